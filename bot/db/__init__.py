@@ -1,0 +1,1 @@
+"""Internal: the adapter for SQLite and PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Internal: the durable work. Each flow reads afresh, decides and acts, and can be repeated."""

@@ -1,0 +1,1 @@
+"""Internal: from jobs and evidence to a verdict. No I/O."""

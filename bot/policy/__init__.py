@@ -1,0 +1,1 @@
+"""Internal: from a policy file to planned cells. No I/O."""

@@ -1,0 +1,1 @@
+"""Internal: a verdict in words. No I/O."""

@@ -1,0 +1,1 @@
+"""Internal: a local GitHub, for the demo and the tests."""

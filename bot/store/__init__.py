@@ -1,0 +1,1 @@
+"""Internal: staging and release stores, on S3 or in a directory."""

@@ -1,0 +1,1 @@
+"""Internal: manifests, dependencies, index pages and receipts. No I/O."""

@@ -1,0 +1,1 @@
+"""Internal: every way in. A handler parses, calls `bot` and answers."""

@@ -1,0 +1,72 @@
+"""The entry point: it loads only the command that is asked for."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from bot.errors import BadInput, Refused, WheelgateError
+
+# name: (module, summary). The module has a function of that name, whose docstring is its help.
+COMMANDS = {
+    "demo": ("demo", "Play a release from end to end against a local GitHub."),
+    "init": ("init", "Write a starter policy and its workflow."),
+    "setup": ("setup", "Register the GitHub App."),
+    "doctor": ("doctor", "Find what would fail in the first night."),
+    "serve": ("serve", "Run the GitHub App."),
+    "schema": ("init", "Print the policy's JSON Schema."),
+    "plan": ("plan", "Show the runs that a channel would dispatch."),
+    "verdict": ("verdict", "Judge one run."),
+    "replay": ("replay", "Judge recorded runs under a policy or a what-if."),
+    "history": ("history", "List the runs that the server has judged."),
+    "stage": ("stage", "In a build job: upload the wheels and write their manifest."),
+    "evidence": ("evidence", "In a test job: pack what was installed and how the tests went."),
+    "build": ("build", "Start a channel's matrix by hand."),
+    "promote": ("release", "Release a run that passed the gate."),
+    "hold": ("release", "Stop a channel's promotions."),
+    "resume": ("release", "Let a held channel promote again."),
+    "yank": ("release", "Mark a promotion's files as yanked, and hold its channel."),
+    "unyank": ("release", "Undo a yank."),
+    "why": ("records", "Say what a released wheel was tested on, and who let it out."),
+    "audit": ("records", "Check a release store against its receipts and pages."),
+    "parked": ("parked", "List or retry work that keeps failing."),
+}
+
+
+def _app(wanted: str | None) -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def wheelgate() -> None:
+        """Release wheels only when one run shows that every target passed.
+
+        Exit status: 0 done or passed, 1 blocked or refused, 2 bad input, 3 pending.
+        """
+
+    for name, (module, summary) in COMMANDS.items():
+        if name == wanted:
+            app.command(name)(getattr(import_module(f"handlers.cli.{module}"), name))
+        else:
+            app.command(name, short_help=summary)(lambda: None)
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status."""
+    arguments = arguments or ["--help"]
+    wanted = next((word for word in arguments if not word.startswith("-")), None)
+    try:
+        status = _app(wanted)(arguments, prog_name="wheelgate", standalone_mode=False)
+    except WheelgateError as error:
+        typer.echo(f"wheelgate: {error}", err=True)
+        return 1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3
+    except typer.TyperException as error:
+        typer.echo(f"wheelgate: {error.format_message()}", err=True)
+        return 2
+    except typer.Abort:
+        return 130
+    return status or 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Internal: slash commands and check buttons."""

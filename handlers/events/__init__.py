@@ -1,0 +1,1 @@
+"""Internal: one module per GitHub event. Each turns a payload into a wake-up."""
