@@ -1,0 +1,80 @@
+"""Failures that a test orders for the REST API."""
+
+import random
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+How = int | Literal["primary", "secondary", "hang", "drop"]
+
+
+@dataclass
+class Fault:
+    how: How
+    method: str = "*"
+    path: str = "*"
+    query: dict[str, str] = field(default_factory=dict)
+    times: float = 1
+    after: bool = False
+    retry_after: float | None = 1
+    limit_status: int = 403
+    seconds: float = 3600
+    hits: int = 0
+
+    def matches(self, method: str, path: str, query: dict[str, str]) -> bool:
+        return (
+            self.hits < self.times
+            and fnmatchcase(method, self.method)
+            and fnmatchcase(path, self.path)
+            and self.query.items() <= query.items()
+        )
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.max_page_size: int | None = None
+        """A request for a larger page gets a 502."""
+        self._ordered: list[Fault] = []
+        self._rate = 0.0
+        self._random = random.Random(0)
+
+    def fail(
+        self,
+        method: str,
+        path: str,
+        how: How = 500,
+        *,
+        times: float = 1,
+        after: bool = False,
+        query: dict[str, object] | None = None,
+        retry_after: float | None = 1,
+        limit_status: int = 403,
+        seconds: float = 3600,
+    ) -> Fault:
+        """Fail the next `times` calls that match the globs `method` and `path`.
+
+        `how` is a status; a "primary" or "secondary" rate limit that lifts in `retry_after`
+        seconds; a "hang" for `seconds`; or a "drop" of the connection. With `after`, the work is
+        done and only the answer is lost.
+        """
+        wanted = {name: str(value) for name, value in (query or {}).items()}
+        fault = Fault(how, method, path, wanted, times, after, retry_after, limit_status, seconds)
+        self._ordered.append(fault)
+        return fault
+
+    def fail_randomly(self, rate: float, *, seed: int = 0) -> None:
+        """Give this share of calls a 5xx or a dropped connection, half of them after the work."""
+        self._rate, self._random = rate, random.Random(seed)
+
+    def clear(self) -> None:
+        self._ordered, self._rate, self.max_page_size = [], 0.0, None
+
+    def take(self, method: str, path: str, query: dict[str, str]) -> Fault | None:
+        for fault in self._ordered:
+            if fault.matches(method, path, query):
+                fault.hits += 1
+                return fault
+        if self._random.random() < self._rate:
+            ways: list[How] = [500, 502, 503, "drop"]
+            return Fault(self._random.choice(ways), after=self._random.random() < 0.5)
+        return None

@@ -1,0 +1,166 @@
+"""The sandbox itself: one App, its repositories, and the server that shows them."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal, Self
+
+from aiohttp import web
+
+from bot.sandbox import access, server
+from bot.sandbox.faults import Faults
+from bot.sandbox.limits import Limits
+from bot.sandbox.shapes.common import Json
+from bot.sandbox.state.actions import Artifact, Run
+from bot.sandbox.state.repository import Repository
+from bot.sandbox.webhooks import Webhooks
+
+EVENT_PERMISSIONS = {
+    "push": "contents",
+    "create": "contents",
+    "workflow_run": "actions",
+    "workflow_job": "actions",
+    "check_suite": "checks",
+    "check_run": "checks",
+    "pull_request": "pull_requests",
+    "merge_group": "merge_queues",
+    "issue_comment": "issues",
+}
+
+
+class GitHub:
+    """A local GitHub. Use it as `async with GitHub() as github`, from one event loop.
+
+    `clock` gives epoch seconds and may be simulated. `prefix` is "/api/v3" on Enterprise Server.
+    `run_details` says what a dispatch does with `return_run_details`: github.com honours it, and
+    releases of Enterprise Server ignore or reject it. `record` keeps the bodies in `calls`.
+    """
+
+    url: str
+    """The base of the REST API, `prefix` included."""
+    web_url: str
+    blob_url: str
+    """Another origin, which serves artifacts."""
+
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.time,
+        *,
+        prefix: str = "",
+        run_details: Literal["honoured", "ignored", "rejected"] = "honoured",
+        record: bool = True,
+    ) -> None:
+        self.clock = clock
+        self.prefix = prefix
+        self.run_details = run_details
+        self.record = record
+        self.app_id = 4242
+        self.app_slug = "wheelgate"
+        self.private_key = access.private_key()
+        self.permissions = {
+            "actions": "write",
+            "checks": "write",
+            "contents": "read",
+            "issues": "write",
+            "merge_queues": "read",
+            "metadata": "read",
+            "pull_requests": "write",
+        }
+        self.events = list(EVENT_PERMISSIONS)
+        self.on_run: Callable[[Run], object] | None = None
+        """Called when a run is dispatched or re-run."""
+        self.repositories: dict[str, Repository] = {}
+        self.installations: dict[str, int] = {}
+        self.manifests: dict[str, tuple[Json, int]] = {}
+        self.downloads: dict[str, tuple[Artifact, int]] = {}
+        self.calls: list[server.Exchange] = []
+        self.tokens = access.Tokens(self._time)
+        self.limits = Limits(self._time)
+        self.faults = Faults()
+        self.webhooks = Webhooks(self.now, self.app_id)
+        # GitHub's ids have outgrown 32 bits.
+        self._ids = itertools.count(20_000_000_001)
+
+    async def __aenter__(self) -> Self:
+        self._runner = web.AppRunner(
+            server.application(self), access_log=None, shutdown_timeout=0.05
+        )
+        await self._runner.setup()
+        for _ in range(2):
+            await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.web_url, self.blob_url = (
+            f"http://127.0.0.1:{port}" for _, port in self._runner.addresses
+        )
+        self.url = self.web_url + self.prefix
+        self.webhooks.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.cleanup()
+        await self.webhooks.close()
+
+    @property
+    def webhook_secret(self) -> str:
+        return self.webhooks.secret
+
+    @webhook_secret.setter
+    def webhook_secret(self, secret: str) -> None:
+        self.webhooks.secret = secret
+
+    @property
+    def webhook_url(self) -> str | Sequence[str] | None:
+        """Several URLs take turns. While there is none, events are logged as undelivered."""
+        urls = self.webhooks.urls
+        return urls if len(urls) > 1 else next(iter(urls), None)
+
+    @webhook_url.setter
+    def webhook_url(self, url: str | Sequence[str] | None) -> None:
+        self.webhooks.urls = [url] if isinstance(url, str) else list(url or ())
+
+    @property
+    def bot_login(self) -> str:
+        return f"{self.app_slug}[bot]"
+
+    def _time(self) -> float:
+        return self.clock()
+
+    def now(self, at: float | None = None) -> int:
+        """The clock, or the given time, in whole seconds."""
+        return int(self.clock() if at is None else at)
+
+    def next_id(self) -> int:
+        return next(self._ids)
+
+    def add_repository(
+        self,
+        full_name: str,
+        *,
+        installed: bool = True,
+        private: bool = False,
+        default_branch: str = "main",
+    ) -> Repository:
+        """Add a repository with one empty commit on its default branch. It sends no event."""
+        repo = Repository(self, full_name, installed, private, default_branch)
+        self.repositories[full_name.lower()] = repo
+        if installed:
+            self.installations.setdefault(repo.owner, self.next_id())
+        return repo
+
+    def user_token(self, login: str = "octocat") -> str:
+        return self.tokens.issue(access.Caller("user", login), "ghp_")
+
+    def expire_tokens(self) -> None:
+        """Make every installation token so far answer 401."""
+        self.tokens.expire()
+
+    def ping(self) -> None:
+        self.webhooks.send("ping", {"zen": "Test what you ship.", "hook_id": 1})
+
+    def subscribed(self, event: str) -> bool:
+        if event in ("check_suite", "check_run") and self.permissions.get("checks") == "write":
+            return True
+        return event in self.events and EVENT_PERMISSIONS[event] in self.permissions
+
+    async def delivered(self) -> None:
+        """Wait until every queued webhook has been answered or has failed."""
+        await self.webhooks.delivered()

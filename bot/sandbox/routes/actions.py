@@ -1,0 +1,171 @@
+"""Workflows, runs, jobs and artifacts."""
+
+import operator
+import re
+import secrets
+
+from bot.sandbox.refusal import Refusal, found
+from bot.sandbox.routes.call import REPO, Answer, Call, Routes, mapping, text
+from bot.sandbox.shapes import actions as shapes
+from bot.sandbox.shapes.common import epoch
+from bot.sandbox.state.actions import DAY, Job, Run
+from bot.sandbox.state.workflows import Workflow
+
+WORKFLOW = REPO + "/actions/workflows/{workflow_id}"
+RUN = REPO + "/actions/runs/{run_id}"
+JOB = REPO + "/actions/jobs/{job_id}"
+MAX_FILTERED_RUNS = 1000
+
+routes = Routes()
+
+
+def _workflow(call: Call) -> Workflow:
+    key, workflows = call.args["workflow_id"], call.repo.workflows.values()
+    return found(next((each for each in workflows if key in (each.file, str(each.id))), None))
+
+
+def _run(call: Call) -> Run:
+    return call.pick(call.repo.runs, "run_id")
+
+
+def _job(call: Call) -> Job:
+    return call.pick((job for run in call.repo.runs for job in run.all_jobs), "job_id")
+
+
+@routes.on("GET", REPO + "/actions/workflows", "actions:read")
+def list_workflows(call: Call) -> object:
+    return call.page(list(call.repo.workflows.values()), shapes.workflow, "workflows")
+
+
+@routes.on("GET", WORKFLOW, "actions:read")
+def get_workflow(call: Call) -> object:
+    return shapes.workflow(_workflow(call))
+
+
+@routes.on("POST", f"{WORKFLOW}/dispatches", "actions:write")
+def dispatch(call: Call) -> object:
+    workflow, body, mode = _workflow(call), call.body, call.github.run_details
+    always_details = call.version != "2022-11-28"
+    permitted = {"ref", "inputs"}
+    if mode != "rejected" and not always_details:
+        permitted.add("return_run_details")
+    if extra := sorted(body.keys() - permitted):
+        raise Refusal(422, f'Invalid request.\n\n"{extra[0]}" is not a permitted key.')
+    run = workflow.dispatch(text(body, "ref"), mapping(body, "inputs"), call.caller.login)
+    if mode == "honoured" and (always_details or body.get("return_run_details")):
+        return {"workflow_run_id": run.id, "run_url": run.url, "html_url": run.html_url}
+    return Answer(status=204)
+
+
+def _within(moment: int, span: str) -> bool:
+    """Match GitHub's search syntax for dates: X, >X, >=X, <X, <=X and X..Y."""
+    if ".." in span:
+        start, _, end = span.partition("..")
+        return all(_within(moment, each) for each in (f">={start}", f"<={end}") if "*" not in each)
+    when = re.sub(r"^[<>]=?", "", span)
+    first = epoch(when)
+    last = first if "T" in when else first + DAY - 1
+    return {
+        "": first <= moment <= last,
+        ">": moment > last,
+        ">=": moment >= first,
+        "<": moment < first,
+        "<=": moment <= last,
+    }[span.removesuffix(when)]
+
+
+def _matches(run: Run, name: str, wanted: str) -> bool:
+    if name == "created":
+        return _within(run.created_at, wanted)
+    if name == "status":
+        return wanted in (run.status, run.conclusion)
+    return wanted == str(getattr(run, "suite_id" if name == "check_suite_id" else name))
+
+
+def _list_runs(call: Call, runs: list[Run]) -> Answer:
+    names = ("actor", "branch", "check_suite_id", "created", "event", "head_sha", "status")
+    filters = [(name, call.query[name]) for name in names if call.query.get(name)]
+    runs = [run for run in runs if all(_matches(run, *each) for each in filters)]
+    runs.sort(key=operator.attrgetter("created_at", "id"), reverse=True)
+    return call.page(runs, shapes.run, "workflow_runs", most=MAX_FILTERED_RUNS if filters else None)
+
+
+@routes.on("GET", REPO + "/actions/runs", "actions:read")
+def list_runs(call: Call) -> object:
+    return _list_runs(call, call.repo.runs)
+
+
+@routes.on("GET", f"{WORKFLOW}/runs", "actions:read")
+def list_workflow_runs(call: Call) -> object:
+    workflow = _workflow(call)
+    return _list_runs(call, [run for run in call.repo.runs if run.workflow is workflow])
+
+
+@routes.on("GET", RUN, "actions:read")
+def get_run(call: Call) -> object:
+    return shapes.run(_run(call))
+
+
+@routes.on("GET", f"{RUN}/jobs", "actions:read")
+def list_jobs(call: Call) -> object:
+    run = _run(call)
+    jobs = run.all_jobs if call.query.get("filter") == "all" else run.jobs
+    return call.page(jobs, shapes.job, "jobs")
+
+
+@routes.on("GET", RUN + "/attempts/{attempt_number}/jobs", "actions:read")
+def list_attempt_jobs(call: Call) -> object:
+    run, attempt = _run(call), int(call.args["attempt_number"])
+    if not 1 <= attempt <= run.attempt:
+        raise Refusal(404, "Not Found")
+    return call.page([job for job in run.all_jobs if job.attempt == attempt], shapes.job, "jobs")
+
+
+@routes.on("GET", JOB, "actions:read")
+def get_job(call: Call) -> object:
+    return shapes.job(_job(call))
+
+
+@routes.on("GET", f"{RUN}/artifacts", "actions:read")
+def list_artifacts(call: Call) -> object:
+    name = call.query.get("name")
+    artifacts = [each for each in reversed(_run(call).artifacts) if name in (None, each.name)]
+    return call.page(artifacts, shapes.artifact, "artifacts")
+
+
+@routes.on("GET", REPO + "/actions/artifacts/{artifact_id}/{archive_format}", "actions:read")
+def download_artifact(call: Call) -> object:
+    if call.caller.kind == "anonymous":
+        raise Refusal(401, "Requires authentication")
+    if call.args["archive_format"] != "zip":
+        raise Refusal(404, "Not Found")
+    artifact = call.pick((each for run in call.repo.runs for each in run.artifacts), "artifact_id")
+    if artifact.expired:
+        raise Refusal(410, "Artifact has expired")
+    signature = secrets.token_hex(16)
+    call.github.downloads[signature] = artifact, call.github.now()
+    return Answer(status=302, headers={"Location": f"{call.github.blob_url}/blobs/{signature}"})
+
+
+@routes.on("POST", f"{RUN}/rerun", "actions:write")
+def rerun(call: Call) -> object:
+    _run(call).rerun(call.caller.login)
+    return Answer({}, 201)
+
+
+@routes.on("POST", f"{RUN}/rerun-failed-jobs", "actions:write")
+def rerun_failed_jobs(call: Call) -> object:
+    _run(call).rerun_failed(call.caller.login)
+    return Answer({}, 201)
+
+
+@routes.on("POST", f"{JOB}/rerun", "actions:write")
+def rerun_job(call: Call) -> object:
+    _job(call).rerun(call.caller.login)
+    return Answer({}, 201)
+
+
+@routes.on("POST", f"{RUN}/cancel", "actions:write")
+def cancel(call: Call) -> object:
+    _run(call).cancel()
+    return Answer({}, 202)

@@ -1,0 +1,153 @@
+"""The App: its installations, tokens, deliveries and registration."""
+
+from bot.sandbox.access import LEVELS, TOKEN_SECONDS, Caller, grants
+from bot.sandbox.refusal import Refusal, found
+from bot.sandbox.routes.call import REPO, Answer, Call, Routes, array, mapping
+from bot.sandbox.shapes import common
+from bot.sandbox.shapes.common import Json, stamp
+from bot.sandbox.webhooks import Delivery
+
+DELIVERY_SECONDS = 3 * 86_400
+MANIFEST_SECONDS = 3600
+
+routes = Routes()
+
+
+@routes.on("GET", "/app", "jwt")
+def get_app(call: Call) -> object:
+    return common.app(call.github) | {"installations_count": len(call.github.installations)}
+
+
+@routes.on("GET", "/app/installations", "jwt")
+def list_installations(call: Call) -> object:
+    owners = list(call.github.installations)
+    return call.page(owners, lambda owner: common.installation(call.github, owner))
+
+
+@routes.on("GET", f"{REPO}/installation", "jwt")
+def get_installation(call: Call) -> object:
+    found(call.repo.installation_id)
+    return common.installation(call.github, call.repo.owner)
+
+
+@routes.on("GET", "/installation/repositories", "nothing")
+def list_repositories(call: Call) -> object:
+    caller = call.caller
+    if caller.kind != "installation":
+        raise Refusal(403, "You must authenticate with an installation access token.")
+    repos = [
+        repo
+        for repo in call.github.repositories.values()
+        if repo.installation_id == caller.installation_id
+        and (caller.repository_ids is None or repo.id in caller.repository_ids)
+    ]
+    return call.page(repos, common.repository, "repositories")
+
+
+@routes.on("POST", "/app/installations/{installation_id}/access_tokens", "jwt")
+def create_token(call: Call) -> object:
+    github, number = call.github, int(call.args["installation_id"])
+    if number not in github.installations.values():
+        raise Refusal(404, "Not Found")
+    permissions = mapping(call.body, "permissions") or github.permissions
+    for name, level in permissions.items():
+        if str(level) not in LEVELS or not grants(github.permissions, f"{name}:{level}"):
+            raise Refusal(422, "The permissions requested are not granted to this installation.")
+    ids = {r.name: r.id for r in github.repositories.values() if r.installation_id == number}
+    chosen = {ids.get(name, 0) for name in array(call.body, "repositories", str)}
+    chosen.update(array(call.body, "repository_ids", int))
+    if not chosen <= set(ids.values()):
+        raise Refusal(422, "A repository does not exist or is not accessible to the installation.")
+    caller = Caller(
+        "installation",
+        github.bot_login,
+        installation_id=number,
+        permissions={"metadata": "read", **permissions},
+        repository_ids=chosen or None,
+        expires_at=github.now() + TOKEN_SECONDS,
+    )
+    token = {
+        "token": github.tokens.issue(caller, f"ghs_{github.app_id}_"),
+        "expires_at": stamp(caller.expires_at),
+        "permissions": caller.permissions,
+        "repository_selection": "selected",
+    }
+    return Answer(token, 201)
+
+
+def _deliveries(call: Call) -> list[Delivery]:
+    """The finished attempts that GitHub still keeps, newest first."""
+    oldest = call.github.now() - DELIVERY_SECONDS
+    log = reversed(call.github.webhooks.log)
+    return [each for each in log if each.status is not None and each.time >= oldest]
+
+
+def _succeeded(delivery: Delivery) -> bool:
+    return 200 <= (delivery.status or 0) < 400
+
+
+def _summary(delivery: Delivery) -> Json:
+    failure = f"Invalid HTTP Response: {delivery.status}" if delivery.status else "timed out"
+    return {
+        "id": delivery.id,
+        "guid": delivery.guid,
+        "delivered_at": stamp(delivery.time),
+        "redelivery": delivery.redelivery,
+        "duration": round(delivery.duration, 2),
+        "status": "OK" if _succeeded(delivery) else failure,
+        "status_code": delivery.status,
+        "event": delivery.event,
+        "action": delivery.action,
+        "installation_id": delivery.installation_id,
+        "repository_id": delivery.repository_id,
+    }
+
+
+@routes.on("GET", "/app/hook/deliveries", "jwt")
+def list_deliveries(call: Call) -> object:
+    deliveries, size = _deliveries(call), call.page_size
+    if cursor := call.query.get("cursor"):
+        last = cursor.removeprefix("v1_")
+        if not last.isdecimal():
+            raise Refusal(400, "Invalid cursor")
+        deliveries = [each for each in deliveries if each.id < int(last)]
+    if status := call.query.get("status"):
+        deliveries = [each for each in deliveries if _succeeded(each) == (status == "success")]
+    answer = Answer([_summary(each) for each in deliveries[:size]])
+    if len(deliveries) > size:
+        answer.headers["Link"] = call.link("next", cursor=f"v1_{deliveries[size - 1].id}")
+    return answer
+
+
+@routes.on("GET", "/app/hook/deliveries/{delivery_id}", "jwt")
+def get_delivery(call: Call) -> object:
+    delivery = call.pick(_deliveries(call), "delivery_id")
+    return _summary(delivery) | {
+        "request": {"headers": call.github.webhooks.headers(delivery), "payload": delivery.payload},
+        "response": {"headers": None, "payload": None},
+    }
+
+
+@routes.on("POST", "/app/hook/deliveries/{delivery_id}/attempts", "jwt")
+def redeliver(call: Call) -> object:
+    call.github.webhooks.redeliver(call.pick(_deliveries(call), "delivery_id"))
+    return Answer({}, 202)
+
+
+@routes.on("POST", "/app-manifests/{code}/conversions", "nothing")
+def convert_manifest(call: Call) -> object:
+    """The sandbox's one App takes the manifest's permissions and events, but not its hook URL."""
+    github = call.github
+    manifest, created_at = found(github.manifests.pop(call.args["code"], None))
+    if github.now() - created_at >= MANIFEST_SECONDS:
+        raise Refusal(404, "Not Found")
+    github.permissions = {"metadata": "read", **manifest.get("default_permissions", {})}
+    github.events = list(manifest.get("default_events", []))
+    credentials = {
+        "name": manifest.get("name", github.app_slug),
+        "client_id": "Iv1.sandbox",
+        "client_secret": "sandbox-client-secret",
+        "webhook_secret": github.webhook_secret,
+        "pem": github.private_key,
+    }
+    return Answer(common.app(github) | credentials, 201)

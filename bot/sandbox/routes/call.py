@@ -1,0 +1,202 @@
+"""What a route is, and what it is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from aiohttp import web
+
+from bot.sandbox.access import LEVELS, Caller, grants
+from bot.sandbox.refusal import Refusal, found
+from bot.sandbox.shapes.common import Json
+
+if TYPE_CHECKING:
+    from bot.sandbox.github import GitHub
+    from bot.sandbox.state.repository import Repository
+
+REPO = "/repos/{owner}/{repo}"
+
+
+class Identified(Protocol):
+    id: int
+
+
+T = TypeVar("T")
+WithId = TypeVar("WithId", bound=Identified)
+Handler = Callable[["Call"], object]
+
+
+@dataclass
+class Answer:
+    """A route returns this, or just the JSON of a 200."""
+
+    body: object = None
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    need: str
+    """ "jwt", "nothing", or a permission on the repository such as "checks:write"."""
+    handler: Handler
+    creates_content: bool
+
+    @property
+    def pattern(self) -> str:
+        pattern = re.sub(r"\{(path|ref|basehead|name)\}", r"{\1:.*}", self.path)
+        return re.sub(r"\{((?!workflow)\w+_(?:id|number))\}", r"{\1:\\d+}", pattern)
+
+
+class Routes(list[Route]):
+    def on(
+        self, method: str, path: str, need: str, *, creates_content: bool = False
+    ) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            self.append(Route(method, path, need, handler, creates_content))
+            return handler
+
+        return add
+
+
+@dataclass
+class Call:
+    github: GitHub
+    request: web.Request
+    caller: Caller
+    json: Any
+    version: str
+
+    def __post_init__(self) -> None:
+        self.args = self.request.match_info
+        self.query = self.request.query
+
+    @property
+    def body(self) -> Json:
+        if not isinstance(self.json, dict | None):
+            raise Refusal(422, "Invalid request.\n\nThe body is not an object.")
+        return self.json or {}
+
+    @property
+    def repo(self) -> Repository:
+        name = f"{self.args['owner']}/{self.args['repo']}"
+        return found(self.github.repositories.get(name.lower()))
+
+    def authorise(self, need: str) -> None:
+        kind = self.caller.kind
+        if need == "nothing":
+            return
+        if need == "jwt":
+            if kind != "app":
+                raise Refusal(401, "A JSON web token could not be decoded")
+            return
+        if kind == "app":
+            raise Refusal(401, "Bad credentials")
+        if self.repo.private and not self.is_member:
+            raise Refusal(404, "Not Found")
+        if self.repo.private or not need.endswith(":read"):
+            self.require(need)
+
+    @property
+    def is_member(self) -> bool:
+        caller, repo = self.caller, self.repo
+        if caller.kind == "user":
+            return caller.login.lower() in (repo.owner.lower(), *repo.collaborators)
+        return (
+            repo.installed
+            and caller.installation_id == repo.installation_id
+            and (caller.repository_ids is None or repo.id in caller.repository_ids)
+        )
+
+    def require(self, need: str) -> None:
+        """Refuse a caller who lacks this permission, even on a public repository."""
+        caller = self.caller
+        if caller.kind == "anonymous":
+            raise Refusal(401, "Requires authentication")
+        if caller.kind == "installation":
+            if not (self.is_member and grants(caller.permissions, need)):
+                raise Refusal(403, "Resource not accessible by integration")
+        elif need == "checks:write":
+            raise Refusal(403, "You must authenticate via a GitHub App.")
+        elif LEVELS[self.repo.access(caller.login)[1]] < LEVELS[need.split(":")[1]]:
+            raise Refusal(403, "Resource not accessible by personal access token")
+
+    def pick(self, things: Iterable[WithId], argument: str) -> WithId:
+        wanted = int(self.args[argument])
+        return found(next((thing for thing in things if thing.id == wanted), None))
+
+    def number(self, name: str, default: int) -> int:
+        text = self.query.get(name, "")
+        return (int(text) if text.isdecimal() else 0) or default
+
+    @property
+    def page_size(self) -> int:
+        size, most = min(self.number("per_page", 30), 100), self.github.faults.max_page_size
+        if most is not None and size > most:
+            raise Refusal(502, "Bad Gateway")
+        return size
+
+    def link(self, relation: str, **query: str | int) -> str:
+        url = self.request.rel_url.update_query(query)
+        return f'<{self.github.web_url}{url}>; rel="{relation}"'
+
+    def page(
+        self,
+        items: Sequence[T],
+        shape: Callable[[T], object],
+        key: str | None = None,
+        *,
+        most: int | None = None,
+    ) -> Answer:
+        """One page of `items`, bare or under `key`. Those past `most` are counted but hidden."""
+        size, page, reachable = self.page_size, self.number("page", 1), items[:most]
+        last = -(-len(reachable) // size)
+        links = {"prev": page - 1, "first": 1} if page > 1 else {}
+        if page < last:
+            links |= {"next": page + 1, "last": last}
+        header = ", ".join(self.link(relation, page=to) for relation, to in links.items())
+        shown = [shape(item) for item in reachable[(page - 1) * size : page * size]]
+        body = {"total_count": len(items), key: shown} if key else shown
+        return Answer(body, headers={"Link": header} if header else {})
+
+
+def text(fields: Json, key: str, *, most: int | None = None, required: bool = True) -> str:
+    """A string of a request's body, or the 422 that it earns."""
+    if key not in fields and not required:
+        return ""
+    if key not in fields:
+        raise Refusal(422, f'Invalid request.\n\n"{key}" wasn\'t supplied.')
+    value = fields[key]
+    if not isinstance(value, str):
+        raise Refusal(422, f"Invalid request.\n\nFor '{key}', {value!r} is not a string.")
+    if most is not None and len(value) > most:
+        raise Refusal(422, f"Invalid request.\n\nOnly {most} characters are allowed in '{key}'.")
+    return value
+
+
+def choice(fields: Json, key: str, allowed: Sequence[str]) -> str:
+    value = text(fields, key)
+    if value not in allowed:
+        raise Refusal(422, f"Invalid request.\n\n{value} is not a member of {list(allowed)}.")
+    return value
+
+
+def mapping(fields: Json, key: str) -> Json:
+    value = fields.get(key, {})
+    if not isinstance(value, dict):
+        raise Refusal(422, f"Invalid request.\n\nFor '{key}', {value!r} is not an object.")
+    return value
+
+
+def array(fields: Json, key: str, kind: type[T], *, most: int | None = None) -> list[T]:
+    value = fields.get(key, [])
+    if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
+        raise Refusal(422, f"Invalid request.\n\n'{key}' is not an array of the right kind.")
+    if most is not None and len(value) > most:
+        raise Refusal(422, f"Invalid request.\n\nNo more than {most} items are allowed in '{key}'.")
+    return value

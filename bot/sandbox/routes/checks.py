@@ -1,0 +1,100 @@
+"""Check runs, and the limits on what one may hold."""
+
+from bot.sandbox.refusal import Refusal
+from bot.sandbox.routes.call import REPO, Answer, Call, Routes, array, choice, mapping, text
+from bot.sandbox.routes.git import commit_at
+from bot.sandbox.shapes import checks as shapes
+from bot.sandbox.shapes.common import Json, epoch
+from bot.sandbox.state.checks import Check
+
+CHECK = REPO + "/check-runs/{check_run_id}"
+MAX_OUTPUT_BYTES = 65_535
+BUTTON_LENGTHS = {"label": 20, "identifier": 20, "description": 40}
+STATUSES = ("queued", "in_progress", "completed")
+CONCLUSIONS = (
+    "action_required",
+    "cancelled",
+    "failure",
+    "neutral",
+    "success",
+    "skipped",
+    "timed_out",
+)
+
+routes = Routes()
+
+
+def _validate(fields: Json) -> None:
+    for key in ("name", "external_id", "details_url"):
+        text(fields, key, required=False)
+    for key in fields.keys() & {"started_at", "completed_at"}:
+        epoch(fields[key])
+    if "status" in fields:
+        choice(fields, "status", STATUSES)
+    if fields.get("status") == "completed" or fields.keys() & {"conclusion", "completed_at"}:
+        choice(fields, "conclusion", CONCLUSIONS)
+    for button in array(fields, "actions", dict, most=3):
+        for key, most in BUTTON_LENGTHS.items():
+            text(button, key, most=most)
+    if "output" in fields:
+        _validate_output(mapping(fields, "output"))
+
+
+def _validate_output(output: Json) -> None:
+    text(output, "title")
+    for key in ("summary", "text"):
+        if len(text(output, key, required=key == "summary").encode()) > MAX_OUTPUT_BYTES:
+            raise Refusal(422, f"{key} exceeds a maximum bytesize of {MAX_OUTPUT_BYTES}")
+    for annotation in array(output, "annotations", dict, most=50):
+        text(annotation, "path")
+        text(annotation, "message", most=MAX_OUTPUT_BYTES)
+        text(annotation, "title", most=255, required=False)
+        choice(annotation, "annotation_level", ("notice", "warning", "failure"))
+        if not all(isinstance(annotation.get(key), int) for key in ("start_line", "end_line")):
+            raise Refusal(422, "Invalid request.\n\nAn annotation needs start_line and end_line.")
+
+
+def _check(call: Call) -> Check:
+    check = call.pick(call.repo.checks, "check_run_id")
+    check.age()
+    return check
+
+
+@routes.on("POST", f"{REPO}/check-runs", "checks:write")
+def create_check(call: Call) -> object:
+    text(call.body, "name")
+    sha = text(call.body, "head_sha")
+    _validate(call.body)
+    if sha not in call.repo.commits:
+        raise Refusal(422, f"No commit found for SHA: {sha}")
+    return Answer(shapes.check(call.repo.suite(sha).add_check(call.body)), 201)
+
+
+@routes.on("PATCH", CHECK, "checks:write")
+def update_check(call: Call) -> object:
+    check = _check(call)
+    _validate(call.body)
+    check.write(call.body)
+    return shapes.check(check)
+
+
+@routes.on("GET", CHECK, "checks:read")
+def get_check(call: Call) -> object:
+    return shapes.check(_check(call))
+
+
+@routes.on("GET", REPO + "/commits/{ref}/check-runs", "checks:read")
+def list_checks(call: Call) -> object:
+    suite, query = call.repo.suites.get(commit_at(call, call.args["ref"]).sha), call.query
+    checks = []
+    if suite and call.number("app_id", call.github.app_id) == call.github.app_id:
+        checks = suite.checks if query.get("filter") == "all" else suite.latest
+    for check in checks:
+        check.age()
+    wanted = [
+        check
+        for check in reversed(checks)
+        if query.get("check_name") in (None, check.name)
+        and query.get("status") in (None, check.status)
+    ]
+    return call.page(wanted, shapes.check, "check_runs")

@@ -1,0 +1,220 @@
+"""Pull requests, issues, comments, reactions and labels."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TypeVar
+
+from bot.sandbox.refusal import Refusal, found
+from bot.sandbox.routes.call import REPO, Answer, Call, Routes, array, choice, text
+from bot.sandbox.routes.git import commit_at
+from bot.sandbox.shapes import common, git
+from bot.sandbox.shapes import issues as shapes
+from bot.sandbox.state.issues import Comment, Issue, Pull
+
+PULL = REPO + "/pulls/{pull_number}"
+ISSUE = REPO + "/issues/{issue_number}"
+COMMENT = REPO + "/issues/comments/{comment_id}"
+READ = "issues|pull_requests:read"
+WRITE = "issues|pull_requests:write"
+MAX_BODY = 65_536
+MAX_TITLE = 256
+MAX_FILES = 3000
+ONLY_IN_ONE_PULL = {
+    *("additions", "deletions", "changed_files", "comments", "review_comments", "commits"),
+    *("merged", "merged_by", "mergeable", "mergeable_state", "maintainer_can_modify"),
+}
+
+Thread = TypeVar("Thread", bound=Issue)
+routes = Routes()
+
+
+def _permit(call: Call, issue: Issue) -> None:
+    """Pull requests share these routes with issues, but not the permission to write."""
+    if call.request.method != "GET":
+        call.require("pull_requests:write" if issue.is_pull else "issues:write")
+
+
+def _issue(call: Call) -> Issue:
+    issue = found(call.repo.issues.get(int(call.args["issue_number"])))
+    _permit(call, issue)
+    return issue
+
+
+def _comment(call: Call) -> Comment:
+    comments = (each for issue in call.repo.issues.values() for each in issue.comments)
+    comment = call.pick(comments, "comment_id")
+    _permit(call, comment.issue)
+    return comment
+
+
+def _pull(call: Call) -> Pull:
+    number = int(call.args["pull_number"])
+    return found(next((pull for pull in call.repo.pulls if pull.number == number), None))
+
+
+def _pull_shape(call: Call, pull: Pull, *, listed: bool = True) -> common.Json:
+    hidden = ONLY_IN_ONE_PULL if listed else set()
+    if call.version != "2022-11-28":
+        hidden = hidden | {"merge_commit_sha"}
+    return {key: value for key, value in shapes.pull(pull).items() if key not in hidden}
+
+
+def _listed(call: Call, threads: Iterable[Thread]) -> list[Thread]:
+    """Those in the wanted state, in the wanted order."""
+    state, by_update = call.query.get("state", "open"), call.query.get("sort") == "updated"
+    return sorted(
+        (each for each in threads if state in ("all", each.state)),
+        key=lambda each: (each.updated_at if by_update else 0, each.number),
+        reverse=call.query.get("direction") != "asc",
+    )
+
+
+def _since(call: Call) -> int:
+    return common.epoch(call.query["since"]) if "since" in call.query else 0
+
+
+@routes.on("GET", f"{REPO}/pulls", "pull_requests:read")
+def list_pulls(call: Call) -> object:
+    pulls = [
+        pull
+        for pull in _listed(call, call.repo.pulls)
+        if call.query.get("head") in (None, f"{pull.head_repository.owner}:{pull.branch}")
+        and call.query.get("base") in (None, pull.base)
+    ]
+    return call.page(pulls, partial(_pull_shape, call))
+
+
+@routes.on("GET", PULL, "pull_requests:read")
+def get_pull(call: Call) -> object:
+    return _pull_shape(call, _pull(call), listed=False)
+
+
+@routes.on("GET", f"{PULL}/files", "pull_requests:read")
+def list_files(call: Call) -> object:
+    pull = _pull(call)
+    files = git.diff(call.repo, pull.head.merge_base(pull.base_commit), pull.head)
+    return call.page(files, dict, most=MAX_FILES)
+
+
+@routes.on("GET", REPO + "/commits/{commit_sha}/pulls", "pull_requests:read")
+def list_pulls_of_commit(call: Call) -> object:
+    """A fork's open pull request is not found this way."""
+    commit = commit_at(call, call.args["commit_sha"])
+    pulls = [
+        pull
+        for pull in call.repo.pulls
+        if commit is pull.merge_commit
+        or (
+            pull.state == "open"
+            and pull.head_repository is call.repo
+            and commit in pull.head.since(pull.base_commit)
+        )
+    ]
+    return call.page(pulls, partial(_pull_shape, call))
+
+
+@routes.on("POST", f"{REPO}/issues", "issues:write", creates_content=True)
+def create_issue(call: Call) -> object:
+    issue = call.repo.open_issue(
+        call.caller.login,
+        text(call.body, "title", most=MAX_TITLE),
+        body=text(call.body, "body", most=MAX_BODY, required=False) or None,
+        labels=array(call.body, "labels", str),
+    )
+    return Answer(shapes.issue(issue), 201)
+
+
+@routes.on("GET", f"{REPO}/issues", READ)
+def list_issues(call: Call) -> object:
+    labels = set(filter(None, call.query.get("labels", "").split(",")))
+    issues = [
+        issue
+        for issue in _listed(call, call.repo.issues.values())
+        if labels <= set(issue.labels)
+        and call.query.get("creator") in (None, issue.author)
+        and issue.updated_at >= _since(call)
+    ]
+    return call.page(issues, shapes.issue)
+
+
+@routes.on("GET", ISSUE, READ)
+def get_issue(call: Call) -> object:
+    return shapes.issue(_issue(call))
+
+
+@routes.on("PATCH", ISSUE, WRITE)
+def update_issue(call: Call) -> object:
+    issue, fields, user = _issue(call), call.body, call.caller.login
+    text(fields, "title", most=MAX_TITLE, required=False)
+    text(fields, "body", most=MAX_BODY, required=False)
+    state = choice(fields, "state", ("open", "closed")) if "state" in fields else issue.state
+    labels = array(fields, "labels", str) if "labels" in fields else list(issue.labels)
+    issue.edit(title=fields.get("title"), body=fields.get("body"), user=user)
+    for name in [name for name in issue.labels if name not in labels]:
+        issue.unlabel(name, user)
+    for name in labels:
+        issue.label(name, user)
+    (issue.close if state == "closed" else issue.reopen)(user)
+    return shapes.issue(issue)
+
+
+def _comment_body(call: Call) -> str:
+    body = text(call.body, "body", most=MAX_BODY)
+    if not body.strip():
+        raise Refusal(422, "Body cannot be blank")
+    return body
+
+
+@routes.on("POST", f"{ISSUE}/comments", WRITE, creates_content=True)
+def create_comment(call: Call) -> object:
+    return Answer(shapes.comment(_issue(call).comment(call.caller.login, _comment_body(call))), 201)
+
+
+@routes.on("GET", f"{ISSUE}/comments", READ)
+def list_comments(call: Call) -> object:
+    comments = [each for each in _issue(call).comments if each.updated_at >= _since(call)]
+    return call.page(comments, shapes.comment)
+
+
+@routes.on("GET", COMMENT, READ)
+def get_comment(call: Call) -> object:
+    return shapes.comment(_comment(call))
+
+
+@routes.on("PATCH", COMMENT, WRITE)
+def update_comment(call: Call) -> object:
+    comment = _comment(call)
+    comment.edit(_comment_body(call), call.caller.login)
+    return shapes.comment(comment)
+
+
+@routes.on("POST", f"{COMMENT}/reactions", WRITE, creates_content=True)
+def react(call: Call) -> object:
+    comment, user = _comment(call), call.caller.login
+    content = choice(call.body, "content", shapes.REACTIONS)
+    status = 200 if (user, content) in comment.reaction_ids else 201
+    reaction = {
+        **common.identity("REA", comment.react(user, content)),
+        "user": common.user(call.github, user),
+        "content": content,
+        "created_at": common.stamp(call.github.now()),
+    }
+    return Answer(reaction, status)
+
+
+@routes.on("POST", f"{ISSUE}/labels", WRITE)
+def add_labels(call: Call) -> object:
+    issue = _issue(call)
+    fields = {"labels": call.json} if isinstance(call.json, list) else call.body
+    for name in array(fields, "labels", str):
+        issue.label(name, call.caller.login)
+    return [shapes.label(call.repo, name) for name in issue.labels]
+
+
+@routes.on("DELETE", ISSUE + "/labels/{name}", WRITE)
+def remove_label(call: Call) -> object:
+    issue = _issue(call)
+    if call.args["name"] not in issue.labels:
+        raise Refusal(404, "Label does not exist")
+    issue.unlabel(call.args["name"], call.caller.login)
+    return [shapes.label(call.repo, name) for name in issue.labels]

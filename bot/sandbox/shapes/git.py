@@ -1,0 +1,146 @@
+"""Commits, refs, files and pushes."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING
+
+from bot.sandbox.shapes.common import Json, stamp, user
+
+if TYPE_CHECKING:
+    from bot.sandbox.state.git import Commit
+    from bot.sandbox.state.repository import Repository
+
+NO_COMMIT = "0" * 40
+
+
+def _person(login: str) -> Json:
+    return {"name": login, "email": f"{login}@example.invalid"}
+
+
+def _blob_sha(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+
+
+def simple_commit(commit: Commit) -> Json:
+    return {
+        "id": commit.sha,
+        "tree_id": commit.sha[::-1],
+        "message": commit.message,
+        "timestamp": stamp(commit.time),
+        "author": _person(commit.author),
+        "committer": _person(commit.author),
+    }
+
+
+def commit(repo: Repository, commit: Commit) -> Json:
+    url = f"{repo.url}/commits/{commit.sha}"
+    signature = _person(commit.author) | {"date": stamp(commit.time)}
+    parents = [commit.parent.sha] if commit.parent else []
+    return {
+        "sha": commit.sha,
+        "node_id": f"C_{commit.sha}",
+        "url": url,
+        "html_url": f"{repo.html_url}/commit/{commit.sha}",
+        "comments_url": f"{url}/comments",
+        "commit": {
+            "url": url,
+            "author": signature,
+            "committer": signature,
+            "message": commit.message,
+            "comment_count": 0,
+            "tree": {"sha": commit.sha[::-1], "url": f"{repo.url}/git/trees/{commit.sha[::-1]}"},
+        },
+        "author": user(repo.github, commit.author),
+        "committer": user(repo.github, commit.author),
+        "parents": [{"sha": sha, "url": f"{repo.url}/commits/{sha}"} for sha in parents],
+    }
+
+
+def diff(repo: Repository, base: Commit | None, head: Commit) -> list[Json]:
+    entries = []
+    for path, status in head.changes(base).items():
+        old, new = base.files.get(path, b"") if base else b"", head.files.get(path, b"")
+        before, after = set(old.splitlines()), set(new.splitlines())
+        entries.append(
+            {
+                "sha": _blob_sha(new),
+                "filename": path,
+                "status": status,
+                "additions": len(after - before),
+                "deletions": len(before - after),
+                "changes": len(before ^ after),
+                "blob_url": f"{repo.html_url}/blob/{head.sha}/{path}",
+                "raw_url": f"{repo.html_url}/raw/{head.sha}/{path}",
+                "contents_url": f"{repo.url}/contents/{path}?ref={head.sha}",
+            }
+        )
+    return entries
+
+
+def ref(repo: Repository, name: str) -> Json:
+    sha = repo.refs[name].sha
+    return {
+        "ref": name,
+        "node_id": f"REF_{name}",
+        "url": f"{repo.url}/git/{name}",
+        "object": {"type": "commit", "sha": sha, "url": f"{repo.url}/git/commits/{sha}"},
+    }
+
+
+def entry(repo: Repository, commit: Commit, path: str) -> Json:
+    """A file or a directory, without its content."""
+    content, url = commit.files.get(path, b""), f"{repo.url}/contents/{path}?ref={commit.sha}"
+    return {
+        "type": "file" if path in commit.files else "dir",
+        "name": path.rpartition("/")[2],
+        "path": path,
+        "sha": _blob_sha(content),
+        "size": len(content),
+        "url": url,
+        **dict.fromkeys(("git_url", "html_url", "download_url")),
+        "_links": {"self": url, "git": None, "html": None},
+    }
+
+
+def _pushed_commit(repo: Repository, commit: Commit) -> Json:
+    changes = commit.changes(commit.parent)
+    return {
+        **simple_commit(commit),
+        "distinct": True,
+        "url": f"{repo.html_url}/commit/{commit.sha}",
+        **{
+            kind: [path for path, status in changes.items() if status == kind]
+            for kind in ("added", "removed", "modified")
+        },
+    }
+
+
+def push(
+    repo: Repository, name: str, before: Commit | None, after: Commit | None, pusher: str
+) -> Json:
+    old, new = before.sha if before else NO_COMMIT, after.sha if after else NO_COMMIT
+    commits = after.since(before or repo.head()) if after else []
+    return {
+        "ref": name,
+        "before": old,
+        "after": new,
+        "created": before is None,
+        "deleted": after is None,
+        "forced": bool(before and after and before.since(after)),
+        "base_ref": None,
+        "compare": f"{repo.html_url}/compare/{old}...{new}",
+        "commits": [_pushed_commit(repo, each) for each in commits],
+        "head_commit": _pushed_commit(repo, after) if after else None,
+        "pusher": _person(pusher),
+    }
+
+
+def create(repo: Repository, name: str, *, is_tag: bool) -> Json:
+    return {
+        "ref": name,
+        "ref_type": "tag" if is_tag else "branch",
+        "master_branch": repo.default_branch,
+        "description": None,
+        "pusher_type": "user",
+    }

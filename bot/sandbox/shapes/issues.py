@@ -1,0 +1,155 @@
+"""Issues, pull requests, comments, labels and merge groups."""
+
+from __future__ import annotations
+
+import zlib
+from typing import TYPE_CHECKING
+
+from bot.sandbox.shapes import common, git
+from bot.sandbox.shapes.common import Json, identity, stamp
+
+if TYPE_CHECKING:
+    from bot.sandbox.state.issues import Comment, Issue, MergeGroup, Pull
+    from bot.sandbox.state.repository import Repository
+
+REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
+
+
+def label(repo: Repository, name: str) -> Json:
+    return {
+        **identity("LA", zlib.crc32(name.encode())),
+        "name": name,
+        "url": f"{repo.url}/labels/{name}",
+        "color": "ededed",
+        "default": False,
+        "description": "",
+        "archived_at": None,
+        "archived_by": None,
+    }
+
+
+def _authorship(repo: Repository, login: str) -> Json:
+    association = "COLLABORATOR" if login.lower() in repo.collaborators else "NONE"
+    return {"user": common.user(repo.github, login), "author_association": association}
+
+
+def _reactions(url: str, given: list[str]) -> Json:
+    counts = {content: given.count(content) for content in REACTIONS}
+    return {"url": f"{url}/reactions", "total_count": len(given), **counts}
+
+
+def _thread(issue: Issue) -> Json:
+    """What an issue and a pull request share."""
+    repo = issue.repo
+    return {
+        **identity("I", issue.id),
+        **_authorship(repo, issue.author),
+        "number": issue.number,
+        "title": issue.title,
+        "body": issue.body,
+        "state": issue.state,
+        "labels": [label(repo, name) for name in issue.labels],
+        "comments": len(issue.comments),
+        "locked": False,
+        "assignees": [],
+        **dict.fromkeys(("assignee", "milestone", "active_lock_reason")),
+        "created_at": stamp(issue.created_at),
+        "updated_at": stamp(issue.updated_at),
+        "closed_at": stamp(issue.closed_at),
+        "html_url": f"{repo.html_url}/{'pull' if issue.is_pull else 'issues'}/{issue.number}",
+        "comments_url": f"{repo.url}/issues/{issue.number}/comments",
+    }
+
+
+def _pull_urls(issue: Issue) -> Json:
+    page = f"{issue.repo.html_url}/pull/{issue.number}"
+    return {
+        "url": f"{issue.repo.url}/pulls/{issue.number}",
+        "html_url": page,
+        "diff_url": f"{page}.diff",
+        "patch_url": f"{page}.patch",
+    }
+
+
+def issue(issue: Issue) -> Json:
+    url = f"{issue.repo.url}/issues/{issue.number}"
+    return {
+        **_thread(issue),
+        "url": url,
+        "repository_url": issue.repo.url,
+        **common.links(url, "labels events"),
+        "reactions": _reactions(url, []),
+        **({"pull_request": _pull_urls(issue)} if issue.is_pull else {}),
+    }
+
+
+def _side(repo: Repository, branch: str, sha: str) -> Json:
+    return {
+        "label": f"{repo.owner}:{branch}",
+        "ref": branch,
+        "sha": sha,
+        "user": common.user(repo.github, repo.owner),
+        "repo": common.repository(repo),
+    }
+
+
+def pull(pull: Pull) -> Json:
+    repo, merge = pull.repo, pull.merge_commit
+    files = git.diff(repo, pull.head.merge_base(pull.base_commit), pull.head)
+    shape = _thread(pull) | _pull_urls(pull)
+    shape |= common.links(shape["url"], "commits statuses review_comments review_comment")
+    shape["issue_url"] = f"{repo.url}/issues/{pull.number}"
+    related = ("html", "issue", "comments", "commits", "statuses", "review_comments")
+    return {
+        **shape,
+        "_links": {
+            "self": {"href": shape["url"]},
+            **{name: {"href": shape[f"{name}_url"]} for name in (*related, "review_comment")},
+        },
+        "head": _side(pull.head_repository, pull.branch, pull.head_sha),
+        "base": _side(repo, pull.base, pull.base_commit.sha),
+        "draft": pull.draft,
+        "merged": merge is not None,
+        "merged_at": stamp(merge.time) if merge else None,
+        "merged_by": common.user(repo.github, merge.author) if merge else None,
+        "merge_commit_sha": merge.sha if merge else None,
+        "mergeable": None,
+        "mergeable_state": "unknown",
+        "auto_merge": None,
+        "maintainer_can_modify": False,
+        "requested_reviewers": [],
+        "requested_teams": [],
+        "review_comments": 0,
+        "commits": len(pull.head.since(pull.base_commit)),
+        "changed_files": len(files),
+        "additions": sum(file["additions"] for file in files),
+        "deletions": sum(file["deletions"] for file in files),
+    }
+
+
+def comment(comment: Comment) -> Json:
+    repo, number = comment.issue.repo, comment.issue.number
+    url = f"{repo.url}/issues/comments/{comment.id}"
+    by_app = comment.author == repo.github.bot_login
+    return {
+        **identity("IC", comment.id),
+        **_authorship(repo, comment.author),
+        "body": comment.body,
+        "created_at": stamp(comment.created_at),
+        "updated_at": stamp(comment.updated_at),
+        "performed_via_github_app": common.app(repo.github) if by_app else None,
+        "reactions": _reactions(url, comment.reactions),
+        "url": url,
+        "html_url": f"{repo.html_url}/issues/{number}#issuecomment-{comment.id}",
+        "issue_url": f"{repo.url}/issues/{number}",
+    }
+
+
+def merge_group(group: MergeGroup) -> Json:
+    return {
+        "head_sha": group.head_sha,
+        "head_ref": group.ref,
+        "head_commit": git.simple_commit(group.head),
+        "base_sha": group.base.sha,
+        "base_ref": f"refs/heads/{group.pull.base}",
+    }

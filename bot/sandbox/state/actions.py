@@ -1,0 +1,251 @@
+"""Runs, their attempts, jobs and artifacts."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from bot.sandbox.refusal import Refusal
+from bot.sandbox.shapes import actions as shapes
+from bot.sandbox.shapes.checks import actions_suite
+
+if TYPE_CHECKING:
+    from bot.sandbox.state.git import Commit
+    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.workflows import Workflow
+
+DAY = 86_400
+MAX_RERUNS = 50
+FAILED = ("failure", "timed_out", "cancelled")
+Steps = Mapping[str, str | None] | Iterable[tuple[str, str | None]]
+"""Each step's name and conclusion, in order."""
+
+
+@dataclass(eq=False)
+class Artifact:
+    run: Run = field(repr=False)
+    id: int
+    name: str
+    content: bytes = field(repr=False)
+    created_at: int
+    expires_at: int
+    has_digest: bool = True
+
+    @property
+    def expired(self) -> bool:
+        return self.run.repo.github.now() >= self.expires_at
+
+    def expire(self) -> None:
+        self.expires_at = self.run.repo.github.now()
+
+
+@dataclass(eq=False)
+class Job:
+    run: Run = field(repr=False)
+    id: int
+    name: str
+    labels: list[str]
+    needs: list[Job] = field(repr=False)
+    continue_on_error: bool
+    attempt: int
+    created_at: int
+    started_at: int
+    """GitHub gives a queued job a start time too: its creation."""
+    status: str = "queued"
+    conclusion: str | None = None
+    completed_at: int | None = None
+    runner: str | None = None
+    steps: list[tuple[str, str | None]] = field(default_factory=list)
+
+    def start(self, *, at: float | None = None, runner: str = "runner-1") -> Job:
+        self.status, self.runner = "in_progress", runner
+        self.started_at = self.run.repo.github.now(at)
+        self.run.start(at=at)
+        self.announce()
+        return self
+
+    def finish(
+        self, conclusion: str = "success", *, steps: Steps | None = None, at: float | None = None
+    ) -> Job:
+        """End the job. A queued one starts first, unless it is skipped or cancelled."""
+        if self.status == "queued" and conclusion not in ("skipped", "cancelled"):
+            self.start(at=at)
+        self.status, self.conclusion = "completed", conclusion
+        self.completed_at = self.run.updated_at = self.run.repo.github.now(at)
+        if steps is not None:
+            self.steps = list(steps.items() if isinstance(steps, Mapping) else steps)
+        elif self.runner:
+            outcome = "cancelled" if conclusion == "timed_out" else conclusion
+            self.steps = [("Set up job", "success"), ("Run", outcome), ("Complete job", "success")]
+        self.announce()
+        return self
+
+    def rerun(self, actor: str = "octocat") -> None:
+        if self.attempt != self.run.attempt:
+            raise Refusal(403, "Only jobs from the current attempt can be re-run")
+        self.run.rerun(actor, jobs=[self])
+
+    def announce(self) -> None:
+        self.run.repo.emit(
+            "workflow_job", self.run.actor, action=self.status, workflow_job=shapes.job(self)
+        )
+
+
+@dataclass(eq=False)
+class Run:
+    workflow: Workflow = field(repr=False)
+    id: int
+    number: int
+    event: str
+    actor: str
+    branch: str
+    head_repository: Repository
+    commit: Commit = field(repr=False)
+    inputs: dict[str, str]
+    title: str
+    created_at: int
+    attempt: int = 1
+    status: str = "queued"
+    conclusion: str | None = None
+    all_jobs: list[Job] = field(default_factory=list, repr=False)
+    artifacts: list[Artifact] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        self.repo = self.workflow.repo
+        self.head_sha = self.commit.sha
+        self.suite_id = self.repo.github.next_id()
+        self.url = f"{self.repo.url}/actions/runs/{self.id}"
+        self.html_url = f"{self.repo.html_url}/actions/runs/{self.id}"
+        self.triggering_actor = self.actor
+        self.started_at = self.updated_at = self.created_at
+
+    @property
+    def jobs(self) -> list[Job]:
+        """The jobs of the latest attempt."""
+        return [job for job in self.all_jobs if job.attempt == self.attempt]
+
+    def job(self, name: str) -> Job:
+        """The job of the latest attempt that has this name."""
+        for job in self.jobs:
+            if job.name == _shorten(name):
+                return job
+        raise LookupError(f"no job {name!r} among {[job.name for job in self.jobs]}")
+
+    def add_job(
+        self,
+        name: str,
+        labels: Iterable[str] = ("ubuntu-latest",),
+        *,
+        needs: Iterable[Job | str] = (),
+        continue_on_error: bool = False,
+        at: float | None = None,
+    ) -> Job:
+        now = self.repo.github.now(at)
+        job = Job(
+            run=self,
+            id=self.repo.github.next_id(),
+            name=_shorten(name),
+            labels=list(labels),
+            needs=[self.job(need) if isinstance(need, str) else need for need in needs],
+            continue_on_error=continue_on_error,
+            attempt=self.attempt,
+            created_at=now,
+            started_at=now,
+        )
+        self.all_jobs.append(job)
+        job.announce()
+        return job
+
+    def upload_artifact(
+        self, name: str, content: Mapping[str, bytes | str] | bytes, *, at: float | None = None
+    ) -> Artifact:
+        """Upload files as a zip, or bytes as they are."""
+        if not isinstance(content, bytes):
+            buffer = io.BytesIO()
+            with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+                for filename, data in content.items():
+                    archive.writestr(filename, data)
+            content = buffer.getvalue()
+        now = self.repo.github.now(at)
+        artifact = Artifact(self, self.repo.github.next_id(), name, content, now, now + 90 * DAY)
+        self.artifacts.append(artifact)
+        return artifact
+
+    def start(self, *, at: float | None = None) -> None:
+        if self.status == "queued":
+            self.status, self.updated_at = "in_progress", self.repo.github.now(at)
+            self.announce("in_progress")
+
+    def finish(self, conclusion: str | None = None, *, at: float | None = None) -> None:
+        """End the run and cancel its unfinished jobs. By default the jobs decide how it ends."""
+        for job in self.jobs:
+            if job.status != "completed":
+                job.finish("cancelled", at=at)
+        outcomes = {job.conclusion for job in self.jobs if not job.continue_on_error}
+        if outcomes & {"failure", "timed_out"}:
+            natural = "failure"
+        else:
+            natural = "cancelled" if "cancelled" in outcomes else "success"
+        self.status, self.conclusion = "completed", conclusion or natural
+        self.updated_at = self.repo.github.now(at)
+        self.announce("completed")
+        suite = actions_suite(self)
+        self.repo.emit("check_suite", self.actor, action="completed", check_suite=suite)
+
+    def cancel(self) -> None:
+        if self.status == "completed":
+            raise Refusal(409, "Cannot cancel a workflow run that is completed.")
+        self.finish("cancelled")
+
+    def rerun_failed(self, actor: str = "octocat") -> None:
+        self.rerun(actor, jobs=[job for job in self.jobs if job.conclusion in FAILED])
+
+    def rerun(self, actor: str = "octocat", *, jobs: Iterable[Job] | None = None) -> None:
+        """Queue `jobs` (by default all) and their dependants anew, and carry the others over."""
+        github, previous = self.repo.github, self.jobs
+        again = set(previous if jobs is None else jobs)
+        if self.status != "completed":
+            raise Refusal(403, "This workflow is already running")
+        if github.now() - self.created_at > 30 * DAY:
+            raise Refusal(403, "Unable to retry this workflow run: it is over a month old")
+        if self.attempt > MAX_RERUNS or (jobs is not None and not again):
+            raise Refusal(403, "This workflow run cannot be retried")
+        self.attempt += 1
+        self.status, self.conclusion, self.triggering_actor = "queued", None, actor
+        self.started_at = self.updated_at = github.now()
+        # GitHub sends no `requested` for a re-run: the first job to start announces it.
+        successors: dict[Job, Job] = {}
+        for job in previous:
+            needs = [successors[need] for need in job.needs if need in successors]
+            if job in again or again.intersection(job.needs):
+                again.add(job)
+                successors[job] = self.add_job(
+                    job.name, job.labels, needs=needs, continue_on_error=job.continue_on_error
+                )
+            else:
+                successors[job] = replace(
+                    job,
+                    id=github.next_id(),
+                    attempt=self.attempt,
+                    created_at=github.now(),
+                    needs=needs,
+                )
+                self.all_jobs.append(successors[job])
+        if github.on_run:
+            github.on_run(self)
+
+    def announce(self, action: str) -> None:
+        self.repo.emit(
+            "workflow_run",
+            self.triggering_actor,
+            action=action,
+            workflow=shapes.workflow(self.workflow),
+            workflow_run=shapes.run(self),
+        )
+
+
+def _shorten(name: str) -> str:
+    return " / ".join(part if len(part) <= 100 else part[:97] + "..." for part in name.split(" / "))

@@ -1,0 +1,49 @@
+"""Commits and their history."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+Files = Mapping[str, str | bytes | None]
+"""Changes to a tree. None deletes a file."""
+
+
+@dataclass(eq=False)
+class Commit:
+    sha: str
+    parent: "Commit | None" = field(repr=False)
+    files: dict[str, bytes] = field(repr=False)
+    message: str
+    author: str
+    time: int
+
+    def history(self) -> Iterator["Commit"]:
+        commit: Commit | None = self
+        while commit:
+            yield commit
+            commit = commit.parent
+
+    def since(self, other: "Commit | None") -> list["Commit"]:
+        """The commits that `other` lacks, oldest first."""
+        known = set(other.history()) if other else set()
+        return [commit for commit in self.history() if commit not in known][::-1]
+
+    def merge_base(self, other: "Commit") -> "Commit | None":
+        ahead = self.since(other)
+        return ahead[0].parent if ahead else self
+
+    def changes(self, base: "Commit | None") -> dict[str, str]:
+        """Each path that differs from `base`: "added", "removed" or "modified"."""
+        old, new = base.files if base else {}, self.files
+        return {
+            path: "added" if path not in old else "modified" if path in new else "removed"
+            for path in sorted(old.keys() | new.keys())
+            if old.get(path) != new.get(path)
+        }
+
+
+def apply(tree: dict[str, bytes], files: Files) -> dict[str, bytes]:
+    return {
+        path: content.encode() if isinstance(content, str) else content
+        for path, content in {**tree, **files}.items()
+        if content is not None
+    }

@@ -1,0 +1,200 @@
+"""Issues, pull requests, their comments, and merge groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from bot.sandbox.shapes import issues as shapes
+
+if TYPE_CHECKING:
+    from bot.sandbox.state.checks import Check
+    from bot.sandbox.state.git import Commit, Files
+    from bot.sandbox.state.repository import Repository
+
+
+class Comment:
+    def __init__(self, issue: Issue, author: str, body: str) -> None:
+        self.issue = issue
+        self.id = issue.repo.github.next_id()
+        self.author = author
+        self.body = body
+        self.created_at = self.updated_at = issue.repo.github.now()
+        self.reaction_ids: dict[tuple[str, str], int] = {}
+
+    def __repr__(self) -> str:
+        return f"<Comment by {self.author}: {self.body!r}>"
+
+    @property
+    def reactions(self) -> list[str]:
+        return [content for _, content in self.reaction_ids]
+
+    def react(self, user: str, content: str) -> int:
+        return self.reaction_ids.setdefault((user, content), self.issue.repo.github.next_id())
+
+    def edit(self, body: str, user: str | None = None) -> None:
+        before, self.body, self.updated_at = self.body, body, self.issue.repo.github.now()
+        self.announce("edited", user or self.author, changes={"body": {"from": before}})
+
+    def announce(self, action: str, sender: str, **extra: object) -> None:
+        self.issue.repo.emit(
+            "issue_comment",
+            sender,
+            action=action,
+            issue=shapes.issue(self.issue),
+            comment=shapes.comment(self),
+            **extra,
+        )
+
+
+class Issue:
+    is_pull = False
+
+    def __init__(
+        self, repo: Repository, author: str, title: str, body: str | None, labels: Iterable[str]
+    ) -> None:
+        self.repo = repo
+        self.id = repo.github.next_id()
+        self.number = len(repo.issues) + 1
+        self.author = author
+        self.title = title
+        self.body = body
+        self.labels = list(labels)
+        self.state = "open"
+        self.comments: list[Comment] = []
+        self.created_at = self.updated_at = repo.github.now()
+        self.closed_at: int | None = None
+        repo.issues[self.number] = self
+
+    def comment(self, author: str, text: str) -> Comment:
+        comment = Comment(self, author, text)
+        self.comments.append(comment)
+        self.updated_at = comment.created_at
+        comment.announce("created", author)
+        return comment
+
+    def edit(
+        self, *, title: str | None = None, body: str | None = None, user: str | None = None
+    ) -> None:
+        changes = {}
+        for key, value in (("title", title), ("body", body)):
+            if value is not None and value != getattr(self, key):
+                changes[key] = {"from": getattr(self, key) or ""}
+                setattr(self, key, value)
+        if changes:
+            self.announce("edited", user, changes=changes)
+
+    def label(self, name: str, user: str | None = None) -> None:
+        if name not in self.labels:
+            self.labels.append(name)
+            self.announce("labeled", user, label=shapes.label(self.repo, name))
+
+    def unlabel(self, name: str, user: str | None = None) -> None:
+        self.labels.remove(name)
+        self.announce("unlabeled", user, label=shapes.label(self.repo, name))
+
+    def close(self, user: str | None = None) -> None:
+        if self.state == "open":
+            self.state, self.closed_at = "closed", self.repo.github.now()
+            self.announce("closed", user)
+
+    def reopen(self, user: str | None = None) -> None:
+        if self.state == "closed":
+            self.state, self.closed_at = "open", None
+            self.announce("reopened", user)
+
+    def announce(self, action: str, sender: str | None, **extra: object) -> None:
+        """Note a change. The sandbox sends no `issues` events."""
+        self.updated_at = self.repo.github.now()
+
+
+class Pull(Issue):
+    is_pull = True
+
+    def __init__(
+        self,
+        repo: Repository,
+        author: str,
+        title: str,
+        body: str | None,
+        labels: Iterable[str],
+        head_repository: Repository,
+        branch: str,
+        base: str,
+        draft: bool,
+    ) -> None:
+        super().__init__(repo, author, title, body, labels)
+        self.head_repository = head_repository
+        self.branch = branch
+        self.base = base
+        self.draft = draft
+        self.base_commit = repo.head(base)
+        self.merge_commit: Commit | None = None
+        self.head = repo.refs[f"refs/pull/{self.number}/head"] = head_repository.head(branch)
+
+    @property
+    def head_sha(self) -> str:
+        return self.head.sha
+
+    @property
+    def checks(self) -> list[Check]:
+        """The newest check of each name on the head commit."""
+        suite = self.repo.suites.get(self.head_sha)
+        return suite.latest if suite else []
+
+    @property
+    def changes(self) -> dict[str, str]:
+        return self.head.changes(self.head.merge_base(self.base_commit))
+
+    def push(self, files: Files | None = None, *, author: str | None = None) -> str:
+        return self.head_repository.push(self.branch, files, author=author or self.author)
+
+    def synchronize(self, commit: Commit, sender: str) -> None:
+        before, self.head = self.head, commit
+        self.repo.refs[f"refs/pull/{self.number}/head"] = commit
+        self.announce("synchronize", sender, before=before.sha, after=commit.sha)
+
+    def merge(self, user: str = "octocat") -> str:
+        """Squash it into its base, and return the new commit's SHA."""
+        self.merge_commit = self._squash(user)
+        self.close(user)
+        self.repo.move(f"refs/heads/{self.base}", self.merge_commit, user)
+        return self.merge_commit.sha
+
+    def enqueue(self, user: str = "octocat") -> MergeGroup:
+        """Put it in the merge queue."""
+        group = MergeGroup(self, self.repo.head(self.base), self._squash(user))
+        self.repo.move(group.ref, group.head, user)
+        self.repo.emit(
+            "merge_group", user, action="checks_requested", merge_group=shapes.merge_group(group)
+        )
+        return group
+
+    def _squash(self, user: str) -> Commit:
+        files = {path: self.head.files.get(path) for path in self.changes}
+        return self.repo.commit(self.repo.head(self.base), files, self.title, user)
+
+    def announce(self, action: str, sender: str | None, **extra: object) -> None:
+        super().announce(action, sender)
+        self.repo.emit(
+            "pull_request",
+            sender or self.author,
+            action=action,
+            number=self.number,
+            pull_request=shapes.pull(self),
+            **extra,
+        )
+
+
+class MergeGroup:
+    def __init__(self, pull: Pull, base: Commit, head: Commit) -> None:
+        self.pull = pull
+        self.base = base
+        self.head = head
+        self.head_sha = head.sha
+        self.ref = f"refs/heads/gh-readonly-queue/{pull.base}/pr-{pull.number}-{base.sha}"
+
+    def destroy(self, reason: str = "dequeued", user: str = "octocat") -> None:
+        repo, shape = self.pull.repo, shapes.merge_group(self)
+        repo.delete_branch(self.ref.removeprefix("refs/heads/"), author=user)
+        repo.emit("merge_group", user, action="destroyed", reason=reason, merge_group=shape)

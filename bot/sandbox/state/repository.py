@@ -1,0 +1,267 @@
+"""A repository: its refs and people, and the way in to its runs, checks and issues."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from bot.sandbox.shapes import common
+from bot.sandbox.shapes import git as shapes
+from bot.sandbox.state.actions import Run
+from bot.sandbox.state.checks import Check, Suite
+from bot.sandbox.state.git import Commit, Files, apply
+from bot.sandbox.state.issues import Issue, Pull
+from bot.sandbox.state.workflows import Input, Workflow
+
+if TYPE_CHECKING:
+    from bot.sandbox.github import GitHub
+
+ROLE_PERMISSIONS = {"admin": "admin", "maintain": "write", "write": "write"}
+
+
+class Repository:
+    def __init__(
+        self, github: GitHub, full_name: str, installed: bool, private: bool, default_branch: str
+    ) -> None:
+        self.github = github
+        self.id = github.next_id()
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.installed = installed
+        self.private = private
+        self.default_branch = default_branch
+        self.created_at = github.now()
+        self.url = f"{github.url}/repos/{full_name}"
+        self.html_url = f"{github.web_url}/{full_name}"
+        self.parent: Repository | None = None
+        self.collaborators: dict[str, tuple[str, str]] = {}
+        self.commits: dict[str, Commit] = {}
+        self.refs = {f"refs/heads/{default_branch}": self.commit(None, {}, "Start", self.owner)}
+        self.workflows: dict[str, Workflow] = {}
+        self.runs: list[Run] = []
+        self.suites: dict[str, Suite] = {}
+        self.checks: list[Check] = []
+        self.issues: dict[int, Issue] = {}
+
+    def __repr__(self) -> str:
+        return f"<Repository {self.full_name}>"
+
+    @property
+    def installation_id(self) -> int | None:
+        if not self.installed:
+            return None
+        return self.github.installations.setdefault(self.owner, self.id)
+
+    @property
+    def pulls(self) -> list[Pull]:
+        return [issue for issue in self.issues.values() if isinstance(issue, Pull)]
+
+    def emit(self, event: str, sender: str, **payload: object) -> None:
+        """Queue a webhook, if the App is entitled to it."""
+        if self.installed and self.github.subscribed(event):
+            self.github.webhooks.send(event, common.envelope(self, sender) | payload)
+
+    def add_collaborator(
+        self, login: str, role: str = "write", *, permission: str | None = None
+    ) -> None:
+        """Give a role. A custom role also needs the `permission` that it is based on."""
+        self.collaborators[login.lower()] = role, permission or ROLE_PERMISSIONS.get(role, "read")
+
+    def access(self, login: str) -> tuple[str, str]:
+        """A user's role name and permission."""
+        if login.lower() == self.owner.lower():
+            return "admin", "admin"
+        stranger = ("", "none") if self.private else ("read", "read")
+        return self.collaborators.get(login.lower(), stranger)
+
+    def fork(self, owner: str) -> Repository:
+        """The user's fork, which is made on first use and shares this repository's commits."""
+        name = f"{owner}/{self.name}"
+        fork = self.github.repositories.get(name.lower())
+        if fork is None:
+            fork = self.github.add_repository(
+                name, installed=False, private=self.private, default_branch=self.default_branch
+            )
+            fork.parent, fork.commits, fork.refs = self, self.commits, dict(self.refs)
+        return fork
+
+    def commit(
+        self, parent: Commit | None, files: Files, message: str, author: str, sha: str | None = None
+    ) -> Commit:
+        sha = sha or hashlib.sha1(str(self.github.next_id()).encode()).hexdigest()
+        tree = apply(parent.files if parent else {}, files)
+        self.commits[sha] = Commit(sha, parent, tree, message, author, self.github.now())
+        return self.commits[sha]
+
+    def named(self, ref: str) -> Commit | None:
+        """The commit at a branch or tag, in any of its spellings."""
+        names = (prefix + ref for prefix in ("", "refs/", "refs/heads/", "refs/tags/"))
+        return next((self.refs[name] for name in names if name in self.refs), None)
+
+    def resolve(self, ref: str) -> Commit | None:
+        """The commit at a branch or tag, or with a whole or shortened SHA."""
+        commit = self.head() if ref == "HEAD" else self.named(ref) or self.commits.get(ref)
+        if commit or len(ref) < 7:
+            return commit
+        return next((each for sha, each in self.commits.items() if sha.startswith(ref)), None)
+
+    def head(self, branch: str | None = None) -> Commit:
+        return self.refs[f"refs/heads/{branch or self.default_branch}"]
+
+    def push(
+        self,
+        branch: str | None = None,
+        files: Files | None = None,
+        *,
+        message: str = "Change files",
+        author: str = "octocat",
+        sha: str | None = None,
+    ) -> str:
+        """Add a commit and return its SHA. A new branch starts from the default one."""
+        branch = branch or self.default_branch
+        parent = self.refs.get(f"refs/heads/{branch}") or self.head()
+        commit = self.commit(parent, files or {}, message, author, sha)
+        self.move(f"refs/heads/{branch}", commit, author)
+        return commit.sha
+
+    def tag(self, *names: str, at: str = "HEAD", author: str = "octocat") -> str:
+        """Push tags and return their SHA. More than three at once send no event."""
+        commit = self.resolve(at)
+        if commit is None:
+            raise ValueError(f"{self.full_name} has no ref {at}")
+        for name in names:
+            if len(names) > 3:
+                self.refs[f"refs/tags/{name}"] = commit
+            else:
+                self.move(f"refs/tags/{name}", commit, author)
+        return commit.sha
+
+    def delete_branch(self, branch: str, *, author: str = "octocat") -> None:
+        ref = f"refs/heads/{branch}"
+        self.emit("push", author, **shapes.push(self, ref, self.refs.pop(ref), None, author))
+
+    def move(self, ref: str, commit: Commit, author: str) -> None:
+        """Point a full ref at a commit, with all that follows from a push."""
+        before, self.refs[ref] = self.refs.get(ref), commit
+        self.emit("push", author, **shapes.push(self, ref, before, commit, author))
+        _, kind, name = ref.split("/", 2)
+        if before is None:
+            self.emit("create", author, **shapes.create(self, name, is_tag=kind == "tags"))
+        if kind == "tags":
+            return
+        for pull in (self.parent or self).pulls:
+            if pull.state == "open" and (pull.head_repository, pull.branch) == (self, name):
+                pull.synchronize(commit, author)
+        if commit.sha not in self.suites:
+            self.suites[commit.sha] = Suite(self, commit, name)
+            self.suites[commit.sha].request(author)
+
+    def suite(self, sha: str) -> Suite:
+        """The App's check suite for a commit. One that no push announced has no branch."""
+        if sha not in self.suites:
+            self.suites[sha] = Suite(self, self.commits[sha], None)
+        return self.suites[sha]
+
+    def check(self, name: str, sha: str | None = None) -> Check:
+        """The newest check with this name."""
+        for check in reversed(self.checks):
+            if check.name == name and sha in (None, check.head_sha):
+                return check
+        raise LookupError(f"no check {name!r} among {[check.name for check in self.checks]}")
+
+    def add_workflow(
+        self,
+        file: str,
+        inputs: Mapping[str, Input | Mapping[str, object]] | Iterable[str] = (),
+        *,
+        name: str | None = None,
+        run_name: str | None = None,
+        disabled: bool = False,
+        dispatchable: bool = True,
+    ) -> Workflow:
+        """Add a workflow, and put its YAML on the default branch without a push.
+
+        `inputs` are names, or map each name to an Input or to its fields. `run_name` may hold
+        `${{ inputs.NAME }}`.
+        """
+        workflow = Workflow(self, file, inputs, name or file, run_name, disabled, dispatchable)
+        self.workflows[file] = workflow
+        self.head().files[workflow.path] = workflow.source().encode()
+        return workflow
+
+    def start_run(
+        self,
+        file: str,
+        *,
+        event: str = "schedule",
+        actor: str = "octocat",
+        branch: str | None = None,
+        head_repository: Repository | str | None = None,
+        sha: str | None = None,
+        inputs: Mapping[str, str] | None = None,
+        title: str | None = None,
+        run_id: int | None = None,
+        at: float | None = None,
+    ) -> Run:
+        """Start a run that the App did not ask for. An unknown workflow, fork or SHA is made."""
+        workflow = self.workflows.get(file) or self.add_workflow(file)
+        if isinstance(head_repository, str):
+            known = self.github.repositories.get(head_repository.lower())
+            head_repository = known or self.fork(head_repository.split("/")[0])
+        source = head_repository or self
+        branch = branch or self.default_branch
+        commit = source.named(branch) or source.head()
+        if sha:
+            commit = self.commits.get(sha) or self.commit(commit, {}, "Change files", actor, sha)
+        given = dict(inputs or {})
+        run = Run(
+            workflow=workflow,
+            id=run_id or self.github.next_id(),
+            number=sum(run.workflow is workflow for run in self.runs) + 1,
+            event=event,
+            actor=actor,
+            branch=branch,
+            head_repository=source,
+            commit=commit,
+            inputs=given,
+            title=title or workflow.title(given),
+            created_at=self.github.now(at),
+        )
+        self.runs.append(run)
+        run.announce("requested")
+        return run
+
+    def open_issue(
+        self,
+        author: str = "octocat",
+        title: str = "An issue",
+        *,
+        body: str | None = None,
+        labels: Iterable[str] = (),
+    ) -> Issue:
+        return Issue(self, author, title, body, labels)
+
+    def open_pull(
+        self,
+        author: str = "octocat",
+        files: Files | None = None,
+        *,
+        fork: bool = False,
+        title: str = "Change files",
+        body: str | None = None,
+        labels: Iterable[str] = (),
+        branch: str | None = None,
+        base: str | None = None,
+        draft: bool = False,
+    ) -> Pull:
+        source = self.fork(author) if fork else self
+        branch = branch or f"change-{len(self.issues) + 1}"
+        parent = source.refs.get(f"refs/heads/{branch}") or self.head(base)
+        commit = source.commit(parent, files or {}, title, author)
+        source.move(f"refs/heads/{branch}", commit, author)
+        pull = Pull(
+            self, author, title, body, labels, source, branch, base or self.default_branch, draft
+        )
+        pull.announce("opened", author)
+        return pull
