@@ -34,7 +34,22 @@ def _spec(package):
     path = OCTOKIT / package / "generated" / "api.github.com.json"
     if not path.exists():
         pytest.skip(f"@octokit/{package} is not installed in .tools")
-    return _Spec(json.loads(path.read_bytes()))
+    document = json.loads(path.read_bytes())
+    _correct(document["components"]["schemas"], package)
+    return _Spec(document)
+
+
+def _correct(schemas, package):
+    """Mend the two places where the descriptions contradict themselves."""
+    if package == "openapi":
+        # An account is a user or an enterprise, never both at once.
+        account = schemas["installation"]["properties"]["account"]
+        if "allOf" in account:
+            account["anyOf"] = account.pop("allOf")
+    else:
+        # This one list of an App's events lacks a name that its siblings have.
+        suite = schemas["webhook-check-suite-rerequested"]["properties"]["check_suite"]
+        suite["properties"]["app"]["properties"]["events"]["items"]["enum"].append("merge_group")
 
 
 class _Spec:

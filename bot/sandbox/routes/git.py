@@ -78,10 +78,9 @@ def compare(call: Call) -> object:
     left, _, right = span.partition("...")
     base, head = found(repo.resolve(left)), found(repo.resolve(right))
     ancestor, ahead, behind = found(head.merge_base(base)), head.since(base), base.since(head)
-    if ahead:
-        status = "diverged" if behind else "ahead"
-    else:
-        status = "behind" if behind else "identical"
+    status = "ahead" if ahead else "identical"
+    if behind:
+        status = "diverged" if ahead else "behind"
     pages = ("html_url", "permalink_url", "diff_url", "patch_url")
     return {
         "url": f"{repo.url}/compare/{span}",
