@@ -1,0 +1,132 @@
+"""Small, real wheels in the shape of a multi-arch PyTorch build. Same input, same bytes."""
+
+import base64
+import hashlib
+import random
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+PLATFORM_TAGS = {"linux": "linux_x86_64", "windows": "win_amd64"}
+
+# Devices whose names start alike also need one wheel that they share.
+_SHARED = {"gfx110": "gfx110x", "gfx115": "gfx115x", "gfx120": "gfx12-0"}
+# project: (its major version, how far its minor version is from the host's)
+_VERSIONS = {"torchvision": (0, 15), "triton": (3, 0), "apex": (1, 0)}
+
+
+def wheel_tag(platform: str, python: str) -> str:
+    abi = "cp" + python.replace(".", "")
+    return f"{abi.removesuffix('t')}-{abi}-{PLATFORM_TAGS[platform]}"
+
+
+def make_wheel(
+    directory: Path,
+    project: str,
+    version: str,
+    *,
+    tag: str = "py3-none-any",
+    requires: Sequence[str] = (),
+    extras: Mapping[str, Sequence[str]] | None = None,
+    requires_python: str | None = ">=3.9",
+    salt: str = "",
+    size: int = 0,
+) -> Path:
+    """One installable wheel. `salt` changes its bytes; `size` adds that many random ones."""
+    module = re.sub(r"[-.]", "_", project)
+    info = f"{module}-{version}.dist-info"
+    metadata = ["Metadata-Version: 2.1", f"Name: {project}", f"Version: {version}"]
+    metadata += [f"Requires-Python: {requires_python}"] if requires_python else []
+    metadata += [f"Requires-Dist: {each}" for each in requires]
+    for extra, wanted in (extras or {}).items():
+        metadata.append(f"Provides-Extra: {extra}")
+        metadata += [f'Requires-Dist: {each}; extra == "{extra}"' for each in wanted]
+    files = {f"{module}/__init__.py": f"__version__ = {version!r}\nsalt = {salt!r}\n".encode()}
+    if size:
+        files[f"{module}/kernels.bin"] = random.Random(project + salt).randbytes(size)
+    files[f"{info}/METADATA"] = "\n".join([*metadata, ""]).encode()
+    files[f"{info}/WHEEL"] = (
+        f"Wheel-Version: 1.0\nGenerator: wheelgate\nRoot-Is-Purelib: true\nTag: {tag}\n".encode()
+    )
+    record = [f"{name},sha256={_digest(data)},{len(data)}" for name, data in files.items()]
+    files[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,", ""]).encode()
+
+    directory.mkdir(parents=True, exist_ok=True)
+    path = directory / f"{module}-{version}-{tag}.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            archive.writestr(entry, data)
+    return path
+
+
+def build_wheels(
+    directory: Path,
+    *,
+    platform: str,
+    python: str,
+    version: str,
+    devices: Sequence[str],
+    packages: Sequence[str],
+    requires: Sequence[str] = (),
+    salt: str = "",
+    size: int = 0,
+) -> list[Path]:
+    """One cell's wheels. The first package is the host: it has `version` and needs `requires`."""
+    tag, paths = wheel_tag(platform, python), []
+    host = packages[0]
+    versions = {name: _companion_version(name, version) for name in packages} | {host: version}
+
+    def pin(name: str) -> str:
+        return f"{name}=={versions[name]}"
+
+    def add(name: str, needs: Sequence[str], extras: Mapping[str, Sequence[str]]) -> None:
+        paths.append(
+            make_wheel(
+                directory,
+                name,
+                versions[name],
+                tag=tag,
+                requires=needs,
+                extras=extras,
+                salt=salt,
+                size=size,
+            )
+        )
+
+    for package in packages:
+        split = package in (host, "torchvision")
+        parts = {d: _device_wheels(package, d, package == host) for d in devices if split}
+        every = sorted({name for names in parts.values() for name in names})
+        versions |= dict.fromkeys(every, versions[package])
+        for name in every:
+            add(name, [pin(package)], {})
+        extras = {f"device-{device}": list(map(pin, names)) for device, names in parts.items()}
+        extras |= {"device-all": list(map(pin, every))} if every else {}
+        if package == host:
+            add(
+                host, [*requires, *(pin(name) for name in packages[1:] if name == "triton")], extras
+            )
+        else:
+            add(package, [] if package == "triton" else [pin(host)], extras)
+    return sorted(paths)
+
+
+def _device_wheels(package: str, device: str, with_shared: bool) -> list[str]:
+    shared = [name for start, name in _SHARED.items() if with_shared and device.startswith(start)]
+    return [f"amd-{package}-device-{name}" for name in (device, *shared)]
+
+
+def _companion_version(project: str, host_version: str) -> str:
+    host = Version(host_version)
+    major, offset = _VERSIONS.get(project, (host.major, 0))
+    suffix = str(host).removeprefix(host.base_version)
+    return f"{major}.{host.minor + offset}.{host.micro}{suffix}"
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

@@ -1,0 +1,77 @@
+"""boto3 clients, their errors, and CloudFront."""
+
+import os
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from bot.errors import Unavailable
+
+_PATHS_PER_INVALIDATION = 1000
+_creating = threading.Lock()
+
+
+def client(service: str) -> Any:
+    """A client that threads can share, for the present AWS_* settings."""
+    settings = tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
+    with _creating, translated(service):
+        try:
+            return _client(service, settings)
+        except ValueError as error:
+            raise Unavailable(f"Cannot reach {service}: {error}. Check AWS_*.") from None
+
+
+@lru_cache(maxsize=8)
+def _client(service: Any, settings: object) -> Any:
+    config = Config(
+        max_pool_connections=64,
+        connect_timeout=10,
+        read_timeout=300,
+        retries={"mode": "standard"},
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    return boto3.Session().client(service, config=config)
+
+
+def code_of(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+@contextmanager
+def translated(subject: str) -> Iterator[None]:
+    """Turns whatever boto3 raises into one line about the subject."""
+    try:
+        yield
+    except ClientError as error:
+        code = code_of(error)
+        advice = "Try again."
+        if code in ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch"):
+            advice = "Check the AWS credentials and their permissions, s3:ListBucket included."
+        elif code.startswith("NoSuch"):
+            advice = "Check its name."
+        raise Unavailable(f"{error.operation_name} on {subject} failed: {code}. {advice}") from None
+    except BotoCoreError as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise Unavailable(f"Cannot reach {subject}: {cause}.") from None
+
+
+def invalidate(distribution: str, paths: Sequence[str]) -> None:
+    """Ask CloudFront to forget these paths."""
+    for start in range(0, len(paths), _PATHS_PER_INVALIDATION):
+        batch = paths[start : start + _PATHS_PER_INVALIDATION]
+        with translated(f"the CloudFront distribution {distribution}"):
+            client("cloudfront").create_invalidation(
+                DistributionId=distribution,
+                InvalidationBatch={
+                    "Paths": {"Quantity": len(batch), "Items": list(batch)},
+                    "CallerReference": uuid.uuid4().hex,
+                },
+            )

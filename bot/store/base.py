@@ -1,0 +1,123 @@
+"""What every kind of store offers."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import IO, TypeVar
+
+from bot.files import MIB
+from bot.wheels.metadata import Wheel, read_wheel
+
+WORKERS = 8
+MAX_DOCUMENT = 64 * MIB
+"""The most that is ever read at once: a page, a receipt or a wheel's table of contents."""
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class SourceChanged(Exception):
+    """The object to read or copy is gone, or no longer has the expected ETag."""
+
+
+class TargetChanged(Exception):
+    """A conditional write lost to another writer, or to its own first try."""
+
+
+@dataclass(frozen=True)
+class Info:
+    size: int
+    etag: str
+    checksum: str | None = None
+    """The SHA-256 that the store itself worked out."""
+    recorded: str | None = None
+    """The SHA-256 that a promotion noted on the object. In staging, anyone could forge it."""
+
+
+@dataclass(frozen=True)
+class Blob:
+    data: bytes
+    etag: str
+
+
+class Store(ABC):
+    """Objects under a URL that ends with a slash. Every write is atomic."""
+
+    url: str
+    serves_folders: bool
+    """Whether a page can also be stored under its folder's own key, such as `torch/`."""
+
+    @property
+    @abstractmethod
+    def public_url(self) -> str:
+        """Where an installer can read the store, if nothing stands in front of it."""
+
+    @abstractmethod
+    def stat(self, key: str) -> Info | None: ...
+
+    @abstractmethod
+    def read(self, key: str) -> Blob | None: ...
+
+    @abstractmethod
+    def open(self, key: str, info: Info) -> IO[bytes]:
+        """A seekable view of the object that `info` describes."""
+
+    @abstractmethod
+    def chunks(self, key: str, info: Info) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def put(self, key: str, data: bytes) -> None:
+        """Write, whatever is there."""
+
+    @abstractmethod
+    def swap(self, key: str, data: bytes, etag: str | None) -> None:
+        """Write only if the object has this ETag or, given None, does not exist."""
+
+    @abstractmethod
+    def upload(self, key: str, path: Path, sha256: str) -> str:
+        """Write a local file, whatever is there, and return its ETag."""
+
+    @abstractmethod
+    def copy(self, source: "Store", name: str, info: Info, key: str, sha256: str) -> None:
+        """Copy exactly the object that `info` describes to a key that does not exist yet."""
+
+    @abstractmethod
+    def abort_uploads(self, keys: Collection[str]) -> None:
+        """Drop what interrupted copies to these keys have left behind."""
+
+    @abstractmethod
+    def walk(self, prefix: str) -> dict[str, datetime]:
+        """Every key under a folder, with the time of its last write."""
+
+    @abstractmethod
+    def folders(self, prefix: str) -> list[str]:
+        """The names of the folders directly under a folder."""
+
+    @abstractmethod
+    def delete(self, keys: Collection[str]) -> None: ...
+
+    def sha256(self, key: str, info: Info) -> str:
+        """The store's own checksum or, failing that, the hash of the streamed object."""
+        if info.checksum:
+            return info.checksum
+        digest = hashlib.sha256()
+        for chunk in self.chunks(key, info):
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    def wheel(self, key: str, info: Info) -> Wheel:
+        with self.open(key, info) as file:
+            return read_wheel(key.rpartition("/")[2], file)
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS) -> list[R]:
+    """The results in order. After a failure, work that has not started is dropped."""
+    items = list(items)
+    if workers == 1 or len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(workers, thread_name_prefix="store") as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,251 @@
+"""A store in an S3 bucket."""
+
+import base64
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any, cast
+from urllib.parse import quote
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from bot.errors import BadInput, Refused, Unavailable
+from bot.files import MIB
+from bot.store import aws
+from bot.store.base import (
+    MAX_DOCUMENT,
+    Blob,
+    Info,
+    SourceChanged,
+    Store,
+    TargetChanged,
+    in_parallel,
+)
+from bot.store.ranges import RangeFile
+
+MAX_PUT = 5 * 1000**3
+COPY_PART = 256 * MIB
+UPLOAD_PART = 16 * MIB
+_MAX_PARTS = 10_000
+
+_GONE = ("404", "NoSuchKey")
+_STALE = (*_GONE, "412", "PreconditionFailed", "InvalidRange")
+_RACED = (*_STALE, "409", "ConditionalRequestConflict", "OperationAborted", "NoSuchUpload")
+_WRONG_BYTES = ("BadDigest", "XAmzContentChecksumMismatch")
+
+
+def part_ranges(size: int, part: int) -> list[tuple[int, int]]:
+    """Where each part starts and ends. Parts grow if there would be too many for S3."""
+    part = max(part, -(-size // _MAX_PARTS))
+    return [(start, min(start + part, size)) for start in range(0, size, part)]
+
+
+def _headers(key: str) -> dict[str, str]:
+    if key.endswith((".whl", ".metadata")):
+        kind = "application/zip" if key.endswith(".whl") else "text/plain; charset=utf-8"
+        return {"ContentType": kind, "CacheControl": "public, max-age=31536000, immutable"}
+    kind = "application/json" if key.endswith(".json") else "text/html; charset=utf-8"
+    return {"ContentType": kind, "CacheControl": "no-cache"}
+
+
+@contextmanager
+def _raising(signal: type[Exception], codes: Collection[str]) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if aws.code_of(error) in codes:
+            raise signal from None
+        raise
+
+
+class S3Store(Store):
+    serves_folders = True
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.bucket, _, self.prefix = url.removeprefix("s3://").partition("/")
+        if not re.fullmatch(r"[\w.-]{3,255}", self.bucket):
+            raise BadInput(f"{url} names no bucket. Write it like s3://BUCKET/PREFIX/.")
+        self._s3 = aws.client("s3")
+
+    @property
+    def public_url(self) -> str:
+        return f"{self._s3.meta.endpoint_url.rstrip('/')}/{self.bucket}/{quote(self.prefix)}"
+
+    def stat(self, key: str) -> Info | None:
+        with self._at(key) as at, suppress(SourceChanged), _raising(SourceChanged, _GONE):
+            head = self._s3.head_object(**at, ChecksumMode="ENABLED")
+            checksum = head.get("ChecksumSHA256")
+            # The checksum of a multipart upload is one of checksums, not of the file.
+            whole = checksum and "-" not in checksum + head["ETag"]
+            return Info(
+                size=head["ContentLength"],
+                etag=head["ETag"],
+                checksum=base64.b64decode(checksum).hex() if whole else None,
+                recorded={k.lower(): v for k, v in head["Metadata"].items()}.get("sha256"),
+            )
+        return None
+
+    def read(self, key: str) -> Blob | None:
+        with self._at(key) as at, suppress(SourceChanged), _raising(SourceChanged, _GONE):
+            answer = self._s3.get_object(**at)
+            with closing(answer["Body"]) as body:
+                if answer["ContentLength"] > MAX_DOCUMENT:
+                    limit = f"{MAX_DOCUMENT // MIB} MiB"
+                    raise Refused(f"{self.url}{key} is larger than the limit of {limit}.")
+                return Blob(body.read(), answer["ETag"])
+        return None
+
+    def open(self, key: str, info: Info) -> IO[bytes]:
+        def fetch(start: int, end: int) -> bytes:
+            return b"".join(self._get(key, IfMatch=info.etag, Range=f"bytes={start}-{end - 1}"))
+
+        return cast(IO[bytes], RangeFile(info.size, fetch))
+
+    def chunks(self, key: str, info: Info) -> Iterator[bytes]:
+        return self._get(key, IfMatch=info.etag)
+
+    def put(self, key: str, data: bytes) -> None:
+        with self._at(key) as at:
+            self._s3.put_object(**at, **_headers(key), Body=data)
+
+    def swap(self, key: str, data: bytes, etag: str | None) -> None:
+        guard = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        with self._at(key) as at, _raising(TargetChanged, _RACED):
+            self._s3.put_object(**at, **_headers(key), **guard, Body=data)
+
+    def upload(self, key: str, path: Path, sha256: str) -> str:
+        with path.open("rb") as file:
+            return self._upload(key, file, sha256, {})
+
+    def copy(self, source: Store, name: str, info: Info, key: str, sha256: str) -> None:
+        guard = {"IfNoneMatch": "*"}
+        if not isinstance(source, S3Store):
+            # A private copy, since the source can be rewritten while it is being sent.
+            with tempfile.TemporaryFile() as file:
+                file.writelines(source.chunks(name, info))
+                if source.stat(name) != info:
+                    raise SourceChanged(name)
+                self._upload(key, file, sha256, guard)
+            return
+
+        def copy_part(start: int, end: int, **part: Any) -> Any:
+            if end - start < info.size:
+                part["CopySourceRange"] = f"bytes={start}-{end - 1}"
+            origin = {"Bucket": source.bucket, "Key": source.prefix + name}
+            with _raising(SourceChanged, _STALE):
+                answer = self._s3.upload_part_copy(
+                    **part, CopySource=origin, CopySourceIfMatch=info.etag
+                )
+            return answer["CopyPartResult"]
+
+        # Always in parts: some servers ignore If-None-Match on CopyObject, but none on completion.
+        self._multipart(key, sha256, part_ranges(info.size, COPY_PART), copy_part, guard, workers=4)
+
+    def abort_uploads(self, keys: Collection[str]) -> None:
+        # No Prefix: MinIO takes it for a whole key. Tidying up must not fail a release.
+        wanted = {self.prefix + key for key in keys}
+        with suppress(ClientError, BotoCoreError):
+            pages = self._s3.get_paginator("list_multipart_uploads").paginate(Bucket=self.bucket)
+            for upload in pages.search("Uploads[]"):
+                if upload and upload["Key"] in wanted:
+                    self._abort(Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+
+    def walk(self, prefix: str) -> dict[str, datetime]:
+        return {
+            entry["Key"].removeprefix(self.prefix): entry["LastModified"]
+            for entry in self._list(prefix, "Contents")
+        }
+
+    def folders(self, prefix: str) -> list[str]:
+        entries = self._list(prefix, "CommonPrefixes", Delimiter="/")
+        return sorted({entry["Prefix"].split("/")[-2] for entry in entries})
+
+    def delete(self, keys: Collection[str]) -> None:
+        objects = [{"Key": self.prefix + key} for key in keys]
+        for start in range(0, len(objects), 1000):
+            with aws.translated(self.url):
+                batch = {"Objects": objects[start : start + 1000], "Quiet": True}
+                errors = self._s3.delete_objects(Bucket=self.bucket, Delete=batch).get("Errors")
+            if errors:
+                raise Unavailable(
+                    f"Cannot delete s3://{self.bucket}/{errors[0]['Key']}: {errors[0]['Code']}. "
+                    "Check the permission s3:DeleteObject."
+                )
+
+    @contextmanager
+    def _at(self, key: str) -> Iterator[dict[str, str]]:
+        with aws.translated(self.url + key):
+            yield {"Bucket": self.bucket, "Key": self.prefix + key}
+
+    def _get(self, key: str, **conditions: str) -> Iterator[bytes]:
+        with self._at(key) as at, _raising(SourceChanged, _STALE):
+            body = self._s3.get_object(**at, **conditions)["Body"]
+            with closing(body):
+                yield from body.iter_chunks(MIB)
+
+    def _list(self, prefix: str, field: str, **options: str) -> Iterator[Any]:
+        with aws.translated(self.url + prefix):
+            for page in self._s3.get_paginator("list_objects_v2").paginate(
+                Bucket=self.bucket, Prefix=self.prefix + prefix, **options
+            ):
+                yield from page.get(field, [])
+
+    def _upload(self, key: str, file: IO[bytes], sha256: str, guard: dict[str, str]) -> str:
+        size = file.seek(0, 2)
+        if size > MAX_PUT:
+
+            def upload_part(start: int, end: int, **part: Any) -> Any:
+                file.seek(start)
+                return self._s3.upload_part(**part, Body=file.read(end - start))
+
+            ranges = part_ranges(size, UPLOAD_PART)
+            return self._multipart(key, sha256, ranges, upload_part, guard, workers=1)
+        # In one piece, S3 checks the hash and vouches for it, so a promotion need not read the file.
+        file.seek(0)
+        checksum = base64.b64encode(bytes.fromhex(sha256)).decode()
+        with (
+            self._at(key) as at,
+            _raising(TargetChanged, _RACED),
+            _raising(SourceChanged, _WRONG_BYTES),
+        ):
+            answer = self._s3.put_object(
+                **at, **_headers(key), **guard, Body=file, ChecksumSHA256=checksum
+            )
+        return str(answer["ETag"])
+
+    def _multipart(
+        self,
+        key: str,
+        sha256: str,
+        ranges: list[tuple[int, int]],
+        send: Callable[..., Any],
+        guard: dict[str, str],
+        workers: int,
+    ) -> str:
+        with self._at(key) as at, _raising(TargetChanged, _RACED):
+            begun = self._s3.create_multipart_upload(
+                **at, **_headers(key), Metadata={"sha256": sha256}
+            )
+            upload = {**at, "UploadId": begun["UploadId"]}
+
+            def part(number: int) -> dict[str, Any]:
+                answer = send(*ranges[number - 1], **upload, PartNumber=number)
+                return {"PartNumber": number, "ETag": answer["ETag"]}
+
+            try:
+                parts = in_parallel(part, range(1, len(ranges) + 1), workers)
+                done = self._s3.complete_multipart_upload(
+                    **upload, **guard, MultipartUpload={"Parts": parts}
+                )
+            except BaseException:
+                self._abort(**upload)
+                raise
+            return str(done["ETag"])
+
+    def _abort(self, **upload: str) -> None:
+        with suppress(ClientError, BotoCoreError):
+            self._s3.abort_multipart_upload(**upload)

@@ -1,0 +1,213 @@
+"""Whether a build is a complete set, and the order in which its pages may appear."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from bot.wheels.environment import Environment
+from bot.wheels.metadata import Wheel, pinned_version
+from bot.wheels.pages import Link
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    message: str
+
+
+def _matches(project: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(project, canonicalize_name(pattern)) for pattern in patterns)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a workflow's builds must and may hold."""
+
+    packages: Sequence[str] = ()
+    """Every build holds each of these. If there is none, any project is allowed."""
+    owns: Sequence[str] = ()
+    device_extra: str | None = None
+    devices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    keep_released: Sequence[str] = ()
+    external: Sequence[str] = ()
+    """Projects that users get from another index, so that a pin on one is not waited for."""
+
+    def is_own(self, project: str) -> bool:
+        return _matches(project, [*self.packages, *self.owns])
+
+    def keeps(self, project: str) -> bool:
+        return _matches(project, self.keep_released)
+
+
+@dataclass(frozen=True)
+class Build:
+    """The wheels of one manifest."""
+
+    title: str
+    families: Sequence[str]
+    environment: Environment
+    wheels: Sequence[Wheel]
+
+    @cached_property
+    def requirements(self) -> list[tuple[Wheel, str, Requirement]]:
+        """Each requirement that applies to the cell, with its wheel and its extra."""
+        return [
+            (wheel, extra, requirement)
+            for wheel in self.wheels
+            for extra, requirement in self.environment.requirements(wheel)
+        ]
+
+
+@dataclass(frozen=True)
+class Need:
+    """A requirement that the batch does not meet, so that the release index has to."""
+
+    wheel: Wheel
+    extra: str
+    requirement: Requirement
+    own: bool
+
+    @property
+    def project(self) -> str:
+        return canonicalize_name(self.requirement.name)
+
+    def __str__(self) -> str:
+        asker = f"{self.wheel.project}[{self.extra}]" if self.extra else self.wheel.project
+        return f"{asker} {self.wheel.version} needs {self.project}{self.requirement.specifier}"
+
+
+def set_problems(build: Build, contents: Contents) -> Iterator[Problem]:
+    """What is wrong with a build, whatever the release index holds."""
+    first: dict[str, Wheel] = {}
+    for wheel in build.wheels:
+        other = first.setdefault(wheel.project, wheel)
+        if contents.packages and not contents.is_own(wheel.project):
+            yield Problem(
+                "not_owned",
+                f"{wheel.name} is of the project {wheel.project}, which this workflow does not "
+                "own. Leave it out of the build, or add it to owns in the policy.",
+            )
+        elif not build.environment.accepts(wheel.name, wheel.requires_python):
+            yield Problem(
+                "wrong_cell",
+                f"{wheel.name} cannot be installed on {build.title}. Stage only that cell's wheels.",
+            )
+        elif other is not wheel:
+            yield Problem(
+                "duplicate_project",
+                f"{other.name} and {wheel.name} are both staged, and a test installs only one. "
+                "Stage one wheel for each project.",
+            )
+    if not build.wheels:
+        yield Problem("incomplete", f"{build.title} staged no wheel. Build it again.")
+    for package in contents.packages:
+        if canonicalize_name(package) not in first:
+            yield Problem(
+                "incomplete",
+                f"{build.title} has no {package} wheel. Build it, or take it out of packages "
+                "in the policy.",
+            )
+    if contents.packages and (host := first.get(canonicalize_name(contents.packages[0]))):
+        yield from _missing_extras(build, host, contents)
+
+
+def _missing_extras(build: Build, host: Wheel, contents: Contents) -> Iterator[Problem]:
+    if not contents.device_extra:
+        return
+    useful = {extra for wheel, extra, _ in build.requirements if wheel is host}
+    for family in build.families:
+        for device in contents.devices.get(family, ()):
+            extra = canonicalize_name(contents.device_extra.replace("{device}", device))
+            if extra not in useful:
+                fault = "an empty" if extra in host.extras else "no"
+                yield Problem(
+                    "incomplete",
+                    f"{host.name} has {fault} extra {extra}, so pip would install no code for "
+                    f"{device}. Build every device of {family}, or correct its devices in the "
+                    "policy.",
+                )
+
+
+def needs(build: Build, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
+    """The exact pins, and the requirements on own projects, that no wheel of the batch meets."""
+    offered = defaultdict(list)
+    for wheel in batch:
+        if build.environment.accepts(wheel.name, wheel.requires_python):
+            offered[wheel.project].append(wheel.version)
+    found: dict[tuple[str, str], Need] = {}
+    for wheel, extra, requirement in build.requirements:
+        project, wanted = canonicalize_name(requirement.name), requirement.specifier
+        if requirement.url or any(wanted.contains(v, prereleases=True) for v in offered[project]):
+            continue
+        own = bool(offered[project]) or contents.is_own(project)
+        if own or (pinned_version(requirement) and not _matches(project, contents.external)):
+            need = Need(wheel, extra, requirement, own)
+            known = found.setdefault((project, str(wanted)), need)
+            if len(extra) > len(known.extra) > 0:  # device-gfx1100 says more than device-all.
+                found[project, str(wanted)] = need
+    return list(found.values())
+
+
+def missing_wheel(need: Need) -> Problem:
+    version = pinned_version(need.requirement) or "*"
+    return Problem(
+        "incomplete",
+        f"{need}, but {need.project.replace('-', '_')}-{version}-*.whl is neither staged nor "
+        "released. Build and stage it with the other wheels.",
+    )
+
+
+def awaited_pin(need: Need) -> str:
+    return (
+        f"{need}, which the release index does not offer yet. The build ships once it does. "
+        f"If users get {need.project} from another index, add it to external in the policy."
+    )
+
+
+def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
+    """Says so if another build of the same public version sorts above this one."""
+    rivals = [
+        (version, link.name)
+        for link in page
+        if (version := link.version)
+        and version > wheel.version
+        and version.public == wheel.version.public
+        and link.yanked is None
+        and environment.accepts(link.name, link.requires_python)
+    ]
+    if not rivals:
+        return None
+    return (
+        f"pip will pick {max(rivals)[1]} instead of {wheel.name}, because local versions sort "
+        f"as text. Users must ask for {wheel.project}=={wheel.version}, unless you yank the other."
+    )
+
+
+def page_order(wheels: Iterable[Wheel]) -> list[list[str]]:
+    """Projects in waves, dependencies first. A host follows the wheels that its extras name."""
+    requires: dict[str, set[str]] = defaultdict(set)
+    by_extra = set()
+    for wheel in wheels:
+        requires[wheel.project].update(canonicalize_name(each.name) for each in wheel.requires)
+        by_extra |= {
+            (wheel.project, str(canonicalize_name(each.name)))
+            for each in wheel.requires
+            if "extra" in str(each.marker)
+        }
+    for host, device in by_extra:
+        if device in requires and (device, host) not in by_extra:
+            requires[device].discard(host)
+    waves = []
+    while requires:
+        blockers = {name: len(requires.keys() & (of - {name})) for name, of in requires.items()}
+        # In a cycle no project is free, and the one that needs the least goes first.
+        wave = sorted(name for name, count in blockers.items() if count == 0)
+        waves.append(wave or [min(sorted(blockers), key=blockers.__getitem__)])
+        for name in waves[-1]:
+            del requires[name]
+    return waves

@@ -1,0 +1,125 @@
+"""Pages of a simple index: PEP 503, with PEP 592 yanks and PEP 658 and 714 sidecars."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from html import escape
+from html.parser import HTMLParser
+from urllib.parse import unquote, urljoin
+
+from packaging.version import Version
+
+from bot.wheels.metadata import Wheel, parse_name
+
+GENERATOR = '<meta name="generator" content="wheelgate">'
+
+
+@dataclass(frozen=True)
+class Link:
+    """One anchor. It keeps every attribute, so another pipeline's link survives a rewrite."""
+
+    href: str
+    attributes: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def path(self) -> str:
+        """The address without its query and fragment, decoded."""
+        return unquote(self.href.partition("#")[0].partition("?")[0])
+
+    @property
+    def name(self) -> str:
+        """The file's name or, on an index's root page, the project's."""
+        return self.path.removesuffix("index.html").rstrip("/").rpartition("/")[2]
+
+    @property
+    def version(self) -> Version | None:
+        parsed = parse_name(self.name)
+        return parsed.version if parsed else None
+
+    @property
+    def sha256(self) -> str | None:
+        return self.href.partition("#sha256=")[2].lower() or None
+
+    @property
+    def requires_python(self) -> str | None:
+        return dict(self.attributes).get("data-requires-python")
+
+    @property
+    def has_sidecar(self) -> bool:
+        return any(
+            name in ("data-core-metadata", "data-dist-info-metadata") and value != "false"
+            for name, value in self.attributes
+        )
+
+    @property
+    def yanked(self) -> str | None:
+        """The reason, which may be empty, or None if the file is not yanked."""
+        return dict(self.attributes).get("data-yanked")
+
+    def with_yank(self, reason: str | None) -> "Link":
+        others = tuple(pair for pair in self.attributes if pair[0] != "data-yanked")
+        mark = () if reason is None else (("data-yanked", reason),)
+        return replace(self, attributes=others + mark)
+
+
+def wheel_link(href: str, sha256: str, wheel: Wheel) -> Link:
+    sidecar = f"sha256={wheel.metadata_sha256}"
+    attributes = [("data-core-metadata", sidecar), ("data-dist-info-metadata", sidecar)]
+    if wheel.requires_python:
+        attributes.insert(0, ("data-requires-python", wheel.requires_python))
+    return Link(f"{href}#sha256={sha256}", tuple(attributes))
+
+
+class _Anchors(HTMLParser):
+    def __init__(self, base: str) -> None:
+        super().__init__()
+        self.base = base
+        self.links: list[Link] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        attributes = {name: value or "" for name, value in attrs}
+        href = attributes.pop("href", "")
+        if not href or tag not in ("a", "base"):
+            return
+        try:
+            href = urljoin(self.base, href)
+        except ValueError:
+            return  # No client could follow it either.
+        if tag == "base":
+            self.base = href
+        else:
+            self.links.append(Link(href, tuple(attributes.items())))
+
+
+def parse_page(html: str, url: str = "") -> list[Link]:
+    """The links of a page, in order. Given the page's URL, they are made absolute."""
+    parser = _Anchors(url)
+    parser.feed(html)
+    parser.close()
+    return parser.links
+
+
+def render_page(title: str, links: Iterable[Link]) -> str:
+    lines = [
+        "<!DOCTYPE html>",
+        '<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">',
+        f"{GENERATOR}<title>{escape(title)}</title></head><body>",
+    ]
+    for link in links:
+        pairs = (("href", link.href), *link.attributes)
+        attributes = " ".join(f'{escape(name)}="{escape(value)}"' for name, value in pairs)
+        lines.append(f"<a {attributes}>{escape(link.name)}</a><br>")
+    return "\n".join([*lines, "</body></html>", ""])
+
+
+def with_links(page: Iterable[Link], links: Iterable[Link]) -> list[Link]:
+    """The page with these links in place of any of the same name. A yank is never lifted."""
+    new = {link.name: link for link in links}
+    result, replaced = [], set()
+    for old in page:
+        name = old.name
+        if name not in new:
+            result.append(old)
+        elif name not in replaced:
+            replaced.add(name)
+            result.append(new[name] if old.yanked is None else new[name].with_yank(old.yanked))
+    return result + [link for name, link in sorted(new.items()) if name not in replaced]
