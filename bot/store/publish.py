@@ -55,7 +55,7 @@ def publish(
     return receipt
 
 
-def write_sidecar(store: Store, item: Item, after_write: AfterWrite) -> None:
+def write_sidecar(store: Store, item: Item, after_write: AfterWrite = lambda key: None) -> None:
     # It follows from a file that never changes, so all writers agree and none needs a guard.
     store.put(f"{item.key}.metadata", item.wheel.metadata)
     after_write(f"{item.key}.metadata")

@@ -204,7 +204,7 @@ class S3Store(Store):
 
             ranges = part_ranges(size, UPLOAD_PART)
             return self._multipart(key, sha256, ranges, upload_part, guard, workers=1)
-        # In one piece, S3 checks the hash and vouches for it, so a promotion need not read the file.
+        # Sent whole, its hash is one that S3 vouches for, so a promotion need not read the file.
         file.seek(0)
         checksum = base64.b64encode(bytes.fromhex(sha256)).decode()
         with (

@@ -95,7 +95,7 @@ def set_problems(build: Build, contents: Contents) -> Iterator[Problem]:
         elif not build.environment.accepts(wheel.name, wheel.requires_python):
             yield Problem(
                 "wrong_cell",
-                f"{wheel.name} cannot be installed on {build.title}. Stage only that cell's wheels.",
+                f"{wheel.name} cannot be installed on {build.title}. Stage only its wheels.",
             )
         elif other is not wheel:
             yield Problem(
