@@ -12,7 +12,7 @@ from typing import IO, TypeVar
 from bot.files import MIB
 from bot.wheels.metadata import Wheel, read_wheel
 
-WORKERS = 8
+WORKERS = 16
 MAX_DOCUMENT = 64 * MIB
 """The most that is ever read at once: a page, a receipt or a wheel's table of contents."""
 

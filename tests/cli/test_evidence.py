@@ -1,0 +1,100 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from bot.sandbox.clients import pip_install
+from bot.wheels.evidence import Evidence
+from handlers.cli import evidence as command
+from handlers.cli.main import run
+from tests.support.releases import directory_site
+
+JUNIT = """<testsuites><testsuite tests="999" failures="0">
+<testcase classname="test_nn" name="passes"/>
+<testcase classname="test_nn" name="fails"><failure message="1 &lt; 2"/><error/></testcase>
+<testcase name="breaks"><error type="OSError"/></testcase>
+<testcase name="skips"><skipped/></testcase>
+</testsuite></testsuites>"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = {"REPOSITORY": "acme/wheels", "RUN_ID": "4711", "RUN_ATTEMPT": "1", "OUTPUT": "output"}
+    for name, value in job.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    Path("pip.json").write_text('{"install": []}')
+
+
+def pack(*junit, status=0):
+    target = ["--platform", "linux", "--python", "3.12", "--ref", "nightly", "--family", "gfx1151"]
+    files = ["--install-report", "pip.json", "--out", "evidence.json", "--junit", *junit]
+    assert run(["evidence", *target, *files]) == status
+    assert Path("output").read_text().startswith("evidence_artifact=wheelgate-evidence-linux-")
+    return Evidence.model_validate_json(Path("evidence.json").read_bytes())
+
+
+def test_what_real_pip_installed_has_the_hashes_of_the_manifest(tmp_path):
+    manifest = directory_site(tmp_path).staged()
+    report = pip_install(manifest.index_url, ["torch[device-all]"], platform="linux", python="3.12")
+    Path("pip.json").write_text(json.dumps(report), encoding="utf-16")
+    installed = {(each.filename, each.sha256) for each in pack("*.xml").installed}
+    assert installed == {(file.name, file.sha256) for file in manifest.files}
+
+
+def test_test_cases_are_counted_once_and_claimed_totals_are_ignored():
+    Path("a/b").mkdir(parents=True)
+    Path("a/b/[1].xml").write_text(JUNIT)
+    Path("empty.xml").write_text('<testsuite tests="5"/>')
+    packed = pack("**/*.xml", "a/b/[1].xml")
+    assert [(r.tests, r.failed, r.skipped) for r in packed.reports] == [(4, 2, 1), (0, 0, 0)]
+    assert [(each.name, each.message) for each in packed.failures] == [
+        ("test_nn::fails", "1 < 2"),
+        ("breaks", "OSError"),
+    ]
+
+
+def test_a_job_that_failed_early_still_leaves_evidence(capsys):
+    Path("pip.json").unlink()
+    packed = pack("*.xml")
+    assert (packed.installed, packed.reports) == ((), ())
+    assert "no JUnit file matches *.xml" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "text", ["", JUNIT[:80], "<html/>", '<!DOCTYPE a [<!ENTITY b "c">]><testsuite>&b;</testsuite>']
+)
+def test_an_unreadable_report_counts_as_a_failure_beside_the_good_ones(text, capsys):
+    Path("bad.xml").write_text(text)
+    Path("good.xml").write_text("<testsuite><testcase/></testsuite>")
+    assert [(r.tests, r.failed) for r in pack("*.xml", status=2).reports] == [(0, 1), (1, 0)]
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "bad.xml is not a JUnit report" in line
+
+
+@pytest.mark.parametrize("limit", ["MAX_JUNIT_BYTES", "MAX_JUNIT_FILES"])
+def test_input_past_a_limit_counts_as_a_failure(limit, monkeypatch):
+    monkeypatch.setattr(command, limit, 0)
+    Path("a.xml").write_text(JUNIT)
+    assert "limit" in pack("*.xml", status=2).failures[0].message
+
+
+def test_many_long_failures_make_small_evidence():
+    case = f'<testcase name="t"><failure message="{"x" * 2000}"/></testcase>'
+    Path("a.xml").write_text(f"<testsuite>{case * 1000}</testsuite>")
+    assert pack("a.xml").reports[0].failed == 1000
+    assert Path("evidence.json").stat().st_size < 40_000
+
+
+def test_credentials_in_an_install_report_are_left_out():
+    source = {"url": "http://me:secret@127.0.0.1/a-1%2Bx.tar.gz?token=secret"}
+    entry = {"download_info": source, "metadata": {"name": "A", "version": "1+x"}}
+    Path("pip.json").write_text(json.dumps({"install": [entry]}))
+    (installed,) = pack("*.xml").installed
+    assert (installed.url, installed.sha256) == ("http://127.0.0.1/a-1%2Bx.tar.gz", None)
+
+
+def test_another_file_is_not_taken_for_an_install_report(capsys):
+    Path("pip.json").write_text("[]")
+    assert pack("*.xml", status=2).installed == ()
+    assert "pip install --report" in capsys.readouterr().err
