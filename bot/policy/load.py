@@ -1,0 +1,23 @@
+"""From a policy's text to a checked policy."""
+
+from functools import lru_cache
+from hashlib import sha256
+
+from bot import document
+from bot.policy import automation, pulls, references
+from bot.policy.model import Policy
+
+DEFAULT_PATH = ".github/wheelgate.toml"
+
+
+@lru_cache(maxsize=256)
+def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
+    """Raises DocumentError, which holds every problem with its line."""
+    policy = document.parse(Policy, text, name)
+    if faults := [*references.faults(policy), *automation.faults(policy), *pulls.faults(policy)]:
+        raise document.located(text, name, faults)
+    return policy
+
+
+def policy_hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()

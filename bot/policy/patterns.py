@@ -1,0 +1,25 @@
+"""Text with `{placeholders}` or `*` in it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+
+
+def placeholders(template: str) -> list[str]:
+    return PLACEHOLDER.findall(template)
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """Fill in one pass, so that a value is never read as a template. Unknown names stay."""
+    return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
+
+
+def matches(pattern: str, text: str) -> bool:
+    """`*` stands for any text. Every other character stands for itself."""
+    return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
+
+
+def matches_any(patterns: Iterable[str], text: str) -> bool:
+    return any(matches(pattern, text) for pattern in patterns)

@@ -1,0 +1,142 @@
+"""Checks between the tables of a policy: every name and placeholder must lead somewhere."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from bot.document import Place
+from bot.errors import suggest
+from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.patterns import placeholders
+
+Faults = Iterator[tuple[Place, str]]
+
+JOB_PLACEHOLDERS = ("python", "ref", "family", "runner", "platform")
+INPUT_PLACEHOLDERS = (
+    "families",
+    "tested",
+    "python",
+    "ref",
+    "platform",
+    "channel",
+    "id",
+    "sha",
+    "source_repository",
+    "head_repository",
+    "head_sha",
+)
+
+
+def faults(policy: Policy) -> Faults:
+    platforms = {platform for family in policy.families.values() for platform in family.runners}
+    yield from _variable_names(("variables",), policy.variables)
+    for name, source in policy.sources.items():
+        for pattern in source.refs:
+            yield from unknown_placeholders(("sources", name, "refs"), pattern, ["version"])
+    for name, family in policy.families.items():
+        if not isinstance(bypass := family.bypass_tests_for_releases, bool):
+            place = ("families", name, "bypass_tests_for_releases")
+            yield from unknown(place, "platform", bypass, family.runners)
+    for index, rule in enumerate(policy.exclude):
+        yield from unknown(("exclude", index, "families"), "family", rule.families, policy.families)
+        yield from unknown(("exclude", index, "platforms"), "platform", rule.platforms, platforms)
+        if not (rule.families or rule.refs or rule.platforms or rule.python):
+            yield ("exclude", index), "this entry is empty, so it would exclude every build."
+    for name, workflow in policy.workflows.items():
+        place = ("workflows", name, "platform")
+        yield from unknown(place, "platform", [workflow.platform], platforms)
+        yield from _job_patterns(("workflows", name), workflow)
+        yield from _inputs(policy, name, workflow)
+    for name, channel in policy.channels.items():
+        yield from _channel(policy, ("channels", name), channel)
+    yield from _observers(policy)
+
+
+def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:
+    for name in names:
+        if name not in known:
+            yield place, f"unknown {kind} '{name}'. {suggest(name, sorted(known))}"
+
+
+def unknown_placeholders(place: Place, template: str, known: Iterable[str]) -> Faults:
+    used = [f"{{{name}}}" for name in placeholders(template)]
+    return unknown(place, "placeholder", used, [f"{{{name}}}" for name in known])
+
+
+def _variable_names(place: Place, names: Iterable[str]) -> Faults:
+    for name in names:
+        if name in INPUT_PLACEHOLDERS:
+            yield (*place, name), f"wheelgate fills {{{name}}} itself. Rename the variable."
+
+
+def _job_patterns(place: Place, workflow: Workflow) -> Faults:
+    for key, pattern in (("build_job", workflow.build_job), ("test_job", workflow.test_job)):
+        yield from unknown_placeholders((*place, key), pattern, JOB_PLACEHOLDERS)
+        if workflow.fan_out and not {"python", "ref"} & set(placeholders(pattern)):
+            yield (*place, key), "with fan_out, a job's name must tell its {python} or {ref}."
+    if "{family}" not in workflow.test_job:
+        yield (*place, "test_job"), "must hold {family}, to tell the test jobs apart."
+    if (extra := workflow.device_extra) is not None:
+        yield from unknown_placeholders((*place, "device_extra"), extra, ["device"])
+        if not workflow.packages:
+            yield (*place, "device_extra"), "needs `packages`, whose first offers the extra."
+
+
+def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
+    if workflow.fan_out and workflow.inputs is not None:
+        yield ("workflows", name, "inputs"), "a fan_out workflow is observed, so it has no inputs."
+    users = [channel for channel in policy.channels.values() if name in channel.workflows]
+    # A channel that only observes fills no inputs.
+    scopes = [set(policy.variables_of(user)) for user in users if user.on or not user.observe]
+    anywhere = set(policy.variables).union(*(each.variables for each in policy.channels.values()))
+    known = set(INPUT_PLACEHOLDERS) | anywhere.intersection(*scopes)
+    for table, inputs in (("inputs", workflow.inputs or {}), ("fork_inputs", workflow.fork_inputs)):
+        for key, template in inputs.items():
+            yield from unknown_placeholders(("workflows", name, table, key), template, known)
+
+
+def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
+    yield from unknown((*place, "workflows"), "workflow", channel.workflows, policy.workflows)
+    yield from unknown((*place, "sources"), "source", channel.sources, policy.sources)
+    yield from unknown((*place, "families"), "family", channel.families or (), policy.families)
+    yield from unknown((*place, "test"), "family", channel.test or (), policy.families)
+    yield from _variable_names((*place, "variables"), channel.variables)
+    if not channel.refs and not channel.sources:
+        yield place, "needs `refs` or `sources`, to say what it builds."
+    if "ref" in channel.on and not channel.sources:
+        yield (*place, "on"), '"ref" needs `sources`, to say which repository to watch.'
+    if ("schedule" in channel.on) != (channel.schedule is not None):
+        yield (*place, "schedule"), '`schedule` and on = ["schedule"] need each other.'
+    yield from _stores(place, channel)
+    for name in channel.workflows:
+        if workflow := policy.workflows.get(name):
+            for message in _misfits(channel, workflow):
+                yield (*place, "workflows"), f"'{name}' {message}"
+
+
+def _stores(place: Place, channel: Channel) -> Faults:
+    for key in ("staging", "staging_url", "release", "release_url"):
+        yield from unknown_placeholders((*place, key), getattr(channel, key) or "", ["family"])
+    if channel.release and not channel.staging:
+        yield (*place, "release"), "needs `staging`, the store that wheels are promoted from."
+    if channel.release and channel.staging and channel.release.startswith(channel.staging):
+        yield (*place, "release"), "lies inside `staging`, which builds can write to."
+
+
+def _misfits(channel: Channel, workflow: Workflow) -> Iterator[str]:
+    if channel.on and workflow.inputs is None:
+        yield "has no `inputs` table, so `on` cannot dispatch it."
+    if channel.release and workflow.allow_forks:
+        yield "has allow_forks, which no release channel may use."
+    if "{family}" in f"{channel.staging}{channel.release}" and not workflow.builds_per_family:
+        yield "builds all families at once, but a store has {family}. Put {family} in build_job."
+
+
+def _observers(policy: Policy) -> Faults:
+    """A run belongs to one channel."""
+    seen: dict[tuple[str, str], str] = {}
+    for name, channel in policy.channels.items():
+        files = [policy.workflows[w].file for w in channel.workflows if w in policy.workflows]
+        for pair in ((file, event) for file in files for event in set(channel.observe)):
+            if pair in seen:
+                message = f"channel '{seen[pair]}' already observes {pair[1]} runs of {pair[0]}."
+                yield ("channels", name, "observe"), message
+            seen[pair] = name

@@ -1,0 +1,50 @@
+"""Which refs belong to a channel."""
+
+import re
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from bot.policy.model import Channel, Policy, Source
+
+
+def source_has(source: Source, ref: str) -> bool:
+    for pattern in source.refs:
+        expression = re.escape(pattern).replace(r"\*", ".*").replace(r"\{version\}", r"(\d[^/]*)")
+        found = re.fullmatch(expression, ref)
+        if found and all(_in_range(version, source.versions) for version in found.groups()):
+            return True
+    return False
+
+
+def _in_range(text: str, versions: str) -> bool:
+    try:
+        return SpecifierSet(versions).contains(Version(text), prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def source_of(policy: Policy, channel: Channel, ref: str) -> Source | None:
+    """The first of the channel's sources that has the ref."""
+    sources = (policy.sources[name] for name in channel.sources)
+    return next((source for source in sources if source_has(source, ref)), None)
+
+
+def channel_has(policy: Policy, channel: Channel, ref: str) -> bool:
+    return ref in channel.refs or source_of(policy, channel, ref) is not None
+
+
+def fixed_prefix(pattern: str) -> str:
+    """The text that every ref of a pattern starts with."""
+    return re.split(r"[*{]", pattern)[0]
+
+
+def named_refs(policy: Policy, channel: Channel) -> list[str]:
+    """The channel's refs that are known without asking GitHub."""
+    patterns = (pattern for name in channel.sources for pattern in policy.sources[name].refs)
+    return list(dict.fromkeys([*channel.refs, *(p for p in patterns if fixed_prefix(p) == p)]))
+
+
+def version_order(text: str) -> list[tuple[str, int]]:
+    """A sort key that puts `release/2.9` before `release/2.10`, and `3.9` before `3.10`."""
+    return [(word, int(number or -1)) for word, number in re.findall(r"(\D*)(\d{0,18})", text)]

@@ -1,0 +1,66 @@
+"""The kinds of text that a policy, a command or a ref may put into a workflow input."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+from croniter import croniter
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import AfterValidator
+
+from bot.errors import BadInput
+
+
+class BadValue(BadInput, ValueError):
+    """Raised alike inside a document's validation and for a lone argument."""
+
+
+def _checker(pattern: str, kind: str) -> Callable[[str], str]:
+    def check(value: str) -> str:
+        if len(value) > 255 or not re.fullmatch(pattern, value, re.ASCII):
+            raise BadValue(f"{value[:80]!r} is not {kind}.")
+        return value
+
+    return check
+
+
+check_name = _checker(r"\w[\w.+-]*", "a name of letters, digits and . _ + -")
+check_python = _checker(r"\d+\.\d+t?", "a Python version such as 3.12 or 3.13t")
+check_repository = _checker(r"[\w.-]+/[\w.-]+", "a repository such as owner/name")
+check_ref = _checker(r"(?!.*\.\.)\w[\w.+/-]*", "a ref of letters, digits and . _ + / -")
+check_setting = _checker(r"\w[\w.+/:@=,-]*", "a value of letters, digits and . _ + / : @ = , -")
+_check_url = _checker(r"https?://[^\s/]+(/\S*)?", "an http(s) URL")
+_check_store = _checker(
+    r"(?!.*/\.\.?(/|$))(s3://[a-z0-9][a-z0-9.-]*(/.*)?|file:///.+)",
+    "a store such as s3://bucket/prefix/ or file:///directory/",
+)
+_check_file = _checker(r"[\w.-]+\.ya?ml", "a workflow's file name such as build.yml")
+
+
+def _as_folder(url: str) -> str:
+    return url.rstrip("/") + "/"
+
+
+def _check_cron(value: str) -> str:
+    if len(value.split()) != 5 or not croniter.is_valid(value):
+        raise BadValue(f"{value!r} is not a cron schedule of five fields, such as '0 2 * * *'.")
+    return value
+
+
+def _check_versions(value: str) -> str:
+    try:
+        SpecifierSet(value)
+    except InvalidSpecifier:
+        raise BadValue(f"{value!r} is not a version range such as '>=2.11'.") from None
+    return value
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Python = Annotated[str, AfterValidator(check_python)]
+Repository = Annotated[str, AfterValidator(check_repository)]
+Ref = Annotated[str, AfterValidator(check_ref)]
+WorkflowFile = Annotated[str, AfterValidator(_check_file)]
+Cron = Annotated[str, AfterValidator(_check_cron)]
+Versions = Annotated[str, AfterValidator(_check_versions)]
+IndexUrl = Annotated[str, AfterValidator(_check_url), AfterValidator(_as_folder)]
+StoreUrl = Annotated[str, AfterValidator(_check_store), AfterValidator(_as_folder)]
