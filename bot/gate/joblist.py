@@ -1,0 +1,65 @@
+"""Pages of GitHub's job list, from the API or as `gh api --paginate` saves them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from bot.errors import BadInput, first_problem
+from bot.gate.facts import Job, RunFacts
+from bot.model import Model
+
+
+class _Page(Model):
+    total_count: int = 0
+    jobs: list[Job]
+
+
+def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
+    """The jobs, each once, and how many more GitHub counted."""
+    parsed = [_Page.model_validate(page) for page in pages]
+    jobs = {(job.id, job.run_attempt): job for page in parsed for job in page.jobs}
+    counted = max((page.total_count for page in parsed), default=0)
+    return tuple(jobs.values()), max(counted - len(jobs), 0)
+
+
+def saved_facts(text: str, name: str) -> RunFacts:
+    """The run counts as finished when all its jobs are."""
+    try:
+        pages = [page for value in _json_values(text) for page in _as_pages(value)]
+        jobs, missing = merge_pages(pages)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
+    except ValidationError as error:
+        raise BadInput(f"{name} is not a run's job list: {first_problem(error)}.") from None
+    except (RecursionError, ValueError):
+        raise BadInput(f"{name} is not a run's job list: a value is too deep or long.") from None
+    if not pages:
+        raise BadInput(f"{name} is empty. Save the run's jobs with `gh api --paginate`.")
+    run_ids = sorted({job.run_id for job in jobs})
+    if len(run_ids) > 1:
+        raise BadInput(
+            f"{name} holds jobs of runs {run_ids[0]} and {run_ids[1]}. Runs never combine."
+        )
+    return RunFacts(
+        jobs=jobs,
+        finished=all(job.done for job in jobs),
+        run_id=run_ids[0] if run_ids else 0,
+        attempt=max((job.run_attempt for job in jobs), default=1),
+        jobs_missing=missing,
+    )
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    decoder, position = json.JSONDecoder(), 0
+    while (position := len(text) - len(text[position:].lstrip())) < len(text):
+        value, position = decoder.raw_decode(text, position)
+        yield value
+
+
+def _as_pages(value: Any) -> list[Any]:
+    """`--slurp` gives a list of pages. A bare list of jobs has no count, and is taken as whole."""
+    if not isinstance(value, list):
+        return [value]
+    return value if all(isinstance(v, dict) and "jobs" in v for v in value) else [{"jobs": value}]

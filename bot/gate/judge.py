@@ -1,0 +1,54 @@
+"""The gate. The server, `wheelgate verdict` and `wheelgate replay` all call `judge`."""
+
+from collections.abc import Iterator
+
+from bot.gate.artifacts import Artifacts
+from bot.gate.cell import CellJudge
+from bot.gate.facts import RunFacts
+from bot.gate.jobs import in_run
+from bot.gate.roster import Roster, sort_jobs
+from bot.gate.terms import Terms
+from bot.gate.verdict import Reason, Verdict
+
+MAX_OTHER_JOBS = 30
+
+
+def judge(terms: Terms, facts: RunFacts) -> Verdict:
+    """A cell passes if, and only if, no reason stands against it."""
+    roster = sort_jobs(terms, facts)
+    reasons = list(_run_reasons(terms, facts, roster))
+    artifacts = Artifacts(terms, facts)
+    cells = (CellJudge(terms, facts, roster, artifacts, key).judge(reasons) for key in roster.cells)
+    return Verdict(
+        scope=terms.channel.scope,
+        cells=tuple(cells),
+        reasons=tuple(reasons),
+        other_jobs=tuple(roster.others[:MAX_OTHER_JOBS]),
+    )
+
+
+def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reason]:
+    if facts.jobs_missing:
+        message = f"The job list lacks {facts.jobs_missing} of the run's jobs. Read every page."
+        yield Reason(code="partial_jobs", message=message)
+    for name in roster.ambiguous[:MAX_OTHER_JOBS]:
+        message = (
+            f"Job '{name}' cannot be tied to one cell and family. "
+            "Make build_job and test_job tell the jobs apart, within 100 characters."
+        )
+        yield Reason(code="job_ambiguous", message=message)
+    if not roster.cells and facts.finished:
+        message = f"No job {in_run(facts)} matches build_job. Check it against the job names."
+        yield Reason(code="no_cells", message=message)
+    elif not roster.cells:
+        yield Reason(code="build_pending", message="No build has started.", blocks=False)
+    elif not facts.finished and all(job.run_attempt < facts.attempt for job in facts.jobs):
+        message = f"Attempt {facts.attempt} has listed no jobs yet."
+        yield Reason(code="attempt_pending", message=message, blocks=False)
+    channel = terms.channel
+    if terms.workflow.fan_out and channel.scope == "run" and channel.release and not channel.refs:
+        message = (
+            "The channel lists no `refs`, so nothing says that this run is whole. "
+            'List them, or set scope = "cell".'
+        )
+        yield Reason(code="refs_not_listed", message=message)

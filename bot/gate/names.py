@@ -1,0 +1,82 @@
+"""Reading a job's name by a policy's pattern. The name is all that GitHub tells of a matrix."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from bot.policy.patterns import PLACEHOLDER
+
+_SEPARATOR = " / "
+_CUT_LENGTH = 100
+_CUT_MARK = "..."
+_MAX_NAME = 2000
+
+
+@dataclass
+class Reading:
+    """The placeholders' values in one name."""
+
+    whole: dict[str, str] = field(default_factory=dict)
+    starts: dict[str, str] = field(default_factory=dict)
+    """Values of which GitHub cut off the end, or all."""
+
+
+def read_name(pattern: str, name: str) -> Reading | None:
+    """None if the name is not of this pattern. Each level of a called workflow is a segment."""
+    segments, parts = _segments(pattern), name.split(_SEPARATOR)
+    if len(segments) != len(parts) or "${{" in name or len(name) > _MAX_NAME:
+        return None
+    reading = Reading()
+    for segment, part in zip(segments, parts, strict=True):
+        if not segment.read(part, reading):
+            return None
+    for key in reading.starts.keys() & reading.whole.keys():
+        if not reading.whole[key].startswith(reading.starts.pop(key)):
+            return None
+    return reading
+
+
+class _Segment:
+    def __init__(self, pattern: str) -> None:
+        pieces = PLACEHOLDER.split(pattern)
+        self.literals, self.keys = pieces[::2], pieces[1::2]
+        self.whole = re.compile(self._head(len(self.keys)) + re.escape(self.literals[-1]))
+
+    def _head(self, count: int) -> str:
+        """The expression up to the end of the first `count` placeholders."""
+        pairs = zip(self.literals[:count], self.keys[:count], strict=True)
+        return "".join(f"{re.escape(literal)}({_value(key)}+)" for literal, key in pairs)
+
+    def read(self, part: str, reading: Reading) -> bool:
+        if len(part) == _CUT_LENGTH and part.endswith(_CUT_MARK):
+            return self._read_cut(part.removesuffix(_CUT_MARK), reading)
+        found = self.whole.fullmatch(part)
+        return found is not None and self._keep(found.groups(), reading)
+
+    def _keep(self, values: tuple[str, ...], reading: Reading) -> bool:
+        pairs = zip(self.keys, values, strict=False)
+        return all(reading.whole.setdefault(key, value) == value for key, value in pairs)
+
+    def _read_cut(self, text: str, reading: Reading) -> bool:
+        """Match as many placeholders as the text still holds; the cut is in or before the next."""
+        for count in range(len(self.keys), -1, -1):
+            literal = self.literals[count]
+            tails = [re.escape(literal[:length]) for length in range(1, len(literal) + 1)]
+            if count < len(self.keys):
+                tails.insert(0, f"{re.escape(literal)}(?P<cut>{_value(self.keys[count])}*)")
+            found = tails and re.fullmatch(f"{self._head(count)}(?:{'|'.join(tails)})", text)
+            if found:
+                for index, key in enumerate(self.keys[count:]):
+                    start = (found["cut"] or "") if index == 0 else ""
+                    reading.starts[key] = max(start, reading.starts.get(key, ""), key=len)
+                return self._keep(found.groups()[:count], reading)
+        return False
+
+
+def _value(key: str) -> str:
+    return "." if key == "runner" else r"\S"
+
+
+@lru_cache(maxsize=256)
+def _segments(pattern: str) -> list[_Segment]:
+    return [_Segment(part) for part in pattern.split(_SEPARATOR)]

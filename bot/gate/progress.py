@@ -1,0 +1,33 @@
+"""What job events tell between two readings of a run. They are shown, and decide nothing."""
+
+from collections.abc import Iterable
+
+from bot.gate.facts import Job
+from bot.gate.verdict import Verdict
+
+
+def _rank(job: Job) -> int:
+    return {"completed": 2, "in_progress": 1}.get(job.status, 0)
+
+
+def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
+    """The jobs that events show further on than they are known. Order and repeats don't matter."""
+    ranks = {job.id: _rank(job) for job in known}
+    latest = {job.id: job for job in sorted(told, key=_rank)}
+    return [job for job in latest.values() if _rank(job) > ranks.get(job.id, -1)]
+
+
+def outcome_of(verdict: Verdict) -> tuple[str, list[str]]:
+    """The part of a verdict that is more than progress."""
+    return verdict.state, [cell.label for cells in verdict.shipments for cell in cells]
+
+
+def calls_for_reading(before: Verdict, expected: Verdict) -> bool:
+    """Whether the events would change the verdict, or only an unread artifact can tell."""
+    if outcome_of(before) != outcome_of(expected):
+        return True
+    return any(
+        any(reason.code == "unread" for reason in cell.reasons)
+        and (not cell.manifests or all(reason.code == "unread" for reason in cell.reasons))
+        for cell in expected.cells
+    )

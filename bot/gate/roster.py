@@ -1,0 +1,104 @@
+"""Sorting a run's jobs into cells, builds and tests."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+from bot.gate.facts import Job, RunFacts
+from bot.gate.names import Reading, read_name
+from bot.gate.terms import CellKey, Terms
+from bot.policy.patterns import fill
+from bot.policy.refs import version_order
+
+Slot = tuple[CellKey, str | None]
+"""A cell and a family. A build of all families has none."""
+
+
+@dataclass
+class Roster:
+    cells: list[CellKey] = field(default_factory=list)
+    builds: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
+    tests: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
+    ambiguous: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+
+
+def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
+    roster = Roster()
+    by_name: dict[str, list[Job]] = defaultdict(list)
+    for job in facts.jobs:
+        by_name[job.name].append(job)
+    platform = {"platform": terms.workflow.platform}
+    patterns = [fill(terms.workflow.build_job, platform), fill(terms.workflow.test_job, platform)]
+    readings = {name: [read_name(pattern, name) for pattern in patterns] for name in by_name}
+    known = _known_values(terms, facts, (r for pair in readings.values() for r in pair if r))
+    for name, (build, test) in readings.items():
+        reading = build or test
+        if reading is None:
+            roster.others.append(name)
+        elif (build and test) or (slot := _slot(reading, known)) is None:
+            roster.ambiguous.append(name)
+        else:
+            (roster.builds if build else roster.tests)[slot] += by_name[name]
+    roster.cells = _cells(terms, {key for key, _ in (*roster.builds, *roster.tests)})
+    return roster
+
+
+def _known_values(
+    terms: Terms, facts: RunFacts, readings: Iterable[Reading]
+) -> dict[str, Collection[str]]:
+    """What a placeholder can stand for where a name leaves it out or cuts it short."""
+    manifests = [each.manifest for each in facts.artifacts or () if each.manifest]
+    python = {key[0] for key in terms.cells}
+    refs = {key[1] for key in terms.cells}
+    for reading in readings:
+        python.update(filter(None, [reading.whole.get("python")]))
+        refs.update(filter(None, [reading.whole.get("ref")]))
+    listed = () if terms.channel.sources else terms.channel.refs
+    return {
+        "python": python or {each.python for each in manifests} or terms.channel.python,
+        "ref": refs | {each.ref for each in manifests if not terms.cells} or listed,
+        "family": terms.policy.families,
+    }
+
+
+def _slot(reading: Reading, known: dict[str, Collection[str]]) -> Slot | None:
+    values = dict(reading.whole)
+    for key in ("python", "ref", "family"):
+        if key not in values and (key != "family" or key in reading.starts):
+            start = reading.starts.get(key, "")
+            candidates = [value for value in known[key] if value.startswith(start)]
+            if len(candidates) != 1:
+                return None
+            values[key] = candidates[0]
+    return (values["python"], values["ref"]), values.get("family")
+
+
+def _cells(terms: Terms, named: set[CellKey]) -> list[CellKey]:
+    cells = named | set(terms.cells)
+    if terms.workflow.fan_out:
+        refs = {ref for _, ref in cells}
+        if terms.channel.scope == "run":
+            refs.update(terms.channel.refs)
+        cells.update(k for k in product(terms.channel.python, refs) if terms.expect(k).families)
+    return sorted(cells, key=lambda key: (version_order(key[1]), version_order(key[0])))
+
+
+def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:
+    """Each time that one slot's job ran, oldest first. None if two jobs claim the slot.
+
+    A job that was carried over into a later attempt keeps its times, and counts once.
+    """
+    if len({job.run_attempt for job in jobs}) < len(jobs):
+        return None
+    found: list[Job] = []
+    for job in sorted(jobs, key=lambda job: job.run_attempt):
+        if not (found and _is_copy(job, found[-1])):
+            found.append(job)
+    return tuple(found)
+
+
+def _is_copy(job: Job, earlier: Job) -> bool:
+    fields = ("name", "status", "conclusion", "started_at", "completed_at", "steps")
+    return job.done and all(getattr(job, name) == getattr(earlier, name) for name in fields)

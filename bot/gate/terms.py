@@ -1,0 +1,28 @@
+"""What a run is held to."""
+
+from dataclasses import dataclass
+
+from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.plan import PlannedCell, is_tested, plan_cell
+
+CellKey = tuple[str, str]
+"""A cell within one run: its Python and its ref."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    policy: Policy
+    channel: Channel
+    workflow: Workflow
+    cells: tuple[CellKey, ...] = ()
+    """The cells that were asked for. Empty for a run that someone else started."""
+
+    def expect(self, key: CellKey) -> PlannedCell:
+        return plan_cell(self.policy, self.channel, self.workflow.platform, *key)
+
+    def is_tested(self, family: str) -> bool:
+        return is_tested(self.policy, self.channel, self.workflow.platform, family)
+
+    def may_bypass(self, family: str) -> bool:
+        known = self.policy.families.get(family)
+        return known is not None and known.may_bypass(self.workflow.platform)

@@ -1,0 +1,102 @@
+"""The check of a run that is not for a pull request."""
+
+from collections.abc import Sequence
+
+from bot.gate.runs import Build, Promotion
+from bot.gate.terms import Terms
+from bot.gate.trust import never_promoted
+from bot.gate.verdict import Verdict
+from bot.policy.patterns import fill
+from bot.report import markdown as md
+from bot.report import verdict as verdicts
+from bot.report import words
+from bot.report.check import Button, CheckView
+from bot.wheels.receipt import CellRecord
+
+RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
+PROMOTE = Button(label="Promote", identifier="promote", description="Release what passed the gate")
+
+_DEAD_ENDS = ("refused", "conflict", "expired")
+
+
+def subject(build: Build) -> str:
+    """What tells a build from the others of its channel."""
+    cells = (f" py{python} {ref}" for python, ref in build.cells)
+    return build.workflow + "".join(cells)
+
+
+def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> CheckView:
+    name = f"wheelgate / {build.channel} / {subject(build)}"
+    verdict, run = build.verdict, build.run
+    if verdict is None or run is None:
+        return CheckView(
+            name=name,
+            conclusion="failure" if build.error else None,
+            title="No run" if build.error else "Dispatched",
+            summary=md.text(build.error or "The run is yet to start."),
+        )
+    stuck = any(promotion.state in _DEAD_ENDS for promotion in promotions)
+    failed = verdict.state == "blocked" or stuck
+    states = words.some(
+        f"{words.count(sum(len(p.cells) for p in promotions if p.state == state), 'cell')} {word}"
+        for state, word in words.PROMOTION_STATES.items()
+        if any(promotion.state == state for promotion in promotions)
+    )
+    buttons = [RETRY] if verdict.state == "blocked" else []
+    if stuck or any(promotion.state == "unapproved" for promotion in promotions):
+        buttons.append(PROMOTE)
+    never = never_promoted(build, run, terms) if terms.channel.release else None
+    return CheckView(
+        name=name,
+        conclusion="failure" if failed else "success" if verdict.state == "passed" else None,
+        title=words.headline(verdict) + (f"; {states}" if states else ""),
+        summary=md.paragraphs(
+            f"{md.link(f'Run {run.id}', run.url)}, attempt {run.attempt}. {_scope(verdict, terms)}",
+            md.text(never or ""),
+            verdicts.reasons(verdict, blocks=True),
+            release_section(promotions, terms),
+            verdicts.matrix(verdict.cells),
+        ),
+        text=md.paragraphs(
+            verdicts.job_names(verdict),
+            verdicts.reasons(verdict, blocks=False),
+        ),
+        details_url=run.url,
+        buttons=tuple(buttons),
+    )
+
+
+def _scope(verdict: Verdict, terms: Terms) -> str:
+    if not terms.channel.release:
+        return "Every target must pass."
+    if verdict.scope == "cell" and len(verdict.cells) > 1:
+        return "Each cell ships once all its targets pass."
+    return "Nothing ships unless every target passes."
+
+
+def release_section(promotions: Sequence[Promotion], terms: Terms) -> str:
+    lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms)]
+    return md.paragraphs("### Release", "\n".join(lines)) if lines else ""
+
+
+def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
+    cells = words.some(md.code(f"py{python} {ref}") for python, ref in promotion.cells)
+    lines = [f"- {cells}: **{words.PROMOTION_STATES[promotion.state]}**"]
+    notes = [md.text(detail) for detail in promotion.details]
+    if receipt := promotion.receipt:
+        lines[0] += f", receipt {md.code(receipt.id)}"
+        notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings]
+        notes += [md.code(line) for cell in receipt.cells for line in install_lines(cell, terms)]
+    if yank := promotion.yanked:
+        notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))
+    return lines + [f"  - {note}" for note in notes]
+
+
+def install_lines(cell: CellRecord, terms: Terms) -> list[str]:
+    """How to install a released cell, with a tested device as the example."""
+    family = next(target.family for target in cell.targets if target.outcome == "passed")
+    devices = terms.policy.families[family].devices if family in terms.policy.families else ()
+    index = fill(terms.channel.release_url or "", {"family": family})
+    files = [file.name for file in cell.files]
+    line = index and words.install_line(terms.workflow, files, index, next(iter(devices), None))
+    return [line] if line else []
