@@ -1,0 +1,36 @@
+"""Group commit: deliveries that arrive together share one transaction."""
+
+import asyncio
+
+from bot.db.work import Wake, Work
+
+
+class Inbox:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._waiting: list[tuple[Wake, asyncio.Future[None]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    async def store(self, wake: Wake) -> None:
+        """Returns once the delivery is on disk."""
+        stored = asyncio.get_running_loop().create_future()
+        self._waiting.append((wake, stored))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        await stored
+
+    async def _write(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            failure = None
+            try:
+                await self._work.wake(*(wake for wake, _ in batch))
+            except Exception as error:
+                failure = error
+            for _, stored in batch:
+                if stored.done():
+                    continue
+                if failure:
+                    stored.set_exception(failure)
+                else:
+                    stored.set_result(None)

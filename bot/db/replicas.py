@@ -1,0 +1,32 @@
+"""Which servers are alive, by the database's clock."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from bot.db.connection import Connections
+from bot.db.schema import replica
+
+
+class Replicas:
+    def __init__(self, connections: Connections) -> None:
+        self._db = connections
+        self._now: sa.ColumnElement[Any] = (
+            (sa.func.julianday("now") - 2440587.5) * 86400
+            if connections.is_sqlite
+            else sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+        )
+
+    async def beat(self, name: str) -> None:
+        insert = self._db.insert(replica).values(id=name, seen_at=self._now)
+        upsert = insert.on_conflict_do_update(index_elements=["id"], set_={"seen_at": self._now})
+        await self._db.write(lambda db: db.execute(upsert))
+
+    async def alive(self, lease: float) -> set[str]:
+        query = sa.select(replica.c.id).where(replica.c.seen_at > self._now - lease)
+        return await self._db.read(lambda db: set(db.scalars(query)))
+
+    async def leave(self, name: str) -> None:
+        """Sign off, and forget those who have been silent for a day."""
+        gone = (replica.c.id == name) | (replica.c.seen_at < self._now - 86400)
+        await self._db.write(lambda db: db.execute(replica.delete().where(gone)))

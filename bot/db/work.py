@@ -1,0 +1,176 @@
+"""The mailbox and the alarm clock of each piece of work.
+
+A key, such as `run:acme/wheels:4711`, names one thing to bring up to date. It is queued at most
+once at a time, however often it is woken, and waking it while it runs queues it again.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from bot.db.connection import Connections
+from bot.db.schema import delivery, work
+
+Message = Mapping[str, Any]
+
+PARKED_AFTER = 8
+"""Failures in a row."""
+MAILBOX_BATCH = 2000
+TURN_SECONDS = 30 * 60
+"""The longest that one turn of a key may take."""
+
+
+@dataclass(frozen=True)
+class Wake:
+    key: str
+    message: Message | None = None
+    delay: float = 0
+    id: str = field(default_factory=lambda: uuid4().hex)
+    """A message whose id was seen before is dropped."""
+
+
+@dataclass(frozen=True)
+class Failing:
+    key: str
+    failures: int
+    error: str
+
+
+class Queue(Protocol):
+    def enqueue(self, db: sa.Connection, key: str) -> None:
+        """Have the key worked on, if and when this transaction commits."""
+
+    def notify(self) -> None: ...
+
+
+class Work:
+    def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
+        self._db, self._clock = connections, clock
+        self.queue: Queue | None = None
+        """None in a process that does no work. Its wake-ups fall due for a server to queue."""
+        insert = connections.insert(work)
+        self._deliver = (
+            connections.insert(delivery).on_conflict_do_nothing().returning(delivery.c.id)
+        )
+        self._mark_queued = insert.on_conflict_do_update(
+            index_elements=["key"],
+            set_={"queued_at": insert.excluded.queued_at},
+            where=work.c.queued_at.is_(None),
+        ).returning(work.c.key)
+        self._mark_due = insert.on_conflict_do_update(
+            index_elements=["key"],
+            set_={"due_at": insert.excluded.due_at},
+            where=work.c.due_at.is_(None) | (work.c.due_at > insert.excluded.due_at),
+        )
+
+    async def wake(self, *wakes: Wake) -> None:
+        """Store the messages and the wake-ups in one transaction."""
+        if wakes:
+            await self._write(lambda db: self._wake(db, wakes))
+
+    async def _write(self, transaction: Callable[[sa.Connection], bool]) -> None:
+        if await self._db.write(transaction) and self.queue:
+            self.queue.notify()
+
+    def _wake(self, db: sa.Connection, wakes: Sequence[Wake]) -> bool:
+        now = self._clock()
+        rows = [
+            {"id": w.id, "key": w.key, "message": json.dumps(w.message)}
+            | {"received_at": now, "handled": False}
+            for w in sorted(wakes, key=lambda wake: wake.id)
+            if w.message is not None
+        ]
+        stored = set(db.scalars(self._deliver, rows)) if rows else set()
+        delays: dict[str, float] = {}
+        for wake in wakes:
+            if wake.message is None or wake.id in stored:
+                delays[wake.key] = min(wake.delay, delays.get(wake.key, wake.delay))
+        queued = False
+        # One order of locks for every replica.
+        for key, delay in sorted(delays.items()):
+            if delay > 0 or self.queue is None:
+                db.execute(self._mark_due, {"key": key, "due_at": now + delay})
+            elif db.execute(self._mark_queued, {"key": key, "queued_at": now}).first():
+                self.queue.enqueue(db, key)
+                queued = True
+        return queued
+
+    async def wake_due(self) -> None:
+        """Queue the keys whose time has come, and those whose work went missing."""
+        now = self._clock()
+        stuck = sa.func.coalesce(work.c.queued_at, work.c.started_at) < now - TURN_SECONDS - 300
+        query = sa.select(work.c.key).where(
+            (work.c.due_at <= now) & work.c.queued_at.is_(None) | stuck
+        )
+
+        def transaction(db: sa.Connection) -> bool:
+            keys = db.scalars(query.order_by(work.c.key).limit(200).with_for_update()).all()
+            db.execute(work.update().where(work.c.key.in_(keys)).values(queued_at=None))
+            return self._wake(db, [Wake(key) for key in keys])
+
+        if await self._db.read(lambda db: db.scalar(query.limit(1))):
+            await self._write(transaction)
+
+    async def begin(self, key: str) -> dict[str, Message]:
+        """Clear the key's wake-ups, then read its unhandled messages, oldest first."""
+        started = {"queued_at": None, "due_at": None, "started_at": self._clock()}
+        mailbox = (
+            sa.select(delivery.c.id, delivery.c.message)
+            .filter_by(key=key, handled=False)
+            .order_by(delivery.c.received_at)
+            .limit(MAILBOX_BATCH)
+        )
+        upsert = self._db.insert(work).on_conflict_do_update(index_elements=["key"], set_=started)
+
+        def transaction(db: sa.Connection) -> dict[str, Message]:
+            db.execute(upsert, {"key": key, **started})
+            return {name: json.loads(message) for name, message in db.execute(mailbox)}
+
+        return await self._db.write(transaction)
+
+    async def finish(self, key: str, handled: Sequence[str], again_in: float | None) -> None:
+        idle = (work.c.key == key) & work.c.queued_at.is_(None) & work.c.due_at.is_(None)
+        again_in = 0 if len(handled) == MAILBOX_BATCH else again_in
+
+        def transaction(db: sa.Connection) -> bool:
+            if handled:
+                done = delivery.update().where(delivery.c.id.in_(handled))
+                db.execute(done.values(handled=True, message=""))
+            fresh = work.update().filter_by(key=key)
+            db.execute(fresh.values(started_at=None, failures=0, error=None))
+            if again_in is None:
+                db.execute(work.delete().where(idle))
+            return again_in is not None and self._wake(db, [Wake(key, delay=again_in)])
+
+        await self._write(transaction)
+
+    async def postpone(self, key: str, delay: Callable[[int], float], error: str | None) -> None:
+        """Keep the messages for a later try. With an error, it counts as a failure."""
+        failed = {"failures": work.c.failures + 1, "error": error} if error else {}
+        update = work.update().filter_by(key=key).values(started_at=None, **failed)
+
+        def transaction(db: sa.Connection) -> bool:
+            failures = db.scalar(update.returning(work.c.failures)) or 0
+            return self._wake(db, [Wake(key, delay=delay(failures))])
+
+        await self._write(transaction)
+
+    async def failing(self, at_least: int = PARKED_AFTER) -> list[Failing]:
+        """By default, the work that is parked."""
+        query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
+        query = query.where(work.c.failures >= at_least)
+        return await self._db.read(lambda db: [Failing(*row) for row in db.execute(query)])
+
+    async def busy(self) -> list[str]:
+        """The keys that are queued, running or due."""
+        active = work.c.queued_at.is_not(None) | work.c.started_at.is_not(None)
+        query = sa.select(work.c.key).where(active | (work.c.due_at <= self._clock()))
+        return await self._db.read(lambda db: list(db.scalars(query)))
+
+    async def prune(self, older_than: float) -> None:
+        old = delivery.delete().where(delivery.c.handled, delivery.c.received_at < older_than)
+        await self._db.write(lambda db: db.execute(old))

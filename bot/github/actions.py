@@ -1,0 +1,86 @@
+"""Workflow runs and their jobs."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from bot.errors import Unavailable
+from bot.gate.facts import Job
+from bot.gate.joblist import merge_pages
+from bot.gate.runs import Run
+from bot.github.errors import GitHubRefused
+from bot.github.repository import Repository
+
+
+def parse_run(data: Mapping[str, Any]) -> Run:
+    return Run(
+        id=data["id"],
+        file=data["path"].partition("@")[0].removeprefix(".github/workflows/"),
+        title=data.get("display_title") or "",
+        event=data["event"],
+        status=data["status"] or "queued",
+        attempt=data.get("run_attempt", 1),
+        actor=(data.get("actor") or {}).get("login", ""),
+        head_repository=(data.get("head_repository") or {}).get("full_name", "").lower(),
+        head_branch=data["head_branch"],
+        head_sha=data["head_sha"],
+        url=data["html_url"],
+        created_at=data["created_at"],
+        updated_at=data["updated_at"],
+    )
+
+
+async def get_run(repository: Repository, run_id: int) -> Run | None:
+    found = await repository.find(f"actions/runs/{run_id}")
+    return parse_run(found) if found else None
+
+
+async def list_runs(
+    repository: Repository, file: str | None = None, since: datetime | None = None, **query: str
+) -> list[Run]:
+    """The runs of one workflow or of all, from the start of the day of `since`."""
+    if since:
+        query["created"] = f">={since:%Y-%m-%d}"
+    path = f"actions/workflows/{file}/runs" if file else "actions/runs"
+    try:
+        return [parse_run(run) for run in await repository.list(path, "workflow_runs", **query)]
+    except GitHubRefused as error:
+        if error.status == 404:
+            return []
+        raise
+
+
+async def list_jobs(repository: Repository, run_id: int) -> tuple[Job, ...]:
+    """The jobs of every attempt: all of them, or an error."""
+    url = repository.url(f"actions/runs/{run_id}/jobs", filter="all")
+    for _ in range(3):
+        jobs, missing = merge_pages(await repository.api.all_pages(url))
+        if not missing:
+            return jobs
+    raise Unavailable(f"GitHub lists {len(jobs)} of run {run_id}'s {len(jobs) + missing} jobs.")
+
+
+async def dispatch(
+    repository: Repository, file: str, branch: str, inputs: Mapping[str, str]
+) -> int | None:
+    """The new run's id, where GitHub tells it."""
+    path, body = f"actions/workflows/{file}/dispatches", {"ref": branch, "inputs": inputs}
+    try:
+        answer = await repository.post(path, body | {"return_run_details": True})
+    except GitHubRefused as error:
+        # GitHub Enterprise Server 3.19 refuses the parameter.
+        if "not a permitted key" not in str(error):
+            raise
+        answer = await repository.post(path, body)
+    return int(answer["workflow_run_id"]) if answer else None
+
+
+async def cancel(repository: Repository, run_id: int) -> bool:
+    """False if the run had already ended."""
+    try:
+        await repository.post(f"actions/runs/{run_id}/cancel")
+    except GitHubRefused as error:
+        if error.status != 409:
+            raise
+        return False
+    return True

@@ -1,0 +1,106 @@
+"""The App's identity, and a client for each of its installations."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+import aiohttp
+import jwt
+from cachetools import TTLCache
+from gidgethub.apps import get_jwt
+
+from bot.errors import BadInput, Unavailable
+from bot.github.client import Client, answer_cache
+from bot.github.errors import GitHubRefused, Unanswered
+from bot.github.repository import Repository
+
+JWT_SECONDS = 6 * 60
+TOKEN_SECONDS = 50 * 60
+
+
+class App:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        base_url: str,
+        app_id: str,
+        private_key: str,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.id = app_id
+        self._session, self._base_url, self._clock = session, base_url, clock
+        self._private_key = private_key
+        self._jwt, self._jwt_until = "", 0.0
+        self._sign()
+        self._answers = answer_cache()
+        self._clients: dict[int, Client] = {}
+        self._installations = TTLCache[str, int | None](10_000, 3600, timer=clock)
+        self._login: str | None = None
+        self.api = Client(session, base_url, self._bearer, clock=clock, cache=self._answers)
+        """For calls as the App itself."""
+
+    def _sign(self) -> None:
+        try:
+            self._jwt = get_jwt(app_id=self.id, private_key=self._private_key)
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+            raise BadInput("The App's private key is not an RSA private key in PEM form.") from None
+        self._jwt_until = time.monotonic() + JWT_SECONDS
+
+    async def _bearer(self, refused: bool) -> str:
+        if refused or time.monotonic() > self._jwt_until:
+            self._sign()
+        return f"Bearer {self._jwt}"
+
+    async def login(self) -> str:
+        """The actor of the runs that this App dispatches."""
+        if self._login is None:
+            self._login = f"{(await self.api.getitem('/app'))['slug']}[bot]"
+        return self._login
+
+    async def repository(self, name: str, *, shadow: bool, via: str | None = None) -> Repository:
+        """Where the App is not installed, a public repository is read with the token of `via`."""
+        installation = await self._installation(name)
+        if installation is None and via is not None:
+            installation = await self._installation(via)
+        if installation is None:
+            self._installations.pop(via or name, None)
+            raise GitHubRefused(404, f"The App is not installed on {via or name}. Install it.")
+        if installation not in self._clients:
+            token = _Token(self.api, installation, self._clock)
+            self._clients[installation] = Client(
+                self._session, self._base_url, token.header, clock=self._clock, cache=self._answers
+            )
+        return Repository(self._clients[installation], name, shadow=shadow)
+
+    async def _installation(self, name: str) -> int | None:
+        if name not in self._installations:
+            try:
+                found: Any = await self.api.getitem(f"/repos/{name}/installation")
+            except GitHubRefused as error:
+                if error.status != 404:
+                    raise
+                found = {"id": None}
+            self._installations[name] = found["id"]
+        return self._installations.get(name)
+
+
+class _Token:
+    """An installation's token, renewed before its hour is up."""
+
+    def __init__(self, app: Client, installation: int, clock: Callable[[], float]) -> None:
+        self._app, self._clock = app, clock
+        self._url = f"/app/installations/{installation}/access_tokens"
+        self._token, self._until = "", 0.0
+        self._lock = asyncio.Lock()
+
+    async def header(self, refused: bool) -> str:
+        async with self._lock:
+            if refused or self._clock() > self._until:
+                try:
+                    self._token = (await self._app.post(self._url, data={}))["token"]
+                except Unanswered as error:
+                    # The call that needed the token was never sent.
+                    raise Unavailable(str(error)) from error
+                self._until = self._clock() + TOKEN_SECONDS
+            return f"token {self._token}"

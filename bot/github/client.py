@@ -1,0 +1,154 @@
+"""gidgethub with what it leaves to its user: tokens, retries, limits and clear errors."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+from cachetools import LRUCache
+from gidgethub import aiohttp as gidgethub_aiohttp
+from gidgethub import sansio
+
+from bot.errors import Unavailable
+from bot.files import MIB
+from bot.github.errors import GitHubRefused, Unanswered
+from bot.github.limits import Limits
+
+API_VERSION = "2022-11-28"
+TIMEOUT = aiohttp.ClientTimeout(total=30)
+READ_PAUSES = (0.1, 0.5)
+PAGE_SIZES = (100, 30)
+
+Answer = tuple[int, Mapping[str, str], bytes]
+Authorization = Callable[[bool], Awaitable[str | None]]
+"""Gives the Authorization header. Its argument says that the last one was refused."""
+AnswerCache = LRUCache[tuple[int, str], Answer]
+
+
+def answer_cache() -> AnswerCache:
+    """Answers by client and URL, for conditional requests. A 304 costs no quota."""
+    return LRUCache(24 * MIB, getsizeof=lambda answer: len(answer[2]) + 1000)
+
+
+class Client(gidgethub_aiohttp.GitHubAPI):
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        base_url: str,
+        authorization: Authorization,
+        *,
+        clock: Callable[[], float] = time.time,
+        cache: AnswerCache | None = None,
+    ) -> None:
+        super().__init__(session, "wheelgate", base_url=base_url)
+        self._authorization = authorization
+        self._limits = Limits(clock)
+        self._answers = answer_cache() if cache is None else cache
+
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> Answer:
+        if method != "GET":
+            return await self._send(method, url, headers, body)
+        cached = self._answers.get((id(self), url))
+        if cached:
+            headers = {**headers, "if-none-match": cached[1]["etag"]}
+        answer = await self._read(url, headers)
+        if cached and answer[0] == 304:
+            return cached
+        if "etag" in answer[1] and len(answer[2]) < 4 * MIB:
+            kept = {k: answer[1][k] for k in ("etag", "link", "content-type") if k in answer[1]}
+            self._answers[id(self), url] = answer[0], kept, answer[2]
+        return answer
+
+    async def _read(self, url: str, headers: Mapping[str, str]) -> Answer:
+        """Only a read is safe to send again."""
+        for pause in READ_PAUSES:
+            try:
+                return await self._send("GET", url, headers, b"")
+            except Unanswered:
+                await asyncio.sleep(pause)
+        return await self._send("GET", url, headers, b"")
+
+    async def _send(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
+        call = f"{method} {urlsplit(url).path}"
+        self._limits.admit(method)
+        answer = await self._exchange(method, url, await self._signed(headers, False), body)
+        if answer[0] == 401:
+            answer = await self._exchange(method, url, await self._signed(headers, True), body)
+        status, _, content = answer
+        self._limits.note(*answer)
+        if status >= 500:
+            raise Unanswered(f"GitHub answered {status} to {call}.")
+        if status >= 400:
+            raise GitHubRefused(status, f"GitHub answered {status} to {call}: {_message(content)}")
+        return answer
+
+    async def _signed(self, headers: Mapping[str, str], refused: bool) -> dict[str, str]:
+        signed = {**headers, "x-github-api-version": API_VERSION}
+        if authorization := await self._authorization(refused):
+            signed["authorization"] = authorization
+        return signed
+
+    async def _exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> Answer:
+        try:
+            async with self._session.request(
+                method,
+                url,
+                headers=headers,
+                data=body,
+                timeout=TIMEOUT,
+                # A redirected POST would become a GET, and look like a success.
+                allow_redirects=method == "GET" and not url.endswith("/zip"),
+            ) as response:
+                return response.status, response.headers, await response.read()
+        except aiohttp.ClientConnectorError as error:
+            raise Unavailable(f"Cannot reach GitHub at {self.base_url}: {error}") from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            call = f"{method} {urlsplit(url).path}"
+            raise Unanswered(f"GitHub did not answer {call}: {error!r}") from error
+
+    async def pages(self, url: str) -> AsyncIterator[Any]:
+        """Each page whole, since gidgethub's own paging hides the total count."""
+        following: str | None = url
+        while following:
+            accept = sansio.accept_format()
+            page, following, _ = await self._make_request("GET", following, {}, b"", accept)
+            yield page
+
+    async def all_pages(self, url: str) -> list[Any]:
+        """Large pages save calls, but GitHub can fail to build them; then small ones are read."""
+        large, small = (f"{url}{'&' if '?' in url else '?'}per_page={n}" for n in PAGE_SIZES)
+        try:
+            return [page async for page in self.pages(large)]
+        except Unanswered:
+            return [page async for page in self.pages(small)]
+
+    async def download(self, url: str) -> AsyncGenerator[bytes, None]:
+        """Stream a file that GitHub redirects to. The token does not go with it."""
+        headers = sansio.create_headers(self.requester)
+        status, answer, content = await self._read(self.base_url + url, headers)
+        if status == 200:
+            yield content
+            return
+        try:
+            async with self._session.get(answer["location"], timeout=TIMEOUT) as response:
+                response.raise_for_status()
+                async for chunk in response.content.iter_chunked(64 * 1024):
+                    yield chunk
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # The error's own text would hold the signed URL.
+            raise Unanswered(f"The download of {url} failed: {type(error).__name__}.") from None
+
+
+def _message(content: bytes) -> str:
+    try:
+        body = json.loads(content)
+        return f"{body['message']} {body.get('errors') or ''}".strip()[:500]
+    except (ValueError, KeyError, TypeError):
+        return "no reason given"

@@ -1,0 +1,27 @@
+"""How a call to GitHub can go wrong."""
+
+from bot.errors import Refused, Unavailable
+
+
+class GitHubRefused(Refused):
+    """GitHub answered with a 4xx status, and did nothing."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class RateLimited(Unavailable):
+    """Nothing was done. Wait this many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"GitHub's rate limit is reached. Try again in {seconds:.0f} s.")
+        self.seconds = seconds
+
+
+class Unanswered(Unavailable):
+    """A 5xx status, a time-out or a broken connection: GitHub may have done the work."""
+
+
+class Shadowed(Refused):
+    """A write that shadow mode kept from being sent."""

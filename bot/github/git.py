@@ -1,0 +1,41 @@
+"""Refs, commits and files."""
+
+from base64 import b64decode
+
+from bot.errors import BadInput
+from bot.files import MIB, decode
+from bot.github.repository import Repository
+
+
+async def branch_head(repository: Repository, branch: str) -> str | None:
+    found = await repository.find(f"git/ref/heads/{branch}")
+    return str(found["object"]["sha"]) if found else None
+
+
+async def resolve(repository: Repository, ref: str) -> str | None:
+    """The commit of a branch or, failing that, of a tag."""
+    if head := await branch_head(repository, ref):
+        return head
+    tag = await repository.find(f"git/ref/tags/{ref}")
+    if tag and tag["object"]["type"] != "commit":
+        return str((await repository.get(f"commits/tags/{ref}"))["sha"])
+    return str(tag["object"]["sha"]) if tag else None
+
+
+async def is_on_branch(repository: Repository, sha: str, branch: str) -> bool:
+    """A run names its tag as it would a branch, so the name alone proves nothing."""
+    head = await branch_head(repository, branch)
+    if head is None or head == sha:
+        return head == sha
+    comparison = await repository.find(f"compare/{sha}...{head}", per_page=1)
+    return bool(comparison and comparison["status"] == "ahead")
+
+
+async def read_file(repository: Repository, path: str, ref: str | None = None) -> str | None:
+    """A text file at a ref, or on the default branch. None if there is none."""
+    found = await repository.find(f"contents/{path}", **({"ref": ref} if ref else {}))
+    if found is None:
+        return None
+    if not isinstance(found, dict) or found["type"] != "file" or found["size"] > MIB:
+        raise BadInput(f"{path} must be a file of at most 1 MiB.")
+    return decode(b64decode(found["content"]), path)
