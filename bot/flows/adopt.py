@@ -1,0 +1,52 @@
+"""Which build a run is: one that wheelgate dispatched, one that a channel observes, or none."""
+
+from bot.flows import policies
+from bot.flows.context import Context
+from bot.flows.dispatch import is_run_of, tie
+from bot.flows.start import build_id_of
+from bot.gate.runs import Build, Run
+from bot.gate.trust import PULL_EVENTS
+from bot.policy.model import Policy
+
+
+def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
+    """The channel that observes a run, and its name for the workflow."""
+    for name, channel in policy.channels.items():
+        for workflow in channel.workflows:
+            if run.event in channel.observe and policy.workflows[workflow].file == run.file:
+                return name, workflow
+    return None
+
+
+async def adopt(context: Context, repository: str, run: Run) -> Build | None:
+    builds = context.db.builds
+    if known := await builds.first(repository=repository, run_id=run.id):
+        return known
+    login = await context.app.login()
+    if run.event == "workflow_dispatch" and run.actor == login:
+        # Never observed. If no id ties it now, the dispatch's answer will, or nothing.
+        for build in await builds.find(repository=repository, state=("sending", "lost")):
+            if is_run_of(build, run, login):
+                return await tie(context, build, run.id)
+        return None
+    current = await policies.in_force(context, repository)
+    if current is None or (found := observer(current.policy, run)) is None:
+        return None
+    build = Build(
+        id=build_id_of(repository, run.id),
+        repository=repository,
+        channel=found[0],
+        workflow=found[1],
+        file=run.file,
+        policy_sha256=current.sha256,
+        state="running",
+        created_at=run.created_at,
+        trigger="observed",
+        branch=run.head_branch or "",
+        branch_sha=run.head_sha,
+        commit=run.head_sha if run.event in PULL_EVENTS else None,
+        fork=run.head_repository != repository,
+        run_id=run.id,
+    )
+    await builds.add(build)
+    return await builds.get(build.id)

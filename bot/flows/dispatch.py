@@ -1,0 +1,142 @@
+"""Sending queued builds to GitHub, each once, and tying each to its own run.
+
+GitHub has no idempotency key. So the intent is stored first, and a dispatch whose answer was
+lost is sent again only after its run has been looked for by id, for a while, in vain.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+import structlog
+
+from bot.db.work import Message, Wake
+from bot.errors import Unavailable
+from bot.flows import keys, policies
+from bot.flows.announce import announcements
+from bot.flows.context import Context
+from bot.gate.runs import IN_FLIGHT, Build, BuildState, Run
+from bot.github import actions
+from bot.github.errors import GitHubRefused, Unanswered
+from bot.policy.refs import version_order
+
+LOOK_SECONDS = 5
+PATIENCE = timedelta(minutes=2)
+CLOCK_SKEW = timedelta(minutes=1)
+
+log = structlog.get_logger()
+
+
+async def dispatch(context: Context, repository: str, _: Sequence[Message]) -> float | None:
+    builds = context.db.builds
+    await _look_for_runs(context, repository)
+    queued = await builds.find(repository=repository, state="queued")
+    flying = Counter[str]()
+    for channel in {build.channel for build in queued}:
+        flying[channel] = await builds.count(
+            repository=repository, channel=channel, state=IN_FLIGHT
+        )
+    for build in sorted(queued, key=_order):
+        terms = await policies.frozen_terms(context.db, build)
+        if context.in_shadow(repository):
+            await _end(context, build, "dropped", "Shadow mode: this run would be dispatched.")
+        elif flying[build.channel] < terms.channel.max_runs:
+            flying[build.channel] += await _send(context, build)
+    return LOOK_SECONDS if await builds.count(repository=repository, state="sending") else None
+
+
+def _order(build: Build) -> tuple[object, ...]:
+    python, ref = build.cells[0]
+    return build.created_at.replace(microsecond=0), version_order(ref), version_order(python)
+
+
+async def _move(context: Context, build: Build, to: BuildState, **fields: object) -> Build | None:
+    """Change a build's state, unless someone else just has."""
+    after = await context.db.builds.change(
+        build.id, lambda now: now.replace(state=to, **fields) if now.state == build.state else now
+    )
+    return after if after.state == to else None
+
+
+async def _send(context: Context, queued: Build) -> bool:
+    """True if a run may have come of it."""
+    github = await context.github(queued.repository)
+    build = await _move(context, queued, "sending", sent_at=context.now())
+    if build is None:
+        return False
+    try:
+        run_id = await actions.dispatch(github, build.file, build.branch, build.inputs)
+    except Unanswered as error:
+        log.warning("dispatch unanswered", build=build.id, error=str(error))
+        return True
+    except Unavailable:
+        await _move(context, build, "queued")
+        raise
+    except GitHubRefused as error:
+        await _end(context, build, "refused", f"{error} Run `wheelgate doctor`.")
+        return False
+    if run_id is not None:
+        await tie(context, build, run_id)
+    else:
+        await context.db.builds.set(build.id, accepted=True)
+    return True
+
+
+async def tie(context: Context, build: Build, run_id: int) -> Build:
+    tied = await context.db.builds.change(
+        build.id,
+        lambda now: now if now.run_id else now.replace(run_id=run_id, state="running", error=None),
+    )
+    await context.wake(Wake(keys.run(build.repository, run_id), keys.READ))
+    return tied
+
+
+def is_run_of(build: Build, run: Run, app_login: str) -> bool:
+    """Anyone with write access can put an id in a run's name, so the actor must be the App."""
+    ours = run.event == "workflow_dispatch" and run.actor == app_login
+    return ours and run.file == build.file and build.id in run.title
+
+
+async def _look_for_runs(context: Context, repository: str) -> None:
+    listed: dict[str, list[Run]] = {}
+    # Oldest first, so that a workflow's list reaches back far enough for all its builds.
+    sending = await context.db.builds.find(repository=repository, state="sending")
+    for build in sorted(sending, key=lambda build: build.sent_at or build.created_at):
+        if not any(build.id in value for value in build.inputs.values()):
+            await _end(context, build, "lost", _UNTIED)
+            continue
+        since = (build.sent_at or build.created_at) - CLOCK_SKEW
+        if build.file not in listed:
+            github = await context.github(repository)
+            runs = await actions.list_runs(github, build.file, since, event="workflow_dispatch")
+            listed[build.file] = runs
+        login = await context.app.login()
+        runs = [r for r in listed[build.file] if r.actor == login and r.created_at >= since]
+        if found := next((run for run in runs if is_run_of(build, run, login)), None):
+            await tie(context, build, found.id)
+        elif context.now() > since + CLOCK_SKEW + PATIENCE:
+            await _give_up_looking(context, build, runs, sending)
+
+
+async def _give_up_looking(
+    context: Context, build: Build, runs: Sequence[Run], sending: Sequence[Build]
+) -> None:
+    """Send again only if every run that the App started since is known to be another build's."""
+    strays = [run.id for run in runs if not any(other.id in run.title for other in sending)]
+    known = await context.db.builds.count(repository=build.repository, run_id=strays)
+    if build.accepted or known < len(strays):
+        await _end(context, build, "lost", _UNTIED)
+    else:
+        await _move(context, build, "queued")
+
+
+async def _end(context: Context, build: Build, state: BuildState, error: str) -> None:
+    if ended := await _move(context, build, state, error=error):
+        log.warning("no run", build=build.id, error=error)
+        await context.wake(*announcements(ended))
+
+
+_UNTIED = (
+    "GitHub may have started this run, but did not name it, so it is neither judged nor sent "
+    "again. Pass {id} as an input and put that input in the workflow's run-name."
+)

@@ -1,0 +1,181 @@
+"""DBOS: the queue that gives each key one turn at a time, across crashes and replicas."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from typing import ClassVar
+from uuid import uuid4
+
+import sqlalchemy as sa
+import structlog
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+from bot.db.work import Wake
+from bot.flows import keys
+from bot.flows.context import Context, Flow
+from bot.flows.worker import take_turn
+
+# Pending work is stored under these names, so none of them may change.
+APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
+
+AT_ONCE = 16
+TICK_SECONDS = 0.25
+DRAIN_SECONDS = 15
+HISTORY_SECONDS = 600
+
+log = structlog.get_logger()
+
+
+@DBOS.step(name="take_turn", retries_allowed=True, max_attempts=8, interval_seconds=0.5)
+async def _step(key: str) -> None:
+    await Engine.current.turn(key)
+
+
+@DBOS.workflow(name=WORKFLOW)
+async def _workflow(key: str) -> None:
+    await _step(key)
+
+
+class Engine:
+    current: ClassVar["Engine"]
+    """DBOS is one per process."""
+
+    def __init__(self, context: Context, flows: Mapping[str, Flow]) -> None:
+        self.context, self._flows = context, flows
+        self.id = uuid4().hex
+        self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
+        self._turns: set[asyncio.Task[object] | None] = set()
+        self._stopping = False
+        self._client = DBOSClient(
+            system_database_engine=context.db.connections.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+        )
+
+    def enqueue(self, db: sa.Connection, key: str) -> None:
+        self._client.enqueue_in_transaction(
+            db,
+            {
+                "workflow_name": WORKFLOW,
+                "queue_name": QUEUE,
+                "queue_partition_key": key,
+                "app_version": VERSION,
+            },
+            key,
+        )
+
+    def notify(self) -> None:
+        DBOS.wake_queue(QUEUE)
+
+    async def turn(self, key: str) -> None:
+        if self._stopping:
+            await self.context.wake(Wake(key, delay=TICK_SECONDS))
+            return
+        self._turns.add(task := asyncio.current_task())
+        try:
+            await take_turn(self.context, self._flows, key)
+        finally:
+            self._turns.discard(task)
+
+    async def launch(self) -> None:
+        Engine.current = self
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "application_version": VERSION,
+                "executor_id": self.id,
+                "system_database_url": self.context.db.connections.url.render_as_string(False),
+                "serializer": DBOSPortableJSONSerializer(),
+                "enable_otlp": False,
+                "log_level": "WARNING",
+            }
+        )
+        await self.beat()
+        DBOS.launch()
+        await DBOS.register_queue_async(
+            QUEUE, partition_concurrency=1, worker_concurrency=AT_ONCE, polling_interval_sec=0.1
+        )
+        self.context.db.work.queue = self
+        await self.context.wake(Wake(keys.sweep()))
+
+    async def tick(self) -> None:
+        await self.context.db.work.wake_due()
+        self.ticked_at = time.monotonic()
+
+    async def beat(self) -> None:
+        await self.context.db.replicas.beat(self.id)
+        now = time.monotonic()
+        if now - self._beat_at > self.context.settings.lease_seconds / 2:
+            self._beating_since = now
+        self._beat_at = now
+
+    async def take_over(self) -> None:
+        """Recover the work of replicas that are gone. DBOS itself never does."""
+        db, lease = self.context.db, self.context.settings.lease_seconds
+        pending = await DBOS.list_workflows_async(
+            status="PENDING", load_input=False, load_output=False
+        )
+        gone = {each.executor_id for each in pending if each.executor_id} - {self.id}
+        # On SQLite there is one server, so any other is gone. On PostgreSQL, silence counts only
+        # while this replica's own heartbeat shows that the database could be reached.
+        if gone and not db.connections.is_sqlite:
+            steady = self._beat_at - self._beating_since >= lease
+            heard = time.monotonic() - self._beat_at < lease / 2
+            gone = gone - await db.replicas.alive(lease) if steady and heard else set()
+        if gone:
+            log.warning("taking over", replicas=sorted(gone))
+            await DBOS.recover_workflows_async(sorted(gone))
+
+    async def prune(self) -> None:
+        """DBOS keeps every workflow's history for ever."""
+        before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - HISTORY_SECONDS))
+        while old := await DBOS.list_workflows_async(
+            status=["SUCCESS", "ERROR", "CANCELLED"],
+            completed_before=before,
+            limit=500,
+            load_input=False,
+            load_output=False,
+        ):
+            await DBOS.delete_workflows_async([each.workflow_id for each in old])
+
+    async def stop(self) -> None:
+        """Let running turns end. What does not end in time stays pending, and is taken over."""
+        self._stopping = True
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._turns and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        self.context.db.work.queue = None
+        loop = asyncio.get_running_loop()
+        with ThreadPoolExecutor(1) as thread:
+            await loop.run_in_executor(thread, DBOS.destroy)
+        # DBOS had put its own executor in the default one's place, and has now shut it down.
+        loop.set_default_executor(ThreadPoolExecutor())
+        with suppress(Exception):
+            await self.context.db.replicas.leave(self.id)
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception as error:
+            log.warning("chore failed", chore=chore.__name__, error=str(error))
+        await asyncio.sleep(seconds)
+
+
+@asynccontextmanager
+async def run_engine(context: Context, flows: Mapping[str, Flow]) -> AsyncIterator[Engine]:
+    engine = Engine(context, flows)
+    beat = context.settings.lease_seconds / 6
+    chores = [(TICK_SECONDS, engine.tick), (beat, engine.beat), (beat, engine.take_over)]
+    tasks: list[asyncio.Task[None]] = []
+    try:
+        await engine.launch()
+        tasks = [asyncio.create_task(_every(*chore)) for chore in [*chores, (60, engine.prune)]]
+        yield engine
+    finally:
+        for task in tasks:
+            task.cancel()
+        await engine.stop()

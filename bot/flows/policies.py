@@ -1,0 +1,110 @@
+"""The policy in force for each repository, and the frozen ones of its runs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import structlog
+
+from bot.db.database import Database
+from bot.db.notes import Kind
+from bot.errors import BadInput
+from bot.files import read_text
+from bot.flows.context import Context
+from bot.gate.runs import Build
+from bot.gate.terms import Terms
+from bot.github import git
+from bot.model import Model
+from bot.policy.load import DEFAULT_PATH, load_policy, policy_hash
+from bot.policy.model import Policy
+
+log = structlog.get_logger()
+
+
+class PolicyText(Model):
+    text: str
+
+
+class Standing(Model):
+    """A repository as it was last read."""
+
+    default_branch: str
+    private: bool
+    url: str
+    first_seen: datetime
+    policy_sha256: str | None = None
+    """The last good policy."""
+    policy_error: str | None = None
+    """What is wrong with the present one."""
+
+
+TEXTS = Kind("policy", PolicyText)
+STANDINGS = Kind("repository", Standing)
+
+
+@dataclass(frozen=True)
+class InForce:
+    policy: Policy
+    sha256: str
+    standing: Standing
+
+
+async def stored(db: Database, sha256: str) -> Policy:
+    found = await db.notes.get(TEXTS, sha256)
+    if found is None:
+        raise LookupError(f"policy {sha256} is not stored")
+    return load_policy(found.text)
+
+
+async def frozen_terms(db: Database, build: Build) -> Terms:
+    terms = build.terms(await stored(db, build.policy_sha256))
+    assert terms, "a build is made from its own policy"
+    return terms
+
+
+async def in_force(context: Context, repository: str, *, afresh: bool = False) -> InForce | None:
+    """The default branch's last good policy. None if there has never been one."""
+    standing = await context.db.notes.get(STANDINGS, repository)
+    if standing is None or afresh:
+        standing = await _refresh(context, repository, standing)
+    if standing.policy_sha256 is None:
+        return None
+    policy = await stored(context.db, standing.policy_sha256)
+    return InForce(policy, standing.policy_sha256, standing)
+
+
+async def required(context: Context, repository: str, *, afresh: bool = True) -> InForce:
+    """As `in_force`, for someone who needs to be told if there is none."""
+    if current := await in_force(context, repository, afresh=afresh):
+        return current
+    standing = await context.db.notes.get(STANDINGS, repository)
+    raise BadInput(f"{repository} has no valid policy. {standing and standing.policy_error}")
+
+
+async def _refresh(context: Context, repository: str, before: Standing | None) -> Standing:
+    config, github = context.config.repositories[repository], await context.github(repository)
+    about = await github.get()
+    standing = Standing(
+        default_branch=about["default_branch"],
+        private=about["private"],
+        url=about["html_url"],
+        first_seen=before.first_seen if before else context.now().replace(microsecond=0),
+        policy_sha256=before.policy_sha256 if before else None,
+    )
+    try:
+        if config.policy:
+            text: str | None = read_text(Path(config.policy))
+        else:
+            text = await git.read_file(github, DEFAULT_PATH)
+        if text is None:
+            raise BadInput(f"The default branch has no {DEFAULT_PATH}.")
+        config.checked_policy(text, Path(config.policy).name if config.policy else DEFAULT_PATH)
+        standing = standing.replace(policy_sha256=policy_hash(text))
+        if standing != before:
+            await context.db.notes.add(TEXTS, policy_hash(text), "", PolicyText(text=text))
+    except BadInput as error:
+        standing = standing.replace(policy_error=str(error))
+    if standing != before:
+        log.info("policy read", sha256=standing.policy_sha256, error=standing.policy_error)
+        await context.db.notes.put(STANDINGS, repository, "", standing)
+    return standing

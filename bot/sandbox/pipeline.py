@@ -1,0 +1,172 @@
+"""What a workflow's runners would do for one cell: build, stage, test and upload."""
+
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bot.gate.terms import Terms
+from bot.policy.patterns import fill
+from bot.sandbox.clock import Clock
+from bot.sandbox.state.actions import Job, Run
+from bot.sandbox.wheels import build_wheels
+from bot.store.staging import stage
+from bot.wheels import evidence, manifest
+from bot.wheels.evidence import Evidence, FailedTest, Installed, JUnitReport
+from bot.wheels.manifest import Manifest
+from bot.wheels.metadata import parse_name
+
+TESTS = 412
+"""How many tests a played job runs."""
+
+
+@dataclass
+class Pipeline:
+    """One build and its tests. A fan-out run has several; so has a cell with a build per family."""
+
+    run: Run
+    terms: Terms
+    clock: Clock
+    python: str
+    ref: str
+    families: Sequence[str]
+    version: str = ""
+    requires: Sequence[str] = ()
+    """What the first package needs of other pipelines."""
+    manifest: Manifest | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        release = next(iter(re.findall(r"\d+\.\d+", self.ref)), "3.0")
+        self.version = self.version or f"{release}.0+gpu1.0a{self.run.id % 10**8:08}"
+
+    @property
+    def tested(self) -> list[str]:
+        return [family for family in self.families if self.terms.is_tested(family)]
+
+    def job_name(self, family: str | None = None) -> str:
+        """The name of a family's test job, or of the build job."""
+        workflow, known = self.terms.workflow, self.terms.policy.families.get(family or "")
+        values = {"python": self.python, "ref": self.ref, "platform": workflow.platform}
+        values["runner"] = (known and known.runners.get(workflow.platform)) or "runner"
+        values["family"] = family or self.families[0]
+        return fill(workflow.test_job if family else workflow.build_job, values)
+
+    def job(self, family: str | None = None) -> Job:
+        """That job in the run's latest attempt. It is queued first if there is none."""
+        try:
+            return self.run.job(self.job_name(family))
+        except LookupError:
+            return self.run.add_job(self.job_name(family), needs=[self.job()] if family else [])
+
+    def build(self, conclusion: str = "success", *, upload: bool = True) -> Job:
+        # GitHub's times are whole seconds, and the gate goes by them.
+        self.clock.advance(1)
+        job = self.job().start()
+        if conclusion == "success" and self.terms.channel.staging:
+            self.manifest = self.stage()
+            if upload:
+                self.upload(self.manifest)
+        job.finish(conclusion, steps={"Set up job": "success", "Build wheels": conclusion})
+        self.clock.advance(1)
+        return job
+
+    def stage(self, **changes: Any) -> Manifest:
+        """Make the wheels and stage them. `changes` go to `build_wheels`."""
+        workflow, channel, known = (
+            self.terms.workflow,
+            self.terms.channel,
+            self.terms.policy.families,
+        )
+        assert channel.staging
+        cell: dict[str, Any] = {"platform": workflow.platform, "python": self.python}
+        wheels: dict[str, Any] = {
+            "version": self.version,
+            "devices": [d for name in self.families if name in known for d in known[name].devices],
+            "packages": workflow.packages or ["torch"],
+            "requires": self.requires,
+            "salt": f"{self.run.id}.{self.run.attempt}",
+        }
+        with tempfile.TemporaryDirectory() as dist:
+            build_wheels(Path(dist), **cell | wheels | changes)
+            return stage(
+                Path(dist),
+                channel.staging,
+                repository=self.run.repo.full_name,
+                run_id=self.run.id,
+                run_attempt=self.run.attempt,
+                ref=self.ref,
+                families=self.families,
+                commit=f"{self.run.id:040x}",
+                url=channel.staging_url,
+                **cell,
+            )
+
+    def upload(self, content: Manifest | Evidence, at: float | None = None) -> None:
+        prefix = (manifest if isinstance(content, Manifest) else evidence).ARTIFACT_PREFIX
+        name = f"{prefix}-{len(self.run.artifacts)}"
+        self.run.upload_artifact(name, {"wheelgate.json": content.model_dump_json()}, at=at)
+
+    def steps(self, conclusion: str) -> dict[str, str]:
+        """Steps that agree with a conclusion: the last test step bears it."""
+        names = [pattern.replace("*", "") for pattern in self.terms.workflow.test_steps]
+        *passed, last = ["Set up job", *(names or ["Run tests"])]
+        return dict.fromkeys(passed, "success") | {last: conclusion}
+
+    def evidence(self, family: str, failures: Mapping[str, str] | None = None) -> Evidence:
+        """That of a job which installed the staged wheels. `failures` are names and messages."""
+        staged = self.manifest
+        installed = [
+            Installed(
+                project=parsed.project,
+                version=str(parsed.version),
+                filename=file.name,
+                url=staged.location + file.name,
+                sha256=file.sha256,
+            )
+            for file in (staged.files if staged else ())
+            if staged and (parsed := parse_name(file.name))
+        ]
+        failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
+        return Evidence(
+            repository=self.run.repo.full_name,
+            run_id=self.run.id,
+            run_attempt=self.run.attempt,
+            platform=self.terms.workflow.platform,
+            python=self.python,
+            ref=self.ref,
+            family=family,
+            installed=tuple(installed),
+            reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),
+            failures=tuple(failed),
+        )
+
+    def test(
+        self,
+        family: str,
+        conclusion: str = "success",
+        *,
+        steps: Mapping[str, str | None] | None = None,
+        evidence: Evidence | None = None,
+        minutes: float = 0,
+    ) -> Job:
+        """Run a family's test job. It leaves evidence if given some, or if the policy needs it."""
+        job = self.job(family)
+        job = job if job.status == "in_progress" else job.start()
+        self.clock.advance(minutes * 60)
+        if evidence or (self.terms.workflow.require_evidence and conclusion == "success"):
+            self.upload(evidence or self.evidence(family))
+        job.finish(conclusion, steps=self.steps(conclusion) if steps is None else steps)
+        self.clock.advance(1)
+        return job
+
+    def play(self, failing: Collection[str] = (), only: Iterable[str] | None = None) -> None:
+        """Run every job of the latest attempt that has not ended. The run itself stays open."""
+        if self.job().status != "completed":
+            self.build()
+        if self.job().conclusion == "success":
+            jobs = {family: self.job(family) for family in (self.tested if only is None else only)}
+            for family, job in jobs.items():
+                if job.status != "completed":
+                    self.test(family, "failure" if family in failing else "success")

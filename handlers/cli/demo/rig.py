@@ -1,0 +1,173 @@
+"""The real server between a sandbox GitHub and a directory store. The tests use it too."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from bot.errors import Unavailable
+from bot.flows.context import Context
+from bot.gate.terms import Terms
+from bot.policy.load import DEFAULT_PATH, load_policy
+from bot.policy.model import Policy
+from bot.sandbox import GitHub, Run
+from bot.sandbox.clients import installed_versions, pip_install
+from bot.sandbox.clock import Clock
+from bot.sandbox.pipeline import Pipeline
+from bot.settings import Settings
+from handlers.web.server import Server, running
+
+REPOSITORY = "acme/wheels"
+
+
+class Rig:
+    policy: Policy
+    server: Server
+
+    def __init__(self, root: Path, github: GitHub, clock: Clock, index_url: str) -> None:
+        self.root, self.github, self.clock = root, github, clock
+        self.stores = root / "stores"
+        self.stores.mkdir(exist_ok=True)
+        self.index_url = index_url
+        """Where `stores` is served."""
+        self.repo = github.add_repository(REPOSITORY)
+        self.environ = {
+            "WHEELGATE_CONFIG": str(root / "server.toml"),
+            "WHEELGATE_APP_ID": str(github.app_id),
+            "WHEELGATE_PRIVATE_KEY": github.private_key,
+            "WHEELGATE_WEBHOOK_SECRET": github.webhook_secret,
+            "WHEELGATE_GITHUB_URL": github.url,
+            "DATABASE_URL": f"sqlite:///{root / 'wheelgate.sqlite'}",
+            "HOST": "127.0.0.1",
+            "PORT": "0",
+        }
+        self.configure()
+        self._running = AsyncExitStack()
+
+    @property
+    def context(self) -> Context:
+        return self.server.context
+
+    def configure(self, *, store: str | None = None, shadow: bool = False) -> None:
+        """Write the server's config. It is read at the start."""
+        (self.root / "server.toml").write_text(
+            f'[repositories."{REPOSITORY}"]\n'
+            f'stores = ["{store or self.stores.as_uri()}"]\n'
+            f"shadow = {str(shadow).lower()}\n"
+        )
+
+    def localise(self, policy: str) -> str:
+        """A policy with each of its buckets and hosts replaced by this rig's own."""
+        policy = re.sub(r"s3://[^/\"']+", lambda _: self.stores.as_uri(), policy)
+        return re.sub(r"https?://[^/\"']+/", self.index_url, policy)
+
+    def push_policy(self, text: str) -> None:
+        """Put a policy on the default branch, with the workflows and sources that it names."""
+        self.policy = load_policy(text)
+        for workflow in self.policy.workflows.values():
+            inputs = (workflow.inputs or {}) | workflow.fork_inputs
+            shown = [
+                f"${{{{ inputs.{name} }}}}" for name, value in inputs.items() if "{id}" in value
+            ]
+            self.repo.add_workflow(workflow.file, list(inputs), run_name=" ".join(shown) or None)
+        for source in self.policy.sources.values():
+            if source.repository.lower() not in self.github.repositories:
+                self.github.add_repository(source.repository)
+        self.repo.push(files={DEFAULT_PATH: text})
+
+    async def start(self) -> None:
+        server = running(Settings(self.environ), self.clock)
+        self.server = await self._running.enter_async_context(server)
+        self.github.webhook_url = f"{self.server.url}/webhook"
+        await self.settle()
+
+    async def stop(self) -> None:
+        self.github.webhook_url = None
+        await self._running.aclose()
+
+    async def settle(self, patience: float = 120) -> None:
+        """Wait until every webhook is delivered and all work that is due is done."""
+        work, deadline = self.context.db.work, time.monotonic() + patience
+        while True:
+            sent = len(self.github.webhooks.log)
+            await self.github.delivered()
+            await work.wake_due()
+            busy = await work.busy()
+            if not busy and sent == len(self.github.webhooks.log):
+                return
+            if time.monotonic() > deadline:
+                raise Unavailable(f"The server is still working on {', '.join(busy)}.")
+            await asyncio.sleep(0.02)
+
+    async def skip(self, seconds: float) -> None:
+        """Let time pass, and settle."""
+        await self.settle()
+        self.clock.advance(seconds)
+        await self.settle()
+
+    def terms(self, channel: str, workflow: str) -> Terms:
+        return Terms(self.policy, self.policy.channels[channel], self.policy.workflows[workflow])
+
+    async def pipeline(self, run: Run) -> Pipeline:
+        """The runners' side of a run that the server dispatched."""
+        build = await self.context.db.builds.first(run_id=run.id)
+        terms = build and build.terms(self.policy)
+        if not build or not terms:
+            raise LookupError(f"run {run.id} was not dispatched under this policy")
+        key = build.cells[0]
+        return Pipeline(run, terms, self.clock, *key, terms.expect(key).families)
+
+    async def pip(
+        self,
+        index_url: str,
+        requirement: str,
+        *,
+        platform: str,
+        python: str,
+        target: Path | None = None,
+    ) -> dict[str, str]:
+        """The versions that real pip resolves, or installs into `target`."""
+        report = await self.context.blocking(
+            pip_install, index_url, [requirement], target, platform=platform, python=python
+        )
+        return installed_versions(report)
+
+
+@asynccontextmanager
+async def open_rig(
+    root: Path, clock: Clock | None = None, *, record: bool = True
+) -> AsyncIterator[Rig]:
+    """A rig whose server is yet to be started."""
+    clock = clock or Clock()
+    async with GitHub(clock, record=record) as github, _static(root / "stores") as index_url:
+        rig = Rig(root, github, clock, index_url)
+        try:
+            yield rig
+        finally:
+            await rig.stop()
+
+
+@asynccontextmanager
+async def _static(folder: Path) -> AsyncIterator[str]:
+    """Serve a folder as a CDN would serve a bucket."""
+
+    async def serve(request: web.Request) -> web.StreamResponse:
+        path = (folder / request.match_info["path"]).resolve()
+        path = path / "index.html" if path.is_dir() else path
+        if not (path.is_relative_to(folder.resolve()) and path.is_file()):
+            raise web.HTTPNotFound
+        return web.FileResponse(path)
+
+    app = web.Application()
+    app.router.add_get("/{path:.*}", serve)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
+    finally:
+        await runner.cleanup()

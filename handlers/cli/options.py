@@ -1,0 +1,52 @@
+"""Options and output that several commands share."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bot.errors import BadInput
+from bot.files import read_text
+from bot.policy.load import load_policy
+from bot.policy.model import Policy
+
+EXIT = {"passed": 0, "blocked": 1, "pending": 3}
+
+PolicyFile = Annotated[Path, typer.Option("--policy", metavar="FILE", help="The policy file.")]
+ChannelName = Annotated[str, typer.Option("--channel", help="A channel of the policy.")]
+Refs = Annotated[list[str] | None, typer.Option("--ref", help="A ref. May be repeated.")]
+Pythons = Annotated[
+    list[str] | None, typer.Option("--python", help="A Python version. May be repeated.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A declared variable. May be repeated."),
+]
+RepositoryName = Annotated[
+    str | None, typer.Option("--repository", help="owner/name, if several are served.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def read_policy(path: Path) -> Policy:
+    return load_policy(read_text(path), str(path))
+
+
+def split_names(text: str) -> list[str]:
+    """Names between semicolons or commas."""
+    return [name for name in re.split(r"[;,\s]+", text) if name]
+
+
+def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
+    pairs = [each.partition("=") for each in assignments or ()]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise BadInput(f"--set takes NAME=VALUE, not {name!r}.")
+    return {name.strip(): value for name, _, value in pairs}
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    typer.echo(json.dumps({"schema_version": 1, **document}, indent=2))

@@ -1,0 +1,59 @@
+"""wheelgate plan"""
+
+from typing import Annotated
+
+import typer
+
+from bot.errors import BadInput
+from bot.policy.plan import PlannedRun, Request, pick, plan_runs
+from bot.policy.refs import fixed_prefix, named_refs
+from bot.report.words import count
+from handlers.cli import options
+
+
+def plan(
+    policy_file: options.PolicyFile,
+    channel: options.ChannelName,
+    workflow: Annotated[str | None, typer.Option(help="Only this workflow.")] = None,
+    refs: options.Refs = None,
+    python: options.Pythons = None,
+    fork: Annotated[bool, typer.Option("--fork", help="As for a fork's pull request.")] = False,
+    assignments: options.Assignments = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show the runs that a channel would dispatch. It asks nobody, so a placeholder that needs
+    GitHub or an index stays as it is."""
+    policy = options.read_policy(policy_file)
+    chosen = pick("channel", channel, policy.channels)
+    patterns = [p for s in chosen.sources for p in policy.sources[s].refs if fixed_prefix(p) != p]
+    request = Request(
+        refs=refs or named_refs(policy, chosen),
+        python=python or (),
+        workflows=[workflow] if workflow else (),
+        settings=options.parse_assignments(assignments),
+        fork=fork,
+    )
+    if not request.refs:
+        raise BadInput(f"Channel {channel} builds refs like {patterns[0]}. Name one with --ref.")
+    runs = plan_runs(policy, channel, request)
+    if as_json:
+        options.print_json({"runs": [run.model_dump() for run in runs]})
+        return
+    for run in runs:
+        _show(run)
+    typer.echo(f"{count(len(runs), 'run')}, {count(sum(len(r.cells) for r in runs), 'cell')}.")
+    if patterns and not refs:
+        typer.echo(f"Refs like {', '.join(patterns)} are built too. See one with --ref.")
+
+
+def _show(run: PlannedRun) -> None:
+    typer.secho(run.workflow, bold=True)
+    for cell in run.cells:
+        untested = [family for family in cell.families if family not in cell.tested]
+        typer.echo(f"  {cell.platform} py{cell.python} {cell.ref}")
+        typer.echo(f"    tested:     {' '.join(cell.tested) or 'none'}")
+        if untested:
+            typer.echo(f"    not tested: {' '.join(untested)}")
+    for name, value in run.inputs.items():
+        typer.echo(f"  input {name} = {value}")
+    typer.echo()

@@ -1,0 +1,93 @@
+"""wheelgate why and audit. They read the release stores, so they need no server."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.errors import BadInput, Refused
+from bot.policy.model import Policy
+from bot.policy.plan import pick
+from bot.report.markdown import plain
+from bot.report.receipt import explain
+from bot.report.words import count
+from bot.store import records
+from bot.wheels.layout import Destination
+from handlers.cli import options
+
+OptionalPolicy = Annotated[
+    Path | None,
+    typer.Option("--policy", metavar="FILE", help="Default: the server's policy in force."),
+]
+OptionalChannel = Annotated[str | None, typer.Option("--channel", help="Default: all.")]
+
+
+def _destinations(
+    policy_file: Path | None, repository: str | None, channel: str | None, *, writes: bool = False
+) -> list[Destination]:
+    policy = options.read_policy(policy_file) if policy_file else _in_force(repository, writes)
+    channels = [pick("channel", channel, policy.channels)] if channel else policy.channels.values()
+    found = {each.release: each.destination for each in channels if each.release}
+    if not found:
+        raise BadInput(f"{f'Channel {channel}' if channel else 'The policy'} has no release store.")
+    return list(found.values())
+
+
+def _in_force(name: str | None, writes: bool) -> Policy:
+    from bot.flows import policies
+    from bot.flows.context import Context
+    from handlers.cli.release import with_context
+
+    async def action(context: Context) -> Policy:
+        repository = context.config.choose(name)
+        if writes and context.in_shadow(repository):
+            raise Refused(f"{repository} is in shadow mode, so nothing is written to its stores.")
+        return (await policies.required(context, repository, afresh=False)).policy
+
+    return with_context(action)
+
+
+def why(
+    wheel: Annotated[str, typer.Argument(help="A wheel's file name, path or URL.")],
+    policy_file: OptionalPolicy = None,
+    repository: options.RepositoryName = None,
+    channel: OptionalChannel = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what a released wheel was tested on, and who let it out."""
+    found = [
+        (receipt, records.yank_history(destination, receipt.id))
+        for destination in _destinations(policy_file, repository, channel)
+        for receipt in records.find_receipts(destination, wheel)
+    ]
+    if not found:
+        raise Refused(f"No receipt names {plain(wheel)}, so wheelgate did not release it.")
+    if as_json:
+        documents = [
+            receipt.model_dump(mode="json") | {"yanks": [y.model_dump(mode="json") for y in yanks]}
+            for receipt, yanks in found
+        ]
+        options.print_json({"receipts": documents})
+    else:
+        typer.echo("\n\n".join(explain(receipt, wheel, yanks) for receipt, yanks in found))
+
+
+def audit(
+    policy_file: OptionalPolicy = None,
+    repository: options.RepositoryName = None,
+    channel: OptionalChannel = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Mend pages and sidecars.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Read and hash every file.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Check each release store against its receipts and pages. Exits with 1 if a fault stays."""
+    stores = _destinations(policy_file, repository, channel, writes=rebuild)
+    findings = [f for store in stores for f in records.audit(store, rebuild=rebuild, deep=deep)]
+    if as_json:
+        options.print_json({"findings": [asdict(finding) for finding in findings]})
+    else:
+        for finding in findings:
+            typer.echo(plain(finding.message, 2000))
+        typer.echo(f"{count(len(findings), 'finding')} in {count(len(stores), 'release store')}.")
+    raise typer.Exit(0 if all(finding.repaired for finding in findings) else 1)

@@ -1,0 +1,152 @@
+"""wheelgate promote, hold, resume, yank and unyank. They use the server's environment."""
+
+import asyncio
+import getpass
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, TypeVar
+
+import typer
+
+from bot.errors import BadInput
+from bot.flows import holds, operate, policies
+from bot.flows.context import Context, open_context
+from bot.flows.release import release
+from bot.gate.runs import OPEN, Decision, Promotion
+from bot.logs import configure_logs
+from bot.policy.plan import pick
+from bot.report.markdown import plain
+from bot.report.words import PROMOTION_STATES
+from bot.settings import Settings
+from handlers.cli import options
+from handlers.cli.remote import parse_run_url
+from handlers.cli.verdict import show_verdict
+
+T = TypeVar("T")
+
+MAX_REASON = 500
+
+Actor = Annotated[str | None, typer.Option(help="Who is recorded. Default: your login here.")]
+Reason = Annotated[str, typer.Option(help="Why. It is recorded.")]
+Receipt = Annotated[str, typer.Argument(help="A receipt's id, or a run that has only one.")]
+
+
+def with_context(action: Callable[[Context], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with open_context(Settings()) as context:
+            return await action(context)
+
+    configure_logs(logging.ERROR)
+    return asyncio.run(run())
+
+
+def _decision(context: Context, actor: str | None, reason: str) -> Decision:
+    if not reason.strip() or len(reason) > MAX_REASON:
+        raise BadInput(f"--reason must say why, in at most {MAX_REASON} characters.")
+    who = plain(actor or getpass.getuser(), 100)
+    return Decision(actor=who, reason=plain(reason), at=context.now())
+
+
+def promote(
+    run: Annotated[str, typer.Argument(help="A run's id or URL.")],
+    repository: options.RepositoryName = None,
+    reason: Reason = "Promoted by hand.",
+    actor: Actor = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check all, write nothing.")] = False,
+    wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for the server.")] = 300,
+) -> None:
+    """Release what passes the gate in a run that does not ship by itself. It forces nothing."""
+    is_id = run.isascii() and run.isdigit() and len(run) < 19
+    name, run_id = (repository, int(run)) if is_id else parse_run_url(run)
+
+    async def action(context: Context) -> int:
+        served, decision = context.config.choose(name), _decision(context, actor, reason)
+        asked = await operate.promote(context, served, run_id, decision, dry_run=dry_run)
+        if not asked.promotions:
+            show_verdict(asked.verdict)
+            return options.EXIT[asked.verdict.state]
+        done = asked.promotions if dry_run else await _see_through(context, asked.promotions, wait)
+        for promotion in done:
+            typer.echo(f"{promotion.id}: {PROMOTION_STATES[promotion.state]}")
+            for line in promotion.details + (
+                promotion.receipt.warnings if promotion.receipt else ()
+            ):
+                typer.echo(f"  {plain(line)}")
+        states = {promotion.state for promotion in done} - {"released", "shadow"}
+        return 1 if states - set(OPEN) else 3 if states else 0
+
+    raise typer.Exit(with_context(action))
+
+
+async def _see_through(
+    context: Context, promotions: Sequence[Promotion], wait: int
+) -> Sequence[Promotion]:
+    """A server keeps a store's promotions in line. Only where none runs are they made here."""
+    db, ids = context.db, [promotion.id for promotion in promotions]
+    if not await db.replicas.alive(context.settings.lease_seconds):
+        await release(context, promotions[0].store, [])
+    deadline = time.monotonic() + wait
+    while await db.promotions.count(id=ids, state="queued") and time.monotonic() < deadline:
+        await asyncio.sleep(0.2)
+    return await db.promotions.find(id=ids)
+
+
+def _switch(channel: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> bool:
+    async def action(context: Context) -> bool:
+        repository = context.config.choose(name)
+        # The stored policy will do: a hold must work while GitHub is down.
+        current = await policies.required(context, repository, afresh=False)
+        pick("channel", channel, current.policy.channels)
+        change = holds.hold if on else holds.resume
+        return await change(context.db, repository, channel, _decision(context, actor, reason))
+
+    return with_context(action)
+
+
+def hold(
+    channel: str, reason: Reason, repository: options.RepositoryName = None, actor: Actor = None
+) -> None:
+    """Stop a channel's promotions. Its builds go on, and what passes waits."""
+    changed = _switch(channel, repository, actor, reason, on=True)
+    typer.echo(f"Channel {channel} is {'now' if changed else 'already'} on hold.")
+
+
+def resume(
+    channel: str,
+    reason: Reason = "Resumed by hand.",
+    repository: options.RepositoryName = None,
+    actor: Actor = None,
+) -> None:
+    """Let a held channel promote again. What waited is judged again first."""
+    changed = _switch(channel, repository, actor, reason, on=False)
+    typer.echo(f"Channel {channel} {'is resumed' if changed else 'was not on hold'}.")
+
+
+def _mark(receipt: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> Promotion:
+    async def action(context: Context) -> Promotion:
+        promotion = await operate.released(context, context.config.choose(name), receipt)
+        decision = _decision(context, actor, reason)
+        return await operate.set_yanked(context, promotion, decision, yanked=on)
+
+    return with_context(action)
+
+
+def yank(
+    receipt: Receipt, reason: Reason, repository: options.RepositoryName = None, actor: Actor = None
+) -> None:
+    """Mark a promotion's files as yanked, so that pip takes them only if pinned, and hold its
+    channel. Nothing is deleted."""
+    promotion = _mark(receipt, repository, actor, reason, on=True)
+    typer.echo(f"{promotion.id} is yanked, and channel {promotion.channel} is on hold.")
+
+
+def unyank(
+    receipt: Receipt,
+    reason: Reason = "Restored by hand.",
+    repository: options.RepositoryName = None,
+    actor: Actor = None,
+) -> None:
+    """Undo a yank. The channel stays on hold until `wheelgate resume`."""
+    promotion = _mark(receipt, repository, actor, reason, on=False)
+    typer.echo(f"{promotion.id} is no longer yanked. A hold on {promotion.channel} stays.")

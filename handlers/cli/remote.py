@@ -1,0 +1,56 @@
+"""A run named by its URL, read with the user's own token."""
+
+import asyncio
+import os
+import re
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from bot.errors import BadInput
+from bot.gate.facts import RunFacts
+from bot.github import actions, artifacts
+from bot.github.client import Client
+from bot.github.errors import GitHubRefused
+from bot.github.repository import Repository
+from bot.settings import Settings
+
+
+def parse_run_url(url: str) -> tuple[str, int]:
+    found = re.match(r"https?://[^/]+/(?:.*/)?([\w.-]+/[\w.-]+)/actions/runs/(\d{1,18})\b", url)
+    if not found:
+        raise BadInput(f"{url!r} is not a run's URL, which ends in OWNER/NAME/actions/runs/ID.")
+    return found[1].lower(), int(found[2])
+
+
+def fetch_facts(url: str, file: str) -> RunFacts:
+    """Artifacts count if the run has any of wheelgate's; else it is judged by its jobs alone."""
+    name, run_id = parse_run_url(url)
+    # The token goes to the configured API alone, whatever host the URL names.
+    settings, host = Settings(), urlsplit(url).hostname
+    if "WHEELGATE_GITHUB_URL" not in settings.environ and host not in _GITHUB_COM:
+        raise BadInput(f"{host} is not github.com. Set WHEELGATE_GITHUB_URL to its API root.")
+    try:
+        return asyncio.run(_fetch(settings.github_url, name, run_id, file))
+    except GitHubRefused as error:
+        raise BadInput(f"{error}. Check GITHUB_TOKEN.") from None
+
+
+_GITHUB_COM = ("github.com", "www.github.com", "api.github.com")
+
+
+async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
+    async def authorization(_refused: bool) -> str | None:
+        token = os.environ.get("GITHUB_TOKEN", "").strip()
+        return f"token {token}" if token else None
+
+    async with aiohttp.ClientSession() as session:
+        repository = Repository(Client(session, api, authorization), name, shadow=True)
+        run = await actions.get_run(repository, run_id)
+        if run is None:
+            raise BadInput(f"{name} has no run {run_id}, or GITHUB_TOKEN cannot see it.")
+        if run.file != file:
+            raise BadInput(f"Run {run_id} is of {run.file}, but --workflow stands for {file}.")
+        jobs = await actions.list_jobs(repository, run_id)
+        found = await artifacts.read_new(repository, run_id, ())
+    return RunFacts(jobs, run.finished, name, run_id, run.attempt, artifacts=tuple(found) or None)

@@ -1,0 +1,105 @@
+"""wheelgate verdict"""
+
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.errors import BadInput
+from bot.files import MIB, read_text
+from bot.gate.facts import RunFacts
+from bot.gate.joblist import saved_facts
+from bot.gate.judge import judge
+from bot.gate.roster import sort_jobs
+from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
+from bot.policy.plan import pick, workflows_of
+from bot.policy.values import check_python, check_ref
+from bot.report import words
+from bot.report.markdown import plain
+from bot.report.verdict import as_json as verdict_json
+from handlers.cli import options
+
+MAX_JOB_LIST = 64 * MIB
+
+
+def verdict(
+    run: Annotated[str, typer.Argument(metavar="RUN_URL|JOBS_JSON")],
+    policy_file: options.PolicyFile,
+    channel: options.ChannelName,
+    workflow: Annotated[str, typer.Option(help="The run's workflow, as the policy names it.")],
+    refs: options.Refs = None,
+    python: options.Pythons = None,
+    families: Annotated[
+        str | None, typer.Option(metavar='"A;B"', help="In place of the channel's families.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Judge one run, by its URL (with GITHUB_TOKEN) or by its jobs as `gh api --paginate
+    repos/OWNER/NAME/actions/runs/ID/jobs?filter=all` saves them."""
+    policy = options.read_policy(policy_file)
+    chosen = pick("channel", channel, policy.channels)
+    if families is not None:
+        names = options.split_names(families)
+        if not names:
+            raise BadInput('--families names no family. Write it like "A;B".')
+        for name in names:
+            pick("family", name, policy.families)
+        chosen = chosen.replace(families=tuple(names))
+    terms = Terms(policy, chosen, pick("workflow", workflow, workflows_of(policy, chosen)))
+    facts = _facts(run, terms)
+    result = judge(_with_cells(terms, facts, refs or (), python or ()), facts)
+    if as_json:
+        options.print_json(verdict_json(result) | {"artifacts_read": facts.artifacts is not None})
+    else:
+        show_verdict(result)
+        if facts.artifacts is None and chosen.release:
+            typer.echo("This is about the jobs alone. A promotion also needs the build's manifest.")
+    raise typer.Exit(options.EXIT[result.state])
+
+
+def _facts(run: str, terms: Terms) -> RunFacts:
+    if not run.startswith(("https://", "http://")):
+        return saved_facts(read_text(Path(run), MAX_JOB_LIST), run)
+    from handlers.cli.remote import fetch_facts  # aiohttp is slow to load.
+
+    return fetch_facts(run, terms.workflow.file)
+
+
+def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequence[str]) -> Terms:
+    """Add each pair of --ref and --python. One that is left out is what the jobs name."""
+    if not refs and not python:
+        return terms
+    channel = terms.channel.replace(
+        python=tuple(map(check_python, python)) or terms.channel.python,
+        refs=tuple(map(check_ref, refs)) or terms.channel.refs,
+        sources=() if refs else terms.channel.sources,
+    )
+    named = sort_jobs(Terms(terms.policy, channel, terms.workflow), facts).cells
+    pairs = product(
+        python or {key[0] for key in named} or channel.python,
+        refs or {key[1] for key in named} or channel.refs,
+    )
+    return Terms(terms.policy, channel, terms.workflow, tuple(pairs))
+
+
+def show_verdict(result: Verdict) -> None:
+    colours = {"passed": "green", "blocked": "red", "pending": "yellow"}
+    for reason in result.reasons:
+        typer.echo(f"! {plain(reason.message)}")
+    for cell in result.cells:
+        typer.secho(f"{plain(cell.label)}: {cell.state}", bold=True, fg=colours[cell.state])
+        by_status: dict[str, list[str]] = {}
+        for target in cell.targets:
+            by_status.setdefault(words.status(target), []).append(target.family)
+        for status, names in by_status.items():
+            typer.echo(f"  {status + ':':<10} {plain(' '.join(names))}")
+        for reason in cell.reasons:
+            if reason not in result.reasons:
+                typer.echo(f"  {'!' if reason.blocks else '…'} {plain(reason.message)}")
+    if words.needs_job_names(result):
+        typer.echo("Jobs that match no pattern:")
+        typer.echo("\n".join(f"  {plain(name)}" for name in result.other_jobs))
+    typer.secho(plain(words.headline(result)), bold=True, fg=colours[result.state])

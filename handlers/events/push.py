@@ -1,0 +1,24 @@
+"""`push` and `create`: a branch or tag moved, here or in a source of refs."""
+
+from gidgethub.routing import Router
+from gidgethub.sansio import Event
+
+from bot.flows import keys
+from bot.model import Model
+from handlers.events.delivery import Delivery
+
+router = Router()
+
+
+class Moved(Model):
+    ref: str
+    deleted: bool = False
+
+
+@router.register("push")
+@router.register("create")
+async def moved(event: Event, delivery: Delivery) -> None:
+    push = Moved.model_validate(event.data)
+    name = push.ref.split("/", 2)[-1] if event.event == "push" else push.ref
+    if not push.deleted:
+        delivery.wake(keys.source(delivery.repository), {"ref": name})

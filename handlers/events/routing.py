@@ -1,0 +1,39 @@
+"""From a verified event to the wake-up that it asks for."""
+
+from gidgethub.routing import Router
+from gidgethub.sansio import Event
+from pydantic import ValidationError
+
+from bot.config import ServerConfig
+from bot.db.work import Wake
+from bot.errors import BadInput, first_problem
+from bot.model import Model
+from bot.policy.values import Repository
+from handlers.events import check_suite, push, workflow_job, workflow_run
+from handlers.events.delivery import Delivery
+
+_SERVED = Router(push.router, workflow_run.router, workflow_job.router, check_suite.router)
+_OTHERS = push.router
+"""A repository that is not served may still be a policy's source of refs."""
+
+
+class _Repository(Model):
+    full_name: Repository
+
+
+class _Envelope(Model):
+    action: str | None = None
+    repository: _Repository | None = None
+
+
+async def route(event: Event, config: ServerConfig, app_id: str) -> Wake | None:
+    """None for an event that is not ours. Raises BadInput for one that is malformed."""
+    try:
+        envelope = _Envelope.model_validate(event.data)
+        if envelope.repository is None:
+            return None
+        delivery = Delivery(event.delivery_id, envelope.repository.full_name.lower(), app_id)
+        await (_SERVED if config.served(delivery.repository) else _OTHERS).dispatch(event, delivery)
+    except ValidationError as error:
+        raise BadInput(f"This is not a {event.event} event: {first_problem(error)}.") from None
+    return delivery.wake_up

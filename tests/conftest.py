@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["tests.support.minio", "tests.support.world"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Whatever a test starts, it finds no real credentials and asks no metadata service.
+os.environ.update(
+    AWS_ACCESS_KEY_ID="dummykey",
+    AWS_SECRET_ACCESS_KEY="dummysecret",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+
+NO_SHARED = "../shared is absent"
+
+
+@pytest.fixture
+def shared():
+    """The folder of recorded data beside the checkout, which only the maintainers have."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip(NO_SHARED)
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """.ci/run installs every tool, so there a skip is a failure."""
+    report = yield
+    if (
+        report.skipped
+        and os.environ.get("WHEELGATE_NO_SKIPS")
+        and NO_SHARED not in str(report.longrepr)
+    ):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
