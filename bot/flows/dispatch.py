@@ -52,10 +52,44 @@ def _order(build: Build) -> tuple[object, ...]:
 
 async def _move(context: Context, build: Build, to: BuildState, **fields: object) -> Build | None:
     """Change a build's state, unless someone else just has."""
-    after = await context.db.builds.change(
-        build.id, lambda now: now.replace(state=to, **fields) if now.state == build.state else now
-    )
+
+    def move(now: Build) -> Build:
+        if now.state != build.state:
+            return now
+        if to == "queued" and now.cancelled:
+            return now.replace(state="dropped", error=now.cancelled, cancelling=False)
+        return now.replace(state=to, **fields)
+
+    after = await context.db.builds.change(build.id, move)
+    if after.state == "dropped" and to == "queued":
+        await context.wake(*announcements(after))
     return after if after.state == to else None
+
+
+async def cancel_build(context: Context, build: Build, reason: str) -> bool:
+    """Drop a queued build, or cancel its run as soon as it has one. It is not retried unasked.
+
+    False if there was nothing left to stop. A repeat with the same reason gives the same answer.
+    """
+    if context.in_shadow(build.repository) and build.run_id:
+        return False
+
+    def mark(now: Build) -> Build:
+        requests = tuple(each.replace(withdrawn=True) for each in now.retry_requests)
+        marked = now.replace(cancelled=reason, stopped=True, retry_requests=requests)
+        if now.state == "queued":
+            return marked.replace(state="dropped", error=reason)
+        if now.state in (*IN_FLIGHT, "lost") or now.rerun_unseen:
+            return marked.replace(cancelling=True)
+        # Its run has ended, but a retry may be about to start.
+        return now.replace(retry_requests=requests, stopped=True)
+
+    build = await context.db.builds.change(build.id, mark)
+    await context.wake(*announcements(build))
+    if build.cancelling and build.run_id:
+        await context.wake(Wake(keys.run(build.repository, build.run_id), keys.READ, LOOK_SECONDS))
+        await actions.cancel(await context.github(build.repository), build.run_id)
+    return build.cancelled == reason and build.state != "lost"
 
 
 async def _send(context: Context, queued: Build) -> bool:
@@ -83,6 +117,8 @@ async def _send(context: Context, queued: Build) -> bool:
 
 
 async def tie(context: Context, build: Build, run_id: int) -> Build:
+    # The alarm is set first, so that a crash after the record still leaves the run to be read.
+    await context.wake(Wake(keys.run(build.repository, run_id), delay=LOOK_SECONDS))
     tied = await context.db.builds.change(
         build.id,
         lambda now: now if now.run_id else now.replace(run_id=run_id, state="running", error=None),

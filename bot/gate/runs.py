@@ -1,7 +1,8 @@
 """What wheelgate keeps about a run and its promotions."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import AwareDatetime
 
@@ -29,10 +30,22 @@ class Run(Model):
     url: str
     created_at: AwareDatetime
     updated_at: AwareDatetime
+    conclusion: str | None = None
+    """It never counts for a verdict."""
 
     @property
     def finished(self) -> bool:
         return self.status == "completed"
+
+
+Label = Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
+
+
+class TestDiagnosis(Model):
+    name: str
+    message: str
+    label: Label
+    evidence: str
 
 
 class Diagnosis(Model):
@@ -41,9 +54,38 @@ class Diagnosis(Model):
     cell: CellKey
     family: str | None
     """None for a build of all families."""
-    label: Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
+    label: Label
     evidence: str
     """In a sentence."""
+    job: str = ""
+    """The job's name."""
+    cause: str = ""
+    """What went wrong, in words that are the same for every job that it befell."""
+    tests: tuple[TestDiagnosis, ...] = ()
+    """Each failed test, where the job left a JUnit report."""
+
+
+class RetryRequest(Model):
+    """A person's wish that what failed up to one attempt be run again."""
+
+    id: str
+    actor: str
+    families: tuple[str, ...] = ()
+    attempt: int
+    waits: bool = False
+    """The run was in progress."""
+    withdrawn: bool = False
+
+
+class Rerun(Model):
+    """One attempt that wheelgate asked GitHub for. It is stored before it is asked for."""
+
+    attempt: int
+    jobs: tuple[str, ...]
+    automatic: tuple[str, ...] = ()
+    """Those of the jobs that count against the budgets."""
+    summary: str
+    accepted: bool = False
 
 
 BuildState = Literal[
@@ -78,6 +120,8 @@ class Build(Model):
     """Who gave the command."""
     follows: str | None = None
     """Set for a follow-up: the build that it follows. It has no verdict and gates nothing."""
+    follow_up: str | None = None
+    """Its name in the channel's `follow_ups`."""
 
     cells: tuple[CellKey, ...] = ()
     families: tuple[str, ...] = ()
@@ -108,10 +152,32 @@ class Build(Model):
     diagnoses: tuple[Diagnosis, ...] = ()
     retries: tuple[str, ...] = ()
     """Each re-run that wheelgate asked for: of what, by whom and why."""
+    reruns: tuple[Rerun, ...] = ()
+    retry_requests: tuple[RetryRequest, ...] = ()
+    requeued: tuple[int, ...] = ()
+    """The attempts that wheelgate cancelled in order to queue their unfinished jobs again."""
+    not_retried: str | None = None
+    """Why failures that would be re-run are not."""
+    cancelled: str | None = None
+    """Why wheelgate cancelled it."""
+    stopped: bool = False
+    """It was told to stop, if only after its run had ended, so it is never retried unasked."""
+    cancelling: bool = False
+    """Its run is to be cancelled, and has not been seen to end."""
+    warnings: tuple[str, ...] = ()
+    """Sentences on what the verdict does not show: a job long queued, a name already released."""
 
     @property
     def observed(self) -> bool:
         return self.trigger == "observed"
+
+    @property
+    def rerun_unseen(self) -> bool:
+        """Whether a re-run was asked for that the last reading did not show."""
+        return bool(self.run and self.reruns and self.reruns[-1].attempt > self.run.attempt)
+
+    def with_reruns(self, reruns: Sequence[Rerun]) -> Self:
+        return self.replace(reruns=tuple(reruns), retries=tuple(each.summary for each in reruns))
 
     def terms(self, policy: Policy) -> Terms | None:
         """What a policy holds this run to. None if it no longer has its channel or workflow."""
@@ -121,7 +187,8 @@ class Build(Model):
         if self.families:
             channel = channel.replace(families=self.families)
         workflow = policy.workflows[self.workflow]
-        return Terms(policy, channel, workflow, self.cells) if workflow.file == self.file else None
+        same = workflow.file == self.file or self.follows is not None
+        return Terms(policy, channel, workflow, self.cells) if same else None
 
 
 PromotionState = Literal[

@@ -27,6 +27,7 @@ def parse_run(data: Mapping[str, Any]) -> Run:
         url=data["html_url"],
         created_at=data["created_at"],
         updated_at=data["updated_at"],
+        conclusion=data.get("conclusion"),
     )
 
 
@@ -73,6 +74,15 @@ async def dispatch(
             raise
         answer = await repository.post(path, body)
     return int(answer["workflow_run_id"]) if answer else None
+
+
+async def rerun_failed(repository: Repository, run_id: int) -> None:
+    await repository.post(f"actions/runs/{run_id}/rerun-failed-jobs")
+
+
+async def rerun_job(repository: Repository, job_id: int) -> None:
+    """The job must be of the run's latest attempt."""
+    await repository.post(f"actions/jobs/{job_id}/rerun")
 
 
 async def cancel(repository: Repository, run_id: int) -> bool:
