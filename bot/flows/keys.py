@@ -53,8 +53,26 @@ def check(repository: str, build_id: str) -> str:
 
 
 def commit(repository: str, sha: str) -> str:
-    """The checks of a pull request's or merge group's head."""
+    """The builds and checks of a pull request's or merge group's head.
+
+    Messages: {"pull": a number}, {"queue": a merge queue's branch}, or READ.
+    """
     return f"commit:{repository}:{sha}"
+
+
+def pull(repository: str, number: int) -> str:
+    """Which commit is a pull request's head. Message: {"sha": the one that an event named}."""
+    return f"pull:{repository}:{number}"
+
+
+def pulls(repository: str) -> str:
+    """The pull requests and merge groups that no event told of."""
+    return f"pulls:{repository}"
+
+
+def command(repository: str, place: int | str) -> str:
+    """The comments of one issue, or the buttons of one commit. Message: {"call": a Call}."""
+    return f"command:{repository}:{place}"
 
 
 def retry(repository: str, build_id: str) -> str:
