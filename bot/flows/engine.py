@@ -81,22 +81,29 @@ class Engine:
 
     async def launch(self) -> None:
         Engine.current = self
+        url = self.context.db.connections.url.render_as_string(hide_password=False)
         DBOS(
             config={
                 "name": APPLICATION,
                 "application_version": VERSION,
                 "executor_id": self.id,
-                "system_database_url": self.context.db.connections.url.render_as_string(False),
+                "system_database_url": url,
                 "serializer": DBOSPortableJSONSerializer(),
                 "enable_otlp": False,
                 "log_level": "WARNING",
+                # No workflow waits for a notification, but shutting down waits for this poll.
+                "use_listen_notify": False,
+                "notification_listener_polling_interval_sec": 0.05,
+                "run_migrations": False,
             }
+        )
+        await asyncio.to_thread(DBOS.migrate, url)
+        # A queue that is registered after the launch is noticed only a second later.
+        await self._client.register_queue_async(
+            QUEUE, partition_concurrency=1, worker_concurrency=AT_ONCE, polling_interval_sec=0.1
         )
         await self.beat()
         DBOS.launch()
-        await DBOS.register_queue_async(
-            QUEUE, partition_concurrency=1, worker_concurrency=AT_ONCE, polling_interval_sec=0.1
-        )
         self.context.db.work.queue = self
         await self.context.wake(Wake(keys.sweep()))
 

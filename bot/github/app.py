@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import jwt
 from cachetools import TTLCache
 from gidgethub.apps import get_jwt
+from jwt.algorithms import RSAAlgorithm
 
 from bot.errors import BadInput, Unavailable
 from bot.github.client import Client, answer_cache
@@ -17,6 +19,12 @@ from bot.github.repository import Repository
 
 JWT_SECONDS = 6 * 60
 TOKEN_SECONDS = 50 * 60
+
+
+@lru_cache(maxsize=1)
+def _parsed(private_key: str) -> Any:
+    """Checking a key takes fifty times as long as signing with it."""
+    return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(private_key)
 
 
 class App:
@@ -42,7 +50,7 @@ class App:
 
     def _sign(self) -> None:
         try:
-            self._jwt = get_jwt(app_id=self.id, private_key=self._private_key)
+            self._jwt = get_jwt(app_id=self.id, private_key=_parsed(self._private_key))
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise BadInput("The App's private key is not an RSA private key in PEM form.") from None
         self._jwt_until = time.monotonic() + JWT_SECONDS
