@@ -65,7 +65,7 @@ def parse(model: type[T], text: str, name: str) -> T:
 
 def located(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> DocumentError:
     """The error for faults that are known by their keys."""
-    lines = dict(_key_lines(text))
+    lines = dict(reversed(list(_key_lines(text))))
     problems = []
     for place, message in faults:
         known = (place[:length] for length in range(len(place), 0, -1))
@@ -121,7 +121,7 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
-    """The line of each header and key. tomllib keeps no positions."""
+    """Each line on which a key, or a table that holds it, stands. tomllib keeps none."""
     table: Place = ()
     entries: dict[Place, int] = {}
     for number, line in enumerate(text.split("\n"), 1):
@@ -130,9 +130,10 @@ def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
             if header[1]:
                 entries[table] = entries.get(table, -1) + 1
                 table = (*table, entries[table])
-            yield table, number
+            yield from ((table[:length], number) for length in range(1, len(table) + 1))
         elif assignment := _ASSIGNMENT.match(line):
-            yield (*table, *_split(assignment[1])), number
+            key = (*table, *_split(assignment[1]))
+            yield from ((key[:length], number) for length in range(1, len(key) + 1))
 
 
 def _split(key: str) -> Place:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.minio", "tests.support.world"]
+pytest_plugins = ["tests.support.cli", "tests.support.minio", "tests.support.world"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.policies import POLICY
+from tests.support.runs import REF, build, fanned, gpu, green
+
+
+def page(jobs, total=None):
+    listed = [job.model_dump(mode="json") for job in jobs]
+    return json.dumps({"total_count": total or len(jobs), "jobs": listed})
+
+
+@pytest.fixture
+def verdict(wheelgate, tmp_path):
+    def call(text, *arguments, channel="nightly", workflow="linux"):
+        (tmp_path / "policy.toml").write_text(POLICY)
+        (tmp_path / "jobs.json").write_text(text)
+        names = [f"--channel={channel}", f"--workflow={workflow}", *arguments]
+        return wheelgate(
+            "verdict", tmp_path / "jobs.json", "--policy", tmp_path / "policy.toml", *names
+        )
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "status", "state", "outcome"),
+    [
+        ("success", 0, "passed", "passed"),
+        ("cancelled", 1, "blocked", "failed"),
+        ("queued", 3, "pending", "pending"),
+    ],
+)
+def test_the_exit_status_is_the_verdict(verdict, conclusion, status, state, outcome):
+    result = verdict(page([build(), gpu("gfx94X"), gpu("gfx1151", conclusion)]), "--json")
+    [cell] = result.json["cells"]
+
+    assert (result.status, result.json["state"], result.json["schema_version"]) == (
+        status,
+        state,
+        1,
+    )
+    assert (cell["python"], cell["ref"], cell["targets"]["gfx1151"]) == ("3.12", REF, outcome)
+    assert [reason["family"] for reason in cell["reasons"]] == ["gfx1151"] * bool(status)
+
+
+@pytest.mark.parametrize("form", ["{}{}", "{}\n{}\n", "[{},{}]"])
+def test_every_page_counts(verdict, form):
+    pages = page(green(), 4), page([gpu("gfx906", "failure")], 4)
+
+    assert "The test of gfx906 failed" in verdict(form.format(*pages)).out
+
+
+def test_a_list_that_lacks_a_page_blocks(verdict):
+    result = verdict(page(green(), total=4))
+
+    assert (result.status, "lacks 1 of the run's jobs" in result.out) == (1, True)
+
+
+def test_families_stand_in_for_the_channels(verdict):
+    assert verdict(page(green()[:2])).status == 1
+    assert verdict(page(green()[:2]), "--families", "gfx94X; gfx906").status == 0
+
+
+def test_each_ref_and_python_pair_is_expected(verdict):
+    def states(*arguments):
+        result = verdict(
+            page(fanned("3.12")), "--json", *arguments, channel="fanout", workflow="fanout"
+        )
+        return [(cell["ref"], cell["python"], cell["state"]) for cell in result.json["cells"]]
+
+    assert states("--python=3.12") == [(REF, "3.12", "passed")]
+    assert states("--python=3.12", "--ref=main") == [
+        ("main", "3.12", "blocked"),
+        (REF, "3.12", "passed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is empty"),
+        (page(green())[:-5], "not valid JSON"),
+        ('{"message": "Not Found"}', "not a run's job list"),
+        ("[" * 100_000, "too deep"),
+        (page([build(), gpu("gfx94X", run_id=8)]), "Runs never combine"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_job_list_gets_one_line(verdict, text, words):
+    result = verdict(text)
+
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert words in result.err
+
+
+async def test_a_runs_url_gives_the_servers_verdict(world):
+    run = await world.new_ref()
+    await run.finish(failing=["gfx1151"])
+    (policy := world.root / "policy.toml").write_text(world.localise(POLICY))
+
+    status, output = await world.wheelgate(
+        *("verdict", run.run.html_url, "--policy", policy, "--channel=nightly", "--workflow=linux"),
+        "--json",
+        GITHUB_TOKEN=world.github.user_token(),
+    )
+
+    [cell] = json.loads(output)["cells"]
+    assert (status, json.loads(output)["artifacts_read"]) == (1, True)
+    assert cell["reasons"] == [r.model_dump() for r in (await run.build()).verdict.cells[0].reasons]
+
+
+def test_the_offline_commands_load_neither_the_engine_nor_boto3():
+    script = "import sys, handlers.cli.plan, handlers.cli.verdict; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+    assert {"dbos", "boto3", "sqlalchemy", "aiohttp"}.isdisjoint(loaded)

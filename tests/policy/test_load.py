@@ -1,0 +1,53 @@
+import pytest
+
+from bot.document import DocumentError
+from bot.policy.load import load_policy
+from tests.support.policies import POLICY, adding, changed
+
+NIGHTLY = "channels.nightly"
+
+
+@pytest.mark.parametrize(
+    ("policy", "line", "words"),
+    [
+        (changed("test_steps", "tests_steps"), "tests_steps", "Did you mean 'test_steps'?"),
+        (changed('platform = "linux"', 'platfrom = "linux"'), "platfrom", "mean 'platform'?"),
+        (changed("[sources.", "[source."), "[source.", "unknown key. Did you mean 'sources'?"),
+        (adding(NIGHTLY, 'families = ["gfx94x"]'), "gfx94x", "Did you mean 'gfx94X'?"),
+        (changed('"{tested}"', '"{tsted}"'), "{tsted}", "Did you mean '{tested}'?"),
+        (changed("| {runner}", "| {runer}"), "{runer}", "Did you mean '{runner}'?"),
+        (changed('on = ["ref"]', 'on = ["refs"]'), '["refs"]', "Did you mean 'ref'?"),
+        (changed('["3.12"]', "[3.10]"), "[3.10]", "python[0]: must be text in quotes"),
+        (changed('["3.12"]', '"3.12"'), 'python = "3.12"', "must be a list"),
+        (changed('">=2.11"', '"newest"'), '"newest"', "not a version range"),
+        (changed('"build.yml"', "\u201cbuild.yml\u201d"), "build.yml", "curly quotes"),
+        (POLICY + '[[exclude]]\nrefs = ["a"]\n[[exclude]]\nfamilies = ["gfx9"]', '["gfx9"]', "[1]"),
+        (POLICY + '[variables]\nv = { newest = "a", indx = "b" }', "indx", "mean 'index'?"),
+        (POLICY + '[variables]\nref = "main"', 'ref = "main"', "fills {ref} itself"),
+        (changed("s3://wheels/nightly", "s3://wheels/staging/x"), "staging/x", "inside `staging`"),
+        (changed("s3://wheels/nightly", "s3://wheels/a/../b"), "a/../b", "is not a store"),
+        (changed("s3://wheels/nightly", "s3://wheels/{family}"), '["linux"]', "in build_job"),
+        (adding("workflows.linux", "allow_forks = true"), '["linux"]', "no release channel"),
+        (adding(NIGHTLY, 'schedule = "daily"'), "daily", "not a cron schedule"),
+        (adding(NIGHTLY, 'schedule = "0 2 * * *"'), "0 2 *", "need each other"),
+        (changed("releases = true", 'releases = "yes"'), '"yes"', "valid boolean"),
+        (changed("version = 1", "version = 2"), "version = 2", "should be 1"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(policy, line, words):
+    with pytest.raises(DocumentError) as raised:
+        load_policy(policy, "p.toml")
+
+    number = raised.value.problems[0].line
+    assert str(raised.value).startswith(f"p.toml:{number}: ")
+    assert words in str(raised.value)
+    assert line in policy.split("\n")[number - 1]
+
+
+def test_a_variable_of_one_channel_does_not_fill_another_channels_inputs():
+    policy = adding(NIGHTLY, 'variables = { kind = "a" }', changed('"{id}"', '"{kind}"'))
+    second = '[channels.weekly]\non = ["ref"]\nworkflows = ["linux"]\npython = ["3.12"]\n'
+
+    assert load_policy(policy).channels["nightly"].variables == {"kind": "a"}
+    with pytest.raises(DocumentError, match=r"unknown placeholder '\{kind\}'"):
+        load_policy(f'{policy}{second}sources = ["stable"]')

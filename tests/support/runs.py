@@ -1,0 +1,109 @@
+"""Valid runs for the pure gate. A test takes one and changes one thing."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from bot.gate.facts import Artifact, Job, RunFacts, Step
+from bot.gate.terms import Terms
+from bot.policy.load import load_policy
+from bot.wheels.evidence import Evidence, Installed, JUnitReport
+from bot.wheels.manifest import Manifest, StagedFile
+from tests.support.policies import POLICY
+
+REF = "release/2.14"
+WHEEL = "torch-2.14.0-cp312-cp312-linux_x86_64.whl"
+STEPS = {"Run smoke tests": "success", "Run PyTorch tests": "success"}
+_CELL = {"repository": "acme/wheels", "run_id": 7, "run_attempt": 1, "platform": "linux"}
+_ids = count(1)
+
+
+def at(minute):
+    return datetime(2026, 8, 21, tzinfo=UTC) + timedelta(minutes=minute)
+
+
+def terms(policy=POLICY, channel="nightly", workflow="linux", cells=()):
+    loaded = load_policy(policy)
+    return Terms(loaded, loaded.channels[channel], loaded.workflows[workflow], cells)
+
+
+def job(name, conclusion="success", *, start=0, attempt=1, steps=None, **fields):
+    """It runs for ten minutes. A conclusion of `queued` or `in_progress` is its status."""
+    done = conclusion not in ("queued", "in_progress")
+    defaults = {
+        "id": next(_ids),
+        "name": name,
+        "run_id": 7,
+        "run_attempt": attempt,
+        "status": "completed" if done else conclusion,
+        "conclusion": conclusion if done else None,
+        "started_at": at(start),
+        "completed_at": at(start + 10) if done else None,
+        "steps": [Step(name=name, conclusion=end) for name, end in (steps or {}).items()],
+    }
+    return Job(**defaults | fields)
+
+
+def build(conclusion="success", **fields):
+    return job(f"Build | py 3.12 | torch {REF}", conclusion, **fields)
+
+
+def gpu(family, conclusion="success", *, runner="runner", **fields):
+    name = f"Test | {family} | {runner} / Test PyTorch | {family}"
+    return job(name, conclusion, **{"start": 20, "steps": STEPS} | fields)
+
+
+def green():
+    return [build(), gpu("gfx94X"), gpu("gfx1151")]
+
+
+def fanned(python, ref=REF, built="success"):
+    """One cell of a fan-out run."""
+    tests = [job(f"py {python} | {ref} / Test | {f}", start=20) for f in ("gfx94X", "gfx1151")]
+    return [job(f"py {python} | {ref} / Build", built), *(tests if built == "success" else [])]
+
+
+def manifest(minute=5, **changes):
+    content = Manifest(
+        **_CELL,
+        python="3.12",
+        ref=REF,
+        families=("gfx94X", "gfx1151", "gfx906"),
+        location="s3://wheels/staging/acme/wheels/7/attempt-1/cell/",
+        files=[StagedFile(name=WHEEL, size=1, sha256="a" * 64, etag="e")],
+    ).replace(**changes)
+    return Artifact(
+        id=next(_ids), name="wheelgate-manifest", created_at=at(minute), manifest=content
+    )
+
+
+def installed(**changes):
+    url = f"https://wheels.example.com/staging/{WHEEL}"
+    entry = Installed(project="torch", version="2.14.0", filename=WHEEL, url=url, sha256="a" * 64)
+    return entry.replace(**changes)
+
+
+def junit(tests=10, failed=0, skipped=0):
+    return JUnitReport(name="pytest.xml", tests=tests, failed=failed, skipped=skipped)
+
+
+def evidence(family, minute=25, **changes):
+    content = Evidence(
+        **_CELL, python="3.12", ref=REF, family=family, installed=[installed()], reports=[junit()]
+    ).replace(**changes)
+    return Artifact(
+        id=next(_ids), name="wheelgate-evidence", created_at=at(minute), evidence=content
+    )
+
+
+def facts(jobs, artifacts=None, *, finished=True, **fields):
+    artifacts = None if artifacts is None else tuple(artifacts)
+    return RunFacts(tuple(jobs), finished, "acme/wheels", 7, artifacts=artifacts, **fields)
+
+
+def outcomes(verdict):
+    [cell] = verdict.cells
+    return {target.family: target.outcome for target in cell.targets}
+
+
+def codes(verdict):
+    return sorted({r.code for holder in (verdict, *verdict.cells) for r in holder.reasons})
