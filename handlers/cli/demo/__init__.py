@@ -1,1 +1,1 @@
-"""wheelgate demo"""
+"""Internal: `wheelgate demo`, and the rig that it shares with the tests."""

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.txt
+
+.PHONY: demo test lint bench pins
+
+# In a terminal the demo stays to serve its dashboard. In a script it exits.
+demo: .venv/has-wheelgate
+	@$(BIN)/wheelgate demo $$([ -t 0 ] || echo --once)
+
+test: .venv/has-test
+	$(BIN)/pytest -n 3 --dist worksteal
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/has-test
+	$(BIN)/python -m tests.benchmarks
+
+pins: .venv/has-test
+	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml --output-file requirements.txt
+
+.venv/has-wheelgate: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("wheelgate needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
+	@echo "Installing wheelgate into .venv. This takes about a minute, once."
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) -e .
+	@touch $@
+
+.venv/has-%: .venv/has-wheelgate
+	$(INSTALL) -e '.[$*]'
+	@touch $@

@@ -1,0 +1,76 @@
+"""The demo's story: a new ref, a family that fails, and a cell that ships."""
+
+from collections.abc import Callable
+
+from bot.errors import Refused
+from bot.report.receipt import tested
+from bot.sandbox.pipeline import Pipeline
+from bot.store import records
+from handlers.cli.demo.rig import Rig
+
+REF, CHANNEL, UNLUCKY = "release/2.14", "nightly", "gfx1151"
+REQUIREMENT = "torch[device-gfx1100]"
+FAILURE = {"test_linalg.py::test_matmul_bfloat16": "AssertionError: tensors are not close"}
+
+Say = Callable[[str], None]
+
+
+async def release_story(rig: Rig, say: Say) -> int:
+    """Returns the number of cells. All that it says is read back from GitHub and the store."""
+    say(f"1. Someone pushes {REF} to acme/pytorch.")
+    rig.github.repositories["acme/pytorch"].push(REF)
+    await rig.settle()
+    cells = [await rig.pipeline(run) for run in rig.repo.runs]
+    for cell in cells:
+        say(f"   dispatched: Python {cell.python} for {cell.run.inputs['families']}")
+
+    say("\n2. The runs build, stage their wheels, and test them on each family.")
+    for cell in cells:
+        cell.build()
+        say(
+            f"   Python {cell.python}: built, {len(cell.manifest.files) if cell.manifest else 0} wheels staged"
+        )
+    for cell in reversed(cells):
+        await _test(rig, say, cell, failing=UNLUCKY if cell is cells[-1] else None)
+
+    say("\n3. The release holds only what passed.")
+    channel = rig.policy.channels[CHANNEL]
+    for receipt in records.receipts(channel.destination):
+        for record in receipt.cells:
+            say(f"   receipt {receipt.id}: Python {record.python}, {len(record.files)} wheels")
+            for target in record.targets:
+                say(f"     {target.family}: {tested(target)}")
+
+    say(f'\n4. pip install --index-url {channel.release_url} "{REQUIREMENT}"')
+    for cell in cells:
+        say(
+            f"   Python {cell.python}: {await _install(rig, channel.release_url or '', cell.python)}"
+        )
+    return len(cells)
+
+
+async def _test(rig: Rig, say: Say, cell: Pipeline, failing: str | None) -> None:
+    for family in cell.tested:
+        cell.job(family)
+    for family in cell.tested:
+        if family == failing:
+            job = cell.test(family, "failure", evidence=cell.evidence(family, FAILURE), minutes=21)
+        else:
+            job = cell.test(family, minutes=17)
+        await rig.settle()
+        say(f"   Python {cell.python}: {family} ended in {job.conclusion}")
+    cell.run.finish()
+    await rig.settle()
+    check = next(c for c in reversed(rig.repo.checks) if c.details_url == cell.run.html_url)
+    say(f"   {'✔' if check.conclusion == 'success' else '✘'} {check.name}: {check.output['title']}")
+
+
+async def _install(rig: Rig, index: str, python: str) -> str:
+    target = rig.root / f"site-packages-{python}"
+    try:
+        versions = await rig.pip(index, REQUIREMENT, platform="linux", python=python, target=target)
+    except Refused as error:
+        if "No matching distribution" not in str(error):
+            raise
+        return "pip finds nothing, since this cell is held"
+    return f"installed {', '.join(sorted(versions))} at {versions['torch']}"
