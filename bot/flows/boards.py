@@ -1,0 +1,79 @@
+"""Reading the state of channels from the database. It never calls GitHub."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from bot.db import schema
+from bot.db.database import Database
+from bot.db.summaries import Summaries
+from bot.flows import holds
+from bot.flows.context import Context
+from bot.gate.runs import IN_FLIGHT, OPEN, Build, Promotion
+from bot.policy.model import Channel
+from bot.report.board import DAYS, Board
+from bot.report.summary import BuildSummary, PromotionSummary, summarise_build, summarise_promotion
+
+MAX_BUILDS = 3000
+"""The newest that a board holds."""
+
+_RECENT_RELEASES = 100
+
+
+@dataclass(frozen=True)
+class Shelf:
+    builds: Summaries[Build, BuildSummary]
+    promotions: Summaries[Promotion, PromotionSummary]
+
+
+_SHELVES: WeakKeyDictionary[Database, Shelf] = WeakKeyDictionary()
+
+
+def shelf_of(db: Database) -> Shelf:
+    """The summaries that this process keeps of a database."""
+    if db not in _SHELVES:
+        _SHELVES[db] = Shelf(
+            Summaries(db.connections, schema.build, Build, summarise_build, IN_FLIGHT),
+            Summaries(db.connections, schema.promotion, Promotion, summarise_promotion, OPEN),
+        )
+    return _SHELVES[db]
+
+
+def midnight(night: date) -> datetime:
+    return datetime.combine(night, time(), UTC)
+
+
+async def read_board(
+    context: Context, repository: str, name: str, channel: Channel, until: date | None = None
+) -> Board:
+    """The DAYS nights that end with the channel's latest build, or its latest up to `until`."""
+    shelf = shelf_of(context.db)
+    where: dict[str, Any] = {"repository": repository, "channel": name}
+    before = until and midnight(until) + timedelta(days=1)
+    newest = await shelf.builds.find(before=before, limit=1, **where)
+    since = midnight(newest[0].night if newest else context.now().date()) - timedelta(days=DAYS - 1)
+    promotions = await shelf.promotions.find(since=since, limit=MAX_BUILDS, **where)
+    promotions += await shelf.promotions.find(before=since, state=OPEN, **where)
+    last = await _last_promotion(shelf, where)
+    return Board(
+        repository=repository,
+        name=name,
+        channel=channel,
+        builds=await shelf.builds.find(since=since, before=before, limit=MAX_BUILDS, **where),
+        promotions=promotions,
+        last_promotion=last,
+        last_promoted=last and next(iter(await shelf.builds.find(id=last.build_id)), None),
+        first_built_at=await shelf.builds.earliest(**where),
+        hold=await holds.hold_of(context.db, repository, name),
+        shadow=context.in_shadow(repository),
+    )
+
+
+async def _last_promotion(shelf: Shelf, where: dict[str, Any]) -> PromotionSummary | None:
+    """They are stored in the order in which they were queued, and may ship in another."""
+    for limit in (_RECENT_RELEASES, MAX_BUILDS):
+        released = await shelf.promotions.find(state="released", limit=limit, **where)
+        if standing := [each for each in released if not each.yanked]:
+            return max(standing, key=lambda each: each.at)
+    return None

@@ -1,0 +1,134 @@
+"""The state of one channel, as the dashboard, /status.json and the tracking issue show it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from bot.gate.runs import Decision
+from bot.policy.model import Channel
+from bot.report.summary import BuildSummary, CellSummary, Obstacle, PromotionSummary
+
+DAYS = 14
+"""How far a board looks back from its channel's latest build."""
+
+
+@dataclass(frozen=True)
+class Blocker:
+    cause: str
+    cells: int
+    platforms: tuple[str, ...]
+    message: str
+    """The commonest."""
+    run_id: int | None
+    run_url: str | None
+    labels: dict[str, int]
+    """Cells by diagnosis."""
+    evidence: str | None
+
+
+@dataclass(frozen=True)
+class Board:
+    repository: str
+    name: str
+    channel: Channel
+    builds: Sequence[BuildSummary]
+    """Of the last DAYS, newest first."""
+    promotions: Sequence[PromotionSummary]
+    """Of those days and all that wait, newest first."""
+    last_promotion: PromotionSummary | None
+    """The latest that is released and not yanked, however old."""
+    last_promoted: BuildSummary | None
+    first_built_at: datetime | None
+    hold: Decision | None = None
+    shadow: bool = False
+
+    @cached_property
+    def gating(self) -> list[BuildSummary]:
+        return [b for b in self.builds if b.aside is None and b.state != "dropped"]
+
+    @cached_property
+    def decided(self) -> list[tuple[BuildSummary, CellSummary]]:
+        """Each cell's latest verdict. One that is pending leaves the one before it standing."""
+        latest: dict[tuple[str, ...], tuple[BuildSummary, CellSummary]] = {}
+        for build in self.gating:
+            for cell in build.cells:
+                if cell.state != "pending":
+                    latest.setdefault((build.workflow, cell.python, cell.ref), (build, cell))
+        return list(latest.values())
+
+    @property
+    def blocked(self) -> int:
+        return sum(cell.state == "blocked" for _, cell in self.decided)
+
+    @cached_property
+    def blockers(self) -> list[Blocker]:
+        """Worst first."""
+        found: dict[str, list[tuple[BuildSummary, CellSummary, Obstacle]]] = defaultdict(list)
+        for build, cell in self.decided:
+            for obstacle in cell.obstacles:
+                found[obstacle.cause].append((build, cell, obstacle))
+        return sorted(map(_blocker, found.values()), key=lambda each: (-each.cells, each.cause))
+
+    @property
+    def in_flight(self) -> list[BuildSummary]:
+        return [b for b in self.gating if b.state in ("queued", "sending", "running")]
+
+    @property
+    def without_run(self) -> list[BuildSummary]:
+        """Builds that came to nothing, unless a later one has taken their place."""
+        latest = {build.subject: build for build in reversed(self.gating)}
+        return [b for b in self.gating if b.error and latest[b.subject] is b]
+
+    @property
+    def waiting(self) -> list[PromotionSummary]:
+        """Promotions that passed the gate and did not ship, unless a later one has."""
+        places = {b.id: b.workflow for b in self.builds}
+        shipped: set[tuple[str | None, tuple[str, str]]] = set()
+        waiting = []
+        for each in self.promotions:
+            cells = {(places.get(each.build_id), cell) for cell in each.cells}
+            if each.state == "released":
+                shipped |= cells
+            elif each.state not in ("withdrawn", "shadow") and not cells <= shipped:
+                waiting.append(each)
+        return waiting
+
+    @property
+    def latest_run(self) -> BuildSummary | None:
+        return next((build for build in self.gating if build.run_id), None)
+
+    @property
+    def latest_good(self) -> BuildSummary | None:
+        """The latest build with cells that the gate lets ship, and of which nothing is yanked."""
+        yanked = {each.build_id for each in self.promotions if each.yanked}
+        good = (b for b in self.gating if b.id not in yanked and any(c.may_ship for c in b.cells))
+        return next(good, self.last_promoted)
+
+    @property
+    def quiet_since(self) -> datetime | None:
+        return self.last_promotion.at if self.last_promotion else self.first_built_at
+
+    def is_stale(self, now: datetime, otherwise_since: datetime | None = None) -> bool:
+        since = self.quiet_since or otherwise_since
+        if not self.channel.release or self.shadow or since is None:
+            return False
+        return now - since >= timedelta(hours=self.channel.stale_hours)
+
+
+def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker:
+    [(message, _)] = Counter(each.message for *_, each in found).most_common(1)
+    build = next(build for build, _, each in found if each.message == message)
+    labels = Counter(each.label for *_, each in found if each.label and each.label != "unknown")
+    chief = next(iter(dict(labels.most_common(1))), None)
+    return Blocker(
+        cause=found[0][2].cause,
+        cells=len(found),
+        platforms=tuple(sorted({cell.platform for _, cell, _ in found})),
+        message=message,
+        run_id=build.run_id,
+        run_url=build.url,
+        labels=dict(labels.most_common()),
+        evidence=next((each.evidence for *_, each in found if chief and each.label == chief), None),
+    )

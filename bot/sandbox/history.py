@@ -1,0 +1,116 @@
+"""Playing a recorded run on the sandbox: its jobs at their times, and a real staging per build."""
+
+import json
+import re
+import tempfile
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bot.gate.recorded import RecordedRun
+from bot.gate.restore import Restored, restored_jobs
+from bot.gate.terms import CellKey, Terms
+from bot.policy.patterns import fill
+from bot.sandbox.clock import Clock
+from bot.sandbox.pipeline import Pipeline
+from bot.sandbox.state.actions import Job, Run
+from bot.sandbox.state.repository import Repository
+from bot.sandbox.wheels import make_wheel, wheel_tag
+from bot.store.staging import stage
+from bot.wheels.manifest import Manifest
+
+_STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
+
+
+def observing(policy_text: str, channel: str, **keys: str) -> str:
+    """The policy cut down to one channel that starts and retries nothing. The gate is unchanged."""
+    policy = tomllib.loads(policy_text)
+    kept = {k: v for k, v in policy["channels"][channel].items() if k not in _STARTS_RUNS}
+    policy["channels"] = {channel: kept | keys | {"observe": ["schedule"], "retry": {"per_job": 0}}}
+    policy["workflows"] = {name: policy["workflows"][name] for name in kept["workflows"]}
+    return "".join(f"{key} = {_toml(value)}\n" for key, value in policy.items())
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+class Recording:
+    def __init__(self, record: RecordedRun, terms: Terms) -> None:
+        self.record, self.terms = record, terms
+        self._jobs = list(restored_jobs(record, terms))
+        self.start = min(job.started_at for job in self._jobs).timestamp()
+        self.end = max(j.completed_at if j.record.done else j.started_at for j in self._jobs)
+
+    def play(self, repo: Repository, clock: Clock) -> Run:
+        """A scheduled run on the default branch. It stays open if the record ends before it."""
+        clock.advance(self.end.timestamp() - clock())
+        run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
+        builds: dict[tuple[CellKey, str], Pipeline] = {}
+        for each in self._jobs:
+            job = run.add_job(each.name, at=each.started_at.timestamp())
+            passed, end = each.record.conclusion == "success", each.completed_at.timestamp()
+            if each.is_build and passed:
+                pipeline = Pipeline(run, self.terms, clock, *each.key, each.families)
+                pipeline.manifest = self._stage(pipeline)
+                pipeline.upload(pipeline.manifest, at=end)
+                builds |= {(each.key, family): pipeline for family in each.families}
+            elif passed and self.terms.workflow.require_evidence:
+                if built := builds.get((each.key, each.families[0])):
+                    built.upload(built.evidence(each.families[0]), at=end)
+            _run_job(job, each)
+        if self.record.finished:
+            run.finish(at=self.end.timestamp())
+        return run
+
+    def _stage(self, cell: Pipeline) -> Manifest:
+        channel, workflow = self.terms.channel, self.terms.workflow
+        assert channel.staging
+        release = next(iter(re.findall(r"\d+\.\d+", cell.ref)), "3.0")
+        version = f"{release}.0+{self.record.night:%Y%m%d}.{cell.run.number}"
+        with tempfile.TemporaryDirectory() as dist:
+            _few_wheels(Path(dist), self.terms, cell.python, cell.families, version)
+            return stage(
+                Path(dist),
+                channel.staging,
+                repository=cell.run.repo.full_name,
+                run_id=cell.run.id,
+                run_attempt=1,
+                platform=workflow.platform,
+                python=cell.python,
+                ref=cell.ref,
+                families=cell.families,
+                url=channel.staging_url,
+            )
+
+
+def _run_job(job: Job, restored: Restored) -> None:
+    conclusion = restored.record.conclusion
+    if conclusion not in ("queued", "skipped"):
+        job.start(at=restored.started_at.timestamp())
+    if restored.record.done:
+        job.finish(conclusion, steps=restored.steps, at=restored.completed_at.timestamp())
+
+
+def _few_wheels(
+    dist: Path, terms: Terms, python: str, families: Sequence[str], version: str
+) -> None:
+    """A build that the policy accepts, with one wheel for all its devices in place of dozens."""
+    workflow, known = terms.workflow, terms.policy.families
+    host, *others = workflow.packages or ("torch",)
+    kernels = [pattern.replace("*", "all") for pattern in workflow.owns[:1]]
+    extras = {
+        fill(workflow.device_extra, {"device": device}): [f"{n}=={version}" for n in kernels]
+        for family in families
+        if workflow.device_extra and family in known
+        for device in known[family].devices
+    }
+    tag = wheel_tag(workflow.platform, python)
+    make_wheel(dist, host, version, tag=tag, extras=extras)
+    for name in (*others, *kernels):
+        make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])

@@ -1,0 +1,106 @@
+"""`wheelgate demo --history`: recorded runs, played as webhooks through the real server."""
+
+import asyncio
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.errors import BadInput, Refused
+from bot.gate.recorded import RecordedRun, read_runs
+from bot.gate.terms import Terms
+from bot.policy.load import load_policy
+from bot.policy.plan import pick
+from bot.policy.values import check_python, check_ref
+from bot.report import words
+from bot.report.build import install_lines
+from bot.sandbox.history import Recording, observing
+from bot.sandbox.wheels import PLATFORM_TAGS
+from bot.store.records import receipts
+from bot.wheels.receipt import CellRecord
+from handlers.cli.demo.rig import Rig
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Played:
+    cells: int
+    promoted: list[dict[str, str]]
+    """The platform, Python and ref of each cell that has a receipt in the release store."""
+
+
+async def history_story(
+    rig: Rig, say: Say, csv_text: str, name: str, policy_text: str, channel: str
+) -> Played:
+    """`rig` is not started yet, and its clock is before the first night."""
+    runs = _playable_runs(csv_text, name, policy_text, channel)
+    rig.push_policy(_served(rig, observing(policy_text, channel), channel))
+    recordings = [Recording(run, rig.terms(channel, run.workflow)) for run in runs]
+    recordings.sort(key=lambda recording: recording.start)
+    rig.clock.advance(recordings[0].start - rig.clock())
+    await rig.start()
+    say(f"Playing {words.count(len(runs), 'recorded run')} as signed webhooks.")
+    cells = 0
+    for recording in recordings:
+        cells += await _play(rig, say, recording)
+
+    workflows = {run.id: run.workflow for run in runs}
+    found = await rig.context.blocking(receipts, rig.policy.channels[channel].destination)
+    shipped = [(c, rig.terms(channel, workflows[r.run_id])) for r in found for c in r.cells]
+    shipped.sort(key=lambda each: (each[0].platform, each[0].ref, each[0].python))
+    for line in await asyncio.gather(*(_resolve(rig, *each) for each in shipped)):
+        say(line)
+    promoted = [{"platform": c.platform, "python": c.python, "ref": c.ref} for c, _ in shipped]
+    return Played(cells, promoted)
+
+
+def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> list[RecordedRun]:
+    policy = load_policy(policy_text)
+    chosen = pick("channel", channel, policy.channels)
+    if not chosen.release:
+        raise BadInput(f"Channel {channel} has no release store. Use `wheelgate replay` for it.")
+    runs = read_runs(csv_text, name, policy, chosen)
+    if not runs:
+        raise BadInput(f"{name} holds no runs, so there is nothing to play.")
+    for run in runs:
+        pick(
+            "platform for the demo's wheels", policy.workflows[run.workflow].platform, PLATFORM_TAGS
+        )
+        for python, ref in run.cells:
+            check_python(python)
+            check_ref(ref)
+    return runs
+
+
+def _served(rig: Rig, policy_text: str, channel: str) -> str:
+    """The policy with the rig's stores in place of its own, whatever their kind."""
+    text = rig.localise(policy_text.replace('"file://', '"s3://local'))
+    release = load_policy(text).channels[channel].release or ""
+    url = rig.index_url + release.removeprefix(f"{rig.stores.as_uri()}/")
+    return observing(text, channel, release_url=url)
+
+
+async def _play(rig: Rig, say: Say, recording: Recording) -> int:
+    """Returns how many of the recorded cells the server judged."""
+    record, db = recording.record, rig.context.db
+    recording.play(rig.repo, rig.clock)
+    await rig.settle()
+    build = await db.builds.first(run_id=record.id)
+    if build is None or build.verdict is None:
+        errors = (each.error for each in await db.work.failing(at_least=1))
+        raise Refused(f"The server did not judge run {record.id}. {next(errors, '')}")
+    say(f"{record.night} {recording.terms.workflow.platform:8}{words.headline(build.verdict)}")
+    for promotion in await db.promotions.find(build_id=build.id):
+        if promotion.state != "released":
+            say(f"  {words.PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
+    return sum((cell.python, cell.ref) in record.cells for cell in build.verdict.cells)
+
+
+async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
+    """Have pip resolve what the check tells users to install."""
+    *_, index, requirement = shlex.split(install_lines(cell, terms)[0])
+    versions = await rig.pip(index, requirement, platform=cell.platform, python=cell.python)
+    return (
+        f"Released {cell.platform} py{cell.python} {cell.ref}: "
+        f"pip resolves {requirement} to {words.count(len(versions), 'wheel')}."
+    )

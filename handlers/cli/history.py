@@ -1,0 +1,84 @@
+"""wheelgate history. It uses the server's environment."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.db.connection import parse_url
+from bot.db.database import Database
+from bot.errors import BadInput
+from bot.flows import policies
+from bot.flows.boards import shelf_of
+from bot.flows.context import open_database
+from bot.gate.spreadsheet import write_row
+from bot.policy.plan import pick
+from bot.report import history as report
+from bot.report.markdown import plain
+from bot.report.replay import columns
+from bot.report.status import build_json
+from bot.report.summary import BuildSummary
+from bot.settings import Settings
+from handlers.cli import options
+
+
+def history(
+    channel: options.ChannelName,
+    repository: options.RepositoryName = None,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=9999, help="Only the last days. Default: all.")
+    ] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for `replay`.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """List a channel's runs, oldest first. Pull requests' runs, follow-ups and runs that a
+    command narrowed are left out."""
+    if as_csv and as_json:
+        raise BadInput("Choose --csv or --json, not both.")
+    settings = Settings()
+    name = settings.config().choose(repository)
+    url = parse_url(settings.database_url)
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+        raise BadInput(f"There is no database at {url.database}. Set the server's DATABASE_URL.")
+
+    async def show() -> None:
+        async with open_database(settings) as db:
+            builds = await _builds(db, name, channel, days)
+            if as_csv:
+                await _print_csv(db, builds)
+            elif as_json:
+                options.print_json({"runs": [build_json(build) for build in builds]})
+            else:
+                _print_table(builds)
+
+    asyncio.run(show())
+
+
+async def _builds(
+    db: Database, repository: str, channel: str, days: int | None
+) -> list[BuildSummary]:
+    if not await db.builds.count(repository=repository, channel=channel):
+        standing = await db.notes.get(policies.STANDINGS, repository)
+        sha256 = standing.policy_sha256 if standing else None
+        pick("channel", channel, (await policies.stored(db, sha256)).channels if sha256 else {})
+    since = datetime.now(UTC) - timedelta(days=days) if days else None
+    found = await shelf_of(db).builds.find(repository=repository, channel=channel, since=since)
+    return [build for build in reversed(found) if build.aside is None]
+
+
+async def _print_csv(db: Database, builds: list[BuildSummary]) -> None:
+    typer.echo(write_row(report.HEADER))
+    for each in builds:
+        if rows := list(report.rows(await db.builds.get(each.id))):
+            typer.echo("\n".join(map(write_row, rows)))
+
+
+def _print_table(builds: list[BuildSummary]) -> None:
+    rows = [
+        (str(each.night), str(each.run_id or "none"), plain(each.subject), plain(each.headline))
+        for each in builds
+    ]
+    lines = columns([("Night", "Run", "Build", "Verdict"), *rows], "<><<")
+    typer.echo("\n".join(lines) if rows else "No runs.")

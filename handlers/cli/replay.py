@@ -1,0 +1,51 @@
+"""wheelgate replay"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.errors import BadInput
+from bot.files import read_text
+from bot.gate import replay as replays
+from bot.gate.recorded import MAX_CSV, read_runs
+from bot.policy.plan import pick
+from bot.report import replay as report
+from bot.report.words import some
+from handlers.cli import options
+
+
+def replay(
+    csv: Annotated[Path, typer.Argument(metavar="CSV")],
+    policy_file: options.PolicyFile,
+    channel: options.ChannelName,
+    targets: Annotated[
+        str | None,
+        typer.Option(metavar='"A;B"', help="What if only these had to pass, the rest bypassed?"),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Judge recorded runs, as `wheelgate history --csv` writes them. Shows which cells would
+    ship, which families block most, and what fewer targets would let out."""
+    policy = options.read_policy(policy_file)
+    chosen = pick("channel", channel, policy.channels)
+    runs = read_runs(read_text(csv, MAX_CSV), str(csv), policy, chosen)
+    unknown = sorted(replays.recorded_families(runs) - set(policy.families))
+    names = None if targets is None else _targets(targets, [*policy.families, *unknown])
+    if unknown:
+        typer.echo(f"wheelgate: {csv} names families not in the policy: {some(unknown)}.", err=True)
+    result = replays.replay(runs, policy, chosen, names)
+    if as_json:
+        options.print_json(report.as_json(result) | {"targets": names})
+        return
+    if names:
+        typer.echo(f"What if only {', '.join(names)} had to pass:")
+    typer.echo("\n".join(report.as_lines(result)))
+
+
+def _targets(text: str, families: Iterable[str]) -> list[str]:
+    known = {name: name for name in families}
+    if names := options.split_names(text):
+        return [pick("family", name, known) for name in dict.fromkeys(names)]
+    raise BadInput('--targets names no family. Write it like "A;B".')
