@@ -1,0 +1,1 @@
+"""What would fail in the first night, found from facts that others have read. No I/O."""

@@ -1,0 +1,97 @@
+"""The App's permissions and events: what `setup` asks for, and what `doctor` expects."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bot.doctor.finding import Finding, Level, finding
+from bot.model import Model
+
+
+class Need(NamedTuple):
+    level: str
+    purpose: str
+
+
+PERMISSIONS = {
+    "actions": Need("write", "read, dispatch, re-run and cancel runs"),
+    "checks": Need("write", "report verdicts"),
+    "contents": Need("read", "read the policy and see pushes"),
+    "issues": Need("write", "hear commands and keep the tracking issue"),
+    "merge_queues": Need("read", "report to merge queues"),
+    "metadata": Need("read", "look up who may give a command"),
+    "pull_requests": Need("write", "comment on pull requests and label them"),
+}
+EVENTS = (
+    "check_run",
+    "check_suite",
+    "create",
+    "issue_comment",
+    "merge_group",
+    "pull_request",
+    "push",
+    "workflow_job",
+    "workflow_run",
+)
+
+_ONLY_FOR_MERGE_QUEUES = ("merge_queues", "merge_group")
+_SENT_TO_CHECK_WRITERS = ("check_run", "check_suite")
+_RANKS = {"read": 1, "write": 2, "admin": 3}
+_SETTINGS = "under 'Permissions & events' in the App's settings"
+
+
+class Grant(Model):
+    """What an App asks for, or what one installation has accepted."""
+
+    permissions: dict[str, str]
+    events: tuple[str, ...]
+    html_url: str
+    suspended_at: str | None = None
+
+    def allows(self, name: str, level: str) -> bool:
+        return _RANKS.get(self.permissions.get(name, ""), 0) >= _RANKS[level]
+
+    def hears(self, event: str) -> bool:
+        unasked = event in _SENT_TO_CHECK_WRITERS and self.allows("checks", "write")
+        return unasked or event in self.events
+
+
+def access_findings(app: Grant, installation: Grant, *, shadow: bool) -> Iterator[Finding]:
+    accept = f"The App asks for it. Accept the request at {installation.html_url}."
+    if installation.suspended_at:
+        remedy = f"Unsuspend it at {installation.html_url}."
+        yield finding("error", "suspended", "App", "The installation is suspended.", remedy)
+    for name, need in PERMISSIONS.items():
+        if not installation.allows(name, need.level):
+            can_wait = shadow and installation.allows(name, "read")
+            yield finding(
+                "warning" if can_wait else _level(name),
+                "permission_missing",
+                "App",
+                f"It lacks the permission {name}: {need.level}, to {need.purpose}.",
+                accept if app.allows(name, need.level) else f"Grant it {_SETTINGS}.",
+            )
+    for event in EVENTS:
+        if not installation.hears(event):
+            remedy = accept if app.hears(event) else f"Subscribe to it {_SETTINGS}."
+            message = f"It does not get the event {event}."
+            yield finding(_level(event), "event_missing", "App", message, remedy)
+    for name, level in installation.permissions.items():
+        needed = _RANKS[PERMISSIONS[name].level] if name in PERMISSIONS else 0
+        if _RANKS.get(level, 0) > needed:
+            message = f"It has the permission {name}: {level}, which wheelgate never uses."
+            yield finding("warning", "permission_unused", "App", message, f"Lower it {_SETTINGS}.")
+
+
+def delivery_findings(status: int | None) -> Iterator[Finding]:
+    """Given the answer to the App's latest webhook: 0 for none, None if none was sent."""
+    if status is None or 200 <= status < 300:
+        return
+    remedy = "Start `wheelgate serve`, and point the App's webhook URL at its /webhook."
+    if status in (401, 403):
+        remedy = "Set WHEELGATE_WEBHOOK_SECRET to the App's webhook secret."
+    message = f"GitHub's latest webhook got {f'status {status}' if status else 'no answer'}."
+    yield finding("warning", "webhook_failing", "App", message, remedy)
+
+
+def _level(name: str) -> Level:
+    return "warning" if name in _ONLY_FOR_MERGE_QUEUES else "error"

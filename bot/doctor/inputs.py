@@ -1,0 +1,95 @@
+"""Whether GitHub would accept a dispatch, and whether its run could be found again."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from bot.doctor.definition import Definition, Input
+from bot.doctor.finding import Finding, finding
+from bot.errors import suggest
+from bot.policy.patterns import placeholders
+
+MAX_INPUTS = 25
+MAX_ENTERPRISE_INPUTS = 10
+MAX_CHARACTERS = 65_535
+
+
+def dispatch_findings(
+    subject: str,
+    definition: Definition,
+    dispatches: Sequence[Mapping[str, str]],
+    *,
+    enterprise: bool,
+) -> Iterator[Finding]:
+    """Each dispatch is its inputs, in which what is only known on the night is a placeholder."""
+    trigger = definition.on.get("workflow_dispatch")
+    if trigger is None:
+        message = "The policy dispatches it, but it has no workflow_dispatch trigger."
+        yield finding("error", "not_dispatchable", subject, message, "Add one under `on`.")
+        return
+    for inputs in dispatches:
+        for code, message, remedy in _faults(trigger.inputs, inputs):
+            yield finding("error", code, subject, message, remedy)
+    number = max(map(len, [trigger.inputs, *dispatches]))
+    remedy = "Drop some, or join several into one."
+    if number > MAX_INPUTS:
+        message = f"It has {number} inputs, and GitHub takes {MAX_INPUTS}."
+        yield finding("error", "too_many_inputs", subject, message, remedy)
+    elif enterprise and number > MAX_ENTERPRISE_INPUTS:
+        message = (
+            f"It has {number} inputs, and Enterprise Server 3.17 to 3.19 take "
+            f"{MAX_ENTERPRISE_INPUTS}."
+        )
+        yield finding("error", "too_many_inputs", subject, message, remedy)
+
+
+def _faults(
+    declared: Mapping[str, Input], inputs: Mapping[str, str]
+) -> Iterator[tuple[str, str, str]]:
+    for name, value in inputs.items():
+        if name not in declared:
+            yield (
+                "input_unknown",
+                f"The policy passes the input '{name}', which the workflow does not declare.",
+                f"Declare it, or change the policy. {suggest(name, declared)}",
+            )
+        elif (choices := declared[name].choices) and _is_known(value) and value not in choices:
+            yield (
+                "input_choice",
+                f"The policy sets '{name}' to '{value}', but it offers {', '.join(choices)}.",
+                "Add the value to the input's options, or pass one of those.",
+            )
+    for name, spec in declared.items():
+        if spec.required and not spec.default and not inputs.get(name):
+            yield (
+                "input_required",
+                f"It requires the input '{name}', and the policy gives it no value.",
+                f"Set inputs.{name} in the policy, or give the input a default.",
+            )
+    if sum(len(name) + len(value) for name, value in inputs.items()) > MAX_CHARACTERS:
+        message = f"Its inputs hold more than GitHub's {MAX_CHARACTERS:,} characters."
+        yield "inputs_too_long", message, "Move the long values into a file of the repository."
+
+
+def _is_known(value: str) -> bool:
+    return bool(value) and not placeholders(value)
+
+
+def run_name_findings(
+    subject: str, definition: Definition, inputs: Mapping[str, str], *, enterprise: bool
+) -> Iterator[Finding]:
+    carriers = [name for name, value in inputs.items() if "{id}" in value]
+    shown = re.findall(r"inputs(?:\.|\[')([\w-]+)", definition.run_name.lower())
+    if any(name.lower() in shown for name in carriers):
+        return
+    lost = (
+        "Enterprise Server does not say which run a dispatch started, so none would be judged."
+        if enterprise
+        else "If GitHub's answer to a dispatch is lost, that run is never judged."
+    )
+    remedy = (
+        f"Put ${{{{ inputs.{carriers[0]} }}}} in its run-name."
+        if carriers
+        else 'Declare an input id, pass inputs.id = "{id}", and put it in the run-name.'
+    )
+    message = f"Its run-name does not show {{id}}. {lost}"
+    yield finding("error" if enterprise else "warning", "no_run_id", subject, message, remedy)

@@ -1,0 +1,118 @@
+"""A policy's job and step patterns against runs that really happened."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from bot.doctor.finding import Finding, finding
+from bot.gate.facts import Job, RunFacts
+from bot.gate.names import Reading, read_name
+from bot.gate.roster import sort_jobs
+from bot.gate.terms import Terms
+from bot.policy.model import Workflow
+from bot.policy.patterns import fill, matches
+from bot.report.words import some
+from bot.wheels import evidence, manifest
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A finished run."""
+
+    id: int
+    jobs: tuple[Job, ...]
+    artifacts: tuple[str, ...]
+    """Their names."""
+
+    def builds(self, workflow: Workflow) -> list[Job]:
+        return [job for job in self.jobs if _read(workflow, workflow.build_job, job)]
+
+    def tests(self, workflow: Workflow) -> list[Job]:
+        return [job for job in self.jobs if _read(workflow, workflow.test_job, job)]
+
+    def got_to_tests(self, workflow: Workflow) -> bool:
+        return any(job.succeeded for job in self.builds(workflow))
+
+
+def _read(workflow: Workflow, pattern: str, job: Job) -> Reading | None:
+    return read_name(fill(pattern, {"platform": workflow.platform}), job.name)
+
+
+def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Iterator[Finding]:
+    """`samples` are runs of the workflow's file, newest first."""
+    workflow = terms.workflow
+    if sample := next((each for each in samples if each.got_to_tests(workflow)), None):
+        yield from _of_run(subject, terms, sample)
+        return
+    # One file may serve several platforms, and a run may fail before it has any job.
+    kin = [each for each in terms.policy.workflows.values() if each.file == workflow.file]
+    strange = [s for s in samples if s.jobs and not any(s.builds(each) for each in kin)]
+    if strange and not any(each.builds(workflow) for each in samples):
+        yield _unmatched(subject, "build_job", workflow.build_job, strange[0])
+    else:
+        message = "No recent run has a build that succeeded, so the job patterns are unchecked."
+        yield finding("skipped", "no_recent_run", subject, message, "Look again after one.")
+
+
+def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
+    workflow = terms.workflow
+    tests = sample.tests(workflow)
+    if not tests:
+        yield _unmatched(subject, "test_job", workflow.test_job, sample)
+    if names := _ambiguous(terms, sample):
+        message = f"In run {sample.id}, no one cell and family fits {_quoted(names)}."
+        remedy = "Make the names tell the jobs apart within their first 97 characters."
+        yield finding("error", "job_ambiguous", subject, message, remedy)
+    if tests and (absent := _absent_families(terms, tests)):
+        message = f"Run {sample.id} has no test job for {some(absent, 8)}. Such a run is blocked."
+        remedy = "Test them, or correct their names and `runners` in the policy."
+        yield finding("warning", "family_untested", subject, message, remedy)
+    passed = [job for job in tests if job.succeeded]
+    steps = [step for job in passed for step in job.steps or () if step.conclusion == "success"]
+    for pattern in workflow.test_steps if passed else ():
+        if not any(matches(pattern, step.name) for step in steps):
+            message = f"No step like '{pattern}' succeeded in the green tests of run {sample.id}."
+            nearest = _nearest(pattern, [step.name for step in steps])
+            remedy = f"Make the step run, or correct test_steps. The nearest names: {nearest}."
+            yield finding("error", "step_unmatched", subject, message, remedy)
+    for command, prefix, wanted in (
+        ("stage", manifest.ARTIFACT_PREFIX, terms.channel.release),
+        ("evidence", evidence.ARTIFACT_PREFIX, workflow.require_evidence and passed),
+    ):
+        if wanted and not any(name.startswith(prefix) for name in sample.artifacts):
+            message = f"Run {sample.id} has no artifact {prefix}-*. Such a run cannot be released."
+            remedy = f"Run `wheelgate {command}` in the job, and upload its file."
+            yield finding("warning", "artifact_missing", subject, message, remedy)
+
+
+def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
+    builds, tests = sample.builds(terms.workflow), sample.tests(terms.workflow)
+    claims = Counter((job.name, job.run_attempt) for job in builds + tests)
+    names = [name for (name, _), times in claims.items() if times > 1]
+    if terms.workflow.fan_out:  # Elsewhere the dispatch or the manifest names the cell.
+        names += sort_jobs(terms, RunFacts(sample.jobs, finished=True)).ambiguous
+    return list(dict.fromkeys(names))
+
+
+def _absent_families(terms: Terms, tests: Sequence[Job]) -> list[str]:
+    readings = [r for job in tests if (r := _read(terms.workflow, terms.workflow.test_job, job))]
+    named = {reading.whole.get("family") for reading in readings}
+    cut = tuple(reading.starts["family"] for reading in readings if "family" in reading.starts)
+    families = terms.channel.families or terms.policy.families
+    return [f for f in families if terms.is_tested(f) and f not in named and not f.startswith(cut)]
+
+
+def _unmatched(subject: str, key: str, pattern: str, sample: Sample) -> Finding:
+    message = f"No job of run {sample.id} matches {key} = '{pattern}'."
+    nearest = _nearest(pattern, [job.name for job in sample.jobs])
+    remedy = f"Correct {key}, or rename the job. The nearest names: {nearest}."
+    return finding("error", "job_unmatched", subject, message, remedy)
+
+
+def _nearest(pattern: str, names: Sequence[str]) -> str:
+    return _quoted(get_close_matches(pattern, set(names), n=3, cutoff=0)) or "none"
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return some(f"'{name}'" for name in names)

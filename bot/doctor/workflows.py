@@ -1,0 +1,94 @@
+"""A policy against the workflow files that it names."""
+
+from collections.abc import Iterator, Mapping
+
+from bot.doctor.definition import Definition, parse_definition
+from bot.doctor.finding import Finding, finding
+from bot.doctor.forks import fork_findings
+from bot.doctor.inputs import dispatch_findings, run_name_findings
+from bot.errors import BadInput
+from bot.policy.model import Policy
+from bot.policy.plan import Request, plan_runs, workflows_of
+from bot.policy.refs import named_refs
+
+FOLDER = ".github/workflows"
+
+
+def files_of(policy: Policy) -> list[str]:
+    files = [workflow.file for workflow in policy.workflows.values()]
+    files += [each.file for channel in policy.channels.values() for each in channel.follow_ups]
+    return list(dict.fromkeys(files))
+
+
+def workflow_findings(
+    policy: Policy, texts: Mapping[str, str | None], *, enterprise: bool = False
+) -> Iterator[Finding]:
+    """`texts` has each of `files_of`, or None for one that does not exist."""
+    yield from _unproven_releases(policy)
+    for file, text in texts.items():
+        if text is None:
+            message = f"The policy names it, but {FOLDER} has no such file."
+            remedy = "Add it on the default branch, or correct `file` in the policy."
+            yield finding("error", "workflow_missing", file, message, remedy)
+            continue
+        try:
+            definition = parse_definition(text)
+        except BadInput as error:
+            remedy = "Correct it. actionlint finds such faults."
+            yield finding("error", "workflow_invalid", file, str(error), remedy)
+            continue
+        for name, workflow in policy.workflows.items():
+            if workflow.file == file:
+                yield from _of_workflow(policy, name, definition, enterprise)
+
+
+def _of_workflow(
+    policy: Policy, name: str, definition: Definition, enterprise: bool
+) -> Iterator[Finding]:
+    workflow = policy.workflows[name]
+    subject = f"{workflow.file} (workflows.{name})"
+    if workflow.inputs is not None:
+        dispatches = list(_dispatches(policy, name))
+        yield from dispatch_findings(subject, definition, dispatches, enterprise=enterprise)
+        yield from run_name_findings(subject, definition, workflow.inputs, enterprise=enterprise)
+    if workflow.allow_forks:
+        yield from fork_findings(subject, definition)
+    for key, channel in policy.channels.items():
+        events = channel.observe if name in channel.workflows else ()
+        if events and not definition.on.keys() & set(events):
+            message = f"Channel {key} observes {', '.join(events)}, and none of them starts it."
+            remedy = (
+                "Add the trigger, or correct `observe`. A called workflow has no run of its own."
+            )
+            yield finding("error", "never_observed", subject, message, remedy)
+
+
+def _dispatches(policy: Policy, name: str) -> Iterator[dict[str, str]]:
+    """The inputs of every run that the channels can plan. Refs yet to come stay a placeholder."""
+    workflow = policy.workflows[name]
+    yield workflow.inputs or {}
+    for key, channel in policy.channels.items():
+        if name not in channel.workflows:
+            continue
+        refs = named_refs(policy, channel)
+        for fork in (False, True) if workflow.allow_forks else (False,):
+            request = Request(refs=refs or [_ANY_REF], workflows=[name], fork=fork)
+            for run in plan_runs(policy, key, request):
+                yield {k: v.replace(_ANY_REF, "{ref}") for k, v in run.inputs.items()}
+
+
+_ANY_REF = "wheelgate/any-ref"
+
+
+def _unproven_releases(policy: Policy) -> Iterator[Finding]:
+    for key, channel in policy.channels.items():
+        for name, workflow in workflows_of(policy, channel).items():
+            if channel.release and not (workflow.test_steps or workflow.require_evidence):
+                yield finding(
+                    "error",
+                    "release_unproven",
+                    f"channels.{key}",
+                    f"It releases what workflows.{name} builds, with neither test_steps nor "
+                    "evidence. A job that skipped its tests would pass.",
+                    f"Set require_evidence = true or test_steps in workflows.{name}.",
+                )

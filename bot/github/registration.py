@@ -1,0 +1,57 @@
+"""Registering the App from a manifest, and reading how it is set up."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from bot.github.app import App
+from bot.github.client import Client
+from bot.model import Model
+
+_ENTERPRISE_ROOT = "/api/v3"
+
+
+class Registered(Model):
+    id: int
+    html_url: str
+    pem: str
+    webhook_secret: str | None = None
+
+
+def is_enterprise_server(api_url: str) -> bool:
+    return api_url.endswith(_ENTERPRISE_ROOT)
+
+
+def form_url(api_url: str, organization: str | None) -> str:
+    """Where a browser posts a manifest."""
+    if is_enterprise_server(api_url):
+        site = api_url.removesuffix(_ENTERPRISE_ROOT)
+    else:
+        site = re.sub(r"^(https?://)api\.", r"\1", api_url)
+    owner = f"/organizations/{quote(organization, safe='')}" if organization else ""
+    return f"{site}{owner}/settings/apps/new"
+
+
+async def convert(api_url: str, code: str) -> Registered:
+    """Exchange the code that GitHub gave the browser. It works once."""
+
+    async def anonymous(_refused: bool) -> None:
+        return None
+
+    async with aiohttp.ClientSession() as session:
+        path = f"/app-manifests/{quote(code, safe='')}/conversions"
+        answer = await Client(session, api_url, anonymous).post(path, data=b"")
+    return Registered.model_validate(answer)
+
+
+async def grants(app: App, repository: str) -> tuple[Any, Any]:
+    """The App, and its installation on a repository."""
+    return await app.api.getitem("/app"), await app.api.getitem(f"/repos/{repository}/installation")
+
+
+async def latest_delivery_status(app: App) -> int | None:
+    """The status that the newest webhook got: 0 for no answer, None if none was sent."""
+    deliveries = await app.api.getitem("/app/hook/deliveries?per_page=1")
+    return int(deliveries[0]["status_code"] or 0) if deliveries else None

@@ -1,0 +1,93 @@
+"""wheelgate doctor"""
+
+import asyncio
+import logging
+import os
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.doctor.finding import Finding
+from bot.doctor.workflows import FOLDER, files_of, workflow_findings
+from bot.errors import BadInput
+from bot.files import read_text
+from bot.flows.context import open_context
+from bot.flows.examine import examine
+from bot.logs import configure_logs
+from bot.policy.load import DEFAULT_PATH
+from bot.report.markdown import plain
+from bot.report.words import count
+from bot.settings import Settings
+from handlers.cli import options
+
+_COLOURS = {"error": "red", "warning": "yellow", "skipped": None}
+
+
+def doctor(
+    repository: Annotated[
+        str | None, typer.Option(help="owner/name. Default: all that are served.")
+    ] = None,
+    checkout: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Check only the files of a checkout, and ask nobody."),
+    ] = None,
+    policy_file: Annotated[
+        Path | None,
+        typer.Option("--policy", metavar="FILE", help="With --checkout: a policy kept elsewhere."),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find what would fail in the first night: in the App's permissions, the policy, its workflows,
+    their recent runs and the stores. It uses the server's environment, and exits with 1 if it
+    finds an error."""
+    if checkout is not None:
+        results = {str(checkout): _of_checkout(checkout, policy_file or checkout / DEFAULT_PATH)}
+    elif policy_file is not None:
+        raise BadInput("--policy needs --checkout. The server's config names the policy in force.")
+    else:
+        results = asyncio.run(_of_server(repository))
+    results = {name: list(dict.fromkeys(found)) for name, found in results.items()}
+    levels = Counter(each.level for found in results.values() for each in found)
+    if as_json:
+        rows = [{"repository": n, **f.model_dump()} for n, found in results.items() for f in found]
+        options.print_json({"ok": not levels["error"], "findings": rows})
+    else:
+        for name, found in results.items():
+            _show(name, found)
+        typer.echo(
+            f"{count(levels['error'], 'error')}, {count(levels['warning'], 'warning')}, "
+            f"{count(levels['skipped'], 'check')} skipped."
+        )
+        if checkout is not None:
+            typer.echo("That covers the files alone, not the App, its runs or the stores.")
+    raise typer.Exit(1 if levels["error"] else 0)
+
+
+def _of_checkout(checkout: Path, policy_file: Path) -> list[Finding]:
+    policy = options.read_policy(policy_file)
+    paths = {file: checkout / FOLDER / file for file in files_of(policy)}
+    texts = {file: read_text(path) if path.exists() else None for file, path in paths.items()}
+    return list(workflow_findings(policy, texts))
+
+
+async def _of_server(repository: str | None) -> dict[str, list[Finding]]:
+    configure_logs(logging.ERROR)
+    # A database of its own: the server's stays untouched, and lends no last good policy.
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = Settings({**os.environ, "DATABASE_URL": f"sqlite:///{scratch}/doctor.sqlite"})
+        _ = settings.webhook_secrets
+        async with open_context(settings) as context:
+            config = context.config
+            names = [config.choose(repository)] if repository else config.repositories
+            return {name: await examine(context, name) for name in names}
+
+
+def _show(name: str, findings: list[Finding]) -> None:
+    typer.secho(name, bold=True)
+    for each in findings:
+        level = typer.style(each.level, fg=_COLOURS[each.level])
+        typer.echo(f"  {level}: {plain(each.subject)}: {plain(each.message, 1000)}")
+        typer.echo(f"    {plain(each.remedy, 1000)}")
