@@ -22,6 +22,8 @@ _TYPES = {
     "tuple_type": "must be a list in square brackets",
     "dict_type": "must be a table",
     "model_type": "must be a table",
+    "bool_type": "must be true or false, without quotes",
+    "int_type": "must be a whole number, without quotes",
     "missing": "is required",
 }
 
@@ -51,6 +53,8 @@ class DocumentError(BadInput):
 
 
 def parse(model: type[T], text: str, name: str) -> T:
+    if not text.strip():
+        raise DocumentError(name, [Problem(1, "the file is empty.")])
     try:
         return model.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -81,7 +85,9 @@ def _syntax_problem(text: str, error: tomllib.TOMLDecodeError) -> Problem:
     lines = text.split("\n")
     line = int(found[1]) if found else len(lines)
     message = f"not valid TOML: {error}."
-    if re.search("[\u2018\u2019\u201c\u201d]", lines[line - 1]):
+    if lines[line - 1].startswith("```"):
+        message += " Delete the Markdown fence around it."
+    elif re.search("[\u2018\u2019\u201c\u201d]", lines[line - 1]):
         message += " Replace the curly quotes with straight ones."
     elif re.search("[\u00a0\u200b]", lines[line - 1]):
         message += " The line holds a no-break or zero-width space; retype it."

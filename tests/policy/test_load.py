@@ -30,7 +30,8 @@ NIGHTLY = "channels.nightly"
         (adding("workflows.linux", "allow_forks = true"), '["linux"]', "no release channel"),
         (adding(NIGHTLY, 'schedule = "daily"'), "daily", "not a cron schedule"),
         (adding(NIGHTLY, 'schedule = "0 2 * * *"'), "0 2 *", "need each other"),
-        (changed("releases = true", 'releases = "yes"'), '"yes"', "valid boolean"),
+        (changed("releases = true", 'releases = "yes"'), '"yes"', "true or false"),
+        (f"```toml{POLICY}```", "```", "Markdown fence"),
         (changed("version = 1", "version = 2"), "version = 2", "should be 1"),
     ],
 )

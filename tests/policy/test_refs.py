@@ -23,7 +23,7 @@ def test_a_source_has_the_refs_in_its_version_range(ref, belongs):
 def test_refs_sort_by_version():
     ordered = ["nightly", "release/2.9", "release/2.10", "release/10.0"]
 
-    assert sorted(reversed(ordered), key=version_order) == ordered
+    assert sorted(set(ordered), key=version_order) == ordered
 
 
 def test_a_value_is_never_read_as_a_template():

@@ -27,9 +27,8 @@ async def release_story(rig: Rig, say: Say) -> int:
     say("\n2. The runs build, stage their wheels, and test them on each family.")
     for cell in cells:
         cell.build()
-        say(
-            f"   Python {cell.python}: built, {len(cell.manifest.files) if cell.manifest else 0} wheels staged"
-        )
+        assert cell.manifest
+        say(f"   Python {cell.python}: built, {len(cell.manifest.files)} wheels staged")
     for cell in reversed(cells):
         await _test(rig, say, cell, failing=UNLUCKY if cell is cells[-1] else None)
 
@@ -43,9 +42,8 @@ async def release_story(rig: Rig, say: Say) -> int:
 
     say(f'\n4. pip install --index-url {channel.release_url} "{REQUIREMENT}"')
     for cell in cells:
-        say(
-            f"   Python {cell.python}: {await _install(rig, channel.release_url or '', cell.python)}"
-        )
+        outcome = await _install(rig, channel.release_url or "", cell.python)
+        say(f"   Python {cell.python}: {outcome}")
     return len(cells)
 
 
