@@ -1,8 +1,10 @@
 """Transactions on SQLite or PostgreSQL, off the event loop."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
@@ -16,6 +18,9 @@ T = TypeVar("T")
 
 _THREADS = 6
 _MIGRATION_LOCK = 0x7768_6565_6C67
+_MIGRATIONS = Path(__file__).with_name("migrations")
+# Without these, a host that vanishes is waited for as long as TCP likes, which is hours.
+_POSTGRES_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 
 
 def parse_url(text: str) -> sa.URL:
@@ -42,11 +47,16 @@ class Connections:
                 self.url,
                 pool_size=_THREADS,
                 pool_pre_ping=True,
-                connect_args={"connect_timeout": 5},
+                connect_args=_POSTGRES_TIMEOUTS,
             )
+            sa.event.listen(self.engine, "connect", _end_abandoned_transactions)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="db")
         # SQLite's own wait for its one writer polls with growing sleeps; a lock hands over at once.
         self._sqlite_writer = Lock()
+
+    def __str__(self) -> str:
+        """Without the password, which may also be in the query."""
+        return str(self.url.set(drivername=self.url.get_backend_name(), query={}))
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
@@ -61,9 +71,13 @@ class Connections:
     async def _offload(self, how: Callable[[Any], Any], what: Callable[[sa.Connection], T]) -> T:
         try:
             result: T = await asyncio.get_running_loop().run_in_executor(self._threads, how, what)
-        except sa.exc.OperationalError as error:
+        except (sa.exc.DataError, OverflowError, UnicodeEncodeError) as error:
+            raise BadInput("A name or number is beyond what the database can hold.") from error
+        except sa.exc.DBAPIError as error:
+            if not (isinstance(error, sa.exc.OperationalError) or error.connection_invalidated):
+                raise
             cause = str(error.orig).partition("\n")[0]
-            raise Unavailable(f"The database at {self.url} did not answer: {cause}") from error
+            raise Unavailable(f"The database at {self} did not answer: {cause}") from error
         return result
 
     def _read(self, query: Callable[[sa.Connection], T]) -> T:
@@ -81,11 +95,12 @@ class Connections:
     async def migrate(self) -> None:
         """Bring the tables up to date. Several processes may do so at once."""
         try:
-            if self.is_sqlite:
-                await self.read(lambda c: c.exec_driver_sql("PRAGMA journal_mode=WAL").scalar())
-            await self.write(self._upgrade)
+            if not await self.read(_is_current):
+                if self.is_sqlite:
+                    await self.read(_use_write_ahead_log)
+                await self.write(self._upgrade)
         except sa.exc.DatabaseError as error:
-            raise BadInput(f"Cannot use the database at {self.url}: {error.orig}") from error
+            raise BadInput(f"Cannot use the database at {self}: {error.orig}") from error
 
     def _upgrade(self, connection: sa.Connection) -> None:
         from alembic import command
@@ -95,17 +110,40 @@ class Connections:
         if not self.is_sqlite:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         config = Config(attributes={"connection": connection})
-        scripts = str(Path(__file__).with_name("migrations"))
-        config.set_main_option("script_location", scripts.replace("%", "%%"))
+        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         try:
             command.upgrade(config, "head")
         except CommandError as error:
-            message = f"The database at {self.url} is of a newer wheelgate: {error}. Upgrade."
+            message = f"The database at {self} is of a newer wheelgate: {error}. Upgrade."
             raise BadInput(message) from None
 
     def close(self) -> None:
-        self._threads.shutdown()
+        self._threads.shutdown(cancel_futures=True)
         self.engine.dispose()
+
+
+def _is_current(connection: sa.Connection) -> bool:
+    """Spares a command the import of Alembic. A migration's file starts with its revision."""
+    if not sa.inspect(connection).has_table("app_version"):
+        return False
+    newest = max(path.name[1:5] for path in (_MIGRATIONS / "versions").glob("v*.py"))
+    return bool(connection.scalar(sa.text("SELECT version_num FROM app_version")) == newest)
+
+
+def _use_write_ahead_log(connection: sa.Connection) -> None:
+    """SQLite fails this at once, rather than wait, while another process does the same."""
+    for _ in range(100):
+        with suppress(sa.exc.OperationalError):
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL").scalar()
+            return
+        time.sleep(0.05)
+    connection.exec_driver_sql("PRAGMA journal_mode=WAL").scalar()
+
+
+def _end_abandoned_transactions(connection: Any, _record: Any) -> None:
+    """A replica that freezes inside a transaction must not keep its locks."""
+    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    connection.commit()
 
 
 def _leave_transactions_to_us(connection: Any, _record: Any) -> None:

@@ -38,8 +38,9 @@ class Notes:
 
     async def all(self, kind: Kind[N], scope: str) -> dict[str, N]:
         query = sa.select(note.c.id, note.c.body).filter_by(kind=kind.name, scope=scope)
-        rows = await self._db.read(lambda db: db.execute(query.order_by(note.c.id)).all())
-        return {name: kind.model.model_validate_json(body) for name, body in rows}
+        rows = await self._db.read(lambda db: db.execute(query).all())
+        # Sorted here, because PostgreSQL's order depends on its locale.
+        return {name: kind.model.model_validate_json(body) for name, body in sorted(rows)}
 
     async def put(self, kind: Kind[N], scope: str, name: str, value: N) -> None:
         row = self._row(kind, scope, name, value)

@@ -12,7 +12,7 @@ delivery = sa.Table(
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("received_at", sa.Double, nullable=False, index=True),
     sa.Column("handled", sa.Boolean, nullable=False),
-    sa.Index("ix_app_delivery_mailbox", "key", "handled"),
+    sa.Index("ix_app_delivery_mailbox", "key", "handled", "received_at"),
 )
 
 work = sa.Table(

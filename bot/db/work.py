@@ -23,6 +23,25 @@ MAILBOX_BATCH = 2000
 TURN_SECONDS = 30 * 60
 """The longest that one turn of a key may take."""
 
+_UNQUEUED, _LONG_AGO = work.c.queued_at.is_(None), sa.bindparam("long_ago", type_=sa.Double)
+_DUE = (
+    sa.select(work.c.key)
+    .where(
+        (work.c.due_at <= sa.bindparam("now")) & _UNQUEUED
+        | (work.c.started_at < _LONG_AGO) & _UNQUEUED
+        | (work.c.queued_at < _LONG_AGO)
+    )
+    .limit(200)
+)
+# Waiting for a locked row here could deadlock with a delivery. The next tick takes it.
+_TAKE_DUE = _DUE.with_for_update(skip_locked=True)
+_MAILBOX = (
+    sa.select(delivery.c.id, delivery.c.message)
+    .where(delivery.c.key == sa.bindparam("key"), delivery.c.handled == sa.false())
+    .order_by(delivery.c.received_at)
+    .limit(MAILBOX_BATCH)
+)
+
 
 @dataclass(frozen=True)
 class Wake:
@@ -61,6 +80,10 @@ class Work:
             set_={"queued_at": insert.excluded.queued_at},
             where=work.c.queued_at.is_(None),
         ).returning(work.c.key)
+        self._mark_started = insert.on_conflict_do_update(
+            index_elements=["key"],
+            set_={"queued_at": None, "due_at": None, "started_at": insert.excluded.started_at},
+        )
         self._mark_due = insert.on_conflict_do_update(
             index_elements=["key"],
             set_={"due_at": insert.excluded.due_at},
@@ -72,6 +95,12 @@ class Work:
         if wakes:
             await self._write(lambda db: self._wake(db, wakes))
 
+    async def remind(self, *wakes: Wake) -> None:
+        """As `wake`, for what is routine rather than news: parked work keeps to its own alarm."""
+        if wakes:
+            parked = {each.key for each in await self.failing()}
+            await self.wake(*(wake for wake in wakes if wake.key not in parked))
+
     async def _write(self, transaction: Callable[[sa.Connection], bool]) -> None:
         if await self._db.write(transaction) and self.queue:
             self.queue.notify()
@@ -80,8 +109,9 @@ class Work:
         now = self._clock()
         rows = [
             {"id": w.id, "key": w.key, "message": json.dumps(w.message)}
-            | {"received_at": now, "handled": False}
-            for w in sorted(wakes, key=lambda wake: wake.id)
+            # Messages of one transaction keep their order.
+            | {"received_at": now + place * 1e-6, "handled": False}
+            for place, w in sorted(enumerate(wakes), key=lambda pair: pair[1].id)
             if w.message is not None
         ]
         stored = set(db.scalars(self._deliver, rows)) if rows else set()
@@ -102,35 +132,29 @@ class Work:
     async def wake_due(self) -> None:
         """Queue the keys whose time has come, and those whose work went missing."""
         now = self._clock()
-        stuck = sa.func.coalesce(work.c.queued_at, work.c.started_at) < now - TURN_SECONDS - 300
-        query = sa.select(work.c.key).where(
-            (work.c.due_at <= now) & work.c.queued_at.is_(None) | stuck
-        )
+        times = {"now": now, "long_ago": now - TURN_SECONDS - 300}
 
         def transaction(db: sa.Connection) -> bool:
-            keys = db.scalars(query.order_by(work.c.key).limit(200).with_for_update()).all()
+            keys = db.scalars(_TAKE_DUE, times).all()
             db.execute(work.update().where(work.c.key.in_(keys)).values(queued_at=None))
             return self._wake(db, [Wake(key) for key in keys])
 
-        if await self._db.read(lambda db: db.scalar(query.limit(1))):
+        if await self._db.read(lambda db: db.scalar(_DUE, times)):
             await self._write(transaction)
 
     async def begin(self, key: str) -> dict[str, Message]:
         """Clear the key's wake-ups, then read its unhandled messages, oldest first."""
-        started = {"queued_at": None, "due_at": None, "started_at": self._clock()}
-        mailbox = (
-            sa.select(delivery.c.id, delivery.c.message)
-            .filter_by(key=key, handled=False)
-            .order_by(delivery.c.received_at)
-            .limit(MAILBOX_BATCH)
-        )
-        upsert = self._db.insert(work).on_conflict_do_update(index_elements=["key"], set_=started)
 
-        def transaction(db: sa.Connection) -> dict[str, Message]:
-            db.execute(upsert, {"key": key, **started})
-            return {name: json.loads(message) for name, message in db.execute(mailbox)}
+        def transaction(db: sa.Connection) -> Sequence[sa.Row[str, str]]:
+            db.execute(self._mark_started, {"key": key, "started_at": self._clock()})
+            return db.execute(_MAILBOX, {"key": key}).all()
 
-        return await self._db.write(transaction)
+        return {name: json.loads(message) for name, message in await self._db.write(transaction)}
+
+    async def hand_back(self, key: str) -> None:
+        """Leave a turn that was not begun to whichever server looks next."""
+        due = work.update().filter_by(key=key).values(queued_at=None, due_at=self._clock())
+        await self._db.write(lambda db: db.execute(due))
 
     async def finish(self, key: str, handled: Sequence[str], again_in: float | None) -> None:
         idle = (work.c.key == key) & work.c.queued_at.is_(None) & work.c.due_at.is_(None)
@@ -171,6 +195,16 @@ class Work:
         query = sa.select(work.c.key).where(active | (work.c.due_at <= self._clock()))
         return await self._db.read(lambda db: list(db.scalars(query)))
 
+    async def longest_wait(self) -> float:
+        """In seconds, among the queued keys that nothing but a free worker keeps from starting."""
+        query = sa.select(sa.func.min(work.c.queued_at)).where(work.c.started_at.is_(None))
+        since: float | None = await self._db.read(lambda db: db.scalar(query))
+        return 0 if since is None else max(self._clock() - since, 0)
+
     async def prune(self, older_than: float) -> None:
-        old = delivery.delete().where(delivery.c.handled, delivery.c.received_at < older_than)
-        await self._db.write(lambda db: db.execute(old))
+        """In small transactions, so that no delivery waits for it."""
+        old = delivery.c.handled & (delivery.c.received_at < older_than)
+        some = sa.select(delivery.c.id).where(old).limit(MAILBOX_BATCH)
+        delete = delivery.delete().where(delivery.c.id.in_(some))
+        while await self._db.write(lambda db: db.execute(delete).rowcount) == MAILBOX_BATCH:
+            pass

@@ -1,10 +1,11 @@
 """DBOS: the queue that gives each key one turn at a time, across crashes and replicas."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import ClassVar
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ import structlog
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from bot.db.work import Wake
+from bot.errors import Unavailable
 from bot.flows import keys
 from bot.flows.context import Context, Flow
 from bot.flows.worker import take_turn
@@ -24,11 +26,13 @@ AT_ONCE = 16
 TICK_SECONDS = 0.25
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
+STALL_SECONDS = 30
+"""How long the clock may stand still, or work wait beyond a lease, before it counts as dead."""
 
 log = structlog.get_logger()
 
 
-@DBOS.step(name="take_turn", retries_allowed=True, max_attempts=8, interval_seconds=0.5)
+@DBOS.step(name="take_turn")
 async def _step(key: str) -> None:
     await Engine.current.turn(key)
 
@@ -46,7 +50,7 @@ class Engine:
         self.context, self._flows = context, flows
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
-        self._turns: set[asyncio.Task[object] | None] = set()
+        self._turns: set[asyncio.Task[object]] = set()
         self._stopping = False
         self._client = DBOSClient(
             system_database_engine=context.db.connections.engine,
@@ -67,17 +71,41 @@ class Engine:
         )
 
     def notify(self) -> None:
-        DBOS.wake_queue(QUEUE)
+        if not self._stopping:
+            DBOS.wake_queue(QUEUE)
 
     async def turn(self, key: str) -> None:
-        if self._stopping:
-            await self.context.wake(Wake(key, delay=TICK_SECONDS))
-            return
-        self._turns.add(task := asyncio.current_task())
+        """It outlasts any outage of the database: a turn that ended in an error would be lost."""
+        task = asyncio.current_task()
+        assert task
+        self._turns.add(task)
         try:
-            await take_turn(self.context, self._flows, key)
+            while not await self._try_turn(key):
+                await asyncio.sleep(1)
         finally:
             self._turns.discard(task)
+        # The key's next turn can start once DBOS has recorded the end of this one.
+        asyncio.get_running_loop().call_later(0.02, self.notify)
+
+    async def _try_turn(self, key: str) -> bool:
+        try:
+            if self._stopping:
+                await self.context.db.work.hand_back(key)
+            else:
+                await take_turn(self.context, self._flows, key)
+        except Exception as error:
+            log.warning("turn not recorded", work=key, error=str(error))
+            return False
+        return True
+
+    async def trouble(self) -> str | None:
+        """Why no work is being done, if so. Raises Unavailable if the database is the cause."""
+        waited = await self.context.db.work.longest_wait()
+        if time.monotonic() - self.ticked_at > STALL_SECONDS:
+            return "Work that falls due is not being queued."
+        if not self._turns and waited > self.context.settings.lease_seconds * 2 + STALL_SECONDS:
+            return f"Work has been queued for {waited:.0f} s, and none is running."
+        return None
 
     async def launch(self) -> None:
         Engine.current = self
@@ -126,11 +154,12 @@ class Engine:
         )
         gone = {each.executor_id for each in pending if each.executor_id} - {self.id}
         # On SQLite there is one server, so any other is gone. On PostgreSQL, silence counts only
-        # while this replica's own heartbeat shows that the database could be reached.
+        # while this replica's own heartbeat shows that the database could be reached; until
+        # then, only those who signed off are gone.
         if gone and not db.connections.is_sqlite:
             steady = self._beat_at - self._beating_since >= lease
             heard = time.monotonic() - self._beat_at < lease / 2
-            gone = gone - await db.replicas.alive(lease) if steady and heard else set()
+            gone -= await db.replicas.alive(lease if steady and heard else math.inf)
         if gone:
             log.warning("taking over", replicas=sorted(gone))
             await DBOS.recover_workflows_async(sorted(gone))
@@ -150,16 +179,23 @@ class Engine:
     async def stop(self) -> None:
         """Let running turns end. What does not end in time stays pending, and is taken over."""
         self._stopping = True
-        deadline = time.monotonic() + DRAIN_SECONDS
-        while self._turns and time.monotonic() < deadline:
-            await asyncio.sleep(0.05)
-        self.context.db.work.queue = None
+        launched, self.context.db.work.queue = self.context.db.work.queue, None
+        with suppress(Exception):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while launched and await DBOS.list_workflows_async(
+                    status="PENDING", executor_id=self.id, limit=1, load_input=False
+                ):
+                    await asyncio.sleep(0.02)
         loop = asyncio.get_running_loop()
         with ThreadPoolExecutor(1) as thread:
             await loop.run_in_executor(thread, DBOS.destroy)
         # DBOS had put its own executor in the default one's place, and has now shut it down.
         loop.set_default_executor(ThreadPoolExecutor())
-        with suppress(Exception):
+        for task in self._turns:
+            task.cancel()
+
+    async def sign_off(self) -> None:
+        with suppress(Unavailable):
             await self.context.db.replicas.leave(self.id)
 
 
@@ -176,13 +212,14 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
 async def run_engine(context: Context, flows: Mapping[str, Flow]) -> AsyncIterator[Engine]:
     engine = Engine(context, flows)
     beat = context.settings.lease_seconds / 6
-    chores = [(TICK_SECONDS, engine.tick), (beat, engine.beat), (beat, engine.take_over)]
-    tasks: list[asyncio.Task[None]] = []
-    try:
+    chores = [(TICK_SECONDS, engine.tick), (beat, engine.take_over), (60, engine.prune)]
+    async with AsyncExitStack() as ending:
+        ending.push_async_callback(engine.sign_off)
+        # The heartbeat outlasts the drain, or another replica would repeat turns that still run.
+        heartbeat = ending.enter_context(ExitStack())
+        ending.push_async_callback(engine.stop)
         await engine.launch()
-        tasks = [asyncio.create_task(_every(*chore)) for chore in [*chores, (60, engine.prune)]]
+        heartbeat.callback(asyncio.create_task(_every(beat, engine.beat)).cancel)
+        for chore in chores:
+            ending.callback(asyncio.create_task(_every(*chore)).cancel)
         yield engine
-    finally:
-        for task in tasks:
-            task.cancel()
-        await engine.stop()

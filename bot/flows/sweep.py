@@ -19,11 +19,12 @@ CLEANUP_SECONDS = 86400
 
 
 async def sweep(context: Context, _subject: str, _: Sequence[Message]) -> float:
-    wakes = []
+    wakes = [Wake(keys.deliveries())]
     for name in context.config.repositories:
         # An alarm that is already set to go off sooner stays.
         wakes += [Wake(keys.repository(name)), Wake(keys.cleanup(name), delay=CLEANUP_SECONDS)]
-    await context.wake(*wakes)
+    queued = await context.db.promotions.find(state="queued")
+    await context.db.work.remind(*wakes, *(Wake(keys.release(each.store)) for each in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
     await context.db.notes.prune()
     return context.settings.sweep_seconds
@@ -33,13 +34,15 @@ async def sweep_repository(context: Context, repository: str, _: Sequence[Messag
     current = await policies.in_force(context, repository, afresh=True)
     if current is None:
         return
+    wakes = []
     for name, channel in current.policy.channels.items():
         if set(channel.on) - {"pull_request"}:
-            await context.wake(Wake(keys.channel(repository, name)))
+            wakes.append(Wake(keys.channel(repository, name)))
         if channel.tracking_issue:
-            await context.wake(Wake(keys.tracking(repository, name)))
+            wakes.append(Wake(keys.tracking(repository, name)))
     if await context.db.builds.count(repository=repository, state=("queued", "sending")):
-        await context.wake(Wake(keys.dispatch(repository)))
+        wakes.append(Wake(keys.dispatch(repository)))
+    await context.db.work.remind(*wakes)
     github = await context.github(repository)
     for file in sorted({workflow.file for workflow in current.policy.workflows.values()}):
         runs = await actions.list_runs(github, file, context.now() - LOOK_BACK)
@@ -69,7 +72,7 @@ async def _catch_up(
         return seen is None or (seen.attempt, seen.finished) != (run.attempt, run.finished)
 
     news = filter(is_news, listed.values())
-    await context.wake(*(Wake(keys.run(repository, run.id), keys.READ) for run in news))
+    await context.db.work.remind(*(Wake(keys.run(repository, r.id), keys.READ) for r in news))
 
 
 async def clean_up(context: Context, repository: str, _: Sequence[Message]) -> None:

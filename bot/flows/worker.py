@@ -1,31 +1,35 @@
 """One turn of one key: take its messages, call its flow, and note how that went."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 
 import structlog
 
-from bot.db.work import PARKED_AFTER, TURN_SECONDS
+from bot import metrics
+from bot.db.work import TURN_SECONDS
 from bot.errors import WheelgateError
 from bot.flows.context import Context, Flow
 from bot.github.errors import RateLimited, Shadowed
 
 PARKED_SECONDS = 3600
+"""The longest pause between two tries."""
 _UNSCOPED = ("sweep", "source", "release", "deliveries")
 
 log = structlog.get_logger()
 
 
 def backoff(failures: int) -> float:
-    return PARKED_SECONDS if failures >= PARKED_AFTER else float(2 ** (failures - 1))
+    """It doubles, so work resumes within as long again as an outage lasted."""
+    return float(min(2 ** min(failures - 1, 12), PARKED_SECONDS))
 
 
 async def take_turn(context: Context, flows: Mapping[str, Flow], key: str) -> None:
     """Only a database that does not answer makes this raise."""
-    work = context.db.work
+    work, began = context.db.work, time.monotonic()
     kind, _, subject = key.partition(":")
     messages = await work.begin(key)
-    again_in = None
+    again_in, outcome = None, "done"
     with structlog.contextvars.bound_contextvars(work=key, deliveries=list(messages)[:5]):
         try:
             if kind not in flows:
@@ -36,14 +40,19 @@ async def take_turn(context: Context, flows: Mapping[str, Flow], key: str) -> No
         except Shadowed:
             log.info("write withheld in shadow mode")
         except RateLimited as limit:
-            seconds = limit.seconds
+            outcome, seconds = "limited", limit.seconds
             log.warning("rate limited", seconds=seconds)
             await work.postpone(key, lambda _: seconds, None)
-            return
         except Exception as error:
-            expected = isinstance(error, WheelgateError)
+            outcome, expected = "failed", isinstance(error, WheelgateError)
             cause = str(error) if expected else f"{type(error).__name__}: {error}"
             log.warning("work failed", error=cause, exc_info=not expected)
-            await work.postpone(key, backoff, cause[:1000].replace("\0", ""))
-            return
-    await work.finish(key, list(messages), again_in)
+            await work.postpone(key, backoff, _storable(cause))
+    if outcome == "done":
+        await work.finish(key, list(messages), again_in)
+    metrics.TURNS.labels(kind, outcome).inc()
+    metrics.TURN_SECONDS.labels(kind).observe(time.monotonic() - began)
+
+
+def _storable(cause: str) -> str:
+    return cause[:1000].replace("\0", "").encode(errors="replace").decode() or "No reason given."

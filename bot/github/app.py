@@ -75,9 +75,14 @@ class App:
             self._installations.pop(via or name, None)
             raise GitHubRefused(404, f"The App is not installed on {via or name}. Install it.")
         if installation not in self._clients:
-            token = _Token(self.api, installation, self._clock)
+            token = _Token(self.api, installation, self._clock, self._installations.clear)
             self._clients[installation] = Client(
-                self._session, self._base_url, token.header, clock=self._clock, cache=self._answers
+                self._session,
+                self._base_url,
+                token.header,
+                clock=self._clock,
+                cache=self._answers,
+                installation=installation,
             )
         return Repository(self._clients[installation], name, shadow=shadow)
 
@@ -96,8 +101,14 @@ class App:
 class _Token:
     """An installation's token, renewed before its hour is up."""
 
-    def __init__(self, app: Client, installation: int, clock: Callable[[], float]) -> None:
-        self._app, self._clock = app, clock
+    def __init__(
+        self,
+        app: Client,
+        installation: int,
+        clock: Callable[[], float],
+        on_gone: Callable[[], None],
+    ) -> None:
+        self._app, self._clock, self._on_gone = app, clock, on_gone
         self._url = f"/app/installations/{installation}/access_tokens"
         self._token, self._until = "", 0.0
         self._lock = asyncio.Lock()
@@ -110,5 +121,11 @@ class _Token:
                 except Unanswered as error:
                     # The call that needed the token was never sent.
                     raise Unavailable(str(error)) from error
+                except GitHubRefused as error:
+                    if error.status != 404:
+                        raise
+                    # Passed on as it is, it would say that the run or file asked for is gone.
+                    self._on_gone()
+                    raise Unavailable("The App was uninstalled. Install it again.") from error
                 self._until = self._clock() + TOKEN_SECONDS
             return f"token {self._token}"

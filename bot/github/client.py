@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,13 +13,14 @@ from cachetools import LRUCache
 from gidgethub import aiohttp as gidgethub_aiohttp
 from gidgethub import sansio
 
+from bot import metrics
 from bot.errors import Unavailable
 from bot.files import MIB
 from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.limits import Limits
 
 API_VERSION = "2022-11-28"
-TIMEOUT = aiohttp.ClientTimeout(total=30)
+TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 READ_PAUSES = (0.1, 0.5)
 PAGE_SIZES = (100, 30)
 
@@ -29,7 +31,7 @@ AnswerCache = LRUCache[tuple[int, str], Answer]
 
 
 def answer_cache() -> AnswerCache:
-    """Answers by client and URL, for conditional requests. A 304 costs no quota."""
+    """Answers by client and URL, compressed, for conditional requests. A 304 costs no quota."""
     return LRUCache(24 * MIB, getsizeof=lambda answer: len(answer[2]) + 1000)
 
 
@@ -42,10 +44,12 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         *,
         clock: Callable[[], float] = time.time,
         cache: AnswerCache | None = None,
+        installation: int | None = None,
     ) -> None:
         super().__init__(session, "wheelgate", base_url=base_url)
         self._authorization = authorization
         self._limits = Limits(clock)
+        self._installation = installation
         self._answers = answer_cache() if cache is None else cache
 
     async def _request(
@@ -58,10 +62,11 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             headers = {**headers, "if-none-match": cached[1]["etag"]}
         answer = await self._read(url, headers)
         if cached and answer[0] == 304:
-            return cached
-        if "etag" in answer[1] and len(answer[2]) < 4 * MIB:
-            kept = {k: answer[1][k] for k in ("etag", "link", "content-type") if k in answer[1]}
-            self._answers[id(self), url] = answer[0], kept, answer[2]
+            # A full page stays the same when another is added behind it, but its link does not.
+            return 200, {**cached[1], **_kept(answer[1], "link")}, zlib.decompress(cached[2])
+        if answer[0] == 200 and "etag" in answer[1] and len(answer[2]) < 4 * MIB:
+            kept = _kept(answer[1], "etag", "link", "content-type")
+            self._answers[id(self), url] = 200, kept, zlib.compress(answer[2], 1)
         return answer
 
     async def _read(self, url: str, headers: Mapping[str, str]) -> Answer:
@@ -75,16 +80,20 @@ class Client(gidgethub_aiohttp.GitHubAPI):
 
     async def _send(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
         call = f"{method} {urlsplit(url).path}"
-        self._limits.admit(method)
+        self._limits.admit(method, urlsplit(url).path)
         answer = await self._exchange(method, url, await self._signed(headers, False), body)
         if answer[0] == 401:
             answer = await self._exchange(method, url, await self._signed(headers, True), body)
-        status, _, content = answer
+        status, told, content = answer
+        if self._installation and told.get("x-ratelimit-remaining", "").isdecimal():
+            metrics.GITHUB_QUOTA.labels(self._installation).set(int(told["x-ratelimit-remaining"]))
         self._limits.note(*answer)
         if status >= 500:
             raise Unanswered(f"GitHub answered {status} to {call}.")
         if status >= 400:
             raise GitHubRefused(status, f"GitHub answered {status} to {call}: {_message(content)}")
+        if status == 200 and told.get("content-type", "").startswith("text/html"):
+            raise Unanswered(f"{call} gave a web page. Is {self.base_url} GitHub's API root?")
         return answer
 
     async def _signed(self, headers: Mapping[str, str], refused: bool) -> dict[str, str]:
@@ -96,6 +105,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
     async def _exchange(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> Answer:
+        status = 0
         try:
             async with self._session.request(
                 method,
@@ -106,12 +116,16 @@ class Client(gidgethub_aiohttp.GitHubAPI):
                 # A redirected POST would become a GET, and look like a success.
                 allow_redirects=method == "GET" and not url.endswith("/zip"),
             ) as response:
-                return response.status, response.headers, await response.read()
-        except aiohttp.ClientConnectorError as error:
+                content, status = await response.read(), response.status
+                return status, response.headers, content
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable(f"Cannot reach GitHub at {self.base_url}: {error}") from error
         except (aiohttp.ClientError, TimeoutError) as error:
             call = f"{method} {urlsplit(url).path}"
-            raise Unanswered(f"GitHub did not answer {call}: {error!r}") from error
+            # The error's own text can hold the request's headers, and so the token.
+            raise Unanswered(f"GitHub did not answer {call}: {type(error).__name__}.") from None
+        finally:
+            metrics.GITHUB_CALLS.labels(method, status).inc()
 
     async def pages(self, url: str) -> AsyncIterator[Any]:
         """Each page whole, since gidgethub's own paging hides the total count."""
@@ -144,6 +158,10 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         except (aiohttp.ClientError, TimeoutError) as error:
             # The error's own text would hold the signed URL.
             raise Unanswered(f"The download of {url} failed: {type(error).__name__}.") from None
+
+
+def _kept(headers: Mapping[str, str], *names: str) -> dict[str, str]:
+    return {name: headers[name] for name in names if name in headers}
 
 
 def _message(content: bytes) -> str:

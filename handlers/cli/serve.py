@@ -1,7 +1,11 @@
 """wheelgate serve"""
 
 import asyncio
+import os
 import signal
+import threading
+import time
+from collections.abc import Callable
 
 import structlog
 
@@ -9,17 +13,40 @@ from bot.logs import configure_logs
 from bot.settings import Settings
 from handlers.web.server import running
 
+EXIT_SECONDS = 23
+"""From SIGTERM to the end of the process, whatever hangs. Platforms kill it after 30."""
+
 
 def serve() -> None:
     """Run the GitHub App, as the environment sets it up, until SIGTERM or Ctrl-C."""
+    serve_until_stopped(Settings(), time.time)
+
+
+def serve_until_stopped(settings: Settings, clock: Callable[[], float]) -> None:
     configure_logs()
-    asyncio.run(_serve(Settings()))
+    asyncio.run(_serve(settings, clock))
 
 
-async def _serve(settings: Settings) -> None:
-    stop = asyncio.Event()
+async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
+    log, stop = structlog.get_logger(), asyncio.Event()
+
+    def on_signal() -> None:
+        stop.set()
+        _exit_within(EXIT_SECONDS)
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with running(settings) as server:
-        structlog.get_logger().info("listening", url=server.url)
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    async with running(settings, clock) as server:
+        log.info("listening", url=server.url)
         await stop.wait()
+        log.info("draining")
+    log.info("stopped")
+    # Its work is now another replica's, so a thread that is stuck in a store must not go on.
+    _exit_within(0.5)
+
+
+def _exit_within(seconds: float) -> None:
+    """Python waits for every thread before it exits. Any work can be cut short and repeated."""
+    timer = threading.Timer(seconds, os._exit, [0])
+    timer.daemon = True
+    timer.start()

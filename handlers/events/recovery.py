@@ -1,8 +1,83 @@
+"""Deliveries that never arrived. GitHub does not send them again, but keeps them for three days.
+
+They are read, not redelivered: that writes nothing to GitHub, and keeps them in their order.
+"""
+
 from collections.abc import Sequence
 
-from bot.db.work import Message
+import structlog
+from gidgethub.sansio import Event
+
+from bot import metrics
+from bot.db.notes import Kind
+from bot.db.work import Message, Wake
+from bot.errors import BadInput
 from bot.flows.context import Context
+from bot.github import deliveries
+from bot.github.deliveries import Attempt
+from bot.model import Model
+from handlers.events.routing import route
+
+OVERLAP_SECONDS = 600
+"""How far each look reaches back before the last, since GitHub lists an attempt only later."""
+BATCH = 50
+
+log = structlog.get_logger()
 
 
-async def recover(context: Context, subject: str, messages: Sequence[Message]) -> float | None:
-    return None
+class Looked(Model):
+    first_start: float
+    newest_before: int | None = None
+    """The last attempt before the first start. GitHub's times are only whole seconds."""
+    until: float
+    recovered: frozenset[str] = frozenset()
+    """Those that the next look will find again."""
+
+
+LOOKED = Kind("deliveries", Looked)
+
+
+async def recover(context: Context, _subject: str, _: Sequence[Message]) -> None:
+    notes, now = context.db.notes, context.clock()
+    looked = await notes.get(LOOKED, "")
+    if looked is None:
+        await notes.put(LOOKED, "", "", looked := Looked(first_start=now, until=now))
+    failed = await deliveries.failed_since(context.app.api, looked.until - OVERLAP_SECONDS)
+    early = [each for each in failed if each.delivered_at.timestamp() <= looked.first_start]
+    if looked.newest_before is None:
+        looked = looked.replace(newest_before=max((each.id for each in early), default=0))
+    backlog = {each.id for each in early if each.id <= (looked.newest_before or 0)}
+    lost: dict[str, Attempt] = {}
+    for attempt in failed:
+        if attempt.id not in backlog and not _found_by_sweep(attempt):
+            lost.setdefault(attempt.guid, attempt)
+    new = [attempt for guid, attempt in lost.items() if guid not in looked.recovered]
+    for start in range(0, len(new), BATCH):
+        batch = new[start : start + BATCH]
+        await context.wake(*[wake for each in batch if (wake := await _wake_of(context, each))])
+        looked = looked.replace(recovered=looked.recovered | {each.guid for each in batch})
+        await notes.put(LOOKED, "", "", looked)
+    await notes.put(LOOKED, "", "", looked.replace(until=now, recovered=frozenset(lost)))
+
+
+def _found_by_sweep(attempt: Attempt) -> bool:
+    """Nearly all deliveries tell of runs, and reading a run is cheaper than reading its events."""
+    if attempt.event in ("check_run", "check_suite"):
+        return attempt.action in ("created", "completed", "requested")
+    return attempt.event in ("workflow_job", "workflow_run")
+
+
+async def _wake_of(context: Context, attempt: Attempt) -> Wake | None:
+    payload = await deliveries.payload(context.app.api, attempt.id)
+    if payload is None:
+        return None
+    event = Event(payload, event=attempt.event, delivery_id=attempt.guid)
+    try:
+        wake = await route(event, context.config, context.app.id)
+    except BadInput as error:
+        log.warning("delivery not recovered", delivery=attempt.guid, error=str(error))
+        return None
+    if wake:
+        metrics.RECOVERED.inc()
+        log.info("delivery recovered", delivery=attempt.guid, kind=attempt.event)
+    return wake

@@ -20,5 +20,6 @@ class JobOfRun(Job):
 @router.register("workflow_job")
 async def changed(event: Event, delivery: Delivery) -> None:
     job = JobOfRun.model_validate(event.data.get("workflow_job"))
-    key, message = keys.run(delivery.repository, job.run_id), {"job": job.model_dump(mode="json")}
+    message = {"job": job.model_dump(mode="json", exclude_none=True)}
+    key = keys.run(delivery.repository, job.run_id)
     delivery.wake(key, message, delay=0 if job.done else PROGRESS_SECONDS)

@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
 
 from bot.db.inbox import Inbox
+from bot.db.lock import server_lock
 from bot.errors import Refused
 from bot.files import read_text
 from bot.flows.context import Context, open_context
 from bot.flows.engine import run_engine
 from bot.settings import Settings
-from handlers.web import dashboard, health, status, webhook
+from handlers.web import dashboard, health, metrics, status, webhook
 from handlers.web.state import CONTEXT, ENGINE, INBOX
 from handlers.work import FLOWS
 
@@ -30,17 +31,19 @@ async def running(
     settings: Settings, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Server]:
     _check(settings)
-    async with open_context(settings, clock) as context, run_engine(context, FLOWS) as engine:
-        app = web.Application(client_max_size=webhook.MAX_BODY + 1)
+    async with AsyncExitStack() as parts:
+        parts.enter_context(server_lock(settings.database_url))
+        context = await parts.enter_async_context(open_context(settings, clock))
+        engine = await parts.enter_async_context(run_engine(context, FLOWS))
+        app = web.Application(client_max_size=webhook.MAX_BODY)
         app[CONTEXT], app[ENGINE], app[INBOX] = context, engine, Inbox(context.db.work)
-        app.add_routes([*webhook.routes, *health.routes, *status.routes, *dashboard.routes])
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
+        for part in (webhook, health, metrics, status, dashboard):
+            app.add_routes(part.routes)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
-        try:
-            await _listen(runner, settings)
-            yield Server(f"http://{settings.host}:{runner.addresses[0][1]}", context)
-        finally:
-            await runner.cleanup()
+        parts.push_async_callback(runner.cleanup)
+        await _listen(runner, settings)
+        yield Server(f"http://{settings.host}:{runner.addresses[0][1]}", context)
 
 
 def _check(settings: Settings) -> None:

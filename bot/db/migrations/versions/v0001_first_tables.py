@@ -35,7 +35,7 @@ def upgrade() -> None:
         sa.Column("handled", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_app_delivery_mailbox", "app_delivery", ["key", "handled"])
+    op.create_index("ix_app_delivery_mailbox", "app_delivery", ["key", "handled", "received_at"])
     op.create_index("ix_app_delivery_received_at", "app_delivery", ["received_at"])
     op.create_table(
         "app_note",

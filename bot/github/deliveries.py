@@ -1,0 +1,42 @@
+"""GitHub's log of the App's webhook deliveries."""
+
+from typing import Any
+
+from pydantic import AwareDatetime
+
+from bot.github.client import Client
+from bot.github.errors import GitHubRefused
+from bot.model import Model
+
+
+class Attempt(Model):
+    id: int
+    guid: str
+    """The delivery's id, which a redelivery shares."""
+    delivered_at: AwareDatetime
+    status_code: int
+    event: str
+    action: str | None = None
+
+
+async def failed_since(app: Client, since: float) -> list[Attempt]:
+    """The attempts that got no 2xx, oldest first."""
+    found: list[Attempt] = []
+    async for page in app.pages("/app/hook/deliveries?per_page=100&status=failure"):
+        listed = [Attempt.model_validate(each) for each in page]
+        recent = [each for each in listed if each.delivered_at.timestamp() >= since]
+        # Not every release of GitHub filters by status.
+        found += [each for each in recent if each.status_code // 100 != 2]
+        if len(recent) < len(listed):
+            break
+    return sorted(found, key=lambda each: (each.delivered_at, each.id))
+
+
+async def payload(app: Client, attempt_id: int) -> Any:
+    """None once GitHub has dropped it."""
+    try:
+        return (await app.getitem(f"/app/hook/deliveries/{attempt_id}"))["request"]["payload"]
+    except GitHubRefused as error:
+        if error.status == 404:
+            return None
+        raise

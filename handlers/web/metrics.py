@@ -1,0 +1,54 @@
+"""GET /metrics, in Prometheus's text format."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import prometheus_client
+from aiohttp import web
+from prometheus_client.core import GaugeMetricFamily
+
+from bot.errors import Unavailable
+from bot.flows.context import Context
+from bot.gate.runs import IN_FLIGHT, OPEN
+from handlers.web.health import PATIENCE_SECONDS
+from handlers.web.state import CONTEXT
+
+routes = web.RouteTableDef()
+
+
+@dataclass
+class _Gauges:
+    values: dict[str, tuple[str, float]]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        for name, (meaning, value) in self.values.items():
+            yield GaugeMetricFamily(f"wheelgate_{name}", meaning, value)
+
+
+@routes.get("/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    try:
+        shared = await asyncio.wait_for(_shared(request.app[CONTEXT]), PATIENCE_SECONDS)
+    except (Unavailable, TimeoutError):
+        shared = {}
+    gauges = _Gauges({"database_up": ("Whether the database answered.", bool(shared))} | shared)
+    return web.Response(
+        body=prometheus_client.generate_latest() + prometheus_client.generate_latest(gauges),
+        headers={"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4},
+    )
+
+
+async def _shared(context: Context) -> dict[str, tuple[str, float]]:
+    """What the database holds, and so every replica reports alike."""
+    db = context.db
+    alive = await db.replicas.alive(context.settings.lease_seconds)
+    return {
+        "replicas": ("Servers that are alive.", len(alive)),
+        "work_busy": ("Work that is queued, running or due.", len(await db.work.busy())),
+        "work_failing": ("Work whose last turn failed.", len(await db.work.failing(1))),
+        "work_parked": ("Work that keeps failing.", len(await db.work.failing())),
+        "work_wait_seconds": ("The longest wait in the queue.", await db.work.longest_wait()),
+        "builds_in_flight": ("Runs that have not ended.", await db.builds.count(state=IN_FLIGHT)),
+        "promotions_open": ("Promotions yet to ship.", await db.promotions.count(state=OPEN)),
+    }
