@@ -4,7 +4,6 @@ GitHub has no idempotency key. So the intent is stored first, and a dispatch who
 lost is sent again only after its run has been looked for by id, for a while, in vain.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -15,10 +14,10 @@ from bot.errors import Unavailable
 from bot.flows import keys, policies
 from bot.flows.announce import announcements
 from bot.flows.context import Context
+from bot.gate.queue import Traffic, in_order, superseded
 from bot.gate.runs import IN_FLIGHT, Build, BuildState, Run
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
-from bot.policy.refs import version_order
 
 LOOK_SECONDS = 5
 PATIENCE = timedelta(minutes=2)
@@ -30,24 +29,18 @@ log = structlog.get_logger()
 async def dispatch(context: Context, repository: str, _: Sequence[Message]) -> float | None:
     builds = context.db.builds
     await _look_for_runs(context, repository)
-    queued = await builds.find(repository=repository, state="queued")
-    flying = Counter[str]()
-    for channel in {build.channel for build in queued}:
-        flying[channel] = await builds.count(
-            repository=repository, channel=channel, state=IN_FLIGHT
-        )
-    for build in sorted(queued, key=_order):
+    queued = {b.id: b for b in await builds.find(repository=repository, state="queued")}
+    for old, new in superseded(list(queued.values())):
+        await _end(context, queued.pop(old.id), "dropped", f"Build {new.id} took its place.")
+    flying = await builds.find(repository=repository, state=IN_FLIGHT) if queued else ()
+    traffic = Traffic(flying, context.now())
+    for build in in_order(queued.values()):
         terms = await policies.frozen_terms(context.db, build)
         if context.in_shadow(repository):
             await _end(context, build, "dropped", "Shadow mode: this run would be dispatched.")
-        elif flying[build.channel] < terms.channel.max_runs:
-            flying[build.channel] += await _send(context, build)
+        elif traffic.admits(build, terms.channel.max_runs) and await _send(context, build):
+            traffic.add(build)
     return LOOK_SECONDS if await builds.count(repository=repository, state="sending") else None
-
-
-def _order(build: Build) -> tuple[object, ...]:
-    python, ref = build.cells[0]
-    return build.created_at.replace(microsecond=0), version_order(ref), version_order(python)
 
 
 async def _move(context: Context, build: Build, to: BuildState, **fields: object) -> Build | None:

@@ -12,12 +12,17 @@ from bot.flows.announce import announcements
 from bot.flows.context import Context
 from bot.flows.reading import facts_of, known_artifacts, read_facts
 from bot.flows.release import offer
+from bot.flows.triage import last_releases, remember_outcomes, triage
 from bot.gate.facts import Job
 from bot.gate.judge import judge
 from bot.gate.progress import calls_for_reading, news, outcome_of
-from bot.gate.runs import Build
+from bot.gate.retries import overdue
+from bot.gate.runs import Build, Run
+from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.model import Model
+from bot.report.warnings import collisions, long_queued
 
 REREAD_SECONDS = 20 * 60
 """How long an unfinished run goes unread, in case the event that decides it is lost."""
@@ -60,6 +65,8 @@ async def _show_progress(
     context: Context, build: Build, progress: Progress, told: Sequence[Job]
 ) -> bool:
     """Show what events tell. False, with nothing changed, if they call for a fresh reading."""
+    if build.follows:
+        return True
     if build.run is None or build.verdict is None:
         return False
     new = news(progress.jobs, told)
@@ -73,8 +80,12 @@ async def _show_progress(
     progress = progress.replace(jobs=jobs, unread=progress.unread | ended)
     found = await known_artifacts(context, build.repository, build.run.id)
     facts = facts_of(build.repository, build.run, jobs, found, progress.unread)
-    expected = judge(await policies.frozen_terms(context.db, build), facts)
+    terms = await policies.frozen_terms(context.db, build)
+    expected = judge(terms, facts)
     if calls_for_reading(build.verdict, expected):
+        return False
+    # Where failures can end a run, each one is looked at. Otherwise the next reading labels it.
+    if terms.channel.retry.cancel_hopeless and any(j.done and not j.succeeded for j in new):
         return False
     await context.db.builds.set(build.id, verdict=expected)
     await context.wake(*announcements(build, urgent=False))
@@ -93,32 +104,90 @@ async def _judge_afresh(
         # Remembered, so that the job events of other workflows cost no calls.
         await context.db.notes.put(PROGRESS, repository, str(run_id), Progress(read_again_at=0))
         return None
+    if before.cancelling:
+        await _see_cancelled(context, before, run)
+    if before.follows:
+        return await _track(context, before, run)
     terms = await policies.frozen_terms(context.db, before)
     facts = await read_facts(context, repository, run)
     verdict = judge(terms, facts)
-    build = await context.db.builds.set(before.id, run=run, verdict=verdict)
+    build = await context.db.builds.set(
+        before.id,
+        run=run,
+        verdict=verdict,
+        diagnoses=await triage(context.db, before, terms, facts, verdict),
+        warnings=await _warnings(context, before, terms, verdict),
+    )
     log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
     await offer(context, build, terms)
+    if run.finished:
+        await remember_outcomes(context.db, build, terms, facts, verdict)
 
     # A turn that is repeated finds its own verdict stored, so the record of what was announced
     # is the progress note, which is written last.
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
-    outcome = repr((outcome_of(verdict), run.attempt, run.finished))
+    outcome = repr((outcome_of(verdict), run.attempt, run.finished, build.warnings))
     urgent = last is None or last.announced != outcome or run.finished or bool(build.commit)
     await context.wake(*announcements(build, urgent=urgent))
-    await _settle(context, build, finished=run.finished)
-    wait = LAG_SECONDS if news(facts.jobs, told) else REREAD_SECONDS
+    retrying = _may_retry(context, build, terms)
+    await _settle(context, build, finished=run.finished, retrying=retrying)
+    if terms.channel.follow_ups:
+        await context.wake(Wake(keys.follow_up(repository, build.id)))
+    behind = news(facts.jobs, told) or (build.rerun_unseen and build.reruns[-1].accepted)
+    wait = LAG_SECONDS if behind else REREAD_SECONDS
     progress = Progress(read_again_at=context.clock() + wait, jobs=facts.jobs, announced=outcome)
     await context.db.notes.put(PROGRESS, repository, str(run_id), progress)
     return None if run.finished and wait == REREAD_SECONDS else wait
 
 
-async def _settle(context: Context, build: Build, *, finished: bool) -> None:
-    """A run that has ended frees its place among the channel's runs in flight."""
+async def _see_cancelled(context: Context, build: Build, run: Run) -> None:
+    if not run.finished and not context.in_shadow(build.repository):
+        await actions.cancel(await context.github(build.repository), run.id)
+    elif not build.replace(run=run).rerun_unseen:
+        await context.db.builds.set(build.id, cancelling=False)
+
+
+async def _track(context: Context, build: Build, run: Run) -> float | None:
+    """A follow-up is shown, and never judged. Its job events cost no calls."""
+    build = await context.db.builds.set(build.id, run=run)
+    await context.wake(*announcements(build))
+    await _settle(context, build, finished=run.finished)
+    progress = Progress(read_again_at=context.clock() + REREAD_SECONDS)
+    await context.db.notes.put(PROGRESS, build.repository, str(run.id), progress)
+    return None if run.finished else REREAD_SECONDS
+
+
+async def _warnings(
+    context: Context, build: Build, terms: Terms, verdict: Verdict
+) -> tuple[str, ...]:
+    found = list(long_queued(overdue(verdict, terms.channel.retry, context.now()), terms))
+    refs = {cell.ref for cell in verdict.cells if cell.manifests}
+    if terms.channel.release and not (build.commit or build.custom):
+        found += collisions(verdict, terms, await last_releases(context.db, build, refs))
+    return tuple(found)
+
+
+def _may_retry(context: Context, build: Build, terms: Terms) -> bool:
+    """Whether the retry flow may have something to do. It reads the run for itself."""
+    rules = terms.channel.retry
+    if build.run is None or context.in_shadow(build.repository):
+        return False
+    if build.run.finished:
+        return bool(build.diagnoses or build.retry_requests)
+    stuck = rules.cancel_stuck and bool(build.warnings)
+    return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
+
+
+async def _settle(
+    context: Context, build: Build, *, finished: bool, retrying: bool = False
+) -> None:
+    """A run that has ended frees its place among the runs in flight, unless a retry takes it."""
     state = "finished" if finished else "running"
     if build.state != state:
         await context.db.builds.set(build.id, state=state)
-    if finished and not build.observed:
+    if retrying:
+        await context.wake(Wake(keys.retry(build.repository, build.id)))
+    elif finished:
         await context.wake(Wake(keys.dispatch(build.repository)))
 
 

@@ -11,6 +11,7 @@ from bot.flows import holds, keys, policies
 from bot.flows.announce import announcements
 from bot.flows.clearance import Cleared, Stop, clear, contents
 from bot.flows.context import Context
+from bot.flows.triage import remember_release
 from bot.gate.receipts import promotion_id
 from bot.gate.runs import OPEN, Build, Promotion
 from bot.gate.terms import Terms
@@ -87,8 +88,12 @@ async def release(context: Context, store: str, _: Sequence[Message]) -> float |
 async def _advance(context: Context, promotion: Promotion) -> None:
     build = await context.db.builds.get(promotion.build_id)
     result = await attempt(context, build, promotion, dry_run=context.in_shadow(build.repository))
+    followers = []
     if isinstance(result, Receipt):
         changes = {"state": "released", "details": (), "receipt": result}
+        await remember_release(context.db, build, result)
+        if (await policies.frozen_terms(context.db, build)).channel.follow_ups:
+            followers = [keys.follow_up(build.repository, build.id)]
     else:
         changes = {"state": result.state, "details": result.details}
     if promotion.replace(**changes) == promotion:
@@ -99,10 +104,11 @@ async def _advance(context: Context, promotion: Promotion) -> None:
         return now if approved_meanwhile and isinstance(result, Stop) else now.replace(**changes)
 
     # The alarm is set first, so that a crash after the record still leaves the check to be written.
-    await context.wake(*announcements(build, urgent=False))
+    alarms = [Wake(key, delay=WAIT_SECONDS) for key in followers]
+    await context.wake(*announcements(build, urgent=False), *alarms)
     await context.db.promotions.change(promotion.id, record)
     log.info("promotion", id=promotion.id, state=changes["state"], details=changes["details"])
-    wakes = announcements(build)
+    wakes = announcements(build) + [Wake(key) for key in followers]
     if changes["state"] == "withdrawn":
         wakes.append(Wake(keys.run(build.repository, promotion.run_id), keys.READ))
     await context.wake(*wakes)
@@ -118,6 +124,8 @@ async def attempt(
     cleared = await clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
+    # A retry is recorded before it starts, so all that this reading shows are on record by now.
+    retries = (await context.db.builds.get(build.id)).retries
     try:
         plan = await _checked_plan(context, cleared)
         if isinstance(plan, Stop):
@@ -128,7 +136,8 @@ async def attempt(
         # The checks took a while, and a yank may have come meanwhile.
         if stop := await _held(context, build):
             return stop
-        receipt = cleared.receipt.replace(warnings=await _overtaken(context, build, promotion))
+        warnings = await _overtaken(context, build, promotion)
+        receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
         return await context.blocking(publish, plan, receipt)
     except (Refused, BadInput) as error:
         return Stop("refused", (str(error),))

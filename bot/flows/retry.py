@@ -6,10 +6,15 @@ from typing import Literal
 from bot.db.work import Message, Wake
 from bot.errors import Refused
 from bot.flows import keys, policies
+from bot.flows.announce import announcements
 from bot.flows.context import Context
+from bot.flows.dispatch import cancel_build
 from bot.flows.reading import read_facts
+from bot.flows.rerun import pay_for, start_attempt
+from bot.flows.triage import triage
 from bot.gate.failures import failures, requested
 from bot.gate.judge import judge
+from bot.gate.retries import Situation, next_attempt
 from bot.gate.runs import Build, RetryRequest
 from bot.github import actions
 from bot.policy.plan import pick
@@ -29,7 +34,7 @@ async def ask_retry(
 
         def add(now: Build) -> Build:
             others = (each for each in now.retry_requests if each.id != request_id)
-            return now.replace(retry_requests=(*others, new), not_retried=None)
+            return now.replace(retry_requests=(*others, new), cancelling=False)
 
         await context.wake(Wake(key, delay=SETTLE_SECONDS))
         await context.db.builds.change(build.id, add)
@@ -71,5 +76,53 @@ async def _request(
     raise Refused(f"{what} has failed in run {run.id}, so there is nothing to retry.")
 
 
-async def retry(context: Context, subject: str, messages: Sequence[Message]) -> float | None:
+async def retry(context: Context, subject: str, _: Sequence[Message]) -> float | None:
+    repository, _colon, build_id = subject.partition(":")
+    build = await context.db.builds.get(build_id)
+    if build.run_id is None or context.in_shadow(repository):
+        return None
+    run = await actions.get_run(await context.github(repository), build.run_id)
+    if run is None:
+        return None
+    if any(each.accepted and each.attempt > run.attempt for each in build.reruns):
+        return SETTLE_SECONDS
+    terms = await policies.frozen_terms(context.db, build)
+    rules = terms.channel.retry
+    if run.finished or rules.cancel_stuck or rules.cancel_hopeless:
+        facts = await read_facts(context, repository, run)
+        verdict = judge(terms, facts)
+        diagnoses = await triage(context.db, build, terms, facts, verdict)
+        situation = Situation(rules, build, run, facts, verdict, diagnoses)
+        await (_rerun if run.finished else _cancel_if_due)(context, situation)
     return None
+
+
+async def _rerun(context: Context, situation: Situation) -> None:
+    build, run, asked = situation.build, situation.run, situation.asked()
+    due = [each for each in situation.automatic() if each.job not in asked]
+    paid = await pay_for(context, situation, [each.job for each in due])
+    why_not = situation.over_budget()
+    if len(paid) < len(due):
+        why_not = f"The budget retry.per_day ({situation.rules.per_day}) is used up."
+    attempt = next_attempt(situation, [each for each in due if each.job in paid])
+    if attempt and (refusal := await start_attempt(context, situation, attempt)):
+        attempt, why_not = None, f"The re-run was refused. {refusal}"
+    if attempt:
+        # It keeps its place among the runs in flight. GitHub sends no event until a job starts.
+        await context.db.builds.set(build.id, state="running", not_retried=why_not)
+        await context.wake(Wake(keys.run(build.repository, run.id), keys.READ))
+        return
+    after = await context.db.builds.change(
+        build.id, lambda now: now.with_reruns(situation.done).replace(not_retried=why_not)
+    )
+    await context.wake(Wake(keys.dispatch(build.repository)), *announcements(after))
+
+
+async def _cancel_if_due(context: Context, situation: Situation) -> None:
+    build, run = situation.build, situation.run
+    if situation.is_hopeless():
+        reason = "It could no longer pass, so it was cancelled to free its runners."
+        await cancel_build(context, build, reason)
+    elif await pay_for(context, situation, [j.name for j in situation.to_requeue(context.now())]):
+        await context.db.builds.set(build.id, requeued=tuple({*build.requeued, run.attempt}))
+        await actions.cancel(await context.github(build.repository), run.id)

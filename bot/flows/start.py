@@ -8,6 +8,7 @@ from hashlib import sha256
 from bot.db.work import Wake
 from bot.errors import BadInput
 from bot.flows import keys, variables
+from bot.flows.announce import announcements
 from bot.flows.context import Context
 from bot.flows.policies import InForce
 from bot.gate.runs import Build
@@ -50,7 +51,8 @@ async def plan_builds(
     channel = pick("channel", channel_name, policy.channels)
     outline = plan_runs(policy, channel_name, request)
     wanted = {name for run in outline for v in run.inputs.values() for name in placeholders(v)}
-    values = await variables.resolve(context, policy, channel, wanted)
+    wanted |= variables.watched(policy, channel)
+    values = await variables.resolve(context, policy, channel, wanted - request.settings.keys())
     own_branch = head.branch if head and not request.fork else None
     branch = own_branch or current.standing.default_branch
     branch_sha = (
@@ -105,9 +107,22 @@ def build_id_of(*identity: object) -> str:
 async def queue_builds(context: Context, repository: str, builds: Sequence[Build]) -> list[Build]:
     """Store the builds that are new, and return them."""
     added = await context.db.builds.add(*builds)
+    wakes = [wake for build in builds if build.error for wake in announcements(build)]
     if builds:
-        await context.wake(Wake(keys.dispatch(repository)))
+        await context.wake(Wake(keys.dispatch(repository)), *wakes)
     return added
+
+
+async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
+    """Put back those that are known, but were never built. Call `queue_builds` next."""
+    unsent = ("dropped", "refused")
+    planned = {build.id: build for build in builds}
+
+    def anew(known: Build) -> Build:
+        return planned[known.id] if known.state in unsent else known
+
+    known = await context.db.builds.find(id=list(planned), state=unsent)
+    return [await context.db.builds.change(each.id, anew) for each in known]
 
 
 async def _source_shas(

@@ -14,6 +14,12 @@ from bot.wheels.pages import parse_page
 MAX_PAGE = 32 * MIB
 
 
+def watched(policy: Policy, channel: Channel) -> set[str]:
+    """The variables whose new version starts the channel."""
+    declared = policy.variables_of(channel) if "variable" in channel.on else {}
+    return {name for name, value in declared.items() if isinstance(value, Newest)}
+
+
 async def resolve(
     context: Context, policy: Policy, channel: Channel, names: Collection[str]
 ) -> dict[str, str]:

@@ -22,6 +22,15 @@ async def resolve(repository: Repository, ref: str) -> str | None:
     return str(tag["object"]["sha"]) if tag else None
 
 
+async def refs_starting(repository: Repository, prefix: str) -> dict[str, str]:
+    """Branches and tags by name, with what they point to. A branch hides a tag of its name."""
+    return {
+        each["ref"].removeprefix(f"refs/{kind}/"): each["object"]["sha"]
+        for kind in ("tags", "heads")
+        for each in await repository.get(f"git/matching-refs/{kind}/{prefix}")
+    }
+
+
 async def is_on_branch(repository: Repository, sha: str, branch: str) -> bool:
     """A run names its tag as it would a branch, so the name alone proves nothing."""
     head = await branch_head(repository, branch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.gate.runs import Build, Promotion
+from bot.gate.runs import Build, Promotion, Run
 from bot.gate.terms import Terms
 from bot.gate.trust import never_promoted
 from bot.gate.verdict import Verdict
@@ -11,6 +11,7 @@ from bot.report import markdown as md
 from bot.report import verdict as verdicts
 from bot.report import words
 from bot.report.check import Button, CheckView
+from bot.report.triage import causes_section, retries_section
 from bot.wheels.receipt import CellRecord
 
 RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
@@ -22,12 +23,15 @@ _DEAD_ENDS = ("refused", "conflict", "expired")
 def subject(build: Build) -> str:
     """What tells a build from the others of its channel."""
     cells = (f" py{python} {ref}" for python, ref in build.cells)
-    return build.workflow + "".join(cells)
+    own = build.workflow + "".join(cells)
+    return f"{own} / {build.follow_up} {words.some(build.families)}" if build.follows else own
 
 
 def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> CheckView:
     name = f"wheelgate / {build.channel} / {subject(build)}"
     verdict, run = build.verdict, build.run
+    if build.follows and run and not build.error:
+        return _follow_up_check(name, run)
     if verdict is None or run is None:
         return CheckView(
             name=name,
@@ -53,7 +57,11 @@ def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> 
         summary=md.paragraphs(
             f"{md.link(f'Run {run.id}', run.url)}, attempt {run.attempt}. {_scope(verdict, terms)}",
             md.text(never or ""),
+            md.text(build.cancelled or "") if failed else None,
+            *(f"⚠️ {md.text(warning)}" for warning in build.warnings),
             verdicts.reasons(verdict, blocks=True),
+            causes_section(build.diagnoses),
+            retries_section(build),
             release_section(promotions, terms),
             verdicts.matrix(verdict.cells),
         ),
@@ -63,6 +71,17 @@ def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> 
         ),
         details_url=run.url,
         buttons=tuple(buttons),
+    )
+
+
+def _follow_up_check(name: str, run: Run) -> CheckView:
+    passed = run.conclusion == "success"
+    return CheckView(
+        name=name,
+        conclusion=("success" if passed else "failure") if run.finished else None,
+        title=f"Follow-up ended: {run.conclusion}" if run.finished else "Follow-up started",
+        summary=f"{md.link(f'Run {run.id}', run.url)} follows a build. It gates nothing.",
+        details_url=run.url,
     )
 
 

@@ -1,0 +1,97 @@
+"""wheelgate build. It uses the server's environment."""
+
+import getpass
+from typing import Annotated
+from uuid import uuid4
+
+import typer
+
+from bot.errors import BadInput, Refused
+from bot.flows import policies
+from bot.flows.context import Context
+from bot.flows.sources import heads_of, matrix_refs
+from bot.flows.start import Occasion, plan_builds, queue_builds, requeue_unsent
+from bot.gate.runs import Build
+from bot.policy.plan import Request, pick
+from bot.policy.refs import source_of
+from bot.report.build import subject
+from bot.report.markdown import plain
+from handlers.cli import options
+from handlers.cli.release import Actor, with_context
+
+
+def build(
+    channel: options.ChannelName,
+    repository: options.RepositoryName = None,
+    refs: options.Refs = None,
+    python: options.Pythons = None,
+    workflows: Annotated[
+        list[str] | None, typer.Option("--workflow", help="A workflow. May be repeated.")
+    ] = None,
+    families: Annotated[str, typer.Option(help='Only these, as "A;B". Never promoted.')] = "",
+    assignments: options.Assignments = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also build what has been built before.")
+    ] = False,
+    actor: Actor = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Queue a channel's matrix, or a part of it, for the server to dispatch.
+
+    A commit that was built with the same variables is left out, unless --again is given.
+    """
+    settings, who = options.parse_assignments(assignments), plain(actor or getpass.getuser(), 100)
+
+    async def action(context: Context) -> list[tuple[Build, bool]]:
+        served = context.config.choose(repository)
+        if context.in_shadow(served):
+            raise Refused(f"{served} is in shadow mode, so nothing is dispatched.")
+        current = await policies.required(context, served)
+        policy, chosen = current.policy, pick("channel", channel, current.policy.channels)
+        found: set[str] = set()
+        for name in () if refs else chosen.sources:
+            found.update(await heads_of(context, served, policy.sources[name]))
+        planned: list[Build] = []
+        for ref in dict.fromkeys(refs or matrix_refs(policy, chosen, found)):
+            request = Request(
+                refs=[ref],
+                python=python or (),
+                workflows=workflows or (),
+                families=options.split_names(families),
+                settings=settings,
+            )
+            # Without a source no commit is known, so nothing says that it was built before.
+            fresh = again or source_of(policy, chosen, ref) is None
+            occasion = Occasion("command", who, nonce=uuid4().hex if fresh else "")
+            planned += await plan_builds(context, served, current, channel, request, occasion)
+        if not planned:
+            raise BadInput(
+                f"Channel {channel} has nothing to dispatch: it has no such ref, its cells are "
+                "excluded, or its workflows have no `inputs`."
+            )
+        new = await requeue_unsent(context, planned) + await queue_builds(context, served, planned)
+        queued = {each.id for each in new}
+        return [(await context.db.builds.get(each.id), each.id in queued) for each in planned]
+
+    results = with_context(action)
+    if as_json:
+        options.print_json({"builds": [_as_json(*result) for result in results]})
+    else:
+        typer.echo("\n".join(_line(*result) for result in results))
+
+
+def _line(build: Build, queued: bool) -> str:
+    if queued:
+        custom = " It has other families or variables, so it is never promoted."
+        return f"Queued {subject(build)}.{custom if build.custom else ''}"
+    where = f"run {build.run_id}" if build.run_id else f"build {build.id}, which is {build.state}"
+    return (
+        f"Left out {subject(build)}: this commit and these variables have {where}. "
+        "Pass --again to build it anyway."
+    )
+
+
+def _as_json(build: Build, queued: bool) -> dict[str, object]:
+    python, ref = build.cells[0]
+    cell = {"workflow": build.file, "python": python, "ref": ref, "sha": build.source_sha}
+    return {"id": build.id, **cell, "queued": queued, "run_id": build.run_id}
