@@ -4,7 +4,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -15,6 +14,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.support.servers import free_port
+
 
 def find_postgres():
     """The folder of the server's programs, which Debian keeps off PATH."""
@@ -22,12 +23,6 @@ def find_postgres():
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
     return found and Path(found).resolve().parent
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Postgres:

@@ -1,0 +1,113 @@
+"""Real servers under everything that can go wrong at once.
+
+The seed fixes which cells fail, the faults' order and the pauses between kills. Where a kill
+lands still depends on the machine.
+"""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+
+import aiohttp
+import sqlalchemy as sa
+
+from bot.db.database import Database
+from bot.db.schema import delivery
+from handlers.cli.demo.rig import open_rig
+from tests.chaos.nights import PYTHONS, Nights
+from tests.chaos.s3_proxy import faulty_s3
+from tests.support.servers import ServerProcess, SharedClock, until
+
+FAULT_RATE = 0.1
+SPEED = 20
+"""Of the clock. The two minutes before an unanswered dispatch is sent again take six seconds."""
+
+
+@dataclass
+class Outcome:
+    counts: dict
+    violations: list
+
+
+async def storm(root, minio, postgres, *, kills, seed):
+    """Two replicas on `postgres`, or without it one server on SQLite. Four cells for each kill."""
+    began, dice = time.monotonic(), random.Random(seed)
+    async with AsyncExitStack() as stack:
+        clock = SharedClock(root / "clock", SPEED)
+        rig = await stack.enter_async_context(open_rig(root, clock, record=False))
+        http = await stack.enter_async_context(aiohttp.ClientSession())
+        nights = Nights(rig, minio.new_bucket(), http, seed)
+        s3 = faulty_s3(minio.endpoint, FAULT_RATE, seed, nights.on_write)
+        s3 = await stack.enter_async_context(s3)
+        rig.environ |= minio.environment | {
+            "AWS_ENDPOINT_URL": s3.url,
+            "WHEELGATE_LEASE_SECONDS": "4",
+            "WHEELGATE_SWEEP_SECONDS": "120",
+        }
+        if postgres:
+            rig.environ["DATABASE_URL"] = postgres.new_database()
+        servers = [stack.enter_context(ServerProcess(rig)) for _ in range(2 if postgres else 1)]
+        await asyncio.gather(*(server.listening() for server in servers))
+        db = Database(rig.environ["DATABASE_URL"], clock)
+        stack.callback(db.connections.close)
+        await until(lambda: _idle(db))
+
+        github = rig.github
+        github.webhook_url = [f"{server.url}/webhook" for server in servers]
+        github.webhooks.disturb(drop=0.2, repeat=0.2, shuffle=True, seed=seed)
+        github.faults.fail_randomly(FAULT_RATE, seed=seed)
+        for number in range(kills):
+            nights.push()
+            await asyncio.sleep(dice.uniform(0.3, 3))
+            if postgres and number == kills // 2:
+                await _restart(postgres)
+            victim = dice.choice(servers)
+            victim.kill()
+            victim.start()
+            await asyncio.gather(victim.listening(), nights.install(dice.choice(PYTHONS)))
+
+        async def settled():
+            return not nights.unfinished() and not await _lost(db, github)
+
+        with suppress(TimeoutError):
+            await until(settled, 120 + 10 * kills, pause=0.5)
+        await asyncio.gather(*nights.tasks, nights.install(dice.choice(PYTHONS)))
+        violations = [f"delivery {guid} was lost" for guid in await _lost(db, github)]
+        violations += [f"{s.url} exited" for s in servers if s.process.poll() is not None]
+        violations += [f"{each.key} is parked: {each.error}" for each in await db.work.failing()]
+        violations += nights.final_violations()
+        answers = Counter(each.status for each in github.webhooks.log)
+        violations += ["a delivery was answered with 500"] * answers[500]
+        counts = {
+            "cells": len(nights.cells),
+            "green": sum(map(nights.is_green, nights.cells)),
+            "kills": kills,
+            "takeovers": sum(server.output.count('"taking over"') for server in servers),
+            "deliveries acknowledged": answers[202],
+            "deliveries that failed": answers[0] + answers[503],
+            "GitHub faults": sum(call.faulted for call in github.calls),
+            "S3 faults": s3.faults,
+            "pip installs": nights.installs,
+            "seconds": round(time.monotonic() - began),
+        }
+        return Outcome(counts, violations)
+
+
+async def _restart(postgres):
+    await asyncio.to_thread(postgres.crash)
+    await asyncio.sleep(1)
+    await asyncio.to_thread(postgres.start)
+
+
+async def _idle(db):
+    return not await db.work.busy()
+
+
+async def _lost(db, github):
+    """The deliveries that were acknowledged, and have not been worked on."""
+    acknowledged = {each.guid for each in github.webhooks.log if each.status == 202}
+    query = sa.select(delivery.c.id).where(delivery.c.handled)
+    return acknowledged - await db.connections.read(lambda c: set(c.scalars(query)))
