@@ -1,11 +1,13 @@
-"""`check_suite`: GitHub Actions ended a suite, which is to say a run."""
+"""`check_suite`: a commit was pushed, its checks are to run again, or an Actions run ended."""
 
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.flows import keys
+from bot.github.pulls import QUEUE
 from bot.model import Model
-from handlers.events.delivery import Delivery, Id, Sha
+from handlers.events.check_run import press
+from handlers.events.delivery import App, Delivery, Number, Sha
 
 ECHO_SECONDS = 3
 """`workflow_run` usually tells the same, and more cheaply. It is given a head start."""
@@ -13,13 +15,14 @@ ECHO_SECONDS = 3
 router = Router()
 
 
-class App(Model):
-    id: Id
-    slug: str = ""
+class Pull(Model):
+    number: Number
 
 
 class Suite(Model):
     head_sha: Sha
+    head_branch: str | None = None
+    pull_requests: tuple[Pull, ...] = ()
     app: App
 
 
@@ -28,3 +31,24 @@ async def completed(event: Event, delivery: Delivery) -> None:
     suite = Suite.model_validate(event.data.get("check_suite"))
     if suite.app.slug == "github-actions":
         delivery.wake(keys.suite(delivery.repository, suite.head_sha), delay=ECHO_SECONDS)
+
+
+@router.register("check_suite", action="requested")
+async def requested(event: Event, delivery: Delivery) -> None:
+    suite, repository = Suite.model_validate(event.data.get("check_suite")), delivery.repository
+    if not suite.app.has_id(delivery.app_id):
+        return
+    on_default = suite.head_branch == event.data["repository"].get("default_branch")
+    if suite.head_branch and suite.head_branch.startswith(QUEUE):
+        delivery.wake(keys.commit(repository, suite.head_sha), {"queue": suite.head_branch})
+    elif on_default or len(suite.pull_requests) > 1:
+        delivery.wake(keys.pulls(repository))
+    elif suite.pull_requests:
+        delivery.wake(keys.pull(repository, suite.pull_requests[0].number))
+
+
+@router.register("check_suite", action="rerequested")
+async def rerequested(event: Event, delivery: Delivery) -> None:
+    suite = Suite.model_validate(event.data.get("check_suite"))
+    if suite.app.has_id(delivery.app_id):
+        press(event, delivery, "retry", suite.head_sha)

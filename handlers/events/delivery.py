@@ -6,9 +6,31 @@ from typing import Annotated
 from pydantic import Field
 
 from bot.db.work import Message, Wake
+from bot.model import Model
 
 Id = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+Number = Annotated[int, Field(strict=True, ge=1, lt=2**31)]
+"""Of an issue or pull request."""
+
+
+class App(Model):
+    id: Id
+    slug: str = ""
+    client_id: str | None = None
+
+    def has_id(self, app_id: str) -> bool:
+        """An App may be configured by either of its ids."""
+        return app_id in (str(self.id), self.client_id)
+
+
+class User(Model):
+    login: str = Field(pattern=r"^[^/\x00]{1,100}$")
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]")
 
 
 @dataclass

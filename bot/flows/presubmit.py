@@ -1,0 +1,117 @@
+"""One commit that is up for merging: start what it needs, stop what it doesn't, write checks."""
+
+from collections.abc import Sequence
+
+from bot.db.work import Message, Wake
+from bot.errors import BadInput, Refused, Unavailable
+from bot.flows import keys, policies
+from bot.flows.checks import write_check
+from bot.flows.context import Context
+from bot.flows.dispatch import cancel_build
+from bot.flows.policies import InForce
+from bot.flows.proposals import COMMITS, Commit, builds_of, read_commit, roll_up, with_needs
+from bot.flows.review import review_policy, review_readiness
+from bot.flows.start import Head, Occasion, plan_builds, queue_builds
+from bot.gate.proposal import pull_channels
+from bot.gate.rollup import Frozen, Rollup, is_due
+from bot.gate.runs import IN_FLIGHT, Build
+from bot.policy.plan import Request
+from bot.report.rollup import FAMILY_ID, ROLLUP_ID, family_check, rollup_check
+
+WITHDRAWN = "Its commit is no longer the head of an open pull request or merge group."
+
+
+async def follow_commit(context: Context, subject: str, messages: Sequence[Message]) -> None:
+    repository, _, sha = subject.partition(":")
+    notes = context.db.notes
+    # Read before the proposals, so that a build which starts in between is not taken as unwanted.
+    builds = await builds_of(context, repository, sha)
+    known = await notes.get(COMMITS, repository, sha) or Commit()
+    asking = frozenset(build.pull for build, _ in builds if build.pull)
+    commit = known.replace(pulls=known.pulls | asking)
+    commit = await read_commit(context, repository, sha, commit, messages)
+    if builds and not (commit.pulls or commit.groups):
+        # An observed run came before its pull request's event, or that was lost.
+        await context.wake(Wake(keys.pulls(repository)))
+    if current := await policies.in_force(context, repository):
+        commit = await with_needs(context, repository, commit, current, builds)
+    if not commit.live:
+        unfinished = (b.id for b, _ in builds if not b.observed and _is_undecided(b))
+        commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
+    if commit != known:
+        await notes.put(COMMITS, repository, sha, commit)
+    for build, _terms in () if commit.live else builds:
+        if not (build.observed or build.stopped):
+            await cancel_build(context, build, WITHDRAWN)
+    try:
+        if current and commit.policy_sha256:
+            await _build_and_report(context, repository, sha, commit, current, builds)
+    finally:
+        if commit.live and (messages or commit.proposals != known.proposals):
+            await review_policy(context, repository, commit.proposals, current)
+            await review_readiness(context, repository, commit.proposals, current)
+
+
+def _is_undecided(build: Build) -> bool:
+    passed = build.verdict is not None and build.verdict.state == "passed"
+    return build.state in ("queued", *IN_FLIGHT) and not passed
+
+
+async def _build_and_report(
+    context: Context,
+    repository: str,
+    sha: str,
+    commit: Commit,
+    current: InForce,
+    builds: Sequence[Frozen],
+) -> None:
+    policy = await policies.stored(context.db, commit.policy_sha256)
+    if not pull_channels(policy):
+        return
+    rollup, outage = roll_up(sha, commit, policy, builds), None
+    due = dict.fromkeys(part.channel for part in rollup.parts if commit.live and is_due(part))
+    errors = {}
+    for channel in due:
+        try:
+            await _start(context, repository, commit, current, rollup, channel, builds)
+        except (BadInput, Refused) as error:
+            errors[channel] = str(error)
+        except Unavailable as error:
+            errors[channel], outage = f"{error} wheelgate keeps trying.", error
+    if due:
+        rollup = roll_up(sha, commit, policy, await builds_of(context, repository, sha))
+    for channel, message in errors.items():
+        rollup = rollup.unbuildable(channel, message)
+    view = rollup_check(rollup, current.standing.policy_error)
+    await write_check(context, repository, sha, ROLLUP_ID, view)
+    for family in rollup.families if any(part.build for part in rollup.parts) else ():
+        await write_check(
+            context, repository, sha, FAMILY_ID + family, family_check(rollup, family)
+        )
+    if outage:
+        raise outage
+
+
+async def _start(
+    context: Context,
+    repository: str,
+    commit: Commit,
+    current: InForce,
+    rollup: Rollup,
+    channel: str,
+    builds: Sequence[Frozen],
+) -> None:
+    due = {
+        (part.workflow, ((cell.python, cell.ref),))
+        for part in rollup.parts
+        for cell in part.planned
+        if part.channel == channel and is_due(part)
+    }
+    own = next(proposal for proposal in commit.proposals if not proposal.fork)
+    head = Head(own.sha, own.repository, own.branch, own.number)
+    # A build that was withdrawn keeps its id, so its successor needs another.
+    nonce = str(sum(build.channel == channel for build, _ in builds))
+    occasion = Occasion("pull_request", head=head, nonce=nonce)
+    request = Request(refs=commit.refs[channel])
+    planned = await plan_builds(context, repository, current, channel, request, occasion)
+    await queue_builds(context, repository, [b for b in planned if (b.workflow, b.cells) in due])

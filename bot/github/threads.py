@@ -1,0 +1,53 @@
+"""The conversation on an issue or pull request, and the roles of those who take part."""
+
+from datetime import datetime
+
+from bot.github.errors import GitHubRefused
+from bot.github.repository import Repository
+from bot.policy.pulls import Role
+
+
+async def role_of(repository: Repository, login: str) -> Role | None:
+    """A custom role counts as the permission that it is based on."""
+    found = await repository.find(f"collaborators/{login}/permission") or {}
+    roles: dict[tuple[str | None, str | None], Role] = {
+        ("admin", None): "admin",
+        ("write", "maintain"): "maintain",
+        ("write", None): "write",
+        ("read", "triage"): "triage",
+        ("read", None): "read",
+    }
+    permission = found.get("permission")
+    return roles.get((permission, found.get("role_name"))) or roles.get((permission, None))
+
+
+async def comment(repository: Repository, number: int, body: str) -> None:
+    await repository.post(f"issues/{number}/comments", {"body": body})
+
+
+async def has_comment(
+    repository: Repository, number: int, author: str, start: str, since: datetime
+) -> bool:
+    comments = await repository.list(
+        f"issues/{number}/comments", since=f"{since:%Y-%m-%dT%H:%M:%SZ}"
+    )
+    return any(
+        (each["user"] or {}).get("login") == author and each["body"].startswith(start)
+        for each in comments
+    )
+
+
+async def react(repository: Repository, comment_id: int, content: str) -> None:
+    """GitHub keeps one reaction of a kind per user, so this can be repeated."""
+    await repository.post(f"issues/comments/{comment_id}/reactions", {"content": content})
+
+
+async def set_label(repository: Repository, number: int, label: str, *, on: bool) -> None:
+    if on:
+        await repository.post(f"issues/{number}/labels", {"labels": [label]})
+        return
+    try:
+        await repository.delete(f"issues/{number}/labels/{label}")
+    except GitHubRefused as error:
+        if error.status != 404:
+            raise

@@ -1,0 +1,149 @@
+"""From the words after a command to names of the policy."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from bot.errors import BadInput, suggest
+from bot.policy.model import Policy
+from bot.policy.refs import channel_has
+from bot.policy.values import check_python, check_ref, check_setting
+
+MAX_VALUES = 20
+LISTS = ("ref", "python", "family", "platform")
+QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
+
+_ALIASES = {"refs": "ref", "py": "python", "families": "family", "platforms": "platform"}
+_ALIASES |= {"pythons": "python", "sha": "commit"}
+_FILLER = {"please", "pls", "thanks", "and", "for", "on", "with", "set", "all", "failed", "again"}
+_REMARK = re.compile(r"(?:^|\s)(?:#|--?|[\u2013\u2014])\s.*|(?:^|\s)\(.*|[.!?]+(?:\s.*|$)")
+_DASHES = "(?:--|[\u2013\u2014])"
+_RUN = re.compile(r"(?:https?://\S+/actions/runs/)?(\d{1,18})(?:[/?]\S*)?", re.ASCII)
+
+
+@dataclass
+class Arguments:
+    values: dict[str, list[str]] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    reason: str = ""
+
+    def all(self, key: str) -> list[str]:
+        return self.values.get(key, [])
+
+    def one(self, key: str) -> str | None:
+        return next(iter(self.all(key)), None)
+
+    def add(self, key: str, value: str) -> None:
+        values = self.values.setdefault(key, [])
+        if value not in values:
+            values.append(value)
+        if len(values) > (limit := MAX_VALUES if key in LISTS else 1):
+            raise BadInput(f"Name at most {limit} of {key}.")
+
+
+def parse(
+    text: str, takes: Sequence[str], policy: Policy, heads: Collection[str] = ()
+) -> Arguments:
+    """`heads` are a pull request's commits. They tell a SHA of digits alone from a run's id."""
+    if "reason" in takes:
+        return _target_and_reason(text, takes[0], policy)
+    found = Arguments()
+    for given, values in _groups(text, takes):
+        key = given and _ALIASES.get(given.lower(), given.lower())
+        if given and key not in takes:
+            found.settings[_variable(given, takes, policy)] = check_setting(",".join(values))
+            continue
+        for value in values:
+            if key or value.lower() not in _FILLER:
+                kind = key or _kind_of(value, takes, policy, heads)
+                found.add(kind, _checked(kind, value, policy))
+    return found
+
+
+def _groups(text: str, takes: Sequence[str]) -> Iterator[tuple[str | None, list[str]]]:
+    """Each `key=a,b` and each run of words without a key."""
+    names = "|".join([*takes, *_ALIASES])
+    text = re.sub(f"[{QUOTES}]", "", _REMARK.sub("", " ".join(text.split())))
+    text = re.sub(rf"(?i)(?<!\S){_DASHES}?({names})(?::(?=\s)|(?= [^=]))\s*", r"\1=", text)
+    text = re.sub(rf"(?<!\S){_DASHES}", "", re.sub(r" ?= ?", "=", text))
+    for word in re.sub(r" ?[,;] ?", ",", text).split():
+        for group in re.split(r",(?=[\w.-]+=)", word):
+            named = re.fullmatch(r"([\w.-]+)=(.*)", group)
+            values = [value for value in (named[2] if named else group).split(",") if value]
+            if named and not values:
+                raise BadInput(f"{named[1][:80]} needs a value.")
+            yield named[1] if named else None, values
+
+
+def _known(kind: str, policy: Policy) -> Collection[str] | None:
+    platforms = dict.fromkeys(workflow.platform for workflow in policy.workflows.values())
+    known: dict[str, Collection[str]] = {"channel": policy.channels, "family": policy.families}
+    return (known | {"platform": platforms}).get(kind)
+
+
+def _spelt(name: str, known: Collection[str]) -> str | None:
+    """A name as the policy spells it."""
+    return name if name in known else next((k for k in known if k.lower() == name.lower()), None)
+
+
+def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
+    tables = [policy.variables, *(channel.variables for channel in policy.channels.values())]
+    variables = [each for table in tables for each in table if "variable" in takes]
+    if found := _spelt(name, variables):
+        return found
+    keys = [key for key in takes if key != "variable"]
+    raise BadInput(f"Unknown argument {name[:80]!r}. {suggest(name, [*keys, *variables])}")
+
+
+def _kind_of(word: str, takes: Sequence[str], policy: Policy, heads: Collection[str]) -> str:
+    is_sha = re.fullmatch(r"[0-9a-fA-F]{7,64}", word)
+    fits = {kind: _spelt(word, _known(kind, policy) or ()) for kind in takes}
+    guesses = {
+        "commit": is_sha and (not word.isdigit() or any(h.startswith(word) for h in heads)),
+        "run": _RUN.fullmatch(word),
+        "python": re.fullmatch(r"(?i)(py(thon)?)?\d\.\d+t?", word),
+        "ref": "/" in word or any(channel_has(policy, c, word) for c in policy.channels.values()),
+    }
+    if kind := next(
+        (k for k, fit in (*fits.items(), *guesses.items()) if fit and k in takes), None
+    ):
+        return kind
+    if is_sha and "commit" in takes:
+        return "commit"
+    names = [name for kind in takes for name in _known(kind, policy) or ()]
+    raise BadInput(f"Unknown word {word[:80]!r}. {suggest(word, names)}")
+
+
+def _checked(kind: str, value: str, policy: Policy) -> str:
+    if (known := _known(kind, policy)) is not None:
+        if found := _spelt(value, known):
+            return found
+        raise BadInput(f"Unknown {kind} {value[:80]!r}. {suggest(value, known)}")
+    if kind == "python":
+        return check_python(re.sub(r"^py(thon)?", "", value.lower()))
+    if kind == "run" and (run := _RUN.fullmatch(value)):
+        return run[1]
+    if kind == "commit" and re.fullmatch(r"[0-9a-fA-F]{7,64}", value):
+        return value.lower()
+    if kind in ("run", "commit"):
+        form = "a run's id or URL" if kind == "run" else "a commit's SHA of at least 7 digits"
+        raise BadInput(f"{value[:80]!r} is not {form}.")
+    return check_ref(value)
+
+
+def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
+    """The first word names the target if it can. The rest is free text."""
+    found = Arguments()
+    keyed = re.match(rf"(?i){_DASHES}?(?:{kind}|run)\s*[=:]\s*", text)
+    first, _, rest = " ".join(text[keyed.end() if keyed else 0 :].split()).partition(" ")
+    word = first.strip(QUOTES + ",;:.!")
+    run = _RUN.fullmatch(word)
+    if kind == "receipt" and word:
+        found.add(kind, run[1] if run else word)
+    elif keyed or (run if kind == "run" else _spelt(word, policy.channels)):
+        found.add(kind, _checked(kind, word, policy))
+    else:
+        rest = f"{first} {rest}"
+    reason = re.sub(r"(?i)^[\s:,;\u2013\u2014-]*(reason\s*[=:]\s*)?", "", rest)
+    found.reason = reason.strip(QUOTES + " ")[:300]
+    return found

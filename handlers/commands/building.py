@@ -1,0 +1,190 @@
+"""The commands on builds: status, plan, build, retry and cancel."""
+
+from collections.abc import Sequence
+
+from bot.db.notes import Kind
+from bot.db.work import Wake
+from bot.errors import BadInput, Refused
+from bot.flows import holds, keys
+from bot.flows.dispatch import cancel_build
+from bot.flows.proposals import refs_of
+from bot.flows.retry import ask_retry
+from bot.flows.start import Head, Occasion, plan_builds, queue_builds
+from bot.gate.proposal import Proposal, pull_channels
+from bot.gate.rollup import closed_to_forks
+from bot.gate.runs import IN_FLIGHT, Build
+from bot.model import Model
+from bot.policy.plan import PlannedRun, Request, plan_runs
+from bot.report import markdown as md
+from bot.report import replies, results
+from bot.report.rollup import rollup_check
+from handlers.commands.arguments import Arguments
+from handlers.commands.scene import Scene
+
+MAX_RUNS = 200
+
+
+class Planned(Model):
+    """A command's builds. A repeat of the command queues these, whatever has moved since."""
+
+    builds: tuple[Build, ...]
+
+
+PLANNED = Kind("command-builds", Planned, keep_days=10)
+
+
+async def status(scene: Scene, arguments: Arguments) -> str:
+    if pull := scene.head(arguments):
+        _, rollup = await scene.commit(pull)
+        view = rollup_check(rollup, scene.current.standing.policy_error)
+        return md.paragraphs(f"**{md.text(view.title)}**", view.summary)
+    db, named = scene.context.db, arguments.one("channel") or scene.tracked
+    if not named and not arguments.one("run"):
+        held = {n: await holds.hold_of(db, scene.repository, n) for n in scene.policy.channels}
+        return replies.channels(held, scene.current.standing.policy_error)
+    subject, builds = await scene.builds(arguments)
+    hold = await holds.hold_of(db, scene.repository, named) if named else None
+    promotions = await db.promotions.find(build_id=[each.id for each in builds])
+    return replies.status(subject, builds, promotions, hold)
+
+
+async def plan(scene: Scene, arguments: Arguments) -> str:
+    pull = scene.head(arguments)
+    planned = await _requests(scene, arguments, pull)
+    runs = [(channel, run) for channel, (_, found) in planned.items() for run in found]
+    return replies.plan(runs, scene.policy, pull.sha if pull else None)
+
+
+async def build(scene: Scene, arguments: Arguments) -> str:
+    context, repository = scene.context, scene.repository
+    planned = await context.db.notes.get(PLANNED, repository, scene.request_id)
+    if planned is None:
+        planned = Planned(builds=tuple(await _new_builds(scene, arguments)))
+        await context.db.notes.put(PLANNED, repository, scene.request_id, planned)
+    await queue_builds(context, repository, planned.builds)
+    if (first := planned.builds[0]).commit:
+        await context.wake(Wake(keys.commit(repository, first.commit), {"pull": first.pull}))
+    return replies.started(planned.builds)
+
+
+async def _new_builds(scene: Scene, arguments: Arguments) -> list[Build]:
+    context, repository, pull = scene.context, scene.repository, scene.head(arguments)
+    if scene.pull and not pull:
+        raise Refused(
+            "On a pull request, only a pull_request channel is built. Ask for others on an issue."
+        )
+    if pull and pull.fork and not arguments.one("commit"):
+        raise Refused(
+            "This pull request is from a fork, so name the commit that you have read: "
+            f"/wheelgate build {pull.sha}"
+        )
+    head = Head(pull.sha, pull.repository, pull.branch, pull.number) if pull else None
+    occasion = Occasion("command", scene.call.actor, head, nonce=scene.request_id)
+    builds = []
+    for name, (request, _) in (await _requests(scene, arguments, pull)).items():
+        listed = scene.policy.channels[name].python
+        for each in await plan_builds(context, repository, scene.current, name, request, occasion):
+            builds.append(each if each.cells[0][0] in listed else each.replace(custom=True))
+    flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
+    under_way = {_work(each) for each in flying if not each.stopped}
+    if new := [each for each in builds if _work(each) not in under_way]:
+        return new
+    raise Refused("These builds are under way already. Wait for them, or cancel them first.")
+
+
+def _work(build: Build) -> tuple[object, ...]:
+    """What two builds share if one makes the other needless."""
+    where = (build.channel, build.workflow, build.cells, build.families, build.custom, build.commit)
+    return (*where, build.source_sha, build.follows, *sorted(build.variables.items()))
+
+
+async def _requests(
+    scene: Scene, arguments: Arguments, pull: Proposal | None
+) -> dict[str, tuple[Request, list[PlannedRun]]]:
+    """For each channel that the command means, its request and the runs of that."""
+    policy, planned = scene.policy, {}
+    for name in await _channels(scene, arguments, pull):
+        channel = policy.channels[name]
+        request = Request(
+            refs=arguments.all("ref")
+            or await refs_of(scene.context, scene.repository, policy, channel),
+            python=arguments.all("python"),
+            platforms=arguments.all("platform"),
+            families=arguments.all("family"),
+            settings=arguments.settings,
+            fork=pull is not None and pull.fork,
+        )
+        runs = plan_runs(policy, name, request)
+        runs = [run for run in runs if policy.workflows[run.name].inputs is not None]
+        for run in runs if request.fork else ():
+            if closed := closed_to_forks(run.name, policy.workflows[run.name]):
+                raise Refused(closed)
+        planned[name] = request, runs
+    total = sum(len(runs) for _, runs in planned.values())
+    if total > MAX_RUNS:
+        raise Refused(f"That is {total} runs, and one command starts at most {MAX_RUNS}.")
+    if total == 0:
+        raise Refused(f"Channel {', '.join(planned)} has no such run that wheelgate dispatches.")
+    return planned
+
+
+async def _channels(scene: Scene, arguments: Arguments, pull: Proposal | None) -> Sequence[str]:
+    """On a pull request: the channels that it needs, or those that list the refs asked for."""
+    if pull is None or arguments.one("channel"):
+        return [scene.channel(arguments)]
+    commit, _ = await scene.commit(pull)
+    channels = {n: c for n, c in pull_channels(scene.policy).items() if "pull_request" in c.on}
+    if not channels:
+        raise Refused("The workflows start their own runs for pull requests. Push, or use retry.")
+    refs = set(arguments.all("ref"))
+    fitting = [name for name, each in channels.items() if refs <= set(each.refs)] or list(channels)
+    needed = [name for name in fitting if name in commit.needed]
+    if not needed and len(fitting) > 1:
+        raise BadInput(f"This pull request needs no build. Name a channel: {', '.join(fitting)}.")
+    return (needed[:1] if refs else needed) or fitting
+
+
+async def retry(scene: Scene, arguments: Arguments) -> str:
+    subject, builds = await scene.builds(arguments)
+    families, lines, refusals = arguments.all("family"), [], []
+    # A lone run is asked whatever its verdict, which may be behind.
+    for each in (b for b in builds if len(builds) == 1 or _may_have_failed(b, scene.request_id)):
+        try:
+            when = await ask_retry(
+                scene.context,
+                each,
+                actor=scene.call.actor,
+                request_id=scene.request_id,
+                families=families,
+            )
+        except (Refused, BadInput) as refusal:
+            refusals.append(str(refusal))
+        else:
+            lines.append(replies.retrying(each, waits=when == "when_run_ends"))
+    if not lines:
+        raise Refused(" ".join(refusals[:3]) or f"Nothing has failed in {subject}.")
+    what = f"the failed tests of {', '.join(families)}" if families else "what failed"
+    return md.paragraphs(md.text(f"Retrying {what} in {subject}."), md.bullets(lines))
+
+
+def _may_have_failed(build: Build, request_id: str) -> bool:
+    asked = any(request.id == request_id for request in build.retry_requests)
+    return asked or build.verdict is None or build.verdict.state != "passed"
+
+
+async def cancel(scene: Scene, arguments: Arguments) -> str:
+    subject, builds = await scene.builds(arguments)
+    reason = f"Cancelled by {scene.call.actor}."
+    open_ = [each for each in builds if _is_open(each)]
+    if not open_:
+        raise Refused(f"Nothing is queued or running for {subject}.")
+    for each in open_:
+        await cancel_build(scene.context, each, reason)
+    return md.paragraphs(md.text(f"Cancelled for {subject}:"), md.bullets(map(results.name, open_)))
+
+
+def _is_open(build: Build) -> bool:
+    """Whether it has yet to end, or a retry of it may be about to start."""
+    attempt = build.run.attempt if build.run else 0
+    asked = any(each.attempt == attempt and not each.withdrawn for each in build.retry_requests)
+    return build.state in ("queued", *IN_FLIGHT) or build.rerun_unseen or asked

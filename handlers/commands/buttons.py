@@ -1,0 +1,48 @@
+"""A button, or GitHub's Re-run, as the command that it stands for."""
+
+from bot.db.work import Wake
+from bot.flows import keys
+from bot.flows.checks import WRITTEN
+from bot.flows.context import Context
+from bot.flows.proposals import COMMITS, Commit
+from bot.gate.runs import Build
+from bot.report.build import PROMOTE, RETRY
+from bot.report.rollup import FAMILY_ID, ROLLUP_ID
+from handlers.commands.call import Call
+
+_BUILD_ID = "build:"
+
+
+async def as_command(context: Context, repository: str, call: Call) -> tuple[Call, list[str]]:
+    """The call with its pull request filled in, and its command's line, if it stands for one."""
+    assert call.sha
+    if call.text not in (RETRY.identifier, PROMOTE.identifier):
+        return call, []
+    if call.check.startswith(_BUILD_ID):
+        return call, [call.text]
+    # A Re-run also has the commit read again, which starts whatever it still lacks.
+    await context.wake(
+        Wake(keys.commit(repository, call.sha), keys.READ), Wake(keys.pulls(repository))
+    )
+    if call.check not in ("", ROLLUP_ID) and not call.check.startswith(FAMILY_ID):
+        return call, []
+    line = call.text
+    if call.check.startswith(FAMILY_ID):
+        line += f" {call.check.removeprefix(FAMILY_ID)}"
+    commit = await context.db.notes.get(COMMITS, repository, call.sha) or Commit()
+    if not await builds_behind(context, repository, call) and call.check == "":
+        return call, []
+    if number := next((each.number for each in commit.proposals if each.number), None):
+        return call.replace(issue=number, on_pull=True), [f"{line} commit={call.sha}"]
+    return call, [line]
+
+
+async def builds_behind(context: Context, repository: str, call: Call) -> list[Build]:
+    """The builds that a check shows, or that all checks of its commit do."""
+    written = await context.db.notes.all(WRITTEN, f"{repository}/{call.sha}")
+    checks = [call.check] if call.check else [name.partition(" ")[0] for name in written]
+    ids = [check.removeprefix(_BUILD_ID) for check in checks if check.startswith(_BUILD_ID)]
+    found = list(await context.db.builds.find(repository=repository, id=ids))
+    if not call.check.startswith(_BUILD_ID):
+        found += await context.db.builds.find(repository=repository, commit=call.sha)
+    return [build for build in found if not build.follows]

@@ -1,0 +1,152 @@
+"""Acting on a comment or a button once, and answering once, however often the turn repeats."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import structlog
+
+from bot.db.notes import Kind
+from bot.db.work import Message
+from bot.errors import BadInput, Refused, Unavailable, WheelgateError
+from bot.flows import policies
+from bot.flows.checks import write_check
+from bot.flows.context import Context
+from bot.flows.pulls import SEEN, seeing
+from bot.github import pulls, threads
+from bot.github.errors import GitHubRefused, RateLimited
+from bot.model import Model
+from bot.policy.pulls import Commands
+from bot.report import markdown as md
+from bot.report.check import CheckView
+from handlers.commands import buttons
+from handlers.commands.arguments import parse
+from handlers.commands.call import Call
+from handlers.commands.lines import command_lines
+from handlers.commands.scene import Scene
+from handlers.commands.table import help_text, look_up
+
+MAX_COMMANDS = 5
+MAX_LINE = 2000
+MAX_TRIES = 6
+"""Then the author is told of the outage, and later commands get their turn."""
+CLOCK_SKEW = timedelta(minutes=10)
+ANSWER_NAME = "wheelgate button"
+
+log = structlog.get_logger()
+
+
+class Handled(Model):
+    """How far a call has got."""
+
+    schema_version: int = 1
+    answers: tuple[str, ...] = ()
+    refused: bool = False
+    tries: int = 0
+    replying_since: datetime | None = None
+    """Stored before the reply is sent, since GitHub's answer to that may be lost."""
+    done: bool = False
+
+
+HANDLED = Kind("command", Handled, keep_days=120)
+
+
+async def obey(context: Context, subject: str, messages: Sequence[Message]) -> None:
+    repository = subject.partition(":")[0]
+    if context.in_shadow(repository):
+        return
+    for message in messages:
+        call = Call.model_validate(message["call"])
+        handled = await context.db.notes.get(HANDLED, repository, call.id) or Handled()
+        if handled.done:
+            continue
+        if call.comment is None:
+            call, lines = await buttons.as_command(context, repository, call)
+        else:
+            lines = await context.blocking(command_lines, call.text)
+        if lines:
+            handled = await _act(context, repository, call, lines, handled)
+            await _reply(context, repository, call, handled)
+
+
+async def _act(
+    context: Context, repository: str, call: Call, lines: Sequence[str], handled: Handled
+) -> Handled:
+    """Run the commands in order, up to the first that is refused."""
+    while not handled.refused and (index := len(handled.answers)) < len(lines):
+        try:
+            if len(lines) > MAX_COMMANDS or max(map(len, lines)) > MAX_LINE:
+                raise BadInput(
+                    f"A comment may hold {MAX_COMMANDS} commands of {MAX_LINE} characters each."
+                )
+            answer = await _run(context, repository, call, lines[index], f"{call.id}-{index}")
+        except RateLimited:
+            raise
+        except WheelgateError as error:
+            outage = isinstance(error, Unavailable)
+            handled = handled.replace(tries=handled.tries + 1)
+            if outage and handled.tries < MAX_TRIES:
+                await context.db.notes.put(HANDLED, repository, call.id, handled)
+                raise
+            answer = f"**{'Not finished' if outage else 'Refused'}.** {md.text(str(error), 2000)}"
+            answer += " The commands after it were not run." if lines[index + 1 :] else ""
+            handled = handled.replace(refused=True)
+        heading = md.code(f"/wheelgate {lines[index]}", 200)
+        answer = md.paragraphs(f"> {heading} by {md.text(call.actor)}", answer)
+        handled = handled.replace(answers=(*handled.answers, answer))
+        await context.db.notes.put(HANDLED, repository, call.id, handled)
+    return handled
+
+
+async def _run(context: Context, repository: str, call: Call, line: str, request_id: str) -> str:
+    command, rest = look_up(line)
+    current = await policies.in_force(context, repository, afresh=True)
+    roles = current.policy.commands if current else Commands()
+    github = await context.github(repository)
+    # Whoever can comment can read, whatever the collaborators' list says.
+    if command.role(roles) != "read":
+        command.permit(roles, call.actor, await threads.role_of(github, call.actor))
+    if command.run is None:
+        return help_text(roles)
+    current = current or await policies.required(context, repository, afresh=False)
+    scene = Scene(context, repository, current, call, request_id)
+    if call.on_pull and call.issue:
+        pull = await pulls.get_pull(github, call.issue)
+        if pull is None:
+            raise Refused(f"GitHub no longer has pull request {call.issue}.")
+        before = await context.db.notes.get(SEEN, repository, str(call.issue))
+        scene = replace(scene, pull=pull, seen=seeing(before, pull))
+    elif call.sha:
+        scene = replace(scene, pressed=await buttons.builds_behind(context, repository, call))
+    elif call.tracked and call.tracked.by == await context.app.login():
+        scene = replace(scene, tracked=call.tracked.channel)
+    heads = scene.seen.heads if scene.seen else ()
+    return await command.run(scene, parse(rest, command.takes, current.policy, heads))
+
+
+async def _reply(context: Context, repository: str, call: Call, handled: Handled) -> None:
+    notes, text = context.db.notes, md.paragraphs(*handled.answers)
+    try:
+        if call.issue is not None:
+            await _comment(context, repository, call, call.issue, handled)
+        elif call.sha:
+            # Where there is no conversation, a check answers. It is never a verdict, so never red.
+            title = f"{'Refused' if handled.refused else 'Done'}: {call.text} by {call.actor}"
+            view = CheckView(name=ANSWER_NAME, conclusion="success", title=title, summary=text)
+            await write_check(context, repository, call.sha, "answer", view)
+    except GitHubRefused as error:
+        log.warning("reply refused", call=call.id, error=str(error))
+    await notes.put(HANDLED, repository, call.id, Handled(done=True))
+
+
+async def _comment(
+    context: Context, repository: str, call: Call, number: int, handled: Handled
+) -> None:
+    github, marker = await context.github(repository), f"<!-- wheelgate:reply {call.id} -->"
+    since, login = handled.replying_since, await context.app.login()
+    if not (since and await threads.has_comment(github, number, login, marker, since - CLOCK_SKEW)):
+        begun = handled.replace(replying_since=since or context.now())
+        await context.db.notes.put(HANDLED, repository, call.id, begun)
+        await threads.comment(github, number, md.fit(md.paragraphs(marker, *handled.answers)))
+    if call.comment:
+        await threads.react(github, call.comment, "confused" if handled.refused else "+1")

@@ -1,0 +1,89 @@
+"""Every command. Parsing, permission, help and docs/commands.md all come from this table."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import get_args
+
+from bot.errors import BadInput, Refused, suggest
+from bot.policy.pulls import Commands, Role
+from bot.report import markdown as md
+from handlers.commands import building, releasing
+from handlers.commands.arguments import LISTS, QUOTES, Arguments
+from handlers.commands.call import PREFIX
+from handlers.commands.scene import Scene
+
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    takes: tuple[str, ...]
+    """Its arguments. With `reason`, one target comes first and the rest is free text."""
+    does: str
+    run: Callable[[Scene, Arguments], Awaitable[str]] | None
+    """Returns the reply, or raises the refusal. None for help, which needs no policy."""
+
+    def role(self, roles: Commands) -> Role:
+        role: Role = getattr(roles, self.name)
+        return role
+
+    def permit(self, roles: Commands, actor: str, role: Role | None) -> None:
+        if role is None or ROLES.index(role) < ROLES.index(self.role(roles)):
+            raise Refused(
+                f"{self.name} needs the role {self.role(roles)} or above, "
+                f"and {actor} has {role or 'none'}. Ask someone who has it."
+            )
+
+
+_MATRIX = ("commit", "channel", *LISTS, "variable")
+_RUNS = ("commit", "channel", "run")
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        Command("help", (), "List the commands.", None),
+        Command("status", _RUNS, "Show how the builds stand.", building.status),
+        Command("plan", _MATRIX, "Show what `build` would start.", building.plan),
+        Command("build", _MATRIX, "Start the matrix, or a part of it.", building.build),
+        Command("retry", (*_RUNS, *LISTS), "Run failed jobs again.", building.retry),
+        Command(
+            "cancel",
+            (*_RUNS, "ref", "python", "platform"),
+            "Stop queued and running builds.",
+            building.cancel,
+        ),
+        Command("promote", ("run", "reason"), "Release a run that passed.", releasing.promote),
+        Command("hold", ("channel", "reason"), "Stop a channel from shipping.", releasing.hold),
+        Command("resume", ("channel", "reason"), "End a hold.", releasing.resume),
+        Command(
+            "yank", ("receipt", "reason"), "Yank a release, and hold its channel.", releasing.yank
+        ),
+        Command("unyank", ("receipt", "reason"), "Undo a yank.", releasing.unyank),
+    )
+}
+
+
+def look_up(line: str) -> tuple[Command, str]:
+    """The command that a line starts with, and the rest. An empty line asks for help."""
+    word, _, rest = " ".join(line.split()).partition(" ")
+    name = word.strip(QUOTES + ".,;:!?-").lower() or "help"
+    if name not in COMMANDS:
+        raise BadInput(f"There is no command {word[:80]!r}. {suggest(name, COMMANDS)}")
+    return COMMANDS[name], rest
+
+
+def overview(roles: Commands) -> str:
+    rows = (
+        [f"`{PREFIX} {each.name}`", ", ".join(each.takes), each.does, each.role(roles)]
+        for each in COMMANDS.values()
+    )
+    return md.table(["Command", "Arguments", "What it does", "Least role"], rows)
+
+
+def help_text(roles: Commands) -> str:
+    return md.paragraphs(
+        overview(roles),
+        "Start a line with a command. Name its arguments, as in "
+        f"`{PREFIX} build ref=REF python=3.12,3.13 VARIABLE=VALUE`, or give just the values.",
+    )

@@ -1,0 +1,51 @@
+"""`issue_comment`: a person's new comment may hold commands. An edit never does."""
+
+import re
+from typing import Any
+
+from gidgethub.routing import Router
+from gidgethub.sansio import Event
+from pydantic import AwareDatetime
+
+from bot.flows import keys
+from bot.model import Model
+from handlers.commands.call import PREFIX, Call, Tracked
+from handlers.events.delivery import Delivery, Id, Number, User
+
+_TRACKING = re.compile(r"<!-- wheelgate:tracking (\S+) -->")
+
+router = Router()
+
+
+class Comment(Model):
+    id: Id
+    body: str
+    user: User | None
+    created_at: AwareDatetime
+
+
+class Issue(Model):
+    number: Number
+    body: str | None = None
+    user: User | None = None
+    pull_request: Any = None
+
+
+@router.register("issue_comment", action="created")
+async def created(event: Event, delivery: Delivery) -> None:
+    comment = Comment.model_validate(event.data.get("comment"))
+    if comment.user is None or comment.user.is_bot or PREFIX not in comment.body.lower():
+        return
+    issue = Issue.model_validate(event.data.get("issue"))
+    marker = _TRACKING.search(issue.body or "")
+    call = Call(
+        id=f"comment-{comment.id}",
+        actor=comment.user.login,
+        text=comment.body,
+        at=comment.created_at,
+        comment=comment.id,
+        issue=issue.number,
+        on_pull=issue.pull_request is not None,
+        tracked=Tracked(channel=marker[1], by=issue.user.login) if marker and issue.user else None,
+    )
+    delivery.wake(keys.command(delivery.repository, issue.number), call.message())

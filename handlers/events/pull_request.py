@@ -1,0 +1,45 @@
+"""`pull_request` and `merge_group`: something is up for merging, or no longer is."""
+
+from gidgethub.routing import Router
+from gidgethub.sansio import Event
+
+from bot.flows import keys
+from bot.model import Model
+from handlers.events.delivery import Delivery, Number, Sha
+
+ACTIONS = ("opened", "reopened", "synchronize", "closed", "edited", "labeled", "unlabeled")
+GONE_SECONDS = 2
+"""A merge group's end is read from its branch, which may outlive the event for a moment."""
+
+router = Router()
+
+
+class Head(Model):
+    sha: Sha
+
+
+class Pull(Model):
+    number: Number
+    head: Head
+
+
+class Group(Model):
+    head_sha: Sha
+    head_ref: str
+
+
+@router.register("pull_request")
+async def pull_changed(event: Event, delivery: Delivery) -> None:
+    if event.data.get("action") in ACTIONS:
+        pull = Pull.model_validate(event.data.get("pull_request"))
+        delivery.wake(keys.pull(delivery.repository, pull.number), {"sha": pull.head.sha})
+
+
+@router.register("merge_group")
+async def group_changed(event: Event, delivery: Delivery) -> None:
+    group = Group.model_validate(event.data.get("merge_group"))
+    delivery.wake(
+        keys.commit(delivery.repository, group.head_sha),
+        {"queue": group.head_ref.removeprefix("refs/heads/")},
+        delay=GONE_SECONDS if event.data.get("action") == "destroyed" else 0,
+    )
