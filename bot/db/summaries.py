@@ -18,7 +18,7 @@ KEPT = 10_000
 _BATCH_BYTES = 1_000_000
 
 _Stamp = tuple[str, str, int]
-"""A record's id, state and length. Once it has settled, it changes only along with these."""
+"""A record's id, state and length. A further attempt, a diagnosis or a yank changes its length."""
 
 
 class Summaries(Generic[R, S]):

@@ -50,7 +50,7 @@ async def read_board(
     """The DAYS nights that end with the channel's latest build, or its latest up to `until`."""
     shelf = shelf_of(context.db)
     where: dict[str, Any] = {"repository": repository, "channel": name}
-    before = until and midnight(until) + timedelta(days=1)
+    before = midnight(until) + timedelta(days=1) if until else None
     newest = await shelf.builds.find(before=before, limit=1, **where)
     since = midnight(newest[0].night if newest else context.now().date()) - timedelta(days=DAYS - 1)
     promotions = await shelf.promotions.find(since=since, limit=MAX_BUILDS, **where)
@@ -63,7 +63,7 @@ async def read_board(
         builds=await shelf.builds.find(since=since, before=before, limit=MAX_BUILDS, **where),
         promotions=promotions,
         last_promotion=last,
-        last_promoted=last and next(iter(await shelf.builds.find(id=last.build_id)), None),
+        last_promoted=(await shelf.builds.find(id=last.build_id))[0] if last else None,
         first_built_at=await shelf.builds.earliest(**where),
         hold=await holds.hold_of(context.db, repository, name),
         shadow=context.in_shadow(repository),

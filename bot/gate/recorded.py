@@ -105,6 +105,10 @@ def _word(value: str) -> str:
     return value
 
 
+def _split(value: str) -> list[str]:
+    return [name for each in re.split("[;,]", value) if (name := each.strip())]
+
+
 class _Reader:
     def __init__(self, policy: Policy, channel: Channel, dates: Dates) -> None:
         self.runs: dict[int, RecordedRun] = {}
@@ -154,14 +158,16 @@ class _Reader:
         return None if absent else _field(row, column, self._dates.read)
 
     def _python(self, value: str) -> str:
-        value = _word(value).replace(",", ".")
+        value = re.sub(r"[Ee]\+?00?$", "", value.replace(",", "."))
+        if not re.fullmatch(r"[a-z]*\d[\w.+-]{0,40}", value, re.ASCII):
+            raise ValueError("is not a Python version such as 3.12")
         if value in self._pythons or not re.fullmatch(r"\d\.\d+", value):
             return value
         same_number = (each for each in self._pythons if each.rstrip("0") == value.rstrip("0"))
         return next(same_number, value)
 
     def _families(self, value: str) -> tuple[str, ...]:
-        names = [self._known.get(each.lower(), each) for each in re.findall(r"[^;,\s]+", value)]
+        names = [self._known.get(each.lower(), each) for each in _split(value)]
         if not names or not all(re.fullmatch(SEGMENT, name) for name in names):
             raise ValueError('is not a list of families such as "A;B"')
         return tuple(dict.fromkeys(names))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from unicodedata import normalize
 
 from bot.errors import BadInput
 
@@ -30,7 +31,7 @@ def write_row(values: Iterable[str]) -> str:
 
 def read_rows(text: str, name: str, required: Sequence[str]) -> Iterator[Row]:
     """The rows below the header. Titles, comments, empty rows and repeated headers are left out."""
-    lines = text.removeprefix("\ufeff").split("\n")
+    lines = normalize("NFKC", text.removeprefix("\ufeff")).split("\n")
     start, delimiter, columns = _header(lines, name, required)
     body = (f"{line}\n" for line in lines[start + 1 :])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)

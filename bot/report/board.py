@@ -20,7 +20,8 @@ class Blocker:
     cells: int
     platforms: tuple[str, ...]
     message: str
-    """The commonest."""
+    """The commonest. The rest is of the latest cell that has it."""
+    platform: str
     run_id: int | None
     run_url: str | None
     labels: dict[str, int]
@@ -76,6 +77,10 @@ class Board:
         return [b for b in self.gating if b.state in ("queued", "sending", "running")]
 
     @property
+    def warnings(self) -> list[tuple[BuildSummary, str]]:
+        return [(build, warning) for build in self.in_flight for warning in build.warnings]
+
+    @property
     def without_run(self) -> list[BuildSummary]:
         """Builds that came to nothing, unless a later one has taken their place."""
         latest = {build.subject: build for build in reversed(self.gating)}
@@ -119,16 +124,16 @@ class Board:
 
 def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker:
     [(message, _)] = Counter(each.message for *_, each in found).most_common(1)
-    build = next(build for build, _, each in found if each.message == message)
+    build, example, obstacle = next(each for each in found if each[2].message == message)
     labels = Counter(each.label for *_, each in found if each.label and each.label != "unknown")
-    chief = next(iter(dict(labels.most_common(1))), None)
     return Blocker(
         cause=found[0][2].cause,
         cells=len(found),
         platforms=tuple(sorted({cell.platform for _, cell, _ in found})),
         message=message,
+        platform=example.platform,
         run_id=build.run_id,
         run_url=build.url,
         labels=dict(labels.most_common()),
-        evidence=next((each.evidence for *_, each in found if chief and each.label == chief), None),
+        evidence=obstacle.evidence if obstacle.label in labels else None,
     )

@@ -48,6 +48,7 @@ class BuildSummary:
     verdict: State | None
     headline: str
     error: str | None
+    warnings: tuple[str, ...]
     aside: str | None
     """Why it says nothing about its channel's state, if that is so."""
     cells: tuple[CellSummary, ...]
@@ -84,8 +85,9 @@ def summarise_build(build: Build) -> BuildSummary:
         url=run.url if run else None,
         attempt=run.attempt if run else None,
         verdict=verdict.state if verdict else None,
-        headline=words.headline(verdict) if verdict else build.error or build.state.capitalize(),
+        headline=words.headline(verdict) if verdict else _without_verdict(build),
         error=build.error,
+        warnings=build.warnings,
         aside=_aside(build),
         cells=tuple(
             _cell(cell, cell.label in shipping, build.diagnoses)
@@ -94,9 +96,14 @@ def summarise_build(build: Build) -> BuildSummary:
     )
 
 
+def _without_verdict(build: Build) -> str:
+    ending = build.run.conclusion if build.run else None
+    return build.error or (f"Ended: {ending}" if ending else build.state.capitalize())
+
+
 def _aside(build: Build) -> str | None:
     if build.follows:
-        return "follow-up"
+        return f"follow-up {build.follow_up or ''}".strip()
     if build.commit:
         return f"pull request {build.pull}" if build.pull else "pull request"
     if build.fork:

@@ -72,9 +72,10 @@ def _in_the_way(board: Board) -> str:
         for each in board.waiting
     )
     return md.paragraphs(
-        hold and f"⏸️ **On hold** by {md.text(hold.actor)}: {md.text(hold.reason)}",
+        f"⏸️ **On hold** by {md.text(hold.actor)}: {md.text(hold.reason)}" if hold else None,
         _blockers(board),
         _section("Passed, and not released", waiting),
+        _section("Warnings", (f"Run {b.run_id}: {md.text(text)}" for b, text in board.warnings)),
         _section("Builds without a run", map(_run, board.without_run)),
     )
 

@@ -14,7 +14,7 @@ from bot.gate.terms import CellKey, Terms
 from bot.policy.patterns import fill
 from bot.sandbox.clock import Clock
 from bot.sandbox.pipeline import Pipeline
-from bot.sandbox.state.actions import Job, Run
+from bot.sandbox.state.actions import Run
 from bot.sandbox.state.repository import Repository
 from bot.sandbox.wheels import make_wheel, wheel_tag
 from bot.store.staging import stage
@@ -51,19 +51,19 @@ class Recording:
         """A scheduled run on the default branch. It stays open if the record ends before it."""
         clock.advance(self.end.timestamp() - clock())
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
+        run.start(at=self.start)
         builds: dict[tuple[CellKey, str], Pipeline] = {}
+        proves = self.terms.workflow.require_evidence
         for each in self._jobs:
-            job = run.add_job(each.name, at=each.started_at.timestamp())
             passed, end = each.record.conclusion == "success", each.completed_at.timestamp()
             if each.is_build and passed:
                 pipeline = Pipeline(run, self.terms, clock, *each.key, each.families)
                 pipeline.manifest = self._stage(pipeline)
                 pipeline.upload(pipeline.manifest, at=end)
                 builds |= {(each.key, family): pipeline for family in each.families}
-            elif passed and self.terms.workflow.require_evidence:
-                if built := builds.get((each.key, each.families[0])):
-                    built.upload(built.evidence(each.families[0]), at=end)
-            _run_job(job, each)
+            elif passed and proves and (built := builds.get((each.key, each.families[0]))):
+                built.upload(built.evidence(each.families[0]), at=end)
+            _add_job(run, each)
         if self.record.finished:
             run.finish(at=self.end.timestamp())
         return run
@@ -89,12 +89,17 @@ class Recording:
             )
 
 
-def _run_job(job: Job, restored: Restored) -> None:
-    conclusion = restored.record.conclusion
-    if conclusion not in ("queued", "skipped"):
-        job.start(at=restored.started_at.timestamp())
-    if restored.record.done:
-        job.finish(conclusion, steps=restored.steps, at=restored.completed_at.timestamp())
+def _add_job(run: Run, restored: Restored) -> None:
+    """A row is one state of its job, so one webhook tells of it."""
+    record, start = restored.record, restored.started_at.timestamp()
+    run.repo.installed = False
+    job = run.add_job(restored.name, at=start)
+    if record.conclusion not in ("queued", "skipped"):
+        job.start(at=start)
+    if record.done:
+        job.finish(record.conclusion, steps=restored.steps, at=restored.completed_at.timestamp())
+    run.repo.installed = True
+    job.announce()
 
 
 def _few_wheels(

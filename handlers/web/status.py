@@ -1,3 +1,41 @@
+"""GET /status.json"""
+
+import asyncio
+import json
+from dataclasses import asdict
+from typing import Any
+
 from aiohttp import web
 
+from bot.errors import Unavailable
+from bot.flows.boards import read_board
+from bot.report.status import channel_json, stamp
+from handlers.web.access import Viewer, viewer_of
+
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
 routes = web.RouteTableDef()
+
+
+@routes.get("/status.json")
+async def status(request: web.Request) -> web.Response:
+    try:
+        viewer = await viewer_of(request)
+        document = {
+            "schema_version": 1,
+            "generated_at": stamp(viewer.context.now()),
+            "repositories": {name: await _repository(viewer, name) for name in viewer.standings},
+            "parked": [asdict(each) for each in await viewer.parked()],
+        }
+    except Unavailable:
+        raise web.HTTPServiceUnavailable(text="The database did not answer.\n") from None
+    return web.json_response(text=await asyncio.to_thread(json.dumps, document), headers=HEADERS)
+
+
+async def _repository(viewer: Viewer, name: str) -> dict[str, Any]:
+    context, shown = viewer.context, await viewer.repository(name)
+    channels = {}
+    for each, channel in shown.channels.items():
+        board = await read_board(context, name, each, channel)
+        channels[each] = await asyncio.to_thread(channel_json, board, context.now())
+    return {"shadow": shown.shadow, "policy_error": shown.policy_error, "channels": channels}

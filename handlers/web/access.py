@@ -1,0 +1,93 @@
+"""Who may see which repository. It is told from the database, without a call to GitHub."""
+
+import hmac
+from dataclasses import dataclass
+
+from aiohttp import BasicAuth, web
+
+from bot.db.work import Failing
+from bot.errors import BadInput
+from bot.flows import policies
+from bot.flows.context import Context
+from bot.flows.policies import Standing
+from bot.policy.model import Channel
+from handlers.web.state import CONTEXT
+
+CHALLENGE = {"WWW-Authenticate": 'Basic realm="wheelgate", charset="UTF-8"'}
+
+_SERVER_WIDE = ("sweep", "deliveries", "release")
+"""Kinds of work that name no repository but a served one."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A repository that the viewer may see."""
+
+    name: str
+    standing: Standing | None
+    channels: dict[str, Channel]
+    families: list[str]
+    shadow: bool
+    policy_error: str | None
+
+
+@dataclass(frozen=True)
+class Viewer:
+    context: Context
+    has_token: bool
+    standings: dict[str, Standing | None]
+    """Of the repositories that they may see."""
+
+    async def repository(self, name: str) -> Shown:
+        standing = self.standings[name]
+        sha256, error = (
+            (standing.policy_sha256, standing.policy_error) if standing else (None, None)
+        )
+        try:
+            policy = await policies.stored(self.context.db, sha256) if sha256 else None
+        except BadInput as fault:
+            policy, error = None, str(fault)
+        channels, families = (policy.channels, list(policy.families)) if policy else ({}, [])
+        return Shown(name, standing, channels, families, self.context.in_shadow(name), error)
+
+    async def parked(self) -> list[Failing]:
+        return [each for each in await self.context.db.work.failing() if self._may_see(each.key)]
+
+    def _may_see(self, key: str) -> bool:
+        kind, _, subject = key.partition(":")
+        if self.has_token:
+            return True
+        if kind in _SERVER_WIDE:
+            return len(self.standings) == len(self.context.config.repositories)
+        return kind != "source" and subject.partition(":")[0] in self.standings
+
+
+def has_token(request: web.Request) -> bool:
+    """The token may come as a bearer token or, from a browser, as the password of any user."""
+    token = request.app[CONTEXT].settings.dashboard_token
+    header = request.headers.get("Authorization", "")
+    if token is None:
+        return False
+    scheme, _, given = header.partition(" ")
+    if scheme.lower() == "bearer":
+        if not _same(given.strip(), token):
+            raise web.HTTPUnauthorized(text="The token is wrong.\n", headers=CHALLENGE)
+        return True
+    try:
+        return _same(BasicAuth.decode(header, "utf-8").password, token)
+    except ValueError:
+        return False
+
+
+def _same(given: str, token: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), token.encode(errors="replace"))
+
+
+async def viewer_of(request: web.Request) -> Viewer:
+    context, trusted = request.app[CONTEXT], has_token(request)
+    standings = {}
+    for name in context.config.repositories:
+        standing = await context.db.notes.get(policies.STANDINGS, name)
+        if trusted or (standing and not standing.private):
+            standings[name] = standing
+    return Viewer(context, trusted, standings)
