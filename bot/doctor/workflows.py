@@ -8,10 +8,12 @@ from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
 from bot.errors import BadInput
 from bot.policy.model import Policy
+from bot.policy.patterns import fill
 from bot.policy.plan import Request, plan_runs, workflows_of
 from bot.policy.refs import named_refs
 
 FOLDER = ".github/workflows"
+_ANY_REF = "wheelgate/any-ref"
 
 
 def files_of(policy: Policy) -> list[str]:
@@ -40,6 +42,20 @@ def workflow_findings(
         for name, workflow in policy.workflows.items():
             if workflow.file == file:
                 yield from _of_workflow(policy, name, definition, enterprise)
+        yield from _of_follow_ups(policy, file, definition, enterprise)
+
+
+def _of_follow_ups(
+    policy: Policy, file: str, definition: Definition, enterprise: bool
+) -> Iterator[Finding]:
+    for key, channel in policy.channels.items():
+        fixed = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
+        for rule in (each for each in channel.follow_ups if each.file == file):
+            subject = f"{file} (follow-up {rule.name} of channels.{key})"
+            values = (fixed | {"channel": key, "python": p} for p in rule.python or channel.python)
+            dispatches = [{k: fill(v, each) for k, v in rule.inputs.items()} for each in values]
+            yield from dispatch_findings(subject, definition, dispatches, enterprise=enterprise)
+            yield from run_name_findings(subject, definition, rule.inputs, enterprise=enterprise)
 
 
 def _of_workflow(
@@ -75,9 +91,6 @@ def _dispatches(policy: Policy, name: str) -> Iterator[dict[str, str]]:
             request = Request(refs=refs or [_ANY_REF], workflows=[name], fork=fork)
             for run in plan_runs(policy, key, request):
                 yield {k: v.replace(_ANY_REF, "{ref}") for k, v in run.inputs.items()}
-
-
-_ANY_REF = "wheelgate/any-ref"
 
 
 def _unproven_releases(policy: Policy) -> Iterator[Finding]:
