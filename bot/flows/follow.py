@@ -21,6 +21,7 @@ from bot.gate.runs import Build, Run
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
+from bot.github.errors import GitHubRefused
 from bot.model import Model
 from bot.report.warnings import collisions, long_queued
 
@@ -142,7 +143,11 @@ async def _judge_afresh(
 
 async def _see_cancelled(context: Context, build: Build, run: Run) -> None:
     if not run.finished and not context.in_shadow(build.repository):
-        await actions.cancel(await context.github(build.repository), run.id)
+        try:
+            await actions.cancel(await context.github(build.repository), run.id)
+        except GitHubRefused as error:
+            # The run is still judged, and the next reading tries again.
+            log.warning("not cancelled", error=str(error))
     elif not build.replace(run=run).rerun_unseen:
         await context.db.builds.set(build.id, cancelling=False)
 

@@ -51,9 +51,9 @@ class Situation:
         return [each for each in self.diagnoses if each.label in self.rules.on]
 
     def automatic(self) -> list[Diagnosis]:
-        """Those within the budgets of job and run. Cells that can still ship come first."""
-        lost = self._lost_cells()
-        due = sorted(self._affordable(), key=lambda each: each.cell in lost)
+        """Those within the budgets of job and run. Cells closest to shipping come first."""
+        lost, faults = self._lost_cells(), Counter(each.cell for each in self.diagnoses)
+        due = sorted(self._affordable(), key=lambda each: (each.cell in lost, faults[each.cell]))
         return [each for each in due if not (self.rules.cancel_hopeless and each.cell in lost)]
 
     def over_budget(self) -> str | None:

@@ -6,8 +6,8 @@ from bot.gate.facts import Job
 from bot.gate.outcomes import LastRelease
 from bot.gate.terms import CellKey, Terms
 from bot.gate.verdict import Verdict
-from bot.policy.patterns import matches_any
 from bot.report import words
+from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
 
 
@@ -25,6 +25,7 @@ def collisions(
     verdict: Verdict, terms: Terms, releases: Mapping[CellKey, LastRelease]
 ) -> Iterator[str]:
     """Told as soon as a build has staged, so that nobody waits for its tests in vain."""
+    contents = Contents(keep_released=terms.workflow.keep_released)
     for cell in verdict.cells:
         last = releases.get((cell.python, cell.ref))
         taken = [
@@ -33,7 +34,7 @@ def collisions(
             for file in manifest.files
             if last
             and last.files.get(file.name, file.sha256) != file.sha256
-            and not matches_any(terms.workflow.keep_released, project_of(file.name))
+            and not contents.keeps(project_of(file.name))
         ]
         if last and taken:
             yield (

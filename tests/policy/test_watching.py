@@ -1,0 +1,43 @@
+"""What counts as news between two looks."""
+
+import pytest
+
+from bot.errors import BadInput
+from bot.policy.load import load_policy
+from bot.policy.watching import Sight, fired_at, has_newer, moved_refs
+from tests.support.policies import changed
+from tests.support.runs import at
+
+
+def test_a_widened_source_brings_no_backlog_and_hides_no_push():
+    before = Sight(at=at(0), heads={"narrow": {"2.13": "a", "2.14": "a"}})
+    now = Sight(at=at(5), heads={"wide": {"2.1": "a", "2.13": "a", "2.14": "b"}})
+
+    assert moved_refs(before, now) == {"2.14"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "looks", "fired"),
+    [
+        ("0 2 * * *", "0 2 * * *", (119, 120), 120),
+        ("0 2 * * *", "0 2 * * *", (120, 125), None),
+        ("0 2 * * *", "0 2 * * *", (0, 9000), 120),
+        (None, "0 2 * * *", (0, 9000), None),
+        ("0 0 30 2 *", "0 0 30 2 *", (0, 9000), None),
+    ],
+)
+def test_a_schedule_fires_once_between_two_looks(old, new, looks, fired):
+    before, now = Sight(at=at(looks[0]), schedule=old), Sight(at=at(looks[1]), schedule=new)
+
+    assert fired_at(before, now) == (fired and at(fired))
+
+
+def test_only_a_higher_version_is_news():
+    assert has_newer({"rocm": "7.9"}, {"rocm": "7.10"})
+    assert not has_newer({"rocm": "7.10"}, {"rocm": "7.9"})
+    assert not has_newer({}, {"rocm": "7.9"})
+
+
+def test_watching_variables_needs_one_that_can_change():
+    with pytest.raises(BadInput, match="needs a variable with `newest`"):
+        load_policy(changed('on = ["ref"]', 'on = ["variable"]'))
