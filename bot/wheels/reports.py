@@ -88,7 +88,10 @@ class _Tally:
         self.root = self.root or tag
         if tag == "testcase":
             parts = attributes.get("classname"), attributes.get("name")
-            self._case, self._failure, self._skipped = "::".join(filter(None, parts)), None, False
+            self._case, self._failure = "::".join(filter(None, parts)), None
+            # pytest leaves a case with no name where it was cut short. GoogleTest and CTest
+            # mark a disabled test by its status alone.
+            self._skipped = not self._case or attributes.get("status") in ("notrun", "disabled")
         elif tag in ("failure", "error"):
             message = attributes.get("message") or attributes.get("type") or tag
             if self._case is None:

@@ -1,6 +1,7 @@
 """wheelgate evidence"""
 
 import glob
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,9 @@ MAX_JUNIT_FILES = 5000
 
 
 def evidence(
-    install_report: Annotated[Path, typer.Option(help="The file from pip install --report.")],
+    install_report: Annotated[
+        list[Path], typer.Option(help="The file from pip install --report. It can be repeated.")
+    ],
     platform: Annotated[str, typer.Option(help="The cell's platform, such as linux.")],
     python: Annotated[str, typer.Option(help="The cell's Python, such as 3.12.")],
     ref: Annotated[str, typer.Option(help="The PyTorch ref that was built.")],
@@ -40,7 +43,9 @@ def evidence(
     """
     job = current_job()
     faults: list[BadInput] = []
-    installed = _installed(install_report, faults)
+    found = [_installed(path, faults) for path in install_report]
+    # What an unreadable report installed is unknown, so the others prove nothing.
+    installed = () if faults else tuple(dict.fromkeys(each for one in found for each in one))
     reports, failures = _results([*(junit or []), *(more or [])], faults)
     packed = Evidence(
         repository=job.repository,
@@ -66,7 +71,7 @@ def evidence(
 
 
 def _installed(path: Path, faults: list[BadInput]) -> tuple[Installed, ...]:
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110
         typer.echo(f"wheelgate: {path} does not exist, so no install is on record.", err=True)
         return ()
     try:
@@ -92,7 +97,7 @@ def _results(
         unreadable("--junit", BadInput(f"--junit matches {len(paths)} files, {limit}."))
         return reports, failures
     for path in paths:
-        name = path.as_posix()[-200:]
+        name = path.as_posix()[-200:].encode(errors="replace").decode()
         try:
             report, failed = _read_junit(path, name)
         except BadInput as error:
@@ -110,7 +115,8 @@ def _matching(patterns: list[str]) -> list[Path]:
     for pattern in patterns:
         # Path.glob takes no absolute pattern, and a name may itself hold brackets.
         names = [pattern, *glob.iglob(pattern, recursive=True)]  # noqa: PTH207
-        files = [path for path in map(Path, names) if path.is_file()]
+        # Path.is_file raises for a name that is too long, or in a folder that is closed.
+        files = [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113
         if not files:
             typer.echo(f"wheelgate: no JUnit file matches {pattern}.", err=True)
         found |= {path.resolve(): path for path in files}

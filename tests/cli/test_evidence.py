@@ -66,7 +66,7 @@ def test_a_job_that_failed_early_still_leaves_evidence(capsys):
 )
 def test_an_unreadable_report_counts_as_a_failure_beside_the_good_ones(text, capsys):
     Path("bad.xml").write_text(text)
-    Path("good.xml").write_text("<testsuite><testcase/></testsuite>")
+    Path("good.xml").write_text("<testsuite><testcase name='t'/></testsuite>")
     assert [(r.tests, r.failed) for r in pack("*.xml", status=2).reports] == [(0, 1), (1, 0)]
     (line,) = capsys.readouterr().err.splitlines()
     assert "bad.xml is not a JUnit report" in line
@@ -98,3 +98,32 @@ def test_another_file_is_not_taken_for_an_install_report(capsys):
     Path("pip.json").write_text("[]")
     assert pack("*.xml", status=2).installed == ()
     assert "pip install --report" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param('<testcase time="0.000" />', id="pytest.exit"),
+        pytest.param('<testcase name="DISABLED_a" status="notrun"/>', id="googletest"),
+        pytest.param('<testcase name="a" status="disabled"/>', id="ctest"),
+    ],
+)
+def test_a_case_that_never_ran_is_no_test(case):
+    Path("a.xml").write_text(f"<testsuite>{case}</testsuite>")
+    assert [(r.tests, r.skipped) for r in pack("a.xml").reports] == [(1, 1)]
+
+
+def test_every_install_report_counts_and_an_unreadable_one_voids_them_all():
+    for name in ("pip", "more"):
+        source = {"url": f"http://127.0.0.1/{name}-1.tar.gz"}
+        entry = {"download_info": source, "metadata": {"name": name, "version": "1"}}
+        Path(f"{name}.json").write_text(json.dumps({"install": [entry]}))
+    both = ("*.xml", "--install-report", "more.json")
+    assert [each.project for each in pack(*both).installed] == ["pip", "more"]
+
+    Path("more.json").write_text("{")
+    assert pack(*both, status=2).installed == ()
+
+
+def test_a_path_that_is_too_long_is_an_absent_file():
+    assert pack("x" * 300, "--install-report", "y" * 300).reports == ()
