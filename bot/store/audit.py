@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from bot.errors import BadInput, Refused
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.index import Pages, links_of, refresh_cdn
-from bot.store.ledger import read_receipt, read_yanks, receipt_keys
+from bot.store.ledger import read_receipt, read_yanks, receipt_keys, unfinished_keys
 from bot.store.plan import Item, released_sha256
 from bot.store.publish import write_sidecar
 from bot.store.urls import open_store
@@ -38,6 +38,8 @@ def audit(destination: Destination, *, rebuild: bool = False, deep: bool = False
             findings.append(found)
         else:
             recorded |= {(key, place[1].sha256): place for key, place in found.items()}
+
+    findings += _unfinished(store, destination)
 
     checked = in_parallel(
         lambda entry: _file(store, entry[0], *recorded[entry], deep), sorted(recorded)
@@ -75,6 +77,18 @@ def _receipt(
     except Refused as error:
         return Finding("bad_receipt", str(error))
     return placed_files(receipt, destination) if receipt else {}
+
+
+def _unfinished(store: Store, destination: Destination) -> Iterator[Finding]:
+    yanked = read_yanks(store)[0].yanked_receipts()
+    for key in unfinished_keys(store):
+        name = key.rpartition("/")[2].removesuffix(".json")
+        if name not in yanked and _receipt(store, key, destination):
+            yield Finding(
+                "unfinished",
+                f"Promotion {name} began to write pages and has no receipt, so pip may offer its "
+                f"files, which {store.url}{key} lists. Let it finish, or promote its run again.",
+            )
 
 
 def _file(store: Store, key: str, index: str, file: ReleasedFile, deep: bool) -> Item | Finding:

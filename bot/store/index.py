@@ -35,6 +35,12 @@ def links_of(blob: Blob | None) -> list[Link]:
     return parse_page(blob.data.decode(errors="replace")) if blob else []
 
 
+def key_of(folder: str, link: Link) -> str | None:
+    """Where a page's link leads. None if that is outside the store."""
+    key = posixpath.normpath(folder + link.path)
+    return None if ":" in link.path or link.path.startswith("/") or key.startswith("..") else key
+
+
 def _render(folder: str, links: Iterable[Link]) -> bytes:
     return render_page(folder.rstrip("/").rpartition("/")[2] or "Index", links).encode()
 
@@ -50,7 +56,12 @@ class Pages:
         return [folder + PAGE, folder] if twin else [folder + PAGE]
 
     def links(self, folder: str) -> list[Link]:
-        return self._merge(folder, [self.store.read(key) for key in self.keys(folder)])
+        return self.read(folder)[1]
+
+    def read(self, folder: str) -> tuple[Blob | None, list[Link]]:
+        """The page as it is stored, and its links together with its twin's."""
+        blobs = [self.store.read(key) for key in self.keys(folder)]
+        return blobs[0], self._merge(folder, blobs)
 
     def overwrite(self, folder: str, links: Iterable[Link]) -> None:
         """For a page that has one writer."""
@@ -90,9 +101,8 @@ class Pages:
 
     def is_dangling(self, folder: str, link: Link) -> bool:
         """Whether the link leads to a file of this store that does not exist."""
-        key = posixpath.normpath(folder + link.path)
-        outside = ":" in link.path or link.path.startswith("/") or key.startswith("..")
-        return not outside and link.version is not None and self.store.stat(key) is None
+        key = key_of(folder, link)
+        return key is not None and link.version is not None and self.store.stat(key) is None
 
     def _merge(self, folder: str, blobs: list[Blob | None]) -> list[Link]:
         page, *twins = blobs

@@ -14,19 +14,28 @@ from bot.wheels.yanks import YankLog
 
 # No project's name starts with an underscore, so no page can collide with these.
 RECEIPTS = "_wheelgate/receipts/"
+DRAFTS = "_wheelgate/drafts/"
+"""Receipts as they stood before a promotion's first page, so that no link is without a record."""
 YANKS = "_wheelgate/yanks.json"
 
 M = TypeVar("M", bound=Model)
 
 
-def receipt_key(receipt_id: str) -> str:
+def receipt_key(receipt_id: str, folder: str = RECEIPTS) -> str:
     if not re.fullmatch(SEGMENT, receipt_id):
         raise BadInput(f"{receipt_id[:60]!r} is not a receipt's id. One looks like 4711-9f3a2c1e.")
-    return f"{RECEIPTS}{receipt_id}.json"
+    return f"{folder}{receipt_id}.json"
 
 
 def receipt_keys(store: Store) -> list[str]:
     return sorted(key for key in store.walk(RECEIPTS) if key.endswith(".json"))
+
+
+def unfinished_keys(store: Store) -> list[str]:
+    """The drafts of promotions that have no receipt."""
+    drafts = [key for key in store.walk(DRAFTS) if key.endswith(".json")]
+    done = {DRAFTS + key.removeprefix(RECEIPTS) for key in receipt_keys(store)}
+    return sorted(set(drafts) - done)
 
 
 def encode(record: Model) -> bytes:

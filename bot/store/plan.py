@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from bot.errors import BadInput, Unavailable
 from bot.store.base import Blob, Info, SourceChanged, Store, in_parallel
-from bot.store.index import PAGE, Pages, links_of
+from bot.store.index import Pages, key_of
 from bot.store.ledger import read_yanks
 from bot.store.urls import open_store
 from bot.wheels import contents as rules
@@ -160,9 +160,9 @@ class _Review:
         settled = in_parallel(self._settle, reversed(first.values()))
         self.items = {item.key: item for item in settled}
         folders = sorted({item.folder for item in settled})
-        blobs = in_parallel(lambda folder: self.store.read(folder + PAGE), folders)
-        self.pages = dict(zip(folders, blobs, strict=True))
-        self._links = {folder: links_of(blob) for folder, blob in self.pages.items()}
+        seen = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
+        self.pages = {folder: blob for folder, (blob, _) in seen.items()}
+        self._links = {folder: links for folder, (_, links) in seen.items()}
         self._offers: dict[str, list[Link]] = {}
         self._marks = read_yanks(self.store)[0].marks()
         for item in staged:
@@ -222,6 +222,18 @@ class _Review:
             raise Unavailable(f"{self.store.url}{item.key} is changing. Try again.") from None
         return replace(item, wheel=wheel, info=info, sha256=sha256, source=None)
 
+    def _may_differ(self, link: Link, item: Item) -> bool:
+        """Whether a link that the item's would replace may stand for other bytes."""
+        if link.sha256:
+            return link.sha256 != item.sha256
+        if (key := key_of(item.folder, link)) is None:
+            return True
+        info = self.store.stat(key)
+        try:
+            return info is not None and released_sha256(self.store, key, info) != item.sha256
+        except SourceChanged:
+            return True
+
     def _check_file(self, staged: Item) -> None:
         final, name = self.items[staged.key], staged.wheel.name
         holder = "Another cell of this run" if final.source else "The release store"
@@ -233,12 +245,12 @@ class _Review:
             )
         elif final.sha256 != staged.sha256:
             self.problems.append(conflict(name, holder))
-        elif final.source and any(link.sha256 not in (None, final.sha256) for link in listed):
+        elif final.source and any(self._may_differ(link, final) for link in listed):
             self.problems.append(
                 Problem(
                     "conflict",
-                    f"The release index already links to {name} with another hash. Give the "
-                    "build a new version, or remove that link.",
+                    f"The release index already links to {name} elsewhere, with other or "
+                    "unknown bytes. Give the build a new version, or check the channel's layout.",
                 )
             )
         if self._marks.get(final.key) is not None or any(x.yanked is not None for x in listed):

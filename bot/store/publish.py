@@ -1,12 +1,12 @@
-"""The writes of a promotion: files, sidecars, pages, and last the receipt."""
+"""The writes of a promotion: files, sidecars, the receipt's draft, pages, and last the receipt."""
 
 from collections import defaultdict
 from contextlib import suppress
 
-from bot.errors import Refused
+from bot.errors import Refused, Unavailable
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.index import AfterWrite, Pages, refresh_cdn, tries
-from bot.store.ledger import encode, read_receipt, read_yanks, receipt_key
+from bot.store.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.store.plan import Item, Plan, conflict, prepare, released_sha256, staged_changed
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -42,8 +42,15 @@ def publish(
     in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
     store.abort_uploads({item.key for item in plan.items})
     in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
+    store.put(draft := receipt_key(receipt.id, DRAFTS), encode(receipt))
+    after_write(draft)
     _write_pages(plan, Pages(store, after_write), workers)
-    refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
+    try:
+        refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
+    except Unavailable as error:
+        # The build is public by now, so it must get its receipt.
+        warning = f"{error} Pages may be stale until wheelgate audit --rebuild succeeds."
+        receipt = receipt.replace(warnings=(*receipt.warnings, warning))
 
     for _ in tries(store.url + key):
         with suppress(TargetChanged):

@@ -8,7 +8,15 @@ from bot.errors import BadInput
 from bot.store.audit import Finding, audit
 from bot.store.base import SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.index import AfterWrite, Pages, refresh_cdn, tries
-from bot.store.ledger import YANKS, encode, read_receipt, read_yanks, receipt_key, receipt_keys
+from bot.store.ledger import (
+    DRAFTS,
+    YANKS,
+    encode,
+    read_receipt,
+    read_yanks,
+    receipt_key,
+    receipt_keys,
+)
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination
@@ -62,14 +70,18 @@ def set_yanked(
     at: datetime,
     after_write: AfterWrite = lambda key: None,
 ) -> YankRecord:
-    """Yank a whole promotion, or offer it again. It is safe to repeat from any point."""
+    """Yank a whole promotion, or offer it again. It is safe to repeat from any point.
+
+    One that stopped among its pages is known by its draft.
+    """
     store = open_store(destination.home)
     receipt = read_receipt(store, receipt_key(receipt_id))
+    receipt = receipt or read_receipt(store, receipt_key(receipt_id, DRAFTS))
     if receipt is None or not (placed := placed_files(receipt, destination)):
         raise BadInput(
             f"{destination.store} has no receipt {receipt_id}. Find the id with wheelgate why."
         )
-    everything = receipts(destination) if yanked else []
+    everything = [*receipts(destination), receipt] if yanked else []
     for _ in tries(store.url + YANKS):
         log, etag = read_yanks(store)
         keys = files_to_yank(receipt, everything, log, destination) if yanked else list(placed)

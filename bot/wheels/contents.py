@@ -40,6 +40,13 @@ class Contents:
     def is_own(self, project: str) -> bool:
         return _matches(project, [*self.packages, *self.owns])
 
+    def extras_of(self, family: str) -> dict[str, str]:
+        """By device, the extra that installs it."""
+        if not (pattern := self.device_extra):
+            return {}
+        devices = self.devices.get(family, ())
+        return {each: canonicalize_name(pattern.replace("{device}", each)) for each in devices}
+
     def keeps(self, project: str) -> bool:
         return _matches(project, self.keep_released)
 
@@ -114,15 +121,13 @@ def set_problems(build: Build, contents: Contents) -> Iterator[Problem]:
             )
     if contents.packages and (host := first.get(canonicalize_name(contents.packages[0]))):
         yield from _missing_extras(build, host, contents)
+        yield from _unnamed_families(build, host, contents)
 
 
 def _missing_extras(build: Build, host: Wheel, contents: Contents) -> Iterator[Problem]:
-    if not contents.device_extra:
-        return
     useful = {extra for wheel, extra, _ in build.requirements if wheel is host}
     for family in build.families:
-        for device in contents.devices.get(family, ()):
-            extra = canonicalize_name(contents.device_extra.replace("{device}", device))
+        for device, extra in contents.extras_of(family).items():
             if extra not in useful:
                 fault = "an empty" if extra in host.extras else "no"
                 yield Problem(
@@ -131,6 +136,27 @@ def _missing_extras(build: Build, host: Wheel, contents: Contents) -> Iterator[P
                     f"{device}. Build every device of {family}, or correct its devices in the "
                     "policy.",
                 )
+
+
+def _unnamed_families(build: Build, host: Wheel, contents: Contents) -> Iterator[Problem]:
+    """The gate judges the families that a manifest names, so no other family's wheel may ship."""
+    brings: dict[str, set[str]] = defaultdict(set)
+    for wheel, extra, requirement in build.requirements:
+        if wheel is host:
+            brings[extra].add(canonicalize_name(requirement.name))
+
+    def projects(family: str) -> set[str]:
+        return {name for extra in contents.extras_of(family).values() for name in brings[extra]}
+
+    named = {host.project}.union(*map(projects, build.families))
+    for family in contents.devices:
+        others = projects(family) - named
+        if stray := next((wheel for wheel in build.wheels if wheel.project in others), None):
+            yield Problem(
+                "unnamed_family",
+                f"{stray.name} is for {family}, which the manifest does not name, so the gate did "
+                "not judge it. Name every built family in --families of wheelgate stage.",
+            )
 
 
 def needs(build: Build, batch: Sequence[Wheel], contents: Contents) -> list[Need]:

@@ -173,3 +173,35 @@ def test_case_26_a_build_that_sorts_lower_ships_with_a_warning(local):
 
 def test_a_cell_without_a_manifest_blocks(local):
     assert only_problem(prepare([[]], local.destination, CONTENTS)).code == "incomplete"
+
+
+def test_wheels_of_a_family_that_the_manifest_leaves_out_never_ship(local):
+    dist = local.build(families=["gfx94X", "gfx110X"])
+
+    problem = only_problem(local.prepare(local.stage(dist, families=["gfx94X"])))
+
+    assert problem.code == "unnamed_family"
+    assert "is for gfx110X" in problem.message
+    assert not local.prepare(local.stage(dist, families=["gfx94X", "gfx110X"])).problems
+
+
+def test_a_family_that_shares_its_devices_with_a_named_one_is_no_stray(local):
+    contents = replace(CONTENTS, devices={**CONTENTS.devices, "desktop": ["gfx1100"]})
+    assert not local.prepare(local.staged(), contents=contents).problems
+
+
+@pytest.mark.parametrize(
+    ("place", "salt", "conflicts"),
+    [("", "theirs", True), ("", "", False), ("", None, False), ("http://127.0.0.1/", None, True)],
+)
+def test_case_21_a_link_without_a_hash_never_comes_to_mean_other_bytes(
+    site, place, salt, conflicts
+):
+    if salt is not None:
+        site.release.put(f"torch/{HOST}", (site.build(salt=salt) / HOST).read_bytes())
+    page = "torch/" if site.release.serves_folders else "torch/index.html"
+    site.release.put(page, f'<a href="{place}{HOST}">x</a>'.encode())
+
+    problems = site.prepare(site.staged()).problems
+
+    assert [each.code for each in problems] == ["conflict"] * conflicts

@@ -80,7 +80,7 @@ def test_files_then_sidecars_then_pages_with_each_host_after_its_devices(local):
     keys = []
     local.publish(local.prepare(local.staged(packages=PACKAGES)), after_write=keys.append)
     kinds = [kind for kind, _ in itertools.groupby(key.rpartition(".")[2] for key in keys)]
-    assert kinds == ["whl", "metadata", "html", "json"]
+    assert kinds == ["whl", "metadata", "json", "html", "json"]
     place = {key.removesuffix("/index.html"): number for number, key in enumerate(keys)}
     assert max(place["triton"], place["amd-torch-device-gfx110x"]) < place["torch"]
     assert max(place["torch"], place["amd-torchvision-device-gfx1100"]) < place["torchvision"]

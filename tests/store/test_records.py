@@ -164,3 +164,19 @@ def test_a_store_that_was_moved_can_still_be_audited_and_yanked(local):
     yank(local, receipt)
     assert marks(local, "torch") == [REASON]
     assert audit(local.destination) == []
+
+
+def test_a_promotion_that_stopped_among_its_pages_shows_in_the_audit_and_can_be_yanked(site):
+    def stop_after_the_host(key):
+        if key == "torch/index.html":
+            raise InterruptedError
+
+    site.promote(site.staged(OLD))
+    with pytest.raises(InterruptedError):
+        site.publish(site.prepare(site.staged(NEW)), "1-a", after_write=stop_after_the_host)
+    assert codes(audit(site.destination)) == ["unfinished"]
+
+    set_yanked(site.destination, "1-a", True, actor="octocat", reason=REASON, at=NOW)
+
+    assert marks(site, "torch") == [None, REASON]
+    assert audit(site.destination) == []

@@ -147,17 +147,21 @@ def test_files_are_cached_for_good_and_pages_are_not(s3, minio, bucket):
     assert headers("torch/") == headers("torch/index.html") == ("text/html", "no-cache")
 
 
-def test_the_receipt_waits_for_cloudfront_to_accept_the_invalidation(s3, monkeypatch):
+def test_a_refused_invalidation_is_a_warning_in_the_receipt_and_a_rebuild_repeats_it(
+    s3, monkeypatch
+):
     s3.destination = replace(s3.destination, url="http://127.0.0.1/nightly/", cloudfront="E123")
     manifest, path = s3.staged(), "/2020-05-31/distribution/E123/invalidation"
     with serving({path: (403, b"<Error><Code>AccessDenied</Code></Error>")}) as cloudfront:
         monkeypatch.setenv("AWS_ENDPOINT_URL_CLOUDFRONT", cloudfront.url)
-        with pytest.raises(Unavailable, match="E123"):
-            s3.promote(manifest)
-        assert receipts(s3.destination) == []
+        s3.promote(manifest)
+        (receipt,) = receipts(s3.destination)
+        assert "E123 failed: AccessDenied" in receipt.warnings[0]
 
         cloudfront.answers[path] = (201, b"<Invalidation><Id>I1</Id></Invalidation>")
-        s3.promote(manifest)
+        assert audit(s3.destination, rebuild=True) == []
+        assert len(cloudfront.bodies) == 2
+        assert s3.promote(s3.staged(OLD)).warnings == ()
     assert b"<Path>/nightly/torch/</Path><Path>/nightly/torch/index.html<" in cloudfront.bodies[-1]
 
 
