@@ -91,8 +91,15 @@ class CellJudge:
             return list(expected), []
         built = [f for f in dict.fromkeys(expected + manifest.families) if f in manifest.families]
         if self.terms.channel.allow_fewer_families:
-            return built, []
+            return built + [f for f in expected if f not in built and self._is_doubted(f)], []
         return built, [family for family in expected if family not in built]
+
+    def _is_doubted(self, family: str) -> bool:
+        """A manifest cannot talk away a test that has not passed."""
+        history = executions(self.roster.tests.get((self.key, family), ()))
+        return history is None or any(
+            job.conclusion not in ("success", "skipped") for job in history[-1:]
+        )
 
     def _not_built(self, family: str) -> tuple[Target, list[Reason]]:
         message = f"The build does not hold {family}. Build it, or exclude it in the policy."

@@ -62,9 +62,10 @@ async def _with_content(
     except BadInput as error:
         return artifact.replace(error=str(error))
     except GitHubRefused as error:
-        if error.status not in (404, 410):
+        # What is listed but not found may yet appear. If it was deleted, it leaves the list.
+        if error.status != 410:
             raise
-        return artifact.replace(error="it has expired or was deleted.")
+        return artifact.replace(error="it has expired.")
 
 
 async def _download(repository: Repository, item: Mapping[str, Any]) -> bytes:
@@ -81,7 +82,7 @@ async def _download(repository: Repository, item: Mapping[str, Any]) -> bytes:
                 if file.tell() > MAX_BYTES:
                     raise too_large
         if item.get("digest") not in (None, f"sha256:{digest.hexdigest()}"):
-            raise BadInput("its bytes do not match GitHub's digest.")
+            raise Unavailable(f"The download of {item['name']!r} does not match GitHub's digest.")
         content = _unpack(file)
     if len(content) > MAX_BYTES:
         raise too_large

@@ -15,9 +15,12 @@ from bot.github.errors import GitHubRefused
 from bot.github.repository import Repository
 from bot.settings import Settings
 
+_GITHUB_COM = ("github.com", "www.github.com", "api.github.com")
+_RUN_URL = r"https?://[\w.:-]+/(?:.*/)?([\w.-]+/[\w.-]+)/actions/runs/(\d{1,18})\b"
+
 
 def parse_run_url(url: str) -> tuple[str, int]:
-    found = re.match(r"https?://[^/]+/(?:.*/)?([\w.-]+/[\w.-]+)/actions/runs/(\d{1,18})\b", url)
+    found = re.match(_RUN_URL, url, re.ASCII)
     if not found:
         raise BadInput(f"{url!r} is not a run's URL, which ends in OWNER/NAME/actions/runs/ID.")
     return found[1].lower(), int(found[2])
@@ -34,9 +37,6 @@ def fetch_facts(url: str, file: str) -> RunFacts:
         return asyncio.run(_fetch(settings.github_url, name, run_id, file))
     except GitHubRefused as error:
         raise BadInput(f"{error}. Check GITHUB_TOKEN.") from None
-
-
-_GITHUB_COM = ("github.com", "www.github.com", "api.github.com")
 
 
 async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:

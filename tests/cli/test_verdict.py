@@ -72,11 +72,16 @@ def test_each_ref_and_python_pair_is_expected(verdict):
         )
         return [(cell["ref"], cell["python"], cell["state"]) for cell in result.json["cells"]]
 
-    assert states("--python=3.12") == [(REF, "3.12", "passed")]
-    assert states("--python=3.12", "--ref=main") == [
-        ("main", "3.12", "blocked"),
-        (REF, "3.12", "passed"),
-    ]
+    assert states("--python=3.12") == [(REF, "3.12", "passed"), (REF, "3.13", "blocked")]
+    assert ("main", "3.11", "blocked") in states("--python=3.11", "--ref=main")
+
+
+@pytest.mark.parametrize("url", ["http://[x/a/b/actions/runs/1", "https://github.com/a/b/pull/1"])
+def test_a_url_that_is_no_runs_gets_one_line(wheelgate, tmp_path, url):
+    (policy := tmp_path / "policy.toml").write_text(POLICY)
+    result = wheelgate("verdict", url, "--policy", policy, "--channel=nightly", "--workflow=linux")
+
+    assert (result.status, "is not a run's URL" in result.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,13 @@ def test_a_family_that_the_manifest_lacks_blocks_unless_allowed():
     assert (allowed.state, outcomes(allowed)) == ("passed", {"gfx94X": "passed"})
 
 
+def test_a_manifest_cannot_leave_out_a_family_whose_test_failed():
+    policy = adding("channels.nightly", "allow_fewer_families = true")
+    jobs = [*green()[:2], gpu("gfx1151", "failure")]
+
+    assert codes(verdict([manifest(families=("gfx94X",))], policy, jobs)) == ["test_failed"]
+
+
 def test_a_manifest_that_is_yet_to_be_read_is_waited_for():
     jobs = green()
 

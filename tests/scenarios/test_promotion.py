@@ -285,3 +285,12 @@ async def test_a_release_on_s3(idle_world, bucket):
     await run.finish()
 
     assert await idle_world.pip_install("torch[device-gfx1151]") == run.torch_version
+
+
+async def test_one_failed_download_of_a_manifest_does_not_block_for_good(world):
+    run = await world.new_ref()
+    world.github.faults.fail("GET", "*/zip", 404, times=1)
+    await run.finish()
+    await world.skip(10)
+
+    assert (run.check.conclusion, len(world.receipts())) == ("success", 1)
