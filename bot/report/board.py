@@ -21,7 +21,7 @@ class Blocker:
     platforms: tuple[str, ...]
     message: str
     """The commonest. The rest is of the latest cell that has it."""
-    platform: str
+    cell: str
     run_id: int | None
     run_url: str | None
     labels: dict[str, int]
@@ -71,6 +71,12 @@ class Board:
             for obstacle in cell.obstacles:
                 found[obstacle.cause].append((build, cell, obstacle))
         return sorted(map(_blocker, found.values()), key=lambda each: (-each.cells, each.cause))
+
+    @cached_property
+    def released(self) -> Counter[str]:
+        """Cells by build, unless they are yanked."""
+        standing = (p for p in self.promotions if p.state == "released" and not p.yanked)
+        return Counter(each.build_id for each in standing for _ in each.cells)
 
     @property
     def in_flight(self) -> list[BuildSummary]:
@@ -131,7 +137,7 @@ def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker
         cells=len(found),
         platforms=tuple(sorted({cell.platform for _, cell, _ in found})),
         message=message,
-        platform=example.platform,
+        cell=f"{example.platform} py{example.python} {example.ref}",
         run_id=build.run_id,
         run_url=build.url,
         labels=dict(labels.most_common()),

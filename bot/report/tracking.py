@@ -86,15 +86,17 @@ def _blockers(board: Board) -> str:
     return md.paragraphs(
         "### What blocks now",
         f"{board.blocked} of {words.count(len(board.decided), 'cell')} blocked.",
-        md.table(["Blocker", "Cells", "Kind", "Why"], map(_blocker, board.blockers[:MAX_LISTED])),
+        md.table(
+            ["Blocker", "Cells", "Kind", "For example"], map(_blocker, board.blockers[:MAX_LISTED])
+        ),
     )
 
 
 def _blocker(blocker: Blocker) -> list[str]:
     kinds = ", ".join(f"{label} ({cells})" for label, cells in blocker.labels.items())
     why = md.text(f"{blocker.message} {blocker.evidence or ''}")
-    run = md.link(f"Run {blocker.run_id}", blocker.run_url)
-    return [md.text(blocker.cause), str(blocker.cells), kinds, f"{why} {run}"]
+    run = md.link(md.text(blocker.cell), blocker.run_url)
+    return [md.text(blocker.cause), str(blocker.cells), kinds, f"{run}: {why}"]
 
 
 def _run(build: BuildSummary) -> str:
