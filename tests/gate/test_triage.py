@@ -198,7 +198,7 @@ def test_a_persons_retries_spend_no_budget():
     asked = [Rerun(attempt=number, jobs=[name], summary="") for number in (2, 3)]
     automatic = [each.replace(automatic=(name,)) for each in asked]
 
-    assert next_attempt(now := situation(run, reruns=asked), now.automatic())
+    assert [each.job for each in situation(run, reruns=asked).automatic()] == [name]
     assert situation(run, reruns=automatic).automatic() == []
 
 

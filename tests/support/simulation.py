@@ -101,7 +101,7 @@ async def simulate(world, *, nights, refs, pythons, bad_per_night, seed):
 
 async def fan_out_calls(world, *, seed):
     """One run of 26 cells and 260 jobs, one of which really fails. Its cost, and what shipped."""
-    pythons = [f"3.{number}" for number in range(26)]
+    pythons = [f"3.{number}" for number in range(10, 36)]
     text = changed(
         'python = ["3.12", "3.13"]', f'python = {pythons}\nscope = "cell"', policy(["3.12"])
     )
