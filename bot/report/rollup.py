@@ -133,7 +133,7 @@ def _advice(rollup: Rollup, family: str | None) -> str:
         if all(part.observed for part in parts):
             return "Mend what stands in the way, and push."
         return f"Mend what stands in the way, then push or comment {build}."
-    return ""
+    return "It waits for a run that GitHub is to start." if "not_seen" in _codes(parts) else ""
 
 
 def _labels(part: Part) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bot.errors import BadInput, suggest
+from bot.gate.proposal import pull_channels
 from bot.policy.model import Policy
 from bot.policy.refs import channel_has
 from bot.policy.values import check_python, check_ref, check_setting
@@ -44,13 +45,13 @@ class Arguments:
 def parse(
     text: str, takes: Sequence[str], policy: Policy, heads: Collection[str] = ()
 ) -> Arguments:
-    """`heads` are a pull request's commits. They tell a SHA of digits alone from a run's id."""
+    """`heads` are the commits of the pull request that the command is on, if it is on one."""
     if "reason" in takes:
         return _target_and_reason(text, takes[0], policy)
-    found = Arguments()
-    for given, values in _groups(text, takes):
+    found, keys = Arguments(), [key for key in takes if key != "variable"]
+    for given, values in _groups(text, keys):
         key = given and _ALIASES.get(given.lower(), given.lower())
-        if given and key not in takes:
+        if given and key not in keys:
             found.settings[_variable(given, takes, policy)] = check_setting(",".join(values))
             continue
         for value in values:
@@ -96,6 +97,9 @@ def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
 
 
 def _kind_of(word: str, takes: Sequence[str], policy: Policy, heads: Collection[str]) -> str:
+    for_pulls = pull_channels(policy) if heads and "ref" in takes else {}
+    if word not in for_pulls and any(channel_has(policy, c, word) for c in for_pulls.values()):
+        return "ref"
     is_sha = re.fullmatch(r"[0-9a-fA-F]{7,64}", word)
     fits = {kind: _spelt(word, _known(kind, policy) or ()) for kind in takes}
     guesses = {

@@ -1,6 +1,6 @@
 """The commands on builds: status, plan, build, retry and cancel."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from bot.db.notes import Kind
 from bot.db.work import Wake
@@ -24,13 +24,25 @@ from handlers.commands.scene import Scene
 MAX_RUNS = 200
 
 
-class Planned(Model):
-    """A command's builds. A repeat of the command queues these, whatever has moved since."""
+class Chosen(Model):
+    """The builds that a command acts on. A repeat keeps to them, whatever has moved since."""
 
+    schema_version: int = 1
     builds: tuple[Build, ...]
+    subject: str = ""
 
 
-PLANNED = Kind("command-builds", Planned, keep_days=10)
+CHOSEN = Kind("command-builds", Chosen, keep_days=10)
+
+
+async def _once(
+    scene: Scene, arguments: Arguments, choose: Callable[[Scene, Arguments], Awaitable[Chosen]]
+) -> Chosen:
+    chosen = await scene.context.db.notes.get(CHOSEN, scene.repository, scene.request_id)
+    if chosen is None:
+        chosen = await choose(scene, arguments)
+        await scene.context.db.notes.put(CHOSEN, scene.repository, scene.request_id, chosen)
+    return chosen
 
 
 async def status(scene: Scene, arguments: Arguments) -> str:
@@ -57,17 +69,14 @@ async def plan(scene: Scene, arguments: Arguments) -> str:
 
 async def build(scene: Scene, arguments: Arguments) -> str:
     context, repository = scene.context, scene.repository
-    planned = await context.db.notes.get(PLANNED, repository, scene.request_id)
-    if planned is None:
-        planned = Planned(builds=tuple(await _new_builds(scene, arguments)))
-        await context.db.notes.put(PLANNED, repository, scene.request_id, planned)
+    planned = await _once(scene, arguments, _new_builds)
     await queue_builds(context, repository, planned.builds)
     if (first := planned.builds[0]).commit:
         await context.wake(Wake(keys.commit(repository, first.commit), {"pull": first.pull}))
     return replies.started(planned.builds)
 
 
-async def _new_builds(scene: Scene, arguments: Arguments) -> list[Build]:
+async def _new_builds(scene: Scene, arguments: Arguments) -> Chosen:
     context, repository, pull = scene.context, scene.repository, scene.head(arguments)
     if scene.pull and not pull:
         raise Refused(
@@ -88,7 +97,7 @@ async def _new_builds(scene: Scene, arguments: Arguments) -> list[Build]:
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
     under_way = {_work(each) for each in flying if not each.stopped}
     if new := [each for each in builds if _work(each) not in under_way]:
-        return new
+        return Chosen(builds=tuple(new))
     raise Refused("These builds are under way already. Wait for them, or cancel them first.")
 
 
@@ -145,10 +154,9 @@ async def _channels(scene: Scene, arguments: Arguments, pull: Proposal | None) -
 
 
 async def retry(scene: Scene, arguments: Arguments) -> str:
-    subject, builds = await scene.builds(arguments)
-    families, lines, refusals = arguments.all("family"), [], []
-    # A lone run is asked whatever its verdict, which may be behind.
-    for each in (b for b in builds if len(builds) == 1 or _may_have_failed(b, scene.request_id)):
+    chosen = await _once(scene, arguments, _suspects)
+    subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], []
+    for each in chosen.builds:
         try:
             when = await ask_retry(
                 scene.context,
@@ -167,20 +175,27 @@ async def retry(scene: Scene, arguments: Arguments) -> str:
     return md.paragraphs(md.text(f"Retrying {what} in {subject}."), md.bullets(lines))
 
 
-def _may_have_failed(build: Build, request_id: str) -> bool:
-    asked = any(request.id == request_id for request in build.retry_requests)
-    return asked or build.verdict is None or build.verdict.state != "passed"
+async def _suspects(scene: Scene, arguments: Arguments) -> Chosen:
+    """A lone run is asked about whatever its verdict, which may be behind."""
+    subject, builds = await scene.builds(arguments)
+    if len(builds) > 1:
+        builds = [each for each in builds if not (each.verdict and each.verdict.state == "passed")]
+    return Chosen(builds=tuple(each.replace(verdict=None) for each in builds), subject=subject)
 
 
 async def cancel(scene: Scene, arguments: Arguments) -> str:
+    chosen = await _once(scene, arguments, _unfinished)
+    for each in chosen.builds:
+        await cancel_build(scene.context, each, f"Cancelled by {scene.call.actor}.")
+    names = md.bullets(map(results.name, chosen.builds))
+    return md.paragraphs(md.text(f"Cancelled for {chosen.subject}:"), names)
+
+
+async def _unfinished(scene: Scene, arguments: Arguments) -> Chosen:
     subject, builds = await scene.builds(arguments)
-    reason = f"Cancelled by {scene.call.actor}."
-    open_ = [each for each in builds if _is_open(each)]
-    if not open_:
-        raise Refused(f"Nothing is queued or running for {subject}.")
-    for each in open_:
-        await cancel_build(scene.context, each, reason)
-    return md.paragraphs(md.text(f"Cancelled for {subject}:"), md.bullets(map(results.name, open_)))
+    if found := tuple(each.replace(verdict=None) for each in builds if _is_open(each)):
+        return Chosen(builds=found, subject=subject)
+    raise Refused(f"Nothing is queued or running for {subject}.")
 
 
 def _is_open(build: Build) -> bool:

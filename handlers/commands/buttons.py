@@ -20,18 +20,17 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
         return call, []
     if call.check.startswith(_BUILD_ID):
         return call, [call.text]
+    has_builds = bool(await builds_behind(context, repository, call))
     # A Re-run also has the commit read again, which starts whatever it still lacks.
     await context.wake(
         Wake(keys.commit(repository, call.sha), keys.READ), Wake(keys.pulls(repository))
     )
-    if call.check not in ("", ROLLUP_ID) and not call.check.startswith(FAMILY_ID):
+    if not (has_builds and (call.check in ("", ROLLUP_ID) or call.check.startswith(FAMILY_ID))):
         return call, []
     line = call.text
     if call.check.startswith(FAMILY_ID):
         line += f" {call.check.removeprefix(FAMILY_ID)}"
     commit = await context.db.notes.get(COMMITS, repository, call.sha) or Commit()
-    if not await builds_behind(context, repository, call) and call.check == "":
-        return call, []
     if number := next((each.number for each in commit.proposals if each.number), None):
         return call.replace(issue=number, on_pull=True), [f"{line} commit={call.sha}"]
     return call, [line]

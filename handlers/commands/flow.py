@@ -8,7 +8,7 @@ import structlog
 
 from bot.db.notes import Kind
 from bot.db.work import Message
-from bot.errors import BadInput, Refused, Unavailable, WheelgateError
+from bot.errors import BadInput, Refused, WheelgateError
 from bot.flows import policies
 from bot.flows.checks import write_check
 from bot.flows.context import Context
@@ -82,13 +82,14 @@ async def _act(
             answer = await _run(context, repository, call, lines[index], f"{call.id}-{index}")
         except RateLimited:
             raise
-        except WheelgateError as error:
-            outage = isinstance(error, Unavailable)
+        except Exception as error:
+            outage = not isinstance(error, BadInput | Refused)
             handled = handled.replace(tries=handled.tries + 1)
             if outage and handled.tries < MAX_TRIES:
                 await context.db.notes.put(HANDLED, repository, call.id, handled)
                 raise
-            answer = f"**{'Not finished' if outage else 'Refused'}.** {md.text(str(error), 2000)}"
+            cause = str(error) if isinstance(error, WheelgateError) else "See the server's log."
+            answer = f"**{'Not finished' if outage else 'Refused'}.** {md.text(cause, 2000)}"
             answer += " The commands after it were not run." if lines[index + 1 :] else ""
             handled = handled.replace(refused=True)
         heading = md.code(f"/wheelgate {lines[index]}", 200)

@@ -1,0 +1,81 @@
+"""The checks on a policy and on readiness."""
+
+from bot.policy.load import DEFAULT_PATH
+from tests.support.contract import violations
+from tests.support.policies import changed
+from tests.support.pulls import CHANGE, PRESUBMIT, open_pull, shown, started
+
+ONE_REF = 'refs = ["release/2.14"]\nfamilies'
+THREE_REFS = 'refs = ["release/2.12", "release/2.13", "release/2.14"]\nfamilies'
+
+
+async def test_a_policy_change_is_shown_and_takes_effect_only_with_the_merge(idle_world, snapshot):
+    world = await started(idle_world)
+    proposed = world.localise(changed(ONE_REF, THREE_REFS, PRESUBMIT))
+    pull = await open_pull(world, {DEFAULT_PATH: proposed} | CHANGE)
+    assert shown(world.repo.check("wheelgate policy", pull.sha)) == snapshot
+    assert len(pull.runs) == 1
+
+    # What the default branch gains meanwhile is no loss of this pull request's.
+    await world.change_policy(changed('["3.12", "3.13"]', '["3.12", "3.13", "3.14"]', PRESUBMIT))
+    await pull.push()
+    assert "lost" not in shown(world.repo.check("wheelgate policy", pull.sha))
+
+    pull.issue.merge()
+    await world.settle()
+    assert len((await open_pull(world, {"build/other": "1"})).runs) == 3
+
+
+async def test_a_broken_policy_is_annotated_and_leaves_the_last_good_one(idle_world):
+    world = await started(idle_world)
+    broken = world.localise(changed("labels =", "lables =", PRESUBMIT))
+    pull = await open_pull(world, {DEFAULT_PATH: broken})
+    pull.issue.edit(title="Once more")
+    await world.settle()
+    check = world.repo.check("wheelgate policy", pull.sha)
+    [annotation] = check.annotations
+    assert broken.split("\n")[annotation["start_line"] - 1].startswith("lables")
+    assert check.conclusion == "failure"
+
+    merged = pull.issue.merge()
+    await world.settle()
+    summary = world.repo.check("wheelgate policy", merged).output["summary"]
+    assert summary.endswith("Until this is mended, the last good policy stays in force.")
+    later = await open_pull(world)
+    assert len(later.runs) == 1
+    assert "the last good one is in force" in later.check.output["summary"]
+    assert violations(world.github) == []
+
+
+async def test_a_first_policy_is_reviewed_and_held_to_the_servers_stores(idle_world):
+    world = idle_world
+    await world.rig.start()
+    assert (await open_pull(world)).checks == {}
+    assert world.repo.checks == []
+
+    pull = await open_pull(world, {DEFAULT_PATH: PRESUBMIT})
+    assert "not under this repository's" in pull.issue.checks[0].output["summary"]
+    assert "has no valid policy" in await pull.say("/wheelgate status")
+
+    await pull.push({DEFAULT_PATH: world.localise(PRESUBMIT)})
+    assert pull.checks == {"wheelgate policy": "success"}
+
+
+async def test_readiness_keeps_its_label_in_step(idle_world, snapshot):
+    rules = '[readiness]\nforbidden_files = ["**.whl"]\nexempt_authors = ["Bump[bot]"]\n'
+    world = await started(idle_world, PRESUBMIT + rules)
+    pull = await open_pull(world, {"dist/@a|b.whl": "x"}, body="Fix.")
+    assert shown(world.repo.check("wheelgate readiness", pull.sha)) == snapshot
+    pull.issue.unlabel("Not ready to Review")
+    await world.settle()
+    assert pull.issue.labels == ["Not ready to Review"]
+
+    pull.issue.edit(body="The wheels lacked their licence files. Fixes #7.")
+    await pull.push({"dist/@a|b.whl": None})
+    assert (pull.checks["wheelgate readiness"], pull.issue.labels) == ("success", [])
+
+    group = pull.issue.enqueue()
+    exempt = await open_pull(world, {"a.whl": "x"}, author="bump[bot]")
+    assert (exempt.checks["wheelgate readiness"], exempt.issue.labels) == ("success", [])
+    assert world.repo.check("wheelgate readiness", group.head_sha).conclusion == "success"
+    assert violations(world.github) == []
