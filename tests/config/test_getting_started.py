@@ -8,6 +8,7 @@ import yaml
 
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.sandbox.wheels import make_wheel
+from handlers.cli import main
 from tests.support.examples import assume, blocks, commands, iam, role
 from tests.support.runner import Runner, evaluate, expand
 
@@ -40,14 +41,14 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def follow_the_guide(idle_world, project, wheelgate, minio, bucket, monkeypatch):
+def follow_the_guide(idle_world, project, minio, bucket, monkeypatch):
     """Returns the run that `wheelgate build` started, once its jobs have ended."""
     world = idle_world
 
     async def follow(*options):
         [init] = commands(PAGE, "init")
-        assert wheelgate(*init, "--bucket", bucket.name, "--url", bucket.url, *options).status == 0
-        assert wheelgate(*commands(PAGE, "doctor")[0]).status == 0
+        assert main.run([*init, "--bucket", bucket.name, "--url", bucket.url, *options]) == 0
+        assert main.run(commands(PAGE, "doctor")[0]) == 0
         files = {str(path): path.read_text() for path in Path(".github").rglob("*.*")}
         workflow = yaml.load(files[".github/workflows/wheels.yml"], yaml.BaseLoader)
         inputs = {
