@@ -1,4 +1,4 @@
-"""Makes the pictures beside this file from recorded runs. It needs Chromium and its driver.
+"""Makes the pictures beside this file from recorded runs. It needs Chromium and an emoji font.
 
 From the repository's root: python -m docs.images.make HISTORY.csv
 """
