@@ -1,8 +1,12 @@
 """Group commit: deliveries that arrive together share one transaction."""
 
 import asyncio
+import time
 
 from bot.db.work import Wake, Work
+
+FLOOD = 8
+"""So many deliveries waiting at once are a flood."""
 
 
 class Inbox:
@@ -22,6 +26,8 @@ class Inbox:
     async def _write(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, []
+            if len(batch) >= FLOOD:
+                self._work.flooded_at = time.monotonic()
             failure = None
             try:
                 await self._work.wake(*(wake for wake, _ in batch))

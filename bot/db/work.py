@@ -5,6 +5,7 @@ once at a time, however often it is woken, and waking it while it runs queues it
 """
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
+from bot.db import marks
 from bot.db.connection import Connections
 from bot.db.schema import delivery, work
 
@@ -71,23 +73,12 @@ class Work:
         self._db, self._clock = connections, clock
         self.queue: Queue | None = None
         """None in a process that does no work. Its wake-ups fall due for a server to queue."""
+        self.flooded_at = -math.inf
+        """When deliveries last piled up at this process's door, by the monotonic clock."""
         insert = connections.insert(work)
-        self._deliver = (
-            connections.insert(delivery).on_conflict_do_nothing().returning(delivery.c.id)
-        )
-        self._mark_queued = insert.on_conflict_do_update(
-            index_elements=["key"],
-            set_={"queued_at": insert.excluded.queued_at},
-            where=work.c.queued_at.is_(None),
-        ).returning(work.c.key)
         self._mark_started = insert.on_conflict_do_update(
             index_elements=["key"],
             set_={"queued_at": None, "due_at": None, "started_at": insert.excluded.started_at},
-        )
-        self._mark_due = insert.on_conflict_do_update(
-            index_elements=["key"],
-            set_={"due_at": insert.excluded.due_at},
-            where=work.c.due_at.is_(None) | (work.c.due_at > insert.excluded.due_at),
         )
 
     async def wake(self, *wakes: Wake) -> None:
@@ -107,27 +98,24 @@ class Work:
 
     def _wake(self, db: sa.Connection, wakes: Sequence[Wake]) -> bool:
         now = self._clock()
-        rows = [
-            {"id": w.id, "key": w.key, "message": json.dumps(w.message)}
+        messages = [
             # Messages of one transaction keep their order.
-            | {"received_at": now + place * 1e-6, "handled": False}
-            for place, w in sorted(enumerate(wakes), key=lambda pair: pair[1].id)
-            if w.message is not None
+            (wake.id, wake.key, json.dumps(wake.message), now + place * 1e-6)
+            for place, wake in enumerate(wakes)
+            if wake.message is not None
         ]
-        stored = set(db.scalars(self._deliver, rows)) if rows else set()
+        unread = marks.deliver(db, messages)
         delays: dict[str, float] = {}
         for wake in wakes:
-            if wake.message is None or wake.id in stored:
+            if wake.message is None or wake.id in unread:
                 delays[wake.key] = min(wake.delay, delays.get(wake.key, wake.delay))
-        queued = False
-        # One order of locks for every replica.
-        for key, delay in sorted(delays.items()):
-            if delay > 0 or self.queue is None:
-                db.execute(self._mark_due, {"key": key, "due_at": now + delay})
-            elif db.execute(self._mark_queued, {"key": key, "queued_at": now}).first():
-                self.queue.enqueue(db, key)
-                queued = True
-        return queued
+        queue = self.queue
+        due = {key: now + d if d > 0 or queue is None else None for key, d in delays.items()}
+        queued = marks.mark(db, due, now)
+        for key in queued:
+            assert queue is not None
+            queue.enqueue(db, key)
+        return bool(queued)
 
     async def wake_due(self) -> None:
         """Queue the keys whose time has come, and those whose work went missing."""

@@ -24,6 +24,7 @@ APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
 
 AT_ONCE = 16
 TICK_SECONDS = 0.25
+YIELD_SECONDS = 1
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
@@ -80,12 +81,19 @@ class Engine:
         assert task
         self._turns.add(task)
         try:
+            await self._let_flood_pass()
             while not await self._try_turn(key):
                 await asyncio.sleep(1)
         finally:
             self._turns.discard(task)
         # The key's next turn can start once DBOS has recorded the end of this one.
         asyncio.get_running_loop().call_later(0.02, self.notify)
+
+    async def _let_flood_pass(self) -> None:
+        """GitHub drops a delivery that waits. A turn can wait, and then takes more at once."""
+        work, deadline = self.context.db.work, time.monotonic() + YIELD_SECONDS
+        while time.monotonic() < min(work.flooded_at + 0.1, deadline):
+            await asyncio.sleep(0.05)
 
     async def _try_turn(self, key: str) -> bool:
         try:

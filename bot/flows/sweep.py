@@ -32,6 +32,8 @@ async def sweep(context: Context, _subject: str, _: Sequence[Message]) -> float:
 
 async def sweep_repository(context: Context, repository: str, _: Sequence[Message]) -> None:
     current = await policies.in_force(context, repository, afresh=True)
+    # Also without a policy, since this is what reports a broken one.
+    await context.db.work.remind(Wake(keys.pulls(repository)))
     if current is None:
         return
     wakes = []

@@ -28,14 +28,16 @@ def serve_until_stopped(settings: Settings, clock: Callable[[], float]) -> None:
 
 
 async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
-    log, stop = structlog.get_logger(), asyncio.Event()
+    log, stop, loop = structlog.get_logger(), asyncio.Event(), asyncio.get_running_loop()
 
-    def on_signal() -> None:
-        stop.set()
+    def on_signal(*_: object) -> None:
         _exit_within(EXIT_SECONDS)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(stop.set)
 
+    # Not the loop's own handlers, which a call that blocks the loop would keep from running.
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        signal.signal(number, on_signal)
     async with running(settings, clock) as server:
         log.info("listening", url=server.url)
         await stop.wait()

@@ -1,0 +1,57 @@
+"""The two statements that every delivery waits for. Each takes a whole batch, as plain SQL.
+
+SQLAlchemy's own handling of many rows would cost more than the database's work on them.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import sqlalchemy as sa
+
+from bot.db.schema import delivery
+
+_ROWS = 200
+_DELIVER = """
+INSERT INTO app_delivery (id, key, message, received_at, handled) VALUES {} ON CONFLICT DO NOTHING
+"""
+_MARK = """
+INSERT INTO app_work (key, queued_at, due_at) VALUES {} ON CONFLICT (key) DO UPDATE
+SET queued_at = coalesce(app_work.queued_at, excluded.queued_at),
+    due_at = coalesce(excluded.due_at, app_work.due_at)
+WHERE excluded.queued_at IS NOT NULL AND app_work.queued_at IS NULL
+   OR excluded.due_at IS NOT NULL AND (app_work.due_at IS NULL OR app_work.due_at > excluded.due_at)
+RETURNING key
+"""
+
+
+def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) -> set[str]:
+    """Store each (id, key, message, time) that is new. Returns the ids that await their turn."""
+    waiting: set[str] = set()
+    for rows in _in_lock_order([(*message, False) for message in messages]):
+        ids = [row[0] for row in rows]
+        if _execute(db, _DELIVER, rows).rowcount == len(rows):
+            waiting.update(ids)
+        else:
+            unread = delivery.c.id.in_(ids) & ~delivery.c.handled
+            waiting.update(db.scalars(sa.select(delivery.c.id).where(unread)))
+    return waiting
+
+
+def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[str]:
+    """Bring each key's alarm forward or, for None, mark it queued. Returns the newly queued."""
+    marks = [(key, now if at is None else None, at) for key, at in due.items()]
+    changed = [key for rows in _in_lock_order(marks) for key in _execute(db, _MARK, rows).scalars()]
+    return [key for key in changed if due[key] is None]
+
+
+def _in_lock_order(rows: Sequence[tuple[Any, ...]]) -> list[list[tuple[Any, ...]]]:
+    """Every replica locks rows in one order, so none deadlocks."""
+    ordered = sorted(rows, key=lambda row: row[0])
+    return [ordered[start : start + _ROWS] for start in range(0, len(rows), _ROWS)]
+
+
+def _execute(db: sa.Connection, sql: str, rows: list[tuple[Any, ...]]) -> sa.CursorResult[Any]:
+    row = ",".join(["?" if db.dialect.paramstyle == "qmark" else "%s"] * len(rows[0]))
+    values = ",".join([f"({row})"] * len(rows))
+    return db.exec_driver_sql(sql.format(values), tuple(chain.from_iterable(rows)))

@@ -1,0 +1,95 @@
+"""GitHub calls for runs of 260 jobs whose 780 events are spread over ten hours of a simulated clock.
+
+python -m tests.benchmarks calls
+"""
+
+import random
+from collections import Counter
+from functools import partial
+
+from handlers.cli.demo.rig import open_rig
+from tests.benchmarks.nightly import FAMILIES, nightly_policy, start_nightly
+from tests.benchmarks.targets import note, report, run
+
+HOUR = 3600
+
+
+def timeline(cells, dice, failure_rate):
+    """What happens in one run, by the second. Builds take up to three hours, and tests the rest."""
+    for cell in cells:
+        built = dice.uniform(1, 3) * HOUR
+        yield 0, cell.job
+        yield dice.uniform(0, HOUR), lambda cell=cell: cell.job().start()
+        yield built, partial(_build, cell)
+        for family in FAMILIES:
+            start, end = sorted(dice.uniform(built + 5, 10 * HOUR - 1) for _ in range(2))
+            conclusion = "failure" if dice.random() < failure_rate else "success"
+            yield built + 1, partial(cell.job, family)
+            yield start, lambda cell=cell, family=family: cell.job(family).start()
+            yield end, partial(_test, cell, family, conclusion)
+    yield 10 * HOUR, cells[0].run.finish
+
+
+def _build(cell):
+    cell.upload(cell.stage())
+    cell.job().finish()
+
+
+def _test(cell, family, conclusion):
+    cell.job(family).finish(conclusion, steps=cell.steps(conclusion))
+
+
+async def play(root, failure_rates, step):
+    """One run for each failure rate, all at once. Returns the calls that GitHub got."""
+    root.mkdir()
+    async with open_rig(root, record=False) as rig:
+        rig.github.limits.secondary = True
+        rig.push_policy(rig.localise(nightly_policy()))
+        await rig.start()
+        dice, began = random.Random(1), rig.clock()
+        runs = [(start_nightly(rig), rate) for rate in failure_rates]
+        events = [event for cells, rate in runs for event in timeline(cells, dice, rate)]
+        events.sort(key=lambda event: -event[0])
+        for now in range(0, 10 * HOUR + 900, step):
+            rig.clock.advance(began + now - rig.clock())
+            while events and events[-1][0] <= now:
+                events.pop()[1]()
+            await rig.settle(600)
+        told = sum(each.event == "workflow_job" for each in rig.github.webhooks.log)
+        assert told == 780 * len(runs)
+        for cells, rate in runs:
+            checks = [each for each in rig.repo.checks if each.details_url == cells[0].run.html_url]
+            assert checks[-1].conclusion == ("failure" if rate else "success")
+        released = await rig.context.db.promotions.count(state="released")
+        assert released == failure_rates.count(0)
+        return rig.github.calls
+
+
+def busiest(calls, seconds):
+    """The most calls in any stretch of this length."""
+    times, first, most = [call.time for call in calls], 0, 0
+    for last, time in enumerate(times):
+        while times[first] <= time - seconds:
+            first += 1
+        most = max(most, last - first + 1)
+    return most
+
+
+async def main(root):
+    for name, rate in (("all green", 0), ("a tenth of the tests failing", 0.1)):
+        calls = await play(root / f"one-{rate}", [rate], step=60)
+        counted = [call for call in calls if call.counted]
+        report(f"one run, {name}: {len(counted)} of {len(calls)} count", 600, len(counted) < 600)
+        routes = Counter(f"{call.method} {call.route.rpartition('}/')[2]}" for call in counted)
+        note(", ".join(f"{number} {route}" for route, number in routes.most_common(5)))
+    calls = await play(root / "many", [0] + [0.1] * 24, step=150)
+    hourly = busiest([call for call in calls if call.counted], HOUR)
+    writes = busiest([call for call in calls if call.method != "GET"], HOUR)
+    refused = sum(call.status in (403, 429) for call in calls)
+    report(f"25 runs, busiest hour: {hourly} calls that count", 5000, hourly < 5000)
+    report(f"25 runs, busiest hour: {writes} writes", "500, were they all content", writes <= 500)
+    report(f"25 runs: {refused} calls refused by a limit", 0, not refused)
+
+
+if __name__ == "__main__":
+    run(main)
