@@ -59,3 +59,16 @@ async def test_shadow_mode_opens_no_issue(idle_world):
     await world.skip(49 * HOUR)
 
     assert world.repo.issues == {}
+
+
+async def test_a_deleted_issue_is_replaced(idle_world):
+    world = await idle_world.start(TRACKED)
+    deleted = world.repo.issues.pop(1)
+
+    await world.new_ref()
+    await world.skip(HOUR)
+    await world.skip(HOUR)
+
+    [issue] = world.repo.issues.values()
+    assert issue is not deleted
+    assert "release/2.14" in issue.body
