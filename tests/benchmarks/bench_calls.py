@@ -1,4 +1,4 @@
-"""GitHub calls for runs of 260 jobs whose 780 events are spread over ten hours of a simulated clock.
+"""GitHub calls for runs of 260 jobs, whose 780 events are spread over ten simulated hours.
 
 python -m tests.benchmarks calls
 """

@@ -1,0 +1,56 @@
+import asyncio
+
+import aiohttp
+
+from bot.db.work import Wake
+from bot.flows import engine, keys
+from bot.flows.engine import Engine
+from tests.support.servers import until
+
+pytest_plugins = ["tests.support.postgres"]
+
+
+async def get(world, path="/healthz"):
+    async with aiohttp.request("GET", world.server.url + path) as answer:
+        return answer.status, await answer.text()
+
+
+async def test_a_dead_database_is_noticed_and_its_return_loses_nothing(idle_world, postgres):
+    idle_world.environ["DATABASE_URL"] = postgres.new_database()
+    world = await idle_world.start()
+    assert await get(world) == (200, '{"status": "ok"}')
+
+    await asyncio.to_thread(postgres.crash)
+    try:
+        world.source.push("release/2.14")
+        await world.github.delivered()
+        status, text = await get(world)
+        assert (status, "database does not answer" in text) == (503, True)
+        assert "wheelgate_database_up 0.0" in (await get(world, "/metrics"))[1]
+        assert {d.status for d in world.github.webhooks.log[-3:] if d.event == "push"} == {503}
+    finally:
+        await asyncio.to_thread(postgres.start)
+    await world.skip(301)
+
+    assert (await get(world))[0] == 200
+    assert len(world.repo.runs) == 1
+
+
+async def test_a_queue_that_nobody_takes_work_from_is_noticed(world, monkeypatch):
+    monkeypatch.setattr(Engine, "enqueue", lambda *_: None)
+    await world.context.wake(Wake(keys.sweep()))
+    world.clock.advance(100)
+
+    status, text = await get(world)
+    assert (status, "none is running" in text) == (503, True)
+
+
+async def test_alarms_that_no_longer_ring_are_noticed(world, monkeypatch):
+    async def failing():
+        return (await get(world))[0] == 503
+
+    monkeypatch.setattr(engine, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(world.db.work, "wake_due", asyncio.Event().wait)
+    await until(failing, 10)
+
+    assert "not being queued" in (await get(world))[1]
