@@ -1,7 +1,9 @@
+import logging
 import os
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import settings
 
 pytest_plugins = ["tests.support.cli", "tests.support.minio", "tests.support.world"]
@@ -26,6 +28,16 @@ def shared():
     if not folder.is_dir():
         pytest.skip(NO_SHARED)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def own_logs():
+    """A command that sets up logging must not leave its closed stream to the next test."""
+    loggers = {each: each.handlers[:] for each in (logging.getLogger(), logging.getLogger("dbos"))}
+    yield
+    structlog.reset_defaults()
+    for logger, handlers in loggers.items():
+        logger.handlers = handlers
 
 
 @pytest.hookimpl(wrapper=True)

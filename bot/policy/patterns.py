@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 
@@ -16,6 +17,7 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
 
 
+@lru_cache(maxsize=4096)
 def matches(pattern: str, text: str) -> bool:
     """`*` stands for any text. Every other character stands for itself."""
     return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))

@@ -37,8 +37,10 @@ def verdict(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Judge one run, by its URL (with GITHUB_TOKEN) or by its jobs as `gh api --paginate
-    repos/OWNER/NAME/actions/runs/ID/jobs?filter=all` saves them."""
+    """Judge one run, by its URL (with GITHUB_TOKEN) or by a file of its jobs.
+
+    To save one: gh api --paginate "repos/OWNER/NAME/actions/runs/ID/jobs?filter=all"
+    """
     policy = options.read_policy(policy_file)
     chosen = pick("channel", channel, policy.channels)
     if families is not None:

@@ -13,11 +13,14 @@ from typing import Annotated, Any
 import typer
 
 from bot.examples import example
-from bot.files import MIB, read_text
+from bot.files import read_text
+from bot.gate.recorded import MAX_CSV
 from bot.logs import configure_logs
 from bot.sandbox.clock import Clock
 from bot.store import records
 from handlers.cli import options
+from handlers.cli.demo.history import history_story
+from handlers.cli.demo.pull_story import pull_story
 from handlers.cli.demo.release_story import CHANNEL, Say, release_story
 from handlers.cli.demo.rig import Rig, open_rig
 
@@ -67,6 +70,8 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
     rig.push_policy(rig.localise(Path(__file__).with_name("policy.toml").read_text("utf-8")))
     await rig.start()
     cells = await release_story(rig, say)
+    say("\n5. A pull request.")
+    await pull_story(rig, lambda line: say(f"   {line}"))
     receipts = records.receipts(rig.policy.channels[CHANNEL].destination)
     fields = {"platform", "python", "ref"}
     promoted = [cell.model_dump(include=fields) for each in receipts for cell in each.cells]
@@ -74,7 +79,5 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
 
 
 async def _history(path: Path, policy: str, channel: str, rig: Rig, say: Say) -> dict[str, Any]:
-    from handlers.cli.demo.history import history_story
-
-    played = await history_story(rig, say, read_text(path, 64 * MIB), str(path), policy, channel)
+    played = await history_story(rig, say, read_text(path, MAX_CSV), str(path), policy, channel)
     return {"cells": played.cells, "promoted": played.promoted}
