@@ -29,10 +29,18 @@ async def adopt(context: Context, repository: str, run: Run) -> Build | None:
             if is_run_of(build, run, login):
                 return await tie(context, build, run.id)
         return None
+    if build := await as_observed(context, repository, run):
+        await builds.add(build)
+        return await builds.get(build.id)
+    return None
+
+
+async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
+    """The build that a run would be if a channel observes it. Nothing is stored."""
     current = await policies.in_force(context, repository)
     if current is None or (found := observer(current.policy, run)) is None:
         return None
-    build = Build(
+    return Build(
         id=build_id_of(repository, run.id),
         repository=repository,
         channel=found[0],
@@ -48,5 +56,3 @@ async def adopt(context: Context, repository: str, run: Run) -> Build | None:
         fork=run.head_repository != repository,
         run_id=run.id,
     )
-    await builds.add(build)
-    return await builds.get(build.id)

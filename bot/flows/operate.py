@@ -6,7 +6,7 @@ from functools import partial
 from bot.db.work import Wake
 from bot.errors import BadInput, Refused
 from bot.flows import holds, keys, policies
-from bot.flows.adopt import adopt
+from bot.flows.adopt import adopt, as_observed
 from bot.flows.announce import announcements
 from bot.flows.clearance import Stop
 from bot.flows.context import Context
@@ -18,6 +18,7 @@ from bot.gate.trust import never_promoted
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.store import records
+from bot.wheels.layout import Destination
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,12 @@ async def promote(
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")
-    build = await adopt(context, repository, run)
+    if dry_run:
+        # A run that the server learns of may ship by itself, so a dry run tells it nothing.
+        build = await context.db.builds.first(repository=repository, run_id=run_id)
+        build = build or await as_observed(context, repository, run)
+    else:
+        build = await adopt(context, repository, run)
     if build is None:
         raise Refused(
             f"No channel dispatched run {run_id}, or observes {run.event} runs of {run.file}."
@@ -58,7 +64,8 @@ async def promote(
             promotion = await context.db.promotions.change(new.id, lambda p: _approved(p, decision))
             await context.wake(Wake(keys.release(promotion.store)))
         promotions.append(promotion)
-    await context.wake(Wake(keys.run(repository, run_id), keys.READ))
+    if not dry_run:
+        await context.wake(Wake(keys.run(repository, run_id), keys.READ))
     return Asked(verdict, promotions)
 
 
@@ -69,12 +76,13 @@ def _approved(promotion: Promotion, decision: Decision) -> Promotion:
 
 
 async def released(context: Context, repository: str, name: str) -> Promotion:
-    """A released promotion, by its receipt's id or by a run that has only one."""
-    find = partial(context.db.promotions.find, repository=repository, state="released")
-    found = await find(id=name)
-    if not found and name.isascii() and name.isdigit() and len(name) < 19:
+    """A promotion that pip can see, by its receipt's id or by a run that has only one."""
+    find = partial(context.db.promotions.find, repository=repository)
+    named = await find(id=name)
+    if not named and name.isascii() and name.isdigit() and len(name) < 19:
         build = await context.db.builds.first(repository=repository, run_id=int(name))
-        found = await find(build_id=build.id) if build else []
+        named = await find(build_id=build.id) if build else []
+    found = [each for each in named if each.receipt or await _has_begun(context, each)]
     if not found:
         raise BadInput(
             f"{repository} has no receipt {name[:60]!r}. `wheelgate why WHEEL` names one."
@@ -82,6 +90,21 @@ async def released(context: Context, repository: str, name: str) -> Promotion:
     if len(found) > 1:
         raise BadInput(f"Run {name} has several receipts: {', '.join(each.id for each in found)}.")
     return found[0]
+
+
+async def _destination(context: Context, promotion: Promotion) -> Destination:
+    """The channel's, under the policy that the promotion shipped or would ship under."""
+    if promotion.receipt:
+        policy = await policies.stored(context.db, promotion.receipt.current_policy_sha256)
+        return policy.channels[promotion.channel].destination
+    build = await context.db.builds.get(promotion.build_id)
+    return (await policies.frozen_terms(context.db, build)).channel.destination
+
+
+async def _has_begun(context: Context, promotion: Promotion) -> bool:
+    """Whether a promotion without a receipt stopped among its pages."""
+    where = await _destination(context, promotion)
+    return await context.blocking(records.receipt_of, where, promotion.id, draft=True) is not None
 
 
 async def set_yanked(
@@ -94,14 +117,12 @@ async def set_yanked(
     if not context.config.repositories[repository].allows(promotion.store):
         raise Refused(f"{promotion.store} is no longer among the server config's `stores`.")
     build = await context.db.builds.get(promotion.build_id)
-    assert promotion.receipt
-    policy = await policies.stored(context.db, promotion.receipt.current_policy_sha256)
     if yanked:
         why = decision.replace(reason=f"Yanked {promotion.id}: {decision.reason}")
         await holds.hold(context.db, repository, promotion.channel, why)
     await context.blocking(
         records.set_yanked,
-        policy.channels[promotion.channel].destination,
+        await _destination(context, promotion),
         promotion.id,
         yanked,
         actor=decision.actor,

@@ -18,10 +18,13 @@ from bot.gate.terms import Terms
 from bot.gate.trust import never_promoted
 from bot.gate.verdict import CellVerdict
 from bot.store.publish import Plan, prepare, publish
+from bot.store.records import receipt_of
 from bot.wheels.receipt import Receipt
 
 WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
+EXPIRY_SECONDS = 3600
+"""How often one that needs a maintainer is checked for its age."""
 
 log = structlog.get_logger()
 
@@ -72,7 +75,8 @@ def _withdrawn(promotion: Promotion) -> Promotion:
 async def release(context: Context, store: str, _: Sequence[Message]) -> float | None:
     """Oldest first. One that fails does not keep the others back."""
     failures: list[Exception] = []
-    for promotion in reversed(await context.db.promotions.find(store=store, state=OPEN)):
+    records = context.db.promotions
+    for promotion in reversed(await records.find(store=store, state=(*OPEN, "unapproved"))):
         if not context.config.served(promotion.repository):
             continue
         try:
@@ -82,12 +86,21 @@ async def release(context: Context, store: str, _: Sequence[Message]) -> float |
             failures.append(error)
     if failures:
         raise failures[0]
-    return WAIT_SECONDS if await context.db.promotions.count(store=store, state=OPEN) else None
+    if await records.count(store=store, state=OPEN):
+        return WAIT_SECONDS
+    return EXPIRY_SECONDS if await records.count(store=store, state="unapproved") else None
 
 
 async def _advance(context: Context, promotion: Promotion) -> None:
     build = await context.db.builds.get(promotion.build_id)
-    result = await attempt(context, build, promotion, dry_run=context.in_shadow(build.repository))
+    result: Receipt | Stop | None
+    if promotion.state == "unapproved":
+        result = _expired(context, promotion, await policies.frozen_terms(context.db, build))
+    else:
+        shadow = context.in_shadow(build.repository)
+        result = await attempt(context, build, promotion, dry_run=shadow)
+    if result is None:
+        return
     followers = []
     if isinstance(result, Receipt):
         changes = {"state": "released", "details": (), "receipt": result}
@@ -119,13 +132,16 @@ async def attempt(
 ) -> Receipt | Stop:
     """Make every check, then publish. A dry run that would have published ends as `shadow`."""
     frozen = await policies.frozen_terms(context.db, build)
-    if stop := await _must_wait(context, build, promotion, frozen):
+    if not dry_run and context.config.repositories[build.repository].allows(promotion.store):
+        # An earlier try may have died just after its last write.
+        done = await context.blocking(receipt_of, frozen.channel.destination, promotion.id)
+        if done:
+            return done
+    if stop := _expired(context, promotion, frozen) or await _held(context, build):
         return stop
     cleared = await clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
-    # A retry is recorded before it starts, so all that this reading shows are on record by now.
-    retries = (await context.db.builds.get(build.id)).retries
     try:
         plan = await _checked_plan(context, cleared)
         if isinstance(plan, Stop):
@@ -137,6 +153,8 @@ async def attempt(
         if stop := await _held(context, build):
             return stop
         warnings = await _overtaken(context, build, promotion)
+        # A retry is recorded before it starts, so all that this reading shows are on record.
+        retries = (await context.db.builds.get(build.id)).retries
         receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
         return await context.blocking(publish, plan, receipt)
     except (Refused, BadInput) as error:
@@ -150,15 +168,12 @@ async def _held(context: Context, build: Build) -> Stop | None:
     return Stop("held", (f"{hold.actor} holds channel {build.channel}: {hold.reason}",))
 
 
-async def _must_wait(
-    context: Context, build: Build, promotion: Promotion, frozen: Terms
-) -> Stop | None:
-    """What can be told without asking GitHub."""
+def _expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | None:
     days = frozen.channel.staging_days
     if context.now() - promotion.created_at > timedelta(days=days):
         message = f"It waited longer than staging_days ({days}). Start a new build."
         return Stop("expired", (message, *promotion.details))
-    return await _held(context, build)
+    return None
 
 
 async def _checked_plan(context: Context, cleared: Cleared) -> Plan | Stop:

@@ -102,6 +102,8 @@ def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
     cells = words.some(md.code(f"py{python} {ref}") for python, ref in promotion.cells)
     lines = [f"- {cells}: **{words.PROMOTION_STATES[promotion.state]}**"]
     notes = [md.text(detail) for detail in promotion.details]
+    if promotion.state in ("refused", "conflict"):
+        notes.append(f"If the policy was at fault, mend it and press {PROMOTE.label}.")
     if receipt := promotion.receipt:
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings]

@@ -30,6 +30,7 @@ __all__ = [
     "YankRecord",
     "audit",
     "find_receipts",
+    "receipt_of",
     "receipts",
     "set_yanked",
     "yank_history",
@@ -42,6 +43,15 @@ def receipts(destination: Destination) -> list[Receipt]:
     found = in_parallel(lambda key: read_receipt(store, key), receipt_keys(store))
     ours = (receipt for receipt in found if receipt and placed_files(receipt, destination))
     return sorted(ours, key=lambda receipt: (receipt.promoted_at.timestamp(), receipt.id))
+
+
+def receipt_of(destination: Destination, receipt_id: str, *, draft: bool = False) -> Receipt | None:
+    """With `draft`, a promotion that stopped among its pages counts too."""
+    store = open_store(destination.home)
+    receipt = read_receipt(store, receipt_key(receipt_id))
+    return (
+        read_receipt(store, receipt_key(receipt_id, DRAFTS)) if draft and not receipt else receipt
+    )
 
 
 def find_receipts(destination: Destination, wheel_name: str) -> list[Receipt]:
@@ -75,8 +85,7 @@ def set_yanked(
     One that stopped among its pages is known by its draft.
     """
     store = open_store(destination.home)
-    receipt = read_receipt(store, receipt_key(receipt_id))
-    receipt = receipt or read_receipt(store, receipt_key(receipt_id, DRAFTS))
+    receipt = receipt_of(destination, receipt_id, draft=True)
     if receipt is None or not (placed := placed_files(receipt, destination)):
         raise BadInput(
             f"{destination.store} has no receipt {receipt_id}. Find the id with wheelgate why."

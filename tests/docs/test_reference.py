@@ -23,7 +23,8 @@ def rows(table):
     for key, field in table.model_fields.items():
         simple = isinstance(field.default, int | str) and field.default != ""
         default = f"`{json.dumps(field.default)}`" if simple else ""
-        yield f"| `{key}` | {'required' if field.is_required() else default} | {field.description} |"
+        default = "required" if field.is_required() else default
+        yield f"| `{key}` | {default} | {field.description} |"
 
 
 @pytest.mark.parametrize("table", TABLES)

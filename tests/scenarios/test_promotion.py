@@ -1,14 +1,16 @@
 """Between a passed verdict and the release: trust, holds, dependencies, conflicts and yanks."""
 
 import json
+from functools import partial
 
 import pytest
 
-from bot.errors import Refused
+from bot.errors import Refused, Unavailable
 from bot.flows import holds, operate
 from bot.gate.runs import Decision
 from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.wheels import make_wheel
+from bot.store.publish import publish
 from tests.support.policies import POLICY, adding, changed
 
 
@@ -294,3 +296,50 @@ async def test_one_failed_download_of_a_manifest_does_not_block_for_good(world):
     await world.skip(10)
 
     assert (run.check.conclusion, len(world.receipts())) == ("success", 1)
+
+
+async def test_a_dry_run_does_not_set_an_old_run_going(idle_world):
+    world = idle_world
+    world.push_policy(world.localise(POLICY))
+    run, terms = world.repo.start_run("release.yml"), world.terms("fanout", "fanout")
+    for python in terms.channel.python:
+        key = python, "release/2.14"
+        Pipeline(run, terms, world.clock, *key, terms.expect(key).families).play()
+    run.finish()
+    world.clock.advance(60)
+    await world.rig.start()
+
+    asked = await operate.promote(
+        world.context, "acme/wheels", run.id, decision(world), dry_run=True
+    )
+    await world.skip(301)
+
+    assert ([each.state for each in asked.promotions], world.released("fanout")) == (["shadow"], [])
+
+
+@pytest.mark.parametrize(("last", "state"), [("torch/index", "held"), ("receipts/", "released")])
+async def test_a_promotion_that_died_once_pip_could_see_it_can_be_yanked(
+    world, monkeypatch, last, state
+):
+    def die(key):
+        if last in key:
+            raise Unavailable("The server died.")
+
+    monkeypatch.setattr("bot.flows.release.publish", partial(publish, after_write=die))
+    run = await world.new_ref()
+    await run.finish()
+    await hold(world)
+    await world.skip(300)
+    promotion = await operate.released(world.context, "acme/wheels", str(run.run.id))
+    await operate.set_yanked(world.context, promotion, decision(world), yanked=True)
+
+    assert promotion.state == state
+    assert "data-yanked" in (world.stores / "nightly/torch/index.html").read_text()
+
+
+async def test_a_run_that_no_maintainer_promotes_expires(world):
+    run = await world.fan_out(event="workflow_dispatch", actor="someone")
+    await run.finish()
+    await world.skip(31 * 86400)
+
+    assert (await states(world), run.check.conclusion) == (["expired"], "failure")

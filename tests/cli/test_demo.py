@@ -1,0 +1,34 @@
+import json
+import subprocess
+import sys
+
+
+def demo(*arguments):
+    command = [sys.executable, "-m", "handlers.cli", "demo", "--once", "--json", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout), done.stderr
+
+
+def test_the_story_ships_the_green_cell_and_holds_the_other():
+    result, story = demo()
+
+    assert result == {
+        "schema_version": 1,
+        "cells": 2,
+        "promoted": [{"platform": "linux", "python": "3.12", "ref": "release/2.14"}],
+    }
+    assert "py3.13 release/2.14: Blocked by gfx1151" in story
+    assert "Python 3.12: installed amd-torch-device-gfx1100" in story
+    assert "Python 3.13: pip finds nothing" in story
+    assert "/wheelgate retry" in story
+
+
+def test_the_recorded_nights_ship_their_seven_cells(shared):
+    result, _ = demo("--history", shared / "data/nightlies.csv")
+
+    assert result["cells"] == 270
+    assert sorted((c["platform"], c["ref"], c["python"]) for c in result["promoted"]) == [
+        *(("linux", "release/2.11", python) for python in ("3.10", "3.11", "3.12", "3.14")),
+        *(("linux", "release/2.13", python) for python in ("3.10", "3.11", "3.12")),
+    ]
