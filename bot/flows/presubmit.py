@@ -9,12 +9,22 @@ from bot.flows.checks import write_check
 from bot.flows.context import Context
 from bot.flows.dispatch import cancel_build
 from bot.flows.policies import InForce
-from bot.flows.proposals import COMMITS, Commit, builds_of, read_commit, roll_up, with_needs
+from bot.flows.proposals import (
+    COMMITS,
+    Commit,
+    builds_of,
+    checks_of,
+    read_commit,
+    roll_up,
+    with_needs,
+)
 from bot.flows.review import review_policy, review_readiness
 from bot.flows.start import Head, Occasion, plan_builds, queue_builds
 from bot.gate.proposal import pull_channels
 from bot.gate.rollup import Frozen, Rollup, is_due
 from bot.gate.runs import IN_FLIGHT, Build
+from bot.github import pulls
+from bot.policy.model import Policy
 from bot.policy.plan import Request
 from bot.report.rollup import FAMILY_ID, ROLLUP_ID, family_check, rollup_check
 
@@ -40,9 +50,8 @@ async def follow_commit(context: Context, subject: str, messages: Sequence[Messa
         commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
     if commit != known:
         await notes.put(COMMITS, repository, sha, commit)
-    for build, _terms in () if commit.live else builds:
-        if not (build.observed or build.stopped):
-            await cancel_build(context, build, WITHDRAWN)
+    if not commit.live:
+        await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.stopped])
     try:
         if current and commit.policy_sha256:
             await _build_and_report(context, repository, sha, commit, current, builds)
@@ -50,6 +59,19 @@ async def follow_commit(context: Context, subject: str, messages: Sequence[Messa
         if commit.live and (messages or commit.proposals != known.proposals):
             await review_policy(context, repository, commit.proposals, current)
             await review_readiness(context, repository, commit.proposals, current)
+
+
+async def _stop(
+    context: Context, repository: str, sha: str, commit: Commit, builds: Sequence[Build]
+) -> None:
+    """An observed run may be ahead of its pull request's event, so it needs more proof."""
+    abandoned = False
+    if commit.proposals and any(build.observed for build in builds):
+        still_open = await pulls.open_pulls(await context.github(repository))
+        abandoned = all(pull.sha != sha for pull in still_open)
+    for build in builds:
+        if abandoned or not build.observed:
+            await cancel_build(context, build, WITHDRAWN)
 
 
 def _is_undecided(build: Build) -> bool:
@@ -66,7 +88,9 @@ async def _build_and_report(
     builds: Sequence[Frozen],
 ) -> None:
     policy = await policies.stored(context.db, commit.policy_sha256)
-    if not pull_channels(policy):
+    # A check that was once written is kept up, whatever the policy has dropped since.
+    written = await checks_of(context, repository, sha)
+    if not (pull_channels(policy) or ROLLUP_ID in written):
         return
     rollup, outage = roll_up(sha, commit, policy, builds), None
     due = dict.fromkeys(part.channel for part in rollup.parts if commit.live and is_due(part))
@@ -84,12 +108,20 @@ async def _build_and_report(
         rollup = rollup.unbuildable(channel, message)
     view = rollup_check(rollup, current.standing.policy_error)
     await write_check(context, repository, sha, ROLLUP_ID, view)
-    for family in rollup.families if any(part.build for part in rollup.parts) else ():
+    for family in _families(rollup, policy, written):
         await write_check(
             context, repository, sha, FAMILY_ID + family, family_check(rollup, family)
         )
     if outage:
         raise outage
+
+
+def _families(rollup: Rollup, policy: Policy, written: Sequence[str]) -> list[str]:
+    """Those with a check. One that only a manifest names gets none: a fork may have written it."""
+    begun = any(part.build for part in rollup.parts)
+    now = [name for name in rollup.families if begun and name in policy.families]
+    before = [check.removeprefix(FAMILY_ID) for check in written if check.startswith(FAMILY_ID)]
+    return list(dict.fromkeys(now + before))
 
 
 async def _start(

@@ -7,6 +7,7 @@ from bot.db.notes import Kind
 from bot.db.work import Message
 from bot.errors import BadInput
 from bot.flows import policies
+from bot.flows.checks import WRITTEN
 from bot.flows.context import Context
 from bot.flows.policies import InForce
 from bot.flows.pulls import note_group
@@ -42,6 +43,12 @@ COMMITS = Kind("commit", Commit, keep_days=120)
 async def builds_of(context: Context, repository: str, sha: str) -> list[Frozen]:
     builds = await context.db.builds.find(repository=repository, commit=sha)
     return [(b, await policies.frozen_terms(context.db, b)) for b in builds if not b.follows]
+
+
+async def checks_of(context: Context, repository: str, sha: str) -> list[str]:
+    """The external ids of the checks that wheelgate has written on a commit."""
+    written = await context.db.notes.all(WRITTEN, f"{repository}/{sha}")
+    return [name.partition(" ")[0] for name in written]
 
 
 async def read_commit(

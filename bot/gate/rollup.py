@@ -67,7 +67,12 @@ class Rollup:
         return list(dict.fromkeys(family for part in self.parts for family in part.families))
 
     def of(self, family: str | None) -> list[Part]:
-        return [part for part in self.parts if family is None or family in part.families]
+        """A part whose cells are not known yet may hold any family."""
+        return [
+            part
+            for part in self.parts
+            if family is None or family in part.families or not (part.planned or part.cells)
+        ]
 
     def state(self, family: str | None = None) -> State:
         state = state_of(reason for part in self.of(family) for reason in part.reasons(family))

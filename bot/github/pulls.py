@@ -7,6 +7,7 @@ from typing import Any
 from bot.errors import Unavailable
 from bot.gate.proposal import Changes, Proposal
 from bot.github import git
+from bot.github.errors import GitHubRefused
 from bot.github.repository import Repository
 
 QUEUE = "gh-readonly-queue/"
@@ -68,6 +69,16 @@ async def queued_groups(repository: Repository) -> dict[str, str]:
 
 
 async def changes(repository: Repository, proposal: Proposal) -> Changes:
+    """A diff that GitHub declines to make may hold any path."""
+    try:
+        return await _listed(repository, proposal)
+    except GitHubRefused as error:
+        if error.status not in (404, 406, 422):
+            raise
+        return Changes(complete=False)
+
+
+async def _listed(repository: Repository, proposal: Proposal) -> Changes:
     """GitHub lists the files of a pull request's present head, so that is checked afterwards."""
     if proposal.number is None:
         files = (await repository.get(f"compare/{proposal.base}...{proposal.sha}")).get("files")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.gate.runs import Build, Diagnosis
+from bot.gate.runs import Build, Diagnosis, Label
 from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.report import markdown as md
@@ -54,12 +54,17 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
         tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
         if tests or diagnosis:
             what = md.text(result.family or "") if isinstance(result, Target) else "The build"
-            why = f": **{diagnosis.label}**. {md.text(diagnosis.evidence)}" if diagnosis else ""
+            why = f"{_label(diagnosis.label)}: {md.text(diagnosis.evidence)}" if diagnosis else ""
             yield "\n  - ".join([f"{what} in {md.code(cell.label)}{why}", *tests])
 
 
+def _label(label: Label) -> str:
+    """`unknown` tells a contributor nothing."""
+    return "" if label == "unknown" else f" (**{label}**)"
+
+
 def _tests(target: Target, diagnosis: Diagnosis | None) -> Iterator[str]:
-    labels = {each.name: f" (**{each.label}**)" for each in diagnosis.tests} if diagnosis else {}
+    labels = {each.name: _label(each.label) for each in diagnosis.tests} if diagnosis else {}
     shown = target.failures[:FIRST_FAILURES]
     for test in shown:
         yield f"{md.code(test.name, 200)}{labels.get(test.name, '')}: {md.text(test.message, 300)}"

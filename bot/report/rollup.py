@@ -122,6 +122,8 @@ def _title(rollup: Rollup, family: str | None) -> str:
 
 def _advice(rollup: Rollup, family: str | None) -> str:
     parts, build = rollup.of(family), md.code(f"/wheelgate build {rollup.sha}")
+    if not parts and (family or not rollup.skipped):
+        return f"The policy in force asks for no build of {md.text(family or 'it')}."
     if rollup.ended and rollup.state(family) != "passed":
         return rollup.ended
     if "fork_waits" in _codes(parts):

@@ -119,6 +119,7 @@ def test_a_fork_waits_unless_no_command_could_build_it():
 
 def test_an_empty_matrix_is_no_pass():
     assert obstacles(roll(refs=())) == ("blocked", ["no_refs"])
+    assert roll(refs=()).state("gfx94X") == "blocked"
 
 
 def test_an_observed_run_must_appear_for_each_pull_request_and_hold_every_cell():
@@ -147,7 +148,7 @@ def test_triage_labels_are_shown_and_excuse_nothing():
     why = Diagnosis(cell=("3.12", REF), family="gfx94X", label="flaky", evidence="Passed @ try 2.")
     view = rollup_check(roll(built(["gfx94X"], diagnoses=(why,))))
     assert view.conclusion == "failure"
-    assert f"- gfx94X in `linux py3.12 {REF}`: **flaky**. Passed @\u200b try 2." in view.summary
+    assert f"- gfx94X in `linux py3.12 {REF}` (**flaky**): Passed @\u200b try 2." in view.summary
 
 
 def test_four_hundred_failing_jobs_fit_and_keep_their_table():

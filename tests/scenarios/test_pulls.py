@@ -158,6 +158,43 @@ async def test_a_forks_own_run_on_a_branch_called_main_reaches_its_pull_request(
     assert world.released("pulls") == []
 
 
+async def test_an_observed_run_is_cancelled_once_no_pull_request_has_its_commit(idle_world):
+    world = await started(idle_world, OBSERVED)
+
+    async def observed(branch):
+        run = world.repo.start_run("presubmit.yml", event="pull_request", branch=branch)
+        await world.settle()
+        return run
+
+    pull = await open_pull(world, branch="fix")
+    first = await observed("fix")
+    await pull.push()
+    second = await observed("fix")
+    assert (first.conclusion, second.conclusion) == ("cancelled", None)
+
+    pull.issue.close()
+    await world.settle()
+    assert second.conclusion == "cancelled"
+
+    # The same commit is proposed again, and its run is heard of before its pull request.
+    world.github.webhooks.disturb(drop=1)
+    world.repo.open_pull("dev", branch="again")
+    world.repo.move("refs/heads/again", pull.issue.head, "dev")
+    world.github.webhooks.disturb()
+    assert (await observed("again")).conclusion is None
+    assert violations(world.github) == []
+
+
+async def test_no_check_is_left_pending_when_the_policy_drops_its_channel(world):
+    pull = await open_pull(world)
+    story = await world.story(pull.runs[0])
+    await world.change_policy(POLICY)
+    await story.finish()
+
+    assert list(pull.checks.values()) == ["success"] * 3
+    assert "The policy in force asks for no build of it." in pull.check.output["summary"]
+
+
 async def test_a_command_stays_with_its_commit_when_the_head_moves(world, snapshot):
     pull = await open_pull(world, author="stranger", fork=True)
     read = pull.sha
@@ -218,6 +255,9 @@ async def test_a_file_list_that_is_cut_short_may_hide_any_path(world, monkeypatc
 
     assert len(pull.runs) == 1
     assert "wheelgate policy" not in pull.checks
+
+    world.github.faults.fail("GET", "*/files", 422, times=100)
+    assert len((await open_pull(world, {"README.md": "Hello"})).runs) == 1
 
 
 async def test_a_merge_group_is_built_until_it_leaves_the_queue(world):
