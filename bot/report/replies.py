@@ -1,6 +1,6 @@
 """What wheelgate answers to a command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from bot.gate.runs import Build, Decision, Promotion
 from bot.policy.model import Policy
@@ -75,11 +75,13 @@ def _of(sha: str | None) -> str:
     return f" of commit {md.code(sha[:7])}" if sha else ""
 
 
-def started(builds: Sequence[Build]) -> str:
+def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
     def line(build: Build) -> str:
         only = f", only {md.text(', '.join(build.families))}" if build.families else ""
         source = f" at {md.code(build.source_sha[:7])}" if build.source_sha else ""
-        return f"{md.code(subject(build))}{source} in channel {md.code(build.channel)}{only}"
+        what = f"{md.code(subject(build))}{source} in channel {md.code(build.channel)}{only}"
+        spare = build.id in unrequired and not build.custom
+        return f"{what}. The `wheelgate` check does not need it." if spare else what
 
     commit = builds[0].commit
     limit = "does not count for the `wheelgate` check" if commit else "is never promoted"
@@ -94,6 +96,10 @@ def started(builds: Sequence[Build]) -> str:
 def retrying(build: Build, *, waits: bool) -> str:
     later = "GitHub re-runs nothing while a run is in progress, so this starts when it ends."
     return f"{results.name(build)}: {later if waits else 'starting now.'}"
+
+
+def not_retried(build: Build, why: str) -> str:
+    return f"{results.name(build)}: **not retried.** {md.text(why)}"
 
 
 def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:

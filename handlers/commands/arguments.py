@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from bot.errors import BadInput, suggest
 from bot.gate.proposal import pull_channels
@@ -17,7 +18,10 @@ QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _ALIASES = {"refs": "ref", "py": "python", "families": "family", "platforms": "platform"}
 _ALIASES |= {"pythons": "python", "sha": "commit"}
 _FILLER = {"please", "pls", "thanks", "and", "for", "on", "with", "set", "all", "failed", "again"}
-_REMARK = re.compile(r"(?:^|\s)(?:#|--?|[\u2013\u2014])\s.*|(?:^|\s)\(.*|[.!?]+(?:\s.*|$)")
+_FILLER |= {"the", "job", "jobs", "test", "tests"}
+_REMARK = re.compile(
+    r"(?i)(?:^|\s)(?:#|--?|[\u2013\u2014]|because|since)\s.*|(?:^|\s)\(.*|[.!?]+(?:\s.*|$)"
+)
 _DASHES = "(?:--|[\u2013\u2014])"
 _RUN = re.compile(r"(?:https?://\S+/actions/runs/)?(\d{1,18})(?:[/?]\S*)?", re.ASCII)
 
@@ -87,6 +91,19 @@ def _spelt(name: str, known: Collection[str]) -> str | None:
     return name if name in known else next((k for k in known if k.lower() == name.lower()), None)
 
 
+def _named(kind: str, word: str, policy: Policy) -> str | None:
+    """A family also goes by one of its devices, or by its name up to the dash, if no other does."""
+    found = _spelt(word, _known(kind, policy) or ())
+    if found or kind != "family":
+        return found
+    fitting = [
+        name
+        for name, family in policy.families.items()
+        if _spelt(word, [name.partition("-")[0], *family.devices])
+    ]
+    return fitting[0] if len(fitting) == 1 else None
+
+
 def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
     tables = [policy.variables, *(channel.variables for channel in policy.channels.values())]
     variables = [each for table in tables for each in table if "variable" in takes]
@@ -101,11 +118,11 @@ def _kind_of(word: str, takes: Sequence[str], policy: Policy, heads: Collection[
     if word not in for_pulls and any(channel_has(policy, c, word) for c in for_pulls.values()):
         return "ref"
     is_sha = re.fullmatch(r"[0-9a-fA-F]{7,64}", word)
-    fits = {kind: _spelt(word, _known(kind, policy) or ()) for kind in takes}
+    fits = {kind: _named(kind, word, policy) for kind in takes}
     guesses = {
         "commit": is_sha and (not word.isdigit() or any(h.startswith(word) for h in heads)),
         "run": _RUN.fullmatch(word),
-        "python": re.fullmatch(r"(?i)(py(thon)?)?\d\.\d+t?", word),
+        "python": re.fullmatch(r"(?i)(py(thon)?)?3\.\d+t?", word),
         "ref": "/" in word or any(channel_has(policy, c, word) for c in policy.channels.values()),
     }
     if kind := next(
@@ -114,13 +131,18 @@ def _kind_of(word: str, takes: Sequence[str], policy: Policy, heads: Collection[
         return kind
     if is_sha and "commit" in takes:
         return "commit"
+    if _named("family", word, policy):
+        raise BadInput(f"This command is for whole runs, so it takes no family such as {word!r}.")
     names = [name for kind in takes for name in _known(kind, policy) or ()]
-    raise BadInput(f"Unknown word {word[:80]!r}. {suggest(word, names)}")
+    refs = (ref for channel in policy.channels.values() for ref in channel.refs if "ref" in takes)
+    ref = next((ref for ref in refs if ref.endswith(f"/{word}")), None)
+    hint = f"Did you mean '{ref}'?" if ref else suggest(word, names)
+    raise BadInput(f"Unknown word {word[:80]!r}. {hint}")
 
 
 def _checked(kind: str, value: str, policy: Policy) -> str:
     if (known := _known(kind, policy)) is not None:
-        if found := _spelt(value, known):
+        if found := _named(kind, value, policy):
             return found
         raise BadInput(f"Unknown {kind} {value[:80]!r}. {suggest(value, known)}")
     if kind == "python":
@@ -138,7 +160,8 @@ def _checked(kind: str, value: str, policy: Policy) -> str:
 def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
     """The first word names the target if it can. The rest is free text."""
     found = Arguments()
-    keyed = re.match(rf"(?i){_DASHES}?(?:{kind}|run)\s*[=:]\s*", text)
+    keys = "receipt|run" if kind == "receipt" else kind
+    keyed = re.match(rf"(?i){_DASHES}?(?:{keys})(?:\s*[=:]\s*|\s+)", text)
     first, _, rest = " ".join(text[keyed.end() if keyed else 0 :].split()).partition(" ")
     word = first.strip(QUOTES + ",;:.!")
     run = _RUN.fullmatch(word)
@@ -148,6 +171,16 @@ def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
         found.add(kind, _checked(kind, word, policy))
     else:
         rest = f"{first} {rest}"
+        if kind == "channel":
+            _refuse_stray_channel(rest, policy)
     reason = re.sub(r"(?i)^[\s:,;\u2013\u2014-]*(reason\s*[=:]\s*)?", "", rest)
     found.reason = reason.strip(QUOTES + " ")[:300]
     return found
+
+
+def _refuse_stray_channel(reason: str, policy: Policy) -> None:
+    """A misspelt or misplaced channel must not pass for a reason, and leave another one meant."""
+    names = {name.lower(): name for name in policy.channels}
+    for word in re.findall(r"[\w+-]+(?:\.[\w+-]+)*", reason.lower()):
+        if near := get_close_matches(word, names, n=1, cutoff=0.8):
+            raise BadInput(f"Name the channel first. Did you mean '{names[near[0]]}'?")

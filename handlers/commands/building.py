@@ -30,6 +30,8 @@ class Chosen(Model):
     schema_version: int = 1
     builds: tuple[Build, ...]
     subject: str = ""
+    noted: frozenset[str] = frozenset()
+    """The ids of those that the reply must remark on: not required, or failed and not retried."""
 
 
 CHOSEN = Kind("command-builds", Chosen, keep_days=10)
@@ -73,7 +75,7 @@ async def build(scene: Scene, arguments: Arguments) -> str:
     await queue_builds(context, repository, planned.builds)
     if (first := planned.builds[0]).commit:
         await context.wake(Wake(keys.commit(repository, first.commit), {"pull": first.pull}))
-    return replies.started(planned.builds)
+    return replies.started(planned.builds, unrequired=planned.noted)
 
 
 async def _new_builds(scene: Scene, arguments: Arguments) -> Chosen:
@@ -97,7 +99,9 @@ async def _new_builds(scene: Scene, arguments: Arguments) -> Chosen:
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
     under_way = {_work(each) for each in flying if not each.stopped}
     if new := [each for each in builds if _work(each) not in under_way]:
-        return Chosen(builds=tuple(new))
+        refs = (await scene.commit(pull))[0].refs if pull else {}
+        spare = (b.id for b in new if pull and b.cells[0][1] not in refs.get(b.channel, ()))
+        return Chosen(builds=tuple(new), noted=frozenset(spare))
     raise Refused("These builds are under way already. Wait for them, or cancel them first.")
 
 
@@ -155,7 +159,7 @@ async def _channels(scene: Scene, arguments: Arguments, pull: Proposal | None) -
 
 async def retry(scene: Scene, arguments: Arguments) -> str:
     chosen = await _once(scene, arguments, _suspects)
-    subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], []
+    subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], {}
     for each in chosen.builds:
         try:
             when = await ask_retry(
@@ -166,11 +170,14 @@ async def retry(scene: Scene, arguments: Arguments) -> str:
                 families=families,
             )
         except (Refused, BadInput) as refusal:
-            refusals.append(str(refusal))
+            if each.id in chosen.noted:
+                refusals[each.id] = str(refusal)
         else:
             lines.append(replies.retrying(each, waits=when == "when_run_ends"))
     if not lines:
-        raise Refused(" ".join(refusals[:3]) or f"Nothing has failed in {subject}.")
+        why = " ".join(list(dict.fromkeys(refusals.values()))[:3])
+        raise Refused(why or f"Nothing has failed in {subject}, so there is nothing to retry.")
+    lines += [replies.not_retried(b, refusals[b.id]) for b in chosen.builds if b.id in refusals]
     what = f"the failed tests of {', '.join(families)}" if families else "what failed"
     return md.paragraphs(md.text(f"Retrying {what} in {subject}."), md.bullets(lines))
 
@@ -178,9 +185,15 @@ async def retry(scene: Scene, arguments: Arguments) -> str:
 async def _suspects(scene: Scene, arguments: Arguments) -> Chosen:
     """A lone run is asked about whatever its verdict, which may be behind."""
     subject, builds = await scene.builds(arguments)
+    noted = builds
     if len(builds) > 1:
         builds = [each for each in builds if not (each.verdict and each.verdict.state == "passed")]
-    return Chosen(builds=tuple(each.replace(verdict=None) for each in builds), subject=subject)
+        noted = [b for b in builds if b.error or (b.verdict and b.verdict.state == "blocked")]
+    return Chosen(
+        builds=tuple(each.replace(verdict=None) for each in builds),
+        subject=subject,
+        noted=frozenset(each.id for each in noted),
+    )
 
 
 async def cancel(scene: Scene, arguments: Arguments) -> str:

@@ -2,9 +2,8 @@
 
 from bot.db.work import Wake
 from bot.flows import keys
-from bot.flows.checks import WRITTEN
 from bot.flows.context import Context
-from bot.flows.proposals import COMMITS, Commit
+from bot.flows.proposals import COMMITS, Commit, checks_of
 from bot.gate.runs import Build
 from bot.report.build import PROMOTE, RETRY
 from bot.report.rollup import FAMILY_ID, ROLLUP_ID
@@ -38,8 +37,8 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
 
 async def builds_behind(context: Context, repository: str, call: Call) -> list[Build]:
     """The builds that a check shows, or that all checks of its commit do."""
-    written = await context.db.notes.all(WRITTEN, f"{repository}/{call.sha}")
-    checks = [call.check] if call.check else [name.partition(" ")[0] for name in written]
+    assert call.sha
+    checks = [call.check] if call.check else await checks_of(context, repository, call.sha)
     ids = [check.removeprefix(_BUILD_ID) for check in checks if check.startswith(_BUILD_ID)]
     found = list(await context.db.builds.find(repository=repository, id=ids))
     if not call.check.startswith(_BUILD_ID):

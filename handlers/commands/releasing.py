@@ -32,11 +32,12 @@ async def _run(scene: Scene, arguments: Arguments) -> int:
             repository=scene.repository, channel=scene.tracked, state="unapproved"
         )
         runs = list(dict.fromkeys(each.run_id for each in waiting))
-    if len(runs) != 1 or arguments.reason[:1].isdigit():
+    # A number in the reason may be the run that was meant.
+    if len(runs) != 1 or any(map(str.isdigit, arguments.reason)):
         waiting_runs = (
             f" These wait for approval: {words.some(map(str, runs), 10)}." if runs else ""
         )
-        raise BadInput(f"Name the run to promote, by its id or URL.{waiting_runs}")
+        raise BadInput(f"Name the run to promote first, by its id or URL.{waiting_runs}")
     return runs[0]
 
 

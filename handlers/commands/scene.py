@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from bot.errors import BadInput, Refused, suggest
-from bot.flows.adopt import adopt
 from bot.flows.context import Context
 from bot.flows.policies import InForce
 from bot.flows.proposals import COMMITS, Commit, builds_of, read_commit, roll_up, with_needs
@@ -13,7 +12,6 @@ from bot.flows.pulls import Seen
 from bot.gate.proposal import Proposal, pull_channels
 from bot.gate.rollup import Rollup
 from bot.gate.runs import Build, Decision
-from bot.github import actions
 from bot.policy.model import Policy
 from bot.policy.plan import pick
 from bot.report import markdown as md
@@ -53,8 +51,7 @@ class Scene:
         if name := arguments.one("channel") or self.tracked:
             pick("channel", name, self.policy.channels)
             return name
-        word = arguments.reason.partition(" ")[0]
-        raise BadInput(f"Name a channel. {suggest(word, self.policy.channels)}")
+        raise BadInput(f"Name a channel. {suggest('', self.policy.channels)}")
 
     def head(self, arguments: Arguments) -> Proposal | None:
         """The pull request, if its head is still the commit that the command was meant for."""
@@ -123,12 +120,13 @@ class Scene:
         return channel in (None, build.channel) and all(narrowed)
 
     async def _of_run(self, run_id: int) -> Build:
-        run = await actions.get_run(await self.context.github(self.repository), run_id)
-        if run is None:
-            raise BadInput(f"{self.repository} has no run {run_id}.")
-        if build := await adopt(self.context, self.repository, run):
+        """Never adopts it: a run that was left alone would then be judged, and might ship."""
+        if build := await self.context.db.builds.first(repository=self.repository, run_id=run_id):
             return build
-        raise Refused(f"No channel dispatched run {run_id}, or observes it.")
+        raise Refused(
+            f"wheelgate follows no run {run_id}. It follows those that a channel has dispatched "
+            "or observed since its first start."
+        )
 
     async def _of_channel(self, channel: str) -> list[Build]:
         since = self.context.now() - RECENT

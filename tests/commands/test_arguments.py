@@ -34,7 +34,9 @@ def read(line, heads=()):
         ("retry family: gfx94X,gfx1151 (the runner was down)", BOTH),
         ("retry gfx94X gfx1151 - the runner was down", BOTH),
         ("retry gfx94X gfx1151. The runner was down", BOTH),
+        ("retry gfx942 gfx1151 because the runner was down", BOTH),
         ("retry, please!", {}),
+        ("retry the failed jobs", {}),
         ("retry 4711", {"run": ["4711"]}),
         ("retry 12345678", {"run": ["12345678"]}),
         ("retry https://example.com/a/b/actions/runs/4711/job/2", {"run": ["4711"]}),
@@ -54,6 +56,14 @@ def test_a_sha_of_digits_alone_is_told_from_a_run_by_the_pull_requests_heads():
     assert read("retry 12345678", ["12345678" + "a" * 32]).values == {"commit": ["12345678"]}
 
 
+def test_a_family_goes_by_its_name_up_to_the_dash_unless_two_share_that():
+    policy = PRESUBMIT + '[families.gfx120X-all]\nrunners.linux = "gpu"\n'
+    assert parse("gfx120x", ["family"], load_policy(policy)).all("family") == ["gfx120X-all"]
+    policy += '[families.gfx120X-dgpu]\nrunners.linux = "gpu"\n'
+    with pytest.raises(BadInput, match="Unknown word"):
+        parse("gfx120x", ["family"], load_policy(policy))
+
+
 def test_a_variable_keeps_its_value_as_typed():
     found = read("build set Origin='https://example.com/Me/x.git' gfx94X")
     assert found.settings == {"origin": "https://example.com/Me/x.git"}
@@ -65,6 +75,9 @@ def test_a_variable_keeps_its_value_as_typed():
         ("hold Nightly: bad driver, see #3", {"channel": ["nightly"]}, "bad driver, see #3"),
         ("hold channel = nightly reason='bad driver'", {"channel": ["nightly"]}, "bad driver"),
         ("hold until Monday", {}, "until Monday"),
+        ("resume --channel fanout", {"channel": ["fanout"]}, ""),
+        ("promote run 4711 looks fine", {"run": ["4711"]}, "looks fine"),
+        ("yank run 4711 NaN", {"receipt": ["4711"]}, "NaN"),
         ("promote run=4711", {"run": ["4711"]}, ""),
         ("yank https://example.com/a/b/actions/runs/4711 - NaN", {"receipt": ["4711"]}, "NaN"),
     ],
@@ -82,7 +95,10 @@ def test_a_reason_is_free_text(line, values, reason):
         ("build orign=x", "Did you mean 'origin'?"),
         ("build variable=x", "Unknown argument 'variable'"),
         ("retry origin=x", "Unknown argument 'origin'"),
-        ("cancel gfx94X", "Unknown word 'gfx94X'"),
+        ("cancel gfx94X", "it takes no family"),
+        ("build 2.14", "Did you mean 'release/2.14'?"),
+        ("resume nighty", "Name the channel first. Did you mean 'nightly'?"),
+        ("resume the fanout channel", "Name the channel first. Did you mean 'fanout'?"),
         ("hold channel=nighty", "Did you mean 'nightly'?"),
         ("build origin=$(id)", "is not a value"),
         ("build origin={head_sha}", "is not a value"),

@@ -70,6 +70,28 @@ async def test_a_retry_waits_for_the_runs_end_and_rebuilds_nothing(world, snapsh
     assert len(world.repo.runs) == 1
 
 
+async def test_a_retry_of_several_runs_names_a_failure_that_it_leaves(idle_world, snapshot):
+    refs = 'refs = ["release/2.12", "release/2.13", "release/2.14"]\nfamilies'
+    world = await started(idle_world, changed('refs = ["release/2.14"]\nfamilies', refs, PRESUBMIT))
+    pull = await open_pull(world)
+    early = await talk(pull, "retry")
+    await pull.finish(failing=["gfx94X"], run=0)
+    await pull.finish(failing=["gfx1151"], run=1)
+
+    assert [early, await talk(pull, "retry gfx1151", "build nightly")] == snapshot
+
+
+async def test_asking_about_a_run_that_was_left_alone_does_not_take_it_up(idle_world):
+    old = idle_world.repo.start_run("release.yml")
+    old.finish()
+    idle_world.clock.advance(5)
+    issue = open_issue(await started(idle_world))
+
+    for command in ("status", "retry", "cancel"):
+        assert "follows no run" in await issue.say(f"/wheelgate {command} {old.id}")
+    assert await idle_world.db.builds.count() == 0
+
+
 async def test_a_cancelled_build_fails_the_check_until_someone_builds_again(world, snapshot):
     pull = await open_pull(world)
 
@@ -189,6 +211,9 @@ async def test_promote_approves_a_run_that_nobody_trusted_started(world, snapsho
     await run.press("Promote", "dev")
     answer = world.repo.check("wheelgate button")
     assert answer.output["title"] == "Refused: promote by dev"
+    tracking = open_issue(world, world.github.bot_login, body="<!-- wheelgate:tracking fanout -->")
+    for another in ("run 999", "#999", "the other one, 999"):
+        assert "**Refused.**" in await tracking.say(f"/wheelgate promote {another}", "boss")
     assert world.released("fanout") == []
 
     assert (
