@@ -7,12 +7,11 @@ from bot.errors import BadInput
 from bot.flows.checks import write_check
 from bot.flows.context import Context
 from bot.flows.policies import STANDINGS, InForce
+from bot.flows.trial import try_policy
 from bot.gate.proposal import Proposal
 from bot.gate.readiness import findings
 from bot.github import git, pulls, threads
-from bot.policy.compare import compare
-from bot.policy.load import DEFAULT_PATH, load_policy
-from bot.policy.model import Policy
+from bot.policy.load import DEFAULT_PATH
 from bot.report import review
 
 
@@ -22,18 +21,18 @@ async def review_policy(
     """The change is measured from the merge base, so that a branch which is behind shows none."""
     suspects = (p for p in proposals if DEFAULT_PATH in p.changes.paths or not p.changes.complete)
     pull = next((each for each in suspects if each.number is not None), None)
-    if pull is None or context.config.repositories[repository].policy:
+    config = context.config.repositories[repository]
+    if pull is None or config.policy:
         return
     github = await context.github(repository)
     base, old = await pulls.merge_base(github, pull), None
-    before = current.policy if current else None
     with suppress(BadInput):
         old = await git.read_file(github, DEFAULT_PATH, base)
-        before = load_policy(old) if old is not None else before
     try:
-        if await git.read_file(github, DEFAULT_PATH, pull.sha) == old:
+        new = await git.read_file(github, DEFAULT_PATH, pull.sha)
+        if new == old:
             return
-        view = review.change_check(compare(before, await _policy_at(context, repository, pull.sha)))
+        view = await try_policy(config, current.policy if current else None, old, _present(new))
     except BadInput as error:
         view = review.invalid_check(error, merged=False, has_fallback=current is not None)
     await write_check(context, repository, pull.sha, review.POLICY_ID, view)
@@ -42,24 +41,25 @@ async def review_policy(
 async def report_broken_policy(context: Context, repository: str) -> None:
     """Fail a check on the default branch's head for as long as its policy cannot be used."""
     standing = await context.db.notes.get(STANDINGS, repository)
-    if not (standing and standing.policy_error) or context.config.repositories[repository].policy:
+    config = context.config.repositories[repository]
+    if not (standing and standing.policy_error) or config.policy:
         return
     github = await context.github(repository)
     sha = await git.branch_head(github, standing.default_branch)
     has_fallback = standing.policy_sha256 is not None
     if sha and (has_fallback or await github.find(f"contents/{DEFAULT_PATH}", ref=sha)):
         try:
-            await _policy_at(context, repository, sha)
+            text = _present(await git.read_file(github, DEFAULT_PATH, sha))
+            config.checked_policy(text, DEFAULT_PATH)
         except BadInput as error:
             view = review.invalid_check(error, merged=True, has_fallback=has_fallback)
             await write_check(context, repository, sha, review.BROKEN_ID, view)
 
 
-async def _policy_at(context: Context, repository: str, sha: str) -> Policy:
-    text = await git.read_file(await context.github(repository), DEFAULT_PATH, sha)
+def _present(text: str | None) -> str:
     if text is None:
         raise BadInput(f"This commit has no {DEFAULT_PATH}. Restore it.")
-    return context.config.repositories[repository].checked_policy(text, DEFAULT_PATH)
+    return text
 
 
 async def review_readiness(

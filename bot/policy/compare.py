@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
+from bot.errors import BadInput
 from bot.policy.model import Channel, Policy
 from bot.policy.plan import plan_cell
 from bot.policy.refs import channel_has, fixed_prefix, named_refs
+
+MAX_TARGETS = 100_000
+"""Anyone may propose a policy, so the work that it causes is bounded."""
 
 
 class Target(NamedTuple):
@@ -61,6 +65,8 @@ def compare(before: Policy | None, after: Policy) -> Comparison:
     # An exclusion that came or went singles out a ref which a pattern would otherwise hide.
     rules = set(before.exclude) ^ set(after.exclude) if before else set()
     singled = sorted({ref for rule in rules for ref in rule.refs})
+    for policy in filter(None, (before, after)):
+        _check_size(policy, len(singled))
     names = dict.fromkeys([*after.channels, *(before.channels if before else ())])
     changes = (
         ChannelChange(name, _matrix(before, name, singled), _matrix(after, name, singled))
@@ -77,6 +83,20 @@ def compare(before: Policy | None, after: Policy) -> Comparison:
             if old.get(key) != new.get(key)
         },
     )
+
+
+def _check_size(policy: Policy, singled: int) -> None:
+    cells = 0
+    for channel in policy.channels.values():
+        patterns = sum(len(policy.sources[name].refs) for name in channel.sources)
+        refs = len(channel.refs) + patterns * (1 + singled) + singled
+        cells += refs * len(channel.workflows) * len(channel.python)
+    rules = sum(1 + len(rule.refs) for rule in policy.exclude)
+    if cells * (len(policy.families) + rules) > MAX_TARGETS:
+        raise BadInput(
+            f"The matrix is too large to review: its cells, times its families and exclusions, "
+            f"exceed {MAX_TARGETS:,}. List fewer refs or Pythons."
+        )
 
 
 def _without(matrix: Matrix, other: Matrix) -> list[Target]:

@@ -75,6 +75,12 @@ def test_a_change_of_trust_is_listed_though_no_target_changes(snapshot):
     assert review('["releaser[bot]"]', '["releaser[bot]", "@me|x"]') == snapshot
 
 
+def test_a_matrix_too_large_to_review_is_refused():
+    pythons, refs = [f"3.{n}" for n in range(300)], [f"r{n}" for n in range(300)]
+    with pytest.raises(BadInput, match="too large to review"):
+        review('["3.12"]\nrefs = ["nightly"]', f"{pythons}\nrefs = {refs}")
+
+
 def test_a_removed_channel_loses_its_targets_and_minutes():
     last = PRESUBMIT[PRESUBMIT.index("[channels.costly]") :]
     assert review(last, "").startswith("1 target lost, -50 runner minutes\n")
