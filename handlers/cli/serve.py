@@ -1,6 +1,7 @@
 """wheelgate serve"""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -39,6 +40,9 @@ async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
     async with running(settings, clock) as server:
+        # Walking all that the imports made would stall every delivery for a tenth of a second.
+        gc.freeze()
+        gc.set_threshold(20_000)
         log.info("listening", url=server.url)
         await stop.wait()
         log.info("draining")

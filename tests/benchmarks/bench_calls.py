@@ -76,13 +76,14 @@ def busiest(calls, seconds):
 
 
 async def main(root):
+    # A step that divided five minutes would just miss each alarm, and so flatter the count.
     for name, rate in (("all green", 0), ("a tenth of the tests failing", 0.1)):
-        calls = await play(root / f"one-{rate}", [rate], step=60)
+        calls = await play(root / f"one-{rate}", [rate], step=61)
         counted = [call for call in calls if call.counted]
         report(f"one run, {name}: {len(counted)} of {len(calls)} count", 600, len(counted) < 600)
         routes = Counter(f"{call.method} {call.route.rpartition('}/')[2]}" for call in counted)
         note(", ".join(f"{number} {route}" for route, number in routes.most_common(5)))
-    calls = await play(root / "many", [0] + [0.1] * 24, step=150)
+    calls = await play(root / "many", [0] + [0.1] * 24, step=151)
     hourly = busiest([call for call in calls if call.counted], HOUR)
     writes = busiest([call for call in calls if call.method != "GET"], HOUR)
     refused = sum(call.status in (403, 429) for call in calls)

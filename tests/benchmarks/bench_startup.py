@@ -4,6 +4,7 @@ python -m tests.benchmarks startup
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -28,6 +29,9 @@ def seconds(*arguments):
 
 
 def main(root):
+    # As after an install, the modules are compiled already.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(root / "bytecode")
     policy, jobs = root / "policy.toml", root / "jobs.json"
     policy.write_text(POLICY)
     listed = [job.model_dump(mode="json") for job in green()]

@@ -1,7 +1,7 @@
 """A proxy on loopback that makes an S3 server fail, and shows each write to a watcher."""
 
 import random
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 from aiohttp import web
@@ -50,13 +50,20 @@ class FaultyS3:
         return web.Response(status=answer.status, headers=told, body=content)
 
 
+async def _go_on(request):
+    """As aiohttp's own answer to `Expect`, but quiet about a client that was just killed."""
+    with suppress(ConnectionError):
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0
+
+
 @asynccontextmanager
 async def faulty_s3(upstream, rate, seed, on_write):
     automatic = ("Content-Type", "Accept", "Accept-Encoding")
     async with aiohttp.ClientSession(auto_decompress=False, skip_auto_headers=automatic) as session:
         proxy = FaultyS3(upstream, session, rate, seed, on_write)
         app = web.Application()
-        app.router.add_route("*", "/{key:.*}", proxy.handle)
+        app.router.add_route("*", "/{key:.*}", proxy.handle, expect_handler=_go_on)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         try:
