@@ -22,21 +22,20 @@ async def adopt(context: Context, repository: str, run: Run) -> Build | None:
     builds = context.db.builds
     if known := await builds.first(repository=repository, run_id=run.id):
         return known
-    login = await context.app.login()
-    if run.event == "workflow_dispatch" and run.actor == login:
-        # Never observed. If no id ties it now, the dispatch's answer will, or nothing.
-        for build in await builds.find(repository=repository, state=("sending", "lost")):
-            if is_run_of(build, run, login):
-                return await tie(context, build, run.id)
-        return None
-    if build := await as_observed(context, repository, run):
-        await builds.add(build)
-        return await builds.get(build.id)
+    if observed := await as_observed(context, repository, run):
+        await builds.add(observed)
+        return await builds.get(observed.id)
+    # If no id ties a run of ours now, the dispatch's answer will, or nothing.
+    for build in await builds.find(repository=repository, state=("sending", "lost")):
+        if is_run_of(build, run, await context.app.login()):
+            return await tie(context, build, run.id)
     return None
 
 
 async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
     """The build that a run would be if a channel observes it. Nothing is stored."""
+    if run.event == "workflow_dispatch" and run.actor == await context.app.login():
+        return None
     current = await policies.in_force(context, repository)
     if current is None or (found := observer(current.policy, run)) is None:
         return None

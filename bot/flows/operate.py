@@ -36,12 +36,8 @@ async def promote(
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")
-    if dry_run:
-        # A run that the server learns of may ship by itself, so a dry run tells it nothing.
-        build = await context.db.builds.first(repository=repository, run_id=run_id)
-        build = build or await as_observed(context, repository, run)
-    else:
-        build = await adopt(context, repository, run)
+    build = await context.db.builds.first(repository=repository, run_id=run_id)
+    build = build or await as_observed(context, repository, run)
     if build is None:
         raise Refused(
             f"No channel dispatched run {run_id}, or observes {run.event} runs of {run.file}."
@@ -51,8 +47,12 @@ async def promote(
         raise Refused(reason)
     verdict = judge(terms, await read_facts(context, repository, run))
     build = build.replace(run=run, verdict=verdict)
+    passing = promotions_of(context, build, terms)
+    # A run that the server learns of may ship by itself. A dry run or a refusal tells it nothing.
+    if passing and not dry_run:
+        await adopt(context, repository, run)
     promotions = []
-    for new in promotions_of(context, build, terms):
+    for new in passing:
         known = await context.db.promotions.first(id=new.id)
         promotion = _approved(known or new, decision)
         if dry_run and promotion.state != "released":
@@ -64,7 +64,7 @@ async def promote(
             promotion = await context.db.promotions.change(new.id, lambda p: _approved(p, decision))
             await context.wake(Wake(keys.release(promotion.store)))
         promotions.append(promotion)
-    if not dry_run:
+    if passing and not dry_run:
         await context.wake(Wake(keys.run(repository, run_id), keys.READ))
     return Asked(verdict, promotions)
 
