@@ -23,12 +23,20 @@ class Sight(Model):
 
 def moved_refs(before: Sight, now: Sight) -> set[str]:
     """The refs of a source that is new or redefined are no backlog: they count from here on."""
-    known = {ref: sha for heads in before.heads.values() for ref, sha in heads.items()}
+    known = {ref: sha for ref, (_, sha) in _owners(before).items()}
     return {
         ref
-        for source, heads in now.heads.items()
-        for ref, sha in heads.items()
+        for ref, (source, sha) in _owners(now).items()
         if (ref in known or source in before.heads) and known.get(ref) != sha
+    }
+
+
+def _owners(sight: Sight) -> dict[str, tuple[str, str]]:
+    """Each ref with its source and commit. Of two sources that have a name, the first counts."""
+    return {
+        ref: (source, sha)
+        for source, heads in reversed(sight.heads.items())
+        for ref, sha in heads.items()
     }
 
 

@@ -16,6 +16,15 @@ def test_a_widened_source_brings_no_backlog_and_hides_no_push():
     assert moved_refs(before, now) == {"2.14"}
 
 
+def test_a_name_that_two_sources_have_moves_only_with_the_first():
+    def sight(ours, theirs):
+        return Sight(at=at(0), heads={"fork": {"2.14": ours}, "upstream": {"2.14": theirs}})
+
+    assert moved_refs(sight("a", "b"), sight("a", "b")) == set()
+    assert moved_refs(sight("a", "b"), sight("a", "c")) == set()
+    assert moved_refs(sight("a", "b"), sight("b", "b")) == {"2.14"}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "looks", "fired"),
     [
