@@ -118,6 +118,7 @@ async def _judge_afresh(
         verdict=verdict,
         diagnoses=await triage(context.db, before, terms, facts, verdict),
         warnings=await _warnings(context, before, terms, verdict),
+        **({"not_retried": None} if verdict.state == "passed" else {}),
     )
     log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
     await offer(context, build, terms)
@@ -178,7 +179,7 @@ def _may_retry(context: Context, build: Build, terms: Terms) -> bool:
     if build.run is None or context.in_shadow(build.repository):
         return False
     if build.run.finished:
-        return bool(build.diagnoses or build.retry_requests)
+        return bool(build.retry_requests or (build.verdict and build.verdict.state == "blocked"))
     stuck = rules.cancel_stuck and bool(build.warnings)
     return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
 

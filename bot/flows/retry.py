@@ -12,7 +12,9 @@ from bot.flows.dispatch import cancel_build
 from bot.flows.reading import read_facts
 from bot.flows.rerun import pay_for, start_attempt
 from bot.flows.triage import triage
+from bot.gate.causes import Causes
 from bot.gate.failures import failures, requested
+from bot.gate.helpers import lost_helpers
 from bot.gate.judge import judge
 from bot.gate.retries import Situation, next_attempt
 from bot.gate.runs import Build, RetryRequest
@@ -92,6 +94,7 @@ async def retry(context: Context, subject: str, _: Sequence[Message]) -> float |
         facts = await read_facts(context, repository, run)
         verdict = judge(terms, facts)
         diagnoses = await triage(context.db, build, terms, facts, verdict)
+        diagnoses += tuple(lost_helpers(verdict, facts, Causes(terms, facts, build.requeued)))
         situation = Situation(rules, build, run, facts, verdict, diagnoses)
         await (_rerun if run.finished else _cancel_if_due)(context, situation)
     return None
@@ -100,11 +103,13 @@ async def retry(context: Context, subject: str, _: Sequence[Message]) -> float |
 async def _rerun(context: Context, situation: Situation) -> None:
     build, run, asked = situation.build, situation.run, situation.asked()
     due = [each for each in situation.automatic() if each.job not in asked]
-    paid = await pay_for(context, situation, [each.job for each in due])
-    why_not = situation.over_budget()
-    if len(paid) < len(due):
+    attempt, why_not = next_attempt(situation, due), situation.over_budget()
+    # Only this attempt's jobs are paid for: those that wait for a later one may never get it.
+    taken = attempt.rerun.automatic if attempt else ()
+    if len(await pay_for(context, situation, taken)) < len(taken):
         why_not = f"The budget retry.per_day ({situation.rules.per_day}) is used up."
-    attempt = next_attempt(situation, [each for each in due if each.job in paid])
+        paid = await pay_for(context, situation, [each.job for each in due])
+        attempt = next_attempt(situation, [each for each in due if each.job in paid])
     if attempt and (refusal := await start_attempt(context, situation, attempt)):
         attempt, why_not = None, f"The re-run was refused. {refusal}"
     if attempt:

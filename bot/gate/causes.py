@@ -32,6 +32,14 @@ def expired_in_queue(job: Job) -> bool:
     return bool(start and end and end - start >= QUEUE_EXPIRY)
 
 
+def _failed_steps(job: Job) -> list[str]:
+    return [step.name for step in job.steps or () if step.conclusion == "failure"]
+
+
+def _failed_in(steps: list[str]) -> str:
+    return f"failed in step '{steps[0]}'" if steps else "failed"
+
+
 class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
@@ -40,16 +48,19 @@ class Causes:
 
     def of(self, slot: Slot, job: Job) -> Cause:
         """A failed test outweighs every sign of a broken runner."""
-        failed = [step.name for step in job.steps or () if step.conclusion == "failure"]
-        text = f"failed in step '{failed[0]}'" if failed else "failed"
         evidence = self._artifacts.evidence(slot, job)
         if isinstance(evidence, Evidence) and (total := sum(r.failed for r in evidence.reports)):
-            return Cause("real", text, evidence.failures, max(total - len(evidence.failures), 0))
+            unlisted = max(total - len(evidence.failures), 0)
+            return Cause("real", _failed_in(_failed_steps(job)), evidence.failures, unlisted)
+        return self.by_steps(job)
+
+    def by_steps(self, job: Job) -> Cause:
         if job.succeeded:
             return Cause("real", "is green, but does not satisfy the gate")
+        failed = _failed_steps(job)
         if failed and self._is_setup(failed):
             return Cause("infrastructure", f"failed in set-up step '{failed[0]}'")
-        return Cause("real", text) if failed else self._without_failed_step(job)
+        return Cause("real", _failed_in(failed)) if failed else self._without_failed_step(job)
 
     def _is_setup(self, failed: list[str]) -> bool:
         """Steps that run regardless, such as uploads, may fail in a set-up step's wake."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bot.gate.facts import Job, RunFacts
 from bot.gate.runs import RetryRequest
 from bot.gate.terms import CellKey
-from bot.gate.verdict import Verdict
+from bot.gate.verdict import CellVerdict, Verdict
 
 RERUN_AS_FAILED = ("failure", "cancelled", "timed_out")
 """The conclusions that GitHub's "re-run failed jobs" takes."""
@@ -34,6 +34,11 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
                 its_own = build.family in (None, target.family)
                 if its_own and target.job and target.outcome in ("failed", "missing"):
                     yield Failure(key, target.family, False, target.job)
+
+
+def jobs_of(cell: CellVerdict) -> list[Job]:
+    """The latest execution of each job that the gate looks at."""
+    return [job for job in (*(b.job for b in cell.builds), *(t.job for t in cell.targets)) if job]
 
 
 def failed_jobs(facts: RunFacts) -> list[Job]:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from bot.gate.causes import expired_in_queue
 from bot.gate.facts import Job, RunFacts
-from bot.gate.failures import Failure, failed_jobs, failures, requested
+from bot.gate.failures import Failure, failed_jobs, failures, jobs_of, requested
 from bot.gate.runs import Build, Diagnosis, Rerun, Run
 from bot.gate.terms import CellKey
 from bot.gate.triage import NO_HISTORY
@@ -60,18 +60,18 @@ class Situation:
         """Why some deserving failures are not re-run, if that is so."""
         if len(self._affordable()) == len(self.deserving()):
             return None
-        key = "per_job" if self._has_attempts() else "per_run"
+        key = "per_job" if self._attempts_left() else "per_run"
         return f"The budget retry.{key} ({getattr(self.rules, key)}) is used up."
 
     def _affordable(self) -> list[Diagnosis]:
         return [each for each in self.deserving() if self._may_rerun(each.job)]
 
-    def _has_attempts(self) -> bool:
-        return sum(bool(each.automatic) for each in self.done) < self.rules.per_run
+    def _attempts_left(self) -> int:
+        return max(self.rules.per_run - sum(bool(each.automatic) for each in self.done), 0)
 
     def _may_rerun(self, name: str) -> bool:
         spent = Counter(job for each in self.done for job in each.automatic)
-        return self._has_attempts() and spent[name] < self.rules.per_job
+        return self._attempts_left() > 0 and spent[name] < self.rules.per_job
 
     def _cancelled_on_purpose(self) -> bool:
         """GitHub does not say who cancelled. It counts as meant, unless the queue explains it."""
@@ -115,7 +115,16 @@ class Situation:
         latest = (job for job in self.facts.jobs if job.run_attempt == self.run.attempt)
         if self.run.finished or any(job.status == "in_progress" for job in latest):
             return []
-        return [job for job in overdue(self.verdict, rules, now) if self._may_rerun(job.name)]
+        stuck = [job for job in overdue(self.verdict, rules, now) if self._may_rerun(job.name)]
+        return stuck if self._can_rerun_all_that_wait() else []
+
+    def _can_rerun_all_that_wait(self) -> bool:
+        """Cancelling ends them all. Beside a failure that stays, each needs its own attempt."""
+        waiting = [job for cell in self.verdict.cells for job in jobs_of(cell) if not job.done]
+        affordable = self._affordable()
+        one_by_one = len(affordable) < len(self.diagnoses)
+        attempts = len(waiting) + len(affordable) if one_by_one else 1
+        return attempts <= self._attempts_left() and all(self._may_rerun(j.name) for j in waiting)
 
 
 def overdue(verdict: Verdict, rules: Retry, now: datetime) -> list[Job]:

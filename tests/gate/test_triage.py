@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.gate.causes import Causes
+from bot.gate.helpers import lost_helpers
 from bot.gate.judge import judge
 from bot.gate.outcomes import LastRelease, RunOutcomes, sightings
 from bot.gate.retries import Situation, next_attempt, overdue
@@ -13,7 +14,19 @@ from bot.gate.triage import Past, diagnose
 from bot.policy.automation import Retry
 from bot.report.triage import causes_section, group_causes
 from bot.wheels.evidence import FailedTest
-from tests.support.runs import REF, at, build, evidence, facts, gpu, job, junit, manifest, terms
+from tests.support.runs import (
+    REF,
+    at,
+    build,
+    evidence,
+    facts,
+    fanned,
+    gpu,
+    job,
+    junit,
+    manifest,
+    terms,
+)
 
 DAY = 24 * 60
 CELL = ("3.12", REF)
@@ -216,3 +229,45 @@ def test_a_test_waits_for_a_runner_only_from_the_end_of_its_build():
     rules = Retry(queue_minutes=60)
 
     assert (overdue(verdict, rules, at(169)), overdue(verdict, rules, at(171))) == ([], [waiting])
+
+
+def test_a_stuck_run_is_cancelled_only_if_all_that_waits_can_run_again():
+    waiting = [gpu(family, "queued", created_at=at(0)) for family in ("gfx94X", "gfx1151")]
+
+    def stuck(*others, per_run):
+        run = facts([build(), *waiting, *others], finished=False)
+        return situation(run, rules={"cancel_stuck": True, "per_run": per_run}).to_requeue(at(DAY))
+
+    real = gpu("gfx906", "failure", **REAL)
+    assert stuck(per_run=1) == stuck(real, per_run=2) == waiting
+    assert stuck(real, per_run=1) == []
+
+
+def helpers_due(held, jobs):
+    run = facts(jobs)
+    return [each.job for each in lost_helpers(judge(held, run), run, Causes(held, run))]
+
+
+@pytest.mark.parametrize(
+    ("others", "how", "due"),
+    [
+        ([], LOST, True),
+        ([build()], LOST, True),
+        ([build(), gpu("gfx94X", "skipped")], LOST, True),
+        ([build()], REAL, False),
+        ([build("failure", **REAL)], LOST, False),
+        ([build(), gpu("gfx94X", "failure", **REAL)], LOST, False),
+        ([build(), gpu("gfx94X"), gpu("gfx1151")], LOST, False),
+    ],
+)
+def test_a_lost_helper_is_rerun_only_where_it_can_overturn_no_result(others, how, due):
+    jobs = [*others, job("Configure", "failure", **how)]
+
+    assert helpers_due(terms(cells=(CELL,)), jobs) == ["Configure"] * due
+
+
+def test_a_helper_of_a_fan_out_run_counts_for_its_own_cell():
+    names = [f"py 3.12 | {REF} / Configure", f"py 3.13 | {REF} / Notify", "Notify"]
+    jobs = [fanned("3.12")[0], *fanned("3.13"), *(job(n, "failure", **LOST) for n in names)]
+
+    assert helpers_due(terms(channel="fanout", workflow="fanout"), jobs) == names[:1]

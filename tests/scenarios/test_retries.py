@@ -55,6 +55,32 @@ async def test_a_real_failure_is_not_swept_along_and_the_budget_ends_the_rest(wo
     assert "retry.per_job (2) is used up" in run.summary
     assert violations(world.github) == []
 
+    run.run.rerun_failed()
+    await run.finish()
+    assert (run.check.conclusion, "is used up" in run.summary) == ("success", False)
+
+
+async def test_only_jobs_that_run_again_spend_the_days_budget_and_a_helper_may(idle_world):
+    world = await idle_world.start(
+        adding("channels.fanout", "retry = { per_run = 1, per_day = 2 }")
+    )
+    first = await world.fan_out()
+    for cell in first.cells:
+        cell.play(only=[])
+        break_runner(cell.job("gfx1151"), "lost")
+    await first.finish(failing=["gfx94X"])
+    assert queued(first) == ["gfx1151"]
+
+    second = await world.fan_out()
+    for cell in second.cells:
+        cell.build()
+    break_runner(second.run.add_job("Configure"), "lost")
+    second.run.finish()
+    await world.settle()
+
+    assert queued(second) == ["Configure"]
+    assert "re-ran 'Configure' (infrastructure, lost its runner)" in second.summary
+
 
 async def test_the_days_budget_is_shared_by_a_channels_runs(idle_world):
     world = await idle_world.start(retrying("per_day = 1"))
