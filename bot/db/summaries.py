@@ -1,7 +1,8 @@
 """Small summaries of large records, each worked out again only when its record has changed."""
 
 import asyncio
-from collections.abc import Callable, Collection
+import zlib
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
@@ -17,8 +18,8 @@ S = TypeVar("S")
 KEPT = 10_000
 _BATCH_BYTES = 1_000_000
 
-_Stamp = tuple[str, str, int]
-"""A record's id, state and length. A further attempt, a diagnosis or a yank changes its length."""
+_Stamp = tuple[str, object, int]
+"""A record's id, and its body's checksum and length."""
 
 
 class Summaries(Generic[R, S]):
@@ -28,12 +29,10 @@ class Summaries(Generic[R, S]):
         table: sa.Table,
         model: type[R],
         summarise: Callable[[R], S],
-        unsettled: Collection[str],
     ) -> None:
-        """Records in an `unsettled` state are read each time."""
         self._db, self._table, self._model = connections, table, model
-        self._summarise, self._unsettled = summarise, unsettled
-        self._kept: LRUCache[_Stamp, S] = LRUCache(KEPT)
+        self._summarise = summarise
+        self._kept: LRUCache[str, tuple[object, S]] = LRUCache(KEPT)
         # However many ask at once, they take one database thread, and leave the rest to webhooks.
         self._turn = asyncio.Lock()
 
@@ -47,20 +46,23 @@ class Summaries(Generic[R, S]):
     ) -> list[S]:
         """Newest first. A column is matched against one value, or a tuple of them."""
         c = self._table.c
-        query = sa.select(c.id, c.state, sa.func.length(c.body)).where(*self._where(columns))
+        query = sa.select(c.id, self._checksum(), sa.func.length(c.body))
+        query = query.where(*self._where(columns))
         if since:
             query = query.where(c.created_at >= since.timestamp())
         if before:
             query = query.where(c.created_at < before.timestamp())
         query = query.order_by(c.created_at.desc(), c.id).limit(limit)
         async with self._turn:
-            stamps = await self._db.read(lambda db: [(i, s, n) for i, s, n in db.execute(query)])
-            found = {each[0]: self._kept[each] for each in stamps if each in self._kept}
+            stamps: list[_Stamp] = await self._db.read(lambda db: self._rows(db, query))
+            found = {
+                name: kept[1]
+                for name, checksum, _ in stamps
+                if (kept := self._kept.get(name)) and kept[0] == checksum
+            }
             for batch in _batches([each for each in stamps if each[0] not in found]):
-                for stamp, summary in await self._read(batch):
-                    found[stamp[0]] = summary
-                    if stamp[1] not in self._unsettled:
-                        self._kept[stamp] = summary
+                for name, checksum, summary in await self._read(batch):
+                    found[name], self._kept[name] = summary, (checksum, summary)
         return [found[name] for name, _, _ in stamps if name in found]
 
     async def earliest(self, **columns: Any) -> datetime | None:
@@ -73,13 +75,26 @@ class Summaries(Generic[R, S]):
         c = self._table.c
         return [c[k].in_(v) if isinstance(v, tuple) else c[k] == v for k, v in columns.items()]
 
-    async def _read(self, ids: list[str]) -> list[tuple[_Stamp, S]]:
+    def _checksum(self) -> sa.ColumnElement[Any]:
+        body = self._table.c.body
+        if self._db.is_sqlite:
+            return sa.func.crc32(sa.cast(body, sa.LargeBinary))
+        return sa.func.hashtextextended(body, 0)
+
+    def _rows(self, db: sa.Connection, query: sa.Executable) -> list[Any]:
+        if self._db.is_sqlite and "crc32" not in db.info:
+            # SQLite has no checksum of its own.
+            db.connection.create_function("crc32", 1, zlib.crc32)
+            db.info["crc32"] = True
+        return list(db.execute(query))
+
+    async def _read(self, ids: list[str]) -> list[tuple[str, object, S]]:
         c, parse = self._table.c, self._model.model_validate_json
-        query = sa.select(c.id, c.state, c.body).where(c.id.in_(ids))
+        query = sa.select(c.id, self._checksum(), c.body).where(c.id.in_(ids))
         return await self._db.read(
             lambda db: [
-                ((name, state, len(body)), self._summarise(parse(body)))
-                for name, state, body in db.execute(query)
+                (name, checksum, self._summarise(parse(body)))
+                for name, checksum, body in self._rows(db, query)
             ]
         )
 

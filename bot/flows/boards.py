@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 from bot.db import schema
 from bot.db.database import Database
 from bot.db.summaries import Summaries
-from bot.flows import holds
+from bot.flows import holds, policies
 from bot.flows.context import Context
-from bot.gate.runs import IN_FLIGHT, OPEN, Build, Promotion
+from bot.gate.runs import OPEN, Build, Promotion
 from bot.policy.model import Channel
-from bot.report.board import DAYS, Board
+from bot.report.board import DAYS, Board, set_trials_aside
 from bot.report.summary import BuildSummary, PromotionSummary, summarise_build, summarise_promotion
 
 MAX_BUILDS = 3000
@@ -34,8 +34,8 @@ def shelf_of(db: Database) -> Shelf:
     """The summaries that this process keeps of a database."""
     if db not in _SHELVES:
         _SHELVES[db] = Shelf(
-            Summaries(db.connections, schema.build, Build, summarise_build, IN_FLIGHT),
-            Summaries(db.connections, schema.promotion, Promotion, summarise_promotion, OPEN),
+            Summaries(db.connections, schema.build, Build, summarise_build),
+            Summaries(db.connections, schema.promotion, Promotion, summarise_promotion),
         )
     return _SHELVES[db]
 
@@ -56,11 +56,14 @@ async def read_board(
     promotions = await shelf.promotions.find(since=since, limit=MAX_BUILDS, **where)
     promotions += await shelf.promotions.find(before=since, state=OPEN, **where)
     last = await _last_promotion(shelf, where)
+    builds = await shelf.builds.find(since=since, before=before, limit=MAX_BUILDS, **where)
+    if standing := await context.db.notes.get(policies.STANDINGS, repository):
+        builds = set_trials_aside(builds, promotions, standing.default_branch)
     return Board(
         repository=repository,
         name=name,
         channel=channel,
-        builds=await shelf.builds.find(since=since, before=before, limit=MAX_BUILDS, **where),
+        builds=builds,
         promotions=promotions,
         last_promotion=last,
         last_promoted=(await shelf.builds.find(id=last.build_id))[0] if last else None,
@@ -68,6 +71,17 @@ async def read_board(
         hold=await holds.hold_of(context.db, repository, name),
         shadow=context.in_shadow(repository),
     )
+
+
+async def follow_ups_of(db: Database, build: Build) -> list[BuildSummary]:
+    """Those that were queued within DAYS of it, oldest first."""
+    later = await shelf_of(db).builds.find(
+        repository=build.repository,
+        channel=build.channel,
+        since=build.created_at,
+        before=build.created_at + timedelta(days=DAYS),
+    )
+    return [each for each in reversed(later) if each.follows == build.id]
 
 
 async def _last_promotion(shelf: Shelf, where: dict[str, Any]) -> PromotionSummary | None:

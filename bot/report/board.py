@@ -2,16 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from bot.gate.runs import Decision
+from bot.gate.runs import OPEN, Decision
 from bot.policy.model import Channel
 from bot.report.summary import BuildSummary, CellSummary, Obstacle, PromotionSummary
 
 DAYS = 14
 """How far a board looks back from its channel's latest build."""
+
+_STOPPED = ("unapproved", "refused", "conflict", "expired")
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,24 @@ class Board:
         return [b for b in self.gating if b.state in ("queued", "sending", "running")]
 
     @property
-    def warnings(self) -> list[tuple[BuildSummary, str]]:
-        return [(build, warning) for build in self.in_flight for warning in build.warnings]
+    def notes(self) -> list[tuple[BuildSummary, str]]:
+        """Those of the builds that are in flight, or by whose verdict a cell is blocked."""
+        current = {build.id for build, cell in self.decided if cell.state == "blocked"}
+        current |= {build.id for build in self.in_flight}
+        return [(b, note) for b in self.gating if b.id in current for note in b.notes]
+
+    @cached_property
+    def follow_ups(self) -> list[BuildSummary]:
+        """The latest of each rule, cell and set of families."""
+        latest: dict[str, BuildSummary] = {}
+        for build in self.builds:
+            if build.follows and build.state != "dropped":
+                latest.setdefault(build.subject, build)
+        return list(latest.values())
+
+    @property
+    def failed_follow_ups(self) -> list[BuildSummary]:
+        return [build for build in self.follow_ups if build.result == "failed"]
 
     @property
     def without_run(self) -> list[BuildSummary]:
@@ -112,9 +130,11 @@ class Board:
 
     @property
     def latest_good(self) -> BuildSummary | None:
-        """The latest build with cells that the gate lets ship, and of which nothing is yanked."""
-        yanked = {each.build_id for each in self.promotions if each.yanked}
-        good = (b for b in self.gating if b.id not in yanked and any(c.may_ship for c in b.cells))
+        """The latest build with cells that have shipped or are free to, and none yanked."""
+        stopped = {p.build_id for p in self.promotions if p.state in _STOPPED}
+        stopped -= {p.build_id for p in self.promotions if p.state in (*OPEN, "released")}
+        bad = stopped | {each.build_id for each in self.promotions if each.yanked}
+        good = (b for b in self.gating if b.id not in bad and any(c.may_ship for c in b.cells))
         return next(good, self.last_promoted)
 
     @property
@@ -126,6 +146,17 @@ class Board:
         if not self.channel.release or self.shadow or since is None:
             return False
         return now - since >= timedelta(hours=self.channel.stale_hours)
+
+
+def set_trials_aside(
+    builds: Sequence[BuildSummary], promotions: Sequence[PromotionSummary], default_branch: str
+) -> list[BuildSummary]:
+    """A run on another branch clears no blocker, unless it shipped or the channel has no others."""
+    shipped = {each.build_id for each in promotions if each.state == "released"}
+    own = [build for build in builds if build.aside is None]
+    trials = {b.id for b in own if b.observed_on not in (None, default_branch)}
+    trials = trials - shipped if len(trials) < len(own) else set()
+    return [replace(b, aside=f"branch {b.observed_on}") if b.id in trials else b for b in builds]
 
 
 def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker:

@@ -27,6 +27,7 @@ def channel_json(board: Board, now: datetime) -> dict[str, Any]:
         "waiting": [_promotion(each) for each in board.waiting],
         "without_run": [build_json(each) for each in board.without_run],
         "blockers": [asdict(each) for each in board.blockers],
+        "follow_ups": [_follow_up(each) for each in board.follow_ups],
     }
 
 
@@ -42,12 +43,27 @@ def build_json(build: BuildSummary) -> dict[str, Any]:
         "attempt": build.attempt,
         "verdict": build.verdict,
         "error": build.error,
+        "notes": build.notes,
         "counts": {outcome: outcomes[outcome] for outcome in get_args(Outcome)},
         "cells": [
             {"platform": cell.platform, "python": cell.python, "ref": cell.ref}
             | {"state": cell.state, "may_ship": cell.may_ship, "targets": cell.outcomes}
             for cell in build.cells
         ],
+    }
+
+
+def _follow_up(build: BuildSummary) -> dict[str, Any]:
+    return {
+        "id": build.id,
+        "name": build.follow_up,
+        "subject": build.subject,
+        "follows": build.follows,
+        "created_at": stamp(build.created_at),
+        "result": build.result,
+        "run_id": build.run_id,
+        "run_url": build.url,
+        "error": build.error,
     }
 
 

@@ -48,7 +48,14 @@ class BuildSummary:
     verdict: State | None
     headline: str
     error: str | None
-    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+    """What the verdict does not show: warnings, and why it was cancelled or is not retried."""
+    follows: str | None
+    follow_up: str | None
+    conclusion: str | None
+    """Its run's own, which counts only for a follow-up."""
+    observed_on: str | None
+    """The branch, if someone else started the run."""
     aside: str | None
     """Why it says nothing about its channel's state, if that is so."""
     cells: tuple[CellSummary, ...]
@@ -56,6 +63,15 @@ class BuildSummary:
     @property
     def night(self) -> date:
         return self.created_at.astimezone(UTC).date()
+
+    @property
+    def result(self) -> str:
+        """Its verdict, or else one of `failed`, `passed` (a follow-up only) and `pending`."""
+        if self.verdict:
+            return self.verdict
+        if self.error or self.conclusion not in (None, "success"):
+            return "failed"
+        return "passed" if self.follows and self.conclusion else "pending"
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,13 +103,24 @@ def summarise_build(build: Build) -> BuildSummary:
         verdict=verdict.state if verdict else None,
         headline=words.headline(verdict) if verdict else _without_verdict(build),
         error=build.error,
-        warnings=build.warnings,
+        notes=_notes(build),
+        follows=build.follows,
+        follow_up=build.follow_up,
+        conclusion=run.conclusion if run else None,
+        observed_on=(build.branch or None) if build.observed else None,
         aside=_aside(build),
         cells=tuple(
             _cell(cell, cell.label in shipping, build.diagnoses)
             for cell in (verdict.cells if verdict else ())
         ),
     )
+
+
+def _notes(build: Build) -> tuple[str, ...]:
+    """A run that was cancelled may be run again, and pass."""
+    passed = build.verdict and build.verdict.state == "passed"
+    stopped = () if passed or build.error else (build.cancelled, build.not_retried)
+    return (*filter(None, stopped), *build.warnings)
 
 
 def _without_verdict(build: Build) -> str:

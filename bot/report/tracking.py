@@ -37,6 +37,7 @@ def body(board: Board, policy_error: str | None) -> str:
             _shipped(board),
             broken,
             _in_the_way(board),
+            _section("Failed follow-ups, which gate nothing", map(_run, board.failed_follow_ups)),
             _section("Latest runs", map(_run, board.gating[:MAX_LISTED])),
             "wheelgate keeps this text up to date. Commands work here: comment `/wheelgate help`.",
         )
@@ -75,7 +76,7 @@ def _in_the_way(board: Board) -> str:
         f"⏸️ **On hold** by {md.text(hold.actor)}: {md.text(hold.reason)}" if hold else None,
         _blockers(board),
         _section("Passed, and not released", waiting),
-        _section("Warnings", (f"Run {b.run_id}: {md.text(text)}" for b, text in board.warnings)),
+        _section("Notes", (f"Run {b.run_id}: {md.text(text)}" for b, text in board.notes)),
         _section("Builds without a run", map(_run, board.without_run)),
     )
 

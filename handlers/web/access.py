@@ -1,7 +1,7 @@
 """Who may see which repository. It is told from the database, without a call to GitHub."""
 
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import BasicAuth, web
 
@@ -51,12 +51,14 @@ class Viewer:
         return Shown(name, standing, channels, families, self.context.in_shadow(name), error)
 
     async def parked(self) -> list[Failing]:
-        return [each for each in await self.context.db.work.failing() if self._may_see(each.key)]
-
-    def _may_see(self, key: str) -> bool:
-        kind, _, subject = key.partition(":")
+        """An error may quote a password in a URL, the database's address or a cloud account."""
+        failing = await self.context.db.work.failing()
         if self.has_token:
-            return True
+            return failing
+        return [replace(each, error="") for each in failing if self._is_public(each.key)]
+
+    def _is_public(self, key: str) -> bool:
+        kind, _, subject = key.partition(":")
         if kind in _SERVER_WIDE:
             return len(self.standings) == len(self.context.config.repositories)
         return kind != "source" and subject.partition(":")[0] in self.standings

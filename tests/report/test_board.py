@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from bot.gate.runs import Decision, Diagnosis
 from bot.policy.load import load_policy
 from bot.report import tracking
-from bot.report.board import Board
+from bot.report.board import Board, set_trials_aside
 from bot.report.heat import Square, heat_map
 from bot.report.status import channel_json
 from bot.report.summary import PromotionSummary, summarise_build
@@ -57,6 +57,45 @@ def test_a_yanked_build_is_not_the_latest_good():
     board = board_of(builds_of(cell() + cell(run=2)), promotion(2, "released", yank))
 
     assert board.latest_good.run_id == 1
+
+
+def test_a_build_that_was_stopped_after_the_gate_is_not_the_latest_good():
+    builds = builds_of(cell() + cell(run=2))
+
+    for state, run in {"refused": 1, "conflict": 1, "unapproved": 1, "held": 2}.items():
+        assert board_of(builds, promotion(2, state)).latest_good.run_id == run
+
+
+def test_a_run_on_another_branch_clears_no_blocker():
+    green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
+    board = board_of([green.replace(branch="trial"), red.replace(branch="main")])
+
+    def blocked(default_branch, *promotions):
+        builds = set_trials_aside(board.builds, promotions, default_branch)
+        return replace(board, builds=builds).blocked
+
+    assert blocked("main") == 2
+    assert blocked("main", promotion(2, "released")) == 0
+    assert set_trials_aside(board.builds, [], "renamed") == board.builds
+
+
+def test_why_a_run_is_not_retried_shows_while_it_blocks():
+    green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
+    red = red.replace(not_retried="No budget.", cancelled="Hopeless.")
+
+    assert "Run 1: No budget." in tracking.body(board_of([red]), None)
+    assert channel_json(board_of([red]), NOON)["latest_run"]["notes"] == ("Hopeless.", "No budget.")
+    assert board_of([green, red]).notes == []
+
+
+def test_a_failed_follow_up_shows_until_a_later_one_takes_its_place():
+    [build] = builds_of(cell())
+    later = build.replace(id="b", follows=build.id, follow_up="full", verdict=None)
+    failed = later.replace(id="a", state="refused", error="No such input.")
+
+    assert "No such input." in tracking.body(board_of([failed, build]), None)
+    shown = channel_json(board_of([later, failed, build]), NOON)["follow_ups"]
+    assert [(each["id"], each["result"]) for each in shown] == [("b", "pending")]
 
 
 def test_a_promotion_waits_until_a_later_one_ships_its_cell():

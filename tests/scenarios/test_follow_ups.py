@@ -1,5 +1,6 @@
 """Runs that follow a build or a promotion."""
 
+import aiohttp
 import pytest
 
 from bot.errors import Refused
@@ -54,6 +55,9 @@ async def test_follow_ups_get_the_builds_versions_once_and_gate_nothing(idle_wor
     check = world.repo.check("wheelgate / nightly / linux py3.12 release/2.14 / full gfx94X")
     assert check.conclusion == "failure"
     assert (await world.db.builds.first(run_id=full.id)).verdict is None
+    for path in ("/", f"/r/acme/wheels/runs/{run.run.id}"):
+        async with aiohttp.request("GET", world.server.url + path) as page:
+            assert f'/runs/{full.id}">linux py3.12 release/2.14 / full gfx94X' in await page.text()
     decision = Decision(actor="ann", reason="Try.", at=world.context.now())
     with pytest.raises(Refused):
         await operate.promote(world.context, "acme/wheels", full.id, decision)

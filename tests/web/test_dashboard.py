@@ -93,6 +93,7 @@ async def test_all_that_stands_in_the_way_is_shown_as_text(world):
     assert "wheelgate parked --retry" in page
     assert html.escape(MARKUP) in page
     assert MARKUP not in page
+    assert "did not answer" not in page + (await get(world, "/status.json"))[1]
 
 
 async def test_a_private_repository_shows_only_to_a_holder_of_the_token(idle_world):
@@ -114,6 +115,8 @@ async def test_a_private_repository_shows_only_to_a_holder_of_the_token(idle_wor
         status, text = await get(world, path, TOKEN)
         assert (status, "acme/wheels" in text) == (200, True)
 
+    assert "did not answer" in (await get(world, "/", TOKEN))[1]
+
     await world.db.notes.delete(policies.STANDINGS, "acme/wheels")
     assert "acme" not in (await get(world, "/status.json"))[1]
 
@@ -127,6 +130,9 @@ async def test_earlier_nights_can_be_reached_and_bad_addresses_are_refused(world
     assert f'{HOME}/runs/6"' not in page
     assert "?until=2026-08-06#runs" in page
     assert f'{HOME}/runs/1"' in (await get(world, f"{channel}?until=2026-08-06"))[1]
+
+    await world.db.builds.set("build-20", branch="trial")
+    assert '"label">branch trial<' in (await get(world, channel))[1]
 
     for path in ("channels/%00", "channels/fanout/families/x", "runs/99", f"runs/{'9' * 30}"):
         assert (await get(world, f"{HOME}/{path}"))[0] == 404

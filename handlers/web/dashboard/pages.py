@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 
 from bot.errors import BadInput, Unavailable
 from bot.flows import policies
-from bot.flows.boards import read_board
+from bot.flows.boards import follow_ups_of, read_board
 from bot.report.board import Board
 from bot.report.family import family_view
 from bot.report.summary import BuildSummary, summarise_build
@@ -142,6 +142,7 @@ async def run(request: web.Request, viewer: Viewer) -> web.Response:
         build=build,
         summary=summarise_build(build),
         terms=await policies.frozen_terms(db, build),
+        follow_ups=await follow_ups_of(db, build),
         promotions=(await db.promotions.find(build_id=build.id))[::-1],
     )
 

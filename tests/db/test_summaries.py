@@ -1,0 +1,25 @@
+from bot.db import schema
+from bot.db.summaries import Summaries
+from bot.flows.context import open_database
+from bot.gate.runs import Build
+from bot.settings import Settings
+from tests.support.recorded import builds_of, cell
+
+pytest_plugins = ["tests.support.postgres"]
+
+
+async def test_a_record_is_summarised_again_after_any_change_and_only_then(database_url):
+    worked_out = []
+
+    def summarise(build):
+        worked_out.append(build.error)
+        return build.error
+
+    async with open_database(Settings({"DATABASE_URL": database_url})) as db:
+        [build] = await db.builds.add(*builds_of(cell()))
+        summaries = Summaries(db.connections, schema.build, Build, summarise)
+        for error in ("failure ✕", "success ✓"):
+            await db.builds.set(build.id, error=error)
+            assert await summaries.find() == await summaries.find(channel="fanout") == [error]
+
+    assert worked_out == ["failure ✕", "success ✓"]
