@@ -48,18 +48,21 @@ class Limits:
         exhausted = headers.get("x-ratelimit-remaining") == "0"
         hinted = status == 403 and (retry_after or exhausted or b"rate limit" in body.lower())
         limited = status == 429 or hinted or (status == 503 and retry_after.isdecimal())
+        # Calls that were already on their way tell of the same limit, not of another.
+        now = self._clock()
+        blocked = now < self._blocked_until
         if limited and retry_after.isdecimal():
             seconds = float(retry_after)
         elif exhausted and reset.isdecimal():
-            seconds = int(reset) - self._clock()
+            seconds = int(reset) - now
         elif limited:
-            seconds = 60.0 * 2 ** min(self._strikes, 5)
+            seconds = 60.0 * 2 ** min(max(self._strikes - blocked, 0), 5)
         else:
-            self._strikes = 0
+            self._strikes = self._strikes if blocked else 0
             return
-        seconds = min(max(seconds, 1), 3600)
-        self._blocked_until = self._clock() + seconds
+        seconds = max(min(seconds, 3600), 1, self._blocked_until - now)
+        self._blocked_until = now + seconds
         # After a 5xx the work may have been done, which RateLimited would deny.
         if limited and status < 500:
-            self._strikes += 1
+            self._strikes += not blocked
             raise RateLimited(seconds)

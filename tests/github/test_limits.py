@@ -1,0 +1,38 @@
+import pytest
+
+from bot.github.errors import RateLimited
+from bot.github.limits import Limits
+
+
+class Time:
+    now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+def pause_after(limits, **headers):
+    with pytest.raises(RateLimited) as limit:
+        limits.note(429, {name.replace("_", "-"): value for name, value in headers.items()}, b"")
+    return limit.value.seconds
+
+
+def test_calls_that_meet_one_limit_together_count_as_one():
+    limits = Limits(time := Time())
+    for pause in (60, 120, 240):
+        assert {pause_after(limits) for _ in range(16)} == {pause}
+        limits.note(200, {}, b"")
+        time.now += pause
+
+    limits.note(200, {}, b"")
+    assert pause_after(limits) == 60
+
+
+def test_a_later_answer_does_not_shorten_a_pause():
+    limits = Limits(time := Time())
+    pause_after(limits, retry_after="600")
+    pause_after(limits, retry_after="1")
+    time.now += 599
+
+    with pytest.raises(RateLimited):
+        limits.admit("GET", "/app")
