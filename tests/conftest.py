@@ -6,7 +6,12 @@ import pytest
 import structlog
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.cli", "tests.support.minio", "tests.support.world"]
+pytest_plugins = [
+    "tests.support.cli",
+    "tests.support.minio",
+    "tests.support.postgres",
+    "tests.support.world",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

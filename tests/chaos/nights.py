@@ -90,11 +90,16 @@ class Nights:
     def _has(self, name):
         return any(path.endswith(f"/{name}") for path in self._writes)
 
-    async def install(self, python):
+    @property
+    def writes(self):
+        return self._writes.total()
+
+    async def install(self, dice):
         """Real pip, unpinned. Once it has been offered torch, it must get a whole green build."""
-        offered = any(cell.python == python and cell.run.id in self._seen for cell in self.cells)
+        offered = sorted({cell.python for cell in self.cells if cell.run.id in self._seen})
         if not offered:
             return
+        python = dice.choice(offered)
         index = f"{self.bucket.url}{channel_of(python)}/"
         try:
             report = await asyncio.to_thread(

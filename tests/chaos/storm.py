@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from bot.db.database import Database
 from bot.db.schema import delivery
 from handlers.cli.demo.rig import open_rig
-from tests.chaos.nights import PYTHONS, Nights
+from tests.chaos.nights import Nights
 from tests.chaos.s3_proxy import faulty_s3
 from tests.support.servers import ServerProcess, SharedClock, until
 
@@ -34,7 +34,8 @@ class Outcome:
 
 async def storm(root, minio, postgres, *, kills, seed):
     """Two replicas on `postgres`, or without it one server on SQLite. Four cells for each kill."""
-    began, dice = time.monotonic(), random.Random(seed)
+    began, dice, pip_dice = time.monotonic(), random.Random(seed), random.Random(seed)
+    aimed = 0
     async with AsyncExitStack() as stack:
         clock = SharedClock(root / "clock", SPEED)
         rig = await stack.enter_async_context(open_rig(root, clock, record=False))
@@ -62,29 +63,35 @@ async def storm(root, minio, postgres, *, kills, seed):
         for number in range(kills):
             nights.push()
             await asyncio.sleep(dice.uniform(0.3, 3))
+            # Left to chance, the kills would come faster than any run reaches its release.
+            if number % 2:
+                aimed += await _amid_a_release(nights, dice.randint(1, 30))
             if postgres and number == kills // 2:
                 await _restart(postgres)
             victim = dice.choice(servers)
             victim.kill()
             victim.start()
-            await asyncio.gather(victim.listening(), nights.install(dice.choice(PYTHONS)))
+            await asyncio.gather(victim.listening(), nights.install(pip_dice))
 
         async def settled():
             return not nights.unfinished() and not await _lost(db, github)
 
         with suppress(TimeoutError):
             await until(settled, 120 + 10 * kills, pause=0.5)
-        await asyncio.gather(*nights.tasks, nights.install(dice.choice(PYTHONS)))
+        await asyncio.gather(*nights.tasks, nights.install(pip_dice))
         violations = [f"delivery {guid} was lost" for guid in await _lost(db, github)]
         violations += [f"{s.url} exited" for s in servers if s.process.poll() is not None]
         violations += [f"{each.key} is parked: {each.error}" for each in await db.work.failing()]
         violations += nights.final_violations()
         answers = Counter(each.status for each in github.webhooks.log)
         violations += ["a delivery was answered with 500"] * answers[500]
+        secrets = (github.webhook_secret, "ghs_", "PRIVATE KEY", "Bearer ")
+        violations += [f"a log holds {x!r}" for x in secrets for s in servers if x in s.output]
         counts = {
             "cells": len(nights.cells),
             "green": sum(map(nights.is_green, nights.cells)),
             "kills": kills,
+            "kills amid a release": aimed,
             "takeovers": sum(server.output.count('"taking over"') for server in servers),
             "deliveries acknowledged": answers[202],
             "deliveries that failed": answers[0] + answers[503],
@@ -94,6 +101,14 @@ async def storm(root, minio, postgres, *, kills, seed):
             "seconds": round(time.monotonic() - began),
         }
         return Outcome(counts, violations)
+
+
+async def _amid_a_release(nights, writes):
+    """Wait for so many more writes to the store. False if they do not come."""
+    wanted = nights.writes + writes
+    with suppress(TimeoutError):
+        await until(lambda: nights.writes >= wanted or not nights.unfinished(), 60, pause=0.02)
+    return nights.writes >= wanted
 
 
 async def _restart(postgres):

@@ -4,8 +4,6 @@ import pytest
 
 from tests.chaos.storm import storm
 
-pytest_plugins = ["tests.support.postgres"]
-
 
 @pytest.mark.usefixtures("bucket")
 @pytest.mark.parametrize("setup", ["postgres", "sqlite"])
@@ -16,4 +14,5 @@ async def test_kills_and_faults_lose_nothing_and_double_nothing(request, tmp_pat
 
     assert outcome.violations == []
     assert 0 < outcome.counts["green"] < outcome.counts["cells"] == 8
-    assert all(outcome.counts[each] for each in ("GitHub faults", "S3 faults", "pip installs"))
+    for each in ("GitHub faults", "S3 faults", "pip installs", "kills amid a release"):
+        assert outcome.counts[each], each

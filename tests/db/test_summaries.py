@@ -5,8 +5,6 @@ from bot.gate.runs import Build
 from bot.settings import Settings
 from tests.support.recorded import builds_of, cell
 
-pytest_plugins = ["tests.support.postgres"]
-
 
 async def test_a_record_is_summarised_again_after_any_change_and_only_then(database_url):
     worked_out = []

@@ -9,8 +9,6 @@ from bot.flows.context import open_database
 from bot.sandbox.clock import Clock
 from bot.settings import Settings
 
-pytest_plugins = ["tests.support.postgres"]
-
 
 class Queue(list):
     def enqueue(self, db, key):

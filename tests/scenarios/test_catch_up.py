@@ -11,8 +11,6 @@ from bot.flows.engine import Engine
 from handlers.work import FLOWS
 from tests.support.contract import violations
 
-pytest_plugins = ["tests.support.postgres"]
-
 
 @pytest.fixture
 def pushes(monkeypatch):

@@ -11,8 +11,6 @@ from handlers.web.server import running
 from tests.support.policies import POLICY
 from tests.support.servers import ServerProcess, until
 
-pytest_plugins = ["tests.support.postgres"]
-
 # A server whose sweep of a repository hangs in a store, with a shorter drain to wait through.
 _HUNG = """
 import logging, time
