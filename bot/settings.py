@@ -42,6 +42,11 @@ class Settings:
     @property
     def private_key(self) -> str:
         if path := self._get("WHEELGATE_PRIVATE_KEY_FILE"):
+            if "PRIVATE KEY" in path:
+                raise BadInput(
+                    "WHEELGATE_PRIVATE_KEY_FILE holds a key, not a path. "
+                    "Put it in WHEELGATE_PRIVATE_KEY."
+                )
             return read_text(Path(path))
         key = self._need("WHEELGATE_PRIVATE_KEY", "the App's PEM key, or set ..._KEY_FILE")
         return key.replace("\\n", "\n")
@@ -55,7 +60,8 @@ class Settings:
     @property
     def github_url(self) -> str:
         url = self._get("WHEELGATE_GITHUB_URL", GITHUB_URL).rstrip("/")
-        if not url.startswith(("https://", "http://")):
+        # A password in it would be in every message that names it.
+        if not url.startswith(("https://", "http://")) or "@" in url:
             raise BadInput(f"WHEELGATE_GITHUB_URL must be an API root such as {GITHUB_URL}.")
         return url
 

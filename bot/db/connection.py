@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -21,6 +21,8 @@ _MIGRATION_LOCK = 0x7768_6565_6C67
 _MIGRATIONS = Path(__file__).with_name("migrations")
 # Without these, a host that vanishes is waited for as long as TCP likes, which is hours.
 _POSTGRES_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+# The second is what PostgreSQL raises when it is read-only, as after a fail-over.
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError)
 
 
 def parse_url(text: str) -> sa.URL:
@@ -28,6 +30,9 @@ def parse_url(text: str) -> sa.URL:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unknown")
+    if "@" in (url.host or ""):
+        # Every later message would show the rest of the password as the host.
+        raise BadInput("The password in DATABASE_URL holds an @. Write it as %40.")
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
@@ -39,20 +44,19 @@ class Connections:
     def __init__(self, url: str) -> None:
         self.url = parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        # The connection that was used last has the warmest caches.
+        create = partial(
+            sa.create_engine, pool_size=_THREADS + 1, pool_use_lifo=True, hide_parameters=True
+        )
         if self.is_sqlite:
-            self.engine = sa.create_engine(self.url, connect_args={"timeout": 30})
+            self.engine = create(self.url, connect_args={"timeout": 30})
             sa.event.listen(self.engine, "connect", _leave_transactions_to_us)
         else:
-            self.engine = sa.create_engine(
-                self.url,
-                pool_size=_THREADS,
-                pool_pre_ping=True,
-                connect_args=_POSTGRES_TIMEOUTS,
-            )
+            self.engine = create(self.url, pool_pre_ping=True, connect_args=_POSTGRES_TIMEOUTS)
             sa.event.listen(self.engine, "connect", _end_abandoned_transactions)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="db")
-        # SQLite's own wait for its one writer polls with growing sleeps; a lock hands over at once.
-        self._sqlite_writer = Lock()
+        # SQLite's own wait for its one writer polls with growing sleeps; a queue does not.
+        self._writers = ThreadPoolExecutor(1, "db-writer") if self.is_sqlite else self._threads
 
     def __str__(self) -> str:
         """Without the password, which may also be in the query."""
@@ -62,42 +66,41 @@ class Connections:
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     async def read(self, query: Callable[[sa.Connection], T]) -> T:
-        return await self._offload(self._read, query)
+        return await self._offload(self._threads, partial(self._read, query))
 
     async def write(self, change: Callable[[sa.Connection], T]) -> T:
         """Run a function in one transaction."""
-        return await self._offload(self._write, change)
+        return await self._offload(self._writers, partial(self._write, change))
 
-    async def _offload(self, how: Callable[[Any], Any], what: Callable[[sa.Connection], T]) -> T:
+    async def _offload(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> T:
         try:
-            result: T = await asyncio.get_running_loop().run_in_executor(self._threads, how, what)
+            return await asyncio.get_running_loop().run_in_executor(threads, call)
         except (sa.exc.DataError, OverflowError, UnicodeEncodeError) as error:
             raise BadInput("A name or number is beyond what the database can hold.") from error
         except sa.exc.DBAPIError as error:
-            if not (isinstance(error, sa.exc.OperationalError) or error.connection_invalidated):
+            if not (isinstance(error, _OUTAGES) or error.connection_invalidated):
                 raise
             cause = str(error.orig).partition("\n")[0]
             raise Unavailable(f"The database at {self} did not answer: {cause}") from error
-        return result
 
     def _read(self, query: Callable[[sa.Connection], T]) -> T:
         with self.engine.connect() as connection:
             return query(connection)
 
     def _write(self, change: Callable[[sa.Connection], T]) -> T:
-        if not self.is_sqlite:
-            with self.engine.begin() as connection:
-                return change(connection)
-        with self._sqlite_writer, self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             return change(connection)
 
     async def migrate(self) -> None:
         """Bring the tables up to date. Several processes may do so at once."""
         try:
-            if not await self.read(_is_current):
-                if self.is_sqlite:
-                    await self.read(_use_write_ahead_log)
+            current = await self.read(_is_current)
+            if self.is_sqlite:
+                # Also when current: a copy that was restored may have lost the mode.
+                await self.read(_use_write_ahead_log)
+            if not current:
                 await self.write(self._upgrade)
         except sa.exc.DatabaseError as error:
             raise BadInput(f"Cannot use the database at {self}: {error.orig}") from error
@@ -119,6 +122,7 @@ class Connections:
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
+        self._writers.shutdown(cancel_futures=True)
         self.engine.dispose()
 
 

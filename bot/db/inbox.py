@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from bot.db.work import Wake, Work
+from bot.errors import Unavailable
 
 FLOOD = 8
 """So many deliveries waiting at once are a flood."""
@@ -31,8 +32,12 @@ class Inbox:
             failure = None
             try:
                 await self._work.wake(*(wake for wake, _ in batch))
-            except Exception as error:
+            except Unavailable as error:
                 failure = error
+            except Exception as error:
+                # Whatever it was, it is no fault of the deliveries that shared the transaction.
+                cause = str(error).partition("\n")[0]
+                failure = Unavailable(f"The database failed: {cause}")
             for _, stored in batch:
                 if stored.done():
                     continue

@@ -3,6 +3,7 @@
 SQLAlchemy's own handling of many rows would cost more than the database's work on them.
 """
 
+import json
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -12,17 +13,25 @@ import sqlalchemy as sa
 from bot.db.schema import delivery
 
 _ROWS = 200
-_DELIVER = """
-INSERT INTO app_delivery (id, key, message, received_at, handled) VALUES {} ON CONFLICT DO NOTHING
-"""
-_MARK = """
-INSERT INTO app_work (key, queued_at, due_at) VALUES {} ON CONFLICT (key) DO UPDATE
+_Insert = tuple[str, tuple[str, ...]]
+"""A statement with a place for its rows, and the types of their columns."""
+_DELIVER: _Insert = (
+    """
+INSERT INTO app_delivery (id, key, message, received_at, handled) {} ON CONFLICT DO NOTHING
+""",
+    ("text", "text", "text", "float8", "boolean"),
+)
+_MARK: _Insert = (
+    """
+INSERT INTO app_work (key, queued_at, due_at) {} ON CONFLICT (key) DO UPDATE
 SET queued_at = coalesce(app_work.queued_at, excluded.queued_at),
     due_at = coalesce(excluded.due_at, app_work.due_at)
 WHERE excluded.queued_at IS NOT NULL AND app_work.queued_at IS NULL
    OR excluded.due_at IS NOT NULL AND (app_work.due_at IS NULL OR app_work.due_at > excluded.due_at)
 RETURNING key
-"""
+""",
+    ("text", "float8", "float8"),
+)
 
 
 def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) -> set[str]:
@@ -51,7 +60,14 @@ def _in_lock_order(rows: Sequence[tuple[Any, ...]]) -> list[list[tuple[Any, ...]
     return [ordered[start : start + _ROWS] for start in range(0, len(rows), _ROWS)]
 
 
-def _execute(db: sa.Connection, sql: str, rows: list[tuple[Any, ...]]) -> sa.CursorResult[Any]:
-    row = ",".join(["?" if db.dialect.paramstyle == "qmark" else "%s"] * len(rows[0]))
-    values = ",".join([f"({row})"] * len(rows))
-    return db.exec_driver_sql(sql.format(values), tuple(chain.from_iterable(rows)))
+def _execute(
+    db: sa.Connection, insert: _Insert, rows: list[tuple[Any, ...]]
+) -> sa.CursorResult[Any]:
+    sql, types = insert
+    if db.dialect.name == "postgresql":
+        # One text for any number of rows, so that the driver and the server prepare it once.
+        columns = ",".join(f"(r->>{place})::{name}" for place, name in enumerate(types))
+        select = f"SELECT {columns} FROM jsonb_array_elements(%s::jsonb) AS r"
+        return db.exec_driver_sql(sql.format(select), (json.dumps(rows),))
+    values = ",".join([f"({','.join('?' * len(types))})"] * len(rows))
+    return db.exec_driver_sql(sql.format(f"VALUES {values}"), tuple(chain.from_iterable(rows)))

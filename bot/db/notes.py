@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from bot.db.connection import Connections
+from bot.db.parsed import parse
 from bot.db.schema import note
 from bot.model import Model
 
@@ -34,13 +35,13 @@ class Notes:
     async def get(self, kind: Kind[N], scope: str, name: str = "") -> N | None:
         query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope, id=name)
         body = await self._db.read(lambda db: db.scalar(query))
-        return None if body is None else kind.model.model_validate_json(body)
+        return None if body is None else parse(kind.model, body)
 
     async def all(self, kind: Kind[N], scope: str) -> dict[str, N]:
         query = sa.select(note.c.id, note.c.body).filter_by(kind=kind.name, scope=scope)
         rows = await self._db.read(lambda db: db.execute(query).all())
         # Sorted here, because PostgreSQL's order depends on its locale.
-        return {name: kind.model.model_validate_json(body) for name, body in sorted(rows)}
+        return {name: parse(kind.model, body) for name, body in sorted(rows)}
 
     async def put(self, kind: Kind[N], scope: str, name: str, value: N) -> None:
         row = self._row(kind, scope, name, value)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from bot.db.connection import Connections
+from bot.db.parsed import parse
 from bot.model import Model
 
 R = TypeVar("R", bound=Model)
@@ -44,8 +45,9 @@ class Records(Generic[R]):
         if since is not None:
             query = query.where(table.c.created_at >= since.timestamp())
         query = query.order_by(table.c.created_at.desc(), table.c.id).limit(limit)
-        parse = self._model.model_validate_json
-        return await self._db.read(lambda db: [parse(body) for body in db.scalars(query)])
+        return await self._db.read(
+            lambda db: [parse(self._model, body) for body in db.scalars(query)]
+        )
 
     async def first(self, **columns: Any) -> R | None:
         return next(iter(await self.find(limit=1, **columns)), None)
@@ -65,7 +67,7 @@ class Records(Generic[R]):
 
         def transaction(db: sa.Connection) -> R:
             body = db.execute(sa.select(self._table.c.body).where(is_it).with_for_update())
-            before = self._model.model_validate_json(body.scalar_one())
+            before = parse(self._model, body.scalar_one())
             if (after := how(before)) is not before:
                 db.execute(self._table.update().where(is_it), self._row(after))
             return after

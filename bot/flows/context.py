@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from typing import ParamSpec, TypeVar
 
 import aiohttp
@@ -48,8 +47,14 @@ class Context:
 
     async def blocking(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a store without holding up the event loop."""
-        call = partial(function, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self.threads, call)
+        call = self.threads.submit(function, *args, **kwargs)
+        try:
+            return await asyncio.wrap_future(call)
+        except asyncio.CancelledError:
+            # A thread cannot be stopped, and the key's next turn must not run beside it.
+            if not call.cancel():
+                await asyncio.gather(asyncio.wrap_future(call), return_exceptions=True)
+            raise
 
 
 Flow = Callable[[Context, str, Sequence[Message]], Awaitable[float | None]]

@@ -24,6 +24,8 @@ APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
 
 AT_ONCE = 16
 TICK_SECONDS = 0.25
+POLL_SECONDS = 0.5
+"""For work that another replica queued and has no room for. A replica's own starts at once."""
 YIELD_SECONDS = 1
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
@@ -80,14 +82,14 @@ class Engine:
         task = asyncio.current_task()
         assert task
         self._turns.add(task)
+        # The key's next turn can start once DBOS has recorded the end of this one, in this task.
+        task.add_done_callback(lambda _: self.notify())
         try:
             await self._let_flood_pass()
             while not await self._try_turn(key):
                 await asyncio.sleep(1)
         finally:
             self._turns.discard(task)
-        # The key's next turn can start once DBOS has recorded the end of this one.
-        asyncio.get_running_loop().call_later(0.02, self.notify)
 
     async def _let_flood_pass(self) -> None:
         """GitHub drops a delivery that waits. A turn can wait, and then takes more at once."""
@@ -109,9 +111,12 @@ class Engine:
     async def trouble(self) -> str | None:
         """Why no work is being done, if so. Raises Unavailable if the database is the cause."""
         waited = await self.context.db.work.longest_wait()
+        lease = self.context.settings.lease_seconds
+        if time.monotonic() - self._beat_at > max(lease, STALL_SECONDS):
+            return "The database takes no writes."
         if time.monotonic() - self.ticked_at > STALL_SECONDS:
             return "Work that falls due is not being queued."
-        if not self._turns and waited > self.context.settings.lease_seconds * 2 + STALL_SECONDS:
+        if not self._turns and waited > lease * 2 + STALL_SECONDS:
             return f"Work has been queued for {waited:.0f} s, and none is running."
         return None
 
@@ -136,7 +141,10 @@ class Engine:
         await asyncio.to_thread(DBOS.migrate, url)
         # A queue that is registered after the launch is noticed only a second later.
         await self._client.register_queue_async(
-            QUEUE, partition_concurrency=1, worker_concurrency=AT_ONCE, polling_interval_sec=0.1
+            QUEUE,
+            partition_concurrency=1,
+            worker_concurrency=AT_ONCE,
+            polling_interval_sec=POLL_SECONDS,
         )
         await self.beat()
         DBOS.launch()
@@ -171,12 +179,13 @@ class Engine:
         if gone:
             log.warning("taking over", replicas=sorted(gone))
             await DBOS.recover_workflows_async(sorted(gone))
+            self.notify()
 
     async def prune(self) -> None:
         """DBOS keeps every workflow's history for ever."""
         before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - HISTORY_SECONDS))
         while old := await DBOS.list_workflows_async(
-            status=["SUCCESS", "ERROR", "CANCELLED"],
+            status=["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"],
             completed_before=before,
             limit=500,
             load_input=False,

@@ -65,9 +65,10 @@ async def follow_pull(context: Context, subject: str, messages: Sequence[Message
     return LAG_SECONDS if behind else None
 
 
-async def sweep_pulls(context: Context, repository: str, _: Sequence[Message]) -> None:
+async def sweep_pulls(context: Context, repository: str, events: Sequence[Message]) -> None:
     """A pull request that nobody touched since the first start is left alone."""
-    current = await policies.in_force(context, repository, afresh=True)
+    # The sweep has just read the policy. An event may tell of a push that changed it.
+    current = await policies.in_force(context, repository, afresh=bool(events))
     await report_broken_policy(context, repository)
     if current is None:
         return
@@ -83,7 +84,7 @@ async def sweep_pulls(context: Context, repository: str, _: Sequence[Message]) -
 
     news = [number for number, pull in listed.items() if is_news(number, pull)]
     news += [number for number, seen in known.items() if seen.open and number not in listed]
-    await context.wake(*(Wake(keys.pull(repository, int(number))) for number in news))
+    await context.db.work.remind(*(Wake(keys.pull(repository, int(number))) for number in news))
     if pull_channels(current.policy) or current.policy.readiness:
         await _sweep_groups(context, repository)
 

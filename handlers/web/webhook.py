@@ -1,13 +1,16 @@
 """POST /webhook: verify, parse, store, and only then answer."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import parse_qs
 
 import gidgethub
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from gidgethub.sansio import Event
+from gidgethub.sansio import Event, validate_event
+from pydantic_core import from_json
 
 from bot import metrics
 from bot.errors import BadInput, Unavailable
@@ -55,27 +58,32 @@ async def _receive(request: web.Request) -> tuple[int, str]:
     if (request.content_length or 0) > MAX_BODY:
         raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
     # gidgethub would also take SHA-1, and fails on a signature that is not ASCII.
-    if not _SIGNATURE.fullmatch(request.headers.get("x-hub-signature-256", "")):
+    if not _SIGNATURE.fullmatch(signature := request.headers.get("x-hub-signature-256", "")):
         raise _Unsigned
-    event = _verified(request.headers, await request.read(), context.settings.webhook_secrets)
-    wake = await route(event, context.config, context.app.id)
+    _verify(body := await request.read(), signature, context.settings.webhook_secrets)
+    wake = await route(_event(request, body), context.config, context.app.id)
     if wake is None:
         return 200, "Ignored."
     await request.app[INBOX].store(wake)
     return 202, "Stored."
 
 
-def _verified(headers: Mapping[str, str], body: bytes, secrets: Sequence[str]) -> Event:
+def _verify(body: bytes, signature: str, secrets: Sequence[str]) -> None:
     for secret in secrets:
-        try:
-            event = Event.from_http(headers, body, secret=secret)
-        except gidgethub.ValidationFailure:
-            continue
-        except gidgethub.BadRequest:
-            raise BadInput("The body must be JSON, or a form with JSON in `payload`.") from None
-        except (LookupError, RecursionError):
-            raise BadInput("The body or a header that GitHub always sends is malformed.") from None
-        if not (_TOKEN.fullmatch(event.event) and _TOKEN.fullmatch(event.delivery_id)):
-            raise BadInput("X-GitHub-Event or X-GitHub-Delivery is malformed.")
-        return event
+        with suppress(gidgethub.ValidationFailure):
+            return validate_event(body, signature=signature, secret=secret)
     raise _Unsigned
+
+
+def _event(request: web.Request, body: bytes) -> Event:
+    """As `Event.from_http`, whose parsing would be the largest cost of a delivery."""
+    name, delivery = (request.headers.get(f"x-github-{each}", "") for each in ("event", "delivery"))
+    if not (_TOKEN.fullmatch(name) and _TOKEN.fullmatch(delivery)):
+        raise BadInput("X-GitHub-Event or X-GitHub-Delivery is missing or malformed.")
+    with suppress(ValueError, KeyError):
+        if request.content_type == "application/json":
+            return Event(from_json(body), event=name, delivery_id=delivery)
+        if request.content_type == "application/x-www-form-urlencoded":
+            payload = parse_qs(body.decode())["payload"][0]
+            return Event(from_json(payload), event=name, delivery_id=delivery)
+    raise BadInput("The body must be JSON, or a form with JSON in `payload`.")

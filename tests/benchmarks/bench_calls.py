@@ -3,10 +3,14 @@
 python -m tests.benchmarks calls
 """
 
+import asyncio
+import logging
 import random
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from bot.logs import configure_logs
 from handlers.cli.demo.rig import open_rig
 from tests.benchmarks.nightly import FAMILIES, nightly_policy, start_nightly
 from tests.benchmarks.targets import note, report, run
@@ -75,15 +79,29 @@ def busiest(calls, seconds):
     return most
 
 
-async def main(root):
-    # A step that divided five minutes would just miss each alarm, and so flatter the count.
-    for name, rate in (("all green", 0), ("a tenth of the tests failing", 0.1)):
-        calls = await play(root / f"one-{rate}", [rate], step=61)
-        counted = [call for call in calls if call.counted]
-        report(f"one run, {name}: {len(counted)} of {len(calls)} count", 600, len(counted) < 600)
-        routes = Counter(f"{call.method} {call.route.rpartition('}/')[2]}" for call in counted)
-        note(", ".join(f"{number} {route}" for route, number in routes.most_common(5)))
-    calls = await play(root / "many", [0] + [0.1] * 24, step=151)
+def _played(*arguments):
+    return asyncio.run(play(*arguments))
+
+
+def main(root):
+    """The cases are counted, not timed, so they run side by side."""
+    with ProcessPoolExecutor(3, initializer=configure_logs, initargs=[logging.ERROR]) as pool:
+        # A step that divided five minutes would just miss each alarm, and so flatter the count.
+        many = pool.submit(_played, root / "many", [0] + [0.1] * 24, 151)
+        green, failing = (pool.submit(_played, root / f"one-{r}", [r], 61) for r in (0, 0.1))
+        _report_one("all green", green.result())
+        _report_one("a tenth of the tests failing", failing.result())
+        _report_many(many.result())
+
+
+def _report_one(name, calls):
+    counted = [call for call in calls if call.counted]
+    report(f"one run, {name}: {len(counted)} of {len(calls)} count", 600, len(counted) < 600)
+    routes = Counter(f"{call.method} {call.route.rpartition('}/')[2]}" for call in counted)
+    note(", ".join(f"{number} {route}" for route, number in routes.most_common(5)))
+
+
+def _report_many(calls):
     hourly = busiest([call for call in calls if call.counted], HOUR)
     writes = busiest([call for call in calls if call.method != "GET"], HOUR)
     refused = sum(call.status in (403, 429) for call in calls)

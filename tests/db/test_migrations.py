@@ -14,8 +14,6 @@ from bot.flows.context import open_database
 from bot.settings import Settings
 from tests.support.servers import free_port
 
-pytest_plugins = ["tests.support.postgres"]
-
 _MIGRATE = """
 import asyncio, sys, alembic.command
 from bot.db.connection import Connections
@@ -83,3 +81,15 @@ async def test_a_file_that_is_no_database_is_refused_and_kept(tmp_path):
 def test_other_urls_are_refused(url):
     with pytest.raises(BadInput, match="DATABASE_URL must be"):
         Database(url, time.time)
+
+
+async def test_a_restored_sqlite_file_gets_its_write_ahead_log_back(tmp_path):
+    def asking(sql):
+        return lambda connection: connection.exec_driver_sql(sql).close()
+
+    async with opened(f"sqlite:///{tmp_path}/first") as db:
+        await db.connections.read(asking(f"VACUUM INTO '{tmp_path}/copy'"))
+
+    async with opened(f"sqlite:///{tmp_path}/copy") as db:
+        mode = sa.text("PRAGMA journal_mode")
+        assert await db.connections.read(lambda connection: connection.scalar(mode)) == "wal"

@@ -1,13 +1,12 @@
 import asyncio
 
 import aiohttp
+import sqlalchemy as sa
 
 from bot.db.work import Wake
 from bot.flows import engine, keys
 from bot.flows.engine import Engine
 from tests.support.servers import until
-
-pytest_plugins = ["tests.support.postgres"]
 
 
 async def get(world, path="/healthz"):
@@ -34,6 +33,24 @@ async def test_a_dead_database_is_noticed_and_its_return_loses_nothing(idle_worl
 
     assert (await get(world))[0] == 200
     assert len(world.repo.runs) == 1
+
+
+async def test_a_database_that_can_only_be_read_is_noticed(idle_world, postgres, monkeypatch):
+    async def refuses_writes():
+        return "takes no writes" in (await get(world))[1]
+
+    def read_only(connection):
+        connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+
+    idle_world.environ |= {"DATABASE_URL": postgres.new_database(), "WHEELGATE_LEASE_SECONDS": "2"}
+    world = await idle_world.start()
+    monkeypatch.setattr(engine, "STALL_SECONDS", 2)
+    sa.event.listen(world.db.connections.engine, "begin", read_only)
+    world.source.push("release/2.14")
+    await world.github.delivered()
+
+    assert [d.status for d in world.github.webhooks.log if d.event == "push"][-1] == 503
+    await until(refuses_writes, 20)
 
 
 async def test_a_queue_that_nobody_takes_work_from_is_noticed(world, monkeypatch):

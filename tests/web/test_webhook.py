@@ -12,6 +12,7 @@ from uuid import uuid4
 import aiohttp
 import pytest
 import sqlalchemy as sa
+from structlog.testing import capture_logs
 
 from bot.db.schema import delivery
 from bot.errors import BadInput
@@ -79,7 +80,6 @@ async def test_a_malformed_body_or_header_gets_400(world):
         {"X_GitHub_Delivery": None},
         {"X_GitHub_Delivery": "x" * 101},
         {"Content_Type": "text/plain"},
-        {"Content_Type": "application/json; charset=nonsense"},
         {"Content_Type": "application/x-www-form-urlencoded"},
         {"Content_Encoding": "gzip"},
     ):
@@ -127,6 +127,19 @@ async def test_no_damage_to_a_real_payload_gets_a_500(world):
             answers.add(await post(world, json.dumps(payload).encode(), each.event))
 
     assert answers == {200, 202, 400}
+
+
+async def test_any_failure_of_the_database_gets_503_and_logs_no_payload(idle_world, postgres):
+    idle_world.environ["DATABASE_URL"] = postgres.new_database()
+    world = await idle_world.start()
+    refuse = sa.text("ALTER TABLE app_delivery ADD CHECK (id = '') NOT VALID")
+    await world.db.connections.write(lambda db: db.execute(refuse))
+
+    with capture_logs() as logs:
+        assert await post(world, PUSH.replace(b"heads/x", b"heads/private")) == 503
+
+    assert "check constraint" in str(logs)
+    assert "private" not in str(logs)
 
 
 @pytest.mark.parametrize("secret", ["", "  "])
