@@ -45,9 +45,11 @@ async def dispatch(context: Context, repository: str, _: Sequence[Message]) -> f
 
 async def _move(context: Context, build: Build, to: BuildState, **fields: object) -> Build | None:
     """Change a build's state, unless someone else just has."""
+    moved = False
 
     def move(now: Build) -> Build:
-        if now.state != build.state:
+        nonlocal moved
+        if not (moved := now.state == build.state):
             return now
         if to == "queued" and now.cancelled:
             return now.replace(state="dropped", error=now.cancelled, cancelling=False)
@@ -56,7 +58,7 @@ async def _move(context: Context, build: Build, to: BuildState, **fields: object
     after = await context.db.builds.change(build.id, move)
     if after.state == "dropped" and to == "queued":
         await context.wake(*announcements(after))
-    return after if after.state == to else None
+    return after if moved and after.state == to else None
 
 
 async def cancel_build(context: Context, build: Build, reason: str) -> bool:

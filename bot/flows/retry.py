@@ -128,6 +128,8 @@ async def _cancel_if_due(context: Context, situation: Situation) -> None:
     if situation.is_hopeless():
         reason = "It could no longer pass, so it was cancelled to free its runners."
         await cancel_build(context, build, reason)
-    elif await pay_for(context, situation, [j.name for j in situation.to_requeue(context.now())]):
+        return
+    stuck = [job.name for job in situation.to_requeue(context.now())]
+    if stuck and await pay_for(context, situation, stuck) == stuck:
         await context.db.builds.set(build.id, requeued=tuple({*build.requeued, run.attempt}))
         await actions.cancel(await context.github(build.repository), run.id)

@@ -17,6 +17,7 @@ from bot.wheels import evidence as evidence_format
 from bot.wheels import manifest as manifest_format
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
+from bot.wheels.upload import Upload
 
 
 class Artifacts:
@@ -62,7 +63,7 @@ class Artifacts:
             return Reason(code="evidence_foreign", message=message, family=slot[1])
         return found.evidence
 
-    def _is_ours(self, content: Manifest | Evidence) -> bool:
+    def _is_ours(self, content: Upload) -> bool:
         same_repository = content.repository.lower() == self._facts.repository.lower()
         return same_repository and content.run_id == self._facts.run_id
 

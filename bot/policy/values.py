@@ -29,12 +29,18 @@ check_python = _checker(r"\d+\.\d+t?", "a Python version such as 3.12 or 3.13t")
 check_repository = _checker(r"[\w.-]+/[\w.-]+", "a repository such as owner/name")
 check_ref = _checker(r"(?!.*\.\.)\w[\w.+/-]*", "a ref of letters, digits and . _ + / -")
 check_setting = _checker(r"\w[\w.+/:@=,-]*", "a value of letters, digits and . _ + / : @ = , -")
-_check_url = _checker(r"https?://[^\s/]+(/\S*)?", "an http(s) URL")
+_check_address = _checker(r"https?://[^\s/]+(/\S*)?", "an http(s) URL")
 _check_store = _checker(
     r"(?!.*/\.\.?(/|$))(s3://[a-z0-9][a-z0-9.-]*(/.*)?|file:///.+)",
     "a store such as s3://bucket/prefix/ or file:///directory/",
 )
 _check_file = _checker(r"[\w.-]+\.ya?ml", "a workflow's file name such as build.yml")
+
+
+def _check_url(url: str) -> str:
+    if re.match(r"\w+://[^/]*@", url):
+        raise BadValue("a URL is shown in checks and on the dashboard, so it may hold no password.")
+    return _check_address(url)
 
 
 def _as_folder(url: str) -> str:

@@ -11,6 +11,7 @@ from bot.report import results, words
 from bot.report import verdict as verdicts
 from bot.report.build import RETRY
 from bot.report.check import CheckView
+from bot.report.summary import notes_of
 
 ROLLUP_NAME = "wheelgate"
 """Branch protection requires it by this name."""
@@ -56,7 +57,7 @@ def _check(rollup: Rollup, family: str | None) -> CheckView:
     notes = (
         f"{results.run_link(build)}: {md.text(note)}"
         for build in builds
-        for note in (*build.warnings, *build.retries, *filter(None, [build.not_retried]))
+        for note in (*notes_of(build), *build.retries)
     )
     return CheckView(
         name=f"{ROLLUP_NAME} / {family}" if family else ROLLUP_NAME,

@@ -103,7 +103,7 @@ def summarise_build(build: Build) -> BuildSummary:
         verdict=verdict.state if verdict else None,
         headline=words.headline(verdict) if verdict else _without_verdict(build),
         error=build.error,
-        notes=_notes(build),
+        notes=notes_of(build),
         follows=build.follows,
         follow_up=build.follow_up,
         conclusion=run.conclusion if run else None,
@@ -116,7 +116,7 @@ def summarise_build(build: Build) -> BuildSummary:
     )
 
 
-def _notes(build: Build) -> tuple[str, ...]:
+def notes_of(build: Build) -> tuple[str, ...]:
     """A run that was cancelled may be run again, and pass."""
     passed = build.verdict and build.verdict.state == "passed"
     stopped = () if passed or build.error else (build.cancelled, build.not_retried)

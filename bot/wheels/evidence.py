@@ -1,8 +1,7 @@
 """What a test job installed, and how its tests went."""
 
-from typing import Literal
-
 from bot.model import Model
+from bot.wheels.upload import Upload
 
 ARTIFACT_PREFIX = "wheelgate-evidence"
 
@@ -32,14 +31,7 @@ class JUnitReport(Model):
     skipped: int
 
 
-class Evidence(Model):
-    schema_version: Literal[1] = 1
-    repository: str
-    run_id: int
-    run_attempt: int
-    platform: str
-    python: str
-    ref: str
+class Evidence(Upload):
     family: str
     installed: tuple[Installed, ...]
     reports: tuple[JUnitReport, ...]

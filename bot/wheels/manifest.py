@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from typing import Literal
 
 from packaging.utils import parse_wheel_filename
 from pydantic import Field, field_validator
 
 from bot.model import Model
+from bot.wheels.upload import Upload
 
 ARTIFACT_PREFIX = "wheelgate-manifest"
 MAX_FILES = 2000
@@ -36,14 +36,7 @@ class StagedFile(Model):
     _safe_name = field_validator("name")(check_wheel_name)
 
 
-class Manifest(Model):
-    schema_version: Literal[1] = 1
-    repository: str
-    run_id: int
-    run_attempt: int
-    platform: str
-    python: str
-    ref: str
+class Manifest(Upload):
     families: tuple[str, ...]
     commit: str | None = None
     location: str

@@ -48,9 +48,7 @@ def evidence(
     installed = () if faults else tuple(dict.fromkeys(each for one in found for each in one))
     reports, failures = _results([*(junit or []), *(more or [])], faults)
     packed = Evidence(
-        repository=job.repository,
-        run_id=job.run_id,
-        run_attempt=job.run_attempt,
+        **job,
         platform=platform,
         python=python,
         ref=ref,
@@ -61,7 +59,7 @@ def evidence(
     )
     write_file(out, packed.model_dump_json(indent=2) + "\n")
     target = label(platform, python, ref, family)
-    set_outputs({"evidence_artifact": f"{ARTIFACT_PREFIX}-{target}-{job.run_attempt}"})
+    set_outputs({"evidence_artifact": f"{ARTIFACT_PREFIX}-{target}-{job['run_attempt']}"})
     if faults:
         raise faults[0]
     typer.echo(

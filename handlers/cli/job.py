@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 
 from bot.errors import BadInput
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(TypedDict):
     repository: str
     run_id: int
     run_attempt: int

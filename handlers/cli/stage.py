@@ -9,6 +9,7 @@ from bot.store import staging
 from bot.wheels.manifest import ARTIFACT_PREFIX, build_label
 from bot.wheels.metadata import parse_name
 from handlers.cli.job import current_job, set_outputs, write_file
+from handlers.cli.options import split_names
 
 
 def stage(
@@ -35,13 +36,11 @@ def stage(
     staged = staging.stage(
         dist,
         to,
-        repository=job.repository,
-        run_id=job.run_id,
-        run_attempt=job.run_attempt,
+        **job,
         platform=platform,
         python=python,
         ref=ref,
-        families=[name.strip() for name in families.split(";") if name.strip()],
+        families=split_names(families),
         commit=commit or None,
         url=url or None,
         dependency_index=dependency_index or None,
@@ -52,7 +51,7 @@ def stage(
     set_outputs(
         {
             "index_url": str(staged.index_url),
-            "manifest_artifact": f"{ARTIFACT_PREFIX}-{build}-{job.run_attempt}",
+            "manifest_artifact": f"{ARTIFACT_PREFIX}-{build}-{job['run_attempt']}",
             **{f"{name.project.replace('-', '_')}_version": str(name.version) for name in names},
         }
     )

@@ -15,7 +15,7 @@ from tests.support.examples import ROOT, blocks, commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TABLES = [model.Source, model.Family, model.Exclusion, model.Workflow, model.Channel]
-TABLES += [Retry, FollowUp, Readiness, RepositoryConfig]
+TABLES += [Readiness, RepositoryConfig]
 
 
 def rows(table):
@@ -32,6 +32,14 @@ def test_the_policy_reference_has_every_key(table):
     page = (ROOT / "docs/policy.md").read_text()
 
     assert [row for row in rows(table) if row not in page] == []
+
+
+def test_the_automation_page_has_every_key():
+    page = (ROOT / "docs/automation.md").read_text()
+
+    assert [
+        key for key in Retry.model_fields | FollowUp.model_fields if f"`{key}`" not in page
+    ] == []
 
 
 def test_the_policy_reference_has_every_placeholder():

@@ -27,6 +27,7 @@ NIGHTLY = "channels.nightly"
         (changed("s3://wheels/nightly", "s3://wheels/staging/x"), "staging/x", "inside `staging`"),
         (changed("s3://wheels/nightly", "s3://wheels/a/../b"), "a/../b", "is not a store"),
         (changed("s3://wheels/nightly", "s3://wheels/{family}"), '["linux"]', "in build_job"),
+        (changed("//wheels.example.com/ni", "//me:pw@example.com/ni"), "me:pw", "no password"),
         (adding("workflows.linux", "allow_forks = true"), '["linux"]', "no release channel"),
         (adding(NIGHTLY, 'schedule = "daily"'), "daily", "not a cron schedule"),
         (adding(NIGHTLY, 'schedule = "0 2 * * *"'), "0 2 *", "need each other"),

@@ -1,7 +1,6 @@
 """Between a passed verdict and the release: trust, holds, dependencies, conflicts and yanks."""
 
 import json
-from functools import partial
 
 import pytest
 
@@ -325,7 +324,11 @@ async def test_a_promotion_that_died_once_pip_could_see_it_can_be_yanked(
         if last in key:
             raise Unavailable("The server died.")
 
-    monkeypatch.setattr("bot.flows.release.publish", partial(publish, after_write=die))
+    def publish_once(plan, receipt):
+        monkeypatch.setattr("bot.flows.release.publish", lambda *_: die(last))
+        return publish(plan, receipt, after_write=die)
+
+    monkeypatch.setattr("bot.flows.release.publish", publish_once)
     run = await world.new_ref()
     await run.finish()
     await hold(world)
