@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c r
 demo: .venv/has-wheelgate
 	@$(BIN)/wheelgate demo $$([ -t 0 ] || echo --once)
 
+# The tests start many processes, and each would otherwise compile the sources anew.
 test: .venv/has-test
-	$(BIN)/pytest -n 3 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check
@@ -17,8 +18,12 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/has-test
+bench: .venv/has-test .tools/awscli
 	$(BIN)/python -m tests.benchmarks
+
+.tools/awscli:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check awscli
 
 pins: .venv/has-test
 	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 \
