@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -51,6 +51,7 @@ class Connections:
         if self.is_sqlite:
             self.engine = create(self.url, connect_args={"timeout": 30})
             sa.event.listen(self.engine, "connect", _leave_transactions_to_us)
+            sa.event.listen(self.engine, "connect", _cache_little)
         else:
             self.engine = create(self.url, pool_pre_ping=True, connect_args=_POSTGRES_TIMEOUTS)
             sa.event.listen(self.engine, "connect", _end_abandoned_transactions)
@@ -95,15 +96,26 @@ class Connections:
 
     async def migrate(self) -> None:
         """Bring the tables up to date. Several processes may do so at once."""
-        try:
+        with self._setting_up():
             current = await self.read(_is_current)
             if self.is_sqlite:
                 # Also when current: a copy that was restored may have lost the mode.
                 await self.read(_use_write_ahead_log)
             if not current:
                 await self.write(self._upgrade)
+
+    async def migrate_with(self, library: Callable[[], None]) -> None:
+        """Have a library bring its own tables up to date."""
+        with self._setting_up():
+            await self._offload(self._threads, library)
+
+    @contextmanager
+    def _setting_up(self) -> Iterator[None]:
+        try:
+            yield
         except sa.exc.DatabaseError as error:
-            raise BadInput(f"Cannot use the database at {self}: {error.orig}") from error
+            cause = str(error.orig).partition("\n")[0]
+            raise BadInput(f"Cannot use the database at {self}: {cause}") from error
 
     def _upgrade(self, connection: sa.Connection) -> None:
         from alembic import command
@@ -148,6 +160,11 @@ def _end_abandoned_transactions(connection: Any, _record: Any) -> None:
     """A replica that freezes inside a transaction must not keep its locks."""
     connection.execute("SET idle_in_transaction_session_timeout = '30s'")
     connection.commit()
+
+
+def _cache_little(connection: Any, _record: Any) -> None:
+    """Each connection would fill 2 MB with pages that another's next write makes useless."""
+    connection.execute("PRAGMA cache_size = -256")
 
 
 def _leave_transactions_to_us(connection: Any, _record: Any) -> None:

@@ -138,7 +138,7 @@ class Engine:
                 "run_migrations": False,
             }
         )
-        await asyncio.to_thread(DBOS.migrate, url)
+        await self.context.db.connections.migrate_with(lambda: DBOS.migrate(url))
         # A queue that is registered after the launch is noticed only a second later.
         await self._client.register_queue_async(
             QUEUE,

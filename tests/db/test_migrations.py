@@ -2,6 +2,7 @@ import asyncio
 import sys
 import time
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -93,3 +94,13 @@ async def test_a_restored_sqlite_file_gets_its_write_ahead_log_back(tmp_path):
     async with opened(f"sqlite:///{tmp_path}/copy") as db:
         mode = sa.text("PRAGMA journal_mode")
         assert await db.connections.read(lambda connection: connection.scalar(mode)) == "wal"
+
+
+async def test_a_user_who_may_not_create_the_engines_schema_is_told_so(idle_world, postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CREATE USER modest; GRANT ALL ON SCHEMA public TO modest")
+    idle_world.environ["DATABASE_URL"] = url.replace("tests@", "modest@")
+
+    with pytest.raises(BadInput, match=r"Cannot use the database .* permission denied"):
+        await idle_world.start()
