@@ -1,4 +1,4 @@
-"""The two statements that every delivery waits for. Each takes a whole batch, as plain SQL.
+"""The statements that every delivery goes through. Each takes a whole batch, as plain SQL.
 
 SQLAlchemy's own handling of many rows would cost more than the database's work on them.
 """
@@ -32,6 +32,7 @@ RETURNING key
 """,
     ("text", "float8", "float8"),
 )
+_RETIRE = "UPDATE app_delivery SET handled = true, message = '' WHERE id IN (SELECT value FROM {})"
 
 
 def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) -> set[str]:
@@ -52,6 +53,14 @@ def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[st
     marks = [(key, now if at is None else None, at) for key, at in due.items()]
     changed = [key for rows in _in_lock_order(marks) for key in _execute(db, _MARK, rows).scalars()]
     return [key for key in changed if due[key] is None]
+
+
+def retire(db: sa.Connection, ids: Sequence[str]) -> None:
+    """Mark messages handled. With a parameter for each, the driver would keep a large statement
+    for every length of list, on every connection."""
+    postgres = db.dialect.name == "postgresql"
+    listed = "jsonb_array_elements_text(%s::jsonb)" if postgres else "json_each(?)"
+    db.exec_driver_sql(_RETIRE.format(listed), (json.dumps(ids),))
 
 
 def _in_lock_order(rows: Sequence[tuple[Any, ...]]) -> list[list[tuple[Any, ...]]]:

@@ -150,8 +150,7 @@ class Work:
 
         def transaction(db: sa.Connection) -> bool:
             if handled:
-                done = delivery.update().where(delivery.c.id.in_(handled))
-                db.execute(done.values(handled=True, message=""))
+                marks.retire(db, handled)
             fresh = work.update().filter_by(key=key)
             db.execute(fresh.values(started_at=None, failures=0, error=None))
             if again_in is None:
