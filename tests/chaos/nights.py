@@ -94,6 +94,10 @@ class Nights:
     def writes(self):
         return self._writes.total()
 
+    @property
+    def offers(self):
+        return len(self._seen)
+
     async def install(self, dice):
         """Real pip, unpinned. Once it has been offered torch, it must get a whole green build."""
         offered = sorted({cell.python for cell in self.cells if cell.run.id in self._seen})

@@ -65,7 +65,7 @@ async def storm(root, minio, postgres, *, kills, seed):
             await asyncio.sleep(dice.uniform(0.3, 3))
             # Left to chance, the kills would come faster than any run reaches its release.
             if number % 2:
-                aimed += await _amid_a_release(nights, dice.randint(1, 30))
+                aimed += await _amid_a_release(nights, dice.randint(1, 10))
             if postgres and number == kills // 2:
                 await _restart(postgres)
             victim = dice.choice(servers)
@@ -104,11 +104,15 @@ async def storm(root, minio, postgres, *, kills, seed):
 
 
 async def _amid_a_release(nights, writes):
-    """Wait for so many more writes to the store. False if they do not come."""
-    wanted = nights.writes + writes
-    with suppress(TimeoutError):
-        await until(lambda: nights.writes >= wanted or not nights.unfinished(), 60, pause=0.02)
-    return nights.writes >= wanted
+    """Wait for one more build to be offered, then for so many writes. False if they don't come."""
+
+    async def grows(count, by):
+        wanted = count() + by
+        with suppress(TimeoutError):
+            await until(lambda: count() >= wanted or not nights.unfinished(), 60, pause=0.02)
+        return count() >= wanted
+
+    return await grows(lambda: nights.offers, 1) and await grows(lambda: nights.writes, writes)
 
 
 async def _restart(postgres):
