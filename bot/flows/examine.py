@@ -19,7 +19,7 @@ from bot.store.urls import open_store
 from bot.wheels.layout import home_of
 
 RECENT_RUNS = 10
-_IAM = "config/iam/bot.json has the permissions that wheelgate needs."
+_IAM = "Check the AWS_* settings. config/iam/bot.json has the permissions that wheelgate needs."
 
 
 async def examine(context: Context, repository: str) -> list[Finding]:

@@ -86,7 +86,7 @@ async def plan_builds(
                 actor=occasion.actor,
                 cells=((cell.python, cell.ref),),
                 families=cell.families if cell != whole else (),
-                custom=cell != whole or bool(request.settings),
+                custom=cell != whole or bool(request.settings) or cell.python not in channel.python,
                 inputs=_inputs(run, build_id, shas),
                 variables=chosen,
                 source_sha=shas.get(cell.ref),

@@ -28,6 +28,8 @@ def saved_facts(text: str, name: str) -> RunFacts:
     """The run counts as finished when all its jobs are."""
     try:
         pages = [page for value in _json_values(text) for page in _as_pages(value)]
+        for page in pages:
+            _check_is_page(page, name)
         jobs, missing = merge_pages(pages)
     except json.JSONDecodeError as error:
         raise BadInput(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
@@ -49,6 +51,15 @@ def saved_facts(text: str, name: str) -> RunFacts:
         attempt=max((job.run_attempt for job in jobs), default=1),
         jobs_missing=missing,
     )
+
+
+def _check_is_page(page: Any, name: str) -> None:
+    """`gh api` saves GitHub's refusal as it would a page."""
+    if isinstance(page, dict) and "jobs" in page:
+        return
+    said = page.get("message") if isinstance(page, dict) else None
+    cause = f"it holds the error {str(said)[:100]!r}" if said else "it has no `jobs`"
+    raise BadInput(f"{name} is not a run's job list: {cause}. Check the `gh api` command.")
 
 
 def _json_values(text: str) -> Iterator[Any]:

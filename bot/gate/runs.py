@@ -127,7 +127,7 @@ class Build(Model):
     families: tuple[str, ...] = ()
     """Set if a command narrowed it."""
     custom: bool = False
-    """A command gave it other families or variables."""
+    """A command gave it other families, variables or Pythons."""
     inputs: dict[str, str] = {}
     variables: dict[str, str] = {}
     source_sha: str | None = None

@@ -20,7 +20,7 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
     if build.follows:
         return "A follow-up is never promoted."
     if build.custom:
-        return "A run that a command gave other families or variables is never promoted."
+        return "A run that a command gave other families, variables or Pythons is never promoted."
     return None
 
 

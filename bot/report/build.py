@@ -6,13 +6,11 @@ from bot.gate.runs import Build, Promotion, Run
 from bot.gate.terms import Terms
 from bot.gate.trust import never_promoted
 from bot.gate.verdict import Verdict
-from bot.policy.patterns import fill
+from bot.report import install, words
 from bot.report import markdown as md
 from bot.report import verdict as verdicts
-from bot.report import words
 from bot.report.check import Button, CheckView
 from bot.report.triage import causes_section, retries_section
-from bot.wheels.receipt import CellRecord
 
 RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
 PROMOTE = Button(label="Promote", identifier="promote", description="Release what passed the gate")
@@ -107,17 +105,7 @@ def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
     if receipt := promotion.receipt:
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings]
-        notes += [md.code(line) for cell in receipt.cells for line in install_lines(cell, terms)]
+        notes += [md.code(line) for cell in receipt.cells for line in install.example(cell, terms)]
     if yank := promotion.yanked:
         notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))
     return lines + [f"  - {note}" for note in notes]
-
-
-def install_lines(cell: CellRecord, terms: Terms) -> list[str]:
-    """How to install a released cell, with a tested device as the example."""
-    family = next(target.family for target in cell.targets if target.outcome == "passed")
-    devices = terms.policy.families[family].devices if family in terms.policy.families else ()
-    index = fill(terms.channel.release_url or "", {"family": family})
-    files = [file.name for file in cell.files]
-    line = index and words.install_line(terms.workflow, files, index, next(iter(devices), None))
-    return [line] if line else []

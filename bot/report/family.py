@@ -1,18 +1,13 @@
-"""One family's recent results, and how to install what was released for it."""
+"""One family's recent results, and what was released for it."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from bot.gate.terms import Terms
 from bot.gate.verdict import Outcome
-from bot.policy.patterns import fill
 from bot.policy.refs import version_order
-from bot.report import words
 from bot.report.board import Board
 from bot.report.summary import Obstacle, PromotionSummary
-from bot.wheels.receipt import CellRecord
 
 MAX_FAULTS = 10
 MAX_RELEASES = 6
@@ -57,14 +52,3 @@ def family_view(board: Board, family: str) -> FamilyView:
         [(latest[key], cells) for key, cells in faults.most_common(MAX_FAULTS)],
         releases[:MAX_RELEASES],
     )
-
-
-def install_commands(cell: CellRecord, terms: Terms, family: str) -> Sequence[str]:
-    """One for each of the family's devices. None if the policy does not say where to get them."""
-    known, index = terms.policy.families.get(family), terms.channel.release_url
-    if index is None or all(target.family != family for target in cell.targets):
-        return ()
-    files, url = [file.name for file in cell.files], fill(index, {"family": family})
-    devices = (known.devices if known else ()) or (None,)
-    lines = (words.install_line(terms.workflow, files, url, device) for device in devices)
-    return list(dict.fromkeys(filter(None, lines)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bot.report.markdown import plain
-from bot.report.words import count
+from bot.report.words import count, moment
 from bot.wheels.pages import Link
 from bot.wheels.receipt import CellRecord, Receipt, TargetRecord
 from bot.wheels.yanks import YankRecord
@@ -13,15 +13,14 @@ def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord]) -> str:
     name = Link(wheel.replace("\\", "/")).name.lower()
     lines = [
         f"Receipt {receipt.id}: {receipt.repository}, channel {receipt.channel}",
-        f"Let out by {receipt.actor} at {receipt.promoted_at:%Y-%m-%d %H:%M} UTC: {receipt.reason}",
+        f"Let out by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
         f"Run {receipt.run_url}, attempt {receipt.run_attempt}, scripts at {receipt.head_sha[:12]}",
         f"Policy {receipt.policy_sha256[:12]}",
         *(line for cell in receipt.cells for line in _cell(cell, name)),
         *(f"Retry: {retry}" for retry in receipt.retries),
         *(f"Warning: {warning}" for warning in receipt.warnings),
         *(
-            f"{'Yanked' if y.yanked else 'Unyanked'} by {y.actor} at {y.at:%Y-%m-%d %H:%M} UTC: "
-            f"{y.reason}"
+            f"{'Yanked' if y.yanked else 'Unyanked'} by {y.actor} at {moment(y.at)}: {y.reason}"
             for y in yanks
         ),
     ]

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from bot.gate.replay import Replay
-from bot.report.words import count, some
+from bot.report.words import columns, count, some
 
 MAX_PASSED_LINES = 20
 
@@ -51,11 +51,3 @@ def as_lines(result: Replay) -> Iterator[str]:
 def _named(targets: Sequence[str], families: Sequence[str]) -> str:
     left_out = sorted(set(families) - set(targets))
     return f"all but {some(left_out, 12)}" if len(left_out) < len(targets) else ";".join(targets)
-
-
-def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
-    """Aligned text, with `<` or `>` for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, alignments, widths, strict=True)
-        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()

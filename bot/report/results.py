@@ -1,9 +1,8 @@
-"""What a run's cells show a contributor: times, counts, failing tests, and how to install."""
+"""What a run's cells show a contributor: times, counts and failing tests."""
 
 from collections.abc import Iterator
 
 from bot.gate.runs import Build, Diagnosis, Label
-from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.report import markdown as md
 from bot.report import verdict as verdicts
@@ -70,14 +69,3 @@ def _tests(target: Target, diagnosis: Diagnosis | None) -> Iterator[str]:
         yield f"{md.code(test.name, 200)}{labels.get(test.name, '')}: {md.text(test.message, 300)}"
     if shown and target.failed_tests > len(shown):
         yield f"and {target.failed_tests - len(shown):,} more"
-
-
-def install_lines(cell: CellVerdict, terms: Terms, family: str | None) -> Iterator[str]:
-    """How to install a staged cell, for a device of one family."""
-    for manifest in cell.manifests:
-        chosen = [name for name in manifest.families if family in (None, name)]
-        known = terms.policy.families.get(chosen[0]) if chosen else None
-        if known and manifest.index_url:
-            files, device = (file.name for file in manifest.files), next(iter(known.devices), None)
-            if line := words.install_line(terms.workflow, files, manifest.index_url, device):
-                yield f"{md.code(cell.label)}: {md.code(line, 1000)}"

@@ -6,8 +6,8 @@ from typing import Literal
 from bot.gate.rollup import Part, Rollup
 from bot.gate.runs import Build
 from bot.gate.verdict import State
+from bot.report import install, results, words
 from bot.report import markdown as md
-from bot.report import results, words
 from bot.report import verdict as verdicts
 from bot.report.build import RETRY
 from bot.report.check import CheckView
@@ -53,7 +53,11 @@ def _check(rollup: Rollup, family: str | None) -> CheckView:
     builds = [part.build for part in parts if part.build]
     cells = [(p.build, p.terms, cell) for p in parts if p.build and p.terms for cell in p.cells]
     failures = (line for build, _, cell in cells for line in results.failures(build, cell, family))
-    installs = (line for _, t, cell in cells for line in results.install_lines(cell, t, family))
+    installs = (
+        f"{md.code(cell.label)}: {md.code(line, 1000)}"
+        for _, terms, cell in cells
+        for line in install.from_staging(cell, terms, family)
+    )
     notes = (
         f"{results.run_link(build)}: {md.text(note)}"
         for build in builds

@@ -1,7 +1,6 @@
 """A channel's tracking issue. It holds no ages, so that it changes only when something happens."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from bot.report import markdown as md
 from bot.report import words
@@ -19,10 +18,6 @@ def marker(channel: str) -> str:
 def stale_marker(board: Board) -> str:
     """It names the quiet spell, by the promotion that came before it."""
     return f"<!-- wheelgate:stale {board.last_promotion.id if board.last_promotion else 'none'} -->"
-
-
-def moment(value: datetime) -> str:
-    return f"{value.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def title(board: Board) -> str:
@@ -62,7 +57,7 @@ def _shipped(board: Board) -> str:
     if (last := board.last_promotion) is None:
         return "No promotion stands yet."
     run = md.link(f"run {last.run_id}", board.last_promoted.url if board.last_promoted else None)
-    return f"Last promotion: {moment(last.at)}, from {run}, receipt {md.code(last.id)}."
+    return f"Last promotion: {words.moment(last.at)}, from {run}, receipt {md.code(last.id)}."
 
 
 def _in_the_way(board: Board) -> str:

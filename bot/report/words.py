@@ -1,14 +1,11 @@
 """Plain words for a verdict, shared by checks, the command line and the dashboard."""
 
-import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 from bot.gate.runs import PromotionState
 from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Reason, Target, Verdict
-from bot.policy.model import Workflow
-from bot.policy.patterns import fill
-from bot.wheels.metadata import parse_name
 
 SYMBOLS: dict[Outcome, str] = {
     "passed": "✅",
@@ -49,6 +46,18 @@ def duration(seconds: float) -> str:
     if seconds < 2 * 3600:
         return f"{seconds // 60:.0f} min"
     return f"{seconds // 3600:.0f} h" if seconds < 3 * 86400 else f"{seconds // 86400:.0f} days"
+
+
+def moment(value: datetime) -> str:
+    return f"{value.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
+    """Aligned text, with `<` or `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, alignments, widths, strict=True)
+        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
 
 
 def status(result: Target | BuildResult) -> str:
@@ -102,18 +111,3 @@ def needs_job_names(verdict: Verdict) -> bool:
     reasons = [*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons)]
     suspect = any(each.code in ("test_missing", "build_missing", "no_cells") for each in reasons)
     return suspect and bool(verdict.other_jobs)
-
-
-def install_line(
-    workflow: Workflow, files: Iterable[str], index_url: str, device: str | None = None
-) -> str | None:
-    """The command that installs a build's first package, for one device if it has extras."""
-    wheels = [wheel for name in files if (wheel := parse_name(name))]
-    first = [name.lower().replace("_", "-") for name in workflow.packages[:1]]
-    host = next((wheel for wheel in wheels if not first or wheel.project == first[0]), None)
-    if host is None:
-        return None
-    template = workflow.device_extra
-    extra = f"[{fill(template, {'device': device})}]" if template and device else ""
-    requirement = f"{host.project}{extra}=={host.version}"
-    return shlex.join(["pip", "install", "--index-url", index_url, requirement])

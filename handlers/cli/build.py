@@ -1,6 +1,5 @@
 """wheelgate build. It uses the server's environment."""
 
-import getpass
 from typing import Annotated
 from uuid import uuid4
 
@@ -15,9 +14,8 @@ from bot.gate.runs import Build
 from bot.policy.plan import Request, pick
 from bot.policy.refs import source_of
 from bot.report.build import subject
-from bot.report.markdown import plain
 from handlers.cli import options
-from handlers.cli.release import Actor, with_context
+from handlers.cli.beside import Actor, actor_name, with_context
 
 
 def build(
@@ -40,7 +38,7 @@ def build(
 
     A commit that was built with the same variables is left out, unless --again is given.
     """
-    settings, who = options.parse_assignments(assignments), plain(actor or getpass.getuser(), 100)
+    settings, who = options.parse_assignments(assignments), actor_name(actor)
 
     async def action(context: Context) -> list[tuple[Build, bool]]:
         served = context.config.choose(repository)
@@ -82,7 +80,7 @@ def build(
 
 def _line(build: Build, queued: bool) -> str:
     if queued:
-        custom = " It has other families or variables, so it is never promoted."
+        custom = " It has other families, variables or Pythons, so it is never promoted."
         return f"Queued {subject(build)}.{custom if build.custom else ''}"
     where = f"run {build.run_id}" if build.run_id else f"build {build.id}, which is {build.state}"
     return (

@@ -2,12 +2,10 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bot.db.connection import parse_url
 from bot.db.database import Database
 from bot.errors import BadInput
 from bot.flows import policies
@@ -17,11 +15,11 @@ from bot.gate.spreadsheet import write_row
 from bot.policy.plan import pick
 from bot.report import history as report
 from bot.report.markdown import plain
-from bot.report.replay import columns
 from bot.report.status import build_json
 from bot.report.summary import BuildSummary
-from bot.settings import Settings
+from bot.report.words import columns
 from handlers.cli import options
+from handlers.cli.beside import server_settings
 
 
 def history(
@@ -37,11 +35,8 @@ def history(
     command narrowed are left out."""
     if as_csv and as_json:
         raise BadInput("Choose --csv or --json, not both.")
-    settings = Settings()
+    settings = server_settings()
     name = settings.config().choose(repository)
-    url = parse_url(settings.database_url)
-    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
-        raise BadInput(f"There is no database at {url.database}. Set the server's DATABASE_URL.")
 
     async def show() -> None:
         async with open_database(settings) as db:

@@ -1,4 +1,4 @@
-"""wheelgate why and audit. They read the release stores, so they need no server."""
+"""wheelgate why and audit. With --policy they need only the release stores."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -37,7 +37,7 @@ def _destinations(
 def _in_force(name: str | None, writes: bool) -> Policy:
     from bot.flows import policies
     from bot.flows.context import Context
-    from handlers.cli.release import with_context
+    from handlers.cli.beside import with_context
 
     async def action(context: Context) -> Policy:
         repository = context.config.choose(name)

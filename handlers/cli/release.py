@@ -1,51 +1,35 @@
 """wheelgate promote, hold, resume, yank and unyank. They use the server's environment."""
 
 import asyncio
-import getpass
-import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, TypeVar
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
 from bot.errors import BadInput
 from bot.flows import holds, operate, policies
-from bot.flows.context import Context, open_context
+from bot.flows.context import Context
 from bot.flows.release import release
 from bot.gate.runs import OPEN, Decision, Promotion
-from bot.logs import configure_logs
 from bot.policy.plan import pick
 from bot.report.markdown import plain
 from bot.report.words import PROMOTION_STATES
-from bot.settings import Settings
 from handlers.cli import options
+from handlers.cli.beside import Actor, actor_name, with_context
 from handlers.cli.remote import parse_run_url
 from handlers.cli.verdict import show_verdict
 
-T = TypeVar("T")
-
 MAX_REASON = 500
 
-Actor = Annotated[str | None, typer.Option(help="Who is recorded. Default: your login here.")]
 Reason = Annotated[str, typer.Option(help="Why. It is recorded.")]
 Receipt = Annotated[str, typer.Argument(help="A receipt's id, or a run that has only one.")]
-
-
-def with_context(action: Callable[[Context], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with open_context(Settings()) as context:
-            return await action(context)
-
-    configure_logs(logging.ERROR)
-    return asyncio.run(run())
 
 
 def _decision(context: Context, actor: str | None, reason: str) -> Decision:
     if not reason.strip() or len(reason) > MAX_REASON:
         raise BadInput(f"--reason must say why, in at most {MAX_REASON} characters.")
-    who = plain(actor or getpass.getuser(), 100)
-    return Decision(actor=who, reason=plain(reason), at=context.now())
+    return Decision(actor=actor_name(actor), reason=plain(reason), at=context.now())
 
 
 def promote(

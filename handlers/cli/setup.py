@@ -33,7 +33,7 @@ def setup(
 ) -> None:
     """Register the GitHub App in your browser, and write its credentials to .env and wheelgate.pem,
     for you alone to read. For Enterprise Server, set WHEELGATE_GITHUB_URL first."""
-    if not re.fullmatch(r"https?://[^\s/?#]+(/[^\s?#]*)?", url):
+    if not re.fullmatch(r"https?://[\w.-]+(:\d+)?(/[^\s?#]*)?", url):
         raise BadInput(f"--url takes an address like https://gate.example.com, not {url[:80]!r}.")
     if org is not None and not re.fullmatch(r"\w[\w-]*", org, re.ASCII):
         raise BadInput(f"--org takes an organization's login, not {org[:80]!r}.")

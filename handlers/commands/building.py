@@ -93,9 +93,7 @@ async def _new_builds(scene: Scene, arguments: Arguments) -> Chosen:
     occasion = Occasion("command", scene.call.actor, head, nonce=scene.request_id)
     builds = []
     for name, (request, _) in (await _requests(scene, arguments, pull)).items():
-        listed = scene.policy.channels[name].python
-        for each in await plan_builds(context, repository, scene.current, name, request, occasion):
-            builds.append(each if each.cells[0][0] in listed else each.replace(custom=True))
+        builds += await plan_builds(context, repository, scene.current, name, request, occasion)
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
     under_way = {_work(each) for each in flying if not each.stopped}
     if new := [each for each in builds if _work(each) not in under_way]:

@@ -118,7 +118,15 @@ def test_it_gives_up_if_no_browser_comes(wheelgate, tmp_path):
     assert (result.status, list(tmp_path.iterdir())) == (3, [])
 
 
-@pytest.mark.parametrize("bad", [("--url", "gate.example"), ("--org", "a/b"), ("--name", "x" * 35)])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        ("--url", "gate.example"),
+        ("--url", "https://[HOST]"),
+        ("--org", "a/b"),
+        ("--name", "x" * 35),
+    ],
+)
 def test_a_bad_option_is_named(wheelgate, tmp_path, bad):
     result = wheelgate(*DOCUMENTED, "--directory", tmp_path, "--wait", 1, *bad)
     assert (result.status, bad[0] in result.err) == (2, True)

@@ -89,7 +89,8 @@ def test_a_url_that_is_no_runs_gets_one_line(wheelgate, tmp_path, url):
     [
         ("", "is empty"),
         (page(green())[:-5], "not valid JSON"),
-        ('{"message": "Not Found"}', "not a run's job list"),
+        ('{"message": "Not Found"}', "the error 'Not Found'"),
+        ("null", "it has no `jobs`"),
         ("[" * 100_000, "too deep"),
         (page([build(), gpu("gfx94X", run_id=8)]), "Runs never combine"),
     ],

@@ -99,3 +99,15 @@ async def test_a_refused_dispatch_says_why_and_can_be_started_by_hand(world):
     await world.skip(1)
 
     assert len(world.repo.runs) == 1
+
+
+async def test_a_build_by_hand_for_a_python_that_the_channel_lacks_is_never_promoted(world):
+    await push(world)
+    _, printed = await world.wheelgate("build", "--channel", "nightly", "--python", "3.9")
+    await world.skip(1)
+
+    run = await world.story(world.repo.runs[-1])
+    await run.finish()
+
+    assert "never promoted" in printed
+    assert (run.cell.python, run.check.conclusion, world.released()) == ("3.9", "success", [])

@@ -21,8 +21,8 @@ from bot.store import records
 from handlers.cli import options
 from handlers.cli.demo.history import history_story
 from handlers.cli.demo.pull_story import pull_story
-from handlers.cli.demo.release_story import CHANNEL, Say, release_story
-from handlers.cli.demo.rig import Rig, open_rig
+from handlers.cli.demo.release_story import CHANNEL, release_story
+from handlers.cli.demo.rig import Rig, Say, open_rig
 
 Story = Callable[[Rig, Say], Awaitable[dict[str, Any]]]
 

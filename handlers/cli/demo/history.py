@@ -2,7 +2,6 @@
 
 import asyncio
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.errors import BadInput, Refused
@@ -11,15 +10,12 @@ from bot.gate.terms import Terms
 from bot.policy.load import load_policy
 from bot.policy.plan import pick
 from bot.policy.values import check_python, check_ref
-from bot.report import words
-from bot.report.build import install_lines
+from bot.report import install, words
 from bot.sandbox.history import Recording, observing
 from bot.sandbox.wheels import PLATFORM_TAGS
 from bot.store.records import receipts
 from bot.wheels.receipt import CellRecord
-from handlers.cli.demo.rig import Rig
-
-Say = Callable[[str], None]
+from handlers.cli.demo.rig import Rig, Say
 
 
 @dataclass(frozen=True)
@@ -98,7 +94,7 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
 
 async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
     """Have pip resolve what the check tells users to install."""
-    *_, index, requirement = shlex.split(install_lines(cell, terms)[0])
+    *_, index, requirement = shlex.split(install.example(cell, terms)[0])
     versions = await rig.pip(index, requirement, platform=cell.platform, python=cell.python)
     return (
         f"Released {cell.platform} py{cell.python} {cell.ref}: "

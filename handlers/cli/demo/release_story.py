@@ -1,18 +1,14 @@
 """The demo's story: a new ref, a family that fails, and a cell that ships."""
 
-from collections.abc import Callable
-
 from bot.errors import Refused
 from bot.report.receipt import tested
 from bot.sandbox.pipeline import Pipeline
 from bot.store import records
-from handlers.cli.demo.rig import Rig
+from handlers.cli.demo.rig import Rig, Say
 
 REF, CHANNEL, UNLUCKY = "release/2.14", "nightly", "gfx1151"
 REQUIREMENT = "torch[device-gfx1100]"
 FAILURE = {"test_linalg.py::test_matmul_bfloat16": "AssertionError: tensors are not close"}
-
-Say = Callable[[str], None]
 
 
 async def release_story(rig: Rig, say: Say) -> int:

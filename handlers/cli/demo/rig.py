@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -22,6 +22,9 @@ from bot.settings import Settings
 from handlers.web.server import Server, running
 
 REPOSITORY = "acme/wheels"
+
+Say = Callable[[str], object]
+"""Takes one line of a story."""
 
 
 class Rig:

@@ -7,13 +7,10 @@ from urllib.parse import quote
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bot.report import words
-from bot.report.build import install_lines
-from bot.report.family import install_commands
+from bot.report import install, words
 from bot.report.heat import heat_map
 from bot.report.markdown import plain
 from bot.report.receipt import tested
-from bot.report.tracking import moment
 from handlers.web import status
 from handlers.web.access import Viewer
 
@@ -44,12 +41,10 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals |= {
-    "install_commands": install_commands,
-    "install_lines": install_lines,
+    "install": install,
     "words": words,
     "path": path,
     "heat_map": heat_map,
-    "moment": moment,
     "tested": tested,
 }
 

@@ -1,0 +1,20 @@
+import pytest
+
+from tests.support.examples import ROOT
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["hold nightly --reason=Broken", "build --channel nightly", "history --channel nightly"],
+)
+def test_in_another_directory_than_the_servers_nothing_seems_done(
+    wheelgate, tmp_path, monkeypatch, command
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WHEELGATE_CONFIG", str(ROOT / "config" / "server.toml"))
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+
+    result = wheelgate(*command.split())
+
+    assert (result.status, list(tmp_path.iterdir())) == (2, [])
+    assert f"There is no database at {tmp_path / 'wheelgate.sqlite'}" in result.err
