@@ -9,6 +9,7 @@ from bot.db.work import Message
 from bot.flows import policies
 from bot.flows.boards import read_board
 from bot.flows.context import Context
+from bot.github import threads
 from bot.github import tracking as issues
 from bot.model import Model
 from bot.report import tracking as report
@@ -83,6 +84,6 @@ async def _tell_once(context: Context, board: Board, tracked: Tracked) -> Tracke
     github = await context.github(board.repository)
     if not await issues.change_issue(github, tracked.number, state="open"):
         return None
-    if not await issues.has_comment(github, tracked.number, await context.app.login(), marker):
-        await issues.comment(github, tracked.number, report.stale_notice(board))
+    if not await threads.has_comment(github, tracked.number, await context.app.login(), marker):
+        await threads.comment(github, tracked.number, report.stale_notice(board))
     return await _keep(context, board, tracked.replace(told=marker))

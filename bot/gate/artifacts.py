@@ -17,6 +17,7 @@ from bot.wheels import evidence as evidence_format
 from bot.wheels import manifest as manifest_format
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
+from bot.wheels.metadata import project_of
 from bot.wheels.upload import Upload
 
 
@@ -108,7 +109,7 @@ def evidence_faults(
     """Why the evidence does not prove that the staged files passed their tests."""
     family = evidence.family
     staged = {file.name: file.sha256 for file in manifest.files}
-    projects = {canonicalize_name(name.partition("-")[0]) for name in staged}
+    projects = {project_of(name) for name in staged}
     ours = [each for each in evidence.installed if canonicalize_name(each.project) in projects]
     for each in ours:
         if each.sha256 is None or staged.get(each.filename) != each.sha256:

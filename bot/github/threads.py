@@ -1,6 +1,7 @@
 """The conversation on an issue or pull request, and the roles of those who take part."""
 
 from datetime import datetime
+from typing import Any
 
 from bot.github.errors import GitHubRefused
 from bot.github.repository import Repository
@@ -25,16 +26,17 @@ async def comment(repository: Repository, number: int, body: str) -> None:
     await repository.post(f"issues/{number}/comments", {"body": body})
 
 
+def is_marked(item: Any, login: str, marker: str) -> bool:
+    """Whether an issue or a comment is by `login`, and starts with the marker."""
+    return (item["user"] or {}).get("login") == login and (item["body"] or "").startswith(marker)
+
+
 async def has_comment(
-    repository: Repository, number: int, author: str, start: str, since: datetime
+    repository: Repository, number: int, login: str, marker: str, since: datetime | None = None
 ) -> bool:
-    comments = await repository.list(
-        f"issues/{number}/comments", since=f"{since:%Y-%m-%dT%H:%M:%SZ}"
-    )
-    return any(
-        (each["user"] or {}).get("login") == author and each["body"].startswith(start)
-        for each in comments
-    )
+    query = {"since": f"{since:%Y-%m-%dT%H:%M:%SZ}"} if since else {}
+    comments = await repository.list(f"issues/{number}/comments", **query)
+    return any(is_marked(each, login, marker) for each in comments)
 
 
 async def react(repository: Repository, comment_id: int, content: str) -> None:

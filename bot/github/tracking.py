@@ -1,18 +1,15 @@
-"""An issue that the App keeps, and its comments there. Each is known by a marker in its body."""
-
-from typing import Any
+"""An issue that the App keeps. It is known by a marker in its body."""
 
 from bot.github.errors import GitHubRefused
 from bot.github.repository import Repository
-
-
-def _is_ours(item: Any, login: str, marker: str) -> bool:
-    return (item["user"] or {}).get("login") == login and (item["body"] or "").startswith(marker)
+from bot.github.threads import is_marked
 
 
 async def find_issue(repository: Repository, login: str, marker: str) -> int | None:
     issues = await repository.list("issues", creator=login, state="all")
-    ours = (each for each in issues if "pull_request" not in each and _is_ours(each, login, marker))
+    ours = (
+        each for each in issues if "pull_request" not in each and is_marked(each, login, marker)
+    )
     return max((each["number"] for each in ours), default=None)
 
 
@@ -29,12 +26,3 @@ async def change_issue(repository: Repository, number: int, **fields: str) -> bo
             return False
         raise
     return True
-
-
-async def has_comment(repository: Repository, number: int, login: str, marker: str) -> bool:
-    comments = await repository.list(f"issues/{number}/comments")
-    return any(_is_ours(each, login, marker) for each in comments)
-
-
-async def comment(repository: Repository, number: int, body: str) -> None:
-    await repository.post(f"issues/{number}/comments", {"body": body})

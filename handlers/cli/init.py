@@ -11,6 +11,7 @@ from packaging.utils import InvalidName, canonicalize_name
 
 from bot.errors import BadInput, Refused
 from bot.examples import example
+from bot.policy.automation import version_placeholder
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.policy.model import Policy
 from bot.policy.plan import pick
@@ -82,7 +83,7 @@ def _names(package: str, bucket: str, url: str | None) -> dict[str, str]:
     url = url or f"https://{bucket}.s3.amazonaws.com"
     if not re.fullmatch(r"https?://[\w.:-]+(/[\w.~%+/-]*)?", url, re.ASCII):
         raise BadInput(f"--url takes an address like https://wheels.example.com, not {url[:80]!r}.")
-    output = f"{project.replace('-', '_')}_version"
+    output = version_placeholder(project)
     return {
         "https://example-wheels.s3.amazonaws.com": url.rstrip("/"),
         "example-wheels": bucket,

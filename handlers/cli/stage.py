@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from bot.policy.automation import version_placeholder
 from bot.store import staging
 from bot.wheels.manifest import ARTIFACT_PREFIX, build_label
 from bot.wheels.metadata import parse_name
@@ -52,7 +53,7 @@ def stage(
         {
             "index_url": str(staged.index_url),
             "manifest_artifact": f"{ARTIFACT_PREFIX}-{build}-{job['run_attempt']}",
-            **{f"{name.project.replace('-', '_')}_version": str(name.version) for name in names},
+            **{version_placeholder(name.project): str(name.version) for name in names},
         }
     )
     typer.echo(f"Staged {len(staged.files)} wheels. Install them from {staged.index_url}")
