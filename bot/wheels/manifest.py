@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 
 from packaging.utils import parse_wheel_filename
 from pydantic import Field, field_validator
@@ -18,6 +19,7 @@ SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9._+-]{0,199}"
 _WHEEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,220}\.whl")
 
 
+@lru_cache(maxsize=4096)
 def check_wheel_name(name: str) -> str:
     """The name, if it is a wheel's and safe as one part of a path. Otherwise `ValueError`."""
     try:
