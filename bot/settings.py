@@ -1,6 +1,7 @@
 """The environment."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,7 +62,7 @@ class Settings:
     def github_url(self) -> str:
         url = self._get("WHEELGATE_GITHUB_URL", GITHUB_URL).rstrip("/")
         # A password in it would be in every message that names it.
-        if not url.startswith(("https://", "http://")) or "@" in url:
+        if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./-]*)?", url):
             raise BadInput(f"WHEELGATE_GITHUB_URL must be an API root such as {GITHUB_URL}.")
         return url
 

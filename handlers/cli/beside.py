@@ -28,7 +28,6 @@ def actor_name(given: str | None) -> str:
 def server_settings() -> Settings:
     """In a new SQLite file, a hold would stop nothing and a queued build would never start."""
     settings = Settings()
-    settings.config()  # With no environment at all, this is the fault to name.
     url = parse_url(settings.database_url)
     if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).is_file():
         raise BadInput(
@@ -43,5 +42,6 @@ def with_context(action: Callable[[Context], Awaitable[T]]) -> T:
         async with open_context(server_settings()) as context:
             return await action(context)
 
+    Settings().config()  # With no environment at all, this is the fault to name.
     configure_logs(logging.ERROR)
     return asyncio.run(run())

@@ -10,8 +10,8 @@ from bot.db.work import Failing, Wake
 from bot.errors import BadInput, suggest
 from bot.flows.context import open_database
 from bot.report.markdown import plain
-from bot.settings import Settings
 from handlers.cli import options
+from handlers.cli.beside import server_settings
 
 
 def parked(
@@ -35,11 +35,13 @@ def parked(
 
 
 async def _parked(keys: list[str], *, retry: bool) -> list[Failing]:
-    async with open_database(Settings()) as db:
+    async with open_database(server_settings()) as db:
         found = {each.key: each for each in await db.work.failing()}
         for key in keys:
             if key not in found:
-                raise BadInput(f"{key!r} is not parked. {suggest(key, found) if found else ''}")
+                raise BadInput(
+                    f"{key!r} is not parked. {suggest(key, found) if found else 'Nothing is.'}"
+                )
         chosen = [each for each in found.values() if not keys or each.key in keys]
         if retry:
             await db.work.wake(*(Wake(each.key) for each in chosen))

@@ -1,5 +1,6 @@
 """The whole server: the database, the engine and the routes."""
 
+import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -33,6 +34,7 @@ async def running(
     _check(settings)
     async with AsyncExitStack() as parts:
         parts.enter_context(server_lock(settings.database_url))
+        door = parts.enter_context(_listen(settings))
         context = await parts.enter_async_context(open_context(settings, clock))
         engine = await parts.enter_async_context(run_engine(context, FLOWS))
         app = web.Application(client_max_size=webhook.MAX_BODY)
@@ -42,7 +44,7 @@ async def running(
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
         parts.push_async_callback(runner.cleanup)
-        await _listen(runner, settings)
+        await web.SockSite(runner, door).start()
         yield Server(f"http://{settings.host}:{runner.addresses[0][1]}", context)
 
 
@@ -54,9 +56,11 @@ def _check(settings: Settings) -> None:
             repository.checked_policy(read_text(Path(repository.policy)), repository.policy)
 
 
-async def _listen(runner: web.AppRunner, settings: Settings) -> None:
+def _listen(settings: Settings) -> socket.socket:
+    """Before any work begins, so that a port in use cuts none short."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        await web.TCPSite(runner, settings.host, settings.port).start()
-    except OSError as error:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except (OSError, TypeError) as error:
         place = f"{settings.host}:{settings.port}"
-        raise Refused(f"Cannot listen on {place}: {error.strerror}. Check HOST and PORT.") from None
+        raise Refused(f"Cannot listen on {place}: {error}. Check HOST and PORT.") from None
