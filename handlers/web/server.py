@@ -34,7 +34,7 @@ async def running(
     _check(settings)
     async with AsyncExitStack() as parts:
         parts.enter_context(server_lock(settings.database_url))
-        door = parts.enter_context(_listen(settings))
+        door = parts.enter_context(_bind(settings))
         context = await parts.enter_async_context(open_context(settings, clock))
         engine = await parts.enter_async_context(run_engine(context, FLOWS))
         app = web.Application(client_max_size=webhook.MAX_BODY)
@@ -56,11 +56,14 @@ def _check(settings: Settings) -> None:
             repository.checked_policy(read_text(Path(repository.policy)), repository.policy)
 
 
-def _listen(settings: Settings) -> socket.socket:
-    """Before any work begins, so that a port in use cuts none short."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _bind(settings: Settings) -> socket.socket:
+    """Before any work begins, so that a port in use cuts none short. It listens once all is up."""
+    door = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    door.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        return socket.create_server((settings.host, settings.port), family=family)
+        door.bind((settings.host, settings.port))
     except (OSError, TypeError) as error:
+        door.close()
         place = f"{settings.host}:{settings.port}"
         raise Refused(f"Cannot listen on {place}: {error}. Check HOST and PORT.") from None
+    return door
