@@ -12,7 +12,7 @@ from bot.errors import BadInput, suggest
 from bot.files import read_text
 from bot.policy.load import load_policy
 from bot.policy.model import Policy
-from bot.policy.values import Repository, StoreUrl
+from bot.policy.values import RepositorySlug, StoreUrl
 
 
 class RepositoryConfig(Table):
@@ -45,7 +45,7 @@ class RepositoryConfig(Table):
 
 class ServerConfig(Table):
     version: Literal[1] = 1
-    repositories: dict[Repository, RepositoryConfig] = Field(min_length=1)
+    repositories: dict[RepositorySlug, RepositoryConfig] = Field(min_length=1)
 
     def served(self, name: str) -> str | None:
         """A repository's name as wheelgate keeps it, if it is served. GitHub ignores case."""

@@ -38,7 +38,7 @@ T = TypeVar("T", bound=Table)
 
 
 @dataclass(frozen=True)
-class Problem:
+class LineProblem:
     line: int
     message: str
 
@@ -46,7 +46,7 @@ class Problem:
 class DocumentError(BadInput):
     """Every problem of one file. The message holds the first."""
 
-    def __init__(self, name: str, problems: list[Problem]) -> None:
+    def __init__(self, name: str, problems: list[LineProblem]) -> None:
         self.problems = problems
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
         super().__init__(f"{name}:{problems[0].line}: {problems[0].message}{more}")
@@ -54,13 +54,13 @@ class DocumentError(BadInput):
 
 def parse(model: type[T], text: str, name: str) -> T:
     if not text.strip():
-        raise DocumentError(name, [Problem(1, "the file is empty.")])
+        raise DocumentError(name, [LineProblem(1, "the file is empty.")])
     try:
         return model.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise DocumentError(name, [_syntax_problem(text, error)]) from None
     except RecursionError:
-        raise DocumentError(name, [Problem(1, "values are nested too deeply.")]) from None
+        raise DocumentError(name, [LineProblem(1, "values are nested too deeply.")]) from None
     except ValidationError as error:
         # A misspelt key is the cause of the missing one, so it comes first.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
@@ -76,11 +76,11 @@ def located(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> Docume
         line = next((lines[key] for key in known if key in lines), 1)
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
         sentence = f"{path[1:]}: {message}" if place else message
-        problems.append(Problem(line, sentence.replace("\n", "\\n")))
+        problems.append(LineProblem(line, sentence.replace("\n", "\\n")))
     return DocumentError(name, problems)
 
 
-def _syntax_problem(text: str, error: tomllib.TOMLDecodeError) -> Problem:
+def _syntax_problem(text: str, error: tomllib.TOMLDecodeError) -> LineProblem:
     found = re.search(r"at line (\d+)", str(error))
     lines = text.split("\n")
     line = int(found[1]) if found else len(lines)
@@ -91,7 +91,7 @@ def _syntax_problem(text: str, error: tomllib.TOMLDecodeError) -> Problem:
         message += " Replace the curly quotes with straight ones."
     elif re.search("[\u00a0\u200b]", lines[line - 1]):
         message += " The line holds a no-break or zero-width space; retype it."
-    return Problem(line, message)
+    return LineProblem(line, message)
 
 
 def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[Place, str]:

@@ -1,19 +1,12 @@
 """The flow behind each kind of key. A kind that was once released stays, for pending work."""
 
-from bot.flows import (
-    checks,
-    dispatch,
-    follow,
-    follow_ups,
-    presubmit,
-    pulls,
-    release,
-    retry,
-    sweep,
-    tracking,
-    watch,
-)
-from bot.flows.context import Flow
+from bot.builds import dispatch, watch
+from bot.builds.tracking import follow_ups, sweep, track
+from bot.pulls import heads, presubmit
+from bot.releases import release
+from bot.retries import retry
+from bot.status import issue
+from bot.work.context import Flow
 from handlers.commands import flow as commands
 from handlers.events import recovery
 
@@ -25,15 +18,15 @@ FLOWS: dict[str, Flow] = {
     "source": watch.source_moved,
     "channel": watch.start_channel,
     "dispatch": dispatch.dispatch,
-    "run": follow.follow,
-    "check": checks.show_build,
-    "pulls": pulls.sweep_pulls,
-    "pull": pulls.follow_pull,
-    "commit": presubmit.follow_commit,
-    "command": commands.obey,
+    "run": track.track_run,
+    "check": track.show_build,
+    "pulls": heads.sweep_pulls,
+    "pull": heads.track_pull,
+    "commit": presubmit.track_commit,
+    "command": commands.run_commands,
     "retry": retry.retry,
     "follow-up": follow_ups.follow_up,
-    "tracking": tracking.track,
+    "tracking": issue.update_issue,
     "deliveries": recovery.recover,
     "release": release.release,
 }

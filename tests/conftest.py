@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.cli",
     "tests.support.minio",
     "tests.support.postgres",
+    "tests.support.sites",
     "tests.support.world",
 ]
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+from bot.builds.model import Build
 from bot.db import schema
 from bot.db.connection import Connections
 from bot.db.notes import Notes
 from bot.db.records import Records
-from bot.db.replicas import Replicas
-from bot.db.work import Work
-from bot.gate.runs import Build, Promotion
+from bot.releases.model import Promotion
+from bot.work.queue import WorkQueue
+from bot.work.replicas import Replicas
 
 
 class Database:
@@ -17,5 +18,5 @@ class Database:
         self.builds = Records(self.connections, schema.build, Build)
         self.promotions = Records(self.connections, schema.promotion, Promotion)
         self.notes = Notes(self.connections, clock)
-        self.work = Work(self.connections, clock)
+        self.work = WorkQueue(self.connections, clock)
         self.replicas = Replicas(self.connections)

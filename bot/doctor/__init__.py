@@ -1,1 +1,1 @@
-"""What would fail in the first night, found from facts that others have read. No I/O."""
+"""Internal: what `wheelgate doctor` reads and finds."""

@@ -7,19 +7,19 @@ from bot.doctor.finding import Finding, Level, finding
 from bot.model import Model
 
 
-class Need(NamedTuple):
+class Permission(NamedTuple):
     level: str
     purpose: str
 
 
 PERMISSIONS = {
-    "actions": Need("write", "read, dispatch, re-run and cancel runs"),
-    "checks": Need("write", "report verdicts"),
-    "contents": Need("read", "read the policy and see pushes"),
-    "issues": Need("write", "hear commands and keep the tracking issue"),
-    "merge_queues": Need("read", "report to merge queues"),
-    "metadata": Need("read", "look up who may give a command"),
-    "pull_requests": Need("write", "comment on pull requests and label them"),
+    "actions": Permission("write", "read, dispatch, re-run and cancel runs"),
+    "checks": Permission("write", "report verdicts"),
+    "contents": Permission("read", "read the policy and see pushes"),
+    "issues": Permission("write", "hear commands and keep the tracking issue"),
+    "merge_queues": Permission("read", "report to merge queues"),
+    "metadata": Permission("read", "look up who may give a command"),
+    "pull_requests": Permission("write", "comment on pull requests and label them"),
 }
 EVENTS = (
     "check_run",

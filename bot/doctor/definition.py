@@ -23,7 +23,7 @@ class Input(Model):
         return {"choice": self.options, "boolean": ("true", "false")}.get(self.type, ())
 
 
-class Trigger(Model):
+class EventDefinition(Model):
     inputs: dict[str, Input] = {}
 
 
@@ -34,7 +34,7 @@ class JobDefinition(Model):
 
 
 class Definition(Model):
-    on: dict[str, Trigger]
+    on: dict[str, EventDefinition]
     jobs: dict[str, JobDefinition]
     run_name: str = Field(default="", alias="run-name")
     permissions: Permissions = None

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 
 from bot.doctor.finding import Finding, finding
 from bot.gate.facts import Job, RunFacts
-from bot.gate.names import Reading, read_name
+from bot.gate.names import NameMatch, read_name
 from bot.gate.roster import sort_jobs
 from bot.gate.terms import Terms
 from bot.policy.model import Workflow
 from bot.policy.patterns import fill, matches
-from bot.report.words import some
 from bot.wheels import evidence, manifest
+from bot.words import some
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Sample:
         return any(job.succeeded for job in self.builds(workflow))
 
 
-def _read(workflow: Workflow, pattern: str, job: Job) -> Reading | None:
+def _read(workflow: Workflow, pattern: str, job: Job) -> NameMatch | None:
     return read_name(fill(pattern, {"platform": workflow.platform}), job.name)
 
 

@@ -9,7 +9,7 @@ from bot.doctor.inputs import dispatch_findings, run_name_findings
 from bot.errors import BadInput
 from bot.policy.model import Policy
 from bot.policy.patterns import fill
-from bot.policy.plan import Request, plan_runs, workflows_of
+from bot.policy.plan import Selection, plan_runs, workflows_of
 from bot.policy.refs import named_refs
 
 FOLDER = ".github/workflows"
@@ -88,7 +88,7 @@ def _dispatches(policy: Policy, name: str) -> Iterator[dict[str, str]]:
             continue
         refs = named_refs(policy, channel)
         for fork in (False, True) if workflow.allow_forks else (False,):
-            request = Request(refs=refs or [_ANY_REF], workflows=[name], fork=fork)
+            request = Selection(refs=refs or [_ANY_REF], workflows=[name], fork=fork)
             for run in plan_runs(policy, key, request):
                 yield {k: v.replace(_ANY_REF, "{ref}") for k, v in run.inputs.items()}
 

@@ -70,3 +70,28 @@ class RunFacts:
     """None where nobody looked: such a verdict is about the jobs alone, and promotes nothing."""
     unread: frozenset[int] = frozenset()
     """Jobs that ended after the artifacts were listed."""
+
+
+class Run(Model):
+    """A GitHub Actions run."""
+
+    id: int
+    file: str
+    title: str
+    event: str
+    status: str
+    attempt: int
+    actor: str
+    """Who started it, whoever re-ran it."""
+    head_repository: str
+    head_branch: str | None
+    head_sha: str
+    url: str
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+    conclusion: str | None = None
+    """It never counts for a verdict."""
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "completed"

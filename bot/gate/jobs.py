@@ -4,7 +4,7 @@ from bot.gate.facts import Job, RunFacts
 from bot.gate.verdict import Outcome, Reason
 from bot.policy.patterns import matches
 
-Finding = tuple[Outcome, list[Reason]]
+Judgement = tuple[Outcome, list[Reason]]
 
 _ENDINGS = {
     "failure": "failed",
@@ -14,11 +14,11 @@ _ENDINGS = {
 }
 
 
-def blocked(outcome: Outcome, code: str, message: str, family: str | None) -> Finding:
+def blocked(outcome: Outcome, code: str, message: str, family: str | None) -> Judgement:
     return outcome, [Reason(code=code, message=message, family=family)]
 
 
-def waiting(code: str, message: str, family: str | None) -> Finding:
+def waiting(code: str, message: str, family: str | None) -> Judgement:
     return "pending", [Reason(code=code, message=message, family=family, blocks=False)]
 
 
@@ -28,7 +28,7 @@ def in_run(facts: RunFacts) -> str:
 
 def unless_succeeded(
     job: Job, facts: RunFacts, kind: str, subject: str, family: str | None
-) -> Finding | None:
+) -> Judgement | None:
     """Why a `build` or `test` job does not count as a success, if it does not."""
     if job.done and not job.succeeded:
         ending = _ENDINGS.get(job.conclusion or "", f"ended as '{job.conclusion}'")

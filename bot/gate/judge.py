@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bot.gate.artifacts import Artifacts
-from bot.gate.cell import CellJudge
+from bot.gate.cell_judge import CellJudge
 from bot.gate.facts import RunFacts
 from bot.gate.jobs import in_run
 from bot.gate.roster import Roster, sort_jobs

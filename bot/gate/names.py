@@ -13,7 +13,7 @@ _MAX_NAME = 2000
 
 
 @dataclass
-class Reading:
+class NameMatch:
     """The placeholders' values in one name."""
 
     whole: dict[str, str] = field(default_factory=dict)
@@ -21,12 +21,12 @@ class Reading:
     """Values of which GitHub cut off the end, or all."""
 
 
-def read_name(pattern: str, name: str) -> Reading | None:
+def read_name(pattern: str, name: str) -> NameMatch | None:
     """None if the name is not of this pattern. Each level of a called workflow is a segment."""
     segments, parts = _segments(pattern), name.split(_SEPARATOR)
     if len(segments) != len(parts) or "${{" in name or len(name) > _MAX_NAME:
         return None
-    reading = Reading()
+    reading = NameMatch()
     for segment, part in zip(segments, parts, strict=True):
         if not segment.read(part, reading):
             return None
@@ -47,17 +47,17 @@ class _Segment:
         pairs = zip(self.literals[:count], self.keys[:count], strict=True)
         return "".join(f"{re.escape(literal)}({_value(key)}+)" for literal, key in pairs)
 
-    def read(self, part: str, reading: Reading) -> bool:
+    def read(self, part: str, reading: NameMatch) -> bool:
         if len(part) == _CUT_LENGTH and part.endswith(_CUT_MARK):
             return self._read_cut(part.removesuffix(_CUT_MARK), reading)
         found = self.whole.fullmatch(part)
         return found is not None and self._keep(found.groups(), reading)
 
-    def _keep(self, values: tuple[str, ...], reading: Reading) -> bool:
+    def _keep(self, values: tuple[str, ...], reading: NameMatch) -> bool:
         pairs = zip(self.keys, values, strict=False)
         return all(reading.whole.setdefault(key, value) == value for key, value in pairs)
 
-    def _read_cut(self, text: str, reading: Reading) -> bool:
+    def _read_cut(self, text: str, reading: NameMatch) -> bool:
         """Match as many placeholders as the text still holds; the cut is in or before the next."""
         for count in range(len(self.keys), -1, -1):
             literal = self.literals[count]

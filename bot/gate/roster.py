@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from bot.gate.facts import Job, RunFacts
-from bot.gate.names import Reading, read_name
+from bot.gate.names import NameMatch, read_name
 from bot.gate.terms import CellKey, Terms
 from bot.policy.patterns import fill
 from bot.policy.refs import version_order
@@ -46,7 +46,7 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
 
 
 def _known_values(
-    terms: Terms, facts: RunFacts, readings: Iterable[Reading]
+    terms: Terms, facts: RunFacts, readings: Iterable[NameMatch]
 ) -> dict[str, Collection[str]]:
     """What a placeholder can stand for where a name leaves it out or cuts it short."""
     manifests = [each.manifest for each in facts.artifacts or () if each.manifest]
@@ -63,7 +63,7 @@ def _known_values(
     }
 
 
-def _slot(reading: Reading, known: dict[str, Collection[str]]) -> Slot | None:
+def _slot(reading: NameMatch, known: dict[str, Collection[str]]) -> Slot | None:
     values = dict(reading.whole)
     for key in ("python", "ref", "family"):
         if key not in values and (key != "family" or key in reading.starts):

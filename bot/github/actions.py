@@ -5,10 +5,9 @@ from datetime import datetime
 from typing import Any
 
 from bot.errors import Unavailable
-from bot.gate.facts import Job
-from bot.gate.joblist import merge_pages
-from bot.gate.runs import Run
+from bot.gate.facts import Job, Run
 from bot.github.errors import GitHubRefused
+from bot.github.joblist import merge_pages
 from bot.github.repository import Repository
 
 

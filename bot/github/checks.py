@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from bot.github.model import CheckView
 from bot.github.repository import Repository
-from bot.report.check import CheckView
 
 
 def _body(view: CheckView, *, annotate: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from bot.github.errors import GitHubRefused
 from bot.model import Model
 
 
-class Attempt(Model):
+class DeliveryAttempt(Model):
     id: int
     guid: str
     """The delivery's id, which a redelivery shares."""
@@ -19,11 +19,11 @@ class Attempt(Model):
     action: str | None = None
 
 
-async def failed_since(app: Client, since: float) -> list[Attempt]:
+async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
     """The attempts that got no 2xx, oldest first."""
-    found: list[Attempt] = []
+    found: list[DeliveryAttempt] = []
     async for page in app.pages("/app/hook/deliveries?per_page=100&status=failure"):
-        listed = [Attempt.model_validate(each) for each in page]
+        listed = [DeliveryAttempt.model_validate(each) for each in page]
         recent = [each for each in listed if each.delivered_at.timestamp() >= since]
         # Not every release of GitHub filters by status.
         found += [each for each in recent if each.status_code // 100 != 2]

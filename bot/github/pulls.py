@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bot.errors import Unavailable
-from bot.gate.proposal import Changes, Proposal
 from bot.github import git
 from bot.github.errors import GitHubRefused
+from bot.github.model import Changes, Proposal
 from bot.github.repository import Repository
 
 QUEUE = "gh-readonly-queue/"

@@ -1,15 +1,11 @@
 """The policy's tables for what wheelgate does unasked: retries and follow-up runs."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field, StrictBool
 
-from bot.document import Place, Table
+from bot.document import Table
 from bot.policy.values import Name, Python, WorkflowFile
-
-if TYPE_CHECKING:
-    from bot.policy.model import Channel, Policy
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
@@ -88,35 +84,3 @@ class FollowUp(Table):
 
 def version_placeholder(project: str) -> str:
     return f"{project.lower().replace('-', '_').replace('.', '_')}_version"
-
-
-def faults(policy: "Policy") -> Iterator[tuple[Place, str]]:
-    """What is wrong between these tables and the rest of the policy."""
-    for name, channel in policy.channels.items():
-        variables = policy.variables_of(channel).values()
-        if "variable" in channel.on and all(isinstance(each, str) for each in variables):
-            yield ("channels", name, "on"), '"variable" needs a variable with `newest` to watch.'
-        for index in range(len(channel.follow_ups)):
-            yield from _follow_up(policy, channel, ("channels", name, "follow_ups", index), index)
-
-
-def _follow_up(
-    policy: "Policy", channel: "Channel", place: Place, index: int
-) -> Iterator[tuple[Place, str]]:
-    # The policy's model imports this module, and `references` imports the model.
-    from bot.policy.references import unknown, unknown_placeholders
-
-    rule = channel.follow_ups[index]
-    workflows = [policy.workflows[name] for name in channel.workflows if name in policy.workflows]
-    if any(rule.name == other.name for other in channel.follow_ups[:index]):
-        yield (*place, "name"), f"the channel already has a follow-up '{rule.name}'."
-    if rule.after == "promotion" and not channel.release:
-        yield (*place, "after"), "the channel has no `release`, so it promotes nothing."
-    yield from unknown((*place, "families"), "family", rule.families, policy.families)
-    yield from unknown((*place, "python"), "Python version", rule.python, channel.python)
-    platforms = {workflow.platform for workflow in workflows}
-    yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
-    known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel)]
-    known += [version_placeholder(name) for workflow in workflows for name in workflow.packages]
-    for key, template in rule.inputs.items():
-        yield from unknown_placeholders((*place, "inputs", key), template, known)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 from bot import document
-from bot.policy import automation, pulls, references
+from bot.policy import references
 from bot.policy.model import Policy
 
 DEFAULT_PATH = ".github/wheelgate.toml"
@@ -14,7 +14,7 @@ DEFAULT_PATH = ".github/wheelgate.toml"
 def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
     """Raises DocumentError, which holds every problem with its line."""
     policy = document.parse(Policy, text, name)
-    if faults := [*references.faults(policy), *automation.faults(policy), *pulls.faults(policy)]:
+    if faults := list(references.faults(policy)):
         raise document.located(text, name, faults)
     return policy
 

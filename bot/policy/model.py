@@ -13,7 +13,7 @@ from bot.policy.values import (
     Name,
     Python,
     Ref,
-    Repository,
+    RepositorySlug,
     StoreUrl,
     Versions,
     WorkflowFile,
@@ -24,7 +24,7 @@ from bot.wheels.layout import Destination
 class Source(Table):
     """A repository whose refs are built."""
 
-    repository: Repository
+    repository: RepositorySlug
     """Its owner/name."""
     refs: tuple[str, ...] = Field(min_length=1)
     """Branches or tags. `{version}` stands for a version, `*` for any text."""

@@ -33,7 +33,7 @@ class PlannedRun(Model):
 
 
 @dataclass(frozen=True)
-class Request:
+class Selection:
     """A part of a channel's matrix. What is left empty is the channel's own."""
 
     refs: Collection[str]
@@ -81,7 +81,7 @@ def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> b
 
 
 def plan_runs(
-    policy: Policy, channel_name: str, request: Request, known: Mapping[str, str] | None = None
+    policy: Policy, channel_name: str, request: Selection, known: Mapping[str, str] | None = None
 ) -> list[PlannedRun]:
     """The runs of a request. `known` fills placeholders; the unknown ones stay as they are."""
     channel = pick("channel", channel_name, policy.channels)
@@ -103,7 +103,7 @@ def plan_runs(
     return runs
 
 
-def _check(policy: Policy, channel: Channel, request: Request) -> None:
+def _check(policy: Policy, channel: Channel, request: Selection) -> None:
     workflows = workflows_of(policy, channel)
     for name in request.workflows:
         pick("workflow of this channel", name, workflows)
@@ -120,7 +120,7 @@ def _check(policy: Policy, channel: Channel, request: Request) -> None:
         check_python(python)
 
 
-def _chosen(policy: Policy, channel: Channel, request: Request) -> dict[str, Workflow]:
+def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, Workflow]:
     chosen = {
         name: workflow
         for name, workflow in workflows_of(policy, channel).items()
@@ -135,7 +135,7 @@ def _chosen(policy: Policy, channel: Channel, request: Request) -> dict[str, Wor
 
 
 def _cells(
-    policy: Policy, channel: Channel, workflow: Workflow, request: Request
+    policy: Policy, channel: Channel, workflow: Workflow, request: Selection
 ) -> list[PlannedCell]:
     pairs = product(_once(request.refs), _once(request.python or channel.python))
     cells = (plan_cell(policy, channel, workflow.platform, python, ref) for ref, python in pairs)

@@ -1,11 +1,14 @@
 """Checks between the tables of a policy: every name and placeholder must lead somewhere."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from bot.document import Place
 from bot.errors import suggest
+from bot.policy.automation import FOLLOW_UP_PLACEHOLDERS, version_placeholder
+from bot.policy.globs import check_glob
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import placeholders
+from bot.policy.values import BadValue
 
 Faults = Iterator[tuple[Place, str]]
 
@@ -48,6 +51,8 @@ def faults(policy: Policy) -> Faults:
     for name, channel in policy.channels.items():
         yield from _channel(policy, ("channels", name), channel)
     yield from _observers(policy)
+    yield from _automation(policy)
+    yield from _pulls(policy)
 
 
 def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:
@@ -140,3 +145,61 @@ def _observers(policy: Policy) -> Faults:
                 message = f"channel '{seen[pair]}' already observes {pair[1]} runs of {pair[0]}."
                 yield ("channels", name, "observe"), message
             seen[pair] = name
+
+
+def _follow_up(policy: Policy, channel: Channel, place: Place, index: int) -> Faults:
+
+    rule = channel.follow_ups[index]
+    workflows = [policy.workflows[name] for name in channel.workflows if name in policy.workflows]
+    if any(rule.name == other.name for other in channel.follow_ups[:index]):
+        yield (*place, "name"), f"the channel already has a follow-up '{rule.name}'."
+    if rule.after == "promotion" and not channel.release:
+        yield (*place, "after"), "the channel has no `release`, so it promotes nothing."
+    yield from unknown((*place, "families"), "family", rule.families, policy.families)
+    yield from unknown((*place, "python"), "Python version", rule.python, channel.python)
+    platforms = {workflow.platform for workflow in workflows}
+    yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
+    known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel)]
+    known += [version_placeholder(name) for workflow in workflows for name in workflow.packages]
+    for key, template in rule.inputs.items():
+        yield from unknown_placeholders((*place, "inputs", key), template, known)
+
+
+def _automation(policy: Policy) -> Faults:
+    for name, channel in policy.channels.items():
+        variables = policy.variables_of(channel).values()
+        if "variable" in channel.on and all(isinstance(each, str) for each in variables):
+            yield ("channels", name, "on"), '"variable" needs a variable with `newest` to watch.'
+        for index in range(len(channel.follow_ups)):
+            yield from _follow_up(policy, channel, ("channels", name, "follow_ups", index), index)
+
+
+def _pulls(policy: Policy) -> Faults:
+    releasing = {
+        policy.workflows[workflow].file: name
+        for name, channel in policy.channels.items()
+        for workflow in channel.workflows
+        if channel.release and workflow in policy.workflows
+        if not policy.workflows[workflow].allow_forks
+    }
+    for name, workflow in policy.workflows.items():
+        if workflow.allow_forks and workflow.file in releasing:
+            message = (
+                f"release channel '{releasing[workflow.file]}' uses {workflow.file} too. "
+                "Give forks a workflow file of their own."
+            )
+            yield ("workflows", name, "allow_forks"), message
+    for name, channel in policy.channels.items():
+        yield from _globs(("channels", name, "paths"), channel.paths)
+    if policy.readiness:
+        yield from _globs(("readiness", "forbidden_files"), policy.readiness.forbidden_files)
+
+
+def _globs(place: Place, patterns: Sequence[str]) -> Faults:
+    for pattern in patterns:
+        try:
+            check_glob(pattern)
+        except BadValue as error:
+            yield place, str(error)
+    if patterns and all(pattern.startswith("!") for pattern in patterns):
+        yield place, "every pattern starts with !, so nothing matches. Put '**' first."

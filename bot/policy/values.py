@@ -63,7 +63,7 @@ def _check_versions(value: str) -> str:
 
 Name = Annotated[str, AfterValidator(check_name)]
 Python = Annotated[str, AfterValidator(check_python)]
-Repository = Annotated[str, AfterValidator(check_repository)]
+RepositorySlug = Annotated[str, AfterValidator(check_repository)]
 Ref = Annotated[str, AfterValidator(check_ref)]
 WorkflowFile = Annotated[str, AfterValidator(_check_file)]
 Cron = Annotated[str, AfterValidator(_check_cron)]

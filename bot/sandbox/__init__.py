@@ -2,21 +2,21 @@
 
 from bot.sandbox.github import GitHub
 from bot.sandbox.refusal import Refusal
-from bot.sandbox.state.actions import Job, Run
-from bot.sandbox.state.checks import Check
-from bot.sandbox.state.issues import Comment, Issue, Pull
-from bot.sandbox.state.repository import Repository
-from bot.sandbox.state.workflows import Input
+from bot.sandbox.state.actions import FakeJob, FakeRun
+from bot.sandbox.state.checks import FakeCheck
+from bot.sandbox.state.issues import FakeComment, FakeIssue, FakePull
+from bot.sandbox.state.repository import FakeRepo
+from bot.sandbox.state.workflows import FakeInput
 
 __all__ = [
-    "Check",
-    "Comment",
+    "FakeCheck",
+    "FakeComment",
+    "FakeInput",
+    "FakeIssue",
+    "FakeJob",
+    "FakePull",
+    "FakeRepo",
+    "FakeRun",
     "GitHub",
-    "Input",
-    "Issue",
-    "Job",
-    "Pull",
     "Refusal",
-    "Repository",
-    "Run",
 ]

@@ -9,10 +9,10 @@ from aiohttp import web
 
 from bot.sandbox import access, server
 from bot.sandbox.faults import Faults
-from bot.sandbox.limits import Limits
+from bot.sandbox.limits import FakeLimits
 from bot.sandbox.shapes.common import Json
-from bot.sandbox.state.actions import Artifact, Run
-from bot.sandbox.state.repository import Repository
+from bot.sandbox.state.actions import FakeArtifact, FakeRun
+from bot.sandbox.state.repository import FakeRepo
 from bot.sandbox.webhooks import Webhooks
 
 EVENT_PERMISSIONS = {
@@ -67,15 +67,15 @@ class GitHub:
             "pull_requests": "write",
         }
         self.events = list(EVENT_PERMISSIONS)
-        self.on_run: Callable[[Run], object] | None = None
+        self.on_run: Callable[[FakeRun], object] | None = None
         """Called when a run is dispatched or re-run."""
-        self.repositories: dict[str, Repository] = {}
+        self.repositories: dict[str, FakeRepo] = {}
         self.installations: dict[str, int] = {}
         self.manifests: dict[str, tuple[Json, int]] = {}
-        self.downloads: dict[str, tuple[Artifact, int]] = {}
+        self.downloads: dict[str, tuple[FakeArtifact, int]] = {}
         self.calls: list[server.Exchange] = []
         self.tokens = access.Tokens(self._time)
-        self.limits = Limits(self._time)
+        self.limits = FakeLimits(self._time)
         self.faults = Faults()
         self.webhooks = Webhooks(self.now, self.app_id)
         # GitHub's ids have outgrown 32 bits.
@@ -138,9 +138,9 @@ class GitHub:
         installed: bool = True,
         private: bool = False,
         default_branch: str = "main",
-    ) -> Repository:
+    ) -> FakeRepo:
         """Add a repository with one empty commit on its default branch. It sends no event."""
-        repo = Repository(self, full_name, installed, private, default_branch)
+        repo = FakeRepo(self, full_name, installed, private, default_branch)
         self.repositories[full_name.lower()] = repo
         if installed:
             self.installations.setdefault(repo.owner, self.next_id())

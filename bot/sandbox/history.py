@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bot.gate.recorded import RecordedRun
-from bot.gate.restore import Restored, restored_jobs
 from bot.gate.terms import CellKey, Terms
+from bot.history.recorded import RecordedRun
+from bot.history.restore import Restored, restored_jobs
+from bot.index.staging import stage
 from bot.policy.patterns import fill
 from bot.sandbox.clock import Clock
 from bot.sandbox.pipeline import Pipeline
-from bot.sandbox.state.actions import Run
-from bot.sandbox.state.repository import Repository
+from bot.sandbox.state.actions import FakeRun
+from bot.sandbox.state.repository import FakeRepo
 from bot.sandbox.wheels import make_wheel, wheel_tag
-from bot.store.staging import stage
 from bot.wheels.manifest import Manifest
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
@@ -47,7 +47,7 @@ class Recording:
         self.start = min(job.started_at for job in self._jobs).timestamp()
         self.end = max(j.completed_at if j.record.done else j.started_at for j in self._jobs)
 
-    def play(self, repo: Repository, clock: Clock) -> Run:
+    def play(self, repo: FakeRepo, clock: Clock) -> FakeRun:
         """A scheduled run on the default branch. It stays open if the record ends before it."""
         clock.advance(self.end.timestamp() - clock())
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
@@ -89,7 +89,7 @@ class Recording:
             )
 
 
-def _add_job(run: Run, restored: Restored) -> None:
+def _add_job(run: FakeRun, restored: Restored) -> None:
     """A row is one state of its job, so one webhook tells of it."""
     record, start = restored.record, restored.started_at.timestamp()
     run.repo.installed = False

@@ -28,7 +28,7 @@ class _Quota:
     used: int = 0
 
 
-class Limits:
+class FakeLimits:
     """`secondary` is off by default: a story plays hours of work in seconds of its clock."""
 
     def __init__(self, clock: Callable[[], float]) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from bot.gate.terms import Terms
+from bot.index.staging import stage
 from bot.policy.patterns import fill
 from bot.sandbox.clock import Clock
-from bot.sandbox.state.actions import Job, Run
+from bot.sandbox.state.actions import FakeJob, FakeRun
 from bot.sandbox.wheels import build_wheels
-from bot.store.staging import stage
 from bot.wheels import evidence, manifest
 from bot.wheels.evidence import Evidence, FailedTest, Installed, JUnitReport
 from bot.wheels.manifest import Manifest
@@ -26,7 +26,7 @@ TESTS = 412
 class Pipeline:
     """One build and its tests. A fan-out run has several; so has a cell with a build per family."""
 
-    run: Run
+    run: FakeRun
     terms: Terms
     clock: Clock
     python: str
@@ -53,14 +53,14 @@ class Pipeline:
         values["family"] = family or self.families[0]
         return fill(workflow.test_job if family else workflow.build_job, values)
 
-    def job(self, family: str | None = None) -> Job:
+    def job(self, family: str | None = None) -> FakeJob:
         """That job in the run's latest attempt. It is queued first if there is none."""
         try:
             return self.run.job(self.job_name(family))
         except LookupError:
             return self.run.add_job(self.job_name(family), needs=[self.job()] if family else [])
 
-    def build(self, conclusion: str = "success", *, upload: bool = True) -> Job:
+    def build(self, conclusion: str = "success", *, upload: bool = True) -> FakeJob:
         # GitHub's times are whole seconds, and the gate goes by them.
         self.clock.advance(1)
         job = self.job().start()
@@ -150,7 +150,7 @@ class Pipeline:
         steps: Mapping[str, str | None] | None = None,
         evidence: Evidence | None = None,
         minutes: float = 0,
-    ) -> Job:
+    ) -> FakeJob:
         """Run a family's test job. It leaves evidence if given some, or if the policy needs it."""
         job = self.job(family)
         job = job if job.status == "in_progress" else job.start()

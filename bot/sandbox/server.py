@@ -16,7 +16,7 @@ from bot.sandbox.faults import Fault
 from bot.sandbox.limits import primary_refusal, secondary_refusal
 from bot.sandbox.refusal import Refusal
 from bot.sandbox.routes import API, pages
-from bot.sandbox.routes.call import Answer, Call, Route
+from bot.sandbox.routes.call import Answer, ApiCall, Route
 
 if TYPE_CHECKING:
     from bot.sandbox.github import GitHub
@@ -96,7 +96,7 @@ def _answer(
         version = request.headers.get("X-GitHub-Api-Version", API_VERSIONS[0])
         if version not in API_VERSIONS:
             raise Refusal(400, f"API version {version} is not supported.")
-        call = Call(github, request, caller, _parse(body), version)
+        call = ApiCall(github, request, caller, _parse(body), version)
         call.authorise(route.need)
         response = _render(route.handler(call), request, caller)
     except Refusal as refusal:

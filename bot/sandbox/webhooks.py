@@ -17,7 +17,7 @@ MAX_BYTES = 25 * 1024 * 1024
 
 
 @dataclass
-class Delivery:
+class FakeDelivery:
     """One attempt. `status` is None while it is pending, and 0 when no answer came."""
 
     id: int
@@ -43,11 +43,11 @@ class Webhooks:
         self.secret = "sandbox-webhook-secret"
         self.concurrency = 4
         self.timeout = 10.0
-        self.log: list[Delivery] = []
+        self.log: list[FakeDelivery] = []
         self._now = now
         self._app_id = app_id
         self._turns = itertools.count()
-        self._waiting: deque[Delivery] = deque()
+        self._waiting: deque[FakeDelivery] = deque()
         self._sending: set[asyncio.Task[None]] = set()
         self._idle = asyncio.Event()
         self._idle.set()
@@ -82,7 +82,7 @@ class Webhooks:
         body = json.dumps(payload, separators=(",", ":"), ensure_ascii=False).encode()
         if len(body) > MAX_BYTES:
             return
-        delivery = Delivery(
+        delivery = FakeDelivery(
             id=len(self.log) + 1,
             guid=str(uuid.uuid4()),
             event=event,
@@ -97,12 +97,12 @@ class Webhooks:
         if not dropped and self._random.random() < self._repeat:
             self.redeliver(delivery)
 
-    def redeliver(self, delivery: Delivery) -> None:
+    def redeliver(self, delivery: FakeDelivery) -> None:
         self._queue(
             replace(delivery, id=len(self.log) + 1, time=self._now(), redelivery=True, status=None)
         )
 
-    def _queue(self, delivery: Delivery, *, dropped: bool = False) -> None:
+    def _queue(self, delivery: FakeDelivery, *, dropped: bool = False) -> None:
         self.log.append(delivery)
         if dropped or not self.urls:
             delivery.status = 0
@@ -127,7 +127,7 @@ class Webhooks:
         self._sending.discard(task)
         self._pump()
 
-    def headers(self, delivery: Delivery) -> dict[str, str]:
+    def headers(self, delivery: FakeDelivery) -> dict[str, str]:
         secret = self.secret.encode()
         return {
             "Content-Type": "application/json",
@@ -141,7 +141,7 @@ class Webhooks:
             "X-Hub-Signature-256": "sha256=" + hmac.digest(secret, delivery.body, "sha256").hex(),
         }
 
-    async def _post(self, delivery: Delivery) -> None:
+    async def _post(self, delivery: FakeDelivery) -> None:
         if not self.urls:
             delivery.status = 0
             return

@@ -1,1 +1,1 @@
-"""Internal: staging and release stores, on S3 or in a directory."""
+"""Internal: the adapters for S3 and for a directory."""

@@ -52,7 +52,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Build:
+class WheelSet:
     """The wheels of one manifest."""
 
     title: str
@@ -88,7 +88,7 @@ class Need:
         return f"{asker} {self.wheel.version} needs {self.project}{self.requirement.specifier}"
 
 
-def set_problems(build: Build, contents: Contents) -> Iterator[Problem]:
+def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     """What is wrong with a build, whatever the release index holds."""
     first: dict[str, Wheel] = {}
     for wheel in build.wheels:
@@ -124,7 +124,7 @@ def set_problems(build: Build, contents: Contents) -> Iterator[Problem]:
         yield from _unnamed_families(build, host, contents)
 
 
-def _missing_extras(build: Build, host: Wheel, contents: Contents) -> Iterator[Problem]:
+def _missing_extras(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
     useful = {extra for wheel, extra, _ in build.requirements if wheel is host}
     for family in build.families:
         for device, extra in contents.extras_of(family).items():
@@ -138,7 +138,7 @@ def _missing_extras(build: Build, host: Wheel, contents: Contents) -> Iterator[P
                 )
 
 
-def _unnamed_families(build: Build, host: Wheel, contents: Contents) -> Iterator[Problem]:
+def _unnamed_families(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
     """The gate judges the families that a manifest names, so no other family's wheel may ship."""
     brings: dict[str, set[str]] = defaultdict(set)
     for wheel, extra, requirement in build.requirements:
@@ -159,7 +159,7 @@ def _unnamed_families(build: Build, host: Wheel, contents: Contents) -> Iterator
             )
 
 
-def needs(build: Build, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
+def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
     """The exact pins, and the requirements on own projects, that no wheel of the batch meets."""
     offered = defaultdict(list)
     for wheel in batch:

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from bot.examples import example
 from bot.files import read_text
-from bot.gate.recorded import MAX_CSV
+from bot.history.recorded import MAX_CSV
 from bot.logs import configure_logs
 from bot.sandbox.clock import Clock
 from handlers.cli.demo.history import history_story

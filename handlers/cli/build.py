@@ -5,17 +5,17 @@ from uuid import uuid4
 
 import typer
 
+from bot.builds import policies
+from bot.builds.model import Build
+from bot.builds.sources import heads_of, matrix_refs
+from bot.builds.start import Trigger, plan_builds, queue_builds, requeue_unsent
+from bot.builds.tracking.check import subject
 from bot.errors import BadInput, Refused
-from bot.flows import policies
-from bot.flows.context import Context
-from bot.flows.sources import heads_of, matrix_refs
-from bot.flows.start import Occasion, plan_builds, queue_builds, requeue_unsent
-from bot.gate.runs import Build
-from bot.policy.plan import Request, pick
+from bot.policy.plan import Selection, pick
 from bot.policy.refs import source_of
-from bot.report.build import subject
+from bot.work.context import Context
 from handlers.cli import options
-from handlers.cli.beside import Actor, actor_name, with_context
+from handlers.cli.server_env import Actor, actor_name, with_context
 
 
 def build(
@@ -51,7 +51,7 @@ def build(
             found.update(await heads_of(context, served, policy.sources[name]))
         planned: list[Build] = []
         for ref in dict.fromkeys(refs or matrix_refs(policy, chosen, found)):
-            request = Request(
+            request = Selection(
                 refs=[ref],
                 python=python or (),
                 workflows=workflows or (),
@@ -60,8 +60,8 @@ def build(
             )
             # Without a source no commit is known, so nothing says that it was built before.
             fresh = again or source_of(policy, chosen, ref) is None
-            occasion = Occasion("command", who, nonce=uuid4().hex if fresh else "")
-            planned += await plan_builds(context, served, current, channel, request, occasion)
+            trigger = Trigger("command", who, nonce=uuid4().hex if fresh else "")
+            planned += await plan_builds(context, served, current, channel, request, trigger)
         if not planned:
             raise BadInput(
                 f"Channel {channel} has nothing to dispatch: it has no such ref, its cells are "

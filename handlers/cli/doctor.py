@@ -10,17 +10,17 @@ from typing import Annotated
 
 import typer
 
+from bot.doctor.examine import examine
 from bot.doctor.finding import Finding
 from bot.doctor.workflows import FOLDER, files_of, workflow_findings
 from bot.errors import BadInput
 from bot.files import read_text
-from bot.flows.context import open_context
-from bot.flows.examine import examine
 from bot.logs import configure_logs
+from bot.markdown import plain
 from bot.policy.load import DEFAULT_PATH
-from bot.report.markdown import plain
-from bot.report.words import count
 from bot.settings import Settings
+from bot.words import count
+from bot.work.context import open_context
 from handlers.cli import options
 
 _COLOURS = {"error": "red", "warning": "yellow", "skipped": None}

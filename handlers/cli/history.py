@@ -6,20 +6,20 @@ from typing import Annotated
 
 import typer
 
+from bot.builds import policies
 from bot.db.database import Database
 from bot.errors import BadInput
-from bot.flows import policies
-from bot.flows.boards import shelf_of
-from bot.flows.context import open_database
-from bot.gate.spreadsheet import write_row
+from bot.history import export as report
+from bot.history.spreadsheet import write_row
+from bot.markdown import plain
 from bot.policy.plan import pick
-from bot.report import history as report
-from bot.report.markdown import plain
-from bot.report.status import build_json
-from bot.report.summary import BuildSummary
-from bot.report.words import columns
+from bot.status.boards import shelf_of
+from bot.status.public_json import build_json
+from bot.status.summary import BuildSummary
+from bot.words import columns
+from bot.work.context import open_database
 from handlers.cli import options
-from handlers.cli.beside import server_settings
+from handlers.cli.server_env import server_settings
 
 
 def history(
@@ -55,8 +55,8 @@ async def _builds(
     db: Database, repository: str, channel: str, days: int | None
 ) -> list[BuildSummary]:
     if not await db.builds.count(repository=repository, channel=channel):
-        standing = await db.notes.get(policies.STANDINGS, repository)
-        sha256 = standing.policy_sha256 if standing else None
+        info = await db.notes.get(policies.REPOSITORIES, repository)
+        sha256 = info.policy_sha256 if info else None
         pick("channel", channel, (await policies.stored(db, sha256)).channels if sha256 else {})
     since = datetime.now(UTC) - timedelta(days=days) if days else None
     found = await shelf_of(db).builds.find(repository=repository, channel=channel, since=since)

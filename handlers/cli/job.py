@@ -9,14 +9,14 @@ from typing import TypedDict
 from bot.errors import BadInput
 
 
-class Job(TypedDict):
+class JobEnvironment(TypedDict):
     repository: str
     run_id: int
     run_attempt: int
 
 
-def current_job() -> Job:
-    return Job(
+def current_job() -> JobEnvironment:
+    return JobEnvironment(
         repository=_variable("GITHUB_REPOSITORY", r"[\w.-]+/[\w.-]+", "owner/name"),
         run_id=int(_variable("GITHUB_RUN_ID", r"[0-9]{1,18}", "a number")),
         run_attempt=int(_variable("GITHUB_RUN_ATTEMPT", r"[0-9]{1,9}", "a number")),

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from bot.db.work import Failing, Wake
 from bot.errors import BadInput, suggest
-from bot.flows.context import open_database
-from bot.report.markdown import plain
+from bot.markdown import plain
+from bot.work.context import open_database
+from bot.work.queue import FailingWork, Wake
 from handlers.cli import options
-from handlers.cli.beside import server_settings
+from handlers.cli.server_env import server_settings
 
 
 def parked(
@@ -34,7 +34,7 @@ def parked(
         typer.echo("The server will try again now. What succeeds leaves this list.")
 
 
-async def _parked(keys: list[str], *, retry: bool) -> list[Failing]:
+async def _parked(keys: list[str], *, retry: bool) -> list[FailingWork]:
     async with open_database(server_settings()) as db:
         found = {each.key: each for each in await db.work.failing()}
         for key in keys:

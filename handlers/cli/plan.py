@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from bot.errors import BadInput
-from bot.policy.plan import PlannedRun, Request, pick, plan_runs
+from bot.policy.plan import PlannedRun, Selection, pick, plan_runs
 from bot.policy.refs import fixed_prefix, named_refs
-from bot.report.words import count
+from bot.words import count
 from handlers.cli import options
 
 
@@ -26,7 +26,7 @@ def plan(
     policy = options.read_policy(policy_file)
     chosen = pick("channel", channel, policy.channels)
     patterns = [p for s in chosen.sources for p in policy.sources[s].refs if fixed_prefix(p) != p]
-    request = Request(
+    request = Selection(
         refs=refs or named_refs(policy, chosen),
         python=python or (),
         workflows=[workflow] if workflow else (),

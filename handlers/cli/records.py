@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from bot.errors import BadInput, Refused
+from bot.index import records
+from bot.markdown import plain
 from bot.policy.model import Policy
 from bot.policy.plan import pick
-from bot.report.markdown import plain
-from bot.report.receipt import explain
-from bot.report.words import count
-from bot.store import records
+from bot.releases.explain import explain
 from bot.wheels.layout import Destination
+from bot.words import count
 from handlers.cli import options
 
 OptionalPolicy = Annotated[
@@ -35,9 +35,9 @@ def _destinations(
 
 
 def _in_force(name: str | None, writes: bool) -> Policy:
-    from bot.flows import policies
-    from bot.flows.context import Context
-    from handlers.cli.beside import with_context
+    from bot.builds import policies
+    from bot.work.context import Context
+    from handlers.cli.server_env import with_context
 
     async def action(context: Context) -> Policy:
         repository = context.config.choose(name)

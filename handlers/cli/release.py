@@ -7,23 +7,23 @@ from typing import Annotated
 
 import typer
 
+from bot.builds import policies
 from bot.errors import BadInput
-from bot.flows import holds, operate, policies
-from bot.flows.context import Context
-from bot.flows.release import release
-from bot.gate.runs import OPEN, Decision, Promotion
+from bot.markdown import plain
 from bot.policy.plan import pick
-from bot.report.markdown import plain
-from bot.report.words import PROMOTION_STATES
+from bot.releases import approval, holds, yanks
+from bot.releases.model import OPEN, PROMOTION_STATES, Decision, Promotion
+from bot.releases.release import release
+from bot.work.context import Context
 from handlers.cli import options
-from handlers.cli.beside import Actor, actor_name, with_context
 from handlers.cli.remote import parse_run_url
+from handlers.cli.server_env import Actor, actor_name, with_context
 from handlers.cli.verdict import show_verdict
 
 MAX_REASON = 500
 
-Reason = Annotated[str, typer.Option(help="Why. It is recorded.")]
-Receipt = Annotated[str, typer.Argument(help="A receipt's id, or a run that has only one.")]
+ReasonOption = Annotated[str, typer.Option(help="Why. It is recorded.")]
+ReceiptArgument = Annotated[str, typer.Argument(help="A receipt's id, or a run that has only one.")]
 
 
 def _decision(context: Context, actor: str | None, reason: str) -> Decision:
@@ -35,7 +35,7 @@ def _decision(context: Context, actor: str | None, reason: str) -> Decision:
 def promote(
     run: Annotated[str, typer.Argument(help="A run's id or URL.")],
     repository: options.RepositoryName = None,
-    reason: Reason = "Promoted by hand.",
+    reason: ReasonOption = "Promoted by hand.",
     actor: Actor = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check all, write nothing.")] = False,
     wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for the server.")] = 300,
@@ -46,7 +46,7 @@ def promote(
 
     async def action(context: Context) -> int:
         served, decision = context.config.choose(name), _decision(context, actor, reason)
-        asked = await operate.promote(context, served, run_id, decision, dry_run=dry_run)
+        asked = await approval.promote(context, served, run_id, decision, dry_run=dry_run)
         if not asked.promotions:
             show_verdict(asked.verdict)
             return options.EXIT[asked.verdict.state]
@@ -89,7 +89,10 @@ def _switch(channel: str, name: str | None, actor: str | None, reason: str, *, o
 
 
 def hold(
-    channel: str, reason: Reason, repository: options.RepositoryName = None, actor: Actor = None
+    channel: str,
+    reason: ReasonOption,
+    repository: options.RepositoryName = None,
+    actor: Actor = None,
 ) -> None:
     """Stop a channel's promotions. Its builds go on, and what passes waits."""
     changed = _switch(channel, repository, actor, reason, on=True)
@@ -98,7 +101,7 @@ def hold(
 
 def resume(
     channel: str,
-    reason: Reason = "Resumed by hand.",
+    reason: ReasonOption = "Resumed by hand.",
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
@@ -109,15 +112,18 @@ def resume(
 
 def _mark(receipt: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> Promotion:
     async def action(context: Context) -> Promotion:
-        promotion = await operate.released(context, context.config.choose(name), receipt)
+        promotion = await yanks.released(context, context.config.choose(name), receipt)
         decision = _decision(context, actor, reason)
-        return await operate.set_yanked(context, promotion, decision, yanked=on)
+        return await yanks.set_yanked(context, promotion, decision, yanked=on)
 
     return with_context(action)
 
 
 def yank(
-    receipt: Receipt, reason: Reason, repository: options.RepositoryName = None, actor: Actor = None
+    receipt: ReceiptArgument,
+    reason: ReasonOption,
+    repository: options.RepositoryName = None,
+    actor: Actor = None,
 ) -> None:
     """Mark a promotion's files as yanked, so that pip takes them only if pinned, and hold its
     channel. Nothing is deleted."""
@@ -126,8 +132,8 @@ def yank(
 
 
 def unyank(
-    receipt: Receipt,
-    reason: Reason = "Restored by hand.",
+    receipt: ReceiptArgument,
+    reason: ReasonOption = "Restored by hand.",
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:

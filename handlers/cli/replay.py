@@ -8,11 +8,11 @@ import typer
 
 from bot.errors import BadInput
 from bot.files import read_text
-from bot.gate import replay as replays
-from bot.gate.recorded import MAX_CSV, read_runs
+from bot.history import replay as replays
+from bot.history import report
+from bot.history.recorded import MAX_CSV, read_runs
 from bot.policy.plan import pick
-from bot.report import replay as report
-from bot.report.words import some
+from bot.words import some
 from handlers.cli import options
 
 

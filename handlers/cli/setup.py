@@ -15,7 +15,7 @@ import typer
 from bot.errors import BadInput, Refused, Unavailable
 from bot.github.registration import Registered
 from bot.settings import Settings
-from handlers.web.setup import Wish, install_url, serving
+from handlers.web.setup import AppRequest, install_url, serving
 
 ENV_FILE, KEY_FILE = ".env", "wheelgate.pem"
 MAX_NAME = 34
@@ -41,14 +41,14 @@ def setup(
         raise BadInput(f"--name must have 1 to {MAX_NAME} characters.")
     name = name or f"wheelgate-{org or secrets.token_hex(3)}"[:MAX_NAME]
     webhook_url = url.rstrip("/").removesuffix("/webhook") + "/webhook"
-    wish = Wish(Settings().github_url, org, name, webhook_url)
-    app = asyncio.run(_register(wish, _prepared(directory), port, wait))
+    wanted = AppRequest(Settings().github_url, org, name, webhook_url)
+    app = asyncio.run(_register(wanted, _prepared(directory), port, wait))
     typer.echo(f"Install the App on your repository: {install_url(app)}")
     typer.echo("Then write server.toml beside the credentials, and run `wheelgate doctor`.")
 
 
-async def _register(wish: Wish, directory: Path, port: int, wait: int) -> Registered:
-    async with serving(wish, port, partial(_keep, directory, wish.github_url)) as pages:
+async def _register(wanted: AppRequest, directory: Path, port: int, wait: int) -> Registered:
+    async with serving(wanted, port, partial(_keep, directory, wanted.github_url)) as pages:
         typer.echo(f"Open this in a browser on this machine: {pages.url}")
         try:
             return await asyncio.wait_for(pages.done, wait)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from bot.index import staging
 from bot.policy.automation import version_placeholder
-from bot.store import staging
 from bot.wheels.manifest import ARTIFACT_PREFIX, build_label
 from bot.wheels.metadata import parse_name
 from handlers.cli.job import current_job, set_outputs, write_file

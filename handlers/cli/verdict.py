@@ -7,19 +7,19 @@ from typing import Annotated
 
 import typer
 
+from bot.builds import verdicts
+from bot.builds.verdicts import as_json as verdict_json
 from bot.errors import BadInput
 from bot.files import MIB, read_text
 from bot.gate.facts import RunFacts
-from bot.gate.joblist import saved_facts
 from bot.gate.judge import judge
 from bot.gate.roster import sort_jobs
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
+from bot.github.joblist import saved_facts
+from bot.markdown import plain
 from bot.policy.plan import pick, workflows_of
 from bot.policy.values import check_python, check_ref
-from bot.report import words
-from bot.report.markdown import plain
-from bot.report.verdict import as_json as verdict_json
 from handlers.cli import options
 
 MAX_JOB_LIST = 64 * MIB
@@ -100,13 +100,13 @@ def show_verdict(result: Verdict) -> None:
         typer.secho(f"{plain(cell.label)}: {cell.state}", bold=True, fg=colours[cell.state])
         by_status: dict[str, list[str]] = {}
         for target in cell.targets:
-            by_status.setdefault(words.status(target), []).append(target.family)
+            by_status.setdefault(verdicts.status(target), []).append(target.family)
         for status, names in by_status.items():
             typer.echo(f"  {status + ':':<10} {plain(' '.join(names))}")
         for reason in cell.reasons:
             if reason not in result.reasons:
                 typer.echo(f"  {'!' if reason.blocks else '…'} {plain(reason.message)}")
-    if words.needs_job_names(result):
+    if verdicts.needs_job_names(result):
         typer.echo("Jobs that match no pattern:")
         typer.echo("\n".join(f"  {plain(name)}" for name in result.other_jobs))
-    typer.secho(plain(words.headline(result)), bold=True, fg=colours[result.state])
+    typer.secho(plain(verdicts.headline(result)), bold=True, fg=colours[result.state])

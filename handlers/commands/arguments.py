@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from bot.errors import BadInput, suggest
-from bot.gate.proposal import pull_channels
 from bot.policy.model import Policy
 from bot.policy.refs import channel_has
 from bot.policy.values import check_python, check_ref, check_setting
+from bot.pulls.needs import pull_channels
 
 MAX_VALUES = 20
 LISTS = ("ref", "python", "family", "platform")

@@ -2,29 +2,32 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from bot import markdown as md
+from bot.builds.dispatch import cancel_build
+from bot.builds.model import IN_FLIGHT, Build
+from bot.builds.start import PullHead, Trigger, plan_builds, queue_builds
 from bot.db.notes import Kind
-from bot.db.work import Wake
 from bot.errors import BadInput, Refused
-from bot.flows import holds, keys
-from bot.flows.dispatch import cancel_build
-from bot.flows.proposals import refs_of
-from bot.flows.retry import ask_retry
-from bot.flows.start import Head, Occasion, plan_builds, queue_builds
-from bot.gate.proposal import Proposal, pull_channels
-from bot.gate.rollup import closed_to_forks
-from bot.gate.runs import IN_FLIGHT, Build
+from bot.github.model import Proposal
 from bot.model import Model
-from bot.policy.plan import PlannedRun, Request, plan_runs
-from bot.report import markdown as md
-from bot.report import replies, results
-from bot.report.rollup import rollup_check
+from bot.policy.plan import PlannedRun, Selection, plan_runs
+from bot.pulls import results
+from bot.pulls.commits import refs_of
+from bot.pulls.needs import pull_channels
+from bot.pulls.rollup import closed_to_forks
+from bot.pulls.rollup_checks import rollup_check
+from bot.releases import holds
+from bot.retries.retry import ask_retry
+from bot.work import keys
+from bot.work.queue import Wake
+from handlers.commands import replies
 from handlers.commands.arguments import Arguments
-from handlers.commands.scene import Scene
+from handlers.commands.invocation import Invocation
 
 MAX_RUNS = 200
 
 
-class Chosen(Model):
+class ChosenBuilds(Model):
     """The builds that a command acts on. A repeat keeps to them, whatever has moved since."""
 
     schema_version: int = 1
@@ -34,53 +37,55 @@ class Chosen(Model):
     """The ids of those that the reply must remark on: not required, or failed and not retried."""
 
 
-CHOSEN = Kind("command-builds", Chosen, keep_days=10)
+CHOSEN = Kind("command-builds", ChosenBuilds, keep_days=10)
 
 
 async def _once(
-    scene: Scene, arguments: Arguments, choose: Callable[[Scene, Arguments], Awaitable[Chosen]]
-) -> Chosen:
-    chosen = await scene.context.db.notes.get(CHOSEN, scene.repository, scene.request_id)
+    cmd: Invocation,
+    arguments: Arguments,
+    choose: Callable[[Invocation, Arguments], Awaitable[ChosenBuilds]],
+) -> ChosenBuilds:
+    chosen = await cmd.context.db.notes.get(CHOSEN, cmd.repository, cmd.request_id)
     if chosen is None:
-        chosen = await choose(scene, arguments)
-        await scene.context.db.notes.put(CHOSEN, scene.repository, scene.request_id, chosen)
+        chosen = await choose(cmd, arguments)
+        await cmd.context.db.notes.put(CHOSEN, cmd.repository, cmd.request_id, chosen)
     return chosen
 
 
-async def status(scene: Scene, arguments: Arguments) -> str:
-    if pull := scene.head(arguments):
-        _, rollup = await scene.commit(pull)
-        view = rollup_check(rollup, scene.current.standing.policy_error)
+async def status(cmd: Invocation, arguments: Arguments) -> str:
+    if pull := cmd.head(arguments):
+        _, rollup = await cmd.commit(pull)
+        view = rollup_check(rollup, cmd.current.info.policy_error)
         return md.paragraphs(f"**{md.text(view.title)}**", view.summary)
-    db, named = scene.context.db, arguments.one("channel") or scene.tracked
+    db, named = cmd.context.db, arguments.one("channel") or cmd.tracked
     if not named and not arguments.one("run"):
-        held = {n: await holds.hold_of(db, scene.repository, n) for n in scene.policy.channels}
-        return replies.channels(held, scene.current.standing.policy_error)
-    subject, builds = await scene.builds(arguments)
-    hold = await holds.hold_of(db, scene.repository, named) if named else None
+        held = {n: await holds.hold_of(db, cmd.repository, n) for n in cmd.policy.channels}
+        return replies.channels(held, cmd.current.info.policy_error)
+    subject, builds = await cmd.builds(arguments)
+    hold = await holds.hold_of(db, cmd.repository, named) if named else None
     promotions = await db.promotions.find(build_id=[each.id for each in builds])
     return replies.status(subject, builds, promotions, hold)
 
 
-async def plan(scene: Scene, arguments: Arguments) -> str:
-    pull = scene.head(arguments)
-    planned = await _requests(scene, arguments, pull)
+async def plan(cmd: Invocation, arguments: Arguments) -> str:
+    pull = cmd.head(arguments)
+    planned = await _requests(cmd, arguments, pull)
     runs = [(channel, run) for channel, (_, found) in planned.items() for run in found]
-    return replies.plan(runs, scene.policy, pull.sha if pull else None)
+    return replies.plan(runs, cmd.policy, pull.sha if pull else None)
 
 
-async def build(scene: Scene, arguments: Arguments) -> str:
-    context, repository = scene.context, scene.repository
-    planned = await _once(scene, arguments, _new_builds)
+async def build(cmd: Invocation, arguments: Arguments) -> str:
+    context, repository = cmd.context, cmd.repository
+    planned = await _once(cmd, arguments, _new_builds)
     await queue_builds(context, repository, planned.builds)
     if (first := planned.builds[0]).commit:
         await context.wake(Wake(keys.commit(repository, first.commit), {"pull": first.pull}))
     return replies.started(planned.builds, unrequired=planned.noted)
 
 
-async def _new_builds(scene: Scene, arguments: Arguments) -> Chosen:
-    context, repository, pull = scene.context, scene.repository, scene.head(arguments)
-    if scene.pull and not pull:
+async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
+    context, repository, pull = cmd.context, cmd.repository, cmd.head(arguments)
+    if cmd.pull and not pull:
         raise Refused(
             "On a pull request, only a pull_request channel is built. Ask for others on an issue."
         )
@@ -89,17 +94,17 @@ async def _new_builds(scene: Scene, arguments: Arguments) -> Chosen:
             "This pull request is from a fork, so name the commit that you have read: "
             f"/wheelgate build {pull.sha}"
         )
-    head = Head(pull.sha, pull.repository, pull.branch, pull.number) if pull else None
-    occasion = Occasion("command", scene.call.actor, head, nonce=scene.request_id)
+    head = PullHead(pull.sha, pull.repository, pull.branch, pull.number) if pull else None
+    trigger = Trigger("command", cmd.call.actor, head, nonce=cmd.request_id)
     builds = []
-    for name, (request, _) in (await _requests(scene, arguments, pull)).items():
-        builds += await plan_builds(context, repository, scene.current, name, request, occasion)
+    for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
+        builds += await plan_builds(context, repository, cmd.current, name, request, trigger)
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
     under_way = {_work(each) for each in flying if not each.stopped}
     if new := [each for each in builds if _work(each) not in under_way]:
-        refs = (await scene.commit(pull))[0].refs if pull else {}
+        refs = (await cmd.commit(pull))[0].refs if pull else {}
         spare = (b.id for b in new if pull and b.cells[0][1] not in refs.get(b.channel, ()))
-        return Chosen(builds=tuple(new), noted=frozenset(spare))
+        return ChosenBuilds(builds=tuple(new), noted=frozenset(spare))
     raise Refused("These builds are under way already. Wait for them, or cancel them first.")
 
 
@@ -110,15 +115,15 @@ def _work(build: Build) -> tuple[object, ...]:
 
 
 async def _requests(
-    scene: Scene, arguments: Arguments, pull: Proposal | None
-) -> dict[str, tuple[Request, list[PlannedRun]]]:
+    cmd: Invocation, arguments: Arguments, pull: Proposal | None
+) -> dict[str, tuple[Selection, list[PlannedRun]]]:
     """For each channel that the command means, its request and the runs of that."""
-    policy, planned = scene.policy, {}
-    for name in await _channels(scene, arguments, pull):
+    policy, planned = cmd.policy, {}
+    for name in await _channels(cmd, arguments, pull):
         channel = policy.channels[name]
-        request = Request(
+        request = Selection(
             refs=arguments.all("ref")
-            or await refs_of(scene.context, scene.repository, policy, channel),
+            or await refs_of(cmd.context, cmd.repository, policy, channel),
             python=arguments.all("python"),
             platforms=arguments.all("platform"),
             families=arguments.all("family"),
@@ -139,12 +144,12 @@ async def _requests(
     return planned
 
 
-async def _channels(scene: Scene, arguments: Arguments, pull: Proposal | None) -> Sequence[str]:
+async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None) -> Sequence[str]:
     """On a pull request: the channels that it needs, or those that list the refs asked for."""
     if pull is None or arguments.one("channel"):
-        return [scene.channel(arguments)]
-    commit, _ = await scene.commit(pull)
-    channels = {n: c for n, c in pull_channels(scene.policy).items() if "pull_request" in c.on}
+        return [cmd.channel(arguments)]
+    commit, _ = await cmd.commit(pull)
+    channels = {n: c for n, c in pull_channels(cmd.policy).items() if "pull_request" in c.on}
     if not channels:
         raise Refused("The workflows start their own runs for pull requests. Push, or use retry.")
     refs = set(arguments.all("ref"))
@@ -155,16 +160,16 @@ async def _channels(scene: Scene, arguments: Arguments, pull: Proposal | None) -
     return (needed[:1] if refs else needed) or fitting
 
 
-async def retry(scene: Scene, arguments: Arguments) -> str:
-    chosen = await _once(scene, arguments, _suspects)
+async def retry(cmd: Invocation, arguments: Arguments) -> str:
+    chosen = await _once(cmd, arguments, _suspects)
     subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], {}
     for each in chosen.builds:
         try:
             when = await ask_retry(
-                scene.context,
+                cmd.context,
                 each,
-                actor=scene.call.actor,
-                request_id=scene.request_id,
+                actor=cmd.call.actor,
+                request_id=cmd.request_id,
                 families=families,
             )
         except (Refused, BadInput) as refusal:
@@ -180,32 +185,32 @@ async def retry(scene: Scene, arguments: Arguments) -> str:
     return md.paragraphs(md.text(f"Retrying {what} in {subject}."), md.bullets(lines))
 
 
-async def _suspects(scene: Scene, arguments: Arguments) -> Chosen:
+async def _suspects(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     """A lone run is asked about whatever its verdict, which may be behind."""
-    subject, builds = await scene.builds(arguments)
+    subject, builds = await cmd.builds(arguments)
     noted = builds
     if len(builds) > 1:
         builds = [each for each in builds if not (each.verdict and each.verdict.state == "passed")]
         noted = [b for b in builds if b.error or (b.verdict and b.verdict.state == "blocked")]
-    return Chosen(
+    return ChosenBuilds(
         builds=tuple(each.replace(verdict=None) for each in builds),
         subject=subject,
         noted=frozenset(each.id for each in noted),
     )
 
 
-async def cancel(scene: Scene, arguments: Arguments) -> str:
-    chosen = await _once(scene, arguments, _unfinished)
+async def cancel(cmd: Invocation, arguments: Arguments) -> str:
+    chosen = await _once(cmd, arguments, _unfinished)
     for each in chosen.builds:
-        await cancel_build(scene.context, each, f"Cancelled by {scene.call.actor}.")
+        await cancel_build(cmd.context, each, f"Cancelled by {cmd.call.actor}.")
     names = md.bullets(map(results.name, chosen.builds))
     return md.paragraphs(md.text(f"Cancelled for {chosen.subject}:"), names)
 
 
-async def _unfinished(scene: Scene, arguments: Arguments) -> Chosen:
-    subject, builds = await scene.builds(arguments)
+async def _unfinished(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
+    subject, builds = await cmd.builds(arguments)
     if found := tuple(each.replace(verdict=None) for each in builds if _is_open(each)):
-        return Chosen(builds=found, subject=subject)
+        return ChosenBuilds(builds=found, subject=subject)
     raise Refused(f"Nothing is queued or running for {subject}.")
 
 

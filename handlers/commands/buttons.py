@@ -1,12 +1,13 @@
 """A button, or GitHub's Re-run, as the command that it stands for."""
 
-from bot.db.work import Wake
-from bot.flows import keys
-from bot.flows.context import Context
-from bot.flows.proposals import COMMITS, Commit, checks_of
-from bot.gate.runs import Build
-from bot.report.build import PROMOTE, RETRY
-from bot.report.rollup import FAMILY_ID, ROLLUP_ID
+from bot.builds.model import Build
+from bot.builds.tracking.check import RETRY
+from bot.pulls.commits import COMMITS, ProposedCommit, checks_of
+from bot.pulls.rollup_checks import FAMILY_ID, ROLLUP_ID
+from bot.releases.report import PROMOTE
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Wake
 from handlers.commands.call import Call
 
 _BUILD_ID = "build:"
@@ -29,7 +30,7 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
     line = call.text
     if call.check.startswith(FAMILY_ID):
         line += f" {call.check.removeprefix(FAMILY_ID)}"
-    commit = await context.db.notes.get(COMMITS, repository, call.sha) or Commit()
+    commit = await context.db.notes.get(COMMITS, repository, call.sha) or ProposedCommit()
     if number := next((each.number for each in commit.proposals if each.number), None):
         return call.replace(issue=number, on_pull=True), [f"{line} commit={call.sha}"]
     return call, [line]

@@ -4,13 +4,13 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from bot.db.work import Message
 from bot.model import Model
+from bot.work.queue import Message
 
 PREFIX = "/wheelgate"
 
 
-class Tracked(Model):
+class TrackingClaim(Model):
     """An issue's claim to be a channel's tracking issue. It holds only if the App wrote it."""
 
     channel: str
@@ -29,7 +29,7 @@ class Call(Model):
     at: AwareDatetime | None = None
     issue: int | None = None
     on_pull: bool = False
-    tracked: Tracked | None = None
+    tracked: TrackingClaim | None = None
 
     sha: str | None = None
     """The commit whose button was pressed."""

@@ -6,24 +6,24 @@ from datetime import datetime, timedelta
 
 import structlog
 
+from bot import markdown as md
+from bot.builds import policies
+from bot.builds.checks import write_check
 from bot.db.notes import Kind
-from bot.db.work import Message
 from bot.errors import BadInput, Refused, WheelgateError
-from bot.flows import policies
-from bot.flows.checks import write_check
-from bot.flows.context import Context
-from bot.flows.pulls import SEEN, seeing
 from bot.github import pulls, threads
 from bot.github.errors import GitHubRefused, RateLimited
+from bot.github.model import CheckView
 from bot.model import Model
 from bot.policy.pulls import Commands
-from bot.report import markdown as md
-from bot.report.check import CheckView
+from bot.pulls.heads import PULLS, known_pull
+from bot.work.context import Context
+from bot.work.queue import Message
 from handlers.commands import buttons
 from handlers.commands.arguments import parse
 from handlers.commands.call import Call
+from handlers.commands.invocation import Invocation
 from handlers.commands.lines import command_lines
-from handlers.commands.scene import Scene
 from handlers.commands.table import help_text, look_up
 
 MAX_COMMANDS = 5
@@ -36,7 +36,7 @@ ANSWER_NAME = "wheelgate button"
 log = structlog.get_logger()
 
 
-class Handled(Model):
+class CallProgress(Model):
     """How far a call has got."""
 
     schema_version: int = 1
@@ -48,16 +48,16 @@ class Handled(Model):
     done: bool = False
 
 
-HANDLED = Kind("command", Handled, keep_days=120)
+CALLS = Kind("command", CallProgress, keep_days=120)
 
 
-async def obey(context: Context, subject: str, messages: Sequence[Message]) -> None:
+async def run_commands(context: Context, subject: str, messages: Sequence[Message]) -> None:
     repository = subject.partition(":")[0]
     if context.in_shadow(repository):
         return
     for message in messages:
         call = Call.model_validate(message["call"])
-        handled = await context.db.notes.get(HANDLED, repository, call.id) or Handled()
+        handled = await context.db.notes.get(CALLS, repository, call.id) or CallProgress()
         if handled.done:
             continue
         if call.comment is None:
@@ -70,8 +70,8 @@ async def obey(context: Context, subject: str, messages: Sequence[Message]) -> N
 
 
 async def _act(
-    context: Context, repository: str, call: Call, lines: Sequence[str], handled: Handled
-) -> Handled:
+    context: Context, repository: str, call: Call, lines: Sequence[str], handled: CallProgress
+) -> CallProgress:
     """Run the commands in order, up to the first that is refused."""
     while not handled.refused and (index := len(handled.answers)) < len(lines):
         try:
@@ -86,7 +86,7 @@ async def _act(
             outage = not isinstance(error, BadInput | Refused)
             handled = handled.replace(tries=handled.tries + 1)
             if outage and handled.tries < MAX_TRIES:
-                await context.db.notes.put(HANDLED, repository, call.id, handled)
+                await context.db.notes.put(CALLS, repository, call.id, handled)
                 raise
             cause = str(error) if isinstance(error, WheelgateError) else "See the server's log."
             answer = f"**{'Not finished' if outage else 'Refused'}.** {md.text(cause, 2000)}"
@@ -95,7 +95,7 @@ async def _act(
         heading = md.code(f"/wheelgate {lines[index]}", 200)
         answer = md.paragraphs(f"> {heading} by {md.text(call.actor)}", answer)
         handled = handled.replace(answers=(*handled.answers, answer))
-        await context.db.notes.put(HANDLED, repository, call.id, handled)
+        await context.db.notes.put(CALLS, repository, call.id, handled)
     return handled
 
 
@@ -110,22 +110,22 @@ async def _run(context: Context, repository: str, call: Call, line: str, request
     if command.run is None:
         return help_text(roles)
     current = current or await policies.required(context, repository, afresh=False)
-    scene = Scene(context, repository, current, call, request_id)
+    cmd = Invocation(context, repository, current, call, request_id)
     if call.on_pull and call.issue:
         pull = await pulls.get_pull(github, call.issue)
         if pull is None:
             raise Refused(f"GitHub no longer has pull request {call.issue}.")
-        before = await context.db.notes.get(SEEN, repository, str(call.issue))
-        scene = replace(scene, pull=pull, seen=seeing(before, pull))
+        before = await context.db.notes.get(PULLS, repository, str(call.issue))
+        cmd = replace(cmd, pull=pull, seen=known_pull(before, pull))
     elif call.sha:
-        scene = replace(scene, pressed=await buttons.builds_behind(context, repository, call))
+        cmd = replace(cmd, pressed=await buttons.builds_behind(context, repository, call))
     elif call.tracked and call.tracked.by == await context.app.login():
-        scene = replace(scene, tracked=call.tracked.channel)
-    heads = scene.seen.heads if scene.seen else ()
-    return await command.run(scene, parse(rest, command.takes, current.policy, heads))
+        cmd = replace(cmd, tracked=call.tracked.channel)
+    heads = cmd.seen.heads if cmd.seen else ()
+    return await command.run(cmd, parse(rest, command.takes, current.policy, heads))
 
 
-async def _reply(context: Context, repository: str, call: Call, handled: Handled) -> None:
+async def _reply(context: Context, repository: str, call: Call, handled: CallProgress) -> None:
     notes, text = context.db.notes, md.paragraphs(*handled.answers)
     try:
         if call.issue is not None:
@@ -137,17 +137,17 @@ async def _reply(context: Context, repository: str, call: Call, handled: Handled
             await write_check(context, repository, call.sha, "answer", view)
     except GitHubRefused as error:
         log.warning("reply refused", call=call.id, error=str(error))
-    await notes.put(HANDLED, repository, call.id, Handled(done=True))
+    await notes.put(CALLS, repository, call.id, CallProgress(done=True))
 
 
 async def _comment(
-    context: Context, repository: str, call: Call, number: int, handled: Handled
+    context: Context, repository: str, call: Call, number: int, handled: CallProgress
 ) -> None:
     github, marker = await context.github(repository), f"<!-- wheelgate:reply {call.id} -->"
     since, login = handled.replying_since, await context.app.login()
     if not (since and await threads.has_comment(github, number, login, marker, since - CLOCK_SKEW)):
         begun = handled.replace(replying_since=since or context.now())
-        await context.db.notes.put(HANDLED, repository, call.id, begun)
+        await context.db.notes.put(CALLS, repository, call.id, begun)
         await threads.comment(github, number, md.fit(md.paragraphs(marker, *handled.answers)))
     if call.comment:
         await threads.react(github, call.comment, "confused" if handled.refused else "+1")

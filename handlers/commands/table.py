@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import get_args
 
+from bot import markdown as md
 from bot.errors import BadInput, Refused, suggest
 from bot.policy.pulls import Commands, Role
-from bot.report import markdown as md
 from handlers.commands import building, releasing
 from handlers.commands.arguments import LISTS, QUOTES, Arguments
 from handlers.commands.call import PREFIX
-from handlers.commands.scene import Scene
+from handlers.commands.invocation import Invocation
 
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -21,7 +21,7 @@ class Command:
     takes: tuple[str, ...]
     """Its arguments. With `reason`, one target comes first and the rest is free text."""
     does: str
-    run: Callable[[Scene, Arguments], Awaitable[str]] | None
+    run: Callable[[Invocation, Arguments], Awaitable[str]] | None
     """Returns the reply, or raises the refusal. None for help, which needs no policy."""
 
     def role(self, roles: Commands) -> Role:

@@ -3,37 +3,37 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.flows import keys
 from bot.model import Model
+from bot.work import keys
 from handlers.commands.call import Call
-from handlers.events.delivery import App, Delivery, Sha, User
+from handlers.events.delivery import AppPayload, Delivery, Sha, UserPayload
 
 router = Router()
 
 
-class Check(Model):
+class CheckPayload(Model):
     head_sha: Sha
     external_id: str | None = None
-    app: App
+    app: AppPayload
 
 
-class Button(Model):
+class ButtonPayload(Model):
     identifier: str
 
 
 @router.register("check_run", action="rerequested")
 @router.register("check_run", action="requested_action")
 async def pressed(event: Event, delivery: Delivery) -> None:
-    check = Check.model_validate(event.data.get("check_run"))
+    check = CheckPayload.model_validate(event.data.get("check_run"))
     if check.app.has_id(delivery.app_id) and check.external_id:
         verb = "retry"
         if event.data["action"] == "requested_action":
-            verb = Button.model_validate(event.data.get("requested_action")).identifier
+            verb = ButtonPayload.model_validate(event.data.get("requested_action")).identifier
         press(event, delivery, verb, check.head_sha, check.external_id)
 
 
 def press(event: Event, delivery: Delivery, verb: str, sha: str, check: str = "") -> None:
     """A button is a command. Without `check` it is for all checks of the commit."""
-    actor = User.model_validate(event.data.get("sender")).login
+    actor = UserPayload.model_validate(event.data.get("sender")).login
     call = Call(id=f"press-{delivery.id}", actor=actor, text=verb, sha=sha, check=check)
     delivery.wake(keys.command(delivery.repository, sha), call.message())

@@ -3,11 +3,11 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.flows import keys
 from bot.github.pulls import QUEUE
 from bot.model import Model
+from bot.work import keys
 from handlers.events.check_run import press
-from handlers.events.delivery import App, Delivery, Number, Sha
+from handlers.events.delivery import AppPayload, Delivery, Number, Sha
 
 ECHO_SECONDS = 3
 """`workflow_run` usually tells the same, and more cheaply. It is given a head start."""
@@ -15,27 +15,30 @@ ECHO_SECONDS = 3
 router = Router()
 
 
-class Pull(Model):
+class PullNumber(Model):
     number: Number
 
 
-class Suite(Model):
+class SuitePayload(Model):
     head_sha: Sha
     head_branch: str | None = None
-    pull_requests: tuple[Pull, ...] = ()
-    app: App
+    pull_requests: tuple[PullNumber, ...] = ()
+    app: AppPayload
 
 
 @router.register("check_suite", action="completed")
 async def completed(event: Event, delivery: Delivery) -> None:
-    suite = Suite.model_validate(event.data.get("check_suite"))
+    suite = SuitePayload.model_validate(event.data.get("check_suite"))
     if suite.app.slug == "github-actions":
         delivery.wake(keys.suite(delivery.repository, suite.head_sha), delay=ECHO_SECONDS)
 
 
 @router.register("check_suite", action="requested")
 async def requested(event: Event, delivery: Delivery) -> None:
-    suite, repository = Suite.model_validate(event.data.get("check_suite")), delivery.repository
+    suite, repository = (
+        SuitePayload.model_validate(event.data.get("check_suite")),
+        delivery.repository,
+    )
     if not suite.app.has_id(delivery.app_id):
         return
     on_default = suite.head_branch == event.data["repository"].get("default_branch")
@@ -49,6 +52,6 @@ async def requested(event: Event, delivery: Delivery) -> None:
 
 @router.register("check_suite", action="rerequested")
 async def rerequested(event: Event, delivery: Delivery) -> None:
-    suite = Suite.model_validate(event.data.get("check_suite"))
+    suite = SuitePayload.model_validate(event.data.get("check_suite"))
     if suite.app.has_id(delivery.app_id):
         press(event, delivery, "retry", suite.head_sha)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from bot.db.work import Message, Wake
 from bot.model import Model
+from bot.work.queue import Message, Wake
 
 Id = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
@@ -14,7 +14,7 @@ Number = Annotated[int, Field(strict=True, ge=1, lt=2**31)]
 """Of an issue or pull request."""
 
 
-class App(Model):
+class AppPayload(Model):
     id: Id
     slug: str = ""
     client_id: str | None = None
@@ -24,7 +24,7 @@ class App(Model):
         return app_id in (str(self.id), self.client_id)
 
 
-class User(Model):
+class UserPayload(Model):
     login: str = Field(pattern=r"^[^/\x00]{1,100}$")
     type: str = "User"
 

@@ -7,36 +7,36 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 from pydantic import AwareDatetime
 
-from bot.flows import keys
 from bot.model import Model
-from handlers.commands.call import PREFIX, Call, Tracked
-from handlers.events.delivery import Delivery, Id, Number, User
+from bot.work import keys
+from handlers.commands.call import PREFIX, Call, TrackingClaim
+from handlers.events.delivery import Delivery, Id, Number, UserPayload
 
 _TRACKING = re.compile(r"<!-- wheelgate:tracking (\S+) -->")
 
 router = Router()
 
 
-class Comment(Model):
+class CommentPayload(Model):
     id: Id
     body: str
-    user: User | None
+    user: UserPayload | None
     created_at: AwareDatetime
 
 
-class Issue(Model):
+class IssuePayload(Model):
     number: Number
     body: str | None = None
-    user: User | None = None
+    user: UserPayload | None = None
     pull_request: Any = None
 
 
 @router.register("issue_comment", action="created")
 async def created(event: Event, delivery: Delivery) -> None:
-    comment = Comment.model_validate(event.data.get("comment"))
+    comment = CommentPayload.model_validate(event.data.get("comment"))
     if comment.user is None or comment.user.is_bot or PREFIX not in comment.body.lower():
         return
-    issue = Issue.model_validate(event.data.get("issue"))
+    issue = IssuePayload.model_validate(event.data.get("issue"))
     marker = _TRACKING.search(issue.body or "")
     call = Call(
         id=f"comment-{comment.id}",
@@ -46,6 +46,8 @@ async def created(event: Event, delivery: Delivery) -> None:
         comment=comment.id,
         issue=issue.number,
         on_pull=issue.pull_request is not None,
-        tracked=Tracked(channel=marker[1], by=issue.user.login) if marker and issue.user else None,
+        tracked=TrackingClaim(channel=marker[1], by=issue.user.login)
+        if marker and issue.user
+        else None,
     )
     delivery.wake(keys.command(delivery.repository, issue.number), call.message())

@@ -3,8 +3,8 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.flows import keys
 from bot.model import Model
+from bot.work import keys
 from handlers.events.delivery import Delivery, Number, Sha
 
 ACTIONS = ("opened", "reopened", "synchronize", "closed", "edited", "labeled", "unlabeled")
@@ -14,16 +14,16 @@ GONE_SECONDS = 2
 router = Router()
 
 
-class Head(Model):
+class HeadPayload(Model):
     sha: Sha
 
 
-class Pull(Model):
+class PullPayload(Model):
     number: Number
-    head: Head
+    head: HeadPayload
 
 
-class Group(Model):
+class GroupPayload(Model):
     head_sha: Sha
     head_ref: str
 
@@ -31,13 +31,13 @@ class Group(Model):
 @router.register("pull_request")
 async def pull_changed(event: Event, delivery: Delivery) -> None:
     if event.data.get("action") in ACTIONS:
-        pull = Pull.model_validate(event.data.get("pull_request"))
+        pull = PullPayload.model_validate(event.data.get("pull_request"))
         delivery.wake(keys.pull(delivery.repository, pull.number), {"sha": pull.head.sha})
 
 
 @router.register("merge_group")
 async def group_changed(event: Event, delivery: Delivery) -> None:
-    group = Group.model_validate(event.data.get("merge_group"))
+    group = GroupPayload.model_validate(event.data.get("merge_group"))
     delivery.wake(
         keys.commit(delivery.repository, group.head_sha),
         {"queue": group.head_ref.removeprefix("refs/heads/")},

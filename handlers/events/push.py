@@ -3,14 +3,14 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.flows import keys
 from bot.model import Model
+from bot.work import keys
 from handlers.events.delivery import Delivery
 
 router = Router()
 
 
-class Moved(Model):
+class PushPayload(Model):
     ref: str
     deleted: bool = False
 
@@ -18,7 +18,7 @@ class Moved(Model):
 @router.register("push")
 @router.register("create")
 async def moved(event: Event, delivery: Delivery) -> None:
-    push = Moved.model_validate(event.data)
+    push = PushPayload.model_validate(event.data)
     name = push.ref.split("/", 2)[-1] if event.event == "push" else push.ref
     if not push.deleted:
         delivery.wake(keys.source(delivery.repository), {"ref": name})

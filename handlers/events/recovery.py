@@ -10,12 +10,12 @@ from gidgethub.sansio import Event
 
 from bot import metrics
 from bot.db.notes import Kind
-from bot.db.work import Message, Wake
 from bot.errors import BadInput
-from bot.flows.context import Context
 from bot.github import deliveries
-from bot.github.deliveries import Attempt
+from bot.github.deliveries import DeliveryAttempt
 from bot.model import Model
+from bot.work.context import Context
+from bot.work.queue import Message, Wake
 from handlers.events.routing import route
 
 OVERLAP_SECONDS = 600
@@ -25,7 +25,7 @@ BATCH = 50
 log = structlog.get_logger()
 
 
-class Looked(Model):
+class RecoveryCursor(Model):
     first_start: float
     newest_before: int | None = None
     """The last attempt before the first start. GitHub's times are only whole seconds."""
@@ -34,20 +34,20 @@ class Looked(Model):
     """Those that the next look will find again."""
 
 
-LOOKED = Kind("deliveries", Looked)
+CURSOR = Kind("deliveries", RecoveryCursor)
 
 
 async def recover(context: Context, _subject: str, _: Sequence[Message]) -> None:
     notes, now = context.db.notes, context.clock()
-    looked = await notes.get(LOOKED, "")
+    looked = await notes.get(CURSOR, "")
     if looked is None:
-        await notes.put(LOOKED, "", "", looked := Looked(first_start=now, until=now))
+        await notes.put(CURSOR, "", "", looked := RecoveryCursor(first_start=now, until=now))
     failed = await deliveries.failed_since(context.app.api, looked.until - OVERLAP_SECONDS)
     early = [each for each in failed if each.delivered_at.timestamp() <= looked.first_start]
     if looked.newest_before is None:
         looked = looked.replace(newest_before=max((each.id for each in early), default=0))
     backlog = {each.id for each in early if each.id <= (looked.newest_before or 0)}
-    lost: dict[str, Attempt] = {}
+    lost: dict[str, DeliveryAttempt] = {}
     for attempt in failed:
         if attempt.id not in backlog and not _found_by_sweep(attempt):
             lost.setdefault(attempt.guid, attempt)
@@ -56,18 +56,18 @@ async def recover(context: Context, _subject: str, _: Sequence[Message]) -> None
         batch = new[start : start + BATCH]
         await context.wake(*[wake for each in batch if (wake := await _wake_of(context, each))])
         looked = looked.replace(recovered=looked.recovered | {each.guid for each in batch})
-        await notes.put(LOOKED, "", "", looked)
-    await notes.put(LOOKED, "", "", looked.replace(until=now, recovered=frozenset(lost)))
+        await notes.put(CURSOR, "", "", looked)
+    await notes.put(CURSOR, "", "", looked.replace(until=now, recovered=frozenset(lost)))
 
 
-def _found_by_sweep(attempt: Attempt) -> bool:
+def _found_by_sweep(attempt: DeliveryAttempt) -> bool:
     """Nearly all deliveries tell of runs, and reading a run is cheaper than reading its events."""
     if attempt.event in ("check_run", "check_suite"):
         return attempt.action in ("created", "completed", "requested")
     return attempt.event in ("workflow_job", "workflow_run")
 
 
-async def _wake_of(context: Context, attempt: Attempt) -> Wake | None:
+async def _wake_of(context: Context, attempt: DeliveryAttempt) -> Wake | None:
     payload = await deliveries.payload(context.app.api, attempt.id)
     if payload is None:
         return None

@@ -5,10 +5,10 @@ from gidgethub.sansio import Event
 from pydantic import ValidationError
 
 from bot.config import ServerConfig
-from bot.db.work import Wake
 from bot.errors import BadInput, first_problem
 from bot.model import Model
-from bot.policy.values import Repository
+from bot.policy.values import RepositorySlug
+from bot.work.queue import Wake
 from handlers.events import (
     check_run,
     check_suite,
@@ -34,7 +34,7 @@ _OTHERS = push.router
 
 
 class _Repository(Model):
-    full_name: Repository
+    full_name: RepositorySlug
 
 
 class _Envelope(Model):

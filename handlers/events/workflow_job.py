@@ -3,8 +3,8 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.flows import keys
 from bot.gate.facts import Job
+from bot.work import keys
 from handlers.events.delivery import Delivery, Id
 
 PROGRESS_SECONDS = 10
@@ -13,13 +13,13 @@ PROGRESS_SECONDS = 10
 router = Router()
 
 
-class JobOfRun(Job):
+class JobPayload(Job):
     run_id: Id
 
 
 @router.register("workflow_job")
 async def changed(event: Event, delivery: Delivery) -> None:
-    job = JobOfRun.model_validate(event.data.get("workflow_job"))
+    job = JobPayload.model_validate(event.data.get("workflow_job"))
     message = {"job": job.model_dump(mode="json", exclude_none=True)}
     key = keys.run(delivery.repository, job.run_id)
     delivery.wake(key, message, delay=0 if job.done else PROGRESS_SECONDS)

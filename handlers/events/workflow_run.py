@@ -3,18 +3,18 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
-from bot.flows import keys
 from bot.model import Model
+from bot.work import keys
 from handlers.events.delivery import Delivery, Id
 
 router = Router()
 
 
-class Run(Model):
+class RunPayload(Model):
     id: Id
 
 
 @router.register("workflow_run")
 async def changed(event: Event, delivery: Delivery) -> None:
-    run = Run.model_validate(event.data.get("workflow_run"))
+    run = RunPayload.model_validate(event.data.get("workflow_run"))
     delivery.wake(keys.run(delivery.repository, run.id), keys.READ)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from aiohttp import BasicAuth, web
 
-from bot.db.work import Failing
+from bot.builds import policies
+from bot.builds.policies import RepositoryInfo
 from bot.errors import BadInput
-from bot.flows import policies
-from bot.flows.context import Context
-from bot.flows.policies import Standing
 from bot.policy.model import Channel
+from bot.work.context import Context
+from bot.work.queue import FailingWork
 from handlers.web.state import CONTEXT
 
 CHALLENGE = {"WWW-Authenticate": 'Basic realm="wheelgate", charset="UTF-8"'}
@@ -20,11 +20,11 @@ _SERVER_WIDE = ("sweep", "deliveries", "release")
 
 
 @dataclass(frozen=True)
-class Shown:
+class RepositoryView:
     """A repository that the viewer may see."""
 
     name: str
-    standing: Standing | None
+    info: RepositoryInfo | None
     channels: dict[str, Channel]
     families: list[str]
     shadow: bool
@@ -35,22 +35,20 @@ class Shown:
 class Viewer:
     context: Context
     has_token: bool
-    standings: dict[str, Standing | None]
+    repositories: dict[str, RepositoryInfo | None]
     """Of the repositories that they may see."""
 
-    async def repository(self, name: str) -> Shown:
-        standing = self.standings[name]
-        sha256, error = (
-            (standing.policy_sha256, standing.policy_error) if standing else (None, None)
-        )
+    async def repository(self, name: str) -> RepositoryView:
+        info = self.repositories[name]
+        sha256, error = (info.policy_sha256, info.policy_error) if info else (None, None)
         try:
             policy = await policies.stored(self.context.db, sha256) if sha256 else None
         except BadInput as fault:
             policy, error = None, str(fault)
         channels, families = (policy.channels, list(policy.families)) if policy else ({}, [])
-        return Shown(name, standing, channels, families, self.context.in_shadow(name), error)
+        return RepositoryView(name, info, channels, families, self.context.in_shadow(name), error)
 
-    async def parked(self) -> list[Failing]:
+    async def parked(self) -> list[FailingWork]:
         """An error may quote a password in a URL, the database's address or a cloud account."""
         failing = await self.context.db.work.failing()
         if self.has_token:
@@ -60,8 +58,8 @@ class Viewer:
     def _is_public(self, key: str) -> bool:
         kind, _, subject = key.partition(":")
         if kind in _SERVER_WIDE:
-            return len(self.standings) == len(self.context.config.repositories)
-        return kind != "source" and subject.partition(":")[0] in self.standings
+            return len(self.repositories) == len(self.context.config.repositories)
+        return kind != "source" and subject.partition(":")[0] in self.repositories
 
 
 def has_token(request: web.Request) -> bool:
@@ -87,9 +85,9 @@ def _same(given: str, token: str) -> bool:
 
 async def viewer_of(request: web.Request) -> Viewer:
     context, trusted = request.app[CONTEXT], has_token(request)
-    standings = {}
+    repositories = {}
     for name in context.config.repositories:
-        standing = await context.db.notes.get(policies.STANDINGS, name)
-        if trusted or (standing and not standing.private):
-            standings[name] = standing
-    return Viewer(context, trusted, standings)
+        info = await context.db.notes.get(policies.REPOSITORIES, name)
+        if trusted or (info and not info.private):
+            repositories[name] = info
+    return Viewer(context, trusted, repositories)

@@ -8,9 +8,10 @@ import prometheus_client
 from aiohttp import web
 from prometheus_client.core import GaugeMetricFamily
 
+from bot.builds.model import IN_FLIGHT
 from bot.errors import Unavailable
-from bot.flows.context import Context
-from bot.gate.runs import IN_FLIGHT, OPEN
+from bot.releases.model import OPEN
+from bot.work.context import Context
 from handlers.web.health import PATIENCE_SECONDS
 from handlers.web.state import CONTEXT
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from aiohttp import web
 
-from bot.db.inbox import Inbox
 from bot.db.lock import server_lock
 from bot.errors import Refused
 from bot.files import read_text
-from bot.flows.context import Context, open_context
-from bot.flows.engine import run_engine
 from bot.settings import Settings
+from bot.work.context import Context, open_context
+from bot.work.engine import run_engine
+from bot.work.inbox import Inbox
 from handlers.web import dashboard, health, metrics, status, webhook
 from handlers.web.state import CONTEXT, ENGINE, INBOX
 from handlers.work import FLOWS

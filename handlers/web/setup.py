@@ -24,7 +24,7 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("handlers.web"), aut
 
 
 @dataclass(frozen=True)
-class Wish:
+class AppRequest:
     """The App to register."""
 
     github_url: str
@@ -44,11 +44,11 @@ class Wish:
         }
 
 
-class Pages:
+class SetupPages:
     """Both pages need the state, so nobody who has not seen the terminal can use either."""
 
-    def __init__(self, wish: Wish, keep: Callable[[Registered], None]) -> None:
-        self._wish, self._keep = wish, keep
+    def __init__(self, wanted: AppRequest, keep: Callable[[Registered], None]) -> None:
+        self._wanted, self._keep = wanted, keep
         self._state = secrets.token_urlsafe(24)
         self._one_at_a_time = asyncio.Lock()
         self.origin = ""
@@ -61,12 +61,12 @@ class Pages:
     async def form(self, request: web.Request) -> web.Response:
         if not self._is_ours(request):
             return _stranger()
-        action = registration.form_url(self._wish.github_url, self._wish.organization)
+        action = registration.form_url(self._wanted.github_url, self._wanted.organization)
         return _page(
-            wish=self._wish,
+            wanted=self._wanted,
             permissions=PERMISSIONS,
             action=f"{action}?state={self._state}",
-            manifest=json.dumps(self._wish.manifest(f"{self.origin}/registered")),
+            manifest=json.dumps(self._wanted.manifest(f"{self.origin}/registered")),
         )
 
     async def registered(self, request: web.Request) -> web.Response:
@@ -77,7 +77,7 @@ class Pages:
         async with self._one_at_a_time:
             if not self.done.done():
                 try:
-                    app = await registration.convert(self._wish.github_url, code)
+                    app = await registration.convert(self._wanted.github_url, code)
                     self._keep(app)
                 except WheelgateError as error:
                     return _page(502, error=f"{error} Reload this page, or start again.")
@@ -104,10 +104,10 @@ def _page(status: int = 200, **values: object) -> web.Response:
 
 @asynccontextmanager
 async def serving(
-    wish: Wish, port: int, keep: Callable[[Registered], None]
-) -> AsyncIterator[Pages]:
+    wanted: AppRequest, port: int, keep: Callable[[Registered], None]
+) -> AsyncIterator[SetupPages]:
     """Serve on loopback, whatever HOST says. `keep` stores the credentials."""
-    pages, app = Pages(wish, keep), web.Application()
+    pages, app = SetupPages(wanted, keep), web.Application()
     app.add_routes([web.get("/", pages.form), web.get("/registered", pages.registered)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)
     await runner.setup()

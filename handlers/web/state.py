@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from bot.db.inbox import Inbox
-from bot.flows.context import Context
-from bot.flows.engine import Engine
+from bot.work.context import Context
+from bot.work.engine import Engine
+from bot.work.inbox import Inbox
 
 CONTEXT = web.AppKey("context", Context)
 ENGINE = web.AppKey("engine", Engine)

@@ -8,8 +8,9 @@ from typing import Any
 from aiohttp import web
 
 from bot.errors import Unavailable
-from bot.flows.boards import read_board
-from bot.report.status import channel_json, stamp
+from bot.status.boards import read_board
+from bot.status.public_json import channel_json
+from bot.words import stamp
 from handlers.web.access import Viewer, viewer_of
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -24,7 +25,7 @@ async def status(request: web.Request) -> web.Response:
         document = {
             "schema_version": 1,
             "generated_at": stamp(viewer.context.now()),
-            "repositories": {name: await _repository(viewer, name) for name in viewer.standings},
+            "repositories": {name: await _repository(viewer, name) for name in viewer.repositories},
             "parked": [asdict(each) for each in await viewer.parked()],
         }
     except Unavailable:

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from bot.files import MIB
+from bot.index.records import audit
 from bot.sandbox.wheels import make_wheel
-from bot.store.records import audit
 from tests.support.minio import running_minio, use_environment
 from tests.support.releases import OLD, s3_site
 

@@ -20,10 +20,10 @@ from pathlib import Path
 
 import pytest
 
+from bot.index.publish import prepare, publish
+from bot.index.staging import stage
 from bot.sandbox.wheels import build_wheels
 from bot.store.base import in_parallel
-from bot.store.publish import prepare, publish
-from bot.store.staging import stage
 from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
 from tests.support.minio import find_minio, running_minio, use_environment

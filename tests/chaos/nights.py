@@ -6,9 +6,9 @@ from collections import Counter
 from urllib.parse import quote
 
 from bot.errors import Refused
+from bot.index import records
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.pipeline import Pipeline
-from bot.store import records
 from bot.wheels.metadata import project_of
 from tests.support.policies import POLICY
 

@@ -11,8 +11,8 @@ from alembic.migration import MigrationContext
 from bot.db import schema
 from bot.db.database import Database
 from bot.errors import BadInput, Unavailable
-from bot.flows.context import open_database
 from bot.settings import Settings
+from bot.work.context import open_database
 from tests.support.servers import free_port
 
 _MIGRATE = """

@@ -1,8 +1,8 @@
+from bot.builds.model import Build
 from bot.db import schema
 from bot.db.summaries import Summaries
-from bot.flows.context import open_database
-from bot.gate.runs import Build
 from bot.settings import Settings
+from bot.work.context import open_database
 from tests.support.recorded import builds_of, cell
 
 

@@ -3,14 +3,17 @@ import zipfile
 
 import pytest
 
-from bot.sandbox import Input
+from bot.sandbox import FakeInput
 
 DISPATCH = "POST actions/workflows/build.yml/dispatches"
 
 
 @pytest.fixture(autouse=True)
 def workflow(repo):
-    inputs = {"id": Input(required=True), "python": Input(default="3.12", choices=["3.12", "3.13"])}
+    inputs = {
+        "id": FakeInput(required=True),
+        "python": FakeInput(default="3.12", choices=["3.12", "3.13"]),
+    }
     return repo.add_workflow("build.yml", inputs, run_name="Build ${{ inputs.id }}")
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 from dbos import DBOS
 
-from bot.db.work import PARKED_AFTER, Wake
-from bot.flows import engine, keys
-from bot.flows.engine import Engine
+from bot.work import engine, keys
+from bot.work.engine import Engine
+from bot.work.queue import PARKED_AFTER, Wake
 from handlers.work import FLOWS
 from tests.support.contract import violations
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.flows import holds
+from bot.releases import holds
 from handlers.commands.table import COMMANDS
 from tests.support.contract import violations
 from tests.support.policies import changed

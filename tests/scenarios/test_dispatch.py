@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.flows.dispatch import cancel_build
+from bot.builds.dispatch import cancel_build
 from tests.support.policies import POLICY, changed
 
 TWO_PYTHONS = changed('python = ["3.12"]', 'python = ["3.12", "3.13"]')

@@ -4,8 +4,8 @@ import aiohttp
 import pytest
 
 from bot.errors import Refused
-from bot.flows import operate
-from bot.gate.runs import Decision
+from bot.releases import approval
+from bot.releases.model import Decision
 from tests.support.policies import adding
 
 FOLLOW_UPS = """
@@ -60,7 +60,7 @@ async def test_follow_ups_get_the_builds_versions_once_and_gate_nothing(idle_wor
             assert f'/runs/{full.id}">linux py3.12 release/2.14 / full gfx94X' in await page.text()
     decision = Decision(actor="ann", reason="Try.", at=world.context.now())
     with pytest.raises(Refused):
-        await operate.promote(world.context, "acme/wheels", full.id, decision)
+        await approval.promote(world.context, "acme/wheels", full.id, decision)
 
 
 async def test_one_failed_build_skips_no_other_cells_and_a_strangers_run_gets_none(idle_world):

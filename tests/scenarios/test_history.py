@@ -2,7 +2,7 @@
 
 import json
 
-from bot.gate.replay import replay
+from bot.history.replay import replay
 from bot.sandbox.clock import Clock
 from handlers.cli.demo.history import history_story
 from handlers.cli.demo.rig import open_rig

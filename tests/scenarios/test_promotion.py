@@ -5,11 +5,11 @@ import json
 import pytest
 
 from bot.errors import Refused, Unavailable
-from bot.flows import holds, operate
-from bot.gate.runs import Decision
+from bot.index.publish import publish
+from bot.releases import approval, holds, yanks
+from bot.releases.model import Decision
 from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.wheels import make_wheel
-from bot.store.publish import publish
 from tests.support.policies import POLICY, adding, changed
 
 
@@ -114,7 +114,7 @@ async def test_other_bytes_under_a_released_name_are_a_conflict_until_the_policy
     assert "a released file never changes" in second.summary
 
     await world.change_policy(adding("workflows.linux", 'keep_released = ["*"]'))
-    await operate.promote(world.context, "acme/wheels", second.run.id, decision(world))
+    await approval.promote(world.context, "acme/wheels", second.run.id, decision(world))
     await world.settle()
 
     assert {file.kept for file in world.receipts()[1].cells[0].files} == {True}
@@ -185,7 +185,7 @@ async def test_only_trusted_runs_of_the_default_branch_ship_by_themselves(world)
         assert (promotion and promotion.state) == state, origin
 
     with pytest.raises(Refused, match="fork's code is never promoted"):
-        await operate.promote(world.context, "acme/wheels", run.run.id, decision(world))
+        await approval.promote(world.context, "acme/wheels", run.run.id, decision(world))
 
 
 async def test_a_maintainer_promotes_through_the_same_gate(world):
@@ -308,7 +308,7 @@ async def test_a_dry_run_does_not_set_an_old_run_going(idle_world):
     world.clock.advance(60)
     await world.rig.start()
 
-    asked = await operate.promote(
+    asked = await approval.promote(
         world.context, "acme/wheels", run.id, decision(world), dry_run=True
     )
     await world.skip(301)
@@ -325,16 +325,16 @@ async def test_a_promotion_that_died_once_pip_could_see_it_can_be_yanked(
             raise Unavailable("The server died.")
 
     def publish_once(plan, receipt):
-        monkeypatch.setattr("bot.flows.release.publish", lambda *_: die(last))
+        monkeypatch.setattr("bot.releases.release.publish", lambda *_: die(last))
         return publish(plan, receipt, after_write=die)
 
-    monkeypatch.setattr("bot.flows.release.publish", publish_once)
+    monkeypatch.setattr("bot.releases.release.publish", publish_once)
     run = await world.new_ref()
     await run.finish()
     await hold(world)
     await world.skip(300)
-    promotion = await operate.released(world.context, "acme/wheels", str(run.run.id))
-    await operate.set_yanked(world.context, promotion, decision(world), yanked=True)
+    promotion = await yanks.released(world.context, "acme/wheels", str(run.run.id))
+    await yanks.set_yanked(world.context, promotion, decision(world), yanked=True)
 
     assert promotion.state == state
     assert "data-yanked" in (world.stores / "nightly/torch/index.html").read_text()

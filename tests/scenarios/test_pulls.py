@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.db.work import Wake
-from bot.flows import keys
 from bot.sandbox.pipeline import Pipeline
+from bot.work import keys
+from bot.work.queue import Wake
 from handlers.cli.demo.pull_story import pull_story
 from tests.support.contract import violations
 from tests.support.policies import POLICY, changed

@@ -62,7 +62,7 @@ async def test_a_first_policy_is_reviewed_and_held_to_the_servers_stores(idle_wo
 
 
 async def test_a_policy_that_takes_for_ever_to_read_is_given_up_on(idle_world, monkeypatch):
-    monkeypatch.setattr("bot.flows.trial.MAX_SECONDS", 2)
+    monkeypatch.setattr("bot.pulls.trial.MAX_SECONDS", 2)
     world = await started(idle_world)
     slow = changed('"release/{version}"', f'"{"*a" * 30}b"', PRESUBMIT)
     slow += f'[[exclude]]\nrefs = ["{"a" * 100}"]\n'

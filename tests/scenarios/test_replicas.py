@@ -14,7 +14,7 @@ from tests.support.servers import ServerProcess, until
 # A server whose sweep of a repository hangs in a store, with a shorter drain to wait through.
 _HUNG = """
 import logging, time
-from bot.flows import engine
+from bot.work import engine
 from handlers.cli.serve import serve
 from handlers.work import FLOWS
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from bot.builds.dispatch import cancel_build
 from bot.errors import Refused
-from bot.flows import triage
-from bot.flows.dispatch import cancel_build
-from bot.flows.retry import ask_retry
+from bot.retries import history
+from bot.retries.retry import ask_retry
 from tests.support.contract import violations
 from tests.support.policies import adding
 from tests.support.simulation import break_runner, simulate
@@ -130,10 +130,10 @@ async def test_a_failed_look_up_of_the_history_leaves_the_run_blocked(world, mon
     await run.finish(failing=["gfx1151"])
     assert "new since the last promotion" in run.summary
 
-    class Unreadable(triage.RunOutcomes):
+    class Unreadable(history.RunOutcomes):
         field_that_no_note_has: int
 
-    monkeypatch.setattr(triage, "OUTCOMES", triage.Kind("outcomes", Unreadable))
+    monkeypatch.setattr(history, "OUTCOMES", history.Kind("outcomes", Unreadable))
     run = await world.new_ref()
     run.cell.play(failing=["gfx1151"])
     await world.settle()

@@ -11,7 +11,7 @@ from tests.support.releases import NEW, TAG
 
 ADD_LINKS = """
 import sys
-from bot.store.index import Pages
+from bot.index.pages import Pages
 from bot.store.urls import open_store
 from bot.wheels.pages import Link
 

@@ -11,10 +11,10 @@ from urllib3 import HTTPResponse
 
 from bot.errors import Unavailable
 from bot.files import MIB
+from bot.index.records import audit, receipts
 from bot.sandbox.wheels import make_wheel
 from bot.store import s3 as s3_module
 from bot.store.base import in_parallel
-from bot.store.records import audit, receipts
 from bot.store.urls import open_store
 from tests.support.http_stub import serving
 from tests.support.releases import NEW, OLD, TAG
@@ -175,5 +175,5 @@ def test_trouble_with_s3_is_one_line_and_never_taken_for_an_absent_file(s3, monk
 
 
 def test_directory_stores_do_not_load_boto3():
-    code = "import sys, bot.store.records, bot.store.staging; print('boto3' in sys.modules)"
+    code = "import sys, bot.index.records, bot.index.staging; print('boto3' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from bot.report.rollup import ROLLUP_NAME
+from bot.pulls.rollup_checks import ROLLUP_NAME
 from tests.support.policies import POLICY
 
 PRESUBMIT = (

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, time
 
+from bot.builds.model import Build
 from bot.gate.judge import judge
-from bot.gate.recorded import read_runs
-from bot.gate.restore import restored_facts
-from bot.gate.runs import Build
 from bot.gate.terms import Terms
+from bot.history.recorded import read_runs
+from bot.history.restore import restored_facts
 from bot.policy.load import load_policy, policy_hash
 from tests.support.policies import adding, changed
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from bot.index.pages import Pages
+from bot.index.publish import prepare, publish
+from bot.index.staging import stage
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.wheels import build_wheels, make_wheel
-from bot.store.index import Pages
-from bot.store.publish import prepare, publish
-from bot.store.staging import stage
 from bot.store.urls import open_store
 from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination

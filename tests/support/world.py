@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from bot.index import records
 from bot.sandbox.pipeline import Pipeline
-from bot.store import records
 from handlers.cli.demo.rig import open_rig
 from tests.support.policies import POLICY
 

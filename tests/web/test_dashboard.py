@@ -7,9 +7,10 @@ import shlex
 import aiohttp
 import pytest
 
-from bot.db.work import PARKED_AFTER
-from bot.flows import holds, policies
-from bot.gate.runs import Decision
+from bot.builds import policies
+from bot.releases import holds
+from bot.releases.model import Decision
+from bot.work.queue import PARKED_AFTER
 from tests.support import browser as browsers
 from tests.support.recorded import builds_of, cell
 
@@ -44,7 +45,7 @@ async def load_nights(world):
         + cell(f"2026-08-{day:02}", day, "3.12", gfx1151="failure")
         for day in range(1, 21)
     )
-    sha256 = (await world.db.notes.get(policies.STANDINGS, "acme/wheels")).policy_sha256
+    sha256 = (await world.db.notes.get(policies.REPOSITORIES, "acme/wheels")).policy_sha256
     await world.db.builds.add(*(each.replace(policy_sha256=sha256) for each in builds_of(rows)))
 
 
@@ -117,7 +118,7 @@ async def test_a_private_repository_shows_only_to_a_holder_of_the_token(idle_wor
 
     assert "did not answer" in (await get(world, "/", TOKEN))[1]
 
-    await world.db.notes.delete(policies.STANDINGS, "acme/wheels")
+    await world.db.notes.delete(policies.REPOSITORIES, "acme/wheels")
     assert "acme" not in (await get(world, "/status.json"))[1]
 
 

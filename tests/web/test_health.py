@@ -3,9 +3,9 @@ import asyncio
 import aiohttp
 import sqlalchemy as sa
 
-from bot.db.work import Wake
-from bot.flows import engine, keys
-from bot.flows.engine import Engine
+from bot.work import engine, keys
+from bot.work.engine import Engine
+from bot.work.queue import Wake
 from tests.support.servers import until
 
 

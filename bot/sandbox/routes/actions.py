@@ -5,11 +5,11 @@ import re
 import secrets
 
 from bot.sandbox.refusal import Refusal, found
-from bot.sandbox.routes.call import REPO, Answer, Call, Routes, mapping, text
+from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, mapping, text
 from bot.sandbox.shapes import actions as shapes
 from bot.sandbox.shapes.common import epoch
-from bot.sandbox.state.actions import DAY, Job, Run
-from bot.sandbox.state.workflows import Workflow
+from bot.sandbox.state.actions import DAY, FakeJob, FakeRun
+from bot.sandbox.state.workflows import FakeWorkflow
 
 WORKFLOW = REPO + "/actions/workflows/{workflow_id}"
 RUN = REPO + "/actions/runs/{run_id}"
@@ -19,31 +19,31 @@ MAX_FILTERED_RUNS = 1000
 routes = Routes()
 
 
-def _workflow(call: Call) -> Workflow:
+def _workflow(call: ApiCall) -> FakeWorkflow:
     key, workflows = call.args["workflow_id"], call.repo.workflows.values()
     return found(next((each for each in workflows if key in (each.file, str(each.id))), None))
 
 
-def _run(call: Call) -> Run:
+def _run(call: ApiCall) -> FakeRun:
     return call.pick(call.repo.runs, "run_id")
 
 
-def _job(call: Call) -> Job:
+def _job(call: ApiCall) -> FakeJob:
     return call.pick((job for run in call.repo.runs for job in run.all_jobs), "job_id")
 
 
 @routes.on("GET", REPO + "/actions/workflows", "actions:read")
-def list_workflows(call: Call) -> object:
+def list_workflows(call: ApiCall) -> object:
     return call.page(list(call.repo.workflows.values()), shapes.workflow, "workflows")
 
 
 @routes.on("GET", WORKFLOW, "actions:read")
-def get_workflow(call: Call) -> object:
+def get_workflow(call: ApiCall) -> object:
     return shapes.workflow(_workflow(call))
 
 
 @routes.on("POST", f"{WORKFLOW}/dispatches", "actions:write")
-def dispatch(call: Call) -> object:
+def dispatch(call: ApiCall) -> object:
     workflow, body, mode = _workflow(call), call.body, call.github.run_details
     always_details = call.version != "2022-11-28"
     permitted = {"ref", "inputs"}
@@ -74,7 +74,7 @@ def _within(moment: int, span: str) -> bool:
     }[span.removesuffix(when)]
 
 
-def _matches(run: Run, name: str, wanted: str) -> bool:
+def _matches(run: FakeRun, name: str, wanted: str) -> bool:
     if name == "created":
         return _within(run.created_at, wanted)
     if name == "status":
@@ -82,7 +82,7 @@ def _matches(run: Run, name: str, wanted: str) -> bool:
     return wanted == str(getattr(run, "suite_id" if name == "check_suite_id" else name))
 
 
-def _list_runs(call: Call, runs: list[Run]) -> Answer:
+def _list_runs(call: ApiCall, runs: list[FakeRun]) -> Answer:
     names = ("actor", "branch", "check_suite_id", "created", "event", "head_sha", "status")
     filters = [(name, call.query[name]) for name in names if call.query.get(name)]
     runs = [run for run in runs if all(_matches(run, *each) for each in filters)]
@@ -91,30 +91,30 @@ def _list_runs(call: Call, runs: list[Run]) -> Answer:
 
 
 @routes.on("GET", REPO + "/actions/runs", "actions:read")
-def list_runs(call: Call) -> object:
+def list_runs(call: ApiCall) -> object:
     return _list_runs(call, call.repo.runs)
 
 
 @routes.on("GET", f"{WORKFLOW}/runs", "actions:read")
-def list_workflow_runs(call: Call) -> object:
+def list_workflow_runs(call: ApiCall) -> object:
     workflow = _workflow(call)
     return _list_runs(call, [run for run in call.repo.runs if run.workflow is workflow])
 
 
 @routes.on("GET", RUN, "actions:read")
-def get_run(call: Call) -> object:
+def get_run(call: ApiCall) -> object:
     return shapes.run(_run(call))
 
 
 @routes.on("GET", f"{RUN}/jobs", "actions:read")
-def list_jobs(call: Call) -> object:
+def list_jobs(call: ApiCall) -> object:
     run = _run(call)
     jobs = run.all_jobs if call.query.get("filter") == "all" else run.jobs
     return call.page(jobs, shapes.job, "jobs")
 
 
 @routes.on("GET", RUN + "/attempts/{attempt_number}/jobs", "actions:read")
-def list_attempt_jobs(call: Call) -> object:
+def list_attempt_jobs(call: ApiCall) -> object:
     run, attempt = _run(call), int(call.args["attempt_number"])
     if not 1 <= attempt <= run.attempt:
         raise Refusal(404, "Not Found")
@@ -122,19 +122,19 @@ def list_attempt_jobs(call: Call) -> object:
 
 
 @routes.on("GET", JOB, "actions:read")
-def get_job(call: Call) -> object:
+def get_job(call: ApiCall) -> object:
     return shapes.job(_job(call))
 
 
 @routes.on("GET", f"{RUN}/artifacts", "actions:read")
-def list_artifacts(call: Call) -> object:
+def list_artifacts(call: ApiCall) -> object:
     name = call.query.get("name")
     artifacts = [each for each in reversed(_run(call).artifacts) if name in (None, each.name)]
     return call.page(artifacts, shapes.artifact, "artifacts")
 
 
 @routes.on("GET", REPO + "/actions/artifacts/{artifact_id}/{archive_format}", "actions:read")
-def download_artifact(call: Call) -> object:
+def download_artifact(call: ApiCall) -> object:
     if call.caller.kind == "anonymous":
         raise Refusal(401, "Requires authentication")
     if call.args["archive_format"] != "zip":
@@ -148,24 +148,24 @@ def download_artifact(call: Call) -> object:
 
 
 @routes.on("POST", f"{RUN}/rerun", "actions:write")
-def rerun(call: Call) -> object:
+def rerun(call: ApiCall) -> object:
     _run(call).rerun(call.caller.login)
     return Answer({}, 201)
 
 
 @routes.on("POST", f"{RUN}/rerun-failed-jobs", "actions:write")
-def rerun_failed_jobs(call: Call) -> object:
+def rerun_failed_jobs(call: ApiCall) -> object:
     _run(call).rerun_failed(call.caller.login)
     return Answer({}, 201)
 
 
 @routes.on("POST", f"{JOB}/rerun", "actions:write")
-def rerun_job(call: Call) -> object:
+def rerun_job(call: ApiCall) -> object:
     _job(call).rerun(call.caller.login)
     return Answer({}, 201)
 
 
 @routes.on("POST", f"{RUN}/cancel", "actions:write")
-def cancel(call: Call) -> object:
+def cancel(call: ApiCall) -> object:
     _run(call).cancel()
     return Answer({}, 202)

@@ -2,10 +2,10 @@
 
 from bot.sandbox.access import LEVELS, TOKEN_SECONDS, Caller, grants
 from bot.sandbox.refusal import Refusal, found
-from bot.sandbox.routes.call import REPO, Answer, Call, Routes, array, mapping
+from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, mapping
 from bot.sandbox.shapes import common
 from bot.sandbox.shapes.common import Json, stamp
-from bot.sandbox.webhooks import Delivery
+from bot.sandbox.webhooks import FakeDelivery
 
 DELIVERY_SECONDS = 3 * 86_400
 MANIFEST_SECONDS = 3600
@@ -14,24 +14,24 @@ routes = Routes()
 
 
 @routes.on("GET", "/app", "jwt")
-def get_app(call: Call) -> object:
+def get_app(call: ApiCall) -> object:
     return common.app(call.github) | {"installations_count": len(call.github.installations)}
 
 
 @routes.on("GET", "/app/installations", "jwt")
-def list_installations(call: Call) -> object:
+def list_installations(call: ApiCall) -> object:
     owners = list(call.github.installations)
     return call.page(owners, lambda owner: common.installation(call.github, owner))
 
 
 @routes.on("GET", f"{REPO}/installation", "jwt")
-def get_installation(call: Call) -> object:
+def get_installation(call: ApiCall) -> object:
     found(call.repo.installation_id)
     return common.installation(call.github, call.repo.owner)
 
 
 @routes.on("GET", "/installation/repositories", "nothing")
-def list_repositories(call: Call) -> object:
+def list_repositories(call: ApiCall) -> object:
     caller = call.caller
     if caller.kind != "installation":
         raise Refusal(403, "You must authenticate with an installation access token.")
@@ -45,7 +45,7 @@ def list_repositories(call: Call) -> object:
 
 
 @routes.on("POST", "/app/installations/{installation_id}/access_tokens", "jwt")
-def create_token(call: Call) -> object:
+def create_token(call: ApiCall) -> object:
     github, number = call.github, int(call.args["installation_id"])
     if number not in github.installations.values():
         raise Refusal(404, "Not Found")
@@ -75,18 +75,18 @@ def create_token(call: Call) -> object:
     return Answer(token, 201)
 
 
-def _deliveries(call: Call) -> list[Delivery]:
+def _deliveries(call: ApiCall) -> list[FakeDelivery]:
     """The finished attempts that GitHub still keeps, newest first."""
     oldest = call.github.now() - DELIVERY_SECONDS
     log = reversed(call.github.webhooks.log)
     return [each for each in log if each.status is not None and each.time >= oldest]
 
 
-def _succeeded(delivery: Delivery) -> bool:
+def _succeeded(delivery: FakeDelivery) -> bool:
     return 200 <= (delivery.status or 0) < 400
 
 
-def _summary(delivery: Delivery) -> Json:
+def _summary(delivery: FakeDelivery) -> Json:
     failure = f"Invalid HTTP Response: {delivery.status}" if delivery.status else "timed out"
     return {
         "id": delivery.id,
@@ -104,7 +104,7 @@ def _summary(delivery: Delivery) -> Json:
 
 
 @routes.on("GET", "/app/hook/deliveries", "jwt")
-def list_deliveries(call: Call) -> object:
+def list_deliveries(call: ApiCall) -> object:
     deliveries, size = _deliveries(call), call.page_size
     if cursor := call.query.get("cursor"):
         last = cursor.removeprefix("v1_")
@@ -120,7 +120,7 @@ def list_deliveries(call: Call) -> object:
 
 
 @routes.on("GET", "/app/hook/deliveries/{delivery_id}", "jwt")
-def get_delivery(call: Call) -> object:
+def get_delivery(call: ApiCall) -> object:
     delivery = call.pick(_deliveries(call), "delivery_id")
     return _summary(delivery) | {
         "request": {"headers": call.github.webhooks.headers(delivery), "payload": delivery.payload},
@@ -129,13 +129,13 @@ def get_delivery(call: Call) -> object:
 
 
 @routes.on("POST", "/app/hook/deliveries/{delivery_id}/attempts", "jwt")
-def redeliver(call: Call) -> object:
+def redeliver(call: ApiCall) -> object:
     call.github.webhooks.redeliver(call.pick(_deliveries(call), "delivery_id"))
     return Answer({}, 202)
 
 
 @routes.on("POST", "/app-manifests/{code}/conversions", "nothing")
-def convert_manifest(call: Call) -> object:
+def convert_manifest(call: ApiCall) -> object:
     """The sandbox's one App takes the manifest's permissions and events, but not its hook URL."""
     github = call.github
     manifest, created_at = found(github.manifests.pop(call.args["code"], None))

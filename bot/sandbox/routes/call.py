@@ -15,7 +15,7 @@ from bot.sandbox.shapes.common import Json
 
 if TYPE_CHECKING:
     from bot.sandbox.github import GitHub
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.repository import FakeRepo
 
 REPO = "/repos/{owner}/{repo}"
 
@@ -26,7 +26,7 @@ class Identified(Protocol):
 
 T = TypeVar("T")
 WithId = TypeVar("WithId", bound=Identified)
-Handler = Callable[["Call"], object]
+Handler = Callable[["ApiCall"], object]
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Routes(list[Route]):
 
 
 @dataclass
-class Call:
+class ApiCall:
     github: GitHub
     request: web.Request
     caller: Caller
@@ -83,7 +83,7 @@ class Call:
         return self.json or {}
 
     @property
-    def repo(self) -> Repository:
+    def repo(self) -> FakeRepo:
         name = f"{self.args['owner']}/{self.args['repo']}"
         return found(self.github.repositories.get(name.lower()))
 

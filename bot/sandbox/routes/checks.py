@@ -1,11 +1,11 @@
 """Check runs, and the limits on what one may hold."""
 
 from bot.sandbox.refusal import Refusal
-from bot.sandbox.routes.call import REPO, Answer, Call, Routes, array, choice, mapping, text
+from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice, mapping, text
 from bot.sandbox.routes.git import commit_at
 from bot.sandbox.shapes import checks as shapes
 from bot.sandbox.shapes.common import Json, epoch
-from bot.sandbox.state.checks import Check
+from bot.sandbox.state.checks import FakeCheck
 
 CHECK = REPO + "/check-runs/{check_run_id}"
 MAX_OUTPUT_BYTES = 65_535
@@ -54,14 +54,14 @@ def _validate_output(output: Json) -> None:
             raise Refusal(422, "Invalid request.\n\nAn annotation needs start_line and end_line.")
 
 
-def _check(call: Call) -> Check:
+def _check(call: ApiCall) -> FakeCheck:
     check = call.pick(call.repo.checks, "check_run_id")
     check.age()
     return check
 
 
 @routes.on("POST", f"{REPO}/check-runs", "checks:write")
-def create_check(call: Call) -> object:
+def create_check(call: ApiCall) -> object:
     text(call.body, "name")
     sha = text(call.body, "head_sha")
     _validate(call.body)
@@ -71,7 +71,7 @@ def create_check(call: Call) -> object:
 
 
 @routes.on("PATCH", CHECK, "checks:write")
-def update_check(call: Call) -> object:
+def update_check(call: ApiCall) -> object:
     check = _check(call)
     _validate(call.body)
     check.write(call.body)
@@ -79,12 +79,12 @@ def update_check(call: Call) -> object:
 
 
 @routes.on("GET", CHECK, "checks:read")
-def get_check(call: Call) -> object:
+def get_check(call: ApiCall) -> object:
     return shapes.check(_check(call))
 
 
 @routes.on("GET", REPO + "/commits/{ref}/check-runs", "checks:read")
-def list_checks(call: Call) -> object:
+def list_checks(call: ApiCall) -> object:
     suite, query = call.repo.suites.get(commit_at(call, call.args["ref"]).sha), call.query
     checks = []
     if suite and call.number("app_id", call.github.app_id) == call.github.app_id:

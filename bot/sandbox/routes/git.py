@@ -3,10 +3,10 @@
 import base64
 
 from bot.sandbox.refusal import Refusal, found
-from bot.sandbox.routes.call import REPO, Call, Routes
+from bot.sandbox.routes.call import REPO, ApiCall, Routes
 from bot.sandbox.shapes import common
 from bot.sandbox.shapes import git as shapes
-from bot.sandbox.state.git import Commit
+from bot.sandbox.state.git import FakeCommit
 
 MAX_INLINE_BYTES = 1024 * 1024
 MAX_COMPARED_FILES = 300
@@ -14,7 +14,7 @@ MAX_COMPARED_FILES = 300
 routes = Routes()
 
 
-def commit_at(call: Call, ref: str) -> Commit:
+def commit_at(call: ApiCall, ref: str) -> FakeCommit:
     commit = call.repo.resolve(ref)
     if commit is None:
         raise Refusal(422, f"No commit found for SHA: {ref}")
@@ -22,12 +22,12 @@ def commit_at(call: Call, ref: str) -> Commit:
 
 
 @routes.on("GET", REPO, "metadata:read")
-def get_repository(call: Call) -> object:
+def get_repository(call: ApiCall) -> object:
     return common.repository(call.repo)
 
 
 @routes.on("GET", REPO + "/collaborators/{username}/permission", "metadata:read")
-def get_permission(call: Call) -> object:
+def get_permission(call: ApiCall) -> object:
     call.require("metadata:read")
     login = call.args["username"]
     role, permission = call.repo.access(login)
@@ -36,7 +36,7 @@ def get_permission(call: Call) -> object:
 
 
 @routes.on("GET", REPO + "/contents/{path}", "contents:read")
-def get_contents(call: Call) -> object:
+def get_contents(call: ApiCall) -> object:
     repo, path, ref = call.repo, call.args["path"].strip("/"), call.query.get("ref", "HEAD")
     commit = repo.resolve(ref)
     if commit is None:
@@ -53,27 +53,27 @@ def get_contents(call: Call) -> object:
 
 
 @routes.on("GET", REPO + "/git/matching-refs/{ref}", "contents:read")
-def list_matching_refs(call: Call) -> object:
+def list_matching_refs(call: ApiCall) -> object:
     names = sorted(name for name in call.repo.refs if name.startswith(f"refs/{call.args['ref']}"))
     return [shapes.ref(call.repo, name) for name in names]
 
 
 @routes.on("GET", REPO + "/git/ref/{ref}", "contents:read")
-def get_ref(call: Call) -> object:
+def get_ref(call: ApiCall) -> object:
     name = f"refs/{call.args['ref']}"
     found(call.repo.refs.get(name))
     return shapes.ref(call.repo, name)
 
 
 @routes.on("GET", REPO + "/commits/{ref}", "contents:read")
-def get_commit(call: Call) -> object:
+def get_commit(call: ApiCall) -> object:
     commit = commit_at(call, call.args["ref"])
     files = shapes.diff(call.repo, commit.parent, commit)
     return shapes.commit(call.repo, commit) | {"files": files}
 
 
 @routes.on("GET", REPO + "/compare/{basehead}", "contents:read")
-def compare(call: Call) -> object:
+def compare(call: ApiCall) -> object:
     repo, span = call.repo, call.args["basehead"]
     left, _, right = span.partition("...")
     base, head = found(repo.resolve(left)), found(repo.resolve(right))

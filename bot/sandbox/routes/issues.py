@@ -5,11 +5,11 @@ from functools import partial
 from typing import TypeVar
 
 from bot.sandbox.refusal import Refusal, found
-from bot.sandbox.routes.call import REPO, Answer, Call, Routes, array, choice, text
+from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice, text
 from bot.sandbox.routes.git import commit_at
 from bot.sandbox.shapes import common, git
 from bot.sandbox.shapes import issues as shapes
-from bot.sandbox.state.issues import Comment, Issue, Pull
+from bot.sandbox.state.issues import FakeComment, FakeIssue, FakePull
 
 PULL = REPO + "/pulls/{pull_number}"
 ISSUE = REPO + "/issues/{issue_number}"
@@ -24,42 +24,42 @@ ONLY_IN_ONE_PULL = {
     *("merged", "merged_by", "mergeable", "mergeable_state", "maintainer_can_modify"),
 }
 
-Thread = TypeVar("Thread", bound=Issue)
+Thread = TypeVar("Thread", bound=FakeIssue)
 routes = Routes()
 
 
-def _permit(call: Call, issue: Issue) -> None:
+def _permit(call: ApiCall, issue: FakeIssue) -> None:
     """Pull requests share these routes with issues, but not the permission to write."""
     if call.request.method != "GET":
         call.require("pull_requests:write" if issue.is_pull else "issues:write")
 
 
-def _issue(call: Call) -> Issue:
+def _issue(call: ApiCall) -> FakeIssue:
     issue = found(call.repo.issues.get(int(call.args["issue_number"])))
     _permit(call, issue)
     return issue
 
 
-def _comment(call: Call) -> Comment:
+def _comment(call: ApiCall) -> FakeComment:
     comments = (each for issue in call.repo.issues.values() for each in issue.comments)
     comment = call.pick(comments, "comment_id")
     _permit(call, comment.issue)
     return comment
 
 
-def _pull(call: Call) -> Pull:
+def _pull(call: ApiCall) -> FakePull:
     number = int(call.args["pull_number"])
     return found(next((pull for pull in call.repo.pulls if pull.number == number), None))
 
 
-def _pull_shape(call: Call, pull: Pull, *, listed: bool = True) -> common.Json:
+def _pull_shape(call: ApiCall, pull: FakePull, *, listed: bool = True) -> common.Json:
     hidden = ONLY_IN_ONE_PULL if listed else set()
     if call.version != "2022-11-28":
         hidden = hidden | {"merge_commit_sha"}
     return {key: value for key, value in shapes.pull(pull).items() if key not in hidden}
 
 
-def _listed(call: Call, threads: Iterable[Thread]) -> list[Thread]:
+def _listed(call: ApiCall, threads: Iterable[Thread]) -> list[Thread]:
     """Those in the wanted state, in the wanted order."""
     state, by_update = call.query.get("state", "open"), call.query.get("sort") == "updated"
     return sorted(
@@ -69,12 +69,12 @@ def _listed(call: Call, threads: Iterable[Thread]) -> list[Thread]:
     )
 
 
-def _since(call: Call) -> int:
+def _since(call: ApiCall) -> int:
     return common.epoch(call.query["since"]) if "since" in call.query else 0
 
 
 @routes.on("GET", f"{REPO}/pulls", "pull_requests:read")
-def list_pulls(call: Call) -> object:
+def list_pulls(call: ApiCall) -> object:
     pulls = [
         pull
         for pull in _listed(call, call.repo.pulls)
@@ -85,19 +85,19 @@ def list_pulls(call: Call) -> object:
 
 
 @routes.on("GET", PULL, "pull_requests:read")
-def get_pull(call: Call) -> object:
+def get_pull(call: ApiCall) -> object:
     return _pull_shape(call, _pull(call), listed=False)
 
 
 @routes.on("GET", f"{PULL}/files", "pull_requests:read")
-def list_files(call: Call) -> object:
+def list_files(call: ApiCall) -> object:
     pull = _pull(call)
     files = git.diff(call.repo, pull.head.merge_base(pull.base_commit), pull.head)
     return call.page(files, dict, most=MAX_FILES)
 
 
 @routes.on("GET", REPO + "/commits/{commit_sha}/pulls", "pull_requests:read")
-def list_pulls_of_commit(call: Call) -> object:
+def list_pulls_of_commit(call: ApiCall) -> object:
     """A fork's open pull request is not found this way."""
     commit = commit_at(call, call.args["commit_sha"])
     pulls = [
@@ -114,7 +114,7 @@ def list_pulls_of_commit(call: Call) -> object:
 
 
 @routes.on("POST", f"{REPO}/issues", "issues:write", creates_content=True)
-def create_issue(call: Call) -> object:
+def create_issue(call: ApiCall) -> object:
     issue = call.repo.open_issue(
         call.caller.login,
         text(call.body, "title", most=MAX_TITLE),
@@ -125,7 +125,7 @@ def create_issue(call: Call) -> object:
 
 
 @routes.on("GET", f"{REPO}/issues", READ)
-def list_issues(call: Call) -> object:
+def list_issues(call: ApiCall) -> object:
     labels = set(filter(None, call.query.get("labels", "").split(",")))
     issues = [
         issue
@@ -138,12 +138,12 @@ def list_issues(call: Call) -> object:
 
 
 @routes.on("GET", ISSUE, READ)
-def get_issue(call: Call) -> object:
+def get_issue(call: ApiCall) -> object:
     return shapes.issue(_issue(call))
 
 
 @routes.on("PATCH", ISSUE, WRITE)
-def update_issue(call: Call) -> object:
+def update_issue(call: ApiCall) -> object:
     issue, fields, user = _issue(call), call.body, call.caller.login
     text(fields, "title", most=MAX_TITLE, required=False)
     text(fields, "body", most=MAX_BODY, required=False)
@@ -158,7 +158,7 @@ def update_issue(call: Call) -> object:
     return shapes.issue(issue)
 
 
-def _comment_body(call: Call) -> str:
+def _comment_body(call: ApiCall) -> str:
     body = text(call.body, "body", most=MAX_BODY)
     if not body.strip():
         raise Refusal(422, "Body cannot be blank")
@@ -166,30 +166,30 @@ def _comment_body(call: Call) -> str:
 
 
 @routes.on("POST", f"{ISSUE}/comments", WRITE, creates_content=True)
-def create_comment(call: Call) -> object:
+def create_comment(call: ApiCall) -> object:
     return Answer(shapes.comment(_issue(call).comment(call.caller.login, _comment_body(call))), 201)
 
 
 @routes.on("GET", f"{ISSUE}/comments", READ)
-def list_comments(call: Call) -> object:
+def list_comments(call: ApiCall) -> object:
     comments = [each for each in _issue(call).comments if each.updated_at >= _since(call)]
     return call.page(comments, shapes.comment)
 
 
 @routes.on("GET", COMMENT, READ)
-def get_comment(call: Call) -> object:
+def get_comment(call: ApiCall) -> object:
     return shapes.comment(_comment(call))
 
 
 @routes.on("PATCH", COMMENT, WRITE)
-def update_comment(call: Call) -> object:
+def update_comment(call: ApiCall) -> object:
     comment = _comment(call)
     comment.edit(_comment_body(call), call.caller.login)
     return shapes.comment(comment)
 
 
 @routes.on("POST", f"{COMMENT}/reactions", WRITE, creates_content=True)
-def react(call: Call) -> object:
+def react(call: ApiCall) -> object:
     comment, user = _comment(call), call.caller.login
     content = choice(call.body, "content", shapes.REACTIONS)
     status = 200 if (user, content) in comment.reaction_ids else 201
@@ -203,7 +203,7 @@ def react(call: Call) -> object:
 
 
 @routes.on("POST", f"{ISSUE}/labels", WRITE)
-def add_labels(call: Call) -> object:
+def add_labels(call: ApiCall) -> object:
     issue = _issue(call)
     fields = {"labels": call.json} if isinstance(call.json, list) else call.body
     for name in array(fields, "labels", str):
@@ -212,7 +212,7 @@ def add_labels(call: Call) -> object:
 
 
 @routes.on("DELETE", ISSUE + "/labels/{name}", WRITE)
-def remove_label(call: Call) -> object:
+def remove_label(call: ApiCall) -> object:
     issue = _issue(call)
     if call.args["name"] not in issue.labels:
         raise Refusal(404, "Label does not exist")

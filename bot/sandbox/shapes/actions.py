@@ -10,11 +10,11 @@ from bot.sandbox.shapes.common import Json, identity, stamp
 from bot.sandbox.shapes.git import simple_commit
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.actions import Artifact, Job, Run
-    from bot.sandbox.state.workflows import Workflow
+    from bot.sandbox.state.actions import FakeArtifact, FakeJob, FakeRun
+    from bot.sandbox.state.workflows import FakeWorkflow
 
 
-def workflow(workflow: Workflow) -> Json:
+def workflow(workflow: FakeWorkflow) -> Json:
     repo = workflow.repo
     return {
         **identity("W", workflow.id),
@@ -29,7 +29,7 @@ def workflow(workflow: Workflow) -> Json:
     }
 
 
-def run(run: Run) -> Json:
+def run(run: FakeRun) -> Json:
     repo = run.repo
     previous = f"{run.url}/attempts/{run.attempt - 1}" if run.attempt > 1 else None
     return {
@@ -67,7 +67,7 @@ def run(run: Run) -> Json:
     }
 
 
-def job(job: Job) -> Json:
+def job(job: FakeJob) -> Json:
     run = job.run
     started, completed = stamp(job.started_at), stamp(job.completed_at)
     return {
@@ -106,7 +106,7 @@ def job(job: Job) -> Json:
     }
 
 
-def artifact(artifact: Artifact) -> Json:
+def artifact(artifact: FakeArtifact) -> Json:
     run = artifact.run
     url = f"{run.repo.url}/actions/artifacts/{artifact.id}"
     digest = "sha256:" + hashlib.sha256(artifact.content).hexdigest()

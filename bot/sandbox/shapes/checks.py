@@ -9,15 +9,15 @@ from bot.sandbox.shapes.common import Json, identity, stamp
 from bot.sandbox.shapes.git import NO_COMMIT, simple_commit
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.actions import Run
-    from bot.sandbox.state.checks import Check, Suite
-    from bot.sandbox.state.git import Commit
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.actions import FakeRun
+    from bot.sandbox.state.checks import FakeCheck, FakeSuite
+    from bot.sandbox.state.git import FakeCommit
+    from bot.sandbox.state.repository import FakeRepo
 
 ACTIONS_APP = {**identity("A", 15368), "slug": "github-actions", "name": "GitHub Actions"}
 
 
-def _suite(repo: Repository, number: int, commit: Commit, created_at: int) -> Json:
+def _suite(repo: FakeRepo, number: int, commit: FakeCommit, created_at: int) -> Json:
     url = f"{repo.url}/check-suites/{number}"
     return {
         **identity("CS", number),
@@ -33,7 +33,7 @@ def _suite(repo: Repository, number: int, commit: Commit, created_at: int) -> Js
     }
 
 
-def suite(suite: Suite) -> Json:
+def suite(suite: FakeSuite) -> Json:
     return {
         **_suite(suite.repo, suite.id, suite.commit, suite.created_at),
         "app": common.app(suite.repo.github),
@@ -44,7 +44,7 @@ def suite(suite: Suite) -> Json:
     }
 
 
-def actions_suite(run: Run) -> Json:
+def actions_suite(run: FakeRun) -> Json:
     """The suite that GitHub Actions keeps for a run."""
     return {
         **_suite(run.repo, run.suite_id, run.commit, run.created_at),
@@ -56,7 +56,7 @@ def actions_suite(run: Run) -> Json:
     }
 
 
-def check(check: Check) -> Json:
+def check(check: FakeCheck) -> Json:
     repo = check.repo
     url = f"{repo.url}/check-runs/{check.id}"
     return {

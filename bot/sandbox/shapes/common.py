@@ -12,7 +12,7 @@ from bot.sandbox.refusal import Refusal
 
 if TYPE_CHECKING:
     from bot.sandbox.github import GitHub
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.repository import FakeRepo
 
 Json = dict[str, Any]
 
@@ -111,7 +111,7 @@ def installation(github: GitHub, owner: str) -> Json:
     }
 
 
-def minimal_repository(repo: Repository) -> Json:
+def minimal_repository(repo: FakeRepo) -> Json:
     return {
         **identity("R", repo.id),
         "name": repo.name,
@@ -126,7 +126,7 @@ def minimal_repository(repo: Repository) -> Json:
     }
 
 
-def repository(repo: Repository) -> Json:
+def repository(repo: FakeRepo) -> Json:
     return {
         **minimal_repository(repo),
         "default_branch": repo.default_branch,
@@ -141,7 +141,7 @@ def repository(repo: Repository) -> Json:
     }
 
 
-def envelope(repo: Repository, sender: str) -> Json:
+def envelope(repo: FakeRepo, sender: str) -> Json:
     """What every webhook of a repository carries."""
     return {
         "repository": repository(repo),
@@ -150,7 +150,7 @@ def envelope(repo: Repository, sender: str) -> Json:
     }
 
 
-def pull_references(repo: Repository, sha: str) -> list[Json]:
+def pull_references(repo: FakeRepo, sha: str) -> list[Json]:
     """The `pull_requests` of a run or a check, which leave out those from forks."""
     where = {"id": repo.id, "url": repo.url, "name": repo.name}
     return [

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from bot.sandbox.shapes.common import Json, stamp, user
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.git import Commit
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.git import FakeCommit
+    from bot.sandbox.state.repository import FakeRepo
 
 NO_COMMIT = "0" * 40
 
@@ -22,7 +22,7 @@ def _blob_sha(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
-def simple_commit(commit: Commit) -> Json:
+def simple_commit(commit: FakeCommit) -> Json:
     return {
         "id": commit.sha,
         "tree_id": commit.sha[::-1],
@@ -33,7 +33,7 @@ def simple_commit(commit: Commit) -> Json:
     }
 
 
-def commit(repo: Repository, commit: Commit) -> Json:
+def commit(repo: FakeRepo, commit: FakeCommit) -> Json:
     url = f"{repo.url}/commits/{commit.sha}"
     signature = _person(commit.author) | {"date": stamp(commit.time)}
     parents = [commit.parent.sha] if commit.parent else []
@@ -57,7 +57,7 @@ def commit(repo: Repository, commit: Commit) -> Json:
     }
 
 
-def diff(repo: Repository, base: Commit | None, head: Commit) -> list[Json]:
+def diff(repo: FakeRepo, base: FakeCommit | None, head: FakeCommit) -> list[Json]:
     entries = []
     for path, status in head.changes(base).items():
         old, new = base.files.get(path, b"") if base else b"", head.files.get(path, b"")
@@ -78,7 +78,7 @@ def diff(repo: Repository, base: Commit | None, head: Commit) -> list[Json]:
     return entries
 
 
-def ref(repo: Repository, name: str) -> Json:
+def ref(repo: FakeRepo, name: str) -> Json:
     sha = repo.refs[name].sha
     return {
         "ref": name,
@@ -88,7 +88,7 @@ def ref(repo: Repository, name: str) -> Json:
     }
 
 
-def entry(repo: Repository, commit: Commit, path: str) -> Json:
+def entry(repo: FakeRepo, commit: FakeCommit, path: str) -> Json:
     """A file or a directory, without its content."""
     content, url = commit.files.get(path, b""), f"{repo.url}/contents/{path}?ref={commit.sha}"
     return {
@@ -103,7 +103,7 @@ def entry(repo: Repository, commit: Commit, path: str) -> Json:
     }
 
 
-def _pushed_commit(repo: Repository, commit: Commit) -> Json:
+def _pushed_commit(repo: FakeRepo, commit: FakeCommit) -> Json:
     changes = commit.changes(commit.parent)
     return {
         **simple_commit(commit),
@@ -117,7 +117,7 @@ def _pushed_commit(repo: Repository, commit: Commit) -> Json:
 
 
 def push(
-    repo: Repository, name: str, before: Commit | None, after: Commit | None, pusher: str
+    repo: FakeRepo, name: str, before: FakeCommit | None, after: FakeCommit | None, pusher: str
 ) -> Json:
     old, new = before.sha if before else NO_COMMIT, after.sha if after else NO_COMMIT
     commits = after.since(before or repo.head()) if after else []
@@ -136,7 +136,7 @@ def push(
     }
 
 
-def create(repo: Repository, name: str, *, is_tag: bool) -> Json:
+def create(repo: FakeRepo, name: str, *, is_tag: bool) -> Json:
     return {
         "ref": name,
         "ref_type": "tag" if is_tag else "branch",

@@ -9,13 +9,13 @@ from bot.sandbox.shapes import common, git
 from bot.sandbox.shapes.common import Json, identity, stamp
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.issues import Comment, Issue, MergeGroup, Pull
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.issues import FakeComment, FakeIssue, FakePull, MergeGroup
+    from bot.sandbox.state.repository import FakeRepo
 
 REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
 
 
-def label(repo: Repository, name: str) -> Json:
+def label(repo: FakeRepo, name: str) -> Json:
     return {
         **identity("LA", zlib.crc32(name.encode())),
         "name": name,
@@ -28,7 +28,7 @@ def label(repo: Repository, name: str) -> Json:
     }
 
 
-def _authorship(repo: Repository, login: str) -> Json:
+def _authorship(repo: FakeRepo, login: str) -> Json:
     association = "COLLABORATOR" if login.lower() in repo.collaborators else "NONE"
     return {"user": common.user(repo.github, login), "author_association": association}
 
@@ -38,7 +38,7 @@ def _reactions(url: str, given: list[str]) -> Json:
     return {"url": f"{url}/reactions", "total_count": len(given), **counts}
 
 
-def _thread(issue: Issue) -> Json:
+def _thread(issue: FakeIssue) -> Json:
     """What an issue and a pull request share."""
     repo = issue.repo
     return {
@@ -61,7 +61,7 @@ def _thread(issue: Issue) -> Json:
     }
 
 
-def _pull_urls(issue: Issue) -> Json:
+def _pull_urls(issue: FakeIssue) -> Json:
     page = f"{issue.repo.html_url}/pull/{issue.number}"
     return {
         "url": f"{issue.repo.url}/pulls/{issue.number}",
@@ -71,7 +71,7 @@ def _pull_urls(issue: Issue) -> Json:
     }
 
 
-def issue(issue: Issue) -> Json:
+def issue(issue: FakeIssue) -> Json:
     url = f"{issue.repo.url}/issues/{issue.number}"
     return {
         **_thread(issue),
@@ -83,7 +83,7 @@ def issue(issue: Issue) -> Json:
     }
 
 
-def _side(repo: Repository, branch: str, sha: str) -> Json:
+def _side(repo: FakeRepo, branch: str, sha: str) -> Json:
     return {
         "label": f"{repo.owner}:{branch}",
         "ref": branch,
@@ -93,7 +93,7 @@ def _side(repo: Repository, branch: str, sha: str) -> Json:
     }
 
 
-def pull(pull: Pull) -> Json:
+def pull(pull: FakePull) -> Json:
     repo, merge = pull.repo, pull.merge_commit
     files = git.diff(repo, pull.head.merge_base(pull.base_commit), pull.head)
     shape = _thread(pull) | _pull_urls(pull)
@@ -127,7 +127,7 @@ def pull(pull: Pull) -> Json:
     }
 
 
-def comment(comment: Comment) -> Json:
+def comment(comment: FakeComment) -> Json:
     repo, number = comment.issue.repo, comment.issue.number
     url = f"{repo.url}/issues/comments/{comment.id}"
     by_app = comment.author == repo.github.bot_login

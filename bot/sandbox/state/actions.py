@@ -13,9 +13,9 @@ from bot.sandbox.shapes import actions as shapes
 from bot.sandbox.shapes.checks import actions_suite
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.git import Commit
-    from bot.sandbox.state.repository import Repository
-    from bot.sandbox.state.workflows import Workflow
+    from bot.sandbox.state.git import FakeCommit
+    from bot.sandbox.state.repository import FakeRepo
+    from bot.sandbox.state.workflows import FakeWorkflow
 
 DAY = 86_400
 MAX_RERUNS = 50
@@ -25,8 +25,8 @@ Steps = Mapping[str, str | None] | Iterable[tuple[str, str | None]]
 
 
 @dataclass(eq=False)
-class Artifact:
-    run: Run = field(repr=False)
+class FakeArtifact:
+    run: FakeRun = field(repr=False)
     id: int
     name: str
     content: bytes = field(repr=False)
@@ -43,12 +43,12 @@ class Artifact:
 
 
 @dataclass(eq=False)
-class Job:
-    run: Run = field(repr=False)
+class FakeJob:
+    run: FakeRun = field(repr=False)
     id: int
     name: str
     labels: list[str]
-    needs: list[Job] = field(repr=False)
+    needs: list[FakeJob] = field(repr=False)
     continue_on_error: bool
     attempt: int
     created_at: int
@@ -60,7 +60,7 @@ class Job:
     runner: str | None = None
     steps: list[tuple[str, str | None]] = field(default_factory=list)
 
-    def start(self, *, at: float | None = None, runner: str = "runner-1") -> Job:
+    def start(self, *, at: float | None = None, runner: str = "runner-1") -> FakeJob:
         self.status, self.runner = "in_progress", runner
         self.started_at = self.run.repo.github.now(at)
         self.run.start(at=at)
@@ -69,7 +69,7 @@ class Job:
 
     def finish(
         self, conclusion: str = "success", *, steps: Steps | None = None, at: float | None = None
-    ) -> Job:
+    ) -> FakeJob:
         """End the job. A queued one starts first, unless it is skipped or cancelled."""
         if self.status == "queued" and conclusion not in ("skipped", "cancelled"):
             self.start(at=at)
@@ -95,23 +95,23 @@ class Job:
 
 
 @dataclass(eq=False)
-class Run:
-    workflow: Workflow = field(repr=False)
+class FakeRun:
+    workflow: FakeWorkflow = field(repr=False)
     id: int
     number: int
     event: str
     actor: str
     branch: str
-    head_repository: Repository
-    commit: Commit = field(repr=False)
+    head_repository: FakeRepo
+    commit: FakeCommit = field(repr=False)
     inputs: dict[str, str]
     title: str
     created_at: int
     attempt: int = 1
     status: str = "queued"
     conclusion: str | None = None
-    all_jobs: list[Job] = field(default_factory=list, repr=False)
-    artifacts: list[Artifact] = field(default_factory=list, repr=False)
+    all_jobs: list[FakeJob] = field(default_factory=list, repr=False)
+    artifacts: list[FakeArtifact] = field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
         self.repo = self.workflow.repo
@@ -123,11 +123,11 @@ class Run:
         self.started_at = self.updated_at = self.created_at
 
     @property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[FakeJob]:
         """The jobs of the latest attempt."""
         return [job for job in self.all_jobs if job.attempt == self.attempt]
 
-    def job(self, name: str) -> Job:
+    def job(self, name: str) -> FakeJob:
         """The job of the latest attempt that has this name."""
         for job in self.jobs:
             if job.name == _shorten(name):
@@ -139,12 +139,12 @@ class Run:
         name: str,
         labels: Iterable[str] = ("ubuntu-latest",),
         *,
-        needs: Iterable[Job | str] = (),
+        needs: Iterable[FakeJob | str] = (),
         continue_on_error: bool = False,
         at: float | None = None,
-    ) -> Job:
+    ) -> FakeJob:
         now = self.repo.github.now(at)
-        job = Job(
+        job = FakeJob(
             run=self,
             id=self.repo.github.next_id(),
             name=_shorten(name),
@@ -161,7 +161,7 @@ class Run:
 
     def upload_artifact(
         self, name: str, content: Mapping[str, bytes | str] | bytes, *, at: float | None = None
-    ) -> Artifact:
+    ) -> FakeArtifact:
         """Upload files as a zip, or bytes as they are."""
         if not isinstance(content, bytes):
             buffer = io.BytesIO()
@@ -170,7 +170,9 @@ class Run:
                     archive.writestr(filename, data)
             content = buffer.getvalue()
         now = self.repo.github.now(at)
-        artifact = Artifact(self, self.repo.github.next_id(), name, content, now, now + 90 * DAY)
+        artifact = FakeArtifact(
+            self, self.repo.github.next_id(), name, content, now, now + 90 * DAY
+        )
         self.artifacts.append(artifact)
         return artifact
 
@@ -203,7 +205,7 @@ class Run:
     def rerun_failed(self, actor: str = "octocat") -> None:
         self.rerun(actor, jobs=[job for job in self.jobs if job.conclusion in FAILED])
 
-    def rerun(self, actor: str = "octocat", *, jobs: Iterable[Job] | None = None) -> None:
+    def rerun(self, actor: str = "octocat", *, jobs: Iterable[FakeJob] | None = None) -> None:
         """Queue `jobs` (by default all) and their dependants anew, and carry the others over."""
         github, previous = self.repo.github, self.jobs
         again = set(previous if jobs is None else jobs)
@@ -217,7 +219,7 @@ class Run:
         self.status, self.conclusion, self.triggering_actor = "queued", None, actor
         self.started_at = self.updated_at = github.now()
         # GitHub sends no `requested` for a re-run: the first job to start announces it.
-        successors: dict[Job, Job] = {}
+        successors: dict[FakeJob, FakeJob] = {}
         for job in previous:
             needs = [successors[need] for need in job.needs if need in successors]
             if job in again or again.intersection(job.needs):

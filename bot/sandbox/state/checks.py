@@ -8,16 +8,16 @@ from bot.sandbox.shapes import checks as shapes
 from bot.sandbox.shapes.common import Json, epoch
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.git import Commit
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.git import FakeCommit
+    from bot.sandbox.state.repository import FakeRepo
 
 MAX_PER_NAME = 1000
 STALE_SECONDS = 14 * 86_400
 WORST_FIRST = ("action_required", "cancelled", "timed_out", "failure", "stale", "success")
 
 
-class Suite:
-    def __init__(self, repo: Repository, commit: Commit, branch: str | None) -> None:
+class FakeSuite:
+    def __init__(self, repo: FakeRepo, commit: FakeCommit, branch: str | None) -> None:
         self.repo = repo
         self.id = repo.github.next_id()
         self.commit = commit
@@ -25,11 +25,11 @@ class Suite:
         self.created_at = repo.github.now()
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[FakeCheck]:
         return [check for check in self.repo.checks if check.suite is self]
 
     @property
-    def latest(self) -> list[Check]:
+    def latest(self) -> list[FakeCheck]:
         return list({check.name: check for check in self.checks}.values())
 
     @property
@@ -44,11 +44,11 @@ class Suite:
         conclusions = {check.conclusion for check in self.latest}
         return next((worst for worst in WORST_FIRST if worst in conclusions), "neutral")
 
-    def add_check(self, fields: Json) -> Check:
+    def add_check(self, fields: Json) -> FakeCheck:
         namesakes = [check for check in self.checks if check.name == fields["name"]]
         if len(namesakes) >= MAX_PER_NAME:
             self.repo.checks.remove(namesakes[0])
-        check = Check(self, fields["name"])
+        check = FakeCheck(self, fields["name"])
         self.repo.checks.append(check)
         check.write(fields)
         return check
@@ -66,8 +66,8 @@ class Suite:
         self.repo.emit("check_suite", sender, action=action, check_suite=shapes.suite(self))
 
 
-class Check:
-    def __init__(self, suite: Suite, name: str) -> None:
+class FakeCheck:
+    def __init__(self, suite: FakeSuite, name: str) -> None:
         self.suite = suite
         self.repo = suite.repo
         self.id = self.repo.github.next_id()

@@ -8,30 +8,30 @@ Files = Mapping[str, str | bytes | None]
 
 
 @dataclass(eq=False)
-class Commit:
+class FakeCommit:
     sha: str
-    parent: "Commit | None" = field(repr=False)
+    parent: "FakeCommit | None" = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
     message: str
     author: str
     time: int
 
-    def history(self) -> Iterator["Commit"]:
-        commit: Commit | None = self
+    def history(self) -> Iterator["FakeCommit"]:
+        commit: FakeCommit | None = self
         while commit:
             yield commit
             commit = commit.parent
 
-    def since(self, other: "Commit | None") -> list["Commit"]:
+    def since(self, other: "FakeCommit | None") -> list["FakeCommit"]:
         """The commits that `other` lacks, oldest first."""
         known = set(other.history()) if other else set()
         return [commit for commit in self.history() if commit not in known][::-1]
 
-    def merge_base(self, other: "Commit") -> "Commit | None":
+    def merge_base(self, other: "FakeCommit") -> "FakeCommit | None":
         ahead = self.since(other)
         return ahead[0].parent if ahead else self
 
-    def changes(self, base: "Commit | None") -> dict[str, str]:
+    def changes(self, base: "FakeCommit | None") -> dict[str, str]:
         """Each path that differs from `base`: "added", "removed" or "modified"."""
         old, new = base.files if base else {}, self.files
         return {

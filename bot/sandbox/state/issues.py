@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from bot.sandbox.shapes import issues as shapes
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.checks import Check
-    from bot.sandbox.state.git import Commit, Files
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.checks import FakeCheck
+    from bot.sandbox.state.git import FakeCommit, Files
+    from bot.sandbox.state.repository import FakeRepo
 
 
-class Comment:
-    def __init__(self, issue: Issue, author: str, body: str) -> None:
+class FakeComment:
+    def __init__(self, issue: FakeIssue, author: str, body: str) -> None:
         self.issue = issue
         self.id = issue.repo.github.next_id()
         self.author = author
@@ -47,11 +47,11 @@ class Comment:
         )
 
 
-class Issue:
+class FakeIssue:
     is_pull = False
 
     def __init__(
-        self, repo: Repository, author: str, title: str, body: str | None, labels: Iterable[str]
+        self, repo: FakeRepo, author: str, title: str, body: str | None, labels: Iterable[str]
     ) -> None:
         self.repo = repo
         self.id = repo.github.next_id()
@@ -61,13 +61,13 @@ class Issue:
         self.body = body
         self.labels = list(labels)
         self.state = "open"
-        self.comments: list[Comment] = []
+        self.comments: list[FakeComment] = []
         self.created_at = self.updated_at = repo.github.now()
         self.closed_at: int | None = None
         repo.issues[self.number] = self
 
-    def comment(self, author: str, text: str) -> Comment:
-        comment = Comment(self, author, text)
+    def comment(self, author: str, text: str) -> FakeComment:
+        comment = FakeComment(self, author, text)
         self.comments.append(comment)
         self.updated_at = comment.created_at
         comment.announce("created", author)
@@ -108,17 +108,17 @@ class Issue:
         self.updated_at = self.repo.github.now()
 
 
-class Pull(Issue):
+class FakePull(FakeIssue):
     is_pull = True
 
     def __init__(
         self,
-        repo: Repository,
+        repo: FakeRepo,
         author: str,
         title: str,
         body: str | None,
         labels: Iterable[str],
-        head_repository: Repository,
+        head_repository: FakeRepo,
         branch: str,
         base: str,
         draft: bool,
@@ -129,7 +129,7 @@ class Pull(Issue):
         self.base = base
         self.draft = draft
         self.base_commit = repo.head(base)
-        self.merge_commit: Commit | None = None
+        self.merge_commit: FakeCommit | None = None
         self.head = repo.refs[f"refs/pull/{self.number}/head"] = head_repository.head(branch)
 
     @property
@@ -137,7 +137,7 @@ class Pull(Issue):
         return self.head.sha
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[FakeCheck]:
         """The newest check of each name on the head commit."""
         suite = self.repo.suites.get(self.head_sha)
         return suite.latest if suite else []
@@ -149,7 +149,7 @@ class Pull(Issue):
     def push(self, files: Files | None = None, *, author: str | None = None) -> str:
         return self.head_repository.push(self.branch, files, author=author or self.author)
 
-    def synchronize(self, commit: Commit, sender: str) -> None:
+    def synchronize(self, commit: FakeCommit, sender: str) -> None:
         before, self.head = self.head, commit
         self.repo.refs[f"refs/pull/{self.number}/head"] = commit
         self.announce("synchronize", sender, before=before.sha, after=commit.sha)
@@ -170,7 +170,7 @@ class Pull(Issue):
         )
         return group
 
-    def _squash(self, user: str) -> Commit:
+    def _squash(self, user: str) -> FakeCommit:
         files = {path: self.head.files.get(path) for path in self.changes}
         return self.repo.commit(self.repo.head(self.base), files, self.title, user)
 
@@ -187,7 +187,7 @@ class Pull(Issue):
 
 
 class MergeGroup:
-    def __init__(self, pull: Pull, base: Commit, head: Commit) -> None:
+    def __init__(self, pull: FakePull, base: FakeCommit, head: FakeCommit) -> None:
         self.pull = pull
         self.base = base
         self.head = head

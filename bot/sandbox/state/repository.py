@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from bot.sandbox.shapes import common
 from bot.sandbox.shapes import git as shapes
-from bot.sandbox.state.actions import Run
-from bot.sandbox.state.checks import Check, Suite
-from bot.sandbox.state.git import Commit, Files, apply
-from bot.sandbox.state.issues import Issue, Pull
-from bot.sandbox.state.workflows import Input, Workflow
+from bot.sandbox.state.actions import FakeRun
+from bot.sandbox.state.checks import FakeCheck, FakeSuite
+from bot.sandbox.state.git import FakeCommit, Files, apply
+from bot.sandbox.state.issues import FakeIssue, FakePull
+from bot.sandbox.state.workflows import FakeInput, FakeWorkflow
 
 if TYPE_CHECKING:
     from bot.sandbox.github import GitHub
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 ROLE_PERMISSIONS = {"admin": "admin", "maintain": "write", "write": "write"}
 
 
-class Repository:
+class FakeRepo:
     def __init__(
         self, github: GitHub, full_name: str, installed: bool, private: bool, default_branch: str
     ) -> None:
@@ -34,15 +34,15 @@ class Repository:
         self.created_at = github.now()
         self.url = f"{github.url}/repos/{full_name}"
         self.html_url = f"{github.web_url}/{full_name}"
-        self.parent: Repository | None = None
+        self.parent: FakeRepo | None = None
         self.collaborators: dict[str, tuple[str, str]] = {}
-        self.commits: dict[str, Commit] = {}
+        self.commits: dict[str, FakeCommit] = {}
         self.refs = {f"refs/heads/{default_branch}": self.commit(None, {}, "Start", self.owner)}
-        self.workflows: dict[str, Workflow] = {}
-        self.runs: list[Run] = []
-        self.suites: dict[str, Suite] = {}
-        self.checks: list[Check] = []
-        self.issues: dict[int, Issue] = {}
+        self.workflows: dict[str, FakeWorkflow] = {}
+        self.runs: list[FakeRun] = []
+        self.suites: dict[str, FakeSuite] = {}
+        self.checks: list[FakeCheck] = []
+        self.issues: dict[int, FakeIssue] = {}
 
     def __repr__(self) -> str:
         return f"<Repository {self.full_name}>"
@@ -54,8 +54,8 @@ class Repository:
         return self.github.installations.setdefault(self.owner, self.id)
 
     @property
-    def pulls(self) -> list[Pull]:
-        return [issue for issue in self.issues.values() if isinstance(issue, Pull)]
+    def pulls(self) -> list[FakePull]:
+        return [issue for issue in self.issues.values() if isinstance(issue, FakePull)]
 
     def emit(self, event: str, sender: str, **payload: object) -> None:
         """Queue a webhook, if the App is entitled to it."""
@@ -75,7 +75,7 @@ class Repository:
         stranger = ("", "none") if self.private else ("read", "read")
         return self.collaborators.get(login.lower(), stranger)
 
-    def fork(self, owner: str) -> Repository:
+    def fork(self, owner: str) -> FakeRepo:
         """The user's fork, which is made on first use and shares this repository's commits."""
         name = f"{owner}/{self.name}"
         fork = self.github.repositories.get(name.lower())
@@ -87,26 +87,31 @@ class Repository:
         return fork
 
     def commit(
-        self, parent: Commit | None, files: Files, message: str, author: str, sha: str | None = None
-    ) -> Commit:
+        self,
+        parent: FakeCommit | None,
+        files: Files,
+        message: str,
+        author: str,
+        sha: str | None = None,
+    ) -> FakeCommit:
         sha = sha or hashlib.sha1(str(self.github.next_id()).encode()).hexdigest()
         tree = apply(parent.files if parent else {}, files)
-        self.commits[sha] = Commit(sha, parent, tree, message, author, self.github.now())
+        self.commits[sha] = FakeCommit(sha, parent, tree, message, author, self.github.now())
         return self.commits[sha]
 
-    def named(self, ref: str) -> Commit | None:
+    def named(self, ref: str) -> FakeCommit | None:
         """The commit at a branch or tag, in any of its spellings."""
         names = (prefix + ref for prefix in ("", "refs/", "refs/heads/", "refs/tags/"))
         return next((self.refs[name] for name in names if name in self.refs), None)
 
-    def resolve(self, ref: str) -> Commit | None:
+    def resolve(self, ref: str) -> FakeCommit | None:
         """The commit at a branch or tag, or with a whole or shortened SHA."""
         commit = self.head() if ref == "HEAD" else self.named(ref) or self.commits.get(ref)
         if commit or len(ref) < 7:
             return commit
         return next((each for sha, each in self.commits.items() if sha.startswith(ref)), None)
 
-    def head(self, branch: str | None = None) -> Commit:
+    def head(self, branch: str | None = None) -> FakeCommit:
         return self.refs[f"refs/heads/{branch or self.default_branch}"]
 
     def push(
@@ -141,7 +146,7 @@ class Repository:
         ref = f"refs/heads/{branch}"
         self.emit("push", author, **shapes.push(self, ref, self.refs.pop(ref), None, author))
 
-    def move(self, ref: str, commit: Commit, author: str) -> None:
+    def move(self, ref: str, commit: FakeCommit, author: str) -> None:
         """Point a full ref at a commit, with all that follows from a push."""
         before, self.refs[ref] = self.refs.get(ref), commit
         self.emit("push", author, **shapes.push(self, ref, before, commit, author))
@@ -154,16 +159,16 @@ class Repository:
             if pull.state == "open" and (pull.head_repository, pull.branch) == (self, name):
                 pull.synchronize(commit, author)
         if commit.sha not in self.suites:
-            self.suites[commit.sha] = Suite(self, commit, name)
+            self.suites[commit.sha] = FakeSuite(self, commit, name)
             self.suites[commit.sha].request(author)
 
-    def suite(self, sha: str) -> Suite:
+    def suite(self, sha: str) -> FakeSuite:
         """The App's check suite for a commit. One that no push announced has no branch."""
         if sha not in self.suites:
-            self.suites[sha] = Suite(self, self.commits[sha], None)
+            self.suites[sha] = FakeSuite(self, self.commits[sha], None)
         return self.suites[sha]
 
-    def check(self, name: str, sha: str | None = None) -> Check:
+    def check(self, name: str, sha: str | None = None) -> FakeCheck:
         """The newest check with this name."""
         for check in reversed(self.checks):
             if check.name == name and sha in (None, check.head_sha):
@@ -173,19 +178,19 @@ class Repository:
     def add_workflow(
         self,
         file: str,
-        inputs: Mapping[str, Input | Mapping[str, object]] | Iterable[str] = (),
+        inputs: Mapping[str, FakeInput | Mapping[str, object]] | Iterable[str] = (),
         *,
         name: str | None = None,
         run_name: str | None = None,
         disabled: bool = False,
         dispatchable: bool = True,
-    ) -> Workflow:
+    ) -> FakeWorkflow:
         """Add a workflow, and put its YAML on the default branch without a push.
 
         `inputs` are names, or map each name to an Input or to its fields. `run_name` may hold
         `${{ inputs.NAME }}`.
         """
-        workflow = Workflow(self, file, inputs, name or file, run_name, disabled, dispatchable)
+        workflow = FakeWorkflow(self, file, inputs, name or file, run_name, disabled, dispatchable)
         self.workflows[file] = workflow
         self.head().files[workflow.path] = workflow.source().encode()
         return workflow
@@ -197,13 +202,13 @@ class Repository:
         event: str = "schedule",
         actor: str = "octocat",
         branch: str | None = None,
-        head_repository: Repository | str | None = None,
+        head_repository: FakeRepo | str | None = None,
         sha: str | None = None,
         inputs: Mapping[str, str] | None = None,
         title: str | None = None,
         run_id: int | None = None,
         at: float | None = None,
-    ) -> Run:
+    ) -> FakeRun:
         """Start a run that the App did not ask for. An unknown workflow, fork or SHA is made."""
         workflow = self.workflows.get(file) or self.add_workflow(file)
         if isinstance(head_repository, str):
@@ -215,7 +220,7 @@ class Repository:
         if sha:
             commit = self.commits.get(sha) or self.commit(commit, {}, "Change files", actor, sha)
         given = dict(inputs or {})
-        run = Run(
+        run = FakeRun(
             workflow=workflow,
             id=run_id or self.github.next_id(),
             number=sum(run.workflow is workflow for run in self.runs) + 1,
@@ -239,8 +244,8 @@ class Repository:
         *,
         body: str | None = None,
         labels: Iterable[str] = (),
-    ) -> Issue:
-        return Issue(self, author, title, body, labels)
+    ) -> FakeIssue:
+        return FakeIssue(self, author, title, body, labels)
 
     def open_pull(
         self,
@@ -254,13 +259,13 @@ class Repository:
         branch: str | None = None,
         base: str | None = None,
         draft: bool = False,
-    ) -> Pull:
+    ) -> FakePull:
         source = self.fork(author) if fork else self
         branch = branch or f"change-{len(self.issues) + 1}"
         parent = source.refs.get(f"refs/heads/{branch}") or self.head(base)
         commit = source.commit(parent, files or {}, title, author)
         source.move(f"refs/heads/{branch}", commit, author)
-        pull = Pull(
+        pull = FakePull(
             self, author, title, body, labels, source, branch, base or self.default_branch, draft
         )
         pull.announce("opened", author)

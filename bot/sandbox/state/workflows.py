@@ -13,15 +13,15 @@ import yaml
 from bot.sandbox.refusal import Refusal
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.actions import Run
-    from bot.sandbox.state.repository import Repository
+    from bot.sandbox.state.actions import FakeRun
+    from bot.sandbox.state.repository import FakeRepo
 
 MAX_INPUT_CHARACTERS = 65_535
 _INPUT_EXPRESSION = re.compile(r"\$\{\{\s*(?:github\.event\.)?inputs\.([\w-]+)\s*\}\}")
 
 
 @dataclass(frozen=True)
-class Input:
+class FakeInput:
     required: bool = False
     default: str | None = None
     choices: Sequence[str] = ()
@@ -33,12 +33,12 @@ class Input:
         return fields if self.default is None else fields | {"default": self.default}
 
 
-class Workflow:
+class FakeWorkflow:
     def __init__(
         self,
-        repo: Repository,
+        repo: FakeRepo,
         file: str,
-        inputs: Mapping[str, Input | Mapping[str, Any]] | Iterable[str],
+        inputs: Mapping[str, FakeInput | Mapping[str, Any]] | Iterable[str],
         name: str,
         run_name: str | None,
         disabled: bool,
@@ -52,9 +52,10 @@ class Workflow:
         self.run_name = run_name
         self.disabled = disabled
         self.dispatchable = dispatchable
-        specs = inputs if isinstance(inputs, Mapping) else dict.fromkeys(inputs, Input())
+        specs = inputs if isinstance(inputs, Mapping) else dict.fromkeys(inputs, FakeInput())
         self.inputs = {
-            key: spec if isinstance(spec, Input) else Input(**spec) for key, spec in specs.items()
+            key: spec if isinstance(spec, FakeInput) else FakeInput(**spec)
+            for key, spec in specs.items()
         }
 
     def source(self) -> str:
@@ -71,7 +72,7 @@ class Workflow:
         title = _INPUT_EXPRESSION.sub(lambda match: inputs.get(match[1], ""), self.run_name or "")
         return title.strip() or self.name
 
-    def dispatch(self, ref: str, inputs: Mapping[str, object], actor: str = "octocat") -> Run:
+    def dispatch(self, ref: str, inputs: Mapping[str, object], actor: str = "octocat") -> FakeRun:
         if self.disabled:
             raise Refusal(422, "Cannot trigger a 'workflow_dispatch' on a disabled workflow")
         commit = self.repo.named(ref)

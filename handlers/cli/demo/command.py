@@ -14,10 +14,10 @@ import typer
 
 from bot.examples import example
 from bot.files import read_text
-from bot.gate.recorded import MAX_CSV
+from bot.history.recorded import MAX_CSV
+from bot.index import records
 from bot.logs import configure_logs
 from bot.sandbox.clock import Clock
-from bot.store import records
 from handlers.cli import options
 from handlers.cli.demo.history import history_story
 from handlers.cli.demo.pull_story import pull_story

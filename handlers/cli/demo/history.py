@@ -4,16 +4,19 @@ import asyncio
 import shlex
 from dataclasses import dataclass
 
+from bot import words
+from bot.builds import verdicts
 from bot.errors import BadInput, Refused
-from bot.gate.recorded import RecordedRun, read_runs
 from bot.gate.terms import Terms
+from bot.history.recorded import RecordedRun, read_runs
+from bot.index.records import receipts
 from bot.policy.load import load_policy
 from bot.policy.plan import pick
 from bot.policy.values import check_python, check_ref
-from bot.report import install, words
+from bot.releases import install
+from bot.releases.model import PROMOTION_STATES
 from bot.sandbox.history import Recording, observing
 from bot.sandbox.wheels import PLATFORM_TAGS
-from bot.store.records import receipts
 from bot.wheels.receipt import CellRecord
 from handlers.cli.demo.rig import Rig, Say
 
@@ -85,10 +88,10 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
     if build is None or build.verdict is None:
         errors = (each.error for each in await db.work.failing(at_least=1))
         raise Refused(f"The server did not judge run {record.id}. {next(errors, '')}")
-    say(f"{record.night} {recording.terms.workflow.platform:8}{words.headline(build.verdict)}")
+    say(f"{record.night} {recording.terms.workflow.platform:8}{verdicts.headline(build.verdict)}")
     for promotion in await db.promotions.find(build_id=build.id):
         if promotion.state != "released":
-            say(f"  {words.PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
+            say(f"  {PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
     return sum((cell.python, cell.ref) in record.cells for cell in build.verdict.cells)
 
 

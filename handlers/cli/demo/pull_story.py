@@ -1,14 +1,14 @@
 """A pull request whose build fails on one family, and passes after a retry by comment."""
 
-from bot.report.rollup import ROLLUP_NAME
-from bot.sandbox.state.issues import Pull
+from bot.pulls.rollup_checks import ROLLUP_NAME
+from bot.sandbox.state.issues import FakePull
 from handlers.cli.demo.rig import Rig, Say
 
 FAILING = "gfx1151"
 FAILURE = {"test_nn.py::test_conv2d_half": "HIP error: the GPU did not answer in time"}
 
 
-async def pull_story(rig: Rig, say: Say) -> Pull:
+async def pull_story(rig: Rig, say: Say) -> FakePull:
     """The rig's policy needs a pull_request channel of one cell that tests `FAILING`."""
     before = len(rig.repo.runs)
     rig.repo.add_collaborator("contributor")

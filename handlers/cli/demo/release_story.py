@@ -1,9 +1,9 @@
 """The demo's story: a new ref, a family that fails, and a cell that ships."""
 
 from bot.errors import Refused
-from bot.report.receipt import tested
+from bot.index import records
+from bot.releases.explain import tested
 from bot.sandbox.pipeline import Pipeline
-from bot.store import records
 from handlers.cli.demo.rig import Rig, Say
 
 REF, CHANNEL, UNLUCKY = "release/2.14", "nightly", "gfx1151"

@@ -10,15 +10,15 @@ from pathlib import Path
 from aiohttp import web
 
 from bot.errors import Unavailable
-from bot.flows.context import Context
 from bot.gate.terms import Terms
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.policy.model import Policy
-from bot.sandbox import GitHub, Run
+from bot.sandbox import FakeRun, GitHub
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.clock import Clock
 from bot.sandbox.pipeline import Pipeline
 from bot.settings import Settings
+from bot.work.context import Context
 from handlers.web.server import Server, running
 
 REPOSITORY = "acme/wheels"
@@ -115,7 +115,7 @@ class Rig:
     def terms(self, channel: str, workflow: str) -> Terms:
         return Terms(self.policy, self.policy.channels[channel], self.policy.workflows[workflow])
 
-    async def pipeline(self, run: Run) -> Pipeline:
+    async def pipeline(self, run: FakeRun) -> Pipeline:
         """The runners' side of a run that the server dispatched."""
         build = await self.context.db.builds.first(run_id=run.id)
         terms = build and build.terms(self.policy)

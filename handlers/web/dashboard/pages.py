@@ -9,12 +9,12 @@ from importlib.resources import files
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from bot.builds import policies
 from bot.errors import BadInput, Unavailable
-from bot.flows import policies
-from bot.flows.boards import follow_ups_of, read_board
-from bot.report.board import Board
-from bot.report.family import family_view
-from bot.report.summary import BuildSummary, summarise_build
+from bot.status.board import Board
+from bot.status.boards import follow_ups_of, read_board
+from bot.status.family import family_view
+from bot.status.summary import BuildSummary, summarise_build
 from handlers.web.access import CHALLENGE, Viewer, has_token, viewer_of
 from handlers.web.dashboard.render import HEADERS, page
 
@@ -55,7 +55,7 @@ def _page(route: str) -> Callable[[Page], Handler]:
 
 def _repository(request: web.Request, viewer: Viewer) -> str:
     name = "{owner}/{name}".format_map(request.match_info).lower()
-    if name not in viewer.standings:
+    if name not in viewer.repositories:
         raise _Absent
     return name
 
@@ -85,7 +85,7 @@ async def _board(request: web.Request, viewer: Viewer) -> Board:
 @_page("/")
 async def overview(request: web.Request, viewer: Viewer) -> web.Response:
     repositories = []
-    for name in viewer.standings:
+    for name in viewer.repositories:
         shown = await viewer.repository(name)
         boards = [await read_board(viewer.context, name, *each) for each in shown.channels.items()]
         repositories.append((shown, sorted(boards, key=lambda board: not board.gating)))

@@ -7,10 +7,13 @@ from urllib.parse import quote
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bot.report import install, words
-from bot.report.heat import heat_map
-from bot.report.markdown import plain
-from bot.report.receipt import tested
+from bot import words
+from bot.builds import verdicts
+from bot.markdown import plain
+from bot.releases import install
+from bot.releases.explain import tested
+from bot.releases.model import PROMOTION_STATES
+from bot.status.heat import heat_map
 from handlers.web import status
 from handlers.web.access import Viewer
 
@@ -43,6 +46,8 @@ TEMPLATES = Environment(
 TEMPLATES.globals |= {
     "install": install,
     "words": words,
+    "verdicts": verdicts,
+    "PROMOTION_STATES": PROMOTION_STATES,
     "path": path,
     "heat_map": heat_map,
     "tested": tested,

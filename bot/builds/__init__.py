@@ -1,0 +1,1 @@
+"""Internal: watching refs, and starting and dispatching their runs."""

@@ -1,0 +1,112 @@
+"""The policy in force for each repository, and the frozen ones of its runs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import structlog
+
+from bot.builds.model import Build
+from bot.db.database import Database
+from bot.db.notes import Kind
+from bot.errors import BadInput
+from bot.files import read_text
+from bot.gate.terms import Terms
+from bot.github import git
+from bot.model import Model
+from bot.policy.load import DEFAULT_PATH, load_policy, policy_hash
+from bot.policy.model import Policy
+from bot.work.context import Context
+
+log = structlog.get_logger()
+
+
+class PolicyText(Model):
+    text: str
+
+
+class RepositoryInfo(Model):
+    """A repository as it was last read."""
+
+    default_branch: str
+    private: bool
+    url: str
+    first_seen: datetime
+    policy_sha256: str | None = None
+    """The last good policy."""
+    policy_error: str | None = None
+    """What is wrong with the present one."""
+
+
+TEXTS = Kind("policy", PolicyText)
+REPOSITORIES = Kind("repository", RepositoryInfo)
+
+
+@dataclass(frozen=True)
+class InForce:
+    policy: Policy
+    sha256: str
+    info: RepositoryInfo
+
+
+async def stored(db: Database, sha256: str) -> Policy:
+    found = await db.notes.get(TEXTS, sha256)
+    if found is None:
+        raise LookupError(f"policy {sha256} is not stored")
+    return load_policy(found.text)
+
+
+async def frozen_terms(db: Database, build: Build) -> Terms:
+    terms = build.terms(await stored(db, build.policy_sha256))
+    assert terms, "a build is made from its own policy"
+    return terms
+
+
+async def in_force(context: Context, repository: str, *, afresh: bool = False) -> InForce | None:
+    """The default branch's last good policy. None if there has never been one."""
+    info = await context.db.notes.get(REPOSITORIES, repository)
+    if info is None or afresh:
+        info = await _refresh(context, repository, info)
+    if info.policy_sha256 is None:
+        return None
+    policy = await stored(context.db, info.policy_sha256)
+    return InForce(policy, info.policy_sha256, info)
+
+
+async def required(context: Context, repository: str, *, afresh: bool = True) -> InForce:
+    """As `in_force`, for someone who needs to be told if there is none."""
+    if current := await in_force(context, repository, afresh=afresh):
+        return current
+    info = await context.db.notes.get(REPOSITORIES, repository)
+    raise BadInput(f"{repository} has no valid policy. {info and info.policy_error}")
+
+
+async def _refresh(
+    context: Context, repository: str, before: RepositoryInfo | None
+) -> RepositoryInfo:
+    config, github = context.config.repositories[repository], await context.github(repository)
+    about = await github.get()
+    info = RepositoryInfo(
+        default_branch=about["default_branch"],
+        private=about["private"],
+        url=about["html_url"],
+        first_seen=before.first_seen if before else context.now().replace(microsecond=0),
+        policy_sha256=before.policy_sha256 if before else None,
+    )
+    try:
+        if config.policy:
+            text: str | None = read_text(Path(config.policy))
+        else:
+            text = await git.read_file(github, DEFAULT_PATH)
+        if text is None:
+            raise BadInput(f"The default branch has no {DEFAULT_PATH}.")
+        config.checked_policy(text, Path(config.policy).name if config.policy else DEFAULT_PATH)
+        info = info.replace(policy_sha256=policy_hash(text))
+        if info != before:
+            await context.db.notes.add(TEXTS, policy_hash(text), "", PolicyText(text=text))
+    except BadInput as error:
+        info = info.replace(policy_error=str(error))
+    if info != before:
+        log.info("policy read", sha256=info.policy_sha256, error=info.policy_error)
+        await context.db.notes.put(REPOSITORIES, repository, "", info)
+    return info

@@ -1,0 +1,28 @@
+"""The refs that a channel's sources have now. The App need not be installed on them."""
+
+from bot.errors import BadInput
+from bot.github import git
+from bot.github.errors import GitHubRefused
+from bot.policy.model import Channel, Policy, Source
+from bot.policy.refs import fixed_prefix, named_refs, source_has, version_order
+from bot.work.context import Context
+
+
+async def heads_of(context: Context, repository: str, source: Source) -> dict[str, str]:
+    """Every call is conditional, so a source that stands still costs no quota."""
+    github = await context.app.repository(source.repository, shadow=True, via=repository)
+    found: dict[str, str] = {}
+    try:
+        for prefix in sorted(set(map(fixed_prefix, source.refs))):
+            found |= await git.refs_starting(github, prefix)
+    except GitHubRefused as error:
+        raise BadInput(
+            f"Cannot list the refs of {source.repository}. {error}. "
+            "Check its name, and install the App there if it is private."
+        ) from error
+    return {ref: sha for ref, sha in found.items() if source_has(source, ref)}
+
+
+def matrix_refs(policy: Policy, channel: Channel, found: set[str]) -> list[str]:
+    """All of a channel's refs, in version order. One that is named is there even if it is gone."""
+    return sorted({*named_refs(policy, channel), *found}, key=version_order)

@@ -1,0 +1,156 @@
+"""From a wish for builds to queued builds. Every trigger and command starts them here."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+from bot.builds import variables
+from bot.builds.announce import announcements
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.errors import BadInput
+from bot.github import git
+from bot.policy.model import Channel, Policy
+from bot.policy.patterns import fill, placeholders
+from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
+from bot.policy.refs import source_of
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Wake
+
+
+@dataclass(frozen=True)
+class PullHead:
+    """The head of a pull request or merge group."""
+
+    sha: str
+    repository: str
+    branch: str
+    pull: int | None = None
+
+
+@dataclass(frozen=True)
+class Trigger:
+    kind: str
+    actor: str | None = None
+    head: PullHead | None = None
+    nonce: str = ""
+    """Builds with the same inputs and commits are one build, unless their nonces differ."""
+
+
+async def plan_builds(
+    context: Context,
+    repository: str,
+    current: InForce,
+    channel_name: str,
+    request: Selection,
+    trigger: Trigger,
+) -> list[Build]:
+    """The builds of a request, with every placeholder filled. Nothing is stored."""
+    policy, head = current.policy, trigger.head
+    channel = pick("channel", channel_name, policy.channels)
+    outline = plan_runs(policy, channel_name, request)
+    wanted = {name for run in outline for v in run.inputs.values() for name in placeholders(v)}
+    wanted |= variables.watched(policy, channel)
+    values = await variables.resolve(context, policy, channel, wanted - request.settings.keys())
+    own_branch = head.branch if head and not request.fork else None
+    branch = own_branch or current.info.default_branch
+    branch_sha = (
+        head.sha if head else await git.branch_head(await context.github(repository), branch)
+    )
+    known = values | {
+        "head_repository": head.repository if head else repository,
+        "head_sha": branch_sha or "",
+    }
+    shas = await _source_shas(context, repository, policy, channel, request.refs)
+    builds = []
+    for run in plan_runs(policy, channel_name, request, known):
+        if policy.workflows[run.name].inputs is None:
+            continue
+        cell, chosen = run.cells[0], values | dict(request.settings)
+        whole = plan_cell(policy, channel, cell.platform, cell.python, cell.ref)
+        identity = [repository, channel_name, run.name, cell.python, cell.ref, cell.families]
+        identity += [json.dumps(chosen, sort_keys=True), shas.get(cell.ref, ""), trigger.nonce]
+        build_id = build_id_of(*identity, head.sha if head else "", request.fork)
+        builds.append(
+            Build(
+                id=build_id,
+                repository=repository,
+                channel=channel_name,
+                workflow=run.name,
+                file=run.workflow,
+                policy_sha256=current.sha256,
+                state="queued",
+                created_at=context.now(),
+                trigger=trigger.kind,
+                actor=trigger.actor,
+                cells=((cell.python, cell.ref),),
+                families=cell.families if cell != whole else (),
+                custom=cell != whole or bool(request.settings) or cell.python not in channel.python,
+                inputs=_inputs(run, build_id, shas),
+                variables=chosen,
+                source_sha=shas.get(cell.ref),
+                branch=branch,
+                branch_sha=branch_sha,
+                commit=head.sha if head else None,
+                pull=head.pull if head else None,
+                fork=request.fork,
+            )
+        )
+    return builds
+
+
+def build_id_of(*identity: object) -> str:
+    return sha256(json.dumps(identity).encode()).hexdigest()[:16]
+
+
+async def queue_builds(context: Context, repository: str, builds: Sequence[Build]) -> list[Build]:
+    """Store the builds that are new, and return them."""
+    added = await context.db.builds.add(*builds)
+    wakes = [wake for build in builds if build.error for wake in announcements(build)]
+    if builds:
+        await context.wake(Wake(keys.dispatch(repository)), *wakes)
+    return added
+
+
+async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
+    """Put back those that are known, but were never built. Call `queue_builds` next."""
+    unsent = ("dropped", "refused")
+    planned = {build.id: build for build in builds}
+
+    def anew(known: Build) -> Build:
+        return planned[known.id] if known.state in unsent else known
+
+    known = await context.db.builds.find(id=list(planned), state=unsent)
+    return [await context.db.builds.change(each.id, anew) for each in known]
+
+
+async def _source_shas(
+    context: Context,
+    repository: str,
+    policy: Policy,
+    channel: Channel,
+    refs: Iterable[str],
+) -> dict[str, str]:
+    shas = {}
+    for ref in refs:
+        if source := source_of(policy, channel, ref):
+            github = await context.app.repository(source.repository, shadow=True, via=repository)
+            sha = await git.resolve(github, ref)
+            if sha is None:
+                raise BadInput(f"{source.repository} has no branch or tag '{ref}'.")
+            shas[ref] = sha
+    return shas
+
+
+def _inputs(run: PlannedRun, build_id: str, shas: Mapping[str, str]) -> dict[str, str]:
+    ref = run.cells[0].ref
+    values = {"id": build_id} | ({"sha": shas[ref]} if ref in shas else {})
+    inputs = {name: fill(value, values) for name, value in run.inputs.items()}
+    for name, value in inputs.items():
+        if unfilled := {"sha", "source_repository"} & set(placeholders(value)):
+            raise BadInput(
+                f"Input {name} needs {{{min(unfilled)}}}, but no source of the channel has '{ref}'."
+            )
+    return inputs

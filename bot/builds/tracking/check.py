@@ -1,0 +1,93 @@
+"""The check of a run that is not for a pull request."""
+
+from collections.abc import Sequence
+
+from bot import markdown as md
+from bot import words
+from bot.builds import verdicts
+from bot.builds.model import Build
+from bot.gate.facts import Run
+from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
+from bot.github.model import Button, CheckView
+from bot.releases.model import PROMOTION_STATES, Promotion
+from bot.releases.report import PROMOTE, release_section
+from bot.releases.trust import never_promoted
+from bot.retries.report import causes_section, retries_section
+
+RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
+
+_DEAD_ENDS = ("refused", "conflict", "expired")
+
+
+def subject(build: Build) -> str:
+    """What tells a build from the others of its channel."""
+    cells = (f" py{python} {ref}" for python, ref in build.cells)
+    own = build.workflow + "".join(cells)
+    return f"{own} / {build.follow_up} {words.some(build.families)}" if build.follows else own
+
+
+def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> CheckView:
+    name = f"wheelgate / {build.channel} / {subject(build)}"
+    verdict, run = build.verdict, build.run
+    if build.follows and run and not build.error:
+        return _follow_up_check(name, run)
+    if verdict is None or run is None:
+        return CheckView(
+            name=name,
+            conclusion="failure" if build.error else None,
+            title="No run" if build.error else "Dispatched",
+            summary=md.text(build.error or "The run is yet to start."),
+        )
+    stuck = any(promotion.state in _DEAD_ENDS for promotion in promotions)
+    failed = verdict.state == "blocked" or stuck
+    states = words.some(
+        f"{words.count(sum(len(p.cells) for p in promotions if p.state == state), 'cell')} {word}"
+        for state, word in PROMOTION_STATES.items()
+        if any(promotion.state == state for promotion in promotions)
+    )
+    buttons = [RETRY] if verdict.state == "blocked" else []
+    if stuck or any(promotion.state == "unapproved" for promotion in promotions):
+        buttons.append(PROMOTE)
+    never = never_promoted(build, run, terms) if terms.channel.release else None
+    return CheckView(
+        name=name,
+        conclusion="failure" if failed else "success" if verdict.state == "passed" else None,
+        title=verdicts.headline(verdict) + (f"; {states}" if states else ""),
+        summary=md.paragraphs(
+            f"{md.link(f'Run {run.id}', run.url)}, attempt {run.attempt}. {_scope(verdict, terms)}",
+            md.text(never or ""),
+            md.text(build.cancelled or "") if failed else None,
+            *(f"⚠️ {md.text(warning)}" for warning in build.warnings),
+            verdicts.reasons(verdict, blocks=True),
+            causes_section(build.diagnoses),
+            retries_section(build),
+            release_section(promotions, terms),
+            verdicts.matrix(verdict.cells),
+        ),
+        text=md.paragraphs(
+            verdicts.job_names(verdict),
+            verdicts.reasons(verdict, blocks=False),
+        ),
+        details_url=run.url,
+        buttons=tuple(buttons),
+    )
+
+
+def _follow_up_check(name: str, run: Run) -> CheckView:
+    passed = run.conclusion == "success"
+    return CheckView(
+        name=name,
+        conclusion=("success" if passed else "failure") if run.finished else None,
+        title=f"Follow-up ended: {run.conclusion}" if run.finished else "Follow-up started",
+        summary=f"{md.link(f'Run {run.id}', run.url)} follows a build. It gates nothing.",
+        details_url=run.url,
+    )
+
+
+def _scope(verdict: Verdict, terms: Terms) -> str:
+    if not terms.channel.release:
+        return "Every target must pass."
+    if verdict.scope == "cell" and len(verdict.cells) > 1:
+        return "Each cell ships once all its targets pass."
+    return "Nothing ships unless every target passes."

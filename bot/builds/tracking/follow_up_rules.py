@@ -1,0 +1,132 @@
+"""Which follow-up runs a cell calls for, and their inputs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from typing import get_args
+
+from packaging.utils import canonicalize_name
+
+from bot.builds.model import Build
+from bot.gate.terms import CellKey, Terms
+from bot.gate.verdict import BuildResult, CellVerdict
+from bot.policy.automation import FollowUp, Weekday, version_placeholder
+from bot.policy.patterns import fill, matches_any, placeholders
+from bot.policy.refs import source_of
+from bot.wheels.metadata import parse_name
+
+# What a manifest says was written by a build, and goes into another workflow's inputs.
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_URL = re.compile(r"https?://[\w.:/%+~-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class DueFollowUp:
+    rule: FollowUp
+    cell: CellKey
+    families: tuple[str, ...]
+    identity: tuple[str, ...]
+    """Follow-ups with the same identity are one run."""
+    values: dict[str, str]
+
+
+def due_follow_ups(
+    build: Build, terms: Terms, cell: CellVerdict, *, released: bool
+) -> list[DueFollowUp]:
+    started = build.created_at.astimezone(UTC)
+    rules = [
+        rule
+        for rule in terms.channel.follow_ups
+        if (released or rule.after == "build")
+        and (not rule.python or cell.python in rule.python)
+        and (not rule.refs or matches_any(rule.refs, cell.ref))
+        and (not rule.platforms or cell.platform in rule.platforms)
+        and (not rule.weekdays or get_args(Weekday)[started.weekday()] in rule.weekdays)
+    ]
+    periods = {"daily": f"{started:%Y-%m-%d}", "weekly": f"{started:%G-W%V}"}
+    due = []
+    for result in cell.builds:
+        if result.outcome != "passed" or (terms.channel.staging and result.manifest is None):
+            continue
+        staged = result.manifest.location if result.manifest else build.id
+        for rule in rules:
+            for families in _groups(rule, terms, cell, result):
+                place = (rule.name, cell.label, *families, periods.get(rule.cadence, staged))
+                values = _values(build, terms, cell, result, families, rule)
+                due.append(DueFollowUp(rule, (cell.python, cell.ref), families, place, values))
+    return due
+
+
+def _groups(
+    rule: FollowUp, terms: Terms, cell: CellVerdict, result: BuildResult
+) -> list[tuple[str, ...]]:
+    built = [t.family for t in cell.targets if result.family in (None, t.family)]
+    families = tuple(
+        family
+        for family in (result.manifest.families if result.manifest else built)
+        if (not rule.families or family in rule.families)
+        and (not rule.only_bypassed or (terms.may_bypass(family) and not terms.is_tested(family)))
+    )
+    used = {name for template in rule.inputs.values() for name in placeholders(template)}
+    if used & {"family", "runner"}:
+        return [(family,) for family in families]
+    return [families] if families else []
+
+
+def _values(
+    build: Build,
+    terms: Terms,
+    cell: CellVerdict,
+    result: BuildResult,
+    families: Sequence[str],
+    rule: FollowUp,
+) -> dict[str, str]:
+    """What cannot be told is left out."""
+    channel, manifest = terms.channel, result.manifest
+    source, family = source_of(terms.policy, channel, cell.ref), families[0]
+    known = terms.policy.families.get(family)
+    commit, index = (manifest.commit, manifest.index_url) if manifest else (None, None)
+    if rule.after == "promotion":
+        index = fill(channel.release_url or "", {"family": family})
+    values = {
+        **{k: v for k, v in terms.policy.variables_of(channel).items() if isinstance(v, str)},
+        **build.variables,
+        **dict(_versions(terms, result)),
+        "family": family,
+        "families": ";".join(families),
+        "runner": known.runners.get(cell.platform) if known else None,
+        "python": cell.python,
+        "ref": cell.ref,
+        "platform": cell.platform,
+        "channel": build.channel,
+        "run_id": str(build.run_id),
+        "sha": commit if commit and _COMMIT.fullmatch(commit) else build.source_sha,
+        "source_repository": source.repository if source else None,
+        "index_url": index if index and _URL.fullmatch(index) else None,
+    }
+    return {name: value for name, value in values.items() if value}
+
+
+def _versions(terms: Terms, result: BuildResult) -> Iterator[tuple[str, str]]:
+    files = result.manifest.files if result.manifest else ()
+    wheels = {str(w.project): str(w.version) for file in files if (w := parse_name(file.name))}
+    for number, package in enumerate(terms.workflow.packages):
+        if version := wheels.get(canonicalize_name(package)):
+            yield version_placeholder(package), version
+            if number == 0:
+                yield "version", version
+
+
+def inputs_of(due: DueFollowUp, build_id: str) -> tuple[dict[str, str], str | None]:
+    """The inputs, and why they cannot be sent, if one of them cannot be filled."""
+    values = due.values | {"id": build_id}
+    inputs = {key: fill(template, values) for key, template in due.rule.inputs.items()}
+    for key, template in due.rule.inputs.items():
+        for name in placeholders(template):
+            if name not in values:
+                return inputs, (
+                    f"Follow-up {due.rule.name} was not started: its input {key} needs {{{name}}}, "
+                    "which this build has no value for."
+                )
+    return inputs, None

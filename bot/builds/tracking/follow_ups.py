@@ -1,0 +1,70 @@
+"""Queueing the runs that follow a build or a promotion. They gate nothing."""
+
+from collections.abc import Sequence
+
+from bot.builds import policies
+from bot.builds.model import Build
+from bot.builds.start import build_id_of, queue_builds
+from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inputs_of
+from bot.github import git
+from bot.releases import trust
+from bot.work.context import Context
+from bot.work.queue import Message
+
+
+async def follow_up(context: Context, subject: str, _: Sequence[Message]) -> None:
+    """Only a release, or a run that could ship unasked, has the repository's workflows run."""
+    repository, _colon, build_id = subject.partition(":")
+    build = await context.db.builds.get(build_id)
+    current = await policies.in_force(context, repository)
+    run, verdict = build.run, build.verdict
+    if not (current and run and verdict) or build.commit or build.fork or build.custom:
+        return
+    terms = await policies.frozen_terms(context.db, build)
+    promotions = await context.db.promotions.find(build_id=build.id, state="released")
+    shipped = {cell for promotion in promotions for cell in promotion.cells}
+    branch = current.info.default_branch
+    due: list[DueFollowUp] = []
+    for cell in verdict.cells:
+        released = (cell.python, cell.ref) in shipped
+        if released or not trust.needs_approval(
+            build, run, terms, [cell.ref], on_default_branch=run.head_branch == branch
+        ):
+            due += due_follow_ups(build, terms, cell, released=released)
+    if not due:
+        return
+    github = await context.github(repository)
+    if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
+        head = await git.branch_head(github, branch)
+        runs = [_follower(context, build, each, branch, head) for each in due]
+        await queue_builds(context, repository, runs)
+
+
+def _follower(
+    context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
+) -> Build:
+    own_id = build_id_of(build.repository, build.channel, build.workflow, *due.identity)
+    inputs, error = inputs_of(due, own_id)
+    return Build(
+        id=own_id,
+        repository=build.repository,
+        channel=build.channel,
+        workflow=build.workflow,
+        file=due.rule.file,
+        policy_sha256=build.policy_sha256,
+        state="refused" if error else "queued",
+        error=error,
+        created_at=context.now(),
+        trigger="follow-up",
+        follows=build.id,
+        follow_up=due.rule.name,
+        cells=(due.cell,),
+        families=due.families,
+        # What is custom is never promoted, whoever asks.
+        custom=True,
+        inputs=inputs,
+        variables=build.variables,
+        source_sha=due.values.get("sha"),
+        branch=branch,
+        branch_sha=head,
+    )

@@ -1,0 +1,96 @@
+"""Looking for what no webhook told, and clearing away what is old."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from bot.builds import policies
+from bot.builds.adopt import observer
+from bot.builds.model import IN_FLIGHT
+from bot.builds.policies import InForce
+from bot.gate.facts import Run
+from bot.github import actions
+from bot.index.staging import clean_staging
+from bot.releases.model import OPEN
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Message, Wake
+
+LOOK_BACK = timedelta(days=3)
+DELIVERY_SECONDS = 8 * 86400
+"""Longer than GitHub offers a delivery again, so that a repeat is still known as one."""
+CLEANUP_SECONDS = 86400
+
+
+async def sweep(context: Context, _subject: str, _: Sequence[Message]) -> float:
+    wakes = [Wake(keys.deliveries())]
+    for name in context.config.repositories:
+        # An alarm that is already set to go off sooner stays.
+        wakes += [Wake(keys.repository(name)), Wake(keys.cleanup(name), delay=CLEANUP_SECONDS)]
+    queued = await context.db.promotions.find(state="queued")
+    await context.db.work.remind(*wakes, *(Wake(keys.release(each.store)) for each in queued))
+    await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
+    await context.db.notes.prune()
+    return context.settings.sweep_seconds
+
+
+async def sweep_repository(context: Context, repository: str, _: Sequence[Message]) -> None:
+    current = await policies.in_force(context, repository, afresh=True)
+    # Also without a policy, since this is what reports a broken one.
+    await context.db.work.remind(Wake(keys.pulls(repository)))
+    if current is None:
+        return
+    wakes = []
+    for name, channel in current.policy.channels.items():
+        if set(channel.on) - {"pull_request"}:
+            wakes.append(Wake(keys.channel(repository, name)))
+        if channel.tracking_issue:
+            wakes.append(Wake(keys.tracking(repository, name)))
+    if await context.db.builds.count(repository=repository, state=("queued", "sending")):
+        wakes.append(Wake(keys.dispatch(repository)))
+    await context.db.work.remind(*wakes)
+    github = await context.github(repository)
+    for file in sorted({workflow.file for workflow in current.policy.workflows.values()}):
+        runs = await actions.list_runs(github, file, context.now() - LOOK_BACK)
+        await _catch_up(context, repository, current, runs)
+
+
+async def suite_ended(context: Context, subject: str, _: Sequence[Message]) -> None:
+    repository, _colon, sha = subject.partition(":")
+    if current := await policies.in_force(context, repository):
+        runs = await actions.list_runs(await context.github(repository), head_sha=sha)
+        await _catch_up(context, repository, current, runs)
+
+
+async def _catch_up(
+    context: Context, repository: str, current: InForce, runs: Iterable[Run]
+) -> None:
+    """Have each run read that is not as it is known. What ended before the first start stays."""
+    listed = {run.id: run for run in runs}
+    builds = await context.db.builds.find(repository=repository, run_id=list(listed))
+    known = {build.run_id: build.run for build in builds}
+
+    def is_news(run: Run) -> bool:
+        if run.id not in known:
+            backlog = run.finished and run.updated_at < current.info.first_seen
+            return not backlog and observer(current.policy, run) is not None
+        seen = known[run.id]
+        return seen is None or (seen.attempt, seen.finished) != (run.attempt, run.finished)
+
+    news = filter(is_news, listed.values())
+    await context.db.work.remind(*(Wake(keys.run(repository, r.id), keys.READ) for r in news))
+
+
+async def clean_up(context: Context, repository: str, _: Sequence[Message]) -> None:
+    """Delete old staged builds. A release is never deleted."""
+    current = await policies.in_force(context, repository)
+    if current is None or context.in_shadow(repository):
+        return
+    db, channels = context.db, current.policy.channels.values()
+    spare = {build.run_id for build in await db.builds.find(repository=repository, state=IN_FLIGHT)}
+    spare |= {each.run_id for each in await db.promotions.find(repository=repository, state=OPEN)}
+    for store in {channel.staging for channel in channels if channel.staging}:
+        if context.config.repositories[repository].allows(store):
+            days = max(channel.staging_days for channel in channels if channel.staging == store)
+            before = context.now() - timedelta(days=days)
+            kept = {run_id for run_id in spare if run_id}
+            await context.blocking(clean_staging, store, repository, before, kept)

@@ -1,0 +1,224 @@
+"""Following one run from its first event to its verdict."""
+
+from collections.abc import Sequence
+
+import structlog
+
+from bot.builds import policies
+from bot.builds.adopt import adopt
+from bot.builds.announce import announcements
+from bot.builds.checks import write_check
+from bot.builds.model import Build
+from bot.builds.reading import facts_of, known_artifacts, read_facts
+from bot.builds.tracking.check import build_check
+from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
+from bot.builds.tracking.warnings import collisions, long_queued
+from bot.db.notes import Kind
+from bot.gate.facts import Job, Run
+from bot.gate.judge import judge
+from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
+from bot.github import actions
+from bot.github.errors import GitHubRefused
+from bot.model import Model
+from bot.releases.release import offer
+from bot.retries.decisions import overdue
+from bot.retries.history import last_releases, remember_outcomes, triage
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Message, Wake
+
+REREAD_SECONDS = 20 * 60
+"""How long an unfinished run goes unread, in case the event that decides it is lost."""
+LAG_SECONDS = 5
+"""How soon a run is read again when GitHub's API is behind its own events."""
+
+log = structlog.get_logger()
+
+
+class Progress(Model):
+    """A run's jobs as they were last read, with what events have told since."""
+
+    read_again_at: float
+    jobs: tuple[Job, ...] = ()
+    unread: frozenset[int] = frozenset()
+    announced: str = ""
+    """The outcome that the check was last told to show at once."""
+
+
+PROGRESS = Kind("progress", Progress, keep_days=7)
+
+
+async def track_run(context: Context, subject: str, messages: Sequence[Message]) -> float | None:
+    repository, _, number = subject.partition(":")
+    run_id = int(number)
+    told = [Job.model_validate(message["job"]) for message in messages if "job" in message]
+    with structlog.contextvars.bound_contextvars(run_id=run_id):
+        progress = await context.db.notes.get(PROGRESS, repository, number)
+        build = await context.db.builds.first(repository=repository, run_id=run_id)
+        if progress and len(told) == len(messages):
+            if build is None:
+                return None
+            wait = progress.read_again_at - context.clock()
+            if wait > 0 and await _show_progress(context, build, progress, told):
+                return None if build.state == "finished" else wait
+        return await _judge_afresh(context, repository, run_id, told)
+
+
+async def _show_progress(
+    context: Context, build: Build, progress: Progress, told: Sequence[Job]
+) -> bool:
+    """Show what events tell. False, with nothing changed, if they call for a fresh reading."""
+    if build.follows:
+        return True
+    if build.run is None or build.verdict is None:
+        return False
+    new = news(progress.jobs, told)
+    if not new:
+        return True
+    ended = {job.id for job in new if job.done}
+    # On a pull request each family has a check, so each result is a verdict.
+    if build.run.finished or (ended and build.commit):
+        return False
+    jobs = tuple({job.id: job for job in (*progress.jobs, *new)}.values())
+    progress = progress.replace(jobs=jobs, unread=progress.unread | ended)
+    found = await known_artifacts(context, build.repository, build.run.id)
+    facts = facts_of(build.repository, build.run, jobs, found, progress.unread)
+    terms = await policies.frozen_terms(context.db, build)
+    expected = judge(terms, facts)
+    if calls_for_reading(build.verdict, expected):
+        return False
+    # Where failures can end a run, each one is looked at. Otherwise the next reading labels it.
+    if terms.channel.retry.cancel_hopeless and any(j.done and not j.succeeded for j in new):
+        return False
+    await context.db.builds.set(build.id, verdict=expected)
+    await context.wake(*announcements(build, urgent=False))
+    await context.db.notes.put(PROGRESS, build.repository, str(build.run.id), progress)
+    return True
+
+
+async def _judge_afresh(
+    context: Context, repository: str, run_id: int, told: Sequence[Job]
+) -> float | None:
+    run = await actions.get_run(await context.github(repository), run_id)
+    if run is None:
+        return await _vanished(context, repository, run_id)
+    before = await adopt(context, repository, run)
+    if before is None:
+        # Remembered, so that the job events of other workflows cost no calls.
+        await context.db.notes.put(PROGRESS, repository, str(run_id), Progress(read_again_at=0))
+        return None
+    if before.cancelling:
+        await _see_cancelled(context, before, run)
+    if before.follows:
+        return await _track(context, before, run)
+    terms = await policies.frozen_terms(context.db, before)
+    facts = await read_facts(context, repository, run)
+    verdict = judge(terms, facts)
+    build = await context.db.builds.set(
+        before.id,
+        run=run,
+        verdict=verdict,
+        diagnoses=await triage(context.db, before, terms, facts, verdict),
+        warnings=await _warnings(context, before, terms, verdict),
+        **({"not_retried": None} if verdict.state == "passed" else {}),
+    )
+    log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
+    await offer(context, build, terms)
+    if run.finished:
+        await remember_outcomes(context.db, build, terms, facts, verdict)
+
+    # A turn that is repeated finds its own verdict stored, so the record of what was announced
+    # is the progress note, which is written last.
+    last = await context.db.notes.get(PROGRESS, repository, str(run_id))
+    outcome = repr((outcome_of(verdict), run.attempt, run.finished, build.warnings))
+    urgent = last is None or last.announced != outcome or run.finished or bool(build.commit)
+    await context.wake(*announcements(build, urgent=urgent))
+    retrying = _may_retry(context, build, terms)
+    await _settle(context, build, finished=run.finished, retrying=retrying)
+    if terms.channel.follow_ups:
+        await context.wake(Wake(keys.follow_up(repository, build.id)))
+    behind = news(facts.jobs, told) or (build.rerun_unseen and build.reruns[-1].accepted)
+    wait = LAG_SECONDS if behind else REREAD_SECONDS
+    progress = Progress(read_again_at=context.clock() + wait, jobs=facts.jobs, announced=outcome)
+    await context.db.notes.put(PROGRESS, repository, str(run_id), progress)
+    return None if run.finished and wait == REREAD_SECONDS else wait
+
+
+async def _see_cancelled(context: Context, build: Build, run: Run) -> None:
+    if not run.finished and not context.in_shadow(build.repository):
+        try:
+            await actions.cancel(await context.github(build.repository), run.id)
+        except GitHubRefused as error:
+            # The run is still judged, and the next reading tries again.
+            log.warning("not cancelled", error=str(error))
+    elif not build.replace(run=run).rerun_unseen:
+        await context.db.builds.set(build.id, cancelling=False)
+
+
+async def _track(context: Context, build: Build, run: Run) -> float | None:
+    """A follow-up is shown, and never judged. Its job events cost no calls."""
+    build = await context.db.builds.set(build.id, run=run)
+    await context.wake(*announcements(build))
+    await _settle(context, build, finished=run.finished)
+    progress = Progress(read_again_at=context.clock() + REREAD_SECONDS)
+    await context.db.notes.put(PROGRESS, build.repository, str(run.id), progress)
+    return None if run.finished else REREAD_SECONDS
+
+
+async def _warnings(
+    context: Context, build: Build, terms: Terms, verdict: Verdict
+) -> tuple[str, ...]:
+    found = list(long_queued(overdue(verdict, terms.channel.retry, context.now()), terms))
+    refs = {cell.ref for cell in verdict.cells if cell.manifests}
+    if terms.channel.release and not (build.commit or build.custom):
+        found += collisions(verdict, terms, await last_releases(context.db, build, refs))
+    return tuple(found)
+
+
+def _may_retry(context: Context, build: Build, terms: Terms) -> bool:
+    """Whether the retry flow may have something to do. It reads the run for itself."""
+    rules = terms.channel.retry
+    if build.run is None or context.in_shadow(build.repository):
+        return False
+    if build.run.finished:
+        return bool(build.retry_requests or (build.verdict and build.verdict.state == "blocked"))
+    stuck = rules.cancel_stuck and bool(build.warnings)
+    return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
+
+
+async def _settle(
+    context: Context, build: Build, *, finished: bool, retrying: bool = False
+) -> None:
+    """A run that has ended frees its place among the runs in flight, unless a retry takes it."""
+    state = "finished" if finished else "running"
+    if build.state != state:
+        await context.db.builds.set(build.id, state=state)
+    if retrying:
+        await context.wake(Wake(keys.retry(build.repository, build.id)))
+    elif finished:
+        await context.wake(Wake(keys.dispatch(build.repository)))
+
+
+async def _vanished(context: Context, repository: str, run_id: int) -> float | None:
+    build = await context.db.builds.first(repository=repository, run_id=run_id, state="running")
+    if build is None:
+        return None
+    if (context.now() - (build.sent_at or build.created_at)).total_seconds() < 120:
+        return LAG_SECONDS
+    error = f"Run {run_id} was deleted before it ended."
+    build = await context.db.builds.set(build.id, error=error, verdict=None)
+    await context.wake(*announcements(build))
+    await _settle(context, build, finished=True)
+    return None
+
+
+async def show_build(context: Context, subject: str, _: Sequence[Message]) -> None:
+    repository, _colon, build_id = subject.partition(":")
+    build = await context.db.builds.get(build_id)
+    sha = build.run.head_sha if build.run else build.branch_sha
+    if sha and build.state != "dropped":
+        terms = await policies.frozen_terms(context.db, build)
+        promotions = await context.db.promotions.find(build_id=build.id)
+        view = build_check(build, terms, promotions[::-1])
+        await write_check(context, repository, sha, f"build:{build.id}", view)

@@ -1,0 +1,44 @@
+"""Sentences on what a verdict does not show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from bot import words
+from bot.gate.facts import Job
+from bot.gate.terms import CellKey, Terms
+from bot.gate.verdict import Verdict
+from bot.retries.outcomes import LastRelease
+from bot.wheels.contents import Contents
+from bot.wheels.metadata import project_of
+
+
+def long_queued(jobs: Sequence[Job], terms: Terms) -> Iterator[str]:
+    if jobs:
+        names = words.some(f"'{job.name}'" for job in jobs)
+        deadline = words.duration(terms.channel.retry.queue_minutes * 60)
+        yield (
+            f"No runner has taken {names} within the queue deadline of {deadline}. "
+            "Check that one with that label is online."
+        )
+
+
+def collisions(
+    verdict: Verdict, terms: Terms, releases: Mapping[CellKey, LastRelease]
+) -> Iterator[str]:
+    """Told as soon as a build has staged, so that nobody waits for its tests in vain."""
+    contents = Contents(keep_released=terms.workflow.keep_released)
+    for cell in verdict.cells:
+        last = releases.get((cell.python, cell.ref))
+        taken = [
+            file.name
+            for manifest in cell.manifests
+            for file in manifest.files
+            if last
+            and last.files.get(file.name, file.sha256) != file.sha256
+            and not contents.keeps(project_of(file.name))
+        ]
+        if last and taken:
+            yield (
+                f"{cell.label} cannot ship: run {last.run_id} already released "
+                f"{words.some(taken, 1)} with other bytes. Give each build a version of its own, "
+                "with the date or the commit in it."
+            )

@@ -1,0 +1,62 @@
+"""What has happened to a channel's refs, schedule and variables since the last look."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Literal
+
+from croniter import croniter
+from packaging.version import Version
+
+from bot.model import Model
+
+
+class WatchState(Model):
+    """One look at what a channel watches."""
+
+    schema_version: Literal[1] = 1
+    at: datetime
+    heads: dict[str, dict[str, str]] = {}
+    """Each source, as the policy defines it, with its refs and their commits."""
+    schedule: str | None = None
+    variables: dict[str, str] = {}
+
+
+def moved_refs(before: WatchState, now: WatchState) -> set[str]:
+    """The refs of a source that is new or redefined are no backlog: they count from here on."""
+    known = {ref: sha for ref, (_, sha) in _owners(before).items()}
+    return {
+        ref
+        for ref, (source, sha) in _owners(now).items()
+        if (ref in known or source in before.heads) and known.get(ref) != sha
+    }
+
+
+def _owners(sight: WatchState) -> dict[str, tuple[str, str]]:
+    """Each ref with its source and commit. Of two sources that have a name, the first counts."""
+    return {
+        ref: (source, sha)
+        for source, heads in reversed(sight.heads.items())
+        for ref, sha in heads.items()
+    }
+
+
+def fired_at(before: WatchState, now: WatchState) -> datetime | None:
+    """The schedule's first time since the last look. Several that were missed count as one."""
+    if now.schedule is None or now.schedule != before.schedule:
+        return None
+    due = next_time(now.schedule, before.at)
+    return due if due <= now.at else None
+
+
+def next_time(schedule: str, after: datetime) -> datetime:
+    try:
+        due: datetime = croniter(schedule, after).get_next(datetime)
+    except ValueError:
+        # A valid line may name a day that never comes, such as 30 February.
+        return after + timedelta(days=36_500)
+    return due
+
+
+def has_newer(before: Mapping[str, str], now: Mapping[str, str]) -> bool:
+    """A version that was yanked or deleted brings an older one back, which is no news."""
+    return any(name in before and Version(now[name]) > Version(before[name]) for name in now)

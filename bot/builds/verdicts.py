@@ -1,0 +1,138 @@
+"""A verdict as Markdown and as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from bot import markdown as md
+from bot import words
+from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Reason, Target, Verdict
+from bot.words import count, some
+
+
+def mark(result: Target | BuildResult) -> str:
+    """An outcome with its symbol, linked to its job."""
+    label = md.link(status(result), result.job.html_url if result.job else None)
+    return f"{SYMBOLS[result.outcome]} {label}"
+
+
+def matrix(cells: Sequence[CellVerdict]) -> str:
+    """Cells by families. Families that are only ever bypassed are listed below it."""
+    targets = [target for cell in cells for target in cell.targets]
+    shown = list(dict.fromkeys(t.family for t in targets if t.outcome != "bypassed"))
+    bypassed = list(dict.fromkeys(t.family for t in targets if t.family not in shown))
+
+    def row(cell: CellVerdict) -> list[str]:
+        marks = {target.family: mark(target) for target in cell.targets}
+        builds = "<br>".join(f"{mark(b)} {md.text(b.family or '')}".strip() for b in cell.builds)
+        return [md.code(cell.label), builds, *(marks.get(family, "") for family in shown)]
+
+    return md.paragraphs(
+        md.table(["Cell", "Build", *map(md.text, shown)], map(row, cells)) if cells else None,
+        f"Bypassed, so built but not tested: {md.text(', '.join(bypassed))}." if bypassed else None,
+    )
+
+
+def reasons(verdict: Verdict, *, blocks: bool) -> str:
+    def line(message: str, cells: list[CellVerdict]) -> str:
+        where = words.some(md.code(cell.label) for cell in cells)
+        return md.text(message) + (f" In {where}." if cells and len(verdict.cells) > 1 else "")
+
+    groups = grouped_reasons(verdict, blocks=blocks)
+    heading = "### What stands in the way" if blocks else "### Waiting for"
+    return md.paragraphs(heading, md.bullets(line(*g) for g in groups.items())) if groups else ""
+
+
+def job_names(verdict: Verdict) -> str:
+    if not needs_job_names(verdict):
+        return ""
+    names = md.bullets(md.text(name, 300) for name in verdict.other_jobs)
+    return md.paragraphs("### Jobs that match no pattern", names)
+
+
+def as_json(verdict: Verdict) -> dict[str, Any]:
+    """The public form, as `wheelgate verdict --json` prints it."""
+    shipping = {cell.label for cells in verdict.shipments for cell in cells}
+    return {
+        "state": verdict.state,
+        "scope": verdict.scope,
+        "reasons": [reason.model_dump() for reason in verdict.reasons],
+        "cells": [
+            {
+                "platform": cell.platform,
+                "python": cell.python,
+                "ref": cell.ref,
+                "state": cell.state,
+                "may_ship": cell.label in shipping,
+                "targets": {target.family: target.outcome for target in cell.targets},
+                "retries": {
+                    t.family: len(t.executions) - 1 for t in cell.targets if t.executions[1:]
+                },
+                "reasons": [reason.model_dump() for reason in cell.reasons],
+            }
+            for cell in verdict.cells
+        ],
+    }
+
+
+SYMBOLS: dict[Outcome, str] = {
+    "passed": "✅",
+    "failed": "❌",
+    "pending": "⏳",
+    "missing": "❓",
+    "untested": "🚫",
+    "bypassed": "⏭️",
+}
+
+
+def status(result: Target | BuildResult) -> str:
+    """An outcome in a word or two, with the retries that led to it."""
+    job, word = result.job, str(result.outcome)
+    if job and result.outcome == "pending" and not job.done:
+        word = "running" if job.status == "in_progress" else "queued"
+    elif job and result.outcome == "failed" and job.conclusion == "cancelled":
+        word = "cancelled"
+    tries = len(result.executions)
+    return f"{word} on try {tries}" if tries > 1 else word
+
+
+def headline(verdict: Verdict) -> str:
+    cells = verdict.cells
+    outcomes = Counter(target.outcome for cell in cells for target in cell.targets)
+    if verdict.state == "passed":
+        bypassed = f", {outcomes['bypassed']} bypassed" if outcomes["bypassed"] else ""
+        return f"Passed: {count(outcomes['passed'], 'target')} passed{bypassed}"
+    if verdict.state == "pending":
+        tested = outcomes.total() - outcomes["bypassed"]
+        return f"Pending: {outcomes['passed']} of {count(tested, 'target')} passed so far"
+    causes = Counter(_cause(r) for cell in cells for r in cell.reasons if r.blocks)
+    names = some(name for name, _ in causes.most_common()) or "the run's jobs"
+    if len(cells) <= 1:
+        return f"Blocked by {names}"
+    blocked = sum(cell.state == "blocked" for cell in cells)
+    return f"Blocked: {blocked} of {len(cells)} cells, by {names}"
+
+
+def _cause(reason: Reason) -> str:
+    if reason.family:
+        return reason.family
+    return "the build" if reason.code.startswith("build") else reason.code.replace("_", " ")
+
+
+def grouped_reasons(verdict: Verdict, *, blocks: bool) -> dict[str, list[CellVerdict]]:
+    """Each message once, with the cells that it is about. The run's own have none."""
+    groups: dict[str, list[CellVerdict]] = {
+        reason.message: [] for reason in verdict.reasons if reason.blocks == blocks
+    }
+    for cell in verdict.cells:
+        for reason in cell.reasons:
+            if reason.blocks == blocks and reason not in verdict.reasons:
+                groups.setdefault(reason.message, []).append(cell)
+    return groups
+
+
+def needs_job_names(verdict: Verdict) -> bool:
+    """Whether a pattern may be at fault, so that the unmatched names would help."""
+    reasons = [*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons)]
+    suspect = any(each.code in ("test_missing", "build_missing", "no_cells") for each in reasons)
+    return suspect and bool(verdict.other_jobs)

@@ -1,0 +1,130 @@
+"""Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
+
+from collections.abc import Sequence
+
+import structlog
+
+from bot.builds import policies, variables
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.builds.sources import heads_of, matrix_refs
+from bot.builds.start import Trigger, build_id_of, plan_builds, queue_builds, requeue_unsent
+from bot.builds.triggers import WatchState, fired_at, has_newer, moved_refs, next_time
+from bot.db.notes import Kind
+from bot.errors import BadInput
+from bot.github import git
+from bot.markdown import plain
+from bot.policy.plan import Selection
+from bot.policy.refs import source_of, version_order
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Message, Wake
+
+WATCH_STATES = Kind("sight", WatchState)
+
+log = structlog.get_logger()
+
+
+async def source_moved(context: Context, source: str, messages: Sequence[Message]) -> None:
+    """Tell each channel that takes a ref from the repository that was pushed to."""
+    refs = {message["ref"] for message in messages}
+    wakes = []
+    for repository in context.config.repositories:
+        current = await policies.in_force(context, repository)
+        if current and repository == source and current.info.default_branch in refs:
+            wakes.append(Wake(keys.repository(repository)))
+        for name, channel in current.policy.channels.items() if current else ():
+            for ref in refs if "ref" in channel.on else ():
+                found = source_of(current.policy, channel, ref) if current else None
+                if found and found.repository.lower() == source:
+                    wakes.append(Wake(keys.channel(repository, name), {"ref": ref}))
+    await context.wake(*wakes)
+
+
+async def start_channel(
+    context: Context, subject: str, messages: Sequence[Message]
+) -> float | None:
+    """The first look starts nothing. What was seen is stored last, so a repeat misses nothing."""
+    repository, _, name = subject.partition(":")
+    current = await policies.in_force(context, repository, afresh=True)
+    if current is None or name not in current.policy.channels:
+        return None
+    watch = _Watch(context, repository, current, name)
+    before = await context.db.notes.get(WATCH_STATES, repository, name) or WatchState(
+        at=context.now()
+    )
+    now = await watch.look(before)
+    found = {ref for heads in now.heads.values() for ref in heads}
+    everything = matrix_refs(current.policy, watch.channel, found)
+    triggers = {}
+    if "ref" in watch.channel.on:
+        told = {message["ref"] for message in messages} & found
+        triggers = dict.fromkeys(moved_refs(before, now) | told, "ref")
+    if has_newer(before.variables, now.variables):
+        triggers = dict.fromkeys(everything, "variable")
+    if fired := fired_at(before, now):
+        triggers = dict.fromkeys(everything, "schedule")
+    for ref in sorted(triggers, key=version_order):
+        # Without a source no commit is known, so only the time tells two builds of a ref apart.
+        unpinned = fired and source_of(current.policy, watch.channel, ref) is None
+        await watch.start(ref, Trigger(triggers[ref], nonce=str(fired) if unpinned else ""))
+    await context.db.notes.put(WATCH_STATES, repository, name, now)
+    if now.schedule is None:
+        return None
+    return max((next_time(now.schedule, now.at) - context.now()).total_seconds(), 0)
+
+
+class _Watch:
+    def __init__(self, context: Context, repository: str, current: InForce, name: str) -> None:
+        self._context, self._repository, self._current = context, repository, current
+        self._name, self.channel = name, current.policy.channels[name]
+
+    async def look(self, before: WatchState) -> WatchState:
+        context, policy, channel = self._context, self._current.policy, self.channel
+        at, heads = context.now(), {}
+        for source in (policy.sources[name] for name in channel.sources):
+            definition = " ".join([source.repository, *source.refs, source.versions])
+            try:
+                heads[definition] = await heads_of(context, self._repository, source)
+            except BadInput as error:
+                await self._say_unbuilt(source.refs[0], "ref", str(error))
+                if definition in before.heads:
+                    heads[definition] = before.heads[definition]
+        newest = await variables.resolve(
+            context, policy, channel, variables.watched(policy, channel)
+        )
+        return WatchState(at=at, heads=heads, schedule=channel.schedule, variables=newest)
+
+    async def start(self, ref: str, trigger: Trigger) -> None:
+        context, repository = self._context, self._repository
+        try:
+            builds = await plan_builds(
+                context, repository, self._current, self._name, Selection(refs=[ref]), trigger
+            )
+        except BadInput as error:
+            await self._say_unbuilt(ref, trigger.kind, str(error))
+        else:
+            await requeue_unsent(context, builds)
+            await queue_builds(context, repository, builds)
+
+    async def _say_unbuilt(self, ref: str, trigger: str, error: str) -> None:
+        """As a build without a run, at most once a day, so that it shows wherever builds do."""
+        context, repository, workflow = self._context, self._repository, self.channel.workflows[0]
+        branch = self._current.info.default_branch
+        build = Build(
+            id=build_id_of(repository, self._name, ref, error, f"{context.now():%Y-%m-%d}"),
+            repository=repository,
+            channel=self._name,
+            workflow=workflow,
+            file=self._current.policy.workflows[workflow].file,
+            policy_sha256=self._current.sha256,
+            state="refused",
+            error=f"Nothing was built. {error}",
+            created_at=context.now(),
+            trigger=trigger,
+            cells=((self.channel.python[0], plain(ref, 100)),),
+            branch=branch,
+            branch_sha=await git.branch_head(await context.github(repository), branch),
+        )
+        if await queue_builds(context, repository, [build]):
+            log.warning("ref not built", ref=ref, error=error)

@@ -1,0 +1,132 @@
+"""Reading what `wheelgate doctor` judges. It changes nothing on GitHub."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+
+from bot.builds import policies, variables
+from bot.doctor import probe
+from bot.doctor.access import Grant, access_findings, delivery_findings
+from bot.doctor.finding import Finding, finding
+from bot.doctor.runs import Sample, run_findings
+from bot.doctor.workflows import FOLDER, files_of, workflow_findings
+from bot.errors import WheelgateError
+from bot.gate.terms import Terms
+from bot.github import actions, git, registration
+from bot.github.repository import Repository
+from bot.policy.model import Policy
+from bot.store.urls import open_store
+from bot.wheels.layout import home_of
+from bot.work.context import Context
+
+RECENT_RUNS = 10
+_IAM = "Check the AWS_* settings. config/iam/bot.json has the permissions that wheelgate needs."
+
+
+async def examine(context: Context, repository: str) -> list[Finding]:
+    """Every finding for one repository. A check that cannot be made hides no other."""
+    found: list[Finding] = []
+
+    @contextmanager
+    def reporting(code: str, subject: str, remedy: str) -> Iterator[None]:
+        try:
+            yield
+        except WheelgateError as error:
+            found.append(finding("error", code, subject, str(error), remedy))
+
+    policy = None
+    remedy = f"Install the App on {repository}, and check its id, its key and WHEELGATE_GITHUB_URL."
+    with reporting("app_unreachable", "App", remedy):
+        found += await _app(context, repository)
+        remedy = "Correct the policy or the server config. `wheelgate init` writes a first policy."
+        with reporting("policy_unusable", "policy", remedy):
+            policy = (await policies.required(context, repository)).policy
+    if policy is None:
+        return found
+    with reporting("github_unreadable", "workflows", "Check the App's permissions, and try again."):
+        async for each in _workflows(context, repository, policy):
+            found.append(each)
+    for name, source in policy.sources.items():
+        remedy = f"Correct its name or, if {source.repository} is private, install the App there."
+        with reporting("source_unreadable", f"sources.{name}", remedy):
+            github = await context.app.repository(source.repository, shadow=True, via=repository)
+            await github.get()
+    for channel in policy.channels.values():
+        for name in policy.variables_of(channel) if channel.on else ():
+            remedy = "Correct its `index` and `newest`, or give it a fixed value."
+            with reporting("variable_unresolved", f"variables.{name}", remedy):
+                await variables.resolve(context, policy, channel, [name])
+    shadow = context.in_shadow(repository)
+    for url, release in _stores(policy).items():
+        with reporting("store_unusable", url, _IAM):
+            found += await context.blocking(_store, url, release=release, shadow=shadow)
+    return found
+
+
+async def _app(context: Context, repository: str) -> list[Finding]:
+    app, installed = map(Grant.model_validate, await registration.grants(context.app, repository))
+    status = await registration.latest_delivery_status(context.app)
+    shadow = context.in_shadow(repository)
+    return [*access_findings(app, installed, shadow=shadow), *delivery_findings(status)]
+
+
+async def _workflows(context: Context, repository: str, policy: Policy) -> AsyncIterator[Finding]:
+    github = await context.app.repository(repository, shadow=True)
+    texts = {file: await git.read_file(github, f"{FOLDER}/{file}") for file in files_of(policy)}
+    enterprise = registration.is_enterprise_server(context.settings.github_url)
+    for each in workflow_findings(policy, texts, enterprise=enterprise):
+        yield each
+    for file in filter(texts.get, texts):
+        about = await github.find(f"actions/workflows/{file}")
+        if about and about["state"] != "active":
+            message = f"Its state on GitHub is {about['state']}, so it starts no run."
+            yield finding("error", "workflow_disabled", file, message, "Enable it under Actions.")
+    for name, workflow in policy.workflows.items():
+        channels = [each for each in policy.channels.values() if name in each.workflows]
+        if channels and texts[workflow.file]:
+            # A release channel asks the most of a run.
+            terms = Terms(policy, max(channels, key=lambda each: bool(each.release)), workflow)
+            subject = f"{workflow.file} (workflows.{name})"
+            for each in run_findings(subject, terms, await _samples(github, terms)):
+                yield each
+
+
+async def _samples(github: Repository, terms: Terms) -> list[Sample]:
+    """Recent runs, as far back as the first in which a build succeeded."""
+    path = f"actions/workflows/{terms.workflow.file}/runs"
+    page = await github.find(path, status="completed", per_page=RECENT_RUNS)
+    samples = []
+    for run in page["workflow_runs"] if page else ():
+        jobs = await actions.list_jobs(github, run["id"])
+        artifacts = await github.list(f"actions/runs/{run['id']}/artifacts", "artifacts")
+        samples.append(Sample(run["id"], jobs, tuple(each["name"] for each in artifacts)))
+        if samples[-1].got_to_tests(terms.workflow):
+            break
+    return samples
+
+
+def _stores(policy: Policy) -> dict[str, bool]:
+    """Each store once, and whether wheelgate releases to it."""
+    channels = policy.channels.values()
+    staging = {home_of(each.staging): False for each in channels if each.staging}
+    return staging | {home_of(each.release): True for each in channels if each.release}
+
+
+def _store(url: str, *, release: bool, shadow: bool) -> list[Finding]:
+    store = open_store(url)
+    probe.try_reading(store)
+    if shadow:
+        message = "It can be read. Shadow mode writes nothing, so its writes are unchecked."
+        return [finding("skipped", "store_unwritten", url, message, "Look again without shadow.")]
+    try:
+        probe.try_deleting(store)
+    except WheelgateError:
+        cost, where = "Old builds cannot be deleted.", url
+        if release:
+            cost = "Its writes are unchecked, since a probe could not be removed again."
+            where = url + probe.FOLDER
+        return [finding("warning", "store_undeletable", url, cost, f"Allow deletes under {where}.")]
+    remedy = "Use a store that enforces conditional writes, as S3 and MinIO do."
+    return [
+        finding("error", "store_unguarded", url, f"It ignores {guard}.", remedy)
+        for guard in (probe.ignored_guards(store) if release else ())
+    ]

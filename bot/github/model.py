@@ -1,0 +1,74 @@
+"""A check run as it should look."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AwareDatetime, Field
+
+from bot import markdown
+from bot.model import Model
+
+Markdown = Annotated[str, AfterValidator(markdown.fit)]
+Line = Annotated[str, AfterValidator(lambda value: markdown.plain(value, 200))]
+
+
+class Button(Model):
+    label: str = Field(max_length=20)
+    identifier: str = Field(max_length=20)
+    description: str = Field(max_length=40)
+
+
+class Annotation(Model):
+    path: str
+    line: int
+    message: str
+
+
+class CheckView(Model):
+    name: Line
+    conclusion: Literal["success", "failure"] | None
+    """None while it is in progress. There is no third: GitHub lets `neutral` and `skipped` pass."""
+    title: Line
+    summary: Markdown
+    text: Markdown = ""
+    details_url: str | None = None
+    buttons: tuple[Button, ...] = Field(default=(), max_length=3)
+    annotations: tuple[Annotation, ...] = Field(default=(), max_length=50)
+
+
+class Changes(Model):
+    """The files that a proposal touches."""
+
+    written: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    """A renamed file's old path is among these."""
+    complete: bool = False
+    """False where GitHub cut the list short."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.written + self.removed
+
+
+class Proposal(Model):
+    """A pull request, or a merge group."""
+
+    number: int | None
+    """None for a merge group."""
+    sha: str
+    repository: str
+    """Where the head is, in lower case. Empty for a fork that was deleted."""
+    branch: str
+    base: str
+    fork: bool = False
+    open: bool = True
+    labels: tuple[str, ...] = ()
+    author: str = ""
+    title: str = ""
+    body: str = ""
+    updated_at: AwareDatetime | None = None
+    changed_files: int | None = None
+    changes: Changes = Changes()
+
+    @property
+    def event(self) -> str:
+        return "merge_group" if self.number is None else "pull_request"

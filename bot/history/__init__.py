@@ -1,0 +1,1 @@
+"""Internal: recorded runs, replay and what-if."""

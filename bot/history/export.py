@@ -1,0 +1,64 @@
+"""Judged runs in the CSV form that `wheelgate replay` reads."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+
+from bot.builds.model import Build
+from bot.gate.facts import Job
+from bot.gate.verdict import BuildResult, CellVerdict, Outcome
+from bot.history.recorded import CONCLUSIONS, JOB_COLUMNS, RUN_COLUMNS, TIME_COLUMNS
+from bot.words import stamp
+
+HEADER = (*RUN_COLUMNS, *JOB_COLUMNS, *TIME_COLUMNS, "workflow")
+
+
+def rows(build: Build) -> Iterator[list[str]]:
+    """A row for each job's latest attempt. `success` stands only where the gate accepted it."""
+    night = build.created_at.astimezone(UTC).date().isoformat()
+    for cell in build.verdict.cells if build.verdict else ():
+        for job in _jobs(cell):
+            where = [night, str(build.run_id), cell.platform, cell.python, cell.ref]
+            yield [*where, *job, build.workflow]
+
+
+def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
+    every = [target.family for target in cell.targets]
+    for build in cell.builds:
+        held = build.manifest.families if build.manifest else ()
+        if families := [build.family] if build.family else held or every:
+            yield _row("build", families, _build_outcome(cell, build), build.job)
+    for target in cell.targets:
+        if target.job or target.outcome in ("pending", "failed"):
+            yield _row("test", [target.family], target.outcome, target.job)
+
+
+def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
+    """A reason that no test row can carry, such as a missing manifest, falls on the build."""
+    reasons = [
+        reason
+        for reason in cell.reasons
+        if (reason.family is None and reason.code != "nothing_tested")
+        or (reason.family == build.family and reason.code.startswith(("manifest", "unread")))
+    ]
+    if build.outcome != "passed" or not reasons:
+        return build.outcome
+    return "failed" if any(reason.blocks for reason in reasons) else "pending"
+
+
+def _row(kind: str, families: Sequence[str], outcome: Outcome, job: Job | None) -> list[str]:
+    times = (job.started_at, job.completed_at) if job else (None, None)
+    return [
+        kind,
+        ";".join(families),
+        _conclusion(outcome, job),
+        *((t and stamp(t)) or "" for t in times),
+    ]
+
+
+def _conclusion(outcome: Outcome, job: Job | None) -> str:
+    if outcome == "passed":
+        return "success"
+    if outcome == "pending":
+        return "in_progress" if job and job.status in ("in_progress", "completed") else "queued"
+    ending = job.conclusion if job else None
+    return ending if ending and ending in CONCLUSIONS and ending != "success" else "failure"

@@ -1,0 +1,104 @@
+"""Recorded runs through the gate, under a policy or a what-if."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from bot.gate.judge import judge
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.history.recorded import RecordedRun
+from bot.history.restore import restored_facts
+from bot.history.target_sets import Prospects
+from bot.policy.model import Channel, Family, Policy
+
+
+@dataclass(frozen=True)
+class PassedCell:
+    night: date
+    run_id: int
+    platform: str
+    python: str
+    ref: str
+
+
+@dataclass
+class FamilyRecord:
+    """Counts of cells."""
+
+    targets: int = 0
+    passed: int = 0
+    blocks: int = 0
+    blocks_alone: int = 0
+
+
+@dataclass
+class Replay:
+    runs: int = 0
+    cells: int = 0
+    passed: list[PassedCell] = field(default_factory=list)
+    families: dict[str, FamilyRecord] = field(default_factory=lambda: defaultdict(FamilyRecord))
+    other_blockers: Counter[str] = field(default_factory=Counter)
+    """Cells by the code of each reason that names no family."""
+    prospects: Prospects = field(default_factory=Prospects)
+
+    @property
+    def ranking(self) -> list[tuple[str, FamilyRecord]]:
+        return sorted(self.families.items(), key=lambda each: (-each[1].blocks, each[0]))
+
+    def add(self, run: RecordedRun, verdict: Verdict) -> None:
+        """A cell that the run lacks can hold back the others, but is not counted."""
+        self.runs += 1
+        self.prospects.add(verdict)
+        shipping = (cell for cells in verdict.shipments for cell in cells)
+        self.passed += [
+            PassedCell(run.night, run.id, c.platform, c.python, c.ref) for c in shipping
+        ]
+        for cell in verdict.cells:
+            if (cell.python, cell.ref) in run.cells:
+                self._count(cell)
+
+    def _count(self, cell: CellVerdict) -> None:
+        self.cells += 1
+        for target in cell.targets:
+            if target.outcome != "bypassed":
+                self.families[target.family].targets += 1
+                self.families[target.family].passed += target.outcome == "passed"
+        for family in {reason.family for reason in cell.reasons if reason.blocks and reason.family}:
+            self.families[family].blocks += 1
+            self.families[family].blocks_alone += all(r.family == family for r in cell.reasons)
+        self.other_blockers.update({r.code for r in cell.reasons if r.blocks and not r.family})
+
+
+def recorded_families(runs: Sequence[RecordedRun]) -> set[str]:
+    return {family for run in runs for job in run.jobs for family in job.families}
+
+
+def replay(
+    runs: Sequence[RecordedRun],
+    policy: Policy,
+    channel: Channel,
+    targets: Collection[str] | None = None,
+) -> Replay:
+    """With `targets`, the other families' results are dropped, and they count as bypassed."""
+    everyone = recorded_families(runs) | set(policy.families)
+    dropped = set() if targets is None else everyone - set(targets)
+    policy = _bypassing(policy, dropped)
+    result = Replay()
+    for run in runs:
+        # A record holds no evidence, so a job's conclusion stands for it.
+        workflow = policy.workflows[run.workflow].replace(require_evidence=False)
+        terms = Terms(policy, channel, workflow, tuple(run.cells))
+        result.add(run, judge(terms, restored_facts(run, terms, dropped)))
+    return result
+
+
+def _bypassing(policy: Policy, names: Collection[str]) -> Policy:
+    families = dict(policy.families)
+    for name in names:
+        platforms = families[name].runners if name in families else ()
+        families[name] = Family(runners={}, bypass_tests_for_releases=True).replace(
+            runners=dict.fromkeys(platforms, "")
+        )
+    return policy.replace(families=families)

@@ -1,0 +1,53 @@
+"""A replay as text and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+from bot.history.replay import Replay
+from bot.words import columns, count, some
+
+MAX_PASSED_LINES = 20
+
+
+def as_json(result: Replay) -> dict[str, Any]:
+    return {
+        "runs": result.runs,
+        "cells": result.cells,
+        "passed": [asdict(cell) | {"night": cell.night.isoformat()} for cell in result.passed],
+        "families": [{"family": name, **asdict(record)} for name, record in result.ranking],
+        "other_blockers": dict(sorted(result.other_blockers.items())),
+        "target_sets": [
+            {"targets": targets, "passed": cells}
+            for targets, cells in result.prospects.best_sets(result.families)
+        ],
+    }
+
+
+def as_lines(result: Replay) -> Iterator[str]:
+    cells, runs = count(result.cells, "cell"), count(result.runs, "run")
+    yield f"{len(result.passed):,} of {cells} would ship, from {runs}."
+    groups = groupby(result.passed, lambda c: f"{c.night} {c.platform} {c.ref}")
+    lines = [f"  {name}: Python {', '.join(c.python for c in group)}" for name, group in groups]
+    if hidden := lines[:-MAX_PASSED_LINES]:
+        yield f"  … {count(len(hidden), 'earlier line')}; --json has all"
+    yield from lines[-MAX_PASSED_LINES:]
+    if result.families:
+        yield ""
+        rows = [
+            (name, f"{f.blocks:,}", f"{f.blocks_alone:,}", f"{f.passed:,} of {f.targets:,}")
+            for name, f in result.ranking
+        ]
+        yield from columns([("Family", "Cells blocked", "By it alone", "Passed"), *rows], "<>>>")
+    for code, number in result.other_blockers.most_common():
+        yield f"Also in the way: {code.replace('_', ' ')}, in {count(number, 'cell')}."
+    if sets := list(result.prospects.best_sets(result.families)):
+        yield ""
+        steps = [(str(len(t)), f"{n:,}", _named(t, list(result.families))) for t, n in sets]
+        yield from columns([("Targets", "Would ship", "Best set of that size"), *steps], ">><")
+
+
+def _named(targets: Sequence[str], families: Sequence[str]) -> str:
+    left_out = sorted(set(families) - set(targets))
+    return f"all but {some(left_out, 12)}" if len(left_out) < len(targets) else ";".join(targets)

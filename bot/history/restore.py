@@ -1,0 +1,117 @@
+"""What a record lacks, supplied so that the gate can judge it: names, times, steps, manifests."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+
+from bot.gate.facts import Artifact, Job, RunFacts, Step
+from bot.gate.terms import CellKey, Terms
+from bot.history.recorded import RecordedCell, RecordedJob, RecordedRun
+from bot.policy.patterns import fill
+from bot.wheels.manifest import ARTIFACT_PREFIX, Manifest, run_prefix
+
+_REPOSITORY = "recorded/runs"
+_UNTIMED = timedelta(hours=1)
+"""How long a job takes where the record does not say."""
+
+
+@dataclass(frozen=True)
+class Restored:
+    """A recorded job, with all that GitHub would have told of it."""
+
+    key: CellKey
+    is_build: bool
+    record: RecordedJob
+    families: tuple[str, ...]
+    name: str
+    started_at: datetime
+    completed_at: datetime
+    steps: dict[str, str]
+
+
+def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
+    """Each cell's builds, then its tests."""
+    midnight = datetime.combine(run.night, time(), UTC)
+    for key, cell in run.cells.items():
+        built: dict[str, datetime] = {}
+        for build in cell.builds:
+            start, end = _build_times(build, cell, midnight)
+            built |= dict.fromkeys(build.families, end)
+            apart = terms.workflow.builds_per_family
+            for families in [(each,) for each in build.families] if apart else [build.families]:
+                name = _name(terms, terms.workflow.build_job, key, families[0])
+                steps = {"Set up job": "success", "Build": build.conclusion}
+                yield Restored(key, True, build, families, name, start, end, steps)
+        for test in cell.tests:
+            start = test.started_at or built.get(test.families[0], midnight)
+            end = max(test.completed_at or start + _UNTIMED, start)
+            name = _name(terms, terms.workflow.test_job, key, test.families[0])
+            yield Restored(key, False, test, test.families, name, start, end, _steps(terms, test))
+
+
+def _build_times(
+    build: RecordedJob, cell: RecordedCell, midnight: datetime
+) -> tuple[datetime, datetime]:
+    """Without a recorded end, it ended before the first of its tests started."""
+    starts = [t.started_at for t in cell.tests if t.started_at and t.families[0] in build.families]
+    start = build.started_at or midnight
+    end = build.completed_at or min([start + _UNTIMED, *starts])
+    return min(start, end), end
+
+
+def _name(terms: Terms, pattern: str, key: CellKey, family: str) -> str:
+    platform, known = terms.workflow.platform, terms.policy.families.get(family)
+    runner = (known and known.runners.get(platform)) or "runner"
+    values = {"python": key[0], "ref": key[1], "family": family}
+    return fill(pattern, values | {"platform": platform, "runner": runner})
+
+
+def _steps(terms: Terms, test: RecordedJob) -> dict[str, str]:
+    """The last test step bears the job's conclusion."""
+    names = [pattern.replace("*", "") for pattern in terms.workflow.test_steps] or ["Run tests"]
+    return dict.fromkeys(["Set up job", *names], "success") | {names[-1]: test.conclusion}
+
+
+def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()) -> RunFacts:
+    """The run, without the tests of the `dropped` families."""
+    jobs, artifacts = [], []
+    for number, each in enumerate(restored_jobs(run, terms)):
+        if not each.is_build and each.families[0] in dropped:
+            continue
+        jobs.append(_job(number, each))
+        if each.is_build and each.record.conclusion == "success":
+            manifest = _manifest(run, terms, each)
+            artifacts.append(
+                Artifact(
+                    id=number, name=ARTIFACT_PREFIX, created_at=each.completed_at, manifest=manifest
+                )
+            )
+    return RunFacts(tuple(jobs), run.finished, _REPOSITORY, run.id, artifacts=tuple(artifacts))
+
+
+def _job(number: int, job: Restored) -> Job:
+    done, conclusion = job.record.done, job.record.conclusion
+    return Job(
+        id=number,
+        name=job.name,
+        status="completed" if done else conclusion,
+        conclusion=conclusion if done else None,
+        started_at=job.started_at,
+        completed_at=job.completed_at if done else None,
+        steps=tuple(Step(name=name, conclusion=end) for name, end in job.steps.items() if done),
+    )
+
+
+def _manifest(run: RecordedRun, terms: Terms, build: Restored) -> Manifest:
+    staging = fill(terms.channel.staging or "", {"family": build.families[0]})
+    return Manifest(
+        repository=_REPOSITORY,
+        run_id=run.id,
+        run_attempt=1,
+        platform=terms.workflow.platform,
+        python=build.key[0],
+        ref=build.key[1],
+        families=build.families,
+        location=run_prefix(staging, _REPOSITORY, run.id),
+        files=(),
+    )

@@ -1,0 +1,260 @@
+"""Every check of a promotion. Nothing here writes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.utils import canonicalize_name
+
+from bot.errors import BadInput, Unavailable
+from bot.index.ledger import read_yanks
+from bot.index.pages import Pages, key_of
+from bot.store.base import Blob, Info, SourceChanged, Store, in_parallel
+from bot.store.urls import open_store
+from bot.wheels import contents as rules
+from bot.wheels.contents import Contents, Problem, WheelSet
+from bot.wheels.environment import Environment
+from bot.wheels.layout import Destination, href
+from bot.wheels.manifest import Manifest, StagedFile
+from bot.wheels.metadata import Wheel, project_of
+from bot.wheels.pages import Link, wheel_link
+from bot.wheels.receipt import ReleasedFile
+
+
+@dataclass(frozen=True)
+class Item:
+    """One file of the release, as it will be once the promotion is over."""
+
+    index: str
+    key: str
+    wheel: Wheel
+    info: Info
+    sha256: str
+    source: Store | None
+    """The staging prefix to copy from, or None if the release store has the file."""
+
+    @property
+    def folder(self) -> str:
+        return f"{self.index}{self.wheel.project}/"
+
+    @property
+    def link(self) -> Link:
+        return wheel_link(href(self.index, self.key), self.sha256, self.wheel)
+
+
+@dataclass(frozen=True)
+class Plan:
+    destination: Destination
+    problems: tuple[Problem, ...] = ()
+    waiting: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    files: tuple[tuple[ReleasedFile, ...], ...] = ()
+    """For each cell, in order. Empty if a staged file could not be read."""
+    items: tuple[Item, ...] = field(default=(), repr=False)
+    pages: dict[str, Blob | None] = field(default_factory=dict, repr=False)
+    """Each page as the checks saw it, by folder."""
+
+
+def prepare(
+    cells: Sequence[Sequence[Manifest]], destination: Destination, contents: Contents
+) -> Plan:
+    """Check that all these cells can ship together. Each cell is its manifests."""
+    manifests = [manifest for cell in cells for manifest in cell]
+    if problems := tuple(_misfits(cells, destination)):
+        return Plan(destination, problems)
+    sources = {manifest.location: open_store(manifest.location) for manifest in manifests}
+    wanted = [(manifest, file) for manifest in manifests for file in manifest.files]
+    found = in_parallel(lambda pair: _staged(*pair, sources[pair[0].location], destination), wanted)
+    if problems := tuple(each for each in found if isinstance(each, Problem)):
+        return Plan(destination, problems)
+
+    review = _Review(destination, contents, [each for each in found if isinstance(each, Item)])
+    for manifest in manifests:
+        try:
+            review.check_set(manifest)
+        except BadInput as error:
+            review.problems.append(Problem("bad_wheel", str(error)))
+    return Plan(
+        destination,
+        problems=tuple(dict.fromkeys(review.problems)),
+        waiting=tuple(dict.fromkeys(review.waiting)),
+        warnings=tuple(dict.fromkeys(review.warnings)),
+        files=tuple(tuple(file for m in cell for file in review.files(m)) for cell in cells),
+        items=tuple(review.items.values()),
+        pages=review.pages,
+    )
+
+
+def staged_changed(name: str) -> Problem:
+    return Problem(
+        "staged_changed",
+        f"The staged {name} is no longer the file that its manifest describes, so it was not "
+        "what the tests saw. Run the build and its tests again.",
+    )
+
+
+def conflict(name: str, holder: str) -> Problem:
+    return Problem(
+        "conflict",
+        f"{holder} already has {name} with other bytes, and a released file never changes. Give "
+        f"the build a new version, or add {project_of(name)} to keep_released in the policy.",
+    )
+
+
+def released_sha256(store: Store, key: str, info: Info) -> str:
+    return info.checksum or info.recorded or store.sha256(key, info)
+
+
+def _title(manifest: Manifest) -> str:
+    return f"{manifest.platform}, Python {manifest.python}, {manifest.ref}"
+
+
+def _index(manifest: Manifest, destination: Destination) -> str:
+    return destination.index(manifest.families[0]) if destination.per_family else ""
+
+
+def _misfits(cells: Sequence[Sequence[Manifest]], destination: Destination) -> Iterator[Problem]:
+    if not cells or not all(cells):
+        yield Problem("incomplete", "A cell has no manifest. Run wheelgate stage in its build job.")
+    for manifest in (manifest for cell in cells for manifest in cell):
+        if destination.per_family and len(manifest.families) != 1:
+            yield Problem(
+                "wrong_layout",
+                f"{destination.store} has one index for each family, but {_title(manifest)} staged "
+                f"{len(manifest.families)} families as one build. Stage each on its own.",
+            )
+
+
+def _staged(
+    manifest: Manifest, file: StagedFile, source: Store, destination: Destination
+) -> Item | Problem:
+    info = source.stat(file.name)
+    if info is None:
+        return Problem(
+            "staged_missing",
+            f"{file.name} is no longer in {source.url}. Run the build and its tests again.",
+        )
+    try:
+        same = (info.size, info.etag.strip('"')) == (file.size, file.etag.strip('"'))
+        if not same or source.sha256(file.name, info) != file.sha256:
+            return staged_changed(file.name)
+        wheel = source.wheel(file.name, info)
+    except SourceChanged:
+        return staged_changed(file.name)
+    except BadInput as error:
+        return Problem("bad_wheel", str(error))
+    index = _index(manifest, destination)
+    return Item(index, destination.key(index, file.name), wheel, info, file.sha256, source)
+
+
+class _Review:
+    """Staged files, held against the release store and against each other."""
+
+    def __init__(self, destination: Destination, contents: Contents, staged: list[Item]) -> None:
+        self.destination, self.contents = destination, contents
+        self.store = open_store(destination.home)
+        self.problems: list[Problem] = []
+        self.waiting: list[str] = []
+        self.warnings: list[str] = []
+
+        first = {item.key: item for item in reversed(staged)}
+        settled = in_parallel(self._settle, reversed(first.values()))
+        self.items = {item.key: item for item in settled}
+        folders = sorted({item.folder for item in settled})
+        seen = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
+        self.pages = {folder: blob for folder, (blob, _) in seen.items()}
+        self._links = {folder: links for folder, (_, links) in seen.items()}
+        self._offers: dict[str, list[Link]] = {}
+        self._marks = read_yanks(self.store)[0].marks()
+        for item in staged:
+            self._check_file(item)
+
+    def files(self, manifest: Manifest) -> Iterator[ReleasedFile]:
+        for file, item in zip(manifest.files, self._items_of(manifest), strict=True):
+            yield ReleasedFile(
+                name=file.name,
+                url=self.store.url + item.key,
+                size=item.info.size,
+                sha256=item.sha256,
+                kept=item.sha256 != file.sha256,
+            )
+
+    def check_set(self, manifest: Manifest) -> None:
+        index, items = _index(manifest, self.destination), self._items_of(manifest)
+        wheels = [item.wheel for item in items]
+        environment = Environment.of(manifest.platform, manifest.python, wheels)
+        build = WheelSet(_title(manifest), manifest.families, environment, wheels)
+        self.problems += rules.set_problems(build, self.contents)
+
+        batch = [item for item in self.items.values() if item.index == index]
+        needs = rules.needs(build, [item.wheel for item in batch], self.contents)
+        unread = sorted({f"{index}{need.project}/" for need in needs} - self._offers.keys())
+        self._offers.update(zip(unread, in_parallel(Pages(self.store).links, unread), strict=True))
+        for need in needs:
+            page = self._offers[f"{index}{need.project}/"]
+            if any(environment.satisfies(link, need.requirement) for link in page):
+                continue
+            if need.own:
+                self.problems.append(rules.missing_wheel(need))
+            else:
+                self.waiting.append(rules.awaited_pin(need))
+
+        # A wheel that an extra pins is never picked by its rank.
+        pinned = {canonicalize_name(each.name) for _, extra, each in build.requirements if extra}
+        for item in (item for item in items if item.wheel.project not in pinned):
+            page = self._links[item.folder] + [i.link for i in batch if i.folder == item.folder]
+            if warning := rules.shadow_warning(item.wheel, page, environment):
+                self.warnings.append(warning)
+
+    def _items_of(self, manifest: Manifest) -> list[Item]:
+        index = _index(manifest, self.destination)
+        return [self.items[self.destination.key(index, file.name)] for file in manifest.files]
+
+    def _settle(self, item: Item) -> Item:
+        """The released file of that name if there is one, or else the staged one."""
+        info = self.store.stat(item.key)
+        if info is None:
+            return item
+        try:
+            sha256 = released_sha256(self.store, item.key, info)
+            kept = sha256 != item.sha256 and self.contents.keeps(item.wheel.project)
+            wheel = self.store.wheel(item.key, info) if kept else item.wheel
+        except SourceChanged:
+            raise Unavailable(f"{self.store.url}{item.key} is changing. Try again.") from None
+        return replace(item, wheel=wheel, info=info, sha256=sha256, source=None)
+
+    def _may_differ(self, link: Link, item: Item) -> bool:
+        """Whether a link that the item's would replace may stand for other bytes."""
+        if link.sha256:
+            return link.sha256 != item.sha256
+        if (key := key_of(item.folder, link)) is None:
+            return True
+        info = self.store.stat(key)
+        try:
+            return info is not None and released_sha256(self.store, key, info) != item.sha256
+        except SourceChanged:
+            return True
+
+    def _check_file(self, staged: Item) -> None:
+        final, name = self.items[staged.key], staged.wheel.name
+        holder = "Another cell of this run" if final.source else "The release store"
+        listed = [link for link in self._links[final.folder] if link.name == name]
+        if final.sha256 != staged.sha256 and self.contents.keeps(staged.wheel.project):
+            self.warnings.append(
+                f"{holder} already has {name} with other bytes, which keep_released keeps. "
+                "This cell did not test them."
+            )
+        elif final.sha256 != staged.sha256:
+            self.problems.append(conflict(name, holder))
+        elif final.source and any(self._may_differ(link, final) for link in listed):
+            self.problems.append(
+                Problem(
+                    "conflict",
+                    f"The release index already links to {name} elsewhere, with other or "
+                    "unknown bytes. Give the build a new version, or check the channel's layout.",
+                )
+            )
+        if self._marks.get(final.key) is not None or any(x.yanked is not None for x in listed):
+            self.warnings.append(
+                f"{name} is yanked and stays so: only an exact pin installs it. "
+                "Run wheelgate unyank to offer it again."
+            )

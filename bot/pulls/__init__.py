@@ -1,0 +1,1 @@
+"""Internal: pull requests and merge groups."""

@@ -1,0 +1,134 @@
+"""What a commit is proposed for, read afresh, and what follows for its builds."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bot.builds import policies
+from bot.builds.checks import CHECKS
+from bot.builds.policies import InForce
+from bot.builds.sources import heads_of, matrix_refs
+from bot.db.notes import Kind
+from bot.errors import BadInput
+from bot.github import pulls
+from bot.github.model import Proposal
+from bot.model import Model
+from bot.policy.model import Channel, Policy
+from bot.pulls.heads import note_group
+from bot.pulls.needs import pull_channels, why_not_needed
+from bot.pulls.rollup import BuildWithTerms, RequiredRun, Rollup, required_runs
+from bot.work.context import Context
+from bot.work.queue import Message
+
+
+class ProposedCommit(Model):
+    """What is kept about a commit that is, or was, up for merging."""
+
+    schema_version: int = 1
+    pulls: frozenset[int] = frozenset()
+    groups: frozenset[str] = frozenset()
+    proposals: tuple[Proposal, ...] = ()
+    """Those that it is the head of, or else those that it last was."""
+    live: bool = False
+    needed: frozenset[str] = frozenset()
+    """The channels that must pass."""
+    refs: dict[str, tuple[str, ...]] = {}
+    """Their refs, as they were listed under `policy_sha256`."""
+    policy_sha256: str = ""
+    withdrawn: frozenset[str] = frozenset()
+    """Builds that were cancelled since nobody needed them. They start anew if someone does."""
+
+
+COMMITS = Kind("commit", ProposedCommit, keep_days=120)
+
+
+async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWithTerms]:
+    builds = await context.db.builds.find(repository=repository, commit=sha)
+    return [(b, await policies.frozen_terms(context.db, b)) for b in builds if not b.follows]
+
+
+async def checks_of(context: Context, repository: str, sha: str) -> list[str]:
+    """The external ids of the checks that wheelgate has written on a commit."""
+    written = await context.db.notes.all(CHECKS, f"{repository}/{sha}")
+    return [name.partition(" ")[0] for name in written]
+
+
+async def read_commit(
+    context: Context, repository: str, sha: str, known: ProposedCommit, messages: Sequence[Message]
+) -> ProposedCommit:
+    """File lists are read again only when a message says that a proposal has changed."""
+    github = await context.github(repository)
+    numbers = known.pulls | {message["pull"] for message in messages if "pull" in message}
+    groups = known.groups | {message["queue"] for message in messages if "queue" in message}
+    found = [await pulls.get_pull(github, number) for number in sorted(numbers)]
+    found += [await pulls.get_group(github, branch) for branch in sorted(groups)]
+    listed = {(p.number, p.base): p.changes for p in known.proposals}
+    live = []
+    for proposal in (each for each in found if each and each.open and each.sha == sha):
+        if proposal.number is None and proposal.branch not in known.groups:
+            await note_group(context, repository, proposal.branch, sha)
+        # Once a group is merged, it no longer differs from its base.
+        stale = messages and proposal.number is not None
+        changes = None if stale else listed.get((proposal.number, proposal.base))
+        changes = changes or await pulls.changes(github, proposal)
+        live.append(proposal.replace(changes=changes, updated_at=None))
+    return known.replace(
+        pulls=numbers, groups=groups, proposals=tuple(live) or known.proposals, live=bool(live)
+    )
+
+
+async def with_needs(
+    context: Context,
+    repository: str,
+    commit: ProposedCommit,
+    current: InForce,
+    builds: Sequence[BuildWithTerms],
+) -> ProposedCommit:
+    """A channel that was needed and has a build stays needed: no label takes a failure away."""
+    if not commit.live:
+        return commit
+    channels = pull_channels(current.policy)
+    begun = commit.needed & {build.channel for build, _ in builds}
+    needed = [
+        name
+        for name, channel in channels.items()
+        if name in begun or any(why_not_needed(channel, p) is None for p in commit.proposals)
+    ]
+    listed = commit.refs if commit.policy_sha256 == current.sha256 else {}
+    refs = {name: listed.get(name, ()) for name in needed}
+    for name in (name for name in needed if not refs[name]):
+        # A source that cannot be listed leaves no refs, and that blocks the commit.
+        with suppress(BadInput):
+            refs[name] = await refs_of(context, repository, current.policy, channels[name])
+    return commit.replace(needed=frozenset(needed), refs=refs, policy_sha256=current.sha256)
+
+
+def roll_up(
+    sha: str, commit: ProposedCommit, policy: Policy, builds: Sequence[BuildWithTerms]
+) -> Rollup:
+    standing = [each for each in builds if not (commit.live and each[0].id in commit.withdrawn)]
+    parts: list[RequiredRun] = []
+    skipped = {}
+    for name, channel in pull_channels(policy).items():
+        if name in commit.needed:
+            parts += required_runs(policy, name, commit.refs[name], commit.proposals, standing)
+        else:
+            skipped[name] = why_not_needed(channel, commit.proposals[0]) or ""
+    counted = {(p.channel, p.workflow, p.build.cells) for p in parts if p.build}
+    extras = (
+        (build, terms)
+        for build, terms in standing
+        if build.custom or (build.channel, build.workflow, build.cells) not in counted
+        if not (build.observed and build.channel in commit.needed)
+    )
+    ended = "This commit is no longer the head of an open pull request or merge group."
+    return Rollup(sha, tuple(parts), skipped, tuple(extras), None if commit.live else ended)
+
+
+async def refs_of(
+    context: Context, repository: str, policy: Policy, channel: Channel
+) -> tuple[str, ...]:
+    """The channel's refs today. An observed run names its own, beyond those that are listed."""
+    found: set[str] = set()
+    for source in (policy.sources[name] for name in channel.sources if channel.on):
+        found |= (await heads_of(context, repository, source)).keys()
+    return tuple(matrix_refs(policy, channel, found))

@@ -1,0 +1,157 @@
+"""What a change to a policy does to the matrix."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+from bot.errors import BadInput
+from bot.policy.model import Channel, Policy
+from bot.policy.plan import plan_cell
+from bot.policy.refs import channel_has, fixed_prefix, named_refs
+
+MAX_TARGETS = 100_000
+"""Anyone may propose a policy, so the work that it causes is bounded."""
+
+
+class PlannedTarget(NamedTuple):
+    ref: str
+    """A ref, or a source's pattern, which counts as one."""
+    platform: str
+    python: str
+    family: str
+    test: Literal["tested", "bypassed", "untested"]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    targets: tuple[PlannedTarget, ...] = ()
+    builds: int = 0
+    minutes: int = 0
+    unpriced: frozenset[str] = frozenset()
+    """Its workflows that have no `build_minutes`."""
+
+
+@dataclass(frozen=True)
+class ChannelChange:
+    name: str
+    before: Matrix
+    after: Matrix
+
+    @property
+    def gained(self) -> list[PlannedTarget]:
+        return _without(self.after, self.before)
+
+    @property
+    def lost(self) -> list[PlannedTarget]:
+        return _without(self.before, self.after)
+
+    @property
+    def minutes(self) -> int:
+        return self.after.minutes - self.before.minutes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    channels: list[ChannelChange]
+    bypasses: list[tuple[str, str]]
+    """Each family and platform that may newly ship untested."""
+    settings: dict[str, tuple[str | None, str | None]]
+    """Each key whose value differs, before and after."""
+
+
+def compare(before: Policy | None, after: Policy) -> Comparison:
+    # An exclusion that came or went singles out a ref which a pattern would otherwise hide.
+    rules = set(before.exclude) ^ set(after.exclude) if before else set()
+    singled = sorted({ref for rule in rules for ref in rule.refs})
+    for policy in filter(None, (before, after)):
+        _check_size(policy, len(singled))
+    names = dict.fromkeys([*after.channels, *(before.channels if before else ())])
+    changes = (
+        ChannelChange(name, _matrix(before, name, singled), _matrix(after, name, singled))
+        for name in names
+    )
+    old, new = (dict(_settings(p.model_dump(mode="json"))) if p else {} for p in (before, after))
+    allowed = _bypasses(before) if before else []
+    return Comparison(
+        channels=[change for change in changes if change.gained or change.lost or change.minutes],
+        bypasses=[each for each in _bypasses(after) if each not in allowed],
+        settings={
+            key: (old.get(key), new.get(key))
+            for key in (new | old if before else ())
+            if old.get(key) != new.get(key)
+        },
+    )
+
+
+def _check_size(policy: Policy, singled: int) -> None:
+    cells = 0
+    for channel in policy.channels.values():
+        patterns = sum(len(policy.sources[name].refs) for name in channel.sources)
+        refs = len(channel.refs) + patterns * (1 + singled) + singled
+        cells += refs * len(channel.workflows) * len(channel.python)
+    rules = sum(1 + len(rule.refs) for rule in policy.exclude)
+    if cells * (len(policy.families) + rules) > MAX_TARGETS:
+        raise BadInput(
+            f"The matrix is too large to review: its cells, times its families and exclusions, "
+            f"exceed {MAX_TARGETS:,}. List fewer refs or Pythons."
+        )
+
+
+def _without(matrix: Matrix, other: Matrix) -> list[PlannedTarget]:
+    known = set(other.targets)
+    return [target for target in dict.fromkeys(matrix.targets) if target not in known]
+
+
+def _bypasses(policy: Policy) -> list[tuple[str, str]]:
+    return [
+        (name, platform)
+        for name, family in policy.families.items()
+        for platform in family.runners
+        if family.may_bypass(platform)
+    ]
+
+
+def _refs(policy: Policy, channel: Channel, singled: list[str]) -> dict[str, str]:
+    """Each ref or pattern, by the label that it is shown with."""
+    named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]
+    return {ref: ref for ref in named} | {
+        f"{pattern} {source.versions}".strip(): pattern
+        for source in (policy.sources[name] for name in channel.sources)
+        for pattern in source.refs
+        if fixed_prefix(pattern) != pattern
+    }
+
+
+def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
+    if policy is None or name not in policy.channels:
+        return Matrix()
+    channel, targets, builds, minutes = policy.channels[name], [], 0, 0
+    refs = _refs(policy, channel, singled).items()
+    for (label, ref), key, python in product(refs, channel.workflows, channel.python):
+        workflow = policy.workflows[key]
+        cell = plan_cell(policy, channel, workflow.platform, python, ref)
+        count = len(cell.families) if workflow.builds_per_family else bool(cell.families)
+        builds += count
+        minutes += count * (workflow.build_minutes or 0)
+        for family in cell.families:
+            target = PlannedTarget(label, cell.platform, python, family, "tested")
+            if family not in cell.tested:
+                bypassed = policy.families[family].may_bypass(cell.platform)
+                target = target._replace(test="bypassed" if bypassed else "untested")
+            targets.append(target)
+    unpriced = (key for key in channel.workflows if policy.workflows[key].build_minutes is None)
+    return Matrix(tuple(targets), builds, minutes, frozenset(unpriced))
+
+
+def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _settings(value, f"{prefix}{key}.")
+        elif value and isinstance(value, list) and isinstance(value[0], dict):
+            for entry in value:
+                given = {name: each for name, each in entry.items() if each}
+                yield f"{prefix}{key} {json.dumps(given)}", "present"
+        elif value not in (None, []) and value is not False:
+            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False)

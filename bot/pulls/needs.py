@@ -1,0 +1,28 @@
+"""A commit that someone asks to merge, and the channels that must pass for it."""
+
+from bot.github.model import Proposal
+from bot.policy.globs import selects
+from bot.policy.model import Channel, Policy
+
+
+def pull_channels(policy: Policy) -> dict[str, Channel]:
+    """The channels that have to do with pull requests or merge groups."""
+    return {
+        name: channel
+        for name, channel in policy.channels.items()
+        if {"pull_request", "merge_group"} & {*channel.on, *channel.observe}
+    }
+
+
+def why_not_needed(channel: Channel, proposal: Proposal) -> str | None:
+    """None if the channel must pass. A file list that is cut short may hide any path."""
+    if "pull_request" not in channel.on and proposal.event not in channel.observe:
+        return f"it does not observe {proposal.event} runs"
+    labels = {label.casefold() for label in proposal.labels}
+    if channel.labels and not labels & {label.casefold() for label in channel.labels}:
+        return f"it needs the label {' or '.join(map(repr, channel.labels))}"
+    changes = proposal.changes
+    touched = not changes.complete or any(selects(channel.paths, path) for path in changes.paths)
+    if channel.paths and not touched:
+        return f"no changed file matches {', '.join(channel.paths)}"
+    return None

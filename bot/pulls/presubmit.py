@@ -1,0 +1,150 @@
+"""One commit that is up for merging: start what it needs, stop what it doesn't, write checks."""
+
+from collections.abc import Sequence
+
+from bot.builds import policies
+from bot.builds.checks import write_check
+from bot.builds.dispatch import cancel_build
+from bot.builds.model import IN_FLIGHT, Build
+from bot.builds.policies import InForce
+from bot.builds.start import PullHead, Trigger, plan_builds, queue_builds
+from bot.errors import BadInput, Refused, Unavailable
+from bot.github import pulls
+from bot.policy.model import Policy
+from bot.policy.plan import Selection
+from bot.pulls.commits import (
+    COMMITS,
+    ProposedCommit,
+    builds_of,
+    checks_of,
+    read_commit,
+    roll_up,
+    with_needs,
+)
+from bot.pulls.needs import pull_channels
+from bot.pulls.review import review_policy, review_readiness
+from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
+from bot.pulls.rollup_checks import FAMILY_ID, ROLLUP_ID, family_check, rollup_check
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Message, Wake
+
+WITHDRAWN = "Its commit is no longer the head of an open pull request or merge group."
+
+
+async def track_commit(context: Context, subject: str, messages: Sequence[Message]) -> None:
+    repository, _, sha = subject.partition(":")
+    notes = context.db.notes
+    # Read before the proposals, so that a build which starts in between is not taken as unwanted.
+    builds = await builds_of(context, repository, sha)
+    known = await notes.get(COMMITS, repository, sha) or ProposedCommit()
+    asking = frozenset(build.pull for build, _ in builds if build.pull)
+    commit = known.replace(pulls=known.pulls | asking)
+    commit = await read_commit(context, repository, sha, commit, messages)
+    if builds and not (commit.pulls or commit.groups):
+        # An observed run came before its pull request's event, or that was lost.
+        await context.wake(Wake(keys.pulls(repository)))
+    if current := await policies.in_force(context, repository):
+        commit = await with_needs(context, repository, commit, current, builds)
+    if not commit.live:
+        unfinished = (b.id for b, _ in builds if not b.observed and _is_undecided(b))
+        commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
+    if commit != known:
+        await notes.put(COMMITS, repository, sha, commit)
+    if not commit.live:
+        await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.stopped])
+    try:
+        if current and commit.policy_sha256:
+            await _build_and_report(context, repository, sha, commit, current, builds)
+    finally:
+        if commit.live and (messages or commit.proposals != known.proposals):
+            await review_policy(context, repository, commit.proposals, current)
+            await review_readiness(context, repository, commit.proposals, current)
+
+
+async def _stop(
+    context: Context, repository: str, sha: str, commit: ProposedCommit, builds: Sequence[Build]
+) -> None:
+    """An observed run may be ahead of its pull request's event, so it needs more proof."""
+    abandoned = False
+    if commit.proposals and any(build.observed for build in builds):
+        still_open = await pulls.open_pulls(await context.github(repository))
+        abandoned = all(pull.sha != sha for pull in still_open)
+    for build in builds:
+        if abandoned or not build.observed:
+            await cancel_build(context, build, WITHDRAWN)
+
+
+def _is_undecided(build: Build) -> bool:
+    passed = build.verdict is not None and build.verdict.state == "passed"
+    return build.state in ("queued", *IN_FLIGHT) and not passed
+
+
+async def _build_and_report(
+    context: Context,
+    repository: str,
+    sha: str,
+    commit: ProposedCommit,
+    current: InForce,
+    builds: Sequence[BuildWithTerms],
+) -> None:
+    policy = await policies.stored(context.db, commit.policy_sha256)
+    # A check that was once written is kept up, whatever the policy has dropped since.
+    written = await checks_of(context, repository, sha)
+    if not (pull_channels(policy) or ROLLUP_ID in written):
+        return
+    rollup, outage = roll_up(sha, commit, policy, builds), None
+    due = dict.fromkeys(part.channel for part in rollup.parts if commit.live and is_due(part))
+    errors = {}
+    for channel in due:
+        try:
+            await _start(context, repository, commit, current, rollup, channel, builds)
+        except (BadInput, Refused) as error:
+            errors[channel] = str(error)
+        except Unavailable as error:
+            errors[channel], outage = f"{error} wheelgate keeps trying.", error
+    if due:
+        rollup = roll_up(sha, commit, policy, await builds_of(context, repository, sha))
+    for channel, message in errors.items():
+        rollup = rollup.unbuildable(channel, message)
+    view = rollup_check(rollup, current.info.policy_error)
+    await write_check(context, repository, sha, ROLLUP_ID, view)
+    for family in _families(rollup, policy, written):
+        await write_check(
+            context, repository, sha, FAMILY_ID + family, family_check(rollup, family)
+        )
+    if outage:
+        raise outage
+
+
+def _families(rollup: Rollup, policy: Policy, written: Sequence[str]) -> list[str]:
+    """Those with a check. One that only a manifest names gets none: a fork may have written it."""
+    begun = any(part.build for part in rollup.parts)
+    now = [name for name in rollup.families if begun and name in policy.families]
+    before = [check.removeprefix(FAMILY_ID) for check in written if check.startswith(FAMILY_ID)]
+    return list(dict.fromkeys(now + before))
+
+
+async def _start(
+    context: Context,
+    repository: str,
+    commit: ProposedCommit,
+    current: InForce,
+    rollup: Rollup,
+    channel: str,
+    builds: Sequence[BuildWithTerms],
+) -> None:
+    due = {
+        (part.workflow, ((cell.python, cell.ref),))
+        for part in rollup.parts
+        for cell in part.planned
+        if part.channel == channel and is_due(part)
+    }
+    own = next(proposal for proposal in commit.proposals if not proposal.fork)
+    head = PullHead(own.sha, own.repository, own.branch, own.number)
+    # A build that was withdrawn keeps its id, so its successor needs another.
+    nonce = str(sum(build.channel == channel for build, _ in builds))
+    trigger = Trigger("pull_request", head=head, nonce=nonce)
+    request = Selection(refs=commit.refs[channel])
+    planned = await plan_builds(context, repository, current, channel, request, trigger)
+    await queue_builds(context, repository, [b for b in planned if (b.workflow, b.cells) in due])

@@ -1,0 +1,72 @@
+"""What a run's cells show a contributor: times, counts and failing tests."""
+
+from collections.abc import Iterator
+
+from bot import markdown as md
+from bot import words
+from bot.builds import verdicts
+from bot.builds.model import Build
+from bot.builds.tracking.check import subject
+from bot.gate.verdict import BuildResult, CellVerdict, Target
+from bot.retries.model import Diagnosis, Label
+
+FIRST_FAILURES = 5
+
+
+def mark(result: Target | BuildResult) -> str:
+    """An outcome, with how long its job took and how many tests it ran."""
+    job, facts = result.job, [verdicts.mark(result)]
+    if job and job.done and job.started_at and job.completed_at and job.conclusion != "skipped":
+        facts.append(words.duration((job.completed_at - job.started_at).total_seconds()))
+    if isinstance(result, Target) and result.tests is not None:
+        failed = f"{result.failed_tests:,} of " if result.failed_tests else ""
+        facts.append(f"{failed}{words.count(result.tests, 'test')}{' failed' if failed else ''}")
+    return ", ".join(facts)
+
+
+def run_link(build: Build) -> str:
+    if build.run:
+        return md.link(f"run {build.run.id}", build.run.url)
+    return f"run {build.run_id}" if build.run_id else "no run"
+
+
+def name(build: Build) -> str:
+    return f"{md.code(subject(build))} ({run_link(build)})"
+
+
+def status_line(build: Build) -> str:
+    """One line on a build, whatever became of it."""
+    if build.verdict:
+        state = md.text(verdicts.headline(build.verdict))
+    else:
+        state = md.text(build.error or "Yet to start")
+    return f"{name(build)}: {state}"
+
+
+def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[str]:
+    """List items on what failed in a cell: in its builds, and in one family or all."""
+    results: list[Target | BuildResult] = [*cell.builds, *cell.targets]
+    for result in results:
+        if result.outcome != "failed" or (family and result.family not in (None, family)):
+            continue
+        place = (cell.python, cell.ref), result.family
+        diagnosis = next((d for d in build.diagnoses if (d.cell, d.family) == place), None)
+        tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
+        if tests or diagnosis:
+            what = md.text(result.family or "") if isinstance(result, Target) else "The build"
+            why = f"{_label(diagnosis.label)}: {md.text(diagnosis.evidence)}" if diagnosis else ""
+            yield "\n  - ".join([f"{what} in {md.code(cell.label)}{why}", *tests])
+
+
+def _label(label: Label) -> str:
+    """`unknown` tells a contributor nothing."""
+    return "" if label == "unknown" else f" (**{label}**)"
+
+
+def _tests(target: Target, diagnosis: Diagnosis | None) -> Iterator[str]:
+    labels = {each.name: _label(each.label) for each in diagnosis.tests} if diagnosis else {}
+    shown = target.failures[:FIRST_FAILURES]
+    for test in shown:
+        yield f"{md.code(test.name, 200)}{labels.get(test.name, '')}: {md.text(test.message, 300)}"
+    if shown and target.failed_tests > len(shown):
+        yield f"and {target.failed_tests - len(shown):,} more"

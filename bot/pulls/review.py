@@ -1,0 +1,79 @@
+"""The checks that need no build: a change to the policy, and readiness for review."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bot.builds.checks import write_check
+from bot.builds.policies import REPOSITORIES, InForce
+from bot.errors import BadInput
+from bot.github import git, pulls, threads
+from bot.github.model import Proposal
+from bot.policy.load import DEFAULT_PATH
+from bot.pulls import review_checks
+from bot.pulls.readiness import check_rules
+from bot.pulls.trial import try_policy
+from bot.work.context import Context
+
+
+async def review_policy(
+    context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
+) -> None:
+    """The change is measured from the merge base, so that a branch which is behind shows none."""
+    suspects = (p for p in proposals if DEFAULT_PATH in p.changes.paths or not p.changes.complete)
+    pull = next((each for each in suspects if each.number is not None), None)
+    config = context.config.repositories[repository]
+    if pull is None or config.policy:
+        return
+    github = await context.github(repository)
+    base, old = await pulls.merge_base(github, pull), None
+    with suppress(BadInput):
+        old = await git.read_file(github, DEFAULT_PATH, base)
+    try:
+        new = await git.read_file(github, DEFAULT_PATH, pull.sha)
+        if new == old:
+            return
+        view = await try_policy(config, current.policy if current else None, old, _present(new))
+    except BadInput as error:
+        view = review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
+    await write_check(context, repository, pull.sha, review_checks.POLICY_ID, view)
+
+
+async def report_broken_policy(context: Context, repository: str) -> None:
+    """Fail a check on the default branch's head for as long as its policy cannot be used."""
+    info = await context.db.notes.get(REPOSITORIES, repository)
+    config = context.config.repositories[repository]
+    if not (info and info.policy_error) or config.policy:
+        return
+    github = await context.github(repository)
+    sha = await git.branch_head(github, info.default_branch)
+    has_fallback = info.policy_sha256 is not None
+    if sha and (has_fallback or await github.find(f"contents/{DEFAULT_PATH}", ref=sha)):
+        try:
+            text = _present(await git.read_file(github, DEFAULT_PATH, sha))
+            config.checked_policy(text, DEFAULT_PATH)
+        except BadInput as error:
+            view = review_checks.invalid_check(error, merged=True, has_fallback=has_fallback)
+            await write_check(context, repository, sha, review_checks.BROKEN_ID, view)
+
+
+def _present(text: str | None) -> str:
+    if text is None:
+        raise BadInput(f"This commit has no {DEFAULT_PATH}. Restore it.")
+    return text
+
+
+async def review_readiness(
+    context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
+) -> None:
+    rules = current.policy.readiness if current else None
+    if rules is None or context.in_shadow(repository):
+        return
+    found = [(proposal, check_rules(rules, proposal)) for proposal in proposals]
+    view = review_checks.readiness_check(rules, found)
+    await write_check(context, repository, proposals[0].sha, review_checks.READINESS_ID, view)
+    github = await context.github(repository)
+    for pull, results in found:
+        wanted = not all(each.passed for each in results)
+        present = rules.label.casefold() in map(str.casefold, pull.labels)
+        if rules.label and pull.number is not None and wanted != present:
+            await threads.set_label(github, pull.number, rules.label, on=wanted)

@@ -1,0 +1,120 @@
+"""The checks on a policy and on a pull request's readiness."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from bot import markdown as md
+from bot import words
+from bot.document import DocumentError
+from bot.errors import BadInput
+from bot.github.model import Annotation, CheckView, Proposal
+from bot.policy.load import DEFAULT_PATH
+from bot.policy.pulls import Readiness
+from bot.pulls.compare import ChannelChange, Comparison, PlannedTarget
+from bot.pulls.readiness import RuleResult, is_exempt
+
+POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
+POLICY_ID, BROKEN_ID, READINESS_ID = "policy", "policy-in-force", "readiness"
+MAX_PROBLEMS = 50
+
+
+def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> CheckView:
+    problems = error.problems if isinstance(error, DocumentError) else []
+    shown = problems[:MAX_PROBLEMS]
+    effect = "the last good policy stays in force" if has_fallback else "nothing is built"
+    lines = [f"Line {each.line}: {md.text(each.message)}" for each in shown]
+    return CheckView(
+        name=POLICY_NAME,
+        conclusion="failure",
+        title=f"The policy has {words.count(len(problems) or 1, 'problem')}",
+        summary=md.paragraphs(
+            md.bullets(lines or [md.text(str(error))]),
+            f"{'Until this is mended' if merged else 'If this is merged as it is'}, {effect}.",
+        ),
+        annotations=tuple(
+            Annotation(path=DEFAULT_PATH, line=each.line, message=md.plain(each.message))
+            for each in shown
+        ),
+    )
+
+
+def change_check(comparison: Comparison) -> CheckView:
+    bypasses = [
+        f"{md.code(family)} may ship untested on {md.text(platform)}."
+        for family, platform in comparison.bypasses
+    ]
+    settings = [
+        (md.code(key, 200), *(md.code(value or "", 200) for value in values))
+        for key, values in comparison.settings.items()
+    ]
+    return CheckView(
+        name=POLICY_NAME,
+        conclusion="success",
+        title=_title(comparison),
+        summary=md.paragraphs(
+            "The policy is valid. The default branch's stays in force until the merge.",
+            md.paragraphs("### ⚠️ New bypasses", md.bullets(bypasses)) if bypasses else None,
+            *map(_channel, comparison.channels),
+        ),
+        text=md.table(["Key", "Before", "After"], settings) if settings else "",
+    )
+
+
+def _title(comparison: Comparison) -> str:
+    channels = comparison.channels
+    gained, lost = sum(len(c.gained) for c in channels), sum(len(c.lost) for c in channels)
+    minutes, bypasses = sum(c.minutes for c in channels), len(comparison.bypasses)
+    facts = [
+        (gained, f"{words.count(gained, 'target')} gained"),
+        (lost, f"{words.count(lost, 'target')} lost"),
+        (bypasses, words.count(bypasses, "new bypass", "new bypasses")),
+        (minutes, f"{minutes:+,} runner minutes"),
+    ]
+    return ", ".join(text for number, text in facts if number) or "No target changes"
+
+
+def _channel(change: ChannelChange) -> str:
+    before, after = change.before, change.after
+    rows = [*_rows("**gained**", change.gained), *_rows("**lost**", change.lost)]
+    cost = f"Builds per matrix: {before.builds:,} → {after.builds:,}."
+    if before.minutes or after.minutes:
+        cost += f" Runner minutes: {before.minutes:,} → {after.minutes:,} ({change.minutes:+,})."
+    if unpriced := sorted(before.unpriced | after.unpriced):
+        cost += f" `build_minutes` is not set for {words.some(map(md.code, unpriced))}."
+    head = ["Change", "Refs", "Platform", "Python", "Families", "Tests"]
+    return md.paragraphs(
+        f"### Channel {md.code(change.name)}", md.table(head, rows) if rows else None, cost
+    )
+
+
+def _rows(change: str, targets: Iterable[PlannedTarget]) -> Iterator[list[str]]:
+    """Families, then Pythons, then refs are folded together wherever all else is the same."""
+    rows: list[tuple[str, ...]] = [tuple(target) for target in targets]
+    for column in (3, 2, 0):
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for row in rows:
+            groups.setdefault(row[:column] + row[column + 1 :], []).append(row[column])
+        rows = [(*k[:column], ", ".join(values), *k[column:]) for k, values in groups.items()]
+    for row in rows:
+        yield [change, *(md.text(value, 2000) for value in row)]
+
+
+def readiness_check(
+    rules: Readiness, results: Sequence[tuple[Proposal, Sequence[RuleResult]]]
+) -> CheckView:
+    broken = [each.rule.lower() for _, found in results for each in found if not each.passed]
+    sections = []
+    for pull, found in results:
+        if len(results) > 1 and pull.number is not None:
+            sections.append(f"### Pull request {pull.number}")
+        rows = [("✅" if f.passed else "❌", f.rule, md.text(f.message, 2000)) for f in found]
+        exempt = f"{md.text(pull.author)} is exempt." if is_exempt(rules, pull) else None
+        table = md.table(["", "Rule", "Result"], rows) if rows else None
+        sections.append(table or exempt or "No rule applies.")
+    if broken:
+        sections.append("This check runs again at each edit and push.")
+    return CheckView(
+        name=READINESS_NAME,
+        conclusion="failure" if broken else "success",
+        title=f"Not ready: {words.some(broken)}" if broken else "Ready for review",
+        summary=md.paragraphs(*sections),
+    )

@@ -1,0 +1,209 @@
+"""Whether everything that a pull request's commit needs has passed."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from bot.builds.model import Build
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict, Reason, State, state_of
+from bot.github.model import Proposal
+from bot.policy.model import Policy, Workflow
+from bot.policy.patterns import placeholders
+from bot.policy.plan import PlannedCell, plan_cell
+
+BuildWithTerms = tuple[Build, Terms]
+"""A build, and what it was held to when it started."""
+
+
+@dataclass(frozen=True)
+class RequiredRun:
+    """One run that a commit needs."""
+
+    channel: str
+    workflow: str
+    planned: tuple[PlannedCell, ...]
+    observed: bool = False
+    build: Build | None = None
+    terms: Terms | None = None
+    obstacle: Reason | None = None
+    """What stands in the way, besides its run's verdict."""
+
+    @property
+    def cells(self) -> tuple[CellVerdict, ...]:
+        return self.build.verdict.cells if self.build and self.build.verdict else ()
+
+    def reasons(self, family: str | None = None) -> list[Reason]:
+        """All of them, or those that bear on one family."""
+        found = [self.obstacle] if self.obstacle else []
+        if self.build and self.build.verdict:
+            found += self.build.verdict.reasons
+        for cell in self.cells:
+            if family is None or any(target.family == family for target in cell.targets):
+                found += [r for r in cell.reasons if family is None or r.family in (None, family)]
+        return found
+
+    @property
+    def families(self) -> list[str]:
+        """Those that need a test result."""
+        targets = (t for cell in self.cells for t in cell.targets if t.outcome != "bypassed")
+        tested = (family for cell in self.planned for family in cell.tested)
+        return list(dict.fromkeys([*tested, *(target.family for target in targets)]))
+
+
+@dataclass(frozen=True)
+class Rollup:
+    sha: str
+    parts: tuple[RequiredRun, ...]
+    skipped: Mapping[str, str]
+    """The channels that are not needed, each with the reason."""
+    extras: tuple[BuildWithTerms, ...] = ()
+    """Builds that a command asked for, and that count for nothing."""
+    ended: str | None = None
+    """Why the commit is no longer up for merging."""
+
+    @property
+    def families(self) -> list[str]:
+        return list(dict.fromkeys(family for part in self.parts for family in part.families))
+
+    def of(self, family: str | None) -> list[RequiredRun]:
+        """A part whose cells are not known yet may hold any family."""
+        return [
+            part
+            for part in self.parts
+            if family is None or family in part.families or not (part.planned or part.cells)
+        ]
+
+    def state(self, family: str | None = None) -> State:
+        state = state_of(reason for part in self.of(family) for reason in part.reasons(family))
+        return "blocked" if state == "pending" and self.ended else state
+
+    def unbuildable(self, channel: str, error: str) -> "Rollup":
+        """The same, with the reason that a channel's builds could not be started."""
+        reason = Reason(code="not_planned", message=error)
+        parts = (
+            replace(part, obstacle=reason) if part.channel == channel and is_due(part) else part
+            for part in self.parts
+        )
+        return replace(self, parts=tuple(parts))
+
+
+def is_due(part: RequiredRun) -> bool:
+    """Whether wheelgate is to start this part without being asked."""
+    return part.obstacle is not None and part.obstacle.code == "not_started"
+
+
+def pins_commit(workflow: Workflow, *, fork: bool) -> bool:
+    """Whether its inputs name the commit. Otherwise it builds the branch it is dispatched on."""
+    inputs = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
+    return any("head_sha" in placeholders(template) for template in inputs.values())
+
+
+def closed_to_forks(name: str, workflow: Workflow) -> str | None:
+    """Why a fork's commit cannot be built by a workflow, if that is so."""
+    if workflow.allow_forks and pins_commit(workflow, fork=True):
+        return None
+    lack = "an input with {head_sha}" if workflow.allow_forks else "allow_forks"
+    return (
+        f"A fork's code may not go to workflow '{name}', which lacks {lack}. "
+        "Someone with write access can push this commit to a branch here, and open a pull request."
+    )
+
+
+def required_runs(
+    policy: Policy,
+    channel_name: str,
+    refs: Collection[str],
+    proposals: Sequence[Proposal],
+    builds: Iterable[BuildWithTerms],
+) -> Iterator[RequiredRun]:
+    """What a needed channel asks of a commit, each part with the newest build that answers it."""
+    channel = policy.channels[channel_name]
+    newest_first = sorted(
+        (each for each in builds if each[0].channel == channel_name and not each[0].custom),
+        key=lambda each: (each[0].created_at, each[0].run_id or 0),
+        reverse=True,
+    )
+    fork = all(proposal.fork for proposal in proposals)
+    heads = dict.fromkeys((p.event, p.repository, p.branch) for p in proposals)
+    if "pull_request" in channel.on and not refs:
+        message = f"No ref of channel {channel_name} can be found. Check its sources in the policy."
+        yield RequiredRun(channel_name, "", (), obstacle=Reason(code="no_refs", message=message))
+    for name in channel.workflows:
+        workflow = policy.workflows[name]
+        cells = (
+            plan_cell(policy, channel, workflow.platform, python, ref)
+            for ref, python in product(refs, channel.python)
+        )
+        planned = tuple(cell for cell in cells if cell.families)
+        own = [each for each in newest_first if each[0].workflow == name]
+        for cell in planned if "pull_request" in channel.on else ():
+            yield _dispatched(RequiredRun(channel_name, name, (cell,)), workflow, own, fork=fork)
+        for head in (head for head in heads if head[0] in channel.observe):
+            yield _observed(
+                RequiredRun(channel_name, name, planned, observed=True), workflow, own, head
+            )
+
+
+def _dispatched(
+    part: RequiredRun, workflow: Workflow, builds: Sequence[BuildWithTerms], *, fork: bool
+) -> RequiredRun:
+    [cell] = part.planned
+    for build, terms in builds:
+        if build.cells == ((cell.python, cell.ref),) and _covers(terms, cell):
+            return replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
+    if not fork:
+        return replace(part, obstacle=_waiting("not_started", "The build is yet to start."))
+    if closed := closed_to_forks(part.workflow, workflow):
+        return replace(part, obstacle=Reason(code="fork_closed", message=closed))
+    return replace(part, obstacle=_waiting("fork_waits", "A fork's build waits for approval."))
+
+
+def _covers(terms: Terms, cell: PlannedCell) -> bool:
+    """A build under an earlier policy counts if it was held to no less than today's."""
+    then = terms.expect((cell.python, cell.ref))
+    whole = set(cell.families) <= set(then.families) and set(cell.tested) <= set(then.tested)
+    return whole and then.platform == cell.platform
+
+
+def _obstacle(build: Build, terms: Terms) -> Reason | None:
+    pinned = pins_commit(terms.workflow, fork=build.fork)
+    if build.run and build.run.head_sha != build.commit and not pinned:
+        message = f"Run {build.run.id} built another commit, since the branch had moved."
+        return Reason(code="other_commit", message=message)
+    if build.verdict is None and build.error:
+        return Reason(code="no_run", message=build.error)
+    return None if build.verdict else _waiting("queued", "The run is yet to start.")
+
+
+def _observed(
+    part: RequiredRun,
+    workflow: Workflow,
+    builds: Sequence[BuildWithTerms],
+    head: tuple[str, str, str],
+) -> RequiredRun:
+    for build, terms in builds:
+        run = build.run
+        if not (run and build.observed and (run.event, run.head_repository, build.branch) == head):
+            continue
+        part = replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
+        held = {(cell.python, cell.ref) for cell in part.cells}
+        lacking = [
+            f"py{cell.python} {cell.ref}"
+            for cell in part.planned
+            if (cell.python, cell.ref) not in held or not _covers(terms, cell)
+        ]
+        if lacking and not part.obstacle:
+            message = f"Run {run.id} lacks {', '.join(lacking)}, as the channel asks for it."
+            reason = Reason(code="cells_missing", message=message, blocks=run.finished)
+            return replace(part, obstacle=reason)
+        return part
+    message = (
+        f"No {head[0]} run of {workflow.file} has appeared for this commit. "
+        "GitHub starts none while it waits for an approval, or the branch has conflicts."
+    )
+    return replace(part, obstacle=_waiting("not_seen", message))
+
+
+def _waiting(code: str, message: str) -> Reason:
+    return Reason(code=code, message=message, blocks=False)

@@ -1,0 +1,194 @@
+"""The checks of a pull request's commit: the roll-up, and one for each family."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from bot import markdown as md
+from bot import words
+from bot.builds import verdicts
+from bot.builds.model import Build
+from bot.builds.tracking.check import RETRY
+from bot.gate.verdict import State
+from bot.github.model import CheckView
+from bot.pulls import results
+from bot.pulls.rollup import RequiredRun, Rollup
+from bot.releases import install
+from bot.status.summary import notes_of
+
+ROLLUP_NAME = "wheelgate"
+"""Branch protection requires it by this name."""
+ROLLUP_ID, FAMILY_ID = "rollup", "family:"
+SECTION_BYTES = 12_000
+"""No section may crowd out the next."""
+
+_CONCLUSIONS: dict[State, Literal["success", "failure"] | None] = {
+    "passed": "success",
+    "blocked": "failure",
+    "pending": None,
+}
+
+
+def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
+    skipped = (
+        f"Channel {md.code(name)} is not built: {md.text(why)}."
+        for name, why in rollup.skipped.items()
+    )
+    broken = "⚠️ The default branch's policy is broken, so the last good one is in force."
+    view = _check(rollup, None)
+    return CheckView(
+        **view.model_dump(exclude={"summary"}),
+        summary=md.paragraphs(
+            f"{broken} {md.text(policy_error)}" if policy_error else None,
+            view.summary,
+            md.bullets(skipped),
+            _section("Other builds, which do not count", (_extra(b) for b, _ in rollup.extras)),
+        ),
+    )
+
+
+def family_check(rollup: Rollup, family: str) -> CheckView:
+    return _check(rollup, family)
+
+
+def _check(rollup: Rollup, family: str | None) -> CheckView:
+    parts, state = rollup.of(family), rollup.state(family)
+    builds = [part.build for part in parts if part.build]
+    cells = [(p.build, p.terms, cell) for p in parts if p.build and p.terms for cell in p.cells]
+    failures = (line for build, _, cell in cells for line in results.failures(build, cell, family))
+    installs = (
+        f"{md.code(cell.label)}: {md.code(line, 1000)}"
+        for _, terms, cell in cells
+        for line in install.from_staging(cell, terms, family)
+    )
+    notes = (
+        f"{results.run_link(build)}: {md.text(note)}"
+        for build in builds
+        for note in (*notes_of(build), *build.retries)
+    )
+    return CheckView(
+        name=f"{ROLLUP_NAME} / {family}" if family else ROLLUP_NAME,
+        conclusion=_CONCLUSIONS[state],
+        title=_title(rollup, family),
+        summary=md.paragraphs(
+            f"Commit {md.code(rollup.sha[:7])}. {_advice(rollup, family)}".strip(),
+            _section("What stands in the way", _reasons(parts, family, blocks=True)),
+            _section("Failures", failures),
+            md.fit(_table(parts, family), 2 * SECTION_BYTES) if parts else None,
+        ),
+        text=md.paragraphs(
+            _section("Install the staged build", installs),
+            _section("Notes", notes),
+            _section("Waiting for", _reasons(parts, family, blocks=False)),
+            next(filter(None, (verdicts.job_names(b.verdict) for b in builds if b.verdict)), None),
+        ),
+        details_url=builds[0].run.url if len(builds) == 1 and builds[0].run else None,
+        buttons=(RETRY,) if _has_failed_job(parts, family) and not rollup.ended else (),
+    )
+
+
+def _codes(parts: Iterable[RequiredRun]) -> set[str]:
+    return {part.obstacle.code for part in parts if part.obstacle}
+
+
+def _has_failed_job(parts: Sequence[RequiredRun], family: str | None) -> bool:
+    cells = [cell for part in parts for cell in part.cells]
+    return any(build.outcome == "failed" for cell in cells for build in cell.builds) or any(
+        t.outcome == "failed" and family in (None, t.family) for c in cells for t in c.targets
+    )
+
+
+def _title(rollup: Rollup, family: str | None) -> str:
+    parts, state = rollup.of(family), rollup.state(family)
+    if not parts:
+        return "No build is needed"
+    outcomes = [
+        target.outcome
+        for part in parts
+        for cell in part.cells
+        for target in cell.targets
+        if family in (None, target.family) and target.outcome != "bypassed"
+    ]
+    unseen = [name for p in parts if not p.cells for cell in p.planned for name in cell.tested]
+    total = words.count(len(outcomes) + sum(family in (None, name) for name in unseen), "target")
+    progress = f"{outcomes.count('passed')} of {total} passed"
+    if state == "passed":
+        return f"Passed: {total}"
+    if rollup.ended:
+        return f"Superseded or closed: {progress}"
+    if state == "pending":
+        waits = "fork_waits" in _codes(parts)
+        return "Waiting for a maintainer's approval" if waits else f"Pending: {progress}"
+    causes = (
+        reason.family or ("the build" if "build" in reason.code else reason.code.replace("_", " "))
+        for part in parts
+        for reason in part.reasons(family)
+        if reason.blocks
+    )
+    return f"Blocked by {words.some(causes)}: {progress}"
+
+
+def _advice(rollup: Rollup, family: str | None) -> str:
+    parts, build = rollup.of(family), md.code(f"/wheelgate build {rollup.sha}")
+    if not parts and (family or not rollup.skipped):
+        return f"The policy in force asks for no build of {md.text(family or 'it')}."
+    if rollup.ended and rollup.state(family) != "passed":
+        return rollup.ended
+    if "fork_waits" in _codes(parts):
+        return f"It is from a fork. Someone with write access reads it, then comments {build}."
+    if _has_failed_job(parts, family):
+        retry = md.code(f"/wheelgate retry {family or ''}")
+        return f"Push a fix, or comment {retry} to run only what failed again."
+    if rollup.state(family) == "blocked" and "fork_closed" not in _codes(parts):
+        if all(part.observed for part in parts):
+            return "Mend what stands in the way, and push."
+        return f"Mend what stands in the way, then push or comment {build}."
+    return "It waits for a run that GitHub is to start." if "not_seen" in _codes(parts) else ""
+
+
+def _labels(part: RequiredRun) -> list[str]:
+    return [md.code(f"{c.platform} py{c.python} {c.ref}") for c in part.cells or part.planned]
+
+
+def _reasons(parts: Sequence[RequiredRun], family: str | None, *, blocks: bool) -> Iterator[str]:
+    """Each message once, with the cells that it is about."""
+    groups: dict[str, list[str]] = {}
+    for part in parts:
+        labels = _labels(part)
+        for reason in dict.fromkeys(r for r in part.reasons(family) if r.blocks == blocks):
+            held = [md.code(cell.label) for cell in part.cells if reason in cell.reasons]
+            groups.setdefault(reason.message, []).extend(held or labels)
+    for message, labels in groups.items():
+        yield md.text(message) + (f" In {words.some(labels)}." if labels else "")
+
+
+def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
+    """A large matrix leaves the links and counts to the checks of its families."""
+    families = [family] if family else list(dict.fromkeys(f for p in parts for f in p.families))
+    large = len(families) * sum(len(_labels(part)) for part in parts) > 100
+    rows = []
+    for part in parts:
+        run = results.run_link(part.build) if part.build else "no run"
+        where = f"{md.text(part.channel)}, {run}"
+        for cell in part.cells:
+            marks = {
+                target.family: verdicts.SYMBOLS[target.outcome] if large else results.mark(target)
+                for target in cell.targets
+            }
+            built = [b for b in cell.builds if not family or b.family in (None, family)]
+            shown = (verdicts.SYMBOLS[b.outcome] if large else results.mark(b) for b in built)
+            row = [md.code(cell.label), where, "<br>".join(shown)]
+            rows.append(row + [marks.get(name, "") for name in families])
+        symbol = verdicts.SYMBOLS["failed" if part.obstacle and part.obstacle.blocks else "pending"]
+        for label in () if part.cells else _labels(part):
+            rows.append([label, where, f"{symbol} not started", *[""] * len(families)])
+    return md.table(["Cell", "Channel", "Build", *map(md.text, families)], rows) if rows else ""
+
+
+def _extra(build: Build) -> str:
+    by = f", asked for by {md.text(build.actor)}" if build.actor else ""
+    return f"{results.status_line(build)}{by}"
+
+
+def _section(heading: str, items: Iterable[str]) -> str:
+    body = md.fit(md.bullets(items), SECTION_BYTES)
+    return md.paragraphs(f"### {heading}", body) if body else ""

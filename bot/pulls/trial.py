@@ -1,0 +1,63 @@
+"""Trying out a proposed policy, in a process of its own.
+
+Anyone may propose one, and its patterns and lists decide how long it takes to read. A thread
+could not be stopped, and would hold up the webhooks meanwhile.
+"""
+
+import asyncio
+import pickle
+import sys
+from contextlib import suppress
+
+from bot.config import RepositoryConfig
+from bot.errors import BadInput, Unavailable
+from bot.github.model import CheckView
+from bot.policy.load import DEFAULT_PATH, load_policy
+from bot.policy.model import Policy
+from bot.pulls import review_checks
+from bot.pulls.compare import compare
+
+MAX_SECONDS = 30
+
+
+async def try_policy(
+    config: RepositoryConfig, in_force: Policy | None, old: str | None, new: str
+) -> CheckView:
+    """The check on a change from `old` to `new`. Raises BadInput if that takes too long."""
+    process = await asyncio.create_subprocess_exec(
+        sys.executable,
+        *("-m", __name__),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+    )
+    try:
+        async with asyncio.timeout(MAX_SECONDS):
+            view, _ = await process.communicate(pickle.dumps((config, in_force, old, new)))
+    except TimeoutError:
+        raise BadInput(
+            f"The policy could not be reviewed in {MAX_SECONDS} seconds. "
+            "Shorten its lists and patterns, or re-run this check."
+        ) from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        raise Unavailable(f"The review of a policy ended with status {process.returncode}.")
+    return CheckView.model_validate_json(view)
+
+
+def _check(
+    config: RepositoryConfig, in_force: Policy | None, old: str | None, new: str
+) -> CheckView:
+    before = in_force
+    with suppress(BadInput):
+        before = load_policy(old) if old is not None else before
+    try:
+        return review_checks.change_check(compare(before, config.checked_policy(new, DEFAULT_PATH)))
+    except BadInput as error:
+        return review_checks.invalid_check(error, merged=False, has_fallback=in_force is not None)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(_check(*pickle.load(sys.stdin.buffer)).model_dump_json().encode())

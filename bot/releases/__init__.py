@@ -1,0 +1,1 @@
+"""Internal: from a verdict that passed to a release, and holds and yanks."""

@@ -1,0 +1,52 @@
+"""A receipt in plain words, as `wheelgate why` prints it."""
+
+from collections.abc import Iterator, Sequence
+
+from bot.markdown import plain
+from bot.wheels.pages import Link
+from bot.wheels.receipt import CellRecord, Receipt, TargetRecord
+from bot.wheels.yanks import YankRecord
+from bot.words import count, moment
+
+
+def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord]) -> str:
+    name = Link(wheel.replace("\\", "/")).name.lower()
+    lines = [
+        f"Receipt {receipt.id}: {receipt.repository}, channel {receipt.channel}",
+        f"Let out by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
+        f"Run {receipt.run_url}, attempt {receipt.run_attempt}, scripts at {receipt.head_sha[:12]}",
+        f"Policy {receipt.policy_sha256[:12]}",
+        *(line for cell in receipt.cells for line in _cell(cell, name)),
+        *(f"Retry: {retry}" for retry in receipt.retries),
+        *(f"Warning: {warning}" for warning in receipt.warnings),
+        *(
+            f"{'Yanked' if y.yanked else 'Unyanked'} by {y.actor} at {moment(y.at)}: {y.reason}"
+            for y in yanks
+        ),
+    ]
+    return "\n".join(plain(line, 2000) for line in lines)
+
+
+def _cell(cell: CellRecord, name: str) -> Iterator[str]:
+    files = [file for file in cell.files if file.name.lower() == name]
+    if not files:
+        return
+    yield f"Built for {cell.platform} py{cell.python} {cell.ref}, commit {cell.commit or 'unknown'}"
+    for file in files:
+        yield f"File {file.url}, SHA-256 {file.sha256}"
+        if file.kept:
+            yield "This run did not test these bytes: the release kept its earlier file."
+    yield from (f"- {target.family}: {tested(target)}" for target in cell.targets)
+
+
+def tested(target: TargetRecord) -> str:
+    if target.outcome == "bypassed":
+        return "bypassed, not tested"
+    parts = ["passed"]
+    if target.tests is not None:
+        parts.append(count(target.tests, "test"))
+    if runner := next((each.runner for each in reversed(target.executions)), None):
+        parts.append(f"on {runner}")
+    if len(target.executions) > 1:
+        parts.append(f"on try {len(target.executions)}")
+    return ", ".join(parts)

@@ -1,0 +1,32 @@
+"""The promotions of a build, as its check shows them."""
+
+from collections.abc import Sequence
+
+from bot import markdown as md
+from bot import words
+from bot.gate.terms import Terms
+from bot.github.model import Button
+from bot.releases import install
+from bot.releases.model import PROMOTION_STATES, Promotion
+
+PROMOTE = Button(label="Promote", identifier="promote", description="Release what passed the gate")
+
+
+def release_section(promotions: Sequence[Promotion], terms: Terms) -> str:
+    lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms)]
+    return md.paragraphs("### Release", "\n".join(lines)) if lines else ""
+
+
+def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
+    cells = words.some(md.code(f"py{python} {ref}") for python, ref in promotion.cells)
+    lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
+    notes = [md.text(detail) for detail in promotion.details]
+    if promotion.state in ("refused", "conflict"):
+        notes.append(f"If the policy was at fault, mend it and press {PROMOTE.label}.")
+    if receipt := promotion.receipt:
+        lines[0] += f", receipt {md.code(receipt.id)}"
+        notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings]
+        notes += [md.code(line) for cell in receipt.cells for line in install.example(cell, terms)]
+    if yank := promotion.yanked:
+        notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))
+    return lines + [f"  - {note}" for note in notes]

@@ -1,0 +1,44 @@
+"""Whose runs may be released. This comes on top of the gate, never in its place."""
+
+from collections.abc import Iterable
+
+from bot.builds.model import Build
+from bot.gate.facts import Run
+from bot.gate.terms import Terms
+from bot.policy.refs import channel_has
+
+PULL_EVENTS = ("pull_request", "merge_group")
+
+
+def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
+    """Why nobody can promote this run, if that is so."""
+    if not terms.channel.release:
+        return f"Channel {build.channel} has no release store."
+    if build.commit or run.event in PULL_EVENTS:
+        return "A run for a pull request or merge group is never promoted."
+    if build.fork or run.head_repository != build.repository:
+        return "A run of a fork's code is never promoted."
+    if build.follows:
+        return "A follow-up is never promoted."
+    if build.custom:
+        return "A run that a command gave other families, variables or Pythons is never promoted."
+    return None
+
+
+def needs_approval(
+    build: Build, run: Run, terms: Terms, refs: Iterable[str], *, on_default_branch: bool
+) -> str | None:
+    """Why a maintainer must promote this run, if it does not ship by itself."""
+    channel = terms.channel
+    if not on_default_branch:
+        return f"The run is on '{run.head_branch}', not on the default branch."
+    if build.observed:
+        if run.event not in channel.observe:
+            return f"The channel does not observe {run.event} runs."
+        trusted = run.actor.lower() in (actor.lower() for actor in channel.trusted_actors)
+        if run.event not in ("schedule", "push") and not trusted:
+            return f"The run was started by {run.actor}, who is not in trusted_actors."
+    for ref in refs:
+        if not channel_has(terms.policy, channel, ref):
+            return f"'{ref}' is not one of the channel's refs."
+    return None

@@ -1,1 +1,0 @@
-"""Internal: a verdict in words. No I/O."""

@@ -1,0 +1,1 @@
+"""Internal: why jobs fail, and running them again."""

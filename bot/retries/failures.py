@@ -1,0 +1,62 @@
+"""The jobs that stand in a verdict's way and could be run again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from bot.gate.facts import Job, RunFacts
+from bot.gate.terms import CellKey
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.retries.model import RetryRequest
+
+RERUN_AS_FAILED = ("failure", "cancelled", "timed_out")
+"""The conclusions that GitHub's "re-run failed jobs" takes."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    cell: CellKey
+    family: str | None
+    is_build: bool
+    job: Job
+    """Its latest execution, with the attempt in which it really ran."""
+
+
+def failures(verdict: Verdict) -> Iterator[Failure]:
+    """The tests of a build that did not pass are left out: they follow its re-run."""
+    for cell in verdict.cells:
+        key = (cell.python, cell.ref)
+        faults = {(each.family, each.code.partition("_")[0]) for each in cell.reasons}
+        for build in cell.builds:
+            if build.job and (build.outcome == "failed" or (build.family, "manifest") in faults):
+                yield Failure(key, build.family, True, build.job)
+                continue
+            for target in cell.targets if build.outcome == "passed" else ():
+                its_own = build.family in (None, target.family)
+                if its_own and target.job and target.outcome in ("failed", "missing"):
+                    yield Failure(key, target.family, False, target.job)
+
+
+def jobs_of(cell: CellVerdict) -> list[Job]:
+    """The latest execution of each job that the gate looks at."""
+    return [job for job in (*(b.job for b in cell.builds), *(t.job for t in cell.targets)) if job]
+
+
+def failed_jobs(facts: RunFacts) -> list[Job]:
+    """What "re-run failed jobs" would run again, whether or not the gate looks at it."""
+    latest = (job for job in facts.jobs if job.run_attempt == facts.attempt)
+    return [job for job in latest if job.conclusion in RERUN_AS_FAILED]
+
+
+def requested(request: RetryRequest, found: Iterable[Failure], facts: RunFacts) -> list[str]:
+    """The names of the jobs that a request still stands for: those that have not run since."""
+    if request.withdrawn:
+        return []
+    names = [
+        each.job.name
+        for each in found
+        if each.job.run_attempt <= request.attempt
+        and (not request.families or each.family in request.families)
+    ]
+    if not request.families and request.attempt == facts.attempt:
+        names += [job.name for job in failed_jobs(facts)]
+    return list(dict.fromkeys(names))

@@ -1,0 +1,55 @@
+"""What is stored about a build's failures and re-runs."""
+
+from typing import Literal
+
+from bot.gate.terms import CellKey
+from bot.model import Model
+
+Label = Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
+
+
+class TestDiagnosis(Model):
+    name: str
+    message: str
+    label: Label
+    evidence: str
+
+
+class Diagnosis(Model):
+    """What kind of failure a job's was. It explains, and never excuses."""
+
+    cell: CellKey
+    family: str | None
+    """None for a build of all families."""
+    label: Label
+    evidence: str
+    """In a sentence."""
+    job: str = ""
+    """The job's name."""
+    cause: str = ""
+    """What went wrong, in words that are the same for every job that it befell."""
+    tests: tuple[TestDiagnosis, ...] = ()
+    """Each failed test, where the job left a JUnit report."""
+
+
+class RetryRequest(Model):
+    """A person's wish that what failed up to one attempt be run again."""
+
+    id: str
+    actor: str
+    families: tuple[str, ...] = ()
+    attempt: int
+    waits: bool = False
+    """The run was in progress."""
+    withdrawn: bool = False
+
+
+class Rerun(Model):
+    """One attempt that wheelgate asked GitHub for. It is stored before it is asked for."""
+
+    attempt: int
+    jobs: tuple[str, ...]
+    automatic: tuple[str, ...] = ()
+    """Those of the jobs that count against the budgets."""
+    summary: str
+    accepted: bool = False

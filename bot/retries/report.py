@@ -1,0 +1,71 @@
+"""Diagnoses as Markdown: each cause once, with all that it befell."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from bot import markdown as md
+from bot import words
+from bot.builds.model import Build
+from bot.retries.model import Diagnosis, Label
+
+MAX_CAUSES = 30
+_VARYING = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.IGNORECASE)
+
+
+@dataclass
+class CauseGroup:
+    """One cause."""
+
+    label: Label
+    cause: str
+    evidence: str
+    """That of the first failure."""
+    jobs: list[Diagnosis] = field(default_factory=list)
+    tests: list[str] = field(default_factory=list)
+
+
+def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
+    """The most widespread first. Tests share a cause if their messages differ only in numbers."""
+    groups: dict[tuple[str, str], CauseGroup] = {}
+    for job in diagnoses:
+        if not job.tests:
+            cause = f"{'The job' if job.family else 'The build'} {job.cause or 'failed'}"
+            group = groups.setdefault(
+                (job.label, cause), CauseGroup(job.label, cause, job.evidence)
+            )
+            group.jobs.append(job)
+        for test in job.tests:
+            line = test.message.strip().partition("\n")[0]
+            key = (test.label, _VARYING.sub("#", line) or test.name)
+            group = groups.setdefault(
+                key, CauseGroup(test.label, line or "No message", test.evidence)
+            )
+            group.tests.append(test.name)
+            if not group.jobs or group.jobs[-1] is not job:
+                group.jobs.append(job)
+    return sorted(groups.values(), key=lambda group: -len(group.jobs))
+
+
+def causes_section(diagnoses: Sequence[Diagnosis]) -> str:
+    groups = group_causes(diagnoses)
+    lines = [_line(group) for group in groups[:MAX_CAUSES]]
+    if len(groups) > MAX_CAUSES:
+        lines.append(f"And {words.count(len(groups) - MAX_CAUSES, 'more cause')}.")
+    return md.paragraphs("### Causes", md.bullets(lines)) if lines else ""
+
+
+def _line(group: CauseGroup) -> str:
+    what = md.text(group.cause, 200)
+    if group.tests:
+        what = f"{md.code(group.cause, 200)} in {words.some(md.code(t, 200) for t in group.tests)}"
+    families = words.some((md.text(job.family) for job in group.jobs if job.family), 9)
+    cells = words.some(md.code(f"py{job.cell[0]} {job.cell[1]}") for job in group.jobs)
+    where = f"On {families}, in {cells}." if families else f"In {cells}."
+    evidence = "" if group.label == "infrastructure" else f" {md.text(group.evidence)}"
+    return f"**{group.label}**: {what}. {where}{evidence}"
+
+
+def retries_section(build: Build) -> str:
+    lines = [md.text(line, 2000) for line in (*build.retries, build.not_retried) if line]
+    return md.paragraphs("### Retries", md.bullets(lines)) if lines else ""

@@ -1,0 +1,137 @@
+"""Running failed jobs again inside their run, when a person asks or the policy says so."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from bot.builds import policies
+from bot.builds.announce import announcements
+from bot.builds.dispatch import cancel_build
+from bot.builds.model import Build
+from bot.builds.reading import read_facts
+from bot.errors import Refused
+from bot.gate.judge import judge
+from bot.github import actions
+from bot.policy.plan import pick
+from bot.retries.causes import Causes
+from bot.retries.decisions import RetryCase, next_attempt
+from bot.retries.failures import failures, requested
+from bot.retries.history import triage
+from bot.retries.model import RetryRequest
+from bot.retries.rerun import spend_budget, start_attempt
+from bot.retries.support_jobs import lost_support_jobs
+from bot.work import keys
+from bot.work.context import Context
+from bot.work.queue import Message, Wake
+
+SETTLE_SECONDS = 5
+
+
+async def ask_retry(
+    context: Context, build: Build, *, actor: str, request_id: str, families: Sequence[str] = ()
+) -> Literal["now", "when_run_ends"]:
+    """Have all failures, or those of some families, run again, outside the automatic budgets."""
+    build = await context.db.builds.get(build.id)
+    key = keys.retry(build.repository, build.id)
+    request = next((each for each in build.retry_requests if each.id == request_id), None)
+    if request is None:
+        request = new = await _request(context, build, actor, request_id, families)
+
+        def add(now: Build) -> Build:
+            others = (each for each in now.retry_requests if each.id != request_id)
+            return now.replace(retry_requests=(*others, new), cancelling=False)
+
+        await context.wake(Wake(key, delay=SETTLE_SECONDS))
+        await context.db.builds.change(build.id, add)
+    await context.wake(Wake(key))
+    return "when_run_ends" if request.waits else "now"
+
+
+async def _request(
+    context: Context, build: Build, actor: str, request_id: str, families: Sequence[str]
+) -> RetryRequest:
+    if context.in_shadow(build.repository):
+        raise Refused(f"{build.repository} is in shadow mode, so nothing is re-run.")
+    if build.follows:
+        raise Refused("A follow-up gates nothing, so wheelgate does not retry it. Use GitHub's UI.")
+    if build.run_id is None:
+        raise Refused("This build has no run, so there is nothing to retry.")
+    terms = await policies.frozen_terms(context.db, build)
+    for family in families:
+        pick("family", family, terms.policy.families)
+    run = await actions.get_run(await context.github(build.repository), build.run_id)
+    if run is None:
+        raise Refused(f"Run {build.run_id} was deleted. Start a new build.")
+    if (context.now() - run.created_at).days >= 30:
+        raise Refused(f"GitHub re-runs nothing older than 30 days, as run {run.id} is.")
+    facts = await read_facts(context, build.repository, run)
+    found = list(failures(judge(terms, facts)))
+    request = RetryRequest(
+        id=request_id,
+        actor=actor,
+        families=tuple(families),
+        attempt=run.attempt,
+        waits=not run.finished,
+    )
+    if requested(request, found, facts):
+        return request
+    if any(each.is_build and each.family is None for each in found):
+        raise Refused(f"The build of run {run.id} failed. Retry without naming a family.")
+    what = f"No test of {', '.join(families)}" if families else "No job"
+    raise Refused(f"{what} has failed in run {run.id}, so there is nothing to retry.")
+
+
+async def retry(context: Context, subject: str, _: Sequence[Message]) -> float | None:
+    repository, _colon, build_id = subject.partition(":")
+    build = await context.db.builds.get(build_id)
+    if build.run_id is None or context.in_shadow(repository):
+        return None
+    run = await actions.get_run(await context.github(repository), build.run_id)
+    if run is None:
+        return None
+    if any(each.accepted and each.attempt > run.attempt for each in build.reruns):
+        return SETTLE_SECONDS
+    terms = await policies.frozen_terms(context.db, build)
+    rules = terms.channel.retry
+    if run.finished or rules.cancel_stuck or rules.cancel_hopeless:
+        facts = await read_facts(context, repository, run)
+        verdict = judge(terms, facts)
+        diagnoses = await triage(context.db, build, terms, facts, verdict)
+        diagnoses += tuple(lost_support_jobs(verdict, facts, Causes(terms, facts, build.requeued)))
+        case = RetryCase(rules, build, run, facts, verdict, diagnoses)
+        await (_rerun if run.finished else _cancel_if_due)(context, case)
+    return None
+
+
+async def _rerun(context: Context, case: RetryCase) -> None:
+    build, run, asked = case.build, case.run, case.asked()
+    due = [each for each in case.automatic() if each.job not in asked]
+    attempt, why_not = next_attempt(case, due), case.over_budget()
+    # Only this attempt's jobs are paid for: those that wait for a later one may never get it.
+    taken = attempt.rerun.automatic if attempt else ()
+    if len(await spend_budget(context, case, taken)) < len(taken):
+        why_not = f"The budget retry.per_day ({case.rules.per_day}) is used up."
+        paid = await spend_budget(context, case, [each.job for each in due])
+        attempt = next_attempt(case, [each for each in due if each.job in paid])
+    if attempt and (refusal := await start_attempt(context, case, attempt)):
+        attempt, why_not = None, f"The re-run was refused. {refusal}"
+    if attempt:
+        # It keeps its place among the runs in flight. GitHub sends no event until a job starts.
+        await context.db.builds.set(build.id, state="running", not_retried=why_not)
+        await context.wake(Wake(keys.run(build.repository, run.id), keys.READ))
+        return
+    after = await context.db.builds.change(
+        build.id, lambda now: now.with_reruns(case.done).replace(not_retried=why_not)
+    )
+    await context.wake(Wake(keys.dispatch(build.repository)), *announcements(after))
+
+
+async def _cancel_if_due(context: Context, case: RetryCase) -> None:
+    build, run = case.build, case.run
+    if case.is_hopeless():
+        reason = "It could no longer pass, so it was cancelled to free its runners."
+        await cancel_build(context, build, reason)
+        return
+    stuck = [job.name for job in case.to_requeue(context.now())]
+    if stuck and await spend_budget(context, case, stuck) == stuck:
+        await context.db.builds.set(build.id, requeued=tuple({*build.requeued, run.attempt}))
+        await actions.cancel(await context.github(build.repository), run.id)

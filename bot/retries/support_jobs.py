@@ -1,0 +1,46 @@
+"""Jobs that the gate ignores, but whose loss keeps a cell's build or tests from starting."""
+
+from collections.abc import Iterator
+
+from bot.gate.facts import Job, RunFacts
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.retries.causes import Causes
+from bot.retries.failures import failed_jobs, jobs_of
+from bot.retries.model import Diagnosis
+
+
+def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iterator[Diagnosis]:
+    """Those that the infrastructure failed, in a run that has ended with a cell stranded.
+
+    GitHub re-runs a job's dependants with it, and does not say which they are. So a helper counts
+    only for a cell that has no test result to overturn.
+    """
+    gated = {job.name for cell in verdict.cells for job in jobs_of(cell)}
+    for job in failed_jobs(facts) if facts.finished else ():
+        cause = causes.by_steps(job)
+        if job.name in gated or cause.kind != "infrastructure":
+            continue
+        served = [cell for cell in verdict.cells if _shares_caller(cell, job)] or verdict.cells
+        if all(map(_is_stranded, served)):
+            yield Diagnosis(
+                # A run whose matrix was never made names no cell.
+                cell=(served[0].python, served[0].ref) if served else ("", ""),
+                family=None,
+                label="infrastructure",
+                evidence=f"It {cause.text}.",
+                job=job.name,
+                cause=cause.text,
+            )
+
+
+def _shares_caller(cell: CellVerdict, helper: Job) -> bool:
+    """The jobs of a called workflow all start with the name of the job that called it."""
+    callers = (build.job.name.rpartition(" / ")[0] for build in cell.builds if build.job)
+    return any(caller and helper.name.startswith(f"{caller} / ") for caller in callers)
+
+
+def _is_stranded(cell: CellVerdict) -> bool:
+    """No build of it has failed, and no test has run."""
+    builds = {build.job.conclusion for build in cell.builds if build.job}
+    tests = {target.job.conclusion for target in cell.targets if target.job}
+    return builds <= {"success", "skipped"} and tests <= {"skipped"}

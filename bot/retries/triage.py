@@ -1,0 +1,147 @@
+"""Labelling each failure, with the evidence. It takes a verdict and never returns one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from bot.gate.terms import CellKey
+from bot.gate.verdict import Verdict
+from bot.retries.causes import Cause, Causes
+from bot.retries.failures import Failure, failures
+from bot.retries.model import Diagnosis, Label, TestDiagnosis
+from bot.retries.outcomes import JobOutcome, LastRelease, RunOutcomes
+
+CHRONIC_RUNS = 3
+"""In a row, the present one included."""
+NO_HISTORY = "Earlier runs could not be looked up."
+
+Labelled = tuple[Label, str]
+_GRAVEST_FIRST: tuple[Label, ...] = ("new", "unknown", "chronic", "flaky")
+
+
+class PastJob(NamedTuple):
+    run: RunOutcomes
+    job: JobOutcome
+
+    def __str__(self) -> str:
+        return f"run {self.run.run_id} of {self.run.at:%Y-%m-%d}"
+
+
+class History:
+    """The earlier runs of one workflow in one channel."""
+
+    def __init__(
+        self, runs: Iterable[RunOutcomes], releases: Mapping[CellKey, LastRelease]
+    ) -> None:
+        self.releases = releases
+        self._by_family: dict[tuple[str | None, bool], list[PastJob]] = defaultdict(list)
+        for run in sorted(runs, key=lambda run: (run.at, run.run_id), reverse=True):
+            for job in run.sightings:
+                self._by_family[job.family, job.is_build].append(PastJob(run, job))
+
+    def of_ref(self, failure: Failure) -> list[PastJob]:
+        """The same job for any Python, newest first."""
+        seen = self._by_family[failure.family, failure.is_build]
+        return [each for each in seen if each.job.cell[1] == failure.cell[1]]
+
+
+def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
+    """`past` is None if it could not be looked up."""
+    return tuple(
+        _diagnose(each, causes.of((each.cell, each.family), each.job), past)
+        for each in failures(verdict)
+    )
+
+
+def _diagnose(failure: Failure, cause: Cause, past: History | None) -> Diagnosis:
+    record = _JobHistory(failure, past) if past else None
+    tests = []
+    for test in cause.tests:
+        label, evidence = record.of_test(test.name) if record else _UNKNOWN
+        tests.append(
+            TestDiagnosis(name=test.name, message=test.message, label=label, evidence=evidence)
+        )
+    label, evidence = _of_tests(tests, cause.unlisted) if tests else _of_job(cause, record)
+    return Diagnosis(
+        cell=failure.cell,
+        family=failure.family,
+        label=label,
+        evidence=evidence,
+        job=failure.job.name,
+        cause=cause.text,
+        tests=tuple(tests),
+    )
+
+
+_UNKNOWN: Labelled = ("unknown", NO_HISTORY)
+
+
+def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
+    if cause.kind == "no_result":
+        return "unknown", f"It {cause.text}, which says nothing about the code."
+    if cause.kind == "infrastructure":
+        return (record and record.broken_runner()) or ("infrastructure", f"It {cause.text}.")
+    return record.of_job(cause) if record else _UNKNOWN
+
+
+def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
+    """A job is flaky only if every one of its failed tests is."""
+    gravest = min(tests, key=lambda test: _GRAVEST_FIRST.index(test.label))
+    if gravest.label == "flaky" and unlisted:
+        return "unknown", f"Its evidence leaves {unlisted} of the failed tests unnamed."
+    return gravest.label, f"{gravest.name}: {gravest.evidence}"
+
+
+class _JobHistory:
+    """How one job has fared before."""
+
+    def __init__(self, failure: Failure, past: History) -> None:
+        self._ref = past.of_ref(failure)
+        self._cell = [each for each in self._ref if each.job.cell == failure.cell]
+        self._results = [each for each in self._cell if each.job.ending != "infrastructure"]
+        self._release = past.releases.get(failure.cell)
+
+    def broken_runner(self) -> Labelled | None:
+        streak = list(takewhile(lambda each: each.job.ending == "infrastructure", self._cell))
+        return _chronic(streak, "The infrastructure has failed it")
+
+    def of_job(self, cause: Cause) -> Labelled:
+        return self._label(
+            self._results,
+            failed=lambda job: job.ending == "real",
+            flaked=lambda job: not cause.unlisted and cause.text in job.flaky_causes,
+        )
+
+    def of_test(self, name: str) -> Labelled:
+        # A job that failed without a report says nothing about any one test.
+        known = [each for each in self._results if each.job.tests or each.job.ending == "passed"]
+        return self._label(
+            known, failed=lambda job: name in job.tests, flaked=lambda job: name in job.flaky_tests
+        )
+
+    def _label(
+        self,
+        results: Sequence[PastJob],
+        *,
+        failed: Callable[[JobOutcome], bool],
+        flaked: Callable[[JobOutcome], bool],
+    ) -> Labelled:
+        streak = list(takewhile(lambda each: failed(each.job), results))
+        if chronic := _chronic(streak, "It has failed"):
+            return chronic
+        if flake := next((each for each in self._ref if flaked(each.job)), None):
+            return "flaky", f"It failed, then passed on a retry, in {flake}."
+        also = f" It also failed in {streak[-1]}." if streak else ""
+        if release := self._release:
+            where = f"run {release.run_id} on {release.at:%Y-%m-%d}"
+            return "new", f"It is new since the last promotion, of {where}.{also}"
+        if len(results) > len(streak):
+            return "new", f"It did not fail in {results[len(streak)]}.{also}"
+        return "unknown", f"No earlier run of this cell has passed it.{also}"
+
+
+def _chronic(streak: Sequence[PastJob], what: str) -> Labelled | None:
+    if len(streak) + 1 < CHRONIC_RUNS:
+        return None
+    return "chronic", f"{what} in {len(streak) + 1} runs in a row, since {streak[-1]}."

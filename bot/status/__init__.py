@@ -1,0 +1,1 @@
+"""Internal: what the dashboard, /status.json and the tracking issue show."""

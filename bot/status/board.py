@@ -1,0 +1,176 @@
+"""The state of one channel, as the dashboard, /status.json and the tracking issue show it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from bot.policy.model import Channel
+from bot.releases.model import OPEN, Decision
+from bot.status.summary import BuildSummary, CellSummary, Obstacle, PromotionSummary
+
+DAYS = 14
+"""How far a board looks back from its channel's latest build."""
+
+_STOPPED = ("unapproved", "refused", "conflict", "expired")
+
+
+@dataclass(frozen=True)
+class Blocker:
+    cause: str
+    cells: int
+    platforms: tuple[str, ...]
+    message: str
+    """The commonest. The rest is of the latest cell that has it."""
+    cell: str
+    run_id: int | None
+    run_url: str | None
+    labels: dict[str, int]
+    """Cells by diagnosis."""
+    evidence: str | None
+
+
+@dataclass(frozen=True)
+class Board:
+    repository: str
+    name: str
+    channel: Channel
+    builds: Sequence[BuildSummary]
+    """Of the last DAYS, newest first."""
+    promotions: Sequence[PromotionSummary]
+    """Of those days and all that wait, newest first."""
+    last_promotion: PromotionSummary | None
+    """The latest that is released and not yanked, however old."""
+    last_promoted: BuildSummary | None
+    first_built_at: datetime | None
+    hold: Decision | None = None
+    shadow: bool = False
+
+    @cached_property
+    def gating(self) -> list[BuildSummary]:
+        return [b for b in self.builds if b.aside is None and b.state != "dropped"]
+
+    @cached_property
+    def decided(self) -> list[tuple[BuildSummary, CellSummary]]:
+        """Each cell's latest verdict. One that is pending leaves the one before it standing."""
+        latest: dict[tuple[str, ...], tuple[BuildSummary, CellSummary]] = {}
+        for build in self.gating:
+            for cell in build.cells:
+                if cell.state != "pending":
+                    latest.setdefault((build.workflow, cell.python, cell.ref), (build, cell))
+        return list(latest.values())
+
+    @property
+    def blocked(self) -> int:
+        return sum(cell.state == "blocked" for _, cell in self.decided)
+
+    @cached_property
+    def blockers(self) -> list[Blocker]:
+        """Worst first."""
+        found: dict[str, list[tuple[BuildSummary, CellSummary, Obstacle]]] = defaultdict(list)
+        for build, cell in self.decided:
+            for obstacle in cell.obstacles:
+                found[obstacle.cause].append((build, cell, obstacle))
+        return sorted(map(_blocker, found.values()), key=lambda each: (-each.cells, each.cause))
+
+    @cached_property
+    def released(self) -> Counter[str]:
+        """Cells by build, unless they are yanked."""
+        standing = (p for p in self.promotions if p.state == "released" and not p.yanked)
+        return Counter(each.build_id for each in standing for _ in each.cells)
+
+    @property
+    def in_flight(self) -> list[BuildSummary]:
+        return [b for b in self.gating if b.state in ("queued", "sending", "running")]
+
+    @property
+    def notes(self) -> list[tuple[BuildSummary, str]]:
+        """Those of the builds that are in flight, or by whose verdict a cell is blocked."""
+        current = {build.id for build, cell in self.decided if cell.state == "blocked"}
+        current |= {build.id for build in self.in_flight}
+        return [(b, note) for b in self.gating if b.id in current for note in b.notes]
+
+    @cached_property
+    def follow_ups(self) -> list[BuildSummary]:
+        """The latest of each rule, cell and set of families."""
+        latest: dict[str, BuildSummary] = {}
+        for build in self.builds:
+            if build.follows and build.state != "dropped":
+                latest.setdefault(build.subject, build)
+        return list(latest.values())
+
+    @property
+    def failed_follow_ups(self) -> list[BuildSummary]:
+        return [build for build in self.follow_ups if build.result == "failed"]
+
+    @property
+    def without_run(self) -> list[BuildSummary]:
+        """Builds that came to nothing, unless a later one has taken their place."""
+        latest = {build.subject: build for build in reversed(self.gating)}
+        return [b for b in self.gating if b.error and latest[b.subject] is b]
+
+    @property
+    def waiting(self) -> list[PromotionSummary]:
+        """Promotions that passed the gate and did not ship, unless a later one has."""
+        places = {b.id: b.workflow for b in self.builds}
+        shipped: set[tuple[str | None, tuple[str, str]]] = set()
+        waiting = []
+        for each in self.promotions:
+            cells = {(places.get(each.build_id), cell) for cell in each.cells}
+            if each.state == "released":
+                shipped |= cells
+            elif each.state not in ("withdrawn", "shadow") and not cells <= shipped:
+                waiting.append(each)
+        return waiting
+
+    @property
+    def latest_run(self) -> BuildSummary | None:
+        return next((build for build in self.gating if build.run_id), None)
+
+    @property
+    def latest_good(self) -> BuildSummary | None:
+        """The latest build with cells that have shipped or are free to, and none yanked."""
+        stopped = {p.build_id for p in self.promotions if p.state in _STOPPED}
+        stopped -= {p.build_id for p in self.promotions if p.state in (*OPEN, "released")}
+        bad = stopped | {each.build_id for each in self.promotions if each.yanked}
+        good = (b for b in self.gating if b.id not in bad and any(c.may_ship for c in b.cells))
+        return next(good, self.last_promoted)
+
+    @property
+    def quiet_since(self) -> datetime | None:
+        return self.last_promotion.at if self.last_promotion else self.first_built_at
+
+    def is_stale(self, now: datetime, otherwise_since: datetime | None = None) -> bool:
+        since = self.quiet_since or otherwise_since
+        if not self.channel.release or self.shadow or since is None:
+            return False
+        return now - since >= timedelta(hours=self.channel.stale_hours)
+
+
+def set_trials_aside(
+    builds: Sequence[BuildSummary], promotions: Sequence[PromotionSummary], default_branch: str
+) -> list[BuildSummary]:
+    """A run on another branch clears no blocker, unless it shipped or the channel has no others."""
+    shipped = {each.build_id for each in promotions if each.state == "released"}
+    own = [build for build in builds if build.aside is None]
+    trials = {b.id for b in own if b.observed_on not in (None, default_branch)}
+    trials = trials - shipped if len(trials) < len(own) else set()
+    return [replace(b, aside=f"branch {b.observed_on}") if b.id in trials else b for b in builds]
+
+
+def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker:
+    [(message, _)] = Counter(each.message for *_, each in found).most_common(1)
+    build, example, obstacle = next(each for each in found if each[2].message == message)
+    labels = Counter(each.label for *_, each in found if each.label and each.label != "unknown")
+    return Blocker(
+        cause=found[0][2].cause,
+        cells=len(found),
+        platforms=tuple(sorted({cell.platform for _, cell, _ in found})),
+        message=message,
+        cell=f"{example.platform} py{example.python} {example.ref}",
+        run_id=build.run_id,
+        run_url=build.url,
+        labels=dict(labels.most_common()),
+        evidence=obstacle.evidence if obstacle.label in labels else None,
+    )

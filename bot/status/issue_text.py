@@ -1,0 +1,108 @@
+"""A channel's tracking issue. It holds no ages, so that it changes only when something happens."""
+
+from collections.abc import Iterable
+
+from bot import markdown as md
+from bot import words
+from bot.releases.model import PROMOTION_STATES
+from bot.status.board import Blocker, Board
+from bot.status.summary import BuildSummary
+
+MAX_LISTED = 20
+
+
+def marker(channel: str) -> str:
+    """Slash commands know their channel by this."""
+    return f"<!-- wheelgate:tracking {channel} -->"
+
+
+def stale_marker(board: Board) -> str:
+    """It names the quiet spell, by the promotion that came before it."""
+    return f"<!-- wheelgate:stale {board.last_promotion.id if board.last_promotion else 'none'} -->"
+
+
+def title(board: Board) -> str:
+    return f"wheelgate: channel {board.name}"[:256]
+
+
+def body(board: Board, policy_error: str | None) -> str:
+    broken = policy_error and f"⚠️ The last good policy is in force: {md.text(policy_error)}"
+    return md.fit(
+        md.paragraphs(
+            marker(board.name),
+            _shipped(board),
+            broken,
+            _in_the_way(board),
+            _section("Failed follow-ups, which gate nothing", map(_run, board.failed_follow_ups)),
+            _section("Latest runs", map(_run, board.gating[:MAX_LISTED])),
+            "wheelgate keeps this text up to date. Commands work here: comment `/wheelgate help`.",
+        )
+    )
+
+
+def stale_notice(board: Board) -> str:
+    hours = words.count(board.channel.stale_hours, "hour")
+    idle = "Nothing blocks. Check that the channel's builds are being started, and that they end."
+    return md.fit(
+        md.paragraphs(
+            stale_marker(board),
+            f"**Nothing has shipped from {md.code(board.name)} for {hours}.** {_shipped(board)}",
+            _in_the_way(board) or idle,
+        )
+    )
+
+
+def _shipped(board: Board) -> str:
+    if not board.channel.release:
+        return "This channel has no release store."
+    if (last := board.last_promotion) is None:
+        return "No promotion stands yet."
+    run = md.link(f"run {last.run_id}", board.last_promoted.url if board.last_promoted else None)
+    return f"Last promotion: {words.moment(last.at)}, from {run}, receipt {md.code(last.id)}."
+
+
+def _in_the_way(board: Board) -> str:
+    hold = board.hold
+    waiting = (
+        f"Run {each.run_id}, {words.some(md.code(f'py{p} {ref}') for p, ref in each.cells)}: "
+        f"**{PROMOTION_STATES[each.state]}**. {md.text(' '.join(each.details))}"
+        for each in board.waiting
+    )
+    return md.paragraphs(
+        f"⏸️ **On hold** by {md.text(hold.actor)}: {md.text(hold.reason)}" if hold else None,
+        _blockers(board),
+        _section("Passed, and not released", waiting),
+        _section("Notes", (f"Run {b.run_id}: {md.text(text)}" for b, text in board.notes)),
+        _section("Builds without a run", map(_run, board.without_run)),
+    )
+
+
+def _blockers(board: Board) -> str:
+    if not board.blockers:
+        return ""
+    return md.paragraphs(
+        "### What blocks now",
+        f"{board.blocked} of {words.count(len(board.decided), 'cell')} blocked.",
+        md.table(
+            ["Blocker", "Cells", "Kind", "For example"], map(_blocker, board.blockers[:MAX_LISTED])
+        ),
+    )
+
+
+def _blocker(blocker: Blocker) -> list[str]:
+    kinds = ", ".join(f"{label} ({cells})" for label, cells in blocker.labels.items())
+    why = md.text(f"{blocker.message} {blocker.evidence or ''}")
+    run = md.link(md.text(blocker.cell), blocker.run_url)
+    return [md.text(blocker.cause), str(blocker.cells), kinds, f"{run}: {why}"]
+
+
+def _run(build: BuildSummary) -> str:
+    name = md.link(md.text(build.subject), build.url)
+    return f"{build.night} {name}: {md.text(build.headline)}"
+
+
+def _section(heading: str, items: Iterable[str]) -> str:
+    listed = list(items)
+    if more := listed[MAX_LISTED:]:
+        listed[MAX_LISTED:] = [f"and {len(more)} more"]
+    return md.paragraphs(f"### {heading}", md.bullets(listed)) if listed else ""

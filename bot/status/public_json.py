@@ -1,0 +1,75 @@
+"""The public JSON forms of a channel's state and of a build."""
+
+from collections import Counter
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, get_args
+
+from bot.gate.verdict import Outcome
+from bot.status.board import Board
+from bot.status.summary import BuildSummary, PromotionSummary
+from bot.words import stamp
+
+
+def channel_json(board: Board, now: datetime) -> dict[str, Any]:
+    run, good, last, hold = board.latest_run, board.latest_good, board.last_promotion, board.hold
+    return {
+        "release_url": board.channel.release_url,
+        "stale": board.is_stale(now),
+        "hold": hold and {"actor": hold.actor, "reason": hold.reason, "at": stamp(hold.at)},
+        "in_flight": len(board.in_flight),
+        "latest_run": run and build_json(run),
+        "latest_good": good and build_json(good),
+        "last_promotion": last and _promotion(last),
+        "waiting": [_promotion(each) for each in board.waiting],
+        "without_run": [build_json(each) for each in board.without_run],
+        "blockers": [asdict(each) for each in board.blockers],
+        "follow_ups": [_follow_up(each) for each in board.follow_ups],
+    }
+
+
+def build_json(build: BuildSummary) -> dict[str, Any]:
+    outcomes = Counter(outcome for cell in build.cells for outcome in cell.outcomes.values())
+    return {
+        "id": build.id,
+        "workflow": build.workflow,
+        "created_at": stamp(build.created_at),
+        "status": build.state,
+        "run_id": build.run_id,
+        "run_url": build.url,
+        "attempt": build.attempt,
+        "verdict": build.verdict,
+        "error": build.error,
+        "notes": build.notes,
+        "counts": {outcome: outcomes[outcome] for outcome in get_args(Outcome)},
+        "cells": [
+            {"platform": cell.platform, "python": cell.python, "ref": cell.ref}
+            | {"state": cell.state, "may_ship": cell.may_ship, "targets": cell.outcomes}
+            for cell in build.cells
+        ],
+    }
+
+
+def _follow_up(build: BuildSummary) -> dict[str, Any]:
+    return {
+        "id": build.id,
+        "name": build.follow_up,
+        "subject": build.subject,
+        "follows": build.follows,
+        "created_at": stamp(build.created_at),
+        "result": build.result,
+        "run_id": build.run_id,
+        "run_url": build.url,
+        "error": build.error,
+    }
+
+
+def _promotion(promotion: PromotionSummary) -> dict[str, Any]:
+    return {
+        "id": promotion.id,
+        "run_id": promotion.run_id,
+        "state": promotion.state,
+        "at": stamp(promotion.at),
+        "cells": [{"python": python, "ref": ref} for python, ref in promotion.cells],
+        "details": promotion.details,
+    }

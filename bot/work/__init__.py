@@ -1,0 +1,1 @@
+"""Internal: typed keys, the inbox, timers and the engine."""

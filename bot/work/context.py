@@ -1,0 +1,92 @@
+"""What every flow works with."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import ParamSpec, TypeVar
+
+import aiohttp
+
+from bot.config import ServerConfig
+from bot.db.database import Database
+from bot.github.app import App
+from bot.github.repository import Repository
+from bot.settings import Settings
+from bot.work.queue import Message, Wake
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    config: ServerConfig
+    db: Database
+    app: App
+    http: aiohttp.ClientSession
+    clock: Callable[[], float]
+    threads: ThreadPoolExecutor
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.clock(), UTC)
+
+    def in_shadow(self, repository: str) -> bool:
+        return self.config.repositories[repository].shadow
+
+    async def github(self, repository: str) -> Repository:
+        """A served repository. In shadow mode each write to it raises Shadowed."""
+        return await self.app.repository(repository, shadow=self.in_shadow(repository))
+
+    async def wake(self, *wakes: Wake) -> None:
+        await self.db.work.wake(*wakes)
+
+    async def blocking(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a store without holding up the event loop."""
+        call = self.threads.submit(function, *args, **kwargs)
+        try:
+            return await asyncio.wrap_future(call)
+        except asyncio.CancelledError:
+            # A thread cannot be stopped, and the key's next turn must not run beside it.
+            if not call.cancel():
+                await asyncio.gather(asyncio.wrap_future(call), return_exceptions=True)
+            raise
+
+
+Flow = Callable[[Context, str, Sequence[Message]], Awaitable[float | None]]
+"""Brings the subject of a key up to date, given the messages for it.
+
+It may be cut short anywhere and called again with the same messages. It returns the seconds
+after which it wants to run again, or None. Any run of a key cancels that key's alarm.
+"""
+
+
+@asynccontextmanager
+async def open_context(
+    settings: Settings, clock: Callable[[], float] = time.time
+) -> AsyncIterator[Context]:
+    config = settings.config()
+    async with aiohttp.ClientSession() as http:
+        app = App(http, settings.github_url, settings.app_id, settings.private_key, clock)
+        async with open_database(settings, clock) as db:
+            threads = ThreadPoolExecutor(8, thread_name_prefix="store")
+            try:
+                yield Context(settings, config, db, app, http, clock, threads)
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
+
+
+@asynccontextmanager
+async def open_database(
+    settings: Settings, clock: Callable[[], float] = time.time
+) -> AsyncIterator[Database]:
+    db = Database(settings.database_url, clock)
+    try:
+        await db.connections.migrate()
+        yield db
+    finally:
+        db.connections.close()

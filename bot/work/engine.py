@@ -1,0 +1,242 @@
+"""DBOS: the queue that gives each key one turn at a time, across crashes and replicas."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from typing import ClassVar
+from uuid import uuid4
+
+import sqlalchemy as sa
+import structlog
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+from bot.errors import Unavailable
+from bot.work import keys
+from bot.work.context import Context, Flow
+from bot.work.queue import Wake
+from bot.work.worker import take_turn
+
+# Pending work is stored under these names, so none of them may change.
+APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
+
+AT_ONCE = 16
+TICK_SECONDS = 0.25
+POLL_SECONDS = 0.5
+"""For work that another replica queued and has no room for. A replica's own starts at once."""
+YIELD_SECONDS = 1
+DRAIN_SECONDS = 15
+HISTORY_SECONDS = 600
+STALL_SECONDS = 30
+"""How long the clock may stand still, or work wait beyond a lease, before it counts as dead."""
+
+log = structlog.get_logger()
+
+
+@DBOS.step(name="take_turn")
+async def _step(key: str) -> None:
+    await Engine.current.turn(key)
+
+
+@DBOS.workflow(name=WORKFLOW)
+async def _workflow(key: str) -> None:
+    await _step(key)
+
+
+class Engine:
+    current: ClassVar["Engine"]
+    """DBOS is one per process."""
+
+    def __init__(self, context: Context, flows: Mapping[str, Flow]) -> None:
+        self.context, self._flows = context, flows
+        self.id = uuid4().hex
+        self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
+        self._turns: set[asyncio.Task[object]] = set()
+        self._stopping = False
+        self._client = DBOSClient(
+            system_database_engine=context.db.connections.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+        )
+
+    def enqueue(self, db: sa.Connection, key: str) -> None:
+        self._client.enqueue_in_transaction(
+            db,
+            {
+                "workflow_name": WORKFLOW,
+                "queue_name": QUEUE,
+                "queue_partition_key": key,
+                "app_version": VERSION,
+            },
+            key,
+        )
+
+    def notify(self) -> None:
+        if not self._stopping:
+            DBOS.wake_queue(QUEUE)
+
+    async def turn(self, key: str) -> None:
+        """It outlasts any outage of the database: a turn that ended in an error would be lost."""
+        task = asyncio.current_task()
+        assert task
+        self._turns.add(task)
+        # The key's next turn can start once DBOS has recorded the end of this one, in this task.
+        task.add_done_callback(lambda _: self.notify())
+        try:
+            await self._let_flood_pass()
+            while not await self._try_turn(key):
+                await asyncio.sleep(1)
+        finally:
+            self._turns.discard(task)
+
+    async def _let_flood_pass(self) -> None:
+        """GitHub drops a delivery that waits. A turn can wait, and then takes more at once."""
+        work, deadline = self.context.db.work, time.monotonic() + YIELD_SECONDS
+        while time.monotonic() < min(work.flooded_at + 0.1, deadline):
+            await asyncio.sleep(0.05)
+
+    async def _try_turn(self, key: str) -> bool:
+        try:
+            if self._stopping:
+                await self.context.db.work.hand_back(key)
+            else:
+                await take_turn(self.context, self._flows, key)
+        except Exception as error:
+            log.warning("turn not recorded", work=key, error=str(error))
+            return False
+        return True
+
+    async def trouble(self) -> str | None:
+        """Why no work is being done, if so. Raises Unavailable if the database is the cause."""
+        waited = await self.context.db.work.longest_wait()
+        lease = self.context.settings.lease_seconds
+        if time.monotonic() - self._beat_at > max(lease, STALL_SECONDS):
+            return "The database takes no writes."
+        if time.monotonic() - self.ticked_at > STALL_SECONDS:
+            return "Work that falls due is not being queued."
+        if not self._turns and waited > lease * 2 + STALL_SECONDS:
+            return f"Work has been queued for {waited:.0f} s, and none is running."
+        return None
+
+    async def launch(self) -> None:
+        Engine.current = self
+        url = self.context.db.connections.url.render_as_string(hide_password=False)
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "application_version": VERSION,
+                "executor_id": self.id,
+                "system_database_url": url,
+                "serializer": DBOSPortableJSONSerializer(),
+                "enable_otlp": False,
+                "log_level": "WARNING",
+                # No workflow waits for a notification, but shutting down waits for this poll.
+                "use_listen_notify": False,
+                "notification_listener_polling_interval_sec": 0.05,
+                "run_migrations": False,
+            }
+        )
+        await self.context.db.connections.migrate_with(lambda: DBOS.migrate(url))
+        # A queue that is registered after the launch is noticed only a second later.
+        await self._client.register_queue_async(
+            QUEUE,
+            partition_concurrency=1,
+            worker_concurrency=AT_ONCE,
+            polling_interval_sec=POLL_SECONDS,
+        )
+        await self.beat()
+        DBOS.launch()
+        self.context.db.work.queue = self
+        await self.context.wake(Wake(keys.sweep()))
+
+    async def tick(self) -> None:
+        await self.context.db.work.wake_due()
+        self.ticked_at = time.monotonic()
+
+    async def beat(self) -> None:
+        await self.context.db.replicas.beat(self.id)
+        now = time.monotonic()
+        if now - self._beat_at > self.context.settings.lease_seconds / 2:
+            self._beating_since = now
+        self._beat_at = now
+
+    async def take_over(self) -> None:
+        """Recover the work of replicas that are gone. DBOS itself never does."""
+        db, lease = self.context.db, self.context.settings.lease_seconds
+        pending = await DBOS.list_workflows_async(
+            status="PENDING", load_input=False, load_output=False
+        )
+        gone = {each.executor_id for each in pending if each.executor_id} - {self.id}
+        # On SQLite there is one server, so any other is gone. On PostgreSQL, silence counts only
+        # while this replica's own heartbeat shows that the database could be reached; until
+        # then, only those who signed off are gone.
+        if gone and not db.connections.is_sqlite:
+            steady = self._beat_at - self._beating_since >= lease
+            heard = time.monotonic() - self._beat_at < lease / 2
+            gone -= await db.replicas.alive(lease if steady and heard else math.inf)
+        if gone:
+            log.warning("taking over", replicas=sorted(gone))
+            await DBOS.recover_workflows_async(sorted(gone))
+            self.notify()
+
+    async def prune(self) -> None:
+        """DBOS keeps every workflow's history for ever."""
+        before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - HISTORY_SECONDS))
+        while old := await DBOS.list_workflows_async(
+            status=["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"],
+            completed_before=before,
+            limit=500,
+            load_input=False,
+            load_output=False,
+        ):
+            await DBOS.delete_workflows_async([each.workflow_id for each in old])
+
+    async def stop(self) -> None:
+        """Let running turns end. What does not end in time stays pending, and is taken over."""
+        self._stopping = True
+        launched, self.context.db.work.queue = self.context.db.work.queue, None
+        with suppress(Exception):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while launched and await DBOS.list_workflows_async(
+                    status="PENDING", executor_id=self.id, limit=1, load_input=False
+                ):
+                    await asyncio.sleep(0.02)
+        loop = asyncio.get_running_loop()
+        with ThreadPoolExecutor(1) as thread:
+            await loop.run_in_executor(thread, DBOS.destroy)
+        # DBOS had put its own executor in the default one's place, and has now shut it down.
+        loop.set_default_executor(ThreadPoolExecutor())
+        for task in self._turns:
+            task.cancel()
+
+    async def sign_off(self) -> None:
+        with suppress(Unavailable):
+            await self.context.db.replicas.leave(self.id)
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception as error:
+            log.warning("chore failed", chore=chore.__name__, error=str(error))
+        await asyncio.sleep(seconds)
+
+
+@asynccontextmanager
+async def run_engine(context: Context, flows: Mapping[str, Flow]) -> AsyncIterator[Engine]:
+    engine = Engine(context, flows)
+    beat = context.settings.lease_seconds / 6
+    chores = [(TICK_SECONDS, engine.tick), (beat, engine.take_over), (60, engine.prune)]
+    async with AsyncExitStack() as ending:
+        ending.push_async_callback(engine.sign_off)
+        # The heartbeat outlasts the drain, or another replica would repeat turns that still run.
+        heartbeat = ending.enter_context(ExitStack())
+        ending.push_async_callback(engine.stop)
+        await engine.launch()
+        heartbeat.callback(asyncio.create_task(_every(beat, engine.beat)).cancel)
+        for chore in chores:
+            ending.callback(asyncio.create_task(_every(*chore)).cancel)
+        yield engine

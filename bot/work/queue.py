@@ -1,0 +1,197 @@
+"""The mailbox and the alarm clock of each piece of work.
+
+A key, such as `run:acme/wheels:4711`, names one thing to bring up to date. It is queued at most
+once at a time, however often it is woken, and waking it while it runs queues it again.
+"""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from bot.db.connection import Connections
+from bot.db.schema import delivery, work
+from bot.work import statements
+
+Message = Mapping[str, Any]
+
+PARKED_AFTER = 8
+"""Failures in a row."""
+MAILBOX_BATCH = 2000
+TURN_SECONDS = 30 * 60
+"""The longest that one turn of a key may take."""
+
+_UNQUEUED, _LONG_AGO = work.c.queued_at.is_(None), sa.bindparam("long_ago", type_=sa.Double)
+_DUE = (
+    sa.select(work.c.key)
+    .where(
+        (work.c.due_at <= sa.bindparam("now")) & _UNQUEUED
+        | (work.c.started_at < _LONG_AGO) & _UNQUEUED
+        | (work.c.queued_at < _LONG_AGO)
+    )
+    .limit(200)
+)
+# Waiting for a locked row here could deadlock with a delivery. The next tick takes it.
+_TAKE_DUE = _DUE.with_for_update(skip_locked=True)
+_MAILBOX = (
+    sa.select(delivery.c.id, delivery.c.message)
+    .where(delivery.c.key == sa.bindparam("key"), delivery.c.handled == sa.false())
+    .order_by(delivery.c.received_at)
+    .limit(MAILBOX_BATCH)
+)
+
+
+@dataclass(frozen=True)
+class Wake:
+    key: str
+    message: Message | None = None
+    delay: float = 0
+    id: str = field(default_factory=lambda: uuid4().hex)
+    """A message whose id was seen before is dropped."""
+
+
+@dataclass(frozen=True)
+class FailingWork:
+    key: str
+    failures: int
+    error: str
+
+
+class Queue(Protocol):
+    def enqueue(self, db: sa.Connection, key: str) -> None:
+        """Have the key worked on, if and when this transaction commits."""
+
+    def notify(self) -> None: ...
+
+
+class WorkQueue:
+    def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
+        self._db, self._clock = connections, clock
+        self.queue: Queue | None = None
+        """None in a process that does no work. Its wake-ups fall due for a server to queue."""
+        self.flooded_at = -math.inf
+        """When deliveries last piled up at this process's door, by the monotonic clock."""
+        insert = connections.insert(work)
+        self._mark_started = insert.on_conflict_do_update(
+            index_elements=["key"],
+            set_={"queued_at": None, "due_at": None, "started_at": insert.excluded.started_at},
+        )
+
+    async def wake(self, *wakes: Wake) -> None:
+        """Store the messages and the wake-ups in one transaction."""
+        if wakes:
+            await self._write(lambda db: self._wake(db, wakes))
+
+    async def remind(self, *wakes: Wake) -> None:
+        """As `wake`, for what is routine rather than news: parked work keeps to its own alarm."""
+        if wakes:
+            parked = {each.key for each in await self.failing()}
+            await self.wake(*(wake for wake in wakes if wake.key not in parked))
+
+    async def _write(self, transaction: Callable[[sa.Connection], bool]) -> None:
+        if await self._db.write(transaction) and self.queue:
+            self.queue.notify()
+
+    def _wake(self, db: sa.Connection, wakes: Sequence[Wake]) -> bool:
+        now = self._clock()
+        messages = [
+            # Messages of one transaction keep their order.
+            (wake.id, wake.key, json.dumps(wake.message), now + place * 1e-6)
+            for place, wake in enumerate(wakes)
+            if wake.message is not None
+        ]
+        unread = statements.deliver(db, messages)
+        delays: dict[str, float] = {}
+        for wake in wakes:
+            if wake.message is None or wake.id in unread:
+                delays[wake.key] = min(wake.delay, delays.get(wake.key, wake.delay))
+        queue = self.queue
+        due = {key: now + d if d > 0 or queue is None else None for key, d in delays.items()}
+        queued = statements.mark(db, due, now)
+        for key in queued:
+            assert queue is not None
+            queue.enqueue(db, key)
+        return bool(queued)
+
+    async def wake_due(self) -> None:
+        """Queue the keys whose time has come, and those whose work went missing."""
+        now = self._clock()
+        times = {"now": now, "long_ago": now - TURN_SECONDS - 300}
+
+        def transaction(db: sa.Connection) -> bool:
+            keys = db.scalars(_TAKE_DUE, times).all()
+            db.execute(work.update().where(work.c.key.in_(keys)).values(queued_at=None))
+            return self._wake(db, [Wake(key) for key in keys])
+
+        if await self._db.read(lambda db: db.scalar(_DUE, times)):
+            await self._write(transaction)
+
+    async def begin(self, key: str) -> dict[str, Message]:
+        """Clear the key's wake-ups, then read its unhandled messages, oldest first."""
+
+        def transaction(db: sa.Connection) -> Sequence[sa.Row[str, str]]:
+            db.execute(self._mark_started, {"key": key, "started_at": self._clock()})
+            return db.execute(_MAILBOX, {"key": key}).all()
+
+        return {name: json.loads(message) for name, message in await self._db.write(transaction)}
+
+    async def hand_back(self, key: str) -> None:
+        """Leave a turn that was not begun to whichever server looks next."""
+        due = work.update().filter_by(key=key).values(queued_at=None, due_at=self._clock())
+        await self._db.write(lambda db: db.execute(due))
+
+    async def finish(self, key: str, handled: Sequence[str], again_in: float | None) -> None:
+        idle = (work.c.key == key) & work.c.queued_at.is_(None) & work.c.due_at.is_(None)
+        again_in = 0 if len(handled) == MAILBOX_BATCH else again_in
+
+        def transaction(db: sa.Connection) -> bool:
+            if handled:
+                statements.retire(db, handled)
+            fresh = work.update().filter_by(key=key)
+            db.execute(fresh.values(started_at=None, failures=0, error=None))
+            if again_in is None:
+                db.execute(work.delete().where(idle))
+            return again_in is not None and self._wake(db, [Wake(key, delay=again_in)])
+
+        await self._write(transaction)
+
+    async def postpone(self, key: str, delay: Callable[[int], float], error: str | None) -> None:
+        """Keep the messages for a later try. With an error, it counts as a failure."""
+        failed = {"failures": work.c.failures + 1, "error": error} if error else {}
+        update = work.update().filter_by(key=key).values(started_at=None, **failed)
+
+        def transaction(db: sa.Connection) -> bool:
+            failures = db.scalar(update.returning(work.c.failures)) or 0
+            return self._wake(db, [Wake(key, delay=delay(failures))])
+
+        await self._write(transaction)
+
+    async def failing(self, at_least: int = PARKED_AFTER) -> list[FailingWork]:
+        """By default, the work that is parked."""
+        query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
+        query = query.where(work.c.failures >= at_least)
+        return await self._db.read(lambda db: [FailingWork(*row) for row in db.execute(query)])
+
+    async def busy(self) -> list[str]:
+        """The keys that are queued, running or due."""
+        active = work.c.queued_at.is_not(None) | work.c.started_at.is_not(None)
+        query = sa.select(work.c.key).where(active | (work.c.due_at <= self._clock()))
+        return await self._db.read(lambda db: list(db.scalars(query)))
+
+    async def longest_wait(self) -> float:
+        """In seconds, among the queued keys that nothing but a free worker keeps from starting."""
+        query = sa.select(sa.func.min(work.c.queued_at)).where(work.c.started_at.is_(None))
+        since: float | None = await self._db.read(lambda db: db.scalar(query))
+        return 0 if since is None else max(self._clock() - since, 0)
+
+    async def prune(self, older_than: float) -> None:
+        """In small transactions, so that no delivery waits for it."""
+        old = delivery.c.handled & (delivery.c.received_at < older_than)
+        some = sa.select(delivery.c.id).where(old).limit(MAILBOX_BATCH)
+        delete = delivery.delete().where(delivery.c.id.in_(some))
+        while await self._db.write(lambda db: db.execute(delete).rowcount) == MAILBOX_BATCH:
+            pass

@@ -1,0 +1,47 @@
+"""What the commands share that work beside the server, in its environment."""
+
+import asyncio
+import getpass
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from bot.db.connection import parse_url
+from bot.errors import BadInput
+from bot.logs import configure_logs
+from bot.markdown import plain
+from bot.settings import Settings
+from bot.work.context import Context, open_context
+
+T = TypeVar("T")
+
+Actor = Annotated[str | None, typer.Option(help="Who is recorded. Default: your login here.")]
+
+
+def actor_name(given: str | None) -> str:
+    return plain(given or getpass.getuser(), 100)
+
+
+def server_settings() -> Settings:
+    """In a new SQLite file, a hold would stop nothing and a queued build would never start."""
+    settings = Settings()
+    url = parse_url(settings.database_url)
+    if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).is_file():
+        raise BadInput(
+            f"There is no database at {path.absolute()}. Run this in the directory where "
+            "`wheelgate serve` was started, or set the server's DATABASE_URL."
+        )
+    return settings
+
+
+def with_context(action: Callable[[Context], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with open_context(server_settings()) as context:
+            return await action(context)
+
+    Settings().config()  # With no environment at all, this is the fault to name.
+    configure_logs(logging.ERROR)
+    return asyncio.run(run())

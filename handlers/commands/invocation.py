@@ -1,0 +1,143 @@
+"""Where a command was given, and so what it is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from bot import markdown as md
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.errors import BadInput, Refused, suggest
+from bot.github.model import Proposal
+from bot.policy.model import Policy
+from bot.policy.plan import pick
+from bot.pulls.commits import COMMITS, ProposedCommit, builds_of, read_commit, roll_up, with_needs
+from bot.pulls.heads import KnownPull
+from bot.pulls.needs import pull_channels
+from bot.pulls.rollup import Rollup
+from bot.releases.model import Decision
+from bot.work.context import Context
+from handlers.commands.arguments import Arguments
+from handlers.commands.call import Call
+
+RECENT = timedelta(days=30)
+"""GitHub re-runs nothing older."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    context: Context
+    repository: str
+    current: InForce
+    call: Call
+    request_id: str
+    """The same each time that this command is tried."""
+    pull: Proposal | None = None
+    seen: KnownPull | None = None
+    tracked: str | None = None
+    """The channel whose tracking issue this is."""
+    pressed: Sequence[Build] | None = None
+    """The builds behind a button that is not on a pull request."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.current.policy
+
+    def decision(self, reason: str) -> Decision:
+        where = f"a comment on #{self.call.issue}" if self.call.comment else "a check's button"
+        reason = md.plain(reason) or f"Asked for by {where}."
+        return Decision(actor=self.call.actor, reason=reason, at=self.context.now())
+
+    def channel(self, arguments: Arguments) -> str:
+        """The channel that is named or implied."""
+        if name := arguments.one("channel") or self.tracked:
+            pick("channel", name, self.policy.channels)
+            return name
+        raise BadInput(f"Name a channel. {suggest('', self.policy.channels)}")
+
+    def head(self, arguments: Arguments) -> Proposal | None:
+        """The pull request, if its head is still the commit that the command was meant for."""
+        pull, seen, named = self.pull, self.seen, arguments.one("commit")
+        if pull is None or seen is None or not self._is_about_pull(arguments):
+            if named:
+                raise BadInput("A commit can be named only for a pull request's own builds.")
+            return None
+        if not pull.open:
+            raise Refused("This pull request is closed. Reopen it first.")
+        again = f"Its head is now {pull.sha}. If you mean that commit, name it."
+        meant = [head for head in seen.heads if named and head.startswith(named)]
+        if named and len(meant) > 1:
+            raise Refused(f"{named} fits several commits of this pull request. Give all digits.")
+        if named and meant != [pull.sha]:
+            raise Refused(f"Commit {named} is not the head of this pull request. {again}")
+        if not named and self.call.at and seen.head_since and seen.head_since > self.call.at:
+            raise Refused(f"This pull request moved after the comment was written. {again}")
+        return pull
+
+    async def commit(self, pull: Proposal) -> tuple[ProposedCommit, Rollup]:
+        """How the head stands at this moment. Nothing is stored."""
+        context, repository = self.context, self.repository
+        if not pull_channels(self.policy):
+            raise Refused("No channel of the policy builds pull requests.")
+        builds = await builds_of(context, repository, pull.sha)
+        known = await context.db.notes.get(COMMITS, repository, pull.sha) or ProposedCommit()
+        commit = await read_commit(context, repository, pull.sha, known, [{"pull": pull.number}])
+        if not commit.live:
+            raise Refused(f"Commit {pull.sha[:7]} is no longer the head of this pull request.")
+        commit = await with_needs(context, repository, commit, self.current, builds)
+        return commit, roll_up(pull.sha, commit, self.policy, builds)
+
+    async def builds(self, arguments: Arguments) -> tuple[str, list[Build]]:
+        """What a command is about, in words, and the newest build of each of its cells."""
+        channel = arguments.one("channel")
+        if self.pressed is not None:
+            subject, found = f"commit {(self.call.sha or '')[:7]}", list(self.pressed)
+        elif run := arguments.one("run"):
+            subject, found = f"run {run}", [await self._of_run(int(run))]
+        elif pull := self.head(arguments):
+            _, rollup = await self.commit(pull)
+            found = [part.build for part in rollup.parts if part.build]
+            found += [build for build, _ in rollup.extras]
+            subject = f"commit {pull.sha[:7]}"
+        else:
+            channel = self.channel(arguments)
+            subject, found = f"channel {channel}", await self._of_channel(channel)
+        return subject, [b for b in found if self._fits(b, arguments, channel)]
+
+    def _is_about_pull(self, arguments: Arguments) -> bool:
+        """On a pull request, naming a run or a release channel turns a command to that."""
+        channel = arguments.one("channel")
+        elsewhere = arguments.one("run") or (channel and channel not in pull_channels(self.policy))
+        return not elsewhere
+
+    def _fits(self, build: Build, arguments: Arguments, channel: str | None) -> bool:
+        workflow = self.policy.workflows.get(build.workflow)
+        cells = [(c.python, c.ref) for c in build.verdict.cells] if build.verdict else build.cells
+        has = {
+            "python": {python for python, _ in cells},
+            "ref": {ref for _, ref in cells},
+            "platform": {workflow.platform} if workflow else set(),
+        }
+        narrowed = (has[key] & set(arguments.all(key)) for key in has if arguments.all(key))
+        return channel in (None, build.channel) and all(narrowed)
+
+    async def _of_run(self, run_id: int) -> Build:
+        """Never adopts it: a run that was left alone would then be judged, and might ship."""
+        if build := await self.context.db.builds.first(repository=self.repository, run_id=run_id):
+            return build
+        raise Refused(
+            f"wheelgate follows no run {run_id}. It follows those that a channel has dispatched "
+            "or observed since its first start."
+        )
+
+    async def _of_channel(self, channel: str) -> list[Build]:
+        since = self.context.now() - RECENT
+        found = await self.context.db.builds.find(
+            repository=self.repository, channel=channel, commit=None, since=since, limit=500
+        )
+        newest: dict[object, Build] = {}
+        for build in (each for each in found if not each.follows):
+            unfinished = build.state in ("queued", "sending", "running")
+            key = (build.workflow, build.cells, build.custom)
+            newest.setdefault(build.id if unfinished and key in newest else key, build)
+        return list(newest.values())

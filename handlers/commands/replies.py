@@ -1,0 +1,123 @@
+"""What wheelgate answers to a command."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from bot import markdown as md
+from bot import words
+from bot.builds.model import Build
+from bot.builds.tracking.check import subject
+from bot.policy.model import Policy
+from bot.policy.plan import PlannedRun
+from bot.pulls import results
+from bot.releases.model import PROMOTION_STATES, Decision, Promotion
+
+
+def on_hold(hold: Decision) -> str:
+    return f"on hold, by {md.text(hold.actor)}: {md.text(hold.reason)}"
+
+
+def channels(holds: Mapping[str, Decision | None], policy_error: str | None) -> str:
+    return md.paragraphs(
+        md.bullets(
+            f"{md.code(name)}: {on_hold(hold) if hold else 'not on hold'}"
+            for name, hold in holds.items()
+        ),
+        policy_error and f"⚠️ The last good policy is in force. {md.text(policy_error)}",
+        "Name a channel or a run to see its builds.",
+    )
+
+
+def status(
+    about: str, builds: Sequence[Build], promotions: Sequence[Promotion], hold: Decision | None
+) -> str:
+    def line(build: Build) -> str:
+        states = (
+            f"yanked, receipt {md.code(each.id)}" if each.yanked else _state(each)
+            for each in promotions
+            if each.build_id == build.id
+        )
+        return "; ".join([results.status_line(build), *states])
+
+    return md.paragraphs(
+        f"The channel is {on_hold(hold)}" if hold else None,
+        md.text(f"Builds of {about}:" if builds else f"There is no recent build of {about}."),
+        md.bullets(map(line, builds)),
+    )
+
+
+def _state(promotion: Promotion) -> str:
+    receipt = f", receipt {md.code(promotion.id)}" if promotion.receipt else ""
+    return PROMOTION_STATES[promotion.state] + receipt
+
+
+def plan(runs: Sequence[tuple[str, PlannedRun]], policy: Policy, sha: str | None) -> str:
+    rows = [
+        [
+            md.text(channel),
+            md.code(f"{cell.platform} py{cell.python} {cell.ref}"),
+            md.text(", ".join(cell.tested)),
+            md.text(", ".join(name for name in cell.families if name not in cell.tested)),
+        ]
+        for channel, run in runs
+        for cell in run.cells
+    ]
+    minutes = 0
+    for _, run in runs:
+        workflow = policy.workflows[run.name]
+        builds = len(run.cells[0].families) if workflow.builds_per_family else 1
+        minutes += builds * (workflow.build_minutes or 0)
+    cost = f", for about {minutes:,} runner minutes" if minutes else ""
+    return md.paragraphs(
+        f"`build` would start {words.count(len(runs), 'run')}{_of(sha)}{cost}.",
+        md.table(["Channel", "Cell", "Tested", "Only built"], rows),
+    )
+
+
+def _of(sha: str | None) -> str:
+    return f" of commit {md.code(sha[:7])}" if sha else ""
+
+
+def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
+    def line(build: Build) -> str:
+        only = f", only {md.text(', '.join(build.families))}" if build.families else ""
+        source = f" at {md.code(build.source_sha[:7])}" if build.source_sha else ""
+        what = f"{md.code(subject(build))}{source} in channel {md.code(build.channel)}{only}"
+        spare = build.id in unrequired and not build.custom
+        return f"{what}. The `wheelgate` check does not need it." if spare else what
+
+    commit = builds[0].commit
+    limit = "does not count for the `wheelgate` check" if commit else "is never promoted"
+    custom = f"A build with other families, variables or Pythons than its channel's {limit}."
+    return md.paragraphs(
+        f"Starting {words.count(len(builds), 'build')}{_of(commit or builds[0].branch_sha)}:",
+        md.bullets(map(line, builds)),
+        custom if any(build.custom for build in builds) else None,
+    )
+
+
+def retrying(build: Build, *, waits: bool) -> str:
+    later = "GitHub re-runs nothing while a run is in progress, so this starts when it ends."
+    return f"{results.name(build)}: {later if waits else 'starting now.'}"
+
+
+def not_retried(build: Build, why: str) -> str:
+    return f"{results.name(build)}: **not retried.** {md.text(why)}"
+
+
+def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
+    def line(promotion: Promotion) -> str:
+        cells = words.some(md.code(f"py{python} {ref}") for python, ref in promotion.cells)
+        return f"{cells} to {md.code(promotion.channel)}: {_state(promotion)}"
+
+    return md.paragraphs(
+        f"Run {run_id} is approved. Its check shows what comes of that.",
+        md.bullets(map(line, promotions)),
+    )
+
+
+def yanked(promotion: Promotion, *, yanked: bool) -> str:
+    what = f"Receipt {md.code(promotion.id)} of run {promotion.run_id}"
+    resume = md.code(f"/wheelgate resume {promotion.channel}")
+    if yanked:
+        return f"{what} is yanked. Its channel is on hold until {resume}."
+    return f"{what} is no longer yanked. If its channel is on hold, {resume} ends that."

@@ -1,0 +1,90 @@
+import csv
+import io
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.errors import BadInput
+from bot.history.spreadsheet import Dates, read_rows, write_row
+from tests.support.recorded import HEADER, cell, read
+
+PLAIN = HEADER + cell(run=31765236328, gfx1151="failure")
+
+
+def with_delimiter(delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(csv.reader(PLAIN.split()))
+    return text.getvalue()
+
+
+SAVED = {
+    "semicolons and decimal commas": with_delimiter(";").replace("3.10", "3,1"),
+    "tabs": with_delimiter("\t"),
+    "a title and empty rows": f"sep=,\nOur nights\n\n{PLAIN},,,,,,,,,\n",
+    "a number for a Python": PLAIN.replace("3.10", "3.1"),
+    "wide digits": PLAIN.replace("3.10", "\uff13.\uff11\uff10"),
+    "month first": PLAIN.replace("2026-08-14", "8/14/26"),
+    "day first": PLAIN.replace("2026-08-14", "14.08.2026"),
+    "a serial date": PLAIN.replace("2026-08-14", "46248"),
+    "grouped digits": PLAIN.replace("31765236328", '"31,765,236,328"'),
+    "a whole exponent": PLAIN.replace("31765236328", "3.1765236328E+10"),
+    "capitals": PLAIN.upper().replace("RELEASE", "release").replace("RUN_ID", "Run ID"),
+    "two files joined": PLAIN + PLAIN,
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_what_a_spreadsheet_saves_reads_as_the_original(form):
+    [run] = read(SAVED[form])[0]
+
+    assert (str(run.night), run.id) == ("2026-08-14", 31765236328)
+    assert list(run.cells) == [("3.10", "release/2.14")]
+    assert [run] == read(PLAIN)[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("31765236328", "3.17652E+10", ":2: run_id '3.17652E+10' has lost digits"),
+        ("2026-08-14", "03/04/2026", "could be day first or month first"),
+        ("2026-08-14", "2026-02-30", "is not a date"),
+        ("failure", "failed", ":4: conclusion 'failed' is not known here. Did you mean 'failure'?"),
+        ("3.10", "#N/A", "is not a Python version"),
+        ("linux", "macos", "Choose from: linux."),
+        ("test,gfx1151", "test,gfx94X", ":4: line 3 has this job too"),
+        ("test,gfx1151", "test,gfx1151;gfx906", "a test row names one family"),
+        ("gfx94X;", "gfx94X,a,b,c,", ":2: this row has 14 values"),
+        ("conclusion", "result", "the header lacks conclusion"),
+    ],
+)
+def test_a_row_in_doubt_is_refused_with_its_line(old, new, message):
+    with pytest.raises(BadInput) as error:
+        read(PLAIN.replace(old, new))
+
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-08-19T14:04:00Z",
+        "2026-08-19 14:04",
+        "8/19/2026 2:04 PM",
+        "19-Aug-26 14:04:00 UTC",
+        "2026-08-19T16:04:00+02:00",
+    ],
+)
+def test_times_are_utc_unless_they_name_a_zone(text):
+    assert Dates([text]).read(text) == datetime(2026, 8, 19, 14, 4, tzinfo=UTC)
+
+
+@given(st.text("=+-@'\",;a1 ", min_size=1).map(str.strip).filter(bool))
+def test_no_value_is_written_as_a_formula_and_each_reads_back(value):
+    line = write_row(["x", value])
+
+    assert next(csv.reader([line]))[1][0] not in "=+-@"
+    assert list(read_rows(f"key,value\n{line}", "", ["key", "value"])) == [
+        (2, {"key": "x", "value": value})
+    ]

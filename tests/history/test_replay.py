@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+from itertools import combinations, product
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.history import export
+from bot.history.replay import replay
+from bot.history.spreadsheet import write_row
+from handlers.cli.main import run
+from tests.support.policies import changed
+from tests.support.recorded import BY_CELL, HEADER, builds_of, cell, read
+
+BY_RUN = changed('scope = "cell"', "", BY_CELL)
+BY_FAMILY = changed('/ Build"', '/ Build {family}"', BY_CELL)
+FAMILIES = ["gfx94X", "gfx1151", "gfx906"]
+
+ENDS = st.sampled_from(["success"] * 5 + ["failure", "cancelled", "skipped", "in_progress", None])
+BUILDS = st.sampled_from(["success"] * 5 + ["failure", "in_progress"])
+CELL = st.fixed_dictionaries({"build": BUILDS} | dict.fromkeys(FAMILIES, ENDS))
+ROWS = st.lists(CELL, min_size=4, max_size=4).map(
+    lambda ends: "".join(
+        cell(run=number, python=python, **each)
+        for (number, python), each in zip(product([1, 2], ["3.10", "3.12"]), ends, strict=True)
+    )
+)
+POLICIES = st.sampled_from([BY_CELL, BY_RUN, BY_FAMILY])
+
+
+@pytest.mark.parametrize("policy", ["../shared/policy/therock.toml", "config/therock.toml"])
+def test_the_recorded_nights_give_their_known_answers(shared, policy, capsys):
+    def answer(*more):
+        files = [shared / "data/nightlies.csv", "--policy", Path(__file__).parents[2] / policy]
+        assert run(["replay", *map(str, files), "--channel", "fanout", "--json", *more]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    real, what_if = answer(), answer("--targets", "gfx94X-dcgpu;gfx120X-all")
+
+    assert real["cells"] == what_if["cells"] == 270
+    assert {(c["night"], c["platform"]) for c in real["passed"]} == {("2026-08-21", "linux")}
+    assert [(c["ref"], c["python"]) for c in real["passed"]] == [
+        *product(["release/2.11"], ["3.10", "3.11", "3.12", "3.14"]),
+        *product(["release/2.13"], ["3.10", "3.11", "3.12"]),
+    ]
+    assert [c["platform"] for c in what_if["passed"]] == ["linux"] * 18
+
+
+def test_the_command_ranks_families_and_loads_no_engine(tmp_path):
+    (tmp_path / "policy.toml").write_text(BY_CELL)
+    rows = cell(gfx1151="failure") + cell(python="3.12", gfx1151=None, gfx94X="failure")
+    (tmp_path / "runs.csv").write_text(HEADER + rows + cell(run=2), "utf-16")
+    script = (
+        "import sys; from handlers.cli.main import run; run(sys.argv[1:]);"
+        "print({'dbos', 'boto3', 'aiohttp', 'sqlalchemy'} & set(sys.modules))"
+    )
+    arguments = ["replay", "runs.csv", "--policy", "policy.toml", "--channel", "fanout"]
+    output = subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=tmp_path)
+
+    assert output.decode().splitlines() == [
+        "1 of 3 cells would ship, from 2 runs.",
+        "  2026-08-14 linux release/2.14: Python 3.10",
+        "",
+        "Family   Cells blocked  By it alone  Passed",
+        "gfx1151              2            1  1 of 3",
+        "gfx94X               1            0  2 of 3",
+        "",
+        "Targets  Would ship  Best set of that size",
+        "      1           2  gfx94X",
+        "set()",
+    ]
+
+
+def test_a_what_if_never_ships_a_cell_where_nothing_was_tested():
+    assert replay(*read(HEADER + cell()), ["gfx906"]).passed == []
+
+
+def test_a_run_that_lacks_a_python_does_not_ship_as_a_whole():
+    assert replay(*read(HEADER + cell(), BY_RUN)).passed == []
+    assert len(replay(*read(HEADER + cell() + cell(python="3.12"), BY_RUN)).passed) == 2
+
+
+def test_a_test_recorded_before_its_build_ended_is_void():
+    rows = cell().replace("906,success,,", "906,success,,2026-08-14T05:00Z")
+    early = rows.replace("1151,success,,", "1151,success,2026-08-14T04:00Z,")
+
+    assert len(replay(*read(HEADER + rows)).passed) == 1
+    assert replay(*read(HEADER + early)).families["gfx1151"].blocks_alone == 1
+
+
+@settings(max_examples=40)
+@given(ROWS, POLICIES)
+def test_each_smaller_set_ships_what_the_gate_ships_under_that_what_if(rows, policy):
+    record = read(HEADER + rows, policy)
+    prospects = replay(*record).prospects
+
+    for targets, cells in prospects.best_sets(FAMILIES):
+        rivals = [len(replay(*record, s).passed) for s in combinations(FAMILIES, len(targets))]
+        assert cells == len(replay(*record, targets).passed) == max(rivals)
+
+
+@settings(max_examples=40)
+@given(ROWS, POLICIES)
+def test_history_replays_to_the_verdicts_that_it_was_written_from(rows, policy):
+    builds = builds_of(rows, policy)[::-1]
+    lines = [export.HEADER, *(row for build in builds for row in export.rows(build))]
+
+    result = replay(*read("\n".join(map(write_row, lines)), policy))
+
+    shipped = [(b.run_id, c.python) for b in builds for cs in b.verdict.shipments for c in cs]
+    assert [(each.run_id, each.python) for each in result.passed] == shipped
+    assert result.cells == 4

@@ -1,0 +1,86 @@
+"""Path patterns, the tables for pull requests, and the comparison of two policies."""
+
+from pathlib import Path
+
+import pytest
+
+from bot.errors import BadInput
+from bot.policy.globs import selects
+from bot.policy.load import load_policy
+from bot.pulls.compare import compare
+from bot.pulls.review_checks import change_check
+from tests.support.policies import changed
+from tests.support.pulls import PRESUBMIT
+
+THEROCK = Path(__file__).parents[2] / "config/therock.toml"
+
+
+@pytest.mark.parametrize(
+    ("patterns", "yes", "no"),
+    [
+        ("*", "README.md", "docs/a.md"),
+        ("**", "a/b/.c", None),
+        ("*.jsx?", "page.js", "page.jsxx"),
+        ("**.js", "src/js/app.js", "app.json"),
+        ("docs/*", "docs/a.md", "docs/a/b.md"),
+        ("docs/**", "docs/a/b\nc.md", "docs"),
+        ("docs/**/*.md", "docs/a.md", "docs.md"),
+        ("**/README.md", "README.md", "NOT_README.md"),
+        ("**/*src/**", "a/my-src/b/c.js", "a/src.js"),
+        ("v[12].[0-9]+.txt", "v1.10.txt", "v3.1.txt"),
+        ("c\\+\\+/(a)", "c++/(a)", "cc/a"),
+        ("*.md !README.md", "a.md", "README.md"),
+        ("*.md !README.md README*", "README.md", "a.txt"),
+    ],
+)
+def test_paths_mean_what_they_do_in_a_workflow(patterns, yes, no):
+    assert selects(patterns.split(), yes)
+    assert no is None or not selects(patterns.split(), no)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"build/**"', '"build/"', "matches no file"),
+        ('"build/**"', '"/build/**"', "matches no file"),
+        ('"build/**"', '"[z-a]"', "not a path pattern"),
+        ('"build/**"', '"!docs/**"', "nothing matches"),
+        ('"presubmit.yml"', '"build.yml"', "release channel 'nightly' uses build.yml too"),
+        ("[variables]", '[commands]\nbuild = "read"\n[variables]', "unknown value 'read'"),
+        ("[variables]", '[commands]\ntrusted = ["me"]\n[variables]', "unknown key"),
+        ("[variables]", '[readiness]\nforbidden_files = [""]\n[variables]', "matches no file"),
+    ],
+)
+def test_a_setting_that_would_do_harm_or_nothing_is_refused(old, new, message):
+    with pytest.raises(BadInput, match=message):
+        load_policy(changed(old, new, PRESUBMIT))
+
+
+def review(old, new, policy=PRESUBMIT):
+    view = change_check(compare(load_policy(policy), load_policy(changed(old, new, policy))))
+    return "\n\n".join([view.title, view.summary, view.text])
+
+
+def test_enabling_a_family_for_one_ref_reads_at_a_glance(snapshot):
+    rule = '[[exclude]]\nrefs = ["release/2.11"]\nfamilies = ["gfx125X-dcgpu"]\n'
+    assert review(rule, "", THEROCK.read_text() + rule) == snapshot
+
+
+def test_a_new_bypass_stands_out(snapshot):
+    bypass = 'runners = { linux = "" }\nbypass_tests_for_releases = true'
+    assert review('runners = { linux = "linux-gfx1151" }', bypass) == snapshot
+
+
+def test_a_change_of_trust_is_listed_though_no_target_changes(snapshot):
+    assert review('["releaser[bot]"]', '["releaser[bot]", "@me|x"]') == snapshot
+
+
+def test_a_matrix_too_large_to_review_is_refused():
+    pythons, refs = [f"3.{n}" for n in range(300)], [f"r{n}" for n in range(300)]
+    with pytest.raises(BadInput, match="too large to review"):
+        review('["3.12"]\nrefs = ["nightly"]', f"{pythons}\nrefs = {refs}")
+
+
+def test_a_removed_channel_loses_its_targets_and_minutes():
+    last = PRESUBMIT[PRESUBMIT.index("[channels.costly]") :]
+    assert review(last, "").startswith("1 target lost, -50 runner minutes\n")

@@ -1,0 +1,135 @@
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+
+from bot.policy.load import load_policy
+from bot.releases.model import Decision
+from bot.retries.model import Diagnosis
+from bot.status import issue_text
+from bot.status.board import Board, set_trials_aside
+from bot.status.heat import Square, heat_map
+from bot.status.public_json import channel_json
+from bot.status.summary import PromotionSummary, summarise_build
+from tests.support.recorded import BY_CELL, builds_of, cell
+
+NOON = datetime(2026, 8, 14, 12, tzinfo=UTC)
+FAILED = cell(gfx1151="failure") + cell(python="3.12", gfx1151="failure", gfx94X="cancelled")
+
+
+def board_of(builds, *promotions):
+    channel, summaries = load_policy(BY_CELL).channels["fanout"], list(map(summarise_build, builds))
+    return Board("acme/wheels", "fanout", channel, summaries, promotions, None, None, NOON)
+
+
+def promotion(run, state, yanked=None):
+    cells = (("3.10", "release/2.14"),)
+    return PromotionSummary(f"{run}-a", f"build-{run}", run, state, NOON, None, cells, (), yanked)
+
+
+def blockers(builds):
+    return [(each.cause, each.cells) for each in board_of(builds).blockers]
+
+
+def test_blockers_stand_while_the_next_run_is_pending_and_go_when_it_passes():
+    pending = cell("2026-08-15", 2, gfx1151="in_progress")
+
+    assert blockers(builds_of(FAILED + pending)) == [("gfx1151", 2), ("gfx94X", 1)]
+    assert blockers(builds_of(FAILED + cell("2026-08-15", 2) + cell("2026-08-15", 2, "3.12"))) == []
+
+
+def test_runs_that_cannot_ship_clear_no_blocker_and_are_never_the_latest_good():
+    green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
+
+    for aside in ({"commit": "a" * 40}, {"custom": True}, {"follows": red.id}):
+        board = board_of([green.replace(**aside), red])
+        assert (board.blocked, board.latest_good, board.latest_run.run_id) == (2, None, 1)
+
+
+def test_a_blocker_carries_its_diagnosis():
+    key = ("3.10", "release/2.14")
+    found = Diagnosis(cell=key, family="gfx1151", label="chronic", evidence="Since May.")
+
+    worst = board_of([builds_of(FAILED)[0].replace(diagnoses=(found,))]).blockers[0]
+
+    assert (worst.labels, worst.evidence) == ({"chronic": 1}, "Since May.")
+
+
+def test_a_yanked_build_is_not_the_latest_good():
+    yank = Decision(actor="ada", reason="Bad.", at=NOON)
+    board = board_of(builds_of(cell() + cell(run=2)), promotion(2, "released", yank))
+
+    assert board.latest_good.run_id == 1
+
+
+def test_a_build_that_was_stopped_after_the_gate_is_not_the_latest_good():
+    builds = builds_of(cell() + cell(run=2))
+
+    for state, run in {"refused": 1, "conflict": 1, "unapproved": 1, "held": 2}.items():
+        assert board_of(builds, promotion(2, state)).latest_good.run_id == run
+
+
+def test_a_run_on_another_branch_clears_no_blocker():
+    green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
+    board = board_of([green.replace(branch="trial"), red.replace(branch="main")])
+
+    def blocked(default_branch, *promotions):
+        builds = set_trials_aside(board.builds, promotions, default_branch)
+        return replace(board, builds=builds).blocked
+
+    assert blocked("main") == 2
+    assert blocked("main", promotion(2, "released")) == 0
+    assert set_trials_aside(board.builds, [], "renamed") == board.builds
+
+
+def test_why_a_run_is_not_retried_shows_while_it_blocks():
+    green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
+    red = red.replace(not_retried="No budget.", cancelled="Hopeless.")
+
+    assert "Run 1: No budget." in issue_text.body(board_of([red]), None)
+    assert channel_json(board_of([red]), NOON)["latest_run"]["notes"] == ("Hopeless.", "No budget.")
+    assert board_of([green, red]).notes == []
+
+
+def test_a_failed_follow_up_shows_until_a_later_one_takes_its_place():
+    [build] = builds_of(cell())
+    later = build.replace(id="b", follows=build.id, follow_up="full", verdict=None)
+    failed = later.replace(id="a", state="refused", error="No such input.")
+
+    assert "No such input." in issue_text.body(board_of([failed, build]), None)
+    shown = channel_json(board_of([later, failed, build]), NOON)["follow_ups"]
+    assert [(each["id"], each["result"]) for each in shown] == [("b", "pending")]
+
+
+def test_a_promotion_waits_until_a_later_one_ships_its_cell():
+    builds, stuck = builds_of(cell() + cell(run=2)), promotion(1, "conflict")
+
+    assert board_of(builds, stuck).waiting == [stuck]
+    assert board_of(builds, promotion(2, "released"), stuck).waiting == []
+
+
+def test_untested_is_never_counted_as_passed():
+    board = board_of(builds_of(cell(gfx1151=None) + cell("2026-08-16", 2, gfx1151=None)))
+    counts = channel_json(board, NOON)["latest_run"]["counts"]
+    heat = heat_map(board.gating)
+
+    assert (counts["passed"], counts["bypassed"]) == (1, 2)
+    assert [night.day for night in heat.nights] == [14, 15, 16]
+    assert heat.platforms["linux"].bypassed == ["gfx906"]
+    assert heat.platforms["linux"].families["gfx1151"][date(2026, 8, 14)] == Square(0, 0, 2)
+
+
+def test_a_channel_is_stale_after_its_hours_unless_it_is_not_meant_to_ship():
+    board, later = board_of([]), NOON + timedelta(hours=48)
+
+    assert board.is_stale(later)
+    assert not board.is_stale(later - timedelta(seconds=1))
+    assert not replace(board, shadow=True).is_stale(later)
+    assert not replace(board, channel=board.channel.replace(release=None)).is_stale(later)
+
+
+def test_text_in_the_tracking_issue_stays_text():
+    hold = Decision(actor="ada", reason="@everyone\n/wheelgate resume <b>", at=NOON)
+
+    body = issue_text.body(replace(board_of(builds_of(FAILED)), hold=hold), None)
+
+    assert body.startswith("<!-- wheelgate:tracking fanout -->\n")
+    assert "@\u200beveryone /wheelgate resume \\<b\\>" in body

@@ -1,0 +1,40 @@
+import threading
+
+from bot.work import keys, worker
+from bot.work.queue import Wake
+from handlers.work import FLOWS
+from tests.support.servers import until
+
+
+async def test_a_turn_that_times_out_in_a_store_ends_before_the_next_begins(world, monkeypatch):
+    freed, seen = threading.Event(), []
+
+    def copy():
+        seen.append("begun")
+        freed.wait(2)
+        seen.append("ended")
+        freed.set()
+
+    async def release(context, *_):
+        await context.blocking(copy)
+
+    monkeypatch.setitem(FLOWS, "release", release)
+    monkeypatch.setattr(worker, "TURN_SECONDS", 0.2)
+    await world.context.wake(Wake(keys.release("store")))
+    await until(lambda: seen)
+    await world.context.wake(Wake(keys.release("store")))
+    await until(lambda: len(seen) >= 4)
+    monkeypatch.undo()
+    await world.skip(10)
+
+    assert seen[:4] == ["begun", "ended"] * 2
+
+
+async def test_only_an_event_makes_the_look_at_pull_requests_read_the_policy_again(world):
+    for message, readings in ((None, 0), ({}, 1)):
+        before = len(world.github.calls)
+        await world.context.wake(Wake(keys.pulls("acme/wheels"), message))
+        await world.settle()
+
+        paths = [call.path for call in world.github.calls[before:]]
+        assert paths.count("/repos/acme/wheels") == readings
