@@ -6,27 +6,28 @@ from bot.pulls import heads, presubmit
 from bot.releases import release
 from bot.retries import retry
 from bot.status import issue
-from bot.work.context import Flow
+from bot.work import keys
+from bot.work.context import Flows
 from handlers.commands import flow as commands
 from handlers.events import recovery
 
-FLOWS: dict[str, Flow] = {
-    "sweep": sweep.sweep,
-    "repository": sweep.sweep_repository,
-    "suite": sweep.suite_ended,
-    "cleanup": sweep.clean_up,
-    "source": watch.source_moved,
-    "channel": watch.start_channel,
-    "dispatch": dispatch.dispatch,
-    "run": track.track_run,
-    "check": track.show_build,
-    "pulls": heads.sweep_pulls,
-    "pull": heads.track_pull,
-    "commit": presubmit.track_commit,
-    "command": commands.run_commands,
-    "retry": retry.retry,
-    "follow-up": follow_ups.follow_up,
-    "tracking": issue.update_issue,
-    "deliveries": recovery.recover,
-    "release": release.release,
+FLOWS: Flows = {
+    keys.SweepKey: sweep.sweep,
+    keys.RepositoryKey: sweep.sweep_repository,
+    keys.SuiteKey: sweep.suite_ended,
+    keys.CleanupKey: sweep.clean_up,
+    keys.SourceKey: watch.source_moved,
+    keys.ChannelKey: watch.start_channel,
+    keys.DispatchKey: dispatch.dispatch,
+    keys.RunKey: track.track_run,
+    keys.CheckKey: track.show_build,
+    keys.PullsKey: heads.sweep_pulls,
+    keys.PullKey: heads.track_pull,
+    keys.CommitKey: presubmit.track_commit,
+    keys.CommandKey: commands.run_commands,
+    keys.RetryKey: retry.retry,
+    keys.FollowUpKey: follow_ups.follow_up,
+    keys.TrackingIssueKey: issue.update_issue,
+    keys.DeliveriesKey: recovery.recover,
+    keys.ReleaseKey: release.release,
 }

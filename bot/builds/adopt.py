@@ -4,9 +4,8 @@ from bot.builds import policies
 from bot.builds.dispatch import is_run_of, tie
 from bot.builds.model import Build
 from bot.builds.start import build_id_of
-from bot.gate.facts import Run
+from bot.gate.facts import PULL_EVENTS, Run
 from bot.policy.model import Policy
-from bot.releases.trust import PULL_EVENTS
 from bot.work.context import Context
 
 

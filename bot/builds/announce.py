@@ -1,7 +1,11 @@
 """Who is to hear that a build has changed."""
 
 from bot.builds.model import Build
-from bot.work import keys
+from bot.work.keys import (
+    CheckKey,
+    CommitKey,
+    TrackingIssueKey,
+)
 from bot.work.queue import Wake
 
 PROGRESS_SECONDS = 300
@@ -13,8 +17,8 @@ def announcements(build: Build, *, urgent: bool = True) -> list[Wake]:
     """Mere progress waits, so that a check is written at most every few minutes for it."""
     delay = 0 if urgent else PROGRESS_SECONDS
     if build.commit:
-        return [Wake(keys.commit(build.repository, build.commit), delay=delay)]
+        return [Wake(CommitKey(build.repository, build.commit), delay=delay)]
     return [
-        Wake(keys.check(build.repository, build.id), delay=delay),
-        Wake(keys.tracking(build.repository, build.channel), delay=delay + TRACKING_SECONDS),
+        Wake(CheckKey(build.repository, build.id), delay=delay),
+        Wake(TrackingIssueKey(build.repository, build.channel), delay=delay + TRACKING_SECONDS),
     ]

@@ -17,8 +17,12 @@ from bot.errors import Unavailable
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    READ,
+    DispatchKey,
+    RunKey,
+)
 from bot.work.queue import Message, Wake
 
 LOOK_SECONDS = 5
@@ -28,8 +32,8 @@ CLOCK_SKEW = timedelta(minutes=1)
 log = structlog.get_logger()
 
 
-async def dispatch(context: Context, repository: str, _: Sequence[Message]) -> float | None:
-    builds = context.db.builds
+async def dispatch(context: Context, key: DispatchKey, _: Sequence[Message]) -> float | None:
+    repository, builds = key.repository, context.db.builds
     await _look_for_runs(context, repository)
     queued = {b.id: b for b in await builds.find(repository=repository, state="queued")}
     for old, new in superseded(list(queued.values())):
@@ -84,7 +88,7 @@ async def cancel_build(context: Context, build: Build, reason: str) -> bool:
     build = await context.db.builds.change(build.id, mark)
     await context.wake(*announcements(build))
     if build.cancelling and build.run_id:
-        await context.wake(Wake(keys.run(build.repository, build.run_id), keys.READ, LOOK_SECONDS))
+        await context.wake(Wake(RunKey(build.repository, build.run_id), READ, LOOK_SECONDS))
         await actions.cancel(await context.github(build.repository), build.run_id)
     return build.cancelled == reason and build.state != "lost"
 
@@ -115,12 +119,12 @@ async def _send(context: Context, queued: Build) -> bool:
 
 async def tie(context: Context, build: Build, run_id: int) -> Build:
     # The alarm is set first, so that a crash after the record still leaves the run to be read.
-    await context.wake(Wake(keys.run(build.repository, run_id), delay=LOOK_SECONDS))
+    await context.wake(Wake(RunKey(build.repository, run_id), delay=LOOK_SECONDS))
     tied = await context.db.builds.change(
         build.id,
         lambda now: now if now.run_id else now.replace(run_id=run_id, state="running", error=None),
     )
-    await context.wake(Wake(keys.run(build.repository, run_id), keys.READ))
+    await context.wake(Wake(RunKey(build.repository, run_id), READ))
     return tied
 
 

@@ -15,8 +15,10 @@ from bot.policy.model import Channel, Policy
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
 from bot.policy.refs import source_of
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    DispatchKey,
+)
 from bot.work.queue import Wake
 
 
@@ -110,7 +112,7 @@ async def queue_builds(context: Context, repository: str, builds: Sequence[Build
     added = await context.db.builds.add(*builds)
     wakes = [wake for build in builds if build.error for wake in announcements(build)]
     if builds:
-        await context.wake(Wake(keys.dispatch(repository)), *wakes)
+        await context.wake(Wake(DispatchKey(repository)), *wakes)
     return added
 
 

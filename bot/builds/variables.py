@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-import aiohttp
 from packaging.utils import canonicalize_name
 
 from bot.errors import Unavailable
 from bot.files import MIB
+from bot.index.fetch import fetch
 from bot.policy.model import Channel, Newest, Policy
 from bot.wheels.pages import parse_page
 from bot.work.context import Context
@@ -25,29 +25,20 @@ async def resolve(
 ) -> dict[str, str]:
     """Those of `names` that are variables. A `newest` one is looked up now."""
     return {
-        name: value if isinstance(value, str) else await _newest(context, value)
+        name: value if isinstance(value, str) else await context.blocking(_newest, value)
         for name, value in policy.variables_of(channel).items()
         if name in names
     }
 
 
-async def _newest(context: Context, variable: Newest) -> str:
+def _newest(variable: Newest) -> str:
     url = f"{variable.index}{canonicalize_name(variable.newest)}/"
-    page = bytearray()
-    try:
-        timeout = aiohttp.ClientTimeout(total=30)
-        async with context.http.get(
-            url, headers={"accept": "text/html"}, timeout=timeout
-        ) as answer:
-            if answer.status != 200:
-                raise Unavailable(f"{url} answered {answer.status}. Check the variable's index.")
-            async for chunk in answer.content.iter_any():
-                page += chunk
-                if len(page) > MAX_PAGE:
-                    raise Unavailable(f"{url} is larger than the limit of {MAX_PAGE // MIB} MiB.")
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise Unavailable(f"Cannot read {url}: {error!r}") from error
-    links = await context.blocking(parse_page, page.decode(errors="replace"))
+    page = fetch(url, MAX_PAGE, seconds=30)
+    if page.status != 200:
+        raise Unavailable(f"{url} answered {page.status}. Check the variable's index.")
+    if page.too_large:
+        raise Unavailable(f"{url} is larger than the limit of {MAX_PAGE // MIB} MiB.")
+    links = parse_page(page.data.decode(errors="replace"))
     versions = [version for link in links if link.yanked is None and (version := link.version)]
     if not versions:
         raise Unavailable(f"{url} lists no version of {variable.newest}.")

@@ -6,7 +6,8 @@ from typing import Any
 
 from bot import markdown as md
 from bot import words
-from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Reason, Target, Verdict
+from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
+from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Target, Verdict
 from bot.words import count, some
 
 
@@ -105,7 +106,7 @@ def headline(verdict: Verdict) -> str:
     if verdict.state == "pending":
         tested = outcomes.total() - outcomes["bypassed"]
         return f"Pending: {outcomes['passed']} of {count(tested, 'target')} passed so far"
-    causes = Counter(_cause(r) for cell in cells for r in cell.reasons if r.blocks)
+    causes = Counter(culprit(r) for cell in cells for r in cell.reasons if r.blocks)
     names = some(name for name, _ in causes.most_common()) or "the run's jobs"
     if len(cells) <= 1:
         return f"Blocked by {names}"
@@ -113,10 +114,11 @@ def headline(verdict: Verdict) -> str:
     return f"Blocked: {blocked} of {len(cells)} cells, by {names}"
 
 
-def _cause(reason: Reason) -> str:
+def culprit(reason: Reason) -> str:
+    """What a headline blames for a reason."""
     if reason.family:
         return reason.family
-    return "the build" if reason.code.startswith("build") else reason.code.replace("_", " ")
+    return "the build" if reason.code in OF_BUILD_JOB else reason.code.replace("_", " ")
 
 
 def grouped_reasons(verdict: Verdict, *, blocks: bool) -> dict[str, list[CellVerdict]]:
@@ -134,5 +136,7 @@ def grouped_reasons(verdict: Verdict, *, blocks: bool) -> dict[str, list[CellVer
 def needs_job_names(verdict: Verdict) -> bool:
     """Whether a pattern may be at fault, so that the unmatched names would help."""
     reasons = [*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons)]
-    suspect = any(each.code in ("test_missing", "build_missing", "no_cells") for each in reasons)
+    suspect = any(
+        each.code in (Code.TEST_MISSING, Code.BUILD_MISSING, Code.NO_CELLS) for each in reasons
+    )
     return suspect and bool(verdict.other_jobs)

@@ -16,8 +16,12 @@ from bot.github import git
 from bot.markdown import plain
 from bot.policy.plan import Selection
 from bot.policy.refs import source_of, version_order
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    ChannelKey,
+    RepositoryKey,
+    SourceKey,
+)
 from bot.work.queue import Message, Wake
 
 WATCH_STATES = Kind("sight", WatchState)
@@ -25,27 +29,27 @@ WATCH_STATES = Kind("sight", WatchState)
 log = structlog.get_logger()
 
 
-async def source_moved(context: Context, source: str, messages: Sequence[Message]) -> None:
+async def source_moved(context: Context, key: SourceKey, messages: Sequence[Message]) -> None:
     """Tell each channel that takes a ref from the repository that was pushed to."""
-    refs = {message["ref"] for message in messages}
+    source, refs = key.repository, {message["ref"] for message in messages}
     wakes = []
     for repository in context.config.repositories:
         current = await policies.in_force(context, repository)
         if current and repository == source and current.info.default_branch in refs:
-            wakes.append(Wake(keys.repository(repository)))
+            wakes.append(Wake(RepositoryKey(repository)))
         for name, channel in current.policy.channels.items() if current else ():
             for ref in refs if "ref" in channel.on else ():
                 found = source_of(current.policy, channel, ref) if current else None
                 if found and found.repository.lower() == source:
-                    wakes.append(Wake(keys.channel(repository, name), {"ref": ref}))
+                    wakes.append(Wake(ChannelKey(repository, name), {"ref": ref}))
     await context.wake(*wakes)
 
 
 async def start_channel(
-    context: Context, subject: str, messages: Sequence[Message]
+    context: Context, key: ChannelKey, messages: Sequence[Message]
 ) -> float | None:
     """The first look starts nothing. What was seen is stored last, so a repeat misses nothing."""
-    repository, _, name = subject.partition(":")
+    repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
         return None

@@ -9,6 +9,10 @@ from bot.db.connection import parse_url
 from bot.errors import BadInput, Refused
 
 
+class DatabaseInUse(Refused):
+    """Another process works on the queue of this SQLite file."""
+
+
 @contextmanager
 def server_lock(database_url: str) -> Iterator[None]:
     """The system drops the lock with the process, however that ends. PostgreSQL needs none."""
@@ -27,7 +31,7 @@ def server_lock(database_url: str) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Refused(
+            raise DatabaseInUse(
                 f"Another server is using {database}. "
                 "Stop it first, or set DATABASE_URL to PostgreSQL to run several."
             ) from None

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from bot.gate.facts import Artifact, Job, RunFacts
+from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Slot
 from bot.gate.terms import Terms
-from bot.gate.verdict import Reason
 from bot.policy.patterns import fill
 from bot.wheels import evidence as evidence_format
 from bot.wheels import manifest as manifest_format
@@ -19,6 +19,11 @@ from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 from bot.wheels.metadata import project_of
 from bot.wheels.upload import Upload
+
+_CODES = {
+    "manifest": (Code.MANIFEST_MISSING, Code.MANIFEST_UNREADABLE, Code.MANIFEST_AMBIGUOUS),
+    "evidence": (Code.EVIDENCE_MISSING, Code.EVIDENCE_UNREADABLE, Code.EVIDENCE_AMBIGUOUS),
+}
 
 
 class Artifacts:
@@ -50,7 +55,7 @@ class Artifacts:
                 f"The manifest points to {found.manifest.location}, which is not this run's part "
                 f"of {staging or 'a staging store'}. Check --to of `wheelgate stage`."
             )
-            return Reason(code="manifest_foreign", message=message, family=slot[1])
+            return Reason(code=Code.MANIFEST_FOREIGN, message=message, family=slot[1])
         return found.manifest
 
     def evidence(self, slot: Slot, test: Job) -> Evidence | Reason:
@@ -61,7 +66,7 @@ class Artifacts:
         assert found.evidence
         if not self._is_ours(found.evidence):
             message = f"The evidence of {slot[1]} was written in run {found.evidence.run_id}."
-            return Reason(code="evidence_foreign", message=message, family=slot[1])
+            return Reason(code=Code.EVIDENCE_FOREIGN, message=message, family=slot[1])
         return found.evidence
 
     def _is_ours(self, content: Upload) -> bool:
@@ -71,32 +76,33 @@ class Artifacts:
     def _one(
         self, candidates: list[Artifact], job: Job, kind: str, family: str | None
     ) -> Artifact | Reason:
+        missing, unreadable, ambiguous = _CODES[kind]
         owner = "the build" if kind == "manifest" else "the test job"
         owner += f" of {family}" if family else ""
         if job.id in self._facts.unread:
             message = f"The {kind} of {owner} is yet to be read."
-            return Reason(code="unread", message=message, family=family, blocks=False)
+            return Reason(code=Code.UNREAD, message=message, family=family, blocks=False)
         prefix = (manifest_format if kind == "manifest" else evidence_format).ARTIFACT_PREFIX
         found = [each for each in candidates if _during(each, job)]
         doubts = [a for a in self._unreadable if a.name.startswith(prefix) and _during(a, job)]
         if doubts:
-            fault = "unreadable"
+            code = unreadable
             message = (
                 f"Artifact '{doubts[0].name}' may be the {kind} of {owner}, and cannot be read: "
                 f"{doubts[0].error or 'it has no time.'} Re-run the job."
             )
         elif len(found) > 1:
-            fault = "ambiguous"
+            code = ambiguous
             message = f"There are {len(found)} {kind} artifacts for {owner}. Upload exactly one."
         elif not found:
-            fault, step = "missing", "stage" if kind == "manifest" else "evidence"
+            code, step = missing, "stage" if kind == "manifest" else "evidence"
             message = (
                 f"No {kind} was uploaded while {owner} last ran. Run `wheelgate {step}` there, "
                 f"and upload its file as an artifact whose name starts with {prefix}."
             )
         else:
             return found[0]
-        return Reason(code=f"{kind}_{fault}", message=message, family=family)
+        return Reason(code=code, message=message, family=family)
 
 
 def _during(artifact: Artifact, job: Job) -> bool:
@@ -105,7 +111,7 @@ def _during(artifact: Artifact, job: Job) -> bool:
 
 def evidence_faults(
     terms: Terms, evidence: Evidence, manifest: Manifest
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[Code, str]]:
     """Why the evidence does not prove that the staged files passed their tests."""
     family = evidence.family
     staged = {file.name: file.sha256 for file in manifest.files}
@@ -114,7 +120,7 @@ def evidence_faults(
     for each in ours:
         if each.sha256 is None or staged.get(each.filename) != each.sha256:
             yield (
-                "wrong_wheel",
+                Code.WRONG_WHEEL,
                 f"{family} tested {each.filename} from {each.url}, whose hash is not the staged "
                 "one. Install the exact version from this build's staging index.",
             )
@@ -122,18 +128,21 @@ def evidence_faults(
     installed = {canonicalize_name(each.project) for each in ours}
     if not ours or any(canonicalize_name(host) not in installed for host in hosts):
         yield (
-            "not_installed",
+            Code.NOT_INSTALLED,
             f"{family}'s install report lacks {hosts[0] if hosts else 'any staged wheel'}. "
             "Install the staged build into a fresh environment, with pip's --report.",
         )
     if not evidence.reports:
-        yield "no_tests", f"{family} left no JUnit report. Check --junit of `wheelgate evidence`."
+        yield (
+            Code.NO_TESTS,
+            f"{family} left no JUnit report. Check --junit of `wheelgate evidence`.",
+        )
     for report in evidence.reports:
         if report.failed:
-            yield "tests_failed", f"{report.failed} tests failed in {family}'s '{report.name}'."
+            yield Code.TESTS_FAILED, f"{report.failed} tests failed in {family}'s '{report.name}'."
     if evidence.reports and not tests_run(evidence):
         names = ", ".join(f"'{report.name}'" for report in evidence.reports[:3])
-        yield "no_tests", f"No test ran on {family}, by its JUnit report {names}."
+        yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}."
 
 
 def tests_run(evidence: Evidence) -> int:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from bot.gate.artifacts import Artifacts, evidence_faults, tests_run
 from bot.gate.facts import Job, RunFacts
 from bot.gate.jobs import Judgement, blocked, in_run, step_faults, unless_succeeded, waiting
+from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, executions
 from bot.gate.terms import CellKey, Terms
-from bot.gate.verdict import BuildResult, CellVerdict, Reason, Target
+from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
@@ -35,7 +36,7 @@ class CellJudge:
             reasons += found + [reason for _, more in judged for reason in more]
         if not any(target.outcome == "passed" for target in targets) and not reasons:
             message = "Nothing was tested in this cell. At least one family must pass its tests."
-            reasons.append(Reason(code="nothing_tested", message=message))
+            reasons.append(Reason(code=Code.NOTHING_TESTED, message=message))
         return CellVerdict(
             platform=self.terms.workflow.platform,
             python=self.key[0],
@@ -61,9 +62,9 @@ class CellJudge:
             outcome, reasons = _ambiguous(subject, "build_job", family)
         elif not history and self.facts.finished:
             message = f"{subject} has no job {in_run(self.facts)}. Check build_job in the policy."
-            outcome, reasons = blocked("missing", "build_missing", message, family)
+            outcome, reasons = blocked("missing", Code.BUILD_MISSING, message, family)
         elif not history:
-            outcome, reasons = waiting("build_pending", f"{subject} has not started.", family)
+            outcome, reasons = waiting(Code.BUILD_PENDING, f"{subject} has not started.", family)
         elif fault := unless_succeeded(history[-1], self.facts, "build", subject, family):
             outcome, reasons = fault
         else:
@@ -81,7 +82,7 @@ class CellJudge:
         if isinstance(found, Manifest):
             return found, []
         needed = self.terms.channel.release or self.terms.workflow.require_evidence
-        return None, [found] if needed or found.code != "manifest_missing" else []
+        return None, [found] if needed or found.code != Code.MANIFEST_MISSING else []
 
     def _families(
         self, expected: tuple[str, ...], manifest: Manifest | None
@@ -103,7 +104,7 @@ class CellJudge:
 
     def _not_built(self, family: str) -> tuple[Target, list[Reason]]:
         message = f"The build does not hold {family}. Build it, or exclude it in the policy."
-        outcome, reasons = blocked("missing", "family_not_built", message, family)
+        outcome, reasons = blocked("missing", Code.FAMILY_NOT_BUILT, message, family)
         return Target(family=family, outcome=outcome), reasons
 
     def _target(self, family: str, build: BuildResult) -> tuple[Target, list[Reason]]:
@@ -135,22 +136,22 @@ class CellJudge:
         if self.terms.may_bypass(family) and (self.facts.finished or not tested):
             return "bypassed", []
         if not tested and self._may_yet_be_left_out(build):
-            return waiting("test_pending", f"{family} cannot be tested, if it is built.", family)
+            return waiting(Code.TEST_PENDING, f"{family} cannot be tested, if it is built.", family)
         if not tested:
             message = (
                 f"{family} is built but not tested. Give it a runner and test it, leave it out, "
                 "or set bypass_tests_for_releases."
             )
-            return blocked("untested", "untested", message, family)
+            return blocked("untested", Code.UNTESTED, message, family)
         if build.outcome != "passed":
             return _without_build(build)
         if not self.facts.finished:
-            return waiting("test_pending", f"The test of {family} has not started.", family)
+            return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
         message = (
             f"{family} has no test job {in_run(self.facts)}. "
             "Check test_job in the policy against the run's job names."
         )
-        return blocked("missing", "test_missing", message, family)
+        return blocked("missing", Code.TEST_MISSING, message, family)
 
     def _may_yet_be_left_out(self, build: BuildResult) -> bool:
         unread = build.job is not None and build.job.id in self.facts.unread
@@ -177,11 +178,11 @@ class CellJudge:
 
     def _void(self, family: str, build: Job, job: Job) -> Judgement:
         if job.run_attempt < build.run_attempt and not self.facts.finished:
-            return waiting("test_pending", f"{family} is yet to test the new build.", family)
+            return waiting(Code.TEST_PENDING, f"{family} is yet to test the new build.", family)
         known = build.completed_at and job.started_at
         fault = "started" if known else "has no times, so it may have started"
         message = f"The test of {family} {fault} before the latest build ended. Re-run the test."
-        return blocked("missing", "test_void", message, family)
+        return blocked("missing", Code.TEST_VOID, message, family)
 
     def _unproven(
         self, family: str, evidence: Evidence | Reason | None, manifest: Manifest | None
@@ -191,7 +192,7 @@ class CellJudge:
         if evidence is None or manifest is None:
             message = f"There is no manifest to hold the evidence of {family} against."
             waits = bool(self.facts.unread)
-            return [Reason(code="unproven", message=message, family=family, blocks=not waits)]
+            return [Reason(code=Code.UNPROVEN, message=message, family=family, blocks=not waits)]
         faults = evidence_faults(self.terms, evidence, manifest)
         return [Reason(code=code, message=message, family=family) for code, message in faults]
 
@@ -203,4 +204,4 @@ def _without_build(build: BuildResult) -> Judgement:
 
 def _ambiguous(subject: str, key: str, family: str | None) -> Judgement:
     message = f"{subject} has several jobs in one attempt. Make {key} match exactly one."
-    return blocked("failed", "job_ambiguous", message, family)
+    return blocked("failed", Code.JOB_AMBIGUOUS, message, family)

@@ -95,3 +95,6 @@ class Run(Model):
     @property
     def finished(self) -> bool:
         return self.status == "completed"
+
+
+PULL_EVENTS = ("pull_request", "merge_group")

@@ -1,11 +1,18 @@
 """What one job's state means."""
 
+from typing import Literal
+
 from bot.gate.facts import Job, RunFacts
-from bot.gate.verdict import Outcome, Reason
+from bot.gate.reasons import Code, Reason
+from bot.gate.verdict import Outcome
 from bot.policy.patterns import matches
 
 Judgement = tuple[Outcome, list[Reason]]
 
+_CODES = {
+    "build": (Code.BUILD_FAILED, Code.BUILD_UNFINISHED, Code.BUILD_RUNNING),
+    "test": (Code.TEST_FAILED, Code.TEST_UNFINISHED, Code.TEST_RUNNING),
+}
 _ENDINGS = {
     "failure": "failed",
     "cancelled": "was cancelled",
@@ -14,11 +21,11 @@ _ENDINGS = {
 }
 
 
-def blocked(outcome: Outcome, code: str, message: str, family: str | None) -> Judgement:
+def blocked(outcome: Outcome, code: Code, message: str, family: str | None) -> Judgement:
     return outcome, [Reason(code=code, message=message, family=family)]
 
 
-def waiting(code: str, message: str, family: str | None) -> Judgement:
+def waiting(code: Code, message: str, family: str | None) -> Judgement:
     return "pending", [Reason(code=code, message=message, family=family, blocks=False)]
 
 
@@ -27,23 +34,24 @@ def in_run(facts: RunFacts) -> str:
 
 
 def unless_succeeded(
-    job: Job, facts: RunFacts, kind: str, subject: str, family: str | None
+    job: Job, facts: RunFacts, kind: Literal["build", "test"], subject: str, family: str | None
 ) -> Judgement | None:
     """Why a `build` or `test` job does not count as a success, if it does not."""
+    failed, unfinished, running = _CODES[kind]
     if job.done and not job.succeeded:
         ending = _ENDINGS.get(job.conclusion or "", f"ended as '{job.conclusion}'")
         step = next((s.name for s in job.steps or () if s.conclusion == "failure"), None)
         where = f" in step '{step}'" if step else ""
         advice = "Mend the cause, or retry it."
-        return blocked("failed", f"{kind}_failed", f"{subject} {ending}{where}. {advice}", family)
+        return blocked("failed", failed, f"{subject} {ending}{where}. {advice}", family)
     if job.done:
         return None
     if facts.finished:
         message = f"{subject} had not ended when the run did. Retry it."
-        return blocked("failed", f"{kind}_unfinished", message, family)
+        return blocked("failed", unfinished, message, family)
     if job.status == "in_progress":
-        return waiting(f"{kind}_running", f"{subject} is running.", family)
-    return waiting("waiting_for_runner", f"{subject} is waiting for a runner.", family)
+        return waiting(running, f"{subject} is running.", family)
+    return waiting(Code.WAITING_FOR_RUNNER, f"{subject} is waiting for a runner.", family)
 
 
 def step_faults(job: Job, patterns: tuple[str, ...], family: str) -> list[Reason]:
@@ -53,11 +61,11 @@ def step_faults(job: Job, patterns: tuple[str, ...], family: str) -> list[Reason
         steps = [step for step in job.steps or () if matches(pattern, step.name)]
         failed = [step for step in steps if step.conclusion not in ("success", "skipped")]
         if failed:
-            code, fault = "step_failed", f"step '{failed[0].name}' did not succeed. Read its log"
+            code, fault = Code.STEP_FAILED, f"step '{failed[0].name}' did not succeed. Read its log"
         elif not steps:
-            code, fault = "step_missing", f"it has no step '{pattern}'. Check test_steps"
+            code, fault = Code.STEP_MISSING, f"it has no step '{pattern}'. Check test_steps"
         elif all(step.conclusion == "skipped" for step in steps):
-            code, fault = "step_skipped", f"step '{steps[0].name}' was skipped. Check its `if`"
+            code, fault = Code.STEP_SKIPPED, f"step '{steps[0].name}' was skipped. Check its `if`"
         else:
             continue
         message = f"The test job of {family} is green, but {fault}."

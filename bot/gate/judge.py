@@ -6,9 +6,10 @@ from bot.gate.artifacts import Artifacts
 from bot.gate.cell_judge import CellJudge
 from bot.gate.facts import RunFacts
 from bot.gate.jobs import in_run
+from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, sort_jobs
 from bot.gate.terms import Terms
-from bot.gate.verdict import Reason, Verdict
+from bot.gate.verdict import Verdict
 
 MAX_OTHER_JOBS = 30
 
@@ -30,25 +31,25 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
 def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reason]:
     if facts.jobs_missing:
         message = f"The job list lacks {facts.jobs_missing} of the run's jobs. Read every page."
-        yield Reason(code="partial_jobs", message=message)
+        yield Reason(code=Code.PARTIAL_JOBS, message=message)
     for name in roster.ambiguous[:MAX_OTHER_JOBS]:
         message = (
             f"Job '{name}' cannot be tied to one cell and family. "
             "Make build_job and test_job tell the jobs apart, within 100 characters."
         )
-        yield Reason(code="job_ambiguous", message=message)
+        yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
     if not roster.cells and facts.finished:
         message = f"No job {in_run(facts)} matches build_job. Check it against the job names."
-        yield Reason(code="no_cells", message=message)
+        yield Reason(code=Code.NO_CELLS, message=message)
     elif not roster.cells:
-        yield Reason(code="build_pending", message="No build has started.", blocks=False)
+        yield Reason(code=Code.BUILD_PENDING, message="No build has started.", blocks=False)
     elif not facts.finished and all(job.run_attempt < facts.attempt for job in facts.jobs):
         message = f"Attempt {facts.attempt} has listed no jobs yet."
-        yield Reason(code="attempt_pending", message=message, blocks=False)
+        yield Reason(code=Code.ATTEMPT_PENDING, message=message, blocks=False)
     channel = terms.channel
     if terms.workflow.fan_out and channel.scope == "run" and channel.release and not channel.refs:
         message = (
             "The channel lists no `refs`, so nothing says that this run is whole. "
             'List them, or set scope = "cell".'
         )
-        yield Reason(code="refs_not_listed", message=message)
+        yield Reason(code=Code.REFS_NOT_LISTED, message=message)

@@ -4,22 +4,13 @@ from collections.abc import Iterable
 from typing import Literal
 
 from bot.gate.facts import Job
+from bot.gate.reasons import Reason
 from bot.model import Model
 from bot.wheels.evidence import FailedTest
 from bot.wheels.manifest import Manifest
 
 State = Literal["passed", "blocked", "pending"]
 Outcome = Literal["passed", "failed", "pending", "missing", "untested", "bypassed"]
-
-
-class Reason(Model):
-    """One thing that stands in the way."""
-
-    code: str
-    message: str
-    family: str | None = None
-    blocks: bool = True
-    """False if it is only something to wait for."""
 
 
 class Target(Model):

@@ -5,6 +5,7 @@ from datetime import UTC
 
 from bot.builds.model import Build
 from bot.gate.facts import Job
+from bot.gate.reasons import OF_MANIFEST, Code
 from bot.gate.verdict import BuildResult, CellVerdict, Outcome
 from bot.history.recorded import CONCLUSIONS, JOB_COLUMNS, RUN_COLUMNS, TIME_COLUMNS
 from bot.words import stamp
@@ -37,8 +38,8 @@ def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
     reasons = [
         reason
         for reason in cell.reasons
-        if (reason.family is None and reason.code != "nothing_tested")
-        or (reason.family == build.family and reason.code.startswith(("manifest", "unread")))
+        if (reason.family is None and reason.code != Code.NOTHING_TESTED)
+        or (reason.family == build.family and reason.code in {*OF_MANIFEST, Code.UNREAD})
     ]
     if build.outcome != "passed" or not reasons:
         return build.outcome

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.gate.reasons import Code
 from bot.gate.verdict import CellVerdict, Verdict
 
 _EFFORT = 12_000
@@ -53,7 +54,7 @@ class Prospects:
 
 def _only_tests_stand_in_the_way(cell: CellVerdict) -> bool:
     built = all(build.outcome == "passed" for build in cell.builds)
-    return built and all(r.family and r.code != "family_not_built" for r in cell.reasons)
+    return built and all(r.family and r.code != Code.FAMILY_NOT_BUILT for r in cell.reasons)
 
 
 def _prospect(cells: Sequence[CellVerdict]) -> _Prospect:

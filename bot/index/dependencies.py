@@ -1,13 +1,10 @@
 """The links to other pipelines' packages that a staging index needs."""
 
-import http.client
 import io
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
-from urllib.error import HTTPError, URLError
-from urllib.request import Request, urlopen
 
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
@@ -16,6 +13,7 @@ from packaging.version import Version
 
 from bot.errors import BadInput, Unavailable
 from bot.files import MIB
+from bot.index.fetch import Fetched, fetch
 from bot.store.base import MAX_DOCUMENT, in_parallel
 from bot.wheels.environment import Environment
 from bot.wheels.metadata import MAX_METADATA, Wheel, pinned_version, read_wheel
@@ -114,9 +112,9 @@ class _Index:
         url = link.href.partition("#")[0]
         if url.startswith("file:") and not self.url.startswith("file:"):
             return b""
-        if link.has_sidecar and (sidecar := _fetch(f"{url}.metadata", MAX_METADATA)[0]):
+        if link.has_sidecar and (sidecar := _fetch(f"{url}.metadata", MAX_METADATA).data):
             return sidecar
-        archive = io.BytesIO(_fetch(url, MAX_DOCUMENT)[0])
+        archive = io.BytesIO(_fetch(url, MAX_DOCUMENT).data)
         if link.name.endswith(".whl"):
             return read_wheel(link.name, archive).metadata
         with tarfile.open(fileobj=archive) as source:
@@ -127,25 +125,13 @@ class _Index:
         return b""
 
     def _page(self, url: str, limit: int) -> list[Link]:
-        data, final_url = _fetch(url + "index.html" if url.startswith("file:") else url, limit)
-        return parse_page(data.decode(errors="replace"), final_url)
+        page = _fetch(url + "index.html" if url.startswith("file:") else url, limit)
+        return parse_page(page.data.decode(errors="replace"), page.url)
 
 
-def _fetch(url: str, limit: int) -> tuple[bytes, str]:
-    """The body, empty if it is absent or over the limit, and the URL after redirects."""
-    try:
-        request = Request(url, headers={"Accept": "text/html, */*;q=0.1"})
-        with urlopen(request, timeout=60) as answer:
-            if int(answer.headers.get("Content-Length", 0)) > limit:
-                return b"", url
-            data = answer.read(limit + 1)
-            return (data if len(data) <= limit else b""), answer.url
-    except HTTPError as error:
-        if error.code in (403, 404):  # S3 answers 403 for a key that does not exist.
-            return b"", url
-        raise Unavailable(f"{url} answered {error.code}. Try again.") from None
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        if isinstance(cause, FileNotFoundError):
-            return b"", url
-        raise Unavailable(f"Cannot read {url}: {cause}. Try again.") from None
+def _fetch(url: str, limit: int) -> Fetched:
+    """Its data is empty if the file is absent or over the limit."""
+    answer = fetch(url, limit)
+    if answer.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
+        raise Unavailable(f"{url} answered {answer.status}. Try again.")
+    return answer

@@ -11,8 +11,12 @@ from bot.github.model import Proposal
 from bot.model import Model
 from bot.pulls.needs import pull_channels
 from bot.pulls.review import report_broken_policy
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    CommitKey,
+    PullKey,
+    PullsKey,
+)
 from bot.work.queue import Message, Wake
 
 LAG_SECONDS = 10
@@ -53,22 +57,23 @@ def known_pull(before: KnownPull | None, pull: Proposal) -> KnownPull:
     )
 
 
-async def track_pull(context: Context, subject: str, messages: Sequence[Message]) -> float | None:
-    repository, _, number = subject.partition(":")
-    pull = await pulls.get_pull(await context.github(repository), int(number))
+async def track_pull(context: Context, key: PullKey, messages: Sequence[Message]) -> float | None:
+    repository, number = key.repository, str(key.number)
+    pull = await pulls.get_pull(await context.github(repository), key.number)
     if pull is None:
         return None
     before = await context.db.notes.get(PULLS, repository, number)
     # Woken first, since a repeat of this turn would no longer know the old head.
     commits = {pull.sha, *(before.heads[-1:] if before else ())}
-    await context.wake(*(Wake(keys.commit(repository, c), {"pull": pull.number}) for c in commits))
+    await context.wake(*(Wake(CommitKey(repository, c), {"pull": pull.number}) for c in commits))
     await context.db.notes.put(PULLS, repository, number, known_pull(before, pull))
     behind = any(message.get("sha", pull.sha) != pull.sha for message in messages)
     return LAG_SECONDS if behind else None
 
 
-async def sweep_pulls(context: Context, repository: str, events: Sequence[Message]) -> None:
+async def sweep_pulls(context: Context, key: PullsKey, events: Sequence[Message]) -> None:
     """A pull request that nobody touched since the first start is left alone."""
+    repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.
     current = await policies.in_force(context, repository, afresh=bool(events))
     await report_broken_policy(context, repository)
@@ -86,7 +91,7 @@ async def sweep_pulls(context: Context, repository: str, events: Sequence[Messag
 
     news = [number for number, pull in listed.items() if is_news(number, pull)]
     news += [number for number, seen in known.items() if seen.open and number not in listed]
-    await context.db.work.remind(*(Wake(keys.pull(repository, int(number))) for number in news))
+    await context.db.work.remind(*(Wake(PullKey(repository, int(number))) for number in news))
     if pull_channels(current.policy) or current.policy.readiness:
         await _sweep_groups(context, repository)
 
@@ -96,10 +101,10 @@ async def _sweep_groups(context: Context, repository: str) -> None:
     queued = await pulls.queued_groups(await context.github(repository))
     known = {branch: g.sha for branch, g in (await notes.all(GROUPS, repository)).items()}
     for branch, sha in known.items() - queued.items():
-        await context.wake(Wake(keys.commit(repository, sha)))
+        await context.wake(Wake(CommitKey(repository, sha)))
         await notes.delete(GROUPS, repository, branch)
     for branch, sha in queued.items() - known.items():
-        await context.wake(Wake(keys.commit(repository, sha), {"queue": branch}))
+        await context.wake(Wake(CommitKey(repository, sha), {"queue": branch}))
         await note_group(context, repository, branch, sha)
 
 

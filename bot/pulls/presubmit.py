@@ -25,16 +25,18 @@ from bot.pulls.needs import pull_channels
 from bot.pulls.review import review_policy, review_readiness
 from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
 from bot.pulls.rollup_checks import FAMILY_ID, ROLLUP_ID, family_check, rollup_check
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    CommitKey,
+    PullsKey,
+)
 from bot.work.queue import Message, Wake
 
 WITHDRAWN = "Its commit is no longer the head of an open pull request or merge group."
 
 
-async def track_commit(context: Context, subject: str, messages: Sequence[Message]) -> None:
-    repository, _, sha = subject.partition(":")
-    notes = context.db.notes
+async def track_commit(context: Context, key: CommitKey, messages: Sequence[Message]) -> None:
+    repository, sha, notes = key.repository, key.sha, context.db.notes
     # Read before the proposals, so that a build which starts in between is not taken as unwanted.
     builds = await builds_of(context, repository, sha)
     known = await notes.get(COMMITS, repository, sha) or ProposedCommit()
@@ -43,7 +45,7 @@ async def track_commit(context: Context, subject: str, messages: Sequence[Messag
     commit = await read_commit(context, repository, sha, commit, messages)
     if builds and not (commit.pulls or commit.groups):
         # An observed run came before its pull request's event, or that was lost.
-        await context.wake(Wake(keys.pulls(repository)))
+        await context.wake(Wake(PullsKey(repository)))
     if current := await policies.in_force(context, repository):
         commit = await with_needs(context, repository, commit, current, builds)
     if not commit.live:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from bot.builds.model import Build
+from bot.gate.reasons import Code, Reason
 from bot.gate.terms import Terms
-from bot.gate.verdict import CellVerdict, Reason, State, state_of
+from bot.gate.verdict import CellVerdict, State, state_of
 from bot.github.model import Proposal
 from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import placeholders
@@ -80,7 +81,7 @@ class Rollup:
 
     def unbuildable(self, channel: str, error: str) -> "Rollup":
         """The same, with the reason that a channel's builds could not be started."""
-        reason = Reason(code="not_planned", message=error)
+        reason = Reason(code=Code.NOT_PLANNED, message=error)
         parts = (
             replace(part, obstacle=reason) if part.channel == channel and is_due(part) else part
             for part in self.parts
@@ -90,7 +91,7 @@ class Rollup:
 
 def is_due(part: RequiredRun) -> bool:
     """Whether wheelgate is to start this part without being asked."""
-    return part.obstacle is not None and part.obstacle.code == "not_started"
+    return part.obstacle is not None and part.obstacle.code == Code.NOT_STARTED
 
 
 def pins_commit(workflow: Workflow, *, fork: bool) -> bool:
@@ -128,7 +129,7 @@ def required_runs(
     heads = dict.fromkeys((p.event, p.repository, p.branch) for p in proposals)
     if "pull_request" in channel.on and not refs:
         message = f"No ref of channel {channel_name} can be found. Check its sources in the policy."
-        yield RequiredRun(channel_name, "", (), obstacle=Reason(code="no_refs", message=message))
+        yield RequiredRun(channel_name, "", (), obstacle=Reason(code=Code.NO_REFS, message=message))
     for name in channel.workflows:
         workflow = policy.workflows[name]
         cells = (
@@ -153,10 +154,10 @@ def _dispatched(
         if build.cells == ((cell.python, cell.ref),) and _covers(terms, cell):
             return replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
     if not fork:
-        return replace(part, obstacle=_waiting("not_started", "The build is yet to start."))
+        return replace(part, obstacle=_waiting(Code.NOT_STARTED, "The build is yet to start."))
     if closed := closed_to_forks(part.workflow, workflow):
-        return replace(part, obstacle=Reason(code="fork_closed", message=closed))
-    return replace(part, obstacle=_waiting("fork_waits", "A fork's build waits for approval."))
+        return replace(part, obstacle=Reason(code=Code.FORK_CLOSED, message=closed))
+    return replace(part, obstacle=_waiting(Code.FORK_WAITS, "A fork's build waits for approval."))
 
 
 def _covers(terms: Terms, cell: PlannedCell) -> bool:
@@ -170,10 +171,10 @@ def _obstacle(build: Build, terms: Terms) -> Reason | None:
     pinned = pins_commit(terms.workflow, fork=build.fork)
     if build.run and build.run.head_sha != build.commit and not pinned:
         message = f"Run {build.run.id} built another commit, since the branch had moved."
-        return Reason(code="other_commit", message=message)
+        return Reason(code=Code.OTHER_COMMIT, message=message)
     if build.verdict is None and build.error:
-        return Reason(code="no_run", message=build.error)
-    return None if build.verdict else _waiting("queued", "The run is yet to start.")
+        return Reason(code=Code.NO_RUN, message=build.error)
+    return None if build.verdict else _waiting(Code.QUEUED, "The run is yet to start.")
 
 
 def _observed(
@@ -195,15 +196,15 @@ def _observed(
         ]
         if lacking and not part.obstacle:
             message = f"Run {run.id} lacks {', '.join(lacking)}, as the channel asks for it."
-            reason = Reason(code="cells_missing", message=message, blocks=run.finished)
+            reason = Reason(code=Code.CELLS_MISSING, message=message, blocks=run.finished)
             return replace(part, obstacle=reason)
         return part
     message = (
         f"No {head[0]} run of {workflow.file} has appeared for this commit. "
         "GitHub starts none while it waits for an approval, or the branch has conflicts."
     )
-    return replace(part, obstacle=_waiting("not_seen", message))
+    return replace(part, obstacle=_waiting(Code.NOT_SEEN, message))
 
 
-def _waiting(code: str, message: str) -> Reason:
+def _waiting(code: Code, message: str) -> Reason:
     return Reason(code=code, message=message, blocks=False)

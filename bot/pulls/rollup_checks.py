@@ -8,6 +8,7 @@ from bot import words
 from bot.builds import verdicts
 from bot.builds.model import Build
 from bot.builds.tracking.check import RETRY
+from bot.gate.reasons import Code
 from bot.gate.verdict import State
 from bot.github.model import CheckView
 from bot.pulls import results
@@ -86,7 +87,7 @@ def _check(rollup: Rollup, family: str | None) -> CheckView:
     )
 
 
-def _codes(parts: Iterable[RequiredRun]) -> set[str]:
+def _codes(parts: Iterable[RequiredRun]) -> set[Code]:
     return {part.obstacle.code for part in parts if part.obstacle}
 
 
@@ -116,10 +117,10 @@ def _title(rollup: Rollup, family: str | None) -> str:
     if rollup.ended:
         return f"Superseded or closed: {progress}"
     if state == "pending":
-        waits = "fork_waits" in _codes(parts)
+        waits = Code.FORK_WAITS in _codes(parts)
         return "Waiting for a maintainer's approval" if waits else f"Pending: {progress}"
     causes = (
-        reason.family or ("the build" if "build" in reason.code else reason.code.replace("_", " "))
+        verdicts.culprit(reason)
         for part in parts
         for reason in part.reasons(family)
         if reason.blocks
@@ -133,16 +134,16 @@ def _advice(rollup: Rollup, family: str | None) -> str:
         return f"The policy in force asks for no build of {md.text(family or 'it')}."
     if rollup.ended and rollup.state(family) != "passed":
         return rollup.ended
-    if "fork_waits" in _codes(parts):
+    if Code.FORK_WAITS in _codes(parts):
         return f"It is from a fork. Someone with write access reads it, then comments {build}."
     if _has_failed_job(parts, family):
         retry = md.code(f"/wheelgate retry {family or ''}")
         return f"Push a fix, or comment {retry} to run only what failed again."
-    if rollup.state(family) == "blocked" and "fork_closed" not in _codes(parts):
+    if rollup.state(family) == "blocked" and Code.FORK_CLOSED not in _codes(parts):
         if all(part.observed for part in parts):
             return "Mend what stands in the way, and push."
         return f"Mend what stands in the way, then push or comment {build}."
-    return "It waits for a run that GitHub is to start." if "not_seen" in _codes(parts) else ""
+    return "It waits for a run that GitHub is to start." if Code.NOT_SEEN in _codes(parts) else ""
 
 
 def _labels(part: RequiredRun) -> list[str]:

@@ -13,8 +13,12 @@ from bot.releases.clearance import Stop
 from bot.releases.model import Decision, Promotion
 from bot.releases.release import attempt, promotions_of
 from bot.releases.trust import never_promoted
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    READ,
+    ReleaseKey,
+    RunKey,
+)
 from bot.work.queue import Wake
 
 
@@ -59,10 +63,10 @@ async def promote(
         elif not dry_run:
             await context.db.promotions.add(promotion)
             promotion = await context.db.promotions.change(new.id, lambda p: _approved(p, decision))
-            await context.wake(Wake(keys.release(promotion.store)))
+            await context.wake(Wake(ReleaseKey(promotion.store)))
         promotions.append(promotion)
     if passing and not dry_run:
-        await context.wake(Wake(keys.run(repository, run_id), keys.READ))
+        await context.wake(Wake(RunKey(repository, run_id), READ))
     return Approval(verdict, promotions)
 
 

@@ -3,7 +3,9 @@
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.releases.model import Decision
-from bot.work import keys
+from bot.work.keys import (
+    ReleaseKey,
+)
 from bot.work.queue import Wake
 
 HOLDS = Kind("hold", Decision)
@@ -29,7 +31,7 @@ async def resume(db: Database, repository: str, channel: str, decision: Decision
     if resumed:
         await _record(db, repository, channel, "resume", decision)
     waiting = await db.promotions.find(repository=repository, channel=channel, state="held")
-    await db.work.wake(*(Wake(keys.release(each.store)) for each in waiting))
+    await db.work.wake(*(Wake(ReleaseKey(each.store)) for each in waiting))
     return resumed
 
 

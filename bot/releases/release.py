@@ -20,8 +20,13 @@ from bot.releases.receipts import promotion_id
 from bot.releases.trust import never_promoted
 from bot.retries.history import remember_release
 from bot.wheels.receipt import Receipt
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    READ,
+    FollowUpKey,
+    ReleaseKey,
+    RunKey,
+)
 from bot.work.queue import Message, Wake
 
 WAIT_SECONDS = 120
@@ -66,7 +71,7 @@ async def offer(context: Context, build: Build, terms: Terms) -> None:
     if new := [each for name, each in passing.items() if name not in known]:
         await records.add(*new)
     due = [p for name, p in passing.items() if known.get(name) in (None, "queued", "withdrawn")]
-    await context.wake(*(Wake(keys.release(each.store)) for each in due))
+    await context.wake(*(Wake(ReleaseKey(each.store)) for each in due))
 
 
 def _withdrawn(promotion: Promotion) -> Promotion:
@@ -75,10 +80,10 @@ def _withdrawn(promotion: Promotion) -> Promotion:
     return promotion.replace(state="withdrawn", details=("The run no longer passes.",))
 
 
-async def release(context: Context, store: str, _: Sequence[Message]) -> float | None:
+async def release(context: Context, key: ReleaseKey, _: Sequence[Message]) -> float | None:
     """Oldest first. One that fails does not keep the others back."""
     failures: list[Exception] = []
-    records = context.db.promotions
+    store, records = key.store, context.db.promotions
     for promotion in reversed(await records.find(store=store, state=(*OPEN, "unapproved"))):
         if not context.config.served(promotion.repository):
             continue
@@ -109,7 +114,7 @@ async def _advance(context: Context, promotion: Promotion) -> None:
         changes = {"state": "released", "details": (), "receipt": result}
         await remember_release(context.db, build, result)
         if (await policies.frozen_terms(context.db, build)).channel.follow_ups:
-            followers = [keys.follow_up(build.repository, build.id)]
+            followers = [FollowUpKey(build.repository, build.id)]
     else:
         changes = {"state": result.state, "details": result.details}
     if promotion.replace(**changes) == promotion:
@@ -126,7 +131,7 @@ async def _advance(context: Context, promotion: Promotion) -> None:
     log.info("promotion", id=promotion.id, state=changes["state"], details=changes["details"])
     wakes = announcements(build) + [Wake(key) for key in followers]
     if changes["state"] == "withdrawn":
-        wakes.append(Wake(keys.run(build.repository, promotion.run_id), keys.READ))
+        wakes.append(Wake(RunKey(build.repository, promotion.run_id), READ))
     await context.wake(*wakes)
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 
 from bot.builds.model import Build
-from bot.gate.facts import Run
+from bot.gate.facts import PULL_EVENTS, Run
 from bot.gate.terms import Terms
 from bot.policy.refs import channel_has
-
-PULL_EVENTS = ("pull_request", "merge_group")
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:

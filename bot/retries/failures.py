@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from bot.gate.facts import Job, RunFacts
+from bot.gate.reasons import OF_MANIFEST
 from bot.gate.terms import CellKey
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.retries.model import RetryRequest
@@ -25,9 +26,9 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
     """The tests of a build that did not pass are left out: they follow its re-run."""
     for cell in verdict.cells:
         key = (cell.python, cell.ref)
-        faults = {(each.family, each.code.partition("_")[0]) for each in cell.reasons}
+        unstaged = {each.family for each in cell.reasons if each.code in OF_MANIFEST}
         for build in cell.builds:
-            if build.job and (build.outcome == "failed" or (build.family, "manifest") in faults):
+            if build.job and (build.outcome == "failed" or build.family in unstaged):
                 yield Failure(key, build.family, True, build.job)
                 continue
             for target in cell.targets if build.outcome == "passed" else ():

@@ -19,8 +19,13 @@ from bot.retries.history import triage
 from bot.retries.model import RetryRequest
 from bot.retries.rerun import spend_budget, start_attempt
 from bot.retries.support_jobs import lost_support_jobs
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    READ,
+    DispatchKey,
+    RetryKey,
+    RunKey,
+)
 from bot.work.queue import Message, Wake
 
 SETTLE_SECONDS = 5
@@ -31,7 +36,7 @@ async def ask_retry(
 ) -> Literal["now", "when_run_ends"]:
     """Have all failures, or those of some families, run again, outside the automatic budgets."""
     build = await context.db.builds.get(build.id)
-    key = keys.retry(build.repository, build.id)
+    key = RetryKey(build.repository, build.id)
     request = next((each for each in build.retry_requests if each.id == request_id), None)
     if request is None:
         request = new = await _request(context, build, actor, request_id, families)
@@ -80,9 +85,9 @@ async def _request(
     raise Refused(f"{what} has failed in run {run.id}, so there is nothing to retry.")
 
 
-async def retry(context: Context, subject: str, _: Sequence[Message]) -> float | None:
-    repository, _colon, build_id = subject.partition(":")
-    build = await context.db.builds.get(build_id)
+async def retry(context: Context, key: RetryKey, _: Sequence[Message]) -> float | None:
+    repository = key.repository
+    build = await context.db.builds.get(key.build_id)
     if build.run_id is None or context.in_shadow(repository):
         return None
     run = await actions.get_run(await context.github(repository), build.run_id)
@@ -117,12 +122,12 @@ async def _rerun(context: Context, case: RetryCase) -> None:
     if attempt:
         # It keeps its place among the runs in flight. GitHub sends no event until a job starts.
         await context.db.builds.set(build.id, state="running", not_retried=why_not)
-        await context.wake(Wake(keys.run(build.repository, run.id), keys.READ))
+        await context.wake(Wake(RunKey(build.repository, run.id), READ))
         return
     after = await context.db.builds.change(
         build.id, lambda now: now.with_reruns(case.done).replace(not_retried=why_not)
     )
-    await context.wake(Wake(keys.dispatch(build.repository)), *announcements(after))
+    await context.wake(Wake(DispatchKey(build.repository)), *announcements(after))
 
 
 async def _cancel_if_due(context: Context, case: RetryCase) -> None:

@@ -8,7 +8,14 @@ from functools import cached_property
 
 from bot.policy.model import Channel
 from bot.releases.model import OPEN, Decision
-from bot.status.summary import BuildSummary, CellSummary, Obstacle, PromotionSummary
+from bot.status.summary import (
+    THE_BUILD,
+    THE_RUN,
+    BuildSummary,
+    CellSummary,
+    Obstacle,
+    PromotionSummary,
+)
 
 DAYS = 14
 """How far a board looks back from its channel's latest build."""
@@ -29,6 +36,10 @@ class Blocker:
     labels: dict[str, int]
     """Cells by diagnosis."""
     evidence: str | None
+
+    @property
+    def is_family(self) -> bool:
+        return self.cause not in (THE_BUILD, THE_RUN)
 
 
 @dataclass(frozen=True)

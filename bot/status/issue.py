@@ -12,6 +12,7 @@ from bot.status import issue_text as report
 from bot.status.board import Board
 from bot.status.boards import read_board
 from bot.work.context import Context
+from bot.work.keys import TrackingIssueKey
 from bot.work.queue import Message
 
 
@@ -28,9 +29,11 @@ ISSUES = Kind("tracking", TrackingIssue)
 REOPEN_SECONDS = 60
 
 
-async def update_issue(context: Context, subject: str, _: Sequence[Message]) -> float | None:
+async def update_issue(
+    context: Context, key: TrackingIssueKey, _: Sequence[Message]
+) -> float | None:
     """Each sweep wakes it, so it needs no alarm to notice that a channel has gone quiet."""
-    repository, _colon, name = subject.partition(":")
+    repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository)
     channel = current.policy.channels.get(name) if current else None
     if not (current and channel and channel.tracking_issue) or context.in_shadow(repository):

@@ -8,6 +8,7 @@ from sys import intern
 from bot.builds import verdicts
 from bot.builds.model import Build, BuildState
 from bot.builds.tracking.check import subject
+from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST
 from bot.gate.terms import CellKey
 from bot.gate.verdict import CellVerdict, Outcome, State
 from bot.releases.model import Decision, Promotion, PromotionState
@@ -144,7 +145,7 @@ def _cell(cell: CellVerdict, may_ship: bool, diagnoses: Sequence[Diagnosis]) -> 
     found = {d.family or THE_BUILD: d for d in diagnoses if d.cell == (cell.python, cell.ref)}
     obstacles: dict[str, Obstacle] = {}
     for reason in cell.reasons:
-        of_build = reason.code.startswith(("build", "manifest"))
+        of_build = reason.code in OF_BUILD_JOB | OF_MANIFEST
         cause = reason.family or (THE_BUILD if of_build else THE_RUN)
         if reason.blocks and cause not in obstacles:
             known = found.get(cause)

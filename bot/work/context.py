@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import aiohttp
 
@@ -16,6 +16,7 @@ from bot.db.database import Database
 from bot.github.app import App
 from bot.github.repository import Repository
 from bot.settings import Settings
+from bot.work.keys import Key
 from bot.work.queue import Message, Wake
 
 P = ParamSpec("P")
@@ -28,7 +29,6 @@ class Context:
     config: ServerConfig
     db: Database
     app: App
-    http: aiohttp.ClientSession
     clock: Callable[[], float]
     threads: ThreadPoolExecutor
 
@@ -57,12 +57,13 @@ class Context:
             raise
 
 
-Flow = Callable[[Context, str, Sequence[Message]], Awaitable[float | None]]
-"""Brings the subject of a key up to date, given the messages for it.
+Flow = Callable[[Context, Any, Sequence[Message]], Awaitable[float | None]]
+"""Brings what a key names up to date, given the key and its messages.
 
 It may be cut short anywhere and called again with the same messages. It returns the seconds
-after which it wants to run again, or None. Any run of a key cancels that key's alarm.
+after which it wants to run again, or None. Any turn of a key cancels that key's timer.
 """
+Flows = Mapping[type[Key], Flow]
 
 
 @asynccontextmanager
@@ -75,7 +76,7 @@ async def open_context(
         async with open_database(settings, clock) as db:
             threads = ThreadPoolExecutor(8, thread_name_prefix="store")
             try:
-                yield Context(settings, config, db, app, http, clock, threads)
+                yield Context(settings, config, db, app, clock, threads)
             finally:
                 threads.shutdown(wait=False, cancel_futures=True)
 

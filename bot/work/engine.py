@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import ClassVar
@@ -14,8 +14,11 @@ import structlog
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from bot.errors import Unavailable
-from bot.work import keys
-from bot.work.context import Context, Flow
+from bot.work.context import Context, Flows
+from bot.work.keys import (
+    Key,
+    SweepKey,
+)
 from bot.work.queue import Wake
 from bot.work.worker import take_turn
 
@@ -49,8 +52,11 @@ class Engine:
     current: ClassVar["Engine"]
     """DBOS is one per process."""
 
-    def __init__(self, context: Context, flows: Mapping[str, Flow]) -> None:
-        self.context, self._flows = context, flows
+    def __init__(self, context: Context, flows: Flows, only: Key | None = None) -> None:
+        """With `only`, it takes turns of that key, and leaves all others to a server."""
+        self.context, self._flows, self._only = context, flows, only
+        self.results: list[Exception | None] = []
+        """How each turn of `only` ended."""
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
         self._turns: set[asyncio.Task[object]] = set()
@@ -99,8 +105,10 @@ class Engine:
 
     async def _try_turn(self, key: str) -> bool:
         try:
-            if self._stopping:
+            if self._stopping or (self._only and key != str(self._only)):
                 await self.context.db.work.hand_back(key)
+            elif self._only:
+                self.results.append(await take_turn(self.context, self._flows, key))
             else:
                 await take_turn(self.context, self._flows, key)
         except Exception as error:
@@ -149,7 +157,7 @@ class Engine:
         await self.beat()
         DBOS.launch()
         self.context.db.work.queue = self
-        await self.context.wake(Wake(keys.sweep()))
+        await self.context.wake(Wake(self._only or SweepKey()))
 
     async def tick(self) -> None:
         await self.context.db.work.wake_due()
@@ -226,10 +234,13 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
 
 
 @asynccontextmanager
-async def run_engine(context: Context, flows: Mapping[str, Flow]) -> AsyncIterator[Engine]:
-    engine = Engine(context, flows)
+async def run_engine(
+    context: Context, flows: Flows, only: Key | None = None
+) -> AsyncIterator[Engine]:
+    engine = Engine(context, flows, only)
     beat = context.settings.lease_seconds / 6
-    chores = [(TICK_SECONDS, engine.tick), (beat, engine.take_over), (60, engine.prune)]
+    chores = [(beat, engine.take_over)]
+    chores += [] if only else [(TICK_SECONDS, engine.tick), (60, engine.prune)]
     async with AsyncExitStack() as ending:
         ending.push_async_callback(engine.sign_off)
         # The heartbeat outlasts the drain, or another replica would repeat turns that still run.

@@ -1,96 +1,135 @@
-"""The names of pieces of work: a flow's kind, a colon, and its subject.
+"""Keys: each names one thing to bring up to date.
 
-Keys and their messages are stored, so both are permanent. All but the first few kinds have a
-served repository as the first part of their subject.
+A key is stored as its kind and its fields, joined by colons, and its messages as JSON. Pending
+work outlives a release, so neither form may change.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, dataclass_transform
 
-def sweep() -> str:
-    return "sweep:"
+READ = {"read": True}
+"""The message that has a run read afresh."""
 
 
-def deliveries() -> str:
+@dataclass_transform(frozen_default=True)
+class Key:
+    """Each subclass is a frozen dataclass. Only its last field may hold a colon."""
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        cls.kind = kind
+        dataclass(frozen=True)(cls)
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{':'.join(map(str, vars(self).values()))}"
+
+
+def parse_key(text: str, known: Iterable[type[Any]]) -> Key | None:
+    """The key that a stored text stands for. None if it is of none of the known kinds."""
+    kind, _, rest = text.partition(":")
+    for each in known:
+        if each.kind == kind:
+            types: list[Any] = [field.type for field in fields(each)]
+            parts = rest.split(":", len(types) - 1)
+            key: Key = each(*(convert(part) for convert, part in zip(types, parts, strict=False)))
+            return key
+    return None
+
+
+class SweepKey(Key, kind="sweep"):
+    """The periodic look for whatever no event told of."""
+
+
+class DeliveriesKey(Key, kind="deliveries"):
     """The webhooks that GitHub could not deliver."""
-    return "deliveries:"
 
 
-def source(repository: str) -> str:
-    """A repository that was pushed to. Message: {"ref": branch or tag}."""
-    return f"source:{repository}"
+class SourceKey(Key, kind="source"):
+    """A repository that was pushed to, served or not. Message: {"ref": branch or tag}."""
+
+    repository: str
 
 
-def release(store: str) -> str:
-    return f"release:{store}"
+class ReleaseKey(Key, kind="release"):
+    store: str
 
 
-def repository(name: str) -> str:
+class ServedKey(Key):
+    """Work for one repository. It is dropped if that is no longer served."""
+
+    repository: str
+
+
+class RepositoryKey(ServedKey, kind="repository"):
     """Its policy, and the runs that no event told of."""
-    return f"repository:{name}"
 
 
-def channel(repository: str, name: str) -> str:
+class DispatchKey(ServedKey, kind="dispatch"):
+    """Its queued runs."""
+
+
+class PullsKey(ServedKey, kind="pulls"):
+    """The pull requests and merge groups that no event told of."""
+
+
+class CleanupKey(ServedKey, kind="cleanup"):
+    """Its old staged builds."""
+
+
+class ChannelKey(ServedKey, kind="channel"):
     """Whether to start builds. Message: {"ref": one that moved}."""
-    return f"channel:{repository}:{name}"
+
+    channel: str
 
 
-def dispatch(repository: str) -> str:
-    return f"dispatch:{repository}"
-
-
-def run(repository: str, run_id: int) -> str:
+class RunKey(ServedKey, kind="run"):
     """Messages: {"job": a job as an event told it}, or READ."""
-    return f"run:{repository}:{run_id}"
+
+    run_id: int
 
 
-def suite(repository: str, sha: str) -> str:
+class SuiteKey(ServedKey, kind="suite"):
     """The runs of a commit, one of whose check suites has ended."""
-    return f"suite:{repository}:{sha}"
+
+    sha: str
 
 
-def check(repository: str, build_id: str) -> str:
-    """The check of a build that is not for a pull request."""
-    return f"check:{repository}:{build_id}"
+class CheckKey(ServedKey, kind="check"):
+    """The check of a run that is not for a pull request."""
+
+    build_id: str
 
 
-def commit(repository: str, sha: str) -> str:
+class CommitKey(ServedKey, kind="commit"):
     """The builds and checks of a pull request's or merge group's head.
 
     Messages: {"pull": a number}, {"queue": a merge queue's branch}, or READ.
     """
-    return f"commit:{repository}:{sha}"
+
+    sha: str
 
 
-def pull(repository: str, number: int) -> str:
+class PullKey(ServedKey, kind="pull"):
     """Which commit is a pull request's head. Message: {"sha": the one that an event named}."""
-    return f"pull:{repository}:{number}"
+
+    number: int
 
 
-def pulls(repository: str) -> str:
-    """The pull requests and merge groups that no event told of."""
-    return f"pulls:{repository}"
-
-
-def command(repository: str, place: int | str) -> str:
+class CommandKey(ServedKey, kind="command"):
     """The comments of one issue, or the buttons of one commit. Message: {"call": a Call}."""
-    return f"command:{repository}:{place}"
+
+    issue_or_sha: str
 
 
-def retry(repository: str, build_id: str) -> str:
-    return f"retry:{repository}:{build_id}"
+class RetryKey(ServedKey, kind="retry"):
+    build_id: str
 
 
-def follow_up(repository: str, build_id: str) -> str:
-    return f"follow-up:{repository}:{build_id}"
+class FollowUpKey(ServedKey, kind="follow-up"):
+    build_id: str
 
 
-def tracking(repository: str, channel: str) -> str:
-    """A channel's tracking issue."""
-    return f"tracking:{repository}:{channel}"
-
-
-def cleanup(repository: str) -> str:
-    return f"cleanup:{repository}"
-
-
-READ = {"read": True}
-"""The message that has a run read afresh."""
+class TrackingIssueKey(ServedKey, kind="tracking"):
+    channel: str

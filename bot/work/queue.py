@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from bot.db.connection import Connections
 from bot.db.schema import delivery, work
 from bot.work import statements
+from bot.work.keys import Key
 
 Message = Mapping[str, Any]
 
@@ -47,7 +48,10 @@ _MAILBOX = (
 
 @dataclass(frozen=True)
 class Wake:
-    key: str
+    """A request for a turn of one key, now or after a delay."""
+
+    key: Key | str
+    """A key, or its stored form."""
     message: Message | None = None
     delay: float = 0
     id: str = field(default_factory=lambda: uuid4().hex)
@@ -90,7 +94,7 @@ class WorkQueue:
         """As `wake`, for what is routine rather than news: parked work keeps to its own alarm."""
         if wakes:
             parked = {each.key for each in await self.failing()}
-            await self.wake(*(wake for wake in wakes if wake.key not in parked))
+            await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
 
     async def _write(self, transaction: Callable[[sa.Connection], bool]) -> None:
         if await self._db.write(transaction) and self.queue:
@@ -100,7 +104,7 @@ class WorkQueue:
         now = self._clock()
         messages = [
             # Messages of one transaction keep their order.
-            (wake.id, wake.key, json.dumps(wake.message), now + place * 1e-6)
+            (wake.id, str(wake.key), json.dumps(wake.message), now + place * 1e-6)
             for place, wake in enumerate(wakes)
             if wake.message is not None
         ]
@@ -108,7 +112,8 @@ class WorkQueue:
         delays: dict[str, float] = {}
         for wake in wakes:
             if wake.message is None or wake.id in unread:
-                delays[wake.key] = min(wake.delay, delays.get(wake.key, wake.delay))
+                key = str(wake.key)
+                delays[key] = min(wake.delay, delays.get(key, wake.delay))
         queue = self.queue
         due = {key: now + d if d > 0 or queue is None else None for key, d in delays.items()}
         queued = statements.mark(db, due, now)

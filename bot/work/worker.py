@@ -2,19 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 
 import structlog
 
 from bot import metrics
 from bot.errors import WheelgateError
 from bot.github.errors import RateLimited, Shadowed
-from bot.work.context import Context, Flow
+from bot.work.context import Context, Flows
+from bot.work.keys import ServedKey, parse_key
 from bot.work.queue import TURN_SECONDS
 
 PARKED_SECONDS = 3600
 """The longest pause between two tries."""
-_UNSCOPED = ("sweep", "source", "release", "deliveries")
 
 log = structlog.get_logger()
 
@@ -24,34 +23,36 @@ def backoff(failures: int) -> float:
     return float(min(2 ** min(failures - 1, 12), PARKED_SECONDS))
 
 
-async def take_turn(context: Context, flows: Mapping[str, Flow], key: str) -> None:
-    """Only a database that does not answer makes this raise."""
+async def take_turn(context: Context, flows: Flows, name: str) -> Exception | None:
+    """Run a stored key's flow, and return its error. Raises only if the database is down."""
     work, began = context.db.work, time.monotonic()
-    kind, _, subject = key.partition(":")
-    messages = await work.begin(key)
-    again_in, outcome = None, "done"
-    with structlog.contextvars.bound_contextvars(work=key, deliveries=list(messages)[:5]):
+    messages = await work.begin(name)
+    again_in, outcome, kind = None, "done", "unknown"
+    failure: Exception | None = None
+    with structlog.contextvars.bound_contextvars(work=name, deliveries=list(messages)[:5]):
         try:
-            if kind not in flows:
-                raise WheelgateError(f"This release of wheelgate has no flow '{kind}'.")
-            if kind in _UNSCOPED or context.config.served(subject.partition(":")[0]):
+            if (key := parse_key(name, flows)) is None:
+                raise WheelgateError(f"This release of wheelgate has no flow for '{name}'.")
+            kind = key.kind
+            if not isinstance(key, ServedKey) or context.config.served(key.repository):
                 async with asyncio.timeout(TURN_SECONDS):
-                    again_in = await flows[kind](context, subject, list(messages.values()))
+                    again_in = await flows[type(key)](context, key, list(messages.values()))
         except Shadowed:
             log.info("write withheld in shadow mode")
         except RateLimited as limit:
-            outcome, seconds = "limited", limit.seconds
+            outcome, failure, seconds = "limited", limit, limit.seconds
             log.warning("rate limited", seconds=seconds)
-            await work.postpone(key, lambda _: seconds, None)
+            await work.postpone(name, lambda _: seconds, None)
         except Exception as error:
-            outcome, expected = "failed", isinstance(error, WheelgateError)
+            outcome, failure, expected = "failed", error, isinstance(error, WheelgateError)
             cause = str(error) if expected else f"{type(error).__name__}: {error}"
             log.warning("work failed", error=cause, exc_info=not expected)
-            await work.postpone(key, backoff, _storable(cause))
-    if outcome == "done":
-        await work.finish(key, list(messages), again_in)
+            await work.postpone(name, backoff, _storable(cause))
+    if failure is None:
+        await work.finish(name, list(messages), again_in)
     metrics.TURNS.labels(kind, outcome).inc()
     metrics.TURN_SECONDS.labels(kind).observe(time.monotonic() - began)
+    return failure
 
 
 def _storable(cause: str) -> str:

@@ -3,18 +3,20 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from bot.builds import policies
+from bot.db.lock import DatabaseInUse, server_lock
 from bot.errors import BadInput
 from bot.markdown import plain
 from bot.policy.plan import pick
 from bot.releases import approval, holds, yanks
 from bot.releases.model import OPEN, PROMOTION_STATES, Decision, Promotion
-from bot.releases.release import release
 from bot.work.context import Context
+from bot.work.keys import ReleaseKey
 from handlers.cli import options
 from handlers.cli.remote import parse_run_url
 from handlers.cli.server_env import Actor, actor_name, with_context
@@ -50,7 +52,7 @@ def promote(
         if not asked.promotions:
             show_verdict(asked.verdict)
             return options.EXIT[asked.verdict.state]
-        done = asked.promotions if dry_run else await _see_through(context, asked.promotions, wait)
+        done = asked.promotions if dry_run else await _wait_for(context, asked.promotions, wait)
         for promotion in done:
             typer.echo(f"{promotion.id}: {PROMOTION_STATES[promotion.state]}")
             for line in promotion.details + (
@@ -63,17 +65,32 @@ def promote(
     raise typer.Exit(with_context(action))
 
 
-async def _see_through(
+async def _wait_for(
     context: Context, promotions: Sequence[Promotion], wait: int
 ) -> Sequence[Promotion]:
-    """A server keeps a store's promotions in line. Only where none runs are they made here."""
+    """Wait until the promotions have had their turn in their store's queue."""
     db, ids = context.db, [promotion.id for promotion in promotions]
-    if not await db.replicas.alive(context.settings.lease_seconds):
-        await release(context, promotions[0].store, [])
     deadline = time.monotonic() + wait
-    while await db.promotions.count(id=ids, state="queued") and time.monotonic() < deadline:
+    while await db.promotions.count(id=ids, state="queued"):
+        if not await db.replicas.alive(context.settings.lease_seconds):
+            await _serve_one_turn(context, ReleaseKey(promotions[0].store))
+        if time.monotonic() >= deadline:
+            break
         await asyncio.sleep(0.2)
     return await db.promotions.find(id=ids)
+
+
+async def _serve_one_turn(context: Context, key: ReleaseKey) -> None:
+    """Stand in for a server that is not running."""
+    from bot.work.engine import run_engine  # DBOS is slow to import.
+    from handlers.work import FLOWS
+
+    with suppress(DatabaseInUse), server_lock(context.settings.database_url):
+        async with run_engine(context, FLOWS, only=key) as engine:
+            while not engine.results and str(key) in await context.db.work.busy():
+                await asyncio.sleep(0.05)
+        if failure := next(filter(None, engine.results), None):
+            raise failure
 
 
 def _switch(channel: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> bool:

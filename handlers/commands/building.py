@@ -18,7 +18,9 @@ from bot.pulls.rollup import closed_to_forks
 from bot.pulls.rollup_checks import rollup_check
 from bot.releases import holds
 from bot.retries.retry import ask_retry
-from bot.work import keys
+from bot.work.keys import (
+    CommitKey,
+)
 from bot.work.queue import Wake
 from handlers.commands import replies
 from handlers.commands.arguments import Arguments
@@ -79,7 +81,7 @@ async def build(cmd: Invocation, arguments: Arguments) -> str:
     planned = await _once(cmd, arguments, _new_builds)
     await queue_builds(context, repository, planned.builds)
     if (first := planned.builds[0]).commit:
-        await context.wake(Wake(keys.commit(repository, first.commit), {"pull": first.pull}))
+        await context.wake(Wake(CommitKey(repository, first.commit), {"pull": first.pull}))
     return replies.started(planned.builds, unrequired=planned.noted)
 
 

@@ -5,8 +5,12 @@ from bot.builds.tracking.check import RETRY
 from bot.pulls.commits import COMMITS, ProposedCommit, checks_of
 from bot.pulls.rollup_checks import FAMILY_ID, ROLLUP_ID
 from bot.releases.report import PROMOTE
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    READ,
+    CommitKey,
+    PullsKey,
+)
 from bot.work.queue import Wake
 from handlers.commands.call import Call
 
@@ -22,9 +26,7 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
         return call, [call.text]
     has_builds = bool(await builds_behind(context, repository, call))
     # A Re-run also has the commit read again, which starts whatever it still lacks.
-    await context.wake(
-        Wake(keys.commit(repository, call.sha), keys.READ), Wake(keys.pulls(repository))
-    )
+    await context.wake(Wake(CommitKey(repository, call.sha), READ), Wake(PullsKey(repository)))
     if not (has_builds and (call.check in ("", ROLLUP_ID) or call.check.startswith(FAMILY_ID))):
         return call, []
     line = call.text

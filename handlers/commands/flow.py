@@ -18,6 +18,7 @@ from bot.model import Model
 from bot.policy.pulls import Commands
 from bot.pulls.heads import PULLS, known_pull
 from bot.work.context import Context
+from bot.work.keys import CommandKey
 from bot.work.queue import Message
 from handlers.commands import buttons
 from handlers.commands.arguments import parse
@@ -51,8 +52,8 @@ class CallProgress(Model):
 CALLS = Kind("command", CallProgress, keep_days=120)
 
 
-async def run_commands(context: Context, subject: str, messages: Sequence[Message]) -> None:
-    repository = subject.partition(":")[0]
+async def run_commands(context: Context, key: CommandKey, messages: Sequence[Message]) -> None:
+    repository = key.repository
     if context.in_shadow(repository):
         return
     for message in messages:

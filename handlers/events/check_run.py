@@ -4,7 +4,9 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work import keys
+from bot.work.keys import (
+    CommandKey,
+)
 from handlers.commands.call import Call
 from handlers.events.delivery import AppPayload, Delivery, Sha, UserPayload
 
@@ -36,4 +38,4 @@ def press(event: Event, delivery: Delivery, verb: str, sha: str, check: str = ""
     """A button is a command. Without `check` it is for all checks of the commit."""
     actor = UserPayload.model_validate(event.data.get("sender")).login
     call = Call(id=f"press-{delivery.id}", actor=actor, text=verb, sha=sha, check=check)
-    delivery.wake(keys.command(delivery.repository, sha), call.message())
+    delivery.wake(CommandKey(delivery.repository, sha), call.message())

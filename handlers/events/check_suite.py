@@ -5,7 +5,12 @@ from gidgethub.sansio import Event
 
 from bot.github.pulls import QUEUE
 from bot.model import Model
-from bot.work import keys
+from bot.work.keys import (
+    CommitKey,
+    PullKey,
+    PullsKey,
+    SuiteKey,
+)
 from handlers.events.check_run import press
 from handlers.events.delivery import AppPayload, Delivery, Number, Sha
 
@@ -30,7 +35,7 @@ class SuitePayload(Model):
 async def completed(event: Event, delivery: Delivery) -> None:
     suite = SuitePayload.model_validate(event.data.get("check_suite"))
     if suite.app.slug == "github-actions":
-        delivery.wake(keys.suite(delivery.repository, suite.head_sha), delay=ECHO_SECONDS)
+        delivery.wake(SuiteKey(delivery.repository, suite.head_sha), delay=ECHO_SECONDS)
 
 
 @router.register("check_suite", action="requested")
@@ -43,11 +48,11 @@ async def requested(event: Event, delivery: Delivery) -> None:
         return
     on_default = suite.head_branch == event.data["repository"].get("default_branch")
     if suite.head_branch and suite.head_branch.startswith(QUEUE):
-        delivery.wake(keys.commit(repository, suite.head_sha), {"queue": suite.head_branch})
+        delivery.wake(CommitKey(repository, suite.head_sha), {"queue": suite.head_branch})
     elif on_default or len(suite.pull_requests) > 1:
-        delivery.wake(keys.pulls(repository))
+        delivery.wake(PullsKey(repository))
     elif suite.pull_requests:
-        delivery.wake(keys.pull(repository, suite.pull_requests[0].number))
+        delivery.wake(PullKey(repository, suite.pull_requests[0].number))
 
 
 @router.register("check_suite", action="rerequested")

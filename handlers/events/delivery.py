@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from bot.model import Model
+from bot.work.keys import Key
 from bot.work.queue import Message, Wake
 
 Id = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
@@ -41,6 +42,6 @@ class Delivery:
     app_id: str
     wake_up: Wake | None = None
 
-    def wake(self, key: str, message: Message | None = None, delay: float = 0) -> None:
+    def wake(self, key: Key, message: Message | None = None, delay: float = 0) -> None:
         """A delivery wakes one key. It is stored under its id, so a repeat does nothing."""
         self.wake_up = Wake(key, message or {}, delay, self.id)

@@ -8,7 +8,9 @@ from gidgethub.sansio import Event
 from pydantic import AwareDatetime
 
 from bot.model import Model
-from bot.work import keys
+from bot.work.keys import (
+    CommandKey,
+)
 from handlers.commands.call import PREFIX, Call, TrackingClaim
 from handlers.events.delivery import Delivery, Id, Number, UserPayload
 
@@ -50,4 +52,4 @@ async def created(event: Event, delivery: Delivery) -> None:
         if marker and issue.user
         else None,
     )
-    delivery.wake(keys.command(delivery.repository, issue.number), call.message())
+    delivery.wake(CommandKey(delivery.repository, str(issue.number)), call.message())

@@ -4,7 +4,10 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work import keys
+from bot.work.keys import (
+    CommitKey,
+    PullKey,
+)
 from handlers.events.delivery import Delivery, Number, Sha
 
 ACTIONS = ("opened", "reopened", "synchronize", "closed", "edited", "labeled", "unlabeled")
@@ -32,14 +35,14 @@ class GroupPayload(Model):
 async def pull_changed(event: Event, delivery: Delivery) -> None:
     if event.data.get("action") in ACTIONS:
         pull = PullPayload.model_validate(event.data.get("pull_request"))
-        delivery.wake(keys.pull(delivery.repository, pull.number), {"sha": pull.head.sha})
+        delivery.wake(PullKey(delivery.repository, pull.number), {"sha": pull.head.sha})
 
 
 @router.register("merge_group")
 async def group_changed(event: Event, delivery: Delivery) -> None:
     group = GroupPayload.model_validate(event.data.get("merge_group"))
     delivery.wake(
-        keys.commit(delivery.repository, group.head_sha),
+        CommitKey(delivery.repository, group.head_sha),
         {"queue": group.head_ref.removeprefix("refs/heads/")},
         delay=GONE_SECONDS if event.data.get("action") == "destroyed" else 0,
     )

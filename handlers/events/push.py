@@ -4,7 +4,9 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work import keys
+from bot.work.keys import (
+    SourceKey,
+)
 from handlers.events.delivery import Delivery
 
 router = Router()
@@ -21,4 +23,4 @@ async def moved(event: Event, delivery: Delivery) -> None:
     push = PushPayload.model_validate(event.data)
     name = push.ref.split("/", 2)[-1] if event.event == "push" else push.ref
     if not push.deleted:
-        delivery.wake(keys.source(delivery.repository), {"ref": name})
+        delivery.wake(SourceKey(delivery.repository), {"ref": name})

@@ -15,6 +15,7 @@ from bot.github import deliveries
 from bot.github.deliveries import DeliveryAttempt
 from bot.model import Model
 from bot.work.context import Context
+from bot.work.keys import DeliveriesKey
 from bot.work.queue import Message, Wake
 from handlers.events.routing import route
 
@@ -37,7 +38,7 @@ class RecoveryCursor(Model):
 CURSOR = Kind("deliveries", RecoveryCursor)
 
 
-async def recover(context: Context, _subject: str, _: Sequence[Message]) -> None:
+async def recover(context: Context, _key: DeliveriesKey, _: Sequence[Message]) -> None:
     notes, now = context.db.notes, context.clock()
     looked = await notes.get(CURSOR, "")
     if looked is None:

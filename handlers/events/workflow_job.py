@@ -4,7 +4,9 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.gate.facts import Job
-from bot.work import keys
+from bot.work.keys import (
+    RunKey,
+)
 from handlers.events.delivery import Delivery, Id
 
 PROGRESS_SECONDS = 10
@@ -21,5 +23,5 @@ class JobPayload(Job):
 async def changed(event: Event, delivery: Delivery) -> None:
     job = JobPayload.model_validate(event.data.get("workflow_job"))
     message = {"job": job.model_dump(mode="json", exclude_none=True)}
-    key = keys.run(delivery.repository, job.run_id)
+    key = RunKey(delivery.repository, job.run_id)
     delivery.wake(key, message, delay=0 if job.done else PROGRESS_SECONDS)

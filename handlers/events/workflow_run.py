@@ -4,7 +4,10 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work import keys
+from bot.work.keys import (
+    READ,
+    RunKey,
+)
 from handlers.events.delivery import Delivery, Id
 
 router = Router()
@@ -17,4 +20,4 @@ class RunPayload(Model):
 @router.register("workflow_run")
 async def changed(event: Event, delivery: Delivery) -> None:
     run = RunPayload.model_validate(event.data.get("workflow_run"))
-    delivery.wake(keys.run(delivery.repository, run.id), keys.READ)
+    delivery.wake(RunKey(delivery.repository, run.id), READ)

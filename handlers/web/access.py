@@ -10,13 +10,12 @@ from bot.builds.policies import RepositoryInfo
 from bot.errors import BadInput
 from bot.policy.model import Channel
 from bot.work.context import Context
+from bot.work.keys import ServedKey, SourceKey, parse_key
 from bot.work.queue import FailingWork
 from handlers.web.state import CONTEXT
+from handlers.work import FLOWS
 
 CHALLENGE = {"WWW-Authenticate": 'Basic realm="wheelgate", charset="UTF-8"'}
-
-_SERVER_WIDE = ("sweep", "deliveries", "release")
-"""Kinds of work that name no repository but a served one."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,12 @@ class Viewer:
             return failing
         return [replace(each, error="") for each in failing if self._is_public(each.key)]
 
-    def _is_public(self, key: str) -> bool:
-        kind, _, subject = key.partition(":")
-        if kind in _SERVER_WIDE:
-            return len(self.repositories) == len(self.context.config.repositories)
-        return kind != "source" and subject.partition(":")[0] in self.repositories
+    def _is_public(self, name: str) -> bool:
+        key = parse_key(name, FLOWS)
+        if isinstance(key, ServedKey):
+            return key.repository in self.repositories
+        sees_all = len(self.repositories) == len(self.context.config.repositories)
+        return sees_all and key is not None and not isinstance(key, SourceKey)
 
 
 def has_token(request: web.Request) -> bool:

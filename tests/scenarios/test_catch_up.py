@@ -5,8 +5,12 @@ import json
 import pytest
 from dbos import DBOS
 
-from bot.work import engine, keys
+from bot.work import engine
 from bot.work.engine import Engine
+from bot.work.keys import (
+    ServedKey,
+    SourceKey,
+)
 from bot.work.queue import PARKED_AFTER, Wake
 from handlers.work import FLOWS
 from tests.support.contract import violations
@@ -17,10 +21,10 @@ def pushes(monkeypatch):
     """The refs of the pushes that reach their flow, in order."""
     refs = []
 
-    async def record(context, subject, messages):
+    async def record(context, key, messages):
         refs.extend(message["ref"] for message in messages)
 
-    monkeypatch.setitem(FLOWS, "source", record)
+    monkeypatch.setitem(FLOWS, SourceKey, record)
     return refs
 
 
@@ -102,7 +106,7 @@ async def test_work_that_keeps_failing_is_parked_blocks_nothing_and_can_be_retri
 
     status, output = await world.wheelgate("parked", "--json")
     [parked] = json.loads(output)["parked"]
-    assert (status, parked["key"]) == (0, keys.run("acme/wheels", broken.run.id))
+    assert (status, parked["key"]) == (0, f"run:acme/wheels:{broken.run.id}")
     assert "GitHub answered 422" in parked["error"]
     status, output = await world.wheelgate("parked", "--retry", parked["key"][:-1])
     assert (status, f"Did you mean '{parked['key']}'?" in output) == (2, True)
@@ -116,13 +120,16 @@ async def test_work_that_keeps_failing_is_parked_blocks_nothing_and_can_be_retri
 async def test_work_of_a_later_release_waits_for_one_that_knows_it(world, monkeypatch):
     done = []
 
-    async def novel(context, subject, messages):
+    class NovelKey(ServedKey, kind="novel"):
+        pass
+
+    async def novel(context, key, messages):
         done.extend(messages)
 
     await world.context.wake(Wake("novel:acme/wheels", {"n": 1}))
     await world.settle()
     await world.stop()
-    monkeypatch.setitem(FLOWS, "novel", novel)
+    monkeypatch.setitem(FLOWS, NovelKey, novel)
     await world.rig.start()
     await world.skip(60)
 

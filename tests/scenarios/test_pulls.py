@@ -3,7 +3,9 @@
 import pytest
 
 from bot.sandbox.pipeline import Pipeline
-from bot.work import keys
+from bot.work.keys import (
+    PullsKey,
+)
 from bot.work.queue import Wake
 from handlers.cli.demo.pull_story import pull_story
 from tests.support.contract import violations
@@ -27,7 +29,7 @@ async def world(idle_world):
 
 
 async def sweep(world):
-    await world.context.wake(Wake(keys.pulls("acme/wheels")))
+    await world.context.wake(Wake(PullsKey("acme/wheels")))
     await world.settle()
 
 

@@ -14,7 +14,7 @@ from tests.support.servers import ServerProcess, until
 # A server whose sweep of a repository hangs in a store, with a shorter drain to wait through.
 _HUNG = """
 import logging, time
-from bot.work import engine
+from bot.work import engine, keys
 from handlers.cli.serve import serve
 from handlers.work import FLOWS
 
@@ -22,7 +22,7 @@ async def hang(context, subject, messages):
     logging.getLogger("botocore").warning("hanging")
     await context.blocking(time.sleep, 600)
 
-FLOWS["repository"], engine.DRAIN_SECONDS = hang, 1
+FLOWS[keys.RepositoryKey], engine.DRAIN_SECONDS = hang, 1
 serve()
 """
 

@@ -3,8 +3,11 @@ import asyncio
 import aiohttp
 import sqlalchemy as sa
 
-from bot.work import engine, keys
+from bot.work import engine
 from bot.work.engine import Engine
+from bot.work.keys import (
+    SweepKey,
+)
 from bot.work.queue import Wake
 from tests.support.servers import until
 
@@ -55,7 +58,7 @@ async def test_a_database_that_can_only_be_read_is_noticed(idle_world, postgres,
 
 async def test_a_queue_that_nobody_takes_work_from_is_noticed(world, monkeypatch):
     monkeypatch.setattr(Engine, "enqueue", lambda *_: None)
-    await world.context.wake(Wake(keys.sweep()))
+    await world.context.wake(Wake(SweepKey()))
     world.clock.advance(100)
 
     status, text = await get(world)

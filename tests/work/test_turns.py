@@ -1,6 +1,10 @@
 import threading
 
-from bot.work import keys, worker
+from bot.work import worker
+from bot.work.keys import (
+    PullsKey,
+    ReleaseKey,
+)
 from bot.work.queue import Wake
 from handlers.work import FLOWS
 from tests.support.servers import until
@@ -18,11 +22,11 @@ async def test_a_turn_that_times_out_in_a_store_ends_before_the_next_begins(worl
     async def release(context, *_):
         await context.blocking(copy)
 
-    monkeypatch.setitem(FLOWS, "release", release)
+    monkeypatch.setitem(FLOWS, ReleaseKey, release)
     monkeypatch.setattr(worker, "TURN_SECONDS", 0.2)
-    await world.context.wake(Wake(keys.release("store")))
+    await world.context.wake(Wake(ReleaseKey("store")))
     await until(lambda: seen)
-    await world.context.wake(Wake(keys.release("store")))
+    await world.context.wake(Wake(ReleaseKey("store")))
     await until(lambda: len(seen) >= 4)
     monkeypatch.undo()
     await world.skip(10)
@@ -33,7 +37,7 @@ async def test_a_turn_that_times_out_in_a_store_ends_before_the_next_begins(worl
 async def test_only_an_event_makes_the_look_at_pull_requests_read_the_policy_again(world):
     for message, readings in ((None, 0), ({}, 1)):
         before = len(world.github.calls)
-        await world.context.wake(Wake(keys.pulls("acme/wheels"), message))
+        await world.context.wake(Wake(PullsKey("acme/wheels"), message))
         await world.settle()
 
         paths = [call.path for call in world.github.calls[before:]]

@@ -9,13 +9,14 @@ from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inp
 from bot.github import git
 from bot.releases import trust
 from bot.work.context import Context
+from bot.work.keys import FollowUpKey
 from bot.work.queue import Message
 
 
-async def follow_up(context: Context, subject: str, _: Sequence[Message]) -> None:
+async def follow_up(context: Context, key: FollowUpKey, _: Sequence[Message]) -> None:
     """Only a release, or a run that could ship unasked, has the repository's workflows run."""
-    repository, _colon, build_id = subject.partition(":")
-    build = await context.db.builds.get(build_id)
+    repository = key.repository
+    build = await context.db.builds.get(key.build_id)
     current = await policies.in_force(context, repository)
     run, verdict = build.run, build.verdict
     if not (current and run and verdict) or build.commit or build.fork or build.custom:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from bot.gate.facts import Job
+from bot.gate.reasons import Code
 from bot.gate.verdict import Verdict
 
 
@@ -27,7 +28,7 @@ def calls_for_reading(before: Verdict, expected: Verdict) -> bool:
     if outcome_of(before) != outcome_of(expected):
         return True
     return any(
-        any(reason.code == "unread" for reason in cell.reasons)
-        and (not cell.manifests or all(reason.code == "unread" for reason in cell.reasons))
+        any(reason.code == Code.UNREAD for reason in cell.reasons)
+        and (not cell.manifests or all(reason.code == Code.UNREAD for reason in cell.reasons))
         for cell in expected.cells
     )

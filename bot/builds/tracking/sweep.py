@@ -11,8 +11,21 @@ from bot.gate.facts import Run
 from bot.github import actions
 from bot.index.staging import clean_staging
 from bot.releases.model import OPEN
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    READ,
+    ChannelKey,
+    CleanupKey,
+    DeliveriesKey,
+    DispatchKey,
+    PullsKey,
+    ReleaseKey,
+    RepositoryKey,
+    RunKey,
+    SuiteKey,
+    SweepKey,
+    TrackingIssueKey,
+)
 from bot.work.queue import Message, Wake
 
 LOOK_BACK = timedelta(days=3)
@@ -21,32 +34,33 @@ DELIVERY_SECONDS = 8 * 86400
 CLEANUP_SECONDS = 86400
 
 
-async def sweep(context: Context, _subject: str, _: Sequence[Message]) -> float:
-    wakes = [Wake(keys.deliveries())]
+async def sweep(context: Context, _key: SweepKey, _: Sequence[Message]) -> float:
+    wakes = [Wake(DeliveriesKey())]
     for name in context.config.repositories:
         # An alarm that is already set to go off sooner stays.
-        wakes += [Wake(keys.repository(name)), Wake(keys.cleanup(name), delay=CLEANUP_SECONDS)]
+        wakes += [Wake(RepositoryKey(name)), Wake(CleanupKey(name), delay=CLEANUP_SECONDS)]
     queued = await context.db.promotions.find(state="queued")
-    await context.db.work.remind(*wakes, *(Wake(keys.release(each.store)) for each in queued))
+    await context.db.work.remind(*wakes, *(Wake(ReleaseKey(each.store)) for each in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
     await context.db.notes.prune()
     return context.settings.sweep_seconds
 
 
-async def sweep_repository(context: Context, repository: str, _: Sequence[Message]) -> None:
+async def sweep_repository(context: Context, key: RepositoryKey, _: Sequence[Message]) -> None:
+    repository = key.repository
     current = await policies.in_force(context, repository, afresh=True)
     # Also without a policy, since this is what reports a broken one.
-    await context.db.work.remind(Wake(keys.pulls(repository)))
+    await context.db.work.remind(Wake(PullsKey(repository)))
     if current is None:
         return
     wakes = []
     for name, channel in current.policy.channels.items():
         if set(channel.on) - {"pull_request"}:
-            wakes.append(Wake(keys.channel(repository, name)))
+            wakes.append(Wake(ChannelKey(repository, name)))
         if channel.tracking_issue:
-            wakes.append(Wake(keys.tracking(repository, name)))
+            wakes.append(Wake(TrackingIssueKey(repository, name)))
     if await context.db.builds.count(repository=repository, state=("queued", "sending")):
-        wakes.append(Wake(keys.dispatch(repository)))
+        wakes.append(Wake(DispatchKey(repository)))
     await context.db.work.remind(*wakes)
     github = await context.github(repository)
     for file in sorted({workflow.file for workflow in current.policy.workflows.values()}):
@@ -54,10 +68,10 @@ async def sweep_repository(context: Context, repository: str, _: Sequence[Messag
         await _catch_up(context, repository, current, runs)
 
 
-async def suite_ended(context: Context, subject: str, _: Sequence[Message]) -> None:
-    repository, _colon, sha = subject.partition(":")
+async def suite_ended(context: Context, key: SuiteKey, _: Sequence[Message]) -> None:
+    repository = key.repository
     if current := await policies.in_force(context, repository):
-        runs = await actions.list_runs(await context.github(repository), head_sha=sha)
+        runs = await actions.list_runs(await context.github(repository), head_sha=key.sha)
         await _catch_up(context, repository, current, runs)
 
 
@@ -77,11 +91,12 @@ async def _catch_up(
         return seen is None or (seen.attempt, seen.finished) != (run.attempt, run.finished)
 
     news = filter(is_news, listed.values())
-    await context.db.work.remind(*(Wake(keys.run(repository, r.id), keys.READ) for r in news))
+    await context.db.work.remind(*(Wake(RunKey(repository, r.id), READ) for r in news))
 
 
-async def clean_up(context: Context, repository: str, _: Sequence[Message]) -> None:
+async def clean_up(context: Context, key: CleanupKey, _: Sequence[Message]) -> None:
     """Delete old staged builds. A release is never deleted."""
+    repository = key.repository
     current = await policies.in_force(context, repository)
     if current is None or context.in_shadow(repository):
         return

@@ -24,8 +24,14 @@ from bot.model import Model
 from bot.releases.release import offer
 from bot.retries.decisions import overdue
 from bot.retries.history import last_releases, remember_outcomes, triage
-from bot.work import keys
 from bot.work.context import Context
+from bot.work.keys import (
+    CheckKey,
+    DispatchKey,
+    FollowUpKey,
+    RetryKey,
+    RunKey,
+)
 from bot.work.queue import Message, Wake
 
 REREAD_SECONDS = 20 * 60
@@ -49,12 +55,11 @@ class Progress(Model):
 PROGRESS = Kind("progress", Progress, keep_days=7)
 
 
-async def track_run(context: Context, subject: str, messages: Sequence[Message]) -> float | None:
-    repository, _, number = subject.partition(":")
-    run_id = int(number)
+async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) -> float | None:
+    repository, run_id = key.repository, key.run_id
     told = [Job.model_validate(message["job"]) for message in messages if "job" in message]
     with structlog.contextvars.bound_contextvars(run_id=run_id):
-        progress = await context.db.notes.get(PROGRESS, repository, number)
+        progress = await context.db.notes.get(PROGRESS, repository, str(run_id))
         build = await context.db.builds.first(repository=repository, run_id=run_id)
         if progress and len(told) == len(messages):
             if build is None:
@@ -137,7 +142,7 @@ async def _judge_afresh(
     retrying = _may_retry(context, build, terms)
     await _settle(context, build, finished=run.finished, retrying=retrying)
     if terms.channel.follow_ups:
-        await context.wake(Wake(keys.follow_up(repository, build.id)))
+        await context.wake(Wake(FollowUpKey(repository, build.id)))
     behind = news(facts.jobs, told) or (build.rerun_unseen and build.reruns[-1].accepted)
     wait = LAG_SECONDS if behind else REREAD_SECONDS
     progress = Progress(read_again_at=context.clock() + wait, jobs=facts.jobs, announced=outcome)
@@ -195,9 +200,9 @@ async def _settle(
     if build.state != state:
         await context.db.builds.set(build.id, state=state)
     if retrying:
-        await context.wake(Wake(keys.retry(build.repository, build.id)))
+        await context.wake(Wake(RetryKey(build.repository, build.id)))
     elif finished:
-        await context.wake(Wake(keys.dispatch(build.repository)))
+        await context.wake(Wake(DispatchKey(build.repository)))
 
 
 async def _vanished(context: Context, repository: str, run_id: int) -> float | None:
@@ -213,8 +218,8 @@ async def _vanished(context: Context, repository: str, run_id: int) -> float | N
     return None
 
 
-async def show_build(context: Context, subject: str, _: Sequence[Message]) -> None:
-    repository, _colon, build_id = subject.partition(":")
+async def show_build(context: Context, key: CheckKey, _: Sequence[Message]) -> None:
+    repository, build_id = key.repository, key.build_id
     build = await context.db.builds.get(build_id)
     sha = build.run.head_sha if build.run else build.branch_sha
     if sha and build.state != "dropped":

@@ -1,0 +1,84 @@
+"""Why something is blocked or pending. The codes are public: none may change or go."""
+
+from enum import StrEnum, auto
+
+from bot.model import Model
+
+
+class Code(StrEnum):
+    # The run
+    PARTIAL_JOBS = auto()
+    JOB_AMBIGUOUS = auto()
+    NO_CELLS = auto()
+    ATTEMPT_PENDING = auto()
+    REFS_NOT_LISTED = auto()
+    NOTHING_TESTED = auto()
+    WAITING_FOR_RUNNER = auto()
+    UNREAD = auto()
+    # A build
+    BUILD_MISSING = auto()
+    BUILD_PENDING = auto()
+    BUILD_RUNNING = auto()
+    BUILD_FAILED = auto()
+    BUILD_UNFINISHED = auto()
+    MANIFEST_MISSING = auto()
+    MANIFEST_UNREADABLE = auto()
+    MANIFEST_AMBIGUOUS = auto()
+    MANIFEST_FOREIGN = auto()
+    FAMILY_NOT_BUILT = auto()
+    # A target
+    UNTESTED = auto()
+    TEST_MISSING = auto()
+    TEST_PENDING = auto()
+    TEST_RUNNING = auto()
+    TEST_FAILED = auto()
+    TEST_UNFINISHED = auto()
+    TEST_VOID = auto()
+    STEP_MISSING = auto()
+    STEP_SKIPPED = auto()
+    STEP_FAILED = auto()
+    EVIDENCE_MISSING = auto()
+    EVIDENCE_UNREADABLE = auto()
+    EVIDENCE_AMBIGUOUS = auto()
+    EVIDENCE_FOREIGN = auto()
+    UNPROVEN = auto()
+    WRONG_WHEEL = auto()
+    NOT_INSTALLED = auto()
+    NO_TESTS = auto()
+    TESTS_FAILED = auto()
+    # A run that a pull request needs
+    NO_REFS = auto()
+    NOT_PLANNED = auto()
+    NOT_STARTED = auto()
+    NOT_SEEN = auto()
+    FORK_CLOSED = auto()
+    FORK_WAITS = auto()
+    QUEUED = auto()
+    NO_RUN = auto()
+    OTHER_COMMIT = auto()
+    CELLS_MISSING = auto()
+
+
+OF_BUILD_JOB = {
+    Code.BUILD_MISSING,
+    Code.BUILD_PENDING,
+    Code.BUILD_RUNNING,
+    Code.BUILD_FAILED,
+    Code.BUILD_UNFINISHED,
+}
+OF_MANIFEST = {
+    Code.MANIFEST_MISSING,
+    Code.MANIFEST_UNREADABLE,
+    Code.MANIFEST_AMBIGUOUS,
+    Code.MANIFEST_FOREIGN,
+}
+
+
+class Reason(Model):
+    """One thing that stands in the way."""
+
+    code: Code
+    message: str
+    family: str | None = None
+    blocks: bool = True
+    """False if it is only something to wait for."""
