@@ -1,6 +1,7 @@
 """The base of every value that is stored or sent as JSON."""
 
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,3 +17,23 @@ class Model(BaseModel):
         if unknown := changes.keys() - type(self).model_fields.keys():
             raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
         return self.model_copy(update=changes)
+
+
+class Record(Model):
+    """A row of a table. Each column is the attribute of that name, and `body` is the whole."""
+
+    table: ClassVar[str]
+
+    @classmethod
+    def parse(cls, body: str) -> Self:
+        return cls.model_validate_json(body)
+
+
+class StateMachine(Record):
+    """A record that is stored with another state only if `transitions` allows that."""
+
+    transitions: ClassVar[Mapping[Any, Collection[Any]]]
+    state: str
+
+    def may_become(self, state: str) -> bool:
+        return state == self.state or state in self.transitions[self.state]

@@ -1,15 +1,22 @@
-"""The flow behind each kind of key. A kind that was once released stays, for pending work."""
+"""The flow behind each kind of key, and the subscribers to a release.
+
+A kind that was once released stays, for pending work.
+"""
+
+from functools import partial
 
 from bot.builds import dispatch, watch
-from bot.builds.tracking import follow_ups, sweep, track
+from bot.builds.tracking import follow_ups, show, sweep, track
 from bot.pulls import heads, presubmit
 from bot.releases import release
-from bot.retries import retry
+from bot.retries import history, retry
 from bot.status import issue
 from bot.work import keys
 from bot.work.context import Flows
 from handlers.commands import flow as commands
 from handlers.events import recovery
+
+ON_RELEASED: list[release.Subscriber] = [history.on_released, follow_ups.on_released]
 
 FLOWS: Flows = {
     keys.SweepKey: sweep.sweep,
@@ -20,14 +27,14 @@ FLOWS: Flows = {
     keys.ChannelKey: watch.start_channel,
     keys.DispatchKey: dispatch.dispatch,
     keys.RunKey: track.track_run,
-    keys.CheckKey: track.show_build,
+    keys.CheckKey: show.show_build,
     keys.PullsKey: heads.sweep_pulls,
     keys.PullKey: heads.track_pull,
     keys.CommitKey: presubmit.track_commit,
     keys.CommandKey: commands.run_commands,
     keys.RetryKey: retry.retry,
-    keys.FollowUpKey: follow_ups.follow_up,
+    keys.FollowUpKey: follow_ups.start_follow_ups,
     keys.TrackingIssueKey: issue.update_issue,
     keys.DeliveriesKey: recovery.recover,
-    keys.ReleaseKey: release.release,
+    keys.ReleaseKey: partial(release.release, subscribers=ON_RELEASED),
 }

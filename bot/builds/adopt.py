@@ -2,7 +2,7 @@
 
 from bot.builds import policies
 from bot.builds.dispatch import is_run_of, tie
-from bot.builds.model import Build
+from bot.builds.model import Build, BuildRequest, RunRecord
 from bot.builds.start import build_id_of
 from bot.gate.facts import PULL_EVENTS, Run
 from bot.policy.model import Policy
@@ -18,8 +18,8 @@ def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
     return None
 
 
-async def adopt(context: Context, repository: str, run: Run) -> Build | None:
-    builds = context.db.builds
+async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
+    builds = context.db.runs
     if known := await builds.first(repository=repository, run_id=run.id):
         return known
     if observed := await as_observed(context, repository, run):
@@ -48,7 +48,7 @@ async def as_observed(context: Context, repository: str, run: Run) -> Build | No
         policy_sha256=current.sha256,
         state="running",
         created_at=run.created_at,
-        trigger="observed",
+        request=BuildRequest(trigger="observed"),
         branch=run.head_branch or "",
         branch_sha=run.head_sha,
         commit=run.head_sha if run.event in PULL_EVENTS else None,

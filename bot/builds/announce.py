@@ -1,11 +1,7 @@
 """Who is to hear that a build has changed."""
 
-from bot.builds.model import Build
-from bot.work.keys import (
-    CheckKey,
-    CommitKey,
-    TrackingIssueKey,
-)
+from bot.builds.model import Build, RunRecord
+from bot.work.keys import CheckKey, CommitKey, TrackingIssueKey
 from bot.work.queue import Wake
 
 PROGRESS_SECONDS = 300
@@ -13,10 +9,10 @@ TRACKING_SECONDS = 60
 """One tracking issue hears of a whole matrix, so its news is gathered for this long."""
 
 
-def announcements(build: Build, *, urgent: bool = True) -> list[Wake]:
+def announcements(build: RunRecord, *, urgent: bool = True) -> list[Wake]:
     """Mere progress waits, so that a check is written at most every few minutes for it."""
     delay = 0 if urgent else PROGRESS_SECONDS
-    if build.commit:
+    if isinstance(build, Build) and build.commit:
         return [Wake(CommitKey(build.repository, build.commit), delay=delay)]
     return [
         Wake(CheckKey(build.repository, build.id), delay=delay),

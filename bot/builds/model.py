@@ -1,32 +1,62 @@
-"""What wheelgate keeps about a run and its promotions."""
+"""What is stored about each run, its states and the transitions between them."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal, Self
+from functools import cache
+from typing import Annotated, Any, Literal, Self, cast
 
+from pydantic import Field, TypeAdapter
+
+from bot import words
 from bot.gate.facts import Run
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
-from bot.model import Model
+from bot.model import Model, StateMachine
+from bot.policy.cell import Cell
 from bot.policy.model import Policy
-from bot.retries.model import Diagnosis, Rerun, RetryRequest
+from bot.retries.model import Diagnosis, RetryLog
 
-BuildState = Literal[
-    "queued",  # waits for its dispatch
-    "sending",  # the dispatch may have reached GitHub, and its run is being looked for
-    "lost",  # it may have, and nothing can tie it to a run; it is not repeated
-    "refused",  # GitHub refused the dispatch
-    "dropped",  # superseded, cancelled or in shadow mode before it was sent
-    "running",
-    "finished",
-]
+BuildState = Literal["queued", "sending", "lost", "refused", "dropped", "running", "finished"]
+TRANSITIONS: dict[BuildState, tuple[BuildState, ...]] = {
+    # Waits for its dispatch. The run of an earlier dispatch may still turn up.
+    "queued": ("sending", "dropped", "running"),
+    # The dispatch may have reached GitHub, and its run is being looked for.
+    "sending": ("running", "queued", "lost", "refused", "dropped"),
+    # It may have, and nothing ties it to a run. It is not sent again.
+    "lost": ("running",),
+    # GitHub refused the dispatch, or it could not be made.
+    "refused": ("queued",),
+    # Superseded, cancelled or in shadow mode before it was sent.
+    "dropped": ("queued",),
+    "running": ("finished",),
+    "finished": ("running",),
+}
 IN_FLIGHT: tuple[BuildState, ...] = ("sending", "running")
 
 
-class Build(Model):
-    """One run that wheelgate dispatches or observes, from the wish for it to its verdict."""
+class Dispatch(Model):
+    inputs: dict[str, str] = {}
+    sent_at: datetime | None = None
+    accepted: bool = False
+    """GitHub took it, but did not name its run."""
 
-    schema_version: Literal[1] = 1
+
+class Cancellation(Model):
+    """A run that has one is never retried unasked."""
+
+    state: Literal["cancelling", "cancelled"]
+    """`cancelling` until the run is seen to end."""
+    reason: str | None = None
+    """None if the run had already ended."""
+
+
+class RunRecord(StateMachine):
+    """A run that wheelgate dispatches or observes. All kinds share a table and a queue."""
+
+    table = "app_build"
+    transitions = TRANSITIONS
+
+    schema_version: Literal[2] = 2
     id: str
     repository: str
     channel: str
@@ -37,78 +67,155 @@ class Build(Model):
     """The policy that was frozen for it."""
     state: BuildState
     created_at: datetime
-    trigger: str
-    """`observed`, `command`, or the entry of the channel's `on` that started it."""
-    actor: str | None = None
-    """Who gave the command."""
-    follows: str | None = None
-    """Set for a follow-up: the build that it follows. It has no verdict and gates nothing."""
-    follow_up: str | None = None
-    """Its name in the channel's `follow_ups`."""
-
-    cells: tuple[CellKey, ...] = ()
-    families: tuple[str, ...] = ()
-    """Set if a command narrowed it."""
-    custom: bool = False
-    """A command gave it other families, variables or Pythons."""
-    inputs: dict[str, str] = {}
-    variables: dict[str, str] = {}
-    source_sha: str | None = None
-    """The commit of its ref when it was planned."""
+    cells: tuple[Cell, ...] = ()
+    """Empty for an observed run."""
     branch: str = ""
-    """The branch that it is dispatched on."""
     branch_sha: str | None = None
-    sent_at: datetime | None = None
-    accepted: bool = False
-    """GitHub took the dispatch, but did not name its run."""
+    dispatch: Dispatch = Dispatch()
     error: str | None = None
     """Why it has no run."""
-
-    commit: str | None = None
-    """The head of the pull request or merge group that it is for."""
-    pull: int | None = None
-    fork: bool = False
-
     run_id: int | None = None
     run: Run | None = None
-    verdict: Verdict | None = None
-    diagnoses: tuple[Diagnosis, ...] = ()
-    retries: tuple[str, ...] = ()
-    """Each re-run that wheelgate asked for: of what, by whom and why."""
-    reruns: tuple[Rerun, ...] = ()
-    retry_requests: tuple[RetryRequest, ...] = ()
-    requeued: tuple[int, ...] = ()
-    """The attempts that wheelgate cancelled in order to queue their unfinished jobs again."""
-    not_retried: str | None = None
-    """Why failures that would be re-run are not."""
-    cancelled: str | None = None
-    """Why wheelgate cancelled it."""
-    stopped: bool = False
-    """It was told to stop, if only after its run had ended, so it is never retried unasked."""
-    cancelling: bool = False
-    """Its run is to be cancelled, and has not been seen to end."""
-    warnings: tuple[str, ...] = ()
-    """Sentences on what the verdict does not show: a job long queued, a name already released."""
+    cancellation: Cancellation | None = None
+
+    @classmethod
+    def parse(cls, body: str) -> Self:
+        return cast(Self, _any_kind().validate_json(body))
 
     @property
-    def observed(self) -> bool:
-        return self.trigger == "observed"
+    def subject(self) -> str:
+        """What tells it from the others of its channel."""
+        return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])
 
     @property
     def rerun_unseen(self) -> bool:
-        """Whether a re-run was asked for that the last reading did not show."""
-        return bool(self.run and self.reruns and self.reruns[-1].attempt > self.run.attempt)
+        """True if a re-run was asked for that the last reading did not show."""
+        return False
 
-    def with_reruns(self, reruns: Sequence[Rerun]) -> Self:
-        return self.replace(reruns=tuple(reruns), retries=tuple(each.summary for each in reruns))
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a verdict does not show: why it was cancelled or is not retried, and warnings."""
+        reason = self.cancellation and self.cancellation.reason
+        return (reason,) if reason and not self.error else ()
+
+    @property
+    def cancelling(self) -> bool:
+        return self.cancellation is not None and self.cancellation.state == "cancelling"
+
+    def cancel(self, reason: str) -> Self:
+        """Drop it if it is queued, or else mark its run to be cancelled."""
+        if self.state == "queued":
+            done = Cancellation(state="cancelled", reason=reason)
+            return self.replace(state="dropped", error=reason, cancellation=done)
+        if self.state in (*IN_FLIGHT, "lost") or self.rerun_unseen:
+            return self.replace(cancellation=Cancellation(state="cancelling", reason=reason))
+        return self.replace(cancellation=self.cancellation or Cancellation(state="cancelled"))
+
+    def stop_cancelling(self) -> Self:
+        done = self.cancellation and self.cancellation.replace(state="cancelled")
+        return self.replace(cancellation=done)
 
     def terms(self, policy: Policy) -> Terms | None:
         """What a policy holds this run to. None if it no longer has its channel or workflow."""
         channel = policy.channels.get(self.channel)
         if channel is None or self.workflow not in channel.workflows:
             return None
-        if self.families:
-            channel = channel.replace(families=self.families)
-        workflow = policy.workflows[self.workflow]
-        same = workflow.file == self.file or self.follows is not None
-        return Terms(policy, channel, workflow, self.cells) if same else None
+        return Terms(policy, channel, policy.workflows[self.workflow], self.cells)
+
+
+class BuildRequest(Model):
+    """Who or what asked for a build, and for what exactly."""
+
+    trigger: str
+    """`observed`, `command`, or the entry of the channel's `on` that started it."""
+    actor: str | None = None
+    """Who gave the command."""
+    families: tuple[str, ...] = ()
+    """Set if a command narrowed it."""
+    variables: dict[str, str] = {}
+    custom: bool = False
+    """A command gave it other families, variables or Pythons."""
+    source_sha: str | None = None
+    """The commit of its ref when it was planned."""
+
+
+class Build(RunRecord):
+    """A run that the gate judges."""
+
+    kind: Literal["build"] = "build"
+    request: BuildRequest
+    commit: str | None = None
+    """The head of the pull request or merge group that it is for."""
+    pull: int | None = None
+    fork: bool = False
+    verdict: Verdict | None = None
+    diagnoses: tuple[Diagnosis, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """Sentences on what the verdict does not show: a job long queued, a name already released."""
+    retry_log: RetryLog = RetryLog()
+
+    @property
+    def observed(self) -> bool:
+        return self.request.trigger == "observed"
+
+    @property
+    def retries(self) -> tuple[str, ...]:
+        """Each re-run that wheelgate asked for: of what, by whom and why."""
+        return tuple(each.summary for each in self.retry_log.reruns)
+
+    @property
+    def rerun_unseen(self) -> bool:
+        reruns = self.retry_log.reruns
+        return bool(self.run and reruns and reruns[-1].attempt > self.run.attempt)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        # A run that was cancelled may be run again, and pass.
+        if self.error or (self.verdict and self.verdict.state == "passed"):
+            return self.warnings
+        return (*filter(None, (*super().notes, self.retry_log.not_retried)), *self.warnings)
+
+    def with_retry_log(self, **changes: Any) -> Self:
+        return self.replace(retry_log=self.retry_log.replace(**changes))
+
+    def cancel(self, reason: str) -> Self:
+        withdrawn = tuple(each.replace(withdrawn=True) for each in self.retry_log.requests)
+        return super().cancel(reason).with_retry_log(requests=withdrawn)
+
+    def terms(self, policy: Policy) -> Terms | None:
+        terms = super().terms(policy)
+        if terms is None or terms.workflow.file != self.file:
+            return None
+        channel = terms.channel.replace(families=self.request.families or terms.channel.families)
+        cells = tuple(replace(cell, platform=terms.workflow.platform) for cell in self.cells)
+        return Terms(policy, channel, terms.workflow, cells)
+
+
+class FollowUpRun(RunRecord):
+    """A run that follows a build or its release. It has no verdict, and gates nothing."""
+
+    kind: Literal["follow-up"] = "follow-up"
+    follows: str
+    """The id of the build."""
+    rule: str
+    """Its name in the channel's `follow_ups`."""
+    families: tuple[str, ...]
+
+    @property
+    def subject(self) -> str:
+        return f"{super().subject} / {self.rule} {words.some(self.families)}"
+
+
+class UnplannedRef(RunRecord):
+    """A ref for which no build could be planned. It shows its error wherever builds show."""
+
+    kind: Literal["unplanned"] = "unplanned"
+
+
+def verdict_of(record: RunRecord) -> Verdict | None:
+    return record.verdict if isinstance(record, Build) else None
+
+
+@cache
+def _any_kind() -> TypeAdapter[RunRecord]:
+    return TypeAdapter(Annotated[Build | FollowUpRun | UnplannedRef, Field(discriminator="kind")])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 
-from bot.builds.model import Build
+from bot.builds.model import RunRecord
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.errors import BadInput
@@ -56,7 +56,7 @@ async def stored(db: Database, sha256: str) -> Policy:
     return load_policy(found.text)
 
 
-async def frozen_terms(db: Database, build: Build) -> Terms:
+async def frozen_terms(db: Database, build: RunRecord) -> Terms:
     terms = build.terms(await stored(db, build.policy_sha256))
     assert terms, "a build is made from its own policy"
     return terms
@@ -103,7 +103,7 @@ async def _refresh(
         config.checked_policy(text, Path(config.policy).name if config.policy else DEFAULT_PATH)
         info = info.replace(policy_sha256=policy_hash(text))
         if info != before:
-            await context.db.notes.add(TEXTS, policy_hash(text), "", PolicyText(text=text))
+            await context.db.notes.put(TEXTS, policy_hash(text), "", PolicyText(text=text))
     except BadInput as error:
         info = info.replace(policy_error=str(error))
     if info != before:

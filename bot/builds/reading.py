@@ -1,17 +1,22 @@
 """Reading a run afresh. Every verdict that decides something starts here."""
 
-from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.gate.facts import Artifact, Job, Run, RunFacts
 from bot.github import actions, artifacts
+from bot.model import Record
 from bot.work.context import Context
 
-# Kept because GitHub may drop an attempt's artifacts when the next attempt starts.
-ARTIFACTS = Kind("artifact", Artifact, keep_days=120)
+
+class StoredArtifact(Artifact, Record):
+    """Kept because GitHub may drop an attempt's artifacts when the next attempt starts."""
+
+    table = "app_artifact"
+    repository: str
+    run_id: int
 
 
 async def known_artifacts(context: Context, repository: str, run_id: int) -> list[Artifact]:
-    return list((await context.db.notes.all(ARTIFACTS, f"{repository}/{run_id}")).values())
+    return [*await context.db.records(StoredArtifact).find(repository=repository, run_id=run_id)]
 
 
 async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
@@ -23,10 +28,10 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         raise Unavailable(f"Run {run.id} was re-run while it was being read.")
     found = await known_artifacts(context, repository, run.id)
     if any(job.done for job in jobs):
-        for artifact in await artifacts.read_new(github, run.id, {each.id for each in found}):
-            scope = f"{repository}/{run.id}"
-            await context.db.notes.put(ARTIFACTS, scope, str(artifact.id), artifact)
-            found.append(artifact)
+        new = await artifacts.read_new(github, run.id, {each.id for each in found})
+        rows = [StoredArtifact(**vars(each), repository=repository, run_id=run.id) for each in new]
+        await context.db.records(StoredArtifact).add(*rows)
+        found += new
     return facts_of(repository, run, jobs, found)
 
 

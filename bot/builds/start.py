@@ -1,4 +1,4 @@
-"""From a wish for builds to queued builds. Every trigger and command starts them here."""
+"""From a request for builds to queued builds. Every trigger and command starts them here."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from bot.builds import variables
 from bot.builds.announce import announcements
-from bot.builds.model import Build
+from bot.builds.model import Build, BuildRequest, Dispatch, RunRecord
 from bot.builds.policies import InForce
 from bot.errors import BadInput
 from bot.github import git
@@ -16,9 +16,7 @@ from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
 from bot.policy.refs import source_of
 from bot.work.context import Context
-from bot.work.keys import (
-    DispatchKey,
-)
+from bot.work.keys import DispatchKey
 from bot.work.queue import Wake
 
 
@@ -70,9 +68,9 @@ async def plan_builds(
     for run in plan_runs(policy, channel_name, request, known):
         if policy.workflows[run.name].inputs is None:
             continue
-        cell, chosen = run.cells[0], values | dict(request.settings)
-        whole = plan_cell(policy, channel, cell.platform, cell.python, cell.ref)
-        identity = [repository, channel_name, run.name, cell.python, cell.ref, cell.families]
+        planned, chosen = run.cells[0], values | dict(request.settings)
+        cell, narrowed = planned.cell, planned != plan_cell(policy, channel, planned.cell)
+        identity = [repository, channel_name, run.name, *cell.key, planned.families]
         identity += [json.dumps(chosen, sort_keys=True), shas.get(cell.ref, ""), trigger.nonce]
         build_id = build_id_of(*identity, head.sha if head else "", request.fork)
         builds.append(
@@ -85,14 +83,16 @@ async def plan_builds(
                 policy_sha256=current.sha256,
                 state="queued",
                 created_at=context.now(),
-                trigger=trigger.kind,
-                actor=trigger.actor,
-                cells=((cell.python, cell.ref),),
-                families=cell.families if cell != whole else (),
-                custom=cell != whole or bool(request.settings) or cell.python not in channel.python,
-                inputs=_inputs(run, build_id, shas),
-                variables=chosen,
-                source_sha=shas.get(cell.ref),
+                request=BuildRequest(
+                    trigger=trigger.kind,
+                    actor=trigger.actor,
+                    families=planned.families if narrowed else (),
+                    variables=chosen,
+                    custom=narrowed or bool(request.settings) or cell.python not in channel.python,
+                    source_sha=shas.get(cell.ref),
+                ),
+                cells=(cell,),
+                dispatch=Dispatch(inputs=_inputs(run, build_id, shas)),
                 branch=branch,
                 branch_sha=branch_sha,
                 commit=head.sha if head else None,
@@ -107,17 +107,16 @@ def build_id_of(*identity: object) -> str:
     return sha256(json.dumps(identity).encode()).hexdigest()[:16]
 
 
-async def queue_builds(context: Context, repository: str, builds: Sequence[Build]) -> list[Build]:
-    """Store the builds that are new, and return them."""
-    added = await context.db.builds.add(*builds)
-    wakes = [wake for build in builds if build.error for wake in announcements(build)]
-    if builds:
-        await context.wake(Wake(DispatchKey(repository)), *wakes)
-    return added
+async def queue_runs(
+    context: Context, repository: str, planned: Sequence[RunRecord]
+) -> list[RunRecord]:
+    """Store the runs that are new, and return them."""
+    wakes = [wake for each in planned if each.error for wake in announcements(each)]
+    return await context.db.runs.add(*planned, wakes=[Wake(DispatchKey(repository)), *wakes])
 
 
 async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
-    """Put back those that are known, but were never built. Call `queue_builds` next."""
+    """Queue again those that are known, but were never dispatched."""
     unsent = ("dropped", "refused")
     planned = {build.id: build for build in builds}
 
@@ -125,7 +124,9 @@ async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Buil
         return planned[known.id] if known.state in unsent else known
 
     known = await context.db.builds.find(id=list(planned), state=unsent)
-    return [await context.db.builds.change(each.id, anew) for each in known]
+    return [
+        await context.db.builds.change(b.id, anew, Wake(DispatchKey(b.repository))) for b in known
+    ]
 
 
 async def _source_shas(

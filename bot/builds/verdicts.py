@@ -8,6 +8,7 @@ from bot import markdown as md
 from bot import words
 from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
 from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Target, Verdict
+from bot.policy.cell import Cell
 from bot.words import count, some
 
 
@@ -53,18 +54,16 @@ def job_names(verdict: Verdict) -> str:
 
 def as_json(verdict: Verdict) -> dict[str, Any]:
     """The public form, as `wheelgate verdict --json` prints it."""
-    shipping = {cell.label for cells in verdict.shipments for cell in cells}
+    shipping = set(verdict.shipping)
     return {
         "state": verdict.state,
         "scope": verdict.scope,
         "reasons": [reason.model_dump() for reason in verdict.reasons],
         "cells": [
             {
-                "platform": cell.platform,
-                "python": cell.python,
-                "ref": cell.ref,
+                **Cell.of(cell).values,
                 "state": cell.state,
-                "may_ship": cell.label in shipping,
+                "may_ship": Cell.of(cell) in shipping,
                 "targets": {target.family: target.outcome for target in cell.targets},
                 "retries": {
                     t.family: len(t.executions) - 1 for t in cell.targets if t.executions[1:]

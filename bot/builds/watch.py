@@ -5,23 +5,20 @@ from collections.abc import Sequence
 import structlog
 
 from bot.builds import policies, variables
-from bot.builds.model import Build
+from bot.builds.model import UnplannedRef
 from bot.builds.policies import InForce
 from bot.builds.sources import heads_of, matrix_refs
-from bot.builds.start import Trigger, build_id_of, plan_builds, queue_builds, requeue_unsent
+from bot.builds.start import Trigger, build_id_of, plan_builds, queue_runs, requeue_unsent
 from bot.builds.triggers import WatchState, fired_at, has_newer, moved_refs, next_time
 from bot.db.notes import Kind
 from bot.errors import BadInput
 from bot.github import git
 from bot.markdown import plain
+from bot.policy.cell import Cell
 from bot.policy.plan import Selection
 from bot.policy.refs import source_of, version_order
 from bot.work.context import Context
-from bot.work.keys import (
-    ChannelKey,
-    RepositoryKey,
-    SourceKey,
-)
+from bot.work.keys import ChannelKey, RepositoryKey, SourceKey
 from bot.work.queue import Message, Wake
 
 WATCH_STATES = Kind("sight", WatchState)
@@ -91,7 +88,7 @@ class _Watch:
             try:
                 heads[definition] = await heads_of(context, self._repository, source)
             except BadInput as error:
-                await self._say_unbuilt(source.refs[0], "ref", str(error))
+                await self._record_unplanned(source.refs[0], str(error))
                 if definition in before.heads:
                     heads[definition] = before.heads[definition]
         newest = await variables.resolve(
@@ -106,29 +103,28 @@ class _Watch:
                 context, repository, self._current, self._name, Selection(refs=[ref]), trigger
             )
         except BadInput as error:
-            await self._say_unbuilt(ref, trigger.kind, str(error))
+            await self._record_unplanned(ref, str(error))
         else:
             await requeue_unsent(context, builds)
-            await queue_builds(context, repository, builds)
+            await queue_runs(context, repository, builds)
 
-    async def _say_unbuilt(self, ref: str, trigger: str, error: str) -> None:
-        """As a build without a run, at most once a day, so that it shows wherever builds do."""
-        context, repository, workflow = self._context, self._repository, self.channel.workflows[0]
-        branch = self._current.info.default_branch
-        build = Build(
+    async def _record_unplanned(self, ref: str, error: str) -> None:
+        """Record why a ref was not built, at most once a day."""
+        context, repository, name = self._context, self._repository, self.channel.workflows[0]
+        workflow, branch = self._current.policy.workflows[name], self._current.info.default_branch
+        unplanned = UnplannedRef(
             id=build_id_of(repository, self._name, ref, error, f"{context.now():%Y-%m-%d}"),
             repository=repository,
             channel=self._name,
-            workflow=workflow,
-            file=self._current.policy.workflows[workflow].file,
+            workflow=name,
+            file=workflow.file,
             policy_sha256=self._current.sha256,
             state="refused",
             error=f"Nothing was built. {error}",
             created_at=context.now(),
-            trigger=trigger,
-            cells=((self.channel.python[0], plain(ref, 100)),),
+            cells=(Cell(workflow.platform, self.channel.python[0], plain(ref, 100)),),
             branch=branch,
             branch_sha=await git.branch_head(await context.github(repository), branch),
         )
-        if await queue_builds(context, repository, [build]):
+        if await queue_runs(context, repository, [unplanned]):
             log.warning("ref not built", ref=ref, error=error)

@@ -1,12 +1,15 @@
 """Everything that wheelgate stores in its database."""
 
 from collections.abc import Callable
+from functools import partial
 
-from bot.builds.model import Build
+import sqlalchemy as sa
+
+from bot.builds.model import Build, RunRecord
 from bot.db import schema
 from bot.db.connection import Connections
 from bot.db.notes import Notes
-from bot.db.records import Records
+from bot.db.records import R, Records
 from bot.releases.model import Promotion
 from bot.work.queue import WorkQueue
 from bot.work.replicas import Replicas
@@ -15,8 +18,19 @@ from bot.work.replicas import Replicas
 class Database:
     def __init__(self, url: str, clock: Callable[[], float]) -> None:
         self.connections = Connections(url)
-        self.builds = Records(self.connections, schema.build, Build)
-        self.promotions = Records(self.connections, schema.promotion, Promotion)
-        self.notes = Notes(self.connections, clock)
         self.work = WorkQueue(self.connections, clock)
         self.replicas = Replicas(self.connections)
+        self.notes = Notes(self.work)
+        self.runs = self.records(RunRecord)
+        """Builds, follow-ups and unplanned refs."""
+        self.builds = Records(self.work, Build, kind="build")
+        self.promotions = self.records(Promotion)
+
+    def records(self, model: type[R]) -> Records[R]:
+        return Records(self.work, model)
+
+    async def prune(self) -> None:
+        """Delete the rows that have expired."""
+        for table in (each for each in schema.metadata.sorted_tables if "expires_at" in each.c):
+            expired = table.delete().where(table.c.expires_at < self.work.clock())
+            await self.connections.write(partial(sa.Connection.execute, statement=expired))

@@ -1,15 +1,16 @@
-"""Small typed state that a flow keeps for itself, found by kind, scope and id."""
+"""Small typed state that a flow keeps for itself, read by kind, scope and id.
 
-from collections.abc import Callable
+What is listed or searched has a table instead.
+"""
+
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from bot.db.connection import Connections
-from bot.db.parsed import parse
 from bot.db.schema import note
 from bot.model import Model
+from bot.work.queue import Transaction, WorkQueue
 
 N = TypeVar("N", bound=Model)
 
@@ -24,42 +25,34 @@ class Kind(Generic[N]):
 
 
 class Notes:
-    def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
-        self._db, self._clock = connections, clock
+    def __init__(self, work: WorkQueue) -> None:
+        self._work, self._db = work, work.connections
 
     def _row(self, kind: Kind[N], scope: str, name: str, value: N) -> dict[str, Any]:
-        expires_at = kind.keep_days and self._clock() + kind.keep_days * 86400
+        expires_at = kind.keep_days and self._work.clock() + kind.keep_days * 86400
         key = {"kind": kind.name, "scope": scope, "id": name}
         return key | {"expires_at": expires_at, "body": value.model_dump_json()}
 
     async def get(self, kind: Kind[N], scope: str, name: str = "") -> N | None:
         query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope, id=name)
         body = await self._db.read(lambda db: db.scalar(query))
-        return None if body is None else parse(kind.model, body)
+        return None if body is None else kind.model.model_validate_json(body)
 
-    async def all(self, kind: Kind[N], scope: str) -> dict[str, N]:
-        query = sa.select(note.c.id, note.c.body).filter_by(kind=kind.name, scope=scope)
-        rows = await self._db.read(lambda db: db.execute(query).all())
-        # Sorted here, because PostgreSQL's order depends on its locale.
-        return {name: parse(kind.model, body) for name, body in sorted(rows)}
+    def put_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str, value: N) -> None:
+        row, insert = self._row(kind, scope, name, value), self._db.insert(note)
+        tx.db.execute(insert.on_conflict_do_update(index_elements=note.primary_key, set_=row), row)
 
     async def put(self, kind: Kind[N], scope: str, name: str, value: N) -> None:
-        row = self._row(kind, scope, name, value)
-        upsert = self._db.insert(note).on_conflict_do_update(
-            index_elements=note.primary_key, set_=row
-        )
-        await self._db.write(lambda db: db.execute(upsert, row))
+        await self._work.commit(lambda tx: self.put_in(tx, kind, scope, name, value))
 
-    async def add(self, kind: Kind[N], scope: str, name: str, value: N) -> bool:
+    def add_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str, value: N) -> bool:
         """Store a note unless there is one. True if this call stored it."""
-        row = self._row(kind, scope, name, value)
         insert = self._db.insert(note).on_conflict_do_nothing().returning(note.c.id)
-        return await self._db.write(lambda db: db.execute(insert, row).first() is not None)
+        return tx.db.execute(insert, self._row(kind, scope, name, value)).first() is not None
+
+    def delete_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str) -> bool:
+        delete = note.delete().filter_by(kind=kind.name, scope=scope, id=name)
+        return tx.db.execute(delete).rowcount > 0
 
     async def delete(self, kind: Kind[N], scope: str, name: str = "") -> bool:
-        delete = note.delete().filter_by(kind=kind.name, scope=scope, id=name)
-        return await self._db.write(lambda db: db.execute(delete).rowcount > 0)
-
-    async def prune(self) -> None:
-        expired = note.delete().where(note.c.expires_at < self._clock())
-        await self._db.write(lambda db: db.execute(expired))
+        return await self._work.commit(lambda tx: self.delete_in(tx, kind, scope, name))

@@ -1,78 +1,138 @@
-"""Builds and promotions: a JSON body, with the fields that are searched as columns."""
+"""Typed rows: a JSON body, with the fields that are searched as columns."""
 
-from collections.abc import Callable, Sequence
-from datetime import datetime
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from bot.db.connection import Connections
-from bot.db.parsed import parse
-from bot.model import Model
+from bot.db import schema
+from bot.model import Record, StateMachine
+from bot.work.queue import Transaction, Wake, WorkQueue
 
-R = TypeVar("R", bound=Model)
+R = TypeVar("R", bound=Record)
+
+
+class IllegalTransition(Exception):
+    """A fault of wheelgate's own. Nothing was stored."""
 
 
 class Records(Generic[R]):
-    def __init__(self, connections: Connections, table: sa.Table, model: type[R]) -> None:
-        self._db, self._table, self._model = connections, table, model
+    """The rows of one model. A method whose name ends in `_in` joins the caller's transaction.
+
+    A filter matches a column against one value, or a tuple or list of them. `since` and `before`
+    bound `created_at`.
+    """
+
+    def __init__(self, work: WorkQueue, model: type[R], **always: Any) -> None:
+        self._work, self._db, self._model, self._always = work, work.connections, model, always
+        self._table = schema.metadata.tables[model.table]
 
     def _row(self, record: R) -> dict[str, Any]:
-        row = {c.name: getattr(record, c.name) for c in self._table.c if c.name != "body"}
-        return row | {"created_at": row["created_at"].timestamp(), "body": record.model_dump_json()}
+        """Raises ValidationError for a record that could not be read back."""
+        body = record.model_dump_json(warnings=False)
+        checked = self._model.parse(body)
+        row = {name: getattr(checked, name, None) for name in self._table.c.keys()}  # noqa: SIM118
+        row |= {name: at.timestamp() for name, at in row.items() if isinstance(at, datetime)}
+        if "checksum" in row:
+            row["checksum"] = zlib.crc32(body.encode())
+        if "expires_at" in row:
+            row["expires_at"] = self._work.clock() + self._table.info["keep_days"] * 86400
+        return row | {"body": body}
 
-    def _where(self, columns: dict[str, Any]) -> list[sa.ColumnElement[bool]]:
+    def _where(
+        self, since: datetime | None = None, before: datetime | None = None, **columns: Any
+    ) -> list[sa.ColumnElement[bool]]:
+        c = self._table.c
         return [
-            self._table.c[name].in_(value)
-            if isinstance(value, tuple | list)
-            else self._table.c[name] == value
-            for name, value in columns.items()
+            *([c.created_at >= since.timestamp()] if since else []),
+            *([c.created_at < before.timestamp()] if before else []),
+            *(
+                c[name].in_(value) if isinstance(value, tuple | list) else c[name] == value
+                for name, value in (self._always | columns).items()
+            ),
         ]
 
-    async def add(self, *records: R) -> list[R]:
-        """Store the records that are new, all at once, and return them."""
-        insert = self._db.insert(self._table).on_conflict_do_nothing().returning(self._table.c.id)
-        return await self._db.write(
-            lambda db: [each for each in records if db.execute(insert, self._row(each)).first()]
-        )
+    def _select(
+        self, *names: str, limit: int | None = None, newest: str = "created_at", **filters: Any
+    ) -> sa.Select[Any]:
+        c = self._table.c
+        order = [c[name].desc() for name in (newest, "created_at") if name in c]
+        query = sa.select(*c[names]).where(*self._where(**filters))
+        return query.order_by(*order, *self._table.primary_key).limit(limit)
 
-    async def find(
-        self, *, since: datetime | None = None, limit: int | None = None, **columns: Any
-    ) -> Sequence[R]:
-        """Newest first. A column is matched against one value, or a tuple or list of them."""
-        table = self._table
-        query = sa.select(table.c.body).where(*self._where(columns))
-        if since is not None:
-            query = query.where(table.c.created_at >= since.timestamp())
-        query = query.order_by(table.c.created_at.desc(), table.c.id).limit(limit)
-        return await self._db.read(
-            lambda db: [parse(self._model, body) for body in db.scalars(query)]
-        )
+    def find_in(self, db: sa.Connection, **filters: Any) -> list[R]:
+        return [self._model.parse(body) for body in db.scalars(self._select("body", **filters))]
 
-    async def first(self, **columns: Any) -> R | None:
-        return next(iter(await self.find(limit=1, **columns)), None)
+    async def find(self, **filters: Any) -> list[R]:
+        """At most `limit`, newest first by `created_at` or by the column that `newest` names."""
+        return await self._db.read(lambda db: self.find_in(db, **filters))
+
+    async def first(self, **filters: Any) -> R | None:
+        return next(iter(await self.find(limit=1, **filters)), None)
 
     async def get(self, record_id: str) -> R:
         if (record := await self.first(id=record_id)) is None:
             raise LookupError(f"{self._table.name} has no row {record_id}")
         return record
 
-    async def count(self, **columns: Any) -> int:
-        query = sa.select(sa.func.count()).select_from(self._table).where(*self._where(columns))
+    async def columns(self, *names: str, **filters: Any) -> Sequence[Any]:
+        """As `find`, but only some columns, so that no body is parsed."""
+        return await self._db.read(lambda db: db.execute(self._select(*names, **filters)).all())
+
+    async def count(self, **filters: Any) -> int:
+        query = sa.select(sa.func.count()).select_from(self._table).where(*self._where(**filters))
         return await self._db.read(lambda db: db.execute(query).scalar_one())
 
-    async def change(self, record_id: str, how: Callable[[R], R]) -> R:
-        """Replace a record by a function of its present self, with nobody writing in between."""
-        is_it = self._table.c.id == record_id
+    async def earliest(self, **filters: Any) -> datetime | None:
+        query = sa.select(sa.func.min(self._table.c.created_at)).where(*self._where(**filters))
+        first = await self._db.read(lambda db: db.scalar(query))
+        return None if first is None else datetime.fromtimestamp(first, UTC)
 
-        def transaction(db: sa.Connection) -> R:
-            body = db.execute(sa.select(self._table.c.body).where(is_it).with_for_update())
-            before = parse(self._model, body.scalar_one())
-            if (after := how(before)) is not before:
-                db.execute(self._table.update().where(is_it), self._row(after))
-            return after
+    def add_in(self, tx: Transaction, *records: R) -> list[R]:
+        insert = self._db.insert(self._table).on_conflict_do_nothing().returning(sa.literal(1))
+        return [each for each in records if tx.db.execute(insert, self._row(each)).first()]
 
-        return await self._db.write(transaction)
+    async def add(self, *records: R, wakes: Iterable[Wake] = ()) -> list[R]:
+        """Store the records that are new, all at once, and return them."""
+        if not records:
+            return []
+        return await self._work.commit(lambda tx: self.add_in(tx, *records), wakes)
 
-    async def set(self, record_id: str, **fields: Any) -> R:
-        return await self.change(record_id, lambda record: record.replace(**fields))
+    def put_in(self, tx: Transaction, record: R) -> None:
+        assert not isinstance(record, StateMachine), "its state would escape the transitions"
+        row, insert, key = self._row(record), self._db.insert(self._table), self._table.primary_key
+        tx.db.execute(insert.on_conflict_do_update(index_elements=key, set_=row), row)
+
+    async def put(self, record: R, *wakes: Wake) -> None:
+        """Store a record, in place of any with the same primary key."""
+        await self._work.commit(lambda tx: self.put_in(tx, record), wakes)
+
+    async def delete(self, *wakes: Wake, **filters: Any) -> None:
+        delete = self._table.delete().where(*self._where(**filters))
+        await self._work.commit(lambda tx: tx.db.execute(delete), wakes)
+
+    def lock_in(self, tx: Transaction, record_id: str) -> R:
+        query = sa.select(self._table.c.body).filter_by(id=record_id).with_for_update()
+        return self._model.parse(tx.db.execute(query).scalar_one())
+
+    def update_in(self, tx: Transaction, locked: R, new: R) -> R:
+        """The one way in which a stored state changes."""
+        if new is not locked:
+            row = self._row(new)
+            if isinstance(locked, StateMachine) and not locked.may_become(row["state"]):
+                raise IllegalTransition(f"{row['id']}: {locked.state} to {row['state']}")
+            tx.db.execute(self._table.update().filter_by(id=row["id"]), row)
+        return new
+
+    def change_in(self, tx: Transaction, record_id: str, how: Callable[[R], R]) -> R:
+        locked = self.lock_in(tx, record_id)
+        return self.update_in(tx, locked, how(locked))
+
+    async def change(self, record_id: str, how: Callable[[R], R], *wakes: Wake) -> R:
+        """Replace a record by a function of its present value, with nobody writing in between."""
+        return await self._work.commit(lambda tx: self.change_in(tx, record_id, how), wakes)
+
+    async def set(self, record_id: str, *wakes: Wake, **fields: Any) -> R:
+        return await self.change(record_id, lambda record: record.replace(**fields), *wakes)

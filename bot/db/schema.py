@@ -43,6 +43,9 @@ build = sa.Table(
     sa.Column("run_id", sa.BigInteger),
     sa.Column("commit", sa.Text, index=True),
     sa.Column("pull", sa.Integer, index=True),
+    sa.Column("kind", sa.Text),
+    sa.Column("follows", sa.Text, index=True),
+    sa.Column("checksum", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("ix_app_build_run", "repository", "run_id", unique=True),
@@ -58,6 +61,9 @@ promotion = sa.Table(
     sa.Column("state", sa.Text, nullable=False, index=True),
     sa.Column("build_id", sa.Text, nullable=False, index=True),
     sa.Column("store", sa.Text, nullable=False),
+    sa.Column("released_at", sa.Double),
+    sa.Column("is_yanked", sa.Boolean),
+    sa.Column("checksum", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("ix_app_promotion_channel", "repository", "channel", "created_at"),
@@ -72,3 +78,26 @@ note = sa.Table(
     sa.Column("expires_at", sa.Double, index=True),
     sa.Column("body", sa.Text, nullable=False),
 )
+
+
+def _keyed(name: str, *texts: str, numbers: tuple[str, ...] = (), keep_days: int = 0) -> None:
+    """A table of bodies by their primary key. A row expires `keep_days` after its last write."""
+    sa.Table(
+        name,
+        metadata,
+        *(sa.Column(each, sa.Text, primary_key=True) for each in texts),
+        *(sa.Column(each, sa.BigInteger, primary_key=True) for each in numbers),
+        *([sa.Column("expires_at", sa.Double, nullable=False, index=True)] if keep_days else []),
+        sa.Column("body", sa.Text, nullable=False),
+        info={"keep_days": keep_days},
+    )
+
+
+_REF = ("repository", "channel", "workflow", "ref")
+_keyed("app_check", "repository", "sha", "external_id", "name", keep_days=120)
+_keyed("app_artifact", "repository", numbers=("run_id", "id"), keep_days=120)
+_keyed("app_outcomes", *_REF, numbers=("run_id",), keep_days=30)
+_keyed("app_last_release", *_REF, "python")
+_keyed("app_retry_budget", "repository", "channel", "day", numbers=("number",), keep_days=2)
+_keyed("app_pull", "repository", numbers=("number",), keep_days=120)
+_keyed("app_merge_group", "repository", "branch", keep_days=7)

@@ -12,6 +12,7 @@ from bot.gate.facts import Artifact, Job, RunFacts
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Slot
 from bot.gate.terms import Terms
+from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.wheels import evidence as evidence_format
 from bot.wheels import manifest as manifest_format
@@ -32,16 +33,15 @@ class Artifacts:
         self._manifests: dict[Slot, list[Artifact]] = defaultdict(list)
         self._evidence: dict[Slot, list[Artifact]] = defaultdict(list)
         self._unreadable: list[Artifact] = []
-        platform = terms.workflow.platform
         for artifact in facts.artifacts or ():
             manifest, evidence = artifact.manifest, artifact.evidence
             if artifact.created_at is None or not (manifest or evidence):
                 self._unreadable.append(artifact)
-            elif manifest and manifest.platform == platform:
+            elif manifest:
                 family = ";".join(manifest.families) if terms.workflow.builds_per_family else None
-                self._manifests[(manifest.python, manifest.ref), family].append(artifact)
-            elif evidence and evidence.platform == platform:
-                self._evidence[(evidence.python, evidence.ref), evidence.family].append(artifact)
+                self._manifests[Cell.of(manifest), family].append(artifact)
+            elif evidence:
+                self._evidence[Cell.of(evidence), evidence.family].append(artifact)
 
     def manifest(self, slot: Slot, build: Job) -> Manifest | Reason:
         """The one manifest of a build that succeeded."""

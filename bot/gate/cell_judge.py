@@ -7,8 +7,9 @@ from bot.gate.facts import Job, RunFacts
 from bot.gate.jobs import Judgement, blocked, in_run, step_faults, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, executions
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict, Target
+from bot.policy.cell import Cell
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
@@ -19,10 +20,10 @@ class CellJudge:
     facts: RunFacts
     roster: Roster
     artifacts: Artifacts
-    key: CellKey
+    cell: Cell
 
     def judge(self, run_reasons: list[Reason]) -> CellVerdict:
-        expected = self.terms.expect(self.key).families
+        expected = self.terms.expect(self.cell).families
         reasons = list(run_reasons)
         builds: list[BuildResult] = []
         targets: list[Target] = []
@@ -38,9 +39,7 @@ class CellJudge:
             message = "Nothing was tested in this cell. At least one family must pass its tests."
             reasons.append(Reason(code=Code.NOTHING_TESTED, message=message))
         return CellVerdict(
-            platform=self.terms.workflow.platform,
-            python=self.key[0],
-            ref=self.key[1],
+            **self.cell.values,
             builds=tuple(builds),
             targets=tuple(targets),
             reasons=tuple(reasons),
@@ -49,14 +48,16 @@ class CellJudge:
     def _build_slots(self, expected: tuple[str, ...]) -> list[str | None]:
         if not self.terms.workflow.builds_per_family:
             return [None]
-        built = sorted(family for key, family in self.roster.builds if key == self.key and family)
+        built = sorted(
+            family for cell, family in self.roster.builds if cell == self.cell and family
+        )
         if self.terms.channel.allow_fewer_families and self.facts.finished and built:
             expected = tuple(family for family in expected if family in built)
         return list(dict.fromkeys([*expected, *built]))
 
     def _build(self, family: str | None) -> tuple[BuildResult, list[Reason]]:
         subject = f"The build of {family}" if family else "The build"
-        history = executions(self.roster.builds.get((self.key, family), ()))
+        history = executions(self.roster.builds.get((self.cell, family), ()))
         manifest = None
         if history is None:
             outcome, reasons = _ambiguous(subject, "build_job", family)
@@ -78,7 +79,7 @@ class CellJudge:
     def _manifest(self, family: str | None, job: Job) -> tuple[Manifest | None, list[Reason]]:
         if self.facts.artifacts is None:
             return None, []
-        found = self.artifacts.manifest((self.key, family), job)
+        found = self.artifacts.manifest((self.cell, family), job)
         if isinstance(found, Manifest):
             return found, []
         needed = self.terms.channel.release or self.terms.workflow.require_evidence
@@ -97,7 +98,7 @@ class CellJudge:
 
     def _is_doubted(self, family: str) -> bool:
         """A manifest cannot talk away a test that has not passed."""
-        history = executions(self.roster.tests.get((self.key, family), ()))
+        history = executions(self.roster.tests.get((self.cell, family), ()))
         return history is None or any(
             job.conclusion not in ("success", "skipped") for job in history[-1:]
         )
@@ -108,7 +109,7 @@ class CellJudge:
         return Target(family=family, outcome=outcome), reasons
 
     def _target(self, family: str, build: BuildResult) -> tuple[Target, list[Reason]]:
-        history = executions(self.roster.tests.get((self.key, family), ()))
+        history = executions(self.roster.tests.get((self.cell, family), ()))
         if history is None:
             outcome, reasons = _ambiguous(f"The test of {family}", "test_job", family)
             return Target(family=family, outcome=outcome), reasons
@@ -117,7 +118,7 @@ class CellJudge:
         if job is None or (never_ran and self.terms.may_bypass(family)):
             outcome, reasons = self._without_job(family, build)
             return Target(family=family, outcome=outcome), reasons
-        evidence = self.artifacts.evidence((self.key, family), job) if job.done else None
+        evidence = self.artifacts.evidence((self.cell, family), job) if job.done else None
         outcome, reasons = self._with_job(family, build, job, evidence)
         if not isinstance(evidence, Evidence):
             return Target(family=family, outcome=outcome, executions=history), reasons

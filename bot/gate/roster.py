@@ -3,21 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import product
 
 from bot.gate.facts import Job, RunFacts
 from bot.gate.names import NameMatch, read_name
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
+from bot.policy.cell import Cell
 from bot.policy.patterns import fill
-from bot.policy.refs import version_order
+from bot.policy.plan import plan_cells
+from bot.policy.refs import matrix_order
 
-Slot = tuple[CellKey, str | None]
+Slot = tuple[Cell, str | None]
 """A cell and a family. A build of all families has none."""
 
 
 @dataclass
 class Roster:
-    cells: list[CellKey] = field(default_factory=list)
+    cells: list[Cell] = field(default_factory=list)
     builds: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
     tests: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
     ambiguous: list[str] = field(default_factory=list)
@@ -37,11 +38,11 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
         reading = build or test
         if reading is None:
             roster.others.append(name)
-        elif (build and test) or (slot := _slot(reading, known)) is None:
+        elif (build and test) or (slot := _slot(terms, reading, known)) is None:
             roster.ambiguous.append(name)
         else:
             (roster.builds if build else roster.tests)[slot] += by_name[name]
-    roster.cells = _cells(terms, {key for key, _ in (*roster.builds, *roster.tests)})
+    roster.cells = _cells(terms, {cell for cell, _ in (*roster.builds, *roster.tests)})
     return roster
 
 
@@ -50,8 +51,8 @@ def _known_values(
 ) -> dict[str, Collection[str]]:
     """What a placeholder can stand for where a name leaves it out or cuts it short."""
     manifests = [each.manifest for each in facts.artifacts or () if each.manifest]
-    python = {key[0] for key in terms.cells}
-    refs = {key[1] for key in terms.cells}
+    python = {cell.python for cell in terms.cells}
+    refs = {cell.ref for cell in terms.cells}
     for reading in readings:
         python.update(filter(None, [reading.whole.get("python")]))
         refs.update(filter(None, [reading.whole.get("ref")]))
@@ -63,7 +64,7 @@ def _known_values(
     }
 
 
-def _slot(reading: NameMatch, known: dict[str, Collection[str]]) -> Slot | None:
+def _slot(terms: Terms, reading: NameMatch, known: dict[str, Collection[str]]) -> Slot | None:
     values = dict(reading.whole)
     for key in ("python", "ref", "family"):
         if key not in values and (key != "family" or key in reading.starts):
@@ -72,17 +73,18 @@ def _slot(reading: NameMatch, known: dict[str, Collection[str]]) -> Slot | None:
             if len(candidates) != 1:
                 return None
             values[key] = candidates[0]
-    return (values["python"], values["ref"]), values.get("family")
+    return terms.cell(values["python"], values["ref"]), values.get("family")
 
 
-def _cells(terms: Terms, named: set[CellKey]) -> list[CellKey]:
+def _cells(terms: Terms, named: set[Cell]) -> list[Cell]:
     cells = named | set(terms.cells)
     if terms.workflow.fan_out:
-        refs = {ref for _, ref in cells}
+        refs = {cell.ref for cell in cells}
         if terms.channel.scope == "run":
             refs.update(terms.channel.refs)
-        cells.update(k for k in product(terms.channel.python, refs) if terms.expect(k).families)
-    return sorted(cells, key=lambda key: (version_order(key[1]), version_order(key[0])))
+        planned = plan_cells(terms.policy, terms.channel, terms.workflow.platform, refs)
+        cells.update(each.cell for each in planned)
+    return sorted(cells, key=matrix_order)
 
 
 def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:

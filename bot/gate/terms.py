@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
+from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.plan import PlannedCell, is_tested, plan_cell
-
-CellKey = tuple[str, str]
-"""A cell within one run: its Python and its ref."""
 
 
 @dataclass(frozen=True)
@@ -14,11 +12,14 @@ class Terms:
     policy: Policy
     channel: Channel
     workflow: Workflow
-    cells: tuple[CellKey, ...] = ()
+    cells: tuple[Cell, ...] = ()
     """The cells that were asked for. Empty for a run that someone else started."""
 
-    def expect(self, key: CellKey) -> PlannedCell:
-        return plan_cell(self.policy, self.channel, self.workflow.platform, *key)
+    def cell(self, python: str, ref: str) -> Cell:
+        return Cell(self.workflow.platform, python, ref)
+
+    def expect(self, cell: Cell) -> PlannedCell:
+        return plan_cell(self.policy, self.channel, cell)
 
     def is_tested(self, family: str) -> bool:
         return is_tested(self.policy, self.channel, self.workflow.platform, family)

@@ -6,6 +6,7 @@ from typing import Literal
 from bot.gate.facts import Job
 from bot.gate.reasons import Reason
 from bot.model import Model
+from bot.policy.cell import AboutCell, Cell
 from bot.wheels.evidence import FailedTest
 from bot.wheels.manifest import Manifest
 
@@ -40,10 +41,7 @@ class BuildResult(Model):
         return self.executions[-1] if self.executions else None
 
 
-class CellVerdict(Model):
-    platform: str
-    python: str
-    ref: str
+class CellVerdict(AboutCell):
     builds: tuple[BuildResult, ...]
     targets: tuple[Target, ...]
     reasons: tuple[Reason, ...]
@@ -51,10 +49,6 @@ class CellVerdict(Model):
     @property
     def state(self) -> State:
         return state_of(self.reasons)
-
-    @property
-    def label(self) -> str:
-        return f"{self.platform} py{self.python} {self.ref}"
 
     @property
     def manifests(self) -> list[Manifest]:
@@ -79,6 +73,10 @@ class Verdict(Model):
         if self.scope == "cell":
             return [(cell,) for cell in self.cells if cell.state == "passed"]
         return [self.cells] if self.state == "passed" else []
+
+    @property
+    def shipping(self) -> list[Cell]:
+        return [each.cell for shipment in self.shipments for each in shipment]
 
 
 def state_of(reasons: Iterable[Reason]) -> State:

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from bot.errors import BadInput, suggest
 from bot.files import MIB
-from bot.gate.terms import CellKey
 from bot.history.spreadsheet import Dates, read_rows, whole_number
+from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.policy.plan import workflows_of
 from bot.wheels.manifest import SEGMENT
@@ -54,7 +54,7 @@ class RecordedRun:
     id: int
     workflow: str
     """Its name in the policy."""
-    cells: dict[CellKey, RecordedCell] = field(default_factory=dict)
+    cells: dict[Cell, RecordedCell] = field(default_factory=dict)
 
     @property
     def jobs(self) -> Iterator[RecordedJob]:
@@ -119,8 +119,14 @@ class _Reader:
         self._kind, self._conclusion = _one_of(("build", "test")), _one_of(CONCLUSIONS)
 
     def add(self, line: int, row: dict[str, str]) -> None:
-        key = _field(row, "python", self._python), _field(row, "ref", _word)
-        cell = self._run(row).cells.setdefault(key, RecordedCell())
+        python, ref, run = (
+            _field(row, "python", self._python),
+            _field(row, "ref", _word),
+            self._run(row),
+        )
+        cell = run.cells.setdefault(
+            Cell(self._platforms[run.workflow], python, ref), RecordedCell()
+        )
         kind = _field(row, "job", self._kind)
         started, completed = (self._time(row, column) for column in TIME_COLUMNS)
         families = _field(row, "families", self._families)

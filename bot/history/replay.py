@@ -11,16 +11,13 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.history.recorded import RecordedRun
 from bot.history.restore import restored_facts
 from bot.history.target_sets import Prospects
+from bot.policy.cell import AboutCell
 from bot.policy.model import Channel, Family, Policy
 
 
-@dataclass(frozen=True)
-class PassedCell:
+class PassedCell(AboutCell):
     night: date
     run_id: int
-    platform: str
-    python: str
-    ref: str
 
 
 @dataclass
@@ -51,13 +48,12 @@ class Replay:
         """A cell that the run lacks can hold back the others, but is not counted."""
         self.runs += 1
         self.prospects.add(verdict)
-        shipping = (cell for cells in verdict.shipments for cell in cells)
         self.passed += [
-            PassedCell(run.night, run.id, c.platform, c.python, c.ref) for c in shipping
+            PassedCell(night=run.night, run_id=run.id, **c.values) for c in verdict.shipping
         ]
-        for cell in verdict.cells:
-            if (cell.python, cell.ref) in run.cells:
-                self._count(cell)
+        for each in verdict.cells:
+            if each.cell in run.cells:
+                self._count(each)
 
     def _count(self, cell: CellVerdict) -> None:
         self.cells += 1

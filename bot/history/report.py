@@ -15,7 +15,7 @@ def as_json(result: Replay) -> dict[str, Any]:
     return {
         "runs": result.runs,
         "cells": result.cells,
-        "passed": [asdict(cell) | {"night": cell.night.isoformat()} for cell in result.passed],
+        "passed": [cell.model_dump(mode="json") for cell in result.passed],
         "families": [{"family": name, **asdict(record)} for name, record in result.ranking],
         "other_blockers": dict(sorted(result.other_blockers.items())),
         "target_sets": [

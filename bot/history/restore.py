@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 
 from bot.gate.facts import Artifact, Job, RunFacts, Step
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.history.recorded import RecordedCell, RecordedJob, RecordedRun
+from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.wheels.manifest import ARTIFACT_PREFIX, Manifest, run_prefix
 
@@ -19,7 +20,7 @@ _UNTIMED = timedelta(hours=1)
 class Restored:
     """A recorded job, with all that GitHub would have told of it."""
 
-    key: CellKey
+    cell: Cell
     is_build: bool
     record: RecordedJob
     families: tuple[str, ...]
@@ -32,21 +33,21 @@ class Restored:
 def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
     """Each cell's builds, then its tests."""
     midnight = datetime.combine(run.night, time(), UTC)
-    for key, cell in run.cells.items():
+    for cell, jobs in run.cells.items():
         built: dict[str, datetime] = {}
-        for build in cell.builds:
-            start, end = _build_times(build, cell, midnight)
+        for build in jobs.builds:
+            start, end = _build_times(build, jobs, midnight)
             built |= dict.fromkeys(build.families, end)
             apart = terms.workflow.builds_per_family
             for families in [(each,) for each in build.families] if apart else [build.families]:
-                name = _name(terms, terms.workflow.build_job, key, families[0])
+                name = _name(terms, terms.workflow.build_job, cell, families[0])
                 steps = {"Set up job": "success", "Build": build.conclusion}
-                yield Restored(key, True, build, families, name, start, end, steps)
-        for test in cell.tests:
+                yield Restored(cell, True, build, families, name, start, end, steps)
+        for test in jobs.tests:
             start = test.started_at or built.get(test.families[0], midnight)
             end = max(test.completed_at or start + _UNTIMED, start)
-            name = _name(terms, terms.workflow.test_job, key, test.families[0])
-            yield Restored(key, False, test, test.families, name, start, end, _steps(terms, test))
+            name = _name(terms, terms.workflow.test_job, cell, test.families[0])
+            yield Restored(cell, False, test, test.families, name, start, end, _steps(terms, test))
 
 
 def _build_times(
@@ -59,11 +60,10 @@ def _build_times(
     return min(start, end), end
 
 
-def _name(terms: Terms, pattern: str, key: CellKey, family: str) -> str:
+def _name(terms: Terms, pattern: str, cell: Cell, family: str) -> str:
     platform, known = terms.workflow.platform, terms.policy.families.get(family)
     runner = (known and known.runners.get(platform)) or "runner"
-    values = {"python": key[0], "ref": key[1], "family": family}
-    return fill(pattern, values | {"platform": platform, "runner": runner})
+    return fill(pattern, cell.values | {"family": family, "runner": runner})
 
 
 def _steps(terms: Terms, test: RecordedJob) -> dict[str, str]:
@@ -108,9 +108,7 @@ def _manifest(run: RecordedRun, terms: Terms, build: Restored) -> Manifest:
         repository=_REPOSITORY,
         run_id=run.id,
         run_attempt=1,
-        platform=terms.workflow.platform,
-        python=build.key[0],
-        ref=build.key[1],
+        **build.cell.values,
         families=build.families,
         location=run_prefix(staging, _REPOSITORY, run.id),
         files=(),

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from bot.errors import BadInput, Refused, suggest
 from bot.model import Model
+from bot.policy.cell import AboutCell, Cell
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill, matches_any
 from bot.policy.refs import source_of
@@ -15,10 +16,7 @@ from bot.policy.values import check_python, check_ref, check_setting
 T = TypeVar("T")
 
 
-class PlannedCell(Model):
-    platform: str
-    python: str
-    ref: str
+class PlannedCell(AboutCell):
     families: tuple[str, ...]
     tested: tuple[str, ...]
 
@@ -57,21 +55,19 @@ def workflows_of(policy: Policy, channel: Channel) -> dict[str, Workflow]:
     return {name: policy.workflows[name] for name in channel.workflows}
 
 
-def plan_cell(
-    policy: Policy, channel: Channel, platform: str, python: str, ref: str
-) -> PlannedCell:
+def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
     """What the policy expects of one cell. It has no families if all are excluded."""
-    wanted = set(channel.families or policy.families)
+    wanted, platform = set(channel.families or policy.families), cell.platform
     for rule in policy.exclude:
         if (
-            (not rule.refs or matches_any(rule.refs, ref))
+            (not rule.refs or matches_any(rule.refs, cell.ref))
             and (not rule.platforms or platform in rule.platforms)
-            and (not rule.python or python in rule.python)
+            and (not rule.python or cell.python in rule.python)
         ):
             wanted -= set(rule.families or wanted)
     built = tuple(n for n, f in policy.families.items() if n in wanted and platform in f.runners)
     tested = tuple(name for name in built if is_tested(policy, channel, platform, name))
-    return PlannedCell(platform=platform, python=python, ref=ref, families=built, tested=tested)
+    return PlannedCell(**cell.values, families=built, tested=tested)
 
 
 def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> bool:
@@ -92,7 +88,7 @@ def plan_runs(
     values = {**constants, **(known or {}), **request.settings, "channel": channel_name}
     runs = []
     for name, workflow in _chosen(policy, channel, request).items():
-        cells = _cells(policy, channel, workflow, request)
+        cells = plan_cells(policy, channel, workflow.platform, request.refs, request.python)
         templates = (workflow.inputs or {}) | (workflow.fork_inputs if request.fork else {})
         for group in [cells] if workflow.fan_out and cells else [[cell] for cell in cells]:
             filled = values | _cell_values(policy, channel, group[0])
@@ -134,27 +130,22 @@ def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, W
     return chosen
 
 
-def _cells(
-    policy: Policy, channel: Channel, workflow: Workflow, request: Selection
+def plan_cells(
+    policy: Policy, channel: Channel, platform: str, refs: Iterable[str], python: Iterable[str] = ()
 ) -> list[PlannedCell]:
-    pairs = product(_once(request.refs), _once(request.python or channel.python))
-    cells = (plan_cell(policy, channel, workflow.platform, python, ref) for ref, python in pairs)
+    """The cells of some refs, for the channel's Pythons or those given, unless excluded."""
+    pairs = dict.fromkeys(product(refs, python or channel.python))
+    cells = (plan_cell(policy, channel, Cell(platform, python, ref)) for ref, python in pairs)
     return [cell for cell in cells if cell.families]
 
 
-def _once(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(names))
-
-
-def _cell_values(policy: Policy, channel: Channel, cell: PlannedCell) -> dict[str, str]:
+def _cell_values(policy: Policy, channel: Channel, planned: PlannedCell) -> dict[str, str]:
     values = {
-        "families": ";".join(cell.families),
+        "families": ";".join(planned.families),
         # GitHub replaces an empty input by its default, which may mean "test everything".
-        "tested": ";".join(cell.tested) or "none",
-        "python": cell.python,
-        "ref": cell.ref,
-        "platform": cell.platform,
+        "tested": ";".join(planned.tested) or "none",
+        **planned.cell.values,
     }
-    if source := source_of(policy, channel, cell.ref):
+    if source := source_of(policy, channel, planned.ref):
         values["source_repository"] = source.repository
     return values

@@ -5,6 +5,7 @@ import re
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Source
 
 
@@ -48,3 +49,8 @@ def named_refs(policy: Policy, channel: Channel) -> list[str]:
 def version_order(text: str) -> list[tuple[str, int]]:
     """A sort key that puts `release/2.9` before `release/2.10`, and `3.9` before `3.10`."""
     return [(word, int(number or -1)) for word, number in re.findall(r"(\D*)(\d{0,18})", text)]
+
+
+def matrix_order(cell: Cell) -> tuple[object, ...]:
+    """A sort key: by ref, then by Python."""
+    return version_order(cell.ref), version_order(cell.python)

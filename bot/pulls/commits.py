@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from bot.builds import policies
-from bot.builds.checks import CHECKS
 from bot.builds.policies import InForce
 from bot.builds.sources import heads_of, matrix_refs
 from bot.db.notes import Kind
@@ -13,7 +12,7 @@ from bot.github import pulls
 from bot.github.model import Proposal
 from bot.model import Model
 from bot.policy.model import Channel, Policy
-from bot.pulls.heads import note_group
+from bot.pulls.heads import KnownGroup
 from bot.pulls.needs import pull_channels, why_not_needed
 from bot.pulls.rollup import BuildWithTerms, RequiredRun, Rollup, required_runs
 from bot.work.context import Context
@@ -43,13 +42,7 @@ COMMITS = Kind("commit", ProposedCommit, keep_days=120)
 
 async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWithTerms]:
     builds = await context.db.builds.find(repository=repository, commit=sha)
-    return [(b, await policies.frozen_terms(context.db, b)) for b in builds if not b.follows]
-
-
-async def checks_of(context: Context, repository: str, sha: str) -> list[str]:
-    """The external ids of the checks that wheelgate has written on a commit."""
-    written = await context.db.notes.all(CHECKS, f"{repository}/{sha}")
-    return [name.partition(" ")[0] for name in written]
+    return [(b, await policies.frozen_terms(context.db, b)) for b in builds]
 
 
 async def read_commit(
@@ -65,7 +58,8 @@ async def read_commit(
     live = []
     for proposal in (each for each in found if each and each.open and each.sha == sha):
         if proposal.number is None and proposal.branch not in known.groups:
-            await note_group(context, repository, proposal.branch, sha)
+            group = KnownGroup(repository=repository, branch=proposal.branch, sha=sha)
+            await context.db.records(KnownGroup).put(group)
         # Once a group is merged, it no longer differs from its base.
         stale = messages and proposal.number is not None
         changes = None if stale else listed.get((proposal.number, proposal.base))
@@ -117,7 +111,7 @@ def roll_up(
     extras = (
         (build, terms)
         for build, terms in standing
-        if build.custom or (build.channel, build.workflow, build.cells) not in counted
+        if build.request.custom or (build.channel, build.workflow, build.cells) not in counted
         if not (build.observed and build.channel in commit.needed)
     )
     ended = "This commit is no longer the head of an open pull request or merge group."

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from bot.errors import BadInput
+from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.policy.plan import plan_cell
 from bot.policy.refs import channel_has, fixed_prefix, named_refs
@@ -131,7 +132,7 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
     refs = _refs(policy, channel, singled).items()
     for (label, ref), key, python in product(refs, channel.workflows, channel.python):
         workflow = policy.workflows[key]
-        cell = plan_cell(policy, channel, workflow.platform, python, ref)
+        cell = plan_cell(policy, channel, Cell(workflow.platform, python, ref))
         count = len(cell.families) if workflow.builds_per_family else bool(cell.families)
         builds += count
         minutes += count * (workflow.build_minutes or 0)

@@ -3,33 +3,22 @@
 from collections.abc import Sequence
 
 from bot.builds import policies
-from bot.builds.checks import write_check
+from bot.builds.checks import CheckId, CheckKind, checks_of, write_check
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build
 from bot.builds.policies import InForce
-from bot.builds.start import PullHead, Trigger, plan_builds, queue_builds
+from bot.builds.start import PullHead, Trigger, plan_builds, queue_runs
 from bot.errors import BadInput, Refused, Unavailable
 from bot.github import pulls
 from bot.policy.model import Policy
 from bot.policy.plan import Selection
-from bot.pulls.commits import (
-    COMMITS,
-    ProposedCommit,
-    builds_of,
-    checks_of,
-    read_commit,
-    roll_up,
-    with_needs,
-)
+from bot.pulls.commits import COMMITS, ProposedCommit, builds_of, read_commit, roll_up, with_needs
 from bot.pulls.needs import pull_channels
 from bot.pulls.review import review_policy, review_readiness
 from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
-from bot.pulls.rollup_checks import FAMILY_ID, ROLLUP_ID, family_check, rollup_check
+from bot.pulls.rollup_checks import family_check, rollup_check
 from bot.work.context import Context
-from bot.work.keys import (
-    CommitKey,
-    PullsKey,
-)
+from bot.work.keys import CommitKey, PullsKey
 from bot.work.queue import Message, Wake
 
 WITHDRAWN = "Its commit is no longer the head of an open pull request or merge group."
@@ -54,7 +43,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Sequence[Mess
     if commit != known:
         await notes.put(COMMITS, repository, sha, commit)
     if not commit.live:
-        await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.stopped])
+        await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.cancellation])
     try:
         if current and commit.policy_sha256:
             await _build_and_report(context, repository, sha, commit, current, builds)
@@ -93,7 +82,7 @@ async def _build_and_report(
     policy = await policies.stored(context.db, commit.policy_sha256)
     # A check that was once written is kept up, whatever the policy has dropped since.
     written = await checks_of(context, repository, sha)
-    if not (pull_channels(policy) or ROLLUP_ID in written):
+    if not (pull_channels(policy) or CheckId(CheckKind.ROLLUP) in written):
         return
     rollup, outage = roll_up(sha, commit, policy, builds), None
     due = dict.fromkeys(part.channel for part in rollup.parts if commit.live and is_due(part))
@@ -110,20 +99,19 @@ async def _build_and_report(
     for channel, message in errors.items():
         rollup = rollup.unbuildable(channel, message)
     view = rollup_check(rollup, current.info.policy_error)
-    await write_check(context, repository, sha, ROLLUP_ID, view)
+    await write_check(context, repository, sha, CheckId(CheckKind.ROLLUP), view)
     for family in _families(rollup, policy, written):
-        await write_check(
-            context, repository, sha, FAMILY_ID + family, family_check(rollup, family)
-        )
+        view = family_check(rollup, family)
+        await write_check(context, repository, sha, CheckId(CheckKind.FAMILY, family), view)
     if outage:
         raise outage
 
 
-def _families(rollup: Rollup, policy: Policy, written: Sequence[str]) -> list[str]:
+def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> list[str]:
     """Those with a check. One that only a manifest names gets none: a fork may have written it."""
     begun = any(part.build for part in rollup.parts)
     now = [name for name in rollup.families if begun and name in policy.families]
-    before = [check.removeprefix(FAMILY_ID) for check in written if check.startswith(FAMILY_ID)]
+    before = [check.subject for check in written if check.kind == CheckKind.FAMILY]
     return list(dict.fromkeys(now + before))
 
 
@@ -137,9 +125,9 @@ async def _start(
     builds: Sequence[BuildWithTerms],
 ) -> None:
     due = {
-        (part.workflow, ((cell.python, cell.ref),))
+        (part.workflow, (planned.cell,))
         for part in rollup.parts
-        for cell in part.planned
+        for planned in part.planned
         if part.channel == channel and is_due(part)
     }
     own = next(proposal for proposal in commit.proposals if not proposal.fork)
@@ -149,4 +137,4 @@ async def _start(
     trigger = Trigger("pull_request", head=head, nonce=nonce)
     request = Selection(refs=commit.refs[channel])
     planned = await plan_builds(context, repository, current, channel, request, trigger)
-    await queue_builds(context, repository, [b for b in planned if (b.workflow, b.cells) in due])
+    await queue_runs(context, repository, [b for b in planned if (b.workflow, b.cells) in due])

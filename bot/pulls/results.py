@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
-from bot.builds.model import Build
-from bot.builds.tracking.check import subject
+from bot.builds.model import Build, RunRecord, verdict_of
 from bot.gate.verdict import BuildResult, CellVerdict, Target
+from bot.policy.cell import Cell
 from bot.retries.model import Diagnosis, Label
 
 FIRST_FAILURES = 5
@@ -24,20 +24,20 @@ def mark(result: Target | BuildResult) -> str:
     return ", ".join(facts)
 
 
-def run_link(build: Build) -> str:
+def run_link(build: RunRecord) -> str:
     if build.run:
         return md.link(f"run {build.run.id}", build.run.url)
     return f"run {build.run_id}" if build.run_id else "no run"
 
 
-def name(build: Build) -> str:
-    return f"{md.code(subject(build))} ({run_link(build)})"
+def name(build: RunRecord) -> str:
+    return f"{md.code(build.subject)} ({run_link(build)})"
 
 
-def status_line(build: Build) -> str:
+def status_line(build: RunRecord) -> str:
     """One line on a build, whatever became of it."""
-    if build.verdict:
-        state = md.text(verdicts.headline(build.verdict))
+    if verdict := verdict_of(build):
+        state = md.text(verdicts.headline(verdict))
     else:
         state = md.text(build.error or "Yet to start")
     return f"{name(build)}: {state}"
@@ -49,7 +49,7 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
     for result in results:
         if result.outcome != "failed" or (family and result.family not in (None, family)):
             continue
-        place = (cell.python, cell.ref), result.family
+        place = Cell.of(cell), result.family
         diagnosis = next((d for d in build.diagnoses if (d.cell, d.family) == place), None)
         tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
         if tests or diagnosis:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from bot.builds.checks import write_check
+from bot.builds.checks import CheckId, CheckKind, write_check
 from bot.builds.policies import REPOSITORIES, InForce
 from bot.errors import BadInput
 from bot.github import git, pulls, threads
@@ -35,7 +35,7 @@ async def review_policy(
         view = await try_policy(config, current.policy if current else None, old, _present(new))
     except BadInput as error:
         view = review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
-    await write_check(context, repository, pull.sha, review_checks.POLICY_ID, view)
+    await write_check(context, repository, pull.sha, CheckId(CheckKind.POLICY), view)
 
 
 async def report_broken_policy(context: Context, repository: str) -> None:
@@ -53,7 +53,7 @@ async def report_broken_policy(context: Context, repository: str) -> None:
             config.checked_policy(text, DEFAULT_PATH)
         except BadInput as error:
             view = review_checks.invalid_check(error, merged=True, has_fallback=has_fallback)
-            await write_check(context, repository, sha, review_checks.BROKEN_ID, view)
+            await write_check(context, repository, sha, CheckId(CheckKind.BROKEN_POLICY), view)
 
 
 def _present(text: str | None) -> str:
@@ -70,7 +70,7 @@ async def review_readiness(
         return
     found = [(proposal, check_rules(rules, proposal)) for proposal in proposals]
     view = review_checks.readiness_check(rules, found)
-    await write_check(context, repository, proposals[0].sha, review_checks.READINESS_ID, view)
+    await write_check(context, repository, proposals[0].sha, CheckId(CheckKind.READINESS), view)
     github = await context.github(repository)
     for pull, results in found:
         wanted = not all(each.passed for each in results)

@@ -13,7 +13,6 @@ from bot.pulls.compare import ChannelChange, Comparison, PlannedTarget
 from bot.pulls.readiness import RuleResult, is_exempt
 
 POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
-POLICY_ID, BROKEN_ID, READINESS_ID = "policy", "policy-in-force", "readiness"
 MAX_PROBLEMS = 50
 
 

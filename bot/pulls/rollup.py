@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 from bot.builds.model import Build
 from bot.gate.reasons import Code, Reason
@@ -11,7 +10,7 @@ from bot.gate.verdict import CellVerdict, State, state_of
 from bot.github.model import Proposal
 from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import placeholders
-from bot.policy.plan import PlannedCell, plan_cell
+from bot.policy.plan import PlannedCell, plan_cells
 
 BuildWithTerms = tuple[Build, Terms]
 """A build, and what it was held to when it started."""
@@ -121,7 +120,7 @@ def required_runs(
     """What a needed channel asks of a commit, each part with the newest build that answers it."""
     channel = policy.channels[channel_name]
     newest_first = sorted(
-        (each for each in builds if each[0].channel == channel_name and not each[0].custom),
+        (each for each in builds if each[0].channel == channel_name and not each[0].request.custom),
         key=lambda each: (each[0].created_at, each[0].run_id or 0),
         reverse=True,
     )
@@ -132,11 +131,7 @@ def required_runs(
         yield RequiredRun(channel_name, "", (), obstacle=Reason(code=Code.NO_REFS, message=message))
     for name in channel.workflows:
         workflow = policy.workflows[name]
-        cells = (
-            plan_cell(policy, channel, workflow.platform, python, ref)
-            for ref, python in product(refs, channel.python)
-        )
-        planned = tuple(cell for cell in cells if cell.families)
+        planned = tuple(plan_cells(policy, channel, workflow.platform, refs))
         own = [each for each in newest_first if each[0].workflow == name]
         for cell in planned if "pull_request" in channel.on else ():
             yield _dispatched(RequiredRun(channel_name, name, (cell,)), workflow, own, fork=fork)
@@ -149,9 +144,9 @@ def required_runs(
 def _dispatched(
     part: RequiredRun, workflow: Workflow, builds: Sequence[BuildWithTerms], *, fork: bool
 ) -> RequiredRun:
-    [cell] = part.planned
+    [planned] = part.planned
     for build, terms in builds:
-        if build.cells == ((cell.python, cell.ref),) and _covers(terms, cell):
+        if build.cells == (planned.cell,) and _covers(terms, planned):
             return replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
     if not fork:
         return replace(part, obstacle=_waiting(Code.NOT_STARTED, "The build is yet to start."))
@@ -160,11 +155,10 @@ def _dispatched(
     return replace(part, obstacle=_waiting(Code.FORK_WAITS, "A fork's build waits for approval."))
 
 
-def _covers(terms: Terms, cell: PlannedCell) -> bool:
+def _covers(terms: Terms, today: PlannedCell) -> bool:
     """A build under an earlier policy counts if it was held to no less than today's."""
-    then = terms.expect((cell.python, cell.ref))
-    whole = set(cell.families) <= set(then.families) and set(cell.tested) <= set(then.tested)
-    return whole and then.platform == cell.platform
+    then = terms.expect(today.cell)
+    return set(today.families) <= set(then.families) and set(today.tested) <= set(then.tested)
 
 
 def _obstacle(build: Build, terms: Terms) -> Reason | None:
@@ -188,11 +182,11 @@ def _observed(
         if not (run and build.observed and (run.event, run.head_repository, build.branch) == head):
             continue
         part = replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
-        held = {(cell.python, cell.ref) for cell in part.cells}
+        held = {each.cell for each in part.cells}
         lacking = [
-            f"py{cell.python} {cell.ref}"
-            for cell in part.planned
-            if (cell.python, cell.ref) not in held or not _covers(terms, cell)
+            each.cell.short_label
+            for each in part.planned
+            if each.cell not in held or not _covers(terms, each)
         ]
         if lacking and not part.obstacle:
             message = f"Run {run.id} lacks {', '.join(lacking)}, as the channel asks for it."

@@ -14,11 +14,9 @@ from bot.github.model import CheckView
 from bot.pulls import results
 from bot.pulls.rollup import RequiredRun, Rollup
 from bot.releases import install
-from bot.status.summary import notes_of
 
 ROLLUP_NAME = "wheelgate"
 """Branch protection requires it by this name."""
-ROLLUP_ID, FAMILY_ID = "rollup", "family:"
 SECTION_BYTES = 12_000
 """No section may crowd out the next."""
 
@@ -64,7 +62,7 @@ def _check(rollup: Rollup, family: str | None) -> CheckView:
     notes = (
         f"{results.run_link(build)}: {md.text(note)}"
         for build in builds
-        for note in (*notes_of(build), *build.retries)
+        for note in (*build.notes, *build.retries)
     )
     return CheckView(
         name=f"{ROLLUP_NAME} / {family}" if family else ROLLUP_NAME,
@@ -147,7 +145,7 @@ def _advice(rollup: Rollup, family: str | None) -> str:
 
 
 def _labels(part: RequiredRun) -> list[str]:
-    return [md.code(f"{c.platform} py{c.python} {c.ref}") for c in part.cells or part.planned]
+    return [md.code(c.label) for c in part.cells or part.planned]
 
 
 def _reasons(parts: Sequence[RequiredRun], family: str | None, *, blocks: bool) -> Iterator[str]:
@@ -186,7 +184,7 @@ def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
 
 
 def _extra(build: Build) -> str:
-    by = f", asked for by {md.text(build.actor)}" if build.actor else ""
+    by = f", asked for by {md.text(build.request.actor)}" if build.request.actor else ""
     return f"{results.status_line(build)}{by}"
 
 

@@ -1,9 +1,11 @@
-"""What a maintainer does to releases, from the command line or a comment."""
+"""A maintainer's `promote`, from the command line or a comment."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from bot.builds import policies
 from bot.builds.adopt import adopt, as_observed
+from bot.builds.model import Build
 from bot.builds.reading import read_facts
 from bot.errors import BadInput, Refused
 from bot.gate.judge import judge
@@ -14,12 +16,8 @@ from bot.releases.model import Decision, Promotion
 from bot.releases.release import attempt, promotions_of
 from bot.releases.trust import never_promoted
 from bot.work.context import Context
-from bot.work.keys import (
-    READ,
-    ReleaseKey,
-    RunKey,
-)
-from bot.work.queue import Wake
+from bot.work.keys import READ, ReleaseKey, RunKey
+from bot.work.queue import Transaction, Wake
 
 
 @dataclass(frozen=True)
@@ -37,40 +35,47 @@ async def promote(
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")
-    build = await context.db.builds.first(repository=repository, run_id=run_id)
+    build = await context.db.runs.first(repository=repository, run_id=run_id)
     build = build or await as_observed(context, repository, run)
     if build is None:
         raise Refused(
             f"No channel dispatched run {run_id}, or observes {run.event} runs of {run.file}."
         )
+    if not isinstance(build, Build):
+        raise Refused("A follow-up is never promoted.")
     terms = await policies.frozen_terms(context.db, build)
     if reason := never_promoted(build, run, terms):
         raise Refused(reason)
     verdict = judge(terms, await read_facts(context, repository, run))
     build = build.replace(run=run, verdict=verdict)
     passing = promotions_of(context, build, terms)
-    # A run that the server learns of may ship by itself. A dry run or a refusal tells it nothing.
-    if passing and not dry_run:
-        await adopt(context, repository, run)
-    promotions = []
-    for new in passing:
-        known = await context.db.promotions.first(id=new.id)
-        promotion = _approved(known or new, decision)
-        if dry_run and promotion.state != "released":
-            stop = await attempt(context, build, promotion, dry_run=True)
-            assert isinstance(stop, Stop)
-            promotion = promotion.replace(state=stop.state, details=stop.details)
-        elif not dry_run:
-            await context.db.promotions.add(promotion)
-            promotion = await context.db.promotions.change(new.id, lambda p: _approved(p, decision))
-            await context.wake(Wake(ReleaseKey(promotion.store)))
-        promotions.append(promotion)
-    if passing and not dry_run:
-        await context.wake(Wake(RunKey(repository, run_id), READ))
-    return Approval(verdict, promotions)
+    if dry_run:
+        return Approval(verdict, [await _tried(context, build, each, decision) for each in passing])
+    # A run that the server learns of may ship by itself, so a refusal tells it nothing.
+    if not passing:
+        return Approval(verdict, [])
+    await adopt(context, repository, run)
+
+    def approve(tx: Transaction) -> list[Promotion]:
+        records = context.db.promotions
+        records.add_in(tx, *passing)
+        return [records.change_in(tx, new.id, partial(_approved, decision)) for new in passing]
+
+    wakes = [Wake(ReleaseKey(passing[0].store)), Wake(RunKey(repository, run_id), READ)]
+    return Approval(verdict, await context.db.work.commit(approve, wakes))
 
 
-def _approved(promotion: Promotion, decision: Decision) -> Promotion:
+async def _tried(context: Context, build: Build, new: Promotion, decision: Decision) -> Promotion:
+    """What would become of a promotion if it were approved. Nothing is stored."""
+    promotion = _approved(decision, await context.db.promotions.first(id=new.id) or new)
+    if promotion.state == "released":
+        return promotion
+    stop = await attempt(context, build, promotion, dry_run=True)
+    assert isinstance(stop, Stop)
+    return promotion.replace(state=stop.state, details=stop.details)
+
+
+def _approved(decision: Decision, promotion: Promotion) -> Promotion:
     if promotion.state == "released":
         return promotion
     return promotion.replace(state="queued", details=(), approval=decision)

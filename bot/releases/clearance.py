@@ -53,8 +53,7 @@ async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared
     if fault := _forbidden(context, build, run, frozen):
         return Stop("refused", (fault,))
     verdict = judge(today, facts)
-    passing = {cell.label: cell for shipment in verdict.shipments for cell in shipment}
-    if any(cell.label not in passing for cell in cells):
+    if not {each.cell for each in cells} <= set(verdict.shipping):
         return Stop("refused", ("The run does not pass today's policy.", *_why_not(verdict)))
 
     decision = promotion.approval
@@ -92,10 +91,10 @@ def _why_not(verdict: Verdict) -> list[str]:
 def _automatic(context: Context, build: Build, run: Run) -> Decision:
     if build.observed:
         origin = f"a {run.event} run by {run.actor}"
+    elif build.request.actor:
+        origin = f"a run that {build.request.actor} asked for"
     else:
-        origin = (
-            f"a run that {build.actor} asked for" if build.actor else f"a {build.trigger} build"
-        )
+        origin = f"a {build.request.trigger} build"
     return Decision(actor="wheelgate", reason=f"The gate passed {origin}.", at=context.now())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bot.markdown import plain
+from bot.policy.cell import Cell
 from bot.wheels.pages import Link
 from bot.wheels.receipt import CellRecord, Receipt, TargetRecord
 from bot.wheels.yanks import YankRecord
@@ -31,7 +32,7 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
     files = [file for file in cell.files if file.name.lower() == name]
     if not files:
         return
-    yield f"Built for {cell.platform} py{cell.python} {cell.ref}, commit {cell.commit or 'unknown'}"
+    yield f"Built for {Cell.of(cell).label}, commit {cell.commit or 'unknown'}"
     for file in files:
         yield f"File {file.url}, SHA-256 {file.sha256}"
         if file.kept:

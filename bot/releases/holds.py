@@ -3,10 +3,8 @@
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.releases.model import Decision
-from bot.work.keys import (
-    ReleaseKey,
-)
-from bot.work.queue import Wake
+from bot.work.keys import ReleaseKey
+from bot.work.queue import Transaction, Wake
 
 HOLDS = Kind("hold", Decision)
 LOG = Kind("hold-log", Decision)
@@ -18,25 +16,28 @@ async def hold_of(db: Database, repository: str, channel: str) -> Decision | Non
 
 
 async def hold(db: Database, repository: str, channel: str, decision: Decision) -> bool:
-    """False if the channel was on hold already."""
-    held = await db.notes.add(HOLDS, repository, channel, decision)
-    if held:
-        await _record(db, repository, channel, "hold", decision)
-    return held
+    """Put a channel on hold. False if it already was."""
+
+    def change(tx: Transaction) -> bool:
+        if held := db.notes.add_in(tx, HOLDS, repository, channel, decision):
+            db.notes.put_in(tx, LOG, repository, _entry(channel, "hold", decision), decision)
+        return held
+
+    return await db.work.commit(change)
 
 
 async def resume(db: Database, repository: str, channel: str, decision: Decision) -> bool:
-    """False if the channel was not on hold. What waited is judged again before it ships."""
-    resumed = await db.notes.delete(HOLDS, repository, channel)
-    if resumed:
-        await _record(db, repository, channel, "resume", decision)
-    waiting = await db.promotions.find(repository=repository, channel=channel, state="held")
-    await db.work.wake(*(Wake(ReleaseKey(each.store)) for each in waiting))
-    return resumed
+    """End a hold, and have what waited judged again. False if the channel was not on hold."""
+
+    def change(tx: Transaction) -> bool:
+        if resumed := db.notes.delete_in(tx, HOLDS, repository, channel):
+            db.notes.put_in(tx, LOG, repository, _entry(channel, "resume", decision), decision)
+        held = db.promotions.find_in(tx.db, repository=repository, channel=channel, state="held")
+        tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
+        return resumed
+
+    return await db.work.commit(change)
 
 
-async def _record(
-    db: Database, repository: str, channel: str, action: str, decision: Decision
-) -> None:
-    name = f"{decision.at:%Y-%m-%dT%H:%M:%S.%fZ} {channel} {action}"
-    await db.notes.put(LOG, repository, name, decision)
+def _entry(channel: str, action: str, decision: Decision) -> str:
+    return f"{decision.at:%Y-%m-%dT%H:%M:%S.%fZ} {channel} {action}"

@@ -1,10 +1,13 @@
 """A promotion, its states and the transitions between them."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
-from bot.gate.terms import CellKey
-from bot.model import Model
+from bot.builds.model import Build
+from bot.gate.terms import Terms
+from bot.model import Model, StateMachine
+from bot.policy.cell import Cell
 from bot.wheels.receipt import Receipt
 
 PromotionState = Literal[
@@ -19,6 +22,20 @@ PromotionState = Literal[
     "shadow",  # it would have shipped
     "released",
 ]
+# `promote` queues anything that is not released. A receipt in the store outranks every other state.
+_CLOSED: tuple[PromotionState, ...] = ("queued", "released")
+TRANSITIONS: dict[PromotionState, tuple[PromotionState, ...]] = {
+    "queued": get_args(PromotionState),
+    "held": get_args(PromotionState),
+    "waiting": get_args(PromotionState),
+    "unapproved": (*_CLOSED, "withdrawn", "expired"),
+    "withdrawn": _CLOSED,
+    "refused": _CLOSED,
+    "conflict": _CLOSED,
+    "expired": _CLOSED,
+    "shadow": _CLOSED,
+    "released": (),
+}
 OPEN: tuple[PromotionState, ...] = ("queued", "held", "waiting")
 
 
@@ -30,10 +47,13 @@ class Decision(Model):
     at: datetime
 
 
-class Promotion(Model):
+class Promotion(StateMachine):
     """Cells that passed together, on their way to the release store."""
 
-    schema_version: Literal[1] = 1
+    table = "app_promotion"
+    transitions = TRANSITIONS
+
+    schema_version: Literal[2] = 2
     id: str
     """Also its receipt's id."""
     repository: str
@@ -41,7 +61,7 @@ class Promotion(Model):
     build_id: str
     run_id: int
     store: str
-    cells: tuple[CellKey, ...]
+    cells: tuple[Cell, ...]
     state: PromotionState
     created_at: datetime
     details: tuple[str, ...] = ()
@@ -49,6 +69,23 @@ class Promotion(Model):
     approval: Decision | None = None
     receipt: Receipt | None = None
     yanked: Decision | None = None
+
+    @property
+    def released_at(self) -> datetime | None:
+        return self.receipt.promoted_at if self.receipt else None
+
+    @property
+    def is_yanked(self) -> bool:
+        return self.yanked is not None
+
+
+@dataclass(frozen=True)
+class Released:
+    """The event of a promotion's release. `handlers/work.py` lists its subscribers."""
+
+    build: Build
+    terms: Terms
+    receipt: Receipt
 
 
 PROMOTION_STATES: dict[PromotionState, str] = {

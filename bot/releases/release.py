@@ -1,6 +1,6 @@
 """Promotions, one at a time for each release store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 import structlog
@@ -15,24 +15,21 @@ from bot.index.publish import Plan, prepare, publish
 from bot.index.records import receipt_of
 from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, clear, contents
-from bot.releases.model import OPEN, Promotion
+from bot.releases.model import OPEN, Promotion, Released
 from bot.releases.receipts import promotion_id
 from bot.releases.trust import never_promoted
-from bot.retries.history import remember_release
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
-from bot.work.keys import (
-    READ,
-    FollowUpKey,
-    ReleaseKey,
-    RunKey,
-)
-from bot.work.queue import Message, Wake
+from bot.work.keys import READ, ReleaseKey, RunKey
+from bot.work.queue import Message, Transaction, Wake
 
 WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
 EXPIRY_SECONDS = 3600
 """How often one that needs a maintainer is checked for its age."""
+
+Subscriber = Callable[[Context, Transaction, Released], None]
+"""Writes and wakes in the transaction that records a release. Slow work needs a key of its own."""
 
 log = structlog.get_logger()
 
@@ -50,7 +47,7 @@ def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotio
             build_id=build.id,
             run_id=run.id,
             store=store,
-            cells=tuple((cell.python, cell.ref) for cell in cells),
+            cells=tuple(each.cell for each in cells),
             state="queued",
             created_at=context.now(),
         )
@@ -58,30 +55,29 @@ def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotio
     ]
 
 
-async def offer(context: Context, build: Build, terms: Terms) -> None:
+def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None:
     """Queue what passes, and withdraw what waited but passes no longer."""
     records = context.db.promotions
     passing = {each.id: each for each in promotions_of(context, build, terms)}
-    known = {each.id: each.state for each in await records.find(build_id=build.id)}
-    for name, state in known.items():
-        if name in passing and state == "withdrawn":
-            await records.set(name, state="queued", details=())
-        elif name not in passing and state in ("held", "waiting", "unapproved"):
-            await records.change(name, _withdrawn)
-    if new := [each for name, each in passing.items() if name not in known]:
-        await records.add(*new)
-    due = [p for name, p in passing.items() if known.get(name) in (None, "queued", "withdrawn")]
-    await context.wake(*(Wake(ReleaseKey(each.store)) for each in due))
+
+    def reconcile(now: Promotion) -> Promotion:
+        if now.id in passing and now.state == "withdrawn":
+            return now.replace(state="queued", details=())
+        if now.id not in passing and now.state in ("held", "waiting", "unapproved"):
+            return now.replace(state="withdrawn", details=("The run no longer passes.",))
+        return now
+
+    for known in records.find_in(tx.db, build_id=build.id):
+        after = known if reconcile(known) is known else records.change_in(tx, known.id, reconcile)
+        if passing.pop(known.id, None) and after.state == "queued":
+            tx.wake(Wake(ReleaseKey(after.store)))
+    tx.wake(*(Wake(ReleaseKey(new.store)) for new in records.add_in(tx, *passing.values())))
 
 
-def _withdrawn(promotion: Promotion) -> Promotion:
-    if promotion.state == "released":
-        return promotion
-    return promotion.replace(state="withdrawn", details=("The run no longer passes.",))
-
-
-async def release(context: Context, key: ReleaseKey, _: Sequence[Message]) -> float | None:
-    """Oldest first. One that fails does not keep the others back."""
+async def release(
+    context: Context, key: ReleaseKey, _: Sequence[Message], subscribers: Sequence[Subscriber]
+) -> float | None:
+    """Advance a store's promotions, oldest first. One that fails does not hold up the others."""
     failures: list[Exception] = []
     store, records = key.store, context.db.promotions
     for promotion in reversed(await records.find(store=store, state=(*OPEN, "unapproved"))):
@@ -89,7 +85,7 @@ async def release(context: Context, key: ReleaseKey, _: Sequence[Message]) -> fl
             continue
         try:
             with structlog.contextvars.bound_contextvars(run_id=promotion.run_id):
-                await _advance(context, promotion)
+                await _advance(context, promotion, subscribers)
         except Exception as error:
             failures.append(error)
     if failures:
@@ -99,40 +95,38 @@ async def release(context: Context, key: ReleaseKey, _: Sequence[Message]) -> fl
     return EXPIRY_SECONDS if await records.count(store=store, state="unapproved") else None
 
 
-async def _advance(context: Context, promotion: Promotion) -> None:
+async def _advance(
+    context: Context, promotion: Promotion, subscribers: Sequence[Subscriber]
+) -> None:
     build = await context.db.builds.get(promotion.build_id)
+    frozen = await policies.frozen_terms(context.db, build)
     result: Receipt | Stop | None
     if promotion.state == "unapproved":
-        result = _expired(context, promotion, await policies.frozen_terms(context.db, build))
+        result = _expired(context, promotion, frozen)
     else:
-        shadow = context.in_shadow(build.repository)
-        result = await attempt(context, build, promotion, dry_run=shadow)
-    if result is None:
-        return
-    followers = []
-    if isinstance(result, Receipt):
-        changes = {"state": "released", "details": (), "receipt": result}
-        await remember_release(context.db, build, result)
-        if (await policies.frozen_terms(context.db, build)).channel.follow_ups:
-            followers = [FollowUpKey(build.repository, build.id)]
-    else:
-        changes = {"state": result.state, "details": result.details}
-    if promotion.replace(**changes) == promotion:
+        result = await attempt(
+            context, build, promotion, dry_run=context.in_shadow(build.repository)
+        )
+    if result is None or result == Stop(promotion.state, promotion.details):
         return
 
-    def record(now: Promotion) -> Promotion:
-        approved_meanwhile = now.approval != promotion.approval
-        return now if approved_meanwhile and isinstance(result, Stop) else now.replace(**changes)
+    def moved(now: Promotion) -> Promotion:
+        if isinstance(result, Receipt):
+            return now.replace(state="released", details=(), receipt=result)
+        overtaken = now.approval != promotion.approval or not now.may_become(result.state)
+        return now if overtaken else now.replace(state=result.state, details=result.details)
 
-    # The alarm is set first, so that a crash after the record still leaves the check to be written.
-    alarms = [Wake(key, delay=WAIT_SECONDS) for key in followers]
-    await context.wake(*announcements(build, urgent=False), *alarms)
-    await context.db.promotions.change(promotion.id, record)
-    log.info("promotion", id=promotion.id, state=changes["state"], details=changes["details"])
-    wakes = announcements(build) + [Wake(key) for key in followers]
-    if changes["state"] == "withdrawn":
-        wakes.append(Wake(RunKey(build.repository, promotion.run_id), READ))
-    await context.wake(*wakes)
+    def record(tx: Transaction) -> Promotion:
+        after = context.db.promotions.change_in(tx, promotion.id, moved)
+        if isinstance(result, Receipt):
+            for subscriber in subscribers:
+                subscriber(context, tx, Released(build, frozen, result))
+        elif result.state == "withdrawn":
+            tx.wake(Wake(RunKey(build.repository, promotion.run_id), READ))
+        return after
+
+    after = await context.db.work.commit(record, announcements(build))
+    log.info("promotion", id=after.id, state=after.state, details=after.details)
 
 
 async def attempt(

@@ -18,7 +18,7 @@ def release_section(promotions: Sequence[Promotion], terms: Terms) -> str:
 
 
 def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
-    cells = words.some(md.code(f"py{python} {ref}") for python, ref in promotion.cells)
+    cells = words.some(md.code(cell.short_label) for cell in promotion.cells)
     lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
     notes = [md.text(detail) for detail in promotion.details]
     if promotion.state in ("refused", "conflict"):

@@ -16,9 +16,7 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
         return "A run for a pull request or merge group is never promoted."
     if build.fork or run.head_repository != build.repository:
         return "A run of a fork's code is never promoted."
-    if build.follows:
-        return "A follow-up is never promoted."
-    if build.custom:
+    if build.request.custom:
         return "A run that a command gave other families, variables or Pythons is never promoted."
     return None
 

@@ -39,7 +39,7 @@ async def _destination(context: Context, promotion: Promotion) -> Destination:
 
 
 async def _has_begun(context: Context, promotion: Promotion) -> bool:
-    """Whether a promotion without a receipt stopped among its pages."""
+    """True if publishing was interrupted after it began to write index pages."""
     where = await _destination(context, promotion)
     return await context.blocking(records.receipt_of, where, promotion.id, draft=True) is not None
 
@@ -66,6 +66,5 @@ async def set_yanked(
         reason=decision.reason,
         at=decision.at,
     )
-    promotion = await context.db.promotions.set(promotion.id, yanked=decision if yanked else None)
-    await context.wake(*announcements(build))
-    return promotion
+    mark = decision if yanked else None
+    return await context.db.promotions.set(promotion.id, *announcements(build), yanked=mark)

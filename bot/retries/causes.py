@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import Enum
 from typing import Literal
 
 from bot.gate.artifacts import Artifacts
@@ -16,13 +17,46 @@ QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 """GitHub cancels a job that has waited a day for a runner."""
 
 
+class Fault(Enum):
+    """Each has a kind, and words that follow "It". Its name is stored in the history."""
+
+    SETUP_FAILED = "infrastructure", "failed in set-up"
+    QUEUE_EXPIRED = "infrastructure", "never started: no runner took it within a day"
+    REQUEUED = "infrastructure", "never started: it was cancelled to be queued again"
+    NO_RUNNER = "infrastructure", "never started: it got no runner"
+    RUNNER_LOST = "infrastructure", "lost its runner"
+    FAILED = "real", "failed"
+    TIMED_OUT = "real", "timed out"
+    UNPROVEN = "real", "is green, but does not satisfy the gate"
+    CANCELLED = "no_result", "was cancelled"
+    SKIPPED = "no_result", "was skipped"
+    NO_RESULT = "no_result", "gave no result"
+
+
+Signature = tuple[str, str | None]
+"""A fault's name and its step: what is the same when a job fails the same way again."""
+
+
 @dataclass(frozen=True)
 class Cause:
-    kind: Literal["infrastructure", "real", "no_result"]
-    text: str
+    fault: Fault
+    step: str | None = None
     tests: tuple[FailedTest, ...] = ()
     unlisted: int = 0
     """How many more tests failed than the evidence names."""
+
+    @property
+    def kind(self) -> Literal["infrastructure", "real", "no_result"]:
+        return self.fault.value[0]
+
+    @property
+    def text(self) -> str:
+        place = "step" if self.fault is Fault.SETUP_FAILED else "in step"
+        return self.fault.value[1] + ("" if self.step is None else f" {place} '{self.step}'")
+
+    @property
+    def signature(self) -> Signature:
+        return self.fault.name, self.step
 
 
 def expired_in_queue(job: Job) -> bool:
@@ -36,10 +70,6 @@ def _failed_steps(job: Job) -> list[str]:
     return [step.name for step in job.steps or () if step.conclusion == "failure"]
 
 
-def _failed_in(steps: list[str]) -> str:
-    return f"failed in step '{steps[0]}'" if steps else "failed"
-
-
 class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
@@ -51,35 +81,33 @@ class Causes:
         evidence = self._artifacts.evidence(slot, job)
         if isinstance(evidence, Evidence) and (total := sum(r.failed for r in evidence.reports)):
             unlisted = max(total - len(evidence.failures), 0)
-            return Cause("real", _failed_in(_failed_steps(job)), evidence.failures, unlisted)
+            return Cause(
+                Fault.FAILED, next(iter(_failed_steps(job)), None), evidence.failures, unlisted
+            )
         return self.by_steps(job)
 
     def by_steps(self, job: Job) -> Cause:
         if job.succeeded:
-            return Cause("real", "is green, but does not satisfy the gate")
+            return Cause(Fault.UNPROVEN)
         failed = _failed_steps(job)
         if failed and self._is_setup(failed):
-            return Cause("infrastructure", f"failed in set-up step '{failed[0]}'")
-        return Cause("real", _failed_in(failed)) if failed else self._without_failed_step(job)
+            return Cause(Fault.SETUP_FAILED, failed[0])
+        return Cause(Fault.FAILED, failed[0]) if failed else Cause(self._without_failed_step(job))
 
     def _is_setup(self, failed: list[str]) -> bool:
         """Steps that run regardless, such as uploads, may fail in a set-up step's wake."""
         tests, setup = self._terms.workflow.test_steps, self._terms.channel.retry.setup_steps
         return matches_any(setup, failed[0]) and not any(matches_any(tests, s) for s in failed)
 
-    def _without_failed_step(self, job: Job) -> Cause:
+    def _without_failed_step(self, job: Job) -> Fault:
         if expired_in_queue(job):
-            return Cause("infrastructure", "never started: no runner took it within a day")
-        if job.conclusion == "cancelled" and job.run_attempt in self._requeued:
-            return Cause("infrastructure", "never started: it was cancelled to be queued again")
-        if job.conclusion == "timed_out":
-            return Cause("real", "timed out")
+            return Fault.QUEUE_EXPIRED
+        if job.conclusion == "cancelled":
+            return Fault.REQUEUED if job.run_attempt in self._requeued else Fault.CANCELLED
         if job.conclusion in ("failure", "startup_failure"):
-            if job.steps == () and not job.runner_name:
-                return Cause("infrastructure", "never started: it got no runner")
+            if job.steps == ():
+                return Fault.RUNNER_LOST if job.runner_name else Fault.NO_RUNNER
             cut_short = any(step.conclusion in (None, "cancelled") for step in job.steps or ())
-            if job.steps == () or cut_short:
-                return Cause("infrastructure", "lost its runner")
-            return Cause("real", "failed")
-        ended = job.conclusion in ("cancelled", "skipped")
-        return Cause("no_result", f"was {job.conclusion}" if ended else "gave no result")
+            return Fault.RUNNER_LOST if cut_short else Fault.FAILED
+        endings = {"timed_out": Fault.TIMED_OUT, "skipped": Fault.SKIPPED}
+        return endings.get(job.conclusion or "", Fault.NO_RESULT)

@@ -7,13 +7,12 @@ from datetime import datetime, timedelta
 
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run, RunFacts
-from bot.gate.terms import CellKey
 from bot.gate.verdict import Verdict
 from bot.policy.automation import Retry
+from bot.policy.cell import Cell
 from bot.retries.causes import expired_in_queue
 from bot.retries.failures import Failure, failed_jobs, failures, jobs_of, requested
 from bot.retries.model import Diagnosis, Rerun
-from bot.retries.triage import NO_HISTORY
 
 NAMED_JOBS = 10
 
@@ -31,12 +30,12 @@ class RetryCase:
 
     @property
     def done(self) -> list[Rerun]:
-        return [each for each in self.build.reruns if each.attempt <= self.run.attempt]
+        return [each for each in self.build.retry_log.reruns if each.attempt <= self.run.attempt]
 
     def asked(self) -> dict[str, str]:
         """The jobs that people want run again, each with who asked."""
         found, wanted = list(failures(self.verdict)), {}
-        for request in self.build.retry_requests:
+        for request in self.build.retry_log.requests:
             had = {
                 name for each in self.done if each.attempt > request.attempt for name in each.jobs
             }
@@ -47,7 +46,7 @@ class RetryCase:
 
     def deserving(self) -> list[Diagnosis]:
         """The failures of a kind that the policy re-runs."""
-        if self.build.stopped or self._cancelled_on_purpose():
+        if self.build.cancellation or self._cancelled_on_purpose():
             return []
         return [each for each in self.diagnoses if each.label in self.rules.on]
 
@@ -76,31 +75,31 @@ class RetryCase:
 
     def _cancelled_on_purpose(self) -> bool:
         """GitHub does not say who cancelled. It counts as meant, unless the queue explains it."""
-        if self.run.conclusion != "cancelled" or self.run.attempt in self.build.requeued:
+        if self.run.conclusion != "cancelled" or self.run.attempt in self.build.retry_log.requeued:
             return False
         cancelled = {job.name for job in failed_jobs(self.facts) if job.conclusion == "cancelled"}
         expired = {each.job.name for each in failures(self.verdict) if expired_in_queue(each.job)}
         return not cancelled or not cancelled <= expired
 
-    def _lost_cells(self) -> set[CellKey]:
+    def _lost_cells(self) -> set[Cell]:
         """The cells that no automatic retry can get released."""
         affordable = self._affordable()
         lost = {
             each.cell
             for each in self.diagnoses
-            if each not in affordable and NO_HISTORY not in each.evidence
+            if each not in affordable and not each.lacks_history
         }
         if lost and self.verdict.scope == "run":
-            return {(cell.python, cell.ref) for cell in self.verdict.cells}
+            return {each.cell for each in self.verdict.cells}
         return lost
 
     def is_hopeless(self) -> bool:
         """Whether to cancel a run because none of its cells can ship. A person's retry may help."""
-        if not self.rules.cancel_hopeless or self.run.finished or self.build.stopped:
+        if not self.rules.cancel_hopeless or self.run.finished or self.build.cancellation:
             return False
-        if any(each.attempt >= self.run.attempt - 1 for each in self.build.retry_requests):
+        if any(each.attempt >= self.run.attempt - 1 for each in self.build.retry_log.requests):
             return False
-        cells = {(cell.python, cell.ref) for cell in self.verdict.cells}
+        cells = {each.cell for each in self.verdict.cells}
         # A fan-out run under cell scope may not have named all its cells yet.
         named_all = self.verdict.scope == "run" or bool(self.build.cells) or self._all_built()
         return bool(cells) and named_all and not self.asked() and cells <= self._lost_cells()
@@ -111,7 +110,7 @@ class RetryCase:
     def to_requeue(self, now: datetime) -> list[Job]:
         """The stuck jobs for whose sake the run is cancelled. Running jobs are left to end."""
         rules = self.rules
-        if not rules.cancel_stuck or "infrastructure" not in rules.on or self.build.stopped:
+        if not rules.cancel_stuck or "infrastructure" not in rules.on or self.build.cancellation:
             return []
         latest = (job for job in self.facts.jobs if job.run_attempt == self.run.attempt)
         if self.run.finished or any(job.status == "in_progress" for job in latest):
@@ -126,6 +125,15 @@ class RetryCase:
         one_by_one = len(affordable) < len(self.diagnoses)
         attempts = len(waiting) + len(affordable) if one_by_one else 1
         return attempts <= self._attempts_left() and all(self._may_rerun(j.name) for j in waiting)
+
+
+def may_retry(build: Build, rules: Retry) -> bool:
+    """Whether the retry flow may have something to do. It reads the run for itself."""
+    if build.run and build.run.finished:
+        blocked = build.verdict and build.verdict.state == "blocked"
+        return bool(build.retry_log.requests or blocked)
+    stuck = rules.cancel_stuck and bool(build.warnings)
+    return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
 
 
 def overdue(verdict: Verdict, rules: Retry, now: datetime) -> list[Job]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from bot.gate.facts import Job, RunFacts
 from bot.gate.reasons import OF_MANIFEST
-from bot.gate.terms import CellKey
 from bot.gate.verdict import CellVerdict, Verdict
+from bot.policy.cell import Cell
 from bot.retries.model import RetryRequest
 
 RERUN_AS_FAILED = ("failure", "cancelled", "timed_out")
@@ -15,7 +15,7 @@ RERUN_AS_FAILED = ("failure", "cancelled", "timed_out")
 
 @dataclass(frozen=True)
 class Failure:
-    cell: CellKey
+    cell: Cell
     family: str | None
     is_build: bool
     job: Job
@@ -25,7 +25,7 @@ class Failure:
 def failures(verdict: Verdict) -> Iterator[Failure]:
     """The tests of a build that did not pass are left out: they follow its re-run."""
     for cell in verdict.cells:
-        key = (cell.python, cell.ref)
+        key = Cell.of(cell)
         unstaged = {each.family for each in cell.reasons if each.code in OF_MANIFEST}
         for build in cell.builds:
             if build.job and (build.outcome == "failed" or build.family in unstaged):

@@ -1,72 +1,76 @@
 """Keeping the outcomes of runs, and holding a run's failures against them."""
 
+from collections.abc import Collection
+from typing import Any
+
 import structlog
 
 from bot.builds.model import Build
 from bot.db.database import Database
-from bot.db.notes import Kind
 from bot.gate.facts import RunFacts
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
+from bot.policy.cell import Cell
+from bot.releases.model import Released
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
 from bot.retries.model import Diagnosis
 from bot.retries.outcomes import LastRelease, RunOutcomes, job_outcomes
 from bot.retries.triage import History, diagnose
-from bot.wheels.receipt import Receipt
-
-OUTCOMES = Kind("outcomes", RunOutcomes, keep_days=30)
-LAST_RELEASES = Kind("last-release", LastRelease)
+from bot.work.context import Context
+from bot.work.queue import Transaction
 
 log = structlog.get_logger()
 
 
-def _scope(build: Build, ref: str) -> str:
-    return f"{build.repository}/{build.channel}/{build.workflow} {ref}"
+def _workflow(build: Build) -> dict[str, Any]:
+    return {"repository": build.repository, "channel": build.channel, "workflow": build.workflow}
 
 
 async def triage(
     db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> tuple[Diagnosis, ...]:
-    refs = {each.cell[1] for each in failures(verdict)}
-    if not refs:
+    """Label each of a verdict's failures."""
+    cells = {each.cell for each in failures(verdict)}
+    if not cells:
         return ()
-    past = None
+    history = None
     try:
-        runs = [
-            r for ref in refs for r in (await db.notes.all(OUTCOMES, _scope(build, ref))).values()
-        ]
+        runs = await db.records(RunOutcomes).find(**_workflow(build), ref=[c.ref for c in cells])
         earlier = (r for r in runs if r.run_id != facts.run_id and r.at <= build.created_at)
-        past = History(earlier, await last_releases(db, build, refs))
+        history = History(earlier, await last_releases(db, build, cells))
     except Exception as error:
         # The verdict must still be stored and shown.
         log.warning("history not read", error=str(error))
-    return diagnose(verdict, Causes(terms, facts, build.requeued), past)
+    return diagnose(verdict, Causes(terms, facts, build.retry_log.requeued), history)
 
 
 async def remember_outcomes(
     db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> None:
-    """A fork's code, or a build with other variables, says nothing about the channel's own."""
-    if build.fork or build.custom:
+    """Add a run to the history, unless it built a fork's code or had other variables."""
+    if build.fork or build.request.custom:
         return
-    seen = list(job_outcomes(verdict, Causes(terms, facts, build.requeued)))
-    for ref in {each.cell[1] for each in seen}:
-        own = tuple(each for each in seen if each.cell[1] == ref)
-        outcomes = RunOutcomes(run_id=facts.run_id, at=build.created_at, sightings=own)
-        await db.notes.put(OUTCOMES, _scope(build, ref), str(facts.run_id), outcomes)
+    jobs = list(job_outcomes(verdict, Causes(terms, facts, build.retry_log.requeued)))
+    run = _workflow(build) | {"run_id": facts.run_id, "at": build.created_at}
+    for ref in {job.cell.ref for job in jobs}:
+        own = tuple(job for job in jobs if job.cell.ref == ref)
+        await db.records(RunOutcomes).put(RunOutcomes(**run, ref=ref, jobs=own))
 
 
-async def remember_release(db: Database, build: Build, receipt: Receipt) -> None:
+def on_released(context: Context, tx: Transaction, event: Released) -> None:
+    """Keep the release as the latest of each of its cells."""
+    receipt = event.receipt
+    run = _workflow(event.build) | {"run_id": receipt.run_id, "at": receipt.promoted_at}
     for cell in receipt.cells:
         files = {file.name: file.sha256 for file in cell.files}
-        release = LastRelease(run_id=receipt.run_id, at=receipt.promoted_at, files=files)
-        await db.notes.put(LAST_RELEASES, _scope(build, cell.ref), cell.python, release)
+        release = LastRelease(**run, ref=cell.ref, python=cell.python, files=files)
+        context.db.records(LastRelease).put_in(tx, release)
 
 
-async def last_releases(db: Database, build: Build, refs: set[str]) -> dict[CellKey, LastRelease]:
-    return {
-        (python, ref): release
-        for ref in refs
-        for python, release in (await db.notes.all(LAST_RELEASES, _scope(build, ref))).items()
-    }
+async def last_releases(
+    db: Database, build: Build, cells: Collection[Cell]
+) -> dict[Cell, LastRelease]:
+    found = await db.records(LastRelease).find(**_workflow(build), ref=[c.ref for c in cells])
+    by_key = {(each.python, each.ref): each for each in found}
+    return {cell: last for cell in cells if (last := by_key.get((cell.python, cell.ref)))}

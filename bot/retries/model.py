@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from bot.gate.terms import CellKey
 from bot.model import Model
+from bot.policy.cell import Cell
 
 Label = Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
 
@@ -18,7 +18,7 @@ class TestDiagnosis(Model):
 class Diagnosis(Model):
     """What kind of failure a job's was. It explains, and never excuses."""
 
-    cell: CellKey
+    cell: Cell
     family: str | None
     """None for a build of all families."""
     label: Label
@@ -30,10 +30,12 @@ class Diagnosis(Model):
     """What went wrong, in words that are the same for every job that it befell."""
     tests: tuple[TestDiagnosis, ...] = ()
     """Each failed test, where the job left a JUnit report."""
+    lacks_history: bool = False
+    """Its label needed earlier runs, which could not be looked up."""
 
 
 class RetryRequest(Model):
-    """A person's wish that what failed up to one attempt be run again."""
+    """A person's request that what failed up to one attempt be run again."""
 
     id: str
     actor: str
@@ -53,3 +55,14 @@ class Rerun(Model):
     """Those of the jobs that count against the budgets."""
     summary: str
     accepted: bool = False
+
+
+class RetryLog(Model):
+    """What was asked for, and done, about one build's failures."""
+
+    requests: tuple[RetryRequest, ...] = ()
+    reruns: tuple[Rerun, ...] = ()
+    requeued: tuple[int, ...] = ()
+    """The attempts that wheelgate cancelled in order to queue their unfinished jobs again."""
+    not_retried: str | None = None
+    """Why failures that would be re-run are not."""

@@ -6,17 +6,17 @@ from typing import Literal
 
 from bot.gate.facts import Job
 from bot.gate.roster import Slot
-from bot.gate.terms import CellKey
 from bot.gate.verdict import Verdict
-from bot.model import Model
-from bot.retries.causes import Causes
+from bot.model import Model, Record
+from bot.policy.cell import Cell
+from bot.retries.causes import Causes, Signature
 from bot.retries.failures import failures
 
 
 class JobOutcome(Model):
     """How one job ended, after all its retries."""
 
-    cell: CellKey
+    cell: Cell
     family: str | None
     is_build: bool = False
     ending: Literal["passed", "infrastructure", "real"]
@@ -24,23 +24,31 @@ class JobOutcome(Model):
     """Those that failed at the end."""
     flaky_tests: tuple[str, ...] = ()
     """Those that failed, then passed on the same build."""
-    flaky_causes: tuple[str, ...] = ()
+    flaky_causes: tuple[Signature, ...] = ()
     """The same for failures that named no test."""
 
 
-class RunOutcomes(Model):
-    schema_version: Literal[1] = 1
+class OfRef(Record):
+    """The base of what is kept by workflow and ref."""
+
+    repository: str
+    channel: str
+    workflow: str
+    ref: str
     run_id: int
     at: datetime
-    sightings: tuple[JobOutcome, ...]
 
 
-class LastRelease(Model):
+class RunOutcomes(OfRef):
+    table = "app_outcomes"
+    jobs: tuple[JobOutcome, ...]
+
+
+class LastRelease(OfRef):
     """The latest promotion of one cell."""
 
-    schema_version: Literal[1] = 1
-    run_id: int
-    at: datetime
+    table = "app_last_release"
+    python: str
     files: dict[str, str] = {}
     """Each name with its SHA-256."""
 
@@ -58,7 +66,7 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
                 tests=tuple(test.name for test in cause.tests),
             )
     for cell in verdict.cells:
-        key = (cell.python, cell.ref)
+        key = Cell.of(cell)
         for build in cell.builds:
             if build.job is None or build.outcome != "passed":
                 continue
@@ -73,10 +81,11 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
 def _passed(slot: Slot, tries: Sequence[Job], causes: Causes) -> JobOutcome:
     earlier = [causes.of(slot, job) for job in tries[:-1] if not job.succeeded]
     real = [cause for cause in earlier if cause.kind == "real"]
+    unnamed = [cause for cause in real if not (cause.tests or cause.unlisted)]
     return JobOutcome(
         cell=slot[0],
         family=slot[1],
         ending="passed",
         flaky_tests=tuple(dict.fromkeys(test.name for cause in real for test in cause.tests)),
-        flaky_causes=tuple(dict.fromkeys(c.text for c in real if not (c.tests or c.unlisted))),
+        flaky_causes=tuple(dict.fromkeys(c.signature for c in unnamed)),
     )

@@ -60,12 +60,12 @@ def _line(group: CauseGroup) -> str:
     if group.tests:
         what = f"{md.code(group.cause, 200)} in {words.some(md.code(t, 200) for t in group.tests)}"
     families = words.some((md.text(job.family) for job in group.jobs if job.family), 9)
-    cells = words.some(md.code(f"py{job.cell[0]} {job.cell[1]}") for job in group.jobs)
+    cells = words.some(md.code(job.cell.short_label) for job in group.jobs)
     where = f"On {families}, in {cells}." if families else f"In {cells}."
     evidence = "" if group.label == "infrastructure" else f" {md.text(group.evidence)}"
     return f"**{group.label}**: {what}. {where}{evidence}"
 
 
 def retries_section(build: Build) -> str:
-    lines = [md.text(line, 2000) for line in (*build.retries, build.not_retried) if line]
+    lines = [md.text(line, 2000) for line in (*build.retries, build.retry_log.not_retried) if line]
     return md.paragraphs("### Retries", md.bullets(lines)) if lines else ""

@@ -1,39 +1,43 @@
 """Asking GitHub for one more attempt, once, and paying for it from the day's budget."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from bot.builds.model import Build
-from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
-from bot.model import Model
+from bot.model import Record
 from bot.retries.decisions import NextAttempt, RetryCase
 from bot.retries.model import Rerun
 from bot.work.context import Context
 
 
-class BudgetUnit(Model):
-    """One numbered job of a channel's day. Whoever stores it first has it."""
+class BudgetUnit(Record):
+    """One unit of the daily retry budget. Its unique key keeps it from being spent twice."""
 
+    table = "app_retry_budget"
+    repository: str
+    channel: str
+    day: str
+    number: int
     holder: str
-
-
-BUDGET = Kind("retry-ticket", BudgetUnit, keep_days=2)
+    """The build, try and job that it was spent on."""
 
 
 async def spend_budget(context: Context, case: RetryCase, jobs: Sequence[str]) -> list[str]:
     """The jobs that the day's budget covers. A job's next try is paid for once."""
-    build, notes = case.build, context.db.notes
-    day = f"{build.repository}/{build.channel}/{context.now():%Y-%m-%d}"
-    tickets = await notes.all(BUDGET, day) if jobs else {}
-    holders = {ticket.holder for ticket in tickets.values()}
-    free = (str(n) for n in range(case.rules.per_day) if str(n) not in tickets)
+    build, units = case.build, context.db.records(BudgetUnit)
+    day: dict[str, Any] = {"repository": build.repository, "channel": build.channel}
+    day["day"] = f"{context.now():%Y-%m-%d}"
+    spent = {unit.number: unit.holder for unit in await units.find(**day)} if jobs else {}
+    holders = set(spent.values())
+    free = (number for number in range(case.rules.per_day) if number not in spent)
     paid = []
     for job in jobs:
         holder = f"{build.id} {sum(job in each.jobs for each in case.done)} {job}"
-        while holder not in holders and (number := next(free, None)):
-            if await notes.add(BUDGET, day, number, BudgetUnit(holder=holder)):
+        while holder not in holders and (number := next(free, None)) is not None:
+            if await units.add(BudgetUnit(**day, number=number, holder=holder)):
                 holders.add(holder)
         if holder in holders:
             paid.append(job)
@@ -41,7 +45,7 @@ async def spend_budget(context: Context, case: RetryCase, jobs: Sequence[str]) -
 
 
 async def start_attempt(context: Context, case: RetryCase, attempt: NextAttempt) -> str | None:
-    """GitHub's refusal, if it refuses.
+    """Ask for a re-run, and return GitHub's refusal if it refuses.
 
     The re-run is recorded before it is asked for, so that no receipt can be written without it.
     """
@@ -52,11 +56,12 @@ async def start_attempt(context: Context, case: RetryCase, attempt: NextAttempt)
         reruns: Sequence[Rerun], unless: Callable[[Build], bool] = lambda _: False
     ) -> Build:
         return await context.db.builds.change(
-            build.id, lambda now: now if unless(now) else now.with_reruns(reruns)
+            build.id, lambda now: now if unless(now) else now.with_retry_log(reruns=tuple(reruns))
         )
 
     def told_to_stop(now: Build) -> bool:
-        return (now.stopped, now.retry_requests) != (build.stopped, build.retry_requests)
+        cancelled = bool(now.cancellation) != bool(build.cancellation)
+        return cancelled or now.retry_log.requests != build.retry_log.requests
 
     if told_to_stop(await record([*done, rerun], unless=told_to_stop)):
         raise Unavailable(f"A command came for run {case.run.id} while it was being retried.")
@@ -68,13 +73,13 @@ async def start_attempt(context: Context, case: RetryCase, attempt: NextAttempt)
     except Unanswered:
         raise
     except Unavailable:
-        await record(build.reruns)
+        await record(build.retry_log.reruns)
         raise
     except GitHubRefused as error:
         run = await actions.get_run(github, case.run.id)
         if run and run.attempt > case.run.attempt:
             # Someone else was quicker, or an earlier call whose answer was lost.
-            await record(build.reruns)
+            await record(build.retry_log.reruns)
             return None
         await record(done)
         return str(error)

@@ -6,7 +6,7 @@ from typing import Literal
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.dispatch import cancel_build
-from bot.builds.model import Build
+from bot.builds.model import Build, FollowUpRun, RunRecord
 from bot.builds.reading import read_facts
 from bot.errors import Refused
 from bot.gate.judge import judge
@@ -20,46 +20,44 @@ from bot.retries.model import RetryRequest
 from bot.retries.rerun import spend_budget, start_attempt
 from bot.retries.support_jobs import lost_support_jobs
 from bot.work.context import Context
-from bot.work.keys import (
-    READ,
-    DispatchKey,
-    RetryKey,
-    RunKey,
-)
+from bot.work.keys import READ, DispatchKey, RetryKey, RunKey
 from bot.work.queue import Message, Wake
 
 SETTLE_SECONDS = 5
 
 
 async def ask_retry(
-    context: Context, build: Build, *, actor: str, request_id: str, families: Sequence[str] = ()
+    context: Context,
+    record: RunRecord,
+    *,
+    actor: str,
+    request_id: str,
+    families: Sequence[str] = (),
 ) -> Literal["now", "when_run_ends"]:
     """Have all failures, or those of some families, run again, outside the automatic budgets."""
-    build = await context.db.builds.get(build.id)
-    key = RetryKey(build.repository, build.id)
-    request = next((each for each in build.retry_requests if each.id == request_id), None)
+    record = await context.db.runs.get(record.id)
+    if context.in_shadow(record.repository):
+        raise Refused(f"{record.repository} is in shadow mode, so nothing is re-run.")
+    if isinstance(record, FollowUpRun):
+        raise Refused("A follow-up gates nothing, so wheelgate does not retry it. Use GitHub's UI.")
+    if not isinstance(record, Build) or record.run_id is None:
+        raise Refused("This build has no run, so there is nothing to retry.")
+    request = next((each for each in record.retry_log.requests if each.id == request_id), None)
     if request is None:
-        request = new = await _request(context, build, actor, request_id, families)
+        request = new = await _request(context, record, actor, request_id, families)
 
         def add(now: Build) -> Build:
-            others = (each for each in now.retry_requests if each.id != request_id)
-            return now.replace(retry_requests=(*others, new), cancelling=False)
+            others = (each for each in now.retry_log.requests if each.id != request_id)
+            return now.stop_cancelling().with_retry_log(requests=(*others, new))
 
-        await context.wake(Wake(key, delay=SETTLE_SECONDS))
-        await context.db.builds.change(build.id, add)
-    await context.wake(Wake(key))
+        await context.db.builds.change(record.id, add, Wake(RetryKey(record.repository, record.id)))
     return "when_run_ends" if request.waits else "now"
 
 
 async def _request(
     context: Context, build: Build, actor: str, request_id: str, families: Sequence[str]
 ) -> RetryRequest:
-    if context.in_shadow(build.repository):
-        raise Refused(f"{build.repository} is in shadow mode, so nothing is re-run.")
-    if build.follows:
-        raise Refused("A follow-up gates nothing, so wheelgate does not retry it. Use GitHub's UI.")
-    if build.run_id is None:
-        raise Refused("This build has no run, so there is nothing to retry.")
+    assert build.run_id
     terms = await policies.frozen_terms(context.db, build)
     for family in families:
         pick("family", family, terms.policy.families)
@@ -93,7 +91,7 @@ async def retry(context: Context, key: RetryKey, _: Sequence[Message]) -> float 
     run = await actions.get_run(await context.github(repository), build.run_id)
     if run is None:
         return None
-    if any(each.accepted and each.attempt > run.attempt for each in build.reruns):
+    if any(each.accepted and each.attempt > run.attempt for each in build.retry_log.reruns):
         return SETTLE_SECONDS
     terms = await policies.frozen_terms(context.db, build)
     rules = terms.channel.retry
@@ -101,7 +99,9 @@ async def retry(context: Context, key: RetryKey, _: Sequence[Message]) -> float 
         facts = await read_facts(context, repository, run)
         verdict = judge(terms, facts)
         diagnoses = await triage(context.db, build, terms, facts, verdict)
-        diagnoses += tuple(lost_support_jobs(verdict, facts, Causes(terms, facts, build.requeued)))
+        diagnoses += tuple(
+            lost_support_jobs(verdict, facts, Causes(terms, facts, build.retry_log.requeued))
+        )
         case = RetryCase(rules, build, run, facts, verdict, diagnoses)
         await (_rerun if run.finished else _cancel_if_due)(context, case)
     return None
@@ -121,13 +121,18 @@ async def _rerun(context: Context, case: RetryCase) -> None:
         attempt, why_not = None, f"The re-run was refused. {refusal}"
     if attempt:
         # It keeps its place among the runs in flight. GitHub sends no event until a job starts.
-        await context.db.builds.set(build.id, state="running", not_retried=why_not)
-        await context.wake(Wake(RunKey(build.repository, run.id), READ))
-        return
-    after = await context.db.builds.change(
-        build.id, lambda now: now.with_reruns(case.done).replace(not_retried=why_not)
-    )
-    await context.wake(Wake(DispatchKey(build.repository)), *announcements(after))
+        await context.db.builds.change(
+            build.id,
+            lambda now: now.with_retry_log(not_retried=why_not).replace(state="running"),
+            Wake(RunKey(build.repository, run.id), READ),
+        )
+    else:
+        await context.db.builds.change(
+            build.id,
+            lambda now: now.with_retry_log(reruns=tuple(case.done), not_retried=why_not),
+            Wake(DispatchKey(build.repository)),
+            *announcements(build),
+        )
 
 
 async def _cancel_if_due(context: Context, case: RetryCase) -> None:
@@ -138,5 +143,6 @@ async def _cancel_if_due(context: Context, case: RetryCase) -> None:
         return
     stuck = [job.name for job in case.to_requeue(context.now())]
     if stuck and await spend_budget(context, case, stuck) == stuck:
-        await context.db.builds.set(build.id, requeued=tuple({*build.requeued, run.attempt}))
+        requeued = tuple({*build.retry_log.requeued, run.attempt})
+        await context.db.builds.change(build.id, lambda now: now.with_retry_log(requeued=requeued))
         await actions.cancel(await context.github(build.repository), run.id)

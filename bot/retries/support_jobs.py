@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bot.gate.facts import Job, RunFacts
 from bot.gate.verdict import CellVerdict, Verdict
+from bot.policy.cell import Cell
 from bot.retries.causes import Causes
 from bot.retries.failures import failed_jobs, jobs_of
 from bot.retries.model import Diagnosis
@@ -12,8 +13,8 @@ from bot.retries.model import Diagnosis
 def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iterator[Diagnosis]:
     """Those that the infrastructure failed, in a run that has ended with a cell stranded.
 
-    GitHub re-runs a job's dependants with it, and does not say which they are. So a helper counts
-    only for a cell that has no test result to overturn.
+    GitHub re-runs a job's dependants with it, and does not say which they are. So such a job
+    counts only for a cell that has no test result to overturn.
     """
     gated = {job.name for cell in verdict.cells for job in jobs_of(cell)}
     for job in failed_jobs(facts) if facts.finished else ():
@@ -24,7 +25,7 @@ def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iter
         if all(map(_is_stranded, served)):
             yield Diagnosis(
                 # A run whose matrix was never made names no cell.
-                cell=(served[0].python, served[0].ref) if served else ("", ""),
+                cell=served[0].cell if served else Cell("", "", ""),
                 family=None,
                 label="infrastructure",
                 evidence=f"It {cause.text}.",
@@ -33,10 +34,10 @@ def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iter
             )
 
 
-def _shares_caller(cell: CellVerdict, helper: Job) -> bool:
+def _shares_caller(cell: CellVerdict, job: Job) -> bool:
     """The jobs of a called workflow all start with the name of the job that called it."""
     callers = (build.job.name.rpartition(" / ")[0] for build in cell.builds if build.job)
-    return any(caller and helper.name.startswith(f"{caller} / ") for caller in callers)
+    return any(caller and job.name.startswith(f"{caller} / ") for caller in callers)
 
 
 def _is_stranded(cell: CellVerdict) -> bool:

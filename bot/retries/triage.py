@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from bot.gate.terms import CellKey
 from bot.gate.verdict import Verdict
+from bot.policy.cell import Cell
 from bot.retries.causes import Cause, Causes
 from bot.retries.failures import Failure, failures
 from bot.retries.model import Diagnosis, Label, TestDiagnosis
@@ -14,7 +14,6 @@ from bot.retries.outcomes import JobOutcome, LastRelease, RunOutcomes
 
 CHRONIC_RUNS = 3
 """In a row, the present one included."""
-NO_HISTORY = "Earlier runs could not be looked up."
 
 Labelled = tuple[Label, str]
 _GRAVEST_FIRST: tuple[Label, ...] = ("new", "unknown", "chronic", "flaky")
@@ -31,19 +30,17 @@ class PastJob(NamedTuple):
 class History:
     """The earlier runs of one workflow in one channel."""
 
-    def __init__(
-        self, runs: Iterable[RunOutcomes], releases: Mapping[CellKey, LastRelease]
-    ) -> None:
+    def __init__(self, runs: Iterable[RunOutcomes], releases: Mapping[Cell, LastRelease]) -> None:
         self.releases = releases
         self._by_family: dict[tuple[str | None, bool], list[PastJob]] = defaultdict(list)
         for run in sorted(runs, key=lambda run: (run.at, run.run_id), reverse=True):
-            for job in run.sightings:
+            for job in run.jobs:
                 self._by_family[job.family, job.is_build].append(PastJob(run, job))
 
     def of_ref(self, failure: Failure) -> list[PastJob]:
         """The same job for any Python, newest first."""
         seen = self._by_family[failure.family, failure.is_build]
-        return [each for each in seen if each.job.cell[1] == failure.cell[1]]
+        return [each for each in seen if each.job.cell.ref == failure.cell.ref]
 
 
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
@@ -71,10 +68,11 @@ def _diagnose(failure: Failure, cause: Cause, past: History | None) -> Diagnosis
         job=failure.job.name,
         cause=cause.text,
         tests=tuple(tests),
+        lacks_history=past is None and cause.kind == "real",
     )
 
 
-_UNKNOWN: Labelled = ("unknown", NO_HISTORY)
+_UNKNOWN: Labelled = ("unknown", "Earlier runs could not be looked up.")
 
 
 def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
@@ -110,7 +108,7 @@ class _JobHistory:
         return self._label(
             self._results,
             failed=lambda job: job.ending == "real",
-            flaked=lambda job: not cause.unlisted and cause.text in job.flaky_causes,
+            flaked=lambda job: not cause.unlisted and cause.signature in job.flaky_causes,
         )
 
     def of_test(self, name: str) -> Labelled:

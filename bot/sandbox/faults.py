@@ -9,7 +9,7 @@ How = int | Literal["primary", "secondary", "hang", "drop"]
 
 
 @dataclass
-class Fault:
+class ApiFault:
     how: How
     method: str = "*"
     path: str = "*"
@@ -34,7 +34,7 @@ class Faults:
     def __init__(self) -> None:
         self.max_page_size: int | None = None
         """A request for a larger page gets a 502."""
-        self._ordered: list[Fault] = []
+        self._ordered: list[ApiFault] = []
         self._rate = 0.0
         self._random = random.Random(0)
 
@@ -50,7 +50,7 @@ class Faults:
         retry_after: float | None = 1,
         limit_status: int = 403,
         seconds: float = 3600,
-    ) -> Fault:
+    ) -> ApiFault:
         """Fail the next `times` calls that match the globs `method` and `path`.
 
         `how` is a status; a "primary" or "secondary" rate limit that lifts in `retry_after`
@@ -58,7 +58,9 @@ class Faults:
         done and only the answer is lost.
         """
         wanted = {name: str(value) for name, value in (query or {}).items()}
-        fault = Fault(how, method, path, wanted, times, after, retry_after, limit_status, seconds)
+        fault = ApiFault(
+            how, method, path, wanted, times, after, retry_after, limit_status, seconds
+        )
         self._ordered.append(fault)
         return fault
 
@@ -69,12 +71,12 @@ class Faults:
     def clear(self) -> None:
         self._ordered, self._rate, self.max_page_size = [], 0.0, None
 
-    def take(self, method: str, path: str, query: dict[str, str]) -> Fault | None:
+    def take(self, method: str, path: str, query: dict[str, str]) -> ApiFault | None:
         for fault in self._ordered:
             if fault.matches(method, path, query):
                 fault.hits += 1
                 return fault
         if self._random.random() < self._rate:
             ways: list[How] = [500, 502, 503, "drop"]
-            return Fault(self._random.choice(ways), after=self._random.random() < 0.5)
+            return ApiFault(self._random.choice(ways), after=self._random.random() < 0.5)
         return None

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.history.recorded import RecordedRun
 from bot.history.restore import Restored, restored_jobs
 from bot.index.staging import stage
+from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.sandbox.clock import Clock
 from bot.sandbox.pipeline import Pipeline
@@ -52,16 +53,18 @@ class Recording:
         clock.advance(self.end.timestamp() - clock())
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
         run.start(at=self.start)
-        builds: dict[tuple[CellKey, str], Pipeline] = {}
+        builds: dict[tuple[Cell, str], Pipeline] = {}
         proves = self.terms.workflow.require_evidence
         for each in self._jobs:
             passed, end = each.record.conclusion == "success", each.completed_at.timestamp()
             if each.is_build and passed:
-                pipeline = Pipeline(run, self.terms, clock, *each.key, each.families)
+                pipeline = Pipeline(
+                    run, self.terms, clock, each.cell.python, each.cell.ref, each.families
+                )
                 pipeline.manifest = self._stage(pipeline)
                 pipeline.upload(pipeline.manifest, at=end)
-                builds |= {(each.key, family): pipeline for family in each.families}
-            elif passed and proves and (built := builds.get((each.key, each.families[0]))):
+                builds |= {(each.cell, family): pipeline for family in each.families}
+            elif passed and proves and (built := builds.get((each.cell, each.families[0]))):
                 built.upload(built.evidence(each.families[0]), at=end)
             _add_job(run, each)
         if self.record.finished:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import web
 
 from bot.sandbox.access import Caller
-from bot.sandbox.faults import Fault
+from bot.sandbox.faults import ApiFault
 from bot.sandbox.limits import primary_refusal, secondary_refusal
 from bot.sandbox.refusal import Refusal
 from bot.sandbox.routes import API, pages
@@ -139,7 +139,7 @@ def _refused(refusal: Refusal, github: GitHub) -> web.Response:
     return web.json_response(refusal.body, status=refusal.status, headers=headers)
 
 
-def _failure(github: GitHub, fault: Fault) -> web.Response:
+def _failure(github: GitHub, fault: ApiFault) -> web.Response:
     if isinstance(fault.how, int):
         refusal = Refusal(fault.how, "Server Error" if fault.how >= 500 else "Refused")
     elif fault.how == "primary":

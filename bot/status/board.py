@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from bot.policy.cell import Cell
 from bot.policy.model import Channel
 from bot.releases.model import OPEN, Decision
 from bot.status.summary import (
@@ -65,11 +66,11 @@ class Board:
     @cached_property
     def decided(self) -> list[tuple[BuildSummary, CellSummary]]:
         """Each cell's latest verdict. One that is pending leaves the one before it standing."""
-        latest: dict[tuple[str, ...], tuple[BuildSummary, CellSummary]] = {}
+        latest: dict[tuple[str, Cell], tuple[BuildSummary, CellSummary]] = {}
         for build in self.gating:
-            for cell in build.cells:
-                if cell.state != "pending":
-                    latest.setdefault((build.workflow, cell.python, cell.ref), (build, cell))
+            for each in build.cells:
+                if each.state != "pending":
+                    latest.setdefault((build.workflow, each.cell), (build, each))
         return list(latest.values())
 
     @property
@@ -125,7 +126,7 @@ class Board:
     def waiting(self) -> list[PromotionSummary]:
         """Promotions that passed the gate and did not ship, unless a later one has."""
         places = {b.id: b.workflow for b in self.builds}
-        shipped: set[tuple[str | None, tuple[str, str]]] = set()
+        shipped: set[tuple[str | None, Cell]] = set()
         waiting = []
         for each in self.promotions:
             cells = {(places.get(each.build_id), cell) for cell in each.cells}
@@ -177,9 +178,9 @@ def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker
     return Blocker(
         cause=found[0][2].cause,
         cells=len(found),
-        platforms=tuple(sorted({cell.platform for _, cell, _ in found})),
+        platforms=tuple(sorted({each.cell.platform for _, each, _ in found})),
         message=message,
-        cell=f"{example.platform} py{example.python} {example.ref}",
+        cell=example.cell.label,
         run_id=build.run_id,
         run_url=build.url,
         labels=dict(labels.most_common()),

@@ -30,13 +30,14 @@ def family_view(board: Board, family: str) -> FamilyView:
     latest: dict[tuple[str, str | None], Obstacle] = {}
     holding = set()
     for build in board.gating:
-        for cell in build.cells:
-            if outcome := cell.outcomes.get(family):
+        for result in build.cells:
+            if outcome := result.outcomes.get(family):
+                cell = result.cell
                 row = results.setdefault(f"{cell.platform} {cell.ref} py{cell.python}", {})
                 row.setdefault(build.night, (outcome, build.run_id))
                 outcomes[outcome] += 1
-                holding.add((build.id, (cell.python, cell.ref)))
-            for each in cell.obstacles:
+                holding.add((build.id, cell))
+            for each in result.obstacles:
                 if each.cause == family:
                     faults[each.message, each.label] += 1
                     latest.setdefault((each.message, each.label), each)

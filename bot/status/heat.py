@@ -52,12 +52,12 @@ def heat_map(builds: Sequence[BuildSummary]) -> HeatMap:
     bypassed: dict[str, set[str]] = defaultdict(set)
     for build in builds:
         night = build.night
-        for cell in build.cells:
-            platform = platforms[cell.platform]
-            platform.cells.setdefault(night, Square()).add(cell.state)
-            for family, outcome in cell.outcomes.items():
+        for each in build.cells:
+            platform = platforms[each.cell.platform]
+            platform.cells.setdefault(night, Square()).add(each.state)
+            for family, outcome in each.outcomes.items():
                 if outcome == "bypassed":
-                    bypassed[cell.platform].add(family)
+                    bypassed[each.cell.platform].add(family)
                 else:
                     row = platform.families.setdefault(family, {})
                     row.setdefault(night, Square()).add(outcome)

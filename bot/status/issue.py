@@ -32,7 +32,7 @@ REOPEN_SECONDS = 60
 async def update_issue(
     context: Context, key: TrackingIssueKey, _: Sequence[Message]
 ) -> float | None:
-    """Each sweep wakes it, so it needs no alarm to notice that a channel has gone quiet."""
+    """Each sweep wakes it, so it needs no timer to notice that a channel has gone quiet."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository)
     channel = current.policy.channels.get(name) if current else None

@@ -64,7 +64,7 @@ def _shipped(board: Board) -> str:
 def _in_the_way(board: Board) -> str:
     hold = board.hold
     waiting = (
-        f"Run {each.run_id}, {words.some(md.code(f'py{p} {ref}') for p, ref in each.cells)}: "
+        f"Run {each.run_id}, {words.some(md.code(cell.short_label) for cell in each.cells)}: "
         f"**{PROMOTION_STATES[each.state]}**. {md.text(' '.join(each.details))}"
         for each in board.waiting
     )

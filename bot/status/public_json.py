@@ -43,9 +43,8 @@ def build_json(build: BuildSummary) -> dict[str, Any]:
         "notes": build.notes,
         "counts": {outcome: outcomes[outcome] for outcome in get_args(Outcome)},
         "cells": [
-            {"platform": cell.platform, "python": cell.python, "ref": cell.ref}
-            | {"state": cell.state, "may_ship": cell.may_ship, "targets": cell.outcomes}
-            for cell in build.cells
+            {**c.cell.values, "state": c.state, "may_ship": c.may_ship, "targets": c.outcomes}
+            for c in build.cells
         ],
     }
 
@@ -70,6 +69,6 @@ def _promotion(promotion: PromotionSummary) -> dict[str, Any]:
         "run_id": promotion.run_id,
         "state": promotion.state,
         "at": stamp(promotion.at),
-        "cells": [{"python": python, "ref": ref} for python, ref in promotion.cells],
+        "cells": [{"python": cell.python, "ref": cell.ref} for cell in promotion.cells],
         "details": promotion.details,
     }

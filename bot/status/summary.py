@@ -1,16 +1,15 @@
 """A build and a promotion, cut down to what lists and totals need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from sys import intern
 
 from bot.builds import verdicts
-from bot.builds.model import Build, BuildState
-from bot.builds.tracking.check import subject
+from bot.builds.model import Build, BuildState, FollowUpRun, RunRecord, verdict_of
 from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST
-from bot.gate.terms import CellKey
-from bot.gate.verdict import CellVerdict, Outcome, State
+from bot.gate.verdict import Outcome, State, Verdict
+from bot.policy.cell import Cell
 from bot.releases.model import Decision, Promotion, PromotionState
 from bot.retries.model import Diagnosis
 
@@ -29,9 +28,7 @@ class Obstacle:
 
 @dataclass(frozen=True, slots=True)
 class CellSummary:
-    platform: str
-    python: str
-    ref: str
+    cell: Cell
     state: State
     may_ship: bool
     outcomes: dict[str, Outcome]
@@ -85,19 +82,19 @@ class PromotionSummary:
     state: PromotionState
     at: datetime
     """When it was released, or else queued."""
-    platform: str | None
-    cells: tuple[CellKey, ...]
+    cells: tuple[Cell, ...]
     details: tuple[str, ...]
     yanked: Decision | None
 
 
-def summarise_build(build: Build) -> BuildSummary:
-    verdict, run = build.verdict, build.run
-    shipping = {cell.label for cells in verdict.shipments for cell in cells} if verdict else ()
+def summarise_build(build: RunRecord) -> BuildSummary:
+    verdict, run = verdict_of(build), build.run
+    judged = build if isinstance(build, Build) else None
+    follow_up = build if isinstance(build, FollowUpRun) else None
     return BuildSummary(
         id=build.id,
         workflow=intern(build.workflow),
-        subject=subject(build),
+        subject=build.subject,
         state=build.state,
         created_at=build.created_at,
         run_id=build.run_id,
@@ -106,66 +103,53 @@ def summarise_build(build: Build) -> BuildSummary:
         verdict=verdict.state if verdict else None,
         headline=verdicts.headline(verdict) if verdict else _without_verdict(build),
         error=build.error,
-        notes=notes_of(build),
-        follows=build.follows,
-        follow_up=build.follow_up,
+        notes=build.notes,
+        follows=follow_up.follows if follow_up else None,
+        follow_up=follow_up.rule if follow_up else None,
         conclusion=run.conclusion if run else None,
-        observed_on=(build.branch or None) if build.observed else None,
+        observed_on=(build.branch or None) if judged and judged.observed else None,
         aside=_aside(build),
-        cells=tuple(
-            _cell(cell, cell.label in shipping, build.diagnoses)
-            for cell in (verdict.cells if verdict else ())
-        ),
+        cells=tuple(_cells(verdict, judged.diagnoses)) if judged and verdict else (),
     )
 
 
-def notes_of(build: Build) -> tuple[str, ...]:
-    """A run that was cancelled may be run again, and pass."""
-    passed = build.verdict and build.verdict.state == "passed"
-    stopped = () if passed or build.error else (build.cancelled, build.not_retried)
-    return (*filter(None, stopped), *build.warnings)
-
-
-def _without_verdict(build: Build) -> str:
+def _without_verdict(build: RunRecord) -> str:
     ending = build.run.conclusion if build.run else None
     return build.error or (f"Ended: {ending}" if ending else build.state.capitalize())
 
 
-def _aside(build: Build) -> str | None:
-    if build.follows:
-        return f"follow-up {build.follow_up or ''}".strip()
+def _aside(build: RunRecord) -> str | None:
+    if not isinstance(build, Build):
+        return f"follow-up {build.rule}" if isinstance(build, FollowUpRun) else None
     if build.commit:
         return f"pull request {build.pull}" if build.pull else "pull request"
     if build.fork:
         return "fork"
-    return "narrowed by a command" if build.custom else None
+    return "narrowed by a command" if build.request.custom else None
 
 
-def _cell(cell: CellVerdict, may_ship: bool, diagnoses: Sequence[Diagnosis]) -> CellSummary:
-    found = {d.family or THE_BUILD: d for d in diagnoses if d.cell == (cell.python, cell.ref)}
-    obstacles: dict[str, Obstacle] = {}
-    for reason in cell.reasons:
-        of_build = reason.code in OF_BUILD_JOB | OF_MANIFEST
-        cause = reason.family or (THE_BUILD if of_build else THE_RUN)
-        if reason.blocks and cause not in obstacles:
-            known = found.get(cause)
-            label, evidence = (known.label, intern(known.evidence)) if known else (None, None)
-            obstacles[cause] = Obstacle(intern(cause), intern(reason.message), label, evidence)
-    outcomes = {intern(target.family): target.outcome for target in cell.targets}
-    return CellSummary(
-        cell.platform, cell.python, cell.ref, cell.state, may_ship, outcomes, (*obstacles.values(),)
-    )
+def _cells(verdict: Verdict, diagnoses: Sequence[Diagnosis]) -> Iterator[CellSummary]:
+    shipping, found = set(verdict.shipping), {(d.cell, d.family or THE_BUILD): d for d in diagnoses}
+    for each in verdict.cells:
+        cell, obstacles = each.cell, dict[str, Obstacle]()
+        for reason in each.reasons:
+            of_build = reason.code in OF_BUILD_JOB or reason.code in OF_MANIFEST
+            cause = reason.family or (THE_BUILD if of_build else THE_RUN)
+            if reason.blocks and cause not in obstacles:
+                known = found.get((cell, cause))
+                label, evidence = (known.label, intern(known.evidence)) if known else (None, None)
+                obstacles[cause] = Obstacle(intern(cause), intern(reason.message), label, evidence)
+        outcomes = {intern(target.family): target.outcome for target in each.targets}
+        yield CellSummary(cell, each.state, cell in shipping, outcomes, (*obstacles.values(),))
 
 
 def summarise_promotion(promotion: Promotion) -> PromotionSummary:
-    receipt = promotion.receipt
     return PromotionSummary(
         id=promotion.id,
         build_id=promotion.build_id,
         run_id=promotion.run_id,
         state=promotion.state,
-        at=receipt.promoted_at if receipt else promotion.created_at,
-        platform=receipt.cells[0].platform if receipt else None,
+        at=promotion.released_at or promotion.created_at,
         cells=promotion.cells,
         details=promotion.details,
         yanked=promotion.yanked,

@@ -15,10 +15,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from bot.errors import Unavailable
 from bot.work.context import Context, Flows
-from bot.work.keys import (
-    Key,
-    SweepKey,
-)
+from bot.work.keys import Key, SweepKey
 from bot.work.queue import Wake
 from bot.work.worker import take_turn
 

@@ -1,4 +1,4 @@
-"""The mailbox and the alarm clock of each piece of work.
+"""The mailbox and the timer of each piece of work.
 
 A key, such as `run:acme/wheels:4711`, names one thing to bring up to date. It is queued at most
 once at a time, however often it is woken, and waking it while it runs queues it again.
@@ -6,9 +6,9 @@ once at a time, however often it is woken, and waking it while it runs queues it
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
 import sqlalchemy as sa
@@ -18,6 +18,7 @@ from bot.db.schema import delivery, work
 from bot.work import statements
 from bot.work.keys import Key
 
+T = TypeVar("T")
 Message = Mapping[str, Any]
 
 PARKED_AFTER = 8
@@ -58,6 +59,16 @@ class Wake:
     """A message whose id was seen before is dropped."""
 
 
+@dataclass
+class Transaction:
+    db: sa.Connection
+    wakes: list[Wake]
+
+    def wake(self, *wakes: Wake) -> None:
+        """Wake these if, and when, the transaction commits."""
+        self.wakes += wakes
+
+
 @dataclass(frozen=True)
 class FailingWork:
     key: str
@@ -74,7 +85,7 @@ class Queue(Protocol):
 
 class WorkQueue:
     def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
-        self._db, self._clock = connections, clock
+        self.connections, self.clock = connections, clock
         self.queue: Queue | None = None
         """None in a process that does no work. Its wake-ups fall due for a server to queue."""
         self.flooded_at = -math.inf
@@ -88,20 +99,28 @@ class WorkQueue:
     async def wake(self, *wakes: Wake) -> None:
         """Store the messages and the wake-ups in one transaction."""
         if wakes:
-            await self._write(lambda db: self._wake(db, wakes))
+            await self.commit(lambda _: None, wakes)
 
     async def remind(self, *wakes: Wake) -> None:
-        """As `wake`, for what is routine rather than news: parked work keeps to its own alarm."""
+        """As `wake`, for what is routine rather than news: parked work keeps to its own timer."""
         if wakes:
             parked = {each.key for each in await self.failing()}
             await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
 
-    async def _write(self, transaction: Callable[[sa.Connection], bool]) -> None:
-        if await self._db.write(transaction) and self.queue:
+    async def commit(self, change: Callable[[Transaction], T], wakes: Iterable[Wake] = ()) -> T:
+        """Run a function in one transaction with the work that it, or `wakes`, asks for."""
+
+        def transaction(db: sa.Connection) -> tuple[T, bool]:
+            result = change(tx := Transaction(db, list(wakes)))
+            return result, self._wake(db, tx.wakes)
+
+        result, queued = await self.connections.write(transaction)
+        if queued and self.queue:
             self.queue.notify()
+        return result
 
     def _wake(self, db: sa.Connection, wakes: Sequence[Wake]) -> bool:
-        now = self._clock()
+        now = self.clock()
         messages = [
             # Messages of one transaction keep their order.
             (wake.id, str(wake.key), json.dumps(wake.message), now + place * 1e-6)
@@ -124,79 +143,82 @@ class WorkQueue:
 
     async def wake_due(self) -> None:
         """Queue the keys whose time has come, and those whose work went missing."""
-        now = self._clock()
+        now = self.clock()
         times = {"now": now, "long_ago": now - TURN_SECONDS - 300}
 
-        def transaction(db: sa.Connection) -> bool:
-            keys = db.scalars(_TAKE_DUE, times).all()
-            db.execute(work.update().where(work.c.key.in_(keys)).values(queued_at=None))
-            return self._wake(db, [Wake(key) for key in keys])
+        def transaction(tx: Transaction) -> None:
+            keys = tx.db.scalars(_TAKE_DUE, times).all()
+            tx.db.execute(work.update().where(work.c.key.in_(keys)).values(queued_at=None))
+            tx.wake(*map(Wake, keys))
 
-        if await self._db.read(lambda db: db.scalar(_DUE, times)):
-            await self._write(transaction)
+        if await self.connections.read(lambda db: db.scalar(_DUE, times)):
+            await self.commit(transaction)
 
     async def begin(self, key: str) -> dict[str, Message]:
         """Clear the key's wake-ups, then read its unhandled messages, oldest first."""
 
         def transaction(db: sa.Connection) -> Sequence[sa.Row[str, str]]:
-            db.execute(self._mark_started, {"key": key, "started_at": self._clock()})
+            db.execute(self._mark_started, {"key": key, "started_at": self.clock()})
             return db.execute(_MAILBOX, {"key": key}).all()
 
-        return {name: json.loads(message) for name, message in await self._db.write(transaction)}
+        return {
+            name: json.loads(message) for name, message in await self.connections.write(transaction)
+        }
 
     async def hand_back(self, key: str) -> None:
         """Leave a turn that was not begun to whichever server looks next."""
-        due = work.update().filter_by(key=key).values(queued_at=None, due_at=self._clock())
-        await self._db.write(lambda db: db.execute(due))
+        due = work.update().filter_by(key=key).values(queued_at=None, due_at=self.clock())
+        await self.connections.write(lambda db: db.execute(due))
 
     async def finish(self, key: str, handled: Sequence[str], again_in: float | None) -> None:
         idle = (work.c.key == key) & work.c.queued_at.is_(None) & work.c.due_at.is_(None)
         again_in = 0 if len(handled) == MAILBOX_BATCH else again_in
 
-        def transaction(db: sa.Connection) -> bool:
+        def transaction(tx: Transaction) -> None:
             if handled:
-                statements.retire(db, handled)
+                statements.retire(tx.db, handled)
             fresh = work.update().filter_by(key=key)
-            db.execute(fresh.values(started_at=None, failures=0, error=None))
+            tx.db.execute(fresh.values(started_at=None, failures=0, error=None))
             if again_in is None:
-                db.execute(work.delete().where(idle))
-            return again_in is not None and self._wake(db, [Wake(key, delay=again_in)])
+                tx.db.execute(work.delete().where(idle))
 
-        await self._write(transaction)
+        await self.commit(transaction, [] if again_in is None else [Wake(key, delay=again_in)])
 
     async def postpone(self, key: str, delay: Callable[[int], float], error: str | None) -> None:
         """Keep the messages for a later try. With an error, it counts as a failure."""
         failed = {"failures": work.c.failures + 1, "error": error} if error else {}
         update = work.update().filter_by(key=key).values(started_at=None, **failed)
 
-        def transaction(db: sa.Connection) -> bool:
-            failures = db.scalar(update.returning(work.c.failures)) or 0
-            return self._wake(db, [Wake(key, delay=delay(failures))])
+        def transaction(tx: Transaction) -> None:
+            failures = tx.db.scalar(update.returning(work.c.failures)) or 0
+            tx.wake(Wake(key, delay=delay(failures)))
 
-        await self._write(transaction)
+        await self.commit(transaction)
 
     async def failing(self, at_least: int = PARKED_AFTER) -> list[FailingWork]:
         """By default, the work that is parked."""
         query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
         query = query.where(work.c.failures >= at_least)
-        return await self._db.read(lambda db: [FailingWork(*row) for row in db.execute(query)])
+        return await self.connections.read(
+            lambda db: [FailingWork(*row) for row in db.execute(query)]
+        )
 
     async def busy(self) -> list[str]:
         """The keys that are queued, running or due."""
         active = work.c.queued_at.is_not(None) | work.c.started_at.is_not(None)
-        query = sa.select(work.c.key).where(active | (work.c.due_at <= self._clock()))
-        return await self._db.read(lambda db: list(db.scalars(query)))
+        query = sa.select(work.c.key).where(active | (work.c.due_at <= self.clock()))
+        return await self.connections.read(lambda db: list(db.scalars(query)))
 
     async def longest_wait(self) -> float:
         """In seconds, among the queued keys that nothing but a free worker keeps from starting."""
         query = sa.select(sa.func.min(work.c.queued_at)).where(work.c.started_at.is_(None))
-        since: float | None = await self._db.read(lambda db: db.scalar(query))
-        return 0 if since is None else max(self._clock() - since, 0)
+        since: float | None = await self.connections.read(lambda db: db.scalar(query))
+        return 0 if since is None else max(self.clock() - since, 0)
 
     async def prune(self, older_than: float) -> None:
         """In small transactions, so that no delivery waits for it."""
         old = delivery.c.handled & (delivery.c.received_at < older_than)
         some = sa.select(delivery.c.id).where(old).limit(MAILBOX_BATCH)
         delete = delivery.delete().where(delivery.c.id.in_(some))
-        while await self._db.write(lambda db: db.execute(delete).rowcount) == MAILBOX_BATCH:
+        while await self.connections.write(lambda db: db.execute(delete).rowcount) == MAILBOX_BATCH:
             pass

@@ -49,7 +49,7 @@ def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) 
 
 
 def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[str]:
-    """Bring each key's alarm forward or, for None, mark it queued. Returns the newly queued."""
+    """Bring each key's timer forward or, for None, mark it queued. Returns the newly queued."""
     marks = [(key, now if at is None else None, at) for key, at in due.items()]
     changed = [key for rows in _in_lock_order(marks) for key in _execute(db, _MARK, rows).scalars()]
     return [key for key in changed if due[key] is None]

@@ -8,8 +8,7 @@ import typer
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.builds.sources import heads_of, matrix_refs
-from bot.builds.start import Trigger, plan_builds, queue_builds, requeue_unsent
-from bot.builds.tracking.check import subject
+from bot.builds.start import Trigger, plan_builds, queue_runs, requeue_unsent
 from bot.errors import BadInput, Refused
 from bot.policy.plan import Selection, pick
 from bot.policy.refs import source_of
@@ -67,7 +66,7 @@ def build(
                 f"Channel {channel} has nothing to dispatch: it has no such ref, its cells are "
                 "excluded, or its workflows have no `inputs`."
             )
-        new = await requeue_unsent(context, planned) + await queue_builds(context, served, planned)
+        new = [*await requeue_unsent(context, planned), *await queue_runs(context, served, planned)]
         queued = {each.id for each in new}
         return [(await context.db.builds.get(each.id), each.id in queued) for each in planned]
 
@@ -81,15 +80,15 @@ def build(
 def _line(build: Build, queued: bool) -> str:
     if queued:
         custom = " It has other families, variables or Pythons, so it is never promoted."
-        return f"Queued {subject(build)}.{custom if build.custom else ''}"
+        return f"Queued {build.subject}.{custom if build.request.custom else ''}"
     where = f"run {build.run_id}" if build.run_id else f"build {build.id}, which is {build.state}"
     return (
-        f"Left out {subject(build)}: this commit and these variables have {where}. "
+        f"Left out {build.subject}: this commit and these variables have {where}. "
         "Pass --again to build it anyway."
     )
 
 
 def _as_json(build: Build, queued: bool) -> dict[str, object]:
-    python, ref = build.cells[0]
-    cell = {"workflow": build.file, "python": python, "ref": ref, "sha": build.source_sha}
-    return {"id": build.id, **cell, "queued": queued, "run_id": build.run_id}
+    [cell], sha = build.cells, build.request.source_sha
+    what = {"workflow": build.file, "python": cell.python, "ref": cell.ref, "sha": sha}
+    return {"id": build.id, **what, "queued": queued, "run_id": build.run_id}

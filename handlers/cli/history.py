@@ -13,7 +13,7 @@ from bot.history import export as report
 from bot.history.spreadsheet import write_row
 from bot.markdown import plain
 from bot.policy.plan import pick
-from bot.status.boards import shelf_of
+from bot.status.boards import run_summaries
 from bot.status.public_json import build_json
 from bot.status.summary import BuildSummary
 from bot.words import columns
@@ -54,19 +54,19 @@ def history(
 async def _builds(
     db: Database, repository: str, channel: str, days: int | None
 ) -> list[BuildSummary]:
-    if not await db.builds.count(repository=repository, channel=channel):
+    if not await db.runs.count(repository=repository, channel=channel):
         info = await db.notes.get(policies.REPOSITORIES, repository)
         sha256 = info.policy_sha256 if info else None
         pick("channel", channel, (await policies.stored(db, sha256)).channels if sha256 else {})
     since = datetime.now(UTC) - timedelta(days=days) if days else None
-    found = await shelf_of(db).builds.find(repository=repository, channel=channel, since=since)
+    found = await run_summaries(db).find(repository=repository, channel=channel, since=since)
     return [build for build in reversed(found) if build.aside is None]
 
 
 async def _print_csv(db: Database, builds: list[BuildSummary]) -> None:
     typer.echo(write_row(report.HEADER))
     for each in builds:
-        if rows := list(report.rows(await db.builds.get(each.id))):
+        if each.verdict and (rows := list(report.rows(await db.builds.get(each.id)))):
             typer.echo("\n".join(map(write_row, rows)))
 
 

@@ -50,7 +50,7 @@ def _show(run: PlannedRun) -> None:
     typer.secho(run.workflow, bold=True)
     for cell in run.cells:
         untested = [family for family in cell.families if family not in cell.tested]
-        typer.echo(f"  {cell.platform} py{cell.python} {cell.ref}")
+        typer.echo(f"  {cell.label}")
         typer.echo(f"    tested:     {' '.join(cell.tested) or 'none'}")
         if untested:
             typer.echo(f"    not tested: {' '.join(untested)}")

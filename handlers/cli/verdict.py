@@ -81,15 +81,15 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
     )
     named = sort_jobs(Terms(terms.policy, channel, terms.workflow), facts).cells
     pairs = product(
-        python or {key[0] for key in named} or channel.python,
-        refs or {key[1] for key in named} or channel.refs,
+        python or {cell.python for cell in named} or channel.python,
+        refs or {cell.ref for cell in named} or channel.refs,
     )
     if terms.workflow.fan_out and channel.scope == "run":
         # One cell holds all, so no flag may take a cell of the channel away.
         channel = channel.replace(
             python=terms.channel.python, refs=terms.channel.refs or channel.refs
         )
-    return Terms(terms.policy, channel, terms.workflow, tuple(pairs))
+    return Terms(terms.policy, channel, terms.workflow, tuple(terms.cell(*pair) for pair in pairs))
 
 
 def show_verdict(result: Verdict) -> None:

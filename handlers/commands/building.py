@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from bot import markdown as md
 from bot.builds.dispatch import cancel_build
-from bot.builds.model import IN_FLIGHT, Build
-from bot.builds.start import PullHead, Trigger, plan_builds, queue_builds
+from bot.builds.model import IN_FLIGHT, Build, RunRecord, verdict_of
+from bot.builds.start import PullHead, Trigger, plan_builds, queue_runs
 from bot.db.notes import Kind
 from bot.errors import BadInput, Refused
 from bot.github.model import Proposal
@@ -18,9 +18,7 @@ from bot.pulls.rollup import closed_to_forks
 from bot.pulls.rollup_checks import rollup_check
 from bot.releases import holds
 from bot.retries.retry import ask_retry
-from bot.work.keys import (
-    CommitKey,
-)
+from bot.work.keys import CommitKey
 from bot.work.queue import Wake
 from handlers.commands import replies
 from handlers.commands.arguments import Arguments
@@ -32,8 +30,10 @@ MAX_RUNS = 200
 class ChosenBuilds(Model):
     """The builds that a command acts on. A repeat keeps to them, whatever has moved since."""
 
-    schema_version: int = 1
-    builds: tuple[Build, ...]
+    schema_version: int = 2
+    ids: tuple[str, ...] = ()
+    planned: tuple[Build, ...] = ()
+    """Those that `build` is to queue."""
     subject: str = ""
     noted: frozenset[str] = frozenset()
     """The ids of those that the reply must remark on: not required, or failed and not retried."""
@@ -78,11 +78,11 @@ async def plan(cmd: Invocation, arguments: Arguments) -> str:
 
 async def build(cmd: Invocation, arguments: Arguments) -> str:
     context, repository = cmd.context, cmd.repository
-    planned = await _once(cmd, arguments, _new_builds)
-    await queue_builds(context, repository, planned.builds)
-    if (first := planned.builds[0]).commit:
+    chosen = await _once(cmd, arguments, _new_builds)
+    await queue_runs(context, repository, chosen.planned)
+    if (first := chosen.planned[0]).commit:
         await context.wake(Wake(CommitKey(repository, first.commit), {"pull": first.pull}))
-    return replies.started(planned.builds, unrequired=planned.noted)
+    return replies.started(chosen.planned, unrequired=chosen.noted)
 
 
 async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
@@ -102,18 +102,19 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
         builds += await plan_builds(context, repository, cmd.current, name, request, trigger)
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
-    under_way = {_work(each) for each in flying if not each.stopped}
+    under_way = {_work(each) for each in flying if not each.cancellation}
     if new := [each for each in builds if _work(each) not in under_way]:
         refs = (await cmd.commit(pull))[0].refs if pull else {}
-        spare = (b.id for b in new if pull and b.cells[0][1] not in refs.get(b.channel, ()))
-        return ChosenBuilds(builds=tuple(new), noted=frozenset(spare))
+        spare = (b.id for b in new if pull and b.cells[0].ref not in refs.get(b.channel, ()))
+        return ChosenBuilds(planned=tuple(new), noted=frozenset(spare))
     raise Refused("These builds are under way already. Wait for them, or cancel them first.")
 
 
 def _work(build: Build) -> tuple[object, ...]:
     """What two builds share if one makes the other needless."""
-    where = (build.channel, build.workflow, build.cells, build.families, build.custom, build.commit)
-    return (*where, build.source_sha, build.follows, *sorted(build.variables.items()))
+    asked = build.request
+    where = (build.channel, build.workflow, build.cells, asked.families, asked.custom, build.commit)
+    return (*where, asked.source_sha, *sorted(asked.variables.items()))
 
 
 async def _requests(
@@ -165,7 +166,8 @@ async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None
 async def retry(cmd: Invocation, arguments: Arguments) -> str:
     chosen = await _once(cmd, arguments, _suspects)
     subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], {}
-    for each in chosen.builds:
+    builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
+    for each in builds:
         try:
             when = await ask_retry(
                 cmd.context,
@@ -182,7 +184,7 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
     if not lines:
         why = " ".join(list(dict.fromkeys(refusals.values()))[:3])
         raise Refused(why or f"Nothing has failed in {subject}, so there is nothing to retry.")
-    lines += [replies.not_retried(b, refusals[b.id]) for b in chosen.builds if b.id in refusals]
+    lines += [replies.not_retried(b, refusals[b.id]) for b in builds if b.id in refusals]
     what = f"the failed tests of {', '.join(families)}" if families else "what failed"
     return md.paragraphs(md.text(f"Retrying {what} in {subject}."), md.bullets(lines))
 
@@ -190,34 +192,34 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
 async def _suspects(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     """A lone run is asked about whatever its verdict, which may be behind."""
     subject, builds = await cmd.builds(arguments)
+    states = {each.id: verdict.state for each in builds if (verdict := verdict_of(each))}
     noted = builds
     if len(builds) > 1:
-        builds = [each for each in builds if not (each.verdict and each.verdict.state == "passed")]
-        noted = [b for b in builds if b.error or (b.verdict and b.verdict.state == "blocked")]
-    return ChosenBuilds(
-        builds=tuple(each.replace(verdict=None) for each in builds),
-        subject=subject,
-        noted=frozenset(each.id for each in noted),
-    )
+        builds = [each for each in builds if states.get(each.id) != "passed"]
+        noted = [each for each in builds if each.error or states.get(each.id) == "blocked"]
+    ids = tuple(each.id for each in builds)
+    return ChosenBuilds(ids=ids, subject=subject, noted=frozenset(each.id for each in noted))
 
 
 async def cancel(cmd: Invocation, arguments: Arguments) -> str:
     chosen = await _once(cmd, arguments, _unfinished)
-    for each in chosen.builds:
+    builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
+    for each in builds:
         await cancel_build(cmd.context, each, f"Cancelled by {cmd.call.actor}.")
-    names = md.bullets(map(results.name, chosen.builds))
+    names = md.bullets(map(results.name, builds))
     return md.paragraphs(md.text(f"Cancelled for {chosen.subject}:"), names)
 
 
 async def _unfinished(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     subject, builds = await cmd.builds(arguments)
-    if found := tuple(each.replace(verdict=None) for each in builds if _is_open(each)):
-        return ChosenBuilds(builds=found, subject=subject)
+    if found := tuple(each.id for each in builds if _is_open(each)):
+        return ChosenBuilds(ids=found, subject=subject)
     raise Refused(f"Nothing is queued or running for {subject}.")
 
 
-def _is_open(build: Build) -> bool:
+def _is_open(build: RunRecord) -> bool:
     """Whether it has yet to end, or a retry of it may be about to start."""
     attempt = build.run.attempt if build.run else 0
-    asked = any(each.attempt == attempt and not each.withdrawn for each in build.retry_requests)
+    requests = build.retry_log.requests if isinstance(build, Build) else ()
+    asked = any(each.attempt == attempt and not each.withdrawn for each in requests)
     return build.state in ("queued", *IN_FLIGHT) or build.rerun_unseen or asked

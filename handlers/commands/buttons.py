@@ -1,20 +1,14 @@
 """A button, or GitHub's Re-run, as the command that it stands for."""
 
-from bot.builds.model import Build
+from bot.builds.checks import CheckId, CheckKind, checks_of
+from bot.builds.model import RunRecord
 from bot.builds.tracking.check import RETRY
-from bot.pulls.commits import COMMITS, ProposedCommit, checks_of
-from bot.pulls.rollup_checks import FAMILY_ID, ROLLUP_ID
+from bot.pulls.commits import COMMITS, ProposedCommit
 from bot.releases.report import PROMOTE
 from bot.work.context import Context
-from bot.work.keys import (
-    READ,
-    CommitKey,
-    PullsKey,
-)
+from bot.work.keys import READ, CommitKey, PullsKey
 from bot.work.queue import Wake
 from handlers.commands.call import Call
-
-_BUILD_ID = "build:"
 
 
 async def as_command(context: Context, repository: str, call: Call) -> tuple[Call, list[str]]:
@@ -22,28 +16,28 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
     assert call.sha
     if call.text not in (RETRY.identifier, PROMOTE.identifier):
         return call, []
-    if call.check.startswith(_BUILD_ID):
+    check = CheckId.parse(call.check or CheckKind.ROLLUP)
+    if check and check.kind == CheckKind.BUILD:
         return call, [call.text]
     has_builds = bool(await builds_behind(context, repository, call))
     # A Re-run also has the commit read again, which starts whatever it still lacks.
     await context.wake(Wake(CommitKey(repository, call.sha), READ), Wake(PullsKey(repository)))
-    if not (has_builds and (call.check in ("", ROLLUP_ID) or call.check.startswith(FAMILY_ID))):
+    if not (has_builds and check and check.kind in (CheckKind.ROLLUP, CheckKind.FAMILY)):
         return call, []
-    line = call.text
-    if call.check.startswith(FAMILY_ID):
-        line += f" {call.check.removeprefix(FAMILY_ID)}"
+    line = f"{call.text} {check.subject}".strip()
     commit = await context.db.notes.get(COMMITS, repository, call.sha) or ProposedCommit()
     if number := next((each.number for each in commit.proposals if each.number), None):
         return call.replace(issue=number, on_pull=True), [f"{line} commit={call.sha}"]
     return call, [line]
 
 
-async def builds_behind(context: Context, repository: str, call: Call) -> list[Build]:
+async def builds_behind(context: Context, repository: str, call: Call) -> list[RunRecord]:
     """The builds that a check shows, or that all checks of its commit do."""
     assert call.sha
-    checks = [call.check] if call.check else await checks_of(context, repository, call.sha)
-    ids = [check.removeprefix(_BUILD_ID) for check in checks if check.startswith(_BUILD_ID)]
-    found = list(await context.db.builds.find(repository=repository, id=ids))
-    if not call.check.startswith(_BUILD_ID):
+    pressed = CheckId.parse(call.check)
+    checks = [pressed] if call.check else await checks_of(context, repository, call.sha)
+    ids = [check.subject for check in checks if check and check.kind == CheckKind.BUILD]
+    found = await context.db.runs.find(repository=repository, id=ids, follows=None)
+    if not (pressed and ids):
         found += await context.db.builds.find(repository=repository, commit=call.sha)
-    return [build for build in found if not build.follows]
+    return found

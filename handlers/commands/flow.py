@@ -8,7 +8,7 @@ import structlog
 
 from bot import markdown as md
 from bot.builds import policies
-from bot.builds.checks import write_check
+from bot.builds.checks import CheckId, CheckKind, write_check
 from bot.db.notes import Kind
 from bot.errors import BadInput, Refused, WheelgateError
 from bot.github import pulls, threads
@@ -16,7 +16,7 @@ from bot.github.errors import GitHubRefused, RateLimited
 from bot.github.model import CheckView
 from bot.model import Model
 from bot.policy.pulls import Commands
-from bot.pulls.heads import PULLS, known_pull
+from bot.pulls.heads import KnownPull, known_pull
 from bot.work.context import Context
 from bot.work.keys import CommandKey
 from bot.work.queue import Message
@@ -116,8 +116,8 @@ async def _run(context: Context, repository: str, call: Call, line: str, request
         pull = await pulls.get_pull(github, call.issue)
         if pull is None:
             raise Refused(f"GitHub no longer has pull request {call.issue}.")
-        before = await context.db.notes.get(PULLS, repository, str(call.issue))
-        cmd = replace(cmd, pull=pull, seen=known_pull(before, pull))
+        before = await context.db.records(KnownPull).first(repository=repository, number=call.issue)
+        cmd = replace(cmd, pull=pull, seen=known_pull(repository, before, pull))
     elif call.sha:
         cmd = replace(cmd, pressed=await buttons.builds_behind(context, repository, call))
     elif call.tracked and call.tracked.by == await context.app.login():
@@ -135,7 +135,7 @@ async def _reply(context: Context, repository: str, call: Call, handled: CallPro
             # Where there is no conversation, a check answers. It is never a verdict, so never red.
             title = f"{'Refused' if handled.refused else 'Done'}: {call.text} by {call.actor}"
             view = CheckView(name=ANSWER_NAME, conclusion="success", title=title, summary=text)
-            await write_check(context, repository, call.sha, "answer", view)
+            await write_check(context, repository, call.sha, CheckId(CheckKind.ANSWER), view)
     except GitHubRefused as error:
         log.warning("reply refused", call=call.id, error=str(error))
     await notes.put(CALLS, repository, call.id, CallProgress(done=True))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from bot import markdown as md
-from bot.builds.model import Build
+from bot.builds.model import Build, RunRecord, verdict_of
 from bot.builds.policies import InForce
 from bot.errors import BadInput, Refused, suggest
 from bot.github.model import Proposal
@@ -36,7 +36,7 @@ class Invocation:
     seen: KnownPull | None = None
     tracked: str | None = None
     """The channel whose tracking issue this is."""
-    pressed: Sequence[Build] | None = None
+    pressed: Sequence[RunRecord] | None = None
     """The builds behind a button that is not on a pull request."""
 
     @property
@@ -87,7 +87,7 @@ class Invocation:
         commit = await with_needs(context, repository, commit, self.current, builds)
         return commit, roll_up(pull.sha, commit, self.policy, builds)
 
-    async def builds(self, arguments: Arguments) -> tuple[str, list[Build]]:
+    async def builds(self, arguments: Arguments) -> tuple[str, list[RunRecord]]:
         """What a command is about, in words, and the newest build of each of its cells."""
         channel = arguments.one("channel")
         if self.pressed is not None:
@@ -110,34 +110,39 @@ class Invocation:
         elsewhere = arguments.one("run") or (channel and channel not in pull_channels(self.policy))
         return not elsewhere
 
-    def _fits(self, build: Build, arguments: Arguments, channel: str | None) -> bool:
-        workflow = self.policy.workflows.get(build.workflow)
-        cells = [(c.python, c.ref) for c in build.verdict.cells] if build.verdict else build.cells
+    def _fits(self, build: RunRecord, arguments: Arguments, channel: str | None) -> bool:
+        workflow, verdict = self.policy.workflows.get(build.workflow), verdict_of(build)
+        cells = [each.cell for each in verdict.cells] if verdict else build.cells
         has = {
-            "python": {python for python, _ in cells},
-            "ref": {ref for _, ref in cells},
+            "python": {cell.python for cell in cells},
+            "ref": {cell.ref for cell in cells},
             "platform": {workflow.platform} if workflow else set(),
         }
         narrowed = (has[key] & set(arguments.all(key)) for key in has if arguments.all(key))
         return channel in (None, build.channel) and all(narrowed)
 
-    async def _of_run(self, run_id: int) -> Build:
+    async def _of_run(self, run_id: int) -> RunRecord:
         """Never adopts it: a run that was left alone would then be judged, and might ship."""
-        if build := await self.context.db.builds.first(repository=self.repository, run_id=run_id):
+        if build := await self.context.db.runs.first(repository=self.repository, run_id=run_id):
             return build
         raise Refused(
             f"wheelgate follows no run {run_id}. It follows those that a channel has dispatched "
             "or observed since its first start."
         )
 
-    async def _of_channel(self, channel: str) -> list[Build]:
+    async def _of_channel(self, channel: str) -> list[RunRecord]:
         since = self.context.now() - RECENT
-        found = await self.context.db.builds.find(
-            repository=self.repository, channel=channel, commit=None, since=since, limit=500
+        found = await self.context.db.runs.find(
+            repository=self.repository,
+            channel=channel,
+            commit=None,
+            follows=None,
+            since=since,
+            limit=500,
         )
-        newest: dict[object, Build] = {}
-        for build in (each for each in found if not each.follows):
+        newest: dict[object, RunRecord] = {}
+        for build in found:
             unfinished = build.state in ("queued", "sending", "running")
-            key = (build.workflow, build.cells, build.custom)
+            key = (build.workflow, build.cells, isinstance(build, Build) and build.request.custom)
             newest.setdefault(build.id if unfinished and key in newest else key, build)
         return list(newest.values())

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bot import markdown as md
 from bot import words
-from bot.builds.model import Build
-from bot.builds.tracking.check import subject
+from bot.builds.model import Build, RunRecord
 from bot.policy.model import Policy
 from bot.policy.plan import PlannedRun
 from bot.pulls import results
@@ -28,9 +27,9 @@ def channels(holds: Mapping[str, Decision | None], policy_error: str | None) -> 
 
 
 def status(
-    about: str, builds: Sequence[Build], promotions: Sequence[Promotion], hold: Decision | None
+    about: str, builds: Sequence[RunRecord], promotions: Sequence[Promotion], hold: Decision | None
 ) -> str:
-    def line(build: Build) -> str:
+    def line(build: RunRecord) -> str:
         states = (
             f"yanked, receipt {md.code(each.id)}" if each.yanked else _state(each)
             for each in promotions
@@ -54,7 +53,7 @@ def plan(runs: Sequence[tuple[str, PlannedRun]], policy: Policy, sha: str | None
     rows = [
         [
             md.text(channel),
-            md.code(f"{cell.platform} py{cell.python} {cell.ref}"),
+            md.code(cell.label),
             md.text(", ".join(cell.tested)),
             md.text(", ".join(name for name in cell.families if name not in cell.tested)),
         ]
@@ -79,10 +78,11 @@ def _of(sha: str | None) -> str:
 
 def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
     def line(build: Build) -> str:
-        only = f", only {md.text(', '.join(build.families))}" if build.families else ""
-        source = f" at {md.code(build.source_sha[:7])}" if build.source_sha else ""
-        what = f"{md.code(subject(build))}{source} in channel {md.code(build.channel)}{only}"
-        spare = build.id in unrequired and not build.custom
+        families, sha = build.request.families, build.request.source_sha
+        only = f", only {md.text(', '.join(families))}" if families else ""
+        source = f" at {md.code(sha[:7])}" if sha else ""
+        what = f"{md.code(build.subject)}{source} in channel {md.code(build.channel)}{only}"
+        spare = build.id in unrequired and not build.request.custom
         return f"{what}. The `wheelgate` check does not need it." if spare else what
 
     commit = builds[0].commit
@@ -91,22 +91,22 @@ def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
     return md.paragraphs(
         f"Starting {words.count(len(builds), 'build')}{_of(commit or builds[0].branch_sha)}:",
         md.bullets(map(line, builds)),
-        custom if any(build.custom for build in builds) else None,
+        custom if any(build.request.custom for build in builds) else None,
     )
 
 
-def retrying(build: Build, *, waits: bool) -> str:
+def retrying(build: RunRecord, *, waits: bool) -> str:
     later = "GitHub re-runs nothing while a run is in progress, so this starts when it ends."
     return f"{results.name(build)}: {later if waits else 'starting now.'}"
 
 
-def not_retried(build: Build, why: str) -> str:
+def not_retried(build: RunRecord, why: str) -> str:
     return f"{results.name(build)}: **not retried.** {md.text(why)}"
 
 
 def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
     def line(promotion: Promotion) -> str:
-        cells = words.some(md.code(f"py{python} {ref}") for python, ref in promotion.cells)
+        cells = words.some(md.code(cell.short_label) for cell in promotion.cells)
         return f"{cells} to {md.code(promotion.channel)}: {_state(promotion)}"
 
     return md.paragraphs(

@@ -4,9 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work.keys import (
-    CommandKey,
-)
+from bot.work.keys import CommandKey
 from handlers.commands.call import Call
 from handlers.events.delivery import AppPayload, Delivery, Sha, UserPayload
 

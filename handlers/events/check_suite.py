@@ -5,12 +5,7 @@ from gidgethub.sansio import Event
 
 from bot.github.pulls import QUEUE
 from bot.model import Model
-from bot.work.keys import (
-    CommitKey,
-    PullKey,
-    PullsKey,
-    SuiteKey,
-)
+from bot.work.keys import CommitKey, PullKey, PullsKey, SuiteKey
 from handlers.events.check_run import press
 from handlers.events.delivery import AppPayload, Delivery, Number, Sha
 

@@ -8,9 +8,7 @@ from gidgethub.sansio import Event
 from pydantic import AwareDatetime
 
 from bot.model import Model
-from bot.work.keys import (
-    CommandKey,
-)
+from bot.work.keys import CommandKey
 from handlers.commands.call import PREFIX, Call, TrackingClaim
 from handlers.events.delivery import Delivery, Id, Number, UserPayload
 

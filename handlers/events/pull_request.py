@@ -4,10 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work.keys import (
-    CommitKey,
-    PullKey,
-)
+from bot.work.keys import CommitKey, PullKey
 from handlers.events.delivery import Delivery, Number, Sha
 
 ACTIONS = ("opened", "reopened", "synchronize", "closed", "edited", "labeled", "unlabeled")

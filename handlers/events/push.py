@@ -4,9 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work.keys import (
-    SourceKey,
-)
+from bot.work.keys import SourceKey
 from handlers.events.delivery import Delivery
 
 router = Router()

@@ -4,9 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.gate.facts import Job
-from bot.work.keys import (
-    RunKey,
-)
+from bot.work.keys import RunKey
 from handlers.events.delivery import Delivery, Id
 
 PROGRESS_SECONDS = 10

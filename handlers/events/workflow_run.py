@@ -4,10 +4,7 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.model import Model
-from bot.work.keys import (
-    READ,
-    RunKey,
-)
+from bot.work.keys import READ, RunKey
 from handlers.events.delivery import Delivery, Id
 
 router = Router()

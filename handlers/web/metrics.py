@@ -50,6 +50,6 @@ async def _shared(context: Context) -> dict[str, tuple[str, float]]:
         "work_failing": ("Work whose last turn failed.", len(await db.work.failing(1))),
         "work_parked": ("Work that keeps failing.", len(await db.work.failing())),
         "work_wait_seconds": ("The longest wait in the queue.", await db.work.longest_wait()),
-        "builds_in_flight": ("Runs that have not ended.", await db.builds.count(state=IN_FLIGHT)),
+        "builds_in_flight": ("Runs that have not ended.", await db.runs.count(state=IN_FLIGHT)),
         "promotions_open": ("Promotions yet to ship.", await db.promotions.count(state=OPEN)),
     }

@@ -26,7 +26,9 @@ CHANNEL = "/r/acme/wheels/channels/nightly"
 async def fill(rig):
     terms = rig.terms("nightly", "linux")
     run, key = rig.repo.start_run(terms.workflow.file), ("3.12", "nightly")
-    Pipeline(run, terms, rig.clock, *key, terms.expect(key).families).play(failing=["gfx1151"])
+    Pipeline(run, terms, rig.clock, *key, terms.expect(terms.cell(*key)).families).play(
+        failing=["gfx1151"]
+    )
     run.finish()
     await rig.settle()
     build = await rig.context.db.builds.first(run_id=run.id)

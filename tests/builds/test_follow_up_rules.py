@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.builds.model import Build
+from bot.builds.model import Build, BuildRequest
 from bot.builds.tracking.follow_up_rules import due_follow_ups, inputs_of
 from bot.errors import BadInput
 from bot.gate.judge import judge
@@ -19,7 +19,8 @@ def under(lines):
 def due(lines, minute=FRIDAY, *, built="success", released=False, **staged):
     staged.setdefault("location", f"s3://wheels/staging/acme/wheels/7/{minute}/")
     [cell] = judge(under(lines), facts([build(built)], [manifest(**staged)])).cells
-    record = Build.model_construct(id="b", channel="nightly", run_id=7, created_at=at(minute))
+    known = {"id": "b", "channel": "nightly", "run_id": 7, "created_at": at(minute)}
+    record = Build.model_construct(**known, request=BuildRequest(trigger="ref"))
     return due_follow_ups(record, under(lines), cell, released=released)
 
 

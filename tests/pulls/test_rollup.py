@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.builds.model import Build
+from bot.builds.model import Build, BuildRequest
 from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.github.model import Changes, Proposal
 from bot.markdown import MAX_BYTES
+from bot.policy.cell import Cell
 from bot.policy.load import load_policy
 from bot.policy.pulls import Readiness
 from bot.pulls.needs import why_not_needed
@@ -28,7 +29,16 @@ FAMILIES = 'families = ["gfx94X", "gfx1151"]'
 UNPINNED = changed('scripts = "{head_sha}"', "", PRESUBMIT)
 
 
-def built(failing=(), *, policy=PRESUBMIT, ref=REF, run=None, **fields):
+def built(
+    failing=(),
+    *,
+    policy=PRESUBMIT,
+    ref=REF,
+    run=None,
+    custom=False,
+    trigger="pull_request",
+    **fields,
+):
     """A build of the commit whose run has ended."""
     build = Build(
         id="b",
@@ -39,8 +49,8 @@ def built(failing=(), *, policy=PRESUBMIT, ref=REF, run=None, **fields):
         policy_sha256="",
         state="finished",
         created_at=at(0),
-        trigger="pull_request",
-        cells=(("3.12", ref),),
+        request=BuildRequest(trigger=trigger, custom=custom),
+        cells=(Cell("linux", "3.12", ref),),
         branch="fix",
         commit=SHA,
         run=Run(
@@ -148,7 +158,8 @@ def test_a_path_that_is_moved_away_or_may_be_unlisted_needs_the_build(changes, n
 
 
 def test_triage_labels_are_shown_and_excuse_nothing():
-    why = Diagnosis(cell=("3.12", REF), family="gfx94X", label="flaky", evidence="Passed @ try 2.")
+    cell = Cell("linux", "3.12", REF)
+    why = Diagnosis(cell=cell, family="gfx94X", label="flaky", evidence="Passed @ try 2.")
     view = rollup_check(roll(built(["gfx94X"], diagnoses=(why,))))
     assert view.conclusion == "failure"
     assert f"- gfx94X in `linux py3.12 {REF}` (**flaky**): Passed @\u200b try 2." in view.summary

@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.builds.model import Build
+from bot.builds.model import Build, Cancellation
 from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.policy.automation import Retry
+from bot.policy.cell import Cell
 from bot.retries.causes import Causes
 from bot.retries.decisions import RetryCase, next_attempt, overdue
-from bot.retries.model import Rerun, RetryRequest
+from bot.retries.model import Rerun, RetryLog, RetryRequest
 from bot.retries.outcomes import LastRelease, RunOutcomes, job_outcomes
 from bot.retries.report import causes_section, group_causes
 from bot.retries.support_jobs import lost_support_jobs
@@ -31,7 +32,8 @@ from tests.support.runs import (
 )
 
 DAY = 24 * 60
-CELL = ("3.12", REF)
+CELL = Cell("linux", "3.12", REF)
+WHERE = {"repository": "acme/wheels", "channel": "nightly", "workflow": "linux", "ref": REF}
 REAL = {"steps": {"Set up job": "success", "Run PyTorch tests": "failure"}}
 LOST = {"steps": {"Set up job": "success", "Run PyTorch tests": None}, "runner_name": "gpu-1"}
 
@@ -55,13 +57,15 @@ def night(*tries, failed=(), unlisted=0):
 def history(*runs, released=False):
     outcomes = [
         RunOutcomes(
+            **WHERE,
             run_id=number,
             at=at(number * DAY),
-            sightings=job_outcomes(judge(terms(), run), Causes(terms(), run)),
+            jobs=job_outcomes(judge(terms(), run), Causes(terms(), run)),
         )
         for number, run in enumerate(runs, 1)
     ]
-    return History(outcomes, {CELL: LastRelease(run_id=1, at=at(DAY))} if released else {})
+    last = LastRelease(**WHERE, python=CELL.python, run_id=1, at=at(DAY))
+    return History(outcomes, {CELL: last} if released else {})
 
 
 def labelled(run, past):
@@ -148,12 +152,16 @@ def test_one_cause_is_told_once_for_all_families_and_stays_text():
     assert "`'@team' ¦ gone`" in causes_section(diagnoses)
 
 
-def situation(run, *, conclusion="failure", rules=None, **fields):
-    record = Build.model_construct(cells=(CELL,), **fields)
+def situation(run, *, conclusion="failure", rules=None, cancellation=None, **log):
+    record = Build.model_construct(
+        cells=(CELL,), cancellation=cancellation, retry_log=RetryLog(**log)
+    )
     status = "completed" if run.finished else "in_progress"
     told = Run.model_construct(id=7, attempt=run.attempt, status=status, conclusion=conclusion)
     verdict = judge(terms(), run)
-    diagnoses = diagnose(verdict, Causes(terms(), run, record.requeued), history(night(None)))
+    diagnoses = diagnose(
+        verdict, Causes(terms(), run, record.retry_log.requeued), history(night(None))
+    )
     return RetryCase(Retry(**rules or {}), record, told, run, verdict, diagnoses)
 
 
@@ -191,7 +199,7 @@ def test_the_defaults_rerun_lost_runners_and_never_a_real_failure(ends, lint_fai
         {"rules": {"on": ["flaky"]}},
         {"rules": {"per_job": 0}},
         {"rules": {"per_run": 0}},
-        {"stopped": True},
+        {"cancellation": Cancellation(state="cancelled")},
         {"conclusion": "cancelled"},
     ],
 )
@@ -220,7 +228,7 @@ def test_a_persons_retries_spend_no_budget():
 def test_a_green_job_that_proved_nothing_is_rerun_by_its_id():
     hollow = gpu("gfx1151", steps={"Run smoke tests": "skipped"})
     request = RetryRequest(id="1", actor="ann", attempt=1)
-    now = situation(facts([build(), gpu("gfx94X"), hollow]), retry_requests=[request])
+    now = situation(facts([build(), gpu("gfx94X"), hollow]), requests=[request])
 
     assert next_attempt(now, []).job_id == hollow.id
 
@@ -265,7 +273,7 @@ def helpers_due(held, jobs):
 def test_a_lost_helper_is_rerun_only_where_it_can_overturn_no_result(others, how, due):
     jobs = [*others, job("Configure", "failure", **how)]
 
-    assert helpers_due(terms(cells=(CELL,)), jobs) == ["Configure"] * due
+    assert helpers_due(terms(cells=(CELL.key,)), jobs) == ["Configure"] * due
 
 
 def test_a_helper_of_a_fan_out_run_counts_for_its_own_cell():

@@ -7,10 +7,7 @@ from dbos import DBOS
 
 from bot.work import engine
 from bot.work.engine import Engine
-from bot.work.keys import (
-    ServedKey,
-    SourceKey,
-)
+from bot.work.keys import ServedKey, SourceKey
 from bot.work.queue import PARKED_AFTER, Wake
 from handlers.work import FLOWS
 from tests.support.contract import violations

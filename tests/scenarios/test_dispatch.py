@@ -23,7 +23,7 @@ async def ties(world):
     """Each build's Python, with that of its run."""
     runs = {run.id: run.inputs.get("python") for run in world.repo.runs}
     return sorted(
-        (build.cells[0][0], runs.get(build.run_id)) for build in await world.db.builds.find()
+        (build.cells[0].python, runs.get(build.run_id)) for build in await world.db.builds.find()
     )
 
 

@@ -3,6 +3,7 @@
 import aiohttp
 import pytest
 
+from bot.builds.model import verdict_of
 from bot.errors import Refused
 from bot.releases import approval
 from bot.releases.model import Decision
@@ -54,7 +55,7 @@ async def test_follow_ups_get_the_builds_versions_once_and_gate_nothing(idle_wor
     assert (run.check.conclusion, len(world.receipts()), full.attempt) == ("success", 1, 1)
     check = world.repo.check("wheelgate / nightly / linux py3.12 release/2.14 / full gfx94X")
     assert check.conclusion == "failure"
-    assert (await world.db.builds.first(run_id=full.id)).verdict is None
+    assert verdict_of(await world.db.runs.first(run_id=full.id)) is None
     for path in ("/", f"/r/acme/wheels/runs/{run.run.id}"):
         async with aiohttp.request("GET", world.server.url + path) as page:
             assert f'/runs/{full.id}">linux py3.12 release/2.14 / full gfx94X' in await page.text()

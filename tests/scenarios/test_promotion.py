@@ -215,6 +215,26 @@ async def test_promote_works_while_no_server_runs(world):
     assert (status, output) == (0, f"{world.receipts('fanout')[0].id}: released\n")
 
 
+async def test_promote_without_a_server_does_no_other_work_and_tells_of_a_failure(world):
+    run = await world.fan_out(event="workflow_dispatch", actor="someone")
+    await world.stop()
+    for cell in run.cells:
+        cell.play()
+    (blocked := world.stores / "fanout").write_text("A file, where the store's folder belongs.")
+    before = len(world.github.calls)
+
+    status, output = await world.wheelgate("promote", run.run.id)
+    assert (status, "Cannot use" in output) == (3, True)
+
+    blocked.unlink()
+    assert (await world.wheelgate("promote", run.run.id))[0] == 0
+    writes = [call.path for call in world.github.calls[before:] if call.method != "GET"]
+    assert [path for path in writes if not path.endswith("/access_tokens")] == []
+
+    await world.rig.start()
+    assert "2 cells released" in run.check.output["title"]
+
+
 async def test_a_yank_sends_pip_back_and_holds_the_channel(world):
     good = await world.new_ref()
     await good.finish()
@@ -303,7 +323,7 @@ async def test_a_dry_run_does_not_set_an_old_run_going(idle_world):
     run, terms = world.repo.start_run("release.yml"), world.terms("fanout", "fanout")
     for python in terms.channel.python:
         key = python, "release/2.14"
-        Pipeline(run, terms, world.clock, *key, terms.expect(key).families).play()
+        Pipeline(run, terms, world.clock, *key, terms.expect(terms.cell(*key)).families).play()
     run.finish()
     world.clock.advance(60)
     await world.rig.start()

@@ -3,9 +3,7 @@
 import pytest
 
 from bot.sandbox.pipeline import Pipeline
-from bot.work.keys import (
-    PullsKey,
-)
+from bot.work.keys import PullsKey
 from bot.work.queue import Wake
 from handlers.cli.demo.pull_story import pull_story
 from tests.support.contract import violations

@@ -131,9 +131,9 @@ async def test_a_failed_look_up_of_the_history_leaves_the_run_blocked(world, mon
     assert "new since the last promotion" in run.summary
 
     class Unreadable(history.RunOutcomes):
-        field_that_no_note_has: int
+        field_that_no_row_has: int
 
-    monkeypatch.setattr(history, "OUTCOMES", history.Kind("outcomes", Unreadable))
+    monkeypatch.setattr(history, "RunOutcomes", Unreadable)
     run = await world.new_ref()
     run.cell.play(failing=["gfx1151"])
     await world.settle()

@@ -1,6 +1,8 @@
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
+from bot.builds.model import Cancellation, FollowUpRun, RunRecord
+from bot.policy.cell import Cell
 from bot.policy.load import load_policy
 from bot.releases.model import Decision
 from bot.retries.model import Diagnosis
@@ -13,6 +15,7 @@ from tests.support.recorded import BY_CELL, builds_of, cell
 
 NOON = datetime(2026, 8, 14, 12, tzinfo=UTC)
 FAILED = cell(gfx1151="failure") + cell(python="3.12", gfx1151="failure", gfx94X="cancelled")
+CELL = Cell("linux", "3.10", "release/2.14")
 
 
 def board_of(builds, *promotions):
@@ -21,8 +24,13 @@ def board_of(builds, *promotions):
 
 
 def promotion(run, state, yanked=None):
-    cells = (("3.10", "release/2.14"),)
-    return PromotionSummary(f"{run}-a", f"build-{run}", run, state, NOON, None, cells, (), yanked)
+    return PromotionSummary(f"{run}-a", f"build-{run}", run, state, NOON, (CELL,), (), yanked)
+
+
+def following(build, run):
+    """A run as a follow-up of a build."""
+    shared = run.model_dump(include=set(RunRecord.model_fields))
+    return FollowUpRun(**shared, follows=build.id, rule="full", families=())
 
 
 def blockers(builds):
@@ -39,14 +47,14 @@ def test_blockers_stand_while_the_next_run_is_pending_and_go_when_it_passes():
 def test_runs_that_cannot_ship_clear_no_blocker_and_are_never_the_latest_good():
     green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
 
-    for aside in ({"commit": "a" * 40}, {"custom": True}, {"follows": red.id}):
-        board = board_of([green.replace(**aside), red])
+    custom = green.replace(request=green.request.replace(custom=True))
+    for aside in (green.replace(commit="a" * 40), custom, following(red, green)):
+        board = board_of([aside, red])
         assert (board.blocked, board.latest_good, board.latest_run.run_id) == (2, None, 1)
 
 
 def test_a_blocker_carries_its_diagnosis():
-    key = ("3.10", "release/2.14")
-    found = Diagnosis(cell=key, family="gfx1151", label="chronic", evidence="Since May.")
+    found = Diagnosis(cell=CELL, family="gfx1151", label="chronic", evidence="Since May.")
 
     worst = board_of([builds_of(FAILED)[0].replace(diagnoses=(found,))]).blockers[0]
 
@@ -82,7 +90,8 @@ def test_a_run_on_another_branch_clears_no_blocker():
 
 def test_why_a_run_is_not_retried_shows_while_it_blocks():
     green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
-    red = red.replace(not_retried="No budget.", cancelled="Hopeless.")
+    red = red.with_retry_log(not_retried="No budget.")
+    red = red.replace(cancellation=Cancellation(state="cancelled", reason="Hopeless."))
 
     assert "Run 1: No budget." in issue_text.body(board_of([red]), None)
     assert channel_json(board_of([red]), NOON)["latest_run"]["notes"] == ("Hopeless.", "No budget.")
@@ -91,7 +100,7 @@ def test_why_a_run_is_not_retried_shows_while_it_blocks():
 
 def test_a_failed_follow_up_shows_until_a_later_one_takes_its_place():
     [build] = builds_of(cell())
-    later = build.replace(id="b", follows=build.id, follow_up="full", verdict=None)
+    later = following(build, build).replace(id="b")
     failed = later.replace(id="a", state="refused", error="No such input.")
 
     assert "No such input." in issue_text.body(board_of([failed, build]), None)

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, time
 
-from bot.builds.model import Build
+from bot.builds.model import Build, BuildRequest
 from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.history.recorded import read_runs
@@ -47,7 +47,7 @@ def builds_of(rows, policy_text=BY_CELL):
             policy_sha256=policy_hash(policy_text),
             state="finished" if run.finished else "running",
             created_at=datetime.combine(run.night, time(2), UTC),
-            trigger="observed",
+            request=BuildRequest(trigger="observed"),
             run_id=run.id,
             verdict=judge(terms, restored_facts(run, terms)),
         )

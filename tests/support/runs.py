@@ -5,6 +5,7 @@ from itertools import count
 
 from bot.gate.facts import Artifact, Job, RunFacts, Step
 from bot.gate.terms import Terms
+from bot.policy.cell import Cell
 from bot.policy.load import load_policy
 from bot.wheels.evidence import Evidence, Installed, JUnitReport
 from bot.wheels.manifest import Manifest, StagedFile
@@ -23,7 +24,8 @@ def at(minute):
 
 def terms(policy=POLICY, channel="nightly", workflow="linux", cells=()):
     loaded = load_policy(policy)
-    return Terms(loaded, loaded.channels[channel], loaded.workflows[workflow], cells)
+    asked = tuple(Cell("linux", python, ref) for python, ref in cells)
+    return Terms(loaded, loaded.channels[channel], loaded.workflows[workflow], asked)
 
 
 def job(name, conclusion="success", *, start=0, attempt=1, steps=None, **fields):

@@ -58,7 +58,10 @@ class World:
         terms = self.terms(channel, workflow)
         started = self.repo.start_run(terms.workflow.file, **run)
         keys = [(python, ref) for ref in terms.channel.refs for python in terms.channel.python]
-        cells = [Pipeline(started, terms, self.clock, *k, terms.expect(k).families) for k in keys]
+        cells = [
+            Pipeline(started, terms, self.clock, *k, terms.expect(terms.cell(*k)).families)
+            for k in keys
+        ]
         await self.settle()
         return Story(self, started, cells)
 

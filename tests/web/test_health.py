@@ -5,9 +5,7 @@ import sqlalchemy as sa
 
 from bot.work import engine
 from bot.work.engine import Engine
-from bot.work.keys import (
-    SweepKey,
-)
+from bot.work.keys import SweepKey
 from bot.work.queue import Wake
 from tests.support.servers import until
 

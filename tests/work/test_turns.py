@@ -1,10 +1,7 @@
 import threading
 
 from bot.work import worker
-from bot.work.keys import (
-    PullsKey,
-    ReleaseKey,
-)
+from bot.work.keys import PullsKey, ReleaseKey
 from bot.work.queue import Wake
 from handlers.work import FLOWS
 from tests.support.servers import until

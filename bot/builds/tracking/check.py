@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
-from bot.builds.model import Build
+from bot.builds.model import Build, FollowUpRun, RunRecord, verdict_of
 from bot.gate.facts import Run
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
@@ -20,19 +20,12 @@ RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the
 _DEAD_ENDS = ("refused", "conflict", "expired")
 
 
-def subject(build: Build) -> str:
-    """What tells a build from the others of its channel."""
-    cells = (f" py{python} {ref}" for python, ref in build.cells)
-    own = build.workflow + "".join(cells)
-    return f"{own} / {build.follow_up} {words.some(build.families)}" if build.follows else own
-
-
-def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> CheckView:
-    name = f"wheelgate / {build.channel} / {subject(build)}"
-    verdict, run = build.verdict, build.run
-    if build.follows and run and not build.error:
+def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion]) -> CheckView:
+    name = f"wheelgate / {build.channel} / {build.subject}"
+    verdict, run = verdict_of(build), build.run
+    if isinstance(build, FollowUpRun) and run and not build.error:
         return _follow_up_check(name, run)
-    if verdict is None or run is None:
+    if not isinstance(build, Build) or verdict is None or run is None:
         return CheckView(
             name=name,
             conclusion="failure" if build.error else None,
@@ -57,7 +50,7 @@ def build_check(build: Build, terms: Terms, promotions: Sequence[Promotion]) -> 
         summary=md.paragraphs(
             f"{md.link(f'Run {run.id}', run.url)}, attempt {run.attempt}. {_scope(verdict, terms)}",
             md.text(never or ""),
-            md.text(build.cancelled or "") if failed else None,
+            md.text(build.cancellation.reason or "") if failed and build.cancellation else None,
             *(f"⚠️ {md.text(warning)}" for warning in build.warnings),
             verdicts.reasons(verdict, blocks=True),
             causes_section(build.diagnoses),

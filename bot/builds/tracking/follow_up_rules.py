@@ -9,9 +9,10 @@ from typing import get_args
 from packaging.utils import canonicalize_name
 
 from bot.builds.model import Build
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict
 from bot.policy.automation import FollowUp, Weekday, version_placeholder
+from bot.policy.cell import Cell
 from bot.policy.patterns import fill, matches_any, placeholders
 from bot.policy.refs import source_of
 from bot.wheels.metadata import parse_name
@@ -24,7 +25,7 @@ _URL = re.compile(r"https?://[\w.:/%+~-]+", re.ASCII)
 @dataclass(frozen=True)
 class DueFollowUp:
     rule: FollowUp
-    cell: CellKey
+    cell: Cell
     families: tuple[str, ...]
     identity: tuple[str, ...]
     """Follow-ups with the same identity are one run."""
@@ -54,7 +55,7 @@ def due_follow_ups(
             for families in _groups(rule, terms, cell, result):
                 place = (rule.name, cell.label, *families, periods.get(rule.cadence, staged))
                 values = _values(build, terms, cell, result, families, rule)
-                due.append(DueFollowUp(rule, (cell.python, cell.ref), families, place, values))
+                due.append(DueFollowUp(rule, Cell.of(cell), families, place, values))
     return due
 
 
@@ -91,17 +92,15 @@ def _values(
         index = fill(channel.release_url or "", {"family": family})
     values = {
         **{k: v for k, v in terms.policy.variables_of(channel).items() if isinstance(v, str)},
-        **build.variables,
+        **build.request.variables,
         **dict(_versions(terms, result)),
         "family": family,
         "families": ";".join(families),
         "runner": known.runners.get(cell.platform) if known else None,
-        "python": cell.python,
-        "ref": cell.ref,
-        "platform": cell.platform,
+        **Cell.of(cell).values,
         "channel": build.channel,
         "run_id": str(build.run_id),
-        "sha": commit if commit and _COMMIT.fullmatch(commit) else build.source_sha,
+        "sha": commit if commit and _COMMIT.fullmatch(commit) else build.request.source_sha,
         "source_repository": source.repository if source else None,
         "index_url": index if index and _URL.fullmatch(index) else None,
     }

@@ -3,23 +3,30 @@
 from collections.abc import Sequence
 
 from bot.builds import policies
-from bot.builds.model import Build
-from bot.builds.start import build_id_of, queue_builds
+from bot.builds.model import Build, Dispatch, FollowUpRun
+from bot.builds.start import build_id_of, queue_runs
 from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inputs_of
 from bot.github import git
+from bot.policy.cell import Cell
 from bot.releases import trust
+from bot.releases.model import Released
 from bot.work.context import Context
 from bot.work.keys import FollowUpKey
-from bot.work.queue import Message
+from bot.work.queue import Message, Transaction, Wake
 
 
-async def follow_up(context: Context, key: FollowUpKey, _: Sequence[Message]) -> None:
-    """Only a release, or a run that could ship unasked, has the repository's workflows run."""
+def on_released(_context: Context, tx: Transaction, event: Released) -> None:
+    if event.terms.channel.follow_ups:
+        tx.wake(Wake(FollowUpKey(event.build.repository, event.build.id)))
+
+
+async def start_follow_ups(context: Context, key: FollowUpKey, _: Sequence[Message]) -> None:
+    """Queue those that are due. Only a released build, or one trusted to ship, gets any."""
     repository = key.repository
     build = await context.db.builds.get(key.build_id)
     current = await policies.in_force(context, repository)
     run, verdict = build.run, build.verdict
-    if not (current and run and verdict) or build.commit or build.fork or build.custom:
+    if not (current and run and verdict) or build.commit or build.fork or build.request.custom:
         return
     terms = await policies.frozen_terms(context.db, build)
     promotions = await context.db.promotions.find(build_id=build.id, state="released")
@@ -27,7 +34,7 @@ async def follow_up(context: Context, key: FollowUpKey, _: Sequence[Message]) ->
     branch = current.info.default_branch
     due: list[DueFollowUp] = []
     for cell in verdict.cells:
-        released = (cell.python, cell.ref) in shipped
+        released = Cell.of(cell) in shipped
         if released or not trust.needs_approval(
             build, run, terms, [cell.ref], on_default_branch=run.head_branch == branch
         ):
@@ -38,15 +45,15 @@ async def follow_up(context: Context, key: FollowUpKey, _: Sequence[Message]) ->
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         head = await git.branch_head(github, branch)
         runs = [_follower(context, build, each, branch, head) for each in due]
-        await queue_builds(context, repository, runs)
+        await queue_runs(context, repository, runs)
 
 
 def _follower(
     context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
-) -> Build:
+) -> FollowUpRun:
     own_id = build_id_of(build.repository, build.channel, build.workflow, *due.identity)
     inputs, error = inputs_of(due, own_id)
-    return Build(
+    return FollowUpRun(
         id=own_id,
         repository=build.repository,
         channel=build.channel,
@@ -56,16 +63,11 @@ def _follower(
         state="refused" if error else "queued",
         error=error,
         created_at=context.now(),
-        trigger="follow-up",
         follows=build.id,
-        follow_up=due.rule.name,
+        rule=due.rule.name,
         cells=(due.cell,),
         families=due.families,
-        # What is custom is never promoted, whoever asks.
-        custom=True,
-        inputs=inputs,
-        variables=build.variables,
-        source_sha=due.values.get("sha"),
+        dispatch=Dispatch(inputs=inputs),
         branch=branch,
         branch_sha=head,
     )

@@ -20,7 +20,7 @@ def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
 
 def outcome_of(verdict: Verdict) -> tuple[str, list[str]]:
     """The part of a verdict that is more than progress."""
-    return verdict.state, [cell.label for cells in verdict.shipments for cell in cells]
+    return verdict.state, [cell.label for cell in verdict.shipping]
 
 
 def calls_for_reading(before: Verdict, expected: Verdict) -> bool:

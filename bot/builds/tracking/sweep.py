@@ -37,12 +37,12 @@ CLEANUP_SECONDS = 86400
 async def sweep(context: Context, _key: SweepKey, _: Sequence[Message]) -> float:
     wakes = [Wake(DeliveriesKey())]
     for name in context.config.repositories:
-        # An alarm that is already set to go off sooner stays.
+        # A timer that is already set to go off sooner stays.
         wakes += [Wake(RepositoryKey(name)), Wake(CleanupKey(name), delay=CLEANUP_SECONDS)]
-    queued = await context.db.promotions.find(state="queued")
+    queued = await context.db.promotions.columns("store", state="queued")
     await context.db.work.remind(*wakes, *(Wake(ReleaseKey(each.store)) for each in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
-    await context.db.notes.prune()
+    await context.db.prune()
     return context.settings.sweep_seconds
 
 
@@ -59,7 +59,7 @@ async def sweep_repository(context: Context, key: RepositoryKey, _: Sequence[Mes
             wakes.append(Wake(ChannelKey(repository, name)))
         if channel.tracking_issue:
             wakes.append(Wake(TrackingIssueKey(repository, name)))
-    if await context.db.builds.count(repository=repository, state=("queued", "sending")):
+    if await context.db.runs.count(repository=repository, state=("queued", "sending")):
         wakes.append(Wake(DispatchKey(repository)))
     await context.db.work.remind(*wakes)
     github = await context.github(repository)
@@ -80,7 +80,7 @@ async def _catch_up(
 ) -> None:
     """Have each run read that is not as it is known. What ended before the first start stays."""
     listed = {run.id: run for run in runs}
-    builds = await context.db.builds.find(repository=repository, run_id=list(listed))
+    builds = await context.db.runs.find(repository=repository, run_id=list(listed))
     known = {build.run_id: build.run for build in builds}
 
     def is_news(run: Run) -> bool:
@@ -101,7 +101,9 @@ async def clean_up(context: Context, key: CleanupKey, _: Sequence[Message]) -> N
     if current is None or context.in_shadow(repository):
         return
     db, channels = context.db, current.policy.channels.values()
-    spare = {build.run_id for build in await db.builds.find(repository=repository, state=IN_FLIGHT)}
+    spare = {
+        r.run_id for r in await db.runs.columns("run_id", repository=repository, state=IN_FLIGHT)
+    }
     spare |= {each.run_id for each in await db.promotions.find(repository=repository, state=OPEN)}
     for store in {channel.staging for channel in channels if channel.staging}:
         if context.config.repositories[repository].allows(store):

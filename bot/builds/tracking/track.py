@@ -7,10 +7,8 @@ import structlog
 from bot.builds import policies
 from bot.builds.adopt import adopt
 from bot.builds.announce import announcements
-from bot.builds.checks import write_check
-from bot.builds.model import Build
+from bot.builds.model import Build, RunRecord
 from bot.builds.reading import facts_of, known_artifacts, read_facts
-from bot.builds.tracking.check import build_check
 from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
 from bot.builds.tracking.warnings import collisions, long_queued
 from bot.db.notes import Kind
@@ -22,17 +20,11 @@ from bot.github import actions
 from bot.github.errors import GitHubRefused
 from bot.model import Model
 from bot.releases.release import offer
-from bot.retries.decisions import overdue
+from bot.retries.decisions import may_retry, overdue
 from bot.retries.history import last_releases, remember_outcomes, triage
 from bot.work.context import Context
-from bot.work.keys import (
-    CheckKey,
-    DispatchKey,
-    FollowUpKey,
-    RetryKey,
-    RunKey,
-)
-from bot.work.queue import Message, Wake
+from bot.work.keys import DispatchKey, FollowUpKey, RetryKey, RunKey
+from bot.work.queue import Message, Transaction, Wake
 
 REREAD_SECONDS = 20 * 60
 """How long an unfinished run goes unread, in case the event that decides it is lost."""
@@ -60,7 +52,7 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
     told = [Job.model_validate(message["job"]) for message in messages if "job" in message]
     with structlog.contextvars.bound_contextvars(run_id=run_id):
         progress = await context.db.notes.get(PROGRESS, repository, str(run_id))
-        build = await context.db.builds.first(repository=repository, run_id=run_id)
+        build = await context.db.runs.first(repository=repository, run_id=run_id)
         if progress and len(told) == len(messages):
             if build is None:
                 return None
@@ -71,10 +63,10 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
 
 
 async def _show_progress(
-    context: Context, build: Build, progress: Progress, told: Sequence[Job]
+    context: Context, build: RunRecord, progress: Progress, told: Sequence[Job]
 ) -> bool:
     """Show what events tell. False, with nothing changed, if they call for a fresh reading."""
-    if build.follows:
+    if not isinstance(build, Build):
         return True
     if build.run is None or build.verdict is None:
         return False
@@ -96,8 +88,7 @@ async def _show_progress(
     # Where failures can end a run, each one is looked at. Otherwise the next reading labels it.
     if terms.channel.retry.cancel_hopeless and any(j.done and not j.succeeded for j in new):
         return False
-    await context.db.builds.set(build.id, verdict=expected)
-    await context.wake(*announcements(build, urgent=False))
+    await context.db.builds.set(build.id, *announcements(build, urgent=False), verdict=expected)
     await context.db.notes.put(PROGRESS, build.repository, str(build.run.id), progress)
     return True
 
@@ -115,42 +106,46 @@ async def _judge_afresh(
         return None
     if before.cancelling:
         await _see_cancelled(context, before, run)
-    if before.follows:
-        return await _track(context, before, run)
+    if not isinstance(before, Build):
+        return await _track_follow_up(context, before, run)
     terms = await policies.frozen_terms(context.db, before)
     facts = await read_facts(context, repository, run)
     verdict = judge(terms, facts)
-    build = await context.db.builds.set(
-        before.id,
-        run=run,
-        verdict=verdict,
-        diagnoses=await triage(context.db, before, terms, facts, verdict),
-        warnings=await _warnings(context, before, terms, verdict),
-        **({"not_retried": None} if verdict.state == "passed" else {}),
-    )
-    log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
-    await offer(context, build, terms)
+    diagnoses = await triage(context.db, before, terms, facts, verdict)
+    warnings = await _warnings(context, before, terms, verdict)
     if run.finished:
-        await remember_outcomes(context.db, build, terms, facts, verdict)
-
-    # A turn that is repeated finds its own verdict stored, so the record of what was announced
-    # is the progress note, which is written last.
+        await remember_outcomes(context.db, before, terms, facts, verdict)
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
-    outcome = repr((outcome_of(verdict), run.attempt, run.finished, build.warnings))
-    urgent = last is None or last.announced != outcome or run.finished or bool(build.commit)
-    await context.wake(*announcements(build, urgent=urgent))
-    retrying = _may_retry(context, build, terms)
-    await _settle(context, build, finished=run.finished, retrying=retrying)
-    if terms.channel.follow_ups:
-        await context.wake(Wake(FollowUpKey(repository, build.id)))
-    behind = news(facts.jobs, told) or (build.rerun_unseen and build.reruns[-1].accepted)
+    outcome = repr((outcome_of(verdict), run.attempt, run.finished, warnings))
+    urgent = last is None or last.announced != outcome or run.finished or bool(before.commit)
+
+    def judged(now: Build) -> Build:
+        now = now.with_retry_log(not_retried=None) if verdict.state == "passed" else now
+        return now.replace(**_reading(run), verdict=verdict, diagnoses=diagnoses, warnings=warnings)
+
+    def record(tx: Transaction) -> Build:
+        build = context.db.builds.change_in(tx, before.id, judged)
+        offer(context, tx, build, terms)
+        tx.wake(*announcements(build, urgent=urgent))
+        # A run that has ended frees its place among the runs in flight, unless a retry takes it.
+        if may_retry(build, terms.channel.retry) and not context.in_shadow(repository):
+            tx.wake(Wake(RetryKey(repository, build.id)))
+        elif run.finished:
+            tx.wake(Wake(DispatchKey(repository)))
+        if terms.channel.follow_ups:
+            tx.wake(Wake(FollowUpKey(repository, build.id)))
+        return build
+
+    build = await context.db.work.commit(record)
+    log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
+    behind = news(facts.jobs, told) or (build.rerun_unseen and build.retry_log.reruns[-1].accepted)
     wait = LAG_SECONDS if behind else REREAD_SECONDS
     progress = Progress(read_again_at=context.clock() + wait, jobs=facts.jobs, announced=outcome)
     await context.db.notes.put(PROGRESS, repository, str(run_id), progress)
     return None if run.finished and wait == REREAD_SECONDS else wait
 
 
-async def _see_cancelled(context: Context, build: Build, run: Run) -> None:
+async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
     if not run.finished and not context.in_shadow(build.repository):
         try:
             await actions.cancel(await context.github(build.repository), run.id)
@@ -158,16 +153,20 @@ async def _see_cancelled(context: Context, build: Build, run: Run) -> None:
             # The run is still judged, and the next reading tries again.
             log.warning("not cancelled", error=str(error))
     elif not build.replace(run=run).rerun_unseen:
-        await context.db.builds.set(build.id, cancelling=False)
+        await context.db.runs.change(build.id, RunRecord.stop_cancelling)
 
 
-async def _track(context: Context, build: Build, run: Run) -> float | None:
-    """A follow-up is shown, and never judged. Its job events cost no calls."""
-    build = await context.db.builds.set(build.id, run=run)
-    await context.wake(*announcements(build))
-    await _settle(context, build, finished=run.finished)
+def _reading(run: Run) -> dict[str, object]:
+    return {"run": run, "state": "finished" if run.finished else "running"}
+
+
+async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
+    """It is shown, and never judged. Its job events cost no calls."""
+    repository = follow_up.repository
+    freed = [Wake(DispatchKey(repository))] if run.finished else []
+    await context.db.runs.set(follow_up.id, *announcements(follow_up), *freed, **_reading(run))
     progress = Progress(read_again_at=context.clock() + REREAD_SECONDS)
-    await context.db.notes.put(PROGRESS, build.repository, str(run.id), progress)
+    await context.db.notes.put(PROGRESS, repository, str(run.id), progress)
     return None if run.finished else REREAD_SECONDS
 
 
@@ -175,55 +174,20 @@ async def _warnings(
     context: Context, build: Build, terms: Terms, verdict: Verdict
 ) -> tuple[str, ...]:
     found = list(long_queued(overdue(verdict, terms.channel.retry, context.now()), terms))
-    refs = {cell.ref for cell in verdict.cells if cell.manifests}
-    if terms.channel.release and not (build.commit or build.custom):
-        found += collisions(verdict, terms, await last_releases(context.db, build, refs))
+    staged = [each.cell for each in verdict.cells if each.manifests]
+    if terms.channel.release and not (build.commit or build.request.custom):
+        found += collisions(verdict, terms, await last_releases(context.db, build, staged))
     return tuple(found)
 
 
-def _may_retry(context: Context, build: Build, terms: Terms) -> bool:
-    """Whether the retry flow may have something to do. It reads the run for itself."""
-    rules = terms.channel.retry
-    if build.run is None or context.in_shadow(build.repository):
-        return False
-    if build.run.finished:
-        return bool(build.retry_requests or (build.verdict and build.verdict.state == "blocked"))
-    stuck = rules.cancel_stuck and bool(build.warnings)
-    return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
-
-
-async def _settle(
-    context: Context, build: Build, *, finished: bool, retrying: bool = False
-) -> None:
-    """A run that has ended frees its place among the runs in flight, unless a retry takes it."""
-    state = "finished" if finished else "running"
-    if build.state != state:
-        await context.db.builds.set(build.id, state=state)
-    if retrying:
-        await context.wake(Wake(RetryKey(build.repository, build.id)))
-    elif finished:
-        await context.wake(Wake(DispatchKey(build.repository)))
-
-
 async def _vanished(context: Context, repository: str, run_id: int) -> float | None:
-    build = await context.db.builds.first(repository=repository, run_id=run_id, state="running")
+    build = await context.db.runs.first(repository=repository, run_id=run_id, state="running")
     if build is None:
         return None
-    if (context.now() - (build.sent_at or build.created_at)).total_seconds() < 120:
+    if (context.now() - (build.dispatch.sent_at or build.created_at)).total_seconds() < 120:
         return LAG_SECONDS
-    error = f"Run {run_id} was deleted before it ended."
-    build = await context.db.builds.set(build.id, error=error, verdict=None)
-    await context.wake(*announcements(build))
-    await _settle(context, build, finished=True)
+    ended = {"state": "finished", "error": f"Run {run_id} was deleted before it ended."}
+    no_verdict = {"verdict": None} if isinstance(build, Build) else {}
+    wakes = [*announcements(build), Wake(DispatchKey(repository))]
+    await context.db.runs.set(build.id, *wakes, **ended, **no_verdict)
     return None
-
-
-async def show_build(context: Context, key: CheckKey, _: Sequence[Message]) -> None:
-    repository, build_id = key.repository, key.build_id
-    build = await context.db.builds.get(build_id)
-    sha = build.run.head_sha if build.run else build.branch_sha
-    if sha and build.state != "dropped":
-        terms = await policies.frozen_terms(context.db, build)
-        promotions = await context.db.promotions.find(build_id=build.id)
-        view = build_check(build, terms, promotions[::-1])
-        await write_check(context, repository, sha, f"build:{build.id}", view)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from bot import words
 from bot.gate.facts import Job
-from bot.gate.terms import CellKey, Terms
+from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
+from bot.policy.cell import Cell
 from bot.retries.outcomes import LastRelease
 from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
@@ -22,12 +23,12 @@ def long_queued(jobs: Sequence[Job], terms: Terms) -> Iterator[str]:
 
 
 def collisions(
-    verdict: Verdict, terms: Terms, releases: Mapping[CellKey, LastRelease]
+    verdict: Verdict, terms: Terms, releases: Mapping[Cell, LastRelease]
 ) -> Iterator[str]:
     """Told as soon as a build has staged, so that nobody waits for its tests in vain."""
     contents = Contents(keep_released=terms.workflow.keep_released)
     for cell in verdict.cells:
-        last = releases.get((cell.python, cell.ref))
+        last = releases.get(Cell.of(cell))
         taken = [
             file.name
             for manifest in cell.manifests

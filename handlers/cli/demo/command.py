@@ -17,6 +17,7 @@ from bot.files import read_text
 from bot.history.recorded import MAX_CSV
 from bot.index import records
 from bot.logs import configure_logs
+from bot.policy.cell import Cell
 from bot.sandbox.clock import Clock
 from handlers.cli import options
 from handlers.cli.demo.history import history_story
@@ -73,8 +74,7 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
     say("\n5. A pull request.")
     await pull_story(rig, lambda line: say(f"   {line}"))
     receipts = records.receipts(rig.policy.channels[CHANNEL].destination)
-    fields = {"platform", "python", "ref"}
-    promoted = [cell.model_dump(include=fields) for each in receipts for cell in each.cells]
+    promoted = [Cell.of(cell).values for each in receipts for cell in each.cells]
     return {"cells": cells, "promoted": promoted}
 
 

@@ -10,6 +10,7 @@ from bot.errors import BadInput, Refused
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedRun, read_runs
 from bot.index.records import receipts
+from bot.policy.cell import Cell
 from bot.policy.load import load_policy
 from bot.policy.plan import pick
 from bot.policy.values import check_python, check_ref
@@ -49,7 +50,7 @@ async def history_story(
     shipped.sort(key=lambda each: (each[0].platform, each[0].ref, each[0].python))
     for line in await asyncio.gather(*(_resolve(rig, *each) for each in shipped)):
         say(line)
-    promoted = [{"platform": c.platform, "python": c.python, "ref": c.ref} for c, _ in shipped]
+    promoted = [Cell.of(record).values for record, _ in shipped]
     return Played(cells, promoted)
 
 
@@ -65,9 +66,9 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
         pick(
             "platform for the demo's wheels", policy.workflows[run.workflow].platform, PLATFORM_TAGS
         )
-        for python, ref in run.cells:
-            check_python(python)
-            check_ref(ref)
+        for cell in run.cells:
+            check_python(cell.python)
+            check_ref(cell.ref)
     return runs
 
 
@@ -92,7 +93,7 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
     for promotion in await db.promotions.find(build_id=build.id):
         if promotion.state != "released":
             say(f"  {PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
-    return sum((cell.python, cell.ref) in record.cells for cell in build.verdict.cells)
+    return sum(each.cell in record.cells for each in build.verdict.cells)
 
 
 async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
@@ -100,6 +101,6 @@ async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
     *_, index, requirement = shlex.split(install.example(cell, terms)[0])
     versions = await rig.pip(index, requirement, platform=cell.platform, python=cell.python)
     return (
-        f"Released {cell.platform} py{cell.python} {cell.ref}: "
+        f"Released {Cell.of(cell).label}: "
         f"pip resolves {requirement} to {words.count(len(versions), 'wheel')}."
     )

@@ -121,8 +121,8 @@ class Rig:
         terms = build and build.terms(self.policy)
         if not build or not terms:
             raise LookupError(f"run {run.id} was not dispatched under this policy")
-        key = build.cells[0]
-        return Pipeline(run, terms, self.clock, *key, terms.expect(key).families)
+        [cell] = build.cells
+        return Pipeline(run, terms, self.clock, cell.python, cell.ref, terms.expect(cell).families)
 
     async def pip(
         self,

@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.builds import policies
+from bot.builds.model import verdict_of
 from bot.errors import BadInput, Unavailable
 from bot.status.board import Board
 from bot.status.boards import follow_ups_of, read_board
@@ -133,13 +134,14 @@ async def family(request: web.Request, viewer: Viewer) -> web.Response:
 @_page(_REPOSITORY + "/runs/{run:[0-9]{1,18}}")
 async def run(request: web.Request, viewer: Viewer) -> web.Response:
     db, number = viewer.context.db, int(request.match_info["run"])
-    build = await db.builds.first(repository=_repository(request, viewer), run_id=number)
+    build = await db.runs.first(repository=_repository(request, viewer), run_id=number)
     if build is None:
         raise _Absent
     return await page(
         viewer,
         "run.html",
         build=build,
+        verdict=verdict_of(build),
         summary=summarise_build(build),
         terms=await policies.frozen_terms(db, build),
         follow_ups=await follow_ups_of(db, build),

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bot import words
 from bot.builds import verdicts
 from bot.markdown import plain
+from bot.policy.cell import Cell
 from bot.releases import install
 from bot.releases.explain import tested
 from bot.releases.model import PROMOTION_STATES
@@ -44,6 +45,7 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals |= {
+    "Cell": Cell,
     "install": install,
     "words": words,
     "verdicts": verdicts,

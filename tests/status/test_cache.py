@@ -1,7 +1,5 @@
-from bot.builds.model import Build
-from bot.db import schema
-from bot.db.summaries import Summaries
 from bot.settings import Settings
+from bot.status.cache import Summaries
 from bot.work.context import open_database
 from tests.support.recorded import builds_of, cell
 
@@ -15,7 +13,7 @@ async def test_a_record_is_summarised_again_after_any_change_and_only_then(datab
 
     async with open_database(Settings({"DATABASE_URL": database_url})) as db:
         [build] = await db.builds.add(*builds_of(cell()))
-        summaries = Summaries(db.connections, schema.build, Build, summarise)
+        summaries = Summaries(db.builds, summarise)
         for error in ("failure ✕", "success ✓"):
             await db.builds.set(build.id, error=error)
             assert await summaries.find() == await summaries.find(channel="fanout") == [error]

@@ -1,0 +1,21 @@
+"""Writing the check of a run that is not for a pull request."""
+
+from collections.abc import Sequence
+
+from bot.builds import policies
+from bot.builds.checks import CheckId, CheckKind, write_check
+from bot.builds.tracking.check import build_check
+from bot.work.context import Context
+from bot.work.keys import CheckKey
+from bot.work.queue import Message
+
+
+async def show_build(context: Context, key: CheckKey, _: Sequence[Message]) -> None:
+    repository, build_id = key.repository, key.build_id
+    build = await context.db.runs.get(build_id)
+    sha = build.run.head_sha if build.run else build.branch_sha
+    if sha and build.state != "dropped":
+        terms = await policies.frozen_terms(context.db, build)
+        promotions = await context.db.promotions.find(build_id=build.id)
+        view = build_check(build, terms, promotions[::-1])
+        await write_check(context, repository, sha, CheckId(CheckKind.BUILD, build.id), view)

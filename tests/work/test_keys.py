@@ -1,0 +1,38 @@
+import pytest
+
+from bot.work import keys
+from handlers.work import FLOWS
+
+STORED = {
+    "sweep:": keys.SweepKey(),
+    "deliveries:": keys.DeliveriesKey(),
+    "source:a/b": keys.SourceKey("a/b"),
+    "release:file:///C:/wheels/": keys.ReleaseKey("file:///C:/wheels/"),
+    "repository:a/b": keys.RepositoryKey("a/b"),
+    "dispatch:a/b": keys.DispatchKey("a/b"),
+    "pulls:a/b": keys.PullsKey("a/b"),
+    "cleanup:a/b": keys.CleanupKey("a/b"),
+    "channel:a/b:nightly": keys.ChannelKey("a/b", "nightly"),
+    "run:a/b:4711": keys.RunKey("a/b", 4711),
+    "suite:a/b:0123": keys.SuiteKey("a/b", "0123"),
+    "check:a/b:00ff": keys.CheckKey("a/b", "00ff"),
+    "commit:a/b:0123": keys.CommitKey("a/b", "0123"),
+    "pull:a/b:12": keys.PullKey("a/b", 12),
+    "command:a/b:12": keys.CommandKey("a/b", "12"),
+    "retry:a/b:00ff": keys.RetryKey("a/b", "00ff"),
+    "follow-up:a/b:00ff": keys.FollowUpKey("a/b", "00ff"),
+    "tracking:a/b:nightly": keys.TrackingIssueKey("a/b", "nightly"),
+}
+
+
+@pytest.mark.parametrize(("text", "key"), STORED.items())
+def test_a_key_keeps_its_stored_form(text, key):
+    assert (str(key), keys.parse_key(text, FLOWS)) == (text, key)
+
+
+def test_every_flow_has_a_stored_form_here():
+    assert set(FLOWS) == set(map(type, STORED.values()))
+
+
+def test_a_kind_of_a_later_release_is_unknown():
+    assert keys.parse_key("novel:a/b", FLOWS) is None
