@@ -1,0 +1,87 @@
+"""A world as the released commit left it: its database, its store and its GitHub."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+from bot.sandbox.clients import installed_versions, pip_install
+from bot.sandbox.clock import Clock
+from handlers.cli.demo.rig import open_rig
+from tests.released import saved, saved_database, saved_github, saved_store
+from tests.support.world import World
+
+
+class StoppedClock(Clock):
+    """It moves only when it is put forward, so a slow machine sees the same times."""
+
+    def __init__(self, now):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, seconds):
+        self.now += seconds
+
+
+@asynccontextmanager
+async def open_world(root, now):
+    """As the `idle_world` fixture, for a group of tests to share."""
+    async with open_rig(root, StoppedClock(now)) as rig:
+        yield World(rig)
+
+
+@asynccontextmanager
+async def open_old_world(root, minio, database_url):
+    """Its server is yet to be started. The database must be empty."""
+    async with open_world(root, saved.read_json("github.json")["now"]) as world:
+        yield OldWorld(world.rig, minio, database_url)
+
+
+class OldWorld(World):
+    def __init__(self, rig, minio, database_url):
+        super().__init__(rig)
+        self.minio = minio
+        self.addresses = {saved.GITHUB: rig.github.web_url, saved.MINIO: minio.endpoint}
+        self.saved = json.loads(self._read("github.json"))
+        self.configure(store=saved_store.STORE)
+        self.push_policy(saved.read_text("policy.toml"))
+        # On PostgreSQL, the killed server's work is taken over only after a lease.
+        self.environ.update(DATABASE_URL=database_url, WHEELGATE_LEASE_SECONDS="2")
+        kind = database_url.partition(":")[0]
+        saved_database.execute(database_url, self._read(f"{kind}.sql"))
+        saved_store.restore(minio, json.loads(self._read("store.json")))
+        saved_github.restore(rig.github, self.saved)
+
+    def _read(self, name):
+        return saved.replace_all(saved.read_text(name), self.addresses)
+
+    async def upgrade(self):
+        """Start today's server, and let it catch up for ten minutes."""
+        await self.rig.start()
+        self.cancelled_at_start = [run for run in self.repo.runs if run.conclusion == "cancelled"]
+        await self.skip(600)
+
+    def run(self, name):
+        """One of the story's runs."""
+        [run] = [run for run in self.repo.runs if run.id == self.saved["runs"][name]]
+        return run
+
+    def issue(self, name):
+        """One of the story's issues or pull requests."""
+        return self.repo.issues[self.saved["issues"][name]]
+
+    def is_old(self, thing):
+        """Whether GitHub had a run, check or comment before the upgrade."""
+        return thing.id < self.saved["last_id"]
+
+    def receipts_of(self, run, channel):
+        keys = saved_store.keys(self.minio, f"{channel}/_wheelgate/receipts/{run.id}-")
+        return [json.loads(saved_store.read(self.minio, key)) for key in keys]
+
+    async def pip_install(self, requirement, channel="nightly", python="3.12"):
+        index = f"{self.minio.endpoint}/{saved_store.BUCKET}/{channel}/"
+        report = await asyncio.to_thread(
+            pip_install, index, [requirement], platform="linux", python=python
+        )
+        return installed_versions(report)["torch"]
