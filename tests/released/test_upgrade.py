@@ -26,6 +26,7 @@ async def world(s3, empty_database, tmp_path_factory):
         world.status = await views.status_json(world)
         paths = saved.read_json("shown/pages.json")
         world.pages = {path: (await views.read_page(world, path)).lines for path in paths}
+        world.tracking_text = world.issue("tracking").body
         world.new_runs = [run for run in world.repo.runs if not world.is_old(run)]
         yield world
         assert "\nwheelgate_work_failing 0.0\n" in (await fetch(world, "/metrics")).text
@@ -61,7 +62,7 @@ async def test_the_tracking_issue_is_kept_up_and_no_other_is_opened(world):
     own = [each for each in world.repo.issues.values() if each.author == world.github.bot_login]
 
     assert own == [world.issue("tracking")]
-    assert world.receipts_of(world.run("ending"), "nightly")[0]["id"] in own[0].body
+    assert world.receipts_of(world.run("ending"), "nightly")[0]["id"] in world.tracking_text
 
 
 # Promotions
