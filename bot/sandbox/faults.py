@@ -3,9 +3,10 @@
 import random
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 How = int | Literal["primary", "secondary", "hang", "drop"]
+"""A status, a rate limit, a connection that hangs, or one that is dropped."""
 
 
 @dataclass
@@ -13,12 +14,15 @@ class ApiFault:
     how: How
     method: str = "*"
     path: str = "*"
-    query: dict[str, str] = field(default_factory=dict)
+    query: dict[str, object] = field(default_factory=dict)
     times: float = 1
     after: bool = False
+    """The work is done, and only the answer is lost."""
     retry_after: float | None = 1
+    """Seconds until a rate limit lifts."""
     limit_status: int = 403
     seconds: float = 3600
+    """How long a call hangs."""
     hits: int = 0
 
     def matches(self, method: str, path: str, query: dict[str, str]) -> bool:
@@ -26,7 +30,7 @@ class ApiFault:
             self.hits < self.times
             and fnmatchcase(method, self.method)
             and fnmatchcase(path, self.path)
-            and self.query.items() <= query.items()
+            and all(query.get(name) == str(value) for name, value in self.query.items())
         )
 
 
@@ -38,30 +42,9 @@ class Faults:
         self._rate = 0.0
         self._random = random.Random(0)
 
-    def fail(
-        self,
-        method: str,
-        path: str,
-        how: How = 500,
-        *,
-        times: float = 1,
-        after: bool = False,
-        query: dict[str, object] | None = None,
-        retry_after: float | None = 1,
-        limit_status: int = 403,
-        seconds: float = 3600,
-    ) -> ApiFault:
-        """Fail the next `times` calls that match the globs `method` and `path`.
-
-        `how` is a status; a "primary" or "secondary" rate limit that lifts in `retry_after`
-        seconds; a "hang" for `seconds`; or a "drop" of the connection. With `after`, the work is
-        done and only the answer is lost.
-        """
-        wanted = {name: str(value) for name, value in (query or {}).items()}
-        fault = ApiFault(
-            how, method, path, wanted, times, after, retry_after, limit_status, seconds
-        )
-        self._ordered.append(fault)
+    def fail(self, method: str, path: str, how: How = 500, **options: Any) -> ApiFault:
+        """Fail the next calls that match two globs. `options` are further fields of the fault."""
+        self._ordered.append(fault := ApiFault(how, method, path, **options))
         return fault
 
     def fail_randomly(self, rate: float, *, seed: int = 0) -> None:

@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from bot.sandbox import FakeInput
+from bot.sandbox.state.workflows import FakeInput
 
 DISPATCH = "POST actions/workflows/build.yml/dispatches"
 

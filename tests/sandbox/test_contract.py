@@ -22,7 +22,6 @@ async def tour_git(api, repo):
     repo.push("release/2.14")
     repo.tag("v1")
     await api("GET /repos/acme/wheels")
-    await api("GET /installation/repositories")
     for path in (
         "contents/docs/a.md?ref=main",
         "contents/docs",
@@ -45,18 +44,15 @@ async def tour_actions(api, repo):
         run.add_job(conclusion).finish(conclusion)
     artifact = run.upload_artifact("evidence", {"a.json": b"{}"})
     run.finish()
-    for action in ("rerun-failed-jobs", "cancel", "rerun", "cancel"):
+    for action in ("rerun-failed-jobs", "cancel"):
         await api(f"POST actions/runs/{run.id}/{action}")
     await api(f"POST actions/jobs/{run.jobs[0].id}/rerun")
     for path in (
-        "workflows",
         "workflows/build.yml",
         "workflows/build.yml/runs?event=workflow_dispatch",
         "runs?per_page=1&page=2",
         f"runs/{run.id}",
         f"runs/{run.id}/jobs?filter=all",
-        f"runs/{run.id}/attempts/1/jobs",
-        f"jobs/{run.jobs[0].id}",
         f"runs/{run.id}/artifacts",
         f"artifacts/{artifact.id}/zip",
     ):
@@ -82,16 +78,16 @@ async def tour_issues(api, repo):
     pull.push({"a.txt": "3"})
     pull.edit(body="Fixes a bug")
     comment = pull.comment("ada", "/wheelgate status")
+    comment.edit("/wheelgate help")
     for path in ("pulls", "pulls/1", "pulls/1/files", f"commits/{pull.head_sha}/pulls"):
         await api(f"GET {path}")
-    await api("POST issues", {"title": "Nightly", "body": "Blocked", "labels": ["nightly"]})
+    await api("POST issues", {"title": "Nightly", "body": "Blocked"})
     await api("POST issues/3/comments", {"body": "Still blocked"})
     await api("PATCH issues/3", {"state": "closed"})
-    await api(f"PATCH issues/comments/{comment.id}", {"body": "Edited"})
     await api(f"POST issues/comments/{comment.id}/reactions", {"content": "eyes"})
     await api("POST issues/1/labels", {"labels": ["ready"]})
     await api("DELETE issues/1/labels/gpu")
-    for path in ("issues", "issues/3", "issues/1/comments", f"issues/comments/{comment.id}"):
+    for path in ("issues", "issues/1/comments"):
         await api(f"GET {path}")
     pull.close()
     pull.reopen()
@@ -101,7 +97,7 @@ async def tour_issues(api, repo):
 
 async def tour_app(app, anonymous, github):
     github.ping()
-    for path in ("/app", "/app/installations", "installation", "/app/hook/deliveries?per_page=2"):
+    for path in ("/app", "installation", "/app/hook/deliveries?per_page=2"):
         await app(f"GET {path}")
     await app("GET /app/hook/deliveries/1")
     await app("POST /app/hook/deliveries/1/attempts")

@@ -8,12 +8,11 @@ from bot.sandbox.refusal import Refusal, found
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, mapping, text
 from bot.sandbox.shapes import actions as shapes
 from bot.sandbox.shapes.common import epoch
-from bot.sandbox.state.actions import DAY, FakeJob, FakeRun
+from bot.sandbox.state.actions import DAY, FakeRun
 from bot.sandbox.state.workflows import FakeWorkflow
 
 WORKFLOW = REPO + "/actions/workflows/{workflow_id}"
 RUN = REPO + "/actions/runs/{run_id}"
-JOB = REPO + "/actions/jobs/{job_id}"
 MAX_FILTERED_RUNS = 1000
 
 routes = Routes()
@@ -26,15 +25,6 @@ def _workflow(call: ApiCall) -> FakeWorkflow:
 
 def _run(call: ApiCall) -> FakeRun:
     return call.pick(call.repo.runs, "run_id")
-
-
-def _job(call: ApiCall) -> FakeJob:
-    return call.pick((job for run in call.repo.runs for job in run.all_jobs), "job_id")
-
-
-@routes.on("GET", REPO + "/actions/workflows", "actions:read")
-def list_workflows(call: ApiCall) -> object:
-    return call.page(list(call.repo.workflows.values()), shapes.workflow, "workflows")
 
 
 @routes.on("GET", WORKFLOW, "actions:read")
@@ -79,11 +69,11 @@ def _matches(run: FakeRun, name: str, wanted: str) -> bool:
         return _within(run.created_at, wanted)
     if name == "status":
         return wanted in (run.status, run.conclusion)
-    return wanted == str(getattr(run, "suite_id" if name == "check_suite_id" else name))
+    return wanted == str(getattr(run, name))
 
 
 def _list_runs(call: ApiCall, runs: list[FakeRun]) -> Answer:
-    names = ("actor", "branch", "check_suite_id", "created", "event", "head_sha", "status")
+    names = ("branch", "created", "event", "head_sha", "status")
     filters = [(name, call.query[name]) for name in names if call.query.get(name)]
     runs = [run for run in runs if all(_matches(run, *each) for each in filters)]
     runs.sort(key=operator.attrgetter("created_at", "id"), reverse=True)
@@ -113,24 +103,9 @@ def list_jobs(call: ApiCall) -> object:
     return call.page(jobs, shapes.job, "jobs")
 
 
-@routes.on("GET", RUN + "/attempts/{attempt_number}/jobs", "actions:read")
-def list_attempt_jobs(call: ApiCall) -> object:
-    run, attempt = _run(call), int(call.args["attempt_number"])
-    if not 1 <= attempt <= run.attempt:
-        raise Refusal(404, "Not Found")
-    return call.page([job for job in run.all_jobs if job.attempt == attempt], shapes.job, "jobs")
-
-
-@routes.on("GET", JOB, "actions:read")
-def get_job(call: ApiCall) -> object:
-    return shapes.job(_job(call))
-
-
 @routes.on("GET", f"{RUN}/artifacts", "actions:read")
 def list_artifacts(call: ApiCall) -> object:
-    name = call.query.get("name")
-    artifacts = [each for each in reversed(_run(call).artifacts) if name in (None, each.name)]
-    return call.page(artifacts, shapes.artifact, "artifacts")
+    return call.page(_run(call).artifacts[::-1], shapes.artifact, "artifacts")
 
 
 @routes.on("GET", REPO + "/actions/artifacts/{artifact_id}/{archive_format}", "actions:read")
@@ -147,21 +122,16 @@ def download_artifact(call: ApiCall) -> object:
     return Answer(status=302, headers={"Location": f"{call.github.blob_url}/blobs/{signature}"})
 
 
-@routes.on("POST", f"{RUN}/rerun", "actions:write")
-def rerun(call: ApiCall) -> object:
-    _run(call).rerun(call.caller.login)
-    return Answer({}, 201)
-
-
 @routes.on("POST", f"{RUN}/rerun-failed-jobs", "actions:write")
 def rerun_failed_jobs(call: ApiCall) -> object:
     _run(call).rerun_failed(call.caller.login)
     return Answer({}, 201)
 
 
-@routes.on("POST", f"{JOB}/rerun", "actions:write")
+@routes.on("POST", REPO + "/actions/jobs/{job_id}/rerun", "actions:write")
 def rerun_job(call: ApiCall) -> object:
-    _job(call).rerun(call.caller.login)
+    jobs = (job for run in call.repo.runs for job in run.all_jobs)
+    call.pick(jobs, "job_id").rerun(call.caller.login)
     return Answer({}, 201)
 
 

@@ -2,7 +2,7 @@
 
 from bot.sandbox.access import LEVELS, TOKEN_SECONDS, Caller, grants
 from bot.sandbox.refusal import Refusal, found
-from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, mapping
+from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, mapping
 from bot.sandbox.shapes import common
 from bot.sandbox.shapes.common import Json, stamp
 from bot.sandbox.webhooks import FakeDelivery
@@ -18,30 +18,10 @@ def get_app(call: ApiCall) -> object:
     return common.app(call.github) | {"installations_count": len(call.github.installations)}
 
 
-@routes.on("GET", "/app/installations", "jwt")
-def list_installations(call: ApiCall) -> object:
-    owners = list(call.github.installations)
-    return call.page(owners, lambda owner: common.installation(call.github, owner))
-
-
 @routes.on("GET", f"{REPO}/installation", "jwt")
 def get_installation(call: ApiCall) -> object:
     found(call.repo.installation_id)
     return common.installation(call.github, call.repo.owner)
-
-
-@routes.on("GET", "/installation/repositories", "nothing")
-def list_repositories(call: ApiCall) -> object:
-    caller = call.caller
-    if caller.kind != "installation":
-        raise Refusal(403, "You must authenticate with an installation access token.")
-    repos = [
-        repo
-        for repo in call.github.repositories.values()
-        if repo.installation_id == caller.installation_id
-        and (caller.repository_ids is None or repo.id in caller.repository_ids)
-    ]
-    return call.page(repos, common.repository, "repositories")
 
 
 @routes.on("POST", "/app/installations/{installation_id}/access_tokens", "jwt")
@@ -53,17 +33,11 @@ def create_token(call: ApiCall) -> object:
     for name, level in permissions.items():
         if str(level) not in LEVELS or not grants(github.permissions, f"{name}:{level}"):
             raise Refusal(422, "The permissions requested are not granted to this installation.")
-    ids = {r.name: r.id for r in github.repositories.values() if r.installation_id == number}
-    chosen = {ids.get(name, 0) for name in array(call.body, "repositories", str)}
-    chosen.update(array(call.body, "repository_ids", int))
-    if not chosen <= set(ids.values()):
-        raise Refusal(422, "A repository does not exist or is not accessible to the installation.")
     caller = Caller(
         "installation",
         github.bot_login,
         installation_id=number,
         permissions={"metadata": "read", **permissions},
-        repository_ids=chosen or None,
         expires_at=github.now() + TOKEN_SECONDS,
     )
     token = {
@@ -115,7 +89,7 @@ def list_deliveries(call: ApiCall) -> object:
         deliveries = [each for each in deliveries if _succeeded(each) == (status == "success")]
     answer = Answer([_summary(each) for each in deliveries[:size]])
     if len(deliveries) > size:
-        answer.headers["Link"] = call.link("next", cursor=f"v1_{deliveries[size - 1].id}")
+        answer.headers = call.next_link(cursor=f"v1_{deliveries[size - 1].id}")
     return answer
 
 

@@ -107,11 +107,7 @@ class ApiCall:
         caller, repo = self.caller, self.repo
         if caller.kind == "user":
             return caller.login.lower() in (repo.owner.lower(), *repo.collaborators)
-        return (
-            repo.installed
-            and caller.installation_id == repo.installation_id
-            and (caller.repository_ids is None or repo.id in caller.repository_ids)
-        )
+        return repo.installed and caller.installation_id == repo.installation_id
 
     def require(self, need: str) -> None:
         """Refuse a caller who lacks this permission, even on a public repository."""
@@ -141,9 +137,10 @@ class ApiCall:
             raise Refusal(502, "Bad Gateway")
         return size
 
-    def link(self, relation: str, **query: str | int) -> str:
+    def next_link(self, **query: str | int) -> dict[str, str]:
+        """The header that points to the next page."""
         url = self.request.rel_url.update_query(query)
-        return f'<{self.github.web_url}{url}>; rel="{relation}"'
+        return {"Link": f'<{self.github.web_url}{url}>; rel="next"'}
 
     def page(
         self,
@@ -155,14 +152,10 @@ class ApiCall:
     ) -> Answer:
         """One page of `items`, bare or under `key`. Those past `most` are counted but hidden."""
         size, page, reachable = self.page_size, self.number("page", 1), items[:most]
-        last = -(-len(reachable) // size)
-        links = {"prev": page - 1, "first": 1} if page > 1 else {}
-        if page < last:
-            links |= {"next": page + 1, "last": last}
-        header = ", ".join(self.link(relation, page=to) for relation, to in links.items())
         shown = [shape(item) for item in reachable[(page - 1) * size : page * size]]
         body = {"total_count": len(items), key: shown} if key else shown
-        return Answer(body, headers={"Link": header} if header else {})
+        more = page * size < len(reachable)
+        return Answer(body, headers=self.next_link(page=page + 1) if more else {})
 
 
 def text(fields: Json, key: str, *, most: int | None = None, required: bool = True) -> str:

@@ -86,15 +86,8 @@ def get_check(call: ApiCall) -> object:
 @routes.on("GET", REPO + "/commits/{ref}/check-runs", "checks:read")
 def list_checks(call: ApiCall) -> object:
     suite, query = call.repo.suites.get(commit_at(call, call.args["ref"]).sha), call.query
-    checks = []
-    if suite and call.number("app_id", call.github.app_id) == call.github.app_id:
-        checks = suite.checks if query.get("filter") == "all" else suite.latest
+    checks = (suite.checks if query.get("filter") == "all" else suite.latest) if suite else []
     for check in checks:
         check.age()
-    wanted = [
-        check
-        for check in reversed(checks)
-        if query.get("check_name") in (None, check.name)
-        and query.get("status") in (None, check.status)
-    ]
+    wanted = [check for check in reversed(checks) if query.get("check_name") in (None, check.name)]
     return call.page(wanted, shapes.check, "check_runs")

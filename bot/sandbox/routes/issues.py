@@ -9,11 +9,10 @@ from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice
 from bot.sandbox.routes.git import commit_at
 from bot.sandbox.shapes import common, git
 from bot.sandbox.shapes import issues as shapes
-from bot.sandbox.state.issues import FakeComment, FakeIssue, FakePull
+from bot.sandbox.state.issues import FakeIssue, FakePull
 
 PULL = REPO + "/pulls/{pull_number}"
 ISSUE = REPO + "/issues/{issue_number}"
-COMMENT = REPO + "/issues/comments/{comment_id}"
 READ = "issues|pull_requests:read"
 WRITE = "issues|pull_requests:write"
 MAX_BODY = 65_536
@@ -40,13 +39,6 @@ def _issue(call: ApiCall) -> FakeIssue:
     return issue
 
 
-def _comment(call: ApiCall) -> FakeComment:
-    comments = (each for issue in call.repo.issues.values() for each in issue.comments)
-    comment = call.pick(comments, "comment_id")
-    _permit(call, comment.issue)
-    return comment
-
-
 def _pull(call: ApiCall) -> FakePull:
     number = int(call.args["pull_number"])
     return found(next((pull for pull in call.repo.pulls if pull.number == number), None))
@@ -60,17 +52,9 @@ def _pull_shape(call: ApiCall, pull: FakePull, *, listed: bool = True) -> common
 
 
 def _listed(call: ApiCall, threads: Iterable[Thread]) -> list[Thread]:
-    """Those in the wanted state, in the wanted order."""
-    state, by_update = call.query.get("state", "open"), call.query.get("sort") == "updated"
-    return sorted(
-        (each for each in threads if state in ("all", each.state)),
-        key=lambda each: (each.updated_at if by_update else 0, each.number),
-        reverse=call.query.get("direction") != "asc",
-    )
-
-
-def _since(call: ApiCall) -> int:
-    return common.epoch(call.query["since"]) if "since" in call.query else 0
+    """Those in the wanted state, newest first."""
+    state = call.query.get("state", "open")
+    return [each for each in threads if state in ("all", each.state)][::-1]
 
 
 @routes.on("GET", f"{REPO}/pulls", "pull_requests:read")
@@ -79,7 +63,6 @@ def list_pulls(call: ApiCall) -> object:
         pull
         for pull in _listed(call, call.repo.pulls)
         if call.query.get("head") in (None, f"{pull.head_repository.owner}:{pull.branch}")
-        and call.query.get("base") in (None, pull.base)
     ]
     return call.page(pulls, partial(_pull_shape, call))
 
@@ -119,7 +102,6 @@ def create_issue(call: ApiCall) -> object:
         call.caller.login,
         text(call.body, "title", most=MAX_TITLE),
         body=text(call.body, "body", most=MAX_BODY, required=False) or None,
-        labels=array(call.body, "labels", str),
     )
     return Answer(shapes.issue(issue), 201)
 
@@ -130,16 +112,9 @@ def list_issues(call: ApiCall) -> object:
     issues = [
         issue
         for issue in _listed(call, call.repo.issues.values())
-        if labels <= set(issue.labels)
-        and call.query.get("creator") in (None, issue.author)
-        and issue.updated_at >= _since(call)
+        if labels <= set(issue.labels) and call.query.get("creator") in (None, issue.author)
     ]
     return call.page(issues, shapes.issue)
-
-
-@routes.on("GET", ISSUE, READ)
-def get_issue(call: ApiCall) -> object:
-    return shapes.issue(_issue(call))
 
 
 @routes.on("PATCH", ISSUE, WRITE)
@@ -148,49 +123,31 @@ def update_issue(call: ApiCall) -> object:
     text(fields, "title", most=MAX_TITLE, required=False)
     text(fields, "body", most=MAX_BODY, required=False)
     state = choice(fields, "state", ("open", "closed")) if "state" in fields else issue.state
-    labels = array(fields, "labels", str) if "labels" in fields else list(issue.labels)
     issue.edit(title=fields.get("title"), body=fields.get("body"), user=user)
-    for name in [name for name in issue.labels if name not in labels]:
-        issue.unlabel(name, user)
-    for name in labels:
-        issue.label(name, user)
     (issue.close if state == "closed" else issue.reopen)(user)
     return shapes.issue(issue)
 
 
-def _comment_body(call: ApiCall) -> str:
-    body = text(call.body, "body", most=MAX_BODY)
-    if not body.strip():
-        raise Refusal(422, "Body cannot be blank")
-    return body
-
-
 @routes.on("POST", f"{ISSUE}/comments", WRITE, creates_content=True)
 def create_comment(call: ApiCall) -> object:
-    return Answer(shapes.comment(_issue(call).comment(call.caller.login, _comment_body(call))), 201)
+    issue, body = _issue(call), text(call.body, "body", most=MAX_BODY)
+    if not body.strip():
+        raise Refusal(422, "Body cannot be blank")
+    return Answer(shapes.comment(issue.comment(call.caller.login, body)), 201)
 
 
 @routes.on("GET", f"{ISSUE}/comments", READ)
 def list_comments(call: ApiCall) -> object:
-    comments = [each for each in _issue(call).comments if each.updated_at >= _since(call)]
+    since = common.epoch(call.query["since"]) if "since" in call.query else 0
+    comments = [each for each in _issue(call).comments if each.updated_at >= since]
     return call.page(comments, shapes.comment)
 
 
-@routes.on("GET", COMMENT, READ)
-def get_comment(call: ApiCall) -> object:
-    return shapes.comment(_comment(call))
-
-
-@routes.on("PATCH", COMMENT, WRITE)
-def update_comment(call: ApiCall) -> object:
-    comment = _comment(call)
-    comment.edit(_comment_body(call), call.caller.login)
-    return shapes.comment(comment)
-
-
-@routes.on("POST", f"{COMMENT}/reactions", WRITE, creates_content=True)
+@routes.on("POST", REPO + "/issues/comments/{comment_id}/reactions", WRITE, creates_content=True)
 def react(call: ApiCall) -> object:
-    comment, user = _comment(call), call.caller.login
+    comments = (each for issue in call.repo.issues.values() for each in issue.comments)
+    comment, user = call.pick(comments, "comment_id"), call.caller.login
+    _permit(call, comment.issue)
     content = choice(call.body, "content", shapes.REACTIONS)
     status = 200 if (user, content) in comment.reaction_ids else 201
     reaction = {
@@ -205,8 +162,7 @@ def react(call: ApiCall) -> object:
 @routes.on("POST", f"{ISSUE}/labels", WRITE)
 def add_labels(call: ApiCall) -> object:
     issue = _issue(call)
-    fields = {"labels": call.json} if isinstance(call.json, list) else call.body
-    for name in array(fields, "labels", str):
+    for name in array(call.body, "labels", str):
         issue.label(name, call.caller.login)
     return [shapes.label(call.repo, name) for name in issue.labels]
 

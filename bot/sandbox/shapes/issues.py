@@ -108,7 +108,7 @@ def pull(pull: FakePull) -> Json:
         },
         "head": _side(pull.head_repository, pull.branch, pull.head_sha),
         "base": _side(repo, pull.base, pull.base_commit.sha),
-        "draft": pull.draft,
+        "draft": False,
         "merged": merge is not None,
         "merged_at": stamp(merge.time) if merge else None,
         "merged_by": common.user(repo.github, merge.author) if merge else None,

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bot.sandbox.shapes import checks as shapes
-from bot.sandbox.shapes.common import Json, epoch
+from bot.sandbox.shapes.common import Json
 
 if TYPE_CHECKING:
     from bot.sandbox.state.git import FakeCommit
     from bot.sandbox.state.repository import FakeRepo
 
-MAX_PER_NAME = 1000
 STALE_SECONDS = 14 * 86_400
 WORST_FIRST = ("action_required", "cancelled", "timed_out", "failure", "stale", "success")
 
@@ -45,9 +44,6 @@ class FakeSuite:
         return next((worst for worst in WORST_FIRST if worst in conclusions), "neutral")
 
     def add_check(self, fields: Json) -> FakeCheck:
-        namesakes = [check for check in self.checks if check.name == fields["name"]]
-        if len(namesakes) >= MAX_PER_NAME:
-            self.repo.checks.remove(namesakes[0])
         check = FakeCheck(self, fields["name"])
         self.repo.checks.append(check)
         check.write(fields)
@@ -97,12 +93,9 @@ class FakeCheck:
         output = dict(fields.get("output", {}))
         self.annotations += output.pop("annotations", [])
         self.output |= output
-        if "started_at" in fields:
-            self.started_at = epoch(fields["started_at"])
         if "conclusion" in fields:
             self.status, self.conclusion = "completed", fields["conclusion"]
-            given = fields.get("completed_at")
-            self.completed_at = epoch(given) if given else github.now()
+            self.completed_at = github.now()
         elif not was_completed:
             self.status = fields.get("status", self.status)
         if self.writes == 1:

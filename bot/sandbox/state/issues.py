@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bot.sandbox.shapes import issues as shapes
@@ -47,24 +47,24 @@ class FakeComment:
         )
 
 
+@dataclass(eq=False, repr=False)
 class FakeIssue:
+    repo: FakeRepo
+    author: str
+    title: str
+    body: str | None
+    labels: list[str]
+
     is_pull = False
 
-    def __init__(
-        self, repo: FakeRepo, author: str, title: str, body: str | None, labels: Iterable[str]
-    ) -> None:
-        self.repo = repo
-        self.id = repo.github.next_id()
-        self.number = len(repo.issues) + 1
-        self.author = author
-        self.title = title
-        self.body = body
-        self.labels = list(labels)
+    def __post_init__(self) -> None:
+        self.id = self.repo.github.next_id()
+        self.number = len(self.repo.issues) + 1
         self.state = "open"
         self.comments: list[FakeComment] = []
-        self.created_at = self.updated_at = repo.github.now()
+        self.created_at = self.updated_at = self.repo.github.now()
         self.closed_at: int | None = None
-        repo.issues[self.number] = self
+        self.repo.issues[self.number] = self
 
     def comment(self, author: str, text: str) -> FakeComment:
         comment = FakeComment(self, author, text)
@@ -108,29 +108,20 @@ class FakeIssue:
         self.updated_at = self.repo.github.now()
 
 
+@dataclass(eq=False, repr=False)
 class FakePull(FakeIssue):
+    head_repository: FakeRepo
+    branch: str
+    base: str
+
     is_pull = True
 
-    def __init__(
-        self,
-        repo: FakeRepo,
-        author: str,
-        title: str,
-        body: str | None,
-        labels: Iterable[str],
-        head_repository: FakeRepo,
-        branch: str,
-        base: str,
-        draft: bool,
-    ) -> None:
-        super().__init__(repo, author, title, body, labels)
-        self.head_repository = head_repository
-        self.branch = branch
-        self.base = base
-        self.draft = draft
-        self.base_commit = repo.head(base)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.base_commit = self.repo.head(self.base)
         self.merge_commit: FakeCommit | None = None
-        self.head = repo.refs[f"refs/pull/{self.number}/head"] = head_repository.head(branch)
+        self.head = self.head_repository.head(self.branch)
+        self.repo.refs[f"refs/pull/{self.number}/head"] = self.head
 
     @property
     def head_sha(self) -> str:

@@ -12,7 +12,7 @@ from bot.sandbox.state.actions import FakeRun
 from bot.sandbox.state.checks import FakeCheck, FakeSuite
 from bot.sandbox.state.git import FakeCommit, Files, apply
 from bot.sandbox.state.issues import FakeIssue, FakePull
-from bot.sandbox.state.workflows import FakeInput, FakeWorkflow
+from bot.sandbox.state.workflows import FakeWorkflow, Inputs
 
 if TYPE_CHECKING:
     from bot.sandbox.github import GitHub
@@ -105,42 +105,29 @@ class FakeRepo:
         return next((self.refs[name] for name in names if name in self.refs), None)
 
     def resolve(self, ref: str) -> FakeCommit | None:
-        """The commit at a branch or tag, or with a whole or shortened SHA."""
-        commit = self.head() if ref == "HEAD" else self.named(ref) or self.commits.get(ref)
-        if commit or len(ref) < 7:
-            return commit
-        return next((each for sha, each in self.commits.items() if sha.startswith(ref)), None)
+        """The commit at a branch or tag, or with a SHA."""
+        return self.head() if ref == "HEAD" else self.named(ref) or self.commits.get(ref)
 
     def head(self, branch: str | None = None) -> FakeCommit:
         return self.refs[f"refs/heads/{branch or self.default_branch}"]
 
     def push(
-        self,
-        branch: str | None = None,
-        files: Files | None = None,
-        *,
-        message: str = "Change files",
-        author: str = "octocat",
-        sha: str | None = None,
+        self, branch: str | None = None, files: Files | None = None, author: str = "octocat"
     ) -> str:
         """Add a commit and return its SHA. A new branch starts from the default one."""
         branch = branch or self.default_branch
         parent = self.refs.get(f"refs/heads/{branch}") or self.head()
-        commit = self.commit(parent, files or {}, message, author, sha)
+        commit = self.commit(parent, files or {}, "Change files", author)
         self.move(f"refs/heads/{branch}", commit, author)
         return commit.sha
 
-    def tag(self, *names: str, at: str = "HEAD", author: str = "octocat") -> str:
-        """Push tags and return their SHA. More than three at once send no event."""
-        commit = self.resolve(at)
-        if commit is None:
-            raise ValueError(f"{self.full_name} has no ref {at}")
+    def tag(self, *names: str) -> None:
+        """Push tags on the default branch's head. More than three at once send no event."""
         for name in names:
             if len(names) > 3:
-                self.refs[f"refs/tags/{name}"] = commit
+                self.refs[f"refs/tags/{name}"] = self.head()
             else:
-                self.move(f"refs/tags/{name}", commit, author)
-        return commit.sha
+                self.move(f"refs/tags/{name}", self.head(), "octocat")
 
     def delete_branch(self, branch: str, *, author: str = "octocat") -> None:
         ref = f"refs/heads/{branch}"
@@ -176,21 +163,10 @@ class FakeRepo:
         raise LookupError(f"no check {name!r} among {[check.name for check in self.checks]}")
 
     def add_workflow(
-        self,
-        file: str,
-        inputs: Mapping[str, FakeInput | Mapping[str, object]] | Iterable[str] = (),
-        *,
-        name: str | None = None,
-        run_name: str | None = None,
-        disabled: bool = False,
-        dispatchable: bool = True,
+        self, file: str, inputs: Inputs = (), *, run_name: str | None = None
     ) -> FakeWorkflow:
-        """Add a workflow, and put its YAML on the default branch without a push.
-
-        `inputs` are names, or map each name to an Input or to its fields. `run_name` may hold
-        `${{ inputs.NAME }}`.
-        """
-        workflow = FakeWorkflow(self, file, inputs, name or file, run_name, disabled, dispatchable)
+        """Add a workflow, and put its YAML on the default branch without a push."""
+        workflow = FakeWorkflow(self, file, inputs, run_name)
         self.workflows[file] = workflow
         self.head().files[workflow.path] = workflow.source().encode()
         return workflow
@@ -245,7 +221,7 @@ class FakeRepo:
         body: str | None = None,
         labels: Iterable[str] = (),
     ) -> FakeIssue:
-        return FakeIssue(self, author, title, body, labels)
+        return FakeIssue(self, author, title, body, list(labels))
 
     def open_pull(
         self,
@@ -258,7 +234,6 @@ class FakeRepo:
         labels: Iterable[str] = (),
         branch: str | None = None,
         base: str | None = None,
-        draft: bool = False,
     ) -> FakePull:
         source = self.fork(author) if fork else self
         branch = branch or f"change-{len(self.issues) + 1}"
@@ -266,7 +241,7 @@ class FakeRepo:
         commit = source.commit(parent, files or {}, title, author)
         source.move(f"refs/heads/{branch}", commit, author)
         pull = FakePull(
-            self, author, title, body, labels, source, branch, base or self.default_branch, draft
+            self, author, title, body, list(labels), source, branch, base or self.default_branch
         )
         pull.announce("opened", author)
         return pull

@@ -33,25 +33,19 @@ class FakeInput:
         return fields if self.default is None else fields | {"default": self.default}
 
 
+Inputs = Mapping[str, FakeInput | Mapping[str, Any]] | Iterable[str]
+"""Names, or each name with a FakeInput or its fields."""
+
+
 class FakeWorkflow:
-    def __init__(
-        self,
-        repo: FakeRepo,
-        file: str,
-        inputs: Mapping[str, FakeInput | Mapping[str, Any]] | Iterable[str],
-        name: str,
-        run_name: str | None,
-        disabled: bool,
-        dispatchable: bool,
-    ) -> None:
+    def __init__(self, repo: FakeRepo, file: str, inputs: Inputs, run_name: str | None) -> None:
+        """`run_name` may hold `${{ inputs.NAME }}`."""
         self.repo = repo
         self.id = repo.github.next_id()
-        self.file = file
+        self.file = self.name = file
         self.path = f".github/workflows/{file}"
-        self.name = name
         self.run_name = run_name
-        self.disabled = disabled
-        self.dispatchable = dispatchable
+        self.disabled = False
         specs = inputs if isinstance(inputs, Mapping) else dict.fromkeys(inputs, FakeInput())
         self.inputs = {
             key: spec if isinstance(spec, FakeInput) else FakeInput(**spec)
@@ -63,7 +57,7 @@ class FakeWorkflow:
         document = {
             "name": self.name,
             "run-name": self.run_name,
-            "on": {"workflow_dispatch": {"inputs": inputs}} if self.dispatchable else "push",
+            "on": {"workflow_dispatch": {"inputs": inputs}},
             "jobs": {"build": {"runs-on": "ubuntu-latest", "steps": [{"run": "true"}]}},
         }
         return yaml.safe_dump({k: v for k, v in document.items() if v}, sort_keys=False)
@@ -78,8 +72,6 @@ class FakeWorkflow:
         commit = self.repo.named(ref)
         if commit is None:
             raise Refusal(422, f"No ref found for: {ref}")
-        if not self.dispatchable:
-            raise Refusal(422, "Workflow does not have 'workflow_dispatch' trigger")
         run = self.repo.start_run(
             self.file,
             event="workflow_dispatch",
