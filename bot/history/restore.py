@@ -40,14 +40,15 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             built |= dict.fromkeys(build.families, end)
             apart = terms.workflow.builds_per_family
             for families in [(each,) for each in build.families] if apart else [build.families]:
-                name = _name(terms, terms.workflow.build_job, cell, families[0])
+                name = job_name(terms, terms.workflow.build_job, cell, families[0])
                 steps = {"Set up job": "success", "Build": build.conclusion}
                 yield Restored(cell, True, build, families, name, start, end, steps)
         for test in jobs.tests:
             start = test.started_at or built.get(test.families[0], midnight)
             end = max(test.completed_at or start + _UNTIMED, start)
-            name = _name(terms, terms.workflow.test_job, cell, test.families[0])
-            yield Restored(cell, False, test, test.families, name, start, end, _steps(terms, test))
+            name = job_name(terms, terms.workflow.test_job, cell, test.families[0])
+            steps = steps_of_test(terms, test.conclusion)
+            yield Restored(cell, False, test, test.families, name, start, end, steps)
 
 
 def _build_times(
@@ -60,16 +61,17 @@ def _build_times(
     return min(start, end), end
 
 
-def _name(terms: Terms, pattern: str, cell: Cell, family: str) -> str:
+def job_name(terms: Terms, pattern: str, cell: Cell, family: str) -> str:
+    """A job name that fits one of the workflow's patterns."""
     platform, known = terms.workflow.platform, terms.policy.families.get(family)
     runner = (known and known.runners.get(platform)) or "runner"
     return fill(pattern, cell.values | {"family": family, "runner": runner})
 
 
-def _steps(terms: Terms, test: RecordedJob) -> dict[str, str]:
-    """The last test step bears the job's conclusion."""
+def steps_of_test(terms: Terms, conclusion: str) -> dict[str, str]:
+    """The steps of a test job: all succeed but the last, which has the job's conclusion."""
     names = [pattern.replace("*", "") for pattern in terms.workflow.test_steps] or ["Run tests"]
-    return dict.fromkeys(["Set up job", *names], "success") | {names[-1]: test.conclusion}
+    return dict.fromkeys(["Set up job", *names], "success") | {names[-1]: conclusion}
 
 
 def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()) -> RunFacts:

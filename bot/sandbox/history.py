@@ -1,17 +1,14 @@
 """Playing a recorded run on the sandbox: its jobs at their times, and a real staging per build."""
 
 import json
-import re
-import tempfile
 import tomllib
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedRun
 from bot.history.restore import Restored, restored_jobs
-from bot.index.staging import stage
 from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.sandbox.clock import Clock
@@ -19,7 +16,6 @@ from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.state.actions import FakeRun
 from bot.sandbox.state.repository import FakeRepo
 from bot.sandbox.wheels import make_wheel, wheel_tag
-from bot.wheels.manifest import Manifest
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
 
@@ -61,7 +57,7 @@ class Recording:
                 pipeline = Pipeline(
                     run, self.terms, clock, each.cell.python, each.cell.ref, each.families
                 )
-                pipeline.manifest = self._stage(pipeline)
+                pipeline.manifest = pipeline.stage_from(partial(self._few_wheels, pipeline))
                 pipeline.upload(pipeline.manifest, at=end)
                 builds |= {(each.cell, family): pipeline for family in each.families}
             elif passed and proves and (built := builds.get((each.cell, each.families[0]))):
@@ -71,25 +67,23 @@ class Recording:
             run.finish(at=self.end.timestamp())
         return run
 
-    def _stage(self, cell: Pipeline) -> Manifest:
-        channel, workflow = self.terms.channel, self.terms.workflow
-        assert channel.staging
-        release = next(iter(re.findall(r"\d+\.\d+", cell.ref)), "3.0")
-        version = f"{release}.0+{self.record.night:%Y%m%d}.{cell.run.number}"
-        with tempfile.TemporaryDirectory() as dist:
-            _few_wheels(Path(dist), self.terms, cell.python, cell.families, version)
-            return stage(
-                Path(dist),
-                channel.staging,
-                repository=cell.run.repo.full_name,
-                run_id=cell.run.id,
-                run_attempt=1,
-                platform=workflow.platform,
-                python=cell.python,
-                ref=cell.ref,
-                families=cell.families,
-                url=channel.staging_url,
-            )
+    def _few_wheels(self, pipeline: Pipeline, dist: Path) -> None:
+        """Write a build that the policy accepts, with one wheel for all its devices, not dozens."""
+        workflow, known = self.terms.workflow, self.terms.policy.families
+        release = pipeline.version.partition("+")[0]
+        version = f"{release}+{self.record.night:%Y%m%d}.{pipeline.run.number}"
+        host, *others = workflow.packages or ("torch",)
+        kernels = [pattern.replace("*", "all") for pattern in workflow.owns[:1]]
+        extras = {
+            fill(workflow.device_extra, {"device": device}): [f"{n}=={version}" for n in kernels]
+            for family in pipeline.families
+            if workflow.device_extra and family in known
+            for device in known[family].devices
+        }
+        tag = wheel_tag(workflow.platform, pipeline.python)
+        make_wheel(dist, host, version, tag=tag, extras=extras)
+        for name in (*others, *kernels):
+            make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])
 
 
 def _add_job(run: FakeRun, restored: Restored) -> None:
@@ -103,22 +97,3 @@ def _add_job(run: FakeRun, restored: Restored) -> None:
         job.finish(record.conclusion, steps=restored.steps, at=restored.completed_at.timestamp())
     run.repo.installed = True
     job.announce()
-
-
-def _few_wheels(
-    dist: Path, terms: Terms, python: str, families: Sequence[str], version: str
-) -> None:
-    """A build that the policy accepts, with one wheel for all its devices in place of dozens."""
-    workflow, known = terms.workflow, terms.policy.families
-    host, *others = workflow.packages or ("torch",)
-    kernels = [pattern.replace("*", "all") for pattern in workflow.owns[:1]]
-    extras = {
-        fill(workflow.device_extra, {"device": device}): [f"{n}=={version}" for n in kernels]
-        for family in families
-        if workflow.device_extra and family in known
-        for device in known[family].devices
-    }
-    tag = wheel_tag(workflow.platform, python)
-    make_wheel(dist, host, version, tag=tag, extras=extras)
-    for name in (*others, *kernels):
-        make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])

@@ -2,14 +2,16 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bot.gate.terms import Terms
+from bot.history.restore import job_name, steps_of_test
 from bot.index.staging import stage
-from bot.policy.patterns import fill
+from bot.policy.cell import Cell
 from bot.sandbox.clock import Clock
 from bot.sandbox.state.actions import FakeJob, FakeRun
 from bot.sandbox.wheels import build_wheels
@@ -42,23 +44,21 @@ class Pipeline:
         self.version = self.version or f"{release}.0+gpu1.0a{self.run.id % 10**8:08}"
 
     @property
+    def cell(self) -> Cell:
+        return self.terms.cell(self.python, self.ref)
+
+    @property
     def tested(self) -> list[str]:
         return [family for family in self.families if self.terms.is_tested(family)]
 
-    def job_name(self, family: str | None = None) -> str:
-        """The name of a family's test job, or of the build job."""
-        workflow, known = self.terms.workflow, self.terms.policy.families.get(family or "")
-        values = {"python": self.python, "ref": self.ref, "platform": workflow.platform}
-        values["runner"] = (known and known.runners.get(workflow.platform)) or "runner"
-        values["family"] = family or self.families[0]
-        return fill(workflow.test_job if family else workflow.build_job, values)
-
     def job(self, family: str | None = None) -> FakeJob:
-        """That job in the run's latest attempt. It is queued first if there is none."""
+        """A family's test job, or the build job, in the latest attempt. It is queued if absent."""
+        pattern = self.terms.workflow.test_job if family else self.terms.workflow.build_job
+        name = job_name(self.terms, pattern, self.cell, family or self.families[0])
         try:
-            return self.run.job(self.job_name(family))
+            return self.run.job(name)
         except LookupError:
-            return self.run.add_job(self.job_name(family), needs=[self.job()] if family else [])
+            return self.run.add_job(name, needs=[self.job()] if family else [])
 
     def build(self, conclusion: str = "success", *, upload: bool = True) -> FakeJob:
         # GitHub's times are whole seconds, and the gate goes by them.
@@ -74,34 +74,37 @@ class Pipeline:
 
     def stage(self, **changes: Any) -> Manifest:
         """Make the wheels and stage them. `changes` go to `build_wheels`."""
-        workflow, channel, known = (
-            self.terms.workflow,
-            self.terms.channel,
-            self.terms.policy.families,
-        )
-        assert channel.staging
-        cell: dict[str, Any] = {"platform": workflow.platform, "python": self.python}
+        workflow, known = self.terms.workflow, self.terms.policy.families
         wheels: dict[str, Any] = {
+            "platform": workflow.platform,
+            "python": self.python,
             "version": self.version,
             "devices": [d for name in self.families if name in known for d in known[name].devices],
             "packages": workflow.packages or ["torch"],
             "requires": self.requires,
             "salt": f"{self.run.id}.{self.run.attempt}",
         }
+        return self.stage_from(partial(build_wheels, **wheels | changes), f"{self.run.id:040x}")
+
+    def stage_from(self, build: Callable[[Path], object], commit: str | None = None) -> Manifest:
+        """Stage the wheels that `build` writes into a directory."""
+        assert self.terms.channel.staging
         with tempfile.TemporaryDirectory() as dist:
-            build_wheels(Path(dist), **cell | wheels | changes)
+            build(Path(dist))
             return stage(
                 Path(dist),
-                channel.staging,
-                repository=self.run.repo.full_name,
-                run_id=self.run.id,
-                run_attempt=self.run.attempt,
-                ref=self.ref,
+                self.terms.channel.staging,
+                **self._origin,
                 families=self.families,
-                commit=f"{self.run.id:040x}",
-                url=channel.staging_url,
-                **cell,
+                commit=commit,
+                url=self.terms.channel.staging_url,
             )
+
+    @property
+    def _origin(self) -> dict[str, Any]:
+        """The run and the cell, as a manifest and evidence name them."""
+        run = {"repository": self.run.repo.full_name, "run_id": self.run.id}
+        return run | {"run_attempt": self.run.attempt} | self.cell.values
 
     def upload(self, content: Manifest | Evidence, at: float | None = None) -> None:
         prefix = (manifest if isinstance(content, Manifest) else evidence).ARTIFACT_PREFIX
@@ -109,10 +112,7 @@ class Pipeline:
         self.run.upload_artifact(name, {"wheelgate.json": content.model_dump_json()}, at=at)
 
     def steps(self, conclusion: str) -> dict[str, str]:
-        """Steps that agree with a conclusion: the last test step bears it."""
-        names = [pattern.replace("*", "") for pattern in self.terms.workflow.test_steps]
-        *passed, last = ["Set up job", *(names or ["Run tests"])]
-        return dict.fromkeys(passed, "success") | {last: conclusion}
+        return steps_of_test(self.terms, conclusion)
 
     def evidence(self, family: str, failures: Mapping[str, str] | None = None) -> Evidence:
         """That of a job which installed the staged wheels. `failures` are names and messages."""
@@ -130,12 +130,7 @@ class Pipeline:
         ]
         failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
         return Evidence(
-            repository=self.run.repo.full_name,
-            run_id=self.run.id,
-            run_attempt=self.run.attempt,
-            platform=self.terms.workflow.platform,
-            python=self.python,
-            ref=self.ref,
+            **self._origin,
             family=family,
             installed=tuple(installed),
             reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),
@@ -147,7 +142,6 @@ class Pipeline:
         family: str,
         conclusion: str = "success",
         *,
-        steps: Mapping[str, str | None] | None = None,
         evidence: Evidence | None = None,
         minutes: float = 0,
     ) -> FakeJob:
@@ -157,7 +151,7 @@ class Pipeline:
         self.clock.advance(minutes * 60)
         if evidence or (self.terms.workflow.require_evidence and conclusion == "success"):
             self.upload(evidence or self.evidence(family))
-        job.finish(conclusion, steps=self.steps(conclusion) if steps is None else steps)
+        job.finish(conclusion, steps=self.steps(conclusion))
         self.clock.advance(1)
         return job
 

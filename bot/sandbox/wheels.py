@@ -6,6 +6,7 @@ import random
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from packaging.version import Version
@@ -77,42 +78,26 @@ def build_wheels(
     size: int = 0,
 ) -> list[Path]:
     """One cell's wheels. The first package is the host: it has `version` and needs `requires`."""
-    tag, paths = wheel_tag(platform, python), []
-    host = packages[0]
+    make = partial(make_wheel, directory, tag=wheel_tag(platform, python), salt=salt, size=size)
+    host, paths = packages[0], []
     versions = {name: _companion_version(name, version) for name in packages} | {host: version}
 
     def pin(name: str) -> str:
         return f"{name}=={versions[name]}"
-
-    def add(name: str, needs: Sequence[str], extras: Mapping[str, Sequence[str]]) -> None:
-        paths.append(
-            make_wheel(
-                directory,
-                name,
-                versions[name],
-                tag=tag,
-                requires=needs,
-                extras=extras,
-                salt=salt,
-                size=size,
-            )
-        )
 
     for package in packages:
         split = package in (host, "torchvision")
         parts = {d: _device_wheels(package, d, package == host) for d in devices if split}
         every = sorted({name for names in parts.values() for name in names})
         versions |= dict.fromkeys(every, versions[package])
-        for name in every:
-            add(name, [pin(package)], {})
+        paths += [make(name, versions[name], requires=[pin(package)]) for name in every]
         extras = {f"device-{device}": list(map(pin, names)) for device, names in parts.items()}
         extras |= {"device-all": list(map(pin, every))} if every else {}
         if package == host:
-            add(
-                host, [*requires, *(pin(name) for name in packages[1:] if name == "triton")], extras
-            )
+            needs = [*requires, *(pin(name) for name in packages[1:] if name == "triton")]
         else:
-            add(package, [] if package == "triton" else [pin(host)], extras)
+            needs = [] if package == "triton" else [pin(host)]
+        paths.append(make(package, versions[package], requires=needs, extras=extras))
     return sorted(paths)
 
 
