@@ -12,6 +12,8 @@ _SHARED: list[structlog.typing.Processor] = [
     structlog.processors.format_exc_info,
 ]
 
+log = structlog.get_logger()
+
 
 def configure_logs(level: int = logging.INFO) -> None:
     structlog.configure(

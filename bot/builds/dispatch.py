@@ -7,8 +7,6 @@ lost is sent again only after its run has been looked for by id, for a while, in
 from collections.abc import Sequence
 from datetime import timedelta
 
-import structlog
-
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import IN_FLIGHT, BuildState, RunRecord
@@ -17,18 +15,17 @@ from bot.errors import Unavailable
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
+from bot.logs import log
 from bot.work.context import Context
 from bot.work.keys import READ, DispatchKey, RunKey
-from bot.work.queue import Message, Transaction, Wake
+from bot.work.queue import Messages, Transaction, Wake
 
 LOOK_SECONDS = 5
 PATIENCE = timedelta(minutes=2)
 CLOCK_SKEW = timedelta(minutes=1)
 
-log = structlog.get_logger()
 
-
-async def dispatch(context: Context, key: DispatchKey, _: Sequence[Message]) -> float | None:
+async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | None:
     repository, builds = key.repository, context.db.runs
     await _look_for_runs(context, repository)
     queued = {b.id: b for b in await builds.find(repository=repository, state="queued")}

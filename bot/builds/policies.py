@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import structlog
-
 from bot.builds.model import RunRecord
 from bot.db.database import Database
 from bot.db.notes import Kind
@@ -13,12 +11,11 @@ from bot.errors import BadInput
 from bot.files import read_text
 from bot.gate.terms import Terms
 from bot.github import git
+from bot.logs import log
 from bot.model import Model
 from bot.policy.load import DEFAULT_PATH, load_policy, policy_hash
 from bot.policy.model import Policy
 from bot.work.context import Context
-
-log = structlog.get_logger()
 
 
 class PolicyText(Model):

@@ -1,9 +1,5 @@
 """Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
 
-from collections.abc import Sequence
-
-import structlog
-
 from bot.builds import policies, variables
 from bot.builds.model import UnplannedRef
 from bot.builds.policies import InForce
@@ -13,20 +9,19 @@ from bot.builds.triggers import WatchState, fired_at, has_newer, moved_refs, nex
 from bot.db.notes import Kind
 from bot.errors import BadInput
 from bot.github import git
+from bot.logs import log
 from bot.markdown import plain
 from bot.policy.cell import Cell
 from bot.policy.plan import Selection
 from bot.policy.refs import source_of, version_order
 from bot.work.context import Context
 from bot.work.keys import ChannelKey, RepositoryKey, SourceKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 WATCH_STATES = Kind("sight", WatchState)
 
-log = structlog.get_logger()
 
-
-async def source_moved(context: Context, key: SourceKey, messages: Sequence[Message]) -> None:
+async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
     """Tell each channel that takes a ref from the repository that was pushed to."""
     source, refs = key.repository, {message["ref"] for message in messages}
     wakes = []
@@ -42,9 +37,7 @@ async def source_moved(context: Context, key: SourceKey, messages: Sequence[Mess
     await context.wake(*wakes)
 
 
-async def start_channel(
-    context: Context, key: ChannelKey, messages: Sequence[Message]
-) -> float | None:
+async def start_channel(context: Context, key: ChannelKey, messages: Messages) -> float | None:
     """The first look starts nothing. What was seen is stored last, so a repeat misses nothing."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository, afresh=True)

@@ -16,7 +16,7 @@ from bot.pulls.heads import KnownGroup
 from bot.pulls.needs import pull_channels, why_not_needed
 from bot.pulls.rollup import BuildWithTerms, RequiredRun, Rollup, required_runs
 from bot.work.context import Context
-from bot.work.queue import Message
+from bot.work.queue import Messages
 
 
 class ProposedCommit(Model):
@@ -46,7 +46,7 @@ async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWi
 
 
 async def read_commit(
-    context: Context, repository: str, sha: str, known: ProposedCommit, messages: Sequence[Message]
+    context: Context, repository: str, sha: str, known: ProposedCommit, messages: Messages
 ) -> ProposedCommit:
     """File lists are read again only when a message says that a proposal has changed."""
     github = await context.github(repository)

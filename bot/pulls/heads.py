@@ -1,6 +1,5 @@
 """Knowing which commit is each pull request's head, whether or not an event told."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from hashlib import sha256
 
@@ -12,7 +11,7 @@ from bot.pulls.needs import pull_channels
 from bot.pulls.review import report_broken_policy
 from bot.work.context import Context
 from bot.work.keys import CommitKey, PullKey, PullsKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 LAG_SECONDS = 10
 """How soon a pull request is read again when GitHub's API is behind its own event."""
@@ -56,7 +55,7 @@ def known_pull(repository: str, before: KnownPull | None, pull: Proposal) -> Kno
     )
 
 
-async def track_pull(context: Context, key: PullKey, messages: Sequence[Message]) -> float | None:
+async def track_pull(context: Context, key: PullKey, messages: Messages) -> float | None:
     repository, records = key.repository, context.db.records(KnownPull)
     pull = await pulls.get_pull(await context.github(repository), key.number)
     if pull is None:
@@ -69,7 +68,7 @@ async def track_pull(context: Context, key: PullKey, messages: Sequence[Message]
     return LAG_SECONDS if behind else None
 
 
-async def sweep_pulls(context: Context, key: PullsKey, events: Sequence[Message]) -> None:
+async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None:
     """A pull request that nobody touched since the first start is left alone."""
     repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.

@@ -19,12 +19,12 @@ from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
 from bot.pulls.rollup_checks import family_check, rollup_check
 from bot.work.context import Context
 from bot.work.keys import CommitKey, PullsKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 WITHDRAWN = "Its commit is no longer the head of an open pull request or merge group."
 
 
-async def track_commit(context: Context, key: CommitKey, messages: Sequence[Message]) -> None:
+async def track_commit(context: Context, key: CommitKey, messages: Messages) -> None:
     repository, sha, notes = key.repository, key.sha, context.db.notes
     # Read before the proposals, so that a build which starts in between is not taken as unwanted.
     builds = await builds_of(context, repository, sha)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-import structlog
+from structlog.contextvars import bound_contextvars
 
 from bot.builds import policies
 from bot.builds.announce import announcements
@@ -13,6 +13,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index.publish import Plan, prepare, publish
 from bot.index.records import receipt_of
+from bot.logs import log
 from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.model import OPEN, Promotion, Released
@@ -21,7 +22,7 @@ from bot.releases.trust import never_promoted
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
 from bot.work.keys import READ, ReleaseKey, RunKey
-from bot.work.queue import Message, Transaction, Wake
+from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
@@ -30,8 +31,6 @@ EXPIRY_SECONDS = 3600
 
 Subscriber = Callable[[Context, Transaction, Released], None]
 """Writes and wakes in the transaction that records a release. Slow work needs a key of its own."""
-
-log = structlog.get_logger()
 
 
 def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotion]:
@@ -75,7 +74,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
 
 
 async def release(
-    context: Context, key: ReleaseKey, _: Sequence[Message], subscribers: Sequence[Subscriber]
+    context: Context, key: ReleaseKey, _: Messages, subscribers: Sequence[Subscriber]
 ) -> float | None:
     """Advance a store's promotions, oldest first. One that fails does not hold up the others."""
     failures: list[Exception] = []
@@ -84,7 +83,7 @@ async def release(
         if not context.config.served(promotion.repository):
             continue
         try:
-            with structlog.contextvars.bound_contextvars(run_id=promotion.run_id):
+            with bound_contextvars(run_id=promotion.run_id):
                 await _advance(context, promotion, subscribers)
         except Exception as error:
             failures.append(error)

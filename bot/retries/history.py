@@ -3,13 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-import structlog
-
 from bot.builds.model import Build
 from bot.db.database import Database
 from bot.gate.facts import RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
+from bot.logs import log
 from bot.policy.cell import Cell
 from bot.releases.model import Released
 from bot.retries.causes import Causes
@@ -19,8 +18,6 @@ from bot.retries.outcomes import LastRelease, RunOutcomes, job_outcomes
 from bot.retries.triage import History, diagnose
 from bot.work.context import Context
 from bot.work.queue import Transaction
-
-log = structlog.get_logger()
 
 
 def _workflow(build: Build) -> dict[str, Any]:

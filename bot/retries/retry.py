@@ -21,7 +21,7 @@ from bot.retries.rerun import spend_budget, start_attempt
 from bot.retries.support_jobs import lost_support_jobs
 from bot.work.context import Context
 from bot.work.keys import READ, DispatchKey, RetryKey, RunKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 SETTLE_SECONDS = 5
 
@@ -83,7 +83,7 @@ async def _request(
     raise Refused(f"{what} has failed in run {run.id}, so there is nothing to retry.")
 
 
-async def retry(context: Context, key: RetryKey, _: Sequence[Message]) -> float | None:
+async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
     repository = key.repository
     build = await context.db.builds.get(key.build_id)
     if build.run_id is None or context.in_shadow(repository):

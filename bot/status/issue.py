@@ -1,6 +1,5 @@
 """Keeping one issue up to date with a channel's state."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from hashlib import sha256
 
@@ -13,7 +12,7 @@ from bot.status.board import Board
 from bot.status.boards import read_board
 from bot.work.context import Context
 from bot.work.keys import TrackingIssueKey
-from bot.work.queue import Message
+from bot.work.queue import Messages
 
 
 class TrackingIssue(Model):
@@ -29,9 +28,7 @@ ISSUES = Kind("tracking", TrackingIssue)
 REOPEN_SECONDS = 60
 
 
-async def update_issue(
-    context: Context, key: TrackingIssueKey, _: Sequence[Message]
-) -> float | None:
+async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> float | None:
     """Each sweep wakes it, so it needs no timer to notice that a channel has gone quiet."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository)

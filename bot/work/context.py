@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from bot.github.app import App
 from bot.github.repository import Repository
 from bot.settings import Settings
 from bot.work.keys import Key
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Context:
             raise
 
 
-Flow = Callable[[Context, Any, Sequence[Message]], Awaitable[float | None]]
+Flow = Callable[[Context, Any, Messages], Awaitable[float | None]]
 """Brings what a key names up to date, given the key and its messages.
 
 It may be cut short anywhere and called again with the same messages. It returns the seconds

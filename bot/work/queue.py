@@ -20,6 +20,7 @@ from bot.work.keys import Key
 
 T = TypeVar("T")
 Message = Mapping[str, Any]
+Messages = Sequence[Message]
 
 PARKED_AFTER = 8
 """Failures in a row."""

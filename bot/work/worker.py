@@ -3,19 +3,18 @@
 import asyncio
 import time
 
-import structlog
+from structlog.contextvars import bound_contextvars
 
 from bot import metrics
 from bot.errors import WheelgateError
 from bot.github.errors import RateLimited, Shadowed
+from bot.logs import log
 from bot.work.context import Context, Flows
 from bot.work.keys import ServedKey, parse_key
 from bot.work.queue import TURN_SECONDS
 
 PARKED_SECONDS = 3600
 """The longest pause between two tries."""
-
-log = structlog.get_logger()
 
 
 def backoff(failures: int) -> float:
@@ -29,7 +28,7 @@ async def take_turn(context: Context, flows: Flows, name: str) -> Exception | No
     messages = await work.begin(name)
     again_in, outcome, kind = None, "done", "unknown"
     failure: Exception | None = None
-    with structlog.contextvars.bound_contextvars(work=name, deliveries=list(messages)[:5]):
+    with bound_contextvars(work=name, deliveries=list(messages)[:5]):
         try:
             if (key := parse_key(name, flows)) is None:
                 raise WheelgateError(f"This release of wheelgate has no flow for '{name}'.")

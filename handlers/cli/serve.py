@@ -8,9 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-import structlog
-
-from bot.logs import configure_logs
+from bot.logs import configure_logs, log
 from bot.settings import Settings
 from handlers.web.server import running
 
@@ -29,7 +27,7 @@ def serve_until_stopped(settings: Settings, clock: Callable[[], float]) -> None:
 
 
 async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
-    log, stop, loop = structlog.get_logger(), asyncio.Event(), asyncio.get_running_loop()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def on_signal(*_: object) -> None:
         _exit_within(EXIT_SECONDS)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-import structlog
-
 from bot import markdown as md
 from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_check
@@ -14,12 +12,13 @@ from bot.errors import BadInput, Refused, WheelgateError
 from bot.github import pulls, threads
 from bot.github.errors import GitHubRefused, RateLimited
 from bot.github.model import CheckView
+from bot.logs import log
 from bot.model import Model
 from bot.policy.pulls import Commands
 from bot.pulls.heads import KnownPull, known_pull
 from bot.work.context import Context
 from bot.work.keys import CommandKey
-from bot.work.queue import Message
+from bot.work.queue import Messages
 from handlers.commands import buttons
 from handlers.commands.arguments import parse
 from handlers.commands.call import Call
@@ -33,8 +32,6 @@ MAX_TRIES = 6
 """Then the author is told of the outage, and later commands get their turn."""
 CLOCK_SKEW = timedelta(minutes=10)
 ANSWER_NAME = "wheelgate button"
-
-log = structlog.get_logger()
 
 
 class CallProgress(Model):
@@ -52,7 +49,7 @@ class CallProgress(Model):
 CALLS = Kind("command", CallProgress, keep_days=120)
 
 
-async def run_commands(context: Context, key: CommandKey, messages: Sequence[Message]) -> None:
+async def run_commands(context: Context, key: CommandKey, messages: Messages) -> None:
     repository = key.repository
     if context.in_shadow(repository):
         return

@@ -3,9 +3,6 @@
 They are read, not redelivered: that writes nothing to GitHub, and keeps them in their order.
 """
 
-from collections.abc import Sequence
-
-import structlog
 from gidgethub.sansio import Event
 
 from bot import metrics
@@ -13,17 +10,16 @@ from bot.db.notes import Kind
 from bot.errors import BadInput
 from bot.github import deliveries
 from bot.github.deliveries import DeliveryAttempt
+from bot.logs import log
 from bot.model import Model
 from bot.work.context import Context
 from bot.work.keys import DeliveriesKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 from handlers.events.routing import route
 
 OVERLAP_SECONDS = 600
 """How far each look reaches back before the last, since GitHub lists an attempt only later."""
 BATCH = 50
-
-log = structlog.get_logger()
 
 
 class RecoveryCursor(Model):
@@ -38,7 +34,7 @@ class RecoveryCursor(Model):
 CURSOR = Kind("deliveries", RecoveryCursor)
 
 
-async def recover(context: Context, _key: DeliveriesKey, _: Sequence[Message]) -> None:
+async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
     notes, now = context.db.notes, context.clock()
     looked = await notes.get(CURSOR, "")
     if looked is None:

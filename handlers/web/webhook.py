@@ -6,7 +6,6 @@ from contextlib import suppress
 from urllib.parse import parse_qs
 
 import gidgethub
-import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from gidgethub.sansio import Event, validate_event
@@ -15,6 +14,7 @@ from pydantic_core import from_json
 from bot import metrics
 from bot.errors import BadInput, Unavailable
 from bot.files import MIB
+from bot.logs import log
 from handlers.events.routing import route
 from handlers.web.state import CONTEXT, INBOX
 
@@ -24,7 +24,6 @@ _TOKEN = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 _SIGNATURE = re.compile(r"sha256=[0-9a-f]{64}")
 
 routes = web.RouteTableDef()
-log = structlog.get_logger()
 
 
 class _Unsigned(Exception):

@@ -1,7 +1,5 @@
 """Queueing the runs that follow a build or a promotion. They gate nothing."""
 
-from collections.abc import Sequence
-
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
 from bot.builds.start import build_id_of, queue_runs
@@ -12,7 +10,7 @@ from bot.releases import trust
 from bot.releases.model import Released
 from bot.work.context import Context
 from bot.work.keys import FollowUpKey
-from bot.work.queue import Message, Transaction, Wake
+from bot.work.queue import Messages, Transaction, Wake
 
 
 def on_released(_context: Context, tx: Transaction, event: Released) -> None:
@@ -20,7 +18,7 @@ def on_released(_context: Context, tx: Transaction, event: Released) -> None:
         tx.wake(Wake(FollowUpKey(event.build.repository, event.build.id)))
 
 
-async def start_follow_ups(context: Context, key: FollowUpKey, _: Sequence[Message]) -> None:
+async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> None:
     """Queue those that are due. Only a released build, or one trusted to ship, gets any."""
     repository = key.repository
     build = await context.db.builds.get(key.build_id)

@@ -1,16 +1,14 @@
 """Writing the check of a run that is not for a pull request."""
 
-from collections.abc import Sequence
-
 from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_check
 from bot.builds.tracking.check import build_check
 from bot.work.context import Context
 from bot.work.keys import CheckKey
-from bot.work.queue import Message
+from bot.work.queue import Messages
 
 
-async def show_build(context: Context, key: CheckKey, _: Sequence[Message]) -> None:
+async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
     repository, build_id = key.repository, key.build_id
     build = await context.db.runs.get(build_id)
     sha = build.run.head_sha if build.run else build.branch_sha

@@ -1,6 +1,6 @@
 """Looking for what no webhook told, and clearing away what is old."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import timedelta
 
 from bot.builds import policies
@@ -26,7 +26,7 @@ from bot.work.keys import (
     SweepKey,
     TrackingIssueKey,
 )
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 LOOK_BACK = timedelta(days=3)
 DELIVERY_SECONDS = 8 * 86400
@@ -34,7 +34,7 @@ DELIVERY_SECONDS = 8 * 86400
 CLEANUP_SECONDS = 86400
 
 
-async def sweep(context: Context, _key: SweepKey, _: Sequence[Message]) -> float:
+async def sweep(context: Context, _key: SweepKey, _: Messages) -> float:
     wakes = [Wake(DeliveriesKey())]
     for name in context.config.repositories:
         # A timer that is already set to go off sooner stays.
@@ -46,7 +46,7 @@ async def sweep(context: Context, _key: SweepKey, _: Sequence[Message]) -> float
     return context.settings.sweep_seconds
 
 
-async def sweep_repository(context: Context, key: RepositoryKey, _: Sequence[Message]) -> None:
+async def sweep_repository(context: Context, key: RepositoryKey, _: Messages) -> None:
     repository = key.repository
     current = await policies.in_force(context, repository, afresh=True)
     # Also without a policy, since this is what reports a broken one.
@@ -68,7 +68,7 @@ async def sweep_repository(context: Context, key: RepositoryKey, _: Sequence[Mes
         await _catch_up(context, repository, current, runs)
 
 
-async def suite_ended(context: Context, key: SuiteKey, _: Sequence[Message]) -> None:
+async def suite_ended(context: Context, key: SuiteKey, _: Messages) -> None:
     repository = key.repository
     if current := await policies.in_force(context, repository):
         runs = await actions.list_runs(await context.github(repository), head_sha=key.sha)
@@ -94,7 +94,7 @@ async def _catch_up(
     await context.db.work.remind(*(Wake(RunKey(repository, r.id), READ) for r in news))
 
 
-async def clean_up(context: Context, key: CleanupKey, _: Sequence[Message]) -> None:
+async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
     """Delete old staged builds. A release is never deleted."""
     repository = key.repository
     current = await policies.in_force(context, repository)

@@ -18,6 +18,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.github.errors import GitHubRefused
+from bot.logs import log
 from bot.model import Model
 from bot.releases.release import offer
 from bot.retries.decisions import may_retry, overdue
@@ -30,8 +31,6 @@ REREAD_SECONDS = 20 * 60
 """How long an unfinished run goes unread, in case the event that decides it is lost."""
 LAG_SECONDS = 5
 """How soon a run is read again when GitHub's API is behind its own events."""
-
-log = structlog.get_logger()
 
 
 class Progress(Model):
