@@ -33,41 +33,6 @@ replica = sa.Table(
     sa.Column("seen_at", sa.Double, nullable=False),
 )
 
-build = sa.Table(
-    "app_build",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("repository", sa.Text, nullable=False),
-    sa.Column("channel", sa.Text, nullable=False),
-    sa.Column("state", sa.Text, nullable=False, index=True),
-    sa.Column("run_id", sa.BigInteger),
-    sa.Column("commit", sa.Text, index=True),
-    sa.Column("pull", sa.Integer, index=True),
-    sa.Column("kind", sa.Text),
-    sa.Column("follows", sa.Text, index=True),
-    sa.Column("checksum", sa.BigInteger, nullable=False),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("body", sa.Text, nullable=False),
-    sa.Index("ix_app_build_run", "repository", "run_id", unique=True),
-    sa.Index("ix_app_build_channel", "repository", "channel", "created_at"),
-)
-
-promotion = sa.Table(
-    "app_promotion",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("repository", sa.Text, nullable=False),
-    sa.Column("channel", sa.Text, nullable=False),
-    sa.Column("state", sa.Text, nullable=False, index=True),
-    sa.Column("build_id", sa.Text, nullable=False, index=True),
-    sa.Column("store", sa.Text, nullable=False),
-    sa.Column("released_at", sa.Double),
-    sa.Column("is_yanked", sa.Boolean),
-    sa.Column("checksum", sa.BigInteger, nullable=False),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("body", sa.Text, nullable=False),
-    sa.Index("ix_app_promotion_channel", "repository", "channel", "created_at"),
-)
 
 note = sa.Table(
     "app_note",
@@ -78,6 +43,23 @@ note = sa.Table(
     sa.Column("expires_at", sa.Double, index=True),
     sa.Column("body", sa.Text, nullable=False),
 )
+
+
+def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
+    """A table of state machines, which are listed by channel and summarised by checksum."""
+    sa.Table(
+        name,
+        metadata,
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("repository", sa.Text, nullable=False),
+        sa.Column("channel", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("checksum", sa.BigInteger, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("body", sa.Text, nullable=False),
+        sa.Index(f"ix_{name}_channel", "repository", "channel", "created_at"),
+        *own,
+    )
 
 
 def _keyed(name: str, *texts: str, numbers: tuple[str, ...] = (), keep_days: int = 0) -> None:
@@ -93,6 +75,22 @@ def _keyed(name: str, *texts: str, numbers: tuple[str, ...] = (), keep_days: int
     )
 
 
+_stateful(
+    "app_build",
+    sa.Column("run_id", sa.BigInteger),
+    sa.Column("commit", sa.Text, index=True),
+    sa.Column("pull", sa.Integer, index=True),
+    sa.Column("kind", sa.Text),
+    sa.Column("follows", sa.Text, index=True),
+    sa.Index("ix_app_build_run", "repository", "run_id", unique=True),
+)
+_stateful(
+    "app_promotion",
+    sa.Column("build_id", sa.Text, nullable=False, index=True),
+    sa.Column("store", sa.Text, nullable=False),
+    sa.Column("released_at", sa.Double),
+    sa.Column("is_yanked", sa.Boolean),
+)
 _REF = ("repository", "channel", "workflow", "ref")
 _keyed("app_check", "repository", "sha", "external_id", "name", keep_days=120)
 _keyed("app_artifact", "repository", numbers=("run_id", "id"), keep_days=120)
