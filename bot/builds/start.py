@@ -11,6 +11,7 @@ from bot.builds.model import Build, BuildRequest, Dispatch, RunRecord
 from bot.builds.policies import InForce
 from bot.errors import BadInput
 from bot.github import git
+from bot.github.model import Proposal
 from bot.policy.model import Channel, Policy
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
@@ -21,20 +22,10 @@ from bot.work.queue import Wake
 
 
 @dataclass(frozen=True)
-class PullHead:
-    """The head of a pull request or merge group."""
-
-    sha: str
-    repository: str
-    branch: str
-    pull: int | None = None
-
-
-@dataclass(frozen=True)
 class Trigger:
     kind: str
     actor: str | None = None
-    head: PullHead | None = None
+    head: Proposal | None = None
     nonce: str = ""
     """Builds with the same inputs and commits are one build, unless their nonces differ."""
 
@@ -96,7 +87,7 @@ async def plan_builds(
                 branch=branch,
                 branch_sha=branch_sha,
                 commit=head.sha if head else None,
-                pull=head.pull if head else None,
+                pull=head.number if head else None,
                 fork=request.fork,
             )
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bot.doctor.finding import Finding, Level, finding
+from bot.doctor.finding import Finding, Level
 from bot.model import Model
 
 
@@ -59,11 +59,11 @@ def access_findings(app: Grant, installation: Grant, *, shadow: bool) -> Iterato
     accept = f"The App asks for it. Accept the request at {installation.html_url}."
     if installation.suspended_at:
         remedy = f"Unsuspend it at {installation.html_url}."
-        yield finding("error", "suspended", "App", "The installation is suspended.", remedy)
+        yield Finding("error", "suspended", "App", "The installation is suspended.", remedy)
     for name, need in PERMISSIONS.items():
         if not installation.allows(name, need.level):
             can_wait = shadow and installation.allows(name, "read")
-            yield finding(
+            yield Finding(
                 "warning" if can_wait else _level(name),
                 "permission_missing",
                 "App",
@@ -74,12 +74,12 @@ def access_findings(app: Grant, installation: Grant, *, shadow: bool) -> Iterato
         if not installation.hears(event):
             remedy = accept if app.hears(event) else f"Subscribe to it {_SETTINGS}."
             message = f"It does not get the event {event}."
-            yield finding(_level(event), "event_missing", "App", message, remedy)
+            yield Finding(_level(event), "event_missing", "App", message, remedy)
     for name, level in installation.permissions.items():
         needed = _RANKS[PERMISSIONS[name].level] if name in PERMISSIONS else 0
         if _RANKS.get(level, 0) > needed:
             message = f"It has the permission {name}: {level}, which wheelgate never uses."
-            yield finding("warning", "permission_unused", "App", message, f"Lower it {_SETTINGS}.")
+            yield Finding("warning", "permission_unused", "App", message, f"Lower it {_SETTINGS}.")
 
 
 def delivery_findings(status: int | None) -> Iterator[Finding]:
@@ -90,7 +90,7 @@ def delivery_findings(status: int | None) -> Iterator[Finding]:
     if status in (401, 403):
         remedy = "Set WHEELGATE_WEBHOOK_SECRET to the App's webhook secret."
     message = f"GitHub's latest webhook got {f'status {status}' if status else 'no answer'}."
-    yield finding("warning", "webhook_failing", "App", message, remedy)
+    yield Finding("warning", "webhook_failing", "App", message, remedy)
 
 
 def _level(name: str) -> Level:

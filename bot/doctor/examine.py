@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from bot.builds import policies, variables
 from bot.doctor import probe
 from bot.doctor.access import Grant, access_findings, delivery_findings
-from bot.doctor.finding import Finding, finding
+from bot.doctor.finding import Finding
 from bot.doctor.runs import Sample, run_findings
 from bot.doctor.workflows import FOLDER, files_of, workflow_findings
 from bot.errors import WheelgateError
@@ -31,7 +31,7 @@ async def examine(context: Context, repository: str) -> list[Finding]:
         try:
             yield
         except WheelgateError as error:
-            found.append(finding("error", code, subject, str(error), remedy))
+            found.append(Finding("error", code, subject, str(error), remedy))
 
     policy = None
     remedy = f"Install the App on {repository}, and check its id, its key and WHEELGATE_GITHUB_URL."
@@ -79,7 +79,7 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
         about = await github.find(f"actions/workflows/{file}")
         if about and about["state"] != "active":
             message = f"Its state on GitHub is {about['state']}, so it starts no run."
-            yield finding("error", "workflow_disabled", file, message, "Enable it under Actions.")
+            yield Finding("error", "workflow_disabled", file, message, "Enable it under Actions.")
     for name, workflow in policy.workflows.items():
         channels = [each for each in policy.channels.values() if name in each.workflows]
         if channels and texts[workflow.file]:
@@ -116,7 +116,7 @@ def _store(url: str, *, release: bool, shadow: bool) -> list[Finding]:
     probe.try_reading(store)
     if shadow:
         message = "It can be read. Shadow mode writes nothing, so its writes are unchecked."
-        return [finding("skipped", "store_unwritten", url, message, "Look again without shadow.")]
+        return [Finding("skipped", "store_unwritten", url, message, "Look again without shadow.")]
     try:
         probe.try_deleting(store)
     except WheelgateError:
@@ -124,9 +124,9 @@ def _store(url: str, *, release: bool, shadow: bool) -> list[Finding]:
         if release:
             cost = "Its writes are unchecked, since a probe could not be removed again."
             where = url + probe.FOLDER
-        return [finding("warning", "store_undeletable", url, cost, f"Allow deletes under {where}.")]
+        return [Finding("warning", "store_undeletable", url, cost, f"Allow deletes under {where}.")]
     remedy = "Use a store that enforces conditional writes, as S3 and MinIO do."
     return [
-        finding("error", "store_unguarded", url, f"It ignores {guard}.", remedy)
+        Finding("error", "store_unguarded", url, f"It ignores {guard}.", remedy)
         for guard in (probe.ignored_guards(store) if release else ())
     ]

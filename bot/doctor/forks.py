@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from bot.doctor.definition import Definition, Permissions
-from bot.doctor.finding import Finding, finding
+from bot.doctor.finding import Finding
 
 _SECRET = re.compile(r"(?<![\w.-])secrets(?![\w-])(?:\.[\w-]+)?", re.IGNORECASE)
 _REMEDY = "Give forks a workflow of their own without it, or take allow_forks off."
@@ -13,10 +13,10 @@ _REMEDY = "Give forks a workflow of their own without it, or take allow_forks of
 def fork_findings(subject: str, definition: Definition) -> Iterator[Finding]:
     for credential in _credentials(definition):
         message = f"It has allow_forks, and {credential}. A fork's code would get that."
-        yield finding("error", "fork_credentials", subject, message, _REMEDY)
+        yield Finding("error", "fork_credentials", subject, message, _REMEDY)
     for name, job in definition.jobs.items():
         if job.permissions is None and definition.permissions is None:
-            yield finding(
+            yield Finding(
                 "error",
                 "fork_default_token",
                 subject,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from bot.doctor.definition import Definition, Input
-from bot.doctor.finding import Finding, finding
+from bot.doctor.finding import Finding
 from bot.errors import suggest
 from bot.policy.patterns import placeholders
 
@@ -24,22 +24,22 @@ def dispatch_findings(
     trigger = definition.on.get("workflow_dispatch")
     if trigger is None:
         message = "The policy dispatches it, but it has no workflow_dispatch trigger."
-        yield finding("error", "not_dispatchable", subject, message, "Add one under `on`.")
+        yield Finding("error", "not_dispatchable", subject, message, "Add one under `on`.")
         return
     for inputs in dispatches:
         for code, message, remedy in _faults(trigger.inputs, inputs):
-            yield finding("error", code, subject, message, remedy)
+            yield Finding("error", code, subject, message, remedy)
     number = max(map(len, [trigger.inputs, *dispatches]))
     remedy = "Drop some, or join several into one."
     if number > MAX_INPUTS:
         message = f"It has {number} inputs, and GitHub takes {MAX_INPUTS}."
-        yield finding("error", "too_many_inputs", subject, message, remedy)
+        yield Finding("error", "too_many_inputs", subject, message, remedy)
     elif enterprise and number > MAX_ENTERPRISE_INPUTS:
         message = (
             f"It has {number} inputs, and Enterprise Server 3.17 to 3.19 take "
             f"{MAX_ENTERPRISE_INPUTS}."
         )
-        yield finding("error", "too_many_inputs", subject, message, remedy)
+        yield Finding("error", "too_many_inputs", subject, message, remedy)
 
 
 def _faults(
@@ -92,4 +92,4 @@ def run_name_findings(
         else 'Declare an input id, pass inputs.id = "{id}", and put it in the run-name.'
     )
     message = f"Its run-name does not show {{id}}. {lost}"
-    yield finding("error" if enterprise else "warning", "no_run_id", subject, message, remedy)
+    yield Finding("error" if enterprise else "warning", "no_run_id", subject, message, remedy)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from bot.doctor.finding import Finding, finding
+from bot.doctor.finding import Finding
 from bot.gate.facts import Job, RunFacts
 from bot.gate.names import NameMatch, read_name
 from bot.gate.roster import sort_jobs
@@ -52,7 +52,7 @@ def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Itera
         yield _unmatched(subject, "build_job", workflow.build_job, strange[0])
     else:
         message = "No recent run has a build that succeeded, so the job patterns are unchecked."
-        yield finding("skipped", "no_recent_run", subject, message, "Look again after one.")
+        yield Finding("skipped", "no_recent_run", subject, message, "Look again after one.")
 
 
 def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
@@ -63,11 +63,11 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     if names := _ambiguous(terms, sample):
         message = f"In run {sample.id}, no one cell and family fits {_quoted(names)}."
         remedy = "Make the names tell the jobs apart within their first 97 characters."
-        yield finding("error", "job_ambiguous", subject, message, remedy)
+        yield Finding("error", "job_ambiguous", subject, message, remedy)
     if tests and (absent := _absent_families(terms, tests)):
         message = f"Run {sample.id} has no test job for {some(absent, 8)}. Such a run is blocked."
         remedy = "Test them, or correct their names and `runners` in the policy."
-        yield finding("warning", "family_untested", subject, message, remedy)
+        yield Finding("warning", "family_untested", subject, message, remedy)
     passed = [job for job in tests if job.succeeded]
     steps = [step for job in passed for step in job.steps or () if step.conclusion == "success"]
     for pattern in workflow.test_steps if passed else ():
@@ -75,7 +75,7 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
             message = f"No step like '{pattern}' succeeded in the green tests of run {sample.id}."
             nearest = _nearest(pattern, [step.name for step in steps])
             remedy = f"Make the step run, or correct test_steps. The nearest names: {nearest}."
-            yield finding("error", "step_unmatched", subject, message, remedy)
+            yield Finding("error", "step_unmatched", subject, message, remedy)
     for command, prefix, wanted in (
         ("stage", manifest.ARTIFACT_PREFIX, terms.channel.release),
         ("evidence", evidence.ARTIFACT_PREFIX, workflow.require_evidence and passed),
@@ -83,7 +83,7 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
         if wanted and not any(name.startswith(prefix) for name in sample.artifacts):
             message = f"Run {sample.id} has no artifact {prefix}-*. Such a run cannot be released."
             remedy = f"Run `wheelgate {command}` in the job, and upload its file."
-            yield finding("warning", "artifact_missing", subject, message, remedy)
+            yield Finding("warning", "artifact_missing", subject, message, remedy)
 
 
 def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
@@ -107,7 +107,7 @@ def _unmatched(subject: str, key: str, pattern: str, sample: Sample) -> Finding:
     message = f"No job of run {sample.id} matches {key} = '{pattern}'."
     nearest = _nearest(pattern, [job.name for job in sample.jobs])
     remedy = f"Correct {key}, or rename the job. The nearest names: {nearest}."
-    return finding("error", "job_unmatched", subject, message, remedy)
+    return Finding("error", "job_unmatched", subject, message, remedy)
 
 
 def _nearest(pattern: str, names: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from bot.doctor.definition import Definition, parse_definition
-from bot.doctor.finding import Finding, finding
+from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
 from bot.errors import BadInput
@@ -31,13 +31,13 @@ def workflow_findings(
         if text is None:
             message = f"The policy names it, but {FOLDER} has no such file."
             remedy = "Add it on the default branch, or correct `file` in the policy."
-            yield finding("error", "workflow_missing", file, message, remedy)
+            yield Finding("error", "workflow_missing", file, message, remedy)
             continue
         try:
             definition = parse_definition(text)
         except BadInput as error:
             remedy = "Correct it. actionlint finds such faults."
-            yield finding("error", "workflow_invalid", file, str(error), remedy)
+            yield Finding("error", "workflow_invalid", file, str(error), remedy)
             continue
         for name, workflow in policy.workflows.items():
             if workflow.file == file:
@@ -76,7 +76,7 @@ def _of_workflow(
             remedy = (
                 "Add the trigger, or correct `observe`. A called workflow has no run of its own."
             )
-            yield finding("error", "never_observed", subject, message, remedy)
+            yield Finding("error", "never_observed", subject, message, remedy)
 
 
 def _dispatches(policy: Policy, name: str) -> Iterator[dict[str, str]]:
@@ -97,7 +97,7 @@ def _unproven_releases(policy: Policy) -> Iterator[Finding]:
     for key, channel in policy.channels.items():
         for name, workflow in workflows_of(policy, channel).items():
             if channel.release and not (workflow.test_steps or workflow.require_evidence):
-                yield finding(
+                yield Finding(
                     "error",
                     "release_unproven",
                     f"channels.{key}",

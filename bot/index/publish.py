@@ -6,14 +6,12 @@ from contextlib import suppress
 from bot.errors import Refused, Unavailable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import AfterWrite, Pages, refresh_cdn, tries
-from bot.index.plan import Item, Plan, conflict, prepare, released_sha256, staged_changed
+from bot.index.plan import Item, Plan, conflict, released_sha256, staged_changed
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.pages import Link, with_links
 from bot.wheels.receipt import Receipt
-
-__all__ = ["Plan", "prepare", "publish"]
 
 
 def publish(

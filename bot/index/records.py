@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from bot.errors import BadInput
-from bot.index.audit import AuditFinding, audit
 from bot.index.ledger import (
     DRAFTS,
     YANKS,
@@ -24,17 +23,6 @@ from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.pages import Link
 from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import YankLog, YankRecord, files_to_yank, placed_files
-
-__all__ = [
-    "AuditFinding",
-    "YankRecord",
-    "audit",
-    "find_receipts",
-    "receipt_of",
-    "receipts",
-    "set_yanked",
-    "yank_history",
-]
 
 
 def receipts(destination: Destination) -> list[Receipt]:

@@ -7,7 +7,7 @@ from bot.builds.checks import CheckId, CheckKind, checks_of, write_check
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build
 from bot.builds.policies import InForce
-from bot.builds.start import PullHead, Trigger, plan_builds, queue_runs
+from bot.builds.start import Trigger, plan_builds, queue_runs
 from bot.errors import BadInput, Refused, Unavailable
 from bot.github import pulls
 from bot.policy.model import Policy
@@ -131,10 +131,9 @@ async def _start(
         if part.channel == channel and is_due(part)
     }
     own = next(proposal for proposal in commit.proposals if not proposal.fork)
-    head = PullHead(own.sha, own.repository, own.branch, own.number)
     # A build that was withdrawn keeps its id, so its successor needs another.
     nonce = str(sum(build.channel == channel for build, _ in builds))
-    trigger = Trigger("pull_request", head=head, nonce=nonce)
+    trigger = Trigger("pull_request", head=own, nonce=nonce)
     request = Selection(refs=commit.refs[channel])
     planned = await plan_builds(context, repository, current, channel, request, trigger)
     await queue_runs(context, repository, [b for b in planned if (b.workflow, b.cells) in due])

@@ -33,7 +33,7 @@ def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
         for name, why in rollup.skipped.items()
     )
     broken = "⚠️ The default branch's policy is broken, so the last good one is in force."
-    view = _check(rollup, None)
+    view = family_check(rollup, None)
     return CheckView(
         **view.model_dump(exclude={"summary"}),
         summary=md.paragraphs(
@@ -45,11 +45,8 @@ def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
     )
 
 
-def family_check(rollup: Rollup, family: str) -> CheckView:
-    return _check(rollup, family)
-
-
-def _check(rollup: Rollup, family: str | None) -> CheckView:
+def family_check(rollup: Rollup, family: str | None) -> CheckView:
+    """The check of one family or, for None, of all."""
     parts, state = rollup.of(family), rollup.state(family)
     builds = [part.build for part in parts if part.build]
     cells = [(p.build, p.terms, cell) for p in parts if p.build and p.terms for cell in p.cells]

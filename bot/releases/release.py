@@ -11,7 +11,8 @@ from bot.builds.model import Build
 from bot.errors import BadInput, Refused
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
-from bot.index.publish import Plan, prepare, publish
+from bot.index.plan import Plan, prepare
+from bot.index.publish import publish
 from bot.index.records import receipt_of
 from bot.logs import log
 from bot.releases import holds

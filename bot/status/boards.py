@@ -61,8 +61,3 @@ async def read_board(
         hold=await holds.hold_of(context.db, repository, name),
         shadow=context.in_shadow(repository),
     )
-
-
-async def follow_ups_of(db: Database, build: RunRecord) -> list[BuildSummary]:
-    """Oldest first."""
-    return (await run_summaries(db).find(follows=build.id))[::-1]

@@ -5,6 +5,7 @@ import logging
 import os
 import tempfile
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -52,7 +53,7 @@ def doctor(
     results = {name: list(dict.fromkeys(found)) for name, found in results.items()}
     levels = Counter(each.level for found in results.values() for each in found)
     if as_json:
-        rows = [{"repository": n, **f.model_dump()} for n, found in results.items() for f in found]
+        rows = [{"repository": n, **asdict(f)} for n, found in results.items() for f in found]
         options.print_json({"ok": not levels["error"], "findings": rows})
     else:
         for name, found in results.items():

@@ -8,6 +8,7 @@ import typer
 
 from bot.errors import BadInput, Refused
 from bot.index import records
+from bot.index.audit import audit as audit_store
 from bot.markdown import plain
 from bot.policy.model import Policy
 from bot.policy.plan import pick
@@ -83,7 +84,7 @@ def audit(
 ) -> None:
     """Check each release store against its receipts and pages. Exits with 1 if a fault stays."""
     stores = _destinations(policy_file, repository, channel, writes=rebuild)
-    findings = [f for store in stores for f in records.audit(store, rebuild=rebuild, deep=deep)]
+    findings = [f for store in stores for f in audit_store(store, rebuild=rebuild, deep=deep)]
     if as_json:
         options.print_json({"findings": [asdict(finding) for finding in findings]})
     else:

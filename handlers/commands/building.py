@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from bot import markdown as md
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build, RunRecord, verdict_of
-from bot.builds.start import PullHead, Trigger, plan_builds, queue_runs
+from bot.builds.start import Trigger, plan_builds, queue_runs
 from bot.db.notes import Kind
 from bot.errors import BadInput, Refused
 from bot.github.model import Proposal
@@ -96,8 +96,7 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
             "This pull request is from a fork, so name the commit that you have read: "
             f"/wheelgate build {pull.sha}"
         )
-    head = PullHead(pull.sha, pull.repository, pull.branch, pull.number) if pull else None
-    trigger = Trigger("command", cmd.call.actor, head, nonce=cmd.request_id)
+    trigger = Trigger("command", cmd.call.actor, pull, nonce=cmd.request_id)
     builds = []
     for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
         builds += await plan_builds(context, repository, cmd.current, name, request, trigger)

@@ -16,7 +16,8 @@ from bot.settings import Settings
 from bot.work.context import Context, open_context
 from bot.work.engine import run_engine
 from bot.work.inbox import Inbox
-from handlers.web import dashboard, health, metrics, status, webhook
+from handlers.web import health, metrics, status, webhook
+from handlers.web.dashboard import pages
 from handlers.web.state import CONTEXT, ENGINE, INBOX
 from handlers.work import FLOWS
 
@@ -39,7 +40,7 @@ async def running(
         engine = await parts.enter_async_context(run_engine(context, FLOWS))
         app = web.Application(client_max_size=webhook.MAX_BODY)
         app[CONTEXT], app[ENGINE], app[INBOX] = context, engine, Inbox(context.db.work)
-        for part in (webhook, health, metrics, status, dashboard):
+        for part in (webhook, health, metrics, status, pages):
             app.add_routes(part.routes)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()

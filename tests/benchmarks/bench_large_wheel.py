@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from bot.files import MIB
-from bot.index.records import audit
+from bot.index.audit import audit
 from bot.sandbox.wheels import make_wheel
 from tests.support.minio import running_minio, use_environment
 from tests.support.releases import OLD, s3_site

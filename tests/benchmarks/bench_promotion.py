@@ -20,7 +20,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.index.publish import prepare, publish
+from bot.index.plan import prepare
+from bot.index.publish import publish
 from bot.index.staging import stage
 from bot.sandbox.wheels import build_wheels
 from bot.store.base import in_parallel

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from bot.errors import Refused
-from bot.index.publish import prepare
-from bot.index.records import audit, find_receipts, receipts
+from bot.index.audit import audit
+from bot.index.plan import prepare
+from bot.index.records import find_receipts, receipts
 from bot.sandbox.clients import isolated_environment
 from bot.sandbox.wheels import make_wheel
 from bot.store.urls import open_store

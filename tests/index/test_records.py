@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from bot.errors import BadInput
-from bot.index.records import audit, find_receipts, receipts, set_yanked, yank_history
+from bot.index.audit import audit
+from bot.index.records import find_receipts, receipts, set_yanked, yank_history
 from bot.sandbox.wheels import make_wheel
 from tests.support.releases import CONTENTS, NEW, NOW, OLD, TAG
 

@@ -11,7 +11,8 @@ from urllib3 import HTTPResponse
 
 from bot.errors import Unavailable
 from bot.files import MIB
-from bot.index.records import audit, receipts
+from bot.index.audit import audit
+from bot.index.records import receipts
 from bot.sandbox.wheels import make_wheel
 from bot.store import s3 as s3_module
 from bot.store.base import in_parallel

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.index.pages import Pages
-from bot.index.publish import prepare, publish
+from bot.index.plan import prepare
+from bot.index.publish import publish
 from bot.index.staging import stage
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.wheels import build_wheels, make_wheel

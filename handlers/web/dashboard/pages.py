@@ -13,7 +13,7 @@ from bot.builds import policies
 from bot.builds.model import verdict_of
 from bot.errors import BadInput, Unavailable
 from bot.status.board import Board
-from bot.status.boards import follow_ups_of, read_board
+from bot.status.boards import read_board, run_summaries
 from bot.status.family import family_view
 from bot.status.summary import BuildSummary, summarise_build
 from handlers.web.access import CHALLENGE, Viewer, has_token, viewer_of
@@ -74,10 +74,8 @@ def _until(request: web.Request) -> date | None:
 
 
 async def _board(request: web.Request, viewer: Viewer) -> Board:
-    shown, name = (
-        await viewer.repository(_repository(request, viewer)),
-        request.match_info["channel"],
-    )
+    shown = await viewer.repository(_repository(request, viewer))
+    name = request.match_info["channel"]
     if name not in shown.channels:
         raise _Absent
     return await read_board(viewer.context, shown.name, name, shown.channels[name], _until(request))
@@ -101,15 +99,10 @@ async def channel(request: web.Request, viewer: Viewer) -> web.Response:
     runs = _whole_nights(board.builds)
     earlier = runs and board.first_built_at and board.first_built_at < runs[-1].created_at
     older = runs[-1].night - timedelta(days=1) if earlier else None
-    shown = await viewer.repository(board.repository)
-    values = {
-        "board": board,
-        "shown": shown,
-        "runs": runs,
-        "older": older,
-        "until": _until(request),
-    }
-    return await page(viewer, "channel.html", code=200, **values)
+    shown, until = await viewer.repository(board.repository), _until(request)
+    return await page(
+        viewer, "channel.html", board=board, shown=shown, runs=runs, older=older, until=until
+    )
 
 
 def _whole_nights(builds: Sequence[BuildSummary]) -> list[BuildSummary]:
@@ -144,7 +137,7 @@ async def run(request: web.Request, viewer: Viewer) -> web.Response:
         verdict=verdict_of(build),
         summary=summarise_build(build),
         terms=await policies.frozen_terms(db, build),
-        follow_ups=await follow_ups_of(db, build),
+        follow_ups=(await run_summaries(db).find(follows=build.id))[::-1],
         promotions=(await db.promotions.find(build_id=build.id))[::-1],
     )
 
