@@ -6,7 +6,7 @@ from typing import Any
 
 from bot.errors import Unavailable
 from bot.gate.facts import Job, Run
-from bot.github.errors import GitHubRefused
+from bot.github.errors import GitHubRefused, suppress_status
 from bot.github.joblist import merge_pages
 from bot.github.repository import Repository
 
@@ -42,12 +42,9 @@ async def list_runs(
     if since:
         query["created"] = f">={since:%Y-%m-%d}"
     path = f"actions/workflows/{file}/runs" if file else "actions/runs"
-    try:
+    with suppress_status(404):
         return [parse_run(run) for run in await repository.list(path, "workflow_runs", **query)]
-    except GitHubRefused as error:
-        if error.status == 404:
-            return []
-        raise
+    return []
 
 
 async def list_jobs(repository: Repository, run_id: int) -> tuple[Job, ...]:
@@ -84,12 +81,7 @@ async def rerun_job(repository: Repository, job_id: int) -> None:
     await repository.post(f"actions/jobs/{job_id}/rerun")
 
 
-async def cancel(repository: Repository, run_id: int) -> bool:
-    """False if the run had already ended."""
-    try:
+async def cancel(repository: Repository, run_id: int) -> None:
+    """Cancel a run, unless it has already ended."""
+    with suppress_status(409):
         await repository.post(f"actions/runs/{run_id}/cancel")
-    except GitHubRefused as error:
-        if error.status != 409:
-            raise
-        return False
-    return True

@@ -14,7 +14,7 @@ from jwt.algorithms import RSAAlgorithm
 
 from bot.errors import BadInput, Unavailable
 from bot.github.client import Client, answer_cache
-from bot.github.errors import GitHubRefused, Unanswered
+from bot.github.errors import GitHubRefused, Unanswered, suppress_status
 from bot.github.repository import Repository
 
 JWT_SECONDS = 6 * 60
@@ -88,12 +88,9 @@ class App:
 
     async def _installation(self, name: str) -> int | None:
         if name not in self._installations:
-            try:
-                found: Any = await self.api.getitem(f"/repos/{name}/installation")
-            except GitHubRefused as error:
-                if error.status != 404:
-                    raise
-                found = {"id": None}
+            found: Any = {"id": None}
+            with suppress_status(404):
+                found = await self.api.getitem(f"/repos/{name}/installation")
             self._installations[name] = found["id"]
         return self._installations.get(name)
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import AwareDatetime
 
 from bot.github.client import Client
-from bot.github.errors import GitHubRefused
+from bot.github.errors import suppress_status
 from bot.model import Model
 
 
@@ -34,9 +34,6 @@ async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
 
 async def payload(app: Client, attempt_id: int) -> Any:
     """None once GitHub has dropped it."""
-    try:
+    with suppress_status(404):
         return (await app.getitem(f"/app/hook/deliveries/{attempt_id}"))["request"]["payload"]
-    except GitHubRefused as error:
-        if error.status == 404:
-            return None
-        raise
+    return None

@@ -1,5 +1,8 @@
 """How a call to GitHub can go wrong."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from bot.errors import Refused, Unavailable
 
 
@@ -25,3 +28,13 @@ class Unanswered(Unavailable):
 
 class Shadowed(Refused):
     """A write that shadow mode kept from being sent."""
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """Like `contextlib.suppress`, for refusals with one of these statuses."""
+    try:
+        yield
+    except GitHubRefused as error:
+        if error.status not in statuses:
+            raise

@@ -6,7 +6,7 @@ from typing import Any
 
 from bot.errors import Unavailable
 from bot.github import git
-from bot.github.errors import GitHubRefused
+from bot.github.errors import suppress_status
 from bot.github.model import Changes, Proposal
 from bot.github.repository import Repository
 
@@ -70,12 +70,9 @@ async def queued_groups(repository: Repository) -> dict[str, str]:
 
 async def changes(repository: Repository, proposal: Proposal) -> Changes:
     """A diff that GitHub declines to make may hold any path."""
-    try:
+    with suppress_status(404, 406, 422):
         return await _listed(repository, proposal)
-    except GitHubRefused as error:
-        if error.status not in (404, 406, 422):
-            raise
-        return Changes(complete=False)
+    return Changes(complete=False)
 
 
 async def _listed(repository: Repository, proposal: Proposal) -> Changes:

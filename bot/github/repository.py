@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from bot.github.client import Client
-from bot.github.errors import GitHubRefused, Shadowed
+from bot.github.errors import Shadowed, suppress_status
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,9 @@ class Repository:
 
     async def find(self, path: str, **query: str | int) -> Any:
         """As `get`, but None for what does not exist."""
-        try:
+        with suppress_status(404):
             return await self.get(path, **query)
-        except GitHubRefused as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     async def list(self, path: str, key: str | None = None, **query: str | int) -> list[Any]:
         """The items of every page. `key` names them where a page is an object."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from bot.github.errors import GitHubRefused
+from bot.github.errors import suppress_status
 from bot.github.repository import Repository
 from bot.policy.pulls import Role
 
@@ -48,11 +48,8 @@ async def set_label(repository: Repository, number: int, label: str, *, on: bool
     if on:
         await repository.post(f"issues/{number}/labels", {"labels": [label]})
         return
-    try:
+    with suppress_status(404):
         await repository.delete(f"issues/{number}/labels/{label}")
-    except GitHubRefused as error:
-        if error.status != 404:
-            raise
 
 
 async def find_issue(repository: Repository, login: str, marker: str) -> int | None:
@@ -69,10 +66,7 @@ async def open_issue(repository: Repository, title: str, body: str) -> int:
 
 async def change_issue(repository: Repository, number: int, **fields: str) -> bool:
     """False if the issue was deleted."""
-    try:
+    with suppress_status(404, 410):
         await repository.patch(f"issues/{number}", fields)
-    except GitHubRefused as error:
-        if error.status in (404, 410):
-            return False
-        raise
-    return True
+        return True
+    return False
