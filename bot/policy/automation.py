@@ -9,22 +9,6 @@ from bot.policy.values import Name, Python, WorkflowFile
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
-FOLLOW_UP_PLACEHOLDERS = (
-    "family",
-    "families",
-    "runner",
-    "python",
-    "ref",
-    "platform",
-    "channel",
-    "id",
-    "run_id",
-    "sha",
-    "source_repository",
-    "version",
-    "index_url",
-)
-
 
 class Retry(Table):
     """Which failed jobs are re-run without being asked."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from bot.document import Place
 from bot.errors import suggest
-from bot.policy.automation import FOLLOW_UP_PLACEHOLDERS, version_placeholder
+from bot.policy.automation import version_placeholder
 from bot.policy.globs import check_glob
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import placeholders
@@ -12,20 +12,11 @@ from bot.policy.values import BadValue
 
 Faults = Iterator[tuple[Place, str]]
 
-JOB_PLACEHOLDERS = ("python", "ref", "family", "runner", "platform")
-INPUT_PLACEHOLDERS = (
-    "families",
-    "tested",
-    "python",
-    "ref",
-    "platform",
-    "channel",
-    "id",
-    "sha",
-    "source_repository",
-    "head_repository",
-    "head_sha",
-)
+_OF_CELL = ("platform", "python", "ref")
+_OF_ANY_DISPATCH = (*_OF_CELL, "families", "channel", "id", "sha", "source_repository")
+JOB_PLACEHOLDERS = (*_OF_CELL, "family", "runner")
+INPUT_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "tested", "head_repository", "head_sha")
+FOLLOW_UP_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "family", "runner", "run_id", "version", "index_url")
 
 
 def faults(policy: Policy) -> Faults:
