@@ -1,1 +1,1 @@
-"""Internal: one module per GitHub event. Each turns a payload into a wake-up."""
+"""Internal: GitHub's events, by subject. Each turns a payload into a wake-up."""

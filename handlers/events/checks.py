@@ -1,13 +1,13 @@
-"""`check_suite`: a commit was pushed, its checks are to run again, or an Actions run ended."""
+"""`check_suite` and `check_run`: a push, the end of a run, or a press of a button or Re-run."""
 
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
 from bot.github.pulls import QUEUE
 from bot.model import Model
-from bot.work.keys import CommitKey, PullKey, PullsKey, SuiteKey
-from handlers.events.check_run import press
-from handlers.events.delivery import AppPayload, Delivery, Number, Sha
+from bot.work.keys import CommandKey, CommitKey, PullKey, PullsKey, SuiteKey
+from handlers.commands.call import Call
+from handlers.events.delivery import AppPayload, Delivery, Number, Sha, UserPayload
 
 ECHO_SECONDS = 3
 """`workflow_run` usually tells the same, and more cheaply. It is given a head start."""
@@ -26,6 +26,16 @@ class SuitePayload(Model):
     app: AppPayload
 
 
+class CheckPayload(Model):
+    head_sha: Sha
+    external_id: str | None = None
+    app: AppPayload
+
+
+class ButtonPayload(Model):
+    identifier: str
+
+
 @router.register("check_suite", action="completed")
 async def completed(event: Event, delivery: Delivery) -> None:
     suite = SuitePayload.model_validate(event.data.get("check_suite"))
@@ -35,10 +45,8 @@ async def completed(event: Event, delivery: Delivery) -> None:
 
 @router.register("check_suite", action="requested")
 async def requested(event: Event, delivery: Delivery) -> None:
-    suite, repository = (
-        SuitePayload.model_validate(event.data.get("check_suite")),
-        delivery.repository,
-    )
+    suite = SuitePayload.model_validate(event.data.get("check_suite"))
+    repository = delivery.repository
     if not suite.app.has_id(delivery.app_id):
         return
     on_default = suite.head_branch == event.data["repository"].get("default_branch")
@@ -54,4 +62,22 @@ async def requested(event: Event, delivery: Delivery) -> None:
 async def rerequested(event: Event, delivery: Delivery) -> None:
     suite = SuitePayload.model_validate(event.data.get("check_suite"))
     if suite.app.has_id(delivery.app_id):
-        press(event, delivery, "retry", suite.head_sha)
+        _press(event, delivery, "retry", suite.head_sha)
+
+
+@router.register("check_run", action="rerequested")
+@router.register("check_run", action="requested_action")
+async def pressed(event: Event, delivery: Delivery) -> None:
+    check = CheckPayload.model_validate(event.data.get("check_run"))
+    if check.app.has_id(delivery.app_id) and check.external_id:
+        verb = "retry"
+        if event.data["action"] == "requested_action":
+            verb = ButtonPayload.model_validate(event.data.get("requested_action")).identifier
+        _press(event, delivery, verb, check.head_sha, check.external_id)
+
+
+def _press(event: Event, delivery: Delivery, verb: str, sha: str, check: str = "") -> None:
+    """A button is a command. Without `check` it is for all checks of the commit."""
+    actor = UserPayload.model_validate(event.data.get("sender")).login
+    call = Call(id=f"press-{delivery.id}", actor=actor, text=verb, sha=sha, check=check)
+    delivery.wake(CommandKey(delivery.repository, sha), call.message())
