@@ -50,6 +50,11 @@ def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
+def section(heading: str, body: str) -> str:
+    """A heading and its body, or nothing if the body is empty."""
+    return body and paragraphs(f"### {heading}", body)
+
+
 def fit(document: str, limit: int = MAX_BYTES) -> str:
     """At most `limit` bytes, cut between lines so that no span or link is left open."""
     data = document.encode()

@@ -41,6 +41,9 @@ REPOSITORIES = Kind("repository", RepositoryInfo)
 
 @dataclass(frozen=True)
 class InForce:
+    """The last good policy of a repository's default branch."""
+
+    repository: str
     policy: Policy
     sha256: str
     info: RepositoryInfo
@@ -67,7 +70,7 @@ async def in_force(context: Context, repository: str, *, afresh: bool = False) -
     if info.policy_sha256 is None:
         return None
     policy = await stored(context.db, info.policy_sha256)
-    return InForce(policy, info.policy_sha256, info)
+    return InForce(repository, policy, info.policy_sha256, info)
 
 
 async def required(context: Context, repository: str, *, afresh: bool = True) -> InForce:

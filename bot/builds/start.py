@@ -12,7 +12,7 @@ from bot.builds.policies import InForce
 from bot.errors import BadInput
 from bot.github import git
 from bot.github.model import Proposal
-from bot.policy.model import Channel, Policy
+from bot.policy.model import Channel
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
 from bot.policy.refs import source_of
@@ -31,15 +31,10 @@ class Trigger:
 
 
 async def plan_builds(
-    context: Context,
-    repository: str,
-    current: InForce,
-    channel_name: str,
-    request: Selection,
-    trigger: Trigger,
+    context: Context, current: InForce, channel_name: str, request: Selection, trigger: Trigger
 ) -> list[Build]:
     """The builds of a request, with every placeholder filled. Nothing is stored."""
-    policy, head = current.policy, trigger.head
+    repository, policy, head = current.repository, current.policy, trigger.head
     channel = pick("channel", channel_name, policy.channels)
     outline = plan_runs(policy, channel_name, request)
     wanted = {name for run in outline for v in run.inputs.values() for name in placeholders(v)}
@@ -54,7 +49,7 @@ async def plan_builds(
         "head_repository": head.repository if head else repository,
         "head_sha": branch_sha or "",
     }
-    shas = await _source_shas(context, repository, policy, channel, request.refs)
+    shas = await _source_shas(context, current, channel, request.refs)
     builds = []
     for run in plan_runs(policy, channel_name, request, known):
         if policy.workflows[run.name].inputs is None:
@@ -98,12 +93,11 @@ def build_id_of(*identity: object) -> str:
     return sha256(json.dumps(identity).encode()).hexdigest()[:16]
 
 
-async def queue_runs(
-    context: Context, repository: str, planned: Sequence[RunRecord]
-) -> list[RunRecord]:
+async def queue_runs(context: Context, planned: Sequence[RunRecord]) -> list[RunRecord]:
     """Store the runs that are new, and return them."""
-    wakes = [wake for each in planned if each.error for wake in announcements(each)]
-    return await context.db.runs.add(*planned, wakes=[Wake(DispatchKey(repository)), *wakes])
+    wakes = [Wake(DispatchKey(each.repository)) for each in planned]
+    wakes += [wake for each in planned if each.error for wake in announcements(each)]
+    return await context.db.runs.add(*planned, wakes=wakes)
 
 
 async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
@@ -121,15 +115,11 @@ async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Buil
 
 
 async def _source_shas(
-    context: Context,
-    repository: str,
-    policy: Policy,
-    channel: Channel,
-    refs: Iterable[str],
+    context: Context, current: InForce, channel: Channel, refs: Iterable[str]
 ) -> dict[str, str]:
-    shas = {}
+    shas, repository = {}, current.repository
     for ref in refs:
-        if source := source_of(policy, channel, ref):
+        if source := source_of(current.policy, channel, ref):
             github = await context.app.repository(source.repository, shadow=True, via=repository)
             sha = await git.resolve(github, ref)
             if sha is None:

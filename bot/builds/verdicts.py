@@ -8,8 +8,6 @@ from bot import markdown as md
 from bot import words
 from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
 from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Target, Verdict
-from bot.policy.cell import Cell
-from bot.words import count, some
 
 
 def mark(result: Target | BuildResult) -> str:
@@ -41,15 +39,15 @@ def reasons(verdict: Verdict, *, blocks: bool) -> str:
         return md.text(message) + (f" In {where}." if cells and len(verdict.cells) > 1 else "")
 
     groups = grouped_reasons(verdict, blocks=blocks)
-    heading = "### What stands in the way" if blocks else "### Waiting for"
-    return md.paragraphs(heading, md.bullets(line(*g) for g in groups.items())) if groups else ""
+    heading = "What stands in the way" if blocks else "Waiting for"
+    return md.section(heading, md.bullets(line(*group) for group in groups.items()))
 
 
 def job_names(verdict: Verdict) -> str:
     if not needs_job_names(verdict):
         return ""
     names = md.bullets(md.text(name, 300) for name in verdict.other_jobs)
-    return md.paragraphs("### Jobs that match no pattern", names)
+    return md.section("Jobs that match no pattern", names)
 
 
 def as_json(verdict: Verdict) -> dict[str, Any]:
@@ -61,9 +59,9 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "reasons": [reason.model_dump() for reason in verdict.reasons],
         "cells": [
             {
-                **Cell.of(cell).values,
+                **cell.cell.values,
                 "state": cell.state,
-                "may_ship": Cell.of(cell) in shipping,
+                "may_ship": cell.cell in shipping,
                 "targets": {target.family: target.outcome for target in cell.targets},
                 "retries": {
                     t.family: len(t.executions) - 1 for t in cell.targets if t.executions[1:]
@@ -101,12 +99,12 @@ def headline(verdict: Verdict) -> str:
     outcomes = Counter(target.outcome for cell in cells for target in cell.targets)
     if verdict.state == "passed":
         bypassed = f", {outcomes['bypassed']} bypassed" if outcomes["bypassed"] else ""
-        return f"Passed: {count(outcomes['passed'], 'target')} passed{bypassed}"
+        return f"Passed: {words.count(outcomes['passed'], 'target')} passed{bypassed}"
     if verdict.state == "pending":
         tested = outcomes.total() - outcomes["bypassed"]
-        return f"Pending: {outcomes['passed']} of {count(tested, 'target')} passed so far"
+        return f"Pending: {outcomes['passed']} of {words.count(tested, 'target')} passed so far"
     causes = Counter(culprit(r) for cell in cells for r in cell.reasons if r.blocks)
-    names = some(name for name, _ in causes.most_common()) or "the run's jobs"
+    names = words.some(name for name, _ in causes.most_common()) or "the run's jobs"
     if len(cells) <= 1:
         return f"Blocked by {names}"
     blocked = sum(cell.state == "blocked" for cell in cells)

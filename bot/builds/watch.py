@@ -43,7 +43,7 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
         return None
-    watch = _Watch(context, repository, current, name)
+    watch = _Watch(context, current, name)
     before = await context.db.notes.get(WATCH_STATES, repository, name) or WatchState(
         at=context.now()
     )
@@ -69,8 +69,8 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
 
 
 class _Watch:
-    def __init__(self, context: Context, repository: str, current: InForce, name: str) -> None:
-        self._context, self._repository, self._current = context, repository, current
+    def __init__(self, context: Context, current: InForce, name: str) -> None:
+        self._context, self._repository, self._current = context, current.repository, current
         self._name, self.channel = name, current.policy.channels[name]
 
     async def look(self, before: WatchState) -> WatchState:
@@ -90,16 +90,14 @@ class _Watch:
         return WatchState(at=at, heads=heads, schedule=channel.schedule, variables=newest)
 
     async def start(self, ref: str, trigger: Trigger) -> None:
-        context, repository = self._context, self._repository
+        context, request = self._context, Selection(refs=[ref])
         try:
-            builds = await plan_builds(
-                context, repository, self._current, self._name, Selection(refs=[ref]), trigger
-            )
+            builds = await plan_builds(context, self._current, self._name, request, trigger)
         except BadInput as error:
             await self._record_unplanned(ref, str(error))
         else:
             await requeue_unsent(context, builds)
-            await queue_runs(context, repository, builds)
+            await queue_runs(context, builds)
 
     async def _record_unplanned(self, ref: str, error: str) -> None:
         """Record why a ref was not built, at most once a day."""
@@ -119,5 +117,5 @@ class _Watch:
             branch=branch,
             branch_sha=await git.branch_head(await context.github(repository), branch),
         )
-        if await queue_runs(context, repository, [unplanned]):
+        if await queue_runs(context, [unplanned]):
             log.warning("ref not built", ref=ref, error=error)

@@ -71,11 +71,7 @@ async def read_commit(
 
 
 async def with_needs(
-    context: Context,
-    repository: str,
-    commit: ProposedCommit,
-    current: InForce,
-    builds: Sequence[BuildWithTerms],
+    context: Context, commit: ProposedCommit, current: InForce, builds: Sequence[BuildWithTerms]
 ) -> ProposedCommit:
     """A channel that was needed and has a build stays needed: no label takes a failure away."""
     if not commit.live:
@@ -92,7 +88,7 @@ async def with_needs(
     for name in (name for name in needed if not refs[name]):
         # A source that cannot be listed leaves no refs, and that blocks the commit.
         with suppress(BadInput):
-            refs[name] = await refs_of(context, repository, current.policy, channels[name])
+            refs[name] = await refs_of(context, current, channels[name])
     return commit.replace(needed=frozenset(needed), refs=refs, policy_sha256=current.sha256)
 
 
@@ -118,11 +114,9 @@ def roll_up(
     return Rollup(sha, tuple(parts), skipped, tuple(extras), None if commit.live else ended)
 
 
-async def refs_of(
-    context: Context, repository: str, policy: Policy, channel: Channel
-) -> tuple[str, ...]:
+async def refs_of(context: Context, current: InForce, channel: Channel) -> tuple[str, ...]:
     """The channel's refs today. An observed run names its own, beyond those that are listed."""
     found: set[str] = set()
-    for source in (policy.sources[name] for name in channel.sources if channel.on):
-        found |= (await heads_of(context, repository, source)).keys()
-    return tuple(matrix_refs(policy, channel, found))
+    for source in (current.policy.sources[name] for name in channel.sources if channel.on):
+        found |= (await heads_of(context, current.repository, source)).keys()
+    return tuple(matrix_refs(current.policy, channel, found))

@@ -36,7 +36,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
         # An observed run came before its pull request's event, or that was lost.
         await context.wake(Wake(PullsKey(repository)))
     if current := await policies.in_force(context, repository):
-        commit = await with_needs(context, repository, commit, current, builds)
+        commit = await with_needs(context, commit, current, builds)
     if not commit.live:
         unfinished = (b.id for b, _ in builds if not b.observed and _is_undecided(b))
         commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
@@ -46,7 +46,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
         await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.cancellation])
     try:
         if current and commit.policy_sha256:
-            await _build_and_report(context, repository, sha, commit, current, builds)
+            await _build_and_report(context, sha, commit, current, builds)
     finally:
         if commit.live and (messages or commit.proposals != known.proposals):
             await review_policy(context, repository, commit.proposals, current)
@@ -73,12 +73,12 @@ def _is_undecided(build: Build) -> bool:
 
 async def _build_and_report(
     context: Context,
-    repository: str,
     sha: str,
     commit: ProposedCommit,
     current: InForce,
     builds: Sequence[BuildWithTerms],
 ) -> None:
+    repository = current.repository
     policy = await policies.stored(context.db, commit.policy_sha256)
     # A check that was once written is kept up, whatever the policy has dropped since.
     written = await checks_of(context, repository, sha)
@@ -89,7 +89,7 @@ async def _build_and_report(
     errors = {}
     for channel in due:
         try:
-            await _start(context, repository, commit, current, rollup, channel, builds)
+            await _start(context, commit, current, rollup, channel, builds)
         except (BadInput, Refused) as error:
             errors[channel] = str(error)
         except Unavailable as error:
@@ -117,7 +117,6 @@ def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> lis
 
 async def _start(
     context: Context,
-    repository: str,
     commit: ProposedCommit,
     current: InForce,
     rollup: Rollup,
@@ -135,5 +134,5 @@ async def _start(
     nonce = str(sum(build.channel == channel for build, _ in builds))
     trigger = Trigger("pull_request", head=own, nonce=nonce)
     request = Selection(refs=commit.refs[channel])
-    planned = await plan_builds(context, repository, current, channel, request, trigger)
-    await queue_runs(context, repository, [b for b in planned if (b.workflow, b.cells) in due])
+    planned = await plan_builds(context, current, channel, request, trigger)
+    await queue_runs(context, [b for b in planned if (b.workflow, b.cells) in due])

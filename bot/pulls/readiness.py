@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bot.github.model import Proposal
 from bot.policy.globs import selects
 from bot.policy.pulls import Readiness
+from bot.words import some
 
 _TEMPLATE = re.compile(r"<!--.*?(?:-->|\Z)|^#{1,6}[ \t][^\n]*", re.DOTALL | re.MULTILINE)
 _ISSUE = r"(?<!&)#\d+\b|\bGH-\d+\b|/issues/\d+\b"
@@ -50,8 +51,7 @@ def _reference(rules: Readiness, text: str) -> RuleResult:
 
 def _files(rules: Readiness, pull: Proposal) -> RuleResult:
     if forbidden := [path for path in pull.changes.written if selects(rules.forbidden_files, path)]:
-        more = f" and {len(forbidden) - 10} more" if forbidden[10:] else ""
-        return RuleResult("Files", False, f"Take out {', '.join(forbidden[:10])}{more}.")
+        return RuleResult("Files", False, f"Take out {some(forbidden, 10)}.")
     if not pull.changes.complete:
         return RuleResult("Files", False, "GitHub does not list this many files. Split the change.")
     return RuleResult("Files", True, "None is forbidden.")

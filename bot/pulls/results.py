@@ -7,7 +7,6 @@ from bot import words
 from bot.builds import verdicts
 from bot.builds.model import Build, RunRecord, verdict_of
 from bot.gate.verdict import BuildResult, CellVerdict, Target
-from bot.policy.cell import Cell
 from bot.retries.model import Diagnosis, Label
 
 FIRST_FAILURES = 5
@@ -49,7 +48,7 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
     for result in results:
         if result.outcome != "failed" or (family and result.family not in (None, family)):
             continue
-        place = Cell.of(cell), result.family
+        place = cell.cell, result.family
         diagnosis = next((d for d in build.diagnoses if (d.cell, d.family) == place), None)
         tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
         if tests or diagnosis:

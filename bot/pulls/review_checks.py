@@ -51,7 +51,7 @@ def change_check(comparison: Comparison) -> CheckView:
         title=_title(comparison),
         summary=md.paragraphs(
             "The policy is valid. The default branch's stays in force until the merge.",
-            md.paragraphs("### ⚠️ New bypasses", md.bullets(bypasses)) if bypasses else None,
+            md.section("⚠️ New bypasses", md.bullets(bypasses)),
             *map(_channel, comparison.channels),
         ),
         text=md.table(["Key", "Before", "After"], settings) if settings else "",

@@ -186,5 +186,4 @@ def _extra(build: Build) -> str:
 
 
 def _section(heading: str, items: Iterable[str]) -> str:
-    body = md.fit(md.bullets(items), SECTION_BYTES)
-    return md.paragraphs(f"### {heading}", body) if body else ""
+    return md.section(heading, md.fit(md.bullets(items), SECTION_BYTES))

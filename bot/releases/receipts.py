@@ -6,7 +6,6 @@ from hashlib import sha256
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
 from bot.gate.verdict import CellVerdict, Target
-from bot.policy.cell import Cell
 from bot.releases.model import Decision
 from bot.wheels.receipt import CellRecord, Execution, Receipt, TargetRecord
 
@@ -44,7 +43,7 @@ def draft_receipt(
 def _cell(cell: CellVerdict) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
     return CellRecord(
-        **Cell.of(cell).values,
+        **cell.cell.values,
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(map(_target, cell.targets)),

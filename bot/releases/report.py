@@ -14,7 +14,7 @@ PROMOTE = Button(label="Promote", identifier="promote", description="Release wha
 
 def release_section(promotions: Sequence[Promotion], terms: Terms) -> str:
     lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms)]
-    return md.paragraphs("### Release", "\n".join(lines)) if lines else ""
+    return md.section("Release", "\n".join(lines))
 
 
 def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:

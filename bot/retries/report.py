@@ -52,7 +52,7 @@ def causes_section(diagnoses: Sequence[Diagnosis]) -> str:
     lines = [_line(group) for group in groups[:MAX_CAUSES]]
     if len(groups) > MAX_CAUSES:
         lines.append(f"And {words.count(len(groups) - MAX_CAUSES, 'more cause')}.")
-    return md.paragraphs("### Causes", md.bullets(lines)) if lines else ""
+    return md.section("Causes", md.bullets(lines))
 
 
 def _line(group: CauseGroup) -> str:
@@ -68,4 +68,4 @@ def _line(group: CauseGroup) -> str:
 
 def retries_section(build: Build) -> str:
     lines = [md.text(line, 2000) for line in (*build.retries, build.retry_log.not_retried) if line]
-    return md.paragraphs("### Retries", md.bullets(lines)) if lines else ""
+    return md.section("Retries", md.bullets(lines))

@@ -105,4 +105,4 @@ def _section(heading: str, items: Iterable[str]) -> str:
     listed = list(items)
     if more := listed[MAX_LISTED:]:
         listed[MAX_LISTED:] = [f"and {len(more)} more"]
-    return md.paragraphs(f"### {heading}", md.bullets(listed)) if listed else ""
+    return md.section(heading, md.bullets(listed))

@@ -60,13 +60,13 @@ def build(
             # Without a source no commit is known, so nothing says that it was built before.
             fresh = again or source_of(policy, chosen, ref) is None
             trigger = Trigger("command", who, nonce=uuid4().hex if fresh else "")
-            planned += await plan_builds(context, served, current, channel, request, trigger)
+            planned += await plan_builds(context, current, channel, request, trigger)
         if not planned:
             raise BadInput(
                 f"Channel {channel} has nothing to dispatch: it has no such ref, its cells are "
                 "excluded, or its workflows have no `inputs`."
             )
-        new = [*await requeue_unsent(context, planned), *await queue_runs(context, served, planned)]
+        new = [*await requeue_unsent(context, planned), *await queue_runs(context, planned)]
         queued = {each.id for each in new}
         return [(await context.db.builds.get(each.id), each.id in queued) for each in planned]
 

@@ -79,7 +79,7 @@ async def plan(cmd: Invocation, arguments: Arguments) -> str:
 async def build(cmd: Invocation, arguments: Arguments) -> str:
     context, repository = cmd.context, cmd.repository
     chosen = await _once(cmd, arguments, _new_builds)
-    await queue_runs(context, repository, chosen.planned)
+    await queue_runs(context, chosen.planned)
     if (first := chosen.planned[0]).commit:
         await context.wake(Wake(CommitKey(repository, first.commit), {"pull": first.pull}))
     return replies.started(chosen.planned, unrequired=chosen.noted)
@@ -99,7 +99,7 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     trigger = Trigger("command", cmd.call.actor, pull, nonce=cmd.request_id)
     builds = []
     for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
-        builds += await plan_builds(context, repository, cmd.current, name, request, trigger)
+        builds += await plan_builds(context, cmd.current, name, request, trigger)
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
     under_way = {_work(each) for each in flying if not each.cancellation}
     if new := [each for each in builds if _work(each) not in under_way]:
@@ -124,8 +124,7 @@ async def _requests(
     for name in await _channels(cmd, arguments, pull):
         channel = policy.channels[name]
         request = Selection(
-            refs=arguments.all("ref")
-            or await refs_of(cmd.context, cmd.repository, policy, channel),
+            refs=arguments.all("ref") or await refs_of(cmd.context, cmd.current, channel),
             python=arguments.all("python"),
             platforms=arguments.all("platform"),
             families=arguments.all("family"),

@@ -84,7 +84,7 @@ class Invocation:
         commit = await read_commit(context, repository, pull.sha, known, [{"pull": pull.number}])
         if not commit.live:
             raise Refused(f"Commit {pull.sha[:7]} is no longer the head of this pull request.")
-        commit = await with_needs(context, repository, commit, self.current, builds)
+        commit = await with_needs(context, commit, self.current, builds)
         return commit, roll_up(pull.sha, commit, self.policy, builds)
 
     async def builds(self, arguments: Arguments) -> tuple[str, list[RunRecord]]:

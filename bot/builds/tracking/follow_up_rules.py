@@ -55,7 +55,7 @@ def due_follow_ups(
             for families in _groups(rule, terms, cell, result):
                 place = (rule.name, cell.label, *families, periods.get(rule.cadence, staged))
                 values = _values(build, terms, cell, result, families, rule)
-                due.append(DueFollowUp(rule, Cell.of(cell), families, place, values))
+                due.append(DueFollowUp(rule, cell.cell, families, place, values))
     return due
 
 
@@ -97,7 +97,7 @@ def _values(
         "family": family,
         "families": ";".join(families),
         "runner": known.runners.get(cell.platform) if known else None,
-        **Cell.of(cell).values,
+        **cell.cell.values,
         "channel": build.channel,
         "run_id": str(build.run_id),
         "sha": commit if commit and _COMMIT.fullmatch(commit) else build.request.source_sha,

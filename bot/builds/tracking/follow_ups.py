@@ -5,7 +5,6 @@ from bot.builds.model import Build, Dispatch, FollowUpRun
 from bot.builds.start import build_id_of, queue_runs
 from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inputs_of
 from bot.github import git
-from bot.policy.cell import Cell
 from bot.releases import trust
 from bot.releases.model import Released
 from bot.work.context import Context
@@ -32,7 +31,7 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     branch = current.info.default_branch
     due: list[DueFollowUp] = []
     for cell in verdict.cells:
-        released = Cell.of(cell) in shipped
+        released = cell.cell in shipped
         if released or not trust.needs_approval(
             build, run, terms, [cell.ref], on_default_branch=run.head_branch == branch
         ):
@@ -43,7 +42,7 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         head = await git.branch_head(github, branch)
         runs = [_follower(context, build, each, branch, head) for each in due]
-        await queue_runs(context, repository, runs)
+        await queue_runs(context, runs)
 
 
 def _follower(

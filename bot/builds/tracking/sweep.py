@@ -65,21 +65,19 @@ async def sweep_repository(context: Context, key: RepositoryKey, _: Messages) ->
     github = await context.github(repository)
     for file in sorted({workflow.file for workflow in current.policy.workflows.values()}):
         runs = await actions.list_runs(github, file, context.now() - LOOK_BACK)
-        await _catch_up(context, repository, current, runs)
+        await _catch_up(context, current, runs)
 
 
 async def suite_ended(context: Context, key: SuiteKey, _: Messages) -> None:
     repository = key.repository
     if current := await policies.in_force(context, repository):
         runs = await actions.list_runs(await context.github(repository), head_sha=key.sha)
-        await _catch_up(context, repository, current, runs)
+        await _catch_up(context, current, runs)
 
 
-async def _catch_up(
-    context: Context, repository: str, current: InForce, runs: Iterable[Run]
-) -> None:
+async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> None:
     """Have each run read that is not as it is known. What ended before the first start stays."""
-    listed = {run.id: run for run in runs}
+    repository, listed = current.repository, {run.id: run for run in runs}
     builds = await context.db.runs.find(repository=repository, run_id=list(listed))
     known = {build.run_id: build.run for build in builds}
 

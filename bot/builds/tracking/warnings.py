@@ -28,7 +28,7 @@ def collisions(
     """Told as soon as a build has staged, so that nobody waits for its tests in vain."""
     contents = Contents(keep_released=terms.workflow.keep_released)
     for cell in verdict.cells:
-        last = releases.get(Cell.of(cell))
+        last = releases.get(cell.cell)
         taken = [
             file.name
             for manifest in cell.manifests
