@@ -75,6 +75,11 @@ class Promotion(StateMachine):
         return self.receipt.promoted_at if self.receipt else None
 
     @property
+    def at(self) -> datetime:
+        """When it was released, or else queued."""
+        return self.released_at or self.created_at
+
+    @property
     def is_yanked(self) -> bool:
         return self.yanked is not None
 

@@ -8,15 +8,8 @@ from functools import cached_property
 
 from bot.policy.cell import Cell
 from bot.policy.model import Channel
-from bot.releases.model import OPEN, Decision
-from bot.status.summary import (
-    THE_BUILD,
-    THE_RUN,
-    BuildSummary,
-    CellSummary,
-    Obstacle,
-    PromotionSummary,
-)
+from bot.releases.model import OPEN, Decision, Promotion
+from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
 
 DAYS = 14
 """How far a board looks back from its channel's latest build."""
@@ -50,9 +43,9 @@ class Board:
     channel: Channel
     builds: Sequence[BuildSummary]
     """Of the last DAYS, newest first."""
-    promotions: Sequence[PromotionSummary]
-    """Of those days and all that wait, newest first."""
-    last_promotion: PromotionSummary | None
+    promotions: Sequence[Promotion]
+    """Of those days and all that wait, newest first. Their receipts have no cells."""
+    last_promotion: Promotion | None
     """The latest that is released and not yanked, however old."""
     last_promoted: BuildSummary | None
     first_built_at: datetime | None
@@ -123,7 +116,7 @@ class Board:
         return [b for b in self.gating if b.error and latest[b.subject] is b]
 
     @property
-    def waiting(self) -> list[PromotionSummary]:
+    def waiting(self) -> list[Promotion]:
         """Promotions that passed the gate and did not ship, unless a later one has."""
         places = {b.id: b.workflow for b in self.builds}
         shipped: set[tuple[str | None, Cell]] = set()
@@ -161,7 +154,7 @@ class Board:
 
 
 def set_trials_aside(
-    builds: Sequence[BuildSummary], promotions: Sequence[PromotionSummary], default_branch: str
+    builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
     """A run on another branch clears no blocker, unless it shipped or the channel has no others."""
     shipped = {each.build_id for each in promotions if each.state == "released"}

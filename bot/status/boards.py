@@ -12,7 +12,7 @@ from bot.releases import holds
 from bot.releases.model import OPEN, Promotion
 from bot.status.board import DAYS, Board, set_trials_aside
 from bot.status.cache import Summaries
-from bot.status.summary import BuildSummary, PromotionSummary, summarise_build, summarise_promotion
+from bot.status.summary import BuildSummary, summarise_build, summarise_promotion
 from bot.work.context import Context
 
 MAX_BUILDS = 3000
@@ -25,7 +25,7 @@ def run_summaries(db: Database) -> Summaries[RunRecord, BuildSummary]:
 
 
 @lru_cache(maxsize=1)
-def _promotion_summaries(db: Database) -> Summaries[Promotion, PromotionSummary]:
+def _promotion_summaries(db: Database) -> Summaries[Promotion, Promotion]:
     return Summaries(db.promotions, summarise_promotion)
 
 

@@ -6,8 +6,9 @@ from datetime import date
 
 from bot.gate.verdict import Outcome
 from bot.policy.refs import version_order
+from bot.releases.model import Promotion
 from bot.status.board import Board
-from bot.status.summary import Obstacle, PromotionSummary
+from bot.status.summary import Obstacle
 
 MAX_FAULTS = 10
 MAX_RELEASES = 6
@@ -19,7 +20,7 @@ class FamilyView:
     """For each cell and night, the latest outcome and its run."""
     outcomes: Counter[str]
     faults: list[tuple[Obstacle, int]]
-    releases: list[PromotionSummary]
+    releases: list[Promotion]
     """The latest that hold the family."""
 
 

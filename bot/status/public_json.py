@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, get_args
 
 from bot.gate.verdict import Outcome
+from bot.releases.model import Promotion
 from bot.status.board import Board
-from bot.status.summary import BuildSummary, PromotionSummary
+from bot.status.summary import BuildSummary
 from bot.words import stamp
 
 
@@ -63,7 +64,7 @@ def _follow_up(build: BuildSummary) -> dict[str, Any]:
     }
 
 
-def _promotion(promotion: PromotionSummary) -> dict[str, Any]:
+def _promotion(promotion: Promotion) -> dict[str, Any]:
     return {
         "id": promotion.id,
         "run_id": promotion.run_id,

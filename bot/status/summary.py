@@ -10,7 +10,7 @@ from bot.builds.model import Build, BuildState, FollowUpRun, RunRecord, verdict_
 from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST
 from bot.gate.verdict import Outcome, State, Verdict
 from bot.policy.cell import Cell
-from bot.releases.model import Decision, Promotion, PromotionState
+from bot.releases.model import Promotion
 from bot.retries.model import Diagnosis
 
 THE_BUILD = "the build"
@@ -74,19 +74,6 @@ class BuildSummary:
         return "passed" if self.follows and self.conclusion else "pending"
 
 
-@dataclass(frozen=True, slots=True)
-class PromotionSummary:
-    id: str
-    build_id: str
-    run_id: int
-    state: PromotionState
-    at: datetime
-    """When it was released, or else queued."""
-    cells: tuple[Cell, ...]
-    details: tuple[str, ...]
-    yanked: Decision | None
-
-
 def summarise_build(build: RunRecord) -> BuildSummary:
     verdict, run = verdict_of(build), build.run
     judged = build if isinstance(build, Build) else None
@@ -143,14 +130,6 @@ def _cells(verdict: Verdict, diagnoses: Sequence[Diagnosis]) -> Iterator[CellSum
         yield CellSummary(cell, each.state, cell in shipping, outcomes, (*obstacles.values(),))
 
 
-def summarise_promotion(promotion: Promotion) -> PromotionSummary:
-    return PromotionSummary(
-        id=promotion.id,
-        build_id=promotion.build_id,
-        run_id=promotion.run_id,
-        state=promotion.state,
-        at=promotion.released_at or promotion.created_at,
-        cells=promotion.cells,
-        details=promotion.details,
-        yanked=promotion.yanked,
-    )
+def summarise_promotion(promotion: Promotion) -> Promotion:
+    """The promotion without the cells of its receipt, which are nearly all of its size."""
+    return promotion.replace(receipt=promotion.receipt and promotion.receipt.replace(cells=()))

@@ -4,13 +4,13 @@ from datetime import UTC, date, datetime, timedelta
 from bot.builds.model import Cancellation, FollowUpRun, RunRecord
 from bot.policy.cell import Cell
 from bot.policy.load import load_policy
-from bot.releases.model import Decision
+from bot.releases.model import Decision, Promotion
 from bot.retries.model import Diagnosis
 from bot.status import issue_text
 from bot.status.board import Board, set_trials_aside
 from bot.status.heat import Square, heat_map
 from bot.status.public_json import channel_json
-from bot.status.summary import PromotionSummary, summarise_build
+from bot.status.summary import summarise_build
 from tests.support.recorded import BY_CELL, builds_of, cell
 
 NOON = datetime(2026, 8, 14, 12, tzinfo=UTC)
@@ -24,7 +24,9 @@ def board_of(builds, *promotions):
 
 
 def promotion(run, state, yanked=None):
-    return PromotionSummary(f"{run}-a", f"build-{run}", run, state, NOON, (CELL,), (), yanked)
+    where = {"repository": "acme/wheels", "channel": "fanout", "store": "file:///release/"}
+    ids = {"id": f"{run}-a", "build_id": f"build-{run}", "run_id": run}
+    return Promotion(**where, **ids, cells=(CELL,), state=state, created_at=NOON, yanked=yanked)
 
 
 def following(build, run):
