@@ -119,14 +119,10 @@ class _Reader:
         self._kind, self._conclusion = _one_of(("build", "test")), _one_of(CONCLUSIONS)
 
     def add(self, line: int, row: dict[str, str]) -> None:
-        python, ref, run = (
-            _field(row, "python", self._python),
-            _field(row, "ref", _word),
-            self._run(row),
-        )
-        cell = run.cells.setdefault(
-            Cell(self._platforms[run.workflow], python, ref), RecordedCell()
-        )
+        python, ref = _field(row, "python", self._python), _field(row, "ref", _word)
+        run = self._run(row)
+        platform = self._platforms[run.workflow]
+        cell = run.cells.setdefault(Cell(platform, python, ref), RecordedCell())
         kind = _field(row, "job", self._kind)
         started, completed = (self._time(row, column) for column in TIME_COLUMNS)
         families = _field(row, "families", self._families)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +12,7 @@ from bot.errors import BadInput
 from bot.files import read_text
 from bot.policy.load import load_policy
 from bot.policy.model import Policy
+from bot.policy.plan import pick
 
 EXIT = {"passed": 0, "blocked": 1, "pending": 3}
 
@@ -38,6 +39,13 @@ def read_policy(path: Path) -> Policy:
 def split_names(text: str) -> list[str]:
     """Names between semicolons or commas."""
     return [name for name in re.split(r"[;,\s]+", text) if name]
+
+
+def pick_families(flag: str, text: str, known: Collection[str]) -> list[str]:
+    """The families that a flag names, each once. There must be one, and all must be known."""
+    if names := dict.fromkeys(split_names(text)):
+        return [pick("family", name, {each: each for each in known}) for name in names]
+    raise BadInput(f'{flag} names no family. Write it like "A;B".')
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:

@@ -1,12 +1,10 @@
 """wheelgate replay"""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bot.errors import BadInput
 from bot.files import read_text
 from bot.history import replay as replays
 from bot.history import report
@@ -32,7 +30,8 @@ def replay(
     chosen = pick("channel", channel, policy.channels)
     runs = read_runs(read_text(csv, MAX_CSV), str(csv), policy, chosen)
     unknown = sorted(replays.recorded_families(runs) - set(policy.families))
-    names = None if targets is None else _targets(targets, [*policy.families, *unknown])
+    known = [*policy.families, *unknown]
+    names = None if targets is None else options.pick_families("--targets", targets, known)
     if unknown:
         typer.echo(f"wheelgate: {csv} names families not in the policy: {some(unknown)}.", err=True)
     result = replays.replay(runs, policy, chosen, names)
@@ -42,10 +41,3 @@ def replay(
     if names:
         typer.echo(f"What if only {', '.join(names)} had to pass:")
     typer.echo("\n".join(report.as_lines(result)))
-
-
-def _targets(text: str, families: Iterable[str]) -> list[str]:
-    known = {name: name for name in families}
-    if names := options.split_names(text):
-        return [pick("family", name, known) for name in dict.fromkeys(names)]
-    raise BadInput('--targets names no family. Write it like "A;B".')

@@ -9,7 +9,6 @@ import typer
 
 from bot.builds import verdicts
 from bot.builds.verdicts import as_json as verdict_json
-from bot.errors import BadInput
 from bot.files import MIB, read_text
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
@@ -44,11 +43,7 @@ def verdict(
     policy = options.read_policy(policy_file)
     chosen = pick("channel", channel, policy.channels)
     if families is not None:
-        names = options.split_names(families)
-        if not names:
-            raise BadInput('--families names no family. Write it like "A;B".')
-        for name in names:
-            pick("family", name, policy.families)
+        names = options.pick_families("--families", families, policy.families)
         chosen = chosen.replace(families=tuple(names))
     terms = Terms(policy, chosen, pick("workflow", workflow, workflows_of(policy, chosen)))
     facts = _facts(run, terms)

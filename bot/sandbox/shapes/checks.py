@@ -11,23 +11,24 @@ from bot.sandbox.shapes.git import NO_COMMIT, simple_commit
 if TYPE_CHECKING:
     from bot.sandbox.state.actions import FakeRun
     from bot.sandbox.state.checks import FakeCheck, FakeSuite
-    from bot.sandbox.state.git import FakeCommit
-    from bot.sandbox.state.repository import FakeRepo
 
 ACTIONS_APP = {**identity("A", 15368), "slug": "github-actions", "name": "GitHub Actions"}
 
 
-def _suite(repo: FakeRepo, number: int, commit: FakeCommit, created_at: int) -> Json:
+def _suite(owner: FakeSuite | FakeRun, number: int) -> Json:
+    repo, commit = owner.repo, owner.commit
     url = f"{repo.url}/check-suites/{number}"
     return {
         **identity("CS", number),
+        "status": owner.status,
+        "conclusion": owner.conclusion,
         "head_sha": commit.sha,
         "head_commit": simple_commit(commit),
         "before": commit.parent.sha if commit.parent else NO_COMMIT,
         "after": commit.sha,
         "pull_requests": common.pull_references(repo, commit.sha),
-        "created_at": stamp(created_at),
-        "updated_at": stamp(created_at),
+        "created_at": stamp(owner.created_at),
+        "updated_at": stamp(owner.created_at),
         "url": url,
         "check_runs_url": f"{url}/check-runs",
     }
@@ -35,11 +36,9 @@ def _suite(repo: FakeRepo, number: int, commit: FakeCommit, created_at: int) -> 
 
 def suite(suite: FakeSuite) -> Json:
     return {
-        **_suite(suite.repo, suite.id, suite.commit, suite.created_at),
+        **_suite(suite, suite.id),
         "app": common.app(suite.repo.github),
         "head_branch": suite.branch,
-        "status": suite.status,
-        "conclusion": suite.conclusion,
         "latest_check_runs_count": len(suite.latest),
     }
 
@@ -47,11 +46,9 @@ def suite(suite: FakeSuite) -> Json:
 def actions_suite(run: FakeRun) -> Json:
     """The suite that GitHub Actions keeps for a run."""
     return {
-        **_suite(run.repo, run.suite_id, run.commit, run.created_at),
+        **_suite(run, run.suite_id),
         "app": common.app(run.repo.github) | ACTIONS_APP,
         "head_branch": run.branch if run.head_repository is run.repo else None,
-        "status": run.status,
-        "conclusion": run.conclusion,
         "latest_check_runs_count": len(run.jobs),
     }
 

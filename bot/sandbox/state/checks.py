@@ -49,14 +49,13 @@ class FakeSuite:
         check.write(fields)
         return check
 
-    def request(self, user: str) -> None:
+    def request(self, user: str, action: str = "requested") -> None:
         if self.repo.github.permissions.get("checks") == "write":
-            self.announce("requested", user)
+            self.announce(action, user)
 
     def rerequest(self, user: str = "octocat") -> None:
         """Press "Re-run all checks"."""
-        if self.repo.github.permissions.get("checks") == "write":
-            self.announce("rerequested", user)
+        self.request(user, "rerequested")
 
     def announce(self, action: str, sender: str) -> None:
         self.repo.emit("check_suite", sender, action=action, check_suite=shapes.suite(self))
