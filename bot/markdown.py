@@ -31,7 +31,7 @@ def code(value: str, limit: int = 600) -> str:
 
 
 def link(label: str, url: str | None) -> str:
-    """`label` is Markdown already."""
+    """A link, or just the label if there is no web address. `label` is Markdown already."""
     if not url or not url.startswith(("https://", "http://")):
         return label
     return f"[{label}]({quote(url, safe=':/?=&%#+,;@', errors='replace')})"

@@ -1,4 +1,4 @@
-"""Plain words for a verdict, shared by checks, the command line and the dashboard."""
+"""Counts, lists, times and columns as text, for checks, the command line and the dashboard."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime

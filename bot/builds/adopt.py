@@ -1,7 +1,7 @@
 """Which build a run is: one that wheelgate dispatched, one that a channel observes, or none."""
 
 from bot.builds import policies
-from bot.builds.dispatch import is_run_of, tie
+from bot.builds.dispatch import attach_run, is_run_of
 from bot.builds.model import Build, BuildRequest, RunRecord
 from bot.builds.start import build_id_of
 from bot.gate.facts import PULL_EVENTS, Run
@@ -19,6 +19,7 @@ def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
 
 
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
+    """The stored record of a run. A run that is new is recorded, or attached to its dispatch."""
     builds = context.db.runs
     if known := await builds.first(repository=repository, run_id=run.id):
         return known
@@ -28,7 +29,7 @@ async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None
     # If no id ties a run of ours now, the dispatch's answer will, or nothing.
     for build in await builds.find(repository=repository, state=("sending", "lost")):
         if is_run_of(build, run, await context.app.login()):
-            return await tie(context, build, run.id)
+            return await attach_run(context, build, run.id)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Who is to hear that a build has changed."""
+"""The wake-ups that show a changed build in its checks and its tracking issue."""
 
 from bot.builds.model import Build, RunRecord
 from bot.work.keys import CheckKey, CommitKey, TrackingIssueKey
@@ -10,7 +10,7 @@ TRACKING_SECONDS = 60
 
 
 def announcements(build: RunRecord, *, urgent: bool = True) -> list[Wake]:
-    """Mere progress waits, so that a check is written at most every few minutes for it."""
+    """The wake-ups for a changed build. Unless urgent they are delayed, to limit check writes."""
     delay = 0 if urgent else PROGRESS_SECONDS
     if isinstance(build, Build) and build.commit:
         return [Wake(CommitKey(build.repository, build.commit), delay=delay)]

@@ -37,7 +37,7 @@ class CheckId(NamedTuple):
 
 
 class WrittenCheck(Record):
-    """A check as GitHub has it. Without a digest, a write was begun whose end is not known."""
+    """A check as it was last written. Without a digest, the outcome of that write is unknown."""
 
     table = "app_check"
     repository: str
@@ -58,7 +58,7 @@ async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId
 async def write_check(
     context: Context, repository: str, sha: str, about: CheckId, view: CheckView
 ) -> None:
-    """Only one key may write the checks with a given id."""
+    """Create or update a check if it has changed. Only one key may write a given `about`."""
     if context.in_shadow(repository):
         return
     records, external_id = context.db.records(WrittenCheck), str(about)

@@ -84,7 +84,7 @@ async def cancel_build(context: Context, build: RunRecord, reason: str) -> bool:
 
 
 async def _send(context: Context, queued: RunRecord) -> bool:
-    """True if a run may have come of it."""
+    """Record a dispatch, then send it. True if it may have started a run."""
     github = await context.github(queued.repository)
     sent = queued.dispatch.replace(sent_at=context.now())
     if not await _move(context, queued, "sending", dispatch=sent):
@@ -102,14 +102,14 @@ async def _send(context: Context, queued: RunRecord) -> bool:
         await _end(context, build, "refused", f"{error} Run `wheelgate doctor`.")
         return False
     if run_id is not None:
-        await tie(context, build, run_id)
+        await attach_run(context, build, run_id)
     else:
         await context.db.runs.set(build.id, dispatch=sent.replace(accepted=True))
     return True
 
 
-async def tie(context: Context, build: RunRecord, run_id: int) -> RunRecord | None:
-    """Give a build its run, and have that read. None if it has another, or was given up."""
+async def attach_run(context: Context, build: RunRecord, run_id: int) -> RunRecord | None:
+    """Attach a run to its build, and have it read. None if the build has another or was dropped."""
 
     def running(now: RunRecord) -> RunRecord:
         if now.run_id or not now.may_become("running"):
@@ -122,7 +122,7 @@ async def tie(context: Context, build: RunRecord, run_id: int) -> RunRecord | No
 
 
 def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
-    """Anyone with write access can put an id in a run's name, so the actor must be the App."""
+    """True if a run's name has the build's id and, as any writer can forge that, the App ran it."""
     ours = run.event == "workflow_dispatch" and run.actor == app_login
     return ours and run.file == build.file and build.id in run.title
 
@@ -133,7 +133,7 @@ async def _look_for_runs(context: Context, repository: str) -> None:
     sending = await context.db.runs.find(repository=repository, state="sending")
     for build in sorted(sending, key=lambda build: build.dispatch.sent_at or build.created_at):
         if not any(build.id in value for value in build.dispatch.inputs.values()):
-            await _end(context, build, "lost", _UNTIED)
+            await _end(context, build, "lost", _LOST)
             continue
         since = (build.dispatch.sent_at or build.created_at) - CLOCK_SKEW
         if build.file not in listed:
@@ -143,7 +143,7 @@ async def _look_for_runs(context: Context, repository: str) -> None:
         login = await context.app.login()
         runs = [r for r in listed[build.file] if r.actor == login and r.created_at >= since]
         if found := next((run for run in runs if is_run_of(build, run, login)), None):
-            await tie(context, build, found.id)
+            await attach_run(context, build, found.id)
         elif context.now() > since + CLOCK_SKEW + PATIENCE:
             await _give_up_looking(context, build, runs, sending)
 
@@ -151,11 +151,11 @@ async def _look_for_runs(context: Context, repository: str) -> None:
 async def _give_up_looking(
     context: Context, build: RunRecord, runs: Sequence[Run], sending: Sequence[RunRecord]
 ) -> None:
-    """Send again only if every run that the App started since is known to be another build's."""
+    """Requeue a build if all the App's runs since are known as other builds'. Else it is lost."""
     strays = [run.id for run in runs if not any(other.id in run.title for other in sending)]
     known = await context.db.runs.count(repository=build.repository, run_id=strays)
     if build.dispatch.accepted or known < len(strays):
-        await _end(context, build, "lost", _UNTIED)
+        await _end(context, build, "lost", _LOST)
     else:
         await _move(context, build, "queued")
 
@@ -165,7 +165,7 @@ async def _end(context: Context, build: RunRecord, state: BuildState, error: str
         log.warning("no run", build=build.id, error=error)
 
 
-_UNTIED = (
+_LOST = (
     "GitHub may have started this run, but did not name it, so it is neither judged nor sent "
     "again. Pass {id} as an input and put that input in the workflow's run-name."
 )

@@ -42,7 +42,7 @@ class Dispatch(Model):
 
 
 class Cancellation(Model):
-    """A run that has one is never retried unasked."""
+    """The cancellation of a run. A cancelled run is never retried automatically."""
 
     state: Literal["cancelling", "cancelled"]
     """`cancelling` until the run is seen to end."""
@@ -84,7 +84,7 @@ class RunRecord(StateMachine):
 
     @property
     def subject(self) -> str:
-        """What tells it from the others of its channel."""
+        """Its workflow and cells, as its name within the channel."""
         return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])
 
     @property
@@ -116,7 +116,7 @@ class RunRecord(StateMachine):
         return self.replace(cancellation=done)
 
     def terms(self, policy: Policy) -> Terms | None:
-        """What a policy holds this run to. None if it no longer has its channel or workflow."""
+        """The terms that a policy sets this run. None if its channel or workflow is gone."""
         channel = policy.channels.get(self.channel)
         if channel is None or self.workflow not in channel.workflows:
             return None

@@ -74,7 +74,7 @@ async def in_force(context: Context, repository: str, *, afresh: bool = False) -
 
 
 async def required(context: Context, repository: str, *, afresh: bool = True) -> InForce:
-    """As `in_force`, for someone who needs to be told if there is none."""
+    """Like `in_force`, but raises BadInput if there is no policy."""
     if current := await in_force(context, repository, afresh=afresh):
         return current
     info = await context.db.notes.get(REPOSITORIES, repository)

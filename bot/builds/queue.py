@@ -16,21 +16,21 @@ def _trigger(build: RunRecord) -> str | None:
     return build.request.trigger if isinstance(build, Build) else None
 
 
-def _place(build: RunRecord) -> tuple[object, ...]:
+def _cells_key(build: RunRecord) -> tuple[object, ...]:
     return build.channel, build.workflow, build.cells
 
 
 def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunRecord]]:
-    """Each build that nobody asked for and that has a newer one behind it, with that one."""
+    """Each automatic build that a newer one of the same cells replaces, with that newer one."""
     automatic = sorted((b for b in queued if _trigger(b) in AUTOMATIC), key=lambda b: b.created_at)
-    newest = {_place(build): build for build in automatic}
+    newest = {_cells_key(build): build for build in automatic}
     for build in automatic:
-        if newest[_place(build)] is not build:
-            yield build, newest[_place(build)]
+        if newest[_cells_key(build)] is not build:
+            yield build, newest[_cells_key(build)]
 
 
 def in_order(queued: Iterable[RunRecord]) -> list[RunRecord]:
-    """Oldest first, and what was queued together by version."""
+    """The order of dispatch: oldest first, and builds of the same second by version."""
 
     def order(build: RunRecord) -> tuple[object, ...]:
         return build.created_at.replace(microsecond=0), matrix_order(build.cells[0])
@@ -52,9 +52,9 @@ class InFlight:
         self._lanes[build.channel, isinstance(build, FollowUpRun)] += 1
         age = self._now - (build.dispatch.sent_at or self._now)
         if _trigger(build) in AUTOMATIC and age < COALESCE:
-            self._busy.add(_place(build))
+            self._busy.add(_cells_key(build))
 
     def admits(self, build: RunRecord, max_runs: int) -> bool:
-        if _trigger(build) == "ref" and _place(build) in self._busy:
+        if _trigger(build) == "ref" and _cells_key(build) in self._busy:
             return False
         return self._lanes[build.channel, isinstance(build, FollowUpRun)] < max_runs

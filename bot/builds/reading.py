@@ -8,7 +8,7 @@ from bot.work.context import Context
 
 
 class StoredArtifact(Artifact, Record):
-    """Kept because GitHub may drop an attempt's artifacts when the next attempt starts."""
+    """A copy of an artifact, since GitHub may drop an attempt's artifacts when the next starts."""
 
     table = "app_artifact"
     repository: str
@@ -20,8 +20,7 @@ async def known_artifacts(context: Context, repository: str, run_id: int) -> lis
 
 
 async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
-    """The run is read before its jobs, and those before their artifacts, so nothing seems missing
-    that is only late."""
+    """Read a run's jobs, then their artifacts. In that order, none seems missing that is late."""
     github = await context.github(repository)
     jobs = await actions.list_jobs(github, run.id)
     if any(job.run_attempt > run.attempt for job in jobs):

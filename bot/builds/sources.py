@@ -9,7 +9,7 @@ from bot.work.context import Context
 
 
 async def heads_of(context: Context, repository: str, source: Source) -> dict[str, str]:
-    """Every call is conditional, so a source that stands still costs no quota."""
+    """A source's refs and their commits. The calls are conditional, so no change costs no quota."""
     github = await context.app.repository(source.repository, shadow=True, via=repository)
     found: dict[str, str] = {}
     try:
@@ -24,5 +24,5 @@ async def heads_of(context: Context, repository: str, source: Source) -> dict[st
 
 
 def matrix_refs(policy: Policy, channel: Channel, found: set[str]) -> list[str]:
-    """All of a channel's refs, in version order. One that is named is there even if it is gone."""
+    """The refs that were found and those that the policy names, even if gone, in version order."""
     return sorted({*named_refs(policy, channel), *found}, key=version_order)

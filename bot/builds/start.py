@@ -101,7 +101,7 @@ async def queue_runs(context: Context, planned: Sequence[RunRecord]) -> list[Run
 
 
 async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
-    """Queue again those that are known, but were never dispatched."""
+    """Queue again those of the builds that were dropped or refused, and return them."""
     unsent = ("dropped", "refused")
     planned = {build.id: build for build in builds}
 

@@ -11,7 +11,7 @@ from bot.model import Model
 
 
 class WatchState(Model):
-    """One look at what a channel watches."""
+    """A snapshot of a channel's refs, schedule and variables."""
 
     schema_version: Literal[1] = 1
     at: datetime
@@ -22,7 +22,7 @@ class WatchState(Model):
 
 
 def moved_refs(before: WatchState, now: WatchState) -> set[str]:
-    """The refs of a source that is new or redefined are no backlog: they count from here on."""
+    """The refs that are new or have moved. Those of a new or redefined source count from now on."""
     known = {ref: sha for ref, (_, sha) in _owners(before).items()}
     return {
         ref
@@ -31,11 +31,11 @@ def moved_refs(before: WatchState, now: WatchState) -> set[str]:
     }
 
 
-def _owners(sight: WatchState) -> dict[str, tuple[str, str]]:
+def _owners(state: WatchState) -> dict[str, tuple[str, str]]:
     """Each ref with its source and commit. Of two sources that have a name, the first counts."""
     return {
         ref: (source, sha)
-        for source, heads in reversed(sight.heads.items())
+        for source, heads in reversed(state.heads.items())
         for ref, sha in heads.items()
     }
 
@@ -58,5 +58,5 @@ def next_time(schedule: str, after: datetime) -> datetime:
 
 
 def has_newer(before: Mapping[str, str], now: Mapping[str, str]) -> bool:
-    """A version that was yanked or deleted brings an older one back, which is no news."""
+    """True if a variable has a higher version. A lower one, as after a yank, does not count."""
     return any(name in before and Version(now[name]) > Version(before[name]) for name in now)

@@ -131,7 +131,7 @@ def grouped_reasons(verdict: Verdict, *, blocks: bool) -> dict[str, list[CellVer
 
 
 def needs_job_names(verdict: Verdict) -> bool:
-    """Whether a pattern may be at fault, so that the unmatched names would help."""
+    """True if a job pattern may be wrong, so that listing the unmatched job names would help."""
     reasons = [*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons)]
     suspect = any(
         each.code in (Code.TEST_MISSING, Code.BUILD_MISSING, Code.NO_CELLS) for each in reasons

@@ -38,16 +38,16 @@ async def source_moved(context: Context, key: SourceKey, messages: Messages) -> 
 
 
 async def start_channel(context: Context, key: ChannelKey, messages: Messages) -> float | None:
-    """The first look starts nothing. What was seen is stored last, so a repeat misses nothing."""
+    """Queue builds for what changed since the last snapshot, if any. The new one is stored last."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
         return None
-    watch = _Watch(context, current, name)
+    watch = _Watcher(context, current, name)
     before = await context.db.notes.get(WATCH_STATES, repository, name) or WatchState(
         at=context.now()
     )
-    now = await watch.look(before)
+    now = await watch.snapshot(before)
     found = {ref for heads in now.heads.values() for ref in heads}
     everything = matrix_refs(current.policy, watch.channel, found)
     triggers = {}
@@ -68,12 +68,12 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
     return max((next_time(now.schedule, now.at) - context.now()).total_seconds(), 0)
 
 
-class _Watch:
+class _Watcher:
     def __init__(self, context: Context, current: InForce, name: str) -> None:
         self._context, self._repository, self._current = context, current.repository, current
         self._name, self.channel = name, current.policy.channels[name]
 
-    async def look(self, before: WatchState) -> WatchState:
+    async def snapshot(self, before: WatchState) -> WatchState:
         context, policy, channel = self._context, self._current.policy, self.channel
         at, heads = context.now(), {}
         for source in (policy.sources[name] for name in channel.sources):

@@ -15,7 +15,7 @@ class DatabaseInUse(Refused):
 
 @contextmanager
 def server_lock(database_url: str) -> Iterator[None]:
-    """The system drops the lock with the process, however that ends. PostgreSQL needs none."""
+    """Lock a SQLite file for this process, until it ends in any way. PostgreSQL needs no lock."""
     url = parse_url(database_url)
     if url.get_backend_name() != "sqlite":
         yield

@@ -15,7 +15,7 @@ R = TypeVar("R", bound=Record)
 
 
 class IllegalTransition(Exception):
-    """A fault of wheelgate's own. Nothing was stored."""
+    """A change of state that the transitions forbid. It is a bug, and nothing was stored."""
 
 
 class Records(Generic[R]):
@@ -118,7 +118,7 @@ class Records(Generic[R]):
         return self._model.parse(tx.db.execute(query).scalar_one())
 
     def update_in(self, tx: Transaction, locked: R, new: R) -> R:
-        """The one way in which a stored state changes."""
+        """Store a locked record's new value. Every change of state is checked here."""
         if new is not locked:
             row = self._row(new)
             if isinstance(locked, StateMachine) and not locked.may_become(row["state"]):

@@ -83,7 +83,7 @@ def access_findings(app: Grant, installation: Grant, *, shadow: bool) -> Iterato
 
 
 def delivery_findings(status: int | None) -> Iterator[Finding]:
-    """Given the answer to the App's latest webhook: 0 for none, None if none was sent."""
+    """Warn if the latest webhook failed. `status` is 0 for no answer, None if none was sent."""
     if status is None or 200 <= status < 300:
         return
     remedy = "Start `wheelgate serve`, and point the App's webhook URL at its /webhook."

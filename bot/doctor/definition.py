@@ -68,7 +68,7 @@ def _table(value: Any) -> dict[str, Any]:
 
 
 def _texts(node: Any, seen: set[int]) -> Iterator[str]:
-    """What an anchor names is visited once, however many aliases it has."""
+    """Every string in a YAML tree. An anchored node is visited once, whatever its aliases."""
     if isinstance(node, str):
         yield node
     elif id(node) not in seen:

@@ -20,7 +20,7 @@ def dispatch_findings(
     *,
     enterprise: bool,
 ) -> Iterator[Finding]:
-    """Each dispatch is its inputs, in which what is only known on the night is a placeholder."""
+    """Why GitHub would refuse these inputs. Values that are not yet known are placeholders."""
     trigger = definition.on.get("workflow_dispatch")
     if trigger is None:
         message = "The policy dispatches it, but it has no workflow_dispatch trigger."

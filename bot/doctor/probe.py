@@ -20,7 +20,7 @@ def try_reading(store: Store) -> None:
 
 
 def try_deleting(store: Store) -> None:
-    """S3 checks the permission even for a key that does not exist."""
+    """Raises Unavailable unless deletes are allowed. S3 checks that even for an absent key."""
     store.delete([f"{FOLDER}{uuid.uuid4().hex}"])
 
 

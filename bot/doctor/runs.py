@@ -40,16 +40,16 @@ def _read(workflow: Workflow, pattern: str, job: Job) -> NameMatch | None:
 
 
 def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Iterator[Finding]:
-    """`samples` are runs of the workflow's file, newest first."""
+    """Check the job and step patterns against runs of the workflow, given newest first."""
     workflow = terms.workflow
     if sample := next((each for each in samples if each.got_to_tests(workflow)), None):
         yield from _of_run(subject, terms, sample)
         return
     # One file may serve several platforms, and a run may fail before it has any job.
-    kin = [each for each in terms.policy.workflows.values() if each.file == workflow.file]
-    strange = [s for s in samples if s.jobs and not any(s.builds(each) for each in kin)]
-    if strange and not any(each.builds(workflow) for each in samples):
-        yield _unmatched(subject, "build_job", workflow.build_job, strange[0])
+    siblings = [each for each in terms.policy.workflows.values() if each.file == workflow.file]
+    unmatched = [s for s in samples if s.jobs and not any(s.builds(each) for each in siblings)]
+    if unmatched and not any(each.builds(workflow) for each in samples):
+        yield _unmatched(subject, "build_job", workflow.build_job, unmatched[0])
     else:
         message = "No recent run has a build that succeeded, so the job patterns are unchecked."
         yield Finding("skipped", "no_recent_run", subject, message, "Look again after one.")

@@ -25,7 +25,7 @@ def files_of(policy: Policy) -> list[str]:
 def workflow_findings(
     policy: Policy, texts: Mapping[str, str | None], *, enterprise: bool = False
 ) -> Iterator[Finding]:
-    """`texts` has each of `files_of`, or None for one that does not exist."""
+    """Check a policy against its workflows. `texts` has each of `files_of`, or None if absent."""
     yield from _unproven_releases(policy)
     for file, text in texts.items():
         if text is None:

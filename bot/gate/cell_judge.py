@@ -97,7 +97,7 @@ class CellJudge:
         return built, [family for family in expected if family not in built]
 
     def _is_doubted(self, family: str) -> bool:
-        """A manifest cannot talk away a test that has not passed."""
+        """True if a family's test job has not passed. A manifest cannot then leave it out."""
         history = executions(self.roster.tests.get((self.cell, family), ()))
         return history is None or any(
             job.conclusion not in ("success", "skipped") for job in history[-1:]
@@ -199,7 +199,7 @@ class CellJudge:
 
 
 def _without_build(build: BuildResult) -> Judgement:
-    """The build's own reason says all."""
+    """The outcome of a test whose build has not passed. The build gives the reason."""
     return "pending" if build.outcome == "pending" else "missing", []
 
 

@@ -55,7 +55,7 @@ def unless_succeeded(
 
 
 def step_faults(job: Job, patterns: tuple[str, ...], family: str) -> list[Reason]:
-    """Each pattern needs a step that succeeded, and none that failed."""
+    """Why a job fails `test_steps`: each pattern needs a step that succeeded, and no failure."""
     reasons = []
     for pattern in patterns:
         steps = [step for step in job.steps or () if matches(pattern, step.name)]

@@ -15,7 +15,7 @@ MAX_OTHER_JOBS = 30
 
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
-    """A cell passes if, and only if, no reason stands against it."""
+    """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
     roster = sort_jobs(terms, facts)
     reasons = list(_run_reasons(terms, facts, roster))
     artifacts = Artifacts(terms, facts)

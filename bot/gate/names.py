@@ -22,7 +22,7 @@ class NameMatch:
 
 
 def read_name(pattern: str, name: str) -> NameMatch | None:
-    """None if the name is not of this pattern. Each level of a called workflow is a segment."""
+    """Match a job's name to a pattern, with a segment for each level of a called workflow."""
     segments, parts = _segments(pattern), name.split(_SEPARATOR)
     if len(segments) != len(parts) or "${{" in name or len(name) > _MAX_NAME:
         return None

@@ -1,4 +1,4 @@
-"""What a run is held to."""
+"""The policy, channel, workflow and cells that a run is judged by."""
 
 from dataclasses import dataclass
 

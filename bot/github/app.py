@@ -23,7 +23,7 @@ TOKEN_SECONDS = 50 * 60
 
 @lru_cache(maxsize=1)
 def _parsed(private_key: str) -> Any:
-    """Checking a key takes fifty times as long as signing with it."""
+    """The parsed key. It is cached, since parsing takes fifty times as long as signing."""
     return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(private_key)
 
 
@@ -67,7 +67,7 @@ class App:
         return self._login
 
     async def repository(self, name: str, *, shadow: bool, via: str | None = None) -> Repository:
-        """Where the App is not installed, a public repository is read with the token of `via`."""
+        """A repository's client. A public one without the App is read with the token of `via`."""
         installation = await self._installation(name)
         if installation is None and via is not None:
             installation = await self._installation(via)

@@ -25,7 +25,7 @@ _AT_ONCE = 8
 
 
 async def read_new(repository: Repository, run_id: int, known: Collection[int]) -> list[Artifact]:
-    """The run's manifests and evidence but for the known ones. An artifact never changes."""
+    """Download a run's manifests and evidence, except the known ones, which cannot have changed."""
     pages = await repository.api.all_pages(repository.url(f"actions/runs/{run_id}/artifacts"))
     listed = {item["id"]: item for page in pages for item in page["artifacts"]}
     if len(listed) < pages[-1]["total_count"]:

@@ -30,7 +30,7 @@ async def create(repository: Repository, sha: str, external_id: str, view: Check
 
 
 async def update(repository: Repository, check_id: int, view: CheckView) -> None:
-    """Annotations are left out: GitHub would append them to those it has."""
+    """Update a check, but not its annotations, which GitHub would append to those it has."""
     await repository.patch(f"check-runs/{check_id}", _body(view, annotate=False))
 
 

@@ -70,7 +70,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         return answer
 
     async def _read(self, url: str, headers: Mapping[str, str]) -> Answer:
-        """Only a read is safe to send again."""
+        """Send a GET, and retry it if it gets no answer. No other method is safe to repeat."""
         for pause in READ_PAUSES:
             try:
                 return await self._send("GET", url, headers, b"")
@@ -136,7 +136,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             yield page
 
     async def all_pages(self, url: str) -> list[Any]:
-        """Large pages save calls, but GitHub can fail to build them; then small ones are read."""
+        """Read every page: large ones to save calls, or small ones if GitHub fails on those."""
         large, small = (f"{url}{'&' if '?' in url else '?'}per_page={n}" for n in PAGE_SIZES)
         try:
             return [page async for page in self.pages(large)]

@@ -33,7 +33,7 @@ async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
 
 
 async def payload(app: Client, attempt_id: int) -> Any:
-    """None once GitHub has dropped it."""
+    """The payload of a delivery, or None once GitHub has dropped it."""
     with suppress_status(404):
         return (await app.getitem(f"/app/hook/deliveries/{attempt_id}"))["request"]["payload"]
     return None

@@ -15,7 +15,7 @@ class GitHubRefused(Refused):
 
 
 class RateLimited(Unavailable):
-    """Nothing was done. Wait this many seconds."""
+    """A rate limit kept the call from being made. It lifts in `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(f"GitHub's rate limit is reached. Try again in {seconds:.0f} s.")

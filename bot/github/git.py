@@ -32,7 +32,7 @@ async def refs_starting(repository: Repository, prefix: str) -> dict[str, str]:
 
 
 async def is_on_branch(repository: Repository, sha: str, branch: str) -> bool:
-    """A run names its tag as it would a branch, so the name alone proves nothing."""
+    """True if a branch holds a commit. A run's branch name is no proof, since it may be a tag's."""
     head = await branch_head(repository, branch)
     if head is None or head == sha:
         return head == sha

@@ -25,7 +25,7 @@ def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
 
 
 def saved_facts(text: str, name: str) -> RunFacts:
-    """The run counts as finished when all its jobs are."""
+    """A run's facts from a saved job list. It counts as finished when all its jobs are."""
     try:
         pages = [page for value in _json_values(text) for page in _as_pages(value)]
         for page in pages:
@@ -54,7 +54,7 @@ def saved_facts(text: str, name: str) -> RunFacts:
 
 
 def _check_is_page(page: Any, name: str) -> None:
-    """`gh api` saves GitHub's refusal as it would a page."""
+    """Raises BadInput for anything but a page of jobs, such as an error that `gh api` saved."""
     if isinstance(page, dict) and "jobs" in page:
         return
     said = page.get("message") if isinstance(page, dict) else None
@@ -70,7 +70,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _as_pages(value: Any) -> list[Any]:
-    """`--slurp` gives a list of pages. A bare list of jobs has no count, and is taken as whole."""
+    """The pages in a value: one, a list from `--slurp`, or a bare list of jobs, taken as whole."""
     if not isinstance(value, list):
         return [value]
     return value if all(isinstance(v, dict) and "jobs" in v for v in value) else [{"jobs": value}]

@@ -1,4 +1,4 @@
-"""A check run as it should look."""
+"""Checks as wheelgate writes them, and pull requests and merge groups as it reads them."""
 
 from typing import Annotated, Literal
 

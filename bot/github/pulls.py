@@ -46,7 +46,7 @@ async def open_pulls(repository: Repository) -> list[Proposal]:
 
 
 async def get_group(repository: Repository, branch: str) -> Proposal | None:
-    """A merge group has the labels of the pull request that its branch is named after."""
+    """The merge group on a branch, with the labels of the pull request that it is named after."""
     named, sha = _GROUP.fullmatch(branch), await git.branch_head(repository, branch)
     if named is None or sha is None:
         return None
@@ -69,14 +69,14 @@ async def queued_groups(repository: Repository) -> dict[str, str]:
 
 
 async def changes(repository: Repository, proposal: Proposal) -> Changes:
-    """A diff that GitHub declines to make may hold any path."""
+    """The files that a proposal touches. The list is incomplete if GitHub declines the diff."""
     with suppress_status(404, 406, 422):
         return await _listed(repository, proposal)
     return Changes(complete=False)
 
 
 async def _listed(repository: Repository, proposal: Proposal) -> Changes:
-    """GitHub lists the files of a pull request's present head, so that is checked afterwards."""
+    """List the changed files. GitHub lists the present head's, so that is checked afterwards."""
     if proposal.number is None:
         files = (await repository.get(f"compare/{proposal.base}...{proposal.sha}")).get("files")
         return _changes(files or [], files is not None and len(files) < MAX_COMPARED_FILES)

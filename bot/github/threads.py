@@ -9,7 +9,7 @@ from bot.policy.pulls import Role
 
 
 async def role_of(repository: Repository, login: str) -> Role | None:
-    """A custom role counts as the permission that it is based on."""
+    """A user's role in the repository. A custom role counts as the one that it is based on."""
     found = await repository.find(f"collaborators/{login}/permission") or {}
     roles: dict[tuple[str | None, str | None], Role] = {
         ("admin", None): "admin",
@@ -40,7 +40,7 @@ async def has_comment(
 
 
 async def react(repository: Repository, comment_id: int, content: str) -> None:
-    """GitHub keeps one reaction of a kind per user, so this can be repeated."""
+    """React to a comment. It is safe to repeat: GitHub keeps one reaction of a kind per user."""
     await repository.post(f"issues/comments/{comment_id}/reactions", {"content": content})
 
 
@@ -65,7 +65,7 @@ async def open_issue(repository: Repository, title: str, body: str) -> int:
 
 
 async def change_issue(repository: Repository, number: int, **fields: str) -> bool:
-    """False if the issue was deleted."""
+    """Update an issue. False if it was deleted."""
     with suppress_status(404, 410):
         await repository.patch(f"issues/{number}", fields)
         return True

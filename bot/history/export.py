@@ -34,7 +34,7 @@ def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
 
 
 def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
-    """A reason that no test row can carry, such as a missing manifest, falls on the build."""
+    """A build's outcome, counting reasons that fit no test row, such as a missing manifest."""
     reasons = [
         reason
         for reason in cell.reasons

@@ -66,7 +66,7 @@ class RecordedRun:
 
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
-    """Oldest first. The policy tells what a spreadsheet blurred, such as 3.1 for 3.10."""
+    """Parse runs, oldest first. The policy undoes a spreadsheet's damage, such as 3.1 for 3.10."""
     rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS))
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)

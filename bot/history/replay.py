@@ -45,7 +45,7 @@ class Replay:
         return sorted(self.families.items(), key=lambda each: (-each[1].blocks, each[0]))
 
     def add(self, run: RecordedRun, verdict: Verdict) -> None:
-        """A cell that the run lacks can hold back the others, but is not counted."""
+        """Count a run's verdict. A cell that the run lacks can block others, but is not counted."""
         self.runs += 1
         self.prospects.add(verdict)
         self.passed += [
@@ -77,10 +77,10 @@ def replay(
     channel: Channel,
     targets: Collection[str] | None = None,
 ) -> Replay:
-    """With `targets`, the other families' results are dropped, and they count as bypassed."""
+    """Judge recorded runs. With `targets`, all other families count as bypassed."""
     everyone = recorded_families(runs) | set(policy.families)
     dropped = set() if targets is None else everyone - set(targets)
-    policy = _bypassing(policy, dropped)
+    policy = _with_bypasses(policy, dropped)
     result = Replay()
     for run in runs:
         # A record holds no evidence, so a job's conclusion stands for it.
@@ -90,7 +90,7 @@ def replay(
     return result
 
 
-def _bypassing(policy: Policy, names: Collection[str]) -> Policy:
+def _with_bypasses(policy: Policy, names: Collection[str]) -> Policy:
     families = dict(policy.families)
     for name in names:
         platforms = families[name].runners if name in families else ()

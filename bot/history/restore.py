@@ -54,7 +54,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
 def _build_times(
     build: RecordedJob, cell: RecordedCell, midnight: datetime
 ) -> tuple[datetime, datetime]:
-    """Without a recorded end, it ended before the first of its tests started."""
+    """A build's start and end. Without a recorded end, it ended before its first test started."""
     starts = [t.started_at for t in cell.tests if t.started_at and t.families[0] in build.families]
     start = build.started_at or midnight
     end = build.completed_at or min([start + _UNTIMED, *starts])

@@ -80,7 +80,7 @@ def _header(lines: list[str], name: str, required: Sequence[str]) -> tuple[int, 
 
 
 def whole_number(value: str) -> int:
-    """Raises ValueError, with the end of a sentence about the value."""
+    """Parse a spreadsheet's integer. Raises ValueError with the end of a sentence about it."""
     if grouped := _GROUPED.match(value):
         value = value[: grouped.end()].replace(grouped[1], "")
     if re.fullmatch(r"\d([.,]\d{1,20})?[Ee]\+?\d\d?", value):
@@ -104,7 +104,7 @@ class Dates:
         self._read: dict[str, datetime] = {}
 
     def read(self, value: str) -> datetime:
-        """UTC, unless it names a zone. Raises ValueError as `whole_number` does."""
+        """Parse a time, as UTC unless it names a zone. Raises ValueError as `whole_number` does."""
         if value not in self._read:
             moment = self._parse(value)
             if not 2000 <= moment.year < 3000:

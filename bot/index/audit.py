@@ -31,7 +31,7 @@ class AuditFinding:
 def audit(
     destination: Destination, *, rebuild: bool = False, deep: bool = False
 ) -> list[AuditFinding]:
-    """What is amiss. `rebuild` repairs sidecars and pages; `deep` reads and hashes every file."""
+    """Find a store's faults. `rebuild` repairs sidecars and pages; `deep` hashes every file."""
     store = open_store(destination.home)
     findings: list[AuditFinding] = []
     recorded: dict[tuple[str, str], tuple[str, ReleasedFile]] = {}

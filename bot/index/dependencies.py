@@ -130,7 +130,7 @@ class _Index:
 
 
 def _fetch(url: str, limit: int) -> Fetched:
-    """Its data is empty if the file is absent or over the limit."""
+    """Fetch a file. Its data is empty if it is absent or over the limit."""
     answer = fetch(url, limit)
     if answer.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
         raise Unavailable(f"{url} answered {answer.status}. Try again.")

@@ -64,7 +64,7 @@ class Pages:
         return blobs[0], self._merge(folder, blobs)
 
     def overwrite(self, folder: str, links: Iterable[Link]) -> None:
-        """For a page that has one writer."""
+        """Write a page unconditionally, which is safe only if it has one writer."""
         data = _render(folder, links)
         for key in self.keys(folder):
             self.store.put(key, data)

@@ -59,7 +59,7 @@ def prepare(
 ) -> Plan:
     """Check that all these cells can ship together. Each cell is its manifests."""
     manifests = [manifest for cell in cells for manifest in cell]
-    if problems := tuple(_misfits(cells, destination)):
+    if problems := tuple(_bad_cells(cells, destination)):
         return Plan(destination, problems)
     sources = {manifest.location: open_store(manifest.location) for manifest in manifests}
     wanted = [(manifest, file) for manifest in manifests for file in manifest.files]
@@ -67,20 +67,20 @@ def prepare(
     if problems := tuple(each for each in found if isinstance(each, Problem)):
         return Plan(destination, problems)
 
-    review = _Review(destination, contents, [each for each in found if isinstance(each, Item)])
+    checker = _Checker(destination, contents, [each for each in found if isinstance(each, Item)])
     for manifest in manifests:
         try:
-            review.check_set(manifest)
+            checker.check_set(manifest)
         except BadInput as error:
-            review.problems.append(Problem("bad_wheel", str(error)))
+            checker.problems.append(Problem("bad_wheel", str(error)))
     return Plan(
         destination,
-        problems=tuple(dict.fromkeys(review.problems)),
-        waiting=tuple(dict.fromkeys(review.waiting)),
-        warnings=tuple(dict.fromkeys(review.warnings)),
-        files=tuple(tuple(file for m in cell for file in review.files(m)) for cell in cells),
-        items=tuple(review.items.values()),
-        pages=review.pages,
+        problems=tuple(dict.fromkeys(checker.problems)),
+        waiting=tuple(dict.fromkeys(checker.waiting)),
+        warnings=tuple(dict.fromkeys(checker.warnings)),
+        files=tuple(tuple(file for m in cell for file in checker.files(m)) for cell in cells),
+        items=tuple(checker.items.values()),
+        pages=checker.pages,
     )
 
 
@@ -112,7 +112,7 @@ def _index(manifest: Manifest, destination: Destination) -> str:
     return destination.index(manifest.families[0]) if destination.per_family else ""
 
 
-def _misfits(cells: Sequence[Sequence[Manifest]], destination: Destination) -> Iterator[Problem]:
+def _bad_cells(cells: Sequence[Sequence[Manifest]], destination: Destination) -> Iterator[Problem]:
     if not cells or not all(cells):
         yield Problem("incomplete", "A cell has no manifest. Run wheelgate stage in its build job.")
     for manifest in (manifest for cell in cells for manifest in cell):
@@ -146,8 +146,8 @@ def _staged(
     return Item(index, destination.key(index, file.name), wheel, info, file.sha256, source)
 
 
-class _Review:
-    """Staged files, held against the release store and against each other."""
+class _Checker:
+    """Checks staged files against the release store and against each other."""
 
     def __init__(self, destination: Destination, contents: Contents, staged: list[Item]) -> None:
         self.destination, self.contents = destination, contents
@@ -157,7 +157,7 @@ class _Review:
         self.warnings: list[str] = []
 
         first = {item.key: item for item in reversed(staged)}
-        settled = in_parallel(self._settle, reversed(first.values()))
+        settled = in_parallel(self._released_or_staged, reversed(first.values()))
         self.items = {item.key: item for item in settled}
         folders = sorted({item.folder for item in settled})
         seen = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
@@ -209,7 +209,7 @@ class _Review:
         index = _index(manifest, self.destination)
         return [self.items[self.destination.key(index, file.name)] for file in manifest.files]
 
-    def _settle(self, item: Item) -> Item:
+    def _released_or_staged(self, item: Item) -> Item:
         """The released file of that name if there is one, or else the staged one."""
         info = self.store.stat(item.key)
         if info is None:

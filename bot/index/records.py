@@ -34,7 +34,7 @@ def receipts(destination: Destination) -> list[Receipt]:
 
 
 def receipt_of(destination: Destination, receipt_id: str, *, draft: bool = False) -> Receipt | None:
-    """With `draft`, a promotion that stopped among its pages counts too."""
+    """A promotion's receipt or, with `draft`, its draft if publishing was interrupted."""
     store = open_store(destination.home)
     receipt = read_receipt(store, receipt_key(receipt_id))
     return (
@@ -130,7 +130,7 @@ def _mark_pages(pages: Pages, indexes: dict[str, str], hosts_first: bool) -> Non
 
 
 def _wheel(store: Store, key: str) -> Wheel | None:
-    """None for a damaged or lost file, which is all the more reason to yank it."""
+    """Read a wheel's metadata. None if it is damaged or lost, which must not prevent its yank."""
     with suppress(BadInput, SourceChanged):
         if info := store.stat(key):
             return store.wheel(key, info)

@@ -21,7 +21,7 @@ class Cell:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """What tells it from the other cells of its workflow. Stored ids are made from it."""
+        """Its identity among the cells of one workflow. Stored ids are made from it."""
         return self.python, self.ref, *map("=".join, self.axes)
 
     @property

@@ -37,7 +37,7 @@ def check_glob(pattern: str) -> str:
 
 
 def selects(patterns: Sequence[str], path: str) -> bool:
-    """The last pattern that matches decides. One that starts with `!` says no."""
+    """Whether patterns select a path. The last that matches decides, and one with `!` excludes."""
     for pattern in reversed(patterns):
         if _compiled(pattern.removeprefix("!")).fullmatch(path):
             return not pattern.startswith("!")

@@ -12,7 +12,7 @@ DEFAULT_PATH = ".github/wheelgate.toml"
 
 @lru_cache(maxsize=256)
 def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
-    """Raises DocumentError, which holds every problem with its line."""
+    """Parse and check a policy. Raises DocumentError, which holds every problem with its line."""
     policy = document.parse(Policy, text, name)
     if faults := list(references.faults(policy)):
         raise document.located(text, name, faults)

@@ -19,7 +19,7 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 
 @lru_cache(maxsize=4096)
 def matches(pattern: str, text: str) -> bool:
-    """`*` stands for any text. Every other character stands for itself."""
+    """Whether a text fits a pattern in which `*`, and nothing else, stands for any text."""
     return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
 
 

@@ -104,7 +104,7 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     yield from _stores(place, channel)
     for name in channel.workflows:
         if workflow := policy.workflows.get(name):
-            for message in _misfits(channel, workflow):
+            for message in _workflow_conflicts(channel, workflow):
                 yield (*place, "workflows"), f"'{name}' {message}"
 
 
@@ -117,7 +117,7 @@ def _stores(place: Place, channel: Channel) -> Faults:
         yield (*place, "release"), "lies inside `staging`, which builds can write to."
 
 
-def _misfits(channel: Channel, workflow: Workflow) -> Iterator[str]:
+def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
     if channel.on and workflow.inputs is None:
         yield "has no `inputs` table, so `on` cannot dispatch it."
     if channel.release and workflow.allow_forks:
@@ -127,7 +127,7 @@ def _misfits(channel: Channel, workflow: Workflow) -> Iterator[str]:
 
 
 def _observers(policy: Policy) -> Faults:
-    """A run belongs to one channel."""
+    """Two channels that observe the same runs are a fault, since a run belongs to one."""
     seen: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
         files = [policy.workflows[w].file for w in channel.workflows if w in policy.workflows]

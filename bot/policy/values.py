@@ -12,7 +12,7 @@ from bot.errors import BadInput
 
 
 class BadValue(BadInput, ValueError):
-    """Raised alike inside a document's validation and for a lone argument."""
+    """An invalid value. It is also a ValueError, so that pydantic's validators can raise it."""
 
 
 def _checker(pattern: str, kind: str) -> Callable[[str], str]:

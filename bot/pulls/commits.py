@@ -1,4 +1,4 @@
-"""What a commit is proposed for, read afresh, and what follows for its builds."""
+"""The pull requests and merge groups whose head a commit is, and the channels that it needs."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -48,7 +48,7 @@ async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWi
 async def read_commit(
     context: Context, repository: str, sha: str, known: ProposedCommit, messages: Messages
 ) -> ProposedCommit:
-    """File lists are read again only when a message says that a proposal has changed."""
+    """Read a commit's proposals afresh, and their files only if a message tells of a change."""
     github = await context.github(repository)
     numbers = known.pulls | {message["pull"] for message in messages if "pull" in message}
     groups = known.groups | {message["queue"] for message in messages if "queue" in message}
@@ -73,7 +73,7 @@ async def read_commit(
 async def with_needs(
     context: Context, commit: ProposedCommit, current: InForce, builds: Sequence[BuildWithTerms]
 ) -> ProposedCommit:
-    """A channel that was needed and has a build stays needed: no label takes a failure away."""
+    """Add the channels that must pass. One with a build stays, so that no label hides a failure."""
     if not commit.live:
         return commit
     channels = pull_channels(current.policy)

@@ -34,7 +34,7 @@ class KnownPull(Record):
 
 
 class KnownGroup(Record):
-    """Kept so that a sweep notices when a merge group is gone."""
+    """A merge group as it was last seen, so that a sweep notices when it is gone."""
 
     table = "app_merge_group"
     repository: str
@@ -69,7 +69,7 @@ async def track_pull(context: Context, key: PullKey, messages: Messages) -> floa
 
 
 async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None:
-    """A pull request that nobody touched since the first start is left alone."""
+    """Find changed pull requests and merge groups, but no pull idle since the first start."""
     repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.
     current = await policies.in_force(context, repository, afresh=bool(events))

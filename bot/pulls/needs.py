@@ -15,7 +15,7 @@ def pull_channels(policy: Policy) -> dict[str, Channel]:
 
 
 def why_not_needed(channel: Channel, proposal: Proposal) -> str | None:
-    """None if the channel must pass. A file list that is cut short may hide any path."""
+    """Why a proposal need not pass a channel, if so. An incomplete file list matches any path."""
     if "pull_request" not in channel.on and proposal.event not in channel.observe:
         return f"it does not observe {proposal.event} runs"
     labels = {label.casefold() for label in proposal.labels}

@@ -56,7 +56,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
 async def _stop(
     context: Context, repository: str, sha: str, commit: ProposedCommit, builds: Sequence[Build]
 ) -> None:
-    """An observed run may be ahead of its pull request's event, so it needs more proof."""
+    """Cancel a commit's builds. An observed one may precede its event, so it needs more proof."""
     abandoned = False
     if commit.proposals and any(build.observed for build in builds):
         still_open = await pulls.open_pulls(await context.github(repository))
@@ -89,7 +89,7 @@ async def _build_and_report(
     errors = {}
     for channel in due:
         try:
-            await _start(context, commit, current, rollup, channel, builds)
+            await _queue_due_builds(context, commit, current, rollup, channel, builds)
         except (BadInput, Refused) as error:
             errors[channel] = str(error)
         except Unavailable as error:
@@ -108,14 +108,14 @@ async def _build_and_report(
 
 
 def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> list[str]:
-    """Those with a check. One that only a manifest names gets none: a fork may have written it."""
+    """The families that get a check. One that only a manifest names may be a fork's invention."""
     begun = any(part.build for part in rollup.parts)
     now = [name for name in rollup.families if begun and name in policy.families]
     before = [check.subject for check in written if check.kind == CheckKind.FAMILY]
     return list(dict.fromkeys(now + before))
 
 
-async def _start(
+async def _queue_due_builds(
     context: Context,
     commit: ProposedCommit,
     current: InForce,

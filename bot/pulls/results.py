@@ -58,7 +58,7 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
 
 
 def _label(label: Label) -> str:
-    """`unknown` tells a contributor nothing."""
+    """A diagnosis's label as a suffix. `unknown` is left out, since it tells nothing."""
     return "" if label == "unknown" else f" (**{label}**)"
 
 

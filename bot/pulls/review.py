@@ -18,7 +18,7 @@ from bot.work.context import Context
 async def review_policy(
     context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
 ) -> None:
-    """The change is measured from the merge base, so that a branch which is behind shows none."""
+    """Write the check on a policy change. It compares with the merge base, not the base's head."""
     suspects = (p for p in proposals if DEFAULT_PATH in p.changes.paths or not p.changes.complete)
     pull = next((each for each in suspects if each.number is not None), None)
     config = context.config.repositories[repository]
@@ -32,7 +32,7 @@ async def review_policy(
         new = await git.read_file(github, DEFAULT_PATH, pull.sha)
         if new == old:
             return
-        view = await try_policy(config, current.policy if current else None, old, _present(new))
+        view = await try_policy(config, current.policy if current else None, old, _require(new))
     except BadInput as error:
         view = review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
     await write_check(context, repository, pull.sha, CheckId(CheckKind.POLICY), view)
@@ -49,14 +49,14 @@ async def report_broken_policy(context: Context, repository: str) -> None:
     has_fallback = info.policy_sha256 is not None
     if sha and (has_fallback or await github.find(f"contents/{DEFAULT_PATH}", ref=sha)):
         try:
-            text = _present(await git.read_file(github, DEFAULT_PATH, sha))
+            text = _require(await git.read_file(github, DEFAULT_PATH, sha))
             config.checked_policy(text, DEFAULT_PATH)
         except BadInput as error:
             view = review_checks.invalid_check(error, merged=True, has_fallback=has_fallback)
             await write_check(context, repository, sha, CheckId(CheckKind.BROKEN_POLICY), view)
 
 
-def _present(text: str | None) -> str:
+def _require(text: str | None) -> str:
     if text is None:
         raise BadInput(f"This commit has no {DEFAULT_PATH}. Restore it.")
     return text

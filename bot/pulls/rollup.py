@@ -34,7 +34,7 @@ class RequiredRun:
         return self.build.verdict.cells if self.build and self.build.verdict else ()
 
     def reasons(self, family: str | None = None) -> list[Reason]:
-        """All of them, or those that bear on one family."""
+        """All reasons against it, or those that bear on one family."""
         found = [self.obstacle] if self.obstacle else []
         if self.build and self.build.verdict:
             found += self.build.verdict.reasons
@@ -45,7 +45,7 @@ class RequiredRun:
 
     @property
     def families(self) -> list[str]:
-        """Those that need a test result."""
+        """The families that need a test result."""
         targets = (t for cell in self.cells for t in cell.targets if t.outcome != "bypassed")
         tested = (family for cell in self.planned for family in cell.tested)
         return list(dict.fromkeys([*tested, *(target.family for target in targets)]))
@@ -67,7 +67,7 @@ class Rollup:
         return list(dict.fromkeys(family for part in self.parts for family in part.families))
 
     def of(self, family: str | None) -> list[RequiredRun]:
-        """A part whose cells are not known yet may hold any family."""
+        """The parts that bear on a family, with those whose cells are not known yet."""
         return [
             part
             for part in self.parts
@@ -79,7 +79,7 @@ class Rollup:
         return "blocked" if state == "pending" and self.ended else state
 
     def unbuildable(self, channel: str, error: str) -> "Rollup":
-        """The same, with the reason that a channel's builds could not be started."""
+        """A copy in which a channel's unstarted builds are blocked by an error."""
         reason = Reason(code=Code.NOT_PLANNED, message=error)
         parts = (
             replace(part, obstacle=reason) if part.channel == channel and is_due(part) else part
@@ -156,7 +156,7 @@ def _dispatched(
 
 
 def _covers(terms: Terms, today: PlannedCell) -> bool:
-    """A build under an earlier policy counts if it was held to no less than today's."""
+    """True if a build's frozen policy asked at least as much of a cell as today's does."""
     then = terms.expect(today.cell)
     return set(today.families) <= set(then.families) and set(today.tested) <= set(then.tested)
 

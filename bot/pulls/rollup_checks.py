@@ -158,7 +158,7 @@ def _reasons(parts: Sequence[RequiredRun], family: str | None, *, blocks: bool) 
 
 
 def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
-    """A large matrix leaves the links and counts to the checks of its families."""
+    """Cells by families. A large table has only symbols; the families' checks have the rest."""
     families = [family] if family else list(dict.fromkeys(f for p in parts for f in p.families))
     large = len(families) * sum(len(_labels(part)) for part in parts) > 100
     rows = []

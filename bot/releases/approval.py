@@ -22,7 +22,7 @@ from bot.work.queue import Transaction, Wake
 
 @dataclass(frozen=True)
 class Approval:
-    """The answer to `promote`. Without promotions, the verdict says why."""
+    """The result of `promote`. If there are no promotions, the verdict says why."""
 
     verdict: Verdict
     promotions: list[Promotion]
@@ -31,7 +31,7 @@ class Approval:
 async def promote(
     context: Context, repository: str, run_id: int, decision: Decision, *, dry_run: bool = False
 ) -> Approval:
-    """Approve and queue what passes now. It stands in for trust in a run, never for the gate."""
+    """Approve and queue what passes now. Approval replaces the trust check, never the gate."""
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")

@@ -1,4 +1,4 @@
-"""The last look before a promotion: a fresh reading, judged under two policies."""
+"""The last check before a promotion: a fresh reading, judged under two policies."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ class Cleared:
 
 
 async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared | Stop:
-    """The only source of a Cleared, without which nothing is published."""
+    """Judge a promotion's run afresh, under both policies. Publishing needs its Cleared."""
     repository = build.repository
     github = await context.github(repository)
     run = await actions.get_run(github, promotion.run_id)
@@ -50,7 +50,7 @@ async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared
     today = build.terms(current.policy)
     if today is None or today.channel.release != promotion.store:
         return Stop("refused", ("Today's policy no longer sends this workflow to that store.",))
-    if fault := _forbidden(context, build, run, frozen):
+    if fault := _why_forbidden(context, build, run, frozen):
         return Stop("refused", (fault,))
     verdict = judge(today, facts)
     if not {each.cell for each in cells} <= set(verdict.shipping):
@@ -66,7 +66,7 @@ async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared
         for terms in (frozen, today):
             if why := trust.needs_approval(build, run, terms, refs, on_default_branch=on_default):
                 return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
-        decision = _automatic(context, build, run)
+        decision = _automatic_decision(context, build, run)
     receipt = draft_receipt(build, run, cells, decision.replace(at=context.now()), current.sha256)
     return Cleared(cells, frozen, today, receipt)
 
@@ -76,7 +76,7 @@ def _shipment(verdict: Verdict, promotion: Promotion) -> tuple[CellVerdict, ...]
     return next(same, None)
 
 
-def _forbidden(context: Context, build: Build, run: Run, terms: Terms) -> str | None:
+def _why_forbidden(context: Context, build: Build, run: Run, terms: Terms) -> str | None:
     allows = context.config.repositories[build.repository].allows
     for store in (terms.channel.staging, terms.channel.release):
         if store and not allows(store):
@@ -88,7 +88,7 @@ def _why_not(verdict: Verdict) -> list[str]:
     return [*grouped_reasons(verdict, blocks=True), *grouped_reasons(verdict, blocks=False)][:10]
 
 
-def _automatic(context: Context, build: Build, run: Run) -> Decision:
+def _automatic_decision(context: Context, build: Build, run: Run) -> Decision:
     if build.observed:
         origin = f"a {run.event} run by {run.actor}"
     elif build.request.actor:

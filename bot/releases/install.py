@@ -13,7 +13,7 @@ from bot.wheels.receipt import CellRecord
 
 
 def from_release(cell: CellRecord, terms: Terms, family: str) -> list[str]:
-    """One for each of the family's devices. None if the policy does not say where to get them."""
+    """A command for each of a family's devices, or none if the channel has no `release_url`."""
     index = terms.channel.release_url
     if not index or all(target.family != family for target in cell.targets):
         return []
@@ -22,13 +22,13 @@ def from_release(cell: CellRecord, terms: Terms, family: str) -> list[str]:
 
 
 def example(cell: CellRecord, terms: Terms) -> list[str]:
-    """At most one, for a device that was tested."""
+    """At most one command, for a device that was tested."""
     family = next(target.family for target in cell.targets if target.outcome == "passed")
     return from_release(cell, terms, family)[:1]
 
 
 def from_staging(cell: CellVerdict, terms: Terms, family: str | None) -> Iterator[str]:
-    """One for each build of the cell that holds the family."""
+    """A command for each build of the cell that holds the family."""
     for manifest in cell.manifests:
         chosen = next((name for name in manifest.families if family in (None, name)), "")
         if chosen in terms.policy.families and manifest.index_url:
@@ -37,7 +37,7 @@ def from_staging(cell: CellVerdict, terms: Terms, family: str | None) -> Iterato
 
 
 def _commands(terms: Terms, family: str, files: Iterable[str], index_url: str) -> list[str]:
-    """They install a build's first package, once for each device if it has such extras."""
+    """The commands that install a build's first package: one for each device extra, if any."""
     wheels = [wheel for name in files if (wheel := parse_name(name))]
     first = [canonicalize_name(name) for name in terms.workflow.packages[:1]]
     host = next((wheel for wheel in wheels if not first or wheel.project == first[0]), None)

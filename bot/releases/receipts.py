@@ -11,7 +11,7 @@ from bot.wheels.receipt import CellRecord, Execution, Receipt, TargetRecord
 
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
-    """It names the staged bytes, so a rebuild is another promotion and a retried test is not."""
+    """An id from the run and its staged files: a rebuild changes it, a retried test does not."""
     manifests = (each for cell in cells for each in cell.manifests)
     files = (f"{m.location}{file.name} {file.sha256}\n" for m in manifests for file in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
@@ -20,7 +20,7 @@ def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
 def draft_receipt(
     build: Build, run: Run, cells: Sequence[CellVerdict], decision: Decision, current_policy: str
 ) -> Receipt:
-    """All but the files, which the promotion adds."""
+    """A receipt without its files, which publishing adds."""
     return Receipt(
         id=promotion_id(run.id, cells),
         repository=build.repository,

@@ -35,7 +35,7 @@ Subscriber = Callable[[Context, Transaction, Released], None]
 
 
 def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotion]:
-    """What a build's verdict lets ship."""
+    """A new promotion for each group of cells that a build's verdict lets ship."""
     run, store = build.run, terms.channel.release
     if not (run and store and build.verdict) or never_promoted(build, run, terms):
         return []
@@ -154,7 +154,7 @@ async def attempt(
         # The checks took a while, and a yank may have come meanwhile.
         if stop := await _held(context, build):
             return stop
-        warnings = await _overtaken(context, build, promotion)
+        warnings = await _warn_of_newer(context, build, promotion)
         # A retry is recorded before it starts, so all that this reading shows are on record.
         retries = (await context.db.builds.get(build.id)).retries
         receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
@@ -197,7 +197,7 @@ async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms)
     return await context.blocking(prepare, manifests, terms.channel.destination, contents(terms))
 
 
-async def _overtaken(context: Context, build: Build, promotion: Promotion) -> tuple[str, ...]:
+async def _warn_of_newer(context: Context, build: Build, promotion: Promotion) -> tuple[str, ...]:
     """A warning for each later build of the same cell that is released already."""
     warnings = []
     for other in await context.db.promotions.find(

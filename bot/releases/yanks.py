@@ -30,7 +30,7 @@ async def released(context: Context, repository: str, name: str) -> Promotion:
 
 
 async def _destination(context: Context, promotion: Promotion) -> Destination:
-    """The channel's, under the policy that the promotion shipped or would ship under."""
+    """The release store of a promotion, by the policy that it shipped or would ship under."""
     if promotion.receipt:
         policy = await policies.stored(context.db, promotion.receipt.current_policy_sha256)
         return policy.channels[promotion.channel].destination
@@ -47,7 +47,7 @@ async def _has_begun(context: Context, promotion: Promotion) -> bool:
 async def set_yanked(
     context: Context, promotion: Promotion, decision: Decision, *, yanked: bool
 ) -> Promotion:
-    """A yank holds the channel first, so that nothing ships over it. An unyank leaves the hold."""
+    """Yank or unyank. A yank first holds the channel, so nothing ships. An unyank keeps that."""
     repository = promotion.repository
     if context.in_shadow(repository):
         raise Refused(f"{repository} is in shadow mode, so nothing is written to its stores.")

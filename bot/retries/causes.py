@@ -18,7 +18,7 @@ QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 
 
 class Fault(Enum):
-    """Each has a kind, and words that follow "It". Its name is stored in the history."""
+    """How a job failed: its kind, and words that follow "It". The history stores its name."""
 
     SETUP_FAILED = "infrastructure", "failed in set-up"
     QUEUE_EXPIRED = "infrastructure", "never started: no runner took it within a day"
@@ -77,7 +77,7 @@ class Causes:
         self._artifacts = Artifacts(terms, facts)
 
     def of(self, slot: Slot, job: Job) -> Cause:
-        """A failed test outweighs every sign of a broken runner."""
+        """Why a job failed. A failed test outweighs every sign of a broken runner."""
         evidence = self._artifacts.evidence(slot, job)
         if isinstance(evidence, Evidence) and (total := sum(r.failed for r in evidence.reports)):
             unlisted = max(total - len(evidence.failures), 0)
@@ -95,7 +95,7 @@ class Causes:
         return Cause(Fault.FAILED, failed[0]) if failed else Cause(self._without_failed_step(job))
 
     def _is_setup(self, failed: list[str]) -> bool:
-        """Steps that run regardless, such as uploads, may fail in a set-up step's wake."""
+        """True if a set-up step failed first and no test step did. Uploads may fail in its wake."""
         tests, setup = self._terms.workflow.test_steps, self._terms.channel.retry.setup_steps
         return matches_any(setup, failed[0]) and not any(matches_any(tests, s) for s in failed)
 

@@ -51,7 +51,7 @@ class RetryCase:
         return [each for each in self.diagnoses if each.label in self.rules.on]
 
     def automatic(self) -> list[Diagnosis]:
-        """Those within the budgets of job and run. Cells closest to shipping come first."""
+        """The failures within the job and run budgets, cells closest to shipping first."""
         lost, faults = self._lost_cells(), Counter(each.cell for each in self.diagnoses)
         due = sorted(self._affordable(), key=lambda each: (each.cell in lost, faults[each.cell]))
         return [each for each in due if not (self.rules.cancel_hopeless and each.cell in lost)]
@@ -74,7 +74,7 @@ class RetryCase:
         return self._attempts_left() > 0 and spent[name] < self.rules.per_job
 
     def _cancelled_on_purpose(self) -> bool:
-        """GitHub does not say who cancelled. It counts as meant, unless the queue explains it."""
+        """True for a cancelled run, unless the queue explains it. GitHub names no canceller."""
         if self.run.conclusion != "cancelled" or self.run.attempt in self.build.retry_log.requeued:
             return False
         cancelled = {job.name for job in failed_jobs(self.facts) if job.conclusion == "cancelled"}
@@ -119,7 +119,7 @@ class RetryCase:
         return stuck if self._can_rerun_all_that_wait() else []
 
     def _can_rerun_all_that_wait(self) -> bool:
-        """Cancelling ends them all. Beside a failure that stays, each needs its own attempt."""
+        """True if the budgets cover all unfinished jobs: an attempt each, if a failure stays."""
         waiting = [job for cell in self.verdict.cells for job in jobs_of(cell) if not job.done]
         affordable = self._affordable()
         one_by_one = len(affordable) < len(self.diagnoses)
@@ -159,7 +159,7 @@ class NextAttempt:
 
 
 def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt | None:
-    """GitHub takes all failed jobs or one. All are taken only if no unwanted one is among them."""
+    """The next re-run: all failed jobs if none is unwanted, else one. GitHub offers only these."""
     reasons = {each.job: f"{each.label}, {each.cause}" for each in automatic}
     asked = case.asked()
     reasons = {name: f"asked by {actor}" for name, actor in asked.items()} | {
@@ -186,7 +186,7 @@ def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt
 
 
 def _takes_all(wanted: Collection[str], failed: set[str], found: Sequence[Failure]) -> bool:
-    """Failed jobs that the gate ignores may come along, where that saves attempts."""
+    """Whether to re-run all failed jobs. Ungated ones may come along, if that saves attempts."""
     unwanted = failed - set(wanted)
     if not wanted or any(each.job.name in unwanted for each in found):
         return False

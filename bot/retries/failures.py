@@ -23,7 +23,7 @@ class Failure:
 
 
 def failures(verdict: Verdict) -> Iterator[Failure]:
-    """The tests of a build that did not pass are left out: they follow its re-run."""
+    """A verdict's failed jobs, without the tests of a failed build, which follow its re-run."""
     for cell in verdict.cells:
         key = Cell.of(cell)
         unstaged = {each.family for each in cell.reasons if each.code in OF_MANIFEST}

@@ -1,4 +1,4 @@
-"""Keeping the outcomes of runs, and holding a run's failures against them."""
+"""Storing the outcomes of runs, and comparing a run's failures with them."""
 
 from collections.abc import Collection
 from typing import Any

@@ -54,7 +54,7 @@ class LastRelease(OfRef):
 
 
 def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
-    """A job that was cancelled or skipped shows nothing, and is left out."""
+    """How each job of a verdict ended. Cancelled and skipped jobs are left out."""
     for each in failures(verdict):
         cause = causes.of((each.cell, each.family), each.job)
         if cause.kind != "no_result":

@@ -1,4 +1,4 @@
-"""Diagnoses as Markdown: each cause once, with all that it befell."""
+"""Diagnoses as Markdown: each cause once, with the jobs that it affected."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _VARYING = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.IGNORECASE)
 
 @dataclass
 class CauseGroup:
-    """One cause."""
+    """The failed jobs and tests that share a cause."""
 
     label: Label
     cause: str
@@ -26,7 +26,7 @@ class CauseGroup:
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
-    """The most widespread first. Tests share a cause if their messages differ only in numbers."""
+    """Group failures by cause, commonest first. Numbers in a test's message are ignored."""
     groups: dict[tuple[str, str], CauseGroup] = {}
     for job in diagnoses:
         if not job.tests:

@@ -26,7 +26,7 @@ class BudgetUnit(Record):
 
 
 async def spend_budget(context: Context, case: RetryCase, jobs: Sequence[str]) -> list[str]:
-    """The jobs that the day's budget covers. A job's next try is paid for once."""
+    """Charge jobs to the daily retry budget, once per try, and return those that it covers."""
     build, units = case.build, context.db.records(BudgetUnit)
     day: dict[str, Any] = {"repository": build.repository, "channel": build.channel}
     day["day"] = f"{context.now():%Y-%m-%d}"

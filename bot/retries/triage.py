@@ -1,4 +1,4 @@
-"""Labelling each failure, with the evidence. It takes a verdict and never returns one."""
+"""Labelling each failure, with the evidence. It never changes a verdict."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -44,7 +44,7 @@ class History:
 
 
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
-    """`past` is None if it could not be looked up."""
+    """Label each failure of a verdict. `past` is None if the history could not be read."""
     return tuple(
         _diagnose(each, causes.of((each.cell, each.family), each.job), past)
         for each in failures(verdict)
@@ -84,7 +84,7 @@ def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
 
 
 def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
-    """A job is flaky only if every one of its failed tests is."""
+    """A job's label from its failed tests: the gravest, so it is flaky only if all of them are."""
     gravest = min(tests, key=lambda test: _GRAVEST_FIRST.index(test.label))
     if gravest.label == "flaky" and unlisted:
         return "unknown", f"Its evidence leaves {unlisted} of the failed tests unnamed."

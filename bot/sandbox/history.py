@@ -45,7 +45,7 @@ class Recording:
         self.end = max(j.completed_at if j.record.done else j.started_at for j in self._jobs)
 
     def play(self, repo: FakeRepo, clock: Clock) -> FakeRun:
-        """A scheduled run on the default branch. It stays open if the record ends before it."""
+        """Play it as a scheduled run on the default branch. It stays open if the record does."""
         clock.advance(self.end.timestamp() - clock())
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
         run.start(at=self.start)
@@ -87,7 +87,7 @@ class Recording:
 
 
 def _add_job(run: FakeRun, restored: Restored) -> None:
-    """A row is one state of its job, so one webhook tells of it."""
+    """Add a job in its recorded state, and send a webhook for that state alone."""
     record, start = restored.record, restored.started_at.timestamp()
     run.repo.installed = False
     job = run.add_job(restored.name, at=start)

@@ -29,7 +29,7 @@ class _Quota:
 
 
 class FakeLimits:
-    """`secondary` is off by default: a story plays hours of work in seconds of its clock."""
+    """The limits of every caller. `secondary` is off, since stories play hours' work in seconds."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.hourly = 5000

@@ -115,7 +115,7 @@ class Pipeline:
         return steps_of_test(self.terms, conclusion)
 
     def evidence(self, family: str, failures: Mapping[str, str] | None = None) -> Evidence:
-        """That of a job which installed the staged wheels. `failures` are names and messages."""
+        """Evidence that the staged wheels were installed. `failures` are names and messages."""
         staged = self.manifest
         installed = [
             Installed(

@@ -1,4 +1,4 @@
-"""GitHub's way of saying no."""
+"""GitHub's error answers."""
 
 from typing import TypeVar
 

@@ -72,7 +72,7 @@ class Board:
 
     @cached_property
     def blockers(self) -> list[Blocker]:
-        """Worst first."""
+        """What blocks the latest verdicts, by cause. The one that blocks most cells comes first."""
         found: dict[str, list[tuple[BuildSummary, CellSummary, Obstacle]]] = defaultdict(list)
         for build, cell in self.decided:
             for obstacle in cell.obstacles:
@@ -91,7 +91,7 @@ class Board:
 
     @property
     def notes(self) -> list[tuple[BuildSummary, str]]:
-        """Those of the builds that are in flight, or by whose verdict a cell is blocked."""
+        """The notes of builds that are in flight, or whose verdict blocks a cell."""
         current = {build.id for build, cell in self.decided if cell.state == "blocked"}
         current |= {build.id for build in self.in_flight}
         return [(b, note) for b in self.gating if b.id in current for note in b.notes]
@@ -156,7 +156,7 @@ class Board:
 def set_trials_aside(
     builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
-    """A run on another branch clears no blocker, unless it shipped or the channel has no others."""
+    """Mark runs on other branches as aside, unless they shipped or the channel has no others."""
     shipped = {each.build_id for each in promotions if each.state == "released"}
     own = [build for build in builds if build.aside is None]
     trials = {b.id for b in own if b.observed_on not in (None, default_branch)}

@@ -21,7 +21,7 @@ class Summaries(Generic[R, S]):
         self._lock = asyncio.Lock()
 
     async def find(self, **filters: Any) -> list[S]:
-        """As `Records.find`."""
+        """The summaries of the records that `Records.find` would return."""
         async with self._lock:
             checksums = dict(await self._records.columns("id", "checksum", **filters))
             found = {name: self._kept.get(name, (None, None)) for name in checksums}

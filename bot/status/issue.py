@@ -29,7 +29,7 @@ REOPEN_SECONDS = 60
 
 
 async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> float | None:
-    """Each sweep wakes it, so it needs no timer to notice that a channel has gone quiet."""
+    """Update a channel's issue, and comment if it is stale. Sweeps wake it in place of a timer."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository)
     channel = current.policy.channels.get(name) if current else None
@@ -38,9 +38,9 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
     board = await read_board(context, repository, name, channel)
     tracked = await context.db.notes.get(ISSUES, repository, name)
     body = report.body(board, current.info.policy_error)
-    tracked = await _show(context, board, body, tracked)
+    tracked = await _write_body(context, board, body, tracked)
     if tracked and board.is_stale(context.now(), tracked.since):
-        tracked = await _tell_once(context, board, tracked)
+        tracked = await _post_stale_notice(context, board, tracked)
     if tracked is None:
         # The issue was deleted. The next turn opens another.
         await context.db.notes.delete(ISSUES, repository, name)
@@ -48,12 +48,12 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
     return None
 
 
-async def _keep(context: Context, board: Board, tracked: TrackingIssue) -> TrackingIssue:
+async def _save(context: Context, board: Board, tracked: TrackingIssue) -> TrackingIssue:
     await context.db.notes.put(ISSUES, board.repository, board.name, tracked)
     return tracked
 
 
-async def _show(
+async def _write_body(
     context: Context, board: Board, body: str, tracked: TrackingIssue | None
 ) -> TrackingIssue | None:
     digest = sha256(body.encode()).hexdigest()
@@ -68,15 +68,15 @@ async def _show(
         if number is None:
             number = await threads.open_issue(github, report.title(board), body)
             opened = TrackingIssue(number=number, since=context.now(), digest=digest)
-            return await _keep(context, board, opened)
+            return await _save(context, board, opened)
         tracked = TrackingIssue(number=number, since=context.now())
-    await _keep(context, board, tracked.replace(digest=None))
+    await _save(context, board, tracked.replace(digest=None))
     if not await threads.change_issue(github, tracked.number, body=body):
         return None
-    return await _keep(context, board, tracked.replace(digest=digest))
+    return await _save(context, board, tracked.replace(digest=digest))
 
 
-async def _tell_once(
+async def _post_stale_notice(
     context: Context, board: Board, tracked: TrackingIssue
 ) -> TrackingIssue | None:
     marker = report.stale_marker(board)
@@ -87,4 +87,4 @@ async def _tell_once(
         return None
     if not await threads.has_comment(github, tracked.number, await context.app.login(), marker):
         await threads.comment(github, tracked.number, report.stale_notice(board))
-    return await _keep(context, board, tracked.replace(told=marker))
+    return await _save(context, board, tracked.replace(told=marker))

@@ -12,12 +12,12 @@ MAX_LISTED = 20
 
 
 def marker(channel: str) -> str:
-    """Slash commands know their channel by this."""
+    """The hidden comment by which the issue is found, and slash commands know their channel."""
     return f"<!-- wheelgate:tracking {channel} -->"
 
 
 def stale_marker(board: Board) -> str:
-    """It names the quiet spell, by the promotion that came before it."""
+    """The hidden comment that identifies a stale period, by the promotion before it."""
     return f"<!-- wheelgate:stale {board.last_promotion.id if board.last_promotion else 'none'} -->"
 
 

@@ -55,7 +55,7 @@ def local_path(url: str, convert: Callable[[str], str] = url2pathname) -> str:
     return convert(rest)
 
 
-def _pieces(path: Path) -> Iterator[bytes]:
+def _read_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while chunk := file.read(MIB):
             yield chunk
@@ -101,7 +101,7 @@ class DirectoryStore(Store):
     def chunks(self, key: str, info: Info) -> Iterator[bytes]:
         with self._using(key) as path:
             try:
-                yield from _pieces(path)
+                yield from _read_chunks(path)
             except FileNotFoundError:
                 raise SourceChanged(key) from None
 
@@ -117,7 +117,7 @@ class DirectoryStore(Store):
             draft.replace(path)
 
     def upload(self, key: str, path: Path, sha256: str) -> str:
-        with self._draft(key, _pieces(path), sha256) as (draft, target):
+        with self._draft(key, _read_chunks(path), sha256) as (draft, target):
             draft.replace(target)
         return sha256
 

@@ -139,7 +139,7 @@ def _missing_extras(build: WheelSet, host: Wheel, contents: Contents) -> Iterato
 
 
 def _unnamed_families(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
-    """The gate judges the families that a manifest names, so no other family's wheel may ship."""
+    """Wheels of a family that the manifest does not name, and that the gate so did not judge."""
     brings: dict[str, set[str]] = defaultdict(set)
     for wheel, extra, requirement in build.requirements:
         if wheel is host:
@@ -196,7 +196,7 @@ def awaited_pin(need: Need) -> str:
 
 
 def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
-    """Says so if another build of the same public version sorts above this one."""
+    """A warning if pip would prefer another build of the same public version to this one."""
     rivals = [
         (version, link.name)
         for link in page

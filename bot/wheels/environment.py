@@ -42,7 +42,7 @@ class Environment:
 
     @classmethod
     def of(cls, platform: str, python: str, wheels: Iterable[Wheel]) -> "Environment":
-        """From a cell's names. Its wheels' tags say what the names leave open."""
+        """The environment of a platform and Python. The wheels' tags fill in the rest."""
         version = re.fullmatch(r"(\d)\.(\d{1,2})(?:\.\d+)?(t?)", python)
         if not version:
             raise BadInput(f"{python[:40]!r} is not a Python version. Write it like 3.12 or 3.14t.")

@@ -6,7 +6,7 @@ from bot.model import Model
 
 
 class Upload(Model):
-    """An artifact tells nothing of its job, so its content names the run and the cell."""
+    """The run and cell that an artifact is from. GitHub does not say which job uploaded it."""
 
     schema_version: Literal[1] = 1
     repository: str

@@ -25,7 +25,7 @@ class YankLog(Model):
     """Oldest first."""
 
     def marks(self) -> dict[str, str | None]:
-        """By key, the last word on a file: why it is yanked, or None if that was undone."""
+        """Each file's latest mark, by key: why it is yanked, or None if that was undone."""
         return {
             key: record.reason if record.yanked else None
             for record in self.records

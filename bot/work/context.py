@@ -39,7 +39,7 @@ class Context:
         return self.config.repositories[repository].shadow
 
     async def github(self, repository: str) -> Repository:
-        """A served repository. In shadow mode each write to it raises Shadowed."""
+        """A client for a served repository. In shadow mode each write raises Shadowed."""
         return await self.app.repository(repository, shadow=self.in_shadow(repository))
 
     async def wake(self, *wakes: Wake) -> None:

@@ -90,7 +90,7 @@ class WorkQueue:
         self.queue: Queue | None = None
         """None in a process that does no work. Its wake-ups fall due for a server to queue."""
         self.flooded_at = -math.inf
-        """When deliveries last piled up at this process's door, by the monotonic clock."""
+        """When deliveries last piled up in this process, by the monotonic clock."""
         insert = connections.insert(work)
         self._mark_started = insert.on_conflict_do_update(
             index_elements=["key"],
@@ -103,7 +103,7 @@ class WorkQueue:
             await self.commit(lambda _: None, wakes)
 
     async def remind(self, *wakes: Wake) -> None:
-        """As `wake`, for what is routine rather than news: parked work keeps to its own timer."""
+        """Like `wake`, but leaves parked work to its own timer. It is for routine wake-ups."""
         if wakes:
             parked = {each.key for each in await self.failing()}
             await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
@@ -197,7 +197,7 @@ class WorkQueue:
         await self.commit(transaction)
 
     async def failing(self, at_least: int = PARKED_AFTER) -> list[FailingWork]:
-        """By default, the work that is parked."""
+        """The work with at least so many failures in a row: by default, what is parked."""
         query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
         query = query.where(work.c.failures >= at_least)
         return await self.connections.read(
@@ -211,13 +211,13 @@ class WorkQueue:
         return await self.connections.read(lambda db: list(db.scalars(query)))
 
     async def longest_wait(self) -> float:
-        """In seconds, among the queued keys that nothing but a free worker keeps from starting."""
+        """The longest time, in seconds, that a queued key has waited for a free worker."""
         query = sa.select(sa.func.min(work.c.queued_at)).where(work.c.started_at.is_(None))
         since: float | None = await self.connections.read(lambda db: db.scalar(query))
         return 0 if since is None else max(self.clock() - since, 0)
 
     async def prune(self, older_than: float) -> None:
-        """In small transactions, so that no delivery waits for it."""
+        """Delete old handled messages, in small transactions so that no delivery waits."""
         old = delivery.c.handled & (delivery.c.received_at < older_than)
         some = sa.select(delivery.c.id).where(old).limit(MAILBOX_BATCH)
         delete = delivery.delete().where(delivery.c.id.in_(some))

@@ -64,7 +64,7 @@ def retire(db: sa.Connection, ids: Sequence[str]) -> None:
 
 
 def _in_lock_order(rows: Sequence[tuple[Any, ...]]) -> list[list[tuple[Any, ...]]]:
-    """Every replica locks rows in one order, so none deadlocks."""
+    """Sort rows into batches. Every replica then locks them in one order, so none deadlocks."""
     ordered = sorted(rows, key=lambda row: row[0])
     return [ordered[start : start + _ROWS] for start in range(0, len(rows), _ROWS)]
 

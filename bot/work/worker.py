@@ -18,7 +18,7 @@ PARKED_SECONDS = 3600
 
 
 def backoff(failures: int) -> float:
-    """It doubles, so work resumes within as long again as an outage lasted."""
+    """Seconds until the next try. It doubles, so a pause is no longer than the outage so far."""
     return float(min(2 ** min(failures - 1, 12), PARKED_SECONDS))
 
 

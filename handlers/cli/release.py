@@ -93,7 +93,7 @@ async def _serve_one_turn(context: Context, key: ReleaseKey) -> None:
             raise failure
 
 
-def _switch(channel: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> bool:
+def _set_hold(channel: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> bool:
     async def action(context: Context) -> bool:
         repository = context.config.choose(name)
         # The stored policy will do: a hold must work while GitHub is down.
@@ -112,7 +112,7 @@ def hold(
     actor: Actor = None,
 ) -> None:
     """Stop a channel's promotions. Its builds go on, and what passes waits."""
-    changed = _switch(channel, repository, actor, reason, on=True)
+    changed = _set_hold(channel, repository, actor, reason, on=True)
     typer.echo(f"Channel {channel} is {'now' if changed else 'already'} on hold.")
 
 
@@ -123,11 +123,11 @@ def resume(
     actor: Actor = None,
 ) -> None:
     """Let a held channel promote again. What waited is judged again first."""
-    changed = _switch(channel, repository, actor, reason, on=False)
+    changed = _set_hold(channel, repository, actor, reason, on=False)
     typer.echo(f"Channel {channel} {'is resumed' if changed else 'was not on hold'}.")
 
 
-def _mark(receipt: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> Promotion:
+def _yank(receipt: str, name: str | None, actor: str | None, reason: str, *, on: bool) -> Promotion:
     async def action(context: Context) -> Promotion:
         promotion = await yanks.released(context, context.config.choose(name), receipt)
         decision = _decision(context, actor, reason)
@@ -144,7 +144,7 @@ def yank(
 ) -> None:
     """Mark a promotion's files as yanked, so that pip takes them only if pinned, and hold its
     channel. Nothing is deleted."""
-    promotion = _mark(receipt, repository, actor, reason, on=True)
+    promotion = _yank(receipt, repository, actor, reason, on=True)
     typer.echo(f"{promotion.id} is yanked, and channel {promotion.channel} is on hold.")
 
 
@@ -155,5 +155,5 @@ def unyank(
     actor: Actor = None,
 ) -> None:
     """Undo a yank. The channel stays on hold until `wheelgate resume`."""
-    promotion = _mark(receipt, repository, actor, reason, on=False)
+    promotion = _yank(receipt, repository, actor, reason, on=False)
     typer.echo(f"{promotion.id} is no longer yanked. A hold on {promotion.channel} stays.")

@@ -27,7 +27,7 @@ def parse_run_url(url: str) -> tuple[str, int]:
 
 
 def fetch_facts(url: str, file: str) -> RunFacts:
-    """Artifacts count if the run has any of wheelgate's; else it is judged by its jobs alone."""
+    """Read a run from GitHub. Without any of wheelgate's artifacts, its jobs alone are judged."""
     name, run_id = parse_run_url(url)
     # The token goes to the configured API alone, whatever host the URL names.
     settings, host = Settings(), urlsplit(url).hostname

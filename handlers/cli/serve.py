@@ -50,7 +50,7 @@ async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
 
 
 def _exit_within(seconds: float) -> None:
-    """Python waits for every thread before it exits. Any work can be cut short and repeated."""
+    """End the process after a delay, without waiting for threads. Cut-off work is repeated."""
     timer = threading.Timer(seconds, os._exit, [0])
     timer.daemon = True
     timer.start()

@@ -26,7 +26,7 @@ def actor_name(given: str | None) -> str:
 
 
 def server_settings() -> Settings:
-    """In a new SQLite file, a hold would stop nothing and a queued build would never start."""
+    """The server's settings. Its SQLite file must exist: no server would read a new one."""
     settings = Settings()
     url = parse_url(settings.database_url)
     if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).is_file():

@@ -42,13 +42,13 @@ def setup(
     name = name or f"wheelgate-{org or secrets.token_hex(3)}"[:MAX_NAME]
     webhook_url = url.rstrip("/").removesuffix("/webhook") + "/webhook"
     wanted = AppRequest(Settings().github_url, org, name, webhook_url)
-    app = asyncio.run(_register(wanted, _prepared(directory), port, wait))
+    app = asyncio.run(_register(wanted, _prepare_directory(directory), port, wait))
     typer.echo(f"Install the App on your repository: {install_url(app)}")
     typer.echo("Then write server.toml beside the credentials, and run `wheelgate doctor`.")
 
 
 async def _register(wanted: AppRequest, directory: Path, port: int, wait: int) -> Registered:
-    async with serving(wanted, port, partial(_keep, directory, wanted.github_url)) as pages:
+    async with serving(wanted, port, partial(_save, directory, wanted.github_url)) as pages:
         typer.echo(f"Open this in a browser on this machine: {pages.url}")
         try:
             return await asyncio.wait_for(pages.done, wait)
@@ -56,8 +56,8 @@ async def _register(wanted: AppRequest, directory: Path, port: int, wait: int) -
             raise Unavailable(f"No App was registered in {wait} s. Run setup again.") from None
 
 
-def _prepared(directory: Path) -> Path:
-    """GitHub gives the credentials once, so whatever would stop their storing must show now."""
+def _prepare_directory(directory: Path) -> Path:
+    """Create the directory and check it now, since GitHub gives the credentials only once."""
     directory = directory.absolute()
     if re.search(r"[\n\r]|\\[nt]", directory.as_posix()):
         raise BadInput(f"An env file cannot name {str(directory)!r}. Choose another --directory.")
@@ -75,7 +75,7 @@ def _taken(directory: Path) -> Path | None:
     return next(filter(os.path.lexists, (directory / ENV_FILE, directory / KEY_FILE)), None)
 
 
-def _keep(directory: Path, github_url: str, app: Registered) -> None:
+def _save(directory: Path, github_url: str, app: Registered) -> None:
     # Files that have appeared in the meantime are kept too.
     folder = (
         Path(tempfile.mkdtemp(prefix="app-", dir=directory)) if _taken(directory) else directory

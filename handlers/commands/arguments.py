@@ -49,7 +49,7 @@ class Arguments:
 def parse(
     text: str, takes: Sequence[str], policy: Policy, heads: Collection[str] = ()
 ) -> Arguments:
-    """`heads` are the commits of the pull request that the command is on, if it is on one."""
+    """Parse a command's arguments. `heads` are the commits of its pull request, if it is on one."""
     if "reason" in takes:
         return _target_and_reason(text, takes[0], policy)
     found, keys = Arguments(), [key for key in takes if key != "variable"]
@@ -86,20 +86,20 @@ def _known(kind: str, policy: Policy) -> Collection[str] | None:
     return (known | {"platform": platforms}).get(kind)
 
 
-def _spelt(name: str, known: Collection[str]) -> str | None:
+def _policy_spelling(name: str, known: Collection[str]) -> str | None:
     """A name as the policy spells it."""
     return name if name in known else next((k for k in known if k.lower() == name.lower()), None)
 
 
 def _named(kind: str, word: str, policy: Policy) -> str | None:
-    """A family also goes by one of its devices, or by its name up to the dash, if no other does."""
-    found = _spelt(word, _known(kind, policy) or ())
+    """A word's name in the policy. A family also goes by a device or its prefix, if unique."""
+    found = _policy_spelling(word, _known(kind, policy) or ())
     if found or kind != "family":
         return found
     fitting = [
         name
         for name, family in policy.families.items()
-        if _spelt(word, [name.partition("-")[0], *family.devices])
+        if _policy_spelling(word, [name.partition("-")[0], *family.devices])
     ]
     return fitting[0] if len(fitting) == 1 else None
 
@@ -107,7 +107,7 @@ def _named(kind: str, word: str, policy: Policy) -> str | None:
 def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
     tables = [policy.variables, *(channel.variables for channel in policy.channels.values())]
     variables = [each for table in tables for each in table if "variable" in takes]
-    if found := _spelt(name, variables):
+    if found := _policy_spelling(name, variables):
         return found
     keys = [key for key in takes if key != "variable"]
     raise BadInput(f"Unknown argument {name[:80]!r}. {suggest(name, [*keys, *variables])}")
@@ -158,7 +158,7 @@ def _checked(kind: str, value: str, policy: Policy) -> str:
 
 
 def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
-    """The first word names the target if it can. The rest is free text."""
+    """Parse a first word that may name the target, and the rest as a reason."""
     found = Arguments()
     keys = "receipt|run" if kind == "receipt" else kind
     keyed = re.match(rf"(?i){_DASHES}?(?:{keys})(?:\s*[=:]\s*|\s+)", text)
@@ -167,7 +167,7 @@ def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
     run = _RUN.fullmatch(word)
     if kind == "receipt" and word:
         found.add(kind, run[1] if run else word)
-    elif keyed or (run if kind == "run" else _spelt(word, policy.channels)):
+    elif keyed or (run if kind == "run" else _policy_spelling(word, policy.channels)):
         found.add(kind, _checked(kind, word, policy))
     else:
         rest = f"{first} {rest}"
@@ -179,7 +179,7 @@ def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
 
 
 def _refuse_stray_channel(reason: str, policy: Policy) -> None:
-    """A misspelt or misplaced channel must not pass for a reason, and leave another one meant."""
+    """Refuse a reason that holds something like a channel's name, which may be the one meant."""
     names = {name.lower(): name for name in policy.channels}
     for word in re.findall(r"[\w+-]+(?:\.[\w+-]+)*", reason.lower()):
         if near := get_close_matches(word, names, n=1, cutoff=0.8):

@@ -42,7 +42,7 @@ class ChosenBuilds(Model):
 CHOSEN = Kind("command-builds", ChosenBuilds, keep_days=10)
 
 
-async def _once(
+async def _choose_once(
     cmd: Invocation,
     arguments: Arguments,
     choose: Callable[[Invocation, Arguments], Awaitable[ChosenBuilds]],
@@ -78,7 +78,7 @@ async def plan(cmd: Invocation, arguments: Arguments) -> str:
 
 async def build(cmd: Invocation, arguments: Arguments) -> str:
     context, repository = cmd.context, cmd.repository
-    chosen = await _once(cmd, arguments, _new_builds)
+    chosen = await _choose_once(cmd, arguments, _new_builds)
     await queue_runs(context, chosen.planned)
     if (first := chosen.planned[0]).commit:
         await context.wake(Wake(CommitKey(repository, first.commit), {"pull": first.pull}))
@@ -101,16 +101,16 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
         builds += await plan_builds(context, cmd.current, name, request, trigger)
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
-    under_way = {_work(each) for each in flying if not each.cancellation}
-    if new := [each for each in builds if _work(each) not in under_way]:
+    under_way = {_duplicate_key(each) for each in flying if not each.cancellation}
+    if new := [each for each in builds if _duplicate_key(each) not in under_way]:
         refs = (await cmd.commit(pull))[0].refs if pull else {}
         spare = (b.id for b in new if pull and b.cells[0].ref not in refs.get(b.channel, ()))
         return ChosenBuilds(planned=tuple(new), noted=frozenset(spare))
     raise Refused("These builds are under way already. Wait for them, or cancel them first.")
 
 
-def _work(build: Build) -> tuple[object, ...]:
-    """What two builds share if one makes the other needless."""
+def _duplicate_key(build: Build) -> tuple[object, ...]:
+    """A key that is equal for two builds if one makes the other needless."""
     asked = build.request
     where = (build.channel, build.workflow, build.cells, asked.families, asked.custom, build.commit)
     return (*where, asked.source_sha, *sorted(asked.variables.items()))
@@ -162,7 +162,7 @@ async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None
 
 
 async def retry(cmd: Invocation, arguments: Arguments) -> str:
-    chosen = await _once(cmd, arguments, _suspects)
+    chosen = await _choose_once(cmd, arguments, _retry_candidates)
     subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], {}
     builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
     for each in builds:
@@ -187,8 +187,8 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
     return md.paragraphs(md.text(f"Retrying {what} in {subject}."), md.bullets(lines))
 
 
-async def _suspects(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
-    """A lone run is asked about whatever its verdict, which may be behind."""
+async def _retry_candidates(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
+    """The builds to retry: those that have not passed, or a lone one, whose verdict may lag."""
     subject, builds = await cmd.builds(arguments)
     states = {each.id: verdict.state for each in builds if (verdict := verdict_of(each))}
     noted = builds
@@ -200,7 +200,7 @@ async def _suspects(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
 
 
 async def cancel(cmd: Invocation, arguments: Arguments) -> str:
-    chosen = await _once(cmd, arguments, _unfinished)
+    chosen = await _choose_once(cmd, arguments, _unfinished)
     builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
     for each in builds:
         await cancel_build(cmd.context, each, f"Cancelled by {cmd.call.actor}.")

@@ -75,7 +75,7 @@ class Invocation:
         return pull
 
     async def commit(self, pull: Proposal) -> tuple[ProposedCommit, Rollup]:
-        """How the head stands at this moment. Nothing is stored."""
+        """The head commit and its roll-up, read afresh. Nothing is stored."""
         context, repository = self.context, self.repository
         if not pull_channels(self.policy):
             raise Refused("No channel of the policy builds pull requests.")
@@ -105,7 +105,7 @@ class Invocation:
         return subject, [b for b in found if self._fits(b, arguments, channel)]
 
     def _is_about_pull(self, arguments: Arguments) -> bool:
-        """On a pull request, naming a run or a release channel turns a command to that."""
+        """False if the command names a run or a release channel, and so is about that."""
         channel = arguments.one("channel")
         elsewhere = arguments.one("run") or (channel and channel not in pull_channels(self.policy))
         return not elsewhere
@@ -122,7 +122,7 @@ class Invocation:
         return channel in (None, build.channel) and all(narrowed)
 
     async def _of_run(self, run_id: int) -> RunRecord:
-        """Never adopts it: a run that was left alone would then be judged, and might ship."""
+        """A run's record. An unknown run is not adopted, since it might be judged and ship."""
         if build := await self.context.db.runs.first(repository=self.repository, run_id=run_id):
             return build
         raise Refused(

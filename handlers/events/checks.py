@@ -77,7 +77,7 @@ async def pressed(event: Event, delivery: Delivery) -> None:
 
 
 def _press(event: Event, delivery: Delivery, verb: str, sha: str, check: str = "") -> None:
-    """A button is a command. Without `check` it is for all checks of the commit."""
+    """Queue a button press as a command. Without `check` it is for all checks of the commit."""
     actor = UserPayload.model_validate(event.data.get("sender")).login
     call = Call(id=f"press-{delivery.id}", actor=actor, text=verb, sha=sha, check=check)
     delivery.wake(CommandKey(delivery.repository, sha), call.message())

@@ -21,7 +21,7 @@ class AppPayload(Model):
     client_id: str | None = None
 
     def has_id(self, app_id: str) -> bool:
-        """An App may be configured by either of its ids."""
+        """True if `app_id` is its numeric id or its client id. Either may be configured."""
         return app_id in (str(self.id), self.client_id)
 
 
@@ -43,5 +43,5 @@ class Delivery:
     wake_up: Wake | None = None
 
     def wake(self, key: Key, message: Message | None = None, delay: float = 0) -> None:
-        """A delivery wakes one key. It is stored under its id, so a repeat does nothing."""
+        """Set the one key to wake. The wake-up has the delivery's id, so a repeat does nothing."""
         self.wake_up = Wake(key, message or {}, delay, self.id)

@@ -58,7 +58,7 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
 
 
 def _found_by_sweep(attempt: DeliveryAttempt) -> bool:
-    """Nearly all deliveries tell of runs, and reading a run is cheaper than reading its events."""
+    """True for the events of runs: nearly all, and dearer to recover than a run is to read."""
     if attempt.event in ("check_run", "check_suite"):
         return attempt.action in ("created", "completed", "requested")
     return attempt.event in ("workflow_job", "workflow_run")

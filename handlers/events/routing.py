@@ -27,7 +27,7 @@ class _Envelope(Model):
 
 
 async def route(event: Event, config: ServerConfig, app_id: str) -> Wake | None:
-    """None for an event that is not ours. Raises BadInput for one that is malformed."""
+    """An event's wake-up, or None if it is not ours. Raises BadInput if it is malformed."""
     try:
         envelope = _Envelope.model_validate(event.data)
         if envelope.repository is None:

@@ -48,7 +48,7 @@ class Viewer:
         return RepositoryView(name, info, channels, families, self.context.in_shadow(name), error)
 
     async def parked(self) -> list[FailingWork]:
-        """An error may quote a password in a URL, the database's address or a cloud account."""
+        """The parked work that they may see. Errors may quote secrets, so they need the token."""
         failing = await self.context.db.work.failing()
         if self.has_token:
             return failing
@@ -63,7 +63,7 @@ class Viewer:
 
 
 def has_token(request: web.Request) -> bool:
-    """The token may come as a bearer token or, from a browser, as the password of any user."""
+    """True if the request has the token, as a bearer token or as the password of any user."""
     token = request.app[CONTEXT].settings.dashboard_token
     header = request.headers.get("Authorization", "")
     if token is None:

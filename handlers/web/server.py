@@ -35,7 +35,7 @@ async def running(
     _check(settings)
     async with AsyncExitStack() as parts:
         parts.enter_context(server_lock(settings.database_url))
-        door = parts.enter_context(_bind(settings))
+        listener = parts.enter_context(_bind(settings))
         context = await parts.enter_async_context(open_context(settings, clock))
         engine = await parts.enter_async_context(run_engine(context, FLOWS))
         app = web.Application(client_max_size=webhook.MAX_BODY)
@@ -45,7 +45,7 @@ async def running(
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
         parts.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, door).start()
+        await web.SockSite(runner, listener).start()
         yield Server(f"http://{settings.host}:{runner.addresses[0][1]}", context)
 
 
@@ -58,13 +58,13 @@ def _check(settings: Settings) -> None:
 
 
 def _bind(settings: Settings) -> socket.socket:
-    """Before any work begins, so that a port in use cuts none short. It listens once all is up."""
-    door = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
-    door.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    """Bind the port, but do not listen yet. It comes first, so a port in use cuts no work short."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        door.bind((settings.host, settings.port))
+        listener.bind((settings.host, settings.port))
     except (OSError, TypeError) as error:
-        door.close()
+        listener.close()
         place = f"{settings.host}:{settings.port}"
         raise Refused(f"Cannot listen on {place}: {error}. Check HOST and PORT.") from None
-    return door
+    return listener

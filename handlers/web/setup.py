@@ -45,7 +45,7 @@ class AppRequest:
 
 
 class SetupPages:
-    """Both pages need the state, so nobody who has not seen the terminal can use either."""
+    """The form and its callback. Both need the secret state, which only the terminal shows."""
 
     def __init__(self, wanted: AppRequest, keep: Callable[[Registered], None]) -> None:
         self._wanted, self._keep = wanted, keep
@@ -60,7 +60,7 @@ class SetupPages:
 
     async def form(self, request: web.Request) -> web.Response:
         if not self._is_ours(request):
-            return _stranger()
+            return _forbidden()
         action = registration.form_url(self._wanted.github_url, self._wanted.organization)
         return _page(
             wanted=self._wanted,
@@ -71,7 +71,7 @@ class SetupPages:
 
     async def registered(self, request: web.Request) -> web.Response:
         if not self._is_ours(request):
-            return _stranger()
+            return _forbidden()
         if not (code := request.query.get("code")):
             return _page(400, error="GitHub sent no code. Start again from the terminal's address.")
         async with self._one_at_a_time:
@@ -93,7 +93,7 @@ def install_url(app: Registered) -> str:
     return f"{app.html_url}/installations/new"
 
 
-def _stranger() -> web.Response:
+def _forbidden() -> web.Response:
     return _page(403, error="This is not the address that `wheelgate setup` printed. Open that.")
 
 

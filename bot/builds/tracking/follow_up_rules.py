@@ -52,14 +52,14 @@ def due_follow_ups(
             continue
         staged = result.manifest.location if result.manifest else build.id
         for rule in rules:
-            for families in _groups(rule, terms, cell, result):
+            for families in _family_groups(rule, terms, cell, result):
                 place = (rule.name, cell.label, *families, periods.get(rule.cadence, staged))
                 values = _values(build, terms, cell, result, families, rule)
                 due.append(DueFollowUp(rule, cell.cell, families, place, values))
     return due
 
 
-def _groups(
+def _family_groups(
     rule: FollowUp, terms: Terms, cell: CellVerdict, result: BuildResult
 ) -> list[tuple[str, ...]]:
     built = [t.family for t in cell.targets if result.family in (None, t.family)]
@@ -83,7 +83,7 @@ def _values(
     families: Sequence[str],
     rule: FollowUp,
 ) -> dict[str, str]:
-    """What cannot be told is left out."""
+    """The value of each placeholder of a follow-up's inputs. Unknown ones are left out."""
     channel, manifest = terms.channel, result.manifest
     source, family = source_of(terms.policy, channel, cell.ref), families[0]
     known = terms.policy.families.get(family)

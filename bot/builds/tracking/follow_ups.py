@@ -41,11 +41,11 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     github = await context.github(repository)
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         head = await git.branch_head(github, branch)
-        runs = [_follower(context, build, each, branch, head) for each in due]
+        runs = [_follow_up_run(context, build, each, branch, head) for each in due]
         await queue_runs(context, runs)
 
 
-def _follower(
+def _follow_up_run(
     context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
 ) -> FollowUpRun:
     own_id = build_id_of(build.repository, build.channel, build.workflow, *due.identity)

@@ -12,14 +12,14 @@ def _rank(job: Job) -> int:
 
 
 def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
-    """The jobs that events show further on than they are known. Order and repeats don't matter."""
+    """The jobs that events show to be further on than known. Order and repeats do not matter."""
     ranks = {job.id: _rank(job) for job in known}
     latest = {job.id: job for job in sorted(told, key=_rank)}
     return [job for job in latest.values() if _rank(job) > ranks.get(job.id, -1)]
 
 
 def outcome_of(verdict: Verdict) -> tuple[str, list[str]]:
-    """The part of a verdict that is more than progress."""
+    """A verdict's state and shipping cells: the part whose change is more than progress."""
     return verdict.state, [cell.label for cell in verdict.shipping]
 
 

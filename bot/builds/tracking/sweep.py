@@ -1,4 +1,4 @@
-"""Looking for what no webhook told, and clearing away what is old."""
+"""The periodic sweep: finding what webhooks missed, and deleting what is old."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -76,7 +76,7 @@ async def suite_ended(context: Context, key: SuiteKey, _: Messages) -> None:
 
 
 async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> None:
-    """Have each run read that is not as it is known. What ended before the first start stays."""
+    """Have new or changed runs read, except those that ended before wheelgate first started."""
     repository, listed = current.repository, {run.id: run for run in runs}
     builds = await context.db.runs.find(repository=repository, run_id=list(listed))
     known = {build.run_id: build.run for build in builds}

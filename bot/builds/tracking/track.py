@@ -160,7 +160,7 @@ def _reading(run: Run) -> dict[str, object]:
 
 
 async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
-    """It is shown, and never judged. Its job events cost no calls."""
+    """Record a follow-up's state. It is never judged, so its job events cost no calls."""
     repository = follow_up.repository
     freed = [Wake(DispatchKey(repository))] if run.finished else []
     await context.db.runs.set(follow_up.id, *announcements(follow_up), *freed, **_reading(run))

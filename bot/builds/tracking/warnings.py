@@ -1,4 +1,4 @@
-"""Sentences on what a verdict does not show."""
+"""Warnings about a run: jobs that wait too long, and file names that are already released."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -25,7 +25,7 @@ def long_queued(jobs: Sequence[Job], terms: Terms) -> Iterator[str]:
 def collisions(
     verdict: Verdict, terms: Terms, releases: Mapping[Cell, LastRelease]
 ) -> Iterator[str]:
-    """Told as soon as a build has staged, so that nobody waits for its tests in vain."""
+    """Warn of staged names that are released with other bytes, so that nobody awaits the tests."""
     contents = Contents(keep_released=terms.workflow.keep_released)
     for cell in verdict.cells:
         last = releases.get(cell.cell)

@@ -110,7 +110,7 @@ def redeliver(call: ApiCall) -> object:
 
 @routes.on("POST", "/app-manifests/{code}/conversions", "nothing")
 def convert_manifest(call: ApiCall) -> object:
-    """The sandbox's one App takes the manifest's permissions and events, but not its hook URL."""
+    """Give the sandbox's one App a manifest's permissions and events, but not its hook URL."""
     github = call.github
     manifest, created_at = found(github.manifests.pop(call.args["code"], None))
     if github.now() - created_at >= MANIFEST_SECONDS:

@@ -28,7 +28,7 @@ routes = Routes()
 
 
 def _permit(call: ApiCall, issue: FakeIssue) -> None:
-    """Pull requests share these routes with issues, but not the permission to write."""
+    """Require the permission to write, which differs for issues and for pull requests."""
     if call.request.method != "GET":
         call.require("pull_requests:write" if issue.is_pull else "issues:write")
 
@@ -81,7 +81,7 @@ def list_files(call: ApiCall) -> object:
 
 @routes.on("GET", REPO + "/commits/{commit_sha}/pulls", "pull_requests:read")
 def list_pulls_of_commit(call: ApiCall) -> object:
-    """A fork's open pull request is not found this way."""
+    """The pull requests that hold a commit. As on GitHub, a fork's open one is not found."""
     commit = commit_at(call, call.args["commit_sha"])
     pulls = [
         pull

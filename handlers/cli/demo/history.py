@@ -32,7 +32,7 @@ class Played:
 async def history_story(
     rig: Rig, say: Say, csv_text: str, name: str, policy_text: str, channel: str
 ) -> Played:
-    """`rig` is not started yet, and its clock is before the first night."""
+    """Play recorded runs on a rig that is not started, whose clock is before the first night."""
     runs = _playable_runs(csv_text, name, policy_text, channel)
     rig.push_policy(_served(rig, observing(policy_text, channel), channel))
     recordings = [Recording(run, rig.terms(channel, run.workflow)) for run in runs]
@@ -81,7 +81,7 @@ def _served(rig: Rig, policy_text: str, channel: str) -> str:
 
 
 async def _play(rig: Rig, say: Say, recording: Recording) -> int:
-    """Returns how many of the recorded cells the server judged."""
+    """Play one run, and return how many of its recorded cells the server judged."""
     record, db = recording.record, rig.context.db
     recording.play(rig.repo, rig.clock)
     await rig.settle()

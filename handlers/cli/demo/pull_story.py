@@ -9,7 +9,7 @@ FAILURE = {"test_nn.py::test_conv2d_half": "HIP error: the GPU did not answer in
 
 
 async def pull_story(rig: Rig, say: Say) -> FakePull:
-    """The rig's policy needs a pull_request channel of one cell that tests `FAILING`."""
+    """Play the story. The policy needs a pull_request channel of one cell that tests `FAILING`."""
     before = len(rig.repo.runs)
     rig.repo.add_collaborator("contributor")
     pull = rig.repo.open_pull(

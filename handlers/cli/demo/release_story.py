@@ -12,7 +12,7 @@ FAILURE = {"test_linalg.py::test_matmul_bfloat16": "AssertionError: tensors are 
 
 
 async def release_story(rig: Rig, say: Say) -> int:
-    """Returns the number of cells. All that it says is read back from GitHub and the store."""
+    """Play the story, reading all it says from GitHub and the store. Returns how many cells."""
     say(f"1. Someone pushes {REF} to acme/pytorch.")
     rig.github.repositories["acme/pytorch"].push(REF)
     await rig.settle()
