@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from bot.errors import Refused
 from bot.index import records
+from bot.index.audit import audit
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.pipeline import Pipeline
 from bot.wheels.metadata import project_of
@@ -151,6 +152,6 @@ class Nights:
         receipts = Counter()
         for channel in self.rig.policy.channels.values():
             receipts.update(each.run_id for each in records.receipts(channel.destination))
-            yield from (each.message for each in records.audit(channel.destination, deep=True))
+            yield from (each.message for each in audit(channel.destination, deep=True))
         if receipts != Counter(cell.run.id for cell in green):
             yield f"the receipts are not one for each green run: {receipts}"
