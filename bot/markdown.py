@@ -31,7 +31,7 @@ def code(value: str, limit: int = 600) -> str:
 
 
 def link(label: str, url: str | None) -> str:
-    """`label` is Markdown already."""
+    """A link, or just the label if there is no web address. `label` is Markdown already."""
     if not url or not url.startswith(("https://", "http://")):
         return label
     return f"[{label}]({quote(url, safe=':/?=&%#+,;@', errors='replace')})"
@@ -48,6 +48,11 @@ def bullets(items: Iterable[str]) -> str:
 
 def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(part for part in parts if part)
+
+
+def section(heading: str, body: str) -> str:
+    """A heading and its body, or nothing if the body is empty."""
+    return body and paragraphs(f"### {heading}", body)
 
 
 def fit(document: str, limit: int = MAX_BYTES) -> str:

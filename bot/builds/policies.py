@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import structlog
-
 from bot.builds.model import RunRecord
 from bot.db.database import Database
 from bot.db.notes import Kind
@@ -13,12 +11,11 @@ from bot.errors import BadInput
 from bot.files import read_text
 from bot.gate.terms import Terms
 from bot.github import git
+from bot.logs import log
 from bot.model import Model
 from bot.policy.load import DEFAULT_PATH, load_policy, policy_hash
 from bot.policy.model import Policy
 from bot.work.context import Context
-
-log = structlog.get_logger()
 
 
 class PolicyText(Model):
@@ -44,6 +41,9 @@ REPOSITORIES = Kind("repository", RepositoryInfo)
 
 @dataclass(frozen=True)
 class InForce:
+    """The last good policy of a repository's default branch."""
+
+    repository: str
     policy: Policy
     sha256: str
     info: RepositoryInfo
@@ -70,11 +70,11 @@ async def in_force(context: Context, repository: str, *, afresh: bool = False) -
     if info.policy_sha256 is None:
         return None
     policy = await stored(context.db, info.policy_sha256)
-    return InForce(policy, info.policy_sha256, info)
+    return InForce(repository, policy, info.policy_sha256, info)
 
 
 async def required(context: Context, repository: str, *, afresh: bool = True) -> InForce:
-    """As `in_force`, for someone who needs to be told if there is none."""
+    """Like `in_force`, but raises BadInput if there is no policy."""
     if current := await in_force(context, repository, afresh=afresh):
         return current
     info = await context.db.notes.get(REPOSITORIES, repository)

@@ -1,5 +1,8 @@
 """How a call to GitHub can go wrong."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from bot.errors import Refused, Unavailable
 
 
@@ -12,7 +15,7 @@ class GitHubRefused(Refused):
 
 
 class RateLimited(Unavailable):
-    """Nothing was done. Wait this many seconds."""
+    """A rate limit kept the call from being made. It lifts in `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(f"GitHub's rate limit is reached. Try again in {seconds:.0f} s.")
@@ -25,3 +28,13 @@ class Unanswered(Unavailable):
 
 class Shadowed(Refused):
     """A write that shadow mode kept from being sent."""
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """Like `contextlib.suppress`, for refusals with one of these statuses."""
+    try:
+        yield
+    except GitHubRefused as error:
+        if error.status not in statuses:
+            raise

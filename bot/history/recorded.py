@@ -66,7 +66,7 @@ class RecordedRun:
 
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
-    """Oldest first. The policy tells what a spreadsheet blurred, such as 3.1 for 3.10."""
+    """Parse runs, oldest first. The policy undoes a spreadsheet's damage, such as 3.1 for 3.10."""
     rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS))
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)
@@ -119,14 +119,10 @@ class _Reader:
         self._kind, self._conclusion = _one_of(("build", "test")), _one_of(CONCLUSIONS)
 
     def add(self, line: int, row: dict[str, str]) -> None:
-        python, ref, run = (
-            _field(row, "python", self._python),
-            _field(row, "ref", _word),
-            self._run(row),
-        )
-        cell = run.cells.setdefault(
-            Cell(self._platforms[run.workflow], python, ref), RecordedCell()
-        )
+        python, ref = _field(row, "python", self._python), _field(row, "ref", _word)
+        run = self._run(row)
+        platform = self._platforms[run.workflow]
+        cell = run.cells.setdefault(Cell(platform, python, ref), RecordedCell())
         kind = _field(row, "job", self._kind)
         started, completed = (self._time(row, column) for column in TIME_COLUMNS)
         families = _field(row, "families", self._families)

@@ -1,4 +1,4 @@
-"""What a commit is proposed for, read afresh, and what follows for its builds."""
+"""The pull requests and merge groups whose head a commit is, and the channels that it needs."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from bot.pulls.heads import KnownGroup
 from bot.pulls.needs import pull_channels, why_not_needed
 from bot.pulls.rollup import BuildWithTerms, RequiredRun, Rollup, required_runs
 from bot.work.context import Context
-from bot.work.queue import Message
+from bot.work.queue import Messages
 
 
 class ProposedCommit(Model):
@@ -46,9 +46,9 @@ async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWi
 
 
 async def read_commit(
-    context: Context, repository: str, sha: str, known: ProposedCommit, messages: Sequence[Message]
+    context: Context, repository: str, sha: str, known: ProposedCommit, messages: Messages
 ) -> ProposedCommit:
-    """File lists are read again only when a message says that a proposal has changed."""
+    """Read a commit's proposals afresh, and their files only if a message tells of a change."""
     github = await context.github(repository)
     numbers = known.pulls | {message["pull"] for message in messages if "pull" in message}
     groups = known.groups | {message["queue"] for message in messages if "queue" in message}
@@ -71,13 +71,9 @@ async def read_commit(
 
 
 async def with_needs(
-    context: Context,
-    repository: str,
-    commit: ProposedCommit,
-    current: InForce,
-    builds: Sequence[BuildWithTerms],
+    context: Context, commit: ProposedCommit, current: InForce, builds: Sequence[BuildWithTerms]
 ) -> ProposedCommit:
-    """A channel that was needed and has a build stays needed: no label takes a failure away."""
+    """Add the channels that must pass. One with a build stays, so that no label hides a failure."""
     if not commit.live:
         return commit
     channels = pull_channels(current.policy)
@@ -92,7 +88,7 @@ async def with_needs(
     for name in (name for name in needed if not refs[name]):
         # A source that cannot be listed leaves no refs, and that blocks the commit.
         with suppress(BadInput):
-            refs[name] = await refs_of(context, repository, current.policy, channels[name])
+            refs[name] = await refs_of(context, current, channels[name])
     return commit.replace(needed=frozenset(needed), refs=refs, policy_sha256=current.sha256)
 
 
@@ -118,11 +114,9 @@ def roll_up(
     return Rollup(sha, tuple(parts), skipped, tuple(extras), None if commit.live else ended)
 
 
-async def refs_of(
-    context: Context, repository: str, policy: Policy, channel: Channel
-) -> tuple[str, ...]:
+async def refs_of(context: Context, current: InForce, channel: Channel) -> tuple[str, ...]:
     """The channel's refs today. An observed run names its own, beyond those that are listed."""
     found: set[str] = set()
-    for source in (policy.sources[name] for name in channel.sources if channel.on):
-        found |= (await heads_of(context, repository, source)).keys()
-    return tuple(matrix_refs(policy, channel, found))
+    for source in (current.policy.sources[name] for name in channel.sources if channel.on):
+        found |= (await heads_of(context, current.repository, source)).keys()
+    return tuple(matrix_refs(current.policy, channel, found))

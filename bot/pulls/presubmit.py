@@ -7,7 +7,7 @@ from bot.builds.checks import CheckId, CheckKind, checks_of, write_check
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build
 from bot.builds.policies import InForce
-from bot.builds.start import PullHead, Trigger, plan_builds, queue_runs
+from bot.builds.start import Trigger, plan_builds, queue_runs
 from bot.errors import BadInput, Refused, Unavailable
 from bot.github import pulls
 from bot.policy.model import Policy
@@ -19,12 +19,12 @@ from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
 from bot.pulls.rollup_checks import family_check, rollup_check
 from bot.work.context import Context
 from bot.work.keys import CommitKey, PullsKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 WITHDRAWN = "Its commit is no longer the head of an open pull request or merge group."
 
 
-async def track_commit(context: Context, key: CommitKey, messages: Sequence[Message]) -> None:
+async def track_commit(context: Context, key: CommitKey, messages: Messages) -> None:
     repository, sha, notes = key.repository, key.sha, context.db.notes
     # Read before the proposals, so that a build which starts in between is not taken as unwanted.
     builds = await builds_of(context, repository, sha)
@@ -36,7 +36,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Sequence[Mess
         # An observed run came before its pull request's event, or that was lost.
         await context.wake(Wake(PullsKey(repository)))
     if current := await policies.in_force(context, repository):
-        commit = await with_needs(context, repository, commit, current, builds)
+        commit = await with_needs(context, commit, current, builds)
     if not commit.live:
         unfinished = (b.id for b, _ in builds if not b.observed and _is_undecided(b))
         commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
@@ -46,7 +46,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Sequence[Mess
         await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.cancellation])
     try:
         if current and commit.policy_sha256:
-            await _build_and_report(context, repository, sha, commit, current, builds)
+            await _build_and_report(context, sha, commit, current, builds)
     finally:
         if commit.live and (messages or commit.proposals != known.proposals):
             await review_policy(context, repository, commit.proposals, current)
@@ -56,7 +56,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Sequence[Mess
 async def _stop(
     context: Context, repository: str, sha: str, commit: ProposedCommit, builds: Sequence[Build]
 ) -> None:
-    """An observed run may be ahead of its pull request's event, so it needs more proof."""
+    """Cancel a commit's builds. An observed one may precede its event, so it needs more proof."""
     abandoned = False
     if commit.proposals and any(build.observed for build in builds):
         still_open = await pulls.open_pulls(await context.github(repository))
@@ -73,12 +73,12 @@ def _is_undecided(build: Build) -> bool:
 
 async def _build_and_report(
     context: Context,
-    repository: str,
     sha: str,
     commit: ProposedCommit,
     current: InForce,
     builds: Sequence[BuildWithTerms],
 ) -> None:
+    repository = current.repository
     policy = await policies.stored(context.db, commit.policy_sha256)
     # A check that was once written is kept up, whatever the policy has dropped since.
     written = await checks_of(context, repository, sha)
@@ -89,7 +89,7 @@ async def _build_and_report(
     errors = {}
     for channel in due:
         try:
-            await _start(context, repository, commit, current, rollup, channel, builds)
+            await _queue_due_builds(context, commit, current, rollup, channel, builds)
         except (BadInput, Refused) as error:
             errors[channel] = str(error)
         except Unavailable as error:
@@ -108,16 +108,15 @@ async def _build_and_report(
 
 
 def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> list[str]:
-    """Those with a check. One that only a manifest names gets none: a fork may have written it."""
+    """The families that get a check. One that only a manifest names may be a fork's invention."""
     begun = any(part.build for part in rollup.parts)
     now = [name for name in rollup.families if begun and name in policy.families]
     before = [check.subject for check in written if check.kind == CheckKind.FAMILY]
     return list(dict.fromkeys(now + before))
 
 
-async def _start(
+async def _queue_due_builds(
     context: Context,
-    repository: str,
     commit: ProposedCommit,
     current: InForce,
     rollup: Rollup,
@@ -131,10 +130,9 @@ async def _start(
         if part.channel == channel and is_due(part)
     }
     own = next(proposal for proposal in commit.proposals if not proposal.fork)
-    head = PullHead(own.sha, own.repository, own.branch, own.number)
     # A build that was withdrawn keeps its id, so its successor needs another.
     nonce = str(sum(build.channel == channel for build, _ in builds))
-    trigger = Trigger("pull_request", head=head, nonce=nonce)
+    trigger = Trigger("pull_request", head=own, nonce=nonce)
     request = Selection(refs=commit.refs[channel])
-    planned = await plan_builds(context, repository, current, channel, request, trigger)
-    await queue_runs(context, repository, [b for b in planned if (b.workflow, b.cells) in due])
+    planned = await plan_builds(context, current, channel, request, trigger)
+    await queue_runs(context, [b for b in planned if (b.workflow, b.cells) in due])

@@ -6,13 +6,12 @@ from hashlib import sha256
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
 from bot.gate.verdict import CellVerdict, Target
-from bot.policy.cell import Cell
 from bot.releases.model import Decision
 from bot.wheels.receipt import CellRecord, Execution, Receipt, TargetRecord
 
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
-    """It names the staged bytes, so a rebuild is another promotion and a retried test is not."""
+    """An id from the run and its staged files: a rebuild changes it, a retried test does not."""
     manifests = (each for cell in cells for each in cell.manifests)
     files = (f"{m.location}{file.name} {file.sha256}\n" for m in manifests for file in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
@@ -21,7 +20,7 @@ def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
 def draft_receipt(
     build: Build, run: Run, cells: Sequence[CellVerdict], decision: Decision, current_policy: str
 ) -> Receipt:
-    """All but the files, which the promotion adds."""
+    """A receipt without its files, which publishing adds."""
     return Receipt(
         id=promotion_id(run.id, cells),
         repository=build.repository,
@@ -44,7 +43,7 @@ def draft_receipt(
 def _cell(cell: CellVerdict) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
     return CellRecord(
-        **Cell.of(cell).values,
+        **cell.cell.values,
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(map(_target, cell.targets)),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-import structlog
+from structlog.contextvars import bound_contextvars
 
 from bot.builds import policies
 from bot.builds.announce import announcements
@@ -11,8 +11,10 @@ from bot.builds.model import Build
 from bot.errors import BadInput, Refused
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
-from bot.index.publish import Plan, prepare, publish
+from bot.index.plan import Plan, prepare
+from bot.index.publish import publish
 from bot.index.records import receipt_of
+from bot.logs import log
 from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.model import OPEN, Promotion, Released
@@ -21,7 +23,7 @@ from bot.releases.trust import never_promoted
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
 from bot.work.keys import READ, ReleaseKey, RunKey
-from bot.work.queue import Message, Transaction, Wake
+from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
@@ -31,11 +33,9 @@ EXPIRY_SECONDS = 3600
 Subscriber = Callable[[Context, Transaction, Released], None]
 """Writes and wakes in the transaction that records a release. Slow work needs a key of its own."""
 
-log = structlog.get_logger()
-
 
 def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotion]:
-    """What a build's verdict lets ship."""
+    """A new promotion for each group of cells that a build's verdict lets ship."""
     run, store = build.run, terms.channel.release
     if not (run and store and build.verdict) or never_promoted(build, run, terms):
         return []
@@ -75,7 +75,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
 
 
 async def release(
-    context: Context, key: ReleaseKey, _: Sequence[Message], subscribers: Sequence[Subscriber]
+    context: Context, key: ReleaseKey, _: Messages, subscribers: Sequence[Subscriber]
 ) -> float | None:
     """Advance a store's promotions, oldest first. One that fails does not hold up the others."""
     failures: list[Exception] = []
@@ -84,7 +84,7 @@ async def release(
         if not context.config.served(promotion.repository):
             continue
         try:
-            with structlog.contextvars.bound_contextvars(run_id=promotion.run_id):
+            with bound_contextvars(run_id=promotion.run_id):
                 await _advance(context, promotion, subscribers)
         except Exception as error:
             failures.append(error)
@@ -154,7 +154,7 @@ async def attempt(
         # The checks took a while, and a yank may have come meanwhile.
         if stop := await _held(context, build):
             return stop
-        warnings = await _overtaken(context, build, promotion)
+        warnings = await _warn_of_newer(context, build, promotion)
         # A retry is recorded before it starts, so all that this reading shows are on record.
         retries = (await context.db.builds.get(build.id)).retries
         receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
@@ -197,7 +197,7 @@ async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms)
     return await context.blocking(prepare, manifests, terms.channel.destination, contents(terms))
 
 
-async def _overtaken(context: Context, build: Build, promotion: Promotion) -> tuple[str, ...]:
+async def _warn_of_newer(context: Context, build: Build, promotion: Promotion) -> tuple[str, ...]:
     """A warning for each later build of the same cell that is released already."""
     warnings = []
     for other in await context.db.promotions.find(

@@ -1,4 +1,4 @@
-"""Diagnoses as Markdown: each cause once, with all that it befell."""
+"""Diagnoses as Markdown: each cause once, with the jobs that it affected."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _VARYING = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.IGNORECASE)
 
 @dataclass
 class CauseGroup:
-    """One cause."""
+    """The failed jobs and tests that share a cause."""
 
     label: Label
     cause: str
@@ -26,7 +26,7 @@ class CauseGroup:
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
-    """The most widespread first. Tests share a cause if their messages differ only in numbers."""
+    """Group failures by cause, commonest first. Numbers in a test's message are ignored."""
     groups: dict[tuple[str, str], CauseGroup] = {}
     for job in diagnoses:
         if not job.tests:
@@ -52,7 +52,7 @@ def causes_section(diagnoses: Sequence[Diagnosis]) -> str:
     lines = [_line(group) for group in groups[:MAX_CAUSES]]
     if len(groups) > MAX_CAUSES:
         lines.append(f"And {words.count(len(groups) - MAX_CAUSES, 'more cause')}.")
-    return md.paragraphs("### Causes", md.bullets(lines)) if lines else ""
+    return md.section("Causes", md.bullets(lines))
 
 
 def _line(group: CauseGroup) -> str:
@@ -68,4 +68,4 @@ def _line(group: CauseGroup) -> str:
 
 def retries_section(build: Build) -> str:
     lines = [md.text(line, 2000) for line in (*build.retries, build.retry_log.not_retried) if line]
-    return md.paragraphs("### Retries", md.bullets(lines)) if lines else ""
+    return md.section("Retries", md.bullets(lines))

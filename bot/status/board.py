@@ -8,15 +8,8 @@ from functools import cached_property
 
 from bot.policy.cell import Cell
 from bot.policy.model import Channel
-from bot.releases.model import OPEN, Decision
-from bot.status.summary import (
-    THE_BUILD,
-    THE_RUN,
-    BuildSummary,
-    CellSummary,
-    Obstacle,
-    PromotionSummary,
-)
+from bot.releases.model import OPEN, Decision, Promotion
+from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
 
 DAYS = 14
 """How far a board looks back from its channel's latest build."""
@@ -50,9 +43,9 @@ class Board:
     channel: Channel
     builds: Sequence[BuildSummary]
     """Of the last DAYS, newest first."""
-    promotions: Sequence[PromotionSummary]
-    """Of those days and all that wait, newest first."""
-    last_promotion: PromotionSummary | None
+    promotions: Sequence[Promotion]
+    """Of those days and all that wait, newest first. Their receipts have no cells."""
+    last_promotion: Promotion | None
     """The latest that is released and not yanked, however old."""
     last_promoted: BuildSummary | None
     first_built_at: datetime | None
@@ -79,7 +72,7 @@ class Board:
 
     @cached_property
     def blockers(self) -> list[Blocker]:
-        """Worst first."""
+        """What blocks the latest verdicts, by cause. The one that blocks most cells comes first."""
         found: dict[str, list[tuple[BuildSummary, CellSummary, Obstacle]]] = defaultdict(list)
         for build, cell in self.decided:
             for obstacle in cell.obstacles:
@@ -98,7 +91,7 @@ class Board:
 
     @property
     def notes(self) -> list[tuple[BuildSummary, str]]:
-        """Those of the builds that are in flight, or by whose verdict a cell is blocked."""
+        """The notes of builds that are in flight, or whose verdict blocks a cell."""
         current = {build.id for build, cell in self.decided if cell.state == "blocked"}
         current |= {build.id for build in self.in_flight}
         return [(b, note) for b in self.gating if b.id in current for note in b.notes]
@@ -123,7 +116,7 @@ class Board:
         return [b for b in self.gating if b.error and latest[b.subject] is b]
 
     @property
-    def waiting(self) -> list[PromotionSummary]:
+    def waiting(self) -> list[Promotion]:
         """Promotions that passed the gate and did not ship, unless a later one has."""
         places = {b.id: b.workflow for b in self.builds}
         shipped: set[tuple[str | None, Cell]] = set()
@@ -161,9 +154,9 @@ class Board:
 
 
 def set_trials_aside(
-    builds: Sequence[BuildSummary], promotions: Sequence[PromotionSummary], default_branch: str
+    builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
-    """A run on another branch clears no blocker, unless it shipped or the channel has no others."""
+    """Mark runs on other branches as aside, unless they shipped or the channel has no others."""
     shipped = {each.build_id for each in promotions if each.state == "released"}
     own = [build for build in builds if build.aside is None]
     trials = {b.id for b in own if b.observed_on not in (None, default_branch)}

@@ -18,6 +18,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.github.errors import GitHubRefused
+from bot.logs import log
 from bot.model import Model
 from bot.releases.release import offer
 from bot.retries.decisions import may_retry, overdue
@@ -30,8 +31,6 @@ REREAD_SECONDS = 20 * 60
 """How long an unfinished run goes unread, in case the event that decides it is lost."""
 LAG_SECONDS = 5
 """How soon a run is read again when GitHub's API is behind its own events."""
-
-log = structlog.get_logger()
 
 
 class Progress(Model):
@@ -161,7 +160,7 @@ def _reading(run: Run) -> dict[str, object]:
 
 
 async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
-    """It is shown, and never judged. Its job events cost no calls."""
+    """Record a follow-up's state. It is never judged, so its job events cost no calls."""
     repository = follow_up.repository
     freed = [Wake(DispatchKey(repository))] if run.finished else []
     await context.db.runs.set(follow_up.id, *announcements(follow_up), *freed, **_reading(run))
