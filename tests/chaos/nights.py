@@ -101,7 +101,9 @@ class Nights:
 
     async def install(self, dice):
         """Real pip, unpinned. Once it has been offered torch, it must get a whole green build."""
-        offered = sorted({cell.python for cell in self.cells if cell.run.id in self._seen})
+        # pip asks for `torch/`, which is written after `torch/index.html`.
+        pages = {python: f"/{self.bucket.name}/{channel_of(python)}/torch/" for python in PYTHONS}
+        offered = [python for python, page in pages.items() if self._writes[page]]
         if not offered:
             return
         python = dice.choice(offered)
