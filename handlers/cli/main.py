@@ -1,7 +1,9 @@
 """The entry point: it loads only the command that is asked for."""
 
+import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -33,11 +35,18 @@ COMMANDS = {
 }
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"wheelgate {import_module('importlib.metadata').version('wheelgate')}")
+        raise typer.Exit
+
+
 def _app(wanted: str | None) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    version = typer.Option("--version", help="Show the version and exit.", callback=_show_version)
 
-    @app.callback()
-    def wheelgate() -> None:
+    @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+    def wheelgate(_version: Annotated[bool, version] = False) -> None:
         """Release wheels only when one run shows that every target passed.
 
         Exit status: 0 done or passed, 1 blocked or refused, 2 bad input, 3 pending.
@@ -69,4 +78,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # By default the collector would walk what the imports made, again and again.
+    gc.set_threshold(20_000)
     sys.exit(run(sys.argv[1:]))
