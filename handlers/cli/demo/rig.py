@@ -95,10 +95,12 @@ class Rig:
     async def settle(self, patience: float = 120) -> None:
         """Wait until every webhook is delivered and all work that is due is done."""
         work, deadline = self.context.db.work, time.monotonic() + patience
+        await self.github.delivered()
+        # What falls due later is queued by the server's own tick.
+        await work.wake_due()
         while True:
             sent = len(self.github.webhooks.log)
             await self.github.delivered()
-            await work.wake_due()
             busy = await work.busy()
             if not busy and sent == len(self.github.webhooks.log):
                 return
