@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
 
 OCTOKIT = Path(__file__).parents[2] / ".tools" / "node_modules" / "@octokit"
@@ -197,6 +197,22 @@ def _json_schema(described):
     return described.get("content", {}).get("application/json", {}).get("schema")
 
 
+def _properties(validator, properties, instance, schema):
+    """Nearly every payload repeats the same repository, App and accounts. Check each once."""
+    key = id(properties), repr(instance)
+    if key not in _VALID:
+        check = Draft202012Validator.VALIDATORS["properties"]
+        errors = list(check(validator, properties, instance, schema))
+        if not errors:
+            # Holding the schema keeps its id from being used again.
+            _VALID[key] = properties
+        yield from errors
+
+
+_VALID = {}
+_Validator = validators.extend(Draft202012Validator, {"properties": _properties})
+
+
 def _errors(what, schema, value):
-    errors = (best_match([error]) for error in Draft202012Validator(schema).iter_errors(value))
+    errors = (best_match([error]) for error in _Validator(schema).iter_errors(value))
     return [f"{what} at {error.json_path}: {error.message[-200:]}" for error in errors]
