@@ -3,19 +3,16 @@ import os
 from pathlib import Path
 
 import pytest
-import structlog
-from hypothesis import settings
 
-pytest_plugins = [
+pytest_plugins = ["tests.support.processes", "tests.support.speed", "tests.support.tiers"]
+
+FIXTURES = [
     "tests.support.cli",
     "tests.support.minio",
     "tests.support.postgres",
     "tests.support.sites",
     "tests.support.world",
 ]
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
 
 # Whatever a test starts, it finds no real credentials and asks no metadata service.
 os.environ.update(
@@ -25,6 +22,19 @@ os.environ.update(
 )
 
 NO_SHARED = "../shared is absent"
+
+
+def pytest_sessionstart(session):
+    """The process that only hands tests to workers skips the imports, which they would wait for."""
+    plugins = session.config.pluginmanager
+    if plugins.has_plugin("dsession"):
+        return
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+    settings.load_profile("seeded")
+    for name in FIXTURES:
+        plugins.import_plugin(name)
 
 
 @pytest.fixture
@@ -39,6 +49,8 @@ def shared():
 @pytest.fixture(autouse=True)
 def own_logs():
     """A command that sets up logging must not leave its closed stream to the next test."""
+    import structlog
+
     loggers = {each: each.handlers[:] for each in (logging.getLogger(), logging.getLogger("dbos"))}
     yield
     structlog.reset_defaults()

@@ -2,6 +2,10 @@ import json
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def demo(*arguments):
     command = [sys.executable, "-m", "handlers.cli", "demo", "--once", "--json", *arguments]

@@ -40,6 +40,7 @@ async def test_the_migrations_make_exactly_the_schema(database_url):
         assert await db.connections.read(differences) == []
 
 
+@pytest.mark.usefixtures("preloaded_scripts")
 async def test_several_processes_may_migrate_at_once(database_url):
     pipe, command = asyncio.subprocess.PIPE, [sys.executable, "-c", _MIGRATE, database_url]
     processes = [

@@ -23,6 +23,7 @@ for number in range(25):
 """
 
 
+@pytest.mark.usefixtures("preloaded_scripts")
 def test_processes_that_share_a_page_lose_no_link(local):
     command = [sys.executable, "-c", ADD_LINKS, local.destination.store]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

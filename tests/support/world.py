@@ -1,12 +1,18 @@
 """The `world` fixture: the real server, the sandbox GitHub and a store, for tests as stories."""
 
 import asyncio
+import functools
 import os
 import sys
+import tempfile
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from dbos import DBOS
 
+from bot.db.connection import Connections
 from bot.index import records
 from bot.sandbox.pipeline import Pipeline
 from handlers.cli.demo.rig import open_rig
@@ -34,6 +40,9 @@ class World:
 
     async def start(self, policy=POLICY):
         self.push_policy(self.localise(policy))
+        database = self.root / "wheelgate.sqlite"
+        if self.environ["DATABASE_URL"] == f"sqlite:///{database}" and not database.exists():
+            database.write_bytes(await asyncio.to_thread(_migrated_database))
         await self.rig.start()
         return self
 
@@ -130,8 +139,19 @@ class Story:
         await self.world.settle()
 
 
+@functools.cache
+def _migrated_database():
+    """An empty SQLite database with every table. `rig.start()` alone starts without one."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "migrated.sqlite")
+        with closing(Connections(f"sqlite:///{path}")) as connections:
+            asyncio.run(connections.migrate())
+        DBOS.migrate(f"sqlite:///{path}")
+        return path.read_bytes()
+
+
 @pytest.fixture
-async def idle_world(tmp_path):
+async def idle_world(tmp_path, one_core):
     """A world whose server is yet to be started, with `await idle_world.start(policy)`."""
     async with open_rig(tmp_path) as rig:
         world = World(rig)

@@ -169,6 +169,7 @@ def check_page(browser, scheme):
     assert min((max(pair) + 0.05) / (min(pair) + 0.05) for pair in colours) >= 4.5
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not browsers.programs(), reason="Chromium or chromedriver is absent")
 async def test_a_browser_signs_in_and_every_page_reads_well_on_a_phone(idle_world):
     idle_world.repo.private = True
