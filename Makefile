@@ -1,16 +1,22 @@
 PYTHON ?= python3
+WORKERS ?= auto
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.txt
+# The tests start many processes, and each would otherwise compile the sources anew.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test test-all lint bench pins
 
 # In a terminal the demo stays to serve its dashboard. In a script it exits.
 demo: .venv/has-wheelgate
 	@$(BIN)/wheelgate demo $$([ -t 0 ] || echo --once)
 
-# The tests start many processes, and each would otherwise compile the sources anew.
+# All but the tests that need MinIO, PostgreSQL, a browser or chaos.
 test: .venv/has-test
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: .venv/has-test
+	$(PYTEST) $(ARGS)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check
