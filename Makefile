@@ -11,9 +11,9 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal
 demo: .venv/has-wheelgate
 	@$(BIN)/wheelgate demo $$([ -t 0 ] || echo --once)
 
-# All but the tests that need MinIO, PostgreSQL, a browser or chaos.
+# The quick tests. docs/architecture.md says what test-all adds.
 test: .venv/has-test
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" --plain-queue $(ARGS)
 
 test-all: .venv/has-test
 	$(PYTEST) $(ARGS)

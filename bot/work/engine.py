@@ -10,10 +10,10 @@ from typing import ClassVar
 from uuid import uuid4
 
 import sqlalchemy as sa
-import structlog
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from bot.errors import Unavailable
+from bot.logs import log
 from bot.work.context import Context, Flows
 from bot.work.keys import Key, SweepKey
 from bot.work.queue import Wake
@@ -31,8 +31,6 @@ DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
 """How long the clock may stand still, or work wait beyond a lease, before it counts as dead."""
-
-log = structlog.get_logger()
 
 
 @DBOS.step(name="take_turn")

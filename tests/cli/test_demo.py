@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("one_core")
+pytestmark = pytest.mark.slow
 
 
 def demo(*arguments):

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from bot.config import load_config
@@ -54,6 +55,7 @@ def test_the_workflow_changes_meet_what_the_policy_dispatches(wheelgate, monkeyp
     assert list(workflow_findings(load_policy(THEROCK), texts, enterprise=True)) == []
 
 
+@pytest.mark.slow
 async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_world, tmp_path):
     world = await idle_world.start(adding("workflows.linux", "require_evidence = true"))
     story = await world.new_ref("release/2.14")

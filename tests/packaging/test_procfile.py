@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import aiohttp
+import pytest
 
 from tests.support.examples import ROOT
 
 
+@pytest.mark.slow
 async def test_honcho_starts_the_server_from_an_env_file_and_stops_it(idle_world, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

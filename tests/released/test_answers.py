@@ -9,6 +9,8 @@ from tests.released.growth import lost_values
 from tests.released.surface.demo import read_demo
 from tests.released.surface.tour import take_tour
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demos_json_stays(tmp_path):
     assert lost_values(saved.surface("demo"), read_demo(tmp_path)) == []

@@ -133,6 +133,7 @@ async def test_work_of_a_later_release_waits_for_one_that_knows_it(world, monkey
     assert done == [{"n": 1}]
 
 
+@pytest.mark.dbos
 async def test_the_engines_history_is_pruned(world, monkeypatch):
     assert await DBOS.list_workflows_async(status="SUCCESS")
     monkeypatch.setattr(engine, "HISTORY_SECONDS", -60)

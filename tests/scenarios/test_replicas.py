@@ -11,6 +11,8 @@ from handlers.web.server import running
 from tests.support.policies import POLICY
 from tests.support.servers import ServerProcess, until
 
+pytestmark = pytest.mark.slow
+
 # A server whose sweep of a repository hangs in a store, with a shorter drain to wait through.
 _HUNG = """
 import logging, time

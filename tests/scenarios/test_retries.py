@@ -228,6 +228,7 @@ async def test_a_run_that_can_no_longer_pass_may_be_cancelled(idle_world):
     assert "could no longer pass" in run.summary
 
 
+@pytest.mark.slow
 async def test_unreliable_runners_hold_no_good_cell_and_ship_no_bad_one(idle_world):
     result = await simulate(idle_world, nights=1, refs=3, pythons=5, bad_per_night=3, seed=1)
 

@@ -1,6 +1,6 @@
 """Marks as `slow` the tests that need MinIO, PostgreSQL, a browser or chaos.
 
-`make test` leaves them out, and `make test-all` runs them too.
+`make test` leaves them out, and runs what is marked `scenario` on a plain queue.
 """
 
 from pathlib import Path
@@ -11,7 +11,11 @@ SERVERS = {"minio", "postgres"}
 """The fixtures that start one."""
 SLOW_PARAMETERS = ("minio", "s3", "postgres", "postgresql")
 """With one of these as a parameter, a test or its fixture asks for the server once it runs."""
-CHAOS = Path(__file__).parents[1] / "chaos"
+TESTS = Path(__file__).parents[1]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--plain-queue", action="store_true", help="run scenarios without DBOS")
 
 
 def is_slow(item):
@@ -19,13 +23,15 @@ def is_slow(item):
     return (
         not SERVERS.isdisjoint(item.fixturenames)
         or any(isinstance(each, str) and each in SLOW_PARAMETERS for each in parameters)
-        or item.path.is_relative_to(CHAOS)
+        or item.path.is_relative_to(TESTS / "chaos")
     )
 
 
 def pytest_itemcollected(item):
     if is_slow(item):
         item.add_marker("slow")
+    elif item.path.is_relative_to(TESTS / "scenarios") and not item.get_closest_marker("dbos"):
+        item.add_marker("scenario")
 
 
 @pytest.hookimpl(wrapper=True)

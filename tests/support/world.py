@@ -16,6 +16,7 @@ from bot.db.connection import Connections
 from bot.index import records
 from bot.sandbox.pipeline import Pipeline
 from handlers.cli.demo.rig import open_rig
+from tests.support.plain_queue import PlainEngine
 from tests.support.policies import POLICY
 
 
@@ -154,8 +155,10 @@ def _migrated_database():
 
 
 @pytest.fixture
-async def idle_world(tmp_path, one_core):
+async def idle_world(request, tmp_path, one_core, monkeypatch):
     """A world whose server is yet to be started, with `await idle_world.start(policy)`."""
+    if request.config.getoption("plain_queue") and request.node.get_closest_marker("scenario"):
+        monkeypatch.setattr("bot.work.engine.Engine", PlainEngine)
     async with open_rig(tmp_path) as rig:
         world = World(rig)
         yield world
