@@ -7,14 +7,17 @@ ARTIFACT_PREFIX = "wheelgate-evidence"
 
 
 class Installed(Model):
-    """One entry of pip's install report."""
+    """One installed project, from pip's install report or from a look at the environment."""
 
     project: str
     """The normalised name."""
     version: str
     filename: str
+    """Empty, like `url`, where only the environment tells of it."""
     url: str
     sha256: str | None
+    content_sha256: str | None = None
+    """The digest of its installed files, to compare with that of a staged wheel's members."""
 
 
 class FailedTest(Model):
@@ -23,7 +26,10 @@ class FailedTest(Model):
 
 
 class JUnitReport(Model):
-    """The totals of one JUnit file. `tests` includes the skipped ones; `failed`, the errors."""
+    """The totals of one JUnit file. `tests` includes the skipped ones; `failed`, the errors.
+
+    A test that was tried several times counts once, in the file of the try that decides.
+    """
 
     name: str
     tests: int
@@ -33,7 +39,15 @@ class JUnitReport(Model):
 
 class Evidence(Upload):
     family: str
+    axes: dict[str, str] = {}
+    """The values of its leg, from `--axis`."""
+    interpreters: tuple[str, ...] = ()
+    """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
     installed: tuple[Installed, ...]
     reports: tuple[JUnitReport, ...]
     failures: tuple[FailedTest, ...] = ()
     """The first failing tests. The reports hold the full count."""
+    flaky_tests: int = 0
+    """How many tests failed, then passed within the job."""
+    flaky: tuple[FailedTest, ...] = ()
+    """The first of those, each with the message of its failure, if its report has one."""

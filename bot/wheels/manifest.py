@@ -34,6 +34,10 @@ class StagedFile(Model):
     size: int = Field(ge=0)
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     etag: str = Field(pattern=r"^[!-~]{1,200}$")
+    content_sha256: str | None = None
+    """The digest of the files that installing it leaves. None in an older manifest."""
+    extras: dict[str, tuple[str, ...]] | None = None
+    """By extra, the build's other projects that it brings in. None in an older manifest."""
 
     _safe_name = field_validator("name")(check_wheel_name)
 
