@@ -24,6 +24,7 @@ _TYPES = {
     "model_type": "must be a table",
     "bool_type": "must be true or false, without quotes",
     "int_type": "must be a whole number, without quotes",
+    "float_type": "must be a number, without quotes",
     "missing": "is required",
 }
 

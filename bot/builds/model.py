@@ -83,6 +83,11 @@ class RunRecord(StateMachine):
         return cast(Self, _any_kind().validate_json(body))
 
     @property
+    def place(self) -> dict[str, Any]:
+        """The columns by which its workflow's history is kept."""
+        return {"repository": self.repository, "channel": self.channel, "workflow": self.workflow}
+
+    @property
     def subject(self) -> str:
         """What tells it from the others of its channel."""
         return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])

@@ -59,12 +59,18 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "state": verdict.state,
         "scope": verdict.scope,
         "reasons": [reason.model_dump() for reason in verdict.reasons],
+        "other_failed": verdict.other_failed,
         "cells": [
             {
                 **Cell.of(cell).values,
                 "state": cell.state,
                 "may_ship": Cell.of(cell) in shipping,
                 "targets": {target.family: target.outcome for target in cell.targets},
+                "legs": {
+                    target.family: [{"axes": x.axes, "outcome": x.outcome} for x in target.legs]
+                    for target in cell.targets
+                    if any(leg.axes for leg in target.legs)
+                },
                 "retries": {
                     t.family: len(t.executions) - 1 for t in cell.targets if t.executions[1:]
                 },
@@ -93,7 +99,13 @@ def status(result: Target | BuildResult) -> str:
     elif job and result.outcome == "failed" and job.conclusion == "cancelled":
         word = "cancelled"
     tries = len(result.executions)
-    return f"{word} on try {tries}" if tries > 1 else word
+    word = f"{word} on try {tries}" if tries > 1 else word
+    if isinstance(result, BuildResult) or len(result.legs) < 2 or result.outcome == "untested":
+        return word
+    passed, legs = sum(leg.outcome == "passed" for leg in result.legs), len(result.legs)
+    if passed == legs:
+        return f"{word}, {legs} legs"
+    return f"{word}, {passed} of {legs} legs passed" if result.jobs else word
 
 
 def headline(verdict: Verdict) -> str:

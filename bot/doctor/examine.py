@@ -99,7 +99,7 @@ async def _samples(github: Repository, terms: Terms) -> list[Sample]:
         jobs = await actions.list_jobs(github, run["id"])
         artifacts = await github.list(f"actions/runs/{run['id']}/artifacts", "artifacts")
         samples.append(Sample(run["id"], jobs, tuple(each["name"] for each in artifacts)))
-        if samples[-1].got_to_tests(terms.workflow):
+        if samples[-1].got_to_tests(terms):
             break
     return samples
 

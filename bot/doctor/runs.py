@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from bot.doctor.finding import Finding, finding
 from bot.gate.facts import Job, RunFacts
-from bot.gate.names import NameMatch, read_name
 from bot.gate.roster import sort_jobs
 from bot.gate.terms import Terms
-from bot.policy.model import Workflow
-from bot.policy.patterns import fill, matches
+from bot.policy.legs import Leg, leg_label
+from bot.policy.patterns import matches
 from bot.wheels import evidence, manifest
 from bot.words import some
 
@@ -25,30 +24,30 @@ class Sample:
     artifacts: tuple[str, ...]
     """Their names."""
 
-    def builds(self, workflow: Workflow) -> list[Job]:
-        return [job for job in self.jobs if _read(workflow, workflow.build_job, job)]
+    def builds(self, terms: Terms) -> list[Job]:
+        return [job for job in self.jobs if terms.read_build_job(job.name)]
 
-    def tests(self, workflow: Workflow) -> list[Job]:
-        return [job for job in self.jobs if _read(workflow, workflow.test_job, job)]
+    def tests(self, terms: Terms) -> list[Job]:
+        return [job for job in self.jobs if terms.read_test_job(job.name)]
 
-    def got_to_tests(self, workflow: Workflow) -> bool:
-        return any(job.succeeded for job in self.builds(workflow))
-
-
-def _read(workflow: Workflow, pattern: str, job: Job) -> NameMatch | None:
-    return read_name(fill(pattern, {"platform": workflow.platform}), job.name)
+    def got_to_tests(self, terms: Terms) -> bool:
+        return any(job.succeeded for job in self.builds(terms))
 
 
 def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Iterator[Finding]:
     """`samples` are runs of the workflow's file, newest first."""
     workflow = terms.workflow
-    if sample := next((each for each in samples if each.got_to_tests(workflow)), None):
+    if sample := next((each for each in samples if each.got_to_tests(terms)), None):
         yield from _of_run(subject, terms, sample)
         return
     # One file may serve several platforms, and a run may fail before it has any job.
-    kin = [each for each in terms.policy.workflows.values() if each.file == workflow.file]
+    kin = [
+        replace(terms, workflow=w)
+        for w in terms.policy.workflows.values()
+        if w.file == workflow.file
+    ]
     strange = [s for s in samples if s.jobs and not any(s.builds(each) for each in kin)]
-    if strange and not any(each.builds(workflow) for each in samples):
+    if strange and not any(each.builds(terms) for each in samples):
         yield _unmatched(subject, "build_job", workflow.build_job, strange[0])
     else:
         message = "No recent run has a build that succeeded, so the job patterns are unchecked."
@@ -57,7 +56,7 @@ def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Itera
 
 def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     workflow = terms.workflow
-    tests = sample.tests(workflow)
+    tests = sample.tests(terms)
     if not tests:
         yield _unmatched(subject, "test_job", workflow.test_job, sample)
     if names := _ambiguous(terms, sample):
@@ -68,6 +67,7 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
         message = f"Run {sample.id} has no test job for {some(absent, 8)}. Such a run is blocked."
         remedy = "Test them, or correct their names and `runners` in the policy."
         yield finding("warning", "family_untested", subject, message, remedy)
+    yield from _legs(subject, terms, sample)
     passed = [job for job in tests if job.succeeded]
     steps = [step for job in passed for step in job.steps or () if step.conclusion == "success"]
     for pattern in workflow.test_steps if passed else ():
@@ -78,7 +78,7 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
             yield finding("error", "step_unmatched", subject, message, remedy)
     for command, prefix, wanted in (
         ("stage", manifest.ARTIFACT_PREFIX, terms.channel.release),
-        ("evidence", evidence.ARTIFACT_PREFIX, workflow.require_evidence and passed),
+        ("evidence", evidence.ARTIFACT_PREFIX, workflow.needs_evidence and passed),
     ):
         if wanted and not any(name.startswith(prefix) for name in sample.artifacts):
             message = f"Run {sample.id} has no artifact {prefix}-*. Such a run cannot be released."
@@ -86,8 +86,39 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
             yield finding("warning", "artifact_missing", subject, message, remedy)
 
 
+def _legs(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
+    """The legs that the policy names and the run lacks, and the other way round."""
+    lacking: set[Leg] = set()
+    unnamed: set[Leg] = set()
+    for (_, family), legs in sort_jobs(
+        _of_one_cell(terms), RunFacts(sample.jobs, True)
+    ).tests.items():
+        named = set(terms.legs(family or ""))
+        lacking, unnamed = lacking | (named - legs.keys()), unnamed | (legs.keys() - named)
+    remedy = "Make test_matrix list the workflow's own matrix, with its keys in test_job."
+    if lacking:
+        message = f"Run {sample.id} has no job for the legs {_labels(lacking)}, so it is blocked."
+        yield finding("error", "leg_missing", subject, message, remedy)
+    if unnamed:
+        message = (
+            f"Run {sample.id} has test jobs that the policy does not name: {_labels(unnamed)}. "
+            "Nothing would notice if they stopped running."
+        )
+        yield finding("warning", "leg_unnamed", subject, message, remedy)
+
+
+def _of_one_cell(terms: Terms) -> Terms:
+    """Any cell stands in where the job names leave it to the dispatch or the manifest."""
+    channel = terms.channel.replace(python=terms.channel.python[:1], refs=("any",), sources=())
+    return replace(terms, channel=channel)
+
+
+def _labels(legs: set[Leg]) -> str:
+    return some(map(leg_label, sorted(legs)), 6)
+
+
 def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
-    builds, tests = sample.builds(terms.workflow), sample.tests(terms.workflow)
+    builds, tests = sample.builds(terms), sample.tests(terms)
     claims = Counter((job.name, job.run_attempt) for job in builds + tests)
     names = [name for (name, _), times in claims.items() if times > 1]
     if terms.workflow.fan_out:  # Elsewhere the dispatch or the manifest names the cell.
@@ -96,7 +127,7 @@ def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
 
 
 def _absent_families(terms: Terms, tests: Sequence[Job]) -> list[str]:
-    readings = [r for job in tests if (r := _read(terms.workflow, terms.workflow.test_job, job))]
+    readings = [r for job in tests if (r := terms.read_test_job(job.name))]
     named = {reading.whole.get("family") for reading in readings}
     cut = tuple(reading.starts["family"] for reading in readings if "family" in reading.starts)
     families = terms.channel.families or terms.policy.families

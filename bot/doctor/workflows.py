@@ -96,7 +96,7 @@ def _dispatches(policy: Policy, name: str) -> Iterator[dict[str, str]]:
 def _unproven_releases(policy: Policy) -> Iterator[Finding]:
     for key, channel in policy.channels.items():
         for name, workflow in workflows_of(policy, channel).items():
-            if channel.release and not (workflow.test_steps or workflow.require_evidence):
+            if channel.release and not (workflow.test_steps or workflow.needs_evidence):
                 yield finding(
                     "error",
                     "release_unproven",

@@ -1,149 +1,169 @@
 """Tying manifests and evidence to the jobs that uploaded them.
 
-An artifact names neither its job nor its attempt, so it is tied by content and by time.
+An artifact names neither its job nor its attempt, so it is tied by its content and its time.
+Enterprise Server dates artifacts at the run's end; there, the attempt in the content stands in.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-
-from packaging.utils import canonicalize_name
+from typing import NamedTuple
 
 from bot.gate.facts import Artifact, Job, RunFacts
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Slot
+from bot.gate.roster import Roster, Slot, executions
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg, leg_of
 from bot.policy.patterns import fill
 from bot.wheels import evidence as evidence_format
 from bot.wheels import manifest as manifest_format
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
-from bot.wheels.metadata import project_of
 from bot.wheels.upload import Upload
 
-_CODES = {
-    "manifest": (Code.MANIFEST_MISSING, Code.MANIFEST_UNREADABLE, Code.MANIFEST_AMBIGUOUS),
-    "evidence": (Code.EVIDENCE_MISSING, Code.EVIDENCE_UNREADABLE, Code.EVIDENCE_AMBIGUOUS),
-}
+
+class _Kind(NamedTuple):
+    name: str
+    owner: str
+    command: str
+    prefix: str
+    missing: Code
+    unreadable: Code
+    ambiguous: Code
+    if_several: str
+
+
+_MANIFEST = _Kind(
+    name="manifest",
+    owner="the build",
+    command="stage",
+    prefix=manifest_format.ARTIFACT_PREFIX,
+    missing=Code.MANIFEST_MISSING,
+    unreadable=Code.MANIFEST_UNREADABLE,
+    ambiguous=Code.MANIFEST_AMBIGUOUS,
+    if_several="Upload exactly one.",
+)
+_EVIDENCE = _Kind(
+    name="evidence",
+    owner="the test job",
+    command="evidence",
+    prefix=evidence_format.ARTIFACT_PREFIX,
+    missing=Code.EVIDENCE_MISSING,
+    unreadable=Code.EVIDENCE_UNREADABLE,
+    ambiguous=Code.EVIDENCE_AMBIGUOUS,
+    if_several=(
+        "Give one `wheelgate evidence` all of a job's reports. If they are of several jobs, name "
+        "those in test_matrix, and give each its --axis."
+    ),
+)
 
 
 class Artifacts:
     def __init__(self, terms: Terms, facts: RunFacts) -> None:
         self._terms, self._facts = terms, facts
         self._manifests: dict[Slot, list[Artifact]] = defaultdict(list)
-        self._evidence: dict[Slot, list[Artifact]] = defaultdict(list)
+        self._evidence: dict[tuple[Slot, Leg], list[Artifact]] = defaultdict(list)
         self._unreadable: list[Artifact] = []
         for artifact in facts.artifacts or ():
             manifest, evidence = artifact.manifest, artifact.evidence
-            if artifact.created_at is None or not (manifest or evidence):
-                self._unreadable.append(artifact)
-            elif manifest:
+            if artifact.created_at and manifest:
                 family = ";".join(manifest.families) if terms.workflow.builds_per_family else None
                 self._manifests[Cell.of(manifest), family].append(artifact)
-            elif evidence:
-                self._evidence[Cell.of(evidence), evidence.family].append(artifact)
+            elif artifact.created_at and evidence:
+                slot = Cell.of(evidence), evidence.family
+                self._evidence[slot, leg_of(evidence.axes)].append(artifact)
+            else:
+                self._unreadable.append(artifact)
 
-    def manifest(self, slot: Slot, build: Job) -> Manifest | Reason:
-        """The one manifest of a build that succeeded."""
-        found = self._one(self._manifests[slot], build, "manifest", slot[1])
-        if isinstance(found, Reason):
+    def manifest(self, slot: Slot, build: Job, *, required: bool) -> Manifest | Reason | None:
+        """The one manifest of a build that succeeded. None if there is none, and need be none."""
+        found = self._one(self._manifests.get(slot, []), build, _MANIFEST, slot[1], required)
+        if not isinstance(found, Manifest):
+            assert not isinstance(found, Upload)
             return found
-        assert found.manifest
         staging = fill(self._terms.channel.staging or "", {"family": slot[1] or ""})
-        if not self._is_ours(found.manifest) or (staging and not found.manifest.is_inside(staging)):
+        if not self._is_ours(found) or (staging and not found.is_inside(staging)):
             message = (
-                f"The manifest points to {found.manifest.location}, which is not this run's part "
+                f"The manifest points to {found.location}, which is not this run's part "
                 f"of {staging or 'a staging store'}. Check --to of `wheelgate stage`."
             )
             return Reason(code=Code.MANIFEST_FOREIGN, message=message, family=slot[1])
-        return found.manifest
+        return found
 
-    def evidence(self, slot: Slot, test: Job) -> Evidence | Reason:
-        """The one evidence of a test job that ended."""
-        found = self._one(self._evidence[slot], test, "evidence", slot[1])
-        if isinstance(found, Reason):
+    def evidence(
+        self, slot: Slot, leg: Leg, test: Job, *, required: bool = False
+    ) -> Evidence | Reason | None:
+        """The one evidence of a test job that ended. None if there is none, and need be none."""
+        found = self._one(self._evidence.get((slot, leg), []), test, _EVIDENCE, slot[1], required)
+        if not isinstance(found, Evidence):
+            assert not isinstance(found, Upload)
             return found
-        assert found.evidence
-        if not self._is_ours(found.evidence):
-            message = f"The evidence of {slot[1]} was written in run {found.evidence.run_id}."
+        if not self._is_ours(found):
+            message = f"The evidence of {slot[1]} was written in run {found.run_id}."
             return Reason(code=Code.EVIDENCE_FOREIGN, message=message, family=slot[1])
-        return found.evidence
+        return found
+
+    def unmatched(self, roster: Roster) -> Iterator[Evidence]:
+        """Evidence that no test job can have uploaded, unless its job has run again since."""
+        policy, own = self._terms.policy, self._terms.workflow
+        elsewhere = {each.platform for each in policy.workflows.values() if each.file == own.file}
+        for (slot, leg), artifacts in self._evidence.items():
+            if slot[0].platform != own.platform and slot[0].platform in elsewhere:
+                continue
+            jobs = roster.tests.get(slot, {}).get(leg, [])
+            latest = max((job.run_attempt for job in executions(jobs) or ()), default=0)
+            for artifact in artifacts:
+                assert artifact.evidence
+                claimed = any(self._is_of(artifact, job) for job in jobs)
+                if not claimed and artifact.evidence.run_attempt >= latest:
+                    yield artifact.evidence
 
     def _is_ours(self, content: Upload) -> bool:
         same_repository = content.repository.lower() == self._facts.repository.lower()
         return same_repository and content.run_id == self._facts.run_id
 
+    def _is_of(self, artifact: Artifact, job: Job) -> bool:
+        at, content = artifact.created_at, artifact.manifest or artifact.evidence
+        if at and self._facts.late_artifacts and (attempt := self._facts.attempt_ended_by(at)):
+            return job.run_attempt == (content.run_attempt if content else attempt)
+        return at is None or job.was_running_at(at)
+
     def _one(
-        self, candidates: list[Artifact], job: Job, kind: str, family: str | None
-    ) -> Artifact | Reason:
-        missing, unreadable, ambiguous = _CODES[kind]
-        owner = "the build" if kind == "manifest" else "the test job"
-        owner += f" of {family}" if family else ""
+        self, candidates: list[Artifact], job: Job, kind: _Kind, family: str | None, required: bool
+    ) -> Upload | Reason | None:
+        def reason(code: Code, message: str, *, blocks: bool = True) -> Reason:
+            return Reason(code=code, message=message, family=family, blocks=blocks)
+
+        owner = f"{kind.owner} of {family}" if family else kind.owner
+        subject = f"The {kind.name} of {owner}"
         if job.id in self._facts.unread:
-            message = f"The {kind} of {owner} is yet to be read."
-            return Reason(code=Code.UNREAD, message=message, family=family, blocks=False)
-        prefix = (manifest_format if kind == "manifest" else evidence_format).ARTIFACT_PREFIX
-        found = [each for each in candidates if _during(each, job)]
-        doubts = [a for a in self._unreadable if a.name.startswith(prefix) and _during(a, job)]
-        if doubts:
-            code = unreadable
-            message = (
-                f"Artifact '{doubts[0].name}' may be the {kind} of {owner}, and cannot be read: "
-                f"{doubts[0].error or 'it has no time.'} Re-run the job."
+            # Such a verdict is only shown. Whatever it would change, a fresh reading decides.
+            waits = required or kind is _MANIFEST
+            return (
+                reason(Code.UNREAD, f"{subject} is yet to be read.", blocks=False)
+                if waits
+                else None
             )
-        elif len(found) > 1:
-            code = ambiguous
-            message = f"There are {len(found)} {kind} artifacts for {owner}. Upload exactly one."
-        elif not found:
-            code, step = missing, "stage" if kind == "manifest" else "evidence"
-            message = (
-                f"No {kind} was uploaded while {owner} last ran. Run `wheelgate {step}` there, "
-                f"and upload its file as an artifact whose name starts with {prefix}."
-            )
-        else:
+        for each in self._unreadable:
+            if each.name.startswith(kind.prefix) and self._is_of(each, job):
+                message = (
+                    f"Artifact '{each.name}' may be the {kind.name} of {owner}, and cannot be "
+                    f"read: {each.error or 'it has no time.'} Re-run the job."
+                )
+                return reason(kind.unreadable, message)
+        # An upload that was tried twice can leave two artifacts with one content.
+        contents = [a.manifest or a.evidence for a in candidates if self._is_of(a, job)]
+        found = [each for place, each in enumerate(contents) if each not in contents[:place]]
+        if len(found) > 1:
+            message = f"There are {len(found)} {kind.name} artifacts for {owner}."
+            return reason(kind.ambiguous, f"{message} {kind.if_several}")
+        if found:
             return found[0]
-        return Reason(code=code, message=message, family=family)
-
-
-def _during(artifact: Artifact, job: Job) -> bool:
-    return artifact.created_at is None or job.was_running_at(artifact.created_at)
-
-
-def evidence_faults(
-    terms: Terms, evidence: Evidence, manifest: Manifest
-) -> Iterator[tuple[Code, str]]:
-    """Why the evidence does not prove that the staged files passed their tests."""
-    family = evidence.family
-    staged = {file.name: file.sha256 for file in manifest.files}
-    projects = {project_of(name) for name in staged}
-    ours = [each for each in evidence.installed if canonicalize_name(each.project) in projects]
-    for each in ours:
-        if each.sha256 is None or staged.get(each.filename) != each.sha256:
-            yield (
-                Code.WRONG_WHEEL,
-                f"{family} tested {each.filename} from {each.url}, whose hash is not the staged "
-                "one. Install the exact version from this build's staging index.",
-            )
-    hosts = terms.workflow.packages[:1]
-    installed = {canonicalize_name(each.project) for each in ours}
-    if not ours or any(canonicalize_name(host) not in installed for host in hosts):
-        yield (
-            Code.NOT_INSTALLED,
-            f"{family}'s install report lacks {hosts[0] if hosts else 'any staged wheel'}. "
-            "Install the staged build into a fresh environment, with pip's --report.",
+        if self._facts.awaits_artifacts(expected=required or bool(candidates)):
+            code = Code.UNSETTLED if self._facts.finished else Code.ARTIFACT_PENDING
+            return reason(code, f"{subject} appears when the run ends.", blocks=False)
+        message = (
+            f"No {kind.name} was uploaded while {owner} last ran. Run `wheelgate {kind.command}` "
+            f"there, and upload its file as an artifact whose name starts with {kind.prefix}."
         )
-    if not evidence.reports:
-        yield (
-            Code.NO_TESTS,
-            f"{family} left no JUnit report. Check --junit of `wheelgate evidence`.",
-        )
-    for report in evidence.reports:
-        if report.failed:
-            yield Code.TESTS_FAILED, f"{report.failed} tests failed in {family}'s '{report.name}'."
-    if evidence.reports and not tests_run(evidence):
-        names = ", ".join(f"'{report.name}'" for report in evidence.reports[:3])
-        yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}."
-
-
-def tests_run(evidence: Evidence) -> int:
-    return sum(max(report.tests - report.skipped, 0) for report in evidence.reports)
+        return reason(kind.missing, message) if required else None

@@ -1,13 +1,37 @@
 """What GitHub says about a run: the gate's only view of the world."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+from functools import cached_property
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from bot.model import Model
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
+
+SETTLING = timedelta(minutes=10)
+"""How long after a job's or a run's end GitHub may still be writing about it."""
+
+
+class EndingKind(StrEnum):
+    TIMED_OUT = auto()
+    PERSON = auto()
+    CONCURRENCY = auto()
+    FAIL_FAST = auto()
+    QUEUE_EXPIRED = auto()
+    NOT_ACQUIRED = auto()
+    RUNNER_LOST = auto()
+    SHUT_DOWN = auto()
+
+
+class Ending(Model):
+    """Why a job failed or was cancelled, as its annotations tell."""
+
+    kind: EndingKind
+    group: str = ""
+    """The concurrency group that cancelled it."""
 
 
 class Step(Model):
@@ -30,6 +54,8 @@ class Job(Model):
     completed_at: AwareDatetime | None = None
     runner_name: str | None = None
     steps: tuple[Step, ...] | None = None
+    check_run_url: str | None = Field(default=None, exclude=True)
+    ending: Ending | None = None
 
     @property
     def done(self) -> bool:
@@ -38,6 +64,15 @@ class Job(Model):
     @property
     def succeeded(self) -> bool:
         return self.done and self.conclusion == "success"
+
+    @property
+    def failed(self) -> bool:
+        """True for the conclusions that GitHub's "re-run failed jobs" takes."""
+        return self.conclusion in ("failure", "cancelled", "timed_out")
+
+    @property
+    def got_no_runner(self) -> bool:
+        return self.done and not self.succeeded and not self.runner_name and self.steps == ()
 
     def was_running_at(self, moment: datetime) -> bool:
         if self.started_at is None or moment < self.started_at:
@@ -70,6 +105,57 @@ class RunFacts:
     """None where nobody looked: such a verdict is about the jobs alone, and promotes nothing."""
     unread: frozenset[int] = frozenset()
     """Jobs that ended after the artifacts were listed."""
+    read_at: datetime | None = None
+    """None for a record of the past, which is settled."""
+    ended_at: datetime | None = None
+    late_artifacts: bool = False
+    """Artifacts may appear only when the run ends, and be dated then, as on Enterprise Server."""
+
+    def is_recent(self, moment: datetime | None) -> bool:
+        return bool(self.read_at and moment and self.read_at - moment < SETTLING)
+
+    def is_unsettled(self, job: Job) -> bool:
+        """True if GitHub may not have finished writing how a job ended."""
+        if not job.done:
+            return self.finished and self.is_recent(self.ended_at)
+        open_steps = any(step.conclusion is None for step in job.steps or ())
+        unwritten = open_steps or (job.steps == () and bool(job.runner_name))
+        return unwritten and job.ending is None and self.is_recent(job.completed_at)
+
+    @cached_property
+    def unsettled_jobs(self) -> list[Job]:
+        return [j for j in self.jobs if j.run_attempt == self.attempt and self.is_unsettled(j)]
+
+    def awaits_artifacts(self, *, expected: bool) -> bool:
+        """True if the latest attempt's artifacts may be yet to appear."""
+        if not self.late_artifacts or self.artifacts is None:
+            return False
+        if not self.finished:
+            return True
+        contents = (each.manifest or each.evidence for each in self.artifacts)
+        appeared = any(each and each.run_attempt == self.attempt for each in contents)
+        return expected and not appeared and self.is_recent(self.ended_at)
+
+    def attempt_ended_by(self, moment: datetime) -> int | None:
+        """The latest attempt that had begun at a moment, if all its jobs had ended by then."""
+        begun = [span for span in self._spans if span[1] < moment]
+        attempt, _, end = max(begun, default=(0, moment, None))
+        return attempt if end and end <= moment else None
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, datetime, datetime | None]]:
+        """Each attempt with the start of its first own job, and the end of its last."""
+        spans = []
+        earlier: set[object] = set()
+        for attempt in sorted({job.run_attempt for job in self.jobs}):
+            jobs = [job for job in self.jobs if job.run_attempt == attempt]
+            own = [job for job in jobs if (job.name, job.started_at) not in earlier]
+            earlier |= {(job.name, job.started_at) for job in jobs}
+            if starts := [job.started_at for job in own if job.started_at]:
+                ends = [job.completed_at for job in own if job.completed_at]
+                done = ends and all(job.done for job in own)
+                spans.append((attempt, min(starts), max(ends) if done else None))
+        return spans
 
 
 class Run(Model):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bot.gate.facts import Job, RunFacts
+from bot.gate.facts import EndingKind, Job, RunFacts
 from bot.gate.reasons import Code, Reason
 from bot.gate.verdict import Outcome
 from bot.policy.patterns import matches
@@ -38,8 +38,11 @@ def unless_succeeded(
 ) -> Judgement | None:
     """Why a `build` or `test` job does not count as a success, if it does not."""
     failed, unfinished, running = _CODES[kind]
+    if facts.is_unsettled(job):
+        message = f"{subject} has ended, and GitHub is still writing its result."
+        return waiting(Code.UNSETTLED, message, family)
     if job.done and not job.succeeded:
-        ending = _ENDINGS.get(job.conclusion or "", f"ended as '{job.conclusion}'")
+        ending = _in_words(job)
         step = next((s.name for s in job.steps or () if s.conclusion == "failure"), None)
         where = f" in step '{step}'" if step else ""
         advice = "Mend the cause, or retry it."
@@ -54,14 +57,28 @@ def unless_succeeded(
     return waiting(Code.WAITING_FOR_RUNNER, f"{subject} is waiting for a runner.", family)
 
 
-def step_faults(job: Job, patterns: tuple[str, ...], family: str) -> list[Reason]:
-    """Each pattern needs a step that succeeded, and none that failed."""
+def _in_words(job: Job) -> str:
+    kind = job.ending.kind if job.ending else None
+    if job.ending and kind == EndingKind.CONCURRENCY:
+        return f"was cancelled for a newer run of the concurrency group '{job.ending.group}'"
+    if kind == EndingKind.FAIL_FAST:
+        return "was cancelled by fail-fast"
+    conclusion = "timed_out" if kind == EndingKind.TIMED_OUT else job.conclusion or ""
+    return _ENDINGS.get(conclusion, f"ended as '{job.conclusion}'")
+
+
+def step_faults(
+    job: Job, patterns: tuple[str, ...], family: str, *, must_run: bool
+) -> list[Reason]:
+    """Each pattern needs no step that failed and, with `must_run`, one that succeeded."""
     reasons = []
     for pattern in patterns:
         steps = [step for step in job.steps or () if matches(pattern, step.name)]
         failed = [step for step in steps if step.conclusion not in ("success", "skipped")]
         if failed:
             code, fault = Code.STEP_FAILED, f"step '{failed[0].name}' did not succeed. Read its log"
+        elif not must_run:
+            continue
         elif not steps:
             code, fault = Code.STEP_MISSING, f"it has no step '{pattern}'. Check test_steps"
         elif all(step.conclusion == "skipped" for step in steps):

@@ -1,15 +1,16 @@
 """The gate. The server, `wheelgate verdict` and `wheelgate replay` all call `judge`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bot.gate.artifacts import Artifacts
-from bot.gate.cell_judge import CellJudge
+from bot.gate.cell_judge import CellJudge, unmatched_reasons
 from bot.gate.facts import RunFacts
 from bot.gate.jobs import in_run
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, sort_jobs
 from bot.gate.terms import Terms
-from bot.gate.verdict import Verdict
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.policy.cell import Cell
 
 MAX_OTHER_JOBS = 30
 
@@ -17,15 +18,25 @@ MAX_OTHER_JOBS = 30
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """A cell passes if, and only if, no reason stands against it."""
     roster = sort_jobs(terms, facts)
-    reasons = list(_run_reasons(terms, facts, roster))
     artifacts = Artifacts(terms, facts)
-    cells = (CellJudge(terms, facts, roster, artifacts, key).judge(reasons) for key in roster.cells)
+    unmatched = list(artifacts.unmatched(roster))
+    reasons = list(_run_reasons(terms, facts, roster))
+    reasons += unmatched_reasons([each for each in unmatched if Cell.of(each) not in roster.cells])
+    judges = (CellJudge(terms, facts, roster, artifacts, cell) for cell in roster.cells)
+    cells = tuple(each.judge(reasons, unmatched) for each in judges)
     return Verdict(
         scope=terms.channel.scope,
-        cells=tuple(cells),
+        cells=cells,
         reasons=tuple(reasons),
         other_jobs=tuple(roster.others[:MAX_OTHER_JOBS]),
+        other_failed=tuple(_other_failed(facts, cells)[:MAX_OTHER_JOBS]),
     )
+
+
+def _other_failed(facts: RunFacts, cells: Sequence[CellVerdict]) -> list[str]:
+    latest = {job.name: job for job in sorted(facts.jobs, key=lambda job: job.run_attempt)}
+    counted = {job.name for cell in cells for job in cell.jobs}
+    return sorted(name for name, job in latest.items() if job.failed and name not in counted)
 
 
 def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reason]:
@@ -34,8 +45,8 @@ def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reas
         yield Reason(code=Code.PARTIAL_JOBS, message=message)
     for name in roster.ambiguous[:MAX_OTHER_JOBS]:
         message = (
-            f"Job '{name}' cannot be tied to one cell and family. "
-            "Make build_job and test_job tell the jobs apart, within 100 characters."
+            f"Job '{name}' cannot be tied to one cell, family and leg. "
+            "Have its name tell them within 100 characters, and fit build_job or test_job."
         )
         yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
     if not roster.cells and facts.finished:

@@ -21,9 +21,18 @@ class NameMatch:
     """Values of which GitHub cut off the end, or all."""
 
 
-def read_name(pattern: str, name: str) -> NameMatch | None:
-    """None if the name is not of this pattern. Each level of a called workflow is a segment."""
-    segments, parts = _segments(pattern), name.split(_SEPARATOR)
+Choices = tuple[tuple[str, tuple[str, ...]], ...]
+"""Placeholders, each with the only values that it may have."""
+
+
+def read_name(
+    pattern: str, name: str, choices: Choices = (), *, any_digits: bool = False
+) -> NameMatch | None:
+    """None if the name is not of this pattern. Each level of a called workflow is a segment.
+
+    With `any_digits`, the numbers in the pattern's fixed text stand for any number.
+    """
+    segments, parts = _segments(pattern, choices, any_digits), name.split(_SEPARATOR)
     if len(segments) != len(parts) or "${{" in name or len(name) > _MAX_NAME:
         return None
     reading = NameMatch()
@@ -37,15 +46,26 @@ def read_name(pattern: str, name: str) -> NameMatch | None:
 
 
 class _Segment:
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, choices: Choices, any_digits: bool) -> None:
+        self._choices, self._any_digits = dict(choices), any_digits
         pieces = PLACEHOLDER.split(pattern)
         self.literals, self.keys = pieces[::2], pieces[1::2]
-        self.whole = re.compile(self._head(len(self.keys)) + re.escape(self.literals[-1]))
+        self.whole = re.compile(self._head(len(self.keys)) + self._fixed(self.literals[-1]))
+
+    def _fixed(self, literal: str) -> str:
+        escaped = re.escape(literal)
+        return re.sub(r"\d+", lambda _: r"\d+", escaped) if self._any_digits else escaped
+
+    def _whole(self, key: str) -> str:
+        return "|".join(map(re.escape, self._choices.get(key, ()))) or f"{self._character(key)}+"
+
+    def _character(self, key: str) -> str:
+        return "." if key == "runner" or key in self._choices else r"\S"
 
     def _head(self, count: int) -> str:
         """The expression up to the end of the first `count` placeholders."""
         pairs = zip(self.literals[:count], self.keys[:count], strict=True)
-        return "".join(f"{re.escape(literal)}({_value(key)}+)" for literal, key in pairs)
+        return "".join(f"{self._fixed(literal)}({self._whole(key)})" for literal, key in pairs)
 
     def read(self, part: str, reading: NameMatch) -> bool:
         if len(part) == _CUT_LENGTH and part.endswith(_CUT_MARK):
@@ -61,9 +81,10 @@ class _Segment:
         """Match as many placeholders as the text still holds; the cut is in or before the next."""
         for count in range(len(self.keys), -1, -1):
             literal = self.literals[count]
-            tails = [re.escape(literal[:length]) for length in range(1, len(literal) + 1)]
+            tails = [self._fixed(literal[:length]) for length in range(1, len(literal) + 1)]
             if count < len(self.keys):
-                tails.insert(0, f"{re.escape(literal)}(?P<cut>{_value(self.keys[count])}*)")
+                cut = f"(?P<cut>{self._character(self.keys[count])}*)"
+                tails.insert(0, self._fixed(literal) + cut)
             found = tails and re.fullmatch(f"{self._head(count)}(?:{'|'.join(tails)})", text)
             if found:
                 for index, key in enumerate(self.keys[count:]):
@@ -73,10 +94,6 @@ class _Segment:
         return False
 
 
-def _value(key: str) -> str:
-    return "." if key == "runner" else r"\S"
-
-
 @lru_cache(maxsize=256)
-def _segments(pattern: str) -> list[_Segment]:
-    return [_Segment(part) for part in pattern.split(_SEPARATOR)]
+def _segments(pattern: str, choices: Choices, any_digits: bool) -> list[_Segment]:
+    return [_Segment(part, choices, any_digits) for part in pattern.split(_SEPARATOR)]

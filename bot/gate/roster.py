@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from bot.gate.facts import Job, RunFacts
-from bot.gate.names import NameMatch, read_name
+from bot.gate.names import NameMatch
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
-from bot.policy.patterns import fill
+from bot.policy.legs import Leg, leg_of, values_of
 from bot.policy.plan import plan_cells
 from bot.policy.refs import matrix_order
 
@@ -20,7 +20,7 @@ Slot = tuple[Cell, str | None]
 class Roster:
     cells: list[Cell] = field(default_factory=list)
     builds: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
-    tests: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
+    tests: dict[Slot, dict[Leg, list[Job]]] = field(default_factory=lambda: defaultdict(dict))
     ambiguous: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
 
@@ -30,19 +30,26 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
     by_name: dict[str, list[Job]] = defaultdict(list)
     for job in facts.jobs:
         by_name[job.name].append(job)
-    platform = {"platform": terms.workflow.platform}
-    patterns = [fill(terms.workflow.build_job, platform), fill(terms.workflow.test_job, platform)]
-    readings = {name: [read_name(pattern, name) for pattern in patterns] for name in by_name}
+    readings = {name: (terms.read_build_job(name), terms.read_test_job(name)) for name in by_name}
     known = _known_values(terms, facts, (r for pair in readings.values() for r in pair if r))
+    keys = list(values_of(terms.workflow.test_matrix))
     for name, (build, test) in readings.items():
         reading = build or test
         if reading is None:
             roster.others.append(name)
-        elif (build and test) or (slot := _slot(terms, reading, known)) is None:
+        elif (build and test) or not (values := _values(reading, known, keys if test else [])):
             roster.ambiguous.append(name)
+        elif build:
+            roster.builds[_slot(terms, values)] += by_name[name]
         else:
-            (roster.builds if build else roster.tests)[slot] += by_name[name]
+            leg = leg_of({key: values[key] for key in keys})
+            roster.tests[_slot(terms, values)].setdefault(leg, []).extend(by_name[name])
     roster.cells = _cells(terms, {cell for cell, _ in (*roster.builds, *roster.tests)})
+    # Shard 2 of a pattern that spells out shard 1 is a further leg, known by its name.
+    for name in roster.others:
+        reading = terms.read_test_job(name, any_digits=True)
+        if reading and (values := _values(reading, known, [])):
+            roster.tests[_slot(terms, values)][leg_of({"job": f"'{name}'"})] = by_name[name]
     return roster
 
 
@@ -61,18 +68,26 @@ def _known_values(
         "python": python or {each.python for each in manifests} or terms.channel.python,
         "ref": refs | {each.ref for each in manifests if not terms.cells} or listed,
         "family": terms.policy.families,
+        **values_of(terms.workflow.test_matrix),
     }
 
 
-def _slot(terms: Terms, reading: NameMatch, known: dict[str, Collection[str]]) -> Slot | None:
+def _values(
+    reading: NameMatch, known: dict[str, Collection[str]], leg_keys: Sequence[str]
+) -> dict[str, str] | None:
+    """A name's values, with those that it leaves out or cuts short. None if several would fit."""
     values = dict(reading.whole)
-    for key in ("python", "ref", "family"):
+    for key in ("python", "ref", "family", *leg_keys):
         if key not in values and (key != "family" or key in reading.starts):
             start = reading.starts.get(key, "")
             candidates = [value for value in known[key] if value.startswith(start)]
             if len(candidates) != 1:
                 return None
             values[key] = candidates[0]
+    return values
+
+
+def _slot(terms: Terms, values: dict[str, str]) -> Slot:
     return terms.cell(values["python"], values["ref"]), values.get("family")
 
 

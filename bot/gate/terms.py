@@ -1,9 +1,13 @@
 """What a run is held to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from bot.gate.names import Choices, NameMatch, read_name
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg, legs_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.patterns import fill
 from bot.policy.plan import PlannedCell, is_tested, plan_cell
 
 
@@ -20,6 +24,35 @@ class Terms:
 
     def expect(self, cell: Cell) -> PlannedCell:
         return plan_cell(self.policy, self.channel, cell)
+
+    def legs(self, family: str) -> list[Leg]:
+        """The test jobs that the policy names for a target. Without `test_matrix` there is one."""
+        return legs_of(self.workflow.test_matrix, family) or [()]
+
+    def read_build_job(self, name: str) -> NameMatch | None:
+        return read_name(self._patterns[0], name)
+
+    def read_test_job(self, name: str, *, any_digits: bool = False) -> NameMatch | None:
+        """The policy's own values are tried first, since they may hold spaces or separators."""
+        pattern, choices = self._patterns[1], self._choices
+        found = read_name(pattern, name, choices, any_digits=any_digits)
+        return found or (read_name(pattern, name, any_digits=any_digits) if choices else None)
+
+    def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
+        """The name of a leg's job or, without one, of the family's build job."""
+        known = self.policy.families.get(family)
+        runner = (known and known.runners.get(cell.platform)) or "runner"
+        values = cell.values | dict(leg or ()) | {"family": family, "runner": runner}
+        return fill(self._patterns[leg is not None], values)
+
+    @cached_property
+    def _patterns(self) -> tuple[str, str]:
+        platform = {"platform": self.workflow.platform}
+        return fill(self.workflow.build_job, platform), fill(self.workflow.test_job, platform)
+
+    @cached_property
+    def _choices(self) -> Choices:
+        return tuple(values_of(self.workflow.test_matrix).items())
 
     def is_tested(self, family: str) -> bool:
         return is_tested(self.policy, self.channel, self.workflow.platform, family)

@@ -7,6 +7,7 @@ from bot.gate.facts import Job
 from bot.gate.reasons import Reason
 from bot.model import Model
 from bot.policy.cell import AboutCell, Cell
+from bot.policy.legs import Leg, leg_label, leg_of
 from bot.wheels.evidence import FailedTest
 from bot.wheels.manifest import Manifest
 
@@ -14,31 +15,89 @@ State = Literal["passed", "blocked", "pending"]
 Outcome = Literal["passed", "failed", "pending", "missing", "untested", "bypassed"]
 
 
-class Target(Model):
-    family: str
+WORST_FIRST: tuple[Outcome, ...] = (
+    "failed",
+    "missing",
+    "untested",
+    "pending",
+    "bypassed",
+    "passed",
+)
+
+
+class JobResult(Model):
     outcome: Outcome
     executions: tuple[Job, ...] = ()
-    """Each time that its test job ran, oldest first."""
+    """Each time that its job ran, oldest first."""
+
+    @property
+    def job(self) -> Job | None:
+        return self.executions[-1] if self.executions else None
+
+
+class LegResult(JobResult):
+    """One of a target's test jobs. The counts and tests are those of its evidence."""
+
+    axes: dict[str, str] = {}
     tests: int | None = None
-    """How many tests ran, where the job left evidence."""
+    """How many ran. None without evidence."""
+    skipped_tests: int = 0
     failed_tests: int = 0
     failures: tuple[FailedTest, ...] = ()
+    flaky_tests: int = 0
+    flaky: tuple[FailedTest, ...] = ()
+
+    @property
+    def key(self) -> Leg:
+        return leg_of(self.axes)
+
+    @property
+    def label(self) -> str:
+        return leg_label(self.key)
+
+
+class Target(Model):
+    """One family of one cell. Its outcome is the worst of its legs'."""
+
+    family: str
+    outcome: Outcome
+    legs: tuple[LegResult, ...] = ()
+    installed: tuple[str, ...] | None = None
+    """The staged files that its legs are proven to have installed. None without evidence."""
+
+    @property
+    def executions(self) -> tuple[Job, ...]:
+        """Those of the leg that fared worst or, among equals, took the most tries."""
+        ranked = sorted(self.legs, key=lambda x: (WORST_FIRST.index(x.outcome), -len(x.executions)))
+        return ranked[0].executions if ranked else ()
 
     @property
     def job(self) -> Job | None:
         return self.executions[-1] if self.executions else None
 
+    @property
+    def jobs(self) -> list[Job]:
+        """The latest execution of each leg."""
+        return [leg.job for leg in self.legs if leg.job]
 
-class BuildResult(Model):
+    @property
+    def tests(self) -> int | None:
+        counts = [leg.tests for leg in self.legs if leg.tests is not None]
+        return sum(counts) if counts else None
+
+    @property
+    def failed_tests(self) -> int:
+        return sum(leg.failed_tests for leg in self.legs)
+
+    @property
+    def failures(self) -> tuple[FailedTest, ...]:
+        return tuple(test for leg in self.legs for test in leg.failures)
+
+
+class BuildResult(JobResult):
     family: str | None = None
     """Set where each family has a build of its own."""
-    outcome: Outcome
-    executions: tuple[Job, ...] = ()
     manifest: Manifest | None = None
-
-    @property
-    def job(self) -> Job | None:
-        return self.executions[-1] if self.executions else None
 
 
 class CellVerdict(AboutCell):
@@ -49,6 +108,12 @@ class CellVerdict(AboutCell):
     @property
     def state(self) -> State:
         return state_of(self.reasons)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """The latest execution of each job that the gate looks at."""
+        builds = [build.job for build in self.builds if build.job]
+        return builds + [job for target in self.targets for job in target.jobs]
 
     @property
     def manifests(self) -> list[Manifest]:
@@ -62,6 +127,8 @@ class Verdict(Model):
     """Those of the run as a whole. Every cell repeats them."""
     other_jobs: tuple[str, ...] = ()
     """Names that match no pattern. They count for nothing, but help to mend a pattern."""
+    other_failed: tuple[str, ...] = ()
+    """The jobs that failed or were cancelled, and count for no build or target."""
 
     @property
     def state(self) -> State:

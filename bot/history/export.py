@@ -29,7 +29,7 @@ def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
         if families := [build.family] if build.family else held or every:
             yield _row("build", families, _build_outcome(cell, build), build.job)
     for target in cell.targets:
-        if target.job or target.outcome in ("pending", "failed"):
+        if target.outcome in ("pending", "failed") or (target.job and target.outcome != "bypassed"):
             yield _row("test", [target.family], target.outcome, target.job)
 
 

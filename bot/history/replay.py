@@ -84,7 +84,9 @@ def replay(
     result = Replay()
     for run in runs:
         # A record holds no evidence, so a job's conclusion stands for it.
-        workflow = policy.workflows[run.workflow].replace(require_evidence=False)
+        workflow = policy.workflows[run.workflow].replace(
+            require_evidence=False, must_install=(), min_tests=None, max_skipped=None
+        )
         terms = Terms(policy, channel, workflow, tuple(run.cells))
         result.add(run, judge(terms, restored_facts(run, terms, dropped)))
     return result

@@ -8,6 +8,7 @@ from bot.gate.facts import Artifact, Job, RunFacts, Step
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedCell, RecordedJob, RecordedRun
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg
 from bot.policy.patterns import fill
 from bot.wheels.manifest import ARTIFACT_PREFIX, Manifest, run_prefix
 
@@ -28,6 +29,7 @@ class Restored:
     started_at: datetime
     completed_at: datetime
     steps: dict[str, str]
+    leg: Leg = ()
 
 
 def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
@@ -40,14 +42,16 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             built |= dict.fromkeys(build.families, end)
             apart = terms.workflow.builds_per_family
             for families in [(each,) for each in build.families] if apart else [build.families]:
-                name = _name(terms, terms.workflow.build_job, cell, families[0])
+                name = terms.job_name(cell, families[0])
                 steps = {"Set up job": "success", "Build": build.conclusion}
                 yield Restored(cell, True, build, families, name, start, end, steps)
         for test in jobs.tests:
             start = test.started_at or built.get(test.families[0], midnight)
             end = max(test.completed_at or start + _UNTIMED, start)
-            name = _name(terms, terms.workflow.test_job, cell, test.families[0])
-            yield Restored(cell, False, test, test.families, name, start, end, _steps(terms, test))
+            # A record has one row for a target, so each of its legs ended that way.
+            for leg in terms.legs(test.families[0]):
+                name, steps = terms.job_name(cell, test.families[0], leg), _steps(terms, test)
+                yield Restored(cell, False, test, test.families, name, start, end, steps, leg)
 
 
 def _build_times(
@@ -58,12 +62,6 @@ def _build_times(
     start = build.started_at or midnight
     end = build.completed_at or min([start + _UNTIMED, *starts])
     return min(start, end), end
-
-
-def _name(terms: Terms, pattern: str, cell: Cell, family: str) -> str:
-    platform, known = terms.workflow.platform, terms.policy.families.get(family)
-    runner = (known and known.runners.get(platform)) or "runner"
-    return fill(pattern, cell.values | {"family": family, "runner": runner})
 
 
 def _steps(terms: Terms, test: RecordedJob) -> dict[str, str]:

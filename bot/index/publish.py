@@ -34,7 +34,7 @@ def publish(
         raise Refused(reasons[0])
     cells = zip(receipt.cells, plan.files, strict=True)
     receipt = receipt.replace(
-        cells=tuple(cell.replace(files=files) for cell, files in cells),
+        cells=tuple(cell.with_files(files) for cell, files in cells),
         warnings=tuple(dict.fromkeys(receipt.warnings + plan.warnings)),
     )
 

@@ -38,10 +38,10 @@ class Retry(Table):
     per_day: int = Field(default=100, ge=0, strict=True)
     """How many jobs of this channel may be re-run in one day (UTC)."""
     setup_steps: tuple[str, ...] = (
-        "Set up *",
+        "Set up job",
+        "Set up runner",
         "Initialize containers",
-        "Checkout*",
-        "Check out*",
+        "Checkout",
         "Run actions/checkout@*",
         "Run actions/setup-*",
         "Run actions/download-artifact@*",

@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, StrictBool, Tag
 
 from bot.document import Table
 from bot.policy.automation import FollowUp, Retry
+from bot.policy.legs import TestMatrix
 from bot.policy.pulls import Commands, Readiness
 from bot.policy.values import (
     Cron,
@@ -89,11 +90,19 @@ class Workflow(Table):
     build_job: str = Field(min_length=1)
     """The build job's name. With `{family}`, each family has a build of its own."""
     test_job: str = Field(min_length=1)
-    """A test job's name. It must hold `{family}`."""
+    """A test job's name. It must hold `{family}`, and each key of `test_matrix`."""
+    test_matrix: TestMatrix = ()
+    """The legs of each target: a table of lists, or a list of such tables."""
     test_steps: tuple[str, ...] = ()
     """Steps of a test job that must succeed; `*` stands for any text."""
     require_evidence: StrictBool = False
-    """A target passes only with proof that it installed the staged files and ran tests."""
+    """Each test job must upload evidence. Evidence that exists counts either way."""
+    must_install: tuple[Name, ...] = ()
+    """Staged projects that every target must have installed. It needs evidence."""
+    min_tests: int | None = Field(default=None, ge=1, strict=True)
+    """The fewest tests that must run on a target. It needs evidence."""
+    max_skipped: float | None = Field(default=None, ge=0, le=1, strict=True)
+    """The largest share of a target's tests that may be skipped, from 0 to 1. It needs evidence."""
     fan_out: StrictBool = False
     """One run holds many cells. Such a workflow is observed, not dispatched."""
     packages: tuple[Name, ...] = ()
@@ -118,6 +127,11 @@ class Workflow(Table):
     @property
     def builds_per_family(self) -> bool:
         return "{family}" in self.build_job
+
+    @property
+    def needs_evidence(self) -> bool:
+        limited = self.min_tests is not None or self.max_skipped is not None
+        return self.require_evidence or bool(self.must_install) or limited
 
 
 class Channel(Table):

@@ -1,14 +1,19 @@
 """Checks between the tables of a policy: every name and placeholder must lead somewhere."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from math import prod
+
+from packaging.utils import canonicalize_name
 
 from bot.document import Place
 from bot.errors import suggest
 from bot.policy.automation import FOLLOW_UP_PLACEHOLDERS, version_placeholder
 from bot.policy.globs import check_glob
+from bot.policy.legs import FAMILIES, MAX_LEGS, TEST_PYTHON, axes_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import placeholders
-from bot.policy.values import BadValue
+from bot.policy.values import BadValue, check_python
+from bot.wheels.contents import Contents
 
 Faults = Iterator[tuple[Place, str]]
 
@@ -46,7 +51,9 @@ def faults(policy: Policy) -> Faults:
     for name, workflow in policy.workflows.items():
         place = ("workflows", name, "platform")
         yield from unknown(place, "platform", [workflow.platform], platforms)
+        yield from _must_install(("workflows", name, "must_install"), workflow)
         yield from _job_patterns(("workflows", name), workflow)
+        yield from _legs(policy, ("workflows", name, "test_matrix"), workflow)
         yield from _inputs(policy, name, workflow)
     for name, channel in policy.channels.items():
         yield from _channel(policy, ("channels", name), channel)
@@ -74,7 +81,8 @@ def _variable_names(place: Place, names: Iterable[str]) -> Faults:
 
 def _job_patterns(place: Place, workflow: Workflow) -> Faults:
     for key, pattern in (("build_job", workflow.build_job), ("test_job", workflow.test_job)):
-        yield from unknown_placeholders((*place, key), pattern, JOB_PLACEHOLDERS)
+        legs = values_of(workflow.test_matrix) if key == "test_job" else {}
+        yield from unknown_placeholders((*place, key), pattern, [*JOB_PLACEHOLDERS, *legs])
         if workflow.fan_out and not {"python", "ref"} & set(placeholders(pattern)):
             yield (*place, key), "with fan_out, a job's name must tell its {python} or {ref}."
     if "{family}" not in workflow.test_job:
@@ -83,6 +91,38 @@ def _job_patterns(place: Place, workflow: Workflow) -> Faults:
         yield from unknown_placeholders((*place, "device_extra"), extra, ["device"])
         if not workflow.packages:
             yield (*place, "device_extra"), "needs `packages`, whose first offers the extra."
+
+
+def _must_install(place: Place, workflow: Workflow) -> Faults:
+    contents = Contents(workflow.packages, workflow.owns)
+    for name in workflow.must_install if workflow.packages else ():
+        if not contents.is_own(canonicalize_name(name)):
+            yield place, f"'{name}' is not in packages or owns. {suggest(name, workflow.packages)}"
+
+
+def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
+    matrix, keys = workflow.test_matrix, values_of(workflow.test_matrix)
+    for key in keys:
+        if key in JOB_PLACEHOLDERS:
+            hint = f"Call it {TEST_PYTHON}." if key == "python" else "Rename the key."
+            yield place, f"wheelgate fills {{{key}}} itself. {hint}"
+        elif key not in placeholders(workflow.test_job):
+            yield place, f"test_job must hold {{{key}}}, to tell the legs apart."
+    for python in keys.get(TEST_PYTHON, ()):
+        try:
+            check_python(python)
+        except BadValue as error:
+            yield place, str(error)
+    for table in matrix:
+        yield from unknown(place, "family", table.get(FAMILIES, ()), policy.families)
+        if lacking := [key for key in keys if key not in table] or (not keys and ["a key"]):
+            yield place, f"a table lacks {lacking[0]}. Each must list the values of every key."
+    for name, family in policy.families.items() if matrix else ():
+        own = [axes_of(table) for table in matrix if name in table.get(FAMILIES, [name])]
+        if sum(prod(map(len, axes.values())) for axes in own) > MAX_LEGS:
+            yield place, f"it gives {name} more than the limit of {MAX_LEGS} legs."
+        elif not own and family.runners.get(workflow.platform):
+            yield place, f"it gives {name} no leg. Add it to `families` of a table."
 
 
 def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:

@@ -12,6 +12,8 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions, git
 from bot.releases import trust
+from bot.releases.caveats import caveats
+from bot.releases.latest import last_releases
 from bot.releases.model import Decision, Promotion, PromotionState
 from bot.releases.receipts import draft_receipt, promotion_id
 from bot.wheels.contents import Contents
@@ -68,7 +70,9 @@ async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared
                 return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
         decision = _automatic(context, build, run)
     receipt = draft_receipt(build, run, cells, decision.replace(at=context.now()), current.sha256)
-    return Cleared(cells, frozen, today, receipt)
+    releases = await last_releases(context.db, build, [each.cell for each in cells])
+    warnings = caveats(verdict, cells, today.workflow, releases)
+    return Cleared(cells, frozen, today, receipt.replace(warnings=tuple(warnings)))
 
 
 def _shipment(verdict: Verdict, promotion: Promotion) -> tuple[CellVerdict, ...] | None:

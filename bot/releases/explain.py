@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from bot.markdown import plain
 from bot.policy.cell import Cell
 from bot.wheels.pages import Link
-from bot.wheels.receipt import CellRecord, Receipt, TargetRecord
+from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile, TargetRecord
 from bot.wheels.yanks import YankRecord
 from bot.words import count, moment
 
@@ -35,9 +35,21 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
     yield f"Built for {Cell.of(cell).label}, commit {cell.commit or 'unknown'}"
     for file in files:
         yield f"File {file.url}, SHA-256 {file.sha256}"
+        yield installed_by(file, cell)
         if file.kept:
             yield "This run did not test these bytes: the release kept its earlier file."
     yield from (f"- {target.family}: {tested(target)}" for target in cell.targets)
+
+
+def installed_by(file: ReleasedFile, cell: CellRecord) -> str:
+    """Which targets' evidence shows the file installed."""
+    if file.installed_by is None:
+        return "No evidence on record says which tests installed it."
+    silent = [t.family for t in cell.targets if t.outcome == "passed" and t.tests is None]
+    unknown = f" {', '.join(silent)} left no evidence." if silent else ""
+    if file.installed_by:
+        return f"Installed by the tests of {', '.join(file.installed_by)}.{unknown}"
+    return f"No evidence shows it installed.{unknown}" if silent else "No test installed it."
 
 
 def tested(target: TargetRecord) -> str:
@@ -46,7 +58,11 @@ def tested(target: TargetRecord) -> str:
     parts = ["passed"]
     if target.tests is not None:
         parts.append(count(target.tests, "test"))
-    if runner := next((each.runner for each in reversed(target.executions)), None):
+    if target.flaky:
+        parts.append(f"{len(target.flaky)} flaky")
+    if len(target.legs) > 1:
+        parts.append(f"in {len(target.legs)} legs")
+    elif runner := next((each.runner for each in reversed(target.executions)), None):
         parts.append(f"on {runner}")
     if len(target.executions) > 1:
         parts.append(f"on try {len(target.executions)}")

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from bot.builds.model import Build
 from bot.gate.terms import Terms
-from bot.model import Model, StateMachine
+from bot.model import Model, Record, StateMachine
 from bot.policy.cell import Cell
 from bot.wheels.receipt import Receipt
 
@@ -100,3 +100,25 @@ PROMOTION_STATES: dict[PromotionState, str] = {
     "shadow": "would be released",
     "released": "released",
 }
+
+
+class OfRef(Record):
+    """The base of what is kept by workflow and ref."""
+
+    repository: str
+    channel: str
+    workflow: str
+    ref: str
+    run_id: int
+    at: datetime
+
+
+class LastRelease(OfRef):
+    """The latest promotion of one cell."""
+
+    table = "app_last_release"
+    python: str
+    files: dict[str, str] = {}
+    """Each name with its SHA-256."""
+    tests: dict[str, int] = {}
+    """How many ran on each family."""

@@ -1,6 +1,7 @@
 """A verdict as the record of a promotion."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 
 from bot.builds.model import Build
@@ -8,7 +9,7 @@ from bot.gate.facts import Job, Run
 from bot.gate.verdict import CellVerdict, Target
 from bot.policy.cell import Cell
 from bot.releases.model import Decision
-from bot.wheels.receipt import CellRecord, Execution, Receipt, TargetRecord
+from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, ReleasedFile, TargetRecord
 
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
@@ -21,7 +22,7 @@ def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
 def draft_receipt(
     build: Build, run: Run, cells: Sequence[CellVerdict], decision: Decision, current_policy: str
 ) -> Receipt:
-    """All but the files, which the promotion adds."""
+    """The receipt with the staged files, which publishing replaces by the released ones."""
     return Receipt(
         id=promotion_id(run.id, cells),
         repository=build.repository,
@@ -48,7 +49,26 @@ def _cell(cell: CellVerdict) -> CellRecord:
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(map(_target, cell.targets)),
+        files=tuple(_files(cell)),
     )
+
+
+def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
+    """With a build for each family, two manifests may hold one name with other bytes."""
+    staged = [(manifest, file) for manifest in cell.manifests for file in manifest.files]
+    proofs = {each.family: each.installed for each in cell.targets if each.installed is not None}
+    by: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for manifest, file in staged:
+        families = (name for name in manifest.families if file.name in proofs.get(name, ()))
+        by[file.name, file.sha256] += families
+    for manifest, file in staged:
+        yield ReleasedFile(
+            name=file.name,
+            url=manifest.location + file.name,
+            size=file.size,
+            sha256=file.sha256,
+            installed_by=tuple(by[file.name, file.sha256]) if proofs else None,
+        )
 
 
 def _target(target: Target) -> TargetRecord:
@@ -58,6 +78,12 @@ def _target(target: Target) -> TargetRecord:
         outcome=target.outcome,
         executions=_executions(target.executions),
         tests=target.tests,
+        legs=tuple(
+            LegRecord(axes=leg.axes, executions=_executions(leg.executions), tests=leg.tests)
+            for leg in target.legs
+            if any(each.axes for each in target.legs)
+        ),
+        flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
     )
 
 

@@ -154,7 +154,7 @@ async def attempt(
         # The checks took a while, and a yank may have come meanwhile.
         if stop := await _held(context, build):
             return stop
-        warnings = await _overtaken(context, build, promotion)
+        warnings = cleared.receipt.warnings + await _overtaken(context, build, promotion)
         # A retry is recorded before it starts, so all that this reading shows are on record.
         retries = (await context.db.builds.get(build.id)).retries
         receipt = cleared.receipt.replace(warnings=warnings, retries=retries)

@@ -1,6 +1,6 @@
 """The promotions of a build, as its check shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from bot import markdown as md
 from bot import words
@@ -12,12 +12,13 @@ from bot.releases.model import PROMOTION_STATES, Promotion
 PROMOTE = Button(label="Promote", identifier="promote", description="Release what passed the gate")
 
 
-def release_section(promotions: Sequence[Promotion], terms: Terms) -> str:
-    lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms)]
+def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
+    """`shown` are the warnings that the check already has."""
+    lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms, shown)]
     return md.paragraphs("### Release", "\n".join(lines)) if lines else ""
 
 
-def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
+def _promotion_lines(promotion: Promotion, terms: Terms, shown: Collection[str]) -> list[str]:
     cells = words.some(md.code(cell.short_label) for cell in promotion.cells)
     lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
     notes = [md.text(detail) for detail in promotion.details]
@@ -25,7 +26,7 @@ def _promotion_lines(promotion: Promotion, terms: Terms) -> list[str]:
         notes.append(f"If the policy was at fault, mend it and press {PROMOTE.label}.")
     if receipt := promotion.receipt:
         lines[0] += f", receipt {md.code(receipt.id)}"
-        notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings]
+        notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings if warning not in shown]
         notes += [md.code(line) for cell in receipt.cells for line in install.example(cell, terms)]
     if yank := promotion.yanked:
         notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))

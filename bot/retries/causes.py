@@ -4,23 +4,29 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
+from itertools import dropwhile
 from typing import Literal
 
 from bot.gate.artifacts import Artifacts
-from bot.gate.facts import Job, RunFacts
+from bot.gate.facts import EndingKind, Job, RunFacts
 from bot.gate.roster import Slot
 from bot.gate.terms import Terms
+from bot.policy.legs import Leg
 from bot.policy.patterns import matches_any
 from bot.wheels.evidence import Evidence, FailedTest
 
 QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 """GitHub cancels a job that has waited a day for a runner."""
+NOT_ACQUIRED = timedelta(minutes=14)
+"""And, after about 15 minutes, one that was handed to a runner which never took it."""
+_CLOSING_STEPS = ("Stop containers", "Complete runner", "Complete job")
 
 
 class Fault(Enum):
     """Each has a kind, and words that follow "It". Its name is stored in the history."""
 
     SETUP_FAILED = "infrastructure", "failed in set-up"
+    CLEANUP_FAILED = "infrastructure", "failed in clean-up"
     QUEUE_EXPIRED = "infrastructure", "never started: no runner took it within a day"
     REQUEUED = "infrastructure", "never started: it was cancelled to be queued again"
     NO_RUNNER = "infrastructure", "never started: it got no runner"
@@ -28,6 +34,7 @@ class Fault(Enum):
     FAILED = "real", "failed"
     TIMED_OUT = "real", "timed out"
     UNPROVEN = "real", "is green, but does not satisfy the gate"
+    FAIL_FAST = "no_result", "was cancelled by fail-fast"
     CANCELLED = "no_result", "was cancelled"
     SKIPPED = "no_result", "was skipped"
     NO_RESULT = "no_result", "gave no result"
@@ -51,7 +58,7 @@ class Cause:
 
     @property
     def text(self) -> str:
-        place = "step" if self.fault is Fault.SETUP_FAILED else "in step"
+        place = "step" if self.kind == "infrastructure" else "in step"
         return self.fault.value[1] + ("" if self.step is None else f" {place} '{self.step}'")
 
     @property
@@ -59,15 +66,54 @@ class Cause:
         return self.fault.name, self.step
 
 
-def expired_in_queue(job: Job) -> bool:
-    if job.conclusion != "cancelled" or job.runner_name or job.steps:
-        return False
-    start, end = job.created_at, job.completed_at
-    return bool(start and end and end - start >= QUEUE_EXPIRY)
+_BY_ENDING = {
+    EndingKind.TIMED_OUT: Fault.TIMED_OUT,
+    EndingKind.PERSON: Fault.CANCELLED,
+    EndingKind.CONCURRENCY: Fault.CANCELLED,
+    EndingKind.FAIL_FAST: Fault.FAIL_FAST,
+    EndingKind.QUEUE_EXPIRED: Fault.QUEUE_EXPIRED,
+    EndingKind.NOT_ACQUIRED: Fault.NO_RUNNER,
+    EndingKind.RUNNER_LOST: Fault.RUNNER_LOST,
+    EndingKind.SHUT_DOWN: Fault.RUNNER_LOST,
+}
+
+
+def interruption(job: Job) -> Fault:
+    """Why a job ended, if no step of it failed. Its annotations decide, or else its steps."""
+    if job.ending:
+        return _BY_ENDING[job.ending.kind]
+    if not job.done:
+        return Fault.RUNNER_LOST
+    if job.conclusion == "cancelled":
+        start, end = job.created_at, job.completed_at
+        waited = end - start if start and end and job.got_no_runner else timedelta()
+        if waited < NOT_ACQUIRED:
+            return Fault.CANCELLED
+        return Fault.QUEUE_EXPIRED if waited >= QUEUE_EXPIRY else Fault.NO_RUNNER
+    if job.conclusion in ("failure", "startup_failure"):
+        if job.steps == ():
+            return Fault.RUNNER_LOST if job.runner_name else Fault.NO_RUNNER
+        cut_short = any(step.conclusion in (None, "cancelled") for step in job.steps or ())
+        return Fault.RUNNER_LOST if cut_short else Fault.FAILED
+    endings = {"timed_out": Fault.TIMED_OUT, "skipped": Fault.SKIPPED}
+    return endings.get(job.conclusion or "", Fault.NO_RESULT)
 
 
 def _failed_steps(job: Job) -> list[str]:
     return [step.name for step in job.steps or () if step.conclusion == "failure"]
+
+
+def _is_cleanup(name: str, job: Job) -> bool:
+    """True for a step that the runner adds at the end, such as `Post X` for an action's step X."""
+    posts = (f"Post {step.name}" for step in job.steps or ())
+    return name in _CLOSING_STEPS or name.startswith("Post Run ") or name in posts
+
+
+def _shut_down_amid(job: Job, step: str) -> bool:
+    """True if a step failed because its machine was shut down: then no later step was begun."""
+    later = dropwhile(lambda each: each.name != step, job.steps or ())
+    begun = [s for s in later if s.conclusion != "skipped" and not _is_cleanup(s.name, job)]
+    return job.ending is not None and job.ending.kind == EndingKind.SHUT_DOWN and len(begun) == 1
 
 
 class Causes:
@@ -76,38 +122,27 @@ class Causes:
         self._terms, self._requeued = terms, requeued
         self._artifacts = Artifacts(terms, facts)
 
-    def of(self, slot: Slot, job: Job) -> Cause:
-        """A failed test outweighs every sign of a broken runner."""
-        evidence = self._artifacts.evidence(slot, job)
+    def of(self, slot: Slot, leg: Leg, job: Job) -> Cause:
+        """The cause of a build's or a leg's failure. A failed test outweighs a broken runner."""
+        evidence = self._artifacts.evidence(slot, leg, job)
         if isinstance(evidence, Evidence) and (total := sum(r.failed for r in evidence.reports)):
-            unlisted = max(total - len(evidence.failures), 0)
-            return Cause(
-                Fault.FAILED, next(iter(_failed_steps(job)), None), evidence.failures, unlisted
-            )
-        return self.by_steps(job)
+            unlisted, step = max(total - len(evidence.failures), 0), _failed_steps(job)[:1]
+            return Cause(Fault.FAILED, step[0] if step else None, evidence.failures, unlisted)
+        return self.without_evidence(job)
 
-    def by_steps(self, job: Job) -> Cause:
+    def without_evidence(self, job: Job) -> Cause:
         if job.succeeded:
             return Cause(Fault.UNPROVEN)
-        failed = _failed_steps(job)
-        if failed and self._is_setup(failed):
-            return Cause(Fault.SETUP_FAILED, failed[0])
-        return Cause(Fault.FAILED, failed[0]) if failed else Cause(self._without_failed_step(job))
-
-    def _is_setup(self, failed: list[str]) -> bool:
-        """Steps that run regardless, such as uploads, may fail in a set-up step's wake."""
+        fault, failed = interruption(job), _failed_steps(job)
+        if fault is Fault.CANCELLED and job.run_attempt in self._requeued:
+            fault = Fault.REQUEUED
+        if not failed or _shut_down_amid(job, failed[0]):
+            return Cause(fault)
         tests, setup = self._terms.workflow.test_steps, self._terms.channel.retry.setup_steps
-        return matches_any(setup, failed[0]) and not any(matches_any(tests, s) for s in failed)
-
-    def _without_failed_step(self, job: Job) -> Fault:
-        if expired_in_queue(job):
-            return Fault.QUEUE_EXPIRED
-        if job.conclusion == "cancelled":
-            return Fault.REQUEUED if job.run_attempt in self._requeued else Fault.CANCELLED
-        if job.conclusion in ("failure", "startup_failure"):
-            if job.steps == ():
-                return Fault.RUNNER_LOST if job.runner_name else Fault.NO_RUNNER
-            cut_short = any(step.conclusion in (None, "cancelled") for step in job.steps or ())
-            return Fault.RUNNER_LOST if cut_short else Fault.FAILED
-        endings = {"timed_out": Fault.TIMED_OUT, "skipped": Fault.SKIPPED}
-        return endings.get(job.conclusion or "", Fault.NO_RESULT)
+        # Steps that run regardless, such as uploads, may fail in a set-up step's wake.
+        if matches_any(setup, failed[0]) and not any(matches_any(tests, each) for each in failed):
+            return Cause(Fault.SETUP_FAILED, failed[0])
+        if _is_cleanup(failed[0], job) and not matches_any(tests, failed[0]):
+            cut_short = any(step.conclusion == "cancelled" for step in job.steps or ())
+            return Cause(fault) if cut_short else Cause(Fault.CLEANUP_FAILED, failed[0])
+        return Cause(Fault.TIMED_OUT if fault is Fault.TIMED_OUT else Fault.FAILED, failed[0])

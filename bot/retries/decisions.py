@@ -10,8 +10,8 @@ from bot.gate.facts import Job, Run, RunFacts
 from bot.gate.verdict import Verdict
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
-from bot.retries.causes import expired_in_queue
-from bot.retries.failures import Failure, failed_jobs, failures, jobs_of, requested
+from bot.retries.causes import Fault, interruption
+from bot.retries.failures import failed_jobs, failures, requested
 from bot.retries.model import Diagnosis, Rerun
 
 NAMED_JOBS = 10
@@ -45,10 +45,18 @@ class RetryCase:
         return wanted
 
     def deserving(self) -> list[Diagnosis]:
-        """The failures of a kind that the policy re-runs."""
-        if self.build.cancellation or self._cancelled_on_purpose():
+        """The failures of a kind that the policy re-runs, and what fail-fast cancelled for them."""
+        if self.build.cancellation or self.is_unsettled() or self._cancelled_on_purpose():
             return []
-        return [each for each in self.diagnoses if each.label in self.rules.on]
+        own = [each for each in self.diagnoses if not each.by_fail_fast]
+        due = [each for each in own if each.label in self.rules.on]
+        lost = {each.cell for each in own if each.label not in self.rules.on}
+        siblings = (each for each in self.diagnoses if each.by_fail_fast and each.cell not in lost)
+        return [*due, *siblings] if due else []
+
+    def is_unsettled(self) -> bool:
+        """True while a job that GitHub is still writing about may turn out to be a real failure."""
+        return not all(job.succeeded for job in self.facts.unsettled_jobs)
 
     def automatic(self) -> list[Diagnosis]:
         """Those within the budgets of job and run. Cells closest to shipping come first."""
@@ -74,12 +82,15 @@ class RetryCase:
         return self._attempts_left() > 0 and spent[name] < self.rules.per_job
 
     def _cancelled_on_purpose(self) -> bool:
-        """GitHub does not say who cancelled. It counts as meant, unless the queue explains it."""
-        if self.run.conclusion != "cancelled" or self.run.attempt in self.build.retry_log.requeued:
+        """A cancelled run counts as meant, unless every cancelled job has another explanation."""
+        requeued = self.build.retry_log.requeued
+        if self.run.conclusion != "cancelled" or self.run.attempt in requeued:
             return False
-        cancelled = {job.name for job in failed_jobs(self.facts) if job.conclusion == "cancelled"}
-        expired = {each.job.name for each in failures(self.verdict) if expired_in_queue(each.job)}
-        return not cancelled or not cancelled <= expired
+        # A job that was carried over has the time of this attempt as that of its creation.
+        ran = {job.name: job for cell in self.verdict.cells for job in cell.jobs}
+        cancelled = [job for job in failed_jobs(self.facts) if job.conclusion == "cancelled"]
+        faults = {interruption(ran.get(job.name, job)) for job in cancelled}
+        return not faults or Fault.CANCELLED in faults
 
     def _lost_cells(self) -> set[Cell]:
         """The cells that no automatic retry can get released."""
@@ -96,6 +107,8 @@ class RetryCase:
     def is_hopeless(self) -> bool:
         """Whether to cancel a run because none of its cells can ship. A person's retry may help."""
         if not self.rules.cancel_hopeless or self.run.finished or self.build.cancellation:
+            return False
+        if self.is_unsettled():
             return False
         if any(each.attempt >= self.run.attempt - 1 for each in self.build.retry_log.requests):
             return False
@@ -120,19 +133,19 @@ class RetryCase:
 
     def _can_rerun_all_that_wait(self) -> bool:
         """Cancelling ends them all. Beside a failure that stays, each needs its own attempt."""
-        waiting = [job for cell in self.verdict.cells for job in jobs_of(cell) if not job.done]
+        waiting = [job for cell in self.verdict.cells for job in cell.jobs if not job.done]
         affordable = self._affordable()
         one_by_one = len(affordable) < len(self.diagnoses)
         attempts = len(waiting) + len(affordable) if one_by_one else 1
         return attempts <= self._attempts_left() and all(self._may_rerun(j.name) for j in waiting)
 
 
-def may_retry(build: Build, rules: Retry) -> bool:
+def may_retry(build: Build, rules: Retry, now: datetime) -> bool:
     """Whether the retry flow may have something to do. It reads the run for itself."""
     if build.run and build.run.finished:
         blocked = build.verdict and build.verdict.state == "blocked"
         return bool(build.retry_log.requests or blocked)
-    stuck = rules.cancel_stuck and bool(build.warnings)
+    stuck = rules.cancel_stuck and bool(build.verdict and overdue(build.verdict, rules, now))
     return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
 
 
@@ -143,7 +156,8 @@ def overdue(verdict: Verdict, rules: Retry, now: datetime) -> list[Job]:
         for build in cell.builds:
             jobs, ready = [build.job], None
             if build.job and build.outcome == "passed":
-                jobs = [t.job for t in cell.targets if build.family in (None, t.family)]
+                own = (t for t in cell.targets if build.family in (None, t.family))
+                jobs = [job for target in own for job in target.jobs]
                 ready = build.job.completed_at
             for job in jobs:
                 if job and job.status == "queued" and job.created_at:
@@ -172,7 +186,8 @@ def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt
         return None
     failed = {job.name for job in failed_jobs(facts)}
     together = [name for name in wanted if name in failed]
-    at_once = _takes_all(together, failed, list(failures(case.verdict)))
+    gated = {job.name for cell in case.verdict.cells for job in cell.jobs}
+    at_once = _takes_all(together, failed, gated)
     jobs = together if at_once else wanted[:1]
     named = [f"'{name}' ({reasons[name]})" for name in jobs[:NAMED_JOBS]]
     more = f" and {len(jobs) - NAMED_JOBS} more jobs" if len(jobs) > NAMED_JOBS else ""
@@ -185,9 +200,9 @@ def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt
     return NextAttempt(rerun, None if at_once else latest[jobs[0]].id)
 
 
-def _takes_all(wanted: Collection[str], failed: set[str], found: Sequence[Failure]) -> bool:
+def _takes_all(wanted: Collection[str], failed: set[str], gated: set[str]) -> bool:
     """Failed jobs that the gate ignores may come along, where that saves attempts."""
     unwanted = failed - set(wanted)
-    if not wanted or any(each.job.name in unwanted for each in found):
+    if not wanted or unwanted & gated:
         return False
     return not unwanted or len(wanted) > 1

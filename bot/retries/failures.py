@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 from bot.gate.facts import Job, RunFacts
 from bot.gate.reasons import OF_MANIFEST
-from bot.gate.verdict import CellVerdict, Verdict
+from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg
 from bot.retries.model import RetryRequest
-
-RERUN_AS_FAILED = ("failure", "cancelled", "timed_out")
-"""The conclusions that GitHub's "re-run failed jobs" takes."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +18,7 @@ class Failure:
     is_build: bool
     job: Job
     """Its latest execution, with the attempt in which it really ran."""
+    leg: Leg = ()
 
 
 def failures(verdict: Verdict) -> Iterator[Failure]:
@@ -32,20 +31,15 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
                 yield Failure(key, build.family, True, build.job)
                 continue
             for target in cell.targets if build.outcome == "passed" else ():
-                its_own = build.family in (None, target.family)
-                if its_own and target.job and target.outcome in ("failed", "missing"):
-                    yield Failure(key, target.family, False, target.job)
-
-
-def jobs_of(cell: CellVerdict) -> list[Job]:
-    """The latest execution of each job that the gate looks at."""
-    return [job for job in (*(b.job for b in cell.builds), *(t.job for t in cell.targets)) if job]
+                for leg in target.legs if build.family in (None, target.family) else ():
+                    if leg.job and leg.outcome in ("failed", "missing"):
+                        yield Failure(key, target.family, False, leg.job, leg.key)
 
 
 def failed_jobs(facts: RunFacts) -> list[Job]:
     """What "re-run failed jobs" would run again, whether or not the gate looks at it."""
     latest = (job for job in facts.jobs if job.run_attempt == facts.attempt)
-    return [job for job in latest if job.conclusion in RERUN_AS_FAILED]
+    return [job for job in latest if job.failed]
 
 
 def requested(request: RetryRequest, found: Iterable[Failure], facts: RunFacts) -> list[str]:

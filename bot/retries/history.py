@@ -1,8 +1,5 @@
 """Keeping the outcomes of runs, and holding a run's failures against them."""
 
-from collections.abc import Collection
-from typing import Any
-
 import structlog
 
 from bot.builds.model import Build
@@ -10,21 +7,14 @@ from bot.db.database import Database
 from bot.gate.facts import RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
-from bot.policy.cell import Cell
-from bot.releases.model import Released
+from bot.releases.latest import last_releases
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
 from bot.retries.model import Diagnosis
-from bot.retries.outcomes import LastRelease, RunOutcomes, job_outcomes
+from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.triage import History, diagnose
-from bot.work.context import Context
-from bot.work.queue import Transaction
 
 log = structlog.get_logger()
-
-
-def _workflow(build: Build) -> dict[str, Any]:
-    return {"repository": build.repository, "channel": build.channel, "workflow": build.workflow}
 
 
 async def triage(
@@ -36,7 +26,7 @@ async def triage(
         return ()
     history = None
     try:
-        runs = await db.records(RunOutcomes).find(**_workflow(build), ref=[c.ref for c in cells])
+        runs = await db.records(RunOutcomes).find(**build.place, ref=[c.ref for c in cells])
         earlier = (r for r in runs if r.run_id != facts.run_id and r.at <= build.created_at)
         history = History(earlier, await last_releases(db, build, cells))
     except Exception as error:
@@ -52,25 +42,7 @@ async def remember_outcomes(
     if build.fork or build.request.custom:
         return
     jobs = list(job_outcomes(verdict, Causes(terms, facts, build.retry_log.requeued)))
-    run = _workflow(build) | {"run_id": facts.run_id, "at": build.created_at}
+    run = build.place | {"run_id": facts.run_id, "at": build.created_at}
     for ref in {job.cell.ref for job in jobs}:
         own = tuple(job for job in jobs if job.cell.ref == ref)
         await db.records(RunOutcomes).put(RunOutcomes(**run, ref=ref, jobs=own))
-
-
-def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """Keep the release as the latest of each of its cells."""
-    receipt = event.receipt
-    run = _workflow(event.build) | {"run_id": receipt.run_id, "at": receipt.promoted_at}
-    for cell in receipt.cells:
-        files = {file.name: file.sha256 for file in cell.files}
-        release = LastRelease(**run, ref=cell.ref, python=cell.python, files=files)
-        context.db.records(LastRelease).put_in(tx, release)
-
-
-async def last_releases(
-    db: Database, build: Build, cells: Collection[Cell]
-) -> dict[Cell, LastRelease]:
-    found = await db.records(LastRelease).find(**_workflow(build), ref=[c.ref for c in cells])
-    by_key = {(each.python, each.ref): each for each in found}
-    return {cell: last for cell in cells if (last := by_key.get((cell.python, cell.ref)))}

@@ -24,12 +24,15 @@ class Diagnosis(Model):
     label: Label
     evidence: str
     """In a sentence."""
+    leg: str = ""
     job: str = ""
     """The job's name."""
     cause: str = ""
     """What went wrong, in words that are the same for every job that it befell."""
     tests: tuple[TestDiagnosis, ...] = ()
     """Each failed test, where the job left a JUnit report."""
+    by_fail_fast: bool = False
+    """It was cancelled because a job beside it failed."""
     lacks_history: bool = False
     """Its label needed earlier runs, which could not be looked up."""
 

@@ -1,14 +1,15 @@
 """What a run leaves behind for the triage of later ones."""
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator
 from typing import Literal
 
 from bot.gate.facts import Job
 from bot.gate.roster import Slot
-from bot.gate.verdict import Verdict
-from bot.model import Model, Record
+from bot.gate.verdict import LegResult, Verdict
+from bot.model import Model
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg
+from bot.releases.model import OfRef
 from bot.retries.causes import Causes, Signature
 from bot.retries.failures import failures
 
@@ -18,25 +19,15 @@ class JobOutcome(Model):
 
     cell: Cell
     family: str | None
+    leg: Leg = ()
     is_build: bool = False
     ending: Literal["passed", "infrastructure", "real"]
     tests: tuple[str, ...] = ()
     """Those that failed at the end."""
     flaky_tests: tuple[str, ...] = ()
-    """Those that failed, then passed on the same build."""
+    """Those that failed, then passed on the same build: within the job, or on a retry."""
     flaky_causes: tuple[Signature, ...] = ()
     """The same for failures that named no test."""
-
-
-class OfRef(Record):
-    """The base of what is kept by workflow and ref."""
-
-    repository: str
-    channel: str
-    workflow: str
-    ref: str
-    run_id: int
-    at: datetime
 
 
 class RunOutcomes(OfRef):
@@ -44,23 +35,15 @@ class RunOutcomes(OfRef):
     jobs: tuple[JobOutcome, ...]
 
 
-class LastRelease(OfRef):
-    """The latest promotion of one cell."""
-
-    table = "app_last_release"
-    python: str
-    files: dict[str, str] = {}
-    """Each name with its SHA-256."""
-
-
 def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
     """A job that was cancelled or skipped shows nothing, and is left out."""
     for each in failures(verdict):
-        cause = causes.of((each.cell, each.family), each.job)
+        cause = causes.of((each.cell, each.family), each.leg, each.job)
         if cause.kind != "no_result":
             yield JobOutcome(
                 cell=each.cell,
                 family=each.family,
+                leg=each.leg,
                 is_build=each.is_build,
                 ending=cause.kind,
                 tests=tuple(test.name for test in cause.tests),
@@ -73,19 +56,22 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
             # A build fetches its sources anew, so one that passes later proves nothing flaky.
             yield JobOutcome(cell=key, family=build.family, is_build=True, ending="passed")
             for target in cell.targets:
-                if target.outcome == "passed" and build.family in (None, target.family):
-                    tries = [j for j in target.executions if j.run_attempt >= build.job.run_attempt]
-                    yield _passed((key, target.family), tries, causes)
+                for leg in target.legs if build.family in (None, target.family) else ():
+                    if leg.outcome == "passed":
+                        yield _passed((key, target.family), leg, build.job, causes)
 
 
-def _passed(slot: Slot, tries: Sequence[Job], causes: Causes) -> JobOutcome:
-    earlier = [causes.of(slot, job) for job in tries[:-1] if not job.succeeded]
+def _passed(slot: Slot, leg: LegResult, build: Job, causes: Causes) -> JobOutcome:
+    tries = [job for job in leg.executions[:-1] if job.run_attempt >= build.run_attempt]
+    earlier = [causes.of(slot, leg.key, job) for job in tries if not job.succeeded]
     real = [cause for cause in earlier if cause.kind == "real"]
+    flaky = [*leg.flaky, *(test for cause in real for test in cause.tests)]
     unnamed = [cause for cause in real if not (cause.tests or cause.unlisted)]
     return JobOutcome(
         cell=slot[0],
         family=slot[1],
+        leg=leg.key,
         ending="passed",
-        flaky_tests=tuple(dict.fromkeys(test.name for cause in real for test in cause.tests)),
+        flaky_tests=tuple(dict.fromkeys(test.name for test in flaky)),
         flaky_causes=tuple(dict.fromkeys(c.signature for c in unnamed)),
     )

@@ -59,7 +59,12 @@ def _line(group: CauseGroup) -> str:
     what = md.text(group.cause, 200)
     if group.tests:
         what = f"{md.code(group.cause, 200)} in {words.some(md.code(t, 200) for t in group.tests)}"
-    families = words.some((md.text(job.family) for job in group.jobs if job.family), 9)
+    legs: dict[str, list[str]] = {job.family: [] for job in group.jobs if job.family}
+    for job in group.jobs:
+        if job.family and job.leg:
+            legs[job.family].append(job.leg)
+    named = (f"{name} ({words.some(own)})" if own else name for name, own in legs.items())
+    families = words.some(map(md.text, named), 9)
     cells = words.some(md.code(job.cell.short_label) for job in group.jobs)
     where = f"On {families}, in {cells}." if families else f"In {cells}."
     evidence = "" if group.label == "infrastructure" else f" {md.text(group.evidence)}"

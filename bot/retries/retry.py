@@ -103,6 +103,8 @@ async def retry(context: Context, key: RetryKey, _: Sequence[Message]) -> float 
             lost_support_jobs(verdict, facts, Causes(terms, facts, build.retry_log.requeued))
         )
         case = RetryCase(rules, build, run, facts, verdict, diagnoses)
+        if case.is_unsettled() and not case.asked():
+            return None  # The reading that finds it settled wakes this flow again.
         await (_rerun if run.finished else _cancel_if_due)(context, case)
     return None
 

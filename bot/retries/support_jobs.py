@@ -6,7 +6,7 @@ from bot.gate.facts import Job, RunFacts
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
 from bot.retries.causes import Causes
-from bot.retries.failures import failed_jobs, jobs_of
+from bot.retries.failures import failed_jobs
 from bot.retries.model import Diagnosis
 
 
@@ -16,9 +16,9 @@ def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iter
     GitHub re-runs a job's dependants with it, and does not say which they are. So such a job
     counts only for a cell that has no test result to overturn.
     """
-    gated = {job.name for cell in verdict.cells for job in jobs_of(cell)}
+    gated = {job.name for cell in verdict.cells for job in cell.jobs}
     for job in failed_jobs(facts) if facts.finished else ():
-        cause = causes.by_steps(job)
+        cause = causes.without_evidence(job)
         if job.name in gated or cause.kind != "infrastructure":
             continue
         served = [cell for cell in verdict.cells if _shares_caller(cell, job)] or verdict.cells
@@ -43,5 +43,5 @@ def _shares_caller(cell: CellVerdict, job: Job) -> bool:
 def _is_stranded(cell: CellVerdict) -> bool:
     """No build of it has failed, and no test has run."""
     builds = {build.job.conclusion for build in cell.builds if build.job}
-    tests = {target.job.conclusion for target in cell.targets if target.job}
+    tests = {job.conclusion for target in cell.targets for job in target.jobs}
     return builds <= {"success", "skipped"} and tests <= {"skipped"}

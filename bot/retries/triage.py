@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
-from bot.retries.causes import Cause, Causes
+from bot.policy.legs import leg_label
+from bot.releases.model import LastRelease
+from bot.retries.causes import Cause, Causes, Fault
 from bot.retries.failures import Failure, failures
 from bot.retries.model import Diagnosis, Label, TestDiagnosis
-from bot.retries.outcomes import JobOutcome, LastRelease, RunOutcomes
+from bot.retries.outcomes import JobOutcome, RunOutcomes
 
 CHRONIC_RUNS = 3
 """In a row, the present one included."""
@@ -38,7 +40,7 @@ class History:
                 self._by_family[job.family, job.is_build].append(PastJob(run, job))
 
     def of_ref(self, failure: Failure) -> list[PastJob]:
-        """The same job for any Python, newest first."""
+        """The same family's jobs for any Python and leg, newest first."""
         seen = self._by_family[failure.family, failure.is_build]
         return [each for each in seen if each.job.cell.ref == failure.cell.ref]
 
@@ -46,7 +48,7 @@ class History:
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
     """`past` is None if it could not be looked up."""
     return tuple(
-        _diagnose(each, causes.of((each.cell, each.family), each.job), past)
+        _diagnose(each, causes.of((each.cell, each.family), each.leg, each.job), past)
         for each in failures(verdict)
     )
 
@@ -65,9 +67,11 @@ def _diagnose(failure: Failure, cause: Cause, past: History | None) -> Diagnosis
         family=failure.family,
         label=label,
         evidence=evidence,
+        leg=leg_label(failure.leg),
         job=failure.job.name,
         cause=cause.text,
         tests=tuple(tests),
+        by_fail_fast=cause.fault is Fault.FAIL_FAST,
         lacks_history=past is None and cause.kind == "real",
     )
 
@@ -95,8 +99,9 @@ class _JobHistory:
     """How one job has fared before."""
 
     def __init__(self, failure: Failure, past: History) -> None:
-        self._ref = past.of_ref(failure)
-        self._cell = [each for each in self._ref if each.job.cell == failure.cell]
+        self._ref, place = past.of_ref(failure), (failure.cell, failure.leg)
+        self._leg = failure.leg
+        self._cell = [each for each in self._ref if (each.job.cell, each.job.leg) == place]
         self._results = [each for each in self._cell if each.job.ending != "infrastructure"]
         self._release = past.releases.get(failure.cell)
 
@@ -108,7 +113,9 @@ class _JobHistory:
         return self._label(
             self._results,
             failed=lambda job: job.ending == "real",
-            flaked=lambda job: not cause.unlisted and cause.signature in job.flaky_causes,
+            flaked=lambda job: (
+                job.leg == self._leg and not cause.unlisted and cause.signature in job.flaky_causes
+            ),
         )
 
     def of_test(self, name: str) -> Labelled:

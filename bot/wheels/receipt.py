@@ -1,7 +1,8 @@
 """The permanent record of one promotion."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from bot.model import Model
 
@@ -15,13 +16,23 @@ class Execution(Model):
     runner: str | None = None
 
 
+class LegRecord(Model):
+    axes: dict[str, str]
+    executions: tuple[Execution, ...]
+    tests: int | None = None
+
+
 class TargetRecord(Model):
     family: str
     outcome: Literal["passed", "bypassed"]
     executions: tuple[Execution, ...] = ()
-    """Oldest first, so every one but the last was retried."""
+    """Oldest first, so every one but the last was retried. With legs, those of the most retried."""
     tests: int | None = None
     """How many tests ran, where the job left evidence."""
+    legs: tuple[LegRecord, ...] = ()
+    """Empty for a target of one test job."""
+    flaky: tuple[str, ...] = ()
+    """The first tests that failed, then passed within a job."""
 
 
 class ReleasedFile(Model):
@@ -32,6 +43,8 @@ class ReleasedFile(Model):
     sha256: str
     kept: bool = False
     """The store already held other bytes under this name. This run did not test them."""
+    installed_by: tuple[str, ...] | None = None
+    """The families whose evidence shows these bytes installed. None if no test left evidence."""
 
 
 class CellRecord(Model):
@@ -43,6 +56,13 @@ class CellRecord(Model):
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
     files: tuple[ReleasedFile, ...] = ()
+
+    def with_files(self, released: Iterable[ReleasedFile]) -> Self:
+        """Put the released files in place of the staged ones. No test saw one that was kept."""
+        staged = {(file.name, file.sha256): file.installed_by for file in self.files}
+        untested = () if any(each is not None for each in staged.values()) else None
+        files = (f.replace(installed_by=staged.get((f.name, f.sha256), untested)) for f in released)
+        return self.replace(files=tuple(files))
 
 
 class Receipt(Model):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -12,6 +13,7 @@ from bot.gate.facts import RunFacts
 from bot.github import actions, artifacts
 from bot.github.client import Client
 from bot.github.errors import GitHubRefused
+from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.settings import Settings
 
@@ -53,4 +55,10 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
             raise BadInput(f"Run {run_id} is of {run.file}, but --workflow stands for {file}.")
         jobs = await actions.list_jobs(repository, run_id)
         found = await artifacts.read_new(repository, run_id, ())
-    return RunFacts(jobs, run.finished, name, run_id, run.attempt, artifacts=tuple(found) or None)
+    return RunFacts(
+        *(jobs, run.finished, name, run_id, run.attempt),
+        artifacts=tuple(found) or None,
+        read_at=datetime.now(UTC),
+        ended_at=run.updated_at if run.finished else None,
+        late_artifacts=is_enterprise_server(api),
+    )

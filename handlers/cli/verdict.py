@@ -20,6 +20,7 @@ from bot.github.joblist import saved_facts
 from bot.markdown import plain
 from bot.policy.plan import pick, workflows_of
 from bot.policy.values import check_python, check_ref
+from bot.releases.caveats import caveats
 from handlers.cli import options
 
 MAX_JOB_LIST = 64 * MIB
@@ -56,7 +57,7 @@ def verdict(
     if as_json:
         options.print_json(verdict_json(result) | {"artifacts_read": facts.artifacts is not None})
     else:
-        show_verdict(result)
+        show_verdict(result, caveats(result, result.cells, terms.workflow, {}))
         if facts.artifacts is None and chosen.release:
             typer.echo("This is about the jobs alone. A promotion also needs the build's manifest.")
     raise typer.Exit(options.EXIT[result.state])
@@ -92,7 +93,7 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
     return Terms(terms.policy, channel, terms.workflow, tuple(terms.cell(*pair) for pair in pairs))
 
 
-def show_verdict(result: Verdict) -> None:
+def show_verdict(result: Verdict, warnings: Sequence[str] = ()) -> None:
     colours = {"passed": "green", "blocked": "red", "pending": "yellow"}
     for reason in result.reasons:
         typer.echo(f"! {plain(reason.message)}")
@@ -106,6 +107,8 @@ def show_verdict(result: Verdict) -> None:
         for reason in cell.reasons:
             if reason not in result.reasons:
                 typer.echo(f"  {'!' if reason.blocks else '…'} {plain(reason.message)}")
+    for warning in warnings:
+        typer.echo(f"Warning: {plain(warning, 2000)}")
     if verdicts.needs_job_names(result):
         typer.echo("Jobs that match no pattern:")
         typer.echo("\n".join(f"  {plain(name)}" for name in result.other_jobs))

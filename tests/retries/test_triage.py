@@ -9,10 +9,11 @@ from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
+from bot.releases.model import LastRelease
 from bot.retries.causes import Causes
 from bot.retries.decisions import RetryCase, next_attempt, overdue
 from bot.retries.model import Rerun, RetryLog, RetryRequest
-from bot.retries.outcomes import LastRelease, RunOutcomes, job_outcomes
+from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.report import causes_section, group_causes
 from bot.retries.support_jobs import lost_support_jobs
 from bot.retries.triage import History, diagnose

@@ -55,7 +55,7 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             verdicts.reasons(verdict, blocks=True),
             causes_section(build.diagnoses),
             retries_section(build),
-            release_section(promotions, terms),
+            release_section(promotions, terms, build.warnings),
             verdicts.matrix(verdict.cells),
         ),
         text=md.paragraphs(

@@ -24,11 +24,15 @@ def outcome_of(verdict: Verdict) -> tuple[str, list[str]]:
 
 
 def calls_for_reading(before: Verdict, expected: Verdict) -> bool:
-    """Whether the events would change the verdict, or only an unread artifact can tell."""
+    """Whether the events would change the verdict, or only a fresh reading can tell."""
     if outcome_of(before) != outcome_of(expected):
         return True
-    return any(
-        any(reason.code == Code.UNREAD for reason in cell.reasons)
-        and (not cell.manifests or all(reason.code == Code.UNREAD for reason in cell.reasons))
-        for cell in expected.cells
-    )
+    for cell in expected.cells:
+        codes = {reason.code for reason in cell.reasons}
+        if Code.UNREAD in codes and not cell.manifests:
+            return True
+        if codes and codes <= {Code.UNREAD, Code.UNSETTLED}:
+            return True
+    # An event may tell of a failure before its steps are written.
+    lagging = (c for c in expected.cells if any(r.code == Code.UNSETTLED for r in c.reasons))
+    return expected.state == "pending" and any(job.failed for c in lagging for job in c.jobs)

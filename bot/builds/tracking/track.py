@@ -10,26 +10,27 @@ from bot.builds.announce import announcements
 from bot.builds.model import Build, RunRecord
 from bot.builds.reading import facts_of, known_artifacts, read_facts
 from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
-from bot.builds.tracking.warnings import collisions, long_queued
+from bot.builds.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
+from bot.builds.tracking.warnings import collisions, long_queued, stuck_run
 from bot.db.notes import Kind
-from bot.gate.facts import Job, Run
+from bot.gate.facts import Job, Run, RunFacts
 from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.github.errors import GitHubRefused
 from bot.model import Model
+from bot.releases.caveats import caveats
+from bot.releases.latest import last_releases
 from bot.releases.release import offer
 from bot.retries.decisions import may_retry, overdue
-from bot.retries.history import last_releases, remember_outcomes, triage
+from bot.retries.history import remember_outcomes, triage
 from bot.work.context import Context
 from bot.work.keys import DispatchKey, FollowUpKey, RetryKey, RunKey
 from bot.work.queue import Message, Transaction, Wake
 
 REREAD_SECONDS = 20 * 60
 """How long an unfinished run goes unread, in case the event that decides it is lost."""
-LAG_SECONDS = 5
-"""How soon a run is read again when GitHub's API is behind its own events."""
 
 log = structlog.get_logger()
 
@@ -40,6 +41,9 @@ class Progress(Model):
     read_again_at: float
     jobs: tuple[Job, ...] = ()
     unread: frozenset[int] = frozenset()
+    ahead: tuple[Job, ...] = ()
+    """Jobs whose end an event told, and the last reading did not show."""
+    lagging: bool = False
     announced: str = ""
     """The outcome that the check was last told to show at once."""
 
@@ -58,7 +62,7 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
                 return None
             wait = progress.read_again_at - context.clock()
             if wait > 0 and await _show_progress(context, build, progress, told):
-                return None if build.state == "finished" else wait
+                return None if _is_over(build, progress) else wait
         return await _judge_afresh(context, repository, run_id, told)
 
 
@@ -80,7 +84,7 @@ async def _show_progress(
     jobs = tuple({job.id: job for job in (*progress.jobs, *new)}.values())
     progress = progress.replace(jobs=jobs, unread=progress.unread | ended)
     found = await known_artifacts(context, build.repository, build.run.id)
-    facts = facts_of(build.repository, build.run, jobs, found, progress.unread)
+    facts = facts_of(context, build.repository, build.run, jobs, found, progress.unread)
     terms = await policies.frozen_terms(context.db, build)
     expected = judge(terms, facts)
     if calls_for_reading(build.verdict, expected):
@@ -112,7 +116,7 @@ async def _judge_afresh(
     facts = await read_facts(context, repository, run)
     verdict = judge(terms, facts)
     diagnoses = await triage(context.db, before, terms, facts, verdict)
-    warnings = await _warnings(context, before, terms, verdict)
+    warnings = await _warnings(context, before, terms, facts, verdict)
     if run.finished:
         await remember_outcomes(context.db, before, terms, facts, verdict)
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
@@ -121,16 +125,20 @@ async def _judge_afresh(
 
     def judged(now: Build) -> Build:
         now = now.with_retry_log(not_retried=None) if verdict.state == "passed" else now
-        return now.replace(**_reading(run), verdict=verdict, diagnoses=diagnoses, warnings=warnings)
+        return now.replace(
+            **_reading(run, facts), verdict=verdict, diagnoses=diagnoses, warnings=warnings
+        )
 
     def record(tx: Transaction) -> Build:
         build = context.db.builds.change_in(tx, before.id, judged)
         offer(context, tx, build, terms)
         tx.wake(*announcements(build, urgent=urgent))
         # A run that has ended frees its place among the runs in flight, unless a retry takes it.
-        if may_retry(build, terms.channel.retry) and not context.in_shadow(repository):
+        if may_retry(build, terms.channel.retry, context.now()) and not context.in_shadow(
+            repository
+        ):
             tx.wake(Wake(RetryKey(repository, build.id)))
-        elif run.finished:
+        elif build.state == "finished":
             tx.wake(Wake(DispatchKey(repository)))
         if terms.channel.follow_ups:
             tx.wake(Wake(FollowUpKey(repository, build.id)))
@@ -138,11 +146,23 @@ async def _judge_afresh(
 
     build = await context.db.work.commit(record)
     log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
-    behind = news(facts.jobs, told) or (build.rerun_unseen and build.retry_log.reruns[-1].accepted)
-    wait = LAG_SECONDS if behind else REREAD_SECONDS
-    progress = Progress(read_again_at=context.clock() + wait, jobs=facts.jobs, announced=outcome)
+    ahead = still_ahead(facts, [*told, *(last.ahead + last.jobs if last else ())])
+    lag = lag_seconds(facts, verdict, ahead, each_result=bool(build.commit))
+    if news(facts.jobs, told) or (build.rerun_unseen and build.retry_log.reruns[-1].accepted):
+        lag = FIRST_SECONDS
+    progress = Progress(
+        read_again_at=context.clock() + (lag or REREAD_SECONDS),
+        jobs=facts.jobs,
+        ahead=ahead,
+        lagging=lag is not None,
+        announced=outcome,
+    )
     await context.db.notes.put(PROGRESS, repository, str(run_id), progress)
-    return None if run.finished and wait == REREAD_SECONDS else wait
+    return None if _is_over(build, progress) else lag or REREAD_SECONDS
+
+
+def _is_over(build: RunRecord, progress: Progress) -> bool:
+    return build.run is not None and build.run.finished and not progress.lagging
 
 
 async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
@@ -156,28 +176,35 @@ async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
         await context.db.runs.change(build.id, RunRecord.stop_cancelling)
 
 
-def _reading(run: Run) -> dict[str, object]:
-    return {"run": run, "state": "finished" if run.finished else "running"}
+def _reading(run: Run, facts: RunFacts | None) -> dict[str, object]:
+    """A run that is stuck gives up its place among the runs in flight, and is still read."""
+    ended = run.finished or (facts is not None and is_stuck(facts))
+    return {"run": run, "state": "finished" if ended else "running"}
 
 
 async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
     """It is shown, and never judged. Its job events cost no calls."""
     repository = follow_up.repository
     freed = [Wake(DispatchKey(repository))] if run.finished else []
-    await context.db.runs.set(follow_up.id, *announcements(follow_up), *freed, **_reading(run))
+    await context.db.runs.set(
+        follow_up.id, *announcements(follow_up), *freed, **_reading(run, None)
+    )
     progress = Progress(read_again_at=context.clock() + REREAD_SECONDS)
     await context.db.notes.put(PROGRESS, repository, str(run.id), progress)
     return None if run.finished else REREAD_SECONDS
 
 
 async def _warnings(
-    context: Context, build: Build, terms: Terms, verdict: Verdict
+    context: Context, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> tuple[str, ...]:
     found = list(long_queued(overdue(verdict, terms.channel.retry, context.now()), terms))
-    staged = [each.cell for each in verdict.cells if each.manifests]
+    found += stuck_run(facts)
+    releases = {}
     if terms.channel.release and not (build.commit or build.request.custom):
-        found += collisions(verdict, terms, await last_releases(context.db, build, staged))
-    return tuple(found)
+        staged = [each.cell for each in verdict.cells if each.manifests]
+        releases = await last_releases(context.db, build, staged)
+    found += collisions(verdict, terms, releases)
+    return (*found, *caveats(verdict, verdict.cells, terms.workflow, releases))
 
 
 async def _vanished(context: Context, repository: str, run_id: int) -> float | None:
@@ -185,7 +212,7 @@ async def _vanished(context: Context, repository: str, run_id: int) -> float | N
     if build is None:
         return None
     if (context.now() - (build.dispatch.sent_at or build.created_at)).total_seconds() < 120:
-        return LAG_SECONDS
+        return FIRST_SECONDS
     ended = {"state": "finished", "error": f"Run {run_id} was deleted before it ended."}
     no_verdict = {"verdict": None} if isinstance(build, Build) else {}
     wakes = [*announcements(build), Wake(DispatchKey(repository))]

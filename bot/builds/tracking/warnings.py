@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from bot import words
-from bot.gate.facts import Job
+from bot.builds.tracking.rereading import is_stuck
+from bot.gate.facts import Job, RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
-from bot.retries.outcomes import LastRelease
+from bot.releases.model import LastRelease
 from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
 
@@ -19,6 +20,14 @@ def long_queued(jobs: Sequence[Job], terms: Terms) -> Iterator[str]:
         yield (
             f"No runner has taken {names} within the queue deadline of {deadline}. "
             "Check that one with that label is online."
+        )
+
+
+def stuck_run(facts: RunFacts) -> Iterator[str]:
+    if is_stuck(facts):
+        yield (
+            "Every job has ended, and GitHub has not ended the run, so none can be re-run. "
+            "It no longer counts towards max_runs. If it has not passed, start a new build."
         )
 
 

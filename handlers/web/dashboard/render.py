@@ -12,7 +12,7 @@ from bot.builds import verdicts
 from bot.markdown import plain
 from bot.policy.cell import Cell
 from bot.releases import install
-from bot.releases.explain import tested
+from bot.releases.explain import installed_by, tested
 from bot.releases.model import PROMOTION_STATES
 from bot.status.heat import heat_map
 from handlers.web import status
@@ -53,6 +53,7 @@ TEMPLATES.globals |= {
     "path": path,
     "heat_map": heat_map,
     "tested": tested,
+    "installed_by": installed_by,
 }
 
 

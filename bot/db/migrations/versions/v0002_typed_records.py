@@ -1,4 +1,4 @@
-"""Builds in parts, whole cells, and a table for each kind of note that was searched."""
+"""Builds in parts, whole cells, legs, and a table for each kind of note that was searched."""
 
 import json
 import re
@@ -88,6 +88,12 @@ def _build(old: Body, platform: str) -> Body:
         "request": take("trigger", "actor", "variables", "custom", "source_sha"),
         "retry_log": take("reruns", "requeued", "not_retried"),
     }
+    for cell in old["verdict"]["cells"] if old["verdict"] else ():
+        # A target had one test job, whose fields are now those of a leg.
+        cell["targets"] = [
+            {"family": each["family"], "outcome": each["outcome"], "legs": [each]}
+            for each in cell["targets"]
+        ]
     parts["request"]["families"] = old["families"]
     parts["retry_log"]["requests"] = old.pop("retry_requests")
     return old | parts | {"schema_version": 2, "kind": kind, "rule": old["follow_up"]}

@@ -1,0 +1,58 @@
+"""When to read a run again. No event tells when GitHub's API has caught up with itself."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from bot.gate.facts import SETTLING, Job, RunFacts
+from bot.gate.reasons import Code
+from bot.gate.verdict import Verdict
+
+FIRST_SECONDS, LONGEST_SECONDS = 5, 60
+
+
+def still_ahead(facts: RunFacts, told: Iterable[Job]) -> tuple[Job, ...]:
+    """The jobs whose end an event has just told, and a reading does not show."""
+    done = {job.id for job in facts.jobs if job.done}
+    ended = {job.id: job for job in told if job.done and facts.is_recent(job.completed_at)}
+    return tuple(job for job in ended.values() if job.id not in done)
+
+
+def idle_since(facts: RunFacts) -> datetime | None:
+    """When the last job ended, in a run that has no job left and has not ended itself."""
+    latest = [job for job in facts.jobs if job.run_attempt == facts.attempt]
+    if facts.finished or not all(job.done for job in latest):
+        return None
+    return max((job.completed_at for job in latest if job.completed_at), default=None)
+
+
+def is_stuck(facts: RunFacts) -> bool:
+    since = idle_since(facts)
+    return since is not None and not facts.is_recent(since)
+
+
+def lag_seconds(
+    facts: RunFacts, verdict: Verdict, ahead: Iterable[Job], *, each_result: bool
+) -> float | None:
+    """The pause before the next reading, if GitHub has yet to write something that matters.
+
+    It is as long as the lag has lasted, so it doubles. `each_result` is for a pull request, where
+    each family has a check of its own.
+    """
+    moments = [idle_since(facts), *(job.completed_at for job in ahead)]
+    if facts.finished or each_result or _decides(facts, verdict):
+        moments += [job.completed_at or facts.ended_at for job in facts.unsettled_jobs]
+    if any(reason.code == Code.UNSETTLED for cell in verdict.cells for reason in cell.reasons):
+        moments.append(facts.ended_at)
+    latest = max(filter(None, moments), default=None)
+    if latest is None or facts.read_at is None or not facts.is_recent(latest):
+        return None
+    age = (facts.read_at - latest).total_seconds()
+    return max(min(age, LONGEST_SECONDS, SETTLING.total_seconds() - age), FIRST_SECONDS)
+
+
+def _decides(facts: RunFacts, verdict: Verdict) -> bool:
+    """Whether settling can change the outcome now. In a long run, some job nearly always lags."""
+    if verdict.state != "blocked" and not all(job.succeeded for job in facts.unsettled_jobs):
+        return True
+    groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
+    return any({r.code for c in cells for r in c.reasons} == {Code.UNSETTLED} for cells in groups)

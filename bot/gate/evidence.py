@@ -1,0 +1,161 @@
+"""Whether evidence proves that the staged files passed their tests."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from bot import words
+from bot.gate.reasons import Code
+from bot.gate.terms import Terms
+from bot.policy.legs import TEST_PYTHON
+from bot.policy.model import Workflow
+from bot.policy.patterns import fill
+from bot.wheels.evidence import Evidence, Installed
+from bot.wheels.manifest import Manifest, StagedFile
+from bot.wheels.metadata import project_of
+
+Flaws = Iterator[tuple[Code, str]]
+
+
+def tests_run(evidence: Evidence) -> int:
+    return sum(max(report.tests - report.skipped, 0) for report in evidence.reports)
+
+
+def tests_skipped(evidence: Evidence) -> int:
+    return sum(report.skipped for report in evidence.reports)
+
+
+def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
+    """The names of the staged files that a job is proven to have installed."""
+    entries = [(canonicalize_name(each.project), each) for each in evidence.installed]
+    return [
+        file.name
+        for file in manifest.files
+        if any(name == project_of(file.name) and _is(each, file) for name, each in entries)
+    ]
+
+
+def _is(installed: Installed, file: StagedFile) -> bool:
+    if (installed.filename, installed.sha256) == (file.name, file.sha256):
+        return True
+    return file.content_sha256 is not None and installed.content_sha256 == file.content_sha256
+
+
+def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None) -> Flaws:
+    """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
+    if manifest:
+        yield from _other_bytes(evidence, manifest)
+        yield from _not_installed(terms, evidence, manifest)
+    yield from _other_python(evidence)
+    family = evidence.family
+    if not evidence.reports:
+        yield (
+            Code.NO_TESTS,
+            f"{family} left no JUnit report. Check --junit of `wheelgate evidence`.",
+        )
+    for report in evidence.reports:
+        if report.failed:
+            yield Code.TESTS_FAILED, f"{report.failed} tests failed in {family}'s '{report.name}'."
+    if evidence.reports and not tests_run(evidence):
+        names = ", ".join(f"'{report.name}'" for report in evidence.reports[:3])
+        yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}."
+
+
+def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:
+    for each in evidence.installed:
+        staged = [
+            f for f in manifest.files if project_of(f.name) == canonicalize_name(each.project)
+        ]
+        if not staged or any(_is(each, file) for file in staged):
+            continue
+        if not each.filename and not any(file.content_sha256 for file in staged):
+            message = (
+                f"The manifest has no digests to hold the environment of {evidence.family} "
+                "against. Upgrade wheelgate in the build job."
+            )
+            yield Code.UNPROVEN, message
+            return
+        what = f"{each.filename} from {each.url}, whose hash is not the staged one"
+        if not each.filename:
+            what = f"{each.project} {each.version}, whose installed files are not the staged ones"
+        advice = "Install the exact version from this build's staging index."
+        yield Code.WRONG_WHEEL, f"{evidence.family} tested {what}. {advice}"
+
+
+def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaws:
+    """Each job needs the first package, and every wheel of one of its family's own devices."""
+    family, workflow = evidence.family, terms.workflow
+    staged = {project_of(file.name): file for file in manifest.files}
+    present = {str(canonicalize_name(each.project)) for each in evidence.installed} & staged.keys()
+    hosts = workflow.packages[:1]
+    if not present or any(canonicalize_name(host) not in present for host in hosts):
+        message = (
+            f"{family}'s evidence lacks {hosts[0] if hosts else 'any staged wheel'}. Install the "
+            "staged build into a fresh environment, and give `wheelgate evidence` that or pip's "
+            "--report."
+        )
+        yield Code.NOT_INSTALLED, message
+        return
+    required = {canonicalize_name(name) for name in (*hosts, *workflow.must_install)}
+    roots = [staged[name] for name in present if name in required or not hosts]
+    known = terms.policy.families.get(family)
+    devices = (known.devices if known else ()) or (family,)
+    needs = [_wheels_of(device, workflow, roots, manifest, present) for device in devices]
+    if lacking := min((need - present for need in needs if need), key=len, default=None):
+        names = words.some(
+            sorted(staged[name].name if name in staged else name for name in lacking)
+        )
+        message = (
+            f"{family} did not install {names}, so its own GPU code was not tested. "
+            "Install the extra of one of its devices."
+        )
+        yield Code.DEVICE_NOT_INSTALLED, message
+
+
+def _wheels_of(
+    device: str,
+    workflow: Workflow,
+    roots: Sequence[StagedFile],
+    manifest: Manifest,
+    present: set[str],
+) -> set[str]:
+    """The staged projects that hold one device's code for these packages."""
+    if workflow.device_extra and all(root.extras is not None for root in roots):
+        extra = canonicalize_name(fill(workflow.device_extra, {"device": device}))
+        return {name for root in roots for name in (root.extras or {}).get(extra, ())}
+    # Only names are left to go by. They do not tell whose wheel one is, so any of them will do.
+    ending = f"-{canonicalize_name(device)}"
+    named = sorted(p for file in manifest.files if (p := project_of(file.name)).endswith(ending))
+    return present.intersection(named) or set(named[:1])
+
+
+def _other_python(evidence: Evidence) -> Flaws:
+    wanted = evidence.axes.get(TEST_PYTHON, evidence.python)
+    short = re.sub(r"^(\d+\.\d+).*", r"\1", wanted)
+    if others := [each for each in evidence.interpreters if each != short]:
+        message = (
+            f"{evidence.family} was installed with Python {others[0]}, not {wanted}. Use that "
+            f"Python, or name the job's own as {TEST_PYTHON} in test_matrix."
+        )
+        yield Code.WRONG_PYTHON, message
+
+
+def target_flaws(workflow: Workflow, legs: Sequence[Evidence], manifest: Manifest) -> Flaws:
+    """What a target's legs lack between them."""
+    family = legs[0].family
+    present = {project_of(name) for each in legs for name in installed_files(each, manifest)}
+    if lacking := [p for p in workflow.must_install if canonicalize_name(p) not in present]:
+        message = (
+            f"No test of {family} installed the staged {', '.join(lacking)}, which must_install "
+            "names. Stage it, and install it in a test job."
+        )
+        yield Code.NOT_INSTALLED, message
+    ran, skipped = sum(map(tests_run, legs)), sum(map(tests_skipped, legs))
+    advice = "Check that the runner's GPU was found, and that the whole suite is selected."
+    if ran < (workflow.min_tests or 0):
+        fault = f"{words.count(ran, 'test')} ran on {family}, and min_tests is {workflow.min_tests}"
+        yield Code.TOO_FEW_TESTS, f"Only {fault}. {advice}"
+    if workflow.max_skipped is not None and skipped / (ran + skipped) > workflow.max_skipped:
+        fault = f"{skipped:,} of {ran + skipped:,} tests, and max_skipped is {workflow.max_skipped}"
+        yield Code.TOO_MANY_SKIPPED, f"{family} skipped {fault}. {advice}"

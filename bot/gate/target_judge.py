@@ -1,0 +1,190 @@
+"""The verdict on one target: each of its legs, then what they must show between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bot import words
+from bot.gate import evidence as proofs
+from bot.gate.artifacts import Artifacts
+from bot.gate.facts import Job, RunFacts
+from bot.gate.jobs import Judgement, blocked, in_run, step_faults, unless_succeeded, waiting
+from bot.gate.reasons import Code, Reason
+from bot.gate.roster import Roster, executions
+from bot.gate.terms import Terms
+from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
+from bot.policy.cell import Cell
+from bot.policy.legs import Leg, leg_label
+from bot.wheels.evidence import Evidence
+
+NAMED_LEGS = 6
+
+
+class _JudgedLeg(NamedTuple):
+    result: LegResult
+    reasons: list[Reason]
+    evidence: Evidence | None = None
+
+
+@dataclass(frozen=True)
+class TargetJudge:
+    terms: Terms
+    facts: RunFacts
+    roster: Roster
+    artifacts: Artifacts
+    cell: Cell
+    family: str
+    build: BuildResult
+
+    def judge(self) -> tuple[Target, list[Reason]]:
+        """The policy's legs must all pass. So must any further job that fits the pattern."""
+        named = self.terms.legs(self.family)
+        jobs = self.roster.tests.get((self.cell, self.family), {})
+        keys = dict.fromkeys([*named, *sorted(jobs)])
+        legs = [self._leg(key, jobs.get(key, []), named=key in named) for key in keys]
+        results, reasons = [each.result for each in legs], _merged(legs)
+        manifest, found = self.build.manifest, [each.evidence for each in legs if each.evidence]
+        if manifest and found and all(each.outcome == "passed" for each in results):
+            reasons = list(self._reasons(proofs.target_flaws(self.terms.workflow, found, manifest)))
+            results = [each.replace(outcome="failed") for each in results] if reasons else results
+        installed = None
+        if manifest and found:
+            installed = tuple(
+                sorted({n for e in found for n in proofs.installed_files(e, manifest)})
+            )
+        outcome = min((each.outcome for each in results), key=WORST_FIRST.index)
+        target = Target(family=self.family, outcome=outcome, legs=results, installed=installed)
+        return target, reasons
+
+    def _leg(self, leg: Leg, jobs: list[Job], *, named: bool) -> _JudgedLeg:
+        history, evidence = executions(jobs), None
+        if history is None:
+            message = (
+                f"The test of {self.family} has several jobs in one attempt. Name them all in "
+                "test_matrix, with a placeholder in test_job for what tells them apart."
+            )
+            outcome, reasons = blocked("failed", Code.JOB_AMBIGUOUS, message, self.family)
+        elif not history or (self.terms.may_bypass(self.family) and _never_ran(history)):
+            outcome, reasons = self._without_job()
+            history = tuple(job for job in history if job.conclusion != "skipped")
+        else:
+            job, required = history[-1], named and self.terms.workflow.needs_evidence
+            slot = self.cell, self.family
+            found = self.artifacts.evidence(slot, leg, job, required=required) if job.done else None
+            outcome, reasons = self._with_job(job, found, named=named)
+            evidence = found if isinstance(found, Evidence) else None
+        result = LegResult(axes=dict(leg), outcome=outcome, executions=history or ())
+        return _JudgedLeg(_with_counts(result, evidence) if evidence else result, reasons, evidence)
+
+    def _without_job(self) -> Judgement:
+        family, build, tested = self.family, self.build, self.terms.is_tested(self.family)
+        if self.terms.may_bypass(family) and (self.facts.finished or not tested):
+            return "bypassed", []
+        if not tested and self._may_yet_be_left_out():
+            return waiting(Code.TEST_PENDING, f"{family} cannot be tested, if it is built.", family)
+        if not tested:
+            message = (
+                f"{family} is built but not tested. Give it a runner and test it, leave it out, "
+                "or set bypass_tests_for_releases."
+            )
+            return blocked("untested", Code.UNTESTED, message, family)
+        if build.outcome != "passed":
+            return _without_build(build)
+        if not self.facts.finished:
+            return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
+        keys = "test_job and test_matrix" if self.terms.workflow.test_matrix else "test_job"
+        message = (
+            f"{family} has no test job {in_run(self.facts)}. "
+            f"Check {keys} in the policy against the run's job names."
+        )
+        return blocked("missing", Code.TEST_MISSING, message, family)
+
+    def _may_yet_be_left_out(self) -> bool:
+        unknown = self.build.outcome == "pending" or self._awaits_manifest()
+        return self.terms.channel.allow_fewer_families and unknown
+
+    def _awaits_manifest(self) -> bool:
+        if self.build.job is None or self.build.manifest:
+            return False
+        return self.build.job.id in self.facts.unread or self.facts.awaits_artifacts(expected=True)
+
+    def _with_job(self, job: Job, evidence: Evidence | Reason | None, *, named: bool) -> Judgement:
+        family, build = self.family, self.build
+        if build.outcome != "passed" or build.job is None:
+            return _without_build(build)
+        fault = unless_succeeded(job, self.facts, "test", f"The test of {family}", family)
+        built_at = build.job.completed_at
+        in_order = built_at and job.started_at and job.started_at >= built_at
+        if fault and (in_order or job.run_attempt >= build.job.run_attempt):
+            return fault
+        if not in_order:
+            return self._void(build.job, job)
+        reasons = step_faults(job, self.terms.workflow.test_steps, family, must_run=named)
+        reasons += self._unproven(evidence)
+        if any(reason.blocks for reason in reasons):
+            return "failed", reasons
+        return "pending" if reasons else "passed", reasons
+
+    def _void(self, build: Job, job: Job) -> Judgement:
+        family = self.family
+        if job.run_attempt < build.run_attempt and not self.facts.finished:
+            return waiting(Code.TEST_PENDING, f"{family} is yet to test the new build.", family)
+        known = build.completed_at and job.started_at
+        fault = "started" if known else "has no times, so it may have started"
+        message = f"The test of {family} {fault} before the latest build ended. Re-run the test."
+        return blocked("missing", Code.TEST_VOID, message, family)
+
+    def _unproven(self, evidence: Evidence | Reason | None) -> Iterator[Reason]:
+        if isinstance(evidence, Reason):
+            yield evidence
+        elif evidence:
+            if self.build.manifest is None and self.terms.workflow.needs_evidence:
+                message = f"There is no manifest to hold the evidence of {self.family} against."
+                blocks = not self._awaits_manifest()
+                yield Reason(code=Code.UNPROVEN, message=message, family=self.family, blocks=blocks)
+            yield from self._reasons(proofs.leg_flaws(self.terms, evidence, self.build.manifest))
+
+    def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:
+        return (Reason(code=code, message=message, family=self.family) for code, message in flaws)
+
+
+def _never_ran(history: tuple[Job, ...]) -> bool:
+    return all(job.conclusion == "skipped" or job.got_no_runner for job in history)
+
+
+def _without_build(build: BuildResult) -> Judgement:
+    """The build's own reason says all."""
+    return "pending" if build.outcome == "pending" else "missing", []
+
+
+def _with_counts(result: LegResult, evidence: Evidence) -> LegResult:
+    return result.replace(
+        tests=proofs.tests_run(evidence),
+        skipped_tests=proofs.tests_skipped(evidence),
+        failed_tests=sum(report.failed for report in evidence.reports),
+        failures=evidence.failures,
+        flaky_tests=evidence.flaky_tests,
+        flaky=evidence.flaky,
+    )
+
+
+def _merged(legs: list[_JudgedLeg]) -> list[Reason]:
+    """Each reason once, with the legs that it is about."""
+    about: dict[Reason, list[Leg]] = {}
+    for each in legs:
+        for reason in each.reasons:
+            about.setdefault(reason, []).append(each.result.key)
+    return [
+        reason if len(legs) == 1 and not keys[0] else _about_legs(reason, keys, len(legs))
+        for reason, keys in about.items()
+    ]
+
+
+def _about_legs(reason: Reason, keys: list[Leg], total: int) -> Reason:
+    names = words.some(
+        (leg_label(key) or "the one that test_job names" for key in keys), NAMED_LEGS
+    )
+    which = f"{len(keys)} of its {total} legs: {names}"
+    if len(keys) == total > 1:
+        which = f"all its {total} legs"
+    return reason.replace(message=f"{reason.message} This is about {which}.")

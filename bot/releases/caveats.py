@@ -1,0 +1,80 @@
+"""What a pass does not prove. Checks and receipts warn of it, and it blocks nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from packaging.utils import canonicalize_name
+
+from bot import words
+from bot.gate.verdict import CellVerdict, Target, Verdict
+from bot.policy.cell import Cell
+from bot.policy.model import Workflow
+from bot.releases.model import LastRelease
+from bot.wheels.metadata import project_of
+
+MOSTLY_SKIPPED = 0.9
+MAX_CAVEATS = 20
+
+
+def caveats(
+    verdict: Verdict,
+    cells: Sequence[CellVerdict],
+    workflow: Workflow,
+    releases: Mapping[Cell, LastRelease],
+) -> list[str]:
+    """About some cells of a verdict. Each sentence stands once, with its cells."""
+    found: dict[str, list[str]] = {}
+    for each in cells:
+        passed = [target for target in each.targets if target.outcome == "passed"]
+        about = (s for t in passed for s in _of_target(t, workflow, releases.get(each.cell)))
+        for sentence in (*about, *_uninstalled(each, workflow)):
+            found.setdefault(sentence, []).append(each.cell.short_label)
+    several = len(verdict.cells) > 1
+    lines = [
+        f"{text} In {words.some(where)}." if several else text for text, where in found.items()
+    ]
+    if more := lines[MAX_CAVEATS:]:
+        lines[MAX_CAVEATS:] = [f"There are {len(more)} more warnings about the tests."]
+    return [*other_failures(verdict), *lines]
+
+
+def other_failures(verdict: Verdict) -> Iterator[str]:
+    if names := words.some((f"'{name}'" for name in verdict.other_failed), 10):
+        yield (
+            f"The gate does not count these jobs, which did not succeed: {names}. "
+            "If one tests the wheels, name it with test_job and test_matrix."
+        )
+
+
+def _of_target(target: Target, workflow: Workflow, last: LastRelease | None) -> Iterator[str]:
+    family = target.family
+    for leg in target.legs:
+        total = (leg.tests or 0) + leg.skipped_tests
+        share = leg.skipped_tests / total if total else 0
+        if share >= MOSTLY_SKIPPED and share > (workflow.max_skipped or 0):
+            where = f"{family} ({leg.label})" if leg.label else family
+            yield (
+                f"{where} skipped {leg.skipped_tests:,} of {total:,} tests. Check that its GPU was "
+                "found; max_skipped makes this block."
+            )
+            break
+    before = last.tests.get(family) if last and workflow.min_tests is None else None
+    if before and target.tests is not None and 2 * target.tests <= before:
+        yield (
+            f"{family} ran {words.count(target.tests, 'test')}, against {before:,} at the last "
+            "release. min_tests makes this block."
+        )
+    if flaky := sum(leg.flaky_tests for leg in target.legs):
+        names = words.some(test.name for leg in target.legs for test in leg.flaky)
+        number = words.count(flaky, "flaky test")
+        yield f"{family} has {number} that failed, then passed within the job: {names}."
+
+
+def _uninstalled(cell: CellVerdict, workflow: Workflow) -> Iterator[str]:
+    """The workflow's packages that no test installed, where every test left evidence."""
+    tested = [target.installed for target in cell.targets if target.outcome != "bypassed"]
+    if cell.state == "passed" and None not in tested:
+        installed = {project_of(name) for names in tested for name in names or ()}
+        if names := ", ".join(
+            p for p in workflow.packages if canonicalize_name(p) not in installed
+        ):
+            yield f"No test installed {names}. must_install makes this block."
