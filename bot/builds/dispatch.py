@@ -7,8 +7,6 @@ lost is sent again only after its run has been looked for by id, for a while, in
 from collections.abc import Sequence
 from datetime import timedelta
 
-import structlog
-
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import IN_FLIGHT, BuildState, RunRecord
@@ -17,18 +15,17 @@ from bot.errors import Unavailable
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
+from bot.logs import log
 from bot.work.context import Context
 from bot.work.keys import READ, DispatchKey, RunKey
-from bot.work.queue import Message, Transaction, Wake
+from bot.work.queue import Messages, Transaction, Wake
 
 LOOK_SECONDS = 5
 PATIENCE = timedelta(minutes=2)
 CLOCK_SKEW = timedelta(minutes=1)
 
-log = structlog.get_logger()
 
-
-async def dispatch(context: Context, key: DispatchKey, _: Sequence[Message]) -> float | None:
+async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | None:
     repository, builds = key.repository, context.db.runs
     await _look_for_runs(context, repository)
     queued = {b.id: b for b in await builds.find(repository=repository, state="queued")}
@@ -87,7 +84,7 @@ async def cancel_build(context: Context, build: RunRecord, reason: str) -> bool:
 
 
 async def _send(context: Context, queued: RunRecord) -> bool:
-    """True if a run may have come of it."""
+    """Record a dispatch, then send it. True if it may have started a run."""
     github = await context.github(queued.repository)
     sent = queued.dispatch.replace(sent_at=context.now())
     if not await _move(context, queued, "sending", dispatch=sent):
@@ -105,14 +102,14 @@ async def _send(context: Context, queued: RunRecord) -> bool:
         await _end(context, build, "refused", f"{error} Run `wheelgate doctor`.")
         return False
     if run_id is not None:
-        await tie(context, build, run_id)
+        await attach_run(context, build, run_id)
     else:
         await context.db.runs.set(build.id, dispatch=sent.replace(accepted=True))
     return True
 
 
-async def tie(context: Context, build: RunRecord, run_id: int) -> RunRecord | None:
-    """Give a build its run, and have that read. None if it has another, or was given up."""
+async def attach_run(context: Context, build: RunRecord, run_id: int) -> RunRecord | None:
+    """Attach a run to its build, and have it read. None if the build has another or was dropped."""
 
     def running(now: RunRecord) -> RunRecord:
         if now.run_id or not now.may_become("running"):
@@ -125,7 +122,7 @@ async def tie(context: Context, build: RunRecord, run_id: int) -> RunRecord | No
 
 
 def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
-    """Anyone with write access can put an id in a run's name, so the actor must be the App."""
+    """True if a run's name has the build's id and, as any writer can forge that, the App ran it."""
     ours = run.event == "workflow_dispatch" and run.actor == app_login
     return ours and run.file == build.file and build.id in run.title
 
@@ -136,7 +133,7 @@ async def _look_for_runs(context: Context, repository: str) -> None:
     sending = await context.db.runs.find(repository=repository, state="sending")
     for build in sorted(sending, key=lambda build: build.dispatch.sent_at or build.created_at):
         if not any(build.id in value for value in build.dispatch.inputs.values()):
-            await _end(context, build, "lost", _UNTIED)
+            await _end(context, build, "lost", _LOST)
             continue
         since = (build.dispatch.sent_at or build.created_at) - CLOCK_SKEW
         if build.file not in listed:
@@ -146,7 +143,7 @@ async def _look_for_runs(context: Context, repository: str) -> None:
         login = await context.app.login()
         runs = [r for r in listed[build.file] if r.actor == login and r.created_at >= since]
         if found := next((run for run in runs if is_run_of(build, run, login)), None):
-            await tie(context, build, found.id)
+            await attach_run(context, build, found.id)
         elif context.now() > since + CLOCK_SKEW + PATIENCE:
             await _give_up_looking(context, build, runs, sending)
 
@@ -154,11 +151,11 @@ async def _look_for_runs(context: Context, repository: str) -> None:
 async def _give_up_looking(
     context: Context, build: RunRecord, runs: Sequence[Run], sending: Sequence[RunRecord]
 ) -> None:
-    """Send again only if every run that the App started since is known to be another build's."""
+    """Requeue a build if all the App's runs since are known as other builds'. Else it is lost."""
     strays = [run.id for run in runs if not any(other.id in run.title for other in sending)]
     known = await context.db.runs.count(repository=build.repository, run_id=strays)
     if build.dispatch.accepted or known < len(strays):
-        await _end(context, build, "lost", _UNTIED)
+        await _end(context, build, "lost", _LOST)
     else:
         await _move(context, build, "queued")
 
@@ -168,7 +165,7 @@ async def _end(context: Context, build: RunRecord, state: BuildState, error: str
         log.warning("no run", build=build.id, error=error)
 
 
-_UNTIED = (
+_LOST = (
     "GitHub may have started this run, but did not name it, so it is neither judged nor sent "
     "again. Pass {id} as an input and put that input in the workflow's run-name."
 )

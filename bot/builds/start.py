@@ -11,7 +11,8 @@ from bot.builds.model import Build, BuildRequest, Dispatch, RunRecord
 from bot.builds.policies import InForce
 from bot.errors import BadInput
 from bot.github import git
-from bot.policy.model import Channel, Policy
+from bot.github.model import Proposal
+from bot.policy.model import Channel
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
 from bot.policy.refs import source_of
@@ -21,34 +22,19 @@ from bot.work.queue import Wake
 
 
 @dataclass(frozen=True)
-class PullHead:
-    """The head of a pull request or merge group."""
-
-    sha: str
-    repository: str
-    branch: str
-    pull: int | None = None
-
-
-@dataclass(frozen=True)
 class Trigger:
     kind: str
     actor: str | None = None
-    head: PullHead | None = None
+    head: Proposal | None = None
     nonce: str = ""
     """Builds with the same inputs and commits are one build, unless their nonces differ."""
 
 
 async def plan_builds(
-    context: Context,
-    repository: str,
-    current: InForce,
-    channel_name: str,
-    request: Selection,
-    trigger: Trigger,
+    context: Context, current: InForce, channel_name: str, request: Selection, trigger: Trigger
 ) -> list[Build]:
     """The builds of a request, with every placeholder filled. Nothing is stored."""
-    policy, head = current.policy, trigger.head
+    repository, policy, head = current.repository, current.policy, trigger.head
     channel = pick("channel", channel_name, policy.channels)
     outline = plan_runs(policy, channel_name, request)
     wanted = {name for run in outline for v in run.inputs.values() for name in placeholders(v)}
@@ -63,7 +49,7 @@ async def plan_builds(
         "head_repository": head.repository if head else repository,
         "head_sha": branch_sha or "",
     }
-    shas = await _source_shas(context, repository, policy, channel, request.refs)
+    shas = await _source_shas(context, current, channel, request.refs)
     builds = []
     for run in plan_runs(policy, channel_name, request, known):
         if policy.workflows[run.name].inputs is None:
@@ -96,7 +82,7 @@ async def plan_builds(
                 branch=branch,
                 branch_sha=branch_sha,
                 commit=head.sha if head else None,
-                pull=head.pull if head else None,
+                pull=head.number if head else None,
                 fork=request.fork,
             )
         )
@@ -107,16 +93,15 @@ def build_id_of(*identity: object) -> str:
     return sha256(json.dumps(identity).encode()).hexdigest()[:16]
 
 
-async def queue_runs(
-    context: Context, repository: str, planned: Sequence[RunRecord]
-) -> list[RunRecord]:
+async def queue_runs(context: Context, planned: Sequence[RunRecord]) -> list[RunRecord]:
     """Store the runs that are new, and return them."""
-    wakes = [wake for each in planned if each.error for wake in announcements(each)]
-    return await context.db.runs.add(*planned, wakes=[Wake(DispatchKey(repository)), *wakes])
+    wakes = [Wake(DispatchKey(each.repository)) for each in planned]
+    wakes += [wake for each in planned if each.error for wake in announcements(each)]
+    return await context.db.runs.add(*planned, wakes=wakes)
 
 
 async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
-    """Queue again those that are known, but were never dispatched."""
+    """Queue again those of the builds that were dropped or refused, and return them."""
     unsent = ("dropped", "refused")
     planned = {build.id: build for build in builds}
 
@@ -130,15 +115,11 @@ async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Buil
 
 
 async def _source_shas(
-    context: Context,
-    repository: str,
-    policy: Policy,
-    channel: Channel,
-    refs: Iterable[str],
+    context: Context, current: InForce, channel: Channel, refs: Iterable[str]
 ) -> dict[str, str]:
-    shas = {}
+    shas, repository = {}, current.repository
     for ref in refs:
-        if source := source_of(policy, channel, ref):
+        if source := source_of(current.policy, channel, ref):
             github = await context.app.repository(source.repository, shadow=True, via=repository)
             sha = await git.resolve(github, ref)
             if sha is None:

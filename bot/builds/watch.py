@@ -1,9 +1,5 @@
 """Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
 
-from collections.abc import Sequence
-
-import structlog
-
 from bot.builds import policies, variables
 from bot.builds.model import UnplannedRef
 from bot.builds.policies import InForce
@@ -13,20 +9,19 @@ from bot.builds.triggers import WatchState, fired_at, has_newer, moved_refs, nex
 from bot.db.notes import Kind
 from bot.errors import BadInput
 from bot.github import git
+from bot.logs import log
 from bot.markdown import plain
 from bot.policy.cell import Cell
 from bot.policy.plan import Selection
 from bot.policy.refs import source_of, version_order
 from bot.work.context import Context
 from bot.work.keys import ChannelKey, RepositoryKey, SourceKey
-from bot.work.queue import Message, Wake
+from bot.work.queue import Messages, Wake
 
 WATCH_STATES = Kind("sight", WatchState)
 
-log = structlog.get_logger()
 
-
-async def source_moved(context: Context, key: SourceKey, messages: Sequence[Message]) -> None:
+async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
     """Tell each channel that takes a ref from the repository that was pushed to."""
     source, refs = key.repository, {message["ref"] for message in messages}
     wakes = []
@@ -42,19 +37,17 @@ async def source_moved(context: Context, key: SourceKey, messages: Sequence[Mess
     await context.wake(*wakes)
 
 
-async def start_channel(
-    context: Context, key: ChannelKey, messages: Sequence[Message]
-) -> float | None:
-    """The first look starts nothing. What was seen is stored last, so a repeat misses nothing."""
+async def start_channel(context: Context, key: ChannelKey, messages: Messages) -> float | None:
+    """Queue builds for what changed since the last snapshot, if any. The new one is stored last."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
         return None
-    watch = _Watch(context, repository, current, name)
+    watch = _Watcher(context, current, name)
     before = await context.db.notes.get(WATCH_STATES, repository, name) or WatchState(
         at=context.now()
     )
-    now = await watch.look(before)
+    now = await watch.snapshot(before)
     found = {ref for heads in now.heads.values() for ref in heads}
     everything = matrix_refs(current.policy, watch.channel, found)
     triggers = {}
@@ -75,12 +68,12 @@ async def start_channel(
     return max((next_time(now.schedule, now.at) - context.now()).total_seconds(), 0)
 
 
-class _Watch:
-    def __init__(self, context: Context, repository: str, current: InForce, name: str) -> None:
-        self._context, self._repository, self._current = context, repository, current
+class _Watcher:
+    def __init__(self, context: Context, current: InForce, name: str) -> None:
+        self._context, self._repository, self._current = context, current.repository, current
         self._name, self.channel = name, current.policy.channels[name]
 
-    async def look(self, before: WatchState) -> WatchState:
+    async def snapshot(self, before: WatchState) -> WatchState:
         context, policy, channel = self._context, self._current.policy, self.channel
         at, heads = context.now(), {}
         for source in (policy.sources[name] for name in channel.sources):
@@ -97,16 +90,14 @@ class _Watch:
         return WatchState(at=at, heads=heads, schedule=channel.schedule, variables=newest)
 
     async def start(self, ref: str, trigger: Trigger) -> None:
-        context, repository = self._context, self._repository
+        context, request = self._context, Selection(refs=[ref])
         try:
-            builds = await plan_builds(
-                context, repository, self._current, self._name, Selection(refs=[ref]), trigger
-            )
+            builds = await plan_builds(context, self._current, self._name, request, trigger)
         except BadInput as error:
             await self._record_unplanned(ref, str(error))
         else:
             await requeue_unsent(context, builds)
-            await queue_runs(context, repository, builds)
+            await queue_runs(context, builds)
 
     async def _record_unplanned(self, ref: str, error: str) -> None:
         """Record why a ref was not built, at most once a day."""
@@ -126,5 +117,5 @@ class _Watch:
             branch=branch,
             branch_sha=await git.branch_head(await context.github(repository), branch),
         )
-        if await queue_runs(context, repository, [unplanned]):
+        if await queue_runs(context, [unplanned]):
             log.warning("ref not built", ref=ref, error=error)

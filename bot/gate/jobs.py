@@ -70,7 +70,7 @@ def _in_words(job: Job) -> str:
 def step_faults(
     job: Job, patterns: tuple[str, ...], family: str, *, must_run: bool
 ) -> list[Reason]:
-    """Each pattern needs no step that failed and, with `must_run`, one that succeeded."""
+    """Why a job fails `test_steps`: a step failed or, with `must_run`, none succeeded."""
     reasons = []
     for pattern in patterns:
         steps = [step for step in job.steps or () if matches(pattern, step.name)]

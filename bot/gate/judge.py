@@ -16,7 +16,7 @@ MAX_OTHER_JOBS = 30
 
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
-    """A cell passes if, and only if, no reason stands against it."""
+    """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
     roster = sort_jobs(terms, facts)
     artifacts = Artifacts(terms, facts)
     unmatched = list(artifacts.unmatched(roster))

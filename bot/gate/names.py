@@ -28,7 +28,7 @@ Choices = tuple[tuple[str, tuple[str, ...]], ...]
 def read_name(
     pattern: str, name: str, choices: Choices = (), *, any_digits: bool = False
 ) -> NameMatch | None:
-    """None if the name is not of this pattern. Each level of a called workflow is a segment.
+    """Match a job's name to a pattern, with a segment for each level of a called workflow.
 
     With `any_digits`, the numbers in the pattern's fixed text stand for any number.
     """

@@ -153,7 +153,7 @@ def _never_ran(history: tuple[Job, ...]) -> bool:
 
 
 def _without_build(build: BuildResult) -> Judgement:
-    """The build's own reason says all."""
+    """The outcome of a test whose build has not passed. The build gives the reason."""
     return "pending" if build.outcome == "pending" else "missing", []
 
 

@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Any
 
-from bot.github.errors import GitHubRefused
+from bot.github.errors import suppress_status
 from bot.github.repository import Repository
 from bot.policy.pulls import Role
 
 
 async def role_of(repository: Repository, login: str) -> Role | None:
-    """A custom role counts as the permission that it is based on."""
+    """A user's role in the repository. A custom role counts as the one that it is based on."""
     found = await repository.find(f"collaborators/{login}/permission") or {}
     roles: dict[tuple[str | None, str | None], Role] = {
         ("admin", None): "admin",
@@ -40,7 +40,7 @@ async def has_comment(
 
 
 async def react(repository: Repository, comment_id: int, content: str) -> None:
-    """GitHub keeps one reaction of a kind per user, so this can be repeated."""
+    """React to a comment. It is safe to repeat: GitHub keeps one reaction of a kind per user."""
     await repository.post(f"issues/comments/{comment_id}/reactions", {"content": content})
 
 
@@ -48,11 +48,8 @@ async def set_label(repository: Repository, number: int, label: str, *, on: bool
     if on:
         await repository.post(f"issues/{number}/labels", {"labels": [label]})
         return
-    try:
+    with suppress_status(404):
         await repository.delete(f"issues/{number}/labels/{label}")
-    except GitHubRefused as error:
-        if error.status != 404:
-            raise
 
 
 async def find_issue(repository: Repository, login: str, marker: str) -> int | None:
@@ -68,11 +65,8 @@ async def open_issue(repository: Repository, title: str, body: str) -> int:
 
 
 async def change_issue(repository: Repository, number: int, **fields: str) -> bool:
-    """False if the issue was deleted."""
-    try:
+    """Update an issue. False if it was deleted."""
+    with suppress_status(404, 410):
         await repository.patch(f"issues/{number}", fields)
-    except GitHubRefused as error:
-        if error.status in (404, 410):
-            return False
-        raise
-    return True
+        return True
+    return False

@@ -50,24 +50,27 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             end = max(test.completed_at or start + _UNTIMED, start)
             # A record has one row for a target, so each of its legs ended that way.
             for leg in terms.legs(test.families[0]):
-                name, steps = terms.job_name(cell, test.families[0], leg), _steps(terms, test)
+                name, steps = (
+                    terms.job_name(cell, test.families[0], leg),
+                    steps_of_test(terms, test.conclusion),
+                )
                 yield Restored(cell, False, test, test.families, name, start, end, steps, leg)
 
 
 def _build_times(
     build: RecordedJob, cell: RecordedCell, midnight: datetime
 ) -> tuple[datetime, datetime]:
-    """Without a recorded end, it ended before the first of its tests started."""
+    """A build's start and end. Without a recorded end, it ended before its first test started."""
     starts = [t.started_at for t in cell.tests if t.started_at and t.families[0] in build.families]
     start = build.started_at or midnight
     end = build.completed_at or min([start + _UNTIMED, *starts])
     return min(start, end), end
 
 
-def _steps(terms: Terms, test: RecordedJob) -> dict[str, str]:
-    """The last test step bears the job's conclusion."""
+def steps_of_test(terms: Terms, conclusion: str) -> dict[str, str]:
+    """The steps of a test job: all succeed but the last, which has the job's conclusion."""
     names = [pattern.replace("*", "") for pattern in terms.workflow.test_steps] or ["Run tests"]
-    return dict.fromkeys(["Set up job", *names], "success") | {names[-1]: test.conclusion}
+    return dict.fromkeys(["Set up job", *names], "success") | {names[-1]: conclusion}
 
 
 def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()) -> RunFacts:

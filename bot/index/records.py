@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from bot.errors import BadInput
-from bot.index.audit import AuditFinding, audit
 from bot.index.ledger import (
     DRAFTS,
     YANKS,
@@ -25,17 +24,6 @@ from bot.wheels.pages import Link
 from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import YankLog, YankRecord, files_to_yank, placed_files
 
-__all__ = [
-    "AuditFinding",
-    "YankRecord",
-    "audit",
-    "find_receipts",
-    "receipt_of",
-    "receipts",
-    "set_yanked",
-    "yank_history",
-]
-
 
 def receipts(destination: Destination) -> list[Receipt]:
     """Every promotion to this destination, oldest first."""
@@ -46,7 +34,7 @@ def receipts(destination: Destination) -> list[Receipt]:
 
 
 def receipt_of(destination: Destination, receipt_id: str, *, draft: bool = False) -> Receipt | None:
-    """With `draft`, a promotion that stopped among its pages counts too."""
+    """A promotion's receipt or, with `draft`, its draft if publishing was interrupted."""
     store = open_store(destination.home)
     receipt = read_receipt(store, receipt_key(receipt_id))
     return (
@@ -142,7 +130,7 @@ def _mark_pages(pages: Pages, indexes: dict[str, str], hosts_first: bool) -> Non
 
 
 def _wheel(store: Store, key: str) -> Wheel | None:
-    """None for a damaged or lost file, which is all the more reason to yank it."""
+    """Read a wheel's metadata. None if it is damaged or lost, which must not prevent its yank."""
     with suppress(BadInput, SourceChanged):
         if info := store.stat(key):
             return store.wheel(key, info)

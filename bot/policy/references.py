@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from bot.document import Place
 from bot.errors import suggest
-from bot.policy.automation import FOLLOW_UP_PLACEHOLDERS, version_placeholder
+from bot.policy.automation import version_placeholder
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, TEST_PYTHON, axes_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
@@ -17,20 +17,11 @@ from bot.wheels.contents import Contents
 
 Faults = Iterator[tuple[Place, str]]
 
-JOB_PLACEHOLDERS = ("python", "ref", "family", "runner", "platform")
-INPUT_PLACEHOLDERS = (
-    "families",
-    "tested",
-    "python",
-    "ref",
-    "platform",
-    "channel",
-    "id",
-    "sha",
-    "source_repository",
-    "head_repository",
-    "head_sha",
-)
+_OF_CELL = ("platform", "python", "ref")
+_OF_ANY_DISPATCH = (*_OF_CELL, "families", "channel", "id", "sha", "source_repository")
+JOB_PLACEHOLDERS = (*_OF_CELL, "family", "runner")
+INPUT_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "tested", "head_repository", "head_sha")
+FOLLOW_UP_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "family", "runner", "run_id", "version", "index_url")
 
 
 def faults(policy: Policy) -> Faults:
@@ -153,7 +144,7 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     yield from _stores(place, channel)
     for name in channel.workflows:
         if workflow := policy.workflows.get(name):
-            for message in _misfits(channel, workflow):
+            for message in _workflow_conflicts(channel, workflow):
                 yield (*place, "workflows"), f"'{name}' {message}"
 
 
@@ -166,7 +157,7 @@ def _stores(place: Place, channel: Channel) -> Faults:
         yield (*place, "release"), "lies inside `staging`, which builds can write to."
 
 
-def _misfits(channel: Channel, workflow: Workflow) -> Iterator[str]:
+def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
     if channel.on and workflow.inputs is None:
         yield "has no `inputs` table, so `on` cannot dispatch it."
     if channel.release and workflow.allow_forks:
@@ -176,7 +167,7 @@ def _misfits(channel: Channel, workflow: Workflow) -> Iterator[str]:
 
 
 def _observers(policy: Policy) -> Faults:
-    """A run belongs to one channel."""
+    """Two channels that observe the same runs are a fault, since a run belongs to one."""
     seen: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
         files = [policy.workflows[w].file for w in channel.workflows if w in policy.workflows]

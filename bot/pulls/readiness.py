@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bot.github.model import Proposal
 from bot.policy.globs import selects
 from bot.policy.pulls import Readiness
+from bot.words import some
 
 _TEMPLATE = re.compile(r"<!--.*?(?:-->|\Z)|^#{1,6}[ \t][^\n]*", re.DOTALL | re.MULTILINE)
 _ISSUE = r"(?<!&)#\d+\b|\bGH-\d+\b|/issues/\d+\b"
@@ -23,7 +24,7 @@ def is_exempt(rules: Readiness, pull: Proposal) -> bool:
 
 
 def check_rules(rules: Readiness, pull: Proposal) -> list[RuleResult]:
-    """One for each rule that is on. A template's comments and headings are not the author's."""
+    """The result of each rule that is on. Comments and headings do not count as description."""
     if pull.number is None or is_exempt(rules, pull):
         return []
     written = " ".join(_TEMPLATE.sub("", pull.body).split())
@@ -50,8 +51,7 @@ def _reference(rules: Readiness, text: str) -> RuleResult:
 
 def _files(rules: Readiness, pull: Proposal) -> RuleResult:
     if forbidden := [path for path in pull.changes.written if selects(rules.forbidden_files, path)]:
-        more = f" and {len(forbidden) - 10} more" if forbidden[10:] else ""
-        return RuleResult("Files", False, f"Take out {', '.join(forbidden[:10])}{more}.")
+        return RuleResult("Files", False, f"Take out {some(forbidden, 10)}.")
     if not pull.changes.complete:
         return RuleResult("Files", False, "GitHub does not list this many files. Split the change.")
     return RuleResult("Files", True, "None is forbidden.")

@@ -7,13 +7,12 @@ from hashlib import sha256
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
 from bot.gate.verdict import CellVerdict, Target
-from bot.policy.cell import Cell
 from bot.releases.model import Decision
 from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, ReleasedFile, TargetRecord
 
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
-    """It names the staged bytes, so a rebuild is another promotion and a retried test is not."""
+    """An id from the run and its staged files: a rebuild changes it, a retried test does not."""
     manifests = (each for cell in cells for each in cell.manifests)
     files = (f"{m.location}{file.name} {file.sha256}\n" for m in manifests for file in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
@@ -45,7 +44,7 @@ def draft_receipt(
 def _cell(cell: CellVerdict) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
     return CellRecord(
-        **Cell.of(cell).values,
+        **cell.cell.values,
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(map(_target, cell.targets)),

@@ -15,7 +15,7 @@ PROMOTE = Button(label="Promote", identifier="promote", description="Release wha
 def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
     """`shown` are the warnings that the check already has."""
     lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms, shown)]
-    return md.paragraphs("### Release", "\n".join(lines)) if lines else ""
+    return md.section("Release", "\n".join(lines))
 
 
 def _promotion_lines(promotion: Promotion, terms: Terms, shown: Collection[str]) -> list[str]:

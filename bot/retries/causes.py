@@ -23,7 +23,7 @@ _CLOSING_STEPS = ("Stop containers", "Complete runner", "Complete job")
 
 
 class Fault(Enum):
-    """Each has a kind, and words that follow "It". Its name is stored in the history."""
+    """How a job failed: its kind, and words that follow "It". The history stores its name."""
 
     SETUP_FAILED = "infrastructure", "failed in set-up"
     CLEANUP_FAILED = "infrastructure", "failed in clean-up"

@@ -59,7 +59,7 @@ class RetryCase:
         return not all(job.succeeded for job in self.facts.unsettled_jobs)
 
     def automatic(self) -> list[Diagnosis]:
-        """Those within the budgets of job and run. Cells closest to shipping come first."""
+        """The failures within the job and run budgets, cells closest to shipping first."""
         lost, faults = self._lost_cells(), Counter(each.cell for each in self.diagnoses)
         due = sorted(self._affordable(), key=lambda each: (each.cell in lost, faults[each.cell]))
         return [each for each in due if not (self.rules.cancel_hopeless and each.cell in lost)]
@@ -82,7 +82,7 @@ class RetryCase:
         return self._attempts_left() > 0 and spent[name] < self.rules.per_job
 
     def _cancelled_on_purpose(self) -> bool:
-        """A cancelled run counts as meant, unless every cancelled job has another explanation."""
+        """True for a cancelled run, unless each of its cancelled jobs has another cause."""
         requeued = self.build.retry_log.requeued
         if self.run.conclusion != "cancelled" or self.run.attempt in requeued:
             return False
@@ -132,7 +132,7 @@ class RetryCase:
         return stuck if self._can_rerun_all_that_wait() else []
 
     def _can_rerun_all_that_wait(self) -> bool:
-        """Cancelling ends them all. Beside a failure that stays, each needs its own attempt."""
+        """True if the budgets cover all unfinished jobs: an attempt each, if a failure stays."""
         waiting = [job for cell in self.verdict.cells for job in cell.jobs if not job.done]
         affordable = self._affordable()
         one_by_one = len(affordable) < len(self.diagnoses)
@@ -173,7 +173,7 @@ class NextAttempt:
 
 
 def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt | None:
-    """GitHub takes all failed jobs or one. All are taken only if no unwanted one is among them."""
+    """The next re-run: all failed jobs if none is unwanted, else one. GitHub offers only these."""
     reasons = {each.job: f"{each.label}, {each.cause}" for each in automatic}
     asked = case.asked()
     reasons = {name: f"asked by {actor}" for name, actor in asked.items()} | {
@@ -201,7 +201,7 @@ def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt
 
 
 def _takes_all(wanted: Collection[str], failed: set[str], gated: set[str]) -> bool:
-    """Failed jobs that the gate ignores may come along, where that saves attempts."""
+    """Whether to re-run all failed jobs. Ungated ones may come along, if that saves attempts."""
     unwanted = failed - set(wanted)
     if not wanted or unwanted & gated:
         return False

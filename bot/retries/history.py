@@ -1,20 +1,17 @@
-"""Keeping the outcomes of runs, and holding a run's failures against them."""
-
-import structlog
+"""Storing the outcomes of runs, and comparing a run's failures with them."""
 
 from bot.builds.model import Build
 from bot.db.database import Database
 from bot.gate.facts import RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
+from bot.logs import log
 from bot.releases.latest import last_releases
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
 from bot.retries.model import Diagnosis
 from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.triage import History, diagnose
-
-log = structlog.get_logger()
 
 
 async def triage(

@@ -2,14 +2,17 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bot.gate.terms import Terms
+from bot.history.restore import steps_of_test
 from bot.index.staging import stage
-from bot.policy.patterns import fill
+from bot.policy.cell import Cell
+from bot.policy.legs import Leg
 from bot.sandbox.clock import Clock
 from bot.sandbox.state.actions import FakeJob, FakeRun
 from bot.sandbox.wheels import build_wheels
@@ -42,23 +45,20 @@ class Pipeline:
         self.version = self.version or f"{release}.0+gpu1.0a{self.run.id % 10**8:08}"
 
     @property
+    def cell(self) -> Cell:
+        return self.terms.cell(self.python, self.ref)
+
+    @property
     def tested(self) -> list[str]:
         return [family for family in self.families if self.terms.is_tested(family)]
 
-    def job_name(self, family: str | None = None) -> str:
-        """The name of a family's test job, or of the build job."""
-        workflow, known = self.terms.workflow, self.terms.policy.families.get(family or "")
-        values = {"python": self.python, "ref": self.ref, "platform": workflow.platform}
-        values["runner"] = (known and known.runners.get(workflow.platform)) or "runner"
-        values["family"] = family or self.families[0]
-        return fill(workflow.test_job if family else workflow.build_job, values)
-
-    def job(self, family: str | None = None) -> FakeJob:
-        """That job in the run's latest attempt. It is queued first if there is none."""
+    def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
+        """A family's test job, or the build job, in the latest attempt. It is queued if absent."""
+        name = self.terms.job_name(self.cell, family or self.families[0], leg if family else None)
         try:
-            return self.run.job(self.job_name(family))
+            return self.run.job(name)
         except LookupError:
-            return self.run.add_job(self.job_name(family), needs=[self.job()] if family else [])
+            return self.run.add_job(name, needs=[self.job()] if family else [])
 
     def build(self, conclusion: str = "success", *, upload: bool = True) -> FakeJob:
         # GitHub's times are whole seconds, and the gate goes by them.
@@ -74,34 +74,37 @@ class Pipeline:
 
     def stage(self, **changes: Any) -> Manifest:
         """Make the wheels and stage them. `changes` go to `build_wheels`."""
-        workflow, channel, known = (
-            self.terms.workflow,
-            self.terms.channel,
-            self.terms.policy.families,
-        )
-        assert channel.staging
-        cell: dict[str, Any] = {"platform": workflow.platform, "python": self.python}
+        workflow, known = self.terms.workflow, self.terms.policy.families
         wheels: dict[str, Any] = {
+            "platform": workflow.platform,
+            "python": self.python,
             "version": self.version,
             "devices": [d for name in self.families if name in known for d in known[name].devices],
             "packages": workflow.packages or ["torch"],
             "requires": self.requires,
             "salt": f"{self.run.id}.{self.run.attempt}",
         }
+        return self.stage_from(partial(build_wheels, **wheels | changes), f"{self.run.id:040x}")
+
+    def stage_from(self, build: Callable[[Path], object], commit: str | None = None) -> Manifest:
+        """Stage the wheels that `build` writes into a directory."""
+        assert self.terms.channel.staging
         with tempfile.TemporaryDirectory() as dist:
-            build_wheels(Path(dist), **cell | wheels | changes)
+            build(Path(dist))
             return stage(
                 Path(dist),
-                channel.staging,
-                repository=self.run.repo.full_name,
-                run_id=self.run.id,
-                run_attempt=self.run.attempt,
-                ref=self.ref,
+                self.terms.channel.staging,
+                **self._origin,
                 families=self.families,
-                commit=f"{self.run.id:040x}",
-                url=channel.staging_url,
-                **cell,
+                commit=commit,
+                url=self.terms.channel.staging_url,
             )
+
+    @property
+    def _origin(self) -> dict[str, Any]:
+        """The run and the cell, as a manifest and evidence name them."""
+        run = {"repository": self.run.repo.full_name, "run_id": self.run.id}
+        return run | {"run_attempt": self.run.attempt} | self.cell.values
 
     def upload(self, content: Manifest | Evidence, at: float | None = None) -> None:
         prefix = (manifest if isinstance(content, Manifest) else evidence).ARTIFACT_PREFIX
@@ -109,13 +112,12 @@ class Pipeline:
         self.run.upload_artifact(name, {"wheelgate.json": content.model_dump_json()}, at=at)
 
     def steps(self, conclusion: str) -> dict[str, str]:
-        """Steps that agree with a conclusion: the last test step bears it."""
-        names = [pattern.replace("*", "") for pattern in self.terms.workflow.test_steps]
-        *passed, last = ["Set up job", *(names or ["Run tests"])]
-        return dict.fromkeys(passed, "success") | {last: conclusion}
+        return steps_of_test(self.terms, conclusion)
 
-    def evidence(self, family: str, failures: Mapping[str, str] | None = None) -> Evidence:
-        """That of a job which installed the staged wheels. `failures` are names and messages."""
+    def evidence(
+        self, family: str, failures: Mapping[str, str] | None = None, leg: Leg = ()
+    ) -> Evidence:
+        """Evidence that the staged wheels were installed. `failures` are names and messages."""
         staged = self.manifest
         installed = [
             Installed(
@@ -130,13 +132,9 @@ class Pipeline:
         ]
         failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
         return Evidence(
-            repository=self.run.repo.full_name,
-            run_id=self.run.id,
-            run_attempt=self.run.attempt,
-            platform=self.terms.workflow.platform,
-            python=self.python,
-            ref=self.ref,
+            **self._origin,
             family=family,
+            axes=dict(leg),
             installed=tuple(installed),
             reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),
             failures=tuple(failed),
@@ -147,17 +145,17 @@ class Pipeline:
         family: str,
         conclusion: str = "success",
         *,
-        steps: Mapping[str, str | None] | None = None,
+        leg: Leg = (),
         evidence: Evidence | None = None,
         minutes: float = 0,
     ) -> FakeJob:
         """Run a family's test job. It leaves evidence if given some, or if the policy needs it."""
-        job = self.job(family)
+        job = self.job(family, leg)
         job = job if job.status == "in_progress" else job.start()
         self.clock.advance(minutes * 60)
-        if evidence or (self.terms.workflow.require_evidence and conclusion == "success"):
-            self.upload(evidence or self.evidence(family))
-        job.finish(conclusion, steps=self.steps(conclusion) if steps is None else steps)
+        if evidence or (self.terms.workflow.needs_evidence and conclusion == "success"):
+            self.upload(evidence or self.evidence(family, leg=leg))
+        job.finish(conclusion, steps=self.steps(conclusion))
         self.clock.advance(1)
         return job
 
@@ -166,7 +164,8 @@ class Pipeline:
         if self.job().status != "completed":
             self.build()
         if self.job().conclusion == "success":
-            jobs = {family: self.job(family) for family in (self.tested if only is None else only)}
-            for family, job in jobs.items():
+            families = self.tested if only is None else only
+            jobs = [(f, leg, self.job(f, leg)) for f in families for leg in self.terms.legs(f)]
+            for family, leg, job in jobs:
                 if job.status != "completed":
-                    self.test(family, "failure" if family in failing else "success")
+                    self.test(family, "failure" if family in failing else "success", leg=leg)

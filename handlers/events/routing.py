@@ -9,26 +9,10 @@ from bot.errors import BadInput, first_problem
 from bot.model import Model
 from bot.policy.values import RepositorySlug
 from bot.work.queue import Wake
-from handlers.events import (
-    check_run,
-    check_suite,
-    issue_comment,
-    pull_request,
-    push,
-    workflow_job,
-    workflow_run,
-)
+from handlers.events import checks, issue_comment, pull_request, push, runs
 from handlers.events.delivery import Delivery
 
-_SERVED = Router(
-    push.router,
-    workflow_run.router,
-    workflow_job.router,
-    check_suite.router,
-    check_run.router,
-    pull_request.router,
-    issue_comment.router,
-)
+_SERVED = Router(push.router, runs.router, checks.router, pull_request.router, issue_comment.router)
 _OTHERS = push.router
 """A repository that is not served may still be a policy's source of refs."""
 
@@ -43,7 +27,7 @@ class _Envelope(Model):
 
 
 async def route(event: Event, config: ServerConfig, app_id: str) -> Wake | None:
-    """None for an event that is not ours. Raises BadInput for one that is malformed."""
+    """An event's wake-up, or None if it is not ours. Raises BadInput if it is malformed."""
     try:
         envelope = _Envelope.model_validate(event.data)
         if envelope.repository is None:

@@ -1,18 +1,15 @@
 """Queueing the runs that follow a build or a promotion. They gate nothing."""
 
-from collections.abc import Sequence
-
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
 from bot.builds.start import build_id_of, queue_runs
 from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inputs_of
 from bot.github import git
-from bot.policy.cell import Cell
 from bot.releases import trust
 from bot.releases.model import Released
 from bot.work.context import Context
 from bot.work.keys import FollowUpKey
-from bot.work.queue import Message, Transaction, Wake
+from bot.work.queue import Messages, Transaction, Wake
 
 
 def on_released(_context: Context, tx: Transaction, event: Released) -> None:
@@ -20,7 +17,7 @@ def on_released(_context: Context, tx: Transaction, event: Released) -> None:
         tx.wake(Wake(FollowUpKey(event.build.repository, event.build.id)))
 
 
-async def start_follow_ups(context: Context, key: FollowUpKey, _: Sequence[Message]) -> None:
+async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> None:
     """Queue those that are due. Only a released build, or one trusted to ship, gets any."""
     repository = key.repository
     build = await context.db.builds.get(key.build_id)
@@ -34,7 +31,7 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Sequence[Messa
     branch = current.info.default_branch
     due: list[DueFollowUp] = []
     for cell in verdict.cells:
-        released = Cell.of(cell) in shipped
+        released = cell.cell in shipped
         if released or not trust.needs_approval(
             build, run, terms, [cell.ref], on_default_branch=run.head_branch == branch
         ):
@@ -44,11 +41,11 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Sequence[Messa
     github = await context.github(repository)
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         head = await git.branch_head(github, branch)
-        runs = [_follower(context, build, each, branch, head) for each in due]
-        await queue_runs(context, repository, runs)
+        runs = [_follow_up_run(context, build, each, branch, head) for each in due]
+        await queue_runs(context, runs)
 
 
-def _follower(
+def _follow_up_run(
     context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
 ) -> FollowUpRun:
     own_id = build_id_of(build.repository, build.channel, build.workflow, *due.identity)

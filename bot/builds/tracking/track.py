@@ -19,6 +19,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.github.errors import GitHubRefused
+from bot.logs import log
 from bot.model import Model
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
@@ -31,8 +32,6 @@ from bot.work.queue import Message, Transaction, Wake
 
 REREAD_SECONDS = 20 * 60
 """How long an unfinished run goes unread, in case the event that decides it is lost."""
-
-log = structlog.get_logger()
 
 
 class Progress(Model):
@@ -183,7 +182,7 @@ def _reading(run: Run, facts: RunFacts | None) -> dict[str, object]:
 
 
 async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
-    """It is shown, and never judged. Its job events cost no calls."""
+    """Record a follow-up's state. It is never judged, so its job events cost no calls."""
     repository = follow_up.repository
     freed = [Wake(DispatchKey(repository))] if run.finished else []
     await context.db.runs.set(

@@ -68,7 +68,23 @@ def run(run: FakeRun) -> Json:
 
 
 def job(job: FakeJob) -> Json:
-    run = job.run
+    """A job as the API shows it, which may be behind its event."""
+    behind = {"status": "in_progress", "conclusion": None, "completed_at": None}
+    return event_job(job) | (behind if job.lags(job.status_lag) else {})
+
+
+def annotation(job: FakeJob, message: str) -> Json:
+    return {
+        "path": ".github",
+        **{"start_line": 1, "end_line": 1, "start_column": None, "end_column": None},
+        **{"annotation_level": "failure", "title": "", "message": message, "raw_details": ""},
+        "blob_href": f"{job.run.repo.html_url}/blob/{job.run.head_sha}/.github",
+    }
+
+
+def event_job(job: FakeJob) -> Json:
+    run, written = job.run, 1 if job.lags(job.steps_lag) else len(job.steps)
+    steps = job.steps[:written] + [(name, None) for name, _ in job.steps[written:]]
     started, completed = stamp(job.started_at), stamp(job.completed_at)
     return {
         **identity("CR", job.id),
@@ -92,7 +108,7 @@ def job(job: FakeJob) -> Json:
                 "started_at": started,
                 "completed_at": completed if conclusion else None,
             }
-            for number, (name, conclusion) in enumerate(job.steps, 1)
+            for number, (name, conclusion) in enumerate(steps, 1)
         ],
         "labels": job.labels,
         "runner_id": 1 if job.runner else None,

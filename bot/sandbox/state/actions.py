@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from bot.sandbox.refusal import Refusal
 from bot.sandbox.shapes import actions as shapes
 from bot.sandbox.shapes.checks import actions_suite
+from bot.sandbox.state.endings import ENDINGS, STEP_CANCELLED, STEP_FAILED
 
 if TYPE_CHECKING:
     from bot.sandbox.state.git import FakeCommit
@@ -59,6 +60,11 @@ class FakeJob:
     completed_at: int | None = None
     runner: str | None = None
     steps: list[tuple[str, str | None]] = field(default_factory=list)
+    annotations: list[str] = field(default_factory=list)
+    status_lag: float = 0
+    """For so many seconds after its end, the API shows it in progress."""
+    steps_lag: float = 0
+    """For so many, its steps after the first have no conclusion, in the API and in its event."""
 
     def start(self, *, at: float | None = None, runner: str = "runner-1") -> FakeJob:
         self.status, self.runner = "in_progress", runner
@@ -80,8 +86,24 @@ class FakeJob:
         elif self.runner:
             outcome = "cancelled" if conclusion == "timed_out" else conclusion
             self.steps = [("Set up job", "success"), ("Run", outcome), ("Complete job", "success")]
+        ends = {"failure": STEP_FAILED, "cancelled": STEP_CANCELLED}
+        self.annotations += [ends[end] for _, end in self.steps if end in ends]
+        if self.runner and self.run.repo.lag:
+            self.status_lag, self.steps_lag = self.run.repo.lag()
         self.announce()
         return self
+
+    def interrupt(self, how: str, name: str = "", *, steps: Steps | None = None) -> FakeJob:
+        """End the job in one of the ENDINGS. `name` is that of the person, group or failed job."""
+        conclusion, message = ENDINGS[how]
+        self.annotations.append(message.format(name))
+        if how == "lost" and steps is None:
+            steps = {"Set up job": "success", "Run": None}
+        return self.finish(conclusion, steps=steps)
+
+    def lags(self, seconds: float) -> bool:
+        ended = self.completed_at
+        return bool(seconds) and ended is not None and self.run.repo.github.now() < ended + seconds
 
     def rerun(self, actor: str = "octocat") -> None:
         if self.attempt != self.run.attempt:
@@ -90,7 +112,7 @@ class FakeJob:
 
     def announce(self) -> None:
         self.run.repo.emit(
-            "workflow_job", self.run.actor, action=self.status, workflow_job=shapes.job(self)
+            "workflow_job", self.run.actor, action=self.status, workflow_job=shapes.event_job(self)
         )
 
 
@@ -112,6 +134,8 @@ class FakeRun:
     conclusion: str | None = None
     all_jobs: list[FakeJob] = field(default_factory=list, repr=False)
     artifacts: list[FakeArtifact] = field(default_factory=list, repr=False)
+    unlisted: list[FakeArtifact] = field(default_factory=list, repr=False)
+    """Enterprise Server lists an artifact only when the run ends, and dates it then."""
 
     def __post_init__(self) -> None:
         self.repo = self.workflow.repo
@@ -173,7 +197,7 @@ class FakeRun:
         artifact = FakeArtifact(
             self, self.repo.github.next_id(), name, content, now, now + 90 * DAY
         )
-        self.artifacts.append(artifact)
+        (self.unlisted if self.repo.github.prefix else self.artifacts).append(artifact)
         return artifact
 
     def start(self, *, at: float | None = None) -> None:
@@ -193,13 +217,19 @@ class FakeRun:
             natural = "cancelled" if "cancelled" in outcomes else "success"
         self.status, self.conclusion = "completed", conclusion or natural
         self.updated_at = self.repo.github.now(at)
+        self.artifacts += [replace(each, created_at=self.updated_at) for each in self.unlisted]
+        self.unlisted.clear()
         self.announce("completed")
         suite = actions_suite(self)
         self.repo.emit("check_suite", self.actor, action="completed", check_suite=suite)
 
-    def cancel(self) -> None:
+    def cancel(self, by: str = "octocat", *, how: str = "person") -> None:
+        """Cancel it as a person does, or a concurrency group."""
         if self.status == "completed":
             raise Refusal(409, "Cannot cancel a workflow run that is completed.")
+        for job in self.jobs:
+            if job.status != "completed":
+                job.interrupt(how, by)
         self.finish("cancelled")
 
     def rerun_failed(self, actor: str = "octocat") -> None:
@@ -234,6 +264,7 @@ class FakeRun:
                     attempt=self.attempt,
                     created_at=github.now(),
                     needs=needs,
+                    annotations=[],
                 )
                 self.all_jobs.append(successors[job])
         if github.on_run:
