@@ -100,12 +100,13 @@ def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaw
     required = {canonicalize_name(name) for name in (*hosts, *workflow.must_install)}
     roots = [staged[name] for name in present if name in required or not hosts]
     known = terms.policy.families.get(family)
-    devices = (known.devices if known else ()) or (family,)
-    needs = [_wheels_of(device, workflow, roots, manifest, present) for device in devices]
-    if lacking := min((need - present for need in needs if need), key=len, default=None):
-        names = words.some(
-            sorted(staged[name].name if name in staged else name for name in lacking)
-        )
+    devices = known.devices if known else ()
+    needs = [need for each in devices if (need := _by_extra(each, workflow, roots))]
+    # Without extras to go by, a wheel that is named after a device or the family stands for it.
+    endings = tuple(f"-{canonicalize_name(each)}" for each in (*devices, family))
+    needs = needs or [{name} for name in sorted(staged, key=len) if name.endswith(endings)]
+    if lacking := min((need - present for need in needs), key=len, default=None):
+        names = words.some(sorted(staged[n].name if n in staged else n for n in lacking))
         message = (
             f"{family} did not install {names}, so its own GPU code was not tested. "
             "Install the extra of one of its devices."
@@ -113,21 +114,10 @@ def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaw
         yield Code.DEVICE_NOT_INSTALLED, message
 
 
-def _wheels_of(
-    device: str,
-    workflow: Workflow,
-    roots: Sequence[StagedFile],
-    manifest: Manifest,
-    present: set[str],
-) -> set[str]:
-    """The staged projects that hold one device's code for these packages."""
-    if workflow.device_extra and all(root.extras is not None for root in roots):
-        extra = canonicalize_name(fill(workflow.device_extra, {"device": device}))
-        return {name for root in roots for name in (root.extras or {}).get(extra, ())}
-    # Only names are left to go by. They do not tell whose wheel one is, so any of them will do.
-    ending = f"-{canonicalize_name(device)}"
-    named = sorted(p for file in manifest.files if (p := project_of(file.name)).endswith(ending))
-    return present.intersection(named) or set(named[:1])
+def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> set[str]:
+    """The staged projects that these packages' extra for a device brings in."""
+    extra = canonicalize_name(fill(workflow.device_extra or "", {"device": device}))
+    return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 
 
 def _other_python(evidence: Evidence) -> Flaws:

@@ -48,6 +48,8 @@ async def play(root, failure_rates, step):
     root.mkdir()
     async with open_rig(root, record=False) as rig:
         rig.github.limits.secondary = True
+        lags = random.Random(2)
+        rig.repo.lag = lambda: (lags.uniform(0, 10), lags.uniform(0, 300))
         rig.push_policy(rig.localise(nightly_policy()))
         await rig.start()
         dice, began = random.Random(1), rig.clock()

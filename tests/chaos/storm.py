@@ -59,6 +59,8 @@ async def storm(root, minio, postgres, *, kills, seed):
         github = rig.github
         github.webhook_url = [f"{server.url}/webhook" for server in servers]
         github.webhooks.disturb(drop=0.2, repeat=0.2, shuffle=True, seed=seed)
+        lags = random.Random(seed)
+        rig.repo.lag = lambda: (lags.choice([0, 0, 10]), lags.choice([0, 0, 30, 120]))
         github.faults.fail_randomly(FAULT_RATE, seed=seed)
         for number in range(kills):
             nights.push()

@@ -39,7 +39,7 @@ def test_a_passed_cell_carries_its_manifest():
     [
         ([], "manifest_missing"),
         ([manifest(minute=25)], "manifest_missing"),
-        ([manifest(), manifest()], "manifest_ambiguous"),
+        ([manifest(), manifest(commit="b" * 40)], "manifest_ambiguous"),
         ([manifest(run_id=8)], "manifest_foreign"),
         ([manifest(repository="other/wheels")], "manifest_foreign"),
         ([manifest(location="s3://wheels/staging/acme/wheels/77/a/")], "manifest_foreign"),

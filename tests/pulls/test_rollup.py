@@ -175,7 +175,8 @@ def test_four_hundred_failing_jobs_fit_and_keep_their_table():
     for ref in refs:
         build, terms = built(names, policy=policy, ref=ref)
         [cell] = build.verdict.cells
-        targets = tuple(t.replace(failures=failures, failed_tests=9) for t in cell.targets)
+        failed = {"failures": failures, "failed_tests": 9}
+        targets = tuple(t.replace(legs=(t.legs[0].replace(**failed),)) for t in cell.targets)
         verdict = build.verdict.replace(cells=(cell.replace(targets=targets),))
         builds.append((build.replace(verdict=verdict), terms))
     rollup = roll(*builds, policy=policy, refs=refs)

@@ -80,7 +80,7 @@ def labelled(run, past):
         ("failure", {"steps": {}}, "infrastructure"),
         ("failure", {"steps": {"Set up job": "failure", "Upload": "failure"}}, "infrastructure"),
         ("cancelled", {"steps": {}, "created_at": at(30 - DAY)}, "infrastructure"),
-        ("cancelled", {"steps": {}, "created_at": at(0)}, "unknown"),
+        ("cancelled", {"steps": {}, "created_at": at(20)}, "unknown"),
         ("cancelled", LOST, "unknown"),
         ("timed_out", LOST, "new"),
         ("failure", REAL, "new"),

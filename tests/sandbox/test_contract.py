@@ -46,6 +46,7 @@ async def tour_actions(api, repo):
     run.finish()
     for action in ("rerun-failed-jobs", "cancel"):
         await api(f"POST actions/runs/{run.id}/{action}")
+    await api(f"GET check-runs/{run.jobs[0].id}/annotations")
     await api(f"POST actions/jobs/{run.jobs[0].id}/rerun")
     for path in (
         "workflows/build.yml",

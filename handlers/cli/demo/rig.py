@@ -142,11 +142,14 @@ class Rig:
 
 @asynccontextmanager
 async def open_rig(
-    root: Path, clock: Clock | None = None, *, record: bool = True
+    root: Path, clock: Clock | None = None, *, record: bool = True, prefix: str = ""
 ) -> AsyncIterator[Rig]:
     """A rig whose server is yet to be started."""
     clock = clock or Clock()
-    async with GitHub(clock, record=record) as github, _static(root / "stores") as index_url:
+    async with (
+        GitHub(clock, record=record, prefix=prefix) as github,
+        _static(root / "stores") as index_url,
+    ):
         rig = Rig(root, github, clock, index_url)
         try:
             yield rig

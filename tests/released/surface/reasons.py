@@ -40,11 +40,11 @@ CASES = {
         "policy": {"[families]": f"[families]\ngfx950 = {{ {RUNNER} }}"}
     },
     "there is no manifest": {"manifests": []},
-    "there are two manifests": {"manifests": [{}, {}]},
+    "there are two manifests": {"manifests": [{}, {"commit": "b" * 40}]},
     "the manifest is unreadable": {"manifests": [{"files": 1}]},
     "the manifest is another run's": {"manifests": [{"run_id": 1}]},
     "there is no evidence": {"evidence": []},
-    "there are two pieces of evidence": {"evidence": [{}, {}]},
+    "there are two pieces of evidence": {"evidence": [{}, {"reports": []}]},
     "the evidence is unreadable": {"evidence": [{"reports": 1}]},
     "the evidence is another run's": {"evidence": [{"run_id": 1}]},
     "another wheel was tested": {"hash": "0" * 64},
@@ -96,7 +96,7 @@ async def read_reasons(folder):
 
 
 def _play(repo, case):
-    start = int(time.time()) - 100
+    start = int(time.time()) - 3600  # Long enough ago for GitHub to have written everything.
     run = repo.start_run("build.yml", run_id=4711, at=start)
 
     def job(name, state, at, file, uploads, steps=None):
