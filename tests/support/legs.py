@@ -32,7 +32,7 @@ def leg_job(policy, family, key, conclusion="success", **fields):
 
 
 def all_legs(policy, ends=None):
-    """The build, and every leg. `ends` gives some (family, leg) a conclusion, or None for no job."""
+    """The build, and every leg. `ends` gives a (family, leg) its conclusion, or None for no job."""
     ends, held = ends or {}, terms(policy)
     keys = [(family, key) for family in ("gfx94X", "gfx1151") for key in held.legs(family)]
     ran = ((key, ends.get(key, "success")) for key in keys)
