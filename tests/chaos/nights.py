@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from bot.errors import Refused
 from bot.index import records
+from bot.index.audit import audit
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.pipeline import Pipeline
 from bot.wheels.metadata import project_of
@@ -100,7 +101,9 @@ class Nights:
 
     async def install(self, dice):
         """Real pip, unpinned. Once it has been offered torch, it must get a whole green build."""
-        offered = sorted({cell.python for cell in self.cells if cell.run.id in self._seen})
+        # pip asks for `torch/`, which is written after `torch/index.html`.
+        pages = {python: f"/{self.bucket.name}/{channel_of(python)}/torch/" for python in PYTHONS}
+        offered = [python for python, page in pages.items() if self._writes[page]]
         if not offered:
             return
         python = dice.choice(offered)
@@ -151,6 +154,6 @@ class Nights:
         receipts = Counter()
         for channel in self.rig.policy.channels.values():
             receipts.update(each.run_id for each in records.receipts(channel.destination))
-            yield from (each.message for each in records.audit(channel.destination, deep=True))
+            yield from (each.message for each in audit(channel.destination, deep=True))
         if receipts != Counter(cell.run.id for cell in green):
             yield f"the receipts are not one for each green run: {receipts}"
