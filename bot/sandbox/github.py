@@ -23,6 +23,8 @@ EVENT_PERMISSIONS = {
     "check_suite": "checks",
     "check_run": "checks",
     "pull_request": "pull_requests",
+    "pull_request_review": "pull_requests",
+    "pull_request_review_comment": "pull_requests",
     "merge_group": "merge_queues",
     "issue_comment": "issues",
 }

@@ -96,6 +96,19 @@ async def tour_issues(api, repo):
     pull.merge()
 
 
+async def tour_reviews(api, repo):
+    pull = repo.open_pull("eve", {"c.txt": "1"}, fork=True)
+    review, answer = pull.start_review("ada"), pull.start_review("eve")
+    comment = review.comment("Why?")
+    review.submit("See below", "changes_requested")
+    answer.comment("Because", reply_to=comment)
+    answer.submit()
+    comment.edit("Why not?")
+    review.edit("See above")
+    review.dismiss()
+    await api(f"POST pulls/comments/{comment.id}/reactions", {"content": "eyes"})
+
+
 async def tour_app(app, anonymous, github):
     github.ping()
     for path in ("/app", "installation", "/app/hook/deliveries?per_page=2"):
@@ -110,7 +123,7 @@ async def tour_app(app, anonymous, github):
 async def test_every_route_and_webhook_follows_githubs_description(
     github, repo, api, app, anonymous
 ):
-    for tour in (tour_git, tour_actions, tour_checks, tour_issues):
+    for tour in (tour_git, tour_actions, tour_checks, tour_issues, tour_reviews):
         await tour(api, repo)
     await tour_app(app, anonymous, github)
 

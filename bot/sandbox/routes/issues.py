@@ -9,6 +9,7 @@ from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice
 from bot.sandbox.routes.git import commit_at
 from bot.sandbox.shapes import common, git
 from bot.sandbox.shapes import issues as shapes
+from bot.sandbox.state.comments import FakeComment
 from bot.sandbox.state.issues import FakeIssue, FakePull
 
 PULL = REPO + "/pulls/{pull_number}"
@@ -18,10 +19,6 @@ WRITE = "issues|pull_requests:write"
 MAX_BODY = 65_536
 MAX_TITLE = 256
 MAX_FILES = 3000
-ONLY_IN_ONE_PULL = {
-    *("additions", "deletions", "changed_files", "comments", "review_comments", "commits"),
-    *("merged", "merged_by", "mergeable", "mergeable_state", "maintainer_can_modify"),
-}
 
 Thread = TypeVar("Thread", bound=FakeIssue)
 routes = Routes()
@@ -45,7 +42,7 @@ def _pull(call: ApiCall) -> FakePull:
 
 
 def _pull_shape(call: ApiCall, pull: FakePull, *, listed: bool = True) -> common.Json:
-    hidden = ONLY_IN_ONE_PULL if listed else set()
+    hidden = shapes.ONLY_IN_ONE_PULL if listed else set()
     if call.version != "2022-11-28":
         hidden = hidden | {"merge_commit_sha"}
     return {key: value for key, value in shapes.pull(pull).items() if key not in hidden}
@@ -146,8 +143,23 @@ def list_comments(call: ApiCall) -> object:
 @routes.on("POST", REPO + "/issues/comments/{comment_id}/reactions", WRITE, creates_content=True)
 def react(call: ApiCall) -> object:
     comments = (each for issue in call.repo.issues.values() for each in issue.comments)
-    comment, user = call.pick(comments, "comment_id"), call.caller.login
+    return _react(call, call.pick(comments, "comment_id"))
+
+
+@routes.on(
+    "POST",
+    REPO + "/pulls/comments/{comment_id}/reactions",
+    "pull_requests:write",
+    creates_content=True,
+)
+def react_in_review(call: ApiCall) -> object:
+    reviews = (each for pull in call.repo.pulls for each in pull.reviews if each.submitted_at)
+    return _react(call, call.pick((c for each in reviews for c in each.comments), "comment_id"))
+
+
+def _react(call: ApiCall, comment: FakeComment) -> Answer:
     _permit(call, comment.issue)
+    user = call.caller.login
     content = choice(call.body, "content", shapes.REACTIONS)
     status = 200 if (user, content) in comment.reaction_ids else 201
     reaction = {

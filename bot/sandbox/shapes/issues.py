@@ -9,10 +9,15 @@ from bot.sandbox.shapes import common, git
 from bot.sandbox.shapes.common import Json, identity, stamp
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.issues import FakeComment, FakeIssue, FakePull, MergeGroup
+    from bot.sandbox.state.comments import FakeComment
+    from bot.sandbox.state.issues import FakeIssue, FakePull, MergeGroup
     from bot.sandbox.state.repository import FakeRepo
 
 REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
+ONLY_IN_ONE_PULL = {
+    *("additions", "deletions", "changed_files", "comments", "review_comments", "commits"),
+    *("merged", "merged_by", "mergeable", "mergeable_state", "maintainer_can_modify"),
+}
 
 
 def label(repo: FakeRepo, name: str) -> Json:
@@ -28,12 +33,12 @@ def label(repo: FakeRepo, name: str) -> Json:
     }
 
 
-def _authorship(repo: FakeRepo, login: str) -> Json:
+def authorship(repo: FakeRepo, login: str) -> Json:
     association = "COLLABORATOR" if login.lower() in repo.collaborators else "NONE"
     return {"user": common.user(repo.github, login), "author_association": association}
 
 
-def _reactions(url: str, given: list[str]) -> Json:
+def reactions(url: str, given: list[str]) -> Json:
     counts = {content: given.count(content) for content in REACTIONS}
     return {"url": f"{url}/reactions", "total_count": len(given), **counts}
 
@@ -43,7 +48,7 @@ def _thread(issue: FakeIssue) -> Json:
     repo = issue.repo
     return {
         **identity("I", issue.id),
-        **_authorship(repo, issue.author),
+        **authorship(repo, issue.author),
         "number": issue.number,
         "title": issue.title,
         "body": issue.body,
@@ -78,7 +83,7 @@ def issue(issue: FakeIssue) -> Json:
         "url": url,
         "repository_url": issue.repo.url,
         **common.links(url, "labels events"),
-        "reactions": _reactions(url, []),
+        "reactions": reactions(url, []),
         **({"pull_request": _pull_urls(issue)} if issue.is_pull else {}),
     }
 
@@ -119,7 +124,7 @@ def pull(pull: FakePull) -> Json:
         "maintainer_can_modify": False,
         "requested_reviewers": [],
         "requested_teams": [],
-        "review_comments": 0,
+        "review_comments": sum(len(each.comments) for each in pull.reviews if each.submitted_at),
         "commits": len(pull.head.since(pull.base_commit)),
         "changed_files": len(files),
         "additions": sum(file["additions"] for file in files),
@@ -133,12 +138,12 @@ def comment(comment: FakeComment) -> Json:
     by_app = comment.author == repo.github.bot_login
     return {
         **identity("IC", comment.id),
-        **_authorship(repo, comment.author),
+        **authorship(repo, comment.author),
         "body": comment.body,
         "created_at": stamp(comment.created_at),
         "updated_at": stamp(comment.updated_at),
         "performed_via_github_app": common.app(repo.github) if by_app else None,
-        "reactions": _reactions(url, comment.reactions),
+        "reactions": reactions(url, comment.reactions),
         "url": url,
         "html_url": f"{repo.html_url}/issues/{number}#issuecomment-{comment.id}",
         "issue_url": f"{repo.url}/issues/{number}",

@@ -1,4 +1,4 @@
-"""Issues, pull requests, their comments, and merge groups."""
+"""Issues, pull requests and merge groups."""
 
 from __future__ import annotations
 
@@ -6,45 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bot.sandbox.shapes import issues as shapes
+from bot.sandbox.state.comments import FakeComment
+from bot.sandbox.state.reviews import FakeReview
 
 if TYPE_CHECKING:
     from bot.sandbox.state.checks import FakeCheck
     from bot.sandbox.state.git import FakeCommit, Files
     from bot.sandbox.state.repository import FakeRepo
-
-
-class FakeComment:
-    def __init__(self, issue: FakeIssue, author: str, body: str) -> None:
-        self.issue = issue
-        self.id = issue.repo.github.next_id()
-        self.author = author
-        self.body = body
-        self.created_at = self.updated_at = issue.repo.github.now()
-        self.reaction_ids: dict[tuple[str, str], int] = {}
-
-    def __repr__(self) -> str:
-        return f"<Comment by {self.author}: {self.body!r}>"
-
-    @property
-    def reactions(self) -> list[str]:
-        return [content for _, content in self.reaction_ids]
-
-    def react(self, user: str, content: str) -> int:
-        return self.reaction_ids.setdefault((user, content), self.issue.repo.github.next_id())
-
-    def edit(self, body: str, user: str | None = None) -> None:
-        before, self.body, self.updated_at = self.body, body, self.issue.repo.github.now()
-        self.announce("edited", user or self.author, changes={"body": {"from": before}})
-
-    def announce(self, action: str, sender: str, **extra: object) -> None:
-        self.issue.repo.emit(
-            "issue_comment",
-            sender,
-            action=action,
-            issue=shapes.issue(self.issue),
-            comment=shapes.comment(self),
-            **extra,
-        )
 
 
 @dataclass(eq=False, repr=False)
@@ -120,6 +88,7 @@ class FakePull(FakeIssue):
         super().__post_init__()
         self.base_commit = self.repo.head(self.base)
         self.merge_commit: FakeCommit | None = None
+        self.reviews: list[FakeReview] = []
         self.head = self.head_repository.head(self.branch)
         self.repo.refs[f"refs/pull/{self.number}/head"] = self.head
 
@@ -139,6 +108,10 @@ class FakePull(FakeIssue):
 
     def push(self, files: Files | None = None, *, author: str | None = None) -> str:
         return self.head_repository.push(self.branch, files, author=author or self.author)
+
+    def start_review(self, author: str) -> FakeReview:
+        self.reviews.append(FakeReview(self, author))
+        return self.reviews[-1]
 
     def synchronize(self, commit: FakeCommit, sender: str) -> None:
         before, self.head = self.head, commit
