@@ -28,12 +28,20 @@ EVENTS = (
     "issue_comment",
     "merge_group",
     "pull_request",
+    "pull_request_review",
+    "pull_request_review_comment",
     "push",
     "workflow_job",
     "workflow_run",
 )
 
-_ONLY_FOR_MERGE_QUEUES = ("merge_queues", "merge_group")
+_OPTIONAL = {
+    "merge_queues": "",
+    "merge_group": "",
+    "pull_request_review": "A command in a review's body goes unanswered.",
+    "pull_request_review_comment": "A command in a review's inline comment goes unanswered.",
+}
+"""What the App works without, and the cost of that where the name does not tell."""
 _SENT_TO_CHECK_WRITERS = ("check_run", "check_suite")
 _RANKS = {"read": 1, "write": 2, "admin": 3}
 _SETTINGS = "under 'Permissions & events' in the App's settings"
@@ -73,7 +81,7 @@ def access_findings(app: Grant, installation: Grant, *, shadow: bool) -> Iterato
     for event in EVENTS:
         if not installation.hears(event):
             remedy = accept if app.hears(event) else f"Subscribe to it {_SETTINGS}."
-            message = f"It does not get the event {event}."
+            message = f"It does not get the event {event}. {_OPTIONAL.get(event, '')}".strip()
             yield Finding(_level(event), "event_missing", "App", message, remedy)
     for name, level in installation.permissions.items():
         needed = _RANKS[PERMISSIONS[name].level] if name in PERMISSIONS else 0
@@ -94,4 +102,4 @@ def delivery_findings(status: int | None) -> Iterator[Finding]:
 
 
 def _level(name: str) -> Level:
-    return "warning" if name in _ONLY_FOR_MERGE_QUEUES else "error"
+    return "warning" if name in _OPTIONAL else "error"

@@ -1,11 +1,15 @@
 """The conversation on an issue or pull request, and the roles of those who take part."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from bot.github.errors import suppress_status
 from bot.github.repository import Repository
 from bot.policy.pulls import Role
+
+CommentKind = Literal["comment", "review", "review_comment"]
+"""In the conversation, a review's body, or on a line of the diff. Each has ids of its own."""
+_REACTIONS_UNDER = {"comment": "issues", "review_comment": "pulls"}
 
 
 async def role_of(repository: Repository, login: str) -> Role | None:
@@ -39,9 +43,13 @@ async def has_comment(
     return any(is_marked(each, login, marker) for each in comments)
 
 
-async def react(repository: Repository, comment_id: int, content: str) -> None:
-    """React to a comment. It is safe to repeat: GitHub keeps one reaction of a kind per user."""
-    await repository.post(f"issues/comments/{comment_id}/reactions", {"content": content})
+async def react(repository: Repository, kind: CommentKind, comment_id: int, content: str) -> None:
+    """React to a comment, but not to a review's body, for which the REST API has no route.
+
+    It is safe to repeat: GitHub keeps one reaction of a kind per user.
+    """
+    if area := _REACTIONS_UNDER.get(kind):
+        await repository.post(f"{area}/comments/{comment_id}/reactions", {"content": content})
 
 
 async def set_label(repository: Repository, number: int, label: str, *, on: bool) -> None:

@@ -1,9 +1,10 @@
-"""A comment or a button press, as it waits in the mailbox."""
+"""A comment, a review or a button press, as it waits in the mailbox."""
 
 from typing import Literal
 
 from pydantic import AwareDatetime
 
+from bot.github.threads import CommentKind
 from bot.model import Model
 from bot.work.queue import Message
 
@@ -26,7 +27,10 @@ class Call(Model):
     """The comment as it was first written, or the button's identifier."""
 
     comment: int | None = None
+    kind: CommentKind = "comment"
     at: AwareDatetime | None = None
+    reviewed: str | None = None
+    """The commit that a review was written on. Without it, `at` tells which head was meant."""
     issue: int | None = None
     on_pull: bool = False
     tracked: TrackingClaim | None = None

@@ -148,4 +148,5 @@ async def _comment(
         await context.db.notes.put(CALLS, repository, call.id, begun)
         await threads.comment(github, number, md.fit(md.paragraphs(marker, *handled.answers)))
     if call.comment:
-        await threads.react(github, call.comment, "confused" if handled.refused else "+1")
+        reaction = "confused" if handled.refused else "+1"
+        await threads.react(github, call.kind, call.comment, reaction)

@@ -44,7 +44,9 @@ class Invocation:
         return self.current.policy
 
     def decision(self, reason: str) -> Decision:
-        where = f"a comment on #{self.call.issue}" if self.call.comment else "a check's button"
+        call = self.call
+        written = f"a {call.kind.replace('_', ' ')} on #{call.issue}"
+        where = written if call.comment else "a check's button"
         reason = md.plain(reason) or f"Asked for by {where}."
         return Decision(actor=self.call.actor, reason=reason, at=self.context.now())
 
@@ -70,7 +72,15 @@ class Invocation:
             raise Refused(f"{named} fits several commits of this pull request. Give all digits.")
         if named and meant != [pull.sha]:
             raise Refused(f"Commit {named} is not the head of this pull request. {again}")
-        if not named and self.call.at and seen.head_since and seen.head_since > self.call.at:
+        if named:
+            return pull
+        if reviewed := self.call.reviewed:
+            if reviewed != pull.sha:
+                raise Refused(
+                    f"The review is of commit {reviewed[:7]}, and this pull request has moved. "
+                    + again
+                )
+        elif self.call.at and seen.head_since and seen.head_since > self.call.at:
             raise Refused(f"This pull request moved after the comment was written. {again}")
         return pull
 

@@ -9,10 +9,10 @@ from bot.errors import BadInput, first_problem
 from bot.model import Model
 from bot.policy.values import RepositorySlug
 from bot.work.queue import Wake
-from handlers.events import checks, issue_comment, pull_request, push, runs
+from handlers.events import checks, comments, pull_request, push, runs
 from handlers.events.delivery import Delivery
 
-_SERVED = Router(push.router, runs.router, checks.router, pull_request.router, issue_comment.router)
+_SERVED = Router(push.router, runs.router, checks.router, pull_request.router, comments.router)
 _OTHERS = push.router
 """A repository that is not served may still be a policy's source of refs."""
 

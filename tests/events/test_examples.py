@@ -1,6 +1,7 @@
 """GitHub's own example payloads, through the webhook and the flows behind it."""
 
 import json
+import re
 
 import pytest
 
@@ -26,12 +27,18 @@ async def test_real_payloads_of_every_subscribed_event_go_through(idle_world):
             if check := payload.get("check_run") or payload.get("check_suite"):
                 check["app"]["id"] = world.github.app_id
                 check["external_id"] = check.get("external_id") or "rollup"
-            if event == "issue_comment":
-                payload["comment"]["body"] += "\n/wheelgate help"
+            if text := payload.get("comment") or payload.get("review"):
+                text["body"] = f"{text['body'] or ''}\n/wheelgate help"
             world.github.webhooks.send(event, payload)
     sent = log[before:]
     await world.skip(15)
 
     assert [(each.event, each.action) for each in sent if each.status not in (200, 202)] == []
     assert {each.event for each in sent if each.status == 202} == set(EVENT_PERMISSIONS)
-    assert any("Least role" in reply for pull in pulls for reply in pull.replies)
+    helped = "".join(reply for pull in pulls for reply in pull.replies if "Least role" in reply)
+    # The examples of each kind share an id, so each is answered once.
+    assert sorted(re.findall(r"wheelgate:reply (\w+)-", helped)) == [
+        "comment",
+        "review",
+        "review_comment",
+    ]
