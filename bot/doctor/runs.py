@@ -88,16 +88,19 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
 
 def _legs(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     """The legs that the policy names and the run lacks, and the other way round."""
-    lacking: set[Leg] = set()
-    unnamed: set[Leg] = set()
-    for (_, family), legs in sort_jobs(
-        _of_one_cell(terms), RunFacts(sample.jobs, True)
-    ).tests.items():
-        named = set(terms.legs(family or ""))
-        lacking, unnamed = lacking | (named - legs.keys()), unnamed | (legs.keys() - named)
+    lacking: list[tuple[str, Leg]] = []
+    unnamed: list[tuple[str, Leg]] = []
+    roster = sort_jobs(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
+    for (_, family), legs in roster.tests.items():
+        if family is None or not terms.is_tested(family):
+            continue
+        named = terms.legs(family)
+        unnamed += [(family, leg) for leg in legs if leg not in named]
+        if not terms.may_bypass(family):  # The gate lets such a family's legs be absent.
+            lacking += [(family, leg) for leg in named if leg not in legs]
     remedy = "Make test_matrix list the workflow's own matrix, with its keys in test_job."
     if lacking:
-        message = f"Run {sample.id} has no job for the legs {_labels(lacking)}, so it is blocked."
+        message = f"Run {sample.id} has no job for {_labels(lacking)}, so it is blocked."
         yield Finding("error", "leg_missing", subject, message, remedy)
     if unnamed:
         message = (
@@ -113,8 +116,9 @@ def _of_one_cell(terms: Terms) -> Terms:
     return replace(terms, channel=channel)
 
 
-def _labels(legs: set[Leg]) -> str:
-    return some(map(leg_label, sorted(legs)), 6)
+def _labels(legs: Sequence[tuple[str, Leg]]) -> str:
+    unkeyed = "the one that test_job names"
+    return some((f"{family} ({leg_label(leg) or unkeyed})" for family, leg in sorted(legs)), 6)
 
 
 def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
