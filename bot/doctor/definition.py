@@ -1,15 +1,19 @@
 """The parts of a workflow's YAML that bear on a policy."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Annotated, Any
 
 import yaml
-from pydantic import Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
 from bot.errors import BadInput, first_problem
 from bot.model import Model
 
 Permissions = str | dict[str, str] | None
+
+_LOCAL_CALL = re.compile(r"\./\.github/workflows/([^/\\\x00]{1,200}\.ya?ml)")
 
 
 class Input(Model):
@@ -27,10 +31,51 @@ class EventDefinition(Model):
     inputs: dict[str, Input] = {}
 
 
+class Concurrency(Model):
+    group: str = ""
+    cancel_in_progress: str = Field(default="", alias="cancel-in-progress")
+    queue: str = ""
+
+
+ConcurrencyOrName = Annotated[
+    Concurrency, BeforeValidator(lambda it: {"group": it} if isinstance(it, str) else it)
+]
+
+
+class Strategy(Model):
+    matrix: Any = None
+    fail_fast: str = Field(default="", alias="fail-fast")
+    max_parallel: str = Field(default="", alias="max-parallel")
+
+
+def _as_strategy(value: Any) -> Any:
+    """An expression in place of the whole table leaves both its settings to the run."""
+    return {"matrix": value, "fail-fast": value} if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _only_texts(value: Any) -> dict[str, str]:
+    return {key: text for key, text in _table(value).items() if isinstance(text, str)}
+
+
 class JobDefinition(Model):
     permissions: Permissions = None
     secrets: Any = None
     environment: Any = None
+    needs: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    strategy: Annotated[Strategy, BeforeValidator(_as_strategy)] = Field(default_factory=Strategy)
+    concurrency: ConcurrencyOrName = Field(default_factory=Concurrency)
+    uses: str = ""
+    given: Annotated[dict[str, str], BeforeValidator(_only_texts)] = Field(default={}, alias="with")
+
+    @property
+    def calls(self) -> str:
+        """The file of the workflow that it calls. Empty if none, or one of another repository."""
+        found = _LOCAL_CALL.fullmatch(self.uses.strip())
+        return found[1] if found else ""
 
 
 class Definition(Model):
@@ -38,20 +83,34 @@ class Definition(Model):
     jobs: dict[str, JobDefinition]
     run_name: str = Field(default="", alias="run-name")
     permissions: Permissions = None
+    concurrency: ConcurrencyOrName = Field(default_factory=Concurrency)
     texts: tuple[str, ...] = ()
     """Every value in the file, so without its comments."""
 
     @field_validator("on", mode="before")
     @classmethod
     def _as_table(cls, on: Any) -> Any:
-        """`on` is one event, a list of them, or a table. Only a dispatch's inputs matter here."""
+        """`on` is one event, a list of them, or a table. Only their inputs matter here."""
         if not isinstance(on, dict):
             return {str(event): {} for event in (on if isinstance(on, list) else [on])}
-        dispatch = _table(on.get("workflow_dispatch"))
-        inputs = {name: _table(spec) for name, spec in _table(dispatch.get("inputs")).items()}
-        return {event: {"inputs": inputs if event == "workflow_dispatch" else {}} for event in on}
+        declared = {event: _table(_table(on[event]).get("inputs")) for event in on}
+        return {
+            event: {"inputs": {name: _table(spec) for name, spec in inputs.items()}}
+            for event, inputs in declared.items()
+        }
+
+    def needed_by(self, job: str) -> frozenset[str]:
+        """The jobs that a job waits for, directly or through others."""
+        found: set[str] = set()
+        waiting = list(self.jobs[job].needs)
+        while waiting:
+            if (name := waiting.pop()) in self.jobs and name not in found:
+                found.add(name)
+                waiting += self.jobs[name].needs
+        return frozenset(found)
 
 
+@lru_cache(maxsize=128)
 def parse_definition(text: str) -> Definition:
     try:
         # This loader builds only text, lists and tables: `on` stays a word, and 3.10 a version.

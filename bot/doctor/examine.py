@@ -8,7 +8,7 @@ from bot.doctor import probe
 from bot.doctor.access import Grant, access_findings, delivery_findings
 from bot.doctor.finding import Finding
 from bot.doctor.runs import Sample, run_findings
-from bot.doctor.workflows import FOLDER, files_of, workflow_findings
+from bot.doctor.workflows import FOLDER, files_of, unread_files, workflow_findings
 from bot.errors import WheelgateError
 from bot.gate.terms import Terms
 from bot.github import actions, git, registration
@@ -71,11 +71,13 @@ async def _app(context: Context, repository: str) -> list[Finding]:
 
 async def _workflows(context: Context, repository: str, policy: Policy) -> AsyncIterator[Finding]:
     github = await context.app.repository(repository, shadow=True)
-    texts = {file: await git.read_file(github, f"{FOLDER}/{file}") for file in files_of(policy)}
+    texts: dict[str, str | None] = {}
+    while files := unread_files(policy, texts):
+        texts |= {file: await git.read_file(github, f"{FOLDER}/{file}") for file in files}
     enterprise = registration.is_enterprise_server(context.settings.github_url)
     for each in workflow_findings(policy, texts, enterprise=enterprise):
         yield each
-    for file in filter(texts.get, texts):
+    for file in filter(texts.get, files_of(policy)):
         about = await github.find(f"actions/workflows/{file}")
         if about and about["state"] != "active":
             message = f"Its state on GitHub is {about['state']}, so it starts no run."

@@ -1,11 +1,15 @@
-"""A policy against the workflow files that it names."""
+"""A policy against the workflow files that it names, and those that they call."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+from bot.doctor.concurrency import concurrency_findings
 from bot.doctor.definition import Definition, parse_definition
 from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
+from bot.doctor.matrices import fail_fast_findings
+from bot.doctor.sample_runs import run_pairs
 from bot.errors import BadInput
 from bot.policy.model import Policy
 from bot.policy.patterns import fill
@@ -22,15 +26,25 @@ def files_of(policy: Policy) -> list[str]:
     return list(dict.fromkeys(files))
 
 
+def unread_files(policy: Policy, texts: Mapping[str, str | None]) -> list[str]:
+    """The files still to read into `texts`: the policy's, then those that gated workflows call."""
+    gated = [policy.workflows[name].file for name in _gated(policy)]
+    wanted = [*files_of(policy), *_with_called(gated, _parsed(texts))]
+    return [file for file in dict.fromkeys(wanted) if file not in texts]
+
+
 def workflow_findings(
     policy: Policy, texts: Mapping[str, str | None], *, enterprise: bool = False
 ) -> Iterator[Finding]:
-    """Check a policy against its workflows. `texts` has each of `files_of`, or None if absent."""
+    """Check a policy against its workflows. `texts` has all `unread_files`, None if absent."""
     yield from _unproven_releases(policy)
     for file, text in texts.items():
         if text is None:
             message = f"The policy names it, but {FOLDER} has no such file."
             remedy = "Add it on the default branch, or correct `file` in the policy."
+            if file not in files_of(policy):
+                message = f"A gated workflow calls it, but {FOLDER} has no such file."
+                remedy = "Add it on the default branch, or correct `uses` in the caller."
             yield Finding("error", "workflow_missing", file, message, remedy)
             continue
         try:
@@ -43,6 +57,46 @@ def workflow_findings(
             if workflow.file == file:
                 yield from _of_workflow(policy, name, definition, enterprise)
         yield from _of_follow_ups(policy, file, definition, enterprise)
+    yield from dict.fromkeys(_cancellations(policy, _parsed(texts)))
+
+
+def _gated(policy: Policy) -> list[str]:
+    return list(dict.fromkeys(name for each in policy.channels.values() for name in each.workflows))
+
+
+def _parsed(texts: Mapping[str, str | None]) -> dict[str, Definition]:
+    definitions = {}
+    for file, text in texts.items():
+        with suppress(BadInput):
+            definitions[file] = parse_definition(text or "")
+    return definitions
+
+
+def _with_called(files: list[str], definitions: Mapping[str, Definition]) -> list[str]:
+    """The files, and every local workflow that they call, at any depth."""
+    found = list(files)
+    for file in found:
+        for job in definitions[file].jobs.values() if file in definitions else ():
+            if job.calls and job.calls not in found:
+                found.append(job.calls)
+    return found
+
+
+def _cancellations(policy: Policy, definitions: Mapping[str, Definition]) -> Iterator[Finding]:
+    """The settings by which GitHub cancels jobs of a gated run."""
+    for name in _gated(policy):
+        workflow = policy.workflows[name]
+        if workflow.file not in definitions:
+            continue
+        files = _with_called([workflow.file], definitions)
+        reached = {file: definitions[file] for file in files if file in definitions}
+        for file, definition in reached.items():
+            yield from fail_fast_findings(file, definition)
+        channels = [each for each in policy.channels.values() if name in each.workflows]
+        events = dict.fromkeys(event for each in channels for event in each.observe)
+        dispatches = _planned_inputs(policy, name) if workflow.inputs is not None else ()
+        pairs = run_pairs(reached[workflow.file], events, dispatches)
+        yield from concurrency_findings(workflow.file, reached, pairs)
 
 
 def _of_follow_ups(
@@ -64,7 +118,7 @@ def _of_workflow(
     workflow = policy.workflows[name]
     subject = f"{workflow.file} (workflows.{name})"
     if workflow.inputs is not None:
-        dispatches = list(_dispatches(policy, name))
+        dispatches = [workflow.inputs, *_planned_inputs(policy, name)]
         yield from dispatch_findings(subject, definition, dispatches, enterprise=enterprise)
         yield from run_name_findings(subject, definition, workflow.inputs, enterprise=enterprise)
     if workflow.allow_forks:
@@ -79,10 +133,9 @@ def _of_workflow(
             yield Finding("error", "never_observed", subject, message, remedy)
 
 
-def _dispatches(policy: Policy, name: str) -> Iterator[dict[str, str]]:
+def _planned_inputs(policy: Policy, name: str) -> Iterator[dict[str, str]]:
     """The inputs of every run that the channels can plan. Refs yet to come stay a placeholder."""
     workflow = policy.workflows[name]
-    yield workflow.inputs or {}
     for key, channel in policy.channels.items():
         if name not in channel.workflows:
             continue

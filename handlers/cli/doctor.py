@@ -13,7 +13,7 @@ import typer
 
 from bot.doctor.examine import examine
 from bot.doctor.finding import Finding
-from bot.doctor.workflows import FOLDER, files_of, workflow_findings
+from bot.doctor.workflows import FOLDER, unread_files, workflow_findings
 from bot.errors import BadInput
 from bot.files import read_text
 from bot.logs import configure_logs
@@ -69,8 +69,10 @@ def doctor(
 
 def _of_checkout(checkout: Path, policy_file: Path) -> list[Finding]:
     policy = options.read_policy(policy_file)
-    paths = {file: checkout / FOLDER / file for file in files_of(policy)}
-    texts = {file: read_text(path) if path.exists() else None for file, path in paths.items()}
+    texts: dict[str, str | None] = {}
+    while files := unread_files(policy, texts):
+        paths = {file: checkout / FOLDER / file for file in files}
+        texts |= {file: read_text(path) if path.exists() else None for file, path in paths.items()}
     return list(workflow_findings(policy, texts))
 
 

@@ -97,6 +97,37 @@ async def test_every_fault_is_found_in_one_pass(world, doctor):
     assert "The nearest names: 'Test | gfx94X | linux-gfx942 / Test PyTorch" in result.out
 
 
+CALLER = "  test: { uses: ./.github/workflows/test.yml }\n"
+CALLED = {
+    "test.yml": "on: workflow_call\njobs:\n  gpu: { uses: ./.github/workflows/gpu.yml }",
+    "gpu.yml": "on: workflow_call\njobs:\n"
+    "  shard: { concurrency: gpu, strategy: { matrix: { shard: [1, 2] } } }",
+}
+
+
+async def test_called_workflows_and_the_events_of_reviews_give_warnings(world, doctor, tmp_path):
+    caller = world.repo.workflows["build.yml"].source().partition("jobs:")[0] + "jobs:\n" + CALLER
+    files = {f".github/workflows/{k}": v for k, v in (CALLED | {"build.yml": caller}).items()}
+    world.repo.head().files.update({path: text.encode() for path, text in files.items()})
+    world.github.events = [each for each in world.github.events if "review" not in each]
+    for path, data in world.repo.head().files.items():
+        (tmp_path / "checkout" / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "checkout" / path).write_bytes(data)
+
+    served, local = (
+        await doctor("--json"),
+        await doctor("--json", "--checkout", tmp_path / "checkout"),
+    )
+
+    def warnings(result):
+        findings = result.json["findings"]
+        return [(each["subject"], each["code"]) for each in findings if each["level"] == "warning"]
+
+    assert (served.status, local.status) == (0, 0)
+    assert warnings(local) == [("gpu.yml", "fail_fast"), ("gpu.yml", "concurrency_across_runs")]
+    assert warnings(served) == [("App", "event_missing")] * 2 + warnings(local)
+
+
 async def test_a_policy_outside_its_stores_is_named_and_no_store_is_tried(world, doctor):
     world.configure(store=(world.root / "elsewhere").as_uri())
     assert await found(doctor, "error", "warning", "skipped") == ["policy_unusable"]

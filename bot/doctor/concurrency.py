@@ -1,0 +1,159 @@
+"""Concurrency groups in which one gated run, or one of its jobs, can cancel another.
+
+Each group's name is worked out for every job of two runs. Equal names are one group.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from bot.doctor.definition import Concurrency, Definition
+from bot.doctor.expressions import as_text, evaluate
+from bot.doctor.finding import Finding
+from bot.doctor.matrices import rows_of
+from bot.doctor.sample_runs import Contexts, RunPair, inputs_of
+
+MAX_JOBS = 5000
+MAX_LEVELS = 10
+"""GitHub's limit on workflows that call each other."""
+
+
+class JobCopy(NamedTuple):
+    """One row of a job's matrix."""
+
+    job: str
+    row: int
+    after: frozenset[str]
+    """The jobs that end before it starts. Its own name is there if its rows take turns."""
+
+
+@dataclass(frozen=True)
+class GroupMember:
+    """A workflow or a job, with the group that it joins in one run."""
+
+    file: str
+    job: str | None
+    path: tuple[JobCopy, ...]
+    """The jobs that call its workflow, and last itself if it is a job."""
+    setting: Concurrency
+    group: str
+    """Empty if it has none, or one that queues and so cancels nothing."""
+    cancels_running: bool
+
+    @property
+    def label(self) -> str:
+        return f"job '{self.job}'" if self.job else "the workflow"
+
+
+def concurrency_findings(
+    file: str, definitions: Mapping[str, Definition], pairs: Iterable[RunPair]
+) -> Iterator[Finding]:
+    """Check the groups of a workflow and of those that it calls, all given in `definitions`."""
+    settings = [each.concurrency for each in definitions.values()]
+    settings += [job.concurrency for each in definitions.values() for job in each.jobs.values()]
+    if not any(each.group for each in settings):
+        return
+    for pair in pairs:
+        ours, theirs = (list(islice(_members(file, definitions, run), MAX_JOBS)) for run in pair)
+        if len(ours) == MAX_JOBS:
+            message = f"It has over {MAX_JOBS:,} jobs, so not all concurrency groups are checked."
+            yield Finding("skipped", "concurrency_unchecked", file, message, "Check them by hand.")
+            return
+        groups, taken = defaultdict(list), {each.group for each in theirs}
+        for member in filter(lambda each: each.group, ours):
+            groups[member.group].append(member)
+        for group, members in groups.items():
+            for member in {(each.file, each.job): each for each in members}.values():
+                if group in taken:
+                    yield _between_runs(member, for_pulls="pull_request" in definitions[file].on)
+                if rival := _rival(member, members):
+                    yield _within_a_run(member, rival)
+
+
+def _members(
+    file: str, definitions: Mapping[str, Definition], run: Contexts, path: tuple[JobCopy, ...] = ()
+) -> Iterator[GroupMember]:
+    definition = definitions[file]
+    yield _member(file, None, path, definition.concurrency, run)
+    for name, job in definition.jobs.items():
+        after = definition.needed_by(name)
+        after |= {name} if job.strategy.max_parallel == "1" else set()
+        for index, row in enumerate(rows_of(job)):
+            contexts = run | {"matrix": row, "strategy": {"job-index": str(index)}}
+            here = (*path, JobCopy(name, index, after))
+            yield _member(file, name, here, job.concurrency, contexts)
+            if job.calls in definitions and len(here) < MAX_LEVELS:
+                given = {key: evaluate(value, contexts) for key, value in job.given.items()}
+                inputs = inputs_of(definitions[job.calls].on.get("workflow_call"), given, run)
+                yield from _members(job.calls, definitions, run | {"inputs": inputs}, here)
+
+
+def _member(
+    file: str, job: str | None, path: tuple[JobCopy, ...], setting: Concurrency, contexts: Contexts
+) -> GroupMember:
+    cancels = as_text(evaluate(setting.cancel_in_progress, contexts)).lower() not in ("", "false")
+    queues = setting.queue == "max" and not cancels
+    group = "" if queues else as_text(evaluate(setting.group, contexts)).lower()
+    return GroupMember(file, job, path, setting, group, cancels)
+
+
+def _rival(member: GroupMember, members: Sequence[GroupMember]) -> GroupMember | None:
+    """Another member of its group in the same run, if one of them can be cancelled for it."""
+    rivals = [each for each in members if each is not member and _overlap(member, each)]
+    if holder := next((each for each in rivals if _is_inside(member, each)), None):
+        return holder
+    rivals = [each for each in rivals if not _is_inside(each, member)]
+    # Of two, one only waits. A third takes the place of the one that waits.
+    return rivals[0] if len(rivals) >= (1 if member.cancels_running else 2) else None
+
+
+def _overlap(a: GroupMember, b: GroupMember) -> bool:
+    parting = next(((x, y) for x, y in zip(a.path, b.path, strict=False) if x != y), None)
+    if parting is None:
+        return True
+    x, y = parting
+    return x.job not in y.after and y.job not in x.after
+
+
+def _is_inside(inner: GroupMember, outer: GroupMember) -> bool:
+    """True if `outer` is its workflow or a caller of that, and so cannot end before it."""
+    if inner.path == outer.path:
+        return inner.job is None
+    return inner.path[: len(outer.path)] == outer.path
+
+
+def _between_runs(member: GroupMember, *, for_pulls: bool) -> Finding:
+    victim = "one that is running" if member.cancels_running else "one that is waiting its turn"
+    own = "github.event.pull_request.number || github.run_id" if for_pulls else "github.run_id"
+    return Finding(
+        "warning",
+        "concurrency_across_runs",
+        member.file,
+        f"Gated runs can share the concurrency group of {member.label}, "
+        f"`{member.setting.group}`, so a new one cancels {victim}.",
+        f"Add `-${{{{ {own} }}}}` to the group, or remove it. To take turns on purpose, write "
+        "`queue: max` and no cancel-in-progress, where your GitHub has that.",
+    )
+
+
+def _within_a_run(member: GroupMember, rival: GroupMember) -> Finding:
+    start = f"The concurrency group of {member.label}, `{member.setting.group}`, is"
+    other = f"{rival.label} in {rival.file}" if rival.file != member.file else rival.label
+    if _is_inside(member, rival):
+        message = f"{start} held by {other}, which waits for it. GitHub cancels such a deadlock."
+        remedy = "Keep the group in only one of the two places."
+    else:
+        ours, theirs = next((x, y) for x, y in zip(member.path, rival.path, strict=False) if x != y)
+        if (member.file, member.job) != (rival.file, rival.job):
+            sharers, remedy = other, f"Add `-{member.job or member.file}` to the group."
+        elif member.job and ours is member.path[-1]:
+            sharers = "the other jobs of its matrix"
+            remedy = "Add `-${{ strategy.job-index }}` to the group."
+        else:
+            callers = " and ".join(dict.fromkeys(f"'{each.job}'" for each in (ours, theirs)))
+            sharers = f"its other calls from {callers}"
+            remedy = "Add an input that differs in each call, as `-${{ inputs.NAME }}`, to it."
+        message = f"{start} shared with {sharers}, so they can cancel each other in one run."
+    return Finding("warning", "concurrency_within_run", member.file, message, remedy)

@@ -1,0 +1,76 @@
+"""Pairs of runs that a policy gates and that may overlap, as a workflow's expressions see them."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from bot.doctor.definition import Definition, EventDefinition
+from bot.doctor.expressions import Unknown, as_text, evaluate
+from bot.policy.patterns import fill
+
+Contexts = dict[str, Any]
+RunPair = tuple[Contexts, Contexts]
+
+_ALIKE = ("workflow", "workflow_ref", "repository", "repository_id", "repository_owner", "actor")
+_COMPARED_BRANCH = re.compile(r"github\.ref(?:\s*[!=]=\s*'refs/heads/|_name\s*[!=]=\s*')([^']+)'")
+
+
+def run_pairs(
+    definition: Definition, events: Iterable[str], dispatches: Iterable[Mapping[str, str]]
+) -> Iterator[RunPair]:
+    """Two runs for each observed event and each dispatch, as alike as two wanted runs can be.
+
+    Those of `pull_request` are of two pull requests, since a superseded run is no longer wanted.
+    """
+    # Files do not tell the default branch. One that the workflow singles out most likely is it.
+    compared = _COMPARED_BRANCH.search("\n".join(definition.texts))
+    branch = compared[1] if compared else "main"
+
+    def run(event: str, given: Mapping[str, str], number: int) -> Contexts:
+        filled = {name: fill(value, {"id": f"<id {number}>"}) for name, value in given.items()}
+        inputs = inputs_of(definition.on.get(event), filled)
+        github = _github(event, branch, number)
+        github["event"]["inputs"] = {name: as_text(value) for name, value in inputs.items()}
+        return {"github": github, "inputs": inputs}
+
+    started: list[tuple[str, Mapping[str, str]]] = [(event, {}) for event in events]
+    for event, given in [*started, *(("workflow_dispatch", each) for each in dispatches)]:
+        if event in definition.on:
+            yield run(event, given, 1), run(event, given, 2)
+
+
+def inputs_of(
+    trigger: EventDefinition | None, given: Mapping[str, Any], contexts: Contexts | None = None
+) -> dict[str, Any]:
+    """The `inputs` context: what was given, and the defaults of the rest."""
+    inputs = {}
+    for name, spec in trigger.inputs.items() if trigger else ():
+        default = evaluate(spec.default, contexts or {})
+        value = given.get(name, Unknown(name) if spec.required and not default else default)
+        inputs[name] = as_text(value) not in ("", "false") if spec.type == "boolean" else value
+    return inputs
+
+
+def _github(event: str, branch: str, number: int) -> dict[str, Any]:
+    """The `github` context. What it leaves out is empty, as it is for most events."""
+    own = f"<{number}>"
+    payload: dict[str, Any] = {"repository": {"default_branch": branch}}
+    github: dict[str, Any] = {name: Unknown(name) for name in _ALIKE}
+    github |= {"event_name": event, "event": payload, "run_attempt": "1"}
+    github |= {"run_id": f"run {own}", "run_number": f"number {own}"}
+    github |= {"ref": f"refs/heads/{branch}", "ref_name": branch, "ref_type": "branch"}
+    # Only these events come with a commit of their own.
+    github["sha"] = f"sha {own}" if event in ("push", "pull_request", "merge_group") else "sha"
+    if event == "pull_request":
+        head = {key: f"head {key} {own}" for key in ("ref", "sha", "label")}
+        pull = dict.fromkeys(("number", "id", "node_id", "url", "html_url"), own)
+        payload |= {"number": own, "pull_request": pull | {"head": head, "base": {"ref": branch}}}
+        github |= {"ref": f"refs/pull/{own}/merge", "ref_name": f"{own}/merge"}
+        github |= {"head_ref": head["ref"], "base_ref": branch}
+    elif event == "merge_group":
+        queue = f"gh-readonly-queue/{branch}/{own}"
+        github |= {"ref": f"refs/heads/{queue}", "ref_name": queue}
+        payload["merge_group"] = {"head_ref": github["ref"], "head_sha": github["sha"]}
+    elif event == "push":
+        payload |= {"after": github["sha"], "head_commit": {"id": github["sha"]}}
+    return github
