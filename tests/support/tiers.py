@@ -1,0 +1,44 @@
+"""Marks as `slow` the tests that need MinIO, PostgreSQL, a browser or chaos.
+
+`make test` leaves them out, and runs what is marked `scenario` on a plain queue.
+"""
+
+from pathlib import Path
+
+import pytest
+
+SERVERS = {"minio", "postgres"}
+"""The fixtures that start one."""
+SLOW_PARAMETERS = ("minio", "s3", "postgres", "postgresql")
+"""With one of these as a parameter, a test or its fixture asks for the server once it runs."""
+TESTS = Path(__file__).parents[1]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--plain-queue", action="store_true", help="run scenarios without DBOS")
+
+
+def is_slow(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return (
+        not SERVERS.isdisjoint(item.fixturenames)
+        or any(isinstance(each, str) and each in SLOW_PARAMETERS for each in parameters)
+        or item.path.is_relative_to(TESTS / "chaos")
+    )
+
+
+def pytest_itemcollected(item):
+    if is_slow(item):
+        item.add_marker("slow")
+    elif item.path.is_relative_to(TESTS / "scenarios") and not item.get_closest_marker("dbos"):
+        item.add_marker("scenario")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A server that is asked for with `getfixturevalue` shows only now."""
+    result = yield
+    used = SERVERS.intersection(item._request.fixturenames)
+    if used and not item.get_closest_marker("slow"):
+        pytest.fail(f"This test uses {' and '.join(sorted(used))}. Mark it with pytest.mark.slow.")
+    return result
