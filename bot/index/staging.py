@@ -1,8 +1,10 @@
 """Putting a build into a staging store, and clearing old ones away."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +17,7 @@ from bot.index.pages import Pages
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import Contents, WheelSet, set_problems
+from bot.wheels.digest import wheel_digest
 from bot.wheels.environment import Environment
 from bot.wheels.layout import FAMILY, home_of
 from bot.wheels.manifest import (
@@ -29,6 +32,15 @@ from bot.wheels.metadata import Wheel, read_wheel
 from bot.wheels.pages import Link, wheel_link
 
 _BUILD_KEY = re.compile(r"\d+/attempt-\d+/[^/]*-[0-9a-f]{12}/")
+
+
+@dataclass(frozen=True)
+class _HashedWheel:
+    wheel: Wheel
+    path: Path
+    size: int
+    sha256: str
+    content_sha256: str
 
 
 def stage(
@@ -83,7 +95,10 @@ def stage(
         raise BadInput(problem.message)
     pages = dependency_links(dependency_index, wheels, environment) if dependency_index else {}
 
-    files = in_parallel(lambda wheel: _upload(store, Path(dist) / wheel.name, wheel), wheels)
+    extras = {wheel.name: build.extras(wheel) for wheel in wheels}
+    # Hashing finds a damaged member, so it ends before the first upload.
+    hashed = in_parallel(lambda wheel: _hash(Path(dist), wheel), wheels, os.cpu_count() or 1)
+    files = in_parallel(lambda each: _upload(store, each, extras[each.wheel.name]), hashed)
     for wheel, file in zip(wheels, files, strict=True):
         pages[wheel.project] = [wheel_link(f"../{quote(file.name)}", file.sha256, wheel)]
     in_parallel(lambda project: Pages(store).overwrite(f"{project}/", pages[project]), pages)
@@ -146,12 +161,28 @@ def _read_wheels(dist: Path) -> list[Wheel]:
     return wheels
 
 
-def _upload(store: Store, path: Path, wheel: Wheel) -> StagedFile:
-    with path.open("rb") as file:
-        sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+def _hash(dist: Path, wheel: Wheel) -> _HashedWheel:
+    path = dist / wheel.name
     try:
-        etag = store.upload(wheel.name, path, sha256)
+        with path.open("rb") as file:
+            sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+            return _HashedWheel(wheel, path, size, sha256, wheel_digest(wheel.name, file))
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def _upload(store: Store, hashed: _HashedWheel, extras: dict[str, tuple[str, ...]]) -> StagedFile:
+    wheel, path = hashed.wheel, hashed.path
+    try:
+        etag = store.upload(wheel.name, path, hashed.sha256)
     except SourceChanged:
         raise Refused(f"{path} changed during its upload. Stage after the build ends.") from None
     store.put(f"{wheel.name}.metadata", wheel.metadata)
-    return StagedFile(name=wheel.name, size=size, sha256=sha256, etag=etag)
+    return StagedFile(
+        name=wheel.name,
+        size=hashed.size,
+        sha256=hashed.sha256,
+        etag=etag,
+        content_sha256=hashed.content_sha256,
+        extras=extras,
+    )

@@ -69,6 +69,34 @@ class WheelSet:
             for extra, requirement in self.environment.requirements(wheel)
         ]
 
+    def extras(self, wheel: Wheel) -> dict[str, tuple[str, ...]]:
+        """By extra, the projects of this set that it adds to a plain install of the wheel."""
+        plain = self._projects_installed(wheel.project, "")
+        added = {
+            extra: self._projects_installed(wheel.project, extra) - plain
+            for extra in sorted(wheel.extras)
+        }
+        return {extra: tuple(sorted(projects)) for extra, projects in added.items() if projects}
+
+    def _projects_installed(self, project: str, extra: str) -> set[str]:
+        seen, queue = set(), [(project, extra)]
+        while queue:
+            if (asked := queue.pop()) not in seen:
+                seen.add(asked)
+                queue += self._required.get(asked, ())
+        return {name for name, _ in seen}
+
+    @cached_property
+    def _required(self) -> dict[tuple[str, str], list[tuple[str, str]]]:
+        """For a project and an extra, the projects and extras of this set that it names."""
+        projects = {wheel.project for wheel in self.wheels}
+        required: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+        for wheel, extra, requirement in self.requirements:
+            if (name := canonicalize_name(requirement.name)) in projects:
+                extras = ["", *map(canonicalize_name, requirement.extras)]
+                required[wheel.project, extra] += [(name, each) for each in extras]
+        return required
+
 
 @dataclass(frozen=True)
 class Need:

@@ -118,3 +118,42 @@ def test_cleaning_removes_only_old_builds_of_this_repository(site, suffix):
     assert clean_staging(site.staging, "Acme/wheels", TOMORROW - timedelta(days=2), []) == []
     assert clean_staging(site.staging, "Acme/wheels", TOMORROW, [12]) == [1]
     assert set(store.walk("")) == others
+
+
+def test_a_damaged_member_is_found_before_any_upload(local):
+    dist = local.build()
+    wheel = make_wheel(dist, "triton", "3.0", salt="intact")
+    wheel.write_bytes(wheel.read_bytes().replace(b"intact", b"broken"))
+    with pytest.raises(BadInput, match=r"triton-3\.0.* is not a valid wheel: Bad CRC"):
+        local.stage(dist)
+    assert open_store(local.staging).walk("") == {}
+
+
+def test_extras_name_the_projects_of_this_build_that_they_add(local, tmp_path):
+    dist = tmp_path / "dist"
+    extras = {
+        "Device_A": ["Kernels.A==1", "triton", "numpy"],
+        "device-b": ["kernels-b[Tuned_Up]"],
+        "all": ["host[device-a,device-b]"],
+        "loop": ["host[loop]", "kernels-b"],
+        "dev": ["ruff==0.11.6", "triton"],
+    }
+    make_wheel(dist, "host", "1", requires=["triton"], extras=extras)
+    make_wheel(dist, "triton", "1", requires=["runtime"])
+    on_windows = 'tuning; sys_platform == "win32"'
+    make_wheel(dist, "kernels-a", "1", requires=["host", "shared", "runtime", on_windows])
+    make_wheel(dist, "kernels-b", "1", extras={"tuned-up": ["tuning"]})
+    for project in ("runtime", "shared", "tuning"):
+        make_wheel(dist, project, "1")
+
+    def staged(**cell):
+        return {file.name.split("-")[0]: file.extras for file in local.stage(dist, **cell).files}
+
+    assert staged()["host"] == {
+        "device-a": ("kernels-a", "shared"),
+        "device-b": ("kernels-b", "tuning"),
+        "all": ("kernels-a", "kernels-b", "shared", "tuning"),
+        "loop": ("kernels-b",),
+    }
+    assert staged()["triton"] == {}
+    assert staged(platform="windows")["host"]["device-a"] == ("kernels-a", "shared", "tuning")

@@ -1,0 +1,189 @@
+"""One digest for a wheel's members, and for the files that installing it leaves.
+
+Both sides give each file a path that does not depend on the installer or the machine, leave out
+what installers add or rewrite, and hash the rest. The build job and the test job may run different
+releases of wheelgate, so a change of these rules makes good installs mismatch.
+"""
+
+import hashlib
+import os
+import posixpath
+import re
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, cast
+
+from packaging.utils import canonicalize_name
+
+from bot.errors import BadInput
+from bot.files import MIB
+from bot.wheels.metadata import MAX_METADATA, project_of
+
+PREFIX_FOLDERS = frozenset({"bin", "etc", "include", "man", "share"})
+"""These lie beside the packages after an install with `--target`, and above them otherwise."""
+
+_CHUNK = MIB // 4
+_THREADS = min(os.cpu_count() or 1, 4)
+_BY_INSTALLER = re.compile(
+    r"[^/]+\.dist-info/(RECORD(\.jws|\.p7s)?|INSTALLER|REQUESTED"
+    r"|(direct_url|provenance_url|uv_cache|uv_build)\.json)"
+)
+_LAUNCHER = re.compile(r"bin/([^/]+?)(\.exe|-script\.pyw?|\.pya)?")
+_HEADER = re.compile(r"include/(?:site/)?(?:python\d[\w.]*/)?([^/]+)/(.+)")
+_SITE_PACKAGES = re.compile(r"(lib(64)?/python[^/]+|Lib)/site-packages/")
+_INTERPRETER_LINE = re.compile(
+    rb"#!python.*\n?"
+    rb'|#!.*[/\\][\w.-]*python[\w.-]*"?\r?\n'
+    # For an interpreter whose path is long, has a space or may move.
+    rb"""|#!/bin/sh\n'''exec' .*python.* "\$0" "\$@"\n' '''\n"""
+)
+_CODE = re.compile(r".*\.(py|pyc|pyd|so(\.\d+)*|dll|dylib|cubin|hsaco|kpack)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class ContentFile:
+    path: str
+    """From `member_path` or `installed_path`."""
+    size: int
+    open: Callable[[], IO[bytes]]
+
+
+class _PerThreadFile(threading.local):
+    """A file with a position for each thread, for `zipfile`, which does the locking.
+
+    Early releases of Python 3.12 and 3.13 skip a member's header from wherever the file stands.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_CUR:
+            offset, whence = self._position + offset, os.SEEK_SET
+        self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        self._file.seek(self._position)
+        data = self._file.read(size)
+        self._position += len(data)
+        return data
+
+
+def wheel_digest(name: str, file: IO[bytes]) -> str:
+    """The digest of a wheel's members. It unpacks each once, and keeps none."""
+    project = project_of(name)
+    try:
+        with zipfile.ZipFile(cast(IO[bytes], _PerThreadFile(file))) as archive:
+            members = {each.filename: each for each in archive.infolist() if not each.is_dir()}
+            return content_digest(
+                ContentFile(
+                    member_path(path, project), member.file_size, partial(archive.open, member)
+                )
+                for path, member in members.items()
+            )
+    except (ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = str(error)[:200].rstrip(".") or "a member is cut short"
+        raise BadInput(f"{name} is not a valid wheel: {cause}. Build it again.") from None
+
+
+def content_digest(files: Iterable[ContentFile]) -> str:
+    """SHA-256 over the sorted paths and hashes of the files that an installer copies unchanged."""
+    files = list(files)
+    commands = {name for file in files for name in _commands(file)}
+    kept = [file for file in files if not _is_generated(file.path, commands)]
+    # Threads help only with large files: with small ones they wait for each other's GIL.
+    large = sorted((file for file in kept if file.size >= MIB), key=lambda file: -file.size)
+    with ThreadPoolExecutor(_THREADS, thread_name_prefix="digest") as pool:
+        pending = pool.map(_entry, large)
+        entries = [_entry(file) for file in kept if file.size < MIB]
+        entries += pending
+    return hashlib.sha256(b"".join(sorted(entries))).hexdigest()
+
+
+def member_path(name: str, project: str) -> str:
+    """The digest's path for a member of a wheel."""
+    path = posixpath.normpath(name.replace("\\", "/"))
+    top, _, rest = path.partition("/")
+    if not top.endswith(".data"):
+        return _common_path(path, outside=False)
+    scheme, _, path = rest.partition("/")
+    if scheme in ("purelib", "platlib"):
+        return _common_path(path, outside=False)
+    if scheme == "data" and (site := _SITE_PACKAGES.match(path)):
+        return _common_path(path[site.end() :], outside=False)
+    folder = {"scripts": "bin/", "headers": f"include/{project}/", "data": ""}
+    return _common_path(folder.get(scheme, f"{top}/{scheme}/") + path, outside=True)
+
+
+def installed_path(path: str) -> str:
+    """The digest's path for a file, from its normalised path relative to site-packages."""
+    inner = without_parents(path)
+    return _common_path(inner, outside=inner != path)
+
+
+def without_parents(path: str) -> str:
+    while path.startswith("../"):
+        path = path[3:]
+    return path
+
+
+def is_code(name: str) -> bool:
+    """Whether a file of this name can be imported, or loaded as a library or as GPU kernels."""
+    return bool(_CODE.fullmatch(name))
+
+
+def _common_path(path: str, *, outside: bool) -> str:
+    top, slash, rest = path.partition("/")
+    top = {"Scripts": "bin", "Include": "include"}.get(top, top)
+    if not slash or top not in PREFIX_FOLDERS:
+        return f"../{path}" if outside else path
+    if header := _HEADER.fullmatch(f"{top}/{rest}"):
+        return f"include/{canonicalize_name(header[1])}/{header[2]}"
+    return f"{top}/{rest}"
+
+
+def _commands(file: ContentFile) -> list[str]:
+    """The names of the console and GUI scripts, if this is the file that declares them."""
+    if not file.path.endswith(".dist-info/entry_points.txt") or file.path.count("/") != 1:
+        return []
+    with file.open() as stream:
+        lines = stream.read(MAX_METADATA).decode(errors="replace").splitlines()
+    names, section = [], ""
+    for line in map(str.strip, lines):
+        if line.startswith("["):
+            section = line.strip("[] ")
+        elif section in ("console_scripts", "gui_scripts") and "=" in line:
+            names.append(line.partition("=")[0].strip())
+    return names
+
+
+def _is_generated(path: str, commands: Collection[str]) -> bool:
+    if path.endswith(".pyc"):
+        return path.split("/")[-2:-1] == ["__pycache__"]
+    if launcher := _LAUNCHER.fullmatch(path):
+        return launcher[1] in commands
+    return bool(_BY_INSTALLER.fullmatch(path))
+
+
+def _entry(file: ContentFile) -> bytes:
+    digest = hashlib.sha256()
+    with file.open() as stream:
+        chunk = stream.read(_CHUNK)
+        if file.path.startswith("bin/") and (line := _INTERPRETER_LINE.match(chunk[:8192])):
+            chunk = b"#!python\n" + chunk[line.end() :]
+        while chunk:
+            digest.update(chunk)
+            chunk = stream.read(_CHUNK)
+    return file.path.encode(errors="surrogatepass") + b"\0" + digest.digest()
