@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="1" time="0.588" timestamp="2026-12-25T10:52:14.994113+00:00" hostname="runner"><testcase classname="test_exit" name="test_add" time="0.001" /><testcase time="0.000" /></testsuite></testsuites>

@@ -1,0 +1,3 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="1" skipped="0" tests="2" time="0.108" timestamp="2026-12-25T10:51:46.715336+00:00" hostname="runner"><testcase classname="test_ops.TestOps" name="test_add" time="0.001" /><testcase classname="test_ops.TestOps" name="test_conv" time="0.001"><failure message="AssertionError: values differ&#10;assert not True&#10; +  where True = first_time('conv')">E   AssertionError: values differ
+    assert not True
+     +  where True = first_time('conv')</failure></testcase></testsuite></testsuites>

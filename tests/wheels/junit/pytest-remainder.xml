@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="1" time="0.113" timestamp="2026-12-25T10:51:49.027352+00:00" hostname="runner"><testcase classname="test_ops.TestOps" name="test_sort" time="0.004" /></testsuite></testsuites>

@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="1" time="0.092" timestamp="2026-12-25T10:51:47.820030+00:00" hostname="runner"><testcase classname="test_ops.TestOps" name="test_conv" time="0.001" /></testsuite></testsuites>

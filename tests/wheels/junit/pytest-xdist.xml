@@ -1,0 +1,6 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="1" failures="2" skipped="2" tests="7" time="3.143" timestamp="2026-12-25T10:51:52.834743+00:00" hostname="runner"><testcase classname="test_mixed" name="test_gemm[half]" time="0.002"><failure message="AssertionError: no kernel&#10;assert 'half' == 'float'&#10;  &#10;  - float&#10;  + half">E   AssertionError: no kernel
+    assert 'half' == 'float'
+      
+      - float
+      + half</failure></testcase><testcase classname="test_mixed" name="test_twice" time="0.001"><failure message="AssertionError: wrong sum&#10;assert False">E   AssertionError: wrong sum
+    assert False</failure></testcase><testcase classname="test_mixed" name="test_twice" time="0.000"><error message="failed on teardown with &quot;OSError: memory leaked&quot;">E   OSError: memory leaked</error></testcase><testcase classname="test_mixed" name="test_gemm[float]" time="0.001" /><testcase classname="test_mixed" name="test_needs_two_gpus" time="0.001"><skipped type="pytest.skip" message="one GPU">test_mixed.py:17: one GPU</skipped></testcase><testcase classname="test_mixed" name="test_known_bug" time="0.002"><skipped type="pytest.xfail" message="" /></testcase><testcase classname="test_mixed" name="test_add" time="0.001" /></testsuite></testsuites>

@@ -1,0 +1,128 @@
+"""A test that is tried again in a new process, with a report of its own."""
+
+import random
+
+import pytest
+
+from tests.support.junit import case, merged, reasons, sample, suite, totals
+
+
+def test_a_failure_that_passes_in_a_new_process_is_flaky():
+    results = merged(*map(sample, ["pytest-second-try", "pytest-remainder", "pytest-first-try"]))
+    assert totals(results) == (3, 0, 0, 1)
+    assert [report.tests for report in results.reports] == [1, 1, 1]
+    assert reasons(results.flaky)["test_conv"].startswith("AssertionError: values differ")
+
+
+def test_unittest_is_ordered_by_the_times_of_its_cases():
+    def report(result, second):
+        listed = case(result, timestamp=f"2026-01-05T10:00:{second}")
+        return suite(listed, name=f"Ops-202601051000{second}")
+
+    assert totals(merged(report("pass", "07"), report("fail", "05"))) == (1, 0, 0, 1)
+    assert totals(merged(report("pass", "05"), report("fail", "07"))) == (1, 1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("tries", "expected"),
+    [
+        ("fail fail pass", (1, 0, 0, 1)),
+        ("fail pass skip", (1, 0, 0, 1)),
+        ("pass fail", (1, 1, 0, 0)),
+        ("fail pass fail", (1, 1, 0, 0)),
+        ("fail skip", (1, 1, 0, 0)),
+        ("pass skip", (1, 0, 0, 0)),
+        ("skip skip", (1, 0, 1, 0)),
+    ],
+)
+def test_the_last_try_that_ran_counts(tries, expected):
+    reports = [suite(case(result), at=f"0{n}") for n, result in enumerate(tries.split())]
+    assert totals(merged(*reversed(reports))) == expected
+    assert totals(merged(f"<testsuites>{''.join(reports)}</testsuites>")) == expected
+
+
+@pytest.mark.parametrize(
+    ("failure", "success", "cause"),
+    [
+        ({}, {}, "cannot be ordered"),
+        ({}, {"at": "09"}, "cannot be ordered"),
+        ({"at": "01"}, {"at": "soon"}, "cannot be ordered"),
+        ({"at": "01"}, {"at": "09Z"}, "cannot be ordered"),
+        ({"timestamp": "1970-01-01T00:00:00"}, {"at": "09"}, "cannot be ordered"),
+        ({"at": "01"}, {"at": "01"}, "at the same time"),
+        ({"at": "01"}, {"at": "01.5"}, "at the same time"),
+        ({"at": "01.5", "time": "30"}, {"at": "09.5"}, "at the same time"),
+        ({"at": "01Z"}, {"at": "09+01:00"}, "values differ"),
+    ],
+)
+def test_a_pass_that_is_not_surely_later_excuses_nothing(failure, success, cause):
+    results = merged(suite(case("fail"), **failure), suite(case("pass"), **success))
+    assert totals(results) == (1, 1, 0, 0)
+    assert cause in results.failures[0].message
+    assert results.failures[0].message.endswith("values differ")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        suite(case("pass", classname="Other"), at="09"),
+        suite(case("pass", "conv[half]"), at="09"),
+        suite(case("pass", file="other.py"), at="09"),
+        suite(case("pass", value_param="2"), at="09"),
+        suite(case("pass"), at="09", name="cpu"),
+        suite(case("pass"), at="09", hostname="other"),
+        suite(suite(case("pass"), at="09"), name="outer"),
+        suite(case("pass"), case("skip"), at="09", tests=2),
+    ],
+)
+def test_another_test_of_the_same_name_hides_no_failure(other):
+    assert totals(merged(suite(case("fail"), at="01"), other))[1::2] == (1, 0)
+
+
+def test_reports_in_different_folders_are_of_different_tests():
+    failed, passed = suite(case("fail"), at="01"), suite(case("pass"), at="09")
+    results = merged(**{"nccl/a.xml": failed, "gloo/b.xml": passed})
+    assert totals(results) == (2, 1, 0, 0)
+    assert "nothing shows that to be a retry" in results.failures[0].message
+
+
+def test_two_native_test_programs_may_share_a_name():
+    failed, passed = case("fail", status="run"), case("pass", status="run")
+    assert totals(merged(suite(failed, at="01"), suite(passed, at="09"))) == (2, 1, 0, 0)
+
+
+def test_neither_order_nor_names_of_files_matter_and_a_last_failure_is_never_lost():
+    chance, seen = random.Random(1), set()
+    for _ in range(150):
+        runs = [
+            (
+                chance.choice([None, 1, 2, 2, 3, 4, 5]),
+                {test: chance.choice(["pass", "fail", "skip"]) for test in chance.sample("abc", 2)},
+            )
+            for _ in range(chance.randint(1, 5))
+        ]
+        reports = [
+            suite(*(case(result, test) for test, result in ran.items()), at=at and f"0{at}")
+            for at, ran in runs
+        ]
+        results = merged(*reports)
+        chance.shuffle(reports)
+        renamed = merged(**{f"{chance.random()}.xml": report for report in reports})
+        assert totals(renamed) == totals(results)
+        assert (renamed.failures, renamed.flaky) == (results.failures, results.flaky)
+
+        expected = {}
+        for test in {test for _, ran in runs for test in ran}:
+            fails, passes = (
+                [at for at, ran in runs if ran.get(test) == result] for result in ("fail", "pass")
+            )
+            excused = all(any(f and p and p > f for p in passes) for f in fails)
+            if fails:
+                expected[test] = "flaky" if excused else "failed"
+            else:
+                expected[test] = "passed" if passes else "skipped"
+        kinds = list(expected.values())
+        assert totals(results) == (len(kinds), *map(kinds.count, ("failed", "skipped", "flaky")))
+        assert set(reasons(results.failures)) == {t for t in expected if expected[t] == "failed"}
+        seen.update(kinds)
+    assert seen == {"passed", "failed", "skipped", "flaky"}
