@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypedDict
 
@@ -21,6 +21,18 @@ def current_job() -> JobEnvironment:
         run_id=int(_variable("GITHUB_RUN_ID", r"[0-9]{1,18}", "a number")),
         run_attempt=int(_variable("GITHUB_RUN_ATTEMPT", r"[0-9]{1,9}", "a number")),
     )
+
+
+def parse_axes(assignments: Iterable[str]) -> dict[str, str]:
+    """The values of `--axis NAME=VALUE`, sorted by name."""
+    axes: dict[str, str] = {}
+    for assignment in assignments:
+        name, _, value = (part.strip() for part in assignment.partition("="))
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and value and value.isprintable()):
+            raise BadInput(f"--axis takes NAME=VALUE, such as shard=2, not {assignment[:100]!r}.")
+        if axes.setdefault(name, value) != value:
+            raise BadInput(f"--axis gives {name} two values, {axes[name]} and {value}. Give one.")
+    return dict(sorted(axes.items()))
 
 
 def write_file(path: Path, text: str, mode: str = "w") -> None:

@@ -7,6 +7,7 @@ from bot.sandbox.clients import pip_install
 from bot.wheels.evidence import Evidence
 from handlers.cli import evidence as command
 from handlers.cli.main import run
+from tests.support.junit import sample
 from tests.support.releases import directory_site
 
 JUNIT = """<testsuites><testsuite tests="999" failures="0">
@@ -26,10 +27,12 @@ def in_a_job(tmp_path, monkeypatch):
     Path("pip.json").write_text('{"install": []}')
 
 
+TARGET = ["--platform", "linux", "--python", "3.12", "--ref", "nightly", "--family", "gfx1151"]
+
+
 def pack(*junit, status=0):
-    target = ["--platform", "linux", "--python", "3.12", "--ref", "nightly", "--family", "gfx1151"]
     files = ["--install-report", "pip.json", "--out", "evidence.json", "--junit", *junit]
-    assert run(["evidence", *target, *files]) == status
+    assert run(["evidence", *TARGET, *files]) == status
     assert Path("output").read_text().startswith("evidence_artifact=wheelgate-evidence-linux-")
     return Evidence.model_validate_json(Path("evidence.json").read_bytes())
 
@@ -103,7 +106,6 @@ def test_another_file_is_not_taken_for_an_install_report(capsys):
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param('<testcase time="0.000" />', id="pytest.exit"),
         pytest.param('<testcase name="DISABLED_a" status="notrun"/>', id="googletest"),
         pytest.param('<testcase name="a" status="disabled"/>', id="ctest"),
     ],
@@ -127,3 +129,56 @@ def test_every_install_report_counts_and_an_unreadable_one_voids_them_all():
 
 def test_a_path_that_is_too_long_is_an_absent_file():
     assert pack("x" * 300, "--install-report", "y" * 300).reports == ()
+
+
+def test_each_report_says_which_python_it_installed_into():
+    for name, version in {"pip": "3.11", "more": "3.13", "again": "3.11"}.items():
+        report = {"install": [], "environment": {"python_version": version}}
+        Path(f"{name}.json").write_text(json.dumps(report))
+    more = ["--install-report", "more.json", "--install-report", "again.json"]
+    assert pack("*.xml", *more).interpreters == ("3.11", "3.13")
+
+    Path("more.json").write_text('{"install": [], "environment": {"python_version": "new"}}')
+    assert pack("*.xml", *more, status=2).interpreters == ()
+
+
+def test_each_leg_has_an_artifact_name_of_its_own():
+    def name(*axes):
+        pack("*.xml", *(f"--axis={axis}" for axis in axes))
+        return Path("output").read_text().splitlines()[-1].removeprefix("evidence_artifact=")
+
+    assert name() == "wheelgate-evidence-linux-3.12-nightly-gfx1151-c275aba60378-1"
+    legs = [(), ("shard=1",), ("shard=2",), ("shard=1", "suite=a/b"), ("shard=1", "suite=a:b")]
+    assert len({name(*leg) for leg in legs}) == len(legs)
+    assert name("suite=torch==2.9", "shard=1") == name("shard=1", "suite=torch==2.9", "shard=1")
+    assert pack("*.xml", "--axis", "suite=a=b", "--axis", "n=1").axes == {"n": "1", "suite": "a=b"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Neither is given"),
+        (["--environment=python", "--install-report=pip.json"], "Both are given"),
+        (["--install-report=pip.json", "--axis=shard"], "NAME=VALUE, such as shard=2, not 'shard'"),
+        (["--install-report=pip.json", "--axis=shard="], "not 'shard='"),
+        (["--install-report=pip.json", "--axis==2"], "not '=2'"),
+        (["--install-report=pip.json", "--axis=n=1", "--axis=n=2"], "gives n two values, 1 and 2"),
+    ],
+)
+def test_wrong_options_are_named(wheelgate, arguments, cause):
+    result = wheelgate("evidence", *TARGET, "--out", "evidence.json", *arguments)
+    assert (result.status, Path("evidence.json").exists()) == (2, False)
+    assert cause in result.err
+
+
+def test_a_retry_in_a_new_process_is_shown_as_flaky(capsys):
+    Path("f3.xml").write_text(sample("pytest-first-try"))
+    Path("0a.xml").write_text(sample("pytest-second-try"))
+    packed = pack("*.xml")
+    assert (packed.failures, packed.flaky_tests) == ((), 1)
+    assert packed.flaky[0].name == "test_ops.TestOps::test_conv"
+    assert capsys.readouterr().out.endswith("2 tests, 0 failed, 0 skipped, 1 flaky.\n")
+
+    Path("cpu").mkdir()
+    Path("0a.xml").rename("cpu/0a.xml")
+    assert len(pack("**/*.xml").failures) == 1

@@ -1,0 +1,213 @@
+"""The projects that an interpreter has installed, each with the digest of its files.
+
+RECORD only says where to look. A member that it omits, or that is gone, is missing from the
+digest, and so a false RECORD can cause a mismatch and never a match.
+"""
+
+# Strings and os.path take a fraction of pathlib's time, for tens of thousands of files.
+# ruff: noqa: PTH110, PTH113, PTH116, PTH117, PTH118, PTH120, PTH123, PTH202
+
+import csv
+import os
+import posixpath
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from io import FileIO
+from itertools import takewhile
+
+from packaging.utils import canonicalize_name
+
+from bot.errors import BadInput
+from bot.files import MIB
+from bot.wheels.digest import (
+    PREFIX_FOLDERS,
+    ContentFile,
+    content_digest,
+    installed_path,
+    is_code,
+    without_parents,
+)
+from bot.wheels.evidence import Installed
+from bot.wheels.install_report import MAX_INSTALLED, Installation
+from bot.words import some
+from handlers.cli.interpreter import Interpreter, ask_interpreter
+
+MAX_RECORD = 64 * MIB
+
+# Careless wheels ship these at the top, and so does any checkout on PYTHONPATH.
+_NOT_THE_PRODUCT = PREFIX_FOLDERS | {"benchmarks", "docs", "examples", "test", "tests", "tools"}
+
+
+class UnprovenInstall(Exception):
+    """Why no digest would say what the tests imported."""
+
+
+@dataclass(frozen=True)
+class Distribution:
+    site: str
+    info: str
+    """The name of its `.dist-info` or `.egg-info` in `site`."""
+
+    @cached_property
+    def name_and_version(self) -> tuple[str, str]:
+        """From its metadata, or else from the folder's name."""
+        name, _, version = self.info.rpartition(".")[0].partition("-")
+        fields = {"name": name, "version": version.partition("-")[0]}
+        file = "METADATA" if self.info.endswith(".dist-info") else "PKG-INFO"
+        try:
+            with open(f"{self.site}/{self.info}/{file}", encoding="utf-8") as stream:
+                for line in takewhile(bool, stream.read(8192).splitlines()):
+                    if found := re.fullmatch(r"(?i)(name|version): *(\S{1,200}) *", line):
+                        fields[found[1].lower()] = found[2]
+        except (OSError, ValueError):
+            pass
+        name, version = (_printable(fields[key]) for key in ("name", "version"))
+        return canonicalize_name(name), version
+
+    @cached_property
+    def recorded(self) -> frozenset[str]:
+        """The paths in its RECORD, normalised and relative to `site`."""
+        record = os.path.join(self.site, self.info, "RECORD")
+        try:
+            if os.path.getsize(record) > MAX_RECORD:
+                raise UnprovenInstall(f"{record} is over the limit of {MAX_RECORD // MIB} MiB")
+            with open(record, encoding="utf-8-sig", errors="replace", newline="") as stream:
+                return frozenset(self._relative(row[0]) for row in csv.reader(stream) if row)
+        except (FileNotFoundError, NotADirectoryError):
+            raise UnprovenInstall(f"{self.info} has no RECORD") from None
+        except (OSError, ValueError, csv.Error) as error:
+            raise UnprovenInstall(f"{record} is unreadable ({error})") from None
+
+    def place(self, path: str) -> str:
+        """Where a recorded file is. `pip install --target` moves some, and does not record it."""
+        inner = without_parents(path)
+        if inner != path and inner not in self.recorded and os.path.isfile(f"{self.site}/{inner}"):
+            return inner
+        return path
+
+    def _relative(self, path: str) -> str:
+        path = os.path.relpath(path, self.site) if os.path.isabs(path) else path
+        return posixpath.normpath(path.replace("\\", "/"))
+
+
+def read_environment(python: str, warn: Callable[[str], None]) -> Installation:
+    """One entry for each project: the copy that comes first on the interpreter's `sys.path`."""
+    interpreter = ask_interpreter(python)
+    if sum(map(len, interpreter.sites.values())) > MAX_INSTALLED:
+        raise BadInput(f"{python} has more than the limit of {MAX_INSTALLED} packages.")
+    installed: dict[str, Installed] = {}
+    for site, infos in interpreter.sites.items():
+        distributions = [Distribution(site, info) for info in infos]
+        owned = _owned(distributions)
+        by_project = defaultdict(list)
+        for each in distributions:
+            by_project[each.name_and_version[0]].append(each)
+        for project in sorted(by_project.keys() - installed.keys()):
+            copies = by_project[project]
+            try:
+                digest = _digest(copies, owned, interpreter, warn)
+            except UnprovenInstall as doubt:
+                digest = None
+                warn(f"{project} cannot match a staged wheel: {doubt}.")
+            installed[project] = Installed(
+                project=project,
+                version=copies[0].name_and_version[1],
+                filename="",
+                url="",
+                sha256=None,
+                content_sha256=digest,
+            )
+    return Installation(tuple(installed[name] for name in sorted(installed)), interpreter.version)
+
+
+def _owned(distributions: Sequence[Distribution]) -> set[str]:
+    """The files that some RECORD of one folder lists."""
+    owned: set[str] = set()
+    for each in distributions:
+        try:
+            owned.update(os.path.normcase(each.place(path)) for path in each.recorded)
+        except UnprovenInstall:
+            continue
+    return owned
+
+
+def _digest(
+    copies: Sequence[Distribution],
+    owned: Collection[str],
+    interpreter: Interpreter,
+    warn: Callable[[str], None],
+) -> str:
+    distribution, site = copies[0], copies[0].site
+    if len(copies) > 1:
+        raise UnprovenInstall(f"{site} holds {some(each.info for each in copies)}")
+    try:
+        files = _existing(distribution, distribution.recorded)
+        packaged = [path for path in files if not path.startswith("../")]
+        _check_imports(site, packaged, interpreter.imports)
+        # They count as its files: either RECORD forgot members, or the tests had more than those.
+        if strays := sorted(_unowned_code(site, packaged, owned)):
+            project = distribution.name_and_version[0]
+            warn(f"{project}'s folders hold code that no RECORD lists: {some(strays)}.")
+        return content_digest([*files.values(), *_existing(distribution, strays).values()])
+    except OSError as error:
+        raise UnprovenInstall(f"{error.filename} is unreadable ({error.strerror})") from None
+
+
+def _existing(distribution: Distribution, paths: Collection[str]) -> dict[str, ContentFile]:
+    """Those of the paths that are regular files, or links to one."""
+    files = {}
+    for path in paths:
+        if "__pycache__/" in path and path.endswith(".pyc"):
+            continue
+        place = os.path.join(distribution.site, distribution.place(path))
+        try:
+            status = os.stat(place)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            continue
+        if stat.S_ISREG(status.st_mode):
+            opener = partial(FileIO, place)
+            files[path] = ContentFile(installed_path(path), status.st_size, opener)
+    return files
+
+
+def _check_imports(site: str, paths: Sequence[str], imports: Mapping[str, list[str]]) -> None:
+    """Raise if importing one of the project's packages or modules would use other files."""
+    by_top = defaultdict(list)
+    for path in paths:
+        by_top[path.partition("/")[0]].append(path)
+    own = {os.path.normcase(os.path.join(site, top)) for top in by_top}
+    for top, inside in sorted(by_top.items()):
+        is_module = inside == [top] and top.endswith((".py", ".pyc", ".so", ".pyd"))
+        name = top.partition(".")[0] if is_module else top
+        if name in _NOT_THE_PRODUCT or name not in imports or (inside == [top] and not is_module):
+            continue
+        earlier = list(takewhile(lambda each: os.path.normcase(each) not in own, imports[name]))
+        if earlier == imports[name]:
+            raise UnprovenInstall(f"`import {name}` finds {some(earlier) or 'another module'}")
+        # A namespace package has several folders, and the first that has a file wins.
+        for rival in (os.path.join(os.path.dirname(each), p) for each in earlier for p in inside):
+            if os.path.exists(rival):
+                raise UnprovenInstall(f"{rival} comes before its own file")
+
+
+def _unowned_code(site: str, paths: Sequence[str], owned: Collection[str]) -> Iterator[str]:
+    """Code that no RECORD lists, in or under the folders that hold the given files."""
+    walked = {""}
+    for start in sorted({path.rpartition("/")[0] for path in paths}):
+        if start in walked or start.partition("/")[0] in PREFIX_FOLDERS:
+            continue
+        for folder, subfolders, names in os.walk(os.path.join(site, start)):
+            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+            inner = folder[len(site) :].replace(os.sep, "/").lstrip("/")
+            walked.add(inner)
+            for name in names:
+                if os.path.normcase(path := f"{inner}/{name}") not in owned and is_code(name):
+                    yield path
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()

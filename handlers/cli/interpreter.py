@@ -1,0 +1,61 @@
+"""Asking another Python where it imports from."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.errors import BadInput
+
+TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    version: str
+    """Such as 3.12."""
+    sites: dict[str, list[str]]
+    """Each folder of `sys.path` in order, with its `.dist-info` and `.egg-info` entries."""
+    imports: dict[str, list[str]]
+    """For each top-level name in those folders, the file or folders that an import would use."""
+
+
+def ask_interpreter(python: str) -> Interpreter:
+    """Run the probe with this process's variables, so that PYTHONPATH counts as in the tests."""
+    program = shutil.which(python)
+    if not program:
+        fault = "is a folder" if os.path.isdir(python) else "is not a program"  # noqa: PTH112
+        raise _unusable(python, fault)
+    with tempfile.TemporaryDirectory() as scratch:
+        # A script's own folder takes the place of the working directory on sys.path.
+        script, answer, log = (Path(scratch, name) for name in ("a-probe.py", "a.json", "a.log"))
+        shutil.copyfile(Path(__file__).with_name("interpreter_probe.py"), script)
+        try:
+            with log.open("wb") as errors:
+                subprocess.run(
+                    [program, "-B", script, answer],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=errors,
+                    timeout=TIMEOUT_SECONDS,
+                    check=False,
+                )
+        except subprocess.TimeoutExpired:
+            raise _unusable(python, f"did not answer within {TIMEOUT_SECONDS} s") from None
+        except OSError as error:
+            raise _unusable(python, f"cannot be run ({error.strerror})") from None
+        try:
+            return Interpreter(**json.loads(answer.read_bytes()))
+        except (OSError, ValueError):
+            said = log.read_text(errors="replace").strip().rpartition("\n")[2][:200]
+            raise _unusable(python, f"did not list its packages ({said or 'no output'})") from None
+
+
+def _unusable(python: str, fault: str) -> BadInput:
+    return BadInput(
+        f"--environment {python[:200]!r} {fault}. Give the Python that ran the tests, "
+        "3.9 or later, such as .venv/bin/python."
+    )
