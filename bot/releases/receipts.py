@@ -1,13 +1,14 @@
 """A verdict as the record of a promotion."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
 from bot.gate.verdict import CellVerdict, Target
 from bot.releases.model import Decision
-from bot.wheels.receipt import CellRecord, Execution, Receipt, TargetRecord
+from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, ReleasedFile, TargetRecord
 
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
@@ -20,7 +21,7 @@ def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
 def draft_receipt(
     build: Build, run: Run, cells: Sequence[CellVerdict], decision: Decision, current_policy: str
 ) -> Receipt:
-    """A receipt without its files, which publishing adds."""
+    """The receipt with the staged files, which publishing replaces by the released ones."""
     return Receipt(
         id=promotion_id(run.id, cells),
         repository=build.repository,
@@ -47,7 +48,26 @@ def _cell(cell: CellVerdict) -> CellRecord:
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(map(_target, cell.targets)),
+        files=tuple(_files(cell)),
     )
+
+
+def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
+    """With a build for each family, two manifests may hold one name with other bytes."""
+    staged = [(manifest, file) for manifest in cell.manifests for file in manifest.files]
+    proofs = {each.family: each.installed for each in cell.targets if each.installed is not None}
+    by: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for manifest, file in staged:
+        families = (name for name in manifest.families if file.name in proofs.get(name, ()))
+        by[file.name, file.sha256] += families
+    for manifest, file in staged:
+        yield ReleasedFile(
+            name=file.name,
+            url=manifest.location + file.name,
+            size=file.size,
+            sha256=file.sha256,
+            installed_by=tuple(by[file.name, file.sha256]) if proofs else None,
+        )
 
 
 def _target(target: Target) -> TargetRecord:
@@ -57,6 +77,12 @@ def _target(target: Target) -> TargetRecord:
         outcome=target.outcome,
         executions=_executions(target.executions),
         tests=target.tests,
+        legs=tuple(
+            LegRecord(axes=leg.axes, executions=_executions(leg.executions), tests=leg.tests)
+            for leg in target.legs
+            if any(each.axes for each in target.legs)
+        ),
+        flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
     )
 
 

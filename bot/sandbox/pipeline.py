@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from bot.gate.terms import Terms
-from bot.history.restore import job_name, steps_of_test
+from bot.history.restore import steps_of_test
 from bot.index.staging import stage
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg
 from bot.sandbox.clock import Clock
 from bot.sandbox.state.actions import FakeJob, FakeRun
 from bot.sandbox.wheels import build_wheels
@@ -51,10 +52,9 @@ class Pipeline:
     def tested(self) -> list[str]:
         return [family for family in self.families if self.terms.is_tested(family)]
 
-    def job(self, family: str | None = None) -> FakeJob:
+    def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
         """A family's test job, or the build job, in the latest attempt. It is queued if absent."""
-        pattern = self.terms.workflow.test_job if family else self.terms.workflow.build_job
-        name = job_name(self.terms, pattern, self.cell, family or self.families[0])
+        name = self.terms.job_name(self.cell, family or self.families[0], leg if family else None)
         try:
             return self.run.job(name)
         except LookupError:
@@ -114,7 +114,9 @@ class Pipeline:
     def steps(self, conclusion: str) -> dict[str, str]:
         return steps_of_test(self.terms, conclusion)
 
-    def evidence(self, family: str, failures: Mapping[str, str] | None = None) -> Evidence:
+    def evidence(
+        self, family: str, failures: Mapping[str, str] | None = None, leg: Leg = ()
+    ) -> Evidence:
         """Evidence that the staged wheels were installed. `failures` are names and messages."""
         staged = self.manifest
         installed = [
@@ -132,6 +134,7 @@ class Pipeline:
         return Evidence(
             **self._origin,
             family=family,
+            axes=dict(leg),
             installed=tuple(installed),
             reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),
             failures=tuple(failed),
@@ -142,15 +145,16 @@ class Pipeline:
         family: str,
         conclusion: str = "success",
         *,
+        leg: Leg = (),
         evidence: Evidence | None = None,
         minutes: float = 0,
     ) -> FakeJob:
         """Run a family's test job. It leaves evidence if given some, or if the policy needs it."""
-        job = self.job(family)
+        job = self.job(family, leg)
         job = job if job.status == "in_progress" else job.start()
         self.clock.advance(minutes * 60)
-        if evidence or (self.terms.workflow.require_evidence and conclusion == "success"):
-            self.upload(evidence or self.evidence(family))
+        if evidence or (self.terms.workflow.needs_evidence and conclusion == "success"):
+            self.upload(evidence or self.evidence(family, leg=leg))
         job.finish(conclusion, steps=self.steps(conclusion))
         self.clock.advance(1)
         return job
@@ -160,7 +164,8 @@ class Pipeline:
         if self.job().status != "completed":
             self.build()
         if self.job().conclusion == "success":
-            jobs = {family: self.job(family) for family in (self.tested if only is None else only)}
-            for family, job in jobs.items():
+            families = self.tested if only is None else only
+            jobs = [(f, leg, self.job(f, leg)) for f in families for leg in self.terms.legs(f)]
+            for family, leg, job in jobs:
                 if job.status != "completed":
-                    self.test(family, "failure" if family in failing else "success")
+                    self.test(family, "failure" if family in failing else "success", leg=leg)

@@ -9,10 +9,11 @@ from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
+from bot.releases.model import LastRelease
 from bot.retries.causes import Causes
 from bot.retries.decisions import RetryCase, next_attempt, overdue
 from bot.retries.model import Rerun, RetryLog, RetryRequest
-from bot.retries.outcomes import LastRelease, RunOutcomes, job_outcomes
+from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.report import causes_section, group_causes
 from bot.retries.support_jobs import lost_support_jobs
 from bot.retries.triage import History, diagnose
@@ -79,7 +80,7 @@ def labelled(run, past):
         ("failure", {"steps": {}}, "infrastructure"),
         ("failure", {"steps": {"Set up job": "failure", "Upload": "failure"}}, "infrastructure"),
         ("cancelled", {"steps": {}, "created_at": at(30 - DAY)}, "infrastructure"),
-        ("cancelled", {"steps": {}, "created_at": at(0)}, "unknown"),
+        ("cancelled", {"steps": {}, "created_at": at(20)}, "unknown"),
         ("cancelled", LOST, "unknown"),
         ("timed_out", LOST, "new"),
         ("failure", REAL, "new"),

@@ -28,6 +28,8 @@ def break_runner(job, how):
         "lost": {"Set up job": "success", "Run smoke tests": "success", "Run PyTorch tests": None},
         "set-up": {"Set up job": "failure", "Run PyTorch tests": "skipped"},
     }
+    if how == "lost":
+        return job.interrupt(how, steps=steps[how])
     return job.finish("failure", steps=steps[how])
 
 

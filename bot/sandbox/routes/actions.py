@@ -3,6 +3,7 @@
 import operator
 import re
 import secrets
+from functools import partial
 
 from bot.sandbox.refusal import Refusal, found
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, mapping, text
@@ -103,6 +104,12 @@ def list_jobs(call: ApiCall) -> object:
     return call.page(jobs, shapes.job, "jobs")
 
 
+@routes.on("GET", REPO + "/check-runs/{check_run_id}/annotations", "checks:read")
+def list_annotations(call: ApiCall) -> object:
+    job = call.pick((job for run in call.repo.runs for job in run.all_jobs), "check_run_id")
+    return call.page(job.annotations, partial(shapes.annotation, job))
+
+
 @routes.on("GET", f"{RUN}/artifacts", "actions:read")
 def list_artifacts(call: ApiCall) -> object:
     return call.page(_run(call).artifacts[::-1], shapes.artifact, "artifacts")
@@ -137,5 +144,5 @@ def rerun_job(call: ApiCall) -> object:
 
 @routes.on("POST", f"{RUN}/cancel", "actions:write")
 def cancel(call: ApiCall) -> object:
-    _run(call).cancel()
+    _run(call).cancel(call.caller.login)
     return Answer({}, 202)

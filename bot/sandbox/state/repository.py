@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from bot.sandbox.shapes import common
@@ -40,6 +40,8 @@ class FakeRepo:
         self.refs = {f"refs/heads/{default_branch}": self.commit(None, {}, "Start", self.owner)}
         self.workflows: dict[str, FakeWorkflow] = {}
         self.runs: list[FakeRun] = []
+        self.lag: Callable[[], tuple[float, float]] | None = None
+        """Gives each job that ends its `status_lag` and `steps_lag`."""
         self.suites: dict[str, FakeSuite] = {}
         self.checks: list[FakeCheck] = []
         self.issues: dict[int, FakeIssue] = {}
