@@ -2,21 +2,25 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
-from bot.errors import BadInput, Refused
-from bot.index.ledger import read_receipt, read_yanks, receipt_keys, unfinished_keys
+from bot import words
+from bot.errors import Refused
+from bot.index import catalog
+from bot.index.decisions import read_decisions
+from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item, released_sha256
 from bot.index.publish import write_sidecar
+from bot.index.repair import intact_item
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
-from bot.wheels.layout import Destination
+from bot.wheels.layout import Destination, name_of
 from bot.wheels.pages import Link, with_links
-from bot.wheels.receipt import ReleasedFile
-from bot.wheels.yanks import placed_files
+from bot.wheels.receipt import Receipt, ReleasedFile
+from bot.wheels.yanks import YankLog, placed_files
 
 _REBUILD = "Run wheelgate audit --rebuild."
 
@@ -26,6 +30,8 @@ class AuditFinding:
     code: str
     message: str
     repaired: bool = False
+    files: tuple[str, ...] = ()
+    """The keys of the stored files of an unfinished promotion."""
 
 
 def audit(
@@ -33,15 +39,22 @@ def audit(
 ) -> list[AuditFinding]:
     """Find a store's faults. `rebuild` repairs sidecars and pages; `deep` hashes every file."""
     store = open_store(destination.home)
-    findings: list[AuditFinding] = []
-    recorded: dict[tuple[str, str], tuple[str, ReleasedFile]] = {}
-    for found in in_parallel(lambda key: _receipt(store, key, destination), receipt_keys(store)):
-        if isinstance(found, AuditFinding):
-            findings.append(found)
-        else:
-            recorded |= {(key, place[1].sha256): place for key, place in found.items()}
-
-    findings += _unfinished(store, destination)
+    finished = listed_ids(store, RECEIPTS)
+    unfinished = listed_ids(store, DRAFTS) - finished
+    keys = [receipt_key(each) for each in sorted(finished)]
+    keys += [receipt_key(each, DRAFTS) for each in sorted(unfinished)]
+    read = in_parallel(lambda key: _receipt(store, key), keys)
+    findings = [each for each in read if isinstance(each, AuditFinding)]
+    receipts = [each for each in read if isinstance(each, Receipt)]
+    log, recorded = read_yanks(store), dict[tuple[str, str], tuple[str, ReleasedFile]]()
+    for receipt in receipts:
+        placed = placed_files(receipt, destination)
+        if receipt.id not in unfinished:
+            recorded |= {(key, place[1].sha256): place for key, place in placed.items()}
+        elif placed and not log.standing(receipt.id):
+            findings.append(_unfinished(store, receipt.id, placed))
+    findings += _catalog(store, [each for each in receipts if each.id in finished], rebuild)
+    findings += _decisions(destination)
 
     checked = in_parallel(
         lambda entry: _file(store, entry[0], *recorded[entry], deep), sorted(recorded)
@@ -49,17 +62,28 @@ def audit(
     findings += [each for each in checked if isinstance(each, AuditFinding)]
     items = [each for each in checked if isinstance(each, Item)]
     findings += filter(None, in_parallel(lambda item: _sidecar(store, item, rebuild), items))
+    return findings + _pages(Pages(store), destination, items, log, rebuild)
 
-    pages, marks = Pages(store), read_yanks(store)[0].marks()
-    folders: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
+
+def _pages(
+    pages: Pages, destination: Destination, items: list[Item], log: YankLog, rebuild: bool
+) -> list[AuditFinding]:
+    marks = log.marks_by_folder(destination)
+    folders: dict[str, list[Item]] = defaultdict(list)
     projects: dict[str, set[str]] = defaultdict(set)
     for item in items:
-        folders[item.wheel.project][item.folder].append(item)
+        folders[item.folder].append(item)
         projects[item.index].add(item.wheel.project)
-    for wave in page_order(item.wheel for item in items):
-        work = [listed for project in wave for listed in folders[project].values()]
-        for faults in in_parallel(lambda listed: _page(pages, listed, marks, rebuild), work):
-            findings += faults
+    waves = [
+        [folder for folder, listed in folders.items() if listed[0].wheel.project in wave]
+        for wave in page_order(item.wheel for item in items)
+    ]
+
+    def check(folder: str) -> list[AuditFinding]:
+        return _page(pages, folder, folders.get(folder, []), marks.get(folder, {}), rebuild)
+
+    waves.append(sorted(marks.keys() - folders.keys()))
+    findings = [each for wave in waves for faults in in_parallel(check, wave) for each in faults]
     if rebuild:
         for index, names in projects.items():
             pages.list_projects(index, names)
@@ -71,26 +95,42 @@ def _repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
     return AuditFinding(code, f"{fault} {'It is repaired.' if rebuild else _REBUILD}", rebuild)
 
 
-def _receipt(
-    store: Store, key: str, destination: Destination
-) -> dict[str, tuple[str, ReleasedFile]] | AuditFinding:
+def _receipt(store: Store, key: str) -> Receipt | AuditFinding | None:
     try:
-        receipt = read_receipt(store, key)
+        return read_receipt(store, key)
     except Refused as error:
         return AuditFinding("bad_receipt", str(error))
-    return placed_files(receipt, destination) if receipt else {}
 
 
-def _unfinished(store: Store, destination: Destination) -> Iterator[AuditFinding]:
-    yanked = read_yanks(store)[0].yanked_receipts()
-    for key in unfinished_keys(store):
-        name = key.rpartition("/")[2].removesuffix(".json")
-        if name not in yanked and _receipt(store, key, destination):
-            yield AuditFinding(
-                "unfinished",
-                f"Promotion {name} began to write pages and has no receipt, so pip may offer its "
-                f"files, which {store.url}{key} lists. Let it finish, or promote its run again.",
-            )
+def _unfinished(store: Store, receipt_id: str, keys: Collection[str]) -> AuditFinding:
+    stored = zip(keys, in_parallel(store.stat, keys), strict=True)
+    names = tuple(sorted(key for key, info in stored if info))
+    which = f", and pip may offer them: {words.some(map(name_of, names), 10)}" if names else ""
+    return AuditFinding(
+        "unfinished",
+        f"Promotion {receipt_id} is being published. {len(names)} of its {len(keys)} files are in "
+        f"{store.url}{which}. A running server finishes or yanks it.",
+        files=names,
+    )
+
+
+def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[AuditFinding]:
+    """A store without a catalog has no fault: it gets one at the next write."""
+    if not catalog.read_head(store).complete:
+        return []
+    entries = catalog.entries_of(receipts)
+    keys = catalog.lacking(store, entries)
+    if rebuild:
+        catalog.add(store, {key: entries[key] for key in keys})
+    fault = "is unreadable, or lacks a receipt."
+    return [_repairable("bad_catalog", f"{store.url}{key} {fault}", rebuild) for key in keys]
+
+
+def _decisions(destination: Destination) -> Iterator[AuditFinding]:
+    try:
+        read_decisions(destination)
+    except Refused as error:
+        yield AuditFinding("bad_decisions", f"{error} Until then nothing is promoted.")
 
 
 def _file(
@@ -102,13 +142,7 @@ def _file(
         return AuditFinding(
             "missing_file", f"{store.url}{key} is in a receipt, but is gone. {advice}"
         )
-    try:
-        claimed = replace(info, checksum=None, recorded=None) if deep else info
-        if info.size == file.size and released_sha256(store, key, claimed) == file.sha256:
-            return Item(index, key, store.wheel(key, info), info, file.sha256, None)
-    except (BadInput, SourceChanged):
-        pass
-    return AuditFinding(
+    return intact_item(store, index, key, file, info, deep=deep) or AuditFinding(
         "changed_file", f"{store.url}{key} is not the file in its receipt. {advice}"
     )
 
@@ -124,11 +158,8 @@ def _sidecar(store: Store, item: Item, rebuild: bool) -> AuditFinding | None:
 
 
 def _page(
-    pages: Pages, items: list[Item], marks: dict[str, str | None], rebuild: bool
+    pages: Pages, folder: str, items: list[Item], decided: dict[str, str | None], rebuild: bool
 ) -> list[AuditFinding]:
-    folder = items[0].folder
-    decided = {item.wheel.name: marks[item.key] for item in items if item.key in marks}
-
     def corrected(page: list[Link]) -> list[Link]:
         page = with_links(page, (item.link for item in items))
         return [x.with_yank(decided[x.name]) if x.name in decided else x for x in page]
@@ -138,7 +169,7 @@ def _page(
         for link in corrected(page):
             if link.name not in before:
                 yield "missing_link", f"has no link to {link.name}"
-            elif link.name in ours and link.yanked != before[link.name].yanked:
+            elif link.yanked != before[link.name].yanked:
                 yield "wrong_yank", f"disagrees with the record of yanks about {link.name}"
             elif link.name in ours and link != before[link.name]:
                 yield "wrong_link", f"has a wrong link to {link.name}"

@@ -1,13 +1,17 @@
-"""The folder of a release store that holds its receipts and yanks."""
+"""The folder of a release store that records promotions and the decisions of people."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from bot.errors import BadInput, Refused, first_problem
+from bot.index.pages import AfterWrite, tries
 from bot.model import Model
-from bot.store.base import Store
+from bot.store.base import Store, TargetChanged
 from bot.wheels.manifest import SEGMENT
 from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import YankLog
@@ -15,10 +19,18 @@ from bot.wheels.yanks import YankLog
 # No project's name starts with an underscore, so no page can collide with these.
 RECEIPTS = "_wheelgate/receipts/"
 DRAFTS = "_wheelgate/drafts/"
-"""Receipts as they stood before a promotion's first page, so that no link is without a record."""
+"""Receipts as they stood before a promotion's first file, so that no file is without a record."""
 YANKS = "_wheelgate/yanks.json"
 
 M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Publication:
+    """A promotion that the store has on record. Until it is finished, `receipt` is the draft."""
+
+    receipt: Receipt
+    finished: bool
 
 
 def receipt_key(receipt_id: str, folder: str = RECEIPTS) -> str:
@@ -27,38 +39,76 @@ def receipt_key(receipt_id: str, folder: str = RECEIPTS) -> str:
     return f"{folder}{receipt_id}.json"
 
 
-def receipt_keys(store: Store) -> list[str]:
-    return sorted(key for key in store.walk(RECEIPTS) if key.endswith(".json"))
+def listed_ids(store: Store, folder: str, start: str = "") -> set[str]:
+    """The ids of the receipts or the drafts, or of those that start with a text."""
+    found = (re.fullmatch(f"{folder}({SEGMENT})[.]json", key) for key in store.walk(folder + start))
+    return {each[1] for each in found if each}
 
 
-def unfinished_keys(store: Store) -> list[str]:
-    """The drafts of promotions that have no receipt."""
-    drafts = [key for key in store.walk(DRAFTS) if key.endswith(".json")]
-    done = {DRAFTS + key.removeprefix(RECEIPTS) for key in receipt_keys(store)}
-    return sorted(set(drafts) - done)
+def publication_ids(store: Store, start: str = "") -> set[str]:
+    return listed_ids(store, DRAFTS, start) | listed_ids(store, RECEIPTS, start)
+
+
+def read_receipt(store: Store, key: str) -> Receipt | None:
+    return read_record(store, key, Receipt)[0]
+
+
+def read_publication(store: Store, receipt_id: str) -> Publication | None:
+    """A promotion by its id. The draft stands in for a receipt that is unreadable."""
+    try:
+        if receipt := read_receipt(store, receipt_key(receipt_id)):
+            return Publication(receipt, finished=True)
+    except Refused:
+        with suppress(Refused):
+            if draft := read_receipt(store, receipt_key(receipt_id, DRAFTS)):
+                return Publication(draft, finished=True)
+        raise
+    draft = read_receipt(store, receipt_key(receipt_id, DRAFTS))
+    return Publication(draft, finished=False) if draft else None
+
+
+def readable_publication(store: Store, receipt_id: str) -> Publication | None:
+    """As `read_publication`, but None for one that is damaged. The audit reports those."""
+    with suppress(Refused):
+        return read_publication(store, receipt_id)
+    return None
+
+
+def read_yanks(store: Store) -> YankLog:
+    return read_record(store, YANKS, YankLog)[0] or YankLog()
 
 
 def encode(record: Model) -> bytes:
     return record.model_dump_json(indent=2).encode() + b"\n"
 
 
-def read_receipt(store: Store, key: str) -> Receipt | None:
-    blob = store.read(key)
-    return _decode(Receipt, blob.data, store.url + key) if blob else None
-
-
-def read_yanks(store: Store) -> tuple[YankLog, str | None]:
-    """The log and its ETag."""
-    blob = store.read(YANKS)
-    return (
-        (_decode(YankLog, blob.data, store.url + YANKS), blob.etag) if blob else (YankLog(), None)
-    )
-
-
-def _decode(kind: type[M], data: bytes, url: str) -> M:
+def read_record(store: Store, key: str, kind: type[M]) -> tuple[M | None, str | None]:
+    """A record and its ETag, if it exists."""
+    if (blob := store.read(key)) is None:
+        return None, None
     try:
-        return kind.model_validate_json(data)
+        return kind.model_validate_json(blob.data), blob.etag
     except ValidationError as error:
+        fault = first_problem(error)
         raise Refused(
-            f"{url} is unreadable ({first_problem(error)}). Restore it, or upgrade wheelgate."
+            f"{store.url}{key} is unreadable ({fault}). Restore it, or upgrade wheelgate."
         ) from None
+
+
+def update_record(
+    store: Store,
+    key: str,
+    kind: type[M],
+    change: Callable[[M], M],
+    after_write: AfterWrite = lambda key: None,
+) -> M:
+    """Replace a record by a function of it, losing no other writer's change. It starts empty."""
+    for _ in tries(store.url + key):
+        found, etag = read_record(store, key, kind)
+        if (new := change(old := found or kind())) == old:
+            break
+        with suppress(TargetChanged):
+            store.swap(key, encode(new), etag)
+            after_write(key)
+            break
+    return new

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from packaging.utils import canonicalize_name
 
 from bot.errors import BadInput, Unavailable
-from bot.index.ledger import read_yanks
+from bot.index.catalog import holders_of
+from bot.index.ledger import read_yanks, receipt_key
 from bot.index.pages import Pages, key_of
 from bot.store.base import Blob, Info, SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
@@ -100,6 +101,14 @@ def conflict(name: str, holder: str) -> Problem:
     )
 
 
+def left_behind(name: str) -> Problem:
+    return Problem(
+        "conflict",
+        f"The release store has {name} from a promotion that never finished. keep_released does "
+        "not keep such bytes, and a name never gets others. Give the build a new version.",
+    )
+
+
 def released_sha256(store: Store, key: str, info: Info) -> str:
     return info.checksum or info.recorded or store.sha256(key, info)
 
@@ -164,9 +173,13 @@ class _Checker:
         self.pages = {folder: blob for folder, (blob, _) in seen.items()}
         self._links = {folder: links for folder, (_, links) in seen.items()}
         self._offers: dict[str, list[Link]] = {}
-        self._marks = read_yanks(self.store)[0].marks()
+        self._yanks = read_yanks(self.store)
+        self._marks = self._yanks.marks()
         for item in staged:
             self._check_file(item)
+        tested = {(item.key, item.sha256) for item in staged}
+        kept = [i for i in settled if (i.key, i.sha256) not in tested and self._keeps(i)]
+        self._check_kept(kept)
 
     def files(self, manifest: Manifest) -> Iterator[ReleasedFile]:
         for file, item in zip(manifest.files, self._items_of(manifest), strict=True):
@@ -216,11 +229,31 @@ class _Checker:
             return item
         try:
             sha256 = released_sha256(self.store, item.key, info)
-            kept = sha256 != item.sha256 and self.contents.keeps(item.wheel.project)
+            kept = sha256 != item.sha256 and self._keeps(item)
             wheel = self.store.wheel(item.key, info) if kept else item.wheel
         except SourceChanged:
             raise Unavailable(f"{self.store.url}{item.key} is changing. Try again.") from None
         return replace(item, wheel=wheel, info=info, sha256=sha256, source=None)
+
+    def _keeps(self, item: Item) -> bool:
+        return self.contents.keeps(item.wheel.project)
+
+    def _check_kept(self, kept: list[Item]) -> None:
+        """Only released bytes may be kept, and none that an unfinished promotion left behind."""
+        names = [item.wheel.name for item in kept]
+        holders = holders_of(self.store, self.destination, names) if kept else {}
+        for item in kept:
+            name, held = item.wheel.name, holders.get(item.key)
+            if held is None:
+                # The first release copied its files before it wrote any record of them.
+                listed = any(link.name == name for link in self._links[item.folder])
+                if item.info.recorded and not listed:
+                    self.problems.append(left_behind(name))
+            elif held.ours and not any(self.store.stat(receipt_key(x)) for x in held.receipts):
+                if live := sorted(set(held.receipts) - self._yanks.yanked_receipts()):
+                    self.waiting.append(f"Promotion {live[0]} is still publishing {name}.")
+                else:
+                    self.problems.append(left_behind(name))
 
     def _may_differ(self, link: Link, item: Item) -> bool:
         """Whether a link that the item's would replace may stand for other bytes."""
@@ -238,7 +271,7 @@ class _Checker:
         final, name = self.items[staged.key], staged.wheel.name
         holder = "Another cell of this run" if final.source else "The release store"
         listed = [link for link in self._links[final.folder] if link.name == name]
-        if final.sha256 != staged.sha256 and self.contents.keeps(staged.wheel.project):
+        if final.sha256 != staged.sha256 and self._keeps(staged):
             self.warnings.append(
                 f"{holder} already has {name} with other bytes, which keep_released keeps. "
                 "This cell did not test them."

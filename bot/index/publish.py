@@ -1,9 +1,10 @@
-"""The writes of a promotion: files, sidecars, the receipt's draft, pages, and last the receipt."""
+"""The writes of a promotion: the receipt's draft, files, sidecars, pages, and last the receipt."""
 
 from collections import defaultdict
 from contextlib import suppress
 
 from bot.errors import Refused, Unavailable
+from bot.index import catalog
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import AfterWrite, Pages, refresh_cdn, tries
 from bot.index.plan import Item, Plan, conflict, released_sha256, staged_changed
@@ -12,6 +13,11 @@ from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.pages import Link, with_links
 from bot.wheels.receipt import Receipt
+from bot.wheels.yanks import YankLog
+
+
+class Yanked(Exception):
+    """The promotion was yanked while it was being published. Its links may lack their marks."""
 
 
 def publish(
@@ -35,14 +41,15 @@ def publish(
         cells=tuple(cell.with_files(files) for cell, files in cells),
         warnings=tuple(dict.fromkeys(receipt.warnings + plan.warnings)),
     )
+    store.put(draft := receipt_key(receipt.id, DRAFTS), encode(receipt))
+    after_write(draft)
+    catalog.enter(store, receipt, after_write, workers)
 
     largest_first = sorted(plan.items, key=lambda item: -item.info.size)
     in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
     store.abort_uploads({item.key for item in plan.items})
     in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
-    store.put(draft := receipt_key(receipt.id, DRAFTS), encode(receipt))
-    after_write(draft)
-    _write_pages(plan, Pages(store, after_write), workers)
+    _write_pages(plan, receipt.id, Pages(store, after_write), workers)
     try:
         refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
     except Unavailable as error:
@@ -85,8 +92,14 @@ def _copy(store: Store, item: Item, after_write: AfterWrite) -> None:
         return
 
 
-def _write_pages(plan: Plan, pages: Pages, workers: int) -> None:
-    marks = read_yanks(pages.store)[0].marks()
+def _write_pages(plan: Plan, receipt_id: str, pages: Pages, workers: int) -> None:
+    def unless_yanked() -> YankLog:
+        # A yank writes the log and then reads the pages, so one of us sees the other's write.
+        if (log := read_yanks(pages.store)).standing(receipt_id):
+            raise Yanked(receipt_id)
+        return log
+
+    marks = unless_yanked().marks()
     links: dict[str, list[Link]] = defaultdict(list)
     projects: dict[str, set[str]] = defaultdict(set)
     for item in plan.items:
@@ -99,4 +112,5 @@ def _write_pages(plan: Plan, pages: Pages, workers: int) -> None:
     for wave in page_order(item.wheel for item in plan.items):
         folders = [f"{index}{name}/" for name in wave for index in projects]
         in_parallel(write, [folder for folder in folders if folder in links], workers)
+        unless_yanked()
     in_parallel(lambda index: pages.list_projects(index, projects[index]), projects, workers)

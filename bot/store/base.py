@@ -91,7 +91,7 @@ class Store(ABC):
 
     @abstractmethod
     def walk(self, prefix: str) -> dict[str, datetime]:
-        """Every key under a folder, with the time of its last write."""
+        """Every key that starts with a text, with the time of its last write."""
 
     @abstractmethod
     def folders(self, prefix: str) -> list[str]:

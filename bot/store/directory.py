@@ -1,5 +1,6 @@
 """A store in a directory, with the guards of S3. A file's ETag is its SHA-256."""
 
+import glob
 import hashlib
 import os
 import sys
@@ -7,6 +8,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import IO
 from urllib.request import url2pathname
@@ -139,8 +141,10 @@ class DirectoryStore(Store):
 
     def walk(self, prefix: str) -> dict[str, datetime]:
         found = {}
-        with self._using(prefix) as top:
-            for path in top.rglob("*"):
+        folder, _, start = prefix.rpartition("/")
+        with self._using(folder) as top:
+            pattern = f"{glob.escape(start)}*"
+            for path in chain(top.glob(pattern), top.glob(f"{pattern}/**/*")):
                 with suppress(FileNotFoundError):
                     if path.is_file():
                         written = datetime.fromtimestamp(path.stat().st_mtime, UTC)

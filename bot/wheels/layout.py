@@ -71,6 +71,15 @@ class Destination:
         return (self.store.rstrip("/") + "/").removeprefix(self.home)
 
 
+def name_of(key: str) -> str:
+    return key.rpartition("/")[2]
+
+
+def folder_of(index: str, key: str) -> str:
+    """The folder of the page that lists a file."""
+    return f"{index}{project_of(name_of(key))}/"
+
+
 def href(index: str, key: str) -> str:
     """The link to a file from its project's page."""
     inside = key.removeprefix(index)

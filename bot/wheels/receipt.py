@@ -87,3 +87,9 @@ class Receipt(Model):
     retries: tuple[str, ...] = ()
     """Each re-run that wheelgate asked for: of what, by whom and why."""
     warnings: tuple[str, ...] = ()
+    build_id: str | None = None
+    """wheelgate's id of the build, which follows from what was asked for."""
+
+    @property
+    def files(self) -> list[ReleasedFile]:
+        return [file for cell in self.cells for file in cell.files]

@@ -1,12 +1,27 @@
 """The record of yanks in a release store, from which each link's mark follows."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
+from bot.errors import Refused
 from bot.model import Model
-from bot.wheels.layout import Destination
+from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.receipt import Receipt, ReleasedFile
+
+
+class Holders(Model):
+    """The promotions that hold one file."""
+
+    receipts: tuple[str, ...] = ()
+    """Their ids, oldest first."""
+    ours: bool = False
+    """One of them brought the file. Otherwise they all kept another pipeline's."""
+
+    def __or__(self, other: "Holders") -> "Holders":
+        receipts = tuple(dict.fromkeys(self.receipts + other.receipts))
+        return Holders(receipts=receipts, ours=self.ours or other.ours)
 
 
 class YankRecord(Model):
@@ -32,13 +47,29 @@ class YankLog(Model):
             for key in record.files
         }
 
+    def marks_by_folder(self, destination: Destination) -> dict[str, dict[str, str | None]]:
+        """As `marks`, by the folder of each file's page and the file's name."""
+        found: dict[str, dict[str, str | None]] = defaultdict(dict)
+        for key, mark in self.marks().items():
+            if place := destination.locate(destination.home + key):
+                found[folder_of(*place)][name_of(key)] = mark
+        return found
+
+    def of(self, receipt_id: str) -> list[YankRecord]:
+        """Each yank and unyank of a promotion, oldest first."""
+        return [record for record in self.records if record.receipt_id == receipt_id]
+
+    def standing(self, receipt_id: str) -> YankRecord | None:
+        """A promotion's yank, unless it was undone."""
+        return next((record for record in self.of(receipt_id)[-1:] if record.yanked), None)
+
     def yanked_receipts(self) -> set[str]:
         latest = {record.receipt_id: record.yanked for record in self.records}
         return {receipt_id for receipt_id, yanked in latest.items() if yanked}
 
     def repeated_by(self, record: YankRecord) -> YankRecord | None:
         """The promotion's latest record, if the new one would change nothing."""
-        last = next((r for r in reversed(self.records) if r.receipt_id == record.receipt_id), None)
+        last = next(reversed(self.of(record.receipt_id)), None)
         if last is None or last.yanked != record.yanked:
             return None
         marks = self.marks()
@@ -49,7 +80,7 @@ class YankLog(Model):
 def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[str, ReleasedFile]]:
     """By key, each of a receipt's files in this destination, with its index."""
     placed: dict[str, tuple[str, ReleasedFile]] = {}
-    for file in (file for cell in receipt.cells for file in cell.files):
+    for file in receipt.files:
         if place := destination.locate(file.url):
             index, key = place
             if key not in placed or not file.kept:
@@ -57,16 +88,27 @@ def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[
     return placed
 
 
-def files_to_yank(
-    receipt: Receipt, everything: Iterable[Receipt], log: YankLog, destination: Destination
-) -> list[str]:
-    """The keys of a promotion's files, but for those that a live one or another pipeline holds."""
-    gone = log.yanked_receipts() | {receipt.id}
-    live: set[str] = set()
-    ours: set[str] = set()
-    for other in everything:
-        placed = placed_files(other, destination)
-        ours.update(key for key, (_, file) in placed.items() if not file.kept)
-        if other.id not in gone:
-            live.update(placed)
-    return [key for key in placed_files(receipt, destination) if key in ours and key not in live]
+def spared_files(
+    keys: Iterable[str], holders: Mapping[str, Holders], gone: Collection[str]
+) -> dict[str, list[str]]:
+    """The files that a yank leaves alone, each with its holders that are not `gone`.
+
+    A file of another pipeline is spared even if it has none.
+    """
+    held = {key: holders.get(key, Holders(ours=True)) for key in keys}
+    live = {key: [each for each in held[key].receipts if each not in gone] for key in held}
+    return {key: ids for key, ids in live.items() if ids or not held[key].ours}
+
+
+def refuse_if_all_spared(
+    ids: Sequence[str], keys: Collection[str], spared: Mapping[str, Sequence[str]]
+) -> None:
+    if len(spared) < len(keys):
+        return
+    fault = f"Yanking {', '.join(ids)} would change nothing"
+    if not (others := min(filter(None, spared.values()), key=len, default=())):
+        raise Refused(f"{fault}: every file is another pipeline's, which keep_released kept.")
+    raise Refused(
+        f"{fault}: every file is shared with a live release, such as {others[-1]}. "
+        f"To yank them together, give {','.join([*ids, *others])}."
+    )

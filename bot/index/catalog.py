@@ -1,0 +1,168 @@
+"""Which promotions hold a file, so that no command has to read every receipt.
+
+It has one entry for each version of a wheel, and follows from the receipts and drafts alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from bot.errors import Refused
+from bot.index.ledger import (
+    encode,
+    publication_ids,
+    read_record,
+    readable_publication,
+    update_record,
+)
+from bot.index.pages import AfterWrite
+from bot.model import Model
+from bot.store.base import WORKERS, Store, in_parallel
+from bot.wheels.layout import Destination
+from bot.wheels.metadata import parse_name
+from bot.wheels.receipt import Receipt
+from bot.wheels.yanks import Holders
+
+HEAD = "_wheelgate/catalog.json"
+ENTRIES = "_wheelgate/catalog/"
+
+Files = dict[str, Holders]
+"""By each file's URL."""
+
+
+class CatalogHead(Model):
+    """It exists once every earlier promotion has been entered."""
+
+    schema_version: Literal[1] = 1
+    complete: bool = False
+    latest: dict[str, dict[str, str]] = {}
+    """By repository and channel, the promotion that began last."""
+
+
+class CatalogEntry(Model):
+    schema_version: Literal[1] = 1
+    files: Files = {}
+
+
+class _Held(NamedTuple):
+    at: datetime
+    receipt_id: str
+    url: str
+    kept: bool
+
+
+def read_head(store: Store) -> CatalogHead:
+    with suppress(Refused):
+        return read_record(store, HEAD, CatalogHead)[0] or CatalogHead()
+    return CatalogHead()
+
+
+def holders_of(store: Store, destination: Destination, names: Collection[str]) -> Files:
+    """By key, the promotions that hold these wheels. Without a sound catalog, all are read."""
+    keys = sorted({key for name in names if (key := _entry_key(name))})
+    entries = None
+    if read_head(store).complete:
+        with suppress(Refused):
+            entries = in_parallel(lambda key: _read(store, key), keys)
+    wanted, found = {name.lower() for name in names}, Files()
+    for files in entries_from_receipts(store).values() if entries is None else entries:
+        for url, holders in files.items():
+            if url.rpartition("/")[2].lower() in wanted and (place := destination.locate(url)):
+                found[place[1]] = found.get(place[1], Holders()) | holders
+    return found
+
+
+def enter(
+    store: Store, receipt: Receipt, after_write: AfterWrite, workers: int = WORKERS
+) -> None:
+    """Enter a promotion that is about to be published, as its channel's latest."""
+    complete(store, after_write)
+
+    def with_latest(head: CatalogHead) -> CatalogHead:
+        channels = head.latest.get(receipt.repository, {}) | {receipt.channel: receipt.id}
+        return head.replace(latest=head.latest | {receipt.repository: channels})
+
+    update_record(store, HEAD, CatalogHead, with_latest, after_write)
+    add(store, entries_of([receipt]), after_write, workers)
+
+
+def complete(store: Store, after_write: AfterWrite = lambda key: None) -> None:
+    """Enter every promotion of a store that has no catalog yet."""
+    if not read_head(store).complete:
+        add(store, entries_from_receipts(store), after_write)
+        store.put(HEAD, encode(read_head(store).replace(complete=True)))
+        after_write(HEAD)
+
+
+def add(
+    store: Store,
+    entries: Mapping[str, Files],
+    after_write: AfterWrite = lambda key: None,
+    workers: int = WORKERS,
+) -> None:
+    def write(key: str) -> None:
+        def merged(entry: CatalogEntry) -> CatalogEntry:
+            return entry.replace(files=_merged(entry.files, entries[key]))
+
+        try:
+            update_record(store, key, CatalogEntry, merged, after_write)
+        except Refused:
+            whole = CatalogEntry(files=entries_from_receipts(store).get(key, {}))
+            store.put(key, encode(merged(whole)))
+
+    in_parallel(write, entries, workers)
+
+
+def lacking(store: Store, entries: Mapping[str, Files]) -> list[str]:
+    """The keys of the entries that are unreadable, or hold less than these."""
+
+    def is_whole(key: str) -> bool:
+        with suppress(Refused):
+            return _merged(files := _read(store, key), entries[key]) == files
+        return False
+
+    wholeness = zip(entries, in_parallel(is_whole, entries), strict=True)
+    return [key for key, whole in wholeness if not whole]
+
+
+def entries_of(receipts: Iterable[Receipt]) -> dict[str, Files]:
+    return _entries(held for receipt in receipts for held in _held(receipt))
+
+
+def entries_from_receipts(store: Store) -> dict[str, Files]:
+    def held(receipt_id: str) -> list[_Held]:
+        found = readable_publication(store, receipt_id)
+        return _held(found.receipt) if found else []
+
+    return _entries(each for some in in_parallel(held, publication_ids(store)) for each in some)
+
+
+def _held(receipt: Receipt) -> list[_Held]:
+    return [_Held(receipt.promoted_at, receipt.id, file.url, file.kept) for file in receipt.files]
+
+
+def _entries(held: Iterable[_Held]) -> dict[str, Files]:
+    by_url: dict[str, list[_Held]] = defaultdict(list)
+    for each in sorted(held):
+        by_url[each.url].append(each)
+    entries: dict[str, Files] = defaultdict(dict)
+    for url, found in by_url.items():
+        if key := _entry_key(url.rpartition("/")[2]):
+            ids = tuple(dict.fromkeys(each.receipt_id for each in found))
+            entries[key][url] = Holders(receipts=ids, ours=not all(each.kept for each in found))
+    return entries
+
+
+def _merged(old: Files, new: Files) -> Files:
+    return old | {url: old.get(url, Holders()) | holders for url, holders in new.items()}
+
+
+def _read(store: Store, key: str) -> Files:
+    return (read_record(store, key, CatalogEntry)[0] or CatalogEntry()).files
+
+
+def _entry_key(name: str) -> str | None:
+    parsed = parse_name(name.lower())
+    return f"{ENTRIES}{str(parsed.version)[:200]}.json" if parsed else None

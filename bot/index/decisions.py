@@ -1,0 +1,60 @@
+"""The log of holds, resumes and discards in a release store."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal
+
+from bot.index.ledger import read_record, update_record
+from bot.model import Model
+from bot.store.urls import open_store
+from bot.wheels.layout import Destination
+
+DECISIONS = "_wheelgate/decisions.json"
+
+
+class DecisionRecord(Model):
+    repository: str
+    channel: str
+    action: Literal["hold", "resume", "discard"]
+    actor: str
+    reason: str
+    at: datetime
+    run_id: int | None = None
+    """The run that is discarded."""
+    build_id: str | None = None
+
+    def is_in(self, records: Iterable["DecisionRecord"]) -> bool:
+        """True if one of them is this decision, under any name of the repository."""
+        return any(each.replace(repository=self.repository) == self for each in records)
+
+
+class DecisionLog(Model):
+    schema_version: Literal[1] = 1
+    records: tuple[DecisionRecord, ...] = ()
+    """In the order of their arrival. A resume ends the holds before it, whatever their times."""
+
+
+def read_decisions(destination: Destination) -> Sequence[DecisionRecord]:
+    log, _ = read_record(open_store(destination.home), DECISIONS, DecisionLog)
+    return log.records if log else ()
+
+
+def add_decisions(
+    destination: Destination, records: Sequence[DecisionRecord]
+) -> Sequence[DecisionRecord]:
+    """Append those that the log lacks, and return all that it has."""
+
+    def appended(log: DecisionLog) -> DecisionLog:
+        new = (each for each in records if not each.is_in(log.records))
+        return log.replace(records=(*log.records, *new))
+
+    return update_record(open_store(destination.home), DECISIONS, DecisionLog, appended).records
+
+
+def standing_holds(records: Iterable[DecisionRecord]) -> list[DecisionRecord]:
+    """Of one channel's records, the holds that no resume has ended."""
+    holds: list[DecisionRecord] = []
+    for each in records:
+        if each.action != "discard":
+            holds = [*holds, each] if each.action == "hold" else []
+    return holds

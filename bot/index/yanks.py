@@ -1,0 +1,129 @@
+"""Yanking a promotion in its release store: first the log, then the marks on the pages."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from bot.errors import BadInput
+from bot.index import catalog
+from bot.index.ledger import YANKS, Publication, read_yanks, update_record
+from bot.index.pages import AfterWrite, Pages, refresh_cdn
+from bot.index.records import publication_of
+from bot.store.base import SourceChanged, Store, in_parallel
+from bot.store.urls import open_store
+from bot.wheels.contents import page_order
+from bot.wheels.layout import Destination, folder_of, name_of
+from bot.wheels.metadata import Wheel, project_of
+from bot.wheels.pages import Link
+from bot.wheels.yanks import (
+    YankLog,
+    YankRecord,
+    placed_files,
+    refuse_if_all_spared,
+    spared_files,
+)
+
+
+def check_yank(destination: Destination, together: Sequence[Publication]) -> dict[str, list[str]]:
+    """By name, the files that a yank would spare, with the live promotions that hold each.
+
+    Raises Refused if it would spare all.
+    """
+    store = open_store(destination.home)
+    catalog.complete(store)
+    ids, yanked = [each.receipt.id for each in together], read_yanks(store).yanked_receipts()
+    keys = {key for each in together for key in placed_files(each.receipt, destination)}
+    holders = catalog.holders_of(store, destination, [name_of(key) for key in keys])
+    spared = spared_files(keys, holders, {*yanked, *ids})
+    if all(each.finished for each in together) and not yanked.issuperset(ids):
+        refuse_if_all_spared(ids, keys, spared)
+    return {name_of(key): spared[key] for key in sorted(spared)}
+
+
+def set_yanked(
+    destination: Destination,
+    receipt_id: str,
+    yanked: bool,
+    *,
+    actor: str,
+    reason: str,
+    at: datetime,
+    listed_only: bool = False,
+    after_write: AfterWrite = lambda key: None,
+) -> YankRecord:
+    """Yank a whole promotion, or offer it again. It is safe to repeat from any point.
+
+    With `listed_only`, files that no page offers get no mark, so another build can release them.
+    """
+    store = open_store(destination.home)
+    if (found := publication_of(destination, receipt_id)) is None:
+        raise BadInput(
+            f"{destination.store} has no receipt {receipt_id}. Find the id with wheelgate why."
+        )
+    pages = Pages(store, after_write)
+    indexes = {key: index for key, (index, _) in placed_files(found.receipt, destination).items()}
+    keys = _listed(pages, indexes) if listed_only else set(indexes)
+    # The catalog may lack this promotion, if its publishing stopped right after the draft.
+    catalog.add(store, catalog.entries_of([found.receipt]), after_write)
+    holders = catalog.holders_of(store, destination, [name_of(key) for key in keys])
+
+    def with_record(log: YankLog) -> YankLog:
+        gone = {*log.yanked_receipts(), receipt_id}
+        files = keys - spared_files(keys, holders, gone).keys() if yanked else keys
+        record = YankRecord(
+            receipt_id=receipt_id,
+            yanked=yanked,
+            actor=actor,
+            reason=reason,
+            at=at,
+            files=tuple(sorted(files)),
+        )
+        return log if log.repeated_by(record) else log.replace(records=(*log.records, record))
+
+    log = update_record(store, YANKS, YankLog, with_record, after_write)
+    marks = log.marks()
+    marked = {key: at for key, at in indexes.items() if key in marks}
+    _mark_pages(pages, marked, hosts_first=yanked)
+    refresh_cdn(destination, {(index, project_of(name_of(key))) for key, index in marked.items()})
+    return log.of(receipt_id)[-1]
+
+
+def _listed(pages: Pages, indexes: dict[str, str]) -> set[str]:
+    folders = sorted({folder_of(index, key) for key, index in indexes.items()})
+    links = dict(zip(folders, in_parallel(pages.links, folders), strict=True))
+    return {
+        key
+        for key, index in indexes.items()
+        if any(link.name == name_of(key) for link in links[folder_of(index, key)])
+    }
+
+
+def _mark_pages(pages: Pages, indexes: dict[str, str], hosts_first: bool) -> None:
+    """Make the links to these keys agree with the log."""
+    folders: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for key, index in indexes.items():
+        folders[project_of(name_of(key))][folder_of(index, key)].append(key)
+
+    def mark(folder: str, keys: Collection[str]) -> None:
+        def change(page: list[Link]) -> list[Link]:
+            # Read after the page, so that of two opposite commands the later one prevails.
+            marks = read_yanks(pages.store).marks()
+            named = {name_of(key): marks[key] for key in keys}
+            return [x.with_yank(named[x.name]) if x.name in named else x for x in page]
+
+        pages.edit(folder, change)
+
+    wheels = [w for w in in_parallel(lambda key: _wheel(pages.store, key), indexes) if w]
+    waves = [*page_order(wheels), sorted(folders.keys() - {wheel.project for wheel in wheels})]
+    for wave in reversed(waves) if hosts_first else waves:
+        work = [pair for project in wave for pair in folders[project].items()]
+        in_parallel(lambda pair: mark(*pair), work)
+
+
+def _wheel(store: Store, key: str) -> Wheel | None:
+    """Read a wheel's metadata. None if it is damaged or lost, which must not prevent its yank."""
+    with suppress(BadInput, SourceChanged):
+        if info := store.stat(key):
+            return store.wheel(key, info)
+    return None
