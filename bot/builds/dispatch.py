@@ -5,6 +5,7 @@ lost is sent again only after its run has been looked for by id, for a while, in
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 
 from bot.builds import policies
@@ -77,7 +78,9 @@ async def cancel_build(context: Context, build: RunRecord, reason: str) -> bool:
 
     after = await context.db.work.commit(mark)
     if after.cancelling and after.run_id:
-        await actions.cancel(await context.github(after.repository), after.run_id)
+        # GitHub answers 500 for a run that is stuck. Each reading of the run asks again.
+        with suppress(Unanswered):
+            await actions.cancel(await context.github(after.repository), after.run_id)
     return after.state != "lost" and bool(
         after.cancellation and after.cancellation.reason == reason
     )

@@ -1,19 +1,13 @@
 """Reading a run afresh. Every verdict that decides something starts here."""
 
-from contextlib import suppress
-
 from bot.db.notes import Kind
 from bot.errors import Unavailable
-from bot.gate.facts import SETTLING, Artifact, Ending, Job, Run, RunFacts
+from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts
 from bot.github import actions, artifacts, endings
-from bot.github.errors import Unanswered
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.model import Model, Record
 from bot.work.context import Context
-
-MAX_ANNOTATED = 100
-"""The most jobs whose annotations a reading asks for. For the others, the steps decide."""
 
 
 class Endings(Model):
@@ -55,30 +49,13 @@ async def _with_endings(
     context: Context, github: Repository, run: Run, jobs: tuple[Job, ...]
 ) -> tuple[Job, ...]:
     """Read the annotations of each job that failed or was cancelled, once."""
-    # A job that was carried over has none of its own, so its first listing stands for it.
-    by_attempt = sorted((job for job in jobs if job.failed), key=lambda job: -job.run_attempt)
-    first = {(job.name, job.started_at): job for job in by_attempt}
-    if not first:
+    if not any(job.failed for job in jobs):
         return jobs
     stored = await context.db.notes.get(ENDINGS, github.name, str(run.id)) or Endings()
-    known = dict(stored.jobs)
-    latest = (job for job in first.values() if job.run_attempt == run.attempt)
-    earlier = (job for job in first.values() if job.run_attempt < run.attempt)
-    failures_first = sorted(latest, key=lambda job: (job.conclusion == "cancelled", job.id))
-    for job in [*failures_first, *earlier][:MAX_ANNOTATED]:
-        if job.id not in known:
-            # Where GitHub does not answer, the steps decide until the next reading.
-            with suppress(Unanswered):
-                messages = await endings.read_messages(github, job)
-                old = job.completed_at is None or context.now() - job.completed_at > SETTLING
-                if messages or old:
-                    known[job.id] = endings.ending_of(messages)
+    jobs, known = await endings.with_endings(github, run.attempt, jobs, stored.jobs, context.now())
     if known != stored.jobs:
         await context.db.notes.put(ENDINGS, github.name, str(run.id), Endings(jobs=known))
-    told = {key: known.get(job.id) for key, job in first.items()}
-    return tuple(
-        job.replace(ending=told[job.name, job.started_at]) if job.failed else job for job in jobs
-    )
+    return jobs
 
 
 def facts_of(

@@ -19,7 +19,7 @@ def mark(result: Target | BuildResult) -> str:
 def matrix(cells: Sequence[CellVerdict]) -> str:
     """Cells by families. Families that are only ever bypassed are listed below it."""
     targets = [target for cell in cells for target in cell.targets]
-    shown = list(dict.fromkeys(t.family for t in targets if t.outcome != "bypassed"))
+    shown = list(dict.fromkeys(t.family for t in targets if _is_shown(t)))
     bypassed = list(dict.fromkeys(t.family for t in targets if t.family not in shown))
 
     def row(cell: CellVerdict) -> list[str]:
@@ -31,6 +31,10 @@ def matrix(cells: Sequence[CellVerdict]) -> str:
         md.table(["Cell", "Build", *map(md.text, shown)], map(row, cells)) if cells else None,
         f"Bypassed, so built but not tested: {md.text(', '.join(bypassed))}." if bypassed else None,
     )
+
+
+def _is_shown(target: Target) -> bool:
+    return target.outcome != "bypassed" or any(leg.outcome == "passed" for leg in target.legs)
 
 
 def reasons(verdict: Verdict, *, blocks: bool) -> str:

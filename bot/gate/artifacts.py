@@ -5,12 +5,13 @@ Enterprise Server dates artifacts at the run's end; there, the attempt in the co
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from bot.gate.facts import Artifact, Job, RunFacts
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, Slot, executions
+from bot.gate.roster import Roster, Slot, executions, latest
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_of
@@ -59,8 +60,8 @@ _EVIDENCE = _Kind(
 
 
 class Artifacts:
-    def __init__(self, terms: Terms, facts: RunFacts) -> None:
-        self._terms, self._facts = terms, facts
+    def __init__(self, terms: Terms, facts: RunFacts, roster: Roster) -> None:
+        self._terms, self._facts, self._roster = terms, facts, roster
         self._manifests: dict[Slot, list[Artifact]] = defaultdict(list)
         self._evidence: dict[tuple[Slot, Leg], list[Artifact]] = defaultdict(list)
         self._unreadable: list[Artifact] = []
@@ -95,28 +96,88 @@ class Artifacts:
     ) -> Evidence | Reason | None:
         """The one evidence of a test job that ended. None if there is none, and need be none."""
         found = self._one(self._evidence.get((slot, leg), []), test, _EVIDENCE, slot[1], required)
+        unlabelled = self._evidence.get((slot, ()), []) if leg else []
+        missing = isinstance(found, Reason) and found.code == Code.EVIDENCE_MISSING
+        if missing and any(self._is_of(each, test) for each in unlabelled):
+            flags = " ".join(f"--axis {key}=VALUE" for key, _ in leg)
+            message = f"The evidence of {slot[1]} names no leg. Give `wheelgate evidence` {flags}."
+            return Reason(code=Code.EVIDENCE_MISSING, message=message, family=slot[1])
         if not isinstance(found, Evidence):
             assert not isinstance(found, Upload)
             return found
         if not self._is_ours(found):
             message = f"The evidence of {slot[1]} was written in run {found.run_id}."
             return Reason(code=Code.EVIDENCE_FOREIGN, message=message, family=slot[1])
+        listings = self._roster.tests[slot][leg]
+        attempt = min(job.run_attempt for job in listings if job.started_at == test.started_at)
+        if found.run_attempt < attempt:
+            message = (
+                f"The evidence of {slot[1]} was written in attempt {found.run_attempt}, and "
+                f"uploaded again in attempt {attempt}. Have the job delete old files first."
+            )
+            return Reason(code=Code.EVIDENCE_FOREIGN, message=message, family=slot[1])
         return found
 
-    def unmatched(self, roster: Roster) -> Iterator[Evidence]:
-        """Evidence that no test job can have uploaded, unless its job has run again since."""
-        policy, own = self._terms.policy, self._terms.workflow
-        elsewhere = {each.platform for each in policy.workflows.values() if each.file == own.file}
+    def unmatched(self) -> Iterator[Evidence]:
+        """Evidence that no test job can have uploaded, unless its uploader has run again since."""
         for (slot, leg), artifacts in self._evidence.items():
-            if slot[0].platform != own.platform and slot[0].platform in elsewhere:
-                continue
-            jobs = roster.tests.get(slot, {}).get(leg, [])
-            latest = max((job.run_attempt for job in executions(jobs) or ()), default=0)
+            jobs = self._roster.tests.get(slot, {}).get(leg, [])
+            newest = max((job.run_attempt for job in executions(jobs) or ()), default=0)
             for artifact in artifacts:
                 assert artifact.evidence
-                claimed = any(self._is_of(artifact, job) for job in jobs)
-                if not claimed and artifact.evidence.run_attempt >= latest:
+                if self._is_of_any(artifact, jobs) or self._is_of_other_platform(artifact):
+                    continue
+                outdated = artifact.evidence.run_attempt < newest
+                if not outdated or (artifact.evidence.failed and self._may_stand(artifact)):
                     yield artifact.evidence
+
+    def unclaimed_unreadable(self) -> Iterator[Reason]:
+        """Evidence that cannot be read, and that no test job answers for."""
+        for each in self._unreadable:
+            if each.name.startswith(_EVIDENCE.prefix) and self._may_stand(each):
+                legs = (jobs for by in self._roster.tests.values() for jobs in by.values())
+                if not any(self._is_of_any(each, jobs) for jobs in legs):
+                    message = _unreadable(each, _EVIDENCE, "a job that is no test job")
+                    yield Reason(code=Code.EVIDENCE_UNREADABLE, message=message)
+
+    def masked_failure(self, family: str, history: Sequence[Job]) -> Reason | None:
+        """Why a green job needs evidence: it may have uploaded failures while it stayed green."""
+        green = [job for job in history if job.succeeded]
+        if not any(self._is_of_any(each, green) for each in self._masked[family]):
+            return None
+        message = (
+            f"The test job of {family} left no evidence of its own, and evidence of failed tests "
+            "was uploaded during a green run of it. Check its --python, --ref and artifact name."
+        )
+        return Reason(code=Code.EVIDENCE_MISSING, message=message, family=family)
+
+    @cached_property
+    def _masked(self) -> dict[str, list[Artifact]]:
+        """By family, the evidence of failed tests that no red job with its labels explains."""
+        found = defaultdict(list)
+        for (slot, leg), artifacts in self._evidence.items():
+            jobs = self._roster.tests.get(slot, {}).get(leg, [])
+            red = [job for job in jobs if not job.succeeded]
+            for each in artifacts if jobs else ():
+                if each.evidence and each.evidence.failed and not self._is_of_any(each, red):
+                    found[each.evidence.family].append(each)
+        return found
+
+    def _may_stand(self, artifact: Artifact) -> bool:
+        """True if a job that can have uploaded it has not run again since."""
+        able = {job.name for job in self._facts.jobs if self._is_of(artifact, job)}
+        again = (latest([job for job in self._facts.jobs if job.name == name]) for name in able)
+        return self._is_of_any(artifact, again)
+
+    def _is_of_other_platform(self, artifact: Artifact) -> bool:
+        """True if one workflow file serves several platforms, and a test of another uploaded it."""
+        assert artifact.evidence
+        platform, of = artifact.evidence.platform, self._terms.other_platforms_of
+        running = (job for job in self._facts.jobs if self._is_of(artifact, job))
+        return any(platform in of(job.name) for job in running)
+
+    def _is_of_any(self, artifact: Artifact, jobs: Iterable[Job]) -> bool:
+        return any(self._is_of(artifact, job) for job in jobs)
 
     def _is_ours(self, content: Upload) -> bool:
         same_repository = content.repository.lower() == self._facts.repository.lower()
@@ -124,8 +185,10 @@ class Artifacts:
 
     def _is_of(self, artifact: Artifact, job: Job) -> bool:
         at, content = artifact.created_at, artifact.manifest or artifact.evidence
+        if self._facts.late_artifacts and content:
+            return job.run_attempt == content.run_attempt
         if at and self._facts.late_artifacts and (attempt := self._facts.attempt_ended_by(at)):
-            return job.run_attempt == (content.run_attempt if content else attempt)
+            return job.run_attempt == attempt
         return at is None or job.was_running_at(at)
 
     def _one(
@@ -146,11 +209,7 @@ class Artifacts:
             )
         for each in self._unreadable:
             if each.name.startswith(kind.prefix) and self._is_of(each, job):
-                message = (
-                    f"Artifact '{each.name}' may be the {kind.name} of {owner}, and cannot be "
-                    f"read: {each.error or 'it has no time.'} Re-run the job."
-                )
-                return reason(kind.unreadable, message)
+                return reason(kind.unreadable, _unreadable(each, kind, owner))
         # An upload that was tried twice can leave two artifacts with one content.
         contents = [a.manifest or a.evidence for a in candidates if self._is_of(a, job)]
         found = [each for place, each in enumerate(contents) if each not in contents[:place]]
@@ -159,7 +218,7 @@ class Artifacts:
             return reason(kind.ambiguous, f"{message} {kind.if_several}")
         if found:
             return found[0]
-        if self._facts.awaits_artifacts(expected=required or bool(candidates)):
+        if self._facts.awaits_artifacts(required=required, likely=bool(candidates)):
             code = Code.UNSETTLED if self._facts.finished else Code.ARTIFACT_PENDING
             return reason(code, f"{subject} appears when the run ends.", blocks=False)
         message = (
@@ -167,3 +226,11 @@ class Artifacts:
             f"there, and upload its file as an artifact whose name starts with {kind.prefix}."
         )
         return reason(kind.missing, message) if required else None
+
+
+def _unreadable(artifact: Artifact, kind: _Kind, owner: str) -> str:
+    return (
+        f"Artifact '{artifact.name}' may be the {kind.name} of {owner}, and cannot be read: "
+        f"{artifact.error or 'it has no time.'} Re-run the job. If it holds something else, give "
+        f"it a name that does not start with {kind.prefix}."
+    )

@@ -11,6 +11,7 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, executions
 from bot.gate.target_judge import TargetJudge
 from bot.gate.terms import Terms
+from bot.gate.uncounted import UncountedJobs
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
 from bot.policy.legs import leg_label, leg_of
@@ -39,6 +40,9 @@ class CellJudge:
             judged += [self._not_built(family) for family in absent]
             targets += [target for target, _ in judged]
             reasons += found + [reason for _, more in judged for reason in more]
+        if all(build.manifest for build in builds):
+            run = self.terms, self.facts, self.roster, self.artifacts
+            reasons += UncountedJobs(*run, self.cell).reasons(targets)
         # Where evidence is missed, that reason already tells of the one that is out of place.
         missed = {each.family for each in reasons if each.code == Code.EVIDENCE_MISSING}
         strays = (each for each in unmatched if Cell.of(each) == self.cell)
@@ -130,10 +134,9 @@ def unmatched_reasons(strays: Sequence[Evidence]) -> list[Reason]:
     """One reason for all evidence that fits no test job. It might tell of any target."""
     if not strays:
         return []
-    worst = max(strays, key=lambda each: sum(report.failed for report in each.reports))
-    failed = sum(report.failed for report in worst.reports)
+    worst = max(strays, key=lambda each: each.failed)
     named = " ".join([Cell.of(worst).label, worst.family, leg_label(leg_of(worst.axes))]).strip()
-    shows = f", with {words.count(failed, 'failed test')}," if failed else ""
+    shows = f", with {words.count(worst.failed, 'failed test')}," if worst.failed else ""
     message = (
         f"Evidence for {named}{shows} fits no test job that was running at its upload. Upload it "
         "from the test job itself, with that job's --platform, --python, --ref, --family and "

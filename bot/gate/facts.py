@@ -126,7 +126,7 @@ class RunFacts:
     def unsettled_jobs(self) -> list[Job]:
         return [j for j in self.jobs if j.run_attempt == self.attempt and self.is_unsettled(j)]
 
-    def awaits_artifacts(self, *, expected: bool) -> bool:
+    def awaits_artifacts(self, *, required: bool, likely: bool = False) -> bool:
         """True if the latest attempt's artifacts may be yet to appear."""
         if not self.late_artifacts or self.artifacts is None:
             return False
@@ -134,7 +134,7 @@ class RunFacts:
             return True
         contents = (each.manifest or each.evidence for each in self.artifacts)
         appeared = any(each and each.run_attempt == self.attempt for each in contents)
-        return expected and not appeared and self.is_recent(self.ended_at)
+        return (required or (likely and not appeared)) and self.is_recent(self.ended_at)
 
     def attempt_ended_by(self, moment: datetime) -> int | None:
         """The latest attempt that had begun at a moment, if all its jobs had ended by then."""

@@ -19,6 +19,13 @@ _ENDINGS = {
     "skipped": "was skipped",
     "timed_out": "timed out",
 }
+_ANNOTATED = {
+    EndingKind.FAIL_FAST: "was cancelled by fail-fast",
+    EndingKind.TIMED_OUT: "timed out",
+    EndingKind.QUEUE_EXPIRED: "got no runner",
+    EndingKind.NOT_ACQUIRED: "got no runner",
+    EndingKind.RUNNER_LOST: "lost its runner",
+}
 
 
 def blocked(outcome: Outcome, code: Code, message: str, family: str | None) -> Judgement:
@@ -61,10 +68,9 @@ def _in_words(job: Job) -> str:
     kind = job.ending.kind if job.ending else None
     if job.ending and kind == EndingKind.CONCURRENCY:
         return f"was cancelled for a newer run of the concurrency group '{job.ending.group}'"
-    if kind == EndingKind.FAIL_FAST:
-        return "was cancelled by fail-fast"
-    conclusion = "timed_out" if kind == EndingKind.TIMED_OUT else job.conclusion or ""
-    return _ENDINGS.get(conclusion, f"ended as '{job.conclusion}'")
+    if kind in _ANNOTATED:
+        return _ANNOTATED[kind]
+    return _ENDINGS.get(job.conclusion or "", f"ended as '{job.conclusion}'")
 
 
 def step_faults(

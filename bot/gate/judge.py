@@ -18,10 +18,11 @@ MAX_OTHER_JOBS = 30
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
     roster = sort_jobs(terms, facts)
-    artifacts = Artifacts(terms, facts)
-    unmatched = list(artifacts.unmatched(roster))
+    artifacts = Artifacts(terms, facts, roster)
+    unmatched = list(artifacts.unmatched())
     reasons = list(_run_reasons(terms, facts, roster))
     reasons += unmatched_reasons([each for each in unmatched if Cell.of(each) not in roster.cells])
+    reasons += artifacts.unclaimed_unreadable()
     judges = (CellJudge(terms, facts, roster, artifacts, cell) for cell in roster.cells)
     cells = tuple(each.judge(reasons, unmatched) for each in judges)
     return Verdict(

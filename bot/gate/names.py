@@ -22,7 +22,7 @@ class NameMatch:
 
 
 Choices = tuple[tuple[str, tuple[str, ...]], ...]
-"""Placeholders, each with the only values that it may have."""
+"""Placeholders, each with the only values that it may have. With none listed, any text fits."""
 
 
 def read_name(
@@ -57,7 +57,10 @@ class _Segment:
         return re.sub(r"\d+", lambda _: r"\d+", escaped) if self._any_digits else escaped
 
     def _whole(self, key: str) -> str:
-        return "|".join(map(re.escape, self._choices.get(key, ()))) or f"{self._character(key)}+"
+        """Where values overlap, the longest wins, and free text takes only what is left."""
+        values = sorted(self._choices.get(key, ()), key=len, reverse=True)
+        free = f"{self._character(key)}{'+?' if self._choices.keys() - {'platform'} else '+'}"
+        return "|".join(map(re.escape, values)) or free
 
     def _character(self, key: str) -> str:
         return "." if key == "runner" or key in self._choices else r"\S"

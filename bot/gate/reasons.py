@@ -30,6 +30,8 @@ class Code(StrEnum):
     FAMILY_NOT_BUILT = auto()
     # A target
     UNTESTED = auto()
+    BYPASS_DOUBTED = auto()
+    OTHER_JOB_RUNNING = auto()
     TEST_MISSING = auto()
     TEST_PENDING = auto()
     TEST_RUNNING = auto()

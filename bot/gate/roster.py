@@ -23,6 +23,10 @@ class Roster:
     tests: dict[Slot, dict[Leg, list[Job]]] = field(default_factory=lambda: defaultdict(dict))
     ambiguous: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
+    uncounted: list[Job] = field(default_factory=list)
+    """The latest execution of each of `others` that is no further leg either."""
+    tested: dict[Cell, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The families that test jobs name."""
 
 
 def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
@@ -48,8 +52,14 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
     # Shard 2 of a pattern that spells out shard 1 is a further leg, known by its name.
     for name in roster.others:
         reading = terms.read_test_job(name, any_digits=True)
+        if terms.other_platforms_of(name):
+            continue
         if reading and (values := _values(reading, known, [])):
             roster.tests[_slot(terms, values)][leg_of({"job": f"'{name}'"})] = by_name[name]
+        else:
+            roster.uncounted.append(latest(by_name[name]))
+    for cell, family in roster.tests:
+        roster.tested[cell].append(family or "")
     return roster
 
 
@@ -114,6 +124,11 @@ def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:
         if not (found and _is_copy(job, found[-1])):
             found.append(job)
     return tuple(found)
+
+
+def latest(jobs: Sequence[Job]) -> Job:
+    """The last time that a job ran. Of two that claim one attempt, one that did not succeed."""
+    return max(executions(jobs) or jobs, key=lambda job: (job.run_attempt, not job.succeeded))
 
 
 def _is_copy(job: Job, earlier: Job) -> bool:

@@ -71,6 +71,7 @@ class TargetJudge:
             job, required = history[-1], named and self.terms.workflow.needs_evidence
             slot = self.cell, self.family
             found = self.artifacts.evidence(slot, leg, job, required=required) if job.done else None
+            found = found or self.artifacts.masked_failure(self.family, history)
             outcome, reasons = self._with_job(job, found, named=named)
             evidence = found if isinstance(found, Evidence) else None
         result = LegResult(axes=dict(leg), outcome=outcome, executions=history or ())
@@ -106,7 +107,7 @@ class TargetJudge:
     def _awaits_manifest(self) -> bool:
         if self.build.job is None or self.build.manifest:
             return False
-        return self.build.job.id in self.facts.unread or self.facts.awaits_artifacts(expected=True)
+        return self.build.job.id in self.facts.unread or self.facts.awaits_artifacts(required=True)
 
     def _with_job(self, job: Job, evidence: Evidence | Reason | None, *, named: bool) -> Judgement:
         family, build = self.family, self.build
@@ -117,6 +118,8 @@ class TargetJudge:
         in_order = built_at and job.started_at and job.started_at >= built_at
         if fault and (in_order or job.run_attempt >= build.job.run_attempt):
             return fault
+        if not (in_order or named or fault or evidence):
+            return "passed", []  # A green job that the policy does not name need prove nothing.
         if not in_order:
             return self._void(build.job, job)
         reasons = step_faults(job, self.terms.workflow.test_steps, family, must_run=named)
@@ -161,7 +164,7 @@ def _with_counts(result: LegResult, evidence: Evidence) -> LegResult:
     return result.replace(
         tests=proofs.tests_run(evidence),
         skipped_tests=proofs.tests_skipped(evidence),
-        failed_tests=sum(report.failed for report in evidence.reports),
+        failed_tests=evidence.failed,
         failures=evidence.failures,
         flaky_tests=evidence.flaky_tests,
         flaky=evidence.flaky,

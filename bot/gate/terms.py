@@ -34,9 +34,17 @@ class Terms:
 
     def read_test_job(self, name: str, *, any_digits: bool = False) -> NameMatch | None:
         """The policy's own values are tried first, since they may hold spaces or separators."""
-        pattern, choices = self._patterns[1], self._choices
-        found = read_name(pattern, name, choices, any_digits=any_digits)
-        return found or (read_name(pattern, name, any_digits=any_digits) if choices else None)
+        # The platform's digits are not the pattern's: cu130 is no shard of cu126.
+        pattern = self.workflow.test_job if any_digits else self._patterns[1]
+        platform = (("platform", (self.workflow.platform,)),) if any_digits else ()
+        for choices in self._choices:
+            if found := read_name(pattern, name, choices + platform, any_digits=any_digits):
+                return found
+        return None
+
+    def other_platforms_of(self, name: str) -> set[str]:
+        """The other platforms, built by the same workflow file, of which this is a test job."""
+        return {each.workflow.platform for each in self._siblings if each.read_test_job(name)}
 
     def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
         """The name of a leg's job or, without one, of the family's build job."""
@@ -51,8 +59,19 @@ class Terms:
         return fill(self.workflow.build_job, platform), fill(self.workflow.test_job, platform)
 
     @cached_property
-    def _choices(self) -> Choices:
-        return tuple(values_of(self.workflow.test_matrix).items())
+    def _choices(self) -> list[Choices]:
+        """A named leg; a further leg of a known family; a named leg of another; anything."""
+        legs = tuple(values_of(self.workflow.test_matrix).items())
+        family, free = ("family", tuple(self.policy.families)), [(key, ()) for key, _ in legs]
+        return [(family, *legs), (family, *free), legs, ()] if legs else [()]
+
+    @cached_property
+    def _siblings(self) -> list["Terms"]:
+        return [
+            Terms(self.policy, self.channel, each)
+            for each in self.policy.workflows.values()
+            if each.file == self.workflow.file and each.platform != self.workflow.platform
+        ]
 
     def is_tested(self, family: str) -> bool:
         return is_tested(self.policy, self.channel, self.workflow.platform, family)

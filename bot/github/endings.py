@@ -1,12 +1,17 @@
 """Why a job ended. GitHub tells that only in the words of its annotations."""
 
 import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 
-from bot.gate.facts import Ending, EndingKind, Job
-from bot.github.errors import GitHubRefused
+from bot.gate.facts import SETTLING, Ending, EndingKind, Job
+from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.repository import Repository
 
 # The first that fits counts. So a time-out outweighs a runner that was lost in its wake.
+MAX_ANNOTATED = 100
+"""The most jobs whose annotations a reading asks for. For the others, the steps decide."""
 _PHRASES = {
     "has exceeded the maximum execution time of": EndingKind.TIMED_OUT,
     "has timed out after": EndingKind.TIMED_OUT,
@@ -21,6 +26,32 @@ _PHRASES = {
     "Operating system is shutting down": EndingKind.SHUT_DOWN,
 }
 _GROUP = re.compile(r"waiting request for '?(.*?)'?(?: exists)?\.?$", re.MULTILINE)
+
+
+async def with_endings(
+    repository: Repository,
+    attempt: int,
+    jobs: Sequence[Job],
+    known: Mapping[int, Ending | None],
+    now: datetime,
+) -> tuple[tuple[Job, ...], dict[int, Ending | None]]:
+    """The jobs with their endings, and by id the endings that need not be read again."""
+    # A job that was carried over has none of its own, so its first listing stands for it.
+    by_attempt = sorted((job for job in jobs if job.failed), key=lambda job: -job.run_attempt)
+    first, found = {(job.name, job.started_at): job for job in by_attempt}, dict(known)
+    latest = (job for job in first.values() if job.run_attempt == attempt)
+    earlier = (job for job in first.values() if job.run_attempt < attempt)
+    failures_first = sorted(latest, key=lambda job: (job.conclusion == "cancelled", job.id))
+    for job in [*failures_first, *earlier][:MAX_ANNOTATED]:
+        if job.id not in found:
+            # Where GitHub does not answer, the steps decide until the next reading.
+            with suppress(Unanswered):
+                messages = await read_messages(repository, job)
+                if messages or job.completed_at is None or now - job.completed_at > SETTLING:
+                    found[job.id] = ending_of(messages)
+    told = {key: found.get(job.id) for key, job in first.items()}
+    ended = (j.replace(ending=told[j.name, j.started_at]) if j.failed else j for j in jobs)
+    return tuple(ended), found
 
 
 async def read_messages(repository: Repository, job: Job) -> list[str]:

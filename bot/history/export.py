@@ -40,6 +40,7 @@ def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
         for reason in cell.reasons
         if (reason.family is None and reason.code != Code.NOTHING_TESTED)
         or (reason.family == build.family and reason.code in {*OF_MANIFEST, Code.UNREAD})
+        or reason.code in (Code.BYPASS_DOUBTED, Code.OTHER_JOB_RUNNING)
     ]
     if build.outcome != "passed" or not reasons:
         return build.outcome

@@ -22,6 +22,8 @@ def _as_text(value: Any) -> Any:
         raise BadValue(f"write {str(value).lower()} in quotes, as the job's name shows it.")
     if isinstance(value, str) and not (value.strip() and value.isprintable() and len(value) < 100):
         raise BadValue(f"{value[:80]!r} cannot stand in a job's name.")
+    if isinstance(value, str) and " / " in value:
+        raise BadValue(f"{value!r} spans two levels of a job's name. Give each level a key.")
     return str(value) if isinstance(value, int) else value
 
 

@@ -24,7 +24,7 @@ def caveats(
     """About some cells of a verdict. Each sentence stands once, with its cells."""
     found: dict[str, list[str]] = {}
     for each in cells:
-        passed = [target for target in each.targets if target.outcome == "passed"]
+        passed = [target for target in each.targets if target.outcome in ("passed", "bypassed")]
         about = (s for t in passed for s in _of_target(t, workflow, releases.get(each.cell)))
         for sentence in (*about, *_uninstalled(each, workflow)):
             found.setdefault(sentence, []).append(each.cell.short_label)
@@ -52,9 +52,10 @@ def _of_target(target: Target, workflow: Workflow, last: LastRelease | None) -> 
         share = leg.skipped_tests / total if total else 0
         if share >= MOSTLY_SKIPPED and share > (workflow.max_skipped or 0):
             where = f"{family} ({leg.label})" if leg.label else family
+            limit = "makes this block" if workflow.max_skipped is None else "is for a whole target"
             yield (
                 f"{where} skipped {leg.skipped_tests:,} of {total:,} tests. Check that its GPU was "
-                "found; max_skipped makes this block."
+                f"found; max_skipped {limit}."
             )
             break
     before = last.tests.get(family) if last and workflow.min_tests is None else None

@@ -54,7 +54,8 @@ def installed_by(file: ReleasedFile, cell: CellRecord) -> str:
 
 def tested(target: TargetRecord) -> str:
     if target.outcome == "bypassed":
-        return "bypassed, not tested"
+        ran = sum(job.conclusion == "success" for leg in target.legs for job in leg.executions[-1:])
+        return f"bypassed, {f'{ran} of {len(target.legs)} legs passed' if ran else 'not tested'}"
     parts = ["passed"]
     if target.tests is not None:
         parts.append(count(target.tests, "test"))

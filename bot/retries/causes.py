@@ -9,7 +9,7 @@ from typing import Literal
 
 from bot.gate.artifacts import Artifacts
 from bot.gate.facts import EndingKind, Job, RunFacts
-from bot.gate.roster import Slot
+from bot.gate.roster import Slot, sort_jobs
 from bot.gate.terms import Terms
 from bot.policy.legs import Leg
 from bot.policy.patterns import matches_any
@@ -120,7 +120,7 @@ class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
         self._terms, self._requeued = terms, requeued
-        self._artifacts = Artifacts(terms, facts)
+        self._artifacts = Artifacts(terms, facts, sort_jobs(terms, facts))
 
     def of(self, slot: Slot, leg: Leg, job: Job) -> Cause:
         """The cause of a build's or a leg's failure. A failed test outweighs a broken runner."""

@@ -51,3 +51,7 @@ class Evidence(Upload):
     """How many tests failed, then passed within the job."""
     flaky: tuple[FailedTest, ...] = ()
     """The first of those, each with the message of its failure, if its report has one."""
+
+    @property
+    def failed(self) -> int:
+        return sum(report.failed for report in self.reports)

@@ -10,7 +10,7 @@ import aiohttp
 
 from bot.errors import BadInput
 from bot.gate.facts import RunFacts
-from bot.github import actions, artifacts
+from bot.github import actions, artifacts, endings
 from bot.github.client import Client
 from bot.github.errors import GitHubRefused
 from bot.github.registration import is_enterprise_server
@@ -55,6 +55,7 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
             raise BadInput(f"Run {run_id} is of {run.file}, but --workflow stands for {file}.")
         jobs = await actions.list_jobs(repository, run_id)
         found = await artifacts.read_new(repository, run_id, ())
+        jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
     return RunFacts(
         *(jobs, run.finished, name, run_id, run.attempt),
         artifacts=tuple(found) or None,

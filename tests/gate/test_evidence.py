@@ -291,8 +291,19 @@ def test_artifacts_dated_at_the_runs_end_are_tied_by_their_attempt_on_enterprise
     assert codes(on_enterprise(green(), first)) == ["tests_failed"]
     second = [*first, evidence("gfx1151", 50, run_attempt=2)]
     assert on_enterprise(retried, second, 99, attempt=2).state == "passed"
-    assert codes(on_enterprise(rebuilt, first, 99, attempt=2)) == ["manifest_missing"]
+    assert codes(on_enterprise(rebuilt, first[:1], 99, attempt=2)) == ["manifest_missing"]
     assert codes(judge(terms(), facts(green(), first[:1]))) == ["manifest_missing"]
+
+
+def test_on_enterprise_server_an_artifact_counts_however_late_it_is_dated():
+    jobs = [*green()[:2], gpu("gfx1151", "failure"), gpu("gfx1151", attempt=2, start=31)]
+    assert on_enterprise(jobs, [manifest(32)], 99, attempt=2).state == "passed"
+
+
+def test_on_enterprise_server_required_evidence_is_waited_for_after_the_manifest():
+    times = {"read_at": at(31), "ended_at": at(30), "late_artifacts": True}
+    result = judge(terms(limited("require_evidence = true")), facts(green(), [manifest()], **times))
+    assert codes(result) == ["unsettled"]
 
 
 def test_on_enterprise_server_an_artifact_is_waited_for_until_the_run_has_ended():

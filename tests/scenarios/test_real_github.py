@@ -111,6 +111,17 @@ async def test_a_run_that_never_ends_gives_up_its_place(idle_world, failing):
     assert (len(world.repo.runs), "no longer counts towards" in stuck.summary) == (2, True)
 
 
+async def test_a_stuck_run_that_cannot_be_cancelled_gives_up_its_place_too(idle_world):
+    limits = "max_runs = 1\nretry.cancel_hopeless = true"
+    world = await idle_world.start(adding("channels.nightly", limits))
+    world.github.faults.fail("POST", "*/cancel", 500, times=1000)
+    (await world.new_ref()).cell.play(["gfx1151"])
+    world.source.push("release/2.13")
+    await world.skip(610)
+
+    assert len(world.repo.runs) == 2
+
+
 async def test_a_bypassed_family_whose_pool_is_dead_ships_and_is_not_queued_again(idle_world):
     world = await idle_world.start(changed('runners = { linux = "" }', 'runners.linux = "dead"'))
     run = await world.new_ref()

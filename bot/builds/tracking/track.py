@@ -18,7 +18,7 @@ from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
-from bot.github.errors import GitHubRefused
+from bot.github.errors import GitHubRefused, Unanswered
 from bot.logs import log
 from bot.model import Model
 from bot.releases.caveats import caveats
@@ -168,7 +168,7 @@ async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
     if not run.finished and not context.in_shadow(build.repository):
         try:
             await actions.cancel(await context.github(build.repository), run.id)
-        except GitHubRefused as error:
+        except (GitHubRefused, Unanswered) as error:
             # The run is still judged, and the next reading tries again.
             log.warning("not cancelled", error=str(error))
     elif not build.replace(run=run).rerun_unseen:

@@ -1,0 +1,88 @@
+"""Jobs that the policy does not name, and that may yet tell of a target."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bot.gate.artifacts import Artifacts
+from bot.gate.facts import Job, RunFacts
+from bot.gate.jobs import unless_succeeded
+from bot.gate.reasons import Code, Reason
+from bot.gate.roster import Roster, latest
+from bot.gate.terms import Terms
+from bot.gate.verdict import Target
+from bot.policy.cell import Cell
+from bot.wheels.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class UncountedJobs:
+    terms: Terms
+    facts: RunFacts
+    roster: Roster
+    artifacts: Artifacts
+    cell: Cell
+
+    def reasons(self, targets: Sequence[Target]) -> Iterator[Reason]:
+        """For a cell whose manifests are known, and so all its targets."""
+        jobs = [job for job in self.roster.uncounted if not job.succeeded and self._is_of_cell(job)]
+        for target in targets if jobs else ():
+            yield from self._about(target, jobs)
+        families = {target.family for target in targets}
+        for family in self.roster.tested[self.cell]:
+            if family not in families:
+                yield from self._of_other_family(family)
+
+    def _about(self, target: Target, jobs: Sequence[Job]) -> Iterator[Reason]:
+        family, bypassed = target.family, target.outcome == "bypassed"
+        known = self.terms.policy.families.get(family)
+        names = (family, *(known.devices if known else ()))
+        naming = [job for job in jobs if any(_holds(job.name, name) for name in names)]
+        # With a runner and no job, any failure may be the test under another name, or its cause.
+        absent = self.terms.is_tested(family) and not all(leg.job for leg in target.legs)
+        failed = (job for job in (jobs if absent else naming) if job.failed and _ran(job))
+        if bypassed and (job := next(failed, None)):
+            message = (
+                f"{family} has a bypass, which covers only a missing runner, and job '{job.name}' "
+                "failed. If that tests the wheels, name it with test_job. Otherwise mend it."
+            )
+            yield Reason(code=Code.BYPASS_DOUBTED, message=message, family=family)
+        # Only its evidence, or the end of a bypass, could block. Otherwise nothing waits for it.
+        may_block = not self.facts.finished and (bypassed or target.tests is not None)
+        if may_block and (job := next((job for job in naming if not job.done), None)):
+            message = f"Job '{job.name}' has not ended. By its name, it may test {family}."
+            yield Reason(code=Code.OTHER_JOB_RUNNING, message=message, family=family, blocks=False)
+
+    def _of_other_family(self, family: str) -> Iterator[Reason]:
+        """A job that fits `test_job` tests this cell's wheels, whatever it calls the family."""
+        slot = self.cell, family
+        advice = f"{family} is no target: check the name, and --families of `wheelgate stage`."
+        for leg, jobs in self.roster.tests[slot].items():
+            if not _ran(job := latest(jobs)):
+                continue
+            if fault := unless_succeeded(job, self.facts, "test", f"Job '{job.name}'", None):
+                yield from (
+                    each.replace(message=f"{each.message} {advice}") if each.blocks else each
+                    for each in fault[1]
+                )
+            elif isinstance(found := self.artifacts.evidence(slot, leg, job), Reason):
+                yield found.replace(family=None)
+            elif isinstance(found, Evidence) and found.failed:
+                message = f"The evidence of job '{job.name}' shows failed tests. {advice}"
+                yield Reason(code=Code.TESTS_FAILED, message=message)
+
+    def _is_of_cell(self, job: Job) -> bool:
+        """True if its name holds the values by which `test_job` tells cells apart."""
+        pattern, values = self.terms.workflow.test_job, self.cell.values
+        keys = (key for key in ("python", "ref") if f"{{{key}}}" in pattern)
+        return not self.terms.workflow.fan_out or all(_holds(job.name, values[k]) for k in keys)
+
+
+def _ran(job: Job) -> bool:
+    return job.conclusion != "skipped" and not job.got_no_runner
+
+
+def _holds(name: str, word: str) -> bool:
+    """True for `gfx1151` in `test-gfx1151` and `3.12` in `py3.12`, but not `3.1` in `3.12`."""
+    start = "(?<![0-9.])" if word[0].isdigit() else "(?<![a-z0-9])"
+    return bool(re.search(f"{start}{re.escape(word.lower())}(?![a-z0-9])", name.lower()))
