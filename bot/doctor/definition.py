@@ -61,6 +61,10 @@ def _only_texts(value: Any) -> dict[str, str]:
     return {key: text for key, text in _table(value).items() if isinstance(text, str)}
 
 
+def _as_steps(value: Any) -> list[dict[str, str]]:
+    return list(map(_only_texts, value)) if isinstance(value, list) else []
+
+
 class JobDefinition(Model):
     permissions: Permissions = None
     secrets: Any = None
@@ -70,6 +74,7 @@ class JobDefinition(Model):
     concurrency: ConcurrencyOrName = Field(default_factory=Concurrency)
     uses: str = ""
     given: Annotated[dict[str, str], BeforeValidator(_only_texts)] = Field(default={}, alias="with")
+    steps: Annotated[tuple[dict[str, str], ...], BeforeValidator(_as_steps)] = ()
 
     @property
     def calls(self) -> str:

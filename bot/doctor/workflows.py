@@ -8,6 +8,7 @@ from bot.doctor.definition import Definition, parse_definition
 from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
+from bot.doctor.masking import masking_findings
 from bot.doctor.matrices import fail_fast_findings
 from bot.doctor.sample_runs import run_pairs
 from bot.errors import BadInput
@@ -57,7 +58,7 @@ def workflow_findings(
             if workflow.file == file:
                 yield from _of_workflow(policy, name, definition, enterprise)
         yield from _of_follow_ups(policy, file, definition, enterprise)
-    yield from dict.fromkeys(_cancellations(policy, _parsed(texts)))
+    yield from dict.fromkeys(_of_gated_jobs(policy, _parsed(texts)))
 
 
 def _gated(policy: Policy) -> list[str]:
@@ -82,8 +83,8 @@ def _with_called(files: list[str], definitions: Mapping[str, Definition]) -> lis
     return found
 
 
-def _cancellations(policy: Policy, definitions: Mapping[str, Definition]) -> Iterator[Finding]:
-    """The settings by which GitHub cancels jobs of a gated run."""
+def _of_gated_jobs(policy: Policy, definitions: Mapping[str, Definition]) -> Iterator[Finding]:
+    """The settings by which GitHub cancels jobs of a gated run, or hides their failures."""
     for name in _gated(policy):
         workflow = policy.workflows[name]
         if workflow.file not in definitions:
@@ -92,6 +93,7 @@ def _cancellations(policy: Policy, definitions: Mapping[str, Definition]) -> Ite
         reached = {file: definitions[file] for file in files if file in definitions}
         for file, definition in reached.items():
             yield from fail_fast_findings(file, definition)
+            yield from masking_findings(workflow, file, definition)
         channels = [each for each in policy.channels.values() if name in each.workflows]
         events = dict.fromkeys(event for each in channels for event in each.observe)
         dispatches = _planned_inputs(policy, name) if workflow.inputs is not None else ()

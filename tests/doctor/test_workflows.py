@@ -55,6 +55,22 @@ def with_inputs(*lines):
     return changed("      id:\n", "".join(f"      {x}\n" for x in ["id:", *lines]), WORKFLOW)
 
 
+@pytest.mark.parametrize(
+    ("step", "masked"),
+    [
+        ("run: pytest, continue-on-error: true", True),
+        ("run: pytest || true", True),
+        ("run: rm old || true; pytest, continue-on-error: false", False),
+    ],
+)
+def test_a_test_step_that_cannot_fail_is_warned_of_unless_evidence_is_required(step, masked):
+    workflow = f"{WORKFLOW}      - {{ name: Run tests, {step} }}\n"
+    policy = adding("workflows.linux", 'test_steps = ["Run tests"]', POLICY)
+
+    assert codes(policy, workflow) == ["failure_masked"] * masked
+    assert codes(adding("workflows.linux", "require_evidence = true", policy), workflow) == []
+
+
 def test_a_pair_that_fits_has_no_findings():
     assert codes() == codes(FOR_FORKS) == []
 
