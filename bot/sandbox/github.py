@@ -72,6 +72,8 @@ class GitHub:
         self.on_run: Callable[[FakeRun], object] | None = None
         """Called when a run is dispatched or re-run."""
         self.repositories: dict[str, FakeRepo] = {}
+        self.redirects: dict[str, FakeRepo] = {}
+        """By the former names of repositories."""
         self.installations: dict[str, int] = {}
         self.manifests: dict[str, tuple[Json, int]] = {}
         self.downloads: dict[str, tuple[FakeArtifact, int]] = {}

@@ -45,7 +45,8 @@ def application(github: GitHub) -> web.Application:
     pages.add_to(app, github)
     for route in API:
         serve = functools.partial(_serve, github, route)
-        app.router.add_route(route.method, github.prefix + route.pattern, serve)
+        for pattern in route.patterns:
+            app.router.add_route(route.method, github.prefix + pattern, serve)
     app.router.add_route("*", "/{unknown:.*}", functools.partial(_serve, github, None))
     return app
 
@@ -97,8 +98,9 @@ def _answer(
         if version not in API_VERSIONS:
             raise Refusal(400, f"API version {version} is not supported.")
         call = ApiCall(github, request, caller, _parse(body), version)
-        call.authorise(route.need)
-        response = _render(route.handler(call), request, caller)
+        if (moved := call.redirect()) is None:
+            call.authorise(route.need)
+        response = _render(moved or route.handler(call), request, caller)
     except Refusal as refusal:
         response = _refused(refusal, github)
     if caller.kind != "app":
@@ -121,7 +123,7 @@ def _render(result: object, request: web.Request, caller: Caller) -> web.Respons
     if answer.body is None:
         return web.Response(status=answer.status, headers=answer.headers)
     text, headers = json.dumps(answer.body), dict(answer.headers)
-    if request.method == "GET":
+    if request.method == "GET" and answer.status != 301:
         digest = hashlib.sha256((caller.token + text).encode()).hexdigest()
         headers["ETag"] = f'W/"{digest}"'
         if digest in request.headers.get("If-None-Match", ""):

@@ -48,9 +48,11 @@ class Route:
     creates_content: bool
 
     @property
-    def pattern(self) -> str:
+    def patterns(self) -> list[str]:
+        """What is below a repository is also served by its id, which is where redirects lead."""
         pattern = re.sub(r"\{(path|ref|basehead|name)\}", r"{\1:.*}", self.path)
-        return re.sub(r"\{((?!workflow)\w+_(?:id|number))\}", r"{\1:\\d+}", pattern)
+        both = dict.fromkeys([pattern, pattern.replace(REPO, "/repositories/{repository_id}")])
+        return [re.sub(r"\{((?!workflow)\w+_(?:id|number))\}", r"{\1:\\d+}", p) for p in both]
 
 
 class Routes(list[Route]):
@@ -84,8 +86,27 @@ class ApiCall:
 
     @property
     def repo(self) -> FakeRepo:
-        name = f"{self.args['owner']}/{self.args['repo']}"
-        return found(self.github.repositories.get(name.lower()))
+        repositories = self.github.repositories
+        if "repository_id" in self.args:
+            return self.pick(repositories.values(), "repository_id")
+        return found(repositories.get(self._name) or self.github.redirects.get(self._name))
+
+    @property
+    def _name(self) -> str:
+        return f"{self.args.get('owner')}/{self.args.get('repo')}".lower()
+
+    def redirect(self) -> Answer | None:
+        """The answer to a call by a former name, from anyone who may see the repository."""
+        if self._name not in self.github.redirects or self._name in self.github.repositories:
+            return None
+        if self.repo.private and self.caller.kind != "app" and not self.is_member:
+            return None
+        by_id = f"/repositories/{self.repo.id}"
+        url = self.github.web_url + re.sub(
+            "/repos/[^/]+/[^/?]+", by_id, self.request.raw_path, count=1
+        )
+        status = 301 if self.request.method == "GET" else 307
+        return Answer({"message": "Moved Permanently", "url": url}, status, {"Location": url})
 
     def authorise(self, need: str) -> None:
         kind = self.caller.kind

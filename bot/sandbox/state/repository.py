@@ -26,14 +26,11 @@ class FakeRepo:
     ) -> None:
         self.github = github
         self.id = github.next_id()
-        self.full_name = full_name
-        self.owner, self.name = full_name.split("/")
+        self._set_name(full_name)
         self.installed = installed
         self.private = private
         self.default_branch = default_branch
         self.created_at = github.now()
-        self.url = f"{github.url}/repos/{full_name}"
-        self.html_url = f"{github.web_url}/{full_name}"
         self.parent: FakeRepo | None = None
         self.collaborators: dict[str, tuple[str, str]] = {}
         self.commits: dict[str, FakeCommit] = {}
@@ -45,6 +42,25 @@ class FakeRepo:
         self.suites: dict[str, FakeSuite] = {}
         self.checks: list[FakeCheck] = []
         self.issues: dict[int, FakeIssue] = {}
+
+    def _set_name(self, full_name: str) -> None:
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.url = f"{self.github.url}/repos/{full_name}"
+        self.html_url = f"{self.github.web_url}/{full_name}"
+
+    def rename(self, full_name: str, *, installed: bool = True) -> None:
+        """Rename it or, with another owner, transfer it to that owner's installation, if any.
+
+        The old name redirects until another repository takes it.
+        """
+        github, old = self.github, self.full_name.lower()
+        github.redirects[old] = github.repositories.pop(old)
+        github.repositories[full_name.lower()] = self
+        self._set_name(full_name)
+        self.installed = installed
+        if installed:
+            github.installations.setdefault(self.owner, github.next_id())
 
     def __repr__(self) -> str:
         return f"<Repository {self.full_name}>"
