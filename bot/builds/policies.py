@@ -66,7 +66,7 @@ async def in_force(context: Context, repository: str, *, afresh: bool = False) -
     """The default branch's last good policy. None if there has never been one."""
     info = await context.db.notes.get(REPOSITORIES, repository)
     if info is None or afresh:
-        info = await _refresh(context, repository, info)
+        info = await _refresh(context, repository)
     if info.policy_sha256 is None:
         return None
     policy = await stored(context.db, info.policy_sha256)
@@ -81,11 +81,11 @@ async def required(context: Context, repository: str, *, afresh: bool = True) ->
     raise BadInput(f"{repository} has no valid policy. {info and info.policy_error}")
 
 
-async def _refresh(
-    context: Context, repository: str, before: RepositoryInfo | None
-) -> RepositoryInfo:
+async def _refresh(context: Context, repository: str) -> RepositoryInfo:
+    # This comes first, since it may bring the notes of a former name.
+    about = await context.names.confirm(repository)
+    before = await context.db.notes.get(REPOSITORIES, repository)
     config, github = context.config.repositories[repository], await context.github(repository)
-    about = await github.get()
     info = RepositoryInfo(
         default_branch=about["default_branch"],
         private=about["private"],

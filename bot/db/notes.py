@@ -38,6 +38,19 @@ class Notes:
         body = await self._db.read(lambda db: db.scalar(query))
         return None if body is None else kind.model.model_validate_json(body)
 
+    def by_scope_in(self, db: sa.Connection, kind: Kind[N]) -> dict[str, N]:
+        """All notes of a kind that has one for each scope."""
+        rows = db.execute(sa.select(note.c.scope, note.c.body).filter_by(kind=kind.name))
+        return {scope: kind.model.model_validate_json(body) for scope, body in rows}
+
+    async def by_scope(self, kind: Kind[N]) -> dict[str, N]:
+        return await self._db.read(lambda db: self.by_scope_in(db, kind))
+
+    def lock_in(self, tx: Transaction, kind: Kind[N], scope: str, default: N) -> None:
+        """Lock a scope's one note until the transaction ends. It is added if there is none."""
+        self.add_in(tx, kind, scope, "", default)
+        tx.db.execute(sa.select(note.c.id).filter_by(kind=kind.name, scope=scope).with_for_update())
+
     def put_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str, value: N) -> None:
         row, insert = self._row(kind, scope, name, value), self._db.insert(note)
         tx.db.execute(insert.on_conflict_do_update(index_elements=note.primary_key, set_=row), row)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,8 +13,8 @@ from cachetools import TTLCache
 from gidgethub.apps import get_jwt
 from jwt.algorithms import RSAAlgorithm
 
-from bot.errors import BadInput, Unavailable
-from bot.github.client import Client, answer_cache
+from bot.errors import BadInput, Unavailable, WheelgateError
+from bot.github.client import Client, OnAstray, answer_cache
 from bot.github.errors import GitHubRefused, Unanswered, suppress_status
 from bot.github.repository import Repository
 
@@ -25,6 +26,10 @@ TOKEN_SECONDS = 50 * 60
 def _parsed(private_key: str) -> Any:
     """The parsed key. It is cached, since parsing takes fifty times as long as signing."""
     return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(private_key)
+
+
+async def _no_token(_refused: bool) -> None:
+    return None
 
 
 class App:
@@ -47,6 +52,8 @@ class App:
         self._login: str | None = None
         self.api = Client(session, base_url, self._bearer, clock=clock, cache=self._answers)
         """For calls as the App itself."""
+        self._anonymous = Client(session, base_url, _no_token, clock=clock)
+        self.on_astray: OnAstray | None = None
 
     def _sign(self) -> None:
         try:
@@ -83,8 +90,21 @@ class App:
                 clock=self._clock,
                 cache=self._answers,
                 installation=installation,
+                on_astray=self.on_astray,
             )
         return Repository(self._clients[installation], name, shadow=shadow)
+
+    async def about(self, name: str) -> Any:
+        """The repository that a name leads to. A transfer gives it another installation or none."""
+        with suppress_status(404):
+            return await (await self.repository(name, shadow=True)).get()
+        self._installations.pop(name, None)
+        if await self._installation(name) is None:
+            with suppress(WheelgateError):
+                public = await self._anonymous.getitem(f"/repos/{name}")
+                if public["full_name"].lower() != name:
+                    return public
+        return await (await self.repository(name, shadow=True)).get()
 
     async def _installation(self, name: str) -> int | None:
         if name not in self._installations:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
@@ -23,10 +24,13 @@ API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 READ_PAUSES = (0.1, 0.5)
 PAGE_SIZES = (100, 30)
+_BELOW_REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)/")
 
 Answer = tuple[int, Mapping[str, str], bytes]
 Authorization = Callable[[bool], Awaitable[str | None]]
 """Gives the Authorization header. Its argument says that the last one was refused."""
+OnAstray = Callable[[str], Awaitable[None]]
+"""Is told a repository's name if a call below it was redirected or found nothing. It may raise."""
 AnswerCache = LRUCache[tuple[int, str], Answer]
 
 
@@ -45,11 +49,12 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         clock: Callable[[], float] = time.time,
         cache: AnswerCache | None = None,
         installation: int | None = None,
+        on_astray: OnAstray | None = None,
     ) -> None:
         super().__init__(session, "wheelgate", base_url=base_url)
         self._authorization = authorization
         self._limits = Limits(clock)
-        self._installation = installation
+        self._installation, self._on_astray = installation, on_astray
         self._answers = answer_cache() if cache is None else cache
 
     async def _request(
@@ -117,7 +122,6 @@ class Client(gidgethub_aiohttp.GitHubAPI):
                 allow_redirects=method == "GET" and not url.endswith("/zip"),
             ) as response:
                 content, status = await response.read(), response.status
-                return status, response.headers, content
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable(f"Cannot reach GitHub at {self.base_url}: {error}") from error
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -126,6 +130,10 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             raise Unanswered(f"GitHub did not answer {call}: {type(error).__name__}.") from None
         finally:
             metrics.GITHUB_CALLS.labels(method, status).inc()
+        below = _BELOW_REPOSITORY.search(urlsplit(url).path)
+        if below and self._on_astray and (response.history or status in (301, 307, 404)):
+            await self._on_astray(below[1])
+        return status, response.headers, content
 
     async def pages(self, url: str) -> AsyncIterator[Any]:
         """Each page whole, since gidgethub's own paging hides the total count."""

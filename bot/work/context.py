@@ -17,6 +17,7 @@ from bot.github.app import App
 from bot.github.repository import Repository
 from bot.settings import Settings
 from bot.work.keys import Key
+from bot.work.names import Names
 from bot.work.queue import Messages, Wake
 
 P = ParamSpec("P")
@@ -29,6 +30,7 @@ class Context:
     config: ServerConfig
     db: Database
     app: App
+    names: Names
     clock: Callable[[], float]
     threads: ThreadPoolExecutor
 
@@ -39,7 +41,11 @@ class Context:
         return self.config.repositories[repository].shadow
 
     async def github(self, repository: str) -> Repository:
-        """A client for a served repository. In shadow mode each write raises Shadowed."""
+        """A client for a served repository. In shadow mode each write raises Shadowed.
+
+        Raises Renamed, as do its calls, while the config has an outdated name.
+        """
+        await self.names.require(repository)
         return await self.app.repository(repository, shadow=self.in_shadow(repository))
 
     async def wake(self, *wakes: Wake) -> None:
@@ -74,9 +80,11 @@ async def open_context(
     async with aiohttp.ClientSession() as http:
         app = App(http, settings.github_url, settings.app_id, settings.private_key, clock)
         async with open_database(settings, clock) as db:
+            names = Names(config, db, app)
+            app.on_astray = names.recheck
             threads = ThreadPoolExecutor(8, thread_name_prefix="store")
             try:
-                yield Context(settings, config, db, app, clock, threads)
+                yield Context(settings, config, db, app, names, clock, threads)
             finally:
                 threads.shutdown(wait=False, cancel_futures=True)
 

@@ -10,7 +10,8 @@ from bot.errors import WheelgateError
 from bot.github.errors import RateLimited, Shadowed
 from bot.logs import log
 from bot.work.context import Context, Flows
-from bot.work.keys import ServedKey, parse_key
+from bot.work.keys import Key, RepositoryKey, ServedKey, parse_key
+from bot.work.names import Renamed
 from bot.work.queue import TURN_SECONDS
 
 PARKED_SECONDS = 3600
@@ -33,15 +34,22 @@ async def take_turn(context: Context, flows: Flows, name: str) -> Exception | No
             if (key := parse_key(name, flows)) is None:
                 raise WheelgateError(f"This release of wheelgate has no flow for '{name}'.")
             kind = key.kind
-            if not isinstance(key, ServedKey) or context.config.served(key.repository):
-                async with asyncio.timeout(TURN_SECONDS):
+            async with asyncio.timeout(TURN_SECONDS):
+                if not isinstance(key, ServedKey) or context.config.served(key.repository):
+                    await _check_name(context, key)
                     again_in = await flows[type(key)](context, key, list(messages.values()))
+                elif await context.names.forward(key.repository):
+                    # They are now another key's, and still unread.
+                    messages = {}
         except Shadowed:
             log.info("write withheld in shadow mode")
         except RateLimited as limit:
             outcome, failure, seconds = "limited", limit, limit.seconds
             log.warning("rate limited", seconds=seconds)
             await work.postpone(name, lambda _: seconds, None)
+        except Renamed as renamed:
+            outcome, failure = "renamed", renamed
+            await work.postpone(name, lambda _: context.settings.sweep_seconds, None)
         except Exception as error:
             outcome, failure, expected = "failed", error, isinstance(error, WheelgateError)
             cause = str(error) if expected else f"{type(error).__name__}: {error}"
@@ -52,6 +60,15 @@ async def take_turn(context: Context, flows: Flows, name: str) -> Exception | No
     metrics.TURNS.labels(kind, outcome).inc()
     metrics.TURN_SECONDS.labels(kind).observe(time.monotonic() - began)
     return failure
+
+
+async def _check_name(context: Context, key: Key) -> None:
+    """Have a former name's data moved before a flow reads any, and refuse an outdated name."""
+    if isinstance(key, RepositoryKey) and await context.names.known(key.repository):
+        # This flow asks GitHub itself, and so notices a rename that was undone.
+        return
+    if isinstance(key, ServedKey):
+        await context.names.require(key.repository)
 
 
 def _storable(cause: str) -> str:

@@ -1,0 +1,32 @@
+"""Recognising a repository in what was written before it was renamed or transferred."""
+
+from bot.errors import Unavailable
+from bot.github.errors import GitHubRefused
+from bot.policy.values import check_repository
+from bot.work.context import Context
+
+
+async def is_own(context: Context, repository: str, name: str) -> bool:
+    """True if `name`, as a receipt, hold or manifest spells it, is or was this served repository.
+
+    GitHub is asked about a name that is not known yet. Raises Unavailable if it cannot say.
+    """
+    name, names = name.lower(), context.names
+    if name == repository or name in await names.former(repository):
+        return True
+    try:
+        check_repository(name)
+    except ValueError:
+        return False
+    try:
+        own, other = await names.require(repository), await names.known(name)
+        if name in own.former_names:
+            return True
+        if other and other.id != own.id and context.config.served(name):
+            return False
+        if not await names.leads_to(name, repository, own.id):
+            return False
+    except GitHubRefused as error:
+        raise Unavailable(f"Cannot tell if {name} is now {repository}. {error}") from error
+    await names.carry_over(repository, own.id, [name])
+    return True

@@ -1,0 +1,192 @@
+"""Which repository a name stands for. A rename or transfer changes the name, and keeps the id.
+
+Work under an outdated name waits. Work under a new name begins once all that was stored under the
+former names has moved to it.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from bot.config import ServerConfig
+from bot.db import moving
+from bot.db.database import Database
+from bot.db.notes import Kind
+from bot.errors import Unavailable
+from bot.github.app import App
+from bot.github.errors import GitHubRefused, Unanswered, suppress_status
+from bot.logs import log
+from bot.model import Model
+from bot.work.queue import Transaction
+
+
+class Identity(Model):
+    """Where a name led when GitHub was last asked."""
+
+    id: int
+    private: bool = True
+    renamed_to: str | None = None
+    former_names: tuple[str, ...] = ()
+    first_name: str | None = None
+    """The name that its builds' ids are made from."""
+
+
+IDENTITIES = Kind(moving.IDENTITY, Identity)
+
+
+class Renamed(Unavailable):
+    """The server's config has a name that the repository no longer has."""
+
+    def __init__(self, old: str, new: str) -> None:
+        self.new = new
+        self.fact = f"{old} was renamed or transferred, and is now {new}. Its work waits."
+        self.remedy = (
+            f'In the server config, change [repositories."{old}"] to [repositories."{new}"], and '
+            "restart the server. Builds, holds and receipts carry over."
+        )
+        if old.partition("/")[0] != new.partition("/")[0]:
+            self.remedy += f" The App must be installed on {new}."
+        super().__init__(f"{self.fact} {self.remedy}")
+
+
+class Names:
+    def __init__(self, config: ServerConfig, db: Database, app: App) -> None:
+        self._served, self._db, self._app = config.repositories, db, app
+        self._asked: set[str] = set()
+        """The names that this process has asked GitHub about."""
+
+    async def known(self, name: str) -> Identity | None:
+        return await self._db.notes.get(IDENTITIES, name)
+
+    async def former(self, repository: str) -> tuple[str, ...]:
+        known = await self.known(repository)
+        return known.former_names if known else ()
+
+    async def first(self, repository: str) -> str:
+        """The name to make ids from, so that a build is the same build after a rename."""
+        return (await self.require(repository)).first_name or repository
+
+    async def served_as(self, repository_id: int) -> str | None:
+        """The name under which the config has a repository, even if that is outdated."""
+        known = await self._db.notes.by_scope(IDENTITIES)
+        same = [name for name in self._served if name in known and known[name].id == repository_id]
+        return min(same, key=lambda name: bool(known[name].renamed_to), default=None)
+
+    async def require(self, repository: str) -> Identity:
+        """A served repository's identity, without a call once it is known. Raises Renamed."""
+        known = await self.known(repository)
+        if known is None or (known.renamed_to and repository not in self._asked):
+            await self.confirm(repository)
+            return await self.require(repository)
+        if known.renamed_to:
+            raise Renamed(repository, known.renamed_to)
+        return known
+
+    async def confirm(self, repository: str) -> Any:
+        """Read a served repository from GitHub. Raises Renamed if its name has changed."""
+        known, about = await self.known(repository), await self._app.about(repository)
+        if known and known.id != about["id"]:
+            about = await self._displaced(repository, known) or about
+        name = about["full_name"].lower()
+        if name != repository:
+            before = known if known and known.id == about["id"] else Identity(id=about["id"])
+            now = before.replace(renamed_to=name, private=about["private"])
+            if now != known:
+                await self._db.notes.put(IDENTITIES, repository, "", now)
+            self._asked.add(repository)
+            renamed = Renamed(repository, name)
+            log.error("repository renamed", old=repository, new=name, remedy=renamed.remedy)
+            raise renamed
+        if known is None or known.renamed_to or known.id != about["id"]:
+            former = await self._find_former(repository, about["id"])
+            await self.carry_over(repository, about["id"], former)
+        self._asked.add(repository)
+        return about
+
+    async def recheck(self, name: str) -> None:
+        """Explain a redirect or a 404 below a served repository, if a rename is its cause."""
+        if name in self._served:
+            try:
+                await self.confirm(name)
+            except (GitHubRefused, Unanswered) as error:
+                # Passed on as they are, these would be taken for the answer to the first call.
+                raise Unavailable(str(error)) from error
+
+    async def leads_to(self, name: str, repository: str, repository_id: int) -> bool:
+        """Ask GitHub if a name leads to a served repository."""
+        github = await self._app.repository(repository, shadow=True)
+        with suppress_status(403, 404, 451):
+            return bool((await github.api.getitem(f"/repos/{name}"))["id"] == repository_id)
+        # The refusal proves that it is another only if this one can still be read.
+        await github.get()
+        return False
+
+    async def forward(self, name: str) -> bool:
+        """Move what is under a name that is not served. False if no served repository had it."""
+        for repository in self._served:
+            if await self.known(repository) is None:
+                await self.require(repository)
+        known = await self.known(name)
+        if known is None or (served := await self.served_as(known.id)) is None:
+            return False
+        await self.require(served)
+        await self.carry_over(served, known.id, [name])
+        return True
+
+    async def carry_over(
+        self, repository: str, repository_id: int, former: Collection[str]
+    ) -> None:
+        """Record a repository's former names and move their data, in one transaction."""
+        notes, runs = self._db.notes, self._db.runs
+        built = [name for name in (repository, *former) if await runs.count(repository=name)]
+
+        def change(tx: Transaction) -> None:
+            # The lock on this note has replicas move one after the other.
+            notes.lock_in(tx, IDENTITIES, repository, Identity(id=repository_id))
+            known = notes.by_scope_in(tx.db, IDENTITIES)
+            now = merged(repository, repository_id, former, known, built)
+            notes.put_in(tx, IDENTITIES, repository, "", now)
+            for name in former:
+                moving.move(tx, name, repository)
+                if name not in known or known[name].id == repository_id:
+                    left = known.get(name, now).replace(renamed_to=repository)
+                    notes.put_in(tx, IDENTITIES, name, "", left)
+
+        await self._db.work.commit(change)
+        if former:
+            log.info("repository carried over", old=sorted(former), new=repository)
+
+    async def _find_former(self, repository: str, repository_id: int) -> list[str]:
+        """The other names in the database that are this repository's. The first release stored
+        no ids, so GitHub is asked about its names."""
+        known = await self._db.notes.by_scope(IDENTITIES)
+        names = await self._db.connections.read(moving.names_in_use)
+        former = [name for name, each in known.items() if each.id == repository_id]
+        for name in sorted(names - known.keys() - {repository}):
+            if await self.leads_to(name, repository, repository_id):
+                former.append(name)
+        return [name for name in former if name != repository]
+
+    async def _displaced(self, name: str, known: Identity) -> Any:
+        """The repository that had a name before another took it. None if it was deleted, or if
+        its data has moved on."""
+        successor = await self.known(known.renamed_to) if known.renamed_to else None
+        if successor and name in successor.former_names:
+            return None
+        github = await self._app.repository(name, shadow=True)
+        with suppress_status(404):
+            return await github.api.getitem(f"/repositories/{known.id}")
+        return None
+
+
+def merged(
+    name: str,
+    repository_id: int,
+    former: Collection[str],
+    known: Mapping[str, Identity],
+    built: Collection[str],
+) -> Identity:
+    """A repository's identity under its present name. `built` are its names that have builds."""
+    own = [known[n] for n in (name, *former) if n in known and known[n].id == repository_id]
+    names = {*former, *(each for identity in own for each in identity.former_names)} - {name}
+    first = next(filter(None, [*(each.first_name for each in own), *built]), name)
+    return Identity(id=repository_id, former_names=tuple(sorted(names)), first_name=first)
