@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from bot.builds.renames import is_own
 from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.gate.facts import SETTLING, Artifact, Ending, Job, Run, RunFacts
@@ -14,6 +15,8 @@ from bot.work.context import Context
 
 MAX_ANNOTATED = 100
 """The most jobs whose annotations a reading asks for. For the others, the steps decide."""
+MAX_NAMES = 3
+"""The most names of repositories that a reading asks GitHub about. A fork can write any."""
 
 
 class Endings(Model):
@@ -48,7 +51,18 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         await context.db.records(StoredArtifact).add(*rows)
         found += new
     jobs = await _with_endings(context, github, run, jobs)
-    return facts_of(context, repository, run, jobs, found)
+    await _learn_former_names(context, repository, run, found)
+    return await facts_of(context, repository, run, jobs, found)
+
+
+async def _learn_former_names(
+    context: Context, repository: str, run: Run, found: list[Artifact]
+) -> None:
+    """A database that is newer than a rename does not know the name that the run's jobs wrote."""
+    uploads = filter(None, (each.manifest or each.evidence for each in found))
+    names = {each.repository.lower() for each in uploads if each.run_id == run.id} - {repository}
+    for name in sorted(names)[:MAX_NAMES]:
+        await is_own(context, repository, name)
 
 
 async def _with_endings(
@@ -81,7 +95,7 @@ async def _with_endings(
     )
 
 
-def facts_of(
+async def facts_of(
     context: Context,
     repository: str,
     run: Run,
@@ -100,4 +114,5 @@ def facts_of(
         read_at=context.now(),
         ended_at=run.updated_at if run.finished else None,
         late_artifacts=is_enterprise_server(context.settings.github_url),
+        former_names=await context.names.former(repository),
     )

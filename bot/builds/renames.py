@@ -1,9 +1,13 @@
 """Recognising a repository in what was written before it was renamed or transferred."""
 
+import re
+
 from bot.errors import Unavailable
 from bot.github.errors import GitHubRefused
-from bot.policy.values import check_repository
 from bot.work.context import Context
+
+_NAME = re.compile(r"\w[\w.-]{0,99}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
+"""What may go into a URL's path."""
 
 
 async def is_own(context: Context, repository: str, name: str) -> bool:
@@ -14,9 +18,7 @@ async def is_own(context: Context, repository: str, name: str) -> bool:
     name, names = name.lower(), context.names
     if name == repository or name in await names.former(repository):
         return True
-    try:
-        check_repository(name)
-    except ValueError:
+    if not _NAME.fullmatch(name):
         return False
     try:
         own, other = await names.require(repository), await names.known(name)

@@ -1,5 +1,7 @@
 """Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
 
+from contextlib import suppress
+
 from bot.builds import policies, variables
 from bot.builds.model import UnplannedRef
 from bot.builds.policies import InForce
@@ -16,6 +18,7 @@ from bot.policy.plan import Selection
 from bot.policy.refs import source_of, version_order
 from bot.work.context import Context
 from bot.work.keys import ChannelKey, RepositoryKey, SourceKey
+from bot.work.names import Renamed
 from bot.work.queue import Messages, Wake
 
 WATCH_STATES = Kind("sight", WatchState)
@@ -26,7 +29,9 @@ async def source_moved(context: Context, key: SourceKey, messages: Messages) -> 
     source, refs = key.repository, {message["ref"] for message in messages}
     wakes = []
     for repository in context.config.repositories:
-        current = await policies.in_force(context, repository)
+        current = None
+        with suppress(Renamed):
+            current = await policies.in_force(context, repository)
         if current and repository == source and current.info.default_branch in refs:
             wakes.append(Wake(RepositoryKey(repository)))
         for name, channel in current.policy.channels.items() if current else ():

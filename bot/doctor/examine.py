@@ -17,6 +17,7 @@ from bot.policy.model import Policy
 from bot.store.urls import open_store
 from bot.wheels.layout import home_of
 from bot.work.context import Context
+from bot.work.names import Renamed
 
 RECENT_RUNS = 10
 _IAM = "Check the AWS_* settings. config/iam/bot.json has the permissions that wheelgate needs."
@@ -30,12 +31,15 @@ async def examine(context: Context, repository: str) -> list[Finding]:
     def reporting(code: str, subject: str, remedy: str) -> Iterator[None]:
         try:
             yield
+        except Renamed as error:
+            found.append(Finding("error", "repository_renamed", "config", error.fact, error.remedy))
         except WheelgateError as error:
             found.append(Finding("error", code, subject, str(error), remedy))
 
     policy = None
     remedy = f"Install the App on {repository}, and check its id, its key and WHEELGATE_GITHUB_URL."
     with reporting("app_unreachable", "App", remedy):
+        await context.names.require(repository)
         found += await _app(context, repository)
         remedy = "Correct the policy or the server config. `wheelgate init` writes a first policy."
         with reporting("policy_unusable", "policy", remedy):

@@ -119,8 +119,8 @@ class Artifacts:
                     yield artifact.evidence
 
     def _is_ours(self, content: Upload) -> bool:
-        same_repository = content.repository.lower() == self._facts.repository.lower()
-        return same_repository and content.run_id == self._facts.run_id
+        names = (self._facts.repository.lower(), *self._facts.former_names)
+        return content.repository.lower() in names and content.run_id == self._facts.run_id
 
     def _is_of(self, artifact: Artifact, job: Job) -> bool:
         at, content = artifact.created_at, artifact.manifest or artifact.evidence

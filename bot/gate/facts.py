@@ -110,6 +110,8 @@ class RunFacts:
     ended_at: datetime | None = None
     late_artifacts: bool = False
     """Artifacts may appear only when the run ends, and be dated then, as on Enterprise Server."""
+    former_names: tuple[str, ...] = ()
+    """Of the repository, in lower case. A job that began before a rename writes the old one."""
 
     def is_recent(self, moment: datetime | None) -> bool:
         return bool(self.read_at and moment and self.read_at - moment < SETTLING)

@@ -70,7 +70,7 @@ async def _wake_of(context: Context, attempt: DeliveryAttempt) -> Wake | None:
         return None
     event = Event(payload, event=attempt.event, delivery_id=attempt.guid)
     try:
-        wake = await route(event, context.config, context.app.id)
+        wake = await route(event, context.config, context.app.id, context.names.served_as)
     except BadInput as error:
         log.warning("delivery not recovered", delivery=attempt.guid, error=str(error))
         return None

@@ -1,5 +1,7 @@
 """From a verified event to the wake-up that it asks for."""
 
+from collections.abc import Awaitable, Callable
+
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 from pydantic import ValidationError
@@ -10,7 +12,7 @@ from bot.model import Model
 from bot.policy.values import RepositorySlug
 from bot.work.queue import Wake
 from handlers.events import checks, comments, pull_request, push, runs
-from handlers.events.delivery import Delivery
+from handlers.events.delivery import Delivery, Id
 
 _SERVED = Router(push.router, runs.router, checks.router, pull_request.router, comments.router)
 _OTHERS = push.router
@@ -19,6 +21,7 @@ _OTHERS = push.router
 
 class _Repository(Model):
     full_name: RepositorySlug
+    id: Id | None = None
 
 
 class _Envelope(Model):
@@ -26,13 +29,24 @@ class _Envelope(Model):
     repository: _Repository | None = None
 
 
-async def route(event: Event, config: ServerConfig, app_id: str) -> Wake | None:
-    """An event's wake-up, or None if it is not ours. Raises BadInput if it is malformed."""
+async def route(
+    event: Event,
+    config: ServerConfig,
+    app_id: str,
+    served_as: Callable[[int], Awaitable[str | None]] | None = None,
+) -> Wake | None:
+    """An event's wake-up, or None if it is not ours. Raises BadInput if it is malformed.
+
+    `served_as` finds a repository by its id, if the event and the config name it differently.
+    """
     try:
         envelope = _Envelope.model_validate(event.data)
         if envelope.repository is None:
             return None
-        delivery = Delivery(event.delivery_id, envelope.repository.full_name.lower(), app_id)
+        name, repository_id = envelope.repository.full_name.lower(), envelope.repository.id
+        if served_as and repository_id and not config.served(name):
+            name = await served_as(repository_id) or name
+        delivery = Delivery(event.delivery_id, name, app_id)
         await (_SERVED if config.served(delivery.repository) else _OTHERS).dispatch(event, delivery)
     except ValidationError as error:
         raise BadInput(f"This is not a {event.event} event: {first_problem(error)}.") from None

@@ -11,6 +11,7 @@ from bot.errors import BadInput
 from bot.policy.model import Channel
 from bot.work.context import Context
 from bot.work.keys import ServedKey, SourceKey, parse_key
+from bot.work.names import Renamed
 from bot.work.queue import FailingWork
 from handlers.web.state import CONTEXT
 from handlers.work import FLOWS
@@ -28,6 +29,7 @@ class RepositoryView:
     families: list[str]
     shadow: bool
     policy_error: str | None
+    renamed: Renamed | None
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Viewer:
         except BadInput as fault:
             policy, error = None, str(fault)
         channels, families = (policy.channels, list(policy.families)) if policy else ({}, [])
-        return RepositoryView(name, info, channels, families, self.context.in_shadow(name), error)
+        shadow, known = self.context.in_shadow(name), await self.context.names.known(name)
+        renamed = Renamed(name, known.renamed_to) if known and known.renamed_to else None
+        return RepositoryView(name, info, channels, families, shadow, error, renamed)
 
     async def parked(self) -> list[FailingWork]:
         """The parked work that they may see. Errors may quote secrets, so they need the token."""
@@ -88,6 +92,9 @@ async def viewer_of(request: web.Request) -> Viewer:
     repositories = {}
     for name in context.config.repositories:
         info = await context.db.notes.get(policies.REPOSITORIES, name)
-        if trusted or (info and not info.private):
+        known = await context.names.known(name)
+        # Under an outdated name, only the identity is kept up to date.
+        latest = known if known and known.renamed_to else info
+        if trusted or (latest and not latest.private):
             repositories[name] = info
     return Viewer(context, trusted, repositories)

@@ -39,4 +39,10 @@ async def _repository(viewer: Viewer, name: str) -> dict[str, Any]:
     for each, channel in shown.channels.items():
         board = await read_board(context, name, each, channel)
         channels[each] = await asyncio.to_thread(channel_json, board, context.now())
-    return {"shadow": shown.shadow, "policy_error": shown.policy_error, "channels": channels}
+    renamed = shown.renamed
+    return {
+        "shadow": shown.shadow,
+        "policy_error": shown.policy_error,
+        "renamed": {"to": renamed.new, "message": str(renamed)} if renamed else None,
+        "channels": channels,
+    }

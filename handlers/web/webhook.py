@@ -60,7 +60,8 @@ async def _receive(request: web.Request) -> tuple[int, str]:
     if not _SIGNATURE.fullmatch(signature := request.headers.get("x-hub-signature-256", "")):
         raise _Unsigned
     _verify(body := await request.read(), signature, context.settings.webhook_secrets)
-    wake = await route(_event(request, body), context.config, context.app.id)
+    event = _event(request, body)
+    wake = await route(event, context.config, context.app.id, context.names.served_as)
     if wake is None:
         return 200, "Ignored."
     await request.app[INBOX].store(wake)

@@ -83,7 +83,7 @@ async def _show_progress(
     jobs = tuple({job.id: job for job in (*progress.jobs, *new)}.values())
     progress = progress.replace(jobs=jobs, unread=progress.unread | ended)
     found = await known_artifacts(context, build.repository, build.run.id)
-    facts = facts_of(context, build.repository, build.run, jobs, found, progress.unread)
+    facts = await facts_of(context, build.repository, build.run, jobs, found, progress.unread)
     terms = await policies.frozen_terms(context.db, build)
     expected = judge(terms, facts)
     if calls_for_reading(build.verdict, expected):
