@@ -86,11 +86,12 @@ async def _refresh(context: Context, repository: str) -> RepositoryInfo:
     about = await context.names.confirm(repository)
     before = await context.db.notes.get(REPOSITORIES, repository)
     config, github = context.config.repositories[repository], await context.github(repository)
+    now = context.now().replace(microsecond=0)
     info = RepositoryInfo(
         default_branch=about["default_branch"],
         private=about["private"],
         url=about["html_url"],
-        first_seen=before.first_seen if before else context.now().replace(microsecond=0),
+        first_seen=min(before.first_seen, now) if before else now,
         policy_sha256=before.policy_sha256 if before else None,
     )
     try:

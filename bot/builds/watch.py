@@ -1,6 +1,7 @@
 """Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from bot.builds import policies, variables
 from bot.builds.model import UnplannedRef
@@ -8,6 +9,7 @@ from bot.builds.policies import InForce
 from bot.builds.sources import heads_of, matrix_refs
 from bot.builds.start import Trigger, build_id_of, plan_builds, queue_runs, requeue_unsent
 from bot.builds.triggers import WatchState, fired_at, has_newer, moved_refs, next_time
+from bot.clock import TOLERANCE_SECONDS
 from bot.db.notes import Kind
 from bot.errors import BadInput
 from bot.github import git
@@ -48,6 +50,7 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
         return None
+    await _redate_builds(context, repository, name)
     watch = _Watcher(context, current, name)
     before = await context.db.notes.get(WATCH_STATES, repository, name) or WatchState(
         at=context.now()
@@ -71,6 +74,17 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
     if now.schedule is None:
         return None
     return max((next_time(now.schedule, now.at) - context.now()).total_seconds(), 0)
+
+
+async def _redate_builds(context: Context, repository: str, channel: str) -> None:
+    """Move queued builds from the future to just before now, or they supersede later ones."""
+    now, runs = context.now(), context.db.runs
+    ahead = now + timedelta(seconds=TOLERANCE_SECONDS)
+    found = await runs.columns(
+        "id", repository=repository, channel=channel, state="queued", since=ahead
+    )
+    for place, row in enumerate(found, 1):
+        await runs.set(row.id, created_at=now - timedelta(microseconds=place))
 
 
 class _Watcher:

@@ -24,6 +24,7 @@ work = sa.Table(
     sa.Column("due_at", sa.Double, index=True),
     sa.Column("failures", sa.Integer, nullable=False, server_default="0"),
     sa.Column("error", sa.Text),
+    sa.Column("set_at", sa.Double, index=True),
 )
 
 replica = sa.Table(

@@ -10,9 +10,9 @@ from typing import Any
 import aiohttp
 import jwt
 from cachetools import TTLCache
-from gidgethub.apps import get_jwt
 from jwt.algorithms import RSAAlgorithm
 
+from bot.clock import ForwardClock
 from bot.errors import BadInput, Unavailable, WheelgateError
 from bot.github.client import Client, OnAstray, answer_cache
 from bot.github.errors import GitHubRefused, Unanswered, suppress_status
@@ -45,26 +45,28 @@ class App:
         self._session, self._base_url, self._clock = session, base_url, clock
         self._private_key = private_key
         self._jwt, self._jwt_until = "", 0.0
-        self._sign()
+        self._sign(time.time())
         self._answers = answer_cache()
         self._clients: dict[int, Client] = {}
-        self._installations = TTLCache[str, int | None](10_000, 3600, timer=clock)
+        self._installations = TTLCache[str, int | None](10_000, 3600, timer=ForwardClock(clock))
         self._login: str | None = None
         self.api = Client(session, base_url, self._bearer, clock=clock, cache=self._answers)
         """For calls as the App itself."""
         self._anonymous = Client(session, base_url, _no_token, clock=clock)
         self.on_astray: OnAstray | None = None
 
-    def _sign(self) -> None:
+    def _sign(self, now: float) -> None:
+        """GitHub refuses a JWT that is dated ahead of its clock, or lasts over ten minutes."""
+        claims = {"iat": int(now) - 60, "exp": int(now) + 9 * 60, "iss": self.id}
         try:
-            self._jwt = get_jwt(app_id=self.id, private_key=_parsed(self._private_key))
+            self._jwt = jwt.encode(claims, _parsed(self._private_key), algorithm="RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise BadInput("The App's private key is not an RSA private key in PEM form.") from None
         self._jwt_until = time.monotonic() + JWT_SECONDS
 
     async def _bearer(self, refused: bool) -> str:
         if refused or time.monotonic() > self._jwt_until:
-            self._sign()
+            self._sign(time.time() + self.api.skew)
         return f"Bearer {self._jwt}"
 
     async def login(self) -> str:
@@ -125,7 +127,7 @@ class _Token:
         clock: Callable[[], float],
         on_gone: Callable[[], None],
     ) -> None:
-        self._app, self._clock, self._on_gone = app, clock, on_gone
+        self._app, self._clock, self._on_gone = app, ForwardClock(clock), on_gone
         self._url = f"/app/installations/{installation}/access_tokens"
         self._token, self._until = "", 0.0
         self._lock = asyncio.Lock()

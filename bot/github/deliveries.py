@@ -32,6 +32,12 @@ async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
     return sorted(found, key=lambda each: (each.delivered_at, each.id))
 
 
+async def newest_time(app: Client) -> float:
+    """When the latest attempt was made, by GitHub's clock. 0 if there is none."""
+    listed = await app.getitem("/app/hook/deliveries?per_page=1")
+    return DeliveryAttempt.model_validate(listed[0]).delivered_at.timestamp() if listed else 0
+
+
 async def payload(app: Client, attempt_id: int) -> Any:
     """The payload of a delivery, or None once GitHub has dropped it."""
     with suppress_status(404):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 
+from bot.clock import TOLERANCE_SECONDS, ForwardClock
 from bot.github.errors import RateLimited
 
 WRITES_PER_MINUTE = 80
@@ -24,7 +25,7 @@ class _Window:
 
 class Limits:
     def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
+        self._date, self._clock = clock, ForwardClock(clock)
         self._blocked_until = 0.0
         self._strikes = 0
         self._writes = _Window(WRITES_PER_MINUTE, 60)
@@ -54,7 +55,9 @@ class Limits:
         if limited and retry_after.isdecimal():
             seconds = float(retry_after)
         elif exhausted and reset.isdecimal():
-            seconds = int(reset) - now
+            seconds = int(reset) - self._date()
+            # A reset that is long past shows that this clock is ahead of GitHub's.
+            seconds = 60.0 if seconds < -TOLERANCE_SECONDS else seconds
         elif limited:
             seconds = 60.0 * 2 ** min(max(self._strikes - blocked, 0), 5)
         else:

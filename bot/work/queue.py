@@ -13,6 +13,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
+from bot.clock import TOLERANCE_SECONDS
 from bot.db.connection import Connections
 from bot.db.schema import delivery, work
 from bot.work import statements
@@ -29,12 +30,15 @@ TURN_SECONDS = 30 * 60
 """The longest that one turn of a key may take."""
 
 _UNQUEUED, _LONG_AGO = work.c.queued_at.is_(None), sa.bindparam("long_ago", type_=sa.Double)
+_AHEAD = sa.bindparam("ahead", type_=sa.Double)
 _DUE = (
     sa.select(work.c.key)
     .where(
         (work.c.due_at <= sa.bindparam("now")) & _UNQUEUED
         | (work.c.started_at < _LONG_AGO) & _UNQUEUED
         | (work.c.queued_at < _LONG_AGO)
+        | ((work.c.set_at > _AHEAD) | (work.c.started_at > _AHEAD)) & _UNQUEUED
+        | (work.c.queued_at > _AHEAD)
     )
     .limit(200)
 )
@@ -94,7 +98,8 @@ class WorkQueue:
         insert = connections.insert(work)
         self._mark_started = insert.on_conflict_do_update(
             index_elements=["key"],
-            set_={"queued_at": None, "due_at": None, "started_at": insert.excluded.started_at},
+            set_=dict.fromkeys(["queued_at", "due_at", "set_at"])
+            | {"started_at": insert.excluded.started_at},
         )
 
     async def wake(self, *wakes: Wake) -> None:
@@ -143,13 +148,18 @@ class WorkQueue:
         return bool(queued)
 
     async def wake_due(self) -> None:
-        """Queue the keys whose time has come, and those whose work went missing."""
+        """Queue the keys whose time has come, and those whose work went missing.
+
+        A key that was marked before the clock went back is queued too. A turn may come early, and
+        its flow then sets the timer by the present clock.
+        """
         now = self.clock()
-        times = {"now": now, "long_ago": now - TURN_SECONDS - 300}
+        times = {"now": now, "long_ago": now - TURN_SECONDS - 300, "ahead": now + TOLERANCE_SECONDS}
 
         def transaction(tx: Transaction) -> None:
             keys = tx.db.scalars(_TAKE_DUE, times).all()
             tx.db.execute(work.update().where(work.c.key.in_(keys)).values(queued_at=None))
+            _redate_messages(tx.db, keys, now)
             tx.wake(*map(Wake, keys))
 
         if await self.connections.read(lambda db: db.scalar(_DUE, times)):
@@ -168,7 +178,8 @@ class WorkQueue:
 
     async def hand_back(self, key: str) -> None:
         """Leave a turn that was not begun to whichever server looks next."""
-        due = work.update().filter_by(key=key).values(queued_at=None, due_at=self.clock())
+        now = self.clock()
+        due = work.update().filter_by(key=key).values(queued_at=None, due_at=now, set_at=now)
         await self.connections.write(lambda db: db.execute(due))
 
     async def finish(self, key: str, handled: Sequence[str], again_in: float | None) -> None:
@@ -223,3 +234,13 @@ class WorkQueue:
         delete = delivery.delete().where(delivery.c.id.in_(some))
         while await self.connections.write(lambda db: db.execute(delete).rowcount) == MAILBOX_BATCH:
             pass
+
+
+def _redate_messages(db: sa.Connection, keys: Sequence[str], now: float) -> None:
+    """Move unread messages from the future to just before now, so that no later one overtakes."""
+    unread = delivery.c.key.in_(keys) & (delivery.c.handled == sa.false())
+    ahead = sa.select(delivery.c.id).where(unread, delivery.c.received_at > now + TOLERANCE_SECONDS)
+    for place, name in enumerate(db.scalars(ahead.order_by(delivery.c.received_at.desc())).all()):
+        db.execute(
+            delivery.update().filter_by(id=name).values(received_at=now - (place + 1) * 1e-6)
+        )

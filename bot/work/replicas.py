@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from bot.clock import TOLERANCE_SECONDS
 from bot.db.connection import Connections
 from bot.db.schema import replica
 
@@ -23,8 +24,14 @@ class Replicas:
         await self._db.write(lambda db: db.execute(upsert))
 
     async def alive(self, lease: float) -> set[str]:
-        query = sa.select(replica.c.id).where(replica.c.seen_at > self._now - lease)
-        return await self._db.read(lambda db: set(db.scalars(query)))
+        """A heartbeat from before the clock went back counts as one of now, and then ages."""
+        query = sa.select(replica.c.id, replica.c.seen_at > self._now + TOLERANCE_SECONDS)
+        query = query.where(replica.c.seen_at > self._now - lease)
+        heard = await self._db.read(lambda db: db.execute(query).all())
+        for name, ahead in heard:
+            if ahead:
+                await self.beat(name)
+        return {name for name, _ in heard}
 
     async def leave(self, name: str) -> None:
         """Sign off, and forget those who have been silent for a day."""

@@ -23,14 +23,15 @@ INSERT INTO app_delivery (id, key, message, received_at, handled) {} ON CONFLICT
 )
 _MARK: _Insert = (
     """
-INSERT INTO app_work (key, queued_at, due_at) {} ON CONFLICT (key) DO UPDATE
+INSERT INTO app_work (key, queued_at, due_at, set_at) {} ON CONFLICT (key) DO UPDATE
 SET queued_at = coalesce(app_work.queued_at, excluded.queued_at),
-    due_at = coalesce(excluded.due_at, app_work.due_at)
+    due_at = coalesce(excluded.due_at, app_work.due_at),
+    set_at = coalesce(excluded.set_at, app_work.set_at)
 WHERE excluded.queued_at IS NOT NULL AND app_work.queued_at IS NULL
    OR excluded.due_at IS NOT NULL AND (app_work.due_at IS NULL OR app_work.due_at > excluded.due_at)
 RETURNING key
 """,
-    ("text", "float8", "float8"),
+    ("text", "float8", "float8", "float8"),
 )
 _RETIRE = "UPDATE app_delivery SET handled = true, message = '' WHERE id IN (SELECT value FROM {})"
 
@@ -50,7 +51,9 @@ def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) 
 
 def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[str]:
     """Bring each key's timer forward or, for None, mark it queued. Returns the newly queued."""
-    marks = [(key, now if at is None else None, at) for key, at in due.items()]
+    marks = [
+        (key, now, None, None) if at is None else (key, None, at, now) for key, at in due.items()
+    ]
     changed = [key for rows in _in_lock_order(marks) for key in _execute(db, _MARK, rows).scalars()]
     return [key for key in changed if due[key] is None]
 

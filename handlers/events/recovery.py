@@ -27,6 +27,7 @@ class RecoveryCursor(Model):
     newest_before: int | None = None
     """The last attempt before the first start. GitHub's times are only whole seconds."""
     until: float
+    """The time of the newest attempt at the last look, so a clock that is ahead skips none."""
     recovered: frozenset[str] = frozenset()
     """Those that the next look will find again."""
 
@@ -39,10 +40,12 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
     looked = await notes.get(CURSOR, "")
     if looked is None:
         await notes.put(CURSOR, "", "", looked := RecoveryCursor(first_start=now, until=now))
-    failed = await deliveries.failed_since(context.app.api, looked.until - OVERLAP_SECONDS)
+    newest = min(await deliveries.newest_time(context.app.api), now)
+    until = min(looked.until, newest if looked.newest_before is None else now)
+    failed = await deliveries.failed_since(context.app.api, until - OVERLAP_SECONDS)
     early = [each for each in failed if each.delivered_at.timestamp() <= looked.first_start]
     if looked.newest_before is None:
-        looked = looked.replace(newest_before=max((each.id for each in early), default=0))
+        looked = looked.replace(until=until, newest_before=max((e.id for e in early), default=0))
     backlog = {each.id for each in early if each.id <= (looked.newest_before or 0)}
     lost: dict[str, DeliveryAttempt] = {}
     for attempt in failed:
@@ -54,7 +57,9 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
         await context.wake(*[wake for each in batch if (wake := await _wake_of(context, each))])
         looked = looked.replace(recovered=looked.recovered | {each.guid for each in batch})
         await notes.put(CURSOR, "", "", looked)
-    await notes.put(CURSOR, "", "", looked.replace(until=now, recovered=frozenset(lost)))
+    await notes.put(
+        CURSOR, "", "", looked.replace(until=max(until, newest), recovered=frozenset(lost))
+    )
 
 
 def _found_by_sweep(attempt: DeliveryAttempt) -> bool:

@@ -36,3 +36,15 @@ def test_a_later_answer_does_not_shorten_a_pause():
 
     with pytest.raises(RateLimited):
         limits.admit("GET", "/app")
+
+
+def test_a_pause_that_began_while_the_clock_was_ahead_lasts_a_minute_and_not_a_day():
+    limits = Limits(time := Time())
+    time.now += 86400
+    assert pause_after(limits, x_ratelimit_remaining="0", x_ratelimit_reset="1600") == 60
+
+    time.now -= 86400
+    with pytest.raises(RateLimited):
+        limits.admit("GET", "/app")
+    time.now += 61
+    limits.admit("GET", "/app")

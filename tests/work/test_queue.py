@@ -1,13 +1,16 @@
 import asyncio
 import random
+import time
 
 import pytest
 
+from bot.db.schema import replica
 from bot.sandbox.clock import Clock
 from bot.settings import Settings
 from bot.work.context import open_database
 from bot.work.inbox import Inbox
 from bot.work.queue import MAILBOX_BATCH, PARKED_AFTER, TURN_SECONDS, Wake
+from bot.work.replicas import Replicas
 
 
 class Queue(list):
@@ -133,3 +136,29 @@ async def test_writers_in_any_order_neither_deadlock_nor_lose_a_message(work):
     await asyncio.gather(*(turns(key, 1) for key in keys))
 
     assert sorted(read) == sorted({wake.id for batch in batches for wake in batch})
+
+
+async def test_what_was_marked_before_the_clock_went_back_is_queued_once(work, clock):
+    await work.wake(Wake("earlier", delay=3 * 86400))
+    work.clock = lambda: clock() + 86400
+    await work.wake(Wake("queued"), Wake("running"))
+    await work.begin("running")
+    await work.wake(*(Wake("timer", {"n": n}, delay=5) for n in (1, 2)))
+    work.queue.clear()
+
+    work.clock = clock
+    await work.wake_due()
+    await work.wake_due()
+    await work.wake(Wake("timer", {"n": 3}))
+
+    assert sorted(work.queue) == ["queued", "running", "timer"]
+    assert [each["n"] for each in (await work.begin("timer")).values()] == [1, 2, 3]
+
+
+async def test_a_heartbeat_from_the_future_runs_out(work):
+    replicas, beat = Replicas(work.connections), {"id": "gone", "seen_at": time.time() + 86400}
+    await work.connections.write(lambda db: db.execute(replica.insert(), beat))
+
+    assert await replicas.alive(60) == {"gone"}
+    await asyncio.sleep(0.02)
+    assert await replicas.alive(0.01) == set()

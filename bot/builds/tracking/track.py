@@ -60,7 +60,7 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
             if build is None:
                 return None
             wait = progress.read_again_at - context.clock()
-            if wait > 0 and await _show_progress(context, build, progress, told):
+            if 0 < wait <= REREAD_SECONDS and await _show_progress(context, build, progress, told):
                 return None if _is_over(build, progress) else wait
         return await _judge_afresh(context, repository, run_id, told)
 
@@ -210,7 +210,7 @@ async def _vanished(context: Context, repository: str, run_id: int) -> float | N
     build = await context.db.runs.first(repository=repository, run_id=run_id, state="running")
     if build is None:
         return None
-    if (context.now() - (build.dispatch.sent_at or build.created_at)).total_seconds() < 120:
+    if abs(context.now() - (build.dispatch.sent_at or build.created_at)).total_seconds() < 120:
         return FIRST_SECONDS
     ended = {"state": "finished", "error": f"Run {run_id} was deleted before it ended."}
     no_verdict = {"verdict": None} if isinstance(build, Build) else {}
