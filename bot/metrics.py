@@ -10,6 +10,7 @@ GITHUB_CALLS = Counter(
 GITHUB_QUOTA = Gauge(
     "wheelgate_github_quota_remaining", "Calls left this hour, as last told.", ["installation"]
 )
+REPAIRS = Counter("wheelgate_repaired_links", "Links and yank marks that a sweep put back.")
 TURNS = Counter("wheelgate_turns", "Turns of work, by how they ended.", ["kind", "outcome"])
 TURN_SECONDS = Histogram(
     "wheelgate_turn_seconds",

@@ -9,6 +9,7 @@ from bot.builds import dispatch, watch
 from bot.builds.tracking import follow_ups, show, sweep, track
 from bot.pulls import heads, presubmit
 from bot.releases import latest, release
+from bot.releases.reconcile import pages, promotions
 from bot.retries import retry
 from bot.status import issue
 from bot.work import keys
@@ -16,7 +17,11 @@ from bot.work.context import Flows
 from handlers.commands import flow as commands
 from handlers.events import recovery
 
-ON_RELEASED: list[release.Subscriber] = [latest.on_released, follow_ups.on_released]
+ON_RELEASED: list[promotions.Subscriber] = [
+    latest.on_released,
+    pages.on_released,
+    follow_ups.on_released,
+]
 
 FLOWS: Flows = {
     keys.SweepKey: sweep.sweep,

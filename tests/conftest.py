@@ -1,5 +1,6 @@
 import logging
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,11 @@ FIXTURES = [
 ]
 
 # Whatever a test starts, it finds no real credentials and asks no metadata service.
+# Its default S3 is a port of this process that refuses every connection.
+_NO_S3 = socket.socket()
+_NO_S3.bind(("127.0.0.1", 0))
 os.environ.update(
+    AWS_ENDPOINT_URL=f"http://127.0.0.1:{_NO_S3.getsockname()[1]}",
     AWS_ACCESS_KEY_ID="dummykey",
     AWS_SECRET_ACCESS_KEY="dummysecret",
     AWS_EC2_METADATA_DISABLED="true",

@@ -38,6 +38,11 @@ class Notes:
         body = await self._db.read(lambda db: db.scalar(query))
         return None if body is None else kind.model.model_validate_json(body)
 
+    def get_locked_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str) -> N | None:
+        query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope, id=name)
+        body = tx.db.scalar(query.with_for_update())
+        return None if body is None else kind.model.model_validate_json(body)
+
     def by_scope_in(self, db: sa.Connection, kind: Kind[N]) -> dict[str, N]:
         """All notes of a kind that has one for each scope."""
         rows = db.execute(sa.select(note.c.scope, note.c.body).filter_by(kind=kind.name))

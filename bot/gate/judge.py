@@ -19,7 +19,7 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
     roster = sort_jobs(terms, facts)
     artifacts = Artifacts(terms, facts, roster)
-    unmatched = list(artifacts.unmatched())
+    unmatched = [each for each in artifacts.unmatched() if Cell.of(each) not in roster.excluded]
     reasons = list(_run_reasons(terms, facts, roster))
     reasons += unmatched_reasons([each for each in unmatched if Cell.of(each) not in roster.cells])
     reasons += artifacts.unclaimed_unreadable()
@@ -50,7 +50,10 @@ def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reas
             "Have its name tell them within 100 characters, and fit build_job or test_job."
         )
         yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
-    if not roster.cells and facts.finished:
+    if not roster.cells and roster.excluded and facts.finished:
+        message = f"The policy excludes every cell {in_run(facts)}, so there is nothing to release."
+        yield Reason(code=Code.NO_CELLS, message=message)
+    elif not roster.cells and facts.finished:
         message = f"No job {in_run(facts)} matches build_job. Check it against the job names."
         yield Reason(code=Code.NO_CELLS, message=message)
     elif not roster.cells:

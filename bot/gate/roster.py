@@ -19,6 +19,8 @@ Slot = tuple[Cell, str | None]
 @dataclass
 class Roster:
     cells: list[Cell] = field(default_factory=list)
+    excluded: set[Cell] = field(default_factory=set)
+    """Cells that the run holds, and the policy excludes. They neither ship nor block."""
     builds: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
     tests: dict[Slot, dict[Leg, list[Job]]] = field(default_factory=lambda: defaultdict(dict))
     ambiguous: list[str] = field(default_factory=list)
@@ -48,7 +50,9 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
         else:
             leg = leg_of({key: values[key] for key in keys})
             roster.tests[_slot(terms, values)].setdefault(leg, []).extend(by_name[name])
-    roster.cells = _cells(terms, {cell for cell, _ in (*roster.builds, *roster.tests)})
+    named = {cell for cell, _ in (*roster.builds, *roster.tests)}
+    roster.excluded = {cell for cell in named - set(terms.cells) if terms.excludes(cell)}
+    roster.cells = _cells(terms, named - roster.excluded)
     # Shard 2 of a pattern that spells out shard 1 is a further leg, known by its name.
     for name in roster.others:
         reading = terms.read_test_job(name, any_digits=True)

@@ -8,7 +8,7 @@ from bot.policy.cell import Cell
 from bot.policy.legs import Leg, legs_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill
-from bot.policy.plan import PlannedCell, is_tested, plan_cell
+from bot.policy.plan import PlannedCell, excluded_families, is_tested, plan_cell
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Terms:
 
     def expect(self, cell: Cell) -> PlannedCell:
         return plan_cell(self.policy, self.channel, cell)
+
+    def excludes(self, cell: Cell) -> bool:
+        """True if `[[exclude]]` leaves a cell no family."""
+        return bool(excluded_families(self.policy, cell)) and not self.expect(cell).families
 
     def legs(self, family: str) -> list[Leg]:
         """The test jobs that the policy names for a target. Without `test_matrix` there is one."""

@@ -11,10 +11,10 @@ from bot.index import catalog
 from bot.index.decisions import read_decisions
 from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, links_of, refresh_cdn
-from bot.index.plan import Item, released_sha256
+from bot.index.plan import Item
 from bot.index.publish import write_sidecar
 from bot.index.repair import intact_item
-from bot.store.base import SourceChanged, Store, in_parallel
+from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination, name_of

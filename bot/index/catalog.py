@@ -74,9 +74,7 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
     return found
 
 
-def enter(
-    store: Store, receipt: Receipt, after_write: AfterWrite, workers: int = WORKERS
-) -> None:
+def enter(store: Store, receipt: Receipt, after_write: AfterWrite, workers: int = WORKERS) -> None:
     """Enter a promotion that is about to be published, as its channel's latest."""
     complete(store, after_write)
 

@@ -23,9 +23,10 @@ class DecisionRecord(Model):
     """The run that is discarded."""
     build_id: str | None = None
 
-    def is_in(self, records: Iterable["DecisionRecord"]) -> bool:
-        """True if one of them is this decision, under any name of the repository."""
-        return any(each.replace(repository=self.repository) == self for each in records)
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """It leaves out the repository, whose name may change."""
+        return self.channel, self.action, self.actor, self.reason, self.at, self.run_id
 
 
 class DecisionLog(Model):
@@ -45,8 +46,9 @@ def add_decisions(
     """Append those that the log lacks, and return all that it has."""
 
     def appended(log: DecisionLog) -> DecisionLog:
-        new = (each for each in records if not each.is_in(log.records))
-        return log.replace(records=(*log.records, *new))
+        known = {each.identity for each in log.records}
+        new = {each.identity: each for each in records if each.identity not in known}
+        return log.replace(records=(*log.records, *new.values()))
 
     return update_record(open_store(destination.home), DECISIONS, DecisionLog, appended).records
 

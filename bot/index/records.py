@@ -1,9 +1,10 @@
 """Looking up the promotions of a release store."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_of
 from bot.index.ledger import (
     RECEIPTS,
@@ -51,8 +52,35 @@ def publication_of(destination: Destination, receipt_id: str) -> Publication | N
     return found if found and placed_files(found.receipt, destination) else None
 
 
-def publications_named(destination: Destination, name: str) -> list[Publication]:
-    """The promotion with this id or, given a run's id, those of the run."""
+def find_publications(
+    destinations: Sequence[Destination], names: Sequence[str]
+) -> tuple[Destination, list[Publication]]:
+    """The promotions of one store, each by its receipt's id or by a run that has only one."""
+    outage = None
+    for destination in destinations:
+        try:
+            if first := _named(destination, names[0]):
+                found = [first, *(_named(destination, name) for name in names[1:])]
+                return destination, [_only(*pair) for pair in zip(names, found, strict=True)]
+        except Unavailable as error:
+            outage = error
+    raise outage or _no_receipt(names[0])
+
+
+def _only(name: str, found: Sequence[Publication]) -> Publication:
+    if not found:
+        raise _no_receipt(name)
+    if len(found) > 1:
+        ids = ", ".join(each.receipt.id for each in found)
+        raise BadInput(f"Run {name} has several receipts: {ids}.")
+    return found[0]
+
+
+def _no_receipt(name: str) -> BadInput:
+    return BadInput(f"There is no receipt {name[:60]!r}. `wheelgate why WHEEL` names one.")
+
+
+def _named(destination: Destination, name: str) -> list[Publication]:
     if not re.fullmatch("[0-9]{1,18}", name):
         return [found] if (found := publication_of(destination, name)) else []
     ids = sorted(publication_ids(open_store(destination.home), f"{name}-"))

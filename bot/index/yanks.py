@@ -16,13 +16,7 @@ from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.pages import Link
-from bot.wheels.yanks import (
-    YankLog,
-    YankRecord,
-    placed_files,
-    refuse_if_all_spared,
-    spared_files,
-)
+from bot.wheels.yanks import YankLog, YankRecord, placed_files, refuse_if_all_spared, spared_files
 
 
 def check_yank(destination: Destination, together: Sequence[Publication]) -> dict[str, list[str]]:

@@ -57,17 +57,22 @@ def workflows_of(policy: Policy, channel: Channel) -> dict[str, Workflow]:
 
 def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
     """What the policy expects of one cell. It has no families if all are excluded."""
-    wanted, platform = set(channel.families or policy.families), cell.platform
-    for rule in policy.exclude:
-        if (
-            (not rule.refs or matches_any(rule.refs, cell.ref))
-            and (not rule.platforms or platform in rule.platforms)
-            and (not rule.python or cell.python in rule.python)
-        ):
-            wanted -= set(rule.families or wanted)
+    wanted = set(channel.families or policy.families) - excluded_families(policy, cell)
+    platform = cell.platform
     built = tuple(n for n, f in policy.families.items() if n in wanted and platform in f.runners)
     tested = tuple(name for name in built if is_tested(policy, channel, platform, name))
     return PlannedCell(**cell.values, families=built, tested=tested)
+
+
+def excluded_families(policy: Policy, cell: Cell) -> set[str]:
+    return {
+        family
+        for rule in policy.exclude
+        if (not rule.refs or matches_any(rule.refs, cell.ref))
+        and (not rule.platforms or cell.platform in rule.platforms)
+        and (not rule.python or cell.python in rule.python)
+        for family in rule.families or policy.families
+    }
 
 
 def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> bool:

@@ -34,6 +34,8 @@ class Commands(Table):
     """Who may put a channel on hold."""
     resume: WriteOrAbove = "maintain"
     """Who may end a hold."""
+    discard: WriteOrAbove = "maintain"
+    """Who may end a promotion that waits."""
     yank: WriteOrAbove = "maintain"
     """Who may yank a release."""
     unyank: WriteOrAbove = "maintain"

@@ -12,8 +12,9 @@ from bot.gate.judge import judge
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.releases.clearance import Stop
-from bot.releases.model import Decision, Promotion
-from bot.releases.release import attempt, promotions_of
+from bot.releases.model import DISCARDABLE, Decision, Promotion
+from bot.releases.publishing import attempt
+from bot.releases.release import promotions_of
 from bot.releases.trust import never_promoted
 from bot.work.context import Context
 from bot.work.keys import READ, ReleaseKey, RunKey
@@ -68,7 +69,7 @@ async def promote(
 async def _tried(context: Context, build: Build, new: Promotion, decision: Decision) -> Promotion:
     """What would become of a promotion if it were approved. Nothing is stored."""
     promotion = _approved(decision, await context.db.promotions.first(id=new.id) or new)
-    if promotion.state == "released":
+    if promotion.state != "queued":
         return promotion
     stop = await attempt(context, build, promotion, dry_run=True)
     assert isinstance(stop, Stop)
@@ -76,6 +77,6 @@ async def _tried(context: Context, build: Build, new: Promotion, decision: Decis
 
 
 def _approved(decision: Decision, promotion: Promotion) -> Promotion:
-    if promotion.state == "released":
+    if promotion.state not in DISCARDABLE:
         return promotion
     return promotion.replace(state="queued", details=(), approval=decision)

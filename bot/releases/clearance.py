@@ -1,9 +1,11 @@
 """The last check before a promotion: a fresh reading, judged under two policies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.builds import policies
 from bot.builds.model import Build
+from bot.builds.policies import InForce
 from bot.builds.reading import read_facts
 from bot.builds.verdicts import grouped_reasons
 from bot.gate.facts import Run
@@ -11,9 +13,8 @@ from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions, git
-from bot.releases import trust
+from bot.releases import latest, trust
 from bot.releases.caveats import caveats
-from bot.releases.latest import last_releases
 from bot.releases.model import Decision, Promotion, PromotionState
 from bot.releases.receipts import draft_receipt, promotion_id
 from bot.wheels.contents import Contents
@@ -25,6 +26,9 @@ from bot.work.context import Context
 class Stop:
     state: PromotionState
     details: tuple[str, ...]
+    undecided: bool = False
+    """The run does not pass now, but has not failed either."""
+    yank: Decision | None = None
 
 
 @dataclass(frozen=True)
@@ -35,42 +39,53 @@ class Cleared:
     receipt: Receipt
 
 
-async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared | Stop:
-    """Judge a promotion's run afresh, under both policies. Publishing needs its Cleared."""
+async def clear(
+    context: Context, build: Build, promotion: Promotion, draft: Receipt | None = None
+) -> Cleared | Stop:
+    """Judge a promotion's run afresh, under both policies. Publishing needs its Cleared.
+
+    The `draft` of a promotion that has begun stands for its approval.
+    """
     repository = build.repository
-    github = await context.github(repository)
-    run = await actions.get_run(github, promotion.run_id)
+    run = await actions.get_run(await context.github(repository), promotion.run_id)
     if run is None:
         return Stop("refused", (f"Run {promotion.run_id} was deleted, so it proves nothing.",))
     facts = await read_facts(context, repository, run)
     frozen = await policies.frozen_terms(context.db, build)
     verdict = judge(frozen, facts)
     if (cells := _shipment(verdict, promotion)) is None:
-        return Stop("withdrawn", ("The run no longer passes with these files.",))
+        ours = (each for each in verdict.cells if each.cell in promotion.cells)
+        states = {verdict.state} if verdict.scope == "run" else {each.state for each in ours}
+        message = "The run no longer passes with these files."
+        return Stop("withdrawn", (message,), undecided=states == {"pending"})
 
     current = await policies.required(context, repository)
+    if current.info.policy_error and not draft:
+        message = f"The policy on the default branch does not load. {current.info.policy_error}"
+        return Stop("paused", (message,))
     today = build.terms(current.policy)
     if today is None or today.channel.release != promotion.store:
         return Stop("refused", ("Today's policy no longer sends this workflow to that store.",))
     if fault := _why_forbidden(context, build, run, frozen):
         return Stop("refused", (fault,))
+    if not (cells := tuple(each for each in cells if not today.excludes(each.cell))):
+        return Stop("refused", ("Today's policy excludes it.",))
     verdict = judge(today, facts)
     if not {each.cell for each in cells} <= set(verdict.shipping):
         return Stop("refused", ("The run does not pass today's policy.", *_why_not(verdict)))
 
     decision = promotion.approval
-    if decision is None:
-        branch = current.info.default_branch
-        on_default = run.head_branch == branch and (
-            run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch)
-        )
-        refs = [cell.ref for cell in cells]
-        for terms in (frozen, today):
-            if why := trust.needs_approval(build, run, terms, refs, on_default_branch=on_default):
-                return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
+    if draft:
+        decision = Decision(actor=draft.actor, reason=draft.reason, at=draft.promoted_at)
+    elif decision is None:
+        why = await _why_untrusted(context, build, run, cells, (frozen, today), current)
+        why = why or trust.stopped_by_a_person(promotion, facts)
+        if why := why or await latest.why_not_to_ship(context.db, build, promotion, cells, today):
+            return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
         decision = _automatic_decision(context, build, run)
-    receipt = draft_receipt(build, run, cells, decision.replace(at=context.now()), current.sha256)
-    releases = await last_releases(context.db, build, [each.cell for each in cells])
+    decision = decision.replace(at=context.now())
+    receipt = draft_receipt(promotion.id, build, run, cells, decision, current.sha256)
+    releases = await latest.last_releases(context.db, build, [each.cell for each in cells])
     warnings = caveats(verdict, cells, today.workflow, releases)
     return Cleared(cells, frozen, today, receipt.replace(warnings=tuple(warnings)))
 
@@ -78,6 +93,25 @@ async def clear(context: Context, build: Build, promotion: Promotion) -> Cleared
 def _shipment(verdict: Verdict, promotion: Promotion) -> tuple[CellVerdict, ...] | None:
     same = (c for c in verdict.shipments if promotion_id(promotion.run_id, c) == promotion.id)
     return next(same, None)
+
+
+async def _why_untrusted(
+    context: Context,
+    build: Build,
+    run: Run,
+    cells: Sequence[CellVerdict],
+    both: Sequence[Terms],
+    current: InForce,
+) -> str | None:
+    github, branch = await context.github(build.repository), current.info.default_branch
+    on_default = run.head_branch == branch and (
+        run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch)
+    )
+    reasons = (
+        trust.needs_approval(build, run, terms, cells, on_default_branch=on_default)
+        for terms in both
+    )
+    return next(filter(None, reasons), None)
 
 
 def _why_forbidden(context: Context, build: Build, run: Run, terms: Terms) -> str | None:

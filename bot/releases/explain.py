@@ -4,17 +4,22 @@ from collections.abc import Iterator, Sequence
 
 from bot.markdown import plain
 from bot.policy.cell import Cell
+from bot.releases.model import PROMOTION_STATES, PromotionState
 from bot.wheels.pages import Link
 from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile, TargetRecord
 from bot.wheels.yanks import YankRecord
 from bot.words import count, moment
 
 
-def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord]) -> str:
+def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finished: bool) -> str:
     name = Link(wheel.replace("\\", "/")).name.lower()
+    title, verb = f"Receipt {receipt.id}", "Let out"
+    if not finished:
+        state: PromotionState = "yanked" if yanks and yanks[-1].yanked else "publishing"
+        title, verb = f"Promotion {receipt.id}, {PROMOTION_STATES[state]}", "Begun"
     lines = [
-        f"Receipt {receipt.id}: {receipt.repository}, channel {receipt.channel}",
-        f"Let out by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
+        f"{title}: {receipt.repository}, channel {receipt.channel}",
+        f"{verb} by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
         f"Run {receipt.run_url}, attempt {receipt.run_attempt}, scripts at {receipt.head_sha[:12]}",
         f"Policy {receipt.policy_sha256[:12]}",
         *(line for cell in receipt.cells for line in _cell(cell, name)),

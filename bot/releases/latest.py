@@ -1,17 +1,21 @@
-"""The latest release of each cell, which later builds are compared with."""
+"""Earlier releases, and what they say about a later build."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from bot import words
 from bot.builds.model import Build
 from bot.db.database import Database
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
 from bot.policy.cell import Cell
-from bot.releases.model import LastRelease, Released
+from bot.releases.model import LastRelease, Promotion, Released
+from bot.wheels.receipt import CellRecord
 from bot.work.context import Context
 from bot.work.queue import Transaction
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    receipt = event.receipt
+    receipt, records = event.receipt, context.db.records(LastRelease)
     for cell in receipt.cells:
         release = LastRelease(
             **event.build.place,
@@ -22,7 +26,9 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
             files={file.name: file.sha256 for file in cell.files},
             tests={target.family: target.tests for target in cell.targets if target.tests},
         )
-        context.db.records(LastRelease).put_in(tx, release)
+        known = records.find_in(tx.db, **event.build.place, ref=cell.ref, python=cell.python)
+        if not (event.old_news and known and known[0].at > release.at):
+            records.put_in(tx, release)
 
 
 async def last_releases(
@@ -31,3 +37,70 @@ async def last_releases(
     found = await db.records(LastRelease).find(**build.place, ref=[cell.ref for cell in cells])
     by_key = {(each.python, each.ref): each for each in found}
     return {cell: last for cell in cells if (last := by_key.get((cell.python, cell.ref)))}
+
+
+async def why_not_to_ship(
+    db: Database, build: Build, promotion: Promotion, cells: Sequence[CellVerdict], today: Terms
+) -> str | None:
+    """Why earlier releases say that a maintainer must decide, if they do."""
+    if yanked := await _yanked_before(db, build, promotion):
+        return f"It repeats the build of {yanked[0].id}, which is yanked."
+    if today.channel.destination.per_family:
+        return None
+    for each in cells:
+        lacking = set(today.expect(each.cell).families) - {t.family for t in each.targets}
+        last = await _standing_release(db, build, each.cell) if lacking else None
+        if stranded := [t.family for t in (last.targets if last else ()) if t.family in lacking]:
+            return (
+                f"The build of {each.label} lacks {words.some(stranded)}, which its last release "
+                "has. pip would give those users this build, with no code for their GPU."
+            )
+    return None
+
+
+async def _yanked_before(db: Database, build: Build, promotion: Promotion) -> list[Promotion]:
+    """The yanked promotions of this build in other runs, as after a restored backup."""
+
+    def is_same(other: Promotion) -> bool:
+        if other.receipt is None or other.receipt.build_id:
+            return other.build_id == build.id
+        # A receipt of the first release has no build id. A ref's commit is built only once.
+        commits = {(Cell.of(cell), cell.commit) for cell in other.receipt.cells}
+        again = any((cell, build.request.source_sha) in commits for cell in promotion.cells)
+        return other.build_id == build.id or (build.request.trigger == "ref" and again)
+
+    where = {"repository": build.repository, "channel": build.channel}
+    yanked = await db.promotions.find(**where, is_yanked=True)
+    return [each for each in yanked if each.run_id != promotion.run_id and is_same(each)]
+
+
+async def _standing_release(db: Database, build: Build, cell: Cell) -> CellRecord | None:
+    """A cell's latest release that is not yanked."""
+    if not await last_releases(db, build, [cell]):
+        return None
+    where = {"repository": build.repository, "channel": build.channel, "is_yanked": False}
+    for row in await db.promotions.columns("id", **where, state="released", newest="released_at"):
+        promotion = await db.promotions.get(row.id)
+        if (
+            promotion.receipt
+            and promotion.receipt.workflow == build.file
+            and cell in promotion.cells
+        ):
+            return next(each for each in promotion.receipt.cells if Cell.of(each) == cell)
+    return None
+
+
+async def newer_releases(db: Database, build: Build, promotion: Promotion) -> tuple[str, ...]:
+    """A warning for each later build of the same cell that is released already."""
+    warnings = []
+    for other in await db.promotions.find(
+        repository=build.repository, channel=build.channel, state="released", since=build.created_at
+    ):
+        if set(other.cells) & set(promotion.cells):
+            rival = await db.builds.get(other.build_id)
+            if rival.workflow == build.workflow and rival.created_at > build.created_at:
+                warnings.append(
+                    f"This build is older than that of run {other.run_id}, which shipped first. "
+                    f"pip takes the higher version; yank {promotion.id} if that is this one."
+                )
+    return tuple(warnings)

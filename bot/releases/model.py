@@ -1,42 +1,51 @@
 """A promotion, its states and the transitions between them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal, Self
 
+from bot import words
 from bot.builds.model import Build
 from bot.gate.terms import Terms
 from bot.model import Model, Record, StateMachine
 from bot.policy.cell import Cell
+from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 
 PromotionState = Literal[
     "queued",
     "held",  # the channel is on hold
     "waiting",  # for a dependency that another pipeline publishes
+    "paused",  # the policy on the default branch does not load
     "unapproved",  # needs a maintainer's `promote`
     "withdrawn",  # the run no longer passes; it is queued again if it does
     "refused",  # by today's policy, or by a check of the files
     "conflict",  # the release has one of its file names with other bytes
     "expired",
     "shadow",  # it would have shipped
+    "discarded",  # by a person, for good
+    "publishing",  # its draft is in the store, or is about to be
+    "yanked",  # before it was finished. One that was finished stays `released`
     "released",
 ]
-# `promote` queues anything that is not released. A receipt in the store outranks every other state.
-_CLOSED: tuple[PromotionState, ...] = ("queued", "released")
+BEGUN: tuple[PromotionState, ...] = ("publishing", "yanked", "released")
+WAITING: tuple[PromotionState, ...] = ("queued", "held", "waiting", "paused")
+OPEN: tuple[PromotionState, ...] = (*WAITING, "publishing")
+_STOPPED: tuple[PromotionState, ...] = ("withdrawn", "refused", "conflict", "expired", "shadow")
+DISCARDABLE: tuple[PromotionState, ...] = (*WAITING, "unapproved", *_STOPPED)
+# A draft or a receipt in the store outranks every other state.
+_IN_STORE: tuple[PromotionState, ...] = ("publishing", "released")
 TRANSITIONS: dict[PromotionState, tuple[PromotionState, ...]] = {
-    "queued": get_args(PromotionState),
-    "held": get_args(PromotionState),
-    "waiting": get_args(PromotionState),
-    "unapproved": (*_CLOSED, "withdrawn", "expired"),
-    "withdrawn": _CLOSED,
-    "refused": _CLOSED,
-    "conflict": _CLOSED,
-    "expired": _CLOSED,
-    "shadow": _CLOSED,
+    **dict.fromkeys(WAITING, (*DISCARDABLE, "discarded", *_IN_STORE)),
+    **dict.fromkeys(_STOPPED, ("queued", "discarded", *_IN_STORE)),
+    "unapproved": ("queued", "withdrawn", "expired", "discarded", *_IN_STORE),
+    "discarded": _IN_STORE,
+    # It is queued again only if it stopped before its draft.
+    "publishing": ("released", "yanked", "queued"),
+    "yanked": _IN_STORE,
     "released": (),
 }
-OPEN: tuple[PromotionState, ...] = ("queued", "held", "waiting")
 
 
 class Decision(Model):
@@ -45,6 +54,53 @@ class Decision(Model):
     actor: str
     reason: str
     at: datetime
+
+    @staticmethod
+    def of(record: Model) -> "Decision":
+        return Decision.model_validate(record, from_attributes=True)
+
+
+class Hold(Decision):
+    later: tuple[Decision, ...] = ()
+    """Holds that came while this one stood. Each stands until a resume has seen it."""
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return Decision(actor=self.actor, reason=self.reason, at=self.at), *self.later
+
+    @staticmethod
+    def from_all(decisions: Iterable[Decision]) -> "Hold | None":
+        found = list(decisions)
+        return Hold(**vars(found[0]), later=tuple(found[1:])) if found else None
+
+
+@dataclass(frozen=True)
+class ChannelStore:
+    """A channel with its release store."""
+
+    repository: str
+    channel: str
+    destination: Destination
+
+    @property
+    def store(self) -> str:
+        return self.destination.store
+
+
+class Repair(Model):
+    """What one sweep put back on a channel's pages."""
+
+    at: datetime
+    links: int
+    marks: int
+    files: tuple[str, ...]
+    """The first of their names."""
+
+    @property
+    def summary(self) -> str:
+        counts = (self.links, "link"), (self.marks, "yank mark")
+        what = " and ".join(words.count(*each) for each in counts if each[0])
+        return f"Put back {what} that the pages had lost, such as that of {self.files[0]}."
 
 
 class Promotion(StateMachine):
@@ -69,6 +125,13 @@ class Promotion(StateMachine):
     approval: Decision | None = None
     receipt: Receipt | None = None
     yanked: Decision | None = None
+    discarded: Decision | None = None
+
+    def as_released(self, receipt: Receipt) -> Self:
+        """With its receipt's cells, which lack any that the policy excluded while it waited."""
+        receipt = receipt.replace(repository=self.repository)
+        cells = tuple(map(Cell.of, receipt.cells))
+        return self.replace(state="released", details=(), receipt=receipt, cells=cells)
 
     @property
     def released_at(self) -> datetime | None:
@@ -91,18 +154,25 @@ class Released:
     build: Build
     terms: Terms
     receipt: Receipt
+    destination: Destination
+    old_news: bool = False
+    """The release is only being copied from the store. Nothing should start because of it."""
 
 
 PROMOTION_STATES: dict[PromotionState, str] = {
     "queued": "being promoted",
     "held": "on hold",
     "waiting": "waiting for a dependency",
+    "paused": "waiting for a valid policy",
     "unapproved": "waiting for a maintainer",
     "withdrawn": "withdrawn",
     "refused": "refused",
     "conflict": "in conflict with the release",
     "expired": "expired",
     "shadow": "would be released",
+    "discarded": "discarded",
+    "publishing": "being published",
+    "yanked": "yanked before it was finished",
     "released": "released",
 }
 

@@ -19,11 +19,17 @@ def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
 
 
 def draft_receipt(
-    build: Build, run: Run, cells: Sequence[CellVerdict], decision: Decision, current_policy: str
+    receipt_id: str,
+    build: Build,
+    run: Run,
+    cells: Sequence[CellVerdict],
+    decision: Decision,
+    current_policy: str,
 ) -> Receipt:
     """The receipt with the staged files, which publishing replaces by the released ones."""
     return Receipt(
-        id=promotion_id(run.id, cells),
+        id=receipt_id,
+        build_id=build.id,
         repository=build.repository,
         channel=build.channel,
         workflow=build.file,

@@ -1,24 +1,24 @@
 """Promotions, one at a time for each release store."""
 
-from collections.abc import Callable, Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from structlog.contextvars import bound_contextvars
 
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import Build
-from bot.errors import BadInput, Refused
 from bot.gate.terms import Terms
-from bot.gate.verdict import CellVerdict
-from bot.index.plan import Plan, prepare
-from bot.index.publish import publish
-from bot.index.records import receipt_of
+from bot.index.records import publication_of
 from bot.logs import log
-from bot.releases import holds
-from bot.releases.clearance import Cleared, Stop, clear, contents
-from bot.releases.model import OPEN, Promotion, Released
+from bot.releases.clearance import Stop
+from bot.releases.model import OPEN, ChannelStore, Promotion, Released
+from bot.releases.publishing import attempt, expired, finish, grace_left
 from bot.releases.receipts import promotion_id
+from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.reconcile.pages import reconcile_pages
+from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
 from bot.releases.trust import never_promoted
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -29,9 +29,6 @@ WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
 EXPIRY_SECONDS = 3600
 """How often one that needs a maintainer is checked for its age."""
-
-Subscriber = Callable[[Context, Transaction, Released], None]
-"""Writes and wakes in the transaction that records a release. Slow work needs a key of its own."""
 
 
 def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotion]:
@@ -63,7 +60,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     def reconcile(now: Promotion) -> Promotion:
         if now.id in passing and now.state == "withdrawn":
             return now.replace(state="queued", details=())
-        if now.id not in passing and now.state in ("held", "waiting", "unapproved"):
+        if now.id not in passing and now.state in ("held", "waiting", "paused", "unapproved"):
             return now.replace(state="withdrawn", details=("The run no longer passes.",))
         return now
 
@@ -75,139 +72,106 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
 
 
 async def release(
-    context: Context, key: ReleaseKey, _: Messages, subscribers: Sequence[Subscriber]
+    context: Context, key: ReleaseKey, messages: Messages, subscribers: Sequence[Subscriber]
 ) -> float | None:
-    """Advance a store's promotions, oldest first. One that fails does not hold up the others."""
-    failures: list[Exception] = []
-    store, records = key.store, context.db.promotions
-    for promotion in reversed(await records.find(store=store, state=(*OPEN, "unapproved"))):
-        if not context.config.served(promotion.repository):
-            continue
-        try:
-            with bound_contextvars(run_id=promotion.run_id):
-                await _advance(context, promotion, subscribers)
-        except Exception as error:
-            failures.append(error)
+    """Reconcile with a store, then advance its promotions. One failure holds up no other."""
+    store, records, failures = key.store, context.db.promotions, list[Exception]()
+    active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
+    swept = {(each["repository"], each["channel"]) for each in messages}
+    full = any(each["full"] for each in messages)
+    channels = {*swept, *map(tuple, await records.columns("repository", "channel", **active))}
+    ready: dict[tuple[str, str], ChannelStore | None] = {}
+    for channel in sorted(each for each in channels if context.config.served(each[0])):
+        with _collecting(failures):
+            ready[channel] = await _reconcile(context, store, *channel, subscribers, full=full)
+    pauses: list[float | None] = [WAIT_SECONDS]
+    # What has begun goes first, and then the oldest.
+    found = [p for p in await records.find(**active) if (p.repository, p.channel) in ready]
+    for promotion in sorted(reversed(found), key=lambda each: each.state != "publishing"):
+        with _collecting(failures), bound_contextvars(run_id=promotion.run_id):
+            pauses.append(await _advance(context, promotion, subscribers))
+    for place in filter(None, map(ready.get, swept)):
+        with _collecting(failures):
+            await reconcile_pages(context, place)
     if failures:
         raise failures[0]
     if await records.count(store=store, state=OPEN):
-        return WAIT_SECONDS
+        return min(filter(None, pauses))
     return EXPIRY_SECONDS if await records.count(store=store, state="unapproved") else None
+
+
+@contextmanager
+def _collecting(failures: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        failures.append(error)
+
+
+async def _reconcile(
+    context: Context,
+    store: str,
+    repository: str,
+    channel: str,
+    subscribers: Sequence[Subscriber],
+    *,
+    full: bool,
+) -> ChannelStore | None:
+    """None, with nothing done, if the channel no longer releases to this store."""
+    place = await channel_store(context, repository, channel)
+    if place is None or place.store != store:
+        return None
+    await reconcile_decisions(context, place)
+    await reconcile_promotions(context, place, subscribers, full=full)
+    return place
 
 
 async def _advance(
     context: Context, promotion: Promotion, subscribers: Sequence[Subscriber]
-) -> None:
+) -> float | None:
+    """Returns the seconds until it can go on, where that is known."""
     build = await context.db.builds.get(promotion.build_id)
     frozen = await policies.frozen_terms(context.db, build)
-    result: Receipt | Stop | None
-    if promotion.state == "unapproved":
-        result = _expired(context, promotion, frozen)
-    else:
-        result = await attempt(
-            context, build, promotion, dry_run=context.in_shadow(build.repository)
-        )
+    result = await _try(context, build, promotion, frozen)
     if result is None or result == Stop(promotion.state, promotion.details):
-        return
+        return grace_left(context, build, promotion)
 
     def moved(now: Promotion) -> Promotion:
         if isinstance(result, Receipt):
-            return now.replace(state="released", details=(), receipt=result)
+            return now.as_released(result)
         overtaken = now.approval != promotion.approval or not now.may_become(result.state)
-        return now if overtaken else now.replace(state=result.state, details=result.details)
+        if overtaken or now.state == "discarded":
+            return now
+        yanked = result.yank or now.yanked
+        return now.replace(state=result.state, details=result.details, yanked=yanked)
 
     def record(tx: Transaction) -> Promotion:
         after = context.db.promotions.change_in(tx, promotion.id, moved)
         if isinstance(result, Receipt):
             for subscriber in subscribers:
-                subscriber(context, tx, Released(build, frozen, result))
-        elif result.state == "withdrawn":
+                subscriber(context, tx, Released(build, frozen, result, frozen.channel.destination))
+        elif result.state in ("withdrawn", "yanked"):
             tx.wake(Wake(RunKey(build.repository, promotion.run_id), READ))
         return after
 
     after = await context.db.work.commit(record, announcements(build))
     log.info("promotion", id=after.id, state=after.state, details=after.details)
+    return grace_left(context, build, after)
 
 
-async def attempt(
-    context: Context, build: Build, promotion: Promotion, *, dry_run: bool
-) -> Receipt | Stop:
-    """Make every check, then publish. A dry run that would have published ends as `shadow`."""
-    frozen = await policies.frozen_terms(context.db, build)
-    if not dry_run and context.config.repositories[build.repository].allows(promotion.store):
-        # An earlier try may have died just after its last write.
-        done = await context.blocking(receipt_of, frozen.channel.destination, promotion.id)
-        if done:
-            return done
-    if stop := _expired(context, promotion, frozen) or await _held(context, build):
-        return stop
-    cleared = await clear(context, build, promotion)
-    if isinstance(cleared, Stop):
-        return cleared
-    try:
-        plan = await _checked_plan(context, cleared)
-        if isinstance(plan, Stop):
-            return plan
-        if dry_run:
-            files = sum(map(len, plan.files))
-            return Stop("shadow", (f"{files} files would go to {promotion.store}.", *plan.warnings))
-        # The checks took a while, and a yank may have come meanwhile.
-        if stop := await _held(context, build):
-            return stop
-        warnings = cleared.receipt.warnings + await _warn_of_newer(context, build, promotion)
-        # A retry is recorded before it starts, so all that this reading shows are on record.
-        retries = (await context.db.builds.get(build.id)).retries
-        receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
-        return await context.blocking(publish, plan, receipt)
-    except (Refused, BadInput) as error:
-        return Stop("refused", (str(error),))
-
-
-async def _held(context: Context, build: Build) -> Stop | None:
-    hold = await holds.hold_of(context.db, build.repository, build.channel)
-    if hold is None:
-        return None
-    return Stop("held", (f"{hold.actor} holds channel {build.channel}: {hold.reason}",))
-
-
-def _expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | None:
-    days = frozen.channel.staging_days
-    if context.now() - promotion.created_at > timedelta(days=days):
-        message = f"It waited longer than staging_days ({days}). Start a new build."
-        return Stop("expired", (message, *promotion.details))
-    return None
-
-
-async def _checked_plan(context: Context, cleared: Cleared) -> Plan | Stop:
-    """The files must satisfy the frozen policy and today's."""
-    plan = await _prepare(context, cleared.cells, cleared.today)
-    problems = plan.problems
-    if not problems and contents(cleared.frozen) != contents(cleared.today):
-        problems = (await _prepare(context, cleared.cells, cleared.frozen)).problems
-        # Naming a project in keep_released is how a conflict is settled after the fact.
-        problems = tuple(each for each in problems if each.code != "conflict")
-    if problems:
-        conflict = any(each.code == "conflict" for each in problems)
-        return Stop("conflict" if conflict else "refused", tuple(p.message for p in problems[:20]))
-    return Stop("waiting", plan.waiting[:20]) if plan.waiting else plan
-
-
-async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:
-    manifests = [cell.manifests for cell in cells]
-    return await context.blocking(prepare, manifests, terms.channel.destination, contents(terms))
-
-
-async def _warn_of_newer(context: Context, build: Build, promotion: Promotion) -> tuple[str, ...]:
-    """A warning for each later build of the same cell that is released already."""
-    warnings = []
-    for other in await context.db.promotions.find(
-        repository=build.repository, channel=build.channel, state="released", since=build.created_at
-    ):
-        if set(other.cells) & set(promotion.cells):
-            rival = await context.db.builds.get(other.build_id)
-            if rival.workflow == build.workflow and rival.created_at > build.created_at:
-                warnings.append(
-                    f"This build is older than that of run {other.run_id}, which shipped first. "
-                    f"pip takes the higher version; yank {promotion.id} if that is this one."
-                )
-    return tuple(warnings)
+async def _try(
+    context: Context, build: Build, promotion: Promotion, frozen: Terms
+) -> Receipt | Stop | None:
+    if promotion.state == "unapproved":
+        return expired(context, promotion, frozen)
+    records, where = context.db.promotions, frozen.channel.destination
+    if context.may_write(build.repository, promotion.store):
+        if begun := await context.blocking(publication_of, where, promotion.id):
+            if promotion.state != "publishing":
+                await records.set(promotion.id, state="publishing", details=())
+            return await finish(context, build, promotion, where, begun)
+    elif promotion.state == "publishing":
+        return Stop("publishing", ("The server's config no longer lets it write to the store.",))
+    if promotion.state == "publishing":
+        await records.set(promotion.id, *announcements(build, urgent=False), state="queued")
+    return await attempt(context, build, promotion, dry_run=context.in_shadow(build.repository))

@@ -28,6 +28,6 @@ def _promotion_lines(promotion: Promotion, terms: Terms, shown: Collection[str])
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings if warning not in shown]
         notes += [md.code(line) for cell in receipt.cells for line in install.example(cell, terms)]
-    if yank := promotion.yanked:
+    if (yank := promotion.yanked) and promotion.state != "yanked":
         notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))
     return lines + [f"  - {note}" for note in notes]

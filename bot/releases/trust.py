@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 from bot.builds.model import Build
-from bot.gate.facts import PULL_EVENTS, Run
+from bot.gate.facts import PULL_EVENTS, EndingKind, Run, RunFacts
 from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
+from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has
+from bot.releases.model import Promotion
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
@@ -22,7 +25,7 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
 
 
 def needs_approval(
-    build: Build, run: Run, terms: Terms, refs: Iterable[str], *, on_default_branch: bool
+    build: Build, run: Run, terms: Terms, cells: Iterable[CellVerdict], *, on_default_branch: bool
 ) -> str | None:
     """Why a maintainer must promote this run, if it does not ship by itself."""
     channel = terms.channel
@@ -34,7 +37,20 @@ def needs_approval(
         trusted = run.actor.lower() in (actor.lower() for actor in channel.trusted_actors)
         if run.event not in ("schedule", "push") and not trusted:
             return f"The run was started by {run.actor}, who is not in trusted_actors."
-    for ref in refs:
-        if not channel_has(terms.policy, channel, ref):
-            return f"'{ref}' is not one of the channel's refs."
+    for each in cells:
+        if not channel_has(terms.policy, channel, each.ref):
+            return f"'{each.ref}' is not one of the channel's refs."
+        if each.python not in channel.python:
+            return f"Python {each.python} is not one of the channel's."
+        excluded = excluded_families(terms.policy, each.cell)
+        if family := next((t.family for t in each.targets if t.family in excluded), None):
+            return f"The build of {each.label} holds {family}, which the policy excludes."
+    return None
+
+
+def stopped_by_a_person(promotion: Promotion, facts: RunFacts) -> str | None:
+    """Why a maintainer must promote a build that waited, if its run was cancelled on GitHub."""
+    endings = (job.ending for job in facts.jobs if job.run_attempt == facts.attempt)
+    if promotion.state != "queued" and any(e and e.kind == EndingKind.PERSON for e in endings):
+        return "Someone cancelled the run."
     return None

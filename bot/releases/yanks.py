@@ -1,70 +1,143 @@
-"""Yanking a release, and undoing that."""
+"""Yanking a release, and undoing that. The store decides; the database gets a copy."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
+from bot import words
 from bot.builds import policies
-from bot.builds.announce import announcements
-from bot.errors import BadInput, Refused
-from bot.index import records
+from bot.builds.renames import is_own
+from bot.errors import BadInput, Refused, Unavailable
+from bot.index import yanks
+from bot.index.decisions import add_decisions
+from bot.index.ledger import Publication
+from bot.index.records import find_publications
 from bot.releases import holds
-from bot.releases.model import Decision, Promotion
+from bot.releases.clearance import Stop, clear
+from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion
+from bot.releases.reconcile.decisions import record_of
+from bot.releases.reconcile.promotions import copy_yank
 from bot.wheels.layout import Destination
+from bot.wheels.receipt import Receipt
 from bot.work.context import Context
+from bot.work.keys import ReleaseKey, reconciling
+from bot.work.queue import Wake
+
+MAX_TOGETHER = 100
 
 
-async def released(context: Context, repository: str, name: str) -> Promotion:
-    """A promotion that pip can see, by its receipt's id or by a run that has only one."""
-    find = partial(context.db.promotions.find, repository=repository)
-    named = await find(id=name)
-    if not named and name.isascii() and name.isdigit() and len(name) < 19:
-        build = await context.db.builds.first(repository=repository, run_id=int(name))
-        named = await find(build_id=build.id) if build else []
-    found = [each for each in named if each.receipt or await _has_begun(context, each)]
-    if not found:
-        raise BadInput(
-            f"{repository} has no receipt {name[:60]!r}. `wheelgate why WHEEL` names one."
-        )
-    if len(found) > 1:
-        raise BadInput(f"Run {name} has several receipts: {', '.join(each.id for each in found)}.")
-    return found[0]
+@dataclass(frozen=True)
+class YankResult:
+    receipts: list[Receipt]
+    notes: list[str]
+    """Which files were spared, and why."""
 
 
-async def _destination(context: Context, promotion: Promotion) -> Destination:
-    """The release store of a promotion, by the policy that it shipped or would ship under."""
-    if promotion.receipt:
-        policy = await policies.stored(context.db, promotion.receipt.current_policy_sha256)
-        return policy.channels[promotion.channel].destination
-    build = await context.db.builds.get(promotion.build_id)
-    return (await policies.frozen_terms(context.db, build)).channel.destination
-
-
-async def _has_begun(context: Context, promotion: Promotion) -> bool:
-    """True if publishing was interrupted after it began to write index pages."""
-    where = await _destination(context, promotion)
-    return await context.blocking(records.receipt_of, where, promotion.id, draft=True) is not None
+def yank_in_store(
+    destinations: Sequence[Destination], names: str, decision: Decision, *, yanked: bool
+) -> YankResult:
+    """Yank or unyank with no database. A server reads the hold before it promotes anything."""
+    destination, found = find_publications(destinations, _split(names))
+    spared = yanks.check_yank(destination, found) if yanked else {}
+    for each in found:
+        place = ChannelStore(each.receipt.repository, each.receipt.channel, destination)
+        if yanked:
+            add_decisions(destination, [record_of(place, "hold", _hold(each.receipt.id, decision))])
+        elif not each.finished:
+            raise Refused(
+                f"Promotion {each.receipt.id} never finished, so its run must be judged again. "
+                "Unyank it without --policy."
+            )
+    for each in found:
+        yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
+    return YankResult([each.receipt for each in found], _spared_notes(spared))
 
 
 async def set_yanked(
-    context: Context, promotion: Promotion, decision: Decision, *, yanked: bool
-) -> Promotion:
+    context: Context, repository: str, names: str, decision: Decision, *, yanked: bool
+) -> YankResult:
     """Yank or unyank. A yank first holds the channel, so nothing ships. An unyank keeps that."""
-    repository = promotion.repository
     if context.in_shadow(repository):
         raise Refused(f"{repository} is in shadow mode, so nothing is written to its stores.")
-    if not context.config.repositories[repository].allows(promotion.store):
-        raise Refused(f"{promotion.store} is no longer among the server config's `stores`.")
+    known = [p for name in _split(names) for p in await _in_database(context, repository, name)]
+    try:
+        destination, found = await _find(context, repository, _split(names), known)
+        spared = await context.blocking(yanks.check_yank, destination, found) if yanked else {}
+    except Unavailable as error:
+        if not (yanked and known):
+            raise
+        await holds.hold(context, repository, known[0].channel, _hold(known[0].id, decision))
+        message = f"{error} Channel {known[0].channel} is on hold. Repeat the yank."
+        raise Unavailable(message) from error
+    by_id = {each.id: each for each in known}
+    for each in found:
+        if yanked:
+            why = _hold(each.receipt.id, decision)
+            await holds.hold(context, repository, each.receipt.channel, why)
+        elif not each.finished:
+            await _require_pass(context, each.receipt, by_id.get(each.receipt.id))
+    receipts = [each.receipt for each in found]
+    for receipt in receipts:
+        write = partial(yanks.set_yanked, destination, receipt.id, yanked, **vars(decision))
+        record = await context.blocking(write)
+        if receipt.id in by_id:
+            await copy_yank(context, by_id[receipt.id], Decision.of(record) if yanked else None)
+        message = reconciling(repository, receipt.channel)
+        await context.wake(Wake(ReleaseKey(destination.store), message))
+    return YankResult(receipts, _spared_notes(spared))
+
+
+def _split(names: str) -> list[str]:
+    found = list(dict.fromkeys(names.split(",")))
+    if len(found) > MAX_TOGETHER:
+        raise BadInput(f"Name at most {MAX_TOGETHER} receipts.")
+    return found
+
+
+def _hold(receipt_id: str, yank: Decision) -> Decision:
+    return yank.replace(reason=f"Yanked {receipt_id}: {yank.reason}")
+
+
+async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
+    which = {"id": name}
+    if name.isascii() and name.isdigit() and len(name) < 19:
+        build = await context.db.builds.first(repository=repository, run_id=int(name))
+        which = {"build_id": build.id} if build else which
+    return await context.db.promotions.find(repository=repository, state=BEGUN, **which)
+
+
+async def _find(
+    context: Context, repository: str, names: Sequence[str], known: Sequence[Promotion]
+) -> tuple[Destination, list[Publication]]:
+    """Look in the store that the database names, if it does, and in those of today's policy."""
+    current = await policies.required(context, repository, afresh=False)
+    stores = {c.release: c.destination for c in current.policy.channels.values() if c.release}
+    for each in known:
+        if not context.may_write(repository, each.store):
+            raise Refused(f"{each.store} is no longer among the server config's `stores`.")
+        build = await context.db.builds.get(each.build_id)
+        frozen = await policies.frozen_terms(context.db, build)
+        stores = {each.store: stores.get(each.store) or frozen.channel.destination}
+    allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
+    destination, found = await context.blocking(find_publications, allowed, names)
+    for receipt in (each.receipt for each in found):
+        if not await is_own(context, repository, receipt.repository):
+            raise Refused(f"Receipt {receipt.id} is of {receipt.repository}, not of {repository}.")
+    return destination, found
+
+
+async def _require_pass(context: Context, draft: Receipt, promotion: Promotion | None) -> None:
+    """Unyanking a promotion that never finished lets it finish, so it must pass the gate again."""
+    if promotion is None:
+        raise Unavailable(f"The server has yet to read promotion {draft.id}. Try again.")
     build = await context.db.builds.get(promotion.build_id)
-    if yanked:
-        why = decision.replace(reason=f"Yanked {promotion.id}: {decision.reason}")
-        await holds.hold(context.db, repository, promotion.channel, why)
-    await context.blocking(
-        records.set_yanked,
-        await _destination(context, promotion),
-        promotion.id,
-        yanked,
-        actor=decision.actor,
-        reason=decision.reason,
-        at=decision.at,
-    )
-    mark = decision if yanked else None
-    return await context.db.promotions.set(promotion.id, *announcements(build), yanked=mark)
+    if isinstance(stop := await clear(context, build, promotion, draft), Stop):
+        raise Refused(f"Promotion {draft.id} never finished, and cannot now. {stop.details[0]}")
+
+
+def _spared_notes(spared: dict[str, list[str]]) -> list[str]:
+    return [
+        f"Spared {name}, which "
+        + (f"{words.some(reversed(ids))} also released." if ids else "another pipeline published.")
+        for name, ids in spared.items()
+    ]

@@ -8,13 +8,14 @@ from functools import cached_property
 
 from bot.policy.cell import Cell
 from bot.policy.model import Channel
-from bot.releases.model import OPEN, Decision, Promotion
+from bot.releases.model import OPEN, Decision, Promotion, Repair
 from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
 
 DAYS = 14
 """How far a board looks back from its channel's latest build."""
 
-_STOPPED = ("unapproved", "refused", "conflict", "expired")
+_STOPPED = ("unapproved", "refused", "conflict", "expired", "discarded")
+_ENDED = ("withdrawn", "shadow", "discarded")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Board:
     first_built_at: datetime | None
     hold: Decision | None = None
     shadow: bool = False
+    repairs: Sequence[Repair] = ()
 
     @cached_property
     def gating(self) -> list[BuildSummary]:
@@ -125,7 +127,7 @@ class Board:
             cells = {(places.get(each.build_id), cell) for cell in each.cells}
             if each.state == "released":
                 shipped |= cells
-            elif each.state not in ("withdrawn", "shadow") and not cells <= shipped:
+            elif each.state == "publishing" or (each.state not in _ENDED and not cells <= shipped):
                 waiting.append(each)
         return waiting
 

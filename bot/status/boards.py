@@ -10,6 +10,7 @@ from bot.db.database import Database
 from bot.policy.model import Channel
 from bot.releases import holds
 from bot.releases.model import OPEN, Promotion
+from bot.releases.reconcile.pages import recent_repairs
 from bot.status.board import DAYS, Board, set_trials_aside
 from bot.status.cache import Summaries
 from bot.status.summary import BuildSummary, summarise_build, summarise_promotion
@@ -59,5 +60,6 @@ async def read_board(
         last_promoted=(await runs.find(id=last.build_id))[0] if last else None,
         first_built_at=await context.db.runs.earliest(**where),
         hold=await holds.hold_of(context.db, repository, name),
+        repairs=await recent_repairs(context.db, repository, name, context.now()),
         shadow=context.in_shadow(repository),
     )

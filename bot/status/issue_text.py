@@ -33,6 +33,9 @@ def body(board: Board, policy_error: str | None) -> str:
             _shipped(board),
             broken,
             _in_the_way(board),
+            _section(
+                "Repairs", (f"{words.moment(r.at)}: {md.text(r.summary)}" for r in board.repairs)
+            ),
             _section("Failed follow-ups, which gate nothing", map(_run, board.failed_follow_ups)),
             _section("Latest runs", map(_run, board.gating[:MAX_LISTED])),
             "wheelgate keeps this text up to date. Commands work here: comment `/wheelgate help`.",

@@ -66,12 +66,13 @@ class BuildSummary:
 
     @property
     def result(self) -> str:
-        """Its verdict, or else one of `failed`, `passed` (a follow-up only) and `pending`."""
+        """Its verdict, or else one of `failed`, `passed` and `pending`."""
         if self.verdict:
             return self.verdict
         if self.error or self.conclusion not in (None, "success"):
             return "failed"
-        return "passed" if self.follows and self.conclusion else "pending"
+        recovered = self.state == "finished" and self.url is None
+        return "passed" if recovered or (self.follows and self.conclusion) else "pending"
 
 
 def summarise_build(build: RunRecord) -> BuildSummary:
@@ -101,6 +102,8 @@ def summarise_build(build: RunRecord) -> BuildSummary:
 
 
 def _without_verdict(build: RunRecord) -> str:
+    if build.state == "finished" and not (build.run or build.error):
+        return "Known from the release store"
     ending = build.run.conclusion if build.run else None
     return build.error or (f"Ended: {ending}" if ending else build.state.capitalize())
 

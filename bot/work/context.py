@@ -40,6 +40,9 @@ class Context:
     def in_shadow(self, repository: str) -> bool:
         return self.config.repositories[repository].shadow
 
+    def may_write(self, repository: str, store: str) -> bool:
+        return not self.in_shadow(repository) and self.config.repositories[repository].allows(store)
+
     async def github(self, repository: str) -> Repository:
         """A client for a served repository. In shadow mode each write raises Shadowed.
 

@@ -15,7 +15,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 from bot.errors import Unavailable
 from bot.logs import log
 from bot.work.context import Context, Flows
-from bot.work.keys import Key, SweepKey
+from bot.work.keys import STARTED, Key, SweepKey
 from bot.work.queue import Wake
 from bot.work.worker import take_turn
 
@@ -73,6 +73,10 @@ class Engine:
             },
             key,
         )
+
+    @property
+    def is_working(self) -> bool:
+        return bool(self._turns)
 
     def notify(self) -> None:
         if not self._stopping:
@@ -152,7 +156,7 @@ class Engine:
         await self.beat()
         DBOS.launch()
         self.context.db.work.queue = self
-        await self.context.wake(Wake(self._only or SweepKey()))
+        await self.context.wake(Wake(self._only) if self._only else Wake(SweepKey(), STARTED))
 
     async def tick(self) -> None:
         await self.context.db.work.wake_due()

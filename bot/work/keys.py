@@ -10,6 +10,13 @@ from typing import Any, ClassVar, dataclass_transform
 
 READ = {"read": True}
 """The message that has a run read afresh."""
+STARTED = {"started": True}
+"""The message that tells a sweep of a server's start."""
+
+
+def reconciling(repository: str, channel: str, *, full: bool = False) -> dict[str, Any]:
+    """The message that has a channel's release store held against the database."""
+    return {"repository": repository, "channel": channel, "full": full}
 
 
 @dataclass_transform(frozen_default=True)
@@ -53,6 +60,8 @@ class SourceKey(Key, kind="source"):
 
 
 class ReleaseKey(Key, kind="release"):
+    """A release store and its promotions. Message: `reconciling`."""
+
     store: str
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from bot.errors import BadInput, Refused
-from bot.index import records
 from bot.index.audit import audit as audit_store
+from bot.index.records import MAX_HOLDERS, wheel_history
 from bot.markdown import plain
 from bot.policy.model import Policy
 from bot.policy.plan import pick
@@ -22,9 +22,10 @@ OptionalPolicy = Annotated[
     typer.Option("--policy", metavar="FILE", help="Default: the server's policy in force."),
 ]
 OptionalChannel = Annotated[str | None, typer.Option("--channel", help="Default: all.")]
+_ALL_HELP = f"Show every receipt of a shared wheel, and not only {MAX_HOLDERS}."
 
 
-def _destinations(
+def destinations(
     policy_file: Path | None, repository: str | None, channel: str | None, *, writes: bool = False
 ) -> list[Destination]:
     policy = options.read_policy(policy_file) if policy_file else _in_force(repository, writes)
@@ -55,23 +56,28 @@ def why(
     repository: options.RepositoryName = None,
     channel: OptionalChannel = None,
     as_json: options.AsJson = False,
+    every: Annotated[bool, typer.Option("--all", help=_ALL_HELP)] = False,
 ) -> None:
     """Say what a released wheel was tested on, and who let it out."""
-    found = [
-        (receipt, records.yank_history(destination, receipt.id))
-        for destination in _destinations(policy_file, repository, channel)
-        for receipt in records.find_receipts(destination, wheel)
-    ]
+    stores, limit = destinations(policy_file, repository, channel), None if every else MAX_HOLDERS
+    histories = [wheel_history(each, wheel, limit) for each in stores]
+    found = [(p, h.yanks.of(p.receipt.id)) for h in histories for p in h.publications]
+    others = [each for history in histories for each in history.others]
     if not found:
         raise Refused(f"No receipt names {plain(wheel)}, so wheelgate did not release it.")
     if as_json:
-        documents = [
-            receipt.model_dump(mode="json") | {"yanks": [y.model_dump(mode="json") for y in yanks]}
-            for receipt, yanks in found
-        ]
-        options.print_json({"receipts": documents})
+        documents: dict[str, list[object]] = {"receipts": [], "unfinished": []}
+        for each, yanks in found:
+            listed = {"yanks": [yank.model_dump(mode="json") for yank in yanks]}
+            document = each.receipt.model_dump(mode="json") | listed
+            documents["receipts" if each.finished else "unfinished"].append(document)
+        options.print_json({**documents, "other_receipts": others})
     else:
-        typer.echo("\n\n".join(explain(receipt, wheel, yanks) for receipt, yanks in found))
+        texts = [explain(p.receipt, wheel, yanks, finished=p.finished) for p, yanks in found]
+        more = [f"{count(len(others), 'more receipt')} between these name it. --all shows them."]
+        typer.echo("\n\n".join(texts + (more if others else [])))
+    if not any(each.finished for each, _ in found):
+        raise typer.Exit(1 if all(yanks and yanks[-1].yanked for _, yanks in found) else 3)
 
 
 def audit(
@@ -83,7 +89,7 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Check each release store against its receipts and pages. Exits with 1 if a fault stays."""
-    stores = _destinations(policy_file, repository, channel, writes=rebuild)
+    stores = destinations(policy_file, repository, channel, writes=rebuild)
     findings = [f for store in stores for f in audit_store(store, rebuild=rebuild, deep=deep)]
     if as_json:
         options.print_json({"findings": [asdict(finding) for finding in findings]})

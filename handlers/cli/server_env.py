@@ -32,7 +32,8 @@ def server_settings() -> Settings:
     if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).is_file():
         raise BadInput(
             f"There is no database at {path.absolute()}. Run this in the directory where "
-            "`wheelgate serve` was started, or set the server's DATABASE_URL."
+            "`wheelgate serve` was started, or set the server's DATABASE_URL. If it is lost, "
+            "why, audit, yank and unyank work without it, given --policy FILE."
         )
     return settings
 

@@ -17,6 +17,7 @@ from bot.pulls.needs import pull_channels
 from bot.pulls.rollup import closed_to_forks
 from bot.pulls.rollup_checks import rollup_check
 from bot.releases import holds
+from bot.releases.model import WAITING
 from bot.retries.retry import ask_retry
 from bot.work.keys import CommitKey
 from bot.work.queue import Wake
@@ -202,15 +203,28 @@ async def _retry_candidates(cmd: Invocation, arguments: Arguments) -> ChosenBuil
 async def cancel(cmd: Invocation, arguments: Arguments) -> str:
     chosen = await _choose_once(cmd, arguments, _unfinished)
     builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
+    reason, discarded = f"Cancelled by {cmd.call.actor}.", []
     for each in builds:
-        await cancel_build(cmd.context, each, f"Cancelled by {cmd.call.actor}.")
+        if each.run_id and await _waits_to_ship(cmd, each):
+            done = await holds.discard(
+                cmd.context, cmd.repository, each.run_id, cmd.decision(reason)
+            )
+            discarded.append(replies.discarded(done))
+        await cancel_build(cmd.context, each, reason)
     names = md.bullets(map(results.name, builds))
-    return md.paragraphs(md.text(f"Cancelled for {chosen.subject}:"), names)
+    return md.paragraphs(md.text(f"Cancelled for {chosen.subject}:"), names, *discarded)
+
+
+async def _waits_to_ship(cmd: Invocation, build: RunRecord) -> bool:
+    waiting = (*WAITING, "unapproved")
+    return bool(await cmd.context.db.promotions.count(build_id=build.id, state=waiting))
 
 
 async def _unfinished(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     subject, builds = await cmd.builds(arguments)
-    if found := tuple(each.id for each in builds if _is_open(each)):
+    # A run that has ended is cancelled only by name, since that discards its promotion.
+    named = bool(arguments.one("run")) and bool(builds) and await _waits_to_ship(cmd, builds[0])
+    if found := tuple(each.id for each in builds if named or _is_open(each)):
         return ChosenBuilds(ids=found, subject=subject)
     raise Refused(f"Nothing is queued or running for {subject}.")
 

@@ -1,11 +1,10 @@
-"""The commands on releases: promote, hold, resume, yank and unyank."""
+"""The commands on releases: promote, hold, resume, discard, yank and unyank."""
 
 from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
 from bot.errors import BadInput, Refused
 from bot.releases import approval, holds, yanks
-from bot.releases.model import Promotion
 from handlers.commands import replies
 from handlers.commands.arguments import Arguments
 from handlers.commands.invocation import Invocation
@@ -53,38 +52,47 @@ def _release_channel(cmd: Invocation, arguments: Arguments) -> str:
 async def hold(cmd: Invocation, arguments: Arguments) -> str:
     db, channel = cmd.context.db, _release_channel(cmd, arguments)
     decision = cmd.decision(arguments.reason)
-    await holds.hold(db, cmd.repository, channel, decision)
+    held = await holds.hold(cmd.context, cmd.repository, channel, decision)
     standing = await holds.hold_of(db, cmd.repository, channel) or decision
     resume_line = md.code(f"/wheelgate resume {channel}")
-    return (
-        f"Channel {md.code(channel)} is {replies.on_hold(standing)}\n\n"
-        f"Builds go on, and nothing ships until {resume_line}."
+    return md.paragraphs(
+        f"Channel {md.code(channel)} is {replies.on_hold(standing)}",
+        f"Builds go on, and nothing ships until {resume_line}.",
+        *replies.warnings(held.warnings),
     )
 
 
 async def resume(cmd: Invocation, arguments: Arguments) -> str:
     channel = _release_channel(cmd, arguments)
     decision = cmd.decision(arguments.reason)
-    if await holds.resume(cmd.context.db, cmd.repository, channel, decision):
+    if await holds.resume(cmd.context, cmd.repository, channel, decision):
         return f"Channel {md.code(channel)} ships again. What waited is judged again first."
     return f"Channel {md.code(channel)} is not on hold."
 
 
+async def discard(cmd: Invocation, arguments: Arguments) -> str:
+    if not (run := arguments.one("run")) or not arguments.reason:
+        raise BadInput("Name the run by its id or URL, and give a reason after it.")
+    decision = cmd.decision(arguments.reason)
+    return replies.discarded(await holds.discard(cmd.context, cmd.repository, int(run), decision))
+
+
 async def yank(cmd: Invocation, arguments: Arguments) -> str:
-    promotion = await _released(cmd, arguments)
+    names = _receipts(arguments)
     if not arguments.reason:
         raise BadInput("Give a reason after the receipt or run. pip shows it to users.")
-    await yanks.set_yanked(cmd.context, promotion, cmd.decision(arguments.reason), yanked=True)
-    return replies.yanked(promotion, yanked=True)
+    decision = cmd.decision(arguments.reason)
+    done = await yanks.set_yanked(cmd.context, cmd.repository, names, decision, yanked=True)
+    return replies.yanked(done, yanked=True)
 
 
 async def unyank(cmd: Invocation, arguments: Arguments) -> str:
-    promotion, decision = await _released(cmd, arguments), cmd.decision(arguments.reason)
-    await yanks.set_yanked(cmd.context, promotion, decision, yanked=False)
-    return replies.yanked(promotion, yanked=False)
+    names, decision = _receipts(arguments), cmd.decision(arguments.reason)
+    done = await yanks.set_yanked(cmd.context, cmd.repository, names, decision, yanked=False)
+    return replies.yanked(done, yanked=False)
 
 
-async def _released(cmd: Invocation, arguments: Arguments) -> Promotion:
-    if name := arguments.one("receipt"):
-        return await yanks.released(cmd.context, cmd.repository, name)
+def _receipts(arguments: Arguments) -> str:
+    if names := arguments.one("receipt"):
+        return names
     raise BadInput("Name the release by its receipt or its run. Its check shows both.")

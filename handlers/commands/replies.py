@@ -1,6 +1,6 @@
 """What wheelgate answers to a command."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from bot import markdown as md
 from bot import words
@@ -8,7 +8,10 @@ from bot.builds.model import Build, RunRecord
 from bot.policy.model import Policy
 from bot.policy.plan import PlannedRun
 from bot.pulls import results
+from bot.releases.holds import Discarded
 from bot.releases.model import PROMOTION_STATES, Decision, Promotion
+from bot.releases.yanks import YankResult
+from bot.wheels.receipt import Receipt
 
 
 def on_hold(hold: Decision) -> str:
@@ -115,9 +118,22 @@ def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
     )
 
 
-def yanked(promotion: Promotion, *, yanked: bool) -> str:
-    what = f"Receipt {md.code(promotion.id)} of run {promotion.run_id}"
-    resume = md.code(f"/wheelgate resume {promotion.channel}")
-    if yanked:
-        return f"{what} is yanked. Its channel is on hold until {resume}."
-    return f"{what} is no longer yanked. If its channel is on hold, {resume} ends that."
+def warnings(lines: Iterable[str]) -> list[str]:
+    return [f"⚠️ {md.text(line, 1000)}" for line in lines]
+
+
+def discarded(done: Discarded) -> str:
+    cells = words.some(md.code(c.short_label) for each in done.promotions for c in each.cells)
+    what = f"Run {done.promotions[0].run_id} is discarded: {cells}. Nothing more of it ships."
+    return md.paragraphs(what, *warnings(done.warnings))
+
+
+def yanked(done: YankResult, *, yanked: bool) -> str:
+    def line(receipt: Receipt) -> str:
+        what = f"Receipt {md.code(receipt.id)} of run {receipt.run_id}"
+        resume = md.code(f"/wheelgate resume {receipt.channel}")
+        if yanked:
+            return f"{what} is yanked. Its channel is on hold until {resume}."
+        return f"{what} is no longer yanked. If its channel is on hold, {resume} ends that."
+
+    return md.paragraphs(*map(line, done.receipts), md.bullets(map(md.text, done.notes)))

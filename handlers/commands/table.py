@@ -56,6 +56,7 @@ COMMANDS = {
         Command("promote", ("run", "reason"), "Release a run that passed.", releasing.promote),
         Command("hold", ("channel", "reason"), "Stop a channel from shipping.", releasing.hold),
         Command("resume", ("channel", "reason"), "End a hold.", releasing.resume),
+        Command("discard", ("run", "reason"), "End a promotion that waits.", releasing.discard),
         Command(
             "yank", ("receipt", "reason"), "Yank a release, and hold its channel.", releasing.yank
         ),

@@ -10,12 +10,12 @@ import pytest
 from bot.errors import Refused
 from bot.index.audit import audit
 from bot.index.plan import prepare
-from bot.index.records import find_receipts, receipts
+from bot.index.records import receipts
 from bot.sandbox.clients import isolated_environment
 from bot.sandbox.wheels import make_wheel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
-from tests.support.releases import CONTENTS, NEW, OLD, PACKAGES, TAG
+from tests.support.releases import CONTENTS, NEW, OLD, PACKAGES, TAG, find_receipts
 
 HOST = f"torch-{NEW}-{TAG}.whl"
 
@@ -77,11 +77,11 @@ def test_stopped_after_any_write_pip_gets_a_whole_build_and_the_rest_can_follow(
     assert set(seen) == {"rocm10.1.0a20260820", "rocm10.1.0a20260821"}
 
 
-def test_files_then_sidecars_then_pages_with_each_host_after_its_devices(local):
+def test_the_draft_then_files_then_sidecars_then_pages_with_each_host_after_its_devices(local):
     keys = []
     local.publish(local.prepare(local.staged(packages=PACKAGES)), after_write=keys.append)
     kinds = [kind for kind, _ in itertools.groupby(key.rpartition(".")[2] for key in keys)]
-    assert kinds == ["whl", "metadata", "json", "html", "json"]
+    assert kinds == ["json", "whl", "metadata", "html", "json"]
     place = {key.removesuffix("/index.html"): number for number, key in enumerate(keys)}
     assert max(place["triton"], place["amd-torch-device-gfx110x"]) < place["torch"]
     assert max(place["torch"], place["amd-torchvision-device-gfx1100"]) < place["torchvision"]

@@ -6,9 +6,11 @@ import pytest
 
 from bot.errors import BadInput
 from bot.index.audit import audit
-from bot.index.records import find_receipts, receipts, set_yanked, yank_history
+from bot.index.ledger import read_yanks
+from bot.index.records import receipts
+from bot.index.yanks import set_yanked
 from bot.sandbox.wheels import make_wheel
-from tests.support.releases import CONTENTS, NEW, NOW, OLD, TAG
+from tests.support.releases import CONTENTS, NEW, NOW, OLD, TAG, find_receipts
 
 HOST = f"torch-{NEW}-{TAG}.whl"
 REASON = 'Wrong <results> on "gfx1100"'
@@ -46,7 +48,7 @@ def test_a_yank_sends_pip_to_the_older_build_and_an_unyank_brings_it_back(site):
     yank(site, receipt)
     yank(site, receipt, False)
     assert set(site.pip("torch[device-gfx1100]").values()) == {NEW}
-    history = yank_history(site.destination, receipt.id)
+    history = read_yanks(site.release).of(receipt.id)
     assert [(each.yanked, each.actor) for each in history] == [
         (True, "octocat"),
         (False, "octocat"),

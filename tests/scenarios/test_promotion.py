@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from bot.errors import Refused, Unavailable
-from bot.index.publish import publish
-from bot.releases import approval, holds, yanks
+from bot.errors import Refused
+from bot.releases import approval, holds
 from bot.releases.model import Decision
 from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.wheels import make_wheel
@@ -18,7 +17,9 @@ def decision(world, reason="Because."):
 
 
 async def hold(world, on=True):
-    await (holds.hold if on else holds.resume)(world.db, "acme/wheels", "nightly", decision(world))
+    await (holds.hold if on else holds.resume)(
+        world.context, "acme/wheels", "nightly", decision(world)
+    )
     await world.settle()
 
 
@@ -334,30 +335,6 @@ async def test_a_dry_run_does_not_set_an_old_run_going(idle_world):
     await world.skip(301)
 
     assert ([each.state for each in asked.promotions], world.released("fanout")) == (["shadow"], [])
-
-
-@pytest.mark.parametrize(("last", "state"), [("torch/index", "held"), ("receipts/", "released")])
-async def test_a_promotion_that_died_once_pip_could_see_it_can_be_yanked(
-    world, monkeypatch, last, state
-):
-    def die(key):
-        if last in key:
-            raise Unavailable("The server died.")
-
-    def publish_once(plan, receipt):
-        monkeypatch.setattr("bot.releases.release.publish", lambda *_: die(last))
-        return publish(plan, receipt, after_write=die)
-
-    monkeypatch.setattr("bot.releases.release.publish", publish_once)
-    run = await world.new_ref()
-    await run.finish()
-    await hold(world)
-    await world.skip(300)
-    promotion = await yanks.released(world.context, "acme/wheels", str(run.run.id))
-    await yanks.set_yanked(world.context, promotion, decision(world), yanked=True)
-
-    assert promotion.state == state
-    assert "data-yanked" in (world.stores / "nightly/torch/index.html").read_text()
 
 
 async def test_a_run_that_no_maintainer_promotes_expires(world):

@@ -8,6 +8,7 @@ from pathlib import Path
 from bot.index.pages import Pages
 from bot.index.plan import prepare
 from bot.index.publish import publish
+from bot.index.records import wheel_history
 from bot.index.staging import stage
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.wheels import build_wheels, make_wheel
@@ -45,6 +46,10 @@ def blank_receipt(receipt_id, cells):
         promoted_at=NOW,
         cells=(cell,) * cells,
     )
+
+
+def find_receipts(destination, wheel):
+    return [each.receipt for each in wheel_history(destination, wheel).publications]
 
 
 @dataclass

@@ -78,7 +78,7 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
 
 async def test_all_that_stands_in_the_way_is_shown_as_text(world):
     decision = Decision(actor="ada", reason=MARKUP, at=world.context.now())
-    await holds.hold(world.db, "acme/wheels", "nightly", decision)
+    await holds.hold(world.context, "acme/wheels", "nightly", decision)
     await (await world.new_ref()).finish()
     world.github.faults.fail("POST", "*/dispatches", 422)
     world.source.push("release/2.15")

@@ -33,7 +33,8 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             summary=md.text(build.error or "The run is yet to start."),
         )
     stuck = any(promotion.state in _DEAD_ENDS for promotion in promotions)
-    failed = verdict.state == "blocked" or stuck
+    ended = any(promotion.state in ("discarded", "yanked") for promotion in promotions)
+    failed = verdict.state == "blocked" or stuck or ended
     states = words.some(
         f"{words.count(sum(len(p.cells) for p in promotions if p.state == state), 'cell')} {word}"
         for state, word in PROMOTION_STATES.items()

@@ -13,7 +13,7 @@ from bot.work.queue import Messages, Transaction, Wake
 
 
 def on_released(_context: Context, tx: Transaction, event: Released) -> None:
-    if event.terms.channel.follow_ups:
+    if event.terms.channel.follow_ups and not event.old_news:
         tx.wake(Wake(FollowUpKey(event.build.repository, event.build.id)))
 
 
@@ -26,14 +26,16 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     if not (current and run and verdict) or build.commit or build.fork or build.request.custom:
         return
     terms = await policies.frozen_terms(context.db, build)
-    promotions = await context.db.promotions.find(build_id=build.id, state="released")
+    promotions = await context.db.promotions.find(
+        build_id=build.id, state="released", is_yanked=False
+    )
     shipped = {cell for promotion in promotions for cell in promotion.cells}
     branch = current.info.default_branch
     due: list[DueFollowUp] = []
     for cell in verdict.cells:
         released = cell.cell in shipped
         if released or not trust.needs_approval(
-            build, run, terms, [cell.ref], on_default_branch=run.head_branch == branch
+            build, run, terms, [cell], on_default_branch=run.head_branch == branch
         ):
             due += due_follow_ups(build, terms, cell, released=released)
     if not due:

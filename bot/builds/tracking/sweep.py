@@ -14,6 +14,7 @@ from bot.releases.model import OPEN
 from bot.work.context import Context
 from bot.work.keys import (
     READ,
+    STARTED,
     ChannelKey,
     CleanupKey,
     DeliveriesKey,
@@ -25,6 +26,7 @@ from bot.work.keys import (
     SuiteKey,
     SweepKey,
     TrackingIssueKey,
+    reconciling,
 )
 from bot.work.queue import Messages, Wake
 
@@ -34,11 +36,11 @@ DELIVERY_SECONDS = 8 * 86400
 CLEANUP_SECONDS = 86400
 
 
-async def sweep(context: Context, _key: SweepKey, _: Messages) -> float:
-    wakes = [Wake(DeliveriesKey())]
+async def sweep(context: Context, _key: SweepKey, messages: Messages) -> float:
+    wakes, started = [Wake(DeliveriesKey())], STARTED if STARTED in messages else None
     for name in context.config.repositories:
         # A timer that is already set to go off sooner stays.
-        wakes += [Wake(RepositoryKey(name)), Wake(CleanupKey(name), delay=CLEANUP_SECONDS)]
+        wakes += [Wake(RepositoryKey(name), started), Wake(CleanupKey(name), delay=CLEANUP_SECONDS)]
     queued = await context.db.promotions.columns("store", state="queued")
     await context.db.work.remind(*wakes, *(Wake(ReleaseKey(each.store)) for each in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
@@ -46,7 +48,7 @@ async def sweep(context: Context, _key: SweepKey, _: Messages) -> float:
     return context.settings.sweep_seconds
 
 
-async def sweep_repository(context: Context, key: RepositoryKey, _: Messages) -> None:
+async def sweep_repository(context: Context, key: RepositoryKey, messages: Messages) -> None:
     repository = key.repository
     current = await policies.in_force(context, repository, afresh=True)
     # Also without a policy, since this is what reports a broken one.
@@ -57,6 +59,9 @@ async def sweep_repository(context: Context, key: RepositoryKey, _: Messages) ->
     for name, channel in current.policy.channels.items():
         if set(channel.on) - {"pull_request"}:
             wakes.append(Wake(ChannelKey(repository, name)))
+        if channel.release and context.may_write(repository, channel.release):
+            message = reconciling(repository, name, full=STARTED in messages)
+            wakes.append(Wake(ReleaseKey(channel.release), message))
         if channel.tracking_issue:
             wakes.append(Wake(TrackingIssueKey(repository, name)))
     if await context.db.runs.count(repository=repository, state=("queued", "sending")):

@@ -1,0 +1,164 @@
+"""One try of one promotion: from its checks to its receipt, or from its draft to its end."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from bot.builds import policies
+from bot.builds.announce import announcements
+from bot.builds.model import Build
+from bot.errors import BadInput, Refused
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
+from bot.index import catalog
+from bot.index.ledger import Publication, read_yanks
+from bot.index.plan import Plan, prepare
+from bot.index.publish import Yanked, publish
+from bot.index.records import publication_of
+from bot.index.yanks import set_yanked
+from bot.releases import holds
+from bot.releases.clearance import Cleared, Stop, clear, contents
+from bot.releases.latest import newer_releases
+from bot.releases.model import WAITING, Decision, Promotion
+from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.store.urls import open_store
+from bot.wheels.layout import Destination
+from bot.wheels.receipt import Receipt
+from bot.work.context import Context
+
+GRACE = timedelta(seconds=30)
+"""How long a run that passes before its end waits for jobs that GitHub has yet to list."""
+
+
+async def attempt(
+    context: Context, build: Build, promotion: Promotion, *, dry_run: bool
+) -> Receipt | Stop | None:
+    """Make every check, then publish. A dry run that would have published ends as `shadow`.
+
+    None if someone has ended the promotion meanwhile.
+    """
+    frozen = await policies.frozen_terms(context.db, build)
+    if stop := expired(context, promotion, frozen) or await _held(context, build):
+        return stop
+    if grace_left(context, build, promotion):
+        return Stop("queued", ())
+    cleared = await clear(context, build, promotion)
+    if isinstance(cleared, Stop):
+        return cleared
+    plan = await _checked_plan(context, cleared)
+    if isinstance(plan, Stop):
+        return plan
+    if dry_run:
+        files = sum(map(len, plan.files))
+        return Stop("shadow", (f"{files} files would go to {promotion.store}.", *plan.warnings))
+    # The checks took a while, and a yank may have come meanwhile.
+    if place := await channel_store(context, build.repository, build.channel):
+        await reconcile_decisions(context, place)
+    if stop := await _held(context, build):
+        return stop
+    # Nothing withdraws or discards it after this, so the state comes before the first write.
+    begun = await context.db.promotions.change(
+        promotion.id,
+        lambda now: now.replace(state="publishing", details=()) if now.state in WAITING else now,
+        *announcements(build, urgent=False),
+    )
+    if begun.state != "publishing":
+        return None
+    return await _publish(context, build, promotion, cleared, plan)
+
+
+async def finish(
+    context: Context, build: Build, promotion: Promotion, where: Destination, begun: Publication
+) -> Receipt | Stop:
+    """Publish the rest of a promotion that has begun or, if it may no longer ship, yank it."""
+    draft, store = begun.receipt, open_store(where.home)
+    if begun.finished:
+        await context.blocking(catalog.add, store, catalog.entries_of([draft]))
+        return draft
+    frozen = await policies.frozen_terms(context.db, build)
+    if (await context.blocking(read_yanks, store)).standing(draft.id):
+        return await _abandon(context, where, promotion, ())
+    cleared = expired(context, promotion, frozen) or await clear(context, build, promotion, draft)
+    if isinstance(cleared, Stop):
+        if cleared.undecided:
+            return Stop("publishing", ("Its run is being re-run, and the result decides.",))
+        return await _abandon(context, where, promotion, cleared.details)
+    plan = await _checked_plan(context, cleared)
+    if isinstance(plan, Stop):
+        return await _abandon(context, where, promotion, plan.details)
+    if {file.url for cell in plan.files for file in cell} != {file.url for file in draft.files}:
+        why = ("Today's policy would release other files.",)
+        return await _abandon(context, where, promotion, why)
+    return await _publish(context, build, promotion, cleared, plan)
+
+
+async def _publish(
+    context: Context, build: Build, promotion: Promotion, cleared: Cleared, plan: Plan
+) -> Receipt | Stop:
+    warnings = cleared.receipt.warnings + await newer_releases(context.db, build, promotion)
+    # A retry is recorded before it starts, so all that this reading shows are on record.
+    retries = (await context.db.builds.get(build.id)).retries
+    receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
+    try:
+        return await context.blocking(publish, plan, receipt)
+    except (Refused, BadInput, Yanked) as error:
+        if await context.blocking(publication_of, plan.destination, promotion.id) is None:
+            raise
+        return await _abandon(context, plan.destination, promotion, (str(error),))
+
+
+async def _abandon(
+    context: Context, where: Destination, promotion: Promotion, why: Sequence[str]
+) -> Stop:
+    """Yank what pip can see of an unfinished promotion. An earlier yank keeps its actor."""
+    reason = " ".join(["Its release was not finished.", *why[:1]])
+    own = Decision(actor="wheelgate", reason=reason, at=context.now())
+    earlier = (await context.blocking(read_yanks, open_store(where.home))).standing(promotion.id)
+    yank = Decision.of(earlier) if earlier else own
+    await context.blocking(set_yanked, where, promotion.id, True, **vars(yank), listed_only=True)
+    details = (f"Yanked by {yank.actor}: {yank.reason}", *(() if earlier else why[1:]))
+    return Stop("yanked", details, yank=yank)
+
+
+def grace_left(context: Context, build: Build, promotion: Promotion) -> float:
+    """The seconds that a promotion still waits for its run's end."""
+    age = context.now() - promotion.created_at
+    if build.state == "finished" or promotion.approval or not timedelta() <= age < GRACE:
+        return 0
+    return (GRACE - age).total_seconds()
+
+
+def expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | None:
+    days = frozen.channel.staging_days
+    if context.now() - promotion.created_at > timedelta(days=days):
+        message = f"It waited longer than staging_days ({days}). Start a new build."
+        return Stop("expired", (message, *promotion.details))
+    return None
+
+
+async def _held(context: Context, build: Build) -> Stop | None:
+    hold = await holds.hold_of(context.db, build.repository, build.channel)
+    if hold is None:
+        return None
+    return Stop("held", (f"{hold.actor} holds channel {build.channel}: {hold.reason}",))
+
+
+async def _checked_plan(context: Context, cleared: Cleared) -> Plan | Stop:
+    """The files must satisfy the frozen policy and today's."""
+    try:
+        plan = await _prepare(context, cleared.cells, cleared.today)
+        problems = plan.problems
+        if not problems and contents(cleared.frozen) != contents(cleared.today):
+            problems = (await _prepare(context, cleared.cells, cleared.frozen)).problems
+            # Naming a project in keep_released is how a conflict is settled after the fact.
+            problems = tuple(each for each in problems if each.code != "conflict")
+    except (Refused, BadInput) as error:
+        return Stop("refused", (str(error),))
+    if problems:
+        conflict = any(each.code == "conflict" for each in problems)
+        return Stop("conflict" if conflict else "refused", tuple(p.message for p in problems[:20]))
+    return Stop("waiting", plan.waiting[:20]) if plan.waiting else plan
+
+
+async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:
+    manifests = [cell.manifests for cell in cells]
+    return await context.blocking(prepare, manifests, terms.channel.destination, contents(terms))

@@ -1,0 +1,206 @@
+"""Copying a store's receipts, drafts and yanks into the database."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from bot.builds import policies
+from bot.builds.announce import announcements
+from bot.builds.dispatch import attach_run
+from bot.builds.model import Build, BuildRequest
+from bot.builds.policies import InForce
+from bot.builds.renames import is_own
+from bot.builds.start import build_id_of
+from bot.db.notes import Kind
+from bot.index import catalog
+from bot.index.ledger import Publication, publication_ids, read_yanks
+from bot.index.records import read_all
+from bot.index.yanks import set_yanked
+from bot.logs import log
+from bot.model import Model
+from bot.policy.cell import Cell
+from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, Released
+from bot.store.urls import open_store
+from bot.wheels.receipt import Receipt
+from bot.wheels.yanks import YankLog
+from bot.work.context import Context
+from bot.work.queue import Transaction
+
+BATCH = 100
+
+Subscriber = Callable[[Context, Transaction, Released], None]
+"""Writes and wakes in the transaction that records a release. Slow work needs a key of its own."""
+
+
+class Copied(Model):
+    """The database has had every receipt of a channel's store."""
+
+
+COPIED = Kind("receipts-copied", Copied)
+
+
+async def reconcile_promotions(
+    context: Context, place: ChannelStore, subscribers: Sequence[Subscriber], *, full: bool
+) -> None:
+    """The store is listed only with `full`, or if the database lacks its latest promotion."""
+    db, store = context.db, open_store(place.destination.home)
+    yanks, key = await context.blocking(read_yanks, store), f"{place.channel} {place.store}"
+    copied = await db.notes.get(COPIED, place.repository, key)
+    if full or not copied or await _lacks_latest(context, place):
+        if ids := await context.blocking(publication_ids, store):
+            await context.blocking(catalog.complete, store)
+        known = await db.promotions.columns("id", store=place.store, state=BEGUN) if copied else ()
+        new = sorted(ids - {each.id for each in known})
+        for start in range(0, len(new), BATCH):
+            await _copy(context, place, new[start : start + BATCH], yanks, subscribers)
+        await db.notes.put(COPIED, place.repository, key, Copied())
+    await _reconcile_yanks(context, place, yanks)
+
+
+async def _lacks_latest(context: Context, place: ChannelStore) -> bool:
+    head = await context.blocking(catalog.read_head, open_store(place.destination.home))
+    for name, channels in head.latest.items():
+        latest = channels.get(place.channel)
+        unknown = latest and not await context.db.promotions.count(id=latest, state=BEGUN)
+        if unknown and await is_own(context, place.repository, name):
+            return True
+    return False
+
+
+async def _copy(
+    context: Context,
+    place: ChannelStore,
+    ids: Collection[str],
+    yanks: YankLog,
+    subscribers: Sequence[Subscriber],
+) -> None:
+    store = open_store(place.destination.home)
+    found = await context.blocking(read_all, store, place.destination, ids)
+    found = [each for each in found if each.receipt.channel == place.channel]
+    # An earlier release, which keeps no catalog, may have written them.
+    await context.blocking(catalog.add, store, catalog.entries_of(each.receipt for each in found))
+    names = {each.receipt.repository for each in found}
+    own = {name for name in names if await is_own(context, place.repository, name)}
+    for each in found:
+        if each.receipt.repository in own:
+            await _record(context, place, each, yanks, subscribers)
+
+
+async def _record(
+    context: Context,
+    place: ChannelStore,
+    publication: Publication,
+    yanks: YankLog,
+    subscribers: Sequence[Subscriber],
+) -> None:
+    records, receipt = context.db.promotions, publication.receipt
+    known = await records.first(id=receipt.id)
+    build = await (
+        context.db.builds.get(known.build_id) if known else _build_of(context, place, receipt)
+    )
+    terms = await policies.frozen_terms(context.db, build)
+    new = Promotion(
+        id=receipt.id,
+        repository=place.repository,
+        channel=place.channel,
+        build_id=build.id,
+        run_id=receipt.run_id,
+        store=place.store,
+        cells=tuple(map(Cell.of, receipt.cells)),
+        state="publishing",
+        created_at=receipt.promoted_at,
+    )
+
+    def as_stored(now: Promotion) -> Promotion:
+        if yank := yanks.standing(now.id):
+            now = now.replace(yanked=now.yanked or Decision.of(yank))
+        if publication.finished:
+            return now.as_released(receipt)
+        return now if now.state in BEGUN else now.replace(state="publishing", details=())
+
+    def write(tx: Transaction) -> Promotion:
+        records.add_in(tx, new)
+        after = records.change_in(tx, new.id, as_stored)
+        old_news = known is None or known.state == "released"
+        for subscriber in subscribers if publication.finished else ():
+            subscriber(context, tx, Released(build, terms, receipt, place.destination, old_news))
+        if build.run and not (known and known.state == after.state):
+            tx.wake(*announcements(build))
+        return after
+
+    after = await context.db.work.commit(write)
+    if not (known and known.state == after.state):
+        log.info("promotion found in the store", id=after.id, state=after.state)
+
+
+async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> Build:
+    """The build of a promotion that the database lacks. If that is lost too, a stand-in."""
+    builds = context.db.builds
+    current = await policies.required(context, place.repository, afresh=False)
+    first_name = await context.names.first(place.repository)
+    stand_in = _stand_in(current, place.channel, receipt, build_id_of(first_name, receipt.run_id))
+    await builds.add(stand_in)
+    if found := await builds.first(repository=place.repository, run_id=receipt.run_id):
+        return found
+    await attach_run(context, await builds.get(stand_in.id), receipt.run_id)
+    return await builds.get(stand_in.id)
+
+
+def _stand_in(current: InForce, channel: str, receipt: Receipt, observed_id: str) -> Build:
+    """A finished build with a receipt's ids. Without a build id it counts as observed."""
+    cells = tuple(map(Cell.of, receipt.cells))
+    workflows = {n: current.policy.workflows[n] for n in current.policy.channels[channel].workflows}
+
+    def likeness(name: str) -> tuple[bool, bool]:
+        workflow = workflows[name]
+        return workflow.file == receipt.workflow, workflow.platform == cells[0].platform
+
+    name, build_id = max(workflows, key=likeness), receipt.build_id or observed_id
+    return Build(
+        id=build_id,
+        repository=current.repository,
+        channel=channel,
+        workflow=name,
+        file=workflows[name].file,
+        policy_sha256=current.sha256,
+        state="finished",
+        created_at=receipt.promoted_at,
+        request=BuildRequest(trigger="observed" if build_id == observed_id else "recovered"),
+        cells=() if workflows[name].fan_out else cells,
+        run_id=receipt.run_id,
+    )
+
+
+async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog) -> None:
+    """A yank in the database stands, unless the store has that very yank and its undoing."""
+    records, where = context.db.promotions, {"store": place.store, "channel": place.channel}
+    yanked = await records.columns("id", **where, repository=place.repository, is_yanked=True)
+    differing = sorted(yanks.yanked_receipts() ^ {each.id for each in yanked})
+    if not differing:
+        return
+    for each in await records.find(**where, repository=place.repository, id=differing):
+        if standing := yanks.standing(each.id):
+            await copy_yank(context, each, Decision.of(standing))
+        elif each.yanked in [Decision.of(record) for record in yanks.of(each.id)]:
+            await copy_yank(context, each, None)
+        elif each.yanked:
+            await _yank_again(context, place, each, each.yanked)
+
+
+async def _yank_again(
+    context: Context, place: ChannelStore, promotion: Promotion, yank: Decision
+) -> None:
+    store = open_store(place.destination.home)
+    if await context.blocking(read_all, store, place.destination, [promotion.id]):
+        await context.blocking(set_yanked, place.destination, promotion.id, True, **vars(yank))
+        log.warning("yank written to the store again", id=promotion.id)
+
+
+async def copy_yank(context: Context, promotion: Promotion, yank: Decision | None) -> None:
+    """Note a yank, or its undoing. An unfinished promotion that is unyanked goes on."""
+
+    def marked(now: Promotion) -> Promotion:
+        if yank is None and now.state == "yanked":
+            now = now.replace(state="publishing", details=())
+        return now.replace(yanked=yank)
+
+    build = await context.db.builds.get(promotion.build_id)
+    await context.db.promotions.change(promotion.id, marked, *announcements(build))

@@ -1,0 +1,84 @@
+"""wheelgate promote. It uses the server's environment."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from bot.db.lock import DatabaseInUse, server_lock
+from bot.markdown import plain
+from bot.releases import approval
+from bot.releases.model import OPEN, PROMOTION_STATES, Promotion
+from bot.work.context import Context
+from bot.work.keys import ReleaseKey
+from handlers.cli import options
+from handlers.cli.release import ReasonOption, RunArgument, decision_of, named_run
+from handlers.cli.server_env import Actor, with_context
+from handlers.cli.verdict import show_verdict
+
+START_SECONDS = 5
+"""The least time that a turn gets to begin."""
+
+
+def promote(
+    run: RunArgument,
+    repository: options.RepositoryName = None,
+    reason: ReasonOption = "Promoted by hand.",
+    actor: Actor = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check all, write nothing.")] = False,
+    wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for the server.")] = 300,
+) -> None:
+    """Release what passes the gate in a run that does not ship by itself. It forces nothing."""
+    name, run_id = named_run(run, repository)
+
+    async def action(context: Context) -> int:
+        served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
+        asked = await approval.promote(context, served, run_id, decision, dry_run=dry_run)
+        if not asked.promotions:
+            show_verdict(asked.verdict)
+            return options.EXIT[asked.verdict.state]
+        done = asked.promotions if dry_run else await _wait_for(context, asked.promotions, wait)
+        for promotion in done:
+            typer.echo(f"{promotion.id}: {PROMOTION_STATES[promotion.state]}")
+            for line in promotion.details + (
+                promotion.receipt.warnings if promotion.receipt else ()
+            ):
+                typer.echo(f"  {plain(line)}")
+        states = {promotion.state for promotion in done} - {"released", "shadow"}
+        return 1 if states - set(OPEN) else 3 if states else 0
+
+    raise typer.Exit(with_context(action))
+
+
+async def _wait_for(
+    context: Context, promotions: Sequence[Promotion], wait: int
+) -> Sequence[Promotion]:
+    """Wait until the promotions have had their turn in their store's queue."""
+    db, ids = context.db, [promotion.id for promotion in promotions]
+    deadline = time.monotonic() + wait
+    while await db.promotions.count(id=ids, state=("queued", "publishing")):
+        if not await db.replicas.alive(context.settings.lease_seconds):
+            await _serve_one_turn(context, ReleaseKey(promotions[0].store), deadline)
+        if time.monotonic() >= deadline:
+            break
+        await asyncio.sleep(0.2)
+    return await db.promotions.find(id=ids)
+
+
+async def _serve_one_turn(context: Context, key: ReleaseKey, deadline: float) -> None:
+    """Stand in for a server that is not running. A turn that has begun outlasts the deadline."""
+    from bot.work.engine import run_engine  # DBOS is slow to import.
+    from handlers.work import FLOWS
+
+    with suppress(DatabaseInUse), server_lock(context.settings.database_url):
+        async with run_engine(context, FLOWS, only=key) as engine:
+            patience = max(deadline, time.monotonic() + START_SECONDS)
+            while not engine.results and str(key) in await context.db.work.busy():
+                if time.monotonic() > patience and not engine.is_working:
+                    break
+                await asyncio.sleep(0.05)
+        if failure := next(filter(None, engine.results), None):
+            raise failure
