@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run, RunFacts
@@ -15,6 +16,8 @@ from bot.retries.failures import failed_jobs, failures, requested
 from bot.retries.model import Diagnosis, Rerun
 
 NAMED_JOBS = 10
+MAX_ATTEMPTS = 40
+"""Automatic attempts of one run, however they are charged. It is the highest `per_run`."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,14 @@ class RetryCase:
         own = [each for each in self.diagnoses if not each.by_fail_fast]
         due = [each for each in own if each.label in self.rules.on]
         lost = {each.cell for each in own if each.label not in self.rules.on}
-        siblings = (each for each in self.diagnoses if each.by_fail_fast and each.cell not in lost)
-        return [*due, *siblings] if due else []
+        siblings = [each for each in self.diagnoses if each.by_fail_fast and each.cell not in lost]
+        return [*due, *(each for each in siblings if due or each.job in self._left_behind)]
+
+    @cached_property
+    def _left_behind(self) -> set[str]:
+        """The failed jobs that an automatic re-run of another job did not take along."""
+        last = max((each.attempt for each in self.done if each.automatic), default=0)
+        return {job.name for job in failed_jobs(self.facts) if job.run_attempt < last}
 
     def is_unsettled(self) -> bool:
         """True while a job that GitHub is still writing about may turn out to be a real failure."""
@@ -68,29 +77,44 @@ class RetryCase:
         """Why some deserving failures are not re-run, if that is so."""
         if len(self._affordable()) == len(self.deserving()):
             return None
-        key = "per_job" if self._attempts_left() else "per_run"
-        return f"The budget retry.{key} ({getattr(self.rules, key)}) is used up."
+        rules, left = self.rules, self._attempts_left()
+        if self._split_by_bypass and not left:
+            return f"The limit of {MAX_ATTEMPTS} automatic attempts of one run is reached."
+        key = "per_job" if left and rules.per_job <= rules.per_run else "per_run"
+        return f"The budget retry.{key} ({getattr(rules, key)}) is used up."
 
     def _affordable(self) -> list[Diagnosis]:
         return [each for each in self.deserving() if self._may_rerun(each.job)]
 
+    @cached_property
+    def _split_by_bypass(self) -> bool:
+        """True if only a bypassed job without a runner rules out re-running all failed jobs.
+
+        `per_run` then counts rounds, in which each job is re-run once, in place of attempts.
+        """
+        legs = (leg for cell in self.verdict.cells for each in cell.targets for leg in each.legs)
+        # Such a leg is pending until its run ends.
+        jobs = (leg.job for leg in legs if leg.job and leg.outcome in ("bypassed", "pending"))
+        dead_pool = any(job.failed and job.got_no_runner for job in jobs)
+        return dead_pool and len(self.deserving()) == len(self.diagnoses)
+
     def _attempts_left(self) -> int:
-        return max(self.rules.per_run - sum(bool(each.automatic) for each in self.done), 0)
+        allowed = MAX_ATTEMPTS if self._split_by_bypass else self.rules.per_run
+        return max(allowed - sum(bool(each.automatic) for each in self.done), 0)
 
     def _may_rerun(self, name: str) -> bool:
         spent = Counter(job for each in self.done for job in each.automatic)
-        return self._attempts_left() > 0 and spent[name] < self.rules.per_job
+        tries = min(self.rules.per_job, self.rules.per_run)
+        return self._attempts_left() > 0 and spent[name] < tries
 
     def _cancelled_on_purpose(self) -> bool:
         """True for a cancelled run, unless each of its cancelled jobs has another cause."""
         requeued = self.build.retry_log.requeued
         if self.run.conclusion != "cancelled" or self.run.attempt in requeued:
             return False
-        # A job that was carried over has the time of this attempt as that of its creation.
-        ran = {job.name: job for cell in self.verdict.cells for job in cell.jobs}
         cancelled = [job for job in failed_jobs(self.facts) if job.conclusion == "cancelled"]
-        faults = {interruption(ran.get(job.name, job)) for job in cancelled}
-        return not faults or Fault.CANCELLED in faults
+        faults = {interruption(job) for job in cancelled if job.run_attempt not in requeued}
+        return not cancelled or Fault.CANCELLED in faults
 
     def _lost_cells(self) -> set[Cell]:
         """The cells that no automatic retry can get released."""
@@ -135,7 +159,7 @@ class RetryCase:
         """True if the budgets cover all unfinished jobs: an attempt each, if a failure stays."""
         waiting = [job for cell in self.verdict.cells for job in cell.jobs if not job.done]
         affordable = self._affordable()
-        one_by_one = len(affordable) < len(self.diagnoses)
+        one_by_one = self._split_by_bypass or len(affordable) < len(self.diagnoses)
         attempts = len(waiting) + len(affordable) if one_by_one else 1
         return attempts <= self._attempts_left() and all(self._may_rerun(j.name) for j in waiting)
 

@@ -1,10 +1,12 @@
 """The jobs that stand in a verdict's way and could be run again."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from bot.gate.facts import Job, RunFacts
 from bot.gate.reasons import OF_MANIFEST
+from bot.gate.roster import executions
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
@@ -37,9 +39,16 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
 
 
 def failed_jobs(facts: RunFacts) -> list[Job]:
-    """What "re-run failed jobs" would run again, whether or not the gate looks at it."""
-    latest = (job for job in facts.jobs if job.run_attempt == facts.attempt)
-    return [job for job in latest if job.failed]
+    """What "re-run failed jobs" would run again, whether or not the gate looks at it.
+
+    One that was carried over is given with the attempt and the times of its real execution.
+    """
+    by_name = defaultdict(list)
+    for job in facts.jobs:
+        if job.run_attempt <= facts.attempt:
+            by_name[job.name].append(job)
+    failed = (job for job in facts.jobs if job.run_attempt == facts.attempt and job.failed)
+    return [(executions(by_name[job.name]) or [job])[-1] for job in failed]
 
 
 def requested(request: RetryRequest, found: Iterable[Failure], facts: RunFacts) -> list[str]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from bot.gate.facts import Job, RunFacts
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
-from bot.retries.causes import Causes
+from bot.retries.causes import Causes, Fault
 from bot.retries.failures import failed_jobs
 from bot.retries.model import Diagnosis
 
 
 def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iterator[Diagnosis]:
-    """Those that the infrastructure failed, in a run that has ended with a cell stranded.
+    """Those lost to the infrastructure or to fail-fast, in a run that ended with a cell stranded.
 
     GitHub re-runs a job's dependants with it, and does not say which they are. So such a job
     counts only for a cell that has no test result to overturn.
@@ -19,7 +19,8 @@ def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iter
     gated = {job.name for cell in verdict.cells for job in cell.jobs}
     for job in failed_jobs(facts) if facts.finished else ():
         cause = causes.without_evidence(job)
-        if job.name in gated or cause.kind != "infrastructure":
+        by_fail_fast = cause.fault is Fault.FAIL_FAST
+        if job.name in gated or not (by_fail_fast or cause.kind == "infrastructure"):
             continue
         served = [cell for cell in verdict.cells if _shares_caller(cell, job)] or verdict.cells
         if all(map(_is_stranded, served)):
@@ -27,10 +28,11 @@ def lost_support_jobs(verdict: Verdict, facts: RunFacts, causes: Causes) -> Iter
                 # A run whose matrix was never made names no cell.
                 cell=served[0].cell if served else Cell("", "", ""),
                 family=None,
-                label="infrastructure",
+                label="unknown" if by_fail_fast else "infrastructure",
                 evidence=f"It {cause.text}.",
                 job=job.name,
                 cause=cause.text,
+                by_fail_fast=by_fail_fast,
             )
 
 

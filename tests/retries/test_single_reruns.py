@@ -1,0 +1,175 @@
+"""Runs whose jobs must be re-run one at a time, played to their end."""
+
+from collections import Counter
+
+import pytest
+
+from bot.builds.model import Build
+from bot.gate.facts import Ending, Run
+from bot.gate.judge import judge
+from bot.policy.automation import Retry
+from bot.retries import decisions
+from bot.retries.causes import Causes
+from bot.retries.decisions import RetryCase, next_attempt
+from bot.retries.model import RetryLog
+from bot.retries.support_jobs import lost_support_jobs
+from bot.retries.triage import History, diagnose
+from tests.support.legs import SHARDS, leg, leg_job
+from tests.support.policies import adding, changed
+from tests.support.runs import REF, STEPS, build, facts, fanned, gpu, job, terms
+
+CUT = {"Run PyTorch tests": "cancelled"}
+PASS = {"conclusion": "success", "steps": STEPS}
+REAL = {"conclusion": "failure", "steps": {"Run PyTorch tests": "failure"}}
+LOST = {"conclusion": "failure", "steps": CUT, "ending": Ending(kind="runner_lost")}
+SIBLING = {"conclusion": "cancelled", "steps": CUT, "ending": Ending(kind="fail_fast")}
+DEAD = {"conclusion": "cancelled", "ending": Ending(kind="queue_expired"), "steps": {}}
+STOPPED = {"conclusion": "cancelled", "steps": CUT, "ending": Ending(kind="person")}
+FAN_OUT = terms(adding("channels.fanout", 'scope = "cell"'), "fanout", "fanout")
+DEAD_POOL = changed('runners = { linux = "" }', 'runners.linux = "dead"', SHARDS)
+
+
+class Story:
+    def __init__(self, held, jobs, requeued=(), **rules):
+        self.held, self.jobs, self.rules = held, list(jobs), Retry(**rules)
+        self.log = RetryLog(requeued=requeued)
+
+    def case(self, finished=True):
+        attempt = len(self.log.reruns) + 1
+        run = facts(self.jobs, attempt=attempt, finished=finished)
+        ends = {each.conclusion for each in self.jobs if each.run_attempt == attempt}
+        told = Run.model_construct(
+            attempt=attempt,
+            status="completed" if finished else "in_progress",
+            conclusion="failure" if "failure" in ends else "cancelled",
+        )
+        verdict, causes = judge(self.held, run), Causes(self.held, run, self.log.requeued)
+        found = diagnose(verdict, causes, History([], {}))
+        found += tuple(lost_support_jobs(verdict, run, causes))
+        record = Build.model_construct(cells=(), cancellation=None, retry_log=self.log)
+        return RetryCase(self.rules, record, told, run, verdict, found)
+
+    def step(self, end=PASS):
+        """Play the next automatic attempt, and return the jobs that it re-ran."""
+        case = self.case()
+        if not (due := next_attempt(case, case.automatic())):
+            return []
+        number, again = due.rerun.attempt, []
+        for each in [each for each in self.jobs if each.run_attempt == number - 1]:
+            if each.id == due.job_id or (due.job_id is None and each.failed):
+                again.append(each.name)
+                self.jobs.append(job(each.name, attempt=number, start=20 * number, **end))
+            else:
+                self.jobs.append(each.replace(run_attempt=number))
+        self.log = self.log.replace(reruns=(*self.log.reruns, due.rerun))
+        return again
+
+    def play(self, end=PASS):
+        return [name for again in iter(lambda: self.step(end), []) for name in again]
+
+
+def cell(python, *ends):
+    built, *tests = fanned(python)
+    return [built, *(job(t.name, start=20, **end) for t, end in zip(tests, ends, strict=True))]
+
+
+def names(jobs):
+    return [each.name for each in jobs]
+
+
+def test_a_sibling_follows_its_lost_job_though_another_cell_has_a_real_failure():
+    good = cell("3.13", LOST, SIBLING)
+    story = Story(FAN_OUT, [*cell("3.12", REAL, SIBLING), *good])
+
+    assert story.play() == names(good[1:])
+    assert [each.state for each in story.case().verdict.cells] == ["blocked", "passed"]
+
+
+def test_a_sibling_follows_its_lost_job_beside_a_dead_bypassed_pool():
+    lost = [gpu("gfx94X", **LOST), gpu("gfx1151", **SIBLING)]
+
+    assert Story(terms(), [build(), *lost, gpu("gfx906", **DEAD)]).play() == names(lost)
+
+
+def test_a_sibling_stays_cancelled_once_the_lost_job_really_fails():
+    good = cell("3.13", LOST, SIBLING)
+
+    assert Story(FAN_OUT, [*cell("3.12", REAL, PASS), *good]).play(REAL) == [good[1].name]
+
+
+def test_what_fail_fast_cancelled_for_a_real_failure_alone_is_not_re_run():
+    assert Story(FAN_OUT, [*cell("3.12", REAL, PASS), *cell("3.13", PASS, SIBLING)]).play() == []
+
+
+def test_a_run_is_not_hopeless_while_a_sibling_awaits_its_turn():
+    jobs = [*cell("3.12", REAL, PASS), *cell("3.13", LOST, SIBLING)]
+    story = Story(FAN_OUT, jobs, cancel_hopeless=True)
+
+    assert story.step({"conclusion": "in_progress"})
+    assert not story.case(finished=False).is_hopeless()
+
+
+def test_a_support_job_that_fail_fast_cancelled_follows_too():
+    lost, support = cell("3.12", LOST, REAL), job(f"py 3.13 | {REF} / Configure", **SIBLING)
+    story = Story(FAN_OUT, [*lost, fanned("3.13")[0], support])
+
+    assert sorted(story.play()) == names([lost[1], support])
+
+
+def test_all_that_was_cancelled_to_be_queued_again_is_re_run_beside_a_dead_pool():
+    stuck = [gpu(family, **STOPPED) for family in ("gfx94X", "gfx1151")]
+    story = Story(terms(), [build(), *stuck, gpu("gfx906", **DEAD)], requeued=(1,))
+
+    assert story.play() == names(stuck)
+
+
+def lost_shards(last=PASS, **rules):
+    """Eight lost shards, beside a bypassed family that got no runner."""
+    tested = [LOST] * 4 + [PASS, last]
+    ends = {"gfx94X": tested, "gfx1151": tested, "gfx906": [DEAD] * 6}
+    jobs = [
+        leg_job(DEAD_POOL, family, leg(shard=shard), **end)
+        for family in ends
+        for shard, end in enumerate(ends[family], 1)
+    ]
+    return Story(terms(DEAD_POOL), [build(), *jobs], **rules)
+
+
+def test_the_single_re_runs_that_a_dead_pool_forces_are_charged_once():
+    story = lost_shards(per_run=1)
+
+    assert (len(story.play()), story.case().verdict.state) == (8, "passed")
+
+
+def test_such_a_series_is_not_hopeless_while_it_runs():
+    story = lost_shards(per_run=1, cancel_hopeless=True)
+
+    assert story.step({"conclusion": "in_progress"})
+    assert not story.case(finished=False).is_hopeless()
+
+
+@pytest.mark.parametrize(
+    ("rules", "tries", "words"),
+    [
+        ({"per_job": 1}, [1] * 8, "per_job (1)"),
+        ({"per_run": 1}, [1] * 8, "per_run (1)"),
+        ({"per_run": 0}, [], "per_run (0)"),
+    ],
+)
+def test_both_budgets_bound_such_a_series(rules, tries, words):
+    story = lost_shards(**rules)
+
+    assert list(Counter(story.play(LOST)).values()) == tries
+    assert words in story.case().over_budget()
+
+
+def test_such_a_series_ends_at_the_limit_of_attempts(monkeypatch):
+    monkeypatch.setattr(decisions, "MAX_ATTEMPTS", 3)
+    story = lost_shards()
+
+    assert len(story.play()) == 3
+    assert "limit of 3 automatic attempts" in story.case().over_budget()
+
+
+def test_beside_a_real_failure_each_attempt_is_charged():
+    assert len(lost_shards(REAL, per_run=2).play()) == 2
