@@ -1,10 +1,13 @@
 """Reading from another package index, over HTTP or from a directory."""
 
+import gzip
 import http.client
+import io
 import time
+import zlib
 from typing import NamedTuple
 from urllib.error import HTTPError, URLError
-from urllib.request import Request, urlopen
+from urllib.request import ProxyHandler, Request, build_opener, urlopen
 
 from bot.errors import Unavailable
 from bot.files import MIB
@@ -18,12 +21,16 @@ class Fetched(NamedTuple):
     too_large: bool = False
 
 
-def fetch(url: str, limit: int, seconds: float = 600) -> Fetched:
-    """At most `limit` bytes, within `seconds`. Raises Unavailable if no answer comes."""
+def fetch(url: str, limit: int, seconds: float = 600, *, use_proxy: bool = True) -> Fetched:
+    """At most `limit` bytes once decoded, within `seconds`. Raises Unavailable if no answer comes.
+
+    `use_proxy` says whether the environment's `http_proxy` and `https_proxy` apply.
+    """
+    open_url = urlopen if use_proxy else build_opener(ProxyHandler({})).open
     deadline, data = time.monotonic() + seconds, bytearray()
     try:
         request = Request(url, headers={"Accept": "text/html, */*;q=0.1"})
-        with urlopen(request, timeout=min(seconds, 60)) as answer:
+        with open_url(request, timeout=min(seconds, 60)) as answer:
             size = int(answer.headers.get("Content-Length", 0))
             while max(size, len(data)) <= limit and (chunk := answer.read1(MIB)):
                 data += chunk
@@ -33,11 +40,27 @@ def fetch(url: str, limit: int, seconds: float = 600) -> Fetched:
                 return Fetched(200, url, too_large=True)
             if len(data) < size:
                 raise ConnectionError("the answer is cut short")
-            return Fetched(200, answer.url, bytes(data))
+            body = _decode(bytes(data), answer.headers.get("Content-Encoding", ""), limit + 1)
+            if len(body) > limit:
+                return Fetched(200, url, too_large=True)
+            return Fetched(200, answer.url, body)
     except HTTPError as error:
         return Fetched(error.code, url)
-    except (OSError, ValueError, http.client.HTTPException) as error:
+    except (OSError, ValueError, EOFError, zlib.error, http.client.HTTPException) as error:
         cause = error.reason if isinstance(error, URLError) else error
         if isinstance(cause, FileNotFoundError):
             return Fetched(404, url)
         raise Unavailable(f"Cannot read {url}: {cause}. Try again.") from None
+
+
+def _decode(data: bytes, encoding: str, most: int) -> bytes:
+    """Undo a Content-Encoding, up to `most` bytes. A store sends a file as it was uploaded."""
+    if encoding.lower() in ("gzip", "x-gzip"):
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(most)
+    if encoding.lower() == "deflate" and data:
+        has_header = data[0] & 0x0F == zlib.DEFLATED
+        stream = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+        data = stream.decompress(data, most)
+        if len(data) < most and not stream.eof:
+            raise EOFError("the answer is cut short")
+    return data
