@@ -1,4 +1,7 @@
-"""Builds in parts, whole cells, legs, and a table for each kind of note that was searched."""
+"""Builds in parts, whole cells, legs, and a table for each kind of note that was searched.
+
+A row that cannot be converted is logged, and kept unchanged as a note of a kind `unmigrated-*`.
+"""
 
 import json
 import re
@@ -12,24 +15,32 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from bot.logs import log
+
 revision = "0002"
 down_revision = "0001"
 
 Body = dict[str, Any]
 _NOTE = sa.table("app_note", *map(sa.column, ("kind", "scope", "id", "expires_at", "body")))
 _NUMBERS = ("run_id", "id", "number")
+_NUMBER = "0|[1-9][0-9]{0,17}"
 _REPOSITORY, _CHANNEL = "(?P<repository>[^/]+/[^/]+)", "(?P<channel>[^/]+)"
 _REF = f"{_REPOSITORY}/{_CHANNEL}/(?P<workflow>[^ ]+) (?P<ref>.*)"
-# For each kind of note: its table, and its primary key in "SCOPE\nID".
+# For each kind of note: its table, and its primary key as it stands in the scope and in the id.
 _TABLES = {
-    "check": ("app_check", f"{_REPOSITORY}/(?P<sha>.*)\n(?P<external_id>[^ ]*) (?P<name>.*)"),
-    "artifact": ("app_artifact", f"{_REPOSITORY}/(?P<run_id>.*)\n(?P<id>.*)"),
-    "outcomes": ("app_outcomes", f"{_REF}\n(?P<run_id>.*)"),
-    "last-release": ("app_last_release", f"{_REF}\n(?P<python>.*)"),
-    "retry-ticket": ("app_retry_budget", f"{_REPOSITORY}/{_CHANNEL}/(?P<day>.*)\n(?P<number>.*)"),
-    "pull": ("app_pull", f"{_REPOSITORY}\n(?P<number>.*)"),
-    "merge-group": ("app_merge_group", f"{_REPOSITORY}\n(?P<branch>.*)"),
+    "check": ("app_check", f"{_REPOSITORY}/(?P<sha>.*)", "(?P<external_id>[^ ]*) (?P<name>.*)"),
+    "artifact": ("app_artifact", f"{_REPOSITORY}/(?P<run_id>{_NUMBER})", f"(?P<id>{_NUMBER})"),
+    "outcomes": ("app_outcomes", _REF, f"(?P<run_id>{_NUMBER})"),
+    "last-release": ("app_last_release", _REF, "(?P<python>.*)"),
+    "retry-ticket": (
+        "app_retry_budget",
+        f"{_REPOSITORY}/{_CHANNEL}/(?P<day>.*)",
+        f"(?P<number>{_NUMBER})",
+    ),
+    "pull": ("app_pull", _REPOSITORY, f"(?P<number>{_NUMBER})"),
+    "merge-group": ("app_merge_group", _REPOSITORY, "(?P<branch>.*)"),
 }
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def upgrade() -> None:
@@ -42,8 +53,9 @@ def upgrade() -> None:
 
     def build(old: Body) -> Body:
         platform = workflows(old["policy_sha256"])[old["workflow"]]["platform"]
-        platforms[old["id"]] = platforms[old["repository"], old["run_id"]] = platform
-        return _build(old, platform)
+        new = _build(old, platform)
+        platforms[new["id"]] = platforms[new["repository"], new["run_id"]] = platform
+        return new
 
     def promotion(old: Body) -> Body:
         at = old["receipt"] and datetime.fromisoformat(old["receipt"]["promoted_at"]).timestamp()
@@ -54,18 +66,30 @@ def upgrade() -> None:
         platform = platforms[old["repository"], old["run_id"]]
         return old | {"jobs": [_job_outcome(each, platform) for each in old.pop("sightings")]}
 
+    def command(old: Body) -> Body:
+        builds = old.pop("builds")
+        planned = [] if old["subject"] else [build(each) for each in builds]
+        return old | {"schema_version": 2, "ids": [b["id"] for b in builds], "planned": planned}
+
     _rewrite("app_build", build, {"kind": sa.Text(), "follows": sa.Text()})
     op.create_index("ix_app_build_follows", "app_build", ["follows"])
     _rewrite("app_promotion", promotion, {"is_yanked": sa.Boolean(), "released_at": sa.Double()})
-    for kind, (table, pattern) in _TABLES.items():
-        _move_notes(kind, table, re.compile(pattern), outcomes if kind == "outcomes" else dict)
-    commands = _NOTE.c.kind == "command-builds"
-    for note in op.get_bind().execute(sa.select(_NOTE).where(commands)).all():
-        old = json.loads(note.body)
-        planned = [] if old["subject"] else [build(each) for each in old["builds"]]
-        new = {"schema_version": 2, "ids": [b["id"] for b in old.pop("builds")], "planned": planned}
-        update = _NOTE.update().where(commands).filter_by(scope=note.scope, id=note.id)
-        op.execute(update.values(body=json.dumps(old | new)))
+    for kind in _TABLES:
+        _move_notes(kind, outcomes if kind == "outcomes" else dict)
+    for note in op.get_bind().execute(sa.select(_NOTE).filter_by(kind="command-builds")).all():
+        key = {"kind": note.kind, "scope": note.scope, "id": note.id}
+        try:
+            body = json.dumps(command(json.loads(note.body)))
+        except _MALFORMED as error:
+            _keep_unmigrated(error, **note._asdict())
+            op.execute(_NOTE.delete().filter_by(**key))
+        else:
+            op.execute(_NOTE.update().filter_by(**key).values(body=body))
+
+
+def _keep_unmigrated(error: Exception, kind: str, **note: Any) -> None:
+    log.error("row not migrated", kind=kind, scope=note["scope"], id=note["id"], error=repr(error))
+    op.execute(_NOTE.insert().values(kind=f"unmigrated-{kind}", **note))
 
 
 def _cell(platform: str, pair: list[str]) -> Body:
@@ -113,7 +137,13 @@ def _rewrite(name: str, convert: Callable[[Body], Body], added: dict[str, Any]) 
         op.add_column(name, sa.Column(column, kind))
     db, table = op.get_bind(), sa.table(name, *map(sa.column, ("id", "body", "checksum", *added)))
     for row in db.scalars(sa.select(table.c.id)).all():
-        new = convert(json.loads(db.scalar(sa.select(table.c.body).filter_by(id=row))))
+        old = db.scalar(sa.select(table.c.body).filter_by(id=row))
+        try:
+            new = convert(json.loads(old))
+        except _MALFORMED as error:
+            _keep_unmigrated(error, name, scope="", id=row, body=old)
+            db.execute(table.delete().filter_by(id=row))
+            continue
         body = json.dumps(new | {"schema_version": 2})
         values = {each: new[each] for each in added} | {"checksum": zlib.crc32(body.encode())}
         db.execute(table.update().filter_by(id=row).values(body=body, **values))
@@ -122,12 +152,17 @@ def _rewrite(name: str, convert: Callable[[Body], Body], added: dict[str, Any]) 
         change.alter_column("checksum", nullable=False)
 
 
-def _move_notes(
-    kind: str, name: str, key: re.Pattern[str], convert: Callable[[Body], Body]
-) -> None:
+def _key(pattern: str, text: str) -> Body:
+    if not (found := re.fullmatch(pattern, text, re.DOTALL)):
+        raise ValueError(f"{text!r} does not fit {pattern}")
+    return {k: int(v) if k in _NUMBERS else v for k, v in found.groupdict().items()}
+
+
+def _move_notes(kind: str, convert: Callable[[Body], Body]) -> None:
+    name, in_scope, in_id = _TABLES[kind]
     columns: list[sa.Column[Any]] = [
         sa.Column(each, sa.BigInteger() if each in _NUMBERS else sa.Text(), primary_key=True)
-        for each in key.groupindex
+        for each in re.compile(in_scope + in_id).groupindex
     ]
     if kind != "last-release":
         columns.append(sa.Column("expires_at", sa.Double(), nullable=False, index=True))
@@ -135,10 +170,12 @@ def _move_notes(
     db, ours = op.get_bind(), _NOTE.c.kind == kind
     for scope, note_id in db.execute(sa.select(_NOTE.c.scope, _NOTE.c.id).where(ours)).all():
         note = db.execute(sa.select(_NOTE).filter_by(kind=kind, scope=scope, id=note_id)).one()
-        found = key.fullmatch(f"{scope}\n{note_id}")
-        assert found, f"note {kind} {scope} {note_id}"
-        row = {k: int(v) if k in _NUMBERS else v for k, v in found.groupdict().items()}
-        body = json.dumps(convert(json.loads(note.body) | row))
+        try:
+            row = _key(in_scope, scope) | _key(in_id, note_id)
+            body = json.dumps(convert(json.loads(note.body) | row))
+        except _MALFORMED as error:
+            _keep_unmigrated(error, **note._asdict())
+            continue
         expiry = {"expires_at": note.expires_at} if "expires_at" in table.c else {}
         db.execute(table.insert().values(body=body, **row, **expiry))
     db.execute(_NOTE.delete().where(ours))
