@@ -99,9 +99,9 @@ class _JobHistory:
     """How one job has fared before."""
 
     def __init__(self, failure: Failure, past: History) -> None:
-        self._ref, place = past.of_ref(failure), (failure.cell, failure.leg)
+        self._ref, place = past.of_ref(failure), (failure.cell.key, failure.leg)
         self._leg = failure.leg
-        self._cell = [each for each in self._ref if (each.job.cell, each.job.leg) == place]
+        self._cell = [each for each in self._ref if (each.job.cell.key, each.job.leg) == place]
         self._results = [each for each in self._cell if each.job.ending != "infrastructure"]
         self._release = past.releases.get(failure.cell)
 

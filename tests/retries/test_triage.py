@@ -1,5 +1,7 @@
 """Labels, their evidence, and the retries that follow from them."""
 
+from io import BytesIO
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +20,9 @@ from bot.retries.report import causes_section, group_causes
 from bot.retries.support_jobs import lost_support_jobs
 from bot.retries.triage import History, diagnose
 from bot.wheels.evidence import FailedTest
+from bot.wheels.junit import parse_junit
+from bot.wheels.tries import TextStore, merge_tries
+from tests.support.policies import POLICY
 from tests.support.runs import (
     REF,
     at,
@@ -130,6 +135,15 @@ def test_a_new_failure_names_the_last_promotion():
     assert diagnosis.evidence == "It is new since the last promotion, of run 1 on 2026-08-22."
 
 
+def test_a_cell_keeps_its_history_when_its_workflow_changes_platform():
+    moved = terms(POLICY.replace('"linux"\n', '"windows"\n').replace("{ linux =", "{ windows ="))
+    run = facts(night(REAL).jobs)
+
+    [found] = diagnose(judge(moved, run), Causes(moved, run), history(night(REAL), night(REAL)))
+
+    assert (found.cell.platform, found.label) == ("windows", "chronic")
+
+
 def test_a_test_that_passes_only_after_a_rebuild_is_not_flaky():
     jobs = [build(), gpu("gfx1151", "failure", **REAL), build(attempt=2, start=40)]
     jobs += [gpu(family, attempt=2, start=60) for family in ("gfx94X", "gfx1151")]
@@ -151,6 +165,23 @@ def test_one_cause_is_told_once_for_all_families_and_stays_text():
     ]
     assert "On gfx94X, gfx1151, in `py3.12 release/2.14`" in causes_section(diagnoses)
     assert "`'@team' ¦ gone`" in causes_section(diagnoses)
+
+
+def test_reasons_in_the_text_of_junit_elements_are_two_causes():
+    xml = b"""<testsuite name="gpu" tests="2" errors="2">
+    <testcase classname="Ops" name="load"><error>library missing</error></testcase>
+    <testcase classname="Ops" name="conv"><error>out of memory</error></testcase>
+    </testsuite>"""
+    texts = TextStore(BytesIO())
+    read = merge_tries([parse_junit(BytesIO(xml), "gpu.xml", "", texts)], texts)
+    left = evidence("gfx1151", reports=read.reports, failures=read.failures)
+
+    shown = causes_section(labelled(facts(night(REAL).jobs, [manifest(), left]), history()))
+
+    assert [line.partition(". On")[0] for line in shown.splitlines() if "**" in line] == [
+        "- **unknown**: `library missing` in `Ops::load`",
+        "- **unknown**: `out of memory` in `Ops::conv`",
+    ]
 
 
 def situation(run, *, conclusion="failure", rules=None, cancellation=None, **log):
