@@ -17,7 +17,7 @@ def _trigger(build: RunRecord) -> str | None:
 
 
 def _cells_key(build: RunRecord) -> tuple[object, ...]:
-    return build.channel, build.workflow, build.cells
+    return build.channel, build.workflow, *(cell.key for cell in build.cells)
 
 
 def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunRecord]]:

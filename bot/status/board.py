@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from bot.policy.cell import Cell
 from bot.policy.model import Channel
 from bot.releases.model import OPEN, Decision, Promotion
 from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
@@ -23,8 +22,9 @@ class Blocker:
     cells: int
     platforms: tuple[str, ...]
     message: str
-    """The commonest. The rest is of the latest cell that has it."""
+    """The most frequent message among the blocked cells."""
     cell: str
+    """The label of the latest cell with that message. The run and the evidence are that cell's."""
     run_id: int | None
     run_url: str | None
     labels: dict[str, int]
@@ -54,16 +54,16 @@ class Board:
 
     @cached_property
     def gating(self) -> list[BuildSummary]:
-        return [b for b in self.builds if b.aside is None and b.state != "dropped"]
+        return [b for b in self.builds if not b.ignored_because and b.state != "dropped"]
 
     @cached_property
     def decided(self) -> list[tuple[BuildSummary, CellSummary]]:
         """Each cell's latest verdict. One that is pending leaves the one before it standing."""
-        latest: dict[tuple[str, Cell], tuple[BuildSummary, CellSummary]] = {}
+        latest: dict[tuple[str, ...], tuple[BuildSummary, CellSummary]] = {}
         for build in self.gating:
             for each in build.cells:
                 if each.state != "pending":
-                    latest.setdefault((build.workflow, each.cell), (build, each))
+                    latest.setdefault((build.workflow, *each.cell.key), (build, each))
         return list(latest.values())
 
     @property
@@ -111,7 +111,7 @@ class Board:
 
     @property
     def without_run(self) -> list[BuildSummary]:
-        """Builds that came to nothing, unless a later one has taken their place."""
+        """Builds that got no run because of an error, and have no later build of their cells."""
         latest = {build.subject: build for build in reversed(self.gating)}
         return [b for b in self.gating if b.error and latest[b.subject] is b]
 
@@ -119,10 +119,10 @@ class Board:
     def waiting(self) -> list[Promotion]:
         """Promotions that passed the gate and did not ship, unless a later one has."""
         places = {b.id: b.workflow for b in self.builds}
-        shipped: set[tuple[str | None, Cell]] = set()
+        shipped: set[tuple[str | None, ...]] = set()
         waiting = []
         for each in self.promotions:
-            cells = {(places.get(each.build_id), cell) for cell in each.cells}
+            cells = {(places.get(each.build_id), *cell.key) for cell in each.cells}
             if each.state == "released":
                 shipped |= cells
             elif each.state not in ("withdrawn", "shadow") and not cells <= shipped:
@@ -156,12 +156,15 @@ class Board:
 def set_trials_aside(
     builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
-    """Mark runs on other branches as aside, unless they shipped or the channel has no others."""
+    """Mark runs on other branches as ignored, unless they shipped or the channel has no others."""
     shipped = {each.build_id for each in promotions if each.state == "released"}
-    own = [build for build in builds if build.aside is None]
+    own = [build for build in builds if not build.ignored_because]
     trials = {b.id for b in own if b.observed_on not in (None, default_branch)}
     trials = trials - shipped if len(trials) < len(own) else set()
-    return [replace(b, aside=f"branch {b.observed_on}") if b.id in trials else b for b in builds]
+    return [
+        replace(b, ignored_because=f"branch {b.observed_on}") if b.id in trials else b
+        for b in builds
+    ]
 
 
 def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker:

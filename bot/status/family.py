@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from bot.gate.verdict import Outcome
+from bot.policy.cell import Cell
 from bot.policy.refs import version_order
 from bot.releases.model import Promotion
 from bot.status.board import Board
@@ -25,7 +26,7 @@ class FamilyView:
 
 
 def family_view(board: Board, family: str) -> FamilyView:
-    results: dict[str, dict[date, tuple[Outcome, int | None]]] = {}
+    results: dict[Cell, dict[date, tuple[Outcome, int | None]]] = {}
     outcomes: Counter[str] = Counter()
     faults: Counter[tuple[str, str | None]] = Counter()
     latest: dict[tuple[str, str | None], Obstacle] = {}
@@ -33,11 +34,10 @@ def family_view(board: Board, family: str) -> FamilyView:
     for build in board.gating:
         for result in build.cells:
             if outcome := result.outcomes.get(family):
-                cell = result.cell
-                row = results.setdefault(f"{cell.platform} {cell.ref} py{cell.python}", {})
+                row = results.setdefault(result.cell, {})
                 row.setdefault(build.night, (outcome, build.run_id))
                 outcomes[outcome] += 1
-                holding.add((build.id, cell))
+                holding.add((build.id, result.cell.key))
             for each in result.obstacles:
                 if each.cause == family:
                     faults[each.message, each.label] += 1
@@ -46,11 +46,18 @@ def family_view(board: Board, family: str) -> FamilyView:
         each
         for each in board.promotions
         if each.state == "released" and not each.yanked
-        if any((each.build_id, cell) in holding for cell in each.cells)
+        if any((each.build_id, cell.key) in holding for cell in each.cells)
     ]
+    rows = {_row_label(cell): row for cell, row in results.items()}
     return FamilyView(
-        {label: results[label] for label in sorted(results, key=version_order)},
+        {label: rows[label] for label in sorted(rows, key=version_order)},
         outcomes,
         [(latest[key], cells) for key, cells in faults.most_common(MAX_FAULTS)],
         releases[:MAX_RELEASES],
     )
+
+
+def _row_label(cell: Cell) -> str:
+    """`Cell.label` with the ref before the Python, since the rows are grouped by ref."""
+    python, ref, *axes = cell.key
+    return " ".join([cell.platform, ref, f"py{python}", *axes])

@@ -56,9 +56,14 @@ class BuildSummary:
     """Its run's own, which counts only for a follow-up."""
     observed_on: str | None
     """The branch, if someone else started the run."""
-    aside: str | None
-    """Why it says nothing about its channel's state, if that is so."""
+    ignored_because: str | None
+    """Why it does not count towards its channel's state, such as `fork`. None if it counts."""
     cells: tuple[CellSummary, ...]
+
+    @property
+    def aside(self) -> str | None:
+        """`ignored_because`, as `handlers/cli/history.py` reads it."""
+        return self.ignored_because
 
     @property
     def night(self) -> date:
@@ -95,7 +100,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         follow_up=follow_up.rule if follow_up else None,
         conclusion=run.conclusion if run else None,
         observed_on=(build.branch or None) if judged and judged.observed else None,
-        aside=_aside(build),
+        ignored_because=_ignored_because(build),
         cells=tuple(_cells(verdict, judged.diagnoses)) if judged and verdict else (),
     )
 
@@ -105,7 +110,7 @@ def _without_verdict(build: RunRecord) -> str:
     return build.error or (f"Ended: {ending}" if ending else build.state.capitalize())
 
 
-def _aside(build: RunRecord) -> str | None:
+def _ignored_because(build: RunRecord) -> str | None:
     if not isinstance(build, Build):
         return f"follow-up {build.rule}" if isinstance(build, FollowUpRun) else None
     if build.commit:

@@ -8,6 +8,7 @@ from bot.releases.model import Decision, Promotion
 from bot.retries.model import Diagnosis
 from bot.status import issue_text
 from bot.status.board import Board, set_trials_aside
+from bot.status.family import family_view
 from bot.status.heat import Square, heat_map
 from bot.status.public_json import channel_json
 from bot.status.summary import summarise_build
@@ -50,8 +51,8 @@ def test_runs_that_cannot_ship_clear_no_blocker_and_are_never_the_latest_good():
     green, red = builds_of(FAILED + cell(run=2) + cell(run=2, python="3.12"))
 
     custom = green.replace(request=green.request.replace(custom=True))
-    for aside in (green.replace(commit="a" * 40), custom, following(red, green)):
-        board = board_of([aside, red])
+    for ignored in (green.replace(commit="a" * 40), custom, following(red, green)):
+        board = board_of([ignored, red])
         assert (board.blocked, board.latest_good, board.latest_run.run_id) == (2, None, 1)
 
 
@@ -115,6 +116,32 @@ def test_a_promotion_waits_until_a_later_one_ships_its_cell():
 
     assert board_of(builds, stuck).waiting == [stuck]
     assert board_of(builds, promotion(2, "released"), stuck).waiting == []
+
+
+def test_a_workflow_that_changed_its_platform_clears_its_old_blockers_and_promotions():
+    moved = BY_CELL.replace('platform = "linux"', 'platform = "windows"')
+    moved = moved.replace("{ linux =", "{ windows =")
+    rows = (cell(run=2) + cell(run=2, python="3.12")).replace(",linux,", ",windows,")
+    shipped = promotion(2, "released").replace(cells=(replace(CELL, platform="windows"),))
+
+    board = board_of(builds_of(rows, moved) + builds_of(FAILED), shipped, promotion(1, "conflict"))
+
+    assert (board.blockers, board.waiting) == ([], [])
+
+
+def test_a_familys_page_has_a_row_for_each_cell_by_ref():
+    board = board_of(builds_of(cell() + cell(python="3.12", ref="release/2.13")))
+    [build] = board.builds
+    cuda = replace(build.cells[0], cell=replace(CELL, axes=(("cuda", "130"),)))
+    board = replace(board, builds=[replace(build, cells=(*build.cells, cuda))])
+
+    assert list(family_view(board, "gfx94X").results) == [
+        "linux release/2.13 py3.10",
+        "linux release/2.13 py3.12",
+        "linux release/2.14 py3.10",
+        "linux release/2.14 py3.10 cuda=130",
+        "linux release/2.14 py3.12",
+    ]
 
 
 def test_untested_is_never_counted_as_passed():
