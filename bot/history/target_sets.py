@@ -13,10 +13,12 @@ _EFFORT = 12_000
 
 @dataclass(frozen=True)
 class _Prospect:
-    """Cells that ship together once their obstacles are no targets, if each still has a pass."""
+    """What a set of targets must satisfy for a group of cells to ship."""
 
     obstacles: frozenset[str]
+    """The families that block any of the cells. The set must hold none of them."""
     passes: frozenset[frozenset[str]]
+    """For each cell, the families that passed. The set must hold at least one of each."""
 
 
 class Prospects:

@@ -1,4 +1,4 @@
-"""What the commands share that work beside the server, in its environment."""
+"""Settings, context and the actor option for commands that use the server's database."""
 
 import asyncio
 import getpass
