@@ -61,11 +61,6 @@ class BuildSummary:
     cells: tuple[CellSummary, ...]
 
     @property
-    def aside(self) -> str | None:
-        """`ignored_because`, as `handlers/cli/history.py` reads it."""
-        return self.ignored_because
-
-    @property
     def night(self) -> date:
         return self.created_at.astimezone(UTC).date()
 

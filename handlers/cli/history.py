@@ -60,7 +60,7 @@ async def _builds(
         pick("channel", channel, (await policies.stored(db, sha256)).channels if sha256 else {})
     since = datetime.now(UTC) - timedelta(days=days) if days else None
     found = await run_summaries(db).find(repository=repository, channel=channel, since=since)
-    return [build for build in reversed(found) if build.aside is None]
+    return [build for build in reversed(found) if build.ignored_because is None]
 
 
 async def _print_csv(db: Database, builds: list[BuildSummary]) -> None:
