@@ -7,6 +7,7 @@ import pytest
 from bot.errors import BadInput
 from bot.index.audit import audit
 from bot.index.ledger import read_yanks
+from bot.index.publish import Yanked
 from bot.index.records import receipts
 from bot.index.yanks import set_yanked
 from bot.sandbox.wheels import make_wheel
@@ -183,3 +184,24 @@ def test_a_promotion_that_stopped_among_its_pages_shows_in_the_audit_and_can_be_
 
     assert marks(site, "torch") == [None, REASON]
     assert audit(site.destination) == []
+
+
+@pytest.mark.parametrize("moment", ["/drafts/", ".whl", "amd-torch-device-gfx1100/", "torch/"])
+def test_a_yank_amid_the_writes_stops_the_promotion_before_its_receipt(local, moment):
+    def yank_once(key):
+        if moment in key and not read_yanks(local.release).records:
+            set_yanked(local.destination, "1-a", True, actor="octocat", reason=REASON, at=NOW)
+
+    with pytest.raises(Yanked):
+        local.publish(local.prepare(local.staged()), "1-a", after_write=yank_once, workers=1)
+
+    assert (receipts(local.destination), None in marks(local, "torch")) == ([], False)
+
+
+def test_a_file_that_the_first_release_copied_without_a_record_is_not_kept(s3):
+    s3.promote(s3.staged(salt="failed"))
+    s3.release.delete([key for key in s3.release.walk("") if not key.endswith(".whl")])
+
+    plan = s3.prepare(s3.staged(salt="rebuilt"), contents=replace(CONTENTS, keep_released=["*"]))
+
+    assert "never finished" in plan.problems[0].message

@@ -10,21 +10,7 @@ from bot.releases.model import Decision
 from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.wheels import make_wheel
 from tests.support.policies import POLICY, adding, changed
-
-
-def decision(world, reason="Because."):
-    return Decision(actor="maintainer", reason=reason, at=world.context.now())
-
-
-async def hold(world, on=True):
-    await (holds.hold if on else holds.resume)(
-        world.context, "acme/wheels", "nightly", decision(world)
-    )
-    await world.settle()
-
-
-async def states(world):
-    return [promotion.state for promotion in await world.db.promotions.find()]
+from tests.support.recovery import decision, hold, states
 
 
 def publish_elsewhere(world, project, version):

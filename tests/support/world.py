@@ -41,6 +41,9 @@ class World:
 
     async def start(self, policy=POLICY):
         self.push_policy(self.localise(policy))
+        return await self.start_server()
+
+    async def start_server(self):
         database = self.root / "wheelgate.sqlite"
         if self.environ["DATABASE_URL"] == f"sqlite:///{database}" and not database.exists():
             database.write_bytes(await asyncio.to_thread(_migrated_database))

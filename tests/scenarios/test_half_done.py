@@ -1,0 +1,190 @@
+"""A promotion that has begun ends as released or yanked, whatever happens meanwhile."""
+
+import itertools
+
+import pytest
+
+from bot.errors import Refused
+from bot.index.audit import audit
+from bot.store.urls import open_store
+from tests.support.policies import POLICY, adding, changed
+from tests.support.recovery import (
+    Outage,
+    Witnesses,
+    hold,
+    restart,
+    shown,
+    states,
+    witnesses,
+    yank,
+)
+
+RELEASED = Witnesses(offered=True, why="released", audit=[], dashboard="released")
+YANKED = Witnesses(offered=False, why="yanked", audit=[], dashboard="yanked")
+SMALL = changed('["torch", "torchaudio"]', '["torch"]')
+
+
+@pytest.fixture
+def outage(monkeypatch):
+    return Outage(monkeypatch)
+
+
+async def stopped(world, outage, last, ref="release/2.14"):
+    """A run that passed, and whose store went down after one of its writes."""
+    run = await world.new_ref(ref)
+    outage.after(last)
+    await run.finish()
+    return run
+
+
+async def recover(world, outage):
+    outage.end()
+    await world.skip(301)
+
+
+async def fail_a_rerun(world, run):
+    run.cell.job("gfx1151").rerun()
+    await run.finish(failing=["gfx1151"])
+
+
+async def hold_the_channel(world, run):
+    await hold(world)
+
+
+async def delete_the_database(world, run):
+    await restart(world, restored=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("blow", "end"),
+    [(fail_a_rerun, YANKED), (hold_the_channel, RELEASED), (delete_the_database, RELEASED)],
+)
+async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, outage, blow, end):
+    world = idle_world
+    world.configure(store=bucket.store)
+    policy = SMALL.replace("s3://wheels/", bucket.store)
+    world.push_policy(policy.replace("https://wheels.example.com/", bucket.url))
+    await world.start_server()
+    await (await world.new_ref("release/2.11")).finish()
+    for count in itertools.count(1):
+        run = await stopped(world, outage, count, f"release/2.{11 + count}")
+        if not outage.is_on:
+            break
+        finished = "/receipts/" in outage.written[-1]
+        await blow(world, run)
+        await recover(world, outage)
+
+        assert await witnesses(world, run) == (RELEASED if finished else end), outage.written
+        await hold(world, on=False)
+    assert count > 20
+
+
+@pytest.mark.parametrize(
+    ("blow", "end"),
+    [(fail_a_rerun, YANKED), (hold_the_channel, RELEASED), (delete_the_database, RELEASED)],
+)
+async def test_case_49_the_store_fails_after_the_hosts_page(world, outage, blow, end):
+    run = await stopped(world, outage, "torch/index.html")
+    await blow(world, run)
+    await recover(world, outage)
+
+    assert await witnesses(world, run) == end
+    assert run.check.conclusion == ("success" if end is RELEASED else "failure")
+
+
+async def test_while_it_is_half_done_every_witness_says_so(world, outage):
+    run = await stopped(world, outage, "torch/index.html")
+    held = await hold(world)
+    await world.stop()
+    outage.end()
+    host = next(name for name in world.released() if name.startswith("torch-"))
+
+    [finding] = audit(world.policy.channels["nightly"].destination)
+    status, why = await world.wheelgate("why", host)
+
+    assert "a hold does not stop it" in held.warnings[0]
+    assert "not in the release store yet" in held.warnings[1]
+    assert sorted(key.rpartition("/")[2] for key in finding.files) == world.released()
+    assert (status, f"Promotion {run.run.id}-" in why, "being published" in why) == (3, True, True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "state"),
+    [
+        (changed("bypass_tests_for_releases = true", ""), "yanked"),
+        (changed("s3://wheels/nightly/", "s3://wheels/other/"), "yanked"),
+        (POLICY.replace("channels.nightly", "channels.renamed"), "yanked"),
+        (adding("channels.nightly", "stale_hours = 5"), "released"),
+    ],
+)
+async def test_a_changed_policy_ends_it_one_way_or_the_other(world, outage, policy, state):
+    await stopped(world, outage, "torch/index.html")
+    await world.change_policy(policy)
+    await recover(world, outage)
+
+    page = (world.stores / "nightly/torch/index.html").read_text()
+    assert (await states(world), "data-yanked" in page) == ([state], state == "yanked")
+
+
+async def test_a_re_run_that_is_under_way_decides(world, outage):
+    run = await stopped(world, outage, ".whl.metadata")
+    run.cell.job("gfx1151").rerun()
+    await recover(world, outage)
+    assert [each["state"] for each in (await shown(world))["waiting"]] == ["publishing"]
+
+    await run.finish()
+    await world.skip(121)
+
+    assert await witnesses(world, run) == RELEASED
+
+
+@pytest.mark.parametrize("last", [".whl.metadata", "torch/index.html"])
+async def test_case_50_keep_released_never_keeps_a_failed_runs_bytes(idle_world, outage, last):
+    world = await idle_world.start(adding("workflows.linux", 'keep_released = ["*"]'))
+    failed = await stopped(world, outage, last)
+    await fail_a_rerun(world, failed)
+    rebuilt = await world.new_ref()
+    rebuilt.cell.version = failed.torch_version
+    await rebuilt.finish()
+    await recover(world, outage)
+
+    assert (await states(world), world.receipts()) == (["conflict", "yanked"], [])
+    assert "from a promotion that never finished" in rebuilt.summary
+
+
+async def test_a_name_that_was_never_copied_is_free_for_the_rebuild(world, outage):
+    failed = await stopped(world, outage, "/drafts/")
+    await fail_a_rerun(world, failed)
+    await recover(world, outage)
+    rebuilt = await world.new_ref()
+    rebuilt.cell.version = failed.torch_version
+    await rebuilt.finish()
+
+    assert await world.pip_install("torch[device-gfx942]") == rebuilt.torch_version
+
+
+async def test_a_yank_stops_it_and_an_unyank_lets_it_finish_if_it_passes(world, outage):
+    run = await stopped(world, outage, "torch/index.html")
+    outage.end()
+    await yank(world, run.run.id)
+    assert await witnesses(world, run) == YANKED
+
+    await fail_a_rerun(world, run)
+    with pytest.raises(Refused, match="never finished, and cannot now"):
+        await yank(world, run.run.id, on=False)
+
+    run.run.rerun_failed()
+    await run.finish()
+    await yank(world, run.run.id, on=False)
+    assert await witnesses(world, run) == RELEASED
+
+
+async def test_staged_files_that_vanish_end_it_as_yanked(world, outage):
+    run = await stopped(world, outage, "/drafts/")
+    staging = open_store(run.cell.manifest.location)
+    staging.delete(staging.walk(""))
+    await recover(world, outage)
+
+    assert await witnesses(world, run) == YANKED
+    assert "is no longer in" in run.summary
