@@ -1,11 +1,12 @@
 """Whether evidence proves that the staged files passed their tests."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.utils import canonicalize_name
 
 from bot import words
+from bot.gate.facts import Job
 from bot.gate.reasons import Code
 from bot.gate.terms import Terms
 from bot.policy.legs import TEST_PYTHON
@@ -16,6 +17,9 @@ from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import project_of
 
 Flaws = Iterator[tuple[Code, str]]
+
+STALE_MARGIN_SECONDS = 600
+"""By how much a report's age may exceed the time that its job ran."""
 
 
 def tests_run(evidence: Evidence) -> int:
@@ -42,24 +46,60 @@ def _is(installed: Installed, file: StagedFile) -> bool:
     return file.content_sha256 is not None and installed.content_sha256 == file.content_sha256
 
 
-def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None) -> Flaws:
+def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: Job) -> Flaws:
     """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
     if manifest:
         yield from _other_bytes(evidence, manifest)
         yield from _not_installed(terms, evidence, manifest)
     yield from _other_python(evidence)
-    family = evidence.family
-    if not evidence.reports:
-        yield (
-            Code.NO_TESTS,
-            f"{family} left no JUnit report. Check --junit of `wheelgate evidence`.",
-        )
+    yield from _stale_reports(evidence, job)
     for report in evidence.reports:
         if report.failed:
-            yield Code.TESTS_FAILED, f"{report.failed} tests failed in {family}'s '{report.name}'."
-    if evidence.reports and not tests_run(evidence):
-        names = ", ".join(f"'{report.name}'" for report in evidence.reports[:3])
+            where = f"{evidence.family}'s '{report.name}'"
+            yield Code.TESTS_FAILED, f"{report.failed} tests failed in {where}."
+    yield from _tests_not_run(evidence)
+
+
+def _stale_reports(evidence: Evidence, job: Job) -> Flaws:
+    """Compares two lengths of time, so the runner's clock need not agree with GitHub's."""
+    if not job.started_at or not job.completed_at:
+        return
+    ran = (job.completed_at - job.started_at).total_seconds()
+    ages = {report.name: report.age_seconds or 0 for report in evidence.reports}
+    if stale := {name: age for name, age in ages.items() if age > ran + STALE_MARGIN_SECONDS}:
+        message = (
+            f"{evidence.family}'s JUnit report {_quoted(stale)} is left from an earlier job: it "
+            f"was {words.duration(min(stale.values()))} old, and this job ran for "
+            f"{words.duration(ran)}. Delete old reports before the tests."
+        )
+        yield Code.REPORT_STALE, message
+
+
+def _tests_not_run(evidence: Evidence) -> Flaws:
+    family, missing = evidence.family, _quoted(evidence.missing_reports)
+    if not evidence.reports:
+        lack = f"{family} left no JUnit report" + (f" at {missing}" if missing else "")
+        yield Code.NO_TESTS, f"{lack}. Check --junit of `wheelgate evidence`."
+        return
+    if missing:
+        message = (
+            f"{family} left no JUnit report at {missing}: those tests crashed or did not start, "
+            "or the path is wrong. Give a report that may be absent as --optional-junit."
+        )
+        yield Code.REPORT_MISSING, message
+    if not tests_run(evidence):
+        names = _quoted(report.name for report in evidence.reports)
         yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}."
+    elif empty := _quoted(report.name for report in evidence.reports if report.lacks_cases):
+        message = (
+            f"{family}'s JUnit report {empty} holds no test. Check which tests that command "
+            "selects. Give a report that may be empty as --optional-junit."
+        )
+        yield Code.REPORT_EMPTY, message
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return words.some(f"'{name}'" for name in names)
 
 
 def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:

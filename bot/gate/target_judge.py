@@ -120,7 +120,7 @@ class TargetJudge:
         if not in_order:
             return self._void(build.job, job)
         reasons = step_faults(job, self.terms.workflow.test_steps, family, must_run=named)
-        reasons += self._unproven(evidence)
+        reasons += self._unproven(evidence, job)
         if any(reason.blocks for reason in reasons):
             return "failed", reasons
         return "pending" if reasons else "passed", reasons
@@ -134,7 +134,7 @@ class TargetJudge:
         message = f"The test of {family} {fault} before the latest build ended. Re-run the test."
         return blocked("missing", Code.TEST_VOID, message, family)
 
-    def _unproven(self, evidence: Evidence | Reason | None) -> Iterator[Reason]:
+    def _unproven(self, evidence: Evidence | Reason | None, job: Job) -> Iterator[Reason]:
         if isinstance(evidence, Reason):
             yield evidence
         elif evidence:
@@ -142,7 +142,8 @@ class TargetJudge:
                 message = f"There is no manifest to hold the evidence of {self.family} against."
                 blocks = not self._awaits_manifest()
                 yield Reason(code=Code.UNPROVEN, message=message, family=self.family, blocks=blocks)
-            yield from self._reasons(proofs.leg_flaws(self.terms, evidence, self.build.manifest))
+            flaws = proofs.leg_flaws(self.terms, evidence, self.build.manifest, job)
+            yield from self._reasons(flaws)
 
     def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:
         return (Reason(code=code, message=message, family=self.family) for code, message in flaws)

@@ -35,6 +35,17 @@ class JUnitReport(Model):
     tests: int
     failed: int
     skipped: int
+    cases: int | None = None
+    """How many test cases the file holds, before tries are merged. None if that is unknown."""
+    optional: bool = False
+    """It is from `--optional-junit`, and so it may hold no case."""
+    age_seconds: int | None = None
+    """How long before the evidence it was last written. None if that is unknown."""
+
+    @property
+    def lacks_cases(self) -> bool:
+        """True if it must hold a test case, and is known to hold none and no failure."""
+        return self.cases == 0 and not self.optional and not self.failed
 
 
 class Evidence(Upload):
@@ -45,6 +56,8 @@ class Evidence(Upload):
     """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
     installed: tuple[Installed, ...]
     reports: tuple[JUnitReport, ...]
+    missing_reports: tuple[str, ...] = ()
+    """The files and patterns of `--junit` that are known to have matched nothing."""
     failures: tuple[FailedTest, ...] = ()
     """The first failing tests. The reports hold the full count."""
     flaky_tests: int = 0

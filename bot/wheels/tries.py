@@ -74,6 +74,8 @@ class ParsedReport:
     tries: list["Try"] = field(default_factory=list)
     faults: list[tuple[int, int]] = field(default_factory=list)
     """Failures outside any test: each one's text, and how many it stands for."""
+    optional: bool = False
+    age_seconds: int | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -156,7 +158,15 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
                 listing = failures if outcome in _FAILS else flaky
                 listing.add(shown.suite.report, _start(shown), shown.text, decision.note)
     totals = tuple(
-        JUnitReport(name=each.name, tests=tests[each], failed=failed[each], skipped=skipped[each])
+        JUnitReport(
+            name=each.name,
+            tests=tests[each],
+            failed=failed[each],
+            skipped=skipped[each],
+            cases=len(each.tries),
+            optional=each.optional,
+            age_seconds=each.age_seconds,
+        )
         for each in reports
     )
     return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed())

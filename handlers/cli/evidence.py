@@ -3,6 +3,9 @@
 import glob
 import os
 import tempfile
+import time
+import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +50,12 @@ def evidence(
         ),
     ] = None,
     junit: Annotated[
-        list[str] | None, typer.Option(help="JUnit files, as a glob. It can be repeated.")
+        list[str] | None,
+        typer.Option(help="JUnit files that must hold tests, as a glob. It can be repeated."),
+    ] = None,
+    optional_junit: Annotated[
+        list[str] | None,
+        typer.Option(help="The same for files that may be absent or hold no test, as of retries."),
     ] = None,
     more: Annotated[
         list[str] | None, typer.Argument(metavar="[GLOB]...", help="More JUnit files.")
@@ -56,8 +64,9 @@ def evidence(
     """In a test job: pack what was installed and how the tests went.
 
     Run it even if the tests failed. It puts evidence_artifact in GITHUB_OUTPUT: upload the file
-    as an artifact of that name. A report that is absent gets a warning. One that is unreadable
-    counts as a failure and gives exit status 2, and the evidence is still written.
+    as an artifact of that name. A --junit report that is absent or holds no test gets a warning
+    here, and blocks the release. One that is unreadable counts as a failure and gives exit
+    status 2, and the evidence is still written.
     """
     if bool(install_report) == (environment is not None):
         raise BadInput(
@@ -65,6 +74,9 @@ def evidence(
             f"installed. {'Both are' if install_report else 'Neither is'} given."
         )
     job, axes = current_job(), parse_axes(axis or [])
+    required = [*(junit or []), *(more or [])]
+    if not required and not optional_junit:
+        raise BadInput("Give --junit or --optional-junit to name the tests' reports.")
     faults: list[BadInput] = []
     try:
         found = [_installation(path) for path in install_report or ()]
@@ -72,7 +84,8 @@ def evidence(
     except BadInput as error:
         # What an unreadable report installed is unknown, so the others prove nothing.
         faults, found = [error], []
-    results = _results([*(junit or []), *(more or [])], faults)
+    files, missing = _find_reports(required, optional_junit or [])
+    results = _results(files, faults)
     packed = Evidence(
         **job,
         platform=platform,
@@ -83,6 +96,7 @@ def evidence(
         interpreters=tuple(dict.fromkeys(one.interpreter for one in found if one.interpreter)),
         installed=tuple(dict.fromkeys(each for one in found for each in one.installed)),
         reports=results.reports,
+        missing_reports=tuple(missing),
         failures=results.failures,
         flaky_tests=results.flaky_tests,
         flaky=results.flaky,
@@ -90,6 +104,9 @@ def evidence(
     write_file(out, packed.model_dump_json(indent=2) + "\n")
     leg = label(platform, python, ref, family, *map("=".join, axes.items()))
     set_outputs({"evidence_artifact": f"{ARTIFACT_PREFIX}-{leg}-{job['run_attempt']}"})
+    for report in packed.reports:
+        if report.lacks_cases:
+            _warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
     if faults:
         raise faults[0]
     reports, flaky = packed.reports, f", {packed.flaky_tests} flaky" if packed.flaky_tests else ""
@@ -111,8 +128,8 @@ def _installation(path: Path) -> Installation:
     return parse_install_report(read_text(path, MAX_INSTALL_REPORT), str(path))
 
 
-def _results(patterns: list[str], faults: list[BadInput]) -> MergedResults:
-    paths = _matching(patterns)
+def _results(paths: Mapping[Path, bool], faults: list[BadInput]) -> MergedResults:
+    """`paths` tells of each file whether it is optional."""
     with tempfile.SpooledTemporaryFile(4 * MIB) as scratch:
         texts, reports, cases = TextStore(scratch), [], 0
 
@@ -125,28 +142,63 @@ def _results(patterns: list[str], faults: list[BadInput]) -> MergedResults:
             limit = f"more than the limit of {MAX_JUNIT_FILES}"
             error = BadInput(f"--junit matches {len(paths)} files, {limit}.")
             return merge_tries([unreadable("--junit", error)], texts)
-        for path in paths:
-            name = path.as_posix()[-200:].encode(errors="replace").decode()
+        now = {folder: _time_in(folder) for folder in {path.parent for path in paths}}
+        for path, optional in sorted(paths.items()):
+            name = _short(path.as_posix())
             try:
                 reports.append(_read_junit(path, name, texts, cases))
             except BadInput as fault:
                 reports.append(unreadable(name, fault))
+            reports[-1].optional, reports[-1].age_seconds = optional, _age(path, now[path.parent])
             cases += len(reports[-1].tries) + len(reports[-1].faults)
         return merge_tries(reports, texts)
 
 
-def _matching(patterns: list[str]) -> list[Path]:
-    """Each file once, however many patterns name it."""
-    found: dict[Path, Path] = {}
-    for pattern in patterns:
-        # Path.glob takes no absolute pattern, and a name may itself hold brackets.
-        names = [pattern, *glob.iglob(pattern, recursive=True)]  # noqa: PTH207
-        # Path.is_file raises for a name that is too long, or in a folder that is closed.
-        files = [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113
-        if not files:
-            _warn(f"no JUnit file matches {pattern}.")
-        found |= {path.resolve(): path for path in files}
-    return sorted(found.values())
+def _find_reports(required: list[str], optional: list[str]) -> tuple[dict[Path, bool], list[str]]:
+    """Each file once, with whether it is optional, and the required patterns that match nothing.
+
+    Of several patterns that match a file, the narrowest decides, and among equals a required one.
+    """
+    matches = [(_matching(each), False, each) for each in dict.fromkeys(required)]
+    missing = [_short(pattern) for paths, _, pattern in matches if not paths]
+    for pattern in missing:
+        _warn(f"no JUnit file matches {pattern}.")
+    matches += [(_matching(each), True, each) for each in optional]
+    found: dict[Path, tuple[Path, bool]] = {}
+    for paths, is_optional, _ in sorted(matches, key=lambda each: len(each[0])):
+        for path in paths:
+            found.setdefault(path.resolve(), (path, is_optional))
+    return dict(found.values()), missing
+
+
+def _matching(pattern: str) -> list[Path]:
+    # Path.glob takes no absolute pattern, and a name may itself hold brackets.
+    names = [pattern, *glob.iglob(pattern, recursive=True)]  # noqa: PTH207
+    # Path.is_file raises for a name that is too long, or in a folder that is closed.
+    return sorted({Path(name) for name in names if os.path.isfile(name)})  # noqa: PTH113
+
+
+def _short(name: str) -> str:
+    return name[-200:].encode(errors="replace").decode()
+
+
+def _time_in(folder: Path) -> float:
+    """The time by the clock that dates a folder's files, which on a share is the server's."""
+    probe = folder / f".wheelgate-{uuid.uuid4().hex}"
+    try:
+        probe.touch(exist_ok=False)
+        now = probe.stat().st_mtime
+        probe.unlink()
+    except OSError:
+        return time.time()
+    return now
+
+
+def _age(path: Path, now: float) -> int | None:
+    try:
+        return max(int(now - path.stat().st_mtime), 0)
+    except OSError:
+        return None
 
 
 def _read_junit(path: Path, name: str, texts: TextStore, cases_so_far: int) -> ParsedReport:

@@ -1,0 +1,143 @@
+"""From a test job's JUnit files, through `wheelgate evidence`, to the verdict."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from bot.gate.judge import judge
+from bot.wheels.evidence import Evidence
+from handlers.cli.main import run
+from tests.support.junit import SAMPLES, case, sample, suite
+from tests.support.runs import (
+    REF,
+    codes,
+    evidence,
+    facts,
+    green,
+    installed,
+    junit,
+    manifest,
+    terms,
+)
+
+PASSED, FAILED, EMPTY = suite(case("pass", "smoke")), suite(case("fail")), suite(tests=0)
+MINUTE = 60
+
+
+@pytest.fixture(autouse=True)
+def in_a_job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"REPOSITORY": "acme/wheels", "RUN_ID": "7", "RUN_ATTEMPT": "1"}.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    monkeypatch.delenv("GITHUB_OUTPUT", raising=False)
+    Path("pip.json").write_text('{"install": []}')
+
+
+def write(**reports):
+    for name, text in reports.items():
+        Path(f"{name}.xml").write_text(text)
+
+
+def backdate(name, seconds):
+    os.utime(name, (Path(name).stat().st_mtime - seconds,) * 2)
+
+
+def judged(flags):
+    """The verdict on a green run. The job of gfx1151 took ten minutes, and gave these flags."""
+    target = f"--platform linux --python 3.12 --ref {REF} --family gfx1151"
+    assert run(f"evidence {target} --install-report pip.json --out out.json {flags}".split()) == 0
+    packed = Evidence.model_validate_json(Path("out.json").read_bytes())
+    return verdict_on(**dict(packed.replace(installed=(installed(),))))
+
+
+def verdict_on(family="gfx1151", **fields):
+    uploads = [manifest(), evidence("gfx94X"), evidence(family, **fields)]
+    return judge(terms(), facts(green(), uploads))
+
+
+def message(verdict):
+    return verdict.cells[0].reasons[0].message
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "named"),
+    [
+        ("--junit smoke.xml --junit full.xml", "report_missing", "'full.xml'"),
+        ("--junit smoke.xml report/*.xml", "report_missing", "'report/*.xml'"),
+        ("--junit full.xml --optional-junit *.xml", "report_missing", "'full.xml'"),
+        ("--junit full.xml", "no_tests", "'full.xml'"),
+        ("--junit *.xml", "report_empty", "'empty.xml'"),
+        ("--junit empty.xml --optional-junit *.xml", "report_empty", "'empty.xml'"),
+        ("--junit *.xml --optional-junit *.xml", "report_empty", "'empty.xml'"),
+        ("--optional-junit empty.xml", "no_tests", "'empty.xml'"),
+        ("--optional-junit full.xml", "no_tests", "no JUnit report"),
+    ],
+)
+def test_a_report_that_is_absent_or_empty_blocks_by_name(flags, code, named):
+    write(smoke=PASSED, empty=EMPTY)
+    verdict = judged(flags)
+    assert (verdict.state, codes(verdict)) == ("blocked", [code])
+    assert named in message(verdict)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--junit smoke.xml --optional-junit retry.xml",
+        "--junit smoke.xml --optional-junit *.xml",
+        "--junit *.xml --optional-junit empty.xml",
+        "--optional-junit *.xml",
+    ],
+)
+def test_an_optional_report_may_be_absent_or_empty(flags):
+    write(smoke=PASSED, empty=EMPTY)
+    assert judged(flags).state == "passed"
+
+
+def test_a_failure_in_an_optional_report_blocks():
+    write(smoke=PASSED, retry=FAILED)
+    assert codes(judged("--junit smoke.xml --optional-junit retry.xml")) == ["tests_failed"]
+
+
+def test_a_report_whose_tests_all_count_in_a_later_one_is_not_empty():
+    write(try1=suite(case("fail"), at="01"), try2=suite(case("pass"), at="09"))
+    assert judged("--junit *.xml").state == "passed"
+
+
+def test_no_real_tools_report_is_taken_for_an_empty_one():
+    write(**{path.stem: sample(path.stem) for path in SAMPLES.glob("*.xml")})
+    assert codes(judged("--junit *.xml")) == ["tests_failed"]
+
+
+@pytest.mark.parametrize(
+    ("report", "flag", "minutes", "expected"),
+    [
+        (PASSED, "--junit", 19, []),
+        (PASSED, "--junit", 21, ["report_stale"]),
+        (PASSED, "--optional-junit", 21, ["report_stale"]),
+        (FAILED, "--junit", 21, ["report_stale", "tests_failed"]),
+    ],
+    ids=["within the margin", "green", "optional", "red"],
+)
+def test_a_report_that_is_clearly_older_than_its_job_blocks(report, flag, minutes, expected):
+    write(smoke=PASSED, old=report)
+    backdate("old.xml", minutes * MINUTE)
+    verdict = judged(f"--junit smoke.xml {flag} old.xml")
+    assert codes(verdict) == expected
+    if expected:
+        cause = "'old.xml' is left from an earlier job: it was 21 min old, and this job ran for 10"
+        assert cause in message(verdict)
+
+
+def test_a_runner_whose_clock_is_ahead_of_its_file_server_has_no_stale_report(monkeypatch):
+    write(smoke=PASSED)
+    later = time.time() + 600 * MINUTE
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert judged("--junit smoke.xml").state == "passed"
+    assert list(Path().glob(".*")) == []
+
+
+def test_evidence_that_tells_neither_cases_nor_ages_passes():
+    assert verdict_on(reports=(junit(), junit(tests=0))).state == "passed"
