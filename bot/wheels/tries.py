@@ -1,16 +1,20 @@
 """From every try of every test in a job's JUnit files to one result for each test.
 
-A pass excuses a failure only if it is surely the same test, and surely came later.
+A pass excuses a failure only if it is surely the same test, surely came later, and is in a run
+that looks like a retry.
 """
 
 import math
+import re
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from itertools import groupby
+from functools import cache
+from itertools import groupby, zip_longest
 from operator import attrgetter
+from pathlib import PurePosixPath
 from typing import IO
 
 from bot.wheels.evidence import FailedTest, JUnitReport
@@ -22,6 +26,9 @@ _SKIPPED_LATER = "Failed, and was skipped when it ran again."
 _UNORDERED = "Failed and passed, in tries that cannot be ordered: they lack comparable times."
 _SIMULTANEOUS = "Failed and passed, in tries that ran at the same time."
 _NAMESAKE = "A test of this name passed too, but nothing shows that to be a retry."
+_REPEATS = "it repeats tests that had passed. Retry only the failed tests"
+_ADDS = "it adds tests, though the first run went on after failing. Retry only the failed tests"
+_OTHER_NAME = "its tests do not tell, and its name differs. Name a retry's report like {}-retry.xml"
 
 
 class TextStore:
@@ -101,6 +108,10 @@ class Try:
     """Its name and message in the `TextStore`."""
 
 
+_Run = ParsedReport | SuiteRun
+"""One run of a test command: a report, or a suite of a report that holds several runs."""
+
+
 @dataclass(frozen=True)
 class MergedResults:
     reports: tuple[JUnitReport, ...]
@@ -136,6 +147,74 @@ class _Earliest:
         return tuple(FailedTest(name=name, message=message) for _, name, message in self._kept)
 
 
+@dataclass(frozen=True)
+class _Listing:
+    """The tests that one run of a test command lists."""
+
+    tests: set[int]
+    passed: set[int]
+    not_failing: set[int]
+    """Those that it ran, and that failed in no report."""
+    ends_in_failure: bool
+
+
+class _RetryCheck:
+    """Tells a retry from a run of another configuration or project with the same test names."""
+
+    def __init__(self, tries: Sequence[Try]) -> None:
+        self._failing = {each.test for each in tries if each.outcome in _FAILS}
+        self._listing = cache(self._list)
+        self._doubt = cache(self._compare)
+
+    def doubt(self, failure: Try, later: Try) -> str:
+        """Why `later` does not count as a retry of `failure`. Empty if it does."""
+        first, second = failure.suite.report, later.suite.report
+        if _differ_by_random_id(first.name, second.name):
+            return ""
+        runs = (failure.suite, later.suite) if first is second else (first, second)
+        if not (doubt := self._doubt(*runs, _series(first.name) == _series(second.name))):
+            return ""
+        why = doubt.format(PurePosixPath(first.name).stem)
+        return (
+            f"The run in {PurePosixPath(second.name).name} is not taken for a retry: {why}, "
+            "and give each configuration or project its own folder."
+        )
+
+    def _compare(self, first: _Run, second: _Run, named_alike: bool) -> str:
+        before, after = self._listing(first), self._listing(second)
+        if not before.passed.isdisjoint(after.tests):
+            return _REPEATS
+        adds_tests = not after.not_failing <= before.tests
+        if adds_tests and not before.ends_in_failure:
+            return _ADDS
+        picks_failures = before.passed and not adds_tests
+        return "" if picks_failures or named_alike else _OTHER_NAME
+
+    def _list(self, run: _Run) -> _Listing:
+        tries = run.tries if isinstance(run, ParsedReport) else _tries_in(run)
+        passed = {each.test for each in tries if each.outcome in _PASSES}
+        failed = {each.test for each in tries if each.outcome in _FAILS}
+        tests = {each.test for each in tries}
+        return _Listing(tests, passed - failed, passed - self._failing, tries[-1].outcome in _FAILS)
+
+
+def _tries_in(suite: SuiteRun) -> list[Try]:
+    return [each for each in suite.report.tries if each.suite is suite]
+
+
+def _differ_by_random_id(one: str, other: str) -> bool:
+    """True for names such as test_nn-7c1e.xml and test_nn-02af.xml, from PyTorch's runner."""
+    pairs = zip_longest(re.split(r"[\W_]", one), re.split(r"[\W_]", other), fillvalue="")
+    differing = [word for pair in pairs if pair[0] != pair[1] for word in pair]
+    all_hex = all(re.fullmatch(r"[0-9a-f]{4,}", word) for word in differing)
+    return all_hex and not all(map(str.isdigit, differing))
+
+
+def _series(name: str) -> str:
+    """What the names of a report and its retries share, as tests.xml and tests-retry2.xml do."""
+    return re.sub(r"retry|rerun|[\W\d_]", "", PurePosixPath(name).name.lower())
+
+
 def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResults:
     """Count each test once, in the report of the try that decides it."""
     tests, failed, skipped = (Counter[ParsedReport]() for _ in range(3))
@@ -147,8 +226,9 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
     # Sorting takes less memory than a dictionary would, and keeps each file's order.
     by_test = attrgetter("test")
     tries = sorted((each for report in reports for each in report.tries), key=by_test)
+    retries = _RetryCheck(tries)
     for _, namesakes in groupby(tries, by_test):
-        for decision in _decide_namesakes(list(namesakes), texts):
+        for decision in _decide_namesakes(list(namesakes), texts, retries):
             report, outcome = decision.deciding.suite.report, decision.deciding.outcome
             tests[report] += 1
             skipped[report] += outcome is TryOutcome.SKIPPED
@@ -172,7 +252,9 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
     return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed())
 
 
-def _decide_namesakes(tries: list[Try], texts: TextStore) -> Iterator[_Decision]:
+def _decide_namesakes(
+    tries: list[Try], texts: TextStore, retries: _RetryCheck
+) -> Iterator[_Decision]:
     """One decision for each test among tries that share a fingerprint."""
     if len(tries) == 1 and tries[0].outcome in (TryOutcome.PASSED, TryOutcome.SKIPPED):
         yield _Decision(tries[0])
@@ -187,7 +269,7 @@ def _decide_namesakes(tries: list[Try], texts: TextStore) -> Iterator[_Decision]
             apart += [[each] for each in listed]
         else:
             by_folder[suite.report.folder] += listed
-    decisions = [_decide(one_test, texts) for one_test in (*by_folder.values(), *apart)]
+    decisions = [_decide(one_test, texts, retries) for one_test in (*by_folder.values(), *apart)]
     one_passed = any(each.deciding.outcome in _PASSES for each in decisions)
     for decision in decisions:
         if one_passed and decision.deciding.outcome in _FAILS:
@@ -210,7 +292,7 @@ def _add_listing(listed: list[Try], new: Try) -> None:
         listed[-1] = replace(last, outcome=outcome)
 
 
-def _decide(tries: list[Try], texts: TextStore) -> _Decision:
+def _decide(tries: list[Try], texts: TextStore, retries: _RetryCheck) -> _Decision:
     """The result of one test, from one try in each process that ran it."""
     if len(tries) > 1:
         tries.sort(key=lambda each: (_start(each), each.outcome.value, texts.get(each.text)))
@@ -220,8 +302,12 @@ def _decide(tries: list[Try], texts: TextStore) -> _Decision:
         flakes = [each for each in passes if each.outcome is TryOutcome.FLAKY]
         return _Decision((passes or tries)[-1], flakes[-1] if flakes else None)
     last = failures[-1]
-    if passes and all(_is_after(passes[-1], each) for each in failures):
-        return _Decision(passes[-1], last)
+    if later := [one for one in passes if all(_is_after(one, each) for each in failures)]:
+        # A retry excuses only the run that it retries, so every failure must be of that chain.
+        doubts = [retries.doubt(failures[0], each) for each in failures[1:]]
+        doubts.append(min(retries.doubt(failures[0], each) for each in later))
+        doubt = next(filter(None, doubts), "")
+        return _Decision(failures[0], failures[0], doubt) if doubt else _Decision(later[-1], last)
     if doubtful := [each for each in passes if not _is_after(last, each)]:
         timed = all(_comparable(each, last) for each in (*doubtful, *failures))
         return _Decision(last, last, _SIMULTANEOUS if timed else _UNORDERED)

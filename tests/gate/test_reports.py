@@ -10,17 +10,7 @@ from bot.gate.judge import judge
 from bot.wheels.evidence import Evidence
 from handlers.cli.main import run
 from tests.support.junit import SAMPLES, case, sample, suite
-from tests.support.runs import (
-    REF,
-    codes,
-    evidence,
-    facts,
-    green,
-    installed,
-    junit,
-    manifest,
-    terms,
-)
+from tests.support.runs import REF, codes, evidence, facts, green, installed, junit, manifest, terms
 
 PASSED, FAILED, EMPTY = suite(case("pass", "smoke")), suite(case("fail")), suite(tests=0)
 MINUTE = 60

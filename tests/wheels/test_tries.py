@@ -86,12 +86,68 @@ def test_reports_in_different_folders_are_of_different_tests():
     assert "nothing shows that to be a retry" in results.failures[0].message
 
 
+def runs_of(story):
+    """Reports in the order of time, from `NAME: TEST...; ...`. `!` is a failure, `?` a skip."""
+    reports = {}
+    for second, run in enumerate(story.split("; ")):
+        name, *tests = run.replace(":", "").split()
+        cases = [case({"!": "fail", "?": "skip"}.get(test[-1], "pass"), test[0]) for test in tests]
+        reports[f"{name}.xml"] = suite(*cases, at=f"0{second}")
+    return reports
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        pytest.param("main: a b! c; again: b", id="only the failed test"),
+        pytest.param("one: a b! c!; two: b c!; three: c", id="twice"),
+        pytest.param("smoke: a b!; full: c d! e; again: b d", id="of two reports at once"),
+        pytest.param("try1: a b!; try2: b c", id="and those not yet reached"),
+        pytest.param("ops: b!; ops-retry: b", id="where nothing had passed"),
+        pytest.param("gpu: a b! c; again: b; cpu: a b c", id="beside another configuration"),
+        pytest.param("ops-7c1e: a b!; ops-02af: a b", id="of all, by a runner that names reports"),
+    ],
+)
+def test_a_retry_excuses_a_failure(story):
+    results = merged(**runs_of(story))
+    assert results.failures == ()
+    assert "b" in reasons(results.flaky)
+
+
+@pytest.mark.parametrize(
+    ("story", "cause"),
+    [
+        ("gpu: a b!; cpu: a b", "cpu.xml is not taken for a retry: it repeats tests that had"),
+        ("gpu: a b!; cpu: a? b", "it repeats"),
+        ("rocm-7100: a b!; rocm-7200: a b", "it repeats"),
+        ("gpu-7c1e: a b!; cpu-02af: a b", "it repeats"),
+        ("bf16: a b!; fp16: a b", "it repeats"),
+        ("gpu: a b! c; cpu: a b! c; cpu-retry: b", "cpu.xml is not taken for a retry"),
+        ("part1: b! a; part2: b c", "it adds tests"),
+        ("gpu: b!; cpu: b", "Name a retry's report like gpu-retry.xml"),
+        ("audio: b!; core: b c", "its name differs"),
+        ("audio: a b!; core: b c", "its name differs"),
+    ],
+)
+def test_a_pass_of_another_configuration_or_project_excuses_nothing(story, cause):
+    results = merged(**runs_of(story))
+    assert totals(results)[1::2] == (1, 0)
+    assert cause in reasons(results.failures)["b"]
+    assert reasons(results.failures)["b"].endswith("its own folder. values differ")
+    assert results.reports[0].failed == 1
+
+
+def test_two_configurations_in_one_file_are_no_retry():
+    both = "".join(runs_of("gpu: a b!; cpu: a b").values())
+    assert totals(merged(f"<testsuites>{both}</testsuites>")) == (2, 1, 0, 0)
+
+
 def test_two_native_test_programs_may_share_a_name():
     failed, passed = case("fail", status="run"), case("pass", status="run")
     assert totals(merged(suite(failed, at="01"), suite(passed, at="09"))) == (2, 1, 0, 0)
 
 
-def test_neither_order_nor_names_of_files_matter_and_a_last_failure_is_never_lost():
+def test_neither_order_nor_random_names_matter_and_a_last_failure_is_never_lost():
     chance, seen = random.Random(1), set()
     for _ in range(150):
         runs = [
@@ -105,9 +161,9 @@ def test_neither_order_nor_names_of_files_matter_and_a_last_failure_is_never_los
             suite(*(case(result, test) for test, result in ran.items()), at=at and f"0{at}")
             for at, ran in runs
         ]
-        results = merged(*reports)
+        results = merged(**{f"ops-{chance.randbytes(8).hex()}.xml": each for each in reports})
         chance.shuffle(reports)
-        renamed = merged(**{f"{chance.random()}.xml": report for report in reports})
+        renamed = merged(**{f"ops-{chance.randbytes(8).hex()}.xml": each for each in reports})
         assert totals(renamed) == totals(results)
         assert (renamed.failures, renamed.flaky) == (results.failures, results.flaky)
 
