@@ -162,6 +162,8 @@ def _with_counts(result: LegResult, evidence: Evidence) -> LegResult:
     return result.replace(
         tests=proofs.tests_run(evidence),
         skipped_tests=proofs.tests_skipped(evidence),
+        skipped_modules=evidence.skipped_modules or 0,
+        skipped_module_names=evidence.skipped_module_names,
         failed_tests=sum(report.failed for report in evidence.reports),
         failures=evidence.failures,
         flaky_tests=evidence.flaky_tests,

@@ -42,6 +42,8 @@ class LegResult(JobResult):
     tests: int | None = None
     """How many ran. None without evidence."""
     skipped_tests: int = 0
+    skipped_modules: int = 0
+    skipped_module_names: tuple[str, ...] = ()
     failed_tests: int = 0
     failures: tuple[FailedTest, ...] = ()
     flaky_tests: int = 0

@@ -57,6 +57,13 @@ def _of_target(target: Target, workflow: Workflow, last: LastRelease | None) -> 
                 "found; max_skipped makes this block."
             )
             break
+    if workflow.min_tests is None and (modules := sum(x.skipped_modules for x in target.legs)):
+        examples = [name for leg in target.legs for name in leg.skipped_module_names]
+        yield (
+            f"{family} skipped {words.count(modules, 'whole module')}, such as "
+            f"{', '.join(list(dict.fromkeys(examples))[:3])}. Each counts as one skipped test, "
+            "however many it holds. Set min_tests to block a run that loses tests."
+        )
     before = last.tests.get(family) if last and workflow.min_tests is None else None
     if before and target.tests is not None and 2 * target.tests <= before:
         yield (

@@ -64,3 +64,7 @@ class Evidence(Upload):
     """How many tests failed, then passed within the job."""
     flaky: tuple[FailedTest, ...] = ()
     """The first of those, each with the message of its failure, if its report has one."""
+    skipped_modules: int | None = None
+    """How many modules were skipped whole. Each counts as one skipped test. None if unknown."""
+    skipped_module_names: tuple[str, ...] = ()
+    """The first of those."""

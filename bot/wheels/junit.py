@@ -168,6 +168,8 @@ class _ReportReader:
         test = _fingerprint([suite.identity, *map(attributes.get, _CASE_IDENTITY)])
         span = _span(attributes["timestamp"], "") if "timestamp" in attributes else suite.span
         text = self._texts.add(name, message)
+        if outcome is TryOutcome.SKIPPED and (module := _skipped_module(case)):
+            self._report.skipped_modules.add(module[:MAX_TEXT])
         self._report.tries.append(Try(int.from_bytes(test), suite.run, outcome, span, text))
 
     def _fail(self, message: str, times: int = 1) -> None:
@@ -215,6 +217,17 @@ def _result(case: _OpenCase) -> tuple[TryOutcome, str]:
     if case.earlier_failure is not None:
         return TryOutcome.FAILED_THEN_SKIPPED if skipped else TryOutcome.FLAKY, case.earlier_failure
     return TryOutcome.SKIPPED if skipped else TryOutcome.PASSED, ""
+
+
+def _skipped_module(case: _OpenCase) -> str | None:
+    """The name of the module, if a skipped case stands for all of its tests."""
+    owner, name = case.attributes.get("classname", ""), case.attributes.get("name", "")
+    if case.skip == "collection skipped":
+        return ".".join(filter(None, (owner, name)))
+    if owner == "unittest.loader.ModuleSkipped":
+        return name
+    found = re.fullmatch(r"setUpModule \((.+)\)", name)
+    return found[1] if found else None
 
 
 def _fingerprint(parts: list[str | None]) -> bytes:

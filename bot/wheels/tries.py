@@ -81,6 +81,7 @@ class ParsedReport:
     tries: list["Try"] = field(default_factory=list)
     faults: list[tuple[int, int]] = field(default_factory=list)
     """Failures outside any test: each one's text, and how many it stands for."""
+    skipped_modules: set[str] = field(default_factory=set)
     optional: bool = False
     age_seconds: int | None = None
 
@@ -118,6 +119,7 @@ class MergedResults:
     failures: tuple[FailedTest, ...]
     flaky_tests: int
     flaky: tuple[FailedTest, ...]
+    skipped_modules: list[str]
 
 
 @dataclass(slots=True)
@@ -249,7 +251,8 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
         )
         for each in reports
     )
-    return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed())
+    modules = sorted({name for each in reports for name in each.skipped_modules})
+    return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed(), modules)
 
 
 def _decide_namesakes(

@@ -24,6 +24,7 @@ from handlers.cli.job import current_job, parse_axes, set_outputs, write_file
 MAX_INSTALL_REPORT = 64 * MIB
 MAX_JUNIT_BYTES = 512 * MIB
 MAX_JUNIT_FILES = 5000
+NAMED_MODULES = 3
 
 
 def evidence(
@@ -100,6 +101,8 @@ def evidence(
         failures=results.failures,
         flaky_tests=results.flaky_tests,
         flaky=results.flaky,
+        skipped_modules=len(results.skipped_modules),
+        skipped_module_names=tuple(results.skipped_modules[:NAMED_MODULES]),
     )
     write_file(out, packed.model_dump_json(indent=2) + "\n")
     leg = label(platform, python, ref, family, *map("=".join, axes.items()))

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from bot.gate.judge import judge
+from bot.releases.caveats import caveats
 from bot.wheels.evidence import Evidence
 from handlers.cli.main import run
 from tests.support.junit import SAMPLES, case, sample, suite
+from tests.support.policies import POLICY, adding
 from tests.support.runs import REF, codes, evidence, facts, green, installed, junit, manifest, terms
 
 PASSED, FAILED, EMPTY = suite(case("pass", "smoke")), suite(case("fail")), suite(tests=0)
@@ -127,6 +129,29 @@ def test_a_runner_whose_clock_is_ahead_of_its_file_server_has_no_stale_report(mo
     monkeypatch.setattr(time, "time", lambda: later)
     assert judged("--junit smoke.xml").state == "passed"
     assert list(Path().glob(".*")) == []
+
+
+def warnings(verdict, policy=POLICY):
+    found = caveats(verdict, verdict.cells, terms(policy).workflow, {})
+    return [each for each in found if "module" in each]
+
+
+@pytest.mark.parametrize(
+    "skip",
+    [
+        case('<skipped message="collection skipped"/>', "gpu.test_ops", classname=""),
+        case("skip", "gpu.test_ops", classname="unittest.loader.ModuleSkipped"),
+        case("skip", "setUpModule (gpu.test_ops)", classname=""),
+    ],
+    ids=["pytest", "unittest on import", "unittest in setUpModule"],
+)
+def test_a_module_that_is_skipped_whole_gets_a_warning_without_min_tests(skip):
+    write(full=suite(skip, case("skip", "one"), case("pass")), retry=suite(skip))
+    verdict = judged("--junit *.xml")
+    assert verdict.state == "passed"
+    [warning] = warnings(verdict)
+    assert warning.startswith("gfx1151 skipped 1 whole module, such as gpu.test_ops. Each counts")
+    assert warnings(verdict, adding("workflows.linux", "min_tests = 1")) == []
 
 
 def test_evidence_that_tells_neither_cases_nor_ages_passes():
