@@ -1,6 +1,7 @@
 """From `init` to pip: the workflow's steps as written, on MinIO, under the IAM policies."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,12 @@ import yaml
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.sandbox.wheels import make_wheel
 from handlers.cli import main
-from tests.support.examples import assume, blocks, commands, iam, role
+from tests.support.examples import ROOT, assume, blocks, commands, iam, role
 from tests.support.runner import Runner, evaluate, expand
 
 PAGE = "getting-started.md"
+PYTHON = "{}.{}".format(*sys.version_info)
+"""The runner has no other, whatever setup-python asks for, and the gate checks the version."""
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 BACKEND = """
 import glob, os, shutil
@@ -47,6 +50,7 @@ def follow_the_guide(idle_world, project, minio, bucket, monkeypatch):
 
     async def follow(*options):
         [init] = commands(PAGE, "init")
+        options = ("--python", PYTHON, *options)
         assert main.run([*init, "--bucket", bucket.name, "--url", bucket.url, *options]) == 0
         assert main.run(commands(PAGE, "doctor")[0]) == 0
         files = {str(path): path.read_text() for path in Path(".github").rglob("*.*")}
@@ -93,6 +97,7 @@ def follow_the_guide(idle_world, project, minio, bucket, monkeypatch):
             credentials=role(minio, iam("build", bucket)),
         )
         runner.set(workflow["env"] | definition["env"])
+        runner.set({"PYTHONPATH": f"{ROOT}:{runner.environ['PYTHONPATH']}"})
         steps = await runner.steps(definition["steps"])
         print(runner.log)
         job.finish("failure" if "failure" in steps.values() else "success", steps=steps)
@@ -108,7 +113,7 @@ async def test_what_init_writes_ships_a_wheel_that_pip_installs(follow_the_guide
     assert (await world.db.builds.first(run_id=run.id)).id in run.title
     assert world.repo.checks[-1].conclusion == "success"
     index = world.policy.channels["nightly"].release_url
-    installed = await world.pip(index, "acme-kernels", platform="linux", python="3.12")
+    installed = await world.pip(index, "acme-kernels", platform="linux", python=PYTHON)
     assert installed == {"acme-kernels": "1.0.dev7"}
     [receipt] = world.receipts()
     assert [(t.family, t.tests) for t in receipt.cells[0].targets] == [("sm80", 1), ("sm90", 1)]
