@@ -157,20 +157,20 @@ jobs:
           INDEX_URL: ${{ needs.build.outputs.index_url }}
           VERSION: ${{ needs.build.outputs.version }}
         run: |
-          mkdir -p reports
-          python -m pip install --report reports/pip.json --no-deps \
-            --index-url "$INDEX_URL" "$PACKAGE==$VERSION"
+          python -m pip install --no-deps --index-url "$INDEX_URL" "$PACKAGE==$VERSION"
           python -m pip install "$PACKAGE==$VERSION" pytest
 
       # This import mode keeps the checkout from standing in for the installed wheel.
+      # Let a failure fail the step: after "|| true", a crash can pass unseen.
       - name: Run tests
         run: python -m pytest --import-mode=importlib --junitxml=reports/tests.xml source/tests
 
+      # Name each report with a --junit of its own, so that one that is absent blocks the release.
       - name: Record evidence
         id: evidence
         if: ${{ !cancelled() }}
         run: |
-          wheelgate evidence --install-report reports/pip.json --junit "reports/*.xml" \
+          wheelgate evidence --environment python --junit reports/tests.xml \
             --platform "$CELL_PLATFORM" --python "$CELL_PYTHON" --ref "$CELL_REF" \
             --family "$FAMILY" --out evidence.json
       - if: ${{ !cancelled() && steps.evidence.outputs.evidence_artifact }}

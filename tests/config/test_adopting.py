@@ -1,6 +1,7 @@
 """The examples of docs/adopting.md, with the policy that it uses."""
 
 import json
+import sys
 
 import pytest
 import yaml
@@ -11,13 +12,24 @@ from bot.examples import example
 from bot.policy.load import load_policy
 from bot.sandbox.wheels import build_wheels
 from tests.support.examples import ROOT, blocks, commands
-from tests.support.policies import adding
+from tests.support.junit import SAMPLES, case, suite
+from tests.support.policies import adding, changed
 from tests.support.runner import Runner
 
 PAGE = "adopting.md"
 STAGE, INSTALL, EVIDENCE, DISPATCH = blocks(PAGE, "yaml")
 THEROCK = example("therock.toml")
 VERSION = "2.14.0+rocm10.1"
+PYTHON = "{}.{}".format(*sys.version_info)
+"""The runner has no other, and the gate checks the version."""
+TESTS = f"""
+- name: Leave reports as PyTorch's runner does
+  run: |
+    mkdir -p "$REPORTS/python-pytest/test_ops" && cd "$_"
+    cp "{SAMPLES}/pytest-first-try.xml" test_ops-7c1e.xml
+    cp "{SAMPLES}/pytest-second-try.xml" test_ops-02af.xml
+    echo '{suite(tests=0)}' > test_ops-b3d0.xml
+"""
 
 
 def test_verdict_names_what_held_last_nights_run(wheelgate, tmp_path, monkeypatch):
@@ -57,7 +69,8 @@ def test_the_workflow_changes_meet_what_the_policy_dispatches(wheelgate, monkeyp
 
 @pytest.mark.slow
 async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_world, tmp_path):
-    world = await idle_world.start(adding("workflows.linux", "require_evidence = true"))
+    policy = adding("workflows.linux", "require_evidence = true")
+    world = await idle_world.start(changed('python = ["3.12"]', f'python = ["{PYTHON}"]', policy))
     story = await world.new_ref("release/2.14")
     cell = story.cell
     (world.stores / "nightly").mkdir(exist_ok=True)
@@ -65,13 +78,14 @@ async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_wo
     async def play(family, steps, environ, **inputs):
         world.clock.advance(1)
         job = cell.job(family).start()
-        inputs |= {"python_version": "3.12", "pytorch_git_ref": "release/2.14"}
+        inputs |= {"python_version": PYTHON, "pytorch_git_ref": "release/2.14"}
         context = {f"inputs.{name}": value for name, value in inputs.items()}
         runner = Runner(tmp_path / str(job.id), story.run, context, index_url=world.index_url)
-        runner.set(environ | {"PIP_TARGET": runner.temp / "site"})
-        reports = runner.workspace / "test-reports"
-        reports.mkdir()
-        (reports / "a.xml").write_text("<testsuite><testcase name='a'/></testsuite>")
+        site = runner.temp / "site"
+        paths = f"{site}:{ROOT}:{runner.environ['PYTHONPATH']}"
+        runner.set(environ | {"PIP_TARGET": site, "PYTHONPATH": paths, "REPORTS": "test-reports"})
+        (runner.workspace / "test-reports").mkdir()
+        (runner.workspace / "test-reports/old.xml").write_text(suite(case("fail")))
         done = await runner.steps(yaml.safe_load(world.localise(steps)))
         assert set(done.values()) == {"success"}, runner.log
         job.finish("success", steps=cell.steps("success"))
@@ -79,19 +93,18 @@ async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_wo
 
     devices = {name: family.devices[0] for name, family in world.policy.families.items()}
     wheels = {"devices": list(devices.values()), "packages": ["torch", "torchaudio"]}
-    build_wheels(tmp_path / "dist", platform="linux", python="3.12", version=VERSION, **wheels)
+    build_wheels(tmp_path / "dist", platform="linux", python=PYTHON, version=VERSION, **wheels)
     environ = {"PACKAGE_DIST_DIR": tmp_path / "dist", "PYTORCH_SHA": "a" * 40}
     staged = await play(None, STAGE, environ, amdgpu_families=";".join(devices))
     for family in cell.tested:
         await play(
             family,
-            INSTALL + EVIDENCE,
-            {"DEVICE": devices[family], "PIP_PYTHON_VERSION": "3.12", "PIP_ONLY_BINARY": ":all:"}
-            | {"PIP_PLATFORM": "linux_x86_64"},
+            INSTALL + TESTS + EVIDENCE,
+            {"DEVICE": devices[family]},
             amdgpu_family=family,
             package_index_url=staged["steps.stage.outputs.index_url"],
             torch_version=staged["steps.stage.outputs.torch_version"],
         )
     await story.finish()
 
-    assert await world.pip_install("torch[device-gfx1151]") == VERSION
+    assert await world.pip_install("torch[device-gfx1151]", python=PYTHON) == VERSION
