@@ -298,7 +298,9 @@ def _add_listing(listed: list[Try], new: Try) -> None:
 def _decide(tries: list[Try], texts: TextStore, retries: _RetryCheck) -> _Decision:
     """The result of one test, from one try in each process that ran it."""
     if len(tries) > 1:
-        tries.sort(key=lambda each: (_start(each), each.outcome.value, texts.get(each.text)))
+        tries.sort(
+            key=lambda each: (_start(each), each.outcome.value, texts.get(each.text), _place(each))
+        )
     failures = [each for each in tries if each.outcome in _FAILS]
     passes = [each for each in tries if each.outcome in _PASSES]
     if not failures:
@@ -324,6 +326,10 @@ def _comparable(one: Try, other: Try) -> bool:
 
 def _is_after(later: Try, earlier: Try) -> bool:
     return bool(earlier.span and _comparable(later, earlier) and _start(later) >= earlier.span.end)
+
+
+def _place(one: Try) -> int:
+    return one.text - one.suite.report.first_text
 
 
 def _start(one: Try) -> float:
