@@ -28,7 +28,7 @@ _SIMULTANEOUS = "Failed and passed, in tries that ran at the same time."
 _NAMESAKE = "A test of this name passed too, but nothing shows that to be a retry."
 _REPEATS = "it repeats tests that had passed. Retry only the failed tests"
 _ADDS = "it adds tests, though the first run went on after failing. Retry only the failed tests"
-_OTHER_NAME = "its tests do not tell, and its name differs. Name a retry's report like {}-retry.xml"
+_OTHER_NAME = "it may be another suite, as its name differs. Name a retry like {}-retry.xml"
 
 
 class TextStore:

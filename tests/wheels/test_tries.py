@@ -124,7 +124,7 @@ def test_a_retry_excuses_a_failure(story):
         ("bf16: a b!; fp16: a b", "it repeats"),
         ("gpu: a b! c; cpu: a b! c; cpu-retry: b", "cpu.xml is not taken for a retry"),
         ("part1: b! a; part2: b c", "it adds tests"),
-        ("gpu: b!; cpu: b", "Name a retry's report like gpu-retry.xml"),
+        ("gpu: b!; cpu: b", "Name a retry like gpu-retry.xml"),
         ("audio: b!; core: b c", "its name differs"),
         ("audio: a b!; core: b c", "its name differs"),
     ],
