@@ -137,6 +137,11 @@ def test_a_pass_of_another_configuration_or_project_excuses_nothing(story, cause
     assert results.reports[0].failed == 1
 
 
+def test_a_failed_rerun_that_looks_like_a_pass_does_not_spoil_the_retry():
+    first = suite(case("pass", "add"), case("pass"), case("fail"), at="01", tests=2)
+    assert totals(merged(first, suite(case("pass"), at="09"))) == (2, 0, 0, 1)
+
+
 def test_two_configurations_in_one_file_are_no_retry():
     both = "".join(runs_of("gpu: a b!; cpu: a b").values())
     assert totals(merged(f"<testsuites>{both}</testsuites>")) == (2, 1, 0, 0)
