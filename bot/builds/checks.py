@@ -1,10 +1,12 @@
 """Writing a check: only when it has changed, and never twice."""
 
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from hashlib import sha256
 from typing import NamedTuple, Self
 
 from bot.github import checks
+from bot.github.checks import Check
 from bot.github.model import CheckView
 from bot.model import Record
 from bot.work.context import Context
@@ -55,28 +57,85 @@ async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId
     return [found for each in written if (found := CheckId.parse(each.external_id))]
 
 
+async def read_checks(
+    context: Context, repository: str, sha: str, name: str | None = None
+) -> list[Check]:
+    """The App's checks on a commit as GitHub has them, oldest first."""
+    return await checks.list_checks(await context.github(repository), sha, context.app.id, name)
+
+
+async def reconcile_checks(
+    context: Context, repository: str, sha: str, found: Iterable[Check]
+) -> None:
+    """Have those of the checks written again whose row is missing or disagrees with GitHub."""
+    records = context.db.records(WrittenCheck)
+    rows = await records.find(repository=repository, sha=sha)
+    known = {(row.check_id, row.completed) for row in rows}
+    for (external_id, name), check in {(c.external_id, c.name): c for c in found}.items():
+        if (check.id, check.completed) not in known:
+            await records.put(
+                WrittenCheck(repository=repository, sha=sha, external_id=external_id, name=name)
+            )
+
+
 async def write_check(
     context: Context, repository: str, sha: str, about: CheckId, view: CheckView
 ) -> None:
-    """Create or update a check if it has changed. Only one key may write a given `about`."""
+    await write_checks(context, repository, sha, {about: view})
+
+
+async def write_checks(
+    context: Context, repository: str, sha: str, views: Mapping[CheckId, CheckView]
+) -> None:
+    """Create or update the checks that have changed. Only one key may write a given CheckId.
+
+    A row may be missing or come from a backup, so it is relied on only to show progress. Before
+    any other write, GitHub is asked which checks there are.
+    """
     if context.in_shadow(repository):
         return
-    records, external_id = context.db.records(WrittenCheck), str(about)
-    begun = WrittenCheck(repository=repository, sha=sha, external_id=external_id, name=view.name)
-    digest = sha256(view.model_dump_json().encode()).hexdigest()
-    written = await records.first(**begun.model_dump(exclude_defaults=True))
-    if written and written.digest == digest:
-        return
-    github = await context.github(repository)
-    if written and written.digest is None:
-        found = await checks.newest(github, sha, view.name, external_id, context.app.id)
-        written = begun.replace(check_id=found[0], completed=found[1]) if found else None
-    await records.put(begun)
+    records, found = context.db.records(WrittenCheck), None
+    for about, view in views.items():
+        begun = WrittenCheck(repository=repository, sha=sha, external_id=str(about), name=view.name)
+        digest = sha256(view.model_dump_json().encode()).hexdigest()
+        written = await records.first(**begun.model_dump(exclude_defaults=True))
+        if written and written.digest == digest:
+            continue
+        github = await context.github(repository)
+        await records.put(begun)
+        pending = written and not written.completed and not view.conclusion
+        check_id = written.check_id if written and pending else None
+        if check_id is None or await checks.update(github, check_id, view):
+            if found is None:
+                only = view.name if len(views) == 1 else None
+                found = await read_checks(context, repository, sha, only)
+            outdated = _to_update(found, written or begun, view)
+            for check_id in outdated:
+                await checks.update(github, check_id, view)
+            if not outdated:
+                check_id = await checks.create(github, sha, str(about), view)
+        await records.put(
+            begun.replace(check_id=check_id, completed=bool(view.conclusion), digest=digest)
+        )
+
+
+def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> list[int]:
+    """The newest such check and any older one that is pending. Empty if a new one is needed."""
+    # GitHub's list may lack a check that was just created.
+    completed = {row.check_id: row.completed} if row.check_id else {}
+    same = (each for each in found if (each.external_id, each.name) == (row.external_id, row.name))
+    completed |= {each.id: each.completed for each in same}
+    newest = max(completed, default=None)
     # A completed check cannot be reopened. A new one of the same name takes its place.
-    if written is None or written.check_id is None or (written.completed and not view.conclusion):
-        check_id = await checks.create(github, sha, external_id, view)
-    else:
-        await checks.update(github, check_id := written.check_id, view)
-    await records.put(
-        begun.replace(check_id=check_id, completed=bool(view.conclusion), digest=digest)
-    )
+    if newest is None or (completed[newest] and not view.conclusion):
+        return []
+    return [each for each in sorted(completed) if each == newest or not completed[each]]
+
+
+async def fail_check(
+    context: Context, repository: str, check: Check, title: str, summary: str
+) -> None:
+    """Conclude a pending check that no record stands behind."""
+    if not context.in_shadow(repository):
+        view = CheckView(name=check.name, conclusion="failure", title=title, summary=summary)
+        await checks.update(await context.github(repository), check.id, view)

@@ -2,8 +2,27 @@
 
 from typing import Any
 
+from pydantic import AwareDatetime
+
+from bot.github.errors import suppress_status
 from bot.github.model import CheckView
 from bot.github.repository import Repository
+from bot.model import Model
+
+
+class Check(Model):
+    """One of the App's checks, as GitHub has it."""
+
+    id: int
+    name: str
+    external_id: str
+    completed: bool
+    started_at: AwareDatetime | None
+    details_url: str
+    text: str
+
+    def links_to(self, run_id: int) -> bool:
+        return self.details_url.endswith(f"/actions/runs/{run_id}")
 
 
 def _body(view: CheckView, *, annotate: bool) -> dict[str, Any]:
@@ -29,20 +48,35 @@ async def create(repository: Repository, sha: str, external_id: str, view: Check
     return int((await repository.post("check-runs", body))["id"])
 
 
-async def update(repository: Repository, check_id: int, view: CheckView) -> None:
-    """Update a check, but not its annotations, which GitHub would append to those it has."""
-    await repository.patch(f"check-runs/{check_id}", _body(view, annotate=False))
+async def update(repository: Repository, check_id: int, view: CheckView) -> bool:
+    """Update a check, and return whether it is completed. GitHub does not reopen one.
+
+    Annotations are left out, since GitHub would append them to those it has.
+    """
+    check = await repository.patch(f"check-runs/{check_id}", _body(view, annotate=False))
+    return bool(check["status"] == "completed")
 
 
-async def newest(
-    repository: Repository, sha: str, name: str, external_id: str, app_id: str
-) -> tuple[int, bool] | None:
-    """The id of this App's newest such check, and whether it is completed."""
-    path = f"commits/{sha}/check-runs"
-    found = [
-        (check["id"], check["status"] == "completed")
-        for check in await repository.list(path, "check_runs", check_name=name, filter="all")
-        if check["external_id"] == external_id
-        and app_id in (str(check["app"]["id"]), check["app"].get("client_id"))
+async def list_checks(
+    repository: Repository, sha: str, app_id: str, name: str | None = None
+) -> list[Check]:
+    """This App's checks on a commit, or those of one name, oldest first."""
+    query = {"filter": "all"} | ({"check_name": name} if name else {})
+    # Each job is a check too. GitHub can leave those out by the App's number, not its client id.
+    query |= {"app_id": app_id} if app_id.isdecimal() else {}
+    listed = []
+    with suppress_status(404, 422):
+        listed = await repository.list(f"commits/{sha}/check-runs", "check_runs", **query)
+    return [
+        Check(
+            id=check["id"],
+            name=check["name"],
+            external_id=check["external_id"] or "",
+            completed=check["status"] == "completed",
+            started_at=check["started_at"],
+            details_url=check["details_url"] or "",
+            text=check["output"]["text"] or "",
+        )
+        for check in sorted(listed, key=lambda check: check["id"])
+        if check["app"] and app_id in (str(check["app"]["id"]), check["app"].get("client_id"))
     ]
-    return max(found, default=None)
