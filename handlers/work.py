@@ -6,7 +6,7 @@ A kind that was once released stays, for pending work.
 from functools import partial
 
 from bot.builds import dispatch, watch
-from bot.builds.tracking import follow_ups, show, sweep, track
+from bot.builds.tracking import follow_ups, pick_up, show, sweep, track
 from bot.pulls import heads, presubmit
 from bot.releases import latest, release
 from bot.retries import retry
@@ -22,6 +22,7 @@ FLOWS: Flows = {
     keys.SweepKey: sweep.sweep,
     keys.RepositoryKey: sweep.sweep_repository,
     keys.SuiteKey: sweep.suite_ended,
+    keys.PickUpKey: pick_up.pick_up,
     keys.CleanupKey: sweep.clean_up,
     keys.SourceKey: watch.source_moved,
     keys.ChannelKey: watch.start_channel,

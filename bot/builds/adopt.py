@@ -1,9 +1,11 @@
 """Which build a run is: one that wheelgate dispatched, one that a channel observes, or none."""
 
 from bot.builds import policies
-from bot.builds.dispatch import attach_run, is_run_of
+from bot.builds.dispatch import attach_run
 from bot.builds.model import Build, BuildRequest, RunRecord
+from bot.builds.restore import restore_runs
 from bot.builds.start import build_id_of
+from bot.builds.titles import is_dispatched, is_run_of
 from bot.gate.facts import PULL_EVENTS, Run
 from bot.policy.model import Policy
 from bot.work.context import Context
@@ -19,23 +21,25 @@ def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
 
 
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
-    """The stored record of a run. A run that is new is recorded, or attached to its dispatch."""
+    """The stored record of a run. An unknown run is attached to its dispatch, restored or added."""
     builds = context.db.runs
     if known := await builds.first(repository=repository, run_id=run.id):
         return known
-    if observed := await as_observed(context, repository, run):
-        await builds.add(observed)
-        return await builds.get(observed.id)
+    observed, login = await as_observed(context, repository, run), await context.app.login()
     # If no id ties a run of ours now, the dispatch's answer will, or nothing.
     for build in await builds.find(repository=repository, state=("sending", "lost")):
-        if is_run_of(build, run, await context.app.login()):
+        if is_run_of(build, run, login):
             return await attach_run(context, build, run.id)
-    return None
+    if observed or is_dispatched(run, login):
+        await restore_runs(context, repository, [run])
+    if observed:
+        await builds.add(observed)
+    return await builds.first(repository=repository, run_id=run.id)
 
 
 async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
     """The build that a run would be if a channel observes it. Nothing is stored."""
-    if run.event == "workflow_dispatch" and run.actor == await context.app.login():
+    if is_dispatched(run, await context.app.login()):
         return None
     current = await policies.in_force(context, repository)
     if current is None or (found := observer(current.policy, run)) is None:

@@ -1,7 +1,8 @@
 """Sending queued builds to GitHub, each once, and tying each to its own run.
 
 GitHub has no idempotency key. So the intent is stored first, and a dispatch whose answer was
-lost is sent again only after its run has been looked for by id, for a while, in vain.
+lost is sent again only after its run has been looked for by id, for a while, in vain. A
+restored database may not know of a dispatch, so unknown runs are also looked for before sending.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import IN_FLIGHT, BuildState, RunRecord
 from bot.builds.queue import InFlight, in_order, superseded
+from bot.builds.restore import LOOK_BACK, pick_up_once, restore_runs, unknown_runs
+from bot.builds.titles import is_dispatched, is_run_of
 from bot.errors import Unavailable
 from bot.gate.facts import Run
 from bot.github import actions
@@ -33,12 +36,17 @@ async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | N
         await _end(context, queued.pop(old.id), "dropped", f"Build {new.id} took its place.")
     flying = await builds.find(repository=repository, state=IN_FLIGHT) if queued else ()
     in_flight = InFlight(flying, context.now())
+    searched: set[tuple[str, str]] = set()
     for build in in_order(queued.values()):
         terms = await policies.frozen_terms(context.db, build)
         if context.in_shadow(repository):
             await _end(context, build, "dropped", "Shadow mode: this run would be dispatched.")
-        elif in_flight.admits(build, terms.channel.max_runs) and await _send(context, build):
-            in_flight.add(build)
+        elif in_flight.admits(build, terms.channel.max_runs):
+            if (build.file, build.branch) not in searched:
+                searched.add((build.file, build.branch))
+                await _restore_earlier_runs(context, build)
+            if await _send(context, build) or (await builds.get(build.id)).run_id:
+                in_flight.add(build)
     return LOOK_SECONDS if await builds.count(repository=repository, state="sending") else None
 
 
@@ -121,10 +129,17 @@ async def attach_run(context: Context, build: RunRecord, run_id: int) -> RunReco
     return tied if tied.run_id == run_id else None
 
 
-def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
-    """True if a run's name has the build's id and, as any writer can forge that, the App ran it."""
-    ours = run.event == "workflow_dispatch" and run.actor == app_login
-    return ours and run.file == build.file and build.id in run.title
+async def _restore_earlier_runs(context: Context, build: RunRecord) -> None:
+    """Tie the unknown runs of a build's workflow and branch. One of them may be the build's own."""
+    repository, since = build.repository, context.now() - LOOK_BACK
+    github, login = await context.github(repository), await context.app.login()
+    listed = await actions.list_runs(
+        github, build.file, since, event="workflow_dispatch", branch=build.branch
+    )
+    ours = (run for run in listed if is_dispatched(run, login))
+    if unknown := await unknown_runs(context, repository, ours):
+        await restore_runs(context, repository, unknown)
+        await context.db.work.remind(*(pick_up_once(repository, run) for run in unknown))
 
 
 async def _look_for_runs(context: Context, repository: str) -> None:

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, dataclass_transform
 
 READ = {"read": True}
 """The message that has a run read afresh."""
+RECHECK = {"recheck": True}
+"""The message that has open pull requests searched for pending checks."""
 
 
 @dataclass_transform(frozen_default=True)
@@ -71,7 +73,7 @@ class DispatchKey(ServedKey, kind="dispatch"):
 
 
 class PullsKey(ServedKey, kind="pulls"):
-    """The pull requests and merge groups that no event told of."""
+    """The pull requests and merge groups that no event told of. Messages: {}, or RECHECK."""
 
 
 class CleanupKey(ServedKey, kind="cleanup"):
@@ -88,6 +90,10 @@ class RunKey(ServedKey, kind="run"):
     """Messages: {"job": a job as an event told it}, or READ."""
 
     run_id: int
+
+
+class PickUpKey(ServedKey, kind="pick-up"):
+    """Runs that a lost or restored database may have known. Message: {"run": a listed run}."""
 
 
 class SuiteKey(ServedKey, kind="suite"):

@@ -14,6 +14,7 @@ STORED = {
     "cleanup:a/b": keys.CleanupKey("a/b"),
     "channel:a/b:nightly": keys.ChannelKey("a/b", "nightly"),
     "run:a/b:4711": keys.RunKey("a/b", 4711),
+    "pick-up:a/b": keys.PickUpKey("a/b"),
     "suite:a/b:0123": keys.SuiteKey("a/b", "0123"),
     "check:a/b:00ff": keys.CheckKey("a/b", "00ff"),
     "commit:a/b:0123": keys.CommitKey("a/b", "0123"),

@@ -2,6 +2,7 @@
 
 from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_check
+from bot.builds.copies import with_copies
 from bot.builds.tracking.check import build_check
 from bot.work.context import Context
 from bot.work.keys import CheckKey
@@ -15,5 +16,5 @@ async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
     if sha and build.state != "dropped":
         terms = await policies.frozen_terms(context.db, build)
         promotions = await context.db.promotions.find(build_id=build.id)
-        view = build_check(build, terms, promotions[::-1])
+        view = with_copies(build_check(build, terms, promotions[::-1]), [build])
         await write_check(context, repository, sha, CheckId(CheckKind.BUILD, build.id), view)

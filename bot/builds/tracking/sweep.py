@@ -7,6 +7,8 @@ from bot.builds import policies
 from bot.builds.adopt import observer
 from bot.builds.model import IN_FLIGHT
 from bot.builds.policies import InForce
+from bot.builds.restore import LOOK_BACK, pick_up_once
+from bot.builds.titles import is_dispatched
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.index.staging import clean_staging
@@ -28,7 +30,6 @@ from bot.work.keys import (
 )
 from bot.work.queue import Messages, Wake
 
-LOOK_BACK = timedelta(days=3)
 DELIVERY_SECONDS = 8 * 86400
 """Longer than GitHub offers a delivery again, so that a repeat is still known as one."""
 CLEANUP_SECONDS = 86400
@@ -76,7 +77,7 @@ async def suite_ended(context: Context, key: SuiteKey, _: Messages) -> None:
 
 
 async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> None:
-    """Have new or changed runs read, except those that ended before wheelgate first started."""
+    """Have new or changed runs read, and those that a lost database may have known picked up."""
     repository, listed = current.repository, {run.id: run for run in runs}
     builds = await context.db.runs.find(repository=repository, run_id=list(listed))
     known = {build.run_id: build.run for build in builds}
@@ -90,6 +91,10 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
 
     news = filter(is_news, listed.values())
     await context.db.work.remind(*(Wake(RunKey(repository, r.id), READ) for r in news))
+    login, first_seen = await context.app.login(), current.info.first_seen
+    others = (run for run in listed.values() if run.id not in known)
+    earlier = (run for run in others if is_dispatched(run, login) or run.created_at < first_seen)
+    await context.db.work.remind(*(pick_up_once(repository, run) for run in earlier))
 
 
 async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:

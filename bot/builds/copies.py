@@ -1,0 +1,52 @@
+"""The copy of each run's record that its check holds, in a comment that GitHub does not show.
+
+GitHub does not tell a run's inputs. The copy says what was asked for, by whom and under which
+policy, and only the App can write to its checks. It holds no verdict: a run is always read afresh.
+"""
+
+import json
+import re
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from bot import markdown as md
+from bot.builds.model import RunRecord
+from bot.github.model import CheckView
+
+MAX_BYTES = 20_000
+"""Copies that would take more of a check's text go without their retries, or are left out."""
+
+_COMMENT = re.compile(r"<!-- wheelgate:runs ([\w+/=]+) -->")
+_LEFT_OUT = {"state", "error", "run", "verdict", "diagnoses", "warnings"}
+
+
+def with_copies(view: CheckView, records: Iterable[RunRecord]) -> CheckView:
+    """The check, with a copy of each record that has a run at the start of its text."""
+    started = [record for record in records if record.run_id]
+    for left_out in (_LEFT_OUT, _LEFT_OUT | {"retry_log"}) if started else ():
+        if len(comment := _comment(started, left_out)) <= MAX_BYTES:
+            return view.replace(text=md.fit(md.paragraphs(comment, view.text)))
+    return view
+
+
+def _comment(records: Sequence[RunRecord], left_out: set[str]) -> str:
+    exclude: dict[str, Any] = dict.fromkeys(left_out, True) | {"dispatch": {"inputs"}}
+    bodies = [record.model_dump(mode="json", exclude=exclude) for record in records]
+    packed = b64encode(zlib.compress(json.dumps(bodies).encode())).decode()
+    return f"<!-- wheelgate:runs {packed} -->"
+
+
+def copies_in(text: str) -> list[RunRecord]:
+    """The records in a check's text, as `running`. Empty if it has none that can be read.
+
+    Only the start counts, since the rest of the text quotes what jobs wrote.
+    """
+    if (found := _COMMENT.match(text)) is None:
+        return []
+    try:
+        bodies = json.loads(zlib.decompress(b64decode(found[1])))
+        return [RunRecord.parse(json.dumps(body | {"state": "running"})) for body in bodies]
+    except (ValueError, TypeError, zlib.error):
+        return []

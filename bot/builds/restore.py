@@ -1,0 +1,123 @@
+"""Restoring the records of runs that a lost or restored database lacks.
+
+A run is tied by the copy in its check or, without one, by the id in its title.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from bot.builds import policies
+from bot.builds.checks import read_checks
+from bot.builds.copies import copies_in
+from bot.builds.model import Build, RunRecord
+from bot.builds.policies import TEXTS, PolicyText
+from bot.builds.titles import id_in_title, is_earlier_run_of
+from bot.errors import BadInput
+from bot.gate.facts import Run
+from bot.github import git
+from bot.github.checks import Check
+from bot.logs import log
+from bot.policy.load import DEFAULT_PATH, policy_hash
+from bot.work.context import Context
+from bot.work.keys import READ, CommitKey, PickUpKey, RunKey
+from bot.work.queue import Transaction, Wake
+
+LOOK_BACK = timedelta(days=3)
+"""How far back runs are listed."""
+
+
+def pick_up_once(repository: str, run: Run) -> Wake:
+    """The wake-up that has an unknown run picked up. By its id, a repeat is dropped."""
+    message = {"run": run.model_dump(mode="json")}
+    return Wake(PickUpKey(repository), message, id=f"pick-up:{repository}:{run.id}")
+
+
+async def unknown_runs(context: Context, repository: str, runs: Iterable[Run]) -> list[Run]:
+    listed = {run.id: run for run in runs}
+    rows = await context.db.runs.columns("run_id", repository=repository, run_id=list(listed))
+    known = {row.run_id for row in rows}
+    return [run for run in listed.values() if run.id not in known]
+
+
+async def restore_runs(
+    context: Context, repository: str, runs: Sequence[Run]
+) -> dict[int, list[Check]]:
+    """Tie unknown runs to their records where possible. Returns the checks of each, by run id."""
+    found: dict[int, list[Check]] = {run.id: [] for run in runs}
+    copied: set[int | None] = set()
+    for sha in dict.fromkeys(run.head_sha for run in runs):
+        for check in reversed(await read_checks(context, repository, sha)):
+            copies = copies_in(check.text)
+            held = {copy.run_id for copy in copies} & found.keys()
+            if held - copied:
+                await restore_copies(context, repository, copies)
+                copied |= held
+            for run_id in (each for each in found if each in held or check.links_to(each)):
+                found[run_id].append(check)
+    for run in await unknown_runs(context, repository, (r for r in runs if r.id not in copied)):
+        if build_id := id_in_title(run):
+            waiting = await context.db.runs.find(id=build_id, repository=repository)
+            await tie_by_title(context, waiting, run)
+    return found
+
+
+async def tie_by_title(context: Context, builds: Iterable[RunRecord], run: Run) -> None:
+    """Store that of the builds, if any, which the run's title names."""
+    for build in builds:
+        if not build.run_id and is_earlier_run_of(build, run, await context.app.login()):
+            sent = build.dispatch.replace(sent_at=run.created_at)
+            tied = build.replace(state="running", run_id=run.id, dispatch=sent, error=None)
+            await _store(context, tied)
+
+
+async def restore_copies(context: Context, repository: str, copies: Iterable[RunRecord]) -> None:
+    """Store the copies whose runs are unknown, unless their frozen policy cannot be found."""
+    for copy in copies:
+        if await context.db.runs.count(repository=repository, run_id=copy.run_id):
+            continue
+        await policies.in_force(context, repository)
+        if copy.branch_sha and not await context.db.notes.get(TEXTS, copy.policy_sha256):
+            await store_policy_at(context, repository, copy.branch_sha, copy.policy_sha256)
+        if await context.db.notes.get(TEXTS, copy.policy_sha256):
+            await _store(context, copy.replace(repository=repository))
+
+
+async def store_policy_at(
+    context: Context, repository: str, sha: str, wanted: str | None = None
+) -> str | None:
+    """Store a commit's policy, and return its hash. None unless it is valid, and the one wanted.
+
+    A pull request's policy may take any time to load, so its hash is compared first.
+    """
+    with suppress(BadInput):
+        text = await git.read_file(await context.github(repository), DEFAULT_PATH, sha)
+        if text is not None and wanted in (None, policy_hash(text)):
+            context.config.repositories[repository].checked_policy(text, DEFAULT_PATH)
+            await context.db.notes.put(TEXTS, policy_hash(text), "", PolicyText(text=text))
+            return policy_hash(text)
+    return None
+
+
+async def _store(context: Context, record: RunRecord) -> None:
+    """Add a running record, or put it in the place of one that has no run. Then have it read."""
+    repository, runs = record.repository, context.db.runs
+
+    def store(tx: Transaction) -> bool:
+        if not runs.add_in(tx, record):
+            if runs.find_in(tx.db, repository=repository, run_id=record.run_id):
+                return False
+            if (now := runs.lock_in(tx, record.id)).run_id:
+                return False
+            if not now.may_become("running"):
+                now = runs.update_in(tx, now, now.replace(state="queued"))
+            reason = now.cancellation and now.cancellation.reason
+            runs.update_in(tx, now, record.cancel(reason) if reason else record)
+        assert record.run_id
+        tx.wake(Wake(RunKey(repository, record.run_id), READ))
+        if isinstance(record, Build) and record.commit:
+            tx.wake(Wake(CommitKey(repository, record.commit), READ))
+        return True
+
+    if await context.db.work.commit(store):
+        log.info("run picked up", build=record.id, run_id=record.run_id)

@@ -1,0 +1,34 @@
+"""Telling from a run's title which build it was dispatched for."""
+
+import re
+
+from bot.builds.model import RunRecord
+from bot.gate.facts import Run
+
+_BUILD_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
+
+
+def is_dispatched(run: Run, app_login: str) -> bool:
+    """True if the App started a run."""
+    return run.event == "workflow_dispatch" and run.actor == app_login
+
+
+def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
+    """True if a run's name has the build's id and, as any writer can forge that, the App ran it."""
+    return is_dispatched(run, app_login) and run.file == build.file and build.id in run.title
+
+
+def id_in_title(run: Run) -> str | None:
+    """The one build id in a title. None if it has several, as when an input imitates one."""
+    found = set(_BUILD_ID.findall(run.title))
+    return found.pop() if len(found) == 1 else None
+
+
+def is_earlier_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
+    """Like `is_run_of`, but stricter, for a dispatch of which there is no record.
+
+    A pull request's branch can give its workflow any run-name, so the branch must be the build's.
+    """
+    passed = any(build.id in value for value in build.dispatch.inputs.values())
+    named = id_in_title(run) == build.id and run.head_branch == build.branch
+    return passed and named and is_run_of(build, run, app_login)

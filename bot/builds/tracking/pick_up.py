@@ -1,0 +1,106 @@
+"""Picking up the runs that a lost or restored database knew, or failing their pending checks."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from bot import markdown as md
+from bot.builds import policies
+from bot.builds.adopt import adopt, observer
+from bot.builds.checks import CheckId, CheckKind, fail_check
+from bot.builds.copies import copies_in
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.builds.restore import restore_runs, store_policy_at, tie_by_title, unknown_runs
+from bot.builds.sources import heads_of, matrix_refs
+from bot.builds.start import Trigger, plan_builds
+from bot.builds.titles import id_in_title, is_dispatched
+from bot.errors import BadInput
+from bot.gate.facts import Run
+from bot.github.checks import Check
+from bot.policy.plan import Selection
+from bot.work.context import Context
+from bot.work.keys import READ, RECHECK, CommitKey, PickUpKey, PullsKey, RunKey
+from bot.work.queue import Messages, Wake
+
+
+async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
+    repository, login = key.repository, await context.app.login()
+    current = await policies.in_force(context, repository)
+    listed = [Run.model_validate(message["run"]) for message in messages]
+    if current is None or not (runs := await unknown_runs(context, repository, listed)):
+        return
+    checks = await restore_runs(context, repository, runs)
+    for run in _since_first_check(runs, checks):
+        if observer(current.policy, run) and await adopt(context, repository, run):
+            await context.wake(Wake(RunKey(repository, run.id), READ))
+    ours = [run for run in runs if is_dispatched(run, login)]
+    uncopied = (run for run in ours if not any(copies_in(c.text) for c in checks[run.id]))
+    await _tie_by_planning(context, current, await unknown_runs(context, repository, uncopied))
+    for run in await unknown_runs(context, repository, runs):
+        for check in (each for each in checks[run.id] if not each.completed):
+            await _give_up(context, repository, run, check)
+    if await unknown_runs(context, repository, ours):
+        # A fork's build runs on the default branch, and its checks are on the pull request.
+        await context.wake(Wake(PullsKey(repository), RECHECK))
+
+
+def _since_first_check(runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]) -> list[Run]:
+    """The runs that have a check, or ended after one was begun. At a first start there are none."""
+    begun = [check.started_at for each in checks.values() for check in each if check.started_at]
+    first = min(begun, default=None)
+    return [run for run in runs if checks[run.id] or (first and run.updated_at >= first)]
+
+
+async def _tie_by_planning(context: Context, current: InForce, runs: Sequence[Run]) -> None:
+    """Tie runs to the builds that their commit's policy plans today, where the ids are equal.
+
+    An id is a hash of all that was planned, so no narrowed, varied or proposed build has one.
+    """
+    repository, planned = current.repository, dict[str, list[Build]]()
+    local = context.config.repositories[repository].policy
+    for run in runs:
+        if not id_in_title(run) or run.head_branch != current.info.default_branch:
+            continue
+        frozen = (
+            current.sha256 if local else await store_policy_at(context, repository, run.head_sha)
+        )
+        if frozen is None:
+            continue
+        if frozen not in planned:
+            then = replace(current, policy=await policies.stored(context.db, frozen), sha256=frozen)
+            planned[frozen] = await _whole_matrix(context, then)
+        dated = (each.replace(created_at=run.created_at) for each in planned[frozen])
+        await tie_by_title(context, dated, run)
+
+
+async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
+    """The builds of each channel that starts its own, at the commits that its sources have now."""
+    builds, policy = [], current.policy
+    for name, channel in policy.channels.items():
+        if (kind := next((on for on in channel.on if on != "pull_request"), None)) is None:
+            continue
+        found: set[str] = set()
+        for source in channel.sources:
+            with suppress(BadInput):
+                found.update(await heads_of(context, current.repository, policy.sources[source]))
+        for ref in matrix_refs(policy, channel, found):
+            with suppress(BadInput):
+                request = Selection(refs=[ref])
+                builds += await plan_builds(context, current, name, request, Trigger(kind))
+    return builds
+
+
+async def _give_up(context: Context, repository: str, run: Run, check: Check) -> None:
+    """Fail the check of a run that nothing ties. A pull request's checks are its commit's work."""
+    about = CheckId.parse(check.external_id)
+    if about is None or about.kind != CheckKind.BUILD:
+        await context.wake(Wake(CommitKey(repository, run.head_sha), READ))
+        return
+    summary = (
+        f"{md.link(f'Run {run.id}', run.url)} is not in wheelgate's database, which was lost or "
+        "restored, and what it was to build, or under which policy, can no longer be told. It is "
+        "not judged, and nothing of it ships. Start a new build with "
+        f"{md.code('wheelgate build --again')} or {md.code('/wheelgate build')}."
+    )
+    await fail_check(context, repository, check, "Lost with the database", summary)
