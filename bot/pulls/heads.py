@@ -4,13 +4,15 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 
 from bot.builds import policies
+from bot.db.notes import Kind
 from bot.github import pulls
 from bot.github.model import Proposal
-from bot.model import Record
+from bot.model import Model, Record
 from bot.pulls.needs import pull_channels
+from bot.pulls.pick_up import has_pending_check
 from bot.pulls.review import report_broken_policy
 from bot.work.context import Context
-from bot.work.keys import CommitKey, PullKey, PullsKey
+from bot.work.keys import RECHECK, CommitKey, PullKey, PullsKey
 from bot.work.queue import Messages, Wake
 
 LAG_SECONDS = 10
@@ -42,6 +44,15 @@ class KnownGroup(Record):
     sha: str
 
 
+class Rechecked(Model):
+    """When open pull requests were last searched for pending checks. A new database has none."""
+
+    at: datetime
+
+
+RECHECKED = Kind("pulls-rechecked", Rechecked)
+
+
 def known_pull(repository: str, before: KnownPull | None, pull: Proposal) -> KnownPull:
     heads, since = (before.heads, before.head_since) if before else ((), None)
     shown = pull.model_dump_json(exclude={"updated_at", "changed_files"})
@@ -69,7 +80,10 @@ async def track_pull(context: Context, key: PullKey, messages: Messages) -> floa
 
 
 async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None:
-    """Find changed pull requests and merge groups, but no pull idle since the first start."""
+    """Find changed pull requests and merge groups, and those left with a pending check.
+
+    Any other pull request that has been idle since the first start is left alone.
+    """
     repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.
     current = await policies.in_force(context, repository, afresh=bool(events))
@@ -88,7 +102,14 @@ async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None
 
     news = [number for number, pull in listed.items() if is_news(pull)]
     news += [number for number, seen in known.items() if seen.open and number not in listed]
+    recheck = RECHECK in events or await context.db.notes.get(RECHECKED, repository) is None
+    for number, pull in listed.items() if recheck else ():
+        recent = pull.updated_at is not None and pull.updated_at >= context.now() - LOOK_BACK
+        if recent and number not in news and await has_pending_check(context, repository, pull):
+            news.append(number)
     await context.db.work.remind(*(Wake(PullKey(repository, n)) for n in news if n))
+    if recheck:
+        await context.db.notes.put(RECHECKED, repository, "", Rechecked(at=context.now()))
     if pull_channels(current.policy) or current.policy.readiness:
         await _sweep_groups(context, repository)
 

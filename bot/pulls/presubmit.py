@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from bot.builds import policies
-from bot.builds.checks import CheckId, CheckKind, checks_of, write_check
+from bot.builds.checks import CheckId, CheckKind, checks_of, write_checks
+from bot.builds.copies import with_copies
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build
 from bot.builds.policies import InForce
@@ -14,6 +15,7 @@ from bot.policy.model import Policy
 from bot.policy.plan import Selection
 from bot.pulls.commits import COMMITS, ProposedCommit, builds_of, read_commit, roll_up, with_needs
 from bot.pulls.needs import pull_channels
+from bot.pulls.pick_up import close_checks, restore_commit
 from bot.pulls.review import review_policy, review_readiness
 from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
 from bot.pulls.rollup_checks import family_check, rollup_check
@@ -26,12 +28,15 @@ WITHDRAWN = "Its commit is no longer the head of an open pull request or merge g
 
 async def track_commit(context: Context, key: CommitKey, messages: Messages) -> None:
     repository, sha, notes = key.repository, key.sha, context.db.notes
+    known = await notes.get(COMMITS, repository, sha) or ProposedCommit()
+    found = await restore_commit(context, repository, sha) if messages or not known.live else []
     # Read before the proposals, so that a build which starts in between is not taken as unwanted.
     builds = await builds_of(context, repository, sha)
-    known = await notes.get(COMMITS, repository, sha) or ProposedCommit()
     asking = frozenset(build.pull for build, _ in builds if build.pull)
     commit = known.replace(pulls=known.pulls | asking)
-    commit = await read_commit(context, repository, sha, commit, messages)
+    groups = {b.branch for b, _ in builds if b.branch.startswith(pulls.QUEUE)} - known.groups
+    told = [*messages, *({"queue": branch} for branch in groups)]
+    commit = await read_commit(context, repository, sha, commit, told)
     if builds and not (commit.pulls or commit.groups):
         # An observed run came before its pull request's event, or that was lost.
         await context.wake(Wake(PullsKey(repository)))
@@ -47,6 +52,8 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
     try:
         if current and commit.policy_sha256:
             await _build_and_report(context, sha, commit, current, builds)
+        elif not commit.live:
+            await close_checks(context, repository, sha, found)
     finally:
         if commit.live and (messages or commit.proposals != known.proposals):
             await review_policy(context, repository, commit.proposals, current)
@@ -99,10 +106,10 @@ async def _build_and_report(
     for channel, message in errors.items():
         rollup = rollup.unbuildable(channel, message)
     view = rollup_check(rollup, current.info.policy_error)
-    await write_check(context, repository, sha, CheckId(CheckKind.ROLLUP), view)
+    views = {CheckId(CheckKind.ROLLUP): with_copies(view, [build for build, _ in builds])}
     for family in _families(rollup, policy, written):
-        view = family_check(rollup, family)
-        await write_check(context, repository, sha, CheckId(CheckKind.FAMILY, family), view)
+        views[CheckId(CheckKind.FAMILY, family)] = family_check(rollup, family)
+    await write_checks(context, repository, sha, views)
     if outage:
         raise outage
 

@@ -128,6 +128,7 @@ def shown(check):
 
 _PARTS = ("title", "summary", "text")
 _UNSTEADY = {
+    r"\n\n<!-- wheelgate:runs \S+ -->": "",
     r"\]\(http[^)]*\)": "](URL)",
     r"https?://127\.0\.0\.1:\d+/[^\s`]*": "URL",
     r"\b[0-9a-f]{40}\b": "SHA",
