@@ -2,14 +2,17 @@
 
 import asyncio
 import random
+import re
 from collections import Counter
 from urllib.parse import quote
 
 from bot.errors import Refused
 from bot.index import records
 from bot.index.audit import audit
+from bot.index.pages import Pages
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.pipeline import Pipeline
+from bot.store.urls import open_store
 from bot.wheels.metadata import project_of
 from tests.support.policies import POLICY
 
@@ -39,6 +42,8 @@ class Nights:
         self.refs, self.cells, self.tasks = [], [], []
         self.violations = []
         self.installs = 0
+        self.doomed, self.yanked = set(), set()
+        """The ids of the runs that are to be yanked, and of those that have been."""
         self._writes, self._seen = Counter(), set()
         channels = [_CHANNEL.format(name=channel_of(p), python=p, bucket=bucket) for p in PYTHONS]
         rig.configure(store=bucket.store)
@@ -91,6 +96,10 @@ class Nights:
     def _has(self, name):
         return any(path.endswith(f"/{name}") for path in self._writes)
 
+    def has_release(self, channel):
+        runs = (re.search(f"/{channel}/_wheelgate/receipts/(\\d+)-", path) for path in self._writes)
+        return any(found and int(found[1]) not in self.doomed for found in runs)
+
     @property
     def writes(self):
         return self._writes.total()
@@ -107,6 +116,7 @@ class Nights:
         if not offered:
             return
         python = dice.choice(offered)
+        yanked = {cell.version for cell in self.cells if cell.run.id in self.yanked}
         index = f"{self.bucket.url}{channel_of(python)}/"
         try:
             report = await asyncio.to_thread(
@@ -122,6 +132,8 @@ class Nights:
             self.violations.append(f"pip got a partial build: {versions}")
         if versions["torch"] not in green:
             self.violations.append(f"pip got a build that did not pass: {versions}")
+        if versions["torch"] in yanked:
+            self.violations.append(f"pip got a yanked build: {versions}")
 
     def unfinished(self):
         """The cells whose run, check or release is yet to come."""
@@ -133,6 +145,8 @@ class Nights:
         checks = [each for each in self.rig.repo.checks if each.details_url == cell.run.html_url]
         if not checks or cell.run.status != "completed":
             return False
+        if cell.run.id in self.doomed:
+            return bool(checks[-1].conclusion) and "Yanked by" in checks[-1].output["summary"]
         if self.is_green(cell):
             return checks[-1].conclusion == "success" and "released" in checks[-1].output["title"]
         return checks[-1].conclusion == "failure"
@@ -144,16 +158,26 @@ class Nights:
             if runs > 1:
                 yield f"{key} was dispatched {runs} times"
         green = [cell for cell in self.cells if self.is_green(cell) and cell.manifest]
-        if self._seen != {cell.run.id for cell in green}:
+        if self._seen - self.doomed != {cell.run.id for cell in green} - self.doomed:
             yield "the builds that pages offered are not the green ones"
         wheels = Counter({p: n for p, n in self._writes.items() if p.endswith(".whl")})
         written = Counter(path.rpartition("/")[2] for path in wheels.elements())
         expected = Counter(file.name for cell in green for file in cell.manifest.files)
         yield from (f"{name} was released wrongly or twice" for name in written - expected)
+        kept = [cell for cell in green if cell.run.id not in self.doomed]
+        expected = Counter(file.name for cell in kept for file in cell.manifest.files)
         yield from (f"{name} was not released" for name in expected - written)
+        yield from (f"{c} is still pending" for c in self.rig.repo.checks if not c.conclusion)
         receipts = Counter()
         for channel in self.rig.policy.channels.values():
             receipts.update(each.run_id for each in records.receipts(channel.destination))
             yield from (each.message for each in audit(channel.destination, deep=True))
-        if receipts != Counter(cell.run.id for cell in green):
+            yield from self._wrong_marks(channel.destination)
+        if receipts - Counter(self.doomed) != Counter(cell.run.id for cell in kept):
             yield f"the receipts are not one for each green run: {receipts}"
+
+    def _wrong_marks(self, destination):
+        yanked = {cell.version for cell in self.cells if cell.run.id in self.doomed}
+        for link in Pages(open_store(destination.home)).links("torch/"):
+            if (link.yanked is not None) != (str(link.version) in yanked):
+                yield f"{link.name} has the wrong yank mark: {link.yanked}"

@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from bot.db.database import Database
 from bot.db.schema import delivery
 from handlers.cli.demo.rig import open_rig
+from tests.chaos.maintainer import Maintainer
 from tests.chaos.nights import Nights
 from tests.chaos.s3_proxy import faulty_s3
 from tests.support.servers import ServerProcess, SharedClock, until
@@ -41,15 +42,16 @@ async def storm(root, minio, postgres, *, kills, seed):
         rig = await stack.enter_async_context(open_rig(root, clock, record=False))
         http = await stack.enter_async_context(aiohttp.ClientSession())
         nights = Nights(rig, minio.new_bucket(), http, seed)
-        s3 = faulty_s3(minio.endpoint, FAULT_RATE, seed, nights.on_write)
+        if postgres:
+            rig.environ["DATABASE_URL"] = postgres.new_database()
+        maintainer = Maintainer(rig, nights, rig.environ | minio.environment, postgres, seed)
+        s3 = faulty_s3(minio.endpoint, FAULT_RATE, seed, maintainer.on_write)
         s3 = await stack.enter_async_context(s3)
         rig.environ |= minio.environment | {
             "AWS_ENDPOINT_URL": s3.url,
             "WHEELGATE_LEASE_SECONDS": "4",
             "WHEELGATE_SWEEP_SECONDS": "120",
         }
-        if postgres:
-            rig.environ["DATABASE_URL"] = postgres.new_database()
         servers = [stack.enter_context(ServerProcess(rig)) for _ in range(2 if postgres else 1)]
         await asyncio.gather(*(server.listening() for server in servers))
         db = Database(rig.environ["DATABASE_URL"], clock)
@@ -62,7 +64,10 @@ async def storm(root, minio, postgres, *, kills, seed):
         lags = random.Random(seed)
         rig.repo.lag = lambda: (lags.choice([0, 0, 10]), lags.choice([0, 0, 30, 120]))
         github.faults.fail_randomly(FAULT_RATE, seed=seed)
+        undone = set()
         for number in range(kills):
+            if number == kills // 3:
+                await maintainer.back_up()
             nights.push()
             await asyncio.sleep(dice.uniform(0.3, 3))
             # Left to chance, the kills would come faster than any run reaches its release.
@@ -70,18 +75,23 @@ async def storm(root, minio, postgres, *, kills, seed):
                 aimed += await _amid_a_release(nights, dice.randint(1, 10))
             if postgres and number == kills // 2:
                 await _restart(postgres)
+            if number == 2 * kills // 3:
+                await maintainer.restore(servers)
+                undone = {each.guid for each in github.webhooks.log}
+                await asyncio.gather(*(server.listening() for server in servers))
             victim = dice.choice(servers)
             victim.kill()
             victim.start()
             await asyncio.gather(victim.listening(), nights.install(pip_dice))
 
         async def settled():
-            return not nights.unfinished() and not await _lost(db, github)
+            idle = all(task.done() for task in maintainer.tasks) and not nights.unfinished()
+            return idle and not await _lost(db, github) - undone
 
         with suppress(TimeoutError):
             await until(settled, 120 + 10 * kills, pause=0.5)
-        await asyncio.gather(*nights.tasks, nights.install(pip_dice))
-        violations = [f"delivery {guid} was lost" for guid in await _lost(db, github)]
+        await asyncio.gather(*nights.tasks, *maintainer.tasks, nights.install(pip_dice))
+        violations = [f"delivery {guid} was lost" for guid in await _lost(db, github) - undone]
         violations += [f"{s.url} exited" for s in servers if s.process.poll() is not None]
         violations += [f"{each.key} is parked: {each.error}" for each in await db.work.failing()]
         violations += nights.final_violations()
@@ -94,6 +104,7 @@ async def storm(root, minio, postgres, *, kills, seed):
             "green": sum(map(nights.is_green, nights.cells)),
             "kills": kills,
             "kills amid a release": aimed,
+            **maintainer.counts,
             "takeovers": sum(server.output.count('"taking over"') for server in servers),
             "deliveries acknowledged": answers[202],
             "deliveries that failed": answers[0] + answers[503],

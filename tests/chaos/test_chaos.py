@@ -14,5 +14,5 @@ async def test_kills_and_faults_lose_nothing_and_double_nothing(request, tmp_pat
 
     assert outcome.violations == []
     assert 0 < outcome.counts["green"] < outcome.counts["cells"] == 8
-    for each in ("GitHub faults", "S3 faults", "pip installs", "kills amid a release"):
+    for each in ("GitHub faults", "S3 faults", "pip installs", "kills amid a release", "restores"):
         assert outcome.counts[each], each

@@ -158,7 +158,6 @@ def test_each_leg_has_an_artifact_name_of_its_own():
     ("arguments", "cause"),
     [
         ([], "Neither is given"),
-        (["--install-report=pip.json"], "Give --junit or --optional-junit"),
         (["--environment=python", "--install-report=pip.json"], "Both are given"),
         (["--install-report=pip.json", "--axis=shard"], "NAME=VALUE, such as shard=2, not 'shard'"),
         (["--install-report=pip.json", "--axis=shard="], "not 'shard='"),

@@ -8,16 +8,7 @@ from bot.errors import Refused
 from bot.index.audit import audit
 from bot.store.urls import open_store
 from tests.support.policies import POLICY, adding, changed
-from tests.support.recovery import (
-    Outage,
-    Witnesses,
-    hold,
-    restart,
-    shown,
-    states,
-    witnesses,
-    yank,
-)
+from tests.support.recovery import Outage, Witnesses, hold, restart, shown, states, witnesses, yank
 
 RELEASED = Witnesses(offered=True, why="released", audit=[], dashboard="released")
 YANKED = Witnesses(offered=False, why="yanked", audit=[], dashboard="yanked")

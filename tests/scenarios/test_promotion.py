@@ -5,8 +5,7 @@ import json
 import pytest
 
 from bot.errors import Refused
-from bot.releases import approval, holds
-from bot.releases.model import Decision
+from bot.releases import approval
 from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.wheels import make_wheel
 from tests.support.policies import POLICY, adding, changed

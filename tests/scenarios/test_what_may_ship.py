@@ -105,7 +105,9 @@ async def test_case_55_a_build_that_would_strand_a_gpu_needs_a_maintainer(idle_w
 async def test_case_55_a_family_that_the_policy_has_dropped_is_not_missed(idle_world):
     world = await idle_world.start(FEWER)
     await (await world.new_ref()).finish()
-    await world.change_policy(changed("[channels.nightly]", '[channels.nightly]\nfamilies = ["gfx94X"]', FEWER))
+    await world.change_policy(
+        changed("[channels.nightly]", '[channels.nightly]\nfamilies = ["gfx94X"]', FEWER)
+    )
     await (await world.new_ref()).finish()
 
     assert await states(world) == ["released", "released"]

@@ -48,6 +48,16 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def back_up(self, url, file):
+        subprocess.run([find_postgres() / "pg_dump", "-Fc", "-f", file, url], check=True)
+
+    def restore(self, url, file):
+        name = url.rpartition("/")[2]
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            connection.execute(f"CREATE DATABASE {name}")
+        subprocess.run([find_postgres() / "pg_restore", "-d", url, file], check=True)
+
     def start(self):
         command = [find_postgres() / "postgres", "-D", self._data, "-p", str(self.port)]
         command += ["-h", "127.0.0.1", "-k", ""]
