@@ -3,7 +3,6 @@
 import json
 
 import pytest
-import sqlalchemy as sa
 from structlog.testing import capture_logs
 
 from bot.builds.renames import is_own
@@ -13,7 +12,7 @@ from bot.errors import Unavailable
 from bot.releases import holds
 from tests.released.calls import fetch
 from tests.support.policies import POLICY
-from tests.support.renames import NEW, OLD, TRANSFERRED, serve, set_hold
+from tests.support.renames import NEW, OLD, TRANSFERRED, rows_naming, serve, set_hold
 
 
 async def renames_shown(world):
@@ -25,18 +24,6 @@ async def forget_ids(world):
     """Leave the database as a release that stored no repository's id did."""
     ids = schema.note.delete().filter_by(kind="identity")
     await world.db.connections.write(lambda db: db.execute(ids))
-
-
-async def rows_naming(world, name):
-    """The tables that still have a row under a name."""
-    note, work = schema.note, schema.work
-    tables = [each for each in schema.metadata.sorted_tables if "repository" in each.c]
-    queries = {each.name: sa.select(each).filter_by(repository=name) for each in tables}
-    queries["notes"] = sa.select(note).where(note.c.scope == name, note.c.kind != "identity")
-    queries["work"] = sa.select(work).where(work.c.key.contains(f":{name}"))
-    return await world.db.connections.read(
-        lambda db: [table for table, query in queries.items() if db.execute(query).first()]
-    )
 
 
 async def test_the_server_says_so_and_what_came_meanwhile_is_done_under_the_new_name(world):
@@ -69,7 +56,7 @@ async def test_the_server_says_so_and_what_came_meanwhile_is_done_under_the_new_
     assert (await renames_shown(world))[NEW] is None
 
 
-@pytest.mark.parametrize("ids", ["stored", "unknown"])
+@pytest.mark.parametrize("ids", [pytest.param("stored", marks=pytest.mark.slow), "unknown"])
 async def test_a_hold_and_what_waits_behind_it_carry_over(idle_world, database_url, ids):
     idle_world.environ["DATABASE_URL"] = database_url
     world = await idle_world.start()
@@ -130,6 +117,7 @@ async def test_a_build_waits_for_its_dispatch_until_the_rename_is_undone(world):
     assert len(world.repo.runs) == 1
 
 
+@pytest.mark.slow
 async def test_another_repository_that_takes_the_old_name_is_not_mistaken_for_it(world):
     await set_hold(world, OLD)
     world.repo.rename(NEW)
@@ -183,6 +171,7 @@ async def test_a_new_database_learns_the_former_name_from_github(idle_world):
     assert calls == []
 
 
+@pytest.mark.slow
 async def test_a_run_that_names_a_former_name_unknown_to_the_database_ships(idle_world):
     world = idle_world
     world.push_policy(world.localise(POLICY))

@@ -1,5 +1,8 @@
 """Steps of the stories in which the repository changes its name."""
 
+import sqlalchemy as sa
+
+from bot.db import schema
 from bot.releases import holds
 from bot.releases.model import Decision
 
@@ -20,3 +23,15 @@ async def set_hold(world, repository, *, on=True):
     changed = await (holds.hold if on else holds.resume)(world.db, repository, "nightly", decision)
     await world.settle()
     return changed
+
+
+async def rows_naming(world, name):
+    """The tables that still have a row under a name."""
+    note, work = schema.note, schema.work
+    tables = [each for each in schema.metadata.sorted_tables if "repository" in each.c]
+    queries = {each.name: sa.select(each).filter_by(repository=name) for each in tables}
+    queries["notes"] = sa.select(note).where(note.c.scope == name, note.c.kind != "identity")
+    queries["work"] = sa.select(work).where(work.c.key.contains(f":{name}"))
+    return await world.db.connections.read(
+        lambda db: [table for table, query in queries.items() if db.execute(query).first()]
+    )
