@@ -49,6 +49,8 @@ class WrittenCheck(Record):
     check_id: int | None = None
     completed: bool = False
     digest: str | None = None
+    provisional: bool = False
+    """It was concluded, and updated without asking GitHub whether a newer one is pending."""
 
 
 async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId]:
@@ -85,38 +87,46 @@ async def write_check(
 
 
 async def write_checks(
-    context: Context, repository: str, sha: str, views: Mapping[CheckId, CheckView]
+    context: Context,
+    repository: str,
+    sha: str,
+    views: Mapping[CheckId, CheckView],
+    *,
+    in_flight: bool = False,
 ) -> None:
     """Create or update the checks that have changed. Only one key may write a given CheckId.
 
-    A row may be missing or come from a backup, so it is relied on only to show progress. Before
-    any other write, GitHub is asked which checks there are.
+    A row may be missing or come from a backup, so it is relied on only to show progress: in a
+    pending check, or in a concluded one while a run is `in_flight`. Before any other write,
+    GitHub is asked which checks there are.
     """
     if context.in_shadow(repository):
         return
     records, found = context.db.records(WrittenCheck), None
     for about, view in views.items():
         begun = WrittenCheck(repository=repository, sha=sha, external_id=str(about), name=view.name)
-        digest = sha256(view.model_dump_json().encode()).hexdigest()
-        written = await records.first(**begun.model_dump(exclude_defaults=True))
-        if written and written.digest == digest:
+        digest, completed = (
+            sha256(view.model_dump_json().encode()).hexdigest(),
+            bool(view.conclusion),
+        )
+        row = await records.first(**begun.model_dump(exclude_defaults=True)) or begun
+        if row.digest == digest and (in_flight or not row.provisional):
             continue
         github = await context.github(repository)
         await records.put(begun)
-        pending = written and not written.completed and not view.conclusion
-        check_id = written.check_id if written and pending else None
-        if check_id is None or await checks.update(github, check_id, view):
+        progress = row.completed == completed and (in_flight or not completed)
+        check_id = row.check_id if progress else None
+        if check_id is None or await checks.update(github, check_id, view) != completed:
             if found is None:
                 only = view.name if len(views) == 1 else None
                 found = await read_checks(context, repository, sha, only)
-            outdated = _to_update(found, written or begun, view)
+            outdated = _to_update(found, row, view)
             for check_id in outdated:
                 await checks.update(github, check_id, view)
             if not outdated:
                 check_id = await checks.create(github, sha, str(about), view)
-        await records.put(
-            begun.replace(check_id=check_id, completed=bool(view.conclusion), digest=digest)
-        )
+        done = begun.replace(check_id=check_id, completed=completed, digest=digest)
+        await records.put(done.replace(provisional=progress and completed))
 
 
 def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> list[int]:

@@ -109,7 +109,8 @@ async def _build_and_report(
     views = {CheckId(CheckKind.ROLLUP): with_copies(view, [build for build, _ in builds])}
     for family in _families(rollup, policy, written):
         views[CheckId(CheckKind.FAMILY, family)] = family_check(rollup, family)
-    await write_checks(context, repository, sha, views)
+    in_flight = any(build.state == "running" for build, _ in builds)
+    await write_checks(context, repository, sha, views, in_flight=in_flight)
     if outage:
         raise outage
 

@@ -180,9 +180,11 @@ async def test_a_check_that_a_retry_opened_after_the_backup_is_concluded(world):
     await back_up(world)
     await run.press("Retry failed")
 
-    await lose_database(world, lambda: play(run))
+    await lose_database(world, lambda: run.cell.play(["gfx1151"]))
+    run.run.finish()
+    await world.settle()
 
-    assert [check.conclusion for check in run.checks] == ["failure", "success"]
+    assert [check.conclusion for check in run.checks] == ["failure", "failure"]
 
 
 async def test_pull_requests_keep_their_builds_and_checks(idle_world):

@@ -1,7 +1,7 @@
 """Writing the check of a run that is not for a pull request."""
 
 from bot.builds import policies
-from bot.builds.checks import CheckId, CheckKind, write_check
+from bot.builds.checks import CheckId, CheckKind, write_checks
 from bot.builds.copies import with_copies
 from bot.builds.tracking.check import build_check
 from bot.work.context import Context
@@ -17,4 +17,5 @@ async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
         terms = await policies.frozen_terms(context.db, build)
         promotions = await context.db.promotions.find(build_id=build.id)
         view = with_copies(build_check(build, terms, promotions[::-1]), [build])
-        await write_check(context, repository, sha, CheckId(CheckKind.BUILD, build.id), view)
+        views = {CheckId(CheckKind.BUILD, build.id): view}
+        await write_checks(context, repository, sha, views, in_flight=build.state == "running")
