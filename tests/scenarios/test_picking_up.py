@@ -9,7 +9,7 @@ from bot.releases.model import Decision
 from tests.scenarios.test_follow_ups import followers
 from tests.scenarios.test_follow_ups import start as start_with_follow_ups
 from tests.support.contract import violations
-from tests.support.policies import POLICY, changed
+from tests.support.policies import POLICY, adding, changed
 from tests.support.pulls import open_issue, open_pull, started
 
 
@@ -108,6 +108,20 @@ async def test_a_restored_database_does_not_dispatch_a_build_again(world, tied_b
     assert (len(world.repo.runs), shipped(world), pending(world)) == (1, [run.run.id], [])
 
 
+async def test_a_run_on_another_branch_cannot_take_a_builds_id(idle_world):
+    world = await idle_world.start(adding("channels.nightly", "max_runs = 1"))
+    await world.new_ref("release/2.13")
+    world.source.push("release/2.14")
+    await world.settle()
+    [queued] = await world.db.builds.find(state="queued")
+    world.repo.push("topic")
+    workflow = world.repo.workflows["build.yml"]
+    workflow.dispatch("topic", queued.dispatch.inputs, world.github.bot_login)
+    await world.settle()
+
+    assert (await world.db.builds.get(queued.id)).run_id is None
+
+
 async def test_a_copy_that_a_job_printed_or_that_is_damaged_ties_nothing(world):
     quoted, damaged = await world.new_ref("release/2.13"), await world.new_ref("release/2.14")
     quoted.check.output["text"] = f"A job printed {quoted.check.output['text']}"
@@ -135,7 +149,7 @@ async def test_without_a_copy_the_id_ties_a_run_or_its_check_fails(world):
     whole = await world.new_ref()
     narrowed = await build_narrowed(world)
     strip_copies(world)
-    # An input that imitates the other build's id.
+    # An input imitates the whole build's id.
     narrowed.run.title += f" {whole.run.title}"
 
     await lose_database(world)
@@ -152,7 +166,7 @@ async def test_a_first_start_leaves_the_past_but_a_later_one_picks_up_what_waite
     past = world.repo.start_run("release.yml")
     past.finish()
     world.clock.advance(60)
-    await world.start()
+    await world.rig.start()
     decision = Decision(actor="boss", reason="Not today.", at=world.context.now())
     await holds.hold(world.db, "acme/wheels", "fanout", decision)
     waiting = await world.fan_out()
