@@ -27,6 +27,8 @@ from bot.work.queue import Messages, Transaction, Wake
 LOOK_SECONDS = 5
 PATIENCE = timedelta(minutes=2)
 CLOCK_SKEW = timedelta(minutes=1)
+CLOCK_JUMP = timedelta(days=2)
+"""How far back the last look for a run goes, in case the clock was ahead at its dispatch."""
 
 
 async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | None:
@@ -162,8 +164,13 @@ async def _look_for_runs(context: Context, repository: str) -> None:
         runs = [r for r in listed[build.file] if r.actor == login and r.created_at >= since]
         if found := next((run for run in runs if is_run_of(build, run, login)), None):
             await attach_run(context, build, found.id)
-        elif context.now() > since + CLOCK_SKEW + PATIENCE:
-            await _give_up_looking(context, build, runs, sending)
+        elif abs(context.now() - since - CLOCK_SKEW) > PATIENCE:
+            github, since = await context.github(repository), min(since, context.now()) - CLOCK_JUMP
+            earlier = await actions.list_runs(github, build.file, since, event="workflow_dispatch")
+            if found := next((run for run in earlier if is_run_of(build, run, login)), None):
+                await attach_run(context, build, found.id)
+            else:
+                await _give_up_looking(context, build, runs, sending)
 
 
 async def _give_up_looking(

@@ -50,13 +50,13 @@ async def plan_builds(
         "head_sha": branch_sha or "",
     }
     shas = await _source_shas(context, current, channel, request.refs)
-    builds = []
+    builds, first_name = [], await context.names.first(repository)
     for run in plan_runs(policy, channel_name, request, known):
         if policy.workflows[run.name].inputs is None:
             continue
         planned, chosen = run.cells[0], values | dict(request.settings)
         cell, narrowed = planned.cell, planned != plan_cell(policy, channel, planned.cell)
-        identity = [repository, channel_name, run.name, *cell.key, planned.families]
+        identity = [first_name, channel_name, run.name, *cell.key, planned.families]
         identity += [json.dumps(chosen, sort_keys=True), shas.get(cell.ref, ""), trigger.nonce]
         build_id = build_id_of(*identity, head.sha if head else "", request.fork)
         builds.append(

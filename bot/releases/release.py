@@ -83,11 +83,11 @@ async def release(
     ready: dict[tuple[str, str], ChannelStore | None] = {}
     for channel in sorted(each for each in channels if context.config.served(each[0])):
         with _collecting(failures):
-            ready[channel] = await _reconcile(context, store, *channel, subscribers, full=full)
+            ready[channel] = await _reconcile(context, store, channel, subscribers, full=full)
     pauses: list[float | None] = [WAIT_SECONDS]
     # What has begun goes first, and then the oldest.
     found = [p for p in await records.find(**active) if (p.repository, p.channel) in ready]
-    for promotion in sorted(reversed(found), key=lambda each: each.state != "publishing"):
+    for promotion in sorted(found, key=lambda each: (each.state != "publishing", each.created_at)):
         with _collecting(failures), bound_contextvars(run_id=promotion.run_id):
             pauses.append(await _advance(context, promotion, subscribers))
     for place in filter(None, map(ready.get, swept)):
@@ -111,14 +111,13 @@ def _collecting(failures: list[Exception]) -> Iterator[None]:
 async def _reconcile(
     context: Context,
     store: str,
-    repository: str,
-    channel: str,
+    channel: tuple[str, str],
     subscribers: Sequence[Subscriber],
     *,
     full: bool,
 ) -> ChannelStore | None:
     """None, with nothing done, if the channel no longer releases to this store."""
-    place = await channel_store(context, repository, channel)
+    place = await channel_store(context, *channel)
     if place is None or place.store != store:
         return None
     await reconcile_decisions(context, place)

@@ -82,8 +82,8 @@ async def set_yanked(
         record = await context.blocking(write)
         if receipt.id in by_id:
             await copy_yank(context, by_id[receipt.id], Decision.of(record) if yanked else None)
-        message = reconciling(repository, receipt.channel)
-        await context.wake(Wake(ReleaseKey(destination.store), message))
+        copy = reconciling(repository, receipt.channel)
+        await context.wake(Wake(ReleaseKey(destination.store), copy))
     return YankResult(receipts, _spared_notes(spared))
 
 

@@ -124,3 +124,17 @@ async def test_the_app_signs_in_by_githubs_clock(idle_world, monkeypatch):
     world = await idle_world.start()
 
     assert await world.new_ref()
+
+
+@pytest.mark.parametrize("error_later", [DAY, pytest.param(0, marks=pytest.mark.slow)])
+async def test_a_dispatch_whose_answer_is_lost_during_the_jump_finds_its_run(world, error_later):
+    await jump(world, DAY)
+    world.github.events.remove("workflow_run")
+    world.github.faults.fail("POST", "*/dispatches", 502, after=True)
+    world.source.push("release/2.14")
+    await world.settle()
+
+    await jump(world, error_later)
+    await world.skip(130)
+
+    assert [run.id for run in world.repo.runs] == [(await world.db.builds.first()).run_id]

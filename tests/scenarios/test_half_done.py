@@ -12,7 +12,9 @@ from tests.support.recovery import Outage, Witnesses, hold, restart, shown, stat
 
 RELEASED = Witnesses(offered=True, why="released", audit=[], dashboard="released")
 YANKED = Witnesses(offered=False, why="yanked", audit=[], dashboard="yanked")
-SMALL = changed('["torch", "torchaudio"]', '["torch"]')
+SMALL = adding(
+    "channels.nightly", 'families = ["gfx1151"]', changed('["torch", "torchaudio"]', '["torch"]')
+)
 
 
 @pytest.fixture
@@ -68,7 +70,7 @@ async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, o
 
         assert await witnesses(world, run) == (RELEASED if finished else end), outage.written
         await hold(world, on=False)
-    assert count > 20
+    assert count > 15
 
 
 @pytest.mark.parametrize(

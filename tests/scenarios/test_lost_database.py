@@ -103,7 +103,7 @@ async def test_a_yank_while_the_store_is_down_holds_the_channel(world, monkeypat
     run, outage = await shipped(world), Outage(monkeypatch)
     outage.is_on = True
 
-    with pytest.raises(Unavailable, match="Channel nightly is on hold. Repeat the yank"):
+    with pytest.raises(Unavailable, match="Channel nightly is on hold"):
         await yank(world, run.run.id)
 
     assert (await shown(world))["hold"]

@@ -11,6 +11,7 @@ from bot.doctor.examine import examine
 from bot.errors import Unavailable
 from bot.releases import holds
 from tests.released.calls import fetch
+from tests.scenarios.test_follow_ups import FOLLOW_UPS
 from tests.support.policies import POLICY
 from tests.support.renames import NEW, OLD, TRANSFERRED, rows_naming, serve, set_hold
 
@@ -186,3 +187,25 @@ async def test_a_run_that_names_a_former_name_unknown_to_the_database_ships(idle
 
     assert f"/{OLD}/" in run.cell.manifest.location
     assert [each.run_id for each in world.receipts()] == [run.run.id]
+
+
+@pytest.mark.slow
+async def test_nothing_is_built_again_and_old_staged_builds_are_cleaned(idle_world):
+    idle_world.repo.add_workflow("full.yml", ["family", "version", "index"])
+    world = await idle_world.start(POLICY + FOLLOW_UPS.replace("CHANNEL", "nightly"))
+    run = await world.new_ref()
+    await run.finish()
+    before = len(world.repo.runs)
+    world.repo.rename(NEW)
+    await serve(world, NEW)
+
+    run.run.announce("completed")
+    await world.settle()
+    assert len(world.repo.runs) == before
+    world.source.move("refs/heads/release/2.14", world.source.head("release/2.14"), "acme")
+    await world.settle()
+    assert len(world.repo.runs) == before
+
+    await world.skip(301)
+    await world.skip(100 * 86400)
+    assert list((world.stores / "staging").rglob("*.whl")) == []

@@ -43,14 +43,15 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     github = await context.github(repository)
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         head = await git.branch_head(github, branch)
-        runs = [_follow_up_run(context, build, each, branch, head) for each in due]
+        first_name = await context.names.first(repository)
+        runs = [_follow_up_run(context, build, each, branch, head, first_name) for each in due]
         await queue_runs(context, runs)
 
 
 def _follow_up_run(
-    context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
+    context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None, first_name: str
 ) -> FollowUpRun:
-    own_id = build_id_of(build.repository, build.channel, build.workflow, *due.identity)
+    own_id = build_id_of(first_name, build.channel, build.workflow, *due.identity)
     inputs, error = inputs_of(due, own_id)
     return FollowUpRun(
         id=own_id,

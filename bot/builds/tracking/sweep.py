@@ -118,4 +118,6 @@ async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
             days = max(channel.staging_days for channel in channels if channel.staging == store)
             before = context.now() - timedelta(days=days)
             kept = {run_id for run_id in spare if run_id}
-            await context.blocking(clean_staging, store, repository, before, kept)
+            for name in (repository, *await context.names.former(repository)):
+                if name == repository or not context.config.served(name):
+                    await context.blocking(clean_staging, store, name, before, kept)

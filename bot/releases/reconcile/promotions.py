@@ -135,8 +135,8 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
     """The build of a promotion that the database lacks. If that is lost too, a stand-in."""
     builds = context.db.builds
     current = await policies.required(context, place.repository, afresh=False)
-    first_name = await context.names.first(place.repository)
-    stand_in = _stand_in(current, place.channel, receipt, build_id_of(first_name, receipt.run_id))
+    names = [place.repository, *await context.names.former(place.repository)]
+    stand_in = _stand_in(current, place.channel, receipt, names)
     await builds.add(stand_in)
     if found := await builds.first(repository=place.repository, run_id=receipt.run_id):
         return found
@@ -144,7 +144,7 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
     return await builds.get(stand_in.id)
 
 
-def _stand_in(current: InForce, channel: str, receipt: Receipt, observed_id: str) -> Build:
+def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> Build:
     """A finished build with a receipt's ids. Without a build id it counts as observed."""
     cells = tuple(map(Cell.of, receipt.cells))
     workflows = {n: current.policy.workflows[n] for n in current.policy.channels[channel].workflows}
@@ -153,7 +153,8 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, observed_id: str
         workflow = workflows[name]
         return workflow.file == receipt.workflow, workflow.platform == cells[0].platform
 
-    name, build_id = max(workflows, key=likeness), receipt.build_id or observed_id
+    observed = [build_id_of(each, receipt.run_id) for each in names]
+    name, build_id = max(workflows, key=likeness), receipt.build_id or observed[0]
     return Build(
         id=build_id,
         repository=current.repository,
@@ -163,7 +164,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, observed_id: str
         policy_sha256=current.sha256,
         state="finished",
         created_at=receipt.promoted_at,
-        request=BuildRequest(trigger="observed" if build_id == observed_id else "recovered"),
+        request=BuildRequest(trigger="observed" if build_id in observed else "recovered"),
         cells=() if workflows[name].fan_out else cells,
         run_id=receipt.run_id,
     )
