@@ -132,7 +132,7 @@ class BuildRequest(Model):
     """Who or what asked for a build, and for what exactly."""
 
     trigger: str
-    """`observed`, `command`, `recovered` from a receipt, or the entry of the channel's `on` that started it."""
+    """The entry of the channel's `on`; or `observed`, `command`, or `recovered` from a receipt."""
     actor: str | None = None
     """Who gave the command."""
     families: tuple[str, ...] = ()

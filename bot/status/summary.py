@@ -71,7 +71,7 @@ class BuildSummary:
             return self.verdict
         if self.error or self.conclusion not in (None, "success"):
             return "failed"
-        recovered = self.state == "finished" and self.url is None
+        recovered = self.state == "finished" and self.url is None and not self.follows
         return "passed" if recovered or (self.follows and self.conclusion) else "pending"
 
 

@@ -52,6 +52,7 @@ class Engine:
         self.context, self._flows, self._only = context, flows, only
         self.results: list[Exception | None] = []
         """How each turn of `only` ended."""
+        self._first_wake = Wake(only) if only else Wake(SweepKey(), STARTED)
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
         self._turns: set[asyncio.Task[object]] = set()
@@ -156,7 +157,7 @@ class Engine:
         await self.beat()
         DBOS.launch()
         self.context.db.work.queue = self
-        await self.context.wake(Wake(self._only) if self._only else Wake(SweepKey(), STARTED))
+        await self.context.wake(self._first_wake)
 
     async def tick(self) -> None:
         await self.context.db.work.wake_due()

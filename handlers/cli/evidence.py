@@ -76,8 +76,6 @@ def evidence(
         )
     job, axes = current_job(), parse_axes(axis or [])
     required = [*(junit or []), *(more or [])]
-    if not required and not optional_junit:
-        _warn("No --junit is given, so the evidence shows no test.")
     faults: list[BadInput] = []
     try:
         found = [_installation(path) for path in install_report or ()]

@@ -20,6 +20,7 @@ from tests.support.recovery import (
     states,
     yank,
 )
+from tests.support.renames import NEW
 
 
 async def shipped(world, ref="release/2.14"):
@@ -200,3 +201,19 @@ async def test_discard_on_the_command_line_says_what_it_cannot_do(world):
     assert [status for status, _ in answers] == [0, 1, 2]
     assert "only a yank takes it back" in answers[1][1]
     assert await states(world) == ["discarded", "released"]
+
+
+async def test_after_a_rename_and_a_loss_the_hold_and_the_receipts_carry_over(world):
+    run = await shipped(world)
+    await hold(world)
+    world.repo.rename(NEW)
+    await world.stop()
+    (config := world.root / "server.toml").write_text(config.read_text().replace(REPOSITORY, NEW))
+    await restart(world, restored=False)
+
+    assert await holds.hold_of(world.db, NEW, "nightly")
+    assert (await world.wheelgate("yank", run.run.id, "--reason=Wrong."))[0] == 0
+    assert await holds.resume(world.context, NEW, "nightly", decision(world))
+    await world.skip(301)
+    [promotion] = await world.db.promotions.find(repository=NEW)
+    assert (promotion.is_yanked, await holds.hold_of(world.db, NEW, "nightly")) == (True, None)

@@ -168,7 +168,7 @@ async def test_a_first_start_leaves_the_past_but_a_later_one_picks_up_what_waite
     world.clock.advance(60)
     await world.rig.start()
     decision = Decision(actor="boss", reason="Not today.", at=world.context.now())
-    await holds.hold(world.db, "acme/wheels", "fanout", decision)
+    await holds.hold(world.context, "acme/wheels", "fanout", decision)
     waiting = await world.fan_out()
     await waiting.finish()
     unseen = []

@@ -52,8 +52,8 @@ async def test_an_event_that_is_ahead_of_the_api_is_not_waited_out(world):
     world.repo.lag = lambda: (30, 0)
     run.cell.play()
 
-    for _ in range(5):
-        await world.skip(10)
+    for seconds in (10, 10, 10, 10, 10, 30):
+        await world.skip(seconds)
 
     assert (run.run.status, len(world.receipts())) == ("in_progress", 1)
 

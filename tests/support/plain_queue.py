@@ -9,8 +9,6 @@ import sqlalchemy as sa
 
 from bot.db.schema import work
 from bot.work.engine import Engine
-from bot.work.keys import SweepKey
-from bot.work.queue import Wake
 
 _QUEUED = sa.select(work.c.key).where(work.c.queued_at.is_not(None)).order_by(work.c.queued_at)
 
@@ -22,7 +20,7 @@ class PlainEngine(Engine):
         self._running, self._woken = {}, asyncio.Event()
         self._starter = asyncio.create_task(self._start_turns())
         self.context.db.work.queue = self
-        await self.context.wake(Wake(self._only or SweepKey()))
+        await self.context.wake(self._first_wake)
 
     def enqueue(self, db, key):
         """The key's row in the work table already says that it is queued."""

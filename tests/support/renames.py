@@ -20,7 +20,8 @@ async def serve(world, *names):
 
 async def set_hold(world, repository, *, on=True):
     decision = Decision(actor="boss", reason="Bad driver.", at=world.context.now())
-    changed = await (holds.hold if on else holds.resume)(world.db, repository, "nightly", decision)
+    change = holds.hold if on else holds.resume
+    changed = await change(world.context, repository, "nightly", decision)
     await world.settle()
     return changed
 
