@@ -178,7 +178,7 @@ async def test_a_first_start_leaves_the_past_but_a_later_one_picks_up_what_waite
         unseen[0].finish()
 
     await lose_database(world, meanwhile)
-    await holds.resume(world.db, "acme/wheels", "fanout", decision)
+    await holds.resume(world.context, "acme/wheels", "fanout", decision)
     await world.skip(121)
 
     assert shipped(world, "fanout") == [waiting.run.id]
