@@ -3,9 +3,9 @@
 from bot.builds import policies
 from bot.builds.dispatch import attach_run
 from bot.builds.model import Build, BuildRequest, RunRecord
-from bot.builds.restore import restore_runs
+from bot.builds.recovery.restore import restore_runs
+from bot.builds.recovery.titles import is_dispatched, is_run_of
 from bot.builds.start import build_id_of
-from bot.builds.titles import is_dispatched, is_run_of
 from bot.gate.facts import PULL_EVENTS, Run
 from bot.policy.model import Policy
 from bot.work.context import Context

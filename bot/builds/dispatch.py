@@ -13,8 +13,8 @@ from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import IN_FLIGHT, BuildState, RunRecord
 from bot.builds.queue import InFlight, in_order, superseded
-from bot.builds.restore import LOOK_BACK, pick_up_once, restore_runs, unknown_runs
-from bot.builds.titles import is_dispatched, is_run_of
+from bot.builds.recovery.restore import LOOK_BACK, pick_up_once, restore_runs, unknown_runs
+from bot.builds.recovery.titles import is_dispatched, is_run_of
 from bot.errors import Unavailable
 from bot.gate.facts import Run
 from bot.github import actions

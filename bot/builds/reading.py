@@ -1,6 +1,6 @@
 """Reading a run afresh. Every verdict that decides something starts here."""
 
-from bot.builds.renames import is_own
+from bot.builds.recovery.renames import is_own
 from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from bot.builds.checks import CheckId, CheckKind, fail_check, read_checks, reconcile_checks
-from bot.builds.copies import copies_in
-from bot.builds.restore import restore_copies
+from bot.builds.recovery.copies import copies_in
+from bot.builds.recovery.restore import restore_copies
 from bot.github import pulls
 from bot.github.checks import Check
 from bot.github.model import Proposal

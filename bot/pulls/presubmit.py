@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, checks_of, write_checks
-from bot.builds.copies import with_copies
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build
 from bot.builds.policies import InForce
+from bot.builds.recovery.copies import with_copies
 from bot.builds.start import Trigger, plan_builds, queue_runs
 from bot.errors import BadInput, Refused, Unavailable
 from bot.github import pulls

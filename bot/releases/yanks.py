@@ -6,7 +6,7 @@ from functools import partial
 
 from bot import words
 from bot.builds import policies
-from bot.builds.renames import is_own
+from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable
 from bot.index import yanks
 from bot.index.decisions import add_decisions

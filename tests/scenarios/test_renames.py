@@ -5,7 +5,7 @@ import json
 import pytest
 from structlog.testing import capture_logs
 
-from bot.builds.renames import is_own
+from bot.builds.recovery.renames import is_own
 from bot.db import schema
 from bot.doctor.examine import examine
 from bot.errors import Unavailable

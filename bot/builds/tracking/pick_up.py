@@ -8,13 +8,13 @@ from bot import markdown as md
 from bot.builds import policies
 from bot.builds.adopt import adopt, observer
 from bot.builds.checks import CheckId, CheckKind, fail_check
-from bot.builds.copies import copies_in
 from bot.builds.model import Build
 from bot.builds.policies import InForce
-from bot.builds.restore import restore_runs, store_policy_at, tie_by_title, unknown_runs
+from bot.builds.recovery.copies import copies_in
+from bot.builds.recovery.restore import restore_runs, store_policy_at, tie_by_title, unknown_runs
+from bot.builds.recovery.titles import id_in_title, is_dispatched
 from bot.builds.sources import heads_of, matrix_refs
 from bot.builds.start import Trigger, plan_builds
-from bot.builds.titles import id_in_title, is_dispatched
 from bot.errors import BadInput
 from bot.gate.facts import Run
 from bot.github.checks import Check

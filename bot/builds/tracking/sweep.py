@@ -7,8 +7,8 @@ from bot.builds import policies
 from bot.builds.adopt import observer
 from bot.builds.model import IN_FLIGHT
 from bot.builds.policies import InForce
-from bot.builds.restore import LOOK_BACK, pick_up_once
-from bot.builds.titles import is_dispatched
+from bot.builds.recovery.restore import LOOK_BACK, pick_up_once
+from bot.builds.recovery.titles import is_dispatched
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.index.staging import clean_staging

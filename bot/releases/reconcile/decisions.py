@@ -5,7 +5,7 @@ from typing import Literal
 
 from bot.builds import policies
 from bot.builds.announce import announcements
-from bot.builds.renames import is_own
+from bot.builds.recovery.renames import is_own
 from bot.db.notes import Kind
 from bot.index.decisions import DecisionRecord, add_decisions, standing_holds
 from bot.releases.model import DISCARDABLE, WAITING, ChannelStore, Decision, Hold, Promotion

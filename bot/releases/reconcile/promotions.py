@@ -7,7 +7,7 @@ from bot.builds.announce import announcements
 from bot.builds.dispatch import attach_run
 from bot.builds.model import Build, BuildRequest
 from bot.builds.policies import InForce
-from bot.builds.renames import is_own
+from bot.builds.recovery.renames import is_own
 from bot.builds.start import build_id_of
 from bot.db.notes import Kind
 from bot.index import catalog

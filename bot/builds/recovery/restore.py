@@ -9,10 +9,10 @@ from datetime import timedelta
 
 from bot.builds import policies
 from bot.builds.checks import read_checks
-from bot.builds.copies import copies_in
 from bot.builds.model import Build, RunRecord
 from bot.builds.policies import TEXTS, PolicyText
-from bot.builds.titles import id_in_title, is_earlier_run_of
+from bot.builds.recovery.copies import copies_in
+from bot.builds.recovery.titles import id_in_title, is_earlier_run_of
 from bot.errors import BadInput
 from bot.gate.facts import Run
 from bot.github import git

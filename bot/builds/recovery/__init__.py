@@ -1,0 +1,1 @@
+"""Knowing a run or a repository again, after a lost database or a rename."""
