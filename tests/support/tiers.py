@@ -11,6 +11,8 @@ SERVERS = {"minio", "postgres"}
 """The fixtures that start one."""
 SLOW_PARAMETERS = ("minio", "s3", "postgres", "postgresql")
 """With one of these as a parameter, a test or its fixture asks for the server once it runs."""
+CHAOS = ("chaos", "scenarios/recovery")
+"""The folders of tests that kill the server, or take its store or its database away."""
 TESTS = Path(__file__).parents[1]
 
 
@@ -23,7 +25,7 @@ def is_slow(item):
     return (
         not SERVERS.isdisjoint(item.fixturenames)
         or any(isinstance(each, str) and each in SLOW_PARAMETERS for each in parameters)
-        or item.path.is_relative_to(TESTS / "chaos")
+        or any(item.path.is_relative_to(TESTS / folder) for folder in CHAOS)
     )
 
 

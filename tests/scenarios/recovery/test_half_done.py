@@ -48,7 +48,6 @@ async def delete_the_database(world, run):
     await restart(world, restored=False)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("blow", "end"),
     [(fail_a_rerun, YANKED), (hold_the_channel, RELEASED), (delete_the_database, RELEASED)],
