@@ -5,13 +5,12 @@ Enterprise Server dates artifacts at the run's end; there, the attempt in the co
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from bot.gate.facts import Artifact, Job, RunFacts
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, Slot, executions, latest
+from bot.gate.roster import Roster, Slot
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_of
@@ -63,16 +62,19 @@ class Artifacts:
     def __init__(self, terms: Terms, facts: RunFacts, roster: Roster) -> None:
         self._terms, self._facts, self._roster = terms, facts, roster
         self._manifests: dict[Slot, list[Artifact]] = defaultdict(list)
-        self._evidence: dict[tuple[Slot, Leg], list[Artifact]] = defaultdict(list)
+        self.labelled: dict[tuple[Slot, Leg], list[Artifact]] = defaultdict(list)
+        """The readable evidence, by the cell, family and leg that it names."""
+        self._staged: dict[Cell, set[str]] = defaultdict(set)
         self._unreadable: list[Artifact] = []
         for artifact in facts.artifacts or ():
             manifest, evidence = artifact.manifest, artifact.evidence
             if artifact.created_at and manifest:
                 family = ";".join(manifest.families) if terms.workflow.builds_per_family else None
                 self._manifests[Cell.of(manifest), family].append(artifact)
+                self._staged[Cell.of(manifest)].update(manifest.families)
             elif artifact.created_at and evidence:
                 slot = Cell.of(evidence), evidence.family
-                self._evidence[slot, leg_of(evidence.axes)].append(artifact)
+                self.labelled[slot, leg_of(evidence.axes)].append(artifact)
             else:
                 self._unreadable.append(artifact)
 
@@ -95,10 +97,10 @@ class Artifacts:
         self, slot: Slot, leg: Leg, test: Job, *, required: bool = False
     ) -> Evidence | Reason | None:
         """The one evidence of a test job that ended. None if there is none, and need be none."""
-        found = self._one(self._evidence.get((slot, leg), []), test, _EVIDENCE, slot[1], required)
-        unlabelled = self._evidence.get((slot, ()), []) if leg else []
+        found = self._one(self.labelled.get((slot, leg), []), test, _EVIDENCE, slot[1], required)
+        unlabelled = self.labelled.get((slot, ()), []) if leg else []
         missing = isinstance(found, Reason) and found.code == Code.EVIDENCE_MISSING
-        if missing and any(self._is_of(each, test) for each in unlabelled):
+        if missing and any(self.is_of(each, test) for each in unlabelled):
             flags = " ".join(f"--axis {key}=VALUE" for key, _ in leg)
             message = f"The evidence of {slot[1]} names no leg. Give `wheelgate evidence` {flags}."
             return Reason(code=Code.EVIDENCE_MISSING, message=message, family=slot[1])
@@ -118,72 +120,23 @@ class Artifacts:
             return Reason(code=Code.EVIDENCE_FOREIGN, message=message, family=slot[1])
         return found
 
-    def unmatched(self) -> Iterator[Evidence]:
-        """Evidence that no test job can have uploaded, unless its uploader has run again since."""
-        for (slot, leg), artifacts in self._evidence.items():
-            jobs = self._roster.tests.get(slot, {}).get(leg, [])
-            newest = max((job.run_attempt for job in executions(jobs) or ()), default=0)
-            for artifact in artifacts:
-                assert artifact.evidence
-                if self._is_of_any(artifact, jobs) or self._is_of_other_platform(artifact):
-                    continue
-                outdated = artifact.evidence.run_attempt < newest
-                if not outdated or (artifact.evidence.failed and self._may_stand(artifact)):
-                    yield artifact.evidence
-
-    def unclaimed_unreadable(self) -> Iterator[Reason]:
-        """Evidence that cannot be read, and that no test job answers for."""
+    def unreadable_evidence(self, owner: str) -> Iterator[tuple[Artifact, Reason]]:
+        """Each artifact that is named like evidence and cannot be read, with what to say of it."""
         for each in self._unreadable:
-            if each.name.startswith(_EVIDENCE.prefix) and self._may_stand(each):
-                legs = (jobs for by in self._roster.tests.values() for jobs in by.values())
-                if not any(self._is_of_any(each, jobs) for jobs in legs):
-                    message = _unreadable(each, _EVIDENCE, "a job that is no test job")
-                    yield Reason(code=Code.EVIDENCE_UNREADABLE, message=message)
+            if each.name.startswith(_EVIDENCE.prefix):
+                message = _unreadable(each, _EVIDENCE, owner)
+                yield each, Reason(code=Code.EVIDENCE_UNREADABLE, message=message)
 
-    def masked_failure(self, family: str, history: Sequence[Job]) -> Reason | None:
-        """Why a green job needs evidence: it may have uploaded failures while it stayed green."""
-        green = [job for job in history if job.succeeded]
-        if not any(self._is_of_any(each, green) for each in self._masked[family]):
-            return None
-        message = (
-            f"The test job of {family} left no evidence of its own, and evidence of failed tests "
-            "was uploaded during a green run of it. Check its --python, --ref and artifact name."
-        )
-        return Reason(code=Code.EVIDENCE_MISSING, message=message, family=family)
-
-    @cached_property
-    def _masked(self) -> dict[str, list[Artifact]]:
-        """By family, the evidence of failed tests that no red job with its labels explains."""
-        found = defaultdict(list)
-        for (slot, leg), artifacts in self._evidence.items():
-            jobs = self._roster.tests.get(slot, {}).get(leg, [])
-            red = [job for job in jobs if not job.succeeded]
-            for each in artifacts if jobs else ():
-                if each.evidence and each.evidence.failed and not self._is_of_any(each, red):
-                    found[each.evidence.family].append(each)
-        return found
-
-    def _may_stand(self, artifact: Artifact) -> bool:
-        """True if a job that can have uploaded it has not run again since."""
-        able = {job.name for job in self._facts.jobs if self._is_of(artifact, job)}
-        again = (latest([job for job in self._facts.jobs if job.name == name]) for name in able)
-        return self._is_of_any(artifact, again)
-
-    def _is_of_other_platform(self, artifact: Artifact) -> bool:
-        """True if one workflow file serves several platforms, and a test of another uploaded it."""
-        assert artifact.evidence
-        platform, of = artifact.evidence.platform, self._terms.other_platforms_of
-        running = (job for job in self._facts.jobs if self._is_of(artifact, job))
-        return any(platform in of(job.name) for job in running)
-
-    def _is_of_any(self, artifact: Artifact, jobs: Iterable[Job]) -> bool:
-        return any(self._is_of(artifact, job) for job in jobs)
+    def staged_families(self, cell: Cell) -> Collection[str]:
+        """Those in any manifest of a cell, of whichever attempt."""
+        return self._staged.get(cell, ())
 
     def _is_ours(self, content: Upload) -> bool:
         names = (self._facts.repository.lower(), *self._facts.former_names)
         return content.repository.lower() in names and content.run_id == self._facts.run_id
 
-    def _is_of(self, artifact: Artifact, job: Job) -> bool:
+    def is_of(self, artifact: Artifact, job: Job) -> bool:
+        """True if a job can have uploaded an artifact, whatever that holds."""
         at, content = artifact.created_at, artifact.manifest or artifact.evidence
         if self._facts.late_artifacts and content:
             return job.run_attempt == content.run_attempt
@@ -208,10 +161,10 @@ class Artifacts:
                 else None
             )
         for each in self._unreadable:
-            if each.name.startswith(kind.prefix) and self._is_of(each, job):
+            if each.name.startswith(kind.prefix) and self.is_of(each, job):
                 return reason(kind.unreadable, _unreadable(each, kind, owner))
         # An upload that was tried twice can leave two artifacts with one content.
-        contents = [a.manifest or a.evidence for a in candidates if self._is_of(a, job)]
+        contents = [a.manifest or a.evidence for a in candidates if self.is_of(a, job)]
         found = [each for place, each in enumerate(contents) if each not in contents[:place]]
         if len(found) > 1:
             message = f"There are {len(found)} {kind.name} artifacts for {owner}."

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot import words
 from bot.gate.artifacts import Artifacts
 from bot.gate.facts import Job, RunFacts
 from bot.gate.jobs import blocked, in_run, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, executions
+from bot.gate.strays import Stray, Strays, unmatched_reasons
 from bot.gate.target_judge import TargetJudge
 from bot.gate.terms import Terms
 from bot.gate.uncounted import UncountedJobs
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
-from bot.policy.legs import leg_label, leg_of
-from bot.wheels.evidence import Evidence
+from bot.policy.legs import leg_of
 from bot.wheels.manifest import Manifest
 
 
@@ -25,9 +24,10 @@ class CellJudge:
     facts: RunFacts
     roster: Roster
     artifacts: Artifacts
+    strays: Strays
     cell: Cell
 
-    def judge(self, run_reasons: list[Reason], unmatched: Sequence[Evidence]) -> CellVerdict:
+    def judge(self, run_reasons: list[Reason], unmatched: Sequence[Stray]) -> CellVerdict:
         expected = self.terms.expect(self.cell).families
         reasons = list(run_reasons)
         builds: list[BuildResult] = []
@@ -41,13 +41,13 @@ class CellJudge:
             targets += [target for target, _ in judged]
             reasons += found + [reason for _, more in judged for reason in more]
         if all(build.manifest for build in builds):
-            run = self.terms, self.facts, self.roster, self.artifacts
-            reasons += UncountedJobs(*run, self.cell).reasons(targets)
+            run = self.terms, self.facts, self.roster, self.artifacts, self.strays
+            manifests = [build.manifest for build in builds if build.manifest]
+            reasons += UncountedJobs(*run, self.cell, manifests).reasons(targets)
         # Where evidence is missed, that reason already tells of the one that is out of place.
         missed = {each.family for each in reasons if each.code == Code.EVIDENCE_MISSING}
-        strays = (each for each in unmatched if Cell.of(each) == self.cell)
         reasons += unmatched_reasons(
-            [e for e in strays if e.family not in missed or not self._has_leg(e)]
+            [s for s in unmatched if s.evidence.family not in missed or not self._has_leg(s)]
         )
         if not any(target.outcome == "passed" for target in targets) and not reasons:
             message = "Nothing was tested in this cell. At least one family must pass its tests."
@@ -59,11 +59,12 @@ class CellJudge:
             reasons=tuple(reasons),
         )
 
-    def _has_leg(self, evidence: Evidence) -> bool:
+    def _has_leg(self, stray: Stray) -> bool:
+        evidence = stray.evidence
         return leg_of(evidence.axes) in self.roster.tests.get((self.cell, evidence.family), {})
 
     def _target(self, family: str, build: BuildResult) -> TargetJudge:
-        run = self.terms, self.facts, self.roster, self.artifacts
+        run = self.terms, self.facts, self.roster, self.artifacts, self.strays
         return TargetJudge(*run, self.cell, family, build)
 
     def _build_slots(self, expected: tuple[str, ...]) -> list[str | None]:
@@ -128,18 +129,3 @@ class CellJudge:
         message = f"The build does not hold {family}. Build it, or exclude it in the policy."
         outcome, reasons = blocked("missing", Code.FAMILY_NOT_BUILT, message, family)
         return Target(family=family, outcome=outcome), reasons
-
-
-def unmatched_reasons(strays: Sequence[Evidence]) -> list[Reason]:
-    """One reason for all evidence that fits no test job. It might tell of any target."""
-    if not strays:
-        return []
-    worst = max(strays, key=lambda each: each.failed)
-    named = " ".join([Cell.of(worst).label, worst.family, leg_label(leg_of(worst.axes))]).strip()
-    shows = f", with {words.count(worst.failed, 'failed test')}," if worst.failed else ""
-    message = (
-        f"Evidence for {named}{shows} fits no test job that was running at its upload. Upload it "
-        "from the test job itself, with that job's --platform, --python, --ref, --family and "
-        "--axis, and have test_job and test_matrix name that job."
-    )
-    return [Reason(code=Code.EVIDENCE_UNMATCHED, message=message)]

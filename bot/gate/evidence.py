@@ -18,7 +18,7 @@ from bot.wheels.metadata import project_of
 
 Flaws = Iterator[tuple[Code, str]]
 
-STALE_MARGIN_SECONDS = 600
+STALE_MARGIN_SECONDS = 30
 """By how much a report's age may exceed the time that its job ran."""
 
 
@@ -52,6 +52,7 @@ def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: 
         yield from _other_bytes(evidence, manifest)
         yield from _not_installed(terms, evidence, manifest)
     yield from _other_python(evidence)
+    yield from _other_versions(evidence)
     yield from _stale_reports(evidence, job)
     for report in evidence.reports:
         if report.failed:
@@ -171,11 +172,38 @@ def _other_python(evidence: Evidence) -> Flaws:
         yield Code.WRONG_PYTHON, message
 
 
-def target_flaws(workflow: Workflow, legs: Sequence[Evidence], manifest: Manifest) -> Flaws:
-    """What a target's legs lack between them."""
+def _other_versions(evidence: Evidence) -> Flaws:
+    """A key of a leg that is named after a project, as in torch=2.13, gives its version."""
+    for key, wanted in evidence.axes.items():
+        if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", wanted):
+            continue
+        project = canonicalize_name(key)
+        found = [x.version for x in evidence.installed if canonicalize_name(x.project) == project]
+        if found and not any(_is_release(version, wanted) for version in found):
+            message = (
+                f"{evidence.family} was tested with {project} {found[-1]}, not {wanted}. Install "
+                "that version, and check that no later install replaces it."
+            )
+            yield Code.NOT_INSTALLED, message
+
+
+def _is_release(version: str, wanted: str) -> bool:
+    """True for 2.13.1 and 2.13.0a0+git7 as 2.13, and for 2.13 as 2.13.0."""
+    numbers = re.sub(r"[^0-9.].*", "", version).rstrip(".") + ".0" * wanted.count(".")
+    return f"{numbers}.".startswith(f"{wanted}.")
+
+
+def target_flaws(
+    workflow: Workflow, legs: Sequence[Evidence], manifest: Manifest, *, whole: bool
+) -> Flaws:
+    """What a target's legs lack between them. It is not `whole` if a leg was bypassed.
+
+    That leg might have installed any project and run any number of tests.
+    """
     family = legs[0].family
     present = {project_of(name) for each in legs for name in installed_files(each, manifest)}
-    if lacking := [p for p in workflow.must_install if canonicalize_name(p) not in present]:
+    lacking = [p for p in workflow.must_install if canonicalize_name(p) not in present]
+    if whole and lacking:
         message = (
             f"No test of {family} installed the staged {', '.join(lacking)}, which must_install "
             "names. Stage it, and install it in a test job."
@@ -183,7 +211,7 @@ def target_flaws(workflow: Workflow, legs: Sequence[Evidence], manifest: Manifes
         yield Code.NOT_INSTALLED, message
     ran, skipped = sum(map(tests_run, legs)), sum(map(tests_skipped, legs))
     advice = "Check that the runner's GPU was found, and that the whole suite is selected."
-    if ran < (workflow.min_tests or 0):
+    if whole and ran < (workflow.min_tests or 0):
         fault = f"{words.count(ran, 'test')} ran on {family}, and min_tests is {workflow.min_tests}"
         yield Code.TOO_FEW_TESTS, f"Only {fault}. {advice}"
     if workflow.max_skipped is not None and skipped / (ran + skipped) > workflow.max_skipped:

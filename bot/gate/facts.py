@@ -74,6 +74,10 @@ class Job(Model):
     def got_no_runner(self) -> bool:
         return self.done and not self.succeeded and not self.runner_name and self.steps == ()
 
+    @property
+    def never_ran(self) -> bool:
+        return self.conclusion == "skipped" or self.got_no_runner
+
     def was_running_at(self, moment: datetime) -> bool:
         if self.started_at is None or moment < self.started_at:
             return False

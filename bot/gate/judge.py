@@ -1,13 +1,15 @@
 """The gate. The server, `wheelgate verdict` and `wheelgate replay` all call `judge`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bot.gate.artifacts import Artifacts
-from bot.gate.cell_judge import CellJudge, unmatched_reasons
+from bot.gate.cell_judge import CellJudge
 from bot.gate.facts import RunFacts
 from bot.gate.jobs import in_run
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, sort_jobs
+from bot.gate.roster import Roster, latest, sort_jobs
+from bot.gate.strays import Stray, Strays, unmatched_reasons
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
@@ -19,25 +21,28 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
     roster = sort_jobs(terms, facts)
     artifacts = Artifacts(terms, facts, roster)
-    unmatched = [each for each in artifacts.unmatched() if Cell.of(each) not in roster.excluded]
+    strays = Strays(terms, facts, roster, artifacts)
+    unmatched: dict[Cell, list[Stray]] = defaultdict(list)
+    for stray in strays.unmatched():
+        unmatched[Cell.of(stray.evidence)].append(stray)
+    of_cells = {cell: unmatched.pop(cell, []) for cell in roster.cells}
     reasons = list(_run_reasons(terms, facts, roster))
-    reasons += unmatched_reasons([each for each in unmatched if Cell.of(each) not in roster.cells])
-    reasons += artifacts.unclaimed_unreadable()
-    judges = (CellJudge(terms, facts, roster, artifacts, cell) for cell in roster.cells)
-    cells = tuple(each.judge(reasons, unmatched) for each in judges)
+    reasons += unmatched_reasons([stray for rest in unmatched.values() for stray in rest])
+    reasons += strays.unclaimed_unreadable()
+    judges = (CellJudge(terms, facts, roster, artifacts, strays, cell) for cell in roster.cells)
+    cells = tuple(each.judge(reasons, of_cells[each.cell]) for each in judges)
     return Verdict(
         scope=terms.channel.scope,
         cells=cells,
         reasons=tuple(reasons),
         other_jobs=tuple(roster.others[:MAX_OTHER_JOBS]),
-        other_failed=tuple(_other_failed(facts, cells)[:MAX_OTHER_JOBS]),
+        other_failed=tuple(_other_failed(roster, cells)[:MAX_OTHER_JOBS]),
     )
 
 
-def _other_failed(facts: RunFacts, cells: Sequence[CellVerdict]) -> list[str]:
-    latest = {job.name: job for job in sorted(facts.jobs, key=lambda job: job.run_attempt)}
+def _other_failed(roster: Roster, cells: Sequence[CellVerdict]) -> list[str]:
     counted = {job.name for cell in cells for job in cell.jobs}
-    return sorted(name for name, job in latest.items() if job.failed and name not in counted)
+    return sorted(n for n in roster.by_name.keys() - counted if latest(roster.by_name[n]).failed)
 
 
 def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reason]:

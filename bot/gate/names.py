@@ -1,6 +1,7 @@
 """Reading a job's name by a policy's pattern. The name is all that GitHub tells of a matrix."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -19,6 +20,13 @@ class NameMatch:
     whole: dict[str, str] = field(default_factory=dict)
     starts: dict[str, str] = field(default_factory=dict)
     """Values of which GitHub cut off the end, or all."""
+
+    def fits(self, values: Mapping[str, str]) -> bool:
+        """True if the name contradicts none of some values."""
+        return all(
+            self.whole.get(key, value) == value and value.startswith(self.starts.get(key, ""))
+            for key, value in values.items()
+        )
 
 
 Choices = tuple[tuple[str, tuple[str, ...]], ...]
@@ -62,6 +70,12 @@ class _Segment:
         free = f"{self._character(key)}{'+?' if self._choices.keys() - {'platform'} else '+'}"
         return "|".join(map(re.escape, values)) or free
 
+    def _start(self, key: str) -> str:
+        """What is left of a value that was cut: the start of one of its choices, if it has any."""
+        values = self._choices.get(key, ())
+        starts = {value[:length] for value in values for length in range(len(value) + 1)}
+        return "|".join(map(re.escape, sorted(starts))) or f"{self._character(key)}*"
+
     def _character(self, key: str) -> str:
         return "." if key == "runner" or key in self._choices else r"\S"
 
@@ -86,7 +100,7 @@ class _Segment:
             literal = self.literals[count]
             tails = [self._fixed(literal[:length]) for length in range(1, len(literal) + 1)]
             if count < len(self.keys):
-                cut = f"(?P<cut>{self._character(self.keys[count])}*)"
+                cut = f"(?P<cut>{self._start(self.keys[count])})"
                 tails.insert(0, self._fixed(literal) + cut)
             found = tails and re.fullmatch(f"{self._head(count)}(?:{'|'.join(tails)})", text)
             if found:

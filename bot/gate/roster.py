@@ -18,6 +18,7 @@ Slot = tuple[Cell, str | None]
 
 @dataclass
 class Roster:
+    by_name: dict[str, list[Job]] = field(default_factory=lambda: defaultdict(list))
     cells: list[Cell] = field(default_factory=list)
     excluded: set[Cell] = field(default_factory=set)
     """Cells that the run holds, and the policy excludes. They neither ship nor block."""
@@ -26,14 +27,14 @@ class Roster:
     ambiguous: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     uncounted: list[Job] = field(default_factory=list)
-    """The latest execution of each of `others` that is no further leg either."""
+    """The `latest` execution of each of `others` that is no further leg or sibling's job."""
     tested: dict[Cell, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The families that test jobs name."""
 
 
 def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
     roster = Roster()
-    by_name: dict[str, list[Job]] = defaultdict(list)
+    by_name = roster.by_name
     for job in facts.jobs:
         by_name[job.name].append(job)
     readings = {name: (terms.read_build_job(name), terms.read_test_job(name)) for name in by_name}
@@ -55,9 +56,9 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
     roster.cells = _cells(terms, named - roster.excluded)
     # Shard 2 of a pattern that spells out shard 1 is a further leg, known by its name.
     for name in roster.others:
-        reading = terms.read_test_job(name, any_digits=True)
-        if terms.other_platforms_of(name):
+        if terms.is_of_sibling(name):
             continue
+        reading = terms.read_test_job(name, any_digits=True)
         if reading and (values := _values(reading, known, [])):
             roster.tests[_slot(terms, values)][leg_of({"job": f"'{name}'"})] = by_name[name]
         else:
@@ -131,8 +132,12 @@ def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:
 
 
 def latest(jobs: Sequence[Job]) -> Job:
-    """The last time that a job ran. Of two that claim one attempt, one that did not succeed."""
-    return max(executions(jobs) or jobs, key=lambda job: (job.run_attempt, not job.succeeded))
+    """The last time that a job ran, or is to run. A skip or a want of runners hides no result.
+
+    Of two jobs that claim one attempt, it is one that did not succeed.
+    """
+    history = executions(jobs) or jobs
+    return max(history, key=lambda job: (not job.never_ran, job.run_attempt, not job.succeeded))
 
 
 def _is_copy(job: Job, earlier: Job) -> bool:

@@ -11,6 +11,7 @@ from bot.gate.facts import Job, RunFacts
 from bot.gate.jobs import Judgement, blocked, in_run, step_faults, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, executions
+from bot.gate.strays import Strays
 from bot.gate.terms import Terms
 from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
 from bot.policy.cell import Cell
@@ -32,21 +33,26 @@ class TargetJudge:
     facts: RunFacts
     roster: Roster
     artifacts: Artifacts
+    strays: Strays
     cell: Cell
     family: str
     build: BuildResult
 
     def judge(self) -> tuple[Target, list[Reason]]:
-        """The policy's legs must all pass. So must any further job that fits the pattern."""
+        """The policy's legs must all pass. So must any further one that was not skipped."""
         named = self.terms.legs(self.family)
         jobs = self.roster.tests.get((self.cell, self.family), {})
-        keys = dict.fromkeys([*named, *sorted(jobs)])
+        further = (key for key in jobs if any(job.conclusion != "skipped" for job in jobs[key]))
+        keys = dict.fromkeys([*named, *sorted(further)])
         legs = [self._leg(key, jobs.get(key, []), named=key in named) for key in keys]
         results, reasons = [each.result for each in legs], _merged(legs)
         manifest, found = self.build.manifest, [each.evidence for each in legs if each.evidence]
-        if manifest and found and all(each.outcome == "passed" for each in results):
-            reasons = list(self._reasons(proofs.target_flaws(self.terms.workflow, found, manifest)))
-            results = [each.replace(outcome="failed") for each in results] if reasons else results
+        ran = [each for each in results if each.outcome != "bypassed"]
+        if manifest and found and all(each.outcome == "passed" for each in ran):
+            whole = len(ran) == len(results)
+            flaws = proofs.target_flaws(self.terms.workflow, found, manifest, whole=whole)
+            if reasons := list(self._reasons(flaws)):
+                results = [x.replace(outcome="failed") if x in ran else x for x in results]
         installed = None
         if manifest and found:
             installed = tuple(
@@ -58,20 +64,21 @@ class TargetJudge:
 
     def _leg(self, leg: Leg, jobs: list[Job], *, named: bool) -> _JudgedLeg:
         history, evidence = executions(jobs), None
+        may_bypass = self.terms.may_bypass(self.family)
         if history is None:
             message = (
                 f"The test of {self.family} has several jobs in one attempt. Name them all in "
                 "test_matrix, with a placeholder in test_job for what tells them apart."
             )
             outcome, reasons = blocked("failed", Code.JOB_AMBIGUOUS, message, self.family)
-        elif not history or (self.terms.may_bypass(self.family) and _never_ran(history)):
+        elif not history or (may_bypass and all(job.never_ran for job in history)):
             outcome, reasons = self._without_job()
             history = tuple(job for job in history if job.conclusion != "skipped")
         else:
             job, required = history[-1], named and self.terms.workflow.needs_evidence
             slot = self.cell, self.family
             found = self.artifacts.evidence(slot, leg, job, required=required) if job.done else None
-            found = found or self.artifacts.masked_failure(self.family, history)
+            found = found or self.strays.masked_failure(slot, leg, history, self.build.manifest)
             outcome, reasons = self._with_job(job, found, named=named)
             evidence = found if isinstance(found, Evidence) else None
         result = LegResult(axes=dict(leg), outcome=outcome, executions=history or ())
@@ -150,10 +157,6 @@ class TargetJudge:
 
     def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:
         return (Reason(code=code, message=message, family=self.family) for code, message in flaws)
-
-
-def _never_ran(history: tuple[Job, ...]) -> bool:
-    return all(job.conclusion == "skipped" or job.got_no_runner for job in history)
 
 
 def _without_build(build: BuildResult) -> Judgement:

@@ -1,5 +1,6 @@
 """The policy, channel, workflow and cells that a run is judged by."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,14 @@ class Terms:
         """True if `[[exclude]]` leaves a cell no family."""
         return bool(excluded_families(self.policy, cell)) and not self.expect(cell).families
 
+    def leaves_out(self, cell: Cell, name: str, staged: Collection[str]) -> bool:
+        """True for a family that is excluded and not staged, and for a device of only such."""
+        if not self.policy.exclude or name in staged:
+            return False
+        families = self.policy.families
+        owners = {name} & families.keys() or {f for f in families if name in families[f].devices}
+        return bool(owners) and owners <= excluded_families(self.policy, cell).difference(staged)
+
     def legs(self, family: str) -> list[Leg]:
         """The test jobs that the policy names for a target. Without `test_matrix` there is one."""
         return legs_of(self.workflow.test_matrix, family) or [()]
@@ -46,9 +55,9 @@ class Terms:
                 return found
         return None
 
-    def other_platforms_of(self, name: str) -> set[str]:
-        """The other platforms, built by the same workflow file, of which this is a test job."""
-        return {each.workflow.platform for each in self._siblings if each.read_test_job(name)}
+    def is_of_sibling(self, name: str) -> bool:
+        """True for a build or test job of one of `siblings`."""
+        return any(each.read_build_job(name) or each.read_test_job(name) for each in self.siblings)
 
     def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
         """The name of a leg's job or, without one, of the family's build job."""
@@ -70,11 +79,14 @@ class Terms:
         return [(family, *legs), (family, *free), legs, ()] if legs else [()]
 
     @cached_property
-    def _siblings(self) -> list["Terms"]:
+    def siblings(self) -> list["Terms"]:
+        """The workflows that build other wheels in the same file, and so in the same run."""
+        own = self.workflow
         return [
             Terms(self.policy, self.channel, each)
             for each in self.policy.workflows.values()
-            if each.file == self.workflow.file and each.platform != self.workflow.platform
+            if each.file == own.file
+            and (each.platform, each.build_job) != (own.platform, own.build_job)
         ]
 
     def is_tested(self, family: str) -> bool:

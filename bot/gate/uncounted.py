@@ -5,14 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.gate.artifacts import Artifacts
+from bot.gate.evidence import leg_flaws
 from bot.gate.facts import Job, RunFacts
-from bot.gate.jobs import unless_succeeded
+from bot.gate.jobs import step_faults, unless_succeeded
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, latest
+from bot.gate.strays import Strays
 from bot.gate.terms import Terms
 from bot.gate.verdict import Target
 from bot.policy.cell import Cell
+from bot.policy.legs import Leg
 from bot.wheels.evidence import Evidence
+from bot.wheels.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,9 @@ class UncountedJobs:
     facts: RunFacts
     roster: Roster
     artifacts: Artifacts
+    strays: Strays
     cell: Cell
+    manifests: Sequence[Manifest]
 
     def reasons(self, targets: Sequence[Target]) -> Iterator[Reason]:
         """For a cell whose manifests are known, and so all its targets."""
@@ -30,7 +36,7 @@ class UncountedJobs:
             yield from self._about(target, jobs)
         families = {target.family for target in targets}
         for family in self.roster.tested[self.cell]:
-            if family not in families:
+            if family not in families and not self.terms.leaves_out(self.cell, family, families):
                 yield from self._of_other_family(family)
 
     def _about(self, target: Target, jobs: Sequence[Job]) -> Iterator[Reason]:
@@ -40,8 +46,9 @@ class UncountedJobs:
         naming = [job for job in jobs if any(_holds(job.name, name) for name in names)]
         # With a runner and no job, any failure may be the test under another name, or its cause.
         absent = self.terms.is_tested(family) and not all(leg.job for leg in target.legs)
-        failed = (job for job in (jobs if absent else naming) if job.failed and _ran(job))
-        if bypassed and (job := next(failed, None)):
+        suspects = (jobs if absent else naming) if bypassed else []
+        failed = [job for job in suspects if self._has_failed(job)]
+        if job := next((job for job in failed if job.done or self.facts.finished), None):
             message = (
                 f"{family} has a bypass, which covers only a missing runner, and job '{job.name}' "
                 "failed. If that tests the wheels, name it with test_job. Otherwise mend it."
@@ -49,37 +56,47 @@ class UncountedJobs:
             yield Reason(code=Code.BYPASS_DOUBTED, message=message, family=family)
         # Only its evidence, or the end of a bypass, could block. Otherwise nothing waits for it.
         may_block = not self.facts.finished and (bypassed or target.tests is not None)
-        if may_block and (job := next((job for job in naming if not job.done), None)):
-            message = f"Job '{job.name}' has not ended. By its name, it may test {family}."
+        if may_block and (job := next((job for job in (*naming, *failed) if not job.done), None)):
+            why = "By its name, it" if job in naming else "It failed before, and"
+            message = f"Job '{job.name}' has not ended. {why} may test {family}."
             yield Reason(code=Code.OTHER_JOB_RUNNING, message=message, family=family, blocks=False)
+
+    def _has_failed(self, job: Job) -> bool:
+        """True if a job failed, the last time that it ran to an end."""
+        ended = [each for each in self.roster.by_name[job.name] if each.done]
+        return bool(ended) and (last := latest(ended)).failed and not last.never_ran
 
     def _of_other_family(self, family: str) -> Iterator[Reason]:
         """A job that fits `test_job` tests this cell's wheels, whatever it calls the family."""
-        slot = self.cell, family
         advice = f"{family} is no target: check the name, and --families of `wheelgate stage`."
-        for leg, jobs in self.roster.tests[slot].items():
-            if not _ran(job := latest(jobs)):
+        for leg, jobs in self.roster.tests[self.cell, family].items():
+            if (job := latest(jobs)).never_ran:
                 continue
-            if fault := unless_succeeded(job, self.facts, "test", f"Job '{job.name}'", None):
-                yield from (
-                    each.replace(message=f"{each.message} {advice}") if each.blocks else each
-                    for each in fault[1]
-                )
-            elif isinstance(found := self.artifacts.evidence(slot, leg, job), Reason):
-                yield found.replace(family=None)
-            elif isinstance(found, Evidence) and found.failed:
-                message = f"The evidence of job '{job.name}' shows failed tests. {advice}"
-                yield Reason(code=Code.TESTS_FAILED, message=message)
+            fault = unless_succeeded(job, self.facts, "test", f"Job '{job.name}'", None)
+            # With a build for each family, nothing says which of them the job has tested.
+            flaws = (self._flaws(family, leg, job, each) for each in self.manifests)
+            for reason in fault[1] if fault else min(flaws, key=len):
+                message = f"{reason.message} {advice}" if reason.blocks else reason.message
+                yield reason.replace(message=message, family=None)
+
+    def _flaws(self, family: str, leg: Leg, job: Job, manifest: Manifest) -> list[Reason]:
+        """What stands against a green job, by the rules for a leg that the policy does not name."""
+        slot = self.cell, family
+        reasons = step_faults(job, self.terms.workflow.test_steps, family, must_run=False)
+        found = self.artifacts.evidence(slot, leg, job)
+        found = found or self.strays.masked_failure(
+            slot, leg, self.roster.tests[slot][leg], manifest
+        )
+        if isinstance(found, Evidence):
+            flaws = leg_flaws(self.terms, found, manifest, job)
+            return reasons + [Reason(code=code, message=message) for code, message in flaws]
+        return [*reasons, found] if found else reasons
 
     def _is_of_cell(self, job: Job) -> bool:
         """True if its name holds the values by which `test_job` tells cells apart."""
         pattern, values = self.terms.workflow.test_job, self.cell.values
         keys = (key for key in ("python", "ref") if f"{{{key}}}" in pattern)
         return not self.terms.workflow.fan_out or all(_holds(job.name, values[k]) for k in keys)
-
-
-def _ran(job: Job) -> bool:
-    return job.conclusion != "skipped" and not job.got_no_runner
 
 
 def _holds(name: str, word: str) -> bool:

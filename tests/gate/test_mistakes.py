@@ -6,7 +6,7 @@ from bot.gate.facts import Artifact
 from bot.gate.judge import judge
 from bot.releases.caveats import caveats
 from tests.support.legs import SHARDS, all_legs, leg, leg_job, with_legs
-from tests.support.policies import POLICY, adding, changed
+from tests.support.policies import POLICY, adding
 from tests.support.runs import (
     REF,
     STEPS,
@@ -18,6 +18,7 @@ from tests.support.runs import (
     fanned,
     gpu,
     green,
+    installed,
     job,
     junit,
     manifest,
@@ -53,7 +54,7 @@ def test_a_family_that_the_manifest_leaves_out_cannot_hide_its_failed_tests():
 
     [reason] = judge(terms(policy), facts(green(), uploads)).cells[0].reasons
 
-    assert "shows failed tests. gfx1151 is no target" in reason.message
+    assert "37 tests failed in gfx1151's 'pytest.xml'. gfx1151 is no target" in reason.message
 
 
 @pytest.mark.parametrize(("again", "expected"), [([], ["evidence_unmatched"]), ([SUITE], [])])
@@ -145,22 +146,6 @@ def test_failures_under_another_cells_python_hold_the_cell_that_left_no_evidence
     assert result.shipments == []
 
 
-@pytest.mark.parametrize(
-    ("others", "expected"), [([], ["evidence_unmatched"]), ([job("Win gfx1151", start=20)], [])]
-)
-def test_evidence_of_another_platform_is_left_alone_only_if_its_test_was_running(others, expected):
-    policy = changed('{ linux = "linux-gfx1151" }', '{ linux = "l", windows = "w" }')
-    policy += """
-[workflows.windows]
-file = "build.yml"
-platform = "windows"
-build_job = "Win build"
-test_job = "Win {family}"
-"""
-    proof = evidence("gfx94X", platform="windows")
-    assert codes(verdict(green() + others, proof, policy=policy)) == expected
-
-
 def test_unreadable_evidence_from_a_job_that_collects_it_blocks():
     bundle = Artifact(id=9, name="wheelgate-evidence-all", created_at=at(45), error="Two files.")
 
@@ -222,3 +207,22 @@ def test_another_platforms_job_is_no_further_leg(pattern, end):
     result = judge(terms(policy), facts([*jobs, job("Test cu130 gfx94X", end, steps=STEPS)]))
 
     assert result.state == "passed"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "version", "expected"),
+    [
+        ("2.13.0", "2.12.0", ["not_installed"]),
+        ("2.1", "2.13.0", ["not_installed"]),
+        ("2.13", "2.13.1+cu130", []),
+        ("2.13.0", "2.13.0a0+git7", []),
+        ("2.13.0", "2.13", []),
+        ("nightly", "2.15.0.dev20260105", []),
+    ],
+)
+def test_a_leg_that_is_named_after_a_projects_version_must_have_that(wanted, version, expected):
+    policy = with_legs("Test {family}, numpy {numpy}", f'{{ numpy = ["{wanted}"] }}')
+    found = installed(), installed(project="numpy", version=version)
+    proof = evidence("gfx94X", axes={"numpy": wanted}, installed=found)
+
+    assert codes(verdict(all_legs(policy), proof, policy=policy)) == expected

@@ -79,3 +79,16 @@ def changed(old, new, policy=POLICY):
 def adding(table, lines, policy=POLICY):
     """The policy with more keys in one table, such as `channels.nightly`."""
     return changed(f"[{table}]\n", f"[{table}]\n{lines}\n", policy)
+
+
+WITH_WINDOWS = (
+    changed('{ linux = "linux-gfx1151" }', '{ linux = "l", windows = "w" }')
+    + """
+[workflows.windows]
+file = "build.yml"
+platform = "windows"
+build_job = "Win build {family}"
+test_job = "Win test {family}"
+"""
+)
+"""One workflow file builds both platforms."""
