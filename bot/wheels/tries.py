@@ -5,19 +5,19 @@ that looks like a retry.
 """
 
 import math
-import re
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cache
-from itertools import groupby, zip_longest
+from itertools import groupby
 from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import IO
 
 from bot.wheels.evidence import FailedTest, JUnitReport
+from bot.wheels.report_names import Kinship, kinship
 
 MAX_FAILURES = 50
 MAX_TEXT = 500
@@ -26,6 +26,7 @@ _SKIPPED_LATER = "Failed, and was skipped when it ran again."
 _UNORDERED = "Failed and passed, in tries that cannot be ordered: they lack comparable times."
 _SIMULTANEOUS = "Failed and passed, in tries that ran at the same time."
 _NAMESAKE = "A test of this name passed too, but nothing shows that to be a retry."
+_OTHER_FOLDER = "A test of this name passed in another folder. A retry must report to the same."
 _REPEATS = "it repeats tests that had passed. Retry only the failed tests"
 _ADDS = "it adds tests, though the first run went on after failing. Retry only the failed tests"
 _OTHER_NAME = "it may be another suite, as its name differs. Name a retry like {}-retry.xml"
@@ -157,6 +158,7 @@ class _Listing:
     passed: set[int]
     not_failing: set[int]
     """Those that it ran, and that failed in no report."""
+    failures: int
     ends_in_failure: bool
 
 
@@ -166,15 +168,14 @@ class _RetryCheck:
     def __init__(self, tries: Sequence[Try]) -> None:
         self._failing = {each.test for each in tries if each.outcome in _FAILS}
         self._listing = cache(self._list)
+        self._kinship = cache(kinship)
         self._doubt = cache(self._compare)
 
     def doubt(self, failure: Try, later: Try) -> str:
         """Why `later` does not count as a retry of `failure`. Empty if it does."""
         first, second = failure.suite.report, later.suite.report
-        if _differ_by_random_id(first.name, second.name):
-            return ""
         runs = (failure.suite, later.suite) if first is second else (first, second)
-        if not (doubt := self._doubt(*runs, _series(first.name) == _series(second.name))):
+        if not (doubt := self._doubt(*runs, self._kinship(first.name, second.name))):
             return ""
         why = doubt.format(PurePosixPath(first.name).stem)
         return (
@@ -182,39 +183,31 @@ class _RetryCheck:
             "and give each configuration or project its own folder."
         )
 
-    def _compare(self, first: _Run, second: _Run, named_alike: bool) -> str:
+    def _compare(self, first: _Run, second: _Run, names: Kinship) -> str:
         before, after = self._listing(first), self._listing(second)
+        # PyTorch's runner stops at the first failure, and may then start the file anew.
+        if names is Kinship.RANDOM_ID and before.ends_in_failure and before.failures == 1:
+            return ""
         if not before.passed.isdisjoint(after.tests):
             return _REPEATS
         adds_tests = not after.not_failing <= before.tests
         if adds_tests and not before.ends_in_failure:
             return _ADDS
-        picks_failures = before.passed and not adds_tests
-        return "" if picks_failures or named_alike else _OTHER_NAME
+        # Another configuration would repeat what had passed. If nothing had, only the name tells.
+        resumes = before.passed and (names is Kinship.NUMBERED or not adds_tests)
+        return "" if resumes or names in (Kinship.RETRY, Kinship.RANDOM_ID) else _OTHER_NAME
 
     def _list(self, run: _Run) -> _Listing:
         tries = run.tries if isinstance(run, ParsedReport) else _tries_in(run)
         passed = {each.test for each in tries if each.outcome in _PASSES}
         failed = {each.test for each in tries if each.outcome in _FAILS}
         tests = {each.test for each in tries}
-        return _Listing(tests, passed - failed, passed - self._failing, tries[-1].outcome in _FAILS)
+        last_failed = tries[-1].outcome in _FAILS
+        return _Listing(tests, passed - failed, passed - self._failing, len(failed), last_failed)
 
 
 def _tries_in(suite: SuiteRun) -> list[Try]:
     return [each for each in suite.report.tries if each.suite is suite]
-
-
-def _differ_by_random_id(one: str, other: str) -> bool:
-    """True for names such as test_nn-7c1e.xml and test_nn-02af.xml, from PyTorch's runner."""
-    pairs = zip_longest(re.split(r"[\W_]", one), re.split(r"[\W_]", other), fillvalue="")
-    differing = [word for pair in pairs if pair[0] != pair[1] for word in pair]
-    all_hex = all(re.fullmatch(r"[0-9a-f]{4,}", word) for word in differing)
-    return all_hex and not all(map(str.isdigit, differing))
-
-
-def _series(name: str) -> str:
-    """What the names of a report and its retries share, as tests.xml and tests-retry2.xml do."""
-    return re.sub(r"retry|rerun|[\W\d_]", "", PurePosixPath(name).name.lower())
 
 
 def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResults:
@@ -273,10 +266,13 @@ def _decide_namesakes(
         else:
             by_folder[suite.report.folder] += listed
     decisions = [_decide(one_test, texts, retries) for one_test in (*by_folder.values(), *apart)]
-    one_passed = any(each.deciding.outcome in _PASSES for each in decisions)
+    passes = (each.deciding for each in decisions if each.deciding.outcome in _PASSES)
+    folders = {each.suite.report.folder for each in passes}
     for decision in decisions:
-        if one_passed and decision.deciding.outcome in _FAILS:
-            decision.note = decision.note or _NAMESAKE
+        if folders and decision.deciding.outcome in _FAILS:
+            suite = decision.deciding.suite
+            elsewhere = suite.report.folder not in folders and not suite.is_native
+            decision.note = decision.note or (_OTHER_FOLDER if elsewhere else _NAMESAKE)
         yield decision
 
 

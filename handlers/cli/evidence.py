@@ -76,6 +76,7 @@ def evidence(
         )
     job, axes = current_job(), parse_axes(axis or [])
     required = [*(junit or []), *(more or [])]
+    _warn_of_expanded_glob(optional_junit or [], more or [])
     faults: list[BadInput] = []
     try:
         found = [_installation(path) for path in install_report or ()]
@@ -120,6 +121,17 @@ def evidence(
 
 def _warn(message: str) -> None:
     typer.echo(f"wheelgate: {message}", err=True)
+
+
+def _warn_of_expanded_glob(optional: list[str], more: list[str]) -> None:
+    """A shell gives the flag only a glob's first file. The others arrive as required ones."""
+    files = filter(os.path.isfile, set(optional).difference(more))
+    folders = {Path(name).parent for name in files}
+    if name := next((name for name in more if Path(name).parent in folders), None):
+        _warn(
+            f"{_short(name)} follows no flag, so it counts as --junit. If it is from a glob of "
+            "--optional-junit, put that glob in quotes."
+        )
 
 
 def _installation(path: Path) -> Installation:

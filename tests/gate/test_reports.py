@@ -88,13 +88,27 @@ def test_an_optional_report_may_be_absent_or_empty(flags):
     assert judged(flags).state == "passed"
 
 
+@pytest.mark.parametrize(
+    ("flags", "warns"),
+    [
+        ("--optional-junit a.xml b.xml", True),
+        ("--junit a.xml b.xml --optional-junit retry*.xml", False),
+        ("--junit a.xml b.xml --optional-junit b.xml", False),
+    ],
+)
+def test_an_optional_glob_that_the_shell_expanded_gets_a_warning(capsys, flags, warns):
+    write(a=PASSED, b=PASSED)
+    judged(flags)
+    assert ("put that glob in quotes" in capsys.readouterr().err) == warns
+
+
 def test_a_failure_in_an_optional_report_blocks():
     write(smoke=PASSED, retry=FAILED)
     assert codes(judged("--junit smoke.xml --optional-junit retry.xml")) == ["tests_failed"]
 
 
 def test_a_report_whose_tests_all_count_in_a_later_one_is_not_empty():
-    write(try1=suite(case("fail"), at="01"), try2=suite(case("pass"), at="09"))
+    write(ops=suite(case("fail"), at="01"), ops_retry=suite(case("pass"), at="09"))
     assert judged("--junit *.xml").state == "passed"
 
 
@@ -106,12 +120,13 @@ def test_no_real_tools_report_is_taken_for_an_empty_one():
 @pytest.mark.parametrize(
     ("report", "flag", "minutes", "expected"),
     [
-        (PASSED, "--junit", 19, []),
+        (PASSED, "--junit", 10.25, []),
+        (PASSED, "--junit", 11, ["report_stale"]),
         (PASSED, "--junit", 21, ["report_stale"]),
         (PASSED, "--optional-junit", 21, ["report_stale"]),
         (FAILED, "--junit", 21, ["report_stale", "tests_failed"]),
     ],
-    ids=["within the margin", "green", "optional", "red"],
+    ids=["within the margin", "of the job just before", "green", "optional", "red"],
 )
 def test_a_report_that_is_clearly_older_than_its_job_blocks(report, flag, minutes, expected):
     write(smoke=PASSED, old=report)
@@ -119,8 +134,8 @@ def test_a_report_that_is_clearly_older_than_its_job_blocks(report, flag, minute
     verdict = judged(f"--junit smoke.xml {flag} old.xml")
     assert codes(verdict) == expected
     if expected:
-        cause = "'old.xml' is left from an earlier job: it was 21 min old, and this job ran for 10"
-        assert cause in message(verdict)
+        cause = f"is left from an earlier job: it was {minutes} min old, and this job ran for 10"
+        assert f"'old.xml' {cause}" in message(verdict)
 
 
 def test_a_runner_whose_clock_is_ahead_of_its_file_server_has_no_stale_report(monkeypatch):

@@ -32,7 +32,7 @@ def suite(*cases, at=None, **attributes):
 
 def merged(*documents, **by_path):
     texts = TextStore(io.BytesIO())
-    files = {f"{number}.xml": text for number, text in enumerate(documents)} | by_path
+    files = {f"retry{number}.xml": text for number, text in enumerate(documents)} | by_path
     reports = [
         parse_junit(io.BytesIO(text.encode()), path, path.rpartition("/")[0], texts)
         for path, text in files.items()

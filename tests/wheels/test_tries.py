@@ -83,7 +83,7 @@ def test_reports_in_different_folders_are_of_different_tests():
     failed, passed = suite(case("fail"), at="01"), suite(case("pass"), at="09")
     results = merged(**{"nccl/a.xml": failed, "gloo/b.xml": passed})
     assert totals(results) == (2, 1, 0, 0)
-    assert "nothing shows that to be a retry" in results.failures[0].message
+    assert "passed in another folder" in results.failures[0].message
 
 
 def runs_of(story):
@@ -104,6 +104,9 @@ def runs_of(story):
         pytest.param("smoke: a b!; full: c d! e; again: b d", id="of two reports at once"),
         pytest.param("try1: a b!; try2: b c", id="and those not yet reached"),
         pytest.param("ops: b!; ops-retry: b", id="where nothing had passed"),
+        pytest.param("gpu0: b!; gpu0-rerun_1: b!; gpu0-rerun_2: b", id="with numbered retries"),
+        pytest.param("ops-7c1e: a b! c; ops-02af: b", id="under a random name"),
+        pytest.param("ops-9f3a71c2: b! c!; ops-12345678: b c", id="of nothing but failures"),
         pytest.param("gpu: a b! c; again: b; cpu: a b c", id="beside another configuration"),
         pytest.param("ops-7c1e: a b!; ops-02af: a b", id="of all, by a runner that names reports"),
     ],
@@ -125,6 +128,14 @@ def test_a_retry_excuses_a_failure(story):
         ("gpu: a b! c; cpu: a b! c; cpu-retry: b", "cpu.xml is not taken for a retry"),
         ("part1: b! a; part2: b c", "it adds tests"),
         ("gpu: b!; cpu: b", "Name a retry like gpu-retry.xml"),
+        ("gpu0: b!; gpu1: b", "Name a retry like gpu0-retry.xml"),
+        ("cu126: b!; cu130: b c", "its name differs"),
+        ("gpu0: b!; gpu1-retry: b", "its name differs"),
+        ("a100: b!; b200: b", "its name differs"),
+        ("a100: a b!; b200: a b", "it repeats"),
+        ("ops-910b: a b!; ops-4090d: a b", "it repeats"),
+        ("ops-7c1e: a b! c; ops-02af: a b c", "it repeats"),
+        ("ops-7c1e: b! a; ops-02af: b c", "it adds tests"),
         ("audio: b!; core: b c", "its name differs"),
         ("audio: a b!; core: b c", "its name differs"),
     ],
@@ -135,6 +146,10 @@ def test_a_pass_of_another_configuration_or_project_excuses_nothing(story, cause
     assert cause in reasons(results.failures)["b"]
     assert reasons(results.failures)["b"].endswith("its own folder. values differ")
     assert results.reports[0].failed == 1
+
+
+def test_a_run_that_went_on_after_a_failure_is_not_started_anew_under_a_random_name():
+    assert totals(merged(**runs_of("ops-7c1e: a b! c!; ops-02af: a b c"))) == (3, 2, 0, 0)
 
 
 def test_a_failed_rerun_that_looks_like_a_pass_does_not_spoil_the_retry():
@@ -149,16 +164,20 @@ def test_two_configurations_in_one_file_are_no_retry():
 
 def test_two_native_test_programs_may_share_a_name():
     failed, passed = case("fail", status="run"), case("pass", status="run")
-    assert totals(merged(suite(failed, at="01"), suite(passed, at="09"))) == (2, 1, 0, 0)
+    results = merged(suite(failed, at="01"), suite(passed, at="09"))
+    assert totals(results) == (2, 1, 0, 0)
+    assert "nothing shows that to be a retry" in results.failures[0].message
 
 
 def test_neither_order_nor_random_names_matter_and_a_last_failure_is_never_lost():
     chance, seen = random.Random(1), set()
+    results_of = ["pass", "skip"], ["pass", "fail", "fail", "skip"]
     for _ in range(150):
         runs = [
             (
                 chance.choice([None, 1, 2, 2, 3, 4, 5]),
-                {test: chance.choice(["pass", "fail", "skip"]) for test in chance.sample("abc", 2)},
+                # As under PyTorch's runner, a failure is the last test of its run.
+                dict(zip(chance.sample("abc", 2), map(chance.choice, results_of), strict=True)),
             )
             for _ in range(chance.randint(1, 5))
         ]
