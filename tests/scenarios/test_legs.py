@@ -6,6 +6,7 @@ import aiohttp
 
 from tests.support.legs import SHARDS, leg
 from tests.support.policies import adding
+from tests.support.simulation import break_runner
 
 PROVEN = adding("workflows.linux", "require_evidence = true", SHARDS)
 
@@ -81,3 +82,22 @@ async def test_a_receipt_says_file_by_file_who_installed_it_and_what_was_not_pro
     }
     assert "Installed by the tests of gfx94X, gfx1151." in told["torch"]
     assert "No test installed it." in told["torchaudio"]
+
+
+async def test_a_rerun_of_a_lost_runner_does_not_erase_a_parallel_jobs_failures(idle_world):
+    world = await idle_world.start(adding("workflows.linux", "require_evidence = true"))
+    run = await world.new_ref()
+    run.cell.build()
+    named, other = run.cell.job("gfx1151").start(), run.run.add_job("Distributed").start()
+    run.cell.upload(run.cell.evidence("gfx1151", {"test_ops::test_conv": "wrong result"}))
+    other.finish("success")
+    world.clock.advance(2)
+    break_runner(named, "lost")
+    await run.finish()
+
+    run.run.rerun_failed()
+    world.clock.advance(5)
+    await run.finish()
+
+    assert (run.check.conclusion, world.released()) == ("failure", [])
+    assert "may be from job" in run.summary
