@@ -32,6 +32,8 @@ class Ending(Model):
     kind: EndingKind
     group: str = ""
     """The concurrency group that cancelled it."""
+    by_app: bool = False
+    """The "person" who cancelled it is a GitHub App, such as wheelgate."""
 
 
 class Step(Model):

@@ -69,5 +69,6 @@ def ending_of(messages: list[str]) -> Ending | None:
     for phrase, kind in _PHRASES.items():
         if message := next((each for each in messages if phrase in each), None):
             group = _GROUP.search(message[:1000]) if kind == EndingKind.CONCURRENCY else None
-            return Ending(kind=kind, group=group[1][:200] if group else "")
+            by_app = kind == EndingKind.PERSON and "[bot]" in message
+            return Ending(kind=kind, group=group[1][:200] if group else "", by_app=by_app)
     return None

@@ -46,7 +46,12 @@ def audit(
     read = in_parallel(lambda key: _receipt(store, key), keys)
     findings = [each for each in read if isinstance(each, AuditFinding)]
     receipts = [each for each in read if isinstance(each, Receipt)]
-    log, recorded = read_yanks(store), dict[tuple[str, str], tuple[str, ReleasedFile]]()
+    try:
+        log = read_yanks(store)
+    except Refused as error:
+        effect = "Until then nothing is promoted or yanked, and no file or page is checked."
+        return [*findings, AuditFinding("bad_yanks", f"{error} {effect}")]
+    recorded: dict[tuple[str, str], tuple[str, ReleasedFile]] = {}
     for receipt in receipts:
         placed = placed_files(receipt, destination)
         if receipt.id not in unfinished:

@@ -53,10 +53,12 @@ def add_decisions(
     return update_record(open_store(destination.home), DECISIONS, DecisionLog, appended).records
 
 
-def standing_holds(records: Iterable[DecisionRecord]) -> list[DecisionRecord]:
-    """Of one channel's records, the holds that no resume has ended."""
+def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:
+    """The holds that no resume has ended, of a channel's records and those of its former names."""
     holds: list[DecisionRecord] = []
     for each in records:
-        if each.action != "discard":
-            holds = [*holds, each] if each.action == "hold" else []
-    return holds
+        if each.action == "hold":
+            holds.append(each)
+        elif each.action == "resume":
+            holds = [hold for hold in holds if each.channel not in (channel, hold.channel)]
+    return list({(hold.actor, hold.reason, hold.at): hold for hold in holds}.values())

@@ -74,6 +74,14 @@ def readable_publication(store: Store, receipt_id: str) -> Publication | None:
     return None
 
 
+def stand_in_for(store: Store, receipt: Receipt) -> None:
+    """Store a copy of a receipt as its draft, if the store cannot read its own."""
+    try:
+        read_publication(store, receipt.id)
+    except Refused:
+        store.put(receipt_key(receipt.id, DRAFTS), encode(receipt))
+
+
 def read_yanks(store: Store) -> YankLog:
     return read_record(store, YANKS, YankLog)[0] or YankLog()
 

@@ -104,8 +104,9 @@ def conflict(name: str, holder: str) -> Problem:
 def left_behind(name: str) -> Problem:
     return Problem(
         "conflict",
-        f"The release store has {name} from a promotion that never finished. keep_released does "
-        "not keep such bytes, and a name never gets others. Give the build a new version.",
+        f"The release store has {name} from a promotion that never finished, or on no page. "
+        "keep_released does not keep such bytes, and a name never gets others. Give the build a "
+        "new version.",
     )
 
 
@@ -247,7 +248,7 @@ class _Checker:
             if held is None:
                 # The first release copied its files before it wrote any record of them.
                 listed = any(link.name == name for link in self._links[item.folder])
-                if item.info.recorded and not listed:
+                if not listed and (item.info.recorded or not self.store.records_hashes):
                     self.problems.append(left_behind(name))
             elif held.ours and not any(self.store.stat(receipt_key(x)) for x in held.receipts):
                 if live := sorted(set(held.receipts) - self._yanks.yanked_receipts()):

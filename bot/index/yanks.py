@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from bot.errors import BadInput
 from bot.index import catalog
@@ -43,12 +44,11 @@ def set_yanked(
     actor: str,
     reason: str,
     at: datetime,
-    listed_only: bool = False,
     after_write: AfterWrite = lambda key: None,
 ) -> YankRecord:
     """Yank a whole promotion, or offer it again. It is safe to repeat from any point.
 
-    With `listed_only`, files that no page offers get no mark, so another build can release them.
+    Of an unfinished one only the listed files get a mark, so another build can release the rest.
     """
     store = open_store(destination.home)
     if (found := publication_of(destination, receipt_id)) is None:
@@ -57,12 +57,11 @@ def set_yanked(
         )
     pages = Pages(store, after_write)
     indexes = {key: index for key, (index, _) in placed_files(found.receipt, destination).items()}
-    keys = _listed(pages, indexes) if listed_only else set(indexes)
     # The catalog may lack this promotion, if its publishing stopped right after the draft.
     catalog.add(store, catalog.entries_of([found.receipt]), after_write)
-    holders = catalog.holders_of(store, destination, [name_of(key) for key in keys])
+    holders = catalog.holders_of(store, destination, [name_of(key) for key in indexes])
 
-    def with_record(log: YankLog) -> YankLog:
+    def with_record(keys: set[str], log: YankLog) -> YankLog:
         gone = {*log.yanked_receipts(), receipt_id}
         files = keys - spared_files(keys, holders, gone).keys() if yanked else keys
         record = YankRecord(
@@ -75,7 +74,15 @@ def set_yanked(
         )
         return log if log.repeated_by(record) else log.replace(records=(*log.records, record))
 
-    log = update_record(store, YANKS, YankLog, with_record, after_write)
+    def write(keys: set[str]) -> YankLog:
+        return update_record(store, YANKS, YankLog, partial(with_record, keys), after_write)
+
+    if yanked and not found.finished:
+        write(_listed(pages, indexes))
+        # Publishing writes pages and then reads the log, so one of us sees the other's write.
+        log = write(_listed(pages, indexes))
+    else:
+        log = write(set(indexes))
     marks = log.marks()
     marked = {key: at for key, at in indexes.items() if key in marks}
     _mark_pages(pages, marked, hosts_first=yanked)

@@ -15,8 +15,9 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions, git
 from bot.releases import latest, trust
 from bot.releases.caveats import caveats
-from bot.releases.model import Decision, Promotion, PromotionState
-from bot.releases.receipts import draft_receipt, promotion_id
+from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
+from bot.releases.receipts import draft_receipt, has_files, is_released, promotion_id
+from bot.releases.repeats import repeats_a_yank
 from bot.wheels.contents import Contents
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -53,11 +54,15 @@ async def clear(
     facts = await read_facts(context, repository, run)
     frozen = await policies.frozen_terms(context.db, build)
     verdict = judge(frozen, facts)
-    if (cells := _shipment(verdict, promotion)) is None:
+    if (cells := _shipment(verdict, promotion, draft)) is None:
         ours = (each for each in verdict.cells if each.cell in promotion.cells)
         states = {verdict.state} if verdict.scope == "run" else {each.state for each in ours}
         message = "The run no longer passes with these files."
         return Stop("withdrawn", (message,), undecided=states == {"pending"})
+
+    earlier = await context.db.promotions.find(build_id=build.id, state="released")
+    if not draft and is_released(cells, [each.receipt for each in earlier if each.receipt]):
+        return Stop("withdrawn", ("Another promotion of this run has released these files.",))
 
     current = await policies.required(context, repository)
     if current.info.policy_error and not draft:
@@ -79,8 +84,9 @@ async def clear(
         decision = Decision(actor=draft.actor, reason=draft.reason, at=draft.promoted_at)
     elif decision is None:
         why = await _why_untrusted(context, build, run, cells, (frozen, today), current)
-        why = why or trust.stopped_by_a_person(promotion, facts)
-        if why := why or await latest.why_not_to_ship(context.db, build, promotion, cells, today):
+        why = why or trust.stopped_by_a_person(facts)
+        why = why or await repeats_a_yank(context, build, cells, today.channel.destination)
+        if why := why or await latest.strands_users(context.db, build, cells, today):
             return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
         decision = _automatic_decision(context, build, run)
     decision = decision.replace(at=context.now())
@@ -90,9 +96,16 @@ async def clear(
     return Cleared(cells, frozen, today, receipt.replace(warnings=tuple(warnings)))
 
 
-def _shipment(verdict: Verdict, promotion: Promotion) -> tuple[CellVerdict, ...] | None:
+def _shipment(
+    verdict: Verdict, promotion: Promotion, draft: Receipt | None
+) -> tuple[CellVerdict, ...] | None:
+    """A promotion's cells, if they still pass with its files."""
     same = (c for c in verdict.shipments if promotion_id(promotion.run_id, c) == promotion.id)
-    return next(same, None)
+    if (found := next(same, None)) or draft is None:
+        return found
+    # With a new database the run is judged by a later policy, which may group its cells anew.
+    cells = tuple(c for shipment in verdict.shipments for c in shipment if has_files(draft, c))
+    return cells if len(cells) == len(draft.cells) else None
 
 
 async def _why_untrusted(
@@ -133,7 +146,7 @@ def _automatic_decision(context: Context, build: Build, run: Run) -> Decision:
         origin = f"a run that {build.request.actor} asked for"
     else:
         origin = f"a {build.request.trigger} build"
-    return Decision(actor="wheelgate", reason=f"The gate passed {origin}.", at=context.now())
+    return Decision(actor=OWN_ACTOR, reason=f"The gate passed {origin}.", at=context.now())
 
 
 def contents(terms: Terms) -> Contents:

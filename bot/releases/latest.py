@@ -39,12 +39,10 @@ async def last_releases(
     return {cell: last for cell in cells if (last := by_key.get((cell.python, cell.ref)))}
 
 
-async def why_not_to_ship(
-    db: Database, build: Build, promotion: Promotion, cells: Sequence[CellVerdict], today: Terms
+async def strands_users(
+    db: Database, build: Build, cells: Sequence[CellVerdict], today: Terms
 ) -> str | None:
-    """Why earlier releases say that a maintainer must decide, if they do."""
-    if yanked := await _yanked_before(db, build, promotion):
-        return f"It repeats the build of {yanked[0].id}, which is yanked."
+    """Why a maintainer must decide, if a cell lacks a family of its last release."""
     if today.channel.destination.per_family:
         return None
     for each in cells:
@@ -56,22 +54,6 @@ async def why_not_to_ship(
                 "has. pip would give those users this build, with no code for their GPU."
             )
     return None
-
-
-async def _yanked_before(db: Database, build: Build, promotion: Promotion) -> list[Promotion]:
-    """The yanked promotions of this build in other runs, as after a restored backup."""
-
-    def is_same(other: Promotion) -> bool:
-        if other.receipt is None or other.receipt.build_id:
-            return other.build_id == build.id
-        # A receipt of the first release has no build id. A ref's commit is built only once.
-        commits = {(Cell.of(cell), cell.commit) for cell in other.receipt.cells}
-        again = any((cell, build.request.source_sha) in commits for cell in promotion.cells)
-        return other.build_id == build.id or (build.request.trigger == "ref" and again)
-
-    where = {"repository": build.repository, "channel": build.channel}
-    yanked = await db.promotions.find(**where, is_yanked=True)
-    return [each for each in yanked if each.run_id != promotion.run_id and is_same(each)]
 
 
 async def _standing_release(db: Database, build: Build, cell: Cell) -> CellRecord | None:

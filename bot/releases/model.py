@@ -10,6 +10,7 @@ from bot.builds.model import Build
 from bot.gate.terms import Terms
 from bot.model import Model, Record, StateMachine
 from bot.policy.cell import Cell
+from bot.policy.model import Policy
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 
@@ -48,6 +49,10 @@ TRANSITIONS: dict[PromotionState, tuple[PromotionState, ...]] = {
 }
 
 
+OWN_ACTOR = "wheelgate"
+"""The actor of what no person decided."""
+
+
 class Decision(Model):
     """Who did something, when and why."""
 
@@ -81,10 +86,17 @@ class ChannelStore:
     repository: str
     channel: str
     destination: Destination
+    others: frozenset[str] = frozenset()
+    """The policy's other channels. It answers for every further name, such as its former one."""
 
     @property
     def store(self) -> str:
         return self.destination.store
+
+
+def channels_of(policy: Policy, store: str) -> list[str]:
+    """The channels that release to a store."""
+    return [name for name, channel in policy.channels.items() if channel.release == store]
 
 
 class Repair(Model):

@@ -18,7 +18,7 @@ from bot.index.yanks import set_yanked
 from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.latest import newer_releases
-from bot.releases.model import WAITING, Decision, Promotion
+from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
@@ -74,21 +74,30 @@ async def finish(
     if begun.finished:
         await context.blocking(catalog.add, store, catalog.entries_of([draft]))
         return draft
-    frozen = await policies.frozen_terms(context.db, build)
     if (await context.blocking(read_yanks, store)).standing(draft.id):
         return await _abandon(context, where, promotion, ())
+    rest = await check_draft(context, build, promotion, draft)
+    if not isinstance(rest, Stop):
+        return await _publish(context, build, promotion, *rest)
+    if rest.undecided:
+        return Stop("publishing", ("Its run is being re-run, and the result decides.",))
+    return await _abandon(context, where, promotion, rest.details)
+
+
+async def check_draft(
+    context: Context, build: Build, promotion: Promotion, draft: Receipt
+) -> tuple[Cleared, Plan] | Stop:
+    """Make every check of a promotion that has begun."""
+    frozen = await policies.frozen_terms(context.db, build)
     cleared = expired(context, promotion, frozen) or await clear(context, build, promotion, draft)
     if isinstance(cleared, Stop):
-        if cleared.undecided:
-            return Stop("publishing", ("Its run is being re-run, and the result decides.",))
-        return await _abandon(context, where, promotion, cleared.details)
+        return cleared
     plan = await _checked_plan(context, cleared)
     if isinstance(plan, Stop):
-        return await _abandon(context, where, promotion, plan.details)
+        return plan
     if {file.url for cell in plan.files for file in cell} != {file.url for file in draft.files}:
-        why = ("Today's policy would release other files.",)
-        return await _abandon(context, where, promotion, why)
-    return await _publish(context, build, promotion, cleared, plan)
+        return Stop("refused", ("Today's policy would release other files.",))
+    return cleared, plan
 
 
 async def _publish(
@@ -111,10 +120,10 @@ async def _abandon(
 ) -> Stop:
     """Yank what pip can see of an unfinished promotion. An earlier yank keeps its actor."""
     reason = " ".join(["Its release was not finished.", *why[:1]])
-    own = Decision(actor="wheelgate", reason=reason, at=context.now())
+    own = Decision(actor=OWN_ACTOR, reason=reason, at=context.now())
     earlier = (await context.blocking(read_yanks, open_store(where.home))).standing(promotion.id)
     yank = Decision.of(earlier) if earlier else own
-    await context.blocking(set_yanked, where, promotion.id, True, **vars(yank), listed_only=True)
+    await context.blocking(set_yanked, where, promotion.id, True, **vars(yank))
     details = (f"Yanked by {yank.actor}: {yank.reason}", *(() if earlier else why[1:]))
     return Stop("yanked", details, yank=yank)
 

@@ -7,6 +7,7 @@ from hashlib import sha256
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
 from bot.gate.verdict import CellVerdict, Target
+from bot.policy.cell import Cell
 from bot.releases.model import Decision
 from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, ReleasedFile, TargetRecord
 
@@ -16,6 +17,19 @@ def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
     manifests = (each for cell in cells for each in cell.manifests)
     files = (f"{m.location}{file.name} {file.sha256}\n" for m in manifests for file in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
+
+
+def has_files(receipt: Receipt, cell: CellVerdict) -> bool:
+    """Whether a receipt or draft is of this build of a cell. Its id depends on the policy too."""
+    released = [f for each in receipt.cells if Cell.of(each) == cell.cell for f in each.files]
+    hashes, kept = {f.sha256 for f in released}, {f.name for f in released if f.kept}
+    staged = (file for manifest in cell.manifests for file in manifest.files)
+    return all(file.sha256 in hashes or file.name in kept for file in staged)
+
+
+def is_released(cells: Sequence[CellVerdict], receipts: Sequence[Receipt]) -> bool:
+    """Whether a run's receipts hold these cells already, as after a change of `scope`."""
+    return all(any(has_files(receipt, cell) for receipt in receipts) for cell in cells)
 
 
 def draft_receipt(

@@ -9,13 +9,14 @@ from structlog.contextvars import bound_contextvars
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import Build
+from bot.errors import Refused
 from bot.gate.terms import Terms
 from bot.index.records import publication_of
 from bot.logs import log
 from bot.releases.clearance import Stop
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
 from bot.releases.publishing import attempt, expired, finish, grace_left
-from bot.releases.receipts import promotion_id
+from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
@@ -31,8 +32,10 @@ EXPIRY_SECONDS = 3600
 """How often one that needs a maintainer is checked for its age."""
 
 
-def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotion]:
-    """A new promotion for each group of cells that a build's verdict lets ship."""
+def promotions_of(
+    context: Context, build: Build, terms: Terms, shipped: Sequence[Receipt] = ()
+) -> list[Promotion]:
+    """A new promotion for each group of cells that a verdict lets ship, and `shipped` lacks."""
     run, store = build.run, terms.channel.release
     if not (run and store and build.verdict) or never_promoted(build, run, terms):
         return []
@@ -49,13 +52,16 @@ def promotions_of(context: Context, build: Build, terms: Terms) -> list[Promotio
             created_at=context.now(),
         )
         for cells in build.verdict.shipments
+        if not is_released(cells, shipped)
     ]
 
 
 def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None:
     """Queue what passes, and withdraw what waited but passes no longer."""
     records = context.db.promotions
-    passing = {each.id: each for each in promotions_of(context, build, terms)}
+    found = records.find_in(tx.db, build_id=build.id)
+    shipped = [each.receipt for each in found if each.receipt]
+    passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
 
     def reconcile(now: Promotion) -> Promotion:
         if now.id in passing and now.state == "withdrawn":
@@ -64,7 +70,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
             return now.replace(state="withdrawn", details=("The run no longer passes.",))
         return now
 
-    for known in records.find_in(tx.db, build_id=build.id):
+    for known in found:
         after = known if reconcile(known) is known else records.change_in(tx, known.id, reconcile)
         if passing.pop(known.id, None) and after.state == "queued":
             tx.wake(Wake(ReleaseKey(after.store)))
@@ -83,7 +89,13 @@ async def release(
     ready: dict[tuple[str, str], ChannelStore | None] = {}
     for channel in sorted(each for each in channels if context.config.served(each[0])):
         with _collecting(failures):
-            ready[channel] = await _reconcile(context, store, channel, subscribers, full=full)
+            place = await channel_store(context, *channel)
+            if place := place if place and place.store == store else None:
+                # Without its log of holds nothing begins, but what has begun must end.
+                with _collecting(failures, Refused):
+                    await reconcile_decisions(context, place)
+                await reconcile_promotions(context, place, subscribers, full=full)
+            ready[channel] = place
     pauses: list[float | None] = [WAIT_SECONDS]
     # What has begun goes first, and then the oldest.
     found = [p for p in await records.find(**active) if (p.repository, p.channel) in ready]
@@ -101,28 +113,11 @@ async def release(
 
 
 @contextmanager
-def _collecting(failures: list[Exception]) -> Iterator[None]:
+def _collecting(failures: list[Exception], kind: type[Exception] = Exception) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except kind as error:
         failures.append(error)
-
-
-async def _reconcile(
-    context: Context,
-    store: str,
-    channel: tuple[str, str],
-    subscribers: Sequence[Subscriber],
-    *,
-    full: bool,
-) -> ChannelStore | None:
-    """None, with nothing done, if the channel no longer releases to this store."""
-    place = await channel_store(context, *channel)
-    if place is None or place.store != store:
-        return None
-    await reconcile_decisions(context, place)
-    await reconcile_promotions(context, place, subscribers, full=full)
-    return place
 
 
 async def _advance(
@@ -165,7 +160,11 @@ async def _try(
         return expired(context, promotion, frozen)
     records, where = context.db.promotions, frozen.channel.destination
     if context.may_write(build.repository, promotion.store):
-        if begun := await context.blocking(publication_of, where, promotion.id):
+        try:
+            begun = await context.blocking(publication_of, where, promotion.id)
+        except Refused as error:
+            return Stop("publishing", (str(error),))
+        if begun:
             if promotion.state != "publishing":
                 await records.set(promotion.id, state="publishing", details=())
             return await finish(context, build, promotion, where, begun)

@@ -8,7 +8,6 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has
-from bot.releases.model import Promotion
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
@@ -48,9 +47,9 @@ def needs_approval(
     return None
 
 
-def stopped_by_a_person(promotion: Promotion, facts: RunFacts) -> str | None:
-    """Why a maintainer must promote a build that waited, if its run was cancelled on GitHub."""
+def stopped_by_a_person(facts: RunFacts) -> str | None:
+    """Why a maintainer must promote a build, if a person cancelled its run on GitHub."""
     endings = (job.ending for job in facts.jobs if job.run_attempt == facts.attempt)
-    if promotion.state != "queued" and any(e and e.kind == EndingKind.PERSON for e in endings):
+    if any(each and each.kind == EndingKind.PERSON and not each.by_app for each in endings):
         return "Someone cancelled the run."
     return None

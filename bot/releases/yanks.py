@@ -10,13 +10,15 @@ from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable
 from bot.index import yanks
 from bot.index.decisions import add_decisions
-from bot.index.ledger import Publication
+from bot.index.ledger import Publication, stand_in_for
 from bot.index.records import find_publications
 from bot.releases import holds
-from bot.releases.clearance import Stop, clear
-from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion
+from bot.releases.clearance import Stop
+from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, channels_of
+from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
 from bot.releases.reconcile.promotions import copy_yank
+from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -30,7 +32,7 @@ MAX_TOGETHER = 100
 class YankResult:
     receipts: list[Receipt]
     notes: list[str]
-    """Which files were spared, and why."""
+    """Which files were spared and why, and what is left to do."""
 
 
 def yank_in_store(
@@ -39,10 +41,15 @@ def yank_in_store(
     """Yank or unyank with no database. A server reads the hold before it promotes anything."""
     destination, found = find_publications(destinations, _split(names))
     spared = yanks.check_yank(destination, found) if yanked else {}
+    notes = _spared_notes(spared)
     for each in found:
         place = ChannelStore(each.receipt.repository, each.receipt.channel, destination)
         if yanked:
-            add_decisions(destination, [record_of(place, "hold", _hold(each.receipt.id, decision))])
+            hold = record_of(place, "hold", _hold(each.receipt.id, decision))
+            try:
+                add_decisions(destination, [hold])
+            except Refused as error:
+                notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
         elif not each.finished:
             raise Refused(
                 f"Promotion {each.receipt.id} never finished, so its run must be judged again. "
@@ -50,7 +57,7 @@ def yank_in_store(
             )
     for each in found:
         yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
-    return YankResult([each.receipt for each in found], _spared_notes(spared))
+    return YankResult([each.receipt for each in found], notes)
 
 
 async def set_yanked(
@@ -66,14 +73,15 @@ async def set_yanked(
     except Unavailable as error:
         if not (yanked and known):
             raise
-        await holds.hold(context, repository, known[0].channel, _hold(known[0].id, decision))
-        message = f"{error} Channel {known[0].channel} is on hold. Repeat the yank."
+        first, why = known[0], _hold(known[0].id, decision)
+        held = await _hold_channels(context, repository, first.channel, first.store, why)
+        message = f"{error} Channel {held[0]} is on hold. Repeat the yank."
         raise Unavailable(message) from error
     by_id = {each.id: each for each in known}
     for each in found:
         if yanked:
             why = _hold(each.receipt.id, decision)
-            await holds.hold(context, repository, each.receipt.channel, why)
+            await _hold_channels(context, repository, each.receipt.channel, destination.store, why)
         elif not each.finished:
             await _require_pass(context, each.receipt, by_id.get(each.receipt.id))
     receipts = [each.receipt for each in found]
@@ -98,6 +106,17 @@ def _hold(receipt_id: str, yank: Decision) -> Decision:
     return yank.replace(reason=f"Yanked {receipt_id}: {yank.reason}")
 
 
+async def _hold_channels(
+    context: Context, repository: str, channel: str, store: str, why: Decision
+) -> list[str]:
+    """Hold a channel or, if the policy no longer has its name, those that release to its store."""
+    policy = (await policies.required(context, repository, afresh=False)).policy
+    heirs = [] if channel in policy.channels else channels_of(policy, store)
+    for name in heirs or [channel]:
+        await holds.hold(context, repository, name, why)
+    return heirs or [channel]
+
+
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
     which = {"id": name}
     if name.isascii() and name.isdigit() and len(name) < 19:
@@ -118,6 +137,8 @@ async def _find(
         build = await context.db.builds.get(each.build_id)
         frozen = await policies.frozen_terms(context.db, build)
         stores = {each.store: stores.get(each.store) or frozen.channel.destination}
+        if each.receipt:
+            await context.blocking(stand_in_for, open_store(stores[each.store].home), each.receipt)
     allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
     destination, found = await context.blocking(find_publications, allowed, names)
     for receipt in (each.receipt for each in found):
@@ -127,11 +148,11 @@ async def _find(
 
 
 async def _require_pass(context: Context, draft: Receipt, promotion: Promotion | None) -> None:
-    """Unyanking a promotion that never finished lets it finish, so it must pass the gate again."""
+    """Unyanking a promotion that never finished lets it finish, so it is checked again."""
     if promotion is None:
         raise Unavailable(f"The server has yet to read promotion {draft.id}. Try again.")
     build = await context.db.builds.get(promotion.build_id)
-    if isinstance(stop := await clear(context, build, promotion, draft), Stop):
+    if isinstance(stop := await check_draft(context, build, promotion, draft), Stop):
         raise Refused(f"Promotion {draft.id} never finished, and cannot now. {stop.details[0]}")
 
 

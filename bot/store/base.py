@@ -50,6 +50,8 @@ class Store(ABC):
     url: str
     serves_folders: bool
     """Whether a page can also be stored under its folder's own key, such as `torch/`."""
+    records_hashes: bool
+    """Whether `Info.recorded` tells the files that wheelgate copied from all others."""
 
     @property
     @abstractmethod

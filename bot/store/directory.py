@@ -65,6 +65,7 @@ def _read_chunks(path: Path) -> Iterator[bytes]:
 
 class DirectoryStore(Store):
     serves_folders = False
+    records_hashes = False
 
     def __init__(self, url: str) -> None:
         self.url = url

@@ -63,6 +63,7 @@ def _raising(signal: type[Exception], codes: Collection[str]) -> Iterator[None]:
 
 class S3Store(Store):
     serves_folders = True
+    records_hashes = True
 
     def __init__(self, url: str) -> None:
         self.url = url

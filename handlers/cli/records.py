@@ -64,7 +64,10 @@ def why(
     found = [(p, h.yanks.of(p.receipt.id)) for h in histories for p in h.publications]
     others = [each for history in histories for each in history.others]
     if not found:
-        raise Refused(f"No receipt names {plain(wheel)}, so wheelgate did not release it.")
+        raise Refused(
+            f"No receipt names {plain(wheel)}, so wheelgate did not release it. "
+            "If you think that it did, run wheelgate audit."
+        )
     if as_json:
         documents: dict[str, list[object]] = {"receipts": [], "unfinished": []}
         for each, yanks in found:

@@ -131,3 +131,19 @@ def test_a_damaged_catalog_gives_the_same_answers_and_is_rebuilt(local):
     shutil.rmtree(local.release.root / "_wheelgate/catalog")
     assert {each.repaired for each in audit(local.destination, rebuild=True)} == {True}
     assert find_receipts(local.destination, HOST) == [second]
+
+
+def test_an_unreadable_log_of_holds_does_not_stop_a_yank(local):
+    receipt = promote(local, NEW)
+    local.release.put("_wheelgate/decisions.json", b"")
+
+    assert "Then hold the channel" in yank(local, receipt.id).notes[0]
+    assert marks(local, "torch") == ["Wrong."]
+
+
+def test_an_unreadable_log_of_yanks_is_a_finding_and_no_mark_is_rebuilt_away(local):
+    yank(local, promote(local, NEW).id)
+    local.release.put("_wheelgate/yanks.json", b"")
+
+    assert [each.code for each in audit(local.destination, rebuild=True)] == ["bad_yanks"]
+    assert marks(local, "torch") == ["Wrong."]

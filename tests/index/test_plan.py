@@ -114,8 +114,13 @@ def test_case_21_keep_released_ships_the_old_bytes_and_says_so(site):
     site.release.put(theirs.name, theirs.read_bytes())
     dist = site.build(requires=["triton==3.3.1"])
     make_wheel(dist, "triton", "3.3.1", salt="rebuilt")
+    manifest, keeping = site.stage(dist), replace(CONTENTS, keep_released=["triton"])
+    if not site.release.records_hashes:
+        # Without a link, it may be what an unfinished promotion of the first release left.
+        assert "on no page" in only_problem(site.prepare(manifest, contents=keeping)).message
+        site.release.put("triton/index.html", f'<a href="../{theirs.name}">x</a>'.encode())
 
-    receipt = site.promote(site.stage(dist), contents=replace(CONTENTS, keep_released=["triton"]))
+    receipt = site.promote(manifest, contents=keeping)
 
     assert [file.name for file in receipt.cells[0].files if file.kept] == [theirs.name]
     assert "did not test" in receipt.warnings[0]

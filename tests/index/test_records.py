@@ -90,6 +90,7 @@ def test_promoting_the_same_files_again_lifts_no_yank_even_if_the_page_is_lost(s
 def test_a_kept_file_of_another_pipeline_is_not_yanked(local):
     theirs = make_wheel(local.scratch / "theirs", "triton", "3.3.1", salt="theirs")
     local.release.put(theirs.name, theirs.read_bytes())
+    local.release.put("triton/index.html", f'<a href="../{theirs.name}">x</a>'.encode())
     contents = replace(CONTENTS, keep_released=["triton"])
     yank(local, local.promote(with_shared_triton(local, NEW), contents=contents))
     assert (marks(local, "triton"), marks(local, "torch")) == ([None], [REASON])

@@ -14,8 +14,10 @@ from bot.releases.model import Decision
 from bot.store.directory import DirectoryStore
 from bot.store.s3 import S3Store
 from tests.released.calls import fetch
+from tests.support.policies import POLICY
 
 REPOSITORY = "acme/wheels"
+ONE_STORE = POLICY.replace("/fanout/", "/nightly/")
 
 
 class Outage:

@@ -20,9 +20,10 @@ async def channel_store(context: Context, repository: str, channel: str) -> Chan
     """A channel's release store by the stored policy. None if it has none that may be written."""
     current = await policies.in_force(context, repository)
     found = current.policy.channels.get(channel) if current else None
-    if not (found and found.release and context.may_write(repository, found.release)):
+    if not (current and found and found.release and context.may_write(repository, found.release)):
         return None
-    return ChannelStore(repository, channel, found.destination)
+    others = frozenset(current.policy.channels) - {channel}
+    return ChannelStore(repository, channel, found.destination, others)
 
 
 def record_of(
@@ -41,12 +42,12 @@ async def reconcile_decisions(
     mine = [record_of(place, "hold", each) for each in (hold.decisions if hold else ())]
     mine += _discards(place, await db.promotions.find(**where, state="discarded"))
     log = await context.blocking(add_decisions, place.destination, [*mine, *added])
-    log = [each for each in log if each.channel == place.channel]
+    log = [each for each in log if each.channel not in place.others]
     names = {each.repository for each in log}
     own = {name for name in names if await is_own(context, place.repository, name)}
     log = [each for each in log if each.repository in own]
 
-    if Hold.from_all(map(Decision.of, standing_holds(log))) != hold:
+    if Hold.from_all(_standing(place, log)) != hold:
         await db.work.commit(lambda tx: _take_holds(context, tx, place, log))
     if discards := [each for each in log if each.action == "discard"]:
         runs, builds = {d.run_id: d for d in discards}, {d.build_id: d for d in discards}
@@ -54,6 +55,10 @@ async def reconcile_decisions(
         for each in await db.promotions.find(**where, state=(*WAITING, "unapproved")):
             if found := runs.get(each.run_id) or builds.get(each.build_id):
                 await mark_discarded(context, each, Decision.of(found))
+
+
+def _standing(place: ChannelStore, log: Sequence[DecisionRecord]) -> list[Decision]:
+    return [Decision.of(each) for each in standing_holds(log, place.channel)]
 
 
 def _discards(place: ChannelStore, promotions: Iterable[Promotion]) -> list[DecisionRecord]:
@@ -71,7 +76,7 @@ def _take_holds(
     notes, key = context.db.notes, (HOLDS, place.repository, place.channel)
     known, now = [Decision.of(each) for each in log], notes.get_locked_in(tx, *key)
     unseen = [each for each in (now.decisions if now else ()) if each not in known]
-    if hold := Hold.from_all([*map(Decision.of, standing_holds(log)), *unseen]):
+    if hold := Hold.from_all([*_standing(place, log), *unseen]):
         notes.put_in(tx, *key, hold)
     else:
         notes.delete_in(tx, *key)

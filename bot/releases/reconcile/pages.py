@@ -3,12 +3,13 @@
 from datetime import datetime, timedelta
 
 from bot import metrics
+from bot.builds import policies
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.index.repair import changed_pages, repair_pages
 from bot.logs import log
 from bot.model import Model, Record
-from bot.releases.model import ChannelStore, Released, Repair
+from bot.releases.model import ChannelStore, Released, Repair, channels_of
 from bot.wheels.layout import folder_of
 from bot.wheels.receipt import ReleasedFile
 from bot.wheels.yanks import placed_files
@@ -90,8 +91,11 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
             await links.delete(store=store, folder=each.folder, name=each.name)
         if done.links or done.marks:
             await _note_repair(context, place, done.links, done.marks)
+    # A damaged page's fingerprint is not kept, since the same damage may come again.
+    damaged = {*unmarked, *(each.folder for each in unlisted)}
     for folder, page in changed.items():
-        await pages.put(KnownPage(store=store, folder=folder, fingerprint=page.fingerprint))
+        fingerprint = "" if folder in damaged else page.fingerprint
+        await pages.put(KnownPage(store=store, folder=folder, fingerprint=fingerprint))
 
 
 async def _note_repair(
@@ -101,9 +105,9 @@ async def _note_repair(
     repair = Repair(at=context.now(), links=len(links), marks=len(marks), files=names)
     log.warning("pages repaired", store=place.store, links=len(links), marks=len(marks))
     metrics.REPAIRS.inc(len(links) + len(marks))
-    earlier = await recent_repairs(db, place.repository, place.channel, repair.at)
-    noted = RepairLog(repairs=(repair, *earlier)[:MAX_REPAIRS])
-    await db.work.commit(
-        lambda tx: db.notes.put_in(tx, REPAIRS, place.repository, place.channel, noted),
-        [Wake(TrackingIssueKey(place.repository, place.channel))],
-    )
+    current = await policies.required(context, place.repository, afresh=False)
+    for channel in channels_of(current.policy, place.store):
+        earlier = await recent_repairs(db, place.repository, channel, repair.at)
+        noted = RepairLog(repairs=(repair, *earlier)[:MAX_REPAIRS])
+        await db.notes.put(REPAIRS, place.repository, channel, noted)
+        await context.wake(Wake(TrackingIssueKey(place.repository, channel)))

@@ -20,7 +20,7 @@ from bot.policy.cell import Cell
 from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, Released
 from bot.store.urls import open_store
 from bot.wheels.receipt import Receipt
-from bot.wheels.yanks import YankLog
+from bot.wheels.yanks import YankLog, YankRecord
 from bot.work.context import Context
 from bot.work.queue import Transaction
 
@@ -74,7 +74,7 @@ async def _copy(
 ) -> None:
     store = open_store(place.destination.home)
     found = await context.blocking(read_all, store, place.destination, ids)
-    found = [each for each in found if each.receipt.channel == place.channel]
+    found = [each for each in found if _belongs(each, place)]
     # An earlier release, which keeps no catalog, may have written them.
     await context.blocking(catalog.add, store, catalog.entries_of(each.receipt for each in found))
     names = {each.receipt.repository for each in found}
@@ -82,6 +82,12 @@ async def _copy(
     for each in found:
         if each.receipt.repository in own:
             await _record(context, place, each, yanks, subscribers)
+
+
+def _belongs(publication: Publication, place: ChannelStore) -> bool:
+    """What began under a name that the policy no longer has must still be brought to an end."""
+    channel = publication.receipt.channel
+    return channel == place.channel or not (publication.finished or channel in place.others)
 
 
 async def _record(
@@ -171,7 +177,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
 
 
 async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog) -> None:
-    """A yank in the database stands, unless the store has that very yank and its undoing."""
+    """A yank in the database stands, unless the store has its undoing."""
     records, where = context.db.promotions, {"store": place.store, "channel": place.channel}
     yanked = await records.columns("id", **where, repository=place.repository, is_yanked=True)
     differing = sorted(yanks.yanked_receipts() ^ {each.id for each in yanked})
@@ -180,10 +186,15 @@ async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog
     for each in await records.find(**where, repository=place.repository, id=differing):
         if standing := yanks.standing(each.id):
             await copy_yank(context, each, Decision.of(standing))
-        elif each.yanked in [Decision.of(record) for record in yanks.of(each.id)]:
+        elif each.yanked and _is_undone(each.yanked, yanks.of(each.id)):
             await copy_yank(context, each, None)
         elif each.yanked:
             await _yank_again(context, place, each, each.yanked)
+
+
+def _is_undone(yank: Decision, records: Sequence[YankRecord]) -> bool:
+    """Whether records that end with an unyank hold this yank, or end after it."""
+    return any(Decision.of(each) == yank or each.at > yank.at for each in records)
 
 
 async def _yank_again(

@@ -145,10 +145,16 @@ async def test_case_50_keep_released_never_keeps_a_failed_runs_bytes(idle_world,
     assert "from a promotion that never finished" in rebuilt.summary
 
 
-async def test_a_name_that_was_never_copied_is_free_for_the_rebuild(world, outage):
+@pytest.mark.parametrize("by_a_person", [False, True])
+async def test_a_name_that_was_never_copied_is_free_for_the_rebuild(world, outage, by_a_person):
     failed = await stopped(world, outage, "/drafts/")
-    await fail_a_rerun(world, failed)
-    await recover(world, outage)
+    if by_a_person:
+        outage.end()
+        await yank(world, failed.run.id)
+        await hold(world, on=False)
+    else:
+        await fail_a_rerun(world, failed)
+        await recover(world, outage)
     rebuilt = await world.new_ref()
     rebuilt.cell.version = failed.torch_version
     await rebuilt.finish()
@@ -180,3 +186,30 @@ async def test_staged_files_that_vanish_end_it_as_yanked(world, outage):
 
     assert await witnesses(world, run) == YANKED
     assert "is no longer in" in run.summary
+    with pytest.raises(Refused, match=r"cannot now.*is no longer in"):
+        await yank(world, run.run.id, on=False)
+
+
+async def test_an_unreadable_log_of_holds_stops_only_what_has_not_begun(world, outage):
+    world.tolerates_failures = True
+    run = await stopped(world, outage, "torch/index.html")
+    (world.stores / "nightly/_wheelgate/decisions.json").write_text("")
+    await fail_a_rerun(world, run)
+    await recover(world, outage)
+    await (await world.new_ref("release/2.15")).finish()
+    await world.skip(301)
+
+    assert (await states(world), world.receipts()) == (["queued", "yanked"], [])
+
+
+async def test_an_unreadable_draft_is_named_and_is_written_anew_once_deleted(world, outage):
+    run = await stopped(world, outage, "torch/index.html")
+    [draft] = (world.stores / "nightly/_wheelgate/drafts").glob("*.json")
+    draft.write_text("")
+    await recover(world, outage)
+    assert "is unreadable" in run.summary
+
+    draft.unlink()
+    await world.skip(301)
+
+    assert await witnesses(world, run) == RELEASED

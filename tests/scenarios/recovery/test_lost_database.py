@@ -1,11 +1,13 @@
 """Losing the database, or restoring an old one, undoes no decision of a person."""
 
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from bot.errors import Unavailable
-from bot.releases import holds
+from bot.releases import holds, yanks
+from bot.releases.model import Decision
 from tests.released.calls import fetch
 from tests.support.policies import POLICY
 from tests.support.pulls import open_issue, started
@@ -137,6 +139,33 @@ async def test_yank_and_unyank_need_only_the_store(world, wheelgate):
     assert "Wrong." not in bad.summary
 
 
+async def test_a_yank_that_the_database_dates_later_still_ends_with_the_unyank(world, wheelgate):
+    """The first release dated a repeated yank anew in the database alone."""
+    run = await shipped(world)
+    early = Decision(actor="maintainer", reason="Wrong.", at=datetime(2020, 1, 1, tzinfo=UTC))
+    await yanks.set_yanked(world.context, REPOSITORY, str(run.run.id), early, yanked=True)
+    again = early.replace(at=early.at + timedelta(seconds=5))
+    await world.db.promotions.set(world.receipts()[0].id, yanked=again)
+    await world.stop()
+    (policy := world.root / "policy.toml").write_text(world.localise(POLICY))
+
+    assert wheelgate("unyank", run.run.id, "--policy", policy).status == 0
+    await world.start_server()
+
+    assert await world.pip_install("torch") == run.torch_version
+
+
+async def test_a_release_whose_receipt_is_empty_is_yanked_by_the_databases_copy(world):
+    run = await shipped(world)
+    shutil.rmtree(world.stores / "nightly/_wheelgate/drafts")
+    [receipt] = (world.stores / "nightly/_wheelgate/receipts").glob("*.json")
+    receipt.write_text("")
+
+    await yank(world, run.run.id)
+
+    assert "data-yanked" in (world.stores / "nightly/torch/index.html").read_text()
+
+
 async def test_a_sweep_notices_a_database_that_was_put_back_under_a_running_server(world):
     run = await shipped(world)
     await world.db.promotions.delete()
@@ -176,7 +205,8 @@ async def test_case_52_a_held_build_that_is_ended_does_not_ship_even_after_a_res
     assert (status, "Discarded by boss" in output, world.released()) == (1, True, [])
 
 
-async def test_case_52_a_held_run_that_is_cancelled_on_github_needs_a_maintainer(world):
+@pytest.mark.parametrize("lost", [False, True])
+async def test_case_52_a_held_run_that_is_cancelled_on_github_needs_a_maintainer(world, lost):
     await hold(world)
     run = await world.new_ref()
     run.run.add_job("Notify").start()
@@ -184,6 +214,9 @@ async def test_case_52_a_held_run_that_is_cancelled_on_github_needs_a_maintainer
     await world.settle()
     run.run.cancel()
     await hold(world, on=False)
+    if lost:
+        await restart(world, restored=False)
+        await world.skip(301)
 
     assert (await states(world), "Someone cancelled" in run.summary) == (["unapproved"], True)
 

@@ -7,7 +7,7 @@ import pytest
 from bot.index.audit import audit
 from tests.released.calls import fetch
 from tests.support.policies import adding
-from tests.support.recovery import hold, shown, yank
+from tests.support.recovery import ONE_STORE, hold, shown, yank
 
 FOREIGN = '<a href="https://other.invalid/torch-1.0-py3-none-any.whl">torch-1.0</a>'
 
@@ -59,3 +59,22 @@ async def test_a_file_that_was_deleted_with_its_link_gets_no_dead_link(world):
     await world.skip(301)
 
     assert (folder / "index.html").read_text().count("<a ") == 1
+
+
+async def test_the_same_damage_is_repaired_each_time(world):
+    await yank(world, world.runs[1].run.id)
+    page = world.stores / "nightly/torch/index.html"
+    unmarked = re.sub(r' data-yanked="[^"]*"', "", page.read_text())
+
+    for _ in range(2):
+        page.write_text(unmarked)
+        await world.skip(301)
+        assert page.read_text().count("data-yanked") == 1
+
+
+async def test_each_channel_of_a_shared_store_shows_the_repair(world):
+    await world.change_policy(ONE_STORE)
+    (world.stores / "nightly/torch/index.html").write_text(FOREIGN)
+    await world.skip(301)
+
+    assert [len((await shown(world, each))["repairs"]) for each in ("nightly", "fanout")] == [1, 1]
