@@ -1,6 +1,6 @@
 """Writing a check: only when it has changed, and never twice."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from hashlib import sha256
 from typing import NamedTuple, Self
@@ -51,6 +51,12 @@ class WrittenCheck(Record):
     digest: str | None = None
     provisional: bool = False
     """It was concluded, and updated without asking GitHub whether a newer one is pending."""
+
+
+def id_in_checks(checks: Sequence[Check]) -> str | None:
+    """The id of the build that the newest of a run's checks was written for."""
+    named = (CheckId.parse(check.external_id) for check in reversed(checks))
+    return next((each.subject for each in named if each and each.kind == CheckKind.BUILD), None)
 
 
 async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId]:
@@ -122,7 +128,7 @@ async def write_checks(
                 found = await read_checks(context, repository, sha, only)
             outdated = _to_update(found, row, view)
             for check_id in outdated:
-                await checks.update(github, check_id, view)
+                await checks.update(github, check_id, view, str(about))
             if not outdated:
                 check_id = await checks.create(github, sha, str(about), view)
         done = begun.replace(check_id=check_id, completed=completed, digest=digest)
@@ -133,8 +139,11 @@ def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> li
     """The newest such check and any older one that is pending. Empty if a new one is needed."""
     # GitHub's list may lack a check that was just created.
     completed = {row.check_id: row.completed} if row.check_id else {}
-    same = (each for each in found if (each.external_id, each.name) == (row.external_id, row.name))
-    completed |= {each.id: each.completed for each in same}
+    for each in (each for each in found if each.name == row.name):
+        # After a lost database, a run's build may have another id than its check.
+        same_run = view.details_url is not None and each.details_url == view.details_url
+        if each.external_id == row.external_id or same_run:
+            completed[each.id] = each.completed
     newest = max(completed, default=None)
     # A completed check cannot be reopened. A new one of the same name takes its place.
     if newest is None or (completed[newest] and not view.conclusion):

@@ -93,6 +93,11 @@ class RunRecord(StateMachine):
         return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])
 
     @property
+    def is_stand_in(self) -> bool:
+        """True if it replaces a lost record, and so has today's policy for a frozen one."""
+        return self.run_id is not None and self.branch_sha is None
+
+    @property
     def rerun_unseen(self) -> bool:
         """True if a re-run was asked for that the last reading did not show."""
         return False

@@ -48,12 +48,15 @@ async def create(repository: Repository, sha: str, external_id: str, view: Check
     return int((await repository.post("check-runs", body))["id"])
 
 
-async def update(repository: Repository, check_id: int, view: CheckView) -> bool:
+async def update(
+    repository: Repository, check_id: int, view: CheckView, external_id: str | None = None
+) -> bool:
     """Update a check, and return whether it is completed. GitHub does not reopen one.
 
     Annotations are left out, since GitHub would append them to those it has.
     """
-    check = await repository.patch(f"check-runs/{check_id}", _body(view, annotate=False))
+    body = _body(view, annotate=False) | ({"external_id": external_id} if external_id else {})
+    check = await repository.patch(f"check-runs/{check_id}", body)
     return bool(check["status"] == "completed")
 
 

@@ -1,6 +1,6 @@
 """Restoring the records of runs that a lost or restored database lacks.
 
-A run is tied by the copy in its check or, without one, by the id in its title.
+A run is tied by the copy in its check or, without one, by the id in its check or title.
 """
 
 from collections.abc import Iterable, Sequence
@@ -8,11 +8,11 @@ from contextlib import suppress
 from datetime import timedelta
 
 from bot.builds import policies
-from bot.builds.checks import read_checks
+from bot.builds.checks import id_in_checks, read_checks
 from bot.builds.model import Build, RunRecord
 from bot.builds.policies import TEXTS, PolicyText
 from bot.builds.recovery.copies import copies_in
-from bot.builds.recovery.titles import id_in_title, is_earlier_run_of
+from bot.builds.recovery.titles import id_of, is_earlier_run_of
 from bot.errors import BadInput
 from bot.gate.facts import Run
 from bot.github import git
@@ -56,25 +56,30 @@ async def restore_runs(
             for run_id in (each for each in found if each in held or check.links_to(each)):
                 found[run_id].append(check)
     for run in await unknown_runs(context, repository, (r for r in runs if r.id not in copied)):
-        if build_id := id_in_title(run):
+        in_check = id_in_checks(found[run.id])
+        if build_id := id_of(run, in_check):
             waiting = await context.db.runs.find(id=build_id, repository=repository)
-            await tie_by_title(context, waiting, run)
+            await tie_by_id(context, waiting, run, in_check)
     return found
 
 
-async def tie_by_title(context: Context, builds: Iterable[RunRecord], run: Run) -> None:
-    """Store that of the builds, if any, which the run's title names."""
+async def tie_by_id(
+    context: Context, builds: Iterable[RunRecord], run: Run, in_check: str | None
+) -> None:
+    """Store that of the builds, if any, which the run's check or title names."""
+    login = await context.app.login()
     for build in builds:
-        if not build.run_id and is_earlier_run_of(build, run, await context.app.login()):
+        if not build.run_id and is_earlier_run_of(build, run, in_check, login):
             sent = build.dispatch.replace(sent_at=run.created_at)
             tied = build.replace(state="running", run_id=run.id, dispatch=sent, error=None)
             await _store(context, tied)
 
 
 async def restore_copies(context: Context, repository: str, copies: Iterable[RunRecord]) -> None:
-    """Store the copies whose runs are unknown, unless their frozen policy cannot be found."""
+    """Store the copies whose runs are unknown or have a stand-in, if their policy can be found."""
     for copy in copies:
-        if await context.db.runs.count(repository=repository, run_id=copy.run_id):
+        known = await context.db.runs.first(repository=repository, run_id=copy.run_id)
+        if known and (copy.is_stand_in or not known.is_stand_in):
             continue
         await policies.in_force(context, repository)
         if copy.branch_sha and not await context.db.notes.get(TEXTS, copy.policy_sha256):
@@ -100,19 +105,20 @@ async def store_policy_at(
 
 
 async def _store(context: Context, record: RunRecord) -> None:
-    """Add a running record, or put it in the place of one that has no run. Then have it read."""
+    """Add a running record, or put it in the place of a stand-in or of one that has no run."""
     repository, runs = record.repository, context.db.runs
 
     def store(tx: Transaction) -> bool:
         if not runs.add_in(tx, record):
-            if runs.find_in(tx.db, repository=repository, run_id=record.run_id):
-                return False
-            if (now := runs.lock_in(tx, record.id)).run_id:
+            [other] = runs.find_in(tx.db, repository=repository, run_id=record.run_id) or [record]
+            now = runs.lock_in(tx, other.id)
+            if now.run_id and not (now.is_stand_in and now.run_id == record.run_id):
                 return False
             if not now.may_become("running"):
                 now = runs.update_in(tx, now, now.replace(state="queued"))
-            reason = now.cancellation and now.cancellation.reason
-            runs.update_in(tx, now, record.cancel(reason) if reason else record)
+            # Promotions refer to a stand-in by its id.
+            same, reason = record.replace(id=now.id), now.cancellation and now.cancellation.reason
+            runs.update_in(tx, now, same.cancel(reason) if reason else same)
         assert record.run_id
         tx.wake(Wake(RunKey(repository, record.run_id), READ))
         if isinstance(record, Build) and record.commit:

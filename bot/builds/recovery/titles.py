@@ -1,4 +1,4 @@
-"""Telling from a run's title which build it was dispatched for."""
+"""Telling from a run's title, or from its check, which build it was dispatched for."""
 
 import re
 
@@ -18,17 +18,17 @@ def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
     return is_dispatched(run, app_login) and run.file == build.file and build.id in run.title
 
 
-def id_in_title(run: Run) -> str | None:
-    """The one build id in a title. None if it has several, as when an input imitates one."""
+def id_of(run: Run, in_check: str | None) -> str | None:
+    """The build id in a run's check, or else the only one in its title, which inputs can forge."""
     found = set(_BUILD_ID.findall(run.title))
-    return found.pop() if len(found) == 1 else None
+    return in_check or (found.pop() if len(found) == 1 else None)
 
 
-def is_earlier_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
+def is_earlier_run_of(build: RunRecord, run: Run, in_check: str | None, app_login: str) -> bool:
     """Like `is_run_of`, but stricter, for a dispatch of which there is no record.
 
     A pull request's branch can give its workflow any run-name, so the branch must be the build's.
     """
     passed = any(build.id in value for value in build.dispatch.inputs.values())
-    named = id_in_title(run) == build.id and run.head_branch == build.branch
-    return passed and named and is_run_of(build, run, app_login)
+    same = (id_of(run, in_check), run.file, run.head_branch) == (build.id, build.file, build.branch)
+    return same and (passed or in_check is not None) and is_dispatched(run, app_login)

@@ -25,6 +25,9 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     run, verdict = build.run, build.verdict
     if not (current and run and verdict) or build.commit or build.fork or build.request.custom:
         return
+    if build.is_stand_in:
+        # Which follow-ups it has had cannot be told.
+        return
     terms = await policies.frozen_terms(context.db, build)
     promotions = await context.db.promotions.find(
         build_id=build.id, state="released", is_yanked=False

@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 from bot import markdown as md
 from bot.builds import policies
 from bot.builds.adopt import adopt, observer
-from bot.builds.checks import CheckId, CheckKind, fail_check
+from bot.builds.checks import CheckId, CheckKind, fail_check, id_in_checks
 from bot.builds.model import Build
 from bot.builds.policies import InForce
 from bot.builds.recovery.copies import copies_in
-from bot.builds.recovery.restore import restore_runs, store_policy_at, tie_by_title, unknown_runs
-from bot.builds.recovery.titles import id_in_title, is_dispatched
+from bot.builds.recovery.restore import restore_runs, store_policy_at, tie_by_id, unknown_runs
+from bot.builds.recovery.titles import id_of, is_dispatched
 from bot.builds.sources import heads_of, matrix_refs
 from bot.builds.start import Trigger, plan_builds
 from bot.errors import BadInput
@@ -31,12 +32,14 @@ async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
     if current is None or not (runs := await unknown_runs(context, repository, listed)):
         return
     checks = await restore_runs(context, repository, runs)
-    for run in _since_first_check(runs, checks):
+    first_release = await context.db.promotions.earliest(repository=repository)
+    for run in _since_first_served(runs, checks, first_release):
         if observer(current.policy, run) and await adopt(context, repository, run):
             await context.wake(Wake(RunKey(repository, run.id), READ))
     ours = [run for run in runs if is_dispatched(run, login)]
     uncopied = (run for run in ours if not any(copies_in(c.text) for c in checks[run.id]))
-    await _tie_by_planning(context, current, await unknown_runs(context, repository, uncopied))
+    untied = await unknown_runs(context, repository, uncopied)
+    await _tie_by_planning(context, current, untied, checks)
     for run in await unknown_runs(context, repository, runs):
         for check in (each for each in checks[run.id] if not each.completed):
             await _give_up(context, repository, run, check)
@@ -45,14 +48,18 @@ async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
         await context.wake(Wake(PullsKey(repository), RECHECK))
 
 
-def _since_first_check(runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]) -> list[Run]:
-    """The runs that have a check, or ended after one was begun. At a first start there are none."""
-    begun = [check.started_at for each in checks.values() for check in each if check.started_at]
-    first = min(begun, default=None)
+def _since_first_served(
+    runs: Sequence[Run], checks: Mapping[int, Sequence[Check]], first_release: datetime | None
+) -> list[Run]:
+    """The runs that have a check, or ended after a check or a release. A first start has none."""
+    begun = [check.started_at for each in checks.values() for check in each]
+    first = min(filter(None, [*begun, first_release]), default=None)
     return [run for run in runs if checks[run.id] or (first and run.updated_at >= first)]
 
 
-async def _tie_by_planning(context: Context, current: InForce, runs: Sequence[Run]) -> None:
+async def _tie_by_planning(
+    context: Context, current: InForce, runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]
+) -> None:
     """Tie runs to the builds that their commit's policy plans today, where the ids are equal.
 
     An id is a hash of all that was planned, so no narrowed, varied or proposed build has one.
@@ -60,7 +67,8 @@ async def _tie_by_planning(context: Context, current: InForce, runs: Sequence[Ru
     repository, planned = current.repository, dict[str, list[Build]]()
     local = context.config.repositories[repository].policy
     for run in runs:
-        if not id_in_title(run) or run.head_branch != current.info.default_branch:
+        in_check = id_in_checks(checks[run.id])
+        if not id_of(run, in_check) or run.head_branch != current.info.default_branch:
             continue
         frozen = (
             current.sha256 if local else await store_policy_at(context, repository, run.head_sha)
@@ -71,7 +79,7 @@ async def _tie_by_planning(context: Context, current: InForce, runs: Sequence[Ru
             then = replace(current, policy=await policies.stored(context.db, frozen), sha256=frozen)
             planned[frozen] = await _whole_matrix(context, then)
         dated = (each.replace(created_at=run.created_at) for each in planned[frozen])
-        await tie_by_title(context, dated, run)
+        await tie_by_id(context, dated, run, in_check)
 
 
 async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
@@ -101,6 +109,7 @@ async def _give_up(context: Context, repository: str, run: Run, check: Check) ->
         f"{md.link(f'Run {run.id}', run.url)} is not in wheelgate's database, which was lost or "
         "restored, and what it was to build, or under which policy, can no longer be told. It is "
         "not judged, and nothing of it ships. Start a new build with "
-        f"{md.code('wheelgate build --again')} or {md.code('/wheelgate build')}."
+        f"{md.code('wheelgate build --again --channel NAME --ref REF')} or "
+        f"{md.code('/wheelgate build')}."
     )
     await fail_check(context, repository, check, "Lost with the database", summary)

@@ -1,6 +1,6 @@
 """Following one run from its first event to its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import structlog
 
@@ -11,7 +11,7 @@ from bot.builds.model import Build, RunRecord
 from bot.builds.reading import facts_of, known_artifacts, read_facts
 from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
 from bot.builds.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
-from bot.builds.tracking.warnings import collisions, long_queued, stuck_run
+from bot.builds.tracking.warnings import STAND_IN, collisions, long_queued, stuck_run
 from bot.db.notes import Kind
 from bot.gate.facts import Job, Run, RunFacts
 from bot.gate.judge import judge
@@ -130,17 +130,10 @@ async def _judge_afresh(
 
     def record(tx: Transaction) -> Build:
         build = context.db.builds.change_in(tx, before.id, judged)
-        offer(context, tx, build, terms)
+        if not before.is_stand_in:
+            offer(context, tx, build, terms)
         tx.wake(*announcements(build, urgent=urgent))
-        # A run that has ended frees its place among the runs in flight, unless a retry takes it.
-        if may_retry(build, terms.channel.retry, context.now()) and not context.in_shadow(
-            repository
-        ):
-            tx.wake(Wake(RetryKey(repository, build.id)))
-        elif build.state == "finished":
-            tx.wake(Wake(DispatchKey(repository)))
-        if terms.channel.follow_ups:
-            tx.wake(Wake(FollowUpKey(repository, build.id)))
+        tx.wake(*_next_steps(context, build, terms))
         return build
 
     build = await context.db.work.commit(record)
@@ -158,6 +151,17 @@ async def _judge_afresh(
     )
     await context.db.notes.put(PROGRESS, repository, str(run_id), progress)
     return None if _is_over(build, progress) else lag or REREAD_SECONDS
+
+
+def _next_steps(context: Context, build: Build, terms: Terms) -> Iterator[Wake]:
+    repository = build.repository
+    # A run that has ended frees its place among the runs in flight, unless a retry takes it.
+    if may_retry(build, terms.channel.retry, context.now()) and not context.in_shadow(repository):
+        yield Wake(RetryKey(repository, build.id))
+    elif build.state == "finished":
+        yield Wake(DispatchKey(repository))
+    if terms.channel.follow_ups:
+        yield Wake(FollowUpKey(repository, build.id))
 
 
 def _is_over(build: RunRecord, progress: Progress) -> bool:
@@ -198,6 +202,8 @@ async def _warnings(
 ) -> tuple[str, ...]:
     found = list(long_queued(overdue(verdict, terms.channel.retry, context.now()), terms))
     found += stuck_run(facts)
+    if build.is_stand_in and terms.channel.release:
+        found.append(STAND_IN)
     releases = {}
     if terms.channel.release and not (build.commit or build.request.custom):
         staged = [each.cell for each in verdict.cells if each.manifests]

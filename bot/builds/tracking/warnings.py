@@ -1,4 +1,4 @@
-"""Warnings about a run: jobs that wait too long, and file names that are already released."""
+"""Warnings about a run: jobs that wait too long, names already released, and a lost record."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,6 +11,11 @@ from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
 from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
+
+STAND_IN = (
+    "The record of this run was lost with the database, so it is judged under today's policy, and "
+    "nothing more of it ships by itself. A maintainer can promote what passes."
+)
 
 
 def long_queued(jobs: Sequence[Job], terms: Terms) -> Iterator[str]:

@@ -93,14 +93,16 @@ async def test_a_run_keeps_its_frozen_policy_and_a_narrowed_one_is_never_promote
     assert world.released() == []
 
 
-@pytest.mark.parametrize("tied_by", ["check", "title"])
+@pytest.mark.parametrize("tied_by", ["copy", "check", "title"])
 async def test_a_restored_database_does_not_dispatch_a_build_again(world, tied_by):
     await back_up(world)
     run = await world.new_ref()
     if tied_by == "title":
-        strip_copies(world)
+        world.repo.checks.clear()
     else:
         run.run.title = "Build"
+    if tied_by == "check":
+        strip_copies(world)
 
     await lose_database(world)
     await run.finish()
@@ -126,9 +128,8 @@ async def test_a_copy_that_a_job_printed_or_that_is_damaged_ties_nothing(world):
     quoted, damaged = await world.new_ref("release/2.13"), await world.new_ref("release/2.14")
     quoted.check.output["text"] = f"A job printed {quoted.check.output['text']}"
     damaged.check.output["text"] = "<!-- wheelgate:runs AAAA -->"
-    quoted.run.title = damaged.run.title = "Build"
 
-    await lose_database(world)
+    await lose_database(world, lambda: [world.source.push(f"release/2.{n}") for n in (13, 14)])
 
     assert [check.output["title"] for check in world.repo.checks] == ["Lost with the database"] * 2
 
@@ -150,7 +151,7 @@ async def test_without_a_copy_the_id_ties_a_run_or_its_check_fails(world):
     narrowed = await build_narrowed(world)
     strip_copies(world)
     # An input imitates the whole build's id.
-    narrowed.run.title += f" {whole.run.title}"
+    narrowed.run.title = whole.run.title
 
     await lose_database(world)
     await narrowed.finish()
