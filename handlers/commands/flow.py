@@ -1,6 +1,7 @@
 """Acting on a comment or a button once, and answering once, however often the turn repeats."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -64,15 +65,32 @@ async def run_commands(context: Context, key: CommandKey, messages: Messages) ->
             lines = await context.blocking(command_lines, call.text)
         if lines:
             handled = await _act(context, repository, call, lines, handled)
+        if lines and not handled.done:
             await _reply(context, repository, call, handled)
+
+
+async def _answered(context: Context, repository: str, call: Call) -> bool:
+    """True if a comment has its reply. A restored database recovers a lost delivery once more."""
+    if call.issue is None or call.at is None:
+        return False
+    github, login = await context.github(repository), await context.app.login()
+    with suppress(GitHubRefused):
+        return await threads.has_comment(github, call.issue, login, _marker(call), call.at)
+    return False
+
+
+def _marker(call: Call) -> str:
+    return f"<!-- wheelgate:reply {call.id} -->"
 
 
 async def _act(
     context: Context, repository: str, call: Call, lines: Sequence[str], handled: CallProgress
 ) -> CallProgress:
-    """Run the commands in order, up to the first that is refused."""
+    """Run the commands in order, up to the first that is refused, unless they were answered."""
     while not handled.refused and (index := len(handled.answers)) < len(lines):
         try:
+            if index == 0 and await _answered(context, repository, call):
+                return CallProgress(done=True)
             if len(lines) > MAX_COMMANDS or max(map(len, lines)) > MAX_LINE:
                 raise BadInput(
                     f"A comment may hold {MAX_COMMANDS} commands of {MAX_LINE} characters each."
@@ -141,7 +159,7 @@ async def _reply(context: Context, repository: str, call: Call, handled: CallPro
 async def _comment(
     context: Context, repository: str, call: Call, number: int, handled: CallProgress
 ) -> None:
-    github, marker = await context.github(repository), f"<!-- wheelgate:reply {call.id} -->"
+    github, marker = await context.github(repository), _marker(call)
     since, login = handled.replying_since, await context.app.login()
     if not (since and await threads.has_comment(github, number, login, marker, since - CLOCK_SKEW)):
         begun = handled.replace(replying_since=since or context.now())
