@@ -5,13 +5,13 @@ lost is sent again only after its run has been looked for by id, for a while, in
 restored database may not know of a dispatch, so unknown runs are also looked for before sending.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bot.builds import policies
 from bot.builds.announce import announcements
-from bot.builds.model import IN_FLIGHT, BuildState, RunRecord
+from bot.builds.model import IN_FLIGHT, BuildState, FollowUpRun, RunRecord
 from bot.builds.queue import InFlight, in_order, superseded
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once, restore_runs, unknown_runs
 from bot.builds.recovery.titles import is_dispatched, is_run_of
@@ -47,8 +47,11 @@ async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | N
         elif in_flight.admits(build, terms.channel.max_runs):
             if (build.file, build.branch) not in searched:
                 searched.add((build.file, build.branch))
-                await _restore_earlier_runs(context, build)
-            if await _send(context, build) or (await builds.get(build.id)).run_id:
+                alike = (b for b in queued.values() if b.file == build.file)
+                await _restore_earlier_runs(context, build, await _earliest_send(context, alike))
+            if same := await _started_under_other_id(context, build):
+                await _end(context, build, "dropped", f"Build {same.id} took its place.")
+            elif await _send(context, build) or (await builds.get(build.id)).run_id:
                 in_flight.add(build)
     return LOOK_SECONDS if await builds.count(repository=repository, state="sending") else None
 
@@ -134,9 +137,26 @@ async def attach_run(context: Context, build: RunRecord, run_id: int) -> RunReco
     return tied if tied.run_id == run_id else None
 
 
-async def _restore_earlier_runs(context: Context, build: RunRecord) -> None:
+async def _started_under_other_id(context: Context, build: RunRecord) -> RunRecord | None:
+    if not build.other_ids:
+        return None
+    return await context.db.runs.first(id=build.other_ids, state=(*IN_FLIGHT, "lost", "finished"))
+
+
+async def _earliest_send(context: Context, queued: Iterable[RunRecord]) -> datetime:
+    """How far back a lost database may have sent one of these. An old backup reaches further."""
+    times, followed = [context.now() - LOOK_BACK], set()
+    for each in queued:
+        times.append(each.created_at - CLOCK_SKEW)
+        if isinstance(each, FollowUpRun):
+            followed.add(each.follows)
+    first = await context.db.runs.earliest(id=list(followed)) if followed else None
+    return min([*times, first] if first else times)
+
+
+async def _restore_earlier_runs(context: Context, build: RunRecord, since: datetime) -> None:
     """Tie the unknown runs of a build's workflow and branch. One of them may be the build's own."""
-    repository, since = build.repository, context.now() - LOOK_BACK
+    repository = build.repository
     github, login = await context.github(repository), await context.app.login()
     listed = await actions.list_runs(
         github, build.file, since, event="workflow_dispatch", branch=build.branch

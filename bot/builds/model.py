@@ -58,6 +58,8 @@ class RunRecord(StateMachine):
 
     schema_version: Literal[2] = 2
     id: str
+    other_ids: tuple[str, ...] = ()
+    """The ids that the same run has under the repository's other names."""
     repository: str
     channel: str
     workflow: str

@@ -50,18 +50,20 @@ async def plan_builds(
         "head_sha": branch_sha or "",
     }
     shas = await _source_shas(context, current, channel, request.refs)
-    builds, first_name = [], await context.names.first(repository)
+    builds = []
     for run in plan_runs(policy, channel_name, request, known):
         if policy.workflows[run.name].inputs is None:
             continue
         planned, chosen = run.cells[0], values | dict(request.settings)
         cell, narrowed = planned.cell, planned != plan_cell(policy, channel, planned.cell)
-        identity = [first_name, channel_name, run.name, *cell.key, planned.families]
+        identity = [channel_name, run.name, *cell.key, planned.families]
         identity += [json.dumps(chosen, sort_keys=True), shas.get(cell.ref, ""), trigger.nonce]
-        build_id = build_id_of(*identity, head.sha if head else "", request.fork)
+        proposed = (head.sha if head else "", request.fork)
+        build_id, *other_ids = await ids_of(context, repository, *identity, *proposed)
         builds.append(
             Build(
                 id=build_id,
+                other_ids=tuple(other_ids),
                 repository=repository,
                 channel=channel_name,
                 workflow=run.name,
@@ -91,6 +93,18 @@ async def plan_builds(
 
 def build_id_of(*identity: object) -> str:
     return sha256(json.dumps(identity).encode()).hexdigest()[:16]
+
+
+async def ids_of(context: Context, repository: str, *identity: object) -> list[str]:
+    """A run's id under each name that the repository has had. The one to use comes first.
+
+    That is the one which is stored, or else that of the present name.
+    """
+    names = (repository, *await context.names.former(repository))
+    ids = [build_id_of(name, *identity) for name in names]
+    rows = await context.db.runs.columns("id", "run_id", id=ids) if ids[1:] else ()
+    started = {row.id: row.run_id is not None for row in rows}
+    return sorted(ids, key=lambda each: (not started.get(each), each not in started))
 
 
 async def queue_runs(context: Context, planned: Sequence[RunRecord]) -> list[RunRecord]:

@@ -26,8 +26,6 @@ class Identity(Model):
     private: bool = True
     renamed_to: str | None = None
     former_names: tuple[str, ...] = ()
-    first_name: str | None = None
-    """The name that its builds' ids are made from."""
 
 
 IDENTITIES = Kind(moving.IDENTITY, Identity)
@@ -60,10 +58,6 @@ class Names:
     async def former(self, repository: str) -> tuple[str, ...]:
         known = await self.known(repository)
         return known.former_names if known else ()
-
-    async def first(self, repository: str) -> str:
-        """The name to make ids from, so that a build is the same build after a rename."""
-        return (await self.require(repository)).first_name or repository
 
     async def served_as(self, repository_id: int) -> str | None:
         """The name under which the config has a repository, even if that is outdated."""
@@ -136,14 +130,13 @@ class Names:
         self, repository: str, repository_id: int, former: Collection[str]
     ) -> None:
         """Record a repository's former names and move their data, in one transaction."""
-        notes, runs = self._db.notes, self._db.runs
-        built = [name for name in (repository, *former) if await runs.count(repository=name)]
+        notes = self._db.notes
 
         def change(tx: Transaction) -> None:
             # The lock on this note has replicas move one after the other.
             notes.lock_in(tx, IDENTITIES, repository, Identity(id=repository_id))
             known = notes.by_scope_in(tx.db, IDENTITIES)
-            now = merged(repository, repository_id, former, known, built)
+            now = merged(repository, repository_id, former, known)
             notes.put_in(tx, IDENTITIES, repository, "", now)
             for name in former:
                 moving.move(tx, name, repository)
@@ -179,14 +172,9 @@ class Names:
 
 
 def merged(
-    name: str,
-    repository_id: int,
-    former: Collection[str],
-    known: Mapping[str, Identity],
-    built: Collection[str],
+    name: str, repository_id: int, former: Collection[str], known: Mapping[str, Identity]
 ) -> Identity:
-    """A repository's identity under its present name. `built` are its names that have builds."""
+    """A repository's identity under its present name."""
     own = [known[n] for n in (name, *former) if n in known and known[n].id == repository_id]
     names = {*former, *(each for identity in own for each in identity.former_names)} - {name}
-    first = next(filter(None, [*(each.first_name for each in own), *built]), name)
-    return Identity(id=repository_id, former_names=tuple(sorted(names)), first_name=first)
+    return Identity(id=repository_id, former_names=tuple(sorted(names)))

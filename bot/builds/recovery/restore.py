@@ -12,6 +12,7 @@ from bot.builds.checks import id_in_checks, read_checks
 from bot.builds.model import Build, RunRecord
 from bot.builds.policies import TEXTS, PolicyText
 from bot.builds.recovery.copies import copies_in
+from bot.builds.recovery.renames import is_own
 from bot.builds.recovery.titles import id_of, is_earlier_run_of
 from bot.errors import BadInput
 from bot.gate.facts import Run
@@ -58,7 +59,9 @@ async def restore_runs(
     for run in await unknown_runs(context, repository, (r for r in runs if r.id not in copied)):
         in_check = id_in_checks(found[run.id])
         if build_id := id_of(run, in_check):
-            waiting = await context.db.runs.find(id=build_id, repository=repository)
+            # A queued build may have that id under another name of the repository.
+            waiting = await context.db.runs.find(repository=repository, id=build_id)
+            waiting = waiting or await context.db.runs.find(repository=repository, state="queued")
             await tie_by_id(context, waiting, run, in_check)
     return found
 
@@ -82,6 +85,8 @@ async def restore_copies(context: Context, repository: str, copies: Iterable[Run
         if known and (copy.is_stand_in or not known.is_stand_in):
             continue
         await policies.in_force(context, repository)
+        # The copy may be all that tells of a former name, and ids are made from names.
+        await is_own(context, repository, copy.repository)
         if copy.branch_sha and not await context.db.notes.get(TEXTS, copy.policy_sha256):
             await store_policy_at(context, repository, copy.branch_sha, copy.policy_sha256)
         if await context.db.notes.get(TEXTS, copy.policy_sha256):

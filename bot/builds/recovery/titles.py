@@ -30,5 +30,6 @@ def is_earlier_run_of(build: RunRecord, run: Run, in_check: str | None, app_logi
     A pull request's branch can give its workflow any run-name, so the branch must be the build's.
     """
     passed = any(build.id in value for value in build.dispatch.inputs.values())
-    same = (id_of(run, in_check), run.file, run.head_branch) == (build.id, build.file, build.branch)
-    return same and (passed or in_check is not None) and is_dispatched(run, app_login)
+    named = id_of(run, in_check) in (build.id, *build.other_ids)
+    same = (run.file, run.head_branch) == (build.file, build.branch)
+    return named and same and (passed or in_check is not None) and is_dispatched(run, app_login)

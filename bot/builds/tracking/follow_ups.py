@@ -2,7 +2,7 @@
 
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
-from bot.builds.start import build_id_of, queue_runs
+from bot.builds.start import ids_of, queue_runs
 from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inputs_of
 from bot.github import git
 from bot.releases import trust
@@ -46,18 +46,19 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
     github = await context.github(repository)
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         head = await git.branch_head(github, branch)
-        first_name = await context.names.first(repository)
-        runs = [_follow_up_run(context, build, each, branch, head, first_name) for each in due]
+        runs = [await _follow_up_run(context, build, each, branch, head) for each in due]
         await queue_runs(context, runs)
 
 
-def _follow_up_run(
-    context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None, first_name: str
+async def _follow_up_run(
+    context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
 ) -> FollowUpRun:
-    own_id = build_id_of(first_name, build.channel, build.workflow, *due.identity)
+    identity = (build.channel, build.workflow, *due.identity)
+    own_id, *other_ids = await ids_of(context, build.repository, *identity)
     inputs, error = inputs_of(due, own_id)
     return FollowUpRun(
         id=own_id,
+        other_ids=tuple(other_ids),
         repository=build.repository,
         channel=build.channel,
         workflow=build.workflow,

@@ -69,7 +69,11 @@ async def sweep_repository(context: Context, key: RepositoryKey, messages: Messa
         wakes.append(Wake(DispatchKey(repository)))
     await context.db.work.remind(*wakes)
     github = await context.github(repository)
-    for file in sorted({workflow.file for workflow in current.policy.workflows.values()}):
+    files = {workflow.file for workflow in current.policy.workflows.values()}
+    if STARTED in messages:
+        # A follow-up is unknown only if the database was lost or restored.
+        files |= {rule.file for c in current.policy.channels.values() for rule in c.follow_ups}
+    for file in sorted(files):
         runs = await actions.list_runs(github, file, context.now() - LOOK_BACK)
         await _catch_up(context, current, runs)
 

@@ -79,6 +79,7 @@ async def test_a_run_that_began_and_ended_in_the_outage_is_picked_up(world):
     unseen = []
 
     def meanwhile():
+        world.clock.advance(60)
         unseen.append(world.repo.start_run("release.yml"))
         unseen[0].finish()
 
