@@ -242,3 +242,17 @@ async def test_a_forks_build_from_after_the_backup_counts(idle_world):
     await lose_database(world, lambda: play(again))
 
     assert (fork.check.conclusion, pending(world)) == ("success", [])
+
+
+async def test_a_hold_on_an_empty_database_keeps_what_is_picked_up_from_shipping(world):
+    run = await world.new_ref()
+    await world.stop()
+    for path in world.root.glob("wheelgate.sqlite*"):
+        path.unlink()
+    play(run)
+
+    (world.root / "wheelgate.sqlite").touch()
+    status, _ = await world.wheelgate("hold", "nightly", "--reason=The database was lost.")
+    await world.rig.start()
+
+    assert (status, [each.state for each in await world.db.promotions.find()]) == (0, ["held"])
