@@ -7,6 +7,7 @@ from bot.builds import policies
 from bot.builds.adopt import adopt, as_observed
 from bot.builds.model import Build
 from bot.builds.reading import read_facts
+from bot.builds.recovery.titles import is_dispatched
 from bot.errors import BadInput, Refused
 from bot.gate.judge import judge
 from bot.gate.verdict import Verdict
@@ -36,6 +37,8 @@ async def promote(
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")
+    if not dry_run and is_dispatched(run, await context.app.login()):
+        await adopt(context, repository, run)  # A lost database may have known it.
     build = await context.db.runs.first(repository=repository, run_id=run_id)
     build = build or await as_observed(context, repository, run)
     if build is None:

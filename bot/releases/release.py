@@ -146,6 +146,9 @@ async def _advance(
                 subscriber(context, tx, Released(build, frozen, result, frozen.channel.destination))
         elif result.state in ("withdrawn", "yanked"):
             tx.wake(Wake(RunKey(build.repository, promotion.run_id), READ))
+        elif result.state == "queued":
+            # Its run may have ended meanwhile, which wakes only a promotion that is queued.
+            tx.wake(Wake(ReleaseKey(promotion.store)))
         return after
 
     after = await context.db.work.commit(record, announcements(build))

@@ -19,6 +19,7 @@ async def test_old_evidence_of_a_failure_blocks_and_old_evidence_of_a_pass_ships
         world.clock.advance(2)
         job.start()
         text = saved.read_text(f"uploads/{file}").replace(saved.MINIO, s3.endpoint)
+        text = text.replace('"run_attempt": 1', f'"run_attempt": {run.attempt}')
         run.upload_artifact(NAMES[file], {file: text})
         return job.finish()
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
+from bot.builds.tracking import sweep
 from bot.errors import Refused
 from bot.settings import Settings
 from handlers.web.server import running
@@ -40,8 +42,12 @@ async def hang_at_dispatch(world, server, seconds=3600):
     await until(lambda: fault.hits)
 
 
-async def test_work_is_taken_over_from_a_dead_replica_but_not_a_live_one(idle_world, postgres):
+async def test_work_is_taken_over_from_a_dead_replica_but_not_a_live_one(
+    idle_world, postgres, monkeypatch
+):
     world = idle_world
+    # The second replica's sweep would find the run too, without taking any work over.
+    monkeypatch.setattr(sweep, "_catch_up", AsyncMock())
     world.environ |= {"DATABASE_URL": postgres.new_database(), "WHEELGATE_LEASE_SECONDS": "3"}
     world.push_policy(world.localise(POLICY))
     with ServerProcess(world.rig) as first:

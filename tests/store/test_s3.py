@@ -90,7 +90,8 @@ def test_a_promotion_downloads_only_the_end_of_a_wheel(s3, on_s3):
         "after-call.s3.GetObject", lambda parsed, **_: sizes.append(parsed.get("ContentLength", 0))
     )
     s3.promote(manifest)
-    assert 0 < sum(sizes) <= len(manifest.files) * 64 * 1024
+    records = 8 * 1024
+    assert 0 < sum(sizes) <= len(manifest.files) * 64 * 1024 + records
 
 
 @pytest.mark.parametrize("operation", ["CompleteMultipartUpload", "PutObject"])

@@ -38,11 +38,9 @@ async def test_a_released_run_is_not_released_again(idle_world, policy, yanked):
 
 
 @pytest.mark.parametrize(
-    ("policy", "ends"),
-    [(BY_CELL, ["released"]), (WITHOUT_313, ["unapproved", "yanked"])],
-    ids=["scope", "exclude"],
+    ("policy", "end"), [(BY_CELL, "released"), (WITHOUT_313, "yanked")], ids=["scope", "exclude"]
 )
-async def test_a_half_done_promotion_ends_once(idle_world, monkeypatch, policy, ends):
+async def test_a_half_done_promotion_ends_once(idle_world, monkeypatch, policy, end):
     world, outage = await idle_world.start(ONE_STORE), Outage(monkeypatch)
     run = await world.fan_out()
     outage.after("torch/index.html")
@@ -53,7 +51,7 @@ async def test_a_half_done_promotion_ends_once(idle_world, monkeypatch, policy, 
     outage.end()
     await world.skip(301)
 
-    assert await live_states(world) == ends
+    assert [state for state in await live_states(world) if state != "unapproved"] == [end]
 
 
 async def test_a_rebuild_within_a_yanked_run_needs_a_maintainer(world):

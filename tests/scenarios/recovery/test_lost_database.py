@@ -166,6 +166,19 @@ async def test_a_release_whose_receipt_is_empty_is_yanked_by_the_databases_copy(
     assert "data-yanked" in (world.stores / "nightly/torch/index.html").read_text()
 
 
+async def test_promote_picks_up_a_run_that_the_sweep_does_not_reach(world):
+    await hold(world)
+    run = await shipped(world)
+    await world.stop()
+    world.clock.advance(4 * 86400)
+    await restart(world, restored=False)
+    await hold(world, on=False)
+    assert world.receipts() == []
+
+    assert (await world.wheelgate("promote", run.run.id))[0] == 0
+    assert await world.pip_install("torch") == run.torch_version
+
+
 async def test_a_sweep_notices_a_database_that_was_put_back_under_a_running_server(world):
     run = await shipped(world)
     await world.db.promotions.delete()
