@@ -137,6 +137,8 @@ class Artifacts:
 
     def is_of(self, artifact: Artifact, job: Job) -> bool:
         """True if a job can have uploaded an artifact, whatever that holds."""
+        if job.never_ran:
+            return False  # GitHub gives it times all the same, from its wait in the queue.
         at, content = artifact.created_at, artifact.manifest or artifact.evidence
         if self._facts.late_artifacts and content:
             return job.run_attempt == content.run_attempt

@@ -3,6 +3,7 @@
 Labels are typed by hand and jobs overlap in time, so an artifact's uploader is never certain.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -21,6 +22,8 @@ from bot.policy.legs import Leg, leg_label, leg_of
 from bot.policy.patterns import matches_any
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
+
+_UPLOAD_STEP = re.compile("upload|artifact|evidence", re.IGNORECASE)
 
 
 class Stray(NamedTuple):
@@ -65,11 +68,11 @@ class Strays:
                 f"The test job of {family} left no evidence, and that of an earlier green run of "
                 "it blocks. Have it upload evidence in every attempt, each under its own name."
             )
-        elif any(self._may_be_of(each, slot, leg, green) for each in self._failing.get(family, ())):
+        elif any(self._may_be_of(each, slot, leg, green) for each in self._failing):
             message = (
                 f"The test job of {family} left no evidence of its own, and evidence of failed "
-                "tests was uploaded during a green run of it. Check its --python, --ref and "
-                "artifact name."
+                "tests was uploaded during a green run of it. Check its --family, --python, "
+                "--ref, --axis and artifact name."
             )
         else:
             return None
@@ -97,7 +100,7 @@ class Strays:
             return
         if not (job := self._uploader(artifact, own)):
             yield Stray(evidence)
-        elif not self._is_only(artifact, job):
+        elif self._is_contested(artifact, job):
             others = self._roster.by_name.keys() - {job.name}
             if rival := self._not_run_again(artifact, others):
                 yield Stray(evidence, rival)
@@ -126,15 +129,17 @@ class Strays:
         evidence = _content(artifact)
         labelled = Cell.of(evidence), evidence.family
         job = self._uploader(artifact, self._roster.tests[labelled][leg_of(evidence.axes)])
+        if evidence.family != slot[1]:
+            return self._is_named(slot, leg) and bool(job and self._is_contested(artifact, job))
         if job and self._is_left_out(labelled):
-            return not self._is_only(artifact, job)
+            return self._is_contested(artifact, job)
         if job and self._explains(job, artifact):
             return job.succeeded and self._is_named(slot, leg)
         return True
 
     def _explains(self, job: Job, artifact: Artifact) -> bool:
         """True if failures are the one evidence of a job that ran its tests to their end."""
-        return self._gave_result(job) and self._is_only(artifact, job)
+        return self._gave_result(job) and not self._is_contested(artifact, job)
 
     def _gave_result(self, job: Job) -> bool:
         """False for a job that is running, was cut short, or failed before its tests."""
@@ -147,11 +152,16 @@ class Strays:
         failed = job.done and any(step.conclusion == "failure" for step in steps)
         return began and failed and not lost
 
-    def _is_only(self, artifact: Artifact, job: Job) -> bool:
+    def _is_contested(self, artifact: Artifact, job: Job) -> bool:
+        """True if a job has a second evidence, or may have found its artifact's name taken."""
+        failed = (step.name for step in job.steps or () if step.conclusion == "failure")
+        tests = self._terms.workflow.test_steps
+        if any(_UPLOAD_STEP.search(name) and not matches_any(tests, name) for name in failed):
+            return True
         evidence = _content(artifact)
         key = (Cell.of(evidence), evidence.family), leg_of(evidence.axes)
         during = (a for a in self._artifacts.labelled[key] if self._artifacts.is_of(a, job))
-        return all(each.evidence == evidence for each in during)
+        return any(each.evidence != evidence for each in during)
 
     def _uploader(self, artifact: Artifact, jobs: Iterable[Job]) -> Job | None:
         """The first of some jobs that can have uploaded an artifact."""
@@ -189,12 +199,12 @@ class Strays:
         return names
 
     @cached_property
-    def _failing(self) -> dict[str, list[Artifact]]:
-        """By family, the evidence of failed tests whose labels are those of a job."""
-        found: dict[str, list[Artifact]] = defaultdict(list)
+    def _failing(self) -> list[Artifact]:
+        """The evidence of failed tests whose labels are those of a job."""
+        found = []
         for (slot, leg), artifacts in self._artifacts.labelled.items():
             if leg in self._roster.tests.get(slot, {}):
-                found[slot[1] or ""] += [each for each in artifacts if _content(each).failed]
+                found += [each for each in artifacts if _content(each).failed]
         return found
 
     @cached_property

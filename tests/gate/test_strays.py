@@ -24,6 +24,7 @@ from tests.support.runs import (
 
 RED = {"reports": (junit(tests=50, failed=37),)}
 FAILED_STEP = STEPS | {"Run PyTorch tests": "failure"}
+FAILED_UPLOAD = STEPS | {"Run actions/upload-artifact@v4": "failure"}
 SUITE = "Distributed tests"
 UNMATCHED = ["evidence_unmatched"]
 FLAWS = [
@@ -34,6 +35,7 @@ FLAWS = [
 ]
 SHARED_UPLOADS = [
     pytest.param(gpu("gfx1151"), [evidence("gfx1151")], id="it has its own"),
+    pytest.param(gpu("gfx1151", "failure", steps=FAILED_UPLOAD), [], id="its name was taken"),
     pytest.param(gpu("gfx1151", "failure", steps=dict.fromkeys(STEPS)), [], id="lost runner"),
     pytest.param(
         gpu("gfx1151", "failure", steps=FAILED_STEP, ending=Ending(kind=EndingKind.SHUT_DOWN)),
@@ -56,6 +58,7 @@ def verdict(jobs, *artifacts, policy=POLICY, **fields):
 def after_rerun(first, uploads, *others, **fields):
     """gfx1151 is green in attempt 2. Failures were uploaded in its name during attempt 1."""
     jobs = [build(), gpu("gfx94X"), first, gpu("gfx1151", attempt=2, start=100), *others]
+    uploads = [evidence("gfx94X"), *uploads]
     proofs = [evidence("gfx1151", 26, **RED), evidence("gfx1151", 105, run_attempt=2)]
     return verdict(jobs, *uploads, *proofs, **fields)
 
@@ -183,5 +186,39 @@ def test_beside_a_bypassed_leg_the_others_are_held_to_max_skipped_alone(proof, e
     jobs = all_legs(policy, {("gfx1151", leg(n=2)): "skipped"})
     proofs = [evidence("gfx94X", axes={"n": n}) for n in "12"]
     proofs.append(evidence("gfx1151", axes={"n": "1"}, **proof))
+
+    assert codes(verdict(jobs, *proofs, policy=policy)) == expected
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("end", ["cancelled", "skipped"])
+@pytest.mark.parametrize("family", ["gfx906", "gfx942"])
+def test_a_job_that_never_ran_answers_for_no_evidence(family, end, late):
+    jobs = [*green(), gpu(family, end, steps={}), job(SUITE, start=20)]
+    assert codes(verdict(jobs, evidence(family, **RED), late_artifacts=late)) == UNMATCHED
+
+
+@pytest.mark.parametrize("other", [("gfx94X", "2"), ("gfx1151", "1")], ids=["--axis", "--family"])
+@pytest.mark.parametrize(
+    ("steps", "uploads", "expected"),
+    [
+        pytest.param(FAILED_UPLOAD, 0, ["evidence_missing"], id="the name was taken"),
+        pytest.param(FAILED_STEP | {"Upload": "failure"}, 0, ["evidence_missing"], id="both red"),
+        pytest.param(FAILED_STEP, 1, ["evidence_missing"], id="two artifacts"),
+        pytest.param(FAILED_STEP, 0, [], id="its own failures"),
+        pytest.param({"Upload, Run PyTorch tests": "failure"}, 0, [], id="in a test step"),
+    ],
+)
+def test_a_rerun_does_not_erase_failures_that_a_green_leg_uploaded_under_fixed_labels(
+    other, steps, uploads, expected
+):
+    policy, first = with_legs("Test {family} {n}", "{ n = [1, 2] }"), {"n": "1"}
+    jobs = all_legs(policy, {("gfx94X", leg(n=1)): None})
+    jobs.append(leg_job(policy, "gfx94X", leg(n=1), "failure", steps=steps))
+    jobs.append(leg_job(policy, "gfx94X", leg(n=1), attempt=2, start=100))
+    rest = {("gfx94X", "2"), ("gfx1151", "1"), ("gfx1151", "2")} - {other}
+    proofs = [evidence(family, axes={"n": n}) for family, n in rest]
+    proofs += [evidence("gfx94X", axes=first, **each) for each in [RED, *[{}] * uploads]]
+    proofs.append(evidence("gfx94X", 105, axes=first, run_attempt=2))
 
     assert codes(verdict(jobs, *proofs, policy=policy)) == expected
