@@ -11,6 +11,7 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, latest, sort_jobs
 from bot.gate.strays import Stray, Strays, unmatched_reasons
 from bot.gate.terms import Terms
+from bot.gate.uncounted import of_unbuilt_cells
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
 
@@ -29,6 +30,8 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     reasons = list(_run_reasons(terms, facts, roster))
     reasons += unmatched_reasons([stray for rest in unmatched.values() for stray in rest])
     reasons += strays.unclaimed_unreadable()
+    if terms.channel.scope == "cell":  # Otherwise the missing build holds the whole run.
+        reasons += of_unbuilt_cells(facts, roster, artifacts)
     judges = (CellJudge(terms, facts, roster, artifacts, strays, cell) for cell in roster.cells)
     cells = tuple(each.judge(reasons, of_cells[each.cell]) for each in judges)
     return Verdict(

@@ -58,7 +58,7 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
     for name in roster.others:
         if terms.is_of_sibling(name):
             continue
-        reading = terms.read_test_job(name, any_digits=True)
+        reading = terms.read_further_leg(name)
         if reading and (values := _values(reading, known, [])):
             roster.tests[_slot(terms, values)][leg_of({"job": f"'{name}'"})] = by_name[name]
         else:

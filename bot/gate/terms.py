@@ -59,6 +59,11 @@ class Terms:
         """True for a build or test job of one of `siblings`."""
         return any(each.read_build_job(name) or each.read_test_job(name) for each in self.siblings)
 
+    def read_further_leg(self, name: str) -> NameMatch | None:
+        """A job that fits `test_job` but for its digits, or another workflow of this build."""
+        readings = (each.read_test_job(name, any_digits=True) for each in self._of_same_build)
+        return next(filter(None, readings), None)
+
     def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
         """The name of a leg's job or, without one, of the family's build job."""
         known = self.policy.families.get(family)
@@ -81,13 +86,21 @@ class Terms:
     @cached_property
     def siblings(self) -> list["Terms"]:
         """The workflows that build other wheels in the same file, and so in the same run."""
-        own = self.workflow
-        return [
-            Terms(self.policy, self.channel, each)
-            for each in self.policy.workflows.values()
-            if each.file == own.file
-            and (each.platform, each.build_job) != (own.platform, own.build_job)
-        ]
+        return [each for each in self._of_same_file if not self._shares_build(each)]
+
+    @cached_property
+    def _of_same_build(self) -> list["Terms"]:
+        others = (each for each in self._of_same_file if each.workflow != self.workflow)
+        return [self, *filter(self._shares_build, others)]
+
+    @cached_property
+    def _of_same_file(self) -> list["Terms"]:
+        workflows = (w for w in self.policy.workflows.values() if w.file == self.workflow.file)
+        return [Terms(self.policy, self.channel, each) for each in workflows]
+
+    def _shares_build(self, other: "Terms") -> bool:
+        own, theirs = self.workflow, other.workflow
+        return (own.platform, own.build_job) == (theirs.platform, theirs.build_job)
 
     def is_tested(self, family: str) -> bool:
         return is_tested(self.policy, self.channel, self.workflow.platform, family)

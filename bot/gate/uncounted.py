@@ -99,6 +99,28 @@ class UncountedJobs:
         return not self.terms.workflow.fan_out or all(_holds(job.name, values[k]) for k in keys)
 
 
+def of_unbuilt_cells(facts: RunFacts, roster: Roster, artifacts: Artifacts) -> Iterator[Reason]:
+    """A test job of a cell that has no build job took its wheels from another, as with abi3."""
+    unbuilt = set(roster.cells) - {cell for cell, _ in roster.builds}
+    if len(unbuilt) == len(roster.cells):
+        return
+    advice = (
+        "Its cell has no build job, so it may have tested the wheels of any cell. Check build_job, "
+        "or give a further Python as test_python in test_matrix."
+    )
+    for slot, legs in roster.tests.items():
+        for leg, jobs in legs.items() if slot[0] in unbuilt else ():
+            if (job := latest(jobs)).never_ran:
+                continue
+            labelled = artifacts.labelled.get((slot, leg), ())
+            uploads = (each for each in labelled if artifacts.is_of(each, job))
+            if fault := unless_succeeded(job, facts, "test", f"Job '{job.name}'", None):
+                yield from (each.replace(message=f"{each.message} {advice}") for each in fault[1])
+            elif any(each.evidence and each.evidence.failed for each in uploads):
+                message = f"The evidence of job '{job.name}' has failed tests. {advice}"
+                yield Reason(code=Code.TESTS_FAILED, message=message)
+
+
 def _holds(name: str, word: str) -> bool:
     """True for `gfx1151` in `test-gfx1151` and `3.12` in `py3.12`, but not `3.1` in `3.12`."""
     start = "(?<![0-9.])" if word[0].isdigit() else "(?<![a-z0-9])"

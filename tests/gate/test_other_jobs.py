@@ -6,14 +6,17 @@ from bot.gate.judge import judge
 from tests.support.legs import SUITES, all_legs, with_legs
 from tests.support.policies import POLICY, WITH_WINDOWS, adding
 from tests.support.runs import (
+    REF,
     STEPS,
     build,
     codes,
     evidence,
     facts,
+    fanned,
     gpu,
     green,
     job,
+    junit,
     manifest,
     terms,
 )
@@ -122,3 +125,49 @@ def test_an_excluded_familys_job_counts_only_if_that_family_was_staged(name, end
         verdict(jobs, staged=manifest(families=("gfx1151", "gfx906")), **fields).state == "passed"
     )
     assert verdict(jobs, **fields).state == if_staged
+
+
+@pytest.mark.parametrize(
+    ("end", "state"),
+    [
+        ("failure", "blocked"),
+        ("in_progress", "pending"),
+        ("success", "passed"),
+        ("skipped", "passed"),
+    ],
+)
+def test_a_suite_that_the_policy_gives_as_a_second_workflow_of_the_build_counts(end, state):
+    policy = f"""{POLICY}
+[workflows.distributed]
+file = "build.yml"
+platform = "linux"
+build_job = "{terms().workflow.build_job}"
+test_job = "Distributed {{family}}"
+"""
+    jobs = [*green(), job("Distributed gfx1151", end, start=20, steps=STEPS)]
+
+    assert verdict(jobs, policy=policy, finished=state != "pending").state == state
+
+
+@pytest.mark.parametrize(
+    ("end", "failed", "built", "state"),
+    [
+        ("failure", 0, False, "blocked"),
+        ("success", 3, False, "blocked"),
+        ("in_progress", 0, False, "pending"),
+        ("success", 0, False, "passed"),
+        ("skipped", 0, False, "passed"),
+        ("failure", 3, True, "passed"),
+    ],
+)
+def test_a_test_of_a_cell_without_a_build_job_counts_for_every_cell(end, failed, built, state):
+    """One abi3 wheel is built for 3.12, and tested on 3.13 too."""
+    held = terms(adding("channels.fanout", 'scope = "cell"'), "fanout", "fanout")
+    test = job(f"py 3.13 | {REF} / Test | gfx1151", end, start=20, steps=STEPS)
+    jobs = [*fanned("3.12"), test, *fanned("3.13")[:built]]
+    proofs = [evidence("gfx1151", python="3.13", reports=(junit(failed=failed),))] * bool(failed)
+    own = [manifest(), evidence("gfx1151")]
+
+    result = judge(held, facts(jobs, [*own, *proofs], finished=state != "pending"))
+
+    assert result.cells[0].state == state
