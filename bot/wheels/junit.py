@@ -26,6 +26,7 @@ _EARLIER_FAILURES = ("flakyFailure", "flakyError", "rerun")
 _CASE_IDENTITY = ("classname", "name", "file", "line", "value_param", "type_param")
 _SUITE_IDENTITY = ("package", "file", "hostname")
 _INTERRUPTED = "A test has no name and no result: the run was interrupted, or a worker crashed."
+_UNFINISHED = "pytest lists a test that it does not count: it failed, and its rerun was cut short."
 
 
 @dataclass
@@ -132,6 +133,8 @@ class _ReportReader:
 
     def _end_suite(self, suite: _OpenSuite) -> None:
         suite.run.hides_reruns = suite.declared_tests not in (None, suite.cases)
+        if self._has_unfinished_rerun(suite):
+            self._fail(_UNFINISHED)
         if (unlisted := suite.declared_failures - suite.failures) > 0:
             owner = f"The suite '{suite.name[:200]}'" if suite.name else "The report"
             self._fail(
@@ -139,6 +142,13 @@ class _ReportReader:
             )
         if self._suites:
             self._suites[-1].failures += max(suite.failures, suite.declared_failures)
+
+    def _has_unfinished_rerun(self, suite: _OpenSuite) -> bool:
+        """pytest-rerunfailures writes a failed try like a pass, and counts only a test's last."""
+        counted = suite.declared_tests
+        if suite.name != "pytest" or counted is None or counted >= suite.cases:
+            return False
+        return counted < len({each.test for each in self._report.tries[-suite.cases :]})
 
     def _end_reason(self, tag: str, reason: str) -> None:
         if tag not in ("system-out", "rerun"):

@@ -138,3 +138,12 @@ def test_a_bad_report_is_refused_with_its_cause(report, cause, monkeypatch):
     monkeypatch.setattr(junit, "MAX_CASES", 8)
     with pytest.raises(BadInput, match=cause):
         merged(report)
+
+
+@pytest.mark.parametrize(
+    ("names", "counted", "tool", "failed"),
+    [("ab", 1, "pytest", 1), ("abb", 1, "pytest", 1), ("abb", 2, "pytest", 0), ("ab", 1, "Ops", 0)],
+)
+def test_a_failed_try_whose_rerun_was_cut_short_is_no_pass(names, counted, tool, failed):
+    report = suite(*(case("pass", name) for name in names), tests=counted, name=tool)
+    assert totals(merged(report))[1] == failed
