@@ -17,8 +17,9 @@ from bot.wheels.evidence import ARTIFACT_PREFIX, Evidence
 from bot.wheels.install_report import Installation, parse_install_report
 from bot.wheels.junit import parse_junit
 from bot.wheels.manifest import label
-from bot.wheels.tries import MergedResults, ParsedReport, TextStore, merge_tries
+from bot.wheels.tries import MAX_FAILURES, MergedResults, ParsedReport, TextStore, merge_tries
 from handlers.cli.distributions import read_environment
+from handlers.cli.earlier_evidence import EarlierCall, earlier_call
 from handlers.cli.job import current_job, parse_axes, set_outputs, write_file
 
 MAX_INSTALL_REPORT = 64 * MIB
@@ -84,20 +85,22 @@ def evidence(
     except BadInput as error:
         # What an unreadable report installed is unknown, so the others prove nothing.
         faults, found = [error], []
-    files, missing = _find_reports(required, optional_junit or [])
+    labels = {"platform": platform, "python": python, "ref": ref, "family": family, "axes": axes}
+    if earlier := earlier_call(out, {**job, **labels}):
+        _warn(f"this job has written {out} before, so the reports of that call count too.")
+    earlier = earlier or EarlierCall()
+    files, missing = _find_reports(
+        [*required, *earlier.missing], optional_junit or [], earlier.files
+    )
     results = _results(files, faults)
     packed = Evidence(
         **job,
-        platform=platform,
-        python=python,
-        ref=ref,
-        family=family,
-        axes=axes,
+        **labels,
         interpreters=tuple(dict.fromkeys(one.interpreter for one in found if one.interpreter)),
         installed=tuple(dict.fromkeys(each for one in found for each in one.installed)),
-        reports=results.reports,
+        reports=results.reports + earlier.lost,
         missing_reports=tuple(missing),
-        failures=results.failures,
+        failures=tuple(dict.fromkeys(earlier.failures + results.failures))[:MAX_FAILURES],
         flaky_tests=results.flaky_tests,
         flaky=results.flaky,
         skipped_modules=len(results.skipped_modules),
@@ -167,7 +170,9 @@ def _results(paths: Mapping[Path, bool], faults: list[BadInput]) -> MergedResult
         return merge_tries(reports, texts)
 
 
-def _find_reports(required: list[str], optional: list[str]) -> tuple[dict[Path, bool], list[str]]:
+def _find_reports(
+    required: list[str], optional: list[str], earlier: Mapping[Path, bool]
+) -> tuple[dict[Path, bool], list[str]]:
     """Each file once, with whether it is optional, and the required patterns that match nothing.
 
     Of several patterns that match a file, the narrowest decides, and among equals a required one.
@@ -181,6 +186,8 @@ def _find_reports(required: list[str], optional: list[str]) -> tuple[dict[Path, 
     for paths, is_optional, _ in sorted(matches, key=lambda each: len(each[0])):
         for path in paths:
             found.setdefault(path.resolve(), (path, is_optional))
+    for path, is_optional in earlier.items():
+        found.setdefault(path.resolve(), (path, is_optional))
     return dict(found.values()), missing
 
 

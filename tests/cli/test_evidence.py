@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -182,3 +183,32 @@ def test_a_retry_in_a_new_process_is_shown_as_flaky(capsys):
     Path("cpu").mkdir()
     Path("0a.xml").rename("cpu/0a.xml")
     assert len(pack("**/*.xml").failures) == 1
+
+
+def test_a_call_for_each_suite_keeps_the_reports_of_the_calls_before(monkeypatch):
+    Path("ops.xml").write_text(JUNIT)
+    Path("smoke.xml").write_text(sample("pytest-second-try"))
+    pack("ops.xml")
+    pack("crashed.xml")
+
+    packed = pack("smoke.xml")
+
+    assert (packed.failed, packed.missing_reports) == (2, ("crashed.xml",))
+    assert len(pack(str(Path("ops.xml").resolve())).reports) == 2
+
+    monkeypatch.setenv("GITHUB_RUN_ATTEMPT", "2")
+    packed = pack("smoke.xml")
+    assert (packed.failed, packed.missing_reports) == (0, ())
+
+
+@pytest.mark.parametrize("second", ["ops.xml", "smoke.xml"], ids=["overwritten", "deleted"])
+def test_failures_of_an_earlier_call_outlast_their_report(second):
+    Path("ops.xml").write_text(JUNIT)
+    failures = pack("ops.xml").failures
+    os.utime("evidence.json", (0, 0))
+    Path("ops.xml").unlink()
+    Path(second).write_text(sample("pytest-second-try"))
+
+    for packed in (pack(second), pack(second)):
+        assert (packed.failed, packed.failures) == (2, failures)
+        assert packed.reports[-1].name == "ops.xml (since replaced)"
