@@ -2,6 +2,8 @@
 
 import pytest
 
+from bot.work.keys import READ, RunKey
+from bot.work.queue import Wake
 from handlers.cli.demo.rig import open_rig
 from tests.support.policies import POLICY, adding, changed
 from tests.support.world import World
@@ -56,6 +58,23 @@ async def test_an_event_that_is_ahead_of_the_api_is_not_waited_out(world):
         await world.skip(seconds)
 
     assert (run.run.status, len(world.receipts())) == ("in_progress", 1)
+
+
+async def test_a_lagging_job_that_decides_nothing_costs_no_further_reading(world):
+    run = await world.fan_out()
+    for cell in run.cells:
+        cell.build()
+    await world.settle()
+    before, world.repo.lag = len(calls(world, "/jobs")), lambda: (30, 200)
+    run.cells[0].play()
+    await world.settle()
+    await world.context.wake(Wake(RunKey("acme/wheels", run.run.id), READ))
+    await world.settle()
+
+    for seconds in (10, 10, 20):
+        await world.skip(seconds)
+
+    assert len(calls(world, "/jobs")) == before + 1
 
 
 async def test_annotations_tell_the_causes_apart_and_are_read_once(world):

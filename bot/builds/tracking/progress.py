@@ -23,16 +23,21 @@ def outcome_of(verdict: Verdict) -> tuple[str, list[str]]:
     return verdict.state, [cell.label for cell in verdict.shipping]
 
 
+def open_codes(verdict: Verdict) -> list[set[Code]]:
+    """For each group of cells that ships as one, the codes of the reasons that hold it."""
+    groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
+    return [{reason.code for cell in cells for reason in cell.reasons} for cells in groups]
+
+
 def calls_for_reading(before: Verdict, expected: Verdict) -> bool:
     """Whether the events would change the verdict, or only a fresh reading can tell."""
     if outcome_of(before) != outcome_of(expected):
         return True
     for cell in expected.cells:
-        codes = {reason.code for reason in cell.reasons}
-        if Code.UNREAD in codes and not cell.manifests:
+        if not cell.manifests and any(reason.code == Code.UNREAD for reason in cell.reasons):
             return True
-        if codes and codes <= {Code.UNREAD, Code.UNSETTLED}:
-            return True
+    if any(codes and codes <= {Code.UNREAD, Code.UNSETTLED} for codes in open_codes(expected)):
+        return True
     # An event may tell of a failure before its steps are written.
     lagging = (c for c in expected.cells if any(r.code == Code.UNSETTLED for r in c.reasons))
     return expected.state == "pending" and any(job.failed for c in lagging for job in c.jobs)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from bot.builds.tracking.progress import open_codes
 from bot.gate.facts import SETTLING, Job, RunFacts
 from bot.gate.reasons import Code
 from bot.gate.verdict import Verdict
@@ -54,5 +55,4 @@ def _decides(facts: RunFacts, verdict: Verdict) -> bool:
     """Whether settling can change the outcome now. In a long run, some job nearly always lags."""
     if verdict.state != "blocked" and not all(job.succeeded for job in facts.unsettled_jobs):
         return True
-    groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
-    return any({r.code for c in cells for r in c.reasons} == {Code.UNSETTLED} for cells in groups)
+    return {Code.UNSETTLED} in open_codes(verdict)

@@ -1,6 +1,7 @@
 """Following one run from its first event to its verdict."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import structlog
 
@@ -138,19 +139,30 @@ async def _judge_afresh(
 
     build = await context.db.work.commit(record)
     log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
+    progress = Progress(read_again_at=0, jobs=facts.jobs, announced=outcome)
     ahead = still_ahead(facts, [*told, *(last.ahead + last.jobs if last else ())])
-    lag = lag_seconds(facts, verdict, ahead, each_result=bool(build.commit))
-    if news(facts.jobs, told) or (build.rerun_unseen and build.retry_log.reruns[-1].accepted):
-        lag = FIRST_SECONDS
-    progress = Progress(
-        read_again_at=context.clock() + (lag or REREAD_SECONDS),
-        jobs=facts.jobs,
-        ahead=ahead,
-        lagging=lag is not None,
-        announced=outcome,
-    )
-    await context.db.notes.put(PROGRESS, repository, str(run_id), progress)
-    return None if _is_over(build, progress) else lag or REREAD_SECONDS
+    return await _plan_reading(context, build, facts, progress.replace(ahead=ahead), told)
+
+
+async def _plan_reading(
+    context: Context, build: Build, facts: RunFacts, progress: Progress, told: Sequence[Job]
+) -> float | None:
+    """Store a reading's progress, and return the seconds until the next one, if there is one."""
+    assert build.verdict
+
+    def after(lag: float | None) -> Progress:
+        at = context.clock() + (lag or REREAD_SECONDS)
+        return progress.replace(read_again_at=at, lagging=lag is not None)
+
+    lag_with = partial(lag_seconds, facts, build.verdict, each_result=bool(build.commit))
+    unseen = build.rerun_unseen and build.retry_log.reruns[-1].accepted
+    lag, missed = FIRST_SECONDS if unseen else lag_with(()), news(facts.jobs, told)
+    await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))
+    # What the reading lacks is treated like any event: most of it can wait for the next one.
+    if not await _show_progress(context, build, after(lag), [*missed, *progress.ahead]):
+        lag = FIRST_SECONDS if unseen or missed else lag_with(progress.ahead)
+        await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))
+    return None if _is_over(build, after(lag)) else lag or REREAD_SECONDS
 
 
 def _next_steps(context: Context, build: Build, terms: Terms) -> Iterator[Wake]:
