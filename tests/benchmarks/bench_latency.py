@@ -22,6 +22,8 @@ from tests.support.postgres import running_postgres
 from tests.support.servers import ServerProcess, until
 
 RUNS, FILES = 7, 64
+RUN_END_SECONDS = 1
+"""After its last job. A release waits for the end of its run."""
 POLICY = changed('["gfx942"]', str([f"gfx{2000 + number}" for number in range(FILES - 5)]))
 
 
@@ -52,8 +54,8 @@ async def one_run(rig, http, ref):
 
     began = time.perf_counter()
     cell.test("gfx1151")
+    asyncio.get_running_loop().call_later(RUN_END_SECONDS, started.finish)
     took = await asyncio.gather(seconds_until(passed), seconds_until(offered))
-    started.finish()
     return *took, cell.version
 
 
