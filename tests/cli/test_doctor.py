@@ -176,7 +176,7 @@ async def test_each_statement_of_the_iam_policy_is_needed_and_nothing_is_left_on
 
     assert await found(doctor, "error", "warning") == findings
     assert minio.client.list_objects_v2(Bucket=bucket.name)["KeyCount"] == 0
-    assert not minio.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads")
+    assert minio.open_uploads(bucket) == []
 
 
 async def test_in_shadow_mode_it_only_reads(world, doctor, on_s3, minio, bucket, monkeypatch):

@@ -23,10 +23,6 @@ from tests.support.releases import NEW, OLD, TAG
 HOST = f"torch-{NEW}-{TAG}.whl"
 
 
-def open_uploads(minio, bucket):
-    return minio.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads", [])
-
-
 def test_case_25_a_multipart_upload_is_linked_by_the_hash_of_the_whole_file(s3, monkeypatch):
     for limit in ("MAX_PUT", "COPY_PART", "UPLOAD_PART"):
         monkeypatch.setattr(s3_module, limit, 5 * MIB)
@@ -127,14 +123,14 @@ def test_a_race_answered_with_409_is_tried_again(s3, on_s3, operation, minio, bu
 
     assert len(refused) >= 3
     assert receipts(s3.destination) == [receipt]
-    assert audit(s3.destination) == open_uploads(minio, bucket) == []
+    assert audit(s3.destination) == minio.open_uploads(bucket) == []
 
 
 def test_uploads_that_a_dead_promotion_left_are_aborted_and_no_others(s3, minio, bucket):
     for key in (f"whl/{HOST}", "whl/theirs.whl"):
         minio.client.create_multipart_upload(Bucket=bucket.name, Key=key)
     s3.promote(s3.staged())
-    assert [upload["Key"] for upload in open_uploads(minio, bucket)] == ["whl/theirs.whl"]
+    assert minio.open_uploads(bucket) == ["whl/theirs.whl"]
 
 
 def test_files_are_cached_for_good_and_pages_are_not(s3, minio, bucket):

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from http.client import HTTPConnection
@@ -66,6 +66,16 @@ class Minio:
         policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
         self.client.put_bucket_policy(Bucket=name, Policy=policy)
         return Bucket(name, f"s3://{name}/", f"{self.endpoint}/{name}/")
+
+    def open_uploads(self, bucket):
+        """The keys of a bucket's unfinished uploads. MinIO lists those of every bucket."""
+        keys = []
+        for each in self.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads", []):
+            with suppress(self.client.exceptions.NoSuchUpload):
+                upload = {"Key": each["Key"], "UploadId": each["UploadId"]}
+                self.client.list_parts(Bucket=bucket.name, **upload)
+                keys.append(each["Key"])
+        return keys
 
 
 @dataclass(frozen=True)
