@@ -16,8 +16,8 @@ from bot.github import actions, git
 from bot.releases import latest, trust
 from bot.releases.caveats import caveats
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
-from bot.releases.receipts import draft_receipt, has_files, is_released, promotion_id
-from bot.releases.repeats import repeats_a_yank
+from bot.releases.receipts import draft_receipt, has_files, promotion_id
+from bot.releases.repeats import repeats_a_release, repeats_a_yank
 from bot.wheels.contents import Contents
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -60,8 +60,7 @@ async def clear(
         message = "The run no longer passes with these files."
         return Stop("withdrawn", (message,), undecided=states == {"pending"})
 
-    earlier = await context.db.promotions.find(build_id=build.id, state="released")
-    if not draft and is_released(cells, [each.receipt for each in earlier if each.receipt]):
+    if not draft and await repeats_a_release(context, build, cells):
         return Stop("withdrawn", ("Another promotion of this run has released these files.",))
 
     current = await policies.required(context, repository)

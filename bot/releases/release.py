@@ -89,8 +89,7 @@ async def release(
     ready: dict[tuple[str, str], ChannelStore | None] = {}
     for channel in sorted(each for each in channels if context.config.served(each[0])):
         with _collecting(failures):
-            place = await channel_store(context, *channel)
-            if place := place if place and place.store == store else None:
+            if place := await _place_in(context, store, *channel):
                 # Without its log of holds nothing begins, but what has begun must end.
                 with _collecting(failures, Refused):
                     await reconcile_decisions(context, place)
@@ -118,6 +117,14 @@ def _collecting(failures: list[Exception], kind: type[Exception] = Exception) ->
         yield
     except kind as error:
         failures.append(error)
+
+
+async def _place_in(
+    context: Context, store: str, repository: str, channel: str
+) -> ChannelStore | None:
+    """None if the channel no longer releases to this store."""
+    place = await channel_store(context, repository, channel)
+    return place if place and place.store == store else None
 
 
 async def _advance(

@@ -7,10 +7,16 @@ from bot.gate.verdict import CellVerdict
 from bot.index.ledger import readable_publication
 from bot.policy.cell import Cell
 from bot.releases.model import OWN_ACTOR, Promotion
-from bot.releases.receipts import has_files
+from bot.releases.receipts import has_files, is_released
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.work.context import Context
+
+
+async def repeats_a_release(context: Context, build: Build, cells: Sequence[CellVerdict]) -> bool:
+    """Whether other promotions of the build have released these cells' files."""
+    earlier = await context.db.promotions.find(build_id=build.id, state="released")
+    return is_released(cells, [each.receipt for each in earlier if each.receipt])
 
 
 async def repeats_a_yank(

@@ -15,6 +15,16 @@ async def lose_the_database(world):
     await world.skip(301)
 
 
+async def lose_it_half_way(world, outage, run, policy):
+    """The store fails amid a run's release, the policy changes, and the database is lost."""
+    outage.after("torch/index.html")
+    await run.finish()
+    await world.change_policy(policy)
+    await restart(world, restored=False)
+    outage.end()
+    await world.skip(301)
+
+
 async def live_states(world):
     return sorted(state for state in await states(world) if state != "withdrawn")
 
@@ -41,15 +51,8 @@ async def test_a_released_run_is_not_released_again(idle_world, policy, yanked):
     ("policy", "end"), [(BY_CELL, "released"), (WITHOUT_313, "yanked")], ids=["scope", "exclude"]
 )
 async def test_a_half_done_promotion_ends_once(idle_world, monkeypatch, policy, end):
-    world, outage = await idle_world.start(ONE_STORE), Outage(monkeypatch)
-    run = await world.fan_out()
-    outage.after("torch/index.html")
-    await run.finish()
-    await world.change_policy(policy)
-
-    await restart(world, restored=False)
-    outage.end()
-    await world.skip(301)
+    world = await idle_world.start(ONE_STORE)
+    await lose_it_half_way(world, Outage(monkeypatch), await world.fan_out(), policy)
 
     assert [state for state in await live_states(world) if state != "unapproved"] == [end]
 
@@ -86,12 +89,6 @@ async def test_a_renamed_channel_keeps_the_hold_of_a_yank_until_it_is_resumed(wo
 
 
 async def test_a_draft_of_a_renamed_channel_is_brought_to_an_end(world, monkeypatch):
-    run, outage = await world.new_ref(), Outage(monkeypatch)
-    outage.after("torch/index.html")
-    await run.finish()
-    await world.change_policy(RENAMED)
-    await restart(world, restored=False)
-    outage.end()
-    await world.skip(301)
+    await lose_it_half_way(world, Outage(monkeypatch), await world.new_ref(), RENAMED)
 
     assert await world.wheelgate("audit") == (0, "0 findings in 2 release stores.\n")
