@@ -1,0 +1,71 @@
+"""What is stored about known-good builds."""
+
+from datetime import datetime
+from typing import Literal
+
+from bot.model import Model
+from bot.policy.cell import AboutCell
+from bot.wheels.metadata import project_of
+
+
+class OfferedFile(Model):
+    name: str
+    size: int
+    sha256: str
+    etag: str
+    metadata_sha256: str | None
+    """None if staging has no sound sidecar."""
+    requires_python: str | None = None
+    wave: int = 0
+    """Its page is written after those of lower waves."""
+    replaceable: bool = False
+    """`keep_released` names its project, so other bytes of this name may stand in for it."""
+
+    @property
+    def project(self) -> str:
+        return project_of(self.name)
+
+
+class _Passed(AboutCell):
+    family: str
+    workflow: str
+    """Its name in the policy."""
+    run_id: int
+    run_url: str
+    built_at: datetime
+    """When the build job started."""
+
+
+class Entry(_Passed):
+    """One build, as one family's index holds it."""
+
+    build_id: str
+    run_attempt: int
+    """The run's attempt when the target was seen to pass."""
+    location: str
+    """The build's staging prefix."""
+    url: str
+    """Where that is served."""
+    files: tuple[OfferedFile, ...]
+    """The project that users install comes first."""
+    released_needs: tuple[str, ...] = ()
+    """Requirements on the workflow's own projects that only the release index meets."""
+    withheld: tuple[str, ...] = ()
+    """Other pipelines' projects that only other families need."""
+    barred: bool = False
+    """A yank or a discard took it off the pages. It is kept so that an unyank can find it."""
+
+
+class IndexRecord(Model):
+    """The builds of one index. Its pages follow from this."""
+
+    schema_version: Literal[1] = 1
+    entries: tuple[Entry, ...] = ()
+
+
+class Offer(_Passed):
+    """The newest build of a cell that a family's index offers."""
+
+    files: tuple[str, ...]
+    """The wheels' names."""
+    index_url: str

@@ -1,0 +1,19 @@
+"""The database's copy of what pip gets from each known-good index. It is only shown."""
+
+from bot.db.database import Database
+from bot.db.notes import Kind
+from bot.known_good.model import Offer
+from bot.model import Model
+
+
+class Newest(Model):
+    offers: tuple[Offer, ...] = ()
+
+
+NEWEST = Kind("known-good-newest", Newest)
+"""By repository and channel."""
+
+
+async def newest_offers(db: Database, repository: str, channel: str) -> tuple[Offer, ...]:
+    """A channel's newest known-good build for each family and cell, however old."""
+    return (await db.notes.get(NEWEST, repository, channel) or Newest()).offers
