@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
 from functools import cached_property
+from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
@@ -58,6 +59,8 @@ class Job(Model):
     steps: tuple[Step, ...] | None = None
     check_run_url: str | None = Field(default=None, exclude=True)
     ending: Ending | None = None
+    incidental: Literal["known", "suspected"] | None = Field(default=None, exclude=True)
+    """Set if it had failed, and ran again only with other jobs. Such an execution never counts."""
 
     @property
     def done(self) -> bool:
@@ -133,6 +136,16 @@ class RunFacts:
     @cached_property
     def unsettled_jobs(self) -> list[Job]:
         return [j for j in self.jobs if j.run_attempt == self.attempt and self.is_unsettled(j)]
+
+    def incidental_after(self, job: Job) -> Job | None:
+        """The latest listing of a job, if that is of a later execution which does not count."""
+        found = self._incidental.get(job.name)
+        return found if found and found.run_attempt > job.run_attempt else None
+
+    @cached_property
+    def _incidental(self) -> dict[str, Job]:
+        in_order = sorted(self.jobs, key=lambda job: job.run_attempt)
+        return {job.name: job for job in in_order if job.incidental}
 
     def awaits_artifacts(self, *, required: bool, likely: bool = False) -> bool:
         """True if the latest attempt's artifacts may be yet to appear."""

@@ -144,6 +144,7 @@ class FakeRun:
         self.url = f"{self.repo.url}/actions/runs/{self.id}"
         self.html_url = f"{self.repo.html_url}/actions/runs/{self.id}"
         self.triggering_actor = self.actor
+        self.earlier_attempts: list[dict[str, object]] = []
         self.started_at = self.updated_at = self.created_at
 
     @property
@@ -157,6 +158,11 @@ class FakeRun:
             if job.name == _shorten(name):
                 return job
         raise LookupError(f"no job {name!r} among {[job.name for job in self.jobs]}")
+
+    def shape_of_attempt(self, number: str) -> dict[str, object] | None:
+        """The run as the API showed it when an attempt ended, or shows it now."""
+        attempts = enumerate([*self.earlier_attempts, shapes.run(self)], 1)
+        return next((shape for each, shape in attempts if str(each) == number), None)
 
     def add_job(
         self,
@@ -245,6 +251,7 @@ class FakeRun:
             raise Refusal(403, "Unable to retry this workflow run: it is over a month old")
         if self.attempt > MAX_RERUNS or (jobs is not None and not again):
             raise Refusal(403, "This workflow run cannot be retried")
+        self.earlier_attempts.append(shapes.run(self))
         self.attempt += 1
         self.status, self.conclusion, self.triggering_actor = "queued", None, actor
         self.started_at = self.updated_at = github.now()
