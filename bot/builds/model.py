@@ -1,7 +1,7 @@
 """What is stored about each run, its states and the transitions between them."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -13,7 +13,8 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.model import Model, StateMachine
 from bot.policy.cell import Cell
-from bot.policy.model import Policy
+from bot.policy.model import Channel, Policy
+from bot.policy.refs import source_of
 from bot.retries.model import Diagnosis, RetryLog
 
 BuildState = Literal["queued", "sending", "lost", "refused", "dropped", "running", "finished"]
@@ -92,6 +93,8 @@ class RunRecord(StateMachine):
     @property
     def subject(self) -> str:
         """Its workflow and cells, as its name within the channel."""
+        if self.cells[1:]:
+            return f"{self.workflow} {self.cells[0].ref}"
         return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])
 
     @property
@@ -132,7 +135,8 @@ class RunRecord(StateMachine):
         channel = policy.channels.get(self.channel)
         if channel is None or self.workflow not in channel.workflows:
             return None
-        return Terms(policy, channel, policy.workflows[self.workflow], self.cells)
+        day = self.created_at.astimezone(UTC).date()
+        return Terms(policy, channel, policy.workflows[self.workflow], self.cells, day=day)
 
 
 class BuildRequest(Model):
@@ -146,9 +150,18 @@ class BuildRequest(Model):
     """Set if a command narrowed it."""
     variables: dict[str, str] = {}
     custom: bool = False
-    """A command gave it other families, variables or Pythons."""
+    """A command gave it other families, variables or Pythons, or a part of what ships whole."""
+    partial: bool = False
+    """It is a `fan_out` run of only some of its ref's cells."""
     source_sha: str | None = None
     """The commit of its ref when it was planned."""
+
+    @property
+    def variation(self) -> str:
+        """What makes a custom request so."""
+        if self.partial and not self.families:
+            return "lacks cells that must ship with it"
+        return "has other families, variables or Pythons"
 
 
 class Build(RunRecord):
@@ -199,8 +212,19 @@ class Build(RunRecord):
         if terms is None or terms.workflow.file != self.file:
             return None
         channel = terms.channel.replace(families=self.request.families or terms.channel.families)
-        cells = tuple(replace(cell, platform=terms.workflow.platform) for cell in self.cells)
-        return Terms(policy, channel, terms.workflow, cells)
+        workflow, request = terms.workflow, self.request
+        cells = tuple(replace(c, platform=workflow.platform or c.platform) for c in self.cells)
+        ref = cells[0].ref if cells and workflow.fan_out else self.tag(policy, channel)
+        partial = request.partial and (request.custom or channel.scope == "cell")
+        return replace(terms, channel=channel, cells=cells, ref=ref, partial=partial)
+
+    def tag(self, policy: Policy, channel: Channel) -> str | None:
+        """What an observed run is on, if `ship_tags` takes that for a tag of this repository."""
+        if not (self.observed and channel.ship_tags) or self.commit:
+            return None
+        source = source_of(policy, channel, self.branch)
+        ours = source and source.repository.lower() == self.repository.lower()
+        return self.branch if ours and self.branch not in channel.refs else None
 
 
 class FollowUpRun(RunRecord):

@@ -12,9 +12,9 @@ from bot.builds.policies import InForce
 from bot.errors import BadInput
 from bot.github import git
 from bot.github.model import Proposal
-from bot.policy.model import Channel
+from bot.policy.model import Channel, Policy
 from bot.policy.patterns import fill, placeholders
-from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_runs
+from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_cells, plan_runs
 from bot.policy.refs import source_of
 from bot.work.context import Context
 from bot.work.keys import DispatchKey
@@ -54,10 +54,16 @@ async def plan_builds(
     for run in plan_runs(policy, channel_name, request, known):
         if policy.workflows[run.name].inputs is None:
             continue
-        planned, chosen = run.cells[0], values | dict(request.settings)
-        cell, narrowed = planned.cell, planned != plan_cell(policy, channel, planned.cell)
-        identity = [channel_name, run.name, *cell.key, planned.families]
-        identity += [json.dumps(chosen, sort_keys=True), shas.get(cell.ref, ""), trigger.nonce]
+        chosen, sha = values | dict(request.settings), shas.get(run.cells[0].ref)
+        identity = [channel_name, run.name, *_identity(policy, run)]
+        identity += [json.dumps(chosen, sort_keys=True), sha or "", trigger.nonce]
+        asked = BuildRequest(
+            trigger=trigger.kind,
+            actor=trigger.actor,
+            variables=chosen,
+            custom=bool(request.settings),
+            source_sha=sha,
+        )
         proposed = (head.sha if head else "", request.fork)
         build_id, *other_ids = await ids_of(context, repository, *identity, *proposed)
         builds.append(
@@ -71,15 +77,8 @@ async def plan_builds(
                 policy_sha256=current.sha256,
                 state="queued",
                 created_at=context.now(),
-                request=BuildRequest(
-                    trigger=trigger.kind,
-                    actor=trigger.actor,
-                    families=planned.families if narrowed else (),
-                    variables=chosen,
-                    custom=narrowed or bool(request.settings) or cell.python not in channel.python,
-                    source_sha=shas.get(cell.ref),
-                ),
-                cells=(cell,),
+                request=_with_differences(asked, policy, channel, run),
+                cells=tuple(each.cell for each in run.cells),
                 dispatch=Dispatch(inputs=_inputs(run, build_id, shas)),
                 branch=branch,
                 branch_sha=branch_sha,
@@ -89,6 +88,30 @@ async def plan_builds(
             )
         )
     return builds
+
+
+def _identity(policy: Policy, run: PlannedRun) -> list[object]:
+    if policy.workflows[run.name].fan_out:
+        return [sorted((each.label, each.families) for each in run.cells)]
+    return [*run.cells[0].cell.key, run.cells[0].families]
+
+
+def _with_differences(
+    asked: BuildRequest, policy: Policy, channel: Channel, run: PlannedRun
+) -> BuildRequest:
+    """A request, with the ways in which its run is not the one that the channel plans."""
+    workflow, cells = policy.workflows[run.name], [each.cell for each in run.cells]
+    narrowed = any(each != plan_cell(policy, channel, each.cell) for each in run.cells)
+    families = dict.fromkeys(family for each in run.cells for family in each.families)
+    refs = [cells[0].ref] if workflow.fan_out else []
+    whole = plan_cells(policy, channel, workflow.all_platforms, refs)
+    partial = bool({each.cell for each in whole}.difference(cells))
+    varied = narrowed or any(cell.python not in channel.python for cell in cells)
+    return asked.replace(
+        families=tuple(families) if narrowed else (),
+        partial=partial,
+        custom=asked.custom or varied or (partial and channel.scope == "run"),
+    )
 
 
 def build_id_of(*identity: object) -> str:

@@ -64,7 +64,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "other_failed": verdict.other_failed,
         "cells": [
             {
-                **cell.cell.values,
+                **cell.cell.fields,
                 "state": cell.state,
                 "may_ship": cell.cell in shipping,
                 "targets": {target.family: target.outcome for target in cell.targets},

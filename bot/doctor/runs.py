@@ -91,12 +91,12 @@ def _legs(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     lacking: list[tuple[str, Leg]] = []
     unnamed: list[tuple[str, Leg]] = []
     roster = sort_jobs(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
-    for (_, family), legs in roster.tests.items():
-        if family is None or not terms.is_tested(family):
+    for (cell, family), legs in roster.tests.items():
+        if family is None or not terms.is_tested(cell, family):
             continue
         named = terms.legs(family)
         unnamed += [(family, leg) for leg in legs if leg not in named]
-        if not terms.may_bypass(family):  # The gate lets such a family's legs be absent.
+        if not terms.may_bypass(cell, family):  # The gate lets such a family's legs be absent.
             lacking += [(family, leg) for leg in named if leg not in legs]
     remedy = "Make test_matrix list the workflow's own matrix, with its keys in test_job."
     if lacking:
@@ -135,7 +135,9 @@ def _absent_families(terms: Terms, tests: Sequence[Job]) -> list[str]:
     named = {reading.whole.get("family") for reading in readings}
     cut = tuple(reading.starts["family"] for reading in readings if "family" in reading.starts)
     families = terms.channel.families or terms.policy.families
-    return [f for f in families if terms.is_tested(f) and f not in named and not f.startswith(cut)]
+    cells = [terms.cell("", "", {"platform": each}) for each in terms.workflow.all_platforms]
+    tested = (family for family in families if any(terms.is_tested(c, family) for c in cells))
+    return [family for family in tested if family not in named and not family.startswith(cut)]
 
 
 def _unmatched(subject: str, key: str, pattern: str, sample: Sample) -> Finding:

@@ -13,7 +13,7 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, Slot
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
-from bot.policy.legs import Leg, leg_of
+from bot.policy.legs import Leg
 from bot.policy.patterns import fill
 from bot.wheels import evidence as evidence_format
 from bot.wheels import manifest as manifest_format
@@ -73,18 +73,21 @@ class Artifacts:
                 self._manifests[Cell.of(manifest), family].append(artifact)
                 self._staged[Cell.of(manifest)].update(manifest.families)
             elif artifact.created_at and evidence:
-                slot = Cell.of(evidence), evidence.family
-                self.labelled[slot, leg_of(evidence.axes)].append(artifact)
+                self.labelled[terms.place_of(evidence)].append(artifact)
             else:
                 self._unreadable.append(artifact)
 
     def manifest(self, slot: Slot, build: Job, *, required: bool) -> Manifest | Reason | None:
         """The one manifest of a build that succeeded. None if there is none, and need be none."""
         found = self._one(self._manifests.get(slot, []), build, _MANIFEST, slot[1], required)
+        if isinstance(found, Reason) and found.code == Code.MANIFEST_MISSING:
+            return found.replace(message=self._mislabelled(slot[0], build) or found.message)
         if not isinstance(found, Manifest):
             assert not isinstance(found, Upload)
             return found
-        staging = fill(self._terms.channel.staging or "", {"family": slot[1] or ""})
+        staging = fill(
+            self._terms.channel.staging or "", slot[0].values | {"family": slot[1] or ""}
+        )
         if not self._is_ours(found) or (staging and not found.is_inside(staging)):
             message = (
                 f"The manifest points to {found.location}, which is not this run's part "
@@ -92,6 +95,18 @@ class Artifacts:
             )
             return Reason(code=Code.MANIFEST_FOREIGN, message=message, family=slot[1])
         return found
+
+    def _mislabelled(self, cell: Cell, build: Job) -> str | None:
+        """What to say if a build may have staged its wheels as a cell that has no job."""
+        for (other, _), artifacts in self._manifests.items():
+            stray = other not in self._roster.cells and other not in self._roster.excluded
+            ours = other.platform == cell.platform or not self._terms.siblings
+            if stray and ours and any(self.is_of(each, build) for each in artifacts):
+                return (
+                    f"The build of this cell has no manifest, but one is for {other.label}. Check "
+                    "--platform, --python, --ref and --axis of `wheelgate stage`."
+                )
+        return None
 
     def evidence(
         self, slot: Slot, leg: Leg, test: Job, *, required: bool = False

@@ -14,7 +14,6 @@ from bot.gate.terms import Terms
 from bot.gate.uncounted import UncountedJobs
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
-from bot.policy.legs import leg_of
 from bot.wheels.manifest import Manifest
 
 
@@ -53,15 +52,14 @@ class CellJudge:
             message = "Nothing was tested in this cell. At least one family must pass its tests."
             reasons.append(Reason(code=Code.NOTHING_TESTED, message=message))
         return CellVerdict(
-            **self.cell.values,
+            **self.cell.fields,
             builds=tuple(builds),
             targets=tuple(targets),
             reasons=tuple(reasons),
         )
 
     def _has_leg(self, stray: Stray) -> bool:
-        evidence = stray.evidence
-        return leg_of(evidence.axes) in self.roster.tests.get((self.cell, evidence.family), {})
+        return stray.leg in self.roster.tests.get((self.cell, stray.evidence.family), {})
 
     def _target(self, family: str, build: BuildResult) -> TargetJudge:
         run = self.terms, self.facts, self.roster, self.artifacts, self.strays

@@ -25,7 +25,7 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     strays = Strays(terms, facts, roster, artifacts)
     unmatched: dict[Cell, list[Stray]] = defaultdict(list)
     for stray in strays.unmatched():
-        unmatched[Cell.of(stray.evidence)].append(stray)
+        unmatched[stray.cell].append(stray)
     of_cells = {cell: unmatched.pop(cell, []) for cell in roster.cells}
     reasons = list(_run_reasons(terms, facts, roster))
     reasons += unmatched_reasons([stray for rest in unmatched.values() for stray in rest])
@@ -70,9 +70,10 @@ def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reas
         message = f"Attempt {facts.attempt} has listed no jobs yet."
         yield Reason(code=Code.ATTEMPT_PENDING, message=message, blocks=False)
     channel = terms.channel
-    if terms.workflow.fan_out and channel.scope == "run" and channel.release and not channel.refs:
+    whole = terms.workflow.fan_out and channel.scope == "run"
+    if whole and channel.release and not (channel.refs or terms.ref):
         message = (
             "The channel lists no `refs`, so nothing says that this run is whole. "
-            'List them, or set scope = "cell".'
+            'List them, set scope = "cell", or set ship_tags if a tag starts each run.'
         )
         yield Reason(code=Code.REFS_NOT_LISTED, message=message)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from bot.policy.patterns import PLACEHOLDER
+from bot.policy.patterns import ANY, PLACEHOLDER
 
 _SEPARATOR = " / "
 _CUT_LENGTH = 100
@@ -66,6 +66,8 @@ class _Segment:
 
     def _whole(self, key: str) -> str:
         """Where values overlap, the longest wins, and free text takes only what is left."""
+        if key == ANY:
+            return ".*?"
         values = sorted(self._choices.get(key, ()), key=len, reverse=True)
         free = f"{self._character(key)}{'+?' if self._choices.keys() - {'platform'} else '+'}"
         return "|".join(map(re.escape, values)) or free
@@ -77,7 +79,7 @@ class _Segment:
         return "|".join(map(re.escape, sorted(starts))) or f"{self._character(key)}*"
 
     def _character(self, key: str) -> str:
-        return "." if key == "runner" or key in self._choices else r"\S"
+        return "." if key in ("runner", ANY) or key in self._choices else r"\S"
 
     def _head(self, count: int) -> str:
         """The expression up to the end of the first `count` placeholders."""
@@ -91,7 +93,7 @@ class _Segment:
         return found is not None and self._keep(found.groups(), reading)
 
     def _keep(self, values: tuple[str, ...], reading: NameMatch) -> bool:
-        pairs = zip(self.keys, values, strict=False)
+        pairs = (pair for pair in zip(self.keys, values, strict=False) if pair[0] != ANY)
         return all(reading.whole.setdefault(key, value) == value for key, value in pairs)
 
     def _read_cut(self, text: str, reading: NameMatch) -> bool:

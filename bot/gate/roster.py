@@ -1,7 +1,7 @@
 """Sorting a run's jobs into cells, builds and tests."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bot.gate.facts import Job, RunFacts
@@ -9,7 +9,7 @@ from bot.gate.names import NameMatch
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_of, values_of
-from bot.policy.plan import plan_cells
+from bot.policy.plan import PlannedCell, plan_cells
 from bot.policy.refs import matrix_order
 
 Slot = tuple[Cell, str | None]
@@ -39,12 +39,14 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
         by_name[job.name].append(job)
     readings = {name: (terms.read_build_job(name), terms.read_test_job(name)) for name in by_name}
     known = _known_values(terms, facts, (r for pair in readings.values() for r in pair if r))
-    keys = list(values_of(terms.workflow.test_matrix))
+    axes, keys = list(terms.axes), list(values_of(terms.workflow.test_matrix))
     for name, (build, test) in readings.items():
         reading = build or test
         if reading is None:
             roster.others.append(name)
-        elif (build and test) or not (values := _values(reading, known, keys if test else [])):
+        elif (build and test) or not (
+            values := _values(reading, known, axes + keys if test else axes)
+        ):
             roster.ambiguous.append(name)
         elif build:
             roster.builds[_slot(terms, values)] += by_name[name]
@@ -59,7 +61,7 @@ def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
         if terms.is_of_sibling(name):
             continue
         reading = terms.read_further_leg(name)
-        if reading and (values := _values(reading, known, [])):
+        if reading and (values := _values(reading, known, axes)):
             roster.tests[_slot(terms, values)][leg_of({"job": f"'{name}'"})] = by_name[name]
         else:
             roster.uncounted.append(latest(by_name[name]))
@@ -73,26 +75,34 @@ def _known_values(
 ) -> dict[str, Collection[str]]:
     """What a placeholder can stand for where a name leaves it out or cuts it short."""
     manifests = [each.manifest for each in facts.artifacts or () if each.manifest]
-    python = {cell.python for cell in terms.cells}
-    refs = {cell.ref for cell in terms.cells}
-    for reading in readings:
-        python.update(filter(None, [reading.whole.get("python")]))
-        refs.update(filter(None, [reading.whole.get("ref")]))
-    listed = () if terms.channel.sources else terms.channel.refs
-    return {
-        "python": python or {each.python for each in manifests} or terms.channel.python,
-        "ref": refs | {each.ref for each in manifests if not terms.cells} or listed,
-        "family": terms.policy.families,
-        **values_of(terms.workflow.test_matrix),
-    }
+    staged = [Cell.of(each).values for each in manifests]
+    named = [*(cell.values for cell in terms.cells), *(each.whole for each in readings)]
+
+    def among(rows: Iterable[Mapping[str, str]], axis: str) -> set[str]:
+        return {row[axis] for row in rows if row.get(axis)}
+
+    refs = among(named, "ref")
+    refs |= {terms.ref} if terms.ref else set() if terms.cells else among(staged, "ref")
+    refs = refs or set(() if terms.channel.sources else terms.channel.refs)
+    known: dict[str, Collection[str]] = {"ref": refs, "family": terms.policy.families}
+    known["python"] = among(named, "python") or among(staged, "python") or terms.channel.python
+    known["platform"] = terms.workflow.all_platforms
+    if terms.channel.matrix or terms.workflow.platforms:
+        # An axis that job names leave out has one value, which exclusions may have left it.
+        planned = [each.cell.values for each in _planned(terms, refs)]
+        for axis in ("python", *terms.axes):
+            whole = terms.workflow.fan_out and not terms.partial
+            found = among([*named, *planned] if whole else named, axis)
+            known[axis] = found or among(staged, axis) or among(planned, axis)
+    return known | values_of(terms.workflow.test_matrix)
 
 
 def _values(
-    reading: NameMatch, known: dict[str, Collection[str]], leg_keys: Sequence[str]
+    reading: NameMatch, known: dict[str, Collection[str]], more: Sequence[str]
 ) -> dict[str, str] | None:
     """A name's values, with those that it leaves out or cuts short. None if several would fit."""
     values = dict(reading.whole)
-    for key in ("python", "ref", "family", *leg_keys):
+    for key in ("python", "ref", "family", *more):
         if key not in values and (key != "family" or key in reading.starts):
             start = reading.starts.get(key, "")
             candidates = [value for value in known[key] if value.startswith(start)]
@@ -103,18 +113,23 @@ def _values(
 
 
 def _slot(terms: Terms, values: dict[str, str]) -> Slot:
-    return terms.cell(values["python"], values["ref"]), values.get("family")
+    return terms.cell(values["python"], values["ref"], values), values.get("family")
 
 
 def _cells(terms: Terms, named: set[Cell]) -> list[Cell]:
     cells = named | set(terms.cells)
-    if terms.workflow.fan_out:
+    if terms.workflow.fan_out and not terms.partial:
         refs = {cell.ref for cell in cells}
-        if terms.channel.scope == "run":
+        if terms.ref:
+            refs.add(terms.ref)
+        elif terms.channel.scope == "run":
             refs.update(terms.channel.refs)
-        planned = plan_cells(terms.policy, terms.channel, terms.workflow.platform, refs)
-        cells.update(each.cell for each in planned)
+        cells.update(each.cell for each in _planned(terms, refs))
     return sorted(cells, key=matrix_order)
+
+
+def _planned(terms: Terms, refs: Iterable[str]) -> list[PlannedCell]:
+    return plan_cells(terms.policy, terms.channel, terms.workflow.all_platforms, refs)
 
 
 def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:

@@ -18,7 +18,7 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, Slot, executions
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
-from bot.policy.legs import Leg, leg_label, leg_of
+from bot.policy.legs import Leg, leg_label
 from bot.policy.patterns import matches_any
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
@@ -28,6 +28,8 @@ _UPLOAD_STEP = re.compile("upload|artifact|evidence", re.IGNORECASE)
 
 class Stray(NamedTuple):
     evidence: Evidence
+    cell: Cell
+    leg: Leg
     rival: str | None = None
     """Another job that can have uploaded it, where the job that it names was running too."""
 
@@ -42,7 +44,7 @@ class Strays:
             jobs = self._roster.tests.get(slot, {}).get(leg, [])
             history = executions(jobs) or jobs
             for artifact in artifacts:
-                if slot[0].platform != self._terms.workflow.platform:
+                if slot[0].platform not in self._terms.workflow.all_platforms:
                     yield from self._of_other_platform(artifact)
                 elif self._is_left_out(slot):
                     yield from self._of_left_out(artifact, history)
@@ -86,12 +88,12 @@ class Strays:
             outdated = any(evidence.run_attempt < job.run_attempt for job in history)
             names = self._roster.by_name
             if not outdated or (evidence.failed and self._not_run_again(artifact, names)):
-                yield Stray(evidence)
+                yield self._stray(evidence)
         elif evidence.failed and (job := self._uploader(artifact, history[:-1])):
             # The latest execution is judged with all its evidence. An earlier one is forgotten.
             doubted = not self._explains(job, artifact)
             if doubted and (rival := self._not_run_again(artifact, self._unnamed)):
-                yield Stray(evidence, rival)
+                yield self._stray(evidence, rival)
 
     def _of_left_out(self, artifact: Artifact, own: Sequence[Job]) -> Iterator[Stray]:
         """Failures are dropped only as the one evidence of a job with exactly their labels."""
@@ -99,20 +101,20 @@ class Strays:
         if not evidence.failed:
             return
         if not (job := self._uploader(artifact, own)):
-            yield Stray(evidence)
+            yield self._stray(evidence)
         elif self._is_contested(artifact, job):
             others = self._roster.by_name.keys() - {job.name}
             if rival := self._not_run_again(artifact, others):
-                yield Stray(evidence, rival)
+                yield self._stray(evidence, rival)
 
     def _of_other_platform(self, artifact: Artifact) -> Iterator[Stray]:
         """One workflow file may serve several platforms, each with a verdict of its own."""
         evidence = _content(artifact)
         tests = self._other_tests.get(evidence.platform, ())
         if not self._uploader(artifact, (job for _, jobs in tests for job in jobs)):
-            yield Stray(evidence)
+            yield self._stray(evidence)
         elif evidence.failed:
-            labels = evidence.axes | Cell.of(evidence).values | {"family": evidence.family}
+            labels = Cell.of(evidence).values | {"family": evidence.family}
             own = [job for reading, jobs in tests if reading.fits(labels) for job in jobs]
             yield from self._of_left_out(artifact, own)
 
@@ -127,8 +129,8 @@ class Strays:
         if not self._uploader(artifact, green):
             return False
         evidence = _content(artifact)
-        labelled = Cell.of(evidence), evidence.family
-        job = self._uploader(artifact, self._roster.tests[labelled][leg_of(evidence.axes)])
+        labelled, its_leg = self._terms.place_of(evidence)
+        job = self._uploader(artifact, self._roster.tests[labelled][its_leg])
         if evidence.family != slot[1]:
             return self._is_named(slot, leg) and bool(job and self._is_contested(artifact, job))
         if job and self._is_left_out(labelled):
@@ -159,9 +161,13 @@ class Strays:
         if any(_UPLOAD_STEP.search(name) and not matches_any(tests, name) for name in failed):
             return True
         evidence = _content(artifact)
-        key = (Cell.of(evidence), evidence.family), leg_of(evidence.axes)
+        key = self._terms.place_of(evidence)
         during = (a for a in self._artifacts.labelled[key] if self._artifacts.is_of(a, job))
         return any(each.evidence != evidence for each in during)
+
+    def _stray(self, evidence: Evidence, rival: str | None = None) -> Stray:
+        (cell, _), leg = self._terms.place_of(evidence)
+        return Stray(evidence, cell, leg, rival)
 
     def _uploader(self, artifact: Artifact, jobs: Iterable[Job]) -> Job | None:
         """The first of some jobs that can have uploaded an artifact."""
@@ -214,7 +220,8 @@ class Strays:
         for sibling in self._terms.siblings:
             for name, jobs in self._roster.by_name.items():
                 if reading := sibling.read_test_job(name):
-                    found[sibling.workflow.platform].append((reading, jobs))
+                    for platform in sibling.workflow.all_platforms:
+                        found[platform].append((reading, jobs))
         return found
 
 
@@ -227,8 +234,8 @@ def unmatched_reasons(strays: Sequence[Stray]) -> list[Reason]:
     """One reason for all evidence that no test job answers for. It might tell of any target."""
     if not strays:
         return []
-    worst, rival = max(strays, key=lambda each: each.evidence.failed)
-    named = " ".join([Cell.of(worst).label, worst.family, leg_label(leg_of(worst.axes))]).strip()
+    worst, cell, leg, rival = max(strays, key=lambda each: each.evidence.failed)
+    named = " ".join([cell.label, worst.family, leg_label(leg)]).strip()
     shows = f", with {words.count(worst.failed, 'failed test')}," if worst.failed else ""
     fault = "fits no test job that was running at its upload. Upload it"
     if rival:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple
 
 from bot import words
@@ -60,11 +61,28 @@ class TargetJudge:
             )
         outcome = min((each.outcome for each in results), key=WORST_FIRST.index)
         target = Target(family=self.family, outcome=outcome, legs=results, installed=installed)
+        if self._lacks_bypass(results) and (until := self._bypass_end()):
+            message = f"The bypass of {self.family} ended on {until}. Test it, or extend `until`."
+            reasons.append(Reason(code=Code.UNTESTED, message=message, family=self.family))
         return target, reasons
+
+    def _lacks_bypass(self, legs: list[LegResult]) -> bool:
+        """True if a leg blocks that a bypass would cover."""
+        unrun = (leg for leg in legs if all(job.never_ran for job in leg.executions))
+        blocking = any(leg.outcome in ("untested", "missing", "failed") for leg in unrun)
+        return blocking and self.build.outcome == "passed"
+
+    def _bypass_end(self) -> date | None:
+        """The last day of the family's bypass, if that is past."""
+        known = self.terms.policy.families.get(self.family)
+        bypass = known and known.bypass_on(self.cell.platform)
+        return (
+            bypass.until if bypass and not self.terms.may_bypass(self.cell, self.family) else None
+        )
 
     def _leg(self, leg: Leg, jobs: list[Job], *, named: bool) -> _JudgedLeg:
         history, evidence = executions(jobs), None
-        may_bypass = self.terms.may_bypass(self.family)
+        may_bypass = self.terms.may_bypass(self.cell, self.family)
         if history is None:
             message = (
                 f"The test of {self.family} has several jobs in one attempt. Name them all in "
@@ -85,8 +103,9 @@ class TargetJudge:
         return _JudgedLeg(_with_counts(result, evidence) if evidence else result, reasons, evidence)
 
     def _without_job(self) -> Judgement:
-        family, build, tested = self.family, self.build, self.terms.is_tested(self.family)
-        if self.terms.may_bypass(family) and (self.facts.finished or not tested):
+        family, build = self.family, self.build
+        tested = self.terms.is_tested(self.cell, family)
+        if self.terms.may_bypass(self.cell, family) and (self.facts.finished or not tested):
             return "bypassed", []
         if not tested and self._may_yet_be_left_out():
             return waiting(Code.TEST_PENDING, f"{family} cannot be tested, if it is built.", family)

@@ -45,7 +45,7 @@ class UncountedJobs:
         names = (family, *(known.devices if known else ()))
         naming = [job for job in jobs if any(_holds(job.name, name) for name in names)]
         # With a runner and no job, any failure may be the test under another name, or its cause.
-        absent = self.terms.is_tested(family) and not all(leg.job for leg in target.legs)
+        absent = self.terms.is_tested(self.cell, family) and not all(leg.job for leg in target.legs)
         suspects = (jobs if absent else naming) if bypassed else []
         failed = [job for job in suspects if self._has_failed(job)]
         if job := next((job for job in failed if job.done or self.facts.finished), None):
@@ -95,8 +95,14 @@ class UncountedJobs:
     def _is_of_cell(self, job: Job) -> bool:
         """True if its name holds the values by which `test_job` tells cells apart."""
         pattern, values = self.terms.workflow.test_job, self.cell.values
+        if not self.terms.workflow.fan_out:
+            return True
         keys = (key for key in ("python", "ref") if f"{{{key}}}" in pattern)
-        return not self.terms.workflow.fan_out or all(_holds(job.name, values[k]) for k in keys)
+        # A job that names no value of a further axis may be of any.
+        others = ((values.get(axis, axis), known) for axis, known in self.terms.axes.items())
+        return all(_holds(job.name, values[key]) for key in keys) and not any(
+            _names_another(job.name, own, known) for own, known in others
+        )
 
 
 def of_unbuilt_cells(facts: RunFacts, roster: Roster, artifacts: Artifacts) -> Iterator[Reason]:
@@ -119,6 +125,10 @@ def of_unbuilt_cells(facts: RunFacts, roster: Roster, artifacts: Artifacts) -> I
             elif any(each.evidence and each.evidence.failed for each in uploads):
                 message = f"The evidence of job '{job.name}' has failed tests. {advice}"
                 yield Reason(code=Code.TESTS_FAILED, message=message)
+
+
+def _names_another(name: str, own: str, values: Sequence[str]) -> bool:
+    return not _holds(name, own) and any(_holds(name, value) for value in values)
 
 
 def _holds(name: str, word: str) -> bool:

@@ -13,13 +13,18 @@ from bot.words import stamp
 HEADER = (*RUN_COLUMNS, *JOB_COLUMNS, *TIME_COLUMNS, "workflow")
 
 
-def rows(build: Build) -> Iterator[list[str]]:
+def header(*, with_axes: bool) -> tuple[str, ...]:
+    return (*HEADER, "axes") if with_axes else HEADER
+
+
+def rows(build: Build, *, with_axes: bool = False) -> Iterator[list[str]]:
     """A row for each job's latest attempt. `success` stands only where the gate accepted it."""
     night = build.created_at.astimezone(UTC).date().isoformat()
     for cell in build.verdict.cells if build.verdict else ():
         for job in _jobs(cell):
             where = [night, str(build.run_id), cell.platform, cell.python, cell.ref]
-            yield [*where, *job, build.workflow]
+            axes = [";".join(map("=".join, cell.cell.axes))] if with_axes else []
+            yield [*where, *job, build.workflow, *axes]
 
 
 def _jobs(cell: CellVerdict) -> Iterator[list[str]]:

@@ -113,16 +113,17 @@ class _Reader:
     def __init__(self, policy: Policy, channel: Channel, dates: Dates) -> None:
         self.runs: dict[int, RecordedRun] = {}
         self._dates, self._pythons = dates, channel.python
-        self._platforms = {n: each.platform for n, each in workflows_of(policy, channel).items()}
+        self._platforms = {n: w.all_platforms for n, w in workflows_of(policy, channel).items()}
+        self._matrix = channel.matrix
         self._known = {name.lower(): name for name in policy.families}
-        self._platform = _one_of(self._platforms.values())
+        self._platform = _one_of(p for each in self._platforms.values() for p in each)
         self._kind, self._conclusion = _one_of(("build", "test")), _one_of(CONCLUSIONS)
 
     def add(self, line: int, row: dict[str, str]) -> None:
         python, ref = _field(row, "python", self._python), _field(row, "ref", _word)
-        run = self._run(row)
-        platform = self._platforms[run.workflow]
-        cell = run.cells.setdefault(Cell(platform, python, ref), RecordedCell())
+        run, platform = self._run(row), _field(row, "platform", self._platform)
+        axes = _field(row, "axes", self._axes) if self._matrix else ()
+        cell = run.cells.setdefault(Cell(platform, python, ref, axes), RecordedCell())
         kind = _field(row, "job", self._kind)
         started, completed = (self._time(row, column) for column in TIME_COLUMNS)
         families = _field(row, "families", self._families)
@@ -150,7 +151,7 @@ class _Reader:
 
     def _workflow(self, row: dict[str, str]) -> str:
         platform = _field(row, "platform", self._platform)
-        names = [name for name, each in self._platforms.items() if each == platform]
+        names = [name for name, each in self._platforms.items() if platform in each]
         if len(names) > 1 and not row.get("workflow"):
             raise ValueError(f"{' and '.join(names)} build for {platform}. Add a workflow column")
         return names[0] if len(names) == 1 else _field(row, "workflow", _one_of(names))
@@ -167,6 +168,14 @@ class _Reader:
             return value
         same_number = (each for each in self._pythons if each.rstrip("0") == value.rstrip("0"))
         return next(same_number, value)
+
+    def _axes(self, value: str) -> tuple[tuple[str, str], ...]:
+        pairs = (re.fullmatch(f"([^=]+)=({SEGMENT})", each) for each in re.split("[;, ]+", value))
+        axes = sorted((each[1], each[2]) if each else ("", "") for each in pairs)
+        if [name for name, _ in axes] != sorted(self._matrix):
+            example = ";".join(f"{name}={values[0]}" for name, values in self._matrix.items())
+            raise ValueError(f'does not give each axis of the channel once, as in "{example}"')
+        return tuple(axes)
 
     def _families(self, value: str) -> tuple[str, ...]:
         names = [self._known.get(each.lower(), each) for each in _split(value)]

@@ -49,7 +49,7 @@ class Replay:
         self.runs += 1
         self.prospects.add(verdict)
         self.passed += [
-            PassedCell(night=run.night, run_id=run.id, **c.values) for c in verdict.shipping
+            PassedCell(night=run.night, run_id=run.id, **c.fields) for c in verdict.shipping
         ]
         for each in verdict.cells:
             if each.cell in run.cells:

@@ -104,12 +104,12 @@ def _job(number: int, job: Restored) -> Job:
 
 
 def _manifest(run: RecordedRun, terms: Terms, build: Restored) -> Manifest:
-    staging = fill(terms.channel.staging or "", {"family": build.families[0]})
+    staging = fill(terms.channel.staging or "", build.cell.values | {"family": build.families[0]})
     return Manifest(
         repository=_REPOSITORY,
         run_id=run.id,
         run_attempt=1,
-        **build.cell.values,
+        **build.cell.fields,
         families=build.families,
         location=run_prefix(staging, _REPOSITORY, run.id),
         files=(),

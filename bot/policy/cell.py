@@ -1,5 +1,6 @@
 """A cell: one value of each axis of a build matrix. Its wheels ship whole or not at all."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,16 +13,23 @@ class Cell:
     python: str
     ref: str
     axes: tuple[tuple[str, str], ...] = ()
-    """Further axes, as names and values."""
+    """The axes of the channel's `matrix`, as names and values, sorted."""
 
     @classmethod
     def of(cls, document: Any) -> Self:
-        """The cell that a manifest, evidence or a receipt's record names."""
-        return cls(document.platform, document.python, document.ref)
+        """The cell that a manifest or a receipt's record names."""
+        axes = tuple(sorted(document.axes.items()))
+        return cls(document.platform, document.python, document.ref, axes)
+
+    @classmethod
+    def named(cls, values: Mapping[str, str], axes: Iterable[str]) -> Self:
+        """The cell that some values name, by those of the axes that they have."""
+        own = tuple((name, values[name]) for name in sorted(axes) if name in values)
+        return cls(values["platform"], values["python"], values["ref"], own)
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Its identity among the cells of one workflow. Stored ids are made from it."""
+        """Its identity among the cells of one platform. Stored ids are made from it."""
         return self.python, self.ref, *map("=".join, self.axes)
 
     @property
@@ -35,13 +43,21 @@ class Cell:
 
     @property
     def values(self) -> dict[str, str]:
-        """The value of each axis, by its name in placeholders and in JSON."""
-        return {
-            "platform": self.platform,
-            "python": self.python,
-            "ref": self.ref,
-            **dict(self.axes),
-        }
+        """The value of each axis, by its name in placeholders."""
+        return dict(self.axes, platform=self.platform, python=self.python, ref=self.ref)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The cell as JSON gives it."""
+        axes = dict(self.axes)
+        return {"platform": self.platform, "python": self.python, "ref": self.ref, "axes": axes}
+
+
+def short_labels(cells: Iterable[Cell]) -> dict[Cell, str]:
+    """A label for each cell of a run. It has the platform only if the run has several."""
+    listed = list(cells)
+    several = len({cell.platform for cell in listed}) > 1
+    return {cell: cell.label if several else cell.short_label for cell in listed}
 
 
 class AboutCell(Model):
@@ -50,6 +66,7 @@ class AboutCell(Model):
     platform: str
     python: str
     ref: str
+    axes: dict[str, str] = {}
 
     @property
     def cell(self) -> Cell:

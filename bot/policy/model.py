@@ -1,12 +1,13 @@
 """The policy file. Each docstring here is the key's description in the JSON Schema."""
 
+from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, StrictBool, Tag
 
 from bot.document import Table
 from bot.policy.automation import FollowUp, Retry
-from bot.policy.legs import TestMatrix
+from bot.policy.legs import Matrix, TestMatrix
 from bot.policy.pulls import Commands, Readiness
 from bot.policy.values import (
     Cron,
@@ -46,9 +47,30 @@ Variable = Annotated[
     Annotated[str, Tag("[text]")] | Annotated[Newest, Tag("[table]")],
     Discriminator(lambda value: "[table]" if isinstance(value, dict | Newest) else "[text]"),
 ]
-Bypass = Annotated[
-    Annotated[StrictBool, Tag("[flag]")] | Annotated[tuple[Name, ...], Tag("[list]")],
-    Discriminator(lambda value: "[list]" if isinstance(value, list | tuple) else "[flag]"),
+
+
+class Bypass(Table):
+    """A family's leave to ship untested."""
+
+    platforms: tuple[Name, ...] | None = None
+    """Where it holds. Default: everywhere."""
+    reason: str | None = Field(default=None, min_length=1, max_length=300)
+    """Why it is needed. Policy review and receipts show it."""
+    until: date | None = Field(default=None, strict=True)
+    """Its last day (UTC), as a date without quotes."""
+
+
+def _bypass_form(value: object) -> str:
+    if isinstance(value, dict | Bypass):
+        return "[table]"
+    return "[list]" if isinstance(value, list | tuple) else "[flag]"
+
+
+AnyBypass = Annotated[
+    Annotated[StrictBool, Tag("[flag]")]
+    | Annotated[tuple[Name, ...], Tag("[list]")]
+    | Annotated[Bypass, Tag("[table]")],
+    Discriminator(_bypass_form),
 ]
 
 
@@ -59,12 +81,25 @@ class Family(Table):
     """Its chips, for `device_extra`."""
     runners: dict[Name, str]
     """The platforms that it is built on, each with its test runner, or "" for none."""
-    bypass_tests_for_releases: Bypass = False
-    """Lets it ship untested: true, or a list of platforms."""
+    bypass_tests_for_releases: AnyBypass = False
+    """Lets it ship untested: true, a list of platforms, or a table with a reason and an end."""
 
-    def may_bypass(self, platform: str) -> bool:
-        bypass = self.bypass_tests_for_releases
-        return bypass if isinstance(bypass, bool) else platform in bypass
+    @property
+    def bypass(self) -> Bypass:
+        given = self.bypass_tests_for_releases
+        if isinstance(given, Bypass):
+            return given
+        return Bypass.model_construct(platforms=None if given is True else given or ())
+
+    def bypass_on(self, platform: str) -> Bypass | None:
+        """Its bypass on a platform, even if that has ended."""
+        bypass = self.bypass
+        return bypass if bypass.platforms is None or platform in bypass.platforms else None
+
+    def may_bypass(self, platform: str, day: date | None = None) -> bool:
+        """Where no day is known, a bypass with an end does not count."""
+        bypass = self.bypass_on(platform)
+        return bypass is not None and (not bypass.until or bool(day and day <= bypass.until))
 
 
 class Exclusion(Table):
@@ -78,6 +113,8 @@ class Exclusion(Table):
     """On these platforms."""
     python: tuple[Python, ...] = ()
     """For these Python versions."""
+    matrix: Matrix = {}
+    """For these values of a channel's further axes. A cell without such an axis is not meant."""
 
 
 class Workflow(Table):
@@ -85,8 +122,10 @@ class Workflow(Table):
 
     file: WorkflowFile
     """Its name in .github/workflows."""
-    platform: Name
+    platform: Name | None = None
     """The platform that it builds for."""
+    platforms: tuple[Name, ...] = ()
+    """In place of `platform`, those that one run of a `fan_out` workflow builds for."""
     build_job: str = Field(min_length=1)
     """The build job's name. With `{family}`, each family has a build of its own."""
     test_job: str = Field(min_length=1)
@@ -104,7 +143,7 @@ class Workflow(Table):
     max_skipped: float | None = Field(default=None, ge=0, le=1, strict=True)
     """The largest share of a target's tests that may be skipped, from 0 to 1. It needs evidence."""
     fan_out: StrictBool = False
-    """One run holds many cells. Such a workflow is observed, not dispatched."""
+    """One run holds many cells. With `inputs`, it is dispatched once for each ref."""
     packages: tuple[Name, ...] = ()
     """Projects that every build must hold. The first is the one that users install."""
     owns: tuple[str, ...] = ()
@@ -115,6 +154,8 @@ class Workflow(Table):
     """Projects whose released file stays when a build makes other bytes under its name."""
     external: tuple[str, ...] = ()
     """Pinned projects that users get from another index, so no promotion waits for them."""
+    pins_from: tuple[IndexUrl, ...] = ()
+    """Further indexes in which an exact pin may be met."""
     allow_forks: StrictBool = False
     """It may build a fork's code, so it must have no secrets and no id-token."""
     build_minutes: int | None = Field(default=None, ge=0, strict=True)
@@ -123,6 +164,10 @@ class Workflow(Table):
     """The dispatch inputs. Without this table the workflow is only observed."""
     fork_inputs: dict[str, str] = {}
     """Inputs that replace those above when a fork's code is built."""
+
+    @property
+    def all_platforms(self) -> tuple[str, ...]:
+        return (self.platform,) if self.platform else tuple(dict.fromkeys(self.platforms))
 
     @property
     def builds_per_family(self) -> bool:
@@ -134,19 +179,28 @@ class Workflow(Table):
         return self.require_evidence or bool(self.must_install) or limited
 
 
+ObservedEvent = Literal[
+    "schedule", "push", "create", "release", "workflow_dispatch", "pull_request", "merge_group"
+]
+
+
 class Channel(Table):
     """A matrix, what triggers it, and where its wheels go."""
 
     on: tuple[Literal["ref", "schedule", "variable", "pull_request"], ...] = ()
     """What makes wheelgate dispatch the matrix."""
-    observe: tuple[
-        Literal["schedule", "push", "workflow_dispatch", "pull_request", "merge_group"], ...
-    ] = ()
+    observe: tuple[ObservedEvent, ...] = ()
     """The events whose runs, started by others, wheelgate judges."""
+    run_name: str | None = Field(default=None, min_length=1)
+    """Observe only runs whose title fits; `*` stands for any text."""
     schedule: Cron | None = None
     """When `on = ["schedule"]` fires: a cron line, in UTC."""
     trusted_actors: tuple[str, ...] = ()
     """Logins whose observed runs on the default branch are promoted automatically."""
+    ship_tags: StrictBool = False
+    """A source's tag ships by itself if, and only if, its commit is on the default branch."""
+    tag_branches: tuple[str, ...] = ()
+    """Further branches that count for `ship_tags`; `*` stands for any text."""
     paths: tuple[str, ...] = ()
     """A pull request is built only if it changes one of these paths."""
     labels: tuple[str, ...] = ()
@@ -155,6 +209,8 @@ class Channel(Table):
     """The workflows of the matrix."""
     python: tuple[Python, ...] = Field(min_length=1)
     """The Python versions of the matrix."""
+    matrix: Matrix = {}
+    """Further axes, each with its values. Each is a placeholder in job names, inputs and stores."""
     refs: tuple[Ref, ...] = ()
     """The refs of the matrix, by name."""
     sources: tuple[Name, ...] = ()
@@ -178,11 +234,19 @@ class Channel(Table):
     staging_days: int = Field(default=30, ge=1, strict=True)
     """After this many days staged files are deleted, and a build that still waits expires."""
     release: StoreUrl | None = None
-    """The store that passed builds are promoted to. `{family}` gives one index per family."""
+    """The store that passed builds are promoted to. A placeholder gives an index for each value."""
     release_url: IndexUrl | None = None
     """Where the release store is served."""
     layout: Literal["by-project", "flat"] = "by-project"
     """Whether files lie beside their project's page, or all in the store's root."""
+    pages: StrictBool = True
+    """False if another tool writes the release store's index pages."""
+    release_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
+    """After this many days a release is deleted, unless it is a cell's newest. Default: never."""
+    known_good: StoreUrl | None = None
+    """A store with `{family}` in its path, for indexes of the staged builds that passed on each."""
+    known_good_url: IndexUrl | None = None
+    """Where the known-good store is served."""
     cloudfront_distribution: Name | None = None
     """The id of a distribution whose changed pages are invalidated."""
     retry: Retry = Retry()

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+ANY, MATRIX = "any", "matrix"
 
 
 def placeholders(template: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The runs and cells that a channel stands for."""
 
-from collections.abc import Collection, Iterable, Mapping
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import TypeVar
@@ -8,12 +9,16 @@ from typing import TypeVar
 from bot.errors import BadInput, Refused, suggest
 from bot.model import Model
 from bot.policy.cell import AboutCell, Cell
+from bot.policy.legs import legs_of
 from bot.policy.model import Channel, Policy, Workflow
-from bot.policy.patterns import fill, matches_any
+from bot.policy.patterns import MATRIX, fill, matches_any, placeholders
 from bot.policy.refs import source_of
 from bot.policy.values import check_python, check_ref, check_setting
 
 T = TypeVar("T")
+
+MAX_MATRIX, MAX_INPUTS = 256, 65_535
+"""GitHub's limits on the jobs of one matrix, and on the characters of one dispatch's inputs."""
 
 
 class PlannedCell(AboutCell):
@@ -39,6 +44,7 @@ class Selection:
     workflows: Collection[str] = ()
     platforms: Collection[str] = ()
     families: Collection[str] = ()
+    axes: Mapping[str, Collection[str]] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)
     """Values that a person gave to declared variables."""
     fork: bool = False
@@ -61,16 +67,18 @@ def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
     platform = cell.platform
     built = tuple(n for n, f in policy.families.items() if n in wanted and platform in f.runners)
     tested = tuple(name for name in built if is_tested(policy, channel, platform, name))
-    return PlannedCell(**cell.values, families=built, tested=tested)
+    return PlannedCell(**cell.fields, families=built, tested=tested)
 
 
 def excluded_families(policy: Policy, cell: Cell) -> set[str]:
+    axes = dict(cell.axes)
     return {
         family
         for rule in policy.exclude
         if (not rule.refs or matches_any(rule.refs, cell.ref))
         and (not rule.platforms or cell.platform in rule.platforms)
         and (not rule.python or cell.python in rule.python)
+        and all(axes.get(axis) in values for axis, values in rule.matrix.items())
         for family in rule.families or policy.families
     }
 
@@ -87,21 +95,50 @@ def plan_runs(
     """The runs of a request. `known` fills placeholders; the unknown ones stay as they are."""
     channel = pick("channel", channel_name, policy.channels)
     _check(policy, channel, request)
-    if request.families:
-        channel = channel.replace(families=tuple(request.families))
+    channel = narrowed(channel, request)
     constants = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
     values = {**constants, **(known or {}), **request.settings, "channel": channel_name}
     runs = []
     for name, workflow in _chosen(policy, channel, request).items():
-        cells = plan_cells(policy, channel, workflow.platform, request.refs, request.python)
+        platforms = [p for p in workflow.all_platforms if p in (request.platforms or [p])]
+        cells = plan_cells(policy, channel, platforms, request.refs)
         templates = (workflow.inputs or {}) | (workflow.fork_inputs if request.fork else {})
-        for group in [cells] if workflow.fan_out and cells else [[cell] for cell in cells]:
-            filled = values | _cell_values(policy, channel, group[0])
+        for group in cells_by_run(workflow, cells):
+            filled = values | _run_values(policy, channel, group)
+            used = {each for template in templates.values() for each in placeholders(template)}
+            if untold := sorted(used & varying_axes(group)):
+                raise BadInput(f"Workflow '{name}' {several_values(untold[0])}")
+            if workflow.fan_out and MATRIX in used:
+                filled[MATRIX] = _matrix_input(policy, workflow, group)
             inputs = {key: fill(template, filled) for key, template in templates.items()}
+            if (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
+                raise BadInput(
+                    f"The inputs of workflow '{name}' have {size:,} characters, and GitHub takes "
+                    f"{MAX_INPUTS:,}. Exclude cells, or split the matrix between workflows."
+                )
             runs.append(
                 PlannedRun(name=name, workflow=workflow.file, inputs=inputs, cells=tuple(group))
             )
     return runs
+
+
+def narrowed(channel: Channel, request: Selection) -> Channel:
+    """A channel with the families, Pythons and values of further axes that a request names."""
+    return channel.replace(
+        families=tuple(request.families) or channel.families,
+        python=tuple(request.python) or channel.python,
+        matrix=channel.matrix | {axis: tuple(values) for axis, values in request.axes.items()},
+    )
+
+
+def cells_by_run(workflow: Workflow, cells: Sequence[PlannedCell]) -> list[list[PlannedCell]]:
+    """A `fan_out` workflow is dispatched once for each ref. Any other has a run for each cell."""
+    if not workflow.fan_out:
+        return [[cell] for cell in cells]
+    groups: dict[str, list[PlannedCell]] = {}
+    for cell in cells:
+        groups.setdefault("" if workflow.inputs is None else cell.ref, []).append(cell)
+    return list(groups.values())
 
 
 def _check(policy: Policy, channel: Channel, request: Selection) -> None:
@@ -109,7 +146,11 @@ def _check(policy: Policy, channel: Channel, request: Selection) -> None:
     for name in request.workflows:
         pick("workflow of this channel", name, workflows)
     for platform in request.platforms:
-        pick("platform", platform, {each.platform: each for each in workflows.values()})
+        pick("platform", platform, {p: w for w in workflows.values() for p in w.all_platforms})
+    for axis, values in request.axes.items():
+        known = dict.fromkeys(pick("axis", axis, channel.matrix))
+        for value in values:
+            pick(f"value of {axis}", value, known)
     for family in request.families:
         pick("family", family, policy.families)
     for name, value in request.settings.items():
@@ -126,7 +167,7 @@ def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, W
         name: workflow
         for name, workflow in workflows_of(policy, channel).items()
         if (not request.workflows or name in request.workflows)
-        and (not request.platforms or workflow.platform in request.platforms)
+        and (not request.platforms or set(workflow.all_platforms) & set(request.platforms))
     }
     if request.fork and (closed := [name for name, w in chosen.items() if not w.allow_forks]):
         raise Refused(
@@ -135,22 +176,58 @@ def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, W
     return chosen
 
 
+def all_cells(channel: Channel, platforms: Iterable[str], refs: Iterable[str]) -> Iterator[Cell]:
+    """Every combination of a channel's axes, whatever is excluded."""
+    axes = ([(axis, value) for value in values] for axis, values in sorted(channel.matrix.items()))
+    for ref, platform, python, more in product(refs, platforms, channel.python, product(*axes)):
+        yield Cell(platform, python, ref, more)
+
+
 def plan_cells(
-    policy: Policy, channel: Channel, platform: str, refs: Iterable[str], python: Iterable[str] = ()
+    policy: Policy, channel: Channel, platforms: Iterable[str], refs: Iterable[str]
 ) -> list[PlannedCell]:
-    """The cells of some refs, for the channel's Pythons or those given, unless excluded."""
-    pairs = dict.fromkeys(product(refs, python or channel.python))
-    cells = (plan_cell(policy, channel, Cell(platform, python, ref)) for ref, python in pairs)
-    return [cell for cell in cells if cell.families]
+    """The cells of some platforms and refs, unless excluded."""
+    cells = dict.fromkeys(all_cells(channel, platforms, refs))
+    return [each for cell in cells if (each := plan_cell(policy, channel, cell)).families]
 
 
-def _cell_values(policy: Policy, channel: Channel, planned: PlannedCell) -> dict[str, str]:
-    values = {
-        "families": ";".join(planned.families),
-        # GitHub replaces an empty input by its default, which may mean "test everything".
-        "tested": ";".join(planned.tested) or "none",
-        **planned.cell.values,
-    }
-    if source := source_of(policy, channel, planned.ref):
+def varying_axes(cells: Iterable[AboutCell]) -> set[str]:
+    """The axes that have several values among some cells."""
+    rows = [each.cell.values for each in cells]
+    return {axis for row in rows for axis, value in row.items() if value != rows[0].get(axis)}
+
+
+def several_values(axis: str) -> str:
+    return f"builds several values of {axis} in one run, so no input can hold it. Use {{matrix}}."
+
+
+def _families(cells: Sequence[PlannedCell]) -> dict[str, str]:
+    built = dict.fromkeys(family for cell in cells for family in cell.families)
+    tested = dict.fromkeys(family for cell in cells for family in cell.tested)
+    # GitHub replaces an empty input by its default, which may mean "test everything".
+    return {"families": ";".join(built), "tested": ";".join(tested) or "none"}
+
+
+def _run_values(policy: Policy, channel: Channel, cells: Sequence[PlannedCell]) -> dict[str, str]:
+    values = _families(cells) | cells[0].cell.values
+    if source := source_of(policy, channel, cells[0].ref):
         values["source_repository"] = source.repository
     return values
+
+
+def _matrix_input(policy: Policy, workflow: Workflow, cells: Sequence[PlannedCell]) -> str:
+    """The cells as JSON for `strategy.matrix`, each with a matrix's entries for its test jobs."""
+    if len(cells) > MAX_MATRIX:
+        raise BadInput(
+            f"{workflow.file} would get {len(cells)} cells, and a matrix on GitHub takes "
+            f"{MAX_MATRIX}. Exclude cells, or split the matrix between workflows."
+        )
+
+    def tests(cell: PlannedCell) -> Iterator[dict[str, str]]:
+        for family in cell.tested:
+            runner = policy.families[family].runners[cell.platform]
+            for leg in legs_of(workflow.test_matrix, family) or [()]:
+                yield {"family": family, "runner": runner, **dict(leg)}
+
+    entries = [{**c.cell.values, **_families([c]), "tests": list(tests(c))} for c in cells]
+    return json.dumps({"include": entries}, separators=(",", ":"))

@@ -8,20 +8,30 @@ from packaging.utils import canonicalize_name
 from bot.document import Place
 from bot.errors import suggest
 from bot.policy.automation import version_placeholder
+from bot.policy.axis_faults import exclusion_faults, matrix_faults, shared_axes
+from bot.policy.faults import (
+    FOLLOW_UP_PLACEHOLDERS,
+    INPUT_PLACEHOLDERS,
+    JOB_PLACEHOLDERS,
+    Faults,
+    unknown,
+    unknown_placeholders,
+)
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, TEST_PYTHON, axes_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
-from bot.policy.patterns import placeholders
+from bot.policy.patterns import MATRIX, placeholders
+from bot.policy.store_faults import store_faults
 from bot.policy.values import BadValue, check_python
 from bot.wheels.contents import Contents
 
-Faults = Iterator[tuple[Place, str]]
-
-_OF_CELL = ("platform", "python", "ref")
-_OF_ANY_DISPATCH = (*_OF_CELL, "families", "channel", "id", "sha", "source_repository")
-JOB_PLACEHOLDERS = (*_OF_CELL, "family", "runner")
-INPUT_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "tested", "head_repository", "head_sha")
-FOLLOW_UP_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "family", "runner", "run_id", "version", "index_url")
+_NEEDS = (
+    ("tag_branches", "ship_tags"),
+    ("run_name", "observe"),
+    ("pages", "release"),
+    ("release_days", "release"),
+    ("known_good_url", "known_good"),
+)
 
 
 def faults(policy: Policy) -> Faults:
@@ -31,19 +41,18 @@ def faults(policy: Policy) -> Faults:
         for pattern in source.refs:
             yield from unknown_placeholders(("sources", name, "refs"), pattern, ["version"])
     for name, family in policy.families.items():
-        if not isinstance(bypass := family.bypass_tests_for_releases, bool):
-            place = ("families", name, "bypass_tests_for_releases")
-            yield from unknown(place, "platform", bypass, family.runners)
+        place = ("families", name, "bypass_tests_for_releases")
+        yield from unknown(place, "platform", family.bypass.platforms or (), family.runners)
     for index, rule in enumerate(policy.exclude):
         yield from unknown(("exclude", index, "families"), "family", rule.families, policy.families)
         yield from unknown(("exclude", index, "platforms"), "platform", rule.platforms, platforms)
-        if not (rule.families or rule.refs or rule.platforms or rule.python):
+        yield from exclusion_faults(policy, ("exclude", index, "matrix"), rule)
+        if not (rule.families or rule.refs or rule.platforms or rule.python or rule.matrix):
             yield ("exclude", index), "this entry is empty, so it would exclude every build."
     for name, workflow in policy.workflows.items():
-        place = ("workflows", name, "platform")
-        yield from unknown(place, "platform", [workflow.platform], platforms)
+        yield from _platforms(("workflows", name), workflow, platforms)
         yield from _must_install(("workflows", name, "must_install"), workflow)
-        yield from _job_patterns(("workflows", name), workflow)
+        yield from _job_patterns(("workflows", name), workflow, shared_axes(policy, name))
         yield from _legs(policy, ("workflows", name, "test_matrix"), workflow)
         yield from _inputs(policy, name, workflow)
     for name, channel in policy.channels.items():
@@ -53,29 +62,27 @@ def faults(policy: Policy) -> Faults:
     yield from _pulls(policy)
 
 
-def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:
-    for name in names:
-        if name not in known:
-            yield place, f"unknown {kind} '{name}'. {suggest(name, sorted(known))}"
-
-
-def unknown_placeholders(place: Place, template: str, known: Iterable[str]) -> Faults:
-    used = [f"{{{name}}}" for name in placeholders(template)]
-    return unknown(place, "placeholder", used, [f"{{{name}}}" for name in known])
-
-
 def _variable_names(place: Place, names: Iterable[str]) -> Faults:
     for name in names:
         if name in INPUT_PLACEHOLDERS:
             yield (*place, name), f"wheelgate fills {{{name}}} itself. Rename the variable."
 
 
-def _job_patterns(place: Place, workflow: Workflow) -> Faults:
+def _platforms(place: Place, workflow: Workflow, known: Collection[str]) -> Faults:
+    key = "platforms" if workflow.platforms else "platform"
+    yield from unknown((*place, key), "platform", workflow.all_platforms, known)
+    if workflow.platform and workflow.platforms:
+        yield (*place, key), "stands in place of `platform`. Give one of them."
+    elif not workflow.all_platforms:
+        yield place, "needs `platform`, or `platforms` with fan_out."
+    elif workflow.platforms and not workflow.fan_out:
+        yield (*place, key), "needs fan_out = true, since one run holds them all."
+
+
+def _job_patterns(place: Place, workflow: Workflow, axes: Collection[str]) -> Faults:
     for key, pattern in (("build_job", workflow.build_job), ("test_job", workflow.test_job)):
         legs = values_of(workflow.test_matrix) if key == "test_job" else {}
-        yield from unknown_placeholders((*place, key), pattern, [*JOB_PLACEHOLDERS, *legs])
-        if workflow.fan_out and not {"python", "ref"} & set(placeholders(pattern)):
-            yield (*place, key), "with fan_out, a job's name must tell its {python} or {ref}."
+        yield from unknown_placeholders((*place, key), pattern, [*JOB_PLACEHOLDERS, *legs, *axes])
     if "{family}" not in workflow.test_job:
         yield (*place, "test_job"), "must hold {family}, to tell the test jobs apart."
     if (extra := workflow.device_extra) is not None:
@@ -112,18 +119,20 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
         own = [axes_of(table) for table in matrix if name in table.get(FAMILIES, [name])]
         if sum(prod(map(len, axes.values())) for axes in own) > MAX_LEGS:
             yield place, f"it gives {name} more than the limit of {MAX_LEGS} legs."
-        elif not own and family.runners.get(workflow.platform):
+        elif not own and any(map(family.runners.get, workflow.all_platforms)):
             yield place, f"it gives {name} no leg. Add it to `families` of a table."
 
 
 def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
-    if workflow.fan_out and workflow.inputs is not None:
-        yield ("workflows", name, "inputs"), "a fan_out workflow is observed, so it has no inputs."
     users = [channel for channel in policy.channels.values() if name in channel.workflows]
     # A channel that only observes fills no inputs.
     scopes = [set(policy.variables_of(user)) for user in users if user.on or not user.observe]
     anywhere = set(policy.variables).union(*(each.variables for each in policy.channels.values()))
-    known = set(INPUT_PLACEHOLDERS) | anywhere.intersection(*scopes)
+    known = {*INPUT_PLACEHOLDERS, *anywhere.intersection(*scopes), *shared_axes(policy, name)}
+    if workflow.fan_out:
+        known.add(MATRIX)
+        if MATRIX in anywhere and workflow.inputs is not None:
+            yield ("workflows", name, "inputs"), "wheelgate fills {matrix}. Rename that variable."
     for table, inputs in (("inputs", workflow.inputs or {}), ("fork_inputs", workflow.fork_inputs)):
         for key, template in inputs.items():
             yield from unknown_placeholders(("workflows", name, table, key), template, known)
@@ -141,20 +150,17 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
         yield (*place, "on"), '"ref" needs `sources`, to say which repository to watch.'
     if ("schedule" in channel.on) != (channel.schedule is not None):
         yield (*place, "schedule"), '`schedule` and on = ["schedule"] need each other.'
-    yield from _stores(place, channel)
+    if channel.ship_tags and not channel.sources:
+        yield (*place, "ship_tags"), "needs `sources`, to say which tags may ship."
+    for key, needed in _NEEDS:
+        if key in channel.model_fields_set and not getattr(channel, needed):
+            yield (*place, key), f"has no effect without `{needed}`."
+    yield from matrix_faults(policy, (*place, "matrix"), channel)
+    yield from store_faults(place, channel)
     for name in channel.workflows:
         if workflow := policy.workflows.get(name):
             for message in _workflow_conflicts(channel, workflow):
                 yield (*place, "workflows"), f"'{name}' {message}"
-
-
-def _stores(place: Place, channel: Channel) -> Faults:
-    for key in ("staging", "staging_url", "release", "release_url"):
-        yield from unknown_placeholders((*place, key), getattr(channel, key) or "", ["family"])
-    if channel.release and not channel.staging:
-        yield (*place, "release"), "needs `staging`, the store that wheels are promoted from."
-    if channel.release and channel.staging and channel.release.startswith(channel.staging):
-        yield (*place, "release"), "lies inside `staging`, which builds can write to."
 
 
 def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
@@ -168,14 +174,18 @@ def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
 
 def _observers(policy: Policy) -> Faults:
     """Two channels that observe the same runs are a fault, since a run belongs to one."""
-    seen: dict[tuple[str, str], str] = {}
+    seen: dict[tuple[str, str], dict[str | None, str]] = {}
     for name, channel in policy.channels.items():
+        title = channel.run_name
         files = [policy.workflows[w].file for w in channel.workflows if w in policy.workflows]
         for pair in ((file, event) for file in files for event in set(channel.observe)):
-            if pair in seen:
-                message = f"channel '{seen[pair]}' already observes {pair[1]} runs of {pair[0]}."
-                yield ("channels", name, "observe"), message
-            seen[pair] = name
+            titles = seen.setdefault(pair, {})
+            same = (c for t, c in titles.items() if None in (t, title) or t == title)
+            if other := next(same, None):
+                message = f"channel '{other}' already observes {pair[1]} runs of {pair[0]}."
+                advice = " Give each a run_name of its own." if other != name else ""
+                yield ("channels", name, "observe"), message + advice
+            titles[title] = name
 
 
 def _follow_up(policy: Policy, channel: Channel, place: Place, index: int) -> Faults:
@@ -188,9 +198,9 @@ def _follow_up(policy: Policy, channel: Channel, place: Place, index: int) -> Fa
         yield (*place, "after"), "the channel has no `release`, so it promotes nothing."
     yield from unknown((*place, "families"), "family", rule.families, policy.families)
     yield from unknown((*place, "python"), "Python version", rule.python, channel.python)
-    platforms = {workflow.platform for workflow in workflows}
+    platforms = {platform for workflow in workflows for platform in workflow.all_platforms}
     yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
-    known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel)]
+    known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel), *channel.matrix]
     known += [version_placeholder(name) for workflow in workflows for name in workflow.packages]
     for key, template in rule.inputs.items():
         yield from unknown_placeholders((*place, "inputs", key), template, known)

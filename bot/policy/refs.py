@@ -52,5 +52,6 @@ def version_order(text: str) -> list[tuple[str, int]]:
 
 
 def matrix_order(cell: Cell) -> tuple[object, ...]:
-    """A sort key: by ref, then by Python."""
-    return version_order(cell.ref), version_order(cell.python)
+    """A sort key: by ref, platform, Python, and then the further axes."""
+    axes = [version_order(value) for _, value in cell.axes]
+    return version_order(cell.ref), cell.platform, version_order(cell.python), axes

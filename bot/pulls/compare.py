@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from datetime import date
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 from bot.errors import BadInput
-from bot.policy.cell import Cell
-from bot.policy.model import Channel, Policy
-from bot.policy.plan import plan_cell
+from bot.policy.model import Bypass, Channel, Policy
+from bot.policy.plan import plan_cells
 from bot.policy.refs import channel_has, fixed_prefix, named_refs
 
 MAX_TARGETS = 100_000
@@ -23,6 +23,7 @@ class PlannedTarget(NamedTuple):
     python: str
     family: str
     test: Literal["tested", "bypassed", "untested"]
+    axes: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ class ChannelChange:
 @dataclass(frozen=True)
 class Comparison:
     channels: list[ChannelChange]
-    bypasses: list[tuple[str, str]]
-    """Each family and platform that may newly ship untested."""
+    bypasses: list[tuple[str, str, Bypass]]
+    """Each family and platform that may ship untested newly, or for longer."""
     settings: dict[str, tuple[str | None, str | None]]
     """Each key whose value differs, before and after."""
 
@@ -74,10 +75,12 @@ def compare(before: Policy | None, after: Policy) -> Comparison:
         for name in names
     )
     old, new = (dict(_settings(p.model_dump(mode="json"))) if p else {} for p in (before, after))
-    allowed = _bypasses(before) if before else []
+    allowed = _bypasses(before) if before else {}
     return Comparison(
         channels=[change for change in changes if change.gained or change.lost or change.minutes],
-        bypasses=[each for each in _bypasses(after) if each not in allowed],
+        bypasses=[
+            (*key, each) for key, each in _bypasses(after).items() if _adds(each, allowed.get(key))
+        ],
         settings={
             key: (old.get(key), new.get(key))
             for key in (new | old if before else ())
@@ -91,7 +94,8 @@ def _check_size(policy: Policy, singled: int) -> None:
     for channel in policy.channels.values():
         patterns = sum(len(policy.sources[name].refs) for name in channel.sources)
         refs = len(channel.refs) + patterns * (1 + singled) + singled
-        cells += refs * len(channel.workflows) * len(channel.python)
+        platforms = sum(len(policy.workflows[name].all_platforms) for name in channel.workflows)
+        cells += refs * platforms * prod(map(len, [channel.python, *channel.matrix.values()]))
     rules = sum(1 + len(rule.refs) for rule in policy.exclude)
     if cells * (len(policy.families) + rules) > MAX_TARGETS:
         raise BadInput(
@@ -105,13 +109,17 @@ def _without(matrix: Matrix, other: Matrix) -> list[PlannedTarget]:
     return [target for target in dict.fromkeys(matrix.targets) if target not in known]
 
 
-def _bypasses(policy: Policy) -> list[tuple[str, str]]:
-    return [
-        (name, platform)
+def _adds(new: Bypass, old: Bypass | None) -> bool:
+    return old is None or (new.until or date.max) > (old.until or date.max)
+
+
+def _bypasses(policy: Policy) -> dict[tuple[str, str], Bypass]:
+    return {
+        (name, platform): bypass
         for name, family in policy.families.items()
         for platform in family.runners
-        if family.may_bypass(platform)
-    ]
+        if (bypass := family.bypass_on(platform))
+    }
 
 
 def _refs(policy: Policy, channel: Channel, singled: list[str]) -> dict[str, str]:
@@ -129,17 +137,22 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
     if policy is None or name not in policy.channels:
         return Matrix()
     channel, targets, builds, minutes = policy.channels[name], [], 0, 0
-    refs = _refs(policy, channel, singled).items()
-    for (label, ref), key, python in product(refs, channel.workflows, channel.python):
-        workflow = policy.workflows[key]
-        cell = plan_cell(policy, channel, Cell(workflow.platform, python, ref))
-        count = len(cell.families) if workflow.builds_per_family else bool(cell.families)
+    planned = (
+        (label, workflow, cell)
+        for label, ref in _refs(policy, channel, singled).items()
+        for workflow in (policy.workflows[key] for key in channel.workflows)
+        for cell in plan_cells(policy, channel, workflow.all_platforms, [ref])
+    )
+    for label, workflow, cell in planned:
+        count = len(cell.families) if workflow.builds_per_family else 1
         builds += count
         minutes += count * (workflow.build_minutes or 0)
         for family in cell.families:
-            target = PlannedTarget(label, cell.platform, python, family, "tested")
+            target = PlannedTarget(
+                label, cell.platform, cell.python, family, "tested", cell.cell.axes
+            )
             if family not in cell.tested:
-                bypassed = policy.families[family].may_bypass(cell.platform)
+                bypassed = policy.families[family].bypass_on(cell.platform)
                 target = target._replace(test="bypassed" if bypassed else "untested")
             targets.append(target)
     unpriced = (key for key in channel.workflows if policy.workflows[key].build_minutes is None)

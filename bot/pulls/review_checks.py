@@ -38,8 +38,10 @@ def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> Check
 
 def change_check(comparison: Comparison) -> CheckView:
     bypasses = [
-        f"{md.code(family)} may ship untested on {md.text(platform)}."
-        for family, platform in comparison.bypasses
+        f"{md.code(family)} may ship untested on {md.text(platform)}"
+        + (f" until {bypass.until}" if bypass.until else "")
+        + (f": {md.text(bypass.reason)}" if bypass.reason else ".")
+        for family, platform, bypass in comparison.bypasses
     ]
     settings = [
         (md.code(key, 200), *(md.code(value or "", 200) for value in values))
@@ -73,22 +75,28 @@ def _title(comparison: Comparison) -> str:
 
 def _channel(change: ChannelChange) -> str:
     before, after = change.before, change.after
-    rows = [*_rows("**gained**", change.gained), *_rows("**lost**", change.lost)]
+    gained, lost = change.gained, change.lost
+    axes = sorted({name for target in (*gained, *lost) for name, _ in target.axes})
+    rows = [*_rows("**gained**", gained, axes), *_rows("**lost**", lost, axes)]
     cost = f"Builds per matrix: {before.builds:,} → {after.builds:,}."
     if before.minutes or after.minutes:
         cost += f" Runner minutes: {before.minutes:,} → {after.minutes:,} ({change.minutes:+,})."
     if unpriced := sorted(before.unpriced | after.unpriced):
         cost += f" `build_minutes` is not set for {words.some(map(md.code, unpriced))}."
-    head = ["Change", "Refs", "Platform", "Python", "Families", "Tests"]
+    head = ["Change", "Refs", "Platform", "Python", "Families", "Tests", *map(md.text, axes)]
     return md.paragraphs(
         f"### Channel {md.code(change.name)}", md.table(head, rows) if rows else None, cost
     )
 
 
-def _rows(change: str, targets: Iterable[PlannedTarget]) -> Iterator[list[str]]:
-    """Families, then Pythons, then refs are folded together wherever all else is the same."""
-    rows: list[tuple[str, ...]] = [tuple(target) for target in targets]
-    for column in (3, 2, 0):
+def _rows(
+    change: str, targets: Iterable[PlannedTarget], axes: Sequence[str]
+) -> Iterator[list[str]]:
+    """Families, Pythons, further axes and refs are folded wherever all else is the same."""
+    rows: list[tuple[str, ...]] = [
+        (*target[:5], *(dict(target.axes).get(name, "") for name in axes)) for target in targets
+    ]
+    for column in (3, 2, *range(5, 5 + len(axes)), 0):
         groups: dict[tuple[str, ...], list[str]] = {}
         for row in rows:
             groups.setdefault(row[:column] + row[column + 1 :], []).append(row[column])

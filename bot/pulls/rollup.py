@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from bot import words
 from bot.builds.model import Build
 from bot.gate.reasons import Code, Reason
 from bot.gate.terms import Terms
@@ -10,7 +11,7 @@ from bot.gate.verdict import CellVerdict, State, state_of
 from bot.github.model import Proposal
 from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import placeholders
-from bot.policy.plan import PlannedCell, plan_cells
+from bot.policy.plan import PlannedCell, cells_by_run, plan_cells
 
 BuildWithTerms = tuple[Build, Terms]
 """A build, and what it was held to when it started."""
@@ -131,10 +132,11 @@ def required_runs(
         yield RequiredRun(channel_name, "", (), obstacle=Reason(code=Code.NO_REFS, message=message))
     for name in channel.workflows:
         workflow = policy.workflows[name]
-        planned = tuple(plan_cells(policy, channel, workflow.platform, refs))
+        planned = tuple(plan_cells(policy, channel, workflow.all_platforms, refs))
         own = [each for each in newest_first if each[0].workflow == name]
-        for cell in planned if "pull_request" in channel.on else ():
-            yield _dispatched(RequiredRun(channel_name, name, (cell,)), workflow, own, fork=fork)
+        for cells in cells_by_run(workflow, planned) if "pull_request" in channel.on else ():
+            part = RequiredRun(channel_name, name, tuple(cells))
+            yield _dispatched(part, workflow, own, fork=fork)
         for head in (head for head in heads if head[0] in channel.observe):
             yield _observed(
                 RequiredRun(channel_name, name, planned, observed=True), workflow, own, head
@@ -144,9 +146,9 @@ def required_runs(
 def _dispatched(
     part: RequiredRun, workflow: Workflow, builds: Sequence[BuildWithTerms], *, fork: bool
 ) -> RequiredRun:
-    [planned] = part.planned
+    cells = {each.cell for each in part.planned}
     for build, terms in builds:
-        if build.cells == (planned.cell,) and _covers(terms, planned):
+        if set(build.cells) == cells and all(_covers(terms, each) for each in part.planned):
             return replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
     if not fork:
         return replace(part, obstacle=_waiting(Code.NOT_STARTED, "The build is yet to start."))
@@ -184,12 +186,12 @@ def _observed(
         part = replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
         held = {each.cell for each in part.cells}
         lacking = [
-            each.cell.short_label
+            each.label if workflow.platforms else each.cell.short_label
             for each in part.planned
             if each.cell not in held or not _covers(terms, each)
         ]
         if lacking and not part.obstacle:
-            message = f"Run {run.id} lacks {', '.join(lacking)}, as the channel asks for it."
+            message = f"Run {run.id} lacks {words.some(lacking, 10)}, as the channel asks for it."
             reason = Reason(code=Code.CELLS_MISSING, message=message, blocks=run.finished)
             return replace(part, obstacle=reason)
         return part

@@ -64,7 +64,7 @@ def draft_receipt(
 def _cell(cell: CellVerdict) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
     return CellRecord(
-        **cell.cell.values,
+        **cell.cell.fields,
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(map(_target, cell.targets)),

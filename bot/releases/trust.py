@@ -18,6 +18,10 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
         return "A run for a pull request or merge group is never promoted."
     if build.fork or run.head_repository != build.repository:
         return "A run of a fork's code is never promoted."
+    if build.request.custom and build.request.partial:
+        return (
+            "A run that a command gave only some of the cells that ship together is never promoted."
+        )
     if build.request.custom:
         return "A run that a command gave other families, variables or Pythons is never promoted."
     return None
@@ -41,6 +45,10 @@ def needs_approval(
             return f"'{each.ref}' is not one of the channel's refs."
         if each.python not in channel.python:
             return f"Python {each.python} is not one of the channel's."
+        if each.axes.keys() != channel.matrix.keys():
+            return f"{each.label} does not have the axes of the channel's matrix."
+        if odd := [f"{k}={v}" for k, v in each.axes.items() if v not in channel.matrix[k]]:
+            return f"{odd[0]} is not in the channel's matrix."
         excluded = excluded_families(terms.policy, each.cell)
         if family := next((t.family for t in each.targets if t.family in excluded), None):
             return f"The build of {each.label} holds {family}, which the policy excludes."

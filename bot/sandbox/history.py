@@ -54,9 +54,7 @@ class Recording:
         for each in self._jobs:
             passed, end = each.record.conclusion == "success", each.completed_at.timestamp()
             if each.is_build and passed:
-                pipeline = Pipeline(
-                    run, self.terms, clock, each.cell.python, each.cell.ref, each.families
-                )
+                pipeline = Pipeline.of(run, self.terms, clock, each.cell, each.families)
                 pipeline.manifest = pipeline.stage_from(partial(self._few_wheels, pipeline))
                 pipeline.upload(pipeline.manifest, at=end)
                 builds |= {(each.cell, family): pipeline for family in each.families}
@@ -80,7 +78,7 @@ class Recording:
             if workflow.device_extra and family in known
             for device in known[family].devices
         }
-        tag = wheel_tag(workflow.platform, pipeline.python)
+        tag = wheel_tag(pipeline.cell.platform, pipeline.python)
         make_wheel(dist, host, version, tag=tag, extras=extras)
         for name in (*others, *kernels):
             make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])

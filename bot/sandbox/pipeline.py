@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from bot.gate.terms import Terms
 from bot.history.restore import steps_of_test
@@ -38,7 +38,17 @@ class Pipeline:
     version: str = ""
     requires: Sequence[str] = ()
     """What the first package needs of other pipelines."""
+    more: Mapping[str, str] = field(default_factory=dict)
+    """The cell's platform and further axes, where the policy has several."""
     manifest: Manifest | None = field(default=None, init=False)
+
+    @classmethod
+    def of(
+        cls, run: FakeRun, terms: Terms, clock: Clock, cell: Cell, families: Sequence[str] = ()
+    ) -> Self:
+        """That of a cell, by default with the families that the policy expects of it."""
+        families = families or terms.expect(cell).families
+        return cls(run, terms, clock, cell.python, cell.ref, families, more=cell.values)
 
     def __post_init__(self) -> None:
         release = next(iter(re.findall(r"\d+\.\d+", self.ref)), "3.0")
@@ -46,11 +56,11 @@ class Pipeline:
 
     @property
     def cell(self) -> Cell:
-        return self.terms.cell(self.python, self.ref)
+        return self.terms.cell(self.python, self.ref, self.more)
 
     @property
     def tested(self) -> list[str]:
-        return [family for family in self.families if self.terms.is_tested(family)]
+        return [family for family in self.families if self.terms.is_tested(self.cell, family)]
 
     def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
         """A family's test job, or the build job, in the latest attempt. It is queued if absent."""
@@ -76,7 +86,7 @@ class Pipeline:
         """Make the wheels and stage them. `changes` go to `build_wheels`."""
         workflow, known = self.terms.workflow, self.terms.policy.families
         wheels: dict[str, Any] = {
-            "platform": workflow.platform,
+            "platform": self.cell.platform,
             "python": self.python,
             "version": self.version,
             "devices": [d for name in self.families if name in known for d in known[name].devices],
@@ -104,7 +114,11 @@ class Pipeline:
     def _origin(self) -> dict[str, Any]:
         """The run and the cell, as a manifest and evidence name them."""
         run = {"repository": self.run.repo.full_name, "run_id": self.run.id}
-        return run | {"run_attempt": self.run.attempt} | self.cell.values
+        return (
+            run
+            | {"run_attempt": self.run.attempt}
+            | {k: v for k, v in self.cell.fields.items() if v}
+        )
 
     def upload(self, content: Manifest | Evidence, at: float | None = None) -> None:
         prefix = (manifest if isinstance(content, Manifest) else evidence).ARTIFACT_PREFIX
@@ -132,9 +146,8 @@ class Pipeline:
         ]
         failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
         return Evidence(
-            **self._origin,
+            **self._origin | {"axes": dict(self.cell.axes + leg)},
             family=family,
-            axes=dict(leg),
             installed=tuple(installed),
             reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),
             failures=tuple(failed),

@@ -45,7 +45,7 @@ def build_json(build: BuildSummary) -> dict[str, Any]:
         "notes": build.notes,
         "counts": {outcome: outcomes[outcome] for outcome in get_args(Outcome)},
         "cells": [
-            {**c.cell.values, "state": c.state, "may_ship": c.may_ship, "targets": c.outcomes}
+            {**c.cell.fields, "state": c.state, "may_ship": c.may_ship, "targets": c.outcomes}
             for c in build.cells
         ],
     }

@@ -50,8 +50,6 @@ class JUnitReport(Model):
 
 class Evidence(Upload):
     family: str
-    axes: dict[str, str] = {}
-    """The values of its leg, from `--axis`."""
     interpreters: tuple[str, ...] = ()
     """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
     installed: tuple[Installed, ...]

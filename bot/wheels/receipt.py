@@ -1,7 +1,7 @@
 """The permanent record of one promotion."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal, Self
 
 from bot.model import Model
@@ -33,6 +33,9 @@ class TargetRecord(Model):
     """Empty for a target of one test job."""
     flaky: tuple[str, ...] = ()
     """The first tests that failed, then passed within a job."""
+    bypass_reason: str | None = None
+    """What the policy said of the bypass, if the target had one."""
+    bypass_until: date | None = None
 
 
 class ReleasedFile(Model):
@@ -51,8 +54,11 @@ class CellRecord(Model):
     platform: str
     python: str
     ref: str
+    axes: dict[str, str] = {}
     commit: str | None
     """The PyTorch commit that the build reported."""
+    sources: dict[str, str] = {}
+    """The commit of each repository that the build reported with `--source`."""
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
     files: tuple[ReleasedFile, ...] = ()

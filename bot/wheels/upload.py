@@ -15,3 +15,5 @@ class Upload(Model):
     platform: str
     python: str
     ref: str
+    axes: dict[str, str] = {}
+    """The values of `--axis`: the cell's further axes and, in evidence, the keys of its leg."""

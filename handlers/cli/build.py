@@ -22,6 +22,7 @@ def build(
     repository: options.RepositoryName = None,
     refs: options.Refs = None,
     python: options.Pythons = None,
+    axes: options.Axes = None,
     workflows: Annotated[
         list[str] | None, typer.Option("--workflow", help="A workflow. May be repeated.")
     ] = None,
@@ -55,6 +56,7 @@ def build(
                 python=python or (),
                 workflows=workflows or (),
                 families=options.split_names(families),
+                axes=options.chosen_axes(axes),
                 settings=settings,
             )
             # Without a source no commit is known, so nothing says that it was built before.
@@ -79,7 +81,7 @@ def build(
 
 def _line(build: Build, queued: bool) -> str:
     if queued:
-        custom = " It has other families, variables or Pythons, so it is never promoted."
+        custom = f" It {build.request.variation}, so it is never promoted."
         return f"Queued {build.subject}.{custom if build.request.custom else ''}"
     where = f"run {build.run_id}" if build.run_id else f"build {build.id}, which is {build.state}"
     return (
@@ -89,6 +91,12 @@ def _line(build: Build, queued: bool) -> str:
 
 
 def _as_json(build: Build, queued: bool) -> dict[str, object]:
-    [cell], sha = build.cells, build.request.source_sha
-    what = {"workflow": build.file, "python": cell.python, "ref": cell.ref, "sha": sha}
+    cell, sha = build.cells[0], build.request.source_sha
+    what: dict[str, object] = {
+        "workflow": build.file,
+        "python": cell.python,
+        "ref": cell.ref,
+        "sha": sha,
+    }
+    what |= {"cells": [each.fields for each in build.cells]}
     return {"id": build.id, **what, "queued": queued, "run_id": build.run_id}

@@ -64,9 +64,11 @@ async def _builds(
 
 
 async def _print_csv(db: Database, builds: list[BuildSummary]) -> None:
-    typer.echo(write_row(report.HEADER))
+    with_axes = any(cell.cell.axes for each in builds for cell in each.cells)
+    typer.echo(write_row(report.header(with_axes=with_axes)))
     for each in builds:
-        if each.verdict and (rows := list(report.rows(await db.builds.get(each.id)))):
+        build = await db.builds.get(each.id) if each.verdict else None
+        if build and (rows := list(report.rows(build, with_axes=with_axes))):
             typer.echo("\n".join(map(write_row, rows)))
 
 

@@ -26,6 +26,10 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="A declared variable. May be repeated."),
 ]
+Axes = Annotated[
+    list[str] | None,
+    typer.Option("--axis", metavar="NAME=VALUE", help="Only this value. May be repeated."),
+]
 RepositoryName = Annotated[
     str | None, typer.Option("--repository", help="owner/name, if several are served.")
 ]
@@ -54,6 +58,17 @@ def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
         if not equals:
             raise BadInput(f"--set takes NAME=VALUE, not {name!r}.")
     return {name.strip(): value for name, _, value in pairs}
+
+
+def chosen_axes(assignments: Iterable[str] | None) -> dict[str, list[str]]:
+    """The values that `--axis` picks of each axis."""
+    chosen: dict[str, list[str]] = {}
+    for assignment in assignments or ():
+        name, _, values = assignment.partition("=")
+        if not split_names(values):
+            raise BadInput(f"--axis takes NAME=VALUE, such as cuda=126, not {assignment[:80]!r}.")
+        chosen.setdefault(name.strip(), []).extend(split_names(values))
+    return chosen
 
 
 def print_json(document: Mapping[str, Any]) -> None:

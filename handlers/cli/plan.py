@@ -7,8 +7,11 @@ import typer
 from bot.errors import BadInput
 from bot.policy.plan import PlannedRun, Selection, pick, plan_runs
 from bot.policy.refs import fixed_prefix, named_refs
+from bot.policy.summary import ships_together
 from bot.words import count
 from handlers.cli import options
+
+LONG, CUT = 1000, "… (--json gives it whole)"
 
 
 def plan(
@@ -17,6 +20,7 @@ def plan(
     workflow: Annotated[str | None, typer.Option(help="Only this workflow.")] = None,
     refs: options.Refs = None,
     python: options.Pythons = None,
+    axes: options.Axes = None,
     fork: Annotated[bool, typer.Option("--fork", help="As for a fork's pull request.")] = False,
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
@@ -30,18 +34,21 @@ def plan(
         refs=refs or named_refs(policy, chosen),
         python=python or (),
         workflows=[workflow] if workflow else (),
+        axes=options.chosen_axes(axes),
         settings=options.parse_assignments(assignments),
         fork=fork,
     )
     if not request.refs:
         raise BadInput(f"Channel {channel} builds refs like {patterns[0]}. Name one with --ref.")
     runs = plan_runs(policy, channel, request)
+    together = ships_together(policy, channel)
     if as_json:
-        options.print_json({"runs": [run.model_dump() for run in runs]})
+        options.print_json({"runs": [run.model_dump() for run in runs], "ships": together})
         return
     for run in runs:
         _show(run)
     typer.echo(f"{count(len(runs), 'run')}, {count(sum(len(r.cells) for r in runs), 'cell')}.")
+    typer.echo("\n".join(together))
     if patterns and not refs:
         typer.echo(f"Refs like {', '.join(patterns)} are built too. See one with --ref.")
 
@@ -55,5 +62,5 @@ def _show(run: PlannedRun) -> None:
         if untested:
             typer.echo(f"    not tested: {' '.join(untested)}")
     for name, value in run.inputs.items():
-        typer.echo(f"  input {name} = {value}")
+        typer.echo(f"  input {name} = {value if len(value) < LONG else value[:100] + CUT}")
     typer.echo()

@@ -1,7 +1,8 @@
 """wheelgate verdict"""
 
 from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github.joblist import saved_facts
 from bot.markdown import plain
-from bot.policy.plan import pick, workflows_of
+from bot.policy.plan import all_cells, pick, workflows_of
 from bot.policy.values import check_python, check_ref
 from bot.releases.caveats import caveats
 from handlers.cli import options
@@ -48,7 +49,9 @@ def verdict(
         chosen = chosen.replace(families=tuple(names))
     terms = Terms(policy, chosen, pick("workflow", workflow, workflows_of(policy, chosen)))
     facts = _facts(run, terms)
-    result = judge(_with_cells(terms, facts, refs or (), python or ()), facts)
+    began = min((job.started_at for job in facts.jobs if job.started_at), default=datetime.now(UTC))
+    terms = _with_cells(terms, facts, refs or (), python or ())
+    result = judge(replace(terms, day=began.astimezone(UTC).date()), facts)
     if as_json:
         options.print_json(verdict_json(result) | {"artifacts_read": facts.artifacts is not None})
     else:
@@ -76,16 +79,23 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
         sources=() if refs else terms.channel.sources,
     )
     named = sort_jobs(Terms(terms.policy, channel, terms.workflow), facts).cells
-    pairs = product(
-        python or {cell.python for cell in named} or channel.python,
-        refs or {cell.ref for cell in named} or channel.refs,
-    )
+    seen = channel.replace(python=python or {cell.python for cell in named} or channel.python)
+    if named and not terms.workflow.fan_out:
+        axes = [dict(cell.axes) for cell in named]
+        seen = seen.replace(matrix={name: {each[name] for each in axes} for name in channel.matrix})
+    wanted = refs or {cell.ref for cell in named} or channel.refs
+    cells = list(all_cells(seen, terms.workflow.all_platforms, wanted))
+    if channel.matrix or terms.workflow.platforms:
+        cells = [cell for cell in cells if terms.expect(cell).families]
+    # With one ref, this is the run that a dispatch or a tag starts.
+    single = terms.workflow.inputs is not None or terms.channel.ship_tags
+    ref = refs[0] if single and len(refs) == 1 else None
     if terms.workflow.fan_out and channel.scope == "run":
         # One cell holds all, so no flag may take a cell of the channel away.
         channel = channel.replace(
             python=terms.channel.python, refs=terms.channel.refs or channel.refs
         )
-    return Terms(terms.policy, channel, terms.workflow, tuple(terms.cell(*pair) for pair in pairs))
+    return Terms(terms.policy, channel, terms.workflow, tuple(cells), ref)
 
 
 def show_verdict(result: Verdict, warnings: Sequence[str] = ()) -> None:

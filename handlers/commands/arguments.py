@@ -1,11 +1,12 @@
 """From the words after a command to names of the policy."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from bot.errors import BadInput, suggest
+from bot.policy.legs import values_of
 from bot.policy.model import Policy
 from bot.policy.refs import channel_has
 from bot.policy.values import check_python, check_ref, check_setting
@@ -31,12 +32,18 @@ class Arguments:
     values: dict[str, list[str]] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     reason: str = ""
+    axes: dict[str, list[str]] = field(default_factory=dict)
 
     def all(self, key: str) -> list[str]:
         return self.values.get(key, [])
 
     def one(self, key: str) -> str | None:
         return next(iter(self.all(key)), None)
+
+    def add_axis(self, axis: str, value: str, known: Collection[str]) -> None:
+        if (found := _policy_spelling(value, known)) is None:
+            raise BadInput(f"Unknown value of {axis} {value[:80]!r}. {suggest(value, known)}")
+        self.axes.setdefault(axis, []).append(found)
 
     def add(self, key: str, value: str) -> None:
         values = self.values.setdefault(key, [])
@@ -53,13 +60,20 @@ def parse(
     if "reason" in takes:
         return _target_and_reason(text, takes[0], policy)
     found, keys = Arguments(), [key for key in takes if key != "variable"]
+    axes = values_of(c.matrix for c in policy.channels.values()) if "python" in takes else {}
     for given, values in _groups(text, keys):
         key = given and _ALIASES.get(given.lower(), given.lower())
+        if given and (axis := _policy_spelling(given, axes)):
+            for value in values:
+                found.add_axis(axis, value, axes[axis])
+            continue
         if given and key not in keys:
             found.settings[_variable(given, takes, policy)] = check_setting(",".join(values))
             continue
         for value in values:
-            if key or value.lower() not in _FILLER:
+            if not key and (axis := _axis_of(value, axes, policy)):
+                found.add_axis(axis, value, axes[axis])
+            elif key or value.lower() not in _FILLER:
                 kind = key or _kind_of(value, takes, policy, heads)
                 found.add(kind, _checked(kind, value, policy))
     return found
@@ -80,8 +94,24 @@ def _groups(text: str, takes: Sequence[str]) -> Iterator[tuple[str | None, list[
             yield named[1] if named else None, values
 
 
+def _axis_of(word: str, axes: Mapping[str, Collection[str]], policy: Policy) -> str | None:
+    """The further axis that a bare word is a value of, unless the word could mean more."""
+    fitting = [axis for axis, values in axes.items() if word in values]
+    channels = policy.channels.values()
+    named = any(_named(kind, word, policy) for kind in ("channel", "family", "platform"))
+    if (
+        not fitting
+        or named
+        or any(word in c.python or channel_has(policy, c, word) for c in channels)
+    ):
+        return None
+    if fitting[1:]:
+        raise BadInput(f"Several axes have the value {word}. Write it like {fitting[0]}={word}.")
+    return fitting[0]
+
+
 def _known(kind: str, policy: Policy) -> Collection[str] | None:
-    platforms = dict.fromkeys(workflow.platform for workflow in policy.workflows.values())
+    platforms = dict.fromkeys(p for each in policy.workflows.values() for p in each.all_platforms)
     known: dict[str, Collection[str]] = {"channel": policy.channels, "family": policy.families}
     return (known | {"platform": platforms}).get(kind)
 
@@ -110,6 +140,7 @@ def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
     if found := _policy_spelling(name, variables):
         return found
     keys = [key for key in takes if key != "variable"]
+    keys += values_of(c.matrix for c in policy.channels.values()) if "python" in takes else ()
     raise BadInput(f"Unknown argument {name[:80]!r}. {suggest(name, [*keys, *variables])}")
 
 

@@ -129,6 +129,7 @@ async def _requests(
             python=arguments.all("python"),
             platforms=arguments.all("platform"),
             families=arguments.all("family"),
+            axes=arguments.axes,
             settings=arguments.settings,
             fork=pull is not None and pull.fork,
         )

@@ -123,12 +123,10 @@ class Invocation:
     def _fits(self, build: RunRecord, arguments: Arguments, channel: str | None) -> bool:
         workflow, verdict = self.policy.workflows.get(build.workflow), verdict_of(build)
         cells = [each.cell for each in verdict.cells] if verdict else build.cells
-        has = {
-            "python": {cell.python for cell in cells},
-            "ref": {cell.ref for cell in cells},
-            "platform": {workflow.platform} if workflow else set(),
-        }
-        narrowed = (has[key] & set(arguments.all(key)) for key in has if arguments.all(key))
+        asked = {key: arguments.all(key) for key in ("python", "ref", "platform")} | arguments.axes
+        has = {key: {cell.values.get(key) for cell in cells} for key in asked}
+        has["platform"] = set(workflow.all_platforms if workflow else ())
+        narrowed = (has[key] & set(values) for key, values in asked.items() if values)
         return channel in (None, build.channel) and all(narrowed)
 
     async def _of_run(self, run_id: int) -> RunRecord:

@@ -8,13 +8,13 @@ import pytest
 from bot.config import RepositoryConfig, load_config
 from bot.policy import model
 from bot.policy.automation import FollowUp, Retry
+from bot.policy.faults import INPUT_PLACEHOLDERS
 from bot.policy.pulls import Readiness
-from bot.policy.references import INPUT_PLACEHOLDERS
 from handlers.cli.main import COMMANDS
 from tests.support.examples import ROOT, blocks, commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TABLES = [model.Source, model.Family, model.Exclusion, model.Workflow, model.Channel]
+TABLES = [model.Source, model.Family, model.Bypass, model.Exclusion, model.Workflow, model.Channel]
 TABLES += [Readiness, RepositoryConfig]
 
 

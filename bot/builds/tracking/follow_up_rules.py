@@ -67,12 +67,16 @@ def _family_groups(
         family
         for family in (result.manifest.families if result.manifest else built)
         if (not rule.families or family in rule.families)
-        and (not rule.only_bypassed or (terms.may_bypass(family) and not terms.is_tested(family)))
+        and (not rule.only_bypassed or _ships_untested(terms, cell.cell, family))
     )
     used = {name for template in rule.inputs.values() for name in placeholders(template)}
     if used & {"family", "runner"}:
         return [(family,) for family in families]
     return [families] if families else []
+
+
+def _ships_untested(terms: Terms, cell: Cell, family: str) -> bool:
+    return terms.may_bypass(cell, family) and not terms.is_tested(cell, family)
 
 
 def _values(
@@ -89,7 +93,7 @@ def _values(
     known = terms.policy.families.get(family)
     commit, index = (manifest.commit, manifest.index_url) if manifest else (None, None)
     if rule.after == "promotion":
-        index = fill(channel.release_url or "", {"family": family})
+        index = fill(channel.release_url or "", cell.cell.values | {"family": family})
     values = {
         **{k: v for k, v in terms.policy.variables_of(channel).items() if isinstance(v, str)},
         **build.request.variables,

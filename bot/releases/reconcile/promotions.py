@@ -157,7 +157,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
 
     def likeness(name: str) -> tuple[bool, bool]:
         workflow = workflows[name]
-        return workflow.file == receipt.workflow, workflow.platform == cells[0].platform
+        return workflow.file == receipt.workflow, cells[0].platform in workflow.all_platforms
 
     observed = [build_id_of(each, receipt.run_id) for each in names]
     name, build_id = max(workflows, key=likeness), receipt.build_id or observed[0]
@@ -171,7 +171,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
         state="finished",
         created_at=receipt.promoted_at,
         request=BuildRequest(trigger="observed" if build_id in observed else "recovered"),
-        cells=() if workflows[name].fan_out else cells,
+        cells=() if workflows[name].fan_out and build_id in observed else cells,
         run_id=receipt.run_id,
     )
 

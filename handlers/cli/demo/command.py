@@ -74,7 +74,7 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
     say("\n5. A pull request.")
     await pull_story(rig, lambda line: say(f"   {line}"))
     receipts = records.receipts(rig.policy.channels[CHANNEL].destination)
-    promoted = [Cell.of(cell).values for each in receipts for cell in each.cells]
+    promoted = [Cell.of(cell).fields for each in receipts for cell in each.cells]
     return {"cells": cells, "promoted": promoted}
 
 

@@ -50,7 +50,7 @@ async def history_story(
     shipped.sort(key=lambda each: (each[0].platform, each[0].ref, each[0].python))
     for line in await asyncio.gather(*(_resolve(rig, *each) for each in shipped)):
         say(line)
-    promoted = [Cell.of(record).values for record, _ in shipped]
+    promoted = [Cell.of(record).fields for record, _ in shipped]
     return Played(cells, promoted)
 
 
@@ -63,10 +63,8 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
     if not runs:
         raise BadInput(f"{name} holds no runs, so there is nothing to play.")
     for run in runs:
-        pick(
-            "platform for the demo's wheels", policy.workflows[run.workflow].platform, PLATFORM_TAGS
-        )
         for cell in run.cells:
+            pick("platform for the demo's wheels", cell.platform, PLATFORM_TAGS)
             check_python(cell.python)
             check_ref(cell.ref)
     return runs

@@ -1,0 +1,79 @@
+"""Checks of a channel's further axes, and that job names and inputs tell them."""
+
+from collections.abc import Iterator
+from math import prod
+
+from bot.document import Place
+from bot.policy.faults import (
+    FOLLOW_UP_PLACEHOLDERS,
+    INPUT_PLACEHOLDERS,
+    JOB_PLACEHOLDERS,
+    Faults,
+    unknown,
+)
+from bot.policy.legs import TEST_PYTHON, values_of
+from bot.policy.model import Channel, Exclusion, Policy, Workflow
+from bot.policy.patterns import MATRIX, placeholders
+from bot.policy.plan import plan_cells, several_values, varying_axes
+
+_RESERVED = {*JOB_PLACEHOLDERS, *INPUT_PLACEHOLDERS, *FOLLOW_UP_PLACEHOLDERS, MATRIX, "tests"}
+MAX_CELLS = 4096
+"""The most combinations that a channel with `matrix` may have for one ref, before exclusions."""
+
+
+def shared_axes(policy: Policy, workflow: str) -> set[str]:
+    """The further axes that every channel of a workflow has."""
+    matrices = [each.matrix for each in policy.channels.values() if workflow in each.workflows]
+    anywhere = {axis for each in policy.channels.values() for axis in each.matrix}
+    return anywhere.intersection(*matrices)
+
+
+def exclusion_faults(policy: Policy, place: Place, rule: Exclusion) -> Faults:
+    known = values_of(channel.matrix for channel in policy.channels.values())
+    yield from unknown(place, "axis", rule.matrix, known)
+    for axis in rule.matrix.keys() & known.keys():
+        yield from unknown((*place, axis), f"value of {axis}", rule.matrix[axis], known[axis])
+
+
+def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
+    workflows = [policy.workflows[name] for name in channel.workflows if name in policy.workflows]
+    legs = {key for each in workflows for key in values_of(each.test_matrix)}
+    for axis in channel.matrix:
+        if axis in _RESERVED or axis == TEST_PYTHON:
+            yield (*place, axis), f"wheelgate fills {{{axis}}} itself. Rename the axis."
+        elif placeholders(f"{{{axis}}}") != [axis]:
+            yield (*place, axis), "an axis's name is a letter, then letters, digits, _ and -."
+        elif axis in legs or axis in policy.variables_of(channel):
+            other = "key of test_matrix" if axis in legs else "variable"
+            yield (*place, axis), f"a {other} has this name too. Rename one of them."
+    platforms = sum(len(each.all_platforms) for each in workflows)
+    cells = prod(map(len, [channel.python, *channel.matrix.values()])) * platforms
+    # A policy of the first release may list several Pythons and leave them out of job names.
+    checked = {
+        name: each
+        for name, each in policy.workflows.items()
+        if name in channel.workflows
+        and (channel.matrix or each.platforms or (each.fan_out and each.inputs is not None))
+    }
+    if checked and cells > MAX_CELLS:
+        yield place, f"it gives each ref more than the limit of {MAX_CELLS:,} cells."
+        return
+    for name, workflow in checked.items():
+        for message in _untold_axes(policy, channel, workflow):
+            yield (*place[:-1], "workflows"), f"'{name}' {message}"
+
+
+def _untold_axes(policy: Policy, channel: Channel, workflow: Workflow) -> Iterator[str]:
+    """An axis with several values in one run must stand in job names, and in no input."""
+    inputs = (*(workflow.inputs or {}).values(), *workflow.fork_inputs.values())
+    used = {name for template in inputs for name in placeholders(template)}
+    # An exclusion for some refs leaves the others their values, so it is left aside.
+    general = policy.replace(exclude=tuple(rule for rule in policy.exclude if not rule.refs))
+    for axis in sorted(varying_axes(plan_cells(general, channel, workflow.all_platforms, [""]))):
+        for key in ("build_job", "test_job") if workflow.fan_out else ():
+            if axis not in placeholders(getattr(workflow, key)):
+                yield f"builds several values of {axis} in one run, so {key} must hold {{{axis}}}."
+        if workflow.fan_out and axis in used:
+            yield several_values(axis)
+        elif not workflow.fan_out and inputs and axis in channel.matrix.keys() - used:
+            yield f"has no input with {{{axis}}}, so its runs would not know what to build."

@@ -1,0 +1,37 @@
+"""What a channel ships together, in sentences."""
+
+from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.plan import plan_cells, workflows_of
+from bot.words import count
+
+
+def ships_together(policy: Policy, channel_name: str) -> list[str]:
+    """A sentence for each of a channel's workflows, and one if they ship apart."""
+    channel = policy.channels[channel_name]
+    if not channel.release:
+        return [f"Channel {channel_name} has no release store, so nothing ships."]
+    workflows = workflows_of(policy, channel)
+    sentences = [_of_workflow(policy, channel, *each) for each in workflows.items()]
+    if len(workflows) > 1:
+        sentences.append(
+            f"Its {len(workflows)} workflows ship apart: one may release a version that another "
+            "holds back. One fan_out workflow with `platforms` would ship them together."
+        )
+    return sentences
+
+
+def _of_workflow(policy: Policy, channel: Channel, name: str, workflow: Workflow) -> str:
+    refs = channel.refs or [""]
+    per_ref = [len(plan_cells(policy, channel, workflow.all_platforms, [ref])) for ref in refs]
+    subject = f"Workflow {name} ({', '.join(workflow.all_platforms)})"
+    if workflow.fan_out and channel.scope == "run":
+        if workflow.inputs is None and not channel.ship_tags:
+            cells = count(sum(per_ref), "cell")
+            return f"{subject} ships the {cells} of all its refs from one run, or none of them."
+        return f"{subject} ships a ref's {count(max(per_ref), 'cell')} from one run, or none."
+    if max(per_ref) <= 1:
+        return f"{subject} ships each ref's one cell by itself, whole or not at all."
+    return (
+        f"{subject} ships each of a ref's {max(per_ref)} cells by itself, so a version may be "
+        "released for some and not for others."
+    )
