@@ -9,19 +9,16 @@ from bot.builds.model import Build, BuildRequest, RunRecord
 from bot.builds.recovery.restore import restore_runs
 from bot.builds.recovery.titles import is_dispatched, is_run_of
 from bot.builds.start import build_id_of
+from bot.builds.streams import UnclaimedRun, observer, unclaimed
+from bot.db.database import Database
+from bot.db.notes import Kind
 from bot.gate.facts import PULL_EVENTS, Run
 from bot.github.checks import Check
 from bot.policy.model import Policy
 from bot.work.context import Context
 
-
-def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
-    """The channel that observes a run, and its name for the workflow."""
-    for name, channel in policy.channels.items():
-        for workflow in channel.workflows:
-            if run.event in channel.observe and policy.workflows[workflow].file == run.file:
-                return name, workflow
-    return None
+UNCLAIMED = Kind("unclaimed-run", UnclaimedRun, keep_days=14)
+"""By repository and run id."""
 
 
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
@@ -41,6 +38,8 @@ async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None
         checks = await restore_runs(context, repository, [run])
         if observed:
             await builds.add(_in_place_of_lost(observed, checks[run.id]))
+    elif current := await policies.in_force(context, repository):
+        await note_unclaimed(context, repository, current.policy, run)
     return await builds.first(repository=repository, run_id=run.id)
 
 
@@ -80,3 +79,20 @@ async def _new_observed(context: Context, repository: str, run: Run) -> Build | 
         fork=run.head_repository != repository,
         run_id=run.id,
     )
+
+
+async def note_unclaimed(context: Context, repository: str, policy: Policy, run: Run) -> None:
+    """Keep a run that no one channel takes, for the dashboard."""
+    if (found := unclaimed(policy, run)) is None or is_dispatched(run, await context.app.login()):
+        return
+    if await context.db.notes.get(UNCLAIMED, repository, str(run.id)) != found:
+        await context.db.notes.put(UNCLAIMED, repository, str(run.id), found)
+
+
+async def unclaimed_runs(db: Database, repository: str) -> list[UnclaimedRun]:
+    """Newest first, without those that a channel has taken since."""
+    noted = await db.notes.all(UNCLAIMED, repository)
+    rows = await db.runs.columns("run_id", repository=repository, run_id=[n.run_id for n in noted])
+    taken = {row.run_id for row in rows}
+    left = (each for each in noted if each.run_id not in taken)
+    return sorted(left, key=lambda each: each.run_id, reverse=True)

@@ -17,7 +17,9 @@ def _trigger(build: RunRecord) -> str | None:
 
 
 def _cells_key(build: RunRecord) -> tuple[object, ...]:
-    return build.channel, build.workflow, *(cell.key for cell in build.cells)
+    """A run of many cells goes by its ref, since the policy may have changed them meanwhile."""
+    cells = [build.cells[0].ref] if build.cells[1:] else [cell.key for cell in build.cells]
+    return build.channel, build.workflow, *cells
 
 
 def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunRecord]]:

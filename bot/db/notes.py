@@ -38,6 +38,11 @@ class Notes:
         body = await self._db.read(lambda db: db.scalar(query))
         return None if body is None else kind.model.model_validate_json(body)
 
+    async def all(self, kind: Kind[N], scope: str) -> list[N]:
+        query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope)
+        bodies = await self._db.read(lambda db: db.scalars(query).all())
+        return [kind.model.model_validate_json(body) for body in bodies]
+
     def get_locked_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str) -> N | None:
         query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope, id=name)
         body = tx.db.scalar(query.with_for_update())

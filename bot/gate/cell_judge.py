@@ -7,7 +7,7 @@ from bot.gate.artifacts import Artifacts
 from bot.gate.facts import Job, RunFacts
 from bot.gate.jobs import blocked, in_run, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, executions
+from bot.gate.roster import Roster, executions, latest
 from bot.gate.strays import Stray, Strays, unmatched_reasons
 from bot.gate.target_judge import TargetJudge
 from bot.gate.terms import Terms
@@ -56,7 +56,17 @@ class CellJudge:
             builds=tuple(builds),
             targets=tuple(targets),
             reasons=tuple(reasons),
+            other_tests=self._other_tests({target.family for target in targets}),
         )
+
+    def _other_tests(self, targets: set[str]) -> dict[str, str]:
+        return {
+            family: job.name
+            for family in self.roster.tested[self.cell]
+            if family not in targets
+            for jobs in self.roster.tests[self.cell, family].values()
+            if not (job := latest(jobs)).never_ran
+        }
 
     def _has_leg(self, stray: Stray) -> bool:
         return stray.leg in self.roster.tests.get((self.cell, stray.evidence.family), {})

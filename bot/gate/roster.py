@@ -135,13 +135,14 @@ def _planned(terms: Terms, refs: Iterable[str]) -> list[PlannedCell]:
 def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:
     """Each time that one slot's job ran, oldest first. None if two jobs claim the slot.
 
-    A job that was carried over into a later attempt keeps its times, and counts once.
+    A job that was carried over into a later attempt keeps its times, and counts once. An
+    incidental execution is left out, so the failure before it stands.
     """
     if len({job.run_attempt for job in jobs}) < len(jobs):
         return None
     found: list[Job] = []
     for job in sorted(jobs, key=lambda job: job.run_attempt):
-        if not (found and _is_copy(job, found[-1])):
+        if not (found and (job.incidental or _is_copy(job, found[-1]))):
             found.append(job)
     return tuple(found)
 

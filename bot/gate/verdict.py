@@ -106,6 +106,8 @@ class CellVerdict(AboutCell):
     builds: tuple[BuildResult, ...]
     targets: tuple[Target, ...]
     reasons: tuple[Reason, ...]
+    other_tests: dict[str, str] = {}
+    """Families that are no target and that a test job ran for, each with that job's name."""
 
     @property
     def state(self) -> State:

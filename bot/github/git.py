@@ -1,6 +1,7 @@
 """Refs, commits and files."""
 
 from base64 import b64decode
+from collections.abc import Sequence
 
 from bot.errors import BadInput
 from bot.files import MIB, decode
@@ -14,19 +15,23 @@ async def branch_head(repository: Repository, branch: str) -> str | None:
 
 async def resolve(repository: Repository, ref: str) -> str | None:
     """The commit of a branch or, failing that, of a tag."""
-    if head := await branch_head(repository, ref):
-        return head
+    return await branch_head(repository, ref) or await tag_commit(repository, ref)
+
+
+async def tag_commit(repository: Repository, ref: str) -> str | None:
     tag = await repository.find(f"git/ref/tags/{ref}")
     if tag and tag["object"]["type"] != "commit":
         return str((await repository.get(f"commits/tags/{ref}"))["sha"])
     return str(tag["object"]["sha"]) if tag else None
 
 
-async def refs_starting(repository: Repository, prefix: str) -> dict[str, str]:
+async def refs_starting(
+    repository: Repository, prefix: str, kinds: Sequence[str] = ("tags", "heads")
+) -> dict[str, str]:
     """Branches and tags by name, with what they point to. A branch hides a tag of its name."""
     return {
         each["ref"].removeprefix(f"refs/{kind}/"): each["object"]["sha"]
-        for kind in ("tags", "heads")
+        for kind in kinds
         for each in await repository.get(f"git/matching-refs/{kind}/{prefix}")
     }
 
@@ -34,8 +39,12 @@ async def refs_starting(repository: Repository, prefix: str) -> dict[str, str]:
 async def is_on_branch(repository: Repository, sha: str, branch: str) -> bool:
     """True if a branch holds a commit. A run's branch name is no proof, since it may be a tag's."""
     head = await branch_head(repository, branch)
-    if head is None or head == sha:
-        return head == sha
+    return head is not None and await is_ancestor(repository, sha, head)
+
+
+async def is_ancestor(repository: Repository, sha: str, head: str) -> bool:
+    if head == sha:
+        return True
     comparison = await repository.find(f"compare/{sha}...{head}", per_page=1)
     return bool(comparison and comparison["status"] == "ahead")
 

@@ -21,7 +21,7 @@ from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, TEST_PYTHON, axes_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import MATRIX, placeholders
-from bot.policy.store_faults import store_faults
+from bot.policy.store_faults import known_good_faults, store_faults
 from bot.policy.values import BadValue, check_python
 from bot.wheels.contents import Contents
 
@@ -53,11 +53,15 @@ def faults(policy: Policy) -> Faults:
         yield from _platforms(("workflows", name), workflow, platforms)
         yield from _must_install(("workflows", name, "must_install"), workflow)
         yield from _job_patterns(("workflows", name), workflow, shared_axes(policy, name))
+        for url in workflow.pins_from:
+            known = ["platform", *shared_axes(policy, name)]
+            yield from unknown_placeholders(("workflows", name, "pins_from"), url, known)
         yield from _legs(policy, ("workflows", name, "test_matrix"), workflow)
         yield from _inputs(policy, name, workflow)
     for name, channel in policy.channels.items():
         yield from _channel(policy, ("channels", name), channel)
     yield from _observers(policy)
+    yield from known_good_faults(policy)
     yield from _automation(policy)
     yield from _pulls(policy)
 

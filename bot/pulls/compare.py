@@ -65,7 +65,8 @@ class Comparison:
 
 def compare(before: Policy | None, after: Policy) -> Comparison:
     # An exclusion that came or went singles out a ref which a pattern would otherwise hide.
-    rules = set(before.exclude) ^ set(after.exclude) if before else set()
+    was, now = ({repr(rule): rule for rule in p.exclude} for p in (before or after, after))
+    rules = [(was | now)[key] for key in was.keys() ^ now.keys()]
     singled = sorted({ref for rule in rules for ref in rule.refs})
     for policy in filter(None, (before, after)):
         _check_size(policy, len(singled))

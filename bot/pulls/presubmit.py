@@ -132,9 +132,8 @@ async def _queue_due_builds(
     builds: Sequence[BuildWithTerms],
 ) -> None:
     due = {
-        (part.workflow, (planned.cell,))
+        (part.workflow, tuple(each.cell for each in part.planned))
         for part in rollup.parts
-        for planned in part.planned
         if part.channel == channel and is_due(part)
     }
     own = next(proposal for proposal in commit.proposals if not proposal.fork)

@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.gate.verdict import CellVerdict, Target, Verdict
-from bot.policy.cell import Cell
+from bot.policy.cell import Cell, short_labels
 from bot.policy.model import Workflow
 from bot.releases.model import LastRelease
 from bot.wheels.metadata import project_of
@@ -23,11 +23,12 @@ def caveats(
 ) -> list[str]:
     """About some cells of a verdict. Each sentence stands once, with its cells."""
     found: dict[str, list[str]] = {}
+    labels = short_labels(each.cell for each in (*verdict.cells, *cells))
     for each in cells:
         passed = [target for target in each.targets if target.outcome in ("passed", "bypassed")]
         about = (s for t in passed for s in _of_target(t, workflow, releases.get(each.cell)))
         for sentence in (*about, *_uninstalled(each, workflow)):
-            found.setdefault(sentence, []).append(each.cell.short_label)
+            found.setdefault(sentence, []).append(labels[each.cell])
     several = len(verdict.cells) > 1
     lines = [
         f"{text} In {words.some(where)}." if several else text for text, where in found.items()

@@ -1,21 +1,20 @@
 """The last check before a promotion: a fresh reading, judged under two policies."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.builds import policies
 from bot.builds.model import Build
-from bot.builds.policies import InForce
 from bot.builds.reading import read_facts
 from bot.builds.verdicts import grouped_reasons
 from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
-from bot.github import actions, git
+from bot.github import actions
 from bot.releases import latest, trust
 from bot.releases.caveats import caveats
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
+from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
 from bot.releases.repeats import repeats_a_release, repeats_a_yank
 from bot.wheels.contents import Contents
@@ -70,7 +69,11 @@ async def clear(
     today = build.terms(current.policy)
     if today is None or today.channel.release != promotion.store:
         return Stop("refused", ("Today's policy no longer sends this workflow to that store.",))
-    if fault := _why_forbidden(context, build, run, frozen):
+    # A bypass that has ended since stops what waits, but not what has begun.
+    today = replace(today, day=(draft.promoted_at if draft else context.now()).date())
+    if fault := why_forbidden(context, build, run, frozen) or trust.never_promoted(
+        build, run, today
+    ):
         return Stop("refused", (fault,))
     if not (cells := tuple(each for each in cells if not today.excludes(each.cell))):
         return Stop("refused", ("Today's policy excludes it.",))
@@ -82,14 +85,14 @@ async def clear(
     if draft:
         decision = Decision(actor=draft.actor, reason=draft.reason, at=draft.promoted_at)
     elif decision is None:
-        why = await _why_untrusted(context, build, run, cells, (frozen, today), current)
+        why = await Origin(context, build, run, current).why_untrusted(cells, (frozen, today))
         why = why or trust.stopped_by_a_person(facts)
         why = why or await repeats_a_yank(context, build, cells, today.channel.destination)
         if why := why or await latest.strands_users(context.db, build, cells, today):
             return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
         decision = _automatic_decision(context, build, run)
     decision = decision.replace(at=context.now())
-    receipt = draft_receipt(promotion.id, build, run, cells, decision, current.sha256)
+    receipt = draft_receipt(promotion.id, build, run, cells, decision, current.sha256, today)
     releases = await latest.last_releases(context.db, build, [each.cell for each in cells])
     warnings = caveats(verdict, cells, today.workflow, releases)
     return Cleared(cells, frozen, today, receipt.replace(warnings=tuple(warnings)))
@@ -107,26 +110,7 @@ def _shipment(
     return cells if len(cells) == len(draft.cells) else None
 
 
-async def _why_untrusted(
-    context: Context,
-    build: Build,
-    run: Run,
-    cells: Sequence[CellVerdict],
-    both: Sequence[Terms],
-    current: InForce,
-) -> str | None:
-    github, branch = await context.github(build.repository), current.info.default_branch
-    on_default = run.head_branch == branch and (
-        run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch)
-    )
-    reasons = (
-        trust.needs_approval(build, run, terms, cells, on_default_branch=on_default)
-        for terms in both
-    )
-    return next(filter(None, reasons), None)
-
-
-def _why_forbidden(context: Context, build: Build, run: Run, terms: Terms) -> str | None:
+def why_forbidden(context: Context, build: Build, run: Run, terms: Terms) -> str | None:
     allows = context.config.repositories[build.repository].allows
     for store in (terms.channel.staging, terms.channel.release):
         if store and not allows(store):

@@ -21,12 +21,14 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
             **event.build.place,
             ref=cell.ref,
             python=cell.python,
+            variant=_variant(Cell.of(cell)),
             run_id=receipt.run_id,
             at=receipt.promoted_at,
             files={file.name: file.sha256 for file in cell.files},
             tests={target.family: target.tests for target in cell.targets if target.tests},
         )
-        known = records.find_in(tx.db, **event.build.place, ref=cell.ref, python=cell.python)
+        same = {"ref": cell.ref, "python": cell.python, "variant": release.variant}
+        known = records.find_in(tx.db, **event.build.place, **same)
         if not (event.old_news and known and known[0].at > release.at):
             records.put_in(tx, release)
 
@@ -35,8 +37,17 @@ async def last_releases(
     db: Database, build: Build, cells: Collection[Cell]
 ) -> dict[Cell, LastRelease]:
     found = await db.records(LastRelease).find(**build.place, ref=[cell.ref for cell in cells])
-    by_key = {(each.python, each.ref): each for each in found}
-    return {cell: last for cell in cells if (last := by_key.get((cell.python, cell.ref)))}
+    by_key = {(each.python, each.ref, each.variant): each for each in found}
+
+    def last_of(cell: Cell) -> LastRelease | None:
+        older = None if cell.axes else by_key.get((cell.python, cell.ref, ""))
+        return by_key.get((cell.python, cell.ref, _variant(cell)), older)
+
+    return {cell: last for cell in cells if (last := last_of(cell))}
+
+
+def _variant(cell: Cell) -> str:
+    return " ".join([cell.platform, *map("=".join, cell.axes)])
 
 
 async def strands_users(

@@ -203,8 +203,10 @@ class OfRef(Record):
 class LastRelease(OfRef):
     """The latest promotion of one cell."""
 
-    table = "app_last_release"
+    table = "app_cell_release"
     python: str
+    variant: str = ""
+    """The cell's platform and further axes. Empty in an older row, whose cell had no axes."""
     files: dict[str, str] = {}
     """Each name with its SHA-256."""
     tests: dict[str, int] = {}

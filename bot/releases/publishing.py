@@ -44,7 +44,7 @@ async def attempt(
     cleared = await clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
-    plan = await _checked_plan(context, cleared)
+    plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
     if isinstance(plan, Stop):
         return plan
     if dry_run:
@@ -92,7 +92,7 @@ async def check_draft(
     cleared = expired(context, promotion, frozen) or await clear(context, build, promotion, draft)
     if isinstance(cleared, Stop):
         return cleared
-    plan = await _checked_plan(context, cleared)
+    plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
     if isinstance(plan, Stop):
         return plan
     if {file.url for cell in plan.files for file in cell} != {file.url for file in draft.files}:
@@ -151,13 +151,15 @@ async def _held(context: Context, build: Build) -> Stop | None:
     return Stop("held", (f"{hold.actor} holds channel {build.channel}: {hold.reason}",))
 
 
-async def _checked_plan(context: Context, cleared: Cleared) -> Plan | Stop:
+async def checked_plan(
+    context: Context, cells: Sequence[CellVerdict], frozen: Terms, today: Terms
+) -> Plan | Stop:
     """The files must satisfy the frozen policy and today's."""
     try:
-        plan = await _prepare(context, cleared.cells, cleared.today)
+        plan = await _prepare(context, cells, today)
         problems = plan.problems
-        if not problems and contents(cleared.frozen) != contents(cleared.today):
-            problems = (await _prepare(context, cleared.cells, cleared.frozen)).problems
+        if not problems and contents(frozen) != contents(today):
+            problems = (await _prepare(context, cells, frozen)).problems
             # Naming a project in keep_released is how a conflict is settled after the fact.
             problems = tuple(each for each in problems if each.code != "conflict")
     except (Refused, BadInput) as error:

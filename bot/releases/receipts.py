@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
+from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Target
 from bot.policy.cell import Cell
 from bot.releases.model import Decision
@@ -39,6 +40,7 @@ def draft_receipt(
     cells: Sequence[CellVerdict],
     decision: Decision,
     current_policy: str,
+    today: Terms,
 ) -> Receipt:
     """The receipt with the staged files, which publishing replaces by the released ones."""
     return Receipt(
@@ -56,18 +58,18 @@ def draft_receipt(
         actor=decision.actor,
         reason=decision.reason,
         promoted_at=decision.at,
-        cells=tuple(map(_cell, cells)),
+        cells=tuple(_cell(each, today) for each in cells),
         retries=build.retries,
     )
 
 
-def _cell(cell: CellVerdict) -> CellRecord:
+def _cell(cell: CellVerdict, terms: Terms) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
     return CellRecord(
         **cell.cell.fields,
         commit=" ".join(commits) or None,
         builds=_executions(job for build in cell.builds for job in build.executions),
-        targets=tuple(map(_target, cell.targets)),
+        targets=tuple(_target(each, terms) for each in cell.targets),
         files=tuple(_files(cell)),
     )
 
@@ -90,8 +92,10 @@ def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
         )
 
 
-def _target(target: Target) -> TargetRecord:
+def _target(target: Target, terms: Terms) -> TargetRecord:
     assert target.outcome in ("passed", "bypassed")
+    family = terms.policy.families.get(target.family)
+    bypass = family.bypass if family and target.outcome == "bypassed" else None
     return TargetRecord(
         family=target.family,
         outcome=target.outcome,
@@ -103,6 +107,8 @@ def _target(target: Target) -> TargetRecord:
             if any(each.axes for each in target.legs)
         ),
         flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
+        bypass_reason=bypass.reason if bypass else None,
+        bypass_until=bypass.until if bypass else None,
     )
 
 

@@ -6,6 +6,7 @@ from bot import markdown as md
 from bot import words
 from bot.gate.terms import Terms
 from bot.github.model import Button
+from bot.policy.cell import short_labels
 from bot.releases import install
 from bot.releases.model import PROMOTION_STATES, Promotion
 
@@ -19,7 +20,7 @@ def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collec
 
 
 def _promotion_lines(promotion: Promotion, terms: Terms, shown: Collection[str]) -> list[str]:
-    cells = words.some(md.code(cell.short_label) for cell in promotion.cells)
+    cells = words.some(map(md.code, short_labels(promotion.cells).values()))
     lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
     notes = [md.text(detail) for detail in promotion.details]
     if promotion.state in ("refused", "conflict"):

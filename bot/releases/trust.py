@@ -1,11 +1,15 @@
 """Whose runs may be released. This comes on top of the gate, never in its place."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from bot.builds.model import Build
+from bot.builds.streams import unclaimed
 from bot.gate.facts import PULL_EVENTS, EndingKind, Run, RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
+from bot.policy.model import Channel
+from bot.policy.patterns import matches
 from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has
 
@@ -18,6 +22,10 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
         return "A run for a pull request or merge group is never promoted."
     if build.fork or run.head_repository != build.repository:
         return "A run of a fork's code is never promoted."
+    if build.observed and terms.channel.run_name and (other := unclaimed(terms.policy, run)):
+        return f"The run is of no channel. {other.reason}"
+    if build.observed and not matches(terms.channel.run_name or "*", run.title):
+        return f"The run's title does not fit the run_name of channel {build.channel}."
     if build.request.custom and build.request.partial:
         return (
             "A run that a command gave only some of the cells that ship together is never promoted."
@@ -30,15 +38,20 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
 def needs_approval(
     build: Build, run: Run, terms: Terms, cells: Iterable[CellVerdict], *, on_default_branch: bool
 ) -> str | None:
-    """Why a maintainer must promote this run, if it does not ship by itself."""
+    """Why a maintainer must promote this run, if it does not ship by itself.
+
+    A tag's run also needs `tag_fault`.
+    """
     channel = terms.channel
-    if not on_default_branch:
+    tag = build.tag(terms.policy, channel)
+    if not (on_default_branch or tag):
         return f"The run is on '{run.head_branch}', not on the default branch."
     if build.observed:
         if run.event not in channel.observe:
             return f"The channel does not observe {run.event} runs."
         trusted = run.actor.lower() in (actor.lower() for actor in channel.trusted_actors)
-        if run.event not in ("schedule", "push") and not trusted:
+        unasked = ("schedule", "push", *(("create", "release") if tag else ()))
+        if run.event not in unasked and not trusted:
             return f"The run was started by {run.actor}, who is not in trusted_actors."
     for each in cells:
         if not channel_has(terms.policy, channel, each.ref):
@@ -53,6 +66,26 @@ def needs_approval(
         if family := next((t.family for t in each.targets if t.family in excluded), None):
             return f"The build of {each.label} holds {family}, which the policy excludes."
     return None
+
+
+def tag_fault(
+    tag: str,
+    tagged: str,
+    planned: str | None,
+    cells: Sequence[CellVerdict],
+    channel: Channel,
+    *,
+    merged: bool,
+) -> str | None:
+    """Why a maintainer must promote a tag's build. The tag is now at `tagged`."""
+    reported = (manifest.commit or "" for each in cells for manifest in each.manifests)
+    commits = [planned or tagged, *(c for c in reported if re.fullmatch("[0-9a-f]{7,}", c))]
+    if other := next((each for each in commits if not tagged.startswith(each)), None):
+        return f"The run built commit {other[:7]}, and tag '{tag}' is at {tagged[:7]}."
+    if other := next((each.ref for each in cells if each.ref != tag), None):
+        return f"The run of tag '{tag}' built '{other}' too."
+    branches = " or a branch of tag_branches" if channel.tag_branches else ""
+    return None if merged else f"The commit of tag '{tag}' is not on the default branch{branches}."
 
 
 def stopped_by_a_person(facts: RunFacts) -> str | None:

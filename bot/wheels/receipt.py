@@ -48,6 +48,10 @@ class ReleasedFile(Model):
     """The store already held other bytes under this name. This run did not test them."""
     installed_by: tuple[str, ...] | None = None
     """The families whose evidence shows these bytes installed. None if no test left evidence."""
+    requires: tuple[str, ...] | None = None
+    """The build's other projects that a plain install brings in. None in an older receipt."""
+    extras: dict[str, tuple[str, ...]] | None = None
+    """By extra, the further ones that it brings in. None in an older receipt."""
 
 
 class CellRecord(Model):

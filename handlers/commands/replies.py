@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from bot import markdown as md
 from bot import words
 from bot.builds.model import Build, RunRecord
+from bot.policy.cell import short_labels
 from bot.policy.model import Policy
 from bot.policy.plan import PlannedRun
 from bot.pulls import results
@@ -66,7 +67,7 @@ def plan(runs: Sequence[tuple[str, PlannedRun]], policy: Policy, sha: str | None
     minutes = 0
     for _, run in runs:
         workflow = policy.workflows[run.name]
-        builds = len(run.cells[0].families) if workflow.builds_per_family else 1
+        builds = sum(len(c.families) if workflow.builds_per_family else 1 for c in run.cells)
         minutes += builds * (workflow.build_minutes or 0)
     cost = f", for about {minutes:,} runner minutes" if minutes else ""
     return md.paragraphs(
@@ -91,6 +92,8 @@ def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
     commit = builds[0].commit
     limit = "does not count for the `wheelgate` check" if commit else "is never promoted"
     custom = f"A build with other families, variables or Pythons than its channel's {limit}."
+    if any(build.request.partial and build.request.custom for build in builds):
+        custom = f"A build of only some of the cells that ship together {limit}."
     return md.paragraphs(
         f"Starting {words.count(len(builds), 'build')}{_of(commit or builds[0].branch_sha)}:",
         md.bullets(map(line, builds)),
@@ -109,7 +112,7 @@ def not_retried(build: RunRecord, why: str) -> str:
 
 def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
     def line(promotion: Promotion) -> str:
-        cells = words.some(md.code(cell.short_label) for cell in promotion.cells)
+        cells = words.some(map(md.code, short_labels(promotion.cells).values()))
         return f"{cells} to {md.code(promotion.channel)}: {_state(promotion)}"
 
     return md.paragraphs(
@@ -123,7 +126,8 @@ def warnings(lines: Iterable[str]) -> list[str]:
 
 
 def discarded(done: Discarded) -> str:
-    cells = words.some(md.code(c.short_label) for each in done.promotions for c in each.cells)
+    labels = short_labels(cell for each in done.promotions for cell in each.cells)
+    cells = words.some(map(md.code, labels.values()))
     what = f"Run {done.promotions[0].run_id} is discarded: {cells}. Nothing more of it ships."
     return md.paragraphs(what, *warnings(done.warnings))
 

@@ -53,6 +53,7 @@ async def tour_actions(api, repo):
         "workflows/build.yml/runs?event=workflow_dispatch",
         "runs?per_page=1&page=2",
         f"runs/{run.id}",
+        f"runs/{run.id}/attempts/1",
         f"runs/{run.id}/jobs?filter=all",
         f"runs/{run.id}/artifacts",
         f"artifacts/{artifact.id}/zip",

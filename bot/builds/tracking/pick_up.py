@@ -7,7 +7,7 @@ from datetime import datetime
 
 from bot import markdown as md
 from bot.builds import policies
-from bot.builds.adopt import adopt, observer
+from bot.builds.adopt import adopt
 from bot.builds.checks import CheckId, CheckKind, fail_check, id_in_checks
 from bot.builds.model import Build
 from bot.builds.policies import InForce
@@ -16,6 +16,7 @@ from bot.builds.recovery.restore import restore_runs, store_policy_at, tie_by_id
 from bot.builds.recovery.titles import id_of, is_dispatched
 from bot.builds.sources import heads_of, matrix_refs
 from bot.builds.start import Trigger, plan_builds
+from bot.builds.streams import observer
 from bot.errors import BadInput
 from bot.gate.facts import Run
 from bot.github.checks import Check

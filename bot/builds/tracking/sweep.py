@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from bot.builds import policies
-from bot.builds.adopt import observer
 from bot.builds.model import IN_FLIGHT
 from bot.builds.policies import InForce
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once
 from bot.builds.recovery.titles import is_dispatched
+from bot.builds.streams import observer
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.index.staging import clean_staging
@@ -102,6 +102,9 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
     await context.db.work.remind(*(Wake(RunKey(repository, r.id), READ) for r in news))
     login, first_seen = await context.app.login(), current.info.first_seen
     others = (run for run in listed.values() if run.id not in known)
+    for run in listed.values():
+        if run.id not in known and run.created_at >= first_seen:
+            await note_unclaimed(context, repository, current.policy, run)
     earlier = (run for run in others if is_dispatched(run, login) or run.created_at < first_seen)
     await context.db.work.remind(*(pick_up_once(repository, run) for run in earlier))
 

@@ -97,6 +97,11 @@ def get_run(call: ApiCall) -> object:
     return shapes.run(_run(call))
 
 
+@routes.on("GET", RUN + "/attempts/{attempt_number}", "actions:read")
+def get_attempt(call: ApiCall) -> object:
+    return found(_run(call).shape_of_attempt(call.args["attempt_number"]))
+
+
 @routes.on("GET", f"{RUN}/jobs", "actions:read")
 def list_jobs(call: ApiCall) -> object:
     run = _run(call)

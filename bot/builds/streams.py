@@ -1,0 +1,65 @@
+"""Which channel observes a run. Several may watch one workflow, each for titles of its own."""
+
+from datetime import datetime
+
+from bot.gate.facts import Run
+from bot.model import Model
+from bot.policy.model import Policy
+from bot.policy.patterns import matches
+
+
+class UnclaimedRun(Model):
+    """A run of an observed workflow whose title fits no channel's `run_name`, or several."""
+
+    run_id: int
+    url: str
+    title: str
+    file: str
+    created_at: datetime
+    watching: tuple[str, ...]
+    """The channels that observe its workflow and event."""
+    fitting: tuple[str, ...]
+    """Those whose `run_name` fits."""
+
+    @property
+    def reason(self) -> str:
+        if self.fitting:
+            return f"Its title fits the run_name of {' and '.join(self.fitting)}. One must."
+        return f"Its title does not fit the run_name of {' or '.join(self.watching)}."
+
+
+def _watching(policy: Policy, run: Run) -> dict[str, str]:
+    """The channels that observe a run's workflow and event, each with its name for the workflow."""
+    return {
+        name: workflow
+        for name, channel in policy.channels.items()
+        for workflow in channel.workflows
+        if run.event in channel.observe and policy.workflows[workflow].file == run.file
+    }
+
+
+def _fitting(policy: Policy, run: Run) -> list[tuple[str, str]]:
+    watching = _watching(policy, run).items()
+    return [
+        each for each in watching if matches(policy.channels[each[0]].run_name or "*", run.title)
+    ]
+
+
+def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
+    """The one channel that observes a run, and its name for the workflow."""
+    fitting = _fitting(policy, run)
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def unclaimed(policy: Policy, run: Run) -> UnclaimedRun | None:
+    if observer(policy, run) or not (watching := _watching(policy, run)):
+        return None
+    return UnclaimedRun(
+        run_id=run.id,
+        url=run.url,
+        title=run.title,
+        file=run.file,
+        created_at=run.created_at,
+        watching=tuple(watching),
+        fitting=tuple(name for name, _ in _fitting(policy, run)),
+    )
