@@ -111,7 +111,7 @@ def plan_runs(
             if workflow.fan_out and MATRIX in used:
                 filled[MATRIX] = _matrix_input(policy, workflow, group)
             inputs = {key: fill(template, filled) for key, template in templates.items()}
-            if (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
+            if workflow.fan_out and (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
                 raise BadInput(
                     f"The inputs of workflow '{name}' have {size:,} characters, and GitHub takes "
                     f"{MAX_INPUTS:,}. Exclude cells, or split the matrix between workflows."

@@ -3,6 +3,7 @@
 import json
 
 from bot.history.replay import replay
+from bot.policy.cell import Cell
 from bot.sandbox.clock import Clock
 from handlers.cli.demo.history import history_story
 from handlers.cli.demo.rig import open_rig
@@ -20,7 +21,7 @@ async def test_the_player_ships_what_passed_and_retries_nothing(tmp_path):
         played = await history_story(rig, said.append, HEADER + rows, "runs.csv", policy, "fanout")
 
     assert played.cells == 4
-    assert played.promoted == [{"platform": "linux", "python": "3.10", "ref": "release/2.14"}]
+    assert played.promoted == [Cell("linux", "3.10", "release/2.14").fields]
     assert "pip resolves torch[device-gfx942]==2.14.0+20260814.1 to 2 wheels" in said[-1]
     assert [(run.attempt, run.status) for run in rig.repo.runs] == [
         (1, "completed"),

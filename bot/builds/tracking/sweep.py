@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from bot.builds import policies
+from bot.builds.adopt import note_unclaimed
 from bot.builds.model import IN_FLIGHT
 from bot.builds.policies import InForce
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once
