@@ -1,9 +1,13 @@
 """Reading a run afresh. Every verdict that decides something starts here."""
 
+from bot.builds.checks import read_checks
+from bot.builds.model import Build
+from bot.builds.recovery.copies import copies_in
 from bot.builds.recovery.renames import is_own
 from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts
+from bot.gate.jobs import Unwanted, joint_reruns, with_incidental
 from bot.github import actions, artifacts, endings
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
@@ -19,6 +23,15 @@ class Endings(Model):
 
 
 ENDINGS = Kind("endings", Endings, keep_days=35)
+
+
+class OtherAttempts(Model):
+    """What was found out about the attempts that a build's retry log lacks."""
+
+    unwanted: dict[int, tuple[str, ...] | None] = {}
+
+
+OTHER_ATTEMPTS = Kind("other-attempts", OtherAttempts, keep_days=35)
 
 
 class StoredArtifact(Artifact, Record):
@@ -47,7 +60,41 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         found += new
     jobs = await _with_endings(context, github, run, jobs)
     await _learn_former_names(context, repository, run, found)
+    await _learn_other_attempts(context, github, run, jobs)
     return await facts_of(context, repository, run, jobs, found)
+
+
+async def _unwanted(context: Context, repository: str, run: Run) -> Unwanted:
+    if run.attempt == 1:
+        return {}
+    build = await context.db.runs.first(repository=repository, run_id=run.id)
+    others = await context.db.notes.get(OTHER_ATTEMPTS, repository, str(run.id)) or OtherAttempts()
+    return {**others.unwanted, **(build.retry_log.unwanted if isinstance(build, Build) else {})}
+
+
+async def _learn_other_attempts(
+    context: Context, github: Repository, run: Run, jobs: tuple[Job, ...]
+) -> None:
+    """Find out what each joint re-run without a record was meant for.
+
+    Someone else's is meant for all its jobs. The App's own lost its record with the database:
+    then the copy in the check tells, or nothing does.
+    """
+    known = await _unwanted(context, github.name, run)
+    if not (attempts := [n for n in joint_reruns(jobs, run.attempt) if n not in known]):
+        return
+    stored = await context.db.notes.get(OTHER_ATTEMPTS, github.name, str(run.id))
+    found, login = dict(stored.unwanted if stored else {}), await context.app.login()
+    for attempt in attempts:
+        starter = await actions.attempt_starter(github, run.id, attempt)
+        found[attempt] = None if starter in (None, login) else ()
+    if lost := [attempt for attempt in attempts if found[attempt] is None]:
+        for check in await read_checks(context, github.name, run.head_sha):
+            for copy in copies_in(check.text):
+                if isinstance(copy, Build) and copy.run_id == run.id:
+                    found |= {n: jobs for n, jobs in copy.retry_log.unwanted.items() if n in lost}
+    note = OtherAttempts(unwanted=found)
+    await context.db.notes.put(OTHER_ATTEMPTS, github.name, str(run.id), note)
 
 
 async def _learn_former_names(
@@ -82,7 +129,7 @@ async def facts_of(
     unread: frozenset[int] = frozenset(),
 ) -> RunFacts:
     return RunFacts(
-        jobs=jobs,
+        jobs=with_incidental(jobs, await _unwanted(context, repository, run)),
         finished=run.finished,
         repository=repository,
         run_id=run.id,

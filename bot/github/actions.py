@@ -35,6 +35,12 @@ async def get_run(repository: Repository, run_id: int) -> Run | None:
     return parse_run(found) if found else None
 
 
+async def attempt_starter(repository: Repository, run_id: int, attempt: int) -> str | None:
+    """The login of whoever started an attempt, if GitHub tells it."""
+    found = await repository.find(f"actions/runs/{run_id}/attempts/{attempt}") or {}
+    return (found.get("triggering_actor") or {}).get("login")
+
+
 async def list_runs(
     repository: Repository, file: str | None = None, since: datetime | None = None, **query: str
 ) -> list[Run]:

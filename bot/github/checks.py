@@ -61,12 +61,12 @@ async def update(
 
 
 async def list_checks(
-    repository: Repository, sha: str, app_id: str, name: str | None = None
+    repository: Repository, sha: str, app_id: str | None, name: str | None = None
 ) -> list[Check]:
-    """This App's checks on a commit, or those of one name, oldest first."""
+    """An App's checks on a commit, or those of one name, oldest first. None is any App."""
     query = {"filter": "all"} | ({"check_name": name} if name else {})
     # Each job is a check too. GitHub can leave those out by the App's number, not its client id.
-    query |= {"app_id": app_id} if app_id.isdecimal() else {}
+    query |= {"app_id": app_id} if app_id and app_id.isdecimal() else {}
     listed = []
     with suppress_status(404, 422):
         listed = await repository.list(f"commits/{sha}/check-runs", "check_runs", **query)
@@ -81,5 +81,5 @@ async def list_checks(
             text=check["output"]["text"] or "",
         )
         for check in sorted(listed, key=lambda check: check["id"])
-        if check["app"] and app_id in (str(check["app"]["id"]), check["app"].get("client_id"))
+        if check["app"] and app_id in (None, str(check["app"]["id"]), check["app"].get("client_id"))
     ]

@@ -119,7 +119,7 @@ def _shut_down_amid(job: Job, step: str) -> bool:
 class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
-        self._terms, self._requeued = terms, requeued
+        self.terms, self._requeued = terms, requeued
         self._artifacts = Artifacts(terms, facts, sort_jobs(terms, facts))
 
     def of(self, slot: Slot, leg: Leg, job: Job) -> Cause:
@@ -138,7 +138,7 @@ class Causes:
             fault = Fault.REQUEUED
         if not failed or _shut_down_amid(job, failed[0]):
             return Cause(fault)
-        tests, setup = self._terms.workflow.test_steps, self._terms.channel.retry.setup_steps
+        tests, setup = self.terms.workflow.test_steps, self.terms.channel.retry.setup_steps
         # Steps that run regardless, such as uploads, may fail in a set-up step's wake.
         if matches_any(setup, failed[0]) and not any(matches_any(tests, each) for each in failed):
             return Cause(Fault.SETUP_FAILED, failed[0])

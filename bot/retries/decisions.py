@@ -1,4 +1,4 @@
-"""Which jobs to run again, and when to cancel a run."""
+"""Which failures deserve a re-run within the budgets, and when to cancel a run."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,7 +15,6 @@ from bot.retries.causes import Fault, interruption
 from bot.retries.failures import failed_jobs, failures, requested
 from bot.retries.model import Diagnosis, Rerun
 
-NAMED_JOBS = 10
 MAX_ATTEMPTS = 40
 """Automatic attempts of one run, however they are charged. It is the highest `per_run`."""
 
@@ -52,10 +51,22 @@ class RetryCase:
         if self.build.cancellation or self.is_unsettled() or self._cancelled_on_purpose():
             return []
         own = [each for each in self.diagnoses if not each.by_fail_fast]
-        due = [each for each in own if each.label in self.rules.on]
-        lost = {each.cell for each in own if each.label not in self.rules.on}
+        due = [each for each in own if self._is_retried(each)]
+        lost = {each.cell for each in own if not self._is_retried(each)}
         siblings = [each for each in self.diagnoses if each.by_fail_fast and each.cell not in lost]
         return [*due, *(each for each in siblings if due or each.job in self._left_behind)]
+
+    def _is_retried(self, diagnosis: Diagnosis) -> bool:
+        return diagnosis.label in self.rules.on and diagnosis.job not in self._taken_along
+
+    @cached_property
+    def _taken_along(self) -> set[str]:
+        """The failures that were run again incidentally. Only a person retries them.
+
+        Their label may not last: GitHub can drop the evidence of a failed test with its attempt.
+        """
+        jobs = (each.job for each in failures(self.verdict))
+        return {job.name for job in jobs if self.facts.incidental_after(job)}
 
     @cached_property
     def _left_behind(self) -> set[str]:
@@ -102,10 +113,29 @@ class RetryCase:
         allowed = MAX_ATTEMPTS if self._split_by_bypass else self.rules.per_run
         return max(allowed - sum(bool(each.automatic) for each in self.done), 0)
 
+    @cached_property
+    def _spent(self) -> Counter[str]:
+        return Counter(job for each in self.done for job in each.automatic)
+
+    def _tries_left(self, name: str) -> int:
+        return min(self.rules.per_job, self.rules.per_run) - self._spent[name]
+
     def _may_rerun(self, name: str) -> bool:
-        spent = Counter(job for each in self.done for job in each.automatic)
-        tries = min(self.rules.per_job, self.rules.per_run)
-        return self._attempts_left() > 0 and spent[name] < tries
+        return self._attempts_left() > 0 and self._tries_left(name) > 0
+
+    def should_take_along(self, due: Sequence[Diagnosis], others: Collection[Job]) -> bool:
+        """Whether to re-run all failed jobs for the sake of some, though others deserve no retry.
+
+        That is so if an attempt for each could use up `per_run` before their cells ship.
+        """
+        # A dead pool would hold the attempt for a day, and fail-fast would cancel the rest again.
+        if any(job.got_no_runner or not self._may_rerun(job.name) for job in others):
+            return False
+        if any(each.by_fail_fast for each in self.diagnoses):
+            return False
+        lost = self._lost_cells()
+        tries = [self._tries_left(each.job) for each in due if each.cell not in lost]
+        return len(tries) > 1 and sum(tries) > self._attempts_left()
 
     def _cancelled_on_purpose(self) -> bool:
         """True for a cancelled run, unless each of its cancelled jobs has another cause."""
@@ -187,46 +217,3 @@ def overdue(verdict: Verdict, rules: Retry, now: datetime) -> list[Job]:
                 if job and job.status == "queued" and job.created_at:
                     late += [job] if max(job.created_at, ready or job.created_at) < deadline else []
     return late
-
-
-@dataclass(frozen=True)
-class NextAttempt:
-    rerun: Rerun
-    job_id: int | None
-    """The one job to run again, or None for all that failed."""
-
-
-def next_attempt(case: RetryCase, automatic: Sequence[Diagnosis]) -> NextAttempt | None:
-    """The next re-run: all failed jobs if none is unwanted, else one. GitHub offers only these."""
-    reasons = {each.job: f"{each.label}, {each.cause}" for each in automatic}
-    asked = case.asked()
-    reasons = {name: f"asked by {actor}" for name, actor in asked.items()} | {
-        name: why for name, why in reasons.items() if name not in asked
-    }
-    facts = case.facts
-    latest = {job.name: job for job in facts.jobs if job.run_attempt == facts.attempt}
-    wanted = [name for name in reasons if name in latest]
-    if not wanted:
-        return None
-    failed = {job.name for job in failed_jobs(facts)}
-    together = [name for name in wanted if name in failed]
-    gated = {job.name for cell in case.verdict.cells for job in cell.jobs}
-    at_once = _takes_all(together, failed, gated)
-    jobs = together if at_once else wanted[:1]
-    named = [f"'{name}' ({reasons[name]})" for name in jobs[:NAMED_JOBS]]
-    more = f" and {len(jobs) - NAMED_JOBS} more jobs" if len(jobs) > NAMED_JOBS else ""
-    rerun = Rerun(
-        attempt=facts.attempt + 1,
-        jobs=tuple(jobs),
-        automatic=tuple(name for name in jobs if name not in asked),
-        summary=f"Attempt {facts.attempt + 1} re-ran {', '.join(named)}{more}.",
-    )
-    return NextAttempt(rerun, None if at_once else latest[jobs[0]].id)
-
-
-def _takes_all(wanted: Collection[str], failed: set[str], gated: set[str]) -> bool:
-    """Whether to re-run all failed jobs. Ungated ones may come along, if that saves attempts."""
-    unwanted = failed - set(wanted)
-    if not wanted or unwanted & gated:
-        return False
-    return not unwanted or len(wanted) > 1

@@ -55,7 +55,9 @@ class Rerun(Model):
     attempt: int
     jobs: tuple[str, ...]
     automatic: tuple[str, ...] = ()
-    """Those of the jobs that count against the budgets."""
+    """The jobs that count against the budgets, with those that it only takes along."""
+    unwanted: tuple[str, ...] = ()
+    """The failures that it is not meant for. If it runs one again, that does not count."""
     summary: str
     accepted: bool = False
 
@@ -69,3 +71,7 @@ class RetryLog(Model):
     """The attempts that wheelgate cancelled in order to queue their unfinished jobs again."""
     not_retried: str | None = None
     """Why failures that would be re-run are not."""
+
+    @property
+    def unwanted(self) -> dict[int, tuple[str, ...]]:
+        return {each.attempt: each.unwanted for each in self.reruns}

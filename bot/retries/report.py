@@ -1,12 +1,13 @@
 """Diagnoses as Markdown: each cause once, with the jobs that it affected."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bot import markdown as md
 from bot import words
 from bot.builds.model import Build
+from bot.policy.cell import Cell, short_labels
 from bot.retries.model import Diagnosis, Label
 
 MAX_CAUSES = 30
@@ -47,15 +48,16 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
     return sorted(groups.values(), key=lambda group: -len(group.jobs))
 
 
-def causes_section(diagnoses: Sequence[Diagnosis]) -> str:
-    groups = group_causes(diagnoses)
-    lines = [_line(group) for group in groups[:MAX_CAUSES]]
+def causes_section(diagnoses: Sequence[Diagnosis], cells: Iterable[Cell] = ()) -> str:
+    """`cells` are all of the run's. If they are of several platforms, each is named."""
+    groups, labels = group_causes(diagnoses), short_labels([*cells, *(d.cell for d in diagnoses)])
+    lines = [_line(group, labels) for group in groups[:MAX_CAUSES]]
     if len(groups) > MAX_CAUSES:
         lines.append(f"And {words.count(len(groups) - MAX_CAUSES, 'more cause')}.")
     return md.section("Causes", md.bullets(lines))
 
 
-def _line(group: CauseGroup) -> str:
+def _line(group: CauseGroup, labels: Mapping[Cell, str]) -> str:
     what = md.text(group.cause, 200)
     if group.tests:
         what = f"{md.code(group.cause, 200)} in {words.some(md.code(t, 200) for t in group.tests)}"
@@ -65,7 +67,7 @@ def _line(group: CauseGroup) -> str:
             legs[job.family].append(job.leg)
     named = (f"{name} ({words.some(own)})" if own else name for name, own in legs.items())
     families = words.some(map(md.text, named), 9)
-    cells = words.some(md.code(job.cell.short_label) for job in group.jobs)
+    cells = words.some(md.code(labels[job.cell]) for job in group.jobs)
     where = f"On {families}, in {cells}." if families else f"In {cells}."
     evidence = "" if group.label == "infrastructure" else f" {md.text(group.evidence)}"
     return f"**{group.label}**: {what}. {where}{evidence}"

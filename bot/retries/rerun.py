@@ -1,5 +1,6 @@
 """Asking GitHub for one more attempt, once, and paying for it from the day's budget."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ from bot.errors import Unavailable
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
 from bot.model import Record
-from bot.retries.decisions import NextAttempt, RetryCase
+from bot.retries.attempts import NextAttempt
+from bot.retries.decisions import RetryCase
 from bot.retries.model import Rerun
 from bot.work.context import Context
 
@@ -25,7 +27,9 @@ class BudgetUnit(Record):
     """The build, try and job that it was spent on."""
 
 
-async def spend_budget(context: Context, case: RetryCase, jobs: Sequence[str]) -> list[str]:
+async def spend_budget(
+    context: Context, case: RetryCase, jobs: Sequence[str], *, all_or_none: bool = False
+) -> list[str]:
     """Charge jobs to the daily retry budget, once per try, and return those that it covers."""
     build, units = case.build, context.db.records(BudgetUnit)
     day: dict[str, Any] = {"repository": build.repository, "channel": build.channel}
@@ -33,9 +37,12 @@ async def spend_budget(context: Context, case: RetryCase, jobs: Sequence[str]) -
     spent = {unit.number: unit.holder for unit in await units.find(**day)} if jobs else {}
     holders = set(spent.values())
     free = (number for number in range(case.rules.per_day) if number not in spent)
+    tries = Counter(job for each in case.done for job in {*each.jobs, *each.automatic})
+    due = {job: f"{build.id} {tries[job]} {job}" for job in jobs}
+    if all_or_none and len(spent) + len(set(due.values()) - holders) > case.rules.per_day:
+        return []
     paid = []
-    for job in jobs:
-        holder = f"{build.id} {sum(job in each.jobs for each in case.done)} {job}"
+    for job, holder in due.items():
         while holder not in holders and (number := next(free, None)) is not None:
             if await units.add(BudgetUnit(**day, number=number, holder=holder)):
                 holders.add(holder)

@@ -12,8 +12,9 @@ from bot.errors import Refused
 from bot.gate.judge import judge
 from bot.github import actions
 from bot.policy.plan import pick
+from bot.retries.attempts import next_attempt
 from bot.retries.causes import Causes
-from bot.retries.decisions import RetryCase, next_attempt
+from bot.retries.decisions import RetryCase
 from bot.retries.failures import failures, requested
 from bot.retries.history import triage
 from bot.retries.model import RetryRequest
@@ -113,12 +114,17 @@ async def _rerun(context: Context, case: RetryCase) -> None:
     build, run, asked = case.build, case.run, case.asked()
     due = [each for each in case.automatic() if each.job not in asked]
     attempt, why_not = next_attempt(case, due), case.over_budget()
+    if attempt and attempt.takes_along:
+        needed = attempt.rerun.automatic
+        if len(await spend_budget(context, case, needed, all_or_none=True)) < len(needed):
+            attempt = next_attempt(case, due, may_take_along=False)
     # Only this attempt's jobs are paid for: those that wait for a later one may never get it.
     taken = attempt.rerun.automatic if attempt else ()
     if len(await spend_budget(context, case, taken)) < len(taken):
         why_not = f"The budget retry.per_day ({case.rules.per_day}) is used up."
         paid = await spend_budget(context, case, [each.job for each in due])
-        attempt = next_attempt(case, [each for each in due if each.job in paid])
+        due = [each for each in due if each.job in paid]
+        attempt = next_attempt(case, due, may_take_along=False)
     if attempt and (refusal := await start_attempt(context, case, attempt)):
         attempt, why_not = None, f"The re-run was refused. {refusal}"
     if attempt:

@@ -39,22 +39,39 @@ class History:
             for job in run.jobs:
                 self._by_family[job.family, job.is_build].append(PastJob(run, job))
 
-    def of_ref(self, failure: Failure) -> list[PastJob]:
-        """The same family's jobs for any Python and leg, newest first."""
-        seen = self._by_family[failure.family, failure.is_build]
-        return [each for each in seen if each.job.cell.ref == failure.cell.ref]
+    def of_ref(self, failure: Failure, platforms: Sequence[str]) -> list[PastJob]:
+        """The family's jobs, for any leg, of cells that differ only in Python, newest first.
+
+        `platforms` are the workflow's. With only one, it keeps its history if that is renamed.
+        """
+        cell = failure.cell
+
+        def is_alike(past: PastJob) -> bool:
+            other = past.job.cell
+            if (other.ref, other.axes) != (cell.ref, cell.axes):
+                return False
+            if other.platform == cell.platform:
+                return True
+            alone = (job.cell.platform == other.platform for job in past.run.jobs)
+            return len(platforms) == 1 and all(alone)
+
+        return list(filter(is_alike, self._by_family[failure.family, failure.is_build]))
 
 
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
     """Label each failure of a verdict. `past` is None if the history could not be read."""
+    platforms = causes.terms.workflow.all_platforms
     return tuple(
-        _diagnose(each, causes.of((each.cell, each.family), each.leg, each.job), past)
+        _diagnose(
+            each,
+            causes.of((each.cell, each.family), each.leg, each.job),
+            _JobHistory(each, past, platforms) if past else None,
+        )
         for each in failures(verdict)
     )
 
 
-def _diagnose(failure: Failure, cause: Cause, past: History | None) -> Diagnosis:
-    record = _JobHistory(failure, past) if past else None
+def _diagnose(failure: Failure, cause: Cause, record: "_JobHistory | None") -> Diagnosis:
     tests = []
     for test in cause.tests:
         label, evidence = record.of_test(test.name) if record else _UNKNOWN
@@ -72,7 +89,7 @@ def _diagnose(failure: Failure, cause: Cause, past: History | None) -> Diagnosis
         cause=cause.text,
         tests=tuple(tests),
         by_fail_fast=cause.fault is Fault.FAIL_FAST,
-        lacks_history=past is None and cause.kind == "real",
+        lacks_history=record is None and cause.kind == "real",
     )
 
 
@@ -98,8 +115,8 @@ def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
 class _JobHistory:
     """How one job has fared before."""
 
-    def __init__(self, failure: Failure, past: History) -> None:
-        self._ref, place = past.of_ref(failure), (failure.cell.key, failure.leg)
+    def __init__(self, failure: Failure, past: History, platforms: Sequence[str]) -> None:
+        self._ref, place = past.of_ref(failure, platforms), (failure.cell.key, failure.leg)
         self._leg = failure.leg
         self._cell = [each for each in self._ref if (each.job.cell.key, each.job.leg) == place]
         self._results = [each for each in self._cell if each.job.ending != "infrastructure"]

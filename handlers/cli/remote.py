@@ -8,11 +8,14 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from bot.builds.model import Build
+from bot.builds.recovery.copies import copies_in
 from bot.errors import BadInput
-from bot.gate.facts import RunFacts
-from bot.github import actions, artifacts, endings
+from bot.gate.facts import Job, Run, RunFacts
+from bot.gate.jobs import Unwanted, joint_reruns, with_incidental
+from bot.github import actions, artifacts, checks, endings
 from bot.github.client import Client
-from bot.github.errors import GitHubRefused
+from bot.github.errors import GitHubRefused, suppress_status
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.settings import Settings
@@ -56,6 +59,7 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
         jobs = await actions.list_jobs(repository, run_id)
         found = await artifacts.read_new(repository, run_id, ())
         jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
+        jobs = with_incidental(jobs, await _unwanted(repository, run, jobs))
     return RunFacts(
         *(jobs, run.finished, name, run_id, run.attempt),
         artifacts=tuple(found) or None,
@@ -63,3 +67,20 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
         ended_at=run.updated_at if run.finished else None,
         late_artifacts=is_enterprise_server(api),
     )
+
+
+async def _unwanted(repository: Repository, run: Run, jobs: tuple[Job, ...]) -> Unwanted:
+    """What the server's re-runs were not meant for, from the copy of its record in its check."""
+    found: dict[int, tuple[str, ...] | None] = {}
+    with suppress_status(403):
+        listed = await checks.list_checks(repository, run.head_sha, None) if run.attempt > 1 else []
+        for copy in (copy for check in listed for copy in copies_in(check.text)):
+            if isinstance(copy, Build) and copy.run_id == run.id:
+                for attempt, names in copy.retry_log.unwanted.items():
+                    found[attempt] = (*(found.get(attempt) or ()), *names)
+    for attempt in set(joint_reruns(jobs, run.attempt)) - found.keys():
+        starter = await actions.attempt_starter(repository, run.id, attempt)
+        # Any App but Actions itself may be wheelgate.
+        if starter is None or (starter.endswith("[bot]") and starter != "github-actions[bot]"):
+            found[attempt] = None
+    return found

@@ -1,11 +1,13 @@
 """What the default retries get through the gate, and what they cost.
 
-    python -m tests.benchmarks.bench_retries [--nights 5] [--seed 1]
+    python -m tests.benchmarks.bench_retries [--nights 5] [--seed 1] [--seeds 200]
 
 Each night has 25 cells of nine families, of which 4 have a real failure. Each execution of a test
 job meets an infrastructure failure one time in ten. The real server runs against the sandbox.
 Then one fan-out run of 260 jobs meets the same runners, and its GitHub calls are counted.
-It exits with 1 if under 95% of the good cells ship, if any other does, or at 600 calls.
+That run is then played with many seeds through the gate and the retry decisions alone.
+It exits with 1 if under 95% of the nights' good cells ship, if the fan-out runs ship fewer than 24
+of their 25 on average, if any other cell ships, or at 600 calls.
 """
 
 import argparse
@@ -13,10 +15,12 @@ import asyncio
 import logging
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from bot.logs import configure_logs
 from handlers.cli.demo.rig import open_rig
+from tests.support.reruns import LargeRun
 from tests.support.simulation import fan_out_calls, simulate
 from tests.support.world import World
 
@@ -35,6 +39,25 @@ async def count_calls(seed):
             return await fan_out_calls(World(rig), seed=seed)
 
 
+def play_seeds(seeds, *, may_take_along):
+    """Print how the fan-out run fares. Returns its good cells on average, and all the others."""
+    good, bad, attempts, extra = Counter(), 0, 0, 0
+    for seed in range(1, seeds + 1):
+        run = LargeRun(seed)
+        run.may_take_along = may_take_along
+        shipped = run.shipped()
+        good[len(shipped - run.bad)] += 1
+        bad += len(shipped & run.bad)
+        attempts += run.attempt
+        extra += run.tries.total() - len(run.tries)
+    mean = sum(good.elements()) / seeds
+    print(f"{seeds} seeds,", "by default:" if may_take_along else "one job per attempt:")
+    print(f"  good cells shipped:     {mean:.2f} of 25; runs by number {sorted(good.items())}")
+    print(f"  failing cells shipped:  {bad} of {seeds}")
+    print(f"  for each run:           {attempts / seeds:.1f} attempts, {extra / seeds:.1f} re-runs")
+    return mean, bad
+
+
 def share(part, whole):
     return f"{part} of {whole} ({part / whole:.1%})"
 
@@ -43,6 +66,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nights", type=int, default=5)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=200)
     arguments = parser.parse_args()
     configure_logs(logging.ERROR)
     result = asyncio.run(measure(arguments.nights, arguments.seed))
@@ -50,9 +74,13 @@ def main():
     print("needing no retry:        ", share(result.good_at_first_try, result.good))
     print("failing cells shipped:   ", share(result.bad_shipped, result.bad))
     print("extra test jobs:         ", share(result.extra_jobs, result.first_jobs))
-    calls, attempts, shipped = asyncio.run(count_calls(arguments.seed))
+    calls, attempts, shipped, bad = asyncio.run(count_calls(arguments.seed))
     print(f"fan-out run:              {calls} calls, {attempts} attempts, {shipped} of 25 shipped")
-    return int(result.good_shipped < 0.95 * result.good or result.bad_shipped > 0 or calls >= 600)
+    print(f"its failing cell shipped: {bad} of 1")
+    play_seeds(arguments.seeds, may_take_along=False)
+    mean, others = play_seeds(arguments.seeds, may_take_along=True)
+    too_few = result.good_shipped < 0.95 * result.good or mean < 24
+    return int(too_few or result.bad_shipped + bad + others > 0 or calls >= 600)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.github.endings import ending_of
 from bot.policy.automation import Retry
+from bot.retries.attempts import next_attempt
 from bot.retries.causes import Causes
-from bot.retries.decisions import RetryCase, next_attempt
+from bot.retries.decisions import RetryCase
 from bot.retries.model import RetryLog
 from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.triage import History, diagnose

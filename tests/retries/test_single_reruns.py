@@ -4,68 +4,14 @@ from collections import Counter
 
 import pytest
 
-from bot.builds.model import Build
-from bot.gate.facts import Ending, Run
-from bot.gate.judge import judge
-from bot.policy.automation import Retry
 from bot.retries import decisions
-from bot.retries.causes import Causes
-from bot.retries.decisions import RetryCase, next_attempt
-from bot.retries.model import RetryLog
-from bot.retries.support_jobs import lost_support_jobs
-from bot.retries.triage import History, diagnose
 from tests.support.legs import SHARDS, leg, leg_job
 from tests.support.policies import adding, changed
-from tests.support.runs import REF, STEPS, build, facts, fanned, gpu, job, terms
+from tests.support.reruns import DEAD, LOST, PASS, REAL, SIBLING, STOPPED, Story
+from tests.support.runs import REF, build, fanned, gpu, job, terms
 
-CUT = {"Run PyTorch tests": "cancelled"}
-PASS = {"conclusion": "success", "steps": STEPS}
-REAL = {"conclusion": "failure", "steps": {"Run PyTorch tests": "failure"}}
-LOST = {"conclusion": "failure", "steps": CUT, "ending": Ending(kind="runner_lost")}
-SIBLING = {"conclusion": "cancelled", "steps": CUT, "ending": Ending(kind="fail_fast")}
-DEAD = {"conclusion": "cancelled", "ending": Ending(kind="queue_expired"), "steps": {}}
-STOPPED = {"conclusion": "cancelled", "steps": CUT, "ending": Ending(kind="person")}
 FAN_OUT = terms(adding("channels.fanout", 'scope = "cell"'), "fanout", "fanout")
 DEAD_POOL = changed('runners = { linux = "" }', 'runners.linux = "dead"', SHARDS)
-
-
-class Story:
-    def __init__(self, held, jobs, requeued=(), **rules):
-        self.held, self.jobs, self.rules = held, list(jobs), Retry(**rules)
-        self.log = RetryLog(requeued=requeued)
-
-    def case(self, finished=True):
-        attempt = len(self.log.reruns) + 1
-        run = facts(self.jobs, attempt=attempt, finished=finished)
-        ends = {each.conclusion for each in self.jobs if each.run_attempt == attempt}
-        told = Run.model_construct(
-            attempt=attempt,
-            status="completed" if finished else "in_progress",
-            conclusion="failure" if "failure" in ends else "cancelled",
-        )
-        verdict, causes = judge(self.held, run), Causes(self.held, run, self.log.requeued)
-        found = diagnose(verdict, causes, History([], {}))
-        found += tuple(lost_support_jobs(verdict, run, causes))
-        record = Build.model_construct(cells=(), cancellation=None, retry_log=self.log)
-        return RetryCase(self.rules, record, told, run, verdict, found)
-
-    def step(self, end=PASS):
-        """Play the next automatic attempt, and return the jobs that it re-ran."""
-        case = self.case()
-        if not (due := next_attempt(case, case.automatic())):
-            return []
-        number, again = due.rerun.attempt, []
-        for each in [each for each in self.jobs if each.run_attempt == number - 1]:
-            if each.id == due.job_id or (due.job_id is None and each.failed):
-                again.append(each.name)
-                self.jobs.append(job(each.name, attempt=number, start=20 * number, **end))
-            else:
-                self.jobs.append(each.replace(run_attempt=number))
-        self.log = self.log.replace(reruns=(*self.log.reruns, due.rerun))
-        return again
-
-    def play(self, end=PASS):
-        return [name for again in iter(lambda: self.step(end), []) for name in again]
 
 
 def cell(python, *ends):

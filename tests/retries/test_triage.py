@@ -12,8 +12,9 @@ from bot.gate.judge import judge
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
+from bot.retries.attempts import next_attempt
 from bot.retries.causes import Causes
-from bot.retries.decisions import RetryCase, next_attempt, overdue
+from bot.retries.decisions import RetryCase, overdue
 from bot.retries.model import Rerun, RetryLog, RetryRequest
 from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.report import causes_section, group_causes

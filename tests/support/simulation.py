@@ -19,6 +19,11 @@ def policy(pythons):
     return changed('python = ["3.12"]', f"python = {pythons}", changed(own, families))
 
 
+def fan_out_policy(pythons):
+    cells = f'python = {pythons}\nscope = "cell"'
+    return changed('python = ["3.12", "3.13"]', cells, policy(["3.12"]))
+
+
 def break_runner(job, how):
     """End a queued job in one of the ways that are no fault of the code."""
     if how == "no runner":
@@ -103,11 +108,7 @@ async def simulate(world, *, nights, refs, pythons, bad_per_night, seed):
 
 async def fan_out_calls(world, *, seed):
     """One run of 26 cells and 260 jobs, one of which really fails. Its cost, and what shipped."""
-    pythons = [f"3.{number}" for number in range(10, 36)]
-    text = changed(
-        'python = ["3.12", "3.13"]', f'python = {pythons}\nscope = "cell"', policy(["3.12"])
-    )
-    await world.start(text)
+    await world.start(fan_out_policy([f"3.{number}" for number in range(10, 36)]))
     story = await world.fan_out()
     cells = [Cell(each, f"{seed} {each.python}", None) for each in story.cells]
     cells[0].broken = FAMILIES[0]
@@ -117,7 +118,9 @@ async def fan_out_calls(world, *, seed):
             await world.settle()
         story.run.finish()
     calls = sum(call.counted for call in world.github.calls)
-    return calls, story.run.attempt, len(world.receipts("fanout"))
+    shipped = [cell.python for receipt in world.receipts("fanout") for cell in receipt.cells]
+    bad = shipped.count(cells[0].pipeline.python)
+    return calls, story.run.attempt, len(shipped) - bad, bad
 
 
 async def _open_runs(world):
