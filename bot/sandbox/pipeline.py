@@ -40,6 +40,8 @@ class Pipeline:
     """What the first package needs of other pipelines."""
     more: Mapping[str, str] = field(default_factory=dict)
     """The cell's platform and further axes, where the policy has several."""
+    commit: str = ""
+    """What its build reports. By default one is made up from the run's id."""
     manifest: Manifest | None = field(default=None, init=False)
 
     @classmethod
@@ -52,6 +54,7 @@ class Pipeline:
 
     def __post_init__(self) -> None:
         release = next(iter(re.findall(r"\d+\.\d+", self.ref)), "3.0")
+        self.commit = self.commit or f"{self.run.id:040x}"
         self.version = self.version or f"{release}.0+gpu1.0a{self.run.id % 10**8:08}"
 
     @property
@@ -94,7 +97,7 @@ class Pipeline:
             "requires": self.requires,
             "salt": f"{self.run.id}.{self.run.attempt}",
         }
-        return self.stage_from(partial(build_wheels, **wheels | changes), f"{self.run.id:040x}")
+        return self.stage_from(partial(build_wheels, **wheels | changes), self.commit)
 
     def stage_from(self, build: Callable[[Path], object], commit: str | None = None) -> Manifest:
         """Stage the wheels that `build` writes into a directory."""

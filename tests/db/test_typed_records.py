@@ -71,7 +71,8 @@ def db(request):
 
 
 def read(db, model):
-    return [model.parse(body) for body in db.scalars(sa.text(f"SELECT body FROM {model.table}"))]
+    table = "app_last_release" if model is LastRelease else model.table
+    return [model.parse(body) for body in db.scalars(sa.text(f"SELECT body FROM {table}"))]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,11 @@ def policies(draw):
     torches = draw(st.lists(st.sampled_from(["t2", "t2.1", "t2.10"]), min_size=1, unique=True))
     policy = changed("[126, 130]", f"[13, 126, 130], stack = {torches}", EXTENSION)
     if torches[1:] or draw(st.booleans()):
-        policy = changed("cu{cuda} /", draw(st.sampled_from(["cu{cuda}-{stack} /", "{stack} cu{cuda} /"])), policy)
+        policy = changed(
+            "cu{cuda} /",
+            draw(st.sampled_from(["cu{cuda}-{stack} /", "{stack} cu{cuda} /"])),
+            policy,
+        )
     if draw(st.booleans()):
         policy = changed("on {any}", "{shard} on {any}", policy)
         policy = adding("workflows.wheels", "test_matrix = { shard = [1, 2] }", policy)
@@ -155,7 +159,9 @@ def test_any_stands_for_text_within_one_level(name, values):
 
 
 def test_any_takes_nothing_of_a_known_family():
-    terms = runs.terms(changed("Test | {family} | {runner} / Test PyTorch | {family}", "{any}-{family}"))
+    terms = runs.terms(
+        changed("Test | {family} | {runner} / Test PyTorch | {family}", "{any}-{family}")
+    )
 
     assert terms.read_test_job("test-linux-x86-gfx94X").whole == {"family": "gfx94X"}
 
@@ -170,7 +176,9 @@ def test_two_jobs_that_differ_only_in_any_block():
 @pytest.mark.parametrize(("day", "ships"), [(20, True), (21, True), (22, False), (None, False)])
 def test_a_bypass_holds_through_its_last_day(day, ships):
     bypass = '{ reason = "No runner yet", until = 2026-08-21 }'
-    terms = runs.terms(changed("releases = true", f"releases = {bypass}", POLICY), cells=[("3.12", runs.REF)])
+    terms = runs.terms(
+        changed("releases = true", f"releases = {bypass}", POLICY), cells=[("3.12", runs.REF)]
+    )
 
     verdict = judge(replace(terms, day=day and date(2026, 8, day)), runs.facts(runs.green()))
 

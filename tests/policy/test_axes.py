@@ -26,7 +26,9 @@ def plan(policy=EXTENSION, refs=(TAG,), **selection):
 
 def test_each_ref_is_one_run_whose_matrix_input_lists_cells_and_test_jobs():
     policy = changed("on {any}", "{shard}", EXTENSION)
-    first, second = plan(adding("workflows.wheels", "test_matrix = { shard = [1, 2] }", policy), [TAG, "v2"])
+    first, second = plan(
+        adding("workflows.wheels", "test_matrix = { shard = [1, 2] }", policy), [TAG, "v2"]
+    )
 
     assert ([cell.label for cell in first.cells], second.inputs["ref"]) == (LABELS, "v2")
     assert json.loads(first.inputs["matrix"])["include"][2] == {
@@ -89,7 +91,7 @@ def test_a_mistake_is_named(old, new, message):
 
 
 def test_a_dispatch_must_be_told_each_axis():
-    with pytest.raises(DocumentError, match="has no input with {cuda}"):
+    with pytest.raises(DocumentError, match=r"has no input with \{cuda\}"):
         load_policy(PER_CELL)
 
 
@@ -112,7 +114,9 @@ def test_policy_review_shows_the_values_that_come_and_go():
 @pytest.mark.parametrize(("until", "shown"), [("2027-01-01", False), ("2027-03-01", True)])
 def test_policy_review_shows_a_bypass_that_lasts_longer_with_its_reason(until, shown):
     before, after = (
-        load_policy(changed("releases = true", f'releases = {{ reason = "*RMA*", until = {day} }}', POLICY))
+        load_policy(
+            changed("releases = true", f'releases = {{ reason = "*RMA*", until = {day} }}', POLICY)
+        )
         for day in ("2027-02-01", until)
     )
 
@@ -126,7 +130,9 @@ def test_recorded_runs_name_their_axes():
     head = ",".join(export.header(with_axes=True))
     row = f"2026-08-21,7,windows,3.12,{TAG},build,sm90,success,,,wheels,"
 
-    [run] = read_runs(f"{head}\n{row}cuda=130;abi=cxx11", "a.csv", policy, policy.channels["stable"])
+    [run] = read_runs(
+        f"{head}\n{row}cuda=130;abi=cxx11", "a.csv", policy, policy.channels["stable"]
+    )
 
     assert [cell.label for cell in run.cells] == LABELS[2:]
     with pytest.raises(BadInput, match="does not give each axis"):

@@ -1,6 +1,6 @@
 """Channels that share a workflow, and bypasses that end."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from bot.builds.adopt import unclaimed_runs
 from tests.support.policies import POLICY, adding, changed
@@ -48,7 +48,7 @@ async def test_a_waiting_run_of_another_stream_is_refused_once_the_policy_tells_
 
 
 async def test_a_receipt_shows_a_bypass_and_nothing_ships_under_it_after_its_end(idle_world):
-    until = idle_world.clock.now().date() + timedelta(days=1)
+    until = datetime.now(UTC).date() + timedelta(days=1)
     bypass = f'releases = {{ reason = "The pool is down", until = {until} }}'
     world = await idle_world.start(changed("releases = true", bypass, POLICY))
     await (await world.new_ref()).finish()

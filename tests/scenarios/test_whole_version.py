@@ -6,8 +6,6 @@ import pytest
 
 from bot.history import export
 from bot.history.recorded import read_runs
-from bot.history.restore import restored_facts
-from bot.gate.judge import judge
 from bot.sandbox.pipeline import Pipeline
 from tests.support.extension import EXTENSION, FROM_TAGS, LABELS, TAG, planned
 from tests.support.policies import adding, changed
@@ -58,7 +56,11 @@ async def test_one_failed_cell_holds_every_platform_until_its_retry_passes(idle_
 
     [receipt] = world.receipts("stable")
     assert [cell.axes["cuda"] for cell in receipt.cells] == ["126", "130", "130"]
-    assert indexes(world) == [("cu126", "linux_x86_64"), ("cu130", "linux_x86_64"), ("cu130", "win_amd64")]
+    assert indexes(world) == [
+        ("cu126", "linux_x86_64"),
+        ("cu130", "linux_x86_64"),
+        ("cu130", "win_amd64"),
+    ]
 
     rows = [export.header(with_axes=True), *export.rows(await run.build(), with_axes=True)]
     terms = (await run.build()).terms(world.policy)
@@ -76,7 +78,10 @@ async def test_a_command_for_a_part_of_a_version_ships_only_by_cell(idle_world, 
     run = with_commit(await world.story(world.repo.runs[0]), world.repo.head().sha)
     await run.finish()
 
-    assert ([cell.cell.label for cell in run.cells], run.check.conclusion) == (LABELS[:1], "success")
+    assert ([cell.cell.label for cell in run.cells], run.check.conclusion) == (
+        LABELS[:1],
+        "success",
+    )
     assert (len(indexes(world)), "is never promoted" in reply) == (shipped, not shipped)
 
 
@@ -127,7 +132,9 @@ async def test_a_run_of_many_cells_is_known_again_after_a_lost_database(idle_wor
 )
 async def test_a_tag_ships_by_itself_only_from_a_trusted_branch(idle_world, start, branch, state):
     policy = EXTENSION if start is dispatched else FROM_TAGS
-    world = await idle_world.start(adding("channels.stable", 'tag_branches = ["release/*"]', policy))
+    world = await idle_world.start(
+        adding("channels.stable", 'tag_branches = ["release/*"]', policy)
+    )
     world.repo.push(branch)
     run = await start(world, branch)
     world.repo.push(branch)

@@ -64,7 +64,9 @@ class World:
 
     async def story(self, run):
         """Of a run that the server dispatched."""
-        return Story(self, run, [await self.pipeline(run)])
+        build = await self.db.builds.first(run_id=run.id)
+        terms = build.terms(self.policy)
+        return Story(self, run, [Pipeline.of(run, terms, self.clock, c) for c in build.cells])
 
     async def fan_out(self, channel="fanout", workflow="fanout", **run):
         """Someone else starts a run of every Python of a channel."""
