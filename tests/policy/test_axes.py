@@ -87,7 +87,7 @@ def test_a_mistake_is_named(old, new, message):
     with pytest.raises(DocumentError) as error:
         load_policy(changed(old, new, EXTENSION))
 
-    assert message in str(error.value)
+    assert any(message in each.message for each in error.value.problems)
 
 
 def test_a_dispatch_must_be_told_each_axis():
@@ -108,7 +108,7 @@ def test_policy_review_shows_the_values_that_come_and_go():
     view = change_check(compare(load_policy(EXTENSION), load_policy(after)))
 
     assert view.title == "6 targets gained, 3 targets lost, +20 runner minutes"
-    assert "| linux | 3.12 | sm80, sm90 | tested | cxx11 | 131, 132 |" in view.summary
+    assert r"| linux | 3\.12 | sm80, sm90 | tested | cxx11 | 131, 132 |" in view.summary
 
 
 @pytest.mark.parametrize(("until", "shown"), [("2027-01-01", False), ("2027-03-01", True)])
