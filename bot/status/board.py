@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from bot.policy.model import Channel
+from bot.policy.cell import Cell
+from bot.policy.model import Channel, Policy
 from bot.releases.model import OPEN, Decision, Promotion, Repair
+from bot.status.gaps import Gap, find_gaps
 from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
 
 DAYS = 14
@@ -31,6 +33,10 @@ class Blocker:
     labels: dict[str, int]
     """Cells by diagnosis."""
     evidence: str | None
+    job_url: str | None
+    jobs: dict[str, str]
+    """By the label of each blocked cell that has one, the address of the job."""
+    retryable: bool
 
     @property
     def is_family(self) -> bool:
@@ -41,7 +47,7 @@ class Blocker:
 class Board:
     repository: str
     name: str
-    channel: Channel
+    policy: Policy
     builds: Sequence[BuildSummary]
     """Of the last DAYS, newest first."""
     promotions: Sequence[Promotion]
@@ -53,6 +59,30 @@ class Board:
     hold: Decision | None = None
     shadow: bool = False
     repairs: Sequence[Repair] = ()
+    last_shipped: Sequence[Promotion] = ()
+    """The standing releases of the builds of the same night as `last_promoted`."""
+
+    @property
+    def channel(self) -> Channel:
+        return self.policy.channels[self.name]
+
+    def identity(self, workflow: str, cell: Cell) -> tuple[str, ...]:
+        """What makes cells of two builds the same. A workflow's only platform may be renamed."""
+        known = self.policy.workflows.get(workflow)
+        spans = known is None or len(known.all_platforms) > 1
+        return workflow, cell.platform if spans else "", *cell.key
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        return find_gaps(self.policy, self.name, self.gating)
+
+    @cached_property
+    def promotions_of(self) -> dict[str, list[Promotion]]:
+        """By build."""
+        found: dict[str, list[Promotion]] = {}
+        for each in self.promotions:
+            found.setdefault(each.build_id, []).append(each)
+        return found
 
     @cached_property
     def gating(self) -> list[BuildSummary]:
@@ -65,7 +95,7 @@ class Board:
         for build in self.gating:
             for each in build.cells:
                 if each.state != "pending":
-                    latest.setdefault((build.workflow, *each.cell.key), (build, each))
+                    latest.setdefault(self.identity(build.workflow, each.cell), (build, each))
         return list(latest.values())
 
     @property
@@ -121,10 +151,10 @@ class Board:
     def waiting(self) -> list[Promotion]:
         """Promotions that passed the gate and did not ship, unless a later one has."""
         places = {b.id: b.workflow for b in self.builds}
-        shipped: set[tuple[str | None, ...]] = set()
+        shipped: set[tuple[str, ...]] = set()
         waiting = []
         for each in self.promotions:
-            cells = {(places.get(each.build_id), *cell.key) for cell in each.cells}
+            cells = {self.identity(places.get(each.build_id, ""), cell) for cell in each.cells}
             if each.state == "released":
                 shipped |= cells
             elif each.state == "publishing" or (each.state not in _ENDED and not cells <= shipped):
@@ -183,4 +213,7 @@ def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker
         run_url=build.url,
         labels=dict(labels.most_common()),
         evidence=obstacle.evidence if obstacle.label in labels else None,
+        job_url=obstacle.job_url,
+        jobs={cell.cell.label: each.job_url for _, cell, each in found if each.job_url},
+        retryable=obstacle.retryable,
     )

@@ -7,7 +7,7 @@ from typing import Any
 from bot.builds import policies
 from bot.builds.model import RunRecord
 from bot.db.database import Database
-from bot.policy.model import Channel
+from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.model import OPEN, Promotion
 from bot.releases.reconcile.pages import recent_repairs
@@ -35,7 +35,7 @@ def midnight(night: date) -> datetime:
 
 
 async def read_board(
-    context: Context, repository: str, name: str, channel: Channel, until: date | None = None
+    context: Context, repository: str, name: str, policy: Policy, until: date | None = None
 ) -> Board:
     """The DAYS nights that end with the channel's latest build, or its latest up to `until`."""
     runs, promoted = run_summaries(context.db), _promotion_summaries(context.db)
@@ -50,16 +50,27 @@ async def read_board(
     builds = await runs.find(since=since, before=before, limit=MAX_BUILDS, **where)
     if info := await context.db.notes.get(policies.REPOSITORIES, repository):
         builds = set_trials_aside(builds, promotions, info.default_branch)
+    last_promoted = (await runs.find(id=last.build_id))[0] if last else None
     return Board(
         repository=repository,
         name=name,
-        channel=channel,
+        policy=policy,
         builds=builds,
         promotions=promotions,
         last_promotion=last,
-        last_promoted=(await runs.find(id=last.build_id))[0] if last else None,
+        last_promoted=last_promoted,
+        last_shipped=await _shipped(context.db, last_promoted.night, where)
+        if last_promoted
+        else (),
         first_built_at=await context.db.runs.earliest(**where),
         hold=await holds.hold_of(context.db, repository, name),
         repairs=await recent_repairs(context.db, repository, name, context.now()),
         shadow=context.in_shadow(repository),
     )
+
+
+async def _shipped(db: Database, night: date, where: dict[str, Any]) -> list[Promotion]:
+    """The standing releases of a night's builds."""
+    span = {"since": midnight(night), "before": midnight(night) + timedelta(days=1)}
+    ids = [row.id for row in await db.runs.columns("id", limit=MAX_BUILDS, **span, **where)]
+    return await _promotion_summaries(db).find(build_id=ids, state="released", is_yanked=False)

@@ -14,9 +14,9 @@ _BATCH = 20
 
 
 class Summaries(Generic[R, S]):
-    def __init__(self, records: Records[R], summarise: Callable[[R], S]) -> None:
+    def __init__(self, records: Records[R], summarise: Callable[[R], S], kept: int = KEPT) -> None:
         self._records, self._summarise = records, summarise
-        self._kept: LRUCache[str, tuple[int, S]] = LRUCache(KEPT)
+        self._kept: LRUCache[str, tuple[int, S]] = LRUCache(kept)
         # However many ask at once, they take one database thread, and leave the rest to webhooks.
         self._lock = asyncio.Lock()
 

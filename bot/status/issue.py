@@ -35,7 +35,7 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
     channel = current.policy.channels.get(name) if current else None
     if not (current and channel and channel.tracking_issue) or context.in_shadow(repository):
         return None
-    board = await read_board(context, repository, name, channel)
+    board = await read_board(context, repository, name, current.policy)
     tracked = await context.db.notes.get(ISSUES, repository, name)
     body = report.body(board, current.info.policy_error)
     tracked = await _write_body(context, board, body, tracked)

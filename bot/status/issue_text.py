@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from bot import markdown as md
 from bot import words
+from bot.policy.cell import short_labels
 from bot.releases.model import PROMOTION_STATES
 from bot.status.board import Blocker, Board
+from bot.status.gaps import Gap
 from bot.status.summary import BuildSummary
 
 MAX_LISTED = 20
@@ -33,6 +35,7 @@ def body(board: Board, policy_error: str | None) -> str:
             _shipped(board),
             broken,
             _in_the_way(board),
+            md.section("The policy lacks", md.paragraphs(*map(_gap, board.gaps[:MAX_LISTED]))),
             _section(
                 "Repairs", (f"{words.moment(r.at)}: {md.text(r.summary)}" for r in board.repairs)
             ),
@@ -67,7 +70,7 @@ def _shipped(board: Board) -> str:
 def _in_the_way(board: Board) -> str:
     hold = board.hold
     waiting = (
-        f"Run {each.run_id}, {words.some(md.code(cell.short_label) for cell in each.cells)}: "
+        f"Run {each.run_id}, {words.some(map(md.code, short_labels(each.cells).values()))}: "
         f"**{PROMOTION_STATES[each.state]}**. {md.text(' '.join(each.details))}"
         for each in board.waiting
     )
@@ -96,7 +99,12 @@ def _blocker(blocker: Blocker) -> list[str]:
     kinds = ", ".join(f"{label} ({cells})" for label, cells in blocker.labels.items())
     why = md.text(f"{blocker.message} {blocker.evidence or ''}")
     run = md.link(md.text(blocker.cell), blocker.run_url)
-    return [md.text(blocker.cause), str(blocker.cells), kinds, f"{run}: {why}"]
+    job = f" {md.link('Open the job', blocker.job_url)}" if blocker.job_url else ""
+    return [md.text(blocker.cause), str(blocker.cells), kinds, f"{run}: {why}{job}"]
+
+
+def _gap(gap: Gap) -> str:
+    return f"{md.text(gap.finding)} {md.text(gap.advice)}\n\n```toml\n{gap.lines}\n```"
 
 
 def _run(build: BuildSummary) -> str:

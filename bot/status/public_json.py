@@ -26,6 +26,7 @@ def channel_json(board: Board, now: datetime) -> dict[str, Any]:
         "repairs": [each.model_dump() | {"at": stamp(each.at)} for each in board.repairs],
         "without_run": [build_json(each) for each in board.without_run],
         "blockers": [asdict(each) for each in board.blockers],
+        "policy_lacks": [asdict(each) for each in board.gaps],
         "follow_ups": [_follow_up(each) for each in board.follow_ups],
     }
 
@@ -71,6 +72,6 @@ def _promotion(promotion: Promotion) -> dict[str, Any]:
         "run_id": promotion.run_id,
         "state": promotion.state,
         "at": stamp(promotion.at),
-        "cells": [{"python": cell.python, "ref": cell.ref} for cell in promotion.cells],
+        "cells": [cell.fields for cell in promotion.cells],
         "details": promotion.details,
     }

@@ -7,14 +7,22 @@ from sys import intern
 
 from bot.builds import verdicts
 from bot.builds.model import Build, BuildState, FollowUpRun, RunRecord, verdict_of
-from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST
-from bot.gate.verdict import Outcome, State, Verdict
-from bot.policy.cell import Cell
+from bot.gate.facts import Job
+from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST, Code, Reason
+from bot.gate.verdict import CellVerdict, Outcome, State, Verdict
+from bot.policy.cell import Cell, short_labels
 from bot.releases.model import Promotion
 from bot.retries.model import Diagnosis
 
 THE_BUILD = "the build"
 THE_RUN = "the run"
+_RETRYABLE = {
+    Code.BUILD_FAILED,
+    Code.BUILD_UNFINISHED,
+    Code.TEST_FAILED,
+    Code.TEST_UNFINISHED,
+}
+"""The reasons that advise a retry."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +32,8 @@ class Obstacle:
     message: str
     label: str | None
     evidence: str | None
+    job_url: str | None = None
+    retryable: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +69,24 @@ class BuildSummary:
     ignored_because: str | None
     """Why it does not count towards its channel's state, such as `fork`. None if it counts."""
     cells: tuple[CellSummary, ...]
+    planned: tuple[Cell, ...]
+    """The cells that wheelgate asked for."""
+    built: tuple[Cell, ...]
+    """The cells that have a job."""
+    families: dict[tuple[str, str], str]
+    """Each platform and family that was staged or tested, with the name of a test job if any."""
+    commit: str | None
+    """The head of the pull request or merge group that it is for."""
+    pull: int | None
+    cancelled: bool
 
     @property
     def night(self) -> date:
         return self.created_at.astimezone(UTC).date()
+
+    @property
+    def labels(self) -> dict[Cell, str]:
+        return short_labels(each.cell for each in self.cells)
 
     @property
     def result(self) -> str:
@@ -98,7 +122,33 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         observed_on=(build.branch or None) if judged and judged.observed else None,
         ignored_because=_ignored_because(build),
         cells=tuple(_cells(verdict, judged.diagnoses)) if judged and verdict else (),
+        planned=build.cells,
+        built=tuple(each.cell for each in verdict.cells if each.jobs) if verdict else (),
+        families=_families(verdict) if verdict else {},
+        commit=judged.commit if judged else None,
+        pull=judged.pull if judged else None,
+        cancelled=bool(build.cancellation and build.cancellation.reason),
     )
+
+
+def jobs_behind(cell: CellVerdict, reason: Reason) -> list[Job]:
+    """The jobs that a reason is about: a build, or the legs that have not passed."""
+    if reason.code in OF_BUILD_JOB or reason.code in OF_MANIFEST:
+        return [b.job for b in cell.builds if b.job and b.family == reason.family]
+    legs = [leg for each in cell.targets if each.family == reason.family for leg in each.legs]
+    meant = [leg for leg in legs if leg.outcome not in ("passed", "bypassed")]
+    return [leg.job for leg in meant if leg.job and (leg.outcome != "pending") == reason.blocks]
+
+
+def _families(verdict: Verdict) -> dict[tuple[str, str], str]:
+    found: dict[tuple[str, str], str] = {}
+    for cell in verdict.cells:
+        staged = {family: "" for manifest in cell.manifests for family in manifest.families}
+        tested = {t.family: job.name for t in cell.targets for job in t.jobs if not job.never_ran}
+        for family, job_name in (staged | tested | cell.other_tests).items():
+            if not found.get(key := (intern(cell.platform), intern(family))):
+                found[key] = intern(job_name)
+    return found
 
 
 def _without_verdict(build: RunRecord) -> str:
@@ -128,7 +178,9 @@ def _cells(verdict: Verdict, diagnoses: Sequence[Diagnosis]) -> Iterator[CellSum
             if reason.blocks and cause not in obstacles:
                 known = found.get((cell, cause))
                 label, evidence = (known.label, intern(known.evidence)) if known else (None, None)
-                obstacles[cause] = Obstacle(intern(cause), intern(reason.message), label, evidence)
+                url = next((job.html_url for job in jobs_behind(each, reason)), None)
+                message, retryable = intern(reason.message), reason.code in _RETRYABLE
+                obstacles[cause] = Obstacle(intern(cause), message, label, evidence, url, retryable)
         outcomes = {intern(target.family): target.outcome for target in each.targets}
         yield CellSummary(cell, each.state, cell in shipping, outcomes, (*obstacles.values(),))
 

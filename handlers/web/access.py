@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from aiohttp import BasicAuth, web
 
 from bot.builds import policies
+from bot.builds.adopt import unclaimed_runs
 from bot.builds.policies import RepositoryInfo
+from bot.builds.streams import UnclaimedRun
 from bot.errors import BadInput
-from bot.policy.model import Channel
+from bot.policy.model import Channel, Policy
 from bot.work.context import Context
 from bot.work.keys import ServedKey, SourceKey, parse_key
 from bot.work.names import Renamed
@@ -25,11 +27,15 @@ class RepositoryView:
 
     name: str
     info: RepositoryInfo | None
-    channels: dict[str, Channel]
-    families: list[str]
+    policy: Policy | None
     shadow: bool
     policy_error: str | None
     renamed: Renamed | None
+    unclaimed: list[UnclaimedRun]
+
+    @property
+    def channels(self) -> dict[str, Channel]:
+        return self.policy.channels if self.policy else {}
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,10 @@ class Viewer:
             policy = await policies.stored(self.context.db, sha256) if sha256 else None
         except BadInput as fault:
             policy, error = None, str(fault)
-        channels, families = (policy.channels, list(policy.families)) if policy else ({}, [])
         shadow, known = self.context.in_shadow(name), await self.context.names.known(name)
         renamed = Renamed(name, known.renamed_to) if known and known.renamed_to else None
-        return RepositoryView(name, info, channels, families, shadow, error, renamed)
+        unclaimed = await unclaimed_runs(self.context.db, name)
+        return RepositoryView(name, info, policy, shadow, error, renamed, unclaimed)
 
     async def parked(self) -> list[FailingWork]:
         """The parked work that they may see. Errors may quote secrets, so they need the token."""
@@ -74,13 +80,16 @@ def has_token(request: web.Request) -> bool:
         return False
     scheme, _, given = header.partition(" ")
     if scheme.lower() == "bearer":
-        if not _same(given.strip(), token):
-            raise web.HTTPUnauthorized(text="The token is wrong.\n", headers=CHALLENGE)
-        return True
+        return _same(given.strip(), token)
     try:
         return _same(BasicAuth.decode(header, "utf-8").password, token)
     except ValueError:
         return False
+
+
+def has_wrong_token(request: web.Request) -> bool:
+    is_set = request.app[CONTEXT].settings.dashboard_token is not None
+    return is_set and "Authorization" in request.headers and not has_token(request)
 
 
 def _same(given: str, token: str) -> bool:
@@ -88,6 +97,9 @@ def _same(given: str, token: str) -> bool:
 
 
 async def viewer_of(request: web.Request) -> Viewer:
+    """A wrong bearer token is refused. A browser with an outdated password sees what is public."""
+    if has_wrong_token(request) and request.headers["Authorization"].lower().startswith("bearer"):
+        raise web.HTTPUnauthorized(text="The token is wrong.\n", headers=CHALLENGE)
     context, trusted = request.app[CONTEXT], has_token(request)
     repositories = {}
     for name in context.config.repositories:

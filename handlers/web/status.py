@@ -36,13 +36,18 @@ async def status(request: web.Request) -> web.Response:
 async def _repository(viewer: Viewer, name: str) -> dict[str, Any]:
     context, shown = viewer.context, await viewer.repository(name)
     channels = {}
-    for each, channel in shown.channels.items():
-        board = await read_board(context, name, each, channel)
+    for each in shown.channels:
+        assert shown.policy
+        board = await read_board(context, name, each, shown.policy)
         channels[each] = await asyncio.to_thread(channel_json, board, context.now())
     renamed = shown.renamed
     return {
         "shadow": shown.shadow,
         "policy_error": shown.policy_error,
         "renamed": {"to": renamed.new, "message": str(renamed)} if renamed else None,
+        "unclaimed_runs": [
+            each.model_dump() | {"created_at": stamp(each.created_at), "reason": each.reason}
+            for each in shown.unclaimed
+        ],
         "channels": channels,
     }

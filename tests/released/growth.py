@@ -24,6 +24,16 @@ def lost_lines(old, new):
     return lost
 
 
+def lost_words(old, new):
+    """In a page's text. Lines may be added or moved, and may gain words."""
+    return [line for line in old if not any(_is_within(line, each) for each in new)]
+
+
+def _is_within(old, new):
+    words = iter(new.replace(",", "").split())
+    return all(word in words for word in old.replace(",", "").split())
+
+
 def without(name, about):
     """For leaving out what has a rule of its own."""
     return {key: value for key, value in about.items() if key != name}

@@ -11,6 +11,13 @@ from tests.released.surface.tour import take_tour
 
 pytestmark = pytest.mark.slow
 
+OWN_PAGES = {
+    "GET /sign-in": "401 text/html",
+    "GET /sign-in with a wrong token": "401 text/html",
+    "GET /r/acme/wheels/channels/nightly?until=soon": "400 text/html",
+}
+"""Refusals that a browser shows. They keep their status, and are now pages of the site."""
+
 
 def test_the_demos_json_stays(tmp_path):
     assert lost_values(saved.surface("demo"), read_demo(tmp_path)) == []
@@ -34,4 +41,5 @@ def tour(tmp_path_factory):
     ],
 )
 def test_nothing_is_lost_or_changed(tour, part):
-    assert lost_values(saved.surface(part), tour[part]) == []
+    corrected = OWN_PAGES if part == "routes" else {}
+    assert lost_values(saved.surface(part) | corrected, tour[part]) == []

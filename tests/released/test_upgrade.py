@@ -4,13 +4,15 @@
 order, so each keeps to runs of its own.
 """
 
+import re
+
 import pytest
 import pytest_asyncio
 
 from bot.sandbox.wheels import make_wheel
 from tests.released import saved, saved_store, views
 from tests.released.calls import fetch
-from tests.released.growth import lost_lines, lost_values
+from tests.released.growth import lost_values, lost_words
 from tests.released.old_world import open_old_world
 from tests.support.pulls import Thread
 from tests.support.simulation import break_runner
@@ -51,9 +53,25 @@ async def test_status_json_shows_what_it_did(world):
     assert lost_values(saved.read_json("shown/status.json"), world.status) == []
 
 
+def reworded(lines):
+    """Old lines that misled, as they read now."""
+    changes = {
+        r"^(linux \S+ \S+) and 1 more$": r"\1",
+        r"^linux \S+ \S+ (.* · released .*)": r"Newest release \1",
+        "that cannot ship$": "for pull requests",
+        r"^This run ships nothing. It is marked “(pull request \d+)”.*": r"It is of \1",
+        r"^This run ships nothing. It is marked “pull request”.*": "It is of commit",
+    }
+    if any("presubmit py3.12" in line for line in lines):
+        changes["✕ Blocked by the build$"] = "– Cancelled"  # noqa: RUF001
+    for pattern, new in changes.items():
+        lines = [re.sub(pattern, new, line) for line in lines]
+    return lines
+
+
 async def test_the_dashboard_shows_what_it_did(world):
     old = saved.read_json("shown/pages.json")
-    lost = {path: lost_lines(lines, world.pages[path]) for path, lines in old.items()}
+    lost = {path: lost_words(reworded(lines), world.pages[path]) for path, lines in old.items()}
 
     assert {path: lines for path, lines in lost.items() if lines} == {}
 

@@ -20,8 +20,8 @@ CELL = Cell("linux", "3.10", "release/2.14")
 
 
 def board_of(builds, *promotions):
-    channel, summaries = load_policy(BY_CELL).channels["fanout"], list(map(summarise_build, builds))
-    return Board("acme/wheels", "fanout", channel, summaries, promotions, None, None, NOON)
+    policy, summaries = load_policy(BY_CELL), list(map(summarise_build, builds))
+    return Board("acme/wheels", "fanout", policy, summaries, promotions, None, None, NOON)
 
 
 def promotion(run, state, yanked=None):
@@ -161,7 +161,8 @@ def test_a_channel_is_stale_after_its_hours_unless_it_is_not_meant_to_ship():
     assert board.is_stale(later)
     assert not board.is_stale(later - timedelta(seconds=1))
     assert not replace(board, shadow=True).is_stale(later)
-    assert not replace(board, channel=board.channel.replace(release=None)).is_stale(later)
+    storeless = board.policy.replace(channels={"fanout": board.channel.replace(release=None)})
+    assert not replace(board, policy=storeless).is_stale(later)
 
 
 def test_text_in_the_tracking_issue_stays_text():
@@ -171,3 +172,27 @@ def test_text_in_the_tracking_issue_stays_text():
 
     assert body.startswith("<!-- wheelgate:tracking fanout -->\n")
     assert "@\u200beveryone /wheelgate resume \\<b\\>" in body
+
+
+def test_cells_of_one_run_that_differ_in_platform_or_axis_are_told_apart():
+    board = board_of(builds_of(FAILED))
+    [build], workflows = board.builds, board.policy.workflows
+    cells = [CELL, replace(CELL, platform="windows"), replace(CELL, axes=(("cuda", "130"),))]
+    spanning = workflows["fanout"].replace(platform=None, platforms=("linux", "windows"))
+    board = replace(
+        board,
+        policy=board.policy.replace(workflows={"fanout": spanning}),
+        builds=[replace(build, cells=tuple(replace(build.cells[0], cell=c) for c in cells))],
+        promotions=[promotion(1, "held").replace(cells=tuple(cells))],
+    )
+
+    shown = channel_json(board, NOON)
+
+    assert (board.blocked, shown["blockers"][0]["platforms"]) == (3, ("linux", "windows"))
+    for listed in (shown["latest_run"]["cells"], shown["waiting"][0]["cells"]):
+        assert [(each["platform"], each["axes"]) for each in listed] == [
+            ("linux", {}),
+            ("windows", {}),
+            ("linux", {"cuda": "130"}),
+        ]
+    assert all(f"`{each.label}`" in issue_text.body(board, None) for each in cells)

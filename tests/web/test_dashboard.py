@@ -1,28 +1,37 @@
-import asyncio
 import html
 import json
-import re
-import shlex
 
 import aiohttp
-import pytest
 
 from bot.builds import policies
 from bot.releases import holds
 from bot.releases.model import Decision
 from bot.work.queue import PARKED_AFTER
-from tests.support import browser as browsers
-from tests.support.recorded import builds_of, cell
+from tests.support.policies import adding
+from tests.web.visits import HOME, TOKEN, get, load_nights, pip_commands, resolve
 
-HOME = "/r/acme/wheels"
-TOKEN = "open-sesame"
 MARKUP = "<script>alert(1)</script>"
-
-
-async def get(world, path, token=None):
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    async with aiohttp.request("GET", world.server.url + path, headers=headers) as response:
-        return response.status, await response.text()
+WRONG = {
+    f"{HOME}/channels/fanout?until=soon": (400, "not “soon”"),
+    "/?until=9999-12-31": (400, "not “9999-12-31”"),
+    f"{HOME}/runs/abc": (404, "“abc” is not the number of a run"),
+    f"{HOME}/runs/99": (404, "no run 99"),
+    f"{HOME}/runs/{'9' * 30}": (404, "is not the number of a run"),
+    f"{HOME}/receipts/%00": (404, "has no receipt"),
+    f"{HOME}/channels/%00": (404, f'href="{HOME}/channels/nightly"'),
+    f"{HOME}/channels/%3Cscript%3E": (404, "no channel “<script>”"),
+    f"{HOME}/channels/fanout/families/gfx115": (404, "gfx1151"),
+    f"{HOME}/channels/fanout/?until=2026-08-06": (404, '/channels/fanout?until=2026-08-06">Go to'),
+    HOME: (404, f'href="{HOME}/channels/fanout"'),
+    f"{HOME}/": (404, "Leave out the slash"),
+    "/r/acme/other/runs/1": (404, "no repository acme/other"),
+    "//": (404, "There is no page"),
+    "/static/absent.css": (404, "no page /static/absent.css"),
+    "/%ff%00/": (404, "There is no page"),
+    "/install?gpu=gfx1&python=3.12": (404, '/install?python=3.12">Choose again'),
+    "/sign-in": (401, "nobody can sign in"),
+}
+"""Addresses, each with its status and with what its page must hold."""
 
 
 async def channel_status(world):
@@ -36,17 +45,6 @@ async def park(world, key):
     await world.db.work.begin(key)
     for _ in range(PARKED_AFTER):
         await world.db.work.postpone(key, lambda _: 3600, "acme/wheels did not answer")
-
-
-async def load_nights(world):
-    """Twenty nights of two cells, of which one passes every third night."""
-    rows = "".join(
-        cell(f"2026-08-{day:02}", day, gfx1151="failure" if day % 3 else "success")
-        + cell(f"2026-08-{day:02}", day, "3.12", gfx1151="failure")
-        for day in range(1, 21)
-    )
-    sha256 = (await world.db.notes.get(policies.REPOSITORIES, "acme/wheels")).policy_sha256
-    await world.db.builds.add(*(each.replace(policy_sha256=sha256) for each in builds_of(rows)))
 
 
 async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(world):
@@ -67,13 +65,12 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
 
     receipt = f"{HOME}/receipts/{status['last_promotion']['id']}"
     assert receipt in (await get(world, "/"))[1]
-    for path in (receipt, f"{HOME}/runs/{run.run.id}", f"{HOME}/channels/nightly/families/gfx1151"):
-        command = re.search("<code>(pip install .*?)</code>", (await get(world, path))[1])[1]
-    *_, index, requirement = shlex.split(html.unescape(command))
-    assert requirement == f"torch[device-gfx1151]=={run.torch_version}"
-    assert "amd-torch-device-gfx1151" in await world.pip(
-        index, requirement, platform="linux", python="3.12"
-    )
+    family = f"{HOME}/channels/nightly/families/gfx1151"
+    for path in (receipt, f"{HOME}/runs/{run.run.id}", family, "/install?gpu=GFX1151"):
+        commands = pip_commands((await get(world, path))[1])
+        assert commands
+    versions = await resolve(world, *commands)
+    assert versions["torch"] == versions["amd-torch-device-gfx1151"] == run.torch_version
 
 
 async def test_all_that_stands_in_the_way_is_shown_as_text(world):
@@ -111,12 +108,27 @@ async def test_a_private_repository_shows_only_to_a_holder_of_the_token(idle_wor
 
     for path in ("/", "/status.json", *pages):
         status, text = await get(world, path)
-        assert (status, "acme" in text) == (404 if path in pages else 200, False)
+        if path in pages:
+            _, absent = await get(world, path.replace("acme", "none"))
+            assert (status, text.partition("<footer")[0]) == (
+                404,
+                absent.partition("<footer")[0].replace("none", "acme"),
+            )
+        else:
+            assert (status, "acme" in text) == (200, False)
         assert (await get(world, path, "wrong"))[0] == 401
         status, text = await get(world, path, TOKEN)
         assert (status, "acme/wheels" in text) == (200, True)
 
     assert "did not answer" in (await get(world, "/", TOKEN))[1]
+
+    back = {f"{channel}?until=2026-08-06": f"{channel}?until=2026-08-06"}
+    back |= dict.fromkeys(["//127.0.0.1:1/", "/\\127.0.0.1:1", "http://127.0.0.1:1/", "/\n/"], "/")
+    for asked, expected in back.items():
+        options = {"params": {"next": asked}, "headers": {"Authorization": f"Bearer {TOKEN}"}}
+        url = f"{world.server.url}/sign-in"
+        async with aiohttp.request("GET", url, allow_redirects=False, **options) as response:
+            assert response.headers["Location"] == expected
 
     await world.db.notes.delete(policies.REPOSITORIES, "acme/wheels")
     assert "acme" not in (await get(world, "/status.json"))[1]
@@ -130,71 +142,31 @@ async def test_earlier_nights_can_be_reached_and_bad_addresses_are_refused(world
     assert f'{HOME}/runs/7"' in page
     assert f'{HOME}/runs/6"' not in page
     assert "?until=2026-08-06#runs" in page
-    assert f'{HOME}/runs/1"' in (await get(world, f"{channel}?until=2026-08-06"))[1]
+    assert (
+        f'{HOME}/runs/1?until=2026-08-06"' in (await get(world, f"{channel}?until=2026-08-06"))[1]
+    )
 
     await world.db.builds.set("build-20", branch="trial")
     assert '"label">branch trial<' in (await get(world, channel))[1]
 
-    for path in ("channels/%00", "channels/fanout/families/x", "runs/99", f"runs/{'9' * 30}"):
-        assert (await get(world, f"{HOME}/{path}"))[0] == 404
-    for until in ("soon", "9999-12-31"):
-        assert (await get(world, f"{channel}?until={until}"))[0] == 400
+    for path, (code, named) in WRONG.items():
+        status, page = await get(world, path)
+        assert (status, named in html.unescape(page)) == (code, True), path
+        assert ('<a href="/">Back' in page, "<script" in page) == (True, False), path
     async with aiohttp.request("GET", world.server.url) as response:
         assert response.headers["Content-Security-Policy"].startswith("default-src 'none'; ")
 
 
-_COLOURS = """
-return [...document.querySelectorAll('main *')]
-  .filter(e => [...e.childNodes].some(n => n.nodeType == 3 && n.data.trim()))
-  .map(e => {
-    let behind = e;
-    while (getComputedStyle(behind).backgroundColor == 'rgba(0, 0, 0, 0)')
-      behind = behind.parentElement;
-    return [getComputedStyle(e).color, getComputedStyle(behind).backgroundColor];
-  })
-"""
+async def test_a_run_that_no_channel_takes_is_shown_with_the_reason(idle_world):
+    world = await idle_world.start(adding("channels.fanout", 'run_name = "Nightly *"'))
+    run = world.repo.start_run("release.yml", title=MARKUP)
+    await world.settle()
+    reason = "Its title does not fit the run_name of fanout."
 
+    _, page = await get(world, "/")
+    repository = json.loads((await get(world, "/status.json"))[1])["repositories"]["acme/wheels"]
 
-def luminance(colour):
-    parts = (int(part) / 255 for part in re.findall(r"\d+", colour)[:3])
-    linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts)
-    return sum(c * weight for c, weight in zip(linear, (0.2126, 0.7152, 0.0722), strict=True))
-
-
-def check_page(browser, scheme):
-    """It fits a phone, follows the scheme, and its text has the contrast of WCAG AA."""
-    assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
-    colours = [tuple(map(luminance, pair)) for pair in browser.execute_script(_COLOURS)]
-    assert (colours[0][0] > colours[0][1]) == (scheme == "dark")
-    assert min((max(pair) + 0.05) / (min(pair) + 0.05) for pair in colours) >= 4.5
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not browsers.programs(), reason="Chromium or chromedriver is absent")
-async def test_a_browser_signs_in_and_every_page_reads_well_on_a_phone(idle_world):
-    idle_world.repo.private = True
-    idle_world.environ["WHEELGATE_DASHBOARD_TOKEN"] = TOKEN
-    world = await idle_world.start()
-    await (await world.new_ref()).finish()
-    await load_nights(world)
-    url = world.server.url
-
-    def browse():
-        with browsers.chromium() as browser:
-            browser.get(url)
-            assert "Nothing to show" in browser.page_source
-            browser.get(url.replace("//", f"//ada:{TOKEN}@") + "/sign-in")
-            browser.get(url)
-            squares = browser.find_elements("xpath", "(//tr[th/a='gfx1151'])[last()]/td")
-            assert [square.text for square in squares[-3:]] == ["1/2", "✕ 0/2", "✕ 0/2"]
-            links = [url]
-            for part in ("/channels/", "/families/", "/runs/20", "/receipts/"):
-                link = browser.find_element("css selector", f"main a[href*='{part}']")
-                links.append(link.get_attribute("href"))
-            for scheme in ("light", "dark"):
-                for link in links:
-                    browsers.visit(browser, link, width=360, scheme=scheme)
-                    check_page(browser, scheme)
-            return [each["message"] for each in browser.get_log("browser")]
-
-    assert await asyncio.to_thread(browse) == []
+    for part in ("1 run ships nowhere", run.html_url, html.escape(MARKUP), reason):
+        assert part in page
+    assert [(r["run_id"], r["reason"]) for r in repository["unclaimed_runs"]] == [(run.id, reason)]
+    assert reason in (await get(world, f"{HOME}/runs/{run.id}"))[1]

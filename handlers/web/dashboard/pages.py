@@ -1,6 +1,7 @@
 """The dashboard's routes. All of them only read."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date, timedelta
 from functools import cache
@@ -11,13 +12,18 @@ from aiohttp.typedefs import Handler
 
 from bot.builds import policies
 from bot.builds.model import verdict_of
-from bot.errors import BadInput, Unavailable
+from bot.errors import BadInput, Unavailable, suggest
+from bot.pulls.commits import COMMITS
 from bot.status.board import Board
 from bot.status.boards import read_board, run_summaries
 from bot.status.family import family_view
+from bot.status.installs import install_rows, read_offers
+from bot.status.offers import Choice, Options, options_of
 from bot.status.summary import BuildSummary, summarise_build
-from handlers.web.access import CHALLENGE, Viewer, has_token, viewer_of
-from handlers.web.dashboard.render import HEADERS, page
+from handlers.web.access import RepositoryView, Viewer, has_token, has_wrong_token, viewer_of
+from handlers.web.dashboard.render import HEADERS, address, field_of, page, until_of, with_query
+from handlers.web.dashboard.wrong import Link, Wrong, is_local
+from handlers.web.state import CONTEXT
 
 LISTED_RUNS = 60
 """A channel's page lists whole nights until it has this many."""
@@ -30,23 +36,22 @@ Page = Callable[[web.Request, Viewer], Awaitable[web.Response]]
 routes = web.RouteTableDef()
 
 
-class _Absent(Exception):
-    """It does not exist, or the viewer may not see it. The two look the same."""
-
-
 def _page(route: str) -> Callable[[Page], Handler]:
     def register(show: Page) -> Handler:
         async def handler(request: web.Request) -> web.Response:
+            if "until" in request.query and until_of(request) is None:
+                given = request.query["until"][:80]
+                today = [("Show this page as of today", request.rel_url.raw_path)]
+                raise Wrong(f"until must be a date such as 2026-08-14, not “{given}”.", today, 400)
             try:
-                viewer = await viewer_of(request)
-                try:
-                    return await show(request, viewer)
-                except _Absent:
-                    return await page(viewer, "absent.html", code=404)
+                return await show(request, await viewer_of(request))
+            except web.HTTPUnauthorized:
+                raise Wrong("The token is wrong.", code=401) from None
             except BadInput as error:
-                raise web.HTTPBadRequest(text=f"{error}\n", headers=HEADERS) from None
+                raise Wrong(str(error), code=400) from None
             except Unavailable:
-                raise web.HTTPServiceUnavailable(text="The database did not answer.\n") from None
+                again = [("Try again", request.raw_path)]
+                raise Wrong("The database did not answer.", again, 503) from None
 
         routes.get(route)(handler)
         return handler
@@ -54,55 +59,54 @@ def _page(route: str) -> Callable[[Page], Handler]:
     return register
 
 
-def _repository(request: web.Request, viewer: Viewer) -> str:
+async def _repository(request: web.Request, viewer: Viewer) -> RepositoryView:
+    """One that does not exist and one that the viewer may not see look the same."""
     name = "{owner}/{name}".format_map(request.match_info).lower()
     if name not in viewer.repositories:
-        raise _Absent
-    return name
+        raise Wrong(f"There is no repository {name[:200]} here, or it is private.")
+    return await viewer.repository(name)
 
 
-def _until(request: web.Request) -> date | None:
-    if "until" not in request.query:
-        return None
-    try:
-        night = date.fromisoformat(request.query["until"])
-    except ValueError:
-        night = date.min
-    if not 2000 <= night.year < 3000:
-        raise BadInput("`until` must be a date such as 2026-08-14.")
-    return night
+def _channel_links(shown: RepositoryView) -> list[Link]:
+    return [(f"Channel {each}", address(shown.name, "channels", each)) for each in shown.channels]
 
 
-async def _board(request: web.Request, viewer: Viewer) -> Board:
-    shown = await viewer.repository(_repository(request, viewer))
+async def _board(request: web.Request, viewer: Viewer, shown: RepositoryView) -> Board:
     name = request.match_info["channel"]
-    if name not in shown.channels:
-        raise _Absent
-    return await read_board(viewer.context, shown.name, name, shown.channels[name], _until(request))
+    if shown.policy is None or name not in shown.channels:
+        raise Wrong(f"{shown.name} has no channel “{name[:80]}”.", _channel_links(shown))
+    return await read_board(viewer.context, shown.name, name, shown.policy, until_of(request))
 
 
 @_page("/")
 async def overview(request: web.Request, viewer: Viewer) -> web.Response:
-    repositories = []
+    repositories, until = [], until_of(request)
     for name in viewer.repositories:
         shown = await viewer.repository(name)
-        boards = [await read_board(viewer.context, name, *each) for each in shown.channels.items()]
+        boards = [
+            await read_board(viewer.context, name, each, shown.policy, until)
+            for each in shown.channels
+            if shown.policy
+        ]
         repositories.append((shown, sorted(boards, key=lambda board: not board.gating)))
-    return await page(
-        viewer, "overview.html", repositories=repositories, parked=await viewer.parked()
-    )
+    parked = await viewer.parked()
+    return await page(request, "overview.html", repositories=repositories, parked=parked)
+
+
+@_page(_REPOSITORY)
+async def repository(request: web.Request, viewer: Viewer) -> web.Response:
+    shown = await _repository(request, viewer)
+    raise Wrong(f"{shown.name} has no page of its own. Choose a channel.", _channel_links(shown))
 
 
 @_page(_REPOSITORY + "/channels/{channel}")
 async def channel(request: web.Request, viewer: Viewer) -> web.Response:
-    board = await _board(request, viewer)
+    shown = await _repository(request, viewer)
+    board = await _board(request, viewer, shown)
     runs = _whole_nights(board.builds)
     earlier = runs and board.first_built_at and board.first_built_at < runs[-1].created_at
     older = runs[-1].night - timedelta(days=1) if earlier else None
-    shown, until = await viewer.repository(board.repository), _until(request)
-    return await page(
-        viewer, "channel.html", board=board, shown=shown, runs=runs, older=older, until=until
-    )
+    return await page(request, "channel.html", board=board, shown=shown, runs=runs, older=older)
 
 
 def _whole_nights(builds: Sequence[BuildSummary]) -> list[BuildSummary]:
@@ -112,55 +116,107 @@ def _whole_nights(builds: Sequence[BuildSummary]) -> list[BuildSummary]:
 
 @_page(_REPOSITORY + "/channels/{channel}/families/{family}")
 async def family(request: web.Request, viewer: Viewer) -> web.Response:
-    db, board, name = viewer.context.db, await _board(request, viewer), request.match_info["family"]
+    db, name = viewer.context.db, request.match_info["family"]
+    board = await _board(request, viewer, await _repository(request, viewer))
     view = await asyncio.to_thread(family_view, board, name)
-    if not view.results and name not in (await viewer.repository(board.repository)).families:
-        raise _Absent
-    releases = []
-    for each in view.releases:
-        promotion = await db.promotions.get(each.id)
-        terms = await policies.frozen_terms(db, await db.builds.get(each.build_id))
-        releases.append((promotion.receipt, terms))
-    return await page(viewer, "family.html", board=board, family=name, view=view, releases=releases)
+    offers = await read_offers(db, board.repository, board.name, board.policy)
+    rows = [row for row in await install_rows(db, offers, Choice(name)) if row.family == name]
+    if not (view.results or rows or name in board.policy.families):
+        hint = suggest(name[:80], board.policy.families)
+        back = [(f"Channel {board.name}", address(board.repository, "channels", board.name))]
+        raise Wrong(f"Channel {board.name} has no family “{name[:80]}”. {hint}", back)
+    return await page(request, "family.html", board=board, family=name, view=view, rows=rows)
 
 
-@_page(_REPOSITORY + "/runs/{run:[0-9]{1,18}}")
+@_page(_REPOSITORY + "/runs/{run}")
 async def run(request: web.Request, viewer: Viewer) -> web.Response:
-    db, number = viewer.context.db, int(request.match_info["run"])
-    build = await db.runs.first(repository=_repository(request, viewer), run_id=number)
-    if build is None:
-        raise _Absent
+    db, given = viewer.context.db, request.match_info["run"]
+    shown = await _repository(request, viewer)
+    if not re.fullmatch("[0-9]{1,18}", given):
+        raise Wrong(f"“{given[:80]}” is not the number of a run.", _channel_links(shown))
+    if (build := await db.runs.first(repository=shown.name, run_id=int(given))) is None:
+        why = [each.reason for each in shown.unclaimed if each.run_id == int(given)]
+        message = " ".join([f"wheelgate follows no run {given} of {shown.name}.", *why])
+        raise Wrong(message, _channel_links(shown))
+    summary = await asyncio.to_thread(summarise_build, build)
+    proposed = await db.notes.get(COMMITS, shown.name, summary.commit) if summary.commit else None
     return await page(
-        viewer,
+        request,
         "run.html",
+        shown=shown,
         build=build,
         verdict=verdict_of(build),
-        summary=summarise_build(build),
+        summary=summary,
+        pulls=[summary.pull] if summary.pull else sorted(proposed.pulls if proposed else ()),
         terms=await policies.frozen_terms(db, build),
         follow_ups=(await run_summaries(db).find(follows=build.id))[::-1],
         promotions=(await db.promotions.find(build_id=build.id))[::-1],
     )
 
 
-@_page(_REPOSITORY + "/receipts/{receipt:[0-9a-f-]{1,40}}")
+@_page(_REPOSITORY + "/receipts/{receipt}")
 async def receipt(request: web.Request, viewer: Viewer) -> web.Response:
     db, name = viewer.context.db, request.match_info["receipt"]
-    promotion = await db.promotions.first(repository=_repository(request, viewer), id=name)
+    shown = await _repository(request, viewer)
+    is_id = re.fullmatch("[0-9a-f-]{1,40}", name)
+    promotion = await db.promotions.first(repository=shown.name, id=name) if is_id else None
     if promotion is None or promotion.receipt is None:
-        raise _Absent
+        raise Wrong(f"{shown.name} has no receipt “{name[:80]}”.", _channel_links(shown))
     terms = await policies.frozen_terms(db, await db.builds.get(promotion.build_id))
     return await page(
-        viewer, "receipt.html", receipt=promotion.receipt, yank=promotion.yanked, terms=terms
+        request, "receipt.html", receipt=promotion.receipt, yank=promotion.yanked, terms=terms
     )
+
+
+@_page("/install")
+async def install(request: web.Request, viewer: Viewer) -> web.Response:
+    db, channels = viewer.context.db, []
+    for name in viewer.repositories:
+        shown = await viewer.repository(name)
+        for each, known in shown.channels.items():
+            if shown.policy and (known.release or known.known_good):
+                channels.append(await read_offers(db, name, each, shown.policy))
+    options = await asyncio.to_thread(options_of, channels)
+    choice = _choice(request, options)
+    sections = [(c, await install_rows(db, c, choice) if choice.gpu else []) for c in channels]
+    return await page(
+        request, "install.html", options=options, choice=choice, sections=sections, until=None
+    )
+
+
+def _choice(request: web.Request, options: Options) -> Choice:
+    """The choice that the form sent. The only GPU need not be chosen."""
+
+    def chosen(name: str, known: Sequence[str]) -> str:
+        given = request.query.get(name, "").strip()
+        fitting = [each for each in known if each.lower() == given.lower()]
+        if given and not fitting:
+            kept = {key: value for key, value in request.query.items() if key != name}
+            message = f"Nothing here is built for {name} “{given[:80]}”."
+            hint = suggest(given[:80], known) if known else ""
+            raise Wrong(f"{message} {hint}", [("Choose again", with_query("/install", kept))])
+        return given if given in known or not given else fitting[0]
+
+    gpus = [*options.devices, *options.families]
+    only = gpus[0] if len(gpus) == 1 else ""
+    values = {axis: chosen(field_of(axis), known) for axis, known in options.axes.items()}
+    return Choice(chosen("gpu", gpus) or only, {a: value for a, value in values.items() if value})
 
 
 @routes.get("/sign-in")
 async def sign_in(request: web.Request) -> web.Response:
     """Has the browser ask for the token, which it then sends with every page."""
+    asked = request.query.get("next", "/")
+    back = asked if is_local(asked) else "/"
     if has_token(request):
-        raise web.HTTPSeeOther("/", headers=HEADERS)
-    message = "Give any user name, and WHEELGATE_DASHBOARD_TOKEN as the password.\n"
-    raise web.HTTPUnauthorized(text=message, headers=HEADERS | CHALLENGE)
+        raise web.HTTPSeeOther(back, headers=HEADERS)
+    links = [("Sign in", with_query("/sign-in", {"next": back})), ("Go on without it", back)]
+    if request.app[CONTEXT].settings.dashboard_token is None:
+        message = "This server has no WHEELGATE_DASHBOARD_TOKEN, so nobody can sign in."
+        raise Wrong(message, links[1:], 401)
+    fault = "The token is wrong. " if has_wrong_token(request) else ""
+    message = f"{fault}Give any user name, and WHEELGATE_DASHBOARD_TOKEN as the password."
+    raise Wrong(message, links, 401)
 
 
 @routes.get("/static/{name}")

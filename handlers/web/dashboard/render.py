@@ -1,34 +1,71 @@
 """From a template to a response. Everything is escaped, and a page can run and load nothing."""
 
 import asyncio
+from collections.abc import Mapping
+from datetime import date, timedelta
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from bot import words
 from bot.builds import verdicts
 from bot.markdown import plain
-from bot.policy.cell import Cell
+from bot.policy.cell import Cell, short_labels
 from bot.releases import install
 from bot.releases.explain import installed_by, tested
 from bot.releases.model import PROMOTION_STATES
+from bot.status.board import DAYS
 from bot.status.heat import heat_map
+from bot.status.night import headlines
+from bot.status.summary import jobs_behind
 from handlers.web import status
-from handlers.web.access import Viewer
+from handlers.web.access import has_token
+from handlers.web.state import CONTEXT
 
 HEADERS = status.HEADERS | {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; "
-        "form-action 'none'; frame-ancestors 'none'"
+        "form-action 'self'; frame-ancestors 'none'"
     ),
     "Referrer-Policy": "no-referrer",
 }
 
 
-def path(repository: str, *parts: object) -> str:
+def address(repository: str, *parts: object) -> str:
     return "/".join([f"/r/{repository}", *(quote(str(part), safe="") for part in parts)])
+
+
+def with_query(path: str, query: Mapping[str, object]) -> str:
+    """An address with those of some parameters that have a value."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+@pass_context
+def _path(context: Context, repository: str, *parts: object) -> str:
+    """The address of a repository's page. A past view keeps its date."""
+    return with_query(address(repository, *parts), {"until": context["until"]})
+
+
+def field_of(axis: str) -> str:
+    """An axis's name in the install page's address, where some names are taken."""
+    return f"axis:{axis}" if axis in ("gpu", "until") else axis
+
+
+def _install_query(gpu: str, cell: Cell) -> dict[str, str]:
+    return {"gpu": gpu} | {field_of(axis): value for axis, value in cell.values.items()}
+
+
+def until_of(request: web.Request) -> date | None:
+    """The last night of a past view. None if the address has none, or a wrong one."""
+    try:
+        night = date.fromisoformat(request.query.get("until", ""))
+    except ValueError:
+        return None
+    return night if 2000 <= night.year < 3000 else None
 
 
 def _printable(value: Any) -> Any:
@@ -49,17 +86,35 @@ TEMPLATES.globals |= {
     "install": install,
     "words": words,
     "verdicts": verdicts,
+    "DAY": timedelta(days=1),
+    "DAYS": DAYS,
     "PROMOTION_STATES": PROMOTION_STATES,
-    "path": path,
+    "address": address,
+    "path": _path,
+    "with_query": with_query,
+    "field_of": field_of,
+    "install_query": _install_query,
+    "headlines": headlines,
     "heat_map": heat_map,
+    "jobs_behind": jobs_behind,
+    "plain": plain,
+    "short_labels": short_labels,
     "tested": tested,
     "installed_by": installed_by,
 }
 
 
-async def page(viewer: Viewer, template: str, *, code: int = 200, **values: Any) -> web.Response:
-    context = viewer.context
-    offer = context.settings.dashboard_token is not None and not viewer.has_token
-    values |= {"now": context.now(), "offer_sign_in": offer}
-    html = await asyncio.to_thread(lambda: TEMPLATES.get_template(template).render(values))
+async def page(
+    request: web.Request, template: str, *, code: int = 200, **values: Any
+) -> web.Response:
+    context = request.app[CONTEXT]
+    offer = context.settings.dashboard_token is not None and not has_token(request)
+    back = "" if request.raw_path == "/" else request.raw_path.encode(errors="replace")
+    common = {
+        "now": context.now(),
+        "here": request.rel_url.raw_path,
+        "until": until_of(request),
+        "sign_in": with_query("/sign-in", {"next": back}) if offer else None,
+    }
+    html = await asyncio.to_thread(lambda: TEMPLATES.get_template(template).render(common | values))
     return web.Response(text=html, status=code, content_type="text/html", headers=HEADERS)

@@ -1,0 +1,167 @@
+"""What runs build or test and the policy lacks, with the policy lines that would add it."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from bot import words
+from bot.errors import BadInput
+from bot.gate.terms import Terms
+from bot.policy import references
+from bot.policy.cell import Cell
+from bot.policy.legs import FAMILIES, legs_of
+from bot.policy.model import Channel, Policy
+from bot.policy.plan import excluded_families
+from bot.policy.refs import channel_has, version_order
+from bot.policy.values import check_name, check_python, check_ref
+from bot.status.summary import BuildSummary
+
+Value = str | Sequence["Value"] | Mapping[str, "Value"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    finding: str
+    """What the runs hold, in a sentence."""
+    table: str | None
+    """The table in which `lines` replace the key that they set. None if they are a new table."""
+    lines: str
+
+    @property
+    def advice(self) -> str:
+        return f"In [{self.table}], set:" if self.table else "Add at the end of the policy:"
+
+
+def find_gaps(policy: Policy, name: str, builds: Sequence[BuildSummary]) -> list[Gap]:
+    """The gaps that each workflow's latest night shows. `builds` are a channel's, newest first."""
+    channel, table = policy.channels[name], f"channels.{_key(name)}"
+    judged = [build for build in builds if build.built and build.workflow in channel.workflows]
+    nights = {build.workflow: build.night for build in reversed(judged)}
+    latest = [build for build in judged if build.night == nights[build.workflow]]
+    # What wheelgate itself asked for is no news.
+    cells = {cell for build in latest for cell in set(build.built) - set(build.planned)}
+    cells = {cell for cell in cells if excluded_families(policy, cell) != set(policy.families)}
+    return [
+        *_of_families(policy, channel, table, _runners(policy, channel, latest)),
+        *_of_cells(policy, name, table, cells),
+    ]
+
+
+def _of_cells(policy: Policy, name: str, table: str, cells: set[Cell]) -> Iterator[Gap]:
+    channel = policy.channels[name]
+
+    def gap(finding: str, key: str, value: Value) -> Gap:
+        """A further value may also need a place in job names or inputs."""
+        changed = policy.replace(
+            channels={**policy.channels, name: channel.replace(**{key: value})}
+        )
+        needs = [f"First mend this: {fault}" for _, fault in references.faults(changed)]
+        return Gap(" ".join([finding, *needs[:1]]), table, _line(key, value))
+
+    if new := _new((cell.python for cell in cells), channel.python, check_python):
+        finding = f"Runs build Python {words.some(new)}, which the channel lacks."
+        yield gap(finding, "python", (*channel.python, *new))
+    refs = (cell.ref for cell in cells if not channel_has(policy, channel, cell.ref))
+    if new := _new(refs, (), check_ref):
+        finding = f"Runs build {words.some(new)}, which the channel's refs and sources lack."
+        yield gap(finding, "refs", (*channel.refs, *new))
+    further = {
+        axis: _new((dict(cell.axes).get(axis, "") for cell in cells), values, check_name)
+        for axis, values in channel.matrix.items()
+    }
+    if named := [f"{axis}={value}" for axis, values in further.items() for value in values]:
+        matrix = {axis: (*values, *further[axis]) for axis, values in channel.matrix.items()}
+        finding = f"Runs build {words.some(named)}, which the channel's matrix lacks."
+        yield gap(finding, "matrix", matrix)
+
+
+def _runners(
+    policy: Policy, channel: Channel, builds: Sequence[BuildSummary]
+) -> dict[str, dict[str, str]]:
+    """By family and platform, the runner that its test job names, or "" if it had no test."""
+    devices = {device for family in policy.families.values() for device in family.devices}
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for build in builds:
+        terms = Terms(policy, channel, policy.workflows[build.workflow])
+        for (platform, family), job in build.families.items():
+            is_device = family in devices and family not in policy.families
+            if is_device or platform not in terms.workflow.all_platforms:
+                continue
+            if not found[family].get(platform):
+                reading = terms.read_test_job(job) if job else None
+                named = reading.whole.get("runner") if reading else None
+                found[family][platform] = job and (named or "self-hosted")
+    return {family: found[family] for family in _new(found, (), check_name)}
+
+
+def _of_families(
+    policy: Policy, channel: Channel, table: str, seen: dict[str, dict[str, str]]
+) -> Iterator[Gap]:
+    for name, runners in seen.items():
+        own, known = f"families.{_key(name)}", policy.families.get(name)
+        if known is None:
+            verb = "test" if any(runners.values()) else "build"
+            lines = [f"[{own}]", _line("runners", runners)]
+            if any(policy.workflows[each].device_extra for each in channel.workflows):
+                lines.append("devices = []  # List its chips.")
+            if not all(runners.values()):
+                lines.append(
+                    "# Untested, it blocks: name a runner, or set bypass_tests_for_releases."
+                )
+            yield Gap(f"Runs {verb} {name}, which the policy lacks.", None, "\n".join(lines))
+        elif new := {p: runner for p, runner in runners.items() if p not in known.runners}:
+            finding = f"Runs hold {name} on {words.some(new)}, where the policy lacks it."
+            yield Gap(finding, own, _line("runners", {**known.runners, **new}))
+    yield from _of_legs(policy, seen)
+    lists = (
+        ("families", channel.families, list(seen)),
+        ("test", channel.test, [name for name, runners in seen.items() if any(runners.values())]),
+    )
+    for key, listed, names in lists:
+        if listed is not None and (lacking := [name for name in names if name not in listed]):
+            finding = f"Runs hold {words.some(lacking)}, which the channel's {key} lacks."
+            yield Gap(finding, table, _line(key, [*listed, *lacking]))
+
+
+def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
+    """A family with a runner needs a leg, which a matrix that lists its families does not give."""
+    for name, workflow in policy.workflows.items():
+        tested = (f for f in seen if any(map(seen[f].get, workflow.all_platforms)))
+        matrix = workflow.test_matrix
+        if lacking := [family for family in tested if matrix and not legs_of(matrix, family)]:
+            first = matrix[0] | {FAMILIES: (*matrix[0][FAMILIES], *lacking)}
+            finding = f"The test_matrix of {name} gives {words.some(lacking)} no leg."
+            yield Gap(
+                finding, f"workflows.{_key(name)}", _line("test_matrix", [first, *matrix[1:]])
+            )
+
+
+def _new(values: Iterable[str], known: Sequence[str], check: Callable[[str], str]) -> list[str]:
+    """The values that are not known, and that a policy could hold."""
+    found = []
+    for value in sorted(set(values).difference(known), key=version_order):
+        try:
+            found.append(check(value))
+        except BadInput:
+            continue
+    return found
+
+
+def _line(key: str, value: Value) -> str:
+    return f"{_key(key)} = {_toml(value)}"
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
+
+
+def _toml(value: Value) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(_line(*each) for each in value.items())} }}"
+    if not isinstance(value, str):
+        return f"[{', '.join(map(_toml, value))}]"
+    # JSON's strings are TOML's too. The escapes keep a value on its line in Markdown.
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() and c != "`" else f"\\U{ord(c):08x}" for c in text)
