@@ -94,7 +94,7 @@ def _legs(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     for (cell, family), legs in roster.tests.items():
         if family is None or not terms.is_tested(cell, family):
             continue
-        named = terms.legs(family)
+        named = terms.legs(family, cell)
         unnamed += [(family, leg) for leg in legs if leg not in named]
         if not terms.may_bypass(cell, family):  # The gate lets such a family's legs be absent.
             lacking += [(family, leg) for leg in named if leg not in legs]

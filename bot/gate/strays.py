@@ -192,7 +192,8 @@ class Strays:
         return self._terms.leaves_out(cell, family or "", self._artifacts.staged_families(cell))
 
     def _is_named(self, slot: Slot, leg: Leg) -> bool:
-        return slot[1] in self._terms.policy.families and leg in self._terms.legs(slot[1] or "")
+        cell, family = slot[0], slot[1] or ""
+        return family in self._terms.policy.families and leg in self._terms.legs(family, cell)
 
     @cached_property
     def _unnamed(self) -> set[str]:

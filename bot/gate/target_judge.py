@@ -41,7 +41,7 @@ class TargetJudge:
 
     def judge(self) -> tuple[Target, list[Reason]]:
         """The policy's legs must all pass. So must any further one that was not skipped."""
-        named = self.terms.legs(self.family)
+        named = self.terms.legs(self.family, self.cell)
         jobs = self.roster.tests.get((self.cell, self.family), {})
         further = (key for key in jobs if any(job.conclusion != "skipped" for job in jobs[key]))
         keys = dict.fromkeys([*named, *sorted(further)])

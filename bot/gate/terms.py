@@ -61,9 +61,13 @@ class Terms:
         owners = {name} & families.keys() or {f for f in families if name in families[f].devices}
         return bool(owners) and owners <= excluded_families(self.policy, cell).difference(staged)
 
-    def legs(self, family: str) -> list[Leg]:
-        """The test jobs that the policy names for a target. Without `test_matrix` there is one."""
-        return legs_of(self.workflow.test_matrix, family) or [()]
+    def legs(self, family: str, cell: Cell | None = None) -> list[Leg]:
+        """The test jobs that the policy names for a target. Without `test_matrix` there is one.
+
+        The cell may be left out where the workflow has one platform.
+        """
+        [platform] = [cell.platform] if cell else self.workflow.all_platforms
+        return legs_of(self.workflow.test_matrix, platform, family) or [()]
 
     def read_build_job(self, name: str) -> NameMatch | None:
         readings = (read_name(self._patterns[0], name, each) for each in self._cell_choices)

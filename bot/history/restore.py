@@ -49,7 +49,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             start = test.started_at or built.get(test.families[0], midnight)
             end = max(test.completed_at or start + _UNTIMED, start)
             # A record has one row for a target, so each of its legs ended that way.
-            for leg in terms.legs(test.families[0]):
+            for leg in terms.legs(test.families[0], cell):
                 name, steps = (
                     terms.job_name(cell, test.families[0], leg),
                     steps_of_test(terms, test.conclusion),

@@ -10,7 +10,7 @@ from bot.policy.values import BadValue, Name
 
 MAX_LEGS = 256
 """GitHub's limit on one matrix."""
-FAMILIES, TEST_PYTHON = "families", "test_python"
+FAMILIES, PLATFORMS, TEST_PYTHON = "families", "platforms", "test_python"
 
 Leg = tuple[tuple[str, str], ...]
 """Its keys and their values, sorted. The one test job of a target without legs has none."""
@@ -52,12 +52,20 @@ def leg_label(leg: Leg) -> str:
 
 
 def axes_of(table: LegTable) -> dict[str, Sequence[str]]:
-    return {key: values for key, values in table.items() if key != FAMILIES}
+    return {key: values for key, values in table.items() if key not in (FAMILIES, PLATFORMS)}
 
 
-def legs_of(matrix: Iterable[LegTable], family: str) -> list[Leg]:
-    """A family's legs, in the policy's order."""
-    tables = (axes_of(table) for table in matrix if family in table.get(FAMILIES, [family]))
+def tables_of(matrix: Iterable[LegTable], platform: str, family: str) -> list[LegTable]:
+    return [
+        axes_of(table)
+        for table in matrix
+        if family in table.get(FAMILIES, [family]) and platform in table.get(PLATFORMS, [platform])
+    ]
+
+
+def legs_of(matrix: Iterable[LegTable], platform: str, family: str) -> list[Leg]:
+    """A family's legs on a platform, in the policy's order."""
+    tables = tables_of(matrix, platform, family)
     legs = (dict(zip(axes, row, strict=True)) for axes in tables for row in product(*axes.values()))
     return list(dict.fromkeys(map(leg_of, legs)))
 

@@ -226,7 +226,7 @@ def _matrix_input(policy: Policy, workflow: Workflow, cells: Sequence[PlannedCel
     def tests(cell: PlannedCell) -> Iterator[dict[str, str]]:
         for family in cell.tested:
             runner = policy.families[family].runners[cell.platform]
-            for leg in legs_of(workflow.test_matrix, family) or [()]:
+            for leg in legs_of(workflow.test_matrix, cell.platform, family) or [()]:
                 yield {"family": family, "runner": runner, **dict(leg)}
 
     entries = [{**c.cell.values, **_families([c]), "tests": list(tests(c))} for c in cells]

@@ -1,6 +1,7 @@
 """Checks between the tables of a policy: every name and placeholder must lead somewhere."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
 from math import prod
 
 from packaging.utils import canonicalize_name
@@ -18,7 +19,7 @@ from bot.policy.faults import (
     unknown_placeholders,
 )
 from bot.policy.globs import check_glob
-from bot.policy.legs import FAMILIES, MAX_LEGS, TEST_PYTHON, axes_of, values_of
+from bot.policy.legs import FAMILIES, MAX_LEGS, PLATFORMS, TEST_PYTHON, tables_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import MATRIX, placeholders
 from bot.policy.store_faults import known_good_faults, store_faults
@@ -117,14 +118,16 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
             yield place, str(error)
     for table in matrix:
         yield from unknown(place, "family", table.get(FAMILIES, ()), policy.families)
+        yield from unknown(place, "platform", table.get(PLATFORMS, ()), workflow.all_platforms)
         if lacking := [key for key in keys if key not in table] or (not keys and ["a key"]):
             yield place, f"a table lacks {lacking[0]}. Each must list the values of every key."
-    for name, family in policy.families.items() if matrix else ():
-        own = [axes_of(table) for table in matrix if name in table.get(FAMILIES, [name])]
+    for name, platform in product(policy.families if matrix else (), workflow.all_platforms):
+        own = tables_of(matrix, platform, name)
         if sum(prod(map(len, axes.values())) for axes in own) > MAX_LEGS:
             yield place, f"it gives {name} more than the limit of {MAX_LEGS} legs."
-        elif not own and any(map(family.runners.get, workflow.all_platforms)):
-            yield place, f"it gives {name} no leg. Add it to `families` of a table."
+        elif not own and policy.families[name].runners.get(platform):
+            where = f" on {platform}" if workflow.platforms else ""
+            yield place, f"it gives {name} no leg{where}. Add it to `families` of a table."
 
 
 def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
@@ -187,8 +190,10 @@ def _observers(policy: Policy) -> Faults:
             same = (c for t, c in titles.items() if None in (t, title) or t == title)
             if other := next(same, None):
                 message = f"channel '{other}' already observes {pair[1]} runs of {pair[0]}."
-                advice = " Give each a run_name of its own." if other != name else ""
-                yield ("channels", name, "observe"), message + advice
+                advice = "Give each a run_name of its own."
+                if other == name:
+                    advice = "A run is of one workflow: make them one, with `platforms`."
+                yield ("channels", name, "observe"), f"{message} {advice}"
             titles[title] = name
 
 

@@ -181,7 +181,8 @@ class Pipeline:
             self.build()
         if self.job().conclusion == "success":
             families = self.tested if only is None else only
-            jobs = [(f, leg, self.job(f, leg)) for f in families for leg in self.terms.legs(f)]
+            legs = ((f, leg) for f in families for leg in self.terms.legs(f, self.cell))
+            jobs = [(family, leg, self.job(family, leg)) for family, leg in legs]
             for family, leg, job in jobs:
                 if job.status != "completed":
                     self.test(family, "failure" if family in failing else "success", leg=leg)

@@ -105,6 +105,19 @@ def test_a_cell_with_no_job_at_all_holds_the_version(gone):
     assert (verdict.shipments, codes(verdict)) == ([], ["build_missing"])
 
 
+def test_a_platform_may_have_legs_of_its_own():
+    legs = '[{ n = [1, 2], platforms = ["linux"] }, { n = [3], platforms = ["windows"] }]'
+    policy = changed("on {any}", "{n}", EXTENSION)
+    terms = terms_of(adding("workflows.wheels", f"test_matrix = {legs}", policy))
+
+    [shipment] = judge(terms, facts_of(green_run(terms))).shipments
+
+    assert [[x.label for x in c.targets[-1].legs] for c in shipment[1:]] == [
+        ["n=1", "n=2"],
+        ["n=3"],
+    ]
+
+
 def test_a_manifest_without_its_axes_is_named():
     terms = terms_of()
     parts, first = green_run(terms), planned(terms)[0]

@@ -80,7 +80,7 @@ def green_run(terms):
         name = terms.job_name(cell, each.families[0])
         parts[cell, None] = [runs.job(name)], [staged(cell, each.families)]
         for family in each.tested:
-            legs = terms.legs(family)
+            legs = terms.legs(family, cell)
             jobs = [runs.job(terms.job_name(cell, family, leg), start=20) for leg in legs]
             parts[cell, family] = jobs, [proof(cell, family, leg) for leg in legs]
     return parts
