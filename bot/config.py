@@ -35,8 +35,8 @@ class RepositoryConfig(Table):
 
     def _store_faults(self, policy: Policy) -> Iterator[tuple[Place, str]]:
         for name, channel in policy.channels.items():
-            for key, store in (("staging", channel.staging), ("release", channel.release)):
-                if store and not self.allows(store):
+            for key in ("staging", "release", "known_good"):
+                if (store := getattr(channel, key)) and not self.allows(store):
                     message = (
                         f"{store} is not under this repository's `stores` in the server config."
                     )

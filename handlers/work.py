@@ -7,6 +7,7 @@ from functools import partial
 
 from bot.builds import dispatch, watch
 from bot.builds.tracking import follow_ups, pick_up, show, sweep, track
+from bot.known_good import flow as known_good
 from bot.pulls import heads, presubmit
 from bot.releases import latest, release
 from bot.releases.reconcile import pages, promotions
@@ -21,6 +22,7 @@ ON_RELEASED: list[promotions.Subscriber] = [
     latest.on_released,
     pages.on_released,
     follow_ups.on_released,
+    known_good.on_released,
 ]
 
 FLOWS: Flows = {
@@ -40,6 +42,7 @@ FLOWS: Flows = {
     keys.CommandKey: commands.run_commands,
     keys.RetryKey: retry.retry,
     keys.FollowUpKey: follow_ups.start_follow_ups,
+    keys.KnownGoodKey: known_good.update,
     keys.TrackingIssueKey: issue.update_issue,
     keys.DeliveriesKey: recovery.recover,
     keys.ReleaseKey: partial(release.release, subscribers=ON_RELEASED),

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import groupby
 
 from bot.gate.judge import judge
 from bot.gate.terms import Terms
@@ -11,13 +12,20 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.history.recorded import RecordedRun
 from bot.history.restore import restored_facts
 from bot.history.target_sets import Prospects
+from bot.known_good.rules import passed_targets
 from bot.policy.cell import AboutCell
 from bot.policy.model import Channel, Family, Policy
+from bot.policy.plan import excluded_families
 
 
 class PassedCell(AboutCell):
     night: date
     run_id: int
+
+
+class OfferedCell(PassedCell):
+    families: tuple[str, ...]
+    """Those whose known-good index would have had this build."""
 
 
 @dataclass
@@ -35,6 +43,7 @@ class Replay:
     runs: int = 0
     cells: int = 0
     passed: list[PassedCell] = field(default_factory=list)
+    known_good: list[OfferedCell] = field(default_factory=list)
     families: dict[str, FamilyRecord] = field(default_factory=lambda: defaultdict(FamilyRecord))
     other_blockers: Counter[str] = field(default_factory=Counter)
     """Cells by the code of each reason that names no family."""
@@ -44,13 +53,20 @@ class Replay:
     def ranking(self) -> list[tuple[str, FamilyRecord]]:
         return sorted(self.families.items(), key=lambda each: (-each[1].blocks, each[0]))
 
-    def add(self, run: RecordedRun, verdict: Verdict) -> None:
+    def add(self, run: RecordedRun, verdict: Verdict, policy: Policy) -> None:
         """Count a run's verdict. A cell that the run lacks can block others, but is not counted."""
         self.runs += 1
         self.prospects.add(verdict)
         self.passed += [
             PassedCell(night=run.night, run_id=run.id, **c.fields) for c in verdict.shipping
         ]
+        passed = passed_targets(verdict)
+        allowed = (p for p in passed if p.family not in excluded_families(policy, p.cell.cell))
+        for cell, targets in groupby(allowed, lambda each: each.cell.cell):
+            families = tuple(sorted(each.family for each in targets))
+            self.known_good.append(
+                OfferedCell(night=run.night, run_id=run.id, families=families, **cell.fields)
+            )
         for each in verdict.cells:
             if each.cell in run.cells:
                 self._count(each)
@@ -88,7 +104,7 @@ def replay(
             require_evidence=False, must_install=(), min_tests=None, max_skipped=None
         )
         terms = Terms(policy, channel, workflow, tuple(run.cells))
-        result.add(run, judge(terms, restored_facts(run, terms, dropped)))
+        result.add(run, judge(terms, restored_facts(run, terms, dropped)), policy)
     return result
 
 

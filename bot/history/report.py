@@ -1,11 +1,13 @@
 """A replay as text and as JSON."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from datetime import date
 from itertools import groupby
 from typing import Any
 
-from bot.history.replay import Replay
+from bot.history.replay import OfferedCell, Replay
 from bot.words import columns, count, some
 
 MAX_PASSED_LINES = 20
@@ -16,6 +18,7 @@ def as_json(result: Replay) -> dict[str, Any]:
         "runs": result.runs,
         "cells": result.cells,
         "passed": [cell.model_dump(mode="json") for cell in result.passed],
+        "known_good": [cell.model_dump(mode="json") for cell in result.known_good],
         "families": [{"family": name, **asdict(record)} for name, record in result.ranking],
         "other_blockers": dict(sorted(result.other_blockers.items())),
         "target_sets": [
@@ -33,6 +36,7 @@ def as_lines(result: Replay) -> Iterator[str]:
     if hidden := lines[:-MAX_PASSED_LINES]:
         yield f"  … {count(len(hidden), 'earlier line')}; --json has all"
     yield from lines[-MAX_PASSED_LINES:]
+    yield from known_good_lines(result.known_good)
     if result.families:
         yield ""
         rows = [
@@ -46,6 +50,19 @@ def as_lines(result: Replay) -> Iterator[str]:
         yield ""
         steps = [(str(len(t)), f"{n:,}", _named(t, list(result.families))) for t, n in sets]
         yield from columns([("Targets", "Would ship", "Best set of that size"), *steps], ">><")
+
+
+def known_good_lines(cells: Sequence[OfferedCell]) -> Iterator[str]:
+    nights: dict[str, list[date]] = defaultdict(list)
+    for cell in cells:
+        for family in cell.families:
+            nights[family].append(cell.night)
+    if nights:
+        targets = count(sum(map(len, nights.values())), "target")
+        yield ""
+        yield f"Known-good indexes would have offered {targets} in {count(len(cells), 'cell')}."
+        rows = [(f, f"{len(n):,}", f"{len(set(n)):,}", str(max(n))) for f, n in nights.items()]
+        yield from columns([("Index", "Builds", "Nights", "Newest"), *sorted(rows)], "<>><")
 
 
 def _named(targets: Sequence[str], families: Sequence[str]) -> str:

@@ -4,20 +4,19 @@ from datetime import datetime
 from typing import Literal
 
 from bot.model import Model
-from bot.policy.cell import AboutCell
+from bot.policy.cell import AboutCell, Cell
+from bot.wheels.manifest import StagedFile
 from bot.wheels.metadata import project_of
 
 
-class OfferedFile(Model):
-    name: str
-    size: int
-    sha256: str
-    etag: str
+class OfferedFile(StagedFile):
     metadata_sha256: str | None
     """None if staging has no sound sidecar."""
     requires_python: str | None = None
     wave: int = 0
     """Its page is written after those of lower waves."""
+    pinned: bool = False
+    """Another wheel of the build pins it, so no installer picks it by its version's rank."""
     replaceable: bool = False
     """`keep_released` names its project, so other bytes of this name may stand in for it."""
 
@@ -40,6 +39,8 @@ class Entry(_Passed):
     """One build, as one family's index holds it."""
 
     build_id: str
+    run_created_at: datetime
+    """Builds are ordered by this, so a rebuild of an old run does not become the newest."""
     run_attempt: int
     """The run's attempt when the target was seen to pass."""
     location: str
@@ -51,9 +52,14 @@ class Entry(_Passed):
     released_needs: tuple[str, ...] = ()
     """Requirements on the workflow's own projects that only the release index meets."""
     withheld: tuple[str, ...] = ()
-    """Other pipelines' projects that only other families need."""
+    """The projects that only other families need."""
     barred: bool = False
     """A yank or a discard took it off the pages. It is kept so that an unyank can find it."""
+
+    @property
+    def target(self) -> tuple[int, Cell, str]:
+        """Its identity. A rebuild in the same run takes its place."""
+        return self.run_id, self.cell, self.family
 
 
 class IndexRecord(Model):
@@ -69,3 +75,6 @@ class Offer(_Passed):
     files: tuple[str, ...]
     """The wheels' names."""
     index_url: str
+    url: str = ""
+    """Where the wheels are served."""
+    wheels: tuple[StagedFile, ...] = ()

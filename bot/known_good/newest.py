@@ -6,14 +6,14 @@ from bot.known_good.model import Offer
 from bot.model import Model
 
 
-class Newest(Model):
+class NewestOffers(Model):
     offers: tuple[Offer, ...] = ()
 
 
-NEWEST = Kind("known-good-newest", Newest)
+NEWEST = Kind("known-good-newest", NewestOffers)
 """By repository and channel."""
 
 
 async def newest_offers(db: Database, repository: str, channel: str) -> tuple[Offer, ...]:
     """A channel's newest known-good build for each family and cell, however old."""
-    return (await db.notes.get(NEWEST, repository, channel) or Newest()).offers
+    return (await db.notes.get(NEWEST, repository, channel) or NewestOffers()).offers

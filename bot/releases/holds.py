@@ -6,6 +6,8 @@ A hold or a discard takes effect in the database, and is then saved in the relea
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.builds import policies
+from bot.builds.model import Build
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.errors import BadInput, Refused, WheelgateError
@@ -18,7 +20,7 @@ from bot.releases.reconcile.decisions import (
     record_of,
 )
 from bot.work.context import Context
-from bot.work.keys import ReleaseKey
+from bot.work.keys import KnownGoodKey, ReleaseKey
 from bot.work.queue import Transaction, Wake
 
 LOG = Kind("hold-log", Decision)
@@ -33,7 +35,9 @@ class Held:
 
 @dataclass(frozen=True)
 class Discarded:
+    run_id: int
     promotions: Sequence[Promotion]
+    """Empty if only the known-good indexes could have had the run."""
     warnings: list[str]
 
 
@@ -79,12 +83,12 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
         held = db.promotions.find_in(tx.db, repository=repository, channel=channel, state="held")
         tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
 
-    await db.work.commit(change)
+    await db.work.commit(change, await known_good_wakes(context, repository, channel))
     return was_held
 
 
 async def discard(context: Context, repository: str, run_id: int, decision: Decision) -> Discarded:
-    """End a run's promotions that have not begun. Nothing more of that run ships."""
+    """End a run's promotions that have not begun. It ships no more, nor is it known-good."""
     build = await context.db.builds.first(repository=repository, run_id=run_id)
     if build is None:
         raise BadInput(f"wheelgate follows no run {run_id} of {repository}.")
@@ -98,10 +102,34 @@ async def discard(context: Context, repository: str, run_id: int, decision: Deci
         for each in after
         if each.state in ("publishing", "released") and not each.yanked
     ]
-    if not (ended := [each for each in after if each.state == "discarded"]):
+    wakes = await known_good_wakes(context, repository, build.channel, run_id)
+    if ended := [each for each in after if each.state == "discarded"]:
+        others += await _save(context, repository, build.channel)
+    elif not (wakes and await _log_discard(context, build, decision)):
         advice = " ".join(others) or "To stop a run that is under way, cancel it."
         raise Refused(f"Run {run_id} has no promotion that waits. {advice}")
-    return Discarded(ended, others + await _save(context, repository, build.channel))
+    await context.wake(*wakes)
+    return Discarded(run_id, ended, others)
+
+
+async def _log_discard(context: Context, build: Build, decision: Decision) -> bool:
+    """Discard a run that has no promotion to carry the decision. False if nothing is writable."""
+    place = await channel_store(context, build.repository, build.channel)
+    if place is None or build.commit:
+        return False
+    record = record_of(place, "discard", decision).replace(run_id=build.run_id, build_id=build.id)
+    await reconcile_decisions(context, place, [record])
+    return True
+
+
+async def known_good_wakes(
+    context: Context, repository: str, channel: str, run_id: int | None = None
+) -> list[Wake]:
+    """What tells a channel's known-good indexes, if it has any, of a decision or a run."""
+    current = await policies.in_force(context, repository)
+    found = current.policy.channels.get(channel) if current else None
+    message = {"run": run_id} if run_id else None
+    return [Wake(KnownGoodKey(repository, channel), message)] if found and found.known_good else []
 
 
 async def _save(context: Context, repository: str, channel: str) -> list[str]:

@@ -66,21 +66,33 @@ class Recording:
         return run
 
     def _few_wheels(self, pipeline: Pipeline, dist: Path) -> None:
-        """Write a build that the policy accepts, with one wheel for all its devices, not dozens."""
+        """Write a build that the policy accepts, in a few wheels and not dozens.
+
+        A family that passes has a device wheel of its own, and all others share one.
+        """
         workflow, known = self.terms.workflow, self.terms.policy.families
         release = pipeline.version.partition("+")[0]
         version = f"{release}+{self.record.night:%Y%m%d}.{pipeline.run.number}"
         host, *others = workflow.packages or ("torch",)
-        kernels = [pattern.replace("*", "all") for pattern in workflow.owns[:1]]
+        tests = self.record.cells[pipeline.cell].tests
+        passing = {each.families[0] for each in tests if each.conclusion == "success"}
+        kernels = {
+            family: [
+                p.replace("*", family if family in passing else "rest") for p in workflow.owns[:1]
+            ]
+            for family in pipeline.families
+        }
         extras = {
-            fill(workflow.device_extra, {"device": device}): [f"{n}=={version}" for n in kernels]
+            fill(workflow.device_extra, {"device": device}): [
+                f"{n}=={version}" for n in kernels[family]
+            ]
             for family in pipeline.families
             if workflow.device_extra and family in known
             for device in known[family].devices
         }
         tag = wheel_tag(pipeline.cell.platform, pipeline.python)
         make_wheel(dist, host, version, tag=tag, extras=extras)
-        for name in (*others, *kernels):
+        for name in (*others, *{name for names in kernels.values() for name in names}):
             make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])
 
 

@@ -146,5 +146,11 @@ class FollowUpKey(ServedKey, kind="follow-up"):
     build_id: str
 
 
+class KnownGoodKey(ServedKey, kind="known-good"):
+    """A channel's known-good indexes. Message: {"run": the id of one to look at}."""
+
+    channel: str
+
+
 class TrackingIssueKey(ServedKey, kind="tracking"):
     channel: str

@@ -9,6 +9,8 @@ import typer
 from bot.errors import BadInput, Refused
 from bot.index.audit import audit as audit_store
 from bot.index.records import MAX_HOLDERS, wheel_history
+from bot.known_good.audit import audit as audit_known_good
+from bot.known_good.site import sites_of
 from bot.markdown import plain
 from bot.policy.model import Policy
 from bot.policy.plan import pick
@@ -25,10 +27,11 @@ OptionalChannel = Annotated[str | None, typer.Option("--channel", help="Default:
 _ALL_HELP = f"Show every receipt of a shared wheel, and not only {MAX_HOLDERS}."
 
 
-def destinations(
-    policy_file: Path | None, repository: str | None, channel: str | None, *, writes: bool = False
-) -> list[Destination]:
-    policy = options.read_policy(policy_file) if policy_file else _in_force(repository, writes)
+def chosen_policy(policy_file: Path | None, name: str | None, *, writes: bool = False) -> Policy:
+    return options.read_policy(policy_file) if policy_file else _in_force(name, writes)
+
+
+def destinations(policy: Policy, channel: str | None = None) -> list[Destination]:
     channels = [pick("channel", channel, policy.channels)] if channel else policy.channels.values()
     found = {each.release: each.destination for each in channels if each.release}
     if not found:
@@ -59,7 +62,8 @@ def why(
     every: Annotated[bool, typer.Option("--all", help=_ALL_HELP)] = False,
 ) -> None:
     """Say what a released wheel was tested on, and who let it out."""
-    stores, limit = destinations(policy_file, repository, channel), None if every else MAX_HOLDERS
+    stores = destinations(chosen_policy(policy_file, repository), channel)
+    limit = None if every else MAX_HOLDERS
     histories = [wheel_history(each, wheel, limit) for each in stores]
     found = [(p, h.yanks.of(p.receipt.id)) for h in histories for p in h.publications]
     others = [each for history in histories for each in history.others]
@@ -91,13 +95,19 @@ def audit(
     deep: Annotated[bool, typer.Option("--deep", help="Read and hash every file.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Check each release store against its receipts and pages. Exits with 1 if a fault stays."""
-    stores = destinations(policy_file, repository, channel, writes=rebuild)
+    """Check each release store against its receipts and pages, and the known-good indexes against
+    their records and staging. Exits with 1 if a fault stays."""
+    policy = chosen_policy(policy_file, repository, writes=rebuild)
+    stores = destinations(policy, channel)
+    sites = [site for site in sites_of(policy) if channel in (None, site.name)]
     findings = [f for store in stores for f in audit_store(store, rebuild=rebuild, deep=deep)]
+    findings += [f for site in sites for f in audit_known_good(site, rebuild=rebuild, deep=deep)]
     if as_json:
         options.print_json({"findings": [asdict(finding) for finding in findings]})
     else:
         for finding in findings:
             typer.echo(plain(finding.message, 2000))
-        typer.echo(f"{count(len(findings), 'finding')} in {count(len(stores), 'release store')}.")
+        where = count(len(stores), "release store")
+        where += f" and {count(len(sites), 'known-good store')}" if sites else ""
+        typer.echo(f"{count(len(findings), 'finding')} in {where}.")
     raise typer.Exit(0 if all(finding.repaired for finding in findings) else 1)

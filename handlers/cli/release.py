@@ -1,6 +1,7 @@
 """wheelgate hold, resume, discard, yank and unyank."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,9 @@ from typing import Annotated
 import typer
 
 from bot.builds import policies
-from bot.errors import BadInput
+from bot.errors import BadInput, WheelgateError
+from bot.known_good import indexes
+from bot.known_good.site import Site, sites_of
 from bot.markdown import plain
 from bot.policy.plan import pick
 from bot.releases import holds, yanks
@@ -55,6 +58,26 @@ async def _repository_of(context: Context, name: str | None, channel: str) -> st
     return repository
 
 
+def _unlist(sites: Iterable[Site]) -> list[str]:
+    """Take what is yanked or discarded off the known-good pages, even if no server is running."""
+    warnings = []
+    for site in sites:
+        try:
+            indexes.refresh(site)
+        except WheelgateError as error:
+            warnings.append(
+                f"The known-good indexes of {site.name} may still offer it, until the server or "
+                f"wheelgate audit --rebuild writes them. {error}"
+            )
+    return warnings
+
+
+async def _unlist_served(context: Context, repository: str) -> list[str]:
+    policy = (await policies.required(context, repository, afresh=False)).policy
+    sites = [s for s in sites_of(policy) if context.may_write(repository, s.destination.store)]
+    return await context.blocking(_unlist, sites)
+
+
 def hold(
     channel: str,
     reason: ReasonOption,
@@ -95,30 +118,33 @@ def discard(
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
-    """End a run's promotions that wait. Nothing more of that run ships, and nothing undoes it."""
+    """End a run's promotions that wait, and take it out of the known-good indexes. Nothing more of
+    that run ships, and nothing undoes it."""
     name, run_id = named_run(run, repository)
 
     async def action(context: Context) -> holds.Discarded:
-        decision = decision_of(actor, reason, context.now())
-        return await holds.discard(context, context.config.choose(name), run_id, decision)
+        served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
+        done = await holds.discard(context, served, run_id, decision)
+        return replace(done, warnings=done.warnings + await _unlist_served(context, served))
 
     done = with_context(action)
-    _say(*(f"{each.id} is discarded." for each in done.promotions), notes=done.warnings)
+    ended = [each.id for each in done.promotions] or [f"Run {run_id}"]
+    _say(*(f"{each} is discarded." for each in ended), notes=done.warnings)
 
 
 def _yank(
-    receipt: str, name: str | None, actor: str | None, reason: str, policy: Path | None, *, on: bool
+    receipt: str, name: str | None, actor: str | None, reason: str, file: Path | None, *, on: bool
 ) -> yanks.YankResult:
-    if policy:
-        decision = decision_of(actor, reason, datetime.now(UTC))
-        return yanks.yank_in_store(destinations(policy, name, None), receipt, decision, yanked=on)
+    if file:
+        policy, decision = options.read_policy(file), decision_of(actor, reason, datetime.now(UTC))
+        done = yanks.yank_in_store(destinations(policy), receipt, decision, yanked=on)
+        return replace(done, notes=done.notes + _unlist(sites_of(policy) if on else ()))
 
     async def action(context: Context) -> yanks.YankResult:
-        repository, decision = (
-            context.config.choose(name),
-            decision_of(actor, reason, context.now()),
-        )
-        return await yanks.set_yanked(context, repository, receipt, decision, yanked=on)
+        served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
+        done = await yanks.set_yanked(context, served, receipt, decision, yanked=on)
+        warnings = await _unlist_served(context, served) if on else []
+        return replace(done, notes=done.notes + warnings)
 
     return with_context(action)
 

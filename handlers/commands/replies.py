@@ -128,7 +128,8 @@ def warnings(lines: Iterable[str]) -> list[str]:
 def discarded(done: Discarded) -> str:
     labels = short_labels(cell for each in done.promotions for cell in each.cells)
     cells = words.some(map(md.code, labels.values()))
-    what = f"Run {done.promotions[0].run_id} is discarded: {cells}. Nothing more of it ships."
+    which = f": {cells}" if done.promotions else ""
+    what = f"Run {done.run_id} is discarded{which}. Nothing more of it ships."
     return md.paragraphs(what, *warnings(done.warnings))
 
 

@@ -25,12 +25,18 @@ def test_the_story_ships_the_green_cell_and_holds_the_other():
     assert "py3.13 release/2.14: Blocked by gfx1151" in story
     assert "Python 3.12: installed amd-torch-device-gfx1100" in story
     assert "Python 3.13: pip finds nothing" in story
+    assert "gfx110X (passed): installed amd-torch-device-gfx1100, amd-torch-device-gfx110x" in story
+    assert "gfx1151 (failed): pip finds nothing" in story
+    assert "gfx906 (bypassed): pip finds nothing" in story
     assert "/wheelgate retry" in story
 
 
 def test_the_recorded_nights_ship_their_seven_cells(shared):
-    result, _ = demo("--history", shared / "data/nightlies.csv")
+    result, story = demo("--history", shared / "data/nightlies.csv")
 
+    assert len(result["known_good"]) == 67
+    assert sum(len(each["families"]) for each in result["known_good"]) == 181
+    assert story.count("Known-good on ") == 6
     assert result["cells"] == 270
     assert sorted((c["platform"], c["ref"], c["python"]) for c in result["promoted"]) == [
         *(("linux", "release/2.11", python) for python in ("3.10", "3.11", "3.12", "3.14")),

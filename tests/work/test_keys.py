@@ -22,6 +22,7 @@ STORED = {
     "command:a/b:12": keys.CommandKey("a/b", "12"),
     "retry:a/b:00ff": keys.RetryKey("a/b", "00ff"),
     "follow-up:a/b:00ff": keys.FollowUpKey("a/b", "00ff"),
+    "known-good:a/b:nightly": keys.KnownGoodKey("a/b", "nightly"),
     "tracking:a/b:nightly": keys.TrackingIssueKey("a/b", "nightly"),
 }
 

@@ -10,9 +10,12 @@ from bot.builds.policies import InForce
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once
 from bot.builds.recovery.titles import is_dispatched
 from bot.builds.streams import observer
+from bot.errors import Refused
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.index.staging import clean_staging
+from bot.known_good import indexes
+from bot.known_good.site import sites_of
 from bot.releases.model import OPEN
 from bot.work.context import Context
 from bot.work.keys import (
@@ -22,6 +25,7 @@ from bot.work.keys import (
     CleanupKey,
     DeliveriesKey,
     DispatchKey,
+    KnownGoodKey,
     PullsKey,
     ReleaseKey,
     RepositoryKey,
@@ -64,6 +68,8 @@ async def sweep_repository(context: Context, key: RepositoryKey, messages: Messa
         if channel.release and context.may_write(repository, channel.release):
             message = reconciling(repository, name, full=STARTED in messages)
             wakes.append(Wake(ReleaseKey(channel.release), message))
+        if channel.known_good:
+            wakes.append(Wake(KnownGoodKey(repository, name)))
         if channel.tracking_issue:
             wakes.append(Wake(TrackingIssueKey(repository, name)))
     if await context.db.runs.count(repository=repository, state=("queued", "sending")):
@@ -111,7 +117,7 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
 
 
 async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
-    """Delete old staged builds. A release is never deleted."""
+    """Delete old staged builds, once no known-good index links to them."""
     repository = key.repository
     current = await policies.in_force(context, repository)
     if current is None or context.in_shadow(repository):
@@ -126,6 +132,10 @@ async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
             days = max(channel.staging_days for channel in channels if channel.staging == store)
             before = context.now() - timedelta(days=days)
             kept = {run_id for run_id in spare if run_id}
+            for site in (s for s in sites_of(current.policy) if s.channel.staging == store):
+                if not context.may_write(repository, site.destination.store):
+                    raise Refused(f"{site.destination.store} is not under `stores` any more.")
+                kept |= {e.run_id for e in await context.blocking(indexes.expire, site, before)}
             for name in (repository, *await context.names.former(repository)):
                 if name == repository or not context.config.served(name):
                     await context.blocking(clean_staging, store, name, before, kept)

@@ -20,6 +20,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
+from bot.known_good import flow as known_good
 from bot.logs import log
 from bot.model import Model
 from bot.releases.caveats import caveats
@@ -92,7 +93,9 @@ async def _show_progress(
     # Where failures can end a run, each one is looked at. Otherwise the next reading labels it.
     if terms.channel.retry.cancel_hopeless and any(j.done and not j.succeeded for j in new):
         return False
-    await context.db.builds.set(build.id, *announcements(build, urgent=False), verdict=expected)
+    wakes = await known_good.wakes_for(context, build, build.run, expected)
+    wakes += announcements(build, urgent=False)
+    await context.db.builds.set(build.id, *wakes, verdict=expected)
     await context.db.notes.put(PROGRESS, build.repository, str(build.run.id), progress)
     return True
 
@@ -137,7 +140,8 @@ async def _judge_afresh(
         tx.wake(*_next_steps(context, build, terms))
         return build
 
-    build = await context.db.work.commit(record)
+    wakes = await known_good.wakes_for(context, before, run, verdict)
+    build = await context.db.work.commit(record, wakes)
     log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
     progress = Progress(read_again_at=0, jobs=facts.jobs, announced=outcome)
     ahead = still_ahead(facts, [*told, *(last.ahead + last.jobs if last else ())])

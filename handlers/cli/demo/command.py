@@ -71,7 +71,7 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
     rig.push_policy(rig.localise(Path(__file__).with_name("policy.toml").read_text("utf-8")))
     await rig.start()
     cells = await release_story(rig, say)
-    say("\n5. A pull request.")
+    say("\n6. A pull request.")
     await pull_story(rig, lambda line: say(f"   {line}"))
     receipts = records.receipts(rig.policy.channels[CHANNEL].destination)
     promoted = [Cell.of(cell).fields for each in receipts for cell in each.cells]
@@ -80,4 +80,4 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
 
 async def _history(path: Path, policy: str, channel: str, rig: Rig, say: Say) -> dict[str, Any]:
     played = await history_story(rig, say, read_text(path, MAX_CSV), str(path), policy, channel)
-    return {"cells": played.cells, "promoted": played.promoted}
+    return {"cells": played.cells, "promoted": played.promoted, "known_good": played.known_good}

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from dataclasses import dataclass
+from typing import Any
 
 from bot import words
 from bot.builds import verdicts
@@ -19,6 +20,7 @@ from bot.releases.model import PROMOTION_STATES
 from bot.sandbox.history import Recording, observing
 from bot.sandbox.wheels import PLATFORM_TAGS
 from bot.wheels.receipt import CellRecord
+from handlers.cli.demo.history_offers import offers_story
 from handlers.cli.demo.rig import Rig, Say
 
 
@@ -27,6 +29,7 @@ class Played:
     cells: int
     promoted: list[dict[str, str]]
     """The platform, Python and ref of each cell that has a receipt in the release store."""
+    known_good: list[dict[str, Any]]
 
 
 async def history_story(
@@ -51,7 +54,7 @@ async def history_story(
     for line in await asyncio.gather(*(_resolve(rig, *each) for each in shipped)):
         say(line)
     promoted = [Cell.of(record).fields for record, _ in shipped]
-    return Played(cells, promoted)
+    return Played(cells, promoted, await offers_story(rig, say, channel, runs))
 
 
 def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> list[RecordedRun]:
@@ -73,9 +76,14 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
 def _served(rig: Rig, policy_text: str, channel: str) -> str:
     """The policy with the rig's stores in place of its own, whatever their kind."""
     text = rig.localise(policy_text.replace('"file://', '"s3://local'))
-    release = load_policy(text).channels[channel].release or ""
-    url = rig.index_url + release.removeprefix(f"{rig.stores.as_uri()}/")
-    return observing(text, channel, release_url=url)
+    chosen, root = load_policy(text).channels[channel], f"{rig.stores.as_uri()}/"
+    axes = "".join(f"{{{axis}}}/" for axis in chosen.matrix)
+    known_good = chosen.known_good or f"{root}demo-known-good/{axes}{{family}}/"
+    stores = {"staging": chosen.staging, "release": chosen.release, "known_good": known_good}
+    urls = {
+        f"{key}_url": rig.index_url + (at or "").removeprefix(root) for key, at in stores.items()
+    }
+    return observing(text, channel, known_good=known_good, **urls)
 
 
 async def _play(rig: Rig, say: Say, recording: Recording) -> int:

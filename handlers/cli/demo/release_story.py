@@ -1,7 +1,13 @@
 """The demo's story: a new ref, a family that fails, and a cell that ships."""
 
+import asyncio
+import tempfile
+from pathlib import Path
+
 from bot.errors import Refused
+from bot.gate.verdict import Target
 from bot.index import records
+from bot.policy.patterns import fill
 from bot.releases.explain import tested
 from bot.sandbox.pipeline import Pipeline
 from handlers.cli.demo.rig import Rig, Say
@@ -38,9 +44,28 @@ async def release_story(rig: Rig, say: Say) -> int:
 
     say(f'\n4. pip install --index-url {channel.release_url} "{REQUIREMENT}"')
     for cell in cells:
-        outcome = await _install(rig, channel.release_url or "", cell.python)
-        say(f"   Python {cell.python}: {outcome}")
+        outcome = await _install(rig, channel.release_url or "", REQUIREMENT, cell.python)
+        say(f"   Python {cell.python}: {outcome or 'pip finds nothing, since this cell is held'}")
+    await _known_good(rig, say, cells[-1])
     return len(cells)
+
+
+async def _known_good(rig: Rig, say: Say, held: Pipeline) -> None:
+    url = rig.policy.channels[CHANNEL].known_good_url or ""
+    say(f"\n5. The held Python {held.python} build still reaches the GPUs on which it passed.")
+    say(f'   pip install --index-url {fill(url, {"family": "FAMILY"})} "torch[device-DEVICE]"')
+
+    async def line(target: Target) -> str:
+        device = rig.policy.families[target.family].devices[0]
+        index = fill(url, {"family": target.family})
+        outcome = await _install(rig, index, f"torch[device-{device}]", held.python)
+        return f"   {target.family} ({target.outcome}): {outcome or 'pip finds nothing'}"
+
+    build = await rig.context.db.builds.first(run_id=held.run.id)
+    assert build
+    assert build.verdict
+    for each in await asyncio.gather(*map(line, build.verdict.cells[0].targets)):
+        say(each)
 
 
 async def _test(rig: Rig, say: Say, cell: Pipeline, failing: str | None) -> None:
@@ -59,12 +84,13 @@ async def _test(rig: Rig, say: Say, cell: Pipeline, failing: str | None) -> None
     say(f"   {'✔' if check.conclusion == 'success' else '✘'} {check.name}: {check.output['title']}")
 
 
-async def _install(rig: Rig, index: str, python: str) -> str:
-    target = rig.root / f"site-packages-{python}"
+async def _install(rig: Rig, index: str, requirement: str, python: str) -> str | None:
+    """None if the index has no torch for that Python."""
+    target = Path(tempfile.mkdtemp(prefix="site-packages-", dir=rig.root))
     try:
-        versions = await rig.pip(index, REQUIREMENT, platform="linux", python=python, target=target)
+        versions = await rig.pip(index, requirement, platform="linux", python=python, target=target)
     except Refused as error:
         if "No matching distribution" not in str(error):
             raise
-        return "pip finds nothing, since this cell is held"
+        return None
     return f"installed {', '.join(sorted(versions))} at {versions['torch']}"

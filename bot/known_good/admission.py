@@ -1,0 +1,192 @@
+"""The checks before a build joins a known-good index. They are those of a promotion."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bot.builds import policies
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.builds.reading import read_facts
+from bot.errors import Unavailable
+from bot.gate.facts import RunFacts
+from bot.gate.judge import judge
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.github import actions
+from bot.index.plan import Plan
+from bot.known_good.model import Entry, OfferedFile
+from bot.known_good.rules import Passed, built_at, passed_targets
+from bot.known_good.selection import select
+from bot.known_good.site import Site
+from bot.logs import log
+from bot.releases import trust
+from bot.releases.clearance import Stop, contents, why_forbidden
+from bot.releases.origin import Origin
+from bot.releases.publishing import checked_plan
+from bot.releases.receipts import has_files
+from bot.releases.repeats import repeats_a_yank
+from bot.store.base import in_parallel
+from bot.store.urls import open_store
+from bot.wheels.contents import WheelSet, page_order
+from bot.wheels.environment import Environment
+from bot.wheels.manifest import StagedFile
+from bot.wheels.metadata import Wheel
+from bot.work.context import Context
+
+
+@dataclass
+class Admission:
+    entries: list[Entry] = field(default_factory=list)
+    waits: bool = False
+    """More may be admitted later, with no change to the run."""
+    verdicts: tuple[Verdict, ...] = ()
+    """Those of a fresh reading, if it came to one."""
+
+
+async def admit(
+    context: Context, current: InForce, build: Build, new: Sequence[Passed]
+) -> Admission:
+    """Those of a run's passed targets that pass every check. The files come first, at no call."""
+    frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
+    if not (build.run and today):
+        return Admission()
+    if any(why_forbidden(context, build, build.run, terms) for terms in (frozen, today)):
+        return Admission()
+    drafts = await _checked(context, Site(current.policy, build.channel), build, new, frozen, today)
+    if not drafts.entries:
+        return drafts
+
+    run = await actions.get_run(await context.github(build.repository), build.run.id)
+    if run is None:
+        return Admission()
+    facts = await read_facts(context, build.repository, run)
+    now = await policies.required(context, build.repository)
+    if now.sha256 != current.sha256 or now.info.policy_error:
+        return Admission(waits=True)
+    verdicts = judge(frozen, facts), judge(today, facts)
+    passing = set.intersection(*({each.identity for each in passed_targets(v)} for v in verdicts))
+    origin = Origin(context, build, run, now)
+    sound = [e for e in drafts.entries if (e.cell, e.family, e.location) in passing]
+    trusted = await _trusted(context, build, facts, verdicts[0], (frozen, today), origin, sound)
+    entries = [each.replace(run_attempt=run.attempt) for each in trusted]
+    # The run may have changed and changed back, which its next verdict would not tell.
+    unsettled = sound != drafts.entries and not run.finished
+    return Admission(entries, drafts.waits or unsettled, verdicts)
+
+
+async def _trusted(
+    context: Context,
+    build: Build,
+    facts: RunFacts,
+    verdict: Verdict,
+    both: tuple[Terms, Terms],
+    origin: Origin,
+    entries: Sequence[Entry],
+) -> list[Entry]:
+    """Those that would ship without a maintainer, and those that one has let ship."""
+    today, found = both[1], list[Entry]()
+    shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
+    receipts = [each.receipt for each in shipped if each.receipt]
+    cells = [each for each in verdict.cells if not today.excludes(each.cell)]
+    for group in [cells] if verdict.scope == "run" else [[each] for each in cells]:
+        by_cell = {each.cell: each for each in group}
+        if not (ours := [each for each in entries if each.cell in by_cell]):
+            continue
+        of_group = trust.stopped_by_a_person(facts)
+        of_group = of_group or await repeats_a_yank(
+            context, build, group, today.channel.destination
+        )
+        for entry in ours:
+            # An index has no wheel of another family, so it does not matter if that is excluded.
+            alone = [_with_only(each, entry.family) for each in group]
+            why = of_group or await origin.why_untrusted(alone, both)
+            if not why or any(has_files(each, by_cell[entry.cell]) for each in receipts):
+                found.append(entry)
+            else:
+                log.info("not known-good", cell=entry.label, family=entry.family, details=[why])
+    return found
+
+
+def _with_only(cell: CellVerdict, family: str) -> CellVerdict:
+    return cell.replace(targets=tuple(each for each in cell.targets if each.family == family))
+
+
+async def _checked(
+    context: Context, site: Site, build: Build, new: Sequence[Passed], frozen: Terms, today: Terms
+) -> Admission:
+    """An entry for each target whose build is a complete set."""
+    by_build: dict[str, list[Passed]] = defaultdict(list)
+    for each in new:
+        by_build[each.identity[2]].append(each)
+    result = Admission()
+    for targets in by_build.values():
+        # With a build for each family, the others' are no part of this set.
+        cell = targets[0].cell.replace(builds=(targets[0].build,))
+        plan = await checked_plan(context, [cell], frozen, today)
+        if isinstance(plan, Stop):
+            log.info("not known-good", cell=cell.label, state=plan.state, details=plan.details)
+            result.waits |= plan.state == "waiting"
+        else:
+            result.entries += await context.blocking(_entries, site, build, targets, plan, today)
+    return result
+
+
+def _entries(
+    site: Site, build: Build, targets: Sequence[Passed], plan: Plan, today: Terms
+) -> list[Entry]:
+    cell, result, run, rules = targets[0].cell.cell, targets[0].build, build.run, contents(today)
+    manifest = result.manifest
+    assert manifest
+    assert run
+    staging, planned = open_store(manifest.location), {i.sha256: i.wheel for i in plan.items}
+
+    def read(file: StagedFile) -> tuple[Wheel, bool]:
+        """The staged wheel, even where a promotion keeps another, and if its sidecar is sound."""
+        wheel = planned.get(file.sha256)
+        if wheel is None and (info := staging.stat(file.name)):
+            wheel = staging.wheel(file.name, info)
+        if wheel is None:
+            raise Unavailable(f"{manifest.location}{file.name} has just been deleted.")
+        blob = staging.read(f"{file.name}.metadata")
+        return wheel, bool(blob and hashlib.sha256(blob.data).hexdigest() == wheel.metadata_sha256)
+
+    staged = {file.name: file for file in manifest.files if file.name.endswith(".whl")}
+    found = in_parallel(read, staged.values())
+    wheels, sound = [wheel for wheel, _ in found], {wheel.name for wheel, ok in found if ok}
+    environment = Environment.of(cell.platform, cell.python, wheels)
+    whole = WheelSet(cell.label, manifest.families, environment, wheels)
+    waves = {name: place for place, wave in enumerate(page_order(wheels)) for name in wave}
+
+    def entry(family: str) -> Entry:
+        chosen = select(whole, family, rules)
+        files = (
+            OfferedFile(
+                **vars(staged[wheel.name]),
+                metadata_sha256=wheel.metadata_sha256 if wheel.name in sound else None,
+                requires_python=wheel.requires_python,
+                wave=waves[wheel.project],
+                pinned=wheel.project in chosen.pinned,
+                replaceable=rules.keeps(wheel.project),
+            )
+            for wheel in chosen.wheels
+        )
+        return Entry(
+            **cell.fields,
+            family=family,
+            workflow=build.workflow,
+            build_id=build.id,
+            run_id=run.id,
+            run_url=run.url,
+            run_created_at=run.created_at,
+            run_attempt=run.attempt,
+            built_at=built_at(result, run),
+            location=manifest.location,
+            url=site.staged_url(manifest, cell.values | {"family": family}),
+            files=tuple(files),
+            released_needs=chosen.released_needs,
+            withheld=chosen.withheld,
+        )
+
+    return [made for each in targets if (made := entry(each.family)).files]

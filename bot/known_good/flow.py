@@ -1,0 +1,208 @@
+"""Keeping a channel's known-good indexes up to date with its runs and its decisions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from hashlib import sha256
+
+from structlog.contextvars import bound_contextvars
+
+from bot.builds import policies
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.builds.recovery.restore import LOOK_BACK
+from bot.db.notes import Kind
+from bot.gate.facts import Run
+from bot.gate.verdict import Verdict
+from bot.known_good import indexes
+from bot.known_good.admission import admit
+from bot.known_good.model import Entry
+from bot.known_good.newest import NEWEST, NewestOffers, newest_offers
+from bot.known_good.released import ReleaseView
+from bot.known_good.rules import Passed, built_at, has_lapsed, is_news, passed_targets
+from bot.known_good.site import Site
+from bot.logs import log
+from bot.model import Model
+from bot.releases import holds
+from bot.releases.model import Released
+from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.work.context import Context
+from bot.work.keys import KnownGoodKey
+from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
+
+READ_SECONDS = 20 * 60
+"""The least time between two readings of an unfinished run, since each costs calls."""
+WAIT_SECONDS = 300
+"""How often a build that waits looks for its dependency."""
+
+
+class Backlog(Model):
+    store: str
+    due: frozenset[int] = frozenset()
+    """The runs that may have targets to add."""
+    read_at: dict[int, float] = {}
+    written: str = ""
+    """A hash of what the pages last followed from. Empty while they may lag behind a record."""
+
+
+BACKLOG = Kind("known-good-backlog", Backlog)
+
+
+async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict) -> list[Wake]:
+    """What a build's new verdict asks of the known-good indexes."""
+    if before.commit:
+        return []
+    wakes = await holds.known_good_wakes(context, before.repository, before.channel, run.id)
+    ended = run.finished and not (before.run and before.run.finished)
+    return wakes if wakes and (ended or is_news(before.verdict, verdict)) else []
+
+
+def on_released(context: Context, tx: Transaction, event: Released) -> None:
+    """A run that needed a maintainer's approval is known-good once that has released it."""
+    build = event.build
+    if event.terms.channel.known_good and not event.old_news:
+        tx.wake(Wake(KnownGoodKey(build.repository, build.channel), {"run": build.run_id}))
+
+
+async def update(context: Context, key: KnownGoodKey, messages: Messages) -> float | None:
+    repository, current = key.repository, await policies.in_force(context, key.repository)
+    channel = current.policy.channels.get(key.channel) if current else None
+    if not (current and channel and channel.known_good):
+        return None
+    if not context.may_write(repository, channel.known_good):
+        return None
+    told = {message["run"] for message in messages}
+    backlog = await context.db.notes.get(BACKLOG, repository, key.channel)
+    if backlog is None or backlog.store != channel.known_good:
+        where = {"repository": repository, "channel": key.channel}
+        recent = await context.db.builds.columns("run_id", **where, since=context.now() - LOOK_BACK)
+        told |= {each.run_id for each in recent if each.run_id}
+        backlog = Backlog(store=channel.known_good)
+    return await _Turn(context, current, Site(current.policy, key.channel), backlog).take(told)
+
+
+@dataclass
+class _Turn:
+    context: Context
+    current: InForce
+    site: Site
+    backlog: Backlog
+    failures: list[Exception] = field(default_factory=list)
+    """One run's failure holds up neither another run nor a removal."""
+
+    @property
+    def repository(self) -> str:
+        return self.current.repository
+
+    async def take(self, told: set[int]) -> float | None:
+        context, pauses = self.context, list[float]()
+        due = self.backlog.due | told
+        entries = await self._entries() if due else []
+        for run_id in sorted(told & {each.run_id for each in entries}):
+            await self._remove_failed(run_id, [each for each in entries if each.run_id == run_id])
+        await self._note(due=due)
+        if not await self._is_held():
+            for run_id in sorted(due):
+                try:
+                    with bound_contextvars(run_id=run_id):
+                        pause = await self._add(run_id, [e for e in entries if e.run_id == run_id])
+                except Exception as error:
+                    self.failures.append(error)
+                else:
+                    pauses += [pause] if pause else []
+                    due = due if pause else due - {run_id}
+            await self._note(due=due)
+        if await self._write_pages():
+            await context.wake(Wake(KnownGoodKey(self.repository, self.site.name)))
+        if self.failures:
+            raise self.failures[0]
+        return min(pauses, default=None)
+
+    async def _entries(self) -> list[Entry]:
+        found = await self.context.blocking(indexes.read_all, self.site)
+        return [entry for entries in found.values() for entry in entries]
+
+    async def _note(self, **changes: object) -> None:
+        if (changed := self.backlog.replace(**changes)) != self.backlog or not changed.written:
+            self.backlog = changed
+            await self.context.db.notes.put(BACKLOG, self.repository, self.site.name, changed)
+
+    async def _is_held(self) -> bool:
+        """By the store's log too, which a lost database or `yank --policy` leaves ahead."""
+        place = await channel_store(self.context, self.repository, self.site.name)
+        if place is None:
+            return True
+        await reconcile_decisions(self.context, place)
+        return await holds.hold_of(self.context.db, self.repository, self.site.name) is not None
+
+    async def _remove(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            await self._note(written="")
+            await self.context.blocking(indexes.remove, self.site, entries)
+            log.info("no longer known-good", targets=[f"{e.label} {e.family}" for e in entries])
+
+    async def _remove_failed(self, run_id: int, entries: Sequence[Entry]) -> None:
+        """The stored verdict will do, so that a removal waits for no call."""
+        db = self.context.db
+        build = await db.builds.first(repository=self.repository, run_id=run_id)
+        if build and await db.promotions.count(build_id=build.id, state="discarded"):
+            await self._remove(entries)
+        elif build and build.run and (verdict := build.verdict):
+            seen = (each for each in entries if each.run_attempt <= build.run.attempt)
+            await self._remove([each for each in seen if has_lapsed(each, verdict)])
+
+    async def _add(self, run_id: int, known: Sequence[Entry]) -> float | None:
+        """Record a run's new targets. Returns the seconds until it must be looked at again."""
+        context, now = self.context, self.context.clock()
+        build = await context.db.builds.first(repository=self.repository, run_id=run_id)
+        if not (build and build.run and (new := self._new_targets(build, build.run, known))):
+            return None
+        if self.current.info.policy_error:
+            return WAIT_SECONDS
+        left = self.backlog.read_at.get(run_id, -READ_SECONDS) + READ_SECONDS - now
+        if not build.run.finished and 0 < left <= READ_SECONDS:
+            return left
+        found = await admit(context, self.current, build, new)
+        if found.verdicts:
+            recent = {r: at for r, at in self.backlog.read_at.items() if now - at < READ_SECONDS}
+            await self._note(read_at=recent | {run_id: now})
+        await self._remove([e for e in known if any(has_lapsed(e, v) for v in found.verdicts)])
+        # The checks took a while, and a hold may have come meanwhile.
+        if found.entries and await self._is_held():
+            return WAIT_SECONDS
+        bars = ReleaseView(self.site).bars
+        if entries := await context.blocking(lambda: [e for e in found.entries if not bars(e)]):
+            await self._note(written="")
+            await context.blocking(indexes.add, self.site, entries)
+            log.info("known-good", targets=[f"{e.label} {e.family}" for e in entries])
+        return WAIT_SECONDS if found.waits else None
+
+    def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[Passed]:
+        """Those that passed and have no entry. None is so old that cleaning may soon delete it."""
+        age = timedelta(days=self.site.channel.staging_days, seconds=-2 * TURN_SECONDS)
+        entered = {(each.cell, each.family, each.location) for each in known}
+        return [
+            each
+            for each in passed_targets(None if build.is_stand_in else build.verdict)
+            if each.identity not in entered and self.context.now() - built_at(each.build, run) < age
+        ]
+
+    async def _write_pages(self) -> bool:
+        """Write the pages unless nothing has changed. True if an unyank has made runs due."""
+        context, site, released = self.context, self.site, ReleaseView(self.site)
+        offers = await newest_offers(context.db, self.repository, site.name)
+
+        def digest() -> str:
+            text = self.current.sha256 + released.fingerprint(offers)
+            return sha256(text.encode()).hexdigest()
+
+        if self.backlog.written and self.backlog.written == await context.blocking(digest):
+            return False
+        barred = [each for each in await self._entries() if each.barred]
+        freed = await context.blocking(lambda: [e for e in barred if not released.bars(e)])
+        await self._note(due=self.backlog.due | {each.run_id for each in freed}, written="")
+        await self._remove(freed)
+        offers = tuple(await context.blocking(indexes.refresh, site, released))
+        await context.db.notes.put(NEWEST, self.repository, site.name, NewestOffers(offers=offers))
+        await self._note(written=await context.blocking(digest))
+        return bool(freed)

@@ -1,0 +1,82 @@
+"""What a verdict of the gate means for the known-good indexes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.gate.facts import Run
+from bot.gate.reasons import Code
+from bot.gate.verdict import BuildResult, CellVerdict, State, Target, Verdict, state_of
+from bot.known_good.model import Entry
+from bot.policy.cell import Cell
+
+_OF_WHOLE_CELL = (Code.JOB_AMBIGUOUS, Code.EVIDENCE_AMBIGUOUS)
+"""These name one family, but the job or evidence in doubt may be another's."""
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A target that passed, with its cell and the build that it tested."""
+
+    cell: CellVerdict
+    family: str
+    build: BuildResult
+
+    @property
+    def identity(self) -> tuple[Cell, str, str]:
+        location = self.build.manifest.location if self.build.manifest else ""
+        return self.cell.cell, self.family, location
+
+
+def target_state(cell: CellVerdict, target: Target) -> State:
+    """The gate's word on one target, with every reason that is not about another family alone."""
+    ours = (
+        r for r in cell.reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL
+    )
+    state = state_of(ours)
+    if target.outcome == "passed" or state == "blocked":
+        return state
+    return "pending" if target.outcome == "pending" else "blocked"
+
+
+def passed_targets(verdict: Verdict | None) -> Iterator[Passed]:
+    for cell in verdict.cells if verdict else ():
+        for target in (each for each in cell.targets if target_state(cell, each) == "passed"):
+            build = next(each for each in cell.builds if each.family in (None, target.family))
+            if build.manifest and target.family in build.manifest.families:
+                yield Passed(cell, target.family, build)
+
+
+def built_at(build: BuildResult, run: Run) -> datetime:
+    """A time at which none of a build's files had been staged yet."""
+    return (build.job and build.job.started_at) or run.created_at
+
+
+def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
+    """Whether a later verdict on its run removes an entry. A re-run does once it has failed."""
+    cell = next((each for each in verdict.cells if each.cell == entry.cell), None)
+    target = cell and next((each for each in cell.targets if each.family == entry.family), None)
+    if not (cell and target):
+        return verdict.state != "pending"
+    state = target_state(cell, target)
+    jobs = (job for leg in target.legs for job in leg.executions)
+    # A retry may be under way before the failure of the last one was seen.
+    failed = any(job.failed and job.run_attempt > entry.run_attempt for job in jobs)
+    return state == "blocked" or (state == "pending" and failed)
+
+
+def is_news(before: Verdict | None, after: Verdict) -> bool:
+    """Whether a run's new verdict may change an index."""
+    was, now = ({each.identity for each in passed_targets(v)} for v in (before, after))
+    return was != now or _blocked(before) != _blocked(after)
+
+
+def _blocked(verdict: Verdict | None) -> set[tuple[Cell, str, int]]:
+    """Each target that is blocked or has failed before, with how often its jobs failed."""
+    return {
+        (cell.cell, target.family, failures)
+        for cell in (verdict.cells if verdict else ())
+        for target in cell.targets
+        if (failures := sum(job.failed for leg in target.legs for job in leg.executions))
+        or target_state(cell, target) == "blocked"
+    }

@@ -1,0 +1,84 @@
+"""Where a channel's known-good indexes lie, and where they and their wheels are served."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, urlsplit
+
+from bot.known_good.model import Entry, Offer
+from bot.policy.model import Channel, Policy
+from bot.policy.patterns import fill
+from bot.store.base import Store
+from bot.store.urls import open_store
+from bot.wheels.layout import Destination
+from bot.wheels.manifest import SEGMENT, Manifest
+
+
+@dataclass(frozen=True)
+class Site:
+    """A channel that has `known_good`. An index is a key prefix of `store`, such as `gfx1151/`."""
+
+    policy: Policy
+    name: str
+
+    @property
+    def channel(self) -> Channel:
+        return self.policy.channels[self.name]
+
+    @property
+    def destination(self) -> Destination:
+        channel = self.channel
+        assert channel.known_good
+        hosts = {
+            urlsplit(url or "").netloc for url in (channel.known_good_url, channel.release_url)
+        }
+        cdn = (
+            channel.cloudfront_distribution if channel.known_good_url and len(hosts) == 1 else None
+        )
+        return Destination(channel.known_good, "by-project", channel.known_good_url, cdn)
+
+    @property
+    def store(self) -> Store:
+        return open_store(self.destination.home)
+
+    def index(self, entry: Entry) -> str:
+        return _folder(self.destination.store, _values(entry)).removeprefix(self.destination.home)
+
+    def is_index(self, prefix: str) -> bool:
+        """False for an index of another channel, whose path begins alike."""
+        template = _folder(self.destination.store, {}).removeprefix(self.destination.home)
+        pattern = SEGMENT.join(map(re.escape, re.split(r"\{[^{}]*\}", template)))
+        return bool(re.fullmatch(pattern, prefix))
+
+    def offer(self, entry: Entry) -> Offer:
+        url = _served(self.destination.store, self.channel.known_good_url, _values(entry))
+        names = tuple(file.name for file in entry.files)
+        return Offer(**vars(entry) | {"files": names, "wheels": entry.files, "index_url": url})
+
+    def release_index(self, build: Entry | Offer) -> tuple[str, str]:
+        """The store and the address of the index to which a build would be promoted."""
+        store, values = self.channel.destination.store, _values(build)
+        return _folder(store, values), _served(store, self.channel.release_url, values)
+
+    def staged_url(self, manifest: Manifest, values: dict[str, str]) -> str:
+        """Where a staged build is served. The policy says so, and not the build."""
+        staging = _folder(self.channel.staging or "", values)
+        if self.channel.staging_url and manifest.location.startswith(staging):
+            inside = quote(manifest.location.removeprefix(staging))
+            return _folder(self.channel.staging_url, values) + inside
+        return open_store(manifest.location).public_url
+
+
+def sites_of(policy: Policy) -> list[Site]:
+    return [Site(policy, name) for name, each in policy.channels.items() if each.known_good]
+
+
+def _values(build: Entry | Offer) -> dict[str, str]:
+    return build.cell.values | {"family": build.family}
+
+
+def _folder(template: str, values: dict[str, str]) -> str:
+    return fill(template, values).rstrip("/") + "/"
+
+
+def _served(store: str, url: str | None, values: dict[str, str]) -> str:
+    return _folder(url, values) if url else open_store(_folder(store, values)).public_url

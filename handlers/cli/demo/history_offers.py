@@ -1,0 +1,67 @@
+"""What the known-good indexes hold after recorded runs, and what pip makes of each."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from bot import words
+from bot.errors import Refused
+from bot.history.recorded import RecordedRun
+from bot.history.replay import OfferedCell
+from bot.history.report import known_good_lines
+from bot.known_good import indexes, listing
+from bot.known_good.model import Entry
+from bot.known_good.site import Site
+from bot.policy.cell import Cell
+from bot.policy.patterns import fill
+from bot.wheels.metadata import parse_name
+from handlers.cli.demo.rig import Rig, Say
+
+
+async def offers_story(
+    rig: Rig, say: Say, channel: str, runs: Sequence[RecordedRun]
+) -> list[dict[str, Any]]:
+    """Report from the store. Returns the cells as `wheelgate replay --json` gives them."""
+    site, nights = Site(rig.policy, channel), {run.id: run.night for run in runs}
+    stored = await rig.context.blocking(indexes.read_all, site)
+    entries = listing.by_age(e for each in stored.values() for e in listing.listed(each))
+    families: dict[tuple[int, Cell], list[str]] = defaultdict(list)
+    for entry in reversed(entries):
+        families[entry.run_id, entry.cell].append(entry.family)
+    cells = [
+        OfferedCell(night=nights[run], run_id=run, families=tuple(sorted(names)), **cell.fields)
+        for (run, cell), names in families.items()
+    ]
+    cells.sort(key=lambda each: (each.night, each.run_id, each.label))
+    latest = {(site.index(each), each.platform): each for each in reversed(entries)}
+    resolved = await asyncio.gather(*(_resolve(rig, site, latest[key]) for key in sorted(latest)))
+    for line in (*known_good_lines(cells), *resolved):
+        say(line)
+    return [each.model_dump(mode="json") for each in cells]
+
+
+async def _resolve(rig: Rig, site: Site, entry: Entry) -> str:
+    """Ask pip for the build's release, and leave it to pick the night."""
+    host, extra = (
+        parse_name(entry.files[0].name),
+        site.policy.workflows[entry.workflow].device_extra,
+    )
+    known = site.policy.families.get(entry.family)
+    assert host
+    extras = (
+        f"[{fill(extra, {'device': known.devices[0]})}]"
+        if extra and known and known.devices
+        else ""
+    )
+    requirement, index = (
+        f"{host.project}{extras}=={host.version.public}",
+        site.offer(entry).index_url,
+    )
+    versions = await rig.pip(index, requirement, platform=entry.platform, python=entry.python)
+    if versions[host.project] != str(host.version):
+        raise Refused(f"{index} gave pip {versions[host.project]}, and not {host.version}.")
+    return (
+        f"Known-good on {entry.family}, {entry.label}: "
+        f"pip resolves {requirement} to {host.version}, in {words.count(len(versions), 'wheel')}."
+    )
