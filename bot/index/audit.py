@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from bot import words
 from bot.errors import Refused
@@ -13,7 +14,7 @@ from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_ya
 from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item
 from bot.index.publish import write_sidecar
-from bot.index.repair import intact_item
+from bot.index.repair import first_released, intact_item
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -67,11 +68,17 @@ def audit(
     findings += [each for each in checked if isinstance(each, AuditFinding)]
     items = [each for each in checked if isinstance(each, Item)]
     findings += filter(None, in_parallel(lambda item: _sidecar(store, item, rebuild), items))
-    return findings + _pages(Pages(store), destination, items, log, rebuild)
+    times = first_released(receipts, destination)
+    return findings + _pages(Pages(store), destination, items, times, log, rebuild)
 
 
 def _pages(
-    pages: Pages, destination: Destination, items: list[Item], log: YankLog, rebuild: bool
+    pages: Pages,
+    destination: Destination,
+    items: list[Item],
+    times: dict[str, datetime],
+    log: YankLog,
+    rebuild: bool,
 ) -> list[AuditFinding]:
     marks = log.marks_by_folder(destination)
     folders: dict[str, list[Item]] = defaultdict(list)
@@ -85,7 +92,8 @@ def _pages(
     ]
 
     def check(folder: str) -> list[AuditFinding]:
-        return _page(pages, folder, folders.get(folder, []), marks.get(folder, {}), rebuild)
+        links = [item.link.dated(times[item.key]) for item in folders.get(folder, [])]
+        return _page(pages, folder, links, marks.get(folder, {}), rebuild)
 
     waves.append(sorted(marks.keys() - folders.keys()))
     findings = [each for wave in waves for faults in in_parallel(check, wave) for each in faults]
@@ -96,7 +104,7 @@ def _pages(
     return findings
 
 
-def _repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
+def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
     return AuditFinding(code, f"{fault} {'It is repaired.' if rebuild else _REBUILD}", rebuild)
 
 
@@ -128,7 +136,7 @@ def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[Audit
     if rebuild:
         catalog.add(store, {key: entries[key] for key in keys})
     fault = "is unreadable, or lacks a receipt."
-    return [_repairable("bad_catalog", f"{store.url}{key} {fault}", rebuild) for key in keys]
+    return [repairable("bad_catalog", f"{store.url}{key} {fault}", rebuild) for key in keys]
 
 
 def _decisions(destination: Destination) -> Iterator[AuditFinding]:
@@ -153,20 +161,22 @@ def _file(
 
 
 def _sidecar(store: Store, item: Item, rebuild: bool) -> AuditFinding | None:
+    if not item.wheel.has_sidecar:
+        return None
     blob = store.read(f"{item.key}.metadata")
     if blob and hashlib.sha256(blob.data).hexdigest() == item.wheel.metadata_sha256:
         return None
     if rebuild:
         write_sidecar(store, item)
     fault = "is not the wheel's METADATA" if blob else "is missing"
-    return _repairable("bad_sidecar", f"{store.url}{item.key}.metadata {fault}.", rebuild)
+    return repairable("bad_sidecar", f"{store.url}{item.key}.metadata {fault}.", rebuild)
 
 
 def _page(
-    pages: Pages, folder: str, items: list[Item], decided: dict[str, str | None], rebuild: bool
+    pages: Pages, folder: str, links: list[Link], decided: dict[str, str | None], rebuild: bool
 ) -> list[AuditFinding]:
     def corrected(page: list[Link]) -> list[Link]:
-        page = with_links(page, (item.link for item in items))
+        page = with_links(page, links)
         return [x.with_yank(decided[x.name]) if x.name in decided else x for x in page]
 
     def faults(page: list[Link]) -> Iterator[tuple[str, str]]:
@@ -176,15 +186,17 @@ def _page(
                 yield "missing_link", f"has no link to {link.name}"
             elif link.yanked != before[link.name].yanked:
                 yield "wrong_yank", f"disagrees with the record of yanks about {link.name}"
-            elif link.name in ours and link != before[link.name]:
+            elif link.name in ours and link.undated != before[link.name].undated:
                 yield "wrong_link", f"has a wrong link to {link.name}"
 
-    ours, url = {item.wheel.name for item in items}, pages.store.url + folder
+    ours, url = {link.name for link in links}, pages.store.url + folder
     copies = [links_of(pages.store.read(key)) for key in pages.keys(folder)]
     found = dict.fromkeys(fault for page in copies for fault in faults(page))
-    if found and rebuild:
+    # A link of an earlier wheelgate has no upload time. That is no fault, but a rebuild adds it.
+    undated = any(x.name in ours and not x.upload_time for page in copies for x in page)
+    if rebuild and (found or undated):
         pages.edit(folder, corrected)
-    return [_repairable(code, f"{url} {fault}.", rebuild) for code, fault in found] + [
+    return [repairable(code, f"{url} {fault}.", rebuild) for code, fault in found] + [
         AuditFinding("dead_link", f"{url} links to {link.name}, which is gone. Restore the file.")
         for link in copies[0]
         if link.name not in ours and pages.is_dangling(folder, link)

@@ -1,13 +1,15 @@
 """The links to other pipelines' packages that a staging index needs."""
 
 import io
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from urllib.parse import quote
 
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, is_normalized_name
 from packaging.version import Version
 
@@ -15,8 +17,8 @@ from bot.errors import BadInput, Unavailable
 from bot.files import MIB
 from bot.index.fetch import Fetched, fetch
 from bot.store.base import MAX_DOCUMENT, in_parallel
-from bot.wheels.environment import Environment
-from bot.wheels.metadata import MAX_METADATA, Wheel, pinned_version, read_wheel
+from bot.wheels.contents import Contents, Need, WheelSet, needs
+from bot.wheels.metadata import MAX_METADATA, pinned_version, project_of, read_wheel
 from bot.wheels.pages import Link, parse_page
 
 MAX_PROJECTS = 500
@@ -25,32 +27,45 @@ _BUILD_TOOLS = ("setuptools", "wheel")
 
 
 def dependency_links(
-    index_url: str, wheels: Sequence[Wheel], environment: Environment
+    index_url: str, build: WheelSet, warn: Callable[[str], object]
 ) -> dict[str, list[Link]]:
     """By project, absolute links to what the build may need, and to no other build's wheel."""
     scheme, _, rest = index_url.partition("://")
     if scheme not in ("http", "https", "file") or "@" in rest.partition("/")[0]:
         raise BadInput("--dependency-index must be an http, https or file URL without a password.")
-    index = _Index(index_url.rstrip("/") + "/", wheels, environment)
+    index = _Index(index_url.rstrip("/") + "/", build)
     # A source distribution may work out its requirements only when it is built. So every
     # project of a small index is offered, and requirements are followed as well.
     index.load([*index.listed(), *_BUILD_TOOLS])
-    pending = [each for wheel in wheels for _, each in environment.requirements(wheel)]
-    while pending:
-        pending = index.follow(pending)
+    direct = {x for env in index.environments for w in build.wheels for _, x in env.requirements(w)}
+    index.follow(direct, direct=True)
+    lacking = [need for need in needs(build, build.wheels, Contents()) if index.lacks(need)]
     if not any(index.pages.values()) and index.followed:
-        raise Unavailable(f"{index_url} has none of the build's dependencies. Check its address.")
+        message = f"{index_url} has none of the build's dependencies. Check its address."
+        if not lacking:
+            raise Unavailable(message)
+        warn(message)
+    for need in lacking:
+        advice = "If the tests take it from there, re-run the build once it appears."
+        if index.anticipate(need.requirement):
+            advice = "The staging index links to where it will be: re-run the tests once it is."
+        warn(f"{need}, which {index_url} lacks so far. {advice}")
     return {project: links for project in index.pages if (links := index.offered(project))}
 
 
 class _Index:
-    def __init__(self, url: str, wheels: Sequence[Wheel], environment: Environment) -> None:
-        self.url, self.environment = url, environment
-        self.built = {wheel.project for wheel in wheels}
-        self.labels = {f".{wheel.version.local}." for wheel in wheels if wheel.version.local}
+    def __init__(self, url: str, build: WheelSet) -> None:
+        self.url, self.environments = url, build.environment.for_each_python(build.wheels)
+        self.built = {wheel.project for wheel in build.wheels}
+        self.labels = {f".{w.version.local}." for w in build.wheels if w.version.local}
         self.pins: set[Version | None] = set()
+        self.unpinned: set[str] = set()
+        self.asked: dict[str, set[SpecifierSet]] = defaultdict(set)
+        """By project, the versions that are offered even with the local version of this build."""
         self.pages: dict[str, list[Link]] = {}
-        self.followed: set[str] = set()
+        self.expected: dict[str, list[Link]] = defaultdict(list)
+        self.followed: set[Requirement] = set()
+        self._lines: dict[str, list[Requirement]] = {}
 
     def listed(self) -> list[str]:
         links = self._page(self.url, _MAX_ROOT)
@@ -64,49 +79,89 @@ class _Index:
         pages = in_parallel(lambda name: self._page(f"{self.url}{name}/", MAX_DOCUMENT), new)
         self.pages.update(zip(new, pages, strict=True))
 
-    def follow(self, requirements: list[Requirement]) -> list[Requirement]:
-        """Load these requirements' pages, and return what they require in turn."""
-        new = {
-            f"{each.name}{sorted(each.extras)}{each.specifier}": each
-            for each in requirements
-            if canonicalize_name(each.name) not in self.built
-        }
-        fresh = [each for text, each in new.items() if text not in self.followed]
-        self.followed.update(new)
-        self.pins.update(map(pinned_version, fresh))
-        self.load(canonicalize_name(each.name) for each in fresh)
-        return [each for found in in_parallel(self._requires, fresh) for each in found]
+    def follow(self, requirements: Iterable[Requirement], *, direct: bool = False) -> None:
+        """Load these requirements' pages, and those of what they require in turn."""
+        while pending := [x for x in requirements if canonicalize_name(x.name) not in self.built]:
+            for each in pending:
+                project, pin = canonicalize_name(each.name), pinned_version(each)
+                self.pins.add(pin)
+                if not pin:
+                    self.unpinned.add(project)
+                # What the build itself requires may be a wheel that it should have held.
+                if not direct or project == "torch" or (pin and not pin.local):
+                    self.asked[project].add(each.specifier)
+            fresh = set(pending) - self.followed
+            self.followed |= fresh
+            self.load(canonicalize_name(each.name) for each in fresh)
+            requirements = {x for found in in_parallel(self._requires, fresh) for x in found}
+            direct = False
 
     def offered(self, project: str) -> list[Link]:
+        links = [*self._usable(project), *self.expected.get(project, ())]
+        return [x for x in links if x.version and not self._is_another_build(project, x.version)]
+
+    def lacks(self, need: Need) -> bool:
+        return not (need.own or need.is_met_by(self.pages.get(need.project, ())))
+
+    def anticipate(self, pin: Requirement) -> bool:
+        """Link to where a version that is yet to come will lie, going by the latest one.
+
+        The same goes for the projects that share its versions, as `rocm-sdk-core` does `rocm`'s.
+        """
+        project, coming = canonicalize_name(pin.name), pinned_version(pin)
+        latest = max(filter(None, (link.version for link in self._usable(project))), default=None)
+        if not (coming and latest and latest < coming) or self._is_another_build(project, coming):
+            return False
+        extras = f"[{','.join(pin.extras)}]"
+        self.follow([Requirement(f"{project}{extras}=={latest}")])
+        in_step = {canonicalize_name(x.name) for x in self.followed if pinned_version(x) == latest}
+        for name in self.pages:
+            links = self._usable(name)
+            related = name in in_step or name.startswith(f"{project}-")
+            if related and all(link.version != coming for link in links):
+                self.asked[name].add(SpecifierSet(f"=={coming}"))
+                models = (link for link in links if link.version == latest)
+                self.expected[name] += filter(None, (_renamed(x, latest, coming) for x in models))
+        return bool(self.expected[project])
+
+    def _usable(self, project: str) -> list[Link]:
         return [
             link
             for link in self.pages[project]
-            if (version := link.version)
-            and self.environment.accepts(link.name, link.requires_python)
-            and not self._is_another_build(version)
+            if any(each.accepts(link.name, link.requires_python) for each in self.environments)
         ]
 
-    def _is_another_build(self, version: Version) -> bool:
-        if version.local is None:
+    def _is_another_build(self, project: str, version: Version) -> bool:
+        asked = self.asked.get(project, ())
+        if version.local is None or any(x.contains(version, prereleases=True) for x in asked):
             return False
-        return version not in self.pins or any(x in f".{version.local}." for x in self.labels)
+        required = version in self.pins or project in self.unpinned
+        return not required or any(label in f".{version.local}." for label in self.labels)
 
     def _requires(self, requirement: Requirement) -> list[Requirement]:
-        links = self.offered(canonicalize_name(requirement.name))
-        usable = {x.version: x for x in links if self.environment.satisfies(x, requirement)}
-        best = max(requirement.specifier.filter(filter(None, usable)), default=None)
-        if best is None:
-            return []
-        try:
-            lines = parse_email(self._metadata(usable[best]))[0].get("requires_dist", [])
-            extras = ("", *requirement.extras)
-            return [
-                each
-                for each in map(Requirement, lines)
-                if any(self.environment.applies(each, extra) for extra in extras)
-            ]
-        except (BadInput, ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error):
-            return []  # The installer will name what is wrong with it.
+        """What the best file for a requirement requires, under each Python."""
+        links, found = self.offered(canonicalize_name(requirement.name)), []
+        for environment in self.environments:
+            usable = {x.version: x for x in links if environment.satisfies(x, requirement)}
+            best = max(requirement.specifier.filter(filter(None, usable)), default=None)
+            with suppress(BadInput):  # The installer will name what is wrong with it.
+                found += [
+                    each
+                    for each in (self._required_by(usable[best]) if best else ())
+                    if any(environment.applies(each, x) for x in ("", *requirement.extras))
+                ]
+        return found
+
+    def _required_by(self, link: Link) -> list[Requirement]:
+        """The files of one version are taken to have the same requirements, as uv takes them."""
+        key = f"{project_of(link.name)} {link.version}"
+        if key not in self._lines:
+            try:
+                lines = parse_email(self._metadata(link))[0].get("requires_dist", [])
+                self._lines[key] = list(map(Requirement, lines))
+            except (BadInput, ValueError):
+                self._lines[key] = []
+        return self._lines[key]
 
     def _metadata(self, link: Link) -> bytes:
         url = link.href.partition("#")[0]
@@ -114,19 +169,21 @@ class _Index:
             return b""
         if link.has_sidecar and (sidecar := _fetch(f"{url}.metadata", MAX_METADATA).data):
             return sidecar
-        archive = io.BytesIO(_fetch(url, MAX_DOCUMENT).data)
-        if link.name.endswith(".whl"):
-            return read_wheel(link.name, archive).metadata
-        with tarfile.open(fileobj=archive) as source:
-            for entry in source:
-                if entry.name.split("/")[1:] == ["PKG-INFO"] and entry.isfile():
-                    file = source.extractfile(entry)
-                    return file.read(MAX_METADATA) if file else b""
-        return b""
+        return read_wheel(link.name, io.BytesIO(_fetch(url, MAX_DOCUMENT).data)).metadata
 
     def _page(self, url: str, limit: int) -> list[Link]:
         page = _fetch(url + "index.html" if url.startswith("file:") else url, limit)
         return parse_page(page.data.decode(errors="replace"), page.url)
+
+
+def _renamed(link: Link, old: Version, new: Version) -> Link | None:
+    """A link to another version of a file, whose hash nobody knows yet."""
+    href = link.href.partition("#")[0]
+    for safe in ("", "+!"):
+        before, after = (quote(str(version), safe) for version in (old, new))
+        href = re.sub(rf"(?<=[-/]){re.escape(before)}(?=[-/]|\.tar\.gz$)", after, href)
+    renamed = Link(href, tuple(x for x in link.attributes if x[0] == "data-requires-python"))
+    return renamed if renamed.version == new else None
 
 
 def _fetch(url: str, limit: int) -> Fetched:

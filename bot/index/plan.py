@@ -1,5 +1,6 @@
 """Every check of a promotion. Nothing here writes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,16 +10,22 @@ from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_of
 from bot.index.ledger import read_yanks, receipt_key
 from bot.index.pages import Pages, key_of
+from bot.index.pins import OtherIndexes, filled
+from bot.index.problems import built_twice, conflict, left_behind, staged_changed
+from bot.index.versions import differing_requirements
 from bot.store.base import Blob, Info, SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Problem, WheelSet
 from bot.wheels.environment import Environment
 from bot.wheels.layout import Destination, href
-from bot.wheels.manifest import Manifest, StagedFile
-from bot.wheels.metadata import Wheel, project_of
+from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile
+from bot.wheels.metadata import Wheel, sdist_digest
 from bot.wheels.pages import Link, wheel_link
+from bot.wheels.platforms import named_platform
 from bot.wheels.receipt import ReleasedFile
+from bot.wheels.sdists import is_sdist
+from bot.wheels.warnings import shadow_warning, tag_warning
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Item:
     sha256: str
     source: Store | None
     """The staging prefix to copy from, or None if the release store has the file."""
+    spare: bool = False
+    """It is an sdist beside a wheel of its project, so no test installed it."""
 
     @property
     def folder(self) -> str:
@@ -47,6 +56,8 @@ class Plan:
     destination: Destination
     problems: tuple[Problem, ...] = ()
     waiting: tuple[str, ...] = ()
+    outage: bool = False
+    """An index that might end the waiting could not be read."""
     warnings: tuple[str, ...] = ()
     files: tuple[tuple[ReleasedFile, ...], ...] = ()
     """For each cell, in order. Empty if a staged file could not be read."""
@@ -63,50 +74,30 @@ def prepare(
     if problems := tuple(_bad_cells(cells, destination)):
         return Plan(destination, problems)
     sources = {manifest.location: open_store(manifest.location) for manifest in manifests}
-    wanted = [(manifest, file) for manifest in manifests for file in manifest.files]
+    # Of several sdists of one name the first ships, and one from Windows may have CRLF.
+    ordered = sorted(manifests, key=lambda each: named_platform(each.platform).system == "win")
+    wanted = [(manifest, file) for manifest in ordered for file in manifest.files]
     found = in_parallel(lambda pair: _staged(*pair, sources[pair[0].location], destination), wanted)
     if problems := tuple(each for each in found if isinstance(each, Problem)):
         return Plan(destination, problems)
 
     checker = _Checker(destination, contents, [each for each in found if isinstance(each, Item)])
+    files: dict[str, list[ReleasedFile]] = defaultdict(list)
     for manifest in manifests:
         try:
             checker.check_set(manifest)
+            files[manifest.location] = list(checker.files(manifest))
         except BadInput as error:
             checker.problems.append(Problem("bad_wheel", str(error)))
     return Plan(
         destination,
         problems=tuple(dict.fromkeys(checker.problems)),
         waiting=tuple(dict.fromkeys(checker.waiting)),
+        outage=checker.outage,
         warnings=tuple(dict.fromkeys(checker.warnings)),
-        files=tuple(tuple(file for m in cell for file in checker.files(m)) for cell in cells),
+        files=tuple(tuple(file for m in cell for file in files[m.location]) for cell in cells),
         items=tuple(checker.items.values()),
         pages=checker.pages,
-    )
-
-
-def staged_changed(name: str) -> Problem:
-    return Problem(
-        "staged_changed",
-        f"The staged {name} is no longer the file that its manifest describes, so it was not "
-        "what the tests saw. Run the build and its tests again.",
-    )
-
-
-def conflict(name: str, holder: str) -> Problem:
-    return Problem(
-        "conflict",
-        f"{holder} already has {name} with other bytes, and a released file never changes. Give "
-        f"the build a new version, or add {project_of(name)} to keep_released in the policy.",
-    )
-
-
-def left_behind(name: str) -> Problem:
-    return Problem(
-        "conflict",
-        f"The release store has {name} from a promotion that never finished, or on no page. "
-        "keep_released does not keep such bytes, and a name never gets others. Give the build a "
-        "new version.",
     )
 
 
@@ -115,11 +106,12 @@ def released_sha256(store: Store, key: str, info: Info) -> str:
 
 
 def _title(manifest: Manifest) -> str:
-    return f"{manifest.platform}, Python {manifest.python}, {manifest.ref}"
+    axes = map("=".join, manifest.axes.items())
+    return ", ".join([manifest.platform, f"Python {manifest.python}", manifest.ref, *axes])
 
 
 def _index(manifest: Manifest, destination: Destination) -> str:
-    return destination.index(manifest.families[0]) if destination.per_family else ""
+    return destination.index(manifest.path_values)
 
 
 def _bad_cells(cells: Sequence[Sequence[Manifest]], destination: Destination) -> Iterator[Problem]:
@@ -131,6 +123,12 @@ def _bad_cells(cells: Sequence[Sequence[Manifest]], destination: Destination) ->
                 "wrong_layout",
                 f"{destination.store} has one index for each family, but {_title(manifest)} staged "
                 f"{len(manifest.families)} families as one build. Stage each on its own.",
+            )
+        elif unknown := PLACEHOLDER.search(_index(manifest, destination)):
+            yield Problem(
+                "wrong_layout",
+                f"{destination.store} has an index for each {unknown[1]}, but {_title(manifest)} "
+                f"has none that fits a path. Give wheelgate stage --axis {unknown[1]}=VALUE.",
             )
 
 
@@ -153,7 +151,8 @@ def _staged(
     except BadInput as error:
         return Problem("bad_wheel", str(error))
     index = _index(manifest, destination)
-    return Item(index, destination.key(index, file.name), wheel, info, file.sha256, source)
+    spare = is_sdist(file.name) and file not in manifest.testable
+    return Item(index, destination.key(index, file.name), wheel, info, file.sha256, source, spare)
 
 
 class _Checker:
@@ -165,7 +164,12 @@ class _Checker:
         self.problems: list[Problem] = []
         self.waiting: list[str] = []
         self.warnings: list[str] = []
+        self.outage = False
+        self._sets: dict[str, WheelSet] = {}
+        self._others = OtherIndexes()
+        self._digests: dict[str, str] = {}
 
+        staged = sorted(staged, key=lambda item: item.spare)
         first = {item.key: item for item in reversed(staged)}
         settled = in_parallel(self._released_or_staged, reversed(first.values()))
         self.items = {item.key: item for item in settled}
@@ -181,8 +185,13 @@ class _Checker:
         tested = {(item.key, item.sha256) for item in staged}
         kept = [i for i in settled if (i.key, i.sha256) not in tested and self._keeps(i)]
         self._check_kept(kept)
+        for folder in folders:
+            wheels = [item.wheel for item in settled if item.folder == folder]
+            self.warnings += filter(None, map(tag_warning, wheels))
+            self.warnings += differing_requirements(self.store, folder, wheels, self._links[folder])
 
     def files(self, manifest: Manifest) -> Iterator[ReleasedFile]:
+        build = self._set_of(manifest)
         for file, item in zip(manifest.files, self._items_of(manifest), strict=True):
             yield ReleasedFile(
                 name=file.name,
@@ -190,34 +199,48 @@ class _Checker:
                 size=item.info.size,
                 sha256=item.sha256,
                 kept=item.sha256 != file.sha256,
+                requires=build.requires(item.wheel),
+                extras=build.extras(item.wheel),
             )
 
     def check_set(self, manifest: Manifest) -> None:
         index, items = _index(manifest, self.destination), self._items_of(manifest)
-        wheels = [item.wheel for item in items]
-        environment = Environment.of(manifest.platform, manifest.python, wheels)
-        build = WheelSet(_title(manifest), manifest.families, environment, wheels)
+        build = self._set_of(manifest)
+        environment = build.environment
         self.problems += rules.set_problems(build, self.contents)
 
         batch = [item for item in self.items.values() if item.index == index]
         needs = rules.needs(build, [item.wheel for item in batch], self.contents)
         unread = sorted({f"{index}{need.project}/" for need in needs} - self._offers.keys())
         self._offers.update(zip(unread, in_parallel(Pages(self.store).links, unread), strict=True))
+        others = filled(self.contents.pins_from, manifest.path_values, manifest.families)
         for need in needs:
-            page = self._offers[f"{index}{need.project}/"]
-            if any(environment.satisfies(link, need.requirement) for link in page):
+            if need.is_met_by(self._offers[f"{index}{need.project}/"]):
                 continue
             if need.own:
                 self.problems.append(rules.missing_wheel(need))
+            elif self._others.meet(need, others):
+                continue
+            elif outage := self._others.outage(others):
+                self.outage = True
+                self.waiting.append(f"{need}, and an index of pins_from is down. {outage}")
             else:
-                self.waiting.append(rules.awaited_pin(need))
+                self.waiting.append(rules.awaited_pin(need, others))
 
         # A wheel that an extra pins is never picked by its rank.
         pinned = {canonicalize_name(each.name) for _, extra, each in build.requirements if extra}
         for item in (item for item in items if item.wheel.project not in pinned):
             page = self._links[item.folder] + [i.link for i in batch if i.folder == item.folder]
-            if warning := rules.shadow_warning(item.wheel, page, environment):
+            if warning := shadow_warning(item.wheel, page, environment):
                 self.warnings.append(warning)
+
+    def _set_of(self, manifest: Manifest) -> WheelSet:
+        if manifest.location not in self._sets:
+            wheels = [item.wheel for item in self._items_of(manifest)]
+            environment = Environment.of(manifest.platform, manifest.python, wheels)
+            build = WheelSet(_title(manifest), manifest.families, environment, wheels)
+            self._sets[manifest.location] = build
+        return self._sets[manifest.location]
 
     def _items_of(self, manifest: Manifest) -> list[Item]:
         index = _index(manifest, self.destination)
@@ -237,7 +260,19 @@ class _Checker:
         return replace(item, wheel=wheel, info=info, sha256=sha256, source=None)
 
     def _keeps(self, item: Item) -> bool:
-        return self.contents.keeps(item.wheel.project)
+        """Whether other bytes under its name may ship in its place."""
+        return is_sdist(item.wheel.name) or self.contents.keeps(item.wheel.project)
+
+    def _digest(self, item: Item) -> str:
+        name = item.wheel.name
+        if item.sha256 not in self._digests:
+            store, key = (item.source, name) if item.source else (self.store, item.key)
+            try:
+                with store.open(key, item.info) as file:
+                    self._digests[item.sha256] = sdist_digest(name, file)
+            except SourceChanged:
+                raise Unavailable(f"{store.url}{key} is changing. Try again.") from None
+        return self._digests[item.sha256]
 
     def _check_kept(self, kept: list[Item]) -> None:
         """Only released bytes may be kept, and none that an unfinished promotion left behind."""
@@ -272,13 +307,20 @@ class _Checker:
         final, name = self.items[staged.key], staged.wheel.name
         holder = "Another cell of this run" if final.source else "The release store"
         listed = [link for link in self._links[final.folder] if link.name == name]
-        if final.sha256 != staged.sha256 and self._keeps(staged):
+        differs = final.sha256 != staged.sha256
+        if differs and is_sdist(name):  # Its bytes hold the time of its build.
+            differs = self._digest(final) != self._digest(staged)
+        if differs and staged.spare:
+            self.warnings.append(f"{holder} already has {name} with other contents, which ships.")
+        elif differs and self.contents.keeps(staged.wheel.project):
             self.warnings.append(
                 f"{holder} already has {name} with other bytes, which keep_released keeps. "
                 "This cell did not test them."
             )
-        elif final.sha256 != staged.sha256:
-            self.problems.append(conflict(name, holder))
+        elif differs:
+            self.problems.append(
+                built_twice(final.wheel) if final.source else conflict(name, holder)
+            )
         elif final.source and any(self._may_differ(link, final) for link in listed):
             self.problems.append(
                 Problem(

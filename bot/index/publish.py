@@ -7,7 +7,8 @@ from bot.errors import Refused, Unavailable
 from bot.index import catalog
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import AfterWrite, Pages, refresh_cdn, tries
-from bot.index.plan import Item, Plan, conflict, released_sha256, staged_changed
+from bot.index.plan import Item, Plan, released_sha256
+from bot.index.problems import conflict, staged_changed
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -49,7 +50,7 @@ def publish(
     in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
     store.abort_uploads({item.key for item in plan.items})
     in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
-    _write_pages(plan, receipt.id, Pages(store, after_write), workers)
+    _write_pages(plan, receipt, Pages(store, after_write), workers)
     try:
         refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
     except Unavailable as error:
@@ -69,8 +70,9 @@ def publish(
 
 def write_sidecar(store: Store, item: Item, after_write: AfterWrite = lambda key: None) -> None:
     # It follows from a file that never changes, so all writers agree and none needs a guard.
-    store.put(f"{item.key}.metadata", item.wheel.metadata)
-    after_write(f"{item.key}.metadata")
+    if item.wheel.has_sidecar:
+        store.put(f"{item.key}.metadata", item.wheel.metadata)
+        after_write(f"{item.key}.metadata")
 
 
 def _copy(store: Store, item: Item, after_write: AfterWrite) -> None:
@@ -92,18 +94,20 @@ def _copy(store: Store, item: Item, after_write: AfterWrite) -> None:
         return
 
 
-def _write_pages(plan: Plan, receipt_id: str, pages: Pages, workers: int) -> None:
+def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> None:
     def unless_yanked() -> YankLog:
         # A yank writes the log and then reads the pages, so one of us sees the other's write.
-        if (log := read_yanks(pages.store)).standing(receipt_id):
-            raise Yanked(receipt_id)
+        if (log := read_yanks(pages.store)).standing(receipt.id):
+            raise Yanked(receipt.id)
         return log
 
     marks = unless_yanked().marks()
     links: dict[str, list[Link]] = defaultdict(list)
     projects: dict[str, set[str]] = defaultdict(set)
     for item in plan.items:
-        links[item.folder].append(item.link.with_yank(marks.get(item.key)))
+        links[item.folder].append(
+            item.link.dated(receipt.promoted_at).with_yank(marks.get(item.key))
+        )
         projects[item.index].add(item.wheel.project)
 
     def write(folder: str) -> None:

@@ -4,19 +4,23 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from hashlib import sha256
 
 from bot.errors import BadInput
+from bot.index.catalog import holders_of
 from bot.index.ledger import read_yanks
 from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item, released_sha256
 from bot.index.publish import write_sidecar
+from bot.index.records import read_all
 from bot.store.base import Info, SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination
 from bot.wheels.pages import Link, with_links
-from bot.wheels.receipt import ReleasedFile
+from bot.wheels.receipt import Receipt, ReleasedFile
+from bot.wheels.yanks import placed_files
 
 
 @dataclass(frozen=True)
@@ -75,12 +79,19 @@ def repair_pages(
             done.links.append(file.name)
         else:
             done.lost.append(file)
+    names = [item.wheel.name for listed in items.values() for item in listed]
+    holders = holders_of(store, destination, names).values() if names else ()
+    oldest = read_all(store, destination, {each.receipts[0] for each in holders if each.receipts})
+    times = first_released([each.receipt for each in oldest], destination)
     done.marks += sorted(name for names in unmarked.values() for name in names)
+
+    def link(item: Item) -> Link:
+        return item.link.dated(times[item.key]) if item.key in times else item.link
 
     def repair(folder: str) -> None:
         def change(page: list[Link]) -> list[Link]:
             marks = read_yanks(store).marks_by_folder(destination).get(folder, {})
-            page = with_links(page, (item.link for item in items.get(folder, ())))
+            page = with_links(page, map(link, items.get(folder, ())))
             return [x if marks.get(x.name) is None else x.with_yank(marks[x.name]) for x in page]
 
         Pages(store).edit(folder, change)
@@ -94,6 +105,14 @@ def repair_pages(
         Pages(store).list_projects(index, [project for at, project in touched if at == index])
     refresh_cdn(destination, touched)
     return done
+
+
+def first_released(receipts: Iterable[Receipt], destination: Destination) -> dict[str, datetime]:
+    """By key, when the earliest of these promotions released each file."""
+    newest_first = sorted(receipts, key=lambda each: -each.promoted_at.timestamp())
+    return {
+        key: each.promoted_at for each in newest_first for key in placed_files(each, destination)
+    }
 
 
 def intact_item(

@@ -1,11 +1,10 @@
 """Putting a build into a staging store, and clearing old ones away."""
 
-import hashlib
 import os
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,34 +12,34 @@ from pydantic import ValidationError
 
 from bot.errors import BadInput, Refused, first_problem
 from bot.index.dependencies import dependency_links
+from bot.index.dist import HashedFile, hash_file, read_dist
+from bot.index.forecast import forecast
 from bot.index.pages import Pages
+from bot.policy.model import Policy
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import Contents, WheelSet, set_problems
-from bot.wheels.digest import wheel_digest
 from bot.wheels.environment import Environment
-from bot.wheels.layout import FAMILY, home_of
-from bot.wheels.manifest import (
-    MAX_FILES,
-    Manifest,
-    StagedFile,
-    build_label,
-    check_wheel_name,
-    run_prefix,
-)
-from bot.wheels.metadata import Wheel, read_wheel
+from bot.wheels.layout import FAMILY, home_of, path_pattern
+from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile, fill_path, run_prefix
 from bot.wheels.pages import Link, wheel_link
+from bot.wheels.warnings import tag_warning
 
 _BUILD_KEY = re.compile(r"\d+/attempt-\d+/[^/]*-[0-9a-f]{12}/")
 
 
-@dataclass(frozen=True)
-class _HashedWheel:
-    wheel: Wheel
-    path: Path
-    size: int
-    sha256: str
-    content_sha256: str
+class StageReport:
+    """What `stage` tells as it works, from several threads. This one says nothing."""
+
+    def warn(self, message: str) -> None: ...
+
+    def left_out(self, name: str, reason: str) -> None: ...
+
+    def hashing(self, sizes: Mapping[str, int]) -> None: ...
+
+    def sent(self, name: str, position: int) -> None: ...
+
+    def uploaded(self, file: StagedFile) -> None: ...
 
 
 def stage(
@@ -54,22 +53,25 @@ def stage(
     python: str,
     ref: str,
     families: Sequence[str],
+    axes: Mapping[str, str] | None = None,
     commit: str | None = None,
+    sources: Mapping[str, str] | None = None,
     url: str | None = None,
     dependency_index: str | None = None,
+    sdists: bool = False,
+    policy: Policy | None = None,
+    report: StageReport | None = None,
 ) -> Manifest:
-    """Upload the wheels in `dist`, with an index, to a prefix that only this build uses."""
+    """Upload the wheels in `dist`, with an index, to a prefix that only this build uses.
+
+    With the `policy`, the report is told what would keep the build from its release.
+    """
     _check_repository(repository)
-    families = tuple(dict.fromkeys(families))
+    dist, families, report = Path(dist), tuple(dict.fromkeys(families)), report or StageReport()
     if not families:
         raise BadInput('No family is named. Give the built ones, as in --families "A;B".')
     if FAMILY in to + (url or "") and len(families) > 1:
         raise BadInput(f"A store with {FAMILY} takes one family for each build. Stage each alone.")
-    folder = f"attempt-{run_attempt}/{build_label(platform, python, ref, families)}/"
-
-    def under(base: str) -> str:
-        return run_prefix(base.replace(FAMILY, families[0]), repository, run_id) + folder
-
     try:
         manifest = Manifest(
             repository=repository,
@@ -78,40 +80,59 @@ def stage(
             platform=platform,
             python=python,
             ref=ref,
+            axes=dict(axes or {}),
             families=families,
             commit=commit,
-            location=under(to),
+            sources=dict(sources or {}),
+            location=to,
             files=(),
         )
     except ValidationError as error:
         raise BadInput(f"Cannot stage this build: {first_problem(error)}.") from None
-    open_store(to.partition(FAMILY)[0])  # Names a bad URL as the user wrote it.
-    store = open_store(manifest.location)
+    open_store(to.partition("{")[0])  # Names a bad URL as the user wrote it.
+    manifest = manifest.replace(location=_folder(to, manifest))
+    store, index_url = open_store(manifest.location), url and _folder(url, manifest)
 
-    wheels = _read_wheels(Path(dist))
+    wheels = read_dist(dist, sdists, report.left_out)
     environment = Environment.of(platform, python, wheels)
     build = WheelSet(f"{platform}, Python {python}", families, environment, wheels)
     if problem := next(set_problems(build, Contents()), None):
         raise BadInput(problem.message)
-    pages = dependency_links(dependency_index, wheels, environment) if dependency_index else {}
+    if sdists and all(wheel.tags for wheel in wheels):
+        report.warn(f"--sdists is given, but there is no sdist in {dist}.")
+    for warning in filter(None, [*map(tag_warning, wheels), *forecast(build, manifest, policy)]):
+        report.warn(warning)
+    pages: dict[str, list[Link]] = {}
+    if dependency_index:
+        pages = dependency_links(_filled(dependency_index, manifest), build, report.warn)
 
-    extras = {wheel.name: build.extras(wheel) for wheel in wheels}
+    report.hashing({wheel.name: (dist / wheel.name).stat().st_size for wheel in wheels})
     # Hashing finds a damaged member, so it ends before the first upload.
-    hashed = in_parallel(lambda wheel: _hash(Path(dist), wheel), wheels, os.cpu_count() or 1)
-    files = in_parallel(lambda each: _upload(store, each, extras[each.wheel.name]), hashed)
+    hashed = in_parallel(partial(hash_file, dist), wheels, os.cpu_count() or 1)
+    files = in_parallel(lambda each: _upload(store, each, build, report), hashed)
     for wheel, file in zip(wheels, files, strict=True):
-        pages[wheel.project] = [wheel_link(f"../{quote(file.name)}", file.sha256, wheel)]
-    in_parallel(lambda project: Pages(store).overwrite(f"{project}/", pages[project]), pages)
-    Pages(store).overwrite("", [Link(f"{project}/") for project in sorted(pages)])
-    return manifest.replace(files=tuple(files), index_url=under(url) if url else store.public_url)
+        link = wheel_link(f"../{quote(file.name)}", file.sha256, wheel)
+        pages.setdefault(wheel.project, []).append(link)
+    now = datetime.now(UTC)
+    dated = {f"{name}/": [link.dated(now) for link in links] for name, links in pages.items()}
+    in_parallel(lambda folder: Pages(store).overwrite(folder, dated[folder]), dated)
+    Pages(store).overwrite("", map(Link, sorted(dated)))
+    return manifest.replace(files=tuple(files), index_url=index_url or store.public_url)
 
 
 def clean_staging(
-    staging: str, repository: str, older_than: datetime, spare: Collection[int]
+    staging: str,
+    repository: str,
+    older_than: datetime,
+    spare: Collection[int],
+    keep: Collection[str] = (),
 ) -> list[int]:
-    """Delete the builds of each run whose last write is older, and return those runs' ids."""
+    """Delete the builds of each run whose last write is older, and return those runs' ids.
+
+    `spare` are runs to leave alone, and `keep` the locations of single builds.
+    """
     _check_repository(repository)
-    removed = set()
+    removed, kept = set(), tuple(keep)
     for root in _roots(staging):
         store = open_store(f"{root.rstrip('/')}/{repository.lower()}/")
         for run in store.folders(""):
@@ -119,21 +140,37 @@ def clean_staging(
                 continue
             # Only what `stage` wrote, whatever else someone keeps under this prefix.
             keys = {key: at for key, at in store.walk(f"{run}/").items() if _BUILD_KEY.match(key)}
-            if keys and max(keys.values()) < older_than:
-                store.delete(keys)
+            unused = [key for key in keys if not (store.url + key).startswith(kept)]
+            if unused and max(keys.values()) < older_than:
+                store.delete(unused)
                 removed.add(int(run))
     return sorted(removed)
 
 
 def _roots(staging: str) -> list[str]:
-    """The store itself or, if it has one for each family, those that exist."""
-    if FAMILY not in staging:
-        return [staging]
+    """The store itself or, if its path has placeholders, those that exist."""
     home = home_of(staging)
-    before, _, after = staging.removeprefix(home).partition("/")[0].partition(FAMILY)
-    pattern = re.compile(f"{re.escape(before)}(.+){re.escape(after)}")
-    matches = map(pattern.fullmatch, open_store(home).folders(""))
-    return [staging.replace(FAMILY, match[1]) for match in matches if match]
+    folder, _, rest = staging.removeprefix(home).partition("/")
+    if not PLACEHOLDER.search(staging):
+        return [staging]
+    found = filter(path_pattern(folder).fullmatch, open_store(home).folders(""))
+    return [root for name in found for root in _roots(f"{home}{name}/{rest}")]
+
+
+def _folder(base: str, manifest: Manifest) -> str:
+    """The build's own part of a store, or of the URL that serves it."""
+    run = run_prefix(_filled(base, manifest), manifest.repository, manifest.run_id)
+    return f"{run}attempt-{manifest.run_attempt}/{manifest.build_label}/"
+
+
+def _filled(template: str, manifest: Manifest) -> str:
+    url = fill_path(template, manifest.path_values)
+    if left := PLACEHOLDER.search(url):
+        raise BadInput(
+            f"{template} has {left[0]}, and this build has no one value for it that fits a path. "
+            f"Give one of letters, digits and . _ + -, as in --axis {left[1]}=VALUE."
+        )
+    return url
 
 
 def _check_repository(repository: str) -> None:
@@ -141,48 +178,22 @@ def _check_repository(repository: str) -> None:
         raise BadInput(f"{repository[:100]!r} is not a repository. Write it like owner/name.")
 
 
-def _read_wheels(dist: Path) -> list[Wheel]:
-    paths = sorted(dist.glob("*.whl"))
-    if not paths:
-        raise BadInput(
-            f"There is no wheel in {dist}. Give the directory that holds the .whl files."
-        )
-    if len(paths) > MAX_FILES:
-        raise BadInput(f"{dist} holds {len(paths)} wheels, more than the limit of {MAX_FILES}.")
-    wheels = []
-    for path in paths:
-        try:
-            with path.open("rb") as file:
-                wheels.append(read_wheel(check_wheel_name(path.name), file))
-        except ValueError as error:
-            raise BadInput(f"{error}. Rename it, or take it out of {dist}.") from None
-        except OSError as error:
-            raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    return wheels
-
-
-def _hash(dist: Path, wheel: Wheel) -> _HashedWheel:
-    path = dist / wheel.name
-    try:
-        with path.open("rb") as file:
-            sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
-            return _HashedWheel(wheel, path, size, sha256, wheel_digest(wheel.name, file))
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror or error}.") from None
-
-
-def _upload(store: Store, hashed: _HashedWheel, extras: dict[str, tuple[str, ...]]) -> StagedFile:
+def _upload(store: Store, hashed: HashedFile, build: WheelSet, report: StageReport) -> StagedFile:
     wheel, path = hashed.wheel, hashed.path
     try:
-        etag = store.upload(wheel.name, path, hashed.sha256)
+        etag = store.upload(wheel.name, path, hashed.sha256, partial(report.sent, wheel.name))
     except SourceChanged:
         raise Refused(f"{path} changed during its upload. Stage after the build ends.") from None
-    store.put(f"{wheel.name}.metadata", wheel.metadata)
-    return StagedFile(
+    if wheel.has_sidecar:
+        store.put(f"{wheel.name}.metadata", wheel.metadata)
+    file = StagedFile(
         name=wheel.name,
         size=hashed.size,
         sha256=hashed.sha256,
         etag=etag,
         content_sha256=hashed.content_sha256,
-        extras=extras,
+        extras=build.extras(wheel),
+        requires=build.requires(wheel),
     )
+    report.uploaded(file)
+    return file

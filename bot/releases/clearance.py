@@ -11,6 +11,7 @@ from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions
+from bot.index.pins import contents_of
 from bot.releases import latest, trust
 from bot.releases.caveats import caveats
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
@@ -133,12 +134,4 @@ def _automatic_decision(context: Context, build: Build, run: Run) -> Decision:
 
 
 def contents(terms: Terms) -> Contents:
-    workflow = terms.workflow
-    return Contents(
-        packages=workflow.packages,
-        owns=workflow.owns,
-        device_extra=workflow.device_extra,
-        devices={name: family.devices for name, family in terms.policy.families.items()},
-        keep_released=workflow.keep_released,
-        external=workflow.external,
-    )
+    return contents_of(terms.policy, terms.workflow)

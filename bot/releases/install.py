@@ -1,50 +1,156 @@
-"""The `pip install` commands of a staged or a released cell."""
+"""The pip and uv commands that install a staged or a released build.
 
-import shlex
-from collections.abc import Iterable, Iterator
+Each of the build's own files is named by its address and hash, so that no other index can supply
+it. Dependencies come from the build's index, from `pins_from` and from the user's default index.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
+from bot.policy.cell import Cell
 from bot.policy.patterns import fill
-from bot.wheels.metadata import parse_name
-from bot.wheels.receipt import CellRecord
+from bot.wheels.layout import name_of
+from bot.wheels.manifest import Manifest, StagedFile, without_spare_sdists
+from bot.wheels.metadata import parse_name, project_of
+from bot.wheels.platforms import libc_of
+from bot.wheels.receipt import CellRecord, ReleasedFile
+
+File = StagedFile | ReleasedFile
+
+MAX_LENGTH = 8000
+"""A limit for showing a command, which a shorter one would cut. It is about that of cmd.exe."""
+
+
+@dataclass(frozen=True)
+class Install:
+    """One install. Its commands read the same in sh, PowerShell and cmd.exe."""
+
+    label: str
+    """What it installs, such as `torch[device-gfx1151] 2.14.0`."""
+    arguments: tuple[str, ...]
+
+    @property
+    def pip(self) -> str:
+        return self._after("pip install")
+
+    @property
+    def uv(self) -> str:
+        # Otherwise uv stops at the first index that has any version of a dependency, or a 403.
+        return self._after("uv pip install --index-strategy unsafe-first-match")
+
+    def _after(self, command: str) -> str:
+        return " ".join([command, *(x if x.startswith("--") else f'"{x}"' for x in self.arguments)])
+
+
+def of_release(cell: CellRecord, terms: Terms, family: str) -> list[Install]:
+    """An install for each of a family's devices, or none if the channel has no `release_url`."""
+    channel, values = terms.channel, Cell.of(cell).values | {"family": family}
+    if not (channel.release and channel.release_url):
+        return []
+    if all(target.family != family for target in cell.targets):
+        return []
+    index = channel.destination.index(values)
+    located = ((channel.destination.locate(file.url), file) for file in cell.files)
+    files = {at[1].removeprefix(index): file for at, file in located if at and at[0] == index}
+    return of_index(channel.release_url, files, Cell.of(cell), terms, family)
+
+
+def of_staging(manifest: Manifest, terms: Terms, family: str) -> list[Install]:
+    files = {file.name: file for file in manifest.files}
+    url = manifest.index_url
+    return of_index(url, files, Cell.of(manifest), terms, family) if url else []
+
+
+def of_index(
+    index_url: str,
+    files: Mapping[str, File],
+    cell: Cell,
+    terms: Terms,
+    family: str,
+    *,
+    files_url: str | None = None,
+) -> list[Install]:
+    """An install of a build's first package for each device extra and each C library.
+
+    `files` are by their path under `files_url`, by default `index_url`. Both may hold placeholders.
+    """
+    workflow, values = terms.workflow, cell.values | {"family": family}
+    index, *others = (_address(fill(url, values)) for url in (index_url, *workflow.pins_from))
+    base = _address(fill(files_url, values)) if files_url else index
+    indexes = [part for url in (*others, index) for part in ("--extra-index-url", url)]
+    usable = without_spare_sdists(list(files.values()))
+    paths = sorted((path for path in files if files[path] in usable), key=_libc)
+    first = map(canonicalize_name, workflow.packages)
+    project = next(first, None) or _main_project(usable)
+    known, template = terms.policy.families.get(family), workflow.device_extra
+    devices = known.devices if known and template else ()
+    extras = {fill(template or "", {"device": each}): each for each in devices} or {"": ""}
+
+    def reference(path: str, name: str) -> str:
+        return f"{name} @ {base}{quote(path)}#sha256={files[path].sha256}"
+
+    installs = []
+    for host in (path for path in paths if project_of(name_of(path)) == project):
+        # Of a project's files, the last is the one for the host's C library.
+        ranked = sorted(paths, key=lambda path: _libc(path) == (_libc(host) or "glibc"))
+        by_project = {project_of(name_of(path)): path for path in ranked}
+        parsed = parse_name(name_of(host))
+        note = f"{parsed and parsed.version}{' (musl)' if _libc(host) == 'musl' else ''}"
+        for extra, device in extras.items():
+            name = f"{project}[{extra}]" if extra else project
+            brought = _brought(files[host], extra, device, by_project) & by_project.keys()
+            more = [reference(by_project[each], each) for each in sorted(brought - {project})]
+            installs.append(Install(f"{name} {note}", (*more, *indexes, reference(host, name))))
+    return installs
 
 
 def from_release(cell: CellRecord, terms: Terms, family: str) -> list[str]:
-    """A command for each of a family's devices, or none if the channel has no `release_url`."""
-    index = terms.channel.release_url
-    if not index or all(target.family != family for target in cell.targets):
-        return []
-    files = (file.name for file in cell.files)
-    return _commands(terms, family, files, fill(index, {"family": family}))
+    return _commands(of_release(cell, terms, family))
 
 
 def example(cell: CellRecord, terms: Terms) -> list[str]:
-    """At most one command, for a device that was tested."""
+    """The pip and the uv command for one device that was tested, if there are any."""
     family = next(target.family for target in cell.targets if target.outcome == "passed")
-    return from_release(cell, terms, family)[:1]
+    return _commands(of_release(cell, terms, family)[:1])
 
 
 def from_staging(cell: CellVerdict, terms: Terms, family: str | None) -> Iterator[str]:
-    """A command for each build of the cell that holds the family."""
+    """The pip and the uv command for each build of the cell that holds the family."""
     for manifest in cell.manifests:
         chosen = next((name for name in manifest.families if family in (None, name)), "")
-        if chosen in terms.policy.families and manifest.index_url:
-            files = (file.name for file in manifest.files)
-            yield from _commands(terms, chosen, files, manifest.index_url)[:1]
+        if chosen in terms.policy.families:
+            yield from _commands(of_staging(manifest, terms, chosen)[:1])
 
 
-def _commands(terms: Terms, family: str, files: Iterable[str], index_url: str) -> list[str]:
-    """The commands that install a build's first package: one for each device extra, if any."""
-    wheels = [wheel for name in files if (wheel := parse_name(name))]
-    first = [canonicalize_name(name) for name in terms.workflow.packages[:1]]
-    host = next((wheel for wheel in wheels if not first or wheel.project == first[0]), None)
-    if host is None:
-        return []
-    known, template = terms.policy.families.get(family), terms.workflow.device_extra
-    devices = known.devices if known else ()
-    extras = [f"[{fill(template, {'device': each})}]" for each in devices] if template else []
-    pins = (f"{host.project}{extra}=={host.version}" for extra in dict.fromkeys(extras or [""]))
-    return [shlex.join(["pip", "install", "--index-url", index_url, pin]) for pin in pins]
+def _commands(installs: Iterable[Install]) -> list[str]:
+    return [command for each in installs for command in (each.pip, each.uv)]
+
+
+def _main_project(files: Sequence[File]) -> str:
+    """For a workflow without `packages`: the first project that no other one brings in."""
+    brought = {name for file in files for names in (file.extras or {}).values() for name in names}
+    required = {name for file in files for name in file.requires or ()}
+    projects = [project_of(file.name) for file in files]
+    return min(projects, key=lambda name: (name in brought, name in required), default="")
+
+
+def _brought(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
+    """The build's projects that come with the host. An older record has only names to go by."""
+    if host.extras is None:
+        return {name for name in projects if name.endswith(f"-{canonicalize_name(device)}")}
+    return {*(host.requires or ()), *host.extras.get(canonicalize_name(extra), ())}
+
+
+def _libc(path: str) -> str:
+    parsed = parse_name(name_of(path))
+    return (libc_of(parsed.tags) if parsed else None) or ""
+
+
+def _address(url: str) -> str:
+    """A folder's URL, with nothing that a shell reads inside double quotes."""
+    return quote(url.rstrip("/"), safe=":/%[]@+=,") + "/"

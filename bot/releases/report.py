@@ -6,20 +6,29 @@ from bot import markdown as md
 from bot import words
 from bot.gate.terms import Terms
 from bot.github.model import Button
-from bot.policy.cell import short_labels
+from bot.policy.cell import Cell, short_labels
 from bot.releases import install
 from bot.releases.model import PROMOTION_STATES, Promotion
+from bot.wheels.receipt import Receipt
+
+MAX_EXAMPLES = 4
+"""For how many cells a check shows the install commands."""
 
 PROMOTE = Button(label="Promote", identifier="promote", description="Release what passed the gate")
 
 
 def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
     """`shown` are the warnings that the check already has."""
-    lines = [line for promotion in promotions for line in _promotion_lines(promotion, terms, shown)]
+    first = [each.id for each in promotions if each.receipt][:MAX_EXAMPLES]
+    lines = [
+        x for each in promotions for x in _promotion_lines(each, terms, shown, each.id in first)
+    ]
     return md.section("Release", "\n".join(lines))
 
 
-def _promotion_lines(promotion: Promotion, terms: Terms, shown: Collection[str]) -> list[str]:
+def _promotion_lines(
+    promotion: Promotion, terms: Terms, shown: Collection[str], with_installs: bool
+) -> list[str]:
     cells = words.some(map(md.code, short_labels(promotion.cells).values()))
     lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
     notes = [md.text(detail) for detail in promotion.details]
@@ -28,7 +37,22 @@ def _promotion_lines(promotion: Promotion, terms: Terms, shown: Collection[str])
     if receipt := promotion.receipt:
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings if warning not in shown]
-        notes += [md.code(line) for cell in receipt.cells for line in install.example(cell, terms)]
+        notes += _installs(receipt, terms) if with_installs else []
     if (yank := promotion.yanked) and promotion.state != "yanked":
         notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))
     return lines + [f"  - {note}" for note in notes]
+
+
+def _installs(receipt: Receipt, terms: Terms) -> list[str]:
+    """The commands of a few cells, and first of one cell of each platform."""
+    leading = list({cell.platform: cell for cell in reversed(receipt.cells)}.values())
+    cells = sorted(receipt.cells, key=lambda cell: cell not in leading)
+    lines = [
+        (f"{md.code(Cell.of(cell).label)}: " if len(cells) > 1 else "")
+        + md.code(command, install.MAX_LENGTH)
+        for cell in cells[:MAX_EXAMPLES]
+        for command in install.example(cell, terms)
+    ]
+    if lines and (more := len(cells[MAX_EXAMPLES:])):
+        lines.append(f"The dashboard has the commands for {words.count(more, 'more cell')}.")
+    return lines

@@ -1,6 +1,7 @@
 """What every kind of store offers."""
 
 import hashlib
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,26 @@ MAX_DOCUMENT = 64 * MIB
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+Progress = Callable[[int], object]
+"""It is told how far into a file an upload has read. A retry starts again at 0."""
+
+
+def ignore(position: int) -> None:
+    pass
+
+
+class WatchedFile(io.BufferedReader):
+    """A local file that reports its position after each read."""
+
+    def __init__(self, path: Path, progress: Progress) -> None:
+        super().__init__(io.FileIO(path))
+        self._progress = progress
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self._progress(self.tell())
+        return data
 
 
 class SourceChanged(Exception):
@@ -80,7 +101,7 @@ class Store(ABC):
         """Write only if the object has this ETag or, given None, does not exist."""
 
     @abstractmethod
-    def upload(self, key: str, path: Path, sha256: str) -> str:
+    def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
         """Write a local file, whatever is there, and return its ETag."""
 
     @abstractmethod

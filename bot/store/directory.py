@@ -15,7 +15,17 @@ from urllib.request import url2pathname
 
 from bot.errors import BadInput, Refused, Unavailable
 from bot.files import MIB
-from bot.store.base import MAX_DOCUMENT, Blob, Info, SourceChanged, Store, TargetChanged
+from bot.store.base import (
+    MAX_DOCUMENT,
+    Blob,
+    Info,
+    Progress,
+    SourceChanged,
+    Store,
+    TargetChanged,
+    WatchedFile,
+    ignore,
+)
 
 _LOCK = ".wheelgate-lock"
 _PARTIAL = ".partial"
@@ -57,8 +67,8 @@ def local_path(url: str, convert: Callable[[str], str] = url2pathname) -> str:
     return convert(rest)
 
 
-def _read_chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
+def _read_chunks(path: Path, progress: Progress = ignore) -> Iterator[bytes]:
+    with WatchedFile(path, progress) as file:
         while chunk := file.read(MIB):
             yield chunk
 
@@ -119,8 +129,8 @@ class DirectoryStore(Store):
                 raise TargetChanged(key)
             draft.replace(path)
 
-    def upload(self, key: str, path: Path, sha256: str) -> str:
-        with self._draft(key, _read_chunks(path), sha256) as (draft, target):
+    def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
+        with self._draft(key, _read_chunks(path, progress), sha256) as (draft, target):
             draft.replace(target)
         return sha256
 
@@ -134,7 +144,7 @@ class DirectoryStore(Store):
     def abort_uploads(self, keys: Collection[str]) -> None:
         for folder in {key.rpartition("/")[0] for key in keys}:
             with self._using(folder) as path:
-                for draft in path.glob(f".*.whl.*{_PARTIAL}"):
+                for draft in path.glob(f".*.*{_PARTIAL}"):
                     name = draft.name[1:].rsplit(".", 2)[0]
                     if f"{folder}/{name}".lstrip("/") in keys:
                         with suppress(OSError):  # Windows protects one that is being written.

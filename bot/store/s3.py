@@ -19,9 +19,12 @@ from bot.store.base import (
     MAX_DOCUMENT,
     Blob,
     Info,
+    Progress,
     SourceChanged,
     Store,
     TargetChanged,
+    WatchedFile,
+    ignore,
     in_parallel,
 )
 from bot.store.ranges import RangeFile
@@ -34,6 +37,11 @@ _MAX_PARTS = 10_000
 _GONE = ("404", "NoSuchKey")
 _STALE = (*_GONE, "412", "PreconditionFailed", "InvalidRange")
 _RACED = (*_STALE, "409", "ConditionalRequestConflict", "OperationAborted", "NoSuchUpload")
+_IMMUTABLE = {
+    "whl": "application/zip",
+    "gz": "application/gzip",
+    "metadata": "text/plain; charset=utf-8",
+}
 _WRONG_BYTES = ("BadDigest", "XAmzContentChecksumMismatch")
 
 
@@ -44,8 +52,7 @@ def part_ranges(size: int, part: int) -> list[tuple[int, int]]:
 
 
 def _headers(key: str) -> dict[str, str]:
-    if key.endswith((".whl", ".metadata")):
-        kind = "application/zip" if key.endswith(".whl") else "text/plain; charset=utf-8"
+    if kind := _IMMUTABLE.get(key.rpartition(".")[2]):
         return {"ContentType": kind, "CacheControl": "public, max-age=31536000, immutable"}
     kind = "application/json" if key.endswith(".json") else "text/html; charset=utf-8"
     return {"ContentType": kind, "CacheControl": "no-cache"}
@@ -118,8 +125,8 @@ class S3Store(Store):
         with self._at(key) as at, _raising(TargetChanged, _RACED):
             self._s3.put_object(**at, **_headers(key), **guard, Body=data)
 
-    def upload(self, key: str, path: Path, sha256: str) -> str:
-        with path.open("rb") as file:
+    def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
+        with WatchedFile(path, progress) as file:
             return self._upload(key, file, sha256, {})
 
     def copy(self, source: Store, name: str, info: Info, key: str, sha256: str) -> None:

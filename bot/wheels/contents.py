@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -10,8 +10,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from bot.wheels.environment import Environment
+from bot.wheels.manifest import without_spare_sdists
 from bot.wheels.metadata import Wheel, pinned_version
 from bot.wheels.pages import Link
+from bot.wheels.platforms import libc_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Contents:
     keep_released: Sequence[str] = ()
     external: Sequence[str] = ()
     """Projects that users get from another index, so that a pin on one is not waited for."""
+    pins_from: Sequence[str] = ()
+    """Further indexes that may meet a pin. They may hold placeholders."""
+    test_pythons: Sequence[str] = ()
+    """The Pythons of the test legs, on which users install the build as well."""
 
     def is_own(self, project: str) -> bool:
         return _matches(project, [*self.packages, *self.owns])
@@ -46,6 +52,10 @@ class Contents:
             return {}
         devices = self.devices.get(family, ())
         return {each: canonicalize_name(pattern.replace("{device}", each)) for each in devices}
+
+    def is_device_extra(self, extra: str) -> bool:
+        pattern = (self.device_extra or "").replace("{device}", "*")
+        return bool(pattern) and _matches(extra, [pattern])
 
     def keeps(self, project: str) -> bool:
         return _matches(project, self.keep_released)
@@ -65,9 +75,13 @@ class WheelSet:
         """Each requirement that applies to the cell, with its wheel and its extra."""
         return [
             (wheel, extra, requirement)
-            for wheel in self.wheels
+            for wheel in without_spare_sdists(self.wheels)
             for extra, requirement in self.environment.requirements(wheel)
         ]
+
+    def requires(self, wheel: Wheel) -> tuple[str, ...]:
+        """The other projects of this set that a plain install of the wheel brings in."""
+        return tuple(sorted(self._projects_installed(wheel.project, "") - {wheel.project}))
 
     def extras(self, wheel: Wheel) -> dict[str, tuple[str, ...]]:
         """By extra, the projects of this set that it adds to a plain install of the wheel."""
@@ -79,12 +93,16 @@ class WheelSet:
         return {extra: tuple(sorted(projects)) for extra, projects in added.items() if projects}
 
     def _projects_installed(self, project: str, extra: str) -> set[str]:
-        seen, queue = set(), [(project, extra)]
+        return {name for name, _ in self.reached([(project, extra)])}
+
+    def reached(self, roots: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+        """These projects with their extras, and all of this set that installing them asks for."""
+        seen, queue = set(), list(roots)
         while queue:
             if (asked := queue.pop()) not in seen:
                 seen.add(asked)
                 queue += self._required.get(asked, ())
-        return {name for name, _ in seen}
+        return seen
 
     @cached_property
     def _required(self) -> dict[tuple[str, str], list[tuple[str, str]]]:
@@ -106,10 +124,14 @@ class Need:
     extra: str
     requirement: Requirement
     own: bool
+    environment: Environment
 
     @property
     def project(self) -> str:
         return canonicalize_name(self.requirement.name)
+
+    def is_met_by(self, links: Iterable[Link]) -> bool:
+        return any(self.environment.satisfies(link, self.requirement) for link in links)
 
     def __str__(self) -> str:
         asker = f"{self.wheel.project}[{self.extra}]" if self.extra else self.wheel.project
@@ -119,8 +141,10 @@ class Need:
 def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     """What is wrong with a build, whatever the release index holds."""
     first: dict[str, Wheel] = {}
-    for wheel in build.wheels:
-        other = first.setdefault(wheel.project, wheel)
+    earlier: dict[str, list[Wheel]] = defaultdict(list)
+    for wheel in sorted(build.wheels, key=lambda each: not each.tags):
+        first.setdefault(wheel.project, wheel)
+        other = next((x for x in earlier[wheel.project] if not _go_together(x, wheel)), None)
         if contents.packages and not contents.is_own(wheel.project):
             yield Problem(
                 "not_owned",
@@ -132,12 +156,14 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
                 "wrong_cell",
                 f"{wheel.name} cannot be installed on {build.title}. Stage only its wheels.",
             )
-        elif other is not wheel:
+            continue
+        elif other:
             yield Problem(
                 "duplicate_project",
                 f"{other.name} and {wheel.name} are both staged, and a test installs only one. "
-                "Stage one wheel for each project.",
+                "Stage one version of each project, and one wheel of it for each C library.",
             )
+        earlier[wheel.project].append(wheel)
     if not build.wheels:
         yield Problem("incomplete", f"{build.title} staged no wheel. Build it again.")
     for package in contents.packages:
@@ -150,6 +176,14 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     if contents.packages and (host := first.get(canonicalize_name(contents.packages[0]))):
         yield from _missing_extras(build, host, contents)
         yield from _unnamed_families(build, host, contents)
+
+
+def _go_together(one: Wheel, other: Wheel) -> bool:
+    """True for a wheel and its sdist, and for the manylinux and musllinux wheels of a version."""
+    if bool(one.tags) != bool(other.tags):
+        return one.version.public == other.version.public
+    libcs = {libc_of(one.tags), libc_of(other.tags)}
+    return one.version == other.version and libcs == {"glibc", "musl"}
 
 
 def _missing_extras(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
@@ -188,7 +222,28 @@ def _unnamed_families(build: WheelSet, host: Wheel, contents: Contents) -> Itera
 
 
 def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
-    """The exact pins, and the requirements on own projects, that no wheel of the batch meets."""
+    """The requirements that hold a release, and that no wheel of the batch meets.
+
+    They are those on own projects, and the exact pins of a plain install or of a device's extra.
+    """
+    others = (
+        [
+            replace(build, environment=each)
+            for each in build.environment.for_each_python(build.wheels)[1:]
+            if each.python_name in contents.test_pythons
+        ]
+        if contents.test_pythons
+        else []
+    )
+    return [need for each in (build, *others) for need in _needs(each, batch, contents)]
+
+
+def _needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
+    installed = build.reached(
+        (wheel.project, extra)
+        for wheel in build.wheels
+        for extra in ("", *filter(contents.is_device_extra, wheel.extras))
+    )
     offered = defaultdict(list)
     for wheel in batch:
         if build.environment.accepts(wheel.name, wheel.requires_python):
@@ -199,8 +254,9 @@ def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[N
         if requirement.url or any(wanted.contains(v, prereleases=True) for v in offered[project]):
             continue
         own = bool(offered[project]) or contents.is_own(project)
-        if own or (pinned_version(requirement) and not _matches(project, contents.external)):
-            need = Need(wheel, extra, requirement, own)
+        pinned = (wheel.project, extra) in installed and pinned_version(requirement)
+        if own or (pinned and not _matches(project, contents.external)):
+            need = Need(wheel, extra, requirement, own, build.environment)
             known = found.setdefault((project, str(wanted)), need)
             if len(extra) > len(known.extra) > 0:  # device-gfx1100 says more than device-all.
                 found[project, str(wanted)] = need
@@ -216,29 +272,12 @@ def missing_wheel(need: Need) -> Problem:
     )
 
 
-def awaited_pin(need: Need) -> str:
+def awaited_pin(need: Need, others: Sequence[str] = ()) -> str:
+    nor = f", nor does {' or '.join(others)}" if others else ""
     return (
-        f"{need}, which the release index does not offer yet. The build ships once it does. "
-        f"If users get {need.project} from another index, add it to external in the policy."
-    )
-
-
-def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
-    """A warning if pip would prefer another build of the same public version to this one."""
-    rivals = [
-        (version, link.name)
-        for link in page
-        if (version := link.version)
-        and version > wheel.version
-        and version.public == wheel.version.public
-        and link.yanked is None
-        and environment.accepts(link.name, link.requires_python)
-    ]
-    if not rivals:
-        return None
-    return (
-        f"pip will pick {max(rivals)[1]} instead of {wheel.name}, because local versions sort "
-        f"as text. Users must ask for {wheel.project}=={wheel.version}, unless you yank the other."
+        f"{need}, which the release index does not offer yet{nor}. The build ships once it does. "
+        f"If users get {need.project} from another index, add it to external in the policy, or "
+        "that index to pins_from."
     )
 
 

@@ -1,8 +1,9 @@
 """The machine that a cell's wheels are for: its markers, and the files that it can install."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from packaging import tags
@@ -13,6 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from bot.errors import BadInput
 from bot.wheels.metadata import Wheel, parse_name
 from bot.wheels.pages import Link
+from bot.wheels.platforms import named_platform, tagged_platform
 
 # system: (os_name, sys_platform, platform_system)
 _SYSTEMS = {
@@ -20,25 +22,24 @@ _SYSTEMS = {
     "win": ("nt", "win32", "Windows"),
     "mac": ("posix", "darwin", "Darwin"),
 }
-_MACHINE = re.compile(r"(x86_64|amd64|aarch64|arm64|ppc64le|s390x|riscv64|i686|win32)$")
-
-
-def _system(text: str) -> str | None:
-    text = text.lower().replace("darwin", "mac")
-    return next((system for system in _SYSTEMS if system in text), None)
-
-
-def _machine(platform_tag: str) -> str | None:
-    found = _MACHINE.search(platform_tag)
-    return found[0] if found else None
+_MACHINES = {
+    ("linux", "arm64"): "aarch64",
+    ("win", "x86_64"): "AMD64",
+    ("win", "arm64"): "ARM64",
+    ("win", "i686"): "x86",
+}
+"""`platform_machine`, where it is not our name of the CPU."""
+_MINOR_VERSIONS = range(8, 21)
 
 
 @dataclass(frozen=True)
 class Environment:
     system: str
-    machine: str
+    cpu: str
     python: tuple[int, int]
     free_threaded: bool
+    libcs: frozenset[str] = frozenset()
+    """The C libraries that the build has wheels for. Empty if it tells none."""
 
     @classmethod
     def of(cls, platform: str, python: str, wheels: Iterable[Wheel]) -> "Environment":
@@ -46,11 +47,29 @@ class Environment:
         version = re.fullmatch(r"(\d)\.(\d{1,2})(?:\.\d+)?(t?)", python)
         if not version:
             raise BadInput(f"{python[:40]!r} is not a Python version. Write it like 3.12 or 3.14t.")
-        seen = sorted({tag.platform for wheel in wheels for tag in wheel.tags})
-        system = next(filter(None, map(_system, [platform, *seen])), "linux")
-        machines = (_machine(tag) for tag in seen if _system(tag) == system)
-        machine = next(filter(None, machines), "amd64" if system == "win" else "x86_64")
-        return cls(system, machine, (int(version[1]), int(version[2])), bool(version[3]))
+        named = named_platform(platform)
+        seen = [each for w in wheels for each in {tagged_platform(t.platform) for t in w.tags}]
+        systems = Counter(each.system for each in seen if each.system)
+        system = named.system or max(_SYSTEMS, key=lambda each: systems[each])
+        cpus = Counter(cpu for each in seen if each.system == system for cpu in each.cpus)
+        usual = "arm64" if system == "mac" else "x86_64"
+        cpu = max(named.cpus or [usual, *sorted(cpus)], key=lambda each: cpus[each])
+        libcs = frozenset(each.libc for each in seen if each.libc)
+        return cls(system, cpu, (int(version[1]), int(version[2])), bool(version[3]), libcs)
+
+    def for_each_python(self, wheels: Sequence[Wheel]) -> list["Environment"]:
+        """This one, then those of other Pythons that can install the wheels, as with abi3."""
+        others = (
+            replace(self, python=(3, minor), free_threaded=free_threaded)
+            for minor in _MINOR_VERSIONS
+            for free_threaded in (False, True)[: 1 + (minor >= 13)]
+        )
+        able = (x for x in others if all(x.accepts(w.name, w.requires_python) for w in wheels))
+        return list(dict.fromkeys([self, *able]))
+
+    @property
+    def python_name(self) -> str:
+        return self._short + "t" * self.free_threaded
 
     def requirements(self, wheel: Wheel) -> list[tuple[str, Requirement]]:
         """Each requirement that applies here, with its extra, or "" if it needs none."""
@@ -86,12 +105,10 @@ class Environment:
         )
 
     def _fits(self, tag: tags.Tag) -> bool:
+        system, cpus, libc = tagged_platform(tag.platform)
+        known_libc = not (libc and self.libcs) or libc in self.libcs
         return (tag.interpreter, tag.abi) in self._interpreters and (
-            tag.platform == "any"
-            or (
-                _system(tag.platform) == self.system
-                and _machine(tag.platform) in (self.machine, None)
-            )
+            tag.platform == "any" or (system == self.system and self.cpu in cpus and known_libc)
         )
 
     def applies(self, requirement: Requirement, extra: str) -> bool:
@@ -125,7 +142,7 @@ class Environment:
             "implementation_name": "cpython",
             "implementation_version": f"{self._short}.0",
             "os_name": os_name,
-            "platform_machine": self.machine.upper() if self.system == "win" else self.machine,
+            "platform_machine": _MACHINES.get((self.system, self.cpu), self.cpu),
             "platform_python_implementation": "CPython",
             "platform_release": "0",
             "platform_system": platform_system,

@@ -1,25 +1,33 @@
 """Where a release store keeps files, pages and records."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
 from bot.errors import BadInput
-from bot.wheels.manifest import SEGMENT
+from bot.wheels.manifest import PLACEHOLDER, SEGMENT, fill_path
 from bot.wheels.metadata import project_of
 
 FAMILY = "{family}"
 
 
 def home_of(store: str) -> str:
-    """The store's URL up to the folder whose name depends on the family, with a final slash."""
-    if FAMILY not in store:
+    """The store's URL up to the first folder that has a placeholder, with a final slash."""
+    if not (first := PLACEHOLDER.search(store)):
         return store.rstrip("/") + "/"
-    home = store[: store.index(FAMILY)].rpartition("/")[0] + "/"
+    home = store[: first.start()].rpartition("/")[0] + "/"
     if home.endswith("://"):
-        raise BadInput(f"{store} has {FAMILY} in its bucket's name. Move it into the path.")
+        raise BadInput(f"{store} has {first[0]} in its bucket's name. Move it into the path.")
     return home
+
+
+@lru_cache(maxsize=256)
+def path_pattern(template: str) -> re.Pattern[str]:
+    """What a path with placeholders matches, with a group for each of them in turn."""
+    return re.compile(f"({SEGMENT})".join(map(re.escape, PLACEHOLDER.split(template)[::2])))
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,9 @@ class Destination:
     def home(self) -> str:
         return home_of(self.store)
 
-    def index(self, family: str) -> str:
-        """The key prefix of the index that serves a family."""
-        return self._template.replace(FAMILY, family)
+    def index(self, values: Mapping[str, str]) -> str:
+        """The key prefix of the index for these values of the family and the axes."""
+        return fill_path(self._template, values)
 
     def key(self, index: str, name: str) -> str:
         return index + name if self.layout == "flat" else f"{index}{project_of(name)}/{name}"
@@ -50,21 +58,24 @@ class Destination:
     def locate(self, url: str) -> tuple[str, str] | None:
         """The index and key of a receipt's file, or None if it belongs to another destination."""
         key = url.removeprefix(self.home)
-        if not self.per_family:
+        if not self._template:
             # A store that was copied or moved still has receipts that name its former place.
             return "", key if key != url else self.key("", url.rpartition("/")[2])
-        pattern = re.escape(self._template).replace(re.escape(FAMILY), SEGMENT)
-        found = re.match(pattern, key) if key != url else None
+        found = path_pattern(self._template).match(key) if key != url else None
         return (found[0], key) if found else None
 
     def public_path(self, index: str) -> str:
         """The path at which a CDN serves an index, with a final slash."""
         if self.url is None:
             return quote(urlsplit(self.home + index).path)
-        pattern = re.escape(self._template).replace(re.escape(FAMILY), f"({SEGMENT})")
-        found = re.fullmatch(pattern, index)
-        url = self.url.replace(FAMILY, quote(found[1])) if found and self.per_family else self.url
-        return urlsplit(url).path.rstrip("/") + "/"
+        url = self.url
+        if found := path_pattern(self._template).fullmatch(index):
+            # Whole folders first: in `{cuda}-{platform}`, the text does not tell where one ends.
+            folders = dict(zip(self._template.split("/"), index.split("/"), strict=True))
+            url = "/".join(folders.get(each, each) for each in url.split("/"))
+            names = PLACEHOLDER.findall(self._template)
+            url = fill_path(url, dict(zip(names, found.groups(), strict=True)))
+        return quote(urlsplit(url).path.rstrip("/"), safe="/%") + "/"
 
     @property
     def _template(self) -> str:

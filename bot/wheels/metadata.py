@@ -1,6 +1,8 @@
-"""A wheel's name and its METADATA."""
+"""The name and the metadata of a wheel or a source distribution."""
 
 import hashlib
+import re
+import tarfile
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -16,8 +18,15 @@ from packaging.version import Version
 
 from bot.errors import BadInput
 from bot.files import MIB
+from bot.wheels.sdists import is_sdist, members_digest, pkg_info
 
 MAX_METADATA = 4 * MIB
+_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_DAMAGE = (ValueError, RuntimeError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
+
+
+class NoSdist(BadInput):
+    """A tarball that is not a source distribution."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +49,14 @@ def parse_name(name: str) -> FileName | None:
         return None
 
 
-def project_of(wheel_name: str) -> str:
-    return canonicalize_name(wheel_name.partition("-")[0])
+def project_of(name: str) -> str:
+    return canonicalize_name(name.rpartition("-")[0] if is_sdist(name) else name.partition("-")[0])
 
 
 @dataclass(frozen=True)
 class Wheel:
+    """A wheel or, with no tags, a source distribution."""
+
     name: str
     project: str
     version: Version
@@ -55,6 +66,13 @@ class Wheel:
     requires_python: str | None
     metadata: bytes
     """The METADATA file, byte for byte."""
+    inner_tags: frozenset[str] = frozenset()
+    """The Tag lines of its WHEEL file."""
+
+    @property
+    def has_sidecar(self) -> bool:
+        """A source distribution has none, since building it may give other metadata."""
+        return bool(self.tags)
 
     @property
     def metadata_sha256(self) -> str:
@@ -62,15 +80,32 @@ class Wheel:
 
 
 def read_wheel(name: str, file: IO[bytes]) -> Wheel:
-    """Read the archive's directory and its METADATA, and nothing else."""
+    """Read a wheel's directory, METADATA and WHEEL, or a source distribution up to its PKG-INFO."""
     try:
-        return _parse(name, _extract(file))
-    except (ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = str(error).partition("\n")[0][:200].rstrip(".")
-        raise BadInput(f"{name} is not a valid wheel: {cause}. Build it again.") from None
+        if not is_sdist(name):
+            return _parse(name, *_extract(file))
+        if (metadata := pkg_info(file, MAX_METADATA)) is None:
+            raise NoSdist(f"{name} has no PKG-INFO, so it is no source distribution.")
+        return _parse(name, metadata)
+    except _DAMAGE as error:
+        raise _invalid(name, error) from None
 
 
-def _extract(file: IO[bytes]) -> bytes:
+def sdist_digest(name: str, file: IO[bytes]) -> str:
+    """A digest that two builds of one source tree share."""
+    try:
+        return members_digest(file)
+    except _DAMAGE as error:
+        raise _invalid(name, error) from None
+
+
+def _invalid(name: str, error: Exception) -> BadInput:
+    cause = str(error).partition("\n")[0][:200].rstrip(".")
+    kind = "source distribution" if is_sdist(name) else "wheel"
+    return BadInput(f"{name} is not a valid {kind}: {cause}. Build it again.")
+
+
+def _extract(file: IO[bytes]) -> tuple[bytes, bytes]:
     with zipfile.ZipFile(file) as archive:
         found = [
             entry
@@ -79,16 +114,23 @@ def _extract(file: IO[bytes]) -> bytes:
         ]
         if len(found) != 1:
             raise ValueError(f"it has {len(found)} .dist-info/METADATA files")
-        if found[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if found[0].compress_type not in _COMPRESSIONS:
             raise ValueError("its METADATA is neither stored nor deflated")
         if found[0].file_size > MAX_METADATA:
             raise ValueError(f"its METADATA is larger than {MAX_METADATA // MIB} MiB")
         with archive.open(found[0]) as entry:
-            return entry.read(MAX_METADATA)
+            metadata = entry.read(MAX_METADATA)
+        beside = archive.NameToInfo.get(found[0].filename.removesuffix("METADATA") + "WHEEL")
+        if beside is None or beside.compress_type not in _COMPRESSIONS:
+            return metadata, b""
+        with archive.open(beside) as entry:
+            return metadata, entry.read(MAX_METADATA)
 
 
-def _parse(name: str, metadata: bytes) -> Wheel:
-    project, version, _, tags = parse_wheel_filename(name)
+def _parse(name: str, metadata: bytes, wheel_file: bytes = b"") -> Wheel:
+    if (parsed := parse_name(name)) is None:
+        raise ValueError("its name tells no project and version")
+    project, version, tags = parsed.project, parsed.version, parsed.tags
     fields, unreadable = parse_email(metadata)
     if bad := unreadable.keys() & {"requires-dist", "requires-python", "provides-extra"}:
         raise ValueError(f"its METADATA has an unreadable {min(bad)}")
@@ -106,6 +148,7 @@ def _parse(name: str, metadata: bytes) -> Wheel:
         extras=frozenset(canonicalize_name(extra) for extra in fields.get("provides_extra", [])),
         requires_python=requires_python or None,
         metadata=metadata,
+        inner_tags=frozenset(re.findall(r"(?mi)^Tag: *(\S+)", wheel_file.decode(errors="replace"))),
     )
 
 

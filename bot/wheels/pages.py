@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from html import escape
 from html.parser import HTMLParser
 from urllib.parse import unquote, urljoin
 
 from packaging.version import Version
 
+from bot import words
 from bot.wheels.metadata import Wheel, parse_name
 
 GENERATOR = '<meta name="generator" content="wheelgate">'
+_UPLOAD_TIME = "data-upload-time"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Link:
         return dict(self.attributes).get("data-requires-python")
 
     @property
+    def sidecar_sha256(self) -> str | None:
+        return dict(self.attributes).get("data-core-metadata", "").partition("sha256=")[2] or None
+
+    @property
     def has_sidecar(self) -> bool:
         return any(
             name in ("data-core-metadata", "data-dist-info-metadata") and value != "false"
@@ -55,15 +62,36 @@ class Link:
         """The reason, which may be empty, or None if the file is not yanked."""
         return dict(self.attributes).get("data-yanked")
 
+    @property
+    def upload_time(self) -> str | None:
+        """Without it, `uv --exclude-newer` passes the file over."""
+        return dict(self.attributes).get(_UPLOAD_TIME)
+
+    @property
+    def undated(self) -> "Link":
+        return self._with(_UPLOAD_TIME, None)
+
     def with_yank(self, reason: str | None) -> "Link":
-        others = tuple(pair for pair in self.attributes if pair[0] != "data-yanked")
-        mark = () if reason is None else (("data-yanked", reason),)
-        return replace(self, attributes=others + mark)
+        return self._with("data-yanked", reason)
+
+    def dated(self, at: datetime) -> "Link":
+        """With this upload time, unless it has one."""
+        return self if self.upload_time else self._with(_UPLOAD_TIME, words.stamp(at))
+
+    def in_place_of(self, old: "Link") -> "Link":
+        """With the upload time and the yank of an earlier link to the file."""
+        link = self._with(_UPLOAD_TIME, old.upload_time or self.upload_time)
+        return link.with_yank(self.yanked if old.yanked is None else old.yanked)
+
+    def _with(self, name: str, value: str | None) -> "Link":
+        others = tuple(pair for pair in self.attributes if pair[0] != name)
+        return replace(self, attributes=others if value is None else (*others, (name, value)))
 
 
 def wheel_link(href: str, sha256: str, wheel: Wheel) -> Link:
     sidecar = f"sha256={wheel.metadata_sha256}"
-    attributes = [("data-core-metadata", sidecar), ("data-dist-info-metadata", sidecar)]
+    names = ("data-core-metadata", "data-dist-info-metadata") if wheel.has_sidecar else ()
+    attributes = [(name, sidecar) for name in names]
     if wheel.requires_python:
         attributes.insert(0, ("data-requires-python", wheel.requires_python))
     return Link(f"{href}#sha256={sha256}", tuple(attributes))
@@ -121,5 +149,5 @@ def with_links(page: Iterable[Link], links: Iterable[Link]) -> list[Link]:
             result.append(old)
         elif name not in replaced:
             replaced.add(name)
-            result.append(new[name] if old.yanked is None else new[name].with_yank(old.yanked))
+            result.append(new[name].in_place_of(old))
     return result + [link for name, link in sorted(new.items()) if name not in replaced]

@@ -1,16 +1,23 @@
 """wheelgate stage"""
 
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bot import words
+from bot.errors import BadInput
 from bot.index import staging
 from bot.policy.automation import version_placeholder
-from bot.wheels.manifest import ARTIFACT_PREFIX, build_label
+from bot.policy.model import Policy
+from bot.wheels.manifest import ARTIFACT_PREFIX, SOURCE
 from bot.wheels.metadata import parse_name
-from handlers.cli.job import current_job, set_outputs, write_file
-from handlers.cli.options import split_names
+from bot.wheels.sdists import is_sdist
+from handlers.cli.job import current_job, parse_axes, set_outputs, write_file
+from handlers.cli.options import read_policy, split_names
+from handlers.cli.progress import PrintedReport
 
 
 def stage(
@@ -26,6 +33,25 @@ def stage(
     dependency_index: Annotated[
         str | None, typer.Option(help="An index with the packages that the wheels require.")
     ] = None,
+    axis: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="An axis of the channel's matrix. May be repeated."
+        ),
+    ] = None,
+    source: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OWNER/NAME@SHA", help="A further commit that was built. May be repeated."
+        ),
+    ] = None,
+    sdists: Annotated[
+        bool, typer.Option("--sdists", help="Stage source distributions too.")
+    ] = False,
+    policy: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The policy, to learn now if the build would wait."),
+    ] = None,
 ) -> None:
     """In a build job: upload the wheels, write an index for the tests, and write the manifest.
 
@@ -33,27 +59,62 @@ def stage(
     manifest_artifact and each PROJECT_version in GITHUB_OUTPUT. Upload the manifest as an
     artifact named by manifest_artifact.
     """
-    job = current_job()
-    staged = staging.stage(
-        dist,
-        to,
-        **job,
-        platform=platform,
-        python=python,
-        ref=ref,
-        families=split_names(families),
-        commit=commit or None,
-        url=url or None,
-        dependency_index=dependency_index or None,
-    )
+    job, axes, sources = current_job(), parse_axes(axis or ()), _parse_sources(source or ())
+    if own := sorted(axes.keys() & {"platform", "python", "ref", "family"}):
+        raise BadInput(f"--axis cannot give {own[0]}, which has a flag of its own.")
+    with closing(PrintedReport()) as report:
+        if commit is not None and not commit.strip():
+            report.warn(
+                "--commit is empty, so the receipt names no commit. Check the step that sets it."
+            )
+        staged = staging.stage(
+            dist,
+            to,
+            **job,
+            platform=platform,
+            python=python,
+            ref=ref,
+            axes=axes,
+            families=split_names(families),
+            commit=(commit or "").strip() or None,
+            sources=sources,
+            url=url or None,
+            dependency_index=dependency_index or None,
+            sdists=sdists,
+            policy=_policy(policy, report),
+            report=report,
+        )
     write_file(manifest, staged.model_dump_json(indent=2) + "\n")
-    build = build_label(platform, python, ref, staged.families)
-    names = filter(None, (parse_name(file.name) for file in staged.files))
+    names = filter(None, (parse_name(file.name) for file in staged.testable))
     set_outputs(
         {
             "index_url": str(staged.index_url),
-            "manifest_artifact": f"{ARTIFACT_PREFIX}-{build}-{job['run_attempt']}",
+            "manifest_artifact": f"{ARTIFACT_PREFIX}-{staged.build_label}-{job['run_attempt']}",
             **{version_placeholder(name.project): str(name.version) for name in names},
         }
     )
-    typer.echo(f"Staged {len(staged.files)} wheels. Install them from {staged.index_url}")
+    kinds = ["sdist" if is_sdist(file.name) else "wheel" for file in staged.files]
+    counts = (words.count(kinds.count(kind), kind) for kind in ("wheel", "sdist") if kind in kinds)
+    them = "it" if len(kinds) == 1 else "them"
+    typer.echo(f"Staged {' and '.join(counts)}. Install {them} from {staged.index_url}")
+
+
+def _parse_sources(given: Iterable[str]) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for text in given:
+        repository, _, sha = text.strip().partition("@")
+        if not SOURCE.fullmatch(f"{repository}@{sha.lower()}"):
+            raise BadInput(f"--source takes OWNER/NAME@SHA with a full SHA, not {text[:120]!r}.")
+        repository = next((x for x in sources if x.lower() == repository.lower()), repository)
+        if sources.setdefault(repository, sha.lower()) != sha.lower():
+            raise BadInput(f"--source gives {repository} two commits. Give one.")
+    return sources
+
+
+def _policy(path: Path | None, report: PrintedReport) -> Policy | None:
+    """It serves only warnings, so a fault in it must not cost the build."""
+    try:
+        return read_policy(path) if path else None
+    except BadInput as error:
+        report.warn(f"--policy is not used. {error}")
+        return None

@@ -65,7 +65,7 @@ def test_the_requirements_of_a_source_distribution_are_followed(local):
         with pytest.raises(Unavailable, match="503"):
             local.stage(dist, dependency_index=index.url)
         with pytest.raises(Unavailable, match="Check its address"):
-            local.stage(dist, dependency_index=f"{index.url}/typo")
+            local.stage(local.build(requires=["numpy"]), dependency_index=f"{index.url}/typo")
     page = open_store(manifest.location).read("rocm-sdk-core/index.html").data.decode()
     assert f'href="{index.url}/rocm-sdk-core/rocm_sdk_core-10.1' in page
 

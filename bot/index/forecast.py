@@ -1,0 +1,64 @@
+"""What a build job can already tell about its build's release."""
+
+from collections.abc import Iterator
+
+from bot import words
+from bot.index.pins import OtherIndexes, contents_of, filled
+from bot.policy.model import Channel, Policy, Workflow
+from bot.wheels import contents as rules
+from bot.wheels.contents import Contents, WheelSet
+from bot.wheels.manifest import Manifest
+
+
+def forecast(build: WheelSet, manifest: Manifest, policy: Policy | None) -> Iterator[str]:
+    """Why the build would wait or be refused. Without a policy, why it might wait."""
+    places = list(_places(policy, manifest)) if policy else []
+    if not (policy and places):
+        pins = [each for each in rules.needs(build, build.wheels, Contents()) if not each.own]
+        if policy:
+            yield (
+                f"No channel of the policy stages {manifest.platform} builds to this store. "
+                "Check --to and --platform."
+            )
+        if pins:
+            yield (
+                f"{words.some(map(str, pins), 5)}. The release waits for each such pin, unless the "
+                "release index or one in pins_from offers it, or external names its project. "
+                "Give --policy to have that checked here."
+            )
+        return
+    indexes = OtherIndexes(use_proxy=True)
+    released = [(channel, workflow) for channel, workflow in places if channel.release]
+    found = [list(_obstacles(build, manifest, policy, *each, indexes)) for each in released]
+    # Workflows may share a store and a platform. The one that fits best is taken for this build's.
+    yield from dict.fromkeys(min(found, key=len, default=[]))
+
+
+def _places(policy: Policy, manifest: Manifest) -> Iterator[tuple[Channel, Workflow]]:
+    for channel in policy.channels.values():
+        if channel.staging and manifest.is_inside(channel.staging):
+            workflows = (policy.workflows[name] for name in channel.workflows)
+            yield from ((channel, x) for x in workflows if manifest.platform in x.all_platforms)
+
+
+def _obstacles(
+    build: WheelSet,
+    manifest: Manifest,
+    policy: Policy,
+    channel: Channel,
+    workflow: Workflow,
+    indexes: OtherIndexes,
+) -> Iterator[str]:
+    contents = contents_of(policy, workflow)
+    for problem in rules.set_problems(build, contents):
+        yield f"This build will be refused. {problem.message}"
+    others = filled(workflow.pins_from, manifest.path_values, manifest.families)
+    urls = [*filled([channel.release_url or ""], manifest.path_values, manifest.families), *others]
+    for need in rules.needs(build, build.wheels, contents):
+        # Another cell of the run may build a wheel of the workflow's own.
+        if need.own or indexes.meet(need, list(filter(None, urls))):
+            continue
+        if unknown := indexes.outage(urls) if all(urls) else "The channel has no release_url.":
+            yield f"This build may wait: {need}, and that could not be looked up. {unknown}"
+        else:
+            yield f"This build will wait: {rules.awaited_pin(need, others)}"

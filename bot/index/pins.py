@@ -1,0 +1,69 @@
+"""Looking for a build's pins in other indexes, and what the policy asks of a build's wheels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from bot.errors import Unavailable
+from bot.index.fetch import fetch
+from bot.policy.legs import TEST_PYTHON, values_of
+from bot.policy.model import Policy, Workflow
+from bot.policy.patterns import fill
+from bot.store.base import MAX_DOCUMENT
+from bot.wheels.contents import Contents, Need
+from bot.wheels.pages import Link, parse_page
+
+_SECONDS = 30
+
+
+def contents_of(policy: Policy, workflow: Workflow) -> Contents:
+    return Contents(
+        packages=workflow.packages,
+        owns=workflow.owns,
+        device_extra=workflow.device_extra,
+        devices={name: family.devices for name, family in policy.families.items()},
+        keep_released=workflow.keep_released,
+        external=workflow.external,
+        pins_from=workflow.pins_from,
+        test_pythons=values_of(workflow.test_matrix).get(TEST_PYTHON, ()),
+    )
+
+
+def project_links(index_url: str, project: str, *, use_proxy: bool = False) -> list[Link]:
+    """The absolute links of a project's page. Raises Unavailable if the index cannot tell."""
+    url = f"{index_url.rstrip('/')}/{project}/"
+    page = fetch(url, MAX_DOCUMENT, _SECONDS, use_proxy=use_proxy)
+    if page.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
+        raise Unavailable(f"{url} answered {page.status}.")
+    if page.too_large:
+        raise Unavailable(f"{url} is larger than the limit for a page.")
+    return parse_page(page.data.decode(errors="replace"), page.url)
+
+
+def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:
+    """These addresses for a build: each once, or once for each family."""
+    each = (fill(url, {**values, "family": family}) for url in urls for family in families)
+    return list(dict.fromkeys(each))
+
+
+@dataclass
+class OtherIndexes:
+    """Reads each page once, and asks an index that is down only once."""
+
+    use_proxy: bool = False
+    outages: dict[str, str] = field(default_factory=dict)
+    """By an index's URL, why it could not be read."""
+    _pages: dict[tuple[str, str], list[Link]] = field(default_factory=dict)
+
+    def meet(self, need: Need, urls: Sequence[str]) -> bool:
+        return any(need.is_met_by(self._links(url, need.project)) for url in urls)
+
+    def outage(self, urls: Sequence[str]) -> str | None:
+        return next(filter(None, map(self.outages.get, urls)), None)
+
+    def _links(self, url: str, project: str) -> list[Link]:
+        if (url, project) not in self._pages and url not in self.outages:
+            try:
+                self._pages[url, project] = project_links(url, project, use_proxy=self.use_proxy)
+            except Unavailable as error:
+                self.outages[url] = str(error).removesuffix(" Try again.")
+        return self._pages.get((url, project), [])

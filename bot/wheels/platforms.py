@@ -1,0 +1,69 @@
+"""The system, CPU and C library that a platform's name or a wheel's platform tag stands for."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from packaging.tags import Tag
+
+_SYSTEM_NAMES = {
+    "linux": r"linux|ubuntu|alpine",
+    "mac": r"(?<![a-z])(mac(os)?x?|osx|darwin)(?![a-z])",
+    "win": r"windows|(?<![a-z])win(?![a-z])",
+}
+# The first that fits decides. `x86` and `arm` are said of 64-bit CPUs too.
+_CPU_NAMES = {
+    r"x86[-_]64|amd64|x64": ("x86_64",),
+    r"aarch64|arm64": ("arm64",),
+    r"ppc64le": ("ppc64le",),
+    r"s390x": ("s390x",),
+    r"riscv64": ("riscv64",),
+    r"i[36]86": ("i686",),
+    r"armv7l?": ("armv7l",),
+    r"x86|intel": ("x86_64", "i686"),
+    r"arm": ("arm64", "armv7l"),
+}
+_TAG = re.compile(r"(linux|manylinux\d+|(?:manylinux|musllinux|macosx)_\d+_\d+|win)_?(.+)")
+_TAG_CPUS = {
+    "amd64": ("x86_64",),
+    "aarch64": ("arm64",),
+    "32": ("i686",),
+    "universal2": ("arm64", "x86_64"),
+    **dict.fromkeys(("intel", "universal", "fat3", "fat64"), ("x86_64",)),
+}
+
+
+class Platform(NamedTuple):
+    """What is None or empty is not told."""
+
+    system: str | None = None
+    cpus: tuple[str, ...] = ()
+    libc: str | None = None
+
+
+def named_platform(name: str) -> Platform:
+    """What the name of a cell's platform tells, as in `linux-aarch64` or `macos`."""
+    name = name.lower()
+    system = next((key for key, text in _SYSTEM_NAMES.items() if re.search(text, name)), None)
+    found = (
+        cpus for text, cpus in _CPU_NAMES.items() if re.search(f"(?<![a-z])({text})(?![a-z])", name)
+    )
+    return Platform(system, next(found, ()))
+
+
+@lru_cache(maxsize=1024)
+def tagged_platform(tag: str) -> Platform:
+    """What a wheel's platform tag tells. That of `any`, or of another system, tells nothing."""
+    if not (found := _TAG.fullmatch(tag)):
+        return Platform()
+    kind, cpu = found.groups()
+    system = "linux" if "linux" in kind else kind[:3]
+    libc = {"many": "glibc", "musl": "musl"}.get(kind[:4])
+    return Platform(system, _TAG_CPUS.get(cpu, (cpu,)), libc)
+
+
+def libc_of(tags: Iterable[Tag]) -> str | None:
+    """The one C library that a file is for, if it is for only one."""
+    libcs = {tagged_platform(tag.platform).libc for tag in tags}
+    return libcs.pop() if len(libcs) == 1 else None
