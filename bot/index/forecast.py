@@ -31,7 +31,8 @@ def forecast(build: WheelSet, manifest: Manifest, policy: Policy | None) -> Iter
     released = [(channel, workflow) for channel, workflow in places if channel.release]
     found = [list(_obstacles(build, manifest, policy, *each, indexes)) for each in released]
     # Workflows may share a store and a platform. The one that fits best is taken for this build's.
-    yield from dict.fromkeys(min(found, key=len, default=[]))
+    fewest: list[str] = min(found, key=len, default=[])
+    yield from dict.fromkeys(fewest)
 
 
 def _places(policy: Policy, manifest: Manifest) -> Iterator[tuple[Channel, Workflow]]:

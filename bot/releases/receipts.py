@@ -65,9 +65,14 @@ def draft_receipt(
 
 def _cell(cell: CellVerdict, terms: Terms) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
+    sources: dict[str, list[str]] = defaultdict(list)
+    for manifest in cell.manifests:
+        for name, sha in manifest.sources.items():
+            sources[name].append(sha)
     return CellRecord(
         **cell.cell.fields,
         commit=" ".join(commits) or None,
+        sources={name: " ".join(dict.fromkeys(shas)) for name, shas in sources.items()},
         builds=_executions(job for build in cell.builds for job in build.executions),
         targets=tuple(_target(each, terms) for each in cell.targets),
         files=tuple(_files(cell)),
