@@ -1,7 +1,7 @@
 """Keeping a channel's known-good indexes up to date with its runs and its decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from hashlib import sha256
 
@@ -19,7 +19,7 @@ from bot.known_good.admission import admit
 from bot.known_good.model import Entry
 from bot.known_good.newest import NEWEST, NewestOffers, newest_offers
 from bot.known_good.released import ReleaseView
-from bot.known_good.rules import Passed, built_at, has_lapsed, is_news, passed_targets
+from bot.known_good.rules import Passed, built_at, can_wait, has_lapsed, is_news, passed_targets
 from bot.known_good.site import Site
 from bot.logs import log
 from bot.model import Model
@@ -33,7 +33,7 @@ from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
 READ_SECONDS = 20 * 60
 """The least time between two readings of an unfinished run, since each costs calls."""
 WAIT_SECONDS = 300
-"""How often a build that waits looks for its dependency."""
+"""How long what is not urgent waits, such as a build for its dependency."""
 
 
 class Backlog(Model):
@@ -54,7 +54,11 @@ async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict)
         return []
     wakes = await holds.known_good_wakes(context, before.repository, before.channel, run.id)
     ended = run.finished and not (before.run and before.run.finished)
-    return wakes if wakes and (ended or is_news(before.verdict, verdict)) else []
+    if not (wakes and (ended or is_news(before.verdict, verdict))):
+        return []
+    # A turn reads every record, which a large run's hundreds of results should not each cost.
+    later = not run.finished and can_wait(before.verdict, verdict, run.attempt)
+    return [replace(each, delay=WAIT_SECONDS if later else 0) for each in wakes]
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:

@@ -91,7 +91,7 @@ async def set_yanked(
         if receipt.id in by_id:
             await copy_yank(context, by_id[receipt.id], Decision.of(record) if yanked else None)
         copy = reconciling(repository, receipt.channel)
-        wakes = await holds.known_good_wakes(context, repository, receipt.channel)
+        wakes = await holds.known_good_wakes(context, repository, receipt.channel, receipt.run_id)
         await context.wake(Wake(ReleaseKey(destination.store), copy), *wakes)
     return YankResult(receipts, _spared_notes(spared))
 

@@ -162,6 +162,32 @@ async def test_only_what_could_ship_by_itself_or_was_approved_is_offered(idle_wo
 
 
 @slow
+async def test_a_fresh_reading_decides_and_an_open_run_is_read_only_now_and_then(idle_world):
+    world = await idle_world.start(POLICY)
+    await hold(world)
+    stale = await night(world)
+    world.repo.installed = False  # No webhook tells of the re-run.
+    stale.cell.job("gfx1151").rerun()
+    await stale.finish(failing=["gfx1151"])
+    world.repo.installed = True
+    await hold(world, on=False)
+
+    assert versions(world, "gfx1151") == []
+
+    await world.change_policy(changed('linux = ""', 'linux = "linux-gfx906"', POLICY))
+    run = await world.new_ref()
+    for family in ("gfx1151", "gfx94X"):
+        run.cell.play(only=[family])
+        await world.skip(301)
+
+    assert (versions(world, "gfx1151"), versions(world, "gfx94X")) == ([run.torch_version], [])
+
+    await world.skip(20 * 60)
+
+    assert versions(world, "gfx94X") == [run.torch_version]
+
+
+@slow
 async def test_todays_policy_must_pass_the_target_too(idle_world):
     world = await idle_world.start(POLICY)
     run = await world.new_ref()
