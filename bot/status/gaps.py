@@ -128,10 +128,10 @@ def _of_families(
 def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
     """A family with a runner needs a leg, which a matrix that lists its families does not give."""
     for name, workflow in policy.workflows.items():
-        tested = (f for f in seen if any(map(seen[f].get, workflow.all_platforms)))
         matrix = workflow.test_matrix
-        if lacking := [family for family in tested if matrix and not legs_of(matrix, family)]:
-            first = matrix[0] | {FAMILIES: (*matrix[0][FAMILIES], *lacking)}
+        tested = ((p, f) for f in seen for p in workflow.all_platforms if matrix and seen[f].get(p))
+        if lacking := list(dict.fromkeys(f for p, f in tested if not legs_of(matrix, p, f))):
+            first = matrix[0] | {FAMILIES: (*matrix[0].get(FAMILIES, ()), *lacking)}
             finding = f"The test_matrix of {name} gives {words.some(lacking)} no leg."
             yield Gap(
                 finding, f"workflows.{_key(name)}", _line("test_matrix", [first, *matrix[1:]])
