@@ -152,7 +152,7 @@ def _entries(
         blob = staging.read(f"{file.name}.metadata")
         return wheel, bool(blob and hashlib.sha256(blob.data).hexdigest() == wheel.metadata_sha256)
 
-    staged = {file.name: file for file in manifest.files if file.name.endswith(".whl")}
+    staged = {file.name: file for file in manifest.testable}
     found = in_parallel(read, staged.values())
     wheels, sound = [wheel for wheel, _ in found], {wheel.name for wheel, ok in found if ok}
     environment = Environment.of(cell.platform, cell.python, wheels)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bot.errors import Refused
-from bot.index.audit import AuditFinding
+from bot.index.audit import AuditFinding, repairable
 from bot.index.pages import Pages, links_of
 from bot.known_good import indexes, listing
 from bot.known_good.model import Entry, OfferedFile
@@ -49,7 +49,7 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
         if rebuild:
             indexes.change(site, index, lambda old: filter(None, (_sound(e, checked) for e in old)))
             indexes.refresh_index(site, index, released)
-        findings += [AuditFinding(code, fault, rebuild) for code, fault in faults]
+        findings += [repairable(code, fault, rebuild) for code, fault in faults]
         shown = listing.newest(listing.listed(live))
         findings += [_hidden(site, index, each) for each in _first_of_others(live, shown)]
     return findings

@@ -85,17 +85,17 @@ def refresh_index(site: Site, index: str, released: ReleaseView) -> Entries:
     return entries
 
 
-def expire(site: Site, older_than: datetime) -> Entries:
-    """Drop old builds but each cell's newest. Returns those that staging must keep."""
+def expire(site: Site, older_than: datetime) -> set[str]:
+    """Drop old builds but each cell's newest. Returns the locations that staging must keep."""
 
     def recent(old: Entries) -> Iterable[Entry]:
         spared = {each.target for each in listing.newest(listing.listed(old)).values()}
         return (each for each in old if each.built_at >= older_than or each.target in spared)
 
-    released, needed = ReleaseView(site), list[Entry]()
+    released, needed = ReleaseView(site), set[str]()
     for index in index_names(site):
         change(site, index, recent)
-        needed += refresh_index(site, index, released)
+        needed |= {each.location for each in refresh_index(site, index, released)}
     return needed
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC
 from urllib.parse import quote
 
 from packaging.version import Version
@@ -76,8 +75,8 @@ def _link(entry: Entry, file: OfferedFile) -> Link:
         "data-requires-python": file.requires_python,
         "data-core-metadata": sidecar,
         "data-dist-info-metadata": sidecar,
-        "data-upload-time": f"{entry.built_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
         RUN: str(entry.run_id),
     }
     href = f"{entry.url}{quote(file.name)}#sha256={file.sha256}"
-    return Link(href, tuple((name, value) for name, value in attributes.items() if value))
+    link = Link(href, tuple((name, value) for name, value in attributes.items() if value))
+    return link.dated(entry.built_at)

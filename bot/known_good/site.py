@@ -1,6 +1,5 @@
 """Where a channel's known-good indexes lie, and where they and their wheels are served."""
 
-import re
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
@@ -9,8 +8,8 @@ from bot.policy.model import Channel, Policy
 from bot.policy.patterns import fill
 from bot.store.base import Store
 from bot.store.urls import open_store
-from bot.wheels.layout import Destination
-from bot.wheels.manifest import SEGMENT, Manifest
+from bot.wheels.layout import Destination, path_pattern
+from bot.wheels.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -41,13 +40,11 @@ class Site:
         return open_store(self.destination.home)
 
     def index(self, entry: Entry) -> str:
-        return _folder(self.destination.store, _values(entry)).removeprefix(self.destination.home)
+        return self.destination.index(_values(entry))
 
     def is_index(self, prefix: str) -> bool:
         """False for an index of another channel, whose path begins alike."""
-        template = _folder(self.destination.store, {}).removeprefix(self.destination.home)
-        pattern = SEGMENT.join(map(re.escape, re.split(r"\{[^{}]*\}", template)))
-        return bool(re.fullmatch(pattern, prefix))
+        return bool(path_pattern(self.destination.index({})).fullmatch(prefix))
 
     def offer(self, entry: Entry) -> Offer:
         url = _served(self.destination.store, self.channel.known_good_url, _values(entry))

@@ -8,9 +8,9 @@ from uv import find_uv_bin
 from bot.errors import BadInput
 from bot.index.pages import Pages
 from bot.known_good.audit import audit
-from bot.known_good.newest import newest_offers
+from bot.known_good.newest import installs, newest_offers
 from bot.releases import approval, holds
-from bot.sandbox.clients import isolated_environment
+from bot.sandbox.clients import installed_versions, isolated_environment, pip_install
 from bot.sandbox.wheels import make_wheel
 from bot.store.urls import open_store
 from bot.wheels.pages import Link
@@ -103,6 +103,7 @@ async def test_pip_and_uv_get_the_newest_build_and_its_pins_from_the_index_alone
     assert await resolved(world, "gfx1151") == newest | {"rocm": "10.0"}
     assert "torch==2.14.0+rocm10.0" in await asyncio.to_thread(uv, "torch[device-gfx1151]")
     assert "rocm==9.0" in await asyncio.to_thread(uv, "torch[device-gfx1151]==2.14.0+rocm9.0")
+    assert all(link.upload_time for link in links(world, "gfx1151"))
     assert "rocm-sdk-device-gfx942" not in projects(world, "gfx1151")
     assert "rocm-sdk-device-gfx942" in projects(world, "gfx94X")
     assert audit(site(world), deep=True) == []
@@ -203,7 +204,7 @@ async def test_todays_policy_must_pass_the_target_too(idle_world):
 async def test_shadow_mode_writes_nothing_and_recent_runs_are_added_when_it_ends(idle_world):
     world = idle_world
     world.configure(shadow=True)
-    await world.start(with_known_good("fanout", path="{family}/{platform}"))
+    await world.start(with_known_good("fanout", path="{platform}/{family}"))
     run = await world.fan_out(event="schedule")
     await run.finish(failing=["gfx94X"])
 
@@ -213,7 +214,32 @@ async def test_shadow_mode_writes_nothing_and_recent_runs_are_added_when_it_ends
     world.configure()
     await world.start_server()
 
-    assert versions(world, "gfx1151/linux") == [run.torch_version] * 2
+    assert versions(world, "linux/gfx1151") == [run.torch_version] * 2
+
+
+async def test_on_s3_pip_installs_from_the_index_and_by_the_printed_command(idle_world, bucket):
+    world, policy = idle_world, POLICY.replace("s3://wheels/", bucket.store)
+    world.configure(store=bucket.store)
+    world.push_policy(policy.replace("https://wheels.example.com/", bucket.url))
+    await world.start_server()
+    publish_foreign(world, "rocm", "9.0")
+    old, new = [await night(world, requires=["rocm==9.0"]) for _ in range(2)]
+    await rerun(world, new, "gfx1151")
+    await new.finish(failing=["gfx1151"])
+    [offer] = await newest_offers(world.db, REPOSITORY, "nightly")
+    [printed] = installs(offer, world.terms("nightly", "linux"))
+
+    def install(name, *wanted):
+        cell = {"platform": "linux", "python": "3.12"}
+        return installed_versions(pip_install(offer.index_url, wanted, world.root / name, **cell))
+
+    plain = await asyncio.to_thread(install, "plain", "torch[device-gfx1151]")
+    files = [each for each in printed.arguments if " @ " in each]
+
+    assert (plain["torch"], plain["rocm"], len(plain)) == (old.torch_version, "9.0", 4)
+    assert offer.index_url in printed.arguments
+    assert await asyncio.to_thread(install, "printed", *files) == plain
+    assert await asyncio.to_thread(audit, site(world), deep=True) == []
 
 
 @slow

@@ -131,11 +131,11 @@ async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
         if context.config.repositories[repository].allows(store):
             days = max(channel.staging_days for channel in channels if channel.staging == store)
             before = context.now() - timedelta(days=days)
-            kept = {run_id for run_id in spare if run_id}
+            kept, linked = {run_id for run_id in spare if run_id}, set[str]()
             for site in (s for s in sites_of(current.policy) if s.channel.staging == store):
                 if not context.may_write(repository, site.destination.store):
                     raise Refused(f"{site.destination.store} is not under `stores` any more.")
-                kept |= {e.run_id for e in await context.blocking(indexes.expire, site, before)}
+                linked |= await context.blocking(indexes.expire, site, before)
             for name in (repository, *await context.names.former(repository)):
                 if name == repository or not context.config.served(name):
-                    await context.blocking(clean_staging, store, name, before, kept)
+                    await context.blocking(clean_staging, store, name, before, kept, linked)

@@ -1,7 +1,6 @@
 """`wheelgate demo --history`: recorded runs, played as webhooks through the real server."""
 
 import asyncio
-import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from bot.history.recorded import RecordedRun, read_runs
 from bot.index.records import receipts
 from bot.policy.cell import Cell
 from bot.policy.load import load_policy
+from bot.policy.patterns import fill
 from bot.policy.plan import pick
 from bot.policy.values import check_python, check_ref
 from bot.releases import install
@@ -103,8 +103,10 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
 
 
 async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
-    """Have pip resolve what the check tells users to install."""
-    *_, index, requirement = shlex.split(install.example(cell, terms)[0])
+    """Have pip resolve, from the release index's pages, what the check tells users to install."""
+    family = next(target.family for target in cell.targets if target.outcome == "passed")
+    requirement = "==".join(install.of_release(cell, terms, family)[0].label.split()[:2])
+    index = fill(terms.channel.release_url or "", Cell.of(cell).values | {"family": family})
     versions = await rig.pip(index, requirement, platform=cell.platform, python=cell.python)
     return (
         f"Released {Cell.of(cell).label}: "
