@@ -11,7 +11,7 @@ from bot.errors import BadInput
 from bot.gate.terms import Terms
 from bot.policy import references
 from bot.policy.cell import Cell
-from bot.policy.legs import FAMILIES, legs_of
+from bot.policy.legs import FAMILIES, PLATFORMS, LegTable, axes_of, legs_of
 from bot.policy.model import Channel, Policy
 from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has, version_order
@@ -126,16 +126,18 @@ def _of_families(
 
 
 def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
-    """A family with a runner needs a leg, which a matrix that lists its families does not give."""
+    """A family with a runner needs a leg. One that has none gets those of the first table."""
     for name, workflow in policy.workflows.items():
-        matrix = workflow.test_matrix
-        tested = ((p, f) for f in seen for p in workflow.all_platforms if matrix and seen[f].get(p))
-        if lacking := list(dict.fromkeys(f for p, f in tested if not legs_of(matrix, p, f))):
-            first = matrix[0] | {FAMILIES: (*matrix[0].get(FAMILIES, ()), *lacking)}
-            finding = f"The test_matrix of {name} gives {words.some(lacking)} no leg."
-            yield Gap(
-                finding, f"workflows.{_key(name)}", _line("test_matrix", [first, *matrix[1:]])
-            )
+        matrix, added = workflow.test_matrix, list[LegTable]()
+        for platform in workflow.all_platforms if matrix else ():
+            tested = (family for family in seen if seen[family].get(platform))
+            if lacking := [family for family in tested if not legs_of(matrix, platform, family)]:
+                where = {PLATFORMS: [platform]} if workflow.platforms else {}
+                added.append({**axes_of(matrix[0]), FAMILIES: lacking, **where})
+        if added:
+            families = words.some(family for table in added for family in table[FAMILIES])
+            finding = f"The test_matrix of {name} gives {families} no leg."
+            yield Gap(finding, f"workflows.{_key(name)}", _line("test_matrix", [*matrix, *added]))
 
 
 def _new(values: Iterable[str], known: Sequence[str], check: Callable[[str], str]) -> list[str]:

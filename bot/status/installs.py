@@ -1,57 +1,67 @@
 """Reading what a channel offers, however old, and the commands that install it."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import lru_cache
 
 from bot.builds import policies
 from bot.db.database import Database
 from bot.gate.terms import Terms
+from bot.known_good import newest as known_good
+from bot.known_good.model import Offer
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
-from bot.releases import install
 from bot.releases.explain import tested
+from bot.releases.install import Install, of_release
 from bot.releases.model import Promotion
 from bot.status.cache import Summaries
-from bot.status.offers import Choice, Offer, Offers, newest, offer_of
+from bot.status.offers import Choice, Offers, Release, for_device, newest, release_of
 
-KEPT_OFFERS = 200_000
+KEPT_RELEASES = 200_000
 
 
 @dataclass(frozen=True)
-class Install:
-    offer: Offer
-    tested: str
-    commands: list[str]
+class Installable:
+    run_id: int
+    at: datetime
+    """When it was released or, if it is only known good, built."""
+    installs: list[Install]
+    receipt: str = ""
+    tested: str = ""
 
 
 @dataclass(frozen=True)
 class InstallRow:
     cell: Cell
     family: str
-    release: Install | None
-    known_good: Install | None
+    release: Installable | None
+    known_good: Installable | None
 
 
 @lru_cache(maxsize=1)
-def _releases(db: Database) -> Summaries[Promotion, Offer]:
-    return Summaries(db.promotions, offer_of, KEPT_OFFERS)
+def _releases(db: Database) -> Summaries[Promotion, Release]:
+    return Summaries(db.promotions, release_of, KEPT_RELEASES)
 
 
 async def read_offers(db: Database, repository: str, name: str, policy: Policy) -> Offers:
     where = {"repository": repository, "channel": name}
     releases = await _releases(db).find(**where, state="released", is_yanked=False)
-    return Offers(repository, name, policy, await asyncio.to_thread(newest, releases), {})
+    good: dict[Cell, dict[str, Offer]] = {}
+    if policy.channels[name].known_good:
+        for each in await known_good.newest_offers(db, repository, name):
+            good.setdefault(each.cell, {})[each.family] = each
+    return Offers(repository, name, policy, await asyncio.to_thread(newest, releases), good)
 
 
 async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[InstallRow]:
     """A row for each cell that offers the chosen GPU."""
     reader, wanted = _Reader(db, offers, choice.gpu), choice.families(offers.policy)
     return [
-        InstallRow(cell, family, await reader.release(cell, family), None)
+        InstallRow(cell, name, await reader.release(cell, name), await reader.good(cell, name))
         for cell in offers.cells(choice)
-        for family in offers.families(cell)
-        if family in wanted
+        for name in offers.families(cell)
+        if name in wanted
     ]
 
 
@@ -60,23 +70,41 @@ class _Reader:
 
     def __init__(self, db: Database, offers: Offers, gpu: str) -> None:
         self._db, self._offers, self._gpu = db, offers, gpu
+        self._today = offers.policy.channels[offers.name]
         self._promotions: dict[str, Promotion] = {}
-        self._terms: dict[str, Terms] = {}
+        self._terms: dict[int, Terms | None] = {}
 
-    async def release(self, cell: Cell, family: str) -> Install | None:
-        if (offer := self._offers.released.get(cell, {}).get(family)) is None:
+    async def release(self, cell: Cell, family: str) -> Installable | None:
+        if (found := self._offers.released.get(cell, {}).get(family)) is None:
             return None
-        if offer.id not in self._promotions:
-            self._promotions[offer.id] = await self._db.promotions.get(offer.id)
-        promotion = self._promotions[offer.id]
-        assert promotion.receipt
-        record = next(each for each in promotion.receipt.cells if Cell.of(each) == cell)
+        if found.id not in self._promotions:
+            self._promotions[found.id] = await self._db.promotions.get(found.id)
+        receipt = self._promotions[found.id].receipt
+        assert receipt
+        record = next(each for each in receipt.cells if Cell.of(each) == cell)
         target = next(each for each in record.targets if each.family == family)
-        terms = await self._terms_of(promotion.build_id)
-        return Install(offer, tested(target), install.from_release(record, terms, family))
+        terms = for_device(await self._frozen(found.run_id), family, self._gpu)
+        installs = of_release(record, terms, family) if terms else []
+        return Installable(found.run_id, found.at, installs, found.id, tested(target))
 
-    async def _terms_of(self, build_id: str) -> Terms:
-        if build_id not in self._terms:
-            build = await self._db.builds.get(build_id)
-            self._terms[build_id] = await policies.frozen_terms(self._db, build)
-        return self._terms[build_id]
+    async def good(self, cell: Cell, family: str) -> Installable | None:
+        if (offer := self._offers.known_good.get(cell, {}).get(family)) is None:
+            return None
+        policy, terms = self._offers.policy, await self._frozen(offer.run_id)
+        # The store's records outlive a lost database.
+        if terms is None and offer.workflow in policy.workflows:
+            terms = Terms(policy, self._today, policy.workflows[offer.workflow])
+        terms = for_device(terms, family, self._gpu)
+        installs = known_good.installs(offer, terms) if terms else []
+        return Installable(offer.run_id, offer.built_at, installs)
+
+    async def _frozen(self, run_id: int) -> Terms | None:
+        """A run's terms, with today's address of the release if its store is still the same."""
+        if run_id not in self._terms:
+            build = await self._db.builds.first(repository=self._offers.repository, run_id=run_id)
+            terms = await policies.frozen_terms(self._db, build) if build else None
+            if terms and terms.channel.release == self._today.release:
+                channel = terms.channel.replace(release_url=self._today.release_url)
+                terms = replace(terms, channel=channel)
+            self._terms[run_id] = terms
+        return self._terms[run_id]

@@ -1,10 +1,12 @@
 """What can be installed: for each cell and family, the newest release and known-good build."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 
+from bot.gate.terms import Terms
+from bot.known_good.model import Offer
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
 from bot.policy.refs import matrix_order, version_order
@@ -12,19 +14,14 @@ from bot.releases.model import Promotion
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
-    """A build that an index offers."""
+class Release:
+    """A released promotion, cut down so that years of them can be kept in memory."""
 
     id: str
-    """Of its promotion, or of its known-good record."""
     run_id: int
     at: datetime
     families: tuple[tuple[Cell, tuple[str, ...]], ...]
     """By cell."""
-
-
-Newest = dict[Cell, dict[str, Offer]]
-"""By cell and family."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,9 @@ class Offers:
     repository: str
     name: str
     policy: Policy
-    released: Newest
-    known_good: Newest
+    released: dict[Cell, dict[str, Release]]
+    """The newest, by cell and family."""
+    known_good: dict[Cell, dict[str, Offer]]
 
     @property
     def is_empty(self) -> bool:
@@ -76,10 +74,10 @@ class Options:
     axes: dict[str, list[str]]
 
 
-def offer_of(promotion: Promotion) -> Offer:
+def release_of(promotion: Promotion) -> Release:
     cells = promotion.receipt.cells if promotion.receipt else ()
     held = (_shared((Cell.of(c), tuple(target.family for target in c.targets))) for c in cells)
-    return Offer(promotion.id, promotion.run_id, promotion.at, tuple(held))
+    return Release(promotion.id, promotion.run_id, promotion.at, tuple(held))
 
 
 @lru_cache(maxsize=4096)
@@ -88,13 +86,24 @@ def _shared(held: tuple[Cell, tuple[str, ...]]) -> tuple[Cell, tuple[str, ...]]:
     return held
 
 
-def newest(offers: Iterable[Offer]) -> Newest:
+def newest(releases: Iterable[Release]) -> dict[Cell, dict[str, Release]]:
     """The later run wins, even if the earlier one was released after it."""
-    found: Newest = {}
-    for offer in sorted(offers, key=lambda each: (each.run_id, each.at)):
-        for cell, families in offer.families:
-            found.setdefault(cell, {}).update(dict.fromkeys(families, offer))
+    found: dict[Cell, dict[str, Release]] = {}
+    for release in sorted(releases, key=lambda each: (each.run_id, each.at)):
+        for cell, families in release.families:
+            found.setdefault(cell, {}).update(dict.fromkeys(families, release))
     return found
+
+
+def for_device(terms: Terms | None, family: str, gpu: str) -> Terms | None:
+    """A build's terms, with no other device in the family. None if it was not built for that."""
+    if terms is None or gpu == family or not terms.workflow.device_extra:
+        return terms
+    families = terms.policy.families
+    if family not in families or gpu not in families[family].devices:
+        return None
+    narrowed = {**families, family: families[family].replace(devices=(gpu,))}
+    return replace(terms, policy=terms.policy.replace(families=narrowed))
 
 
 def options_of(channels: Collection[Offers]) -> Options:

@@ -18,7 +18,7 @@ AXES = changed("/ Test | {family}", "/ Test | {family} | {runner} | {shard}", AX
 AXES = changed('platform = "linux"\nfan_out', 'platforms = ["linux", "windows"]\nfan_out', AXES)
 AXES = changed('{ linux = "linux-gfx1151" }', '{ linux = "l", windows = "w" }', AXES)
 AXES = adding("channels.fanout", 'matrix = { cuda = ["126"] }\ntest = ["gfx94X", "gfx1151"]', AXES)
-LEGS = 'test_matrix = { shard = [1], families = ["gfx94X", "gfx1151"] }'
+LEGS = 'test_matrix = [{shard = [1], platforms = ["linux"]}, {shard = [1], families = ["gfx1151"]}]'
 AXES = adding("workflows.fanout", LEGS, AXES)
 
 

@@ -5,13 +5,14 @@ import re
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from bot.sandbox.pipeline import Pipeline
 from tests.support import browser as browsers
 from tests.support.policies import POLICY, adding, changed
 from tests.support.pulls import PRESUBMIT, open_pull, started
-from tests.web.visits import HOME, TOKEN, load_nights
+from tests.web.visits import HOME, TOKEN, load_nights, resolve
 
 pytestmark = [
     pytest.mark.slow,
@@ -31,6 +32,9 @@ for old, new in {
 }.items():
     MATRIX = changed(old, new, MATRIX)
 MATRIX = adding("channels.fanout", 'matrix = { cuda = ["126", "130"] }', MATRIX)
+KNOWN_GOOD = """known_good = "s3://wheels/good/{family}/cu{cuda}/"
+known_good_url = "https://wheels.example.com/good/{family}/cu{cuda}/\""""
+MATRIX = adding("channels.fanout", KNOWN_GOOD, MATRIX)
 MATRIX += "".join(f'[families.{name}]\nrunners.linux = "r"\n' for name in FAMILIES[2:])
 
 _RESULTS = """
@@ -129,6 +133,82 @@ async def play(world, failing=()):
     run.finish()
     await world.settle()
     return run, pipelines
+
+
+async def test_a_matrix_leads_to_its_jobs_and_to_commands_that_install_from_minio(
+    idle_world, bucket, browser
+):
+    idle_world.configure(store=bucket.store)
+    policy = MATRIX.replace("s3://wheels/", bucket.store)
+    idle_world.push_policy(policy.replace("https://wheels.example.com/", bucket.url))
+    world = await idle_world.start_server()
+    _, shipped = await play(world)
+    await world.skip(20 * 86400)
+    run, pipelines = await play(world, failing=["gfx1151"])
+    url, broken = world.server.url, "linux py3.12 release/2.14 cuda=130"
+
+    def job_url(label, family):
+        return f"{run.html_url}/job/{pipelines[label].job(family).id}"
+
+    def check_overview(width):
+        browsers.visit(browser, url, width=width, height=640)
+        [headline] = find(browser, ".headline")
+        assert re.fullmatch(
+            r"fanout: Last night \(.{10}\) shipped nothing: all its 4 cells are blocked.",
+            headline.text,
+        )
+        assert headline.rect["y"] + headline.rect["height"] < 640
+        assert [each.text for each in find(browser, ".shipped a")] == list(shipped)
+        [job] = browser.find_elements("link text", "Open the job")
+        assert job.get_attribute("href") == job_url(broken, "gfx1151")
+        assert f"/wheelgate retry run={run.id}" in text(browser, ".retry")
+        follow(browser, find(browser, ".blockers p a")[0])
+
+    def check_run(width):
+        rows = browser.execute_script(_RESULTS)
+        assert list(rows) == sorted(pipelines)
+        for label, results in rows.items():
+            families = FAMILIES if label.startswith("linux") else ["gfx1151"]
+            expected = [job_url(label, family) for family in [None, *families]]
+            assert [each["url"] for each in results] == expected
+            assert {each["line"] for each in results} == {"underline"}
+            if width == 360:
+                assert [each["heading"] for each in results] == ["Build", *families]
+                assert max(each["right"] for each in results) <= 360
+        [job] = find(browser, "#blockers a")
+        assert job.get_attribute("href") == job_url(broken, "gfx1151")
+        browsers.visit(browser, browser.current_url, width=max(width - 300, 360))
+        assert hidden_focus(browser, find(browser, ".grid tbody a:has(.mark)")[0], 14) == []
+
+    def choose(width):
+        follow(browser, "Install")
+        assert [each.text for each in find(browser, ".offers b")] == list(shipped)
+        for name, value in {"gpu": "gfx942", "platform": "linux", "cuda": "130"}.items():
+            Select(browser.find_element("name", name)).select_by_visible_text(value)
+        follow(browser, find(browser, "button")[0])
+        assert Select(browser.find_element("name", "gpu")).first_selected_option.text == "gfx942"
+        assert [each.text for each in find(browser, ".install h3")] == [f"{broken} family gfx94X"]
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+        commands = [each.text for each in find(browser, ".install pre") if each.is_displayed()]
+        follow(browser, "released 20 days ago")
+        assert "Bypassed until 2999-01-01: No <runner> yet." in text(browser)
+        return commands
+
+    def browse():
+        for width in WIDTHS:
+            check_overview(width)
+            check_run(width)
+            commands = choose(width)
+        return commands
+
+    release, known_good = await asyncio.to_thread(browse)
+
+    assert f"{bucket.url}fanout/linux/cu130/" in release
+    versions = await resolve(world, release)
+    assert versions["torch"] == versions["amd-torch-device-gfx942"] == shipped[broken].version
+    assert "amd-torch-device-gfx940" not in versions
+    assert f"{bucket.url}good/gfx94X/cu130/" in known_good
+    assert (await resolve(world, known_good))["torch"] == pipelines[broken].version
 
 
 async def test_a_visitor_signs_in_goes_back_in_time_and_can_read_every_page(idle_world, browser):
