@@ -1,13 +1,17 @@
 """Small, real wheels in the shape of a multi-arch PyTorch build. Same input, same bytes."""
 
 import base64
+import gzip
 import hashlib
+import io
 import random
 import re
+import tarfile
 import zipfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from packaging.version import Version
 
@@ -62,6 +66,31 @@ def make_wheel(
             entry = zipfile.ZipInfo(name)
             entry.create_system, entry.external_attr = 3, 0o100644 << 16
             archive.writestr(entry, data)
+    return path
+
+
+def make_sdist(
+    directory: Path, project: str, version: str, *, salt: str = "", mtime: int = 0
+) -> Path:
+    """A source distribution that pip can build offline. `salt` changes a file in it."""
+    with TemporaryDirectory() as scratch:
+        wheel = make_wheel(Path(scratch), project, version, salt=salt)
+        files = {wheel.name: wheel.read_bytes()}
+    files["PKG-INFO"] = f"Metadata-Version: 2.1\nName: {project}\nVersion: {version}\n".encode()
+    files["pyproject.toml"] = (
+        b'[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    files["backend.py"] = (
+        "import shutil\ndef build_wheel(wheel_directory, *rest, **more):\n"
+        f"    shutil.copy({wheel.name!r}, wheel_directory)\n    return {wheel.name!r}\n"
+    ).encode()
+    directory.mkdir(parents=True, exist_ok=True)
+    path = directory / f"{project}-{version}.tar.gz"
+    with gzip.GzipFile(path, "w", mtime=mtime) as file, tarfile.TarFile(None, "w", file) as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(f"{project}-{version}/{name}")
+            entry.size, entry.mtime = len(data), mtime
+            archive.addfile(entry, io.BytesIO(data))
     return path
 
 

@@ -1,7 +1,16 @@
+import hashlib
+import itertools
+import re
+import sys
+
 import pytest
 
+from bot.sandbox.wheels import make_sdist, make_wheel
 from bot.wheels.manifest import Manifest
 from handlers.cli.main import run
+from handlers.cli.progress import PrintedReport
+from tests.support.http_stub import serving
+from tests.support.policies import adding
 from tests.support.releases import NEW, PACKAGES, directory_site
 
 
@@ -53,3 +62,88 @@ def test_outside_a_job_the_missing_variable_is_named(site, monkeypatch, capsys):
     assert stage(site) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "GITHUB_RUN_ID is not set" in line
+
+
+def test_axes_and_sources_reach_the_manifest_and_an_empty_commit_is_a_warning(site, capsys):
+    sources = ["--source", f"acme/triton@{'A' * 40}", "--source", f"Acme/Triton@{'a' * 40}"]
+    assert stage(site, "--axis", "cuda=126", *sources, "--commit", " ") == 0
+    manifest = Manifest.model_validate_json((site.scratch / "out/manifest.json").read_text())
+    assert (manifest.axes, manifest.sources) == ({"cuda": "126"}, {"acme/triton": "a" * 40})
+    assert "cuda-126" in outputs(site)["manifest_artifact"]
+    assert manifest.commit is None
+    assert "--commit is empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--source acme/triton@main", "with a full SHA"),
+        (f"--source acme/..@{'a' * 40}", "OWNER/NAME@SHA"),
+        (f"--source a/b@{'a' * 40} --source a/b@{'b' * 40}", "two commits"),
+        ("--axis python=3.13", "a flag of its own"),
+    ],
+)
+def test_a_bad_source_or_axis_is_named(site, capsys, flags, cause):
+    assert stage(site, *flags.split()) == 2
+    assert cause in capsys.readouterr().err
+
+
+def stage_dist(site, *more):
+    cell = ["--platform", "linux", "--python", "3.12", "--ref", "v1", "--families", "gfx906"]
+    return run(["stage", "dist", *cell, "--to", site.staging, "--manifest", "m.json", *more])
+
+
+def test_case_67_the_log_names_each_file_that_is_staged_or_left_out(site, capsys):
+    wheel = make_wheel(dist := site.scratch / "dist", "ext", "1.0+cu128", size=2_000_000)
+    make_sdist(dist, "ext", "1.0")
+    (dist / "libs.tar.gz").touch()
+    (dist / "repaired").mkdir()
+    assert stage_dist(site) == 0
+    said = capsys.readouterr()
+    *left, _, uploaded, last = said.out.splitlines()
+    assert [x.split()[2] for x in left] == ["ext-1.0.tar.gz:", "libs.tar.gz:", "repaired/:"]
+    digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    assert uploaded == f"Uploaded {wheel.name}  2.0 MB  sha256:{digest}"
+    assert (last.split(" from")[0], said.err) == ("Staged 1 wheel. Install it", "")
+
+    assert stage_dist(site, "--sdists") == 0
+    assert "Staged 1 wheel and 1 sdist." in capsys.readouterr().out
+    assert outputs(site)["ext_version"] == "1.0+cu128"
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_upload_shows_its_progress(s3, capsys, monkeypatch, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    make_wheel(dist := s3.scratch / "dist", "ext", "1.0", size=3_000_000)
+    s3.stage(dist, report=PrintedReport(clock=itertools.count(step=30).__next__))
+    said = capsys.readouterr()
+    shares = {int(x) for x in re.findall(r"(\d+)% of 3.0 MB", said.err if terminal else said.out)}
+    assert max(shares) == 100 > min(shares)
+    assert said.err.endswith(" \r") if terminal else "\r" not in said.out + said.err
+
+
+@pytest.mark.parametrize(
+    ("key", "page", "told"),
+    [
+        (None, 404, "Give --policy"),
+        ("", 404, "This build will wait: torch 1.0 needs sympy==1.0"),
+        ("", 503, "This build may wait"),
+        ("", 200, ""),
+        ('external = ["sympy"]', 404, ""),
+        ('pins_from = ["URL/{platform}/"]', 404, ""),
+        ("nonsense", 404, "--policy is not used"),
+    ],
+)
+def test_a_build_that_will_wait_is_told_so(site, capsys, key, page, told):
+    extras = {"device-gfx906": ["torchaudio"], "dev": ["ruff==0.11.6"]}
+    make_wheel(site.scratch / "dist", "torch", "1.0", requires=["sympy==1.0"], extras=extras)
+    make_wheel(site.scratch / "dist", "torchaudio", "1.0")
+    link = b'<a href="sympy-1.0.tar.gz">x</a>'
+    with serving({"/nightly/sympy/": (page, link), "/linux/sympy/": (200, link)}) as index:
+        text = adding("workflows.linux", (key or "").replace("URL", index.url))
+        text = text.replace("https://wheels.example.com", index.url)
+        (site.scratch / "p.toml").write_text(text.replace("s3://wheels/staging", site.staging, 1))
+        assert stage_dist(site, *([] if key is None else ["--policy", "p.toml"])) == 0
+    said = capsys.readouterr().err
+    assert told in said if told else not said
+    assert "ruff" not in said

@@ -2,7 +2,8 @@
 
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -30,5 +31,25 @@ def serving(answers):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
+        finally:
+            server.shutdown()
+
+
+class _Files(SimpleHTTPRequestHandler):
+    def send_error(self, code, *arguments):
+        super().send_error(self.server.absent if code == 404 else code)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serving_folder(folder, absent=404):
+    """The URL of a folder. `absent` is the status for what it lacks."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=folder)) as server:
+        server.absent = absent
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
         finally:
             server.shutdown()

@@ -130,7 +130,7 @@ _PARTS = ("title", "summary", "text")
 _UNSTEADY = {
     r"\n\n<!-- wheelgate:runs \S+ -->": "",
     r"\]\(http[^)]*\)": "](URL)",
-    r"https?://127\.0\.0\.1:\d+/[^\s`]*": "URL",
+    r'https?://127\.0\.0\.1:\d+/[^\s`"]*': "URL",
     r"\b[0-9a-f]{40}\b": "SHA",
     r"(?<=eceipt `)[^`]+|\b\d+-[0-9a-f]{8}\b": "ID",
     r"(?<=`)[0-9a-f]{7}(?=`)|(?<=[cC]ommit )[0-9a-f]{7}\b|(?<=build )[0-9a-f]{7}\b": "SHORT",

@@ -9,7 +9,7 @@ from bot.index.pages import Pages
 from bot.index.plan import prepare
 from bot.index.publish import publish
 from bot.index.records import wheel_history
-from bot.index.staging import stage
+from bot.index.staging import StageReport, stage
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.wheels import build_wheels, make_wheel
 from bot.store.urls import open_store
@@ -52,6 +52,14 @@ def find_receipts(destination, wheel):
     return [each.receipt for each in wheel_history(destination, wheel).publications]
 
 
+class Heard(StageReport):
+    def __init__(self):
+        self.warnings = []
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+
 @dataclass
 class Site:
     scratch: Path
@@ -85,6 +93,13 @@ class Site:
     def staged(self, version=NEW, **options):
         cell = {k: v for k, v in options.items() if k in ("platform", "python", "families")}
         return self.stage(self.build(version, **options), **cell)
+
+    def one(self, *wheel, requires=(), extras=None, tag="py3-none-any", salt="", **options):
+        """Stage a build of one wheel, by default ext 1.0."""
+        dist = self.scratch / f"dist{next(self.numbers)}"
+        made = {"requires": requires, "extras": extras, "tag": tag, "salt": salt}
+        make_wheel(dist, *wheel or ("ext", "1.0"), **made)
+        return self.stage(dist, **options)
 
     def prepare(self, *manifests, contents=CONTENTS):
         return prepare([[manifest] for manifest in manifests], self.destination, contents)
