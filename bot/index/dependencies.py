@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import filterfalse
 from urllib.parse import quote
 
 from packaging.metadata import parse_email
@@ -27,9 +28,15 @@ _BUILD_TOOLS = ("setuptools", "wheel")
 
 
 def dependency_links(
-    index_url: str, build: WheelSet, warn: Callable[[str], object]
+    index_url: str,
+    build: WheelSet,
+    elsewhere: Callable[[Need], bool],
+    warn: Callable[[str], object],
 ) -> dict[str, list[Link]]:
-    """By project, absolute links to what the build may need, and to no other build's wheel."""
+    """By project, absolute links to what the build may need, and to no other build's wheel.
+
+    A pin that the index lacks gets a warning, unless it is met `elsewhere`.
+    """
     scheme, _, rest = index_url.partition("://")
     if scheme not in ("http", "https", "file") or "@" in rest.partition("/")[0]:
         raise BadInput("--dependency-index must be an http, https or file URL without a password.")
@@ -45,10 +52,13 @@ def dependency_links(
         if not lacking:
             raise Unavailable(message)
         warn(message)
-    for need in lacking:
+    for need in filterfalse(elsewhere, lacking):
         advice = "If the tests take it from there, re-run the build once it appears."
         if index.anticipate(need.requirement):
-            advice = "The staging index links to where it will be: re-run the tests once it is."
+            advice = (
+                "The staging index links to where it will be: re-run the tests once it is. If "
+                "they take it from another index, say so in the policy and give --policy."
+            )
         warn(f"{need}, which {index_url} lacks so far. {advice}")
     return {project: links for project in index.pages if (links := index.offered(project))}
 

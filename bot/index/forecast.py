@@ -6,7 +6,7 @@ from bot import words
 from bot.index.pins import OtherIndexes, contents_of, filled
 from bot.policy.model import Channel, Policy, Workflow
 from bot.wheels import contents as rules
-from bot.wheels.contents import Contents, WheelSet
+from bot.wheels.contents import Contents, Need, WheelSet
 from bot.wheels.manifest import Manifest
 
 
@@ -33,6 +33,17 @@ def forecast(build: WheelSet, manifest: Manifest, policy: Policy | None) -> Iter
     # Workflows may share a store and a platform. The one that fits best is taken for this build's.
     fewest: list[str] = min(found, key=len, default=[])
     yield from dict.fromkeys(fewest)
+
+
+def met_elsewhere(manifest: Manifest, policy: Policy | None, need: Need) -> bool:
+    """Whether the policy has users take a pin from another index than the release."""
+    for _, workflow in _places(policy, manifest) if policy else ():
+        urls = filled(workflow.pins_from, manifest.path_values, manifest.families)
+        if Contents(external=workflow.external).is_external(need.project):
+            return True
+        if OtherIndexes(use_proxy=True).meet(need, urls):
+            return True
+    return False
 
 
 def _places(policy: Policy, manifest: Manifest) -> Iterator[tuple[Channel, Workflow]]:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from bot.errors import BadInput, Refused, first_problem
 from bot.index.dependencies import dependency_links
 from bot.index.dist import HashedFile, hash_file, read_dist
-from bot.index.forecast import forecast
+from bot.index.forecast import forecast, met_elsewhere
 from bot.index.pages import Pages
 from bot.policy.model import Policy
 from bot.store.base import SourceChanged, Store, in_parallel
@@ -104,7 +104,8 @@ def stage(
         report.warn(warning)
     pages: dict[str, list[Link]] = {}
     if dependency_index:
-        pages = dependency_links(_filled(dependency_index, manifest), build, report.warn)
+        elsewhere = partial(met_elsewhere, manifest, policy)
+        pages = dependency_links(_filled(dependency_index, manifest), build, elsewhere, report.warn)
 
     report.hashing({wheel.name: (dist / wheel.name).stat().st_size for wheel in wheels})
     # Hashing finds a damaged member, so it ends before the first upload.

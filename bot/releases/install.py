@@ -24,6 +24,7 @@ File = StagedFile | ReleasedFile
 
 MAX_LENGTH = 8000
 """A limit for showing a command, which a shorter one would cut. It is about that of cmd.exe."""
+PIP_NOTE = "pip keeps an installed copy of the same version, so uninstall that first."
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,6 @@ def of_index(
             more = [reference(by_project[each], each) for each in sorted(brought - {project})]
             installs.append(Install(f"{name} {note}", (*more, *indexes, reference(host, name))))
     return installs
-
-
-def from_release(cell: CellRecord, terms: Terms, family: str) -> list[str]:
-    return _commands(of_release(cell, terms, family))
 
 
 def example(cell: CellRecord, terms: Terms) -> list[str]:

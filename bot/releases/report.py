@@ -55,4 +55,4 @@ def _installs(receipt: Receipt, terms: Terms) -> list[str]:
     ]
     if lines and (more := len(cells[MAX_EXAMPLES:])):
         lines.append(f"The dashboard has the commands for {words.count(more, 'more cell')}.")
-    return lines
+    return lines and [*lines, install.PIP_NOTE]

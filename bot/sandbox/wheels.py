@@ -15,7 +15,14 @@ from tempfile import TemporaryDirectory
 
 from packaging.version import Version
 
-PLATFORM_TAGS = {"linux": "linux_x86_64", "windows": "win_amd64"}
+PLATFORM_TAGS = {
+    **dict.fromkeys(("linux", "linux-x86_64"), "linux_x86_64"),
+    **dict.fromkeys(("linux-aarch64", "linux-arm64"), "linux_aarch64"),
+    **dict.fromkeys(("macos", "macos-arm64"), "macosx_14_0_arm64"),
+    "macos-x86_64": "macosx_14_0_x86_64",
+    "windows": "win_amd64",
+    "windows-arm64": "win_arm64",
+}
 
 # Devices whose names start alike also need one wheel that they share.
 _SHARED = {"gfx110": "gfx110x", "gfx115": "gfx115x", "gfx120": "gfx12-0"}

@@ -57,6 +57,9 @@ class Contents:
         pattern = (self.device_extra or "").replace("{device}", "*")
         return bool(pattern) and _matches(extra, [pattern])
 
+    def is_external(self, project: str) -> bool:
+        return _matches(project, self.external)
+
     def keeps(self, project: str) -> bool:
         return _matches(project, self.keep_released)
 
@@ -255,7 +258,7 @@ def _needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[
             continue
         own = bool(offered[project]) or contents.is_own(project)
         pinned = (wheel.project, extra) in installed and pinned_version(requirement)
-        if own or (pinned and not _matches(project, contents.external)):
+        if own or (pinned and not contents.is_external(project)):
             need = Need(wheel, extra, requirement, own, build.environment)
             known = found.setdefault((project, str(wanted)), need)
             if len(extra) > len(known.extra) > 0:  # device-gfx1100 says more than device-all.

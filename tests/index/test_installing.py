@@ -35,6 +35,7 @@ def site_in(folder, name):
 
 def terms_of(site, url, lines=""):
     text = changed("s3://wheels/nightly/", site.destination.store, adding("workflows.linux", lines))
+    text = changed("s3://wheels/staging/", site.staging, text)
     policy = load_policy(changed("https://wheels.example.com/nightly/", url, text))
     return Terms(policy, policy.channels["nightly"], policy.workflows["linux"])
 
@@ -91,7 +92,8 @@ def test_case_66_the_command_takes_the_build_and_no_decoy(tmp_path, tool, stage)
     pins.add_foreign("sympy", "1.0", salt="pins")
     with serving_folder(tmp_path) as url, serving_folder(tmp_path, absent=403) as bucket:
         terms = terms_of(site, f"{bucket}release/", f'pins_from = ["{url}pins/"]')
-        manifest = torch_build(site, url=f"{bucket}staging/", dependency_index=f"{url}release/")
+        urls = {"url": f"{bucket}staging/", "dependency_index": f"{url}release/"}
+        manifest = torch_build(site, **urls, policy=terms.policy)
         if stage == "released":
             [it] = install.of_release(released(site, manifest), terms, "gfx94X")
         else:
@@ -99,6 +101,8 @@ def test_case_66_the_command_takes_the_build_and_no_decoy(tmp_path, tool, stage)
         user = User(tmp_path / "env", f"{url}public/")
         assert user.paste("uv pip install 'torch===2.0'").returncode == 0
         assert user.origins() == {"torch": "decoy"}
+        if tool == "pip":  # As install.PIP_NOTE says.
+            user.paste("uv pip uninstall torch")
 
         done = user.paste(getattr(it, tool))
 
