@@ -117,7 +117,7 @@ def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
         annotation = model.model_fields[part].annotation
         names_a_key = getattr(annotation, "__origin__", None) is dict
         model = next(_models_in(annotation))
-    return list(model.model_fields)
+    return [field.alias or key for key, field in model.model_fields.items()]
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

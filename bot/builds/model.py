@@ -16,6 +16,7 @@ from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.policy.refs import source_of
 from bot.retries.model import Diagnosis, RetryLog
+from bot.wheels.manifest import Manifest
 
 BuildState = Literal["queued", "sending", "lost", "refused", "dropped", "running", "finished"]
 TRANSITIONS: dict[BuildState, tuple[BuildState, ...]] = {
@@ -133,7 +134,9 @@ class RunRecord(StateMachine):
     def terms(self, policy: Policy) -> Terms | None:
         """The terms that a policy sets this run. None if its channel or workflow is gone."""
         channel = policy.channels.get(self.channel)
-        if channel is None or self.workflow not in channel.workflows:
+        if channel is None:
+            return None
+        if self.workflow not in (*channel.workflows, *policy.building(self.channel).workflows):
             return None
         day = self.created_at.astimezone(UTC).date()
         return Terms(policy, channel, policy.workflows[self.workflow], self.cells, day=day)
@@ -143,7 +146,10 @@ class BuildRequest(Model):
     """Who or what asked for a build, and for what exactly."""
 
     trigger: str
-    """The entry of the channel's `on`; or `observed`, `command`, or `recovered` from a receipt."""
+    """The entry of the channel's `on`; or `observed`, `command`, or `recovered` from a receipt.
+
+    In an onward channel, `onward` stands for a release that it takes, and `suite` tests one.
+    """
     actor: str | None = None
     """Who gave the command."""
     families: tuple[str, ...] = ()
@@ -155,6 +161,8 @@ class BuildRequest(Model):
     """It is a `fan_out` run of only some of its ref's cells."""
     source_sha: str | None = None
     """The commit of its ref when it was planned."""
+    promotion_id: str | None = None
+    """The onward promotion that a suite tests for."""
 
     @property
     def variation(self) -> str:
@@ -178,6 +186,13 @@ class Build(RunRecord):
     warnings: tuple[str, ...] = ()
     """Sentences on what the verdict does not show: a job long queued, a name already released."""
     retry_log: RetryLog = RetryLog()
+    released: tuple[Manifest, ...] = ()
+    """The files that a suite tests."""
+
+    @property
+    def is_carrier(self) -> bool:
+        """True if it has no run, and stands for a release that an onward channel takes."""
+        return self.request.trigger == "onward"
 
     @property
     def observed(self) -> bool:
@@ -211,6 +226,11 @@ class Build(RunRecord):
         terms = super().terms(policy)
         if terms is None or terms.workflow.file != self.file:
             return None
+        if bool(terms.channel.takes_from) != (self.is_carrier or bool(self.released)):
+            return None
+        if self.released:
+            suite = replace(terms, channel=terms.channel.as_suite, released=self.released)
+            return replace(suite, ref=self.cells[0].ref, partial=True)
         channel = terms.channel.replace(families=self.request.families or terms.channel.families)
         workflow, request = terms.workflow, self.request
         cells = tuple(replace(c, platform=workflow.platform or c.platform) for c in self.cells)

@@ -14,7 +14,14 @@ from bot.github import git
 from bot.github.model import Proposal
 from bot.policy.model import Channel, Policy
 from bot.policy.patterns import fill, placeholders
-from bot.policy.plan import PlannedRun, Selection, pick, plan_cell, plan_cells, plan_runs
+from bot.policy.plan import (
+    PlannedRun,
+    Selection,
+    building_channel,
+    plan_cell,
+    plan_cells,
+    plan_runs,
+)
 from bot.policy.refs import source_of
 from bot.work.context import Context
 from bot.work.keys import DispatchKey
@@ -35,7 +42,7 @@ async def plan_builds(
 ) -> list[Build]:
     """The builds of a request, with every placeholder filled. Nothing is stored."""
     repository, policy, head = current.repository, current.policy, trigger.head
-    channel = pick("channel", channel_name, policy.channels)
+    channel = building_channel(policy, channel_name)
     outline = plan_runs(policy, channel_name, request)
     wanted = {name for run in outline for v in run.inputs.values() for name in placeholders(v)}
     wanted |= variables.watched(policy, channel)

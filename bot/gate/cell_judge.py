@@ -1,6 +1,6 @@
 """The verdict on one cell: its builds, then each of its targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.gate.artifacts import Artifacts
@@ -31,8 +31,9 @@ class CellJudge:
         reasons = list(run_reasons)
         builds: list[BuildResult] = []
         targets: list[Target] = []
-        for own in self._build_slots(expected):
-            build, found = self._build(own)
+        released = [(each.family, each, list[Reason]()) for each in self._released(expected)]
+        slots = () if released else self._build_slots(expected)
+        for own, build, found in released or [(each, *self._build(each)) for each in slots]:
             builds.append(build)
             families, absent = self._families((own,) if own else expected, build.manifest)
             judged = [self._target(family, build).judge() for family in families]
@@ -74,6 +75,16 @@ class CellJudge:
     def _target(self, family: str, build: BuildResult) -> TargetJudge:
         run = self.terms, self.facts, self.roster, self.artifacts, self.strays
         return TargetJudge(*run, self.cell, family, build)
+
+    def _released(self, expected: tuple[str, ...]) -> Iterator[BuildResult]:
+        """What stands for the builds in a run that only tests. It holds the targets' families."""
+        manifests = [each for each in self.terms.released if Cell.of(each) == self.cell]
+        for family in expected if manifests[1:] else [None] * len(manifests):
+            found = next((each for each in manifests if family in each.families), manifests[0])
+            held = tuple(f for f in found.families if f in ([family] if family else expected))
+            yield BuildResult(
+                family=family, outcome="passed", manifest=found.replace(families=held)
+            )
 
     def _build_slots(self, expected: tuple[str, ...]) -> list[str | None]:
         if not self.terms.workflow.builds_per_family:

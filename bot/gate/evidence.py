@@ -15,6 +15,7 @@ from bot.policy.patterns import fill
 from bot.wheels.evidence import Evidence, Installed
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import project_of
+from bot.wheels.sdists import is_sdist
 
 Flaws = Iterator[tuple[Code, str]]
 
@@ -35,7 +36,7 @@ def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
     entries = [(canonicalize_name(each.project), each) for each in evidence.installed]
     return [
         file.name
-        for file in manifest.files
+        for file in manifest.testable
         if any(name == project_of(file.name) and _is(each, file) for name, each in entries)
     ]
 
@@ -106,7 +107,7 @@ def _quoted(names: Iterable[str]) -> str:
 def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:
     for each in evidence.installed:
         staged = [
-            f for f in manifest.files if project_of(f.name) == canonicalize_name(each.project)
+            f for f in manifest.testable if project_of(f.name) == canonicalize_name(each.project)
         ]
         if not staged or any(_is(each, file) for file in staged):
             continue
@@ -115,6 +116,11 @@ def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:
                 f"The manifest has no digests to hold the environment of {evidence.family} "
                 "against. Upgrade wheelgate in the build job."
             )
+            if all(is_sdist(file.name) for file in staged):
+                message = (
+                    f"Only pip's report shows that {evidence.family} installed the staged sdist. "
+                    "Give `wheelgate evidence` --install-report."
+                )
             yield Code.UNPROVEN, message
             return
         what = f"{each.filename} from {each.url}, whose hash is not the staged one"
@@ -127,7 +133,7 @@ def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:
 def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaws:
     """Each job needs the first package, and every wheel of one of its family's own devices."""
     family, workflow = evidence.family, terms.workflow
-    staged = {project_of(file.name): file for file in manifest.files}
+    staged = {project_of(file.name): file for file in manifest.testable}
     present = {str(canonicalize_name(each.project)) for each in evidence.installed} & staged.keys()
     hosts = workflow.packages[:1]
     if not present or any(canonicalize_name(host) not in present for host in hosts):

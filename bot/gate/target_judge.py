@@ -137,9 +137,11 @@ class TargetJudge:
 
     def _with_job(self, job: Job, evidence: Evidence | Reason | None, *, named: bool) -> Judgement:
         family, build = self.family, self.build
-        if build.outcome != "passed" or build.job is None:
+        if build.outcome != "passed":
             return _without_build(build)
         fault = unless_succeeded(job, self.facts, "test", f"The test of {family}", family)
+        if build.job is None:  # It tests released files.
+            return fault or self._proven(job, evidence, named=named)
         built_at = build.job.completed_at
         in_order = built_at and job.started_at and job.started_at >= built_at
         if fault and (in_order or job.run_attempt >= build.job.run_attempt):
@@ -148,7 +150,10 @@ class TargetJudge:
             return "passed", []  # A green job that the policy does not name need prove nothing.
         if not in_order:
             return self._void(build.job, job)
-        reasons = step_faults(job, self.terms.workflow.test_steps, family, must_run=named)
+        return self._proven(job, evidence, named=named)
+
+    def _proven(self, job: Job, evidence: Evidence | Reason | None, *, named: bool) -> Judgement:
+        reasons = step_faults(job, self.terms.workflow.test_steps, self.family, must_run=named)
         reasons += self._unproven(evidence, job)
         if any(reason.blocks for reason in reasons):
             return "failed", reasons

@@ -12,6 +12,7 @@ from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import ANY, fill, placeholders
 from bot.policy.plan import PlannedCell, excluded_families, is_tested, plan_cell
 from bot.wheels.evidence import Evidence
+from bot.wheels.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class Terms:
     """A command asked a `fan_out` run for `cells` alone, and not for the whole matrix."""
     day: date | None = None
     """The day (UTC) on which a bypass must still hold."""
+    released: tuple[Manifest, ...] = ()
+    """The files of an onward channel's run, which tests them and builds nothing."""
+
+    @property
+    def origin(self) -> Channel:
+        """The channel whose releases an onward channel takes."""
+        return self.policy.channels[self.channel.takes_from or ""]
 
     def cell(self, python: str, ref: str, more: Mapping[str, str] | None = None) -> Cell:
         """`more` gives the platform and further axes. One that it lacks has its first value."""
@@ -153,4 +161,4 @@ class Terms:
 
     def may_bypass(self, cell: Cell, family: str) -> bool:
         known = self.policy.families.get(family)
-        return known is not None and known.may_bypass(cell.platform, self.day)
+        return bool(known and not self.released and known.may_bypass(cell.platform, self.day))

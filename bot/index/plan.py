@@ -1,7 +1,7 @@
 """Every check of a promotion. Nothing here writes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
@@ -73,11 +73,11 @@ def prepare(
     manifests = [manifest for cell in cells for manifest in cell]
     if problems := tuple(_bad_cells(cells, destination)):
         return Plan(destination, problems)
-    sources = {manifest.location: open_store(manifest.location) for manifest in manifests}
+    sources = {url: open_store(url) for url in {m.folder_of(f) for m in manifests for f in m.files}}
     # Of several sdists of one name the first ships, and one from Windows may have CRLF.
     ordered = sorted(manifests, key=lambda each: named_platform(each.platform).system == "win")
     wanted = [(manifest, file) for manifest in ordered for file in manifest.files]
-    found = in_parallel(lambda pair: _staged(*pair, sources[pair[0].location], destination), wanted)
+    found = in_parallel(lambda pair: _staged(*pair, sources, destination), wanted)
     if problems := tuple(each for each in found if isinstance(each, Problem)):
         return Plan(destination, problems)
 
@@ -133,8 +133,9 @@ def _bad_cells(cells: Sequence[Sequence[Manifest]], destination: Destination) ->
 
 
 def _staged(
-    manifest: Manifest, file: StagedFile, source: Store, destination: Destination
+    manifest: Manifest, file: StagedFile, sources: Mapping[str, Store], destination: Destination
 ) -> Item | Problem:
+    source = sources[manifest.folder_of(file)]
     info = source.stat(file.name)
     if info is None:
         return Problem(
@@ -142,7 +143,7 @@ def _staged(
             f"{file.name} is no longer in {source.url}. Run the build and its tests again.",
         )
     try:
-        same = (info.size, info.etag.strip('"')) == (file.size, file.etag.strip('"'))
+        same = info.size == file.size and manifest.has_etag(file, info.etag)
         if not same or source.sha256(file.name, info) != file.sha256:
             return staged_changed(file.name)
         wheel = source.wheel(file.name, info)

@@ -71,7 +71,7 @@ def _untold_axes(policy: Policy, channel: Channel, workflow: Workflow) -> Iterat
     general = policy.replace(exclude=tuple(rule for rule in policy.exclude if not rule.refs))
     for axis in sorted(varying_axes(plan_cells(general, channel, workflow.all_platforms, [""]))):
         for key in ("build_job", "test_job") if workflow.fan_out else ():
-            if axis not in placeholders(getattr(workflow, key)):
+            if (pattern := getattr(workflow, key)) and axis not in placeholders(pattern):
                 yield f"builds several values of {axis} in one run, so {key} must hold {{{axis}}}."
         if workflow.fan_out and axis in used:
             yield several_values(axis)

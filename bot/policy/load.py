@@ -4,7 +4,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 from bot import document
-from bot.policy import references
+from bot.policy import onward, references
 from bot.policy.model import Policy
 
 DEFAULT_PATH = ".github/wheelgate.toml"
@@ -14,7 +14,10 @@ DEFAULT_PATH = ".github/wheelgate.toml"
 def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
     """Parse and check a policy. Raises DocumentError, which holds every problem with its line."""
     policy = document.parse(Policy, text, name)
-    if faults := list(references.faults(policy)):
+    if not (faults := list(onward.path_faults(policy))):
+        policy = onward.with_inherited(policy)
+        faults = list(references.faults(policy))
+    if faults:
         raise document.located(text, name, faults)
     return policy
 

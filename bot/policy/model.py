@@ -1,7 +1,7 @@
 """The policy file. Each docstring here is the key's description in the JSON Schema."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, StrictBool, Tag
 
@@ -126,8 +126,8 @@ class Workflow(Table):
     """The platform that it builds for."""
     platforms: tuple[Name, ...] = ()
     """In place of `platform`, those that one run of a `fan_out` workflow builds for."""
-    build_job: str = Field(min_length=1)
-    """The build job's name. With `{family}`, each family has a build of its own."""
+    build_job: str = ""
+    """The build job's name, unless it only tests. With `{family}`, each family has its own."""
     test_job: str = Field(min_length=1)
     """A test job's name. It must hold `{family}`, and each key of `test_matrix`."""
     test_matrix: TestMatrix = ()
@@ -205,10 +205,14 @@ class Channel(Table):
     """A pull request is built only if it changes one of these paths."""
     labels: tuple[str, ...] = ()
     """A pull request is built only if it has one of these labels."""
-    workflows: tuple[Name, ...] = Field(min_length=1)
-    """The workflows of the matrix."""
-    python: tuple[Python, ...] = Field(min_length=1)
-    """The Python versions of the matrix."""
+    takes_from: Name | None = Field(default=None, alias="from")
+    """The channel whose releases it takes, in place of building."""
+    soak_hours: int | None = Field(default=None, ge=0, le=87_600, strict=True)
+    """With `from`, a release goes on by itself after this long. Default: only by `promote`."""
+    workflows: tuple[Name, ...] = ()
+    """The workflows of the matrix. Required, but for a channel with `from`."""
+    python: tuple[Python, ...] = ()
+    """The Python versions of the matrix. Required, but for a channel with `from`."""
     matrix: Matrix = {}
     """Further axes, each with its values. Each is a placeholder in job names, inputs and stores."""
     refs: tuple[Ref, ...] = ()
@@ -259,6 +263,11 @@ class Channel(Table):
     """The tracking issue says so once when nothing has shipped for this long."""
 
     @property
+    def as_suite(self) -> Self:
+        """An onward channel as its own runs see it: their targets are the families it tests."""
+        return self.replace(families=self.test or self.families)
+
+    @property
     def destination(self) -> Destination:
         assert self.release
         return Destination(
@@ -279,6 +288,26 @@ class Policy(Table):
     channels: dict[Name, Channel] = Field(min_length=1)
     commands: Commands = Commands()
     readiness: Readiness | None = None
+
+    @property
+    def destinations(self) -> list[Destination]:
+        """Each release store, onward ones last, so that a run names its first release."""
+        names = sorted(self.channels, key=lambda name: len(self.upstream(name)))
+        channels = (self.channels[name] for name in names)
+        return list({each.release: each.destination for each in channels if each.release}.values())
+
+    def upstream(self, name: str) -> list[str]:
+        """The channels that a channel's releases have come through, the nearest first."""
+        found: list[str] = []
+        while (channel := self.channels.get(name)) and (name := channel.takes_from or ""):
+            if name in found:
+                break
+            found.append(name)
+        return found
+
+    def building(self, name: str) -> Channel:
+        """The channel that builds what a channel releases."""
+        return self.channels[[name, *self.upstream(name)][-1]]
 
     def variables_of(self, channel: Channel) -> dict[str, str | Newest]:
         return self.variables | channel.variables

@@ -57,6 +57,13 @@ def pick(kind: str, name: str, known: Mapping[str, T]) -> T:
     return known[name]
 
 
+def building_channel(policy: Policy, name: str) -> Channel:
+    """A channel that a build is asked of."""
+    if (channel := pick("channel", name, policy.channels)).takes_from:
+        raise BadInput(f"Channel {name} builds nothing. Give it a release: promote RECEIPT --to.")
+    return channel
+
+
 def workflows_of(policy: Policy, channel: Channel) -> dict[str, Workflow]:
     return {name: policy.workflows[name] for name in channel.workflows}
 
@@ -95,31 +102,45 @@ def plan_runs(
     """The runs of a request. `known` fills placeholders; the unknown ones stay as they are."""
     channel = pick("channel", channel_name, policy.channels)
     _check(policy, channel, request)
-    channel = narrowed(channel, request)
+    channel = narrowed(channel.as_suite if channel.takes_from else channel, request)
     constants = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
     values = {**constants, **(known or {}), **request.settings, "channel": channel_name}
     runs = []
     for name, workflow in _chosen(policy, channel, request).items():
         platforms = [p for p in workflow.all_platforms if p in (request.platforms or [p])]
         cells = plan_cells(policy, channel, platforms, request.refs)
-        templates = (workflow.inputs or {}) | (workflow.fork_inputs if request.fork else {})
         for group in cells_by_run(workflow, cells):
-            filled = values | _run_values(policy, channel, group)
-            used = {each for template in templates.values() for each in placeholders(template)}
-            if untold := sorted(used & varying_axes(group)):
-                raise BadInput(f"Workflow '{name}' {several_values(untold[0])}")
-            if workflow.fan_out and MATRIX in used:
-                filled[MATRIX] = _matrix_input(policy, workflow, group)
-            inputs = {key: fill(template, filled) for key, template in templates.items()}
-            if workflow.fan_out and (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
-                raise BadInput(
-                    f"The inputs of workflow '{name}' have {size:,} characters, and GitHub takes "
-                    f"{MAX_INPUTS:,}. Exclude cells, or split the matrix between workflows."
-                )
-            runs.append(
-                PlannedRun(name=name, workflow=workflow.file, inputs=inputs, cells=tuple(group))
-            )
+            runs.append(planned_run(policy, channel, name, group, values, fork=request.fork))
     return runs
+
+
+def planned_run(
+    policy: Policy,
+    channel: Channel,
+    name: str,
+    cells: Sequence[PlannedCell],
+    values: Mapping[str, str],
+    *,
+    fork: bool = False,
+    own: Mapping[Cell, Mapping[str, str]] | None = None,
+) -> PlannedRun:
+    """One run of a workflow. `own` has further values of each cell, such as its version."""
+    workflow, more = policy.workflows[name], [(own or {}).get(each.cell, {}) for each in cells]
+    templates = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
+    shared = {key: text for key, text in more[0].items() if all(m.get(key) == text for m in more)}
+    filled = {**values, **_run_values(policy, channel, cells), **shared}
+    used = {each for template in templates.values() for each in placeholders(template)}
+    if untold := sorted(used & varying_axes(cells)):
+        raise BadInput(f"Workflow '{name}' {several_values(untold[0])}")
+    if workflow.fan_out and MATRIX in used:
+        filled[MATRIX] = _matrix_input(policy, workflow, cells, more)
+    inputs = {key: fill(template, filled) for key, template in templates.items()}
+    if workflow.fan_out and (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
+        raise BadInput(
+            f"The inputs of workflow '{name}' have {size:,} characters, and GitHub takes "
+            f"{MAX_INPUTS:,}. Exclude cells, or split the matrix between workflows."
+        )
+    return PlannedRun(name=name, workflow=workflow.file, inputs=inputs, cells=tuple(cells))
 
 
 def narrowed(channel: Channel, request: Selection) -> Channel:
@@ -215,7 +236,12 @@ def _run_values(policy: Policy, channel: Channel, cells: Sequence[PlannedCell]) 
     return values
 
 
-def _matrix_input(policy: Policy, workflow: Workflow, cells: Sequence[PlannedCell]) -> str:
+def _matrix_input(
+    policy: Policy,
+    workflow: Workflow,
+    cells: Sequence[PlannedCell],
+    more: Sequence[Mapping[str, str]],
+) -> str:
     """The cells as JSON for `strategy.matrix`, each with a matrix's entries for its test jobs."""
     if len(cells) > MAX_MATRIX:
         raise BadInput(
@@ -229,5 +255,8 @@ def _matrix_input(policy: Policy, workflow: Workflow, cells: Sequence[PlannedCel
             for leg in legs_of(workflow.test_matrix, cell.platform, family) or [()]:
                 yield {"family": family, "runner": runner, **dict(leg)}
 
-    entries = [{**c.cell.values, **_families([c]), "tests": list(tests(c))} for c in cells]
+    entries = [
+        {**each.cell.values, **_families([each]), **own, "tests": list(tests(each))}
+        for each, own in zip(cells, more, strict=True)
+    ]
     return json.dumps({"include": entries}, separators=(",", ":"))

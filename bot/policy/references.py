@@ -21,6 +21,7 @@ from bot.policy.faults import (
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, PLATFORMS, TEST_PYTHON, tables_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.onward import SUITE_PLACEHOLDERS, onward_faults
 from bot.policy.patterns import MATRIX, placeholders
 from bot.policy.store_faults import known_good_faults, store_faults
 from bot.policy.values import BadValue, check_python
@@ -136,6 +137,8 @@ def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
     scopes = [set(policy.variables_of(user)) for user in users if user.on or not user.observe]
     anywhere = set(policy.variables).union(*(each.variables for each in policy.channels.values()))
     known = {*INPUT_PLACEHOLDERS, *anywhere.intersection(*scopes), *shared_axes(policy, name)}
+    if not workflow.build_job:
+        known.update(SUITE_PLACEHOLDERS, map(version_placeholder, workflow.packages))
     if workflow.fan_out:
         known.add(MATRIX)
         if MATRIX in anywhere and workflow.inputs is not None:
@@ -162,6 +165,7 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     for key, needed in _NEEDS:
         if key in channel.model_fields_set and not getattr(channel, needed):
             yield (*place, key), f"has no effect without `{needed}`."
+    yield from onward_faults(policy, place, channel)
     yield from matrix_faults(policy, (*place, "matrix"), channel)
     yield from store_faults(place, channel)
     for name in channel.workflows:
@@ -171,11 +175,14 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
 
 
 def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
+    stores = f"{channel.staging}{channel.release}"
+    if not (workflow.build_job or channel.takes_from):
+        yield "has no build_job. Only a channel with `from` builds nothing."
     if channel.on and workflow.inputs is None:
         yield "has no `inputs` table, so `on` cannot dispatch it."
     if channel.release and workflow.allow_forks:
         yield "has allow_forks, which no release channel may use."
-    if "{family}" in f"{channel.staging}{channel.release}" and not workflow.builds_per_family:
+    if "{family}" in stores and workflow.build_job and not workflow.builds_per_family:
         yield "builds all families at once, but a store has {family}. Put {family} in build_job."
 
 

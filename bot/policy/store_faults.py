@@ -13,7 +13,7 @@ def store_faults(place: Place, channel: Channel) -> Faults:
         yield from unknown_placeholders((*place, key), getattr(channel, key) or "", known)
     if not channel.pages and not channel.release_url:
         yield (*place, "pages"), "needs `release_url`, to tell when a build can be installed."
-    if channel.release and not channel.staging:
+    if channel.release and not (channel.staging or channel.takes_from):
         yield (*place, "release"), "needs `staging`, the store that wheels are promoted from."
     if channel.release and channel.staging and channel.release.startswith(channel.staging):
         yield (*place, "release"), "lies inside `staging`, which builds can write to."

@@ -10,6 +10,9 @@ def ships_together(policy: Policy, channel_name: str) -> list[str]:
     channel = policy.channels[channel_name]
     if not channel.release:
         return [f"Channel {channel_name} has no release store, so nothing ships."]
+    if channel.takes_from:
+        tested = ", once a run of its own has tested them" if channel.workflows else ""
+        return [f"Channel {channel_name} takes whole releases of {channel.takes_from}{tested}."]
     workflows = workflows_of(policy, channel)
     sentences = [_of_workflow(policy, channel, *each) for each in workflows.items()]
     if len(workflows) > 1:

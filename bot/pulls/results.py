@@ -38,7 +38,8 @@ def status_line(build: RunRecord) -> str:
     if verdict := verdict_of(build):
         state = md.text(verdicts.headline(verdict))
     else:
-        state = md.text(build.error or "Yet to start")
+        carried = isinstance(build, Build) and build.is_carrier
+        state = md.text(build.error or ("Built in another channel" if carried else "Yet to start"))
     return f"{name(build)}: {state}"
 
 

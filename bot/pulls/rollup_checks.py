@@ -52,7 +52,7 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
     cells = [(p.build, p.terms, cell) for p in parts if p.build and p.terms for cell in p.cells]
     failures = (line for build, _, cell in cells for line in results.failures(build, cell, family))
     installs = (
-        f"{md.code(cell.label)}: {md.code(line, 1000)}"
+        f"{md.code(cell.label)}: {md.code(line, install.MAX_LENGTH)}"
         for _, terms, cell in cells
         for line in install.from_staging(cell, terms, family)
     )

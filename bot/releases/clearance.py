@@ -30,6 +30,8 @@ class Stop:
     undecided: bool = False
     """The run does not pass now, but has not failed either."""
     yank: Decision | None = None
+    start: Build | None = None
+    """The run that it waits for, if that is yet to be queued."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ async def clear(
         return Stop("refused", ("Today's policy excludes it.",))
     verdict = judge(today, facts)
     if not {each.cell for each in cells} <= set(verdict.shipping):
-        return Stop("refused", ("The run does not pass today's policy.", *_why_not(verdict)))
+        return Stop("refused", ("The run does not pass today's policy.", *why_not(verdict)))
 
     decision = promotion.approval
     if draft:
@@ -119,7 +121,7 @@ def why_forbidden(context: Context, build: Build, run: Run, terms: Terms) -> str
     return trust.never_promoted(build, run, terms)
 
 
-def _why_not(verdict: Verdict) -> list[str]:
+def why_not(verdict: Verdict) -> list[str]:
     return [*grouped_reasons(verdict, blocks=True), *grouped_reasons(verdict, blocks=False)][:10]
 
 
@@ -134,4 +136,6 @@ def _automatic_decision(context: Context, build: Build, run: Run) -> Decision:
 
 
 def contents(terms: Terms) -> Contents:
-    return contents_of(terms.policy, terms.workflow)
+    """An onward channel takes the same bytes, so it keeps no others."""
+    found = contents_of(terms.policy, terms.workflow)
+    return replace(found, keep_released=()) if terms.channel.takes_from else found

@@ -6,7 +6,14 @@ from bot.markdown import plain
 from bot.policy.cell import Cell
 from bot.releases.model import PROMOTION_STATES, PromotionState
 from bot.wheels.pages import Link
-from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile, TargetRecord
+from bot.wheels.receipt import (
+    CellRecord,
+    EarlierRelease,
+    Receipt,
+    ReleasedFile,
+    SuiteRecord,
+    TargetRecord,
+)
 from bot.wheels.yanks import YankRecord
 from bot.words import count, moment
 
@@ -19,6 +26,8 @@ def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finish
         title, verb = f"Promotion {receipt.id}, {PROMOTION_STATES[state]}", "Begun"
     lines = [
         f"{title}: {receipt.repository}, channel {receipt.channel}",
+        *(line for each in receipt.origins for line in _earlier(each)),
+        *_suite(receipt.suite, receipt.channel),
         f"{verb} by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
         f"Run {receipt.run_url}, attempt {receipt.run_attempt}, scripts at {receipt.head_sha[:12]}",
         f"Policy {receipt.policy_sha256[:12]}",
@@ -31,6 +40,21 @@ def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finish
         ),
     ]
     return "\n".join(plain(line, 2000) for line in lines)
+
+
+def _earlier(release: EarlierRelease) -> Iterator[str]:
+    yield from _suite(release.suite, release.channel)
+    yield (
+        f"Released to {release.channel} as {release.receipt_id} by {release.actor} at "
+        f"{moment(release.promoted_at)}: {release.reason}"
+    )
+
+
+def _suite(suite: SuiteRecord | None, channel: str) -> Iterator[str]:
+    if suite:
+        yield f"Tested for {channel} in run {suite.run_url}, attempt {suite.run_attempt}"
+        for cell in suite.cells:
+            yield from (f"- {Cell.of(cell).label}, {t.family}: {tested(t)}" for t in cell.targets)
 
 
 def _cell(cell: CellRecord, name: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from bot.builds.model import Build
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.errors import BadInput, Refused, WheelgateError
-from bot.releases.model import DISCARDABLE, PROMOTION_STATES, Decision, Hold, Promotion
+from bot.releases.model import DISCARDABLE, PROMOTION_STATES, WAITING, Decision, Hold, Promotion
 from bot.releases.reconcile.decisions import (
     HOLDS,
     channel_store,
@@ -93,6 +93,10 @@ async def discard(context: Context, repository: str, run_id: int, decision: Deci
     if build is None:
         raise BadInput(f"wheelgate follows no run {run_id} of {repository}.")
     found = await context.db.promotions.find(build_id=build.id)
+    waiting = await context.db.promotions.find(
+        repository=repository, state=(*WAITING, "unapproved")
+    )
+    found += [p for p in waiting if p.source_id and (p.run_id == run_id or p.suite_id == build.id)]
     after = [
         await mark_discarded(context, each, decision) if each.state in DISCARDABLE else each
         for each in found
@@ -104,7 +108,8 @@ async def discard(context: Context, repository: str, run_id: int, decision: Deci
     ]
     wakes = await known_good_wakes(context, repository, build.channel, run_id)
     if ended := [each for each in after if each.state == "discarded"]:
-        others += await _save(context, repository, build.channel)
+        for channel in sorted({each.channel for each in ended}):
+            others += await _save(context, repository, channel)
     elif not (wakes and await _log_discard(context, build, decision)):
         advice = " ".join(others) or "To stop a run that is under way, cancel it."
         raise Refused(f"Run {run_id} has no promotion that waits. {advice}")

@@ -18,6 +18,7 @@ PromotionState = Literal[
     "queued",
     "held",  # the channel is on hold
     "waiting",  # for a dependency that another pipeline publishes
+    "testing",  # an onward channel's own run has yet to pass
     "paused",  # the policy on the default branch does not load
     "unapproved",  # needs a maintainer's `promote`
     "withdrawn",  # the run no longer passes; it is queued again if it does
@@ -31,7 +32,7 @@ PromotionState = Literal[
     "released",
 ]
 BEGUN: tuple[PromotionState, ...] = ("publishing", "yanked", "released")
-WAITING: tuple[PromotionState, ...] = ("queued", "held", "waiting", "paused")
+WAITING: tuple[PromotionState, ...] = ("queued", "held", "waiting", "testing", "paused")
 OPEN: tuple[PromotionState, ...] = (*WAITING, "publishing")
 _STOPPED: tuple[PromotionState, ...] = ("withdrawn", "refused", "conflict", "expired", "shadow")
 DISCARDABLE: tuple[PromotionState, ...] = (*WAITING, "unapproved", *_STOPPED)
@@ -138,6 +139,10 @@ class Promotion(StateMachine):
     receipt: Receipt | None = None
     yanked: Decision | None = None
     discarded: Decision | None = None
+    source_id: str | None = None
+    """In an onward channel, the receipt that it takes. `run_id` is then that one's."""
+    suite_id: str | None = None
+    """The id of the build that tests it there, if the channel has workflows."""
 
     def as_released(self, receipt: Receipt) -> Self:
         """With its receipt's cells, which lack any that the policy excluded while it waited."""
@@ -175,6 +180,7 @@ PROMOTION_STATES: dict[PromotionState, str] = {
     "queued": "being promoted",
     "held": "on hold",
     "waiting": "waiting for a dependency",
+    "testing": "waiting for its tests",
     "paused": "waiting for a valid policy",
     "unapproved": "waiting for a maintainer",
     "withdrawn": "withdrawn",

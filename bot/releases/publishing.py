@@ -19,6 +19,7 @@ from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion
+from bot.releases.onward.clearance import clear_onward, stopped_upstream
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
@@ -41,7 +42,7 @@ async def attempt(
         return stop
     if grace_left(context, build, promotion):
         return Stop("queued", ())
-    cleared = await clear(context, build, promotion)
+    cleared = await _clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
@@ -53,7 +54,8 @@ async def attempt(
     # The checks took a while, and a yank may have come meanwhile.
     if place := await channel_store(context, build.repository, build.channel):
         await reconcile_decisions(context, place)
-    if stop := await _held(context, build):
+    current = await policies.required(context, build.repository, afresh=False)
+    if stop := await _held(context, build) or await stopped_upstream(context, current, promotion):
         return stop
     # Nothing withdraws or discards it after this, so the state comes before the first write.
     begun = await context.db.promotions.change(
@@ -80,7 +82,8 @@ async def finish(
     if not isinstance(rest, Stop):
         return await _publish(context, build, promotion, *rest)
     if rest.undecided:
-        return Stop("publishing", ("Its run is being re-run, and the result decides.",))
+        rerun = ("Its run is being re-run, and the result decides.",)
+        return Stop("publishing", rest.details if rest.state == "waiting" else rerun)
     return await _abandon(context, where, promotion, rest.details)
 
 
@@ -89,7 +92,7 @@ async def check_draft(
 ) -> tuple[Cleared, Plan] | Stop:
     """Make every check of a promotion that has begun."""
     frozen = await policies.frozen_terms(context.db, build)
-    cleared = expired(context, promotion, frozen) or await clear(context, build, promotion, draft)
+    cleared = expired(context, promotion, frozen) or await _clear(context, build, promotion, draft)
     if isinstance(cleared, Stop):
         return cleared
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
@@ -100,12 +103,18 @@ async def check_draft(
     return cleared, plan
 
 
+async def _clear(
+    context: Context, build: Build, promotion: Promotion, draft: Receipt | None = None
+) -> Cleared | Stop:
+    return await (clear_onward if build.is_carrier else clear)(context, build, promotion, draft)
+
+
 async def _publish(
     context: Context, build: Build, promotion: Promotion, cleared: Cleared, plan: Plan
 ) -> Receipt | Stop:
     warnings = cleared.receipt.warnings + await newer_releases(context.db, build, promotion)
     # A retry is recorded before it starts, so all that this reading shows are on record.
-    retries = (await context.db.builds.get(build.id)).retries
+    retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
     try:
         return await context.blocking(publish, plan, receipt)
@@ -167,7 +176,7 @@ async def checked_plan(
     if problems:
         conflict = any(each.code == "conflict" for each in problems)
         return Stop("conflict" if conflict else "refused", tuple(p.message for p in problems[:20]))
-    return Stop("waiting", plan.waiting[:20]) if plan.waiting else plan
+    return Stop("waiting", plan.waiting[:20], undecided=plan.outage) if plan.waiting else plan
 
 
 async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:

@@ -58,12 +58,12 @@ def draft_receipt(
         actor=decision.actor,
         reason=decision.reason,
         promoted_at=decision.at,
-        cells=tuple(_cell(each, today) for each in cells),
+        cells=tuple(cell_record(each, today) for each in cells),
         retries=build.retries,
     )
 
 
-def _cell(cell: CellVerdict, terms: Terms) -> CellRecord:
+def cell_record(cell: CellVerdict, terms: Terms) -> CellRecord:
     commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
     sources: dict[str, list[str]] = defaultdict(list)
     for manifest in cell.manifests:
@@ -93,6 +93,7 @@ def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
             url=manifest.location + file.name,
             size=file.size,
             sha256=file.sha256,
+            content_sha256=file.content_sha256,
             installed_by=tuple(by[file.name, file.sha256]) if proofs else None,
         )
 

@@ -9,12 +9,14 @@ from structlog.contextvars import bound_contextvars
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import Build
+from bot.builds.start import queue_runs
 from bot.errors import Refused
 from bot.gate.terms import Terms
 from bot.index.records import publication_of
 from bot.logs import log
 from bot.releases.clearance import Stop
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
+from bot.releases.onward.taking import reconcile_onward
 from bot.releases.publishing import attempt, expired, finish, grace_left
 from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
@@ -59,6 +61,8 @@ def promotions_of(
 def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None:
     """Queue what passes, and withdraw what waited but passes no longer."""
     records = context.db.promotions
+    if build.released and terms.channel.release:
+        tx.wake(Wake(ReleaseKey(terms.channel.release)))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [each.receipt for each in found if each.receipt]
     passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
@@ -94,6 +98,7 @@ async def release(
                 with _collecting(failures, Refused):
                     await reconcile_decisions(context, place)
                 await reconcile_promotions(context, place, subscribers, full=full)
+                await reconcile_onward(context, place)
             ready[channel] = place
     pauses: list[float | None] = [WAIT_SECONDS]
     # What has begun goes first, and then the oldest.
@@ -134,6 +139,8 @@ async def _advance(
     build = await context.db.builds.get(promotion.build_id)
     frozen = await policies.frozen_terms(context.db, build)
     result = await _try(context, build, promotion, frozen)
+    if isinstance(result, Stop) and result.start:
+        await queue_runs(context, [result.start])
     if result is None or result == Stop(promotion.state, promotion.details):
         return grace_left(context, build, promotion)
 
@@ -151,7 +158,7 @@ async def _advance(
         if isinstance(result, Receipt):
             for subscriber in subscribers:
                 subscriber(context, tx, Released(build, frozen, result, frozen.channel.destination))
-        elif result.state in ("withdrawn", "yanked"):
+        elif result.state in ("withdrawn", "yanked") and not build.is_carrier:
             tx.wake(Wake(RunKey(build.repository, promotion.run_id), READ))
         elif result.state == "queued":
             # Its run may have ended meanwhile, which wakes only a promotion that is queued.

@@ -18,6 +18,8 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
     """Why nobody can promote this run, if that is so."""
     if not terms.channel.release:
         return f"Channel {build.channel} has no release store."
+    if build.released:
+        return f"This run builds nothing. It tests a release for channel {build.channel}."
     if build.commit or run.event in PULL_EVENTS:
         return "A run for a pull request or merge group is never promoted."
     if build.fork or run.head_repository != build.repository:

@@ -12,9 +12,11 @@ from bot.index import yanks
 from bot.index.decisions import add_decisions
 from bot.index.ledger import Publication, stand_in_for
 from bot.index.records import find_publications
+from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.clearance import Stop
 from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, channels_of
+from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
 from bot.releases.reconcile.promotions import copy_yank
@@ -55,8 +57,12 @@ def yank_in_store(
                 f"Promotion {each.receipt.id} never finished, so its run must be judged again. "
                 "Unyank it without --policy."
             )
+    others = [each for each in destinations if each != destination]
+    for each in () if yanked else found:
+        refuse_if_yanked_upstream(others, each.receipt)
     for each in found:
         yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
+        notes += follow(others, each.receipt.id, decision if yanked else None)
     return YankResult([each.receipt for each in found], notes)
 
 
@@ -84,7 +90,11 @@ async def set_yanked(
             await _hold_channels(context, repository, each.receipt.channel, destination.store, why)
         elif not each.finished:
             await _require_pass(context, each.receipt, by_id.get(each.receipt.id))
-    receipts = [each.receipt for each in found]
+    receipts, notes = [each.receipt for each in found], _spared_notes(spared)
+    policy = (await policies.required(context, repository, afresh=False)).policy
+    for receipt in () if yanked else receipts:
+        before = [policy.channels[name].destination for name in policy.upstream(receipt.channel)]
+        await context.blocking(refuse_if_yanked_upstream, before, receipt)
     for receipt in receipts:
         write = partial(yanks.set_yanked, destination, receipt.id, yanked, **vars(decision))
         record = await context.blocking(write)
@@ -93,7 +103,24 @@ async def set_yanked(
         copy = reconciling(repository, receipt.channel)
         wakes = await holds.known_good_wakes(context, repository, receipt.channel, receipt.run_id)
         await context.wake(Wake(ReleaseKey(destination.store), copy), *wakes)
-    return YankResult(receipts, _spared_notes(spared))
+        notes += await _follow(context, repository, policy, receipt, decision if yanked else None)
+    return YankResult(receipts, notes)
+
+
+async def _follow(
+    context: Context, repository: str, policy: Policy, receipt: Receipt, yank: Decision | None
+) -> list[str]:
+    """Take a yank into the onward channels. What fails here, their next sweep does."""
+    onward = {
+        name: channel.destination
+        for name, channel in policy.channels.items()
+        if channel.takes_from and context.may_write(repository, channel.destination.store)
+    }
+    notes = await context.blocking(follow, list(onward.values()), receipt.id, yank)
+    await context.wake(
+        *(Wake(ReleaseKey(d.store), reconciling(repository, n)) for n, d in onward.items())
+    )
+    return notes
 
 
 def _split(names: str) -> list[str]:
@@ -131,7 +158,7 @@ async def _find(
 ) -> tuple[Destination, list[Publication]]:
     """Look in the store that the database names, if it does, and in those of today's policy."""
     current = await policies.required(context, repository, afresh=False)
-    stores = {c.release: c.destination for c in current.policy.channels.values() if c.release}
+    stores = {each.store: each for each in current.policy.destinations}
     for each in known:
         if not context.may_write(repository, each.store):
             raise Refused(f"{each.store} is no longer among the server config's `stores`.")

@@ -165,6 +165,8 @@ def _ignored_because(build: RunRecord) -> str | None:
         return f"pull request {build.pull}" if build.pull else "pull request"
     if build.fork:
         return "fork"
+    if build.is_carrier:
+        return "another channel's release"
     return "narrowed by a command" if build.request.custom else None
 
 

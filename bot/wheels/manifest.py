@@ -107,6 +107,13 @@ class Manifest(Upload):
         family = {"family": self.families[0]} if len(self.families) == 1 else {}
         return {**self.axes, "platform": self.platform, "python": self.python, **family}
 
+    def folder_of(self, file: StagedFile) -> str:
+        """The store URL of the folder that holds one of its files."""
+        return self.location
+
+    def has_etag(self, file: StagedFile, etag: str) -> bool:
+        return etag.strip('"') == file.etag.strip('"')
+
     def is_inside(self, staging: str) -> bool:
         """Whether the files lie in this run's part of the given staging store."""
         prefix = run_prefix(fill_path(staging, self.path_values), self.repository, self.run_id)

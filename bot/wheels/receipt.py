@@ -46,6 +46,8 @@ class ReleasedFile(Model):
     sha256: str
     kept: bool = False
     """The store already held other bytes under this name. This run did not test them."""
+    content_sha256: str | None = None
+    """The digest of what installing it leaves. None for an sdist, and in an older receipt."""
     installed_by: tuple[str, ...] | None = None
     """The families whose evidence shows these bytes installed. None if no test left evidence."""
     requires: tuple[str, ...] | None = None
@@ -69,10 +71,38 @@ class CellRecord(Model):
 
     def with_files(self, released: Iterable[ReleasedFile]) -> Self:
         """Put the released files in place of the staged ones. No test saw one that was kept."""
-        staged = {(file.name, file.sha256): file.installed_by for file in self.files}
-        untested = () if any(each is not None for each in staged.values()) else None
-        files = (f.replace(installed_by=staged.get((f.name, f.sha256), untested)) for f in released)
-        return self.replace(files=tuple(files))
+        staged = {(file.name, file.sha256): file for file in self.files}
+        untested = () if any(each.installed_by is not None for each in self.files) else None
+
+        def placed(file: ReleasedFile) -> ReleasedFile:
+            if same := staged.get((file.name, file.sha256)):
+                known = {"installed_by": same.installed_by, "content_sha256": same.content_sha256}
+                return file.replace(**known, kept=file.kept or same.kept)
+            return file.replace(installed_by=untested)
+
+        return self.replace(files=tuple(map(placed, released)))
+
+
+class SuiteRecord(Model):
+    """The run that tested a release for an onward channel."""
+
+    workflow: str
+    run_id: int
+    run_url: str
+    run_attempt: int
+    cells: tuple[CellRecord, ...]
+    retries: tuple[str, ...] = ()
+
+
+class EarlierRelease(Model):
+    """An earlier release of the same files, in a channel before this one."""
+
+    receipt_id: str
+    channel: str
+    actor: str
+    reason: str
+    promoted_at: datetime
+    suite: SuiteRecord | None = None
 
 
 class Receipt(Model):
@@ -99,6 +129,12 @@ class Receipt(Model):
     warnings: tuple[str, ...] = ()
     build_id: str | None = None
     """wheelgate's id of the build, which follows from what was asked for."""
+    origins: tuple[EarlierRelease, ...] = ()
+    """In an onward channel, the releases before this one, the first first. The run is theirs."""
+    suite: SuiteRecord | None = None
+
+    def came_from(self, receipt_id: str) -> bool:
+        return any(each.receipt_id == receipt_id for each in self.origins)
 
     @property
     def files(self) -> list[ReleasedFile]:

@@ -12,10 +12,11 @@ from bot.db.lock import DatabaseInUse, server_lock
 from bot.markdown import plain
 from bot.releases import approval
 from bot.releases.model import OPEN, PROMOTION_STATES, Promotion
+from bot.releases.onward.taking import promote_onward
 from bot.work.context import Context
 from bot.work.keys import ReleaseKey
 from handlers.cli import options
-from handlers.cli.release import ReasonOption, RunArgument, decision_of, named_run
+from handlers.cli.release import ReasonOption, decision_of, named_run
 from handlers.cli.server_env import Actor, with_context
 from handlers.cli.verdict import show_verdict
 
@@ -24,7 +25,10 @@ START_SECONDS = 5
 
 
 def promote(
-    run: RunArgument,
+    run: Annotated[str, typer.Argument(help="A run's id or URL. With --to, a receipt's id.")],
+    to: Annotated[
+        str | None, typer.Option(metavar="CHANNEL", help="The onward channel that takes a release.")
+    ] = None,
     repository: options.RepositoryName = None,
     reason: ReasonOption = "Promoted by hand.",
     actor: Actor = None,
@@ -32,15 +36,20 @@ def promote(
     wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for the server.")] = 300,
 ) -> None:
     """Release what passes the gate in a run that does not ship by itself. It forces nothing."""
-    name, run_id = named_run(run, repository)
+    is_receipt = to and "/" not in run
+    name, run_id = (repository, 0) if is_receipt else named_run(run, repository)
 
     async def action(context: Context) -> int:
         served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
-        asked = await approval.promote(context, served, run_id, decision, dry_run=dry_run)
-        if not asked.promotions:
-            show_verdict(asked.verdict)
-            return options.EXIT[asked.verdict.state]
-        done = asked.promotions if dry_run else await _wait_for(context, asked.promotions, wait)
+        if to:
+            source = run if is_receipt else str(run_id)
+            queued = [await promote_onward(context, served, source, to, decision, dry_run=dry_run)]
+        else:
+            asked = await approval.promote(context, served, run_id, decision, dry_run=dry_run)
+            if not (queued := asked.promotions):
+                show_verdict(asked.verdict)
+                return options.EXIT[asked.verdict.state]
+        done = queued if dry_run else await _wait_for(context, queued, wait)
         for promotion in done:
             typer.echo(f"{promotion.id}: {PROMOTION_STATES[promotion.state]}")
             for line in promotion.details + (

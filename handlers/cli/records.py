@@ -32,11 +32,11 @@ def chosen_policy(policy_file: Path | None, name: str | None, *, writes: bool = 
 
 
 def destinations(policy: Policy, channel: str | None = None) -> list[Destination]:
-    channels = [pick("channel", channel, policy.channels)] if channel else policy.channels.values()
-    found = {each.release: each.destination for each in channels if each.release}
+    named = pick("channel", channel, policy.channels) if channel else None
+    found = [each for each in policy.destinations if named is None or named.release == each.store]
     if not found:
         raise BadInput(f"{f'Channel {channel}' if channel else 'The policy'} has no release store.")
-    return list(found.values())
+    return [named.destination] if named else found
 
 
 def _in_force(name: str | None, writes: bool) -> Policy:

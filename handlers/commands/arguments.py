@@ -24,6 +24,7 @@ _REMARK = re.compile(
     r"(?i)(?:^|\s)(?:#|--?|[\u2013\u2014]|because|since)\s.*|(?:^|\s)\(.*|[.!?]+(?:\s.*|$)"
 )
 _DASHES = "(?:--|[\u2013\u2014])"
+_RECEIPT = re.compile(r"\d+-[0-9a-f]{8}\b")
 _RUN = re.compile(r"(?:https?://\S+/actions/runs/)?(\d{1,18})(?:[/?]\S*)?", re.ASCII)
 
 
@@ -57,6 +58,8 @@ def parse(
     text: str, takes: Sequence[str], policy: Policy, heads: Collection[str] = ()
 ) -> Arguments:
     """Parse a command's arguments. `heads` are the commits of its pull request, if it is on one."""
+    if "to" in takes and (onward := _onward(text, policy)):
+        return onward
     if "reason" in takes:
         return _target_and_reason(text, takes[0], policy)
     found, keys = Arguments(), [key for key in takes if key != "variable"]
@@ -188,6 +191,30 @@ def _checked(kind: str, value: str, policy: Policy) -> str:
     return check_ref(value)
 
 
+def _onward(text: str, policy: Policy) -> Arguments | None:
+    """Parse `RECEIPT --to CHANNEL`. After a run, a bare `to` may also start a reason."""
+    text = " ".join(text.split())
+    found = re.match(rf"(?i)(?:receipt[ =:]+)?(\S+) ({_DASHES}?)to[ =:]+(\S+)(.*)", text)
+    if found is None:
+        if _RECEIPT.match(text.lstrip(QUOTES)):
+            raise BadInput("Name the channel that takes this release, as in `--to stable`.")
+        return None
+    name, word = (found[n].strip(QUOTES + ",;:.!") for n in (1, 3))
+    run, channel = _RUN.fullmatch(name), _policy_spelling(word, policy.channels)
+    if not (
+        _RECEIPT.match(name)
+        or (run and (found[2] or (channel and policy.channels[channel].takes_from)))
+    ):
+        return None
+    values = {"receipt": [run[1] if run else name], "to": [_checked("channel", word, policy)]}
+    return Arguments(values, reason=_reason(found[4]))
+
+
+def _reason(text: str) -> str:
+    reason = re.sub(r"(?i)^[\s:,;\u2013\u2014-]*(reason\s*[=:]\s*)?", "", text)
+    return reason.strip(QUOTES + " ")[:300]
+
+
 def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
     """Parse a first word that may name the target, and the rest as a reason."""
     found = Arguments()
@@ -204,8 +231,7 @@ def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
         rest = f"{first} {rest}"
         if kind == "channel":
             _refuse_stray_channel(rest, policy)
-    reason = re.sub(r"(?i)^[\s:,;\u2013\u2014-]*(reason\s*[=:]\s*)?", "", rest)
-    found.reason = reason.strip(QUOTES + " ")[:300]
+    found.reason = _reason(rest)
     return found
 
 

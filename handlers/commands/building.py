@@ -10,7 +10,7 @@ from bot.db.notes import Kind
 from bot.errors import BadInput, Refused
 from bot.github.model import Proposal
 from bot.model import Model
-from bot.policy.plan import PlannedRun, Selection, plan_runs
+from bot.policy.plan import PlannedRun, Selection, building_channel, plan_runs
 from bot.pulls import results
 from bot.pulls.commits import refs_of
 from bot.pulls.needs import pull_channels
@@ -123,7 +123,7 @@ async def _requests(
     """For each channel that the command means, its request and the runs of that."""
     policy, planned = cmd.policy, {}
     for name in await _channels(cmd, arguments, pull):
-        channel = policy.channels[name]
+        channel = building_channel(policy, name)
         request = Selection(
             refs=arguments.all("ref") or await refs_of(cmd.context, cmd.current, channel),
             python=arguments.all("python"),

@@ -5,14 +5,18 @@ from bot import words
 from bot.builds import verdicts
 from bot.errors import BadInput, Refused
 from bot.releases import approval, holds, yanks
+from bot.releases.onward.taking import promote_onward
 from handlers.commands import replies
 from handlers.commands.arguments import Arguments
 from handlers.commands.invocation import Invocation
 
 
 async def promote(cmd: Invocation, arguments: Arguments) -> str:
-    run_id = await _run(cmd, arguments)
     decision = cmd.decision(arguments.reason)
+    if to := arguments.one("to"):
+        name = _receipts(arguments)
+        return replies.taken(await promote_onward(cmd.context, cmd.repository, name, to, decision))
+    run_id = await _run(cmd, arguments)
     asked = await approval.promote(cmd.context, cmd.repository, run_id, decision)
     if not asked.promotions:
         raise Refused(

@@ -121,6 +121,11 @@ def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
     )
 
 
+def taken(promotion: Promotion) -> str:
+    source, channel = md.code(promotion.source_id or ""), md.code(promotion.channel)
+    return f"Receipt {source} to channel {channel}, as {md.code(promotion.id)}: {_state(promotion)}"
+
+
 def warnings(lines: Iterable[str]) -> list[str]:
     return [f"⚠️ {md.text(line, 1000)}" for line in lines]
 

@@ -53,7 +53,12 @@ COMMANDS = {
             "Stop queued and running builds.",
             building.cancel,
         ),
-        Command("promote", ("run", "reason"), "Release a run that passed.", releasing.promote),
+        Command(
+            "promote",
+            ("run", "to", "reason"),
+            "Release a run that passed, or take a receipt to an onward channel.",
+            releasing.promote,
+        ),
         Command("hold", ("channel", "reason"), "Stop a channel from shipping.", releasing.hold),
         Command("resume", ("channel", "reason"), "End a hold.", releasing.resume),
         Command("discard", ("run", "reason"), "End a promotion that waits.", releasing.discard),

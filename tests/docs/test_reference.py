@@ -24,7 +24,7 @@ def rows(table):
         simple = isinstance(field.default, int | str) and field.default != ""
         default = f"`{json.dumps(field.default)}`" if simple else ""
         default = "required" if field.is_required() else default
-        yield f"| `{key}` | {default} | {field.description} |"
+        yield f"| `{field.alias or key}` | {default} | {field.description} |"
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -2,6 +2,7 @@
 
 from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_checks
+from bot.builds.model import Build
 from bot.builds.recovery.copies import with_copies
 from bot.builds.tracking.check import build_check
 from bot.work.context import Context
@@ -12,10 +13,17 @@ from bot.work.queue import Messages
 async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
     repository, build_id = key.repository, key.build_id
     build = await context.db.runs.get(build_id)
+    if isinstance(build, Build) and build.is_carrier:
+        # It has no check of its own. That of its suite shows its promotion.
+        suites = [each.suite_id for each in await context.db.promotions.find(build_id=build.id)]
+        build = await context.db.runs.first(id=suites) or build
     sha = build.run.head_sha if build.run else build.branch_sha
     if sha and build.state != "dropped":
         terms = await policies.frozen_terms(context.db, build)
-        promotions = await context.db.promotions.find(build_id=build.id)
+        tested = build.request.promotion_id if isinstance(build, Build) else None
+        promotions = await context.db.promotions.find(
+            **{"id": tested} if tested else {"build_id": build.id}
+        )
         view = with_copies(build_check(build, terms, promotions[::-1]), [build])
         views = {CheckId(CheckKind.BUILD, build.id): view}
         await write_checks(context, repository, sha, views, in_flight=build.state == "running")

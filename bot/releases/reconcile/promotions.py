@@ -113,6 +113,7 @@ async def _record(
         cells=tuple(map(Cell.of, receipt.cells)),
         state="publishing",
         created_at=receipt.promoted_at,
+        source_id=receipt.origins[-1].receipt_id if receipt.origins else None,
     )
 
     def as_stored(now: Promotion) -> Promotion:
@@ -143,6 +144,13 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
     current = await policies.required(context, place.repository, afresh=False)
     names = [place.repository, *await context.names.former(place.repository)]
     stand_in = _stand_in(current, place.channel, receipt, names)
+    if current.policy.channels[place.channel].takes_from:
+        cells, request = tuple(map(Cell.of, receipt.cells)), BuildRequest(trigger="onward")
+        carrier = stand_in.replace(
+            id=build_id_of(receipt.id), run_id=None, cells=cells, request=request
+        )
+        await builds.add(carrier)
+        return await builds.get(carrier.id)
     await builds.add(stand_in)
     if found := await builds.first(repository=place.repository, run_id=receipt.run_id):
         return found
@@ -153,7 +161,7 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
 def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> Build:
     """A finished build with a receipt's ids. Without a build id it counts as observed."""
     cells = tuple(map(Cell.of, receipt.cells))
-    workflows = {n: current.policy.workflows[n] for n in current.policy.channels[channel].workflows}
+    workflows = {n: current.policy.workflows[n] for n in current.policy.building(channel).workflows}
 
     def likeness(name: str) -> tuple[bool, bool]:
         workflow = workflows[name]

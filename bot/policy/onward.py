@@ -1,0 +1,62 @@
+"""Onward channels in a policy: what they inherit, and the checks of their keys."""
+
+from bot.document import Place
+from bot.policy.faults import Faults, unknown
+from bot.policy.model import Channel, Policy
+
+SUITE_PLACEHOLDERS = ("receipt", "index_url", "version")
+_OF_BUILDING = (
+    *("on", "observe", "schedule", "trusted_actors", "ship_tags", "paths", "labels", "matrix"),
+    *("scope", "allow_fewer_families", "staging", "staging_url", "known_good"),
+)
+
+
+def path_faults(policy: Policy) -> Faults:
+    """What must hold before a channel can inherit anything."""
+    for name, channel in policy.channels.items():
+        place: Place = ("channels", name)
+        if channel.takes_from is None:
+            lacking = (key for key in ("workflows", "python") if not getattr(channel, key))
+            yield from (((*place, key), "is required.") for key in lacking)
+            continue
+        yield from unknown((*place, "from"), "channel", [channel.takes_from], policy.channels)
+        if name in policy.upstream(name):
+            yield (*place, "from"), "leads back to this channel."
+        for key in (key for key in _OF_BUILDING if key in channel.model_fields_set):
+            yield (*place, key), "is not for a channel with `from`, which builds nothing."
+
+
+def with_inherited(policy: Policy) -> Policy:
+    """An onward channel has the cells of the one before it, unless it names fewer."""
+    channels = dict(policy.channels)
+    for name in sorted(channels, key=lambda each: len(policy.upstream(each))):
+        if origin := channels.get((channel := channels[name]).takes_from or ""):
+            own = channel if channel.refs or channel.sources else origin
+            channels[name] = channel.replace(
+                python=channel.python or origin.python,
+                refs=own.refs,
+                sources=own.sources,
+                matrix=origin.matrix,
+            )
+    return policy.replace(channels=channels)
+
+
+def onward_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
+    if channel.takes_from is None:
+        if channel.soak_hours is not None:
+            yield (*place, "soak_hours"), "has no effect without `from`."
+        return
+    origin = policy.channels[channel.takes_from]
+    if not (channel.release and origin.release):
+        yield (*place, "from"), "needs `release`, here and in that channel."
+    elif channel.destination.home == origin.destination.home:
+        yield (*place, "release"), "must lie in another folder than that of the channel before it."
+    elif channel.destination.per_family and not origin.destination.per_family:
+        yield (*place, "release"), "has {family}, and the channel before it has not."
+    if channel.workflows and not origin.release_url:
+        yield (*place, "workflows"), "need `release_url` in the channel before, to install from."
+    for name in channel.workflows:
+        if (workflow := policy.workflows.get(name)) and workflow.inputs is None:
+            yield (*place, "workflows"), f"'{name}' has no `inputs`, so it cannot be dispatched."
+        elif workflow and workflow.build_job:
+            yield (*place, "workflows"), f"'{name}' has a build_job, and must build nothing."

@@ -1,0 +1,107 @@
+"""What an onward channel makes of another's receipt: its build, its suite, and its own receipt."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+
+from bot.builds.model import Build, BuildRequest
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
+from bot.policy.cell import Cell
+from bot.policy.model import Channel, Policy
+from bot.releases.model import Decision, Promotion
+from bot.releases.receipts import cell_record
+from bot.wheels.receipt import EarlierRelease, Receipt, SuiteRecord
+
+LOOK_BACK = timedelta(days=7)
+"""A release that soaked longer ago than this goes on only by hand."""
+
+
+def onward_id(receipt_id: str, channel: str) -> str:
+    """It starts with the id of each release before it, which is how a yank finds it."""
+    return f"{receipt_id}-{channel}"
+
+
+def carrier_of(
+    build_id: str,
+    repository: str,
+    name: str,
+    policy: Policy,
+    sha256: str,
+    receipt: Receipt,
+    at: datetime,
+) -> Build | None:
+    """The build that stands for a release in an onward channel. It has no run.
+
+    None if the policy no longer has the workflow that built the release.
+    """
+    cells = tuple(map(Cell.of, receipt.cells))
+    for key in policy.building(name).workflows:
+        workflow = policy.workflows[key]
+        if workflow.file == receipt.workflow and cells[0].platform in workflow.all_platforms:
+            return Build(
+                id=build_id,
+                repository=repository,
+                channel=name,
+                workflow=key,
+                file=workflow.file,
+                policy_sha256=sha256,
+                state="finished",
+                created_at=at,
+                request=BuildRequest(trigger="onward"),
+                cells=cells,
+            )
+    return None
+
+
+def soaked_at(channel: Channel, released_at: datetime) -> datetime | None:
+    """When a release goes on by itself. None if it never does."""
+    hours = channel.soak_hours
+    return None if hours is None else released_at + timedelta(hours=hours)
+
+
+def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
+    """Of releases that are given newest first, those that are the newest of one of their cells."""
+    seen: set[Cell] = set()
+    for each in releases:
+        if not seen.issuperset(each.cells):
+            yield each
+        seen.update(each.cells)
+
+
+def suite_record(suite: Build, cells: Sequence[CellVerdict], terms: Terms) -> SuiteRecord:
+    assert suite.run
+    return SuiteRecord(
+        workflow=suite.file,
+        run_id=suite.run.id,
+        run_url=suite.run.url,
+        run_attempt=suite.run.attempt,
+        cells=tuple(cell_record(each, terms).replace(files=()) for each in cells),
+        retries=suite.retries,
+    )
+
+
+def onward_receipt(
+    source: Receipt,
+    carrier: Build,
+    promotion: Promotion,
+    decision: Decision,
+    current_policy: str,
+    suite: SuiteRecord | None,
+) -> Receipt:
+    """The source's receipt, with the path that its files have taken since."""
+    last = EarlierRelease(
+        receipt_id=source.id, **source.model_dump(include=set(EarlierRelease.model_fields))
+    )
+    return source.replace(
+        id=promotion.id,
+        build_id=carrier.id,
+        repository=carrier.repository,
+        channel=carrier.channel,
+        policy_sha256=carrier.policy_sha256,
+        current_policy_sha256=current_policy,
+        actor=decision.actor,
+        reason=decision.reason,
+        promoted_at=decision.at,
+        origins=(*source.origins, last),
+        suite=suite,
+    )

@@ -1,0 +1,46 @@
+"""A release's files as manifests, which an onward channel checks and copies like staged ones."""
+
+from bot.wheels.layout import Destination, name_of
+from bot.wheels.manifest import Manifest, StagedFile
+from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile
+
+_UNKNOWN = "unknown"
+
+
+class ReleasedManifest(Manifest):
+    """Its files lie in a release store. `location` only tells it from the others."""
+
+    folders: dict[str, str]
+    """By name, the store URL of each file's folder."""
+
+    def folder_of(self, file: StagedFile) -> str:
+        return self.folders[file.name]
+
+    def has_etag(self, file: StagedFile, etag: str) -> bool:
+        """A receipt records none, so the hash alone decides."""
+        return True
+
+
+def manifests_of(receipt: Receipt, cell: CellRecord, store: Destination) -> list[Manifest]:
+    """One for the cell or, where the store has an index for each family, one for each."""
+    families = [target.family for target in cell.targets]
+    placed = [(place, file) for file in cell.files if (place := store.locate(file.url))]
+    found: list[Manifest] = []
+    for group in [[each] for each in families] if store.per_family else [families]:
+        index = store.index(cell.axes | {"platform": cell.platform, "family": group[0]})
+        files = {key: file for (at, key), file in placed if at == index}
+        manifest = ReleasedManifest(
+            **receipt.model_dump(include={"repository", "run_id", "run_attempt"}),
+            **cell.model_dump(include={"platform", "python", "ref", "axes", "commit"}),
+            families=tuple(group),
+            location="",
+            files=tuple(map(_staged, files.values())),
+            folders={name_of(key): store.home + key.removesuffix(name_of(key)) for key in files},
+        )
+        found.append(manifest.replace(location=f"{store.home}{manifest.build_label}/"))
+    whole = len(placed) == len(cell.files) and all(each.files for each in found)
+    return found if whole else []
+
+
+def _staged(file: ReleasedFile) -> StagedFile:
+    return StagedFile(**file.model_dump(include=set(StagedFile.model_fields)), etag=_UNKNOWN)

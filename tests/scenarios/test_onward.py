@@ -1,0 +1,247 @@
+"""Releases go on to another channel with the same bytes, and a failure at any stop holds them."""
+
+import shutil
+
+import pytest
+
+from bot.errors import BadInput, Refused
+from bot.index.audit import audit
+from bot.index.ledger import read_yanks
+from bot.index.yanks import set_yanked
+from bot.releases import holds
+from bot.releases.onward.taking import ready_releases
+from bot.store.urls import open_store
+from tests.support.onward import STABLE, WITH_SUITE, go_on, hashes, nightly, suite_story
+from tests.support.policies import adding, changed
+from tests.support.pulls import open_issue, started
+from tests.support.recovery import REPOSITORY, decision, hold, restart, yank
+
+SOAKING = adding("channels.stable", "soak_hours = 48", STABLE)
+THREE = f'{STABLE}\n[channels.lts]\nfrom = "stable"\nfamilies = ["gfx94X"]\nrelease = "s3://wheels/lts/"'
+HOUR = 3600
+
+
+def yanked(world, channel):
+    return read_yanks(open_store(world.policy.channels[channel].release)).yanked_receipts()
+
+
+async def test_a_release_goes_on_without_its_staging_or_its_run(idle_world):
+    world = await started(idle_world, STABLE)
+    first = await nightly(world)
+    shutil.rmtree(world.stores / "staging")
+    world.repo.runs.clear()
+
+    issue = open_issue(world)
+    assert "needs the role maintain" in await issue.say(
+        f"/wheelgate promote {first.id} --to stable"
+    )
+    await issue.say(f"/wheelgate promote {first.id} to stable: QA signed off", "boss")
+
+    [second] = world.receipts("stable")
+    assert (second.id, second.actor, second.reason) == (
+        f"{first.id}-stable",
+        "boss",
+        "QA signed off",
+    )
+    assert hashes(second) == hashes(first)
+    assert world.released("stable") == world.released()
+    assert audit(world.policy.channels["stable"].destination, deep=True) == []
+
+
+@pytest.mark.slow
+async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_world):
+    world = await idle_world.start(THREE)
+    first = await nightly(world)
+
+    status, said = await world.wheelgate("promote", first.id, "--to", "stable", "--dry-run")
+    assert (status, "would be released" in said, world.released("stable")) == (0, True, [])
+    assert (await world.wheelgate("promote", first.run_id, "--to", "stable"))[0] == 0
+    assert (await world.wheelgate("promote", first.run_id, "--to", "lts"))[0] == 0
+
+    _, said = await world.wheelgate("why", first.files[0].name, "--channel", "lts")
+    assert f"Released to nightly as {first.id} by wheelgate" in said
+    assert f"Released to stable as {first.id}-stable by" in said
+    assert await world.pip_install("torch[device-gfx942]", "stable") == await world.pip_install(
+        "torch"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('families = ["gfx94X", "gfx1151"]', "", "gfx906 was released untested"),
+        ('layout = "flat"', 'python = ["3.13"]', "has no cell linux py3.12"),
+        ('layout = "flat"', 'refs = ["release/2.15"]', "has no cell linux py3.12"),
+    ],
+)
+async def test_a_receipt_that_lacks_a_target_goes_no_further(idle_world, old, new, said):
+    world = await idle_world.start(changed(old, new, SOAKING))
+    first = await nightly(world)
+
+    with pytest.raises(Refused, match=said):
+        await go_on(world, first)
+    await world.skip(49 * HOUR)
+
+    assert (world.released("stable"), await world.db.promotions.count(channel="stable")) == ([], 0)
+
+
+async def test_the_newest_release_that_has_soaked_goes_on_by_itself(idle_world):
+    world = await idle_world.start(SOAKING)
+    await nightly(world)
+    second = await nightly(world)
+    await world.skip(47 * HOUR)
+    third = await nightly(world)
+    assert world.released("stable") == []
+
+    await world.skip(2 * HOUR)
+
+    [taken] = world.receipts("stable")
+    assert (hashes(taken), taken.reason) == (
+        hashes(second),
+        "It soaked for 48 h in channel nightly.",
+    )
+    ready = await ready_releases(world.db, REPOSITORY, world.policy, "stable", world.context.now())
+    assert [(each.receipt.id, each.obstacles) for each in ready] == [(third.id, ())]
+
+
+@pytest.mark.parametrize("held", ["nightly", "stable"])
+async def test_what_is_held_anywhere_waits(idle_world, held):
+    world = await idle_world.start(WITH_SUITE)
+    first = await nightly(world)
+    await hold(world, channel=held)
+
+    assert ((await go_on(world, first)).state, len(world.repo.runs)) == ("held", 1)
+    await hold(world, on=False, channel=held)
+    await world.skip(121)
+
+    assert len(world.repo.runs) == 2
+
+
+async def test_a_changed_file_is_not_copied(idle_world):
+    world = await idle_world.start(STABLE)
+    first = await nightly(world)
+    wheel = next((world.stores / "nightly").rglob("*.whl"))
+    wheel.write_bytes(wheel.read_bytes()[::-1])
+
+    assert ((await go_on(world, first)).state, world.released("stable")) == ("refused", [])
+
+
+async def test_a_yank_follows_the_files_and_an_unyank_does_not(idle_world):
+    world = await idle_world.start(THREE)
+    first = await nightly(world)
+    await go_on(world, first)
+    await go_on(world, world.receipts("stable")[0], "lts")
+
+    await yank(world, first.run_id)
+
+    assert [yanked(world, name) for name in ("stable", "lts")] == [
+        {f"{first.id}-stable"},
+        {f"{first.id}-stable-lts"},
+    ]
+    assert "data-yanked" in (world.stores / "lts/torch/index.html").read_text()
+    assert await world.db.promotions.count(is_yanked=True) == 3
+    with pytest.raises(Refused, match="Unyank that first"):
+        await yank(world, f"{first.id}-stable", on=False)
+    with pytest.raises(Refused, match="yanked"):
+        await go_on(world, first)
+    await yank(world, first.id, on=False)
+    await yank(world, f"{first.id}-stable", on=False)
+    assert (yanked(world, "stable"), len(yanked(world, "lts"))) == (set(), 1)
+
+
+async def test_a_sweep_follows_a_yank_that_reached_only_the_first_store(idle_world):
+    world = await idle_world.start(STABLE)
+    first = await nightly(world)
+    await go_on(world, first)
+
+    set_yanked(
+        world.policy.channels["nightly"].destination, first.id, True, **vars(decision(world))
+    )
+    await world.skip(HOUR)
+
+    assert yanked(world, "stable") == {f"{first.id}-stable"}
+
+
+async def test_every_target_of_the_channels_own_run_must_pass(idle_world):
+    world = await idle_world.start(WITH_SUITE)
+    first = await nightly(world)
+    assert (await go_on(world, first)).state == "testing"
+    suite = await suite_story(world)
+    assert suite.run.inputs["index"] == world.policy.channels["nightly"].release_url
+    assert f"torch-{suite.run.inputs['version']}-" in " ".join(hashes(first))
+
+    await suite.finish(failing=["gfx94X"])
+    assert ((await go_on(world, first)).state, len(world.repo.runs)) == ("testing", 2)
+    assert (suite.check.conclusion, world.released("stable")) == ("failure", [])
+    await suite.press("Retry failed")
+    await suite.finish()
+
+    [second] = world.receipts("stable")
+    assert (hashes(second), second.suite.run_id) == (hashes(first), suite.run.id)
+    assert [len(target.legs) for target in second.suite.cells[0].targets] == [2]
+    assert "released" in suite.check.output["title"]
+
+
+async def test_a_suite_that_installed_other_bytes_proves_nothing(idle_world):
+    world = await idle_world.start(WITH_SUITE)
+    await go_on(world, await nightly(world))
+    suite = await suite_story(world)
+    files = tuple(file.replace(sha256="b" * 64) for file in suite.cell.manifest.files)
+    suite.cell.manifest = suite.cell.manifest.replace(files=files)
+
+    await suite.finish()
+
+    assert (suite.check.conclusion, world.released("stable")) == ("failure", [])
+
+
+@pytest.mark.parametrize("stop", ["yank", "discard", "stricter"])
+async def test_what_happens_during_the_suite_still_counts(idle_world, stop):
+    world = await idle_world.start(WITH_SUITE)
+    first = await nightly(world)
+    promotion = await go_on(world, first)
+    suite = await suite_story(world)
+
+    if stop == "yank":
+        await yank(world, first.id)
+    elif stop == "discard":
+        await holds.discard(world.context, REPOSITORY, suite.run.id, decision(world))
+    else:
+        await world.change_policy(changed("shard = [1, 2]", "shard = [1, 2, 3]", WITH_SUITE))
+    await suite.finish()
+
+    state = (await world.db.promotions.get(promotion.id)).state
+    assert (state, world.released("stable")) == (
+        "discarded" if stop == "discard" else "refused",
+        [],
+    )
+    if stop == "stricter":
+        await go_on(world, first)
+        await (await suite_story(world)).finish()
+        assert (len(world.repo.runs), world.released("stable")) == (3, world.released())
+
+
+@pytest.mark.slow
+async def test_a_lost_database_repeats_neither_the_suite_nor_the_release(idle_world):
+    world = await idle_world.start(adding("channels.stable", "soak_hours = 0", WITH_SUITE))
+    first = await nightly(world)
+    await world.skip(HOUR)
+    suite = await suite_story(world)
+
+    await restart(world, restored=False)
+    await world.skip(HOUR)
+    await suite.finish()
+    await restart(world, restored=False)
+    await world.skip(HOUR)
+    await yank(world, first.id)
+
+    assert (len(world.repo.runs), len(world.receipts("stable"))) == (2, 1)
+    assert await world.db.promotions.count(is_yanked=True) == 2
+
+
+async def test_only_an_onward_channel_takes_and_it_builds_nothing(idle_world):
+    world = await started(idle_world, WITH_SUITE)
+    first = await nightly(world)
+
+    with pytest.raises(BadInput, match="has no `from`"):
+        await go_on(world, first, "fanout")
+    assert "builds nothing" in await open_issue(world).say("/wheelgate build stable")

@@ -1,0 +1,69 @@
+"""A stable channel that takes nightlies, and the run that tests them for it."""
+
+from bot.releases.onward.taking import promote_onward
+from bot.sandbox.pipeline import Pipeline
+from tests.support.policies import POLICY, adding
+from tests.support.recovery import REPOSITORY, decision
+from tests.support.world import Story
+
+STABLE = f"""{POLICY}
+[channels.stable]
+from = "nightly"
+families = ["gfx94X", "gfx1151"]
+layout = "flat"
+release = "s3://wheels/stable/"
+release_url = "https://wheels.example.com/stable/"
+"""
+WITH_SUITE = (
+    adding("channels.stable", 'workflows = ["full"]\ntest = ["gfx94X"]', STABLE)
+    + """
+[workflows.full]
+file = "full.yml"
+platform = "linux"
+test_job = "Full {family} (shard {shard}/2)"
+test_matrix = { shard = [1, 2] }
+require_evidence = true
+packages = ["torch"]
+inputs = { id = "{id}", index = "{index_url}", version = "{version}", receipt = "{receipt}" }
+"""
+)
+
+
+async def nightly(world, ref="release/2.14"):
+    """Release a build, and return its receipt."""
+    await (await world.new_ref(ref)).finish()
+    return world.receipts()[-1]
+
+
+async def go_on(world, receipt, to="stable"):
+    promotion = await promote_onward(world.context, REPOSITORY, receipt.id, to, decision(world))
+    await world.settle()
+    return await world.db.promotions.get(promotion.id)
+
+
+class SuitePipeline(Pipeline):
+    """Its test jobs need no build, and install the released files."""
+
+    def job(self, family=None, leg=()):
+        name = self.terms.job_name(self.cell, family, leg)
+        return next((j for j in self.run.jobs if j.name == name), None) or self.run.add_job(name)
+
+    def play(self, failing=(), only=None):
+        for family in self.tested:
+            for leg in self.terms.legs(family, self.cell):
+                if self.job(family, leg).status != "completed":
+                    self.test(family, "failure" if family in failing else "success", leg=leg)
+
+
+async def suite_story(world):
+    """Of the latest run, which tests a release."""
+    build = await world.db.builds.first(run_id=world.repo.runs[-1].id)
+    terms, cells = build.terms(world.policy), []
+    for manifest, cell in zip(build.released, build.cells, strict=True):
+        cells.append(SuitePipeline.of(world.repo.runs[-1], terms, world.clock, cell))
+        cells[-1].manifest = manifest
+    return Story(world, world.repo.runs[-1], cells)
+
+
+def hashes(receipt):
+    return {file.name: file.sha256 for file in receipt.files}
