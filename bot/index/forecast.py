@@ -73,4 +73,5 @@ def _obstacles(
         if unknown := indexes.outage(urls) if all(urls) else "The channel has no release_url.":
             yield f"This build may wait: {need}, and that could not be looked up. {unknown}"
         else:
-            yield f"This build will wait: {rules.awaited_pin(need, others)}"
+            advice = "Or name that index in pins_from."
+            yield f"This build will wait: {rules.awaited_pin(need, others)} {advice}"

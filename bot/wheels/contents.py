@@ -279,8 +279,7 @@ def awaited_pin(need: Need, others: Sequence[str] = ()) -> str:
     nor = f", nor does {' or '.join(others)}" if others else ""
     return (
         f"{need}, which the release index does not offer yet{nor}. The build ships once it does. "
-        f"If users get {need.project} from another index, add it to external in the policy, or "
-        "that index to pins_from."
+        f"If users get {need.project} from another index, add it to external in the policy."
     )
 
 
