@@ -29,6 +29,7 @@ class Installable:
     installs: list[Install]
     receipt: str = ""
     tested: str = ""
+    index_url: str = ""
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class _Reader:
             terms = Terms(policy, self._today, policy.workflows[offer.workflow])
         terms = for_device(terms, family, self._gpu)
         installs = known_good.installs(offer, terms) if terms else []
-        return Installable(offer.run_id, offer.built_at, installs)
+        return Installable(offer.run_id, offer.built_at, installs, index_url=offer.index_url)
 
     async def _frozen(self, run_id: int) -> Terms | None:
         """A run's terms, with today's address of the release if its store is still the same."""
