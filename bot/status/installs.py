@@ -57,7 +57,7 @@ async def read_offers(db: Database, repository: str, name: str, policy: Policy) 
 
 async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[InstallRow]:
     """A row for each cell that offers the chosen GPU."""
-    reader, wanted = _Reader(db, offers, choice.gpu), choice.families(offers.policy)
+    reader, wanted = _InstallReader(db, offers, choice.gpu), choice.families(offers.policy)
     return [
         InstallRow(cell, name, await reader.release(cell, name), await reader.good(cell, name))
         for cell in offers.cells(choice)
@@ -66,7 +66,7 @@ async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[Ins
     ]
 
 
-class _Reader:
+class _InstallReader:
     """Reads each record once, since one may serve many cells."""
 
     def __init__(self, db: Database, offers: Offers, gpu: str) -> None:

@@ -1,5 +1,6 @@
 import html
 import json
+import re
 
 import aiohttp
 
@@ -8,6 +9,7 @@ from bot.releases import holds
 from bot.releases.model import Decision
 from bot.work.queue import PARKED_AFTER
 from tests.support.policies import adding
+from tests.support.pulls import open_issue
 from tests.web.visits import HOME, TOKEN, get, load_nights, pip_commands, resolve
 
 MARKUP = "<script>alert(1)</script>"
@@ -57,7 +59,9 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
     status = await channel_status(world)
     assert (status["latest_good"], status["blockers"][0]["cause"]) == (None, "gfx1151")
 
-    run.run.rerun_failed()
+    retry = re.search("<code>(/wheelgate .*?)</code>", (await get(world, "/"))[1])[1]
+    await open_issue(world).say(retry, "acme")
+    await world.skip(10)
     await run.finish()
     status = await channel_status(world)
     assert (status["latest_good"]["run_id"], status["blockers"]) == (run.run.id, [])
@@ -71,6 +75,10 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
         assert commands
     versions = await resolve(world, *commands)
     assert versions["torch"] == versions["amd-torch-device-gfx1151"] == run.torch_version
+
+    yank = Decision(actor="ada", reason="Bad.", at=world.context.now())
+    await world.db.promotions.set(status["last_promotion"]["id"], yanked=yank)
+    assert pip_commands((await get(world, "/install?gpu=gfx1151"))[1]) == []
 
 
 async def test_all_that_stands_in_the_way_is_shown_as_text(world):
@@ -121,6 +129,10 @@ async def test_a_private_repository_shows_only_to_a_holder_of_the_token(idle_wor
         assert (status, "acme/wheels" in text) == (200, True)
 
     assert "did not answer" in (await get(world, "/", TOKEN))[1]
+    assert pip_commands((await get(world, "/install?gpu=gfx942", TOKEN))[1])
+    assert "acme" not in (await get(world, "/install"))[1]
+    for path in (channel, "/sign-in"):
+        assert "<p>The token is wrong." in (await get(world, path, "wrong"))[1]
 
     back = {f"{channel}?until=2026-08-06": f"{channel}?until=2026-08-06"}
     back |= dict.fromkeys(["//127.0.0.1:1/", "/\\127.0.0.1:1", "http://127.0.0.1:1/", "/\n/"], "/")
