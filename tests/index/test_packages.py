@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 from bot.errors import BadInput
+from bot.gate.evidence import installed_files
 from bot.index.audit import audit
 from bot.index.yanks import set_yanked
 from bot.sandbox.wheels import make_sdist, make_wheel
 from bot.store.urls import open_store
 from bot.wheels.contents import Contents
+from bot.wheels.evidence import Evidence, Installed
 from tests.support.http_stub import serving
 from tests.support.releases import NOW, Heard
 
@@ -170,7 +172,12 @@ def test_an_sdist_alone_is_released_audited_and_yanked(site):
 
 def test_of_sdists_beside_wheels_one_ships_and_none_counts_as_tested(local):
     windows, linux = with_sdist(local, "win_amd64", "windows", salt="CRLF"), with_sdist(local, X86)
-    assert [file.name[-4:] for file in linux.testable] == [".whl"]
+    installed = [
+        Installed(project="my-ext", version="1.0", filename=file.name, url="", sha256=file.sha256)
+        for file in linux.files
+    ]
+    proven = installed_files(Evidence.model_construct(installed=installed), linux)
+    assert [name[-4:] for name in proven] == [".whl"]
     receipt = local.promote(windows, linux, contents=Contents())
     assert "with other contents, which ships" in receipt.warnings[0]
     later = local.promote(with_sdist(local, ARM, mtime=5), contents=Contents())
