@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.releases.model import OPEN, Decision, Promotion, Repair
 from bot.status.gaps import Gap, find_gaps
 from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
+
+if TYPE_CHECKING:
+    from bot.releases.onward.taking import ReadyRelease
 
 DAYS = 14
 """How far a board looks back from its channel's latest build."""
@@ -61,6 +65,12 @@ class Board:
     repairs: Sequence[Repair] = ()
     last_shipped: Sequence[Promotion] = ()
     """The standing releases of the builds of the same night as `last_promoted`."""
+    ready: Sequence["ReadyRelease"] = ()
+    """The releases that an onward channel has yet to take."""
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.gating or self.last_promotion or self.ready)
 
     @property
     def channel(self) -> Channel:
@@ -74,7 +84,7 @@ class Board:
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        return find_gaps(self.policy, self.name, self.gating)
+        return [] if self.channel.takes_from else find_gaps(self.policy, self.name, self.gating)
 
     @cached_property
     def promotions_of(self) -> dict[str, list[Promotion]]:
@@ -180,7 +190,7 @@ class Board:
 
     def is_stale(self, now: datetime, otherwise_since: datetime | None = None) -> bool:
         since = self.quiet_since or otherwise_since
-        if not self.channel.release or self.shadow or since is None:
+        if not self.channel.release or self.channel.takes_from or self.shadow or since is None:
             return False
         return now - since >= timedelta(hours=self.channel.stale_hours)
 

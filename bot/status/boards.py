@@ -10,6 +10,7 @@ from bot.db.database import Database
 from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.model import OPEN, Promotion
+from bot.releases.onward.taking import ready_releases
 from bot.releases.reconcile.pages import recent_repairs
 from bot.status.board import DAYS, Board, set_trials_aside
 from bot.status.cache import Summaries
@@ -51,6 +52,12 @@ async def read_board(
     if info := await context.db.notes.get(policies.REPOSITORIES, repository):
         builds = set_trials_aside(builds, promotions, info.default_branch)
     last_promoted = (await runs.find(id=last.build_id))[0] if last else None
+    is_taking = policy.channels[name].takes_from and not until
+    ready = (
+        await ready_releases(context.db, repository, policy, name, context.now())
+        if is_taking
+        else ()
+    )
     return Board(
         repository=repository,
         name=name,
@@ -65,6 +72,7 @@ async def read_board(
         first_built_at=await context.db.runs.earliest(**where),
         hold=await holds.hold_of(context.db, repository, name),
         repairs=await recent_repairs(context.db, repository, name, context.now()),
+        ready=ready,
         shadow=context.in_shadow(repository),
     )
 

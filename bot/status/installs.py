@@ -73,25 +73,25 @@ class _InstallReader:
         self._db, self._offers, self._gpu = db, offers, gpu
         self._today = offers.policy.channels[offers.name]
         self._promotions: dict[str, Promotion] = {}
-        self._terms: dict[int, Terms | None] = {}
+        self._terms: dict[tuple[str, object], Terms | None] = {}
 
     async def release(self, cell: Cell, family: str) -> Installable | None:
         if (found := self._offers.released.get(cell, {}).get(family)) is None:
             return None
         if found.id not in self._promotions:
             self._promotions[found.id] = await self._db.promotions.get(found.id)
-        receipt = self._promotions[found.id].receipt
+        receipt, build_id = self._promotions[found.id].receipt, self._promotions[found.id].build_id
         assert receipt
         record = next(each for each in receipt.cells if Cell.of(each) == cell)
         target = next(each for each in record.targets if each.family == family)
-        terms = for_device(await self._frozen(found.run_id), family, self._gpu)
+        terms = for_device(await self._frozen("id", build_id), family, self._gpu)
         installs = of_release(record, terms, family) if terms else []
         return Installable(found.run_id, found.at, installs, found.id, tested(target))
 
     async def good(self, cell: Cell, family: str) -> Installable | None:
         if (offer := self._offers.known_good.get(cell, {}).get(family)) is None:
             return None
-        policy, terms = self._offers.policy, await self._frozen(offer.run_id)
+        policy, terms = self._offers.policy, await self._frozen("run_id", offer.run_id)
         # The store's records outlive a lost database.
         if terms is None and offer.workflow in policy.workflows:
             terms = Terms(policy, self._today, policy.workflows[offer.workflow])
@@ -99,13 +99,15 @@ class _InstallReader:
         installs = known_good.installs(offer, terms) if terms else []
         return Installable(offer.run_id, offer.built_at, installs, index_url=offer.index_url)
 
-    async def _frozen(self, run_id: int) -> Terms | None:
-        """A run's terms, with today's address of the release if its store is still the same."""
-        if run_id not in self._terms:
-            build = await self._db.builds.first(repository=self._offers.repository, run_id=run_id)
+    async def _frozen(self, column: str, value: object) -> Terms | None:
+        """A build's terms, with today's address of the release if its store is still the same."""
+        if (key := (column, value)) not in self._terms:
+            build = await self._db.builds.first(
+                repository=self._offers.repository, **{column: value}
+            )
             terms = await policies.frozen_terms(self._db, build) if build else None
             if terms and terms.channel.release == self._today.release:
                 channel = terms.channel.replace(release_url=self._today.release_url)
                 terms = replace(terms, channel=channel)
-            self._terms[run_id] = terms
-        return self._terms[run_id]
+            self._terms[key] = terms
+        return self._terms[key]

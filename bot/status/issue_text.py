@@ -35,6 +35,7 @@ def body(board: Board, policy_error: str | None) -> str:
             _shipped(board),
             broken,
             _in_the_way(board),
+            _section("Ready to go on", _ready(board)),
             md.section("The policy lacks", md.paragraphs(*map(_gap, board.gaps[:MAX_LISTED]))),
             _section(
                 "Repairs", (f"{words.moment(r.at)}: {md.text(r.summary)}" for r in board.repairs)
@@ -101,6 +102,12 @@ def _blocker(blocker: Blocker) -> list[str]:
     run = md.link(md.text(blocker.cell), blocker.run_url)
     job = f" {md.link('Open the job', blocker.job_url)}" if blocker.job_url else ""
     return [md.text(blocker.cause), str(blocker.cells), kinds, f"{run}: {why}{job}"]
+
+
+def _ready(board: Board) -> Iterable[str]:
+    for each in (each for each in board.ready if not each.obstacles):
+        due = f", or by itself at {words.moment(each.due)}" if each.due else ""
+        yield f"By {md.code(f'/wheelgate promote {each.receipt.id} --to {board.name}')}{due}."
 
 
 def _gap(gap: Gap) -> str:

@@ -92,8 +92,23 @@ def sentence(board: Board, night: Night, name: str) -> str:
     return f"{name} {head}{listed and ': '}{listed}."
 
 
+def _taken(board: Board, now: datetime) -> tuple[str, str]:
+    """An onward channel has no nights: it ships when it takes a release."""
+    source, last = board.channel.takes_from, board.last_promotion
+    said = f"It has taken no release of {source} yet."
+    if last:
+        age = words.duration((now - last.at).total_seconds())
+        cells = words.count(len(last.cells), "cell")
+        said = f"It last took a release of {source} {age} ago, of {cells}."
+    if ready := sum(not each.obstacles for each in board.ready):
+        said += f" {words.count(ready, 'release is', 'releases are')} ready to go on."
+    return "passed" if last else "pending", said
+
+
 def headlines(board: Board, now: datetime, until: date | None = None) -> list[tuple[str, str]]:
     """A result and a sentence for the latest night and, while that runs, for the one before."""
+    if board.channel.takes_from:
+        return [] if until else [_taken(board, now)]
     days = sorted({build.night for build in board.gating}, reverse=True)
     if not days:
         return []

@@ -23,6 +23,10 @@ def channel_json(board: Board, now: datetime) -> dict[str, Any]:
         "latest_good": good and build_json(good),
         "last_promotion": last and _promotion(last),
         "waiting": [_promotion(each) for each in board.waiting],
+        "ready": [
+            {"id": r.receipt.id, "due": r.due and stamp(r.due), "obstacles": r.obstacles}
+            for r in board.ready
+        ],
         "repairs": [each.model_dump() | {"at": stamp(each.at)} for each in board.repairs],
         "without_run": [build_json(each) for each in board.without_run],
         "blockers": [asdict(each) for each in board.blockers],

@@ -79,6 +79,7 @@ class BuildSummary:
     """The head of the pull request or merge group that it is for."""
     pull: int | None
     cancelled: bool
+    is_carrier: bool
 
     @property
     def night(self) -> date:
@@ -127,6 +128,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         families=_families(verdict) if verdict else {},
         commit=judged.commit if judged else None,
         pull=judged.pull if judged else None,
+        is_carrier=bool(judged and judged.is_carrier),
         cancelled=bool(build.cancellation and build.cancellation.reason),
     )
 

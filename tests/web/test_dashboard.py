@@ -3,11 +3,13 @@ import json
 import re
 
 import aiohttp
+import pytest
 
 from bot.builds import policies
 from bot.releases import holds
 from bot.releases.model import Decision
 from bot.work.queue import PARKED_AFTER
+from tests.support.onward import WITH_SUITE, nightly, suite_story
 from tests.support.policies import adding
 from tests.support.pulls import open_issue
 from tests.web.visits import HOME, TOKEN, get, load_nights, pip_commands, resolve
@@ -182,3 +184,30 @@ async def test_a_run_that_no_channel_takes_is_shown_with_the_reason(idle_world):
         assert part in page
     assert [(r["run_id"], r["reason"]) for r in repository["unclaimed_runs"]] == [(run.id, reason)]
     assert reason in (await get(world, f"{HOME}/runs/{run.id}"))[1]
+
+
+@pytest.mark.slow
+async def test_an_onward_channel_shows_what_is_ready_and_where_a_release_came_from(idle_world):
+    world = await idle_world.start(WITH_SUITE)
+    first, stable = await nightly(world), f"{HOME}/channels/stable"
+
+    _, page = await get(world, "/")
+    assert "It has taken no release of nightly yet. 1 release is ready to go on." in page
+    await open_issue(world).say(re.search("<code>(/wheelgate .*?)</code>", page)[1], "acme")
+    assert "waiting for its tests" in (await get(world, stable))[1]
+    suite = await suite_story(world)
+    await suite.finish()
+    await world.skip(3 * 86400)
+
+    _, page = await get(world, stable)
+    assert "It last took a release of nightly 3 days ago, of 1 cell." in page
+    assert ("Nothing has shipped" in page, "policy lacks" in page) == (False, False)
+    assert "It builds nothing" in (await get(world, f"{HOME}/runs/{suite.run.id}"))[1]
+    _, receipt = await get(world, f"{HOME}/receipts/{first.id}-stable")
+    assert f'{first.id}">Released to nightly' in receipt
+    assert f"run {suite.run.id}" in receipt
+    [command] = pip_commands((await get(world, f"{stable}/families/gfx1151"))[1])
+    assert f"{world.index_url}stable/" in command
+    assert command in pip_commands((await get(world, "/install?gpu=gfx1151"))[1])
+    assert "amd-torch-device-gfx1151" in await resolve(world, command)
+    assert (await get(world, "/status.json"))[0] == 200

@@ -88,7 +88,7 @@ async def overview(request: web.Request, viewer: Viewer) -> web.Response:
             for each in shown.channels
             if shown.policy
         ]
-        repositories.append((shown, sorted(boards, key=lambda board: not board.gating)))
+        repositories.append((shown, sorted(boards, key=lambda board: not board.is_active)))
     parked = await viewer.parked()
     return await page(request, "overview.html", repositories=repositories, parked=parked)
 
@@ -158,7 +158,7 @@ async def run(request: web.Request, viewer: Viewer) -> web.Response:
 async def receipt(request: web.Request, viewer: Viewer) -> web.Response:
     db, name = viewer.context.db, request.match_info["receipt"]
     shown = await _repository(request, viewer)
-    is_id = re.fullmatch("[0-9a-f-]{1,40}", name)
+    is_id = re.fullmatch(r"[\w.+-]{1,1000}", name, re.ASCII)
     promotion = await db.promotions.first(repository=shown.name, id=name) if is_id else None
     if promotion is None or promotion.receipt is None:
         raise Wrong(f"{shown.name} has no receipt “{name[:80]}”.", _channel_links(shown))
