@@ -11,6 +11,7 @@ from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
 from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
+from bot.wheels.sdists import is_sdist
 
 STAND_IN = (
     "The record of this run was lost with the database, so it is judged under today's policy, and "
@@ -49,6 +50,7 @@ def collisions(
             for file in manifest.files
             if last
             and last.files.get(file.name, file.sha256) != file.sha256
+            and not is_sdist(file.name)
             and not contents.keeps(project_of(file.name))
         ]
         if last and taken:
