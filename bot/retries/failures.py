@@ -21,6 +21,8 @@ class Failure:
     job: Job
     """Its latest execution, with the attempt in which it really ran."""
     leg: Leg = ()
+    void: bool = False
+    """It is a test that began before the latest build ended."""
 
 
 def failures(verdict: Verdict) -> Iterator[Failure]:
@@ -35,7 +37,8 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
             for target in cell.targets if build.outcome == "passed" else ():
                 for leg in target.legs if build.family in (None, target.family) else ():
                     if leg.job and leg.outcome in ("failed", "missing"):
-                        yield Failure(key, target.family, False, leg.job, leg.key)
+                        void = leg.outcome == "missing"
+                        yield Failure(key, target.family, False, leg.job, leg.key, void)
 
 
 def failed_jobs(facts: RunFacts) -> list[Job]:

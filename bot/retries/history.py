@@ -1,45 +1,143 @@
 """Storing the outcomes of runs, and comparing a run's failures with them."""
 
+import json
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from pydantic import ValidationError
+
 from bot.builds.model import Build
+from bot.builds.policies import REPOSITORIES
 from bot.db.database import Database
+from bot.db.notes import Kind
 from bot.gate.facts import RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.logs import log
+from bot.model import Model
 from bot.releases.latest import last_releases
+from bot.retries.breakage import TargetKey, breakages, landmarks, outdated, with_breakages
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
-from bot.retries.model import Diagnosis
-from bot.retries.outcomes import RunOutcomes, job_outcomes
+from bot.retries.model import Breakage, Diagnosis
+from bot.retries.outcomes import RunOutcomes, run_outcomes
 from bot.retries.triage import History, diagnose
+from bot.work.keys import READ, RunKey
+from bot.work.queue import Transaction, Wake
+
+
+class Landmarks(Model):
+    """What outlives a ref's rows: each target's last good and first bad builds."""
+
+    runs: tuple[RunOutcomes, ...] = ()
+
+
+LANDMARKS = Kind("landmarks", Landmarks, keep_days=400)
+"""By repository, and by channel, workflow, ref and trial branch."""
 
 
 async def triage(
     db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> tuple[Diagnosis, ...]:
-    """Label each of a verdict's failures."""
+    """Label each of a verdict's failures, and say what broke."""
     cells = {each.cell for each in failures(verdict)}
     if not cells:
         return ()
-    history = None
+    causes = Causes(terms, facts, build.retry_log.requeued)
     try:
-        runs = await db.records(RunOutcomes).find(**build.place, ref=[c.ref for c in cells])
-        earlier = (r for r in runs if r.run_id != facts.run_id and r.at <= build.created_at)
-        history = History(earlier, await last_releases(db, build, cells))
+        own, site = await _outcomes(db, build, facts, verdict, causes)
+        own = [run for run in own if any(cell.ref == run.ref for cell in cells)]
+        rows = await db.records(RunOutcomes).find(**build.place, ref=[c.ref for c in cells])
+        releases = await last_releases(db, build, cells)
+        order = build.created_at, facts.run_id
+        later = {facts.run_id, *(row.run_id for row in rows if row.order > order)}
+        proposed = await _proposed(db, build, rows)
+        branches = {"", *(run.trial for run in own)}
+        recent = [r for r in rows if r.run_id not in later | proposed and r.trial in branches]
+        expired: list[RunOutcomes] = []
+        for run in () if build.commit else own:
+            kept = await db.notes.get(LANDMARKS, build.repository, _note_name(run))
+            expired += (each for each in _expired(kept, run, rows) if each.order < order)
     except Exception as error:
         # The verdict must still be stored and shown.
         log.warning("history not read", error=str(error))
-    return diagnose(verdict, Causes(terms, facts, build.retry_log.requeued), history)
+        return diagnose(verdict, causes, None)
+    before = {cell: each for cell, each in releases.items() if each.run_id not in later}
+    diagnoses = diagnose(verdict, causes, History(recent, before, expired))
+    found: dict[TargetKey, Breakage] = {}
+    for run in () if build.commit or build.fork or build.request.custom else own:
+        found |= breakages(run, _line(run, [*expired, *recent]), terms.workflow.all_platforms, site)
+    return with_breakages(diagnoses, found)
 
 
 async def remember_outcomes(
     db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> None:
-    """Add a run to the history, unless it built a fork's code or had other variables."""
+    """Add a run to the history as far as it has got, unless it is a fork's or a varied build."""
     if build.fork or build.request.custom:
         return
-    jobs = list(job_outcomes(verdict, Causes(terms, facts, build.retry_log.requeued)))
-    run = build.place | {"run_id": facts.run_id, "at": build.created_at}
-    for ref in {job.cell.ref for job in jobs}:
-        own = tuple(job for job in jobs if job.cell.ref == ref)
-        await db.records(RunOutcomes).put(RunOutcomes(**run, ref=ref, jobs=own))
+    causes = Causes(terms, facts, build.retry_log.requeued)
+    try:
+        stored = await db.records(RunOutcomes).find(**build.place, run_id=facts.run_id)
+        own, _ = await _outcomes(db, build, facts, verdict, causes)
+        for run in own:
+            if run in stored or not (run.jobs or stored):
+                continue
+            if build.commit:
+                await db.records(RunOutcomes).put(run)
+                continue
+            ids = await db.records(RunOutcomes).columns("run_id", **build.place, ref=run.ref)
+            await db.work.commit(partial(_store, db, run, await _proposed(db, build, ids)))
+    except ValidationError as error:
+        # A row that cannot be read must not keep a verdict from being stored.
+        log.warning("history not written", error=str(error))
+
+
+def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transaction) -> None:
+    """Store a run and its ref's landmarks, and have the later runs read that it bears on."""
+    records, name = db.records(RunOutcomes), _note_name(run)
+    db.notes.add_in(tx, LANDMARKS, run.repository, name, Landmarks())
+    kept = db.notes.get_locked_in(tx, LANDMARKS, run.repository, name)
+    place = run.model_dump(include={"repository", "channel", "workflow", "ref"})
+    rows = [row for row in records.find_in(tx.db, **place) if row.run_id not in proposed]
+    others = _line(run, (row for row in rows if row.run_id != run.run_id))
+    runs = [*_expired(kept, run, [run, *rows]), *others, run]
+    records.put_in(tx, run)
+    db.notes.put_in(tx, LANDMARKS, run.repository, name, Landmarks(runs=landmarks(runs)))
+    was = next((row for row in rows if row.run_id == run.run_id), None)
+    tx.wake(*(Wake(RunKey(run.repository, id_), READ) for id_ in outdated(was, run, others)))
+
+
+async def _outcomes(
+    db: Database, build: Build, facts: RunFacts, verdict: Verdict, causes: Causes
+) -> tuple[list[RunOutcomes], str]:
+    """A run's rows, and the web address of its GitHub."""
+    info = await db.notes.get(REPOSITORIES, build.repository)
+    elsewhere = info and build.branch != info.default_branch
+    trial = build.branch if elsewhere and build.observed and not build.commit else ""
+    site = info.url.rsplit("/", 2)[0] if info else ""
+    return run_outcomes(build, facts.run_id, verdict, causes, trial), site
+
+
+async def _proposed(db: Database, build: Build, rows: Sequence[RunOutcomes]) -> set[int]:
+    """The runs that were for pull requests. They count only for other such runs."""
+    if build.commit or not rows:
+        return set()
+    where = {"repository": build.repository, "run_id": [row.run_id for row in rows]}
+    return {run.run_id for run in await db.runs.columns("run_id", "commit", **where) if run.commit}
+
+
+def _note_name(run: RunOutcomes) -> str:
+    return json.dumps([run.channel, run.workflow, run.ref, run.trial])
+
+
+def _line(run: RunOutcomes, others: Iterable[RunOutcomes]) -> list[RunOutcomes]:
+    return [each for each in others if (each.ref, each.trial) == (run.ref, run.trial)]
+
+
+def _expired(
+    kept: Landmarks | None, run: RunOutcomes, rows: Iterable[RunOutcomes]
+) -> list[RunOutcomes]:
+    """The landmarks of a run's ref that have no row any more."""
+    live = {row.run_id for row in rows if row.ref == run.ref}
+    return [each for each in (kept.runs if kept else ()) if each.run_id not in live]

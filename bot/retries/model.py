@@ -1,5 +1,6 @@
 """What is stored about a build's failures and re-runs."""
 
+from datetime import datetime
 from typing import Literal
 
 from bot.model import Model
@@ -13,6 +14,45 @@ class TestDiagnosis(Model):
     message: str
     label: Label
     evidence: str
+
+
+class PastBuild(Model):
+    run_id: int
+    at: datetime
+    url: str
+    version: str | None = None
+
+
+class Change(Model):
+    """A repository that moved, or a variable that changed."""
+
+    name: str
+    """Empty for a ref whose repository is unknown."""
+    role: str
+    """`the ref`, `build scripts` or `variable`. Empty for a further source."""
+    before: str | None
+    after: str | None
+    url: str | None = None
+    """Where GitHub compares the commits."""
+
+
+class TestList(Model):
+    title: str
+    names: tuple[str, ...]
+    more: int = 0
+
+
+class Breakage(Model):
+    """Where a target went from passing to failing."""
+
+    good: PastBuild
+    bad: PastBuild
+    changes: tuple[Change, ...] = ()
+    unknown: tuple[str, ...] = ()
+    """Sentences on what the two builds cannot be compared in."""
+    tests: tuple[TestList, ...] = ()
+    new_legs: str = ""
+    """The failed legs that the good build did not run."""
 
 
 class Diagnosis(Model):
@@ -35,6 +75,8 @@ class Diagnosis(Model):
     """It was cancelled because a job beside it failed."""
     lacks_history: bool = False
     """Its label needed earlier runs, which could not be looked up."""
+    broke: Breakage | None = None
+    """Set on the first failed job of a target that once passed."""
 
 
 class RetryRequest(Model):

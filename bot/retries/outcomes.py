@@ -1,8 +1,11 @@
 """What a run leaves behind for the triage of later ones."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Literal, Self
 
+from bot.builds.model import Build
 from bot.gate.facts import Job
 from bot.gate.roster import Slot
 from bot.gate.verdict import LegResult, Verdict
@@ -10,8 +13,9 @@ from bot.model import Model
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
 from bot.releases.model import OfRef
-from bot.retries.causes import Causes, Signature
+from bot.retries.causes import Causes, Fault, Signature
 from bot.retries.failures import failures
+from bot.retries.origins import Origin, origin_of
 
 
 class JobOutcome(Model):
@@ -28,11 +32,46 @@ class JobOutcome(Model):
     """Those that failed, then passed on the same build: within the job, or on a retry."""
     flaky_causes: tuple[Signature, ...] = ()
     """The same for failures that named no test."""
+    unlisted: int | None = None
+    """How many more tests failed than `tests` names. None in an older row."""
+    decisive: bool = True
+    """False for a pass beside a leg that did not pass, and for a job that tested nothing."""
+    origin: Origin | None = None
+    """Of a build that passed. None in an older row."""
 
 
 class RunOutcomes(OfRef):
     table = "app_outcomes"
     jobs: tuple[JobOutcome, ...]
+    trial: str = ""
+    """The branch, if someone else started the run on another than the default one."""
+
+    @property
+    def order(self) -> tuple[datetime, int]:
+        return self.at, self.run_id
+
+    def on(self, platforms: Sequence[str]) -> Self:
+        """The run under the present name of its platform, if it and its workflow have only one."""
+        own = {job.cell.platform for job in self.jobs}
+        if len(own) != 1 or len(platforms) != 1 or platforms[0] in own:
+            return self
+        moved = (job.replace(cell=replace(job.cell, platform=platforms[0])) for job in self.jobs)
+        return self.replace(jobs=tuple(moved))
+
+
+def run_outcomes(
+    build: Build, run_id: int, verdict: Verdict, causes: Causes, trial: str = ""
+) -> list[RunOutcomes]:
+    """A row for each ref of a run."""
+    manifests = {(c.cell, b.family): b.manifest for c in verdict.cells for b in c.builds}
+    by_ref: dict[str, list[JobOutcome]] = {cell.ref: [] for cell in verdict.cells}
+    for job in job_outcomes(verdict, causes):
+        origin = None
+        if job.is_build and job.ending == "passed":
+            origin = origin_of(build, causes.terms, job.cell.ref, manifests[job.cell, job.family])
+        by_ref[job.cell.ref].append(job.replace(origin=origin))
+    run = build.place | {"run_id": run_id, "at": build.created_at, "trial": trial}
+    return [RunOutcomes(**run, ref=ref, jobs=tuple(jobs)) for ref, jobs in by_ref.items()]
 
 
 def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
@@ -47,6 +86,8 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
                 is_build=each.is_build,
                 ending=cause.kind,
                 tests=tuple(test.name for test in cause.tests),
+                unlisted=cause.unlisted,
+                decisive=not each.void and cause.fault is not Fault.UNPROVEN,
             )
     for cell in verdict.cells:
         key = Cell.of(cell)
@@ -58,7 +99,8 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
             for target in cell.targets:
                 for leg in target.legs if build.family in (None, target.family) else ():
                     if leg.outcome == "passed":
-                        yield _passed((key, target.family), leg, build.job, causes)
+                        passed = _passed((key, target.family), leg, build.job, causes)
+                        yield passed.replace(decisive=target.outcome == "passed")
 
 
 def _passed(slot: Slot, leg: LegResult, build: Job, causes: Causes) -> JobOutcome:

@@ -1,16 +1,18 @@
 """Diagnoses as Markdown: each cause once, with the jobs that it affected."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bot import markdown as md
 from bot import words
 from bot.builds.model import Build
 from bot.policy.cell import Cell, short_labels
-from bot.retries.model import Diagnosis, Label
+from bot.retries.model import Breakage, Change, Diagnosis, Label, PastBuild
 
 MAX_CAUSES = 30
+MAX_BROKE_BYTES = 16_000
+"""What broke leaves the rest of a check or an issue its room."""
 _VARYING = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -71,6 +73,91 @@ def _line(group: CauseGroup, labels: Mapping[Cell, str]) -> str:
     where = f"On {families}, in {cells}." if families else f"In {cells}."
     evidence = "" if group.label == "infrastructure" else f" {md.text(group.evidence)}"
     return f"**{group.label}**: {what}. {where}{evidence}"
+
+
+@dataclass(frozen=True)
+class BrokenTarget:
+    cell: Cell
+    family: str
+    broke: Breakage
+
+
+@dataclass
+class BreakGroup:
+    """The targets that broke between the same two builds."""
+
+    between: Breakage
+    """Without any one target's tests and legs."""
+    targets: list[BrokenTarget] = field(default_factory=list)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        known = self.between
+        if known.changes or known.unknown:
+            return known.unknown
+        return ("No recorded commit or variable changed. Suspect the runner, or a flaky test.",)
+
+
+def broken_targets(diagnoses: Iterable[Diagnosis]) -> list[BrokenTarget]:
+    return [BrokenTarget(d.cell, d.family, d.broke) for d in diagnoses if d.broke and d.family]
+
+
+def group_breaks(targets: Iterable[BrokenTarget]) -> list[BreakGroup]:
+    """The latest break comes first."""
+    groups: dict[Breakage, BreakGroup] = {}
+    for each in targets:
+        between = each.broke.replace(tests=(), new_legs="")
+        groups.setdefault(between, BreakGroup(between)).targets.append(each)
+    return sorted(groups.values(), key=lambda g: (g.between.bad.at, len(g.targets)), reverse=True)
+
+
+def broke_section(targets: Sequence[BrokenTarget], cells: Iterable[Cell] = ()) -> str:
+    """`cells` are as for `causes_section`."""
+    labels = short_labels([*cells, *(each.cell for each in targets)])
+    items = ("\n  - ".join(_break_lines(group, labels)) for group in group_breaks(targets))
+    return md.fit(md.section("What broke", md.bullets(items)), MAX_BROKE_BYTES)
+
+
+def _break_lines(group: BreakGroup, labels: Mapping[Cell, str]) -> Iterator[str]:
+    def named(targets: Iterable[BrokenTarget]) -> str:
+        families: dict[str, list[str]] = {}
+        for each in targets:
+            families.setdefault(each.family, []).append(md.code(labels[each.cell]))
+        return "; ".join(f"**{md.text(f)}** in {words.some(own, 6)}" for f, own in families.items())
+
+    between = group.between
+    yield named(group.targets)
+    yield f"Last good: {_build(between.good)}. First bad: {_build(between.bad)}."
+    yield from map(_change, between.changes)
+    alike: dict[str, list[BrokenTarget]] = {}
+    for each in group.targets:
+        for tests in each.broke.tests:
+            names = ", ".join(md.code(name, 200) for name in tests.names)
+            more = f" and {tests.more:,} more" if tests.more else ""
+            alike.setdefault(f"{tests.title}: {names}{more}.", []).append(each)
+        if legs := each.broke.new_legs:
+            alike.setdefault(f"The last good build did not run {md.text(legs)}.", []).append(each)
+    for line, targets in alike.items():
+        yield line if targets == group.targets else f"{line} On {named(targets)}."
+    if group.notes:
+        yield " ".join(map(md.text, group.notes))
+
+
+def _build(build: PastBuild) -> str:
+    version = f", {md.code(build.version)}" if build.version else ""
+    return f"{md.link(f'run {build.run_id}', build.url)} of {build.at:%Y-%m-%d}{version}"
+
+
+def _change(change: Change) -> str:
+    name = md.code(change.name, 200) or "An unknown repository"
+    if change.role == "variable":
+        before, after = (
+            "unset" if value is None else md.code(value, 200) or "empty"
+            for value in (change.before, change.after)
+        )
+        return f"Variable {name}: {before} → {after}"
+    role = f" ({change.role})" if change.role else ""
+    return f"{name}{role}: {md.link(md.code(f'{change.before}...{change.after}'), change.url)}"
 
 
 def retries_section(build: Build) -> str:

@@ -32,10 +32,17 @@ class PastJob(NamedTuple):
 class History:
     """The earlier runs of one workflow in one channel."""
 
-    def __init__(self, runs: Iterable[RunOutcomes], releases: Mapping[Cell, LastRelease]) -> None:
+    def __init__(
+        self,
+        runs: Iterable[RunOutcomes],
+        releases: Mapping[Cell, LastRelease],
+        expired: Sequence[RunOutcomes] = (),
+    ) -> None:
+        """`expired` is what is left of older runs: last passes, and first failures after them."""
         self.releases = releases
+        self.older: History | None = History(expired, {}) if expired else None
         self._by_family: dict[tuple[str | None, bool], list[PastJob]] = defaultdict(list)
-        for run in sorted(runs, key=lambda run: (run.at, run.run_id), reverse=True):
+        for run in sorted(runs, key=lambda run: run.order, reverse=True):
             for job in run.jobs:
                 self._by_family[job.family, job.is_build].append(PastJob(run, job))
 
@@ -116,11 +123,27 @@ class _JobHistory:
     """How one job has fared before."""
 
     def __init__(self, failure: Failure, past: History, platforms: Sequence[str]) -> None:
-        self._ref, place = past.of_ref(failure, platforms), (failure.cell.key, failure.leg)
-        self._leg = failure.leg
-        self._cell = [each for each in self._ref if (each.job.cell.key, each.job.leg) == place]
+        def own(jobs: Iterable[PastJob]) -> list[PastJob]:
+            place = failure.cell.key, failure.leg
+            return [each for each in jobs if (each.job.cell.key, each.job.leg) == place]
+
+        self._ref, self._leg = past.of_ref(failure, platforms), failure.leg
+        self._cell = own(self._ref)
         self._results = [each for each in self._cell if each.job.ending != "infrastructure"]
-        self._release = past.releases.get(failure.cell)
+        self._older = own(past.older.of_ref(failure, platforms)) if past.older else []
+        release = past.releases.get(failure.cell)
+        self._release = release if release and self._passed_at(release, failure) else None
+
+    def _passed_at(self, release: LastRelease, failure: Failure) -> bool:
+        """True if the job is known to have run and passed in the build that was promoted."""
+        known = (*self._cell, *self._older)
+        if then := [each.job for each in known if each.run.run_id == release.run_id]:
+            return then[0].ending == "passed"
+        if any(each.run.run_id == release.run_id for each in self._ref):
+            return False
+        if failure.is_build and failure.family is None:
+            return True
+        return not failure.leg and failure.family in release.tests
 
     def broken_runner(self) -> Labelled | None:
         streak = list(takewhile(lambda each: each.job.ending == "infrastructure", self._cell))
@@ -128,7 +151,7 @@ class _JobHistory:
 
     def of_job(self, cause: Cause) -> Labelled:
         return self._label(
-            self._results,
+            tells=lambda job: True,
             failed=lambda job: job.ending == "real",
             flaked=lambda job: (
                 job.leg == self._leg and not cause.unlisted and cause.signature in job.flaky_causes
@@ -136,24 +159,34 @@ class _JobHistory:
         )
 
     def of_test(self, name: str) -> Labelled:
-        # A job that failed without a report says nothing about any one test.
-        known = [each for each in self._results if each.job.tests or each.job.ending == "passed"]
+        def tells(job: JobOutcome) -> bool:
+            # A job that failed without a full report says nothing about a test that it omits.
+            complete = bool(job.tests) and not job.unlisted
+            return job.ending == "passed" or complete or name in job.tests
+
         return self._label(
-            known, failed=lambda job: name in job.tests, flaked=lambda job: name in job.flaky_tests
+            tells=tells,
+            failed=lambda job: name in job.tests,
+            flaked=lambda job: name in job.flaky_tests,
         )
 
     def _label(
         self,
-        results: Sequence[PastJob],
         *,
+        tells: Callable[[JobOutcome], bool],
         failed: Callable[[JobOutcome], bool],
         flaked: Callable[[JobOutcome], bool],
     ) -> Labelled:
+        results = [each for each in self._results if tells(each.job)]
+        older = [each for each in self._older if tells(each.job)]
         streak = list(takewhile(lambda each: failed(each.job), results))
         if chronic := _chronic(streak, "It has failed"):
-            return chronic
+            longer = len(streak) == len(results) and older and failed(older[0].job)
+            return "chronic", chronic[1] + (f" It also failed in {older[0]}." if longer else "")
         if flake := next((each for each in self._ref if flaked(each.job)), None):
             return "flaky", f"It failed, then passed on a retry, in {flake}."
+        results += older
+        streak = list(takewhile(lambda each: failed(each.job), results))
         also = f" It also failed in {streak[-1]}." if streak else ""
         if release := self._release:
             where = f"run {release.run_id} on {release.at:%Y-%m-%d}"

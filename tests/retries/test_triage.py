@@ -131,7 +131,7 @@ def test_a_failure_is_held_against_earlier_runs(earlier, now, label, words):
 
 
 def test_a_new_failure_names_the_last_promotion():
-    [diagnosis] = labelled(night(REAL), history(released=True))
+    [diagnosis] = labelled(night(REAL), history(night(None), released=True))
 
     assert diagnosis.evidence == "It is new since the last promotion, of run 1 on 2026-08-22."
 

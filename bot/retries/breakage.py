@@ -1,0 +1,163 @@
+"""What broke: for a target that went from passing to failing, where, and what changed there."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from bot import words
+from bot.policy.cell import Cell
+from bot.policy.legs import leg_label
+from bot.retries.model import Breakage, Diagnosis, PastBuild, TestList
+from bot.retries.origins import Origin, changes, unknowns
+from bot.retries.outcomes import JobOutcome, RunOutcomes
+
+TargetKey = tuple[Cell, str]
+KEPT_PASSES = 2
+"""A re-run may yet turn the last pass into a failure, so the one before it is kept too."""
+NAMED_TESTS = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run in which one target was good or bad."""
+
+    run: RunOutcomes
+    legs: tuple[JobOutcome, ...]
+    """All of a good target's, or those of a bad one that really failed."""
+    build: JobOutcome | None
+
+    @property
+    def is_good(self) -> bool:
+        return self.legs[0].ending == "passed"
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.build.origin if self.build else None
+
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys(name for leg in self.legs for name in leg.tests))
+
+    @property
+    def names_all_tests(self) -> bool:
+        return all(leg.tests and leg.unlisted == 0 for leg in self.legs)
+
+
+def results(run: RunOutcomes) -> dict[TargetKey, Result]:
+    """A target is bad if a leg really failed, and good if all passed. Any other is left out."""
+    builds = {(job.cell, job.family): job for job in run.jobs if job.is_build}
+    tests: dict[TargetKey, list[JobOutcome]] = defaultdict(list)
+    for job in run.jobs:
+        if job.family and not job.is_build:
+            tests[job.cell, job.family].append(job)
+    found = {}
+    for (cell, family), legs in tests.items():
+        bad = [leg for leg in legs if leg.ending == "real" and leg.decisive]
+        if bad or all(leg.ending == "passed" and leg.decisive for leg in legs):
+            build = builds.get((cell, family)) or builds.get((cell, None))
+            found[cell, family] = Result(run, tuple(bad or legs), build)
+    return found
+
+
+def _by_target(runs: Iterable[RunOutcomes]) -> dict[TargetKey, list[Result]]:
+    """Oldest first."""
+    found: dict[TargetKey, list[Result]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.order):
+        for key, result in results(run).items():
+            found[key].append(result)
+    return found
+
+
+def landmarks(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
+    """Runs cut down to each target's last passes, and the failure that followed each."""
+    kept: dict[int, tuple[RunOutcomes, dict[int, JobOutcome]]] = {}
+    for line in _by_target(runs).values():
+        passes = [number for number, each in enumerate(line) if each.is_good]
+        for each in (each for n in passes[-KEPT_PASSES:] for each in line[n : n + 2]):
+            _, jobs = kept.setdefault(each.run.run_id, (each.run, {}))
+            jobs.update((id(job), job) for job in (*each.legs, each.build) if job)
+    return tuple(run.replace(jobs=tuple(jobs.values())) for run, jobs in kept.values())
+
+
+def outdated(was: RunOutcomes | None, now: RunOutcomes, others: Iterable[RunOutcomes]) -> list[int]:
+    """The later runs in which a target is bad whose result in this run has changed."""
+    before, after = (
+        {(k, r.is_good) for k, r in results(x).items()} if x else set() for x in (was, now)
+    )
+    changed = {key for key, _ in before ^ after}
+    return [
+        run.run_id
+        for run in others
+        if run.order > now.order
+        and any(key in changed and not each.is_good for key, each in results(run).items())
+    ]
+
+
+def breakages(
+    now: RunOutcomes, earlier: Iterable[RunOutcomes], platforms: Sequence[str], site: str
+) -> dict[TargetKey, Breakage]:
+    """What broke each bad target of a run that was once good.
+
+    `platforms` are the workflow's, and `site` is GitHub's web address.
+    """
+    past = _by_target(run.on(platforms) for run in earlier)
+    found = {}
+    for key, result in results(now).items():
+        line = [*past.get(key, ()), result]
+        last = max((number for number, each in enumerate(line) if each.is_good), default=None)
+        if last is not None and not result.is_good:
+            found[key] = _breakage(line[last], line[last + 1], result, site)
+    return found
+
+
+def with_breakages(
+    diagnoses: Iterable[Diagnosis], found: dict[TargetKey, Breakage]
+) -> tuple[Diagnosis, ...]:
+    """Give the first diagnosis of each target its breakage."""
+    left = dict(found)
+    return tuple(d.replace(broke=left.pop((d.cell, d.family or ""), None)) for d in diagnoses)
+
+
+def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:
+    repository, before, after = now.run.repository, good.origin, bad.origin
+
+    def named(result: Result) -> PastBuild:
+        run, version = result.run, result.origin and result.origin.version
+        url = f"{site}/{repository}/actions/runs/{run.run_id}"
+        return PastBuild(run_id=run.run_id, at=run.at, url=url, version=version)
+
+    unrecorded = [f"run {each.run.run_id}" for each in (good, bad) if each.origin is None]
+    lacks = [f"What went into {' and '.join(unrecorded)} was not recorded."]
+    return Breakage(
+        good=named(good),
+        bad=named(bad),
+        changes=tuple(changes(before, after, repository, site)) if before and after else (),
+        unknown=tuple(unknowns(before, after) if before and after else lacks),
+        tests=tuple(_test_lists(good, bad, now)),
+        new_legs=_new_legs(good, bad, now),
+    )
+
+
+def _test_lists(good: Result, bad: Result, now: Result) -> Iterator[TestList]:
+    """The failed tests of the legs that the good build ran too. It failed none of them."""
+    compared, first = {leg.leg for leg in good.legs}, set(bad.tests)
+
+    def listed(title: str, result: Result, known: set[str]) -> Iterator[TestList]:
+        legs = [leg for leg in result.legs if leg.leg in compared]
+        names = list(dict.fromkeys(n for leg in legs for n in leg.tests if n not in known))
+        unnamed = 0 if known else sum(leg.unlisted or 0 for leg in legs)
+        if names:
+            more = len(names[NAMED_TESTS:]) + unnamed
+            yield TestList(title=title, names=tuple(names[:NAMED_TESTS]), more=more)
+
+    yield from listed("New failures in the first bad build", bad, set())
+    if now is not bad and bad.names_all_tests:
+        yield from listed("New since then", now, first)
+    elif now is not bad:
+        yield from listed("Failing now, and perhaps in the first bad build", now, first)
+
+
+def _new_legs(good: Result, *bad: Result) -> str:
+    compared = {leg.leg for leg in good.legs}
+    new = (leg.leg for each in bad for leg in each.legs if leg.leg not in compared)
+    return words.some(leg_label(leg) or "the unsplit test job" for leg in new)

@@ -1,0 +1,123 @@
+"""What went into a build, and how two builds differ in that."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+
+from bot import words
+from bot.builds.model import Build
+from bot.gate.terms import Terms
+from bot.model import Model
+from bot.policy.refs import source_of
+from bot.retries.model import Change
+from bot.wheels.manifest import Manifest
+from bot.wheels.metadata import parse_name
+
+_SHA = re.compile("[0-9a-f]{7,64}")
+_SHOWN = 10
+"""Digits of a commit."""
+
+
+class Origin(Model):
+    """What went into one build. None stands for unknown."""
+
+    source: str | None = None
+    """The repository of its ref."""
+    commit: str | None = None
+    scripts: str | None = None
+    """The commit that the workflow ran at."""
+    sources: dict[str, str] = {}
+    """What `stage --source` gave."""
+    variables: dict[str, str] | None = None
+    version: str | None = None
+    """Of the workflow's first package."""
+
+
+def origin_of(build: Build, terms: Terms, ref: str, manifest: Manifest | None) -> Origin:
+    request, source = build.request, source_of(terms.policy, terms.channel, ref)
+    sources = manifest.sources if manifest else {}
+    repository = source.repository if source else None
+    # A workflow that was given only the ref's name may have built a later commit than was planned.
+    planned = request.source_sha or ""
+    commits = (
+        (manifest and manifest.commit) or "",
+        *(sha for name, sha in sources.items() if name.lower() == (repository or "").lower()),
+        planned if any(planned in value for value in build.dispatch.inputs.values()) else "",
+    )
+    dispatched = not (build.observed or build.is_stand_in)
+    return Origin(
+        source=repository,
+        commit=next((each.lower() for each in commits if _SHA.fullmatch(each.lower())), None),
+        scripts=build.run.head_sha if build.run else None,
+        sources=sources,
+        variables=request.variables if dispatched else None,
+        version=_version(manifest, terms) if manifest else None,
+    )
+
+
+def _version(manifest: Manifest, terms: Terms) -> str | None:
+    first = canonicalize_name((terms.workflow.packages or ("torch",))[0])
+    names = filter(None, (parse_name(file.name) for file in manifest.files))
+    return next((str(name.version) for name in names if name.project == first), None)
+
+
+def changes(good: Origin, bad: Origin, repository: str, site: str) -> Iterator[Change]:
+    """The repositories that moved and the variables that changed. `site` is GitHub's address."""
+    before = {name.lower(): sha for name, sha in good.sources.items()}
+    pairs = [
+        (bad.source if good.source == bad.source else None, "the ref", good.commit, bad.commit),
+        (repository, "build scripts", good.scripts, bad.scripts),
+        *((name, "", before.get(name.lower()), sha) for name, sha in sorted(bad.sources.items())),
+    ]
+    moved: list[tuple[str | None, str, str, str]] = [
+        (name, role, old, new)
+        for name, role, old, new in pairs
+        if old and new and _differ(old, new)
+    ]
+    told: set[tuple[str, str, str]] = set()
+    for name, role, old, new in moved:
+        span = old[:7], new[:7]
+        # A ref without a source is in whichever repository moved between the same commits.
+        if name is None and any(n and (a[:7], b[:7]) == span for n, _, a, b in moved):
+            continue
+        if name is None:
+            yield Change(name="", role=role, before=old[:_SHOWN], after=new[:_SHOWN])
+        elif (name.lower(), *span) not in told:
+            told.add((name.lower(), *span))
+            url = f"{site}/{name}/compare/{old}...{new}"
+            yield Change(name=name, role=role, before=old[:_SHOWN], after=new[:_SHOWN], url=url)
+    if good.variables is not None and bad.variables is not None:
+        for name in sorted(good.variables.keys() | bad.variables.keys()):
+            was, now = good.variables.get(name), bad.variables.get(name)
+            if was != now:
+                yield Change(name=name, role="variable", before=was, after=now)
+
+
+def _differ(old: str, new: str) -> bool:
+    return not (old.startswith(new) or new.startswith(old))
+
+
+def unknowns(good: Origin, bad: Origin) -> Iterator[str]:
+    """A sentence for each thing that two builds cannot be compared in."""
+    if not (good.commit and bad.commit):
+        which = _which(good.commit, bad.commit)
+        yield f"The ref's commit is unknown for {which}: give it to wheelgate stage with --commit."
+    elif good.source != bad.source:
+        was, now = good.source or "unknown", bad.source or "unknown"
+        yield f"The ref's repository was {was}, then {now}."
+    if not (good.scripts and bad.scripts):
+        yield f"The build scripts' commit is unknown for {_which(good.scripts, bad.scripts)}."
+    for own, other, which in (good, bad, "last good"), (bad, good, "first bad"):
+        known = {name.lower() for name in other.sources}
+        if lone := [name for name in sorted(own.sources) if name.lower() not in known]:
+            yield f"Only the {which} build names a commit of {words.some(lone)}."
+    if good.variables is None or bad.variables is None:
+        which = _which(good.variables, bad.variables)
+        yield f"The variables are unknown for {which}: wheelgate knows only those that it sends."
+
+
+def _which(good: object, bad: object) -> str:
+    if good is None and bad is None:
+        return "both builds"
+    return "the last good build" if good is None else "the first bad build"
