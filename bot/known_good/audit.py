@@ -33,8 +33,8 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
             entries = indexes.read_entries(site, index)
             live = [each for each in entries if not (each.barred or released.bars(each))]
         except Refused as error:
-            message = f"{error} Until then {site.store.url}{index} is neither checked nor changed."
-            findings.append(AuditFinding("bad_known_good", message))
+            effect = "Until then the channel's known-good indexes and its staging are left alone."
+            findings.append(AuditFinding("bad_known_good", f"{error} {effect}"))
             continue
         files = {e.location + f.name: (e.location, f) for e in live for f in e.files}
         new = {url: each for url, each in files.items() if url not in checked}
@@ -52,7 +52,7 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
         findings += [repairable(code, fault, rebuild) for code, fault in faults]
         shown = listing.newest(listing.listed(live))
         findings += [_hidden(site, index, each) for each in _first_of_others(live, shown)]
-    return findings
+    return list(dict.fromkeys(findings))
 
 
 def _first_of_others(live: list[Entry], shown: dict[Cell, Entry]) -> list[Entry]:

@@ -32,14 +32,14 @@ from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
 
 READ_SECONDS = 20 * 60
 """The least time between two readings of an unfinished run, since each costs calls."""
-WAIT_SECONDS = 300
-"""How long what is not urgent waits, such as a build for its dependency."""
+WAIT_SECONDS, LONGEST_SECONDS = 300, 3600
+"""A build that waits is tried less often as it ages, since a try may hash all its wheels."""
 
 
 class Backlog(Model):
     store: str
-    due: frozenset[int] = frozenset()
-    """The runs that may have targets to add."""
+    due: dict[int, float] = {}
+    """The runs that may have targets to add, each with the time to look at it."""
     read_at: dict[int, float] = {}
     written: str = ""
     """A hash of what the pages last followed from. Empty while they may lag behind a record."""
@@ -99,28 +99,31 @@ class _Turn:
         return self.current.repository
 
     async def take(self, told: set[int]) -> float | None:
-        context, pauses = self.context, list[float]()
-        due = self.backlog.due | told
-        entries = await self._entries() if due else []
+        context, now = self.context, self.context.clock()
+        due = self.backlog.due | dict.fromkeys(told, now)
+        ready = sorted(run for run, at in due.items() if not 0 < at - now <= LONGEST_SECONDS)
+        entries = await self._entries() if ready else []
         for run_id in sorted(told & {each.run_id for each in entries}):
             await self._remove_failed(run_id, [each for each in entries if each.run_id == run_id])
         await self._note(due=due)
-        if not await self._is_held():
-            for run_id in sorted(due):
-                try:
-                    with bound_contextvars(run_id=run_id):
-                        pause = await self._add(run_id, [e for e in entries if e.run_id == run_id])
-                except Exception as error:
-                    self.failures.append(error)
-                else:
-                    pauses += [pause] if pause else []
-                    due = due if pause else due - {run_id}
-            await self._note(due=due)
+        if ready and not await self._is_held():
+            for run_id in ready:
+                await self._try(run_id, [each for each in entries if each.run_id == run_id])
         if await self._write_pages():
             await context.wake(Wake(KnownGoodKey(self.repository, self.site.name)))
         if self.failures:
             raise self.failures[0]
-        return min(pauses, default=None)
+        return min((at - now for at in self.backlog.due.values() if at > now), default=None)
+
+    async def _try(self, run_id: int, known: Sequence[Entry]) -> None:
+        try:
+            with bound_contextvars(run_id=run_id):
+                pause = await self._add(run_id, known)
+        except Exception as error:
+            self.failures.append(error)
+            return
+        others = {run: at for run, at in self.backlog.due.items() if run != run_id}
+        await self._note(due=others | ({run_id: self.context.clock() + pause} if pause else {}))
 
     async def _entries(self) -> list[Entry]:
         found = await self.context.blocking(indexes.read_all, self.site)
@@ -179,7 +182,8 @@ class _Turn:
             await self._note(written="")
             await context.blocking(indexes.add, self.site, entries)
             log.info("known-good", targets=[f"{e.label} {e.family}" for e in entries])
-        return WAIT_SECONDS if found.waits else None
+        age = now - build.run.updated_at.timestamp()
+        return min(max(age / 10, WAIT_SECONDS), LONGEST_SECONDS) if found.waits else None
 
     def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[Passed]:
         """Those that passed and have no entry. None is so old that cleaning may soon delete it."""
@@ -204,7 +208,7 @@ class _Turn:
             return False
         barred = [each for each in await self._entries() if each.barred]
         freed = await context.blocking(lambda: [e for e in barred if not released.bars(e)])
-        await self._note(due=self.backlog.due | {each.run_id for each in freed}, written="")
+        await self._note(due=self.backlog.due | {each.run_id: 0 for each in freed}, written="")
         await self._remove(freed)
         offers = tuple(await context.blocking(indexes.refresh, site, released))
         await context.db.notes.put(NEWEST, self.repository, site.name, NewestOffers(offers=offers))

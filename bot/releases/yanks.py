@@ -6,6 +6,7 @@ from functools import partial
 
 from bot import words
 from bot.builds import policies
+from bot.builds.model import Build
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable
 from bot.index import yanks
@@ -76,6 +77,11 @@ async def set_yanked(
     try:
         destination, found = await _find(context, repository, _split(names), known)
         spared = await context.blocking(yanks.check_yank, destination, found) if yanked else {}
+    except BadInput as error:
+        if yanked and not known and await _may_be_known_good(context, repository, names):
+            advice = "To take a run that has none out of the known-good indexes, discard it."
+            raise BadInput(f"{error} {advice}") from None
+        raise
     except Unavailable as error:
         if not (yanked and known):
             raise
@@ -123,6 +129,17 @@ async def _follow(
     return notes
 
 
+async def _may_be_known_good(context: Context, repository: str, name: str) -> bool:
+    build = await _build_named(context, repository, name)
+    return bool(build and await holds.known_good_wakes(context, repository, build.channel))
+
+
+async def _build_named(context: Context, repository: str, name: str) -> Build | None:
+    if not (name.isascii() and name.isdigit() and len(name) < 19):
+        return None
+    return await context.db.builds.first(repository=repository, run_id=int(name))
+
+
 def _split(names: str) -> list[str]:
     found = list(dict.fromkeys(names.split(",")))
     if len(found) > MAX_TOGETHER:
@@ -146,10 +163,8 @@ async def _hold_channels(
 
 
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
-    which = {"id": name}
-    if name.isascii() and name.isdigit() and len(name) < 19:
-        build = await context.db.builds.first(repository=repository, run_id=int(name))
-        which = {"build_id": build.id} if build else which
+    build = await _build_named(context, repository, name)
+    which = {"build_id": build.id} if build else {"id": name}
     return await context.db.promotions.find(repository=repository, state=BEGUN, **which)
 
 

@@ -14,6 +14,7 @@ from bot.logs import configure_logs
 from handlers.cli.demo.rig import open_rig
 from tests.benchmarks.nightly import FAMILIES, nightly_policy, start_nightly
 from tests.benchmarks.targets import note, report, run
+from tests.support.known_good import with_known_good
 
 HOUR = 3600
 
@@ -43,14 +44,15 @@ def _test(cell, family, conclusion):
     cell.job(family).finish(conclusion, steps=cell.steps(conclusion))
 
 
-async def play(root, failure_rates, step):
+async def play(root, failure_rates, step, known_good=False):
     """One run for each failure rate, all at once. Returns the calls that GitHub got."""
     root.mkdir()
     async with open_rig(root, record=False) as rig:
         rig.github.limits.secondary = True
         lags = random.Random(2)
         rig.repo.lag = lambda: (lags.uniform(0, 10), lags.uniform(0, 300))
-        rig.push_policy(rig.localise(nightly_policy()))
+        policy = with_known_good(policy=nightly_policy()) if known_good else nightly_policy()
+        rig.push_policy(rig.localise(policy))
         await rig.start()
         dice, began = random.Random(1), rig.clock()
         runs = [(start_nightly(rig), rate) for rate in failure_rates]
@@ -91,8 +93,10 @@ def main(root):
         # A step that divided five minutes would just miss each alarm, and so flatter the count.
         many = pool.submit(_played, root / "many", [0] + [0.1] * 24, 151)
         green, failing = (pool.submit(_played, root / f"one-{r}", [r], 61) for r in (0, 0.1))
+        offering = pool.submit(_played, root / "known-good", [0.1], 61, True)
         _report_one("all green", green.result())
         _report_one("a tenth of the tests failing", failing.result())
+        _report_one("the same, with known-good indexes", offering.result())
         _report_many(many.result())
 
 

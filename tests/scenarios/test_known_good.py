@@ -126,6 +126,8 @@ async def test_a_yank_removes_a_hold_stops_additions_and_a_discard_is_for_good(i
 
     assert versions(world, "gfx1151") == [first.torch_version, second.torch_version]
 
+    with pytest.raises(BadInput, match="out of the known-good indexes, discard it"):
+        await yank(world, second.run.id)
     done = await holds.discard(world.context, REPOSITORY, second.run.id, decision(world))
     await world.settle()
 
@@ -160,6 +162,13 @@ async def test_only_what_could_ship_by_itself_or_was_approved_is_offered(idle_wo
     await world.settle()
 
     assert versions(world, "gfx1151") == [stranger.torch_version] * 2
+
+    run = await world.fan_out(event="schedule")
+    await world.change_policy(f'{policy}[[exclude]]\nfamilies = ["gfx94X"]\n')
+    await run.finish()
+
+    assert run.torch_version in versions(world, "gfx1151")
+    assert run.torch_version not in versions(world, "gfx94X")
 
 
 @slow
@@ -279,6 +288,11 @@ async def test_audit_finds_each_fault_and_rebuild_falls_back_to_the_sound_build(
     assert (status, "4 findings in 1 release store and 1 known-good" in output) == (0, True), output
     assert audit(site(world), deep=True) == []
     assert (await resolved(world, "gfx1151"))["torch"] == old.torch_version
+
+    site(world).store.put("_wheelgate/known-good/gfx1151/builds.json", b'{"schema_version": 2}')
+
+    assert [each.code for each in audit(site(world), rebuild=True)] == ["bad_known_good"]
+    assert versions(world, "gfx1151") == [old.torch_version]
 
 
 async def test_the_server_config_must_allow_the_store(idle_world):
