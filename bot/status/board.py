@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.releases.model import OPEN, Decision, Promotion, Repair
+from bot.retries.report import BrokenTarget
 from bot.status.gaps import Gap, find_gaps
 from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
 
@@ -120,6 +121,19 @@ class Board:
             for obstacle in cell.obstacles:
                 found[obstacle.cause].append((build, cell, obstacle))
         return sorted(map(_blocker, found.values()), key=lambda each: (-each.cells, each.cause))
+
+    @cached_property
+    def broken(self) -> list[BrokenTarget]:
+        """The targets that went from passing to failing, and have not passed since."""
+        latest: dict[tuple[str, ...], BrokenTarget | None] = {}
+        for build in self.gating:
+            for cell in build.cells:
+                place = self.identity(build.workflow, cell.cell)
+                for family in (name for name, got in cell.outcomes.items() if got == "passed"):
+                    latest.setdefault((*place, family), None)
+            for each in build.broken:
+                latest.setdefault((*self.identity(build.workflow, each.cell), each.family), each)
+        return [each for each in latest.values() if each]
 
     @cached_property
     def released(self) -> Counter[str]:

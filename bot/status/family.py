@@ -7,6 +7,7 @@ from datetime import date
 from bot.gate.verdict import Outcome
 from bot.policy.cell import Cell
 from bot.policy.refs import version_order
+from bot.retries.report import BreakGroup, group_breaks
 from bot.status.board import Board
 from bot.status.summary import Obstacle
 
@@ -21,6 +22,7 @@ class FamilyView:
     faults: list[tuple[Obstacle, int]]
     to_retry: list[int]
     """The runs with a failure of it that advises a retry, newest first."""
+    breaks: list[BreakGroup]
 
 
 def family_view(board: Board, family: str) -> FamilyView:
@@ -47,6 +49,7 @@ def family_view(board: Board, family: str) -> FamilyView:
         outcomes,
         [(latest[key], cells) for key, cells in faults.most_common(MAX_FAULTS)],
         list(to_retry),
+        group_breaks(each for each in board.broken if each.family == family),
     )
 
 

@@ -6,6 +6,7 @@ from bot import markdown as md
 from bot import words
 from bot.policy.cell import short_labels
 from bot.releases.model import PROMOTION_STATES
+from bot.retries.report import broke_section
 from bot.status.board import Blocker, Board
 from bot.status.gaps import Gap
 from bot.status.summary import BuildSummary
@@ -35,6 +36,7 @@ def body(board: Board, policy_error: str | None) -> str:
             _shipped(board),
             broken,
             _in_the_way(board),
+            broke_section(board.broken, (cell.cell for _, cell in board.decided)),
             _section("Ready to go on", _ready(board)),
             md.section("The policy lacks", md.paragraphs(*map(_gap, board.gaps[:MAX_LISTED]))),
             _section(

@@ -13,6 +13,7 @@ from bot.gate.verdict import CellVerdict, Outcome, State, Verdict
 from bot.policy.cell import Cell, short_labels
 from bot.releases.model import Promotion
 from bot.retries.model import Diagnosis
+from bot.retries.report import BrokenTarget, broken_targets
 
 THE_BUILD = "the build"
 THE_RUN = "the run"
@@ -79,6 +80,7 @@ class BuildSummary:
     """The head of the pull request or merge group that it is for."""
     pull: int | None
     cancelled: bool
+    broken: tuple[BrokenTarget, ...]
     is_carrier: bool
 
     @property
@@ -129,6 +131,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         commit=judged.commit if judged else None,
         pull=judged.pull if judged else None,
         is_carrier=bool(judged and judged.is_carrier),
+        broken=tuple(broken_targets(judged.diagnoses)) if judged else (),
         cancelled=bool(build.cancellation and build.cancellation.reason),
     )
 
