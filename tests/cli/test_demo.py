@@ -20,7 +20,7 @@ def test_the_story_ships_the_green_cell_and_holds_the_other():
     assert result == {
         "schema_version": 1,
         "cells": 2,
-        "promoted": [{"platform": "linux", "python": "3.12", "ref": "release/2.14"}],
+        "promoted": [{"platform": "linux", "python": "3.12", "ref": "release/2.14", "axes": {}}],
     }
     assert "py3.13 release/2.14: Blocked by gfx1151" in story
     assert "Python 3.12: installed amd-torch-device-gfx1100" in story

@@ -118,10 +118,9 @@ async def _judge_afresh(
     terms = await policies.frozen_terms(context.db, before)
     facts = await read_facts(context, repository, run)
     verdict = judge(terms, facts)
-    diagnoses = await triage(context.db, before, terms, facts, verdict)
+    diagnoses = await triage(context.db, before.replace(run=run), terms, facts, verdict)
     warnings = await _warnings(context, before, terms, facts, verdict)
-    if run.finished:
-        await remember_outcomes(context.db, before, terms, facts, verdict)
+    await remember_outcomes(context.db, before.replace(run=run), terms, facts, verdict)
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
     outcome = repr((outcome_of(verdict), run.attempt, run.finished, warnings))
     urgent = last is None or last.announced != outcome or run.finished or bool(before.commit)
