@@ -9,6 +9,7 @@ from bot import words
 from bot.builds.model import Build
 from bot.gate.terms import Terms
 from bot.model import Model
+from bot.policy.patterns import placeholders
 from bot.policy.refs import source_of
 from bot.retries.model import Change
 from bot.wheels.manifest import Manifest
@@ -46,12 +47,15 @@ def origin_of(build: Build, terms: Terms, ref: str, manifest: Manifest | None) -
         planned if any(planned in value for value in build.dispatch.inputs.values()) else "",
     )
     dispatched = not (build.observed or build.is_stand_in)
+    declared = terms.policy.variables_of(terms.channel)
+    used = {name for text in (terms.workflow.inputs or {}).values() for name in placeholders(text)}
+    constants = {k: v for k, v in declared.items() if isinstance(v, str) and k in used}
     return Origin(
         source=repository,
         commit=next((each.lower() for each in commits if _SHA.fullmatch(each.lower())), None),
         scripts=build.run.head_sha if build.run else None,
         sources=sources,
-        variables=request.variables if dispatched else None,
+        variables=constants | request.variables if dispatched else None,
         version=_version(manifest, terms) if manifest else None,
     )
 

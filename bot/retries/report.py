@@ -26,6 +26,8 @@ class CauseGroup:
     """That of the first failure."""
     jobs: list[Diagnosis] = field(default_factory=list)
     tests: list[str] = field(default_factory=list)
+    varies: bool = False
+    """Another failure has other evidence."""
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
@@ -38,6 +40,7 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
                 (job.label, cause), CauseGroup(job.label, cause, job.evidence)
             )
             group.jobs.append(job)
+            group.varies |= job.evidence != group.evidence
         for test in job.tests:
             line = test.message.strip().partition("\n")[0]
             key = (test.label, _VARYING.sub("#", line) or test.name)
@@ -45,6 +48,7 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
                 key, CauseGroup(test.label, line or "No message", test.evidence)
             )
             group.tests.append(test.name)
+            group.varies |= test.evidence != group.evidence
             if not group.jobs or group.jobs[-1] is not job:
                 group.jobs.append(job)
     return sorted(groups.values(), key=lambda group: -len(group.jobs))
@@ -71,7 +75,11 @@ def _line(group: CauseGroup, labels: Mapping[Cell, str]) -> str:
     families = words.some(map(md.text, named), 9)
     cells = words.some(md.code(labels[job.cell]) for job in group.jobs)
     where = f"On {families}, in {cells}." if families else f"In {cells}."
-    evidence = "" if group.label == "infrastructure" else f" {md.text(group.evidence)}"
+    first = group.jobs[0]
+    which = " ".join(filter(None, [*group.tests[:1], first.family, first.leg]))
+    example = f"{md.code(which, 200) or 'the build'} in {md.code(labels[first.cell])}"
+    lead = f" For example, {example}:" if group.varies else ""
+    evidence = "" if group.label == "infrastructure" else f"{lead} {md.text(group.evidence)}"
     return f"**{group.label}**: {what}. {where}{evidence}"
 
 
@@ -92,10 +100,13 @@ class BreakGroup:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        known = self.between
-        if known.changes or known.unknown:
-            return known.unknown
-        return ("No recorded commit or variable changed. Suspect the runner, or a flaky test.",)
+        """Sentences on what is unknown."""
+        notes = self.between.unknown
+        if not (notes or self.between.changes):
+            notes = ("No recorded commit or variable changed.",)
+        if not any(each.broke.tests or each.broke.new_legs for each in self.targets):
+            notes += ("No JUnit report names the failed tests.",)
+        return notes
 
 
 def broken_targets(diagnoses: Iterable[Diagnosis]) -> list[BrokenTarget]:
@@ -111,14 +122,25 @@ def group_breaks(targets: Iterable[BrokenTarget]) -> list[BreakGroup]:
     return sorted(groups.values(), key=lambda g: (g.between.bad.at, len(g.targets)), reverse=True)
 
 
+def shared_notes(groups: Sequence[BreakGroup]) -> list[str]:
+    """The notes that hold for each of several groups, so that they can be said once."""
+    first = groups[0].notes if groups[1:] else ()
+    return [note for note in first if all(note in each.notes for each in groups)]
+
+
 def broke_section(targets: Sequence[BrokenTarget], cells: Iterable[Cell] = ()) -> str:
     """`cells` are as for `causes_section`."""
     labels = short_labels([*cells, *(each.cell for each in targets)])
-    items = ("\n  - ".join(_break_lines(group, labels)) for group in group_breaks(targets))
-    return md.fit(md.section("What broke", md.bullets(items)), MAX_BROKE_BYTES)
+    groups = group_breaks(targets)
+    shared = shared_notes(groups)
+    items = ("\n  - ".join(_break_lines(group, labels, shared)) for group in groups)
+    body = md.paragraphs(" ".join(map(md.text, shared)), md.bullets(items))
+    return md.fit(md.section("What broke", body), MAX_BROKE_BYTES)
 
 
-def _break_lines(group: BreakGroup, labels: Mapping[Cell, str]) -> Iterator[str]:
+def _break_lines(
+    group: BreakGroup, labels: Mapping[Cell, str], said: Sequence[str]
+) -> Iterator[str]:
     def named(targets: Iterable[BrokenTarget]) -> str:
         families: dict[str, list[str]] = {}
         for each in targets:
@@ -139,8 +161,8 @@ def _break_lines(group: BreakGroup, labels: Mapping[Cell, str]) -> Iterator[str]
             alike.setdefault(f"The last good build did not run {md.text(legs)}.", []).append(each)
     for line, targets in alike.items():
         yield line if targets == group.targets else f"{line} On {named(targets)}."
-    if group.notes:
-        yield " ".join(map(md.text, group.notes))
+    if notes := [md.text(note) for note in group.notes if note not in said]:
+        yield " ".join(notes)
 
 
 def _build(build: PastBuild) -> str:

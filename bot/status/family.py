@@ -7,7 +7,7 @@ from datetime import date
 from bot.gate.verdict import Outcome
 from bot.policy.cell import Cell
 from bot.policy.refs import version_order
-from bot.retries.report import BreakGroup, group_breaks
+from bot.retries.report import BreakGroup, group_breaks, shared_notes
 from bot.status.board import Board
 from bot.status.summary import Obstacle
 
@@ -23,6 +23,10 @@ class FamilyView:
     to_retry: list[int]
     """The runs with a failure of it that advises a retry, newest first."""
     breaks: list[BreakGroup]
+
+    @property
+    def notes_on_breaks(self) -> list[str]:
+        return shared_notes(self.breaks)
 
 
 def family_view(board: Board, family: str) -> FamilyView:
