@@ -1,1 +1,1 @@
-web: HOST="${HOST:-0.0.0.0}" exec wheelgate serve
+web: HOST="${HOST:-0.0.0.0}" exec python -m handlers.cli serve

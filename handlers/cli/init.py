@@ -2,26 +2,33 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from bot.errors import BadInput, Refused
-from bot.examples import example
-from bot.policy.automation import version_placeholder
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.policy.model import Policy
-from bot.policy.plan import pick
-from bot.policy.values import check_name, check_python, check_ref
-from handlers.cli import options
+from bot.policy.patterns import placeholders
+from bot.policy.plan import Selection, pick, plan_runs
+from bot.policy.values import check_name, check_python, check_ref, check_repository
+from handlers.cli import checkout, options
 from handlers.cli.job import write_file
+from handlers.cli.starter import (
+    EXAMPLE_ACCOUNT,
+    EXAMPLE_REPOSITORY,
+    IAM,
+    INSTALLERS,
+    PLATFORMS,
+    Starter,
+    starter_files,
+)
 
-WORKFLOW_PATH = ".github/workflows/wheels.yml"
-PLATFORMS = ("linux", "windows")
-"""Those that the example workflow offers."""
+_URL = r"https?://[\w.:-]+(/[\w.~%+/-]*)?"
 
 
 def init(
@@ -35,94 +42,189 @@ def init(
         str | None, typer.Option(help="Where the bucket is served. Default: its address on AWS.")
     ] = None,
     platforms: Annotated[
-        list[str] | None, typer.Option("--platform", help="linux or windows. May be repeated.")
+        list[str] | None,
+        typer.Option("--platform", help=f"One of {', '.join(PLATFORMS)}. May be repeated."),
     ] = None,
     python: options.Pythons = None,
     refs: options.Refs = None,
+    axis: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=A,B", help="A further axis, as cuda=126,130. May be repeated."),
+    ] = None,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option(help='Release new tags that fit, such as "v{version}". May be repeated.'),
+    ] = None,
+    pull_requests: Annotated[
+        bool, typer.Option("--pull-requests", help="Build and test pull requests too.")
+    ] = False,
+    scope: Annotated[
+        str, typer.Option(help="run: every cell ships or none does. cell: each on its own.")
+    ] = "run",
+    installer: Annotated[str, typer.Option(help="pip or uv, for the workflow.")] = "pip",
+    torch: Annotated[
+        str | None, typer.Option(help="The torch to build against. For several, --axis torch=A,B.")
+    ] = None,
+    torch_index: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PLATFORM=]URL",
+            help="Where torch comes from. It may hold axes, such as {cuda}. May be repeated.",
+        ),
+    ] = None,
+    repository: Annotated[
+        str | None, typer.Option(help="Its owner/name. Default: that of the remote origin.")
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(help="Its default branch. Default: that of origin, or main.")
+    ] = None,
+    account: Annotated[str | None, typer.Option(help="The id of the bucket's AWS account.")] = None,
 ) -> None:
-    """Write a starter policy, .github/wheelgate.toml, and the workflow that goes with it. Unless
-    told otherwise, it builds main for Python 3.12 on Linux each night. It overwrites nothing."""
+    """Write a starter policy, .github/wheelgate.toml, with its workflows and IAM policies. Unless
+    told otherwise, it builds the default branch for Python 3.12 on Linux each night, in one run
+    that ships whole. It overwrites nothing."""
     if not directory.is_dir():
         raise BadInput(f"{directory} is not a directory. Name the repository's checkout.")
-    names = _names(package, bucket, url)
-    policy = _with_matrix(
-        _renamed(example("minimal.toml"), names),
-        families=list(dict.fromkeys(map(check_name, options.split_names(families)))),
-        platforms=list(dict.fromkeys(platforms or ["linux"])),
-        python=list(map(check_python, python or ["3.12"])),
-        refs=list(map(check_ref, refs or ["main"])),
+    repository = repository or checkout.origin_repository(directory)
+    if tags and not repository:
+        raise BadInput("--tags needs the repository's name. Give --repository OWNER/NAME.")
+    if account is not None and not re.fullmatch(r"[0-9]{12}", account):
+        raise BadInput(f"--account takes the 12 digits of an AWS account, not {account[:80]!r}.")
+    branch = check_ref(branch or checkout.origin_branch(directory) or "main")
+    bucket, axes = _bucket(bucket), _axes(axis or [])
+    platforms = _distinct(_one_of("platform", each, PLATFORMS) for each in platforms or ["linux"])
+    starter = Starter(
+        package=_package(package),
+        repository=check_repository(repository or EXAMPLE_REPOSITORY),
+        branch=branch,
+        account=account or EXAMPLE_ACCOUNT,
+        bucket=bucket,
+        url=_url(url, bucket),
+        families=_families(families),
+        platforms=platforms,
+        python=_distinct(map(check_python, python or ["3.12"])),
+        axes=axes,
+        refs=_distinct(map(check_ref, refs or ([] if tags else [branch]))),
+        tags=_distinct(map(_tag_pattern, tags or [])),
+        pull_requests=pull_requests,
+        scope=_one_of("scope", scope, ("run", "cell")),
+        installer=_one_of("installer", installer, INSTALLERS),
+        torch=_torch(torch, axes),
+        torch_indexes=_torch_indexes(torch_index or [], platforms, axes),
+        tests=checkout.tests_folder(directory),
     )
-    load_policy(policy)
-    files = {
-        directory / DEFAULT_PATH: policy,
-        directory / WORKFLOW_PATH: _renamed(example("wheels.yml"), names),
-    }
+    files = starter_files(starter)
+    # Planning finds a matrix that is too large for GitHub.
+    plan_runs(load_policy(files[DEFAULT_PATH]), starter.releases[0], Selection([branch]))
+    _write({directory / name: text for name, text in files.items()})
+    for given, name in ((repository, EXAMPLE_REPOSITORY), (account, EXAMPLE_ACCOUNT)):
+        if not given:
+            kind = "repository" if name == EXAMPLE_REPOSITORY else "AWS account"
+            typer.echo(f"In {IAM}, put your {kind} in place of {name}.")
+    typer.echo(
+        "Check the build and test commands in wheels-cell.yml, and set the repository variables "
+        "that its first lines name. Then push the files and run `wheelgate doctor`."
+    )
+
+
+def _write(files: Mapping[Path, str]) -> None:
     for path in files:
         if path.exists() or path.is_symlink():
             raise Refused(f"{path} exists, so nothing was written. Move it away to start afresh.")
     for path, text in files.items():
         write_file(path, text, "x")
         typer.echo(f"Wrote {path}")
-    typer.echo(
-        "Put your build and test commands in the workflow, and set the repository variables "
-        "that its first lines name. Then push both files and run `wheelgate doctor`."
-    )
 
 
-def _names(package: str, bucket: str, url: str | None) -> dict[str, str]:
-    """What takes the place of each name in the examples."""
+def _distinct(values: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(values))
+
+
+def _one_of(kind: str, name: str, known: Iterable[str]) -> str:
+    return pick(kind, name, {each: each for each in known})
+
+
+def _package(package: str) -> str:
     try:
-        project = canonicalize_name(package, validate=True)
+        return canonicalize_name(package, validate=True)
     except InvalidName:
         raise BadInput(f"--package takes a project's name, not {package[:80]!r}.") from None
+
+
+def _bucket(bucket: str) -> str:
     bucket = bucket.removeprefix("s3://").rstrip("/")
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", bucket):
         raise BadInput(f"--bucket takes a bucket's name such as acme-wheels, not {bucket[:80]!r}.")
+    return bucket
+
+
+def _url(url: str | None, bucket: str) -> str:
     if url is None and "." in bucket:
         raise BadInput(f"AWS's certificate covers no name with a dot, as {bucket}. Give --url.")
     url = url or f"https://{bucket}.s3.amazonaws.com"
-    if not re.fullmatch(r"https?://[\w.:-]+(/[\w.~%+/-]*)?", url, re.ASCII):
+    if not re.fullmatch(_URL, url, re.ASCII):
         raise BadInput(f"--url takes an address like https://wheels.example.com, not {url[:80]!r}.")
-    output = version_placeholder(project)
-    return {
-        "https://example-wheels.s3.amazonaws.com": url.rstrip("/"),
-        "example-wheels": bucket,
-        "example-package": project,
-        # In an expression, a name after a dot cannot start with a digit.
-        ".example_package_version": f"['{output}']" if output[0].isdigit() else f".{output}",
-    }
+    return url.rstrip("/")
 
 
-def _renamed(text: str, names: Mapping[str, str]) -> str:
-    return re.sub("|".join(map(re.escape, names)), lambda found: names[found[0]], text)
+def _families(families: str) -> list[str]:
+    if names := _distinct(map(check_name, options.split_names(families))):
+        return names
+    raise BadInput('--families names no family. Write it like "A;B".')
 
 
-def _with_matrix(
-    policy: str,
-    *,
-    families: Sequence[str],
-    platforms: Sequence[str],
-    python: Sequence[str],
-    refs: Sequence[str],
-) -> str:
-    """The example's paragraphs, with a line for each family and a table for each platform."""
-    if not families:
-        raise BadInput('--families names no family. Write it like "A;B".')
-    for platform in platforms:
-        pick("platform", platform, dict.fromkeys(PLATFORMS))
-    head, targets, workflow, channel = policy.split("\n\n")
-    lines = targets.split("\n")[:1]
-    for family in families:
-        key = family if re.fullmatch(r"[\w-]+", family) else f'"{family}"'
-        runners = ", ".join(f'{platform} = "{platform}-{family}"' for platform in platforms)
-        lines.append(f"{key}.runners = {{ {runners} }}")
-    tables = [
-        _renamed(workflow, {".linux]": f".{each}]", 'platform = "linux"': f'platform = "{each}"'})
-        for each in platforms
-    ]
-    for key, values in (("refs", refs), ("python", python), ("workflows", platforms)):
-        channel = re.sub(rf"(?m)^{key} = .*", f"{key} = {json.dumps(values)}", channel)
-    return "\n\n".join([head, "\n".join(lines), *tables, channel])
+def _axes(assignments: Iterable[str]) -> dict[str, list[str]]:
+    axes: dict[str, list[str]] = {}
+    for assignment in assignments:
+        name, _, text = assignment.partition("=")
+        values = options.split_names(text)
+        if not (re.fullmatch(r"[a-z][a-z0-9_]*", name) and values):
+            raise BadInput(
+                "--axis takes a name in lower case and its values, such as cuda=126,130, "
+                f"not {assignment[:80]!r}."
+            )
+        if name in ("platform", "python", "ref"):
+            raise BadInput(f"Every matrix has the axis {name}. Give its values with --{name}.")
+        axes[name] = _distinct([*axes.get(name, []), *map(check_name, values)])
+    return axes
+
+
+def _tag_pattern(pattern: str) -> str:
+    if not re.fullmatch(r"([\w.+/*-]|\{version\})+", pattern, re.ASCII):
+        raise BadInput(f'--tags takes a pattern like "v{{version}}" or "v*", not {pattern[:80]!r}.')
+    return pattern
+
+
+def _torch(version: str | None, axes: Mapping[str, Sequence[str]]) -> str | None:
+    if version is not None and "torch" in axes:
+        raise BadInput("Give either --torch or --axis torch=A,B, not both.")
+    for each in axes.get("torch", [] if version is None else [version]):
+        try:
+            Version(check_name(each))
+        except (InvalidVersion, BadInput):
+            raise BadInput(f"{each[:80]!r} is not a version of torch, such as 2.8.0.") from None
+    return version
+
+
+def _torch_indexes(
+    given: Iterable[str], platforms: Sequence[str], axes: Collection[str]
+) -> dict[str, str]:
+    indexes: dict[str, str] = {}
+    for each in given:
+        platform, _, url = each.rpartition("=")
+        if not re.fullmatch(_URL, re.sub(r"\{\w+\}", "x", url), re.ASCII) or "/" in platform:
+            raise BadInput(
+                "--torch-index takes an address like https://wheels.example.com/cu{cuda}, "
+                f"not {each[:80]!r}."
+            )
+        for name in placeholders(url):
+            if name not in axes:
+                raise BadInput(f"--torch-index holds {{{name}}}. Give --axis {name}=A,B too.")
+        if platform:
+            _one_of("platform of this matrix", platform, platforms)
+        if indexes.setdefault(platform, url) != url:
+            raise BadInput(f"--torch-index names two indexes for {platform or 'every platform'}.")
+    return indexes
 
 
 def schema() -> None:

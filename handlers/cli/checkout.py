@@ -1,0 +1,34 @@
+"""What `init` can learn from a project's checkout."""
+
+import re
+import subprocess
+from pathlib import Path
+
+
+def origin_repository(directory: Path) -> str | None:
+    """The owner/name in the address of the remote `origin`."""
+    address = _git(directory, "config", "--get", "remote.origin.url")
+    pattern = r"(?:\w+://[^/]+/|[^/:]+:)(\w[\w.-]*/[\w.-]+?)(?:\.git)?/?"
+    found = re.fullmatch(pattern, address, re.ASCII)
+    return found[1] if found else None
+
+
+def origin_branch(directory: Path) -> str | None:
+    """The default branch of `origin`, as of the clone."""
+    head = _git(directory, "symbolic-ref", "refs/remotes/origin/HEAD")
+    name = head.removeprefix("refs/remotes/origin/")
+    return name if re.fullmatch(r"\w[\w.+/-]*", name, re.ASCII) else None
+
+
+def tests_folder(directory: Path) -> str:
+    return next((name for name in ("tests", "test") if (directory / name).is_dir()), "tests")
+
+
+def _git(directory: Path, *arguments: str) -> str:
+    """What git prints, or nothing where there is no git or no repository."""
+    command = ["git", "-C", str(directory), *arguments]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace").strip()
