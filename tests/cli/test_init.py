@@ -1,4 +1,9 @@
+import json
+import os
+import re
+import subprocess
 import tomllib
+from fnmatch import fnmatchcase
 
 import jsonschema
 import pytest
@@ -6,44 +11,196 @@ import yaml
 
 from bot.examples import example
 from bot.policy.load import load_policy
-from tests.support.examples import ROOT
+from bot.policy.patterns import fill
+from bot.policy.plan import Selection, plan_runs
+from tests.support.examples import ROOT, commands
 from tests.support.policies import POLICY, changed
+from tests.support.runner import expand, play_workflow
 
 POLICY_FILE, WORKFLOW_FILE = ".github/wheelgate.toml", ".github/workflows/wheels.yml"
+CELL_FILE, IAM = ".github/workflows/wheels-cell.yml", ".github/wheelgate-iam"
+[_, EXTENSION] = commands("getting-started.md", "init")
+
+
+def policy_in(folder):
+    return load_policy((folder / POLICY_FILE).read_text())
+
+
+def iam_in(folder, name):
+    return json.loads((folder / IAM / f"{name}.json").read_text())["Statement"]
+
+
+def environment(folder, cell):
+    """The cell workflow's `env`, as one cell sees it."""
+    environ = yaml.safe_load((folder / CELL_FILE).read_text())["env"]
+    return {name: expand(text, {"inputs.cell": json.dumps(cell)}) for name, text in environ.items()}
 
 
 def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
-    assert wheelgate("init", tmp_path).status == 0
+    result = wheelgate("init", tmp_path)
 
     assert (tmp_path / POLICY_FILE).read_text() == example("minimal.toml")
     assert (tmp_path / WORKFLOW_FILE).read_text() == example("wheels.yml")
+    assert (tmp_path / CELL_FILE).read_text() == example("wheels-cell.yml")
     assert len([line for line in example("minimal.toml").split("\n") if line[:1] not in "#"]) < 25
+    assert sorted(os.listdir(tmp_path / IAM)) == sorted(os.listdir(ROOT / "config" / "iam"))
+    assert "put your repository in place of acme/wheels" in result.out
+    assert "put your AWS account in place of 111122223333" in result.out
 
 
-def test_options_reach_both_files_and_doctor_finds_nothing(wheelgate, tmp_path):
+def test_options_reach_the_files_and_doctor_finds_nothing(wheelgate, tmp_path):
     names = ["--package", "Example.Wheels", "--bucket", "s3://linux/", "--url", "http://cdn/x/"]
     matrix = ["--families", "cu12.8, gfx110X-all", "--platform", "windows", "--platform", "linux"]
-    assert wheelgate("init", tmp_path, *names, *matrix, "--python", "3.13t").status == 0
+    more = ["--python", "3.13t", "--scope", "cell"]
+    assert wheelgate("init", tmp_path, *names, *matrix, *more).status == 0
 
-    policy = load_policy((tmp_path / POLICY_FILE).read_text())
-    channel = policy.channels["nightly"]
+    policy = policy_in(tmp_path)
+    channel, [workflow] = policy.channels["nightly"], policy.workflows.values()
     assert policy.families["cu12.8"].runners == {p: f"{p}-cu12.8" for p in ("windows", "linux")}
-    assert [(w.platform, w.packages, w.require_evidence) for w in policy.workflows.values()] == [
-        ("windows", ("example-wheels",), True),
-        ("linux", ("example-wheels",), True),
-    ]
+    assert (workflow.platforms, channel.scope) == (("windows", "linux"), "cell")
+    assert workflow.packages == workflow.must_install == ("example-wheels",)
     assert (channel.python, channel.release_url) == (("3.13t",), "http://cdn/x/nightly/")
-    environ = yaml.safe_load((tmp_path / WORKFLOW_FILE).read_text())["env"]
-    assert environ["STAGING"] == channel.staging == "s3://linux/staging/"
-    assert (environ["PACKAGE"], environ["STAGING_URL"]) == (
-        "example-wheels",
-        "http://cdn/x/staging/",
-    )
+    assert channel.staging == "s3://linux/staging/"
+    text = (tmp_path / CELL_FILE).read_text()
+    for part in ('PACKAGE: "example-wheels"', '"s3://linux/$FOLDER/"', '"http://cdn/x/$FOLDER/"'):
+        assert part in text
     assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
 
 
-@pytest.mark.parametrize("name", [POLICY_FILE, WORKFLOW_FILE])
-def test_if_either_file_exists_neither_is_written(wheelgate, tmp_path, name):
+async def test_the_guides_extension_is_one_run_whose_jobs_the_policy_names(wheelgate, tmp_path):
+    assert wheelgate(*EXTENSION, tmp_path).status == 0
+    policy, names, machines = policy_in(tmp_path), [], {}
+    [run] = plan_runs(policy, "release", Selection(["v1.0"]))
+
+    async def play(name, workflow, job, context):
+        names.append(name)
+        if name.endswith("Build"):
+            machines[name.split()[0]] = expand(job["runs-on"], context)
+        return {}
+
+    files = {name: (tmp_path / name).read_text() for name in (WORKFLOW_FILE, CELL_FILE)}
+    await play_workflow(files, WORKFLOW_FILE, {"inputs.matrix": run.inputs["matrix"]}, play)
+
+    workflow, expected = policy.workflows["wheels"], ["Find the commit"]
+    for each in run.cells:
+        expected.append(fill(workflow.build_job, each.cell.values))
+        expected += [fill(workflow.test_job, each.cell.values | {"family": f}) for f in each.tested]
+    assert (len(run.cells), names) == (16, expected)
+    assert machines == {
+        "linux": "ubuntu-latest",
+        "linux-aarch64": "ubuntu-24.04-arm",
+        "windows": "windows-latest",
+        "macos": "macos-latest",
+    }
+    assert list(policy.channels) == ["release", "pulls"]
+    assert policy.channels["release"].release == "s3://acme-wheels/release/cuda{cuda}/"
+    assert policy.channels["pulls"].release is None
+    assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
+
+
+def test_doctor_sees_a_matrix_that_cancels_its_other_jobs(wheelgate, tmp_path):
+    wheelgate("init", tmp_path)
+    for path in (tmp_path / WORKFLOW_FILE, tmp_path / CELL_FILE):
+        path.write_text(path.read_text().replace("fail-fast: false", ""))
+
+    findings = wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"]
+
+    assert [each["code"] for each in findings] == ["fail_fast", "fail_fast"]
+
+
+@pytest.mark.parametrize(
+    ("options", "linux", "macos", "external"),
+    [
+        ("", ("", ""), ("", ""), True),
+        ("--torch 2.8.0", ("torch==2.8.0", ""), ("torch==2.8.0", ""), True),
+        ("--torch-index http://t/", ("torch", "http://t/"), ("torch", "http://t/"), False),
+        ("--torch-index linux=http://t/", ("torch", "http://t/"), ("torch", ""), True),
+        (
+            "--axis torch=2.9.1 --axis cuda=130 --torch-index http://t/{torch}/cu{cuda}/ "
+            "--torch-index macos=http://t/cpu/",
+            ("torch==2.9.1", "http://t/2.9.1/cu130/"),
+            ("torch==2.9.1", "http://t/cpu/"),
+            False,
+        ),
+    ],
+)
+def test_each_cell_gets_its_torch_from_where_the_policy_looks_for_the_pin(
+    wheelgate, tmp_path, options, linux, macos, external
+):
+    platforms = ["--platform=linux", "--platform=macos"]
+    assert wheelgate("init", tmp_path, *platforms, *options.split()).status == 0
+    policy = policy_in(tmp_path)
+    workflow, [run] = policy.workflows["wheels"], plan_runs(policy, "nightly", Selection(["main"]))
+
+    for cell, expected in zip(run.cells, (linux, macos), strict=True):
+        environ = environment(tmp_path, cell.cell.values)
+        assert (environ["TORCH"], environ["TORCH_INDEX"]) == expected
+        assert expected[1] in ["", *(fill(each, cell.cell.values) for each in workflow.pins_from)]
+    assert workflow.external == ("torch",) * external
+
+
+@pytest.mark.parametrize(
+    ("families", "platforms", "expected"),
+    [
+        ("sm80;gfx942", "linux macos", {"sm80": "linux", "gfx942": "linux", "mps": "macos"}),
+        ("sm80;mps", "linux macos", {"sm80": "linux", "mps": "macos"}),
+        ("cpu;sm80", "linux macos", {"cpu": "linux macos", "sm80": "linux"}),
+        ("sm80", "macos", {"mps": "macos"}),
+        ("mps", "linux", {"mps": "linux"}),
+    ],
+)
+def test_a_mac_gets_no_family_that_it_cannot_have(
+    wheelgate, tmp_path, families, platforms, expected
+):
+    flags = [f"--platform={each}" for each in platforms.split()]
+    assert wheelgate("init", tmp_path, "--families", families, *flags).status == 0
+
+    written = policy_in(tmp_path).families
+    assert {name: " ".join(family.runners) for name, family in written.items()} == expected
+
+
+@pytest.mark.parametrize(
+    "origin", ["git@host.example:Big-Co/My.Ops.git", "https://me:pw@host.example/Big-Co/My.Ops"]
+)
+def test_the_iam_files_are_for_the_checkouts_own_repository(wheelgate, tmp_path, origin):
+    head = "symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk"
+    for command in ("init -q", f"remote add origin {origin}", head):
+        subprocess.run(["git", "-C", tmp_path, *command.split()], check=True)
+    (tmp_path / "test").mkdir()
+    options = ["--bucket", "ops", "--account", "123456789012", "--tags", "v*", "--ref", "trunk"]
+
+    result = wheelgate("init", tmp_path, *options)
+
+    assert (result.status, "in place of" in result.out) == (0, False)
+    assert policy_in(tmp_path).sources["tags"].repository == "Big-Co/My.Ops"
+    assert 'TESTS: "test"' in (tmp_path / CELL_FILE).read_text()
+    written = "".join(path.read_text() for path in (tmp_path / IAM).iterdir())
+    assert not re.search("acme|example|1111", written)
+
+    def writes(name):
+        allowed = (s for s in iam_in(tmp_path, name) if "s3:PutObject" in s["Action"])
+        return [arn.removeprefix("arn:aws:s3:::") for s in allowed for arn in s["Resource"]]
+
+    assert writes("bot") == ["ops/nightly/*", "ops/release/*"]
+    assert writes("build") == ["ops/staging/big-co/my.ops/*"]
+    assert writes("pulls") == ["ops/pulls/big-co/my.ops/*"]
+
+    def roles(subject):
+        return [name for name in ("build", "pulls") if trusts(name, subject)]
+
+    def trusts(name, subject):
+        [patterns] = iam_in(tmp_path, f"{name}-trust")[0]["Condition"]["StringLike"].values()
+        return any(fnmatchcase(subject, pattern) for pattern in patterns)
+
+    for repo in ("repo:Big-Co/My.Ops", "repo:Big-Co@12/My.Ops@345"):
+        assert roles(f"{repo}:ref:refs/heads/trunk") == ["build", "pulls"]
+        assert roles(f"{repo}:ref:refs/heads/trunk2") == roles(f"{repo}:pull_request") == ["pulls"]
+    for other in ("Big-Co/My.Ops2", "Big-Co2@12/My.Ops@345", "Big-Co@12/other@345"):
+        assert roles(f"repo:{other}:ref:refs/heads/trunk") == []
+
+
+@pytest.mark.parametrize("name", [POLICY_FILE, WORKFLOW_FILE, f"{IAM}/pulls-trust.json"])
+def test_if_one_file_exists_none_is_written(wheelgate, tmp_path, name):
     (tmp_path / name).parent.mkdir(parents=True)
     (tmp_path / name).write_text("mine")
 
@@ -65,6 +222,22 @@ def test_if_either_file_exists_neither_is_written(wheelgate, tmp_path, name):
         ("--platform", "windos", "Did you mean 'windows'"),
         ("--python", "3", "not a Python version"),
         ("--ref", "a b", "not a ref"),
+        ("--axis", "cuda", "--axis takes"),
+        ("--axis", "cuda=$(id)", "not a name"),
+        ("--axis", "python=3.12", "with --python"),
+        ("--axis", "family=a", "family"),
+        ("--axis", "tests=a", "tests"),
+        ("--axis", "torch=new", "not a version of torch"),
+        ("--axis", "n=" + ",".join(map(str, range(257))), "256"),
+        ("--torch", '2.8"', "not a version of torch"),
+        ("--torch-index", "http://t/cu{cuda}", "Give --axis cuda="),
+        ("--torch-index", "http://t/'", "--torch-index takes"),
+        ("--torch-index", "macos=http://t/", "Unknown platform of this matrix"),
+        ("--tags", "v*", "Give --repository"),
+        ("--repository", "acme", "owner/name"),
+        ("--branch", "*", "not a ref"),
+        ("--account", "12", "12 digits"),
+        ("--installer", "conda", "Unknown installer"),
     ],
 )
 def test_a_bad_option_is_named_and_nothing_is_written(wheelgate, tmp_path, option, value, cause):
@@ -85,6 +258,6 @@ def test_the_schema_takes_good_policies_and_marks_a_misspelt_key(wheelgate):
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
 
-    for text in (POLICY, example("minimal.toml"), example("therock.toml")):
+    for text in (POLICY, *map(example, ("minimal.toml", "extension.toml", "therock.toml"))):
         validator.validate(tomllib.loads(text))
     assert not validator.is_valid(tomllib.loads(changed("test_steps", "test_step")))

@@ -9,10 +9,12 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import yaml
+
 from bot.sandbox.clients import isolated_environment
 
 _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}")
-_TOKEN = re.compile(r"'[^']*'|&&|\|\||!(?!=)|[a-z][\w-]*(?:\.[\w-]+)+")
+_TOKEN = re.compile(r"'[^']*'|&&|\|\||!(?!=)|\)\.\w+|[a-z][\w-]*(?:\.[\w-]+)+")
 # Putting pip into a new environment takes seconds, and PYTHONPATH offers it anyway.
 _PYTHON = f"""#!/bin/sh
 if [ "$2" = venv ]; then set -- "$@" --without-pip; fi
@@ -26,9 +28,12 @@ def evaluate(expression, context):
 
     def python(found):
         token = found[0]
+        if token[0] == ")":
+            return f")[{token[2:]!r}]"
         return token if token[0] == "'" else _OPERATORS.get(token) or repr(context.get(token, ""))
 
-    functions = {"fromJSON": json.loads, "cancelled": lambda: False}
+    functions = {"fromJSON": json.loads, "format": str.format, "cancelled": lambda: False}
+    functions |= {"toJSON": json.dumps, "matrix": context.get("matrix")}
     return eval(_TOKEN.sub(python, expression.strip(" ${}")).strip(), functions)
 
 
@@ -39,7 +44,7 @@ def expand(text, context):
 class Runner:
     """One job's machine. This project's environment stands in for installing wheelgate and pytest.
 
-    A checkout copies `source`, an upload goes to `run`, and the AWS action gives `credentials`.
+    A checkout copies `source`, an upload goes to `run`, and AWS gives `credentials(role)`.
     """
 
     def __init__(self, folder, run, context, *, index_url, source=None, credentials=None):
@@ -57,9 +62,14 @@ class Runner:
             "PIP_INDEX_URL": index_url,
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "PIP_NO_CACHE_DIR": "1",
+            "UV_INDEX_URL": index_url,
+            "UV_NO_CONFIG": "1",
+            "UV_NO_CACHE": "1",
+            "UV_PYTHON_DOWNLOADS": "never",
             "AWS_EC2_METADATA_DISABLED": "true",
             "RUNNER_TEMP": str(self.temp),
             "GITHUB_OUTPUT": str(self.temp / "output"),
+            "GITHUB_ENV": str(self.temp / "variables"),
             "GITHUB_PATH": str(self.temp / "path"),
             "GITHUB_REPOSITORY": run.repo.full_name,
             "GITHUB_RUN_ID": str(run.id),
@@ -67,7 +77,9 @@ class Runner:
         }
 
     def set(self, variables):
-        self.environ |= self._expanded(variables)
+        expanded = self._expanded(variables)
+        self.environ |= expanded
+        self.context |= {f"env.{name}": value for name, value in expanded.items()}
 
     async def steps(self, steps):
         """Returns the conclusion of each step by its name."""
@@ -89,19 +101,24 @@ class Runner:
 
     def _action(self, step):
         action, given = step.get("uses", "").partition("@")[0], self._expanded(step.get("with"))
-        if action == "actions/checkout":
-            shutil.copytree(self.source, self.workspace / given["path"])
+        if not action:
+            folder = self.temp / "wheelgate" / self.environ["VENV_BIN"]
+            folder.mkdir(parents=True)
+            (folder / "python").symlink_to(self.temp / "python")
+        elif action == "actions/checkout":
+            shutil.copytree(self.source, self.workspace / given.get("path", ""), dirs_exist_ok=True)
             self.context[f"steps.{step.get('id')}.outputs.commit"] = self.run.repo.head().sha
+            self.log += f"Checked out {given['ref']}\n"
         elif action == "actions/upload-artifact":
             path = self.workspace / given["path"]
             self.run.upload_artifact(given["name"], {path.name: path.read_bytes()})
         elif action == "aws-actions/configure-aws-credentials":
-            self.environ |= self.credentials
+            self.environ |= self.credentials(given["role-to-assume"])
 
     async def _script(self, step):
-        output, paths = self.temp / "output", self.temp / "path"
-        output.write_text("")
-        paths.write_text("")
+        output, paths, variables = (self.temp / name for name in ("output", "path", "variables"))
+        for file in (output, paths, variables):
+            file.write_text("")
         process = await asyncio.create_subprocess_exec(
             *("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]),
             cwd=self.workspace,
@@ -112,9 +129,46 @@ class Runner:
         self.log += (await process.communicate())[0].decode()
         for name, _, value in (line.partition("=") for line in output.read_text().splitlines()):
             self.context[f"steps.{step.get('id')}.outputs.{name}"] = value
+        self.environ |= dict(line.split("=", 1) for line in variables.read_text().splitlines())
         for path in map(Path, paths.read_text().splitlines()):
             if path.name == "Scripts":  # Where Windows keeps what Linux keeps in bin.
                 path.symlink_to("bin")
             assert (path / "python").exists(), self.log
             self.environ["PATH"] = f"{path}:{self.environ['PATH']}"
         return process.returncode
+
+
+def matrix_of(job, context):
+    """The context of each leg of a job whose matrix is all `include`."""
+    if "strategy" not in job:
+        return [context]
+    matrix = job["strategy"]["matrix"]
+    if isinstance(matrix, str):
+        entries = evaluate(matrix, context)["include"]
+    else:
+        entries = evaluate(matrix["include"], context)
+    return [
+        context | {"matrix": entry} | {f"matrix.{key}": value for key, value in entry.items()}
+        for entry in entries
+    ]
+
+
+async def play_workflow(files, name, context, play, prefix=""):
+    """Walk a workflow's jobs in order, and those of the workflows that they call.
+
+    `play(name, workflow, job, context)` runs one job, and returns its outputs or None if it failed.
+    """
+    workflow = yaml.load(files[name], yaml.BaseLoader)
+    context, failed = dict(context), set()
+    for key, job in workflow["jobs"].items():
+        if job.get("needs") in failed or not evaluate(job.get("if", "True"), context):
+            continue
+        for leg in matrix_of(job, context):
+            title = prefix + expand(job["name"], leg)
+            if "uses" in job:
+                given = {f"inputs.{k}": expand(value, leg) for k, value in job["with"].items()}
+                await play_workflow(files, job["uses"][2:], given, play, f"{title} / ")
+            elif (outputs := await play(title, workflow, job, leg)) is None:
+                failed.add(key)
+            else:
+                context |= {f"needs.{key}.outputs.{k}": value for k, value in outputs.items()}
