@@ -52,7 +52,7 @@ jobs:
     permissions:
       contents: read
       id-token: write # For the AWS role.
-    uses: ./.github/workflows/wheels-cell.yml
+    uses: ./.github/workflows/wheels-cell.yml # zizmor: ignore[self-repository]
     with:
       cell: ${{ toJSON(matrix) }}
       channel: ${{ inputs.channel }}

@@ -168,8 +168,8 @@ async def test_what_init_writes_ships_a_wheel_that_pip_installs(guide):
 async def test_on_windows_a_pull_requests_failing_test_leaves_evidence(guide):
     """The steps take their Windows branches, though under Linux."""
     await guide.set_up("--platform", "windows", "--families", "broken", "--pull-requests")
-    head = guide.world.repo.push("faster")
-    guide.world.repo.open_pull("faster")
+    guide.world.repo.open_pull(branch="faster")
+    head = guide.world.repo.head("faster")
     run = await guide.play()
 
     assert [each.name.split("-")[1:3] for each in run.artifacts] == [
@@ -196,7 +196,9 @@ async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, pr
     (project / "tests/test_it.py").write_text(TEST_OF_TORCHAUDIO)
     guide.serve("usual", filelock, make_wheel(real, "pytest", "9"))
     for cuda in ("cu126", "cu130"):
-        guide.serve(cuda, filelock, make_wheel(real, "torch", f"2.8.0+{cuda}", requires=["filelock"]))
+        guide.serve(
+            cuda, filelock, make_wheel(real, "torch", f"2.8.0+{cuda}", requires=["filelock"])
+        )
 
     await guide.set_up(
         *("--package", "torchaudio", "--families", "sm120", "--axis", "cuda=126,130"),
