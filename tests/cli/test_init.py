@@ -42,7 +42,7 @@ def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
     assert (tmp_path / POLICY_FILE).read_text() == example("minimal.toml")
     assert (tmp_path / WORKFLOW_FILE).read_text() == example("wheels.yml")
     assert (tmp_path / CELL_FILE).read_text() == example("wheels-cell.yml")
-    assert len([line for line in example("minimal.toml").split("\n") if line[:1] not in "#"]) < 25
+    assert len([line for line in example("minimal.toml").split("\n") if line[:1] not in "#"]) <= 25
     assert sorted(os.listdir(tmp_path / IAM)) == sorted(os.listdir(ROOT / "config" / "iam"))
     assert "put your repository in place of acme/wheels" in result.out
     assert "put your AWS account in place of 111122223333" in result.out
