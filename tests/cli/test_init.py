@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import subprocess
 import tomllib
@@ -43,7 +42,8 @@ def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
     assert (tmp_path / WORKFLOW_FILE).read_text() == example("wheels.yml")
     assert (tmp_path / CELL_FILE).read_text() == example("wheels-cell.yml")
     assert len([line for line in example("minimal.toml").split("\n") if line[:1] not in "#"]) <= 25
-    assert sorted(os.listdir(tmp_path / IAM)) == sorted(os.listdir(ROOT / "config" / "iam"))
+    written = {path.name for path in (tmp_path / IAM).iterdir()}
+    assert written == {path.name for path in (ROOT / "config" / "iam").iterdir()}
     assert "put your repository in place of acme/wheels" in result.out
     assert "put your AWS account in place of 111122223333" in result.out
 

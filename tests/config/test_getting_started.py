@@ -2,8 +2,8 @@
 
 import asyncio
 import json
+import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from uv import find_uv_bin
 
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.sandbox.clients import isolated_environment
@@ -178,7 +177,7 @@ async def test_on_windows_a_pull_requests_failing_test_leaves_evidence(guide):
     ]
     assert guide.log.startswith(f"Checked out {head.sha}\n")
     assert f"{guide.bucket.url}pulls/acme/wheels/" in guide.log
-    [check] = [each for each in guide.world.repo.checks if each.details_url == run.html_url]
+    check = next(each for each in guide.world.repo.checks[::-1] if each.details_url == run.html_url)
     assert check.conclusion == "failure"
     assert "The test of broken failed in step 'Run tests'" in check.output["summary"]
 
@@ -213,21 +212,26 @@ async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, pr
     assert guide.log.startswith("Checked out refs/tags/v2.8.0\n")
     [receipt] = world.receipts("release")
     assert len(receipt.cells) == 2
-    printed = re.findall(r"(?m)^(?:uv )?pip install .*", check.output["summary"])
-    for installer in ("pip", "uv"):
+    for installer, start in (("pip", "pip install"), ("uv", "uv pip install")):
+        command = re.search(f"(?m)^{start} .*", check.output["summary"])[0]
         env = Venv.create(tmp_path / installer)
-        command = shlex.split(printed[0])
-        await asyncio.to_thread(paste, command, installer, env, guide.usual_index)
-        [torch] = real.glob(f"torch-*{re.search('cuda(1..)/', printed[0])[1]}*")
+        await asyncio.to_thread(paste, command, env, guide.usual_index)
+        [torch] = real.glob(f"torch-*+cu{re.search('/release/cuda(1..)/', command)[1]}-*")
         assert env.matching(torchaudio, torch, filelock) == ["torchaudio", "torch", "filelock"]
 
 
-def paste(command, installer, env, usual_index):
-    """Run a `pip install` as a user whose environment is `env`."""
-    settings = {"PIP_INDEX_URL": usual_index, "PIP_PYTHON": env.python, "PIP_NO_COMPILE": "0"}
-    settings |= {"PIP_NO_CACHE_DIR": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    settings |= {"UV_INDEX_URL": usual_index, "UV_NO_CACHE": "1", "UV_NO_CONFIG": "1"}
-    environ = isolated_environment() | settings | {"VIRTUAL_ENV": str(env.root)}
-    environ.pop("PYTHONPATH", None)
-    program = [find_uv_bin()] if installer == "uv" else [sys.executable, "-m"]
-    subprocess.run([*program, *command], env=environ, check=True)
+def paste(command, env, usual_index):
+    """Run a command in the shell of a user whose environment is `env`."""
+    settings = {
+        "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+        "VIRTUAL_ENV": str(env.root),
+        "PYTHONPATH": "",
+        "PIP_PYTHON": env.python,
+        "PIP_INDEX_URL": usual_index,
+        "PIP_NO_CACHE_DIR": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "UV_INDEX_URL": usual_index,
+        "UV_NO_CACHE": "1",
+        "UV_NO_CONFIG": "1",
+    }
+    subprocess.run(["sh", "-c", command], env=isolated_environment() | settings, check=True)
