@@ -127,7 +127,8 @@ jobs:
           wheelgate stage dist --to "s3://example-wheels/$FOLDER/" \
             --url "https://example-wheels.s3.amazonaws.com/$FOLDER/" \
             --platform "$CELL_PLATFORM" --python "$CELL_PYTHON" --ref "$CELL_REF" \
-            --families "$FAMILIES" --commit "$COMMIT" --manifest manifest.json
+            --families "$FAMILIES" --commit "$COMMIT" --manifest manifest.json \
+            --policy source/.github/wheelgate.toml
       - uses: actions/upload-artifact@330a01c490aca151604b8cf639adc76d48f6c5d4 # v5.0.0
         with:
           name: ${{ steps.stage.outputs.manifest_artifact }}

@@ -213,7 +213,7 @@ async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, pr
     [receipt] = world.receipts("release")
     assert len(receipt.cells) == 2
     for installer, start in (("pip", "pip install"), ("uv", "uv pip install")):
-        command = re.search(f"(?m)^{start} .*", check.output["summary"])[0]
+        command = re.search(f"`({start} .*?)`", check.output["summary"])[1]
         env = Venv.create(tmp_path / installer)
         await asyncio.to_thread(paste, command, env, guide.usual_index)
         [torch] = real.glob(f"torch-*+cu{re.search('/release/cuda(1..)/', command)[1]}-*")
