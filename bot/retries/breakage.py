@@ -8,8 +8,8 @@ from bot import words
 from bot.policy.cell import Cell
 from bot.policy.legs import leg_label
 from bot.retries.model import Breakage, Diagnosis, PastBuild, TestList
-from bot.retries.origins import Origin, changes, unknowns
 from bot.retries.outcomes import JobOutcome, RunOutcomes
+from bot.retries.provenance import Provenance, changes, unknowns
 
 TargetKey = tuple[Cell, str]
 KEPT_PASSES = 2
@@ -31,8 +31,8 @@ class Result:
         return self.legs[0].ending == "passed"
 
     @property
-    def origin(self) -> Origin | None:
-        return self.build.origin if self.build else None
+    def provenance(self) -> Provenance | None:
+        return self.build.provenance if self.build else None
 
     @property
     def tests(self) -> list[str]:
@@ -119,14 +119,14 @@ def with_breakages(
 
 
 def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:
-    repository, before, after = now.run.repository, good.origin, bad.origin
+    repository, before, after = now.run.repository, good.provenance, bad.provenance
 
     def named(result: Result) -> PastBuild:
-        run, version = result.run, result.origin and result.origin.version
+        run, version = result.run, result.provenance and result.provenance.version
         url = f"{site}/{repository}/actions/runs/{run.run_id}"
         return PastBuild(run_id=run.run_id, at=run.at, url=url, version=version)
 
-    unrecorded = [f"run {each.run.run_id}" for each in (good, bad) if each.origin is None]
+    unrecorded = [f"run {each.run.run_id}" for each in (good, bad) if each.provenance is None]
     lacks = [f"What went into {' and '.join(unrecorded)} was not recorded."]
     return Breakage(
         good=named(good),

@@ -15,7 +15,7 @@ from bot.policy.legs import Leg
 from bot.releases.model import OfRef
 from bot.retries.causes import Causes, Fault, Signature
 from bot.retries.failures import failures
-from bot.retries.origins import Origin, origin_of
+from bot.retries.provenance import Provenance, provenance_of
 
 
 class JobOutcome(Model):
@@ -36,7 +36,7 @@ class JobOutcome(Model):
     """How many more tests failed than `tests` names. None in an older row."""
     decisive: bool = True
     """False for a pass beside a leg that did not pass, and for a job that tested nothing."""
-    origin: Origin | None = None
+    provenance: Provenance | None = None
     """Of a build that passed. None in an older row."""
 
 
@@ -66,10 +66,12 @@ def run_outcomes(
     manifests = {(c.cell, b.family): b.manifest for c in verdict.cells for b in c.builds}
     by_ref: dict[str, list[JobOutcome]] = {cell.ref: [] for cell in verdict.cells}
     for job in job_outcomes(verdict, causes):
-        origin = None
+        provenance = None
         if job.is_build and job.ending == "passed":
-            origin = origin_of(build, causes.terms, job.cell.ref, manifests[job.cell, job.family])
-        by_ref[job.cell.ref].append(job.replace(origin=origin))
+            provenance = provenance_of(
+                build, causes.terms, job.cell.ref, manifests[job.cell, job.family]
+            )
+        by_ref[job.cell.ref].append(job.replace(provenance=provenance))
     run = build.place | {"run_id": run_id, "at": build.created_at, "trial": trial}
     return [RunOutcomes(**run, ref=ref, jobs=tuple(jobs)) for ref, jobs in by_ref.items()]
 

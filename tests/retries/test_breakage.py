@@ -14,8 +14,8 @@ from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
 from bot.retries.breakage import breakages, landmarks, outdated
 from bot.retries.causes import Causes
-from bot.retries.origins import Origin, changes, origin_of, unknowns
 from bot.retries.outcomes import RunOutcomes, run_outcomes
+from bot.retries.provenance import Provenance, changes, provenance_of, unknowns
 from bot.retries.report import MAX_BROKE_BYTES, BrokenTarget, broke_section, causes_section
 from bot.retries.triage import History, diagnose
 from tests.retries.test_triage import CELL, DAY, WHERE, report
@@ -189,7 +189,9 @@ def test_an_older_row_is_compared_and_what_it_lacks_is_unknown():
     assert "compare" not in text
 
 
-KNOWN = Origin(source="acme/pytorch", commit=A, scripts=C, sources={"x/Triton": A}, variables={})
+KNOWN = Provenance(
+    source="acme/pytorch", commit=A, scripts=C, sources={"x/Triton": A}, variables={}
+)
 
 
 @pytest.mark.parametrize(
@@ -240,7 +242,7 @@ def test_each_repository_that_moved_is_linked_once(before, after, links, unknown
 def test_the_planned_commit_counts_only_if_the_workflow_was_given_it(staged, inputs, commit):
     planned = record(source_sha=C).replace(dispatch=Dispatch(inputs=inputs))
 
-    assert origin_of(planned, TERMS, REF, manifest(**staged).manifest).commit == commit
+    assert provenance_of(planned, TERMS, REF, manifest(**staged).manifest).commit == commit
 
 
 def test_names_stay_text_and_many_breaks_leave_the_check_its_room():

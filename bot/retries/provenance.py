@@ -20,7 +20,7 @@ _SHOWN = 10
 """Digits of a commit."""
 
 
-class Origin(Model):
+class Provenance(Model):
     """What went into one build. None stands for unknown."""
 
     source: str | None = None
@@ -35,7 +35,7 @@ class Origin(Model):
     """Of the workflow's first package."""
 
 
-def origin_of(build: Build, terms: Terms, ref: str, manifest: Manifest | None) -> Origin:
+def provenance_of(build: Build, terms: Terms, ref: str, manifest: Manifest | None) -> Provenance:
     request, source = build.request, source_of(terms.policy, terms.channel, ref)
     sources = manifest.sources if manifest else {}
     repository = source.repository if source else None
@@ -50,7 +50,7 @@ def origin_of(build: Build, terms: Terms, ref: str, manifest: Manifest | None) -
     declared = terms.policy.variables_of(terms.channel)
     used = {name for text in (terms.workflow.inputs or {}).values() for name in placeholders(text)}
     constants = {k: v for k, v in declared.items() if isinstance(v, str) and k in used}
-    return Origin(
+    return Provenance(
         source=repository,
         commit=next((each.lower() for each in commits if _SHA.fullmatch(each.lower())), None),
         scripts=build.run.head_sha if build.run else None,
@@ -66,7 +66,7 @@ def _version(manifest: Manifest, terms: Terms) -> str | None:
     return next((str(name.version) for name in names if name.project == first), None)
 
 
-def changes(good: Origin, bad: Origin, repository: str, site: str) -> Iterator[Change]:
+def changes(good: Provenance, bad: Provenance, repository: str, site: str) -> Iterator[Change]:
     """The repositories that moved and the variables that changed. `site` is GitHub's address."""
     before = {name.lower(): sha for name, sha in good.sources.items()}
     pairs = [
@@ -102,7 +102,7 @@ def _differ(old: str, new: str) -> bool:
     return not (old.startswith(new) or new.startswith(old))
 
 
-def unknowns(good: Origin, bad: Origin) -> Iterator[str]:
+def unknowns(good: Provenance, bad: Provenance) -> Iterator[str]:
     """A sentence for each thing that two builds cannot be compared in."""
     if not (good.commit and bad.commit):
         which = _which(good.commit, bad.commit)
