@@ -48,6 +48,8 @@ class FollowUp(Table):
     """Its workflow's name in .github/workflows."""
     after: Literal["build", "promotion"] = "build"
     """Whether it follows a cell's successful build, whatever the tests say, or its release."""
+    per: Literal["cell", "promotion"] = "cell"
+    """A run for each cell, or one for a whole promotion, which gets `{receipt}`."""
     families: tuple[Name, ...] = ()
     """Only for these families. If an input holds `{family}` or `{runner}`, each gets a run."""
     only_bypassed: StrictBool = False

@@ -13,6 +13,8 @@ _OF_ANY_DISPATCH = (*_OF_CELL, "families", "channel", "id", "sha", "source_repos
 JOB_PLACEHOLDERS = (*_OF_CELL, "family", "runner", ANY)
 INPUT_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "tested", "head_repository", "head_sha")
 FOLLOW_UP_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "family", "runner", "run_id", "version", "index_url")
+RECEIPT = "receipt"
+"""Only a follow-up of a whole promotion fills it, so an axis or a variable may have this name."""
 
 
 def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:

@@ -31,6 +31,7 @@ COMMANDS = {
     "yank": ("release", "Mark a promotion's files as yanked, and hold its channel."),
     "unyank": ("release", "Undo a yank."),
     "why": ("records", "Say what a released wheel was tested on, and who let it out."),
+    "fetch": ("fetch", "Download one promotion's files, to publish them elsewhere."),
     "audit": ("records", "Check a release store against its receipts and pages."),
     "parked": ("parked", "List or retry work that keeps failing."),
 }

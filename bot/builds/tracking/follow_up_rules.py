@@ -1,9 +1,9 @@
-"""Which follow-up runs a cell calls for, and their inputs."""
+"""Which follow-up runs a cell or a promotion calls for, and their inputs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import get_args
 
 from packaging.utils import canonicalize_name
@@ -13,9 +13,11 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict
 from bot.policy.automation import FollowUp, Weekday, version_placeholder
 from bot.policy.cell import Cell
+from bot.policy.faults import RECEIPT
 from bot.policy.patterns import fill, matches_any, placeholders
 from bot.policy.refs import source_of
 from bot.wheels.metadata import parse_name
+from bot.wheels.receipt import CellRecord, Receipt
 
 # What a manifest says was written by a build, and goes into another workflow's inputs.
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
@@ -25,7 +27,7 @@ _URL = re.compile(r"https?://[\w.:/%+~-]+", re.ASCII)
 @dataclass(frozen=True)
 class DueFollowUp:
     rule: FollowUp
-    cell: Cell
+    cells: tuple[Cell, ...]
     families: tuple[str, ...]
     identity: tuple[str, ...]
     """Follow-ups with the same identity are one run."""
@@ -35,17 +37,13 @@ class DueFollowUp:
 def due_follow_ups(
     build: Build, terms: Terms, cell: CellVerdict, *, released: bool
 ) -> list[DueFollowUp]:
-    started = build.created_at.astimezone(UTC)
     rules = [
         rule
         for rule in terms.channel.follow_ups
-        if (released or rule.after == "build")
-        and (not rule.python or cell.python in rule.python)
-        and (not rule.refs or matches_any(rule.refs, cell.ref))
-        and (not rule.platforms or cell.platform in rule.platforms)
-        and (not rule.weekdays or get_args(Weekday)[started.weekday()] in rule.weekdays)
+        if rule.per == "cell"
+        and (released or rule.after == "build")
+        and _applies(rule, cell.cell, build.created_at)
     ]
-    periods = {"daily": f"{started:%Y-%m-%d}", "weekly": f"{started:%G-W%V}"}
     due = []
     for result in cell.builds:
         if result.outcome != "passed" or (terms.channel.staging and result.manifest is None):
@@ -53,10 +51,52 @@ def due_follow_ups(
         staged = result.manifest.location if result.manifest else build.id
         for rule in rules:
             for families in _family_groups(rule, terms, cell, result):
-                place = (rule.name, cell.label, *families, periods.get(rule.cadence, staged))
+                place = (
+                    rule.name,
+                    cell.label,
+                    *families,
+                    _period(rule, build.created_at) or staged,
+                )
                 values = _values(build, terms, cell, result, families, rule)
-                due.append(DueFollowUp(rule, cell.cell, families, place, values))
+                due.append(DueFollowUp(rule, (cell.cell,), families, place, values))
     return due
+
+
+def due_for_promotion(build: Build, terms: Terms, receipt: Receipt) -> list[DueFollowUp]:
+    """One run for each rule that any of a promotion's cells fits."""
+    due, cells = [], tuple(map(Cell.of, receipt.cells))
+    for rule in (each for each in terms.channel.follow_ups if each.per == "promotion"):
+        families = tuple(
+            dict.fromkeys(
+                target.family
+                for cell, record in zip(cells, receipt.cells, strict=True)
+                if _applies(rule, cell, receipt.promoted_at)
+                for target in record.targets
+                if (not rule.families or target.family in rule.families)
+                and (not rule.only_bypassed or target.outcome == "bypassed")
+            )
+        )
+        if families:
+            identity = (rule.name, _period(rule, receipt.promoted_at) or receipt.id)
+            first, *others = (_released_values(build, terms, each) for each in receipt.cells)
+            values = {k: v for k, v in first.items() if all(o.get(k) == v for o in others)}
+            values |= {"families": ";".join(families), "run_id": str(receipt.run_id)}
+            due.append(DueFollowUp(rule, cells, families, identity, values | {RECEIPT: receipt.id}))
+    return due
+
+
+def _applies(rule: FollowUp, cell: Cell, at: datetime) -> bool:
+    return (
+        (not rule.python or cell.python in rule.python)
+        and (not rule.refs or matches_any(rule.refs, cell.ref))
+        and (not rule.platforms or cell.platform in rule.platforms)
+        and (not rule.weekdays or get_args(Weekday)[at.astimezone(UTC).weekday()] in rule.weekdays)
+    )
+
+
+def _period(rule: FollowUp, at: datetime) -> str | None:
+    form = {"daily": "%Y-%m-%d", "weekly": "%G-W%V"}.get(rule.cadence)
+    return form and at.astimezone(UTC).strftime(form)
 
 
 def _family_groups(
@@ -88,22 +128,45 @@ def _values(
     rule: FollowUp,
 ) -> dict[str, str]:
     """The value of each placeholder of a follow-up's inputs. Unknown ones are left out."""
-    channel, manifest = terms.channel, result.manifest
-    source, family = source_of(terms.policy, channel, cell.ref), families[0]
+    manifest, family = result.manifest, families[0]
     known = terms.policy.families.get(family)
     commit, index = (manifest.commit, manifest.index_url) if manifest else (None, None)
     if rule.after == "promotion":
-        index = fill(channel.release_url or "", cell.cell.values | {"family": family})
-    values = {
-        **{k: v for k, v in terms.policy.variables_of(channel).items() if isinstance(v, str)},
-        **build.request.variables,
-        **dict(_versions(terms, result)),
+        index = fill(terms.channel.release_url or "", cell.cell.values | {"family": family})
+    names = [file.name for file in manifest.files] if manifest else []
+    own = {
         "family": family,
         "families": ";".join(families),
         "runner": known.runners.get(cell.platform) if known else None,
-        **cell.cell.values,
-        "channel": build.channel,
         "run_id": str(build.run_id),
+    }
+    values = _cell_values(build, terms, cell.cell, names, commit, index) | own
+    return {name: value for name, value in values.items() if value}
+
+
+def _released_values(build: Build, terms: Terms, record: CellRecord) -> dict[str, str]:
+    cell, names = Cell.of(record), [file.name for file in record.files]
+    family = {"family": record.targets[0].family} if len(record.targets) == 1 else {}
+    index = fill(terms.channel.release_url or "", cell.values | family)
+    return _cell_values(build, terms, cell, names, record.commit, index)
+
+
+def _cell_values(
+    build: Build,
+    terms: Terms,
+    cell: Cell,
+    files: Iterable[str],
+    commit: str | None,
+    index: str | None,
+) -> dict[str, str]:
+    channel = terms.channel
+    source = source_of(terms.policy, channel, cell.ref)
+    values = {
+        **{k: v for k, v in terms.policy.variables_of(channel).items() if isinstance(v, str)},
+        **build.request.variables,
+        **dict(_versions(terms, files)),
+        **cell.values,
+        "channel": build.channel,
         "sha": commit if commit and _COMMIT.fullmatch(commit) else build.request.source_sha,
         "source_repository": source.repository if source else None,
         "index_url": index if index and _URL.fullmatch(index) else None,
@@ -111,9 +174,8 @@ def _values(
     return {name: value for name, value in values.items() if value}
 
 
-def _versions(terms: Terms, result: BuildResult) -> Iterator[tuple[str, str]]:
-    files = result.manifest.files if result.manifest else ()
-    wheels = {str(w.project): str(w.version) for file in files if (w := parse_name(file.name))}
+def _versions(terms: Terms, files: Iterable[str]) -> Iterator[tuple[str, str]]:
+    wheels = {str(w.project): str(w.version) for name in files if (w := parse_name(name))}
     for number, package in enumerate(terms.workflow.packages):
         if version := wheels.get(canonicalize_name(package)):
             yield version_placeholder(package), version
@@ -124,12 +186,13 @@ def _versions(terms: Terms, result: BuildResult) -> Iterator[tuple[str, str]]:
 def inputs_of(due: DueFollowUp, build_id: str) -> tuple[dict[str, str], str | None]:
     """The inputs, and why they cannot be sent, if one of them cannot be filled."""
     values = due.values | {"id": build_id}
+    lack = "this build has no" if due.rule.per == "cell" else "this promotion has no single"
     inputs = {key: fill(template, values) for key, template in due.rule.inputs.items()}
     for key, template in due.rule.inputs.items():
         for name in placeholders(template):
             if name not in values:
                 return inputs, (
                     f"Follow-up {due.rule.name} was not started: its input {key} needs {{{name}}}, "
-                    "which this build has no value for."
+                    f"which {lack} value for."
                 )
     return inputs, None

@@ -3,7 +3,12 @@
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
 from bot.builds.start import ids_of, queue_runs
-from bot.builds.tracking.follow_up_rules import DueFollowUp, due_follow_ups, inputs_of
+from bot.builds.tracking.follow_up_rules import (
+    DueFollowUp,
+    due_follow_ups,
+    due_for_promotion,
+    inputs_of,
+)
 from bot.github import git
 from bot.releases import trust
 from bot.releases.model import Released
@@ -14,13 +19,32 @@ from bot.work.queue import Messages, Transaction, Wake
 
 def on_released(_context: Context, tx: Transaction, event: Released) -> None:
     if event.terms.channel.follow_ups and not event.old_news:
-        tx.wake(Wake(FollowUpKey(event.build.repository, event.build.id)))
+        tx.wake(Wake(FollowUpKey(event.build.repository, event.build.id), {"id": event.receipt.id}))
 
 
-async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> None:
+async def start_follow_ups(context: Context, key: FollowUpKey, messages: Messages) -> None:
     """Queue those that are due. Only a released build, or one trusted to ship, gets any."""
-    repository = key.repository
     build = await context.db.builds.get(key.build_id)
+    if messages:
+        await _follow_promotions(context, build, [each["id"] for each in messages])
+    await _follow_cells(context, build)
+
+
+async def _follow_promotions(context: Context, build: Build, ids: list[str]) -> None:
+    """Only the event of a release starts these, so a database that is rebuilt repeats none."""
+    terms = await policies.frozen_terms(context.db, build)
+    found = await context.db.promotions.find(id=ids, state="released", is_yanked=False)
+    due = [
+        d for each in found if each.receipt for d in due_for_promotion(build, terms, each.receipt)
+    ]
+    if due:
+        current = await policies.in_force(context, build.repository)
+        assert current, "a release was made under a policy"
+        await _queue(context, build, due, current.info.default_branch)
+
+
+async def _follow_cells(context: Context, build: Build) -> None:
+    repository = build.repository
     current = await policies.in_force(context, repository)
     run, verdict = build.run, build.verdict
     if not (current and run and verdict) or build.commit or build.fork or build.request.custom:
@@ -45,9 +69,13 @@ async def start_follow_ups(context: Context, key: FollowUpKey, _: Messages) -> N
         return
     github = await context.github(repository)
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
-        head = await git.branch_head(github, branch)
-        runs = [await _follow_up_run(context, build, each, branch, head) for each in due]
-        await queue_runs(context, runs)
+        await _queue(context, build, due, branch)
+
+
+async def _queue(context: Context, build: Build, due: list[DueFollowUp], branch: str) -> None:
+    head = await git.branch_head(await context.github(build.repository), branch)
+    runs = [await _follow_up_run(context, build, each, branch, head) for each in due]
+    await queue_runs(context, runs)
 
 
 async def _follow_up_run(
@@ -69,7 +97,7 @@ async def _follow_up_run(
         created_at=context.now(),
         follows=build.id,
         rule=due.rule.name,
-        cells=(due.cell,),
+        cells=due.cells,
         families=due.families,
         dispatch=Dispatch(inputs=inputs),
         branch=branch,
