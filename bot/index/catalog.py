@@ -6,6 +6,7 @@ It has one entry for each version of a wheel, and follows from the receipts and 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -39,6 +40,8 @@ class CatalogHead(Model):
     complete: bool = False
     latest: dict[str, dict[str, str]] = {}
     """By repository and channel, the promotion that began last."""
+    generated: tuple[str, ...] = ()
+    """The indexes whose last promotion had `pages = false`, each as its path with placeholders."""
 
 
 class CatalogEntry(Model):
@@ -59,6 +62,13 @@ def read_head(store: Store) -> CatalogHead:
     return CatalogHead()
 
 
+def as_recorded(store: Store, destination: Destination) -> Destination:
+    """With `pages` off if the store's last promotion had it so, whatever policy is at hand."""
+    if destination.pages and destination.index({}) in read_head(store).generated:
+        return replace(destination, pages=False)
+    return destination
+
+
 def holders_of(store: Store, destination: Destination, names: Collection[str]) -> Files:
     """By key, the promotions that hold these wheels. Without a sound catalog, all are read."""
     keys = sorted({key for name in names if (key := _entry_key(name))})
@@ -74,13 +84,22 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
     return found
 
 
-def enter(store: Store, receipt: Receipt, after_write: AfterWrite, workers: int = WORKERS) -> None:
+def enter(
+    store: Store,
+    destination: Destination,
+    receipt: Receipt,
+    after_write: AfterWrite,
+    workers: int = WORKERS,
+) -> None:
     """Enter a promotion that is about to be published, as its channel's latest."""
     complete(store, after_write)
 
     def with_latest(head: CatalogHead) -> CatalogHead:
         channels = head.latest.get(receipt.repository, {}) | {receipt.channel: receipt.id}
-        return head.replace(latest=head.latest | {receipt.repository: channels})
+        ours = {destination.index({})}
+        generated = {*head.generated} - ours if destination.pages else {*head.generated} | ours
+        latest = head.latest | {receipt.repository: channels}
+        return head.replace(latest=latest, generated=tuple(sorted(generated)))
 
     update_record(store, HEAD, CatalogHead, with_latest, after_write)
     add(store, entries_of([receipt]), after_write, workers)

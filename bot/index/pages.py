@@ -122,7 +122,7 @@ class Pages:
 
 def refresh_cdn(destination: Destination, pages: Iterable[tuple[str, str]]) -> None:
     """Invalidate the page of each (index, project), and its index's root."""
-    if not destination.cloudfront:
+    if not (destination.cloudfront and destination.pages):
         return
     from bot.store.aws import invalidate  # boto3 is slow to import.
 

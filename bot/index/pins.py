@@ -30,7 +30,10 @@ def contents_of(policy: Policy, workflow: Workflow) -> Contents:
 
 def project_links(index_url: str, project: str, *, use_proxy: bool = False) -> list[Link]:
     """The absolute links of a project's page. Raises Unavailable if the index cannot tell."""
-    url = f"{index_url.rstrip('/')}/{project}/"
+    return page_links(f"{index_url.rstrip('/')}/{project}/", use_proxy=use_proxy)
+
+
+def page_links(url: str, *, use_proxy: bool = False) -> list[Link]:
     page = fetch(url, MAX_DOCUMENT, _SECONDS, use_proxy=use_proxy)
     if page.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
         raise Unavailable(f"{url} answered {page.status}.")
@@ -55,12 +58,12 @@ class OtherIndexes:
     _pages: dict[tuple[str, str], list[Link]] = field(default_factory=dict)
 
     def meet(self, need: Need, urls: Sequence[str]) -> bool:
-        return any(need.is_met_by(self._links(url, need.project)) for url in urls)
+        return any(need.is_met_by(self.links(url, need.project)) for url in urls)
 
     def outage(self, urls: Sequence[str]) -> str | None:
         return next(filter(None, map(self.outages.get, urls)), None)
 
-    def _links(self, url: str, project: str) -> list[Link]:
+    def links(self, url: str, project: str) -> list[Link]:
         if (url, project) not in self._pages and url not in self.outages:
             try:
                 self._pages[url, project] = project_links(url, project, use_proxy=self.use_proxy)

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from packaging.utils import canonicalize_name
 
 from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_of
 from bot.index.ledger import read_yanks, receipt_key
+from bot.index.needs import NeedChecker
 from bot.index.pages import Pages, key_of
-from bot.index.pins import OtherIndexes, filled
 from bot.index.problems import built_twice, conflict, left_behind, staged_changed
 from bot.index.versions import differing_requirements
 from bot.store.base import Blob, Info, SourceChanged, Store, in_parallel
@@ -91,9 +92,9 @@ def prepare(
             checker.problems.append(Problem("bad_wheel", str(error)))
     return Plan(
         destination,
-        problems=tuple(dict.fromkeys(checker.problems)),
-        waiting=tuple(dict.fromkeys(checker.waiting)),
-        outage=checker.outage,
+        problems=tuple(dict.fromkeys(checker.problems + checker.needs.problems)),
+        waiting=tuple(dict.fromkeys(checker.waiting + checker.needs.waiting)),
+        outage=checker.needs.outage,
         warnings=tuple(dict.fromkeys(checker.warnings)),
         files=tuple(tuple(file for m in cell for file in files[m.location]) for cell in cells),
         items=tuple(checker.items.values()),
@@ -165,9 +166,7 @@ class _Checker:
         self.problems: list[Problem] = []
         self.waiting: list[str] = []
         self.warnings: list[str] = []
-        self.outage = False
         self._sets: dict[str, WheelSet] = {}
-        self._others = OtherIndexes()
         self._digests: dict[str, str] = {}
 
         staged = sorted(staged, key=lambda item: item.spare)
@@ -178,9 +177,10 @@ class _Checker:
         seen = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
         self.pages = {folder: blob for folder, (blob, _) in seen.items()}
         self._links = {folder: links for folder, (_, links) in seen.items()}
-        self._offers: dict[str, list[Link]] = {}
         self._yanks = read_yanks(self.store)
         self._marks = self._yanks.marks()
+        page = cache(Pages(self.store).links)
+        self.needs = NeedChecker(self.store, destination, contents.pins_from, self._marks, page)
         for item in staged:
             self._check_file(item)
         tested = {(item.key, item.sha256) for item in staged}
@@ -211,22 +211,7 @@ class _Checker:
         self.problems += rules.set_problems(build, self.contents)
 
         batch = [item for item in self.items.values() if item.index == index]
-        needs = rules.needs(build, [item.wheel for item in batch], self.contents)
-        unread = sorted({f"{index}{need.project}/" for need in needs} - self._offers.keys())
-        self._offers.update(zip(unread, in_parallel(Pages(self.store).links, unread), strict=True))
-        others = filled(self.contents.pins_from, manifest.path_values, manifest.families)
-        for need in needs:
-            if need.is_met_by(self._offers[f"{index}{need.project}/"]):
-                continue
-            if need.own:
-                self.problems.append(rules.missing_wheel(need))
-            elif self._others.meet(need, others):
-                continue
-            elif outage := self._others.outage(others):
-                self.outage = True
-                self.waiting.append(f"{need}, and an index of pins_from is down. {outage}")
-            else:
-                self.waiting.append(rules.awaited_pin(need, others))
+        self.needs.check(manifest, rules.needs(build, [x.wheel for x in batch], self.contents))
 
         # A wheel that an extra pins is never picked by its rank.
         pinned = {canonicalize_name(each.name) for _, extra, each in build.requirements if extra}

@@ -1,10 +1,16 @@
-"""The writes of a promotion: the receipt's draft, files, sidecars, pages, and last the receipt."""
+"""The writes of a promotion: the receipt's draft, files, sidecars, pages, and last the receipt.
+
+With `pages = false` another tool lists each file as it lands, so the files take the pages' order.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from bot.errors import Refused, Unavailable
+from bot.errors import BadInput, Refused, Unavailable
 from bot.index import catalog
+from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import AfterWrite, Pages, refresh_cdn, tries
 from bot.index.plan import Item, Plan, released_sha256
@@ -12,13 +18,19 @@ from bot.index.problems import conflict, staged_changed
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
+from bot.wheels.layout import Destination
 from bot.wheels.pages import Link, with_links
-from bot.wheels.receipt import Receipt
-from bot.wheels.yanks import YankLog
+from bot.wheels.receipt import Receipt, ReleasedFile
+from bot.wheels.sdists import is_sdist
+from bot.wheels.yanks import YankLog, placed_files
 
 
 class Yanked(Exception):
     """The promotion was yanked while it was being published. Its links may lack their marks."""
+
+
+class NotInstallable(Exception):
+    """Every file is in the store, but `release_url` does not offer them yet. `args` say why."""
 
 
 def publish(
@@ -44,9 +56,12 @@ def publish(
     )
     store.put(draft := receipt_key(receipt.id, DRAFTS), encode(receipt))
     after_write(draft)
-    catalog.enter(store, receipt, after_write, workers)
+    catalog.enter(store, plan.destination, receipt, after_write, workers)
 
     largest_first = sorted(plan.items, key=lambda item: -item.info.size)
+    if not plan.destination.pages:
+        _land_in_order(store, largest_first, receipt, after_write, workers)
+        return confirm(plan.destination, receipt, after_write)
     in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
     store.abort_uploads({item.key for item in plan.items})
     in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
@@ -57,7 +72,35 @@ def publish(
         # The build is public by now, so it must get its receipt.
         warning = f"{error} Pages may be stale until wheelgate audit --rebuild succeeds."
         receipt = receipt.replace(warnings=(*receipt.warnings, warning))
+    return _write_receipt(store, receipt, after_write)
 
+
+def has_landed(destination: Destination, draft: Receipt) -> bool:
+    """True if each of a draft's files is in the store, with its sidecar."""
+    store, files = open_store(destination.home), placed_files(draft, destination)
+
+    def is_there(key: str, file: ReleasedFile) -> bool:
+        with suppress(SourceChanged):
+            if (info := store.stat(key)) and released_sha256(store, key, info) == file.sha256:
+                return is_sdist(key) or store.stat(f"{key}.metadata") is not None
+        return False
+
+    return all(in_parallel(lambda key: is_there(key, files[key][1]), files))
+
+
+def confirm(
+    destination: Destination, draft: Receipt, after_write: AfterWrite = lambda key: None
+) -> Receipt:
+    """Write the receipt of a promotion that has landed, or raise NotInstallable."""
+    if reasons := why_not_installable(draft, destination):
+        raise NotInstallable(*reasons)
+    store = open_store(destination.home)
+    _unless_yanked(store, draft)
+    return _write_receipt(store, draft, after_write)
+
+
+def _write_receipt(store: Store, receipt: Receipt, after_write: AfterWrite) -> Receipt:
+    key = receipt_key(receipt.id)
     for _ in tries(store.url + key):
         with suppress(TargetChanged):
             store.swap(key, encode(receipt), None)
@@ -94,14 +137,38 @@ def _copy(store: Store, item: Item, after_write: AfterWrite) -> None:
         return
 
 
-def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> None:
-    def unless_yanked() -> YankLog:
-        # A yank writes the log and then reads the pages, so one of us sees the other's write.
-        if (log := read_yanks(pages.store)).standing(receipt.id):
-            raise Yanked(receipt.id)
-        return log
+def _unless_yanked(store: Store, receipt: Receipt) -> YankLog:
+    # A yank writes the log and then reads the pages, so one of us sees the other's write.
+    if (log := read_yanks(store)).standing(receipt.id):
+        raise Yanked(receipt.id)
+    return log
 
-    marks = unless_yanked().marks()
+
+def _land_in_order(
+    store: Store, items: Sequence[Item], receipt: Receipt, after_write: AfterWrite, workers: int
+) -> None:
+    """Dependencies before their hosts, and each sidecar before its wheel."""
+
+    def land(item: Item) -> None:
+        write_sidecar(store, item, after_write)
+        try:
+            _copy(store, item, after_write)
+        except Refused:
+            # Another pipeline may have taken the name, and its wheel must not keep our sidecar.
+            with suppress(BadInput, SourceChanged):
+                if info := store.stat(item.key):
+                    theirs = replace(item, wheel=store.wheel(item.key, info))
+                    write_sidecar(store, theirs, after_write)
+            raise
+
+    for wave in page_order(item.wheel for item in items):
+        _unless_yanked(store, receipt)
+        in_parallel(land, [item for item in items if item.wheel.project in wave], workers)
+    store.abort_uploads({item.key for item in items})
+
+
+def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> None:
+    marks = _unless_yanked(pages.store, receipt).marks()
     links: dict[str, list[Link]] = defaultdict(list)
     projects: dict[str, set[str]] = defaultdict(set)
     for item in plan.items:
@@ -116,5 +183,5 @@ def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> No
     for wave in page_order(item.wheel for item in plan.items):
         folders = [f"{index}{name}/" for name in wave for index in projects]
         in_parallel(write, [folder for folder in folders if folder in links], workers)
-        unless_yanked()
+        _unless_yanked(pages.store, receipt)
     in_parallel(lambda index: pages.list_projects(index, projects[index]), projects, workers)

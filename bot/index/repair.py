@@ -8,7 +8,7 @@ from datetime import datetime
 from hashlib import sha256
 
 from bot.errors import BadInput
-from bot.index.catalog import holders_of
+from bot.index.catalog import as_recorded, holders_of
 from bot.index.ledger import read_yanks
 from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item, released_sha256
@@ -44,6 +44,8 @@ class Repairs:
 def changed_pages(destination: Destination, seen: Mapping[str, str]) -> dict[str, ChangedPage]:
     """By folder, the pages whose fingerprint is not the one last seen. Only those are read."""
     pages = Pages(open_store(destination.home))
+    if not as_recorded(pages.store, destination).pages:
+        return {}
     marks = read_yanks(pages.store).marks_by_folder(destination)
 
     def look(folder: str) -> ChangedPage | None:

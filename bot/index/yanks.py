@@ -19,6 +19,11 @@ from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.pages import Link
 from bot.wheels.yanks import YankLog, YankRecord, placed_files, refuse_if_all_spared, spared_files
 
+STILL_OFFERED = (
+    "Another tool writes this index's pages, so wheelgate cannot mark the files as yanked there, "
+    "and pip still installs them."
+)
+
 
 def check_yank(destination: Destination, together: Sequence[Publication]) -> dict[str, list[str]]:
     """By name, the files that a yank would spare, with the live promotions that hold each.
@@ -55,7 +60,7 @@ def set_yanked(
         raise BadInput(
             f"{destination.store} has no receipt {receipt_id}. Find the id with wheelgate why."
         )
-    pages = Pages(store, after_write)
+    destination, pages = catalog.as_recorded(store, destination), Pages(store, after_write)
     indexes = {key: index for key, (index, _) in placed_files(found.receipt, destination).items()}
     # The catalog may lack this promotion, if its publishing stopped right after the draft.
     catalog.add(store, catalog.entries_of([found.receipt]), after_write)
@@ -78,16 +83,38 @@ def set_yanked(
         return update_record(store, YANKS, YankLog, partial(with_record, keys), after_write)
 
     if yanked and not found.finished:
-        write(_listed(pages, indexes))
+        visible = _listed if destination.pages else _stored
+        write(visible(pages, indexes))
         # Publishing writes pages and then reads the log, so one of us sees the other's write.
-        log = write(_listed(pages, indexes))
+        log = write(visible(pages, indexes))
     else:
         log = write(set(indexes))
-    marks = log.marks()
+    marks = log.marks() if destination.pages else {}
     marked = {key: at for key, at in indexes.items() if key in marks}
     _mark_pages(pages, marked, hosts_first=yanked)
     refresh_cdn(destination, {(index, project_of(name_of(key))) for key, index in marked.items()})
     return log.of(receipt_id)[-1]
+
+
+def unmarked_note(destination: Destination, record: YankRecord) -> str | None:
+    """What a yank could not do because another tool writes the pages, and what a person can."""
+    store = open_store(destination.home)
+    if catalog.as_recorded(store, destination).pages or not record.files:
+        return None
+    if not record.yanked:
+        return (
+            "Another tool writes this index's pages, so wheelgate changed none. "
+            "If the files were deleted or hidden, put them back."
+        )
+    return (
+        f"{STILL_OFFERED} To withdraw them, have that tool drop or mark the files that "
+        f"{store.url}{YANKS} lists for {record.receipt_id}, host wheels first."
+    )
+
+
+def _stored(pages: Pages, indexes: dict[str, str]) -> set[str]:
+    infos = zip(indexes, in_parallel(pages.store.stat, indexes), strict=True)
+    return {key for key, info in infos if info}
 
 
 def _listed(pages: Pages, indexes: dict[str, str]) -> set[str]:

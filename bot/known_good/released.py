@@ -5,11 +5,12 @@ from functools import cached_property
 from urllib.parse import urljoin
 
 from packaging.requirements import Requirement
-from packaging.utils import is_normalized_name
+from packaging.utils import canonicalize_name, is_normalized_name
 
 from bot.index.decisions import read_decisions
 from bot.index.ledger import read_yanks, readable_publication
 from bot.index.pages import Pages
+from bot.index.pins import page_links, project_links
 from bot.known_good.model import Entry, Offer
 from bot.known_good.selection import is_named_for_another
 from bot.known_good.site import Site
@@ -80,7 +81,7 @@ class ReleaseView:
             need = Requirement(text)
             found[need.name] = found.get(need.name, []) + [
                 link
-                for link in _links(index, need.name)
+                for link in self._links(index, need.name)
                 if link.version and need.specifier.contains(link.version, prereleases=True)
             ]
         return found
@@ -94,14 +95,23 @@ class ReleaseView:
         if index not in self._pages:
             workflows = [self.site.policy.workflows[name] for name in self.site.channel.workflows]
             own = Contents(owns=[name for w in workflows for name in (*w.packages, *w.owns)])
-            folders = filter(is_normalized_name, open_store(index[0]).folders(""))
+            folders = filter(is_normalized_name, self._projects(index))
             projects = sorted(name for name in folders if not own.is_own(name))
-            pages = in_parallel(lambda project: _links(index, project), projects)
+            pages = in_parallel(lambda project: self._links(index, project), projects)
             self._pages[index] = dict(zip(projects, pages, strict=True))
         return self._pages[index]
 
+    def _projects(self, index: tuple[str, str]) -> set[str]:
+        store, url = index
+        folders = set(open_store(store).folders(""))
+        if self.site.channel.pages:
+            return folders
+        return folders | {canonicalize_name(link.name) for link in page_links(url)}
 
-def _links(index: tuple[str, str], project: str) -> list[Link]:
-    store, url = index
-    page = Pages(open_store(store)).links(f"{project}/")
-    return [replace(x, href=urljoin(f"{url}{project}/", x.href)) for x in page if x.version]
+    def _links(self, index: tuple[str, str], project: str) -> list[Link]:
+        store, url = index
+        if self.site.channel.pages:
+            page = Pages(open_store(store)).links(f"{project}/")
+        else:  # Another tool's pages may lie elsewhere, and know no yank.
+            page = [x for x in project_links(url, project) if x.name not in self._yanked[1]]
+        return [replace(x, href=urljoin(f"{url}{project}/", x.href)) for x in page if x.version]

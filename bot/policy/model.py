@@ -271,7 +271,7 @@ class Channel(Table):
     def destination(self) -> Destination:
         assert self.release
         return Destination(
-            self.release, self.layout, self.release_url, self.cloudfront_distribution
+            self.release, self.layout, self.release_url, self.cloudfront_distribution, self.pages
         )
 
 

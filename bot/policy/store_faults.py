@@ -19,6 +19,15 @@ def store_faults(place: Place, channel: Channel) -> Faults:
         yield (*place, "release"), "lies inside `staging`, which builds can write to."
 
 
+def pages_faults(policy: Policy) -> Faults:
+    """Channels that share a release store must agree on who writes its pages."""
+    generated = {each.release: name for name, each in policy.channels.items() if not each.pages}
+    for name, channel in policy.channels.items():
+        if channel.release and channel.pages and (other := generated.get(channel.release)):
+            fault = f"is also that of channel '{other}', which has `pages = false`. Set it in both."
+            yield ("channels", name, "release"), fault
+
+
 def known_good_faults(policy: Policy) -> Faults:
     for name, channel in policy.channels.items():
         if not (store := channel.known_good):

@@ -1,6 +1,6 @@
 """The last check before a promotion: a fresh reading, judged under two policies."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bot.builds import policies
 from bot.builds.model import Build
@@ -32,6 +32,8 @@ class Stop:
     yank: Decision | None = None
     start: Build | None = None
     """The run that it waits for, if that is yet to be queued."""
+    again_in: float | None = field(default=None, compare=False)
+    """The seconds after which to look again, if that is sooner than usual."""
 
 
 @dataclass(frozen=True)

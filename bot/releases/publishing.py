@@ -1,7 +1,8 @@
 """One try of one promotion: from its checks to its receipt, or from its draft to its end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 
 from bot.builds import policies
 from bot.builds.announce import announcements
@@ -12,9 +13,9 @@ from bot.gate.verdict import CellVerdict
 from bot.index import catalog
 from bot.index.ledger import Publication, read_yanks
 from bot.index.plan import Plan, prepare
-from bot.index.publish import Yanked, publish
+from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
-from bot.index.yanks import set_yanked
+from bot.index.yanks import STILL_OFFERED, set_yanked
 from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.latest import newer_releases
@@ -28,6 +29,10 @@ from bot.work.context import Context
 
 GRACE = timedelta(seconds=30)
 """How long a run that passes before its end waits for jobs that GitHub has yet to list."""
+CONFIRM_SECONDS = 15
+"""How often `release_url` is read at first, while another tool has yet to list a build."""
+CONFIRM_EAGERLY = timedelta(minutes=10)
+NOT_INSTALLABLE = "Its files are in the store, but it cannot be installed yet."
 
 
 async def attempt(
@@ -78,6 +83,10 @@ async def finish(
         return draft
     if (await context.blocking(read_yanks, store)).standing(draft.id):
         return await _abandon(context, where, promotion, ())
+    # Once the files have landed nothing takes them back, so there is no more to decide.
+    if not where.pages and await context.blocking(has_landed, where, draft):
+        await context.blocking(catalog.add, store, catalog.entries_of([draft]))
+        return await _write(context, where, promotion, draft, partial(confirm, where, draft))
     rest = await check_draft(context, build, promotion, draft)
     if not isinstance(rest, Stop):
         return await _publish(context, build, promotion, *rest)
@@ -116,12 +125,26 @@ async def _publish(
     # A retry is recorded before it starts, so all that this reading shows are on record.
     retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
+    write = partial(publish, plan, receipt)
+    return await _write(context, plan.destination, promotion, receipt, write)
+
+
+async def _write(
+    context: Context,
+    where: Destination,
+    promotion: Promotion,
+    draft: Receipt,
+    write: Callable[[], Receipt],
+) -> Receipt | Stop:
     try:
-        return await context.blocking(publish, plan, receipt)
+        return await context.blocking(write)
+    except NotInstallable as error:
+        pause = CONFIRM_SECONDS if context.now() - draft.promoted_at < CONFIRM_EAGERLY else None
+        return Stop("publishing", (NOT_INSTALLABLE, *error.args), again_in=pause)
     except (Refused, BadInput, Yanked) as error:
-        if await context.blocking(publication_of, plan.destination, promotion.id) is None:
+        if await context.blocking(publication_of, where, promotion.id) is None:
             raise
-        return await _abandon(context, plan.destination, promotion, (str(error),))
+        return await _abandon(context, where, promotion, (str(error),))
 
 
 async def _abandon(
@@ -134,7 +157,7 @@ async def _abandon(
     yank = Decision.of(earlier) if earlier else own
     await context.blocking(set_yanked, where, promotion.id, True, **vars(yank))
     details = (f"Yanked by {yank.actor}: {yank.reason}", *(() if earlier else why[1:]))
-    return Stop("yanked", details, yank=yank)
+    return Stop("yanked", details if where.pages else (*details, STILL_OFFERED), yank=yank)
 
 
 def grace_left(context: Context, build: Build, promotion: Promotion) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from structlog.contextvars import bound_contextvars
@@ -141,8 +142,9 @@ async def _advance(
     result = await _try(context, build, promotion, frozen)
     if isinstance(result, Stop) and result.start:
         await queue_runs(context, [result.start])
+    again_in = result.again_in if isinstance(result, Stop) else None
     if result is None or result == Stop(promotion.state, promotion.details):
-        return grace_left(context, build, promotion)
+        return again_in or grace_left(context, build, promotion)
 
     def moved(now: Promotion) -> Promotion:
         if isinstance(result, Receipt):
@@ -167,7 +169,7 @@ async def _advance(
 
     after = await context.db.work.commit(record, announcements(build))
     log.info("promotion", id=after.id, state=after.state, details=after.details)
-    return grace_left(context, build, after)
+    return again_in or grace_left(context, build, after)
 
 
 async def _try(
@@ -184,6 +186,10 @@ async def _try(
         if begun:
             if promotion.state != "publishing":
                 await records.set(promotion.id, state="publishing", details=())
+            # Today's policy says who writes the pages, and where they are served.
+            today = await _place_in(context, promotion.store, build.repository, build.channel)
+            if today:
+                where = replace(today.destination, layout=where.layout)
             return await finish(context, build, promotion, where, begun)
     elif promotion.state == "publishing":
         return Stop("publishing", ("The server's config no longer lets it write to the store.",))

@@ -36,6 +36,13 @@ class YankResult:
     receipts: list[Receipt]
     notes: list[str]
     """Which files were spared and why, and what is left to do."""
+    marked: bool = True
+    """False if another tool writes the pages, so that only the store's record has changed."""
+
+    @property
+    def outcome(self) -> str:
+        """What a yanked receipt now is."""
+        return "yanked" if self.marked else "recorded as yanked, but still installable"
 
 
 def yank_in_store(
@@ -44,7 +51,7 @@ def yank_in_store(
     """Yank or unyank with no database. A server reads the hold before it promotes anything."""
     destination, found = find_publications(destinations, _split(names))
     spared = yanks.check_yank(destination, found) if yanked else {}
-    notes = _spared_notes(spared)
+    notes, unmarked = _spared_notes(spared), list[str]()
     for each in found:
         place = ChannelStore(each.receipt.repository, each.receipt.channel, destination)
         if yanked:
@@ -62,9 +69,10 @@ def yank_in_store(
     for each in () if yanked else found:
         refuse_if_yanked_upstream(others, each.receipt)
     for each in found:
-        yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
+        record = yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
+        unmarked += filter(None, [yanks.unmarked_note(destination, record)])
         notes += follow(others, each.receipt.id, decision if yanked else None)
-    return YankResult([each.receipt for each in found], notes)
+    return YankResult([each.receipt for each in found], unmarked + notes, marked=not unmarked)
 
 
 async def set_yanked(
@@ -101,16 +109,18 @@ async def set_yanked(
     for receipt in () if yanked else receipts:
         before = [policy.channels[name].destination for name in policy.upstream(receipt.channel)]
         await context.blocking(refuse_if_yanked_upstream, before, receipt)
+    unmarked: list[str] = []
     for receipt in receipts:
         write = partial(yanks.set_yanked, destination, receipt.id, yanked, **vars(decision))
         record = await context.blocking(write)
+        unmarked += filter(None, [await context.blocking(yanks.unmarked_note, destination, record)])
         if receipt.id in by_id:
             await copy_yank(context, by_id[receipt.id], Decision.of(record) if yanked else None)
         copy = reconciling(repository, receipt.channel)
         wakes = await holds.known_good_wakes(context, repository, receipt.channel, receipt.run_id)
         await context.wake(Wake(ReleaseKey(destination.store), copy), *wakes)
         notes += await _follow(context, repository, policy, receipt, decision if yanked else None)
-    return YankResult(receipts, notes)
+    return YankResult(receipts, unmarked + notes, marked=not unmarked)
 
 
 async def _follow(

@@ -39,6 +39,8 @@ class Destination:
     url: str | None = None
     cloudfront: str | None = None
     """The id of a distribution in front of the store."""
+    pages: bool = True
+    """False if another tool writes the index pages."""
 
     @property
     def per_family(self) -> bool:

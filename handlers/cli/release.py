@@ -159,7 +159,9 @@ def yank(
     """Mark a promotion's files as yanked, so that pip takes them only if pinned, and hold its
     channel. Nothing is deleted."""
     done = _yank(receipt, repository, actor, reason, policy_file, on=True)
-    lines = (f"{r.id} is yanked, and channel {r.channel} is on hold." for r in done.receipts)
+    lines = (
+        f"{r.id} is {done.outcome}, and channel {r.channel} is on hold." for r in done.receipts
+    )
     _say(*lines, notes=done.notes)
 
 

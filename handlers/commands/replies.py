@@ -143,7 +143,7 @@ def yanked(done: YankResult, *, yanked: bool) -> str:
         what = f"Receipt {md.code(receipt.id)} of run {receipt.run_id}"
         resume = md.code(f"/wheelgate resume {receipt.channel}")
         if yanked:
-            return f"{what} is yanked. Its channel is on hold until {resume}."
+            return f"{what} is {done.outcome}. Its channel is on hold until {resume}."
         return f"{what} is no longer yanked. If its channel is on hold, {resume} ends that."
 
     return md.paragraphs(*map(line, done.receipts), md.bullets(map(md.text, done.notes)))

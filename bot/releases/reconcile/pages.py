@@ -72,6 +72,8 @@ async def recent_repairs(
 async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     """It costs a call or two for each project. Only a page that has changed is read."""
     db, store, destination = context.db, place.store, place.destination
+    if not destination.pages:
+        return
     pages, links = db.records(KnownPage), db.records(KnownLink)
     seen = {each.folder: each.fingerprint for each in await pages.find(store=store)}
     changed = await context.blocking(changed_pages, destination, seen)
