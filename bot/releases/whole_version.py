@@ -1,0 +1,38 @@
+"""A run that ships whole must have built one version, or each version lacks some platforms."""
+
+from collections.abc import Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
+from bot.wheels.metadata import parse_name
+
+
+def split_version(cells: Sequence[CellVerdict], terms: Terms) -> str | None:
+    """Why a maintainer must decide, if platforms or Pythons of one ref differ in their version.
+
+    Local parts such as `+cu128` may differ, and so may the versions for two values of an axis.
+    """
+    workflow = terms.workflow
+    if not (workflow.platforms or workflow.inputs is not None or terms.channel.matrix or terms.ref):
+        return None  # Such a policy has always shipped these.
+    first: dict[tuple[object, ...], tuple[Version, str]] = {}
+    for each in cells:
+        for project, version in _versions(each, workflow.packages[:1]):
+            key = project, each.ref, each.cell.axes
+            other, label = first.setdefault(key, (version, each.label))
+            if other != version and label != each.label:
+                return (
+                    f"The run built {project} {other} in {label}, and {version} in {each.label}, "
+                    "so neither version is whole. Give every cell one version, and build again."
+                )
+    return None
+
+
+def _versions(cell: CellVerdict, packages: Sequence[str]) -> Iterator[tuple[str, Version]]:
+    wanted = set(map(canonicalize_name, packages))
+    for file in (file for manifest in cell.manifests for file in manifest.testable):
+        if (name := parse_name(file.name)) and (name.project in wanted or not wanted):
+            yield name.project, Version(name.version.public)
