@@ -38,8 +38,24 @@ def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finish
             f"{'Yanked' if y.yanked else 'Unyanked'} by {y.actor} at {moment(y.at)}: {y.reason}"
             for y in yanks
         ),
+        *removal_notes(receipt),
     ]
     return "\n".join(plain(line, 2000) for line in lines)
+
+
+def removal_notes(receipt: Receipt) -> list[str]:
+    """A sentence on what retention has done to a release, if it has done anything."""
+    if (removal := receipt.removal) is None:
+        return []
+    ended = sum(cell.removed_at is not None for cell in receipt.cells)
+    deleted = {file.url for file in receipt.files if file.removed_at}
+    total = count(len({file.url for file in receipt.files}), "file")
+    part = "" if ended == len(receipt.cells) else f" for {ended} of {len(receipt.cells)} cells"
+    return [
+        f"Release {receipt.id} was removed{part} at {moment(removal.at)}, after "
+        f"{count(removal.release_days, 'day')} (release_days). "
+        f"{'Deleted' if removal.finished else 'Being deleted'}: {len(deleted)} of its {total}."
+    ]
 
 
 def _earlier(release: EarlierRelease) -> Iterator[str]:

@@ -54,6 +54,8 @@ class ReleasedFile(Model):
     """The build's other projects that a plain install brings in. None in an older receipt."""
     extras: dict[str, tuple[str, ...]] | None = None
     """By extra, the further ones that it brings in. None in an older receipt."""
+    removed_at: datetime | None = None
+    """When retention began to delete it. Of a shared file, only the last receipt to go says so."""
 
 
 class CellRecord(Model):
@@ -68,6 +70,8 @@ class CellRecord(Model):
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
     files: tuple[ReleasedFile, ...] = ()
+    removed_at: datetime | None = None
+    """When retention ended this cell's release. Files that others share or pin may remain."""
 
     def with_files(self, released: Iterable[ReleasedFile]) -> Self:
         """Put the released files in place of the staged ones. No test saw one that was kept."""
@@ -105,6 +109,17 @@ class EarlierRelease(Model):
     suite: SuiteRecord | None = None
 
 
+class Removal(Model):
+    """What retention has done to a release. Its cells and files say which of them went."""
+
+    at: datetime
+    release_days: int
+    finished: bool = False
+    """Each file that is marked as removed has left the pages and the store."""
+    spared: tuple[str, ...] = ()
+    """The names of the files that stay for now, as pinned or as part of a cell's newest release."""
+
+
 class Receipt(Model):
     schema_version: Literal[1] = 1
     id: str
@@ -132,6 +147,7 @@ class Receipt(Model):
     origins: tuple[EarlierRelease, ...] = ()
     """In an onward channel, the releases before this one, the first first. The run is theirs."""
     suite: SuiteRecord | None = None
+    removal: Removal | None = None
 
     def came_from(self, receipt_id: str) -> bool:
         return any(each.receipt_id == receipt_id for each in self.origins)

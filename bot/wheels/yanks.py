@@ -18,10 +18,23 @@ class Holders(Model):
     """Their ids, oldest first."""
     ours: bool = False
     """One of them brought the file. Otherwise they all kept another pipeline's."""
+    expired: tuple[str, ...] = ()
+    """Those of them whose release of the file retention has ended."""
+    removed: bool = False
+    """Retention deletes the file, or has done so. Its name is never used again."""
 
     def __or__(self, other: "Holders") -> "Holders":
-        receipts = tuple(dict.fromkeys(self.receipts + other.receipts))
-        return Holders(receipts=receipts, ours=self.ours or other.ours)
+        return Holders(
+            receipts=tuple(dict.fromkeys(self.receipts + other.receipts)),
+            ours=self.ours or other.ours,
+            expired=tuple(dict.fromkeys(self.expired + other.expired)),
+            removed=self.removed or other.removed,
+        )
+
+    @property
+    def unexpired(self) -> list[str]:
+        expired = set(self.expired)
+        return [each for each in self.receipts if each not in expired]
 
 
 class YankRecord(Model):
@@ -88,6 +101,14 @@ def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[
     return placed
 
 
+def expired_urls(receipt: Receipt) -> set[str]:
+    """The files that only removed cells of a receipt hold."""
+    if receipt.removal is None:
+        return set()
+    live = {file.url for cell in receipt.cells if not cell.removed_at for file in cell.files}
+    return {file.url for file in receipt.files} - live
+
+
 def spared_files(
     keys: Iterable[str], holders: Mapping[str, Holders], gone: Collection[str]
 ) -> dict[str, list[str]]:
@@ -96,7 +117,7 @@ def spared_files(
     A file of another pipeline is spared even if it has none.
     """
     held = {key: holders.get(key, Holders(ours=True)) for key in keys}
-    live = {key: [each for each in held[key].receipts if each not in gone] for key in held}
+    live = {key: [each for each in held[key].unexpired if each not in gone] for key in held}
     return {key: ids for key, ids in live.items() if ids or not held[key].ours}
 
 
