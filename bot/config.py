@@ -1,10 +1,11 @@
-"""The server's config file: which repositories it serves, and what each may touch."""
+"""The server's config file: which repositories it serves, what each may touch, and who is told."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from bot import document
 from bot.document import Place, Table
@@ -12,7 +13,11 @@ from bot.errors import BadInput, suggest
 from bot.files import read_text
 from bot.policy.load import load_policy
 from bot.policy.model import Policy
-from bot.policy.values import RepositorySlug, StoreUrl
+from bot.policy.values import Name, RepositorySlug, StoreUrl
+
+EventType = Literal["released", "yanked", "held", "blocked", "stale"]
+MAX_RECEIVERS = 8
+"""Half of a replica's workers, so that receivers that hang cannot take them all."""
 
 
 class RepositoryConfig(Table):
@@ -43,9 +48,48 @@ class RepositoryConfig(Table):
                     yield ("channels", name, key), message
 
 
+def _check_variable(name: str) -> str:
+    # The value is not quoted, since the likely mistake is the URL or the secret itself.
+    if not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("must be the name of an environment variable, such as OPS_URL.")
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_check_variable)]
+
+
+class ReceiverConfig(Table):
+    kind: Literal["webhook", "slack"]
+    url_env: VariableName
+    """The environment variable that holds its URL."""
+    secret_env: VariableName | None = None
+    """The one that holds a webhook's secret."""
+    events: tuple[EventType, ...] = get_args(EventType)
+    repositories: tuple[RepositorySlug, ...] | None = None
+    """Default: all."""
+    channels: tuple[Name, ...] | None = None
+    """Default: all."""
+
+    @model_validator(mode="after")
+    def _check_secret(self) -> Self:
+        if self.kind == "webhook" and not self.secret_env:
+            raise ValueError("a webhook needs secret_env, since each request is signed.")
+        if self.kind == "slack" and self.secret_env:
+            raise ValueError("Slack takes no secret. Delete secret_env.")
+        return self
+
+    def wants(self, event: EventType, repository: str, channel: str) -> bool:
+        return (
+            event in self.events
+            and (self.repositories is None or repository in map(str.lower, self.repositories))
+            and (self.channels is None or channel in self.channels)
+        )
+
+
 class ServerConfig(Table):
     version: Literal[1] = 1
     repositories: dict[RepositorySlug, RepositoryConfig] = Field(min_length=1)
+    receivers: dict[Name, ReceiverConfig] = Field(default={}, max_length=MAX_RECEIVERS)
 
     def served(self, name: str) -> str | None:
         """A repository's name as wheelgate keeps it, if it is served. GitHub ignores case."""
@@ -62,11 +106,21 @@ class ServerConfig(Table):
 
 
 def load_config(path: Path) -> ServerConfig:
-    config = document.parse(ServerConfig, read_text(path), str(path))
+    config = document.parse(ServerConfig, text := read_text(path), str(path))
     repositories = {
         name.lower(): entry.replace(policy=entry.policy and str(path.parent / entry.policy))
         for name, entry in config.repositories.items()
     }
     if len(repositories) < len(config.repositories):
         raise BadInput(f"{path}: two repositories differ only in letter case.")
+    if faults := [
+        (
+            ("receivers", name, "repositories"),
+            f"{each} is not served. {suggest(each, repositories)}",
+        )
+        for name, receiver in config.receivers.items()
+        for each in receiver.repositories or ()
+        if each.lower() not in repositories
+    ]:
+        raise document.located(text, str(path), faults)
     return config.replace(repositories=repositories)

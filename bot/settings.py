@@ -22,7 +22,7 @@ class Settings:
     def _get(self, name: str, default: str = "") -> str:
         return self.environ.get(name, "").strip() or default
 
-    def _need(self, name: str, meaning: str) -> str:
+    def need(self, name: str, meaning: str) -> str:
         if value := self._get(name):
             return value
         raise BadInput(f"{name} is not set. Set it to {meaning}.")
@@ -34,28 +34,39 @@ class Settings:
         return int(text)
 
     def config(self) -> ServerConfig:
-        return load_config(Path(self._need("WHEELGATE_CONFIG", "the server config's path")))
+        return load_config(Path(self.need("WHEELGATE_CONFIG", "the server config's path")))
 
     @property
     def app_id(self) -> str:
-        return self._need("WHEELGATE_APP_ID", "the GitHub App's id")
+        return self.need("WHEELGATE_APP_ID", "the GitHub App's id")
 
     @property
     def private_key(self) -> str:
-        if path := self._get("WHEELGATE_PRIVATE_KEY_FILE"):
-            if "PRIVATE KEY" in path:
-                raise BadInput(
-                    "WHEELGATE_PRIVATE_KEY_FILE holds a key, not a path. "
-                    "Put it in WHEELGATE_PRIVATE_KEY."
-                )
-            return read_text(Path(path))
-        key = self._need("WHEELGATE_PRIVATE_KEY", "the App's PEM key, or set ..._KEY_FILE")
-        return key.replace("\\n", "\n")
+        name = "WHEELGATE_PRIVATE_KEY"
+        return self._pem(name) or self.need(name, "the App's PEM key, or set ..._KEY_FILE")
+
+    @property
+    def has_signing_key(self) -> bool:
+        return bool(self._get("WHEELGATE_SIGNING_KEY") or self._get("WHEELGATE_SIGNING_KEY_FILE"))
+
+    @property
+    def signing_key(self) -> str | None:
+        return self._pem("WHEELGATE_SIGNING_KEY") if self.has_signing_key else None
+
+    def _pem(self, name: str) -> str:
+        """A key from the file that NAME_FILE names, or else from NAME."""
+        if not (path := self._get(f"{name}_FILE")):
+            return self._get(name).replace("\\n", "\n")
+        # An error names the path, so that must not be a key, with or without its first line.
+        is_base64 = re.fullmatch(r"(M[A-Za-z0-9+/]{63}|LS0t)[A-Za-z0-9+/=\s\\]*", path)
+        if "PRIVATE KEY" in path or is_base64:
+            raise BadInput(f"{name}_FILE holds a key, not a path. Put it in {name}.")
+        return read_text(Path(path))
 
     @property
     def webhook_secrets(self) -> list[str]:
         """The secret, and during a rotation the one before it."""
-        current = self._need("WHEELGATE_WEBHOOK_SECRET", "the App's webhook secret")
+        current = self.need("WHEELGATE_WEBHOOK_SECRET", "the App's webhook secret")
         return [each for each in (current, self._get("WHEELGATE_WEBHOOK_SECRET_OLD")) if each]
 
     @property

@@ -8,13 +8,16 @@ from functools import partial
 from bot.builds import dispatch, watch
 from bot.builds.tracking import follow_ups, pick_up, show, sweep, track
 from bot.known_good import flow as known_good
+from bot.notify import news, outbox
 from bot.pulls import heads, presubmit
 from bot.releases import latest, release
 from bot.releases.reconcile import pages, promotions
 from bot.retries import retry
+from bot.signing import flow as signing
 from bot.status import issue
 from bot.work import keys
-from bot.work.context import Flows
+from bot.work.context import Context, Flows
+from bot.work.queue import Messages, Wake
 from handlers.commands import flow as commands
 from handlers.events import recovery
 
@@ -23,7 +26,19 @@ ON_RELEASED: list[promotions.Subscriber] = [
     pages.on_released,
     follow_ups.on_released,
     known_good.on_released,
+    signing.on_released,
+    outbox.on_released,
 ]
+
+
+async def _channel_changed(
+    context: Context, key: keys.TrackingIssueKey, messages: Messages
+) -> float | None:
+    """Whatever may change a channel's tracking issue may also be news for the receivers."""
+    if context.config.receivers:
+        await context.wake(Wake(keys.NewsKey(key.repository, key.channel)))
+    return await issue.update_issue(context, key, messages)
+
 
 FLOWS: Flows = {
     keys.SweepKey: sweep.sweep,
@@ -43,7 +58,10 @@ FLOWS: Flows = {
     keys.RetryKey: retry.retry,
     keys.FollowUpKey: follow_ups.start_follow_ups,
     keys.KnownGoodKey: known_good.update,
-    keys.TrackingIssueKey: issue.update_issue,
+    keys.TrackingIssueKey: _channel_changed,
+    keys.NewsKey: news.find_news,
+    keys.ReceiverKey: outbox.deliver,
+    keys.SigningKey: signing.sign_pending,
     keys.DeliveriesKey: recovery.recover,
     keys.ReleaseKey: partial(release.release, subscribers=ON_RELEASED),
 }

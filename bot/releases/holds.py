@@ -20,7 +20,7 @@ from bot.releases.reconcile.decisions import (
     record_of,
 )
 from bot.work.context import Context
-from bot.work.keys import KnownGoodKey, ReleaseKey
+from bot.work.keys import KnownGoodKey, NewsKey, ReleaseKey
 from bot.work.queue import Transaction, Wake
 
 LOG = Kind("hold-log", Decision)
@@ -56,7 +56,8 @@ async def hold(context: Context, repository: str, channel: str, decision: Decisi
             db.notes.put_in(tx, HOLDS, repository, channel, again)
         return is_new
 
-    is_new = await db.work.commit(change)
+    news = [Wake(NewsKey(repository, channel))] if context.config.receivers else []
+    is_new = await db.work.commit(change, news)
     begun = await db.promotions.find(repository=repository, channel=channel, state="publishing")
     warnings = [
         f"Promotion {each.id} has begun, and a hold does not stop it. Yank it if it must not ship."

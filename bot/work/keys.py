@@ -67,6 +67,12 @@ class ReleaseKey(Key, kind="release"):
     store: str
 
 
+class ReceiverKey(Key, kind="receiver"):
+    """The events that wait for one receiver of the server's config."""
+
+    name: str
+
+
 class ServedKey(Key):
     """Work for one repository. It is dropped if that is no longer served."""
 
@@ -154,3 +160,13 @@ class KnownGoodKey(ServedKey, kind="known-good"):
 
 class TrackingIssueKey(ServedKey, kind="tracking"):
     channel: str
+
+
+class NewsKey(ServedKey, kind="news"):
+    """What there is to announce of a channel, other than releases."""
+
+    channel: str
+
+
+class SigningKey(ServedKey, kind="signing"):
+    """Its releases that have no signed summary yet."""

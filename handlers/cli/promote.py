@@ -13,6 +13,8 @@ from bot.markdown import plain
 from bot.releases import approval
 from bot.releases.model import OPEN, PROMOTION_STATES, Promotion
 from bot.releases.onward.taking import promote_onward
+from bot.signing.envelope import signer_of
+from bot.signing.flow import sign_release
 from bot.work.context import Context
 from bot.work.keys import ReleaseKey
 from handlers.cli import options
@@ -41,6 +43,7 @@ def promote(
 
     async def action(context: Context) -> int:
         served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
+        signer_of(context.settings)  # A bad key is refused before anything ships.
         if to:
             source = run if is_receipt else str(run_id)
             queued = [await promote_onward(context, served, source, to, decision, dry_run=dry_run)]
@@ -56,6 +59,9 @@ def promote(
                 promotion.receipt.warnings if promotion.receipt else ()
             ):
                 typer.echo(f"  {plain(line)}")
+        for promotion in () if dry_run else done:
+            # No server may be running to do it.
+            await sign_release(context, served, promotion.id)
         states = {promotion.state for promotion in done} - {"released", "shadow"}
         return 1 if states - set(OPEN) else 3 if states else 0
 

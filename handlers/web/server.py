@@ -12,7 +12,9 @@ from aiohttp import web
 from bot.db.lock import server_lock
 from bot.errors import Refused
 from bot.files import read_text
+from bot.notify.endpoint import endpoint_of
 from bot.settings import Settings
+from bot.signing.envelope import signer_of
 from bot.work.context import Context, open_context
 from bot.work.engine import run_engine
 from bot.work.inbox import Inbox
@@ -53,7 +55,11 @@ async def running(
 def _check(settings: Settings) -> None:
     """Refuse to start on what could only fail later."""
     _ = settings.webhook_secrets, settings.port, settings.lease_seconds, settings.sweep_seconds
-    for repository in settings.config().repositories.values():
+    signer_of(settings)
+    config = settings.config()
+    for name, receiver in config.receivers.items():
+        endpoint_of(settings, name, receiver)
+    for repository in config.repositories.values():
         if repository.policy:
             repository.checked_policy(read_text(Path(repository.policy)), repository.policy)
 

@@ -26,10 +26,12 @@ from bot.work.keys import (
     DeliveriesKey,
     DispatchKey,
     KnownGoodKey,
+    NewsKey,
     PullsKey,
     ReleaseKey,
     RepositoryKey,
     RunKey,
+    SigningKey,
     SuiteKey,
     SweepKey,
     TrackingIssueKey,
@@ -47,6 +49,7 @@ async def sweep(context: Context, _key: SweepKey, messages: Messages) -> float:
     for name in context.config.repositories:
         # A timer that is already set to go off sooner stays.
         wakes += [Wake(RepositoryKey(name), started), Wake(CleanupKey(name), delay=CLEANUP_SECONDS)]
+        wakes += [Wake(SigningKey(name))] if context.settings.has_signing_key else []
     queued = await context.db.promotions.columns("store", state="queued")
     await context.db.work.remind(*wakes, *(Wake(ReleaseKey(each.store)) for each in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
@@ -72,6 +75,8 @@ async def sweep_repository(context: Context, key: RepositoryKey, messages: Messa
             wakes.append(Wake(KnownGoodKey(repository, name)))
         if channel.tracking_issue:
             wakes.append(Wake(TrackingIssueKey(repository, name)))
+        if context.config.receivers:
+            wakes.append(Wake(NewsKey(repository, name)))
     if await context.db.runs.count(repository=repository, state=("queued", "sending")):
         wakes.append(Wake(DispatchKey(repository)))
     await context.db.work.remind(*wakes)

@@ -1,0 +1,81 @@
+"""One request to one receiver. Its URL and its secret do not leave this module."""
+
+import base64
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import aiohttp
+from standardwebhooks import Webhook
+from yarl import URL
+
+from bot.config import ReceiverConfig
+from bot.errors import BadInput
+from bot.notify.events import ChannelEvent
+from bot.notify.formats import slack_body, webhook_body
+from bot.settings import Settings
+
+DEADLINE_SECONDS = 10
+MIN_SECRET_BYTES = 24
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: URL = field(repr=False)
+    signer: Webhook | None = field(repr=False)
+    """None for Slack, whose URL is its secret."""
+
+
+@dataclass(frozen=True)
+class SendFailure:
+    cause: str
+    """A status or the name of an exception. A message or a body might quote the URL."""
+    final: bool = False
+    retry_after: int = 0
+
+
+def endpoint_of(settings: Settings, name: str, receiver: ReceiverConfig) -> Endpoint:
+    text = settings.need(receiver.url_env, f"the URL of receiver {name}")
+    try:
+        url = URL(text)
+        is_valid = url.scheme in ("http", "https") and url.host and not re.search(r"\s", text)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise BadInput(f"{receiver.url_env} must be an http(s) URL, that of receiver {name}.")
+    if receiver.secret_env is None:
+        return Endpoint(url, None)
+    text = settings.need(receiver.secret_env, f"the secret of receiver {name}")
+    try:
+        text = text.removeprefix("whsec_").rstrip("=")
+        secret = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        secret = b""
+    if len(secret) < MIN_SECRET_BYTES:
+        raise BadInput(
+            f"{receiver.secret_env} must be whsec_ and at least {MIN_SECRET_BYTES} bytes in "
+            "base64. Make one with `echo whsec_$(openssl rand -base64 32)`."
+        )
+    return Endpoint(url, Webhook(secret))
+
+
+async def send(endpoint: Endpoint, event: ChannelEvent) -> SendFailure | None:
+    headers = {"Content-Type": "application/json", "User-Agent": "wheelgate"}
+    body = webhook_body(event) if endpoint.signer else slack_body(event)
+    if endpoint.signer:
+        now = datetime.now(UTC)
+        headers["webhook-id"], headers["webhook-timestamp"] = event.id, str(int(now.timestamp()))
+        headers["webhook-signature"] = endpoint.signer.sign(event.id, now, body)
+    deadline = aiohttp.ClientTimeout(total=DEADLINE_SECONDS)
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=deadline, cookie_jar=aiohttp.DummyCookieJar()) as http,
+            http.post(endpoint.url, data=body, headers=headers, allow_redirects=False) as answer,
+        ):
+            status, pause = answer.status, answer.headers.get("Retry-After", "")
+    except Exception as error:
+        return SendFailure(type(error).__name__)
+    if 200 <= status < 300:
+        return None
+    seconds = int(pause) if re.fullmatch("[0-9]{1,9}", pause) else 0
+    return SendFailure(f"status {status}", final=status == 410, retry_after=seconds)

@@ -1,0 +1,135 @@
+"""What there is to announce. An event's id follows from what happened, so it never changes."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from bot import words
+from bot.builds.model import Build
+from bot.config import EventType
+from bot.markdown import plain
+from bot.model import Model
+from bot.releases.model import PROMOTION_STATES, Decision, Promotion
+from bot.status.board import Board
+from bot.status.summary import summarise_build
+from bot.wheels.receipt import Receipt
+
+MAX_DETAILS = 5
+
+
+class ChannelEvent(Model):
+    id: str
+    type: EventType
+    at: datetime
+    repository: str
+    channel: str
+    summary: str
+    details: tuple[str, ...] = ()
+    facts: dict[str, Any] = {}
+    """The further fields of its type."""
+
+
+def _event(
+    kind: EventType,
+    repository: str,
+    channel: str,
+    identity: object,
+    at: datetime,
+    summary: str,
+    details: Iterable[str] = (),
+    **facts: Any,
+) -> ChannelEvent:
+    """The id leaves out the repository, whose name may change."""
+    digest = hashlib.sha256(ascii((kind, channel, identity)).encode()).hexdigest()
+    lines = list(dict.fromkeys(map(plain, details)))
+    if more := lines[MAX_DETAILS:]:
+        lines[MAX_DETAILS:] = [f"And {len(more)} more."]
+    return ChannelEvent(
+        id=f"msg_{digest[:32]}",
+        type=kind,
+        at=at,
+        repository=repository,
+        channel=channel,
+        summary=plain(summary, 800),
+        details=tuple(lines),
+        facts=facts,
+    )
+
+
+def released(repository: str, receipt: Receipt) -> ChannelEvent:
+    files = len({file.name for file in receipt.files})
+    what = f"{words.count(files, 'file')} of {words.count(len(receipt.cells), 'cell')}"
+    bypassed = {t.family for cell in receipt.cells for t in cell.targets if t.outcome == "bypassed"}
+    untested = [f"Not tested on {words.some(sorted(bypassed), 10)}."] if bypassed else []
+    return _event(
+        *("released", repository, receipt.channel, receipt.id, receipt.promoted_at),
+        f"Released {receipt.id}: {what}.",
+        [*untested, *receipt.warnings],
+        receipt=receipt.id,
+        run_id=receipt.run_id,
+        run_url=receipt.run_url,
+    )
+
+
+def _identity(decision: Decision) -> tuple[object, ...]:
+    return decision.actor, decision.reason, decision.at.timestamp()
+
+
+def yanked(promotion: Promotion, yank: Decision) -> ChannelEvent:
+    return _event(
+        *("yanked", promotion.repository, promotion.channel, (promotion.id, _identity(yank))),
+        yank.at,
+        f"{yank.actor} yanked {promotion.id}: {yank.reason}",
+        receipt=promotion.id,
+        actor=yank.actor,
+        reason=yank.reason,
+    )
+
+
+def held(repository: str, channel: str, hold: Decision) -> ChannelEvent:
+    return _event(
+        *("held", repository, channel, _identity(hold), hold.at),
+        f"{hold.actor} put the channel on hold: {hold.reason}",
+        actor=hold.actor,
+        reason=hold.reason,
+    )
+
+
+def blocked(build: Build) -> ChannelEvent | None:
+    """None unless the run has ended blocked, and no re-run is on its way."""
+    run, summary = build.run, summarise_build(build)
+    if not run or build.state != "finished" or summary.verdict != "blocked" or build.rerun_unseen:
+        return None
+    # One line for each family, whatever the number of its cells and jobs.
+    causes = {each.cause: each.message for cell in summary.cells for each in cell.obstacles}
+    return _event(
+        *("blocked", build.repository, build.channel, run.id, run.updated_at),
+        f"Run {run.id}, {build.subject}: {summary.headline}",
+        [*causes.values(), *summary.notes],
+        run_id=run.id,
+        run_url=run.url,
+    )
+
+
+def of_board(board: Board, now: datetime) -> Iterator[ChannelEvent]:
+    """The runs that passed and cannot ship, and the channel's having gone stale."""
+    urls = {build.run_id: build.url for build in board.builds}
+    for each in (p for p in board.waiting if p.state in ("refused", "conflict")):
+        yield _event(
+            *("blocked", board.repository, board.name, each.run_id, each.created_at),
+            f"Run {each.run_id} passed, and its promotion is {PROMOTION_STATES[each.state]}.",
+            each.details,
+            run_id=each.run_id,
+            run_url=urls.get(each.run_id),
+        )
+    if board.quiet_since and board.is_stale(now):
+        hours, last = board.channel.stale_hours, board.last_promotion
+        hold = [f"{board.hold.actor} holds it: {board.hold.reason}"] if board.hold else []
+        yield _event(
+            *("stale", board.repository, board.name, last.id if last else board.repository),
+            board.quiet_since + timedelta(hours=hours),
+            f"Nothing has shipped for {words.count(hours, 'hour')}.",
+            [*hold, *(each.message for each in board.blockers)],
+            receipt=last.id if last else None,
+        )

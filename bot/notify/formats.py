@@ -1,0 +1,24 @@
+"""An event as the body of a request, for each kind of receiver."""
+
+import html
+import json
+
+from bot import words
+from bot.notify.events import ChannelEvent
+
+
+def webhook_body(event: ChannelEvent) -> str:
+    data = event.model_dump(include={"repository", "channel", "summary", "details"}) | event.facts
+    head = {"schema_version": 1, "type": event.type, "timestamp": words.stamp(event.at)}
+    return json.dumps(head | {"data": data})
+
+
+def slack_body(event: ChannelEvent) -> str:
+    """Mentions and labelled links need angle brackets. All other markup is switched off."""
+    lines = [
+        f"{event.repository}, channel {event.channel}: {event.summary}",
+        *(f"• {line}" for line in event.details),
+        event.facts.get("run_url"),
+    ]
+    text = html.escape("\n".join(filter(None, lines)), quote=False)
+    return json.dumps({"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False})

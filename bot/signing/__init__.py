@@ -1,0 +1,1 @@
+"""A signed SLSA verification summary for each receipt."""

@@ -1,0 +1,65 @@
+"""Reading the signing key, and writing a receipt's signed summary to its store."""
+
+import json
+from typing import TYPE_CHECKING
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from bot.errors import BadInput, Refused
+from bot.index.ledger import receipt_key
+from bot.settings import Settings
+from bot.signing.summary import statement
+from bot.store.urls import open_store
+from bot.wheels.receipt import Receipt
+
+if TYPE_CHECKING:
+    from securesystemslib.signer import Signer  # type: ignore[attr-defined]
+
+SUMMARIES = "_wheelgate/summaries/"
+MAKE_KEY = "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256"
+
+
+def signer_of(settings: Settings) -> "Signer | None":
+    """None if no key is set. No error quotes the key, or the library's words about it."""
+    if (pem := settings.signing_key) is None:
+        return None
+    # It is slow to import, and declares no exports.
+    from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
+
+    try:
+        key = load_pem_private_key(pem.encode(errors="replace"), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        fault = "has a password" if "ENCRYPTED" in pem else "is not a private key in PEM form"
+    else:
+        is_p256 = isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name == "secp256r1"
+        if is_p256 or isinstance(key, ed25519.Ed25519PrivateKey):
+            return CryptoSigner(key)
+        fault = "is neither a P-256 nor an Ed25519 key"
+    raise BadInput(f"The key in WHEELGATE_SIGNING_KEY[_FILE] {fault}. Make one with `{MAKE_KEY}`.")
+
+
+def write_summary(signer: "Signer", home: str, receipt: Receipt) -> str:
+    """Sign a receipt that the store has, in place of any earlier summary. Returns its URL."""
+    from securesystemslib.dsse import Envelope
+
+    store, key = open_store(home), receipt_key(receipt.id)
+    blob = store.read(key)
+    try:
+        stored = Receipt.model_validate_json(blob.data) if blob else None
+    except ValueError:
+        stored = None
+    # The database has a repository's present name, and the store the one of that day.
+    if not (blob and stored) or stored.replace(repository=receipt.repository) != receipt:
+        raise Refused(
+            f"{store.url}{key} is gone, or is not the receipt that was released, so it is not "
+            "signed. Restore it."
+        )
+    payload = json.dumps(statement(stored, blob.data, home, key)).encode()
+    envelope = Envelope(payload, "application/vnd.in-toto+json", {})
+    envelope.sign(signer)
+    store.put(
+        summary := receipt_key(receipt.id, SUMMARIES), json.dumps(envelope.to_dict()).encode()
+    )
+    return store.url + summary

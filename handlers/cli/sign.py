@@ -1,0 +1,29 @@
+"""wheelgate sign. With --policy it needs only the key and the release stores."""
+
+from typing import Annotated
+
+import typer
+
+from bot.errors import BadInput, Refused
+from bot.index.records import find_publications
+from bot.settings import Settings
+from bot.signing.envelope import signer_of, write_summary
+from handlers.cli import options
+from handlers.cli.records import OptionalPolicy, chosen_policy, destinations
+
+
+def sign(
+    receipts: Annotated[list[str], typer.Argument(help="Receipts' ids, or runs that have one.")],
+    policy_file: OptionalPolicy = None,
+    repository: options.RepositoryName = None,
+) -> None:
+    """Sign receipts as the store has them, replacing their summaries. The server signs its own
+    releases; this is for earlier ones, and for a new key."""
+    if (signer := signer_of(Settings())) is None:
+        raise BadInput("There is no key. Set WHEELGATE_SIGNING_KEY or WHEELGATE_SIGNING_KEY_FILE.")
+    stores = destinations(chosen_policy(policy_file, repository, writes=True))
+    found = [find_publications(stores, [name]) for name in receipts]
+    if unfinished := [each.receipt.id for _, [each] in found if not each.finished]:
+        raise Refused(f"Promotion {unfinished[0]} never finished, so it has no receipt to sign.")
+    for destination, [each] in found:
+        typer.echo(write_summary(signer, destination.home, each.receipt))
