@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from bot.linear import DIGIT, NOT_SPACE, Expression, escape
 from bot.policy.patterns import ANY, PLACEHOLDER
 
 _SEPARATOR = " / "
@@ -58,11 +59,18 @@ class _Segment:
         self._choices, self._any_digits = dict(choices), any_digits
         pieces = PLACEHOLDER.split(pattern)
         self.literals, self.keys = pieces[::2], pieces[1::2]
-        self.whole = re.compile(self._head(len(self.keys)) + self._fixed(self.literals[-1]))
+        self._uncut = Expression(self._head(len(self.keys)) + self._fixed(self.literals[-1]))
+        self._cut_at: dict[int, Expression | None] = {}
+
+    def _pieces(self, literal: str) -> list[str]:
+        """An expression for each character of fixed text, or for each number that may vary."""
+        if not self._any_digits:
+            return list(map(escape, literal))
+        pieces = re.findall(r"\d+|\D", literal)
+        return [f"{DIGIT}+" if each.isdecimal() else escape(each) for each in pieces]
 
     def _fixed(self, literal: str) -> str:
-        escaped = re.escape(literal)
-        return re.sub(r"\d+", lambda _: r"\d+", escaped) if self._any_digits else escaped
+        return "".join(self._pieces(literal))
 
     def _whole(self, key: str) -> str:
         """Where values overlap, the longest wins, and free text takes only what is left."""
@@ -70,16 +78,16 @@ class _Segment:
             return ".*?"
         values = sorted(self._choices.get(key, ()), key=len, reverse=True)
         free = f"{self._character(key)}{'+?' if self._choices.keys() - {'platform'} else '+'}"
-        return "|".join(map(re.escape, values)) or free
+        return "|".join(map(escape, values)) or free
 
     def _start(self, key: str) -> str:
         """What is left of a value that was cut: the start of one of its choices, if it has any."""
         values = self._choices.get(key, ())
-        starts = {value[:length] for value in values for length in range(len(value) + 1)}
-        return "|".join(map(re.escape, sorted(starts))) or f"{self._character(key)}*"
+        starts = {value[:length] for value in values for length in range(_CUT_LENGTH)}
+        return "|".join(map(escape, sorted(starts))) or f"{self._character(key)}*"
 
     def _character(self, key: str) -> str:
-        return "." if key in ("runner", ANY) or key in self._choices else r"\S"
+        return "." if key in ("runner", ANY) or key in self._choices else NOT_SPACE
 
     def _head(self, count: int) -> str:
         """The expression up to the end of the first `count` placeholders."""
@@ -89,8 +97,8 @@ class _Segment:
     def read(self, part: str, reading: NameMatch) -> bool:
         if len(part) == _CUT_LENGTH and part.endswith(_CUT_MARK):
             return self._read_cut(part.removesuffix(_CUT_MARK), reading)
-        found = self.whole.fullmatch(part)
-        return found is not None and self._keep(found.groups(), reading)
+        found = self._uncut.groups(part)
+        return found is not None and self._keep(found, reading)
 
     def _keep(self, values: tuple[str, ...], reading: NameMatch) -> bool:
         pairs = (pair for pair in zip(self.keys, values, strict=False) if pair[0] != ANY)
@@ -99,18 +107,23 @@ class _Segment:
     def _read_cut(self, text: str, reading: NameMatch) -> bool:
         """Match as many placeholders as the text still holds; the cut is in or before the next."""
         for count in range(len(self.keys), -1, -1):
-            literal = self.literals[count]
-            tails = [self._fixed(literal[:length]) for length in range(1, len(literal) + 1)]
-            if count < len(self.keys):
-                cut = f"(?P<cut>{self._start(self.keys[count])})"
-                tails.insert(0, self._fixed(literal) + cut)
-            found = tails and re.fullmatch(f"{self._head(count)}(?:{'|'.join(tails)})", text)
-            if found:
+            if count not in self._cut_at:
+                self._cut_at[count] = self._cut_expression(count)
+            expression = self._cut_at[count]
+            if expression and (found := expression.groups(text)) is not None:
                 for index, key in enumerate(self.keys[count:]):
-                    start = (found["cut"] or "") if index == 0 else ""
+                    start = found[count] if index == 0 else ""
                     reading.starts[key] = max(start, reading.starts.get(key, ""), key=len)
-                return self._keep(found.groups()[:count], reading)
+                return self._keep(found[:count], reading)
         return False
+
+    def _cut_expression(self, count: int) -> Expression | None:
+        """`count` whole placeholders, and the start of what follows them."""
+        pieces = self._pieces(self.literals[count])[:_CUT_LENGTH]
+        tails = ["".join(pieces[:length]) for length in range(1, len(pieces) + 1)]
+        if count < len(self.keys):
+            tails.insert(0, f"{''.join(pieces)}({self._start(self.keys[count])})")
+        return Expression(f"{self._head(count)}(?:{'|'.join(tails)})") if tails else None
 
 
 @lru_cache(maxsize=256)

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby
 
+from bot.linear import BadExpression, Expression, escape
 from bot.policy.values import BadValue
 
 _PIECE = re.compile(r"(?:^|(?<=/))\*\*/|\*\*+|\[[A-Za-z0-9-]+\]|\\.|.", re.DOTALL)
 
 
-@lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _translated(pattern: str) -> str:
     parts, repeatable = [], False
     for piece in _PIECE.findall(pattern):
         if piece in ("?", "+") and repeatable:
@@ -20,9 +21,19 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         elif piece.startswith("[") and piece != "[":
             parts.append(piece)
         else:
-            parts.append(re.escape(piece[-1]))
+            parts.append(escape(piece[-1]))
         repeatable = piece[0] not in "*?+"
-    return re.compile("".join(parts), re.DOTALL)
+    return f"(?s:{''.join(parts)})"
+
+
+@lru_cache(maxsize=256)
+def _rules(patterns: tuple[str, ...]) -> list[tuple[bool, Expression]]:
+    """Neighbours that all select, or all exclude, as one expression. The last come first."""
+    runs = groupby(reversed(patterns), lambda pattern: not pattern.startswith("!"))
+    return [
+        (selected, Expression("|".join(_translated(each.removeprefix("!")) for each in run)))
+        for selected, run in runs
+    ]
 
 
 def check_glob(pattern: str) -> str:
@@ -30,15 +41,14 @@ def check_glob(pattern: str) -> str:
     if not path or path.startswith(("/", "./")) or path.endswith("/"):
         raise BadValue(f"{pattern!r} matches no file. Write a path such as 'src/**' or '*.md'.")
     try:
-        _compiled(path)
-    except re.error as error:
-        raise BadValue(f"{pattern!r} is not a path pattern: {error.msg}.") from None
+        Expression(_translated(path))
+    except BadExpression as error:
+        raise BadValue(f"{pattern!r} is not a path pattern: {error}.") from None
     return pattern
 
 
 def selects(patterns: Sequence[str], path: str) -> bool:
     """Whether patterns select a path. The last that matches decides, and one with `!` excludes."""
-    for pattern in reversed(patterns):
-        if _compiled(pattern.removeprefix("!")).fullmatch(path):
-            return not pattern.startswith("!")
-    return False
+    return next(
+        (selected for selected, rule in _rules(tuple(patterns)) if rule.matches(path)), False
+    )

@@ -20,7 +20,10 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 
 @lru_cache(maxsize=4096)
 def matches(pattern: str, text: str) -> bool:
-    """Whether a text fits a pattern in which `*`, and nothing else, stands for any text."""
+    """Whether a text fits a pattern in which `*`, and nothing else, stands for any text.
+
+    `fnmatch` never goes back behind a `*`, so its time is linear in the text.
+    """
     return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
 
 

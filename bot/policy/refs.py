@@ -1,27 +1,37 @@
 """Which refs belong to a channel."""
 
 import re
+from functools import lru_cache
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
+from bot.linear import DIGIT, Expression, escape
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Source
 
 
 def source_has(source: Source, ref: str) -> bool:
     for pattern in source.refs:
-        expression = re.escape(pattern).replace(r"\*", ".*").replace(r"\{version\}", r"(\d[^/]*)")
-        found = re.fullmatch(expression, ref)
-        if found and all(_in_range(version, source.versions) for version in found.groups()):
+        if not ref.startswith(fixed_prefix(pattern)):
+            continue
+        versions = _expression(pattern).groups(ref)
+        if versions is not None and all(_in_range(each, source.versions) for each in versions):
             return True
     return False
+
+
+@lru_cache(maxsize=1024)
+def _expression(pattern: str) -> Expression:
+    wild = {"*": ".*", "{version}": f"({DIGIT}[^/]*)"}
+    pieces = re.split(r"(\*|\{version\})", pattern)
+    return Expression("".join(wild.get(piece) or escape(piece) for piece in pieces))
 
 
 def _in_range(text: str, versions: str) -> bool:
     try:
         return SpecifierSet(versions).contains(Version(text), prereleases=True)
-    except InvalidVersion:
+    except ValueError:  # It is no version, or has more digits than Python reads.
         return False
 
 

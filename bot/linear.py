@@ -1,0 +1,47 @@
+"""Regular expressions that match in time linear in the text, by RE2.
+
+An expression that is built from a policy's pattern meets text that anyone can send, and `re` may
+backtrack over that for hours.
+"""
+
+import re2  # type: ignore[import-untyped]
+
+from bot.files import MIB
+
+DIGIT = r"\p{Nd}"
+NOT_SPACE = r"[^\t-\r\x1c-\x1f\x85\p{Z}]"
+r"""These two mean what `\d` and `\S` do in `re`. RE2's own know only ASCII."""
+
+
+class BadExpression(ValueError):
+    """RE2 refused an expression. The message is its reason."""
+
+
+class Expression:
+    def __init__(self, source: str) -> None:
+        options = re2.Options()
+        options.log_errors = False
+        options.max_mem = MIB + 1024 * len(source)  # So that none is too large to compile.
+        try:
+            self._compiled = re2.compile(_encode(source), options)
+        except re2.error as error:
+            raise BadExpression(error.args[0].decode(errors="replace")) from None
+
+    def matches(self, text: str) -> bool:
+        return self._compiled.fullmatch(_encode(text)) is not None
+
+    def groups(self, text: str) -> tuple[str, ...] | None:
+        """The groups, if all of the text matches. One that took no part is empty."""
+        found = self._compiled.fullmatch(_encode(text))
+        if found is None:
+            return None
+        return tuple(each.decode(errors="surrogatepass") for each in found.groups(b""))
+
+
+def escape(text: str) -> str:
+    return str(re2.escape(_encode(text)).decode(errors="surrogatepass"))
+
+
+def _encode(text: str) -> bytes:
+    # JSON and file names can hold half a surrogate pair.
+    return text.encode(errors="surrogatepass")
