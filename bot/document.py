@@ -4,17 +4,34 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.errors import BadInput, suggest
+from bot.markdown import plain
 from bot.model import Model
 
 Place = tuple[str | int, ...]
 
-_PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
-_KEY = rf"{_PART}(?:\s*\.\s*{_PART})*"
+MAX_ITEMS = 20_000
+"""Keys, values, lists and tables, all together."""
+MAX_KEY_PARTS = 16
+MAX_WORD = 1000
+"""The characters of a number, or of a key without quotes."""
+MAX_PROBLEMS = 50
+
+# An open string ends with its line or the file, so that no text is scanned twice.
+_WORD = r"""[\w-]++|"(?:[^"\\\n]++|\\.)*+"?|'[^'\n]*+'?"""
+_ITEM = re.compile(
+    r"(?P<comment>(?:#[^\n]*+\s*+)++)|[\[{]"
+    r'|"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']++|'(?!''))*+'{0,5}"
+    rf"|(?P<dotted>(?:{_WORD})(?:[ \t]*+\.[ \t]*+(?:{_WORD}))*+)"
+)
+_PART = r"""(?:[\w-]++|"[^"]*+"|'[^']*+')"""
+_KEY = rf"{_PART}(?:\s*\.\s*{_PART}){{0,{MAX_KEY_PARTS}}}"
 _HEADER = re.compile(rf"\s*\[(\[?)\s*({_KEY})\s*\]")
 _ASSIGNMENT = re.compile(rf"\s*({_KEY})\s*=")
 _TYPES = {
@@ -45,47 +62,84 @@ class LineProblem:
 
 
 class DocumentError(BadInput):
-    """Every problem of one file. The message holds the first."""
+    """The problems of one file, up to `MAX_PROBLEMS`. The message holds the first."""
 
     def __init__(self, name: str, problems: list[LineProblem]) -> None:
-        self.problems = problems
-        more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+        self.problems, self.has_more = problems[:MAX_PROBLEMS], len(problems) > MAX_PROBLEMS
+        others = f"{'at least ' if self.has_more else ''}{len(problems) - 1}"
+        more = f" (and {others} more)" if len(problems) > 1 else ""
         super().__init__(f"{name}:{problems[0].line}: {problems[0].message}{more}")
 
 
 def parse(model: type[T], text: str, name: str) -> T:
+    check_size(text, name)
+    return validated(model, read_toml(text, name), text, name)
+
+
+def check_size(text: str, name: str) -> None:
+    """Refuse what tomllib would be slow to read. A dotted key costs it the square of its parts."""
+    items = 0
+    for found in _ITEM.finditer(text):
+        parts = re.findall(_WORD, found["dotted"] or "")
+        items += 0 if found["comment"] else len(parts) or 1
+        if len(parts) > MAX_KEY_PARTS:
+            message = f"a dotted key has more than the limit of {MAX_KEY_PARTS} parts."
+        elif any(len(part) > MAX_WORD and part[0] not in "\"'" for part in parts):
+            message = f"a number or key is longer than the limit of {MAX_WORD:,} characters."
+        elif items > MAX_ITEMS:
+            message = f"here the file passes the limit of {MAX_ITEMS:,} keys and values."
+        else:
+            continue
+        line = text.count("\n", 0, found.start()) + 1
+        raise DocumentError(name, [LineProblem(line, f"{message} Shorten it.")])
+
+
+def read_toml(text: str, name: str) -> dict[str, Any]:
     if not text.strip():
         raise DocumentError(name, [LineProblem(1, "the file is empty.")])
     try:
-        return model.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except ValueError as error:
         raise DocumentError(name, [_syntax_problem(text, error)]) from None
     except RecursionError:
         raise DocumentError(name, [LineProblem(1, "values are nested too deeply.")]) from None
+
+
+def validated(model: type[T], values: Mapping[str, Any], text: str, name: str) -> T:
+    try:
+        return model.model_validate(values)
     except ValidationError as error:
         # A misspelt key is the cause of the missing one, so it comes first.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         raise located(text, name, (_explain(model, fault) for fault in faults)) from None
 
 
+def refuse(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> None:
+    """Raise DocumentError if there are faults. Only as many as it holds are worked out."""
+    if found := list(islice(faults, MAX_PROBLEMS + 1)):
+        raise located(text, name, found)
+
+
 def located(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> DocumentError:
     """The error for faults that are known by their keys."""
-    lines = dict(reversed(list(_key_lines(text))))
+    lines: dict[Place, int] = {}
+    for key, number in _key_lines(text):
+        lines.setdefault(key, number)
     problems = []
-    for place, message in faults:
+    for place, message in islice(faults, MAX_PROBLEMS + 1):
         known = (place[:length] for length in range(len(place), 0, -1))
         line = next((lines[key] for key in known if key in lines), 1)
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p[:255]}" for p in place)
         sentence = f"{path[1:]}: {message}" if place else message
-        problems.append(LineProblem(line, sentence.replace("\n", "\\n")))
+        problems.append(LineProblem(line, plain(sentence.replace("\n", "\\n"), 2000)))
     return DocumentError(name, problems)
 
 
-def _syntax_problem(text: str, error: tomllib.TOMLDecodeError) -> LineProblem:
-    found = re.search(r"at line (\d+)", str(error))
+def _syntax_problem(text: str, error: ValueError) -> LineProblem:
+    found = re.search(r"\(at line (\d+), column \d+\)$", str(error))
     lines = text.split("\n")
     line = int(found[1]) if found else len(lines)
-    message = f"not valid TOML: {error}."
+    message = f"not valid TOML: {plain(str(error))}."
     if lines[line - 1].startswith("```"):
         message += " Delete the Markdown fence around it."
     elif re.search("[\u2018\u2019\u201c\u201d]", lines[line - 1]):
@@ -131,7 +185,7 @@ def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
     """Each line on which a key, or a table that holds it, stands. tomllib keeps none."""
     table: Place = ()
     entries: dict[Place, int] = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(_without_long_strings(text).split("\n"), 1):
         if header := _HEADER.match(line):
             table = _split(header[2])
             if header[1]:
@@ -141,6 +195,14 @@ def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
         elif assignment := _ASSIGNMENT.match(line):
             key = (*table, *_split(assignment[1]))
             yield from ((key[:length], number) for length in range(1, len(key) + 1))
+
+
+def _without_long_strings(text: str) -> str:
+    """Strings of several lines are emptied, since what they hold may look like keys."""
+    return _ITEM.sub(
+        lambda found: "\n" * found[0].count("\n") if found[0][:3] in ('"""', "'''") else found[0],
+        text,
+    )
 
 
 def _split(key: str) -> Place:

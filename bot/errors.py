@@ -1,9 +1,14 @@
 """Errors whose message is written for the user."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 from pydantic import ValidationError
+
+from bot.words import some
+
+MAX_CHOICES = 50
 
 
 class WheelgateError(Exception):
@@ -25,14 +30,28 @@ class Unavailable(WheelgateError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
     by_lower = {each.lower(): each for each in known}
-    if nearest := get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.6):
+    wanted = name[:100].lower()
+    if nearest := get_close_matches(wanted, _candidates(wanted, list(by_lower)), n=1, cutoff=0.6):
         return f"Did you mean '{by_lower[nearest[0]]}'?"
-    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "None is defined."
+    choices = some(by_lower.values(), MAX_CHOICES)
+    return f"Choose from: {choices}." if by_lower else "None is defined."
+
+
+def _candidates(name: str, known: list[str]) -> list[str]:
+    """Of many names, those that start or end most like this one, since comparing is slow."""
+    if len(known) <= MAX_CHOICES:
+        return known
+    found = []
+    for step in (1, -1):
+        ordered = sorted(each[::step] for each in known)
+        at = bisect(ordered, name[::step])
+        found += [each[::step] for each in ordered[max(at - 10, 0) : at + 10]]
+    return found
 
 
 def first_problem(error: ValidationError) -> str:
     """One line for a document that failed validation: the first fault and its place."""
-    fault = error.errors(include_url=False)[0]
-    place = ".".join(str(part) for part in fault["loc"])
+    fault = error.errors(include_url=False, include_input=False)[0]
+    place = ".".join(str(part)[:100] for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ")
     return f"{place}: {message}" if place else message

@@ -1,5 +1,6 @@
 """The policy in force for each repository, and the frozen ones of its runs."""
 
+import asyncio
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from bot.gate.terms import Terms
 from bot.github import git
 from bot.logs import log
 from bot.model import Model
-from bot.policy.load import DEFAULT_PATH, load_policy, policy_hash
+from bot.policy.load import DEFAULT_PATH, load_frozen, policy_hash
 from bot.policy.model import Policy
 from bot.work.context import Context
 
@@ -53,7 +54,7 @@ async def stored(db: Database, sha256: str) -> Policy:
     found = await db.notes.get(TEXTS, sha256)
     if found is None:
         raise LookupError(f"policy {sha256} is not stored")
-    return load_policy(found.text)
+    return load_frozen(found.text)
 
 
 async def frozen_terms(db: Database, build: RunRecord) -> Terms:
@@ -101,7 +102,8 @@ async def _refresh(context: Context, repository: str) -> RepositoryInfo:
             text = await git.read_file(github, DEFAULT_PATH)
         if text is None:
             raise BadInput(f"The default branch has no {DEFAULT_PATH}.")
-        config.checked_policy(text, Path(config.policy).name if config.policy else DEFAULT_PATH)
+        name = Path(config.policy).name if config.policy else DEFAULT_PATH
+        await asyncio.to_thread(config.checked_policy, text, name)
         info = info.replace(policy_sha256=policy_hash(text))
         if info != before:
             await context.db.notes.put(TEXTS, policy_hash(text), "", PolicyText(text=text))

@@ -4,7 +4,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 from bot import document
-from bot.policy import onward, references
+from bot.policy import limits, onward, references
 from bot.policy.model import Policy
 
 DEFAULT_PATH = ".github/wheelgate.toml"
@@ -12,14 +12,28 @@ DEFAULT_PATH = ".github/wheelgate.toml"
 
 @lru_cache(maxsize=256)
 def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
-    """Parse and check a policy. Raises DocumentError, which holds every problem with its line."""
-    policy = document.parse(Policy, text, name)
-    if not (faults := list(onward.path_faults(policy))):
-        policy = onward.with_inherited(policy)
-        faults = list(references.faults(policy))
-    if faults:
-        raise document.located(text, name, faults)
+    """Parse and check a policy. Raises DocumentError, which holds its problems with their lines."""
+    document.check_size(text, name)
+    values = document.read_toml(text, name)
+    document.refuse(text, name, limits.value_faults(values))
+    policy = _with_inherited(document.validated(Policy, values, text, name), text, name)
+    document.refuse(text, name, limits.matrix_faults(policy))
+    document.refuse(text, name, references.faults(policy))
     return policy
+
+
+@lru_cache(maxsize=256)
+def load_frozen(text: str, name: str = DEFAULT_PATH) -> Policy:
+    """Parse a policy that was once accepted, perhaps before there were limits on its size."""
+    values = limits.clamped(document.read_toml(text, name))
+    policy = _with_inherited(document.validated(Policy, values, text, name), text, name)
+    document.refuse(text, name, references.faults(policy))
+    return policy
+
+
+def _with_inherited(policy: Policy, text: str, name: str) -> Policy:
+    document.refuse(text, name, onward.path_faults(policy))
+    return onward.with_inherited(policy)
 
 
 def policy_hash(text: str) -> str:

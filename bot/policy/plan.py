@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import islice, product
 from typing import TypeVar
 
 from bot.errors import BadInput, Refused, suggest
@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 MAX_MATRIX, MAX_INPUTS = 256, 65_535
 """GitHub's limits on the jobs of one matrix, and on the characters of one dispatch's inputs."""
+MAX_PLANNED_TEXT = 20_000_000
+"""The characters of all inputs of a plan."""
 
 
 class PlannedCell(AboutCell):
@@ -73,21 +75,22 @@ def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
     wanted = set(channel.families or policy.families) - excluded_families(policy, cell)
     platform = cell.platform
     built = tuple(n for n, f in policy.families.items() if n in wanted and platform in f.runners)
-    tested = tuple(name for name in built if is_tested(policy, channel, platform, name))
+    asked = wanted if channel.test is None else set(channel.test)
+    tested = tuple(n for n in built if n in asked and policy.families[n].runners[platform])
     return PlannedCell(**cell.fields, families=built, tested=tested)
 
 
 def excluded_families(policy: Policy, cell: Cell) -> set[str]:
     axes = dict(cell.axes)
-    return {
-        family
+    named = [
+        rule.families
         for rule in policy.exclude
         if (not rule.refs or matches_any(rule.refs, cell.ref))
         and (not rule.platforms or cell.platform in rule.platforms)
         and (not rule.python or cell.python in rule.python)
         and all(axes.get(axis) in values for axis, values in rule.matrix.items())
-        for family in rule.families or policy.families
-    }
+    ]
+    return set().union(*named) if all(named) else set(policy.families)
 
 
 def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> bool:
@@ -105,12 +108,14 @@ def plan_runs(
     channel = narrowed(channel.as_suite if channel.takes_from else channel, request)
     constants = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
     values = {**constants, **(known or {}), **request.settings, "channel": channel_name}
-    runs = []
+    runs, size = [], 0
     for name, workflow in _chosen(policy, channel, request).items():
         platforms = [p for p in workflow.all_platforms if p in (request.platforms or [p])]
         cells = plan_cells(policy, channel, platforms, request.refs)
         for group in cells_by_run(workflow, cells):
             runs.append(planned_run(policy, channel, name, group, values, fork=request.fork))
+            size += sum(map(len, runs[-1].inputs.values()))
+            _check_planned_text(name, size)
     return runs
 
 
@@ -134,6 +139,8 @@ def planned_run(
         raise BadInput(f"Workflow '{name}' {several_values(untold[0])}")
     if workflow.fan_out and MATRIX in used:
         filled[MATRIX] = _matrix_input(policy, workflow, cells, more)
+    fillings = (filled.get(each, "") for text in templates.values() for each in placeholders(text))
+    _check_planned_text(name, sum(map(len, fillings)))
     inputs = {key: fill(template, filled) for key, template in templates.items()}
     if workflow.fan_out and (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
         raise BadInput(
@@ -141,6 +148,14 @@ def planned_run(
             f"{MAX_INPUTS:,}. Exclude cells, or split the matrix between workflows."
         )
     return PlannedRun(name=name, workflow=workflow.file, inputs=inputs, cells=tuple(cells))
+
+
+def _check_planned_text(workflow: str, size: int) -> None:
+    if size > MAX_PLANNED_TEXT:
+        raise BadInput(
+            f"The inputs of workflow '{workflow}' pass the limit of {MAX_PLANNED_TEXT:,} "
+            "characters for all runs together. Shorten them, or plan fewer cells."
+        )
 
 
 def narrowed(channel: Channel, request: Selection) -> Channel:
@@ -255,6 +270,13 @@ def _matrix_input(
             for leg in legs_of(workflow.test_matrix, cell.platform, family) or [()]:
                 yield {"family": family, "runner": runner, **dict(leg)}
 
+    # So many could not fit even at ten characters each, and there may be millions.
+    most = MAX_INPUTS // 10
+    if next(islice((test for cell in cells for test in tests(cell)), most, None), None):
+        raise BadInput(
+            f"{workflow.file} would get over {most:,} test jobs in its inputs, and GitHub takes "
+            f"{MAX_INPUTS:,} characters. Exclude cells, or split the matrix between workflows."
+        )
     entries = [
         {**each.cell.values, **_families([each]), **own, "tests": list(tests(each))}
         for each, own in zip(cells, more, strict=True)

@@ -11,19 +11,19 @@ from bot.errors import suggest
 from bot.policy.automation import version_placeholder
 from bot.policy.axis_faults import exclusion_faults, matrix_faults, shared_axes
 from bot.policy.faults import (
-    FOLLOW_UP_PLACEHOLDERS,
     INPUT_PLACEHOLDERS,
     JOB_PLACEHOLDERS,
     Faults,
     unknown,
     unknown_placeholders,
 )
+from bot.policy.follow_up_faults import follow_up_faults
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, PLATFORMS, TEST_PYTHON, tables_of, values_of
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.onward import SUITE_PLACEHOLDERS, onward_faults
 from bot.policy.patterns import MATRIX, placeholders
-from bot.policy.store_faults import known_good_faults, store_faults
+from bot.policy.store_faults import known_good_faults, pages_faults, store_faults
 from bot.policy.values import BadValue, check_python
 from bot.wheels.contents import Contents
 
@@ -64,6 +64,7 @@ def faults(policy: Policy) -> Faults:
         yield from _channel(policy, ("channels", name), channel)
     yield from _observers(policy)
     yield from known_good_faults(policy)
+    yield from pages_faults(policy)
     yield from _automation(policy)
     yield from _pulls(policy)
 
@@ -204,31 +205,12 @@ def _observers(policy: Policy) -> Faults:
             titles[title] = name
 
 
-def _follow_up(policy: Policy, channel: Channel, place: Place, index: int) -> Faults:
-
-    rule = channel.follow_ups[index]
-    workflows = [policy.workflows[name] for name in channel.workflows if name in policy.workflows]
-    if any(rule.name == other.name for other in channel.follow_ups[:index]):
-        yield (*place, "name"), f"the channel already has a follow-up '{rule.name}'."
-    if rule.after == "promotion" and not channel.release:
-        yield (*place, "after"), "the channel has no `release`, so it promotes nothing."
-    yield from unknown((*place, "families"), "family", rule.families, policy.families)
-    yield from unknown((*place, "python"), "Python version", rule.python, channel.python)
-    platforms = {platform for workflow in workflows for platform in workflow.all_platforms}
-    yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
-    known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel), *channel.matrix]
-    known += [version_placeholder(name) for workflow in workflows for name in workflow.packages]
-    for key, template in rule.inputs.items():
-        yield from unknown_placeholders((*place, "inputs", key), template, known)
-
-
 def _automation(policy: Policy) -> Faults:
     for name, channel in policy.channels.items():
         variables = policy.variables_of(channel).values()
         if "variable" in channel.on and all(isinstance(each, str) for each in variables):
             yield ("channels", name, "on"), '"variable" needs a variable with `newest` to watch.'
-        for index in range(len(channel.follow_ups)):
-            yield from _follow_up(policy, channel, ("channels", name, "follow_ups", index), index)
+        yield from follow_up_faults(policy, name)
 
 
 def _pulls(policy: Policy) -> Faults:

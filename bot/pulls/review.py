@@ -1,5 +1,6 @@
 """The checks that need no build: a change to the policy, and readiness for review."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -50,7 +51,7 @@ async def report_broken_policy(context: Context, repository: str) -> None:
     if sha and (has_fallback or await github.find(f"contents/{DEFAULT_PATH}", ref=sha)):
         try:
             text = _require(await git.read_file(github, DEFAULT_PATH, sha))
-            config.checked_policy(text, DEFAULT_PATH)
+            await asyncio.to_thread(config.checked_policy, text, DEFAULT_PATH)
         except BadInput as error:
             view = review_checks.invalid_check(error, merged=True, has_fallback=has_fallback)
             await write_check(context, repository, sha, CheckId(CheckKind.BROKEN_POLICY), view)

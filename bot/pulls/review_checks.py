@@ -13,25 +13,24 @@ from bot.pulls.compare import ChannelChange, Comparison, PlannedTarget
 from bot.pulls.readiness import RuleResult, is_exempt
 
 POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
-MAX_PROBLEMS = 50
 
 
 def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> CheckView:
     problems = error.problems if isinstance(error, DocumentError) else []
-    shown = problems[:MAX_PROBLEMS]
+    over = "over " if isinstance(error, DocumentError) and error.has_more else ""
     effect = "the last good policy stays in force" if has_fallback else "nothing is built"
-    lines = [f"Line {each.line}: {md.text(each.message)}" for each in shown]
+    lines = [f"Line {each.line}: {md.text(each.message)}" for each in problems]
     return CheckView(
         name=POLICY_NAME,
         conclusion="failure",
-        title=f"The policy has {words.count(len(problems) or 1, 'problem')}",
+        title=f"The policy has {over}{words.count(len(problems) or 1, 'problem')}",
         summary=md.paragraphs(
             md.bullets(lines or [md.text(str(error))]),
             f"{'Until this is mended' if merged else 'If this is merged as it is'}, {effect}.",
         ),
         annotations=tuple(
             Annotation(path=DEFAULT_PATH, line=each.line, message=md.plain(each.message))
-            for each in shown
+            for each in problems
         ),
     )
 

@@ -6,11 +6,13 @@ could not be stopped, and would hold up the webhooks meanwhile.
 
 import asyncio
 import pickle
+import resource
 import sys
 from contextlib import suppress
 
 from bot.config import RepositoryConfig
-from bot.errors import BadInput, Unavailable
+from bot.errors import BadInput
+from bot.files import MIB
 from bot.github.model import CheckView
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.policy.model import Policy
@@ -18,12 +20,16 @@ from bot.pulls import review_checks
 from bot.pulls.compare import compare
 
 MAX_SECONDS = 30
+MAX_CPU_SECONDS = 5
+MAX_MEMORY = 1024 * MIB
+
+_ADVICE = "Shorten its lists and patterns, or re-run this check."
 
 
 async def try_policy(
     config: RepositoryConfig, in_force: Policy | None, old: str | None, new: str
 ) -> CheckView:
-    """The check on a change from `old` to `new`. Raises BadInput if that takes too long."""
+    """The check on a change from `old` to `new`. Raises BadInput if there is no answer."""
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         *("-m", __name__),
@@ -34,16 +40,17 @@ async def try_policy(
         async with asyncio.timeout(MAX_SECONDS):
             view, _ = await process.communicate(pickle.dumps((config, in_force, old, new)))
     except TimeoutError:
-        raise BadInput(
-            f"The policy could not be reviewed in {MAX_SECONDS} seconds. "
-            "Shorten its lists and patterns, or re-run this check."
-        ) from None
+        message = f"The policy could not be reviewed in {MAX_SECONDS} seconds. {_ADVICE}"
+        raise BadInput(message) from None
     finally:
         if process.returncode is None:
             process.kill()
             await process.wait()
     if process.returncode:
-        raise Unavailable(f"The review of a policy ended with status {process.returncode}.")
+        raise BadInput(
+            f"The review of the policy ended with status {process.returncode}. It may take "
+            f"{MAX_CPU_SECONDS} seconds of CPU and {MAX_MEMORY // MIB:,} MiB. {_ADVICE}"
+        )
     return CheckView.model_validate_json(view)
 
 
@@ -59,5 +66,13 @@ def _check(
         return review_checks.invalid_check(error, merged=False, has_fallback=in_force is not None)
 
 
+def _limit_process() -> None:
+    limits = {resource.RLIMIT_CPU: MAX_CPU_SECONDS, resource.RLIMIT_DATA: MAX_MEMORY}
+    for kind, most in limits.items():
+        with suppress(ValueError):  # The system's own limit is lower, or it has none of this kind.
+            resource.setrlimit(kind, (most, most))
+
+
 if __name__ == "__main__":
+    _limit_process()
     sys.stdout.buffer.write(_check(*pickle.load(sys.stdin.buffer)).model_dump_json().encode())

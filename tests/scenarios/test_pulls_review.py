@@ -61,16 +61,15 @@ async def test_a_first_policy_is_reviewed_and_held_to_the_servers_stores(idle_wo
     assert pull.checks == {"wheelgate policy": "success"}
 
 
-async def test_a_policy_that_takes_for_ever_to_read_is_given_up_on(idle_world, monkeypatch):
-    monkeypatch.setattr("bot.pulls.trial.MAX_SECONDS", 2)
+async def test_a_review_that_takes_too_long_is_given_up_on(idle_world, monkeypatch):
+    monkeypatch.setattr("bot.pulls.trial.MAX_SECONDS", 0)
     world = await started(idle_world)
-    slow = changed('"release/{version}"', f'"{"*a" * 30}b"', PRESUBMIT)
-    slow += f'[[exclude]]\nrefs = ["{"a" * 100}"]\n'
+    slow = changed(ONE_REF, THREE_REFS, PRESUBMIT)
     pull = await open_pull(world, {DEFAULT_PATH: world.localise(slow)}, "stranger", fork=True)
 
     check = world.repo.check("wheelgate policy", pull.sha)
     assert check.conclusion == "failure"
-    assert "could not be reviewed in 2 seconds" in check.output["summary"]
+    assert "could not be reviewed in 0 seconds" in check.output["summary"]
 
 
 async def test_readiness_keeps_its_label_in_step(idle_world, snapshot):

@@ -1,0 +1,107 @@
+"""How large a policy may be. Anyone may propose one, so the work that it causes is bounded."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import Any
+
+from bot.document import MAX_KEY_PARTS, Place
+from bot.policy.axis_faults import MAX_CELLS
+from bot.policy.faults import Faults
+from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.plan import MAX_INPUTS
+
+MAX_TEXT = 1000
+MAX_ALL_CELLS = 20_000
+MAX_STEPS = 1_000_000
+"""Cells, times the families and the values of exclusions that each is planned from."""
+
+_LARGEST_INTEGER = 2**63 - 1
+# A time further back than these would lie before the year 1.
+_LARGEST = {"staging_days": 700_000, "queue_minutes": 10**9, "stale_hours": 10**9}
+_ENTRIES = {
+    **dict.fromkeys(("channels", "workflows", "sources", "follow_ups", "platforms"), 200),
+    **dict.fromkeys(("inputs", "fork_inputs", "matrix", "test_matrix", "pins_from"), 256),
+    **dict.fromkeys(("paths", "forbidden_files", "exclude", "variables"), 1000),
+    "families": 2000,
+}
+_INPUT_TABLES = ("inputs", "fork_inputs", "variables")
+
+
+def value_faults(value: Any, place: Place = ()) -> Faults:
+    """Numbers, texts, lists and tables that are too large, in a policy that is not yet typed."""
+    if len(place) > MAX_KEY_PARTS:
+        yield place, "values are nested too deeply."
+    elif isinstance(value, int) and abs(value) > (most := _largest(place[-1])):
+        yield place, f"is beyond the limit of {most:,}. Lower it."
+    elif isinstance(value, str):
+        most = MAX_INPUTS if place[1:] and place[-2] in _INPUT_TABLES else MAX_TEXT
+        if len(value) > most:
+            yield place, f"is longer than the limit of {most:,} characters. Shorten it."
+    elif isinstance(value, dict | list):
+        most = _ENTRIES.get(str(place[-1]) if place else "", len(value))
+        if len(value) > most:
+            yield place, f"has {len(value):,} entries, and the limit is {most:,}. List fewer."
+            return
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from value_faults(each, (*place, key))
+
+
+def clamped(value: Any, key: str = "") -> Any:
+    """A policy's values, with each number that is beyond its limit lowered to it."""
+    if isinstance(value, dict):
+        return {name: clamped(each, name) for name, each in value.items()}
+    return min(value, _largest(key)) if isinstance(value, int) else value
+
+
+def _largest(key: str | int) -> int:
+    return _LARGEST.get(str(key), _LARGEST_INTEGER)
+
+
+def matrix_faults(policy: Policy) -> Faults:
+    """The channel or workflow at which the policy's matrices get too large to plan."""
+    excluded = sum(
+        1 + sum(map(len, (rule.families, rule.refs, rule.platforms, rule.python)))
+        + _count_values(rule.matrix)
+        for rule in policy.exclude
+    )  # fmt: skip
+    all_cells = steps = 0
+    for place, workflow, cells in _matrices(policy):
+        tables = sum(map(_count_values, workflow.test_matrix)) or 1
+        all_cells += cells
+        steps += cells * (len(policy.families) + excluded)
+        steps += len(workflow.all_platforms) * len(policy.families) * tables
+        if all_cells > MAX_ALL_CELLS:
+            fault = f"the policy has more than the limit of {MAX_ALL_CELLS:,} cells"
+        elif steps > MAX_STEPS:
+            fault = (
+                f"cells and legs, times families and exclusions, pass the limit of {MAX_STEPS:,}"
+            )
+        else:
+            continue
+        yield place, f"with this, {fault}. List fewer refs, Pythons or families."
+        return
+
+
+def _count_values(table: Mapping[str, tuple[str, ...]]) -> int:
+    return sum(map(len, table.values()))
+
+
+def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
+    """Each workflow by itself, and then with its cells in each channel."""
+    for name, workflow in policy.workflows.items():
+        yield ("workflows", name), workflow, 0
+    for name, channel in policy.channels.items():
+        workflows = [policy.workflows[key] for key in channel.workflows if key in policy.workflows]
+        each = prod(map(len, [channel.python, *channel.matrix.values()]))
+        # Such a channel has a fault of its own, and is never planned.
+        if channel.matrix and each * sum(len(w.all_platforms) for w in workflows) > MAX_CELLS:
+            continue
+        each *= _count_refs(policy, channel)
+        for workflow in workflows:
+            yield ("channels", name), workflow, each * len(workflow.all_platforms)
+
+
+def _count_refs(policy: Policy, channel: Channel) -> int:
+    """A source's pattern counts as one."""
+    sources = (policy.sources[name] for name in channel.sources if name in policy.sources)
+    return len(channel.refs) + sum(len(source.refs) for source in sources) or 1
