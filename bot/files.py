@@ -2,10 +2,12 @@
 
 import codecs
 from pathlib import Path
+from unicodedata import normalize
 
 from bot.errors import BadInput
 
 MIB = 1024 * 1024
+MAX_JSON_VALUES = 3_000_000
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -26,6 +28,23 @@ def decode(data: bytes, name: str) -> str:
     if "\0" in text:
         raise BadInput(f"{name}: this is not UTF-8 text. Save the file as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def fold(text: str) -> str:
+    """NFKC, which turns wide letters and no-break spaces into plain ones.
+
+    It goes piece by piece, since a run of combining marks costs the square of its length.
+    """
+    if text.isascii():
+        return text
+    return "".join(normalize("NFKC", text[at : at + 256]) for at in range(0, len(text), 256))
+
+
+def check_json_size(data: str | bytes, name: str, limit: int = MAX_JSON_VALUES) -> None:
+    """Refuse JSON of very many values, since each may take a hundred times its text in memory."""
+    marks = map(data.count, ",[{") if isinstance(data, str) else map(data.count, b",[{")
+    if sum(marks) > limit:
+        raise BadInput(f"{name} has more than the limit of {limit:,} commas and brackets.")
 
 
 def read_text(path: Path, limit: int = MIB) -> str:

@@ -1,9 +1,15 @@
 """The base of every value that is stored or sent as JSON."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+
+Many = Annotated[tuple[T, ...], Field(fail_fast=True)]
+ByName = Annotated[dict[str, T], Field(fail_fast=True)]
+"""For what others write. Validation ends at the first bad entry, since errors take much memory."""
 
 
 class Model(BaseModel):

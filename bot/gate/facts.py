@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from bot.model import Model
+from bot.model import Many, Model
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
@@ -56,7 +56,7 @@ class Job(Model):
     started_at: AwareDatetime | None = None
     completed_at: AwareDatetime | None = None
     runner_name: str | None = None
-    steps: tuple[Step, ...] | None = None
+    steps: Many[Step] | None = None
     check_run_url: str | None = Field(default=None, exclude=True)
     ending: Ending | None = None
     incidental: Literal["known", "suspected"] | None = Field(default=None, exclude=True)

@@ -12,7 +12,7 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from bot.errors import BadInput, Unavailable, first_problem
-from bot.files import MIB
+from bot.files import MIB, check_json_size
 from bot.gate.facts import Artifact
 from bot.github.errors import GitHubRefused
 from bot.github.repository import Repository
@@ -20,6 +20,7 @@ from bot.wheels import evidence, manifest
 
 MAX_BYTES = 4 * MIB
 """Of an artifact, and of the file in it once unpacked."""
+MAX_VALUES = 400_000
 MAX_ARTIFACTS = 5000
 _AT_ONCE = 8
 
@@ -54,11 +55,7 @@ async def _with_content(
 ) -> Artifact:
     try:
         content = await _download(repository, item)
-        if artifact.name.startswith(manifest.ARTIFACT_PREFIX):
-            return artifact.replace(manifest=manifest.Manifest.model_validate_json(content))
-        return artifact.replace(evidence=evidence.Evidence.model_validate_json(content))
-    except ValidationError as error:
-        return artifact.replace(error=f"{first_problem(error)[:300]}.")
+        return await asyncio.to_thread(parsed, artifact, content)
     except BadInput as error:
         return artifact.replace(error=str(error))
     except GitHubRefused as error:
@@ -66,6 +63,17 @@ async def _with_content(
         if error.status != 410:
             raise
         return artifact.replace(error="it has expired.")
+
+
+def parsed(artifact: Artifact, content: bytes) -> Artifact:
+    """An artifact with its manifest or evidence. Raises BadInput if the content is neither."""
+    check_json_size(content, "it", MAX_VALUES)
+    try:
+        if artifact.name.startswith(manifest.ARTIFACT_PREFIX):
+            return artifact.replace(manifest=manifest.Manifest.model_validate_json(content))
+        return artifact.replace(evidence=evidence.Evidence.model_validate_json(content))
+    except ValidationError as error:
+        raise BadInput(f"{first_problem(error)[:300]}.") from None
 
 
 async def _download(repository: Repository, item: Mapping[str, Any]) -> bytes:
@@ -83,7 +91,7 @@ async def _download(repository: Repository, item: Mapping[str, Any]) -> bytes:
                     raise too_large
         if item.get("digest") not in (None, f"sha256:{digest.hexdigest()}"):
             raise Unavailable(f"The download of {item['name']!r} does not match GitHub's digest.")
-        content = _unpack(file)
+        content = await asyncio.to_thread(_unpack, file)
     if len(content) > MAX_BYTES:
         raise too_large
     return content

@@ -1,19 +1,27 @@
 """Pages of GitHub's job list, from the API or as `gh api --paginate` saves them."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
 
 from bot.errors import BadInput, first_problem
+from bot.files import check_json_size
 from bot.gate.facts import Job, RunFacts
-from bot.model import Model
+from bot.model import Many, Model
+
+MAX_PAGES = 10_000
+MAX_JOBS = 50_000
+
+_NOT_SPACE = re.compile(r"\S")
 
 
 class _Page(Model):
     total_count: int = 0
-    jobs: list[Job]
+    jobs: Many[Job]
 
 
 def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
@@ -26,10 +34,9 @@ def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
 
 def saved_facts(text: str, name: str) -> RunFacts:
     """A run's facts from a saved job list. It counts as finished when all its jobs are."""
+    check_json_size(text, name)
     try:
-        pages = [page for value in _json_values(text) for page in _as_pages(value)]
-        for page in pages:
-            _check_is_page(page, name)
+        pages = _saved_pages(text, name)
         jobs, missing = merge_pages(pages)
     except json.JSONDecodeError as error:
         raise BadInput(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
@@ -53,6 +60,19 @@ def saved_facts(text: str, name: str) -> RunFacts:
     )
 
 
+def _saved_pages(text: str, name: str) -> list[Any]:
+    values = list(islice(_json_values(text), MAX_PAGES + 1))
+    pages = [page for value in values for page in _as_pages(value)]
+    advice = "Save one run's jobs with `gh api --paginate`."
+    if max(len(values), len(pages)) > MAX_PAGES:
+        raise BadInput(f"{name} has more than the limit of {MAX_PAGES:,} pages. {advice}")
+    for page in pages:
+        _check_is_page(page, name)
+    if sum(len(page["jobs"]) for page in pages if isinstance(page["jobs"], list)) > MAX_JOBS:
+        raise BadInput(f"{name} has more than the limit of {MAX_JOBS:,} jobs. {advice}")
+    return pages
+
+
 def _check_is_page(page: Any, name: str) -> None:
     """Raises BadInput for anything but a page of jobs, such as an error that `gh api` saved."""
     if isinstance(page, dict) and "jobs" in page:
@@ -64,8 +84,8 @@ def _check_is_page(page: Any, name: str) -> None:
 
 def _json_values(text: str) -> Iterator[Any]:
     decoder, position = json.JSONDecoder(), 0
-    while (position := len(text) - len(text[position:].lstrip())) < len(text):
-        value, position = decoder.raw_decode(text, position)
+    while start := _NOT_SPACE.search(text, position):
+        value, position = decoder.raw_decode(text, start.start())
         yield value
 
 

@@ -17,6 +17,7 @@ from bot.wheels.manifest import SEGMENT
 T = TypeVar("T")
 
 MAX_CSV = 64 * MIB
+MAX_FAMILIES = 2000
 RUN_COLUMNS = ("night", "run_id", "platform", "python", "ref")
 JOB_COLUMNS = ("job", "families", "conclusion")
 TIME_COLUMNS = ("started_at", "completed_at")
@@ -67,7 +68,9 @@ class RecordedRun:
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
     """Parse runs, oldest first. The policy undoes a spreadsheet's damage, such as 3.1 for 3.10."""
-    rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS))
+    rows = list(
+        read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS, (*TIME_COLUMNS, "workflow", "axes"))
+    )
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)
     for line, row in rows:
@@ -115,6 +118,7 @@ class _Reader:
         self._dates, self._pythons = dates, channel.python
         self._platforms = {n: w.all_platforms for n, w in workflows_of(policy, channel).items()}
         self._matrix = channel.matrix
+        self._seen: set[str] = set()
         self._known = {name.lower(): name for name in policy.families}
         self._platform = _one_of(p for each in self._platforms.values() for p in each)
         self._kind, self._conclusion = _one_of(("build", "test")), _one_of(CONCLUSIONS)
@@ -181,4 +185,7 @@ class _Reader:
         names = [self._known.get(each.lower(), each) for each in _split(value)]
         if not names or not all(re.fullmatch(SEGMENT, name) for name in names):
             raise ValueError('is not a list of families such as "A;B"')
+        self._seen.update(names)
+        if len(self._seen) > MAX_FAMILIES:
+            raise ValueError(f"takes the file past the limit of {MAX_FAMILIES:,} families")
         return tuple(dict.fromkeys(names))

@@ -6,14 +6,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from unicodedata import normalize
 
 from bot.errors import BadInput
+from bot.files import fold
 
 Row = tuple[int, dict[str, str]]
 """A line's number, and its values by column."""
 
+MAX_LINES = 500_000
+MAX_LINE = 1_000_000
+
 _HEADER_WITHIN = 30
+_MAX_DATE = 100
 _FORMULA = re.compile(r"\s*[=+@'\uff1d\uff0b\uff0d\uff20-]|[\t\r\n]")
 _GROUPED = re.compile(r"\d{1,3}([,.'\u2019\s])\d{3}(\1\d{3})*(?=$|[.,]0+$)")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d\d)\b")
@@ -29,11 +33,18 @@ def write_row(values: Iterable[str]) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def read_rows(text: str, name: str, required: Sequence[str]) -> Iterator[Row]:
+def read_rows(
+    text: str, name: str, required: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[Row]:
     """The rows below the header. Titles, comments, empty rows and repeated headers are left out."""
-    lines = normalize("NFKC", text.removeprefix("\ufeff")).split("\n")
+    if text.count("\n") > MAX_LINES:
+        raise BadInput(f"{name} has more than the limit of {MAX_LINES:,} lines. Split it by date.")
+    lines = text.removeprefix("\ufeff").split("\n")
+    if long := next((n for n, line in enumerate(lines, 1) if len(line) > MAX_LINE), None):
+        raise BadInput(f"{name}:{long}: this line passes the limit of {MAX_LINE:,} characters.")
     start, delimiter, columns = _header(lines, name, required)
-    body = (f"{line}\n" for line in lines[start + 1 :])
+    wanted = {title: at for at, title in enumerate(columns) if title in (*required, *optional)}
+    body = (f"{fold(line)}\n" for line in lines[start + 1 :])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     width = max(index for index, column in enumerate(columns) if column in required) + 1
     try:
@@ -48,7 +59,10 @@ def read_rows(text: str, name: str, required: Sequence[str]) -> Iterator[Row]:
                     f"{len(columns)}. Mend or delete it, and quote values that hold {delimiter!r}."
                 )
             if _column(values[width - 1]) != columns[width - 1]:
-                yield line, dict(zip(columns, map(_unguarded, values), strict=False))
+                yield (
+                    line,
+                    {k: _unguarded(values[at]) for k, at in wanted.items() if at < len(values)},
+                )
     except csv.Error as error:
         line = start + 1 + reader.line_num
         raise BadInput(f"{name}:{line}: not CSV: {error}. Look for an open quote.") from None
@@ -65,8 +79,9 @@ def _column(title: str) -> str:
 def _header(lines: list[str], name: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
     missing = list(required)
     for index, line in enumerate(lines[:_HEADER_WITHIN]):
+        head = fold(line[:10_000])[:10_000]
         for delimiter in ",;\t|":
-            titles = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            titles = next(csv.reader([head], delimiter=delimiter, skipinitialspace=True))
             columns = [_column(title) for title in titles]
             missing = min(missing, [each for each in required if each not in columns], key=len)
             if twice := not missing and [each for each in required if columns.count(each) > 1]:
@@ -113,6 +128,8 @@ class Dates:
         return self._read[value]
 
     def _parse(self, value: str) -> datetime:
+        if len(value) > _MAX_DATE:
+            raise ValueError("is not a date. Write it like 2026-08-14")
         if re.fullmatch(r"\d{5}([.,]\d+)?", value):
             return _DAY_ZERO + timedelta(seconds=round(float(value.replace(",", ".")) * 86400))
         clock = _CLOCK.search(value)

@@ -1,6 +1,6 @@
 """What a test job installed, and how its tests went."""
 
-from bot.model import Model
+from bot.model import Many, Model
 from bot.wheels.upload import Upload
 
 ARTIFACT_PREFIX = "wheelgate-evidence"
@@ -50,21 +50,21 @@ class JUnitReport(Model):
 
 class Evidence(Upload):
     family: str
-    interpreters: tuple[str, ...] = ()
+    interpreters: Many[str] = ()
     """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
-    installed: tuple[Installed, ...]
-    reports: tuple[JUnitReport, ...]
-    missing_reports: tuple[str, ...] = ()
+    installed: Many[Installed]
+    reports: Many[JUnitReport]
+    missing_reports: Many[str] = ()
     """The files and patterns of `--junit` that are known to have matched nothing."""
-    failures: tuple[FailedTest, ...] = ()
+    failures: Many[FailedTest] = ()
     """The first failing tests. The reports hold the full count."""
     flaky_tests: int = 0
     """How many tests failed, then passed within the job."""
-    flaky: tuple[FailedTest, ...] = ()
+    flaky: Many[FailedTest] = ()
     """The first of those, each with the message of its failure, if its report has one."""
     skipped_modules: int | None = None
     """How many modules were skipped whole. Each counts as one skipped test. None if unknown."""
-    skipped_module_names: tuple[str, ...] = ()
+    skipped_module_names: Many[str] = ()
     """The first of those."""
 
     @property

@@ -1,17 +1,22 @@
 """Reading pip's install report."""
 
 from dataclasses import dataclass
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 from pydantic import Field, ValidationError
 
 from bot.errors import BadInput, first_problem
+from bot.files import check_json_size
 from bot.model import Model
 from bot.wheels.evidence import Installed
 from bot.wheels.pages import Link
 
 MAX_INSTALLED = 2000
+MAX_URL = 16_384
+
+_Word = Annotated[str, Field(max_length=1000)]
 
 
 @dataclass(frozen=True)
@@ -24,18 +29,18 @@ class Installation:
 
 
 class _Archive(Model):
-    hashes: dict[str, str] = Field(default_factory=dict)
-    hash: str = ""
+    hashes: dict[str, _Word] = Field(default_factory=dict, fail_fast=True)
+    hash: _Word = ""
 
 
 class _Download(Model):
-    url: str
+    url: str = Field(max_length=MAX_URL)
     archive_info: _Archive = _Archive()
 
 
 class _Project(Model):
-    name: str
-    version: str
+    name: _Word
+    version: _Word
 
 
 class _Entry(Model):
@@ -48,11 +53,12 @@ class _Markers(Model):
 
 
 class _InstallReport(Model):
-    install: tuple[_Entry, ...]
+    install: tuple[_Entry, ...] = Field(fail_fast=True)
     environment: _Markers = _Markers()
 
 
 def parse_install_report(text: str, name: str) -> Installation:
+    check_json_size(text, name)
     try:
         report = _InstallReport.model_validate_json(text)
         if len(report.install) > MAX_INSTALLED:

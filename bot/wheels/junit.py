@@ -17,6 +17,10 @@ from bot.words import count
 
 MAX_CASES = 2_000_000
 MAX_DEPTH = 100
+MAX_TAG = 16 * MIB
+"""Of one tag with its attributes, or of one comment. The text between tags may be of any size."""
+MAX_NAMES = 10_000
+"""Different names of elements and attributes. The parser keeps each."""
 OUTSIDE = "(outside any test)"
 
 _SUITES = ("testsuite", "testsuites")
@@ -82,10 +86,12 @@ class _ReportReader:
         self._suites: list[_OpenSuite] = []
         self._cases: list[_OpenCase] = []
         self._reason: _Reason | None = None
+        self._depth = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition("}")[2]
-        if len(self._suites) + len(self._cases) > MAX_DEPTH:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
             raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH}")
         if tag in _SUITES:
             self._start_suite(attributes)
@@ -106,6 +112,7 @@ class _ReportReader:
 
     def end(self, tag: str) -> None:
         tag = tag.rpartition("}")[2]
+        self._depth -= 1
         if self._reason and self._reason.tag == tag:
             self._end_reason(tag, str(self._reason))
             self._reason = None
@@ -200,8 +207,7 @@ def parse_junit(
     reader: Any = _ReportReader(report, texts, MAX_CASES - cases_so_far)
     parser = DefusedXMLParser(target=reader, forbid_dtd=True)
     try:
-        while chunk := file.read(MIB):
-            parser.feed(chunk)
+        _feed(parser, file)
         try:
             parser.close()
         except ParseError:
@@ -209,6 +215,21 @@ def parse_junit(
     except (ParseError, ValueError, LookupError) as error:
         raise BadInput(f"{name} is not a JUnit report: {str(error)[:200]}.") from None
     return report
+
+
+def _feed(parser: Any, file: IO[bytes]) -> None:
+    expat, fed, unfinished = parser.parser, 0, 0
+    if hasattr(expat, "SetReparseDeferralEnabled"):
+        expat.SetReparseDeferralEnabled(False)  # Else it would not tell how far it has got.
+    # Expat reads an unfinished tag anew with each chunk, so the chunks grow with it.
+    while chunk := file.read(min(max(MIB, unfinished), MAX_TAG - unfinished)):
+        parser.feed(chunk)
+        fed += len(chunk)
+        unfinished = fed - max(expat.CurrentByteIndex, 0)
+        if unfinished >= MAX_TAG:
+            raise ValueError(f"a tag is longer than the limit of {MAX_TAG // MIB} MiB")
+        if len(expat.intern) > MAX_NAMES:
+            raise ValueError(f"it has more than the limit of {MAX_NAMES:,} names in its tags")
 
 
 def _result(case: _OpenCase) -> tuple[TryOutcome, str]:

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from pydantic import Field, field_validator
 
-from bot.model import Model
+from bot.model import ByName, Many, Model
 from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.sdists import is_sdist
 from bot.wheels.upload import Upload
@@ -49,23 +49,23 @@ class StagedFile(Model):
     etag: str = Field(pattern=r"^[!-~]{1,200}$")
     content_sha256: str | None = None
     """The digest of what installing it leaves. None for an sdist, and in an older manifest."""
-    extras: dict[str, tuple[str, ...]] | None = None
+    extras: ByName[Many[str]] | None = None
     """By extra, the build's other projects that it brings in. None in an older manifest."""
-    requires: tuple[str, ...] | None = None
+    requires: Many[str] | None = None
     """The build's other projects that a plain install brings in. None in an older manifest."""
 
     _safe_name = field_validator("name")(check_file_name)
 
 
 class Manifest(Upload):
-    families: tuple[str, ...]
+    families: Many[str]
     commit: str | None = None
-    sources: dict[str, str] = Field(default={}, max_length=MAX_SOURCES)
+    sources: ByName[str] = Field(default={}, max_length=MAX_SOURCES)
     """By repository, each further commit that went into the build."""
     location: str
     """The store URL of this build's own staging prefix. It ends with a slash."""
     index_url: str | None = None
-    files: tuple[StagedFile, ...] = Field(max_length=MAX_FILES)
+    files: Many[StagedFile] = Field(max_length=MAX_FILES)
 
     @field_validator("families")
     @classmethod

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bot.model import Model
+from bot.model import ByName, Model
 
 
 class Upload(Model):
@@ -15,5 +15,5 @@ class Upload(Model):
     platform: str
     python: str
     ref: str
-    axes: dict[str, str] = {}
+    axes: ByName[str] = {}
     """The values of `--axis`: the cell's further axes and, in evidence, the keys of its leg."""

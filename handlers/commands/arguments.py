@@ -21,7 +21,8 @@ _ALIASES |= {"pythons": "python", "sha": "commit"}
 _FILLER = {"please", "pls", "thanks", "and", "for", "on", "with", "set", "all", "failed", "again"}
 _FILLER |= {"the", "job", "jobs", "test", "tests"}
 _REMARK = re.compile(
-    r"(?i)(?:^|\s)(?:#|--?|[\u2013\u2014]|because|since)\s.*|(?:^|\s)\(.*|[.!?]+(?:\s.*|$)"
+    r"(?i)(?:^|\s)(?:#|--?|[\u2013\u2014]|because|since)\s.*|(?:^|\s)\(.*"
+    r"|(?<![.!?])[.!?]++(?:\s.*|$)"
 )
 _DASHES = "(?:--|[\u2013\u2014])"
 _RECEIPT = re.compile(r"\d+-[0-9a-f]{8}\b")

@@ -1,12 +1,12 @@
 """Finding the commands in a comment: only lines that GitHub shows as the author's own text."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from bot.files import fold
 from handlers.commands.call import PREFIX
 
 # What is left of inline Markdown is code spans and HTML, so `_` and `*` reach a command as typed.
@@ -58,4 +58,4 @@ def _lines(inline: Token) -> Iterator[list[Token]]:
 
 
 def _clean(text: str) -> str:
-    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return fold(_INVISIBLE.sub("", text))
