@@ -5,6 +5,7 @@ import http.client
 import io
 import time
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, Request, build_opener, urlopen
@@ -21,7 +22,14 @@ class Fetched(NamedTuple):
     too_large: bool = False
 
 
-def fetch(url: str, limit: int, seconds: float = 600, *, use_proxy: bool = True) -> Fetched:
+def fetch(
+    url: str,
+    limit: int,
+    seconds: float = 600,
+    *,
+    use_proxy: bool = True,
+    accept: str = "text/html, */*;q=0.1",
+) -> Fetched:
     """At most `limit` bytes once decoded, within `seconds`. Raises Unavailable if no answer comes.
 
     `use_proxy` says whether the environment's `http_proxy` and `https_proxy` apply.
@@ -29,7 +37,7 @@ def fetch(url: str, limit: int, seconds: float = 600, *, use_proxy: bool = True)
     open_url = urlopen if use_proxy else build_opener(ProxyHandler({})).open
     deadline, data = time.monotonic() + seconds, bytearray()
     try:
-        request = Request(url, headers={"Accept": "text/html, */*;q=0.1"})
+        request = Request(url, headers={"Accept": accept})
         with open_url(request, timeout=min(seconds, 60)) as answer:
             size = int(answer.headers.get("Content-Length", 0))
             while max(size, len(data)) <= limit and (chunk := answer.read1(MIB)):
@@ -50,6 +58,21 @@ def fetch(url: str, limit: int, seconds: float = 600, *, use_proxy: bool = True)
         cause = error.reason if isinstance(error, URLError) else error
         if isinstance(cause, FileNotFoundError):
             return Fetched(404, url)
+        raise Unavailable(f"Cannot read {url}: {cause}. Try again.") from None
+
+
+def stream(url: str) -> Iterator[bytes]:
+    """A file of any size, as it is stored. Raises HTTPError for an answer that is not the file."""
+    try:
+        with urlopen(url, timeout=60) as answer:
+            while chunk := answer.read(MIB):
+                yield chunk
+            if answer.length:
+                raise ConnectionError("the answer is cut short")
+    except HTTPError:
+        raise
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        cause = error.reason if isinstance(error, URLError) else error
         raise Unavailable(f"Cannot read {url}: {cause}. Try again.") from None
 
 

@@ -1,0 +1,170 @@
+"""Downloading exactly one promotion's files. A folder gets all of them, checked, or none."""
+
+import hashlib
+import posixpath
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from bot import words
+from bot.errors import BadInput, Refused, first_problem
+from bot.index.ledger import DRAFTS, YANKS, receipt_key
+from bot.index.readers import Reader
+from bot.model import Model
+from bot.store.base import in_parallel
+from bot.wheels.manifest import SEGMENT
+from bot.wheels.receipt import Receipt, ReleasedFile
+from bot.wheels.yanks import YankLog
+
+PARTIAL = ".wheelgate-partial"
+WORKERS = 4
+
+M = TypeVar("M", bound=Model)
+Check = Callable[[Mapping[Path, ReleasedFile]], None]
+"""It is given every file once all are there, and raises Refused to keep them out of the folder."""
+
+
+def download(
+    reader: Reader, receipt_id: str, folder: Path, check: Check | None = None
+) -> dict[str, ReleasedFile]:
+    """Returns the files by their path in the folder. One that is already there is only hashed."""
+    receipt = _released(reader, receipt_id)
+    _refuse_withdrawn(reader, receipt)
+    files, partial = _by_path(receipt), folder / PARTIAL
+    try:
+        missing = _missing(folder, files)
+        in_parallel(lambda path: _save(reader, files[path], partial / path), missing, WORKERS)
+        if check:
+            check({(partial if p in missing else folder) / p: file for p, file in files.items()})
+        _refuse_withdrawn(reader, receipt)  # Gigabytes take a while.
+        for path in missing:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (partial / path).replace(folder / path)
+    except OSError as error:
+        raise BadInput(f"Cannot write to {folder}: {error.strerror}.") from None
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return files
+
+
+def _record(reader: Reader, key: str, kind: type[M]) -> M | None:
+    try:
+        return None if (data := reader.read(key)) is None else kind.model_validate_json(data)
+    except ValidationError as error:
+        fault = first_problem(error)
+        raise Refused(
+            f"{reader.url}{key} is unreadable ({fault}). Restore it, or upgrade wheelgate."
+        ) from None
+
+
+def _released(reader: Reader, receipt_id: str) -> Receipt:
+    receipt = _record(reader, receipt_key(receipt_id), Receipt)
+    if receipt and receipt.id == receipt_id and receipt.files:
+        return receipt
+    if receipt:
+        raise Refused(f"The receipt in {reader.url} lists no files of {receipt_id}. Restore it.")
+    if reader.read(receipt_key(receipt_id, DRAFTS)) is not None:
+        raise Refused(f"Promotion {receipt_id} was begun, and is not released. See its check.")
+    raise BadInput(
+        f"{reader.url} has no receipt {receipt_id}. Give a whole id, such as 4711-9f3a2c1e, and "
+        "the channel's `release` or `release_url` as the policy has it."
+    )
+
+
+def _refuse_withdrawn(reader: Reader, receipt: Receipt) -> None:
+    yanks = _record(reader, YANKS, YankLog) or YankLog()
+    if yank := yanks.standing(receipt.id):
+        raise Refused(
+            f"{receipt.id} was yanked by {yank.actor} on {words.moment(yank.at)}: "
+            f"{yank.reason!r}. Fetch another release, or unyank it."
+        )
+    marks = yanks.marks()
+    for file in receipt.files:
+        if reasons := [marks[k] for k in _keys(reader, file) if marks.get(k) is not None]:
+            raise Refused(
+                f"{file.name} of {receipt.id} was yanked with another release: {reasons[0]!r}. "
+                "`wheelgate why` names that one."
+            )
+
+
+def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
+    """Files lie side by side. Those that share a name and differ keep their indexes' folders."""
+    by_name: dict[str, dict[str, ReleasedFile]] = defaultdict(dict)
+    for file in receipt.files:
+        by_name[file.name].setdefault(file.sha256, file)
+    found = {}
+    for name, variants in sorted(by_name.items()):
+        folders = [posixpath.dirname(each.url).lstrip("/") for each in variants.values()]
+        for file, folder in zip(variants.values(), folders, strict=True):
+            parts = [*folder.split("/")[posixpath.commonpath(folders).count("/") + 1 :], name]
+            if not all(map(_is_plain, parts)) or "/".join(parts) in found:
+                raise Refused(f"Receipt {receipt.id} has an invalid file, {name!r}. Restore it.")
+            found["/".join(parts)] = file
+    return found
+
+
+def _is_plain(name: str) -> bool:
+    """As a segment of a key, but for the `!` of a version's epoch and the length of many tags."""
+    return bool(re.fullmatch(f"({SEGMENT})[\\w.+!-]*", name, re.ASCII))
+
+
+def _missing(folder: Path, files: Mapping[str, ReleasedFile]) -> list[str]:
+    """What is uploaded next is the whole folder, so it may hold nothing else."""
+    there = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if not p.is_dir()}
+    there = {name: path for name, path in there.items() if not name.startswith(f"{PARTIAL}/")}
+    others = sorted(there.keys() - files.keys())
+    if others := others or [n for n, path in there.items() if _sha256(path) != files[n].sha256]:
+        raise BadInput(
+            f"{folder} holds what this promotion did not release: {words.some(others)}. "
+            "Give an empty folder."
+        )
+    return [name for name in files if name not in there]
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _keys(reader: Reader, file: ReleasedFile) -> list[str]:
+    """A receipt names the store, not where a URL or a copy of it begins, so each ending may fit."""
+    parts = file.url.partition("://")[2].split("/")
+    keys = ["/".join(parts[-n:]) for n in range(1, len(parts)) if all(map(_is_plain, parts[-n:]))]
+    return [key for key in keys if reader.url + key == file.url] or keys
+
+
+def _save(reader: Reader, file: ReleasedFile, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    differing = None
+    for key in _keys(reader, file):
+        with suppress(FileNotFoundError):
+            if _write(reader.chunks(key), path, file.size) == file.sha256:
+                return
+            differing = key
+    if differing:
+        raise Refused(
+            f"{reader.url}{differing} does not have the SHA-256 of its receipt, {file.sha256}. "
+            "Run `wheelgate audit` on the store."
+        )
+    raise Refused(
+        f"{reader.url} does not offer {file.name}. Unless it was removed after the channel's "
+        "release_days, run `wheelgate audit` on the store."
+    )
+
+
+def _write(chunks: Iterator[bytes], path: Path, size: int) -> str | None:
+    """Its SHA-256, or None as soon as it is longer than `size`."""
+    digest = hashlib.sha256()
+    with path.open("wb") as file:
+        for chunk in chunks:
+            if file.tell() + len(chunk) > size:
+                return None
+            digest.update(chunk)
+            file.write(chunk)
+    return digest.hexdigest()

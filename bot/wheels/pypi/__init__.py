@@ -1,0 +1,1 @@
+"""What PyPI would refuse, found before the first upload. An upload cannot be undone."""

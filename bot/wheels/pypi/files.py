@@ -1,0 +1,118 @@
+"""What PyPI would refuse about one file, whatever it already has."""
+
+import configparser
+import csv
+import posixpath
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from packaging.metadata import RawMetadata
+
+from bot.errors import BadInput
+from bot.wheels.metadata import MAX_METADATA, FileName, parse_name, read_wheel
+from bot.wheels.pypi.metadata import metadata_faults, read_fields
+from bot.wheels.pypi.zips import zip_faults
+from bot.wheels.sdists import SUFFIX, is_sdist
+
+_LINUX = "x86_64|i686|aarch64|armv7l|ppc64le|s390x"
+_MACOS = "ppc|ppc64|i386|x86_64|arm64|intel|fat|fat3|fat64|universal|universal2"
+_PLATFORM = re.compile(
+    rf"""any | win32 | win_(amd64|arm64|ia64) | linux_armv[67]l
+    | manylinux(1|2010)_(x86_64|i686) | manylinux2014_({_LINUX}|ppc64)
+    | manylinux_\d+_\d+_({_LINUX}|riscv64|ppc64) | musllinux_\d+_\d+_({_LINUX}|riscv64)
+    | macosx_(10_\d+|(1[1-5]|26)_0)_({_MACOS})
+    | ios_\d+_\d+_(arm64|x86_64)_iphone(os|simulator)
+    | android_\d+_(armeabi_v7a|arm64_v8a|x86|x86_64) | pyemscripten_\d+_\d+_wasm32""",
+    re.VERBOSE,
+)
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
+
+
+def file_faults(name: str, file: IO[bytes]) -> Iterator[str]:
+    """Sentences, each with one reason."""
+    if not (parsed := parse_name(name)) or not name.endswith((".whl", SUFFIX)):
+        yield "Its name is neither a wheel's nor a source distribution's."
+        return
+    yield from _name_faults(name, parsed)
+    try:
+        fields, unreadable = read_fields(read_wheel(name, file).metadata)
+        if unreadable:
+            yield f"Its metadata has unknown or malformed fields: {', '.join(unreadable)}."
+        yield from metadata_faults(fields)
+        file.seek(0)
+        yield from (
+            _sdist_faults(file, fields) if is_sdist(name) else _wheel_faults(name, file, fields)
+        )
+    except BadInput as error:
+        yield str(error).replace(name, "It", 1)
+    except _DAMAGE as error:
+        yield f"Its archive is damaged: {error}. Build it again."
+
+
+def _name_faults(name: str, parsed: FileName) -> Iterator[str]:
+    if parsed.version.local:
+        yield f"Its version has a local part, +{parsed.version.local}. Build it without one."
+    for tag in sorted({tag.platform for tag in parsed.tags}):
+        if not _PLATFORM.fullmatch(tag):
+            advice = " Run auditwheel repair in the build." if tag.startswith("linux_") else ""
+            yield f"The platform tag {tag} is not accepted.{advice}"
+    start = f"{parsed.project.replace('-', '_')}-"
+    if is_sdist(name) and name != (proper := f"{start}{parsed.version}{SUFFIX}"):
+        yield f"It must be named {proper}. Build it with newer tools."
+    elif not name.startswith(start):
+        yield f"Its name must start with {start!r}. Build it with newer tools."
+
+
+def _wheel_faults(name: str, file: IO[bytes], fields: RawMetadata) -> Iterator[str]:
+    info = "-".join(name.split("-")[:2]) + ".dist-info/"
+    licenses = (f"licenses/{each}" for each in fields.get("license_files", []))
+    with zipfile.ZipFile(file) as archive:
+        yield from zip_faults(archive, file)
+        members = archive.NameToInfo
+        for needed in ("METADATA", "WHEEL", "RECORD", *licenses):
+            if info + needed not in members:
+                yield f"It lacks {info}{needed}."
+        for each, is_valid in (("RECORD", _is_record), ("entry_points.txt", _are_entry_points)):
+            if info + each in members:
+                with archive.open(info + each) as member:
+                    if not is_valid(member.read(16 * MAX_METADATA)):
+                        yield f"Its {each} is invalid."
+
+
+def _is_record(data: bytes) -> bool:
+    """One that lists other files than the archive has only earns a warning."""
+    try:
+        return all(csv.reader(data.decode().splitlines()))
+    except (UnicodeError, csv.Error):
+        return False
+
+
+def _are_entry_points(data: bytes) -> bool:
+    parser = configparser.ConfigParser(delimiters=["="])
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    try:
+        parser.read_string(data.decode())
+    except (UnicodeError, configparser.Error):
+        return False
+    groups = (parser[group] for group in ("console_scripts", "gui_scripts") if group in parser)
+    return all(re.fullmatch(r"[\w.-]+", script) for group in groups for script in group)
+
+
+def _sdist_faults(file: IO[bytes], fields: RawMetadata) -> Iterator[str]:
+    with tarfile.open(fileobj=file, mode="r:gz") as archive:
+        members = archive.getmembers()
+    if zipfile.is_zipfile(file):
+        yield "It is a ZIP archive as well as a tarball."
+    if sparse := next((each.name for each in members if each.issparse()), None):
+        yield f"Its member {sparse!r} is stored as a sparse file."
+    names = {each.name for each in members}
+    if any(name.startswith("/") for name in names) or not (top := posixpath.commonpath(names)):
+        yield "Its members are not all in one folder."
+        return
+    for needed in ("PKG-INFO", *fields.get("license_files", [])):
+        if f"{top}/{needed}" not in names:
+            yield f"It lacks {top}/{needed}."

@@ -1,0 +1,96 @@
+"""What PyPI would refuse for its limits, or for the files that a project already has."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from bot.files import MIB
+from bot.wheels.metadata import parse_name
+from bot.wheels.pages import parse_page
+from bot.wheels.receipt import ReleasedFile
+from bot.wheels.sdists import is_sdist
+
+OPEN_FOR = timedelta(days=14)
+
+
+@dataclass(frozen=True)
+class UploadLimits:
+    """PyPI raises them for a project that asks, and does not publish them."""
+
+    file_mib: int = 100
+    project_gib: int = 10
+
+
+class UploadedFile(BaseModel):
+    filename: str
+    hashes: dict[str, str] = {}
+    size: int = 0
+    uploaded_at: AwareDatetime | None = Field(default=None, alias="upload-time")
+
+
+class ProjectPage(BaseModel):
+    """A project in the JSON form of the simple API."""
+
+    files: list[UploadedFile]
+    state: dict[str, str | None] = Field(default={}, alias="project-status")
+
+    @classmethod
+    def parse(cls, data: bytes) -> "ProjectPage":
+        """Either form. Raises ValueError for anything else."""
+        if not data.lstrip().startswith(b"<"):
+            return cls.model_validate_json(data)
+        files = [
+            {"filename": link.name, "upload-time": link.upload_time}
+            | {"hashes": {"sha256": link.sha256} if link.sha256 else {}}
+            for link in parse_page(data.decode())
+        ]
+        return cls.model_validate({"files": files})
+
+
+def project_faults(
+    files: Sequence[ReleasedFile], page: ProjectPage, limits: UploadLimits, now: datetime
+) -> Iterator[tuple[str, str]]:
+    """Of one project's files: a file's name and one reason. The same bytes again are no fault."""
+    hashes = {each.filename: each.hashes.get("sha256") for each in page.files}
+    names = {sha256: name for name, sha256 in hashes.items()}
+    releases: dict[object, list[UploadedFile]] = defaultdict(list)
+    for each in page.files:
+        releases[_version(each.filename)].append(each)
+    total, ours = sum(each.size for each in page.files), set[str]()
+    for file in files:
+        name, release = file.name, releases[_version(file.name)]
+        if (status := page.state.get("status")) in ("archived", "quarantined"):
+            yield name, f"The project is {status}, and takes no uploads."
+        if file.size > limits.file_mib * MIB:
+            over = f"It has {-(-file.size // MIB):,} MiB, over the limit of {limits.file_mib:,}."
+            yield name, f"{over} If PyPI has raised that, give --file-limit."
+        if name in ours:
+            yield name, "The promotion has different files of this name. Only one can be uploaded."
+        elif name in hashes and hashes[name] != file.sha256:
+            known = "with other bytes" if hashes[name] else "and gives no SHA-256 for it"
+            yield name, f"The index already has this name {known}. Release a new version."
+        elif name not in hashes:
+            total += file.size
+            if total > limits.project_gib * 1024 * MIB:
+                over = f"It takes the project over the limit of {limits.project_gib:,} GiB."
+                yield name, f"{over} If PyPI has raised that, give --project-limit."
+            if (twin := names.setdefault(file.sha256, name)) != name:
+                yield name, f"It has the same bytes as {twin}."
+            yield from ((name, fault) for fault in _release_faults(name, release, now))
+            release.append(UploadedFile(filename=name))
+        ours.add(name)
+
+
+def _version(name: str) -> object:
+    return parsed.version if (parsed := parse_name(name)) else None
+
+
+def _release_faults(name: str, release: Sequence[UploadedFile], now: datetime) -> Iterator[str]:
+    if any(each.uploaded_at and now - each.uploaded_at > OPEN_FOR for each in release):
+        yield f"Its version came out over {OPEN_FOR.days} days ago. Release a new one."
+    for other in release if is_sdist(name) else ():
+        if other.filename.endswith((".tar.gz", ".zip")):
+            yield f"Its version already has a source distribution, {other.filename}."

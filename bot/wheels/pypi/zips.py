@@ -1,0 +1,84 @@
+"""PyPI takes only a ZIP archive that reads the same from its front as from its directory."""
+
+import io
+import re
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+
+from bot.files import MIB
+
+MAX_RATIO = 50
+RATIO_FROM = 64 * MIB
+_HEADER = struct.Struct("<4s2xH10xLLHH")
+_END_SIZE = 22
+_HAS_DESCRIPTOR = 0x08
+_ZIP64, _UNICODE_PATH = 0x0001, 0x7075
+_SEE_ZIP64 = 0xFFFFFFFF
+
+
+def zip_faults(archive: ZipFile, file: IO[bytes]) -> Iterator[str]:
+    entries, size = archive.infolist(), file.seek(0, io.SEEK_END)
+    if sum(each.file_size for each in entries) > max(RATIO_FROM, MAX_RATIO * size):
+        yield f"It unpacks to more than {MAX_RATIO} times its size."
+    first: dict[str, str] = {}
+    for fault, where in _layout_faults(archive, file, size):
+        first.setdefault(fault, where)
+    for fault, where in first.items():
+        yield f"Its archive has {fault} ({where!r}). Pack it again, as with `wheel pack`."
+
+
+def _layout_faults(archive: ZipFile, file: IO[bytes], size: int) -> Iterator[tuple[str, str]]:
+    """Each with the member at which it was found."""
+    entries = sorted(archive.infolist(), key=lambda each: each.header_offset)
+    names = Counter(each.orig_filename for each in entries)
+    yield from (("two members of one name", name) for name, n in names.items() if n > 1)
+    starts = [*(each.header_offset for each in entries), archive.start_dir]
+    if starts[0]:
+        yield "data before its first member", next(iter(names), "")
+    for entry, following in zip(entries, starts[1:], strict=True):
+        for fault in _entry_faults(entry, file, following):
+            yield fault, entry.orig_filename
+    file.seek(max(size - _END_SIZE - len(archive.comment), 0))
+    if file.read(4) != b"PK\x05\x06":
+        yield "data after its end", next(reversed(names), "")
+
+
+def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[str]:
+    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        yield "a member that is neither stored nor deflated"
+    if entry.comment:
+        yield "a member with a comment"
+    if re.search(r"[\x00-\x1f\x7f]", entry.orig_filename):
+        yield "a control character in a name"
+    file.seek(max(entry.header_offset, 0))
+    header = file.read(_HEADER.size).ljust(_HEADER.size)
+    mark, flags, packed, size, name_size, extra_size = _HEADER.unpack(header)
+    name, extras = file.read(name_size), _extras(file.read(extra_size))
+    if flags & _HAS_DESCRIPTOR:
+        yield "a data descriptor, as when it is written to a stream"
+        return
+    if extras is None:
+        yield "a malformed extra field"
+        return
+    if len(wide := extras.get(_ZIP64, b"")) >= 8:
+        size = int.from_bytes(wide[:8], "little") if size == _SEE_ZIP64 else size
+        packed = int.from_bytes(wide[8:16] or wide[:8], "little")
+    listed = (b"PK\x03\x04", entry.orig_filename.encode(), entry.compress_size, entry.file_size)
+    if (mark, name, packed, size) != listed:
+        yield "a header that differs from its directory"
+    elif file.tell() + packed != following:
+        yield "members that overlap, or data between them"
+
+
+def _extras(data: bytes) -> dict[int, bytes] | None:
+    """A header's extra fields by their kind. None if they can be read in more than one way."""
+    found: dict[int, bytes] = {}
+    while data:
+        kind, end = int.from_bytes(data[:2], "little"), 4 + int.from_bytes(data[2:4], "little")
+        if end > len(data) or (kind in found and kind in (_ZIP64, _UNICODE_PATH)):
+            return None
+        found[kind], data = data[4:end], data[end:]
+    return found if len(found.get(_ZIP64, b"")) in (0, 8, 16, 24, 28) else None

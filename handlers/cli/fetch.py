@@ -1,0 +1,79 @@
+"""`wheelgate fetch`."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from bot import words
+from bot.errors import BadInput, Refused
+from bot.index.download import Check, download
+from bot.index.readers import check_plain, open_reader
+from bot.wheels.pypi.projects import UploadLimits
+from bot.wheels.receipt import ReleasedFile
+
+
+def fetch(
+    receipt: Annotated[str, typer.Argument(metavar="RECEIPT", help="The promotion's id.")],
+    source: Annotated[
+        str,
+        typer.Option(
+            "--from", metavar="STORE_OR_URL", help="The channel's release or release_url."
+        ),
+    ],
+    folder: Annotated[
+        Path, typer.Option("--to", metavar="DIR", help="A folder that holds nothing else.")
+    ],
+    check: Annotated[
+        Literal["pypi"] | None, typer.Option(help="Refuse all that PyPI would refuse.")
+    ] = None,
+    index: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="PyPI's simple index, to check against what it has."),
+    ] = None,
+    file_limit: Annotated[
+        int | None, typer.Option(metavar="MIB", min=1, help="If PyPI has raised it from 100.")
+    ] = None,
+    project_limit: Annotated[
+        int | None, typer.Option(metavar="GIB", min=1, help="If PyPI has raised it from 10.")
+    ] = None,
+) -> None:
+    """Download exactly one promotion's files, and check each against its receipt.
+
+    A yanked one is refused. The folder gets every file or none. The output suits `sha256sum -c`.
+    """
+    if not check and (index is not None or file_limit or project_limit):
+        raise BadInput("--index, --file-limit and --project-limit need --check pypi.")
+    usual = UploadLimits()
+    limits = UploadLimits(file_limit or usual.file_mib, project_limit or usual.project_gib)
+    checking = _pypi_check(index, limits) if check else None
+    files = download(open_reader(source), receipt, folder, checking)
+    for path, file in files.items():
+        typer.echo(f"{file.sha256}  {path}")
+    note = partial(typer.echo, err=True)
+    note(f"{folder} has the {words.count(len(files), 'file')} of {receipt}.")
+    if kept := [file.name for file in files.values() if file.kept]:
+        note(f"The store already had {words.some(kept)}. This promotion's run did not test them.")
+    if check and index is None:
+        note("They were not checked against the files that PyPI has. For that, give --index.")
+
+
+def _pypi_check(index: str | None, limits: UploadLimits) -> Check:
+    if index is not None:
+        check_plain(index)
+    try:
+        from bot.index.pypi import pypi_faults
+    except ModuleNotFoundError as error:
+        raise BadInput(f"--check pypi needs {error.name}. Install wheelgate[pypi].") from None
+
+    def check(files: Mapping[Path, ReleasedFile]) -> None:
+        if faults := pypi_faults(files, index, limits, datetime.now(UTC)):
+            lines = [f"PyPI would refuse {len(faults)} of {words.count(len(files), 'file')}."]
+            for name, reasons in faults.items():
+                lines += [name, *(f"  {' '.join(reason.split())}" for reason in reasons)]
+            raise Refused("\n".join(lines))
+
+    return check
