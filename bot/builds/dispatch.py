@@ -5,20 +5,21 @@ lost is sent again only after its run has been looked for by id, for a while, in
 restored database may not know of a dispatch, so unknown runs are also looked for before sending.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import IN_FLIGHT, BuildState, FollowUpRun, RunRecord
-from bot.builds.queue import InFlight, in_order, superseded
+from bot.builds.queue import InFlight, in_order, is_presubmit, superseded
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once, restore_runs, unknown_runs
 from bot.builds.recovery.titles import is_dispatched, is_run_of
 from bot.errors import Unavailable
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
+from bot.github.limits import as_presubmit
 from bot.logs import log
 from bot.work.context import Context
 from bot.work.keys import READ, DispatchKey, RunKey
@@ -45,15 +46,32 @@ async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | N
         if context.in_shadow(repository):
             await _end(context, build, "dropped", "Shadow mode: this run would be dispatched.")
         elif in_flight.admits(build, terms.channel.max_runs):
-            if (build.file, build.branch) not in searched:
-                searched.add((build.file, build.branch))
-                alike = (b for b in queued.values() if b.file == build.file)
-                await _restore_earlier_runs(context, build, await _earliest_send(context, alike))
-            if same := await _started_under_other_id(context, build):
-                await _end(context, build, "dropped", f"Build {same.id} took its place.")
-            elif await _send(context, build) or (await builds.get(build.id)).run_id:
-                in_flight.add(build)
+            if is_presubmit(build) and await _is_overtaken(context, repository, queued):
+                return 0
+            with as_presubmit(is_presubmit(build)):
+                if (build.file, build.branch) not in searched:
+                    searched.add((build.file, build.branch))
+                    await _search_before_sending(context, build, queued.values())
+                if same := await _started_under_other_id(context, build):
+                    await _end(context, build, "dropped", f"Build {same.id} took its place.")
+                elif await _send(context, build) or (await builds.get(build.id)).run_id:
+                    in_flight.add(build)
     return LOOK_SECONDS if await builds.count(repository=repository, state="sending") else None
+
+
+async def _is_overtaken(context: Context, repository: str, seen: Container[str]) -> bool:
+    """True if a build that goes before presubmits was queued after the turn began."""
+    now = await context.db.runs.columns("id", repository=repository, state="queued", commit=None)
+    return any(row.id not in seen for row in now)
+
+
+async def _search_before_sending(
+    context: Context, build: RunRecord, queued: Iterable[RunRecord]
+) -> None:
+    if is_presubmit(build):
+        (await context.github(build.repository)).api.limits.require_room()
+    alike = (each for each in queued if each.file == build.file)
+    await _restore_earlier_runs(context, build, await _earliest_send(context, alike))
 
 
 async def _move(context: Context, build: RunRecord, state: BuildState, **fields: object) -> bool:

@@ -16,6 +16,10 @@ def _trigger(build: RunRecord) -> str | None:
     return build.request.trigger if isinstance(build, Build) else None
 
 
+def is_presubmit(build: RunRecord) -> bool:
+    return isinstance(build, Build) and bool(build.commit)
+
+
 def _cells_key(build: RunRecord) -> tuple[object, ...]:
     """A run of many cells goes by its ref, since the policy may have changed them meanwhile."""
     cells = [build.cells[0].ref] if build.cells[1:] else [cell.key for cell in build.cells]
@@ -32,10 +36,14 @@ def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunReco
 
 
 def in_order(queued: Iterable[RunRecord]) -> list[RunRecord]:
-    """The order of dispatch: oldest first, and builds of the same second by version."""
+    """The order of dispatch: presubmits last, else the oldest first, and then by version."""
 
     def order(build: RunRecord) -> tuple[object, ...]:
-        return build.created_at.replace(microsecond=0), matrix_order(build.cells[0])
+        return (
+            is_presubmit(build),
+            build.created_at.replace(microsecond=0),
+            matrix_order(build.cells[0]),
+        )
 
     return sorted(queued, key=order)
 

@@ -1,5 +1,6 @@
 """Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
@@ -20,28 +21,50 @@ from bot.policy.plan import Selection
 from bot.policy.refs import source_of, version_order
 from bot.work.context import Context
 from bot.work.keys import ChannelKey, RepositoryKey, SourceKey
-from bot.work.names import Renamed
 from bot.work.queue import Messages, Wake
 
 WATCH_STATES = Kind("sight", WatchState)
 
 
 async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
-    """Tell each channel that takes a ref from the repository that was pushed to."""
-    source, refs = key.repository, {message["ref"] for message in messages}
-    wakes = []
+    """Tell each channel that takes a ref from the repository that was pushed to.
+
+    It makes no call, since one repository that cannot be read would hold up all. One whose policy
+    is not at hand is told of the push itself, unless it has long been failing.
+    """
+    source, refs = key.repository, sorted({message["ref"] for message in messages})
+    wakes, unread = [], []
     for repository in context.config.repositories:
-        current = None
-        with suppress(Renamed):
-            current = await policies.in_force(context, repository)
-        if current and repository == source and current.info.default_branch in refs:
-            wakes.append(Wake(RepositoryKey(repository)))
-        for name, channel in current.policy.channels.items() if current else ():
-            for ref in refs if "ref" in channel.on else ():
-                found = source_of(current.policy, channel, ref) if current else None
-                if found and found.repository.lower() == source:
-                    wakes.append(Wake(ChannelKey(repository, name), {"ref": ref}))
+        if current := await _last_read(context, repository):
+            wakes += _channel_wakes(current, source, refs)
+            if repository == source and current.info.default_branch in refs:
+                wakes.append(Wake(RepositoryKey(repository)))
+        elif not await context.db.notes.get(policies.REPOSITORIES, repository):
+            unread.append(Wake(RepositoryKey(repository), {"source": source, "refs": refs}))
     await context.wake(*wakes)
+    await context.db.work.remind(*unread)
+
+
+async def _last_read(context: Context, repository: str) -> InForce | None:
+    with suppress(BadInput):
+        if await context.db.notes.get(policies.REPOSITORIES, repository):
+            return await policies.in_force(context, repository)
+    return None
+
+
+def early_pushes(current: InForce, messages: Messages) -> Iterator[Wake]:
+    """The wake-ups for pushes that came before a repository was first read."""
+    for message in messages:
+        if "source" in message:
+            yield from _channel_wakes(current, message["source"], message["refs"])
+
+
+def _channel_wakes(current: InForce, source: str, refs: Sequence[str]) -> Iterator[Wake]:
+    for name, channel in current.policy.channels.items():
+        for ref in refs if "ref" in channel.on else ():
+            found = source_of(current.policy, channel, ref)
+            if found and found.repository.lower() == source:
+                yield Wake(ChannelKey(current.repository, name), {"ref": ref})
 
 
 async def start_channel(context: Context, key: ChannelKey, messages: Messages) -> float | None:

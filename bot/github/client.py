@@ -54,7 +54,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
     ) -> None:
         super().__init__(session, "wheelgate", base_url=base_url)
         self._authorization = authorization
-        self._limits = Limits(clock)
+        self.limits = Limits(clock)
         self._installation, self._on_astray = installation, on_astray
         self._answers = answer_cache() if cache is None else cache
         self.skew = 0.0
@@ -88,7 +88,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
 
     async def _send(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
         call = f"{method} {urlsplit(url).path}"
-        self._limits.admit(method, urlsplit(url).path)
+        self.limits.admit(method, urlsplit(url).path)
         answer = await self._exchange(method, url, await self._signed(headers, False), body)
         if answer[0] == 401:
             if date := parsedate_tz(answer[1].get("date")):
@@ -97,7 +97,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         status, told, content = answer
         if self._installation and told.get("x-ratelimit-remaining", "").isdecimal():
             metrics.GITHUB_QUOTA.labels(self._installation).set(int(told["x-ratelimit-remaining"]))
-        self._limits.note(*answer)
+        self.limits.note(*answer)
         if status >= 500:
             raise Unanswered(f"GitHub answered {status} to {call}.")
         if status >= 400:

@@ -1,7 +1,9 @@
 """Keeping one installation inside GitHub's rate limits."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from bot.clock import TOLERANCE_SECONDS, ForwardClock
 from bot.github.errors import RateLimited
@@ -9,6 +11,24 @@ from bot.github.errors import RateLimited
 WRITES_PER_MINUTE = 80
 CONTENT_PER_HOUR = 500
 """New issues, comments and reactions."""
+PRESUBMIT_WRITES = 50
+"""A presubmit writes only while the last minute has fewer. The rest are for commands and releases."""
+PRESUBMIT_QUOTA = 0.9
+"""How much of the hour's calls may be used up before presubmits wait for the next hour."""
+TURN_WRITES = 10
+"""The room that presubmit work waits for, so that it seldom reads and then cannot write."""
+
+_presubmit = ContextVar("presubmit", default=False)
+
+
+@contextmanager
+def as_presubmit(is_presubmit: bool = True) -> Iterator[None]:
+    """Within it, calls leave a part of each limit to other work."""
+    token = _presubmit.set(is_presubmit)
+    try:
+        yield
+    finally:
+        _presubmit.reset(token)
 
 
 class _Window:
@@ -18,33 +38,51 @@ class _Window:
         self._seconds = seconds
         self.times: deque[float] = deque(maxlen=calls)
 
-    @property
-    def opens_at(self) -> float:
-        return self.times[0] + self._seconds if len(self.times) == self.times.maxlen else 0
+    def below_at(self, calls: int) -> float:
+        """When it will hold fewer than so many calls."""
+        return self.times[-calls] + self._seconds if len(self.times) >= calls else 0
 
 
 class Limits:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._date, self._clock = clock, ForwardClock(clock)
         self._blocked_until = 0.0
+        self._reserved_until = 0.0
+        """Until then, what is left of the hour's quota is not for presubmits."""
         self._strikes = 0
         self._writes = _Window(WRITES_PER_MINUTE, 60)
         self._content = _Window(CONTENT_PER_HOUR, 3600)
 
     def admit(self, method: str, path: str) -> None:
         """Raises RateLimited in place of a call that must not be sent yet."""
-        now = self._clock()
-        windows = [] if method == "GET" else [self._writes]
+        windows = {}
+        if method != "GET":
+            windows[self._writes] = PRESUBMIT_WRITES if _presubmit.get() else WRITES_PER_MINUTE
         if method == "POST" and path.endswith(("/issues", "/comments", "/reactions")):
-            windows.append(self._content)
-        opens_at = max([self._blocked_until, *(window.opens_at for window in windows)])
-        if now < opens_at:
-            raise RateLimited(opens_at - now)
+            windows[self._content] = CONTENT_PER_HOUR
+        self._wait_until(*(window.below_at(calls) for window, calls in windows.items()))
         for window in windows:
-            window.times.append(now)
+            window.times.append(self._clock())
+
+    def require_room(self) -> None:
+        """Raises RateLimited unless a presubmit could now make several writes."""
+        self._wait_until(self._writes.below_at(PRESUBMIT_WRITES - TURN_WRITES))
+
+    def _wait_until(self, *times: float) -> None:
+        reserved = self._reserved_until if _presubmit.get() else 0
+        if (seconds := max(self._blocked_until, reserved, *times) - self._clock()) > 0:
+            raise RateLimited(seconds)
+
+    def _note_quota(self, headers: Mapping[str, str]) -> None:
+        told = [headers.get(f"x-ratelimit-{name}", "") for name in ("limit", "remaining", "reset")]
+        if all(map(str.isdecimal, told)):
+            limit, remaining, reset = map(int, told)
+            is_low = limit - remaining > limit * PRESUBMIT_QUOTA
+            self._reserved_until = self._clock() + min(reset - self._date(), 3600) if is_low else 0
 
     def note(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         """Raises RateLimited for an answer that says so, and holds later calls back."""
+        self._note_quota(headers)
         retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
         exhausted = headers.get("x-ratelimit-remaining") == "0"
         hinted = status == 403 and (retry_after or exhausted or b"rate limit" in body.lower())

@@ -1,5 +1,6 @@
 """boto3 clients, their errors, and CloudFront."""
 
+import io
 import os
 import threading
 import uuid
@@ -15,6 +16,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 from bot.errors import Unavailable
 
 _PATHS_PER_INVALIDATION = 1000
+SILENCE_SECONDS = 20
+"""How long a store may say nothing before a try fails. A call has three tries."""
+TRANSFER_SILENCE_SECONDS = 300
+"""The same for a call that moves a wheel, which the store answers only when that is done."""
+_TRANSFERS = ("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "DeleteObjects")
 _creating = threading.Lock()
 
 
@@ -33,12 +39,21 @@ def _client(service: Any, settings: object) -> Any:
     config = Config(
         max_pool_connections=64,
         connect_timeout=10,
-        read_timeout=300,
+        read_timeout=TRANSFER_SILENCE_SECONDS,
         retries={"mode": "standard"},
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client(service, config=config)
+    made = boto3.Session().client(service, config=config)
+    made.meta.events.register("before-parameter-build", _set_deadline)
+    return made
+
+
+def _set_deadline(params: dict[str, Any], model: Any, context: dict[str, Any], **_: Any) -> None:
+    """The thread that waits for a call cannot be stopped, so the call itself must end."""
+    sends_file = hasattr(params.get("Body"), "read") and not isinstance(params["Body"], io.BytesIO)
+    if not (sends_file or model.name in _TRANSFERS):
+        context["read_timeout"] = SILENCE_SECONDS
 
 
 def code_of(error: ClientError) -> str:

@@ -15,17 +15,19 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 from bot.errors import Unavailable
 from bot.logs import log
 from bot.work.context import Context, Flows
-from bot.work.keys import STARTED, Key, SweepKey
+from bot.work.keys import STARTED, Key, SweepKey, parse_key
 from bot.work.queue import Wake
+from bot.work.shares import Scheduler, Share, share_of
 from bot.work.worker import take_turn
 
 # Pending work is stored under these names, so none of them may change.
 APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
 
-AT_ONCE = 16
 TICK_SECONDS = 0.25
 POLL_SECONDS = 0.5
-"""For work that another replica queued and has no room for. A replica's own starts at once."""
+"""For work that another replica queued and has not taken. A replica's own starts at once."""
+PASS_ON_SECONDS = 5
+"""How long a turn waits in a replica that is full before it is offered to the others."""
 YIELD_SECONDS = 1
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
@@ -57,6 +59,7 @@ class Engine:
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
         self._turns: set[asyncio.Task[object]] = set()
         self._stopping = False
+        self._scheduler = Scheduler()
         self._client = DBOSClient(
             system_database_engine=context.db.connections.engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -105,16 +108,35 @@ class Engine:
 
     async def _try_turn(self, key: str) -> bool:
         try:
-            if self._stopping or (self._only and key != str(self._only)):
+            is_own = not self._only or key == str(self._only)
+            if not (is_own and await self._take_in_order(key)):
                 await self.context.db.work.hand_back(key)
-            elif self._only:
-                self.results.append(await take_turn(self.context, self._flows, key))
-            else:
-                await take_turn(self.context, self._flows, key)
         except Exception as error:
             log.warning("turn not recorded", work=key, error=str(error))
             return False
         return True
+
+    async def _take_in_order(self, key: str) -> bool:
+        """Wait for a slot, and take the turn. False if it is left to another server."""
+        share = await share_of(self.context.db, parse_key(key, self._flows))
+        with self._scheduler.slot(share) as granted:
+            if not await self._wait_for(granted, share):
+                return False
+            result = await take_turn(self.context, self._flows, key, share.priority)
+        if self._only:
+            self.results.append(result)
+        return True
+
+    async def _wait_for(self, granted: asyncio.Event, share: Share) -> bool:
+        db, lease = self.context.db, self.context.settings.lease_seconds
+        while not (granted.is_set() or self._stopping):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PASS_ON_SECONDS):
+                    await granted.wait()
+            is_full = not granted.is_set() and self._scheduler.has_room(share)
+            if is_full and not db.connections.is_sqlite and len(await db.replicas.alive(lease)) > 1:
+                return False
+        return not self._stopping
 
     async def trouble(self) -> str | None:
         """Why no work is being done, if so. Raises Unavailable if the database is the cause."""
@@ -148,11 +170,9 @@ class Engine:
         )
         await self.context.db.connections.migrate_with(lambda: DBOS.migrate(url))
         # A queue that is registered after the launch is noticed only a second later.
+        # DBOS takes partitions at random, so the scheduler gets all of them to choose from.
         await self._client.register_queue_async(
-            QUEUE,
-            partition_concurrency=1,
-            worker_concurrency=AT_ONCE,
-            polling_interval_sec=POLL_SECONDS,
+            QUEUE, partition_concurrency=1, polling_interval_sec=POLL_SECONDS
         )
         await self.beat()
         DBOS.launch()

@@ -25,6 +25,7 @@ Messages = Sequence[Message]
 
 PARKED_AFTER = 8
 """Failures in a row."""
+STUCK_SECONDS = 60
 MAILBOX_BATCH = 2000
 TURN_SECONDS = 30 * 60
 """The longest that one turn of a key may take."""
@@ -77,6 +78,15 @@ class Transaction:
 @dataclass(frozen=True)
 class FailingWork:
     key: str
+    failures: int
+    error: str
+
+
+@dataclass(frozen=True)
+class StuckWork:
+    key: str
+    running_seconds: int | None
+    """How long its present turn has taken. None between two tries."""
     failures: int
     error: str
 
@@ -214,6 +224,17 @@ class WorkQueue:
         return await self.connections.read(
             lambda db: [FailingWork(*row) for row in db.execute(query)]
         )
+
+    async def stuck(self) -> list[StuckWork]:
+        """The work whose turn has taken over a minute, or whose last turn failed."""
+        now, c = self.clock(), work.c
+        query = sa.select(c.key, c.started_at, c.failures, c.error).order_by(c.key)
+        query = query.where((c.started_at < now - STUCK_SECONDS) | (c.failures > 0))
+        rows = await self.connections.read(lambda db: db.execute(query).all())
+        return [
+            StuckWork(key, since and max(int(now - since), 0), failures, error or "")
+            for key, since, failures, error in rows
+        ]
 
     async def busy(self) -> list[str]:
         """The keys that are queued, running or due."""

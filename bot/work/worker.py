@@ -2,20 +2,35 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from structlog.contextvars import bound_contextvars
 
 from bot import metrics
-from bot.errors import WheelgateError
+from bot.errors import Unavailable, WheelgateError
 from bot.github.errors import RateLimited, Shadowed
+from bot.github.limits import as_presubmit
 from bot.logs import log
 from bot.work.context import Context, Flows
-from bot.work.keys import Key, RepositoryKey, ServedKey, parse_key
+from bot.work.keys import (
+    CheckKey,
+    CommitKey,
+    Key,
+    PullKey,
+    RepositoryKey,
+    RunKey,
+    ServedKey,
+    parse_key,
+)
 from bot.work.names import Renamed
 from bot.work.queue import TURN_SECONDS
+from bot.work.shares import Priority
 
 PARKED_SECONDS = 3600
 """The longest pause between two tries."""
+GITHUB_TURN_SECONDS = 10 * 60
+"""The deadline of a turn that is about one run or commit, and so copies no files."""
 
 
 def backoff(failures: int) -> float:
@@ -23,18 +38,23 @@ def backoff(failures: int) -> float:
     return float(min(2 ** min(failures - 1, 12), PARKED_SECONDS))
 
 
-async def take_turn(context: Context, flows: Flows, name: str) -> Exception | None:
+async def take_turn(
+    context: Context, flows: Flows, name: str, priority: Priority
+) -> Exception | None:
     """Run a stored key's flow, and return its error. Raises only if the database is down."""
     work, began = context.db.work, time.monotonic()
     messages = await work.begin(name)
     again_in, outcome, kind = None, "done", "unknown"
     failure: Exception | None = None
-    with bound_contextvars(work=name, deliveries=list(messages)[:5]):
+    with (
+        bound_contextvars(work=name, deliveries=list(messages)[:5]),
+        as_presubmit(priority == Priority.PRESUBMIT),
+    ):
         try:
             if (key := parse_key(name, flows)) is None:
                 raise WheelgateError(f"This release of wheelgate has no flow for '{name}'.")
             kind = key.kind
-            async with asyncio.timeout(TURN_SECONDS):
+            async with _deadline(key):
                 if not isinstance(key, ServedKey) or context.config.served(key.repository):
                     await _check_name(context, key)
                     again_in = await flows[type(key)](context, key, list(messages.values()))
@@ -60,6 +80,21 @@ async def take_turn(context: Context, flows: Flows, name: str) -> Exception | No
     metrics.TURNS.labels(kind, outcome).inc()
     metrics.TURN_SECONDS.labels(kind).observe(time.monotonic() - began)
     return failure
+
+
+@asynccontextmanager
+async def _deadline(key: Key) -> AsyncIterator[None]:
+    is_short = isinstance(key, RunKey | CheckKey | PullKey | CommitKey)
+    seconds = GITHUB_TURN_SECONDS if is_short else TURN_SECONDS
+    try:
+        async with asyncio.timeout(seconds) as timeout:
+            yield
+    except TimeoutError:
+        if not timeout.expired():
+            raise
+        raise Unavailable(
+            f"It was stopped after {seconds / 60:.0f} minutes. Check that GitHub and its store answer."
+        ) from None
 
 
 async def _check_name(context: Context, key: Key) -> None:

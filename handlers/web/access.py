@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from aiohttp import BasicAuth, web
 
@@ -14,9 +15,11 @@ from bot.policy.model import Channel, Policy
 from bot.work.context import Context
 from bot.work.keys import ServedKey, SourceKey, parse_key
 from bot.work.names import Renamed
-from bot.work.queue import FailingWork
+from bot.work.queue import PARKED_AFTER, FailingWork, StuckWork
 from handlers.web.state import CONTEXT
 from handlers.work import FLOWS
+
+W = TypeVar("W", FailingWork, StuckWork)
 
 CHALLENGE = {"WWW-Authenticate": 'Basic realm="wheelgate", charset="UTF-8"'}
 
@@ -58,11 +61,18 @@ class Viewer:
         return RepositoryView(name, info, policy, shadow, error, renamed, unclaimed)
 
     async def parked(self) -> list[FailingWork]:
-        """The parked work that they may see. Errors may quote secrets, so they need the token."""
-        failing = await self.context.db.work.failing()
+        return self._visible(await self.context.db.work.failing())
+
+    async def stuck(self) -> list[StuckWork]:
+        """Without what is parked."""
+        stuck = await self.context.db.work.stuck()
+        return self._visible([each for each in stuck if each.failures < PARKED_AFTER])
+
+    def _visible(self, work: list[W]) -> list[W]:
+        """The work that they may see. Errors may quote secrets, so they need the token."""
         if self.has_token:
-            return failing
-        return [replace(each, error="") for each in failing if self._is_public(each.key)]
+            return work
+        return [replace(each, error="") for each in work if self._is_public(each.key)]
 
     def _is_public(self, name: str) -> bool:
         key = parse_key(name, FLOWS)

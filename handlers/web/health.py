@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 
 from bot.errors import Unavailable
-from handlers.web.state import ENGINE
+from handlers.web.state import CONTEXT, ENGINE
 
 PATIENCE_SECONDS = 3
 
@@ -15,10 +15,13 @@ routes = web.RouteTableDef()
 @routes.get("/healthz")
 async def healthz(request: web.Request) -> web.Response:
     try:
-        problem = await asyncio.wait_for(request.app[ENGINE].trouble(), PATIENCE_SECONDS)
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            problem = await request.app[ENGINE].trouble()
+            stuck = await request.app[CONTEXT].db.work.stuck()
     except (Unavailable, TimeoutError):
         # The cause names the database's host, and anyone may call this route.
         problem = "The database does not answer."
     if problem:
         return web.json_response({"status": "failing", "problem": problem}, status=503)
-    return web.json_response({"status": "ok"})
+    # A restart would not mend a store or a repository, so stuck work is told, and is no failure.
+    return web.json_response({"status": "ok"} | ({"stuck": len(stuck)} if stuck else {}))

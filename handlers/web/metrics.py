@@ -44,11 +44,15 @@ async def _shared(context: Context) -> dict[str, tuple[str, float]]:
     """What the database holds, and so every replica reports alike."""
     db = context.db
     alive = await db.replicas.alive(context.settings.lease_seconds)
+    stuck = await db.work.stuck()
+    running = [each.running_seconds or 0 for each in stuck]
     return {
         "replicas": ("Servers that are alive.", len(alive)),
         "work_busy": ("Work that is queued, running or due.", len(await db.work.busy())),
         "work_failing": ("Work whose last turn failed.", len(await db.work.failing(1))),
         "work_parked": ("Work that keeps failing.", len(await db.work.failing())),
+        "work_stuck": ("Work that failed or has run over a minute.", len(stuck)),
+        "work_running_seconds": ("The longest turn of stuck work.", max(running, default=0)),
         "work_wait_seconds": ("The longest wait in the queue.", await db.work.longest_wait()),
         "builds_in_flight": ("Runs that have not ended.", await db.runs.count(state=IN_FLIGHT)),
         "promotions_open": ("Promotions yet to ship.", await db.promotions.count(state=OPEN)),

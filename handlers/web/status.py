@@ -27,6 +27,7 @@ async def status(request: web.Request) -> web.Response:
             "generated_at": stamp(viewer.context.now()),
             "repositories": {name: await _repository(viewer, name) for name in viewer.repositories},
             "parked": [asdict(each) for each in await viewer.parked()],
+            "stuck": [asdict(each) for each in await viewer.stuck()],
         }
     except Unavailable:
         raise web.HTTPServiceUnavailable(text="The database did not answer.\n") from None

@@ -89,8 +89,8 @@ async def overview(request: web.Request, viewer: Viewer) -> web.Response:
             if shown.policy
         ]
         repositories.append((shown, sorted(boards, key=lambda board: not board.is_active)))
-    parked = await viewer.parked()
-    return await page(request, "overview.html", repositories=repositories, parked=parked)
+    work = {"parked": await viewer.parked(), "stuck": await viewer.stuck()}
+    return await page(request, "overview.html", repositories=repositories, **work)
 
 
 @_page(_REPOSITORY)

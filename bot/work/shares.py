@@ -1,0 +1,113 @@
+"""Which turn runs next: by priority, and with a bounded share for each store and repository."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NamedTuple
+
+from bot.db.database import Database
+from bot.work import keys
+
+AT_ONCE = 16
+"""Turns that compete for one process's CPU."""
+SLOW_SECONDS = 2
+"""A turn that takes longer is taken to wait for a peer. It then counts in its own share only."""
+
+
+class Priority(IntEnum):
+    COMMAND = 0
+    RELEASE = 1
+    ROUTINE = 2
+    PRESUBMIT = 3
+
+
+SHARE_SIZES = {
+    Priority.COMMAND: 16,
+    Priority.RELEASE: 8,
+    Priority.ROUTINE: 4,
+    Priority.PRESUBMIT: 4,
+}
+_PRIORITIES: dict[type[object], Priority] = {
+    keys.CommandKey: Priority.COMMAND,
+    keys.SourceKey: Priority.RELEASE,
+    keys.ChannelKey: Priority.RELEASE,
+    keys.DispatchKey: Priority.RELEASE,
+    keys.CheckKey: Priority.RELEASE,
+    keys.ReleaseKey: Priority.RELEASE,
+    keys.FollowUpKey: Priority.RELEASE,
+    keys.PullsKey: Priority.PRESUBMIT,
+    keys.PullKey: Priority.PRESUBMIT,
+    keys.CommitKey: Priority.PRESUBMIT,
+}
+"""Any other kind is routine, but for those that go by their build."""
+
+
+class Share(NamedTuple):
+    """Turns that may hold each other up: those of one kind and priority in one repository."""
+
+    priority: Priority
+    owner: str
+
+
+async def share_of(db: Database, key: keys.Key | None) -> Share:
+    priority = _PRIORITIES.get(type(key), Priority.ROUTINE)
+    if isinstance(key, keys.RunKey | keys.RetryKey):
+        which = {"run_id": key.run_id} if isinstance(key, keys.RunKey) else {"id": key.build_id}
+        for build in await db.runs.columns("commit", repository=key.repository, **which):
+            priority = Priority.PRESUBMIT if build.commit else Priority.RELEASE
+    # Each channel has stores of its own, which may hang while the others' do not.
+    if isinstance(key, keys.ServedKey) and not hasattr(key, "channel"):
+        return Share(priority, f"{key.kind}:{key.repository}")
+    return Share(priority, str(key))
+
+
+class Scheduler:
+    """The turns that one process has taken from the queue, running or waiting for a slot."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Share, deque[asyncio.Event]] = {}
+        self._running = Counter[Share]()
+        self._recent: dict[asyncio.Event, asyncio.TimerHandle] = {}
+        """The running turns that are not slow yet."""
+
+    @contextmanager
+    def slot(self, share: Share) -> Iterator[asyncio.Event]:
+        """Join the line. The event is set when the turn may start."""
+        granted = asyncio.Event()
+        self._waiting.setdefault(share, deque()).append(granted)
+        self._grant()
+        try:
+            yield granted
+        finally:
+            if granted.is_set():
+                self._running -= Counter([share])
+                self._stop_counting(granted)
+            else:
+                self._leave_line(share, granted)
+
+    def has_room(self, share: Share) -> bool:
+        return self._running[share] < SHARE_SIZES[share.priority]
+
+    def _grant(self) -> None:
+        while len(self._recent) < AT_ONCE and (ready := list(filter(self.has_room, self._waiting))):
+            share = min(ready, key=lambda each: (each.priority, self._running[each]))
+            granted = self._waiting[share][0]
+            self._leave_line(share, granted)
+            self._running[share] += 1
+            loop = asyncio.get_running_loop()
+            self._recent[granted] = loop.call_later(SLOW_SECONDS, self._stop_counting, granted)
+            granted.set()
+
+    def _leave_line(self, share: Share, granted: asyncio.Event) -> None:
+        """The share then comes last among its equals."""
+        line = self._waiting.pop(share)
+        line.remove(granted)
+        if line:
+            self._waiting[share] = line
+
+    def _stop_counting(self, granted: asyncio.Event) -> None:
+        if timer := self._recent.pop(granted, None):
+            timer.cancel()
+        self._grant()
