@@ -48,18 +48,22 @@ def in_order(queued: Iterable[RunRecord]) -> list[RunRecord]:
     return sorted(queued, key=order)
 
 
+def _lane(build: RunRecord) -> tuple[str, bool, bool]:
+    return build.channel, isinstance(build, FollowUpRun), is_presubmit(build)
+
+
 class InFlight:
-    """The runs in flight. A channel's follow-ups are counted apart, so they hold up no build."""
+    """The runs in flight. Follow-ups and presubmits are counted apart, and hold up no build."""
 
     def __init__(self, flying: Iterable[RunRecord], now: datetime) -> None:
         self._now = now
-        self._lanes = Counter[tuple[str, bool]]()
+        self._lanes = Counter[tuple[str, bool, bool]]()
         self._busy: set[tuple[object, ...]] = set()
         for build in flying:
             self.add(build)
 
     def add(self, build: RunRecord) -> None:
-        self._lanes[build.channel, isinstance(build, FollowUpRun)] += 1
+        self._lanes[_lane(build)] += 1
         age = self._now - (build.dispatch.sent_at or self._now)
         if _trigger(build) in AUTOMATIC and age < COALESCE:
             self._busy.add(_cells_key(build))
@@ -67,4 +71,4 @@ class InFlight:
     def admits(self, build: RunRecord, max_runs: int) -> bool:
         if _trigger(build) == "ref" and _cells_key(build) in self._busy:
             return False
-        return self._lanes[build.channel, isinstance(build, FollowUpRun)] < max_runs
+        return self._lanes[_lane(build)] < max_runs

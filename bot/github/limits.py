@@ -12,7 +12,7 @@ WRITES_PER_MINUTE = 80
 CONTENT_PER_HOUR = 500
 """New issues, comments and reactions."""
 PRESUBMIT_WRITES = 50
-"""A presubmit writes only while the last minute has fewer. The rest are for commands and releases."""
+"""A presubmit writes only while the last minute has fewer. The rest are for other work."""
 PRESUBMIT_QUOTA = 0.9
 """How much of the hour's calls may be used up before presubmits wait for the next hour."""
 TURN_WRITES = 10

@@ -93,7 +93,7 @@ async def _deadline(key: Key) -> AsyncIterator[None]:
         if not timeout.expired():
             raise
         raise Unavailable(
-            f"It was stopped after {seconds / 60:.0f} minutes. Check that GitHub and its store answer."
+            f"Stopped after {seconds / 60:.0f} minutes. Check that GitHub and the stores answer."
         ) from None
 
 

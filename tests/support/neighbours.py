@@ -4,14 +4,17 @@ import asyncio
 import math
 from contextlib import asynccontextmanager
 
+import sqlalchemy as sa
 from aiohttp import web
 
+from bot.db.schema import work
 from bot.policy.load import DEFAULT_PATH
 from tests.support.policies import POLICY, adding
 from tests.support.pulls import CHANGE, PRESUBMIT
 from tests.support.servers import until
 
 OTHER = "acme/other"
+_PRESUBMIT = "^(pull|commit|dispatch):"
 CROWDED = adding("channels.presubmit", "max_runs = 1000", PRESUBMIT)
 """Each pull request gets its run at once."""
 
@@ -114,16 +117,15 @@ def open_pulls(world, count):
 
 
 async def drain(world, pulls, step=20):
-    """Let time pass until each pull request has its run and checks. Returns the seconds."""
-    began = world.clock()
+    """Let time pass until each pull request has a run, and no work on one is left to do.
+
+    Returns the simulated seconds.
+    """
+    began, left = world.clock(), sa.select(work.c.key).where(work.c.key.regexp_match(_PRESUBMIT))
     await world.settle(600)
-    while not all(pull.checks for pull in pulls) or await _is_pending(world, pulls):
+    while await world.db.connections.read(lambda db: db.scalar(left)):
         assert world.clock() - began < 4 * 3600
         world.clock.advance(step)
         await world.settle(600)
+    assert all(pull.checks for pull in pulls)
     return world.clock() - began
-
-
-async def _is_pending(world, pulls):
-    running = await world.db.builds.count(channel="presubmit", state="running")
-    return running < len(pulls)

@@ -171,9 +171,11 @@ async def _plan_reading(
 def _next_steps(context: Context, build: Build, terms: Terms) -> Iterator[Wake]:
     repository = build.repository
     # A run that has ended frees its place among the runs in flight, unless a retry takes it.
-    if may_retry(build, terms.channel.retry, context.now()) and not context.in_shadow(repository):
+    # One that is stuck frees it in any case, since no retry can follow.
+    retrying = may_retry(build, terms.channel.retry, context.now())
+    if retrying := retrying and not context.in_shadow(repository):
         yield Wake(RetryKey(repository, build.id))
-    elif build.state == "finished":
+    if build.state == "finished" and not (retrying and build.run and build.run.finished):
         yield Wake(DispatchKey(repository))
     if terms.channel.follow_ups:
         yield Wake(FollowUpKey(repository, build.id))
