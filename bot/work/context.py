@@ -1,6 +1,7 @@
 """What every flow works with."""
 
 import asyncio
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -80,12 +81,13 @@ async def open_context(
     settings: Settings, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Context]:
     config = settings.config()
-    async with aiohttp.ClientSession() as http:
+    # Neither pool has a limit of its own, which whatever hangs would use up. Shares bound both.
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         app = App(http, settings.github_url, settings.app_id, settings.private_key, clock)
         async with open_database(settings, clock) as db:
             names = Names(config, db, app)
             app.on_astray = names.recheck
-            threads = ThreadPoolExecutor(8, thread_name_prefix="store")
+            threads = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="store")
             try:
                 yield Context(settings, config, db, app, names, clock, threads)
             finally:
