@@ -11,8 +11,8 @@ from bot.gate.verdict import CellVerdict
 from bot.github import git
 from bot.github.repository import Repository
 from bot.policy.model import Channel
-from bot.policy.patterns import matches
-from bot.policy.refs import fixed_prefix, source_of, version_order
+from bot.policy.patterns import matches, matches_any
+from bot.policy.refs import fixed_prefix, named_refs, source_of, version_order
 from bot.releases import trust
 from bot.work.context import Context
 
@@ -24,6 +24,7 @@ class _Tag(NamedTuple):
     commit: str | None
     """None if there is no such tag."""
     merged: bool = False
+    """The tag is on a trusted branch, or the ref is one."""
     is_branch: bool = False
 
 
@@ -56,28 +57,45 @@ class Origin:
         return self._on_default
 
     async def _why_not_as_tag(self, terms: Terms, cells: Sequence[CellVerdict]) -> str | None:
-        build, policy, channel = self._build, terms.policy, terms.channel
-        ref = build.tag(policy, channel) if build.observed else cells[0].ref
-        if not (channel.ship_tags and ref and (source := source_of(policy, channel, ref))):
+        """With `ship_tags`, every ref of a source is checked, whatever started the run."""
+        if not terms.channel.ship_tags:
             return None
-        if build.observed and self._on_default:
+        if not self._on_default and (own := self._build.tag(terms.policy, terms.channel)):
+            return await self._fault_of(own, terms, cells, started_run=True)
+        for ref in dict.fromkeys(each.ref for each in cells):
+            if why := await self._fault_of(ref, terms, [c for c in cells if c.ref == ref]):
+                return why
+        return None
+
+    async def _fault_of(
+        self, ref: str, terms: Terms, cells: Sequence[CellVerdict], *, started_run: bool = False
+    ) -> str | None:
+        build, policy, channel = self._build, terms.policy, terms.channel
+        if not (source := source_of(policy, channel, ref)):
             return None
         if (key := (source.repository, ref, channel.tag_branches)) not in self._tags:
             app = self._context.app
             github = await app.repository(source.repository, shadow=True, via=build.repository)
             self._tags[key] = await _read_tag(github, channel, ref)
         tag = self._tags[key]
-        if tag.commit is None:
-            is_branch = not build.observed and tag.is_branch
-            return None if is_branch else f"{source.repository} has no tag '{ref}'."
-        planned = self._run.head_sha if build.observed else build.request.source_sha
-        return trust.tag_fault(ref, tag.commit, planned, cells, channel, merged=tag.merged)
+        if tag.commit:
+            planned = self._run.head_sha if started_run else build.request.source_sha
+            return trust.tag_fault(ref, tag.commit, planned, cells, channel, merged=tag.merged)
+        if started_run or not tag.is_branch:
+            return f"{source.repository} has no tag '{ref}'."
+        # Otherwise a branch that is named like a tag would get round the rule for tags.
+        if tag.merged or ref in named_refs(policy, channel):
+            return None
+        return f"'{ref}' is no tag, but a branch that the channel does not name in tag_branches."
 
 
 async def _read_tag(github: Repository, channel: Channel, ref: str) -> _Tag:
     if commit := await git.tag_commit(github, ref):
         return _Tag(commit, merged=await _is_on_a_branch(github, channel, commit))
-    return _Tag(None, is_branch=bool(await git.branch_head(github, ref)))
+    if not await git.branch_head(github, ref):
+        return _Tag(None)
+    named = matches_any(channel.tag_branches, ref)
+    return _Tag(None, named or ref == (await github.get(""))["default_branch"], is_branch=True)
 
 
 async def _is_on_a_branch(github: Repository, channel: Channel, sha: str) -> bool:

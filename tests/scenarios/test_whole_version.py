@@ -22,9 +22,9 @@ async def dispatched(world, branch=None):
     return with_commit(await world.story(run), world.repo.head(branch).sha)
 
 
-async def observed(world, branch=None, **run):
+async def observed(world, branch=None, on=TAG, **run):
     world.repo.move(f"refs/tags/{TAG}", world.repo.head(branch), "octocat")
-    started = world.repo.start_run("wheels.yml", **{"event": "push", "branch": TAG} | run)
+    started = world.repo.start_run("wheels.yml", **{"event": "push", "branch": on} | run)
     terms = world.terms("stable", "wheels")
     cells = [Pipeline.of(started, terms, world.clock, each.cell) for each in planned(terms)]
     await world.settle()
@@ -143,6 +143,33 @@ async def test_a_tag_ships_by_itself_only_from_a_trusted_branch(idle_world, star
 
     assert await states(world) == [state]
     assert ("is not on the default branch or a branch of" in run.summary) == (state != "released")
+
+
+@pytest.mark.parametrize(
+    ("branches", "state"), [('["release/*"]', "unapproved"), ('["v*"]', "released")]
+)
+async def test_a_branch_named_like_a_tag_ships_only_if_trusted(idle_world, branches, state):
+    policy = adding("channels.stable", f"tag_branches = {branches}", EXTENSION)
+    world = await idle_world.start(policy)
+    world.repo.push(TAG)
+    await world.settle()
+    run = with_commit(await world.story(world.repo.runs[0]), world.repo.head(TAG).sha)
+
+    await run.finish()
+
+    assert await states(world) == [state]
+    assert ("is no tag, but a branch" in run.summary) == (state != "released")
+
+
+@pytest.mark.parametrize(("branch", "state"), [(None, "released"), ("wip", "unapproved")])
+async def test_a_run_on_the_default_branch_cannot_vouch_for_a_tag(idle_world, branch, state):
+    policy = FROM_TAGS.replace("cu{cuda} /", "cu{cuda} {ref} /")
+    world = await idle_world.start(adding("channels.stable", 'scope = "cell"', policy))
+    world.repo.push(branch)
+
+    await (await observed(world, branch, on=world.repo.default_branch)).finish()
+
+    assert await states(world) == [state] * 3
 
 
 def moved(world, run):
