@@ -7,7 +7,7 @@ from datetime import date
 from itertools import groupby
 from typing import Any
 
-from bot.history.replay import OfferedCell, Replay
+from bot.history.replay import OfferedCell, PassedCell, Replay
 from bot.words import columns, count, some
 
 MAX_PASSED_LINES = 20
@@ -31,8 +31,7 @@ def as_json(result: Replay) -> dict[str, Any]:
 def as_lines(result: Replay) -> Iterator[str]:
     cells, runs = count(result.cells, "cell"), count(result.runs, "run")
     yield f"{len(result.passed):,} of {cells} would ship, from {runs}."
-    groups = groupby(result.passed, lambda c: f"{c.night} {c.platform} {c.ref}")
-    lines = [f"  {name}: Python {', '.join(c.python for c in group)}" for name, group in groups]
+    lines = list(passed_lines(result.passed))
     if hidden := lines[:-MAX_PASSED_LINES]:
         yield f"  … {count(len(hidden), 'earlier line')}; --json has all"
     yield from lines[-MAX_PASSED_LINES:]
@@ -50,6 +49,15 @@ def as_lines(result: Replay) -> Iterator[str]:
         yield ""
         steps = [(str(len(t)), f"{n:,}", _named(t, list(result.families))) for t, n in sets]
         yield from columns([("Targets", "Would ship", "Best set of that size"), *steps], ">><")
+
+
+def passed_lines(cells: Sequence[PassedCell]) -> Iterator[str]:
+    """A line for the Pythons that share a night and every other axis."""
+    for name, group in groupby(cells, lambda c: f"{c.night} {c.platform} {c.ref}"):
+        pythons: dict[str, list[str]] = defaultdict(list)
+        for each in group:
+            pythons[" ".join([name, *map("=".join, each.cell.axes)])].append(each.python)
+        yield from (f"  {label}: Python {', '.join(found)}" for label, found in pythons.items())
 
 
 def known_good_lines(cells: Sequence[OfferedCell]) -> Iterator[str]:

@@ -29,7 +29,8 @@ def forecast(build: WheelSet, manifest: Manifest, policy: Policy | None) -> Iter
         return
     indexes = OtherIndexes(use_proxy=True)
     released = [(channel, workflow) for channel, workflow in places if channel.release]
-    found = [list(_obstacles(build, manifest, policy, *each, indexes)) for each in released]
+    fitting = [each for each in released if not _axis_fault(manifest, each[0])] or released
+    found = [list(_obstacles(build, manifest, policy, *each, indexes)) for each in fitting]
     # Workflows may share a store and a platform. The one that fits best is taken for this build's.
     fewest: list[str] = min(found, key=len, default=[])
     yield from dict.fromkeys(fewest)
@@ -53,6 +54,15 @@ def _places(policy: Policy, manifest: Manifest) -> Iterator[tuple[Channel, Workf
             yield from ((channel, x) for x in workflows if manifest.platform in x.all_platforms)
 
 
+def _axis_fault(manifest: Manifest, channel: Channel) -> str | None:
+    if manifest.axes.keys() != channel.matrix.keys():
+        flags = " ".join(f"--axis {axis}=VALUE" for axis in channel.matrix) or "no --axis"
+        return f"This build will be blocked, since its axes are not the channel's. Give {flags}."
+    if odd := [f"{k}={v}" for k, v in manifest.axes.items() if v not in channel.matrix[k]]:
+        return f"This build will not ship by itself: {odd[0]} is not in the channel's matrix."
+    return None
+
+
 def _obstacles(
     build: WheelSet,
     manifest: Manifest,
@@ -62,6 +72,9 @@ def _obstacles(
     indexes: OtherIndexes,
 ) -> Iterator[str]:
     contents = contents_of(policy, workflow)
+    if fault := _axis_fault(manifest, channel):
+        yield fault
+        return  # Without its axes, nothing says which indexes are the build's.
     for problem in rules.set_problems(build, contents):
         yield f"This build will be refused. {problem.message}"
     others = filled(workflow.pins_from, manifest.path_values, manifest.families)

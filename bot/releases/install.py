@@ -4,7 +4,8 @@ Each of the build's own files is named by its address and hash, so that no other
 it. Dependencies come from the build's index, from `pins_from` and from the user's default index.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -106,6 +107,7 @@ def of_index(
             name = f"{project}[{extra}]" if extra else project
             brought = _brought(files[host], extra, device, by_project) & by_project.keys()
             more = [reference(by_project[each], each) for each in sorted(brought - {project})]
+            more += _torch_pin(cell, by_project)
             installs.append(Install(f"{name} {note}", (*more, *indexes, reference(host, name))))
     return installs
 
@@ -122,6 +124,14 @@ def from_staging(cell: CellVerdict, terms: Terms, family: str | None) -> Iterato
         chosen = next((name for name in manifest.families if family in (None, name)), "")
         if chosen in terms.policy.families:
             yield from _commands(of_staging(manifest, terms, chosen)[:1])
+
+
+def _torch_pin(cell: Cell, projects: Collection[str]) -> list[str]:
+    """The torch that an axis names. An extension often pins none, and works with no other."""
+    version = dict(cell.axes).get("torch", "")
+    if "torch" in projects or not (found := re.fullmatch(r"\d+\.\d+(\.\d+)?", version)):
+        return []
+    return [f"torch=={version}" if found[1] else f"torch=={version}.*"]
 
 
 def _commands(installs: Iterable[Install]) -> list[str]:

@@ -91,5 +91,6 @@ def help_text(roles: Commands) -> str:
     return md.paragraphs(
         overview(roles),
         "Start a line with a command. Name its arguments, as in "
-        f"`{PREFIX} build ref=REF python=3.12,3.13 VARIABLE=VALUE`, or give just the values.",
+        f"`{PREFIX} build ref=REF python=3.12,3.13 VARIABLE=VALUE`, or give just the values. "
+        "One that takes python takes a channel's further axes too, as in `cuda=126`.",
     )
