@@ -3,6 +3,7 @@
 from bot.document import Place
 from bot.policy.faults import Faults, unknown_placeholders
 from bot.policy.model import Channel, Policy
+from bot.policy.patterns import placeholders
 
 _STORES = ("staging", "staging_url", "release", "release_url", "known_good", "known_good_url")
 
@@ -11,6 +12,10 @@ def store_faults(place: Place, channel: Channel) -> Faults:
     known = ["family", "platform", *channel.matrix]
     for key in _STORES:
         yield from unknown_placeholders((*place, key), getattr(channel, key) or "", known)
+    for key in ("release", "known_good"):
+        store, url = getattr(channel, key), getattr(channel, f"{key}_url")
+        if url and (lost := set(placeholders(store or "")) - {"family", *placeholders(url)}):
+            yield (*place, f"{key}_url"), f"must hold {{{min(lost)}}}, as `{key}` does."
     if not channel.pages and not channel.release_url:
         yield (*place, "pages"), "needs `release_url`, to tell when a build can be installed."
     if channel.release and not (channel.staging or channel.takes_from):

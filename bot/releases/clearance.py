@@ -18,6 +18,7 @@ from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
 from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
 from bot.releases.repeats import repeats_a_release, repeats_a_yank
+from bot.releases.whole_version import split_version
 from bot.wheels.contents import Contents
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -91,7 +92,7 @@ async def clear(
         decision = Decision(actor=draft.actor, reason=draft.reason, at=draft.promoted_at)
     elif decision is None:
         why = await Origin(context, build, run, current).why_untrusted(cells, (frozen, today))
-        why = why or trust.stopped_by_a_person(facts)
+        why = why or trust.stopped_by_a_person(facts) or split_version(cells, today)
         why = why or await repeats_a_yank(context, build, cells, today.channel.destination)
         if why := why or await latest.strands_users(context.db, build, cells, today):
             return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
