@@ -7,6 +7,7 @@ from typing import Literal
 from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.db.notes import Kind
+from bot.errors import WheelgateError
 from bot.index.decisions import read_decisions
 from bot.index.ledger import read_record, read_yanks, update_record
 from bot.model import Model
@@ -37,21 +38,24 @@ START = Kind("news-start", NewsStart)
 
 
 class AnnouncedLog(Model):
-    """The yanks and holds of a store that were announced.
+    """What was lately announced of a store's channels, other than releases.
 
-    It is in the store so that a new database can tell them from those made while it was lost.
+    It is in the store so that a new or restored database can tell history from what was
+    decided while no server ran.
     """
 
     schema_version: Literal[1] = 1
     since: datetime | None = None
-    ids: tuple[str, ...] = ()
+    """When its channels first had receivers."""
+    events: dict[str, datetime] = {}
+    """By id, when each happened."""
 
 
 async def find_news(context: Context, key: NewsKey, _: Messages) -> None:
     repository, channel, notes = key.repository, key.channel, context.db.notes
     current = await policies.in_force(context, repository)
     if not (context.config.receivers and current and channel in current.policy.channels):
-        return
+        return None
     if (start := await notes.get(START, repository)) is None:
         await notes.put(START, repository, "", start := NewsStart(at=context.now()))
     since = max(start.at, context.now() - MAX_AGE)
@@ -59,11 +63,16 @@ async def find_news(context: Context, key: NewsKey, _: Messages) -> None:
     # A hold is in force before the store has it, and also while the store is down.
     hold = await notes.get(HOLDS, repository, channel)
     found = [events.held(repository, channel, each) for each in (hold.decisions if hold else ())]
-    found += [*await _blocked_runs(context, board, since), *events.of_board(board, context.now())]
-    place = await channel_store(context, repository, channel)
-    await _queue(context, [each for each in found if each.at >= since])
-    if place:
-        await _announce_decisions(context, place, start.at)
+    found += [*await _blocked_runs(context, board), *events.of_board(board, context.now())]
+    found = [each for each in found if each.at >= since]
+    try:
+        if place := await channel_store(context, repository, channel):
+            return await _queue_unless_logged(context, place, found, start.at)
+    except WheelgateError:
+        # Without its store's log, an event had better be repeated than withheld.
+        await _queue(context, found)
+        raise
+    return await _queue(context, found)
 
 
 async def _queue(context: Context, found: Sequence[ChannelEvent]) -> None:
@@ -71,7 +80,7 @@ async def _queue(context: Context, found: Sequence[ChannelEvent]) -> None:
         await context.db.work.commit(lambda tx: queue_in(context, tx, found))
 
 
-async def _blocked_runs(context: Context, board: Board, since: datetime) -> list[ChannelEvent]:
+async def _blocked_runs(context: Context, board: Board) -> list[ChannelEvent]:
     ended = [b.id for b in board.gating if b.verdict == "blocked" and b.state == "finished"]
     # In this order: a retry that is no longer busy has already marked its build as running.
     busy = set(await context.db.work.busy())
@@ -79,24 +88,25 @@ async def _blocked_runs(context: Context, board: Board, since: datetime) -> list
     return list(filter(None, map(events.blocked, await context.db.builds.find(id=settled))))
 
 
-async def _announce_decisions(context: Context, place: ChannelStore, start: datetime) -> None:
-    """From the store's logs, which also have what was undone since, or done with no server."""
-    store = open_store(place.destination.home)
+async def _queue_unless_logged(
+    context: Context, place: ChannelStore, found: Sequence[ChannelEvent], start: datetime
+) -> None:
+    store, oldest = open_store(place.destination.home), context.now() - MAX_AGE
     told, _ = await context.blocking(read_record, store, ANNOUNCED, AnnouncedLog)
-    since = max(told.since if told and told.since else start, context.now() - MAX_AGE)
-    known = set(told.ids if told else ())
-    new = [each for each in await _decisions(context, place, since) if each.id not in known]
+    decided = await _decisions(context, place, max((told and told.since) or start, oldest))
+    new = [each for each in (*found, *decided) if not (told and each.id in told.events)]
     await _queue(context, new)
 
     def extended(log: AnnouncedLog) -> AnnouncedLog:
-        ids = dict.fromkeys([*log.ids, *(each.id for each in new)])
-        return log.replace(since=log.since or start, ids=tuple(ids))
+        recent = {name: at for name, at in log.events.items() if at >= oldest}
+        return log.replace(since=log.since or start, events=recent | {e.id: e.at for e in new})
 
     if new or told is None:
         await context.blocking(update_record, store, ANNOUNCED, AnnouncedLog, extended)
 
 
 async def _decisions(context: Context, place: ChannelStore, since: datetime) -> list[ChannelEvent]:
+    """From the store's logs, which also have what was undone since, or done with no server."""
     repository, channel = place.repository, place.channel
     found = [
         events.held(repository, channel, Decision.of(each))
