@@ -5,10 +5,13 @@ import asyncio
 import pytest
 from structlog.testing import capture_logs
 
+from bot.notify.news import find_news
 from bot.notify.outbox import OUTBOX, PAUSES
 from bot.policy.load import DEFAULT_PATH
 from bot.releases import holds
 from bot.releases.model import Decision
+from bot.retries import retry
+from bot.work.keys import NewsKey
 from tests.released.calls import fetch
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
@@ -67,21 +70,24 @@ async def test_a_blocked_run_is_one_message_and_a_stale_channel_another(idle_wor
 
 
 @slow
-async def test_a_run_that_an_automatic_retry_saves_is_not_blocked(idle_world, receivers):
-    retrying = POLICY + '[channels.nightly.retry]\non = ["unknown"]\nper_job = 1\n'
-    world = await idle_world.start(retrying)
-    run = await world.new_ref()
-    await run.finish(failing=["gfx1151"])
-    await world.skip(301)
-    await run.finish()
-    await world.skip(301)
-    assert receivers.types() == ["released"]
+async def test_a_run_is_not_blocked_until_its_retries_end(idle_world, receivers, monkeypatch):
+    start_attempt, looks = retry.start_attempt, []
 
-    run = await world.new_ref("release/2.15")
+    async def after_a_look_for_news(context, *arguments):
+        looks.append(await find_news(context, NewsKey(REPOSITORY, "nightly"), []))
+        return await start_attempt(context, *arguments)
+
+    monkeypatch.setattr(retry, "start_attempt", after_a_look_for_news)
+    world = await idle_world.start(POLICY + "[channels.nightly.retry]\nper_job = 1\n")
+    run, heard = await world.new_ref(), []
     for _ in range(2):
-        await run.finish(failing=["gfx1151"])
-    await world.skip(61)
-    assert receivers.types() == ["released", "blocked"]
+        run.cell.play(only=["gfx94X"])
+        run.cell.job("gfx1151").finish("failure", steps={"Set up job": "failure"})
+        await run.finish()
+        await world.skip(301)
+        heard.append(receivers.types())
+
+    assert (len(looks), heard) == (1, [[], ["blocked"]])
 
 
 @slow
