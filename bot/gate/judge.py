@@ -7,6 +7,7 @@ from bot.gate.artifacts import Artifacts
 from bot.gate.cell_judge import CellJudge
 from bot.gate.facts import RunFacts
 from bot.gate.jobs import in_run
+from bot.gate.mending import mended_patterns
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Roster, latest, sort_jobs
 from bot.gate.strays import Stray, Strays, unmatched_reasons
@@ -39,6 +40,7 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
         cells=cells,
         reasons=tuple(reasons),
         other_jobs=tuple(roster.others[:MAX_OTHER_JOBS]),
+        mended=mended_patterns(terms, roster) if facts.finished else {},
         other_failed=tuple(_other_failed(roster, cells)[:MAX_OTHER_JOBS]),
     )
 

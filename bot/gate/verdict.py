@@ -131,6 +131,8 @@ class Verdict(Model):
     """Those of the run as a whole. Every cell repeats them."""
     other_jobs: tuple[str, ...] = ()
     """Names that match no pattern. They count for nothing, but help to mend a pattern."""
+    mended: dict[str, str] = {}
+    """For a job pattern that fits no job, by its key: one that would."""
     other_failed: tuple[str, ...] = ()
     """The jobs that failed or were cancelled, and count for no build or target."""
 

@@ -10,6 +10,7 @@ import typer
 
 from bot.builds import verdicts
 from bot.builds.verdicts import as_json as verdict_json
+from bot.errors import BadInput
 from bot.files import MIB, read_text
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
@@ -71,6 +72,12 @@ def _facts(run: str, terms: Terms) -> RunFacts:
 
 def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequence[str]) -> Terms:
     """Add each pair of --ref and --python. One that is left out is what the jobs name."""
+    single = terms.workflow.inputs is not None or terms.channel.ship_tags
+    whole = terms.workflow.fan_out and terms.channel.scope == "run"
+    if single and whole and not (refs or terms.channel.refs):
+        refs = list({cell.ref for cell in sort_jobs(terms, facts).cells})
+        if len(refs) != 1:
+            raise BadInput("Such a run builds one ref, and its jobs do not tell which. Give --ref.")
     if not refs and not python:
         return terms
     channel = terms.channel.replace(
@@ -88,9 +95,8 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
     if channel.matrix or terms.workflow.platforms:
         cells = [cell for cell in cells if terms.expect(cell).families]
     # With one ref, this is the run that a dispatch or a tag starts.
-    single = terms.workflow.inputs is not None or terms.channel.ship_tags
     ref = refs[0] if single and len(refs) == 1 else None
-    if terms.workflow.fan_out and channel.scope == "run":
+    if whole:
         # One cell holds all, so no flag may take a cell of the channel away.
         channel = channel.replace(
             python=terms.channel.python, refs=terms.channel.refs or channel.refs
@@ -117,4 +123,7 @@ def show_verdict(result: Verdict, warnings: Sequence[str] = ()) -> None:
     if verdicts.needs_job_names(result):
         typer.echo("Jobs that match no pattern:")
         typer.echo("\n".join(f"  {plain(name)}" for name in result.other_jobs))
+    if lines := verdicts.mended_lines(result):
+        typer.echo(f"{verdicts.MENDED}:")
+        typer.echo("\n".join(f"  {plain(line, 1000)}" for line in lines))
     typer.secho(plain(verdicts.headline(result)), bold=True, fg=colours[result.state])

@@ -13,7 +13,7 @@ from bot.github.model import Button, CheckView
 from bot.releases.model import PROMOTION_STATES, Promotion
 from bot.releases.report import PROMOTE, release_section
 from bot.releases.trust import never_promoted
-from bot.retries.report import causes_section, retries_section
+from bot.retries.report import broke_section, broken_targets, causes_section, retries_section
 
 RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
 
@@ -43,18 +43,27 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
     buttons = [RETRY] if verdict.state == "blocked" else []
     if stuck or any(promotion.state == "unapproved" for promotion in promotions):
         buttons.append(PROMOTE)
+    title = verdicts.headline(verdict) + (f"; {states}" if states else "")
+    if failed and verdict.state != "blocked":
+        # The gate did not make this check red, so its headline must not come first.
+        shipped = any(each.state in ("released", "publishing", "yanked") for each in promotions)
+        headline = verdicts.headline(verdict).removeprefix("Passed: ")
+        title = f"Not {'all ' if shipped else ''}released: {states}; {headline}"
     never = never_promoted(build, run, terms) if terms.channel.release else None
+    cells = [each.cell for each in verdict.cells]
     return CheckView(
         name=name,
         conclusion="failure" if failed else "success" if verdict.state == "passed" else None,
-        title=verdicts.headline(verdict) + (f"; {states}" if states else ""),
+        title=title,
         summary=md.paragraphs(
             f"{md.link(f'Run {run.id}', run.url)}, attempt {run.attempt}. {_scope(verdict, terms)}",
             md.text(never or ""),
             md.text(build.cancellation.reason or "") if failed and build.cancellation else None,
             *(f"⚠️ {md.text(warning)}" for warning in build.warnings),
             verdicts.reasons(verdict, blocks=True),
-            causes_section(build.diagnoses),
+            verdicts.mended_patterns(verdict),
+            causes_section(build.diagnoses, cells),
+            broke_section(broken_targets(build.diagnoses), cells),
             retries_section(build),
             release_section(promotions, terms, build.warnings),
             verdicts.matrix(verdict.cells),

@@ -1,0 +1,108 @@
+"""Proposing a job pattern in place of one that fits no job. A proposal decides nothing."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from difflib import SequenceMatcher
+
+from bot.gate.names import read_name
+from bot.gate.roster import Roster
+from bot.gate.terms import Terms
+from bot.policy.legs import values_of
+from bot.policy.patterns import ANY, PLACEHOLDER, placeholders
+from bot.policy.refs import channel_has
+
+LEVEL = " / "
+"""What GitHub puts between the name of a calling job and that of a called one."""
+
+_MAX_NAMES, _MAX_LENGTH = 500, 600
+_MIN_LIKENESS = 0.6
+_OPTIONAL = {"runner", "platform", ANY}
+_WORD = re.compile(r"\w[\w.+/-]*")
+
+
+def policy_line(key: str, pattern: str) -> str:
+    return f"{key} = {json.dumps(pattern, ensure_ascii=False)}"
+
+
+def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
+    """By its key, a pattern that fits the run's jobs for each that fits none of them."""
+    workflow = terms.workflow
+    unfit = {"build_job": workflow.build_job} if workflow.build_job and not roster.builds else {}
+    unfit |= {} if roster.tests else {"test_job": workflow.test_job}
+    if not unfit or roster.ambiguous:
+        return {}
+    names = [job.name for job in roster.uncounted[:_MAX_NAMES] if "${{" not in job.name]
+    spell = _speller(terms)
+    found = {key: mend(pattern, names, _fits, spell) for key, pattern in unfit.items()}
+    return {
+        key: pattern
+        for key, pattern in found.items()
+        if pattern and any(read_name(pattern, name) for name in names)
+    }
+
+
+def mend(
+    pattern: str,
+    names: Iterable[str],
+    fits: Callable[[str, str], bool],
+    spell: Callable[[str], str],
+) -> str | None:
+    """The pattern of one of `names` that is most like `pattern`, and tells as much.
+
+    Each level of a name becomes a level of the pattern that `fits` it, or else what `spell` gives.
+    """
+    own = pattern.split(LEVEL)
+    needed = set(placeholders(pattern)) - _OPTIONAL
+    # A level without fixed words fits anything, so it is kept only at its own place.
+    movable = [each for each in own if re.search(r"\w", PLACEHOLDER.sub("", each))]
+
+    def level(text: str, place: int) -> str:
+        same_place = own[place:][:1] if -place <= len(own) else []
+        return next((each for each in [*same_place, *movable] if fits(each, text)), spell(text))
+
+    def of_name(name: str) -> tuple[str, ...]:
+        texts = name.split(LEVEL)
+        return tuple(level(text, place) for place, text in enumerate(texts, -len(texts)))
+
+    def tells_as_much(levels: Sequence[str]) -> bool:
+        held = set(placeholders(LEVEL.join(levels)))
+        return needed <= held and ("family" in held) == ("family" in needed)
+
+    def likeness(levels: Sequence[str]) -> tuple[float, float]:
+        """Of the last level, which says what the job does, and then of the whole."""
+        last = max(_likeness(own[-1], end) for end in (levels[-1], levels[-1][-len(own[-1]) :]))
+        return last, _likeness(pattern, LEVEL.join(levels))
+
+    candidates = dict.fromkeys(of_name(name) for name in names if len(name) <= _MAX_LENGTH)
+    best = max(filter(tells_as_much, candidates), key=likeness, default=None)
+    if best is None or list(best) == own or likeness(best)[0] < _MIN_LIKENESS:
+        return None
+    return LEVEL.join(best)
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one[:_MAX_LENGTH], other, autojunk=False).ratio()
+
+
+def _fits(pattern: str, text: str) -> bool:
+    return read_name(pattern, text) is not None
+
+
+def _speller(terms: Terms) -> Callable[[str], str]:
+    """A function that puts placeholders in place of the values that the policy knows."""
+    policy, channel = terms.policy, terms.channel
+    used = placeholders(terms.workflow.build_job + terms.workflow.test_job)
+    values = {axis: known for axis, known in terms.axes.items() if axis in used}
+    values |= values_of(terms.workflow.test_matrix)
+    values["runner"] = tuple(r for f in policy.families.values() for r in f.runners.values())
+    values |= {"python": channel.python, "family": tuple(policy.families)}
+    keys = {value: key for key, known in values.items() for value in known if value}
+    longest_first = "|".join(map(re.escape, sorted(keys, key=len, reverse=True)))
+    value = re.compile(rf"(?<![\d.])(?:{longest_first})(?![\w.])")
+
+    def as_ref(word: re.Match[str]) -> str:
+        is_ref = word[0] == terms.ref or channel_has(policy, channel, word[0])
+        return "{ref}" if is_ref and "ref" in used and word[0] not in keys else word[0]
+
+    return lambda text: value.sub(lambda found: f"{{{keys[found[0]]}}}", _WORD.sub(as_ref, text))

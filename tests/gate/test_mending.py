@@ -1,0 +1,81 @@
+"""Proposals for job patterns that fit no job."""
+
+import pytest
+
+from bot.builds import verdicts
+from bot.gate.facts import Job, RunFacts
+from bot.gate.judge import judge
+from bot.gate.terms import Terms
+from bot.policy.load import load_policy
+from tests.support.policies import POLICY, changed
+
+BUILD, TEST = "py {python} | {ref} / Build", "py {python} | {ref} / Test | {family}"
+CELL = "py 3.12 | release/2.14"
+
+
+def judged(*names, policy=POLICY):
+    policy = load_policy(policy)
+    terms = Terms(policy, policy.channels["fanout"], policy.workflows["fanout"])
+    jobs = (
+        Job(id=n, name=x, status="completed", conclusion="success") for n, x in enumerate(names)
+    )
+    return judge(terms, RunFacts(tuple(jobs), finished=True))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("py ", "release / py "),
+        (" / ", " / cell / "),
+        (" / ", " | "),
+        ("py ", "Python "),
+        (" / ", " (cuda) / "),
+    ],
+)
+def test_after_a_change_of_the_workflow_the_proposal_is_the_patterns_with_that_change(old, new):
+    names = ["setup", f"{CELL} / Configure", f"{CELL} / Build", f"{CELL} / Test | gfx94X"]
+    verdict = judged(*(name.replace(old, new) for name in names))
+
+    wanted = {"build_job": BUILD.replace(old, new), "test_job": TEST.replace(old, new)}
+    assert (verdict.state, verdict.mended) == ("blocked", wanted)
+
+
+def test_a_level_that_is_gone_is_dropped():
+    wrapped = changed('_job = "py', '_job = "release / py')
+    assert judged(f"{CELL} / Build", policy=wrapped).mended == {"build_job": BUILD}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["lint", "docs / Build"],
+        [f"{CELL} / Build", f"{CELL} / Notify", CELL + " / Test | ${{ matrix.family }}"],
+        [f"{CELL} / Build", f"{CELL} / Test | gfx94X", f"old / {CELL} / Test | gfx1151"],
+        [f"{CELL} / Build", f"{CELL} / Upload docs of gfx94X"],
+        [f"{CELL} / Configure", f"{CELL} / Test | gfx94X"],
+    ],
+)
+def test_nothing_is_proposed_if_a_job_fits_or_none_is_like_it(names):
+    assert judged(*names).mended == {}
+
+
+def test_a_job_name_stays_inside_the_fence():
+    shown = verdicts.mended_patterns(judged(f'"\n```\n@all / {CELL} / Build'))
+
+    assert shown.splitlines()[2:] == [
+        "```toml",
+        rf'build_job = "\"\n```\n@all / {BUILD}"',
+        "```",
+    ]
+
+
+def test_verdict_proposes_the_missing_wrapper(wheelgate, shared):
+    jobs, policy = shared / "inputs/jobs-wrapped-release.json", shared / "policy/therock.toml"
+    workflow = load_policy(policy.read_text()).workflows["linux-fanout"]
+
+    result = wheelgate(
+        "verdict", jobs, "--policy", policy, "--channel=fanout", "--workflow=linux-fanout"
+    )
+
+    assert f'  build_job = "release / {workflow.build_job}"\n' in result.out
+    assert f'  test_job = "release / {workflow.test_job}"\n' in result.out
