@@ -1,7 +1,8 @@
 """The parts of a workflow's YAML that bear on a policy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -13,7 +14,10 @@ from bot.model import Model
 
 Permissions = str | dict[str, str] | None
 
-_LOCAL_CALL = re.compile(r"\./\.github/workflows/([^/\\\x00]{1,200}\.ya?ml)")
+REPOSITORY = re.compile(r"\w[\w.-]{0,99}/[\w.-]{1,100}", re.ASCII)
+_CALL = re.compile(
+    rf"(?:\.|({REPOSITORY.pattern}))/\.github/workflows/([^/\\\x00]{{1,200}}\.ya?ml)(?(1)@.*)"
+)
 
 
 class Input(Model):
@@ -66,6 +70,7 @@ def _as_steps(value: Any) -> list[dict[str, str]]:
 
 
 class JobDefinition(Model):
+    name: Annotated[str, BeforeValidator(lambda it: it if isinstance(it, str) else "")] = ""
     permissions: Permissions = None
     secrets: Any = None
     environment: Any = None
@@ -78,9 +83,9 @@ class JobDefinition(Model):
 
     @property
     def calls(self) -> str:
-        """The file of the workflow that it calls. Empty if none, or one of another repository."""
-        found = _LOCAL_CALL.fullmatch(self.uses.strip())
-        return found[1] if found else ""
+        """The workflow that it calls, if any: FILE, or OWNER/NAME/FILE in another repository."""
+        found = _CALL.fullmatch(self.uses.strip())
+        return "/".join(filter(None, found.groups())) if found else ""
 
 
 class Definition(Model):
@@ -113,6 +118,26 @@ class Definition(Model):
                 found.add(name)
                 waiting += self.jobs[name].needs
         return frozenset(found)
+
+
+def repository_of(file: str) -> str:
+    """The repository in a name that `JobDefinition.calls` gives. Empty for the policy's own."""
+    return file.rpartition("/")[0]
+
+
+def parse_definitions(texts: Mapping[str, str | None]) -> dict[str, Definition]:
+    """Those that are workflows. In another repository's file, `./` is that repository."""
+    definitions = {}
+    for file, text in texts.items():
+        with suppress(BadInput):
+            definition, home = parse_definition(text or ""), repository_of(file)
+            moved = {
+                key: job.replace(uses=f"{home}{job.uses.strip()[1:]}@")
+                for key, job in definition.jobs.items()
+                if home and job.calls and not repository_of(job.calls)
+            }
+            definitions[file] = definition.replace(jobs=definition.jobs | moved)
+    return definitions
 
 
 @lru_cache(maxsize=128)

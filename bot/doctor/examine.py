@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from bot.builds import policies, variables
 from bot.doctor import probe
 from bot.doctor.access import Grant, access_findings, delivery_findings
+from bot.doctor.channels import channel_findings
 from bot.doctor.finding import Finding
 from bot.doctor.runs import Sample, run_findings
 from bot.doctor.workflows import FOLDER, files_of, unread_files, workflow_findings
@@ -46,6 +47,7 @@ async def examine(context: Context, repository: str) -> list[Finding]:
             policy = (await policies.required(context, repository)).policy
     if policy is None:
         return found
+    found += channel_findings(policy)
     with reporting("github_unreadable", "workflows", "Check the App's permissions, and try again."):
         async for each in _workflows(context, repository, policy):
             found.append(each)

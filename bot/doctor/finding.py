@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Level = Literal["error", "warning", "skipped"]
-"""An error stops or endangers a release. `skipped` says that a check could not be made."""
+Level = Literal["error", "warning", "skipped", "note"]
+"""An error stops or endangers a release. `skipped` says that a check could not be made, and a
+note says what the policy does."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from bot.doctor.finding import Finding
 from bot.gate.facts import Job, RunFacts
+from bot.gate.mending import mended_patterns, policy_line
 from bot.gate.roster import sort_jobs
 from bot.gate.terms import Terms
 from bot.policy.legs import Leg, leg_label
@@ -48,7 +49,7 @@ def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Itera
     ]
     unmatched = [s for s in samples if s.jobs and not any(s.builds(each) for each in siblings)]
     if unmatched and not any(each.builds(terms) for each in samples):
-        yield _unmatched(subject, "build_job", workflow.build_job, unmatched[0])
+        yield _unmatched(subject, "build_job", terms, unmatched[0])
     else:
         message = "No recent run has a build that succeeded, so the job patterns are unchecked."
         yield Finding("skipped", "no_recent_run", subject, message, "Look again after one.")
@@ -58,7 +59,7 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     workflow = terms.workflow
     tests = sample.tests(terms)
     if not tests:
-        yield _unmatched(subject, "test_job", workflow.test_job, sample)
+        yield _unmatched(subject, "test_job", terms, sample)
     if names := _ambiguous(terms, sample):
         message = f"In run {sample.id}, no one cell and family fits {_quoted(names)}."
         remedy = "Make the names tell the jobs apart within their first 97 characters."
@@ -73,7 +74,7 @@ def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     for pattern in workflow.test_steps if passed else ():
         if not any(matches(pattern, step.name) for step in steps):
             message = f"No step like '{pattern}' succeeded in the green tests of run {sample.id}."
-            nearest = _nearest(pattern, [step.name for step in steps])
+            nearest = nearest_names(pattern, [step.name for step in steps])
             remedy = f"Make the step run, or correct test_steps. The nearest names: {nearest}."
             yield Finding("error", "step_unmatched", subject, message, remedy)
     for command, prefix, wanted in (
@@ -140,14 +141,18 @@ def _absent_families(terms: Terms, tests: Sequence[Job]) -> list[str]:
     return [family for family in tested if family not in named and not family.startswith(cut)]
 
 
-def _unmatched(subject: str, key: str, pattern: str, sample: Sample) -> Finding:
+def _unmatched(subject: str, key: str, terms: Terms, sample: Sample) -> Finding:
+    pattern = getattr(terms.workflow, key)
     message = f"No job of run {sample.id} matches {key} = '{pattern}'."
-    nearest = _nearest(pattern, [job.name for job in sample.jobs])
+    nearest = nearest_names(pattern, [job.name for job in sample.jobs])
     remedy = f"Correct {key}, or rename the job. The nearest names: {nearest}."
+    roster = sort_jobs(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
+    if mended := mended_patterns(terms, roster).get(key):
+        remedy += f" This would fit: {policy_line(key, mended)}"
     return Finding("error", "job_unmatched", subject, message, remedy)
 
 
-def _nearest(pattern: str, names: Sequence[str]) -> str:
+def nearest_names(pattern: str, names: Sequence[str]) -> str:
     return _quoted(get_close_matches(pattern, set(names), n=3, cutoff=0)) or "none"
 
 

@@ -1,10 +1,9 @@
 """A policy against the workflow files that it names, and those that they call."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
 
 from bot.doctor.concurrency import concurrency_findings
-from bot.doctor.definition import Definition, parse_definition
+from bot.doctor.definition import Definition, parse_definition, parse_definitions, repository_of
 from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
@@ -27,11 +26,17 @@ def files_of(policy: Policy) -> list[str]:
     return list(dict.fromkeys(files))
 
 
-def unread_files(policy: Policy, texts: Mapping[str, str | None]) -> list[str]:
-    """The files still to read into `texts`: the policy's, then those that gated workflows call."""
+def unread_files(
+    policy: Policy, texts: Mapping[str, str | None], others: Collection[str] = ()
+) -> list[str]:
+    """The files still to read into `texts`: the policy's, then those that gated workflows call.
+
+    `others` names, in lower case, the further repositories whose files can be read.
+    """
     gated = [policy.workflows[name].file for name in _gated(policy)]
-    wanted = [*files_of(policy), *_with_called(gated, _parsed(texts))]
-    return [file for file in dict.fromkeys(wanted) if file not in texts]
+    wanted = [*files_of(policy), *_with_called(gated, parse_definitions(texts))]
+    readable = (file for file in wanted if repository_of(file).lower() in ("", *others))
+    return [file for file in dict.fromkeys(readable) if file not in texts]
 
 
 def workflow_findings(
@@ -58,23 +63,15 @@ def workflow_findings(
             if workflow.file == file:
                 yield from _of_workflow(policy, name, definition, enterprise)
         yield from _of_follow_ups(policy, file, definition, enterprise)
-    yield from dict.fromkeys(_of_gated_jobs(policy, _parsed(texts)))
+    yield from dict.fromkeys(_of_gated_jobs(policy, parse_definitions(texts)))
 
 
 def _gated(policy: Policy) -> list[str]:
     return list(dict.fromkeys(name for each in policy.channels.values() for name in each.workflows))
 
 
-def _parsed(texts: Mapping[str, str | None]) -> dict[str, Definition]:
-    definitions = {}
-    for file, text in texts.items():
-        with suppress(BadInput):
-            definitions[file] = parse_definition(text or "")
-    return definitions
-
-
 def _with_called(files: list[str], definitions: Mapping[str, Definition]) -> list[str]:
-    """The files, and every local workflow that they call, at any depth."""
+    """The files, and every workflow that they call, at any depth."""
     found = list(files)
     for file in found:
         for job in definitions[file].jobs.values() if file in definitions else ():

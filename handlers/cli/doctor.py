@@ -5,26 +5,31 @@ import logging
 import os
 import tempfile
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bot.doctor.channels import channel_findings
+from bot.doctor.definition import REPOSITORY, parse_definitions, repository_of
 from bot.doctor.examine import examine
 from bot.doctor.finding import Finding
+from bot.doctor.job_names import name_findings
 from bot.doctor.workflows import FOLDER, unread_files, workflow_findings
 from bot.errors import BadInput
 from bot.files import read_text
 from bot.logs import configure_logs
 from bot.markdown import plain
 from bot.policy.load import DEFAULT_PATH
+from bot.policy.model import Policy
 from bot.settings import Settings
 from bot.words import count
 from bot.work.context import open_context
 from handlers.cli import options
 
-_COLOURS = {"error": "red", "warning": "yellow", "skipped": None}
+_COLOURS = {"error": "red", "warning": "yellow", "skipped": None, "note": None}
 
 
 def doctor(
@@ -39,13 +44,23 @@ def doctor(
         Path | None,
         typer.Option("--policy", metavar="FILE", help="With --checkout: a policy kept elsewhere."),
     ] = None,
+    called: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OWNER/NAME=DIR",
+            help="With --checkout: another repository whose workflows it calls. May be repeated.",
+        ),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find what would fail in the first night: in the App's permissions, the policy, its workflows,
     their recent runs and the stores. It uses the server's environment, and exits with 1 if it
     finds an error."""
     if checkout is not None:
-        results = {str(checkout): _of_checkout(checkout, policy_file or checkout / DEFAULT_PATH)}
+        policy = options.read_policy(policy_file or checkout / DEFAULT_PATH)
+        results = {str(checkout): _of_checkout(checkout, policy, _parse_called(called or ()))}
+    elif called:
+        raise BadInput("--called needs --checkout.")
     elif policy_file is not None:
         raise BadInput("--policy needs --checkout. The server's config names the policy in force.")
     else:
@@ -54,7 +69,9 @@ def doctor(
     levels = Counter(each.level for found in results.values() for each in found)
     if as_json:
         rows = [{"repository": n, **asdict(f)} for n, found in results.items() for f in found]
-        options.print_json({"ok": not levels["error"], "findings": rows})
+        faults = [row for row in rows if row["level"] != "note"]
+        notes = [row for row in rows if row["level"] == "note"]
+        options.print_json({"ok": not levels["error"], "findings": faults, "notes": notes})
     else:
         for name, found in results.items():
             _show(name, found)
@@ -67,13 +84,31 @@ def doctor(
     raise typer.Exit(1 if levels["error"] else 0)
 
 
-def _of_checkout(checkout: Path, policy_file: Path) -> list[Finding]:
-    policy = options.read_policy(policy_file)
+def _parse_called(given: Iterable[str]) -> dict[str, Path]:
+    checkouts = {}
+    for text in given:
+        repository, _, folder = text.partition("=")
+        if not (REPOSITORY.fullmatch(repository) and folder):
+            raise BadInput(f"--called takes OWNER/NAME=DIR, not {text[:120]!r}.")
+        # No shell expands a `~` here, and pathlib raises for a path that is too long.
+        if not os.path.isdir(path := Path(os.path.expanduser(folder), FOLDER)):  # noqa: PTH111, PTH112
+            raise BadInput(f"--called: {path} is no directory. Give the root of {repository}.")
+        checkouts[repository.lower()] = path
+    return checkouts
+
+
+def _of_checkout(checkout: Path, policy: Policy, called: Mapping[str, Path]) -> list[Finding]:
+    folders = {"": checkout / FOLDER, **called}
     texts: dict[str, str | None] = {}
-    while files := unread_files(policy, texts):
-        paths = {file: checkout / FOLDER / file for file in files}
-        texts |= {file: read_text(path) if path.exists() else None for file, path in paths.items()}
-    return list(workflow_findings(policy, texts))
+    while files := unread_files(policy, texts, called):
+        for file in files:
+            path = folders[repository_of(file).lower()] / file.rpartition("/")[2]
+            texts[file] = read_text(path) if path.exists() else None
+    return [
+        *channel_findings(policy),
+        *workflow_findings(policy, texts),
+        *name_findings(policy, parse_definitions(texts)),
+    ]
 
 
 async def _of_server(repository: str | None) -> dict[str, list[Finding]]:
@@ -93,4 +128,5 @@ def _show(name: str, findings: list[Finding]) -> None:
     for each in findings:
         level = typer.style(each.level, fg=_COLOURS[each.level])
         typer.echo(f"  {level}: {plain(each.subject)}: {plain(each.message, 1000)}")
-        typer.echo(f"    {plain(each.remedy, 1000)}")
+        if each.remedy:
+            typer.echo(f"    {plain(each.remedy, 2000)}")

@@ -59,10 +59,15 @@ async def test_a_sound_set_up_has_no_findings_and_is_left_as_it_was(world, docto
 
     result = await doctor()
 
-    assert (result.status, result.out) == (
-        0,
-        "acme/wheels\n0 errors, 0 warnings, 0 checks skipped.\n",
-    )
+    assert result.status == 0
+    assert result.out.splitlines() == [
+        "acme/wheels",
+        "  note: channels.nightly: Workflow linux (linux) ships each ref's one cell by itself, "
+        "whole or not at all.",
+        "  note: channels.fanout: Workflow fanout (linux) ships the 2 cells of all its refs from "
+        "one run, or none of them.",
+        "0 errors, 0 warnings, 0 checks skipped.",
+    ]
     assert sorted(world.root.rglob("*")) == before
     assert violations(world.github) == []
 
@@ -123,7 +128,7 @@ async def test_called_workflows_and_the_events_of_reviews_give_warnings(world, d
         findings = result.json["findings"]
         return [(each["subject"], each["code"]) for each in findings if each["level"] == "warning"]
 
-    assert (served.status, local.status) == (0, 0)
+    assert served.status == 0  # The checkout also has errors, since these jobs are unnamed.
     assert warnings(local) == [("gpu.yml", "fail_fast"), ("gpu.yml", "concurrency_across_runs")]
     assert warnings(served) == [("App", "event_missing")] * 2 + warnings(local)
 

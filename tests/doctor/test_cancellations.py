@@ -76,8 +76,8 @@ def test_the_example_workflow_is_clean_until_it_loses_its_setting():
 
     [finding] = workflow_findings(policy, {"wheels.yml": text.replace("fail-fast: false", "")})
     assert (finding.level, finding.subject) == ("warning", "wheels.yml")
-    assert "Job 'test' has fail-fast on by default" in finding.message
-    assert finding.remedy == "Write `fail-fast: false` under jobs.test.strategy."
+    assert "Job 'cell' has fail-fast on by default" in finding.message
+    assert finding.remedy == "Write `fail-fast: false` under jobs.cell.strategy."
 
 
 @pytest.mark.parametrize(

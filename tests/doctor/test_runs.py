@@ -1,14 +1,33 @@
 import pytest
 
 from bot.doctor.runs import Sample, run_findings
-from bot.examples import example
 from bot.gate.facts import Job, Step
 from bot.gate.terms import Terms
 from bot.policy.load import load_policy
 from tests.support.legs import PYTHONS, SHARDS, SUITES, all_legs, leg, leg_job, with_legs
 from tests.support.policies import adding, changed
 
-MINIMAL = example("minimal.toml")
+MINIMAL = """version = 1
+
+[families]
+sm80.runners = { linux = "linux-sm80" }
+sm90.runners = { linux = "linux-sm90" }
+
+[workflows.linux]
+file = "wheels.yml"
+platform = "linux"
+build_job = "Build | linux | py {python} | {ref}"
+test_job = "Test | linux | {family}"
+test_steps = ["Run tests"]
+require_evidence = true
+
+[channels.nightly]
+refs = ["main"]
+python = ["3.12"]
+workflows = ["linux"]
+staging = "s3://wheels/staging/"
+release = "s3://wheels/nightly/"
+"""
 BUILD = "Build | linux | py 3.12 | main"
 TESTS = ("Test | linux | sm80", "Test | linux | sm90")
 ARTIFACTS = ("wheelgate-manifest-1", "wheelgate-evidence-1")
@@ -53,6 +72,8 @@ def test_a_pattern_that_fits_no_job_is_shown_beside_the_real_names():
     [finding] = findings(run(BUILD, "Test (sm80)"))
     assert "test_job" in finding.message
     assert "'Test (sm80)'" in finding.remedy
+    [finding] = findings(run(BUILD, "gpu / Test | linux | sm80"))
+    assert finding.remedy.endswith('test_job = "gpu / Test | linux | {family}"')
 
 
 def test_a_green_job_whose_test_step_is_renamed_or_skipped_is_an_error():

@@ -124,7 +124,7 @@ def test_the_number_of_inputs_is_limited(enterprise, most):
 
 
 def test_the_length_of_inputs_is_limited():
-    assert codes(changed("{id}", "{id}" + "x" * 65_535, POLICY)) == ["inputs_too_long"]
+    assert codes(changed("{id}", "{id}" + "x" * 65_530, POLICY)) == ["inputs_too_long"]
 
 
 def test_a_run_name_without_the_id_is_fatal_only_on_enterprise_server():

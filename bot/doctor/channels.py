@@ -1,0 +1,27 @@
+"""What a policy alone tells of its channels: whom they trust, and what ships together."""
+
+from collections.abc import Iterator
+
+from bot.doctor.finding import Finding
+from bot.policy.model import Policy
+from bot.policy.summary import ships_together
+
+DEFAULT_TOKEN_ACTOR = "github-actions[bot]"
+
+
+def channel_findings(policy: Policy) -> Iterator[Finding]:
+    for name, channel in policy.channels.items():
+        subject = f"channels.{name}"
+        if channel.release:
+            sentences = " ".join(ships_together(policy, name))
+            yield Finding("note", "ships_together", subject, sentences, "")
+        if DEFAULT_TOKEN_ACTOR in map(str.lower, channel.trusted_actors):
+            yield Finding(
+                "error",
+                "actor_untrustworthy",
+                subject,
+                f"It trusts {DEFAULT_TOKEN_ACTOR}, as which a workflow of any branch can start a "
+                "run. Anyone with write access could release.",
+                "Take it out of trusted_actors. Start the run with the token of an App of your "
+                "own, or let wheelgate dispatch it. docs/adopting.md has both recipes.",
+            )

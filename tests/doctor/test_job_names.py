@@ -1,0 +1,174 @@
+"""`doctor --checkout` on a repository whose workflow wraps that of another."""
+
+import re
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from bot.doctor.overlap import EXPRESSION, job_pieces, overlaps, star_pieces
+from bot.gate.names import read_name
+from bot.policy.patterns import fill
+from tests.support.policies import adding, changed
+
+FILES = {
+    "policy.toml": """
+version = 1
+families.a.runners = { linux = "gpu" }
+
+[workflows.w]
+file = "release.yml"
+platform = "linux"
+fan_out = true
+build_job = "release / py {python} | {ref} / Build"
+test_job = "release / py {python} | {ref} / Test | {family}"
+test_steps = ["*Run tests"]
+
+[channels.nightly]
+observe = ["schedule"]
+run_name = "Release (nightly)"
+workflows = ["w"]
+python = ["3.12"]
+refs = ["main"]
+staging = "s3://wheels/staging/"
+release = "s3://wheels/nightly/"
+""",
+    "own/.github/workflows/release.yml": """
+on: schedule
+run-name: Release (${{ inputs.stream }})
+jobs:
+  release:
+    uses: Acme/CI/.github/workflows/release.yml@main
+""",
+    "ci/.github/workflows/release.yml": """
+on: workflow_call
+jobs:
+  cell:
+    name: py ${{ matrix.python }} | ${{ matrix.ref }}
+    strategy: { fail-fast: false, matrix: "${{ fromJSON(inputs.cells) }}" }
+    uses: ./.github/workflows/cell.yml
+""",
+    "ci/.github/workflows/cell.yml": """
+on: workflow_call
+jobs:
+  build:
+    name: Build
+    steps: [{ name: Run the build }]
+  test:
+    name: Test | ${{ matrix.family }}
+    strategy: { fail-fast: false, matrix: { family: [a, b] } }
+    steps: [{ name: (Linux) Run tests }, { run: "make check\\nmake clean" }]
+""",
+}
+
+
+@pytest.fixture
+def doctor(wheelgate, tmp_path, monkeypatch):
+    """Runs it after replacing some text, which must be in one of the files."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(old="", new="", *, called=("--called=acme/ci=ci",), policy=None):
+        assert old in "".join(FILES.values())
+        for path, text in (FILES | ({"policy.toml": policy} if policy else {})).items():
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).write_text(text.replace(old, new))
+        return wheelgate("doctor", "--checkout=own", "--policy=policy.toml", "--json", *called)
+
+    return call
+
+
+def found(result):
+    return [f"{each['level']} {each['code']}" for each in result.json["findings"]]
+
+
+def test_a_policy_that_fits_gets_only_a_sentence_on_what_ships_together(doctor):
+    result = doctor()
+
+    assert (result.status, found(result)) == (0, [])
+    assert "ships the 1 cell of all its refs from one run" in result.json["notes"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ('/ Build"', '/ Nonsense"', ["error job_unmatched"]),
+        ("name: Test |", "name: Check |", ["error job_unmatched"]),
+        ("name: py", "name: Python", ["error job_unmatched"] * 2),
+        ("name: Test | ${{ matrix.family }}", "name: Test | a", ["error job_unmatched"]),
+        ("name: Build", "name: Build\n    strategy: {matrix: {a: [1]}}", ["error job_unmatched"]),
+        ("name: Build", "name: ${{ format('}}{0}', 1) }}", ["skipped job_unchecked"]),
+        ("*Run tests", "Run the build", ["error step_unmatched"]),
+        ("*Run tests", "Run make check", []),
+        ("*Run tests", "Run make clean", ["error step_unmatched"]),
+        ("(Linux) Run tests", '"Run ${{ inputs.what }}"', ["skipped step_unchecked"]),
+        ("Release (nightly)", "Nightly *", ["error run_name_unmatched"]),
+        ("run-name:", "name:", ["skipped run_name_unchecked"]),
+        ("fail-fast: false, matrix: {", "matrix: {", ["warning fail_fast"]),
+    ],
+)
+def test_one_change(doctor, old, new, expected):
+    assert found(doctor(old, new)) == expected
+
+
+def test_a_missing_level_is_proposed_and_the_proposal_passes(doctor):
+    result = doctor('_job = "release / ', '_job = "')
+
+    proposed = [each["remedy"].partition("would fit: ")[2] for each in result.json["findings"]]
+    assert (result.status, proposed) == (1, re.findall(r".*_job = .*", FILES["policy.toml"]))
+
+
+def test_without_the_other_checkout_it_checks_what_it_can_and_lists_the_rest(doctor):
+    result = doctor(called=())
+
+    assert found(result) == ["skipped job_unchecked"] * 2 + ["skipped workflow_unread"]
+    assert {each["remedy"] for each in result.json["findings"]} == {
+        "Give a checkout with --called Acme/CI=DIR."
+    }
+    assert doctor('_job = "release / ', '_job = "', called=()).status == 1
+
+
+def test_a_called_file_that_is_absent_or_calls_itself_is_named(doctor):
+    absent = doctor("cell.yml", "gone.yml").json["findings"][0]
+    assert (absent["code"], absent["subject"]) == ("workflow_missing", "Acme/CI/gone.yml")
+    assert "skipped workflow_unread" in found(doctor("cell.yml", "release.yml"))
+
+
+@pytest.mark.parametrize("value", ["acme/ci", "ci=ci", "acme/ci=absent", "acme/ci=" + "a" * 5000])
+def test_a_wrong_called_is_refused(doctor, value):
+    result = doctor(called=[f"--called={value}"])
+    assert (result.status, "--called" in result.err) == (2, True)
+
+
+def test_an_onward_channel_and_an_axis_trip_nothing(doctor):
+    policy = adding("channels.nightly", 'matrix = { cuda = ["126", "130"] }', FILES["policy.toml"])
+    policy = changed("{ref}", "{ref}-{cuda}", policy) + (
+        '[channels.stable]\nfrom = "nightly"\nrelease = "s3://wheels/stable/"\n'
+    )
+    result = doctor("${{ matrix.ref }}", "${{ matrix.ref }}-${{ matrix.cuda }}", policy=policy)
+
+    assert found(result) == []
+    assert result.json["notes"][1]["message"] == "Channel stable takes whole releases of nightly."
+
+
+@pytest.mark.parametrize(("actor", "status"), [("GitHub-Actions[bot]", 1), ("starter[bot]", 0)])
+def test_trusting_the_default_token_is_an_error(doctor, actor, status):
+    result = doctor("observe =", f'trusted_actors = ["{actor}"]\nobserve =')
+    assert (result.status, found(result)) == (status, ["error actor_untrustworthy"] * status)
+
+
+PARTS = st.lists(st.sampled_from(["a", "b", " x ", " / ", "{python}", "{runner}"]), max_size=7)
+
+
+@settings(max_examples=150, derandomize=True)
+@given(PARTS, st.lists(st.tuples(st.integers(0, 20), st.integers(0, 6)), max_size=3))
+def test_a_name_that_the_gate_reads_is_never_an_error_whatever_its_expressions_hide(parts, cuts):
+    pattern = "".join(parts)
+    name = fill(pattern, {"python": "3.12", "runner": "big gpu"})
+    assume(read_name(pattern, name))
+    levels = name.split(" / ")
+    for start, length in cuts:
+        level = levels[place := length % len(levels)]
+        levels[place] = level[:start] + EXPRESSION + level[start + length :]
+
+    assert overlaps(job_pieces(pattern, {"runner"}), " / ".join(levels))
+    assert not overlaps(star_pieces(f"!{name}"), "?" + " / ".join(levels))
