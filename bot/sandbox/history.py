@@ -18,12 +18,15 @@ from bot.sandbox.state.repository import FakeRepo
 from bot.sandbox.wheels import make_wheel, wheel_tag
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
+_NOT_PLAYED = ("run_name", "pages", "release_days")
+"""Records hold no titles, no other tool writes pages here, and what was released is to be seen."""
 
 
-def observing(policy_text: str, channel: str, **keys: str) -> str:
+def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
     """The policy cut down to one channel that starts and retries nothing. The gate is unchanged."""
     policy = tomllib.loads(policy_text)
-    kept = {k: v for k, v in policy["channels"][channel].items() if k not in _STARTS_RUNS}
+    dropped = (*_STARTS_RUNS, *_NOT_PLAYED)
+    kept = {k: v for k, v in policy["channels"][channel].items() if k not in dropped}
     policy["channels"] = {channel: kept | keys | {"observe": ["schedule"], "retry": {"per_job": 0}}}
     policy["workflows"] = {name: policy["workflows"][name] for name in kept["workflows"]}
     return "".join(f"{key} = {_toml(value)}\n" for key, value in policy.items())

@@ -2,9 +2,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.policies import changed
+from tests.support.policies import adding, changed
 
 THEROCK = Path(__file__).parents[2] / "config" / "therock.toml"
+DISPATCHED = adding("workflows.linux.inputs", 'rocm_version = "{rocm_version}"') + (
+    '[variables]\nrocm_version = { newest = "rocm", index = "https://wheels.example.com/sdk/" }'
+)
+
+
+@pytest.fixture
+def dispatched(tmp_path):
+    (policy := tmp_path / "dispatched.toml").write_text(DISPATCHED)
+    return policy
 
 
 def plan(wheelgate, channel, *arguments, policy=THEROCK):
@@ -12,23 +21,22 @@ def plan(wheelgate, channel, *arguments, policy=THEROCK):
 
 
 def test_exclusions_go_by_ref_and_platform(wheelgate):
-    refs = [f"--ref=release/2.{minor}" for minor in (10, 12, 13)]
-    runs = plan(wheelgate, "nightly", *refs, "--python=3.12", "--json").json["runs"]
+    refs = ["--ref=release/2.12", "--ref=release/2.13"]
+    runs = plan(wheelgate, "fanout", *refs, "--python=3.12", "--json").json["runs"]
     cells = [cell for run in runs for cell in run["cells"]]
 
     def built(family):
         return [(c["platform"], c["ref"][-4:]) for c in cells if family in c["families"]]
 
-    assert len(runs) == 6
-    assert built("gfx90c") == [("linux", "2.10"), ("linux", "2.12"), ("windows", "2.10")]
+    assert len(cells) == 4
+    assert built("gfx90c") == [("linux", "2.12")]
     assert built("gfx125X-dcgpu") == [("linux", "2.12"), ("linux", "2.13")]
 
 
-def test_a_placeholder_stays_until_it_is_set(wheelgate):
+def test_a_placeholder_stays_until_it_is_set(wheelgate, dispatched):
     def version(*arguments):
-        return plan(wheelgate, "nightly", "--json", *arguments).json["runs"][0]["inputs"][
-            "rocm_version"
-        ]
+        result = plan(wheelgate, "nightly", "--json", "--ref=a", *arguments, policy=dispatched)
+        return result.json["runs"][0]["inputs"]["rocm_version"]
 
     assert (version(), version("--set", "rocm_version=7.1")) == ("{rocm_version}", "7.1")
 
@@ -71,8 +79,8 @@ def test_a_fork_gets_the_fork_inputs(wheelgate, shared):
         (["nightly", "--fork"], 1, "lacks allow_forks"),
     ],
 )
-def test_a_refusal_is_one_line(wheelgate, arguments, status, words):
-    result = plan(wheelgate, *arguments)
+def test_a_refusal_is_one_line(wheelgate, dispatched, arguments, status, words):
+    result = plan(wheelgate, arguments[0], "--ref=a", *arguments[1:], policy=dispatched)
 
     assert (result.status, result.out, result.err.count("\n")) == (status, "", 1)
     assert words in result.err
@@ -83,4 +91,4 @@ def test_a_policy_saved_on_windows_plans_the_same(wheelgate, tmp_path, encoding)
     saved = tmp_path / "p.toml"
     saved.write_text(THEROCK.read_text(), encoding=encoding, newline="\r\n")
 
-    assert plan(wheelgate, "nightly", policy=saved) == plan(wheelgate, "nightly")
+    assert plan(wheelgate, "fanout", policy=saved) == plan(wheelgate, "fanout")

@@ -1,52 +1,74 @@
 """The examples of docs/adopting.md, with the policy that it uses."""
 
 import json
+import subprocess
 import sys
 
 import pytest
 import yaml
 
 from bot.config import load_config
-from bot.doctor.workflows import workflow_findings
 from bot.examples import example
-from bot.policy.load import load_policy
 from bot.sandbox.wheels import build_wheels
 from tests.support.examples import ROOT, blocks, commands
-from tests.support.junit import SAMPLES, case, suite
+from tests.support.junit import SAMPLES, suite
 from tests.support.policies import adding, changed
-from tests.support.runner import Runner
+from tests.support.runner import Runner, expand
 
 PAGE = "adopting.md"
-STAGE, INSTALL, EVIDENCE, DISPATCH = blocks(PAGE, "yaml")
+_, STAGE, OUTPUT, EVIDENCE, *_ = blocks(PAGE, "yaml")
 THEROCK = example("therock.toml")
 VERSION = "2.14.0+rocm10.1"
 PYTHON = "{}.{}".format(*sys.version_info)
 """The runner has no other, and the gate checks the version."""
 TESTS = f"""
+- name: Install as their script does
+  run: python -m pip install --index-url "$INDEX_URL" "torch[device-$DEVICE]=={VERSION}"
 - name: Leave reports as PyTorch's runner does
   run: |
-    mkdir -p "$REPORTS/python-pytest/test_ops" && cd "$_"
+    mkdir -p external-builds/pytorch/pytorch/test/test-reports/python-pytest/test_ops && cd "$_"
     cp "{SAMPLES}/pytest-first-try.xml" test_ops-7c1e.xml
     cp "{SAMPLES}/pytest-second-try.xml" test_ops-02af.xml
     echo '{suite(tests=0)}' > test_ops-b3d0.xml
 """
 
 
-def test_verdict_names_what_held_last_nights_run(wheelgate, tmp_path, monkeypatch):
-    cell = "Build | py 3.12 | torch nightly"
-    test = "Test | gfx1151 | linux-gfx1151-gpu-rocm / Test PyTorch | gfx1151"
-    jobs = [
-        {"id": 1, "name": f"{cell} / {cell}", "status": "completed", "conclusion": "success"},
-        {"id": 2, "name": f"{cell} / {test}", "status": "completed", "conclusion": "failure"},
-    ]
-    (tmp_path / "jobs.json").write_text(json.dumps({"total_count": 2, "jobs": jobs}))
+@pytest.fixture
+def verdict(wheelgate, tmp_path, monkeypatch):
+    """The page's own command, on a list of jobs."""
     (tmp_path / "config").symlink_to(ROOT / "config")
     monkeypatch.chdir(tmp_path)
 
-    result = wheelgate(*commands(PAGE, "verdict")[0], "--json")
+    def call(jobs, *more):
+        (tmp_path / "jobs.json").write_text(jobs)
+        result = wheelgate(*commands(PAGE, "verdict")[0], "--json", *more)
+        [cell] = [each for each in result.json["cells"] if each["python"] == "3.12"]
+        return result.status, cell
 
-    [judged] = [each for each in result.json["cells"] if each["python"] == "3.12"]
-    assert (result.status, judged["targets"]["gfx1151"]) == (1, "failed")
+    return call
+
+
+def test_verdict_names_what_held_last_nights_run(verdict):
+    cell = "Build | py 3.12 | torch nightly"
+    test = "Test | gfx1151 | linux-gfx1151-gpu-rocm / Test PyTorch | gfx1151"
+    jobs = [
+        {"id": id, "name": f"release / {cell} / {name}", "status": "completed", "conclusion": end}
+        for id, name, end in [(1, cell, "success"), (2, test, "failure")]
+    ]
+
+    status, judged = verdict(json.dumps({"total_count": 2, "jobs": jobs}))
+
+    assert (status, judged["targets"]["gfx1151"]) == (1, "failed")
+
+
+def test_the_cell_of_a_wrapped_release_passes(verdict, shared):
+    jobs = (shared / "inputs/jobs-wrapped-release.json").read_text()
+
+    _, cell = verdict(jobs)
+
+    assert (cell["ref"], cell["state"], cell["may_ship"]) == ("release/2.13", "passed", True)
+    assert list(cell["targets"].values()).count("passed") == 9
+    assert verdict(jobs, "--python=3.12")[0] == 0
 
 
 def test_the_server_config_is_in_shadow_and_allows_the_policy(tmp_path):
@@ -56,15 +78,13 @@ def test_the_server_config_is_in_shadow_and_allows_the_policy(tmp_path):
     assert repository.checked_policy(THEROCK, "therock.toml")
 
 
-def test_the_workflow_changes_meet_what_the_policy_dispatches(wheelgate, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    linux, _windows = wheelgate(*commands(PAGE, "plan")[0], "--json").json["runs"]
-    workflow = yaml.load(DISPATCH, yaml.BaseLoader) | {"jobs": {}}
-    existing = ["python_version", "pytorch_git_ref", "amdgpu_families", "test_amdgpu_families"]
-    workflow["on"]["workflow_dispatch"]["inputs"] |= {x: {} for x in [*existing, "rocm_version"]}
-
-    texts = {linux["workflow"]: yaml.dump(workflow)}
-    assert list(workflow_findings(load_policy(THEROCK), texts, enterprise=True)) == []
+def checkout_pytorch(folder):
+    """A repository with one commit, whose SHA is returned."""
+    folder.mkdir(parents=True)
+    git = ["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for arguments in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "a"]):
+        subprocess.run([*git, *arguments], check=True)
+    return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
 
 @pytest.mark.slow
@@ -74,37 +94,44 @@ async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_wo
     story = await world.new_ref("release/2.14")
     cell = story.cell
     (world.stores / "nightly").mkdir(exist_ok=True)
+    devices = {name: family.devices[0] for name, family in world.policy.families.items()}
+    context = {
+        "inputs.python_version": PYTHON,
+        "inputs.pytorch_git_ref": "release/2.14",
+        "inputs.amdgpu_families": ";".join(devices),
+        "inputs.release_type": "nightly",
+        "vars.WHEELGATE_SOURCE": "set",
+        "env.PACKAGE_DIST_DIR": str(tmp_path / "dist"),
+    }
 
-    async def play(family, steps, environ, **inputs):
+    async def play(family, steps, **environ):
         world.clock.advance(1)
         job = cell.job(family).start()
-        inputs |= {"python_version": PYTHON, "pytorch_git_ref": "release/2.14"}
-        context = {f"inputs.{name}": value for name, value in inputs.items()}
-        runner = Runner(tmp_path / str(job.id), story.run, context, index_url=world.index_url)
+        given = context | {"inputs.amdgpu_family": family}
+        folder = tmp_path / str(family)
+        runner = Runner(
+            folder, story.run, given, index_url=world.index_url, credentials=lambda _: {}
+        )
         site = runner.temp / "site"
         paths = f"{site}:{ROOT}:{runner.environ['PYTHONPATH']}"
-        runner.set(environ | {"PIP_TARGET": site, "PYTHONPATH": paths, "REPORTS": "test-reports"})
-        (runner.workspace / "test-reports").mkdir()
-        (runner.workspace / "test-reports/old.xml").write_text(suite(case("fail")))
-        done = await runner.steps(yaml.safe_load(world.localise(steps)))
+        runner.set(environ | {"PIP_TARGET": site, "PYTHONPATH": paths, "RUNNER_OS": "Linux"})
+        runner.environ["PACKAGE_DIST_DIR"] = "/another/path"
+        commit = checkout_pytorch(runner.workspace / "external-builds/pytorch/pytorch")
+        steps = yaml.safe_load(world.localise(steps))
+        for step in (each for each in steps if "run" in each):
+            step["run"] = f"set -u\n{expand(step['run'], context)}"
+        done = await runner.steps(steps)
         assert set(done.values()) == {"success"}, runner.log
         job.finish("success", steps=cell.steps("success"))
-        return runner.context
+        return runner.context, commit
 
-    devices = {name: family.devices[0] for name, family in world.policy.families.items()}
     wheels = {"devices": list(devices.values()), "packages": ["torch", "torchaudio"]}
     build_wheels(tmp_path / "dist", platform="linux", python=PYTHON, version=VERSION, **wheels)
-    environ = {"PACKAGE_DIST_DIR": tmp_path / "dist", "PYTORCH_SHA": "a" * 40}
-    staged = await play(None, STAGE, environ, amdgpu_families=";".join(devices))
+    staged, commit = await play(None, STAGE)
+    index_url = expand(yaml.safe_load(OUTPUT)["package_index_url"], staged)
     for family in cell.tested:
-        await play(
-            family,
-            INSTALL + TESTS + EVIDENCE,
-            {"DEVICE": devices[family]},
-            amdgpu_family=family,
-            package_index_url=staged["steps.stage.outputs.index_url"],
-            torch_version=staged["steps.stage.outputs.torch_version"],
-        )
+        await play(family, TESTS + EVIDENCE, DEVICE=devices[family], INDEX_URL=index_url)
     await story.finish()
 
     assert await world.pip_install("torch[device-gfx1151]", python=PYTHON) == VERSION
+    assert commit in world.receipts()[0].model_dump_json()

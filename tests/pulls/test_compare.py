@@ -62,7 +62,7 @@ def review(old, new, policy=PRESUBMIT):
 
 
 def test_enabling_a_family_for_one_ref_reads_at_a_glance(snapshot):
-    rule = '[[exclude]]\nrefs = ["release/2.11"]\nfamilies = ["gfx125X-dcgpu"]\n'
+    rule = '[[exclude]]\nrefs = ["release/2.12"]\nfamilies = ["gfx125X-dcgpu"]\n'
     assert review(rule, "", THEROCK.read_text() + rule) == snapshot
 
 
@@ -76,9 +76,11 @@ def test_a_change_of_trust_is_listed_though_no_target_changes(snapshot):
 
 
 def test_a_matrix_too_large_to_review_is_refused():
-    pythons, refs = [f"3.{n}" for n in range(300)], [f"r{n}" for n in range(300)]
+    pythons, refs = [f"3.{n}" for n in range(100)], [f"r{n}" for n in range(190)]
+    text = changed('["3.12"]\nrefs = ["nightly"]', f"{pythons}\nrefs = {refs}", PRESUBMIT)
+    text += "".join(f'[[exclude]]\nrefs = ["x{n}"]\n' for n in range(3))
     with pytest.raises(BadInput, match="too large to review"):
-        review('["3.12"]\nrefs = ["nightly"]', f"{pythons}\nrefs = {refs}")
+        compare(None, load_policy(text))
 
 
 def test_a_removed_channel_loses_its_targets_and_minutes():

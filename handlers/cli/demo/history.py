@@ -37,7 +37,8 @@ async def history_story(
 ) -> Played:
     """Play recorded runs on a rig that is not started, whose clock is before the first night."""
     runs = _playable_runs(csv_text, name, policy_text, channel)
-    rig.push_policy(_served(rig, observing(policy_text, channel), channel))
+    refs = sorted({cell.ref for run in runs for cell in run.cells})
+    rig.push_policy(_served(rig, observing(policy_text, channel), channel, refs))
     recordings = [Recording(run, rig.terms(channel, run.workflow)) for run in runs]
     recordings.sort(key=lambda recording: recording.start)
     rig.clock.advance(recordings[0].start - rig.clock())
@@ -73,7 +74,7 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
     return runs
 
 
-def _served(rig: Rig, policy_text: str, channel: str) -> str:
+def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
     """The policy with the rig's stores in place of its own, whatever their kind."""
     text = rig.localise(policy_text.replace('"file://', '"s3://local'))
     chosen, root = load_policy(text).channels[channel], f"{rig.stores.as_uri()}/"
@@ -83,7 +84,9 @@ def _served(rig: Rig, policy_text: str, channel: str) -> str:
     urls = {
         f"{key}_url": rig.index_url + (at or "").removeprefix(root) for key, at in stores.items()
     }
-    return observing(text, channel, known_good=known_good, **urls)
+    # A ref that was dropped since may still ship. Under scope run, the gate would then ask for it.
+    wanted = [*chosen.refs, *(r for r in refs if r not in chosen.refs and chosen.scope == "cell")]
+    return observing(text, channel, known_good=known_good, refs=wanted, **urls)
 
 
 async def _play(rig: Rig, say: Say, recording: Recording) -> int:
