@@ -7,7 +7,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from bot.errors import BadInput, Refused
+from bot.errors import BadInput
 from bot.index.ledger import receipt_key
 from bot.settings import Settings
 from bot.signing.summary import statement
@@ -41,22 +41,11 @@ def signer_of(settings: Settings) -> "Signer | None":
 
 
 def write_summary(signer: "Signer", home: str, receipt: Receipt) -> str:
-    """Sign a receipt that the store has, in place of any earlier summary. Returns its URL."""
+    """Sign a receipt, in place of any earlier summary. Returns its URL."""
     from securesystemslib.dsse import Envelope
 
-    store, key = open_store(home), receipt_key(receipt.id)
-    blob = store.read(key)
-    try:
-        stored = Receipt.model_validate_json(blob.data) if blob else None
-    except ValueError:
-        stored = None
-    # The database has a repository's present name, and the store the one of that day.
-    if not (blob and stored) or stored.replace(repository=receipt.repository) != receipt:
-        raise Refused(
-            f"{store.url}{key} is gone, or is not the receipt that was released, so it is not "
-            "signed. Restore it."
-        )
-    payload = json.dumps(statement(stored, blob.data, home, key)).encode()
+    store = open_store(home)
+    payload = json.dumps(statement(receipt, store.url + receipt_key(receipt.id))).encode()
     envelope = Envelope(payload, "application/vnd.in-toto+json", {})
     envelope.sign(signer)
     store.put(

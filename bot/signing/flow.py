@@ -1,7 +1,7 @@
 """Signing the releases that this server has made.
 
-A receipt that is only found in a store is never signed by itself. Otherwise whoever can write
-to the store could have anything signed.
+What is signed is the database's copy of a receipt, and never one that is only found in a store.
+Otherwise whoever can write to the store could have anything signed.
 """
 
 from bot.db.notes import Kind

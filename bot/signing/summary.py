@@ -1,6 +1,5 @@
 """A receipt as an in-toto statement with SLSA's verification summary."""
 
-import hashlib
 from base64 import urlsafe_b64encode
 from typing import Any
 from urllib.parse import quote
@@ -11,10 +10,9 @@ from bot.wheels.receipt import Receipt
 PREDICATE_TYPE = "https://slsa.dev/verification_summary/v1"
 
 
-def statement(receipt: Receipt, stored: bytes, home: str, key: str) -> dict[str, Any]:
-    """`stored` is the receipt as the store at `home` has it under `key`."""
+def statement(receipt: Receipt, receipt_url: str) -> dict[str, Any]:
+    """It names the receipt without hashing it, since retention adds to a receipt later."""
     policy = urlsafe_b64encode(bytes.fromhex(receipt.policy_sha256)).decode().rstrip("=")
-    home, digest = quote(home, safe=":/%"), hashlib.sha256(stored).hexdigest()
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": _subjects(receipt),
@@ -22,13 +20,12 @@ def statement(receipt: Receipt, stored: bytes, home: str, key: str) -> dict[str,
         "predicate": {
             "verifier": {"id": f"urn:wheelgate:{receipt.repository}:{quote(receipt.channel)}"},
             "timeVerified": words.stamp(receipt.promoted_at),
-            "resourceUri": home,
+            "resourceUri": quote(receipt_url, safe=":/%"),
             # A receipt knows its policy only by its hash, which RFC 6920 makes a URI of.
             "policy": {
                 "uri": f"ni:///sha-256;{policy}",
                 "digest": {"sha256": receipt.policy_sha256},
             },
-            "inputAttestations": [{"uri": home + key, "digest": {"sha256": digest}}],
             "verificationResult": "PASSED",
             # The gate judges tests. It knows nothing of how well a builder is isolated.
             "verifiedLevels": ["SLSA_BUILD_LEVEL_UNEVALUATED"],

@@ -1,6 +1,6 @@
 """Signed summaries, from the real server to cosign."""
 
-import hashlib
+import asyncio
 import json
 
 import pytest
@@ -10,7 +10,9 @@ from structlog.testing import capture_logs
 from bot.index.audit import audit
 from tests.support.onward import STABLE, go_on, hashes, nightly
 from tests.support.policies import POLICY
+from tests.support.receivers import SECRET, TOKEN, receiving
 from tests.support.recovery import Outage, restart
+from tests.support.servers import ServerProcess, until
 from tests.support.signing import cosign, new_key, pem, run_example, statement_in, summary_of
 
 slow = pytest.mark.slow
@@ -35,11 +37,8 @@ async def test_each_receipt_gets_a_summary_of_its_files(idle_world, key):
         [receipt] = world.receipts(channel)
         found = statement_in(summary_of(world, receipt))
         stored = world.stores / channel / "_wheelgate" / "receipts" / f"{receipt.id}.json"
-        digest = {"sha256": hashlib.sha256(stored.read_bytes()).hexdigest()}
         assert {s["name"]: s["digest"]["sha256"] for s in found["subject"]} == hashes(receipt)
-        assert found["predicate"]["inputAttestations"] == [
-            {"uri": stored.as_uri(), "digest": digest}
-        ]
+        assert found["predicate"]["resourceUri"] == stored.as_uri()
         assert found["predicate"]["verifier"]["id"] == f"urn:wheelgate:acme/wheels:{channel}"
         assert found["predicate"]["policy"]["digest"]["sha256"] == receipt.policy_sha256
         assert audit(world.policy.channels[channel].destination, deep=True) == []
@@ -98,8 +97,7 @@ async def test_promote_signs_with_no_server_running(idle_world, key):
 
 
 @slow
-async def test_a_first_key_signs_earlier_releases_but_no_changed_receipt(world):
-    world.tolerates_failures = True
+async def test_a_first_key_signs_earlier_releases_as_they_were_released(world):
     first, second = await nightly(world), await nightly(world, "release/2.15")
     await world.stop()
     stored = world.stores / "nightly" / "_wheelgate" / "receipts" / f"{first.id}.json"
@@ -107,9 +105,9 @@ async def test_a_first_key_signs_earlier_releases_but_no_changed_receipt(world):
     world.environ["WHEELGATE_SIGNING_KEY"] = pem(new_key())
     await world.start_server()
 
-    assert [summary_of(world, each).exists() for each in (first, second)] == [False, True]
-    [failing] = await world.db.work.failing(at_least=1)
-    assert "is not the receipt that was released" in failing.error
+    for each in (first, second):
+        subjects = statement_in(summary_of(world, each))["subject"]
+        assert {s["name"]: s["digest"]["sha256"] for s in subjects} == hashes(each)
 
 
 @slow
@@ -129,3 +127,30 @@ async def test_a_receipt_that_is_only_found_is_signed_only_on_request(idle_world
     assert json.loads(summary.read_text())["payload"] == before["payload"]
     assert cosign(world.root, summary, wheel, new) is None
     assert "do not match threshold" in cosign(world.root, summary, wheel, key)
+
+
+async def test_a_killed_server_signs_announces_and_logs_no_secret(idle_world, key, postgres):
+    world = idle_world
+    world.environ["DATABASE_URL"] = postgres.new_database()
+    await world.start()
+    run = await world.new_ref()
+    await world.stop()
+    run.cell.play()
+    run.run.finish()
+    async with receiving() as receivers:
+        receivers.add_to(world)
+        receivers.answers["hook"] = asyncio.Event()
+        with ServerProcess(world.rig, WHEELGATE_LEASE_SECONDS="2") as server:
+            await until(lambda: receivers.tries["hook"])
+            server.kill()
+            receivers.answers.clear()
+            server.start()
+            await until(lambda: '"announced"' in server.output)
+            [receipt] = world.receipts()
+            await until(summary_of(world, receipt).exists)
+
+    first, second = receivers.tries["hook"]
+    assert (first, receivers.types()) == (second, ["released"])
+    assert cosign(world.root, summary_of(world, receipt), wheels(world)[0], key) is None
+    for secret in (TOKEN, SECRET[6:], *pem(key).splitlines()[1:-1]):
+        assert secret not in server.output

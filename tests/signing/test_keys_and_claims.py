@@ -10,11 +10,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
 from bot.errors import BadInput
-from bot.index.ledger import encode, receipt_key
 from bot.settings import Settings
 from bot.signing.envelope import signer_of, write_summary
 from bot.signing.summary import statement
-from bot.store.urls import open_store
 from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile, TargetRecord
 from handlers.web.server import running
 from tests.support.signing import cosign, new_key, pem
@@ -75,7 +73,7 @@ def receipt(*cells):
 def test_a_summary_claims_no_more_than_its_receipt():
     first = cell(file("shared", installed_by=["a"]), file("own"), a="passed")
     second = cell(file("shared", installed_by=[]), file("old", kept=True), b="bypassed")
-    found = statement(receipt(first, second), b"", "s3://wheels/", "key")
+    found = statement(receipt(first, second), "s3://wheels/1-a.json")
 
     assert [(each["name"], each.get("annotations")) for each in found["subject"]] == [
         ("old", {"kept": True, "bypassed": ["b"]}),
@@ -92,7 +90,7 @@ def test_the_docs_command_takes_a_wheel_as_large_as_torch(tmp_path):
         released = receipt(
             cell(file(wheel.name, hashlib.file_digest(sparse, "sha256").hexdigest()))
         )
-    open_store(home := f"{tmp_path.as_uri()}/").put(receipt_key(released.id), encode(released))
+    home = f"{tmp_path.as_uri()}/"
     write_summary(signer_of(Settings({"WHEELGATE_SIGNING_KEY": pem(KEY)})), home, released)
 
     assert cosign(tmp_path, tmp_path / "_wheelgate/summaries/1-a.json", wheel, KEY) is None
