@@ -33,6 +33,7 @@ COMMANDS = {
     "why": ("records", "Say what a released wheel was tested on, and who let it out."),
     "fetch": ("fetch", "Download one promotion's files, to publish them elsewhere."),
     "audit": ("records", "Check a release store against its receipts and pages."),
+    "sign": ("sign", "Sign receipts that the server has not, or with a new key."),
     "parked": ("parked", "List or retry work that keeps failing."),
 }
 
