@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from bot import words
 from bot.builds.model import Build
+from bot.files import MIB
 from bot.gate.terms import Terms
 from bot.model import Model, Record, StateMachine
 from bot.policy.cell import Cell
@@ -114,6 +115,33 @@ class Repair(Model):
         counts = (self.links, "link"), (self.marks, "yank mark")
         what = " and ".join(words.count(*each) for each in counts if each[0])
         return f"Put back {what} that the pages had lost, such as that of {self.files[0]}."
+
+
+class RetentionReport(Model):
+    """What a channel's latest pass under `release_days` deleted or, in shadow mode, would."""
+
+    at: datetime
+    release_days: int
+    shadow: bool = False
+    releases: tuple[str, ...] = ()
+    files: int = 0
+    size: int = 0
+    names: tuple[str, ...] = ()
+    """The first of the files."""
+    unexamined: int = 0
+    """Further old releases. Shadow mode reads only one batch."""
+    error: str | None = None
+
+    @property
+    def summary(self) -> str:
+        if self.error:
+            return f"Old releases are not being removed. {self.error}"
+        more = f" {words.count(self.unexamined, 'older release')} would be looked at next."
+        return (
+            f"{'Would delete' if self.shadow else 'Deleted'} {words.count(self.files, 'file')} "
+            f"({self.size / MIB:,.1f} MiB) of {words.count(len(self.releases), 'release')} older "
+            f"than {words.count(self.release_days, 'day')}.{more if self.unexamined else ''}"
+        )
 
 
 class Promotion(StateMachine):

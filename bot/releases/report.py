@@ -8,6 +8,7 @@ from bot.gate.terms import Terms
 from bot.github.model import Button
 from bot.policy.cell import Cell, short_labels
 from bot.releases import install
+from bot.releases.explain import removal_notes
 from bot.releases.model import PROMOTION_STATES, Promotion
 from bot.wheels.receipt import Receipt
 
@@ -37,6 +38,7 @@ def _promotion_lines(
     if receipt := promotion.receipt:
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings if warning not in shown]
+        notes += map(md.text, removal_notes(receipt))
         notes += _installs(receipt, terms) if with_installs else []
     if (yank := promotion.yanked) and promotion.state != "yanked":
         notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))

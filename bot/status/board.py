@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
-from bot.releases.model import OPEN, Decision, Promotion, Repair
+from bot.releases.model import OPEN, Decision, Promotion, Repair, RetentionReport
 from bot.retries.report import BrokenTarget
 from bot.status.gaps import Gap, find_gaps
 from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
@@ -64,6 +64,7 @@ class Board:
     hold: Decision | None = None
     shadow: bool = False
     repairs: Sequence[Repair] = ()
+    retention: RetentionReport | None = None
     last_shipped: Sequence[Promotion] = ()
     """The standing releases of the builds of the same night as `last_promoted`."""
     ready: Sequence["ReadyRelease"] = ()

@@ -12,6 +12,7 @@ from bot.releases import holds
 from bot.releases.model import OPEN, Promotion
 from bot.releases.onward.taking import ready_releases
 from bot.releases.reconcile.pages import recent_repairs
+from bot.retention.flow import latest_report
 from bot.status.board import DAYS, Board, set_trials_aside
 from bot.status.cache import Summaries
 from bot.status.summary import BuildSummary, summarise_build, summarise_promotion
@@ -72,6 +73,7 @@ async def read_board(
         first_built_at=await context.db.runs.earliest(**where),
         hold=await holds.hold_of(context.db, repository, name),
         repairs=await recent_repairs(context.db, repository, name, context.now()),
+        retention=await latest_report(context.db, repository, name, policy),
         ready=ready,
         shadow=context.in_shadow(repository),
     )

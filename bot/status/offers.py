@@ -76,7 +76,8 @@ class Options:
 
 def release_of(promotion: Promotion) -> Release:
     cells = promotion.receipt.cells if promotion.receipt else ()
-    held = (_shared((Cell.of(c), tuple(target.family for target in c.targets))) for c in cells)
+    live = (cell for cell in cells if not cell.removed_at)
+    held = (_shared((Cell.of(c), tuple(target.family for target in c.targets))) for c in live)
     return Release(promotion.id, promotion.run_id, promotion.at, tuple(held))
 
 

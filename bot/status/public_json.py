@@ -28,6 +28,8 @@ def channel_json(board: Board, now: datetime) -> dict[str, Any]:
             for r in board.ready
         ],
         "repairs": [each.model_dump() | {"at": stamp(each.at)} for each in board.repairs],
+        "retention": board.retention
+        and board.retention.model_dump() | {"at": stamp(board.retention.at)},
         "without_run": [build_json(each) for each in board.without_run],
         "blockers": [asdict(each) for each in board.blockers],
         "policy_lacks": [asdict(each) for each in board.gaps],

@@ -1,1 +1,1 @@
-"""Removing old releases from a store, under `release_days`."""
+"""What publishing and the audit must know of removed files."""

@@ -15,6 +15,7 @@ from bot.index.ledger import read_yanks
 from bot.index.records import publication_of
 from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, why_not
+from bot.releases.explain import removal_notes
 from bot.releases.model import OWN_ACTOR, Decision, Promotion
 from bot.releases.onward import rules
 from bot.releases.onward.suite import plan_suite
@@ -85,6 +86,8 @@ async def _source(context: Context, today: Terms, promotion: Promotion) -> Recei
         )
     except Refused as error:
         return Stop("refused", (str(error),))
+    if found and found.receipt.removal:
+        return Stop("refused", tuple(removal_notes(found.receipt)))
     if found and found.finished and found.receipt.channel == today.channel.takes_from:
         return found.receipt
     message = f"Channel {today.channel.takes_from} has no release {promotion.source_id}."

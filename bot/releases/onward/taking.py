@@ -17,6 +17,7 @@ from bot.policy.cell import Cell
 from bot.policy.model import Policy
 from bot.policy.plan import pick
 from bot.releases.clearance import Stop, why_not
+from bot.releases.explain import removal_notes
 from bot.releases.model import DISCARDABLE, ChannelStore, Decision, Promotion
 from bot.releases.onward import rules
 from bot.releases.onward.clearance import stopped_upstream
@@ -187,6 +188,8 @@ def _new(
 
 
 def _obstacles(policy: Policy, carrier: Build | None, receipt: Receipt) -> list[str]:
+    if receipt.removal:
+        return removal_notes(receipt)
     if (terms := carrier.terms(policy) if carrier else None) is None:
         return [f"The policy no longer builds with {receipt.workflow}."]
     return why_not(judge_receipt(terms, receipt, terms.origin.destination))

@@ -1,0 +1,1 @@
+"""Removing old releases from a store, under `release_days`."""

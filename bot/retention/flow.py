@@ -1,0 +1,240 @@
+"""A channel's daily pass under `release_days`, in steps between which promotions get their turn."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+
+from bot.builds import policies
+from bot.builds.announce import announcements
+from bot.builds.recovery.renames import is_own
+from bot.db.database import Database
+from bot.db.notes import Kind
+from bot.errors import WheelgateError
+from bot.index.ledger import Publication, read_yanks
+from bot.known_good import indexes
+from bot.known_good.site import sites_of
+from bot.logs import log
+from bot.model import Model
+from bot.policy.model import Policy
+from bot.releases import holds
+from bot.releases.model import OPEN, ChannelStore, RetentionReport
+from bot.retention import rules, survey
+from bot.retention.removal import RemovalPlan, plan_removal, remove
+from bot.retention.rules import ReleaseSummary, is_removing
+from bot.store.urls import open_store
+from bot.wheels.layout import name_of
+from bot.wheels.metadata import parse_name
+from bot.wheels.receipt import Removal
+from bot.work.context import Context, Flow
+from bot.work.keys import ReleaseKey, reconciling
+from bot.work.queue import Messages, Transaction, Wake
+
+EVERY, AFTER_ERROR = timedelta(days=1), timedelta(hours=1)
+READ_BATCH, REMOVE_BATCH = 100, 25
+"""How many releases one step summarises, and how many it removes."""
+MAX_NAMES = 200
+
+
+class RetentionPass(Model):
+    repository: str
+    channel: str
+    report: RetentionReport
+    next_at: datetime | None = None
+    """None while the pass is under way."""
+    visited: tuple[str, ...] = ()
+    writing: tuple[str, ...] = ()
+    """The releases whose removal may have stopped half-way."""
+
+
+PASSES = Kind("retention-pass", RetentionPass)
+SUMMARIES = Kind("retention-summary", ReleaseSummary)
+"""Both are by store. Summaries follow from the receipts, so losing them only costs a reading."""
+
+
+async def latest_report(
+    db: Database, repository: str, name: str, policy: Policy
+) -> RetentionReport | None:
+    """None if the latest pass found nothing to do."""
+    channel = policy.channels[name]
+    if not (channel.release and channel.release_days):
+        return None
+    last = await db.notes.get(PASSES, channel.release, f"{repository} {name}")
+    return last.report if last and (last.report.releases or last.report.error) else None
+
+
+async def around(
+    promote: Flow, context: Context, key: ReleaseKey, messages: Messages
+) -> float | None:
+    """A release store's turn. Removing shares it with promoting, so the two never overlap.
+
+    What was cut short is finished first, before a promotion can come to rely on its files.
+    """
+    for each in await context.db.notes.all(PASSES, key.store):
+        if each.writing:
+            await _advance(context, key.store, each.repository, each.channel)
+    pause = await promote(context, key, messages)
+    for swept in sorted({(each["repository"], each["channel"]) for each in messages}):
+        await _advance(context, key.store, *swept)
+    return pause
+
+
+async def _advance(context: Context, store: str, repository: str, channel: str) -> None:
+    """Take one step of a channel's pass, if that is due. A fault is shown, and stops no release."""
+    current = (
+        await policies.in_force(context, repository) if context.config.served(repository) else None
+    )
+    found = current.policy.channels.get(channel) if current else None
+    if not (current and found and found.release == store):
+        return
+    last = await context.db.notes.get(PASSES, store, f"{repository} {channel}")
+    days = found.release_days or (last.report.release_days if last and last.writing else None)
+    if not (days and context.config.repositories[repository].allows(store)):
+        return
+    now, shadow = context.now(), context.in_shadow(repository)
+    report = RetentionReport(at=now, release_days=days, shadow=shadow)
+    writing = last.writing if last and not shadow else ()
+    state = RetentionPass(repository=repository, channel=channel, report=report, writing=writing)
+    if last and (last.report.release_days, last.report.shadow) == (days, shadow):
+        if last.next_at is None:
+            state = last
+        elif now < last.next_at <= now + EVERY:
+            return
+    held = await holds.hold_of(context.db, repository, channel)
+    paused = bool(held or current.info.policy_error or not found.release_days)
+    if paused and not state.writing:
+        return
+    step = _Step(context, ChannelStore(repository, channel, found.destination), current.policy)
+    try:
+        await step.take(state, paused=paused)
+    except WheelgateError as error:
+        log.warning("retention failed", store=store, error=str(error))
+        failed = state.replace(writing=step.writing or state.writing, next_at=now + AFTER_ERROR)
+        await step.note(failed.replace(report=report.replace(error=str(error))))
+
+
+class _Step:
+    def __init__(self, context: Context, place: ChannelStore, policy: Policy) -> None:
+        self.context, self.place, self.policy = context, place, policy
+        self.db, self.destination = context.db, place.destination
+        self.writing: tuple[str, ...] = ()
+
+    async def note(self, state: RetentionPass) -> None:
+        name = f"{state.repository} {state.channel}"
+        await self.db.notes.put(PASSES, self.place.store, name, state)
+
+    async def take(self, state: RetentionPass, *, paused: bool) -> None:
+        """While the channel is paused, only what has begun is finished."""
+        context, report = self.context, state.report
+        releases = await self._summaries(state.writing)
+        if releases is None:
+            return await self._go_on(state)
+        ours = await self._ours(releases)
+        yanks = await context.blocking(read_yanks, open_store(self.destination.home))
+        yanked = yanks.yanked_receipts()
+        newest = rules.newest_targets(ours, yanked)
+        due = [] if paused else rules.due_releases(ours, self._cutoff(report), newest, yanked)
+        passed = {*state.visited, *await self._being_taken()}
+        begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
+        ids = list(dict.fromkeys(begun + [each.id for each in due if each.id not in passed]))
+        batch = ids[: max(REMOVE_BATCH, len(begun))]
+        if batch:
+            removal = Removal(at=context.now(), release_days=report.release_days)
+            plan = await context.blocking(
+                plan_removal, self.destination, batch, releases, newest, removal, await self._pins()
+            )
+            if not report.shadow:
+                await self._remove(plan, state)
+            report = _with(report, plan)
+        state = state.replace(report=report, visited=(*state.visited, *batch), writing=())
+        if len(ids) > len(batch) and not report.shadow:
+            return await self._go_on(state)
+        report = report.replace(unexamined=len(ids) - len(batch))
+        await self.note(state.replace(report=report, visited=(), next_at=report.at + EVERY))
+        if report.releases:
+            log.info(
+                "retention", store=self.place.store, outcome=report.summary, first=report.names
+            )
+        return None
+
+    async def _go_on(self, state: RetentionPass) -> None:
+        await self.note(state)
+        again = reconciling(self.place.repository, self.place.channel)
+        await self.context.wake(Wake(ReleaseKey(self.place.store), again))
+
+    async def _summaries(self, writing: Collection[str]) -> list[ReleaseSummary] | None:
+        """One for each promotion of the store. None if more are still to be read."""
+        context, where = self.context, self.destination
+        listed = await context.blocking(survey.listed_promotions, where)
+        known = {each.id: each for each in await self.db.notes.all(SUMMARIES, self.place.store)}
+        unread = sorted(x for x in listed if x not in known or known[x].finished != listed[x])
+        # A draft's files may have landed since, and a removal may have gone on.
+        changing = (x for x in known.values() if is_removing(x) or not (x.finished or x.is_gone))
+        ids = {*unread[:READ_BATCH], *writing, *(each.id for each in changing)} & listed.keys()
+        read = await context.blocking(survey.read_summaries, where, sorted(ids))
+        await self.db.work.commit(lambda tx: self._remember(tx, read))
+        known |= {each.id: each for each in read}
+        return None if len(unread) > READ_BATCH else [known[each] for each in listed]
+
+    def _remember(self, tx: Transaction, summaries: Iterable[ReleaseSummary]) -> None:
+        for each in summaries:
+            self.db.notes.put_in(tx, SUMMARIES, self.place.store, each.id, each)
+
+    async def _ours(self, releases: list[ReleaseSummary]) -> list[ReleaseSummary]:
+        named = [each for each in releases if each.channel == self.place.channel]
+        names = {each.repository for each in named}
+        own = {name for name in names if await is_own(self.context, self.place.repository, name)}
+        return [each for each in named if each.repository in own]
+
+    def _cutoff(self, report: RetentionReport) -> datetime:
+        """A release outlasts the soak of each channel that takes from this one by a day."""
+        takers = (c for c in self.policy.channels.values() if c.takes_from == self.place.channel)
+        soaks = (timedelta(hours=c.soak_hours) + EVERY for c in takers if c.soak_hours)
+        return self.context.now() - max([timedelta(days=report.release_days), *soaks])
+
+    async def _being_taken(self) -> set[str]:
+        """The releases whose files an onward promotion has yet to copy."""
+        waiting = await self.db.promotions.find(repository=self.place.repository, state=OPEN)
+        return {each.source_id for each in waiting if each.source_id}
+
+    async def _pins(self) -> set[str]:
+        """What known-good builds need of the release, and the names that waiting builds hold."""
+        pins: set[str] = set()
+        for site in sites_of(self.policy):
+            if site.channel.release == self.place.store:
+                records = await self.context.blocking(indexes.read_all, site)
+                pins.update(*(e.released_needs for entries in records.values() for e in entries))
+        for promotion in await self.db.promotions.find(store=self.place.store, state=OPEN):
+            verdict = (await self.db.builds.get(promotion.build_id)).verdict
+            manifests = (m for cell in (verdict.cells if verdict else ()) for m in cell.manifests)
+            names = filter(None, (parse_name(file.name) for m in manifests for file in m.files))
+            pins.update(f"{each.project}=={each.version}" for each in names)
+        return pins
+
+    async def _remove(self, plan: RemovalPlan, state: RetentionPass) -> None:
+        context, store = self.context, open_store(self.destination.home)
+        self.writing = tuple(each.id for each in plan.marked)
+        await self.note(state.replace(writing=self.writing))
+        done = await context.blocking(remove, plan)
+        await self._copy(done)
+        summaries = [
+            await context.blocking(survey.summarise, store, self.destination, x) for x in done
+        ]
+        await self.db.work.commit(lambda tx: self._remember(tx, summaries))
+
+    async def _copy(self, publications: Iterable[Publication]) -> None:
+        records = self.db.promotions
+        for receipt in (each.receipt for each in publications if each.finished):
+            known = await records.first(id=receipt.id, state="released")
+            if known and known.as_released(receipt) != known:
+                wakes = announcements(await self.db.builds.get(known.build_id), urgent=False)
+                await records.set(known.id, *wakes, receipt=known.as_released(receipt).receipt)
+
+
+def _with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:
+    ids = [each.id for each in plan.marked if is_removing(each)]
+    names = (*report.names, *sorted({name_of(key) for key in plan.deleted}))
+    return report.replace(
+        releases=(*report.releases, *ids),
+        files=report.files + len(plan.deleted),
+        size=report.size + plan.size,
+        names=names[:MAX_NAMES],
+    )

@@ -1,0 +1,161 @@
+"""The writes of a removal: the receipts' marks, the catalog, pages, files, and last the receipts.
+
+It is safe to repeat from any point. A file that a receipt marks goes, whatever happens later.
+"""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from bot.errors import BadInput, Unavailable
+from bot.index import catalog
+from bot.index.ledger import DRAFTS, RECEIPTS, Publication, receipt_key
+from bot.index.pages import AfterWrite, Pages, tries
+from bot.index.plan import released_sha256
+from bot.index.retention.removed import refresh_pages_of, removed_files, unlist
+from bot.retention import rules, survey
+from bot.retention.rules import ReleaseSummary, is_removing
+from bot.store.base import SourceChanged, Store, TargetChanged, in_parallel
+from bot.store.urls import open_store
+from bot.wheels.contents import page_order
+from bot.wheels.layout import Destination, name_of
+from bot.wheels.metadata import Wheel, project_of
+from bot.wheels.receipt import Receipt, Removal
+from bot.wheels.yanks import Holders, placed_files
+
+
+@dataclass(frozen=True)
+class RemovalPlan:
+    destination: Destination
+    stored: list[Publication]
+    marked: list[Receipt]
+    """The same, as they will be."""
+    deleted: dict[str, str]
+    """By key, each file's index."""
+    size: int
+
+
+def plan_removal(
+    destination: Destination,
+    ids: Sequence[str],
+    releases: Collection[ReleaseSummary],
+    newest: Mapping[str, set[str]],
+    begun: Removal,
+    pins: Collection[str] = (),
+) -> RemovalPlan:
+    """Decide on some of a store's releases, and write nothing. `pins` are further ones to spare."""
+    store = open_store(destination.home)
+    stored = in_parallel(partial(survey.read_strictly, store), ids)
+    old = [each.receipt for each in stored]
+    placed = [pair for each in old for pair in placed_files(each, destination).items()]
+    sizes = {key: file.size for key, (_, file) in placed}
+    hashes = {(key, file.sha256) for key, (_, file) in placed}
+    holders = catalog.holders_of(store, destination, [name_of(key) for key in sizes])
+    for key, (_, file) in placed:
+        own = Holders(ours=not file.kept, removed=file.removed_at is not None)
+        holders[key] = holders.get(key, own) | own
+    kept = [each for each in releases if each.id not in ids and not each.is_gone]
+    select = partial(
+        rules.select,
+        old,
+        destination,
+        newest=newest,
+        pins={*pins, *(pin for each in kept for pin in each.pins)},
+        gone=[each.id for each in releases if each.is_gone],
+        pins_of=partial(survey.pins_of, store),
+    )
+    chosen = select(holders=holders)
+    # A catalog can be mended and a deletion cannot, so the receipts of these versions are asked.
+    versions = rules.versions_of(key for key in chosen.deleted if not holders[key].removed)
+    others = [each.id for each in kept if not versions.isdisjoint(each.versions)]
+    for other in in_parallel(partial(survey.read_strictly, store), others):
+        for key in placed_files(other.receipt, destination).keys() & chosen.deleted.keys():
+            holders[key] |= Holders(receipts=(other.receipt.id,))
+    chosen = select(holders=holders) if others else chosen
+    keys = sorted(chosen.deleted)
+    foreign = in_parallel(lambda key: _is_foreign(store, key, hashes), keys)
+    for key in (key for key, is_foreign in zip(keys, foreign, strict=True) if is_foreign):
+        del chosen.deleted[key]
+    marked = [rules.with_removal(each, destination, chosen, newest, begun) for each in old]
+    earlier = removed_files((each for each in old if not is_removing(each)), destination)
+    deleted = {key: index for key, index in chosen.deleted.items() if key not in earlier}
+    return RemovalPlan(destination, stored, marked, deleted, sum(sizes[key] for key in deleted))
+
+
+def remove(plan: RemovalPlan, after_write: AfterWrite = lambda key: None) -> list[Publication]:
+    """Carry out a plan, and return its promotions as they now are."""
+    store = open_store(plan.destination.home)
+    destination = catalog.as_recorded(store, plan.destination)
+    now = [Publication(r, old.finished) for r, old in zip(plan.marked, plan.stored, strict=True)]
+    for old, new in zip(plan.stored, now, strict=True):
+        if new != old:
+            _rewrite(store, new, after_write)
+    catalog.add(store, catalog.entries_of(filter(is_removing, plan.marked)), after_write)
+
+    waves = _hosts_first(store, plan.deleted)
+    for wave in waves if destination.pages else ():
+        unlist(Pages(store, after_write), wave)
+    refresh_pages_of(destination, plan.deleted)
+    for wave in waves:
+        # A generator that lists the store must never find a wheel without its sidecar.
+        for keys in (sorted(wave), [f"{key}.metadata" for key in sorted(wave)]):
+            store.delete(keys)
+            after_write(keys[0])
+
+    def finish(each: Publication) -> Publication:
+        if (removal := each.receipt.removal) and not removal.finished:
+            receipt = each.receipt.replace(removal=removal.replace(finished=True))
+            _rewrite(store, each := Publication(receipt, each.finished), after_write)
+        return each
+
+    return list(map(finish, now))
+
+
+def _is_foreign(store: Store, key: str, hashes: Collection[tuple[str, str]]) -> bool:
+    """Whether something that wheelgate did not copy there lies under a key."""
+    if (info := store.stat(key)) is None:
+        return False
+    if store.records_hashes and not info.recorded:
+        return True
+    try:
+        return (key, released_sha256(store, key, info)) not in hashes
+    except SourceChanged:
+        raise Unavailable(f"{store.url}{key} is changing. Try again.") from None
+
+
+def _hosts_first(store: Store, indexes: Mapping[str, str]) -> list[dict[str, str]]:
+    """Files in waves. One that is lost or damaged goes first, since it cannot be installed."""
+
+    def read(key: str) -> Wheel | None:
+        with suppress(BadInput, SourceChanged):
+            if info := store.stat(key):
+                return store.wheel(key, info)
+        return None
+
+    wheels = dict(zip(indexes, in_parallel(read, indexes), strict=True))
+    waves = [{key: at for key, at in indexes.items() if wheels[key] is None}]
+    for projects in reversed(page_order(filter(None, wheels.values()))):
+        keys = (key for key in indexes if wheels[key] and project_of(name_of(key)) in projects)
+        waves.append({key: indexes[key] for key in keys})
+    return list(filter(None, waves))
+
+
+def _rewrite(store: Store, new: Publication, after_write: AfterWrite) -> None:
+    """Put the marks into the stored JSON, which keeps any field of a later wheelgate."""
+    key = receipt_key(new.receipt.id, RECEIPTS if new.finished else DRAFTS)
+    marks = new.receipt.model_dump(mode="json")
+    for _ in tries(store.url + key):
+        if (blob := store.read(key)) is None:
+            raise Unavailable(f"{store.url}{key} is gone. Restore it.")
+        document: dict[str, Any] = json.loads(blob.data) | {"removal": marks["removal"]}
+        for cell, of_cell in zip(document["cells"], marks["cells"], strict=True):
+            cell["removed_at"] = of_cell["removed_at"]
+            for file, of_file in zip(cell.get("files", ()), of_cell["files"], strict=True):
+                file["removed_at"] = of_file["removed_at"]
+        with suppress(TargetChanged):
+            store.swap(key, json.dumps(document, indent=2).encode() + b"\n", blob.etag)
+            after_write(key)
+            return
