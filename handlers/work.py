@@ -12,6 +12,7 @@ from bot.notify import news, outbox
 from bot.pulls import heads, presubmit
 from bot.releases import latest, release
 from bot.releases.reconcile import pages, promotions
+from bot.retention import flow as retention
 from bot.retries import retry
 from bot.signing import flow as signing
 from bot.status import issue
@@ -63,5 +64,5 @@ FLOWS: Flows = {
     keys.ReceiverKey: outbox.deliver,
     keys.SigningKey: signing.sign_pending,
     keys.DeliveriesKey: recovery.recover,
-    keys.ReleaseKey: partial(release.release, subscribers=ON_RELEASED),
+    keys.ReleaseKey: partial(retention.around, partial(release.release, subscribers=ON_RELEASED)),
 }

@@ -81,6 +81,10 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
     for file in files:
         yield f"File {file.url}, SHA-256 {file.sha256}"
         yield installed_by(file, cell)
+        if file.removed_at:
+            yield f"It was deleted at {moment(file.removed_at)}. Its name is never used again."
+        elif cell.removed_at:
+            yield "It was not deleted with this release, being shared, pinned or another tool's."
         if file.kept:
             yield "This run did not test these bytes: the release kept its earlier file."
     yield from (f"- {target.family}: {tested(target)}" for target in cell.targets)

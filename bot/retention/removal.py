@@ -24,6 +24,7 @@ from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.receipt import Receipt, Removal
+from bot.wheels.sdists import is_sdist
 from bot.wheels.yanks import Holders, placed_files
 
 
@@ -101,7 +102,8 @@ def remove(plan: RemovalPlan, after_write: AfterWrite = lambda key: None) -> lis
     refresh_pages_of(destination, plan.deleted)
     for wave in waves:
         # A generator that lists the store must never find a wheel without its sidecar.
-        for keys in (sorted(wave), [f"{key}.metadata" for key in sorted(wave)]):
+        sidecars = [f"{key}.metadata" for key in sorted(wave) if not is_sdist(key)]
+        for keys in filter(None, (sorted(wave), sidecars)):
             store.delete(keys)
             after_write(keys[0])
 

@@ -79,6 +79,10 @@ def init(
         str | None, typer.Option(help="Its default branch. Default: that of origin, or main.")
     ] = None,
     account: Annotated[str | None, typer.Option(help="The id of the bucket's AWS account.")] = None,
+    release_days: Annotated[
+        int | None,
+        typer.Option(min=1, max=36_500, help="Delete old nightlies after this many days."),
+    ] = None,
 ) -> None:
     """Write a starter policy, .github/wheelgate.toml, with its workflows and IAM policies. Unless
     told otherwise, it builds the default branch for Python 3.12 on Linux each night, in one run
@@ -112,7 +116,10 @@ def init(
         torch=_torch(torch, axes),
         torch_indexes=_torch_indexes(torch_index or [], platforms, axes),
         tests=checkout.tests_folder(directory),
+        release_days=release_days,
     )
+    if release_days and "nightly" not in starter.releases:
+        raise BadInput("--release-days is for nightlies, and tags are kept. Give --ref too.")
     files = starter_files(starter)
     # Planning finds a matrix that is too large for GitHub.
     plan_runs(load_policy(files[DEFAULT_PATH]), starter.releases[0], Selection([branch]))

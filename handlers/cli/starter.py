@@ -44,6 +44,8 @@ class Starter:
     torch_indexes: Mapping[str, str]
     """By platform. The key "" stands for every other."""
     tests: str
+    release_days: int | None = None
+    """For how long nightlies are kept."""
 
     @property
     def releases(self) -> list[str]:
@@ -53,11 +55,13 @@ class Starter:
 
 def starter_files(starter: Starter) -> dict[str, str]:
     """Each file's text by its path in the checkout."""
+    retention = {f"{IAM}/retention.json": _example(starter, "iam/retention.json")}
     return {
         DEFAULT_PATH: _policy(starter),
         f"{WORKFLOWS}/wheels.yml": _run_workflow(starter),
         f"{WORKFLOWS}/wheels-cell.yml": _cell_workflow(starter),
         **{f"{IAM}/{name}.json": _iam(starter, name) for name in IAM_FILES},
+        **(retention if starter.release_days else {}),
     }
 
 
@@ -111,6 +115,8 @@ def _channel_tables(starter: Starter) -> Iterator[str]:
         if name in starter.releases:
             keys["release"] = f"s3://{starter.bucket}/{name}/{index}"
             keys["release_url"] = f"{starter.url}/{name}/{index}"
+        if name == "nightly" and starter.release_days:
+            keys["release_days"] = starter.release_days
         return f"[channels.{name}]\n{_lines(keys)}"
 
     if starter.refs:

@@ -68,7 +68,10 @@ async def sweep_repository(context: Context, key: RepositoryKey, messages: Messa
     for name, channel in current.policy.channels.items():
         if set(channel.on) - {"pull_request"}:
             wakes.append(Wake(ChannelKey(repository, name)))
-        if channel.release and context.may_write(repository, channel.release):
+        # In shadow mode, retention still shows what it would delete.
+        if channel.release and (
+            channel.release_days or context.may_write(repository, channel.release)
+        ):
             message = reconciling(repository, name, full=STARTED in messages)
             wakes.append(Wake(ReleaseKey(channel.release), message))
         if channel.known_good:
