@@ -11,7 +11,7 @@ from bot import document
 from bot.document import Place, Table
 from bot.errors import BadInput, suggest
 from bot.files import read_text
-from bot.policy.load import load_policy
+from bot.policy.load import load_frozen, load_policy
 from bot.policy.model import Policy
 from bot.policy.values import Name, RepositorySlug, StoreUrl
 
@@ -31,11 +31,10 @@ class RepositoryConfig(Table):
     def allows(self, store: str) -> bool:
         return store.startswith(self.stores)
 
-    def checked_policy(self, text: str, name: str) -> Policy:
+    def checked_policy(self, text: str, name: str, *, frozen: bool = False) -> Policy:
         """A policy that is valid and keeps to this repository's stores."""
-        policy = load_policy(text, name)
-        if faults := list(self._store_faults(policy)):
-            raise document.located(text, name, faults)
+        policy = (load_frozen if frozen else load_policy)(text, name)
+        document.refuse(text, name, self._store_faults(policy))
         return policy
 
     def _store_faults(self, policy: Policy) -> Iterator[tuple[Place, str]]:

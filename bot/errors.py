@@ -9,6 +9,8 @@ from pydantic import ValidationError
 from bot.words import some
 
 MAX_CHOICES = 50
+_EFFORT = 20_000
+"""Pairs of characters that one suggestion may compare."""
 
 
 class WheelgateError(Exception):
@@ -39,13 +41,14 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def _candidates(name: str, known: list[str]) -> list[str]:
     """Of many names, those that start or end most like this one, since comparing is slow."""
-    if len(known) <= MAX_CHOICES:
+    effort = len(name) * sum(map(len, known))
+    if effort <= _EFFORT:
         return known
-    found = []
+    found, reach = [], min(1 + _EFFORT * len(known) // effort // 4, 10)
     for step in (1, -1):
         ordered = sorted(each[::step] for each in known)
         at = bisect(ordered, name[::step])
-        found += [each[::step] for each in ordered[max(at - 10, 0) : at + 10]]
+        found += [each[::step] for each in ordered[max(at - reach, 0) : at + reach]]
     return found
 
 

@@ -27,6 +27,7 @@ CONCLUSIONS = (
     *UNFINISHED,
 )
 
+_OPTIONAL_COLUMNS = (*TIME_COLUMNS, "workflow", "axes")
 _NO_TIME = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
 
 
@@ -68,9 +69,7 @@ class RecordedRun:
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
     """Parse runs, oldest first. The policy undoes a spreadsheet's damage, such as 3.1 for 3.10."""
-    rows = list(
-        read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS, (*TIME_COLUMNS, "workflow", "axes"))
-    )
+    rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS, _OPTIONAL_COLUMNS))
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)
     for line, row in rows:

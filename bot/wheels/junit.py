@@ -206,6 +206,10 @@ def parse_junit(
     report = ParsedReport(name, folder, texts.size)
     reader: Any = _ReportReader(report, texts, MAX_CASES - cases_so_far)
     parser = DefusedXMLParser(target=reader, forbid_dtd=True)
+    # ElementTree's own handlers copy each attribute in Python, to no use here.
+    expat = parser.parser
+    expat.ordered_attributes = False
+    expat.StartElementHandler, expat.EndElementHandler = reader.start, reader.end
     try:
         _feed(parser, file)
         try:

@@ -69,6 +69,11 @@ POLICIES = {
         "unknown family 'gfx-crad-0'. Did you mean 'gfx-card-0'?",
         quick=False,
     ),
+    "60 misspelt names that all look alike": Oversized(
+        lambda: _nightly(f"families = {names('ab' * 48, 60)}") + _families(47, "aab" * 60),
+        "unknown family",
+        quick=False,
+    ),
     "50,000 refs": Oversized(lambda: _refs(50_000), "20,000 keys and values"),
     "15,000 refs for two Pythons": Oversized(
         lambda: _refs(15_000), "limit of 20,000 cells", quick=False
@@ -79,6 +84,7 @@ POLICIES = {
     "1,000 onward channels": Oversized(
         lambda: POLICY + lines('[channels.c#]\nfrom = "nightly"\n', 1000), "the limit is 200"
     ),
+    "1,001 paths": Oversized(lambda: _nightly(f"paths = {names('p', 1001)}"), "limit is 1,000"),
     "staging_days = 999999": Oversized(
         lambda: _nightly("staging_days = 999999"), "staging_days: is beyond the limit of 700,000"
     ),

@@ -98,12 +98,13 @@ async def store_policy_at(
 ) -> str | None:
     """Store a commit's policy, and return its hash. None unless it is valid, and the one wanted.
 
-    A pull request's policy may take any time to load, so its hash is compared first.
+    One that a run was frozen under loads without limits, so its hash is compared first.
     """
     with suppress(BadInput):
         text = await git.read_file(await context.github(repository), DEFAULT_PATH, sha)
         if text is not None and wanted in (None, policy_hash(text)):
-            context.config.repositories[repository].checked_policy(text, DEFAULT_PATH)
+            config = context.config.repositories[repository]
+            config.checked_policy(text, DEFAULT_PATH, frozen=wanted is not None)
             await context.db.notes.put(TEXTS, policy_hash(text), "", PolicyText(text=text))
             return policy_hash(text)
     return None
