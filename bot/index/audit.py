@@ -10,6 +10,7 @@ from bot import words
 from bot.errors import Refused
 from bot.index import catalog
 from bot.index.decisions import read_decisions
+from bot.index.generated_audit import generated_page_faults
 from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item
@@ -40,6 +41,7 @@ def audit(
 ) -> list[AuditFinding]:
     """Find a store's faults. `rebuild` repairs sidecars and pages; `deep` hashes every file."""
     store = open_store(destination.home)
+    destination = catalog.as_recorded(store, destination)
     finished = listed_ids(store, RECEIPTS)
     unfinished = listed_ids(store, DRAFTS) - finished
     keys = [receipt_key(each) for each in sorted(finished)]
@@ -62,12 +64,19 @@ def audit(
     findings += _catalog(store, [each for each in receipts if each.id in finished], rebuild)
     findings += _decisions(destination)
 
+    if not destination.pages:  # Deleting its files may be the only way to withdraw a release.
+        yanked = (key for key, mark in log.marks().items() if mark is not None)
+        deleted = {key for key in yanked if store.stat(key) is None}
+        recorded = {entry: place for entry, place in recorded.items() if entry[0] not in deleted}
     checked = in_parallel(
         lambda entry: _file(store, entry[0], *recorded[entry], deep), sorted(recorded)
     )
     findings += [each for each in checked if isinstance(each, AuditFinding)]
     items = [each for each in checked if isinstance(each, Item)]
     findings += filter(None, in_parallel(lambda item: _sidecar(store, item, rebuild), items))
+    if not destination.pages:
+        faults = generated_page_faults(destination, receipts, {item.key for item in items}, log)
+        return findings + [AuditFinding(*fault) for fault in faults]
     times = first_released(receipts, destination)
     return findings + _pages(Pages(store), destination, items, times, log, rebuild)
 

@@ -24,7 +24,7 @@ from bot.store.base import WORKERS, Store, in_parallel
 from bot.wheels.layout import Destination
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Receipt
-from bot.wheels.yanks import Holders
+from bot.wheels.yanks import Holders, expired_urls
 
 HEAD = "_wheelgate/catalog.json"
 ENTRIES = "_wheelgate/catalog/"
@@ -54,6 +54,8 @@ class _Held(NamedTuple):
     receipt_id: str
     url: str
     kept: bool
+    expired: bool
+    removed: bool
 
 
 def read_head(store: Store) -> CatalogHead:
@@ -157,7 +159,11 @@ def entries_from_receipts(store: Store) -> dict[str, Files]:
 
 
 def _held(receipt: Receipt) -> list[_Held]:
-    return [_Held(receipt.promoted_at, receipt.id, file.url, file.kept) for file in receipt.files]
+    at, expired = receipt.promoted_at, expired_urls(receipt)
+    return [
+        _Held(at, receipt.id, file.url, file.kept, file.url in expired, file.removed_at is not None)
+        for file in receipt.files
+    ]
 
 
 def _entries(held: Iterable[_Held]) -> dict[str, Files]:
@@ -168,7 +174,12 @@ def _entries(held: Iterable[_Held]) -> dict[str, Files]:
     for url, found in by_url.items():
         if key := _entry_key(url.rpartition("/")[2]):
             ids = tuple(dict.fromkeys(each.receipt_id for each in found))
-            entries[key][url] = Holders(receipts=ids, ours=not all(each.kept for each in found))
+            entries[key][url] = Holders(
+                receipts=ids,
+                ours=not all(each.kept for each in found),
+                expired=tuple(dict.fromkeys(each.receipt_id for each in found if each.expired)),
+                removed=any(each.removed for each in found),
+            )
     return entries
 
 

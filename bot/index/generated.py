@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from bot import words
 from bot.errors import Unavailable
 from bot.index.fetch import fetch
-from bot.index.pins import project_links
+from bot.index.pins import project_page
 from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.store.base import in_parallel
@@ -56,7 +56,8 @@ def offered_links(files: Collection[ServedFile]) -> dict[ServedFile, Link]:
         by_page[file.index_url, project_of(file.name)].setdefault(file.name, []).append(file)
 
     def read(page: tuple[str, str]) -> dict[ServedFile, Link]:
-        return {file: x for x in project_links(*page) for file in by_page[page].get(x.name, ())}
+        links = project_page(*page).named(by_page[page])
+        return {file: link for link in links for file in by_page[page][link.name]}
 
     return {file: link for found in in_parallel(read, by_page) for file, link in found.items()}
 

@@ -1,14 +1,40 @@
 """Looking for what a build requires: in the release index, then in `pins_from`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from bot.errors import WheelgateError
+from bot.index.ledger import read_yanks
+from bot.index.pages import Pages
 from bot.index.pins import OtherIndexes, filled
 from bot.store.base import Store, in_parallel
+from bot.store.urls import open_store
 from bot.wheels.contents import Need, Problem, awaited_pin, missing_wheel
 from bot.wheels.layout import Destination, name_of
+from bot.wheels.long_pages import Page
 from bot.wheels.manifest import Manifest
 from bot.wheels.pages import Link
+
+
+@dataclass(frozen=True)
+class Awaited:
+    """What a promotion asks of the indexes, and why that made it wait."""
+
+    destination: Destination
+    pins_from: Sequence[str]
+    needs: Sequence[tuple[Manifest, Sequence[Need]]]
+    reasons: Sequence[str]
+
+    def lasts(self) -> bool:
+        """Read the indexes again. True if they give the very same reasons to wait."""
+        again = NeedChecker(open_store(self.destination.home), self.destination, self.pins_from)
+        try:
+            for manifest, needs in self.needs:
+                again.check(manifest, needs)
+        except WheelgateError:
+            return False
+        return not again.problems and again.waiting == self.reasons
 
 
 @dataclass
@@ -18,21 +44,26 @@ class NeedChecker:
     store: Store
     destination: Destination
     pins_from: Sequence[str]
-    marks: Mapping[str, str | None]
-    page: Callable[[str], list[Link]]
-    """The store's page in a folder."""
     problems: list[Problem] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     outage: bool = False
     """An index that might end the waiting could not be read."""
     _others: OtherIndexes = field(default_factory=OtherIndexes)
+    _pages: dict[str, Page] = field(default_factory=dict)
+    _asked: list[tuple[Manifest, Sequence[Need]]] = field(default_factory=list)
+
+    def awaited(self) -> Awaited | None:
+        if not self.waiting:
+            return None
+        return Awaited(self.destination, self.pins_from, self._asked, self.waiting)
 
     def check(self, manifest: Manifest, needs: Sequence[Need]) -> None:
         index = self.destination.index(manifest.path_values)
+        self._asked.append((manifest, needs))
         if self.destination.pages:
-            folders = sorted({f"{index}{need.project}/" for need in needs})
-            pages = dict(zip(folders, in_parallel(self.page, folders), strict=True))
-            unmet = [x for x in needs if not x.is_met_by(pages[f"{index}{x.project}/"])]
+            new = sorted({f"{index}{need.project}/" for need in needs} - self._pages.keys())
+            self._pages.update(zip(new, in_parallel(Pages(self.store).page, new), strict=True))
+            unmet = [x for x in needs if not x.is_met_on(self._pages[f"{index}{x.project}/"])]
         else:
             unmet = [x for x in needs if self._is_absent_from_generated(x, manifest, index)]
         others = filled(self.pins_from, manifest.path_values, manifest.families)
@@ -47,14 +78,19 @@ class NeedChecker:
             else:
                 self.waiting.append(awaited_pin(need, others))
 
+    @cached_property
+    def _yanked(self) -> set[str]:
+        marks = read_yanks(self.store).marks()
+        return {name_of(key) for key, mark in marks.items() if mark is not None}
+
     def _is_absent_from_generated(self, need: Need, manifest: Manifest, index: str) -> bool:
         """False if `release_url` meets a need, or if `waiting` now says why it may yet.
 
         Another tool's pages may lie elsewhere, lag behind the store, and know no yank.
         """
-        yanked = {name_of(key) for key, mark in self.marks.items() if mark is not None}
+        yanked = self._yanked
         urls = filled([self.destination.url or ""], manifest.path_values, manifest.families)
-        pages = (self._others.links(url, need.project) for url in urls)
+        pages = (self._others.page(url, need.project).of_versions(need.admits) for url in urls)
         if all(need.is_met_by(x for x in page if x.name not in yanked) for page in pages):
             return False
         if outage := self._others.outage(urls):

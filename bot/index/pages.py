@@ -7,19 +7,21 @@ installers ask for, which makes a bare bucket a working index.
 import posixpath
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from bot.errors import Unavailable
 from bot.store.base import Blob, Store, TargetChanged
 from bot.wheels.layout import Destination
-from bot.wheels.pages import GENERATOR, Link, parse_page, render_page, with_links
+from bot.wheels.long_pages import Edit, Page
+from bot.wheels.pages import GENERATOR, Link, with_links
 
 PAGE = "index.html"
 _TRIES = 40
+_EMPTY = Page()
 
-Edit = Callable[[list[Link]], list[Link]]
 AfterWrite = Callable[[str], object]
 
 
@@ -31,8 +33,12 @@ def tries(subject: str) -> Iterator[int]:
     raise Unavailable(f"{subject} kept changing during {_TRIES} tries to write it. Try again.")
 
 
+def page_of(blob: Blob | None) -> Page:
+    return Page.parse(blob.data.decode(errors="replace")) if blob else _EMPTY
+
+
 def links_of(blob: Blob | None) -> list[Link]:
-    return parse_page(blob.data.decode(errors="replace")) if blob else []
+    return page_of(blob).links()
 
 
 def key_of(folder: str, link: Link) -> str | None:
@@ -41,8 +47,24 @@ def key_of(folder: str, link: Link) -> str | None:
     return None if ":" in link.path or link.path.startswith("/") or key.startswith("..") else key
 
 
-def _render(folder: str, links: Iterable[Link]) -> bytes:
-    return render_page(folder.rstrip("/").rpartition("/")[2] or "Index", links).encode()
+def _render(folder: str, page: Page) -> bytes:
+    return page.render(folder.rstrip("/").rpartition("/")[2] or "Index").encode()
+
+
+@dataclass(frozen=True)
+class PageCopy:
+    """What one key held: the page's own, or its twin's."""
+
+    page: Page = _EMPTY
+    etag: str | None = None
+    is_foreign: bool = False
+    """Another tool wrote it."""
+
+
+@dataclass(frozen=True)
+class SeenPage:
+    copies: Sequence[PageCopy]
+    merged: Page
 
 
 @dataclass(frozen=True)
@@ -56,68 +78,90 @@ class Pages:
         return [folder + PAGE, folder] if twin else [folder + PAGE]
 
     def links(self, folder: str) -> list[Link]:
-        return self.read(folder)[1]
+        return self.page(folder).links()
 
-    def read(self, folder: str) -> tuple[Blob | None, list[Link]]:
-        """The page as it is stored, and its links together with its twin's."""
-        blobs = [self.store.read(key) for key in self.keys(folder)]
-        return blobs[0], self._merge(folder, blobs)
+    def page(self, folder: str) -> Page:
+        """A page's links together with its twin's."""
+        return self.read(folder).merged
+
+    def read(self, folder: str) -> SeenPage:
+        copies = self._copies(self.keys(folder))
+        return SeenPage(copies, self._merge(folder, copies))
 
     def overwrite(self, folder: str, links: Iterable[Link]) -> None:
         """Write a page unconditionally, which is safe only if it has one writer."""
-        data = _render(folder, links)
+        data = _render(folder, Page.of(links))
         for key in self.keys(folder):
             self.store.put(key, data)
 
-    def edit(self, folder: str, change: Edit) -> None:
-        keys = self.keys(folder)
+    def edit(self, folder: str, change: Edit, names: Collection[str] | None = None) -> None:
+        """Given `names`, the change sees only those links, which is quicker on a long page."""
         for _ in tries(self.store.url + folder):
             # The twin is read first and written last, so it never gets an older page than it has.
-            blobs = [self.store.read(key) for key in reversed(keys)][::-1]
-            links = change(self._merge(folder, blobs))
+            copies = self._copies(self.keys(folder)[::-1])[::-1]
             with suppress(TargetChanged):
-                for key, blob in zip(keys, blobs, strict=True):
-                    if links != links_of(blob):
-                        self._swap(key, _render(folder, links), blob)
+                self._write(folder, copies, self._merge(folder, copies).edited(change, names))
                 return
 
-    def edit_from(self, seen: Blob | None, folder: str, change: Edit) -> None:
+    def edit_from(
+        self, seen: SeenPage, folder: str, change: Edit, names: Collection[str] | None = None
+    ) -> None:
         """Like `edit`, without its reads if the page and its twin are still as last seen."""
-        before = links_of(seen)
-        if (links := change(before)) != before:
-            data = _render(folder, links)
+        own = seen.copies[0]
+        new = own.page.edited(change, names)
+        if new is not own.page and all(each.page is own.page for each in seen.copies):
             with suppress(TargetChanged):
-                for key in self.keys(folder):
-                    self._swap(key, data, seen)
-                return
-        self.edit(folder, change)
+                return self._write(folder, seen.copies, new)
+        self.edit(folder, change, names)
 
     def list_projects(self, index: str, projects: Iterable[str]) -> None:
         """Add projects to the root page, unless someone else maintains it."""
-        blobs = [self.store.read(key) for key in self.keys(index)]
-        if not any(blob and blob.data and GENERATOR.encode() not in blob.data for blob in blobs):
+        seen = self.read(index)
+        if not any(each.is_foreign for each in seen.copies):
             links = [Link(f"{project}/") for project in projects]
-            self.edit_from(blobs[0], index, lambda page: with_links(page, links))
+            if any(with_links(old := x.page.links(), links) != old for x in seen.copies):
+                self.edit_from(seen, index, lambda page: with_links(page, links))
 
     def is_dangling(self, folder: str, link: Link) -> bool:
         """Whether the link leads to a file of this store that does not exist."""
         key = key_of(folder, link)
         return key is not None and link.version is not None and self.store.stat(key) is None
 
-    def _merge(self, folder: str, blobs: list[Blob | None]) -> list[Link]:
-        page, *twins = blobs
-        links = links_of(page)
-        for twin in twins:
-            if twin and (page is None or twin.data != page.data):
-                # Another pipeline may write either key. What it has deleted must stay away.
-                names = {link.name for link in links}
-                extra = [link for link in links_of(twin) if link.name not in names]
-                links += [link for link in extra if not self.is_dangling(folder, link)]
-        return links
+    def _copies(self, keys: Sequence[str]) -> list[PageCopy]:
+        """Read these keys in turn. Those with the same bytes share one parsed page."""
+        copies: list[PageCopy] = []
+        last = None
+        for blob in map(self.store.read, keys):
+            if blob is None:
+                copies.append(PageCopy())
+            elif last and last.data == blob.data:
+                copies.append(replace(copies[-1], etag=blob.etag))
+            else:
+                is_foreign = bool(blob.data) and GENERATOR.encode() not in blob.data
+                copies.append(PageCopy(page_of(blob), blob.etag, is_foreign))
+            last = blob
+        return copies
 
-    def _swap(self, key: str, data: bytes, seen: Blob | None) -> None:
-        self.store.swap(key, data, seen.etag if seen else None)
-        self.after_write(key)
+    def _merge(self, folder: str, copies: Sequence[PageCopy]) -> Page:
+        page, *twins = (each.page for each in copies)
+        for twin in twins:
+            if twin is not page and twin.anchors:
+                # Another pipeline may write either key. What it has deleted must stay away.
+                extra = twin.named(names) if (names := twin.names() - page.names()) else []
+                kept = [link for link in extra if not self.is_dangling(folder, link)]
+                page = page.edited(partial(_followed_by, kept), names=())
+        return page
+
+    def _write(self, folder: str, copies: Sequence[PageCopy], new: Page) -> None:
+        data = b""
+        for key, old in zip(self.keys(folder), copies, strict=True):
+            if not new.has_the_links_of(old.page):
+                self.store.swap(key, data := data or _render(folder, new), old.etag)
+                self.after_write(key)
+
+
+def _followed_by(more: list[Link], links: list[Link]) -> list[Link]:
+    return links + more
 
 
 def refresh_cdn(destination: Destination, pages: Iterable[tuple[str, str]]) -> None:

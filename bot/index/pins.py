@@ -10,7 +10,8 @@ from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import fill
 from bot.store.base import MAX_DOCUMENT
 from bot.wheels.contents import Contents, Need
-from bot.wheels.pages import Link, parse_page
+from bot.wheels.long_pages import Page
+from bot.wheels.pages import Link
 
 _SECONDS = 30
 
@@ -30,16 +31,20 @@ def contents_of(policy: Policy, workflow: Workflow) -> Contents:
 
 def project_links(index_url: str, project: str, *, use_proxy: bool = False) -> list[Link]:
     """The absolute links of a project's page. Raises Unavailable if the index cannot tell."""
-    return page_links(f"{index_url.rstrip('/')}/{project}/", use_proxy=use_proxy)
+    return project_page(index_url, project, use_proxy=use_proxy).links()
 
 
-def page_links(url: str, *, use_proxy: bool = False) -> list[Link]:
+def project_page(index_url: str, project: str, *, use_proxy: bool = False) -> Page:
+    return read_page(f"{index_url.rstrip('/')}/{project}/", use_proxy=use_proxy)
+
+
+def read_page(url: str, *, use_proxy: bool = False) -> Page:
     page = fetch(url, MAX_DOCUMENT, _SECONDS, use_proxy=use_proxy)
     if page.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
         raise Unavailable(f"{url} answered {page.status}.")
     if page.too_large:
         raise Unavailable(f"{url} is larger than the limit for a page.")
-    return parse_page(page.data.decode(errors="replace"), page.url)
+    return Page.parse(page.data.decode(errors="replace"), page.url)
 
 
 def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:
@@ -55,18 +60,18 @@ class OtherIndexes:
     use_proxy: bool = False
     outages: dict[str, str] = field(default_factory=dict)
     """By an index's URL, why it could not be read."""
-    _pages: dict[tuple[str, str], list[Link]] = field(default_factory=dict)
+    _pages: dict[tuple[str, str], Page] = field(default_factory=dict)
 
     def meet(self, need: Need, urls: Sequence[str]) -> bool:
-        return any(need.is_met_by(self.links(url, need.project)) for url in urls)
+        return any(need.is_met_on(self.page(url, need.project)) for url in urls)
 
     def outage(self, urls: Sequence[str]) -> str | None:
         return next(filter(None, map(self.outages.get, urls)), None)
 
-    def links(self, url: str, project: str) -> list[Link]:
+    def page(self, url: str, project: str) -> Page:
         if (url, project) not in self._pages and url not in self.outages:
             try:
-                self._pages[url, project] = project_links(url, project, use_proxy=self.use_proxy)
+                self._pages[url, project] = project_page(url, project, use_proxy=self.use_proxy)
             except Unavailable as error:
                 self.outages[url] = str(error).removesuffix(" Try again.")
-        return self._pages.get((url, project), [])
+        return self._pages.get((url, project), Page())

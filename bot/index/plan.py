@@ -3,23 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from packaging.utils import canonicalize_name
 
 from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_of
 from bot.index.ledger import read_yanks, receipt_key
-from bot.index.needs import NeedChecker
-from bot.index.pages import Pages, key_of
-from bot.index.problems import built_twice, conflict, left_behind, staged_changed
+from bot.index.needs import Awaited, NeedChecker
+from bot.index.pages import Pages, SeenPage, key_of
+from bot.index.problems import built_twice, conflict, left_behind
+from bot.index.retention.removed import name_used_up, removed_keys
+from bot.index.staged import check_staged
 from bot.index.versions import differing_requirements
-from bot.store.base import Blob, Info, SourceChanged, Store, in_parallel
+from bot.store.base import Info, SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Problem, WheelSet
 from bot.wheels.environment import Environment
-from bot.wheels.layout import Destination, href
+from bot.wheels.layout import Destination, href, name_of
 from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile
 from bot.wheels.metadata import Wheel, sdist_digest
 from bot.wheels.pages import Link, wheel_link
@@ -59,11 +60,13 @@ class Plan:
     waiting: tuple[str, ...] = ()
     outage: bool = False
     """An index that might end the waiting could not be read."""
+    awaited: Awaited | None = field(default=None, repr=False)
+    """Set if it waits for dependencies, and for nothing else."""
     warnings: tuple[str, ...] = ()
     files: tuple[tuple[ReleasedFile, ...], ...] = ()
     """For each cell, in order. Empty if a staged file could not be read."""
     items: tuple[Item, ...] = field(default=(), repr=False)
-    pages: dict[str, Blob | None] = field(default_factory=dict, repr=False)
+    pages: dict[str, SeenPage] = field(default_factory=dict, repr=False)
     """Each page as the checks saw it, by folder."""
 
 
@@ -95,6 +98,7 @@ def prepare(
         problems=tuple(dict.fromkeys(checker.problems + checker.needs.problems)),
         waiting=tuple(dict.fromkeys(checker.waiting + checker.needs.waiting)),
         outage=checker.needs.outage,
+        awaited=None if checker.waiting else checker.needs.awaited(),
         warnings=tuple(dict.fromkeys(checker.warnings)),
         files=tuple(tuple(file for m in cell for file in files[m.location]) for cell in cells),
         items=tuple(checker.items.values()),
@@ -137,21 +141,9 @@ def _staged(
     manifest: Manifest, file: StagedFile, sources: Mapping[str, Store], destination: Destination
 ) -> Item | Problem:
     source = sources[manifest.folder_of(file)]
-    info = source.stat(file.name)
-    if info is None:
-        return Problem(
-            "staged_missing",
-            f"{file.name} is no longer in {source.url}. Run the build and its tests again.",
-        )
-    try:
-        same = info.size == file.size and manifest.has_etag(file, info.etag)
-        if not same or source.sha256(file.name, info) != file.sha256:
-            return staged_changed(file.name)
-        wheel = source.wheel(file.name, info)
-    except SourceChanged:
-        return staged_changed(file.name)
-    except BadInput as error:
-        return Problem("bad_wheel", str(error))
+    if isinstance(checked := check_staged(source, manifest, file), Problem):
+        return checked
+    info, wheel = checked
     index = _index(manifest, destination)
     spare = is_sdist(file.name) and file not in manifest.testable
     return Item(index, destination.key(index, file.name), wheel, info, file.sha256, source, spare)
@@ -174,13 +166,13 @@ class _Checker:
         settled = in_parallel(self._released_or_staged, reversed(first.values()))
         self.items = {item.key: item for item in settled}
         folders = sorted({item.folder for item in settled})
-        seen = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
-        self.pages = {folder: blob for folder, (blob, _) in seen.items()}
-        self._links = {folder: links for folder, (_, links) in seen.items()}
+        self.pages = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
+        self._links = {folder: self._rivals(folder) for folder in folders}
         self._yanks = read_yanks(self.store)
         self._marks = self._yanks.marks()
-        page = cache(Pages(self.store).links)
-        self.needs = NeedChecker(self.store, destination, contents.pins_from, self._marks, page)
+        self.needs = NeedChecker(self.store, destination, contents.pins_from)
+        gone = removed_keys(self.store, destination, self.items)
+        self.problems += [name_used_up(name_of(key)) for key in sorted(gone)]
         for item in staged:
             self._check_file(item)
         tested = {(item.key, item.sha256) for item in staged}
@@ -219,6 +211,16 @@ class _Checker:
             page = self._links[item.folder] + [i.link for i in batch if i.folder == item.folder]
             if warning := shadow_warning(item.wheel, page, environment):
                 self.warnings.append(warning)
+
+    def _rivals(self, folder: str) -> list[Link]:
+        """The links that a check can be about: those of a new file's version, and any that pip
+        would prefer for their local version alone."""
+        versions = {item.wheel.version for item in self.items.values() if item.folder == folder}
+        lowest = min(versions)
+        public = {version.public for version in versions}
+        return self.pages[folder].merged.of_versions(
+            lambda each: each >= lowest and (each in versions or each.public in public)
+        )
 
     def _set_of(self, manifest: Manifest) -> WheelSet:
         if manifest.location not in self._sets:

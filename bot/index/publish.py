@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from bot.errors import BadInput, Refused, Unavailable
 from bot.index import catalog
@@ -178,7 +179,8 @@ def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> No
         projects[item.index].add(item.wheel.project)
 
     def write(folder: str) -> None:
-        pages.edit_from(plan.pages[folder], folder, lambda page: with_links(page, links[folder]))
+        names = {link.name for link in links[folder]}
+        pages.edit_from(plan.pages[folder], folder, partial(with_links, links=links[folder]), names)
 
     for wave in page_order(item.wheel for item in plan.items):
         folders = [f"{index}{name}/" for name in wave for index in projects]

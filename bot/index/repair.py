@@ -10,10 +10,11 @@ from hashlib import sha256
 from bot.errors import BadInput
 from bot.index.catalog import as_recorded, holders_of
 from bot.index.ledger import read_yanks
-from bot.index.pages import Pages, links_of, refresh_cdn
+from bot.index.pages import Pages, refresh_cdn
 from bot.index.plan import Item, released_sha256
 from bot.index.publish import write_sidecar
 from bot.index.records import read_all
+from bot.index.retention.removed import removed_keys
 from bot.store.base import Info, SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -54,10 +55,10 @@ def changed_pages(destination: Destination, seen: Mapping[str, str]) -> dict[str
         fingerprint = sha256(repr((etags, yanked)).encode()).hexdigest()
         if fingerprint == seen.get(folder):
             return None
-        copies = [links_of(pages.store.read(key)) for key in pages.keys(folder)]
-        listed = set.intersection(*({link.name for link in page} for page in copies))
-        plain = {link.name for page in copies for link in page if link.yanked is None}
-        return ChangedPage(fingerprint, listed, plain.intersection(yanked))
+        copies = {id(x.page): x.page for x in pages.read(folder).copies}.values()
+        listed = set.intersection(*(page.names() for page in copies))
+        plain = {x.name for page in copies for x in page.named({*yanked}) if x.yanked is None}
+        return ChangedPage(fingerprint, listed, plain)
 
     folders = sorted({*seen, *marks})
     looked = zip(folders, in_parallel(look, folders), strict=True)
@@ -72,9 +73,10 @@ def repair_pages(
     """Link these files again, dependencies first, and mark these names of each folder."""
     store, done = open_store(destination.home), Repairs()
     items: dict[str, list[Item]] = defaultdict(list)
-    for file in unlisted:
-        index, key = destination.locate(file.url) or ("", "")
-        info = store.stat(key) if key else None
+    places = [(file, destination.locate(file.url) or ("", "")) for file in unlisted]
+    gone = removed_keys(store, destination, [key for _, (_, key) in places if key])
+    for file, (index, key) in places:
+        info = store.stat(key) if key and key not in gone else None
         if info and (item := intact_item(store, index, key, file, info)):
             write_sidecar(store, item)
             items[item.folder].append(item)

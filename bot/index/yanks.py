@@ -19,6 +19,8 @@ from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.pages import Link
 from bot.wheels.yanks import YankLog, YankRecord, placed_files, refuse_if_all_spared, spared_files
 
+_PAGES_AT_ONCE = 4
+"""A long page takes about 10 MB while it is changed."""
 STILL_OFFERED = (
     "Another tool writes this index's pages, so wheelgate cannot mark the files as yanked there, "
     "and pip still installs them."
@@ -118,13 +120,14 @@ def _stored(pages: Pages, indexes: dict[str, str]) -> set[str]:
 
 
 def _listed(pages: Pages, indexes: dict[str, str]) -> set[str]:
-    folders = sorted({folder_of(index, key) for key, index in indexes.items()})
-    links = dict(zip(folders, in_parallel(pages.links, folders), strict=True))
-    return {
-        key
-        for key, index in indexes.items()
-        if any(link.name == name_of(key) for link in links[folder_of(index, key)])
-    }
+    keys: dict[str, dict[str, str]] = defaultdict(dict)
+    for key, index in indexes.items():
+        keys[folder_of(index, key)][name_of(key)] = key
+
+    def listed(folder: str) -> list[str]:
+        return [keys[folder][link.name] for link in pages.page(folder).named(keys[folder])]
+
+    return {key for found in in_parallel(listed, keys, _PAGES_AT_ONCE) for key in found}
 
 
 def _mark_pages(pages: Pages, indexes: dict[str, str], hosts_first: bool) -> None:
@@ -140,13 +143,13 @@ def _mark_pages(pages: Pages, indexes: dict[str, str], hosts_first: bool) -> Non
             named = {name_of(key): marks[key] for key in keys}
             return [x.with_yank(named[x.name]) if x.name in named else x for x in page]
 
-        pages.edit(folder, change)
+        pages.edit(folder, change, {name_of(key) for key in keys})
 
     wheels = [w for w in in_parallel(lambda key: _wheel(pages.store, key), indexes) if w]
     waves = [*page_order(wheels), sorted(folders.keys() - {wheel.project for wheel in wheels})]
     for wave in reversed(waves) if hosts_first else waves:
         work = [pair for project in wave for pair in folders[project].items()]
-        in_parallel(lambda pair: mark(*pair), work)
+        in_parallel(lambda pair: mark(*pair), work, _PAGES_AT_ONCE)
 
 
 def _wheel(store: Store, key: str) -> Wheel | None:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name, is_normalized_name
 from bot.index.decisions import read_decisions
 from bot.index.ledger import read_yanks, readable_publication
 from bot.index.pages import Pages
-from bot.index.pins import page_links, project_links
+from bot.index.pins import project_links, read_page
 from bot.known_good.model import Entry, Offer
 from bot.known_good.selection import is_named_for_another
 from bot.known_good.site import Site
@@ -106,7 +106,7 @@ class ReleaseView:
         folders = set(open_store(store).folders(""))
         if self.site.channel.pages:
             return folders
-        return folders | {canonicalize_name(link.name) for link in page_links(url)}
+        return folders | {canonicalize_name(link.name) for link in read_page(url).links()}
 
     def _links(self, index: tuple[str, str], project: str) -> list[Link]:
         store, url = index

@@ -11,6 +11,7 @@ from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions
+from bot.index.needs import Awaited
 from bot.index.pins import contents_of
 from bot.releases import latest, trust
 from bot.releases.caveats import caveats
@@ -33,6 +34,8 @@ class Stop:
     yank: Decision | None = None
     start: Build | None = None
     """The run that it waits for, if that is yet to be queued."""
+    awaited: Awaited | None = field(default=None, compare=False)
+    """The dependencies that it waits for."""
     again_in: float | None = field(default=None, compare=False)
     """The seconds after which to look again, if that is sooner than usual."""
 

@@ -16,7 +16,7 @@ from bot.index.plan import Plan, prepare
 from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
 from bot.index.yanks import STILL_OFFERED, set_yanked
-from bot.releases import holds
+from bot.releases import holds, waiting
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion
@@ -47,11 +47,15 @@ async def attempt(
         return stop
     if grace_left(context, build, promotion):
         return Stop("queued", ())
+    if await waiting.still_waits(context, build, promotion):
+        return Stop("waiting", promotion.details)
     cleared = await _clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
     if isinstance(plan, Stop):
+        if plan.awaited and not build.is_carrier:
+            await waiting.remember(context, build, promotion, plan.awaited)
         return plan
     if dry_run:
         files = sum(map(len, plan.files))
@@ -199,7 +203,9 @@ async def checked_plan(
     if problems:
         conflict = any(each.code == "conflict" for each in problems)
         return Stop("conflict" if conflict else "refused", tuple(p.message for p in problems[:20]))
-    return Stop("waiting", plan.waiting[:20], undecided=plan.outage) if plan.waiting else plan
+    if plan.waiting:
+        return Stop("waiting", plan.waiting[:20], undecided=plan.outage, awaited=plan.awaited)
+    return plan
 
 
 async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:

@@ -14,8 +14,9 @@ from bot.builds.start import queue_runs
 from bot.errors import Refused
 from bot.gate.terms import Terms
 from bot.index.records import publication_of
+from bot.index.staged import check_ahead, unchecked
 from bot.logs import log
-from bot.releases.clearance import Stop
+from bot.releases.clearance import Stop, why_forbidden
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
 from bot.releases.onward.taking import reconcile_onward
 from bot.releases.publishing import attempt, expired, finish, grace_left
@@ -24,6 +25,7 @@ from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
 from bot.releases.trust import never_promoted
+from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
 from bot.work.keys import READ, ReleaseKey, RunKey
@@ -33,6 +35,8 @@ WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
 EXPIRY_SECONDS = 3600
 """How often one that needs a maintainer is checked for its age."""
+CHECK_AHEAD = "check_ahead"
+"""In a message, the id of a build whose staged files can be checked while its tests run."""
 
 
 def promotions_of(
@@ -64,6 +68,8 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     records = context.db.promotions
     if build.released and terms.channel.release:
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
+    if terms.channel.release and unchecked(_being_tested(context, build, terms)):
+        tx.wake(Wake(ReleaseKey(terms.channel.release), {CHECK_AHEAD: build.id}))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [each.receipt for each in found if each.receipt]
     passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
@@ -82,12 +88,31 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     tx.wake(*(Wake(ReleaseKey(new.store)) for new in records.add_in(tx, *passing.values())))
 
 
+def _being_tested(context: Context, build: Build, terms: Terms) -> list[Manifest]:
+    """The staged builds of a run that may yet be promoted."""
+    run, verdict = build.run, build.verdict
+    if not (run and verdict) or why_forbidden(context, build, run, terms):
+        return []
+    running = verdict.state == "pending" or verdict.scope == "cell"
+    cells = [each for each in verdict.cells if running and each.state != "blocked"]
+    return [m for cell in cells if cell.cell not in verdict.shipping for m in cell.manifests]
+
+
+async def _check_ahead(context: Context, build_id: str) -> None:
+    build = await context.db.builds.first(id=build_id)
+    if build and context.config.served(build.repository):
+        terms = await policies.frozen_terms(context.db, build)
+        await context.blocking(check_ahead, _being_tested(context, build, terms))
+
+
 async def release(
     context: Context, key: ReleaseKey, messages: Messages, subscribers: Sequence[Subscriber]
 ) -> float | None:
     """Reconcile with a store, then advance its promotions. One failure holds up no other."""
     store, records, failures = key.store, context.db.promotions, list[Exception]()
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
+    tested = {each[CHECK_AHEAD] for each in messages if CHECK_AHEAD in each}
+    messages = [each for each in messages if CHECK_AHEAD not in each]
     swept = {(each["repository"], each["channel"]) for each in messages}
     full = any(each["full"] for each in messages)
     channels = {*swept, *map(tuple, await records.columns("repository", "channel", **active))}
@@ -110,6 +135,8 @@ async def release(
     for place in filter(None, map(ready.get, swept)):
         with _collecting(failures):
             await reconcile_pages(context, place)
+    for build_id in sorted(tested):
+        await _check_ahead(context, build_id)
     if failures:
         raise failures[0]
     if await records.count(store=store, state=OPEN):

@@ -16,6 +16,7 @@ from bot.index.records import find_publications
 from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.clearance import Stop
+from bot.releases.explain import removal_notes
 from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, channels_of
 from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream
 from bot.releases.publishing import check_draft
@@ -71,6 +72,7 @@ def yank_in_store(
     for each in found:
         record = yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
         unmarked += filter(None, [yanks.unmarked_note(destination, record)])
+        notes += removal_notes(each.receipt)
         notes += follow(others, each.receipt.id, decision if yanked else None)
     return YankResult([each.receipt for each in found], unmarked + notes, marked=not unmarked)
 
@@ -119,6 +121,7 @@ async def set_yanked(
         copy = reconciling(repository, receipt.channel)
         wakes = await holds.known_good_wakes(context, repository, receipt.channel, receipt.run_id)
         await context.wake(Wake(ReleaseKey(destination.store), copy), *wakes)
+        notes += removal_notes(receipt)
         notes += await _follow(context, repository, policy, receipt, decision if yanked else None)
     return YankResult(receipts, unmarked + notes, marked=not unmarked)
 

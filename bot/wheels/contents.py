@@ -8,8 +8,10 @@ from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from bot.wheels.environment import Environment
+from bot.wheels.long_pages import Page
 from bot.wheels.manifest import without_spare_sdists
 from bot.wheels.metadata import Wheel, pinned_version
 from bot.wheels.pages import Link
@@ -135,6 +137,12 @@ class Need:
 
     def is_met_by(self, links: Iterable[Link]) -> bool:
         return any(self.environment.satisfies(link, self.requirement) for link in links)
+
+    def is_met_on(self, page: Page) -> bool:
+        return self.is_met_by(page.of_versions(self.admits))
+
+    def admits(self, version: Version) -> bool:
+        return self.requirement.specifier.contains(version, prereleases=True)
 
     def __str__(self) -> str:
         asker = f"{self.wheel.project}[{self.extra}]" if self.extra else self.wheel.project

@@ -127,16 +127,23 @@ def parse_page(html: str, url: str = "") -> list[Link]:
 
 
 def render_page(title: str, links: Iterable[Link]) -> str:
-    lines = [
-        "<!DOCTYPE html>",
-        '<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">',
-        f"{GENERATOR}<title>{escape(title)}</title></head><body>",
-    ]
-    for link in links:
-        pairs = (("href", link.href), *link.attributes)
-        attributes = " ".join(f'{escape(name)}="{escape(value)}"' for name, value in pairs)
-        lines.append(f"<a {attributes}>{escape(link.name)}</a><br>")
-    return "\n".join([*lines, "</body></html>", ""])
+    return render_anchors(title, map(render_anchor, links))
+
+
+def render_anchor(link: Link) -> str:
+    pairs = (("href", link.href), *link.attributes)
+    attributes = " ".join(f'{escape(name)}="{escape(value)}"' for name, value in pairs)
+    return f"<a {attributes}>{escape(link.name)}</a>"
+
+
+def render_anchors(title: str, anchors: Iterable[str]) -> str:
+    head = (
+        "<!DOCTYPE html>\n"
+        '<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">\n'
+        f"{GENERATOR}<title>{escape(title)}</title></head><body>\n"
+    )
+    first, *rest = [*anchors, "</body></html>\n"]
+    return "<br>\n".join([head + first, *rest])
 
 
 def with_links(page: Iterable[Link], links: Iterable[Link]) -> list[Link]:

@@ -1,0 +1,69 @@
+"""Checking staged files against their manifests, which can be done while their tests still run."""
+
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cachetools import LRUCache
+
+from bot.errors import BadInput, WheelgateError
+from bot.files import MIB
+from bot.index.problems import staged_changed
+from bot.store.base import Info, SourceChanged, Store, in_parallel
+from bot.store.urls import open_store
+from bot.wheels.contents import Problem
+from bot.wheels.manifest import Manifest, StagedFile
+from bot.wheels.metadata import Wheel
+
+Checked = tuple[Info, Wheel]
+
+_KEPT_BYTES, _BYTES_OF_A_WHEEL = 16 * MIB, 4096
+_lock = threading.Lock()
+_checked: LRUCache[tuple[str, str, str], Checked] = LRUCache(
+    _KEPT_BYTES, lambda checked: len(checked[1].metadata) + _BYTES_OF_A_WHEEL
+)
+"""By folder, name and SHA-256, the files that this process has found to be as staged."""
+
+
+def check_staged(source: Store, manifest: Manifest, file: StagedFile) -> Checked | Problem:
+    """A file that was checked before is read again only if its ETag or checksum has changed."""
+    info = source.stat(file.name)
+    if info is None:
+        return Problem(
+            "staged_missing",
+            f"{file.name} is no longer in {source.url}. Run the build and its tests again.",
+        )
+    if info.size != file.size or not manifest.has_etag(file, info.etag):
+        return staged_changed(file.name)
+    if (known := _known(manifest, file)) and known[0] == info:
+        return known
+    try:
+        if source.sha256(file.name, info) != file.sha256:
+            return staged_changed(file.name)
+        checked = info, source.wheel(file.name, info)
+    except SourceChanged:
+        return staged_changed(file.name)
+    except BadInput as error:
+        return Problem("bad_wheel", str(error))
+    with _lock:
+        _checked[manifest.folder_of(file), file.name, file.sha256] = checked
+    return checked
+
+
+def unchecked(manifests: Iterable[Manifest]) -> list[tuple[Manifest, StagedFile]]:
+    return [(each, file) for each in manifests for file in each.files if not _known(each, file)]
+
+
+def check_ahead(manifests: Iterable[Manifest]) -> None:
+    """Spare a later promotion the reading of these files. It is the one to report any fault."""
+
+    def check(manifest: Manifest, file: StagedFile) -> None:
+        check_staged(open_store(manifest.folder_of(file)), manifest, file)
+
+    with suppress(WheelgateError):
+        in_parallel(lambda pair: check(*pair), unchecked(manifests))
+
+
+def _known(manifest: Manifest, file: StagedFile) -> Checked | None:
+    with _lock:
+        return _checked.get((manifest.folder_of(file), file.name, file.sha256))

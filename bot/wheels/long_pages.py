@@ -1,0 +1,154 @@
+"""A page of thousands of links, of which only those that are asked for are parsed.
+
+One regular expression splits a page at the anchors of the usual form, and takes the version from
+each. Anything unusual goes to the general parser, `parse_page`, whose answer is always the same.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from html import unescape
+from itertools import compress
+from typing import Self
+from urllib.parse import unquote, urljoin
+
+from packaging.version import Version
+
+from bot.wheels.metadata import parse_name
+from bot.wheels.pages import Link, parse_page, render_anchor, render_anchors
+
+_ANCHOR = re.compile(
+    r"""(<a\ href="(?:[\w.%+:~-]*+/)*+
+    [\w.]++-([\w.!+%]+)(?:-[\w.-]*\.whl|\.tar\.gz)(?:\#[\w=]*+)?"
+    (?:\ data-[a-z-]++="[^"]*+")*+>[^<]*+</a>)""",
+    re.ASCII | re.VERBOSE,
+)
+_ATTRIBUTE = re.compile(r' ([a-z-]++)="([^"]*+)"')
+_RARE_ENTITY = re.compile(r"&(?!amp;|lt;|gt;|quot;|#x27;)")
+_RARE_ESCAPE = re.compile(r"%(?!2[1Bb])")
+_PLAIN_MARKUP = re.compile(
+    r"""(?:[^<]++ | <!DOCTYPE\ html> | <!--[\w\ :.]*+--> | <title>[^<]*+</title> | </\w++>
+    | <(?:html|head|meta|link|body|h[1-6]|hr|br|p|div|ul|li|pre|a)
+    (?:[\ \n]++[a-z][\w:-]*+(?:="[^"]*+"|='[^']*+')?)*+\ *+/?>)*+""",
+    re.ASCII | re.VERBOSE | re.IGNORECASE,
+)
+"""Whole tags, none of which changes how the rest of the page is read, as `<base>` would."""
+
+Edit = Callable[[list[Link]], list[Link]]
+
+
+@dataclass(frozen=True)
+class Page:
+    anchors: Sequence[str | Link] = ()
+    """In order, each as its HTML or as a link."""
+    versions: Sequence[str] = ()
+    """For each anchor, the version as its HTML spells it. Empty text for a link."""
+    url: str = ""
+
+    @classmethod
+    def parse(cls, html: str, url: str = "") -> Self:
+        """Given the page's URL, its links are made absolute."""
+        parts = _ANCHOR.split(html)
+        gaps, anchors, versions = parts[::3], parts[1::3], parts[2::3]
+        distinct = set(gaps)
+        if not all(map(_PLAIN_MARKUP.fullmatch, distinct)):
+            return cls.of(parse_page(html, url))
+        others = {gap: parse_page(gap, url) for gap in distinct if "<a" in gap.lower()}
+        if not others:
+            return cls(anchors, versions, url)
+        mixed: list[tuple[str | Link, str]] = []
+        for number, gap in enumerate(gaps):
+            mixed += [(link, "") for link in others.get(gap, ())]
+            mixed += zip(anchors[number : number + 1], versions[number : number + 1], strict=True)
+        return cls([each for each, _ in mixed], [version for _, version in mixed], url)
+
+    @classmethod
+    def of(cls, links: Iterable[Link]) -> Self:
+        links = list(links)
+        return cls(links, [""] * len(links))
+
+    def links(self) -> list[Link]:
+        return [link for anchor in self.anchors for link in self._parsed(anchor)]
+
+    def names(self) -> set[str]:
+        """The name of each link. It is for a page without a URL."""
+        return {
+            anchor.name if isinstance(anchor, Link) else Link(anchor.split('"', 2)[1]).name
+            for anchor in self.anchors
+        }
+
+    def of_versions(self, wanted: Callable[[Version], bool]) -> list[Link]:
+        """The links to files whose version is wanted."""
+        found = (x for at in self._places(wanted) for x in self._parsed(self.anchors[at]))
+        return [link for link in found if link.version is not None and wanted(link.version)]
+
+    def named(self, names: Collection[str]) -> list[Link]:
+        return [link for _, link in self._named(names)]
+
+    def edited(self, change: Edit, names: Collection[str] | None = None) -> Self:
+        """The page after a change, or this very page if that changes nothing.
+
+        Given `names`, the change sees only the links of those names. A link that it returns takes
+        the place of its namesake, or else goes last.
+        """
+        if names is None:
+            old = self.links()
+            return self if (new := change(list(old))) == old else self.of(new)
+        found = self._named(names)
+        if (new := change([link for _, link in found])) == [link for _, link in found]:
+            return self
+        by_name: dict[str, list[Link]] = defaultdict(list)
+        for link in new:
+            by_name[link.name].append(link)
+        anchors, versions = list(self.anchors), list(self.versions)
+        placed = [(at, by_name.pop(old.name, [])) for at, old in found]
+        placed.append((len(anchors), [link for links in by_name.values() for link in links]))
+        for at, links in reversed(placed):
+            anchors[at : at + 1], versions[at : at + 1] = links, [""] * len(links)
+        return replace(self, anchors=anchors, versions=versions)
+
+    def has_the_links_of(self, other: Self) -> bool:
+        return len(self.anchors) == len(other.anchors) and all(
+            one is another or self._parsed(one) == other._parsed(another)
+            for one, another in zip(self.anchors, other.anchors, strict=True)
+        )
+
+    def render(self, title: str) -> str:
+        lines = [each if isinstance(each, str) else render_anchor(each) for each in self.anchors]
+        return render_anchors(title, lines)
+
+    def _named(self, names: Collection[str]) -> list[tuple[int, Link]]:
+        parsed = [parse_name(name) for name in names]
+        versions = [each.version for each in parsed if each]
+        # A name that is no valid file name has no version to look for.
+        places = self._places(versions.__contains__) if all(parsed) else range(len(self.anchors))
+        found = ((at, link) for at in places for link in self._parsed(self.anchors[at]))
+        return [(at, link) for at, link in found if link.name in names]
+
+    def _places(self, wanted: Callable[[Version], bool]) -> Iterable[int]:
+        """Where the anchors are whose version is wanted, or cannot be told without parsing."""
+        texts = {x for x in set(self.versions) if (v := _version(x)) is None or wanted(v)}
+        return compress(range(len(self.versions)), map(texts.__contains__, self.versions))
+
+    def _parsed(self, anchor: str | Link) -> list[Link]:
+        if isinstance(anchor, Link):
+            return [anchor]
+        if "&" in anchor and _RARE_ENTITY.search(anchor):
+            return parse_page(anchor, self.url)
+        attributes, at = {}, len("<a")
+        while found := _ATTRIBUTE.match(anchor, at):
+            attributes[found[1]], at = unescape(found[2]), found.end()
+        try:
+            return [Link(urljoin(self.url, attributes.pop("href")), tuple(attributes.items()))]
+        except ValueError:
+            return []
+
+
+@lru_cache(maxsize=16_384)
+def _version(text: str) -> Version | None:
+    try:
+        return None if _RARE_ESCAPE.search(text) else Version(unquote(text))
+    except ValueError:
+        return None
