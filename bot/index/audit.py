@@ -16,6 +16,7 @@ from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item
 from bot.index.publish import write_sidecar
 from bot.index.repair import first_released, intact_item
+from bot.index.retention.removed import removal_faults, removed_files
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -68,6 +69,9 @@ def audit(
         yanked = (key for key, mark in log.marks().items() if mark is not None)
         deleted = {key for key in yanked if store.stat(key) is None}
         recorded = {entry: place for entry, place in recorded.items() if entry[0] not in deleted}
+    gone = removed_files(receipts, destination)
+    recorded = {entry: place for entry, place in recorded.items() if entry[0] not in gone}
+    findings += [AuditFinding(*x) for x in removal_faults(destination, receipts, rebuild=rebuild)]
     checked = in_parallel(
         lambda entry: _file(store, entry[0], *recorded[entry], deep), sorted(recorded)
     )

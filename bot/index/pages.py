@@ -111,7 +111,8 @@ class Pages:
         new = own.page.edited(change, names)
         if new is not own.page and all(each.page is own.page for each in seen.copies):
             with suppress(TargetChanged):
-                return self._write(folder, seen.copies, new)
+                self._write(folder, seen.copies, new)
+                return
         self.edit(folder, change, names)
 
     def list_projects(self, index: str, projects: Iterable[str]) -> None:

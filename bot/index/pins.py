@@ -10,6 +10,7 @@ from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import fill
 from bot.store.base import MAX_DOCUMENT
 from bot.wheels.contents import Contents, Need
+from bot.wheels.json_pages import ACCEPT, is_json, parse_json_page
 from bot.wheels.long_pages import Page
 from bot.wheels.pages import Link
 
@@ -39,11 +40,13 @@ def project_page(index_url: str, project: str, *, use_proxy: bool = False) -> Pa
 
 
 def read_page(url: str, *, use_proxy: bool = False) -> Page:
-    page = fetch(url, MAX_DOCUMENT, _SECONDS, use_proxy=use_proxy)
+    page = fetch(url, MAX_DOCUMENT, _SECONDS, use_proxy=use_proxy, accept=ACCEPT)
     if page.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
         raise Unavailable(f"{url} answered {page.status}.")
     if page.too_large:
         raise Unavailable(f"{url} is larger than the limit for a page.")
+    if is_json(page.data):
+        return Page.of(parse_json_page(page.data, page.url))
     return Page.parse(page.data.decode(errors="replace"), page.url)
 
 

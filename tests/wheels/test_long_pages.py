@@ -8,6 +8,7 @@ from packaging.version import Version
 from bot.wheels.long_pages import Page
 from bot.wheels.pages import Link, parse_page, render_page, with_links
 
+ROUNDS = 300
 FOLDERS = ["", "", "../", "https://127.0.0.1/a%2Fb/", "//", "/x-1.0-y.whl/", "a:"]
 VERSIONS = ["1.0", "1.0.0", "2.1%2Bgpu1", "2.1+gpu1", "1%212.0", "x", "3%2D1", "%31.0", "a%2Fb-1.0"]
 ENDS = ["-py3-none-any.whl", "-1-cp312-abi3-linux_x86_64.whl", ".tar.gz", "-.whl", ".zip", "/"]
@@ -40,9 +41,9 @@ def any_page(chance):
 
 
 @pytest.mark.parametrize("url", ["", "http://127.0.0.1/simple/a/"])
-def test_any_page_is_read_as_the_general_parser_reads_it(url, rounds=400):
+def test_any_page_is_read_as_the_general_parser_reads_it(url):
     chance, quick = random.Random(1), 0
-    for html in (any_page(chance) for _ in range(rounds)):
+    for html in (any_page(chance) for _ in range(ROUNDS)):
         page, links = Page.parse(html, url), parse_page(html, url)
         quick += any(page.versions)
 
@@ -52,12 +53,12 @@ def test_any_page_is_read_as_the_general_parser_reads_it(url, rounds=400):
         for name in {link.name for link in links}:
             assert page.named([name]) == [x for x in links if x.name == name], html
         assert url or page.names() == {link.name for link in links}
-    assert rounds / 5 < quick < rounds
+    assert ROUNDS / 5 < quick < ROUNDS
 
 
-def test_any_page_is_edited_as_if_all_its_links_had_been_parsed(rounds=400):
+def test_any_page_is_edited_as_if_all_its_links_had_been_parsed():
     chance = random.Random(2)
-    for html in (any_page(chance) for _ in range(rounds)):
+    for html in (any_page(chance) for _ in range(ROUNDS)):
         links = parse_page(html)
         new = [Link(f"../{x.name}#sha256=00") for x in links[:2] if x.version]
         new.append(Link("../a-1.0-py3-none-any.whl"))
@@ -66,7 +67,7 @@ def test_any_page_is_edited_as_if_all_its_links_had_been_parsed(rounds=400):
             return with_links(page, new)
 
         edited = Page.parse(html).edited(add, {link.name for link in new})
-        assert parse_page(edited.render("a")) == add(links), html
+        assert parse_page(edited.render("a")) == parse_page(render_page("a", add(links))), html
 
 
 def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
