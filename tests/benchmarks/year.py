@@ -1,0 +1,117 @@
+"""A year of nightlies in a release store and in the database, copied from one real promotion."""
+
+import time
+from datetime import timedelta
+from urllib.parse import quote
+
+from bot.db.database import Database
+from bot.index import catalog
+from bot.index.ledger import DRAFTS, encode, receipt_key
+from bot.index.pages import Pages
+from bot.sandbox.pipeline import Pipeline
+from bot.store.base import in_parallel
+from bot.store.directory import DirectoryStore
+from bot.store.urls import open_store
+from bot.wheels.metadata import parse_name, project_of
+from bot.wheels.pages import render_anchor, render_anchors
+from tests.benchmarks.load import worked_off
+from tests.support.policies import POLICY, changed
+from tests.support.servers import until
+
+YEAR, FILES = 3650, 32
+
+
+def policy_with(channels):
+    """Each channel builds one cell of 32 files for a ref of its own, into a store of its own."""
+    devices = str([f"gfx{2000 + number}" for number in range(FILES - 5)])
+    return changed('["gfx942"]', devices, POLICY.partition("[channels.nightly]")[0]) + "".join(
+        f"""
+[sources.{name}]
+repository = "acme/pytorch"
+refs = ["{name}/{{version}}"]
+
+[channels.{name}]
+on = ["ref"]
+workflows = ["linux"]
+python = ["3.12"]
+sources = ["{name}"]
+staging = "s3://wheels/staging/"
+release = "s3://wheels/{name}/"
+"""
+        for name in channels
+    )
+
+
+async def almost_passed(rig, channel, requires=()):
+    """A new run of a channel with one test still running, once the server has caught up."""
+    count = len(rig.repo.runs)
+    ref = f"{channel}/2.{100 + count}"
+    rig.github.repositories["acme/pytorch"].push(ref)
+    [run] = await until(lambda: rig.repo.runs[count:])
+    terms, families = rig.terms(channel, "linux"), run.inputs["families"].split(";")
+    version = f"2.14.0+gpu1.0a{20260000 + count}"
+    cell = Pipeline(run, terms, rig.clock, "3.12", ref, families, version, requires)
+    cell.play(only=["gfx94X"])
+    cell.job("gfx1151").start()
+    assert len(cell.manifest.files) == FILES
+    await caught_up(rig)
+    return cell
+
+
+async def passed(rig, *cells):
+    for cell in cells:
+        cell.test("gfx1151")
+        cell.run.finish()
+    await caught_up(rig)
+
+
+async def caught_up(rig):
+    await rig.github.delivered()
+    await worked_off(rig.environ["DATABASE_URL"])
+
+
+def older_versions(count):
+    """Ten a night. A tenth have the public version of the new builds."""
+    return [f"2.{10 + n % 10}.0+gpu1.0a{20250000 + n // 10}" for n in range(count)]
+
+
+def lengthen_page(store, folder, count):
+    """Put older links, like a page's last, before it. Returns their files' names."""
+    pages = Pages(store)
+    last = pages.links(folder)[-1]
+    anchor, own = render_anchor(last), str(last.version)
+    versions = older_versions(count)
+    older = [anchor.replace(quote(own), quote(each)).replace(own, each) for each in versions]
+    data = render_anchors(project_of(last.name), [*older, anchor]).encode()
+    for key in pages.keys(folder):
+        store.put(key, data)
+    return [last.name.replace(own, each) for each in versions]
+
+
+async def age(rig, channel):
+    """Give a channel with one release a year of them: links, records and rows, but no wheels."""
+    db = Database(rig.environ["DATABASE_URL"], time.time)
+    [first] = await db.promotions.find(channel=channel)
+    store, receipt = open_store(first.store), first.receipt
+    for file in receipt.files:
+        lengthen_page(store, f"{project_of(file.name)}/", YEAR - 1)
+
+    own = str(parse_name(receipt.files[0].name).version)
+    stored, entry = encode(receipt).decode(), store.read(f"{catalog.ENTRIES}{own}.json").data
+    records, promotions = {}, []
+    for number, version in enumerate(older_versions(YEAR - 1)):
+        name, at = f"{number}-{channel}", first.created_at - timedelta(hours=(YEAR - number) * 2.4)
+        text = stored.replace(own, version).replace(first.id, name)
+        older = receipt.model_validate_json(text).replace(promoted_at=at)
+        records[receipt_key(name)] = records[receipt_key(name, DRAFTS)] = encode(older)
+        records[f"{catalog.ENTRIES}{version}.json"] = entry.replace(
+            own.encode(), version.encode()
+        ).replace(first.id.encode(), name.encode())
+        promotions.append(first.replace(id=name, created_at=at, receipt=older, build_id=name))
+    await db.promotions.add(*promotions)
+    db.connections.close()
+    if isinstance(store, DirectoryStore):  # Its own writes wait for the disk.
+        for key, data in records.items():
+            (store.root / key).write_bytes(data)
+    else:
+        in_parallel(lambda key: store.put(key, records[key]), records)
