@@ -52,7 +52,7 @@ class Install:
 def of_release(cell: CellRecord, terms: Terms, family: str) -> list[Install]:
     """An install for each of a family's devices, or none if the channel has no `release_url`."""
     channel, values = terms.channel, Cell.of(cell).values | {"family": family}
-    if not (channel.release and channel.release_url):
+    if cell.removed_at or not (channel.release and channel.release_url):
         return []
     if all(target.family != family for target in cell.targets):
         return []

@@ -18,6 +18,7 @@ from bot.wheels.install_report import Installation, parse_install_report
 from bot.wheels.junit import parse_junit
 from bot.wheels.manifest import label
 from bot.wheels.tries import MAX_FAILURES, MergedResults, ParsedReport, TextStore, merge_tries
+from bot.words import count
 from handlers.cli.distributions import read_environment
 from handlers.cli.earlier_evidence import EarlierCall, earlier_call
 from handlers.cli.job import current_job, parse_axes, set_outputs, write_file
@@ -116,7 +117,8 @@ def evidence(
         raise faults[0]
     reports, flaky = packed.reports, f", {packed.flaky_tests} flaky" if packed.flaky_tests else ""
     typer.echo(
-        f"Wrote {out}: {len(packed.installed)} packages, {sum(r.tests for r in reports)} tests, "
+        f"Wrote {out}: {count(len(packed.installed), 'package')}, "
+        f"{count(sum(r.tests for r in reports), 'test')}, "
         f"{sum(r.failed for r in reports)} failed, {sum(r.skipped for r in reports)} skipped"
         f"{flaky}."
     )

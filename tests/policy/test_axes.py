@@ -137,3 +137,8 @@ def test_recorded_runs_name_their_axes():
     assert [cell.label for cell in run.cells] == LABELS[2:]
     with pytest.raises(BadInput, match="does not give each axis"):
         read_runs(f"{head}\n{row}cuda=130", "a.csv", policy, policy.channels["stable"])
+
+
+def test_a_release_url_must_hold_the_axes_of_its_store():
+    with pytest.raises(BadInput, match=r"must hold \{cuda\}, as `release` does"):
+        load_policy(changed("example.com/stable/cu{cuda}/", "example.com/stable/", EXTENSION))

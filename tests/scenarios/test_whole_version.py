@@ -96,6 +96,23 @@ async def test_a_value_added_while_the_version_waits_holds_it(idle_world):
     assert (await states(world), indexes(world)) == (["refused"], [])
 
 
+@pytest.mark.parametrize(
+    ("cell", "version", "state"),
+    [(2, "1.2.1", "unapproved"), (2, "1.2.0+windows", "released"), (0, "1.2.1", "released")],
+)
+async def test_platforms_that_built_two_versions_need_a_maintainer(
+    idle_world, cell, version, state
+):
+    world = await idle_world.start(EXTENSION)
+    run = await dispatched(world)
+    run.cells[cell].version = version
+
+    await run.finish()
+
+    assert await states(world) == [state]
+    assert ("neither version is whole" in run.summary) == (state != "released")
+
+
 async def test_a_pull_request_needs_one_run_of_the_whole_matrix(idle_world):
     presubmit = """
     [channels.pulls]
