@@ -9,6 +9,7 @@
 #   per = "promotion"
 #   inputs = { id = "{id}", receipt = "{receipt}", tag = "v{version}" }
 #
+# If the sources are in this repository, add commit = "{sha}", so that a new tag is made there.
 # On PyPI, add this file and the environment "pypi" as a trusted publisher of each project.
 # Limit that environment to the default branch. It needs these variables:
 #   WHEELGATE_SOURCE       git+https://HOST/OWNER/wheelgate@COMMIT, or the URL of a wheel of yours
@@ -89,14 +90,16 @@ jobs:
               --title "$TAG" --notes "Released by wheelgate as \`$RECEIPT\`." -- "$TAG"
             echo '{"isDraft": true, "assets": []}' > release.json
           fi
-          # Only a draft's files are ever replaced.
-          draft=$(jq .isDraft release.json)
           jq -r '.assets[] | select(.state == "uploaded") | "\(.digest) \(.name)"' \
             release.json > attached.txt
+          files=()
           while read -r sha256 name; do
-            grep -qxF "sha256:$sha256 $name" attached.txt ||
-              gh release upload --clobber="$draft" -- "$TAG" "dist/$name" < /dev/null
+            grep -qxF "sha256:$sha256 $name" attached.txt || files+=("dist/$name")
           done < SHA256SUMS
+          if ((${#files[@]})); then
+            # Only a draft's files are ever replaced.
+            gh release upload --clobber="$(jq .isDraft release.json)" -- "$TAG" "${files[@]}"
+          fi
 
       # This fetch downloads nothing. It stops the upload if there has been a yank meanwhile.
       - name: Upload them to PyPI

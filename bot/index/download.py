@@ -18,7 +18,6 @@ from bot.index.ledger import DRAFTS, YANKS, receipt_key
 from bot.index.readers import Reader
 from bot.model import Model
 from bot.store.base import in_parallel
-from bot.wheels.manifest import SEGMENT
 from bot.wheels.receipt import Receipt, ReleasedFile
 from bot.wheels.yanks import YankLog
 
@@ -65,6 +64,12 @@ def _record(reader: Reader, key: str, kind: type[M]) -> M | None:
 
 def _released(reader: Reader, receipt_id: str) -> Receipt:
     receipt = _record(reader, receipt_key(receipt_id), Receipt)
+    removed = [cell.removed_at for cell in receipt.cells if cell.removed_at] if receipt else []
+    if removed:
+        raise Refused(
+            f"Files of {receipt_id} were removed on {words.moment(max(removed))}, after the "
+            "channel's release_days. Fetch a newer release."
+        )
     if receipt and receipt.id == receipt_id and receipt.files:
         return receipt
     if receipt:
@@ -100,9 +105,10 @@ def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
         by_name[file.name].setdefault(file.sha256, file)
     found = {}
     for name, variants in sorted(by_name.items()):
-        folders = [posixpath.dirname(each.url).lstrip("/") for each in variants.values()]
+        folders = [each.url.split("/")[:-1] for each in variants.values()]
+        shared = len(posixpath.commonprefix(folders))
         for file, folder in zip(variants.values(), folders, strict=True):
-            parts = [*folder.split("/")[posixpath.commonpath(folders).count("/") + 1 :], name]
+            parts = [*folder[shared:], name]
             if not all(map(_is_plain, parts)) or "/".join(parts) in found:
                 raise Refused(f"Receipt {receipt.id} has an invalid file, {name!r}. Restore it.")
             found["/".join(parts)] = file
@@ -110,8 +116,8 @@ def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
 
 
 def _is_plain(name: str) -> bool:
-    """As a segment of a key, but for the `!` of a version's epoch and the length of many tags."""
-    return bool(re.fullmatch(f"({SEGMENT})[\\w.+!-]*", name, re.ASCII))
+    """Whether it names one entry of a folder, on any system."""
+    return name not in (".", "..") and bool(re.fullmatch(r"[^/\\:\x00-\x1f]+", name))
 
 
 def _missing(folder: Path, files: Mapping[str, ReleasedFile]) -> list[str]:
@@ -152,10 +158,7 @@ def _save(reader: Reader, file: ReleasedFile, path: Path) -> None:
             f"{reader.url}{differing} does not have the SHA-256 of its receipt, {file.sha256}. "
             "Run `wheelgate audit` on the store."
         )
-    raise Refused(
-        f"{reader.url} does not offer {file.name}. Unless it was removed after the channel's "
-        "release_days, run `wheelgate audit` on the store."
-    )
+    raise Refused(f"{reader.url} does not offer {file.name}. Run `wheelgate audit` on the store.")
 
 
 def _write(chunks: Iterator[bytes], path: Path, size: int) -> str | None:

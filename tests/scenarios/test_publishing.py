@@ -1,0 +1,156 @@
+"""From staging through nightly, a full suite and stable to PyPI, by the real workflow."""
+
+import hashlib
+import re
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from bot.errors import BadInput
+from bot.examples import example
+from bot.policy.load import load_policy
+from bot.sandbox.wheels import PLATFORM_TAGS
+from tests.support.onward import STABLE, WITH_SUITE, go_on, hashes, nightly, suite_story
+from tests.support.outlets import open_outlets
+from tests.support.policies import POLICY
+from tests.support.recovery import restart, yank
+
+PUBLISH = "".join(re.findall(r"(?m)^#   (\[\[.*\n|\w+ = .*\n)", example("publish.yml")))
+"""The lines of policy that the workflow's own comment gives."""
+
+
+async def start(idle_world, policy, rule=PUBLISH):
+    inputs = ["id", "receipt", "tag", "commit"]
+    idle_world.repo.add_workflow("publish.yml", inputs, run_name="Publish ${{ inputs.id }}")
+    return await idle_world.start(f"{policy}\n{rule}")
+
+
+def publishing(world):
+    return [run for run in world.repo.runs if run.workflow.file == "publish.yml"]
+
+
+def on_disk(folder):
+    return {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in folder.rglob("*.whl")}
+
+
+@pytest.mark.slow
+async def test_the_same_bytes_go_all_the_way_and_a_failure_at_each_stop_holds_them(
+    idle_world, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(PLATFORM_TAGS, "linux", "manylinux_2_28_x86_64")
+    world = await start(idle_world, WITH_SUITE)
+    run = await world.new_ref()
+    run.cell.version = "2.14.0"
+
+    await run.finish(failing=["gfx1151"])
+    staged = on_disk(world.stores / "staging")
+    assert (len(staged), world.released()) == (6, [])
+    with pytest.raises(BadInput, match="no receipt"):
+        await go_on(world, SimpleNamespace(id=str(run.run.id)))
+    await run.press("Retry failed")
+    await run.finish()
+    assert on_disk(world.stores / "nightly") == staged
+
+    await go_on(world, world.receipts()[0])
+    suite = await suite_story(world)
+    await suite.finish(failing=["gfx94X"])
+    assert (world.released("stable"), publishing(world)) == ([], [])
+    await suite.press("Retry failed")
+    await suite.finish()
+    [receipt], [job] = world.receipts("stable"), publishing(world)
+    assert on_disk(world.stores / "stable") == hashes(receipt) == staged
+    assert (job.inputs["receipt"], job.inputs["tag"]) == (receipt.id, "v2.14.0")
+
+    async with open_outlets(tmp_path / "outlets") as outlets:
+        devpi, releases = outlets.devpi, outlets.releases
+        publish = partial(outlets.publish, job, world.policy.channels["stable"].release_url)
+
+        wheel = next((world.stores / "stable").rglob("torchaudio*.whl"))
+        intact = wheel.read_bytes()
+        wheel.write_bytes(intact[::-1])
+        assert await publish() == "Fetch and check the files"
+        assert "does not have the SHA-256 of its receipt" in outlets.log
+        wheel.write_bytes(intact)
+
+        releases.is_down = True
+        assert await publish() == "Attach them to a draft release"
+        assert (releases.state, await devpi.hashes()) == (None, {})
+        releases.is_down = False
+
+        before = {"Upload them to PyPI": partial(yank, world, world.receipts()[0].id)}
+        assert await publish(before) == "Upload them to PyPI", outlets.log
+        assert "was yanked by" in outlets.log
+        assert (releases.state, await devpi.hashes()) == ("draft", {})
+        for each in (world.receipts()[0], receipt):
+            await yank(world, each.id, on=False)
+
+        releases.assets[wheel.name] = "0" * 64
+        await devpi.set(acl_upload=["another"])
+        assert await publish() == "Upload them to PyPI"
+        assert "403" in outlets.log
+        assert (releases.state, await devpi.hashes()) == ("draft", {})
+        await devpi.set(acl_upload=["root"])
+
+        for _ in range(2):
+            assert await publish() is None, outlets.log
+            assert await devpi.hashes() == releases.assets == staged
+            assert (releases.state, releases.uploads) == ("published", len(staged) + 1)
+        assert (releases.release["tag_name"], releases.release["prerelease"]) == ("v2.14.0", False)
+
+    assert publishing(world) == [job]
+
+
+async def test_a_promotion_of_several_cells_gets_one_run(idle_world):
+    rule = PUBLISH.replace("stable", "fanout")
+    by_python = rule.replace('"publish"', '"each"').replace("v{version}", "{python}")
+    world = await start(idle_world, POLICY, rule + by_python)
+    run = await world.fan_out(event="schedule")
+    for cell in run.cells:
+        cell.play()
+    await world.settle()
+    run.run.finish()
+    await world.skip(301)
+
+    [receipt], [job] = world.receipts("fanout"), publishing(world)
+    assert len(receipt.cells) == 2
+    assert (job.inputs["receipt"], job.inputs["tag"]) == (receipt.id, f"v{run.torch_version}")
+    [unsent] = await world.db.runs.find(state="refused")
+    assert "needs {python}, which this promotion has no single value for" in unsent.error
+
+
+async def test_a_lost_database_publishes_nothing_twice(idle_world):
+    world = await start(idle_world, STABLE)
+    await go_on(world, await nightly(world))
+    [job] = publishing(world)
+
+    await restart(world, restored=False)
+    await world.skip(301)
+    await go_on(world, await nightly(world, "release/2.15"))
+
+    assert [each.inputs["receipt"] for each in publishing(world)] == [
+        each.id for each in world.receipts("stable")
+    ]
+    assert publishing(world)[:-1] == [job]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("per =", 'after = "build"\nper =', "Leave it out"),
+        ('per = "promotion"', 'after = "promotion"', 'needs per = "promotion" in a channel with'),
+        ("{version}", "{family}", "Use {families}"),
+        ("{version}", "{torchvision_version}", "unknown placeholder"),
+    ],
+)
+def test_a_rule_that_could_never_be_filled_does_not_load(old, new, fault):
+    assert load_policy(f"{STABLE}\n{PUBLISH.replace('{version}', '{torchaudio_version}')}")
+    with pytest.raises(BadInput, match=re.escape(fault)):
+        load_policy(f"{STABLE}\n{PUBLISH.replace(old, new)}")
+
+
+def test_only_a_whole_promotion_fills_receipt_but_a_variable_may_have_that_name():
+    rule = PUBLISH.replace("stable", "nightly").replace('per = "promotion"', "")
+    with pytest.raises(BadInput, match='receipt} needs per = "promotion"'):
+        load_policy(f"{POLICY}\n{rule}")
+    assert load_policy(f'{POLICY}\n{rule}\n[variables]\nreceipt = "mine"')

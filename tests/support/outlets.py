@@ -1,0 +1,180 @@
+"""Where config/publish.yml sends a release: devpi-server, and GitHub's releases for the real gh."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+import yaml
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from bot.examples import example
+from bot.wheels.pages import parse_page
+from tests.support.runner import Runner
+from tests.support.servers import ROOT, free_port, until
+
+TOOLS = ROOT / ".tools" / "bin"
+
+
+def _tool(name):
+    return shutil.which(name, path=TOOLS) or pytest.skip(f"{name} is absent")
+
+
+class Devpi:
+    """An index that, like PyPI, takes the same bytes again and refuses others."""
+
+    def __init__(self, port):
+        self.upload_url = f"http://127.0.0.1:{port}/root/public/"
+        self.index_url = f"{self.upload_url}+simple/"
+
+    async def set(self, method="PATCH", **settings):
+        settings = {"bases": [], "volatile": False} | settings
+        headers = {"Authorization": "Basic cm9vdDpkdW1teQ==", "Accept": "application/json"}
+        url = self.upload_url.rstrip("/")
+        async with aiohttp.request(method, url, json=settings, headers=headers) as answer:
+            assert answer.ok, await answer.text()
+
+    async def hashes(self):
+        """Of the bytes that it serves."""
+        found = {}
+        async with aiohttp.ClientSession(raise_for_status=True) as session:
+
+            async def links(url):
+                async with session.get(url) as page:
+                    return parse_page(await page.text(), url)
+
+            for project in await links(self.index_url):
+                for link in await links(project.href):
+                    async with session.get(link.href) as file:
+                        found[link.name] = hashlib.sha256(await file.read()).hexdigest()
+        return found
+
+
+@asynccontextmanager
+async def devpi_server(folder):
+    port, place = free_port(), ["--serverdir", folder]
+    init = [_tool("devpi-init"), *place, "--no-root-pypi", "--root-passwd", "dummy"]
+    subprocess.run(init, check=True, capture_output=True)
+    serve = [_tool("devpi-server"), *place, "--offline-mode", "--host=127.0.0.1", f"--port={port}"]
+    with (folder / "log").open("w") as log, subprocess.Popen(serve, stdout=log, stderr=log) as own:
+        devpi = Devpi(port)
+
+        async def made():
+            assert own.poll() is None, (folder / "log").read_text()
+            try:
+                await devpi.set("PUT")
+            except aiohttp.ClientConnectionError:
+                return False
+            return True
+
+        try:
+            await until(made)
+            yield devpi
+        finally:
+            own.kill()
+
+
+class Releases:
+    """The calls that `gh release` makes, for one tag. A published release is immutable."""
+
+    def __init__(self):
+        self.release, self.assets, self.uploads, self.is_down = None, {}, 0, False
+
+    @property
+    def state(self):
+        return self.release and ("draft" if self.release["draft"] else "published")
+
+    def _shown(self, base):
+        assets = [
+            {"name": name, "digest": f"sha256:{sha256}", "state": "uploaded"}
+            | {"url": f"{base}/assets/{name}"}
+            for name, sha256 in self.assets.items()
+        ]
+        urls = {"url": f"{base}/1", "upload_url": f"{base}/1/assets{{?name,label}}"}
+        return web.json_response(self.release | urls | {"id": 1, "assets": assets})
+
+    async def answer(self, request):
+        home, _, path = request.path.partition("/releases")
+        base, body = f"http://{request.host}{home}/releases", await request.read()
+        if self.is_down:
+            return web.json_response({"message": "Server Error"}, status=500)
+        match request.method, path.split("/")[1:], self.state:
+            case "POST", [], state if home == "/graphql":
+                found = state and {"databaseId": 1, "isDraft": state == "draft"}
+                return web.json_response({"data": {"repository": {"release": found}}})
+            case "POST", [], None:
+                self.release = json.loads(body)
+            case ("GET", ["1"], str()) | ("GET", ["tags", _], "published"):
+                pass
+            case "PATCH", ["1"], str():
+                self.release |= json.loads(body)
+            case "POST", ["1", "assets"], "draft" if request.query["name"] not in self.assets:
+                self.assets[request.query["name"]] = hashlib.sha256(body).hexdigest()
+                self.uploads += 1
+            case "DELETE", ["assets", name], "draft":
+                del self.assets[name]
+                return web.Response(status=204)
+            case method, _, _:
+                return web.json_response({"message": "No"}, status=404 if method == "GET" else 422)
+        return self._shown(base)
+
+
+class Outlets:
+    def __init__(self, folder, devpi, releases, proxy):
+        self.folder, self.devpi, self.releases, self.proxy = folder, devpi, releases, proxy
+        self.runs, self.log = 0, ""
+
+    async def publish(self, run, release_url, before=None):
+        """Play the workflow for a dispatched run. Returns the step that failed, if any.
+
+        `before` maps a step's name to a function that is awaited before it.
+        """
+        [job] = yaml.load(example("publish.yml"), yaml.BaseLoader)["jobs"].values()
+        context = {f"inputs.{name}": value for name, value in run.inputs.items()} | {
+            "vars.WHEELGATE_RELEASE_URL": release_url,
+            "vars.PYPI_INDEX": self.devpi.index_url,
+            "github.repository": run.repo.full_name,
+            "github.token": "dummy",
+        }
+        self.runs += 1
+        runner = Runner(self.folder / str(self.runs), run, context, index_url=self.devpi.index_url)
+        runner.set(job["env"] | {"VENV_BIN": "bin"})
+        # gh speaks plain HTTP only to github.localhost. The proxy is the server above, so that
+        # nothing leaves this machine. A password stands in for trusted publishing.
+        runner.environ |= {
+            "PATH": f"{TOOLS}:{runner.environ['PATH']}",
+            "PYTHONPATH": str(ROOT),
+            "HOME": str(runner.temp),
+            "HTTP_PROXY": self.proxy,
+            "HTTPS_PROXY": self.proxy,
+            "NO_PROXY": "127.0.0.1",
+            "GH_HOST": "github.localhost",
+            "GH_NO_UPDATE_NOTIFIER": "1",
+            "GH_TELEMETRY": "false",
+            "DO_NOT_TRACK": "1",
+            "TWINE_REPOSITORY_URL": self.devpi.upload_url,
+            "TWINE_USERNAME": "root",
+            "TWINE_PASSWORD": "dummy",
+        }
+        for step in job["steps"]:
+            if hook := (before or {}).get(step.get("name")):
+                await hook()
+            conclusions = await runner.steps([step])
+            self.log = runner.log
+            if "failure" in conclusions.values():
+                return step["name"]
+        return None
+
+
+@asynccontextmanager
+async def open_outlets(folder):
+    for name in ("gh", "twine"):
+        _tool(name)
+    releases, app = Releases(), web.Application()
+    app.router.add_route("*", "/{path:.*}", releases.answer)
+    async with devpi_server(folder / "devpi") as devpi, TestServer(app, host="127.0.0.1") as server:
+        yield Outlets(folder, devpi, releases, f"http://127.0.0.1:{server.port}")
