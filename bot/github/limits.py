@@ -1,5 +1,6 @@
 """Keeping one installation inside GitHub's rate limits."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,12 +12,14 @@ from bot.github.errors import RateLimited
 WRITES_PER_MINUTE = 80
 CONTENT_PER_HOUR = 500
 """New issues, comments and reactions."""
-PRESUBMIT_WRITES = 50
+PRESUBMIT_WRITES = 60
 """A presubmit writes only while the last minute has fewer. The rest are for other work."""
 PRESUBMIT_QUOTA = 0.9
 """How much of the hour's calls may be used up before presubmits wait for the next hour."""
-TURN_WRITES = 10
+TURN_WRITES = 4
 """The room that presubmit work waits for, so that it seldom reads and then cannot write."""
+TURN_SPACING = 2
+"""Seconds between the next tries of those that wait for room, or all would try each time."""
 
 _presubmit = ContextVar("presubmit", default=False)
 
@@ -49,6 +52,7 @@ class Limits:
         self._blocked_until = 0.0
         self._reserved_until = 0.0
         """Until then, what is left of the hour's quota is not for presubmits."""
+        self._next_tries: dict[str, float] = {}
         self._strikes = 0
         self._writes = _Window(WRITES_PER_MINUTE, 60)
         self._content = _Window(CONTENT_PER_HOUR, 3600)
@@ -64,9 +68,21 @@ class Limits:
         for window in windows:
             window.times.append(self._clock())
 
-    def require_room(self) -> None:
-        """Raises RateLimited unless a presubmit could now make several writes."""
-        self._wait_until(self._writes.below_at(PRESUBMIT_WRITES - TURN_WRITES))
+    def require_room(self, waiter: str | None = None) -> None:
+        """Raises RateLimited unless a presubmit could now make several writes.
+
+        A `waiter` is told to come back after those before it, and keeps its place.
+        """
+        try:
+            self._wait_until(self._writes.below_at(PRESUBMIT_WRITES - TURN_WRITES + 1))
+        except RateLimited as limit:
+            if waiter is None:
+                raise
+            now = self._clock()
+            self._next_tries = tries = {k: at for k, at in self._next_tries.items() if at > now}
+            last = max(tries.values(), default=-math.inf)
+            at = tries.setdefault(waiter, max(now + limit.seconds, last + TURN_SPACING))
+            raise RateLimited(at - now) from None
 
     def _wait_until(self, *times: float) -> None:
         reserved = self._reserved_until if _presubmit.get() else 0

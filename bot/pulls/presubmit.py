@@ -28,7 +28,7 @@ WITHDRAWN = "Its commit is no longer the head of an open pull request or merge g
 
 async def track_commit(context: Context, key: CommitKey, messages: Messages) -> None:
     repository, sha, notes = key.repository, key.sha, context.db.notes
-    (await context.github(repository)).api.limits.require_room()
+    (await context.github(repository)).api.limits.require_room(str(key))
     known = await notes.get(COMMITS, repository, sha) or ProposedCommit()
     found = await restore_commit(context, repository, sha) if messages or not known.live else []
     # Read before the proposals, so that a build which starts in between is not taken as unwanted.

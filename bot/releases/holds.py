@@ -21,7 +21,11 @@ from bot.releases.reconcile.decisions import (
 )
 from bot.work.context import Context
 from bot.work.keys import KnownGoodKey, NewsKey, ReleaseKey
+from bot.work.patience import within
 from bot.work.queue import Transaction, Wake
+
+SAVE_SECONDS = 5
+"""How long the answer to a hold or a discard waits for the store."""
 
 LOG = Kind("hold-log", Decision)
 """Every hold and resume of a repository's channels, by time, channel and action."""
@@ -142,7 +146,7 @@ async def _save(context: Context, repository: str, channel: str) -> list[str]:
     """Write a channel's decisions to its store. A failure is a warning: each sweep tries again."""
     try:
         if place := await channel_store(context, repository, channel):
-            await reconcile_decisions(context, place)
+            await within(SAVE_SECONDS, place.store, reconcile_decisions(context, place))
     except WheelgateError as error:
         return [
             f"This is in force, but not in the release store yet, so keep the database. {error}"
