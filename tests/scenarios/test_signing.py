@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from structlog.testing import capture_logs
 
 from bot.index.audit import audit
+from bot.store.urls import open_store
 from tests.support.onward import STABLE, go_on, hashes, nightly
 from tests.support.policies import POLICY
 from tests.support.receivers import SECRET, TOKEN, receiving
@@ -129,10 +131,14 @@ async def test_a_receipt_that_is_only_found_is_signed_only_on_request(idle_world
     assert "do not match threshold" in cosign(world.root, summary, wheel, key)
 
 
-async def test_a_killed_server_signs_announces_and_logs_no_secret(idle_world, key, postgres):
-    world = idle_world
+async def test_a_killed_server_signs_announces_and_logs_no_secret(
+    idle_world, key, postgres, bucket
+):
+    world, store = idle_world, open_store(f"{bucket.store}nightly/")
     world.environ["DATABASE_URL"] = postgres.new_database()
-    await world.start()
+    world.configure(store=bucket.store)
+    world.push_policy(re.sub("(?m)^.*_url = .*$", "", POLICY).replace("s3://wheels/", bucket.store))
+    await world.start_server()
     run = await world.new_ref()
     await world.stop()
     run.cell.play()
@@ -147,10 +153,14 @@ async def test_a_killed_server_signs_announces_and_logs_no_secret(idle_world, ke
             server.start()
             await until(lambda: '"announced"' in server.output)
             [receipt] = world.receipts()
-            await until(summary_of(world, receipt).exists)
+            summary = await until(lambda: store.read(f"_wheelgate/summaries/{receipt.id}.json"))
+            await until(lambda: store.read("_wheelgate/announced.json"))
 
     first, second = receivers.tries["hook"]
     assert (first, receivers.types()) == (second, ["released"])
-    assert cosign(world.root, summary_of(world, receipt), wheels(world)[0], key) is None
+    (fetched := world.root / "fetched.json").write_bytes(summary.data)
+    wheel = world.root / receipt.files[0].name
+    wheel.write_bytes(store.read(receipt.files[0].url.removeprefix(store.url)).data)
+    assert cosign(world.root, fetched, wheel, key) is None
     for secret in (TOKEN, SECRET[6:], *pem(key).splitlines()[1:-1]):
         assert secret not in server.output
