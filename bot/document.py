@@ -65,6 +65,7 @@ class DocumentError(BadInput):
     """The problems of one file, up to `MAX_PROBLEMS`. The message holds the first."""
 
     def __init__(self, name: str, problems: list[LineProblem]) -> None:
+        self.found = problems
         self.problems, self.has_more = problems[:MAX_PROBLEMS], len(problems) > MAX_PROBLEMS
         others = f"{'at least ' if self.has_more else ''}{len(problems) - 1}"
         more = f" (and {others} more)" if len(problems) > 1 else ""

@@ -49,7 +49,7 @@ def _candidates(name: str, known: list[str]) -> list[str]:
         ordered = sorted(each[::step] for each in known)
         at = bisect(ordered, name[::step])
         found += [each[::step] for each in ordered[max(at - reach, 0) : at + reach]]
-    return found
+    return [each for each in found if len(name) * len(each) <= _EFFORT // 4]
 
 
 def first_problem(error: ValidationError) -> str:

@@ -9,6 +9,8 @@ from bot.gate.verdict import CellVerdict, Verdict
 
 _EFFORT = 12_000
 """Bounds the search. It is exhaustive for up to nine families."""
+MAX_SEARCHED = 200
+"""The most families among which sets are searched for. The search grows with their cube."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Prospects:
     def best_sets(self, families: Collection[str]) -> Iterator[tuple[list[str], int]]:
         """For each smaller size, largest first, the set found to ship most, and how many cells."""
         beam = [frozenset(families)]
-        for _ in range(len(families) - 1):
+        for _ in range(len(families) - 1 if len(families) <= MAX_SEARCHED else 0):
             smaller = {targets - {family} for targets in beam for family in targets}
             cells = {targets: self.shipping(targets) for targets in smaller}
             ranked = sorted(

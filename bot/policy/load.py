@@ -10,9 +10,24 @@ from bot.policy.model import Policy
 DEFAULT_PATH = ".github/wheelgate.toml"
 
 
-@lru_cache(maxsize=256)
 def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
     """Parse and check a policy. Raises DocumentError, which holds its problems with their lines."""
+    found = _policy_or_problems(text, name)
+    if isinstance(found, list):
+        raise document.DocumentError(name, found)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _policy_or_problems(text: str, name: str) -> Policy | list[document.LineProblem]:
+    """A refusal is cached too, since the server reads a broken policy until it is mended."""
+    try:
+        return _checked(text, name)
+    except document.DocumentError as error:
+        return error.found
+
+
+def _checked(text: str, name: str) -> Policy:
     document.check_size(text, name)
     values = document.read_toml(text, name)
     document.refuse(text, name, limits.value_faults(values))
