@@ -28,7 +28,7 @@ from bot.releases.trust import never_promoted
 from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
-from bot.work.keys import READ, ReleaseKey, RunKey
+from bot.work.keys import READ, ReleaseKey, RunKey, reconciling
 from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
@@ -69,7 +69,8 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     if build.released and terms.channel.release:
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
     if terms.channel.release and unchecked(_being_tested(context, build, terms)):
-        tx.wake(Wake(ReleaseKey(terms.channel.release), {CHECK_AHEAD: build.id}))
+        message = reconciling(build.repository, build.channel) | {CHECK_AHEAD: build.id}
+        tx.wake(Wake(ReleaseKey(terms.channel.release), message))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [each.receipt for each in found if each.receipt]
     passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
