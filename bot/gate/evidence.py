@@ -58,7 +58,7 @@ def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: 
     for report in evidence.reports:
         if report.failed:
             where = f"{evidence.family}'s '{report.name}'"
-            yield Code.TESTS_FAILED, f"{report.failed} tests failed in {where}."
+            yield Code.TESTS_FAILED, f"{words.count(report.failed, 'test')} failed in {where}."
     yield from _tests_not_run(evidence)
 
 

@@ -71,7 +71,9 @@ def mend(
 
     def likeness(levels: Sequence[str]) -> tuple[float, float]:
         """Of the last level, which says what the job does, and then of the whole."""
-        last = max(_likeness(own[-1], end) for end in (levels[-1], levels[-1][-len(own[-1]) :]))
+        last = _likeness(own[-1], levels[-1])
+        if levels[-1].endswith(f" {own[-1]}"):  # Two levels may have become one.
+            last = max(last, _MIN_LIKENESS)
         return last, _likeness(pattern, LEVEL.join(levels))
 
     candidates = dict.fromkeys(of_name(name) for name in names if len(name) <= _MAX_LENGTH)

@@ -34,7 +34,7 @@ def caveats(
         f"{text} In {words.some(where)}." if several else text for text, where in found.items()
     ]
     if more := lines[MAX_CAVEATS:]:
-        lines[MAX_CAVEATS:] = [f"There are {len(more)} more warnings about the tests."]
+        lines[MAX_CAVEATS:] = [f"And {words.count(len(more), 'more warning')} about the tests."]
     return [*other_failures(verdict), *lines]
 
 

@@ -69,7 +69,8 @@ def _blames_ungated(verdict: Verdict) -> bool:
 
 def _summary(attempt: int, reasons: Mapping[str, str], along: Sequence[str]) -> str:
     named = [f"'{name}' ({why})" for name, why in reasons.items()][:NAMED_JOBS]
-    more = f" and {len(reasons) - NAMED_JOBS} more jobs" if len(reasons) > NAMED_JOBS else ""
+    rest = len(reasons) - NAMED_JOBS
+    more = f" and {words.count(rest, 'more job')}" if rest > 0 else ""
     summary = f"Attempt {attempt} re-ran {', '.join(named)}{more}."
     if not along:
         return summary

@@ -29,7 +29,7 @@ async def test_old_evidence_of_a_failure_blocks_and_old_evidence_of_a_pass_ships
     await world.settle()
 
     assert world.repo.checks[-1].conclusion == "failure"
-    assert "1 tests failed in gfx94X's 'failed.xml'" in world.repo.checks[-1].output["summary"]
+    assert "1 test failed in gfx94X's 'failed.xml'" in world.repo.checks[-1].output["summary"]
     assert saved_store.keys(s3, "nightly/") == []
 
     test.rerun()

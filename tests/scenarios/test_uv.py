@@ -40,7 +40,7 @@ def upload(output, path):
             "assert True",
             "whose installed files are not the staged ones",
         ),
-        (WHOLE, "assert False", "1 tests failed in gfx1151"),
+        (WHOLE, "assert False", "1 test failed in gfx1151"),
     ],
     ids=["whole", "no device wheel", "no torchaudio", "patched", "failure ignored"],
 )

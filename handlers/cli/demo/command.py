@@ -19,6 +19,7 @@ from bot.index import records
 from bot.logs import configure_logs
 from bot.policy.cell import Cell
 from bot.sandbox.clock import Clock
+from bot.words import count
 from handlers.cli import options
 from handlers.cli.demo.history import history_story
 from handlers.cli.demo.pull_story import pull_story
@@ -57,7 +58,8 @@ async def _play(root: Path, clock: Clock, story: Story, *, once: bool, as_json: 
     async with open_rig(root, clock, record=False) as rig:
         rig.environ["PORT"] = os.environ.get("PORT", "0")
         result = await story(rig, say)
-        say(f"\n{len(result['promoted'])} of {result['cells']} cells were promoted.")
+        promoted, cells = len(result["promoted"]), count(result["cells"], "cell")
+        say(f"\n{promoted} of {cells} {'was' if promoted == 1 else 'were'} promoted.")
         if as_json:
             options.print_json(result)
         if once:

@@ -90,7 +90,7 @@ def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
 
 
 async def _play(rig: Rig, say: Say, recording: Recording) -> int:
-    """Play one run, and return how many of its recorded cells the server judged."""
+    """Play one run, and return how many of its recorded cells the server judged or excluded."""
     record, db = recording.record, rig.context.db
     recording.play(rig.repo, rig.clock)
     await rig.settle()
@@ -102,7 +102,8 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
     for promotion in await db.promotions.find(build_id=build.id):
         if promotion.state != "released":
             say(f"  {PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
-    return sum(each.cell in record.cells for each in build.verdict.cells)
+    judged = {each.cell for each in build.verdict.cells}
+    return sum(cell in judged or recording.terms.excludes(cell) for cell in set(record.cells))
 
 
 async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
