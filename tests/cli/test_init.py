@@ -43,7 +43,7 @@ def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
     assert (tmp_path / CELL_FILE).read_text() == example("wheels-cell.yml")
     assert len([line for line in example("minimal.toml").split("\n") if line[:1] not in "#"]) <= 25
     written = {path.name for path in (tmp_path / IAM).iterdir()}
-    assert written == {path.name for path in (ROOT / "config" / "iam").iterdir()}
+    assert written == {x.name for x in (ROOT / "config" / "iam").iterdir()} - {"retention.json"}
     assert "put your repository in place of acme/wheels" in result.out
     assert "put your AWS account in place of 111122223333" in result.out
 
@@ -261,3 +261,22 @@ def test_the_schema_takes_good_policies_and_marks_a_misspelt_key(wheelgate):
     for text in (POLICY, *map(example, ("minimal.toml", "extension.toml", "therock.toml"))):
         validator.validate(tomllib.loads(text))
     assert not validator.is_valid(tomllib.loads(changed("test_steps", "test_step")))
+
+
+def test_release_days_sets_the_nightlies_key_and_adds_a_right_to_delete_only_them(
+    wheelgate, tmp_path
+):
+    options = ["--tags", "v*", "--repository", "a/b", "--bucket", "ours", "--release-days", "30"]
+
+    assert "Give --ref too" in wheelgate("init", tmp_path, *options).err
+    wheelgate("init", tmp_path, *options, "--ref", "main")
+
+    channels = load_policy((tmp_path / POLICY_FILE).read_text()).channels
+    assert {name: x.release_days for name, x in channels.items()} == {
+        "nightly": 30,
+        "release": None,
+    }
+    [statement] = iam_in(tmp_path, "retention")
+    assert {each.partition("*")[0] for each in statement["Resource"]} == {
+        "arn:aws:s3:::ours/nightly/"
+    }
