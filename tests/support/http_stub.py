@@ -11,6 +11,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         status, body = self.server.answers.get(self.path, (404, b""))
         self.send_response(status)
+        if location := self.server.locations.get(self.path):
+            self.send_header("Location", location)
         self.send_header("Content-Type", "text/html")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -24,9 +26,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(answers):
-    """`answers` maps a path to a status and a body. The server keeps the `bodies` it was sent."""
+    """`answers` maps a path to a status and a body. The server keeps the `bodies` it was sent.
+
+    Its `locations` has the target of each path that redirects.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.answers, server.bodies = answers, []
+        server.answers, server.bodies, server.locations = answers, [], {}
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -1,0 +1,170 @@
+"""Channels with `release_days`."""
+
+import pytest
+
+from bot.errors import Refused, Unavailable
+from bot.index.audit import audit
+from bot.retention import flow
+from bot.store.directory import DirectoryStore
+from tests.support import known_good
+from tests.support.onward import STABLE, go_on, nightly
+from tests.support.policies import POLICY, adding
+from tests.support.recovery import Outage, back_up, hold, restart, shown, yank
+from tests.web.visits import HOME, get, pip_commands
+
+DAY = 86400
+slow = pytest.mark.slow
+
+
+def keeping(policy=POLICY, days=30):
+    return adding("channels.nightly", f"release_days = {days}", policy)
+
+
+def hosts(world, channel="nightly"):
+    """How many builds of torch are in the store, and how many on its page."""
+    page = (world.stores / channel / "torch/index.html").read_text()
+    return sum(name.startswith("torch-") for name in world.released(channel)), page.count("<a ")
+
+
+def findings(world, **options):
+    return audit(world.policy.channels["nightly"].destination, **options)
+
+
+@slow
+async def test_every_view_says_that_a_release_is_removed_and_its_onward_copy_stays(idle_world):
+    world = await idle_world.start(keeping(STABLE))
+    taken, untaken, newest = [await nightly(world) for _ in range(3)]
+    await go_on(world, taken)
+    await world.skip(29 * DAY)
+    assert hosts(world) == (3, 3)
+
+    await world.skip(2 * DAY)
+
+    assert (hosts(world), hosts(world, "stable"), findings(world)) == ((1, 1), (1, 1), [])
+    assert set((await shown(world))["retention"]["releases"]) == {taken.id, untaken.id}
+    status, said = await world.wheelgate("why", untaken.files[0].name)
+    assert (status, "It was deleted at" in said, "after 30 days" in said) == (0, True, True)
+    _, page = await get(world, f"{HOME}/receipts/{untaken.id}")
+    assert ("was removed" in page, pip_commands(page)) == (True, [])
+    with pytest.raises(Refused, match="was removed"):
+        await go_on(world, untaken)
+
+    notes = " ".join((await yank(world, taken.id)).notes)
+    await yank(world, newest.id)
+
+    assert "was removed" in notes
+    assert "in channel stable, is yanked with it" in notes
+    assert pip_commands((await get(world, "/install?gpu=gfx1151"))[1]) == []
+    assert findings(world) == []
+
+
+async def test_shadow_mode_shows_what_would_go_and_writes_nothing(world):
+    old, _ = await nightly(world), await nightly(world)
+    await world.stop()
+    world.configure(shadow=True)
+    await world.start_server()
+    await world.change_policy(keeping())
+    before = {path: path.read_bytes() for path in world.stores.rglob("*") if path.is_file()}
+
+    await world.skip(31 * DAY)
+
+    report = (await shown(world))["retention"]
+    assert (report["shadow"], report["releases"]) == (True, [old.id])
+    assert report["names"] == sorted(file.name for file in old.files)
+    assert (
+        f"Would delete {len(old.files)} files"
+        in (await get(world, "/"))[1] + (await get(world, f"{HOME}/channels/nightly"))[1]
+    )
+    assert before == {path: path.read_bytes() for path in world.stores.rglob("*") if path.is_file()}
+
+
+@slow
+@pytest.mark.parametrize("database", ["kept", "restored", "lost"])
+async def test_a_removal_that_was_cut_short_ends_and_nothing_comes_back(
+    idle_world, monkeypatch, database
+):
+    world, outage = await idle_world.start(keeping()), Outage(monkeypatch)
+    old, _ = await nightly(world), await nightly(world)
+    back_up(world)
+    outage.after("torch/index.html")
+    await world.skip(31 * DAY)
+    outage.end()
+    assert hosts(world) == (2, 1)
+
+    if database == "kept":
+        assert "did not answer" in (await shown(world))["retention"]["error"]
+        await hold(world)
+    else:
+        await restart(world, restored=database == "restored")
+    await world.skip(3601)
+
+    assert (hosts(world), findings(world, rebuild=True)) == ((1, 1), [])
+    assert (await world.db.promotions.get(old.id)).receipt.removal.finished
+
+    await restart(world, restored=database == "restored")
+    await world.skip(3601)
+
+    assert (hosts(world), findings(world)) == ((1, 1), [])
+    assert (await world.db.promotions.get(old.id)).receipt.removal.finished
+    assert (await shown(world))["repairs"] == []
+
+
+@slow
+async def test_a_hold_pauses_it_and_a_refused_deletion_stops_no_release(idle_world, monkeypatch):
+    def refuse(store, keys):
+        raise Unavailable("Check the permission s3:DeleteObject.")
+
+    world = await idle_world.start(keeping())
+    await nightly(world), await nightly(world)
+    await hold(world)
+    await world.skip(31 * DAY)
+    assert hosts(world) == (2, 2)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(DirectoryStore, "delete", refuse)
+        await hold(world, on=False)
+        await world.skip(3600)
+        await nightly(world)
+
+        assert hosts(world) == (3, 2)
+        assert "s3:DeleteObject" in (await get(world, f"{HOME}/channels/nightly"))[1]
+    await world.skip(3601)
+
+    assert (hosts(world), findings(world)) == ((1, 1), [])
+
+
+@slow
+async def test_a_pass_goes_in_steps_and_the_next_reads_only_what_is_due(idle_world, monkeypatch):
+    monkeypatch.setattr(flow, "READ_BATCH", 2)
+    monkeypatch.setattr(flow, "REMOVE_BATCH", 1)
+    world = await idle_world.start()
+    for _ in range(3):
+        await nightly(world)
+    await world.skip(2 * DAY)
+    due, _ = await nightly(world), await nightly(world)
+    await world.change_policy(keeping())
+    await world.skip(29 * DAY)
+    assert hosts(world) == (2, 2)
+    assert len((await shown(world))["retention"]["releases"]) == 3
+
+    read, real = set(), DirectoryStore.read
+    monkeypatch.setattr(DirectoryStore, "read", lambda s, key: read.add(key) or real(s, key))
+    await world.skip(2 * DAY)
+
+    assert hosts(world) == (1, 1)
+    assert {key for key in read if "/receipts/" in key} == {f"_wheelgate/receipts/{due.id}.json"}
+
+
+@slow
+async def test_a_release_stays_while_a_known_good_build_needs_it(idle_world):
+    world = await idle_world.start(keeping(known_good.with_known_good(), days=1))
+    old, _ = await nightly(world), await nightly(world)
+    [audio] = (file.name for file in old.files if file.name.startswith("torchaudio"))
+    blocked = await world.new_ref()
+    blocked.cell.requires = [f"amd-torch-device-gfx906=={known_good.versions(world, 'gfx1151')[0]}"]
+    await blocked.finish(failing=["gfx94X"])
+
+    await world.skip(2 * DAY)
+
+    assert audio not in world.released()
+    assert sum("gfx906" in name for name in world.released()) == 2
