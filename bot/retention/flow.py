@@ -1,6 +1,6 @@
 """A channel's daily pass under `release_days`, in steps between which promotions get their turn."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from bot.builds import policies
@@ -142,7 +142,9 @@ class _Step:
                 plan_removal, self.destination, batch, releases, newest, removal, await self._pins()
             )
             if not report.shadow:
-                await self._remove(plan, state)
+                self.writing = tuple(batch)
+                await self.note(state.replace(writing=self.writing))
+                await self._record(await context.blocking(remove, plan))
             report = _with(report, plan)
         state = state.replace(report=report, visited=(*state.visited, *batch), writing=())
         if len(ids) > len(batch) and not report.shadow:
@@ -169,14 +171,26 @@ class _Step:
         # A draft's files may have landed since, and a removal may have gone on.
         changing = (x for x in known.values() if is_removing(x) or not (x.finished or x.is_gone))
         ids = {*unread[:READ_BATCH], *writing, *(each.id for each in changing)} & listed.keys()
-        read = await context.blocking(survey.read_summaries, where, sorted(ids))
-        await self.db.work.commit(lambda tx: self._remember(tx, read))
+        read = await self._record(await context.blocking(survey.read_all, where, sorted(ids)))
         known |= {each.id: each for each in read}
         return None if len(unread) > READ_BATCH else [known[each] for each in listed]
 
-    def _remember(self, tx: Transaction, summaries: Iterable[ReleaseSummary]) -> None:
-        for each in summaries:
-            self.db.notes.put_in(tx, SUMMARIES, self.place.store, each.id, each)
+    async def _record(self, found: list[Publication]) -> list[ReleaseSummary]:
+        """Give the database what the store says of removals, and keep the summaries."""
+        records = self.db.promotions
+        for receipt in (each.receipt for each in found if each.finished and each.receipt.removal):
+            known = await records.first(id=receipt.id, state="released")
+            if known and known.receipt != (copy := receipt.replace(repository=known.repository)):
+                wakes = announcements(await self.db.builds.get(known.build_id), urgent=False)
+                await records.set(known.id, *wakes, receipt=copy)
+        summaries = await self.context.blocking(survey.summaries, self.destination, found)
+
+        def remember(tx: Transaction) -> None:
+            for each in summaries:
+                self.db.notes.put_in(tx, SUMMARIES, self.place.store, each.id, each)
+
+        await self.db.work.commit(remember)
+        return summaries
 
     async def _ours(self, releases: list[ReleaseSummary]) -> list[ReleaseSummary]:
         named = [each for each in releases if each.channel == self.place.channel]
@@ -208,25 +222,6 @@ class _Step:
             names = filter(None, (parse_name(file.name) for m in manifests for file in m.files))
             pins.update(f"{each.project}=={each.version}" for each in names)
         return pins
-
-    async def _remove(self, plan: RemovalPlan, state: RetentionPass) -> None:
-        context, store = self.context, open_store(self.destination.home)
-        self.writing = tuple(each.id for each in plan.marked)
-        await self.note(state.replace(writing=self.writing))
-        done = await context.blocking(remove, plan)
-        await self._copy(done)
-        summaries = [
-            await context.blocking(survey.summarise, store, self.destination, x) for x in done
-        ]
-        await self.db.work.commit(lambda tx: self._remember(tx, summaries))
-
-    async def _copy(self, publications: Iterable[Publication]) -> None:
-        records = self.db.promotions
-        for receipt in (each.receipt for each in publications if each.finished):
-            known = await records.first(id=receipt.id, state="released")
-            if known and known.as_released(receipt) != known:
-                wakes = announcements(await self.db.builds.get(known.build_id), urgent=False)
-                await records.set(known.id, *wakes, receipt=known.as_released(receipt).receipt)
 
 
 def _with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:

@@ -49,7 +49,7 @@ def plan_removal(
 ) -> RemovalPlan:
     """Decide on some of a store's releases, and write nothing. `pins` are further ones to spare."""
     store = open_store(destination.home)
-    stored = in_parallel(partial(survey.read_strictly, store), ids)
+    stored = survey.read_all(destination, ids)
     old = [each.receipt for each in stored]
     placed = [pair for each in old for pair in placed_files(each, destination).items()]
     sizes = {key: file.size for key, (_, file) in placed}
@@ -72,7 +72,7 @@ def plan_removal(
     # A catalog can be mended and a deletion cannot, so the receipts of these versions are asked.
     versions = rules.versions_of(key for key in chosen.deleted if not holders[key].removed)
     others = [each.id for each in kept if not versions.isdisjoint(each.versions)]
-    for other in in_parallel(partial(survey.read_strictly, store), others):
+    for other in survey.read_all(destination, others):
         for key in placed_files(other.receipt, destination).keys() & chosen.deleted.keys():
             holders[key] |= Holders(receipts=(other.receipt.id,))
     chosen = select(holders=holders) if others else chosen

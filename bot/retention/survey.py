@@ -23,7 +23,7 @@ def listed_promotions(destination: Destination) -> dict[str, bool]:
     return drafts | dict.fromkeys(listed_ids(store, RECEIPTS), True)
 
 
-def read_strictly(store: Store, receipt_id: str) -> Publication:
+def _read(store: Store, receipt_id: str) -> Publication:
     """Raises Refused for an unreadable receipt: its draft does not tell what was removed."""
     for folder in (RECEIPTS, DRAFTS):
         if receipt := read_receipt(store, receipt_key(receipt_id, folder)):
@@ -31,12 +31,17 @@ def read_strictly(store: Store, receipt_id: str) -> Publication:
     raise Refused(f"{store.url}{receipt_key(receipt_id)} is gone. Restore it.")
 
 
-def read_summaries(destination: Destination, ids: Iterable[str]) -> list[ReleaseSummary]:
+def read_all(destination: Destination, ids: Iterable[str]) -> list[Publication]:
     store = open_store(destination.home)
-    return [summarise(store, destination, read_strictly(store, each)) for each in ids]
+    return in_parallel(lambda each: _read(store, each), ids)
 
 
-def summarise(store: Store, destination: Destination, found: Publication) -> ReleaseSummary:
+def summaries(destination: Destination, found: Iterable[Publication]) -> list[ReleaseSummary]:
+    store = open_store(destination.home)
+    return [_summarise(store, destination, each) for each in found]
+
+
+def _summarise(store: Store, destination: Destination, found: Publication) -> ReleaseSummary:
     """A whole release pins what its own cells lack. One that is partly removed pins all."""
     receipt = found.receipt
     placed = placed_files(receipt, destination)

@@ -72,8 +72,7 @@ async def test_shadow_mode_shows_what_would_go_and_writes_nothing(world):
     assert (report["shadow"], report["releases"]) == (True, [old.id])
     assert report["names"] == sorted(file.name for file in old.files)
     assert (
-        f"Would delete {len(old.files)} files"
-        in (await get(world, "/"))[1] + (await get(world, f"{HOME}/channels/nightly"))[1]
+        f"Would delete {len(old.files)} files" in (await get(world, f"{HOME}/channels/nightly"))[1]
     )
     assert before == {path: path.read_bytes() for path in world.stores.rglob("*") if path.is_file()}
 

@@ -154,7 +154,8 @@ async def test_three_streams_a_late_rocm_a_pool_that_is_down_and_day_121(idle_wo
     assert await week.installs() == last.torch_version
     assert [bool(each.removal) for each in world.receipts("fanout")] == [False, True, *[False] * 3]
     for stream, channel in STREAMS.items():
-        assert audit(world.policy.channels[channel].destination, rebuild=True) == []
+        where = world.policy.channels[channel].destination
+        assert await world.context.blocking(audit, where, rebuild=True) == []
         assert list((world.stores / stream).rglob("index.html")) == []
 
     again = await week.build("nightly", 0)

@@ -38,7 +38,7 @@ def dated(day, number, refs):
 
 def planned(site, day, batch=None, visited=()):
     where, now = site.destination, NOW + timedelta(days=day)
-    releases = survey.read_summaries(where, survey.listed_promotions(where))
+    releases = survey.summaries(where, survey.read_all(where, survey.listed_promotions(where)))
     yanked = read_yanks(site.release).yanked_receipts()
     newest = rules.newest_targets(releases, yanked)
     due = rules.due_releases(releases, now - timedelta(days=DAYS), newest, yanked)

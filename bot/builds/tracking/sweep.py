@@ -10,6 +10,7 @@ from bot.builds.policies import InForce
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once
 from bot.builds.recovery.titles import is_dispatched
 from bot.builds.streams import observer
+from bot.builds.watch import early_pushes
 from bot.errors import Refused
 from bot.gate.facts import Run
 from bot.github import actions
@@ -64,6 +65,7 @@ async def sweep_repository(context: Context, key: RepositoryKey, messages: Messa
     await context.db.work.remind(Wake(PullsKey(repository)))
     if current is None:
         return
+    await context.wake(*early_pushes(current, messages))
     wakes = []
     for name, channel in current.policy.channels.items():
         if set(channel.on) - {"pull_request"}:
