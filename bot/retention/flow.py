@@ -11,7 +11,7 @@ from bot.db.notes import Kind
 from bot.errors import WheelgateError
 from bot.index.ledger import Publication, read_yanks
 from bot.known_good import indexes
-from bot.known_good.site import sites_of
+from bot.known_good.site import Site, sites_of
 from bot.logs import log
 from bot.model import Model
 from bot.policy.model import Policy
@@ -144,7 +144,11 @@ class _Step:
             if not report.shadow:
                 self.writing = tuple(batch)
                 await self.note(state.replace(writing=self.writing))
-                await self._record(await context.blocking(remove, plan))
+                done = await context.blocking(remove, plan)
+                for site in self._sites():
+                    if context.may_write(self.place.repository, site.destination.store):
+                        await context.blocking(indexes.refresh, site)
+                await self._record(done)
             report = _with(report, plan)
         state = state.replace(report=report, visited=(*state.visited, *batch), writing=())
         if len(ids) > len(batch) and not report.shadow:
@@ -209,13 +213,16 @@ class _Step:
         waiting = await self.db.promotions.find(repository=self.place.repository, state=OPEN)
         return {each.source_id for each in waiting if each.source_id}
 
+    def _sites(self) -> list[Site]:
+        """The known-good indexes that may link to this store's files."""
+        return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
+
     async def _pins(self) -> set[str]:
         """What known-good builds need of the release, and the names that waiting builds hold."""
         pins: set[str] = set()
-        for site in sites_of(self.policy):
-            if site.channel.release == self.place.store:
-                records = await self.context.blocking(indexes.read_all, site)
-                pins.update(*(e.released_needs for entries in records.values() for e in entries))
+        for site in self._sites():
+            records = await self.context.blocking(indexes.read_all, site)
+            pins.update(*(e.released_needs for entries in records.values() for e in entries))
         for promotion in await self.db.promotions.find(store=self.place.store, state=OPEN):
             verdict = (await self.db.builds.get(promotion.build_id)).verdict
             manifests = (m for cell in (verdict.cells if verdict else ()) for m in cell.manifests)

@@ -249,46 +249,35 @@ def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, monkeypat
     release(site, 1, "app 1 host==1", "host 1 part==1", "part 1", "tool 1")
     release(site, 2, "app 2 host==1")
     release(site, 3, "app 3 tool==1")
-    store, left, lock = site.release, [-1], threading.Lock()
-    before = {key: (store.read(key).data, store.stat(key)) for key in store.walk("")}
+    written, lock = [], threading.Lock()
 
-    def limited(real):
-        def write(store, *arguments):
-            for each in (
-                ([[key]] for key in arguments[0]) if real.__name__ == "delete" else [arguments]
-            ):
+    def one_write(real):
+        def write(store, key, *arguments):
+            # A batch of deletions can stop anywhere, and repeating one changes nothing.
+            for each in [key] if arguments else [[x] for x in key if store.stat(x)]:
                 with lock:
-                    if left[0] == 0:
+                    if len(written) > attempt:
                         raise Stopped
-                    left[0] -= 1
-                real(store, *each)
+                    written.append(each)
+                real(store, each, *arguments)
 
         return write
 
     for kind, name in itertools.product((DirectoryStore, S3Store), ("put", "swap", "delete")):
-        monkeypatch.setattr(kind, name, limited(getattr(kind, name)))
-    for writes in itertools.count():
-        site.destination = replace(site.destination, store=f"{store.url[:-1]}{writes}/")
-        for key, (data, info) in before.items():
-            if key.endswith(".whl"):
-                site.release.copy(store, key, info, key, store.sha256(key, info))
-            else:
-                site.release.put(key, data)
-        left[0] = writes
+        monkeypatch.setattr(kind, name, one_write(getattr(kind, name)))
+    attempt = -1
+    while len(written) > attempt:
+        attempt += 1
         with suppress(Stopped):
             expire(site, 99)
-        finished, left[0] = left[0] > 0, -1
 
-        offered = listed(site)
-        assert set(offered) <= set(stored(site))
-        assert all(NEEDS[each] in offered for each in offered if each in NEEDS)
-        expire(site, 99)
-        assert stored(site) == listed(site) == ["app 3", "tool 1"]
-        assert sum(key.endswith(".metadata") for key in site.release.walk("")) == 2
-        assert audit(site.destination) == []
-        if finished:
-            break
-    assert writes > 15
+        offered, there = listed(site), stored(site)
+        assert {"app 3", "tool 1"} <= set(offered) <= set(there)
+        assert all(NEEDS[each] in now for now in (offered, there) for each in NEEDS.keys() & now)
+
+    assert stored(site) == listed(site) == ["app 3", "tool 1"]
+    assert sum(key.endswith(".metadata") for key in site.release.walk("")) == 2
+    assert (audit(site.destination), attempt > 15) == ([], True)
 
 
 NIGHTS = st.lists(

@@ -1,10 +1,14 @@
 """Channels with `release_days`."""
 
+from functools import partial
+
 import pytest
 
 from bot.errors import Refused, Unavailable
 from bot.index.audit import audit
+from bot.known_good.audit import audit as audit_known_good
 from bot.retention import flow
+from bot.sandbox.wheels import build_wheels, make_wheel
 from bot.store.directory import DirectoryStore
 from tests.support import known_good
 from tests.support.onward import STABLE, go_on, nightly
@@ -155,15 +159,30 @@ async def test_a_pass_goes_in_steps_and_the_next_reads_only_what_is_due(idle_wor
 
 
 @slow
-async def test_a_release_stays_while_a_known_good_build_needs_it(idle_world):
+async def test_what_a_known_good_build_needs_stays_and_its_pages_keep_no_dead_link(idle_world):
     world = await idle_world.start(keeping(known_good.with_known_good(), days=1))
-    old, _ = await nightly(world), await nightly(world)
-    [audio] = (file.name for file in old.files if file.name.startswith("torchaudio"))
+    for version in ("1", "2", "3", None):
+        run = await world.new_ref()
+        if version:
+            run.cell.stage = partial(with_kernels, run.cell, version)
+        await run.finish()
     blocked = await world.new_ref()
-    blocked.cell.requires = [f"amd-torch-device-gfx906=={known_good.versions(world, 'gfx1151')[0]}"]
+    blocked.cell.requires = ["amd-torch-device-kernels<3"]
     await blocked.finish(failing=["gfx94X"])
+    assert known_good.versions(world, "gfx1151", "amd-torch-device-kernels")[:2] == ["1", "2"]
 
     await world.skip(2 * DAY)
 
-    assert audio not in world.released()
-    assert sum("gfx906" in name for name in world.released()) == 2
+    assert [name.split("-")[1] for name in world.released() if "kernels" in name] == ["2"]
+    assert known_good.versions(world, "gfx1151", "amd-torch-device-kernels") == ["2"]
+    assert audit_known_good(known_good.site(world)) == []
+
+
+def with_kernels(cell, version):
+    def build(dist):
+        devices, packages = ["gfx942", "gfx1151", "gfx906"], ["torch", "torchaudio"]
+        made = {"version": cell.version, "devices": devices, "packages": packages}
+        build_wheels(dist, platform="linux", python="3.12", **made)
+        make_wheel(dist, "amd-torch-device-kernels", version, tag="py3-none-any")
+
+    return cell.stage_from(build)
