@@ -185,7 +185,8 @@ class _Step:
         for receipt in (each.receipt for each in found if each.finished and each.receipt.removal):
             known = await records.first(id=receipt.id, state="released")
             if known and known.receipt != (copy := receipt.replace(repository=known.repository)):
-                wakes = announcements(await self.db.builds.get(known.build_id), urgent=False)
+                build = await self.db.builds.first(id=known.build_id)
+                wakes = announcements(build, urgent=False) if build else []
                 await records.set(known.id, *wakes, receipt=copy)
         summaries = await self.context.blocking(survey.summaries, self.destination, found)
 

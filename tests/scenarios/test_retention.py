@@ -160,18 +160,21 @@ async def test_a_pass_goes_in_steps_and_the_next_reads_only_what_is_due(idle_wor
 
 @slow
 async def test_what_a_known_good_build_needs_stays_and_its_pages_keep_no_dead_link(idle_world):
-    world = await idle_world.start(keeping(known_good.with_known_good(), days=1))
+    world = await idle_world.start()
     for version in ("1", "2", "3", None):
         run = await world.new_ref()
         if version:
             run.cell.stage = partial(with_kernels, run.cell, version)
         await run.finish()
+    await world.skip(30 * DAY)
+    await world.change_policy(known_good.with_known_good())
     blocked = await world.new_ref()
     blocked.cell.requires = ["amd-torch-device-kernels<3"]
     await blocked.finish(failing=["gfx94X"])
-    assert known_good.versions(world, "gfx1151", "amd-torch-device-kernels")[:2] == ["1", "2"]
+    assert known_good.versions(world, "gfx1151", "amd-torch-device-kernels") == ["1", "2"]
 
-    await world.skip(2 * DAY)
+    await world.change_policy(keeping(known_good.with_known_good()))
+    await world.skip(3600)
 
     assert [name.split("-")[1] for name in world.released() if "kernels" in name] == ["2"]
     assert known_good.versions(world, "gfx1151", "amd-torch-device-kernels") == ["2"]
