@@ -1,37 +1,47 @@
-"""Promotion beside `aws s3 cp --recursive --include`, on one MinIO.
+"""From a verdict to its release, beside `aws s3 cp --recursive --include`, on one MinIO.
 
     python -m venv .tools/awscli && .tools/awscli/bin/pip install awscli
-    python -m tests.benchmarks.bench_promotion [--rounds 3] [--older 20000]
+    python -m tests.benchmarks.bench_promotion [--rounds 3] [--older 20000] [empty proxy older]
 
-Both move one cell of 64 wheels of 8 MB from one bucket to another. wheelgate's time covers its
-checks, sidecars, pages and receipt, in a process that is already running, as the server is. The
-time of aws includes its start. It exits with 1 if a target is missed.
+Both move one cell of 64 wheels of 8 MiB from one bucket to another. wheelgate's time covers its
+checks, sidecars, pages and receipt, in a process that is already running, as the server is. What
+it reads while the tests still run is timed apart. The time of aws includes its start.
 """
 
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import pytest
 
 from bot.index.plan import prepare
 from bot.index.publish import publish
+from bot.index.staged import check_ahead
 from bot.index.staging import stage
 from bot.sandbox.wheels import build_wheels
 from bot.store.base import in_parallel
+from bot.store.urls import open_store
 from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
+from bot.wheels.metadata import project_of
+from tests.benchmarks.slow_proxy import delaying
+from tests.benchmarks.targets import note, report, run
+from tests.benchmarks.year import lengthen_page
 from tests.support.minio import find_minio, running_minio, use_environment
 from tests.support.releases import PACKAGES, blank_receipt
 
 DEVICES = [f"gfx{900 + number}" for number in range(30)]
 CONTENTS = Contents(PACKAGES, ["amd-*"], "device-{device}", {"all": DEVICES})
+FILES, DELAY = 64, 0.02
+CELL = {"platform": "linux", "python": "3.12"}
+AWS = shutil.which("aws", path=Path(__file__).parents[2] / ".tools/awscli/bin") or shutil.which(
+    "aws"
+)
 
 
 def seconds(work, *arguments):
@@ -41,102 +51,110 @@ def seconds(work, *arguments):
     return time.perf_counter() - start
 
 
-def with_wheelgate(manifest, store):
-    plan = prepare([[manifest]], Destination(store, "flat"), CONTENTS)
+def staged(dist, staging, run_id, size):
+    version = f"2.14.0+rocm10.1.0a{run_id}"
+    build_wheels(dist, **CELL, version=version, devices=DEVICES, packages=PACKAGES, size=size)
+    origin = {
+        "repository": "acme/wheels",
+        "run_id": run_id,
+        "run_attempt": 1,
+        "ref": "release/2.14",
+    }
+    return stage(dist, f"{staging.store}staging/", **CELL, **origin, families=["all"])
+
+
+def with_wheelgate(manifest, release):
+    plan = prepare([[manifest]], Destination(f"{release.store}whl/", "flat"), CONTENTS)
     receipt = publish(plan, blank_receipt(f"{manifest.run_id}-0", 1))
-    assert len(receipt.cells[0].files) == 64
+    assert len(receipt.files) == FILES
 
 
-def with_aws(aws, source, target, label):
-    filters = ["--exclude", "*", "--include", f"*{label}*.whl"]
-    subprocess.run(
-        [aws, "s3", "cp", "--quiet", "--recursive", source, target, *filters], check=True
-    )
+def with_aws(staging, release, run_id):
+    places = [f"{staging.store}flat/", f"{release.store}whl/"]
+    filters = ["--exclude", "*", "--include", f"*rocm10.1.0a{run_id}*.whl"]
+    subprocess.run([AWS, "s3", "cp", "--quiet", "--recursive", *places, *filters], check=True)
 
 
-def one_round(minio, aws, staging, release, run_id):
-    label, s3 = f"rocm10.1.0a{run_id}", minio.client
-    cell = {"platform": "linux", "python": "3.12"}
-    with tempfile.TemporaryDirectory() as dist:
-        wheels = build_wheels(
-            Path(dist),
-            **cell,
-            version=f"2.14.0+{label}",
-            devices=DEVICES,
-            packages=PACKAGES,
-            size=8 * 1024 * 1024,
+def one_round(minio, scratch, staging, release, run_id):
+    """The seconds of aws, of wheelgate after the verdict, and of wheelgate before it."""
+    manifest = staged(dist := scratch / "dist", staging, run_id, 8 * 1024 * 1024)
+    names = [file.name for file in manifest.files]
+
+    def put(name):  # Without wheelgate, all builds share one staging folder.
+        minio.client.put_object(
+            Bucket=staging.name, Key=f"flat/{name}", Body=(dist / name).read_bytes()
         )
-        manifest = stage(
-            Path(dist),
-            f"{staging.store}staging/",
-            **cell,
-            repository="acme/wheels",
-            run_id=run_id,
-            run_attempt=1,
-            ref="release/2.14",
-            families=["all"],
-        )
-        for wheel in wheels:  # Without wheelgate, all builds share one staging folder.
-            s3.put_object(Bucket=staging.name, Key=f"flat/{wheel.name}", Body=wheel.read_bytes())
 
-    target = f"{release.store}whl/"
+    in_parallel(put, names)
+    shutil.rmtree(dist)
+    target = open_store(f"{release.store}whl/")
     # aws goes first, so its copies are not yet there. They are removed before wheelgate's turn.
-    theirs = seconds(with_aws, aws, f"{staging.store}flat/", target, label)
-    for wheel in wheels:
-        s3.head_object(Bucket=release.name, Key=f"whl/{wheel.name}")
-        s3.delete_object(Bucket=release.name, Key=f"whl/{wheel.name}")
-    ours = seconds(with_wheelgate, manifest, target)
-    for file in manifest.files:  # Only to spare the disk.
-        s3.delete_object(Bucket=release.name, Key=f"whl/{file.name}")
-        s3.delete_object(Bucket=staging.name, Key=f"flat/{file.name}")
-        s3.delete_object(
-            Bucket=staging.name, Key=manifest.location.removeprefix(staging.store) + file.name
-        )
-    return theirs, ours
+    theirs = seconds(with_aws, staging, release, run_id)
+    assert all(in_parallel(target.stat, names))
+    target.delete(names)
+    ahead = seconds(check_ahead, [manifest])
+    ours = seconds(with_wheelgate, manifest, release)
+    for url in (target.url, f"{staging.store}flat/", manifest.location):  # To spare the disk.
+        open_store(url).delete(names)
+    return theirs, ours, ahead
 
 
-def fill(minio, bucket, folder, count):
-    def put(number):
-        name = f"torch-2.{number}.0+rocm7-cp312-cp312-linux_x86_64.whl"
-        minio.client.put_object(Bucket=bucket.name, Key=folder + name, Body=b"old")
-
-    in_parallel(put, range(count))
-
-
-def report(title, rounds, target):
-    theirs, ours = (statistics.median(times) for times in zip(*rounds, strict=True))
-    each = ", ".join(f"{a:.2f}/{b:.2f}" for a, b in rounds)
-    print(
-        f"{title}: aws {theirs:.2f} s, wheelgate {ours:.2f} s, {theirs / ours:.2f} times as fast "
-        f"(target {target}; medians of {each})",
-        flush=True,
+def fill(minio, scratch, staging, release, count):
+    """Older objects in both stores, and a link to each on the pages of the 64 projects."""
+    manifest = staged(scratch / "first", staging, 1, 0)
+    with_wheelgate(manifest, release)
+    store, projects = (
+        open_store(f"{release.store}whl/"),
+        [project_of(f.name) for f in manifest.files],
     )
-    return theirs / ours >= target
+    older = [x for name in projects for x in lengthen_page(store, f"{name}/", -(-count // FILES))]
+    # Through its API, MinIO takes minutes for these. It keeps a small object as one file.
+    minio.client.put_object(Bucket=staging.name, Key="sample", Body=b"old")
+    sample = (minio.directory / staging.name / "sample/xl.meta").read_bytes()
+    for bucket, folder in ((staging, "flat"), (release, "whl")):
+        for name in older:
+            (path := minio.directory / bucket.name / folder / name).mkdir(parents=True)
+            (path / "xl.meta").write_bytes(sample)
+    assert len(open_store(f"{staging.store}flat/").walk("")) >= count
+    assert store.read(older[-1]).data == b"old"
 
 
-def main():
+def compare(title, rounds, target):
+    theirs, ours, ahead = (median(times) for times in zip(*rounds, strict=True))
+    figure = (
+        f"{title}: aws {theirs:.2f} s, wheelgate {ours:.2f} s, {theirs / ours:.2f} times as fast"
+    )
+    report(figure, target, theirs / ours >= target)
+    each = ", ".join(f"{a:.2f}/{b:.2f}" for a, b, _ in rounds)
+    note(f"Medians of {each}. Checking while the tests ran took {ahead:.2f} s more.")
+
+
+def main(scratch):
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["empty", "proxy", "older"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--older", type=int, default=20_000, help="objects in each store")
     options = parser.parse_args()
-    tools = Path(__file__).parents[2] / ".tools" / "awscli" / "bin"
-    aws = shutil.which("aws", path=tools) or shutil.which("aws")
-    if not aws or not find_minio():
+    if not AWS or not find_minio():
         sys.exit("This needs minio and aws. See --help.")
 
     with running_minio() as minio, pytest.MonkeyPatch.context() as patch:
         use_environment(minio, patch)
-        runs = range(101, 101 + options.rounds)
-        empty = [one_round(minio, aws, minio.new_bucket(), minio.new_bucket(), n) for n in runs]
-        met = report("Empty stores", empty, 1.3)
-        if options.older:
-            staging, release = minio.new_bucket(), minio.new_bucket()
-            fill(minio, staging, "flat/", options.older)
-            fill(minio, release, "whl/", options.older)
-            full = [one_round(minio, aws, staging, release, n) for n in runs]
-            met &= report(f"{options.older} older objects", full, 4)
-    sys.exit(0 if met else 1)
+
+        def rounds(buckets=lambda: (minio.new_bucket(), minio.new_bucket())):
+            return [one_round(minio, scratch, *buckets(), 101 + n) for n in range(options.rounds)]
+
+        if "empty" in options.cases:
+            compare("Empty stores", rounds(), 1.3)
+        if "proxy" in options.cases:
+            with delaying(minio.endpoint, DELAY) as url, patch.context() as inner:
+                inner.setenv("AWS_ENDPOINT_URL", url)
+                compare(f"Empty, with {DELAY * 1000:.0f} ms added to each call", rounds(), 2)
+        if "older" in options.cases:
+            buckets = minio.new_bucket(), minio.new_bucket()
+            fill(minio, scratch, *buckets, options.older)
+            compare(f"{options.older} older objects and their pages", rounds(lambda: buckets), 4)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)
