@@ -105,10 +105,11 @@ async def _advance(context: Context, store: str, repository: str, channel: str) 
     step = _Step(context, ChannelStore(repository, channel, found.destination), current.policy)
     try:
         await step.take(state, paused=paused)
-    except WheelgateError as error:
-        log.warning("retention failed", store=store, error=str(error))
+    except Exception as error:
+        unforeseen = not isinstance(error, WheelgateError)
+        log.warning("retention failed", store=store, error=str(error), exc_info=unforeseen)
         failed = state.replace(writing=step.writing or state.writing, next_at=now + AFTER_ERROR)
-        await step.note(failed.replace(report=report.replace(error=str(error))))
+        await step.note(failed.replace(report=report.replace(error=str(error) or repr(error))))
 
 
 class _Step:

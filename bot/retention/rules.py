@@ -129,7 +129,7 @@ def meeting(pins: Iterable[str], keys: Iterable[str]) -> dict[str, list[str]]:
             by_project[name.project].append((key, name))
 
     def meet(pin: Requirement) -> list[str]:
-        files = by_project.get(pin.name, ())
+        files = by_project.get(canonicalize_name(pin.name), ())
         return [key for key, x in files if pin.specifier.contains(x.version, prereleases=True)]
 
     return {pin: meet(Requirement(pin)) for pin in pins}

@@ -155,6 +155,29 @@ def test_files_that_wheelgate_did_not_put_there_stay(site):
     assert stored(site) == listed(site) == ["ext 0.5", "ext 2", "swapped 1", "tool 1"]
 
 
+def test_on_s3_another_tools_upload_stays_even_with_the_released_bytes(s3):
+    name = release(s3, 1, "ext 1").files[0].name
+    release(s3, 2, "ext 2")
+    s3.release.put(name, s3.release.read(name).data)
+
+    expire(s3, 99)
+
+    assert stored(s3) == ["ext 1", "ext 2"]
+
+
+def test_it_finds_files_and_pages_in_an_index_for_each_family(local):
+    template = f"{local.destination.store}/{{family}}/"
+    local.destination = replace(local.destination, store=template, layout="by-project")
+    release(local, 1, "ext 1")
+    release(local, 2, "ext 2")
+
+    expire(local, 99)
+
+    assert stored(local) == ["ext 2"]
+    assert [str(link.version) for link in local.links("gfx110X/ext")] == ["2"]
+    assert audit(local.destination) == []
+
+
 def test_a_yanked_promotion_that_never_finished_goes_and_one_under_way_stays(local):
     for day in (1, 2):
         with pytest.raises(Stopped):
