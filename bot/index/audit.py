@@ -134,7 +134,8 @@ def _unfinished(store: Store, receipt_id: str, keys: Collection[str]) -> AuditFi
     which = f", and pip may offer them: {words.some(map(name_of, names), 10)}" if names else ""
     return AuditFinding(
         "unfinished",
-        f"Promotion {receipt_id} is being published. {len(names)} of its {len(keys)} files are in "
+        f"Promotion {receipt_id} is being published. {len(names)} of its "
+        f"{words.count(len(keys), 'file')} {'is' if len(names) == 1 else 'are'} in "
         f"{store.url}{which}. A running server finishes or yanks it.",
         files=names,
     )

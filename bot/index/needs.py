@@ -90,7 +90,7 @@ class NeedChecker:
         """
         yanked = self._yanked
         urls = filled([self.destination.url or ""], manifest.path_values, manifest.families)
-        pages = (self._others.page(url, need.project).of_versions(need.admits) for url in urls)
+        pages = (need.candidates(self._others.page(url, need.project)) for url in urls)
         if all(need.is_met_by(x for x in page if x.name not in yanked) for page in pages):
             return False
         if outage := self._others.outage(urls):

@@ -15,7 +15,7 @@ from functools import partial
 from bot.errors import Unavailable
 from bot.store.base import Blob, Store, TargetChanged
 from bot.wheels.layout import Destination
-from bot.wheels.long_pages import Edit, Page
+from bot.wheels.long_pages import Edit, Page, parsed_page
 from bot.wheels.pages import GENERATOR, Link, with_links
 
 PAGE = "index.html"
@@ -34,7 +34,7 @@ def tries(subject: str) -> Iterator[int]:
 
 
 def page_of(blob: Blob | None) -> Page:
-    return Page.parse(blob.data.decode(errors="replace")) if blob else _EMPTY
+    return parsed_page(blob.data) if blob else _EMPTY
 
 
 def links_of(blob: Blob | None) -> list[Link]:

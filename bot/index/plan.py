@@ -21,6 +21,7 @@ from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Problem, WheelSet
 from bot.wheels.environment import Environment
 from bot.wheels.layout import Destination, href, name_of
+from bot.wheels.long_pages import same_or_preferred
 from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile
 from bot.wheels.metadata import Wheel, sdist_digest
 from bot.wheels.pages import Link, wheel_link
@@ -213,14 +214,9 @@ class _Checker:
                 self.warnings.append(warning)
 
     def _rivals(self, folder: str) -> list[Link]:
-        """The links that a check can be about: those of a new file's version, and any that pip
-        would prefer for their local version alone."""
-        versions = {item.wheel.version for item in self.items.values() if item.folder == folder}
-        lowest = min(versions)
-        public = {version.public for version in versions}
-        return self.pages[folder].merged.of_versions(
-            lambda each: each >= lowest and (each in versions or each.public in public)
-        )
+        """The links of a page that a check can be about."""
+        versions = {str(x.wheel.version) for x in self.items.values() if x.folder == folder}
+        return self.pages[folder].merged.of_versions(*map(same_or_preferred, versions))
 
     def _set_of(self, manifest: Manifest) -> WheelSet:
         if manifest.location not in self._sets:

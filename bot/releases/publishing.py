@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 
+from bot import words
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import Build
@@ -58,8 +59,8 @@ async def attempt(
             await waiting.remember(context, build, promotion, plan.awaited)
         return plan
     if dry_run:
-        files = sum(map(len, plan.files))
-        return Stop("shadow", (f"{files} files would go to {promotion.store}.", *plan.warnings))
+        files = words.count(sum(map(len, plan.files)), "file")
+        return Stop("shadow", (f"{files} would go to {promotion.store}.", *plan.warnings))
     # The checks took a while, and a yank may have come meanwhile.
     if place := await channel_store(context, build.repository, build.channel):
         await reconcile_decisions(context, place)

@@ -8,10 +8,9 @@ from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from bot.wheels.environment import Environment
-from bot.wheels.long_pages import Page
+from bot.wheels.long_pages import Page, admitted_by
 from bot.wheels.manifest import without_spare_sdists
 from bot.wheels.metadata import Wheel, pinned_version
 from bot.wheels.pages import Link
@@ -139,10 +138,10 @@ class Need:
         return any(self.environment.satisfies(link, self.requirement) for link in links)
 
     def is_met_on(self, page: Page) -> bool:
-        return self.is_met_by(page.of_versions(self.admits))
+        return self.is_met_by(self.candidates(page))
 
-    def admits(self, version: Version) -> bool:
-        return self.requirement.specifier.contains(version, prereleases=True)
+    def candidates(self, page: Page) -> list[Link]:
+        return page.of_versions(admitted_by(str(self.requirement.specifier)))
 
     def __str__(self) -> str:
         asker = f"{self.wheel.project}[{self.extra}]" if self.extra else self.wheel.project

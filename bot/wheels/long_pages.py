@@ -8,20 +8,21 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from html import unescape
-from itertools import compress
+from itertools import compress, count
 from typing import Self
 from urllib.parse import unquote, urljoin
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from bot.wheels.metadata import parse_name
 from bot.wheels.pages import Link, parse_page, render_anchor, render_anchors
 
 _ANCHOR = re.compile(
-    r"""(<a\ href="(?:[\w.%+:~-]*+/)*+
-    [\w.]++-([\w.!+%]+)(?:-[\w.-]*\.whl|\.tar\.gz)(?:\#[\w=]*+)?"
+    r"""(<a\ href="(?:[a-zA-Z0-9_.%+:~-]*+/)*+
+    [a-zA-Z0-9_.]++-([a-zA-Z0-9_.!+%]+)(?:-[a-zA-Z0-9_.-]*\.whl|\.tar\.gz)(?:\#[a-zA-Z0-9=]*+)?"
     (?:\ data-[a-z-]++="[^"]*+")*+>[^<]*+</a>)""",
     re.ASCII | re.VERBOSE,
 )
@@ -36,7 +37,35 @@ _PLAIN_MARKUP = re.compile(
 )
 """Whole tags, none of which changes how the rest of the page is read, as `<base>` would."""
 
+_KEPT_FILTERS = 32
+
 Edit = Callable[[list[Link]], list[Link]]
+
+
+class VersionFilter(dict[str, bool]):
+    """A test of versions that keeps its answers, since the pages of an index share versions.
+
+    By a version's text in an anchor, it is True if that anchor must be parsed.
+    """
+
+    def __init__(self, wanted: Callable[[Version], bool]) -> None:
+        self.wanted = wanted
+
+    def __missing__(self, text: str) -> bool:
+        self[text] = answer = (version := _version(text)) is None or self.wanted(version)
+        return answer
+
+
+@lru_cache(maxsize=_KEPT_FILTERS)
+def admitted_by(specifier: str) -> VersionFilter:
+    return VersionFilter(partial(SpecifierSet(specifier).contains, prereleases=True))
+
+
+@lru_cache(maxsize=_KEPT_FILTERS)
+def same_or_preferred(version: str) -> VersionFilter:
+    """This version, and those that pip would prefer to it for their local part alone."""
+    own = Version(version)
+    return VersionFilter(lambda each: each == own or (each > own and each.public == own.public))
 
 
 @dataclass(frozen=True)
@@ -79,10 +108,10 @@ class Page:
             for anchor in self.anchors
         }
 
-    def of_versions(self, wanted: Callable[[Version], bool]) -> list[Link]:
-        """The links to files whose version is wanted."""
-        found = (x for at in self._places(wanted) for x in self._parsed(self.anchors[at]))
-        return [link for link in found if link.version is not None and wanted(link.version)]
+    def of_versions(self, *filters: VersionFilter) -> list[Link]:
+        """The links to files whose version passes one of the filters."""
+        found = (x for at in self._places(filters) for x in self._parsed(self.anchors[at]))
+        return [x for x in found if (v := x.version) and any(each.wanted(v) for each in filters)]
 
     def named(self, names: Collection[str]) -> list[Link]:
         return [link for _, link in self._named(names)]
@@ -116,21 +145,24 @@ class Page:
         )
 
     def render(self, title: str) -> str:
-        lines = [each if isinstance(each, str) else render_anchor(each) for each in self.anchors]
+        lines = [x if isinstance(x, str) else render_anchor(x) for x in self.anchors]
         return render_anchors(title, lines)
 
     def _named(self, names: Collection[str]) -> list[tuple[int, Link]]:
         parsed = [parse_name(name) for name in names]
-        versions = [each.version for each in parsed if each]
+        versions = {str(each.version) for each in parsed if each}
         # A name that is no valid file name has no version to look for.
-        places = self._places(versions.__contains__) if all(parsed) else range(len(self.anchors))
+        if all(parsed) and len(versions) <= _KEPT_FILTERS:
+            places = self._places(map(same_or_preferred, versions))
+        else:
+            places = list(range(len(self.anchors)))
         found = ((at, link) for at in places for link in self._parsed(self.anchors[at]))
         return [(at, link) for at, link in found if link.name in names]
 
-    def _places(self, wanted: Callable[[Version], bool]) -> Iterable[int]:
+    def _places(self, filters: Iterable[VersionFilter]) -> list[int]:
         """Where the anchors are whose version is wanted, or cannot be told without parsing."""
-        texts = {x for x in set(self.versions) if (v := _version(x)) is None or wanted(v)}
-        return compress(range(len(self.versions)), map(texts.__contains__, self.versions))
+        found = (compress(count(), map(each.__getitem__, self.versions)) for each in filters)
+        return sorted({at for places in found for at in places})
 
     def _parsed(self, anchor: str | Link) -> list[Link]:
         if isinstance(anchor, Link):
@@ -144,6 +176,12 @@ class Page:
             return [Link(urljoin(self.url, attributes.pop("href")), tuple(attributes.items()))]
         except ValueError:
             return []
+
+
+@lru_cache(maxsize=2)
+def parsed_page(data: bytes, url: str = "") -> Page:
+    """The last pages are kept, since promotions that wait all poll the same one."""
+    return Page.parse(data.decode(errors="replace"), url)
 
 
 @lru_cache(maxsize=16_384)

@@ -42,7 +42,8 @@ async def promotions(rig, server, db):
         for channel, seconds in times.items():
             cell = await almost_passed(rig, channel)
             seconds.append(await cpu_of(server, passed(rig, cell)))
-            assert await db.promotions.count(run_id=cell.run.id, state="released")
+            build = await db.builds.first(run_id=cell.run.id)
+            assert await db.promotions.count(build_id=build.id, state="released")
     new, old = map(median, times.values())
     figure = f"CPU of a promotion of {FILES} files: new {new:.2f} s, a year {old:.2f} s"
     report(f"{figure}, {old / new:.1f} times", "under 3", old / new < 3)
@@ -63,9 +64,11 @@ async def polls(rig, server, db, policy):
 
     seconds = median([await cpu_of(server, poll()) for _ in range(ROUNDS)])
     report(f"CPU of a poll of {WAITING} that wait: {seconds:.2f} s", "0.2 s", seconds <= 0.2)
+    before = server.cpu_seconds
     rig.push_policy(f"{policy}# changed\n")
     await caught_up(rig)
-    note(f"With every check, as twice an hour: {await cpu_of(server, poll()):.2f} s")
+    await poll()
+    note(f"A new policy, and every check of the ten: {server.cpu_seconds - before:.2f} s")
 
 
 def yank(rig, run_id):
@@ -94,7 +97,7 @@ async def measure(root, store=None):
             db = Database(rig.environ["DATABASE_URL"], time.time)
             for channel in rig.policy.channels:
                 await passed(rig, await almost_passed(rig, channel))
-            await age(rig, "old")
+            await asyncio.to_thread(age, rig, "old")
             await caught_up(rig)
             last = await promotions(rig, server, db)
             await polls(rig, server, db, policy)

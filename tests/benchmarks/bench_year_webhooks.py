@@ -43,12 +43,12 @@ async def keep_sending(rig, latencies):
 
 async def promote_all(rig, db, latencies):
     cells = [await almost_passed(rig, channel) for channel in CHANNELS]
+    builds = [(await db.builds.first(run_id=cell.run.id)).id for cell in cells]
     sender, began = asyncio.create_task(keep_sending(rig, latencies)), time.perf_counter()
     for cell in cells:
         cell.test("gfx1151")
         cell.run.finish()
-    runs = [cell.run.id for cell in cells]
-    while await db.promotions.count(run_id=runs, state="released") < len(cells):
+    while await db.promotions.count(build_id=builds, state="released") < len(cells):
         assert not sender.done(), sender.exception()
         assert time.perf_counter() - began < 300
         await asyncio.sleep(0.2)
@@ -65,7 +65,7 @@ async def main(root):
             await caught_up(rig)
             await passed(rig, *[await almost_passed(rig, channel) for channel in CHANNELS])
             for channel in CHANNELS:
-                await age(rig, channel)
+                await asyncio.to_thread(age, rig, channel)
             db, latencies = Database(rig.environ["DATABASE_URL"], time.time), []
             seconds = [await promote_all(rig, db, latencies) for _ in range(ROUNDS)]
             db.connections.close()

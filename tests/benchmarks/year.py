@@ -1,13 +1,14 @@
 """A year of nightlies in a release store and in the database, copied from one real promotion."""
 
-import time
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 from urllib.parse import quote
 
-from bot.db.database import Database
 from bot.index import catalog
-from bot.index.ledger import DRAFTS, encode, receipt_key
+from bot.index.ledger import DRAFTS, receipt_key
 from bot.index.pages import Pages
+from bot.releases.model import Promotion
 from bot.sandbox.pipeline import Pipeline
 from bot.store.base import in_parallel
 from bot.store.directory import DirectoryStore
@@ -88,30 +89,38 @@ def lengthen_page(store, folder, count):
     return [last.name.replace(own, each) for each in versions]
 
 
-async def age(rig, channel):
+def age(rig, channel):
     """Give a channel with one release a year of them: links, records and rows, but no wheels."""
-    db = Database(rig.environ["DATABASE_URL"], time.time)
-    [first] = await db.promotions.find(channel=channel)
-    store, receipt = open_store(first.store), first.receipt
-    for file in receipt.files:
-        lengthen_page(store, f"{project_of(file.name)}/", YEAR - 1)
+    with closing(sqlite3.connect(rig.root / "wheelgate.sqlite", timeout=60)) as db, db:
+        db.row_factory = sqlite3.Row
+        [row] = map(dict, db.execute("select * from app_promotion where channel = ?", [channel]))
+        first = Promotion.parse(row["body"])
+        store, files = open_store(first.store), first.receipt.files
+        for file in files:
+            lengthen_page(store, f"{project_of(file.name)}/", YEAR - 1)
 
-    own = str(parse_name(receipt.files[0].name).version)
-    stored, entry = encode(receipt).decode(), store.read(f"{catalog.ENTRIES}{own}.json").data
-    records, promotions = {}, []
-    for number, version in enumerate(older_versions(YEAR - 1)):
-        name, at = f"{number}-{channel}", first.created_at - timedelta(hours=(YEAR - number) * 2.4)
-        text = stored.replace(own, version).replace(first.id, name)
-        older = receipt.model_validate_json(text).replace(promoted_at=at)
-        records[receipt_key(name)] = records[receipt_key(name, DRAFTS)] = encode(older)
-        records[f"{catalog.ENTRIES}{version}.json"] = entry.replace(
-            own.encode(), version.encode()
-        ).replace(first.id.encode(), name.encode())
-        promotions.append(first.replace(id=name, created_at=at, receipt=older, build_id=name))
-    await db.promotions.add(*promotions)
-    db.connections.close()
+        own, moment = str(parse_name(files[0].name).version), first.released_at
+        receipt = store.read(receipt_key(first.id)).data.decode()
+        entry = store.read(f"{catalog.ENTRIES}{own}.json").data.decode()
+        records, rows = {}, []
+        for number, version in enumerate(older_versions(YEAR - 1)):
+            name, at = f"{number}-{channel}", moment - timedelta(hours=(YEAR - number) * 2.4)
+            changes = {own: version, first.id: name, f"{moment:%FT%T}": f"{at:%FT%T}"}
+            older = _with(changes, receipt).encode()
+            records[receipt_key(name)] = records[receipt_key(name, DRAFTS)] = older
+            records[f"{catalog.ENTRIES}{version}.json"] = _with(changes, entry).encode()
+            times = dict.fromkeys(["created_at", "released_at"], at.timestamp())
+            body = _with(changes | {first.build_id: name}, row["body"])
+            rows.append([*(row | times | {"id": name, "build_id": name, "body": body}).values()])
+        db.executemany(f"insert into app_promotion values ({', '.join('?' * len(row))})", rows)
     if isinstance(store, DirectoryStore):  # Its own writes wait for the disk.
         for key, data in records.items():
             (store.root / key).write_bytes(data)
     else:
         in_parallel(lambda key: store.put(key, records[key]), records)
+
+
+def _with(changes, text):
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    return text

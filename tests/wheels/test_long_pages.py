@@ -5,7 +5,7 @@ import random
 import pytest
 from packaging.version import Version
 
-from bot.wheels.long_pages import Page
+from bot.wheels.long_pages import Page, VersionFilter
 from bot.wheels.pages import Link, parse_page, render_page, with_links
 
 ROUNDS = 300
@@ -49,7 +49,8 @@ def test_any_page_is_read_as_the_general_parser_reads_it(url):
 
         assert page.links() == links, html
         for version in map(Version, ["1", "2.1+gpu1", "1!2"]):
-            assert page.of_versions(version.__eq__) == [x for x in links if x.version == version]
+            wanted = [x for x in links if x.version and x.version == version]
+            assert page.of_versions(VersionFilter(version.__eq__)) == wanted
         for name in {link.name for link in links}:
             assert page.named([name]) == [x for x in links if x.name == name], html
         assert url or page.names() == {link.name for link in links}
