@@ -42,6 +42,7 @@ _TYPES = {
     "bool_type": "must be true or false, without quotes",
     "int_type": "must be a whole number, without quotes",
     "float_type": "must be a number, without quotes",
+    "date_type": "must be a date such as 2030-01-31, without quotes",
     "missing": "is required",
 }
 
@@ -158,6 +159,10 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[Place, s
     if fault["type"] == "literal_error" and "'" in fault["ctx"]["expected"]:
         choices, given = re.findall("'([^']*)'", fault["ctx"]["expected"]), str(fault["input"])
         return place, f"unknown value '{given}'. {suggest(given, choices)}"
+    if fault["type"] == "literal_error" and isinstance(fault["input"], str):
+        return place, f"must be {fault['ctx']['expected']}, without quotes."
+    if fault["type"] in ("too_short", "string_too_short") and not fault["input"]:
+        return place, "may not be empty."
     message = _TYPES.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
     return place, message if message.endswith((".", "?")) else f"{message}."
 

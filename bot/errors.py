@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 from pydantic import ValidationError
 
@@ -32,7 +33,7 @@ class Unavailable(WheelgateError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
     by_lower = {each.lower(): each for each in known}
-    wanted = name[:100].lower()
+    wanted = normalize("NFKC", name[:100]).lower()
     if nearest := get_close_matches(wanted, _candidates(wanted, list(by_lower)), n=1, cutoff=0.6):
         return f"Did you mean '{by_lower[nearest[0]]}'?"
     choices = some(by_lower.values(), MAX_CHOICES)

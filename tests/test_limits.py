@@ -68,6 +68,20 @@ def test_an_oversized_input_gets_one_short_line(case, read, tmp_path):
     assert len(str(error.value)) < 2100
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("version = 1", 'version = "1"', "version: must be 1, without quotes."),
+        ('refs = ["release/{version}"]', "refs = []", "refs: may not be empty."),
+        ('on = ["ref"]', 'on = ["\uff52\uff45\uff46"]', "Did you mean 'ref'?"),
+    ],
+)
+def test_a_value_as_people_type_it_gets_the_fix(old, new, words):
+    with pytest.raises(BadInput) as error:
+        load_policy(changed(old, new))
+    assert words in str(error.value)
+
+
 def test_a_refusal_names_its_line():
     with pytest.raises(BadInput, match=r"^a\.toml:4: a dotted key"):
         check_size("x = '''\n\n'''\n" + "a." * 16 + "a = 1", "a.toml")
@@ -101,6 +115,11 @@ def test_inputs_that_grow_without_bound_are_not_filled():
 def test_a_value_may_reach_its_limit():
     text = adding("channels.nightly", f"staging_days = 700_000\nlabels = ['{'a' * 1000}']")
     assert load_policy(text).channels["nightly"].staging_days == 700_000
+
+
+def test_half_a_surrogate_pair_in_a_name_is_replaced():
+    [job] = saved_facts('[{"id": 1, "name": "\u00e9 \\ud83d...", "status": "queued"}]', "a").jobs
+    assert '"name":"\u00e9 ?..."' in job.model_dump_json()
 
 
 def test_long_output_between_tags_is_no_long_tag():

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from bot.model import Many, Model
 from bot.wheels.evidence import Evidence
@@ -37,8 +37,16 @@ class Ending(Model):
     """The "person" who cancelled it is a GitHub App, such as wheelgate."""
 
 
+def _storable(text: str) -> str:
+    """A name that was cut within a surrogate pair arrives in JSON, and has no UTF-8."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+_Name = Annotated[str, AfterValidator(_storable)]
+
+
 class Step(Model):
-    name: str
+    name: _Name
     conclusion: str | None = None
 
 
@@ -46,7 +54,7 @@ class Job(Model):
     """A job as GitHub's API and webhooks give it."""
 
     id: int
-    name: str
+    name: _Name
     status: str
     conclusion: str | None = None
     run_id: int = 0
@@ -55,7 +63,7 @@ class Job(Model):
     created_at: AwareDatetime | None = None
     started_at: AwareDatetime | None = None
     completed_at: AwareDatetime | None = None
-    runner_name: str | None = None
+    runner_name: _Name | None = None
     steps: Many[Step] | None = None
     check_run_url: str | None = Field(default=None, exclude=True)
     ending: Ending | None = None

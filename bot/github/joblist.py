@@ -15,6 +15,7 @@ from bot.model import Many, Model
 
 MAX_PAGES = 10_000
 MAX_JOBS = 50_000
+MAX_STEPS = 500_000
 
 _NOT_SPACE = re.compile(r"\S")
 
@@ -63,14 +64,26 @@ def saved_facts(text: str, name: str) -> RunFacts:
 def _saved_pages(text: str, name: str) -> list[Any]:
     values = list(islice(_json_values(text), MAX_PAGES + 1))
     pages = [page for value in values for page in _as_pages(value)]
-    advice = "Save one run's jobs with `gh api --paginate`."
-    if max(len(values), len(pages)) > MAX_PAGES:
-        raise BadInput(f"{name} has more than the limit of {MAX_PAGES:,} pages. {advice}")
+    _check_count(name, max(len(values), len(pages)), MAX_PAGES, "pages")
     for page in pages:
         _check_is_page(page, name)
-    if sum(len(page["jobs"]) for page in pages if isinstance(page["jobs"], list)) > MAX_JOBS:
-        raise BadInput(f"{name} has more than the limit of {MAX_JOBS:,} jobs. {advice}")
+    jobs = [job for page in pages for job in _listed(page, "jobs")]
+    _check_count(name, len(jobs), MAX_JOBS, "jobs")
+    _check_count(name, sum(len(_listed(job, "steps")) for job in jobs), MAX_STEPS, "steps")
     return pages
+
+
+def _listed(value: Any, key: str) -> list[Any]:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, list) else []
+
+
+def _check_count(name: str, number: int, limit: int, what: str) -> None:
+    if number > limit:
+        raise BadInput(
+            f"{name} has more than the limit of {limit:,} {what}. "
+            "Save one run's jobs with `gh api --paginate`."
+        )
 
 
 def _check_is_page(page: Any, name: str) -> None:

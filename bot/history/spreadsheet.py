@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from bot.errors import BadInput
 from bot.files import fold
+from bot.words import count
 
 Row = tuple[int, dict[str, str]]
 """A line's number, and its values by column."""
@@ -55,7 +56,7 @@ def read_rows(
                 continue
             if len(values) < width or any(values[len(columns) :]):
                 raise BadInput(
-                    f"{name}:{line}: this row has {len(values)} values, and the header "
+                    f"{name}:{line}: this row has {count(len(values), 'value')}, and the header "
                     f"{len(columns)}. Mend or delete it, and quote values that hold {delimiter!r}."
                 )
             if _column(values[width - 1]) != columns[width - 1]:

@@ -39,11 +39,13 @@ def _rules(patterns: tuple[str, ...]) -> list[tuple[bool, Expression]]:
 def check_glob(pattern: str) -> str:
     path = pattern.removeprefix("!")
     if not path or path.startswith(("/", "./")) or path.endswith("/"):
-        raise BadValue(f"{pattern!r} matches no file. Write a path such as 'src/**' or '*.md'.")
+        raise BadValue(
+            f"{pattern[:80]!r} matches no file. Write a path such as 'src/**' or '*.md'."
+        )
     try:
         Expression(_translated(path))
     except BadExpression as error:
-        raise BadValue(f"{pattern!r} is not a path pattern: {error}.") from None
+        raise BadValue(f"{pattern[:80]!r} is not a path pattern: {error}.") from None
     return pattern
 
 

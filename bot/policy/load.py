@@ -31,7 +31,9 @@ def _checked(text: str, name: str) -> Policy:
     document.check_size(text, name)
     values = document.read_toml(text, name)
     document.refuse(text, name, limits.value_faults(values))
-    policy = _with_inherited(document.validated(Policy, values, text, name), text, name)
+    policy = document.validated(Policy, values, text, name)
+    document.refuse(text, name, onward.path_faults(policy))
+    policy = onward.with_inherited(policy)
     document.refuse(text, name, limits.matrix_faults(policy))
     document.refuse(text, name, references.faults(policy))
     return policy
@@ -39,16 +41,9 @@ def _checked(text: str, name: str) -> Policy:
 
 @lru_cache(maxsize=256)
 def load_frozen(text: str, name: str = DEFAULT_PATH) -> Policy:
-    """Parse a policy that was once accepted, perhaps before there were limits on its size."""
+    """Parse a policy that was once accepted, without today's limits and checks between tables."""
     values = limits.clamped(document.read_toml(text, name))
-    policy = _with_inherited(document.validated(Policy, values, text, name), text, name)
-    document.refuse(text, name, references.faults(policy))
-    return policy
-
-
-def _with_inherited(policy: Policy, text: str, name: str) -> Policy:
-    document.refuse(text, name, onward.path_faults(policy))
-    return onward.with_inherited(policy)
+    return onward.with_inherited(document.validated(Policy, values, text, name))
 
 
 def policy_hash(text: str) -> str:

@@ -68,8 +68,11 @@ def compare(before: Policy | None, after: Policy) -> Comparison:
     was, now = ({repr(rule): rule for rule in p.exclude} for p in (before or after, after))
     rules = [(was | now)[key] for key in was.keys() ^ now.keys()]
     singled = sorted({ref for rule in rules for ref in rule.refs})
-    for policy in filter(None, (before, after)):
-        _check_size(policy, len(singled))
+    _check_size(after, len(singled))
+    try:
+        _check_size(before or after, len(singled))
+    except BadInput:
+        return compare(None, after)  # A change that shrinks such a policy must be able to pass.
     names = dict.fromkeys([*after.channels, *(before.channels if before else ())])
     changes = (
         ChannelChange(name, _matrix(before, name, singled), _matrix(after, name, singled))
@@ -148,11 +151,12 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
         count = len(cell.families) if workflow.builds_per_family else 1
         builds += count
         minutes += count * (workflow.build_minutes or 0)
+        tested = set(cell.tested)
         for family in cell.families:
             target = PlannedTarget(
                 label, cell.platform, cell.python, family, "tested", cell.cell.axes
             )
-            if family not in cell.tested:
+            if family not in tested:
                 bypassed = policy.families[family].bypass_on(cell.platform)
                 target = target._replace(test="bypassed" if bypassed else "untested")
             targets.append(target)

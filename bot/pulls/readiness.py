@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bot.github.model import Proposal
 from bot.policy.globs import selects
 from bot.policy.pulls import Readiness
-from bot.words import some
+from bot.words import count, some
 
 _TEMPLATE = re.compile(r"<!--.*?(?:-->|\Z)|^#{1,6}[ \t][^\n]*", re.DOTALL | re.MULTILINE)
 _ISSUE = r"(?<!&)#\d+\b|\bGH-\d+\b|/issues/\d+\b"
@@ -32,7 +32,7 @@ def check_rules(rules: Readiness, pull: Proposal) -> list[RuleResult]:
     if rules.min_description:
         enough = len(written) >= rules.min_description
         advice = f" Say what changes and why, in at least {rules.min_description}."
-        message = f"It has {len(written)} characters.{'' if enough else advice}"
+        message = f"It has {count(len(written), 'character')}.{'' if enough else advice}"
         found.append(RuleResult("Description", enough, message))
     if rules.require_reference:
         found.append(_reference(rules, f"{pull.title}\n{written}"))

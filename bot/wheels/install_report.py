@@ -53,7 +53,7 @@ class _Markers(Model):
 
 
 class _InstallReport(Model):
-    install: tuple[_Entry, ...] = Field(fail_fast=True)
+    install: tuple[_Entry, ...] = Field(fail_fast=True, max_length=MAX_INSTALLED)
     environment: _Markers = _Markers()
 
 
@@ -61,15 +61,19 @@ def parse_install_report(text: str, name: str) -> Installation:
     check_json_size(text, name)
     try:
         report = _InstallReport.model_validate_json(text)
-        if len(report.install) > MAX_INSTALLED:
-            raise ValueError(f"it lists more than the limit of {MAX_INSTALLED} packages")
         installed = tuple(map(_installed, report.install))
         return Installation(installed, report.environment.python_version)
     except ValueError as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        cause = _cause(error) if isinstance(error, ValidationError) else str(error)[:200]
         raise BadInput(
             f"{name} is not a usable install report ({cause}). Write it with pip install --report."
         ) from None
+
+
+def _cause(error: ValidationError) -> str:
+    if error.errors(include_input=False)[0]["type"] == "too_long":
+        return f"it lists more than the limit of {MAX_INSTALLED} packages"
+    return first_problem(error)
 
 
 def _installed(entry: _Entry) -> Installed:

@@ -16,6 +16,7 @@ from bot.wheels.tries import MAX_TEXT, ParsedReport, SuiteRun, TextStore, TimeSp
 from bot.words import count
 
 MAX_CASES = 2_000_000
+MAX_SUITES = 200_000
 MAX_DEPTH = 100
 MAX_TAG = 16 * MIB
 """Of one tag with its attributes, or of one comment. The text between tags may be of any size."""
@@ -86,7 +87,7 @@ class _ReportReader:
         self._suites: list[_OpenSuite] = []
         self._cases: list[_OpenCase] = []
         self._reason: _Reason | None = None
-        self._depth = 0
+        self._depth = self._suites_seen = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition("}")[2]
@@ -122,6 +123,9 @@ class _ReportReader:
             self._end_suite(self._suites.pop())
 
     def _start_suite(self, attributes: dict[str, str]) -> None:
+        self._suites_seen += 1
+        if self._suites_seen > MAX_SUITES:
+            raise ValueError(f"it has more than the limit of {MAX_SUITES:,} suites")
         parent = self._suites[-1] if self._suites else None
         # unittest-xml-reporting ends a suite's name with the time.
         name = re.sub(r"-[0-9]{14}$", "", attributes.get("name", ""))

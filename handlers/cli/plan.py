@@ -56,7 +56,8 @@ def plan(
 def _show(run: PlannedRun) -> None:
     typer.secho(run.workflow, bold=True)
     for cell in run.cells:
-        untested = [family for family in cell.families if family not in cell.tested]
+        tested = set(cell.tested)
+        untested = [family for family in cell.families if family not in tested]
         typer.echo(f"  {cell.label}")
         typer.echo(f"    tested:     {' '.join(cell.tested) or 'none'}")
         if untested:

@@ -132,8 +132,9 @@ async def artifacts(rig):
         rig.github.repositories["acme/pytorch"].push(f"release/3.{number}")
         await rig.settle()
         pipeline = await rig.pipeline(rig.repo.runs[-1])
-        pipeline.play()
+        pipeline.job().start()
         pipeline.run.upload_artifact(f"wheelgate-{name.split()[0]}-x", case.make().encode())
+        pipeline.play()
         pipeline.run.finish()
         await served(rig, name, lambda: rig.repo.checks[-1].conclusion == "failure")
 

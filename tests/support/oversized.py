@@ -121,6 +121,9 @@ PIP_REPORTS = {
     "60 MB of packages": Oversized(
         lambda: _pip_report(repeated(_package(), 510_000)), "the limit of", quick=False
     ),
+    "490,000 packages": Oversized(
+        lambda: _pip_report(repeated(_package(), 490_000)), "limit of 2000 packages", quick=False
+    ),
     "a 60 MB URL": Oversized(
         lambda: _pip_report(_package("a" * 60 * MB)), "at most 16384 characters", quick=False
     ),
@@ -140,13 +143,16 @@ JOB_LISTS = {
     ),
     "1,400,000 empty steps": Oversized(
         lambda: f'[{{"id":1,"name":"a","status":"queued","steps":[{repeated("{}", 1_400_000)}]}}]',
-        "jobs.0.steps.0.name",
+        "limit of 500,000 steps",
         quick=False,
     ),
 }
 
 JUNIT = {
     "30 MB deep": Oversized(lambda: "<testsuite>" + "<a>" * 10 * MB, "deeper than the limit"),
+    "30 MB of suites": Oversized(
+        lambda: "<testsuites>" + "<testsuite/>" * 2_500_000, "200,000 suites", quick=False
+    ),
     "a 100 MB attribute": Oversized(
         lambda: f'<testsuite><testcase name="{"a" * 100 * MB}"/></testsuite>',
         "limit of 16 MiB",
