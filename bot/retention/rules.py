@@ -43,7 +43,7 @@ class ReleaseSummary(Model):
 
 
 @dataclass
-class Selection:
+class FileFates:
     """The fate of the files of some old releases. Each is given by its key."""
 
     deleted: dict[str, str] = field(default_factory=dict)
@@ -157,7 +157,7 @@ def select(
     holders: Mapping[str, Holders],
     gone: Collection[str],
     pins_of: Callable[[Collection[str]], set[str]],
-) -> Selection:
+) -> FileFates:
     """Decide on the files of old releases. Every other release that is not `gone` is kept.
 
     `pins` are those of what is kept, and `pins_of` gives those of some files.
@@ -177,7 +177,7 @@ def select(
         spared |= added
         added = pinned(pins_of(added), open_keys) - spared
     leaving = {*gone, *(each.id for each in old)}
-    chosen = Selection({key: indexes[key] for key in marked})
+    chosen = FileFates({key: indexes[key] for key in marked})
     for key in open_keys:
         held = holders.get(key, Holders())
         shared = not leaving.issuperset(held.receipts)
@@ -201,7 +201,7 @@ def keys_of(cell: CellRecord, destination: Destination) -> list[str]:
 def with_removal(
     receipt: Receipt,
     destination: Destination,
-    chosen: Selection,
+    chosen: FileFates,
     newest: Mapping[str, set[str]],
     begun: Removal,
 ) -> Receipt:

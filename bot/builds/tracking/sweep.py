@@ -1,7 +1,7 @@
 """The periodic sweep: finding what webhooks missed, and deleting what is old."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bot.builds import policies
 from bot.builds.adopt import note_unclaimed
@@ -137,15 +137,19 @@ async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
         r.run_id for r in await db.runs.columns("run_id", repository=repository, state=IN_FLIGHT)
     }
     spare |= {each.run_id for each in await db.promotions.find(repository=repository, state=OPEN)}
+
+    def expiry(store: str | None) -> datetime:
+        days = max(channel.staging_days for channel in channels if channel.staging == store)
+        return context.now() - timedelta(days=days)
+
+    # Channels may name one folder in two ways, so every store spares what any index links to.
+    kept, linked = {run_id for run_id in spare if run_id}, set[str]()
+    for site in sites_of(current.policy):
+        if not context.may_write(repository, site.destination.store):
+            raise Refused(f"{site.destination.store} is not under `stores` any more.")
+        linked |= await context.blocking(indexes.expire, site, expiry(site.channel.staging))
     for store in {channel.staging for channel in channels if channel.staging}:
         if context.config.repositories[repository].allows(store):
-            days = max(channel.staging_days for channel in channels if channel.staging == store)
-            before = context.now() - timedelta(days=days)
-            kept, linked = {run_id for run_id in spare if run_id}, set[str]()
-            for site in (s for s in sites_of(current.policy) if s.channel.staging == store):
-                if not context.may_write(repository, site.destination.store):
-                    raise Refused(f"{site.destination.store} is not under `stores` any more.")
-                linked |= await context.blocking(indexes.expire, site, before)
             for name in (repository, *await context.names.former(repository)):
                 if name == repository or not context.config.served(name):
-                    await context.blocking(clean_staging, store, name, before, kept, linked)
+                    await context.blocking(clean_staging, store, name, expiry(store), kept, linked)
