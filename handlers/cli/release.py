@@ -174,4 +174,5 @@ def unyank(
 ) -> None:
     """Undo a yank. The channel stays on hold until `wheelgate resume`."""
     done = _yank(receipt, repository, actor, reason, policy_file, on=False)
-    _say(*(f"{r.id} is no longer yanked. A hold on {r.channel} stays." for r in done.receipts))
+    lines = (f"{r.id} is no longer yanked. A hold on {r.channel} stays." for r in done.receipts)
+    _say(*lines, notes=done.notes)

@@ -1,0 +1,53 @@
+"""Checks that are made early or are not repeated, and that still let nothing through."""
+
+import pytest
+
+from bot.index.staged import unchecked
+from bot.releases.waiting import FULL_CHECK
+from bot.store.urls import open_store
+from tests.support.policies import adding
+
+
+def replace_a_staged_file(manifest):
+    store, file = open_store(manifest.location), manifest.files[0]
+    store.put(file.name, bytes(file.size))
+
+
+async def test_files_are_checked_during_the_tests_and_a_later_change_is_still_refused(world):
+    run = await world.new_ref()
+    run.cell.play(only=["gfx94X"])
+    await world.skip(20 * 60)
+    assert unchecked([run.cell.manifest]) == []
+
+    replace_a_staged_file(run.cell.manifest)
+    await run.finish()
+
+    assert "**refused**" in run.summary
+    assert not (world.stores / "nightly/_wheelgate/drafts").exists()
+
+
+async def waiting_for_rocm(world):
+    run = await world.new_ref()
+    run.cell.requires = ["rocm==7.1"]
+    await run.finish()
+    assert "**waiting for a dependency**" in run.summary
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("then", ["the pin is met", "the policy changes", "time passes"])
+async def test_a_poll_reads_only_the_index_until_anything_changes(world, then):
+    run = await waiting_for_rocm(world)
+    replace_a_staged_file(run.cell.manifest)
+    await world.skip(121)
+    assert "**waiting for a dependency**" in run.summary
+
+    if then == "the pin is met":
+        store = open_store(world.policy.channels["nightly"].release)
+        store.put("rocm/index.html", b'<a href="rocm-7.1.tar.gz">rocm</a>')
+    elif then == "the policy changes":
+        await world.change_policy(adding("workflows.linux", 'external = ["rocm"]'))
+    await world.skip(FULL_CHECK.total_seconds() if then == "time passes" else 121)
+
+    assert "**refused**" in run.summary
+    assert world.released() == []
