@@ -8,10 +8,9 @@ from bot.errors import Refused
 from bot.index.audit import AuditFinding, repairable
 from bot.index.pages import Pages, links_of
 from bot.known_good import indexes, listing
-from bot.known_good.model import Entry, OfferedFile
+from bot.known_good.model import Entry, OfferedFile, Series
 from bot.known_good.released import ReleaseView
 from bot.known_good.site import Site
-from bot.policy.cell import Cell
 from bot.store.base import SourceChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.pages import Link
@@ -55,8 +54,8 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
     return list(dict.fromkeys(findings))
 
 
-def _first_of_others(live: list[Entry], shown: dict[Cell, Entry]) -> list[Entry]:
-    return [e for cell, e in listing.newest(listing.by_age(live)).items() if shown.get(cell) != e]
+def _first_of_others(live: list[Entry], shown: dict[Series, Entry]) -> list[Entry]:
+    return [e for e in listing.newest(listing.by_age(live)).values() if shown.get(e.series) != e]
 
 
 def _hidden(site: Site, index: str, entry: Entry) -> AuditFinding:

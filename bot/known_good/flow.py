@@ -43,6 +43,8 @@ class Backlog(Model):
     read_at: dict[int, float] = {}
     written: str = ""
     """A hash of what the pages last followed from. Empty while they may lag behind a record."""
+    caught_up: bool = False
+    """False until the verdicts have been looked at that came while no index could be written."""
 
 
 BACKLOG = Kind("known-good-backlog", Backlog)
@@ -54,11 +56,20 @@ async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict)
         return []
     wakes = await holds.known_good_wakes(context, before.repository, before.channel, run.id)
     ended = run.finished and not (before.run and before.run.finished)
-    if not (wakes and (ended or is_news(before.verdict, verdict))):
+    if not (ended or is_news(before.verdict, verdict)):
         return []
+    if not wakes:
+        await _fall_behind(context, before.repository, before.channel)
     # A turn reads every record, which a large run's hundreds of results should not each cost.
     later = not run.finished and can_wait(before.verdict, verdict, run.attempt)
     return [replace(each, delay=WAIT_SECONDS if later else 0) for each in wakes]
+
+
+async def _fall_behind(context: Context, repository: str, channel: str) -> None:
+    """Note that a verdict may go unheeded, as in shadow mode, if the channel has had indexes."""
+    backlog = await context.db.notes.get(BACKLOG, repository, channel)
+    if backlog and backlog.caught_up:
+        await context.db.notes.put(BACKLOG, repository, channel, backlog.replace(caught_up=False))
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
@@ -71,17 +82,18 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
 async def update(context: Context, key: KnownGoodKey, messages: Messages) -> float | None:
     repository, current = key.repository, await policies.in_force(context, key.repository)
     channel = current.policy.channels.get(key.channel) if current else None
-    if not (current and channel and channel.known_good):
-        return None
-    if not context.may_write(repository, channel.known_good):
+    store = channel.known_good if channel else None
+    if not (current and store and context.may_write(repository, store)):
+        await _fall_behind(context, repository, key.channel)
         return None
     told = {message["run"] for message in messages}
     backlog = await context.db.notes.get(BACKLOG, repository, key.channel)
-    if backlog is None or backlog.store != channel.known_good:
+    if backlog is None or backlog.store != store:
+        backlog = Backlog(store=store)
+    if not backlog.caught_up:
         where = {"repository": repository, "channel": key.channel}
         recent = await context.db.builds.columns("run_id", **where, since=context.now() - LOOK_BACK)
         told |= {each.run_id for each in recent if each.run_id}
-        backlog = Backlog(store=channel.known_good)
     return await _Turn(context, current, Site(current.policy, key.channel), backlog).take(told)
 
 
@@ -102,10 +114,11 @@ class _Turn:
         context, now = self.context, self.context.clock()
         due = self.backlog.due | dict.fromkeys(told, now)
         ready = sorted(run for run, at in due.items() if not 0 < at - now <= LONGEST_SECONDS)
-        entries = await self._entries() if ready else []
-        for run_id in sorted(told & {each.run_id for each in entries}):
+        caught_up = self.backlog.caught_up
+        entries = await self._entries() if ready or not caught_up else []
+        for run_id in sorted({e.run_id for e in entries if e.run_id in told or not caught_up}):
             await self._remove_failed(run_id, [each for each in entries if each.run_id == run_id])
-        await self._note(due=due)
+        await self._note(due=due, caught_up=True)
         if ready and not await self._is_held():
             for run_id in ready:
                 await self._try(run_id, [each for each in entries if each.run_id == run_id])

@@ -6,8 +6,7 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
-from bot.known_good.model import Entry, OfferedFile
-from bot.policy.cell import Cell
+from bot.known_good.model import Entry, OfferedFile, Series
 from bot.wheels.metadata import parse_name
 from bot.wheels.pages import Link
 
@@ -24,7 +23,7 @@ def listed(entries: Iterable[Entry]) -> list[Entry]:
     live = by_age(each for each in entries if not each.barred)
     first = newest(live)
     found, hashes = list[Entry](), dict[str, str]()
-    for entry in sorted(live, key=lambda each: first[each.cell] is not each):
+    for entry in sorted(live, key=lambda each: first[each.series] is not each):
         if all(f.replaceable or hashes.get(f.name, f.sha256) == f.sha256 for f in entry.files):
             found.append(entry)
             hashes = {file.name: file.sha256 for file in entry.files} | hashes
@@ -36,9 +35,9 @@ def by_age(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda each: (each.run_created_at, each.run_id), reverse=True)
 
 
-def newest(entries: Sequence[Entry]) -> dict[Cell, Entry]:
-    """The first entry of each cell."""
-    return {each.cell: each for each in reversed(entries)}
+def newest(entries: Sequence[Entry]) -> dict[Series, Entry]:
+    """The first entry of each series."""
+    return {each.series: each for each in reversed(entries)}
 
 
 def links_by_project(entries: Sequence[Entry]) -> dict[str, list[Link]]:
@@ -47,7 +46,7 @@ def links_by_project(entries: Sequence[Entry]) -> dict[str, list[Link]]:
     current = {file.name for each in latest.values() for file in each.files}
     pages: dict[str, dict[str, Link]] = defaultdict(dict)
     for entry in entries:
-        versions = {file.project: _version(file) for file in latest[entry.cell].files}
+        versions = {file.project: _version(file) for file in latest[entry.series].files}
         rivals = {
             file.name: (_version(file), versions[file.project])
             for file in entry.files

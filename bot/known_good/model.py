@@ -8,6 +8,9 @@ from bot.policy.cell import AboutCell, Cell
 from bot.wheels.manifest import StagedFile
 from bot.wheels.metadata import project_of
 
+Series = tuple[Cell, str]
+"""A cell, and the project that users install."""
+
 
 class OfferedFile(StagedFile):
     metadata_sha256: str | None
@@ -60,6 +63,11 @@ class Entry(_Passed):
     def target(self) -> tuple[int, Cell, str]:
         """Its identity. A rebuild in the same run takes its place."""
         return self.run_id, self.cell, self.family
+
+    @property
+    def series(self) -> Series:
+        """The builds of one series replace each other. Two workflows may build one cell."""
+        return self.cell, self.files[0].project
 
 
 class IndexRecord(Model):
