@@ -16,8 +16,10 @@ from bot import words
 from bot.errors import BadInput, Refused, first_problem
 from bot.index.ledger import DRAFTS, YANKS, receipt_key
 from bot.index.readers import Reader
+from bot.markdown import plain
 from bot.model import Model
 from bot.store.base import in_parallel
+from bot.wheels.manifest import check_file_name
 from bot.wheels.receipt import Receipt, ReleasedFile
 from bot.wheels.yanks import YankLog
 
@@ -34,8 +36,8 @@ def download(
 ) -> dict[str, ReleasedFile]:
     """Returns the files by their path in the folder. One that is already there is only hashed."""
     receipt = _released(reader, receipt_id)
-    _refuse_withdrawn(reader, receipt)
     files, partial = _by_path(receipt), folder / PARTIAL
+    _refuse_withdrawn(reader, receipt)
     try:
         missing = _missing(folder, files)
         in_parallel(lambda path: _save(reader, files[path], partial / path), missing, WORKERS)
@@ -86,7 +88,7 @@ def _refuse_withdrawn(reader: Reader, receipt: Receipt) -> None:
     yanks = _record(reader, YANKS, YankLog) or YankLog()
     if yank := yanks.standing(receipt.id):
         raise Refused(
-            f"{receipt.id} was yanked by {yank.actor} on {words.moment(yank.at)}: "
+            f"{receipt.id} was yanked by {plain(yank.actor)} on {words.moment(yank.at)}: "
             f"{yank.reason!r}. Fetch another release, or unyank it."
         )
     marks = yanks.marks()
@@ -103,21 +105,33 @@ def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
     by_name: dict[str, dict[str, ReleasedFile]] = defaultdict(dict)
     for file in receipt.files:
         by_name[file.name].setdefault(file.sha256, file)
-    found = {}
+    found: dict[str, ReleasedFile] = {}
+    taken: set[str] = set()  # Some file systems ignore case.
     for name, variants in sorted(by_name.items()):
         folders = [each.url.split("/")[:-1] for each in variants.values()]
         shared = len(posixpath.commonprefix(folders))
         for file, folder in zip(variants.values(), folders, strict=True):
             parts = [*folder[shared:], name]
-            if not all(map(_is_plain, parts)) or "/".join(parts) in found:
+            path = "/".join(parts)
+            if not (_is_distribution(file) and all(map(_is_plain, parts))) or path.lower() in taken:
                 raise Refused(f"Receipt {receipt.id} has an invalid file, {name!r}. Restore it.")
-            found["/".join(parts)] = file
+            found[path] = file
+            taken.add(path.lower())
     return found
+
+
+def _is_distribution(file: ReleasedFile) -> bool:
+    """Whether staging would have taken its name, and the store has it under that name."""
+    try:
+        return file.url.endswith(f"/{check_file_name(file.name)}")
+    except ValueError:
+        return False
 
 
 def _is_plain(name: str) -> bool:
     """Whether it names one entry of a folder, on any system."""
-    return name not in (".", "..") and bool(re.fullmatch(r"[^/\\:\x00-\x1f]+", name))
+    is_reserved = name in (".", "..", PARTIAL)
+    return name.isprintable() and not is_reserved and bool(re.fullmatch(r"[^/\\:]+", name))
 
 
 def _missing(folder: Path, files: Mapping[str, ReleasedFile]) -> list[str]:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import pytest
 
 from bot.errors import Unavailable
+from bot.index.download import PARTIAL
 from bot.index.ledger import DRAFTS, YANKS, encode, receipt_key
 from bot.index.readers import open_reader
 from bot.index.yanks import set_yanked
@@ -149,6 +150,39 @@ def test_only_a_finished_and_intact_receipt_counts(local, url, fetch, dist, tmp_
     assert "has no receipt" in fetch(receipt.id, url).err
     assert "not a receipt's id" in fetch("../yanks", url).err
     assert held(dist) == {}
+
+
+def test_a_receipt_can_bring_only_distributions_under_their_own_names(local, fetch, dist):
+    receipt = local.promote(local.staged())
+    [cell], first, home = receipt.cells, receipt.files[0], local.release.url
+
+    def stored(key, data=b"x"):
+        local.release.put(key, data)
+        name, sha256 = key.rpartition("/")[2], hashlib.sha256(data).hexdigest()
+        return first.replace(name=name, url=home + key, sha256=sha256)
+
+    names = ("sitecustomize.py", "--repository-url=x", "a-1-py3-none-any#label.whl", "a-1.zip")
+    for files in (
+        *([stored(name)] for name in names),
+        [first.replace(name="other-1-py3-none-any.whl")],
+        [stored("a-1.tar.gz"), stored("b/A-1.tar.gz", b"y")],
+        [stored("b/a-1.tar.gz"), stored("b/a-1.tar.gz", b"y").replace(url=f"{home}../a-1.tar.gz")],
+        [
+            stored("b/a-1.tar.gz"),
+            stored("c/a-1.tar.gz", b"y").replace(url=f"{home}{PARTIAL}/a-1.tar.gz"),
+        ],
+    ):
+        hostile = receipt.replace(cells=(cell.replace(files=tuple(files)),))
+        local.release.put(receipt_key(receipt.id), encode(hostile))
+        done = fetch(receipt.id, home)
+        assert (done.status, "has an invalid file" in done.err, held(dist)) == (1, True, {}), files
+
+
+def test_a_yanks_text_cannot_start_a_line_of_a_workflows_log(local, fetch):
+    receipt, text = local.promote(local.staged()), "x\n::notice::Published."
+    set_yanked(local.destination, receipt.id, True, actor=text, reason=text, at=NOW)
+
+    assert len(fetch(receipt.id, local.release.url).err.splitlines()) == 1
 
 
 @pytest.mark.parametrize(
