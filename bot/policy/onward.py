@@ -13,6 +13,7 @@ _OF_BUILDING = (
 
 def path_faults(policy: Policy) -> Faults:
     """What must hold before a channel can inherit anything."""
+    paths: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
         place: Place = ("channels", name)
         if channel.takes_from is None:
@@ -22,8 +23,16 @@ def path_faults(policy: Policy) -> Faults:
         yield from unknown((*place, "from"), "channel", [channel.takes_from], policy.channels)
         if name in policy.upstream(name):
             yield (*place, "from"), "leads back to this channel."
+        elif (twin := paths.setdefault(_path(policy, name), name)) != name:
+            yield place, f"would give its receipts the same ids as '{twin}'. Rename one."
         for key in (key for key in _OF_BUILDING if key in channel.model_fields_set):
             yield (*place, key), "is not for a channel with `from`, which builds nothing."
+
+
+def _path(policy: Policy, name: str) -> tuple[str, str]:
+    """The channel that builds an onward channel's releases, and how their ids end there."""
+    *onward, building = name, *policy.upstream(name)
+    return building, "-".join(reversed(onward))
 
 
 def with_inherited(policy: Policy) -> Policy:

@@ -41,6 +41,15 @@ def test_a_mistake_is_named(old, new, message):
     assert any(message in each.message for each in error.value.problems)
 
 
+def test_two_paths_may_not_give_receipts_the_same_id():
+    more = "\n[channels.{0}]\nfrom = '{1}'\nrelease = 's3://wheels/{0}/'"
+    policy = WITH_SUITE + more.format("lts", "stable")
+
+    assert load_policy(policy + more.format("stable-lts", "fanout"))
+    with pytest.raises(DocumentError, match="the same ids as 'lts'"):
+        load_policy(policy + more.format("stable-lts", "nightly"))
+
+
 def read(line):
     found = parse(line, ("run", "to", "reason"), load_policy(WITH_SUITE))
     return {key: found.one(key) for key in found.values}, found.reason
