@@ -97,7 +97,7 @@ class _Segment:
     def read(self, part: str, reading: NameMatch) -> bool:
         if len(part) == _CUT_LENGTH and part.endswith(_CUT_MARK):
             return self._read_cut(part.removesuffix(_CUT_MARK), reading)
-        found = self._uncut.groups(part)
+        found = _groups(self._uncut, part)
         return found is not None and self._keep(found, reading)
 
     def _keep(self, values: tuple[str, ...], reading: NameMatch) -> bool:
@@ -110,7 +110,7 @@ class _Segment:
             if count not in self._cut_at:
                 self._cut_at[count] = self._cut_expression(count)
             expression = self._cut_at[count]
-            if expression and (found := expression.groups(text)) is not None:
+            if expression and (found := _groups(expression, text)) is not None:
                 for index, key in enumerate(self.keys[count:]):
                     start = found[count] if index == 0 else ""
                     reading.starts[key] = max(start, reading.starts.get(key, ""), key=len)
@@ -124,6 +124,10 @@ class _Segment:
         if count < len(self.keys):
             tails.insert(0, f"{''.join(pieces)}({self._start(self.keys[count])})")
         return Expression(f"{self._head(count)}(?:{'|'.join(tails)})") if tails else None
+
+
+# A run's names are read again at each of its events.
+_groups = lru_cache(maxsize=8192)(Expression.groups)
 
 
 @lru_cache(maxsize=256)
