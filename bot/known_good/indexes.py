@@ -69,7 +69,7 @@ def refresh(site: Site, released: ReleaseView | None = None) -> list[Offer]:
     released, offers = released or ReleaseView(site), list[Offer]()
     for index in index_names(site):
         entries = listing.listed(refresh_index(site, index, released))
-        offers += map(site.offer, listing.newest(entries).values())
+        offers += map(site.offer, reversed(listing.by_age(listing.newest(entries).values())))
     return offers
 
 

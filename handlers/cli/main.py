@@ -27,7 +27,7 @@ COMMANDS = {
     "promote": ("promote", "Release a run that passed the gate."),
     "hold": ("release", "Stop a channel's promotions."),
     "resume": ("release", "Let a held channel promote again."),
-    "discard": ("release", "End a promotion that waits."),
+    "discard": ("release", "Ship nothing more of a run."),
     "yank": ("release", "Mark a promotion's files as yanked, and hold its channel."),
     "unyank": ("release", "Undo a yank."),
     "why": ("records", "Say what a released wheel was tested on, and who let it out."),

@@ -61,7 +61,7 @@ COMMANDS = {
         ),
         Command("hold", ("channel", "reason"), "Stop a channel from shipping.", releasing.hold),
         Command("resume", ("channel", "reason"), "End a hold.", releasing.resume),
-        Command("discard", ("run", "reason"), "End a promotion that waits.", releasing.discard),
+        Command("discard", ("run", "reason"), "Ship nothing more of a run.", releasing.discard),
         Command(
             "yank", ("receipt", "reason"), "Yank a release, and hold its channel.", releasing.yank
         ),
