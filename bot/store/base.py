@@ -14,6 +14,8 @@ from bot.files import MIB
 from bot.wheels.metadata import Wheel, read_wheel
 
 WORKERS = 16
+_FEWEST_WORKERS = 3
+_overlapping: set[object] = set()
 MAX_DOCUMENT = 64 * MIB
 """The most that is ever read at once: a page, a receipt or a wheel's table of contents."""
 
@@ -138,9 +140,17 @@ class Store(ABC):
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS) -> list[R]:
-    """The results in order. After a failure, work that has not started is dropped."""
+    """The results in order. After a failure, work that has not started is dropped.
+
+    Calls that overlap share the workers: every busy thread makes the event loop wait for the GIL.
+    """
     items = list(items)
     if workers == 1 or len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(workers, thread_name_prefix="store") as pool:
-        return list(pool.map(work, items))
+    _overlapping.add(call := object())
+    try:
+        share = max(min(workers, _FEWEST_WORKERS), workers // len(_overlapping))
+        with ThreadPoolExecutor(share, thread_name_prefix="store") as pool:
+            return list(pool.map(work, items))
+    finally:
+        _overlapping.discard(call)

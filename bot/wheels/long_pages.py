@@ -5,6 +5,7 @@ each. Anything unusual goes to the general parser, `parse_page`, whose answer is
 """
 
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -38,6 +39,10 @@ _PLAIN_MARKUP = re.compile(
 """Whole tags, none of which changes how the rest of the page is read, as `<base>` would."""
 
 _KEPT_FILTERS = 32
+_AT_ONCE = 64 * 1024
+"""A match holds the GIL, so a page is split in pieces of about this length."""
+_splitting = threading.Lock()
+"""Threads gain nothing by splitting side by side, and a server's event loop waits behind each."""
 
 Edit = Callable[[list[Link]], list[Link]]
 
@@ -79,7 +84,7 @@ class Page:
     @classmethod
     def parse(cls, html: str, url: str = "") -> Self:
         """Given the page's URL, its links are made absolute."""
-        parts = _ANCHOR.split(html)
+        parts = _split(html)
         gaps, anchors, versions = parts[::3], parts[1::3], parts[2::3]
         distinct = set(gaps)
         if not all(map(_PLAIN_MARKUP.fullmatch, distinct)):
@@ -176,6 +181,19 @@ class Page:
             return [Link(urljoin(self.url, attributes.pop("href")), tuple(attributes.items()))]
         except ValueError:
             return []
+
+
+def _split(html: str) -> list[str]:
+    """Text, anchor, version, text and so on. An anchor that a cut divides stays in the text."""
+    parts, start = [""], 0
+    with _splitting:
+        while start < len(html):
+            end = html.find("\n", start + _AT_ONCE) + 1 or len(html)
+            first, *rest = _ANCHOR.split(html[start:end])
+            parts[-1] += first
+            parts += rest
+            start = end
+    return parts
 
 
 @lru_cache(maxsize=2)

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -41,6 +42,8 @@ async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
         # Walking all that the imports made would stall every delivery for a tenth of a second.
         gc.freeze()
         gc.set_threshold(20_000)
+        # A delivery takes the GIL dozens of times, and waits this long behind each busy thread.
+        sys.setswitchinterval(0.001)
         log.info("listening", url=server.url)
         await stop.wait()
         log.info("draining")
