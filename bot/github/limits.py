@@ -16,9 +16,9 @@ PRESUBMIT_WRITES = 60
 """A presubmit writes only while the last minute has fewer. The rest are for other work."""
 PRESUBMIT_QUOTA = 0.9
 """How much of the hour's calls may be used up before presubmits wait for the next hour."""
-TURN_WRITES = 4
+TURN_WRITES = 8
 """The room that presubmit work waits for, so that it seldom reads and then cannot write."""
-TURN_SPACING = 2
+TURN_SPACING = 4
 """Seconds between the next tries of those that wait for room, or all would try each time."""
 
 _presubmit = ContextVar("presubmit", default=False)

@@ -15,7 +15,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 from bot.errors import Unavailable
 from bot.logs import log
 from bot.work.context import Context, Flows
-from bot.work.keys import STARTED, Key, SweepKey, parse_key
+from bot.work.keys import STARTED, CommandKey, Key, SweepKey, parse_key
 from bot.work.queue import Wake
 from bot.work.shares import Scheduler, Share, share_of
 from bot.work.worker import take_turn
@@ -28,7 +28,8 @@ POLL_SECONDS = 0.5
 """For work that another replica queued and has not taken. A replica's own starts at once."""
 PASS_ON_SECONDS = 5
 """How long a turn waits in a replica that is full before it is offered to the others."""
-YIELD_SECONDS = 1
+FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 1, 10
+"""During a flood of deliveries: the time between the starts of two turns, and the longest wait."""
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
@@ -59,6 +60,7 @@ class Engine:
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
         self._turns: set[asyncio.Task[object]] = set()
         self._stopping = False
+        self._paced_until = 0.0
         self._scheduler = Scheduler()
         self._client = DBOSClient(
             system_database_engine=context.db.connections.engine,
@@ -94,7 +96,8 @@ class Engine:
         # The key's next turn can start once DBOS has recorded the end of this one, in this task.
         task.add_done_callback(lambda _: self.notify())
         try:
-            await self._let_flood_pass()
+            if parse_key(key, [CommandKey]) is None:
+                await self._let_flood_pass()
             while not await self._try_turn(key):
                 await asyncio.sleep(1)
         finally:
@@ -102,9 +105,14 @@ class Engine:
 
     async def _let_flood_pass(self) -> None:
         """GitHub drops a delivery that waits. A turn can wait, and then takes more at once."""
-        work, deadline = self.context.db.work, time.monotonic() + YIELD_SECONDS
-        while time.monotonic() < min(work.flooded_at + 0.1, deadline):
+        work, now = self.context.db.work, time.monotonic()
+        start = min(max(self._paced_until, now) + FLOOD_PACE_SECONDS, now + FLOOD_WAIT_SECONDS)
+        self._paced_until = start
+        while time.monotonic() < work.flooded_at + 0.1:
+            if time.monotonic() >= start:
+                return
             await asyncio.sleep(0.05)
+        self._paced_until = 0
 
     async def _try_turn(self, key: str) -> bool:
         try:

@@ -3,6 +3,7 @@
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
+from bot.builds.tracking.steps import event_steps
 from bot.gate.facts import Job
 from bot.model import Model
 from bot.work.keys import READ, RunKey
@@ -30,7 +31,10 @@ async def run_changed(event: Event, delivery: Delivery) -> None:
 
 @router.register("workflow_job")
 async def job_changed(event: Event, delivery: Delivery) -> None:
-    job = JobPayload.model_validate(event.data.get("workflow_job"))
+    told = event.data.get("workflow_job")
+    if isinstance(told, dict):
+        told = told | {"steps": event_steps(told)}
+    job = JobPayload.model_validate(told)
     message = {"job": job.model_dump(mode="json", exclude_none=True)}
     key = RunKey(delivery.repository, job.run_id)
     delivery.wake(key, message, delay=0 if job.done else PROGRESS_SECONDS)

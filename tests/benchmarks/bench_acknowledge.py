@@ -1,20 +1,39 @@
 """Durable acknowledgements per second, with the workers running, against storing nothing.
 
+The jobs have 95 steps, and no event repeats.
+
 python -m tests.benchmarks acknowledge
 """
 
+import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from statistics import median, quantiles
 
+from bot.db.database import Database
 from handlers.cli.demo.rig import open_rig
-from tests.benchmarks.load import job_events, send, worked_off
+from tests.benchmarks.load import job_events, repeated_job_events, send, worked_off
+from tests.benchmarks.nightly import nightly_policy
 from tests.benchmarks.targets import note, report, run
 from tests.support.postgres import running_postgres
 from tests.support.servers import ServerProcess
 
-ROUNDS, SECONDS = 5, 3
+ROUNDS, RUNS = 3, 6
 TARGETS = {"SQLite": 0.5, "PostgreSQL": 0.35}
+
+
+async def flood(rig, server, database, runs):
+    """Send new runs' events. Returns the latencies, their time, and the workers' lag after it."""
+    events, started = job_events(rig, runs)
+    each, took = await send(server.port, events)
+    lag = await worked_off(database)
+    db = Database(database, time.time)
+    with closing(db.connections):
+        for build in [await db.builds.first(run_id=each.id) for each in started]:
+            assert (build.verdict.state, len(build.verdict.cells)) == ("blocked", 20)
+    for ended in started:
+        rig.repo.runs.remove(ended)
+    return each, took, lag
 
 
 async def main(root):
@@ -22,21 +41,27 @@ async def main(root):
     lag = defaultdict(float)
     with running_postgres() as postgres, ExitStack() as stack:
         async with open_rig(root, record=False) as rig:
-            events = job_events(rig)
+            rig.push_policy(rig.localise(nightly_policy()))
             urls = {"SQLite": rig.environ["DATABASE_URL"], "PostgreSQL": postgres.new_database()}
             servers = {"bare": ServerProcess(rig, command=["-m", "tests.benchmarks.bare_server"])}
             servers |= {name: ServerProcess(rig, DATABASE_URL=url) for name, url in urls.items()}
+            # The bare handler keeps nothing, so it cannot tell that its events repeat.
+            repeated = repeated_job_events(rig)
+            rig.repo.runs.clear()
             for name, server in servers.items():
                 await stack.enter_context(server).listening()
-                await send(server.port, events, count=500)
                 if name in urls:
-                    await worked_off(urls[name])
+                    await flood(rig, server, urls[name], 1)
+                else:
+                    await send(server.port, repeated, count=780)
             for _ in range(ROUNDS):
                 for name, server in servers.items():
                     before = server.cpu_seconds
-                    each, took = await send(server.port, events, seconds=SECONDS)
                     if name in urls:
-                        lag[name] = max(lag[name], await worked_off(urls[name]))
+                        each, took, late = await flood(rig, server, urls[name], RUNS)
+                        lag[name] = max(lag[name], late)
+                    else:
+                        each, took = await send(server.port, repeated, count=RUNS * 780)
                     rates[name].append(len(each) / took)
                     latencies[name] += each
                     cpu[name] += server.cpu_seconds - before

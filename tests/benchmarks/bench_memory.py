@@ -4,14 +4,14 @@ python -m tests.benchmarks memory
 """
 
 from handlers.cli.demo.rig import open_rig
-from tests.benchmarks.load import job_events, send, worked_off
+from tests.benchmarks.load import repeated_job_events, send, worked_off
 from tests.benchmarks.targets import note, report, run
 from tests.support.servers import ServerProcess
 
 
 async def main(root):
     async with open_rig(root, record=False) as rig:
-        events, sent, memory = job_events(rig), 0, []
+        events, sent, memory = repeated_job_events(rig), 0, []
         with ServerProcess(rig) as server:
             await server.listening()
             note(f"at the start: {server.memory_mb:.0f} MB")

@@ -12,49 +12,100 @@ from bot.db.database import Database
 from tests.benchmarks.nightly import nightly_policy, start_nightly
 from tests.support.servers import until
 
-CONNECTIONS, BODY_BYTES, RUNS = 32, 10_000, 4
+CONNECTIONS, BODY_BYTES, STEPS = 32, 10_000, 95
+_UNSTARTED = {"runner": None, "steps": []}
+_UNENDED = {"conclusion": None, "completed_at": None, "annotations": []}
 
 
-def job_events(rig):
-    """The 780 events of each of four nightlies, interleaved: a request's tail for each, for ever.
+def job_events(rig, runs):
+    """The 780 events of each of some new nightlies, interleaved, and those runs.
 
-    The sandbox holds these runs, so the workers read, judge and show them.
+    Each event comes once. The sandbox shows a job as far on as the last event that was taken, so
+    every event is news, and the workers read, judge and show the runs as they go on.
     """
+    played = [_played(rig) for _ in range(runs)]
+
+    def events():
+        for each in itertools.chain.from_iterable(zip(*(told for _, told in played), strict=True)):
+            each.happen()
+            yield each.request_tail
+
+    return events(), [run for run, _ in played]
+
+
+def repeated_job_events(rig):
+    """Those of four nightlies, over and over."""
     rig.push_policy(rig.localise(nightly_policy()))
-    runs = []
-    for _ in range(RUNS):
-        first = len(rig.github.webhooks.log)
-        for cell in start_nightly(rig):
-            cell.play(failing=["gfx900"] if cell.python == "3.10" else [])
-        runs.append(
-            [each for each in rig.github.webhooks.log[first:] if each.event == "workflow_job"]
-        )
-    secret = rig.github.webhook_secret.encode()
-    events = itertools.chain.from_iterable(zip(*runs, strict=True))
-    return itertools.cycle([_request_tail(each.payload, secret) for each in events])
+    return itertools.cycle(list(job_events(rig, 4)[0]))
+
+
+class _JobEvent:
+    def __init__(self, job, state, artifacts):
+        self._job, self._state, self._artifacts = job, state, artifacts
+        delivery = job.run.repo.github.webhooks.log.pop()
+        self.request_tail = _request_tail(delivery.payload, job.run.repo.github.webhook_secret)
+
+    def happen(self):
+        vars(self._job).update(self._state)
+        self._job.run.artifacts = self._artifacts
+        if self._job.status == "queued":
+            self._job.run.all_jobs.append(self._job)
+
+
+def _played(rig):
+    """Play a nightly with jobs of 95 steps, and take it back to its start."""
+    cells, told = start_nightly(rig), []
+    run, jobs, builds = cells[0].run, [], 0
+    for cell in cells:
+        cell.play(failing=["gfx900"] if cell.python == "3.10" else [])
+        # A job is looked up among all that the run has.
+        jobs, run.all_jobs = jobs + run.all_jobs, []
+    artifacts = run.artifacts
+    rig.github.webhooks.log.clear()
+    for job in jobs:
+        ended = vars(job) | {"steps": _many_steps(job.steps)}
+        started = _UNENDED | {
+            "status": "in_progress",
+            "runner": job.runner,
+            "steps": [(name, None) for name, _ in ended["steps"]],
+        }
+        for state in (_UNENDED | _UNSTARTED | {"status": "queued"}, started, ended):
+            builds += state is ended and not job.needs
+            vars(job).update(state)
+            job.announce()
+            told.append(_JobEvent(job, state, artifacts[:builds]))
+    run.artifacts = []
+    return run, told
+
+
+def _many_steps(steps):
+    """As in PyTorch's jobs, a fifth of them are skipped."""
+    more = range(STEPS - len(steps))
+    ends = ("skipped", *["success"] * 4)
+    return [steps[0], *((f"Prepare part {n} of the runner", ends[n % 5]) for n in more), *steps[1:]]
 
 
 def _request_tail(payload, secret):
-    payload["padding"] = "x" * (BODY_BYTES - len(json.dumps(payload)) - 15)
-    body = json.dumps(payload).encode()
+    """GitHub's body has 10 KB beside the steps."""
+    known = len(json.dumps(payload)) - len(json.dumps(payload["workflow_job"]["steps"]))
+    body = json.dumps(payload | {"padding": "x" * (BODY_BYTES - known - 15)}).encode()
     return (
-        f"\r\nX-Hub-Signature-256: sha256={hmac.digest(secret, body, 'sha256').hex()}"
+        f"\r\nX-Hub-Signature-256: sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
         "\r\nX-GitHub-Event: workflow_job\r\nContent-Type: application/json"
         f"\r\nContent-Length: {len(body)}\r\n\r\n"
     ).encode() + body
 
 
-async def send(port, events, *, count=10**6, seconds=600):
+async def send(port, events, *, count=None):
     """Each delivery's latency, and the time that all took. Bare sockets spare the cores."""
-    latencies, numbers, began = [], iter(range(count)), time.perf_counter()
+    latencies, tails, began = [], itertools.islice(events, count), time.perf_counter()
 
     async def connection():
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for _ in numbers:
-            if (start := time.perf_counter()) > began + seconds:
-                break
+        for tail in tails:
+            start = time.perf_counter()
             head = f"POST /webhook HTTP/1.1\r\nHost: 127.0.0.1\r\nX-GitHub-Delivery: {uuid4()}"
-            writer.write(head.encode() + next(events))
+            writer.write(head.encode() + tail)
             answer = await reader.readuntil(b"\r\n\r\n")
             assert answer.startswith(b"HTTP/1.1 202"), answer
             await reader.readexactly(int(re.search(rb"Content-Length: (\d+)", answer)[1]))

@@ -108,7 +108,7 @@ async def test_a_repository_without_the_app_stops_no_push_and_gets_its_own_later
 async def test_pull_requests_leave_writes_for_the_nightly_and_for_commands(idle_world):
     policy = changed('python = ["3.12"]\nsources', 'python = ["3.11", "3.12"]\nsources', CROWDED)
     world = await idle_world.start(policy)
-    pulls = neighbours.open_pulls(world, 45)
+    pulls = neighbours.open_pulls(world, 30)
     await world.settle()
 
     world.source.push("release/2.14")

@@ -1,6 +1,7 @@
 """Following one run from its first event to its verdict."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import structlog
@@ -12,6 +13,7 @@ from bot.builds.model import Build, RunRecord
 from bot.builds.reading import facts_of, known_artifacts, read_facts
 from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
 from bot.builds.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
+from bot.builds.tracking.steps import with_presumed_steps, without_idle_steps
 from bot.builds.tracking.warnings import STAND_IN, collisions, long_queued, stuck_run
 from bot.db.notes import Kind
 from bot.gate.facts import Job, Run, RunFacts
@@ -64,7 +66,7 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
             wait = progress.read_again_at - context.clock()
             if 0 < wait <= REREAD_SECONDS and await _show_progress(context, build, progress, told):
                 return None if _is_over(build, progress) else wait
-        return await _judge_afresh(context, repository, run_id, told)
+        return await _judge_afresh(context, repository, run_id, told, by_timer=not messages)
 
 
 async def _show_progress(
@@ -82,11 +84,13 @@ async def _show_progress(
     # On a pull request each family has a check, so each result is a verdict.
     if build.run.finished or (ended and build.commit):
         return False
+    terms = await policies.frozen_terms(context.db, build)
+    patterns = terms.workflow.test_steps
+    new = [*without_idle_steps(with_presumed_steps(new, progress.jobs, patterns), patterns)]
     jobs = tuple({job.id: job for job in (*progress.jobs, *new)}.values())
     progress = progress.replace(jobs=jobs, unread=progress.unread | ended)
     found = await known_artifacts(context, build.repository, build.run.id)
     facts = await facts_of(context, build.repository, build.run, jobs, found, progress.unread)
-    terms = await policies.frozen_terms(context.db, build)
     expected = judge(terms, facts)
     if calls_for_reading(build.verdict, expected):
         return False
@@ -101,7 +105,7 @@ async def _show_progress(
 
 
 async def _judge_afresh(
-    context: Context, repository: str, run_id: int, told: Sequence[Job]
+    context: Context, repository: str, run_id: int, told: Sequence[Job], *, by_timer: bool
 ) -> float | None:
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
@@ -117,6 +121,7 @@ async def _judge_afresh(
         return await _track_follow_up(context, before, run)
     terms = await policies.frozen_terms(context.db, before)
     facts = await read_facts(context, repository, run)
+    facts = replace(facts, jobs=without_idle_steps(facts.jobs, terms.workflow.test_steps))
     verdict = judge(terms, facts)
     diagnoses = await triage(context.db, before.replace(run=run), terms, facts, verdict)
     warnings = await _warnings(context, before, terms, facts, verdict)
@@ -135,7 +140,10 @@ async def _judge_afresh(
         build = context.db.builds.change_in(tx, before.id, judged)
         if not before.is_stand_in:
             offer(context, tx, build, terms)
-        tx.wake(*announcements(build, urgent=urgent))
+        # Showing a pull request's build costs calls, even if no check changes.
+        is_routine = by_timer and build.commit and not run.finished
+        if not (is_routine and build.model_dump() == before.model_dump()):
+            tx.wake(*announcements(build, urgent=urgent))
         tx.wake(*_next_steps(context, build, terms))
         return build
 
