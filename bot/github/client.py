@@ -20,6 +20,7 @@ from bot.errors import Unavailable
 from bot.files import MIB
 from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.limits import Limits
+from bot.github.silence import Silences
 
 API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
@@ -55,6 +56,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         super().__init__(session, "wheelgate", base_url=base_url)
         self._authorization = authorization
         self.limits = Limits(clock)
+        self._silences = Silences(clock)
         self._installation, self._on_astray = installation, on_astray
         self._answers = answer_cache() if cache is None else cache
         self.skew = 0.0
@@ -115,14 +117,15 @@ class Client(gidgethub_aiohttp.GitHubAPI):
     async def _exchange(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> Answer:
-        status = 0
+        status, path = 0, urlsplit(url).path
+        seconds = self._silences.read_deadline(path) if method == "GET" else None
         try:
             async with self._session.request(
                 method,
                 url,
                 headers=headers,
                 data=body,
-                timeout=TIMEOUT,
+                timeout=aiohttp.ClientTimeout(total=seconds) if seconds else TIMEOUT,
                 # A redirected POST would become a GET, and look like a success.
                 allow_redirects=method == "GET" and not url.endswith("/zip"),
             ) as response:
@@ -130,12 +133,15 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable(f"Cannot reach GitHub at {self.base_url}: {error}") from error
         except (aiohttp.ClientError, TimeoutError) as error:
-            call = f"{method} {urlsplit(url).path}"
+            call = f"{method} {path}"
+            if isinstance(error, TimeoutError):
+                self._silences.note(path, answered=False)
             # The error's own text can hold the request's headers, and so the token.
             raise Unanswered(f"GitHub did not answer {call}: {type(error).__name__}.") from None
         finally:
             metrics.GITHUB_CALLS.labels(method, status).inc()
-        below = _BELOW_REPOSITORY.search(urlsplit(url).path)
+        self._silences.note(path, answered=True)
+        below = _BELOW_REPOSITORY.search(path)
         if below and self._on_astray and (response.history or status in (301, 307, 404)):
             await self._on_astray(below[1])
         return status, response.headers, content

@@ -11,6 +11,7 @@ from bot import metrics
 from bot.errors import Unavailable, WheelgateError
 from bot.github.errors import RateLimited, Shadowed
 from bot.github.limits import as_presubmit
+from bot.github.silence import as_shared_work
 from bot.logs import log
 from bot.work.context import Context, Flows
 from bot.work.keys import (
@@ -18,6 +19,7 @@ from bot.work.keys import (
     CommitKey,
     Key,
     PullKey,
+    ReleaseKey,
     RepositoryKey,
     RunKey,
     ServedKey,
@@ -57,7 +59,8 @@ async def take_turn(
             async with _deadline(key):
                 if not isinstance(key, ServedKey) or context.config.served(key.repository):
                     await _check_name(context, key)
-                    again_in = await flows[type(key)](context, key, list(messages.values()))
+                    with as_shared_work(_is_shared(context, key)):
+                        again_in = await flows[type(key)](context, key, list(messages.values()))
                 elif await context.names.forward(key.repository):
                     # They are now another key's, and still unread.
                     messages = {}
@@ -95,6 +98,12 @@ async def _deadline(key: Key) -> AsyncIterator[None]:
         raise Unavailable(
             f"Stopped after {seconds / 60:.0f} minutes. Check that GitHub and the stores answer."
         ) from None
+
+
+def _is_shared(context: Context, key: Key) -> bool:
+    """True for a store in which one repository's promotion may wait behind another's."""
+    served = context.config.repositories.values()
+    return isinstance(key, ReleaseKey) and sum(each.allows(key.store) for each in served) > 1
 
 
 async def _check_name(context: Context, key: Key) -> None:

@@ -1,5 +1,6 @@
 """Acting on a comment or a button once, and answering once, however often the turn repeats."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +32,8 @@ MAX_COMMANDS = 5
 MAX_LINE = 2000
 MAX_TRIES = 6
 """Then the author is told of the outage, and later commands get their turn."""
+HUNG_SECONDS = 45
+"""A try that took this long to fail is the last, too."""
 CLOCK_SKEW = timedelta(minutes=10)
 ANSWER_NAME = "wheelgate button"
 
@@ -88,6 +91,7 @@ async def _act(
 ) -> CallProgress:
     """Run the commands in order, up to the first that is refused, unless they were answered."""
     while not handled.refused and (index := len(handled.answers)) < len(lines):
+        began = time.monotonic()
         try:
             if index == 0 and await _answered(context, repository, call):
                 return CallProgress(done=True)
@@ -101,7 +105,7 @@ async def _act(
         except Exception as error:
             outage = not isinstance(error, BadInput | Refused)
             handled = handled.replace(tries=handled.tries + 1)
-            if outage and handled.tries < MAX_TRIES:
+            if outage and handled.tries < MAX_TRIES and time.monotonic() - began < HUNG_SECONDS:
                 await context.db.notes.put(CALLS, repository, call.id, handled)
                 raise
             cause = str(error) if isinstance(error, WheelgateError) else "See the server's log."

@@ -7,6 +7,8 @@ import os
 import time
 from contextlib import asynccontextmanager
 
+from bot.github.silence import SHARED_READ_SECONDS
+from bot.work import engine
 from handlers.cli.demo.rig import open_rig
 from tests.benchmarks.targets import note, report, run
 from tests.support import neighbours
@@ -46,6 +48,13 @@ async def a_repository_whose_reads_hang(world):
     await until(lambda: fault.hits >= 4)
     yield
     world.github.faults.clear()
+
+
+@asynccontextmanager
+async def the_same_in_one_release_store(world):
+    other = neighbours.add_other(world, same_store=True)
+    await neighbours.hang_in_release(await world.start(), other)
+    yield
 
 
 @asynccontextmanager
@@ -90,18 +99,22 @@ def shown(times):
 
 
 async def main(root):
+    # What still hangs at the end of a case is not waited for.
+    engine.DRAIN_SECONDS = 3
     base = await measure(root / "alone", alone)
     note(f"alone: {shown(base)}")
     for neighbour in (
         eight_stores_that_hang,
         a_repository_whose_reads_hang,
+        the_same_in_one_release_store,
         a_repository_without_the_app,
         a_burst_of_150_pull_requests,
     ):
         times = await measure(root / neighbour.__name__, neighbour)
-        holds = all(t < usual + SLACK for t, usual in zip(times, base, strict=False))
+        slack = SLACK + SHARED_READ_SECONDS * (neighbour is the_same_in_one_release_store)
+        holds = all(t < usual + slack for t, usual in zip(times, base, strict=False))
         name = neighbour.__name__.replace("_", " ")
-        report(f"beside {name}: {shown(times)}", f"each under {SLACK} s longer", holds)
+        report(f"beside {name}: {shown(times)}", f"each under {slack} s longer", holds)
 
 
 if __name__ == "__main__":

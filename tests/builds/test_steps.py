@@ -37,7 +37,7 @@ def test_idle_steps_change_no_verdict(job):
 def test_an_event_keeps_few_of_95_steps_and_still_shows_a_pass():
     job = gpu("gfx94X", steps={f"Step {n}": "success" for n in range(93)} | STEPS)
 
-    assert len(event_steps(job.model_dump())) == 1
+    assert len(event_steps(job.model_dump(mode="json"))) == 1
     assert verdict_with(as_told(job)) == verdict_with(job)
     assert verdict_with(job)[0]["gfx94X"] == "passed"
 

@@ -16,6 +16,7 @@ def writes_admitted(limits):
             limits.admit("POST", "/check-runs")
         except RateLimited:
             return count
+    pytest.fail("Writes have no limit.")
 
 
 def pause_of(call, *arguments):

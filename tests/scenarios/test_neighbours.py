@@ -1,11 +1,14 @@
 """One bad neighbour stalls nobody. Each neighbour is still stuck when the story ends."""
 
+import asyncio
+
 import aiohttp
 import pytest
 
 from bot.releases import holds
-from bot.work.keys import RepositoryKey
+from bot.work.keys import ReleaseKey, RepositoryKey
 from bot.work.queue import Wake
+from handlers.work import FLOWS
 from tests.support import neighbours
 from tests.support.neighbours import CROWDED, OTHER, dispatched, released, reply_to
 from tests.support.policies import changed
@@ -89,6 +92,69 @@ async def test_a_repository_whose_reads_hang_keeps_to_its_share(idle_world, monk
     hanging = [call for call in world.github.calls if call.faulted]
     assert sum("/actions/runs/" in call.path for call in hanging) == 4
     assert world.released()
+
+
+async def test_a_repository_whose_reads_hang_gives_way_in_a_store_that_it_shares(
+    idle_world, monkeypatch
+):
+    monkeypatch.setattr("bot.github.client.TIMEOUT", aiohttp.ClientTimeout(total=600))
+    monkeypatch.setattr("bot.github.silence.SHARED_READ_SECONDS", 2)
+    monkeypatch.setattr("bot.work.engine.DRAIN_SECONDS", 0.1)
+    other = neighbours.add_other(idle_world, same_store=True)
+    world = await idle_world.start()
+    world.tolerates_failures = True
+    await neighbours.hang_in_release(world, other)
+
+    await released(world, await dispatched(world))
+
+    found = await world.db.promotions.find()
+    assert {p.repository: p.state for p in found} == {OTHER: "queued", "acme/wheels": "released"}
+    [failed] = await until(lambda: world.db.work.failing(1))
+    assert f"GitHub does not answer for {OTHER}" in failed.error
+
+
+async def test_a_full_replica_leaves_a_turn_to_the_others(idle_world, postgres, monkeypatch):
+    async def fill(*_):
+        await freed.wait()
+
+    async def hand_back(key):
+        handed_back.append(key)
+        await really_hand_back(key)
+
+    idle_world.environ["DATABASE_URL"] = postgres.new_database()
+    world, freed, handed_back = await idle_world.start(), asyncio.Event(), []
+    really_hand_back = world.db.work.hand_back
+    monkeypatch.setattr(world.db.work, "hand_back", hand_back)
+    monkeypatch.setitem(FLOWS, ReleaseKey, fill)
+    monkeypatch.setattr("bot.work.shares.SLOW_SECONDS", 600)
+    monkeypatch.setattr("bot.work.shares.AT_ONCE", 1)
+    monkeypatch.setattr("bot.work.engine.PASS_ON_SECONDS", 0.05)
+    await world.db.replicas.beat("another")
+    await world.context.wake(Wake(ReleaseKey("a"), {}), Wake(ReleaseKey("b"), {}))
+
+    await until(lambda: handed_back)
+    assert len(set(handed_back)) == 1
+    freed.set()
+    await world.settle()
+    assert [await world.db.work.begin(f"release:{name}") for name in "ab"] == [{}, {}]
+
+
+async def test_a_command_that_hung_is_not_tried_again_before_the_next(idle_world, s3, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    monkeypatch.setattr("bot.store.aws.SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr("handlers.commands.flow.HUNG_SECONDS", 0.3)
+    monkeypatch.setattr("handlers.commands.flow.MAX_TRIES", 1000)
+    world = await idle_world.start()
+    neighbours.add_hung_channels(world, 1)
+    issue = world.repo.open_issue("acme")
+    issue.comment("acme", "/wheelgate resume hung0")
+    await world.github.delivered()
+    issue.comment("acme", "/wheelgate hold nightly a bad driver")
+
+    await until(lambda: len(issue.comments) == 4)
+    first, second = (each.body for each in issue.comments if each.author != "acme")
+    assert "**Not finished.**" in first
+    assert "nothing ships until" in second
 
 
 async def test_a_repository_without_the_app_stops_no_push_and_gets_its_own_later(idle_world):

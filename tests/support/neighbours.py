@@ -66,14 +66,14 @@ def add_hung_channels(world, count):
     world.push_policy(world.localise(POLICY) + channels)
 
 
-def add_other(world, *, installed=True):
-    """A second repository, which follows the same source into a store of its own."""
+def add_other(world, *, installed=True, same_store=False):
+    """A second repository, which follows the same source."""
     other = world.github.add_repository(OTHER, installed=installed)
     other.add_workflow("release.yml", [])
     other.add_workflow(
         "build.yml", ["families", "tested", "python", "torch_ref", "torch_sha", "build_id"]
     )
-    policy = POLICY.replace("s3://wheels/", "s3://wheels/other-")
+    policy = POLICY if same_store else POLICY.replace("s3://wheels/", "s3://wheels/other-")
     other.push(files={DEFAULT_PATH: world.localise(policy)})
     serve(world, OTHER)
     return other
@@ -85,6 +85,21 @@ def hang_reads(world, other, runs):
     for _ in range(runs):
         other.start_run("release.yml", event="schedule")
     return fault
+
+
+async def hang_in_release(world, other):
+    """Have a repository's run pass, and its reads hang when its promotion is being cleared."""
+    world.source.push("release/2.13")
+    await world.settle()
+    own, (run,) = await world.story(world.repo.runs[-1]), other.runs
+    pipeline = await world.pipeline(run)
+    await own.finish(failing=["gfx94X"])
+    pipeline.play()
+    await world.settle()
+    fault = world.github.faults.fail("GET", f"/repos/{OTHER}*", "hang", times=math.inf)
+    # Its promotion waits for the run to end, or for half a minute.
+    world.clock.advance(31)
+    await until(lambda: fault.hits)
 
 
 async def dispatched(world, ref="release/2.14", patience=60):
