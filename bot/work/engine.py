@@ -12,12 +12,12 @@ from uuid import uuid4
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
-from bot.errors import Unavailable
+from bot.errors import BadInput, Unavailable
 from bot.logs import log
 from bot.work.context import Context, Flows
 from bot.work.keys import STARTED, CommandKey, Key, SweepKey, parse_key
 from bot.work.queue import Wake
-from bot.work.shares import Scheduler, Share, share_of
+from bot.work.shares import Priority, Scheduler, Share, share_of
 from bot.work.worker import take_turn
 
 # Pending work is stored under these names, so none of them may change.
@@ -96,7 +96,7 @@ class Engine:
         # The key's next turn can start once DBOS has recorded the end of this one, in this task.
         task.add_done_callback(lambda _: self.notify())
         try:
-            if parse_key(key, [CommandKey]) is None:
+            if not key.startswith(f"{CommandKey.kind}:"):
                 await self._let_flood_pass()
             while not await self._try_turn(key):
                 await asyncio.sleep(1)
@@ -126,7 +126,10 @@ class Engine:
 
     async def _take_in_order(self, key: str) -> bool:
         """Wait for a slot, and take the turn. False if it is left to another server."""
-        share = await share_of(self.context.db, parse_key(key, self._flows))
+        share = Share(Priority.ROUTINE, key)
+        # A key that cannot be read still gets its turn, which records the failure.
+        with suppress(ValueError, TypeError, BadInput):
+            share = await share_of(self.context.db, parse_key(key, self._flows))
         with self._scheduler.slot(share) as granted:
             if not await self._wait_for(granted, share):
                 return False

@@ -1,4 +1,4 @@
-"""The gate on 260 jobs and on 2,600.
+"""The gate on 260 jobs and on 2,600, with a manifest for each build and evidence for each test.
 
 python -m tests.benchmarks gate
 """
@@ -6,33 +6,62 @@ python -m tests.benchmarks gate
 import time
 from statistics import median
 
-from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
+from bot.wheels.manifest import StagedFile
 from tests.benchmarks.nightly import FAMILIES, nightly_policy
-from tests.benchmarks.targets import report, run
-from tests.support.runs import job, terms
+from tests.benchmarks.targets import note, report, run
+from tests.support.policies import adding
+from tests.support.runs import evidence, facts, installed, job, manifest, terms
+
+DEPENDENCIES = 40
+"""The other packages that a test job has installed."""
+_OTHERS = [
+    installed(project=f"dep{n}", filename=f"dep{n}-2.14.0-py3-none-any.whl", sha256="b" * 64)
+    for n in range(DEPENDENCIES)
+]
 
 
-def measure(refs):
-    """The first verdict's milliseconds, and the median of the next twenty."""
-    policy, jobs, times = nightly_policy(refs), [], []
+def cell_artifacts(python, ref):
+    tag, version = f"cp{python.replace('.', '')}", f"{ref.partition('/')[2]}.0"
+    projects = ["torch", *(f"amd-torch-device-{family}" for family in FAMILIES)]
+    names = {p: f"{p.replace('-', '_')}-{version}-{tag}-{tag}-linux_x86_64.whl" for p in projects}
+    files = [StagedFile(name=name, size=1, sha256="a" * 64, etag="e") for name in names.values()]
+    cell = {"python": python, "ref": ref}
+    yield manifest(**cell, families=tuple(FAMILIES), files=tuple(files))
+    for family in FAMILIES:
+        own = ("torch", f"amd-torch-device-{family}")
+        staged = [installed(project=p, version=version, filename=names[p]) for p in own]
+        yield evidence(family, **cell, installed=(*staged, *_OTHERS))
+
+
+def measure(refs, *, with_artifacts):
+    """The first verdict's milliseconds, and the median of the next ten."""
+    policy, jobs, artifacts, times = nightly_policy(refs), [], [], []
+    if with_artifacts:
+        policy = adding("workflows.linux", "require_evidence = true", policy)
     channel = terms(policy).channel
-    for cell in (f"py {python} | {ref}" for ref in channel.refs for python in channel.python):
+    for python, ref in ((python, ref) for ref in channel.refs for python in channel.python):
+        cell, steps = (
+            f"py {python} | {ref}",
+            {"Set up job": "success", "Run PyTorch tests": "success"},
+        )
         jobs.append(job(f"{cell} / Build"))
-        steps = {"Set up job": "success", "Run PyTorch tests": "success"}
         jobs += [job(f"{cell} / Test | {family}", start=20, steps=steps) for family in FAMILIES]
-    for _ in range(21):
-        held_to, facts = terms(policy), RunFacts(tuple(jobs), finished=True)
+        artifacts += cell_artifacts(python, ref)
+    for _ in range(11):
+        held_to, read = terms(policy), facts(jobs, artifacts if with_artifacts else None)
         start = time.process_time()
-        verdict = judge(held_to, facts)
+        verdict = judge(held_to, read)
         times.append((time.process_time() - start) * 1000)
         assert (verdict.state, len(verdict.cells) * 13) == ("passed", len(jobs))
+        assert all(bool(t.installed) == with_artifacts for c in verdict.cells for t in c.targets)
     return times[0], median(times[1:])
 
 
 def main(_root):
-    (first, small), (_, large) = measure(4), measure(40)
-    report(f"260 jobs: {small:.1f} ms (a process's first: {first:.1f} ms)", "20 ms", small < 20)
+    note(f"260 jobs without artifacts: {measure(4, with_artifacts=False)[1]:.1f} ms")
+    (first, small), (_, large) = (measure(refs, with_artifacts=True) for refs in (4, 40))
+    report(f"260 jobs: {small:.1f} ms (the first time: {first:.1f} ms)", "20 ms", small < 20)
     figure = f"2,600 jobs: {large:.1f} ms, {large / small:.1f} times as long"
     report(figure, "linear, taken as 13 times", large / small < 13)
 

@@ -39,3 +39,12 @@ async def test_only_an_event_makes_the_look_at_pull_requests_read_the_policy_aga
 
         paths = [call.path for call in world.github.calls[before:]]
         assert paths.count("/repos/acme/wheels") == readings
+
+
+async def test_a_key_that_cannot_be_read_fails_and_holds_no_slot(world):
+    names = ["command:acme/wheels", "run:acme/wheels:x"]
+    world.tolerates_failures = True
+    await world.context.wake(*map(Wake, names))
+    await world.settle()
+
+    assert [each.key for each in await world.db.work.failing(1)] == names
