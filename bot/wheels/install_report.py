@@ -60,20 +60,17 @@ class _InstallReport(Model):
 def parse_install_report(text: str, name: str) -> Installation:
     check_json_size(text, name)
     try:
+        # Each package has this key, and counting it spares building their models.
+        if text.count('"download_info"') > MAX_INSTALLED:
+            raise ValueError(f"it lists more than the limit of {MAX_INSTALLED} packages")
         report = _InstallReport.model_validate_json(text)
         installed = tuple(map(_installed, report.install))
         return Installation(installed, report.environment.python_version)
     except ValueError as error:
-        cause = _cause(error) if isinstance(error, ValidationError) else str(error)[:200]
+        cause = first_problem(error) if isinstance(error, ValidationError) else str(error)[:200]
         raise BadInput(
             f"{name} is not a usable install report ({cause}). Write it with pip install --report."
         ) from None
-
-
-def _cause(error: ValidationError) -> str:
-    if error.errors(include_input=False)[0]["type"] == "too_long":
-        return f"it lists more than the limit of {MAX_INSTALLED} packages"
-    return first_problem(error)
 
 
 def _installed(entry: _Entry) -> Installed:

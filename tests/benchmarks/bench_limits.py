@@ -25,7 +25,7 @@ CELL = "--platform linux --python 3.12 --ref main --family gfx94X --out evidence
 CHANNEL = "--policy policy.toml --channel fanout"
 COMMANDS = [
     ("policy", oversized.POLICIES, "plan --policy input --channel fanout"),
-    ("config", oversized.CONFIGS, "serve"),
+    ("config", oversized.CONFIGS, "parked"),
     ("pip report", oversized.PIP_REPORTS, f"evidence {CELL} --junit ok.xml --install-report input"),
     ("job list", oversized.JOB_LISTS, f"verdict input {CHANNEL} --workflow fanout"),
     ("JUnit", oversized.JUNIT, f"evidence {CELL} --junit input --install-report ok.json"),
@@ -111,6 +111,7 @@ async def policies(rig):
         return ("wheelgate policy", "failure") in {(c.name, c.conclusion) for c in checks}
 
     for name, case in oversized.POLICIES.items():
+        await rig.skip(60)  # Else the limit on writes to GitHub holds back a check.
         pull = rig.repo.open_pull("stranger", {DEFAULT_PATH: rig.localise(case.make())}, fork=True)
         await served(rig, f"pull request, {name}", partial(has_failed, pull.head_sha))
         await served(rig, f"merged, {name}", partial(has_failed, pull.merge()))
@@ -132,11 +133,13 @@ async def artifacts(rig):
         rig.github.repositories["acme/pytorch"].push(f"release/3.{number}")
         await rig.settle()
         pipeline = await rig.pipeline(rig.repo.runs[-1])
-        pipeline.job().start()
-        pipeline.run.upload_artifact(f"wheelgate-{name.split()[0]}-x", case.make().encode())
+        pipeline.build()
+        test, content = pipeline.job("gfx94X").start(), case.make().encode()
+        owner = test if name.startswith("evidence") else pipeline.job()
+        pipeline.run.upload_artifact(f"wheelgate-{name.split()[0]}", content, at=owner.started_at)
         pipeline.play()
         pipeline.run.finish()
-        await served(rig, name, lambda: rig.repo.checks[-1].conclusion == "failure")
+        await served(rig, name, lambda c=case: c.answer in rig.repo.checks[-1].output["summary"])
 
 
 async def benchmark(folder):
