@@ -176,7 +176,8 @@ def grace_left(context: Context, build: Build, promotion: Promotion) -> float:
 def expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | None:
     days = frozen.channel.staging_days
     if context.now() - promotion.created_at > timedelta(days=days):
-        message = f"It waited longer than staging_days ({days}). Start a new build."
+        advice = "Promote it again." if promotion.source_id else "Start a new build."
+        message = f"It waited longer than staging_days ({days}). {advice}"
         return Stop("expired", (message, *promotion.details))
     return None
 

@@ -15,6 +15,7 @@ from bot.index.ledger import Publication, stand_in_for
 from bot.index.records import find_publications
 from bot.policy.model import Policy
 from bot.releases import holds
+from bot.releases.advice import discard_advice
 from bot.releases.clearance import Stop
 from bot.releases.explain import removal_notes
 from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, channels_of
@@ -123,6 +124,7 @@ async def set_yanked(
         await context.wake(Wake(ReleaseKey(destination.store), copy), *wakes)
         notes += removal_notes(receipt)
         notes += await _follow(context, repository, policy, receipt, decision if yanked else None)
+    notes += await discard_advice(context, repository, receipts) if yanked else []
     return YankResult(receipts, unmarked + notes, marked=not unmarked)
 
 

@@ -41,8 +41,8 @@ _PLAIN_MARKUP = re.compile(
 _KEPT_FILTERS = 32
 _AT_ONCE = 64 * 1024
 """A match holds the GIL, so a page is split in pieces of about this length."""
-_splitting = threading.Lock()
-"""Threads gain nothing by splitting side by side, and a server's event loop waits behind each."""
+_scanning = threading.Lock()
+"""Threads gain nothing by scanning side by side, and a server's event loop waits behind each."""
 
 Edit = Callable[[list[Link]], list[Link]]
 
@@ -108,10 +108,11 @@ class Page:
 
     def names(self) -> set[str]:
         """The name of each link. It is for a page without a URL."""
-        return {
-            anchor.name if isinstance(anchor, Link) else Link(anchor.split('"', 2)[1]).name
-            for anchor in self.anchors
-        }
+        with _scanning:
+            return {
+                anchor.name if isinstance(anchor, Link) else Link(anchor.split('"', 2)[1]).name
+                for anchor in self.anchors
+            }
 
     def of_versions(self, *filters: VersionFilter) -> list[Link]:
         """The links to files whose version passes one of the filters."""
@@ -186,7 +187,7 @@ class Page:
 def _split(html: str) -> list[str]:
     """Text, anchor, version, text and so on. An anchor that a cut divides stays in the text."""
     parts, start = [""], 0
-    with _splitting:
+    with _scanning:
         while start < len(html):
             end = html.find("\n", start + _AT_ONCE) + 1 or len(html)
             first, *rest = _ANCHOR.split(html[start:end])

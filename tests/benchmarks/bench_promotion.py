@@ -16,12 +16,15 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
+from uuid import uuid4
 
 import pytest
 
+from bot.files import MIB
+from bot.index.pages import Pages
 from bot.index.plan import prepare
 from bot.index.publish import publish
-from bot.index.staged import check_ahead
+from bot.index.staged import _checked, check_ahead
 from bot.index.staging import stage
 from bot.sandbox.wheels import build_wheels
 from bot.store.base import in_parallel
@@ -37,7 +40,7 @@ from tests.support.releases import PACKAGES, blank_receipt
 
 DEVICES = [f"gfx{900 + number}" for number in range(30)]
 CONTENTS = Contents(PACKAGES, ["amd-*"], "device-{device}", {"all": DEVICES})
-FILES, DELAY = 64, 0.02
+FILES, DELAY, RUN = 64, 0.02, 20260821
 CELL = {"platform": "linux", "python": "3.12"}
 AWS = shutil.which("aws", path=Path(__file__).parents[2] / ".tools/awscli/bin") or shutil.which(
     "aws"
@@ -65,37 +68,30 @@ def staged(dist, staging, run_id, size):
 
 def with_wheelgate(manifest, release):
     plan = prepare([[manifest]], Destination(f"{release.store}whl/", "flat"), CONTENTS)
-    receipt = publish(plan, blank_receipt(f"{manifest.run_id}-0", 1))
+    receipt = publish(plan, blank_receipt(f"{manifest.run_id}-{uuid4().hex[:8]}", 1))
     assert len(receipt.files) == FILES
 
 
-def with_aws(staging, release, run_id):
+def with_aws(staging, release):
     places = [f"{staging.store}flat/", f"{release.store}whl/"]
-    filters = ["--exclude", "*", "--include", f"*rocm10.1.0a{run_id}*.whl"]
+    filters = ["--exclude", "*", "--include", f"*rocm10.1.0a{RUN}*.whl"]
     subprocess.run([AWS, "s3", "cp", "--quiet", "--recursive", *places, *filters], check=True)
 
 
-def one_round(minio, scratch, staging, release, run_id):
+def one_round(manifest, staging, release):
     """The seconds of aws, of wheelgate after the verdict, and of wheelgate before it."""
-    manifest = staged(dist := scratch / "dist", staging, run_id, 8 * 1024 * 1024)
-    names = [file.name for file in manifest.files]
-
-    def put(name):  # Without wheelgate, all builds share one staging folder.
-        minio.client.put_object(
-            Bucket=staging.name, Key=f"flat/{name}", Body=(dist / name).read_bytes()
-        )
-
-    in_parallel(put, names)
-    shutil.rmtree(dist)
-    target = open_store(f"{release.store}whl/")
+    store, names = open_store(f"{release.store}whl/"), [file.name for file in manifest.files]
+    keys = [key for name in names for key in Pages(store).keys(f"{project_of(name)}/")]
+    pages = dict(zip(keys, in_parallel(store.read, keys), strict=True))
     # aws goes first, so its copies are not yet there. They are removed before wheelgate's turn.
-    theirs = seconds(with_aws, staging, release, run_id)
-    assert all(in_parallel(target.stat, names))
-    target.delete(names)
+    theirs = seconds(with_aws, staging, release)
+    assert all(in_parallel(store.stat, names))
+    store.delete(names)
+    _checked.clear()
     ahead = seconds(check_ahead, [manifest])
     ours = seconds(with_wheelgate, manifest, release)
-    for url in (target.url, f"{staging.store}flat/", manifest.location):  # To spare the disk.
-        open_store(url).delete(names)
+    store.delete([*names, *(f"{name}.metadata" for name in names)])
+    in_parallel(lambda key: store.put(key, pages[key].data), filter(pages.get, keys))
     return theirs, ours, ahead
 
 
@@ -103,11 +99,9 @@ def fill(minio, scratch, staging, release, count):
     """Older objects in both stores, and a link to each on the pages of the 64 projects."""
     manifest = staged(scratch / "first", staging, 1, 0)
     with_wheelgate(manifest, release)
-    store, projects = (
-        open_store(f"{release.store}whl/"),
-        [project_of(f.name) for f in manifest.files],
-    )
-    older = [x for name in projects for x in lengthen_page(store, f"{name}/", -(-count // FILES))]
+    store, each = open_store(f"{release.store}whl/"), -(-count // FILES)
+    folders = [f"{project_of(file.name)}/" for file in manifest.files]
+    older = [name for folder in folders for name in lengthen_page(store, folder, each)]
     # Through its API, MinIO takes minutes for these. It keeps a small object as one file.
     minio.client.put_object(Bucket=staging.name, Key="sample", Body=b"old")
     sample = (minio.directory / staging.name / "sample/xl.meta").read_bytes()
@@ -141,8 +135,16 @@ def main(scratch):
     with running_minio() as minio, pytest.MonkeyPatch.context() as patch:
         use_environment(minio, patch)
 
-        def rounds(buckets=lambda: (minio.new_bucket(), minio.new_bucket())):
-            return [one_round(minio, scratch, *buckets(), 101 + n) for n in range(options.rounds)]
+        staging = minio.new_bucket()
+        manifest = staged(scratch / "dist", staging, RUN, 8 * MIB)
+        flat = open_store(f"{staging.store}flat/")  # Without wheelgate, builds share one folder.
+        wheels = (scratch / "dist").glob("*.whl")
+        in_parallel(lambda wheel: flat.put(wheel.name, wheel.read_bytes()), wheels)
+        shutil.rmtree(scratch / "dist")
+
+        def rounds(release=None):
+            buckets = (release or minio.new_bucket() for _ in range(options.rounds))
+            return [one_round(manifest, staging, bucket) for bucket in buckets]
 
         if "empty" in options.cases:
             compare("Empty stores", rounds(), 1.3)
@@ -151,9 +153,8 @@ def main(scratch):
                 inner.setenv("AWS_ENDPOINT_URL", url)
                 compare(f"Empty, with {DELAY * 1000:.0f} ms added to each call", rounds(), 2)
         if "older" in options.cases:
-            buckets = minio.new_bucket(), minio.new_bucket()
-            fill(minio, scratch, *buckets, options.older)
-            compare(f"{options.older} older objects and their pages", rounds(lambda: buckets), 4)
+            fill(minio, scratch, staging, release := minio.new_bucket(), options.older)
+            compare(f"{options.older} older objects and their pages", rounds(release), 4)
 
 
 if __name__ == "__main__":
