@@ -84,6 +84,11 @@ class Limits:
             at = tries.setdefault(waiter, max(now + limit.seconds, last + TURN_SPACING))
             raise RateLimited(at - now) from None
 
+    @property
+    def has_backlog(self) -> bool:
+        """True while presubmits wait for room to write."""
+        return max(self._next_tries.values(), default=0) > self._clock()
+
     def _wait_until(self, *times: float) -> None:
         reserved = self._reserved_until if _presubmit.get() else 0
         if (seconds := max(self._blocked_until, reserved, *times) - self._clock()) > 0:

@@ -10,6 +10,7 @@ from bot.builds import policies
 from bot.builds.adopt import adopt
 from bot.builds.announce import announcements
 from bot.builds.model import Build, RunRecord
+from bot.builds.queue import is_presubmit
 from bot.builds.reading import facts_of, known_artifacts, read_facts
 from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
 from bot.builds.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
@@ -66,7 +67,18 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
             wait = progress.read_again_at - context.clock()
             if 0 < wait <= REREAD_SECONDS and await _show_progress(context, build, progress, told):
                 return None if _is_over(build, progress) else wait
+        if not messages and progress and await _may_skip_reading(context, build, progress):
+            return REREAD_SECONDS
         return await _judge_afresh(context, repository, run_id, told, by_timer=not messages)
+
+
+async def _may_skip_reading(context: Context, build: RunRecord | None, progress: Progress) -> bool:
+    """While presubmits wait to write, they are searched for lost events hourly. Sweeps go on."""
+    overdue_by = context.clock() - progress.read_again_at
+    if not (build and is_presubmit(build)) or progress.lagging:
+        return False
+    limits = (await context.github(build.repository)).api.limits
+    return limits.has_backlog and 0 <= overdue_by < 2 * REREAD_SECONDS
 
 
 async def _show_progress(
