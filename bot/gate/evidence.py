@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from packaging.utils import canonicalize_name
 
@@ -22,6 +23,9 @@ Flaws = Iterator[tuple[Code, str]]
 STALE_MARGIN_SECONDS = 30
 """By how much a report's age may exceed the time that its job ran."""
 
+# Each job of a run lists much the same packages.
+_canonical = lru_cache(maxsize=8192)(canonicalize_name)
+
 
 def tests_run(evidence: Evidence) -> int:
     return sum(max(report.tests - report.skipped, 0) for report in evidence.reports)
@@ -33,12 +37,19 @@ def tests_skipped(evidence: Evidence) -> int:
 
 def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
     """The names of the staged files that a job is proven to have installed."""
-    entries = [(canonicalize_name(each.project), each) for each in evidence.installed]
-    return [
-        file.name
-        for file in manifest.testable
-        if any(name == project_of(file.name) and _is(each, file) for name, each in entries)
-    ]
+    pairs = _of_staged_projects(evidence, manifest)
+    proven = {file.name for each, staged in pairs for file in staged if _is(each, file)}
+    return [file.name for file in manifest.files if file.name in proven]
+
+
+def _of_staged_projects(
+    evidence: Evidence, manifest: Manifest
+) -> list[tuple[Installed, list[StagedFile]]]:
+    """Each installed package of a staged project, with that project's files."""
+    staged: dict[str, list[StagedFile]] = {}
+    for file in manifest.testable:
+        staged.setdefault(project_of(file.name), []).append(file)
+    return [(x, files) for x in evidence.installed if (files := staged.get(_canonical(x.project)))]
 
 
 def _is(installed: Installed, file: StagedFile) -> bool:
@@ -50,8 +61,10 @@ def _is(installed: Installed, file: StagedFile) -> bool:
 def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: Job) -> Flaws:
     """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
     if manifest:
-        yield from _other_bytes(evidence, manifest)
-        yield from _not_installed(terms, evidence, manifest)
+        pairs = _of_staged_projects(evidence, manifest)
+        yield from _other_bytes(evidence, pairs)
+        present = {str(_canonical(each.project)) for each, _ in pairs}
+        yield from _not_installed(terms, evidence.family, manifest, present)
     yield from _other_python(evidence)
     yield from _other_versions(evidence)
     yield from _stale_reports(evidence, job)
@@ -104,12 +117,9 @@ def _quoted(names: Iterable[str]) -> str:
     return words.some(f"'{name}'" for name in names)
 
 
-def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:
-    for each in evidence.installed:
-        staged = [
-            f for f in manifest.testable if project_of(f.name) == canonicalize_name(each.project)
-        ]
-        if not staged or any(_is(each, file) for file in staged):
+def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[StagedFile]]]) -> Flaws:
+    for each, staged in pairs:
+        if any(_is(each, file) for file in staged):
             continue
         if not each.filename and not any(file.content_sha256 for file in staged):
             message = (
@@ -130,13 +140,12 @@ def _other_bytes(evidence: Evidence, manifest: Manifest) -> Flaws:
         yield Code.WRONG_WHEEL, f"{evidence.family} tested {what}. {advice}"
 
 
-def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaws:
+def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[str]) -> Flaws:
     """Each job needs the first package, and every wheel of one of its family's own devices."""
-    family, workflow = evidence.family, terms.workflow
+    workflow = terms.workflow
     staged = {project_of(file.name): file for file in manifest.testable}
-    present = {str(canonicalize_name(each.project)) for each in evidence.installed} & staged.keys()
     hosts = workflow.packages[:1]
-    if not present or any(canonicalize_name(host) not in present for host in hosts):
+    if not present or any(_canonical(host) not in present for host in hosts):
         message = (
             f"{family}'s evidence lacks {hosts[0] if hosts else 'any staged wheel'}. Install the "
             "staged build into a fresh environment, and give `wheelgate evidence` that or pip's "
@@ -144,13 +153,13 @@ def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaw
         )
         yield Code.NOT_INSTALLED, message
         return
-    required = {canonicalize_name(name) for name in (*hosts, *workflow.must_install)}
+    required = {_canonical(name) for name in (*hosts, *workflow.must_install)}
     roots = [staged[name] for name in present if name in required or not hosts]
     known = terms.policy.families.get(family)
     devices = known.devices if known else ()
     needs = [need for each in devices if (need := _by_extra(each, workflow, roots))]
     # Without extras to go by, a wheel that is named after a device or the family stands for it.
-    endings = tuple(f"-{canonicalize_name(each)}" for each in (*devices, family))
+    endings = tuple(f"-{_canonical(each)}" for each in (*devices, family))
     needs = needs or [{name} for name in sorted(staged, key=len) if name.endswith(endings)]
     if lacking := min((need - present for need in needs), key=len, default=None):
         names = words.some(sorted(staged[n].name if n in staged else n for n in lacking))
@@ -163,7 +172,7 @@ def _not_installed(terms: Terms, evidence: Evidence, manifest: Manifest) -> Flaw
 
 def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> set[str]:
     """The staged projects that these packages' extra for a device brings in."""
-    extra = canonicalize_name(fill(workflow.device_extra or "", {"device": device}))
+    extra = _canonical(fill(workflow.device_extra or "", {"device": device}))
     return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 
 
@@ -183,8 +192,8 @@ def _other_versions(evidence: Evidence) -> Flaws:
     for key, wanted in evidence.axes.items():
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", wanted):
             continue
-        project = canonicalize_name(key)
-        found = [x.version for x in evidence.installed if canonicalize_name(x.project) == project]
+        project = _canonical(key)
+        found = [x.version for x in evidence.installed if _canonical(x.project) == project]
         if found and not any(_is_release(version, wanted) for version in found):
             message = (
                 f"{evidence.family} was tested with {project} {found[-1]}, not {wanted}. Install "
@@ -207,8 +216,9 @@ def target_flaws(
     That leg might have installed any project and run any number of tests.
     """
     family = legs[0].family
-    present = {project_of(name) for each in legs for name in installed_files(each, manifest)}
-    lacking = [p for p in workflow.must_install if canonicalize_name(p) not in present]
+    proving = legs if workflow.must_install else ()
+    present = {project_of(name) for each in proving for name in installed_files(each, manifest)}
+    lacking = [p for p in workflow.must_install if _canonical(p) not in present]
     if whole and lacking:
         message = (
             f"No test of {family} installed the staged {', '.join(lacking)}, which must_install "

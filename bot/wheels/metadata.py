@@ -49,6 +49,7 @@ def parse_name(name: str) -> FileName | None:
         return None
 
 
+@lru_cache(maxsize=8192)
 def project_of(name: str) -> str:
     return canonicalize_name(name.rpartition("-")[0] if is_sdist(name) else name.partition("-")[0])
 
