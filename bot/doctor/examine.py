@@ -113,10 +113,11 @@ async def _samples(github: Repository, terms: Terms) -> list[Sample]:
 
 
 def _stores(policy: Policy) -> dict[str, bool]:
-    """Each store once, and whether wheelgate releases to it."""
+    """Each store once, and whether wheelgate writes pages to it."""
     channels = policy.channels.values()
     staging = {home_of(each.staging): False for each in channels if each.staging}
-    return staging | {home_of(each.release): True for each in channels if each.release}
+    written = (url for each in channels for url in (each.release, each.known_good) if url)
+    return staging | dict.fromkeys(map(home_of, written), True)
 
 
 def _store(url: str, *, release: bool, shadow: bool) -> list[Finding]:

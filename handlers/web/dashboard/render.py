@@ -69,7 +69,11 @@ def until_of(request: web.Request) -> date | None:
 
 
 def _printable(value: Any) -> Any:
-    return plain(value, 4000) if type(value) is str else "" if value is None else value
+    if type(value) is not str:
+        return "" if value is None else value
+    # A template's own separators pass through here too.
+    before, after = (" " * edge.isspace() for edge in (value[:1], value[1:][-1:]))
+    return f"{before}{plain(value, 4000)}{after}"
 
 
 TEMPLATES = Environment(
