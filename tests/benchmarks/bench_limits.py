@@ -25,7 +25,7 @@ CELL = "--platform linux --python 3.12 --ref main --family gfx94X --out evidence
 CHANNEL = "--policy policy.toml --channel fanout"
 COMMANDS = [
     ("policy", oversized.POLICIES, "plan --policy input --channel fanout"),
-    ("config", oversized.CONFIGS, "parked"),
+    ("config", oversized.CONFIGS, "hold nightly --reason test"),
     ("pip report", oversized.PIP_REPORTS, f"evidence {CELL} --junit ok.xml --install-report input"),
     ("job list", oversized.JOB_LISTS, f"verdict input {CHANNEL} --workflow fanout"),
     ("JUnit", oversized.JUNIT, f"evidence {CELL} --junit input --install-report ok.json"),

@@ -131,7 +131,7 @@ def test_a_name_that_is_cut_before_its_leg_blocks():
     [
         ("{family}", "{ shard = [1, 2] }", "test_job must hold {shard}"),
         ("{family} {shard}", None, "unknown placeholder '{shard}'"),
-        ("{family} {shard}", "{ shard = [] }", "at least 1 item"),
+        ("{family} {shard}", "{ shard = [] }", "may not be empty"),
         ("{family} {shard}", "{ shard = 6 }", "must be a list"),
         ("{family} {torch}", "{ torch = [2.10] }", "in quotes"),
         ("{family} {python}", '{ python = ["3.12"] }', "Call it test_python"),
