@@ -12,13 +12,14 @@ from bot.releases import holds
 from bot.releases.onward.taking import ready_releases
 from bot.store.urls import open_store
 from tests.support.onward import STABLE, WITH_SUITE, go_on, hashes, nightly, suite_story
-from tests.support.policies import adding, changed
+from tests.support.policies import POLICY, adding, changed
 from tests.support.pulls import open_issue, started
 from tests.support.recovery import REPOSITORY, decision, hold, restart, yank
 
 SOAKING = adding("channels.stable", "soak_hours = 48", STABLE)
 THREE = f'{STABLE}\n[channels.lts]\nfrom = "stable"\nfamilies = ["gfx94X"]\nrelease = "s3://wheels/lts/"'
 HOUR = 3600
+slow = pytest.mark.slow
 
 
 def yanked(world, channel):
@@ -48,7 +49,7 @@ async def test_a_release_goes_on_without_its_staging_or_its_run(idle_world):
     assert audit(world.policy.channels["stable"].destination, deep=True) == []
 
 
-@pytest.mark.slow
+@slow
 async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_world):
     world = await idle_world.start(THREE)
     first = await nightly(world)
@@ -66,25 +67,27 @@ async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_wo
     )
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "said"),
-    [
-        ('families = ["gfx94X", "gfx1151"]', "", "gfx906 was released untested"),
-        ('layout = "flat"', 'python = ["3.13"]', "has no cell linux py3.12"),
-        ('layout = "flat"', 'refs = ["release/2.15"]', "has no cell linux py3.12"),
-    ],
-)
-async def test_a_receipt_that_lacks_a_target_goes_no_further(idle_world, old, new, said):
-    world = await idle_world.start(changed(old, new, SOAKING))
+async def test_a_receipt_that_lacks_a_target_goes_no_further(idle_world):
+    channels = {
+        "wider": ("", "gfx906 was released untested"),
+        "newer": ('families = ["gfx94X"]\npython = ["3.13"]', "has no cell linux py3.12"),
+        "later": ('families = ["gfx94X"]\nrefs = ["release/2.15"]', "has no cell linux py3.12"),
+    }
+    table = '[channels.{0}]\nfrom = "nightly"\nsoak_hours = 0\nrelease = "s3://wheels/{0}/"\n{1}\n'
+    tables = (table.format(name, keys) for name, (keys, _) in channels.items())
+    world = await idle_world.start(POLICY + "".join(tables))
     first = await nightly(world)
 
-    with pytest.raises(Refused, match=said):
-        await go_on(world, first)
-    await world.skip(49 * HOUR)
+    for name, (_, said) in channels.items():
+        with pytest.raises(Refused, match=said):
+            await go_on(world, first, name)
+    await world.skip(HOUR)
 
-    assert (world.released("stable"), await world.db.promotions.count(channel="stable")) == ([], 0)
+    assert not any(map(world.released, channels))
+    assert await world.db.promotions.count(channel=list(channels)) == 0
 
 
+@slow
 async def test_the_newest_release_that_has_soaked_goes_on_by_itself(idle_world):
     world = await idle_world.start(SOAKING)
     await nightly(world)
@@ -104,19 +107,23 @@ async def test_the_newest_release_that_has_soaked_goes_on_by_itself(idle_world):
     assert [(each.receipt.id, each.obstacles) for each in ready] == [(third.id, ())]
 
 
-@pytest.mark.parametrize("held", ["nightly", "stable"])
-async def test_what_is_held_anywhere_waits(idle_world, held):
+@slow
+async def test_what_is_held_anywhere_waits(idle_world):
     world = await idle_world.start(WITH_SUITE)
     first = await nightly(world)
-    await hold(world, channel=held)
 
+    await hold(world, channel="stable")
     assert ((await go_on(world, first)).state, len(world.repo.runs)) == ("held", 1)
-    await hold(world, on=False, channel=held)
+    await hold(world)
+    await hold(world, on=False, channel="stable")
+    assert ((await go_on(world, first)).state, len(world.repo.runs)) == ("held", 1)
+    await hold(world, on=False)
     await world.skip(121)
 
     assert len(world.repo.runs) == 2
 
 
+@slow
 async def test_a_changed_file_is_not_copied(idle_world):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
@@ -149,6 +156,7 @@ async def test_a_yank_follows_the_files_and_an_unyank_does_not(idle_world):
     assert (yanked(world, "stable"), len(yanked(world, "lts"))) == (set(), 1)
 
 
+@slow
 async def test_a_sweep_follows_a_yank_that_reached_only_the_first_store(idle_world):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
@@ -182,6 +190,7 @@ async def test_every_target_of_the_channels_own_run_must_pass(idle_world):
     assert "released" in suite.check.output["title"]
 
 
+@slow
 async def test_a_suite_that_installed_other_bytes_proves_nothing(idle_world):
     world = await idle_world.start(WITH_SUITE)
     await go_on(world, await nightly(world))
@@ -194,6 +203,7 @@ async def test_a_suite_that_installed_other_bytes_proves_nothing(idle_world):
     assert (suite.check.conclusion, world.released("stable")) == ("failure", [])
 
 
+@slow
 @pytest.mark.parametrize("stop", ["yank", "discard", "stricter"])
 async def test_what_happens_during_the_suite_still_counts(idle_world, stop):
     world = await idle_world.start(WITH_SUITE)
@@ -220,7 +230,7 @@ async def test_what_happens_during_the_suite_still_counts(idle_world, stop):
         assert (len(world.repo.runs), world.released("stable")) == (3, world.released())
 
 
-@pytest.mark.slow
+@slow
 async def test_a_lost_database_repeats_neither_the_suite_nor_the_release(idle_world):
     world = await idle_world.start(adding("channels.stable", "soak_hours = 0", WITH_SUITE))
     first = await nightly(world)
@@ -238,6 +248,7 @@ async def test_a_lost_database_repeats_neither_the_suite_nor_the_release(idle_wo
     assert await world.db.promotions.count(is_yanked=True) == 2
 
 
+@slow
 async def test_only_an_onward_channel_takes_and_it_builds_nothing(idle_world):
     world = await started(idle_world, WITH_SUITE)
     first = await nightly(world)

@@ -119,6 +119,7 @@ async def test_a_promotion_of_several_cells_gets_one_run(idle_world):
     assert "needs {python}, which this promotion has no single value for" in unsent.error
 
 
+@pytest.mark.slow
 async def test_a_lost_database_publishes_nothing_twice(idle_world):
     world = await start(idle_world, STABLE)
     await go_on(world, await nightly(world))

@@ -1,5 +1,6 @@
 """Where config/publish.yml sends a release: devpi-server, and GitHub's releases for the real gh."""
 
+import base64
 import hashlib
 import json
 import shutil
@@ -28,12 +29,20 @@ class Devpi:
     """An index that, like PyPI, takes the same bytes again and refuses others."""
 
     def __init__(self, port):
+        self.login_url, self.token = f"http://127.0.0.1:{port}/+login", ""
         self.upload_url = f"http://127.0.0.1:{port}/root/public/"
         self.index_url = f"{self.upload_url}+simple/"
 
+    async def log_in(self):
+        """A password would be hashed for each request, which is slow by design."""
+        user, headers = {"user": "root", "password": "dummy"}, {"Accept": "application/json"}
+        async with aiohttp.request("POST", self.login_url, json=user, headers=headers) as answer:
+            self.token = (await answer.json())["result"]["password"]
+
     async def set(self, method="PATCH", **settings):
         settings = {"bases": [], "volatile": False} | settings
-        headers = {"Authorization": "Basic cm9vdDpkdW1teQ==", "Accept": "application/json"}
+        basic = base64.b64encode(f"root:{self.token}".encode()).decode()
+        headers = {"Authorization": f"Basic {basic}", "Accept": "application/json"}
         url = self.upload_url.rstrip("/")
         async with aiohttp.request(method, url, json=settings, headers=headers) as answer:
             assert answer.ok, await answer.text()
@@ -60,19 +69,22 @@ async def devpi_server(folder):
     init = [_tool("devpi-init"), *place, "--no-root-pypi", "--root-passwd", "dummy"]
     subprocess.run(init, check=True, capture_output=True)
     serve = [_tool("devpi-server"), *place, "--offline-mode", "--host=127.0.0.1", f"--port={port}"]
+    # By default it spends seconds on deriving its keys.
+    serve += ["--argon2-memory-cost=8", "--argon2-parallelism=1", "--argon2-time-cost=1"]
     with (folder / "log").open("w") as log, subprocess.Popen(serve, stdout=log, stderr=log) as own:
         devpi = Devpi(port)
 
         async def made():
             assert own.poll() is None, (folder / "log").read_text()
             try:
-                await devpi.set("PUT")
+                await devpi.log_in()
             except aiohttp.ClientConnectionError:
                 return False
             return True
 
         try:
             await until(made)
+            await devpi.set("PUT")
             yield devpi
         finally:
             own.kill()
@@ -158,7 +170,7 @@ class Outlets:
             "DO_NOT_TRACK": "1",
             "TWINE_REPOSITORY_URL": self.devpi.upload_url,
             "TWINE_USERNAME": "root",
-            "TWINE_PASSWORD": "dummy",
+            "TWINE_PASSWORD": self.devpi.token,
         }
         for step in job["steps"]:
             if hook := (before or {}).get(step.get("name")):
