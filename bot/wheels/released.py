@@ -1,5 +1,7 @@
 """A release's files as manifests, which an onward channel checks and copies like staged ones."""
 
+from pydantic import ValidationError
+
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile
@@ -22,9 +24,20 @@ class ReleasedManifest(Manifest):
 
 
 def manifests_of(receipt: Receipt, cell: CellRecord, store: Destination) -> list[Manifest]:
-    """One for the cell or, where the store has an index for each family, one for each."""
+    """One for the cell or, where the store has an index for each family, one for each.
+
+    Empty if the receipt does not fit the store, or is not as a promotion would write it.
+    """
+    try:
+        return _manifests(receipt, cell, store) if cell.targets else []
+    except ValidationError:
+        return []
+
+
+def _manifests(receipt: Receipt, cell: CellRecord, store: Destination) -> list[Manifest]:
     families = [target.family for target in cell.targets]
-    placed = [(place, file) for file in cell.files if (place := store.locate(file.url))]
+    located = ((store.locate(file.url), file) for file in cell.files)
+    placed = [(place, file) for place, file in located if place and name_of(place[1]) == file.name]
     found: list[Manifest] = []
     for group in [[each] for each in families] if store.per_family else [families]:
         index = store.index(cell.axes | {"platform": cell.platform, "family": group[0]})

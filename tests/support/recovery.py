@@ -21,9 +21,10 @@ ONE_STORE = POLICY.replace("/fanout/", "/nightly/")
 
 
 class Outage:
-    """Takes the nightly release store down, right after a chosen write. Staging stays up."""
+    """Takes a channel's release store down, right after a chosen write. Staging stays up."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, channel="nightly"):
+        self.channel = channel
         self.is_on, self.written, self._last = False, [], None
         self._lock = threading.RLock()
         for kind in (DirectoryStore, S3Store):
@@ -39,7 +40,7 @@ class Outage:
 
     def _guarded(self, name, real):
         def call(store, *arguments):
-            if "/nightly/" not in store.url:
+            if f"/{self.channel}/" not in store.url:
                 return real(store, *arguments)
             with self._lock:
                 if self.is_on:

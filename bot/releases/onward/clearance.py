@@ -21,8 +21,10 @@ from bot.releases.onward import rules
 from bot.releases.onward.suite import plan_suite
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.store.urls import open_store
+from bot.wheels.layout import Destination
 from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import Receipt, SuiteRecord
+from bot.wheels.yanks import placed_files
 from bot.words import moment
 from bot.work.context import Context
 
@@ -48,9 +50,14 @@ async def clear_onward(
         return stop
     if isinstance(source := await _source(context, today, promotion), Stop):
         return source
-    earlier, verdict = (judge_receipt(t, source, today.origin.destination) for t in (frozen, today))
-    if reasons := why_not(verdict) or why_not(earlier):
+    origin = today.origin.destination
+    earlier, whole = (judge_receipt(each, source, origin) for each in (frozen, today))
+    if reasons := why_not(whole) or why_not(earlier):
         return Stop("refused", (f"Receipt {source.id} does not pass.", *reasons))
+    source = rules.own_families(source, today)
+    if stop := await context.blocking(_yanked_with_another, source, origin):
+        return stop
+    verdict = judge_receipt(today, source, origin)
     if isinstance(decision := _decision(context, today, promotion, source, draft), Stop):
         return decision
     released = [manifest for cell in verdict.cells for manifest in cell.manifests]
@@ -88,10 +95,26 @@ async def _source(context: Context, today: Terms, promotion: Promotion) -> Recei
         return Stop("refused", (str(error),))
     if found and found.receipt.removal:
         return Stop("refused", tuple(removal_notes(found.receipt)))
-    if found and found.finished and found.receipt.channel == today.channel.takes_from:
-        return found.receipt
-    message = f"Channel {today.channel.takes_from} has no release {promotion.source_id}."
-    return Stop("refused", (message,))
+    if not (found and found.finished and found.receipt.channel == today.channel.takes_from):
+        message = f"Channel {today.channel.takes_from} has no release {promotion.source_id}."
+        return Stop("refused", (message,))
+    known = await context.db.promotions.first(id=promotion.source_id)
+    if known and known.receipt and not rules.is_same_release(known.receipt, found.receipt):
+        message = f"Receipt {known.id} has changed in the store since its release. Restore it."
+        return Stop("refused", (message,))
+    return found.receipt
+
+
+def _yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
+    """A file stays yanked when a later release brings it again, and a copy would lose the mark."""
+    marks = read_yanks(open_store(origin.home)).marks()
+    for key, (_, file) in placed_files(source, origin).items():
+        if (reason := marks.get(key)) is not None:
+            fault = f"{file.name} was yanked with another release: {reason}"
+            return Stop(
+                "refused", (fault, f"If it is sound, unyank {source.id} and promote again.")
+            )
+    return None
 
 
 def _decision(

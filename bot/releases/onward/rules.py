@@ -10,7 +10,7 @@ from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.releases.model import Decision, Promotion
 from bot.releases.receipts import cell_record
-from bot.wheels.receipt import EarlierRelease, Receipt, SuiteRecord
+from bot.wheels.receipt import CellRecord, EarlierRelease, Receipt, SuiteRecord
 
 LOOK_BACK = timedelta(days=7)
 """A release that soaked longer ago than this goes on only by hand."""
@@ -66,6 +66,45 @@ def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
         if not seen.issuperset(each.cells):
             yield each
         seen.update(each.cells)
+
+
+def own_families(receipt: Receipt, terms: Terms) -> Receipt:
+    """The part of a release that a channel takes.
+
+    Where each family has an index of its own, those of other families stay behind. In one index
+    the host wheel names every family's wheels, so all go.
+    """
+    origin = terms.origin.destination
+    if not origin.per_family:
+        return receipt
+
+    def narrowed(cell: CellRecord) -> CellRecord:
+        own = {*terms.expect(Cell.of(cell)).families, *(terms.channel.test or ())}
+        others = [each.family for each in cell.targets if each.family not in own]
+        indexes = {origin.index(Cell.of(cell).values | {"family": each}) for each in others}
+        places = ((file, origin.locate(file.url)) for file in cell.files)
+        return cell.replace(
+            targets=tuple(each for each in cell.targets if each.family in own),
+            files=tuple(file for file, place in places if not (place and place[0] in indexes)),
+        )
+
+    return receipt.replace(cells=tuple(map(narrowed, receipt.cells)))
+
+
+def is_same_release(one: Receipt, other: Receipt) -> bool:
+    """Whether two copies of a receipt agree on every cell, target and file."""
+
+    def claims(receipt: Receipt) -> list[object]:
+        return [
+            (
+                Cell.of(cell),
+                {(each.family, each.outcome) for each in cell.targets},
+                {(each.name, each.sha256, each.kept) for each in cell.files},
+            )
+            for cell in receipt.cells
+        ]
+
+    return claims(one) == claims(other)
 
 
 def suite_record(suite: Build, cells: Sequence[CellVerdict], terms: Terms) -> SuiteRecord:

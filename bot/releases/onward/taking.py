@@ -71,7 +71,9 @@ async def promote_onward(
     if (stop := await stopped_upstream(context, current, new)) and stop.state == "refused":
         raise Refused(f"{receipt.id} cannot go to {to}. {stop.details[0]}")
     known = await context.db.promotions.first(id=new.id) or new
-    again = known.state in ("refused", "expired") and await _needs_new_suite(context, known)
+    again = known.state in ("refused", "expired", "testing") and await _needs_new_suite(
+        context, known
+    )
 
     def approved(now: Promotion) -> Promotion:
         if now.state not in DISCARDABLE:
@@ -96,9 +98,9 @@ async def promote_onward(
 
 
 async def _needs_new_suite(context: Context, promotion: Promotion) -> bool:
-    """A suite that is blocked stays: only a retry of that run can pass it."""
+    """True if its suite has ended, and has no run or was judged by another policy."""
     suite = await context.db.builds.first(id=promotion.suite_id)
-    if suite is None or (suite.verdict and suite.verdict.state == "blocked"):
+    if suite is None or not (suite.error or suite.state == "finished"):
         return False
     current = await policies.required(context, promotion.repository, afresh=False)
     if suite.error or suite.policy_sha256 != current.sha256:

@@ -5,23 +5,27 @@ from collections.abc import Iterable, Sequence
 from bot.errors import Refused, WheelgateError
 from bot.index.ledger import publication_ids, read_yanks
 from bot.index.records import read_all
-from bot.index.yanks import set_yanked
+from bot.index.yanks import set_yanked, unmarked_note
 from bot.releases.model import Decision
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
+from bot.wheels.yanks import YankRecord
 
 
-def follow_yank(onward: Destination, receipt_id: str, yank: Decision) -> list[Receipt]:
-    """Yank the promotions of a store that came from a receipt, and return those that were not."""
+def follow_yank(
+    onward: Destination, receipt_id: str, yank: Decision, *, again: bool = False
+) -> list[tuple[Receipt, YankRecord]]:
+    """Yank the promotions of a store that came from a receipt.
+
+    `again` includes those that its log already has, whose pages may yet lack their marks.
+    """
     store = open_store(onward.home)
     if not (ids := publication_ids(store, f"{receipt_id}-")):
         return []
-    found = read_all(store, onward, ids - read_yanks(store).yanked_receipts())
+    found = read_all(store, onward, ids if again else ids - read_yanks(store).yanked_receipts())
     taken = [each.receipt for each in found if each.receipt.came_from(receipt_id)]
-    for each in taken:
-        set_yanked(onward, each.id, True, **vars(yank))
-    return taken
+    return [(each, set_yanked(onward, each.id, True, **vars(yank))) for each in taken]
 
 
 def follow(others: Sequence[Destination], receipt_id: str, yank: Decision | None) -> list[str]:
@@ -30,8 +34,9 @@ def follow(others: Sequence[Destination], receipt_id: str, yank: Decision | None
     for each in others:
         try:
             if yank:
-                taken = follow_yank(each, receipt_id, yank)
-                notes += [f"{r.id}, in channel {r.channel}, is yanked with it." for r in taken]
+                for taken, record in follow_yank(each, receipt_id, yank, again=True):
+                    notes.append(f"{taken.id}, in channel {taken.channel}, is yanked with it.")
+                    notes += filter(None, [unmarked_note(each, record)])
             else:
                 yanked = sorted(read_yanks(open_store(each.home)).yanked_receipts())
                 later = (name for name in yanked if name.startswith(f"{receipt_id}-"))
@@ -48,7 +53,7 @@ def follow_all_yanks(onward: Destination, upstream: Iterable[Destination]) -> li
     logs = [read_yanks(open_store(each.home)) for each in upstream]
     standing = (log.standing(each) for log in logs for each in sorted(log.yanked_receipts()))
     yanks = filter(None, standing)
-    return [r for y in yanks for r in follow_yank(onward, y.receipt_id, Decision.of(y))]
+    return [r for y in yanks for r, _ in follow_yank(onward, y.receipt_id, Decision.of(y))]
 
 
 def refuse_if_yanked_upstream(destinations: Sequence[Destination], receipt: Receipt) -> None:
