@@ -2,11 +2,13 @@
 
 import pytest
 
+from bot.index.pages import Pages
 from bot.known_good.audit import audit
 from bot.known_good.newest import newest_offers
 from bot.releases import holds
-from tests.support.known_good import resolved, site, versions, with_known_good
-from tests.support.policies import changed
+from tests.support.examples import assume, iam, role
+from tests.support.known_good import links, resolved, site, versions, with_known_good
+from tests.support.policies import adding, changed
 from tests.support.pulls import open_issue, started
 from tests.support.recovery import REPOSITORY, decision, hold, restart, yank
 
@@ -152,3 +154,46 @@ async def test_on_postgresql_it_follows_each_decision(idle_world, postgres):
     assert versions(world, "gfx1151") == [kept.torch_version, held.torch_version]
     offers = await newest_offers(world.db, REPOSITORY, "nightly")
     assert [(each.family, each.run_id) for each in offers] == [("gfx1151", held.run.id)]
+
+
+async def test_it_needs_the_rights_of_a_release_folder_and_doctor_tells_if_they_are_missing(
+    idle_world, minio, bucket, monkeypatch
+):
+    world, rights = idle_world, iam("bot", bucket)
+    rights["Statement"] += iam("build", bucket)["Statement"]
+    policy = POLICY.replace("/fanout/", "/nightly/").replace("s3://wheels/", bucket.store)
+    world.configure(store=bucket.store)
+    world.push_policy(policy.replace("https://wheels.example.com/", bucket.url))
+    on_releases = [each for each in rights["Statement"] if "/nightly/" in str(each["Resource"])]
+    more = [
+        each | {"Resource": each["Resource"].replace("/nightly/", "/good/"), "Sid": f"Good{n}"}
+        for n, each in enumerate(on_releases)
+    ]
+    assume(monkeypatch, minio, rights | {"Statement": rights["Statement"] + more})
+    await world.start_server()
+    kept, failed = await night(world), await night(world)
+    await fail_again(failed)
+    _, said = await world.wheelgate("discard", kept.run.id, "--reason=Slow.")
+    await world.settle()
+
+    assert said == f"Run {kept.run.id} is discarded.\n"
+    assert Pages(site(world).store).links("gfx1151/torch/") == []
+    assert f"{bucket.store}good/" not in (await world.wheelgate("doctor"))[1]
+    assert f"{bucket.store}good/" in (await world.wheelgate("doctor", **role(minio, rights)))[1]
+
+
+async def test_a_yank_tells_that_the_runs_blocked_cells_stay_until_it_is_discarded(idle_world):
+    world = await idle_world.start(adding("channels.fanout", 'scope = "cell"', FANOUT))
+    run = await world.fan_out()
+    run.cells[0].play()
+    await run.finish(["gfx94X"])
+
+    [advice] = (await yank(world, run.run.id)).notes
+
+    assert "To take those out too, discard the run." in advice
+    assert [link.name.split("-")[2] for link in links(world, "gfx1151")] == ["cp313"]
+
+    await holds.discard(world.context, REPOSITORY, run.run.id, decision(world))
+    await world.settle()
+
+    assert links(world, "gfx1151") == []

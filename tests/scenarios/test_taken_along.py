@@ -6,6 +6,7 @@ import pytest
 
 from bot.releases.approval import promote
 from tests.support.contract import violations
+from tests.support.known_good import links, with_known_good
 from tests.support.policies import adding, changed
 from tests.support.recovery import REPOSITORY, back_up, decision, restart
 from tests.support.simulation import break_runner
@@ -117,3 +118,16 @@ async def test_it_is_left_alone_if_the_days_budget_cannot_pay_for_it(idle_world)
         await run.finish()
 
     assert (shipped(world), run.run.attempt) == (["3.13", "3.14"], 5)
+
+
+async def test_it_is_not_known_good_on_its_family(idle_world):
+    world = await idle_world.start(with_known_good("fanout", policy()))
+    run = await first_attempt(world)
+    await run.finish()
+
+    def pythons(family):
+        return [link.name.split("-")[2] for link in links(world, family)]
+
+    assert (run.run.attempt, run.run.conclusion) == (2, "success")
+    assert pythons("gfx1151") == ["cp312", "cp313", "cp314"]
+    assert pythons("gfx94X") == ["cp313", "cp314"]
