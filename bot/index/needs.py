@@ -17,6 +17,15 @@ from bot.wheels.manifest import Manifest
 from bot.wheels.pages import Link
 
 
+@dataclass
+class PagesRead:
+    """The pages that have been read for one release store, so that none is read twice."""
+
+    in_store: dict[str, Page] = field(default_factory=dict)
+    """By folder."""
+    elsewhere: OtherIndexes = field(default_factory=OtherIndexes)
+
+
 @dataclass(frozen=True)
 class Awaited:
     """What a promotion asks of the indexes, and why that made it wait."""
@@ -26,9 +35,10 @@ class Awaited:
     needs: Sequence[tuple[Manifest, Sequence[Need]]]
     reasons: Sequence[str]
 
-    def lasts(self) -> bool:
+    def lasts(self, read: PagesRead) -> bool:
         """Read the indexes again. True if they give the very same reasons to wait."""
-        again = NeedChecker(open_store(self.destination.home), self.destination, self.pins_from)
+        store = open_store(self.destination.home)
+        again = NeedChecker(store, self.destination, self.pins_from, read)
         try:
             for manifest, needs in self.needs:
                 again.check(manifest, needs)
@@ -44,12 +54,11 @@ class NeedChecker:
     store: Store
     destination: Destination
     pins_from: Sequence[str]
+    read: PagesRead = field(default_factory=PagesRead)
     problems: list[Problem] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     outage: bool = False
     """An index that might end the waiting could not be read."""
-    _others: OtherIndexes = field(default_factory=OtherIndexes)
-    _pages: dict[str, Page] = field(default_factory=dict)
     _asked: list[tuple[Manifest, Sequence[Need]]] = field(default_factory=list)
 
     def awaited(self) -> Awaited | None:
@@ -61,18 +70,19 @@ class NeedChecker:
         index = self.destination.index(manifest.path_values)
         self._asked.append((manifest, needs))
         if self.destination.pages:
-            new = sorted({f"{index}{need.project}/" for need in needs} - self._pages.keys())
-            self._pages.update(zip(new, in_parallel(Pages(self.store).page, new), strict=True))
-            unmet = [x for x in needs if not x.is_met_on(self._pages[f"{index}{x.project}/"])]
+            pages = self.read.in_store
+            new = sorted({f"{index}{need.project}/" for need in needs} - pages.keys())
+            pages.update(zip(new, in_parallel(Pages(self.store).page, new), strict=True))
+            unmet = [x for x in needs if not x.is_met_on(pages[f"{index}{x.project}/"])]
         else:
             unmet = [x for x in needs if self._is_absent_from_generated(x, manifest, index)]
         others = filled(self.pins_from, manifest.path_values, manifest.families)
         for need in unmet:
             if need.own:
                 self.problems.append(missing_wheel(need))
-            elif self._others.meet(need, others):
+            elif self.read.elsewhere.meet(need, others):
                 continue
-            elif outage := self._others.outage(others):
+            elif outage := self.read.elsewhere.outage(others):
                 self.outage = True
                 self.waiting.append(f"{need}, and an index of pins_from is down. {outage}")
             else:
@@ -90,10 +100,10 @@ class NeedChecker:
         """
         yanked = self._yanked
         urls = filled([self.destination.url or ""], manifest.path_values, manifest.families)
-        pages = (need.candidates(self._others.page(url, need.project)) for url in urls)
-        if all(need.is_met_by(x for x in page if x.name not in yanked) for page in pages):
+        offers = (need.candidates(self.read.elsewhere.page(url, need.project)) for url in urls)
+        if all(need.is_met_by(x for x in page if x.name not in yanked) for page in offers):
             return False
-        if outage := self._others.outage(urls):
+        if outage := self.read.elsewhere.outage(urls):
             self.outage = True
             self.waiting.append(f"{need}, and release_url is down. {outage}")
             return False

@@ -48,15 +48,13 @@ async def attempt(
         return stop
     if grace_left(context, build, promotion):
         return Stop("queued", ())
-    if await waiting.still_waits(context, build, promotion):
-        return Stop("waiting", promotion.details)
     cleared = await _clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
     if isinstance(plan, Stop):
         if plan.awaited and not build.is_carrier:
-            await waiting.remember(context, build, promotion, plan.awaited)
+            await waiting.remember(context, promotion, frozen, plan.awaited)
         return plan
     if dry_run:
         files = words.count(sum(map(len, plan.files)), "file")

@@ -13,6 +13,7 @@ from bot.builds.model import Build
 from bot.builds.start import queue_runs
 from bot.errors import Refused
 from bot.gate.terms import Terms
+from bot.index.needs import PagesRead
 from bot.index.records import publication_of
 from bot.index.staged import check_ahead, unchecked
 from bot.logs import log
@@ -25,6 +26,7 @@ from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
 from bot.releases.trust import never_promoted
+from bot.releases.waiting import still_waits
 from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -128,11 +130,14 @@ async def release(
                 await reconcile_onward(context, place)
             ready[channel] = place
     pauses: list[float | None] = [WAIT_SECONDS]
+    read = PagesRead()
     # What has begun goes first, and then the oldest.
     found = [p for p in await records.find(**active) if (p.repository, p.channel) in ready]
     for promotion in sorted(found, key=lambda each: (each.state != "publishing", each.created_at)):
         with _collecting(failures), bound_contextvars(run_id=promotion.run_id):
-            pauses.append(await _advance(context, promotion, subscribers))
+            if not await still_waits(context, promotion, read):
+                read = PagesRead()  # This promotion may bring what a later one waits for.
+                pauses.append(await _advance(context, promotion, subscribers))
     for place in filter(None, map(ready.get, swept)):
         with _collecting(failures):
             await reconcile_pages(context, place)

@@ -7,49 +7,54 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.builds import policies
-from bot.builds.model import Build
-from bot.index.needs import Awaited
+from bot.gate.terms import Terms
+from bot.index.needs import Awaited, PagesRead
+from bot.releases import holds
 from bot.releases.model import Promotion
 from bot.work.context import Context
 
-FULL_CHECK = timedelta(minutes=30)
+FULL_CHECK = timedelta(hours=2)
 """How often the run and the staged files of a promotion that waits are read again."""
 
 
 @dataclass(frozen=True)
 class _LastCheck:
     at: datetime
+    until: datetime
     inputs: object
     awaited: Awaited
+
+    def holds_at(self, now: datetime) -> bool:
+        return self.at <= now < self.until
 
 
 _last_checks: dict[tuple[str, str], _LastCheck] = {}
 """By store and promotion. Another process, or this one after a restart, makes a full check."""
 
 
-async def remember(context: Context, build: Build, promotion: Promotion, awaited: Awaited) -> None:
-    check = _LastCheck(context.now(), await _inputs(context, build, promotion), awaited)
-    for key in [key for key, each in _last_checks.items() if not _is_recent(each, check.at)]:
+async def remember(context: Context, promotion: Promotion, frozen: Terms, awaited: Awaited) -> None:
+    now, inputs = context.now(), await _inputs(context, promotion)
+    left = timedelta(days=frozen.channel.staging_days) - (now - promotion.created_at)
+    for key in [key for key, each in _last_checks.items() if not each.holds_at(now)]:
         del _last_checks[key]
+    check = _LastCheck(now, now + min(left, FULL_CHECK), inputs, awaited)
     _last_checks[promotion.store, promotion.id] = check
 
 
-async def still_waits(context: Context, build: Build, promotion: Promotion) -> bool:
+async def still_waits(context: Context, promotion: Promotion, read: PagesRead) -> bool:
     """True if the indexes still lack what the last full check waited for."""
-    key = promotion.store, promotion.id
-    if not (last := _last_checks.pop(key, None)) or promotion.state != "waiting":
+    last = _last_checks.pop(key := (promotion.store, promotion.id), None)
+    if not (last and promotion.state == "waiting" and last.holds_at(context.now())):
         return False
-    same = last.inputs == await _inputs(context, build, promotion)
-    if same and _is_recent(last, context.now()) and await context.blocking(last.awaited.lasts):
+    same = last.inputs == await _inputs(context, promotion)
+    if same and await context.blocking(last.awaited.lasts, read):
         _last_checks[key] = last
         return True
     return False
 
 
-def _is_recent(check: _LastCheck, now: datetime) -> bool:
-    return timedelta() <= now - check.at < FULL_CHECK
-
-
-async def _inputs(context: Context, build: Build, promotion: Promotion) -> object:
-    current = await policies.required(context, build.repository, afresh=False)
-    return current.sha256, current.info.policy_error, build.run, promotion.approval
+async def _inputs(context: Context, promotion: Promotion) -> object:
+    """A run that stops passing is not among them: its verdict withdraws the promotion."""
+    current = await policies.required(context, promotion.repository, afresh=False)
+    hold = await holds.hold_of(context.db, promotion.repository, promotion.channel)
+    return current.sha256, current.info.policy_error, hold, promotion.approval
