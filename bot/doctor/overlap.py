@@ -15,7 +15,7 @@ _EXPRESSION = re.compile(r"\$\{\{(?:'[^']*'|[^'])*?\}\}")
 _BETWEEN_LEVELS = "\n"
 
 
-class Gap(Enum):
+class Wildcard(Enum):
     """A stretch of a pattern that is not fixed."""
 
     WORD = auto()
@@ -23,12 +23,12 @@ class Gap(Enum):
     TEXT = auto()
 
     def takes(self, character: str) -> bool:
-        if self is Gap.WORD:
+        if self is Wildcard.WORD:
             return not character.isspace()
-        return self is Gap.TEXT or character != _BETWEEN_LEVELS
+        return self is Wildcard.TEXT or character != _BETWEEN_LEVELS
 
 
-Pieces = tuple[str | Gap, ...]
+Pieces = tuple[str | Wildcard, ...]
 """A pattern as single characters and gaps."""
 
 
@@ -39,14 +39,14 @@ def blanked(name: str) -> str:
 
 def job_pieces(pattern: str, spaced: Collection[str]) -> Pieces:
     """`spaced` names the placeholders whose values may hold spaces."""
-    pieces: list[str | Gap] = []
+    pieces: list[str | Wildcard] = []
     for place, part in enumerate(PLACEHOLDER.split(pattern.replace(LEVEL, _BETWEEN_LEVELS))):
-        pieces += [Gap.LEVEL if part in spaced else Gap.WORD] if place % 2 else part
+        pieces += [Wildcard.LEVEL if part in spaced else Wildcard.WORD] if place % 2 else part
     return tuple(pieces)
 
 
 def star_pieces(pattern: str) -> Pieces:
-    return tuple(Gap.TEXT if c == "*" else c for c in pattern.replace(LEVEL, _BETWEEN_LEVELS))
+    return tuple(Wildcard.TEXT if c == "*" else c for c in pattern.replace(LEVEL, _BETWEEN_LEVELS))
 
 
 @lru_cache(maxsize=4096)
@@ -62,7 +62,7 @@ def overlaps(pattern: Pieces, name: str, *, surely: bool = False) -> bool:
         i, j = waiting.pop()
         piece, character = pattern[i] if i < len(pattern) else "", text[j : j + 1]
         steps = []
-        if isinstance(piece, Gap):
+        if isinstance(piece, Wildcard):
             steps.append((i + 1, j))
             if character and piece.takes(character):
                 steps.append((i, j + 1))
