@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
+from bot import words
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.recovery.renames import is_own
 from bot.db.database import Database
 from bot.db.notes import Kind
-from bot.errors import WheelgateError
+from bot.errors import Unavailable, WheelgateError
 from bot.index.ledger import Publication, read_yanks
 from bot.known_good import indexes
 from bot.known_good.site import Site, sites_of
@@ -32,6 +33,7 @@ EVERY, AFTER_ERROR = timedelta(days=1), timedelta(hours=1)
 READ_BATCH, REMOVE_BATCH = 100, 25
 """How many releases one step summarises, and how many it removes."""
 MAX_NAMES = 200
+MAX_CLOCK_LEAD = timedelta(hours=1)
 
 
 class RetentionPass(Model):
@@ -108,7 +110,11 @@ async def _advance(context: Context, store: str, repository: str, channel: str) 
     except Exception as error:
         unforeseen = not isinstance(error, WheelgateError)
         log.warning("retention failed", store=store, error=str(error), exc_info=unforeseen)
-        failed = state.replace(writing=step.writing or state.writing, next_at=now + AFTER_ERROR)
+        writing = step.writing or state.writing
+        # Until the catalog and the pages agree with the marks, a promotion could share or pin a
+        # file that is going. So the next turn tries again before it promotes.
+        wait = timedelta() if writing and not step.withdrawn else AFTER_ERROR
+        failed = state.replace(writing=writing, next_at=now + wait)
         await step.note(failed.replace(report=report.replace(error=str(error) or repr(error))))
 
 
@@ -117,6 +123,8 @@ class _Step:
         self.context, self.place, self.policy = context, place, policy
         self.db, self.destination = context.db, place.destination
         self.writing: tuple[str, ...] = ()
+        self.withdrawn = False
+        """True once only deleting is left of what it is writing."""
 
     async def note(self, state: RetentionPass) -> None:
         name = f"{state.repository} {state.channel}"
@@ -133,6 +141,8 @@ class _Step:
         yanked = yanks.yanked_receipts()
         newest = rules.newest_targets(ours, yanked)
         due = [] if paused else rules.due_releases(ours, self._cutoff(report), newest, yanked)
+        if due:
+            await self._check_clock()
         passed = {*state.visited, *await self._being_taken()}
         begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
         ids = list(dict.fromkeys(begun + [each.id for each in due if each.id not in passed]))
@@ -145,7 +155,7 @@ class _Step:
             if not report.shadow:
                 self.writing = tuple(batch)
                 await self.note(state.replace(writing=self.writing))
-                done = await context.blocking(remove, plan)
+                done = await context.blocking(remove, plan, before_deleting=self._note_withdrawn)
                 for site in self._sites():
                     if context.may_write(self.place.repository, site.destination.store):
                         await context.blocking(indexes.refresh, site)
@@ -161,6 +171,18 @@ class _Step:
                 "retention", store=self.place.store, outcome=report.summary, first=report.names
             )
         return None
+
+    async def _check_clock(self) -> None:
+        """A clock that has jumped ahead makes every release look old."""
+        lead = timedelta(seconds=-(await self.context.github(self.place.repository)).api.skew)
+        if lead > MAX_CLOCK_LEAD:
+            raise Unavailable(
+                f"The server's clock is {words.count(round(lead / timedelta(hours=1)), 'hour')} "
+                "ahead of GitHub's, so no release is removed. Correct the clock."
+            )
+
+    def _note_withdrawn(self) -> None:
+        self.withdrawn = True
 
     async def _go_on(self, state: RetentionPass) -> None:
         await self.note(state)
@@ -208,7 +230,7 @@ class _Step:
         """A release outlasts the soak of each channel that takes from this one by a day."""
         takers = (c for c in self.policy.channels.values() if c.takes_from == self.place.channel)
         soaks = (timedelta(hours=c.soak_hours) + EVERY for c in takers if c.soak_hours)
-        return self.context.now() - max([timedelta(days=report.release_days), *soaks])
+        return report.at - max([timedelta(days=report.release_days), *soaks])
 
     async def _being_taken(self) -> set[str]:
         """The releases whose files an onward promotion has yet to copy."""

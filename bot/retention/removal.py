@@ -4,7 +4,7 @@ It is safe to repeat from any point. A file that a receipt marks goes, whatever 
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -73,7 +73,9 @@ def plan_removal(
     versions = rules.versions_of(key for key in chosen.deleted if not holders[key].removed)
     others = [each.id for each in kept if not versions.isdisjoint(each.versions)]
     for other in survey.read_all(destination, others):
-        for key in placed_files(other.receipt, destination).keys() & chosen.deleted.keys():
+        # Under another layout a name has another key, but the same link on its page.
+        held = {(at, file.name) for at, file in placed_files(other.receipt, destination).values()}
+        for key in (key for key, at in chosen.deleted.items() if (at, name_of(key)) in held):
             holders[key] |= Holders(receipts=(other.receipt.id,))
     chosen = select(holders=holders) if others else chosen
     keys = sorted(chosen.deleted)
@@ -86,7 +88,11 @@ def plan_removal(
     return RemovalPlan(destination, stored, marked, deleted, sum(sizes[key] for key in deleted))
 
 
-def remove(plan: RemovalPlan, after_write: AfterWrite = lambda key: None) -> list[Publication]:
+def remove(
+    plan: RemovalPlan,
+    after_write: AfterWrite = lambda key: None,
+    before_deleting: Callable[[], None] = lambda: None,
+) -> list[Publication]:
     """Carry out a plan, and return its promotions as they now are."""
     store = open_store(plan.destination.home)
     destination = catalog.as_recorded(store, plan.destination)
@@ -100,6 +106,7 @@ def remove(plan: RemovalPlan, after_write: AfterWrite = lambda key: None) -> lis
     for wave in waves if destination.pages else ():
         unlist(Pages(store, after_write), wave)
     refresh_pages_of(destination, plan.deleted)
+    before_deleting()
     for wave in waves:
         # A generator that lists the store must never find a wheel without its sidecar.
         sidecars = [f"{key}.metadata" for key in sorted(wave) if not is_sdist(key)]

@@ -73,6 +73,18 @@ def test_a_removed_name_is_never_used_again_even_without_a_catalog(local, salt):
         local.release.delete(local.release.walk("_wheelgate/catalog"))
 
 
+def test_after_a_change_of_layout_a_shared_name_keeps_its_link_and_a_removed_one_is_used_up(local):
+    release(local, 1, "ext 1", "tool 1")
+    local.destination = replace(local.destination, layout="by-project")
+    release(local, 50, "ext 2", "tool 1")
+
+    expire(local, 60)
+
+    assert (listed(local), audit(local.destination)) == (["ext 2", "tool 1"], [])
+    [problem] = local.prepare(staged(local, ["ext 1"], "other"), contents=Contents()).problems
+    assert "never used again" in problem.message
+
+
 def test_of_an_old_release_only_the_cell_without_a_successor_stays(local):
     old = release(local, 1, "ext 1", more={"dropped": ["legacy 1"]})
     release(local, 2, "ext 2")

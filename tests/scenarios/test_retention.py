@@ -13,7 +13,7 @@ from bot.store.directory import DirectoryStore
 from tests.support import known_good
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
-from tests.support.recovery import Outage, back_up, hold, restart, shown, yank
+from tests.support.recovery import ONE_STORE, Outage, back_up, hold, restart, shown, yank
 from tests.web.visits import HOME, get, pip_commands
 
 DAY = 86400
@@ -110,6 +110,46 @@ async def test_a_removal_that_was_cut_short_ends_and_nothing_comes_back(
     assert (hosts(world), findings(world)) == ((1, 1), [])
     assert (await world.db.promotions.get(old.id)).receipt.removal.finished
     assert (await shown(world))["repairs"] == []
+
+
+@slow
+@pytest.mark.parametrize("how", ["shares", "pins"])
+async def test_no_build_comes_to_rely_on_a_file_whose_removal_was_cut_short(
+    idle_world, monkeypatch, how
+):
+    world, outage = await idle_world.start(keeping()), Outage(monkeypatch)
+    old = await world.new_ref()
+    old.cell.stage = partial(with_kernels, old.cell, "1")
+    await old.finish()
+    await nightly(world)
+    outage.after("_wheelgate/receipts/")
+    await world.skip(31 * DAY)
+    outage.end()
+
+    late = await world.new_ref()
+    if how == "shares":
+        late.cell.stage = partial(with_kernels, late.cell, "1")
+    else:
+        late.cell.requires = ["amd-torch-device-kernels==1"]
+    await late.finish()
+
+    assert (hosts(world), findings(world)) == ((1, 1), [])
+    assert late.run.id not in [each.run_id for each in world.receipts()]
+    assert "kernels" in late.summary
+
+
+@slow
+async def test_it_leaves_another_channels_releases_in_its_store(idle_world):
+    world = await idle_world.start(keeping(ONE_STORE))
+    for _ in range(2):
+        await (await world.fan_out()).finish()
+    theirs = set(world.released())
+    old, _ = await nightly(world), await nightly(world)
+
+    await world.skip(31 * DAY)
+
+    assert (await shown(world))["retention"]["releases"] == [old.id]
+    assert (theirs <= set(world.released()), findings(world)) == (True, [])
 
 
 @slow

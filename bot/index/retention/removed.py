@@ -24,9 +24,24 @@ def removed_files(receipts: Iterable[Receipt], destination: Destination) -> dict
 
 
 def removed_keys(store: Store, destination: Destination, keys: Collection[str]) -> set[str]:
-    """Those of these keys that the catalog knows as removed."""
+    """Those of these keys whose name the catalog knows as removed from their index."""
+
+    def listing(key: str) -> tuple[str, str]:
+        """The same under either layout."""
+        index, _ = destination.locate(destination.home + key) or (key, key)
+        return index, name_of(key)
+
     holders = holders_of(store, destination, [name_of(key) for key in keys]) if keys else {}
-    return {key for key in keys if key in holders and holders[key].removed}
+    gone = {listing(key) for key, held in holders.items() if held.removed}
+    return {key for key in keys if listing(key) in gone} if gone else set()
+
+
+def removed_names(
+    store: Store, destination: Destination, index: str, names: Collection[str]
+) -> set[str]:
+    """As `removed_keys`, for the names on the pages of one index."""
+    keys = [destination.key(index, name) for name in names]
+    return set(map(name_of, removed_keys(store, destination, keys)))
 
 
 def name_used_up(name: str) -> Problem:
