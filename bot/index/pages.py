@@ -15,7 +15,7 @@ from functools import partial
 from bot.errors import Unavailable
 from bot.store.base import Blob, Store, TargetChanged
 from bot.wheels.layout import Destination
-from bot.wheels.long_pages import Edit, Page, parsed_page
+from bot.wheels.long_pages import Edit, Page
 from bot.wheels.pages import GENERATOR, Link, with_links
 
 PAGE = "index.html"
@@ -33,12 +33,8 @@ def tries(subject: str) -> Iterator[int]:
     raise Unavailable(f"{subject} kept changing during {_TRIES} tries to write it. Try again.")
 
 
-def page_of(blob: Blob | None) -> Page:
-    return parsed_page(blob.data) if blob else _EMPTY
-
-
 def links_of(blob: Blob | None) -> list[Link]:
-    return page_of(blob).links()
+    return Page.decode(blob.data).links() if blob else []
 
 
 def key_of(folder: str, link: Link) -> str | None:
@@ -139,7 +135,7 @@ class Pages:
                 copies.append(replace(copies[-1], etag=blob.etag))
             else:
                 is_foreign = bool(blob.data) and GENERATOR.encode() not in blob.data
-                copies.append(PageCopy(page_of(blob), blob.etag, is_foreign))
+                copies.append(PageCopy(Page.decode(blob.data), blob.etag, is_foreign))
             last = blob
         return copies
 

@@ -11,7 +11,7 @@ from bot.policy.patterns import fill
 from bot.store.base import MAX_DOCUMENT
 from bot.wheels.contents import Contents, Need
 from bot.wheels.json_pages import ACCEPT, is_json, parse_json_page
-from bot.wheels.long_pages import Page, parsed_page
+from bot.wheels.long_pages import Page
 from bot.wheels.pages import Link
 
 _SECONDS = 30
@@ -47,7 +47,7 @@ def read_page(url: str, *, use_proxy: bool = False) -> Page:
         raise Unavailable(f"{url} is larger than the limit for a page.")
     if is_json(page.data):
         return Page.of(parse_json_page(page.data, page.url))
-    return parsed_page(page.data, page.url)
+    return Page.decode(page.data, page.url)
 
 
 def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.pages import Link
 from bot.wheels.yanks import YankLog, YankRecord, placed_files, refuse_if_all_spared, spared_files
 
-_PAGES_AT_ONCE = 3
+_PAGES_AT_ONCE = 2
 """A long page takes about 10 MB while it is changed."""
 STILL_OFFERED = (
     "Another tool writes this index's pages, so wheelgate cannot mark the files as yanked there, "

@@ -99,6 +99,10 @@ class Page:
         return cls([each for each, _ in mixed], [version for _, version in mixed], url)
 
     @classmethod
+    def decode(cls, data: bytes, url: str = "") -> Self:
+        return cls.parse(data.decode(errors="replace"), url)
+
+    @classmethod
     def of(cls, links: Iterable[Link]) -> Self:
         links = list(links)
         return cls(links, [""] * len(links))
@@ -195,12 +199,6 @@ def _split(html: str) -> list[str]:
             parts += rest
             start = end
     return parts
-
-
-@lru_cache(maxsize=2)
-def parsed_page(data: bytes, url: str = "") -> Page:
-    """The last pages are kept, since promotions that wait all poll the same one."""
-    return Page.parse(data.decode(errors="replace"), url)
 
 
 @lru_cache(maxsize=16_384)

@@ -74,13 +74,14 @@ async def polls(rig, server, db, policy):
 def yank(rig, run_id):
     start = f"{PEAK}; runpy.run_module('handlers.cli', run_name='__main__')"
     command = [sys.executable, "-c", start, "yank", str(run_id), "--reason=Broken.", "--actor=acme"]
-    began = time.perf_counter()
+    began, cpu = time.perf_counter(), sum(os.times()[2:4])
     said = subprocess.check_output(command, env=os.environ | rig.environ, text=True)
     seconds = time.perf_counter() - began
+    cpu = sum(os.times()[2:4]) - cpu
     megabytes = int(said.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     links = Pages(open_store(rig.policy.channels["old"].release)).links("torch/")
     assert [link.yanked for link in links] == [None] * (YEAR + ROUNDS - 1) + ["Broken."]
-    report(f"wheelgate yank, start to exit: {seconds:.2f} s", "2 s", seconds <= 2)
+    report(f"wheelgate yank, to its exit: {seconds:.2f} s, CPU {cpu:.2f} s", "2 s", seconds <= 2)
     report(f"wheelgate yank, peak memory: {megabytes:.0f} MB", "150 MB", megabytes <= 150)
 
 
