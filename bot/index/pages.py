@@ -34,7 +34,7 @@ def tries(subject: str) -> Iterator[int]:
 
 
 def links_of(blob: Blob | None) -> list[Link]:
-    return Page.decode(blob.data).links() if blob else []
+    return Page.parse(blob.data).links() if blob else []
 
 
 def key_of(folder: str, link: Link) -> str | None:
@@ -135,7 +135,7 @@ class Pages:
                 copies.append(replace(copies[-1], etag=blob.etag))
             else:
                 is_foreign = bool(blob.data) and GENERATOR.encode() not in blob.data
-                copies.append(PageCopy(Page.decode(blob.data), blob.etag, is_foreign))
+                copies.append(PageCopy(Page.parse(blob.data), blob.etag, is_foreign))
             last = blob
         return copies
 

@@ -47,7 +47,7 @@ def read_page(url: str, *, use_proxy: bool = False) -> Page:
         raise Unavailable(f"{url} is larger than the limit for a page.")
     if is_json(page.data):
         return Page.of(parse_json_page(page.data, page.url))
-    return Page.decode(page.data, page.url)
+    return Page.parse(page.data, page.url)
 
 
 def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:

@@ -145,7 +145,7 @@ def _mark_pages(pages: Pages, indexes: dict[str, str], hosts_first: bool) -> Non
 
         pages.edit(folder, change, {name_of(key) for key in keys})
 
-    wheels = [w for w in in_parallel(lambda key: _wheel(pages.store, key), indexes) if w]
+    wheels = list(filter(None, in_parallel(partial(_wheel, pages.store), indexes, workers=4)))
     waves = [*page_order(wheels), sorted(folders.keys() - {wheel.project for wheel in wheels})]
     for wave in reversed(waves) if hosts_first else waves:
         work = [pair for project in wave for pair in folders[project].items()]

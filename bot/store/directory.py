@@ -197,7 +197,7 @@ class DirectoryStore(Store):
                 digest = hashlib.sha256()
                 with draft.open("xb") as file:
                     for chunk in chunks:
-                        digest.update(chunk)
+                        digest.update(chunk if sha256 else b"")
                         file.write(chunk)
                     file.flush()
                     os.fsync(file.fileno())

@@ -23,7 +23,7 @@ from bot.wheels.pages import Link, parse_page, render_anchor, render_anchors
 
 _ANCHOR = re.compile(
     r"""(<a\ href="(?:[a-zA-Z0-9_.%+:~-]*+/)*+
-    [a-zA-Z0-9_.]++-([a-zA-Z0-9_.!+%]+)(?:-[a-zA-Z0-9_.-]*\.whl|\.tar\.gz)(?:\#[a-zA-Z0-9=]*+)?"
+    [a-zA-Z0-9_.]++-([a-zA-Z0-9_.!+%]+)(?:-[a-zA-Z0-9_.-]*\.whl|\.tar\.gz)(?:\#[^"]*+)?"
     (?:\ data-[a-z-]++="[^"]*+")*+>[^<]*+</a>)""",
     re.ASCII | re.VERBOSE,
 )
@@ -82,13 +82,13 @@ class Page:
     url: str = ""
 
     @classmethod
-    def parse(cls, html: str, url: str = "") -> Self:
+    def parse(cls, data: bytes, url: str = "") -> Self:
         """Given the page's URL, its links are made absolute."""
-        parts = _split(html)
+        parts = _split(data)
         gaps, anchors, versions = parts[::3], parts[1::3], parts[2::3]
         distinct = set(gaps)
         if not all(map(_PLAIN_MARKUP.fullmatch, distinct)):
-            return cls.of(parse_page(html, url))
+            return cls.of(parse_page(data.decode(errors="replace"), url))
         others = {gap: parse_page(gap, url) for gap in distinct if "<a" in gap.lower()}
         if not others:
             return cls(anchors, versions, url)
@@ -97,10 +97,6 @@ class Page:
             mixed += [(link, "") for link in others.get(gap, ())]
             mixed += zip(anchors[number : number + 1], versions[number : number + 1], strict=True)
         return cls([each for each, _ in mixed], [version for _, version in mixed], url)
-
-    @classmethod
-    def decode(cls, data: bytes, url: str = "") -> Self:
-        return cls.parse(data.decode(errors="replace"), url)
 
     @classmethod
     def of(cls, links: Iterable[Link]) -> Self:
@@ -188,13 +184,13 @@ class Page:
             return []
 
 
-def _split(html: str) -> list[str]:
+def _split(data: bytes) -> list[str]:
     """Text, anchor, version, text and so on. An anchor that a cut divides stays in the text."""
     parts, start = [""], 0
     with _scanning:
-        while start < len(html):
-            end = html.find("\n", start + _AT_ONCE) + 1 or len(html)
-            first, *rest = _ANCHOR.split(html[start:end])
+        while start < len(data):
+            end = data.find(b"\n", start + _AT_ONCE) + 1 or len(data)
+            first, *rest = _ANCHOR.split(data[start:end].decode(errors="replace"))
             parts[-1] += first
             parts += rest
             start = end

@@ -12,7 +12,7 @@ ROUNDS = 300
 FOLDERS = ["", "", "../", "https://127.0.0.1/a%2Fb/", "//", "/x-1.0-y.whl/", "a:"]
 VERSIONS = ["1.0", "1.0.0", "2.1%2Bgpu1", "2.1+gpu1", "1%212.0", "x", "3%2D1", "%31.0", "a%2Fb-1.0"]
 ENDS = ["-py3-none-any.whl", "-1-cp312-abi3-linux_x86_64.whl", ".tar.gz", "-.whl", ".zip", "/"]
-TAILS = ["", "#sha256=AB", "#sha256=ab", "?a=1&amp;b=/c-2.0.tar.gz"]
+TAILS = ["", "#sha256=AB", "#sha256=ab", "#a/b-9.tar.gz&amp;\n<&copy", "?a=1&amp;b=/c-2.0.tar.gz"]
 ATTRIBUTES = [
     ' data-requires-python="&gt;=3.9"',
     ' data-requires-python=">=3.10"',
@@ -45,7 +45,7 @@ def test_any_page_is_read_as_the_general_parser_reads_it(url, monkeypatch):
     monkeypatch.setattr("bot.wheels.long_pages._AT_ONCE", 50)
     chance, quick = random.Random(1), 0
     for html in (any_page(chance) for _ in range(ROUNDS)):
-        page, links = Page.parse(html, url), parse_page(html, url)
+        page, links = Page.parse(html.encode(), url), parse_page(html, url)
         quick += any(page.versions)
 
         assert page.links() == links, html
@@ -68,14 +68,14 @@ def test_any_page_is_edited_as_if_all_its_links_had_been_parsed():
         def add(page, new=new):
             return with_links(page, new)
 
-        edited = Page.parse(html).edited(add, {link.name for link in new})
+        edited = Page.parse(html.encode()).edited(add, {link.name for link in new})
         assert parse_page(edited.render("a")) == parse_page(render_page("a", add(links))), html
 
 
 def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
     link = Link("../a-1.0%2Bgpu-py3-none-any.whl#sha256=00", (("data-requires-python", ">=3"),))
     html = render_page("a", [link, Link("a-2.tar.gz").with_yank("It's <bad>")])
-    page = Page.parse(html)
+    page = Page.parse(html.encode())
 
     assert page.versions == ["1.0%2Bgpu", "2"]
     assert page.render("a") == html
