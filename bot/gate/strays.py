@@ -1,6 +1,18 @@
 """Evidence that may not be from the test job that it names, and failures that a re-run could hide.
 
 Labels are typed by hand and jobs overlap in time, so an artifact's uploader is never certain.
+Evidence is contested if its job has a second one, or may have found the artifact's name taken: it
+failed outside `test_steps`, in a step with upload, artifact or evidence in its name.
+
+- Flawed evidence of a green job blocks until that job runs again and leaves evidence.
+- Failed tests may be another job's if they are contested, or if their job was cut short or failed
+  before its `test_steps`. A job that the policy does not name, and that was running at the upload,
+  must then run again to a result.
+- If failed tests are contested, or name a green job of the same family, each named leg that ran
+  alongside and was green must leave evidence of its own.
+- Evidence for an excluded cell, an excluded family that was not staged, or another platform of the
+  workflow file is ignored. With failed tests, that holds only if a job with exactly its labels was
+  running, and it is not contested.
 """
 
 import re

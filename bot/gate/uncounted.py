@@ -1,4 +1,7 @@
-"""Jobs that the policy does not name, and that may yet tell of a target."""
+"""Jobs that the policy does not name, and that may yet tell of a target.
+
+Each counts as it last ran: an attempt in which it was skipped or got no runner hides no failure.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
