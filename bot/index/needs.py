@@ -8,6 +8,7 @@ from bot.errors import WheelgateError
 from bot.index.ledger import read_yanks
 from bot.index.pages import Pages
 from bot.index.pins import OtherIndexes, filled
+from bot.index.retention.removed import removed_names
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import Need, Problem, awaited_pin, missing_wheel
@@ -59,6 +60,8 @@ class NeedChecker:
     waiting: list[str] = field(default_factory=list)
     outage: bool = False
     """An index that might end the waiting could not be read."""
+    _removed: dict[tuple[str, str], bool] = field(default_factory=dict)
+    """By index and name, whether retention has removed a file."""
     _asked: list[tuple[Manifest, Sequence[Need]]] = field(default_factory=list)
 
     def awaited(self) -> Awaited | None:
@@ -75,6 +78,7 @@ class NeedChecker:
             pages.update(zip(new, in_parallel(Pages(self.store).page, new), strict=True))
             unmet = [x for x in needs if not x.is_met_on(pages[f"{index}{x.project}/"])]
         else:
+            self._look_up_removed(needs, manifest, index)
             unmet = [x for x in needs if self._is_absent_from_generated(x, manifest, index)]
         others = filled(self.pins_from, manifest.path_values, manifest.families)
         for need in unmet:
@@ -93,15 +97,32 @@ class NeedChecker:
         marks = read_yanks(self.store).marks()
         return {name_of(key) for key, mark in marks.items() if mark is not None}
 
+    def _urls(self, manifest: Manifest) -> list[str]:
+        return filled([self.destination.url or ""], manifest.path_values, manifest.families)
+
+    def _look_up_removed(self, needs: Sequence[Need], manifest: Manifest, index: str) -> None:
+        pages = (
+            (x, self.read.elsewhere.page(url, x.project))
+            for url in self._urls(manifest)
+            for x in needs
+        )
+        names = {link.name for need, page in pages for link in need.candidates(page)}
+        new = [name for name in names if (index, name) not in self._removed]
+        gone = removed_names(self.store, self.destination, index, new)
+        self._removed |= {(index, name): name in gone for name in new}
+
     def _is_absent_from_generated(self, need: Need, manifest: Manifest, index: str) -> bool:
         """False if `release_url` meets a need, or if `waiting` now says why it may yet.
 
-        Another tool's pages may lie elsewhere, lag behind the store, and know no yank.
+        Another tool's pages may lie elsewhere, lag behind the store, and know no yank or removal.
         """
-        yanked = self._yanked
-        urls = filled([self.destination.url or ""], manifest.path_values, manifest.families)
+
+        def counts(name: str) -> bool:
+            return name not in self._yanked and not self._removed.get((index, name))
+
+        urls = self._urls(manifest)
         offers = (need.candidates(self.read.elsewhere.page(url, need.project)) for url in urls)
-        if all(need.is_met_by(x for x in page if x.name not in yanked) for page in offers):
+        if all(need.is_met_by(x for x in page if counts(x.name)) for page in offers):
             return False
         if outage := self.read.elsewhere.outage(urls):
             self.outage = True
@@ -109,7 +130,7 @@ class NeedChecker:
             return False
         start = self.destination.key(index, need.project.replace("-", "_") + "-")
         stored = map(name_of, self.store.walk(start) if need.own else ())
-        if need.is_met_by(Link(name) for name in stored if name not in yanked):
+        if need.is_met_by(Link(name) for name in stored if counts(name)):
             self.waiting.append(f"{need}, which is in the store, but not yet at {urls[0]}.")
             return False
         return True

@@ -20,6 +20,7 @@ from bot.wheels.pages import GENERATOR, Link, with_links
 
 PAGE = "index.html"
 _TRIES = 40
+_LONG = 64 * 1024
 _EMPTY = Page()
 
 AfterWrite = Callable[[str], object]
@@ -128,7 +129,8 @@ class Pages:
         """Read these keys in turn. Those with the same bytes share one parsed page."""
         copies: list[PageCopy] = []
         last = None
-        for blob in map(self.store.read, keys):
+        for key in keys:
+            blob = last if last and self._has_etag_of(key, last) else self.store.read(key)
             if blob is None:
                 copies.append(PageCopy())
             elif last and last.data == blob.data:
@@ -138,6 +140,11 @@ class Pages:
                 copies.append(PageCopy(Page.parse(blob.data), blob.etag, is_foreign))
             last = blob
         return copies
+
+    def _has_etag_of(self, key: str, long_page: Blob) -> bool:
+        """False for a short page, which is as quickly read as asked about."""
+        info = self.store.stat(key) if len(long_page.data) > _LONG else None
+        return info is not None and (info.etag, info.size) == (long_page.etag, len(long_page.data))
 
     def _merge(self, folder: str, copies: Sequence[PageCopy]) -> Page:
         page, *twins = (each.page for each in copies)

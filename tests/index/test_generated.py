@@ -1,5 +1,7 @@
 """Publishing with `pages = false`."""
 
+from dataclasses import replace
+
 import pytest
 
 from bot.index.publish import NotInstallable, confirm, has_landed
@@ -9,6 +11,7 @@ from bot.wheels.layout import Destination
 from tests.support.generator import generate_pages
 from tests.support.http_stub import serving_folder
 from tests.support.releases import CONTENTS, NEW, PACKAGES, Site
+from tests.support.retention import expire, release, staged
 
 
 @pytest.fixture
@@ -75,3 +78,18 @@ def test_a_dependency_that_the_generator_has_yet_to_list_is_waited_for(theirs):
     assert "in the store, but not yet at" in plan.waiting[0]
     generate_pages(theirs.release.root, theirs.scratch / "all")
     assert not theirs.prepare(vision, contents=contents).waiting
+
+
+def test_a_link_to_a_file_that_retention_removed_meets_no_pin(theirs):
+    generated = theirs.destination
+    theirs.destination = replace(generated, pages=True)
+    release(theirs, 1, "ext 1", "kernel 1")
+    release(theirs, 2, "ext 2")
+    generate_pages(theirs.scratch / "whl", theirs.scratch / "all")
+    theirs.destination, pinning = generated, staged(theirs, ["ext 3 kernel==1"])
+    assert not theirs.prepare(pinning, contents=Contents()).waiting
+
+    expire(theirs, 99)
+
+    [reason] = theirs.prepare(pinning, contents=Contents()).waiting
+    assert "kernel==1" in reason
