@@ -20,11 +20,11 @@ from bot.sandbox.pipeline import Pipeline
 from handlers.cli.demo.rig import open_rig
 
 NIGHTS, RUNS = 90, 50
-CHANNEL = "/r/acme/wheels/channels/fanout"
+CHANNEL = "/r/acme/wheels/channels/nightly"
 
 
 async def fill(rig):
-    terms = rig.terms("fanout", "linux-fanout")
+    terms = rig.terms("nightly", "linux-fanout")
     run, key = rig.repo.start_run(terms.workflow.file), ("3.12", "nightly")
     Pipeline(run, terms, rig.clock, *key, terms.expect(terms.cell(*key)).families).play(
         failing=["gfx1151"]
@@ -43,7 +43,7 @@ async def fill(rig):
 
 async def main(root):
     async with open_rig(root, record=False) as rig:
-        rig.push_policy(rig.localise(observing(example("therock.toml"), "fanout")))
+        rig.push_policy(rig.localise(observing(example("therock.toml"), "nightly")))
         await rig.start()
         await fill(rig)
         for path in ("/", "/", "/status.json", CHANNEL, f"{CHANNEL}/families/gfx1151"):

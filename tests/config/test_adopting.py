@@ -1,8 +1,11 @@
 """The examples of docs/adopting.md, with the policy that it uses."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
+from fnmatch import fnmatchcase
 
 import pytest
 import yaml
@@ -10,6 +13,7 @@ import yaml
 from bot.config import load_config
 from bot.examples import example
 from bot.sandbox.wheels import build_wheels
+from bot.wheels.manifest import run_prefix
 from tests.support.examples import ROOT, blocks, commands
 from tests.support.junit import SAMPLES, suite
 from tests.support.policies import adding, changed
@@ -76,6 +80,29 @@ def test_the_server_config_is_in_shadow_and_allows_the_policy(tmp_path):
     [repository] = load_config(tmp_path / "server.toml").repositories.values()
     assert repository.shadow
     assert repository.checked_policy(THEROCK, "therock.toml")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "plan --channel nightly --ref release/2.14 --python 3.12",
+        "verdict {}/inputs/jobs-wrapped-release.json --channel fanout --workflow linux-fanout"
+        " --python 3.12",
+    ],
+)
+def test_the_channels_of_the_first_releases_guide_still_answer(wheelgate, shared, command):
+    result = wheelgate(*shlex.split(command.format(shared)), f"--policy={ROOT}/config/therock.toml")
+
+    assert (result.status, "release/2.1" in result.out) == (0, True)
+
+
+def test_the_build_role_covers_the_path_that_rockrel_stages_to():
+    [name] = re.findall(r"put `(\S+)` for `acme/wheels`", (ROOT / "docs" / PAGE).read_text())
+    [statement] = json.loads(example("iam/build.json").replace("acme/wheels", name))["Statement"]
+
+    folder = run_prefix("arn:aws:s3:::example-wheels/staging/", "ROCm/rockrel", 4711)
+
+    assert fnmatchcase(folder, statement["Resource"])
 
 
 def checkout_pytorch(folder):

@@ -20,8 +20,8 @@ from tests.support.world import Story
 pytestmark = pytest.mark.slow
 
 DAY, STARTER = 86400, "nightly-starter[bot]"
-STREAMS = {"nightly": "fanout", "dev": "dev", "prerelease": "prerelease"}
-"""Each with its channel."""
+STREAMS = ("nightly", "dev", "prerelease")
+"""Each has a channel of its name."""
 
 
 def their_policy():
@@ -29,7 +29,7 @@ def their_policy():
     narrow = 'python = ["3.12"]\nfamilies = ["gfx94X-dcgpu", "gfx1151"]'
     policy = re.sub(r'(?m)^python = \["3.10".*', narrow, example("therock.toml"))
     policy = re.sub(r'(?m)^(release_url = ".*)/"', r'\1-index/"', policy)
-    return re.sub(r"\[channels.fanout\].*", rf'\g<0>\ntrusted_actors = ["{STARTER}"]', policy)
+    return re.sub(r"\[channels.nightly\].*", rf'\g<0>\ntrusted_actors = ["{STARTER}"]', policy)
 
 
 class Week:
@@ -58,7 +58,7 @@ class Week:
         world, version = self.world, f"10.1.{day}"
         if rocm:
             self.publish_rocm(stream, version)
-        terms = world.terms(STREAMS.get(stream, "fanout"), "linux-fanout")
+        terms = world.terms(stream if stream in STREAMS else "nightly", "linux-fanout")
         run = world.repo.start_run(
             terms.workflow.file,
             event="workflow_dispatch",
@@ -80,7 +80,7 @@ class Week:
 
     async def installs(self, stream="nightly", pin=""):
         try:
-            return await self.world.pip_install(f"torch[device-gfx1151]{pin}", STREAMS[stream])
+            return await self.world.pip_install(f"torch[device-gfx1151]{pin}", stream)
         except Refused:
             return None
 
@@ -98,11 +98,15 @@ async def test_three_streams_a_late_rocm_a_pool_that_is_down_and_day_121(idle_wo
     dropped = await week.build("nightly", 0, ref="release/2.12")
     first, dev, candidate = [await week.build(stream, 0) for stream in STREAMS]
     await week.build("weekly", 0)
-    assert (week.stored("dev"), week.stored("prerelease"), world.receipts("fanout")) == ([], [], [])
+    assert (week.stored("dev"), week.stored("prerelease"), world.receipts("nightly")) == (
+        [],
+        [],
+        [],
+    )
     await week.promote(dev)
     await week.promote(candidate)
     await week.generate()
-    assert [len(world.receipts(channel)) for channel in STREAMS.values()] == [2, 1, 1]
+    assert [len(world.receipts(channel)) for channel in STREAMS] == [2, 1, 1]
     assert len(await unclaimed_runs(world.db, REPOSITORY)) == 1
 
     # torch is built before its rocm is on the index.
@@ -136,9 +140,9 @@ async def test_three_streams_a_late_rocm_a_pool_that_is_down_and_day_121(idle_wo
     shipped = [dropped, first, early, bypassed, last]
     assert [each.check.conclusion for each in (unserved, failed, lapsed)] == ["failure"] * 3
     assert week.stored("nightly") == [each.torch_version for each in shipped]
-    reasons = [t.bypass_reason for r in world.receipts("fanout") for t in r.cells[0].targets]
+    reasons = [t.bypass_reason for r in world.receipts("nightly") for t in r.cells[0].targets]
     assert list(filter(None, reasons)) == ["The pool is down"]
-    assert (await shown(world, "fanout"))["repairs"] == []
+    assert (await shown(world, "nightly"))["repairs"] == []
 
     await week.until(31)
     assert week.stored("dev") == [later_dev.torch_version]
@@ -152,9 +156,9 @@ async def test_three_streams_a_late_rocm_a_pool_that_is_down_and_day_121(idle_wo
     assert week.stored("prerelease") == [candidate.torch_version]
     assert await week.installs(pin=f"=={first.torch_version}") is None
     assert await week.installs() == last.torch_version
-    assert [bool(each.removal) for each in world.receipts("fanout")] == [False, True, *[False] * 3]
-    for stream, channel in STREAMS.items():
-        where = world.policy.channels[channel].destination
+    assert [bool(each.removal) for each in world.receipts("nightly")] == [False, True, *[False] * 3]
+    for stream in STREAMS:
+        where = world.policy.channels[stream].destination
         assert await world.context.blocking(audit, where, rebuild=True) == []
         assert list((world.stores / stream).rglob("index.html")) == []
 

@@ -1,6 +1,8 @@
 """The two ways of docs/adopting.md to let nightlies ship, on config/therock.toml."""
 
+import os
 import re
+import subprocess
 
 import pytest
 import yaml
@@ -10,15 +12,16 @@ from bot.examples import example
 from bot.sandbox.pipeline import Pipeline
 from tests.support.examples import blocks
 from tests.support.generator import generate_pages
+from tests.support.http_stub import serving_folder
 from tests.support.policies import changed
 from tests.support.recovery import REPOSITORY, states
-from tests.support.runner import evaluate
+from tests.support.runner import evaluate, expand
 from tests.support.world import Story
 
 pytestmark = pytest.mark.slow
 
 _, TRUSTING, DISPATCHING = blocks("adopting.md", "toml")
-*_, TRIGGER, WRAPPER = map(yaml.safe_load, blocks("adopting.md", "yaml"))
+*_, TRIGGER, WRAPPER, WAIT = map(yaml.safe_load, blocks("adopting.md", "yaml"))
 ONE_PYTHON = re.sub(r'(?m)^python = \["3.10".*', 'python = ["3.12"]', example("therock.toml"))
 POLICY = re.sub(r"(?m)^known_good.*\n", "", ONE_PYTHON)
 TITLE = "Multi-Arch Release Linux PyTorch Wheels (gfx1151, {}, 10.1)"
@@ -26,7 +29,7 @@ SWEEP = 3600
 
 
 def merged(lines, replacing=""):
-    return re.sub(rf"\[channels.fanout\].*\n{replacing}", lambda _: lines, POLICY)
+    return re.sub(rf"\[channels.nightly\].*\n{replacing}", lambda _: lines, POLICY)
 
 
 async def generate(world):
@@ -49,7 +52,7 @@ def actor(event):
 
 async def test_only_what_the_schedule_starts_with_their_apps_token_ships_by_itself(idle_world):
     world = await idle_world.start(behind_their_index(merged(TRUSTING)))
-    terms = world.terms("fanout", "linux-fanout")
+    terms = world.terms("nightly", "linux-fanout")
 
     async def night(stream, by):
         title = TITLE.format(stream)
@@ -69,8 +72,8 @@ async def test_only_what_the_schedule_starts_with_their_apps_token_ships_by_itse
     scheduled = await night("nightly", actor("schedule"))
     await generate(world)
 
-    assert [receipt.run_id for receipt in world.receipts("fanout")] == [scheduled.run.id]
-    assert await world.pip_install("torch[device-gfx1151]", "fanout") == scheduled.torch_version
+    assert [receipt.run_id for receipt in world.receipts("nightly")] == [scheduled.run.id]
+    assert await world.pip_install("torch[device-gfx1151]", "nightly") == scheduled.torch_version
 
 
 async def test_a_new_rocm_starts_the_release_workflows_and_their_builds_ship(idle_world):
@@ -81,6 +84,7 @@ async def test_a_new_rocm_starts_the_release_workflows_and_their_builds_ship(idl
     world = idle_world
     channel, inputs = DISPATCHING.split("\n\n")
     policy = merged(f"{channel}\n", "observe.*\nrun_name.*\n")
+    policy = re.sub(r"(?s)\[channels.fanout\].*?\n\n", "", policy)
     publish("10.0")
     await world.start(behind_their_index(policy + inputs + inputs.replace("linux", "windows")))
     for ref in ("release/2.11", "release/2.13"):
@@ -106,5 +110,20 @@ async def test_a_new_rocm_starts_the_release_workflows_and_their_builds_ship(idl
     await story.finish()
     await generate(world)
 
-    assert [receipt.run_id for receipt in world.receipts("fanout")] == [run.id]
+    assert [receipt.run_id for receipt in world.receipts("nightly")] == [run.id]
     assert await unclaimed_runs(world.db, REPOSITORY) == []
+
+
+def test_a_run_waits_for_the_rocm_of_its_own_platform(tmp_path):
+    [step] = WAIT
+    wheel = expand(step["env"]["WHEEL"], {"inputs.rocm_version": "10.1"})
+    (page := tmp_path / "nightly/rocm-sdk-core/index.html").parent.mkdir(parents=True)
+    page.write_text(wheel.replace("linux_x86_64", "win_amd64"))
+    publishing = f'sleep() {{ echo waited; echo "$WHEEL" >> {page}; }}\n'
+
+    with serving_folder(tmp_path) as url:
+        script = publishing + changed("https://wheels.example.com/", url, step["run"])
+        environ = {"PATH": os.environ["PATH"], "WHEEL": wheel}
+        said = subprocess.check_output(["bash", "-ec", script], env=environ, text=True, timeout=20)
+
+    assert said.count("waited") == 1

@@ -61,8 +61,6 @@ async def history_story(
 def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> list[RecordedRun]:
     policy = load_policy(policy_text)
     chosen = pick("channel", channel, policy.channels)
-    if not chosen.release:
-        raise BadInput(f"Channel {channel} has no release store. Use `wheelgate replay` for it.")
     runs = read_runs(csv_text, name, policy, chosen)
     if not runs:
         raise BadInput(f"{name} holds no runs, so there is nothing to play.")
@@ -80,13 +78,15 @@ def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
     chosen, root = load_policy(text).channels[channel], f"{rig.stores.as_uri()}/"
     axes = "".join(f"{{{axis}}}/" for axis in chosen.matrix)
     known_good = chosen.known_good or f"{root}demo-known-good/{axes}{{family}}/"
-    stores = {"staging": chosen.staging, "release": chosen.release, "known_good": known_good}
-    urls = {
-        f"{key}_url": rig.index_url + (at or "").removeprefix(root) for key, at in stores.items()
+    stores = {
+        "staging": chosen.staging or f"{root}demo-staging/",
+        "release": chosen.release or f"{root}{channel}/{axes}",
+        "known_good": known_good,
     }
+    urls = {f"{key}_url": rig.index_url + at.removeprefix(root) for key, at in stores.items()}
     # A ref that was dropped since may still ship. Under scope run, the gate would then ask for it.
     wanted = [*chosen.refs, *(r for r in refs if r not in chosen.refs and chosen.scope == "cell")]
-    return observing(text, channel, known_good=known_good, refs=wanted, **urls)
+    return observing(text, channel, refs=wanted, **stores, **urls)
 
 
 async def _play(rig: Rig, say: Say, recording: Recording) -> int:
