@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from bot.errors import WheelgateError
 from bot.index.publish import NotInstallable, confirm, has_landed
 from bot.index.records import publication_of
+from bot.policy.load import load_policy
 from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
 from tests.support.generator import generate_pages
 from tests.support.http_stub import serving_folder
+from tests.support.policies import adding, changed
 from tests.support.releases import CONTENTS, NEW, PACKAGES, Site
 from tests.support.retention import expire, release, staged
 
@@ -93,3 +96,9 @@ def test_a_link_to_a_file_that_retention_removed_meets_no_pin(theirs):
 
     [reason] = theirs.prepare(pinning, contents=Contents()).waiting
     assert "kernel==1" in reason
+
+
+def test_channels_that_share_a_store_must_agree_on_who_writes_its_pages():
+    shared = changed("s3://wheels/fanout/", "s3://wheels/nightly/")
+    with pytest.raises(WheelgateError, match="channel 'nightly', which has `pages = false`"):
+        load_policy(adding("channels.nightly", "pages = false", shared))
