@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from bot.config import ServerConfig, load_config
@@ -63,7 +64,7 @@ class Settings:
             raise BadInput(f"{name}_FILE holds a key, not a path. Put it in {name}.")
         return read_text(Path(path))
 
-    @property
+    @cached_property
     def webhook_secrets(self) -> list[str]:
         """The secret, and during a rotation the one before it."""
         current = self.need("WHEELGATE_WEBHOOK_SECRET", "the App's webhook secret")

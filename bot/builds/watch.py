@@ -33,7 +33,7 @@ async def source_moved(context: Context, key: SourceKey, messages: Messages) -> 
     is not at hand is told of the push itself, unless it has long been failing.
     """
     source, refs = key.repository, sorted({message["ref"] for message in messages})
-    wakes, unread = [], []
+    wakes, unread = list[Wake](), list[Wake]()
     for repository in context.config.repositories:
         if current := await _last_read(context, repository):
             wakes += _channel_wakes(current, source, refs)

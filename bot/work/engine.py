@@ -30,6 +30,8 @@ PASS_ON_SECONDS = 5
 """How long a turn waits in a replica that is full before it is offered to the others."""
 FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 1, 10
 """During a flood of deliveries: the time between the starts of two turns, and the longest wait."""
+CALM_SECONDS = 0.5
+"""Then a flood is over. A shorter gap may be one that a turn has caused."""
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
@@ -108,7 +110,7 @@ class Engine:
         work, now = self.context.db.work, time.monotonic()
         start = min(max(self._paced_until, now) + FLOOD_PACE_SECONDS, now + FLOOD_WAIT_SECONDS)
         self._paced_until = start
-        while time.monotonic() < work.flooded_at + 0.1:
+        while time.monotonic() < work.flooded_at + CALM_SECONDS:
             if time.monotonic() >= start:
                 return
             await asyncio.sleep(0.05)

@@ -1,10 +1,13 @@
 """`workflow_run` and `workflow_job`: a run or one of its jobs was queued, began or ended."""
 
+from typing import Any
+
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
+from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json
 
 from bot.builds.tracking.steps import event_steps
-from bot.gate.facts import Job
+from bot.gate.facts import Job, Step
 from bot.model import Model
 from bot.work.keys import READ, RunKey
 from handlers.events.delivery import Delivery, Id
@@ -13,6 +16,30 @@ PROGRESS_SECONDS = 10
 """Most deliveries are job events. Only a job's end can change a verdict, so the rest can wait."""
 
 router = Router()
+
+
+def _only(*names: str, **nested: core_schema.CoreSchema) -> core_schema.CoreSchema:
+    """A JSON object of which these fields are kept, as they are."""
+    fields = {name: core_schema.any_schema() for name in names} | nested
+    return core_schema.typed_dict_schema(
+        {name: core_schema.typed_dict_field(each) for name, each in fields.items()}, total=False
+    )
+
+
+_STEPS = core_schema.list_schema(_only(*Step.model_fields))
+_JOB = _only(*Job.model_fields, steps=_STEPS)
+_JOB_EVENT = SchemaValidator(
+    _only("action", repository=_only("id", "full_name"), workflow_job=_JOB)
+)
+
+
+def parse_job_event(body: bytes) -> Any:
+    """Parse the fields that are read. Making objects of all would be a delivery's largest cost."""
+    try:
+        return _JOB_EVENT.validate_json(body)
+    except ValidationError:
+        # Its handler says what is wrong with it, if anything is.
+        return from_json(body)
 
 
 class RunPayload(Model):

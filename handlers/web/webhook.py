@@ -16,6 +16,7 @@ from bot.errors import BadInput, Unavailable
 from bot.files import MIB
 from bot.logs import log
 from handlers.events.routing import route
+from handlers.events.runs import parse_job_event
 from handlers.web.state import CONTEXT, INBOX
 
 MAX_BODY = 25 * MIB
@@ -82,7 +83,8 @@ def _event(request: web.Request, body: bytes) -> Event:
         raise BadInput("X-GitHub-Event or X-GitHub-Delivery is missing or malformed.")
     with suppress(ValueError, KeyError):
         if request.content_type == "application/json":
-            return Event(from_json(body), event=name, delivery_id=delivery)
+            parse = parse_job_event if name == "workflow_job" else from_json
+            return Event(parse(body), event=name, delivery_id=delivery)
         if request.content_type == "application/x-www-form-urlencoded":
             payload = parse_qs(body.decode())["payload"][0]
             return Event(from_json(payload), event=name, delivery_id=delivery)

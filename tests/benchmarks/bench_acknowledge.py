@@ -6,13 +6,13 @@ python -m tests.benchmarks acknowledge
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import ExitStack, closing
 from statistics import median, quantiles
 
 from bot.db.database import Database
 from handlers.cli.demo.rig import open_rig
-from tests.benchmarks.load import job_events, repeated_job_events, send, worked_off
+from tests.benchmarks.load import job_events, send_once, worked_off
 from tests.benchmarks.nightly import nightly_policy
 from tests.benchmarks.targets import note, report, run
 from tests.support.postgres import running_postgres
@@ -25,12 +25,13 @@ TARGETS = {"SQLite": 0.5, "PostgreSQL": 0.35}
 async def flood(rig, server, database, runs):
     """Send new runs' events. Returns the latencies, their time, and the workers' lag after it."""
     events, started = job_events(rig, runs)
-    each, took = await send(server.port, events)
+    each, took = await send_once(server.port, events)
     lag = await worked_off(database)
     db = Database(database, time.time)
     with closing(db.connections):
         for build in [await db.builds.first(run_id=each.id) for each in started]:
-            assert (build.verdict.state, len(build.verdict.cells)) == ("blocked", 20)
+            states = Counter(cell.state for cell in build.verdict.cells)
+            assert (states["blocked"], states.total()) == (4, 20), states
     for ended in started:
         rig.repo.runs.remove(ended)
     return each, took, lag
@@ -46,14 +47,14 @@ async def main(root):
             servers = {"bare": ServerProcess(rig, command=["-m", "tests.benchmarks.bare_server"])}
             servers |= {name: ServerProcess(rig, DATABASE_URL=url) for name, url in urls.items()}
             # The bare handler keeps nothing, so it cannot tell that its events repeat.
-            repeated = repeated_job_events(rig)
+            repeated = job_events(rig, 1)[0] * RUNS
             rig.repo.runs.clear()
             for name, server in servers.items():
                 await stack.enter_context(server).listening()
                 if name in urls:
                     await flood(rig, server, urls[name], 1)
                 else:
-                    await send(server.port, repeated, count=780)
+                    await send_once(server.port, repeated[:780])
             for _ in range(ROUNDS):
                 for name, server in servers.items():
                     before = server.cpu_seconds
@@ -61,7 +62,7 @@ async def main(root):
                         each, took, late = await flood(rig, server, urls[name], RUNS)
                         lag[name] = max(lag[name], late)
                     else:
-                        each, took = await send(server.port, repeated, count=RUNS * 780)
+                        each, took = await send_once(server.port, repeated)
                     rates[name].append(len(each) / took)
                     latencies[name] += each
                     cpu[name] += server.cpu_seconds - before

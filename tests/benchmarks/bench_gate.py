@@ -8,31 +8,10 @@ import time
 from statistics import median
 
 from bot.gate.judge import judge
-from bot.wheels.manifest import StagedFile
-from tests.benchmarks.nightly import FAMILIES, nightly_policy
+from tests.benchmarks.nightly import FAMILIES, cell_artifacts, nightly_policy
 from tests.benchmarks.targets import note, report, run
 from tests.support.policies import adding
-from tests.support.runs import evidence, facts, installed, job, manifest, terms
-
-DEPENDENCIES = 40
-"""The other packages that a test job has installed."""
-_OTHERS = [
-    installed(project=f"dep{n}", filename=f"dep{n}-2.14.0-py3-none-any.whl", sha256="b" * 64)
-    for n in range(DEPENDENCIES)
-]
-
-
-def cell_artifacts(python, ref):
-    tag, version = f"cp{python.replace('.', '')}", f"{ref.partition('/')[2]}.0"
-    projects = ["torch", *(f"amd-torch-device-{family}" for family in FAMILIES)]
-    names = {p: f"{p.replace('-', '_')}-{version}-{tag}-{tag}-linux_x86_64.whl" for p in projects}
-    files = [StagedFile(name=name, size=1, sha256="a" * 64, etag="e") for name in names.values()]
-    cell = {"python": python, "ref": ref}
-    yield manifest(**cell, families=tuple(FAMILIES), files=tuple(files))
-    for family in FAMILIES:
-        own = ("torch", f"amd-torch-device-{family}")
-        staged = [installed(project=p, version=version, filename=names[p]) for p in own]
-        yield evidence(family, **cell, installed=(*staged, *_OTHERS))
+from tests.support.runs import facts, job, terms
 
 
 def measure(refs, *, with_artifacts):

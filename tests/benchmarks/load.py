@@ -4,12 +4,14 @@ import asyncio
 import hmac
 import itertools
 import json
+import multiprocessing
 import re
 import time
+from functools import partial
 from uuid import uuid4
 
 from bot.db.database import Database
-from tests.benchmarks.nightly import nightly_policy, start_nightly
+from tests.benchmarks.nightly import cell_artifacts, nightly_policy, start_nightly
 from tests.support.servers import until
 
 CONNECTIONS, BODY_BYTES, STEPS = 32, 10_000, 95
@@ -18,25 +20,48 @@ _UNENDED = {"conclusion": None, "completed_at": None, "annotations": []}
 
 
 def job_events(rig, runs):
-    """The 780 events of each of some new nightlies, interleaved, and those runs.
-
-    Each event comes once. The sandbox shows a job as far on as the last event that was taken, so
-    every event is news, and the workers read, judge and show the runs as they go on.
-    """
+    """The 780 events of each of some new nightlies, interleaved, and those runs."""
     played = [_played(rig) for _ in range(runs)]
-
-    def events():
-        for each in itertools.chain.from_iterable(zip(*(told for _, told in played), strict=True)):
-            each.happen()
-            yield each.request_tail
-
-    return events(), [run for run, _ in played]
+    events = itertools.chain.from_iterable(zip(*(told for _, told in played), strict=True))
+    return list(events), [run for run, _ in played]
 
 
 def repeated_job_events(rig):
-    """Those of four nightlies, over and over."""
+    """The requests for four nightlies, over and over."""
     rig.push_policy(rig.localise(nightly_policy()))
-    return itertools.cycle(list(job_events(rig, 4)[0]))
+    events, _ = job_events(rig, 4)
+    for each in events:
+        each.happen()
+    return itertools.cycle([each.request_tail for each in events])
+
+
+async def send_once(port, events):
+    """Like `send`, from a process of its own, which the sandbox's work does not hold up.
+
+    The sandbox shows a job as far on as its last event, so each is news to the workers.
+    """
+    forking = multiprocessing.get_context("fork")
+    sent, (results, pipe), shown = forking.RawValue("i"), forking.Pipe(duplex=False), 0
+
+    def tails():
+        for each in events:
+            sent.value += 1
+            yield each.request_tail
+
+    sender = forking.Process(target=lambda: pipe.send(asyncio.run(send(port, tails()))))
+    sender.start()
+    pipe.close()
+    is_over = False
+    while not is_over:
+        await asyncio.sleep(0.005)
+        is_over, count = results.poll(), sent.value
+        for each in events[shown:count]:
+            each.happen()
+        shown = count
+    try:
+        return results.recv()
+    finally:
+        sender.join()
 
 
 class _JobEvent:
@@ -57,6 +82,7 @@ def _played(rig):
     cells, told = start_nightly(rig), []
     run, jobs, builds = cells[0].run, [], 0
     for cell in cells:
+        cell.stage = partial(_unstaged_manifest, cell)
         cell.play(failing=["gfx900"] if cell.python == "3.10" else [])
         # A job is looked up among all that the run has.
         jobs, run.all_jobs = jobs + run.all_jobs, []
@@ -76,6 +102,13 @@ def _played(rig):
             told.append(_JobEvent(job, state, artifacts[:builds]))
     run.artifacts = []
     return run, told
+
+
+def _unstaged_manifest(cell):
+    """These runs never ship, so their wheels need not be made."""
+    run, made = cell.run, next(cell_artifacts(cell.python, cell.ref)).manifest
+    location = f"{cell.terms.channel.staging}{run.repo.full_name}/{run.id}/attempt-1/cell/"
+    return made.replace(run_id=run.id, location=location)
 
 
 def _many_steps(steps):

@@ -89,8 +89,10 @@ async def overview(request: web.Request, viewer: Viewer) -> web.Response:
             if shown.policy
         ]
         repositories.append((shown, sorted(boards, key=lambda board: not board.is_active)))
-    work = {"parked": await viewer.parked(), "stuck": await viewer.stuck()}
-    return await page(request, "overview.html", repositories=repositories, **work)
+    parked, stuck = await viewer.parked(), await viewer.stuck()
+    return await page(
+        request, "overview.html", repositories=repositories, parked=parked, stuck=stuck
+    )
 
 
 @_page(_REPOSITORY)
