@@ -1,8 +1,8 @@
 """From every try of every test in a job's JUnit files to one result for each test.
 
 A pass excuses a failure only if it is surely the same test, surely came later, and is in a run
-that looks like a retry. The same test means the same folder, suite, host, class, name, source file and
-parameters. `_RetryCheck._compare` has the rules for a retry; the first that fits decides.
+that looks like a retry. The same test means the same folder, suite, host, class, name, source file
+and parameters. `_RetryCheck._compare` has the rules for a retry; the first that fits decides.
 """
 
 import math
