@@ -60,7 +60,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         self._installation, self._on_astray = installation, on_astray
         self._answers = answer_cache() if cache is None else cache
         self.skew = 0.0
-        """How many seconds GitHub's clock was ahead of the system's at the last 401."""
+        """How many seconds GitHub's clock was ahead of the system's at the last answer."""
 
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
@@ -92,9 +92,9 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         call = f"{method} {urlsplit(url).path}"
         self.limits.admit(method, urlsplit(url).path)
         answer = await self._exchange(method, url, await self._signed(headers, False), body)
+        if date := parsedate_tz(answer[1].get("date")):
+            self.skew = mktime_tz(date) - time.time()
         if answer[0] == 401:
-            if date := parsedate_tz(answer[1].get("date")):
-                self.skew = mktime_tz(date) - time.time()
             answer = await self._exchange(method, url, await self._signed(headers, True), body)
         status, told, content = answer
         if self._installation and told.get("x-ratelimit-remaining", "").isdecimal():
