@@ -28,8 +28,8 @@ POLL_SECONDS = 0.5
 """For work that another replica queued and has not taken. A replica's own starts at once."""
 PASS_ON_SECONDS = 5
 """How long a turn waits in a replica that is full before it is offered to the others."""
-FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 1, 10
-"""During a flood of deliveries: the time between the starts of two turns, and the longest wait."""
+FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 2, 10
+"""During a flood of deliveries: the CPU time between two turns' starts, and the longest wait."""
 CALM_SECONDS = 0.5
 """Then a flood is over. A shorter gap may be one that a turn has caused."""
 DRAIN_SECONDS = 15
@@ -107,11 +107,10 @@ class Engine:
 
     async def _let_flood_pass(self) -> None:
         """GitHub drops a delivery that waits. A turn can wait, and then takes more at once."""
-        work, now = self.context.db.work, time.monotonic()
-        start = min(max(self._paced_until, now) + FLOOD_PACE_SECONDS, now + FLOOD_WAIT_SECONDS)
-        self._paced_until = start
+        work, deadline = self.context.db.work, time.monotonic() + FLOOD_WAIT_SECONDS
+        start = self._paced_until = max(self._paced_until, time.process_time()) + FLOOD_PACE_SECONDS
         while time.monotonic() < work.flooded_at + CALM_SECONDS:
-            if time.monotonic() >= start:
+            if time.process_time() >= start or time.monotonic() >= deadline:
                 return
             await asyncio.sleep(0.05)
         self._paced_until = 0

@@ -1,7 +1,8 @@
+import math
 import threading
 
 from bot.work import worker
-from bot.work.keys import PullsKey, ReleaseKey
+from bot.work.keys import CommandKey, PullsKey, ReleaseKey
 from bot.work.queue import Wake
 from handlers.work import FLOWS
 from tests.support.servers import until
@@ -48,3 +49,21 @@ async def test_a_key_that_cannot_be_read_fails_and_holds_no_slot(world):
     await world.settle()
 
     assert [each.key for each in await world.db.work.failing(1)] == names
+
+
+async def test_during_a_flood_a_command_goes_on_and_other_turns_wait(world, monkeypatch):
+    async def note(_context, key, _messages):
+        seen.append(key.kind)
+
+    seen = []
+    monkeypatch.setitem(FLOWS, ReleaseKey, note)
+    monkeypatch.setitem(FLOWS, CommandKey, note)
+    monkeypatch.setattr("bot.work.engine.FLOOD_PACE_SECONDS", 600)
+    world.db.work.flooded_at = math.inf
+    await world.context.wake(Wake(ReleaseKey("store")))
+    await world.context.wake(Wake(CommandKey("acme/wheels", "1")))
+    assert await until(lambda: seen) == ["command"]
+
+    world.db.work.flooded_at = -math.inf
+    await world.settle()
+    assert seen == ["command", "release"]
