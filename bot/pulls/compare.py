@@ -61,6 +61,8 @@ class Comparison:
     """Each family and platform that may ship untested newly, or for longer."""
     settings: dict[str, tuple[str | None, str | None]]
     """Each key whose value differs, before and after."""
+    shortened: list[tuple[str, int | None, int]]
+    """Each channel that deletes releases newly, or sooner, with its `release_days` then and now."""
 
 
 def compare(before: Policy | None, after: Policy) -> Comparison:
@@ -90,7 +92,16 @@ def compare(before: Policy | None, after: Policy) -> Comparison:
             for key in (new | old if before else ())
             if old.get(key) != new.get(key)
         },
+        shortened=list(_shortened(before, after)),
     )
+
+
+def _shortened(before: Policy | None, after: Policy) -> Iterator[tuple[str, int | None, int]]:
+    for name, channel in after.channels.items():
+        old = before.channels.get(name) if before else None
+        was = old.release_days if old and old.release == channel.release else None
+        if (days := channel.release_days) and (was is None or days < was):
+            yield name, was, days
 
 
 def _check_size(policy: Policy, singled: int) -> None:
@@ -172,5 +183,5 @@ def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             for entry in value:
                 given = {name: each for name, each in entry.items() if each}
                 yield f"{prefix}{key} {json.dumps(given)}", "present"
-        elif value not in (None, []) and value is not False:
+        elif value not in (None, []) and (value is not False or key == "pages"):
             yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False)

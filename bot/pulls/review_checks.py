@@ -42,6 +42,12 @@ def change_check(comparison: Comparison) -> CheckView:
         + (f": {md.text(bypass.reason)}" if bypass.reason else ".")
         for family, platform, bypass in comparison.bypasses
     ]
+    shortened = [
+        f"{md.code(name)} deletes releases after {words.count(days, 'day')}, "
+        + (f"not {was:,}." if was else "which it did not before.")
+        + " Older ones go once this is merged, and their names are never used again."
+        for name, was, days in comparison.shortened
+    ]
     settings = [
         (md.code(key, 200), *(md.code(value or "", 200) for value in values))
         for key, values in comparison.settings.items()
@@ -52,6 +58,7 @@ def change_check(comparison: Comparison) -> CheckView:
         title=_title(comparison),
         summary=md.paragraphs(
             "The policy is valid. The default branch's stays in force until the merge.",
+            md.section("⚠️ Releases will be deleted", md.bullets(shortened)),
             md.section("⚠️ New bypasses", md.bullets(bypasses)),
             *map(_channel, comparison.channels),
         ),
@@ -63,7 +70,9 @@ def _title(comparison: Comparison) -> str:
     channels = comparison.channels
     gained, lost = sum(len(c.gained) for c in channels), sum(len(c.lost) for c in channels)
     minutes, bypasses = sum(c.minutes for c in channels), len(comparison.bypasses)
+    shortened = len(comparison.shortened)
     facts = [
+        (shortened, f"Shorter retention in {words.count(shortened, 'channel')}"),
         (gained, f"{words.count(gained, 'target')} gained"),
         (lost, f"{words.count(lost, 'target')} lost"),
         (bypasses, words.count(bypasses, "new bypass", "new bypasses")),

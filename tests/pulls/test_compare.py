@@ -9,7 +9,7 @@ from bot.policy.globs import selects
 from bot.policy.load import load_policy
 from bot.pulls.compare import compare
 from bot.pulls.review_checks import change_check
-from tests.support.policies import changed
+from tests.support.policies import POLICY, adding, changed
 from tests.support.pulls import PRESUBMIT
 
 THEROCK = Path(__file__).parents[2] / "config/therock.toml"
@@ -86,3 +86,25 @@ def test_a_matrix_too_large_to_review_is_refused():
 def test_a_removed_channel_loses_its_targets_and_minutes():
     last = PRESUBMIT[PRESUBMIT.index("[channels.costly]") :]
     assert review(last, "").startswith("1 target lost, -50 runner minutes\n")
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "said"),
+    [(120, 12, "12 days, not 120."), (None, 1, "1 day, which"), (12, 120, ""), (12, None, "")],
+)
+def test_the_review_warns_when_releases_will_be_deleted_sooner(was, now, said):
+    def keeping(days):
+        return load_policy(adding("channels.nightly", f"release_days = {days}") if days else POLICY)
+
+    view = change_check(compare(keeping(was), keeping(now)))
+
+    assert view.title == ("Shorter retention in 1 channel" if said else "No target changes")
+    assert (f"`nightly` deletes releases after {said}" in view.summary) == bool(said)
+
+
+def test_the_review_shows_that_pages_are_turned_off():
+    after = load_policy(adding("channels.nightly", "pages = false"))
+
+    settings = compare(load_policy(POLICY), after).settings
+
+    assert settings == {"channels.nightly.pages": ("true", "false")}

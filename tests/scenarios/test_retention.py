@@ -1,6 +1,8 @@
 """Channels with `release_days`."""
 
+import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -150,6 +152,21 @@ async def test_it_leaves_another_channels_releases_in_its_store(idle_world):
 
     assert (await shown(world))["retention"]["releases"] == [old.id]
     assert (theirs <= set(world.released()), findings(world)) == (True, [])
+
+
+@slow
+async def test_a_clock_that_is_ahead_of_githubs_removes_nothing(idle_world, monkeypatch):
+    world = await idle_world.start(keeping())
+    await nightly(world), await nightly(world)
+    ahead = SimpleNamespace(time=lambda: time.time() + 400 * DAY, monotonic=time.monotonic)
+
+    with monkeypatch.context() as patched:
+        patched.setattr("bot.github.client.time", ahead)
+        patched.setattr("bot.github.app.time", ahead)
+        await world.skip(400 * DAY)
+
+    assert hosts(world) == (2, 2)
+    assert "hours ahead of GitHub's" in (await shown(world))["retention"]["error"]
 
 
 @slow
