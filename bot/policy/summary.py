@@ -28,10 +28,11 @@ def _of_workflow(policy: Policy, channel: Channel, name: str, workflow: Workflow
     per_ref = [len(plan_cells(policy, channel, workflow.all_platforms, [ref])) for ref in refs]
     subject = f"Workflow {name} ({', '.join(workflow.all_platforms)})"
     if workflow.fan_out and channel.scope == "run":
-        if workflow.inputs is None and not channel.ship_tags:
+        if workflow.inputs is None and not channel.ship_tags and sum(per_ref) != 1:
             cells = count(sum(per_ref), "cell")
             return f"{subject} ships the {cells} of all its refs from one run, or none of them."
-        return f"{subject} ships a ref's {count(max(per_ref), 'cell')} from one run, or none."
+        if max(per_ref) != 1:
+            return f"{subject} ships a ref's {max(per_ref)} cells from one run, or none."
     if max(per_ref) <= 1:
         return f"{subject} ships each ref's one cell by itself, whole or not at all."
     return (

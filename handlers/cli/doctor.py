@@ -63,6 +63,11 @@ def doctor(
         raise BadInput("--called needs --checkout.")
     elif policy_file is not None:
         raise BadInput("--policy needs --checkout. The server's config names the policy in force.")
+    elif not os.environ.get("WHEELGATE_CONFIG"):
+        raise BadInput(
+            "WHEELGATE_CONFIG is not set. Load the server's environment, such as the .env that "
+            "`wheelgate setup` wrote, or check only a repository's files with --checkout DIR."
+        )
     else:
         results = asyncio.run(_of_server(repository))
     results = {name: list(dict.fromkeys(found)) for name, found in results.items()}
@@ -74,7 +79,7 @@ def doctor(
         options.print_json({"ok": not levels["error"], "findings": faults, "notes": notes})
     else:
         for name, found in results.items():
-            _show(name, found)
+            _show(name if checkout is None else str(checkout.absolute()), found)
         typer.echo(
             f"{count(levels['error'], 'error')}, {count(levels['warning'], 'warning')}, "
             f"{count(levels['skipped'], 'check')} skipped."

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -130,7 +131,9 @@ def init(
             typer.echo(f"In {IAM}, put your {kind} in place of {name}.")
     typer.echo(
         "Check the build and test commands in wheels-cell.yml, and set the repository variables "
-        "that its first lines name. Then push the files and run `wheelgate doctor`."
+        "that its first lines name.\n"
+        f"Then run `wheelgate doctor --checkout {shlex.quote(str(directory))}`, push the files, "
+        "and register the App with `wheelgate setup`."
     )
 
 

@@ -12,7 +12,7 @@ from bot.errors import BadInput, Refused, WheelgateError
 # name: (module, summary). The module has a function of that name, whose docstring is its help.
 COMMANDS = {
     "demo": ("demo.command", "Play a release from end to end against a local GitHub."),
-    "init": ("init", "Write a starter policy and its workflow."),
+    "init": ("init", "Write a starter policy, its workflows and IAM policies."),
     "setup": ("setup", "Register the GitHub App."),
     "doctor": ("doctor", "Find what would fail in the first night."),
     "serve": ("serve", "Run the GitHub App."),

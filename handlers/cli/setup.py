@@ -44,7 +44,8 @@ def setup(
     wanted = AppRequest(Settings().github_url, org, name, webhook_url)
     app = asyncio.run(_register(wanted, _prepare_directory(directory), port, wait))
     typer.echo(f"Install the App on your repository: {install_url(app)}")
-    typer.echo("Then write server.toml beside the credentials, and run `wheelgate doctor`.")
+    typer.echo("Then write server.toml beside the credentials, as in docs/getting-started.md.")
+    typer.echo(f"In that directory, run: set -a; . ./{ENV_FILE}; set +a; wheelgate doctor")
 
 
 async def _register(wanted: AppRequest, directory: Path, port: int, wait: int) -> Registered:

@@ -24,7 +24,7 @@ def test_the_story_ships_the_green_cell_and_holds_the_other():
     }
     assert "py3.13 release/2.14: Blocked by gfx1151" in story
     assert "Python 3.12: installed amd-torch-device-gfx1100" in story
-    assert "Python 3.13: pip finds nothing" in story
+    assert "Python 3.13: pip finds nothing, since its run is blocked" in story
     assert "gfx110X (passed): installed amd-torch-device-gfx1100, amd-torch-device-gfx110x" in story
     assert "gfx1151 (failed): pip finds nothing" in story
     assert "gfx906 (bypassed): pip finds nothing" in story

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import subprocess
 import tomllib
 from fnmatch import fnmatchcase
@@ -46,6 +47,16 @@ def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
     assert written == {x.name for x in (ROOT / "config" / "iam").iterdir()} - {"retention.json"}
     assert "put your repository in place of acme/wheels" in result.out
     assert "put your AWS account in place of 111122223333" in result.out
+
+
+def test_the_command_that_it_suggests_works_before_there_is_an_app(wheelgate, tmp_path):
+    (folder := tmp_path / "my project").mkdir()
+    command = re.search(r"run `wheelgate (.*?)`", wheelgate("init", folder).out)[1]
+
+    result = wheelgate(*shlex.split(command))
+
+    assert (result.status, result.out.splitlines()[0]) == (0, str(folder))
+    assert "ships each ref's one cell by itself" in result.out
 
 
 def test_options_reach_the_files_and_doctor_finds_nothing(wheelgate, tmp_path):

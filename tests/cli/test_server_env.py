@@ -18,3 +18,13 @@ def test_in_another_directory_than_the_servers_nothing_seems_done(
 
     assert (result.status, list(tmp_path.iterdir())) == (2, [])
     assert f"There is no database at {tmp_path / 'wheelgate.sqlite'}" in result.err
+
+
+def test_doctor_without_the_servers_environment_names_both_ways_on(wheelgate, monkeypatch):
+    monkeypatch.delenv("WHEELGATE_CONFIG", raising=False)
+
+    result = wheelgate("doctor")
+
+    assert result.status == 2
+    assert ".env" in result.err
+    assert "--checkout" in result.err

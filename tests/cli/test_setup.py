@@ -64,6 +64,7 @@ async def test_a_registered_app_is_one_that_doctor_accepts(tmp_path, prefix):
         assert (manifest["name"], manifest["public"]) == ('<b>"Gate"', False)
         assert manifest["hook_attributes"]["url"] == "https://gate.example.com/webhook"
         assert "/apps/wheelgate/installations/new" in page
+        assert printed.endswith("set -a; . ./.env; set +a; wheelgate doctor\n")
         assert "s3cr3t" not in page + printed
         assert {p.name: p.stat().st_mode & 0o777 for p in directory.iterdir()} == {
             ".env": 0o600,

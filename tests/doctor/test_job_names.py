@@ -85,7 +85,7 @@ def test_a_policy_that_fits_gets_only_a_sentence_on_what_ships_together(doctor):
     result = doctor()
 
     assert (result.status, found(result)) == (0, [])
-    assert "ships the 1 cell of all its refs from one run" in result.json["notes"][0]["message"]
+    assert "ships each ref's one cell by itself" in result.json["notes"][0]["message"]
 
 
 @pytest.mark.parametrize(

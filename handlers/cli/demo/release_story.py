@@ -34,7 +34,7 @@ async def release_story(rig: Rig, say: Say) -> int:
     for cell in reversed(cells):
         await _test(rig, say, cell, failing=UNLUCKY if cell is cells[-1] else None)
 
-    say("\n3. The release holds only what passed.")
+    say("\n3. The release has only what passed.")
     channel = rig.policy.channels[CHANNEL]
     for receipt in records.receipts(channel.destination):
         for record in receipt.cells:
@@ -45,23 +45,23 @@ async def release_story(rig: Rig, say: Say) -> int:
     say(f'\n4. pip install --index-url {channel.release_url} "{REQUIREMENT}"')
     for cell in cells:
         outcome = await _install(rig, channel.release_url or "", REQUIREMENT, cell.python)
-        say(f"   Python {cell.python}: {outcome or 'pip finds nothing, since this cell is held'}")
+        say(f"   Python {cell.python}: {outcome or 'pip finds nothing, since its run is blocked'}")
     await _known_good(rig, say, cells[-1])
     return len(cells)
 
 
-async def _known_good(rig: Rig, say: Say, held: Pipeline) -> None:
+async def _known_good(rig: Rig, say: Say, blocked: Pipeline) -> None:
     url = rig.policy.channels[CHANNEL].known_good_url or ""
-    say(f"\n5. The held Python {held.python} build still reaches the GPUs on which it passed.")
+    say(f"\n5. The blocked Python {blocked.python} build is offered for each GPU that passed.")
     say(f'   pip install --index-url {fill(url, {"family": "FAMILY"})} "torch[device-DEVICE]"')
 
     async def line(target: Target) -> str:
         device = rig.policy.families[target.family].devices[0]
         index = fill(url, {"family": target.family})
-        outcome = await _install(rig, index, f"torch[device-{device}]", held.python)
+        outcome = await _install(rig, index, f"torch[device-{device}]", blocked.python)
         return f"   {target.family} ({target.outcome}): {outcome or 'pip finds nothing'}"
 
-    build = await rig.context.db.builds.first(run_id=held.run.id)
+    build = await rig.context.db.builds.first(run_id=blocked.run.id)
     assert build
     assert build.verdict
     for each in await asyncio.gather(*map(line, build.verdict.cells[0].targets)):
