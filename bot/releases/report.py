@@ -39,10 +39,18 @@ def _promotion_lines(
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings if warning not in shown]
         notes += map(md.text, removal_notes(receipt))
-        notes += _installs(receipt, terms) if with_installs else []
     if (yank := promotion.yanked) and promotion.state != "yanked":
         notes.insert(0, md.text(f"Yanked by {yank.actor}: {yank.reason}"))
-    return lines + [f"  - {note}" for note in notes]
+    installs = _installs(receipt, terms) if receipt and with_installs else []
+    return lines + [f"  - {note}" for note in notes] + _folded(installs)
+
+
+def _folded(installs: Sequence[str]) -> list[str]:
+    """Each command fills several lines, so unfolded they would bury the table of results."""
+    if not installs:
+        return []
+    items = [f"  - {each}" for each in installs]
+    return ["  <details><summary>Install commands</summary>", "", *items, "", "  </details>"]
 
 
 def _installs(receipt: Receipt, terms: Terms) -> list[str]:
