@@ -44,7 +44,11 @@ def init(
     ] = None,
     platforms: Annotated[
         list[str] | None,
-        typer.Option("--platform", help=f"One of {', '.join(PLATFORMS)}. May be repeated."),
+        typer.Option(
+            "--platform",
+            help=f"One of {', '.join(PLATFORMS)}. May be repeated. macos leaves out NVIDIA and AMD "
+            "families, and gets mps if no other remains.",
+        ),
     ] = None,
     python: options.Pythons = None,
     refs: options.Refs = None,
@@ -54,7 +58,10 @@ def init(
     ] = None,
     tags: Annotated[
         list[str] | None,
-        typer.Option(help='Release new tags that fit, such as "v{version}". May be repeated.'),
+        typer.Option(
+            help='Release new tags that fit, such as "v{version}". May be repeated. '
+            "There is then no nightly build, unless --ref is given."
+        ),
     ] = None,
     pull_requests: Annotated[
         bool, typer.Option("--pull-requests", help="Build and test pull requests too.")
@@ -64,13 +71,18 @@ def init(
     ] = "run",
     installer: Annotated[str, typer.Option(help="pip or uv, for the workflow.")] = "pip",
     torch: Annotated[
-        str | None, typer.Option(help="The torch to build against. For several, --axis torch=A,B.")
+        str | None,
+        typer.Option(
+            help="The torch to build against, without isolation. For several, --axis torch=A,B. "
+            "With neither it nor --torch-index, the build gets what pyproject.toml asks for."
+        ),
     ] = None,
     torch_index: Annotated[
         list[str] | None,
         typer.Option(
             metavar="[PLATFORM=]URL",
-            help="Where torch comes from. It may hold axes, such as {cuda}. May be repeated.",
+            help="Where torch comes from, and where a pin on it must be met. It may hold axes, "
+            "such as {cuda}. May be repeated.",
         ),
     ] = None,
     repository: Annotated[
