@@ -18,7 +18,6 @@ from urllib.parse import unquote, urljoin
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from bot.wheels.metadata import parse_name
 from bot.wheels.pages import Link, parse_page, render_anchor, render_anchors
 
 _ANCHOR = re.compile(
@@ -155,13 +154,8 @@ class Page:
         return render_anchors(title, lines)
 
     def _named(self, names: Collection[str]) -> list[tuple[int, Link]]:
-        parsed = [parse_name(name) for name in names]
-        versions = {str(each.version) for each in parsed if each}
-        # A name that is no valid file name has no version to look for.
-        if all(parsed) and len(versions) <= _KEPT_FILTERS:
-            places = self._places(map(same_or_preferred, versions))
-        else:
-            places = list(range(len(self.anchors)))
+        parts = {"", *(part for name in names for part in name.removesuffix(".tar.gz").split("-"))}
+        places = compress(count(), map(parts.__contains__, map(_unquoted, self.versions)))
         found = ((at, link) for at in places for link in self._parsed(self.anchors[at]))
         return [(at, link) for at, link in found if link.name in names]
 
@@ -198,8 +192,14 @@ def _split(data: bytes) -> list[str]:
 
 
 @lru_cache(maxsize=16_384)
+def _unquoted(text: str) -> str:
+    """A version as its file's name spells it. Empty if only parsing the anchor can tell."""
+    return "" if _RARE_ESCAPE.search(text) else unquote(text)
+
+
+@lru_cache(maxsize=16_384)
 def _version(text: str) -> Version | None:
     try:
-        return None if _RARE_ESCAPE.search(text) else Version(unquote(text))
+        return Version(_unquoted(text))
     except ValueError:
         return None
