@@ -45,6 +45,8 @@ class RetentionPass(Model):
     visited: tuple[str, ...] = ()
     writing: tuple[str, ...] = ()
     """The releases whose removal may have stopped half-way."""
+    exposed: bool = False
+    """A receipt marks files that the catalog or the pages may still offer."""
 
 
 PASSES = Kind("retention-pass", RetentionPass)
@@ -71,26 +73,31 @@ async def around(
     What was cut short is finished first, before a promotion can come to rely on its files.
     """
     for each in await context.db.notes.all(PASSES, key.store):
-        if each.writing:
-            await _advance(context, key.store, each.repository, each.channel)
+        if each.writing and (
+            error := await _advance(context, key.store, each.repository, each.channel)
+        ):
+            raise Unavailable(f"Promotions wait for a removal that is half done. {error}")
     pause = await promote(context, key, messages)
     for swept in sorted({(each["repository"], each["channel"]) for each in messages}):
         await _advance(context, key.store, *swept)
     return pause
 
 
-async def _advance(context: Context, store: str, repository: str, channel: str) -> None:
-    """Take one step of a channel's pass, if that is due. A fault is shown, and stops no release."""
+async def _advance(context: Context, store: str, repository: str, channel: str) -> str | None:
+    """Take one step of a channel's pass, if that is due.
+
+    A fault is shown. It is also returned if a promotion could share or pin a file that is going.
+    """
     current = (
         await policies.in_force(context, repository) if context.config.served(repository) else None
     )
     found = current.policy.channels.get(channel) if current else None
     if not (current and found and found.release == store):
-        return
+        return None
     last = await context.db.notes.get(PASSES, store, f"{repository} {channel}")
     days = found.release_days or (last.report.release_days if last and last.writing else None)
     if not (days and context.config.repositories[repository].allows(store)):
-        return
+        return None
     now, shadow = context.now(), context.in_shadow(repository)
     report = RetentionReport(at=now, release_days=days, shadow=shadow)
     writing = last.writing if last and not shadow else ()
@@ -99,11 +106,11 @@ async def _advance(context: Context, store: str, repository: str, channel: str) 
         if last.next_at is None:
             state = last
         elif now < last.next_at <= now + EVERY:
-            return
+            return None
     held = await holds.hold_of(context.db, repository, channel)
     paused = bool(held or current.info.policy_error or not found.release_days)
     if paused and not state.writing:
-        return
+        return None
     step = _Step(context, ChannelStore(repository, channel, found.destination), current.policy)
     try:
         await step.take(state, paused=paused)
@@ -111,11 +118,15 @@ async def _advance(context: Context, store: str, repository: str, channel: str) 
         unforeseen = not isinstance(error, WheelgateError)
         log.warning("retention failed", store=store, error=str(error), exc_info=unforeseen)
         writing = step.writing or state.writing
-        # Until the catalog and the pages agree with the marks, a promotion could share or pin a
-        # file that is going. So the next turn tries again before it promotes.
+        exposed = bool(step.marked or (last and last.exposed)) and not step.withdrawn
+        # A write may have landed without an answer, so the next turn looks before it promotes.
         wait = timedelta() if writing and not step.withdrawn else AFTER_ERROR
-        failed = state.replace(writing=writing, next_at=now + wait)
-        await step.note(failed.replace(report=report.replace(error=str(error) or repr(error))))
+        report = report.replace(error=str(error) or repr(error))
+        await step.note(
+            state.replace(writing=writing, exposed=exposed, next_at=now + wait, report=report)
+        )
+        return report.error if exposed else None
+    return None
 
 
 class _Step:
@@ -123,6 +134,8 @@ class _Step:
         self.context, self.place, self.policy = context, place, policy
         self.db, self.destination = context.db, place.destination
         self.writing: tuple[str, ...] = ()
+        self.marked = False
+        """True once a receipt is known to mark files."""
         self.withdrawn = False
         """True once only deleting is left of what it is writing."""
 
@@ -137,6 +150,7 @@ class _Step:
         if releases is None:
             return await self._go_on(state)
         ours = await self._ours(releases)
+        self.marked = any(map(is_removing, ours))
         yanks = await context.blocking(read_yanks, open_store(self.destination.home))
         yanked = yanks.yanked_receipts()
         newest = rules.newest_targets(ours, yanked)
@@ -155,13 +169,14 @@ class _Step:
             if not report.shadow:
                 self.writing = tuple(batch)
                 await self.note(state.replace(writing=self.writing))
-                done = await context.blocking(remove, plan, before_deleting=self._note_withdrawn)
+                done = await context.blocking(remove, plan, self._note_marked, self._note_withdrawn)
                 for site in self._sites():
                     if context.may_write(self.place.repository, site.destination.store):
                         await context.blocking(indexes.refresh, site)
                 await self._record(done)
             report = _with(report, plan)
-        state = state.replace(report=report, visited=(*state.visited, *batch), writing=())
+        visited = (*state.visited, *batch)
+        state = state.replace(report=report, visited=visited, writing=(), exposed=False)
         if len(ids) > len(batch) and not report.shadow:
             return await self._go_on(state)
         report = report.replace(unexamined=len(ids) - len(batch))
@@ -180,6 +195,9 @@ class _Step:
                 f"The server's clock is {words.count(round(lead / timedelta(hours=1)), 'hour')} "
                 "ahead of GitHub's, so no release is removed. Correct the clock."
             )
+
+    def _note_marked(self, _: str) -> None:
+        self.marked = True
 
     def _note_withdrawn(self) -> None:
         self.withdrawn = True

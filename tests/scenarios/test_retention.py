@@ -116,9 +116,13 @@ async def test_a_removal_that_was_cut_short_ends_and_nothing_comes_back(
 
 @slow
 @pytest.mark.parametrize("how", ["shares", "pins"])
+@pytest.mark.parametrize("fails_again", [False, True])
 async def test_no_build_comes_to_rely_on_a_file_whose_removal_was_cut_short(
-    idle_world, monkeypatch, how
+    idle_world, monkeypatch, how, fails_again
 ):
+    def fail(*_):
+        raise Unavailable("The store is busy.")
+
     world, outage = await idle_world.start(keeping()), Outage(monkeypatch)
     old = await world.new_ref()
     old.cell.stage = partial(with_kernels, old.cell, "1")
@@ -133,7 +137,11 @@ async def test_no_build_comes_to_rely_on_a_file_whose_removal_was_cut_short(
         late.cell.stage = partial(with_kernels, late.cell, "1")
     else:
         late.cell.requires = ["amd-torch-device-kernels==1"]
-    await late.finish()
+    with monkeypatch.context() as patch:
+        if fails_again:
+            patch.setattr("bot.retention.flow.plan_removal", fail)
+        await late.finish()
+    await world.skip(600)
 
     assert (hosts(world), findings(world)) == ((1, 1), [])
     assert late.run.id not in [each.run_id for each in world.receipts()]
