@@ -189,3 +189,21 @@ async def test_pull_requests_leave_writes_for_the_nightly_and_for_commands(idle_
     await neighbours.drain(world, pulls, step=61)
     built = sorted(run.inputs["scripts"] for run in world.repo.runs if run not in nightlies)
     assert built == sorted(pull.head_sha for pull in pulls)
+
+
+async def test_a_quiet_presubmit_is_reread_later_while_others_wait_to_write(
+    idle_world, monkeypatch
+):
+    async def reads_within(seconds):
+        before = len(world.github.calls)
+        await world.skip(seconds)
+        routes = [call.route.rpartition("/")[2] for call in world.github.calls[before:]]
+        return routes.count("jobs"), routes.count("{pull_number}")
+
+    world = await idle_world.start(CROWDED)
+    neighbours.open_pulls(world, 1)
+    await world.skip(301)
+    assert await reads_within(1201) == (1, 0)
+
+    monkeypatch.setattr("bot.github.limits.Limits.has_backlog", True)
+    assert [(await reads_within(1201))[0] for _ in range(3)] == [0, 0, 1]
