@@ -63,13 +63,9 @@ def publish(
     if not plan.destination.pages:
         _land_in_order(store, largest_first, receipt, after_write, workers)
         return confirm(plan.destination, receipt, after_write)
-
-    def land(item: Item) -> None:
-        _copy(store, item, after_write)
-        write_sidecar(store, item, after_write)
-
-    in_parallel(land, largest_first, workers)
+    in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
     store.abort_uploads({item.key for item in plan.items})
+    in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
     _write_pages(plan, receipt, Pages(store, after_write), workers)
     try:
         refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
