@@ -33,7 +33,9 @@ serve()
 
 async def hang_at_dispatch(world, server, seconds=3600):
     """Have a server send a dispatch that GitHub carries out, and is slow to answer."""
-    await until(lambda: "policy read" in server.output)
+    # The first sweep ends with this list. While it goes on, it could find the run.
+    await until(lambda: any(call.path.endswith("release.yml/runs") for call in world.github.calls))
+    await server.listening()
     world.github.webhook_url = f"{server.url}/webhook"
     # The run's own event would tie it to its build.
     world.github.events.remove("workflow_run")
