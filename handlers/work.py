@@ -58,6 +58,7 @@ FLOWS: Flows = {
     keys.CommandKey: commands.run_commands,
     keys.RetryKey: retry.retry,
     keys.FollowUpKey: follow_ups.start_follow_ups,
+    keys.StagedKey: release.check_staged_files,
     keys.KnownGoodKey: known_good.update,
     keys.TrackingIssueKey: _channel_changed,
     keys.NewsKey: news.find_news,

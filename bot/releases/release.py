@@ -30,15 +30,13 @@ from bot.releases.waiting import still_waits
 from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
-from bot.work.keys import READ, ReleaseKey, RunKey, reconciling
+from bot.work.keys import READ, ReleaseKey, RunKey, StagedKey
 from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
 EXPIRY_SECONDS = 3600
 """How often one that needs a maintainer is checked for its age."""
-CHECK_AHEAD = "check_ahead"
-"""In a message, the id of a build whose staged files can be checked while its tests run."""
 
 
 def promotions_of(
@@ -71,8 +69,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     if build.released and terms.channel.release:
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
     if terms.channel.release and unchecked(_being_tested(context, build, terms)):
-        message = reconciling(build.repository, build.channel) | {CHECK_AHEAD: build.id}
-        tx.wake(Wake(ReleaseKey(terms.channel.release), message))
+        tx.wake(Wake(StagedKey(build.repository, build.id)))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [each.receipt for each in found if each.receipt]
     passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
@@ -101,9 +98,9 @@ def _being_tested(context: Context, build: Build, terms: Terms) -> list[Manifest
     return [m for cell in cells if cell.cell not in verdict.shipping for m in cell.manifests]
 
 
-async def _check_ahead(context: Context, build_id: str) -> None:
-    build = await context.db.builds.first(id=build_id)
-    if build and context.config.served(build.repository):
+async def check_staged_files(context: Context, key: StagedKey, _: Messages) -> None:
+    """It may read gigabytes, so it has a turn of its own, which no promotion waits for."""
+    if build := await context.db.builds.first(id=key.build_id):
         terms = await policies.frozen_terms(context.db, build)
         await context.blocking(check_ahead, _being_tested(context, build, terms))
 
@@ -114,8 +111,6 @@ async def release(
     """Reconcile with a store, then advance its promotions. One failure holds up no other."""
     store, records, failures = key.store, context.db.promotions, list[Exception]()
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
-    tested = {each[CHECK_AHEAD] for each in messages if CHECK_AHEAD in each}
-    messages = [each for each in messages if CHECK_AHEAD not in each]
     swept = {(each["repository"], each["channel"]) for each in messages}
     full = any(each["full"] for each in messages)
     channels = {*swept, *map(tuple, await records.columns("repository", "channel", **active))}
@@ -141,8 +136,6 @@ async def release(
     for place in filter(None, map(ready.get, swept)):
         with _collecting(failures):
             await reconcile_pages(context, place)
-    for build_id in sorted(tested):
-        await _check_ahead(context, build_id)
     if failures:
         raise failures[0]
     if await records.count(store=store, state=OPEN):

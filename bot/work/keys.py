@@ -152,6 +152,12 @@ class FollowUpKey(ServedKey, kind="follow-up"):
     build_id: str
 
 
+class StagedKey(ServedKey, kind="staged"):
+    """The staged files of a build whose tests still run."""
+
+    build_id: str
+
+
 class KnownGoodKey(ServedKey, kind="known-good"):
     """A channel's known-good indexes. Message: {"run": the id of one to look at}."""
 

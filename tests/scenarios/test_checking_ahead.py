@@ -1,11 +1,15 @@
 """Checks that are made early or are not repeated, and that still let nothing through."""
 
+import threading
+
 import pytest
 
 from bot.index.staged import unchecked
 from bot.releases.waiting import FULL_CHECK
+from bot.store.directory import DirectoryStore
 from bot.store.urls import open_store
 from tests.support.policies import adding
+from tests.support.servers import until
 
 
 def replace_a_staged_file(manifest):
@@ -24,6 +28,31 @@ async def test_files_are_checked_during_the_tests_and_a_later_change_is_still_re
 
     assert "**refused**" in run.summary
     assert not (world.stores / "nightly/_wheelgate/drafts").exists()
+
+
+@pytest.mark.slow
+async def test_a_release_does_not_wait_for_the_check_of_another_runs_files(world, monkeypatch):
+    slow, ready = await world.new_ref("release/2.13"), await world.new_ref()
+    reading, readable, read = threading.Event(), threading.Event(), DirectoryStore.wheel
+
+    def read_slowly(store, *file):
+        if store.url == slow.cell.manifest.location:
+            reading.set()
+            readable.wait()
+        return read(store, *file)
+
+    monkeypatch.setattr(DirectoryStore, "wheel", read_slowly)
+    try:
+        slow.cell.play(only=["gfx94X"])
+        await until(reading.is_set)
+        ready.cell.play()
+        ready.run.finish()
+        await until(lambda: world.db.promotions.count(state="released"), 15)
+    finally:
+        readable.set()
+    await world.settle()
+
+    assert unchecked([slow.cell.manifest]) == []
 
 
 async def waiting_for_rocm(world):

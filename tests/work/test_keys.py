@@ -24,6 +24,10 @@ STORED = {
     "follow-up:a/b:00ff": keys.FollowUpKey("a/b", "00ff"),
     "known-good:a/b:nightly": keys.KnownGoodKey("a/b", "nightly"),
     "tracking:a/b:nightly": keys.TrackingIssueKey("a/b", "nightly"),
+    "staged:a/b:00ff": keys.StagedKey("a/b", "00ff"),
+    "news:a/b:nightly": keys.NewsKey("a/b", "nightly"),
+    "receiver:chat": keys.ReceiverKey("chat"),
+    "signing:a/b": keys.SigningKey("a/b"),
 }
 
 
