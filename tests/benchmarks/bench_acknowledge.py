@@ -1,6 +1,7 @@
-"""Durable acknowledgements per second, with the workers running, against storing nothing.
+"""Durable acknowledgements per second in a burst, against storing nothing.
 
-The jobs have 95 steps, and no event repeats.
+The jobs have 95 steps, and no event repeats. Workers give way to a flood, so most of the judging
+follows a round: the CPU for each delivery includes it, and the rate does not.
 
 python -m tests.benchmarks acknowledge
 """

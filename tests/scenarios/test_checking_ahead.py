@@ -5,6 +5,8 @@ import threading
 import pytest
 
 from bot.index.staged import unchecked
+from bot.releases import holds
+from bot.releases.model import Decision
 from bot.releases.waiting import FULL_CHECK
 from bot.store.directory import DirectoryStore
 from bot.store.urls import open_store
@@ -63,6 +65,11 @@ async def waiting_for_rocm(world):
     return run
 
 
+def publish_rocm(world):
+    store = open_store(world.policy.channels["nightly"].release)
+    store.put("rocm/index.html", b'<a href="rocm-7.1.tar.gz">rocm</a>')
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("then", ["the pin is met", "the policy changes", "time passes"])
 async def test_a_poll_reads_only_the_index_until_anything_changes(world, then):
@@ -72,11 +79,33 @@ async def test_a_poll_reads_only_the_index_until_anything_changes(world, then):
     assert "**waiting for a dependency**" in run.summary
 
     if then == "the pin is met":
-        store = open_store(world.policy.channels["nightly"].release)
-        store.put("rocm/index.html", b'<a href="rocm-7.1.tar.gz">rocm</a>')
+        publish_rocm(world)
     elif then == "the policy changes":
         await world.change_policy(adding("workflows.linux", 'external = ["rocm"]'))
     await world.skip(FULL_CHECK.total_seconds() if then == "time passes" else 121)
 
     assert "**refused**" in run.summary
     assert world.released() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end", ["released", "held", "discarded", "withdrawn"])
+async def test_what_happens_between_two_polls_counts_once_the_pin_is_met(world, end):
+    run = await waiting_for_rocm(world)
+    await world.skip(121)
+    decision = Decision(actor="acme", reason="Wait.", at=world.context.now())
+
+    if end == "held":
+        await holds.hold(world.context, world.repo.full_name, "nightly", decision)
+    elif end == "discarded":
+        await holds.discard(world.context, world.repo.full_name, run.run.id, decision)
+    elif end == "withdrawn":
+        world.github.webhooks.disturb(drop=1)
+        run.cell.job("gfx1151").rerun()
+        await run.finish(failing=["gfx1151"])
+    await world.skip(121)
+    publish_rocm(world)
+    await world.skip(121)
+
+    assert [each.state for each in await world.db.promotions.find()] == [end]
+    assert (world.stores / "nightly/_wheelgate/drafts").exists() == (end == "released")
