@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from bot.history.replay import replay
 from bot.policy.cell import Cell
 from bot.sandbox.clock import Clock
@@ -9,6 +11,8 @@ from handlers.cli.demo.history import history_story
 from handlers.cli.demo.rig import open_rig
 from tests.support.policies import adding
 from tests.support.recorded import BY_CELL, HEADER, cell, read
+
+pytestmark = pytest.mark.slow
 
 
 async def test_the_player_ships_what_passed_and_retries_nothing(tmp_path):

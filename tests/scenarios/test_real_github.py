@@ -8,6 +8,8 @@ from handlers.cli.demo.rig import open_rig
 from tests.support.policies import POLICY, adding, changed
 from tests.support.world import World
 
+pytestmark = pytest.mark.slow
+
 CUT = {"Set up job": "success", "Run PyTorch tests": "cancelled"}
 
 

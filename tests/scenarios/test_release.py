@@ -89,6 +89,7 @@ async def test_a_green_run_whose_tests_were_skipped_fails_its_check(world):
     assert world.released() == []
 
 
+@pytest.mark.slow
 async def test_a_page_of_jobs_that_fails_gives_no_verdict(world):
     run = await world.new_ref()
     for number in range(120):

@@ -96,6 +96,7 @@ async def test_the_days_budget_is_shared_by_a_channels_runs(idle_world):
     assert "(1) is used up" in kept.summary
 
 
+@pytest.mark.slow
 async def test_a_test_that_flaked_is_retried_until_it_turns_out_chronic(world):
     async def fail(run):
         run.cell.play(only=["gfx94X"])

@@ -6,6 +6,8 @@ from bot.releases import holds
 from tests.support.contract import violations
 from tests.support.pulls import open_pull, started
 
+pytestmark = pytest.mark.slow
+
 HOLD = "/wheelgate hold nightly"
 
 

@@ -147,6 +147,7 @@ async def test_a_run_of_many_cells_is_known_again_after_a_lost_database(idle_wor
 @pytest.mark.parametrize(
     ("branch", "state"), [(None, "released"), ("release/1", "released"), ("wip", "unapproved")]
 )
+@pytest.mark.slow
 async def test_a_tag_ships_by_itself_only_from_a_trusted_branch(idle_world, start, branch, state):
     policy = EXTENSION if start is dispatched else FROM_TAGS
     world = await idle_world.start(
@@ -207,6 +208,7 @@ def only_a_branch(world, run):
         (lambda *_: None, {"event": "workflow_dispatch"}, "who is not in trusted"),
     ],
 )
+@pytest.mark.slow
 async def test_a_run_that_is_not_plainly_the_tags_needs_a_maintainer(idle_world, mishap, run, said):
     world = await idle_world.start(FROM_TAGS)
     story = await observed(world, **run)

@@ -1,6 +1,7 @@
 """A promotion that has begun ends as released or yanked, whatever happens meanwhile."""
 
 import itertools
+import os
 
 import pytest
 
@@ -48,18 +49,21 @@ async def delete_the_database(world, run):
     await restart(world, restored=False)
 
 
-@pytest.mark.parametrize(
-    ("blow", "end"),
-    [(fail_a_rerun, YANKED), (hold_the_channel, RELEASED), (delete_the_database, RELEASED)],
-)
+ENDS = {fail_a_rerun: YANKED, hold_the_channel: RELEASED, delete_the_database: RELEASED}
+
+
+@pytest.mark.parametrize(("blow", "end"), ENDS.items())
 async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, outage, blow, end):
+    """The blows take the writes in turn. With WHEELGATE_EVERY_WRITE set, each takes them all."""
+    every = "WHEELGATE_EVERY_WRITE" in os.environ
+    first, step = (1, 1) if every else (1 + list(ENDS).index(blow), len(ENDS))
     world = idle_world
     world.configure(store=bucket.store)
     policy = SMALL.replace("s3://wheels/", bucket.store)
     world.push_policy(policy.replace("https://wheels.example.com/", bucket.url))
     await world.start_server()
     await (await world.new_ref("release/2.11")).finish()
-    for count in itertools.count(1):
+    for count in itertools.count(first, step):
         run = await stopped(world, outage, count, f"release/2.{11 + count}")
         if not outage.is_on:
             break
@@ -72,10 +76,7 @@ async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, o
     assert count > 15
 
 
-@pytest.mark.parametrize(
-    ("blow", "end"),
-    [(fail_a_rerun, YANKED), (hold_the_channel, RELEASED), (delete_the_database, RELEASED)],
-)
+@pytest.mark.parametrize(("blow", "end"), ENDS.items())
 async def test_case_49_the_store_fails_after_the_hosts_page(world, outage, blow, end):
     run = await stopped(world, outage, "torch/index.html")
     await blow(world, run)
