@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
 
 from bot.model import Many, Model
 from bot.wheels.evidence import Evidence
@@ -50,6 +50,18 @@ class Step(Model):
     conclusion: str | None = None
 
 
+_cached_step = lru_cache(maxsize=4096)(Step)
+
+
+def _shared(step: object) -> object:
+    """One object for equal steps. The jobs of a matrix repeat theirs, and each takes 500 bytes."""
+    if type(step) is dict:
+        name, conclusion = step.get("name"), step.get("conclusion")
+        if type(name) is str and len(name) < 300 and conclusion in ("success", "skipped", None):
+            return _cached_step(name=name, conclusion=conclusion)
+    return step
+
+
 class Job(Model):
     """A job as GitHub's API and webhooks give it."""
 
@@ -64,7 +76,7 @@ class Job(Model):
     started_at: AwareDatetime | None = None
     completed_at: AwareDatetime | None = None
     runner_name: _Name | None = None
-    steps: Many[Step] | None = None
+    steps: Many[Annotated[Step, BeforeValidator(_shared)]] | None = None
     check_run_url: str | None = Field(default=None, exclude=True)
     ending: Ending | None = None
     incidental: Literal["known", "suspected"] | None = Field(default=None, exclude=True)

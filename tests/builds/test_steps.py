@@ -1,5 +1,7 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from bot.builds.tracking.steps import event_steps, with_presumed_steps, without_idle_steps
 from bot.gate.facts import Job
@@ -53,3 +55,22 @@ def test_a_step_that_green_jobs_are_known_to_skip_is_no_alarm():
     job = gpu("gfx94X", steps=steps)
 
     assert verdict_with(as_told(job, known=[gpu("gfx1151", steps=steps)])) == verdict_with(job)
+
+
+def parsed_steps(*steps):
+    return Job.model_validate({"id": 1, "name": "a", "status": "completed", "steps": steps}).steps
+
+
+def test_jobs_share_equal_steps_unless_the_name_is_long():
+    ends = ["success", "skipped", None]
+    steps = [{"name": name, "conclusion": end} for name in ("Test", "x" * 300) for end in ends]
+    first, second = parsed_steps(*steps), parsed_steps(*steps)
+
+    assert [step.model_dump() for step in second] == steps
+    assert [a is b for a, b in zip(first, second, strict=True)] == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize("step", [7, {}, {"name": []}, {"name": "a", "conclusion": []}])
+def test_a_malformed_step_is_refused(step):
+    with pytest.raises(ValidationError, match=r"steps\.0"):
+        parsed_steps(step)
