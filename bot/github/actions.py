@@ -7,7 +7,7 @@ from typing import Any
 from bot.errors import Unavailable
 from bot.gate.facts import Job, Run
 from bot.github.errors import GitHubRefused, suppress_status
-from bot.github.joblist import merge_pages
+from bot.github.joblist import JobPage, merge_pages
 from bot.github.repository import Repository
 
 
@@ -57,7 +57,8 @@ async def list_jobs(repository: Repository, run_id: int) -> tuple[Job, ...]:
     """The jobs of every attempt: all of them, or an error."""
     url = repository.url(f"actions/runs/{run_id}/jobs", filter="all")
     for _ in range(3):
-        jobs, missing = merge_pages(await repository.api.all_pages(url))
+        # A page is parsed as it comes, since its JSON takes several megabytes as objects.
+        jobs, missing = merge_pages(await repository.api.all_pages(url, JobPage.model_validate))
         if not missing:
             return jobs
     raise Unavailable(f"GitHub lists {len(jobs)} of run {run_id}'s {len(jobs) + missing} jobs.")

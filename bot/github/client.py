@@ -154,13 +154,15 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             page, following, _ = await self._make_request("GET", following, {}, b"", accept)
             yield page
 
-    async def all_pages(self, url: str) -> list[Any]:
+    async def all_pages(
+        self, url: str, parse: Callable[[Any], Any] = lambda page: page
+    ) -> list[Any]:
         """Read every page: large ones to save calls, or small ones if GitHub fails on those."""
         large, small = (f"{url}{'&' if '?' in url else '?'}per_page={n}" for n in PAGE_SIZES)
         try:
-            return [page async for page in self.pages(large)]
+            return [parse(page) async for page in self.pages(large)]
         except Unanswered:
-            return [page async for page in self.pages(small)]
+            return [parse(page) async for page in self.pages(small)]
 
     async def download(self, url: str) -> AsyncGenerator[bytes, None]:
         """Stream a file that GitHub redirects to. The token does not go with it."""

@@ -20,14 +20,14 @@ MAX_STEPS = 500_000
 _NOT_SPACE = re.compile(r"\S")
 
 
-class _Page(Model):
+class JobPage(Model):
     total_count: int = 0
     jobs: Many[Job]
 
 
 def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
     """The jobs, each once, and how many more GitHub counted."""
-    parsed = [_Page.model_validate(page) for page in pages]
+    parsed = [JobPage.model_validate(page) for page in pages]
     jobs = {(job.id, job.run_attempt): job for page in parsed for job in page.jobs}
     counted = max((page.total_count for page in parsed), default=0)
     return tuple(jobs.values()), max(counted - len(jobs), 0)
