@@ -83,4 +83,6 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # By default the collector would walk what the imports made, again and again.
     gc.set_threshold(20_000)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Or it would walk all that several times more on the way out.
+    sys.exit(status)
