@@ -21,6 +21,7 @@ SILENCE_SECONDS = 20
 TRANSFER_SILENCE_SECONDS = 300
 """The same for a call that moves a wheel, which the store answers only when that is done."""
 _TRANSFERS = ("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "DeleteObjects")
+_SMALL_BODY = 64 * 1024
 _creating = threading.Lock()
 
 
@@ -46,6 +47,7 @@ def _client(service: Any, settings: object) -> Any:
     )
     made = boto3.Session().client(service, config=config)
     made.meta.events.register("before-parameter-build", _set_deadline)
+    made.meta.events.register("before-sign.s3.PutObject", _send_small_body_at_once)
     return made
 
 
@@ -54,6 +56,12 @@ def _set_deadline(params: dict[str, Any], model: Any, context: dict[str, Any], *
     sends_file = hasattr(params.get("Body"), "read") and not isinstance(params["Body"], io.BytesIO)
     if not (sends_file or model.name in _TRANSFERS):
         context["read_timeout"] = SILENCE_SECONDS
+
+
+def _send_small_body_at_once(request: Any, **_: Any) -> None:
+    """boto3 asks leave to send any body, which costs a round trip."""
+    if isinstance(request.data, io.BytesIO) and len(request.data.getvalue()) <= _SMALL_BODY:
+        del request.headers["Expect"]
 
 
 def code_of(error: ClientError) -> str:

@@ -175,3 +175,20 @@ def test_trouble_with_s3_is_one_line_and_never_taken_for_an_absent_file(s3, monk
 def test_directory_stores_do_not_load_boto3():
     code = "import sys, bot.index.records, bot.index.staging; print('boto3' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_only_a_large_body_waits_for_leave_to_be_sent(s3):
+    store, asked = s3.release, []
+
+    def note(request, **_):
+        asked.append("Expect" in request.headers)
+
+    store._s3.meta.events.register("before-send.s3.PutObject", note)
+    try:
+        store.put("small", b"x")
+        store.put("large", bytes(100_000))
+    finally:
+        store._s3.meta.events.unregister("before-send.s3.PutObject", note)
+
+    assert asked == [False, True]
+    assert store.read("small").data == b"x"
