@@ -45,7 +45,7 @@ def key_of(folder: str, link: Link) -> str | None:
 
 
 def _render(folder: str, page: Page) -> bytes:
-    return page.render(folder.rstrip("/").rpartition("/")[2] or "Index").encode()
+    return page.render(folder.rstrip("/").rpartition("/")[2] or "Index")
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,8 @@ class _Checker:
         settled = in_parallel(self._released_or_staged, reversed(first.values()))
         self.items = {item.key: item for item in settled}
         folders = sorted({item.folder for item in settled})
-        self.pages = dict(zip(folders, in_parallel(Pages(self.store).read, folders), strict=True))
+        seen = in_parallel(Pages(self.store).read, folders, self.store.pages_at_once)
+        self.pages = dict(zip(folders, seen, strict=True))
         self._links = {folder: self._rivals(folder) for folder in folders}
         self._yanks = read_yanks(self.store)
         self._marks = self._yanks.marks()

@@ -66,7 +66,7 @@ def publish(
     in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
     store.abort_uploads({item.key for item in plan.items})
     in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
-    _write_pages(plan, receipt, Pages(store, after_write), workers)
+    _write_pages(plan, receipt, Pages(store, after_write), min(workers, store.pages_at_once))
     try:
         refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
     except Unavailable as error:

@@ -75,6 +75,8 @@ class Store(ABC):
     """Whether a page can also be stored under its folder's own key, such as `torch/`."""
     records_hashes: bool
     """Whether `Info.recorded` tells the files that wheelgate copied from all others."""
+    pages_at_once = WORKERS
+    """How many pages a promotion reads or writes side by side."""
 
     @property
     @abstractmethod

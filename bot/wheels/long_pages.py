@@ -21,7 +21,7 @@ from packaging.version import Version
 from bot.wheels.pages import Link, parse_page, render_anchor, render_anchors
 
 _ANCHOR = re.compile(
-    r"""(<a\ href="(?:[a-zA-Z0-9_.%+:~-]*+/)*+
+    rb"""(<a\ href="(?:[a-zA-Z0-9_.%+:~-]*+/)*+
     [a-zA-Z0-9_.]++-([a-zA-Z0-9_.!+%]+)(?:-[a-zA-Z0-9_.-]*\.whl|\.tar\.gz)(?:\#[^"]*+)?"
     (?:\ data-[a-z-]++="[^"]*+")*+>[^<]*+</a>)""",
     re.ASCII | re.VERBOSE,
@@ -46,7 +46,7 @@ _scanning = threading.Lock()
 Edit = Callable[[list[Link]], list[Link]]
 
 
-class VersionFilter(dict[str, bool]):
+class VersionFilter(dict[bytes, bool]):
     """A test of versions that keeps its answers, since the pages of an index share versions.
 
     By a version's text in an anchor, it is True if that anchor must be parsed.
@@ -55,7 +55,7 @@ class VersionFilter(dict[str, bool]):
     def __init__(self, wanted: Callable[[Version], bool]) -> None:
         self.wanted = wanted
 
-    def __missing__(self, text: str) -> bool:
+    def __missing__(self, text: bytes) -> bool:
         self[text] = answer = (version := _version(text)) is None or self.wanted(version)
         return answer
 
@@ -74,10 +74,10 @@ def same_or_preferred(version: str) -> VersionFilter:
 
 @dataclass(frozen=True)
 class Page:
-    anchors: Sequence[str | Link] = ()
-    """In order, each as its HTML or as a link."""
-    versions: Sequence[str] = ()
-    """For each anchor, the version as its HTML spells it. Empty text for a link."""
+    anchors: Sequence[bytes | Link] = ()
+    """In order, each as a link or as its HTML, which is written back without decoding."""
+    versions: Sequence[bytes] = ()
+    """For each anchor, the version as its HTML spells it. Empty for a link."""
     url: str = ""
 
     @classmethod
@@ -85,22 +85,22 @@ class Page:
         """Given the page's URL, its links are made absolute."""
         parts = _split(data)
         gaps, anchors, versions = parts[::3], parts[1::3], parts[2::3]
-        distinct = set(gaps)
-        if not all(map(_PLAIN_MARKUP.fullmatch, distinct)):
+        distinct = {gap: gap.decode() for gap in set(gaps)}
+        if not all(map(_PLAIN_MARKUP.fullmatch, distinct.values())):
             return cls.of(parse_page(data.decode(errors="replace"), url))
-        others = {gap: parse_page(gap, url) for gap in distinct if "<a" in gap.lower()}
+        others = {gap: parse_page(x, url) for gap, x in distinct.items() if "<a" in x.lower()}
         if not others:
             return cls(anchors, versions, url)
-        mixed: list[tuple[str | Link, str]] = []
+        mixed: list[tuple[bytes | Link, bytes]] = []
         for number, gap in enumerate(gaps):
-            mixed += [(link, "") for link in others.get(gap, ())]
+            mixed += [(link, b"") for link in others.get(gap, ())]
             mixed += zip(anchors[number : number + 1], versions[number : number + 1], strict=True)
         return cls([each for each, _ in mixed], [version for _, version in mixed], url)
 
     @classmethod
     def of(cls, links: Iterable[Link]) -> Self:
         links = list(links)
-        return cls(links, [""] * len(links))
+        return cls(links, [b""] * len(links))
 
     def links(self) -> list[Link]:
         return [link for anchor in self.anchors for link in self._parsed(anchor)]
@@ -109,8 +109,8 @@ class Page:
         """The name of each link. It is for a page without a URL."""
         with _scanning:
             return {
-                anchor.name if isinstance(anchor, Link) else Link(anchor.split('"', 2)[1]).name
-                for anchor in self.anchors
+                x.name if isinstance(x, Link) else Link(x.split(b'"', 2)[1].decode()).name
+                for x in self.anchors
             }
 
     def of_versions(self, *filters: VersionFilter) -> list[Link]:
@@ -140,7 +140,7 @@ class Page:
         placed = [(at, by_name.pop(old.name, [])) for at, old in found]
         placed.append((len(anchors), [link for links in by_name.values() for link in links]))
         for at, links in reversed(placed):
-            anchors[at : at + 1], versions[at : at + 1] = links, [""] * len(links)
+            anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
         return replace(self, anchors=anchors, versions=versions)
 
     def has_the_links_of(self, other: Self) -> bool:
@@ -149,8 +149,8 @@ class Page:
             for one, another in zip(self.anchors, other.anchors, strict=True)
         )
 
-    def render(self, title: str) -> str:
-        lines = [x if isinstance(x, str) else render_anchor(x) for x in self.anchors]
+    def render(self, title: str) -> bytes:
+        lines = [x if isinstance(x, bytes) else render_anchor(x).encode() for x in self.anchors]
         return render_anchors(title, lines)
 
     def _named(self, names: Collection[str]) -> list[tuple[int, Link]]:
@@ -164,9 +164,10 @@ class Page:
         found = (compress(count(), map(each.__getitem__, self.versions)) for each in filters)
         return sorted({at for places in found for at in places})
 
-    def _parsed(self, anchor: str | Link) -> list[Link]:
-        if isinstance(anchor, Link):
-            return [anchor]
+    def _parsed(self, kept: bytes | Link) -> list[Link]:
+        if isinstance(kept, Link):
+            return [kept]
+        anchor = kept.decode()
         if "&" in anchor and _RARE_ENTITY.search(anchor):
             return parse_page(anchor, self.url)
         attributes, at = {}, len("<a")
@@ -178,13 +179,15 @@ class Page:
             return []
 
 
-def _split(data: bytes) -> list[str]:
+def _split(data: bytes) -> list[bytes]:
     """Text, anchor, version, text and so on. An anchor that a cut divides stays in the text."""
-    parts, start = [""], 0
+    if not data.isascii():
+        data = data.decode(errors="replace").encode()
+    parts, start = [b""], 0
     with _scanning:
         while start < len(data):
             end = data.find(b"\n", start + _AT_ONCE) + 1 or len(data)
-            first, *rest = _ANCHOR.split(data[start:end].decode(errors="replace"))
+            first, *rest = _ANCHOR.split(data[start:end])
             parts[-1] += first
             parts += rest
             start = end
@@ -192,13 +195,14 @@ def _split(data: bytes) -> list[str]:
 
 
 @lru_cache(maxsize=16_384)
-def _unquoted(text: str) -> str:
+def _unquoted(spelt: bytes) -> str:
     """A version as its file's name spells it. Empty if only parsing the anchor can tell."""
+    text = spelt.decode()
     return "" if _RARE_ESCAPE.search(text) else unquote(text)
 
 
 @lru_cache(maxsize=16_384)
-def _version(text: str) -> Version | None:
+def _version(text: bytes) -> Version | None:
     try:
         return Version(_unquoted(text))
     except ValueError:

@@ -127,7 +127,7 @@ def parse_page(html: str, url: str = "") -> list[Link]:
 
 
 def render_page(title: str, links: Iterable[Link]) -> str:
-    return render_anchors(title, map(render_anchor, links))
+    return render_anchors(title, (render_anchor(link).encode() for link in links)).decode()
 
 
 def render_anchor(link: Link) -> str:
@@ -136,14 +136,14 @@ def render_anchor(link: Link) -> str:
     return f"<a {attributes}>{escape(link.name)}</a>"
 
 
-def render_anchors(title: str, anchors: Iterable[str]) -> str:
+def render_anchors(title: str, anchors: Iterable[bytes]) -> bytes:
     head = (
         "<!DOCTYPE html>\n"
         '<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">\n'
         f"{GENERATOR}<title>{escape(title)}</title></head><body>\n"
     )
-    first, *rest = [*anchors, "</body></html>\n"]
-    return "<br>\n".join([head + first, *rest])
+    first, *rest = [*anchors, b"</body></html>\n"]
+    return b"<br>\n".join([head.encode() + first, *rest])
 
 
 def with_links(page: Iterable[Link], links: Iterable[Link]) -> list[Link]:

@@ -83,7 +83,7 @@ def lengthen_page(store, folder, count):
     anchor, own = render_anchor(last), str(last.version)
     versions = older_versions(count)
     older = [anchor.replace(quote(own), quote(each)).replace(own, each) for each in versions]
-    data = render_anchors(project_of(last.name), [*older, anchor]).encode()
+    data = render_anchors(project_of(last.name), map(str.encode, [*older, anchor]))
     for key in pages.keys(folder):
         store.put(key, data)
     return [last.name.replace(own, each) for each in versions]

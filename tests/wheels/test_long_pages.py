@@ -69,7 +69,8 @@ def test_any_page_is_edited_as_if_all_its_links_had_been_parsed():
             return with_links(page, new)
 
         edited = Page.parse(html.encode()).edited(add, {link.name for link in new})
-        assert parse_page(edited.render("a")) == parse_page(render_page("a", add(links))), html
+        written = edited.render("a").decode()
+        assert parse_page(written) == parse_page(render_page("a", add(links))), html
 
 
 def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
@@ -77,6 +78,13 @@ def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
     html = render_page("a", [link, Link("a-2.tar.gz").with_yank("It's <bad>")])
     page = Page.parse(html.encode())
 
-    assert page.versions == ["1.0%2Bgpu", "2"]
-    assert page.render("a") == html
+    assert page.versions == [b"1.0%2Bgpu", b"2"]
+    assert page.render("a") == html.encode()
     assert page.edited(list, [link.name]) is page
+
+
+def test_a_page_that_is_not_utf_8_is_written_back_as_utf_8():
+    page = Page.parse(b'\xff<a href="a-2.tar.gz" data-yanked="caf\xe9">a-2.tar.gz</a>')
+
+    assert [link.yanked for link in page.links()] == ["caf\ufffd"]
+    assert parse_page(page.render("a").decode()) == page.links()
