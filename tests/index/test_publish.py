@@ -54,6 +54,7 @@ def test_pip_and_uv_install_a_release_from_a_bare_bucket(s3, layout, tmp_path):
         assert NEW in (tmp_path / client / "amd_torch_device_gfx110x/__init__.py").read_text()
 
 
+@pytest.mark.slow
 def test_stopped_after_any_write_pip_gets_a_whole_build_and_the_rest_can_follow(site):
     cell = {"packages": ["torch", "torchvision"], "families": ["gfx94X"]}
     old, new = site.staged(OLD, **cell), site.staged(NEW, **cell)

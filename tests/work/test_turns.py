@@ -1,6 +1,8 @@
 import math
 import threading
 
+import pytest
+
 from bot.work import worker
 from bot.work.keys import CommandKey, PullsKey, ReleaseKey
 from bot.work.queue import Wake
@@ -8,6 +10,7 @@ from handlers.work import FLOWS
 from tests.support.servers import until
 
 
+@pytest.mark.slow
 async def test_a_turn_that_times_out_in_a_store_ends_before_the_next_begins(world, monkeypatch):
     freed, seen = threading.Event(), []
 
