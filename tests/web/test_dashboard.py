@@ -98,6 +98,7 @@ async def test_all_that_stands_in_the_way_is_shown_as_text(world):
 
     for heading in ("On hold", "Passed, and not released", "without a run", "policy is broken"):
         assert heading in page
+    assert "1 promotion has not shipped" in page.partition("Nothing blocks.")[2]
     assert "wheelgate parked --retry" in page
     assert html.escape(MARKUP) in page
     assert MARKUP not in page
