@@ -21,8 +21,8 @@ from packaging.version import Version
 from bot.wheels.pages import Link, parse_page, render_anchor, render_anchors
 
 _ANCHOR = re.compile(
-    rb"""(<a\ href="(?:[a-zA-Z0-9_.%+:~-]*+/)*+
-    [a-zA-Z0-9_.]++-([a-zA-Z0-9_.!+%]+)(?:-[a-zA-Z0-9_.-]*\.whl|\.tar\.gz)(?:\#[^"]*+)?"
+    rb"""(<a\ href="(?:[a-zA-Z0-9_.%+:~-]*+/){0,20}?
+    [a-zA-Z0-9_.]++-([a-zA-Z0-9_.!+%]+)(?:-[a-zA-Z0-9_.-]*+(?<=\.whl)|\.tar\.gz)(?:\#[^"]*+)?"
     (?:\ data-[a-z-]++="[^"]*+")*+>[^<]*+</a>)""",
     re.ASCII | re.VERBOSE,
 )

@@ -4,14 +4,13 @@ python -m tests.benchmarks startup
 """
 
 import json
-import os
 import re
 import subprocess
 import sys
 import time
 from statistics import median
 
-from tests.benchmarks.targets import note, report, run
+from tests.benchmarks.targets import keep_bytecode, note, report, run
 from tests.support.policies import POLICY
 from tests.support.runs import REF, green
 
@@ -29,9 +28,7 @@ def seconds(*arguments):
 
 
 def main(root):
-    # As after an install, the modules are compiled already.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ["PYTHONPYCACHEPREFIX"] = str(root / "bytecode")
+    keep_bytecode(root / "bytecode")
     policy, jobs = root / "policy.toml", root / "jobs.json"
     policy.write_text(POLICY)
     listed = [job.model_dump(mode="json") for job in green()]

@@ -21,7 +21,7 @@ from bot.wheels.pages import Link
 from bot.work.keys import ReleaseKey
 from bot.work.queue import Wake
 from handlers.cli.demo.rig import open_rig
-from tests.benchmarks.targets import note, report, run
+from tests.benchmarks.targets import keep_bytecode, note, report, run
 from tests.benchmarks.year import FILES, YEAR, age, almost_passed, caught_up, passed, policy_with
 from tests.support.minio import running_minio, use_environment
 from tests.support.servers import ServerProcess
@@ -107,6 +107,7 @@ async def measure(root, store=None):
 
 
 async def main(root):
+    keep_bytecode(root / "bytecode")
     if "minio" not in sys.argv:
         note("A directory:")
         await measure(root / "directory")

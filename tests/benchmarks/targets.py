@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,12 @@ def report(figure, target, holds):
 
 def note(figure):
     print(f"       {figure}", flush=True)
+
+
+def keep_bytecode(folder):
+    """Let new processes use compiled modules, as they do after an install."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder)
 
 
 def run(benchmark):
