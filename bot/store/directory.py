@@ -76,7 +76,7 @@ def _read_chunks(path: Path, progress: Progress = ignore) -> Iterator[bytes]:
 class DirectoryStore(Store):
     serves_folders = False
     records_hashes = False
-    pages_at_once = 4  # There is little waiting to overlap, and each thread holds a whole page.
+    pages_at_once = 1  # There is little waiting to overlap, and busy threads delay webhooks.
 
     def __init__(self, url: str) -> None:
         self.url = url
