@@ -1,0 +1,15 @@
+"""Anyone chooses the paths, refs and job names that a policy's patterns meet."""
+
+from bot.gate.names import read_name
+from bot.policy.globs import selects
+from bot.policy.model import Source
+from bot.policy.patterns import matches
+from bot.policy.refs import source_has
+
+
+def test_texts_that_would_backtrack_for_years_get_an_answer():
+    assert not selects(["**/a/" * 20 + "*.bin"], "a/" * 2000)
+    assert not source_has(Source(repository="a/b", refs=["*1" * 30 + "{version}b"]), "1" * 255)
+    assert not matches("*a" * 30 + "b", "a" * 2000)
+    assert not read_name("{any}-" * 20 + "{family}!", "-" * 2000)
+    assert not read_name("{runner}-" * 20 + "{family}!", "-" * 96 + "\n...")
