@@ -3,11 +3,13 @@
 from bisect import bisect
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 from unicodedata import normalize
 
-from pydantic import ValidationError
-
 from bot.words import some
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 MAX_CHOICES = 50
 _EFFORT = 20_000
@@ -53,7 +55,7 @@ def _candidates(name: str, known: list[str]) -> list[str]:
     return [each for each in found if len(name) * len(each) <= _EFFORT // 4]
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: "ValidationError") -> str:
     """One line for a document that failed validation: the first fault and its place."""
     fault = error.errors(include_url=False, include_input=False)[0]
     place = ".".join(str(part)[:100] for part in fault["loc"])

@@ -1,6 +1,6 @@
 """Text files as people save them."""
 
-import codecs
+import json
 from pathlib import Path
 from unicodedata import normalize
 
@@ -9,19 +9,11 @@ from bot.errors import BadInput
 MIB = 1024 * 1024
 MAX_JSON_VALUES = 3_000_000
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def decode(data: bytes, name: str) -> str:
-    """UTF-8, or the encoding that a byte order mark names, with every line ending as LF."""
-    encoding = next((found for mark, found in _MARKS if data.startswith(mark)), "utf-8-sig")
+    """Decode UTF-8, UTF-16 or UTF-32, with every line ending as LF. No code page is guessed."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
@@ -31,7 +23,7 @@ def decode(data: bytes, name: str) -> str:
 
 
 def fold(text: str) -> str:
-    """NFKC, which turns wide letters and no-break spaces into plain ones.
+    """Normalize to NFKC, which turns wide letters and no-break spaces into plain ones.
 
     It goes piece by piece, since a run of combining marks costs the square of its length.
     """
@@ -48,7 +40,7 @@ def check_json_size(data: str | bytes, name: str, limit: int = MAX_JSON_VALUES) 
 
 
 def read_text(path: Path, limit: int = MIB) -> str:
-    """The text of a user's file, which may hold at most `limit` bytes."""
+    """Read a user's text file of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)

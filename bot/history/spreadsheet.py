@@ -4,8 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from dateutil.parser import parse, parserinfo
 
 from bot.errors import BadInput
 from bot.files import fold
@@ -20,10 +24,8 @@ MAX_LINE = 1_000_000
 _HEADER_WITHIN = 30
 _MAX_DATE = 100
 _FORMULA = re.compile(r"\s*[=+@'\uff1d\uff0b\uff0d\uff20-]|[\t\r\n]")
-_GROUPED = re.compile(r"\d{1,3}([,.'\u2019\s])\d{3}(\1\d{3})*(?=$|[.,]0+$)")
-_NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d\d)\b")
-_CLOCK = re.compile(r"[T,\s]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([AP]M)?\s*(.*)", re.I)
-_DATE_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
+_THOUSANDS = re.compile(r"\d{1,3}([,.'\u2019\s])\d{3}(\1\d{3})*(?=$|[.,]0+$)")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2")
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
@@ -57,7 +59,7 @@ def read_rows(
             if len(values) < width or any(values[len(columns) :]):
                 raise BadInput(
                     f"{name}:{line}: this row has {count(len(values), 'value')}, and the header "
-                    f"{len(columns)}. Mend or delete it, and quote values that hold {delimiter!r}."
+                    f"{len(columns)}. Fix or delete it, and quote values that hold {delimiter!r}."
                 )
             if _column(values[width - 1]) != columns[width - 1]:
                 yield (
@@ -97,66 +99,59 @@ def _header(lines: list[str], name: str, required: Sequence[str]) -> tuple[int, 
 
 def whole_number(value: str) -> int:
     """Parse a spreadsheet's integer. Raises ValueError with the end of a sentence about it."""
-    if grouped := _GROUPED.match(value):
-        value = value[: grouped.end()].replace(grouped[1], "")
-    if re.fullmatch(r"\d([.,]\d{1,20})?[Ee]\+?\d\d?", value):
+    if grouped := _THOUSANDS.match(value):
+        value = grouped[0].replace(grouped[1], "")
+    try:
         number = Decimal(value.replace(",", "."))
-        if int(number.as_tuple().exponent) > 0:
-            raise ValueError("has lost digits. Format the column as text, and fill it in again")
-        value = f"{number:f}"
-    if not (found := re.fullmatch(r"(\d{1,18})([.,]0+)?", value)):
+        is_whole = 0 <= number < 10**18 and number == int(number)
+    except InvalidOperation:
+        is_whole = False
+    if not is_whole:
         raise ValueError("is not a whole number")
-    return int(found[1])
+    if int(number.as_tuple().exponent) > 0:
+        raise ValueError("has lost digits. Format the column as text, and fill it in again")
+    return int(number)
+
+
+class _WholeDates(parserinfo):
+    """Settings that keep dateutil from guessing. They apply to text in lower case.
+
+    By default it fills in what a date lacks, ignores a zone such as EST, and takes UTC+2 for UTC-2.
+    """
+
+    JUMP = [*parserinfo.JUMP, "utc", "gmt"]
+    UTCZONE = ["z"]
+
+    def validate(self, res: Any) -> bool:
+        return None not in (res.year, res.month, res.day) and super().validate(res)
 
 
 class Dates:
-    """The dates of one file. Whether day or month comes first is told from all of them."""
+    """Reads the dates of one file, which together show whether the day or the month is first."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        found = [each for value in set(values) if (each := _NUMERIC_DATE.match(value))]
-        day_first = any(int(each[1]) > 12 or each[2] == "." for each in found)
-        month_first = any(int(each[3]) > 12 for each in found)
-        self._day_first = None if day_first == month_first else day_first
+        found = [each for value in set(values) if (each := _DAY_AND_MONTH.match(value))]
+        self._day_first = any(int(each[1]) > 12 or each[2] == "." for each in found)
+        self._is_ambiguous = self._day_first == any(int(each[3]) > 12 for each in found)
+        self._settings = _WholeDates()
         self._read: dict[str, datetime] = {}
 
     def read(self, value: str) -> datetime:
         """Parse a time, as UTC unless it names a zone. Raises ValueError as `whole_number` does."""
         if value not in self._read:
-            moment = self._parse(value)
-            if not 2000 <= moment.year < 3000:
-                raise ValueError("is not a date of this age. Write it like 2026-08-14")
-            self._read[value] = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            self._read[value] = self._parse(value)
         return self._read[value]
 
     def _parse(self, value: str) -> datetime:
-        if len(value) > _MAX_DATE:
-            raise ValueError("is not a date. Write it like 2026-08-14")
-        if re.fullmatch(r"\d{5}([.,]\d+)?", value):
+        if re.fullmatch(r"[4-9]\d{4}([.,]\d+)?", value):  # A spreadsheet's count of days.
             return _DAY_ZERO + timedelta(seconds=round(float(value.replace(",", ".")) * 86400))
-        clock = _CLOCK.search(value)
-        day = self._day(value[: clock.start()] if clock else value)
-        if clock is None:
-            return day
-        hour, half = int(clock[1]), (clock[3] or "").upper()
-        hour = hour % 12 + 12 * (half == "PM") if half else hour
-        zone = re.sub("^(UTC|GMT|Z)", "", clock[4].upper())
-        try:
-            return datetime.fromisoformat(f"{day.date()}T{hour:02}:{clock[2]}{zone}")
-        except ValueError:
-            raise ValueError("is not a time. Write it like 2026-08-14T02:04:36Z") from None
-
-    def _day(self, text: str) -> datetime:
-        formats: Sequence[str] = _DATE_FORMATS
-        if found := _NUMERIC_DATE.fullmatch(text):
-            if self._day_first is None and int(found[1]) != int(found[3]):
-                raise ValueError("could be day first or month first. Write dates like 2026-08-14")
-            order = "%d %m" if self._day_first else "%m %d"
-            formats = [f"{order} %Y" if len(found[4]) == 4 else f"{order} %y"]
-        for pattern in formats:
-            try:
-                return datetime.strptime(re.sub(r"[\s,/.-]+", " ", text), pattern).replace(
-                    tzinfo=UTC
-                )
-            except ValueError:
-                continue
-        raise ValueError("is not a date. Write it like 2026-08-14")
+        found = _DAY_AND_MONTH.match(value)
+        if found and self._is_ambiguous and int(found[1]) != int(found[3]):
+            raise ValueError("could be day first or month first. Write dates like 2026-08-14")
+        day_first = bool(found) and self._day_first
+        with suppress(ValueError, ArithmeticError):
+            if len(value) <= _MAX_DATE:
+                moment = parse(value.lower(), self._settings, dayfirst=day_first, default=_DAY_ZERO)
+                if 2000 <= moment.year < 3000:
+                    return moment.astimezone(timezone(moment.utcoffset() or timedelta()))
+        raise ValueError("is not a date. Write it like 2026-08-14 or 2026-08-14T02:04:36Z")

@@ -50,6 +50,13 @@ def test_what_a_spreadsheet_saves_reads_as_the_original(form):
         ("31765236328", "3.17652E+10", ":2: run_id '3.17652E+10' has lost digits"),
         ("2026-08-14", "03/04/2026", "could be day first or month first"),
         ("2026-08-14", "2026-02-30", "is not a date"),
+        ("2026-08-14", "Aug 2026", "is not a date"),
+        ("2026-08-14", "14:04", "is not a date"),
+        ("2026-08-14", "2026-08-14 14:04 EST", "is not a date"),
+        ("2026-08-14", "2026-08-14 14:04+99:00", "is not a date"),
+        ("31765236328", "4711.5", "is not a whole number"),
+        ("31765236328", "NaN", "is not a whole number"),
+        ("31765236328", "1E+999999999", "is not a whole number"),
         ("failure", "failed", ":4: conclusion 'failed' is not known here. Did you mean 'failure'?"),
         ("3.10", "#N/A", "is not a Python version"),
         ("linux", "macos", "Choose from: linux."),
@@ -74,10 +81,25 @@ def test_a_row_in_doubt_is_refused_with_its_line(old, new, message):
         "8/19/2026 2:04 PM",
         "19-Aug-26 14:04:00 UTC",
         "2026-08-19T16:04:00+02:00",
+        "2026-08-19 16:04 UTC+02:00",
+        "Aug 19, 2026 9:04 AM GMT-0500",
     ],
 )
 def test_times_are_utc_unless_they_name_a_zone(text):
     assert Dates([text]).read(text) == datetime(2026, 8, 19, 14, 4, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["3/8/2026", "14/8/2026"],
+        ["8/3/2026", "8/14/2026"],
+        ["03.08.2026"],
+        ["2026-08-03", "14/8/2026"],
+    ],
+)
+def test_the_other_dates_of_a_file_show_whether_the_day_is_first(dates):
+    assert Dates(dates).read(dates[0]) == datetime(2026, 8, 3, tzinfo=UTC)
 
 
 @given(st.text("=+-@'\",;a1 ", min_size=1).map(str.strip).filter(bool))
