@@ -33,7 +33,7 @@ async def resolve(
 
 def _newest(variable: Newest) -> str:
     url = f"{variable.index}{canonicalize_name(variable.newest)}/"
-    page = fetch(url, MAX_PAGE, seconds=30, use_proxy=False)
+    page = fetch(url, MAX_PAGE, seconds=30)
     if page.status != 200:
         raise Unavailable(f"{url} answered {page.status}. Check the variable's index.")
     if page.too_large:

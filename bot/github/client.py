@@ -132,6 +132,11 @@ class Client(gidgethub_aiohttp.GitHubAPI):
                 content, status = await response.read(), response.status
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable(f"Cannot reach GitHub at {self.base_url}: {error}") from error
+        except aiohttp.ClientHttpProxyError as error:
+            # The error's own text holds the proxy's password.
+            raise Unavailable(
+                f"The proxy answered {error.status} for {self.base_url}. Check HTTPS_PROXY."
+            ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             call = f"{method} {path}"
             if isinstance(error, TimeoutError):

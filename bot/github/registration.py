@@ -4,11 +4,10 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-import aiohttp
-
 from bot.github.app import App
 from bot.github.client import Client
 from bot.model import Model
+from bot.sessions import open_session
 
 _ENTERPRISE_ROOT = "/api/v3"
 
@@ -40,7 +39,7 @@ async def convert(api_url: str, code: str) -> Registered:
     async def anonymous(_refused: bool) -> None:
         return None
 
-    async with aiohttp.ClientSession() as session:
+    async with open_session() as session:
         path = f"/app-manifests/{quote(code, safe='')}/conversions"
         answer = await Client(session, api_url, anonymous).post(path, data=b"")
     return Registered.model_validate(answer)

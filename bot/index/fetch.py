@@ -1,17 +1,21 @@
 """Reading from another package index, over HTTP or from a directory."""
 
-import gzip
-import http.client
 import io
 import time
-import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
-from urllib.error import HTTPError, URLError
-from urllib.request import ProxyHandler, Request, build_opener, urlopen
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
 
 from bot.errors import Unavailable
 from bot.files import MIB
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse, PoolManager
+
+_SILENCE_SECONDS = 60
+_MAX_REDIRECTS = 10
 
 
 class Fetched(NamedTuple):
@@ -22,68 +26,93 @@ class Fetched(NamedTuple):
     too_large: bool = False
 
 
-def fetch(
-    url: str,
-    limit: int,
-    seconds: float = 600,
-    *,
-    use_proxy: bool = True,
-    accept: str = "text/html, */*;q=0.1",
-) -> Fetched:
-    """At most `limit` bytes once decoded, within `seconds`. Raises Unavailable if no answer comes.
+class StatusError(Exception):
+    """A server answered with something other than the file."""
 
-    `use_proxy` says whether the environment's `http_proxy` and `https_proxy` apply.
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+def fetch(
+    url: str, limit: int, seconds: float = 600, *, accept: str = "text/html, */*;q=0.1"
+) -> Fetched:
+    """Read at most `limit` bytes, once decoded, within `seconds`.
+
+    Raises Unavailable if no answer comes.
     """
-    open_url = urlopen if use_proxy else build_opener(ProxyHandler({})).open
-    deadline, data = time.monotonic() + seconds, bytearray()
+    from urllib3 import HTTPResponse  # Slow to load, and most commands fetch nothing.
+
+    deadline, sent = time.monotonic() + seconds, io.BytesIO()
     try:
-        request = Request(url, headers={"Accept": accept})
-        with open_url(request, timeout=min(seconds, 60)) as answer:
+        with _open(url, accept, min(seconds, _SILENCE_SECONDS)) as (final_url, answer):
             size = int(answer.headers.get("Content-Length", 0))
-            while max(size, len(data)) <= limit and (chunk := answer.read1(MIB)):
-                data += chunk
+            # Decoding comes afterwards, so that the limits also stop a stream that yields nothing.
+            while max(size, sent.tell()) <= limit and sent.write(answer.read1(MIB)):
                 if time.monotonic() > deadline:
                     raise TimeoutError("timed out")
-            if max(size, len(data)) > limit:
-                return Fetched(200, url, too_large=True)
-            if len(data) < size:
-                raise ConnectionError("the answer is cut short")
-            body = _decode(bytes(data), answer.headers.get("Content-Encoding", ""), limit + 1)
-            if len(body) > limit:
-                return Fetched(200, url, too_large=True)
-            return Fetched(200, answer.url, body)
-    except HTTPError as error:
-        return Fetched(error.code, url)
-    except (OSError, ValueError, EOFError, zlib.error, http.client.HTTPException) as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        if isinstance(cause, FileNotFoundError):
-            return Fetched(404, url)
-        raise Unavailable(f"Cannot read {url}: {cause}. Try again.") from None
+            if max(size, sent.tell()) <= limit:
+                sent.seek(0)
+                encoding = {"Content-Encoding": answer.headers.get("Content-Encoding", "")}
+                data = HTTPResponse(sent, encoding, preload_content=False).read(limit + 1)
+                if len(data) <= limit:
+                    return Fetched(200, final_url, data)
+            return Fetched(200, url, too_large=True)
+    except StatusError as error:
+        return Fetched(error.status, url)
 
 
 def stream(url: str) -> Iterator[bytes]:
-    """A file of any size, as it is stored. Raises HTTPError for an answer that is not the file."""
+    """Read a file of any size, as it is stored. Raises StatusError or Unavailable."""
+    with _open(url, "*/*", _SILENCE_SECONDS) as (_, answer):
+        yield from answer.stream(MIB, decode_content=False)
+
+
+@contextmanager
+def _open(url: str, accept: str, timeout: float) -> Iterator[tuple[str, "BaseHTTPResponse"]]:
+    """Yield the URL after redirects and its unread answer. Failures to read become Unavailable."""
+    from urllib.request import url2pathname
+
+    import urllib3
+
     try:
-        with urlopen(url, timeout=60) as answer:
-            while chunk := answer.read(MIB):
-                yield chunk
-            if answer.length:
-                raise ConnectionError("the answer is cut short")
-    except HTTPError:
-        raise
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        raise Unavailable(f"Cannot read {url}: {cause}. Try again.") from None
+        with ExitStack() as stack:
+            if (parts := urlsplit(url)).scheme == "file":
+                file = stack.enter_context(Path(url2pathname(parts.path)).open("rb"))
+                yield url, urllib3.HTTPResponse(file, preload_content=False)
+                return
+            # urllib3 would follow a redirect itself, but through the first host's proxy.
+            location = url
+            for _ in range(_MAX_REDIRECTS + 1):
+                answer = stack.enter_context(_pool_for(location)).request(
+                    "GET",
+                    location,
+                    headers={"Accept": accept},
+                    timeout=timeout,
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                    decode_content=False,
+                )
+                stack.callback(answer.close)
+                if not (target := answer.get_redirect_location()):
+                    break
+                location = urljoin(location, target)
+            if not 200 <= answer.status < 300:
+                raise StatusError(answer.status)
+            yield location, answer
+    except FileNotFoundError:
+        raise StatusError(404) from None
+    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        raise Unavailable(f"Cannot read {url}: {error.__cause__ or error}. Try again.") from None
 
 
-def _decode(data: bytes, encoding: str, most: int) -> bytes:
-    """Undo a Content-Encoding, up to `most` bytes. A store sends a file as it was uploaded."""
-    if encoding.lower() in ("gzip", "x-gzip"):
-        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(most)
-    if encoding.lower() == "deflate" and data:
-        has_header = data[0] & 0x0F == zlib.DEFLATED
-        stream = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-        data = stream.decompress(data, most)
-        if len(data) < most and not stream.eof:
-            raise EOFError("the answer is cut short")
-    return data
+def _pool_for(url: str) -> "PoolManager":
+    import urllib3
+
+    from bot.proxies import proxy_for
+
+    if (proxy := proxy_for(url)) is None:
+        return urllib3.PoolManager()
+    login = urllib3.util.parse_url(proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+    return urllib3.ProxyManager(proxy, proxy_headers=headers)

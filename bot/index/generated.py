@@ -89,6 +89,6 @@ def _link_fault(file: ServedFile, link: Link) -> str | None:
     if urlsplit(url).scheme not in (urlsplit(file.index_url).scheme, "https"):
         return f"{file.index_url} links to {file.name} by another protocol. {advice}"
     # With a limit of no bytes, only the status is read.
-    if (status := fetch(url, 0, _SECONDS, use_proxy=False).status) != 200:
+    if (status := fetch(url, 0, _SECONDS).status) != 200:
         return f"{file.index_url} lists {file.name}, but its link answers {status}. {advice}"
     return None

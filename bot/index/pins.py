@@ -30,17 +30,17 @@ def contents_of(policy: Policy, workflow: Workflow) -> Contents:
     )
 
 
-def project_links(index_url: str, project: str, *, use_proxy: bool = False) -> list[Link]:
+def project_links(index_url: str, project: str) -> list[Link]:
     """The absolute links of a project's page. Raises Unavailable if the index cannot tell."""
-    return project_page(index_url, project, use_proxy=use_proxy).links()
+    return project_page(index_url, project).links()
 
 
-def project_page(index_url: str, project: str, *, use_proxy: bool = False) -> Page:
-    return read_page(f"{index_url.rstrip('/')}/{project}/", use_proxy=use_proxy)
+def project_page(index_url: str, project: str) -> Page:
+    return read_page(f"{index_url.rstrip('/')}/{project}/")
 
 
-def read_page(url: str, *, use_proxy: bool = False) -> Page:
-    page = fetch(url, MAX_DOCUMENT, _SECONDS, use_proxy=use_proxy, accept=ACCEPT)
+def read_page(url: str) -> Page:
+    page = fetch(url, MAX_DOCUMENT, _SECONDS, accept=ACCEPT)
     if page.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
         raise Unavailable(f"{url} answered {page.status}.")
     if page.too_large:
@@ -60,7 +60,7 @@ def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[st
 class OtherIndexes:
     """Reads each page once, and asks an index that is down only once."""
 
-    use_proxy: bool = False
+    use_proxy: bool = True
     outages: dict[str, str] = field(default_factory=dict)
     """By an index's URL, why it could not be read."""
     _pages: dict[tuple[str, str], Page] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class OtherIndexes:
     def page(self, url: str, project: str) -> Page:
         if (url, project) not in self._pages and url not in self.outages:
             try:
-                self._pages[url, project] = project_page(url, project, use_proxy=self.use_proxy)
+                self._pages[url, project] = project_page(url, project)
             except Unavailable as error:
                 self.outages[url] = str(error).removesuffix(" Try again.")
         return self._pages.get((url, project), Page())

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from typing import Protocol
-from urllib.error import HTTPError
 from urllib.parse import quote, urlsplit
 
 from bot.errors import BadInput, Refused, Unavailable
-from bot.index.fetch import fetch, stream
+from bot.index.fetch import StatusError, fetch, stream
 from bot.store.base import MAX_DOCUMENT, SourceChanged
 from bot.store.urls import open_store
 from bot.wheels.layout import home_of
@@ -52,11 +51,10 @@ class WebReader:
     def chunks(self, key: str) -> Iterator[bytes]:
         try:
             yield from stream(self.url + quote(key))
-        except HTTPError as error:
-            error.close()
-            if error.code in (403, 404, 410):
+        except StatusError as error:
+            if error.status in (403, 404, 410):
                 raise FileNotFoundError(key) from None
-            raise self._error(key, error.code) from None
+            raise self._error(key, error.status) from None
 
     def _error(self, key: str, status: int) -> Exception:
         fault = f"{self.url}{key} answers {status}"
@@ -79,7 +77,7 @@ def open_reader(url: str) -> Reader:
 
 
 def check_plain(url: str) -> None:
-    """URLs are printed, and keys are added to their end."""
+    """Reject URLs with credentials, a query or a fragment: they are printed, and get a suffix."""
     try:
         parts = urlsplit(url)
     except ValueError as error:

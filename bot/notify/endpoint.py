@@ -1,11 +1,11 @@
 """One request to one receiver. Its URL and its secret do not leave this module."""
 
+import asyncio
 import base64
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import aiohttp
 from standardwebhooks import Webhook
 from yarl import URL
 
@@ -13,6 +13,7 @@ from bot.config import ReceiverConfig
 from bot.errors import BadInput
 from bot.notify.events import ChannelEvent
 from bot.notify.formats import slack_body, webhook_body
+from bot.sessions import open_session
 from bot.settings import Settings
 
 DEADLINE_SECONDS = 10
@@ -66,10 +67,10 @@ async def send(endpoint: Endpoint, event: ChannelEvent) -> SendFailure | None:
         now = datetime.now(UTC)
         headers["webhook-id"], headers["webhook-timestamp"] = event.id, str(int(now.timestamp()))
         headers["webhook-signature"] = endpoint.signer.sign(event.id, now, body)
-    deadline = aiohttp.ClientTimeout(total=DEADLINE_SECONDS)
     try:
         async with (
-            aiohttp.ClientSession(timeout=deadline, cookie_jar=aiohttp.DummyCookieJar()) as http,
+            asyncio.timeout(DEADLINE_SECONDS),
+            open_session() as http,
             http.post(endpoint.url, data=body, headers=headers, allow_redirects=False) as answer,
         ):
             status, pause = answer.status, answer.headers.get("Retry-After", "")

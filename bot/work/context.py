@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, ParamSpec, TypeVar
 
-import aiohttp
-
 from bot.config import ServerConfig
 from bot.db.database import Database
 from bot.github.app import App
 from bot.github.repository import Repository
+from bot.sessions import open_session
 from bot.settings import Settings
 from bot.work.keys import Key
 from bot.work.names import Names
@@ -81,12 +80,12 @@ async def open_context(
     settings: Settings, clock: Callable[[], float] = time.time
 ) -> AsyncIterator[Context]:
     config = settings.config()
-    # Neither pool has a limit of its own, which whatever hangs would use up. Shares bound both.
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+    async with open_session() as http:
         app = App(http, settings.github_url, settings.app_id, settings.private_key, clock)
         async with open_database(settings, clock) as db:
             names = Names(config, db, app)
             app.on_astray = names.recheck
+            # Calls that hang would use up any limit here. The scheduler's shares bound the threads.
             threads = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="store")
             try:
                 yield Context(settings, config, db, app, names, clock, threads)

@@ -6,8 +6,6 @@ import re
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-import aiohttp
-
 from bot.builds.model import Build
 from bot.builds.recovery.copies import copies_in
 from bot.errors import BadInput
@@ -18,6 +16,7 @@ from bot.github.client import Client
 from bot.github.errors import GitHubRefused, suppress_status
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
+from bot.sessions import open_session
 from bot.settings import Settings
 
 _GITHUB_COM = ("github.com", "www.github.com", "api.github.com")
@@ -49,7 +48,7 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
         token = os.environ.get("GITHUB_TOKEN", "").strip()
         return f"token {token}" if token else None
 
-    async with aiohttp.ClientSession() as session:
+    async with open_session() as session:
         repository = Repository(Client(session, api, authorization), name, shadow=True)
         run = await actions.get_run(repository, run_id)
         if run is None:

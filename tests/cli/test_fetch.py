@@ -212,7 +212,7 @@ def test_a_download_that_breaks_off_is_an_outage_and_not_a_wrong_hash():
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=answer, daemon=True).start()
-        with pytest.raises(Unavailable, match="cut short"):
+        with pytest.raises(Unavailable, match="4 bytes read, 5 more expected"):
             list(open_reader(f"http://127.0.0.1:{server.getsockname()[1]}").chunks("a.whl"))
 
 
