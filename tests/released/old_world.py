@@ -25,27 +25,20 @@ class StoppedClock(Clock):
 
 
 @asynccontextmanager
-async def open_world(root, now):
-    """As the `idle_world` fixture, for a group of tests to share."""
-    async with open_rig(root, StoppedClock(now)) as rig:
-        yield World(rig)
-
-
-@asynccontextmanager
-async def open_old_world(root, minio, database_url):
+async def open_old_world(files, root, minio, database_url):
     """Its server is yet to be started. The database must be empty."""
-    async with open_world(root, saved.read_json("github.json")["now"]) as world:
-        yield OldWorld(world.rig, minio, database_url)
+    async with open_rig(root, StoppedClock(files.read_json("github.json")["now"])) as rig:
+        yield OldWorld(files, rig, minio, database_url)
 
 
 class OldWorld(World):
-    def __init__(self, rig, minio, database_url):
+    def __init__(self, files, rig, minio, database_url):
         super().__init__(rig)
-        self.minio = minio
+        self.files, self.minio = files, minio
         self.addresses = {saved.GITHUB: rig.github.web_url, saved.MINIO: minio.endpoint}
         self.saved = json.loads(self._read("github.json"))
         self.configure(store=saved_store.STORE)
-        self.push_policy(saved.read_text("policy.toml"))
+        self.push_policy(files.read_text("policy.toml"))
         # On PostgreSQL, the killed server's work is taken over only after a lease.
         self.environ.update(DATABASE_URL=database_url, WHEELGATE_LEASE_SECONDS="2")
         kind = database_url.partition(":")[0]
@@ -54,7 +47,7 @@ class OldWorld(World):
         saved_github.restore(rig.github, self.saved)
 
     def _read(self, name):
-        return saved.replace_all(saved.read_text(name), self.addresses)
+        return saved.replace_all(self.files.read_text(name), self.addresses)
 
     async def upgrade(self):
         """Start today's server, and let it catch up for ten minutes."""

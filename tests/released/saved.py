@@ -3,38 +3,37 @@
 import json
 from pathlib import Path
 
-FOLDER = Path(__file__).with_name("4b1bd8c")
-
 # A server gets a new port each time, so the files hold these in place of its address.
 GITHUB, MINIO = "http://github.invalid", "http://minio.invalid"
 
 
-def read_text(name):
-    return (FOLDER / name).read_text("utf-8")
+class Saved:
+    """One released commit's folder."""
+
+    def __init__(self, commit):
+        self.commit, self.folder = commit, Path(__file__).with_name(commit)
+
+    def read_text(self, name):
+        return (self.folder / name).read_text("utf-8")
+
+    def read_json(self, name):
+        return json.loads(self.read_text(name))
+
+    def write_text(self, name, text):
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).write_text(text, "utf-8")
+
+    def write_json(self, name, value):
+        self.write_text(name, format_json(value) + "\n")
 
 
-def read_json(name):
-    return json.loads(read_text(name))
-
-
-def surface(part):
-    """What a module of tests/released/surface saw of the released commit."""
-    return read_json(f"surface/{part}.json")
+FIRST, SECOND = Saved("4b1bd8c"), Saved("2de6d4b")
 
 
 def replace_all(text, replacements):
     for old, new in replacements.items():
         text = text.replace(old, new)
     return text
-
-
-def write_text(name, text):
-    (FOLDER / name).parent.mkdir(exist_ok=True)
-    (FOLDER / name).write_text(text, "utf-8")
-
-
-def write_json(name, value):
-    write_text(name, format_json(value) + "\n")
 
 
 def format_json(value, indent=""):

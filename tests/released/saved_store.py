@@ -34,6 +34,8 @@ def save(minio, wanted=lambda key: True):
         elif key.endswith(".whl"):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 entry["zip"] = {name: archive.read(name).decode() for name in archive.namelist()}
+        elif key.endswith(".tar.gz"):
+            entry["base64"] = base64.b64encode(data).decode()
         else:
             entry["text"] = data.decode()
         assert _content(objects, key) == data, f"{key} would not be restored as it is"
@@ -47,7 +49,7 @@ def restore(minio, objects):
     def put(key):
         entry, data = objects[key], _content(objects, key)
         # S3 has the hash of a staged wheel. That of a released one is in its metadata.
-        if key.endswith(".whl") and "metadata" not in entry:
+        if key.endswith((".whl", ".tar.gz")) and "metadata" not in entry:
             extra = {"ChecksumSHA256": base64.b64encode(hashlib.sha256(data).digest()).decode()}
         else:
             extra = {"Metadata": entry.get("metadata", {})}
@@ -63,6 +65,8 @@ def _content(objects, key):
     entry = objects[objects[key].get("same_as", key)]
     if "text" in entry:
         return entry["text"].encode()
+    if "base64" in entry:
+        return base64.b64decode(entry["base64"])
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, text in entry["zip"].items():

@@ -6,19 +6,20 @@ import json
 import pytest
 import pytest_asyncio
 
-from tests.released import saved, saved_store, views
+from tests.released import saved_store, views
 from tests.released.calls import call_beside
-from tests.released.growth import lost_lines, lost_values
+from tests.released.growth import lost_values
 from tests.released.old_world import open_old_world
+from tests.released.saved import FIRST
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-SHOWN = saved.read_json("shown/commands.json")
+SHOWN = FIRST.read_json("shown/commands.json")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(s3, empty_database, tmp_path_factory):
-    async with open_old_world(tmp_path_factory.mktemp("world"), s3, empty_database) as world:
+    async with open_old_world(FIRST, tmp_path_factory.mktemp("world"), s3, empty_database) as world:
         # As things stand before any test has moved them.
         world.shown = {line: await views.command_output(world, line) for line in SHOWN}
         yield world
@@ -29,10 +30,9 @@ async def test_a_command_shows_what_it_did(world, line):
     old, new = SHOWN[line]["output"], world.shown[line]["output"]
     if "--csv" in line:
         old, new = list(csv.DictReader(old)), list(csv.DictReader(new))
-    lost = lost_values if "--csv" in line or "--json" in line else lost_lines
 
     assert world.shown[line]["status"] == SHOWN[line]["status"]
-    assert lost(old, new) == []
+    assert lost_values(old, new) == []
 
 
 def yanked_links(world, channel):

@@ -3,12 +3,13 @@
 from bot.releases import holds
 from tests.released import saved_store
 from tests.released.old_world import open_old_world
+from tests.released.saved import FIRST
 from tests.support.pulls import Thread
 from tests.support.renames import NEW, OLD, rows_naming
 
 
 async def test_everything_moves_and_the_open_work_ends(s3, empty_database, tmp_path):
-    async with open_old_world(tmp_path, s3, empty_database) as world:
+    async with open_old_world(FIRST, tmp_path, s3, empty_database) as world:
         world.repo.rename(NEW)
         config = f'[repositories."{NEW}"]\nstores = ["{saved_store.STORE}"]\n'
         (world.root / "server.toml").write_text(config)

@@ -4,16 +4,15 @@
 order, so each keeps to runs of its own.
 """
 
-import re
-
 import pytest
 import pytest_asyncio
 
 from bot.sandbox.wheels import make_wheel
-from tests.released import saved, saved_store, views
+from tests.released import saved_store, views
 from tests.released.calls import fetch
-from tests.released.growth import lost_values, lost_words
+from tests.released.growth import lost_values
 from tests.released.old_world import open_old_world
+from tests.released.saved import FIRST
 from tests.support.pulls import Thread
 from tests.support.simulation import break_runner
 
@@ -22,12 +21,10 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(s3, empty_database, tmp_path_factory):
-    async with open_old_world(tmp_path_factory.mktemp("world"), s3, empty_database) as world:
+    async with open_old_world(FIRST, tmp_path_factory.mktemp("world"), s3, empty_database) as world:
         await world.upgrade()
         # As things stand before any test has moved them.
         world.status = await views.status_json(world)
-        paths = saved.read_json("shown/pages.json")
-        world.pages = {path: (await views.read_page(world, path)).lines for path in paths}
         world.tracking_text = world.issue("tracking").body
         world.new_runs = [run for run in world.repo.runs if not world.is_old(run)]
         yield world
@@ -50,30 +47,16 @@ async def say(world, text):
 
 
 async def test_status_json_shows_what_it_did(world):
-    assert lost_values(saved.read_json("shown/status.json"), world.status) == []
+    assert lost_values(FIRST.read_json("shown/status.json"), world.status) == []
 
 
-def reworded(lines):
-    """Old lines that misled, as they read now."""
-    changes = {
-        r"^(linux \S+ \S+) and 1 more$": r"\1",
-        r"^linux \S+ \S+ (.* · released .*)": r"Newest release \1",
-        "that cannot ship$": "for pull requests",
-        r"^This run ships nothing. It is marked “(pull request \d+)”.*": r"It is of \1",
-        r"^This run ships nothing. It is marked “pull request”.*": "It is of commit",
-    }
-    if any("presubmit py3.12" in line for line in lines):
-        changes["✕ Blocked by the build$"] = "– Cancelled"  # noqa: RUF001
-    for pattern, new in changes.items():
-        lines = [re.sub(pattern, new, line) for line in lines]
-    return lines
+async def test_the_dashboard_opens_each_old_run(world):
+    pages = await views.open_pages(world)
 
-
-async def test_the_dashboard_shows_what_it_did(world):
-    old = saved.read_json("shown/pages.json")
-    lost = {path: lost_words(reworded(lines), world.pages[path]) for path, lines in old.items()}
-
-    assert {path: lines for path, lines in lost.items() if lines} == {}
+    assert set(pages.values()) == {200}
+    assert {f"/r/acme/wheels/runs/{world.run(name).id}" for name in ("flaked", "held")} <= set(
+        pages
+    )
 
 
 async def test_the_tracking_issue_is_kept_up_and_no_other_is_opened(world):

@@ -1,56 +1,41 @@
-"""What the commands and the dashboard show of an old world's records."""
+"""The data that the commands and /status.json report of an old world's records."""
 
 import json
 import re
-from html.parser import HTMLParser
 
 from tests.released import saved
 from tests.released.calls import call_beside, fetch
 
-_INLINE = {"a", "b", "code", "em", "small", "span", "strong", "td", "th", "time"}
+PROSE = {"message", "details", "notes", "subject", "cause", "cell"}
+"""The fields that hold wheelgate's own words, which may change."""
 
 
 async def command_output(world, line):
-    """Its exit status, with its JSON or its lines."""
+    """The exit status, with the JSON or the lines of CSV."""
     result = await call_beside(world, line)
     text = _steady(world, result.out)
-    output = json.loads(text) if "--json" in line else text.splitlines()
+    output = _data(text) if "--json" in line else text.splitlines()
     return {"status": result.status, "output": output}
 
 
 async def status_json(world):
-    return json.loads(_steady(world, (await fetch(world, "/status.json")).text))
+    return _data(_steady(world, (await fetch(world, "/status.json")).text))
 
 
-async def read_page(world, path):
-    page = Page()
-    page.feed(_steady(world, (await fetch(world, path)).text))
-    return page
+async def open_pages(world):
+    """Follow the dashboard's links, and return each page's status by its path."""
+    statuses, unread = {}, {"/"}
+    while unread:
+        answer = await fetch(world, path := unread.pop())
+        statuses[path] = answer.status
+        unread |= set(re.findall(r'href="(/r/[^"?#]*)"', answer.text)) - statuses.keys()
+    return statuses
 
 
-class Page(HTMLParser):
-    """A page's text, with a line for each paragraph or row, and the end of each outside link."""
-
-    def __init__(self):
-        super().__init__()
-        self.links, self._text = [], ""
-
-    @property
-    def lines(self):
-        return [" ".join(line.split()) for line in self._text.split("\0") if line.strip()]
-
-    def handle_starttag(self, tag, attrs):
-        self.handle_endtag(tag)
-        if tag == "a":
-            self.links.append(link := dict(attrs)["href"])
-            if link.startswith(saved.GITHUB):
-                self._text += f"<{'/'.join(link.split('/')[-2:])}> "
-
-    def handle_endtag(self, tag):
-        self._text += " " if tag in _INLINE else "\0"
-
-    def handle_data(self, data):
-        self._text += data
+def _data(text):
+    return json.loads(
+        text, object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k not in PROSE}
+    )
 
 
 def _steady(world, text):

@@ -3,43 +3,18 @@
 Unlike the tests, this may use anything inside that commit, since it runs on no other.
 """
 
-import itertools
-from datetime import UTC, datetime
-from unittest.mock import patch
-
 from gidgethub.sansio import Event
 
 from bot.flows.context import open_context
 from bot.flows.engine import Engine
-from bot.sandbox.state.checks import Suite
 from bot.settings import Settings
 from handlers.events.routing import route
 from handlers.web.server import Server
-from tests.released import saved
+from tests.released.saved import FIRST
 from tests.released.saved_store import STORE
 from tests.support.pulls import Thread, open_issue, open_pull
-from tests.support.servers import ServerProcess, SharedClock, until
+from tests.support.servers import ServerProcess, until
 from tests.support.simulation import break_runner
-
-START = datetime(2024, 3, 4, 9, tzinfo=UTC).timestamp()
-
-
-def stopped_clock(path):
-    """One that several processes share, and that moves only when it is put forward."""
-    clock = SharedClock(path, speed=1)
-    clock._state[0], clock._state[1] = START, 0
-    return clock
-
-
-def separate_check_ids(github):
-    """A check and a run are often made at the same time. Neither's id may depend on the order."""
-    ids, add_check = itertools.count(10_000_000_001), Suite.add_check
-
-    def add(suite, fields):
-        with patch.object(github, "_ids", ids):
-            return add_check(suite, fields)
-
-    return patch.object(Suite, "add_check", add)
 
 
 class Story:
@@ -53,7 +28,7 @@ class Story:
         world.configure(store=STORE)
         world.repo.add_collaborator("dev", "write")
         world.repo.add_collaborator("boss", "maintain")
-        world.push_policy(saved.read_text("policy.toml"))
+        world.push_policy(FIRST.read_text("policy.toml"))
         world.repo.add_workflow("full.yml", ["version"])
         await world.rig.start()
         self.issues["tracking"] = 1
