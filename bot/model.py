@@ -1,15 +1,12 @@
 """The base of every value that is stored or sent as JSON."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
-T = TypeVar("T")
-
-Many = Annotated[tuple[T, ...], Field(fail_fast=True)]
-ByName = Annotated[dict[str, T], Field(fail_fast=True)]
-"""For what others write. Validation ends at the first bad entry, since errors take much memory."""
+from bot.plain import ByName as ByName
+from bot.plain import Many as Many
 
 
 class Model(BaseModel):

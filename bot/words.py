@@ -1,7 +1,8 @@
 """Counts, lists, times and columns as text, for checks, the command line and the dashboard."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -14,6 +15,16 @@ def some(names: Iterable[str], limit: int = 3) -> str:
     return ", ".join(listed[:limit]) + more
 
 
+def split_names(text: str) -> list[str]:
+    """The names between semicolons, commas or spaces."""
+    return [name for name in re.split(r"[;,\s]+", text) if name]
+
+
+def version_placeholder(project: str) -> str:
+    """The name of a project's version as a step's output and in a workflow's inputs."""
+    return f"{project.lower().replace('-', '_').replace('.', '_')}_version"
+
+
 def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{max(seconds, 0):.0f} s"
@@ -23,7 +34,7 @@ def duration(seconds: float) -> str:
 
 
 def moment(value: datetime) -> str:
-    return f"{value.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return f"{value.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
 
 
 def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
@@ -35,4 +46,4 @@ def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
 
 
 def stamp(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return f"{moment.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"

@@ -9,7 +9,7 @@ from bot.config import load_config
 from bot.document import MAX_ITEMS, check_size
 from bot.errors import BadInput, suggest
 from bot.gate.facts import Artifact
-from bot.github.artifacts import parsed
+from bot.github.artifacts import parse_records
 from bot.github.joblist import saved_facts
 from bot.history.recorded import read_runs
 from bot.policy.load import load_frozen, load_policy
@@ -37,7 +37,7 @@ def read_history(text, _):
 
 def read_artifact(text, _):
     kind = "manifest" if '"families"' in text else "evidence"
-    parsed(Artifact(id=1, name=f"wheelgate-{kind}"), text.encode())
+    parse_records(Artifact(id=1, name=f"wheelgate-{kind}"), [("", text.encode())])
 
 
 READERS = {

@@ -1,5 +1,9 @@
 """Reading a run afresh. Every verdict that decides something starts here."""
 
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+
 from bot.builds.checks import read_checks
 from bot.builds.model import Build
 from bot.builds.recovery.copies import copies_in
@@ -40,10 +44,20 @@ class StoredArtifact(Artifact, Record):
     table = "app_artifact"
     repository: str
     run_id: int
+    others: tuple[Artifact, ...] = ()
+    """Its records after the first."""
 
 
 async def known_artifacts(context: Context, repository: str, run_id: int) -> list[Artifact]:
-    return [*await context.db.records(StoredArtifact).find(repository=repository, run_id=run_id)]
+    rows = await context.db.records(StoredArtifact).find(repository=repository, run_id=run_id)
+    return [each for row in rows for each in (row, *row.others)]
+
+
+def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[StoredArtifact]:
+    for _, (first, *others) in groupby(found, attrgetter("id")):
+        yield StoredArtifact(
+            **vars(first), repository=repository, run_id=run_id, others=tuple(others)
+        )
 
 
 async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
@@ -55,8 +69,7 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
     found = await known_artifacts(context, repository, run.id)
     if any(job.done for job in jobs):
         new = await artifacts.read_new(github, run.id, {each.id for each in found})
-        rows = [StoredArtifact(**vars(each), repository=repository, run_id=run.id) for each in new]
-        await context.db.records(StoredArtifact).add(*rows)
+        await context.db.records(StoredArtifact).add(*_rows(new, repository, run.id))
         found += new
     jobs = await _with_endings(context, github, run, jobs)
     await _learn_former_names(context, repository, run, found)

@@ -110,7 +110,7 @@ class Job(Model):
 
 
 class Artifact(Model):
-    """A manifest or an evidence artifact, with its content or the reason that it has none."""
+    """One record with the artifact that it came in, or an artifact and why it is unreadable."""
 
     id: int
     name: str

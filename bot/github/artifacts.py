@@ -3,13 +3,13 @@
 import asyncio
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import aclosing
 from hashlib import sha256
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from bot.errors import BadInput, Unavailable, first_problem
 from bot.files import MIB, check_json_size
@@ -19,14 +19,20 @@ from bot.github.repository import Repository
 from bot.wheels import evidence, manifest
 
 MAX_BYTES = 4 * MIB
-"""Of an artifact, and of the file in it once unpacked."""
+"""Of an artifact, and of its files together once unpacked."""
+MAX_RECORDS = 256
 MAX_VALUES = 400_000
 MAX_ARTIFACTS = 5000
 _AT_ONCE = 8
+_TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // MIB} MiB."
+_MANIFEST, _EVIDENCE = TypeAdapter(manifest.Manifest), TypeAdapter(evidence.Evidence)
 
 
 async def read_new(repository: Repository, run_id: int, known: Collection[int]) -> list[Artifact]:
-    """Download a run's manifests and evidence, except the known ones, which cannot have changed."""
+    """Download a run's artifacts, and return one `Artifact` for each record in them.
+
+    The known ones are left out, since they cannot have changed.
+    """
     pages = await repository.api.all_pages(repository.url(f"actions/runs/{run_id}/artifacts"))
     listed = {item["id"]: item for page in pages for item in page["artifacts"]}
     if len(listed) < pages[-1]["total_count"]:
@@ -35,51 +41,60 @@ async def read_new(repository: Repository, run_id: int, known: Collection[int]) 
     ours = [item for item in listed.values() if item["name"].startswith(prefixes)]
     slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def read(item: Mapping[str, Any]) -> Artifact:
+    async def read(item: Mapping[str, Any]) -> list[Artifact]:
         artifact = Artifact(id=item["id"], name=item["name"], created_at=item["created_at"])
         if len(ours) > MAX_ARTIFACTS:
-            return artifact.replace(error=f"the run has more than {MAX_ARTIFACTS} such artifacts.")
+            error = f"the run has more than {MAX_ARTIFACTS} such artifacts."
+            return [artifact.replace(error=error)]
         async with slots:
             return await _with_content(repository, artifact, item)
 
     new = (read(item) for item in ours if item["id"] not in known)
-    results = await asyncio.gather(*new, return_exceptions=True)
-    for result in results:
+    found = []
+    for result in await asyncio.gather(*new, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
-    return [result for result in results if isinstance(result, Artifact)]
+        found += result
+    return found
 
 
 async def _with_content(
     repository: Repository, artifact: Artifact, item: Mapping[str, Any]
-) -> Artifact:
+) -> list[Artifact]:
     try:
-        content = await _download(repository, item)
-        return await asyncio.to_thread(parsed, artifact, content)
+        files = await _download(repository, item)
+        return await asyncio.to_thread(parse_records, artifact, files)
     except BadInput as error:
-        return artifact.replace(error=str(error))
+        return [artifact.replace(error=str(error))]
     except GitHubRefused as error:
         # What is listed but not found may yet appear. If it was deleted, it leaves the list.
         if error.status != 410:
             raise
-        return artifact.replace(error="it has expired.")
+        return [artifact.replace(error="it has expired.")]
 
 
-def parsed(artifact: Artifact, content: bytes) -> Artifact:
-    """An artifact with its manifest or evidence. Raises BadInput if the content is neither."""
-    check_json_size(content, "it", MAX_VALUES)
-    try:
-        if artifact.name.startswith(manifest.ARTIFACT_PREFIX):
-            return artifact.replace(manifest=manifest.Manifest.model_validate_json(content))
-        return artifact.replace(evidence=evidence.Evidence.model_validate_json(content))
-    except ValidationError as error:
-        raise BadInput(f"{first_problem(error)[:300]}.") from None
+def parse_records(artifact: Artifact, files: Sequence[tuple[str, bytes]]) -> list[Artifact]:
+    """Validate each file as the kind of record that the artifact's name tells.
+
+    One file that is no such record makes the whole artifact unreadable, and raises BadInput.
+    """
+    check_json_size(b"".join(content for _, content in files), "it", MAX_VALUES)
+    found = []
+    for name, content in files:
+        try:
+            if artifact.name.startswith(manifest.ARTIFACT_PREFIX):
+                found.append(artifact.replace(manifest=_MANIFEST.validate_json(content)))
+            else:
+                found.append(artifact.replace(evidence=_EVIDENCE.validate_json(content)))
+        except ValidationError as error:
+            where = f"in {name[-100:]!r}, " if len(files) > 1 else ""
+            raise BadInput(f"{where}{first_problem(error)[:300]}.") from None
+    return found
 
 
-async def _download(repository: Repository, item: Mapping[str, Any]) -> bytes:
-    too_large = BadInput(f"it is larger than the limit of {MAX_BYTES // MIB} MiB.")
+async def _download(repository: Repository, item: Mapping[str, Any]) -> list[tuple[str, bytes]]:
     if item["size_in_bytes"] > MAX_BYTES:
-        raise too_large
+        raise BadInput(_TOO_LARGE)
     digest = sha256()
     chunks = repository.api.download(repository.url(f"actions/artifacts/{item['id']}/zip"))
     with SpooledTemporaryFile(MIB) as file:
@@ -88,30 +103,34 @@ async def _download(repository: Repository, item: Mapping[str, Any]) -> bytes:
                 file.write(chunk)
                 digest.update(chunk)
                 if file.tell() > MAX_BYTES:
-                    raise too_large
+                    raise BadInput(_TOO_LARGE)
         if item.get("digest") not in (None, f"sha256:{digest.hexdigest()}"):
             raise Unavailable(f"The download of {item['name']!r} does not match GitHub's digest.")
-        content = await asyncio.to_thread(_unpack, file)
-    if len(content) > MAX_BYTES:
-        raise too_large
-    return content
+        return await asyncio.to_thread(_unpack, file)
 
 
-def _unpack(file: IO[bytes]) -> bytes:
-    """The one file of a zip. An upload with `archive: false` is that file itself."""
+def _unpack(file: IO[bytes]) -> list[tuple[str, bytes]]:
+    """The name and content of each file of a zip. With `archive: false` there is no zip."""
     file.seek(0)
     zipped = file.read(2) == b"PK"
     file.seek(0)
     if not zipped:
-        return file.read()
+        return [("", file.read())]
     try:
         with zipfile.ZipFile(file) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-            if len(entries) != 1:
-                raise BadInput(f"it holds {len(entries)} files, and must hold exactly one.")
-            if entries[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            if not 0 < len(entries) <= MAX_RECORDS:
+                raise BadInput(f"it holds {len(entries)} files, and must hold 1 to {MAX_RECORDS}.")
+            if any(
+                x.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for x in entries
+            ):
                 raise BadInput("it is not compressed with deflate.")
-            with archive.open(entries[0]) as entry:
-                return entry.read(MAX_BYTES + 1)
+            files, room = [], MAX_BYTES
+            for entry in entries:
+                with archive.open(entry) as content:
+                    files.append((entry.filename, content.read(room + 1)))
+                if (room := room - len(files[-1][1])) < 0:
+                    raise BadInput(_TOO_LARGE)
+            return files
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise BadInput(f"it is not a valid zip file ({error}).") from None

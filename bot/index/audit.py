@@ -204,7 +204,7 @@ def _page(
                 yield "wrong_link", f"has a wrong link to {link.name}"
 
     ours, url = {link.name for link in links}, pages.store.url + folder
-    copies = [links_of(pages.store.read(key)) for key in pages.keys(folder)]
+    copies = [links_of(pages.store.read(key)) for key in pages.store.page_keys(folder)]
     found = dict.fromkeys(fault for page in copies for fault in faults(page))
     # A link of an earlier wheelgate has no upload time. That is no fault, but a rebuild adds it.
     undated = any(x.name in ours and not x.upload_time for page in copies for x in page)

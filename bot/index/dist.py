@@ -1,12 +1,16 @@
 """Choosing, reading and hashing the files of a build's directory."""
 
 import hashlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.errors import BadInput
+from bot.files import MIB
+from bot.wheels.contents import Contents, WheelSet, set_problems
 from bot.wheels.digest import wheel_digest
+from bot.wheels.environment import Environment
 from bot.wheels.manifest import MAX_FILES, check_file_name
 from bot.wheels.metadata import NoSdist, Wheel, parse_name, read_wheel, sdist_digest
 from bot.wheels.sdists import is_sdist
@@ -55,12 +59,53 @@ def read_dist(dist: Path, sdists: bool, left_out: Callable[[str, str], object]) 
     return wheels
 
 
+def split_by_python(
+    wheels: Sequence[Wheel], platform: str, pythons: Sequence[str], families: Sequence[str]
+) -> dict[str, WheelSet]:
+    """Give each Python the files that it can install. With no `pythons`, the tags name them.
+
+    Raises BadInput if a file fits no Python, or if a Python's files are not a sound set.
+    """
+    pythons = pythons or _tagged_pythons(wheels)
+    environments = {python: Environment.of(platform, python, wheels) for python in pythons}
+    chosen: dict[str, list[Wheel]] = {python: [] for python in environments}
+    for wheel in wheels:
+        able = [
+            x for x, it in environments.items() if it.accepts(wheel.name, wheel.requires_python)
+        ]
+        if not able:
+            raise BadInput(
+                f"{wheel.name} cannot be installed on {platform}, Python {' or '.join(chosen)}. "
+                "Stage only the wheels of these cells, or correct --platform and --python."
+            )
+        for python in able:
+            chosen[python].append(wheel)
+    builds = {}
+    for python, own in chosen.items():
+        environment = Environment.of(platform, python, own)
+        builds[python] = WheelSet(f"{platform}, Python {python}", families, environment, own)
+        if problem := next(set_problems(builds[python], Contents()), None):
+            raise BadInput(problem.message)
+    return builds
+
+
+def _tagged_pythons(wheels: Sequence[Wheel]) -> list[str]:
+    """The versions of CPython that have a wheel of their own, such as 3.12 for cp312-cp312."""
+    abis = (re.fullmatch(r"cp3(\d+)(t?)", tag.abi) for wheel in wheels for tag in wheel.tags)
+    if not (found := sorted({(int(abi[1]), abi[2]) for abi in abis if abi})):
+        raise BadInput("No wheel is for one Python alone, so name the cell's with --python.")
+    return [f"3.{minor}{threading}" for minor, threading in found]
+
+
 def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
-    """It reads every member, so it finds a damaged one."""
+    """Hash a file and its members. That reads every member, and so finds a damaged one."""
     path = dist / wheel.name
     try:
         with path.open("rb") as file:
-            sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+            digest = hashlib.sha256()
+            while chunk := file.read(MIB):
+                digest.update(chunk)
+            sha256, size = digest.hexdigest(), file.tell()
             if wheel.tags:
                 return HashedFile(wheel, path, size, sha256, wheel_digest(wheel.name, file))
             file.seek(0)

@@ -1,8 +1,8 @@
-"""What a build job can already tell about its build's release."""
+"""What `stage --policy` can tell about a build's release."""
 
 from collections.abc import Iterator
 
-from bot import words
+from bot.index.outlook import Outlook
 from bot.index.pins import OtherIndexes, contents_of, filled
 from bot.policy.model import Channel, Policy, Workflow
 from bot.wheels import contents as rules
@@ -10,41 +10,37 @@ from bot.wheels.contents import Contents, Need, WheelSet
 from bot.wheels.manifest import Manifest
 
 
-def forecast(build: WheelSet, manifest: Manifest, policy: Policy | None) -> Iterator[str]:
-    """Why the build would wait or be refused. Without a policy, why it might wait."""
-    places = list(_places(policy, manifest)) if policy else []
-    if not (policy and places):
-        pins = [each for each in rules.needs(build, build.wheels, Contents()) if not each.own]
-        if policy:
+class PolicyOutlook(Outlook):
+    """Says why a build would wait or be refused, by the policy and the indexes that it names."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._indexes = policy, OtherIndexes(use_proxy=True)
+
+    def warnings(self, build: WheelSet, manifest: Manifest) -> Iterator[str]:
+        if not (places := list(_places(self._policy, manifest))):
             yield (
                 f"No channel of the policy stages {manifest.platform} builds to this store. "
                 "Check --to and --platform."
             )
-        if pins:
-            yield (
-                f"{words.some(map(str, pins), 5)}. The release waits for each such pin, unless the "
-                "release index or one in pins_from offers it, or external names its project. "
-                "Give --policy to have that checked here."
-            )
-        return
-    indexes = OtherIndexes(use_proxy=True)
-    released = [(channel, workflow) for channel, workflow in places if channel.release]
-    fitting = [each for each in released if not _axis_fault(manifest, each[0])] or released
-    found = [list(_obstacles(build, manifest, policy, *each, indexes)) for each in fitting]
-    # Workflows may share a store and a platform. The one that fits best is taken for this build's.
-    fewest: list[str] = min(found, key=len, default=[])
-    yield from dict.fromkeys(fewest)
+            return
+        released = [(channel, workflow) for channel, workflow in places if channel.release]
+        fitting = [each for each in released if not _axis_fault(manifest, each[0])] or released
+        found = [
+            list(_obstacles(build, manifest, self._policy, *each, self._indexes))
+            for each in fitting
+        ]
+        # Workflows may share a store and a platform. The one that fits best is taken for this one.
+        fewest: list[str] = min(found, key=len, default=[])
+        yield from fewest
 
-
-def met_elsewhere(manifest: Manifest, policy: Policy | None, need: Need) -> bool:
-    """Whether the policy has users take a pin from another index than the release."""
-    for _, workflow in _places(policy, manifest) if policy else ():
-        urls = filled(workflow.pins_from, manifest.path_values, manifest.families)
-        if Contents(external=workflow.external).is_external(need.project):
-            return True
-        if OtherIndexes(use_proxy=True).meet(need, urls):
-            return True
-    return False
+    def met_elsewhere(self, manifest: Manifest, need: Need) -> bool:
+        for _, workflow in _places(self._policy, manifest):
+            urls = filled(workflow.pins_from, manifest.path_values, manifest.families)
+            if Contents(external=workflow.external).is_external(need.project):
+                return True
+            if self._indexes.meet(need, urls):
+                return True
+        return False
 
 
 def _places(policy: Policy, manifest: Manifest) -> Iterator[tuple[Channel, Workflow]]:

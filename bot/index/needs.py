@@ -76,7 +76,8 @@ class NeedChecker:
             pages = self.read.in_store
             new = sorted({f"{index}{need.project}/" for need in needs} - pages.keys())
             pages.update(zip(new, in_parallel(Pages(self.store).page, new), strict=True))
-            unmet = [x for x in needs if not x.is_met_on(pages[f"{index}{x.project}/"])]
+            offers = ((x, pages[f"{index}{x.project}/"].candidates(x.requirement)) for x in needs)
+            unmet = [need for need, links in offers if not need.is_met_by(links)]
         else:
             self._look_up_removed(needs, manifest, index)
             unmet = [x for x in needs if self._is_absent_from_generated(x, manifest, index)]
@@ -106,7 +107,7 @@ class NeedChecker:
             for url in self._urls(manifest)
             for x in needs
         )
-        names = {link.name for need, page in pages for link in need.candidates(page)}
+        names = {link.name for need, page in pages for link in page.candidates(need.requirement)}
         new = [name for name in names if (index, name) not in self._removed]
         gone = removed_names(self.store, self.destination, index, new)
         self._removed |= {(index, name): name in gone for name in new}
@@ -121,7 +122,9 @@ class NeedChecker:
             return name not in self._yanked and not self._removed.get((index, name))
 
         urls = self._urls(manifest)
-        offers = (need.candidates(self.read.elsewhere.page(url, need.project)) for url in urls)
+        offers = (
+            self.read.elsewhere.page(url, need.project).candidates(need.requirement) for url in urls
+        )
         if all(need.is_met_by(x for x in page if counts(x.name)) for page in offers):
             return False
         if outage := self.read.elsewhere.outage(urls):

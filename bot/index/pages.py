@@ -13,12 +13,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from bot.errors import Unavailable
-from bot.store.base import Blob, Store, TargetChanged
+from bot.store.base import PAGE, Blob, Store, TargetChanged
 from bot.wheels.layout import Destination
 from bot.wheels.long_pages import Edit, Page
 from bot.wheels.pages import GENERATOR, Link, with_links
 
-PAGE = "index.html"
 _TRIES = 40
 _LONG = 64 * 1024
 _EMPTY = Page()
@@ -69,11 +68,6 @@ class Pages:
     store: Store
     after_write: AfterWrite = lambda key: None
 
-    def keys(self, folder: str) -> list[str]:
-        at_bucket_root = not folder and self.store.url.count("/") == 3
-        twin = self.store.serves_folders and not at_bucket_root
-        return [folder + PAGE, folder] if twin else [folder + PAGE]
-
     def links(self, folder: str) -> list[Link]:
         return self.page(folder).links()
 
@@ -82,20 +76,14 @@ class Pages:
         return self.read(folder).merged
 
     def read(self, folder: str) -> SeenPage:
-        copies = self._copies(self.keys(folder))
+        copies = self._copies(self.store.page_keys(folder))
         return SeenPage(copies, self._merge(folder, copies))
-
-    def overwrite(self, folder: str, links: Iterable[Link]) -> None:
-        """Write a page unconditionally, which is safe only if it has one writer."""
-        data = _render(folder, Page.of(links))
-        for key in self.keys(folder):
-            self.store.put(key, data)
 
     def edit(self, folder: str, change: Edit, names: Collection[str] | None = None) -> None:
         """Given `names`, the change sees only those links, which is quicker on a long page."""
         for _ in tries(self.store.url + folder):
             # The twin is read first and written last, so it never gets an older page than it has.
-            copies = self._copies(self.keys(folder)[::-1])[::-1]
+            copies = self._copies(self.store.page_keys(folder)[::-1])[::-1]
             with suppress(TargetChanged):
                 self._write(folder, copies, self._merge(folder, copies).edited(change, names))
                 return
@@ -158,7 +146,7 @@ class Pages:
 
     def _write(self, folder: str, copies: Sequence[PageCopy], new: Page) -> None:
         data = b""
-        for key, old in zip(self.keys(folder), copies, strict=True):
+        for key, old in zip(self.store.page_keys(folder), copies, strict=True):
             if not new.has_the_links_of(old.page):
                 self.store.swap(key, data := data or _render(folder, new), old.etag)
                 self.after_write(key)

@@ -66,7 +66,8 @@ class OtherIndexes:
     _pages: dict[tuple[str, str], Page] = field(default_factory=dict)
 
     def meet(self, need: Need, urls: Sequence[str]) -> bool:
-        return any(need.is_met_on(self.page(url, need.project)) for url in urls)
+        pages = (self.page(url, need.project) for url in urls)
+        return any(need.is_met_by(page.candidates(need.requirement)) for page in pages)
 
     def outage(self, urls: Sequence[str]) -> str | None:
         return next(filter(None, map(self.outages.get, urls)), None)

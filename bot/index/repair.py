@@ -51,7 +51,9 @@ def changed_pages(destination: Destination, seen: Mapping[str, str]) -> dict[str
 
     def look(folder: str) -> ChangedPage | None:
         yanked = sorted(name for name, why in marks.get(folder, {}).items() if why is not None)
-        etags = [info and info.etag for info in map(pages.store.stat, pages.keys(folder))]
+        etags = [
+            info and info.etag for info in map(pages.store.stat, pages.store.page_keys(folder))
+        ]
         fingerprint = sha256(repr((etags, yanked)).encode()).hexdigest()
         if fingerprint == seen.get(folder):
             return None

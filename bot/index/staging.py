@@ -2,27 +2,23 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from pydantic import ValidationError
-
-from bot.errors import BadInput, Refused, first_problem
+from bot.errors import BadInput, Refused
 from bot.index.dependencies import dependency_links
-from bot.index.dist import HashedFile, hash_file, read_dist
-from bot.index.forecast import forecast, met_elsewhere
-from bot.index.pages import Pages
-from bot.policy.model import Policy
+from bot.index.dist import HashedFile, hash_file, read_dist, split_by_python
+from bot.index.outlook import Outlook
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.contents import Contents, WheelSet, set_problems
-from bot.wheels.environment import Environment
+from bot.wheels.contents import WheelSet
 from bot.wheels.layout import FAMILY, home_of, path_pattern
 from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile, fill_path, run_prefix
-from bot.wheels.pages import Link, wheel_link
+from bot.wheels.pages import Link, render_page, wheel_link
 from bot.wheels.warnings import tag_warning
 
 _BUILD_KEY = re.compile(r"\d+/attempt-\d+/[^/]*-[0-9a-f]{12}/")
@@ -46,79 +42,96 @@ def stage(
     dist: Path,
     to: str,
     *,
-    repository: str,
-    run_id: int,
-    run_attempt: int,
     platform: str,
-    python: str,
-    ref: str,
+    pythons: Sequence[str],
     families: Sequence[str],
-    axes: Mapping[str, str] | None = None,
-    commit: str | None = None,
-    sources: Mapping[str, str] | None = None,
     url: str | None = None,
     dependency_index: str | None = None,
     sdists: bool = False,
-    policy: Policy | None = None,
+    outlook: Outlook | None = None,
     report: StageReport | None = None,
-) -> Manifest:
-    """Upload the wheels in `dist`, with an index, to a prefix that only this build uses.
+    **origin: Any,
+) -> list[Manifest]:
+    """Upload the wheels in `dist` with one index, and return a manifest for each Python.
 
-    With the `policy`, the report is told what would keep the build from its release.
+    Each Python's files go to a prefix that only its build uses. With no `pythons`, the wheels' tags
+    name them. `origin` has the manifests' other fields: the run, the job, the ref and the commits.
     """
-    _check_repository(repository)
-    dist, families, report = Path(dist), tuple(dict.fromkeys(families)), report or StageReport()
+    _check_repository(origin["repository"])
+    dist, families = Path(dist), tuple(dict.fromkeys(families))
+    report, outlook = report or StageReport(), outlook or Outlook()
     if not families:
         raise BadInput('No family is named. Give the built ones, as in --families "A;B".')
     if FAMILY in to + (url or "") and len(families) > 1:
         raise BadInput(f"A store with {FAMILY} takes one family for each build. Stage each alone.")
-    try:
-        manifest = Manifest(
-            repository=repository,
-            run_id=run_id,
-            run_attempt=run_attempt,
-            platform=platform,
-            python=python,
-            ref=ref,
-            axes=dict(axes or {}),
-            families=families,
-            commit=commit,
-            sources=dict(sources or {}),
-            location=to,
-            files=(),
-        )
-    except ValidationError as error:
-        raise BadInput(f"Cannot stage this build: {first_problem(error)}.") from None
     open_store(to.partition("{")[0])  # Names a bad URL as the user wrote it.
-    manifest = manifest.replace(location=_folder(to, manifest))
-    store, index_url = open_store(manifest.location), url and _folder(url, manifest)
-
     wheels = read_dist(dist, sdists, report.left_out)
-    environment = Environment.of(platform, python, wheels)
-    build = WheelSet(f"{platform}, Python {python}", families, environment, wheels)
-    if problem := next(set_problems(build, Contents()), None):
-        raise BadInput(problem.message)
-    if sdists and all(wheel.tags for wheel in wheels):
-        report.warn(f"--sdists is given, but there is no sdist in {dist}.")
-    for warning in filter(None, [*map(tag_warning, wheels), *forecast(build, manifest, policy)]):
-        report.warn(warning)
-    pages: dict[str, list[Link]] = {}
-    if dependency_index:
-        elsewhere = partial(met_elsewhere, manifest, policy)
-        pages = dependency_links(_filled(dependency_index, manifest), build, elsewhere, report.warn)
+    builds = split_by_python(wheels, platform, pythons, families)
+    try:
+        cell: dict[str, Any] = {"platform": platform, "python": ";".join(builds)}
+        whole = Manifest(**origin | cell, families=families, location=to, files=())
+    except ValueError as error:
+        raise BadInput(f"Cannot stage this build: {error}.") from None
+    # With one Python, the index and the files share their folder.
+    index = open_store(_folder(to, whole))
+    whole = whole.replace(index_url=_folder(url, whole) if url else index.public_url)
+    cells = [(whole.replace(python=python), build) for python, build in builds.items()]
+    cells = [(each.replace(location=_folder(to, each)), build) for each, build in cells]
 
-    report.hashing({wheel.name: (dist / wheel.name).stat().st_size for wheel in wheels})
+    warnings = list(filter(None, map(tag_warning, wheels)))
+    if sdists and all(wheel.tags for wheel in wheels):
+        warnings.append(f"--sdists is given, but there is no sdist in {dist}.")
+    links = [x for cell in cells for x in _look_ahead(*cell, dependency_index, outlook, warnings)]
+    for warning in dict.fromkeys(warnings):
+        report.warn(warning)
+
+    sizes = {wheel.name: (dist / wheel.name).stat().st_size for wheel in wheels}
+    report.hashing(sizes)
     # Hashing finds a damaged member, so it ends before the first upload.
-    hashed = in_parallel(partial(hash_file, dist), wheels, os.cpu_count() or 1)
-    files = in_parallel(lambda each: _upload(store, each, build, report), hashed)
-    for wheel, file in zip(wheels, files, strict=True):
-        link = wheel_link(f"../{quote(file.name)}", file.sha256, wheel)
-        pages.setdefault(wheel.project, []).append(link)
-    now = datetime.now(UTC)
-    dated = {f"{name}/": [link.dated(now) for link in links] for name, links in pages.items()}
-    in_parallel(lambda folder: Pages(store).overwrite(folder, dated[folder]), dated)
-    Pages(store).overwrite("", map(Link, sorted(dated)))
-    return manifest.replace(files=tuple(files), index_url=index_url or store.public_url)
+    found = in_parallel(partial(hash_file, dist), wheels, os.cpu_count() or 1)
+    hashed, manifests = dict(zip(sizes, found, strict=True)), []
+    for manifest, build in cells:
+        upload = partial(_upload, open_store(manifest.location), build, report)
+        files = in_parallel(upload, (hashed[wheel.name] for wheel in build.wheels))
+        manifests.append(manifest.replace(files=tuple(files)))
+        folder = "../" if len(cells) == 1 else f"../../{manifest.build_label}/"
+        for wheel, file in zip(build.wheels, files, strict=True):
+            links.append((wheel.project, wheel_link(folder + quote(file.name), file.sha256, wheel)))
+    _write_index(index, links)
+    return manifests
+
+
+def _look_ahead(
+    manifest: Manifest,
+    build: WheelSet,
+    dependency_index: str | None,
+    outlook: Outlook,
+    warnings: list[str],
+) -> list[tuple[str, Link]]:
+    """Add what may hold a build's release to `warnings`, and return its dependencies' links."""
+    warnings += outlook.warnings(build, manifest)
+    if not dependency_index:
+        return []
+    elsewhere = partial(outlook.met_elsewhere, manifest)
+    pages = dependency_links(_filled(dependency_index, manifest), build, elsewhere, warnings.append)
+    return [(project, link) for project, links in pages.items() for link in links]
+
+
+def _write_index(store: Store, links: Iterable[tuple[str, Link]]) -> None:
+    """Write each project's page, then the root page. A file's last link counts."""
+    now = datetime.now(timezone.utc)
+    pages: dict[str, dict[str, Link]] = {}
+    for project, link in links:
+        pages.setdefault(f"{project}/", {})[link.name] = link.dated(now)
+    in_parallel(lambda folder: write_page(store, folder, pages[folder].values()), pages)
+    write_page(store, "", map(Link, sorted(pages)))
+
+
+def write_page(store: Store, folder: str, links: Iterable[Link]) -> None:
+    """Write a page unconditionally, which is safe only if it has one writer."""
+    data = render_page(folder.rstrip("/") or "Index", links).encode()
+    for key in store.page_keys(folder):
+        store.put(key, data)
 
 
 def clean_staging(
@@ -179,7 +192,7 @@ def _check_repository(repository: str) -> None:
         raise BadInput(f"{repository[:100]!r} is not a repository. Write it like owner/name.")
 
 
-def _upload(store: Store, hashed: HashedFile, build: WheelSet, report: StageReport) -> StagedFile:
+def _upload(store: Store, build: WheelSet, report: StageReport, hashed: HashedFile) -> StagedFile:
     wheel, path = hashed.wheel, hashed.path
     try:
         etag = store.upload(wheel.name, path, hashed.sha256, partial(report.sent, wheel.name))

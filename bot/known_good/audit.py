@@ -99,7 +99,7 @@ def _pages(site: Site, index: str, wanted: dict[str, list[Link]]) -> list[tuple[
 
     def check(project: str) -> list[tuple[str, str]]:
         folder = f"{index}{project}/"
-        copies = (links_of(pages.store.read(key)) for key in pages.keys(folder))
+        copies = (links_of(pages.store.read(key)) for key in pages.store.page_keys(folder))
         found = dict.fromkeys(f for page in copies for f in _differences(page, wanted[project]))
         return [(code, f"{pages.store.url}{folder} {fault}.") for code, fault in found]
 

@@ -1,5 +1,6 @@
 """What is stored about known-good builds."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -12,6 +13,7 @@ Series = tuple[Cell, str]
 """A cell, and the project that users install."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class OfferedFile(StagedFile):
     metadata_sha256: str | None
     """None if staging has no sound sidecar."""

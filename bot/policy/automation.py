@@ -66,7 +66,3 @@ class FollowUp(Table):
     """Only for builds that were started on these days (UTC)."""
     inputs: dict[str, str] = {}
     """The dispatch inputs."""
-
-
-def version_placeholder(project: str) -> str:
-    return f"{project.lower().replace('-', '_').replace('.', '_')}_version"

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 
 from bot.document import Place
-from bot.policy.automation import FollowUp, version_placeholder
+from bot.policy.automation import FollowUp
 from bot.policy.faults import FOLLOW_UP_PLACEHOLDERS, RECEIPT, Faults, unknown, unknown_placeholders
 from bot.policy.model import Policy
 from bot.policy.patterns import placeholders
+from bot.words import version_placeholder
 
 
 def follow_up_faults(policy: Policy, name: str) -> Faults:

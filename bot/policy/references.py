@@ -8,7 +8,6 @@ from packaging.utils import canonicalize_name
 
 from bot.document import Place
 from bot.errors import suggest
-from bot.policy.automation import version_placeholder
 from bot.policy.axis_faults import exclusion_faults, matrix_faults, shared_axes
 from bot.policy.faults import (
     INPUT_PLACEHOLDERS,
@@ -26,6 +25,7 @@ from bot.policy.patterns import MATRIX, placeholders
 from bot.policy.store_faults import known_good_faults, pages_faults, store_faults
 from bot.policy.values import BadValue, check_python
 from bot.wheels.contents import Contents
+from bot.words import version_placeholder
 
 _NEEDS = (
     ("tag_branches", "ship_tags"),

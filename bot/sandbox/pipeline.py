@@ -104,14 +104,17 @@ class Pipeline:
         assert self.terms.channel.staging
         with tempfile.TemporaryDirectory() as dist:
             build(Path(dist))
-            return stage(
+            origin = self._origin
+            [staged] = stage(
                 Path(dist),
                 self.terms.channel.staging,
-                **self._origin,
+                pythons=[origin.pop("python")],
+                **origin,
                 families=self.families,
                 commit=commit,
                 url=self.terms.channel.staging_url,
             )
+        return staged
 
     @property
     def _origin(self) -> dict[str, Any]:
@@ -126,7 +129,7 @@ class Pipeline:
     def upload(self, content: Manifest | Evidence, at: float | None = None) -> None:
         prefix = (manifest if isinstance(content, Manifest) else evidence).ARTIFACT_PREFIX
         name = f"{prefix}-{len(self.run.artifacts)}"
-        self.run.upload_artifact(name, {"wheelgate.json": content.model_dump_json()}, at=at)
+        self.run.upload_artifact(name, {"wheelgate.json": content.to_json()}, at=at)
 
     def steps(self, conclusion: str) -> dict[str, str]:
         return steps_of_test(self.terms, conclusion)
@@ -148,8 +151,9 @@ class Pipeline:
             if staged and (parsed := parse_name(file.name))
         ]
         failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
+        origin: dict[str, Any] = self._origin | {"axes": dict(self.cell.axes + leg)}
         return Evidence(
-            **self._origin | {"axes": dict(self.cell.axes + leg)},
+            **origin,
             family=family,
             installed=tuple(installed),
             reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),

@@ -13,6 +13,7 @@ from typing import IO, TypeVar
 from bot.files import MIB
 from bot.wheels.metadata import Wheel, read_wheel
 
+PAGE = "index.html"
 WORKERS = 16
 _FEWEST_WORKERS = 3
 _overlapping: set[object] = set()
@@ -82,6 +83,12 @@ class Store(ABC):
     @abstractmethod
     def public_url(self) -> str:
         """Where an installer can read the store, if nothing stands in front of it."""
+
+    def page_keys(self, folder: str) -> list[str]:
+        """The keys of a folder's page: its `index.html`, then the folder's own where that works."""
+        at_bucket_root = not folder and self.url.count("/") == 3
+        twin = self.serves_folders and not at_bucket_root
+        return [folder + PAGE, folder] if twin else [folder + PAGE]
 
     @abstractmethod
     def stat(self, key: str) -> Info | None: ...

@@ -7,7 +7,7 @@ import sys
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -159,7 +159,7 @@ class DirectoryStore(Store):
             for path in chain(top.glob(pattern), top.glob(f"{pattern}/**/*")):
                 with suppress(FileNotFoundError):
                     if path.is_file():
-                        written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+                        written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
                         found[path.relative_to(self.root).as_posix()] = written
         return found
 

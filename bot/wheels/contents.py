@@ -10,7 +10,6 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from bot.wheels.environment import Environment
-from bot.wheels.long_pages import Page, admitted_by
 from bot.wheels.manifest import without_spare_sdists
 from bot.wheels.metadata import Wheel, pinned_version
 from bot.wheels.pages import Link
@@ -136,12 +135,6 @@ class Need:
 
     def is_met_by(self, links: Iterable[Link]) -> bool:
         return any(self.environment.satisfies(link, self.requirement) for link in links)
-
-    def is_met_on(self, page: Page) -> bool:
-        return self.is_met_by(self.candidates(page))
-
-    def candidates(self, page: Page) -> list[Link]:
-        return page.of_versions(admitted_by(str(self.requirement.specifier)))
 
     def __str__(self) -> str:
         asker = f"{self.wheel.project}[{self.extra}]" if self.extra else self.wheel.project

@@ -1,12 +1,15 @@
 """What a test job installed, and how its tests went."""
 
-from bot.model import Many, Model
+from dataclasses import dataclass
+
+from bot.plain import Many, Plain
 from bot.wheels.upload import Upload
 
 ARTIFACT_PREFIX = "wheelgate-evidence"
 
 
-class Installed(Model):
+@dataclass(frozen=True, kw_only=True)
+class Installed(Plain):
     """One installed project, from pip's install report or from a look at the environment."""
 
     project: str
@@ -20,12 +23,14 @@ class Installed(Model):
     """The digest of its installed files, to compare with that of a staged wheel's members."""
 
 
-class FailedTest(Model):
+@dataclass(frozen=True, kw_only=True)
+class FailedTest(Plain):
     name: str
     message: str
 
 
-class JUnitReport(Model):
+@dataclass(frozen=True, kw_only=True)
+class JUnitReport(Plain):
     """The totals of one JUnit file. `tests` includes the skipped ones; `failed`, the errors.
 
     A test that was tried several times counts once, in the file of the try that decides.
@@ -48,6 +53,7 @@ class JUnitReport(Model):
         return self.cases == 0 and not self.optional and not self.failed
 
 
+@dataclass(frozen=True, kw_only=True)
 class Evidence(Upload):
     family: str
     interpreters: Many[str] = ()

@@ -15,6 +15,7 @@ from itertools import compress, count
 from typing import Self
 from urllib.parse import unquote, urljoin
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -61,7 +62,7 @@ class VersionFilter(dict[bytes, bool]):
 
 
 @lru_cache(maxsize=_KEPT_FILTERS)
-def admitted_by(specifier: str) -> VersionFilter:
+def _admitted_by(specifier: str) -> VersionFilter:
     return VersionFilter(partial(SpecifierSet(specifier).contains, prereleases=True))
 
 
@@ -117,6 +118,10 @@ class Page:
         """The links to files whose version passes one of the filters."""
         found = (x for at in self._places(filters) for x in self._parsed(self.anchors[at]))
         return [x for x in found if (v := x.version) and any(each.wanted(v) for each in filters)]
+
+    def candidates(self, requirement: Requirement) -> list[Link]:
+        """The links to files of a version that the requirement admits."""
+        return self.of_versions(_admitted_by(str(requirement.specifier)))
 
     def named(self, names: Collection[str]) -> list[Link]:
         return [link for _, link in self._named(names)]

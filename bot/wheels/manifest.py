@@ -3,12 +3,11 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Protocol, TypeVar
 
-from pydantic import Field, field_validator
-
-from bot.model import ByName, Many, Model
+from bot.plain import ByName, Many, Plain
 from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.sdists import is_sdist
 from bot.wheels.upload import Upload
@@ -24,6 +23,8 @@ PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 SOURCE = re.compile(r"\w[\w.-]{0,99}/(?!\.+@)[\w.-]{1,100}@([0-9a-f]{40}|[0-9a-f]{64})", re.ASCII)
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,220}\.(whl|tar\.gz)")
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_ETAG = re.compile(r"[!-~]{1,200}")
 
 
 class _Named(Protocol):
@@ -36,17 +37,18 @@ F = TypeVar("F", bound=_Named)
 
 @lru_cache(maxsize=4096)
 def check_file_name(name: str) -> str:
-    """The name, if it is a wheel's or an sdist's and safe in a path. Otherwise `ValueError`."""
+    """Return a wheel's or an sdist's name if it is safe in a path, or else raise ValueError."""
     if not (_FILE_NAME.fullmatch(name) and parse_name(name)):
         raise ValueError(f"{name[:100]!r} is not the file name of a wheel or an sdist")
     return name
 
 
-class StagedFile(Model):
+@dataclass(frozen=True, kw_only=True)
+class StagedFile(Plain):
     name: str
-    size: int = Field(ge=0)
-    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
-    etag: str = Field(pattern=r"^[!-~]{1,200}$")
+    size: int
+    sha256: str
+    etag: str
     content_sha256: str | None = None
     """The digest of what installing it leaves. None for an sdist, and in an older manifest."""
     extras: ByName[Many[str]] | None = None
@@ -54,45 +56,39 @@ class StagedFile(Model):
     requires: Many[str] | None = None
     """The build's other projects that a plain install brings in. None in an older manifest."""
 
-    _safe_name = field_validator("name")(check_file_name)
+    def __post_init__(self) -> None:
+        check_file_name(self.name)
+        if self.size < 0 or not _SHA256.fullmatch(self.sha256) or not _ETAG.fullmatch(self.etag):
+            raise ValueError(f"{self.name} has a malformed size, sha256 or etag")
 
 
+@dataclass(frozen=True, kw_only=True)
 class Manifest(Upload):
     families: Many[str]
     commit: str | None = None
-    sources: ByName[str] = Field(default={}, max_length=MAX_SOURCES)
+    sources: ByName[str] = field(default_factory=dict)
     """By repository, each further commit that went into the build."""
     location: str
     """The store URL of this build's own staging prefix. It ends with a slash."""
     index_url: str | None = None
-    files: Many[StagedFile] = Field(max_length=MAX_FILES)
+    files: Many[StagedFile]
 
-    @field_validator("families")
-    @classmethod
-    def _safe_families(cls, families: tuple[str, ...]) -> tuple[str, ...]:
-        for family in families:
+    def __post_init__(self) -> None:
+        for what, limit in (("files", MAX_FILES), ("sources", MAX_SOURCES)):
+            if len(getattr(self, what)) > limit:
+                raise ValueError(f"it has more than the limit of {limit} {what}")
+        for family in self.families:
             if not re.fullmatch(SEGMENT, family):
                 raise ValueError(f"{family[:100]!r} is not the name of a family")
-        return families
-
-    @field_validator("files")
-    @classmethod
-    def _distinct_files(cls, files: tuple[StagedFile, ...]) -> tuple[StagedFile, ...]:
-        if len({file.name.lower() for file in files}) < len(files):
-            raise ValueError("a file is listed twice")
-        return files
-
-    @field_validator("sources")
-    @classmethod
-    def _safe_sources(cls, sources: dict[str, str]) -> dict[str, str]:
-        for source in map("@".join, sources.items()):
+        for source in map("@".join, self.sources.items()):
             if not SOURCE.fullmatch(source):
                 raise ValueError(f"{source[:100]!r} is not OWNER/NAME@SHA")
-        return sources
+        if len({file.name.lower() for file in self.files}) < len(self.files):
+            raise ValueError("a file is listed twice")
 
     @property
     def build_label(self) -> str:
-        """What tells one build from the others of its run and attempt."""
+        """A name for the build that is unique within its run and attempt."""
         axes = map("=".join, sorted(self.axes.items()))
         return label(self.platform, self.python, self.ref, *axes, *sorted(self.families))
 

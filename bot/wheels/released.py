@@ -1,6 +1,6 @@
 """A release's files as manifests, which an onward channel checks and copies like staged ones."""
 
-from pydantic import ValidationError
+from dataclasses import dataclass, fields
 
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.manifest import Manifest, StagedFile
@@ -9,6 +9,7 @@ from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile
 _UNKNOWN = "unknown"
 
 
+@dataclass(frozen=True, kw_only=True)
 class ReleasedManifest(Manifest):
     """Its files lie in a release store. `location` only tells it from the others."""
 
@@ -30,7 +31,7 @@ def manifests_of(receipt: Receipt, cell: CellRecord, store: Destination) -> list
     """
     try:
         return _manifests(receipt, cell, store) if cell.targets else []
-    except ValidationError:
+    except ValueError:
         return []
 
 
@@ -56,4 +57,5 @@ def _manifests(receipt: Receipt, cell: CellRecord, store: Destination) -> list[M
 
 
 def _staged(file: ReleasedFile) -> StagedFile:
-    return StagedFile(**file.model_dump(include=set(StagedFile.model_fields)), etag=_UNKNOWN)
+    shared = {each.name for each in fields(StagedFile)}
+    return StagedFile(**file.model_dump(include=shared), etag=_UNKNOWN)

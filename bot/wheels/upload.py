@@ -1,19 +1,25 @@
-"""What a manifest and evidence both start with."""
+"""The fields that every record has, be it a manifest or evidence."""
 
+from dataclasses import dataclass, field
 from typing import Literal
 
-from bot.model import ByName, Model
+from bot.plain import ByName, Plain
 
 
-class Upload(Model):
-    """The run and cell that an artifact is from. GitHub does not say which job uploaded it."""
+@dataclass(frozen=True, kw_only=True)
+class Upload(Plain):
+    """The run, job and cell that a record is from. GitHub does not say who uploaded an artifact."""
 
     schema_version: Literal[1] = 1
     repository: str
     run_id: int
     run_attempt: int
+    check_run_id: int | None = None
+    """The id of the job's check run. None where the job was not told it."""
+    runner: str | None = None
+    """The name of the job's runner. None where the job was not told it."""
     platform: str
     python: str
     ref: str
-    axes: ByName[str] = {}
+    axes: ByName[str] = field(default_factory=dict)
     """The values of `--axis`: the cell's further axes and, in evidence, the keys of its leg."""

@@ -18,7 +18,6 @@ from bot.policy.patterns import placeholders
 from bot.policy.plan import Selection, pick, plan_runs
 from bot.policy.values import check_name, check_python, check_ref, check_repository
 from handlers.cli import checkout, options
-from handlers.cli.job import write_file
 from handlers.cli.starter import (
     EXAMPLE_ACCOUNT,
     EXAMPLE_REPOSITORY,
@@ -28,6 +27,7 @@ from handlers.cli.starter import (
     Starter,
     starter_files,
 )
+from handlers.job.actions import write_file
 
 _URL = r"https?://[\w.:-]+(/[\w.~%+/-]*)?"
 

@@ -1,88 +1,32 @@
-"""The entry point: it loads only the command that is asked for."""
+"""The entry point: it hands a command line to the job client or to the other commands."""
 
-import gc
-import sys
-from importlib import import_module
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+from handlers.job import main as job_client
 
-from bot.errors import BadInput, Refused, WheelgateError
-
-# name: (module, summary). The module has a function of that name, whose docstring is its help.
-COMMANDS = {
-    "demo": ("demo.command", "Play a release from end to end against a local GitHub."),
-    "init": ("init", "Write a starter policy, its workflows and IAM policies."),
-    "setup": ("setup", "Register the GitHub App."),
-    "doctor": ("doctor", "Find what would fail in the first night."),
-    "serve": ("serve", "Run the GitHub App."),
-    "schema": ("init", "Print the policy's JSON Schema."),
-    "plan": ("plan", "Show the runs that a channel would dispatch."),
-    "verdict": ("verdict", "Judge one run."),
-    "replay": ("replay", "Judge recorded runs under a policy or a what-if."),
-    "history": ("history", "List the runs that the server has judged."),
-    "stage": ("stage", "In a build job: upload the wheels and write their manifest."),
-    "evidence": ("evidence", "In a test job: pack what was installed and how the tests went."),
-    "build": ("build", "Start a channel's matrix by hand."),
-    "promote": ("promote", "Release a run that passed the gate."),
-    "hold": ("release", "Stop a channel's promotions."),
-    "resume": ("release", "Let a held channel promote again."),
-    "discard": ("release", "Ship nothing more of a run."),
-    "yank": ("release", "Mark a promotion's files as yanked, and hold its channel."),
-    "unyank": ("release", "Undo a yank."),
-    "why": ("records", "Say what a released wheel was tested on, and who let it out."),
-    "fetch": ("fetch", "Download one promotion's files, to publish them elsewhere."),
-    "audit": ("records", "Check a release store against its receipts and pages."),
-    "sign": ("sign", "Sign receipts that the server has not, or with a new key."),
-    "parked": ("parked", "List or retry work that keeps failing."),
-}
+if TYPE_CHECKING:
+    from bot.index.outlook import Outlook
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"wheelgate {import_module('importlib.metadata').version('wheelgate')}")
-        raise typer.Exit
+def _read_policy(path: Path) -> "Outlook":
+    from bot.index.forecast import PolicyOutlook
+    from handlers.cli.options import read_policy
 
-
-def _app(wanted: str | None) -> typer.Typer:
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    version = typer.Option("--version", help="Show the version and exit.", callback=_show_version)
-
-    @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
-    def wheelgate(_version: Annotated[bool, version] = False) -> None:
-        """Release wheels only when one run shows that every target passed.
-
-        Exit status: 0 done or passed, 1 blocked or refused, 2 bad input, 3 pending.
-        """
-
-    for name, (module, summary) in COMMANDS.items():
-        if name == wanted:
-            app.command(name)(getattr(import_module(f"handlers.cli.{module}"), name))
-        else:
-            app.command(name, short_help=summary)(lambda: None)
-    return app
+    return PolicyOutlook(read_policy(path))
 
 
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
-    arguments = arguments or ["--help"]
-    wanted = next((word for word in arguments if not word.startswith("-")), None)
-    try:
-        status = _app(wanted)(arguments, prog_name="wheelgate", standalone_mode=False)
-    except WheelgateError as error:
-        typer.echo(f"wheelgate: {error}", err=True)
-        return 1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3
-    except typer.TyperException as error:
-        typer.echo(f"wheelgate: {error.format_message()}", err=True)
-        return 2
-    except typer.Abort:
-        return 130
-    return status or 0
+    name = arguments[0] if arguments else None
+    if name == "stage":
+        return job_client.run(arguments, read_policy=_read_policy)
+    if name in job_client.COMMANDS:
+        return job_client.run(arguments)
+    from handlers.cli import commands  # typer is slow to import.
+
+    return commands.run(arguments)
 
 
 def main() -> None:
-    # By default the collector would walk what the imports made, again and again.
-    gc.set_threshold(20_000)
-    status = run(sys.argv[1:])
-    gc.freeze()  # Or it would walk all that several times more on the way out.
-    sys.exit(status)
+    job_client.main(run)

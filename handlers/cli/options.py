@@ -1,7 +1,6 @@
 """Options and output that several commands share."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from bot.files import read_text
 from bot.policy.load import load_policy
 from bot.policy.model import Policy
 from bot.policy.plan import pick
+from bot.words import split_names as split_names
 
 EXIT = {"passed": 0, "blocked": 1, "pending": 3}
 
@@ -38,11 +38,6 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def read_policy(path: Path) -> Policy:
     return load_policy(read_text(path), str(path))
-
-
-def split_names(text: str) -> list[str]:
-    """Names between semicolons or commas."""
-    return [name for name in re.split(r"[;,\s]+", text) if name]
 
 
 def pick_families(flag: str, text: str, known: Collection[str]) -> list[str]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.examples import example
-from bot.policy.automation import version_placeholder
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.patterns import fill, placeholders
+from bot.words import version_placeholder
 
 WORKFLOWS, IAM = ".github/workflows", ".github/wheelgate-iam"
 IAM_FILES = ("bot", "bucket", "build", "build-trust", "pulls", "pulls-trust")

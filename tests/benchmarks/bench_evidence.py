@@ -19,8 +19,8 @@ from pathlib import Path
 from bot.files import MIB
 from bot.wheels.metadata import project_of
 from bot.words import count
-from handlers.cli.distributions import read_environment
 from handlers.cli.main import run as wheelgate
+from handlers.job.distributions import read_environment
 from tests.benchmarks.targets import note, report, run
 from tests.support.installs import Venv, staged_digest
 from tests.support.junit import case, suite

@@ -21,7 +21,6 @@ from uuid import uuid4
 import pytest
 
 from bot.files import MIB
-from bot.index.pages import Pages
 from bot.index.plan import prepare
 from bot.index.publish import publish
 from bot.index.staged import _checked, check_ahead
@@ -63,7 +62,8 @@ def staged(dist, staging, run_id, size):
         "run_attempt": 1,
         "ref": "release/2.14",
     }
-    return stage(dist, f"{staging.store}staging/", **CELL, **origin, families=["all"])
+    cell = {"platform": "linux", "pythons": ["3.12"], "families": ["all"]}
+    return stage(dist, f"{staging.store}staging/", **cell, **origin)[0]
 
 
 def with_wheelgate(manifest, release):
@@ -81,7 +81,7 @@ def with_aws(staging, release):
 def one_round(manifest, staging, release):
     """The seconds of aws, of wheelgate after the verdict, and of wheelgate before it."""
     store, names = open_store(f"{release.store}whl/"), [file.name for file in manifest.files]
-    keys = [key for name in names for key in Pages(store).keys(f"{project_of(name)}/")]
+    keys = [key for name in names for key in store.page_keys(f"{project_of(name)}/")]
     pages = dict(zip(keys, in_parallel(store.read, keys), strict=True))
     # aws goes first, so its copies are not yet there. They are removed before wheelgate's turn.
     theirs = seconds(with_aws, staging, release)

@@ -16,6 +16,7 @@ import pytest
 
 from bot.db.database import Database
 from bot.index.pages import Pages
+from bot.index.staging import write_page
 from bot.store.urls import open_store
 from bot.wheels.pages import Link
 from bot.work.keys import ReleaseKey
@@ -53,7 +54,7 @@ async def promotions(rig, server, db):
 async def polls(rig, server, db, policy):
     store = rig.policy.channels["old"].release
     links = (Link(f"rocm-7.1.0a{20200000 + number}.tar.gz") for number in range(YEAR))
-    Pages(open_store(store)).overwrite("rocm/", links)
+    write_page(open_store(store), "rocm/", links)
     for number in range(WAITING):
         await passed(rig, await almost_passed(rig, "old", [f"rocm==7.1.0a{20260000 + number}"]))
 

@@ -84,7 +84,7 @@ def lengthen_page(store, folder, count):
     versions = older_versions(count)
     older = [anchor.replace(quote(own), quote(each)).replace(own, each) for each in versions]
     data = render_anchors(project_of(last.name), map(str.encode, [*older, anchor]))
-    for key in pages.keys(folder):
+    for key in pages.store.page_keys(folder):
         store.put(key, data)
     return [last.name.replace(own, each) for each in versions]
 

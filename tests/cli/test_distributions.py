@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bot.wheels.evidence import Evidence
-from handlers.cli import distributions, interpreter
+from handlers.job import distributions, interpreter
 from tests.support.installs import EVERY_KIND, Venv, write_wheel
 from tests.support.releases import directory_site
 
@@ -40,7 +40,7 @@ def host(tmp_path_factory):
 def pack(wheelgate, python):
     target = ["--platform", "linux", "--python", "3.12", "--ref", "nightly", "--family", "gfx1151"]
     result = wheelgate("evidence", *target, "--out", "evidence.json", "--environment", python)
-    return result, Evidence.model_validate_json(Path("evidence.json").read_bytes())
+    return result, Evidence.from_json(Path("evidence.json").read_bytes())
 
 
 def put(path, text=""):

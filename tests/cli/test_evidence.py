@@ -6,8 +6,8 @@ import pytest
 
 from bot.sandbox.clients import pip_install
 from bot.wheels.evidence import Evidence
-from handlers.cli import evidence as command
 from handlers.cli.main import run
+from handlers.job import evidence as command
 from tests.support.junit import sample
 from tests.support.releases import directory_site
 
@@ -35,7 +35,7 @@ def pack(*junit, status=0):
     files = ["--install-report", "pip.json", "--out", "evidence.json", "--junit", *junit]
     assert run(["evidence", *TARGET, *files]) == status
     assert Path("output").read_text().startswith("evidence_artifact=wheelgate-evidence-linux-")
-    return Evidence.model_validate_json(Path("evidence.json").read_bytes())
+    return Evidence.from_json(Path("evidence.json").read_bytes())
 
 
 def test_what_real_pip_installed_has_the_hashes_of_the_manifest(tmp_path):

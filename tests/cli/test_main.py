@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from handlers.cli.main import COMMANDS
+from handlers.cli.commands import COMMANDS
 from tests.support.examples import ROOT
 
 
@@ -27,5 +27,5 @@ def test_h_is_short_for_help(wheelgate, command):
     result = wheelgate(*command.split(), "-h")
 
     assert result.status == 0
-    assert result.out.startswith(f"Usage: wheelgate {command}")
+    assert result.out.lower().startswith(f"usage: wheelgate {command}")
     assert result == wheelgate(*command.split(), "--help")

@@ -8,7 +8,7 @@ import pytest
 from bot.sandbox.wheels import make_sdist, make_wheel
 from bot.wheels.manifest import Manifest
 from handlers.cli.main import run
-from handlers.cli.progress import PrintedReport
+from handlers.job.progress import PrintedReport
 from tests.support.http_stub import serving
 from tests.support.policies import adding
 from tests.support.releases import NEW, PACKAGES, directory_site
@@ -38,7 +38,7 @@ def test_a_test_job_can_install_from_the_outputs(site):
     assert stage(site, "--commit", "abc123") == 0
 
     said = outputs(site)
-    manifest = Manifest.model_validate_json((site.scratch / "out/manifest.json").read_text())
+    manifest = Manifest.from_json((site.scratch / "out/manifest.json").read_text())
     assert (manifest.families, manifest.commit) == (("gfx110X", "gfx94X"), "abc123")
     assert manifest.is_inside(site.staging)
     assert said["manifest_artifact"].startswith("wheelgate-manifest-linux-3.12-release-2.14-")
@@ -67,7 +67,7 @@ def test_outside_a_job_the_missing_variable_is_named(site, monkeypatch, capsys):
 def test_axes_and_sources_reach_the_manifest_and_an_empty_commit_is_a_warning(site, capsys):
     sources = ["--source", f"acme/triton@{'A' * 40}", "--source", f"Acme/Triton@{'a' * 40}"]
     assert stage(site, "--axis", "cuda=126", *sources, "--commit", " ") == 0
-    manifest = Manifest.model_validate_json((site.scratch / "out/manifest.json").read_text())
+    manifest = Manifest.from_json((site.scratch / "out/manifest.json").read_text())
     assert (manifest.axes, manifest.sources) == ({"cuda": "126"}, {"acme/triton": "a" * 40})
     assert "cuda-126" in outputs(site)["manifest_artifact"]
     assert manifest.commit is None
@@ -104,10 +104,10 @@ def test_case_67_the_log_names_each_file_that_is_staged_or_left_out(site, capsys
     assert [x.split()[2] for x in left] == ["ext-1.0.tar.gz:", "libs.tar.gz:", "repaired/:"]
     digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
     assert uploaded == f"Uploaded {wheel.name}  2.0 MB  sha256:{digest}"
-    assert (last.split(" from")[0], said.err) == ("Staged 1 wheel. Install it", "")
+    assert (last.split(" from")[0], said.err) == ("Staged 1 wheel for Python 3.12. Install it", "")
 
     assert stage_dist(site, "--sdists") == 0
-    assert "Staged 1 wheel and 1 sdist." in capsys.readouterr().out
+    assert "Staged 1 wheel and 1 sdist for" in capsys.readouterr().out
     assert outputs(site)["ext_version"] == "1.0+cu128"
 
 

@@ -10,7 +10,7 @@ from bot.policy import model
 from bot.policy.automation import FollowUp, Retry
 from bot.policy.faults import INPUT_PLACEHOLDERS
 from bot.policy.pulls import Readiness
-from handlers.cli.main import COMMANDS
+from handlers.cli.commands import COMMANDS
 from tests.support.examples import ROOT, blocks, commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,7 +64,7 @@ def test_the_policy_references_examples_run(wheelgate, tmp_path, monkeypatch):
 def test_the_command_reference_has_every_flag(wheelgate, name):
     [row] = re.findall(rf"(?m)^\| `{name}\b[^`]*`", (ROOT / "docs/cli.md").read_text())
     flags = set(
-        re.findall(r"(?m)^  (--[\w-]+)", wheelgate(name, "--help").out.split("Options:")[1])
+        re.findall(r"(?m)^  (--[\w-]+)", wheelgate(name, "--help").out.lower().split("options:")[1])
     )
 
     assert set(re.findall(r"--[\w-]+", row)) == flags - {"--help"}

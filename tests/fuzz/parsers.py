@@ -18,7 +18,7 @@ from bot.errors import BadInput
 from bot.files import decode
 from bot.gate.facts import Artifact
 from bot.gate.judge import judge
-from bot.github.artifacts import parsed
+from bot.github.artifacts import parse_records
 from bot.github.joblist import saved_facts
 from bot.history import replay, report
 from bot.history.recorded import read_runs
@@ -101,7 +101,9 @@ def job_list(text):
 
 def _artifact(name):
     def read(text):
-        found = parsed(Artifact(id=9, name=name, created_at=runs.at(minute)), text.encode())
+        [found] = parse_records(
+            Artifact(id=9, name=name, created_at=runs.at(minute)), [("", text.encode())]
+        )
         assert Artifact.model_validate_json(found.model_dump_json()) == found
         others = [] if found.manifest else [runs.manifest()]
         judge(runs.terms(), runs.facts(runs.green(), [found, *others])).model_dump_json()
@@ -112,7 +114,7 @@ def _artifact(name):
 
 def pip_report(text):
     for each in parse_install_report(text, "report.json").installed:
-        each.model_dump_json()
+        each.to_json()
 
 
 def junit(text):
@@ -193,11 +195,11 @@ PARSERS = {
     "job_list": (job_list, [json.dumps(_JOBS, indent=1)]),
     "manifest": (
         _artifact("wheelgate-manifest"),
-        [runs.manifest().manifest.model_dump_json(indent=1)],
+        [runs.manifest().manifest.to_json()],
     ),
     "evidence": (
         _artifact("wheelgate-evidence"),
-        [runs.evidence("gfx94X").evidence.model_dump_json(indent=1)],
+        [runs.evidence("gfx94X").evidence.to_json()],
     ),
     "pip_report": (pip_report, [json.dumps({"install": [_PIP]}, indent=1)]),
     "junit": (junit, [_JUNIT]),

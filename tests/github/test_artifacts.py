@@ -9,7 +9,7 @@ from bot.github.artifacts import read_new
 from bot.sandbox import GitHub
 from tests.support.runs import manifest
 
-GOOD = manifest().manifest.model_dump_json()
+GOOD = manifest().manifest.to_json()
 
 
 async def read(content, *, expired=False):
@@ -20,15 +20,22 @@ async def read(content, *, expired=False):
         if expired:
             uploaded.expire()
         app = App(session, github.url, str(github.app_id), github.private_key)
-        [artifact] = await read_new(await app.repository("acme/wheels", shadow=True), run.id, ())
-        return artifact
+        return await read_new(await app.repository("acme/wheels", shadow=True), run.id, ())
 
 
 @pytest.mark.parametrize(
     "content", [{"out/manifest.json": GOOD}, GOOD.encode()], ids=["zip", "raw"]
 )
 async def test_a_manifest_is_read_zipped_or_as_it_is(content):
-    assert (await read(content)).manifest.model_dump_json() == GOOD
+    assert [each.manifest.to_json() for each in await read(content)] == [GOOD]
+
+
+async def test_an_artifact_may_hold_several_records():
+    pythons = ["3.11", "3.12", "3.13"]
+
+    found = await read({f"{x}.json": manifest(python=x).manifest.to_json() for x in pythons})
+
+    assert [each.manifest.python for each in found] == pythons
 
 
 @pytest.mark.parametrize(
@@ -36,18 +43,20 @@ async def test_a_manifest_is_read_zipped_or_as_it_is(content):
     [
         pytest.param({"m.json": " " * 64 * MIB}, "larger than the limit", id="bomb"),
         pytest.param(b" " * 5 * MIB, "larger than the limit", id="large"),
-        pytest.param({f"{n}.json": GOOD for n in range(2)}, "holds 2 files", id="two"),
+        pytest.param({f"{n}.json": GOOD for n in range(257)}, "holds 257 files", id="many"),
+        pytest.param({f"{n}.json": GOOD + " " * MIB for n in range(5)}, "larger", id="in sum"),
+        pytest.param({"m.json": GOOD, "notes.txt": "hello"}, "in 'notes.txt'", id="mixed"),
         pytest.param(b"PK\x03\x04 cut short", "not a valid zip", id="torn"),
         pytest.param({"m.json": "{"}, "Invalid JSON", id="json"),
-        pytest.param({"m.json": GOOD.replace('ion":1', 'ion":2')}, "schema_version", id="newer"),
+        pytest.param({"m.json": GOOD.replace('ion": 1', 'ion": 2')}, "schema_version", id="newer"),
     ],
 )
 async def test_an_unreadable_artifact_names_the_cause(content, words):
-    artifact = await read(content)
+    [artifact] = await read(content)
 
     assert artifact.manifest is None
     assert words in artifact.error
 
 
 async def test_an_expired_artifact_is_unreadable():
-    assert "expired" in (await read({"m.json": GOOD}, expired=True)).error
+    assert "expired" in (await read({"m.json": GOOD}, expired=True))[0].error

@@ -33,7 +33,7 @@ def test_one_promotion_covers_an_index_for_each_value(site):
     assert [link.sha256 for link in links] == [each.files[0].sha256 for each in manifests]
     assert find_receipts(site.destination, links[0].name) == [receipt]
 
-    site.release.delete(pages.keys(folders[1]))
+    site.release.delete(pages.store.page_keys(folders[1]))
     assert [each.code for each in audit(site.destination)] == ["missing_link"]
     repair_pages(site.destination, receipt.files[1:2], {})
     assert (pages.links(folders[1]), audit(site.destination)) == (links[1:2], [])

@@ -6,7 +6,7 @@ import pytest
 
 from bot.history.replay import PassedCell
 from bot.history.report import passed_lines
-from bot.index.forecast import forecast
+from bot.index.forecast import PolicyOutlook
 from bot.policy.load import load_policy
 from bot.releases import install
 from bot.sandbox.wheels import make_wheel
@@ -40,7 +40,7 @@ def test_stage_tells_of_axes_that_will_keep_a_build_back(local, axes, told):
     wheels = [store.wheel(name, store.stat(name))]
     build = WheelSet("ext", ["sm90"], Environment.of("linux", "3.12", wheels), wheels)
 
-    said = " ".join(forecast(build, manifest, policy))
+    said = " ".join(PolicyOutlook(policy).warnings(build, manifest))
 
     assert (told in said, bool(said)) == (True, bool(told)), said
 

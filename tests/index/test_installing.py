@@ -12,7 +12,8 @@ from uv import find_uv_bin
 
 from bot.gate.terms import Terms
 from bot.index.audit import audit
-from bot.index.pages import Pages
+from bot.index.forecast import PolicyOutlook
+from bot.index.staging import write_page
 from bot.policy.load import load_policy
 from bot.releases import install
 from bot.sandbox.clients import isolated_environment
@@ -93,7 +94,7 @@ def test_case_66_the_command_takes_the_build_and_no_decoy(tmp_path, tool, stage)
     with serving_folder(tmp_path) as url, serving_folder(tmp_path, absent=403) as bucket:
         terms = terms_of(site, f"{bucket}release/", f'pins_from = ["{url}pins/"]')
         urls = {"url": f"{bucket}staging/", "dependency_index": f"{url}release/"}
-        manifest = torch_build(site, **urls, policy=terms.policy)
+        manifest = torch_build(site, **urls, outlook=PolicyOutlook(terms.policy))
         if stage == "released":
             [it] = install.of_release(released(site, manifest), terms, "gfx94X")
         else:
@@ -172,6 +173,6 @@ def test_case_60_a_rebuild_dates_the_links_of_an_earlier_wheelgate(local):
     released(local, local.one())
     [link] = local.links("ext")
     assert link.upload_time == "2026-08-21T00:00:00Z"
-    Pages(local.release).overwrite("ext/", [link.undated])
+    write_page(local.release, "ext/", [link.undated])
     assert audit(local.destination, rebuild=True) == []
     assert local.links("ext") == [link]

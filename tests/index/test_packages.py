@@ -2,6 +2,7 @@
 
 import tarfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,7 @@ from bot.index.yanks import set_yanked
 from bot.sandbox.wheels import make_sdist, make_wheel
 from bot.store.urls import open_store
 from bot.wheels.contents import Contents
-from bot.wheels.evidence import Evidence, Installed
+from bot.wheels.evidence import Installed
 from tests.support.http_stub import serving
 from tests.support.releases import NOW, Heard
 
@@ -176,7 +177,7 @@ def test_of_sdists_beside_wheels_one_ships_and_none_counts_as_tested(local):
         Installed(project="my-ext", version="1.0", filename=file.name, url="", sha256=file.sha256)
         for file in linux.files
     ]
-    proven = installed_files(Evidence.model_construct(installed=installed), linux)
+    proven = installed_files(SimpleNamespace(installed=installed), linux)
     assert [name[-4:] for name in proven] == [".whl"]
     receipt = local.promote(windows, linux, contents=Contents())
     assert "with other contents, which ships" in receipt.warnings[0]

@@ -1,6 +1,7 @@
 """A long page on S3, whose twin is read only if it differs."""
 
 from bot.index.pages import Pages
+from bot.index.staging import write_page
 from bot.wheels.pages import Link, render_page
 
 OLD = [Link(f"https://127.0.0.1/a-1.{number}-py3-none-any.whl") for number in range(1000)]
@@ -8,7 +9,7 @@ OLD = [Link(f"https://127.0.0.1/a-1.{number}-py3-none-any.whl") for number in ra
 
 def test_a_link_that_only_the_twin_of_a_long_page_has_is_kept(s3):
     pages, theirs, ours = Pages(s3.release), Link("/a-2.tar.gz"), Link("/a-3.tar.gz")
-    pages.overwrite("a/", OLD)
+    write_page(pages.store, "a/", OLD)
     assert pages.links("a/") == OLD
     s3.release.put("a/", render_page("a", [*OLD, theirs]).encode())
 

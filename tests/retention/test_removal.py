@@ -14,9 +14,9 @@ from bot.errors import Refused, Unavailable
 from bot.index import catalog
 from bot.index.audit import audit
 from bot.index.ledger import read_receipt, receipt_key
-from bot.index.pages import Pages
 from bot.index.records import publication_of
 from bot.index.repair import repair_pages
+from bot.index.staging import write_page
 from bot.index.yanks import check_yank, set_yanked
 from bot.retention.removal import remove
 from bot.store.directory import DirectoryStore
@@ -235,7 +235,7 @@ def test_no_repair_links_a_removed_file_and_a_rebuild_drops_a_stale_link(local):
     assert (stored(local), listed(local)) == (["ext 1", "ext 2"], ["ext 2"])
 
     expire(local, 99)
-    Pages(local.release).overwrite("ext/", stale)
+    write_page(local.release, "ext/", stale)
 
     assert [(x.code, x.repaired) for x in audit(local.destination, rebuild=True)] == [
         ("removed_link", True)

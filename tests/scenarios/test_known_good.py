@@ -7,6 +7,7 @@ from uv import find_uv_bin
 
 from bot.errors import BadInput
 from bot.index.pages import Pages
+from bot.index.staging import write_page
 from bot.known_good.audit import audit
 from bot.known_good.newest import installs, newest_offers
 from bot.releases import approval, holds
@@ -272,9 +273,9 @@ async def test_audit_finds_each_fault_and_rebuild_falls_back_to_the_sound_build(
     staged.put(new.cell.manifest.files[0].name, b"other bytes")
     open_store(old.cell.manifest.location).delete([links(world, "gfx1151")[0].name + ".metadata"])
     pages = Pages(site(world).store)
-    pages.overwrite("gfx1151/torchaudio/", links(world, "gfx1151", "torchaudio")[1:])
+    write_page(pages.store, "gfx1151/torchaudio/", links(world, "gfx1151", "torchaudio")[1:])
     stray = Link("amd_torch_device_gfx942-1-py3-none-any.whl")
-    pages.overwrite("gfx1151/amd-torch-device-gfx942/", [stray])
+    write_page(pages.store, "gfx1151/amd-torch-device-gfx942/", [stray])
 
     assert {each.code for each in audit(site(world))} == {
         "changed_file",

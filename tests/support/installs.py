@@ -15,7 +15,7 @@ from uv import find_uv_bin
 from bot.sandbox.clients import isolated_environment
 from bot.wheels.digest import wheel_digest
 from bot.wheels.metadata import project_of
-from handlers.cli.distributions import read_environment
+from handlers.job.distributions import read_environment
 
 EVERY_KIND = {
     "host/__init__.py": "kernels = 1\n",

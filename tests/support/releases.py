@@ -88,7 +88,9 @@ class Site:
             "ref": "release/2.14",
             "families": ["gfx110X"],
         }
-        return stage(dist, self.staging, **defaults | options)
+        options = defaults | options
+        [manifest] = stage(dist, self.staging, pythons=[options.pop("python")], **options)
+        return manifest
 
     def staged(self, version=NEW, **options):
         cell = {k: v for k, v in options.items() if k in ("platform", "python", "families")}

@@ -71,7 +71,7 @@ def manifest(minute=5, **changes):
         ref=REF,
         families=("gfx94X", "gfx1151", "gfx906"),
         location="s3://wheels/staging/acme/wheels/7/attempt-1/cell/",
-        files=[StagedFile(name=WHEEL, size=1, sha256="a" * 64, etag="e")],
+        files=(StagedFile(name=WHEEL, size=1, sha256="a" * 64, etag="e"),),
     ).replace(**changes)
     return Artifact(
         id=next(_ids), name="wheelgate-manifest", created_at=at(minute), manifest=content

@@ -1,5 +1,4 @@
 import pytest
-from pydantic import ValidationError
 
 from bot.wheels.manifest import Manifest, StagedFile
 
@@ -13,7 +12,7 @@ MANIFEST = {
     "ref": "nightly",
     "families": ["gfx1151"],
     "location": "s3://b/staging/acme/wheels/47/a/",
-    "files": [FILE],
+    "files": [StagedFile(**FILE)],
 }
 
 
@@ -33,13 +32,13 @@ MANIFEST = {
 )
 def test_a_hostile_file_is_refused(change):
     StagedFile(**FILE)
-    with pytest.raises(ValidationError):
+    with pytest.raises(ValueError, match=r"\w"):
         StagedFile(**FILE | change)
 
 
-@pytest.mark.parametrize("change", [{"families": [".."]}, {"files": [FILE, FILE]}])
+@pytest.mark.parametrize("change", [{"families": [".."]}, {"files": [StagedFile(**FILE)] * 2}])
 def test_a_hostile_manifest_is_refused(change):
-    with pytest.raises(ValidationError):
+    with pytest.raises(ValueError, match=r"\w"):
         Manifest(**MANIFEST | change)
 
 

@@ -11,13 +11,14 @@ from packaging.utils import canonicalize_name
 from bot.builds.model import Build
 from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict
-from bot.policy.automation import FollowUp, Weekday, version_placeholder
+from bot.policy.automation import FollowUp, Weekday
 from bot.policy.cell import Cell
 from bot.policy.faults import RECEIPT
 from bot.policy.patterns import fill, matches_any, placeholders
 from bot.policy.refs import source_of
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord, Receipt
+from bot.words import version_placeholder
 
 # What a manifest says was written by a build, and goes into another workflow's inputs.
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")

@@ -82,7 +82,7 @@ def removal_faults(
     pages, names = Pages(open_store(destination.home)), _names_by_folder(gone)
 
     def listed(folder: str) -> set[str]:
-        copies = (links_of(pages.store.read(key)) for key in pages.keys(folder))
+        copies = (links_of(pages.store.read(key)) for key in pages.store.page_keys(folder))
         return {link.name for page in copies for link in page} & names[folder]
 
     folders = sorted(names) if destination.pages else []

@@ -7,7 +7,6 @@ from bot.builds.model import Build, BuildRequest, Dispatch
 from bot.builds.policies import InForce
 from bot.errors import BadInput
 from bot.github import git
-from bot.policy.automation import version_placeholder
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill, placeholders
@@ -16,6 +15,7 @@ from bot.releases.model import Promotion
 from bot.wheels.manifest import Manifest
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord, Receipt
+from bot.words import version_placeholder
 from bot.work.context import Context
 
 

@@ -6,8 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-import typer
-
 from bot import words
 from bot.index.staging import StageReport
 from bot.markdown import plain
@@ -68,15 +66,15 @@ class PrintedReport(StageReport):
         if self._terminal:
             self._draw(f"Uploading [{'#' * int(share * _BAR):<{_BAR}}] {text}")
         else:
-            typer.echo(f"Uploading: {text}")
+            print(f"Uploading: {text}")
 
     def _draw(self, text: str) -> None:
         text = text[: shutil.get_terminal_size().columns - 1]
         if text or self._width:
-            typer.echo(f"\r{' ' * self._width}\r{text}", nl=False, err=True)
+            print(f"\r{' ' * self._width}\r{text}", end="", file=sys.stderr, flush=True)
         self._width = len(text)
 
     def _line(self, text: str, *, err: bool = False) -> None:
         with self._lock:
             self._draw("")
-            typer.echo(text, err=err)
+            print(text, file=sys.stderr if err else sys.stdout)

@@ -34,7 +34,7 @@ from bot.wheels.digest import (
 from bot.wheels.evidence import Installed
 from bot.wheels.install_report import MAX_INSTALLED, Installation
 from bot.words import some
-from handlers.cli.interpreter import Interpreter, ask_interpreter
+from handlers.job.interpreter import Interpreter, ask_interpreter
 
 MAX_RECORD = 64 * MIB
 

@@ -30,7 +30,7 @@ def earlier_call(out: Path, labels: Mapping[str, object]) -> EarlierCall | None:
     if (written := _modified(out)) is None:
         return None
     try:
-        earlier = Evidence.model_validate_json(read_text(out, MAX_BYTES))
+        earlier = Evidence.from_json(read_text(out, MAX_BYTES))
     except (BadInput, ValueError):
         return None
     if any(getattr(earlier, key) != value for key, value in labels.items()):

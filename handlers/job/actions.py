@@ -1,26 +1,56 @@
-"""What the commands that run inside a GitHub Actions job share."""
+"""What GitHub Actions tells a job, and what a job leaves for later steps."""
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypedDict
 
 from bot.errors import BadInput
 
+RECORDS = "WHEELGATE_RECORDS"
+"""The variable in which the Action names the folder of this job's records."""
+
 
 class JobEnvironment(TypedDict):
     repository: str
     run_id: int
     run_attempt: int
+    check_run_id: int | None
+    runner: str | None
 
 
 def current_job() -> JobEnvironment:
+    """Read the run and the job from the environment. Only the run must be there."""
+    check_run = os.environ.get("WHEELGATE_CHECK_RUN_ID", "")
     return JobEnvironment(
         repository=_variable("GITHUB_REPOSITORY", r"[\w.-]+/[\w.-]+", "owner/name"),
         run_id=int(_variable("GITHUB_RUN_ID", r"[0-9]{1,18}", "a number")),
         run_attempt=int(_variable("GITHUB_RUN_ATTEMPT", r"[0-9]{1,9}", "a number")),
+        check_run_id=int(check_run) if re.fullmatch(r"[1-9][0-9]{0,17}", check_run) else None,
+        runner=os.environ.get("RUNNER_NAME", "")[:200].encode(errors="replace").decode() or None,
     )
+
+
+class RecordPlace:
+    """Where a command writes: to one file, or to a folder that gets a file for each record."""
+
+    def __init__(self, given: str | None, flag: str) -> None:
+        if not (place := given or os.environ.get(RECORDS)):
+            raise BadInput(
+                f"Give {flag}, or install wheelgate with its Action, which sets a folder."
+            )
+        self.path = Path(place)
+        self.is_folder = not given or place.endswith(("/", os.sep)) or os.path.isdir(place)  # noqa: PTH112
+
+    def file(self, name: str) -> Path:
+        """The file for the record of this name."""
+        return self.path / f"{name}.json" if self.is_folder else self.path
+
+
+def warn(message: str) -> None:
+    print(f"wheelgate: {message}", file=sys.stderr)
 
 
 def parse_axes(assignments: Iterable[str]) -> dict[str, str]:
@@ -38,7 +68,7 @@ def parse_axes(assignments: Iterable[str]) -> dict[str, str]:
 def write_file(path: Path, text: str, mode: str = "w") -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode, encoding="utf-8", newline="\n") as file:
+        with path.open(mode, encoding="utf-8", errors="replace", newline="\n") as file:
             file.write(text)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None

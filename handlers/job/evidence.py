@@ -5,11 +5,10 @@ import os
 import tempfile
 import time
 import uuid
+from argparse import ArgumentParser
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
-
-import typer
+from typing import Any
 
 from bot.errors import BadInput
 from bot.files import MIB, read_text
@@ -19,9 +18,9 @@ from bot.wheels.junit import parse_junit
 from bot.wheels.manifest import label
 from bot.wheels.tries import MAX_FAILURES, MergedResults, ParsedReport, TextStore, merge_tries
 from bot.words import count
-from handlers.cli.distributions import read_environment
-from handlers.cli.earlier_evidence import EarlierCall, earlier_call
-from handlers.cli.job import current_job, parse_axes, set_outputs, write_file
+from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, warn, write_file
+from handlers.job.distributions import read_environment
+from handlers.job.earlier_evidence import EarlierCall, earlier_call
 
 MAX_INSTALL_REPORT = 64 * MIB
 MAX_JUNIT_BYTES = 512 * MIB
@@ -29,40 +28,59 @@ MAX_JUNIT_FILES = 5000
 NAMED_MODULES = 3
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--platform", required=True, help="The cell's platform, such as linux.")
+    add("--python", required=True, help="The cell's Python, such as 3.12.")
+    add("--ref", required=True, help="The ref that was built.")
+    add("--family", required=True, help="The family that this job tested.")
+    add(
+        "--axis",
+        action="append",
+        metavar="NAME=VALUE",
+        help="A value of this cell or leg, such as shard=2. May be repeated.",
+    )
+    add("--out", help="The evidence's file, or a folder/. By default the Action's folder.")
+    add(
+        "--install-report",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="The file from pip install --report. May be repeated.",
+    )
+    add(
+        "--environment",
+        metavar="PYTHON",
+        help="In place of a report: the interpreter that ran the tests. Its files are hashed.",
+    )
+    add(
+        "--junit",
+        action="append",
+        metavar="GLOB",
+        help="JUnit files that must hold tests. May be repeated.",
+    )
+    add(
+        "--optional-junit",
+        action="append",
+        metavar="GLOB",
+        help="The same for files that may be absent or hold no test, as of retries.",
+    )
+    add("more", nargs="*", default=[], metavar="GLOB", help="More JUnit files.")
+
+
 def evidence(
-    platform: Annotated[str, typer.Option(help="The cell's platform, such as linux.")],
-    python: Annotated[str, typer.Option(help="The cell's Python, such as 3.12.")],
-    ref: Annotated[str, typer.Option(help="The PyTorch ref that was built.")],
-    family: Annotated[str, typer.Option(help="The family that this job tested.")],
-    out: Annotated[Path, typer.Option(help="Where to write the evidence.")],
-    install_report: Annotated[
-        list[Path] | None,
-        typer.Option(help="The file from pip install --report. It can be repeated."),
-    ] = None,
-    environment: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PYTHON",
-            help="In place of a report: the interpreter that ran the tests. Its files are hashed.",
-        ),
-    ] = None,
-    axis: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=VALUE", help="A value of this leg, such as shard=2. It can be repeated."
-        ),
-    ] = None,
-    junit: Annotated[
-        list[str] | None,
-        typer.Option(help="JUnit files that must hold tests, as a glob. It can be repeated."),
-    ] = None,
-    optional_junit: Annotated[
-        list[str] | None,
-        typer.Option(help="The same for files that may be absent or hold no test, as of retries."),
-    ] = None,
-    more: Annotated[
-        list[str] | None, typer.Argument(metavar="[GLOB]...", help="More JUnit files.")
-    ] = None,
+    *,
+    platform: str,
+    python: str,
+    ref: str,
+    family: str,
+    axis: list[str] | None,
+    out: str | None,
+    install_report: list[Path] | None,
+    environment: str | None,
+    junit: list[str] | None,
+    optional_junit: list[str] | None,
+    more: list[str],
 ) -> None:
     """In a test job: pack what was installed and how the tests went.
 
@@ -77,18 +95,21 @@ def evidence(
             f"installed. {'Both are' if install_report else 'Neither is'} given."
         )
     job, axes = current_job(), parse_axes(axis or [])
-    required = [*(junit or []), *(more or [])]
-    _warn_of_expanded_glob(optional_junit or [], more or [])
+    leg = label(platform, python, ref, family, *map("=".join, axes.items()))
+    file = RecordPlace(out, "--out").file(f"{ARTIFACT_PREFIX}-{leg}")
+    required = [*(junit or []), *more]
+    _warn_of_expanded_glob(optional_junit or [], more)
     faults: list[BadInput] = []
     try:
         found = [_installation(path) for path in install_report or ()]
-        found += [] if environment is None else [read_environment(environment, _warn)]
+        found += [] if environment is None else [read_environment(environment, warn)]
     except BadInput as error:
         # What an unreadable report installed is unknown, so the others prove nothing.
         faults, found = [error], []
-    labels = {"platform": platform, "python": python, "ref": ref, "family": family, "axes": axes}
-    if earlier := earlier_call(out, {**job, **labels}):
-        _warn(f"this job has written {out} before, so the reports of that call count too.")
+    labels: dict[str, Any] = {"platform": platform, "python": python, "ref": ref, "family": family}
+    labels["axes"] = axes
+    if earlier := earlier_call(file, {**job, **labels}):
+        warn(f"this job has written {file} before, so the reports of that call count too.")
     earlier = earlier or EarlierCall()
     files, missing = _find_reports(
         [*required, *earlier.missing], optional_junit or [], earlier.files
@@ -107,25 +128,20 @@ def evidence(
         skipped_modules=len(results.skipped_modules),
         skipped_module_names=tuple(results.skipped_modules[:NAMED_MODULES]),
     )
-    write_file(out, packed.model_dump_json(indent=2) + "\n")
-    leg = label(platform, python, ref, family, *map("=".join, axes.items()))
+    write_file(file, packed.to_json())
     set_outputs({"evidence_artifact": f"{ARTIFACT_PREFIX}-{leg}-{job['run_attempt']}"})
     for report in packed.reports:
         if report.lacks_cases:
-            _warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
+            warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
     if faults:
         raise faults[0]
     reports, flaky = packed.reports, f", {packed.flaky_tests} flaky" if packed.flaky_tests else ""
-    typer.echo(
-        f"Wrote {out}: {count(len(packed.installed), 'package')}, "
+    print(
+        f"Wrote {file}: {count(len(packed.installed), 'package')}, "
         f"{count(sum(r.tests for r in reports), 'test')}, "
         f"{sum(r.failed for r in reports)} failed, {sum(r.skipped for r in reports)} skipped"
         f"{flaky}."
     )
-
-
-def _warn(message: str) -> None:
-    typer.echo(f"wheelgate: {message}", err=True)
 
 
 def _warn_of_expanded_glob(optional: list[str], more: list[str]) -> None:
@@ -133,7 +149,7 @@ def _warn_of_expanded_glob(optional: list[str], more: list[str]) -> None:
     files = filter(os.path.isfile, set(optional).difference(more))
     folders = {Path(name).parent for name in files}
     if name := next((name for name in more if Path(name).parent in folders), None):
-        _warn(
+        warn(
             f"{_short(name)} follows no flag, so it counts as --junit. If it is from a glob of "
             "--optional-junit, put that glob in quotes."
         )
@@ -141,7 +157,7 @@ def _warn_of_expanded_glob(optional: list[str], more: list[str]) -> None:
 
 def _installation(path: Path) -> Installation:
     if not os.path.exists(path):  # noqa: PTH110
-        _warn(f"{path} does not exist, so no install is on record.")
+        warn(f"{path} does not exist, so no install is on record.")
         return Installation()
     return parse_install_report(read_text(path, MAX_INSTALL_REPORT), str(path))
 
@@ -182,7 +198,7 @@ def _find_reports(
     matches = [(_matching(each), False, each) for each in dict.fromkeys(required)]
     missing = [_short(pattern) for paths, _, pattern in matches if not paths]
     for pattern in missing:
-        _warn(f"no JUnit file matches {pattern}.")
+        warn(f"no JUnit file matches {pattern}.")
     matches += [(_matching(each), True, each) for each in optional]
     found: dict[Path, tuple[Path, bool]] = {}
     for paths, is_optional, _ in sorted(matches, key=lambda each: len(each[0])):

@@ -1,0 +1,49 @@
+"""The base of the job client's formats: dataclasses that need no compiled package.
+
+The server validates them with pydantic, which reads the annotations and calls `__post_init__`.
+"""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+T = TypeVar("T")
+P = TypeVar("P", bound="Plain")
+
+
+class _FailFast:
+    """Tells pydantic to stop at a collection's first bad entry, without importing it."""
+
+    def __get_pydantic_core_schema__(self, source: object, handler: Callable[..., Any]) -> Any:
+        return {**handler(source), "fail_fast": True}
+
+
+Many = Annotated[tuple[T, ...], _FailFast()]
+ByName = Annotated[dict[str, T], _FailFast()]
+"""For what others write. Validation ends at the first bad entry, since errors take much memory."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plain:
+    """An immutable value that is written as JSON."""
+
+    def replace(self: P, **changes: Any) -> P:
+        """Return a copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def to_json(self) -> str:
+        return json.dumps(self, default=vars, indent=2, ensure_ascii=False) + "\n"
+
+    @classmethod
+    def from_json(cls: type[P], text: str) -> P:
+        """Read JSON in a job, ignoring unknown fields. Raises ValueError if it does not fit."""
+        import dacite  # Few jobs read anything back.
+
+        try:
+            return dacite.from_dict(cls, json.loads(text), dacite.Config(cast=[tuple]))
+        except dacite.DaciteFieldError as error:
+            # Its own message quotes the value, which may be a URL with a password.
+            raise ValueError(f"{error.field_path} is missing or of the wrong type") from None
+        except (TypeError, RecursionError):
+            raise ValueError("it has another shape") from None

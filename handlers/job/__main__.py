@@ -1,0 +1,3 @@
+from handlers.job.main import main
+
+main()

@@ -1,0 +1,71 @@
+"""The job client's entry point. The full `wheelgate` command hands these commands to it."""
+
+import argparse
+import gc
+import io
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from bot.errors import BadInput, Refused, WheelgateError
+
+# name: summary. The module of that name has `add_arguments`, and a function of that name, whose
+# docstring is its help. It gets the arguments as keywords, and may return an exit status.
+COMMANDS = {
+    "stage": "In a build job: upload the wheels and write their manifest.",
+    "evidence": "In a test job: pack what was installed and how the tests went.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message[:1].upper()}{message[1:300]}. See {self.prog} --help.")
+
+
+def run(arguments: Sequence[str], **extras: Any) -> int:
+    """Run one command line and return its exit status. `extras` go to the command as they are."""
+    try:
+        return _run(arguments, extras)
+    except WheelgateError as error:
+        return report(error)
+    except SystemExit as stop:  # argparse has printed the help.
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(arguments: Sequence[str], extras: dict[str, Any]) -> int:
+    name, *rest = arguments or ["--help"]
+    if name in ("-h", "--help"):
+        print("Usage: wheelgate COMMAND ...\n\nThe job client of wheelgate.\n\nCommands:")
+        print(*(f"  {each:10}{summary}" for each, summary in COMMANDS.items()), sep="\n")
+        return 0
+    if name not in COMMANDS:
+        raise BadInput(
+            f"This is the job client, which has only {', '.join(COMMANDS)}. "
+            f"For {name[:40]!r}, install the whole wheelgate package."
+        )
+    module = import_module(f"handlers.job.{name}")
+    command = getattr(module, name)
+    parser = _Parser(f"wheelgate {name}", description=command.__doc__, allow_abbrev=False)
+    module.add_arguments(parser)
+    return int(command(**vars(parser.parse_intermixed_args(rest)), **extras) or 0)
+
+
+def report(error: WheelgateError) -> int:
+    """Print an error as one line, and return the exit status of its kind."""
+    print(f"wheelgate: {error}", file=sys.stderr)
+    return 1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3
+
+
+def main(run: Callable[[list[str]], int] = run) -> None:
+    """Run this process's command line, and exit with its status."""
+    # By default the collector would walk what the imports made, again and again.
+    gc.set_threshold(20_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A job's log is a pipe, and on Windows its encoding lacks most characters.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    status = run(sys.argv[1:])
+    gc.freeze()  # Or it would walk all that several times more on the way out.
+    sys.exit(status)

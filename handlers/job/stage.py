@@ -1,0 +1,160 @@
+"""wheelgate stage"""
+
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from bot import words
+from bot.errors import BadInput
+from bot.index import staging
+from bot.index.outlook import Outlook
+from bot.wheels.manifest import ARTIFACT_PREFIX, SOURCE, Manifest
+from bot.wheels.metadata import parse_name
+from bot.wheels.sdists import is_sdist
+from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
+from handlers.job.progress import PrintedReport
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dist", type=Path, metavar="DIST", help="The directory that holds the wheels.")
+    add("--to", required=True, help="The channel's staging store: s3:// or file://.")
+    add("--platform", required=True, help="The cell's platform, such as linux.")
+    add(
+        "--python", help="The cells' Pythons, as 3.12 or \"3.12;3.13\". By default the wheels' own."
+    )
+    add("--ref", required=True, help="The ref that was built.")
+    add("--families", required=True, help='The families that were built, as "A;B".')
+    add("--manifest", help="The manifest's file, or a folder/. By default the Action's folder.")
+    add("--commit", help="The commit that was built.")
+    add("--url", help="Where test jobs can read the store.")
+    add("--dependency-index", help="An index with the packages that the wheels require.")
+    add(
+        "--axis",
+        action="append",
+        metavar="NAME=VALUE",
+        help="An axis of the channel's matrix. May be repeated.",
+    )
+    add(
+        "--source",
+        action="append",
+        metavar="OWNER/NAME@SHA",
+        help="A further commit that was built. May be repeated.",
+    )
+    add("--sdists", action="store_true", help="Stage source distributions too.")
+    add(
+        "--policy",
+        type=Path,
+        metavar="FILE",
+        help="The policy, to learn now if the build would wait. It needs the whole package.",
+    )
+
+
+def _cannot_read_policy(path: Path) -> Outlook:
+    raise BadInput(
+        f"The job client cannot read {path}. For its warnings, install the whole wheelgate "
+        "package. The server makes the same checks before the release."
+    )
+
+
+def stage(
+    *,
+    dist: Path,
+    to: str,
+    platform: str,
+    python: str | None,
+    ref: str,
+    families: str,
+    manifest: str | None,
+    commit: str | None,
+    url: str | None,
+    dependency_index: str | None,
+    axis: list[str] | None,
+    source: list[str] | None,
+    sdists: bool,
+    policy: Path | None,
+    read_policy: Callable[[Path], Outlook] = _cannot_read_policy,
+) -> None:
+    """In a build job: upload the wheels with an index, and write a manifest for each Python.
+
+    It reads GITHUB_REPOSITORY, GITHUB_RUN_ID and GITHUB_RUN_ATTEMPT. It puts index_url,
+    manifest_artifact and each PROJECT_version in GITHUB_OUTPUT. Upload the manifests with the
+    Action's upload step, or as an artifact named by manifest_artifact.
+    """
+    job, axes, sources = current_job(), parse_axes(axis or ()), _parse_sources(source or ())
+    if own := sorted(axes.keys() & {"platform", "python", "ref", "family"}):
+        raise BadInput(f"--axis cannot give {own[0]}, which has a flag of its own.")
+    pythons, place = words.split_names(python or ""), RecordPlace(manifest, "--manifest")
+    if python is not None and not pythons:
+        raise BadInput("--python is empty. Check the step that sets it.")
+    if len(pythons) != 1 and not place.is_folder:
+        raise BadInput(
+            f"Each Python gets a manifest, and {place.path} holds only one. Name one with "
+            "--python, or give --manifest a folder, as in records/."
+        )
+    with closing(PrintedReport()) as report:
+        if commit is not None and not commit.strip():
+            report.warn(
+                "--commit is empty, so the receipt names no commit. Check the step that sets it."
+            )
+        outlook = None
+        try:
+            outlook = read_policy(policy) if policy else None
+        except BadInput as error:  # It serves only warnings, so it must not cost the build.
+            report.warn(f"--policy is not used. {error}")
+        manifests = staging.stage(
+            dist,
+            to,
+            **job,
+            platform=platform,
+            pythons=pythons,
+            ref=ref,
+            axes=axes,
+            families=words.split_names(families),
+            commit=(commit or "").strip() or None,
+            sources=sources,
+            url=url or None,
+            dependency_index=dependency_index or None,
+            sdists=sdists,
+            outlook=outlook,
+            report=report,
+        )
+    for each in manifests:
+        write_file(place.file(f"{ARTIFACT_PREFIX}-{each.build_label}"), each.to_json())
+    set_outputs(_outputs(manifests))
+    print(_summary(manifests))
+
+
+def _outputs(manifests: Sequence[Manifest]) -> dict[str, str]:
+    first = manifests[0]
+    names = filter(None, (parse_name(file.name) for each in manifests for file in each.testable))
+    return {
+        "index_url": str(first.index_url),
+        "manifest_artifact": f"{ARTIFACT_PREFIX}-{first.build_label}-{first.run_attempt}",
+        **{words.version_placeholder(name.project): str(name.version) for name in names},
+    }
+
+
+def _summary(manifests: Sequence[Manifest]) -> str:
+    names = {file.name for each in manifests for file in each.files}
+    kinds = ["sdist" if is_sdist(name) else "wheel" for name in names]
+    counts = (words.count(kinds.count(kind), kind) for kind in ("wheel", "sdist") if kind in kinds)
+    pythons = ", ".join(each.python for each in manifests)
+    them = "it" if len(kinds) == 1 else "them"
+    return (
+        f"Staged {' and '.join(counts)} for Python {pythons}. "
+        f"Install {them} from {manifests[0].index_url}"
+    )
+
+
+def _parse_sources(given: Iterable[str]) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for text in given:
+        repository, _, sha = text.strip().partition("@")
+        if not SOURCE.fullmatch(f"{repository}@{sha.lower()}"):
+            raise BadInput(f"--source takes OWNER/NAME@SHA with a full SHA, not {text[:120]!r}.")
+        repository = next((x for x in sources if x.lower() == repository.lower()), repository)
+        if sources.setdefault(repository, sha.lower()) != sha.lower():
+            raise BadInput(f"--source gives {repository} two commits. Give one.")
+    return sources
