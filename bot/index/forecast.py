@@ -14,7 +14,7 @@ class PolicyOutlook(Outlook):
     """Says why a build would wait or be refused, by the policy and the indexes that it names."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._indexes = policy, OtherIndexes(use_proxy=True)
+        self._policy, self._indexes = policy, OtherIndexes()
 
     def warnings(self, build: WheelSet, manifest: Manifest) -> Iterator[str]:
         if not (places := list(_places(self._policy, manifest))):
