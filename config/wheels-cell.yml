@@ -118,6 +118,8 @@ jobs:
         with:
           role-to-assume: ${{ inputs.channel != 'pulls' && vars.WHEELGATE_BUILD_ROLE || vars.WHEELGATE_PULLS_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
+          # Git Bash would rewrite a secret key that starts with "/" as a path.
+          special-characters-workaround: ${{ runner.os == 'Windows' }}
       - name: Stage wheels
         id: stage
         env:

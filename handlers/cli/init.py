@@ -24,6 +24,7 @@ from handlers.cli.starter import (
     IAM,
     INSTALLERS,
     PLATFORMS,
+    Region,
     Starter,
     starter_files,
 )
@@ -39,6 +40,9 @@ def init(
     ),
     families: Annotated[str, typer.Option(metavar='"A;B"', help="The GPU targets.")] = "sm80;sm90",
     bucket: Annotated[str, typer.Option(help="The S3 bucket's name.")] = "example-wheels",
+    region: Annotated[
+        str | None, typer.Option(help="The bucket's AWS region, such as eu-north-1.")
+    ] = None,
     url: Annotated[
         str | None, typer.Option(help="Where the bucket is served. Default: its address on AWS.")
     ] = None,
@@ -109,6 +113,7 @@ def init(
         raise BadInput(f"--account takes the 12 digits of an AWS account, not {account[:80]!r}.")
     branch = check_ref(branch or checkout.origin_branch(directory) or "main")
     bucket, axes = _bucket(bucket), _axes(axis or [])
+    location = Region() if region is None else _region(region)
     platforms = _distinct(_one_of("platform", each, PLATFORMS) for each in platforms or ["linux"])
     starter = Starter(
         package=_package(package),
@@ -116,7 +121,8 @@ def init(
         branch=branch,
         account=account or EXAMPLE_ACCOUNT,
         bucket=bucket,
-        url=_url(url, bucket),
+        region=location,
+        url=_url(url, bucket, location),
         families=_families(families),
         platforms=platforms,
         python=_distinct(map(check_python, python or ["3.12"])),
@@ -141,6 +147,11 @@ def init(
         if not given:
             kind = "repository" if name == EXAMPLE_REPOSITORY else "AWS account"
             typer.echo(f"In {IAM}, put your {kind} in place of {name}.")
+    if not (region or url):
+        typer.echo(
+            f"{starter.url} does not work in regions opened since March 2019. For one of those, "
+            "write the files again with --region."
+        )
     typer.echo(
         "Check the build and test commands in wheels-cell.yml, and set the repository variables "
         "that its first lines name.\n"
@@ -180,10 +191,19 @@ def _bucket(bucket: str) -> str:
     return bucket
 
 
-def _url(url: str | None, bucket: str) -> str:
+def _region(name: str) -> Region:
+    from botocore.loaders import Loader  # Only here: it would slow every command's start.
+
+    for partition in Loader().load_data("partitions")["partitions"]:
+        if re.fullmatch(partition["regionRegex"], name, re.ASCII):
+            return Region(name, partition["id"], partition["outputs"]["dnsSuffix"])
+    raise BadInput(f"--region takes an AWS region such as eu-north-1, not {name[:80]!r}.")
+
+
+def _url(url: str | None, bucket: str, region: Region) -> str:
     if url is None and "." in bucket:
         raise BadInput(f"AWS's certificate covers no name with a dot, as {bucket}. Give --url.")
-    url = url or f"https://{bucket}.s3.amazonaws.com"
+    url = url or f"https://{bucket}.{region.s3_host}"
     if not re.fullmatch(_URL, url, re.ASCII):
         raise BadInput(f"--url takes an address like https://wheels.example.com, not {url[:80]!r}.")
     return url.rstrip("/")

@@ -21,6 +21,19 @@ _APPLE_GPU = "mps"
 
 
 @dataclass(frozen=True)
+class Region:
+    """Where a bucket is in AWS. The name is empty if it is not known."""
+
+    name: str = ""
+    partition: str = "aws"
+    domain: str = "amazonaws.com"
+
+    @property
+    def s3_host(self) -> str:
+        return ".".join(filter(None, ["s3", self.name, self.domain]))
+
+
+@dataclass(frozen=True)
 class Starter:
     """The choices behind a starter. Each value is already checked."""
 
@@ -29,6 +42,7 @@ class Starter:
     branch: str
     account: str
     bucket: str
+    region: Region
     url: str
     families: Sequence[str]
     platforms: Sequence[str]
@@ -167,6 +181,9 @@ def _cell_workflow(starter: Starter) -> str:
         'TORCH_INDEX: ""': f'TORCH_INDEX: "{_torch_index(starter.torch_indexes)}"',
         'TESTS: "tests"': f'TESTS: "{starter.tests}"',
     }
+    if starter.region.name:
+        names["#   AWS_REGION            the bucket's region\n"] = ""
+        names["${{ vars.AWS_REGION }}"] = starter.region.name
     return _example(starter, "wheels-cell.yml", names)
 
 
@@ -211,6 +228,7 @@ def _iam(starter: Starter, name: str) -> str:
             statement["Resource"] = list(dict.fromkeys(mine))
     names = {
         "example-wheels": starter.bucket,
+        "arn:aws:": f"arn:{starter.region.partition}:",
         EXAMPLE_ACCOUNT: starter.account,
         f"/{EXAMPLE_REPOSITORY}/": f"/{starter.repository.lower()}/",
         f":{EXAMPLE_REPOSITORY}:": f":{starter.repository}:",
@@ -224,6 +242,7 @@ def _example(starter: Starter, name: str, more: Mapping[str, str] | None = None)
     names = {
         "https://example-wheels.s3.amazonaws.com": starter.url,
         "example-wheels": starter.bucket,
+        "arn:aws:": f"arn:{starter.region.partition}:",
         "example-package": starter.package,
     }
     return _renamed(example(name), {**names, **(more or {})})

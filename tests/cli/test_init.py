@@ -109,6 +109,39 @@ async def test_the_guides_extension_is_one_run_whose_jobs_the_policy_names(wheel
     assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
 
 
+@pytest.mark.parametrize(
+    ("region", "host", "partition"),
+    [
+        ("us-east-1", "s3.us-east-1.amazonaws.com", "aws"),
+        ("il-central-1", "s3.il-central-1.amazonaws.com", "aws"),
+        ("us-gov-west-1", "s3.us-gov-west-1.amazonaws.com", "aws-us-gov"),
+        ("cn-north-1", "s3.cn-north-1.amazonaws.com.cn", "aws-cn"),
+    ],
+)
+def test_the_bucket_is_addressed_in_its_own_region(wheelgate, tmp_path, region, host, partition):
+    result = wheelgate("init", tmp_path, "--bucket=ours", "--region", region, "--release-days=9")
+
+    assert (result.status, "--region" in result.out) == (0, False)
+    assert policy_in(tmp_path).channels["nightly"].release_url == f"https://ours.{host}/nightly/"
+    workflow = (tmp_path / CELL_FILE).read_text()
+    assert f'--url "https://ours.{host}/$FOLDER/"' in workflow
+    assert f"aws-region: {region}\n" in workflow
+    assert "AWS_REGION" not in workflow
+    iam = "".join(path.read_text() for path in (tmp_path / IAM).iterdir())
+    assert set(re.findall("arn:(.*?):", iam)) == {partition}
+
+
+def test_without_a_region_it_says_where_the_address_fails(wheelgate, tmp_path):
+    assert "write the files again with --region" in wheelgate("init", tmp_path).out
+
+
+def test_on_windows_the_secret_key_is_one_that_git_bash_leaves_alone():
+    steps = yaml.safe_load(example("wheels-cell.yml"))["jobs"]["build"]["steps"]
+    [given] = (step["with"] for step in steps if "aws-credentials" in step.get("uses", ""))
+
+    assert given["special-characters-workaround"] == "${{ runner.os == 'Windows' }}"
+
+
 def test_doctor_sees_a_matrix_that_cancels_its_other_jobs(wheelgate, tmp_path):
     wheelgate("init", tmp_path)
     for path in (tmp_path / WORKFLOW_FILE, tmp_path / CELL_FILE):
@@ -227,6 +260,8 @@ def test_if_one_file_exists_none_is_written(wheelgate, tmp_path, name):
         ("--package", 'a"b', "project's name"),
         ("--bucket", "Acme/wheels", "bucket's name"),
         ("--bucket", "wheels.acme.example", "Give --url"),
+        ("--region", "Frankfurt", "--region takes"),
+        ("--region", "eu-west-1\n", "--region takes"),
         ("--url", "https://x/${{secrets.A}}", "--url takes"),
         ("--families", ";", "names no family"),
         ("--families", 'a"', "not a name"),
