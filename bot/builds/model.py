@@ -233,7 +233,10 @@ class Build(RunRecord):
             return replace(suite, ref=self.cells[0].ref, partial=True)
         channel = terms.channel.replace(families=self.request.families or terms.channel.families)
         workflow, request = terms.workflow, self.request
-        cells = tuple(replace(c, platform=workflow.platform or c.platform) for c in self.cells)
+        # A cell of a platform that this policy lacks is judged as the first's, so it cannot ship.
+        known = workflow.platforms
+        moved = (c if c.platform in known else replace(c, platform=known[0]) for c in self.cells)
+        cells = tuple(dict.fromkeys(moved))
         ref = cells[0].ref if cells and workflow.fan_out else self.tag(policy, channel)
         partial = request.partial and (request.custom or channel.scope == "cell")
         return replace(terms, channel=channel, cells=cells, ref=ref, partial=partial)

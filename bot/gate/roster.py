@@ -85,15 +85,13 @@ def _known_values(
     refs |= {terms.ref} if terms.ref else set() if terms.cells else among(staged, "ref")
     refs = refs or set(() if terms.channel.sources else terms.channel.refs)
     known: dict[str, Collection[str]] = {"ref": refs, "family": terms.policy.families}
-    known["python"] = among(named, "python") or among(staged, "python") or terms.channel.python
-    known["platform"] = terms.workflow.all_platforms
-    if terms.channel.matrix or terms.workflow.platforms:
-        # An axis that job names leave out has one value, which exclusions may have left it.
-        planned = [each.cell.values for each in _planned(terms, refs)]
-        for axis in ("python", *terms.axes):
-            whole = terms.workflow.fan_out and not terms.partial
-            found = among([*named, *planned] if whole else named, axis)
-            known[axis] = found or among(staged, axis) or among(planned, axis)
+    # An axis that job names leave out has one value, which exclusions may have left it.
+    planned = [each.cell.values for each in _planned(terms, refs)]
+    staged = [each for each in staged if each["platform"] in terms.workflow.platforms]
+    whole = terms.workflow.fan_out and not terms.partial
+    for axis, values in {"python": terms.channel.python, **terms.axes}.items():
+        found = among([*named, *planned] if whole else named, axis)
+        known[axis] = found or among(staged, axis) or among(planned, axis) or values
     return known | values_of(terms.workflow.test_matrix)
 
 

@@ -1,4 +1,4 @@
-"""Checks of a channel's further axes, and that job names and inputs tell them."""
+"""Checks of a channel's axes, and that job names and inputs tell their values apart."""
 
 from collections.abc import Iterator
 from math import prod
@@ -18,7 +18,7 @@ from bot.policy.plan import plan_cells, several_values, varying_axes
 
 _RESERVED = {*JOB_PLACEHOLDERS, *INPUT_PLACEHOLDERS, *FOLLOW_UP_PLACEHOLDERS, MATRIX, "tests"}
 MAX_CELLS = 4096
-"""The most combinations that a channel with `matrix` may have for one ref, before exclusions."""
+"""The most combinations that a channel may have for one ref, before exclusions."""
 
 
 def shared_axes(policy: Policy, workflow: str) -> set[str]:
@@ -36,8 +36,8 @@ def exclusion_faults(policy: Policy, place: Place, rule: Exclusion) -> Faults:
 
 
 def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
-    workflows = [policy.workflows[name] for name in channel.workflows if name in policy.workflows]
-    legs = {key for each in workflows for key in values_of(each.test_matrix)}
+    workflows = {x: policy.workflows[x] for x in channel.workflows if x in policy.workflows}
+    legs = {key for each in workflows.values() for key in values_of(each.test_matrix)}
     for axis in channel.matrix:
         if axis in _RESERVED or axis == TEST_PYTHON:
             yield (*place, axis), f"wheelgate fills {{{axis}}} itself. Rename the axis."
@@ -46,19 +46,12 @@ def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
         elif axis in legs or axis in policy.variables_of(channel):
             other = "key of test_matrix" if axis in legs else "variable"
             yield (*place, axis), f"a {other} has this name too. Rename one of them."
-    platforms = sum(len(each.all_platforms) for each in workflows)
+    platforms = sum(len(each.platforms) for each in workflows.values())
     cells = prod(map(len, [channel.python, *channel.matrix.values()])) * platforms
-    # A policy of the first release may list several Pythons and leave them out of job names.
-    checked = {
-        name: each
-        for name, each in policy.workflows.items()
-        if name in channel.workflows
-        and (channel.matrix or each.platforms or (each.fan_out and each.inputs is not None))
-    }
-    if checked and cells > MAX_CELLS:
+    if cells > MAX_CELLS:
         yield place, f"it gives each ref more than the limit of {MAX_CELLS:,} cells."
         return
-    for name, workflow in checked.items():
+    for name, workflow in workflows.items():
         for message in _untold_axes(policy, channel, workflow):
             yield (*place[:-1], "workflows"), f"'{name}' {message}"
 

@@ -94,7 +94,7 @@ def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
         workflows = [policy.workflows[key] for key in channel.workflows if key in policy.workflows]
         each = prod(map(len, [channel.python, *channel.matrix.values()]))
         # Such a channel has a fault of its own, and is never planned.
-        if channel.matrix and each * sum(len(w.all_platforms) for w in workflows) > MAX_CELLS:
+        if each * sum(len(w.platforms) for w in workflows) > MAX_CELLS:
             continue
         each *= _count_refs(policy, channel)
         for workflow in workflows:

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, StrictBool, Tag
+from pydantic import Discriminator, Field, StrictBool, Tag, model_validator
 
 from bot.document import Table
 from bot.policy.automation import FollowUp, Retry
@@ -122,10 +122,10 @@ class Workflow(Table):
 
     file: WorkflowFile
     """Its name in .github/workflows."""
-    platform: Name | None = None
-    """The platform that it builds for."""
     platforms: tuple[Name, ...] = ()
-    """In place of `platform`, those that one run of a `fan_out` workflow builds for."""
+    """The platforms that it builds for. Several need `fan_out`."""
+    platform_shorthand: Name | None = Field(default=None, alias="platform", exclude=True)
+    """Short for `platforms` with one entry."""
     build_job: str = ""
     """The build job's name, unless it only tests. With `{family}`, each family has its own."""
     test_job: str = Field(min_length=1)
@@ -165,9 +165,18 @@ class Workflow(Table):
     fork_inputs: dict[str, str] = {}
     """Inputs that replace those above when a fork's code is built."""
 
+    @model_validator(mode="after")
+    def _fill_platforms(self) -> Self:
+        """Turn `platform` into `platforms`, so that the two cannot behave differently."""
+        if not self.platform_shorthand:
+            return self.replace(platforms=tuple(dict.fromkeys(self.platforms)))
+        if self.platforms:
+            raise ValueError("has both `platform` and `platforms`. Give one of them.")
+        return self.replace(platforms=(self.platform_shorthand,), platform_shorthand=None)
+
     @property
     def all_platforms(self) -> tuple[str, ...]:
-        return (self.platform,) if self.platform else tuple(dict.fromkeys(self.platforms))
+        return self.platforms
 
     @property
     def builds_per_family(self) -> bool:

@@ -76,14 +76,12 @@ def _variable_names(place: Place, names: Iterable[str]) -> Faults:
 
 
 def _platforms(place: Place, workflow: Workflow, known: Collection[str]) -> Faults:
-    key = "platforms" if workflow.platforms else "platform"
-    yield from unknown((*place, key), "platform", workflow.all_platforms, known)
-    if workflow.platform and workflow.platforms:
-        yield (*place, key), "stands in place of `platform`. Give one of them."
-    elif not workflow.all_platforms:
+    key = "platform" if "platform_shorthand" in workflow.model_fields_set else "platforms"
+    yield from unknown((*place, key), "platform", workflow.platforms, known)
+    if not workflow.platforms:
         yield place, "needs `platform`, or `platforms` with fan_out."
-    elif workflow.platforms and not workflow.fan_out:
-        yield (*place, key), "needs fan_out = true, since one run holds them all."
+    elif workflow.platforms[1:] and not workflow.fan_out:
+        yield (*place, "platforms"), "needs fan_out = true, since one run holds them all."
 
 
 def _job_patterns(place: Place, workflow: Workflow, axes: Collection[str]) -> Faults:
@@ -128,7 +126,7 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
         if sum(prod(map(len, axes.values())) for axes in own) > MAX_LEGS:
             yield place, f"it gives {name} more than the limit of {MAX_LEGS} legs."
         elif not own and policy.families[name].runners.get(platform):
-            where = f" on {platform}" if workflow.platforms else ""
+            where = f" on {platform}" if workflow.platforms[1:] else ""
             yield place, f"it gives {name} no leg{where}. Add it to `families` of a table."
 
 

@@ -15,12 +15,9 @@ def split_version(cells: Sequence[CellVerdict], terms: Terms) -> str | None:
 
     Local parts such as `+cu128` may differ, and so may the versions for two values of an axis.
     """
-    workflow = terms.workflow
-    if not (workflow.platforms or workflow.inputs is not None or terms.channel.matrix or terms.ref):
-        return None  # Such a policy has always shipped these.
     first: dict[tuple[object, ...], tuple[Version, str]] = {}
     for each in cells:
-        for project, version in _versions(each, workflow.packages[:1]):
+        for project, version in _versions(each, terms.workflow.packages[:1]):
             key = project, each.ref, each.cell.axes
             other, label = first.setdefault(key, (version, each.label))
             if other != version and label != each.label:

@@ -132,7 +132,7 @@ def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
         for platform in workflow.all_platforms if matrix else ():
             tested = (family for family in seen if seen[family].get(platform))
             if lacking := [family for family in tested if not legs_of(matrix, platform, family)]:
-                where = {PLATFORMS: [platform]} if workflow.platforms else {}
+                where = {PLATFORMS: [platform]} if workflow.platforms[1:] else {}
                 added.append({**axes_of(matrix[0]), FAMILIES: lacking, **where})
         if added:
             families = words.some(family for table in added for family in table[FAMILIES])

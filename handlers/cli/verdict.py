@@ -91,9 +91,11 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
         axes = [dict(cell.axes) for cell in named]
         seen = seen.replace(matrix={name: {each[name] for each in axes} for name in channel.matrix})
     wanted = refs or {cell.ref for cell in named} or channel.refs
-    cells = list(all_cells(seen, terms.workflow.all_platforms, wanted))
-    if channel.matrix or terms.workflow.platforms:
-        cells = [cell for cell in cells if terms.expect(cell).families]
+    cells = [
+        cell
+        for cell in all_cells(seen, terms.workflow.platforms, wanted)
+        if terms.expect(cell).families
+    ]
     # With one ref, this is the run that a dispatch or a tag starts.
     ref = refs[0] if single and len(refs) == 1 else None
     if whole:

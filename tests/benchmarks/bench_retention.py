@@ -40,7 +40,7 @@ async def main(root):
         rig.push_policy(policy)
         await rig.start()
         await passed(rig, await almost_passed(rig, "old"))
-        await age(rig, "old")
+        age(rig, "old")
         rig.push_policy(f"{policy}release_days = 364\n")
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(DirectoryStore, "read", counted)

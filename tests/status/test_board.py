@@ -178,7 +178,7 @@ def test_cells_of_one_run_that_differ_in_platform_or_axis_are_told_apart():
     board = board_of(builds_of(FAILED))
     [build], workflows = board.builds, board.policy.workflows
     cells = [CELL, replace(CELL, platform="windows"), replace(CELL, axes=(("cuda", "130"),))]
-    spanning = workflows["fanout"].replace(platform=None, platforms=("linux", "windows"))
+    spanning = workflows["fanout"].replace(platforms=("linux", "windows"))
     board = replace(
         board,
         policy=board.policy.replace(workflows={"fanout": spanning}),

@@ -98,7 +98,8 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
     if build is None or build.verdict is None:
         errors = (each.error for each in await db.work.failing(at_least=1))
         raise Refused(f"The server did not judge run {record.id}. {next(errors, '')}")
-    say(f"{record.night} {recording.terms.workflow.platform:8}{verdicts.headline(build.verdict)}")
+    [platform] = recording.terms.workflow.platforms
+    say(f"{record.night} {platform:8}{verdicts.headline(build.verdict)}")
     for promotion in await db.promotions.find(build_id=build.id):
         if promotion.state != "released":
             say(f"  {PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
