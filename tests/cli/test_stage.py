@@ -6,8 +6,10 @@ import sys
 import pytest
 
 from bot.sandbox.wheels import make_sdist, make_wheel
+from bot.store.urls import open_store
 from bot.wheels.manifest import Manifest
 from handlers.cli.main import run
+from handlers.job import main as job_client
 from handlers.job.progress import PrintedReport
 from tests.support.http_stub import serving
 from tests.support.policies import adding
@@ -147,3 +149,74 @@ def test_a_build_that_will_wait_is_told_so(site, capsys, key, page, told):
     said = capsys.readouterr().err
     assert told in said if told else not said
     assert "ruff" not in said
+
+
+def several_pythons(site):
+    for tag in ("cp311-cp311", "cp313-cp313", "cp313-cp313t"):
+        make_wheel(site.scratch / "dist", "ext", "1.0", tag=f"{tag}-linux_x86_64", requires=["aux"])
+    make_wheel(site.scratch / "dist", "aux", "2.0")
+    cell = ["--platform", "linux", "--ref", "v1", "--families", "gfx906"]
+    return ["stage", "dist", *cell, "--to", site.staging]
+
+
+def manifests_in(folder):
+    found = (Manifest.from_json(path.read_text()) for path in folder.glob("wheelgate-manifest-*"))
+    return {each.python: each for each in found}
+
+
+@pytest.mark.parametrize("flags", [[], ["--python", "3.11;3.13;3.13t"]], ids=["tags", "named"])
+def test_each_python_gets_a_manifest_and_all_share_one_index(site, flags):
+    assert run([*several_pythons(site), "--manifest", "records/", *flags]) == 0
+
+    found = manifests_in(site.scratch / "records")
+    assert {python: [file.name for file in each.files] for python, each in found.items()} == {
+        python: ["aux-2.0-py3-none-any.whl", f"ext-1.0-{tag}-linux_x86_64.whl"]
+        for python, tag in [
+            ("3.11", "cp311-cp311"),
+            ("3.13", "cp313-cp313"),
+            ("3.13t", "cp313-cp313t"),
+        ]
+    }
+    assert len({each.location for each in found.values()}) == 3
+    for python in ("3.11", "3.13"):
+        installed = site.pip("ext", index=outputs(site)["index_url"], python=python)
+        assert installed == {"ext": "1.0", "aux": "2.0"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--manifest m.json", "give --manifest a folder"),
+        ("--manifest out/ --python 3.11;3.13", "cp313t-linux_x86_64.whl cannot be installed"),
+        ("--manifest out/ --python=", "--python is empty"),
+        ("--python 3.11", "Give --manifest, or install wheelgate with its Action"),
+    ],
+)
+def test_nothing_is_staged_if_the_pythons_or_the_records_have_no_place(site, capsys, flags, cause):
+    assert run([*several_pythons(site), *flags.split()]) == 2
+
+    assert cause in capsys.readouterr().err
+    assert open_store(site.staging).walk("") == {}
+
+
+@pytest.mark.parametrize(
+    ("check_run", "runner", "named"), [("8123", "gpu 7", (8123, "gpu 7")), ("", "", (None, None))]
+)
+def test_a_record_names_its_job_where_it_can(site, monkeypatch, check_run, runner, named):
+    monkeypatch.setenv("WHEELGATE_RECORDS", "records")
+    monkeypatch.setenv("WHEELGATE_CHECK_RUN_ID", check_run)
+    monkeypatch.setenv("RUNNER_NAME", runner)
+
+    assert run(several_pythons(site)) == 0
+
+    manifest = manifests_in(site.scratch / "records")["3.11"]
+    assert (manifest.check_run_id, manifest.runner, manifest.run_attempt) == (*named, 2)
+
+
+def test_the_client_alone_says_that_policy_needs_the_whole_package(site, capsys):
+    flags = ["--manifest", "records/", "--policy", "policy.toml"]
+
+    assert job_client.run([*several_pythons(site), *flags]) == 0
+
+    assert "install the whole wheelgate package" in capsys.readouterr().err
+    assert len(manifests_in(site.scratch / "records")) == 3
