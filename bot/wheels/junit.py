@@ -3,7 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import lru_cache
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
@@ -42,8 +42,13 @@ class _OpenSuite:
     span: TimeSpan | None
     declared_tests: int | None
     declared_failures: int
+    by_pytest: bool
     cases: int = 0
     failures: int = 0
+    marked_cases: int = 0
+    """How many cases hold a skip or a failure."""
+    marks: int = 0
+    """How many skips and failures they hold. With subtests, a case may hold several."""
 
 
 @dataclass(slots=True)
@@ -53,6 +58,7 @@ class _OpenCase:
     earlier_failure: str | None = None
     skip: str | None = None
     output: str = ""
+    marks: int = 0
 
 
 @dataclass
@@ -104,6 +110,7 @@ class _ReportReader:
             self._reason = self._reason or _Reason(tag, attributes)
         elif self._cases and tag == "skipped":
             self._cases[-1].skip = attributes.get("message", "")
+            self._cases[-1].marks += 1
         elif self._cases and tag == "system-out" and self._cases[-1].failure == "":
             self._reason = self._reason or _Reason(tag)  # CTest gives no other reason.
 
@@ -139,11 +146,15 @@ class _ReportReader:
                 span=span or (parent.span if parent else None),
                 declared_tests=_number(attributes.get("tests", "")),
                 declared_failures=sum(_declared(attributes, key) for key in ("failures", "errors")),
+                by_pytest=name == "pytest" or bool(parent and parent.name == "pytest tests"),
             )
         )
 
     def _end_suite(self, suite: _OpenSuite) -> None:
         suite.run.hides_reruns = suite.declared_tests not in (None, suite.cases)
+        suite.run.cases = suite.cases
+        if suite.by_pytest:
+            suite.run.passed_subtests = _passed_subtests(suite)
         if self._has_unfinished_rerun(suite):
             self._fail(_UNFINISHED)
         if (unlisted := suite.declared_failures - suite.failures) > 0:
@@ -170,6 +181,7 @@ class _ReportReader:
             self._cases[-1].output = reason
         elif tag in _FAILURES:
             self._cases[-1].failure = self._cases[-1].failure or reason
+            self._cases[-1].marks += 1
         else:
             self._cases[-1].earlier_failure = self._cases[-1].earlier_failure or reason
 
@@ -185,13 +197,17 @@ class _ReportReader:
             return
         self._take_room()
         suite.cases += 1
+        suite.marks += case.marks
+        suite.marked_cases += case.marks > 0
+        if suite.by_pytest and outcome is TryOutcome.SKIPPED:
+            suite.run.skipped_subtests += max(case.marks - 1, 0)
         suite.run.is_native |= "status" in attributes
         test = _fingerprint([suite.identity, *map(attributes.get, _CASE_IDENTITY)])
         span = _span(attributes["timestamp"], "") if "timestamp" in attributes else suite.span
         text = self._texts.add(name, message)
         if outcome is TryOutcome.SKIPPED and (module := _skipped_module(case)):
             self._report.skipped_modules.add(module[:MAX_TEXT])
-        self._report.tries.append(Try(int.from_bytes(test), suite.run, outcome, span, text))
+        self._report.tries.append(Try(int.from_bytes(test, "big"), suite.run, outcome, span, text))
 
     def _fail(self, message: str, times: int = 1) -> None:
         self._take_room()
@@ -238,6 +254,18 @@ def _feed(parser: Any, file: IO[bytes]) -> None:
             raise ValueError(f"a tag is longer than the limit of {MAX_TAG // MIB} MiB")
         if len(expat.intern) > MAX_NAMES:
             raise ValueError(f"it has more than the limit of {MAX_NAMES:,} names in its tags")
+
+
+def _passed_subtests(suite: _OpenSuite) -> int:
+    """Count the passes that pytest includes in a suite's total, and lists no case for.
+
+    They are subtests, and tests whose case holds a subtest's skip or failure. pytest passes a test
+    even if it skipped every subtest, so such a test counts only where a passed subtest is left
+    over for it.
+    """
+    listed = suite.cases - suite.marked_cases + suite.marks
+    surely_subtests = max((suite.declared_tests or 0) - listed - suite.marked_cases, 0)
+    return surely_subtests + min(suite.marked_cases, surely_subtests)
 
 
 def _result(case: _OpenCase) -> tuple[TryOutcome, str]:
@@ -289,7 +317,7 @@ def _declared(attributes: dict[str, str], key: str) -> int:
 def _span(timestamp: str, duration: str) -> TimeSpan | None:
     """When a suite or a case ran, if the report says so."""
     try:
-        start = datetime.fromisoformat(timestamp.strip())
+        start = datetime.fromisoformat(timestamp.strip().replace("Z", "+00:00"))  # For 3.10.
     except ValueError:
         return None
     # Tools write the year 1 or 1970 for what did not run. A date alone orders nothing.
@@ -301,5 +329,5 @@ def _span(timestamp: str, duration: str) -> TimeSpan | None:
         seconds = 0.0
     # A time in whole seconds is rounded down, and so is that of the next try.
     seconds = max(seconds, 1e-6) if start.microsecond else max(seconds - 1, 1)
-    begin = start.replace(tzinfo=start.tzinfo or UTC).timestamp()
+    begin = start.replace(tzinfo=start.tzinfo or timezone.utc).timestamp()
     return TimeSpan(begin, begin + seconds, has_zone=start.tzinfo is not None)

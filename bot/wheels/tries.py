@@ -98,6 +98,10 @@ class SuiteRun:
     but the last as a case that looks like a pass, and is not counted."""
     is_native: bool = False
     """GoogleTest or CTest wrote it. Neither says which program or build a test belongs to."""
+    cases: int = 0
+    passed_subtests: int = 0
+    skipped_subtests: int = 0
+    """Like `passed_subtests`, those that pytest counts beyond the cases that it lists."""
 
 
 @dataclass(slots=True)
@@ -222,17 +226,22 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
     # Sorting takes less memory than a dictionary would, and keeps each file's order.
     by_test = attrgetter("test")
     tries = sorted((each for report in reports for each in report.tries), key=by_test)
-    retries = _RetryCheck(tries)
+    retries, decided = _RetryCheck(tries), Counter[SuiteRun]()
     for _, namesakes in groupby(tries, by_test):
         for decision in _decide_namesakes(list(namesakes), texts, retries):
             report, outcome = decision.deciding.suite.report, decision.deciding.outcome
-            tests[report] += 1
+            decided[decision.deciding.suite] += 1
             skipped[report] += outcome is TryOutcome.SKIPPED
             if shown := decision.failure:
                 failed[report] += outcome in _FAILS
                 flaky_tests += outcome in _PASSES
                 listing = failures if outcome in _FAILS else flaky
                 listing.add(shown.suite.report, _start(shown), shown.text, decision.note)
+    for suite, cases in decided.items():
+        # A report does not say whose subtests passed, so a repeated suite counts them by its share.
+        more_skipped = suite.skipped_subtests * cases // suite.cases
+        tests[suite.report] += cases + more_skipped + suite.passed_subtests * cases // suite.cases
+        skipped[suite.report] += more_skipped
     totals = tuple(
         JUnitReport(
             name=each.name,

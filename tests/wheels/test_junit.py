@@ -18,7 +18,7 @@ EXPECTED = {
     "pytest-remainder": (1, 0, 0, 0),
     "pytest-reruns": (4, 2, 0, 1),
     "pytest-second-try": (1, 0, 0, 0),
-    "pytest-subtests": (3, 1, 1, 0),
+    "pytest-subtests": (10, 1, 2, 0),
     "pytest-xdist": (6, 2, 2, 0),
     "pytest-xdist-crash": (3, 1, 0, 0),
     "pytest-xdist-crash-rerun": (3, 1, 0, 0),
