@@ -7,6 +7,7 @@ from functools import lru_cache
 from packaging.utils import canonicalize_name
 
 from bot import words
+from bot.gate.commands import command_flaws
 from bot.gate.facts import Job
 from bot.gate.reasons import Code
 from bot.gate.terms import Terms
@@ -42,6 +43,13 @@ def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
     return [file.name for file in manifest.files if file.name in proven]
 
 
+def imported_projects(evidence: Evidence, manifest: Manifest) -> tuple[str, ...]:
+    """The staged projects that a job's tests are proven to have imported from their install."""
+    staged = {project_of(name) for name in installed_files(evidence, manifest)}
+    imports = (each for command in evidence.commands for each in command.imports)
+    return tuple(sorted(staged & {each.project for each in imports if not each.elsewhere}))
+
+
 def _of_staged_projects(
     evidence: Evidence, manifest: Manifest
 ) -> list[tuple[Installed, list[StagedFile]]]:
@@ -65,14 +73,23 @@ def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: 
         yield from _other_bytes(evidence, pairs)
         present = {str(_canonical(each.project)) for each, _ in pairs}
         yield from _not_installed(terms, evidence.family, manifest, present)
-    yield from _other_python(evidence)
+    else:
+        present = set()
+    if evidence.installs_unknown and evidence.installed:
+        message = f"A call of {evidence.family} could not read what was installed. See its log."
+        yield Code.NOT_INSTALLED, message
+    for command in evidence.commands:
+        yield from command_flaws(evidence.family, command, present)
+    yield from _other_python(evidence, present)
     yield from _other_versions(evidence)
     yield from _stale_reports(evidence, job)
+    commands = {command.name for command in evidence.commands if command.exit_status}
     for report in evidence.reports:
-        if report.failed:
+        if report.failed and report.name not in commands:
             where = f"{evidence.family}'s '{report.name}'"
             yield Code.TESTS_FAILED, f"{words.count(report.failed, 'test')} failed in {where}."
-    yield from _tests_not_run(evidence)
+    if all(command.exit_status == 0 for command in evidence.commands):
+        yield from _tests_not_run(evidence)
 
 
 def _stale_reports(evidence: Evidence, job: Job) -> Flaws:
@@ -94,7 +111,7 @@ def _tests_not_run(evidence: Evidence) -> Flaws:
     family, missing = evidence.family, _quoted(evidence.missing_reports)
     if not evidence.reports:
         lack = f"{family} left no JUnit report" + (f" at {missing}" if missing else "")
-        yield Code.NO_TESTS, f"{lack}. Check --junit of `wheelgate evidence`."
+        yield Code.NO_TESTS, f"{lack}. Check --junit."
         return
     if missing:
         message = (
@@ -148,8 +165,7 @@ def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[s
     if not present or any(_canonical(host) not in present for host in hosts):
         message = (
             f"{family}'s evidence lacks {hosts[0] if hosts else 'any staged wheel'}. Install the "
-            "staged build into a fresh environment, and give `wheelgate evidence` that or pip's "
-            "--report."
+            "staged build into a fresh environment, and name its Python with --environment."
         )
         yield Code.NOT_INSTALLED, message
         return
@@ -176,12 +192,14 @@ def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> s
     return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 
 
-def _other_python(evidence: Evidence) -> Flaws:
+def _other_python(evidence: Evidence, staged: set[str]) -> Flaws:
     wanted = evidence.axes.get(TEST_PYTHON, evidence.python)
     short = re.sub(r"^(\d+\.\d+).*", r"\1", wanted)
-    if others := [each for each in evidence.interpreters if each != short]:
+    imports = (each for command in evidence.commands for each in command.imports)
+    used = [*evidence.interpreters, *(each.python for each in imports if each.project in staged)]
+    if others := [each for each in used if each != short]:
         message = (
-            f"{evidence.family} was installed with Python {others[0]}, not {wanted}. Use that "
+            f"{evidence.family} was tested with Python {others[0]}, not {wanted}. Use that "
             f"Python, or name the job's own as {TEST_PYTHON} in test_matrix."
         )
         yield Code.WRONG_PYTHON, message

@@ -58,6 +58,9 @@ class Code(StrEnum):
     TOO_FEW_TESTS = auto()
     TOO_MANY_SKIPPED = auto()
     TESTS_FAILED = auto()
+    COMMAND_FAILED = auto()
+    WRONG_IMPORT = auto()
+    NOT_IMPORTED = auto()
     # A run that a pull request needs
     NO_REFS = auto()
     NOT_PLANNED = auto()
@@ -87,7 +90,7 @@ OF_MANIFEST = {
 
 
 class Reason(Model):
-    """One thing that stands in the way."""
+    """One blocker, or one thing to wait for."""
 
     code: Code
     message: str

@@ -18,6 +18,7 @@ from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_label
 from bot.wheels.evidence import Evidence
+from bot.wheels.manifest import Manifest
 
 NAMED_LEGS = 6
 
@@ -100,7 +101,9 @@ class TargetJudge:
             outcome, reasons = self._with_job(job, found, named=named)
             evidence = found if isinstance(found, Evidence) else None
         result = LegResult(axes=dict(leg), outcome=outcome, executions=history or ())
-        return _JudgedLeg(_with_counts(result, evidence) if evidence else result, reasons, evidence)
+        if evidence:
+            result = _with_evidence(result, evidence, self.build.manifest)
+        return _JudgedLeg(result, reasons, evidence)
 
     def _without_job(self) -> Judgement:
         family, build = self.family, self.build
@@ -188,7 +191,7 @@ def _without_build(build: BuildResult) -> Judgement:
     return "pending" if build.outcome == "pending" else "missing", []
 
 
-def _with_counts(result: LegResult, evidence: Evidence) -> LegResult:
+def _with_evidence(result: LegResult, evidence: Evidence, manifest: Manifest | None) -> LegResult:
     return result.replace(
         tests=proofs.tests_run(evidence),
         skipped_tests=proofs.tests_skipped(evidence),
@@ -198,6 +201,9 @@ def _with_counts(result: LegResult, evidence: Evidence) -> LegResult:
         failures=evidence.failures,
         flaky_tests=evidence.flaky_tests,
         flaky=evidence.flaky,
+        wrapped=evidence.wrapped,
+        imported=proofs.imported_projects(evidence, manifest) if manifest else (),
+        gpus=evidence.gpus,
     )
 
 

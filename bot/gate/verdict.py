@@ -48,6 +48,11 @@ class LegResult(JobResult):
     failures: tuple[FailedTest, ...] = ()
     flaky_tests: int = 0
     flaky: tuple[FailedTest, ...] = ()
+    wrapped: bool = False
+    """`wheelgate test` ran all its tests."""
+    imported: tuple[str, ...] = ()
+    """The staged projects that its tests are proven to have imported."""
+    gpus: tuple[str, ...] = ()
 
     @property
     def key(self) -> Leg:

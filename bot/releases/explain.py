@@ -70,7 +70,8 @@ def _suite(suite: SuiteRecord | None, channel: str) -> Iterator[str]:
     if suite:
         yield f"Tested for {channel} in run {suite.run_url}, attempt {suite.run_attempt}"
         for cell in suite.cells:
-            yield from (f"- {Cell.of(cell).label}, {t.family}: {tested(t)}" for t in cell.targets)
+            for target in cell.targets:
+                yield from _target(f"{Cell.of(cell).label}, {target.family}", target)
 
 
 def _cell(cell: CellRecord, name: str) -> Iterator[str]:
@@ -87,7 +88,29 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
             yield "It was not deleted with this release, being shared, pinned or another tool's."
         if file.kept:
             yield "This run did not test these bytes: the release kept its earlier file."
-    yield from (f"- {target.family}: {tested(target)}" for target in cell.targets)
+    for target in cell.targets:
+        yield from _target(target.family, target)
+
+
+def _target(title: str, target: TargetRecord) -> Iterator[str]:
+    yield f"- {title}: {tested(target)}"
+    yield from observations(target)
+
+
+def observations(target: TargetRecord) -> list[str]:
+    """Say what a target's evidence shows beyond its counts, and what it cannot show."""
+    sentences = []
+    if target.gpus:
+        sentences.append(f"Its runner showed {', '.join(target.gpus)}.")
+    if target.imported:
+        sentences.append(f"Its tests imported the installed {', '.join(target.imported)}.")
+    if target.tests is not None and not target.wrapped:
+        which = "Some of its tests" if target.imported else "Its tests"
+        sentences.append(
+            f"{which} ran without `wheelgate test`, so no evidence shows their exit status, or "
+            "that they imported the install and not a checkout."
+        )
+    return sentences
 
 
 def installed_by(file: ReleasedFile, cell: CellRecord) -> str:

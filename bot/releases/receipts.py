@@ -1,6 +1,6 @@
 """A verdict as the record of a promotion."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 
@@ -102,6 +102,8 @@ def _target(target: Target, terms: Terms) -> TargetRecord:
     assert target.outcome in ("passed", "bypassed")
     family = terms.policy.families.get(target.family)
     bypass = family.bypass if family and target.outcome == "bypassed" else None
+    ran = [leg for leg in target.legs if leg.outcome != "bypassed"]
+    gpus = (each for leg in ran for each in Counter(leg.gpus).items())
     return TargetRecord(
         family=target.family,
         outcome=target.outcome,
@@ -113,6 +115,9 @@ def _target(target: Target, terms: Terms) -> TargetRecord:
             if any(each.axes for each in target.legs)
         ),
         flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
+        wrapped=bool(ran) and all(leg.wrapped for leg in ran),
+        imported=tuple(sorted({project for leg in ran for project in leg.imported})),
+        gpus=tuple(dict.fromkeys(f"{n} x {name}" if n > 1 else name for name, n in gpus)),
         bypass_reason=bypass.reason if bypass else None,
         bypass_until=bypass.until if bypass else None,
     )

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from bot.plain import Many, Plain
+from bot.plain import Many, Plain, T
 from bot.wheels.upload import Upload
 
 ARTIFACT_PREFIX = "wheelgate-evidence"
+MAX_FAILURES = 50
+NAMED_MODULES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,8 @@ class FailedTest(Plain):
 class JUnitReport(Plain):
     """The totals of one JUnit file. `tests` includes the skipped ones; `failed`, the errors.
 
-    A test that was tried several times counts once, in the file of the try that decides.
+    A test that was tried several times counts once, in the file of the try that decides. A command
+    that is itself the test, or that failed while its files show no failure, has an entry too.
     """
 
     name: str
@@ -46,6 +49,8 @@ class JUnitReport(Plain):
     """It is from `--optional-junit`, and so it may hold no case."""
     age_seconds: int | None = None
     """How long before the evidence it was last written. None if that is unknown."""
+    stamp: str | None = None
+    """Identifies the file as it was read, so that a later call does not count it again."""
 
     @property
     def lacks_cases(self) -> bool:
@@ -54,11 +59,41 @@ class JUnitReport(Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Import(Plain):
+    """A module of an installed project that the tests loaded."""
+
+    project: str
+    module: str
+    python: str
+    """The version of the Python that loaded it, such as 3.12."""
+    elsewhere: str | None = None
+    """The file that it came from, unless that was the installed one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(Plain):
+    """One command that `wheelgate test` ran."""
+
+    id: str
+    name: str
+    exit_status: int | None = None
+    """None if it did not run to its end, as when the job was cancelled or wheelgate was killed."""
+    hides_status: bool = False
+    """It is a shell's script that ends in `|| true` or the like."""
+    imports: Many[Import] = ()
+    """For each project: one module from the install, and the first that came from elsewhere."""
+    crashed: Many[str] = ()
+    """The projects that a Python process of a script had loaded, if it did not end normally."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evidence(Upload):
     family: str
     interpreters: Many[str] = ()
     """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
     installed: Many[Installed]
+    installs_unknown: bool = False
+    """A call could not read what was installed."""
     reports: Many[JUnitReport]
     missing_reports: Many[str] = ()
     """The files and patterns of `--junit` that are known to have matched nothing."""
@@ -72,7 +107,44 @@ class Evidence(Upload):
     """How many modules were skipped whole. Each counts as one skipped test. None if unknown."""
     skipped_module_names: Many[str] = ()
     """The first of those."""
+    commands: Many[Command] = ()
+    wrapped: bool = False
+    """It is all from `wheelgate test`, so its commands account for every report."""
+    gpus: Many[str] = ()
+    """One entry for each GPU that the runner showed, such as NVIDIA H100 (sm90)."""
+
+    @property
+    def labels(self) -> tuple[object, ...]:
+        """The attempt and the leg that it is about."""
+        run = self.repository, self.run_id, self.run_attempt
+        return *run, self.platform, self.python, self.ref, self.family, self.axes
 
     @property
     def failed(self) -> int:
         return sum(report.failed for report in self.reports)
+
+
+def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
+    """Add a call's evidence to that of earlier calls. Only a command's own entry is replaced."""
+    if earlier is None:
+        return later
+    modules = _distinct(earlier.skipped_module_names + later.skipped_module_names)
+    return later.replace(
+        interpreters=_distinct(earlier.interpreters + later.interpreters),
+        installed=_distinct(earlier.installed + later.installed),
+        installs_unknown=earlier.installs_unknown or later.installs_unknown,
+        reports=earlier.reports + later.reports,
+        missing_reports=_distinct(earlier.missing_reports + later.missing_reports),
+        failures=(earlier.failures + later.failures)[:MAX_FAILURES],
+        flaky_tests=earlier.flaky_tests + later.flaky_tests,
+        flaky=(earlier.flaky + later.flaky)[:MAX_FAILURES],
+        skipped_modules=(earlier.skipped_modules or 0) + (later.skipped_modules or 0),
+        skipped_module_names=modules[:NAMED_MODULES],
+        commands=tuple({each.id: each for each in earlier.commands + later.commands}.values()),
+        wrapped=earlier.wrapped and later.wrapped,
+        gpus=earlier.gpus or later.gpus,
+    )
+
+
+def _distinct(items: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))

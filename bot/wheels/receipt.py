@@ -33,6 +33,12 @@ class TargetRecord(Model):
     """Empty for a target of one test job."""
     flaky: tuple[str, ...] = ()
     """The first tests that failed, then passed within a job."""
+    wrapped: bool = False
+    """`wheelgate test` ran all its tests, so their exit status and their imports are on record."""
+    imported: tuple[str, ...] = ()
+    """The staged projects that its tests are proven to have imported from their install."""
+    gpus: tuple[str, ...] = ()
+    """Each kind of GPU that a runner showed, with their number on that runner if above one."""
     bypass_reason: str | None = None
     """What the policy said of the bypass, if the target had one."""
     bypass_until: date | None = None

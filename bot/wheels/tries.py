@@ -17,10 +17,9 @@ from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import IO
 
-from bot.wheels.evidence import FailedTest, JUnitReport
+from bot.wheels.evidence import MAX_FAILURES, FailedTest, JUnitReport
 from bot.wheels.report_names import Kinship, kinship
 
-MAX_FAILURES = 50
 MAX_TEXT = 500
 
 _SKIPPED_LATER = "Failed, and was skipped when it ran again."
@@ -86,6 +85,7 @@ class ParsedReport:
     skipped_modules: set[str] = field(default_factory=set)
     optional: bool = False
     age_seconds: int | None = None
+    stamp: str | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -251,6 +251,7 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
             cases=len(each.tries),
             optional=each.optional,
             age_seconds=each.age_seconds,
+            stamp=each.stamp,
         )
         for each in reports
     )

@@ -13,7 +13,7 @@ import posixpath
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from io import FileIO
@@ -39,7 +39,18 @@ from handlers.job.interpreter import Interpreter, ask_interpreter
 MAX_RECORD = 64 * MIB
 
 # Careless wheels ship these at the top, and so does any checkout on PYTHONPATH.
-_NOT_THE_PRODUCT = PREFIX_FOLDERS | {"benchmarks", "docs", "examples", "test", "tests", "tools"}
+_NOT_THE_PRODUCT = PREFIX_FOLDERS | {
+    "benchmarks",
+    "conftest",
+    "docs",
+    "examples",
+    "scripts",
+    "setup",
+    "test",
+    "testing",
+    "tests",
+    "tools",
+}
 
 
 class UnprovenInstall(Exception):
@@ -82,6 +93,18 @@ class Distribution:
         except (OSError, ValueError, csv.Error) as error:
             raise UnprovenInstall(f"{record} is unreadable ({error})") from None
 
+    @property
+    def project(self) -> str:
+        return self.name_and_version[0]
+
+    @property
+    def files(self) -> frozenset[str]:
+        """Like `recorded`, but empty if its RECORD is absent or unreadable."""
+        try:
+            return self.recorded
+        except UnprovenInstall:
+            return frozenset()
+
     def place(self, path: str) -> str:
         """Where a recorded file is. `pip install --target` moves some, and does not record it."""
         inner = without_parents(path)
@@ -95,44 +118,60 @@ class Distribution:
 
 
 def read_environment(python: str, warn: Callable[[str], None]) -> Installation:
-    """One entry for each project: the copy that comes first on the interpreter's `sys.path`."""
+    """List what an interpreter has installed, with each project's digest."""
     interpreter = ask_interpreter(python)
+    installed = hash_distributions(find_distributions(interpreter), interpreter, warn)
+    return Installation(installed, interpreter.version)
+
+
+def find_distributions(interpreter: Interpreter) -> list[Distribution]:
+    """List every copy of every project, in the order of `sys.path`."""
     if sum(map(len, interpreter.sites.values())) > MAX_INSTALLED:
-        raise BadInput(f"{python} has more than the limit of {MAX_INSTALLED} packages.")
-    installed: dict[str, Installed] = {}
-    for site, infos in interpreter.sites.items():
-        distributions = [Distribution(site, info) for info in infos]
-        owned = _owned(distributions)
-        by_project = defaultdict(list)
-        for each in distributions:
-            by_project[each.name_and_version[0]].append(each)
-        for project in sorted(by_project.keys() - installed.keys()):
-            copies = by_project[project]
-            try:
-                digest = _digest(copies, owned, interpreter, warn)
-            except UnprovenInstall as doubt:
-                digest = None
-                warn(f"{project} cannot match a staged wheel: {doubt}.")
-            installed[project] = Installed(
+        raise BadInput(f"The environment has more than the limit of {MAX_INSTALLED} packages.")
+    return [Distribution(site, info) for site, infos in interpreter.sites.items() for info in infos]
+
+
+def in_use(distributions: Iterable[Distribution]) -> dict[str, list[Distribution]]:
+    """Return, by project, its copies in the first folder that has any."""
+    found: dict[str, list[Distribution]] = {}
+    for each in distributions:
+        copies = found.setdefault(each.project, [])
+        if not copies or copies[0].site == each.site:
+            copies.append(each)
+    return found
+
+
+def hash_distributions(
+    distributions: Sequence[Distribution], interpreter: Interpreter, warn: Callable[[str], None]
+) -> tuple[Installed, ...]:
+    """Return one entry for each project, with the digest of the copy that is in use."""
+    owned: dict[str, set[str]] = defaultdict(set)
+    for each in distributions:
+        owned[each.site].update(os.path.normcase(each.place(path)) for path in each.files)
+    installed = []
+    for project, copies in sorted(in_use(distributions).items()):
+        try:
+            digest = _digest(copies, owned[copies[0].site], interpreter, warn)
+        except UnprovenInstall as doubt:
+            digest = None
+            warn(f"{project} cannot match a staged wheel: {doubt}.")
+        version = copies[0].name_and_version[1]
+        installed.append(
+            Installed(
                 project=project,
-                version=copies[0].name_and_version[1],
+                version=version,
                 filename="",
                 url="",
                 sha256=None,
                 content_sha256=digest,
             )
-    return Installation(tuple(installed[name] for name in sorted(installed)), interpreter.version)
+        )
+    return tuple(installed)
 
 
-def _owned(distributions: Sequence[Distribution]) -> set[str]:
-    """The files that some RECORD of one folder lists."""
-    owned: set[str] = set()
-    for each in distributions:
-        try:
-            owned.update(os.path.normcase(each.place(path)) for path in each.recorded)
-        except UnprovenInstall:
-            continue
-    return owned
+def is_product(name: str, project: str) -> bool:
+    """False for a top-level name such as `tests`, which wheels and checkouts have alike."""
+    return name not in _NOT_THE_PRODUCT or name == project
 
 
 def _digest(
@@ -147,11 +186,12 @@ def _digest(
     try:
         files = _existing(distribution, distribution.recorded)
         packaged = [path for path in files if not path.startswith("../")]
-        _check_imports(site, packaged, interpreter.imports)
+        _check_imports(distribution, packaged, interpreter.imports)
         # They count as its files: either RECORD forgot members, or the tests had more than those.
         if strays := sorted(_unowned_code(site, packaged, owned)):
-            project = distribution.name_and_version[0]
-            warn(f"{project}'s folders hold code that no RECORD lists: {some(strays)}.")
+            warn(
+                f"{distribution.project}'s folders hold code that no RECORD lists: {some(strays)}."
+            )
         return content_digest([*files.values(), *_existing(distribution, strays).values()])
     except OSError as error:
         raise UnprovenInstall(f"{error.filename} is unreadable ({error.strerror})") from None
@@ -174,16 +214,19 @@ def _existing(distribution: Distribution, paths: Collection[str]) -> dict[str, C
     return files
 
 
-def _check_imports(site: str, paths: Sequence[str], imports: Mapping[str, list[str]]) -> None:
+def _check_imports(
+    distribution: Distribution, paths: Sequence[str], imports: Mapping[str, list[str]]
+) -> None:
     """Raise if importing one of the project's packages or modules would use other files."""
     by_top = defaultdict(list)
     for path in paths:
         by_top[path.partition("/")[0]].append(path)
-    own = {os.path.normcase(os.path.join(site, top)) for top in by_top}
+    own = {os.path.normcase(os.path.join(distribution.site, top)) for top in by_top}
     for top, inside in sorted(by_top.items()):
         is_module = inside == [top] and top.endswith((".py", ".pyc", ".so", ".pyd"))
         name = top.partition(".")[0] if is_module else top
-        if name in _NOT_THE_PRODUCT or name not in imports or (inside == [top] and not is_module):
+        is_data = inside == [top] and not is_module
+        if is_data or name not in imports or not is_product(name, distribution.project):
             continue
         earlier = list(takewhile(lambda each: os.path.normcase(each) not in own, imports[name]))
         if earlier == imports[name]:

@@ -56,6 +56,6 @@ def ask_interpreter(python: str) -> Interpreter:
 
 def _unusable(python: str, fault: str) -> BadInput:
     return BadInput(
-        f"--environment {python[:200]!r} {fault}. Give the Python that ran the tests, "
+        f"--environment {python[:200]!r} {fault}. Give the Python of the tests, "
         "3.9 or later, such as .venv/bin/python."
     )

@@ -14,7 +14,8 @@ from bot.errors import BadInput, Refused, WheelgateError
 # docstring is its help. It gets the arguments as keywords, and may return an exit status.
 COMMANDS = {
     "stage": "In a build job: upload the wheels and write their manifest.",
-    "evidence": "In a test job: pack what was installed and how the tests went.",
+    "test": "In a test job: run the tests, and record what they ran against.",
+    "evidence": "In a test job: record tests that `test` cannot wrap, after they ran.",
 }
 
 
@@ -46,6 +47,9 @@ def _run(arguments: Sequence[str], extras: dict[str, Any]) -> int:
             f"This is the job client, which has only {', '.join(COMMANDS)}. "
             f"For {name[:40]!r}, install the whole wheelgate package."
         )
+    if name == "test" and "--" in rest:  # argparse would drop a further `--` from the command.
+        cut = rest.index("--")
+        rest, extras = rest[:cut], {**extras, "command": rest[cut + 1 :]}
     module = import_module(f"handlers.job.{name}")
     command = getattr(module, name)
     parser = _Parser(f"wheelgate {name}", description=command.__doc__, allow_abbrev=False)

@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from bot.sandbox.clients import pip_install
 from bot.wheels.evidence import Evidence
 from handlers.cli.main import run
-from handlers.job import evidence as command
+from handlers.job import junit_files
 from tests.support.junit import sample
 from tests.support.releases import directory_site
 
@@ -78,7 +77,7 @@ def test_an_unreadable_report_counts_as_a_failure_beside_the_good_ones(text, cap
 
 @pytest.mark.parametrize("limit", ["MAX_JUNIT_BYTES", "MAX_JUNIT_FILES"])
 def test_input_past_a_limit_counts_as_a_failure(limit, monkeypatch):
-    monkeypatch.setattr(command, limit, 0)
+    monkeypatch.setattr(junit_files, limit, 0)
     Path("a.xml").write_text(JUNIT)
     assert "limit" in pack("*.xml", status=2).failures[0].message
 
@@ -125,6 +124,9 @@ def test_every_install_report_counts_and_an_unreadable_one_voids_them_all():
     assert [each.project for each in pack(*both).installed] == ["pip", "more"]
 
     Path("more.json").write_text("{")
+    assert pack(*both, status=2).installs_unknown
+    assert pack("*.xml").installs_unknown
+    Path("evidence.json").unlink()
     assert pack(*both, status=2).installed == ()
 
 
@@ -140,6 +142,7 @@ def test_each_report_says_which_python_it_installed_into():
     assert pack("*.xml", *more).interpreters == ("3.11", "3.13")
 
     Path("more.json").write_text('{"install": [], "environment": {"python_version": "new"}}')
+    Path("evidence.json").unlink()
     assert pack("*.xml", *more, status=2).interpreters == ()
 
 
@@ -180,6 +183,7 @@ def test_a_retry_in_a_new_process_is_shown_as_flaky(capsys):
     assert packed.flaky[0].name == "test_ops.TestOps::test_conv"
     assert capsys.readouterr().out.endswith("2 tests, 0 failed, 0 skipped, 1 flaky.\n")
 
+    Path("evidence.json").unlink()
     Path("cpu").mkdir()
     Path("0a.xml").rename("cpu/0a.xml")
     assert len(pack("**/*.xml").failures) == 1
@@ -205,10 +209,9 @@ def test_a_call_for_each_suite_keeps_the_reports_of_the_calls_before(monkeypatch
 def test_failures_of_an_earlier_call_outlast_their_report(second):
     Path("ops.xml").write_text(JUNIT)
     failures = pack("ops.xml").failures
-    os.utime("evidence.json", (0, 0))
     Path("ops.xml").unlink()
     Path(second).write_text(sample("pytest-second-try"))
 
     for packed in (pack(second), pack(second)):
         assert (packed.failed, packed.failures) == (2, failures)
-        assert packed.reports[-1].name == "ops.xml (since replaced)"
+        assert [each.name for each in packed.reports] == ["ops.xml", second]

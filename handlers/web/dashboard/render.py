@@ -15,7 +15,7 @@ from bot.builds import verdicts
 from bot.markdown import plain
 from bot.policy.cell import Cell, short_labels
 from bot.releases import install
-from bot.releases.explain import installed_by, removal_notes, tested
+from bot.releases.explain import installed_by, observations, removal_notes, tested
 from bot.releases.model import PROMOTION_STATES
 from bot.status.board import DAYS
 from bot.status.heat import heat_map
@@ -106,6 +106,7 @@ TEMPLATES.globals |= {
     "tested": tested,
     "removal_notes": removal_notes,
     "installed_by": installed_by,
+    "observations": observations,
 }
 
 

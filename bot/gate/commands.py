@@ -1,0 +1,44 @@
+"""Whether a command of `wheelgate test` ended well, and used the staged projects."""
+
+from collections.abc import Iterator, Set
+
+from bot import words
+from bot.gate.reasons import Code
+from bot.wheels.evidence import Command
+
+
+def command_flaws(family: str, command: Command, staged: Set[str]) -> Iterator[tuple[Code, str]]:
+    """List what is wrong with a command. `staged` are the staged projects that were installed."""
+    subject = f"{family}'s test command '{command.name}'"
+    imports = [each for each in command.imports if each.project in staged]
+    if strays := [f"{each.module} from {each.elsewhere}" for each in imports if each.elsewhere]:
+        message = (
+            f"{subject} imported {words.some(strays)}, not from the staged wheel. Check that the "
+            "wheel holds the module, that --environment is the tests' Python, and that the sources "
+            "are not on its path, as through pytest's `pythonpath` or the working directory."
+        )
+        yield Code.WRONG_IMPORT, message
+    if fault := _bad_ending(command, staged):
+        yield Code.COMMAND_FAILED, f"{subject} {fault}"
+    elif staged and not imports:
+        message = (
+            f"{subject} was not seen to import {words.some(sorted(staged))}. Check that the wheel "
+            "holds its modules. wheelgate cannot watch `python -I`, a command that replaces "
+            "PYTHONPATH, or another language: record such tests with `wheelgate evidence`."
+        )
+        yield Code.NOT_IMPORTED, message
+
+
+def _bad_ending(command: Command, staged: Set[str]) -> str | None:
+    if command.exit_status is None:
+        return "did not run to its end: it was cancelled or killed, or never began. See the log."
+    if command.exit_status:
+        return f"ended with exit status {command.exit_status}. See the job's log."
+    if command.hides_status:
+        return "hides its exit status behind `|| true` or the like. Take that away."
+    if crashed := sorted(staged & set(command.crashed)):
+        return (
+            f"succeeded, but a Python process in it that had imported {words.some(crashed)} "
+            "crashed or was killed. Give wheelgate the test command itself, without a script."
+        )
+    return None

@@ -1,0 +1,123 @@
+"""What `test` and `evidence` share: their labels, and the file that each call adds to."""
+
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bot.errors import BadInput
+from bot.files import MIB, read_text
+from bot.wheels.evidence import ARTIFACT_PREFIX, Evidence
+from bot.wheels.manifest import label
+from bot.words import count
+from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
+
+MAX_BYTES = 16 * MIB
+LOCK_SECONDS = 10
+
+
+def add_shared_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--platform", required=True, help="The cell's platform, such as linux.")
+    add("--python", required=True, help="The cell's Python, such as 3.12.")
+    add("--ref", required=True, help="The ref that was built.")
+    add("--family", required=True, help="The family that this job tests.")
+    add(
+        "--axis",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="A value of this cell or leg, such as shard=2. May be repeated.",
+    )
+    add("--out", help="The evidence's file, or a folder/. By default the Action's folder.")
+    add(
+        "--junit",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="JUnit files that must hold tests. May be repeated.",
+    )
+    add(
+        "--optional-junit",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="The same for files that may be absent or hold no test, as of retries.",
+    )
+
+
+class EvidenceFile:
+    """The evidence of one leg in one attempt. Calls may add to it at the same time."""
+
+    def __init__(
+        self, *, platform: str, python: str, ref: str, family: str, axis: list[str], out: str | None
+    ) -> None:
+        axes = parse_axes(axis)
+        self.blank = Evidence(
+            **current_job(),
+            platform=platform,
+            python=python,
+            ref=ref,
+            family=family,
+            axes=axes,
+            installed=(),
+            reports=(),
+        )
+        leg = label(platform, python, ref, family, *map("=".join, axes.items()))
+        self.path = RecordPlace(out, "--out").file(f"{ARTIFACT_PREFIX}-{leg}")
+        set_outputs({"evidence_artifact": f"{ARTIFACT_PREFIX}-{leg}-{self.blank.run_attempt}"})
+
+    def update(self, change: Callable[[Evidence | None], Evidence]) -> Evidence:
+        """Write what `change` makes of the earlier calls' evidence, whole or not at all."""
+        try:
+            target = self.path.resolve()
+            if target.exists() and not target.is_file():
+                raise BadInput(f"Cannot write {self.path}: it is not a regular file.")
+            with _locked(target) as draft:
+                evidence = change(self.read())
+                write_file(draft, evidence.to_json())
+                draft.replace(target)
+        except OSError as error:
+            raise BadInput(f"Cannot write {self.path}: {error.strerror}.") from None
+        return evidence
+
+    def read(self) -> Evidence | None:
+        """Return what the file holds, unless that is no evidence of this leg and attempt."""
+        try:
+            if not self.path.is_file():
+                return None
+            earlier = Evidence.from_json(read_text(self.path, MAX_BYTES))
+        except (OSError, ValueError):
+            return None
+        return earlier if earlier.labels == self.blank.labels else None
+
+    def summary(self, evidence: Evidence) -> str:
+        tests = sum(report.tests for report in evidence.reports)
+        skipped = sum(report.skipped for report in evidence.reports)
+        flaky = f", {evidence.flaky_tests} flaky" if evidence.flaky_tests else ""
+        return (
+            f"{self.path}: {count(len(evidence.installed), 'package')}, {count(tests, 'test')}, "
+            f"{evidence.failed} failed, {skipped} skipped{flaky}."
+        )
+
+
+@contextmanager
+def _locked(target: Path) -> Iterator[Path]:
+    """Create the file that is to replace `target`. While it exists, other calls wait."""
+    draft = target.with_name(f".{target.name}.lock")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            draft.touch(exist_ok=False)
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise BadInput(f"{draft} is left from a call that was killed. Delete it.") from None
+            time.sleep(0.02)
+    try:
+        yield draft
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,144 @@
+"""Finding a job's JUnit files, and reading them into one result."""
+
+import glob
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from bot.errors import BadInput
+from bot.files import MIB
+from bot.wheels.evidence import NAMED_MODULES, Evidence
+from bot.wheels.junit import parse_junit
+from bot.wheels.tries import MergedResults, ParsedReport, TextStore, merge_tries
+from handlers.job.actions import warn
+
+MAX_JUNIT_BYTES = 512 * MIB
+MAX_JUNIT_FILES = 5000
+
+
+def with_reports(
+    evidence: Evidence, files: Mapping[Path, bool], missing: Sequence[str], faults: list[BadInput]
+) -> Evidence:
+    """Put the files' results into evidence. An unreadable one is a failure, and joins `faults`."""
+    results = _results(files, faults)
+    for report in results.reports:
+        if report.lacks_cases:
+            warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
+    return evidence.replace(
+        reports=results.reports,
+        missing_reports=tuple(map(short, missing)),
+        failures=results.failures,
+        flaky_tests=results.flaky_tests,
+        flaky=results.flaky,
+        skipped_modules=len(results.skipped_modules),
+        skipped_module_names=tuple(results.skipped_modules[:NAMED_MODULES]),
+    )
+
+
+def find_reports(
+    required: Sequence[str], optional: Sequence[str], stale: Collection[str] = ()
+) -> tuple[dict[Path, bool], list[str]]:
+    """Return each file once, with whether it is optional, and the required patterns that have none.
+
+    Files with a `stale` stamp are left out. Of several patterns that match a file, the narrowest
+    decides, and among equals a required one.
+    """
+    matches = [(_matching(each), False, each) for each in dict.fromkeys(required)]
+    matches += [(_matching(each), True, each) for each in optional]
+    found: dict[Path, tuple[Path, bool]] = {}
+    missing = []
+    for paths, is_optional, pattern in sorted(matches, key=lambda each: len(each[0])):
+        fresh = [path for path in paths if stamp(path) not in stale]
+        for path in fresh:
+            found.setdefault(path.resolve(), (path, is_optional))
+        if not fresh and not is_optional:
+            missing.append(pattern)
+            which = " that the command wrote" if paths else ""
+            warn(f"no JUnit file{which} matches {short(pattern)}.")
+    return dict(found.values()), missing
+
+
+def stamps(patterns: Iterable[str]) -> set[str]:
+    """Return the stamps of the files that match now."""
+    return {stamp(path) for pattern in patterns for path in _matching(pattern)}
+
+
+def stamp(path: Path) -> str:
+    """Identify a file as it is now. Writing to it changes that, and renaming it does not."""
+    try:
+        status = path.stat()
+    except OSError:
+        return uuid.uuid4().hex  # Reading it will say what is wrong.
+    return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}"
+
+
+def short(name: str) -> str:
+    """Cut a name to its end, and make it valid UTF-8."""
+    return name[-200:].encode(errors="replace").decode()
+
+
+def _matching(pattern: str) -> list[Path]:
+    # Path.glob takes no absolute pattern, and a name may itself hold brackets.
+    names = [pattern, *glob.iglob(pattern, recursive=True)]  # noqa: PTH207
+    # Path.is_file raises for a name that is too long, or in a folder that is closed.
+    return sorted({Path(name) for name in names if os.path.isfile(name)})  # noqa: PTH113
+
+
+def _results(paths: Mapping[Path, bool], faults: list[BadInput]) -> MergedResults:
+    """`paths` tells of each file whether it is optional."""
+    with tempfile.SpooledTemporaryFile(4 * MIB) as scratch:
+        texts, reports, cases = TextStore(scratch), [], 0
+
+        def unreadable(name: str, error: BadInput) -> ParsedReport:
+            faults.append(error)
+            text = texts.add(name, str(error).encode(errors="replace").decode())
+            return ParsedReport(name, "", text, faults=[(text, 1)])
+
+        if len(paths) > MAX_JUNIT_FILES:
+            limit = f"more than the limit of {MAX_JUNIT_FILES}"
+            error = BadInput(f"--junit matches {len(paths)} files, {limit}.")
+            return merge_tries([unreadable("--junit", error)], texts)
+        now = {folder: _time_in(folder) for folder in {path.parent for path in paths}}
+        for path, optional in sorted(paths.items()):
+            name, as_read = short(path.as_posix()), stamp(path)
+            try:
+                report = _read_junit(path, name, texts, cases)
+            except BadInput as fault:
+                report = unreadable(name, fault)
+            report.optional, report.stamp = optional, as_read
+            report.age_seconds = _age(path, now[path.parent])
+            reports.append(report)
+            cases += len(report.tries) + len(report.faults)
+        return merge_tries(reports, texts)
+
+
+def _time_in(folder: Path) -> float:
+    """The time by the clock that dates a folder's files, which on a share is the server's."""
+    probe = folder / f".wheelgate-{uuid.uuid4().hex}"
+    try:
+        probe.touch(exist_ok=False)
+        now = probe.stat().st_mtime
+        probe.unlink()
+    except OSError:
+        return time.time()
+    return now
+
+
+def _age(path: Path, now: float) -> int | None:
+    try:
+        return max(int(now - path.stat().st_mtime), 0)
+    except OSError:
+        return None
+
+
+def _read_junit(path: Path, name: str, texts: TextStore, cases_so_far: int) -> ParsedReport:
+    try:
+        if path.stat().st_size > MAX_JUNIT_BYTES:
+            raise BadInput(f"{name} is larger than the limit of {MAX_JUNIT_BYTES // MIB} MiB.")
+        with path.open("rb") as file:
+            return parse_junit(file, name, str(path.resolve().parent), texts, cases_so_far)
+    except OSError as error:
+        raise BadInput(f"Cannot read {name}: {error.strerror}.") from None

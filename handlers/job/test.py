@@ -1,0 +1,147 @@
+"""wheelgate test"""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+import uuid
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from pathlib import Path
+from typing import Any
+
+from bot.errors import BadInput
+from bot.wheels.evidence import Command, Evidence, FailedTest, JUnitReport, combine
+from handlers.job.actions import warn
+from handlers.job.distributions import find_distributions, hash_distributions
+from handlers.job.evidence_file import EvidenceFile, add_shared_arguments
+from handlers.job.gpus import GpuQuery
+from handlers.job.imports import ImportWatch
+from handlers.job.interpreter import ask_interpreter
+from handlers.job.junit_files import find_reports, short, stamps, with_reports
+from handlers.job.modules import ModuleOwners
+from handlers.job.process import Process
+
+_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+_ALWAYS_SUCCEEDS = re.compile(r"\|\|\s*(true|:|exit 0)[\s;]*$")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s OPTION... -- COMMAND..."
+    add_shared_arguments(parser)
+    parser.add_argument(
+        "--environment",
+        default="python",
+        metavar="PYTHON",
+        help="The interpreter that runs the tests. By default the python on PATH.",
+    )
+
+
+def test(
+    *,
+    environment: str,
+    junit: list[str],
+    optional_junit: list[str],
+    command: Sequence[str] = (),  # noqa: PT028
+    **labels: Any,
+) -> int:
+    """In a test job: run the tests, and record what they ran against.
+
+    The command's output, signals and exit status pass through. The evidence holds that status, what
+    was installed, where the tests imported it from, the reports that the command wrote, and the
+    GPUs. With no --junit, the command counts as one test. A further call adds to the evidence.
+    """
+    if not command:
+        raise BadInput("Give the test command after --, as in: wheelgate test ... -- pytest tests")
+    file = EvidenceFile(**labels)
+    call = Command(id=uuid.uuid4().hex, name=_name(command), hides_status=_hides_status(command))
+    # Until the last step replaces it, this blocks.
+    unfinished = file.blank.replace(commands=(call,), wrapped=True)
+    at_start = file.update(lambda earlier: combine(earlier, unfinished))
+
+    with tempfile.TemporaryDirectory(prefix="wheelgate-", ignore_cleanup_errors=True) as scratch:
+        interpreter = ask_interpreter(environment)
+        distributions = find_distributions(interpreter)
+        installed = hash_distributions(distributions, interpreter, warn)
+        python = shutil.which(environment) or environment
+        gpus = GpuQuery(python, Path(scratch))
+        owners = ModuleOwners(distributions, list(interpreter.sites))
+        watch = ImportWatch(owners, Path(scratch))
+        stale = stamps([*junit, *optional_junit])
+        with Process() as process:
+            status = process.run(command, watch.variables(os.environ))
+            stopped_by = process.stopped_by
+            imports, crashed = watch.read(None if _is_launcher(command, python) else process.pid)
+            call = call.replace(
+                exit_status=None if stopped_by else status, imports=imports, crashed=crashed
+            )
+            faults: list[BadInput] = []
+            result = with_reports(unfinished, *find_reports(junit, optional_junit, stale), faults)
+            result = _with_outcome(result, call, is_the_test=not junit).replace(
+                interpreters=(interpreter.version,),
+                installed=installed,
+                gpus=gpus.result(wait=not stopped_by),
+            )
+            # The tests may have deleted the file, and with it the earlier calls.
+            whole = file.update(lambda now: combine(_if_holding(now, call) or at_start, result))
+
+    for message in (*map(str, faults), *_doubts(call, result), f"wrote {file.summary(whole)}"):
+        warn(message)
+    if stopped_by and not status:
+        return 128 + stopped_by
+    return status - 2**32 if status >= 2**31 else status  # Python exits with a signed number.
+
+
+def _if_holding(evidence: Evidence | None, call: Command) -> Evidence | None:
+    return evidence if evidence and any(each.id == call.id for each in evidence.commands) else None
+
+
+def _with_outcome(evidence: Evidence, call: Command, *, is_the_test: bool) -> Evidence:
+    """Add the command, and count it as a test or a failure where no report does that."""
+    evidence = evidence.replace(commands=(call,))
+    fails = bool(call.exit_status) and not evidence.failed
+    counts = is_the_test and call.exit_status is not None and not evidence.failed
+    if not (fails or counts):
+        return evidence
+    report = JUnitReport(name=call.name, tests=int(counts), failed=int(fails), skipped=0)
+    failure = FailedTest(name=call.name, message=f"It ended with exit status {call.exit_status}.")
+    return evidence.replace(reports=(*evidence.reports, report), failures=(failure,) * fails)
+
+
+def _doubts(call: Command, evidence: Evidence) -> list[str]:
+    """List what will block, for the job's log. The job does not know which projects are staged."""
+    proven = {each.project for each in evidence.installed if each.content_sha256}
+    doubts = [
+        f"{each.module} came from {each.elsewhere}. That blocks if {each.project} is staged."
+        for each in call.imports
+        if each.elsewhere and each.project in proven
+    ]
+    if call.hides_status:
+        doubts.append("the script ends in `|| true` or the like, so this blocks.")
+    if call.exit_status == 0 and call.crashed:
+        doubts.append("a Python process of the command crashed. That blocks if it used the build.")
+    if call.exit_status == 0 and not call.imports:
+        doubts.append("no import of an installed project was seen, so this blocks.")
+    return doubts
+
+
+def _name(command: Sequence[str]) -> str:
+    """Name a command by its program, module and script. Other arguments may hold secrets."""
+    harmless = takewhile(
+        lambda pair: pair[1] in ("-c", "-m") or pair[0] == "-m" or os.path.exists(pair[1]),  # noqa: PTH110
+        pairwise(command[:4]),
+    )
+    return short(" ".join([Path(command[0]).name, *(each for _, each in harmless)]))
+
+
+def _hides_status(command: Sequence[str]) -> bool:
+    """True for a shell's script that ends in `|| true` or the like."""
+    return Path(command[0]).stem in _SHELLS and any(map(_ALWAYS_SUCCEEDS.search, command[1:]))
+
+
+def _is_launcher(command: Sequence[str], python: str) -> bool:
+    """True on Windows for a program of the environment, which runs Python as another process."""
+    program = shutil.which(command[0]) if sys.platform == "win32" else None
+    return program is not None and Path(program).resolve().parent == Path(python).resolve().parent

@@ -1,0 +1,194 @@
+"""Where the tests of `wheelgate test` imported from, and what the gate makes of that."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.installs import Venv
+from tests.support.wrapped import PYTEST, Job, write
+
+TORCH = {"torch/__init__.py": ""}
+FROM_SRC = "import sys; sys.path.insert(0, 'src'); "
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    return Job(tmp_path, monkeypatch)
+
+
+def python(code, *flags):
+    return ["python", *flags, "-c", code]
+
+
+@pytest.mark.parametrize(
+    ("members", "flags"),
+    [
+        pytest.param(TORCH, "", id="the wheel lacks a submodule"),
+        pytest.param({"notes.txt": ""}, "", id="the wheel lacks the package"),
+        pytest.param(TORCH, "-p xdist.plugin -n 1", id="in an xdist worker"),
+    ],
+)
+def test_tests_that_import_the_checkout_block(job, members, flags):
+    job.install(members)
+    write({"src/torch/__init__.py": "", "src/torch/ops.py": ""})
+    write(
+        {"pytest.ini": "[pytest]\npythonpath = src", "test_a.py": "def test_a(): import torch.ops"}
+    )
+    assert job.test(f"{PYTEST} {flags} --junitxml r.xml", "--junit r.xml") == 0
+    assert job.codes() == ["wrong_import"]
+    assert f"torch from {job.checkout}/src/torch/__init__.py" in job.message("wrong_import")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import subprocess; subprocess.run([sys.executable, '-c', 'import torch'], cwd='src')",
+        "os.wait() if os.fork() else exec(AGAIN + '; os.kill(os.getpid(), 9)')",
+        "os.closerange(3, 1000); os.getpid = open = None; exec(AGAIN)",
+        "from importlib.util import *\n"
+        "module_from_spec(spec_from_file_location('torch', 'src/torch/__init__.py'))",
+    ],
+    ids=["a subprocess", "a fork that crashes", "amid mocks", "by its path"],
+)
+def test_one_import_of_the_checkout_blocks_beside_one_of_the_install(job, code):
+    job.install(TORCH)
+    write({"src/torch/__init__.py": ""})
+    again = f"{FROM_SRC}del sys.modules['torch']; import torch"
+    assert job.test(python(f"import os, sys, torch; AGAIN = {again!r}\n{code}")) == 0
+    assert job.codes() == ["wrong_import"]
+
+
+@pytest.mark.parametrize(
+    ("source", "module", "expected"),
+    [
+        ("acme/gpu/__init__.py", "acme.gpu", ["wrong_import"]),
+        ("acme/forgotten.py", "acme.gpu, acme.forgotten", ["wrong_import"]),
+        ("acme/other.py", "acme.gpu, acme.other", []),
+        ("acme/other.py", "acme.other", ["not_imported"]),
+    ],
+)
+def test_each_part_of_a_namespace_package_has_its_owner(job, source, module, expected):
+    job.install({"acme/gpu/__init__.py": ""})
+    job.install({"acme/other.py": ""}, "other", staged=False)
+    write({f"src/{source}": ""})
+    assert job.test(python(f"{FROM_SRC}import {module}")) == 0
+    assert job.codes() == expected
+
+
+def test_a_vendored_copy_in_the_same_environment_is_not_the_install(job):
+    job.install(TORCH)
+    job.install({"big/__init__.py": "", "big/vendor/torch/__init__.py": ""}, "big", staged=False)
+    job.test(
+        python("import big, sys; sys.path.insert(0, big.__path__[0] + '/vendor'); import torch")
+    )
+    assert job.codes() == ["wrong_import"]
+
+
+def test_another_environment_blocks_even_with_the_same_wheel(job):
+    job.install(TORCH)
+    other = Venv.create(job.folder / "other")
+    other.uv(job.wheels[0])
+    assert job.test([other.python, "-c", "import torch"]) == 0
+    assert job.codes() == ["wrong_import"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        python("import torch", "-I"),
+        ["env", "PYTHONPATH=src", *python("import torch")],
+        python("import importlib.util; importlib.util.find_spec('torch')"),
+        ["true"],
+    ],
+)
+def test_a_command_that_is_not_seen_to_import_the_build_blocks(job, command):
+    job.install(TORCH)
+    job.test(python("import torch"))
+    assert job.test(command) == 0
+    assert job.codes() == ["not_imported"]
+
+
+def test_a_wheel_and_a_checkout_may_both_have_tests_and_tools(job):
+    helpers = {"tests/__init__.py": "", "tools/__init__.py": ""}
+    job.install(TORCH | helpers)
+    write(helpers | {"tests/test_a.py": "def test_a(): import tools, torch"})
+    assert job.test(f"{PYTEST} --junitxml r.xml", "--junit r.xml") == 0
+    assert job.codes() == []
+
+
+def test_a_project_that_is_called_tools_is_watched(job):
+    job.install(TORCH)
+    job.install({"tools/__init__.py": ""}, "tools")
+    write({"tools/__init__.py": ""})
+    job.test(python("import tools, torch"))
+    assert job.codes() == ["wrong_import"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--link-mode=symlink",)])
+def test_the_install_counts_under_any_name_of_its_folder(job, flags):
+    job.install(TORCH, flags=flags)
+    Path("src").symlink_to(job.env.site)
+    job.test(python(f"{FROM_SRC}import torch; assert 'src' in torch.__file__"))
+    assert job.codes() == []
+
+
+@pytest.mark.parametrize(
+    ("members", "command"),
+    [
+        ({"torch.py": ""}, "python -m torch"),
+        ({"torch/__init__.py": "", "early.pth": "import torch"}, "python -c pass"),
+        ({"sdk/lib/engine.py": "", "sdk.pth": "sdk/lib"}, python("import engine")),
+    ],
+    ids=["run as a module", "imported by a .pth file", "in a folder that a .pth file adds"],
+)
+def test_other_ways_to_import_the_install_count(job, members, command):
+    job.install(members)
+    assert job.test(command) == 0
+    assert job.codes() == []
+
+
+def test_a_wheel_may_add_files_to_the_package_of_another(job):
+    job.install(TORCH)
+    job.install({"torch/lib/libgpu.so": "", "torch/kernels.py": ""}, "kernels")
+    job.test(python("import torch"))
+    assert (job.codes(), job.record().imported) == ([], ("torch",))
+    job.test(python("import torch.kernels"))
+    assert (job.codes(), job.record().imported) == ([], ("kernels", "torch"))
+
+
+STATE = """
+import os, sys, traceback, torch
+print(sys.path, sys.meta_path, sys.modules.get("sitecustomize"))
+print(sorted(os.environ.keys() - {"PYTHONPATH"}))
+print(sorted(sys.modules.keys() - {"atexit", "__future__"}))
+try: import broken
+except OSError: print(traceback.format_exc())
+"""
+
+
+@pytest.mark.parametrize("path", [None, "", "custom"])
+def test_the_tests_see_the_python_that_they_would_see_anyway(job, monkeypatch, capfd, path):
+    job.install(TORCH)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    if path is not None:
+        monkeypatch.setenv("PYTHONPATH", path)
+    write({"custom/sitecustomize.py": "print('custom')", "broken.py": "raise OSError"})
+    before = sorted(job.env.root.rglob("*"))
+    plain = subprocess.run(
+        python(STATE), capture_output=True, text=True, check=True, env=os.environ
+    )
+    assert job.test(python(STATE)) == 0
+    out, err = capfd.readouterr()
+    assert (out, len(err.splitlines())) == (plain.stdout, 1)
+    assert sorted(job.env.root.rglob("*")) == before
+
+
+def test_the_tests_of_another_python_version_block(job):
+    job.install(TORCH)
+    job.test(python("import torch"))
+    text = Path("out/e.json").read_text()
+    before, _, after = text.rpartition('"python": "3.')
+    Path("out/e.json").write_text(f'{before}"python": "2.{after}')
+    assert job.codes() == ["wrong_python"]
