@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import socket
 from contextlib import asynccontextmanager
 
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.clock import Clock
+from bot.sandbox.wheels import make_wheel
 from handlers.cli.demo.rig import open_rig
 from tests.released import saved, saved_database, saved_github, saved_store
 from tests.support.world import World
@@ -24,11 +26,26 @@ class StoppedClock(Clock):
         self.now += seconds
 
 
+def reserve_release_url():
+    """Bind the port of the policy's `release_url`, so that it refuses connections.
+
+    The port is fixed because records name their policy by the hash of its text.
+    """
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    reserved.bind(("127.0.0.1", 28471))
+    return reserved
+
+
 @asynccontextmanager
-async def open_old_world(files, root, minio, database_url):
-    """Its server is yet to be started. The database must be empty."""
+async def open_old_world(files, root, minio, database_url=None):
+    """Restore a world, with its server yet to be started.
+
+    `database_url` names an empty database for the dump. Without it, the database is lost.
+    """
     async with open_rig(root, StoppedClock(files.read_json("github.json")["now"])) as rig:
-        yield OldWorld(files, rig, minio, database_url)
+        with reserve_release_url():
+            yield OldWorld(files, rig, minio, database_url)
 
 
 class OldWorld(World):
@@ -40,9 +57,11 @@ class OldWorld(World):
         self.configure(store=saved_store.STORE)
         self.push_policy(files.read_text("policy.toml"))
         # On PostgreSQL, the killed server's work is taken over only after a lease.
-        self.environ.update(DATABASE_URL=database_url, WHEELGATE_LEASE_SECONDS="2")
-        kind = database_url.partition(":")[0]
-        saved_database.execute(database_url, self._read(f"{kind}.sql"))
+        self.environ["WHEELGATE_LEASE_SECONDS"] = "2"
+        if database_url:
+            self.environ["DATABASE_URL"] = database_url
+            kind = database_url.partition(":")[0]
+            saved_database.execute(database_url, self._read(f"{kind}.sql"))
         saved_store.restore(minio, json.loads(self._read("store.json")))
         saved_github.restore(rig.github, self.saved)
 
@@ -71,6 +90,14 @@ class OldWorld(World):
     def receipts_of(self, run, channel):
         keys = saved_store.keys(self.minio, f"{channel}/_wheelgate/receipts/{run.id}-")
         return [json.loads(saved_store.read(self.minio, key)) for key in keys]
+
+    def offer(self, channel, project, version):
+        """Put a wheel into a release index, as another pipeline would."""
+        wheel = make_wheel(self.root / "offered", project, version)
+        link = f'<a href="{wheel.name}">{wheel.name}</a>'
+        for key, body in {wheel.name: wheel.read_bytes(), "": link, "index.html": link}.items():
+            place = {"Bucket": saved_store.BUCKET, "Key": f"{channel}/{project}/{key}"}
+            self.minio.client.put_object(**place, Body=body, ContentType="text/html")
 
     async def pip_install(self, requirement, channel="nightly", python="3.12"):
         index = f"{self.minio.endpoint}/{saved_store.BUCKET}/{channel}/"

@@ -1,6 +1,7 @@
 """The sandbox GitHub's repositories as plain data, and back."""
 
 import io
+import re
 import zipfile
 
 RUN = ["attempt", "status", "conclusion", "triggering_actor", "started_at", "updated_at"]
@@ -118,11 +119,14 @@ def _restore_run(repo, data):
 
 def _save_check(check):
     """Without its summary, so any that a test finds was written by today's server."""
-    return _get(check, ["name", "head_sha", *CHECK]) | {"title": check.output["title"]}
+    data = _get(check, ["name", "head_sha", *CHECK]) | {"title": check.output["title"]}
+    copy = re.match(r"<!-- wheelgate:runs \S+ -->", check.output.get("text", ""))
+    return data | ({"copy": copy[0]} if copy else {})
 
 
 def _restore_check(repo, data):
-    fields = {"name": data["name"], "output": {"title": data["title"], "summary": ""}}
+    output = {"title": data["title"], "summary": "", "text": data.get("copy", "")}
+    fields = {"name": data["name"], "output": output}
     _set(repo.suite(data["head_sha"]).add_check(fields), CHECK, data)
 
 

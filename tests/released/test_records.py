@@ -1,6 +1,5 @@
 """The commands that work on the databases and the store of 4b1bd8c, before any server has run."""
 
-import csv
 import json
 
 import pytest
@@ -8,7 +7,6 @@ import pytest_asyncio
 
 from tests.released import saved_store, views
 from tests.released.calls import call_beside
-from tests.released.growth import lost_values
 from tests.released.old_world import open_old_world
 from tests.released.saved import FIRST
 
@@ -27,12 +25,7 @@ async def world(s3, empty_database, tmp_path_factory):
 
 @pytest.mark.parametrize("line", SHOWN)
 async def test_a_command_shows_what_it_did(world, line):
-    old, new = SHOWN[line]["output"], world.shown[line]["output"]
-    if "--csv" in line:
-        old, new = list(csv.DictReader(old)), list(csv.DictReader(new))
-
-    assert world.shown[line]["status"] == SHOWN[line]["status"]
-    assert lost_values(old, new) == []
+    assert views.lost_output(line, SHOWN[line], world.shown[line]) == []
 
 
 def yanked_links(world, channel):

@@ -1,10 +1,12 @@
 """The data that the commands and /status.json report of an old world's records."""
 
+import csv
 import json
 import re
 
 from tests.released import saved
 from tests.released.calls import call_beside, fetch
+from tests.released.growth import lost_values
 
 PROSE = {"message", "details", "notes", "subject", "cause", "cell"}
 """The fields that hold wheelgate's own words, which may change."""
@@ -16,6 +18,13 @@ async def command_output(world, line):
     text = _steady(world, result.out)
     output = _data(text) if "--json" in line else text.splitlines()
     return {"status": result.status, "output": output}
+
+
+def lost_output(line, old, new):
+    """What a command no longer reports, given two results of `command_output`."""
+    if "--csv" in line:
+        old, new = ({**each, "output": list(csv.DictReader(each["output"]))} for each in (old, new))
+    return lost_values(old, new)
 
 
 async def status_json(world):

@@ -55,14 +55,15 @@ class SuitePipeline(Pipeline):
                     self.test(family, "failure" if family in failing else "success", leg=leg)
 
 
-async def suite_story(world):
-    """Of the latest run, which tests a release."""
-    build = await world.db.builds.first(run_id=world.repo.runs[-1].id)
+async def suite_story(world, run=None):
+    """The story of a run that tests a release, by default the latest run."""
+    run = run or world.repo.runs[-1]
+    build = await world.db.builds.first(run_id=run.id)
     terms, cells = build.terms(world.policy), []
     for manifest, cell in zip(build.released, build.cells, strict=True):
-        cells.append(SuitePipeline.of(world.repo.runs[-1], terms, world.clock, cell))
+        cells.append(SuitePipeline.of(run, terms, world.clock, cell))
         cells[-1].manifest = manifest
-    return Story(world, world.repo.runs[-1], cells)
+    return Story(world, run, cells)
 
 
 def hashes(receipt):

@@ -7,7 +7,6 @@ order, so each keeps to runs of its own.
 import pytest
 import pytest_asyncio
 
-from bot.sandbox.wheels import make_wheel
 from tests.released import saved_store, views
 from tests.released.calls import fetch
 from tests.released.growth import lost_values
@@ -80,15 +79,11 @@ async def test_a_hold_stands_until_it_is_resumed_and_then_the_build_ships(world)
     assert [(world.is_old(each), each.conclusion) for each in run.checks] == [(True, "success")]
 
 
-async def test_a_waiting_promotion_ships_by_its_alarm_once_its_dependency_appears(world, tmp_path):
+async def test_a_waiting_promotion_ships_by_its_alarm_once_its_dependency_appears(world):
     run = await world.story(world.run("waiting"))
     assert world.receipts_of(run.run, "preview") == []
 
-    wheel = make_wheel(tmp_path, "rocm", "7.1")
-    link = f'<a href="{wheel.name}">{wheel.name}</a>'
-    for key, body in {wheel.name: wheel.read_bytes(), "": link, "index.html": link}.items():
-        place = {"Bucket": saved_store.BUCKET, "Key": f"preview/rocm/{key}"}
-        world.minio.client.put_object(**place, Body=body, ContentType="text/html")
+    world.offer("preview", "rocm", "7.1")
     await world.skip(121)
 
     assert len(world.receipts_of(run.run, "preview")) == 1
