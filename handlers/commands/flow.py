@@ -21,7 +21,7 @@ from bot.pulls.heads import KnownPull, known_pull
 from bot.work.context import Context
 from bot.work.keys import CommandKey
 from bot.work.queue import Messages
-from handlers.commands import buttons
+from handlers.commands import buttons, replies
 from handlers.commands.arguments import parse
 from handlers.commands.call import Call
 from handlers.commands.invocation import Invocation
@@ -44,6 +44,8 @@ class CallProgress(Model):
     schema_version: int = 1
     answers: tuple[str, ...] = ()
     refused: bool = False
+    passed_over: int = 0
+    """How many commands stood below other text."""
     tries: int = 0
     replying_since: datetime | None = None
     """Stored before the reply is sent, since GitHub's answer to that may be lost."""
@@ -65,10 +67,13 @@ async def run_commands(context: Context, key: CommandKey, messages: Messages) ->
         if call.comment is None:
             call, lines = await buttons.as_command(context, repository, call)
         else:
-            lines = await context.blocking(command_lines, call.text)
+            lines, below = await context.blocking(command_lines, call.text)
+            handled = handled.replace(passed_over=len(below))
         if lines:
             handled = await _act(context, repository, call, lines, handled)
-        if lines and not handled.done:
+        elif not handled.passed_over or await _answered(context, repository, call):
+            continue
+        if not handled.done:
             await _reply(context, repository, call, handled)
 
 
@@ -168,7 +173,9 @@ async def _comment(
     if not (since and await threads.has_comment(github, number, login, marker, since - CLOCK_SKEW)):
         begun = handled.replace(replying_since=since or context.now())
         await context.db.notes.put(CALLS, repository, call.id, begun)
-        await threads.comment(github, number, md.fit(md.paragraphs(marker, *handled.answers)))
+        skipped = replies.passed_over(handled.passed_over) if handled.passed_over else None
+        text = md.paragraphs(marker, skipped, *handled.answers)
+        await threads.comment(github, number, md.fit(text))
     if call.comment:
-        reaction = "confused" if handled.refused else "+1"
+        reaction = "confused" if handled.refused or not handled.answers else "+1"
         await threads.react(github, call.kind, call.comment, reaction)

@@ -1,7 +1,12 @@
-"""Finding the commands in a comment: only lines that GitHub shows as the author's own text."""
+"""Finding the commands in a comment. Only those at its top are run.
+
+A mail program may append the message that it answers with no quote marks, under a heading in any
+language. Whatever follows other text may therefore be somebody else's.
+"""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -14,36 +19,31 @@ _MARKDOWN = MarkdownIt("commonmark").disable(
     ["emphasis", "link", "image", "entity", "escape", "lheading"]
 )
 _START = re.compile(rf"\s*{PREFIX}(?:[\s:,]+|$)", re.IGNORECASE)
-_QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 
 
-def command_lines(comment: str) -> list[str]:
-    """What follows the prefix on each line that starts with it."""
-    source = re.sub(r"\r\n?", "\n", comment)
-    raw, found, quoted = source.split("\n"), [], 0
-    for token in _MARKDOWN.parse(source):
+def command_lines(comment: str) -> tuple[list[str], list[str]]:
+    """The commands that open a comment, and those below other text, each without the prefix."""
+    lines = re.split(r"\r\n?|\n", comment)
+    opening = takewhile(lambda line: not line.strip() or _START.match(line), map(_clean, lines))
+    top = len(list(opening))
+    return list(_commands(lines[:top])), list(_commands(lines[top:]))
+
+
+def _commands(lines: list[str]) -> Iterator[str]:
+    """What follows the prefix on each line that starts with it, outside code and quotes."""
+    quoted = 0
+    for token in _MARKDOWN.parse("\n".join(lines)):
         if token.type in ("blockquote_open", "blockquote_close"):
-            quoted = max(quoted + token.nesting, 0)
-        elif token.type == "html_block":
-            quoted = _after(token, quoted)
-        elif token.type == "inline" and token.map:
+            quoted += token.nesting
+        elif token.type == "inline" and token.map and not quoted:
             for number, parts in enumerate(_lines(token)):
                 # A heading's or a list item's first line starts with its marker.
-                bare = number > 0 or _START.match(_clean(raw[token.map[0]]))
-                if bare and not quoted and parts and parts[0].type == "text":
+                bare = number > 0 or _START.match(_clean(lines[token.map[0]]))
+                if bare and parts and parts[0].type == "text":
                     line = _clean("".join(p.content for p in parts if p.type != "html_inline"))
                     if start := _START.match(line):
-                        found.append(line[start.end() :].strip())
-                for part in parts:
-                    quoted = _after(part, quoted) if part.type == "html_inline" else quoted
-    return found
-
-
-def _after(html: Token, depth: int) -> int:
-    for closing in _QUOTING_TAG.findall(html.content):
-        depth = max(depth + (-1 if closing else 1), 0)
-    return depth
+                        yield line[start.end() :].strip()
 
 
 def _lines(inline: Token) -> Iterator[list[Token]]:

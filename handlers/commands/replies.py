@@ -15,6 +15,15 @@ from bot.releases.yanks import YankResult
 from bot.wheels.receipt import Receipt
 
 
+def passed_over(number: int) -> str:
+    """Why commands were not run. It does not repeat them, since they may be an outsider's."""
+    return (
+        f"**Passed over:** {words.count(number, 'command')} below other text. Only commands at "
+        "the top of a comment run, because a reply by mail may end with someone else's message. "
+        "To run a command of your own, start a new comment with it."
+    )
+
+
 def on_hold(hold: Decision) -> str:
     return f"on hold, by {md.text(hold.actor)}: {md.text(hold.reason)}"
 
@@ -103,7 +112,8 @@ def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
 
 def retrying(build: RunRecord, *, waits: bool) -> str:
     later = "GitHub re-runs nothing while a run is in progress, so this starts when it ends."
-    return f"{results.name(build)}: {later if waits else 'starting now.'}"
+    now = "starting now. If GitHub refuses, the check says why."
+    return f"{results.name(build)}: {later if waits else now}"
 
 
 def not_retried(build: RunRecord, why: str) -> str:

@@ -28,7 +28,7 @@ async def test_real_payloads_of_every_subscribed_event_go_through(idle_world):
                 check["app"]["id"] = world.github.app_id
                 check["external_id"] = check.get("external_id") or "rollup"
             if text := payload.get("comment") or payload.get("review"):
-                text["body"] = f"{text['body'] or ''}\n/wheelgate help"
+                text["body"] = f"/wheelgate help\n{text['body'] or ''}"
             world.github.webhooks.send(event, payload)
     sent = log[before:]
     await world.skip(15)

@@ -132,7 +132,8 @@ def history(text):
 
 
 def comment(text):
-    for line in command_lines(text):
+    top, below = command_lines(text)
+    for line in top + below:
         name, _, rest = line.partition(" ")
         if name in COMMANDS:
             parse(rest, COMMANDS[name].takes, load_policy(EVERY_KEY), ["1234567" + "a" * 33])

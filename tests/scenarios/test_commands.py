@@ -156,7 +156,7 @@ async def test_an_outage_is_answered_and_holds_up_no_later_command(idle_world):
 
 
 async def test_commands_in_one_comment_run_in_order_up_to_a_refusal(world, snapshot):
-    text = "Hi,\r\n/WheelGate  HOLD  Nightly \u201cbad driver\u201d\r\n/wheelgate status\r\n"
+    text = "\r\n/WheelGate  HOLD  Nightly \u201cbad driver\u201d\r\n/wheelgate status\r\n"
     text += "/wheelgate yank\r\n/wheelgate resume nightly\r\nThanks"
 
     assert steady(await open_issue(world).say(text, "boss")) == snapshot

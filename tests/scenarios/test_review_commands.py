@@ -63,7 +63,7 @@ async def test_a_command_in_a_review_is_obeyed_or_answered(world, place):
     assert "Did you mean 'retry'?" in misspelt
     assert pull.runs[0].attempt == 1
 
-    obeyed = await answer(pull, draft(pull, place, "Looks flaky.\r\n/wheelgate retry gfx1151"))
+    obeyed = await answer(pull, draft(pull, place, "/wheelgate retry gfx1151\r\nLooks flaky."))
     assert f"Retrying the failed tests of gfx1151 in commit {pull.sha[:7]}" in obeyed
     assert pull.runs[0].attempt == 2
     assert reactions(pull) == ([] if place == "body" else [["confused"], ["confused"], ["+1"]])
