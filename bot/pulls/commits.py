@@ -35,6 +35,8 @@ class ProposedCommit(Model):
     policy_sha256: str = ""
     withdrawn: frozenset[str] = frozenset()
     """Builds that were cancelled since nobody needed them. They start anew if someone does."""
+    policy_fault: str | None = None
+    """The title of its failed policy review. Empty if it passed or needs none; None until then."""
 
 
 COMMITS = Kind("commit", ProposedCommit, keep_days=120)
@@ -111,7 +113,14 @@ def roll_up(
         if not (build.observed and build.channel in commit.needed)
     )
     ended = "This commit is no longer the head of an open pull request or merge group."
-    return Rollup(sha, tuple(parts), skipped, tuple(extras), None if commit.live else ended)
+    return Rollup(
+        sha,
+        tuple(parts),
+        skipped,
+        tuple(extras),
+        ended=None if commit.live else ended,
+        policy_fault=commit.policy_fault,
+    )
 
 
 async def refs_of(context: Context, current: InForce, channel: Channel) -> tuple[str, ...]:

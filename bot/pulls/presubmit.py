@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.builds import policies
-from bot.builds.checks import CheckId, CheckKind, checks_of, write_checks
+from bot.builds.checks import CheckId, CheckKind, checks_of, write_check, write_checks
 from bot.builds.dispatch import cancel_build
 from bot.builds.model import IN_FLIGHT, Build
 from bot.builds.policies import InForce
@@ -43,6 +43,12 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
         await context.wake(Wake(PullsKey(repository)))
     if current := await policies.in_force(context, repository):
         commit = await with_needs(context, commit, current, builds)
+    changed, review = bool(messages or commit.proposals != known.proposals), None
+    if commit.live and (changed or commit.policy_fault is None):
+        # This comes before the required check is written, which must never pass without it.
+        review = await review_policy(context, repository, commit.proposals, current)
+        fault = review.title if review and review.conclusion == "failure" else ""
+        commit = commit.replace(policy_fault=fault)
     if not commit.live:
         unfinished = (b.id for b, _ in builds if not b.observed and _is_undecided(b))
         commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
@@ -56,8 +62,9 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
         elif not commit.live:
             await close_checks(context, repository, sha, found)
     finally:
-        if commit.live and (messages or commit.proposals != known.proposals):
-            await review_policy(context, repository, commit.proposals, current)
+        if review:
+            await write_check(context, repository, sha, CheckId(CheckKind.POLICY), review)
+        if commit.live and changed:
             await review_readiness(context, repository, commit.proposals, current)
 
 

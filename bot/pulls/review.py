@@ -8,7 +8,8 @@ from bot.builds.checks import CheckId, CheckKind, write_check
 from bot.builds.policies import REPOSITORIES, InForce
 from bot.errors import BadInput
 from bot.github import git, pulls, threads
-from bot.github.model import Proposal
+from bot.github.errors import suppress_status
+from bot.github.model import CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.pulls import review_checks
 from bot.pulls.readiness import check_rules
@@ -18,25 +19,25 @@ from bot.work.context import Context
 
 async def review_policy(
     context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
-) -> None:
-    """Write the check on a policy change. It compares with the merge base, not the base's head."""
+) -> CheckView | None:
+    """The check on a change to the policy since the merge base, or None if there is no change."""
     suspects = (p for p in proposals if DEFAULT_PATH in p.changes.paths or not p.changes.complete)
-    pull = next((each for each in suspects if each.number is not None), None)
+    pull = next(suspects, None)
     config = context.config.repositories[repository]
     if pull is None or config.policy:
-        return
-    github = await context.github(repository)
-    base, old = await pulls.merge_base(github, pull), None
+        return None
+    github, base, old = await context.github(repository), pull.base, None
+    with suppress_status(406, 422):  # GitHub declines a diff that is too large.
+        base = await pulls.merge_base(github, pull) or base
     with suppress(BadInput):
         old = await git.read_file(github, DEFAULT_PATH, base)
     try:
         new = await git.read_file(github, DEFAULT_PATH, pull.sha)
         if new == old:
-            return
-        view = await try_policy(config, current.policy if current else None, old, _require(new))
+            return None
+        return await try_policy(config, current.policy if current else None, old, _require(new))
     except BadInput as error:
-        view = review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
-    await write_check(context, repository, pull.sha, CheckId(CheckKind.POLICY), view)
+        return review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
 
 
 async def report_broken_policy(context: Context, repository: str) -> None:

@@ -62,6 +62,8 @@ class Rollup:
     """Builds that a command asked for, and that count for nothing."""
     ended: str | None = None
     """Why the commit is no longer up for merging."""
+    policy_fault: str | None = None
+    """Set if the commit breaks the policy. That blocks it as a whole, and no single family."""
 
     @property
     def families(self) -> list[str]:
@@ -76,6 +78,8 @@ class Rollup:
         ]
 
     def state(self, family: str | None = None) -> State:
+        if self.policy_fault and family is None:
+            return "blocked"
         state = state_of(reason for part in self.of(family) for reason in part.reasons(family))
         return "blocked" if state == "pending" and self.ended else state
 

@@ -11,7 +11,9 @@ from bot.builds.tracking.check import RETRY
 from bot.gate.reasons import Code
 from bot.gate.verdict import State
 from bot.github.model import CheckView
+from bot.policy.load import DEFAULT_PATH
 from bot.pulls import results
+from bot.pulls.review_checks import POLICY_NAME
 from bot.pulls.rollup import RequiredRun, Rollup
 from bot.releases import install
 
@@ -95,6 +97,8 @@ def _has_failed_job(parts: Sequence[RequiredRun], family: str | None) -> bool:
 
 def _title(rollup: Rollup, family: str | None) -> str:
     parts, state = rollup.of(family), rollup.state(family)
+    if rollup.policy_fault and family is None:
+        return rollup.policy_fault
     if not parts:
         return "No build is needed"
     outcomes = [
@@ -125,6 +129,8 @@ def _title(rollup: Rollup, family: str | None) -> str:
 
 def _advice(rollup: Rollup, family: str | None) -> str:
     parts, build = rollup.of(family), md.code(f"/wheelgate build {rollup.sha}")
+    if rollup.policy_fault and family is None:
+        return f"It breaks {md.code(DEFAULT_PATH)}. The check {md.code(POLICY_NAME)} says how."
     if not parts and (family or not rollup.skipped):
         return f"The policy in force asks for no build of {md.text(family or 'it')}."
     if rollup.ended and rollup.state(family) != "passed":

@@ -1,5 +1,7 @@
 """The checks on a policy and on readiness."""
 
+import pytest
+
 from bot.policy.load import DEFAULT_PATH
 from tests.support.contract import violations
 from tests.support.policies import changed
@@ -90,3 +92,70 @@ async def test_readiness_keeps_its_label_in_step(idle_world, snapshot):
     assert (exempt.checks["wheelgate readiness"], exempt.issue.labels) == ("success", [])
     assert world.repo.check("wheelgate readiness", group.head_sha).conclusion == "success"
     assert violations(world.github) == []
+
+
+def broken_policy(world):
+    return {DEFAULT_PATH: world.localise(changed("labels =", "lables =", PRESUBMIT))}
+
+
+async def test_a_broken_policy_fails_the_required_check_until_it_is_fixed(idle_world):
+    world = await started(idle_world)
+    pull = await open_pull(world, broken_policy(world) | CHANGE)
+    await pull.finish()
+    assert (pull.check.conclusion, pull.checks["wheelgate / gfx1151"]) == ("failure", "success")
+    assert "The check `wheelgate policy` says how" in pull.check.output["summary"]
+
+    await pull.push({DEFAULT_PATH: world.localise(PRESUBMIT) + "# Fixed.\n"})
+    await pull.finish()
+    assert (pull.check.conclusion, pull.checks["wheelgate policy"]) == ("success", "success")
+
+
+async def test_a_deleted_policy_fails_a_merge_group_that_needs_no_build(idle_world):
+    world = await started(idle_world)
+    pull = await open_pull(world, {DEFAULT_PATH: None})
+    group = pull.issue.enqueue()
+    await world.settle()
+
+    for sha in (pull.sha, group.head_sha):
+        assert world.repo.check("wheelgate", sha).conclusion == "failure"
+        assert "Restore it" in world.repo.check("wheelgate policy", sha).output["summary"]
+    assert violations(world.github) == []
+
+
+@pytest.mark.slow
+async def test_the_required_check_does_not_pass_while_the_policy_cannot_be_read(idle_world):
+    world = await started(idle_world)
+    world.github.faults.fail("GET", "*/compare/*", 502, times=100)
+    pull = await open_pull(world, broken_policy(world))
+    assert pull.checks == {}
+
+    world.github.faults.clear()
+    await world.skip(120)
+    assert pull.checks == {"wheelgate": "failure", "wheelgate policy": "failure"}
+
+
+@pytest.mark.slow
+async def test_a_review_that_was_given_up_on_fails_the_required_check_until_a_rerun(
+    idle_world, monkeypatch
+):
+    world = await started(idle_world)
+    with monkeypatch.context() as patch:
+        patch.setattr("bot.pulls.trial.MAX_SECONDS", 0)
+        pull = await open_pull(world, {DEFAULT_PATH: world.localise(PRESUBMIT) + "# Valid.\n"})
+    assert pull.check.conclusion == "failure"
+
+    pull.check.rerequest("dev")
+    await world.settle()
+    assert (pull.check.conclusion, pull.checks["wheelgate policy"]) == ("success", "success")
+
+
+@pytest.mark.slow
+async def test_a_policy_that_was_already_broken_fails_no_other_pull_request(idle_world):
+    world = await started(idle_world)
+    (await open_pull(world, broken_policy(world))).issue.merge()
+    world.github.faults.fail("GET", "*/pulls/*/files", 422, times=100)
+    world.github.faults.fail("GET", "*/compare/*", 422, times=100)
+    pull = await open_pull(world)
+    await pull.finish()
+
+    assert pull.check.conclusion == "success"
