@@ -9,13 +9,15 @@ from bot.gate.facts import SETTLING, Ending, EndingKind, Job
 from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.repository import Repository
 
-# The first that fits counts. So a time-out outweighs a runner that was lost in its wake.
 MAX_ANNOTATED = 100
 """The most jobs whose annotations a reading asks for. For the others, the steps decide."""
+# The first that fits counts. So a person's cancel outweighs everything, and a time-out outweighs
+# a runner that was lost in its wake.
 _PHRASES = {
+    "The run was canceled by @": EndingKind.PERSON,
+    "The run was canceled forcefully by @": EndingKind.PERSON,
     "has exceeded the maximum execution time of": EndingKind.TIMED_OUT,
     "has timed out after": EndingKind.TIMED_OUT,
-    "The run was canceled by @": EndingKind.PERSON,
     "Canceling since a higher priority waiting request for": EndingKind.CONCURRENCY,
     "The strategy configuration was canceled because": EndingKind.FAIL_FAST,
     "has exceeded the maximum execution time while awaiting a runner": EndingKind.QUEUE_EXPIRED,

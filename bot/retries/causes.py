@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import Literal
 
 from bot.gate.artifacts import Artifacts
@@ -20,6 +20,12 @@ QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 NOT_ACQUIRED = timedelta(minutes=14)
 """And, after about 15 minutes, one that was handed to a runner which never took it."""
 _CLOSING_STEPS = ("Stop containers", "Complete runner", "Complete job")
+_CLIENT_STEPS = (
+    "Install wheelgate",
+    "Run */wheelgate/config/action@*",
+    "Run */wheelgate/config/action/upload@*",
+)
+"""wheelgate's own steps. They count as set-up whatever `retry.setup_steps` lists."""
 
 
 class Fault(Enum):
@@ -138,10 +144,14 @@ class Causes:
             fault = Fault.REQUEUED
         if not failed or _shut_down_amid(job, failed[0]):
             return Cause(fault)
-        tests, setup = self.terms.workflow.test_steps, self.terms.channel.retry.setup_steps
+        tests = self.terms.workflow.test_steps
+        setup = (*self.terms.channel.retry.setup_steps, *_CLIENT_STEPS)
         # Steps that run regardless, such as uploads, may fail in a set-up step's wake.
         if matches_any(setup, failed[0]) and not any(matches_any(tests, each) for each in failed):
-            return Cause(Fault.SETUP_FAILED, failed[0])
+            # And a set-up step may run regardless, after tests that timed out or were stopped.
+            before = takewhile(lambda step: step.conclusion != "failure", job.steps or ())
+            cut_short = any(step.conclusion == "cancelled" for step in before)
+            return Cause(fault) if cut_short else Cause(Fault.SETUP_FAILED, failed[0])
         if _is_cleanup(failed[0], job) and not matches_any(tests, failed[0]):
             cut_short = any(step.conclusion == "cancelled" for step in job.steps or ())
             return Cause(fault) if cut_short else Cause(Fault.CLEANUP_FAILED, failed[0])

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from bot.builds.model import Build
-from bot.gate.facts import Job, Run, RunFacts
+from bot.gate.facts import EndingKind, Job, Run, RunFacts
 from bot.gate.verdict import Verdict
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
@@ -48,7 +48,7 @@ class RetryCase:
 
     def deserving(self) -> list[Diagnosis]:
         """The failures of a kind that the policy re-runs, and what fail-fast cancelled for them."""
-        if self.build.cancellation or self.is_unsettled() or self._cancelled_on_purpose():
+        if self.build.cancellation or self.is_unsettled() or self.cancelled_on_purpose():
             return []
         own = [each for each in self.diagnoses if not each.by_fail_fast]
         due = [each for each in own if self._is_retried(each)]
@@ -137,14 +137,44 @@ class RetryCase:
         tries = [self._tries_left(each.job) for each in due if each.cell not in lost]
         return len(tries) > 1 and sum(tries) > self._attempts_left()
 
-    def _cancelled_on_purpose(self) -> bool:
-        """True for a cancelled run, unless each of its cancelled jobs has another cause."""
-        requeued = self.build.retry_log.requeued
+    def why_not_all_failed(self, wanted: Collection[str]) -> str | None:
+        """Why re-running all failed jobs cannot replace a refused re-run of one, if so."""
+        others = {job.name: job for job in failed_jobs(self.facts) if job.name not in wanted}
+        if dead := next((job for job in others.values() if job.got_no_runner), None):
+            return f"'{dead.name}' would wait for a runner again"
+        if any(each.by_fail_fast and each.job in others for each in self.diagnoses):
+            return "fail-fast would cancel the jobs again"
+        # A failure that is taken along stands, and GitHub can then re-run its job only singly.
+        standing = {each.cell for each in self.diagnoses if each.job in others}
+        helped = {each.cell for each in self.diagnoses if each.job in wanted} - standing
+        if standing and not (helped and self.verdict.scope == "cell"):
+            return "other failures would still block the build"
+        spent = (e.job for e in self.diagnoses if e.job in others and not self._may_rerun(e.job))
+        if not self.asked() and (name := next(spent, None)):
+            return f"'{name}' has used up its re-runs"
+        return None
+
+    def cancelled_on_purpose(self) -> bool:
+        """True if a person cancelled the run, or may have.
+
+        A run does not say who cancelled it, and a job's steps and times cannot. So a cancelled
+        run is retried only if annotations give another cause for each job that was cut short.
+        """
+        requeued, failed = self.build.retry_log.requeued, failed_jobs(self.facts)
+        endings = (job.ending for job in failed if job.ending)
+        if any(each.kind == EndingKind.PERSON and not each.by_app for each in endings):
+            return True
         if self.run.conclusion != "cancelled" or self.run.attempt in requeued:
             return False
-        cancelled = [job for job in failed_jobs(self.facts) if job.conclusion == "cancelled"]
-        faults = {interruption(job) for job in cancelled if job.run_attempt not in requeued}
-        return not cancelled or Fault.CANCELLED in faults
+        latest = (job for job in self.facts.jobs if job.run_attempt == self.run.attempt)
+        if not all(job.done for job in latest) or all(j.conclusion != "cancelled" for j in failed):
+            return True
+        own = (job for job in failed if job.run_attempt not in requeued)
+        return any(
+            interruption(job) is Fault.CANCELLED
+            or (job.ending is None and interruption(job) is not Fault.FAILED)
+            for job in own
+        )
 
     def _lost_cells(self) -> set[Cell]:
         """The cells that no automatic retry can get released."""

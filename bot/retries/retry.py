@@ -12,12 +12,12 @@ from bot.errors import Refused
 from bot.gate.judge import judge
 from bot.github import actions
 from bot.policy.plan import pick
-from bot.retries.attempts import next_attempt
+from bot.retries.attempts import fallback_attempt, next_attempt
 from bot.retries.causes import Causes
 from bot.retries.decisions import RetryCase
 from bot.retries.failures import failures, requested
 from bot.retries.history import triage
-from bot.retries.model import RetryRequest
+from bot.retries.model import Diagnosis, RetryRequest
 from bot.retries.rerun import spend_budget, start_attempt
 from bot.retries.support_jobs import lost_support_jobs
 from bot.work.context import Context
@@ -114,6 +114,9 @@ async def _rerun(context: Context, case: RetryCase) -> None:
     build, run, asked = case.build, case.run, case.asked()
     due = [each for each in case.automatic() if each.job not in asked]
     attempt, why_not = next_attempt(case, due), case.over_budget()
+    retriable = any(each.label in case.rules.on for each in case.diagnoses)
+    if retriable and not (attempt or build.cancellation) and case.cancelled_on_purpose():
+        why_not = "The run may have been cancelled on purpose, so only a person can retry it."
     if attempt and attempt.takes_along:
         needed = attempt.rerun.automatic
         if len(await spend_budget(context, case, needed, all_or_none=True)) < len(needed):
@@ -126,7 +129,9 @@ async def _rerun(context: Context, case: RetryCase) -> None:
         due = [each for each in due if each.job in paid]
         attempt = next_attempt(case, due, may_take_along=False)
     if attempt and (refusal := await start_attempt(context, case, attempt)):
-        attempt, why_not = None, f"The re-run was refused. {refusal}"
+        obstacle = "" if attempt.job_id is None else await _rerun_all_failed(context, case, due)
+        if obstacle is not None:
+            attempt, why_not = None, f"The re-run was refused. {refusal} {obstacle}".strip()
     if attempt:
         # It keeps its place among the runs in flight. GitHub sends no event until a job starts.
         await context.db.builds.change(
@@ -141,6 +146,23 @@ async def _rerun(context: Context, case: RetryCase) -> None:
             Wake(DispatchKey(build.repository)),
             *announcements(build),
         )
+
+
+async def _rerun_all_failed(
+    context: Context, case: RetryCase, due: Sequence[Diagnosis]
+) -> str | None:
+    """Fall back to a re-run of all failed jobs. Return why not, if it is unsafe or refused."""
+    attempt = fallback_attempt(case, due)
+    if not isinstance(attempt, str):
+        needed = attempt.rerun.automatic
+        if len(await spend_budget(context, case, needed, all_or_none=True)) == len(needed):
+            refusal = await start_attempt(context, case, attempt)
+            return refusal and f"So was a re-run of all failed jobs. {refusal}"
+        attempt = f"the budget retry.per_day ({case.rules.per_day}) does not cover them"
+    return (
+        f"Re-running all failed jobs is no way round, since {attempt}. "
+        "To re-run them all the same, use /wheelgate retry with no family. Or start a new build."
+    )
 
 
 async def _cancel_if_due(context: Context, case: RetryCase) -> None:

@@ -14,7 +14,7 @@ from bot.retries.triage import History, diagnose
 from bot.sandbox.state.endings import ENDINGS, STEP_CANCELLED, STEP_FAILED
 from bot.wheels.evidence import FailedTest
 from tests.support.legs import SHARDS, all_legs, leg
-from tests.support.policies import POLICY
+from tests.support.policies import POLICY, adding
 from tests.support.runs import (
     REF,
     STEPS,
@@ -118,7 +118,6 @@ def test_a_time_out_is_a_real_failure_that_becomes_chronic_and_stops_no_other_re
 @pytest.mark.parametrize(
     "job",
     [
-        gpu("gfx1151", "cancelled", steps={}, created_at=at(15)),
         ended("not acquired", steps={}, created_at=at(29)),
         ended("queue", steps={}),
         ended("shut down", steps=CUT),
@@ -149,10 +148,68 @@ def test_a_test_that_failed_before_its_runner_went_is_a_real_failure(job):
         ended("person", name="ada", steps={}, created_at=at(-300)),
         ended("concurrency", name="ci", steps=CUT),
         gpu("gfx1151", "cancelled", steps=CUT),
+        ended("forced", name="ada", steps={}, created_at=at(15)),
+        gpu("gfx1151", "cancelled", steps={}, created_at=at(15)),
+        gpu("gfx1151", "cancelled", steps={}, created_at=at(-1500)),
     ],
 )
 def test_a_run_that_was_cancelled_on_purpose_is_left_alone(job):
     assert rerun([build(), ended("lost", "gfx94X", steps=OPEN), job], "cancelled") is None
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        gpu("gfx1151", "queued"),
+        gpu("gfx1151", "in_progress"),
+        gpu("gfx1151", "failure", steps=OPEN),
+        gpu("gfx1151", "failure", steps={}),
+    ],
+)
+def test_a_cancelled_run_needs_a_cause_for_each_job_that_was_cut_short(job):
+    assert rerun([build(), ended("not acquired", "gfx94X", steps={}), job], "cancelled") is None
+
+
+@pytest.mark.parametrize("how", ["person", "forced"])
+@pytest.mark.parametrize("also", [[], ["time-out"], ["lost"], ["not acquired"]])
+def test_a_persons_cancel_counts_whatever_else_github_says(how, also):
+    ending = ending_of([ENDINGS[each][1].format("ada") for each in (*also, how)])
+    stopped = gpu("gfx1151", "cancelled", steps=CUT, ending=ending)
+
+    assert rerun([build(), ended("lost", "gfx94X", steps=OPEN), stopped], "failure") is None
+
+
+def test_a_job_that_got_no_runner_needs_no_annotation_in_a_run_that_was_not_cancelled():
+    job = gpu("gfx1151", "cancelled", steps={}, created_at=at(15))
+
+    assert rerun([*green()[:2], job], "failure") == (names(job), True)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Install wheelgate",
+        "Run acme/wheelgate/config/action@v1",
+        "Run acme/wheelgate/config/action/upload@v1",
+    ],
+)
+def test_the_job_clients_steps_are_the_infrastructures_unless_the_tests_went_wrong(step):
+    def kind(steps):
+        job = gpu("gfx1151", "failure", steps=steps)
+        own_list = terms(adding("channels.nightly", 'retry = { setup_steps = ["Mount"] }'))
+        return Causes(own_list, facts([job])).without_evidence(job).kind
+
+    broken = {step: "failure"}
+    assert kind(broken | {TEST: "skipped", "Record evidence": "failure"}) == "infrastructure"
+    assert kind(STEPS | broken | {"Record evidence": "failure"}) == "infrastructure"
+    assert kind(FAILED | broken) == kind(broken | FAILED) == "real"
+    assert cause(ended("time-out", steps=CUT | broken)).text == "timed out"
+
+
+def test_a_set_up_step_that_fails_after_a_time_out_hides_nothing():
+    steps = CUT | {"Run actions/setup-python@v6": "failure"}
+
+    assert cause(ended("time-out", steps=steps)).text == "timed out"
 
 
 @pytest.mark.parametrize("steps", [CUT, {}, OPEN])

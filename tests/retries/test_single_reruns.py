@@ -63,10 +63,17 @@ def test_a_support_job_that_fail_fast_cancelled_follows_too():
 
 
 def test_all_that_was_cancelled_to_be_queued_again_is_re_run_beside_a_dead_pool():
-    stuck = [gpu(family, **STOPPED) for family in ("gfx94X", "gfx1151")]
+    by_wheelgate = STOPPED | {"ending": STOPPED["ending"].replace(by_app=True)}
+    stuck = [gpu(family, **by_wheelgate) for family in ("gfx94X", "gfx1151")]
     story = Story(terms(), [build(), *stuck, gpu("gfx906", **DEAD)], requeued=(1,))
 
     assert story.play() == names(stuck)
+
+
+def test_a_persons_cancel_counts_though_wheelgate_was_cancelling_the_run_too():
+    stuck = [gpu(family, **STOPPED) for family in ("gfx94X", "gfx1151")]
+
+    assert Story(terms(), [build(), *stuck], requeued=(1,)).play() == []
 
 
 def lost_shards(last=PASS, **rules):

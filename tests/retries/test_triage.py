@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.builds.model import Build, Cancellation
-from bot.gate.facts import Run
+from bot.gate.facts import Ending, Run
 from bot.gate.judge import judge
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
@@ -242,7 +242,7 @@ def test_what_keeps_a_lost_runner_from_its_retry(changes):
 
 
 def test_a_run_that_github_cancelled_for_want_of_a_runner_is_retried():
-    expired = gpu("gfx1151", "cancelled", steps={}, created_at=at(30 - DAY))
+    expired = gpu("gfx1151", "cancelled", steps={}, ending=Ending(kind="queue_expired"))
     run = facts([build(), gpu("gfx94X"), expired])
 
     assert rerun(situation(run, conclusion="cancelled")) == ["gfx1151"]

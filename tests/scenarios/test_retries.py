@@ -236,3 +236,21 @@ async def test_unreliable_runners_hold_no_good_cell_and_ship_no_bad_one(idle_wor
     assert (result.good, result.good_shipped, result.bad, result.bad_shipped) == (12, 12, 3, 0)
     assert result.good_at_first_try < 9
     assert 0 < result.extra_jobs < result.first_jobs / 5
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+async def test_a_forced_cancel_of_jobs_that_had_long_queued_is_not_retried(world, annotated):
+    run = await world.new_ref()
+    run.cell.build()
+    for family in run.cell.tested:
+        run.cell.job(family)
+    await world.skip(14 * 60 + 5)
+
+    if annotated:
+        run.run.cancel("ada", how="forced")
+    else:
+        run.run.finish("cancelled")
+    await world.skip(700)
+
+    assert (run.run.attempt, run.check.conclusion) == (1, "failure")
+    assert ("may have been cancelled on purpose" in run.summary) == (not annotated)

@@ -14,6 +14,7 @@ ENDINGS = {
     "lost": ("failure", "The self-hosted runner lost communication with the server."),
     "shut down": ("failure", "The runner has received a shutdown signal."),
     "person": ("cancelled", "The run was canceled by @{}."),
+    "forced": ("cancelled", "The run was canceled forcefully by @{}."),
     "concurrency": ("cancelled", "Canceling since a higher priority waiting request for {} exists"),
     "fail-fast": ("cancelled", 'The strategy configuration was canceled because "{}" failed'),
 }
