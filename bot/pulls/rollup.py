@@ -190,7 +190,7 @@ def _observed(
         part = replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
         held = {each.cell for each in part.cells}
         lacking = [
-            each.label if workflow.platforms else each.cell.short_label
+            each.label if workflow.platforms[1:] else each.cell.short_label
             for each in part.planned
             if each.cell not in held or not _covers(terms, each)
         ]
