@@ -1,16 +1,12 @@
 """Regular expressions that match in time linear in the text, by RE2.
 
 An expression that is built from a policy's pattern meets text that anyone can send, and `re` may
-backtrack over that for hours.
+backtrack over that for hours. RE2's classes of digits and spaces know only ASCII.
 """
 
 import re2  # type: ignore[import-untyped]
 
 from bot.files import MIB
-
-DIGIT = r"\p{Nd}"
-NOT_SPACE = r"[^\t-\r\x1c-\x1f\x85\p{Z}]"
-r"""These two mean what `\d` and `\S` do in `re`. RE2's own know only ASCII."""
 
 
 class BadExpression(ValueError):

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from string import digits
 
-from bot.linear import DIGIT, NOT_SPACE, Expression, escape
+from bot.linear import Expression, escape
 from bot.policy.patterns import ANY, PLACEHOLDER
 
 _SEPARATOR = " / "
@@ -66,8 +67,8 @@ class _Segment:
         """An expression for each character of fixed text, or for each number that may vary."""
         if not self._any_digits:
             return list(map(escape, literal))
-        pieces = re.findall(r"\d+|\D", literal)
-        return [f"{DIGIT}+" if each.isdecimal() else escape(each) for each in pieces]
+        pieces = re.findall(r"\d+|\D", literal, re.ASCII)
+        return [r"\d+" if each[0] in digits else escape(each) for each in pieces]
 
     def _fixed(self, literal: str) -> str:
         return "".join(self._pieces(literal))
@@ -87,7 +88,7 @@ class _Segment:
         return "|".join(map(escape, sorted(starts))) or f"{self._character(key)}*"
 
     def _character(self, key: str) -> str:
-        return "." if key in ("runner", ANY) or key in self._choices else NOT_SPACE
+        return "." if key in ("runner", ANY) or key in self._choices else r"\S"
 
     def _head(self, count: int) -> str:
         """The expression up to the end of the first `count` placeholders."""

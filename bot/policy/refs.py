@@ -6,7 +6,7 @@ from functools import lru_cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from bot.linear import DIGIT, Expression, escape
+from bot.linear import Expression, escape
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Source
 
@@ -23,7 +23,7 @@ def source_has(source: Source, ref: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _expression(pattern: str) -> Expression:
-    wild = {"*": ".*", "{version}": f"({DIGIT}[^/]*)"}
+    wild = {"*": ".*", "{version}": r"(\d[^/]*)"}
     pieces = re.split(r"(\*|\{version\})", pattern)
     return Expression("".join(wild.get(piece) or escape(piece) for piece in pieces))
 
