@@ -45,21 +45,24 @@ def _client(service: Any, settings: object) -> Any:
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    made = boto3.Session().client(service, config=config)
+    # boto3 itself reads only AWS_DEFAULT_REGION.
+    made = boto3.Session(region_name=os.environ.get("AWS_REGION") or None).client(
+        service, config=config
+    )
     made.meta.events.register("before-parameter-build", _set_deadline)
     made.meta.events.register("before-sign.s3.PutObject", _send_small_body_at_once)
     return made
 
 
 def _set_deadline(params: dict[str, Any], model: Any, context: dict[str, Any], **_: Any) -> None:
-    """The thread that waits for a call cannot be stopped, so the call itself must end."""
+    """Shorten the timeout of a call that moves no wheel, since its thread cannot be stopped."""
     sends_file = hasattr(params.get("Body"), "read") and not isinstance(params["Body"], io.BytesIO)
     if not (sends_file or model.name in _TRANSFERS):
         context["read_timeout"] = SILENCE_SECONDS
 
 
 def _send_small_body_at_once(request: Any, **_: Any) -> None:
-    """boto3 asks leave to send any body, which costs a round trip."""
+    """Drop `Expect: 100-continue` for a small body, which saves a round trip."""
     if isinstance(request.data, io.BytesIO) and len(request.data.getvalue()) <= _SMALL_BODY:
         del request.headers["Expect"]
 
