@@ -7,10 +7,11 @@ from bot.doctor.definition import Definition, Input
 from bot.doctor.finding import Finding
 from bot.errors import suggest
 from bot.policy.patterns import placeholders
+from bot.policy.plan import MAX_INPUTS as MAX_CHARACTERS
+from bot.policy.plan import dispatch_size
 
 MAX_INPUTS = 25
 MAX_ENTERPRISE_INPUTS = 10
-MAX_CHARACTERS = 65_535
 
 
 def dispatch_findings(
@@ -65,8 +66,8 @@ def _faults(
                 f"It requires the input '{name}', and the policy gives it no value.",
                 f"Set inputs.{name} in the policy, or give the input a default.",
             )
-    if sum(len(name) + len(value) for name, value in inputs.items()) > MAX_CHARACTERS:
-        message = f"Its inputs hold more than GitHub's {MAX_CHARACTERS:,} characters."
+    if dispatch_size(inputs) > MAX_CHARACTERS:
+        message = f"Its inputs hold more than GitHub's {MAX_CHARACTERS:,} characters, as JSON."
         yield "inputs_too_long", message, "Move the long values into a file of the repository."
 
 

@@ -142,12 +142,18 @@ def planned_run(
     fillings = (filled.get(each, "") for text in templates.values() for each in placeholders(text))
     _check_planned_text(name, sum(map(len, fillings)))
     inputs = {key: fill(template, filled) for key, template in templates.items()}
-    if workflow.fan_out and (size := sum(map(len, inputs.values()))) > MAX_INPUTS:
+    if workflow.fan_out and (size := dispatch_size(inputs)) > MAX_INPUTS:
         raise BadInput(
-            f"The inputs of workflow '{name}' have {size:,} characters, and GitHub takes "
+            f"The inputs of workflow '{name}' have {size:,} characters as JSON, and GitHub takes "
             f"{MAX_INPUTS:,}. Exclude cells, or split the matrix between workflows."
         )
     return PlannedRun(name=name, workflow=workflow.file, inputs=inputs, cells=tuple(cells))
+
+
+def dispatch_size(inputs: Mapping[str, str]) -> int:
+    """Count the inputs as they are sent: as JSON, with names, escapes, the id and the commits."""
+    late = {"id": "0" * 16, "sha": "0" * 40, "head_sha": "0" * 40}
+    return len(json.dumps({name: fill(text, late) for name, text in inputs.items()}))
 
 
 def _check_planned_text(workflow: str, size: int) -> None:
