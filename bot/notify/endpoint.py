@@ -3,10 +3,13 @@
 import asyncio
 import base64
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from standardwebhooks import Webhook
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 from yarl import URL
 
 from bot.config import ReceiverConfig
@@ -16,7 +19,8 @@ from bot.notify.formats import slack_body, webhook_body
 from bot.sessions import open_session
 from bot.settings import Settings
 
-DEADLINE_SECONDS = 10
+DEADLINE_SECONDS = 20
+MAX_RETRY_AFTER_SECONDS = 8 * 3600
 MIN_SECRET_BYTES = 24
 
 
@@ -31,8 +35,8 @@ class Endpoint:
 class SendFailure:
     cause: str
     """A status or the name of an exception. A message or a body might quote the URL."""
-    final: bool = False
-    retry_after: int = 0
+    status: int | None = None
+    retry_after: float = 0
 
 
 def endpoint_of(settings: Settings, name: str, receiver: ReceiverConfig) -> Endpoint:
@@ -78,5 +82,7 @@ async def send(endpoint: Endpoint, event: ChannelEvent) -> SendFailure | None:
         return SendFailure(type(error).__name__)
     if 200 <= status < 300:
         return None
-    seconds = int(pause) if re.fullmatch("[0-9]{1,9}", pause) else 0
-    return SendFailure(f"status {status}", final=status == 410, retry_after=seconds)
+    seconds = 0.0
+    with suppress(InvalidHeader, ValueError, OverflowError):
+        seconds = Retry(retry_after_max=MAX_RETRY_AFTER_SECONDS).parse_retry_after(pause)
+    return SendFailure(f"status {status}", status, seconds)

@@ -1,20 +1,26 @@
-"""Each receiver's stored events, and their delivery. Only its own key ever waits for it."""
+"""Each receiver's stored events, and their delivery. A slow receiver delays no other work."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from http import HTTPStatus
 
-from bot.db.notes import Kind
+from bot.config import ReceiverConfig
+from bot.db.notes import Kind, Notes
+from bot.errors import Refused
 from bot.logs import log
 from bot.model import Model
 from bot.notify import events
 from bot.notify.endpoint import endpoint_of, send
 from bot.notify.events import ChannelEvent
 from bot.releases.model import Released
+from bot.words import count
 from bot.work.context import Context
 from bot.work.keys import ReceiverKey
 from bot.work.queue import Messages, Transaction, Wake
 
 PAUSES = (5, 60, 300, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 8 * 3600)
 """The seconds between an event's tries: ten of them, in about a day."""
+THROTTLE_SECONDS = 60
+"""How long a receiver gets nothing after a 429 without Retry-After."""
 
 
 class OutgoingEvent(Model):
@@ -27,7 +33,15 @@ class QueuedEvent(Model):
     """An event has gone to the outboxes. It is remembered for longer than any counts as news."""
 
 
-OUTBOX = Kind("outbox", OutgoingEvent, keep_days=30)
+class ReceiverState(Model):
+    disabled: bool = False
+    """It answered 410. Its events wait until an operator enables it."""
+    paused_until: float = 0
+    """Set by a 429."""
+
+
+OUTBOX = Kind("outbox", OutgoingEvent)
+RECEIVERS = Kind("receiver", ReceiverState)
 QUEUED = Kind("announced", QueuedEvent, keep_days=30)
 
 
@@ -49,27 +63,56 @@ def queue_in(context: Context, tx: Transaction, found: Iterable[ChannelEvent]) -
                     tx.wake(Wake(ReceiverKey(name)))
 
 
+async def enable(notes: Notes, keys: Container[str]) -> None:
+    """Undo a 410 for the receivers whose work keys are among these."""
+    for name in await notes.by_scope(RECEIVERS):
+        if str(ReceiverKey(name)) in keys:
+            await notes.delete(RECEIVERS, name)
+
+
 async def deliver(context: Context, key: ReceiverKey, _: Messages) -> float | None:
     """Make one try, so that a turn is short. An event that fails does not hold up the next."""
-    name, notes = key.name, context.db.notes
+    name, notes, now = key.name, context.db.notes, context.clock()
     receiver, waiting = context.config.receivers.get(name), await notes.all(OUTBOX, name)
     if receiver is None or not waiting:
         return None
-    if not (due := [each for each in waiting if each.due_at <= context.clock()]):
-        return max(min(each.due_at for each in waiting) - context.clock(), 0)
-    outgoing = min(due, key=lambda each: (each.event.at, each.event.id))
-    event, tries = outgoing.event, outgoing.failures + 1
+    state = await notes.get(RECEIVERS, name) or ReceiverState()
+    if state.disabled:
+        # As failing work, it shows on the dashboard, in the metrics and in `wheelgate parked`.
+        raise Refused(
+            f"Receiver {name} answered 410 Gone and is disabled, with "
+            f"{count(len(waiting), 'event')} waiting. Remove it from the server's config, or fix "
+            f"{receiver.url_env} and run `wheelgate parked --retry {key}`."
+        )
+    if (wait := max(state.paused_until, min(each.due_at for each in waiting)) - now) > 0:
+        return wait
+    due = (each for each in waiting if each.due_at <= now)
+    await _try(context, name, receiver, min(due, key=lambda each: (each.event.at, each.event.id)))
+    return 0
+
+
+async def _try(
+    context: Context, name: str, receiver: ReceiverConfig, outgoing: OutgoingEvent
+) -> None:
+    notes, event, tries = context.db.notes, outgoing.event, outgoing.failures + 1
     failure = await send(endpoint_of(context.settings, name, receiver), event)
-    about = log.bind(receiver=name, type=event.type, id=event.id, tries=tries)
-    if failure and not failure.final and tries <= len(PAUSES):
-        pause = max(PAUSES[tries - 1], min(failure.retry_after, PAUSES[-1]))
-        later = outgoing.replace(failures=tries, due_at=context.clock() + pause)
-        await notes.put(OUTBOX, name, event.id, later)
+    about, now = log.bind(receiver=name, type=event.type, id=event.id, tries=tries), context.clock()
+    if failure and failure.status == HTTPStatus.GONE:
+        await notes.put(RECEIVERS, name, "", ReceiverState(disabled=True))
+        about.error("receiver disabled", cause=failure.cause)
+        return
+    if failure and failure.status == HTTPStatus.TOO_MANY_REQUESTS:
+        until = now + (failure.retry_after or THROTTLE_SECONDS)
+        await notes.put(RECEIVERS, name, "", ReceiverState(paused_until=until))
+    if failure and tries <= len(PAUSES):
+        pause = max(PAUSES[tries - 1], failure.retry_after)
+        await notes.put(
+            OUTBOX, name, event.id, outgoing.replace(failures=tries, due_at=now + pause)
+        )
         about.warning("announcement failed", cause=failure.cause, again_in=pause)
-        return 0
+        return
     await notes.delete(OUTBOX, name, event.id)
     if failure:
         about.error("announcement dropped", cause=failure.cause)
     else:
         about.info("announced")
-    return 0

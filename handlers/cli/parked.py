@@ -8,6 +8,7 @@ import typer
 
 from bot.errors import BadInput, suggest
 from bot.markdown import plain
+from bot.notify import outbox
 from bot.work.context import open_database
 from bot.work.queue import FailingWork, Wake
 from handlers.cli import options
@@ -44,5 +45,6 @@ async def _parked(keys: list[str], *, retry: bool) -> list[FailingWork]:
                 )
         chosen = [each for each in found.values() if not keys or each.key in keys]
         if retry:
+            await outbox.enable(db.notes, {each.key for each in chosen})
             await db.work.wake(*(Wake(each.key) for each in chosen))
         return chosen

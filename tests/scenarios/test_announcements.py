@@ -1,6 +1,8 @@
 """What receivers hear, from the real server."""
 
 import asyncio
+import time
+from email.utils import formatdate
 
 import pytest
 from structlog.testing import capture_logs
@@ -12,11 +14,13 @@ from bot.releases import holds
 from bot.releases.model import Decision
 from bot.retries import retry
 from bot.work.keys import NewsKey
+from bot.work.queue import PARKED_AFTER
 from tests.released.calls import fetch
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
 from tests.support.receivers import SECRET, TOKEN, receiving
 from tests.support.recovery import REPOSITORY, Outage, back_up, decision, hold, restart, yank
+from tests.support.servers import until
 
 slow = pytest.mark.slow
 
@@ -254,12 +258,11 @@ async def test_a_receiver_that_hangs_holds_up_nothing(idle_world, receivers, mon
 @slow
 async def test_tries_are_bounded_and_no_secret_shows(idle_world, receivers, monkeypatch):
     monkeypatch.setattr("bot.notify.endpoint.DEADLINE_SECONDS", 0.2)
-    for name in ("moved", "gone", "silent"):
+    for name in ("moved", "silent"):
         receivers.add_to(idle_world, name)
     receivers.answers = {
         "hook": (500, {"Retry-After": "soon"}),
         "moved": (307, {"Location": receivers.url("elsewhere")}),
-        "gone": (410, {}),
         "silent": asyncio.Event(),
     }
     world = await idle_world.start()
@@ -274,10 +277,63 @@ async def test_tries_are_bounded_and_no_secret_shows(idle_world, receivers, monk
     assert {name: (each["tries"], each["cause"]) for name, each in dropped.items()} == {
         "hook": (10, "status 500"),
         "moved": (10, "status 307"),
-        "gone": (1, "status 410"),
         "silent": (10, "TimeoutError"),
     }
     assert "elsewhere" not in receivers.tries
-    assert len(receivers.tries["gone"]) == 1
     for secret in (TOKEN, SECRET[6:], f"127.0.0.1:{receivers.port}"):
         assert secret not in repr([logs, shown])
+
+
+@slow
+async def test_a_410_disables_the_receiver_and_keeps_its_events(idle_world, receivers):
+    receivers.answers["hook"] = 410, {}
+    world = await idle_world.start()
+    await hold(world)
+    await hold(world, channel="fanout")
+    await world.stop()
+    receivers.answers.clear()
+    await world.start_server()
+    for _ in range(PARKED_AFTER):
+        await world.skip(5 * 86400)
+
+    assert len(receivers.tries["hook"]) == 1
+    assert "wheelgate_work_parked 1.0" in (await fetch(world, "/metrics")).text
+    _, listed = await world.wheelgate("parked")
+    assert "410 Gone and is disabled, with 2 events waiting" in listed
+    assert TOKEN not in listed
+
+    assert (await world.wheelgate("parked", "--retry", "receiver:hook"))[0] == 0
+    await world.settle()
+    assert [each["channel"] for each in receivers.data("held")] == ["nightly", "fanout"]
+    assert receivers.tries["hook"][0] == receivers.tries["hook"][1]
+
+
+@slow
+@pytest.mark.parametrize("form", ["seconds", "date", "absent", "nonsense"])
+async def test_a_429_pauses_every_event_of_the_receiver(idle_world, receivers, form):
+    world = await idle_world.start()
+    told = {"seconds": "600", "date": formatdate(time.time() + 600, usegmt=True), "nonsense": "-"}
+    seconds = 600 if form in ("seconds", "date") else 60
+    receivers.answers["hook"] = 429, {"Retry-After": told[form]} if form in told else {}
+    await hold(world)
+    receivers.answers.clear()
+    await hold(world, channel="fanout")
+    await world.skip(seconds / 2)
+    assert len(receivers.tries["hook"]) == 1
+
+    await world.skip(seconds / 2 + 1)
+    assert [each["channel"] for each in receivers.data("held")] == ["nightly", "fanout"]
+
+
+@slow
+async def test_a_receiver_may_take_fifteen_seconds(idle_world, receivers):
+    receivers.answers["hook"] = answer = asyncio.Event()
+    world = await idle_world.start()
+    holding = asyncio.create_task(hold(world))
+    await until(lambda: receivers.tries)
+    await asyncio.sleep(15)
+    answer.set()
+    await holding
+    await world.skip(61)
+
+    assert (len(receivers.tries["hook"]), receivers.types()) == (1, ["held"])
