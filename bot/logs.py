@@ -1,7 +1,12 @@
-"""Logs as JSON lines on standard error: ours, and those of the libraries."""
+"""Logs as JSON lines on standard error: ours, and those of the libraries.
+
+Logging never raises. A line that cannot be written, as on a full disk, is lost, and work goes on.
+"""
 
 import logging
 import sys
+from contextlib import suppress
+from typing import Any
 
 import structlog
 
@@ -16,9 +21,15 @@ log = structlog.get_logger()
 
 
 def configure_logs(level: int = logging.INFO) -> None:
+    class Logger(structlog.make_filtering_bound_logger(level)):  # type: ignore[misc]
+        def _proxy_to_logger(self, *args: Any, **fields: Any) -> None:
+            with suppress(Exception):
+                super()._proxy_to_logger(*args, **fields)
+
+    logging.raiseExceptions = False
     structlog.configure(
         processors=[*_SHARED, structlog.processors.JSONRenderer()],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        wrapper_class=Logger,
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
     handler = logging.StreamHandler()

@@ -257,11 +257,12 @@ class Engine:
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    """Repeat a chore until this task is cancelled, whatever the chore raises."""
     while True:
-        try:
-            await chore()
-        except Exception as error:
-            log.warning("chore failed", chore=chore.__name__, error=str(error))
+        # Unlike `except Exception`, this also survives the cancellation of what the chore awaits.
+        [error] = await asyncio.gather(chore(), return_exceptions=True)
+        if error is not None:
+            log.warning("chore failed", chore=chore.__name__, error=str(error) or repr(error))
         await asyncio.sleep(seconds)
 
 
