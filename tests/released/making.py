@@ -7,7 +7,7 @@ run that commit's `make.py` in a checkout of the commit, with MinIO and PostgreS
     cp -r tests/released ../old/tests/
     cd ../old
     .ci/install-tools && make .venv/has-test
-    .venv/bin/python -m tests.released.COMMIT.make [databases] [views] [uploads]
+    .venv/bin/python -m tests.released.COMMIT.make [PART]...
 
 Then copy tests/released/COMMIT back. If the modules in tests/released have come to import what
 that commit lacks, take them from the commit that last changed the data.

@@ -4,6 +4,7 @@ from bot.sandbox.state.checks import FakeSuite
 from handlers.cli.demo.rig import open_rig
 from tests.released import making, saved, saved_store, views
 from tests.released.old_world import open_old_world, reserve_release_url
+from tests.released.public import read_public
 from tests.released.saved import SECOND
 from tests.support.world import World
 
@@ -48,5 +49,11 @@ async def make_views(root, minio, url):
     return {"shown/commands.json": saved.format_json(commands) + "\n"}
 
 
+async def make_public(root, minio, url):
+    async with open_rig(root) as rig:
+        rig.environ["DATABASE_URL"] = url
+        return {"public.json": saved.format_json(await read_public(World(rig))) + "\n"}
+
+
 if __name__ == "__main__":
-    making.main(SECOND, make_uploads, databases=make_database, views=make_views)
+    making.main(SECOND, make_uploads, databases=make_database, views=make_views, public=make_public)
