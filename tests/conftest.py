@@ -14,6 +14,7 @@ FIXTURES = [
     "tests.support.sites",
     "tests.support.world",
 ]
+pytest.register_assert_rewrite(*FIXTURES)
 
 # Whatever a test starts, it finds no real credentials and asks no metadata service.
 # Its default S3 is a port of this process that refuses every connection.
