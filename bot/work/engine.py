@@ -10,7 +10,7 @@ from typing import ClassVar
 from uuid import uuid4
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowStatus
 
 from bot.errors import BadInput, Unavailable
 from bot.logs import log
@@ -40,7 +40,7 @@ STALL_SECONDS = 30
 
 @DBOS.step(name="take_turn")
 async def _step(key: str) -> None:
-    await Engine.current.turn(key)
+    await Engine.current.turn(key, DBOS.workflow_id)
 
 
 @DBOS.workflow(name=WORKFLOW)
@@ -60,7 +60,11 @@ class Engine:
         self._first_wake = Wake(only) if only else Wake(SweepKey(), STARTED)
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
-        self._turns: set[asyncio.Task[object]] = set()
+        self._turns: dict[asyncio.Task[object], str | None] = {}
+        """The running turns, each with the id of its workflow."""
+        self._idle: set[str | None] = set()
+        """The workflows that had no running turn at the last look."""
+        self._dropped: set[str | None] = set()
         self._stopping = False
         self._paced_until = 0.0
         self._scheduler = Scheduler()
@@ -90,11 +94,14 @@ class Engine:
         if not self._stopping:
             DBOS.wake_queue(QUEUE)
 
-    async def turn(self, key: str) -> None:
-        """It outlasts any outage of the database: a turn that ended in an error would be lost."""
+    async def turn(self, key: str, workflow: str | None = None) -> None:
+        """Take one turn of a key, and retry through any outage of the database."""
+        if workflow in self._dropped:
+            return
+        self._idle.discard(workflow)
         task = asyncio.current_task()
         assert task
-        self._turns.add(task)
+        self._turns[task] = workflow
         # The key's next turn can start once DBOS has recorded the end of this one, in this task.
         task.add_done_callback(lambda _: self.notify())
         try:
@@ -103,10 +110,10 @@ class Engine:
             while not await self._try_turn(key):
                 await asyncio.sleep(1)
         finally:
-            self._turns.discard(task)
+            del self._turns[task]
 
     async def _let_flood_pass(self) -> None:
-        """GitHub drops a delivery that waits. A turn can wait, and then takes more at once."""
+        """Delay a turn while deliveries pile up, since GitHub drops one that waits too long."""
         work, deadline = self.context.db.work, time.monotonic() + FLOOD_WAIT_SECONDS
         start = self._paced_until = max(self._paced_until, time.process_time()) + FLOOD_PACE_SECONDS
         while time.monotonic() < work.flooded_at + CALM_SECONDS:
@@ -203,11 +210,13 @@ class Engine:
         self._beat_at = now
 
     async def take_over(self) -> None:
-        """Recover the work of replicas that are gone. DBOS itself never does."""
+        """Recover dropped workflows and those of replicas that are gone. DBOS never does."""
         db, lease = self.context.db, self.context.settings.lease_seconds
-        pending = await DBOS.list_workflows_async(
-            status="PENDING", load_input=False, load_output=False
+        unfinished = await DBOS.list_workflows_async(
+            status=["PENDING", "ERROR"], load_input=False, load_output=False
         )
+        await self._requeue_dropped([each for each in unfinished if each.executor_id == self.id])
+        pending = [each for each in unfinished if each.status == "PENDING"]
         gone = {each.executor_id for each in pending if each.executor_id} - {self.id}
         # On SQLite there is one server, so any other is gone. On PostgreSQL, silence counts only
         # while this replica's own heartbeat shows that the database could be reached; until
@@ -221,8 +230,24 @@ class Engine:
             await DBOS.recover_workflows_async(sorted(gone))
             self.notify()
 
+    async def _requeue_dropped(self, own: list[WorkflowStatus]) -> None:
+        """Replace the workflows that had no running turn at two looks in a row.
+
+        DBOS gives up on a workflow when one of its own writes fails, as on a full disk. One that
+        is left pending would block its key until a restart.
+        """
+        idle = {each.workflow_id for each in own} - set(self._turns.values())
+        dropped = [each for each in own if each.workflow_id in idle & self._idle]
+        self._idle = {*idle}
+        # If one was only slow to start, it must not run beside its replacement.
+        self._dropped.update(each.workflow_id for each in dropped)
+        for each in dropped:
+            log.warning("turn dropped, and queued again", work=each.queue_partition_key)
+            await self.context.db.work.hand_back(str(each.queue_partition_key))
+            await DBOS.delete_workflows_async([each.workflow_id])
+
     async def prune(self) -> None:
-        """DBOS keeps every workflow's history for ever."""
+        """Delete old workflows, which DBOS would keep for ever."""
         before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - HISTORY_SECONDS))
         while old := await DBOS.list_workflows_async(
             status=["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"],

@@ -1,11 +1,13 @@
-"""A real server process whose files cannot grow for a while."""
+"""The server's files cannot grow for a while."""
 
 import asyncio
 import os
 import resource
+import sqlite3
 import sys
 
 import pytest
+from dbos._sys_db import SystemDatabase
 
 from bot.files import MIB
 from tests.support.policies import POLICY
@@ -28,11 +30,12 @@ async def test_work_catches_up_after_a_full_disk(idle_world, full):
         await until(lambda: any(c.path.endswith("release.yml/runs") for c in world.github.calls))
         [log] = world.root.glob("server-*.log")
         os.truncate(log, 64 * MIB)
-        # The disk fills up during a turn, and that turn has something to log.
+        # The disk fills up during a turn. Then a sweep fails, which is logged.
         fault = world.github.faults.fail("POST", "*/dispatches", "hang", after=True, seconds=1)
         world.source.push("release/2.14")
         await until(lambda: fault.hits)
         limit_files(server, 64 * MIB if full == "log" else 0)
+        world.github.faults.fail("GET", "*/release.yml/runs", 422)
         world.source.push("release/2.15")
         await asyncio.sleep(4)
         if full == "log":
@@ -53,3 +56,33 @@ async def test_work_catches_up_after_a_full_disk(idle_world, full):
         assert await server.exited() == 0
         assert server.logs[-1]["event"] == "stopped"
     world.github.webhook_url = None
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        ["update_workflow_outcome"],
+        ["check_operation_execution"],
+        ["check_operation_execution", "update_workflow_outcome"],
+    ],
+    ids=["after the turn", "before the turn", "both"],
+)
+async def test_a_workflow_that_dbos_could_not_record_does_not_block_its_key(
+    idle_world, monkeypatch, failing
+):
+    def full(*_arguments, **_options):
+        writes.append(None)
+        raise sqlite3.OperationalError("database or disk is full")
+
+    idle_world.environ["WHEELGATE_LEASE_SECONDS"] = "2"
+    world, writes = await idle_world.start(), []
+    with monkeypatch.context() as patch:
+        for name in failing:
+            patch.setattr(SystemDatabase, name, full)
+        world.source.push("release/2.14")
+        await until(lambda: len(writes) >= len(failing))
+        await asyncio.sleep(0.2)
+    world.source.push("release/2.15")
+    await world.rig.settle(patience=15)
+
+    assert len(world.repo.runs) == 2
