@@ -60,7 +60,6 @@ def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[st
 class OtherIndexes:
     """Reads each page once, and asks an index that is down only once."""
 
-    use_proxy: bool = True
     outages: dict[str, str] = field(default_factory=dict)
     """By an index's URL, why it could not be read."""
     _pages: dict[tuple[str, str], Page] = field(default_factory=dict)
