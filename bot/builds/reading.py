@@ -8,10 +8,10 @@ from bot.builds.checks import read_checks
 from bot.builds.model import Build
 from bot.builds.recovery.copies import copies_in
 from bot.builds.recovery.renames import is_own
+from bot.builds.taken_along import Unwanted, joint_reruns, mark_taken_along
 from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts
-from bot.gate.jobs import Unwanted, joint_reruns, with_incidental
 from bot.github import actions, artifacts, endings
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
@@ -50,11 +50,12 @@ class StoredArtifact(Artifact, Record):
 
 async def known_artifacts(context: Context, repository: str, run_id: int) -> list[Artifact]:
     rows = await context.db.records(StoredArtifact).find(repository=repository, run_id=run_id)
-    return [each for row in rows for each in (row, *row.others)]
+    return [each for row in rows if not row.error for each in (row, *row.others)]
 
 
 def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[StoredArtifact]:
-    for _, (first, *others) in groupby(found, attrgetter("id")):
+    """Unreadable artifacts are not kept, so one that is deleted no longer blocks."""
+    for _, (first, *others) in groupby((x for x in found if not x.error), attrgetter("id")):
         yield StoredArtifact(
             **vars(first), repository=repository, run_id=run_id, others=tuple(others)
         )
@@ -139,16 +140,15 @@ async def facts_of(
     run: Run,
     jobs: tuple[Job, ...],
     found: list[Artifact],
-    unread: frozenset[int] = frozenset(),
 ) -> RunFacts:
     return RunFacts(
-        jobs=with_incidental(jobs, await _unwanted(context, repository, run)),
+        jobs=mark_taken_along(jobs, await _unwanted(context, repository, run)),
         finished=run.finished,
         repository=repository,
         run_id=run.id,
         attempt=run.attempt,
         artifacts=tuple(found),
-        unread=unread,
+        shadow=context.in_shadow(repository),
         read_at=context.now(),
         ended_at=run.updated_at if run.finished else None,
         late_artifacts=is_enterprise_server(context.settings.github_url),

@@ -6,11 +6,8 @@ from typing import Any
 
 from bot import markdown as md
 from bot import words
-from bot.gate.mending import policy_line
 from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
 from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Target, Verdict
-
-MENDED = "These patterns would fit the run's jobs"
 
 
 def mark(result: Target | BuildResult) -> str:
@@ -57,18 +54,6 @@ def job_names(verdict: Verdict) -> str:
     return md.section("Jobs that match no pattern", names)
 
 
-def mended_patterns(verdict: Verdict) -> str:
-    # A code span would change each `|`. No line can close the fence, since each starts with a key.
-    lines = "\n".join(md.plain(line, 1000) for line in mended_lines(verdict))
-    return md.section(MENDED, lines and f"```toml\n{lines}\n```")
-
-
-def mended_lines(verdict: Verdict) -> list[str]:
-    """The lines to put in the policy's workflow, where a wrong pattern may be what blocks."""
-    mended = verdict.mended if needs_job_names(verdict) else {}
-    return [policy_line(key, pattern) for key, pattern in mended.items()]
-
-
 def as_json(verdict: Verdict) -> dict[str, Any]:
     """The public form, as `wheelgate verdict --json` prints it."""
     shipping = set(verdict.shipping)
@@ -76,7 +61,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "state": verdict.state,
         "scope": verdict.scope,
         "reasons": [reason.model_dump() for reason in verdict.reasons],
-        "mended": verdict.mended if needs_job_names(verdict) else {},
+        "jobs_alone": verdict.jobs_alone,
         "other_failed": verdict.other_failed,
         "cells": [
             {

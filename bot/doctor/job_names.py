@@ -7,9 +7,9 @@ from itertools import islice
 from bot.doctor.concurrency import MAX_JOBS, MAX_LEVELS
 from bot.doctor.definition import Definition, JobDefinition, repository_of
 from bot.doctor.finding import Finding
+from bot.doctor.mending import LEVEL, mend, policy_line
 from bot.doctor.overlap import EXPRESSION, blanked, job_pieces, overlaps, star_pieces
 from bot.doctor.runs import nearest_names
-from bot.gate.mending import LEVEL, mend, policy_line
 from bot.policy.legs import values_of
 from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import ANY

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 from functools import lru_cache
 
-from bot.gate.mending import LEVEL
+from bot.doctor.mending import LEVEL
 from bot.policy.patterns import PLACEHOLDER
 
 EXPRESSION = "\N{HORIZONTAL ELLIPSIS}"

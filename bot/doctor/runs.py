@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from bot.doctor.finding import Finding
+from bot.doctor.mending import mended_patterns, policy_line
 from bot.gate.facts import Job, RunFacts
-from bot.gate.mending import mended_patterns, policy_line
-from bot.gate.roster import sort_jobs
+from bot.gate.roster import Roster
 from bot.gate.terms import Terms
+from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_label
 from bot.policy.patterns import matches
 from bot.wheels import evidence, manifest
@@ -91,13 +92,17 @@ def _legs(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
     """The legs that the policy names and the run lacks, and the other way round."""
     lacking: list[tuple[str, Leg]] = []
     unnamed: list[tuple[str, Leg]] = []
-    roster = sort_jobs(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
-    for (cell, family), legs in roster.tests.items():
+    roster = Roster(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
+    tests: dict[tuple[Cell, str | None], list[Leg]] = {}
+    for cell, family, leg in roster.named:
+        if leg is not None:
+            tests.setdefault((cell, family), []).append(leg)
+    for (cell, family), legs in tests.items():
         if family is None or not terms.is_tested(cell, family):
             continue
         named = terms.legs(family, cell)
         unnamed += [(family, leg) for leg in legs if leg not in named]
-        if not terms.may_bypass(cell, family):  # The gate lets such a family's legs be absent.
+        if not terms.bypass(cell, family):  # The gate lets such a family's legs be absent.
             lacking += [(family, leg) for leg in named if leg not in legs]
     remedy = "Make test_matrix list the workflow's own matrix, with its keys in test_job."
     if lacking:
@@ -127,7 +132,7 @@ def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
     claims = Counter((job.name, job.run_attempt) for job in builds + tests)
     names = [name for (name, _), times in claims.items() if times > 1]
     if terms.workflow.fan_out:  # Elsewhere the dispatch or the manifest names the cell.
-        names += sort_jobs(terms, RunFacts(sample.jobs, finished=True)).ambiguous
+        names += Roster(terms, RunFacts(sample.jobs, finished=True)).ambiguous
     return list(dict.fromkeys(names))
 
 
@@ -146,7 +151,7 @@ def _unmatched(subject: str, key: str, terms: Terms, sample: Sample) -> Finding:
     message = f"No job of run {sample.id} matches {key} = '{pattern}'."
     nearest = nearest_names(pattern, [job.name for job in sample.jobs])
     remedy = f"Correct {key}, or rename the job. The nearest names: {nearest}."
-    roster = sort_jobs(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
+    roster = Roster(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
     if mended := mended_patterns(terms, roster).get(key):
         remedy += f" This would fit: {policy_line(key, mended)}"
     return Finding("error", "job_unmatched", subject, message, remedy)

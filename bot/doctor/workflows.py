@@ -7,7 +7,6 @@ from bot.doctor.definition import Definition, parse_definition, parse_definition
 from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
-from bot.doctor.masking import masking_findings
 from bot.doctor.matrices import fail_fast_findings
 from bot.doctor.sample_runs import run_pairs
 from bot.errors import BadInput
@@ -90,7 +89,6 @@ def _of_gated_jobs(policy: Policy, definitions: Mapping[str, Definition]) -> Ite
         reached = {file: definitions[file] for file in files if file in definitions}
         for file, definition in reached.items():
             yield from fail_fast_findings(file, definition)
-            yield from masking_findings(workflow, file, definition)
         channels = [each for each in policy.channels.values() if name in each.workflows]
         events = dict.fromkeys(event for each in channels for event in each.observe)
         dispatches = _planned_inputs(policy, name) if workflow.inputs is not None else ()

@@ -1,19 +1,21 @@
-"""The verdict on one cell: its builds, then each of its targets."""
+"""The verdict on one cell: its builds, each of its targets, and the other jobs that concern it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.gate.artifacts import Artifacts
-from bot.gate.facts import Job, RunFacts
-from bot.gate.jobs import blocked, in_run, unless_succeeded, waiting
+from bot.gate.concerns import Concerns
+from bot.gate.facts import RunFacts
+from bot.gate.histories import JobHistory
+from bot.gate.jobs import blocked, in_run, result_fields, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, executions, latest
-from bot.gate.strays import Stray, Strays, unmatched_reasons
+from bot.gate.records import how_to_record, is_left_out, record_of, unplanned
+from bot.gate.roster import Claim, Roster
 from bot.gate.target_judge import TargetJudge
-from bot.gate.terms import Terms
-from bot.gate.uncounted import UncountedJobs
+from bot.gate.terms import Place, Terms
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
+from bot.policy.patterns import fill
+from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
 
@@ -22,59 +24,66 @@ class CellJudge:
     terms: Terms
     facts: RunFacts
     roster: Roster
-    artifacts: Artifacts
-    strays: Strays
+    concerns: Concerns
+    needs_records: bool
     cell: Cell
+    claims: dict[Place, Claim]
+    """Those of this cell."""
 
-    def judge(self, run_reasons: list[Reason], unmatched: Sequence[Stray]) -> CellVerdict:
+    def judge(self, run_reasons: list[Reason]) -> CellVerdict:
         expected = self.terms.expect(self.cell).families
         reasons = list(run_reasons)
         builds: list[BuildResult] = []
         targets: list[Target] = []
-        released = [(each.family, each, list[Reason]()) for each in self._released(expected)]
-        slots = () if released else self._build_slots(expected)
-        for own, build, found in released or [(each, *self._build(each)) for each in slots]:
+        released = [(each, list[Reason]()) for each in self._released(expected)]
+        for build, found in released or map(self._build, self._build_slots(expected)):
             builds.append(build)
-            families, absent = self._families((own,) if own else expected, build.manifest)
-            judged = [self._target(family, build).judge() for family in families]
-            judged += [self._not_built(family) for family in absent]
+            own = (build.family,) if build.family else expected
+            families, absent = self._families(own, build.manifest)
+            run = self.terms, self.facts, self.roster, self.concerns, self.needs_records
+            judged = [TargetJudge(*run, self.cell, family, build).judge() for family in families]
+            judged += map(self._not_built, absent)
             targets += [target for target, _ in judged]
             reasons += found + [reason for _, more in judged for reason in more]
-        if all(build.manifest for build in builds):
-            run = self.terms, self.facts, self.roster, self.artifacts, self.strays
-            manifests = [build.manifest for build in builds if build.manifest]
-            reasons += UncountedJobs(*run, self.cell, manifests).reasons(targets)
-        # Where evidence is missed, that reason already tells of the one that is out of place.
-        missed = {each.family for each in reasons if each.code == Code.EVIDENCE_MISSING}
-        reasons += unmatched_reasons(
-            [s for s in unmatched if s.evidence.family not in missed or not self._has_leg(s)]
-        )
-        if not any(target.outcome == "passed" for target in targets) and not reasons:
-            message = "Nothing was tested in this cell. At least one family must pass its tests."
-            reasons.append(Reason(code=Code.NOTHING_TESTED, message=message))
-        return CellVerdict(
+        verdict = CellVerdict(
             **self.cell.fields,
             builds=tuple(builds),
             targets=tuple(targets),
-            reasons=tuple(reasons),
+            reasons=(),
             other_tests=self._other_tests({target.family for target in targets}),
         )
+        reasons += self.concerns.failures(self._other_jobs(verdict))
+        if self.facts.finished or all(build.manifest for build in builds):
+            reasons += unplanned(self.roster, self._unplanned(verdict, expected))
+        return verdict.replace(reasons=tuple(reasons))
+
+    def _other_jobs(self, verdict: CellVerdict) -> Iterator[tuple[JobHistory, str | None]]:
+        """The jobs that concern the cell, unless a build or a leg has told of their fault."""
+        results = [*verdict.builds, *(leg for target in verdict.targets for leg in target.legs)]
+        told = {x.job.id for x in results if x.job and x.outcome not in ("passed", "bypassed")}
+        families = {target.family for target in verdict.targets}
+        for history, family in self.concerns.of_cell[self.cell].items():
+            if history.job.id not in told:
+                yield history, family if family in families else None
+
+    def _unplanned(self, verdict: CellVerdict, expected: tuple[str, ...]) -> list[Place]:
+        families = {*expected, *(target.family for target in verdict.targets)}
+        planned = {(build.family, None) for build in verdict.builds} | {
+            (family, leg) for family in families for leg in self.terms.legs(family, self.cell)
+        }
+        others = (place for place in self.claims if (place.family, place.leg) not in planned)
+        return [x for x in others if not is_left_out(self.roster, x.cell, x.family)]
+
+    def _tests(self, family: str) -> list[Claim]:
+        return [x for at, x in self.claims.items() if at.family == family and at.leg is not None]
 
     def _other_tests(self, targets: set[str]) -> dict[str, str]:
         return {
-            family: job.name
-            for family in self.roster.tested[self.cell]
-            if family not in targets
-            for jobs in self.roster.tests[self.cell, family].values()
-            if not (job := latest(jobs)).never_ran
+            place.family: history.job.name
+            for place, claim in self.claims.items()
+            if place.family and place.family not in targets and place.leg is not None
+            if (history := claim.history) and not history.had_no_runner
         }
-
-    def _has_leg(self, stray: Stray) -> bool:
-        return stray.leg in self.roster.tests.get((self.cell, stray.evidence.family), {})
-
-    def _target(self, family: str, build: BuildResult) -> TargetJudge:
-        run = self.terms, self.facts, self.roster, self.artifacts, self.strays
-        return TargetJudge(*run, self.cell, family, build)
 
     def _released(self, expected: tuple[str, ...]) -> Iterator[BuildResult]:
         """What stands for the builds in a run that only tests. It holds the targets' families."""
@@ -87,62 +96,76 @@ class CellJudge:
             )
 
     def _build_slots(self, expected: tuple[str, ...]) -> list[str | None]:
-        if not self.terms.workflow.builds_per_family:
+        if not self.terms.builds_per_family:
             return [None]
-        built = sorted(
-            family for cell, family in self.roster.builds if cell == self.cell and family
-        )
+        built = sorted(place.family for place in self.claims if place.family and place.leg is None)
         if self.terms.channel.allow_fewer_families and self.facts.finished and built:
             expected = tuple(family for family in expected if family in built)
         return list(dict.fromkeys([*expected, *built]))
 
     def _build(self, family: str | None) -> tuple[BuildResult, list[Reason]]:
-        subject = f"The build of {family}" if family else "The build"
-        history = executions(self.roster.builds.get((self.cell, family), ()))
-        manifest = None
-        if history is None:
-            message = (
-                f"{subject} has several jobs in one attempt. Put what tells them apart, such as "
-                "{python} or {family}, into build_job."
-            )
-            outcome, reasons = blocked("failed", Code.JOB_AMBIGUOUS, message, family)
-        elif not history and self.facts.finished:
-            message = f"{subject} has no job {in_run(self.facts)}. Check build_job in the policy."
-            outcome, reasons = blocked("missing", Code.BUILD_MISSING, message, family)
-        elif not history:
-            outcome, reasons = waiting(Code.BUILD_PENDING, f"{subject} has not started.", family)
-        elif fault := unless_succeeded(history[-1], self.facts, "build", subject, family):
-            outcome, reasons = fault
-        else:
-            outcome = "passed"
-            manifest, reasons = self._manifest(family, history[-1])
-        result = BuildResult(
-            family=family, outcome=outcome, executions=history or (), manifest=manifest
+        place, subject = (
+            Place(self.cell, family, None),
+            " of ".join(filter(None, ("The build", family))),
         )
-        return result, reasons
+        claim, manifest = self.roster.claim(place), None
+        history = claim.author or claim.history
+        if history is None and not claim.records:
+            outcome, reasons = waiting(Code.BUILD_PENDING, f"{subject} has not ended.", family)
+            if self.facts.finished and not (self.needs_records and self.facts.awaits_artifacts):
+                outcome, reasons = "missing", [self._no_build(place, subject)]
+        else:
+            fault = history and unless_succeeded(history, self.facts, "build", subject, family)
+            found = self._manifest(place)
+            # A job that tests too has built what it staged, and its legs tell how it ended.
+            tests = (x.history for at, x in self.claims.items() if at.leg is not None)
+            if fault and not (isinstance(found, Manifest) and history in tests):
+                outcome, reasons = fault
+            else:
+                outcome, reasons = "passed", [found] if isinstance(found, Reason) else []
+                manifest = found if isinstance(found, Manifest) else None
+        fields = result_fields(history)
+        return BuildResult(family=family, outcome=outcome, manifest=manifest, **fields), reasons
 
-    def _manifest(self, family: str | None, job: Job) -> tuple[Manifest | None, list[Reason]]:
-        if self.facts.artifacts is None:
-            return None, []
-        required = bool(self.terms.channel.release) or self.terms.workflow.needs_evidence
-        found = self.artifacts.manifest((self.cell, family), job, required=required)
-        return (None, [found]) if isinstance(found, Reason) else (found, [])
+    def _no_build(self, place: Place, subject: str) -> Reason:
+        code, message = Code.MANIFEST_MISSING, f"{subject} left no manifest. {how_to_record(place)}"
+        if self.terms.workflow.build_job:
+            code = Code.BUILD_MISSING
+            message = f"{subject} has no job {in_run(self.facts)}. Check build_job in the policy."
+        return Reason(code=code, message=message, family=place.family)
+
+    def _manifest(self, place: Place) -> Manifest | Reason | None:
+        found = record_of(self.roster, place, required=self.needs_records)
+        assert not isinstance(found, Evidence)
+        values = self.cell.values | {"family": place.family or ""}
+        staging = fill(self.terms.channel.staging or "", values)
+        if isinstance(found, Manifest) and staging and not found.is_inside(staging):
+            message = (
+                f"The manifest points to {found.location}, which is not this run's part "
+                f"of {staging}. Check --to of `wheelgate stage`."
+            )
+            return Reason(code=Code.MANIFEST_FOREIGN, message=message, family=place.family)
+        return found
 
     def _families(
         self, expected: tuple[str, ...], manifest: Manifest | None
     ) -> tuple[list[str], list[str]]:
-        """The families that were built, and those that should have been."""
+        """The families to judge, and those that should have been built and were not."""
         if manifest is None:
             return list(expected), []
         built = [f for f in dict.fromkeys(expected + manifest.families) if f in manifest.families]
+        absent = [family for family in expected if family not in built]
         if self.terms.channel.allow_fewer_families:
-            return built + [f for f in expected if f not in built and self._is_doubted(f)], []
-        return built, [family for family in expected if family not in built]
+            return built + list(filter(self._is_doubted, absent)), []
+        return built, absent
 
     def _is_doubted(self, family: str) -> bool:
         """True if a test of the family has not passed. No manifest can leave such a one out."""
-        legs = map(executions, self.roster.tests.get((self.cell, family), {}).values())
-        return any(not each or each[-1].conclusion not in ("success", "skipped") for each in legs)
+        return any(
+            (claim.history and claim.history.standing.conclusion not in ("success", "skipped"))
+            or any(isinstance(each, Evidence) and each.failed for each in claim.records)
+            for claim in self._tests(family)
+        )
 
     def _not_built(self, family: str) -> tuple[Target, list[Reason]]:
         message = f"The build does not hold {family}. Build it, or exclude it in the policy."

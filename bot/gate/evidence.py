@@ -8,7 +8,6 @@ from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.gate.commands import command_flaws
-from bot.gate.facts import Job
 from bot.gate.reasons import Code
 from bot.gate.terms import Terms
 from bot.policy.legs import TEST_PYTHON
@@ -23,6 +22,8 @@ Flaws = Iterator[tuple[Code, str]]
 
 STALE_MARGIN_SECONDS = 30
 """By how much a report's age may exceed the time that its job ran."""
+MOSTLY_SKIPPED = 0.9
+"""Without `max_skipped`, a leg that skips this share of its tests blocks."""
 
 # Each job of a run lists much the same packages.
 _canonical = lru_cache(maxsize=8192)(canonicalize_name)
@@ -66,8 +67,13 @@ def _is(installed: Installed, file: StagedFile) -> bool:
     return file.content_sha256 is not None and installed.content_sha256 == file.content_sha256
 
 
-def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: Job) -> Flaws:
-    """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
+def leg_flaws(
+    terms: Terms, evidence: Evidence, manifest: Manifest | None, ran: float | None
+) -> Flaws:
+    """What is wrong with one job's evidence. Without a manifest, only its tests can be judged.
+
+    `ran` is for how many seconds the job ran at most, if that is known.
+    """
     if manifest:
         pairs = _of_staged_projects(evidence, manifest)
         yield from _other_bytes(evidence, pairs)
@@ -82,7 +88,7 @@ def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: 
         yield from command_flaws(evidence.family, command, present)
     yield from _other_python(evidence, present)
     yield from _other_versions(evidence)
-    yield from _stale_reports(evidence, job)
+    yield from _stale_reports(evidence, ran)
     commands = {command.name for command in evidence.commands if command.exit_status}
     for report in evidence.reports:
         if report.failed and report.name not in commands:
@@ -92,11 +98,10 @@ def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: 
         yield from _tests_not_run(evidence)
 
 
-def _stale_reports(evidence: Evidence, job: Job) -> Flaws:
+def _stale_reports(evidence: Evidence, ran: float | None) -> Flaws:
     """Compares two lengths of time, so the runner's clock need not agree with GitHub's."""
-    if not job.started_at or not job.completed_at:
+    if ran is None:
         return
-    ran = (job.completed_at - job.started_at).total_seconds()
     ages = {report.name: report.age_seconds or 0 for report in evidence.reports}
     if stale := {name: age for name, age in ages.items() if age > ran + STALE_MARGIN_SECONDS}:
         message = (
@@ -251,3 +256,9 @@ def target_flaws(
     if workflow.max_skipped is not None and skipped / (ran + skipped) > workflow.max_skipped:
         fault = f"{skipped:,} of {ran + skipped:,} tests, and max_skipped is {workflow.max_skipped}"
         yield Code.TOO_MANY_SKIPPED, f"{family} skipped {fault}. {advice}"
+    for leg in legs if workflow.max_skipped is None else ():
+        total = tests_run(leg) + tests_skipped(leg)
+        if tests_skipped(leg) >= MOSTLY_SKIPPED * total:
+            fault = f"{family} skipped {tests_skipped(leg):,} of {total:,} tests in one job"
+            yield Code.TOO_MANY_SKIPPED, f"{fault}. {advice} If it is right, set max_skipped."
+            break

@@ -77,10 +77,20 @@ class Job(Model):
     completed_at: AwareDatetime | None = None
     runner_name: _Name | None = None
     steps: Many[Annotated[Step, BeforeValidator(_shared)]] | None = None
-    check_run_url: str | None = Field(default=None, exclude=True)
+    check_run_url: str | None = None
     ending: Ending | None = None
-    incidental: Literal["known", "suspected"] | None = Field(default=None, exclude=True)
+    taken_along: Literal["known", "suspected"] | None = Field(default=None, exclude=True)
     """Set if it had failed, and ran again only with other jobs. Such an execution never counts."""
+
+    @property
+    def check_run_id(self) -> int:
+        number = (self.check_run_url or "").rpartition("/")[2]
+        return int(number) if number.isdecimal() and len(number) < 19 else self.id
+
+    @property
+    def seconds(self) -> float | None:
+        start, end = self.started_at, self.completed_at
+        return (end - start).total_seconds() if start and end else None
 
     @property
     def done(self) -> bool:
@@ -102,11 +112,6 @@ class Job(Model):
     @property
     def never_ran(self) -> bool:
         return self.conclusion == "skipped" or self.got_no_runner
-
-    def was_running_at(self, moment: datetime) -> bool:
-        if self.started_at is None or moment < self.started_at:
-            return False
-        return not self.done or (self.completed_at is not None and moment <= self.completed_at)
 
 
 class Artifact(Model):
@@ -132,15 +137,15 @@ class RunFacts:
     """How many jobs GitHub counted but did not list."""
     artifacts: tuple[Artifact, ...] | None = None
     """None where nobody looked: such a verdict is about the jobs alone, and promotes nothing."""
-    unread: frozenset[int] = frozenset()
-    """Jobs that ended after the artifacts were listed."""
     read_at: datetime | None = None
     """None for a record of the past, which is settled."""
     ended_at: datetime | None = None
     late_artifacts: bool = False
-    """Artifacts may appear only when the run ends, and be dated then, as on Enterprise Server."""
+    """Artifacts may appear only when the run ends, as on Enterprise Server."""
     former_names: tuple[str, ...] = ()
     """Of the repository, in lower case. A job that began before a rename writes the old one."""
+    shadow: bool = False
+    """The server only watches this repository."""
 
     def is_recent(self, moment: datetime | None) -> bool:
         return bool(self.read_at and moment and self.read_at - moment < SETTLING)
@@ -157,46 +162,19 @@ class RunFacts:
     def unsettled_jobs(self) -> list[Job]:
         return [j for j in self.jobs if j.run_attempt == self.attempt and self.is_unsettled(j)]
 
-    def incidental_after(self, job: Job) -> Job | None:
-        """The latest listing of a job, if that is of a later execution which does not count."""
-        found = self._incidental.get(job.name)
-        return found if found and found.run_attempt > job.run_attempt else None
-
     @cached_property
-    def _incidental(self) -> dict[str, Job]:
-        in_order = sorted(self.jobs, key=lambda job: job.run_attempt)
-        return {job.name: job for job in in_order if job.incidental}
+    def longest_seconds(self) -> float | None:
+        """For how long the longest job ran. None while one is running."""
+        if any(job.status == "in_progress" for job in self.jobs):
+            return None
+        return max((job.seconds or 0 for job in self.jobs if not job.never_ran), default=None)
 
-    def awaits_artifacts(self, *, required: bool, likely: bool = False) -> bool:
-        """True if the latest attempt's artifacts may be yet to appear."""
+    @property
+    def awaits_artifacts(self) -> bool:
+        """True if artifacts of jobs that have ended may be yet to appear."""
         if not self.late_artifacts or self.artifacts is None:
             return False
-        if not self.finished:
-            return True
-        contents = (each.manifest or each.evidence for each in self.artifacts)
-        appeared = any(each and each.run_attempt == self.attempt for each in contents)
-        return (required or (likely and not appeared)) and self.is_recent(self.ended_at)
-
-    def attempt_ended_by(self, moment: datetime) -> int | None:
-        """The latest attempt that had begun at a moment, if all its jobs had ended by then."""
-        begun = [span for span in self._spans if span[1] < moment]
-        attempt, _, end = max(begun, default=(0, moment, None))
-        return attempt if end and end <= moment else None
-
-    @cached_property
-    def _spans(self) -> list[tuple[int, datetime, datetime | None]]:
-        """Each attempt with the start of its first own job, and the end of its last."""
-        spans = []
-        earlier: set[object] = set()
-        for attempt in sorted({job.run_attempt for job in self.jobs}):
-            jobs = [job for job in self.jobs if job.run_attempt == attempt]
-            own = [job for job in jobs if (job.name, job.started_at) not in earlier]
-            earlier |= {(job.name, job.started_at) for job in jobs}
-            if starts := [job.started_at for job in own if job.started_at]:
-                ends = [job.completed_at for job in own if job.completed_at]
-                done = ends and all(job.done for job in own)
-                spans.append((attempt, min(starts), max(ends) if done else None))
-        return spans
+        return not self.finished or self.is_recent(self.ended_at)
 
 
 class Run(Model):

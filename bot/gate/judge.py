@@ -1,19 +1,18 @@
-"""The gate. The server, `wheelgate verdict` and `wheelgate replay` all call `judge`."""
+"""The gate. Everything that releases, or says what would be released, calls `judge`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bot.gate.artifacts import Artifacts
+from bot import words
+from bot.gate import records
 from bot.gate.cell_judge import CellJudge
+from bot.gate.concerns import Concerns, has_failed
 from bot.gate.facts import RunFacts
-from bot.gate.jobs import in_run
-from bot.gate.mending import mended_patterns
+from bot.gate.jobs import in_run, result_fields
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, latest, sort_jobs
-from bot.gate.strays import Stray, Strays, unmatched_reasons
-from bot.gate.terms import Terms
-from bot.gate.uncounted import of_unbuilt_cells
-from bot.gate.verdict import CellVerdict, Verdict
+from bot.gate.roster import Claim, Roster
+from bot.gate.terms import Place, Terms
+from bot.gate.verdict import CellVerdict, OtherJob, Verdict
 from bot.policy.cell import Cell
 
 MAX_OTHER_JOBS = 30
@@ -21,53 +20,129 @@ MAX_OTHER_JOBS = 30
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
-    roster = sort_jobs(terms, facts)
-    artifacts = Artifacts(terms, facts, roster)
-    strays = Strays(terms, facts, roster, artifacts)
-    unmatched: dict[Cell, list[Stray]] = defaultdict(list)
-    for stray in strays.unmatched():
-        unmatched[stray.cell].append(stray)
-    of_cells = {cell: unmatched.pop(cell, []) for cell in roster.cells}
-    reasons = list(_run_reasons(terms, facts, roster))
-    reasons += unmatched_reasons([stray for rest in unmatched.values() for stray in rest])
-    reasons += strays.unclaimed_unreadable()
-    if terms.channel.scope == "cell":  # Otherwise the missing build holds the whole run.
-        reasons += of_unbuilt_cells(facts, roster, artifacts)
-    judges = (CellJudge(terms, facts, roster, artifacts, strays, cell) for cell in roster.cells)
-    cells = tuple(each.judge(reasons, of_cells[each.cell]) for each in judges)
+    roster, needs_records = Roster(terms, facts), records.needs_records(terms, facts)
+    concerns = Concerns(roster)
+    claims: dict[Cell, dict[Place, Claim]] = defaultdict(dict)
+    for place, claim in roster.claims.items():
+        claims[place.cell][place] = claim
+    reasons = [*_run_reasons(terms, facts, roster), *records.unreadable(facts)]
+    reasons += records.unplanned(roster, _of_no_build(roster, claims))
+    if not needs_records:
+        reasons += _name_reasons(terms, roster)
+    if not roster.cells:
+        reasons += concerns.failures((each, None) for each in concerns.counted)
+    run = terms, facts, roster, concerns, needs_records
+    cells = [CellJudge(*run, cell, claims[cell]).judge(reasons) for cell in roster.cells]
+    cells = [_unless_ended(concerns, each) for each in cells]
+    cells = [_unless_tested(terms, each, cells) for each in cells]
+    untied = (each.job.name for each in roster.jobs if each not in roster.ties)
+    uncounted = set(roster.jobs).difference(concerns.counted)
+    failed = {
+        each.job.name for each in uncounted if each.standing.failed and not each.had_no_runner
+    }
     return Verdict(
         scope=terms.channel.scope,
-        cells=cells,
+        jobs_alone=not needs_records,
+        cells=tuple(cells),
         reasons=tuple(reasons),
-        other_jobs=tuple(roster.others[:MAX_OTHER_JOBS]),
-        mended=mended_patterns(terms, roster) if facts.finished else {},
-        other_failed=tuple(_other_failed(roster, cells)[:MAX_OTHER_JOBS]),
+        failed_jobs=tuple(_failed_jobs(roster, concerns, cells)),
+        settles_at=concerns.settles_at,
+        other_jobs=tuple(dict.fromkeys(untied))[:MAX_OTHER_JOBS],
+        other_failed=tuple(sorted(failed))[:MAX_OTHER_JOBS],
     )
 
 
-def _other_failed(roster: Roster, cells: Sequence[CellVerdict]) -> list[str]:
-    counted = {job.name for cell in cells for job in cell.jobs}
-    return sorted(n for n in roster.by_name.keys() - counted if latest(roster.by_name[n]).failed)
+def _of_no_build(roster: Roster, claims: dict[Cell, dict[Place, Claim]]) -> list[Place]:
+    """The places whose records may be about any cell's wheels.
+
+    Their cell is not the run's or, where they show failed tests, has no build.
+    """
+    found, cells = [], set(roster.cells)
+    for cell, own in claims.items():
+        built = roster.terms.released or any(place.leg is None for place in own)
+        for place, claim in own.items():
+            failed = any(getattr(each, "failed", 0) for each in claim.records)
+            odd = cell not in cells or (failed and not built and len(cells) > 1)
+            found += [place] if odd and not records.is_left_out(roster, cell, place.family) else []
+    return found
+
+
+def _unless_ended(concerns: Concerns, cell: CellVerdict) -> CellVerdict:
+    if cell.reasons or concerns.has_ended(cell.cell):
+        return cell
+    return cell.replace(reasons=(concerns.wait(cell.cell),))
+
+
+def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]) -> CellVerdict:
+    """Hold a cell in which no target passed, unless `[[bypass]]` lets tested cells speak for it."""
+    if cell.state == "blocked" or any(each.outcome != "bypassed" for each in cell.targets):
+        return cell
+    bypasses = [terms.bypass(cell.cell, each.family) for each in cell.targets]
+    tested = [
+        each
+        for each in cells
+        if each.ref == cell.ref and any(target.outcome != "bypassed" for target in each.targets)
+    ]
+    tested = [each for each in tested if each.platform == cell.platform] or tested
+    waits = [each for each in tested if each.state != "passed"]
+    failed = [each for each in waits if each.state == "blocked"]
+    if not (bypasses and all(each and each.covers_cells for each in bypasses)):
+        message = "Nothing was tested in this cell. Test a family, or cover all by [[bypass]]."
+    elif not tested:
+        message = f"Nothing was tested in this cell, or in any other of {cell.ref} in this run."
+    elif waits:
+        labels = words.some(each.label for each in failed or waits)
+        message = f"This cell is bypassed, so it ships only once the tested ones pass: {labels}."
+    else:
+        return cell
+    reason = Reason(code=Code.NOTHING_TESTED, message=message)
+    if waits and not failed and all(each and each.covers_cells for each in bypasses):
+        reason = reason.replace(blocks=False)
+    return cell.replace(reasons=(*cell.reasons, reason))
+
+
+def _failed_jobs(
+    roster: Roster, concerns: Concerns, cells: Sequence[CellVerdict]
+) -> Iterator[OtherJob]:
+    own = {job.id for cell in cells for job in cell.jobs}
+    for history in concerns.counted:
+        if history.job.id not in own and has_failed(roster, history):
+            held = {x: jobs[history] for x, jobs in concerns.of_cell.items() if history in jobs}
+            family, *others = set(held.values()) or {None}
+            yield OtherJob(
+                outcome="failed",
+                cells=tuple(cell for cell in roster.cells if cell in held),
+                family=None if others else family,
+                **result_fields(history),
+            )
+
+
+def _name_reasons(terms: Terms, roster: Roster) -> Iterator[Reason]:
+    """What keeps a run from being judged by its jobs' names alone."""
+    if not terms.names_jobs:
+        message = "Without the run's records, only build_job and test_job can tell what passed."
+        yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
+    twins = (jobs[0].job.name for jobs in roster.named.values() if len(jobs) > 1)
+    for name in list(dict.fromkeys([*roster.ambiguous, *twins]))[:MAX_OTHER_JOBS]:
+        message = (
+            f"Job '{name}' does not stand alone for one cell, family and leg. Have its name tell "
+            "them within 100 characters, and put each into build_job or test_job."
+        )
+        yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
 
 
 def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reason]:
     if facts.jobs_missing:
         message = f"The job list lacks {facts.jobs_missing} of the run's jobs. Read every page."
         yield Reason(code=Code.PARTIAL_JOBS, message=message)
-    for name in roster.ambiguous[:MAX_OTHER_JOBS]:
-        message = (
-            f"Job '{name}' cannot be tied to one cell, family and leg. "
-            "Have its name tell them within 100 characters, and fit build_job or test_job."
-        )
-        yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
-    if not roster.cells and roster.excluded and facts.finished:
-        message = f"The policy excludes every cell {in_run(facts)}, so there is nothing to release."
-        yield Reason(code=Code.NO_CELLS, message=message)
-    elif not roster.cells and facts.finished:
-        message = f"No job {in_run(facts)} matches build_job. Check it against the job names."
-        yield Reason(code=Code.NO_CELLS, message=message)
+    if not roster.cells and (not facts.finished or facts.awaits_artifacts):
+        code = Code.UNSETTLED if facts.finished else Code.BUILD_PENDING
+        yield Reason(code=code, message="No build has been seen yet.", blocks=False)
     elif not roster.cells:
-        yield Reason(code=Code.BUILD_PENDING, message="No build has started.", blocks=False)
+        message = f"No build {in_run(facts)} left a manifest, or matches build_job."
+        if roster.excluded:
+            message = f"The policy excludes every cell {in_run(facts)}, so nothing is released."
+        yield Reason(code=Code.NO_CELLS, message=message)
     elif not facts.finished and all(job.run_attempt < facts.attempt for job in facts.jobs):
         message = f"Attempt {facts.attempt} has listed no jobs yet."
         yield Reason(code=Code.ATTEMPT_PENDING, message=message, blocks=False)

@@ -1,4 +1,4 @@
-"""Why something is blocked or pending. The codes are public: none may change or go."""
+"""Why something is blocked or pending. Stored verdicts hold the codes, so none may go."""
 
 from enum import StrEnum, auto
 
@@ -17,6 +17,8 @@ class Code(StrEnum):
     UNREAD = auto()
     UNSETTLED = auto()
     ARTIFACT_PENDING = auto()
+    RUN_PENDING = auto()
+    JOB_FAILED = auto()
     # A build
     BUILD_MISSING = auto()
     BUILD_PENDING = auto()

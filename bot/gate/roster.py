@@ -1,159 +1,174 @@
-"""Sorting a run's jobs into cells, builds and tests."""
+"""Sorting a run's records and jobs into its cells, builds and legs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from bot.gate.facts import Job, RunFacts
-from bot.gate.names import NameMatch
-from bot.gate.terms import Terms
+from bot.gate.histories import JobHistory, histories
+from bot.gate.terms import Place, Terms
 from bot.policy.cell import Cell
-from bot.policy.legs import Leg, leg_of, values_of
-from bot.policy.plan import PlannedCell, plan_cells
+from bot.policy.job_names import NameMatch
+from bot.policy.legs import leg_of, values_of
+from bot.policy.plan import all_cells, plan_cells
 from bot.policy.refs import matrix_order
+from bot.wheels.evidence import Evidence
+from bot.wheels.manifest import Manifest
 
-Slot = tuple[Cell, str | None]
-"""A cell and a family. A build of all families has none."""
+Record = Manifest | Evidence
 
 
-@dataclass
+class Claim(NamedTuple):
+    """What a run has for one build or leg."""
+
+    records: list[Record]
+    """Its records that stand, the latest first. Several block."""
+    author: JobHistory | None
+    """The job that the first of them names."""
+    named: list[JobHistory]
+    """The jobs that a pattern ties to it, one that did not succeed first."""
+
+    @property
+    def history(self) -> JobHistory | None:
+        return self.named[0] if self.named and self.author not in self.named else self.author
+
+
 class Roster:
-    by_name: dict[str, list[Job]] = field(default_factory=lambda: defaultdict(list))
-    cells: list[Cell] = field(default_factory=list)
-    excluded: set[Cell] = field(default_factory=set)
-    """Cells that the run holds, and the policy excludes. They neither ship nor block."""
-    builds: dict[Slot, list[Job]] = field(default_factory=lambda: defaultdict(list))
-    tests: dict[Slot, dict[Leg, list[Job]]] = field(default_factory=lambda: defaultdict(dict))
-    ambiguous: list[str] = field(default_factory=list)
-    others: list[str] = field(default_factory=list)
-    uncounted: list[Job] = field(default_factory=list)
-    """The `latest` execution of each of `others` that is no further leg or sibling's job."""
-    tested: dict[Cell, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """The families that test jobs name."""
+    def __init__(self, terms: Terms, facts: RunFacts) -> None:
+        self.terms, self.facts, self.jobs = terms, facts, histories(facts.jobs)
+        self.records: dict[Place, list[Record]] = defaultdict(list)
+        self.named: dict[Place, list[JobHistory]] = defaultdict(list)
+        self.ambiguous: list[str] = []
+        """The names that fit a pattern, and do not tell one place."""
+        self._by_check_run: dict[int, JobHistory] = {}
+        self._by_runner: dict[tuple[str | None, int], list[JobHistory]] = defaultdict(list)
+        for history in self.jobs:
+            for job in history.listings:
+                self._by_check_run[job.check_run_id] = history
+            for job in history.executions:
+                self._by_runner[job.runner_name, job.run_attempt].append(history)
+        for record in filter(None, (x.manifest or x.evidence for x in facts.artifacts or ())):
+            # An upload that was tried twice can leave two artifacts with one content.
+            if record not in (known := self.records[terms.place_of(record)]):
+                known.append(record)
+        self._read_names()
+        self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
+        self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
+        for place, claim in self.claims.items():
+            for history in dict.fromkeys(filter(None, (claim.author, *claim.named))):
+                self.ties[history].append(place)
+        self.cells, self.excluded = self._cells()
 
+    def claim(self, place: Place) -> Claim:
+        return self.claims.get(place) or Claim([], None, [])
 
-def sort_jobs(terms: Terms, facts: RunFacts) -> Roster:
-    roster = Roster()
-    by_name = roster.by_name
-    for job in facts.jobs:
-        by_name[job.name].append(job)
-    readings = {name: (terms.read_build_job(name), terms.read_test_job(name)) for name in by_name}
-    known = _known_values(terms, facts, (r for pair in readings.values() for r in pair if r))
-    axes, keys = list(terms.axes), list(values_of(terms.workflow.test_matrix))
-    for name, (build, test) in readings.items():
-        reading = build or test
-        if reading is None:
-            roster.others.append(name)
-        elif (build and test) or not (
-            values := _values(reading, known, axes + keys if test else axes)
-        ):
-            roster.ambiguous.append(name)
-        elif build:
-            roster.builds[_slot(terms, values)] += by_name[name]
-        else:
-            leg = leg_of({key: values[key] for key in keys})
-            roster.tests[_slot(terms, values)].setdefault(leg, []).extend(by_name[name])
-    named = {cell for cell, _ in (*roster.builds, *roster.tests)}
-    roster.excluded = {cell for cell in named - set(terms.cells) if terms.excludes(cell)}
-    roster.cells = _cells(terms, named - roster.excluded)
-    # Shard 2 of a pattern that spells out shard 1 is a further leg, known by its name.
-    for name in roster.others:
-        if terms.is_of_sibling(name):
-            continue
-        reading = terms.read_further_leg(name)
-        if reading and (values := _values(reading, known, axes)):
-            roster.tests[_slot(terms, values)][leg_of({"job": f"'{name}'"})] = by_name[name]
-        else:
-            roster.uncounted.append(latest(by_name[name]))
-    for cell, family in roster.tests:
-        roster.tested[cell].append(family or "")
-    return roster
+    def author_of(self, record: Record) -> JobHistory | None:
+        """The job that a record names: by its check run, or as the only one of its runner."""
+        if record.run_id != self.facts.run_id:
+            return None
+        if record.check_run_id in self._by_check_run:
+            return self._by_check_run[record.check_run_id]
+        found = (
+            self._by_runner.get((record.runner, record.run_attempt), []) if record.runner else []
+        )
+        return found[0] if len(found) == 1 else None
 
+    def is_replaced(self, record: Record) -> bool | None:
+        """Whether the job that a record names has run again since. None if it names none."""
+        author = self.author_of(record)
+        return author and author.standing.run_attempt > record.run_attempt
 
-def _known_values(
-    terms: Terms, facts: RunFacts, readings: Iterable[NameMatch]
-) -> dict[str, Collection[str]]:
-    """What a placeholder can stand for where a name leaves it out or cuts it short."""
-    manifests = [each.manifest for each in facts.artifacts or () if each.manifest]
-    staged = [Cell.of(each).values for each in manifests]
-    named = [*(cell.values for cell in terms.cells), *(each.whole for each in readings)]
+    def evidence_of(self, place: Place, job: Job) -> Evidence | None:
+        """The evidence that one execution of a leg's job left."""
+        found = (x for x in self.records.get(place, ()) if x.run_attempt == job.run_attempt)
+        return next((each for each in found if isinstance(each, Evidence)), None)
 
-    def among(rows: Iterable[Mapping[str, str]], axis: str) -> set[str]:
-        return {row[axis] for row in rows if row.get(axis)}
+    def _claim(self, place: Place) -> Claim:
+        records = self.records.get(place, [])
+        named = sorted(self.named.get(place, ()), key=lambda each: each.job.succeeded)
+        authors = filter(None, (*map(self.author_of, records), *named))
+        if stood := [each.job.run_attempt for each in authors if each.taken_along]:
+            records = [each for each in records if each.run_attempt <= min(stood)]
+        attempts = [each.run_attempt for each in records]
+        latest = max(attempts, default=0)
 
-    refs = among(named, "ref")
-    refs |= {terms.ref} if terms.ref else set() if terms.cells else among(staged, "ref")
-    refs = refs or set(() if terms.channel.sources else terms.channel.refs)
-    known: dict[str, Collection[str]] = {"ref": refs, "family": terms.policy.families}
-    # An axis that job names leave out has one value, which exclusions may have left it.
-    planned = [each.cell.values for each in _planned(terms, refs)]
-    staged = [each for each in staged if each["platform"] in terms.workflow.platforms]
-    whole = terms.workflow.fan_out and not terms.partial
-    for axis, values in {"python": terms.channel.python, **terms.axes}.items():
-        found = among([*named, *planned] if whole else named, axis)
-        known[axis] = found or among(staged, axis) or among(planned, axis) or values
-    return known | values_of(terms.workflow.test_matrix)
+        def stands(record: Record) -> bool:
+            """A later attempt replaces neither two that differ, nor another job's record."""
+            if record.run_attempt == latest or attempts.count(record.run_attempt) > 1:
+                return True
+            return self.is_replaced(record) is False
 
+        found = sorted(filter(stands, records), key=lambda each: -each.run_attempt)
+        return Claim(found, next(filter(None, map(self.author_of, found)), None), named)
 
-def _values(
-    reading: NameMatch, known: dict[str, Collection[str]], more: Sequence[str]
-) -> dict[str, str] | None:
-    """A name's values, with those that it leaves out or cuts short. None if several would fit."""
-    values = dict(reading.whole)
-    for key in ("python", "ref", "family", *more):
-        if key not in values and (key != "family" or key in reading.starts):
-            start = reading.starts.get(key, "")
-            candidates = [value for value in known[key] if value.startswith(start)]
-            if len(candidates) != 1:
-                return None
-            values[key] = candidates[0]
-    return values
+    def _read_names(self) -> None:
+        terms = self.terms
+        readings = [
+            (history, reading, is_test)
+            for history in self.jobs
+            for is_test, read in ((False, terms.read_build_job), (True, terms.read_test_job))
+            if (reading := read(history.job.name))
+        ]
+        known = self._known_values(reading for _, reading, _ in readings) if readings else {}
+        keys = list(values_of(terms.workflow.test_matrix))
+        for history, reading, is_test in readings:
+            wanted = ["python", "ref", *terms.axes, *(keys if is_test else ())]
+            wanted += ["family"] if is_test or terms.builds_per_family else []
+            if (values := reading.completed(wanted, known)) is None:
+                self.ambiguous.append(history.job.name)
+                continue
+            cell = terms.cell(values["python"], values["ref"], values)
+            leg = leg_of({key: values[key] for key in keys}) if is_test else None
+            self.named[Place(cell, values.get("family"), leg)].append(history)
 
+    def _known_values(self, readings: Iterable[NameMatch]) -> dict[str, Collection[str]]:
+        """What a placeholder can stand for where a name leaves it out or cuts it short."""
+        terms, staged = self.terms, [cell.values for cell in self._staged_cells()]
+        named = [*(cell.values for cell in terms.cells), *(each.whole for each in readings)]
 
-def _slot(terms: Terms, values: dict[str, str]) -> Slot:
-    return terms.cell(values["python"], values["ref"], values), values.get("family")
+        def among(rows: Iterable[Mapping[str, str]], axis: str) -> set[str]:
+            return {row[axis] for row in rows if row.get(axis)}
 
+        refs = among(named, "ref")
+        refs |= {terms.ref} if terms.ref else set() if terms.cells else among(staged, "ref")
+        refs = refs or set(() if terms.channel.sources else terms.channel.refs)
+        known: dict[str, Collection[str]] = {"ref": refs, "family": terms.policy.families}
+        # An axis that job names leave out has one value, which exclusions may have left it.
+        planned = [cell.values for cell in self._planned(refs)]
+        whole = terms.workflow.fan_out and not terms.partial
+        for axis, values in {"python": terms.channel.python, **terms.axes}.items():
+            found = among([*named, *planned] if whole else named, axis)
+            known[axis] = found or among(staged, axis) or among(planned, axis) or values
+        return known | values_of(terms.workflow.test_matrix)
 
-def _cells(terms: Terms, named: set[Cell]) -> list[Cell]:
-    cells = named | set(terms.cells)
-    if terms.workflow.fan_out and not terms.partial:
-        refs = {cell.ref for cell in cells}
-        if terms.ref:
-            refs.add(terms.ref)
-        elif terms.channel.scope == "run":
-            refs.update(terms.channel.refs)
-        cells.update(each.cell for each in _planned(terms, refs))
-    return sorted(cells, key=matrix_order)
+    def _staged_cells(self) -> set[Cell]:
+        """The cells of the manifests, if they have the workflow's platform and axes."""
+        terms, cells = self.terms, {place.cell for place in self.records if place.leg is None}
+        fitting = (cell for cell in cells if dict(cell.axes).keys() == terms.channel.matrix.keys())
+        return {cell for cell in fitting if cell.platform in terms.workflow.platforms}
 
+    def _cells(self) -> tuple[list[Cell], set[Cell]]:
+        """The cells to judge, and those of the run that the policy excludes."""
+        terms = self.terms
+        seen = {place.cell for place in self.claims} - set(terms.cells)
+        excluded = set(filter(terms.excludes, seen))
+        found = {place.cell for place in self.named}
+        cells = (
+            set(terms.cells) | (found | (set() if terms.cells else self._staged_cells())) - excluded
+        )
+        if terms.workflow.fan_out and not terms.partial:
+            refs = {cell.ref for cell in cells}
+            if terms.ref:
+                refs.add(terms.ref)
+            elif terms.channel.scope == "run":
+                refs.update(terms.channel.refs)
+            cells.update(self._planned(refs))
+            if not terms.cells:  # Someone else chose the matrix, and may have built these too.
+                excluded |= set(all_cells(terms.channel, terms.workflow.platforms, refs)) - cells
+        return sorted(cells, key=matrix_order), excluded
 
-def _planned(terms: Terms, refs: Iterable[str]) -> list[PlannedCell]:
-    return plan_cells(terms.policy, terms.channel, terms.workflow.all_platforms, refs)
-
-
-def executions(jobs: Sequence[Job]) -> tuple[Job, ...] | None:
-    """Each time that one slot's job ran, oldest first. None if two jobs claim the slot.
-
-    A job that was carried over into a later attempt keeps its times, and counts once. An
-    incidental execution is left out, so the failure before it stands.
-    """
-    if len({job.run_attempt for job in jobs}) < len(jobs):
-        return None
-    found: list[Job] = []
-    for job in sorted(jobs, key=lambda job: job.run_attempt):
-        if not (found and (job.incidental or _is_copy(job, found[-1]))):
-            found.append(job)
-    return tuple(found)
-
-
-def latest(jobs: Sequence[Job]) -> Job:
-    """The last time that a job ran, or is to run. A skip or a want of runners hides no result.
-
-    Of two jobs that claim one attempt, it is one that did not succeed.
-    """
-    history = executions(jobs) or jobs
-    return max(history, key=lambda job: (not job.never_ran, job.run_attempt, not job.succeeded))
-
-
-def _is_copy(job: Job, earlier: Job) -> bool:
-    fields = ("name", "status", "conclusion", "started_at", "completed_at", "steps")
-    return job.done and all(getattr(job, name) == getattr(earlier, name) for name in fields)
+    def _planned(self, refs: Iterable[str]) -> list[Cell]:
+        terms = self.terms
+        return [
+            x.cell for x in plan_cells(terms.policy, terms.channel, terms.workflow.platforms, refs)
+        ]

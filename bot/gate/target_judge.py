@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
 from typing import NamedTuple
 
 from bot import words
 from bot.gate import evidence as proofs
-from bot.gate.artifacts import Artifacts
+from bot.gate.concerns import Concerns
 from bot.gate.facts import Job, RunFacts
-from bot.gate.jobs import Judgement, blocked, in_run, step_faults, unless_succeeded, waiting
+from bot.gate.histories import JobHistory
+from bot.gate.jobs import (
+    Judgement,
+    blocked,
+    in_run,
+    result_fields,
+    step_faults,
+    unless_succeeded,
+    waiting,
+)
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Roster, executions
-from bot.gate.strays import Strays
-from bot.gate.terms import Terms
+from bot.gate.records import how_to_record, record_of
+from bot.gate.roster import Roster
+from bot.gate.terms import Place, Terms
 from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_label
@@ -34,19 +42,14 @@ class TargetJudge:
     terms: Terms
     facts: RunFacts
     roster: Roster
-    artifacts: Artifacts
-    strays: Strays
+    concerns: Concerns
+    needs_records: bool
     cell: Cell
     family: str
     build: BuildResult
 
     def judge(self) -> tuple[Target, list[Reason]]:
-        """The policy's legs must all pass. So must any further one that was not skipped."""
-        named = self.terms.legs(self.family, self.cell)
-        jobs = self.roster.tests.get((self.cell, self.family), {})
-        further = (key for key in jobs if any(job.conclusion != "skipped" for job in jobs[key]))
-        keys = dict.fromkeys([*named, *sorted(further)])
-        legs = [self._leg(key, jobs.get(key, []), named=key in named) for key in keys]
+        legs = [self._leg(leg) for leg in self.terms.legs(self.family, self.cell)]
         results, reasons = [each.result for each in legs], _merged(legs)
         manifest, found = self.build.manifest, [each.evidence for each in legs if each.evidence]
         ran = [each for each in results if each.outcome != "bypassed"]
@@ -62,125 +65,132 @@ class TargetJudge:
             )
         outcome = min((each.outcome for each in results), key=WORST_FIRST.index)
         target = Target(family=self.family, outcome=outcome, legs=results, installed=installed)
-        if self._lacks_bypass(results) and (until := self._bypass_end()):
-            message = f"The bypass of {self.family} ended on {until}. Test it, or extend `until`."
-            reasons.append(Reason(code=Code.UNTESTED, message=message, family=self.family))
+        unrun = [x for x in results if all(job.never_ran for job in x.executions) and not x.tests]
+        lacks_bypass = any(x.outcome in ("untested", "missing", "failed") for x in unrun)
+        if lacks_bypass and self.build.outcome == "passed":
+            reasons += self._ended_bypass()
         return target, reasons
 
-    def _lacks_bypass(self, legs: list[LegResult]) -> bool:
-        """True if a leg blocks that a bypass would cover."""
-        unrun = (leg for leg in legs if all(job.never_ran for job in leg.executions))
-        blocking = any(leg.outcome in ("untested", "missing", "failed") for leg in unrun)
-        return blocking and self.build.outcome == "passed"
+    def _ended_bypass(self) -> Iterator[Reason]:
+        if until := self.terms.bypass_end(self.cell, self.family):
+            message = f"The bypass of {self.family} ended on {until}. Test it, or extend `until`."
+            yield Reason(code=Code.UNTESTED, message=message, family=self.family)
 
-    def _bypass_end(self) -> date | None:
-        """The last day of the family's bypass, if that is past."""
-        known = self.terms.policy.families.get(self.family)
-        bypass = known and known.bypass_on(self.cell.platform)
-        return (
-            bypass.until if bypass and not self.terms.may_bypass(self.cell, self.family) else None
-        )
-
-    def _leg(self, leg: Leg, jobs: list[Job], *, named: bool) -> _JudgedLeg:
-        history, evidence = executions(jobs), None
-        may_bypass = self.terms.may_bypass(self.cell, self.family)
-        if history is None:
-            message = (
-                f"The test of {self.family} has several jobs in one attempt. Name them all in "
-                "test_matrix, with a placeholder in test_job for what tells them apart."
-            )
-            outcome, reasons = blocked("failed", Code.JOB_AMBIGUOUS, message, self.family)
-        elif not history or (may_bypass and all(job.never_ran for job in history)):
-            outcome, reasons = self._without_job()
-            history = tuple(job for job in history if job.conclusion != "skipped")
+    def _leg(self, leg: Leg) -> _JudgedLeg:
+        place = Place(self.cell, self.family, leg)
+        claim, evidence = self.roster.claim(place), None
+        history = claim.history
+        unrun = not claim.records and all(each.had_no_runner for each in claim.named)
+        if unrun and self.terms.bypass(self.cell, self.family):
+            outcome, reasons = self._bypassed(history)
+            history = None if history and history.standing.conclusion == "skipped" else history
+        elif history is None and not claim.records:
+            outcome, reasons = self._unseen(place)
         else:
-            job, required = history[-1], named and self.terms.workflow.needs_evidence
-            slot = self.cell, self.family
-            found = self.artifacts.evidence(slot, leg, job, required=required) if job.done else None
-            found = found or self.strays.masked_failure(slot, leg, history, self.build.manifest)
-            outcome, reasons = self._with_job(job, found, named=named)
+            found = None
+            if history is None or history.job.done:
+                found = record_of(self.roster, place, required=self.needs_records)
+            assert not isinstance(found, Manifest)
+            outcome, reasons = self._ran(history, found)
             evidence = found if isinstance(found, Evidence) else None
-        result = LegResult(axes=dict(leg), outcome=outcome, executions=history or ())
+        result = LegResult(axes=dict(leg), outcome=outcome, **result_fields(history))
         if evidence:
             result = _with_evidence(result, evidence, self.build.manifest)
         return _JudgedLeg(result, reasons, evidence)
 
-    def _without_job(self) -> Judgement:
-        family, build = self.family, self.build
-        tested = self.terms.is_tested(self.cell, family)
-        if self.terms.may_bypass(self.cell, family) and (self.facts.finished or not tested):
+    def _bypassed(self, history: JobHistory | None) -> Judgement:
+        """A leg that has a bypass and has not run. It is bypassed once it can no longer run."""
+        family = self.family
+        ended = self.concerns.has_ended(self.cell) if history else self.concerns.run_has_ended
+        late = self.facts.awaits_artifacts and history is None and not self.terms.names_jobs
+        if (ended and not late) or not self.terms.is_tested(self.cell, family):
             return "bypassed", []
-        if not tested and self._may_yet_be_left_out():
-            return waiting(Code.TEST_PENDING, f"{family} cannot be tested, if it is built.", family)
-        if not tested:
+        if late and self.facts.finished:
+            return waiting(Code.UNSETTLED, f"The evidence of {family} may yet appear.", family)
+        if history and not history.job.done:
+            return waiting(Code.WAITING_FOR_RUNNER, f"{family} is waiting for a runner.", family)
+        return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
+
+    def _unseen(self, place: Place) -> Judgement:
+        """A leg with no bypass, no job that is known to be its own, and no evidence."""
+        family, build, workflow = self.family, self.build, self.terms.workflow
+        if not self.terms.is_tested(self.cell, family):
+            unknown = build.outcome == "pending" or (
+                not build.manifest and self.facts.awaits_artifacts
+            )
+            if self.terms.channel.allow_fewer_families and unknown:
+                return waiting(Code.TEST_PENDING, f"{family} has no test, if it is built.", family)
             message = (
                 f"{family} is built but not tested. Give it a runner and test it, leave it out, "
-                "or set bypass_tests_for_releases."
+                "or give it a bypass."
             )
             return blocked("untested", Code.UNTESTED, message, family)
         if build.outcome != "passed":
             return _without_build(build)
         if not self.facts.finished:
-            return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
-        keys = "test_job and test_matrix" if self.terms.workflow.test_matrix else "test_job"
+            return waiting(Code.TEST_PENDING, f"The test of {family} has not ended.", family)
+        if self.needs_records and self.facts.awaits_artifacts:
+            return waiting(Code.UNSETTLED, f"The evidence of {family} may yet appear.", family)
+        if not workflow.test_job:
+            message = f"There is no evidence of {family}. {how_to_record(place)}"
+            return blocked("missing", Code.EVIDENCE_MISSING, message, family)
+        keys = "test_job and test_matrix" if workflow.test_matrix else "test_job"
         message = (
             f"{family} has no test job {in_run(self.facts)}. "
             f"Check {keys} in the policy against the run's job names."
         )
         return blocked("missing", Code.TEST_MISSING, message, family)
 
-    def _may_yet_be_left_out(self) -> bool:
-        unknown = self.build.outcome == "pending" or self._awaits_manifest()
-        return self.terms.channel.allow_fewer_families and unknown
-
-    def _awaits_manifest(self) -> bool:
-        if self.build.job is None or self.build.manifest:
-            return False
-        return self.build.job.id in self.facts.unread or self.facts.awaits_artifacts(required=True)
-
-    def _with_job(self, job: Job, evidence: Evidence | Reason | None, *, named: bool) -> Judgement:
-        family, build = self.family, self.build
-        if build.outcome != "passed":
-            return _without_build(build)
-        fault = unless_succeeded(job, self.facts, "test", f"The test of {family}", family)
-        if build.job is None:  # It tests released files.
-            return fault or self._proven(job, evidence, named=named)
-        built_at = build.job.completed_at
-        in_order = built_at and job.started_at and job.started_at >= built_at
-        if fault and (in_order or job.run_attempt >= build.job.run_attempt):
+    def _ran(self, history: JobHistory | None, found: Evidence | Reason | None) -> Judgement:
+        family, facts, job = self.family, self.facts, history.job if history else None
+        if self.build.outcome != "passed":
+            return _without_build(self.build)
+        evidence = found if isinstance(found, Evidence) else None
+        attempt = min((each.run_attempt for each in (job, evidence) if each), default=facts.attempt)
+        if attempt < self._built_in():
+            return self._void(may_wait=True)
+        if history and (
+            fault := unless_succeeded(history, facts, "test", f"The test of {family}", family)
+        ):
             return fault
-        if not (in_order or named or fault or evidence):
-            return "passed", []  # A green job that the policy does not name need prove nothing.
-        if not in_order:
-            return self._void(build.job, job)
-        return self._proven(job, evidence, named=named)
+        if job and not self.needs_records and self._began_too_early(job):
+            return self._void(may_wait=False)
+        reasons = step_faults(job, self.terms.workflow.test_steps, family)
+        reasons += [found] if isinstance(found, Reason) else []
+        reasons += self._unproven(evidence, job) if evidence else ()
+        if not any(reason.blocks for reason in reasons):
+            return "pending" if reasons else "passed", reasons
+        if job is None and attempt < facts.attempt and not facts.finished:
+            return waiting(Code.TEST_PENDING, f"{family} may be running again.", family)
+        return "failed", reasons
 
-    def _proven(self, job: Job, evidence: Evidence | Reason | None, *, named: bool) -> Judgement:
-        reasons = step_faults(job, self.terms.workflow.test_steps, self.family, must_run=named)
-        reasons += self._unproven(evidence, job)
-        if any(reason.blocks for reason in reasons):
-            return "failed", reasons
-        return "pending" if reasons else "passed", reasons
+    def _built_in(self) -> int:
+        """The attempt that built what is to be tested. Released files come from another run."""
+        built = self.build.manifest or self.build.job
+        return built.run_attempt if built and not self.terms.released else 0
 
-    def _void(self, build: Job, job: Job) -> Judgement:
+    def _began_too_early(self, job: Job) -> bool:
+        """Without evidence, only the order of two jobs says that one tested the other's wheels."""
+        built = self.build.job
+        if built is None or built.id == job.id:
+            return False
+        return not (built.completed_at and job.started_at and job.started_at >= built.completed_at)
+
+    def _void(self, *, may_wait: bool) -> Judgement:
         family = self.family
-        if job.run_attempt < build.run_attempt and not self.facts.finished:
+        if may_wait and not self.facts.finished:
             return waiting(Code.TEST_PENDING, f"{family} is yet to test the new build.", family)
-        known = build.completed_at and job.started_at
-        fault = "started" if known else "has no times, so it may have started"
-        message = f"The test of {family} {fault} before the latest build ended. Re-run the test."
+        message = f"The test of {family} began before the latest build ended. Re-run the test."
         return blocked("missing", Code.TEST_VOID, message, family)
 
-    def _unproven(self, evidence: Evidence | Reason | None, job: Job) -> Iterator[Reason]:
-        if isinstance(evidence, Reason):
-            yield evidence
-        elif evidence:
-            if self.build.manifest is None and self.terms.workflow.needs_evidence:
-                message = f"There is no manifest to hold the evidence of {self.family} against."
-                blocks = not self._awaits_manifest()
-                yield Reason(code=Code.UNPROVEN, message=message, family=self.family, blocks=blocks)
-            flaws = proofs.leg_flaws(self.terms, evidence, self.build.manifest, job)
-            yield from self._reasons(flaws)
+    def _unproven(self, evidence: Evidence, job: Job | None) -> Iterator[Reason]:
+        manifest, family = self.build.manifest, self.family
+        if manifest is None and self.needs_records:
+            message = f"There is no manifest to hold the evidence of {family} against."
+            blocks = not self.facts.awaits_artifacts
+            yield Reason(code=Code.UNPROVEN, message=message, family=family, blocks=blocks)
+        seconds = job.seconds if job else self.facts.longest_seconds
+        yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, seconds))
 
     def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:
         return (Reason(code=code, message=message, family=self.family) for code, message in flaws)
@@ -220,9 +230,7 @@ def _merged(legs: list[_JudgedLeg]) -> list[Reason]:
 
 
 def _about_legs(reason: Reason, keys: list[Leg], total: int) -> Reason:
-    names = words.some(
-        (leg_label(key) or "the one that test_job names" for key in keys), NAMED_LEGS
-    )
+    names = words.some((leg_label(key) for key in keys), NAMED_LEGS)
     which = f"{len(keys)} of its {total} legs: {names}"
     if len(keys) == total > 1:
         which = f"all its {total} legs"

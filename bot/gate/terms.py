@@ -1,18 +1,31 @@
 """The policy, channel, workflow and cells that a run is judged by."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
-from bot.gate.names import Choices, NameMatch, read_name
 from bot.policy.cell import Cell
-from bot.policy.legs import Leg, leg_of, legs_of, values_of
-from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.job_names import Choices, NameMatch, read_name
+from bot.policy.legs import Leg, leg_label, leg_of, legs_of, values_of
+from bot.policy.model import Bypass, Channel, Policy, Workflow
 from bot.policy.patterns import ANY, fill, placeholders
-from bot.policy.plan import PlannedCell, excluded_families, is_tested, plan_cell
+from bot.policy.plan import PlannedCell, builds_per_family, excluded_families, is_tested, plan_cell
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
+
+
+class Place(NamedTuple):
+    """A build or a leg. A build has no leg, and a family only where each has its own."""
+
+    cell: Cell
+    family: str | None
+    leg: Leg | None
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.cell.label, self.family, leg_label(self.leg or ()))))
 
 
 @dataclass(frozen=True)
@@ -45,59 +58,55 @@ class Terms:
     @cached_property
     def axes(self) -> dict[str, tuple[str, ...]]:
         """The platform and the further axes, with the values that the policy gives them."""
-        return {"platform": self.workflow.all_platforms, **self.channel.matrix}
+        return {"platform": self.workflow.platforms, **self.channel.matrix}
 
-    def place_of(self, evidence: Evidence) -> tuple[tuple[Cell, str], Leg]:
-        """The cell, family and leg that evidence names. `--axis` gives both axes and legs' keys."""
+    @property
+    def names_jobs(self) -> bool:
+        """Whether patterns name the build and test jobs, as a verdict on jobs alone needs."""
+        return bool(self.workflow.test_job and (self.workflow.build_job or self.channel.takes_from))
+
+    @cached_property
+    def builds_per_family(self) -> bool:
+        return builds_per_family(self.channel, self.workflow)
+
+    @cached_property
+    def other_platforms(self) -> set[str]:
+        """Those that the same file builds for other workflows of the policy."""
+        same = (each for each in self.policy.workflows.values() if each.file == self.workflow.file)
+        return {x for each in same for x in each.platforms}.difference(self.workflow.platforms)
+
+    def place_of(self, record: Manifest | Evidence) -> Place:
+        """The build or leg that a record's labels name. `--axis` gives both axes and legs' keys."""
+        if isinstance(record, Manifest):
+            family = ";".join(record.families) if self.builds_per_family else None
+            return Place(Cell.of(record), family, None)
         matrix = self.channel.matrix
-        leg = {key: value for key, value in evidence.axes.items() if key not in matrix}
-        cell = Cell.named(Cell.of(evidence).values, matrix)
-        return (cell, evidence.family), leg_of(leg)
+        leg = {key: value for key, value in record.axes.items() if key not in matrix}
+        return Place(Cell.named(Cell.of(record).values, matrix), record.family, leg_of(leg))
 
     def expect(self, cell: Cell) -> PlannedCell:
         return plan_cell(self.policy, self.channel, cell)
 
+    def excluded_families(self, cell: Cell) -> set[str]:
+        return excluded_families(self.policy, cell)
+
     def excludes(self, cell: Cell) -> bool:
         """True if `[[exclude]]` leaves a cell no family."""
-        return bool(excluded_families(self.policy, cell)) and not self.expect(cell).families
-
-    def leaves_out(self, cell: Cell, name: str, staged: Collection[str]) -> bool:
-        """True for a family that is excluded and not staged, and for a device of only such."""
-        if not self.policy.exclude or name in staged:
-            return False
-        families = self.policy.families
-        owners = {name} & families.keys() or {f for f in families if name in families[f].devices}
-        return bool(owners) and owners <= excluded_families(self.policy, cell).difference(staged)
+        return bool(self.excluded_families(cell)) and not self.expect(cell).families
 
     def legs(self, family: str, cell: Cell | None = None) -> list[Leg]:
         """The test jobs that the policy names for a target. Without `test_matrix` there is one.
 
         The cell may be left out where the workflow has one platform.
         """
-        [platform] = [cell.platform] if cell else self.workflow.all_platforms
+        [platform] = [cell.platform] if cell else self.workflow.platforms
         return legs_of(self.workflow.test_matrix, platform, family) or [()]
 
     def read_build_job(self, name: str) -> NameMatch | None:
-        readings = (read_name(self._patterns[0], name, each) for each in self._cell_choices)
-        return next(filter(None, readings), None)
+        return _read(self._patterns[0], name, self._cell_choices)
 
-    def read_test_job(self, name: str, *, any_digits: bool = False) -> NameMatch | None:
-        """The policy's own values are tried first, since they may hold spaces or separators."""
-        # The platform's digits are not the pattern's: cu130 is no shard of cu126.
-        pattern = self.workflow.test_job if any_digits else self._patterns[1]
-        for choices in self._test_choices:
-            if found := read_name(pattern, name, choices, any_digits=any_digits):
-                return found
-        return None
-
-    def is_of_sibling(self, name: str) -> bool:
-        """True for a build or test job of one of `siblings`."""
-        return any(each.read_build_job(name) or each.read_test_job(name) for each in self.siblings)
-
-    def read_further_leg(self, name: str) -> NameMatch | None:
-        """A job that fits `test_job` but for its digits, or another workflow of this build."""
-        readings = (each.read_test_job(name, any_digits=True) for each in self._of_same_build)
-        return next(filter(None, readings), None)
+    def read_test_job(self, name: str) -> NameMatch | None:
+        return _read(self._patterns[1], name, self._test_choices)
 
     def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
         """The name of a leg's job or, without one, of the family's build job."""
@@ -108,14 +117,14 @@ class Terms:
 
     @cached_property
     def _patterns(self) -> tuple[str, str]:
-        platforms = self.workflow.all_platforms
+        platforms = self.workflow.platforms
         platform = {} if platforms[1:] else {"platform": platforms[0]}
         return fill(self.workflow.build_job, platform), fill(self.workflow.test_job, platform)
 
     @cached_property
     def _cell_choices(self) -> list[Choices]:
         """The policy's own values, where text around them could take a part; then any values."""
-        platform = (("platform", self.workflow.all_platforms),)
+        platform = (("platform", self.workflow.platforms),)
         own = dict(self.axes)
         if ANY in placeholders(self.workflow.build_job + self.workflow.test_job):
             own |= {"python": self.channel.python, "family": tuple(self.policy.families)}
@@ -129,36 +138,21 @@ class Terms:
         of_legs = [(family, *legs), (family, *free), legs, ()] if legs else [()]
         return [cell + leg for cell in self._cell_choices for leg in of_legs]
 
-    @cached_property
-    def siblings(self) -> list["Terms"]:
-        """The workflows that build other wheels in the same file, and so in the same run."""
-        return [each for each in self._of_same_file if not self._shares_build(each)]
-
-    @cached_property
-    def _of_same_build(self) -> list["Terms"]:
-        others = (each for each in self._of_same_file if each.workflow != self.workflow)
-        return [self, *filter(self._shares_build, others)]
-
-    @cached_property
-    def _of_same_file(self) -> list["Terms"]:
-        workflows = (w for w in self.policy.workflows.values() if w.file == self.workflow.file)
-        return [Terms(self.policy, self._channel_of(each), each) for each in workflows]
-
-    def _channel_of(self, workflow: Workflow) -> Channel:
-        """One that has the axes of a workflow's job names: this run's, if it uses the workflow."""
-        channels = [self.channel, *self.policy.channels.values()]
-        known = self.policy.workflows
-        users = (c for c in channels if any(known[name] is workflow for name in c.workflows))
-        return self.channel.replace(matrix=next(users, self.channel).matrix)
-
-    def _shares_build(self, other: "Terms") -> bool:
-        own, theirs = self.workflow, other.workflow
-        same_platform = not set(own.all_platforms).isdisjoint(theirs.all_platforms)
-        return same_platform and own.build_job == theirs.build_job
-
     def is_tested(self, cell: Cell, family: str) -> bool:
         return is_tested(self.policy, self.channel, cell.platform, family)
 
-    def may_bypass(self, cell: Cell, family: str) -> bool:
-        known = self.policy.families.get(family)
-        return bool(known and not self.released and known.may_bypass(cell.platform, self.day))
+    def bypass(self, cell: Cell, family: str) -> Bypass | None:
+        """The bypass that holds for a target. None counts in the run of an onward channel."""
+        found = () if self.released else self.policy.bypasses_of(cell, family)
+        return next((each for each in found if each.holds_on(self.day)), None)
+
+    def bypass_end(self, cell: Cell, family: str) -> date | None:
+        """The last day of a target's bypass, if that is past."""
+        ends = (each.until for each in self.policy.bypasses_of(cell, family) if each.until)
+        return None if self.released or self.bypass(cell, family) else max(ends, default=None)
+
+
+def _read(pattern: str, name: str, choices: list[Choices]) -> NameMatch | None:
+    """The policy's own values are tried first, since they may hold spaces or separators."""
+    readings = (read_name(pattern, name, each) for each in choices if pattern)
+    return next(filter(None, readings), None)

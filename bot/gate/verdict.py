@@ -1,6 +1,7 @@
 """What the gate answers."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
 
 from bot.gate.facts import Job
@@ -29,10 +30,21 @@ class JobResult(Model):
     outcome: Outcome
     executions: tuple[Job, ...] = ()
     """Each time that its job ran, oldest first."""
+    taken_along: bool = False
+    """It has run again since, but only in a re-run of other jobs, which does not count."""
 
     @property
     def job(self) -> Job | None:
         return self.executions[-1] if self.executions else None
+
+
+class OtherJob(JobResult):
+    """A job that did not succeed, and that is not known to be a build or a leg."""
+
+    cells: tuple[Cell, ...]
+    """Those that it holds."""
+    family: str | None = None
+    """Set if it concerns only one."""
 
 
 class LegResult(JobResult):
@@ -131,30 +143,37 @@ class CellVerdict(AboutCell):
 
 class Verdict(Model):
     scope: Literal["run", "cell"]
+    jobs_alone: bool = False
+    """Builds and tests did not have to leave records. Such a verdict releases nothing."""
     cells: tuple[CellVerdict, ...]
     reasons: tuple[Reason, ...] = ()
     """Those of the run as a whole. Every cell repeats them."""
+    failed_jobs: tuple[OtherJob, ...] = ()
+    settles_at: datetime | None = None
+    """When to judge again if nothing happens, since a cell is waiting for quiet."""
     other_jobs: tuple[str, ...] = ()
-    """Names that match no pattern. They count for nothing, but help to mend a pattern."""
-    mended: dict[str, str] = {}
-    """For a job pattern that fits no job, by its key: one that would."""
+    """The jobs that no pattern or record ties to a build or a leg."""
     other_failed: tuple[str, ...] = ()
-    """The jobs that failed or were cancelled, and count for no build or target."""
+    """The jobs that failed and do not count: ignored ones, and those of excluded targets."""
 
     @property
     def state(self) -> State:
         return state_of([*self.reasons, *(r for cell in self.cells for r in cell.reasons)])
 
     @property
+    def shipping(self) -> list[Cell]:
+        """The cells that passed, and that no other cell holds."""
+        whole = self.scope == "cell" or self.state == "passed"
+        return [each.cell for each in self.cells if whole and each.state == "passed"]
+
+    @property
     def shipments(self) -> list[tuple[CellVerdict, ...]]:
-        """The groups of cells that may ship, each whole or not at all."""
+        """The groups of cells that may be released, each whole or not at all."""
+        if self.jobs_alone:
+            return []
         if self.scope == "cell":
             return [(cell,) for cell in self.cells if cell.state == "passed"]
         return [self.cells] if self.state == "passed" else []
-
-    @property
-    def shipping(self) -> list[Cell]:
-        return [each.cell for shipment in self.shipments for each in shipment]
 
 
 def state_of(reasons: Iterable[Reason]) -> State:

@@ -14,7 +14,7 @@ from bot.history.restore import restored_facts
 from bot.history.target_sets import Prospects
 from bot.known_good.rules import passed_targets
 from bot.policy.cell import AboutCell
-from bot.policy.model import Channel, Family, Policy
+from bot.policy.model import Channel, Family, Policy, bypass_of
 from bot.policy.plan import excluded_families
 
 
@@ -99,20 +99,18 @@ def replay(
     policy = _with_bypasses(policy, dropped)
     result = Replay()
     for run in runs:
-        # A record holds no evidence, so a job's conclusion stands for it.
-        workflow = policy.workflows[run.workflow].replace(
-            require_evidence=False, must_install=(), min_tests=None, max_skipped=None
-        )
+        workflow = policy.workflows[run.workflow]
         terms = Terms(policy, channel, workflow, tuple(run.cells))
         result.add(run, judge(terms, restored_facts(run, terms, dropped)), policy)
     return result
 
 
 def _with_bypasses(policy: Policy, names: Collection[str]) -> Policy:
-    families = dict(policy.families)
+    families, bypass = dict(policy.families), list(policy.bypass)
     for name in names:
         platforms = families[name].runners if name in families else ()
-        families[name] = Family(runners={}, bypass_tests_for_releases=True).replace(
-            runners=dict.fromkeys(platforms, "")
+        families[name] = Family(
+            runners=dict.fromkeys(platforms, ""), bypass_tests_for_releases=True
         )
-    return policy.replace(families=families)
+        bypass += bypass_of(name, families[name])
+    return policy.replace(families=families, bypass=tuple(bypass))

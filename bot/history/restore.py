@@ -40,7 +40,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
         for build in jobs.builds:
             start, end = _build_times(build, jobs, midnight)
             built |= dict.fromkeys(build.families, end)
-            apart = terms.workflow.builds_per_family
+            apart = terms.builds_per_family
             for families in [(each,) for each in build.families] if apart else [build.families]:
                 name = terms.job_name(cell, families[0])
                 steps = {"Set up job": "success", "Build": build.conclusion}

@@ -12,6 +12,8 @@ from bot.policy.cell import Cell
 
 _OF_WHOLE_CELL = (Code.JOB_AMBIGUOUS, Code.EVIDENCE_AMBIGUOUS)
 """These name one family, but the job or evidence in doubt may be another's."""
+_OF_RELEASE = (Code.RUN_PENDING, Code.OTHER_JOB_RUNNING)
+"""Only a release waits for other jobs. An entry is removed if one of them fails."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def target_state(cell: CellVerdict, target: Target) -> State:
     ours = (
         r for r in cell.reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL
     )
+    ours = (each for each in ours if each.code not in _OF_RELEASE)
     state = state_of(ours)
     if target.outcome == "passed" or state == "blocked":
         return state
@@ -40,7 +43,7 @@ def target_state(cell: CellVerdict, target: Target) -> State:
 
 
 def passed_targets(verdict: Verdict | None) -> Iterator[Passed]:
-    for cell in verdict.cells if verdict else ():
+    for cell in verdict.cells if verdict and not verdict.jobs_alone else ():
         for target in (each for each in cell.targets if target_state(cell, each) == "passed"):
             build = next(each for each in cell.builds if each.family in (None, target.family))
             if build.manifest and target.family in build.manifest.families:

@@ -12,7 +12,7 @@ from bot.policy.faults import (
     unknown,
 )
 from bot.policy.legs import TEST_PYTHON, values_of
-from bot.policy.model import Channel, Exclusion, Policy, Workflow
+from bot.policy.model import Channel, Policy, Selector, Workflow
 from bot.policy.patterns import MATRIX, placeholders
 from bot.policy.plan import plan_cells, several_values, varying_axes
 
@@ -28,7 +28,7 @@ def shared_axes(policy: Policy, workflow: str) -> set[str]:
     return anywhere.intersection(*matrices)
 
 
-def exclusion_faults(policy: Policy, place: Place, rule: Exclusion) -> Faults:
+def selector_faults(policy: Policy, place: Place, rule: Selector) -> Faults:
     known = values_of(channel.matrix for channel in policy.channels.values())
     yield from unknown(place, "axis", rule.matrix, known)
     for axis in rule.matrix.keys() & known.keys():

@@ -21,7 +21,9 @@ _LARGEST = {"staging_days": 700_000, "queue_minutes": 10**9, "stale_hours": 10**
 _ENTRIES = {
     **dict.fromkeys(("channels", "workflows", "sources", "follow_ups", "platforms"), 200),
     **dict.fromkeys(("inputs", "fork_inputs", "matrix", "test_matrix", "pins_from"), 256),
-    **dict.fromkeys(("paths", "forbidden_files", "exclude", "variables"), 1000),
+    **dict.fromkeys(
+        ("paths", "forbidden_files", "exclude", "bypass", "ignore_jobs", "variables"), 1000
+    ),
     "families": 2000,
 }
 _INPUT_TABLES = ("inputs", "fork_inputs", "variables")
@@ -62,7 +64,7 @@ def matrix_faults(policy: Policy) -> Faults:
     excluded = sum(
         1 + sum(map(len, (rule.families, rule.refs, rule.platforms, rule.python)))
         + _count_values(rule.matrix)
-        for rule in policy.exclude
+        for rule in (*policy.exclude, *(each for each in policy.bypass if each.covers_cells))
     )  # fmt: skip
     all_cells = steps = 0
     for place, workflow, cells in _matrices(policy):

@@ -1,13 +1,16 @@
 """The policy file. Each docstring here is the key's description in the JSON Schema."""
 
+from collections.abc import Iterator
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Discriminator, Field, StrictBool, Tag, model_validator
 
 from bot.document import Table
 from bot.policy.automation import FollowUp, Retry
+from bot.policy.cell import Cell
 from bot.policy.legs import Matrix, TestMatrix
+from bot.policy.patterns import matches_any
 from bot.policy.pulls import Commands, Readiness
 from bot.policy.values import (
     Cron,
@@ -21,6 +24,7 @@ from bot.policy.values import (
     WorkflowFile,
 )
 from bot.wheels.layout import Destination
+from bot.wheels.upload import ONLY_FAMILY
 
 
 class Source(Table):
@@ -49,8 +53,8 @@ Variable = Annotated[
 ]
 
 
-class Bypass(Table):
-    """A family's leave to ship untested."""
+class FamilyBypass(Table):
+    """The table form of `bypass_tests_for_releases`."""
 
     platforms: tuple[Name, ...] | None = None
     """Where it holds. Default: everywhere."""
@@ -61,7 +65,7 @@ class Bypass(Table):
 
 
 def _bypass_form(value: object) -> str:
-    if isinstance(value, dict | Bypass):
+    if isinstance(value, dict | FamilyBypass):
         return "[table]"
     return "[list]" if isinstance(value, list | tuple) else "[flag]"
 
@@ -69,7 +73,7 @@ def _bypass_form(value: object) -> str:
 AnyBypass = Annotated[
     Annotated[StrictBool, Tag("[flag]")]
     | Annotated[tuple[Name, ...], Tag("[list]")]
-    | Annotated[Bypass, Tag("[table]")],
+    | Annotated[FamilyBypass, Tag("[table]")],
     Discriminator(_bypass_form),
 ]
 
@@ -84,29 +88,12 @@ class Family(Table):
     bypass_tests_for_releases: AnyBypass = False
     """Lets it ship untested: true, a list of platforms, or a table with a reason and an end."""
 
-    @property
-    def bypass(self) -> Bypass:
-        given = self.bypass_tests_for_releases
-        if isinstance(given, Bypass):
-            return given
-        return Bypass.model_construct(platforms=None if given is True else given or ())
 
-    def bypass_on(self, platform: str) -> Bypass | None:
-        """Its bypass on a platform, even if that has ended."""
-        bypass = self.bypass
-        return bypass if bypass.platforms is None or platform in bypass.platforms else None
-
-    def may_bypass(self, platform: str, day: date | None = None) -> bool:
-        """Where no day is known, a bypass with an end does not count."""
-        bypass = self.bypass_on(platform)
-        return bypass is not None and (not bypass.until or bool(day and day <= bypass.until))
-
-
-class Exclusion(Table):
-    """Combinations that are not built. A key that is left out matches everything."""
+class Selector(Table):
+    """Some targets. A key that is left out matches everything."""
 
     families: tuple[Name, ...] = ()
-    """The families to leave out."""
+    """These families."""
     refs: tuple[str, ...] = ()
     """For these refs; `*` stands for any text."""
     platforms: tuple[Name, ...] = ()
@@ -115,6 +102,53 @@ class Exclusion(Table):
     """For these Python versions."""
     matrix: Matrix = {}
     """For these values of a channel's further axes. A cell without such an axis is not meant."""
+
+    def fits(self, cell: Cell) -> bool:
+        """Whether it selects some family of a cell."""
+        return (
+            (not self.platforms or cell.platform in self.platforms)
+            and (not self.python or cell.python in self.python)
+            and (not self.refs or matches_any(self.refs, cell.ref))
+            and all(dict(cell.axes).get(axis) in values for axis, values in self.matrix.items())
+        )
+
+
+class Exclusion(Selector):
+    """Targets that are not built. A key that is left out matches everything."""
+
+
+class Bypass(Selector):
+    """Targets that may ship untested. A key that is left out matches everything."""
+
+    covers_cells: ClassVar[bool] = True
+    reason: str = Field(min_length=1, max_length=300)
+    """Why it is needed. Policy review and receipts show it."""
+    until: date | None = Field(default=None, strict=True)
+    """Its last day (UTC), as a date without quotes."""
+
+    def holds_on(self, day: date | None) -> bool:
+        """Where no day is known, a bypass with an end does not count."""
+        return not self.until or bool(day and day <= self.until)
+
+
+class _BypassOfFamily(Bypass):
+    """`bypass_tests_for_releases`. It needs no reason, and never covers a whole cell."""
+
+    covers_cells: ClassVar[bool] = False
+
+
+def bypass_of(name: str, family: Family) -> Iterator[Bypass]:
+    """A family's `bypass_tests_for_releases` as an entry, if it has one."""
+    given = family.bypass_tests_for_releases
+    if not isinstance(given, FamilyBypass):
+        given = FamilyBypass.model_construct(platforms=None if given is True else given or ())
+    if given.platforms != ():
+        yield _BypassOfFamily.model_construct(
+            families=(name,),
+            platforms=given.platforms or (),
+            reason=given.reason or "",
+            until=given.until,
+        )
 
 
 class Workflow(Table):
@@ -127,21 +161,23 @@ class Workflow(Table):
     platform_shorthand: Name | None = Field(default=None, alias="platform", exclude=True)
     """Short for `platforms` with one entry."""
     build_job: str = ""
-    """The build job's name, unless it only tests. With `{family}`, each family has its own."""
-    test_job: str = Field(min_length=1)
+    """The build job's name. With `{family}`, each family has a build of its own."""
+    test_job: str = ""
     """A test job's name. It must hold `{family}`, and each key of `test_matrix`."""
+    ignore_jobs: tuple[str, ...] = ()
+    """Jobs whose result does not count, unless they build or test; `*` stands for any text."""
     test_matrix: TestMatrix = ()
     """The legs of each target: a table of lists, or a list of such tables."""
     test_steps: tuple[str, ...] = ()
     """Steps of a test job that must succeed; `*` stands for any text."""
     require_evidence: StrictBool = False
-    """Each test job must upload evidence. Evidence that exists counts either way."""
+    """Require records in a channel that releases nothing. Any other always does."""
     must_install: tuple[Name, ...] = ()
     """Staged projects that every target must have installed. It needs evidence."""
     min_tests: int | None = Field(default=None, ge=1, strict=True)
     """The fewest tests that must run on a target. It needs evidence."""
     max_skipped: float | None = Field(default=None, ge=0, le=1, strict=True)
-    """The largest share of a target's tests that may be skipped, from 0 to 1. It needs evidence."""
+    """The largest share of a target's tests that may be skipped. Default: under 0.9 of each leg."""
     fan_out: StrictBool = False
     """One run holds many cells. With `inputs`, it is dispatched once for each ref."""
     packages: tuple[Name, ...] = ()
@@ -177,10 +213,6 @@ class Workflow(Table):
     @property
     def all_platforms(self) -> tuple[str, ...]:
         return self.platforms
-
-    @property
-    def builds_per_family(self) -> bool:
-        return "{family}" in self.build_job
 
     @property
     def needs_evidence(self) -> bool:
@@ -291,12 +323,34 @@ class Policy(Table):
     """The version of this file's format."""
     sources: dict[Name, Source] = {}
     variables: dict[Name, Variable] = {}
-    families: dict[Name, Family] = Field(min_length=1)
+    families: dict[Name, Family] = {}
     exclude: tuple[Exclusion, ...] = ()
+    bypass: tuple[Bypass, ...] = ()
     workflows: dict[Name, Workflow] = Field(min_length=1)
     channels: dict[Name, Channel] = Field(min_length=1)
     commands: Commands = Commands()
     readiness: Readiness | None = None
+
+    @model_validator(mode="after")
+    def _fill_families(self) -> Self:
+        """Give a policy without families its only one, and list the families' bypasses too."""
+        if not self.families:
+            platforms = (
+                each for workflow in self.workflows.values() for each in workflow.platforms
+            )
+            family = Family(runners=dict.fromkeys(platforms, "any"))
+            return self.replace(families={ONLY_FAMILY: family})
+        own = (each for pair in self.families.items() for each in bypass_of(*pair))
+        return self.replace(bypass=(*self.bypass, *own))
+
+    @property
+    def has_families(self) -> bool:
+        return self.families.keys() != {ONLY_FAMILY}
+
+    def bypasses_of(self, cell: Cell, family: str) -> Iterator[Bypass]:
+        """A target's bypasses, also those that have ended. Those of `[[bypass]]` come first."""
+        named = (x for x in self.bypass if family in (x.families or self.families))
+        return (each for each in named if each.fits(cell))
 
     @property
     def destinations(self) -> list[Destination]:

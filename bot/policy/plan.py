@@ -11,7 +11,7 @@ from bot.model import Model
 from bot.policy.cell import AboutCell, Cell
 from bot.policy.legs import legs_of
 from bot.policy.model import Channel, Policy, Workflow
-from bot.policy.patterns import MATRIX, fill, matches_any, placeholders
+from bot.policy.patterns import MATRIX, fill, placeholders
 from bot.policy.refs import source_of
 from bot.policy.values import check_python, check_ref, check_setting
 
@@ -81,16 +81,14 @@ def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
 
 
 def excluded_families(policy: Policy, cell: Cell) -> set[str]:
-    axes = dict(cell.axes)
-    named = [
-        rule.families
-        for rule in policy.exclude
-        if (not rule.refs or matches_any(rule.refs, cell.ref))
-        and (not rule.platforms or cell.platform in rule.platforms)
-        and (not rule.python or cell.python in rule.python)
-        and all(axes.get(axis) in values for axis, values in rule.matrix.items())
-    ]
+    named = [rule.families for rule in policy.exclude if rule.fits(cell)]
     return set().union(*named) if all(named) else set(policy.families)
+
+
+def builds_per_family(channel: Channel, workflow: Workflow) -> bool:
+    """Whether each family has a build of its own, as `build_job` or else the stores tell."""
+    stores = "" if channel.takes_from else f"{channel.staging}{channel.release}"
+    return "{family}" in (workflow.build_job or stores)
 
 
 def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> bool:

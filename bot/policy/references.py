@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from bot.document import Place
 from bot.errors import suggest
-from bot.policy.axis_faults import exclusion_faults, matrix_faults, shared_axes
+from bot.policy.axis_faults import matrix_faults, selector_faults, shared_axes
 from bot.policy.faults import (
     INPUT_PLACEHOLDERS,
     JOB_PLACEHOLDERS,
@@ -19,7 +19,7 @@ from bot.policy.faults import (
 from bot.policy.follow_up_faults import follow_up_faults
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, PLATFORMS, TEST_PYTHON, tables_of, values_of
-from bot.policy.model import Channel, Policy, Workflow
+from bot.policy.model import Channel, Policy, Selector, Workflow
 from bot.policy.onward import SUITE_PLACEHOLDERS, onward_faults
 from bot.policy.patterns import MATRIX, placeholders
 from bot.policy.store_faults import known_good_faults, pages_faults, store_faults
@@ -43,18 +43,22 @@ def faults(policy: Policy) -> Faults:
         for pattern in source.refs:
             yield from unknown_placeholders(("sources", name, "refs"), pattern, ["version"])
     for name, family in policy.families.items():
+        named = (
+            x
+            for each in policy.bypass
+            if each.families == (name,) and not each.covers_cells
+            for x in each.platforms
+        )
         place = ("families", name, "bypass_tests_for_releases")
-        yield from unknown(place, "platform", family.bypass.platforms or (), family.runners)
+        yield from unknown(place, "platform", named, family.runners)
     for index, rule in enumerate(policy.exclude):
-        yield from unknown(("exclude", index, "families"), "family", rule.families, policy.families)
-        yield from unknown(("exclude", index, "platforms"), "platform", rule.platforms, platforms)
-        yield from exclusion_faults(policy, ("exclude", index, "matrix"), rule)
-        if not (rule.families or rule.refs or rule.platforms or rule.python or rule.matrix):
-            yield ("exclude", index), "this entry is empty, so it would exclude every build."
+        yield from _selector(policy, ("exclude", index), rule, platforms)
+    for index, bypass in enumerate(each for each in policy.bypass if each.covers_cells):
+        yield from _selector(policy, ("bypass", index), bypass, platforms)
     for name, workflow in policy.workflows.items():
         yield from _platforms(("workflows", name), workflow, platforms)
         yield from _must_install(("workflows", name, "must_install"), workflow)
-        yield from _job_patterns(("workflows", name), workflow, shared_axes(policy, name))
+        yield from _job_patterns(policy, ("workflows", name), workflow, shared_axes(policy, name))
         for url in workflow.pins_from:
             known = ["platform", *shared_axes(policy, name)]
             yield from unknown_placeholders(("workflows", name, "pins_from"), url, known)
@@ -67,6 +71,14 @@ def faults(policy: Policy) -> Faults:
     yield from pages_faults(policy)
     yield from _automation(policy)
     yield from _pulls(policy)
+
+
+def _selector(policy: Policy, place: Place, rule: Selector, platforms: Collection[str]) -> Faults:
+    yield from unknown((*place, "families"), "family", rule.families, policy.families)
+    yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
+    yield from selector_faults(policy, (*place, "matrix"), rule)
+    if not (rule.families or rule.refs or rule.platforms or rule.python or rule.matrix):
+        yield place, f"this entry names no target, so it would {place[0]} every build."
 
 
 def _variable_names(place: Place, names: Iterable[str]) -> Faults:
@@ -84,11 +96,13 @@ def _platforms(place: Place, workflow: Workflow, known: Collection[str]) -> Faul
         yield (*place, "platforms"), "needs fan_out = true, since one run holds them all."
 
 
-def _job_patterns(place: Place, workflow: Workflow, axes: Collection[str]) -> Faults:
+def _job_patterns(
+    policy: Policy, place: Place, workflow: Workflow, axes: Collection[str]
+) -> Faults:
     for key, pattern in (("build_job", workflow.build_job), ("test_job", workflow.test_job)):
         legs = values_of(workflow.test_matrix) if key == "test_job" else {}
         yield from unknown_placeholders((*place, key), pattern, [*JOB_PLACEHOLDERS, *legs, *axes])
-    if "{family}" not in workflow.test_job:
+    if workflow.test_job and policy.has_families and "{family}" not in workflow.test_job:
         yield (*place, "test_job"), "must hold {family}, to tell the test jobs apart."
     if (extra := workflow.device_extra) is not None:
         yield from unknown_placeholders((*place, "device_extra"), extra, ["device"])
@@ -109,7 +123,7 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
         if key in JOB_PLACEHOLDERS:
             hint = f"Call it {TEST_PYTHON}." if key == "python" else "Rename the key."
             yield place, f"wheelgate fills {{{key}}} itself. {hint}"
-        elif key not in placeholders(workflow.test_job):
+        elif workflow.test_job and key not in placeholders(workflow.test_job):
             yield place, f"test_job must hold {{{key}}}, to tell the legs apart."
     for python in keys.get(TEST_PYTHON, ()):
         try:
@@ -136,7 +150,7 @@ def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
     scopes = [set(policy.variables_of(user)) for user in users if user.on or not user.observe]
     anywhere = set(policy.variables).union(*(each.variables for each in policy.channels.values()))
     known = {*INPUT_PLACEHOLDERS, *anywhere.intersection(*scopes), *shared_axes(policy, name)}
-    if not workflow.build_job:
+    if not workflow.build_job and all(user.takes_from for user in users):
         known.update(SUITE_PLACEHOLDERS, map(version_placeholder, workflow.packages))
     if workflow.fan_out:
         known.add(MATRIX)
@@ -175,13 +189,11 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
 
 def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
     stores = f"{channel.staging}{channel.release}"
-    if not (workflow.build_job or channel.takes_from):
-        yield "has no build_job. Only a channel with `from` builds nothing."
     if channel.on and workflow.inputs is None:
         yield "has no `inputs` table, so `on` cannot dispatch it."
     if channel.release and workflow.allow_forks:
         yield "has allow_forks, which no release channel may use."
-    if "{family}" in stores and workflow.build_job and not workflow.builds_per_family:
+    if "{family}" in stores and workflow.build_job and "{family}" not in workflow.build_job:
         yield "builds all families at once, but a store has {family}. Put {family} in build_job."
 
 

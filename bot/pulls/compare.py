@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from bot.errors import BadInput
 from bot.policy.model import Bypass, Channel, Policy
-from bot.policy.plan import plan_cells
+from bot.policy.plan import builds_per_family, plan_cells
 from bot.policy.refs import channel_has, fixed_prefix, named_refs
 
 MAX_TARGETS = 100_000
@@ -131,9 +131,9 @@ def _adds(new: Bypass, old: Bypass | None) -> bool:
 def _bypasses(policy: Policy) -> dict[tuple[str, str], Bypass]:
     return {
         (name, platform): bypass
-        for name, family in policy.families.items()
-        for platform in family.runners
-        if (bypass := family.bypass_on(platform))
+        for bypass in policy.bypass
+        for name in bypass.families or policy.families
+        for platform in bypass.platforms or policy.families[name].runners
     }
 
 
@@ -159,7 +159,7 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
         for cell in plan_cells(policy, channel, workflow.all_platforms, [ref])
     )
     for label, workflow, cell in planned:
-        count = len(cell.families) if workflow.builds_per_family else 1
+        count = len(cell.families) if builds_per_family(channel, workflow) else 1
         builds += count
         minutes += count * (workflow.build_minutes or 0)
         tested = set(cell.tested)
@@ -168,7 +168,7 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
                 label, cell.platform, cell.python, family, "tested", cell.cell.axes
             )
             if family not in tested:
-                bypassed = policy.families[family].bypass_on(cell.platform)
+                bypassed = next(policy.bypasses_of(cell.cell, family), None)
                 target = target._replace(test="bypassed" if bypassed else "untested")
             targets.append(target)
     unpriced = (key for key in channel.workflows if policy.workflows[key].build_minutes is None)

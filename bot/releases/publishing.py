@@ -28,8 +28,6 @@ from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
 
-GRACE = timedelta(seconds=30)
-"""How long a run that passes before its end waits for jobs that GitHub has yet to list."""
 CONFIRM_SECONDS = 15
 """How often `release_url` is read at first, while another tool has yet to list a build."""
 CONFIRM_EAGERLY = timedelta(minutes=10)
@@ -46,8 +44,6 @@ async def attempt(
     frozen = await policies.frozen_terms(context.db, build)
     if stop := expired(context, promotion, frozen) or await _held(context, build):
         return stop
-    if grace_left(context, build, promotion):
-        return Stop("queued", ())
     cleared = await _clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
@@ -161,14 +157,6 @@ async def _abandon(
     await context.blocking(set_yanked, where, promotion.id, True, **vars(yank))
     details = (f"Yanked by {yank.actor}: {yank.reason}", *(() if earlier else why[1:]))
     return Stop("yanked", details if where.pages else (*details, STILL_OFFERED), yank=yank)
-
-
-def grace_left(context: Context, build: Build, promotion: Promotion) -> float:
-    """The seconds that a promotion still waits for its run's end."""
-    age = context.now() - promotion.created_at
-    if build.state == "finished" or promotion.approval or not timedelta() <= age < GRACE:
-        return 0
-    return (GRACE - age).total_seconds()
 
 
 def expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | None:

@@ -74,7 +74,7 @@ def cell_record(cell: CellVerdict, terms: Terms) -> CellRecord:
         commit=" ".join(commits) or None,
         sources={name: " ".join(dict.fromkeys(shas)) for name, shas in sources.items()},
         builds=_executions(job for build in cell.builds for job in build.executions),
-        targets=tuple(_target(each, terms) for each in cell.targets),
+        targets=tuple(_target(cell.cell, each, terms) for each in cell.targets),
         files=tuple(_files(cell)),
     )
 
@@ -98,10 +98,9 @@ def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
         )
 
 
-def _target(target: Target, terms: Terms) -> TargetRecord:
+def _target(cell: Cell, target: Target, terms: Terms) -> TargetRecord:
     assert target.outcome in ("passed", "bypassed")
-    family = terms.policy.families.get(target.family)
-    bypass = family.bypass if family and target.outcome == "bypassed" else None
+    bypass = terms.bypass(cell, target.family) if target.outcome == "bypassed" else None
     ran = [leg for leg in target.legs if leg.outcome != "bypassed"]
     gpus = (each for leg in ran for each in Counter(leg.gpus).items())
     return TargetRecord(
@@ -118,7 +117,7 @@ def _target(target: Target, terms: Terms) -> TargetRecord:
         wrapped=bool(ran) and all(leg.wrapped for leg in ran),
         imported=tuple(sorted({project for leg in ran for project in leg.imported})),
         gpus=tuple(dict.fromkeys(f"{n} x {name}" if n > 1 else name for name, n in gpus)),
-        bypass_reason=bypass.reason if bypass else None,
+        bypass_reason=(bypass.reason or None) if bypass else None,
         bypass_until=bypass.until if bypass else None,
     )
 

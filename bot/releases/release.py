@@ -20,7 +20,7 @@ from bot.logs import log
 from bot.releases.clearance import Stop, why_forbidden
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
 from bot.releases.onward.taking import reconcile_onward
-from bot.releases.publishing import attempt, expired, finish, grace_left
+from bot.releases.publishing import attempt, expired, finish
 from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
@@ -170,7 +170,7 @@ async def _advance(
         await queue_runs(context, [result.start])
     again_in = result.again_in if isinstance(result, Stop) else None
     if result is None or result == Stop(promotion.state, promotion.details):
-        return again_in or grace_left(context, build, promotion)
+        return again_in
 
     def moved(now: Promotion) -> Promotion:
         if isinstance(result, Receipt):
@@ -195,7 +195,7 @@ async def _advance(
 
     after = await context.db.work.commit(record, announcements(build))
     log.info("promotion", id=after.id, state=after.state, details=after.details)
-    return again_in or grace_left(context, build, after)
+    return again_in
 
 
 async def _try(

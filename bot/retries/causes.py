@@ -7,13 +7,13 @@ from enum import Enum
 from itertools import dropwhile, takewhile
 from typing import Literal
 
-from bot.gate.artifacts import Artifacts
 from bot.gate.facts import EndingKind, Job, RunFacts
-from bot.gate.roster import Slot, sort_jobs
-from bot.gate.terms import Terms
+from bot.gate.roster import Roster
+from bot.gate.terms import Place, Terms
+from bot.policy.cell import Cell
 from bot.policy.legs import Leg
 from bot.policy.patterns import matches_any
-from bot.wheels.evidence import Evidence, FailedTest
+from bot.wheels.evidence import FailedTest
 
 QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 """GitHub cancels a job that has waited a day for a runner."""
@@ -46,6 +46,7 @@ class Fault(Enum):
     NO_RESULT = "no_result", "gave no result"
 
 
+Slot = tuple[Cell, str | None]
 Signature = tuple[str, str | None]
 """A fault's name and its step: what is the same when a job fails the same way again."""
 
@@ -126,12 +127,12 @@ class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
         self.terms, self._requeued = terms, requeued
-        self._artifacts = Artifacts(terms, facts, sort_jobs(terms, facts))
+        self._roster = Roster(terms, facts)
 
     def of(self, slot: Slot, leg: Leg, job: Job) -> Cause:
         """The cause of a build's or a leg's failure. A failed test outweighs a broken runner."""
-        evidence = self._artifacts.evidence(slot, leg, job)
-        if isinstance(evidence, Evidence) and (total := sum(r.failed for r in evidence.reports)):
+        evidence = self._roster.evidence_of(Place(*slot, leg), job)
+        if evidence and (total := sum(r.failed for r in evidence.reports)):
             unlisted, step = max(total - len(evidence.failures), 0), _failed_steps(job)[:1]
             return Cause(Fault.FAILED, step[0] if step else None, evidence.failures, unlisted)
         return self.without_evidence(job)

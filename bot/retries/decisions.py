@@ -8,6 +8,7 @@ from functools import cached_property
 
 from bot.builds.model import Build
 from bot.gate.facts import EndingKind, Job, Run, RunFacts
+from bot.gate.histories import histories
 from bot.gate.verdict import Verdict
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
@@ -65,8 +66,7 @@ class RetryCase:
 
         Their label may not last: GitHub can drop the evidence of a failed test with its attempt.
         """
-        jobs = (each.job for each in failures(self.verdict))
-        return {job.name for job in jobs if self.facts.incidental_after(job)}
+        return {each.job.name for each in histories(self.facts.jobs) if each.taken_along}
 
     @cached_property
     def _left_behind(self) -> set[str]:

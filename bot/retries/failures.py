@@ -1,12 +1,11 @@
 """The jobs that stand in a verdict's way and could be run again."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from bot.gate.facts import Job, RunFacts
+from bot.gate.histories import histories
 from bot.gate.reasons import OF_MANIFEST
-from bot.gate.roster import executions
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
@@ -46,12 +45,9 @@ def failed_jobs(facts: RunFacts) -> list[Job]:
 
     One that was carried over is given with the attempt and the times of its real execution.
     """
-    by_name = defaultdict(list)
-    for job in facts.jobs:
-        if job.run_attempt <= facts.attempt:
-            by_name[job.name].append(job)
-    failed = (job for job in facts.jobs if job.run_attempt == facts.attempt and job.failed)
-    return [(executions(by_name[job.name]) or [job])[-1] for job in failed]
+    listed = histories(job for job in facts.jobs if job.run_attempt <= facts.attempt)
+    latest = ((each.listings[-1], each.job) for each in listed)
+    return [ran for job, ran in latest if job.run_attempt == facts.attempt and job.failed]
 
 
 def requested(request: RetryRequest, found: Iterable[Failure], facts: RunFacts) -> list[str]:

@@ -7,13 +7,12 @@ from typing import Literal, Self
 
 from bot.builds.model import Build
 from bot.gate.facts import Job
-from bot.gate.roster import Slot
 from bot.gate.verdict import LegResult, Verdict
 from bot.model import Model
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
 from bot.releases.model import OfRef
-from bot.retries.causes import Causes, Fault, Signature
+from bot.retries.causes import Causes, Fault, Signature, Slot
 from bot.retries.failures import failures
 from bot.retries.provenance import Provenance, provenance_of
 

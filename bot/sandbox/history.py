@@ -53,7 +53,6 @@ class Recording:
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
         run.start(at=self.start)
         builds: dict[tuple[Cell, str], Pipeline] = {}
-        proves = self.terms.workflow.needs_evidence
         for each in self._jobs:
             passed, end = each.record.conclusion == "success", each.completed_at.timestamp()
             if each.is_build and passed:
@@ -61,7 +60,7 @@ class Recording:
                 pipeline.manifest = pipeline.stage_from(partial(self._few_wheels, pipeline))
                 pipeline.upload(pipeline.manifest, at=end)
                 builds |= {(each.cell, family): pipeline for family in each.families}
-            elif passed and proves and (built := builds.get((each.cell, each.families[0]))):
+            elif passed and (built := builds.get((each.cell, each.families[0]))):
                 built.upload(built.evidence(each.families[0], leg=each.leg), at=end)
             _add_job(run, each)
         if self.record.finished:

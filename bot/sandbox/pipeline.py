@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -68,6 +69,8 @@ class Pipeline:
     def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
         """A family's test job, or the build job, in the latest attempt. It is queued if absent."""
         name = self.terms.job_name(self.cell, family or self.families[0], leg if family else None)
+        # Without a pattern, it gets a name that tells the gate nothing.
+        name = name or f"job {zlib.crc32(repr((self.cell, family, leg)).encode()):x}"
         try:
             return self.run.job(name)
         except LookupError:
@@ -78,7 +81,7 @@ class Pipeline:
         self.clock.advance(1)
         job = self.job().start()
         if conclusion == "success" and self.terms.channel.staging:
-            self.manifest = self.stage()
+            self.manifest = self.stage().replace(check_run_id=job.id)
             if upload:
                 self.upload(self.manifest)
         job.finish(conclusion, steps={"Set up job": "success", "Build wheels": conclusion})
@@ -169,12 +172,12 @@ class Pipeline:
         evidence: Evidence | None = None,
         minutes: float = 0,
     ) -> FakeJob:
-        """Run a family's test job. It leaves evidence if given some, or if the policy needs it."""
+        """Run a family's test job. It leaves evidence if given some, or if it passes."""
         job = self.job(family, leg)
         job = job if job.status == "in_progress" else job.start()
         self.clock.advance(minutes * 60)
-        if evidence or (self.terms.workflow.needs_evidence and conclusion == "success"):
-            self.upload(evidence or self.evidence(family, leg=leg))
+        if evidence or (self.manifest and conclusion == "success"):
+            self.upload((evidence or self.evidence(family, leg=leg)).replace(check_run_id=job.id))
         job.finish(conclusion, steps=self.steps(conclusion))
         self.clock.advance(1)
         return job

@@ -5,6 +5,9 @@ from typing import Literal
 
 from bot.plain import ByName, Plain
 
+ONLY_FAMILY = "wheels"
+"""The family of every record and target where the policy has no `[families]`."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Upload(Plain):

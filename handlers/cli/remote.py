@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from bot.builds.model import Build
 from bot.builds.recovery.copies import copies_in
+from bot.builds.taken_along import Unwanted, joint_reruns, mark_taken_along
 from bot.errors import BadInput
 from bot.gate.facts import Job, Run, RunFacts
-from bot.gate.jobs import Unwanted, joint_reruns, with_incidental
 from bot.github import actions, artifacts, checks, endings
 from bot.github.client import Client
 from bot.github.errors import GitHubRefused, suppress_status
@@ -58,7 +58,7 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
         jobs = await actions.list_jobs(repository, run_id)
         found = await artifacts.read_new(repository, run_id, ())
         jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
-        jobs = with_incidental(jobs, await _unwanted(repository, run, jobs))
+        jobs = mark_taken_along(jobs, await _unwanted(repository, run, jobs))
     return RunFacts(
         *(jobs, run.finished, name, run_id, run.attempt),
         artifacts=tuple(found) or None,

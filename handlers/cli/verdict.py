@@ -1,6 +1,6 @@
 """wheelgate verdict"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,11 +10,12 @@ import typer
 
 from bot.builds import verdicts
 from bot.builds.verdicts import as_json as verdict_json
+from bot.doctor.mending import mended_patterns, policy_line
 from bot.errors import BadInput
 from bot.files import MIB, read_text
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
-from bot.gate.roster import sort_jobs
+from bot.gate.roster import Roster
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.github.joblist import saved_facts
@@ -53,12 +54,16 @@ def verdict(
     began = min((job.started_at for job in facts.jobs if job.started_at), default=datetime.now(UTC))
     terms = _with_cells(terms, facts, refs or (), python or ())
     result = judge(replace(terms, day=began.astimezone(UTC).date()), facts)
+    mended = (
+        mended_patterns(terms, Roster(terms, facts)) if verdicts.needs_job_names(result) else {}
+    )
     if as_json:
-        options.print_json(verdict_json(result) | {"artifacts_read": facts.artifacts is not None})
+        more = {"mended": mended, "artifacts_read": facts.artifacts is not None}
+        options.print_json(verdict_json(result) | more)
     else:
-        show_verdict(result, caveats(result, result.cells, terms.workflow, {}))
-        if facts.artifacts is None and chosen.release:
-            typer.echo("This is about the jobs alone. A promotion also needs the build's manifest.")
+        show_verdict(result, caveats(result, result.cells, terms.workflow, {}), mended)
+        if result.jobs_alone:
+            typer.echo("This is about the jobs alone. A release also needs the jobs' records.")
     raise typer.Exit(options.EXIT[result.state])
 
 
@@ -75,7 +80,7 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
     single = terms.workflow.inputs is not None or terms.channel.ship_tags
     whole = terms.workflow.fan_out and terms.channel.scope == "run"
     if single and whole and not (refs or terms.channel.refs):
-        refs = list({cell.ref for cell in sort_jobs(terms, facts).cells})
+        refs = list({cell.ref for cell in Roster(terms, facts).cells})
         if len(refs) != 1:
             raise BadInput("Such a run builds one ref, and its jobs do not tell which. Give --ref.")
     if not refs and not python:
@@ -85,7 +90,7 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
         refs=tuple(map(check_ref, refs)) or terms.channel.refs,
         sources=() if refs else terms.channel.sources,
     )
-    named = sort_jobs(Terms(terms.policy, channel, terms.workflow), facts).cells
+    named = Roster(Terms(terms.policy, channel, terms.workflow), facts).cells
     seen = channel.replace(python=python or {cell.python for cell in named} or channel.python)
     if named and not terms.workflow.fan_out:
         axes = [dict(cell.axes) for cell in named]
@@ -106,7 +111,9 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
     return Terms(terms.policy, channel, terms.workflow, tuple(cells), ref)
 
 
-def show_verdict(result: Verdict, warnings: Sequence[str] = ()) -> None:
+def show_verdict(
+    result: Verdict, warnings: Sequence[str] = (), mended: Mapping[str, str] | None = None
+) -> None:
     colours = {"passed": "green", "blocked": "red", "pending": "yellow"}
     for reason in result.reasons:
         typer.echo(f"! {plain(reason.message)}")
@@ -125,7 +132,7 @@ def show_verdict(result: Verdict, warnings: Sequence[str] = ()) -> None:
     if verdicts.needs_job_names(result):
         typer.echo("Jobs that match no pattern:")
         typer.echo("\n".join(f"  {plain(name)}" for name in result.other_jobs))
-    if lines := verdicts.mended_lines(result):
-        typer.echo(f"{verdicts.MENDED}:")
+    if lines := [policy_line(key, pattern) for key, pattern in (mended or {}).items()]:
+        typer.echo("These patterns would fit the run's jobs:")
         typer.echo("\n".join(f"  {plain(line, 1000)}" for line in lines))
     typer.secho(plain(verdicts.headline(result)), bold=True, fg=colours[result.state])

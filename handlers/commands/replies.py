@@ -7,7 +7,7 @@ from bot import words
 from bot.builds.model import Build, RunRecord
 from bot.policy.cell import short_labels
 from bot.policy.model import Policy
-from bot.policy.plan import PlannedRun
+from bot.policy.plan import PlannedRun, builds_per_family
 from bot.pulls import results
 from bot.releases.holds import Discarded
 from bot.releases.model import PROMOTION_STATES, Decision, Promotion
@@ -74,9 +74,10 @@ def plan(runs: Sequence[tuple[str, PlannedRun]], policy: Policy, sha: str | None
         for cell in run.cells
     ]
     minutes = 0
-    for _, run in runs:
+    for channel, run in runs:
         workflow = policy.workflows[run.name]
-        builds = sum(len(c.families) if workflow.builds_per_family else 1 for c in run.cells)
+        apart = builds_per_family(policy.channels[channel], workflow)
+        builds = sum(len(c.families) if apart else 1 for c in run.cells)
         minutes += builds * (workflow.build_minutes or 0)
     cost = f", for about {minutes:,} runner minutes" if minutes else ""
     return md.paragraphs(

@@ -10,6 +10,7 @@ from bot.errors import BadInput
 from bot.files import MIB, read_text
 from bot.wheels.evidence import ARTIFACT_PREFIX, Evidence
 from bot.wheels.manifest import label
+from bot.wheels.upload import ONLY_FAMILY
 from bot.words import count
 from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
 
@@ -22,7 +23,11 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
     add("--platform", required=True, help="The cell's platform, such as linux.")
     add("--python", required=True, help="The cell's Python, such as 3.12.")
     add("--ref", required=True, help="The ref that was built.")
-    add("--family", required=True, help="The family that this job tests.")
+    add(
+        "--family",
+        default=ONLY_FAMILY,
+        help="The family that this job tests, if the policy has any.",
+    )
     add(
         "--axis",
         action="append",

@@ -12,6 +12,7 @@ from bot.index.outlook import Outlook
 from bot.wheels.manifest import ARTIFACT_PREFIX, SOURCE, Manifest
 from bot.wheels.metadata import parse_name
 from bot.wheels.sdists import is_sdist
+from bot.wheels.upload import ONLY_FAMILY
 from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
 from handlers.job.progress import PrintedReport
 
@@ -25,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--python", help="The cells' Pythons, as 3.12 or \"3.12;3.13\". By default the wheels' own."
     )
     add("--ref", required=True, help="The ref that was built.")
-    add("--families", required=True, help='The families that were built, as "A;B".')
+    add("--families", default=ONLY_FAMILY, help='The built families, if the policy has any: "A;B".')
     add("--manifest", help="The manifest's file, or a folder/. By default the Action's folder.")
     add("--commit", help="The commit that was built.")
     add("--url", help="Where test jobs can read the store.")

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from bot.doctor.overlap import EXPRESSION, job_pieces, overlaps, star_pieces
-from bot.gate.names import read_name
+from bot.policy.job_names import read_name
 from bot.policy.patterns import fill
 from tests.support.policies import adding, changed
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.gate.judge import judge
-from bot.gate.names import read_name
+from bot.policy.job_names import read_name
 from tests.support import runs
 from tests.support.extension import (
     EXTENSION,

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from bot.builds.tracking.progress import news
 from bot.gate.judge import judge
-from bot.gate.names import read_name
+from bot.policy.job_names import read_name
 from tests.support.runs import STEPS, build, facts, gpu, manifest, terms
 
 ENDS = st.sampled_from(["success"] * 9 + ["failure", "cancelled", "skipped", "in_progress"])

@@ -1,7 +1,7 @@
 """Anyone chooses the paths, refs and job names that a policy's patterns meet."""
 
-from bot.gate.names import read_name
 from bot.policy.globs import selects
+from bot.policy.job_names import read_name
 from bot.policy.model import Source
 from bot.policy.patterns import matches
 from bot.policy.refs import source_has

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.builds.model import Build, BuildRequest, Dispatch
+from bot.builds.taken_along import mark_taken_along
 from bot.gate.facts import Run
-from bot.gate.jobs import with_incidental
 from bot.gate.judge import judge
 from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
@@ -82,7 +82,7 @@ NIGHTS = {
     "good on a retry": facts(_AGAIN, attempt=2),
     "bad": night(REAL),
     "bad, out of time": night({"conclusion": "timed_out"}),
-    "bad, taken along": facts(with_incidental(_AGAIN, {2: (_AGAIN[1].name,)}), attempt=2),
+    "bad, taken along": facts(mark_taken_along(_AGAIN, {2: (_AGAIN[1].name,)}), attempt=2),
     "lost": night(LOST),
     "cancelled": night(STOPPED),
     "no job": night(None),

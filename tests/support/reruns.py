@@ -4,8 +4,8 @@ import random
 from collections import Counter
 
 from bot.builds.model import Build
+from bot.builds.taken_along import joint_reruns, mark_taken_along
 from bot.gate.facts import Ending, Run
-from bot.gate.jobs import joint_reruns, with_incidental
 from bot.gate.judge import judge
 from bot.policy.automation import Retry
 from bot.retries.attempts import next_attempt
@@ -34,7 +34,7 @@ class Story:
 
     def case(self, finished=True):
         unknown = dict.fromkeys(joint_reruns(self.jobs, self.attempt))
-        jobs = with_incidental(self.jobs, unknown | self.log.unwanted)
+        jobs = mark_taken_along(self.jobs, unknown | self.log.unwanted)
         run = facts(jobs, self.artifacts, attempt=self.attempt, finished=finished)
         ends = {each.conclusion for each in self.jobs if each.run_attempt == self.attempt}
         told = Run.model_construct(

@@ -61,7 +61,6 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             md.text(build.cancellation.reason or "") if failed and build.cancellation else None,
             *(f"⚠️ {md.text(warning)}" for warning in build.warnings),
             verdicts.reasons(verdict, blocks=True),
-            verdicts.mended_patterns(verdict),
             causes_section(build.diagnoses, cells),
             broke_section(broken_targets(build.diagnoses), cells),
             retries_section(build),

@@ -117,7 +117,7 @@ def _family_groups(
 
 
 def _ships_untested(terms: Terms, cell: Cell, family: str) -> bool:
-    return terms.may_bypass(cell, family) and not terms.is_tested(cell, family)
+    return bool(terms.bypass(cell, family)) and not terms.is_tested(cell, family)
 
 
 def _values(

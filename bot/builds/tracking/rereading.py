@@ -44,6 +44,8 @@ def lag_seconds(
         moments += [job.completed_at or facts.ended_at for job in facts.unsettled_jobs]
     if any(reason.code == Code.UNSETTLED for cell in verdict.cells for reason in cell.reasons):
         moments.append(facts.ended_at)
+    if verdict.settles_at and facts.read_at:
+        return max((verdict.settles_at - facts.read_at).total_seconds(), FIRST_SECONDS)
     latest = max(filter(None, moments), default=None)
     if latest is None or facts.read_at is None or not facts.is_recent(latest):
         return None

@@ -44,7 +44,6 @@ class Progress(Model):
 
     read_again_at: float
     jobs: tuple[Job, ...] = ()
-    unread: frozenset[int] = frozenset()
     ahead: tuple[Job, ...] = ()
     """Jobs whose end an event told, and the last reading did not show."""
     lagging: bool = False
@@ -94,15 +93,15 @@ async def _show_progress(
         return True
     ended = {job.id for job in new if job.done}
     # On a pull request each family has a check, so each result is a verdict.
-    if build.run.finished or (ended and build.commit):
+    if build.run.finished or ended:
         return False
     terms = await policies.frozen_terms(context.db, build)
     patterns = terms.workflow.test_steps
     new = [*without_idle_steps(with_presumed_steps(new, progress.jobs, patterns), patterns)]
     jobs = tuple({job.id: job for job in (*progress.jobs, *new)}.values())
-    progress = progress.replace(jobs=jobs, unread=progress.unread | ended)
+    progress = progress.replace(jobs=jobs)
     found = await known_artifacts(context, build.repository, build.run.id)
-    facts = await facts_of(context, build.repository, build.run, jobs, found, progress.unread)
+    facts = await facts_of(context, build.repository, build.run, jobs, found)
     expected = judge(terms, facts)
     if calls_for_reading(build.verdict, expected):
         return False

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 
-from bot.gate.names import read_name
 from bot.gate.roster import Roster
 from bot.gate.terms import Terms
+from bot.policy.job_names import read_name
 from bot.policy.legs import values_of
 from bot.policy.patterns import ANY, PLACEHOLDER, placeholders
 from bot.policy.refs import channel_has
@@ -27,12 +27,14 @@ def policy_line(key: str, pattern: str) -> str:
 
 def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
     """By its key, a pattern that fits the run's jobs for each that fits none of them."""
-    workflow = terms.workflow
-    unfit = {"build_job": workflow.build_job} if workflow.build_job and not roster.builds else {}
-    unfit |= {} if roster.tests else {"test_job": workflow.test_job}
+    fitted = {"build_job" if place.leg is None else "test_job" for place in roster.named}
+    given = {key: getattr(terms.workflow, key) for key in ("build_job", "test_job")}
+    unfit = {key: pattern for key, pattern in given.items() if pattern and key not in fitted}
     if not unfit or roster.ambiguous:
         return {}
-    names = [job.name for job in roster.uncounted[:_MAX_NAMES] if "${{" not in job.name]
+    named = {history for jobs in roster.named.values() for history in jobs}
+    others = [each.job.name for each in roster.jobs if each not in named]
+    names = [name for name in others[:_MAX_NAMES] if "${{" not in name]
     spell = _speller(terms)
     found = {key: mend(pattern, names, _fits, spell) for key, pattern in unfit.items()}
     return {

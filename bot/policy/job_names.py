@@ -1,10 +1,8 @@
 """Reading a job's name by a policy's pattern. The name is all that GitHub tells of a matrix."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from string import digits
 
 from bot.linear import Expression, escape
 from bot.policy.patterns import ANY, PLACEHOLDER
@@ -23,26 +21,26 @@ class NameMatch:
     starts: dict[str, str] = field(default_factory=dict)
     """Values of which GitHub cut off the end, or all."""
 
-    def fits(self, values: Mapping[str, str]) -> bool:
-        """True if the name contradicts none of some values."""
-        return all(
-            self.whole.get(key, value) == value and value.startswith(self.starts.get(key, ""))
-            for key, value in values.items()
-        )
+    def completed(
+        self, keys: Iterable[str], known: Mapping[str, Collection[str]]
+    ) -> dict[str, str] | None:
+        """Its values, with those that the name leaves out or cuts short. None if several fit."""
+        values = dict(self.whole)
+        for key in (key for key in keys if key not in values):
+            candidates = [each for each in known[key] if each.startswith(self.starts.get(key, ""))]
+            if len(candidates) != 1:
+                return None
+            values[key] = candidates[0]
+        return values
 
 
 Choices = tuple[tuple[str, tuple[str, ...]], ...]
 """Placeholders, each with the only values that it may have. With none listed, any text fits."""
 
 
-def read_name(
-    pattern: str, name: str, choices: Choices = (), *, any_digits: bool = False
-) -> NameMatch | None:
-    """Match a job's name to a pattern, with a segment for each level of a called workflow.
-
-    With `any_digits`, the numbers in the pattern's fixed text stand for any number.
-    """
-    segments, parts = _segments(pattern, choices, any_digits), name.split(_SEPARATOR)
+def read_name(pattern: str, name: str, choices: Choices = ()) -> NameMatch | None:
+    """Match a job's name to a pattern, with a segment for each level of a called workflow."""
+    segments, parts = _segments(pattern, choices), name.split(_SEPARATOR)
     if len(segments) != len(parts) or "${{" in name or len(name) > _MAX_NAME:
         return None
     reading = NameMatch()
@@ -56,22 +54,12 @@ def read_name(
 
 
 class _Segment:
-    def __init__(self, pattern: str, choices: Choices, any_digits: bool) -> None:
-        self._choices, self._any_digits = dict(choices), any_digits
+    def __init__(self, pattern: str, choices: Choices) -> None:
+        self._choices = dict(choices)
         pieces = PLACEHOLDER.split(pattern)
         self.literals, self.keys = pieces[::2], pieces[1::2]
-        self._uncut = Expression(self._head(len(self.keys)) + self._fixed(self.literals[-1]))
+        self._uncut = Expression(self._head(len(self.keys)) + escape(self.literals[-1]))
         self._cut_at: dict[int, Expression | None] = {}
-
-    def _pieces(self, literal: str) -> list[str]:
-        """An expression for each character of fixed text, or for each number that may vary."""
-        if not self._any_digits:
-            return list(map(escape, literal))
-        pieces = re.findall(r"\d+|\D", literal, re.ASCII)
-        return [r"\d+" if each[0] in digits else escape(each) for each in pieces]
-
-    def _fixed(self, literal: str) -> str:
-        return "".join(self._pieces(literal))
 
     def _whole(self, key: str) -> str:
         """Where values overlap, the longest wins, and free text takes only what is left."""
@@ -93,7 +81,7 @@ class _Segment:
     def _head(self, count: int) -> str:
         """The expression up to the end of the first `count` placeholders."""
         pairs = zip(self.literals[:count], self.keys[:count], strict=True)
-        return "".join(f"{self._fixed(literal)}({self._whole(key)})" for literal, key in pairs)
+        return "".join(f"{escape(literal)}({self._whole(key)})" for literal, key in pairs)
 
     def read(self, part: str, reading: NameMatch) -> bool:
         if len(part) == _CUT_LENGTH and part.endswith(_CUT_MARK):
@@ -120,7 +108,7 @@ class _Segment:
 
     def _cut_expression(self, count: int) -> Expression | None:
         """`count` whole placeholders, and the start of what follows them."""
-        pieces = self._pieces(self.literals[count])[:_CUT_LENGTH]
+        pieces = list(map(escape, self.literals[count][:_CUT_LENGTH]))
         tails = ["".join(pieces[:length]) for length in range(1, len(pieces) + 1)]
         if count < len(self.keys):
             tails.insert(0, f"{''.join(pieces)}({self._start(self.keys[count])})")
@@ -132,5 +120,5 @@ _groups = lru_cache(maxsize=8192)(Expression.groups)
 
 
 @lru_cache(maxsize=256)
-def _segments(pattern: str, choices: Choices, any_digits: bool) -> list[_Segment]:
-    return [_Segment(part, choices, any_digits) for part in pattern.split(_SEPARATOR)]
+def _segments(pattern: str, choices: Choices) -> list[_Segment]:
+    return [_Segment(part, choices) for part in pattern.split(_SEPARATOR)]

@@ -1,0 +1,139 @@
+"""Which cells each job concerns, and whether the jobs that a cell waits for have ended."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from bot import words
+from bot.gate.histories import JobHistory
+from bot.gate.jobs import unless_succeeded
+from bot.gate.reasons import Code, Reason
+from bot.gate.records import is_left_out
+from bot.gate.roster import Roster
+from bot.policy.cell import Cell
+from bot.policy.patterns import matches_any
+
+QUIET = timedelta(minutes=2)
+"""How long no job must have ended, where a release does not wait for the run's end.
+
+GitHub lists a job only some time after the last of its `needs` has ended.
+"""
+NAMED_JOBS = 10
+
+_Targets = list[tuple[Cell, str | None]]
+"""Cells, each with a family or with None for all."""
+
+
+class Concerns:
+    def __init__(self, roster: Roster) -> None:
+        self._roster, self._terms, self._facts = roster, roster.terms, roster.facts
+        self.of_cell: dict[Cell, dict[JobHistory, str | None]] = defaultdict(dict)
+        """The jobs that count for each cell, with the family if a job concerns only one."""
+        self.counted: list[JobHistory] = []
+        self.settles_at: datetime | None = None
+        """The first time at which a quiet period that was asked about ends."""
+        self._dead_pool: list[JobHistory] = []
+        self._built = {place.cell for place in roster.claims if place.leg is None}
+        self._cells = {*roster.cells, *roster.excluded}
+        self._axes: dict[str, dict[str, set[Cell]]] = defaultdict(lambda: defaultdict(set))
+        for cell in self._cells:
+            for axis, value in cell.values.items():
+                self._axes[axis][value].add(cell)
+        for history in roster.jobs:
+            self._add(history)
+        self.run_has_ended = self._facts.finished or (
+            bool(self._dead_pool) and self._is_quiet(self.counted)
+        )
+        """It is finished, or waits only for the runners of bypassed targets."""
+
+    def _add(self, history: JobHistory) -> None:
+        roster, terms, job = self._roster, self._terms, history.standing
+        places = roster.ties.get(history)
+        if not places and matches_any(terms.workflow.ignore_jobs, job.name):
+            return
+        if job.succeeded and self._facts.finished:
+            return
+        found: _Targets = (
+            [(x.cell, x.family) for x in places] if places else self._by_name(job.name)
+        )
+        targets = [each for each in found if not is_left_out(roster, *each)]
+        if found and not targets:
+            return
+        if targets and history.had_no_runner and all(self._is_bypassed(*x) for x in targets):
+            self._dead_pool += [] if job.done else [history]
+            return
+        self.counted.append(history)
+        if places and not (terms.released or self._built.issuperset(x for x, _ in targets)):
+            # Its cell has no build, so it may have tested the wheels of any, as with abi3.
+            targets = [(cell, None) for cell in roster.cells]
+        for cell, family in targets:
+            known = self.of_cell[cell].get(history, family)
+            self.of_cell[cell][history] = family if known == family else None
+
+    def _by_name(self, name: str) -> _Targets:
+        """The targets that a name does not rule out. One that rules out all rules out none."""
+        terms, cells = self._terms, set(self._cells)
+        for by_value in self._axes.values():
+            if named := [found for value, found in by_value.items() if _holds(name, value)]:
+                cells &= set().union(*named)
+        known = terms.policy.families if terms.policy.has_families else {}
+        families = [f for f in known if any(_holds(name, x) for x in (f, *known[f].devices))]
+        wanted: Sequence[str | None] = families or [None]
+        return [(cell, family) for cell in cells or self._roster.cells for family in wanted]
+
+    def _is_bypassed(self, cell: Cell, family: str | None) -> bool:
+        families = [family] if family else self._terms.expect(cell).families
+        return all(self._terms.bypass(cell, each) for each in families)
+
+    def has_ended(self, cell: Cell) -> bool:
+        """Whether no further job can concern a cell."""
+        if self.run_has_ended or self._terms.channel.scope == "run":
+            return self.run_has_ended
+        return self._is_quiet(self.of_cell[cell])
+
+    def _is_quiet(self, jobs: Collection[JobHistory]) -> bool:
+        if not jobs or not all(each.job.done for each in jobs):
+            return False
+        ends = [each.job.completed_at for each in jobs]
+        last, now = max(filter(None, ends), default=None), self._facts.read_at
+        if last and now and now < last + QUIET:
+            self.settles_at = min(self.settles_at or last + QUIET, last + QUIET)
+            return False
+        return True
+
+    def failures(self, jobs: Iterable[tuple[JobHistory, str | None]]) -> Iterator[Reason]:
+        """A reason for each of these jobs that did not succeed, up to a limit."""
+        faults = [
+            (history, family) for history, family in jobs if has_failed(self._roster, history)
+        ]
+        for history, family in faults[:NAMED_JOBS]:
+            subject = f"Job '{history.job.name}'"
+            fault = unless_succeeded(history, self._facts, "job", subject, family)
+            yield from fault[1] if fault else ()
+        if more := faults[NAMED_JOBS:]:
+            message = f"{words.count(len(more), 'more job')} did not succeed."
+            yield Reason(code=Code.JOB_FAILED, message=message)
+
+    def wait(self, cell: Cell) -> Reason:
+        """What a cell that has not ended is waiting for."""
+        jobs = self.of_cell[cell] if self._terms.channel.scope == "cell" else self.counted
+        if names := words.some(f"'{each.job.name}'" for each in jobs if not each.job.done):
+            message = f"Every job must succeed, and these have not ended: {names}."
+            return Reason(code=Code.OTHER_JOB_RUNNING, message=message, blocks=False)
+        message = "The run has not ended, so a further job may yet appear."
+        return Reason(code=Code.RUN_PENDING, message=message, blocks=False)
+
+
+def has_failed(roster: Roster, history: JobHistory) -> bool:
+    """True if a job, or its run, has ended without the job's success or skip."""
+    job = history.standing
+    return job.conclusion not in ("success", "skipped") and (job.done or roster.facts.finished)
+
+
+@lru_cache(maxsize=65536)
+def _holds(name: str, word: str) -> bool:
+    """True for `gfx1151` in `test-gfx1151` and `3.12` in `py3.12`, but not `3.1` in `3.12`."""
+    start = "(?<![0-9.])" if word[:1].isdigit() else "(?<![a-z0-9])"
+    return bool(word and re.search(f"{start}{re.escape(word.lower())}(?![a-z0-9])", name.lower()))
