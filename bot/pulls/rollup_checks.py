@@ -7,7 +7,6 @@ from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
 from bot.builds.model import Build
-from bot.builds.tracking.check import RETRY
 from bot.gate.reasons import Code
 from bot.gate.verdict import State
 from bot.github.model import CheckView
@@ -16,6 +15,7 @@ from bot.pulls import results
 from bot.pulls.review_checks import POLICY_NAME
 from bot.pulls.rollup import RequiredRun, Rollup
 from bot.releases import install
+from bot.tracking.check import RETRY
 
 ROLLUP_NAME = "wheelgate"
 """Branch protection requires it by this name."""

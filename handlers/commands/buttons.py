@@ -2,9 +2,9 @@
 
 from bot.builds.checks import CheckId, CheckKind, checks_of
 from bot.builds.model import RunRecord
-from bot.builds.tracking.check import RETRY
 from bot.pulls.commits import COMMITS, ProposedCommit
 from bot.releases.report import PROMOTE
+from bot.tracking.check import RETRY
 from bot.work.context import Context
 from bot.work.keys import READ, CommitKey, PullsKey
 from bot.work.queue import Wake

@@ -6,9 +6,9 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json
 
-from bot.builds.tracking.steps import event_steps
 from bot.gate.facts import Job, Step
 from bot.model import Model
+from bot.tracking.steps import event_steps
 from bot.work.keys import READ, RunKey
 from handlers.events.delivery import Delivery, Id
 

@@ -3,9 +3,9 @@
 import pytest
 
 from bot.builds.model import Build, BuildRequest
-from bot.builds.tracking.follow_up_rules import due_follow_ups, inputs_of
 from bot.errors import BadInput
 from bot.gate.judge import judge
+from bot.tracking.follow_up_rules import due_follow_ups, inputs_of
 from tests.support.policies import POLICY
 from tests.support.runs import at, build, facts, manifest, terms
 

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from bot.builds.tracking.steps import event_steps, with_presumed_steps, without_idle_steps
 from bot.gate.facts import Job
 from bot.gate.judge import judge
+from bot.tracking.steps import event_steps, with_presumed_steps, without_idle_steps
 from tests.support.runs import STEPS, build, codes, facts, gpu, outcomes, terms
 
 TERMS = terms()

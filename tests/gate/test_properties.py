@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.builds.tracking.progress import news
 from bot.gate.judge import judge
 from bot.policy.job_names import read_name
+from bot.tracking.progress import news
 from tests.support.runs import STEPS, build, facts, gpu, manifest, terms
 
 ENDS = st.sampled_from(["success"] * 9 + ["failure", "cancelled", "skipped", "in_progress"])

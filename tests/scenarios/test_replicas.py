@@ -6,9 +6,9 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from bot.builds.tracking import sweep
 from bot.errors import Refused
 from bot.settings import Settings
+from bot.tracking import sweep
 from handlers.web.server import running
 from tests.support.policies import POLICY
 from tests.support.servers import ServerProcess, until

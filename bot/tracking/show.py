@@ -4,7 +4,7 @@ from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_checks
 from bot.builds.model import Build
 from bot.builds.recovery.copies import with_copies
-from bot.builds.tracking.check import build_check
+from bot.tracking.check import build_check
 from bot.work.context import Context
 from bot.work.keys import CheckKey
 from bot.work.queue import Messages

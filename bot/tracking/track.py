@@ -12,10 +12,6 @@ from bot.builds.announce import announcements
 from bot.builds.model import Build, RunRecord
 from bot.builds.queue import is_presubmit
 from bot.builds.reading import facts_of, known_artifacts, read_facts
-from bot.builds.tracking.progress import calls_for_reading, news, outcome_of
-from bot.builds.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
-from bot.builds.tracking.steps import with_presumed_steps, without_idle_steps
-from bot.builds.tracking.warnings import STAND_IN, collisions, long_queued, stuck_run
 from bot.db.notes import Kind
 from bot.gate.facts import Job, Run, RunFacts
 from bot.gate.judge import judge
@@ -31,6 +27,10 @@ from bot.releases.latest import last_releases
 from bot.releases.release import offer
 from bot.retries.decisions import may_retry, overdue
 from bot.retries.history import remember_outcomes, triage
+from bot.tracking.progress import calls_for_reading, news, outcome_of
+from bot.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
+from bot.tracking.steps import with_presumed_steps, without_idle_steps
+from bot.tracking.warnings import STAND_IN, collisions, long_queued, stuck_run
 from bot.work.context import Context
 from bot.work.keys import DispatchKey, FollowUpKey, RetryKey, RunKey
 from bot.work.queue import Message, Transaction, Wake

@@ -3,15 +3,10 @@
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
 from bot.builds.start import ids_of, queue_runs
-from bot.builds.tracking.follow_up_rules import (
-    DueFollowUp,
-    due_follow_ups,
-    due_for_promotion,
-    inputs_of,
-)
 from bot.github import git
 from bot.releases import trust
 from bot.releases.model import Released
+from bot.tracking.follow_up_rules import DueFollowUp, due_follow_ups, due_for_promotion, inputs_of
 from bot.work.context import Context
 from bot.work.keys import FollowUpKey
 from bot.work.queue import Messages, Transaction, Wake

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from bot.builds.tracking.progress import open_codes
 from bot.gate.facts import SETTLING, Job, RunFacts
 from bot.gate.reasons import Code
 from bot.gate.verdict import Verdict
+from bot.tracking.progress import open_codes
 
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from bot import words
-from bot.builds.tracking.rereading import is_stuck
 from bot.gate.facts import Job, RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
+from bot.tracking.rereading import is_stuck
 from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
 from bot.wheels.sdists import is_sdist

@@ -1,0 +1,1 @@
+"""Internal: tracking a run to its verdict, and what follows from that."""
