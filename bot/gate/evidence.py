@@ -23,7 +23,7 @@ Flaws = Iterator[tuple[Code, str]]
 STALE_MARGIN_SECONDS = 30
 """By how much a report's age may exceed the time that its job ran."""
 MOSTLY_SKIPPED = 0.9
-"""Without `max_skipped`, a leg that skips this share of its tests blocks."""
+"""A leg that skips this share of its tests blocks, unless `max_skipped` is as high."""
 
 # Each job of a run lists much the same packages.
 _canonical = lru_cache(maxsize=8192)(canonicalize_name)
@@ -256,9 +256,11 @@ def target_flaws(
     if workflow.max_skipped is not None and skipped / (ran + skipped) > workflow.max_skipped:
         fault = f"{skipped:,} of {ran + skipped:,} tests, and max_skipped is {workflow.max_skipped}"
         yield Code.TOO_MANY_SKIPPED, f"{family} skipped {fault}. {advice}"
-    for leg in legs if workflow.max_skipped is None else ():
+        return
+    for leg in legs:
         total = tests_run(leg) + tests_skipped(leg)
-        if tests_skipped(leg) >= MOSTLY_SKIPPED * total:
+        share = tests_skipped(leg) / total
+        if share >= MOSTLY_SKIPPED and share > (workflow.max_skipped or 0):
             fault = f"{family} skipped {tests_skipped(leg):,} of {total:,} tests in one job"
-            yield Code.TOO_MANY_SKIPPED, f"{fault}. {advice} If it is right, set max_skipped."
+            yield Code.TOO_MANY_SKIPPED, f"{fault}. {advice} If it is right, raise max_skipped."
             break

@@ -1,17 +1,15 @@
 """What a pass does not prove. Checks and receipts warn of it, and it blocks nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.gate.verdict import CellVerdict, Target, Verdict
-from bot.policy.cell import Cell, short_labels
+from bot.policy.cell import short_labels
 from bot.policy.model import Workflow
-from bot.releases.model import LastRelease
 from bot.wheels.metadata import project_of
 
-MOSTLY_SKIPPED = 0.9
 MAX_CAVEATS = 20
 
 
@@ -19,14 +17,13 @@ def caveats(
     verdict: Verdict,
     cells: Sequence[CellVerdict],
     workflow: Workflow,
-    releases: Mapping[Cell, LastRelease],
 ) -> list[str]:
     """About some cells of a verdict. Each sentence stands once, with its cells."""
     found: dict[str, list[str]] = {}
     labels = short_labels(each.cell for each in (*verdict.cells, *cells))
     for each in cells:
         passed = [target for target in each.targets if target.outcome in ("passed", "bypassed")]
-        about = (s for t in passed for s in _of_target(t, workflow, releases.get(each.cell)))
+        about = (s for t in passed for s in _of_target(t, workflow))
         for sentence in (*about, *_uninstalled(each, workflow)):
             found.setdefault(sentence, []).append(labels[each.cell])
     several = len(verdict.cells) > 1
@@ -40,37 +37,17 @@ def caveats(
 
 def other_failures(verdict: Verdict) -> Iterator[str]:
     if names := words.some((f"'{name}'" for name in verdict.other_failed), 10):
-        yield (
-            f"The gate does not count these jobs, which did not succeed: {names}. "
-            "If one tests the wheels, name it with test_job and test_matrix."
-        )
+        yield (f"These jobs failed, and the policy ignores or excludes them: {names}.")
 
 
-def _of_target(target: Target, workflow: Workflow, last: LastRelease | None) -> Iterator[str]:
+def _of_target(target: Target, workflow: Workflow) -> Iterator[str]:
     family = target.family
-    for leg in target.legs:
-        total = (leg.tests or 0) + leg.skipped_tests
-        share = leg.skipped_tests / total if total else 0
-        if share >= MOSTLY_SKIPPED and share > (workflow.max_skipped or 0):
-            where = f"{family} ({leg.label})" if leg.label else family
-            limit = "makes this block" if workflow.max_skipped is None else "is for a whole target"
-            yield (
-                f"{where} skipped {leg.skipped_tests:,} of {total:,} tests. Check that its GPU was "
-                f"found; max_skipped {limit}."
-            )
-            break
     if workflow.min_tests is None and (modules := sum(x.skipped_modules for x in target.legs)):
         examples = [name for leg in target.legs for name in leg.skipped_module_names]
         yield (
             f"{family} skipped {words.count(modules, 'whole module')}, such as "
             f"{', '.join(list(dict.fromkeys(examples))[:3])}. Each counts as one skipped test, "
             "however many it holds. Set min_tests to block a run that loses tests."
-        )
-    before = last.tests.get(family) if last and workflow.min_tests is None else None
-    if before and target.tests is not None and 2 * target.tests <= before:
-        yield (
-            f"{family} ran {words.count(target.tests, 'test')}, against {before:,} at the last "
-            "release. min_tests makes this block."
         )
     if flaky := sum(leg.flaky_tests for leg in target.legs):
         names = words.some(test.name for leg in target.legs for test in leg.flaky)

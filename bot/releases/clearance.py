@@ -97,13 +97,13 @@ async def clear(
         why = await Origin(context, build, run, current).why_untrusted(cells, (frozen, today))
         why = why or trust.stopped_by_a_person(facts) or split_version(cells, today)
         why = why or await repeats_a_yank(context, build, cells, today.channel.destination)
+        why = why or await latest.lost_tests(context.db, build, cells)
         if why := why or await latest.strands_users(context.db, build, cells, today):
             return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
         decision = _automatic_decision(context, build, run)
     decision = decision.replace(at=context.now())
     receipt = draft_receipt(promotion.id, build, run, cells, decision, current.sha256, today)
-    releases = await latest.last_releases(context.db, build, [each.cell for each in cells])
-    warnings = caveats(verdict, cells, today.workflow, releases)
+    warnings = caveats(verdict, cells, today.workflow)
     return Cleared(cells, frozen, today, receipt.replace(warnings=tuple(warnings)))
 
 

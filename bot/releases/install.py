@@ -113,8 +113,8 @@ def of_index(
 
 
 def example(cell: CellRecord, terms: Terms) -> list[str]:
-    """The pip and the uv command for one device that was tested, if there are any."""
-    family = next(target.family for target in cell.targets if target.outcome == "passed")
+    """The pip and the uv command for one device, a tested one where the cell has any."""
+    family = max(cell.targets, key=lambda target: target.outcome == "passed").family
     return _commands(of_release(cell, terms, family)[:1])
 
 

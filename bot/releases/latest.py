@@ -67,6 +67,22 @@ async def strands_users(
     return None
 
 
+async def lost_tests(db: Database, build: Build, cells: Sequence[CellVerdict]) -> str | None:
+    """Why a maintainer must decide, if a target ran under half the tests of its last release."""
+    releases = await last_releases(db, build, [each.cell for each in cells])
+    for each in cells:
+        before = releases[each.cell].tests if each.cell in releases else {}
+        for target in each.targets:
+            if target.outcome == "passed" and 2 * (target.tests or 0) < before.get(
+                target.family, 0
+            ):
+                return (
+                    f"{target.family} ran {words.count(target.tests or 0, 'test')} in {each.label}, "
+                    f"against {before[target.family]:,} at its last release."
+                )
+    return None
+
+
 async def _standing_release(db: Database, build: Build, cell: Cell) -> CellRecord | None:
     """A cell's latest release that is not yanked."""
     if not await last_releases(db, build, [cell]):

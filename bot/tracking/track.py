@@ -245,7 +245,7 @@ async def _warnings(
         staged = [each.cell for each in verdict.cells if each.manifests]
         releases = await last_releases(context.db, build, staged)
     found += collisions(verdict, terms, releases)
-    return (*found, *caveats(verdict, verdict.cells, terms.workflow, releases))
+    return (*found, *caveats(verdict, verdict.cells, terms.workflow))
 
 
 async def _vanished(context: Context, repository: str, run_id: int) -> float | None:

@@ -61,7 +61,7 @@ def verdict(
         more = {"mended": mended, "artifacts_read": facts.artifacts is not None}
         options.print_json(verdict_json(result) | more)
     else:
-        show_verdict(result, caveats(result, result.cells, terms.workflow, {}), mended)
+        show_verdict(result, caveats(result, result.cells, terms.workflow), mended)
         if result.jobs_alone:
             typer.echo("This is about the jobs alone. A release also needs the jobs' records.")
     raise typer.Exit(options.EXIT[result.state])
