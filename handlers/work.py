@@ -6,7 +6,6 @@ A kind that was once released stays, for pending work.
 from functools import partial
 
 from bot.builds import dispatch, watch
-from bot.builds.tracking import follow_ups, pick_up, show, sweep, track
 from bot.known_good import flow as known_good
 from bot.notify import news, outbox
 from bot.pulls import heads, presubmit
@@ -16,6 +15,7 @@ from bot.retention import flow as retention
 from bot.retries import retry
 from bot.signing import flow as signing
 from bot.status import issue
+from bot.tracking import follow_ups, pick_up, show, sweep, track
 from bot.work import keys
 from bot.work.context import Context, Flows
 from bot.work.queue import Messages, Wake
