@@ -1,9 +1,13 @@
-"""Valid runs for the pure gate. A test takes one and changes one thing."""
+"""Valid runs for the pure gate. A test takes one and changes one thing.
+
+`recorded(green())` ships. `facts(green())` is a bare job list, which passes and releases nothing.
+"""
 
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from bot.gate.facts import Artifact, Job, RunFacts, Step
+from bot.gate.roster import Roster
 from bot.gate.terms import Terms
 from bot.policy.cell import Cell
 from bot.policy.load import load_policy
@@ -95,6 +99,34 @@ def evidence(family, minute=25, **changes):
     return Artifact(
         id=next(_ids), name="wheelgate-evidence", created_at=at(minute), evidence=content
     )
+
+
+def of_job(job):
+    """The fields by which a record names its job: `evidence("gfx94X", **of_job(job))`."""
+    return {"check_run_id": job.id, "run_attempt": job.run_attempt}
+
+
+def records(jobs, held=None, but=()):
+    """A sound record for each green build and test that the patterns name, naming its job.
+
+    `but` lists families that leave no evidence, so that a test can add its own.
+    """
+    held, found = held or terms(), []
+    for (cell, family, leg), histories in Roster(held, facts(jobs)).named.items():
+        for ran in (each for x in histories for each in x.executions if each.succeeded):
+            labels = cell.fields | of_job(ran) | {"axes": dict(cell.axes + (leg or ()))}
+            if leg is None:
+                families = (family,) if family else held.expect(cell).families
+                found.append(manifest(families=families, **labels))
+            elif family not in but:
+                found.append(evidence(family, **labels))
+    return found
+
+
+def recorded(jobs, held=None, *more, but=(), **fields):
+    """The facts of a run whose green jobs left their records. `more` are further artifacts."""
+    attempt = max((each.run_attempt for each in jobs), default=1)
+    return facts(jobs, [*records(jobs, held, but), *more], **{"attempt": attempt} | fields)
 
 
 def facts(jobs, artifacts=None, *, finished=True, **fields):
