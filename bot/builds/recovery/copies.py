@@ -19,7 +19,7 @@ MAX_BYTES = 20_000
 """Copies that would take more of a check's text go without their retries, or are left out."""
 
 _COMMENT = re.compile(r"<!-- wheelgate:runs ([\w+/=]+) -->")
-_LEFT_OUT = {"other_ids", "state", "error", "run", "verdict", "diagnoses", "warnings"}
+_LEFT_OUT = {"other_ids", "state", "error", "run", "verdict", "progress", "diagnoses", "warnings"}
 
 
 def with_copies(view: CheckView, records: Iterable[RunRecord]) -> CheckView:

@@ -1,0 +1,67 @@
+"""Showing what job events have told since a run was read. None of it is judged."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from bot.gate.facts import Job
+from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
+from bot.gate.terms import Place
+from bot.gate.verdict import WORST_FIRST, CellVerdict, JobResult, OtherJob, Target, Verdict
+from bot.model import Model
+from bot.policy.cell import Cell
+from bot.policy.legs import Leg
+
+R = TypeVar("R", bound=JobResult)
+
+_RUN_PENDING = Reason(code=Code.RUN_PENDING, message="The run has not ended.", blocks=False)
+
+
+class JobNews(Model):
+    """A job that has moved on, with its build or leg if that is known."""
+
+    job: Job
+    cell: Cell | None = None
+    family: str | None = None
+    leg: Leg | None = None
+
+
+def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
+    """A verdict for display, in which pending builds and legs show their jobs' latest state.
+
+    No state changes, and nothing passes: a green job stays pending until its records are read.
+    """
+    if not progress:
+        return verdict
+    jobs = {Place(x.cell, x.family, x.leg): x.job for x in progress if x.cell}
+    failed = (x.job for x in progress if x.job.failed and not x.cell)
+    others = (OtherJob(outcome="failed", executions=(job,), cells=()) for job in failed)
+    return verdict.replace(
+        cells=tuple(_cell(each, jobs) for each in verdict.cells),
+        failed_jobs=(*verdict.failed_jobs, *others),
+    )
+
+
+def _cell(cell: CellVerdict, jobs: dict[Place, Job]) -> CellVerdict:
+    def target(before: Target) -> Target:
+        legs = [_result(x, jobs.get(Place(cell.cell, before.family, x.key))) for x in before.legs]
+        worst = min([before.outcome, *(x.outcome for x in legs)], key=WORST_FIRST.index)
+        return before.replace(legs=tuple(legs), outcome=worst)
+
+    builds = tuple(_result(x, jobs.get(Place(cell.cell, x.family, None))) for x in cell.builds)
+    targets = tuple(map(target, cell.targets))
+    pairs = zip((*cell.builds, *cell.targets), (*builds, *targets), strict=True)
+    moved = {after.family for before, after in pairs if before != after}
+
+    def is_outdated(reason: Reason) -> bool:
+        of_job = reason.family or reason.code in (*OF_BUILD_JOB, Code.WAITING_FOR_RUNNER)
+        return bool(of_job) and reason.family in moved and not reason.blocks
+
+    reasons = dict.fromkeys(_RUN_PENDING if is_outdated(x) else x for x in cell.reasons)
+    return cell.replace(builds=builds, targets=targets, reasons=tuple(reasons))
+
+
+def _result(result: R, job: Job | None) -> R:
+    if job is None or result.outcome != "pending":
+        return result
+    earlier = (each for each in result.executions if each.id != job.id)
+    return result.replace(executions=(*earlier, job), outcome="failed" if job.failed else "pending")
