@@ -1,32 +1,57 @@
 """Marking the executions that do not count: failures that a re-run of other jobs took along."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from bot.gate.facts import Job
 from bot.gate.histories import JobHistory, histories
 
 Unwanted = Mapping[int, Collection[str] | None]
-"""By attempt, the failed jobs that it was not meant to re-run. None where that is unknown."""
+"""By attempt, the keys of the failed jobs that it was not meant to re-run. None if unknown."""
+
+
+def job_keys(jobs: Iterable[JobHistory]) -> dict[JobHistory, str]:
+    """The key of each job in the retry log: its name and, after the first of a name, its number."""
+    seen, keys = Counter[str](), {}
+    for history in jobs:
+        seen[name := history.job.name] += 1
+        keys[history] = name if seen[name] == 1 else f"{name}\n{seen[name]}"
+    return keys
 
 
 def mark_taken_along(jobs: Sequence[Job], unwanted: Unwanted) -> tuple[Job, ...]:
-    """Mark each execution that was taken along, and its copies in later attempts.
+    """Mark each execution that was taken along.
 
-    Where an attempt's purpose is unknown, that is each one which follows a failure.
+    Where an attempt's purpose is unknown and it re-ran several failed jobs, that is each of them.
+    Attempts are marked in order, since a mark bears on how later namesakes are told apart.
     """
-    marks: dict[int, str | None] = {}
-    for history in _unmarked(jobs) if unwanted else ():
-        ran = history.executions
-        for place, job in enumerate(ran[1:], 1):
-            names, mark = unwanted.get(job.run_attempt, ()), None
-            if names is not None:
-                mark = "known" if job.name in names else None
-            elif ran[place - 1].failed and not all(each.never_ran for each in ran[:place]):
-                mark = "suspected"
-            marks |= {x.id: mark for x in history.listings if x.run_attempt >= job.run_attempt}
-    marked = ((job, marks.get(job.id)) for job in jobs)
-    return tuple(job.replace(taken_along=mark) if mark else job for job, mark in marked)
+    listed = {key for keys in unwanted.values() for key in keys or ()}
+    names = listed | {key.rpartition("\n")[0] for key in listed}
+    names |= {job.name for job in jobs if job.failed}
+    marked = {job.id: job.replace(taken_along=None) for job in jobs if job.name in names}
+    for attempt in sorted(number for number, keys in unwanted.items() if keys != ()):
+        so_far = histories(job for job in marked.values() if job.run_attempt <= attempt)
+        if (keys := unwanted[attempt]) is None:
+            along, mark = _suspected(so_far, attempt), "suspected"
+        else:
+            along, mark = [each for each, key in job_keys(so_far).items() if key in keys], "known"
+        for history in along:
+            if history.job.run_attempt == attempt and history.executions[1:]:
+                marked[history.job.id] = history.job.replace(taken_along=mark)
+    return tuple(marked.get(job.id, job) for job in jobs)
+
+
+def _suspected(jobs: Iterable[JobHistory], attempt: int) -> list[JobHistory]:
+    """The jobs that ran and failed before an attempt, unless it re-ran only one failed job."""
+    retried, ran = 0, []
+    for history in jobs:
+        before = [job for job in history.executions if job.run_attempt < attempt]
+        if before and before[-1].failed:
+            # A job that the attempt is yet to list may be one that it re-runs.
+            is_listed = history.listings[-1].run_attempt == attempt
+            retried += history.job.run_attempt == attempt or not is_listed
+            ran += [] if all(job.never_ran for job in before) else [history]
+    return ran if retried > 1 else []
 
 
 def joint_reruns(jobs: Sequence[Job], attempt: int) -> list[int]:
@@ -35,7 +60,7 @@ def joint_reruns(jobs: Sequence[Job], attempt: int) -> list[int]:
     return sorted(n for n, count in counts.items() if count > 1 and n <= attempt)
 
 
-def _retried_in(history: JobHistory) -> Iterator[int]:
+def _retried_in(history: JobHistory) -> Iterable[int]:
     """The attempts that did not carry a job's failure over. One may be yet to list the job."""
     listed = {job.run_attempt for job in history.listings}
     carried = listed - {job.run_attempt for job in history.executions}

@@ -6,14 +6,13 @@ import re
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from bot.builds.model import Build
-from bot.builds.recovery.copies import copies_in
-from bot.builds.taken_along import Unwanted, joint_reruns, mark_taken_along
+from bot.builds.purposes import read_unwanted
+from bot.builds.taken_along import mark_taken_along
 from bot.errors import BadInput
-from bot.gate.facts import Job, Run, RunFacts
-from bot.github import actions, artifacts, checks, endings
+from bot.gate.facts import RunFacts
+from bot.github import actions, artifacts, endings
 from bot.github.client import Client
-from bot.github.errors import GitHubRefused, suppress_status
+from bot.github.errors import GitHubRefused
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.sessions import open_session
@@ -58,9 +57,10 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
         jobs = await actions.list_jobs(repository, run_id)
         found = await artifacts.read_new(repository, run_id, ())
         jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
-        jobs = mark_taken_along(jobs, await _unwanted(repository, run, jobs))
+        reruns = range(2, run.attempt + 1)
+        unwanted = await read_unwanted(repository, run, reruns, _may_be_wheelgate)
     return RunFacts(
-        *(jobs, run.finished, name, run_id, run.attempt),
+        *(mark_taken_along(jobs, unwanted), run.finished, name, run_id, run.attempt),
         artifacts=tuple(found) or None,
         read_at=datetime.now(UTC),
         ended_at=run.updated_at if run.finished else None,
@@ -68,18 +68,6 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
     )
 
 
-async def _unwanted(repository: Repository, run: Run, jobs: tuple[Job, ...]) -> Unwanted:
-    """What the server's re-runs were not meant for, from the copy of its record in its check."""
-    found: dict[int, tuple[str, ...] | None] = {}
-    with suppress_status(403):
-        listed = await checks.list_checks(repository, run.head_sha, None) if run.attempt > 1 else []
-        for copy in (copy for check in listed for copy in copies_in(check.text)):
-            if isinstance(copy, Build) and copy.run_id == run.id:
-                for attempt, names in copy.retry_log.unwanted.items():
-                    found[attempt] = (*(found.get(attempt) or ()), *names)
-    for attempt in set(joint_reruns(jobs, run.attempt)) - found.keys():
-        starter = await actions.attempt_starter(repository, run.id, attempt)
-        # Any App but Actions itself may be wheelgate.
-        if starter is None or (starter.endswith("[bot]") and starter != "github-actions[bot]"):
-            found[attempt] = None
-    return found
+def _may_be_wheelgate(login: str) -> bool:
+    """True for any App but Actions itself, since the command does not know wheelgate's login."""
+    return login.endswith("[bot]") and login != "github-actions[bot]"

@@ -1,0 +1,36 @@
+"""Finding out from GitHub which jobs the attempts of a run were meant to re-run."""
+
+from collections.abc import Callable, Iterable
+
+from bot.builds.model import Build
+from bot.builds.recovery.copies import copies_in
+from bot.gate.facts import Run
+from bot.github import actions, checks
+from bot.github.errors import suppress_status
+from bot.github.repository import Repository
+
+
+async def read_unwanted(
+    github: Repository,
+    run: Run,
+    attempts: Iterable[int],
+    is_wheelgate: Callable[[str], bool],
+    app_id: str | None = None,
+) -> dict[int, tuple[str, ...] | None]:
+    """By attempt, the failed jobs that it was not meant to re-run. None where that is unknown.
+
+    Someone else's attempt is meant for all its jobs. For wheelgate's own, the copy of the retry
+    log in the run's check tells, or nothing does.
+    """
+    found: dict[int, tuple[str, ...] | None] = {}
+    for attempt in attempts:
+        starter = await actions.attempt_starter(github, run.id, attempt)
+        found[attempt] = None if starter is None or is_wheelgate(starter) else ()
+    own = {attempt for attempt, keys in found.items() if keys is None}
+    with suppress_status(403):
+        listed = await checks.list_checks(github, run.head_sha, app_id) if own else []
+        for copy in (copy for check in listed for copy in copies_in(check.text)):
+            if isinstance(copy, Build) and copy.run_id == run.id:
+                for attempt in own.intersection(copy.retry_log.unwanted):
+                    found[attempt] = (*(found[attempt] or ()), *copy.retry_log.unwanted[attempt])
+    return found
