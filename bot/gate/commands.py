@@ -10,23 +10,29 @@ from bot.wheels.evidence import Command
 def command_flaws(family: str, command: Command, staged: Set[str]) -> Iterator[tuple[Code, str]]:
     """List what is wrong with a command. `staged` are the staged projects that were installed."""
     subject = f"{family}'s test command '{command.name}'"
-    imports = [each for each in command.imports if each.project in staged]
-    if strays := [f"{each.module} from {each.elsewhere}" for each in imports if each.elsewhere]:
+    if strays := _strays(command, staged):
         message = (
-            f"{subject} imported {words.some(strays)}, not from the staged wheel. Check that the "
+            f"{subject} imported {strays}, not from the staged wheel. Check that the "
             "wheel holds the module, that --environment is the tests' Python, and that the sources "
             "are not on its path, as through pytest's `pythonpath` or the working directory."
         )
         yield Code.WRONG_IMPORT, message
     if fault := _bad_ending(command, staged):
         yield Code.COMMAND_FAILED, f"{subject} {fault}"
-    elif staged and not imports:
+    elif staged and not strays and staged.isdisjoint(command.imported):
+        unowned = _strays(command, {""})
+        instead = f" It imported {unowned}, which no wheel installed." if unowned else ""
         message = (
-            f"{subject} was not seen to import {words.some(sorted(staged))}. Check that the wheel "
-            "holds its modules. wheelgate cannot watch `python -I`, a command that replaces "
-            "PYTHONPATH, or another language: record such tests with `wheelgate evidence`."
+            f"{subject} was not seen to import {words.some(sorted(staged))}.{instead} Check that "
+            "the wheel holds its modules. wheelgate cannot watch `python -I`, a command that "
+            "replaces PYTHONPATH, or another language: record such tests with `wheelgate evidence`."
         )
         yield Code.NOT_IMPORTED, message
+
+
+def _strays(command: Command, projects: Set[str]) -> str:
+    theirs = (each for each in command.strays if each.project in projects)
+    return words.some(f"{each.module} from {each.origin}" for each in theirs)
 
 
 def _bad_ending(command: Command, staged: Set[str]) -> str | None:

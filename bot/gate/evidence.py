@@ -46,8 +46,7 @@ def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
 def imported_projects(evidence: Evidence, manifest: Manifest) -> tuple[str, ...]:
     """The staged projects that a job's tests are proven to have imported from their install."""
     staged = {project_of(name) for name in installed_files(evidence, manifest)}
-    imports = (each for command in evidence.commands for each in command.imports)
-    return tuple(sorted(staged & {each.project for each in imports if not each.elsewhere}))
+    return tuple(sorted(staged & {name for each in evidence.commands for name in each.imported}))
 
 
 def _of_staged_projects(
@@ -68,19 +67,18 @@ def _is(installed: Installed, file: StagedFile) -> bool:
 
 def leg_flaws(terms: Terms, evidence: Evidence, manifest: Manifest | None, job: Job) -> Flaws:
     """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
+    present: set[str] = set()
     if manifest:
         pairs = _of_staged_projects(evidence, manifest)
         yield from _other_bytes(evidence, pairs)
         present = {str(_canonical(each.project)) for each, _ in pairs}
         yield from _not_installed(terms, evidence.family, manifest, present)
-    else:
-        present = set()
     if evidence.installs_unknown and evidence.installed:
         message = f"A call of {evidence.family} could not read what was installed. See its log."
         yield Code.NOT_INSTALLED, message
     for command in evidence.commands:
         yield from command_flaws(evidence.family, command, present)
-    yield from _other_python(evidence, present)
+    yield from _other_python(evidence)
     yield from _other_versions(evidence)
     yield from _stale_reports(evidence, job)
     commands = {command.name for command in evidence.commands if command.exit_status}
@@ -192,12 +190,10 @@ def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> s
     return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 
 
-def _other_python(evidence: Evidence, staged: set[str]) -> Flaws:
+def _other_python(evidence: Evidence) -> Flaws:
     wanted = evidence.axes.get(TEST_PYTHON, evidence.python)
     short = re.sub(r"^(\d+\.\d+).*", r"\1", wanted)
-    imports = (each for command in evidence.commands for each in command.imports)
-    used = [*evidence.interpreters, *(each.python for each in imports if each.project in staged)]
-    if others := [each for each in used if each != short]:
+    if others := [each for each in evidence.interpreters if each != short]:
         message = (
             f"{evidence.family} was tested with Python {others[0]}, not {wanted}. Use that "
             f"Python, or name the job's own as {TEST_PYTHON} in test_matrix."

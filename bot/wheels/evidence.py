@@ -59,15 +59,14 @@ class JUnitReport(Plain):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Import(Plain):
-    """A module of an installed project that the tests loaded."""
+class StrayImport(Plain):
+    """A module that the tests did not load from an install."""
 
     project: str
+    """The installed project that it belongs to. Empty if none has such a module."""
     module: str
-    python: str
-    """The version of the Python that loaded it, such as 3.12."""
-    elsewhere: str | None = None
-    """The file that it came from, unless that was the installed one."""
+    origin: str
+    """Its file and, if that was not the environment's, the version of the Python that loaded it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +79,10 @@ class Command(Plain):
     """None if it did not run to its end, as when the job was cancelled or wheelgate was killed."""
     hides_status: bool = False
     """It is a shell's script that ends in `|| true` or the like."""
-    imports: Many[Import] = ()
-    """For each project: one module from the install, and the first that came from elsewhere."""
+    imported: Many[str] = ()
+    """The projects of which it loaded an installed module."""
+    strays: Many[StrayImport] = ()
+    """The first few of each project."""
     crashed: Many[str] = ()
     """The projects that a Python process of a script had loaded, if it did not end normally."""
 

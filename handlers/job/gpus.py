@@ -61,7 +61,8 @@ class GpuQuery:
             except subprocess.TimeoutExpired:
                 process.kill()  # One that hangs in the driver may never end, so do not wait.
                 warn(f"{tool} did not answer, so its GPUs are not on record.")
-            else:
+                continue
+            with suppress(OSError):  # The tests may have cleared the scratch folder.
                 text = (self._scratch / tool).read_text(encoding="utf-8", errors="replace")
                 gpus += _TOOLS[tool][1](text)
         return tuple(each[:200] for each in gpus[:MAX_GPUS])

@@ -5,7 +5,7 @@ for each process id, so that a crash or a fork loses nothing.
 """
 
 # It imports only what Python has loaded by now, and pathlib is not among that.
-# ruff: noqa: PTH100
+# ruff: noqa: PTH100, PTH118
 
 from __future__ import annotations
 
@@ -23,9 +23,13 @@ OUTERMOST = "WHEELGATE_OUTERMOST"
 
 
 def start(folder: str, watched: set[str]) -> None:
-    """Log the modules that `watched` names. `NAME.*` stands for each child of a package."""
+    """Log the modules that `watched` names. `NAME.*` stands for each child of a package.
+
+    Any other top-level module is logged if it lies outside Python's own folders, as in a checkout.
+    """
     # Tests may replace these with mocks.
     getpid, version = os.getpid, "{}.{}".format(*sys.version_info)
+    prefixes = (os.path.join(sys.prefix, ""), os.path.join(sys.base_prefix, ""))
 
     def log(event: str, module: str = "", path: str = "") -> None:
         try:
@@ -36,8 +40,11 @@ def start(folder: str, watched: set[str]) -> None:
 
     def log_load(spec: Any) -> None:
         try:
-            is_watched = spec.name in watched or spec.name.rpartition(".")[0] + ".*" in watched
-            if is_watched and spec.has_location:
+            parent = spec.name.rpartition(".")[0]
+            is_watched = spec.name in watched or f"{parent}.*" in watched
+            if spec.has_location and (
+                is_watched or not (parent or spec.origin.startswith(prefixes))
+            ):
                 log("loaded", spec.name, os.path.abspath(spec.origin))
         except Exception:
             pass  # A module may have no spec, and an import hook may make an odd one.

@@ -4,15 +4,18 @@ import ast
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bot.wheels.evidence import Import
+from bot.wheels.evidence import Command, StrayImport
 from handlers.job import import_recorder
+from handlers.job.distributions import Distribution
+from handlers.job.junit_files import short
 from handlers.job.modules import ModuleOwners
 
-MAX_ELSEWHERE = 3
-"""How many modules from elsewhere are recorded for one project."""
+MAX_STRAYS = 3
+"""For one project."""
 
 # It starts the recorder, takes itself off sys.path, and gives way to the sitecustomize that
 # Python would have found. Python ignores the ImportError if there is none. Any Python that the
@@ -39,8 +42,9 @@ class _Process:
 class ImportWatch:
     """Watches through a `sitecustomize` in a scratch folder, so that nothing is installed."""
 
-    def __init__(self, owners: ModuleOwners, scratch: Path) -> None:
-        self._owners, self._folder = owners, scratch / "imports"
+    def __init__(self, owners: ModuleOwners, version: str, scratch: Path) -> None:
+        """`version` is that of the environment's Python."""
+        self._owners, self._version, self._folder = owners, version, scratch / "imports"
         self._folder.mkdir()
         script = _SITECUSTOMIZE.format(
             source=Path(import_recorder.__file__).read_text(encoding="utf-8"),
@@ -54,24 +58,38 @@ class ImportWatch:
         path = os.pathsep.join(filter(None, (str(self._folder), inherited.get("PYTHONPATH"))))
         return {**inherited, "PYTHONPATH": path, import_recorder.OUTERMOST: "1"}
 
-    def read(self, command_pid: int | None) -> tuple[tuple[Import, ...], tuple[str, ...]]:
-        """Return the imports, and the projects that a process had loaded when it crashed.
+    def add_to(self, command: Command, pid: int | None) -> Command:
+        """Return the command's record with what its processes imported, and which crashed.
 
-        Only a process that a shell or the like started can count as crashed. The command has its
-        exit status, and tests may well kill the processes that they start. `command_pid` is None
-        if the command is known to be no shell.
+        Only a process that a shell or the like started can count as crashed: the command has its
+        exit status, and tests may well kill the processes that they start. `pid` is the command's,
+        or None if that is known to be no shell.
         """
         processes = dict(self._processes())
-        loads = {load for process in processes.values() for load in process.loads}
-        imports = {load: self._owners.identify(*load) for load in loads}
+        imported, strays = set(), defaultdict[str, list[StrayImport]](list)
+        for module, path, version in sorted({x for each in processes.values() for x in each.loads}):
+            owners = self._owners.of(module)
+            installers = [each for each in owners if _has_installed(each, Path(path))]
+            if installers and version == self._version:
+                imported.update(each.project for each in installers)
+            elif owners or not _is_of_tests(module):
+                origin = short(path if version == self._version else f"{path} (Python {version})")
+                for project in [each.project for each in owners] or [""]:
+                    strays[project].append(
+                        StrayImport(project=project, module=module, origin=origin)
+                    )
         crashed = {
-            each.project
-            for pid, process in processes.items()
-            if command_pid not in (None, pid) and process.events == {"outermost"}
-            for load in process.loads
-            for each in imports[load]
+            owner.project
+            for number, process in processes.items()
+            if pid not in (None, number) and process.events == {"outermost"}
+            for module, _, _ in process.loads
+            for owner in self._owners.of(module)
         }
-        return _few({each for found in imports.values() for each in found}), tuple(sorted(crashed))
+        return command.replace(
+            imported=tuple(sorted(imported)),
+            strays=tuple(each for name in sorted(strays) for each in strays[name][:MAX_STRAYS]),
+            crashed=tuple(sorted(crashed)),
+        )
 
     def _processes(self) -> Iterator[tuple[int, _Process]]:
         for log in self._folder.glob("*.log"):
@@ -86,13 +104,18 @@ class ImportWatch:
             yield int(log.stem), process
 
 
-def _few(imports: set[Import]) -> tuple[Import, ...]:
-    """Keep, for each project and Python, one import from the install and a few from elsewhere."""
-    kinds = defaultdict(list)
-    for each in sorted(imports, key=lambda x: (x.project, x.python, x.module, x.elsewhere or "")):
-        kinds[each.project, each.python, bool(each.elsewhere)].append(each)
-    return tuple(
-        each
-        for (_, _, elsewhere), found in kinds.items()
-        for each in found[: MAX_ELSEWHERE if elsewhere else 1]
-    )
+def _has_installed(distribution: Distribution, path: Path) -> bool:
+    """True if the path leads through the project's site folder, by any name, to one of its files.
+
+    The file itself is not compared, since uv links every environment's copy to the same one.
+    """
+    for folder in path.parents:
+        if path.relative_to(folder).as_posix() in distribution.files:
+            with suppress(OSError):
+                if folder.samefile(distribution.site):
+                    return True
+    return False
+
+
+def _is_of_tests(module: str) -> bool:
+    return module.startswith("test") or module.endswith("test") or module == "sitecustomize"

@@ -1,17 +1,14 @@
-"""Which installed project a module belongs to, and whether a file is that project's own."""
+"""Which installed project a module belongs to."""
 
 import os
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 
-from bot.wheels.evidence import Import
 from handlers.job.distributions import Distribution, in_use, is_product
 
-_MODULE_FILE = re.compile(r"((?:\w+/)*)(\w+)(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
+_MODULE_FILE = re.compile(r"(\w+)(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
 
 
 class ModuleOwners:
@@ -22,7 +19,7 @@ class ModuleOwners:
         namespaces: dict[str, set[Distribution]] = defaultdict(set)
         distributions = [copies[0] for copies in in_use(distributions).values()]
         for each in distributions:
-            for name in _first_modules(each, search_path):
+            for name in _modules_of(each, search_path):
                 self._owners[name].add(each)
                 while name := name.rpartition(".")[0]:
                     namespaces[name].add(each)
@@ -42,48 +39,37 @@ class ModuleOwners:
         """The names of the modules. `NAME.*` stands for each child of a namespace package."""
         return sorted(self._owners)
 
-    def identify(self, module: str, path: str, python: str) -> list[Import]:
-        """Say whose module was loaded from a file. If it is nobody's file, all owners are told."""
-        owners = self._owners.get(module) or self._owners[f"{module.rpartition('.')[0]}.*"]
-        installers = [each for each in owners if _has_installed(each, Path(path))]
-        elsewhere = None if installers else path[-300:].encode(errors="replace").decode()
-        return [
-            Import(project=each.project, module=module, python=python, elsewhere=elsewhere)
-            for each in installers or owners
-        ]
+    def of(self, module: str) -> set[Distribution]:
+        """Return the projects that have a module or, failing that, its namespace package."""
+        namespace = f"{module.rpartition('.')[0]}.*"
+        return self._owners.get(module) or self._owners.get(namespace, set())
 
 
-def _first_modules(distribution: Distribution, search_path: Sequence[str]) -> Iterator[str]:
+def _modules_of(distribution: Distribution, search_path: Sequence[str]) -> Iterator[str]:
     """List a project's modules and packages that lie in no package of its own."""
     # A .pth file may put a folder of the project on sys.path.
-    site = distribution.site + os.sep
-    inner = [
-        each[len(site) :].replace(os.sep, "/") for each in search_path if each.startswith(site)
-    ]
-    for start in ("", *(f"{each}/" for each in inner)):
-        paths = (path[len(start) :] for path in distribution.files if path.startswith(start))
-        modules = {
-            found[1][:-1] if found[2] == "__init__" else found[1] + found[2]
-            for found in map(_MODULE_FILE.fullmatch, paths)
-            if found
-        }
-        for module in modules:
-            parent = module.rpartition("/")[0]
-            while parent and parent not in modules:
-                parent = parent.rpartition("/")[0]
-            if module and not parent and is_product(module.partition("/")[0], distribution.project):
-                yield module.replace("/", ".")
+    site, files = distribution.site + os.sep, distribution.files
+    names = set(_outermost(files))
+    for folder in search_path:
+        if folder.startswith(site):
+            start = folder[len(site) :].replace(os.sep, "/") + "/"
+            names.update(_outermost(path[len(start) :] for path in files if path.startswith(start)))
+    return (name for name in names if is_product(name.partition(".")[0], distribution.project))
 
 
-def _has_installed(distribution: Distribution, path: Path) -> bool:
-    """True if the path leads through the project's site folder, by any name, to one of its files.
-
-    The file itself is not compared, since uv links every environment's copy to the same one.
-    """
-    for folder in path.parents:
-        with suppress(OSError):
-            if path.relative_to(folder).as_posix() in distribution.files and folder.samefile(
-                distribution.site
-            ):
-                return True
-    return False
+def _outermost(paths: Iterable[str]) -> Iterator[str]:
+    """Name the modules and packages among these files, and look into namespace packages."""
+    folders = defaultdict(list)
+    for path in paths:
+        top, slash, rest = path.partition("/")
+        if slash:
+            folders[top].append(rest)
+        elif module := _MODULE_FILE.fullmatch(top):
+            yield module[1]
+    for name, inside in folders.items():
+        if not name.isidentifier() or name == "__pycache__":
+            continue
+        if any(each.startswith("__init__.") and _MODULE_FILE.fullmatch(each) for each in inside):
+            yield name
+        else:
+            yield from (f"{name}.{inner}" for inner in _outermost(inside))

@@ -68,18 +68,16 @@ def test(
         python = shutil.which(environment) or environment
         gpus = GpuQuery(python, Path(scratch))
         owners = ModuleOwners(distributions, list(interpreter.sites))
-        watch = ImportWatch(owners, Path(scratch))
+        watch = ImportWatch(owners, interpreter.version, Path(scratch))
         stale = stamps([*junit, *optional_junit])
         with Process() as process:
             status = process.run(command, watch.variables(os.environ))
             stopped_by = process.stopped_by
-            imports, crashed = watch.read(None if _is_launcher(command, python) else process.pid)
-            call = call.replace(
-                exit_status=None if stopped_by else status, imports=imports, crashed=crashed
-            )
+            call = call.replace(exit_status=None if stopped_by else status)
+            call = watch.add_to(call, None if _is_launcher(command, python) else process.pid)
             faults: list[BadInput] = []
             result = with_reports(unfinished, *find_reports(junit, optional_junit, stale), faults)
-            result = _with_outcome(result, call, is_the_test=not junit).replace(
+            result = _with_outcome(result, call, is_the_test=not (junit or result.reports)).replace(
                 interpreters=(interpreter.version,),
                 installed=installed,
                 gpus=gpus.result(wait=not stopped_by),
@@ -102,7 +100,7 @@ def _with_outcome(evidence: Evidence, call: Command, *, is_the_test: bool) -> Ev
     """Add the command, and count it as a test or a failure where no report does that."""
     evidence = evidence.replace(commands=(call,))
     fails = bool(call.exit_status) and not evidence.failed
-    counts = is_the_test and call.exit_status is not None and not evidence.failed
+    counts = is_the_test and call.exit_status is not None
     if not (fails or counts):
         return evidence
     report = JUnitReport(name=call.name, tests=int(counts), failed=int(fails), skipped=0)
@@ -114,15 +112,15 @@ def _doubts(call: Command, evidence: Evidence) -> list[str]:
     """List what will block, for the job's log. The job does not know which projects are staged."""
     proven = {each.project for each in evidence.installed if each.content_sha256}
     doubts = [
-        f"{each.module} came from {each.elsewhere}. That blocks if {each.project} is staged."
-        for each in call.imports
-        if each.elsewhere and each.project in proven
+        f"{each.module} came from {each.origin}. That blocks if {each.project} is staged."
+        for each in call.strays
+        if each.project in proven
     ]
     if call.hides_status:
         doubts.append("the script ends in `|| true` or the like, so this blocks.")
     if call.exit_status == 0 and call.crashed:
         doubts.append("a Python process of the command crashed. That blocks if it used the build.")
-    if call.exit_status == 0 and not call.imports:
+    if call.exit_status == 0 and not (call.imported or doubts):
         doubts.append("no import of an installed project was seen, so this blocks.")
     return doubts
 

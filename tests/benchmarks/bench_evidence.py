@@ -1,4 +1,4 @@
-"""What proving an install adds to the build job and the test job, and reading many reports.
+"""What proving an install and wrapping the tests add to a job, and reading many reports.
 
     python -m tests.benchmarks.bench_evidence [WHEEL]...
 
@@ -21,12 +21,13 @@ from bot.wheels.metadata import project_of
 from bot.words import count
 from handlers.cli.main import run as wheelgate
 from handlers.job.distributions import read_environment
-from tests.benchmarks.targets import note, report, run
+from tests.benchmarks.targets import keep_bytecode, note, report, run
 from tests.support.installs import Venv, staged_digest
 from tests.support.junit import case, suite
 
 ROUNDS = 5
 TESTS = 400_000
+LABELS = ["--platform=linux", "--python=3.12", "--ref=nightly", "--family=gfx1151"]
 
 
 def hash_members(wheel):
@@ -44,12 +45,9 @@ def hash_files(folder):
 
 
 def pack_reports(folder):
-    os.environ.update(GITHUB_REPOSITORY="acme/wheels", GITHUB_RUN_ID="1", GITHUB_RUN_ATTEMPT="1")
-    os.environ.pop("GITHUB_OUTPUT", None)
     (folder / "pip.json").write_text('{"install": []}')
-    target = ["--platform=linux", "--python=3.12", "--ref=nightly", "--family=gfx1151"]
     files = [f"--install-report={folder}/pip.json", f"--out={folder}/evidence.json"]
-    assert wheelgate(["evidence", *target, *files, f"--junit={folder}/*.xml"]) == 0
+    assert wheelgate(["evidence", *LABELS, *files, f"--junit={folder}/*.xml"]) == 0
 
 
 def timed(work, *arguments):
@@ -87,6 +85,33 @@ def prove(wheel, scratch):
         report(figure, "no longer", ours[0] <= plain[0])
 
 
+def wrap(name, requirement, module, scratch):
+    """Time a suite of one test: alone, under `test`, and followed by `evidence`."""
+    env = Venv.create(scratch / f"wrapped-{module}")
+    install = [sys.executable, "-m", "pip", f"--python={env.python}", "install", "--quiet"]
+    subprocess.run([*install, requirement, "pytest"], check=True)
+    (env.root / "test_a.py").write_text(f"def test_a(): import {module}")
+    tests = [env.python, "-m", "pytest", "--junitxml=r.xml", "test_a.py"]
+    client = [sys.executable, "-m", "handlers.job"]
+    flags = [*LABELS, f"--environment={env.python}", "--junit=r.xml", "--out=e.json"]
+
+    def seconds(command):
+        (env.root / "e.json").unlink(missing_ok=True)
+        start = time.perf_counter()
+        subprocess.run(command, cwd=env.root, check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    commands = [tests, [*client, "test", *flags, "--", *tests], [*client, "evidence", *flags]]
+    rounds = [[seconds(each) for each in commands] for _ in range(2 * ROUNDS)]
+    alone, wrapped, packing = map(min, zip(*rounds, strict=True))
+    adds = wrapped - alone
+    figure = f"test adds {adds:.2f} s to {name} of {alone:.2f} s; evidence takes {packing:.2f} s"
+    if module == "torch":
+        report(figure, "no more than evidence, give or take 5%", adds <= 1.05 * packing)
+    else:
+        report(figure, "under 0.5 s", adds < 0.5)
+
+
 def read_reports(scratch, files, failing):
     folder = scratch / f"reports-{files}"
     folder.mkdir()
@@ -99,6 +124,9 @@ def read_reports(scratch, files, failing):
 
 
 def main(scratch):
+    os.environ.update(GITHUB_REPOSITORY="acme/wheels", GITHUB_RUN_ID="1", GITHUB_RUN_ATTEMPT="1")
+    os.environ.pop("GITHUB_OUTPUT", None)
+    keep_bytecode(scratch / "bytecode")
     wheels = [Path(name) for name in sys.argv[1:]]
     if not wheels:
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
@@ -107,6 +135,8 @@ def main(scratch):
     for wheel in wheels:
         prove(wheel, scratch)
     if not sys.argv[1:]:
+        wrap("a small suite", "markupsafe", "markupsafe", scratch)
+        wrap("a suite for torch", wheels[0], "torch", scratch)
         read_reports(scratch, 5000, failing=False)
         read_reports(scratch, 1, failing=True)
 

@@ -156,6 +156,11 @@ def test_a_report_that_the_command_did_not_write_does_not_count(job, code):
     assert job.codes() == ["no_tests"]
 
 
+def test_the_command_is_no_test_beside_an_optional_report(job):
+    job.test(reporting(suite(case("skip"))), "--optional-junit r.xml")
+    assert job.codes() == ["no_tests"]
+
+
 def test_an_old_report_is_no_obstacle(job):
     write({"r.xml": FAILED, "old.xml": FAILED})
     job.test(reporting(PASSED), "--junit *.xml")
@@ -260,9 +265,8 @@ def test_the_receipt_lists_the_runners_gpus(job):
     tool(job, "nvidia-smi", r"printf 'NVIDIA H100 PCIe, 9.0\r\nNVIDIA H100 PCIe, 9.0\r\n'")
     job.test(python())
     job.test(python())
-    assert observations(job.record())[0] == (
-        "Its runner showed 2 x NVIDIA H100 PCIe (sm90), Radeon 8060S (gfx1151), AMD GPU (gfx942)."
-    )
+    listed = "2 x NVIDIA H100 PCIe (sm90), Radeon 8060S (gfx1151), AMD GPU (gfx942)"
+    assert f"- gfx1151: passed, 2 tests\nIts runner showed {listed}.\n" in job.why()
 
 
 def test_a_tool_that_hangs_or_fails_holds_nothing_up(job, monkeypatch):

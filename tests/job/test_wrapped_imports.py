@@ -185,10 +185,18 @@ def test_the_tests_see_the_python_that_they_would_see_anyway(job, monkeypatch, c
     assert sorted(job.env.root.rglob("*")) == before
 
 
-def test_the_tests_of_another_python_version_block(job):
+def test_an_import_by_another_version_of_python_blocks(job):
     job.install(TORCH)
-    job.test(python("import torch"))
-    text = Path("out/e.json").read_text()
-    before, _, after = text.rpartition('"python": "3.')
-    Path("out/e.json").write_text(f'{before}"python": "2.{after}')
-    assert job.codes() == ["wrong_python"]
+    (job.env.site / "a.pth").write_text(
+        "import os, sys; 'OLD' in os.environ and setattr(sys, 'version_info', (3, 8))"
+    )
+    job.test(["env", "OLD=1", *python("import torch")])
+    assert "torch/__init__.py (Python 3.8)" in job.message("wrong_import")
+
+
+def test_a_module_that_the_wheel_lacks_is_named_whatever_the_project_is_called(job):
+    job.install({"notes.txt": ""})
+    write({"src/flame.py": "", "src/conftest.py": "", "src/test_a.py": ""})
+    job.test(python(f"{FROM_SRC}import conftest, flame, json, test_a"))
+    assert job.codes() == ["not_imported"]
+    assert f"imported flame from {job.checkout}/src/flame.py, which" in job.message("not_imported")

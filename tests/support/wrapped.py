@@ -9,9 +9,12 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from bot.gate.judge import judge
+from bot.releases.explain import explain
 from bot.releases.receipts import cell_record
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import StagedFile
+from bot.wheels.metadata import project_of
+from bot.wheels.receipt import Receipt
 from handlers.job.main import run
 from tests.support import runs
 from tests.support.installs import Venv, staged_digest, write_wheel
@@ -85,7 +88,7 @@ class Job:
             for w in self.wheels
         ]
         ours = runs.evidence("gfx1151").replace(evidence=self.evidence)
-        proof = [runs.installed(filename=files[0].name)]
+        proof = [runs.installed(project=project_of(files[0].name), filename=files[0].name)]
         other = runs.evidence("gfx94X", python=PYTHON, installed=proof)
         jobs = [each.replace(name=each.name.replace("3.12", PYTHON)) for each in runs.green()]
         uploads = [runs.manifest(python=PYTHON, files=files), other, ours]
@@ -99,6 +102,14 @@ class Job:
     def message(self, code):
         [cell] = self.verdict().cells
         return " ".join(each.message for each in cell.reasons if each.code == code)
+
+    def why(self):
+        """What `wheelgate why` would print for the first staged wheel."""
+        [cell] = self.verdict().cells
+        unknown = dict.fromkeys(Receipt.model_fields, "") | {"promoted_at": runs.at(0)}
+        receipt = Receipt.model_construct(**unknown | {"removal": None})
+        receipt = receipt.replace(cells=[cell_record(cell, runs.terms())])
+        return explain(receipt, self.wheels[0].name, (), finished=True)
 
     def record(self):
         """The receipt's entry for the job's target."""
