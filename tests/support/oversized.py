@@ -116,7 +116,7 @@ PIP_REPORTS = {
         lambda: _pip_report(repeated("{}", 20 * MB)), "3,000,000 commas and brackets", quick=False
     ),
     "1,400,000 empty entries": Oversized(
-        lambda: _pip_report(repeated("{}", 1_400_000)), "install.0.download_info", quick=False
+        lambda: _pip_report(repeated("{}", 1_400_000)), "install.download_info", quick=False
     ),
     "60 MB of packages": Oversized(
         lambda: _pip_report(repeated(_package(), 510_000)), "the limit of", quick=False
@@ -125,7 +125,7 @@ PIP_REPORTS = {
         lambda: _pip_report(repeated(_package(), 490_000)), "limit of 2000 packages", quick=False
     ),
     "a 60 MB URL": Oversized(
-        lambda: _pip_report(_package("a" * 60 * MB)), "at most 16384 characters", quick=False
+        lambda: _pip_report(_package("a" * 60 * MB)), "16384 characters", quick=False
     ),
 }
 
