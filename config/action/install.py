@@ -1,0 +1,69 @@
+"""Copies the job client into a new folder of RUNNER_TEMP, and puts it on the later steps' PATH."""
+
+import os
+import shutil
+import sys
+import uuid
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE))  # Isolated mode leaves it out.
+
+from pinned import unpack  # noqa: E402
+
+LAUNCHER = """\
+import os, runpy, sys
+client = os.path.dirname(os.path.dirname(os.path.realpath(sys.argv[0])))
+runpy.run_path(client, run_name="__main__")
+"""
+
+
+def main() -> None:
+    if os.environ.get("WHEELGATE_CLIENT"):
+        print("wheelgate is installed in this job already, and keeps its records.")
+        return
+    client = Path(os.environ["RUNNER_TEMP"], f"wheelgate-{uuid.uuid4().hex[:12]}")
+    (client / "records").mkdir(parents=True)
+    unpack(HERE / "requirements.txt", client / "lib")
+    for package in ("bot", "handlers"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(HERE.parents[1] / package, client / "lib" / package, ignore=ignored)
+    for name in ("__main__.py", "pinned.py", "requirements-s3.txt"):
+        shutil.copy(HERE / name, client)
+    python = write_launcher(client)
+    variables = {
+        "WHEELGATE_CLIENT": client,
+        "WHEELGATE_RECORDS": client / "records",
+        "WHEELGATE_CHECK_RUN_ID": os.environ.get("WHEELGATE_CHECK_RUN_ID", ""),
+    }
+    append("GITHUB_ENV", "".join(f"{name}={value}\n" for name, value in variables.items()))
+    append("GITHUB_PATH", f"{client / 'bin'}\n")
+    print(f"Installed wheelgate in {client}. It runs on {python}.")
+
+
+def write_launcher(client: Path) -> str:
+    """Write bin/wheelgate, and return the Python that it starts.
+
+    On Windows it is an .exe, since cmd would not come back from a .cmd to run the next line.
+    """
+    # The job may delete or replace a virtual environment, but not the Python behind it.
+    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    sys.path.insert(0, str(client / "lib"))
+    from distlib.scripts import ScriptMaker, enquote_executable  # type: ignore[import-not-found]
+
+    maker = ScriptMaker(None, str(client / "bin"))
+    maker.executable, maker.script_template = enquote_executable(python), LAUNCHER
+    maker.variants = {""}
+    # -I and -S hide the job's modules from the client, and change no variable that tests inherit.
+    maker.make("wheelgate = client:main", {"interpreter_args": ["-ISXutf8"]})
+    shutil.rmtree(client / "lib" / "distlib")
+    return python
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+if __name__ == "__main__":
+    main()
