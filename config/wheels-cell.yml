@@ -1,8 +1,8 @@
 # Builds one cell of wheels.yml, stages its wheels and tests them on every target.
 # wheelgate knows the jobs and the step "Run tests" by the names in its policy.
+# Leave the steps that use wheelgate's Action unnamed: a failure there is then retried.
 #
 # It needs these repository variables:
-#   WHEELGATE_SOURCE      git+https://HOST/OWNER/wheelgate@COMMIT, or the URL of a wheel of yours
 #   WHEELGATE_BUILD_ROLE  the ARN of an AWS role that may write to staging/, and nowhere else
 #   WHEELGATE_PULLS_ROLE  the same for pulls/, if the policy builds pull requests
 #   AWS_REGION            the bucket's region
@@ -32,6 +32,8 @@ defaults:
 
 env:
   PACKAGE: "example-package"
+  # What users import. Separate several with commas.
+  MODULE: "example_package"
   # "python -m pip" or "uv pip".
   INSTALLER: "python -m pip"
   # The torch to build and test against, such as "torch==2.8.0". Empty: what the project asks for.
@@ -39,7 +41,6 @@ env:
   # Where it comes from. Empty: the usual index. Name another in the policy's pins_from too.
   TORCH_INDEX: ""
   TESTS: "tests"
-  WHEELGATE_SOURCE: ${{ vars.WHEELGATE_SOURCE }}
   CELL_PLATFORM: ${{ fromJSON(inputs.cell).platform }}
   CELL_PYTHON: ${{ fromJSON(inputs.cell).python }}
   CELL_REF: ${{ fromJSON(inputs.cell).ref }}
@@ -71,22 +72,16 @@ jobs:
 
       - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
         with:
-          python-version: "3.12"
-      - name: Install wheelgate
-        run: |
-          python -m venv "$RUNNER_TEMP/wheelgate"
-          "$RUNNER_TEMP/wheelgate/$VENV_BIN/python" -m pip install uv \
-            "wheelgate @ ${WHEELGATE_SOURCE:?Set this repository variable.}"
-          echo "$RUNNER_TEMP/wheelgate/$VENV_BIN" >> "$GITHUB_PATH"
-
-      - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
-        with:
           python-version: ${{ env.CELL_PYTHON }}
+      - uses: OWNER/wheelgate/config/action@0000000000000000000000000000000000000000
       - name: Make a fresh environment
         run: |
           python -m venv "$RUNNER_TEMP/env"
           echo "$RUNNER_TEMP/env/$VENV_BIN" >> "$GITHUB_PATH"
           echo "VIRTUAL_ENV=$RUNNER_TEMP/env" >> "$GITHUB_ENV"
+      - name: Install uv
+        if: env.INSTALLER == 'uv pip'
+        run: python -m pip install uv
       - name: Install torch
         if: env.TORCH != ''
         run: $INSTALLER install "$TORCH" ${TORCH_INDEX:+--index-url "$TORCH_INDEX"}
@@ -95,10 +90,11 @@ jobs:
       - name: Install the build's requirements
         if: env.TORCH != ''
         run: |
-          "$RUNNER_TEMP/wheelgate/$VENV_BIN/python" - > build-requirements.txt <<'END'
-          import pathlib, tomllib
+          $INSTALLER install tomli
+          python - > build-requirements.txt <<'END'
+          import pathlib, tomli
           file = pathlib.Path("source/pyproject.toml")
-          project = tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
+          project = tomli.loads(file.read_text("utf-8")) if file.exists() else {}
           usual = ["setuptools", "wheel", "ninja", "packaging"]
           print(*project.get("build-system", {}).get("requires", usual), sep="\n")
           END
@@ -129,12 +125,8 @@ jobs:
           wheelgate stage dist --to "s3://example-wheels/$FOLDER/" \
             --url "https://example-wheels.s3.amazonaws.com/$FOLDER/" \
             --platform "$CELL_PLATFORM" --python "$CELL_PYTHON" --ref "$CELL_REF" \
-            --families "$FAMILIES" --commit "$COMMIT" --manifest manifest.json \
-            --policy source/.github/wheelgate.toml
-      - uses: actions/upload-artifact@330a01c490aca151604b8cf639adc76d48f6c5d4 # v5.0.0
-        with:
-          name: ${{ steps.stage.outputs.manifest_artifact }}
-          path: manifest.json
+            --families "$FAMILIES" --commit "$COMMIT"
+      - uses: OWNER/wheelgate/config/action/upload@0000000000000000000000000000000000000000
 
   test:
     name: Test | ${{ matrix.family }}
@@ -150,9 +142,6 @@ jobs:
     env:
       FAMILY: ${{ matrix.family }}
     steps:
-      # A runner that is used again must not offer an earlier job's reports as evidence.
-      - name: Clear old reports
-        run: rm -rf reports
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           ref: ${{ inputs.commit }}
@@ -161,22 +150,16 @@ jobs:
 
       - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
         with:
-          python-version: "3.12"
-      - name: Install wheelgate
-        run: |
-          python -m venv "$RUNNER_TEMP/wheelgate"
-          "$RUNNER_TEMP/wheelgate/$VENV_BIN/python" -m pip install uv \
-            "wheelgate @ ${WHEELGATE_SOURCE:?Set this repository variable.}"
-          echo "$RUNNER_TEMP/wheelgate/$VENV_BIN" >> "$GITHUB_PATH"
-
-      - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
-        with:
           python-version: ${{ env.CELL_PYTHON }}
+      - uses: OWNER/wheelgate/config/action@0000000000000000000000000000000000000000
       - name: Make a fresh environment
         run: |
           python -m venv "$RUNNER_TEMP/env"
           echo "$RUNNER_TEMP/env/$VENV_BIN" >> "$GITHUB_PATH"
           echo "VIRTUAL_ENV=$RUNNER_TEMP/env" >> "$GITHUB_ENV"
+      - name: Install uv
+        if: env.INSTALLER == 'uv pip'
+        run: python -m pip install uv
       - name: Install torch
         if: env.TORCH != ''
         run: $INSTALLER install "$TORCH" ${TORCH_INDEX:+--index-url "$TORCH_INDEX"}
@@ -190,21 +173,16 @@ jobs:
           $INSTALLER install --no-deps --index-url "$INDEX_URL" "$PACKAGE==$VERSION"
           $INSTALLER install "$PACKAGE==$VERSION" ${TORCH:+"$TORCH"} pytest
 
-      # This import mode keeps the checkout from standing in for the installed wheel.
-      # Let a failure fail the step: after "|| true", a crash can pass unseen.
-      - name: Run tests
-        run: python -m pytest --import-mode=importlib --junitxml=reports/tests.xml "source/$TESTS"
+      - name: Import the wheel
+        run: python -I -c "import $MODULE"
 
-      # Name each report with a --junit of its own, so that one that is absent blocks the release.
-      - name: Record evidence
-        id: evidence
-        if: ${{ !cancelled() }}
+      # Tests that import the checkout in place of the wheel block the release, hence this import
+      # mode. Wrap each further test command in the same way.
+      - name: Run tests
+        id: test
         run: |
-          wheelgate evidence --environment python --junit reports/tests.xml \
+          wheelgate test --junit reports/tests.xml --family "$FAMILY" \
             --platform "$CELL_PLATFORM" --python "$CELL_PYTHON" --ref "$CELL_REF" \
-            --family "$FAMILY" --out evidence.json
-      - if: ${{ !cancelled() && steps.evidence.outputs.evidence_artifact }}
-        uses: actions/upload-artifact@330a01c490aca151604b8cf639adc76d48f6c5d4 # v5.0.0
-        with:
-          name: ${{ steps.evidence.outputs.evidence_artifact }}
-          path: evidence.json
+            -- python -m pytest --import-mode=importlib --junitxml=reports/tests.xml "source/$TESTS"
+      - if: ${{ !cancelled() }}
+        uses: OWNER/wheelgate/config/action/upload@0000000000000000000000000000000000000000

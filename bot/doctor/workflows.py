@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from bot.doctor.action import action_findings
 from bot.doctor.concurrency import concurrency_findings
 from bot.doctor.definition import Definition, parse_definition, parse_definitions, repository_of
 from bot.doctor.finding import Finding
@@ -81,7 +82,7 @@ def _with_called(files: list[str], definitions: Mapping[str, Definition]) -> lis
 
 
 def _of_gated_jobs(policy: Policy, definitions: Mapping[str, Definition]) -> Iterator[Finding]:
-    """The settings by which GitHub cancels jobs of a gated run, or hides their failures."""
+    """Find what would cancel jobs of a gated run, hide their failures or lose their records."""
     for name in _gated(policy):
         workflow = policy.workflows[name]
         if workflow.file not in definitions:
@@ -90,6 +91,7 @@ def _of_gated_jobs(policy: Policy, definitions: Mapping[str, Definition]) -> Ite
         reached = {file: definitions[file] for file in files if file in definitions}
         for file, definition in reached.items():
             yield from fail_fast_findings(file, definition)
+            yield from action_findings(file, definition)
             yield from masking_findings(workflow, file, definition)
         channels = [each for each in policy.channels.values() if name in each.workflows]
         events = dict.fromkeys(event for each in channels for event in each.observe)

@@ -11,6 +11,7 @@ import typer
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from bot.doctor.action import SET_ACTION, UNSET_ACTION
 from bot.errors import BadInput, Refused
 from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.policy.model import Policy
@@ -31,6 +32,7 @@ from handlers.cli.starter import (
 from handlers.job.actions import write_file
 
 _URL = r"https?://[\w.:-]+(/[\w.~%+/-]*)?"
+_SHA = re.compile(r"[0-9a-f]{40}")
 
 
 def init(
@@ -38,6 +40,13 @@ def init(
     package: Annotated[str, typer.Option(help="The project that users install.")] = (
         "example-package"
     ),
+    action: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OWNER/wheelgate@COMMIT",
+            help="The copy of wheelgate on GitHub that jobs get their client from, and a full SHA.",
+        ),
+    ] = None,
     families: Annotated[str, typer.Option(metavar='"A;B"', help="The GPU targets.")] = "sm80;sm90",
     bucket: Annotated[str, typer.Option(help="The S3 bucket's name.")] = "example-wheels",
     region: Annotated[
@@ -117,6 +126,7 @@ def init(
     platforms = _distinct(_one_of("platform", each, PLATFORMS) for each in platforms or ["linux"])
     starter = Starter(
         package=_package(package),
+        action=UNSET_ACTION if action is None else _action(action),
         repository=check_repository(repository or EXAMPLE_REPOSITORY),
         branch=branch,
         account=account or EXAMPLE_ACCOUNT,
@@ -143,15 +153,18 @@ def init(
     # Planning finds a matrix that is too large for GitHub.
     plan_runs(load_policy(files[DEFAULT_PATH]), starter.releases[0], Selection([branch]))
     _write({directory / name: text for name, text in files.items()})
-    for given, name in ((repository, EXAMPLE_REPOSITORY), (account, EXAMPLE_ACCOUNT)):
-        if not given:
-            kind = "repository" if name == EXAMPLE_REPOSITORY else "AWS account"
-            typer.echo(f"In {IAM}, put your {kind} in place of {name}.")
-    if not (region or url):
-        typer.echo(
+    for given, gap in (
+        (repository, f"In {IAM}, put your repository in place of {EXAMPLE_REPOSITORY}."),
+        (account, f"In {IAM}, put your AWS account in place of {EXAMPLE_ACCOUNT}."),
+        (action, f"wheels-cell.yml cannot run yet. {SET_ACTION}"),
+        (
+            region or url,
             f"{starter.url} does not work in regions opened since March 2019. For one of those, "
-            "write the files again with --region."
-        )
+            "write the files again with --region.",
+        ),
+    ):
+        if not given:
+            typer.echo(gap)
     typer.echo(
         "Check the build and test commands in wheels-cell.yml, and set the repository variables "
         "that its first lines name.\n"
@@ -182,6 +195,16 @@ def _package(package: str) -> str:
         return canonicalize_name(package, validate=True)
     except InvalidName:
         raise BadInput(f"--package takes a project's name, not {package[:80]!r}.") from None
+
+
+def _action(action: str) -> str:
+    repository, _, commit = action.partition("@")
+    if not (re.fullmatch(r"[\w.-]+/[\w.-]+", repository, re.ASCII) and _SHA.fullmatch(commit)):
+        raise BadInput(
+            "--action takes OWNER/wheelgate@COMMIT with a full SHA, since a tag can be moved, "
+            f"not {action[:120]!r}."
+        )
+    return action
 
 
 def _bucket(bucket: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bot.doctor.action import UNSET_ACTION
 from bot.examples import example
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.patterns import fill, placeholders
@@ -38,6 +39,8 @@ class Starter:
     """The choices behind a starter. Each value is already checked."""
 
     package: str
+    action: str
+    """Where wheelgate's Action is, as OWNER/NAME@COMMIT."""
     repository: str
     branch: str
     account: str
@@ -174,6 +177,8 @@ def _cell_workflow(starter: Starter) -> str:
     names = {
         # In an expression, a name after a dot cannot start with a digit.
         ".example_package_version": f"['{output}']" if output[0].isdigit() else f".{output}",
+        'MODULE: "example_package"': f'MODULE: "{starter.package.replace("-", "_")}"',
+        **dict(zip(UNSET_ACTION.split("@"), starter.action.split("@"), strict=True)),
         last: last + variables,
         flag: flag + flags,
         'INSTALLER: "python -m pip"': f'INSTALLER: "{INSTALLERS[starter.installer]}"',

@@ -15,10 +15,11 @@ from bot.policy.patterns import fill
 from bot.policy.plan import Selection, plan_runs
 from tests.support.examples import ROOT, commands
 from tests.support.policies import POLICY, changed
-from tests.support.runner import expand, play_workflow
+from tests.support.runner import expand
 
 POLICY_FILE, WORKFLOW_FILE = ".github/wheelgate.toml", ".github/workflows/wheels.yml"
 CELL_FILE, IAM = ".github/workflows/wheels-cell.yml", ".github/wheelgate-iam"
+ACTION = f"--action=Big-Co/gate@{'ab' * 20}"
 [_, EXTENSION] = commands("getting-started.md", "init")
 
 
@@ -51,7 +52,7 @@ def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
 
 def test_the_command_that_it_suggests_works_before_there_is_an_app(wheelgate, tmp_path):
     (folder := tmp_path / "my project").mkdir()
-    command = re.search(r"run `wheelgate (.*?)`", wheelgate("init", folder).out)[1]
+    command = re.search(r"run `wheelgate (.*?)`", wheelgate("init", folder, ACTION).out)[1]
 
     result = wheelgate(*shlex.split(command))
 
@@ -62,7 +63,7 @@ def test_the_command_that_it_suggests_works_before_there_is_an_app(wheelgate, tm
 def test_options_reach_the_files_and_doctor_finds_nothing(wheelgate, tmp_path):
     names = ["--package", "Example.Wheels", "--bucket", "s3://linux/", "--url", "http://cdn/x/"]
     matrix = ["--families", "cu12.8, gfx110X-all", "--platform", "windows", "--platform", "linux"]
-    more = ["--python", "3.13t", "--scope", "cell"]
+    more = ["--python", "3.13t", "--scope", "cell", ACTION]
     assert wheelgate("init", tmp_path, *names, *matrix, *more).status == 0
 
     policy = policy_in(tmp_path)
@@ -75,28 +76,21 @@ def test_options_reach_the_files_and_doctor_finds_nothing(wheelgate, tmp_path):
     text = (tmp_path / CELL_FILE).read_text()
     for part in ('PACKAGE: "example-wheels"', '"s3://linux/$FOLDER/"', '"http://cdn/x/$FOLDER/"'):
         assert part in text
+    assert 'MODULE: "example_wheels"' in text
+    used = re.findall(rf"uses: Big-Co/gate/config/(.*)@{'ab' * 20}\n", text)
+    assert used == ["action", "action/upload"] * 2
     assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
 
 
-async def test_the_guides_extension_is_one_run_whose_jobs_the_policy_names(wheelgate, tmp_path):
+def test_the_guides_extension_is_one_run_whose_jobs_the_policy_names(wheelgate, tmp_path):
     assert wheelgate(*EXTENSION, tmp_path).status == 0
-    policy, names, machines = policy_in(tmp_path), [], {}
+    policy = policy_in(tmp_path)
     [run] = plan_runs(policy, "release", Selection(["v1.0"]))
 
-    async def play(name, workflow, job, context):
-        names.append(name)
-        if name.endswith("Build"):
-            machines[name.split()[0]] = expand(job["runs-on"], context)
-        return {}
-
-    files = {name: (tmp_path / name).read_text() for name in (WORKFLOW_FILE, CELL_FILE)}
-    await play_workflow(files, WORKFLOW_FILE, {"inputs.matrix": run.inputs["matrix"]}, play)
-
-    workflow, expected = policy.workflows["wheels"], ["Find the commit"]
-    for each in run.cells:
-        expected.append(fill(workflow.build_job, each.cell.values))
-        expected += [fill(workflow.test_job, each.cell.values | {"family": f}) for f in each.tested]
-    assert (len(run.cells), names) == (16, expected)
+    runs_on = yaml.safe_load((tmp_path / CELL_FILE).read_text())["jobs"]["build"]["runs-on"]
+    cells = json.loads(run.inputs["matrix"])["include"]
+    machines = {x["platform"]: expand(runs_on, {"inputs.cell": json.dumps(x)}) for x in cells}
+    assert len(cells) == 16
     assert machines == {
         "linux": "ubuntu-latest",
         "linux-aarch64": "ubuntu-24.04-arm",
@@ -142,8 +136,40 @@ def test_on_windows_the_secret_key_is_one_that_git_bash_leaves_alone():
     assert given["special-characters-workaround"] == "${{ runner.os == 'Windows' }}"
 
 
+def test_without_an_action_init_and_doctor_both_say_what_to_fill_in(wheelgate, tmp_path):
+    assert "wheels-cell.yml cannot run yet" in wheelgate("init", tmp_path).out
+
+    doctor = wheelgate("doctor", "--checkout", tmp_path, "--json")
+
+    [finding] = doctor.json["findings"]
+    assert (doctor.status, finding["code"]) == (1, "action_unset")
+
+
+@pytest.mark.parametrize(
+    ("instead", "jobs"), [("acme/other@", ["build", "test"]), ("actions/upload-artifact@", [])]
+)
+def test_doctor_sees_records_that_no_step_uploads(wheelgate, tmp_path, instead, jobs):
+    wheelgate("init", tmp_path, ACTION)
+    path = tmp_path / CELL_FILE
+    path.write_text(path.read_text().replace("Big-Co/gate/config/action/upload@", instead))
+
+    findings = wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"]
+
+    assert [(each["code"], each["message"].split("'")[1]) for each in findings] == [
+        ("records_not_uploaded", job) for job in jobs
+    ]
+
+
+def test_only_the_build_job_can_assume_a_role_and_the_actions_steps_have_no_name():
+    jobs = yaml.safe_load(example("wheels-cell.yml"))["jobs"]
+
+    assert [name for name, job in jobs.items() if "id-token" in job["permissions"]] == ["build"]
+    steps = [step for job in jobs.values() for step in job["steps"]]
+    assert [x.get("name") for x in steps if "/config/action" in x.get("uses", "")] == [None] * 4
+
+
 def test_doctor_sees_a_matrix_that_cancels_its_other_jobs(wheelgate, tmp_path):
-    wheelgate("init", tmp_path)
+    wheelgate("init", tmp_path, ACTION)
     for path in (tmp_path / WORKFLOW_FILE, tmp_path / CELL_FILE):
         path.write_text(path.read_text().replace("fail-fast: false", ""))
 
@@ -258,6 +284,8 @@ def test_if_one_file_exists_none_is_written(wheelgate, tmp_path, name):
     ("option", "value", "cause"),
     [
         ("--package", 'a"b', "project's name"),
+        ("--action", "acme/wheelgate@main", "full SHA"),
+        ("--action", f"acme/wheelgate/config/action@{'a' * 40}", "OWNER/wheelgate@COMMIT"),
         ("--bucket", "Acme/wheels", "bucket's name"),
         ("--bucket", "wheels.acme.example", "Give --url"),
         ("--region", "Frankfurt", "--region takes"),

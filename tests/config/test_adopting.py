@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import subprocess
-import sys
 from fnmatch import fnmatchcase
 
 import pytest
@@ -14,26 +13,27 @@ from bot.config import load_config
 from bot.examples import example
 from bot.sandbox.wheels import build_wheels
 from bot.wheels.manifest import run_prefix
+from tests.support.act import ACTION, PYTHON
 from tests.support.examples import ROOT, blocks, commands
 from tests.support.junit import SAMPLES, suite
 from tests.support.policies import adding, changed
-from tests.support.runner import Runner, expand
 
 PAGE = "adopting.md"
-_, STAGE, OUTPUT, EVIDENCE, *_ = blocks(PAGE, "yaml")
+STAGE, OUTPUT, TEST, *_ = blocks(PAGE, "yaml")
 THEROCK = example("therock.toml")
 VERSION = "2.14.0+rocm10.1"
-PYTHON = "{}.{}".format(*sys.version_info)
-"""The runner has no other, and the gate checks the version."""
-TESTS = f"""
-- name: Install as their script does
-  run: python -m pip install --index-url "$INDEX_URL" "torch[device-$DEVICE]=={VERSION}"
-- name: Leave reports as PyTorch's runner does
-  run: |
-    mkdir -p external-builds/pytorch/pytorch/test/test-reports/python-pytest/test_ops && cd "$_"
-    cp "{SAMPLES}/pytest-first-try.xml" test_ops-7c1e.xml
-    cp "{SAMPLES}/pytest-second-try.xml" test_ops-02af.xml
-    echo '{suite(tests=0)}' > test_ops-b3d0.xml
+REPORTS = f"""
+import pathlib, shutil, torch
+folder = pathlib.Path("external-builds/pytorch/pytorch/test/test-reports/python-pytest/test_ops")
+folder.mkdir(parents=True)
+shutil.copy("{SAMPLES}/pytest-first-try.xml", folder / "test_ops-7c1e.xml")
+shutil.copy("{SAMPLES}/pytest-second-try.xml", folder / "test_ops-02af.xml")
+(folder / "test_ops-b3d0.xml").write_text({suite(tests=0)!r})
+"""
+"""Leaves reports as PyTorch's runner does."""
+INSTALL = f"""
+python -m venv --without-pip env && echo "$PWD/env/bin" >> "$GITHUB_PATH"
+python -m pip --python env install --index-url "$INDEX_URL" "torch[device-$DEVICE]=={VERSION}"
 """
 
 
@@ -114,51 +114,69 @@ def checkout_pytorch(folder):
     return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
 
-@pytest.mark.slow
-async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_world, tmp_path):
-    policy = adding("workflows.linux", "require_evidence = true")
-    world = await idle_world.start(changed('python = ["3.12"]', f'python = ["{PYTHON}"]', policy))
-    story = await world.new_ref("release/2.14")
-    cell = story.cell
-    (world.stores / "nightly").mkdir(exist_ok=True)
-    devices = {name: family.devices[0] for name, family in world.policy.families.items()}
-    context = {
-        "inputs.python_version": PYTHON,
-        "inputs.pytorch_git_ref": "release/2.14",
-        "inputs.amdgpu_families": ";".join(devices),
-        "inputs.release_type": "nightly",
-        "vars.WHEELGATE_SOURCE": "set",
-        "env.PACKAGE_DIST_DIR": str(tmp_path / "dist"),
+def their_workflow(targets, localise):
+    """The page's steps, with just enough of TheRock's jobs around them."""
+
+    def job(name, steps, own=()):
+        owner, commit = ACTION.split("@")
+        steps = localise(steps).replace("OWNER/wheelgate", owner).replace("COMMIT", commit)
+        setup = {"uses": "actions/setup-python@v6", "with": {"python-version": PYTHON}}
+        steps = [
+            {"uses": "actions/checkout@v5", "with": {"ref": "theirs"}},
+            setup,
+            *own,
+            *yaml.safe_load(steps),
+        ]
+        return {"name": name, "runs-on": "ubuntu-latest", "steps": steps}
+
+    build = job("Build", STAGE) | {"outputs": yaml.safe_load(OUTPUT)}
+    test = job("${{ matrix.family }}", TEST, [{"run": INSTALL}])
+    test |= {"needs": "build", "strategy": {"matrix": {"include": targets}}}
+    test["env"] = {
+        "AMDGPU_FAMILY": "${{ matrix.family }}",
+        "DEVICE": "${{ matrix.device }}",
+        "INDEX_URL": "${{ needs.build.outputs.package_index_url }}",
+    }
+    names = ("python_version", "pytorch_git_ref", "amdgpu_families", "release_type")
+    return {
+        "name": "Theirs",
+        "on": {"workflow_dispatch": {"inputs": {name: {"type": "string"} for name in names}}},
+        "env": {"PACKAGE_DIST_DIR": "dist"},
+        "jobs": {"build": build, "test": test},
     }
 
-    async def play(family, steps, **environ):
-        world.clock.advance(1)
-        job = cell.job(family).start()
-        given = context | {"inputs.amdgpu_family": family}
-        folder = tmp_path / str(family)
-        runner = Runner(
-            folder, story.run, given, index_url=world.index_url, credentials=lambda _: {}
-        )
-        site = runner.temp / "site"
-        paths = f"{site}:{ROOT}:{runner.environ['PYTHONPATH']}"
-        runner.set(environ | {"PIP_TARGET": site, "PYTHONPATH": paths, "RUNNER_OS": "Linux"})
-        runner.environ["PACKAGE_DIST_DIR"] = "/another/path"
-        commit = checkout_pytorch(runner.workspace / "external-builds/pytorch/pytorch")
-        steps = yaml.safe_load(world.localise(steps))
-        for step in (each for each in steps if "run" in each):
-            step["run"] = f"set -u\n{expand(step['run'], context)}"
-        done = await runner.steps(steps)
-        assert set(done.values()) == {"success"}, runner.log
-        job.finish("success", steps=cell.steps("success"))
-        return runner.context, commit
 
+@pytest.mark.slow
+async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_world, act, tmp_path):
+    policy = adding("workflows.linux", "require_evidence = true")
+    policy = re.sub(r"(?m)^test_steps = .*", 'test_steps = ["Run PyTorch tests"]', policy)
+    world = await idle_world.start(changed('python = ["3.12"]', f'python = ["{PYTHON}"]', policy))
+    story = await world.new_ref("release/2.14")
+    (world.stores / "nightly").mkdir(exist_ok=True)
+    devices = {name: family.devices[0] for name, family in world.policy.families.items()}
+    act.source = tmp_path / "TheRock"
+    commit = checkout_pytorch(act.source / "external-builds/pytorch/pytorch")
+    (act.source / "external-builds/pytorch/run_pytorch_tests.py").write_text(REPORTS)
     wheels = {"devices": list(devices.values()), "packages": ["torch", "torchaudio"]}
-    build_wheels(tmp_path / "dist", platform="linux", python=PYTHON, version=VERSION, **wheels)
-    staged, commit = await play(None, STAGE)
-    index_url = expand(yaml.safe_load(OUTPUT)["package_index_url"], staged)
-    for family in cell.tested:
-        await play(family, TESTS + EVIDENCE, DEVICE=devices[family], INDEX_URL=index_url)
+    build_wheels(act.source / "dist", platform="linux", python=PYTHON, version=VERSION, **wheels)
+    targets = [{"family": family, "device": devices[family]} for family in story.cell.tested]
+
+    await act.play(
+        story.run,
+        {"theirs.yml": yaml.dump(their_workflow(targets, world.localise), width=200)},
+        "theirs.yml",
+        inputs={
+            "python_version": PYTHON,
+            "pytorch_git_ref": "release/2.14",
+            "amdgpu_families": ";".join(devices),
+            "release_type": "nightly",
+        },
+        variables={"WHEELGATE_BUILD_ROLE": "build"},
+        job=lambda name: story.cell.job(None if name == "Build" else name),
+    )
     await story.finish()
 
+    assert story.check.conclusion == "success", story.summary
     assert await world.pip_install("torch[device-gfx1151]", python=PYTHON) == VERSION
     assert commit in world.receipts()[0].model_dump_json()
+    assert "boto3" not in act.downloads

@@ -1,12 +1,8 @@
 """The files of config/, held to the tools that will read them."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import urllib3
@@ -17,12 +13,8 @@ from bot.examples import example
 from bot.policy.load import load_policy
 from bot.policy.plan import Selection, plan_runs
 from bot.store.urls import open_store
-from tests.support.examples import ROOT, assume, commands, iam
-
-
-def tool(name):
-    folders = [str(ROOT / ".tools" / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
-    return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(f"{name} is absent")
+from tests.support.act import ACTION
+from tests.support.examples import ROOT, assume, commands, iam, tool
 
 
 @pytest.mark.parametrize("linter", [["actionlint"], ["zizmor", "--offline", "--no-config"]])
@@ -94,7 +86,7 @@ def test_an_extensions_policy_of_40_lines_plans_56_builds_in_one_run():
 
 def test_the_extensions_policy_fits_the_workflows_of_init(wheelgate, tmp_path):
     axes = ["--axis=cuda=126", "--axis=torch=2.8.0", "--axis=cxx11abi=TRUE"]
-    assert wheelgate("init", tmp_path, *axes).status == 0
+    assert wheelgate("init", tmp_path, *axes, "--action", ACTION).status == 0
     written = load_policy((tmp_path / ".github/wheelgate.toml").read_text()).workflows["wheels"]
     mine = load_policy(example("extension.toml")).workflows["wheels"]
 

@@ -1,4 +1,4 @@
-"""From `init` to an install: the workflows' steps as written, on MinIO, under its IAM policies."""
+"""From `init` to an install: its workflows under act, on MinIO, under its IAM policies."""
 
 import asyncio
 import json
@@ -16,58 +16,85 @@ from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.sandbox.clients import isolated_environment
 from bot.sandbox.wheels import make_wheel
 from handlers.cli import main
-from tests.support.examples import ROOT, assume, blocks, commands, role
+from tests.support.act import ACTION, PYTHON, download, pythons
+from tests.support.examples import assume, blocks, commands, role
 from tests.support.installs import Venv
-from tests.support.runner import Runner, expand, play_workflow
+from tests.support.policies import changed
 
-PAGE, WORKFLOW = "getting-started.md", ".github/workflows/wheels.yml"
-PYTHON = "{}.{}".format(*sys.version_info)
-"""The runner has no other, whatever setup-python asks for, and the gate checks the version."""
-PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+PAGE = "getting-started.md"
+WORKFLOW, CELL = ".github/workflows/wheels.yml", ".github/workflows/wheels-cell.yml"
+PROJECT = {
+    "pyproject.toml": """
+[build-system]
+requires = ["setuptools"]
+
+[project]
+name = "acme-kernels"
+version = "1.0.dev7"
+""",
+    "setup.py": """
+from setuptools import Extension, setup
+setup(
+    package_dir={"": "src"},
+    packages=["acme_kernels", "acme_kernels.ops"],
+    ext_modules=[Extension("acme_kernels.native", ["native.c"])],
+)
+""",
+    "native.c": """
+#include <Python.h>
+static PyObject *twice(PyObject *self, PyObject *number) { return PyNumber_Add(number, number); }
+static PyMethodDef methods[] = {{"twice", twice, METH_O}, {NULL}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "native", NULL, 0, methods};
+PyMODINIT_FUNC PyInit_native(void) { return PyModuleDef_Init(&module); }
+""",
+    "src/acme_kernels/__init__.py": "",
+    "src/acme_kernels/ops/__init__.py": "def same(number): return number",
+    "tests/test_it.py": """
+import os
+from acme_kernels import native, ops
+def test_the_installed_wheel():
+    assert ops.same(native.twice(21)) == 42
+    assert os.environ["FAMILY"] != "broken"
+""",
+}
+PREBUILT = """
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+"""
 BACKEND = """
-import glob, os, shutil
+import glob, os, shutil, torch
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
-    if cuda := os.environ.get("CELL_CUDA"):
-        import torch
-        assert torch.__version__ == "2.8.0+cu" + cuda
-        assert os.environ["TORCH_CUDA_ARCH_LIST"] == "12.0"
+    assert torch.__version__ == "2.8.0+cu" + os.environ["CELL_CUDA"]
+    assert os.environ["TORCH_CUDA_ARCH_LIST"] == "12.0"
     return os.path.basename(shutil.copy(glob.glob("*.whl")[0], wheel_directory))
 """
-TEST = """
-import os, acme_kernels
-def test_the_installed_wheel():
-    assert "site-packages" in acme_kernels.__file__
-    assert os.environ["FAMILY"] != "broken"
-"""
 TEST_OF_TORCHAUDIO = """
-import importlib.util, os, pathlib, torch
+import importlib.util, os, pathlib, pytest, torch
 def test_the_library_is_beside_the_torch_of_its_cell():
     package = pathlib.Path(importlib.util.find_spec("torchaudio").origin).parent
     assert list(package.glob("lib/*.so"))
     assert torch.__version__ == "2.8.0+cu" + os.environ["CELL_CUDA"]
+    with pytest.raises((AttributeError, ImportError), match="torch"):  # It needs the real one.
+        import torchaudio
 """
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    """A checkout that builds one wheel and tests it."""
-    folder = tmp_path / "project"
-    make_wheel(folder, "acme-kernels", "1.0.dev7")
-    (folder / "tests").mkdir()
-    files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, "tests/test_it.py": TEST}
-    for name, text in (files | {"acme_kernels.py": ""}).items():
-        (folder / name).write_text(text)
-    monkeypatch.chdir(folder)
-    return folder
-
-
 class Guide:
-    """Takes the guide's steps in a project."""
+    """Takes the guide's steps in a project, which builds a C extension and tests it."""
 
-    def __init__(self, world, project, minio, bucket, monkeypatch):
-        self.world, self.project, self.minio, self.bucket = world, project, minio, bucket
-        self.monkeypatch, self.log = monkeypatch, ""
-        self.usual_index = f"{world.index_url.rstrip('/')}/usual/"
+    def __init__(self, world, act, project, minio, bucket, monkeypatch):
+        self.world, self.act, self.minio, self.bucket = world, act, minio, bucket
+        self.project, self.monkeypatch = project, monkeypatch
+        act.source, act.credentials = project, lambda name: role(minio, self.iam(name))
+        self.write(PROJECT)
+        monkeypatch.chdir(project)
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.project / name).write_text(text)
 
     def serve(self, index, *wheels):
         """Put wheels on an index that is not the bucket's."""
@@ -80,10 +107,14 @@ class Guide:
     def iam(self, name):
         return json.loads(self.files[f".github/wheelgate-iam/{name}.json"])
 
-    async def set_up(self, *options):
+    async def set_up(self, *options, python=(PYTHON,), edits=()):
+        """`edits` are pairs of texts to replace in the cell's workflow."""
         world, bucket = self.world, self.bucket
-        init = [*commands(PAGE, "init")[0], "--python", PYTHON, "--repository", "acme/wheels"]
+        init = [*commands(PAGE, "init")[0], "--repository", "acme/wheels", "--action", ACTION]
+        init += [f"--python={each}" for each in python]
         assert main.run([*init, "--bucket", bucket.name, "--url", bucket.url, *options]) == 0
+        for old, new in edits:
+            self.write({CELL: changed(old, new, Path(CELL).read_text())})
         assert main.run(commands(PAGE, "doctor")[0]) == 0
         self.files = {str(path): path.read_text() for path in Path(".github").rglob("*.*")}
         workflow = yaml.load(self.files[WORKFLOW], yaml.BaseLoader)
@@ -106,94 +137,101 @@ class Guide:
         assert status == 0, printed
 
     async def play(self):
-        """Returns the one run that was dispatched, once its jobs have ended."""
-        await self.world.settle()
-        [self.run] = self.world.repo.runs
-        context = {f"inputs.{name}": value for name, value in self.run.inputs.items()}
-        await play_workflow(self.files, WORKFLOW, context, self._job)
-        self.run.finish()
-        await self.world.settle()
-        return self.run
-
-    async def _job(self, name, workflow, definition, context):
+        """Returns the check of the one run that was dispatched, once its jobs have ended."""
         world = self.world
-        world.clock.advance(1)
-        job = self.run.add_job(name).start()
-        context |= {"vars.WHEELGATE_BUILD_ROLE": "build", "vars.WHEELGATE_PULLS_ROLE": "pulls"}
-        if family := context.get("matrix.family"):
-            platform = name.partition(" ")[0]
-            assert expand(definition["runs-on"], context) == f"{platform}-{family}"
-        runner = Runner(
-            world.root / str(job.id),
-            self.run,
-            context,
-            index_url=self.usual_index,
-            source=self.project,
-            credentials=lambda name: role(self.minio, self.iam(name)),
-        )
-        runner.set(workflow.get("env", {}) | definition.get("env", {}))
-        runner.set({"PYTHONPATH": f"{ROOT}:{runner.environ['PYTHONPATH']}"})
-        steps = await runner.steps(definition["steps"])
-        print(runner.log)
-        self.log += runner.log
-        failed = "failure" in steps.values()
-        job.finish("failure" if failed else "success", steps=steps)
-        outputs = definition.get("outputs", {})
-        return None if failed else {k: expand(v, runner.context) for k, v in outputs.items()}
+        await world.settle()
+        [run] = world.repo.runs
+        roles = {"WHEELGATE_BUILD_ROLE": "build", "WHEELGATE_PULLS_ROLE": "pulls"}
+        labels = [each.runners["linux"] for each in world.policy.families.values()]
+        await self.act.play(run, self.files, WORKFLOW, variables=roles, labels=labels)
+        run.finish()
+        await world.settle()
+        self.run = run
+        return next(each for each in world.repo.checks[::-1] if each.details_url == run.html_url)
 
 
 @pytest.fixture
-def guide(idle_world, project, minio, bucket, monkeypatch):
-    return Guide(idle_world, project, minio, bucket, monkeypatch)
+def guide(idle_world, act, tmp_path, minio, bucket, monkeypatch):
+    return Guide(idle_world, act, tmp_path / "project", minio, bucket, monkeypatch)
 
 
-async def test_what_init_writes_ships_a_wheel_that_pip_installs(guide):
+async def test_a_c_extension_goes_from_its_source_to_a_release_that_pip_installs(guide, tmp_path):
+    """Each job's client runs on the Python of its cell: the oldest, or the newest."""
     world = guide.world
-    await guide.set_up()
+    await guide.set_up(python=pythons())
     await guide.build()
-    run = await guide.play()
+    check = await guide.play()
 
-    assert (await world.db.builds.first(run_id=run.id)).id in run.title
-    assert world.repo.checks[-1].conclusion == "success"
-    index = world.policy.channels["nightly"].release_url
-    installed = await world.pip(index, "acme-kernels", platform="linux", python=PYTHON)
-    assert installed == {"acme-kernels": "1.0.dev7"}
+    assert check.conclusion == "success", check.output["summary"]
+    assert (await world.db.builds.first(run_id=guide.run.id)).id in guide.run.title
     [receipt] = world.receipts()
-    assert [(t.family, t.tests) for t in receipt.cells[0].targets] == [("sm80", 1), ("sm90", 1)]
+    tested = [[(each.family, each.tests) for each in cell.targets] for cell in receipt.cells]
+    assert tested == [[("sm80", 1), ("sm90", 1)]] * 2
+    assert (guide.act.downloads.count("dacite"), guide.act.downloads.count("boto3")) == (6, 2)
+    index = world.policy.channels["nightly"].release_url
+    for version, python in pythons().items():
+        assert guide.act.log.count(f"It runs on {python}.") == 3
+        target = tmp_path / version
+        await world.pip(index, "acme-kernels", platform=None, python=version, target=target)
+        script = "from acme_kernels.native import twice; print(twice(4))"
+        assert subprocess.check_output([python, "-c", script], cwd=target) == b"8\n"
     status, printed = await world.wheelgate(*commands(PAGE, "doctor")[1])
     assert (status, printed.splitlines()[-1]) == (0, "0 errors, 0 warnings, 0 checks skipped.")
 
 
-async def test_on_windows_a_pull_requests_failing_test_leaves_evidence(guide):
-    """The steps take their Windows branches, though under Linux."""
-    await guide.set_up("--platform", "windows", "--families", "broken", "--pull-requests")
-    guide.world.repo.open_pull(branch="faster")
-    head = guide.world.repo.head("faster")
-    run = await guide.play()
+async def test_a_wheel_that_lacks_a_module_is_blocked_though_the_checkouts_tests_pass(guide):
+    guide.write(
+        {
+            "setup.py": changed(', "acme_kernels.ops"', "", PROJECT["setup.py"]),
+            "pytest.ini": "[pytest]\npythonpath = src\n",
+            "tests/test_it.py": "from acme_kernels import ops\ndef test_it(): assert ops.same(1)",
+        }
+    )
+    await guide.set_up("--families", "sm80")
+    await guide.build()
+    check = await guide.play()
 
-    assert [each.name.split("-")[1:3] for each in run.artifacts] == [
-        ["manifest", "windows"],
-        ["evidence", "windows"],
-    ]
-    assert guide.log.startswith(f"Checked out {head.sha}\n")
-    assert f"{guide.bucket.url}pulls/acme/wheels/" in guide.log
-    check = next(each for each in guide.world.repo.checks[::-1] if each.details_url == run.html_url)
+    assert "1 passed" in guide.act.log
+    assert (check.conclusion, guide.world.receipts()) == ("failure", [])
+    assert "source/src/acme_kernels" in check.output["summary"].replace("\\", "")
+
+
+async def test_a_wheel_that_cannot_be_imported_is_blocked_though_no_test_imports_it(guide):
+    guide.write(
+        {
+            "src/acme_kernels/__init__.py": "from . import forgotten",
+            "tests/test_it.py": "def test_it(): pass",
+        }
+    )
+    await guide.set_up("--families", "sm80")
+    await guide.build()
+    check = await guide.play()
+
+    assert (check.conclusion, guide.world.receipts()) == ("failure", [])
+    assert "failed in step 'Import the wheel'" in check.output["summary"]
+
+
+async def test_a_pull_requests_failing_test_leaves_evidence(guide):
+    await guide.set_up("--families", "broken", "--pull-requests")
+    guide.world.repo.open_pull(branch="faster")
+    check = await guide.play()
+
+    assert guide.act.checked_out[0] == guide.world.repo.head("faster").sha
+    assert f"{guide.bucket.url}pulls/acme/wheels/" in guide.act.log
+    assert [each.name.split("-")[1] for each in guide.run.artifacts] == ["manifest", "evidence"]
     assert check.conclusion == "failure"
     assert "The test of broken failed in step 'Run tests'" in check.output["summary"]
 
 
-async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, project, tmp_path):
+async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, tmp_path):
     """torchaudio pins torch==2.8.0. A small stand-in for that needs a real project in turn."""
     world, real = guide.world, tmp_path / "real"
-    download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
-    download += ["--quiet", "--retries=0", "--disable-pip-version-check", f"--dest={real}"]
-    if subprocess.run([*download, "torchaudio==2.8.0", "filelock"], check=False).returncode:
-        pytest.skip("no package index answers")
-    filelock, torchaudio = sorted(real.iterdir())
-    next(project.glob("*.whl")).unlink()
-    shutil.copy(torchaudio, project)
-    (project / "tests/test_it.py").write_text(TEST_OF_TORCHAUDIO)
-    guide.serve("usual", filelock, make_wheel(real, "pytest", "9"))
+    filelock, torchaudio = download(real, "--no-deps", "torchaudio==2.8.0", "filelock")
+    shutil.copy(torchaudio, guide.project)
+    guide.write(
+        {"pyproject.toml": PREBUILT, "backend.py": BACKEND, "tests/test_it.py": TEST_OF_TORCHAUDIO}
+    )
+    guide.act.wheels.append(filelock)
     for cuda in ("cu126", "cu130"):
         guide.serve(
             cuda, filelock, make_wheel(real, "torch", f"2.8.0+{cuda}", requires=["filelock"])
@@ -201,21 +239,21 @@ async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, pr
 
     await guide.set_up(
         *("--package", "torchaudio", "--families", "sm120", "--axis", "cuda=126,130"),
-        *("--torch", "2.8.0", "--torch-index", guide.usual_index.replace("usual", "cu{cuda}")),
+        *("--torch", "2.8.0", "--torch-index", f"{world.index_url}cu{{cuda}}/"),
         *("--tags", "v{version}", "--installer", "uv"),
+        edits=[('MODULE: "torchaudio"', 'MODULE: "torch"')],  # It would need the real torch.
     )
     world.repo.tag("v2.8.0")
-    await guide.play()
+    check = await guide.play()
 
-    check = world.repo.checks[-1]
     assert check.conclusion == "success", check.output["summary"]
-    assert guide.log.startswith("Checked out refs/tags/v2.8.0\n")
+    assert guide.act.checked_out[0] == "refs/tags/v2.8.0"
     [receipt] = world.receipts("release")
     assert len(receipt.cells) == 2
     for installer, start in (("pip", "pip install"), ("uv", "uv pip install")):
         command = re.search(f"`({start} .*?)`", check.output["summary"])[1]
         env = Venv.create(tmp_path / installer)
-        await asyncio.to_thread(paste, command, env, guide.usual_index)
+        await asyncio.to_thread(paste, command, env, guide.act.index_url)
         [torch] = real.glob(f"torch-*+cu{re.search('/release/cuda(1..)/', command)[1]}-*")
         assert env.matching(torchaudio, torch, filelock) == ["torchaudio", "torch", "filelock"]
 

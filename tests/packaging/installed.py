@@ -58,7 +58,7 @@ def job():
 
 
 def init():
-    wheelgate("init")
+    wheelgate("init", "--action", f"acme/wheelgate@{'1' * 40}")
     assert json.loads(wheelgate("doctor", "--checkout", ".", "--json"))["findings"] == []
 
 

@@ -1,17 +1,27 @@
 """The files of config/ and the examples in the docs, made fit to run."""
 
 import json
+import os
 import re
 import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import boto3
+import pytest
 from botocore.config import Config
 
 from bot.examples import example
 from tests.support.minio import KEY, SECRET
 
 ROOT = Path(__file__).parents[2]
+
+
+def tool(name):
+    """The path of a program. Without it, the test is skipped."""
+    folders = [str(ROOT / ".tools" / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(f"{name} is absent")
 
 
 def blocks(page, language):

@@ -1,15 +1,12 @@
-"""Enough of an Actions runner to run a workflow's own `run` steps, as written, with bash."""
+"""Evaluates expressions, and runs single steps with bash. For whole workflows, see act.py."""
 
 import asyncio
 import json
 import os
 import re
-import shutil
 import sys
 import sysconfig
 from pathlib import Path
-
-import yaml
 
 from bot.sandbox.clients import isolated_environment
 
@@ -33,7 +30,6 @@ def evaluate(expression, context):
         return token if token[0] == "'" else _OPERATORS.get(token) or repr(context.get(token, ""))
 
     functions = {"fromJSON": json.loads, "format": str.format, "cancelled": lambda: False}
-    functions |= {"toJSON": json.dumps, "matrix": context.get("matrix")}
     return eval(_TOKEN.sub(python, expression.strip(" ${}")).strip(), functions)
 
 
@@ -44,12 +40,11 @@ def expand(text, context):
 class Runner:
     """One job's machine. This project's environment stands in for installing wheelgate and pytest.
 
-    A checkout copies `source`, an upload goes to `run`, and AWS gives `credentials(role)`.
+    An upload goes to `run`.
     """
 
-    def __init__(self, folder, run, context, *, index_url, source=None, credentials=None):
-        self.run, self.context, self.source = run, dict(context), source
-        self.credentials, self.log = credentials, ""
+    def __init__(self, folder, run, context, *, index_url):
+        self.run, self.context, self.log = run, dict(context), ""
         self.workspace, self.temp = folder / "work space", folder / "temp"
         self.workspace.mkdir(parents=True)
         self.temp.mkdir()
@@ -105,15 +100,9 @@ class Runner:
             folder = self.temp / "wheelgate" / self.environ["VENV_BIN"]
             folder.mkdir(parents=True)
             (folder / "python").symlink_to(self.temp / "python")
-        elif action == "actions/checkout":
-            shutil.copytree(self.source, self.workspace / given.get("path", ""), dirs_exist_ok=True)
-            self.context[f"steps.{step.get('id')}.outputs.commit"] = self.run.repo.head().sha
-            self.log += f"Checked out {given['ref']}\n"
         elif action == "actions/upload-artifact":
             path = self.workspace / given["path"]
             self.run.upload_artifact(given["name"], {path.name: path.read_bytes()})
-        elif action == "aws-actions/configure-aws-credentials":
-            self.environ |= self.credentials(given["role-to-assume"])
 
     async def _script(self, step):
         output, paths, variables = (self.temp / name for name in ("output", "path", "variables"))
@@ -131,44 +120,6 @@ class Runner:
             self.context[f"steps.{step.get('id')}.outputs.{name}"] = value
         self.environ |= dict(line.split("=", 1) for line in variables.read_text().splitlines())
         for path in map(Path, paths.read_text().splitlines()):
-            if path.name == "Scripts":  # Where Windows keeps what Linux keeps in bin.
-                path.symlink_to("bin")
             assert (path / "python").exists(), self.log
             self.environ["PATH"] = f"{path}:{self.environ['PATH']}"
         return process.returncode
-
-
-def matrix_of(job, context):
-    """The context of each leg of a job whose matrix is all `include`."""
-    if "strategy" not in job:
-        return [context]
-    matrix = job["strategy"]["matrix"]
-    if isinstance(matrix, str):
-        entries = evaluate(matrix, context)["include"]
-    else:
-        entries = evaluate(matrix["include"], context)
-    return [
-        context | {"matrix": entry} | {f"matrix.{key}": value for key, value in entry.items()}
-        for entry in entries
-    ]
-
-
-async def play_workflow(files, name, context, play, prefix=""):
-    """Walk a workflow's jobs in order, and those of the workflows that they call.
-
-    `play(name, workflow, job, context)` runs one job, and returns its outputs or None if it failed.
-    """
-    workflow = yaml.load(files[name], yaml.BaseLoader)
-    context, failed = dict(context), set()
-    for key, job in workflow["jobs"].items():
-        if job.get("needs") in failed or not evaluate(job.get("if", "True"), context):
-            continue
-        for leg in matrix_of(job, context):
-            title = prefix + expand(job["name"], leg)
-            if "uses" in job:
-                given = {f"inputs.{k}": expand(value, leg) for k, value in job["with"].items()}
-                await play_workflow(files, job["uses"][2:], given, play, f"{title} / ")
-            elif (outputs := await play(title, workflow, job, leg)) is None:
-                failed.add(key)
-            else:
-                context |= {f"needs.{key}.outputs.{k}": value for k, value in outputs.items()}
