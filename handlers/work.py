@@ -65,5 +65,7 @@ FLOWS: Flows = {
     keys.ReceiverKey: outbox.deliver,
     keys.SigningKey: signing.sign_pending,
     keys.DeliveriesKey: recovery.recover,
-    keys.ReleaseKey: partial(retention.around, partial(release.release, subscribers=ON_RELEASED)),
+    keys.ReleaseKey: partial(
+        retention.promote_then_run_retention, partial(release.release, subscribers=ON_RELEASED)
+    ),
 }

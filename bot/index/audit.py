@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,6 +17,7 @@ from bot.index.plan import Item
 from bot.index.publish import write_sidecar
 from bot.index.repair import first_released, intact_item
 from bot.index.retention.removed import removal_faults, removed_files
+from bot.index.unmet import unmet_requirements
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -38,9 +39,16 @@ class AuditFinding:
 
 
 def audit(
-    destination: Destination, *, rebuild: bool = False, deep: bool = False
+    destination: Destination,
+    *,
+    rebuild: bool = False,
+    deep: bool = False,
+    external: Sequence[str] = (),
 ) -> list[AuditFinding]:
-    """Find a store's faults. `rebuild` repairs sidecars and pages; `deep` hashes every file."""
+    """Find a store's faults. `rebuild` repairs sidecars and pages; `deep` hashes every file.
+
+    `external` has the projects that users get from another index.
+    """
     store = open_store(destination.home)
     destination = catalog.as_recorded(store, destination)
     finished = listed_ids(store, RECEIPTS)
@@ -62,7 +70,8 @@ def audit(
             recorded |= {(key, place[1].sha256): place for key, place in placed.items()}
         elif placed and not log.standing(receipt.id):
             findings.append(_unfinished(store, receipt.id, placed))
-    findings += _catalog(store, [each for each in receipts if each.id in finished], rebuild)
+    released = [each for each in receipts if each.id in finished]
+    findings += _catalog(store, released, rebuild)
     findings += _decisions(destination)
 
     if not destination.pages:  # Deleting its files may be the only way to withdraw a release.
@@ -78,6 +87,8 @@ def audit(
     findings += [each for each in checked if isinstance(each, AuditFinding)]
     items = [each for each in checked if isinstance(each, Item)]
     findings += filter(None, in_parallel(lambda item: _sidecar(store, item, rebuild), items))
+    unmet = unmet_requirements(destination, released, items, log, external)
+    findings += [AuditFinding("unmet_requirement", message) for message in unmet]
     if not destination.pages:
         faults = generated_page_faults(destination, receipts, {item.key for item in items}, log)
         return findings + [AuditFinding(*fault) for fault in faults]

@@ -1,6 +1,7 @@
 """A channel's daily pass under `release_days`, in steps between which promotions get their turn."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from bot import words
@@ -17,13 +18,13 @@ from bot.logs import log
 from bot.model import Model
 from bot.policy.model import Policy
 from bot.releases import holds
-from bot.releases.model import OPEN, ChannelStore, RetentionReport
+from bot.releases.model import OPEN, ChannelStore, RetentionReport, channels_of
+from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.retention import rules, survey
 from bot.retention.removal import RemovalPlan, plan_removal, remove
-from bot.retention.rules import ReleaseSummary, is_removing
+from bot.retention.rules import Claims, ReleaseSummary, is_removing
 from bot.store.urls import open_store
 from bot.wheels.layout import name_of
-from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Removal
 from bot.work.context import Context, Flow
 from bot.work.keys import ReleaseKey, reconciling
@@ -50,7 +51,7 @@ class RetentionPass(Model):
 
 
 PASSES = Kind("retention-pass", RetentionPass)
-SUMMARIES = Kind("retention-summary", ReleaseSummary)
+SUMMARIES = Kind("retention-summary-2", ReleaseSummary)
 """Both are by store. Summaries follow from the receipts, so losing them only costs a reading."""
 
 
@@ -65,28 +66,37 @@ async def latest_report(
     return last.report if last and (last.report.releases or last.report.error) else None
 
 
-async def around(
+async def promote_then_run_retention(
     promote: Flow, context: Context, key: ReleaseKey, messages: Messages
 ) -> float | None:
     """A release store's turn. Removing shares it with promoting, so the two never overlap.
 
-    What was cut short is finished first, before a promotion can come to rely on its files.
+    An interrupted removal is finished first, before a promotion can come to rely on its files.
     """
     for each in await context.db.notes.all(PASSES, key.store):
         if each.writing and (
-            error := await _advance(context, key.store, each.repository, each.channel)
+            error := await advance(context, key.store, each.repository, each.channel)
         ):
             raise Unavailable(f"Promotions wait for a removal that is half done. {error}")
-    pause = await promote(context, key, messages)
+    try:
+        pause = await promote(context, key, messages)
+    except Exception:
+        # Sweeps send no message to a store that keeps failing, so look at each of its channels.
+        for repository in context.config.repositories:
+            with suppress(WheelgateError):
+                current = await policies.in_force(context, repository)
+                for channel in channels_of(current.policy, key.store) if current else ():
+                    await advance(context, key.store, repository, channel)
+        raise
     for swept in sorted({(each["repository"], each["channel"]) for each in messages}):
-        await _advance(context, key.store, *swept)
+        await advance(context, key.store, *swept)
     return pause
 
 
-async def _advance(context: Context, store: str, repository: str, channel: str) -> str | None:
+async def advance(context: Context, store: str, repository: str, channel: str) -> str | None:
     """Take one step of a channel's pass, if that is due.
 
-    A fault is shown. It is also returned if a promotion could share or pin a file that is going.
+    A fault goes into the report. It is also returned if a promotion could use a file that is going.
     """
     current = (
         await policies.in_force(context, repository) if context.config.served(repository) else None
@@ -146,7 +156,8 @@ class _Step:
     async def take(self, state: RetentionPass, *, paused: bool) -> None:
         """While the channel is paused, only what has begun is finished."""
         context, report = self.context, state.report
-        releases = await self._summaries(state.writing)
+        passes = await self.db.notes.all(PASSES, self.place.store)
+        releases = await self._summaries([x for each in passes for x in each.writing])
         if releases is None:
             return await self._go_on(state)
         ours = await self._ours(releases)
@@ -157,14 +168,17 @@ class _Step:
         due = [] if paused else rules.due_releases(ours, self._cutoff(report), newest, yanked)
         if due:
             await self._check_clock()
+            if await self._is_held_in_store():
+                due = []
         passed = {*state.visited, *await self._being_taken()}
         begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
         ids = list(dict.fromkeys(begun + [each.id for each in due if each.id not in passed]))
         batch = ids[: max(REMOVE_BATCH, len(begun))]
         if batch:
             removal = Removal(at=context.now(), release_days=report.release_days)
+            claims = await self._claims()
             plan = await context.blocking(
-                plan_removal, self.destination, batch, releases, newest, removal, await self._pins()
+                plan_removal, self.destination, batch, releases, newest, removal, claims
             )
             if not report.shadow:
                 self.writing = tuple(batch)
@@ -186,6 +200,13 @@ class _Step:
                 "retention", store=self.place.store, outcome=report.summary, first=report.names
             )
         return None
+
+    async def _is_held_in_store(self) -> bool:
+        """Read the store's holds, which a turn that failed early has not given the database."""
+        repository, channel = self.place.repository, self.place.channel
+        if place := await channel_store(self.context, repository, channel):
+            await reconcile_decisions(self.context, place)
+        return await holds.hold_of(self.db, repository, channel) is not None
 
     async def _check_clock(self) -> None:
         """A clock that has jumped ahead makes every release look old."""
@@ -259,18 +280,19 @@ class _Step:
         """The known-good indexes that may link to this store's files."""
         return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
 
-    async def _pins(self) -> set[str]:
-        """What known-good builds need of the release, and the names that waiting builds hold."""
-        pins: set[str] = set()
-        for site in self._sites():
-            records = await self.context.blocking(indexes.read_all, site)
-            pins.update(*(e.released_needs for entries in records.values() for e in entries))
-        for promotion in await self.db.promotions.find(store=self.place.store, state=OPEN):
+    async def _claims(self) -> Claims:
+        """The files that waiting promotions hold, and what they and known-good builds require."""
+        builds: list[dict[str, str]] = []
+        states = (*OPEN, "unapproved")
+        for promotion in await self.db.promotions.find(store=self.place.store, state=states):
             verdict = (await self.db.builds.get(promotion.build_id)).verdict
             manifests = (m for cell in (verdict.cells if verdict else ()) for m in cell.manifests)
-            names = filter(None, (parse_name(file.name) for m in manifests for file in m.files))
-            pins.update(f"{each.project}=={each.version}" for each in names)
-        return pins
+            builds += [{file.name: m.folder_of(file) for file in m.files} for m in manifests]
+        names = {name for build in builds for name in build}
+        for site in self._sites():
+            for entries in (await self.context.blocking(indexes.read_all, site)).values():
+                builds += [{file.name: each.location for file in each.files} for each in entries]
+        return await self.context.blocking(survey.claims_of, builds, names)
 
 
 def _with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bot.errors import BadInput, Unavailable
+from bot.errors import Unavailable
 from bot.index import catalog
 from bot.index.ledger import DRAFTS, RECEIPTS, Publication, receipt_key
 from bot.index.pages import AfterWrite, Pages, tries
 from bot.index.plan import released_sha256
 from bot.index.retention.removed import refresh_pages_of, removed_files, unlist
 from bot.retention import rules, survey
-from bot.retention.rules import ReleaseSummary, is_removing
+from bot.retention.rules import Claims, ReleaseSummary, is_removing
 from bot.store.base import SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -45,9 +45,9 @@ def plan_removal(
     releases: Collection[ReleaseSummary],
     newest: Mapping[str, set[str]],
     begun: Removal,
-    pins: Collection[str] = (),
+    claims: Claims,
 ) -> RemovalPlan:
-    """Decide on some of a store's releases, and write nothing. `pins` are further ones to spare."""
+    """Decide on some of a store's releases, and write nothing."""
     store = open_store(destination.home)
     stored = survey.read_all(destination, ids)
     old = [each.receipt for each in stored]
@@ -59,17 +59,20 @@ def plan_removal(
         own = Holders(ours=not file.kept, removed=file.removed_at is not None)
         holders[key] = holders.get(key, own) | own
     kept = [each for each in releases if each.id not in ids and not each.is_gone]
+    resolver = survey.Resolver(destination, releases, [x for x in sizes if not holders[x].removed])
+    dependencies = claims.dependencies.union(*(each.dependencies for each in kept))
     select = partial(
         rules.select,
         old,
         destination,
         newest=newest,
-        pins={*pins, *(pin for each in kept for pin in each.pins)},
-        gone=[each.id for each in releases if each.is_gone],
-        pins_of=partial(survey.pins_of, store),
+        claims=claims,
+        required=resolver.required(dependencies),
+        remnants={each.id: each.removal.spared for each in releases if each.removal},
+        required_by=resolver.required_by,
     )
     chosen = select(holders=holders)
-    # A catalog can be mended and a deletion cannot, so the receipts of these versions are asked.
+    # A catalog can be repaired and a deletion cannot, so check these versions' receipts too.
     versions = rules.versions_of(key for key in chosen.deleted if not holders[key].removed)
     others = [each.id for each in kept if not versions.isdisjoint(each.versions)]
     for other in survey.read_all(destination, others):
@@ -139,9 +142,8 @@ def _hosts_first(store: Store, indexes: Mapping[str, str]) -> list[dict[str, str
     """Files in waves. One that is lost or damaged goes first, since it cannot be installed."""
 
     def read(key: str) -> Wheel | None:
-        with suppress(BadInput, SourceChanged):
-            if info := store.stat(key):
-                return store.wheel(key, info)
+        with suppress(SourceChanged):
+            return survey.stored_wheel(store, key)
         return None
 
     wheels = dict(zip(indexes, in_parallel(read, indexes), strict=True))

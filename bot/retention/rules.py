@@ -5,17 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from bot.model import Model
 from bot.policy.cell import Cell
+from bot.retention.dependencies import Dependency
 from bot.wheels.layout import Destination, name_of
-from bot.wheels.metadata import FileName, parse_name, pinned_version
+from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.receipt import CellRecord, Receipt, Removal
 from bot.wheels.yanks import Holders, placed_files
-
-_CAPS = ("==", "===", "~=", "<", "<=")
 
 
 class ReleaseSummary(Model):
@@ -30,16 +26,32 @@ class ReleaseSummary(Model):
     """False for a draft."""
     targets: tuple[str, ...] = ()
     """Each family of each cell that is still released."""
-    pins: tuple[str, ...] = ()
-    """What its files require of other releases, where a newer version would not do."""
+    files: dict[str, str] = {}
+    """By key, the Requires-Python of each file that it still holds."""
+    dependencies: tuple[Dependency, ...] = ()
+    """The requirements of those files that other releases may meet."""
     versions: tuple[str, ...] = ()
-    """Those of its files."""
+    """The versions of all its files."""
     removal: Removal | None = None
 
     @property
     def is_gone(self) -> bool:
-        """It holds no file any more. Those that it shared are left to their other holders."""
+        """True once it holds no file. Those that it shared are left to their other holders."""
         return self.removal is not None and self.removal.finished and not self.removal.spared
+
+
+@dataclass
+class Claims:
+    """What builds that are not released yet ask of the store."""
+
+    names: set[str] = field(default_factory=set)
+    """The files that waiting promotions hold."""
+    dependencies: set[Dependency] = field(default_factory=set)
+    unreadable: list[set[str]] = field(default_factory=list)
+    """The projects of each build whose requirements are unknown. It may need any other project."""
+
+    def covers(self, name: str) -> bool:
+        return name in self.names or any(project_of(name) not in own for own in self.unreadable)
 
 
 @dataclass
@@ -49,7 +61,7 @@ class FileFates:
     deleted: dict[str, str] = field(default_factory=dict)
     """With its index."""
     spared: set[str] = field(default_factory=set)
-    """Pinned, or part of a cell's newest release. A later pass looks at these again."""
+    """Required, or part of a cell's newest release. A later pass looks at these again."""
 
 
 def targets_of(receipt: Receipt, cell: CellRecord) -> list[str]:
@@ -57,14 +69,17 @@ def targets_of(receipt: Receipt, cell: CellRecord) -> list[str]:
     return [f"{receipt.workflow} {sorted(Cell.of(cell).values.items())} {f}" for f in families]
 
 
-def summary_of(receipt: Receipt, pins: Iterable[str], *, finished: bool) -> ReleaseSummary:
+def summary_of(
+    receipt: Receipt, files: dict[str, str], dependencies: Iterable[Dependency], *, finished: bool
+) -> ReleaseSummary:
     live = (cell for cell in receipt.cells if not cell.removed_at)
     return ReleaseSummary(
         **receipt.model_dump(include={"id", "repository", "channel", "run_id", "removal"}),
         at=receipt.promoted_at,
         finished=finished,
         targets=tuple(target for cell in live for target in targets_of(receipt, cell)),
-        pins=tuple(sorted(set(pins))),
+        files=files,
+        dependencies=tuple(sorted(dependencies)),
         versions=tuple(sorted(versions_of(file.name for file in receipt.files))),
     )
 
@@ -102,7 +117,7 @@ def due_releases(
     newest: Mapping[str, set[str]],
     yanked: Collection[str],
 ) -> list[ReleaseSummary]:
-    """The old releases that may have files to lose. Later ones pin earlier ones, so they lead."""
+    """The old releases that may have files to lose. Later ones lead, as they need earlier ones."""
 
     def is_due(each: ReleaseSummary) -> bool:
         if each.is_gone or each.at >= before or not (each.finished or each.id in yanked):
@@ -112,55 +127,21 @@ def due_releases(
     return sorted(filter(is_due, releases), key=lambda each: (each.at, each.id), reverse=True)
 
 
-def capped(requirements: Iterable[Requirement]) -> set[str]:
-    """Those that a newer version may not meet, each without its extras and marker."""
-    return {
-        f"{canonicalize_name(each.name)}{each.specifier}"
-        for each in requirements
-        if any(clause.operator in _CAPS for clause in each.specifier)
-    }
-
-
-def meeting(pins: Iterable[str], keys: Iterable[str]) -> dict[str, list[str]]:
-    """For each requirement, the files that meet it."""
-    by_project: dict[str, list[tuple[str, FileName]]] = defaultdict(list)
-    for key in keys:
-        if name := parse_name(name_of(key)):
-            by_project[name.project].append((key, name))
-
-    def meet(pin: Requirement) -> list[str]:
-        files = by_project.get(canonicalize_name(pin.name), ())
-        return [key for key, x in files if pin.specifier.contains(x.version, prereleases=True)]
-
-    return {pin: meet(Requirement(pin)) for pin in pins}
-
-
-def pinned(pins: Iterable[str], keys: Iterable[str]) -> set[str]:
-    """Each file that meets an exact pin and, for a range, the highest of each folder and tag."""
-    found: set[str] = set()
-    for pin, met in meeting(pins, keys).items():
-        if not met or pinned_version(Requirement(pin)):
-            found.update(met)
-            continue
-        names = [(key, name) for key in met if (name := parse_name(name_of(key)))]
-        ranked = sorted(names, key=lambda pair: (pair[1].version, pair[0]))
-        found.update({(key.rpartition("/")[0], x.tags): key for key, x in ranked}.values())
-    return found
-
-
 def select(
     old: Sequence[Receipt],
     destination: Destination,
     *,
     newest: Mapping[str, set[str]],
-    pins: Collection[str],
+    claims: Claims,
+    required: Collection[str],
     holders: Mapping[str, Holders],
-    gone: Collection[str],
-    pins_of: Callable[[Collection[str]], set[str]],
+    remnants: Mapping[str, Collection[str]],
+    required_by: Callable[[Collection[str]], set[str]],
 ) -> FileFates:
-    """Decide on the files of old releases. Every other release that is not `gone` is kept.
+    """Decide on the files of old releases. Every other release is kept.
 
-    `pins` are those of what is kept, and `pins_of` gives those of some files.
+    `remnants` has, for each release that an earlier step removed, the names that it still holds.
+    `required` has the files that kept ones require, and `required_by` gives those of further files.
     """
     indexes = {key: at for each in old for key, (at, _) in placed_files(each, destination).items()}
     marked = {key for key in indexes if holders.get(key, Holders()).removed}
@@ -172,15 +153,16 @@ def select(
         if is_newest(each, cell, newest)
         for key in keys_of(cell, destination)
     }
-    spared, added = set[str](), current | pinned(pins, open_keys)
+    wanted = {key for key in open_keys if key in required or claims.covers(name_of(key))}
+    spared, added = set[str](), current | wanted
     while added:
         spared |= added
-        added = pinned(pins_of(added), open_keys) - spared
-    leaving = {*gone, *(each.id for each in old)}
+        added = (required_by(added) & open_keys) - spared
+    leaving = {**remnants, **{each.id: () for each in old}}
     chosen = FileFates({key: indexes[key] for key in marked})
     for key in open_keys:
         held = holders.get(key, Holders())
-        shared = not leaving.issuperset(held.receipts)
+        shared = any(x not in leaving or name_of(key) in leaving[x] for x in held.receipts)
         if key in current or (key in spared and not shared):
             chosen.spared.add(key)
         elif held.ours and not shared:

@@ -1,18 +1,32 @@
 """Reading what retention must know of a store's promotions. Nothing here writes."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import cache, cached_property
 
 from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
-from bot.errors import BadInput, Refused
-from bot.index.ledger import DRAFTS, RECEIPTS, Publication, listed_ids, read_receipt, receipt_key
+from bot.errors import BadInput, Refused, WheelgateError
+from bot.index.ledger import (
+    DRAFTS,
+    RECEIPTS,
+    Publication,
+    listed_ids,
+    read_receipt,
+    read_yanks,
+    receipt_key,
+)
+from bot.logs import log
 from bot.retention import rules
-from bot.retention.rules import ReleaseSummary
+from bot.retention.dependencies import Candidate, Declared, Dependency, dependencies_of, picked
+from bot.retention.rules import Claims, ReleaseSummary
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, name_of
+from bot.wheels.metadata import Wheel, parse_name, project_of
 from bot.wheels.yanks import placed_files
 
 
@@ -42,35 +56,117 @@ def summaries(destination: Destination, found: Iterable[Publication]) -> list[Re
 
 
 def _summarise(store: Store, destination: Destination, found: Publication) -> ReleaseSummary:
-    """A whole release pins what its own cells lack. One that is partly removed pins all."""
-    receipt = found.receipt
+    """A whole release holds all its files, and one that is partly removed only the spared ones."""
+    receipt, removal = found.receipt, found.receipt.removal
     placed = placed_files(receipt, destination)
-    if receipt.removal:
-        spared = [key for key in placed if name_of(key) in receipt.removal.spared]
-        return rules.summary_of(receipt, pins_of(store, spared), finished=found.finished)
-    of_file = dict(zip(placed, in_parallel(lambda key: _pins(store, key), placed), strict=True))
-    pins: set[str] = set()
+    held = [
+        key
+        for key, (_, file) in placed.items()
+        if not removal or (file.name in removal.spared and not file.removed_at)
+    ]
+    declared = read_declared(store, held)
+    dependencies: set[Dependency] = set()
     for cell in receipt.cells:
-        keys = rules.keys_of(cell, destination)
-        met = rules.meeting({pin for key in keys for pin in of_file[key]}, keys)
-        pins.update(pin for pin, files in met.items() if not files)
-    summary = rules.summary_of(receipt, pins, finished=found.finished)
+        by_index: dict[str, dict[str, Declared]] = defaultdict(dict)
+        for key in declared.keys() & rules.keys_of(cell, destination):
+            by_index[placed[key][0]][name_of(key)] = declared[key]
+        for files in by_index.values():
+            dependencies |= dependencies_of(files, whole=not removal)
+    pythons = {key: declared.get(key, Declared()).requires_python for key in held}
+    summary = rules.summary_of(receipt, pythons, dependencies, finished=found.finished)
     # Another store may keep its records in the same folder.
     return summary if placed else summary.replace(targets=())
 
 
-def pins_of(store: Store, keys: Collection[str]) -> set[str]:
-    return set[str]().union(*in_parallel(lambda key: _pins(store, key), keys))
+def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> Claims:
+    """Read the requirements of staged builds. Each is the folder of each of its files, by name."""
+    claims = Claims(names)
+
+    @cache
+    def read(folder: str, name: str) -> Declared | None:
+        return _declared(open_store(folder), name)
+
+    for build in builds:
+        try:
+            found = in_parallel(lambda file: read(file[1], file[0]), build.items())
+        except WheelgateError as error:
+            log.warning("staged build unread, so all that it may need stays", error=str(error))
+            claims.unreadable.append(set(map(project_of, build)))
+        else:
+            files = {name: each for name, each in zip(build, found, strict=True) if each}
+            claims.dependencies |= dependencies_of(files, whole=True)
+    return claims
 
 
-def _pins(store: Store, key: str) -> set[str]:
-    """A file that is lost or damaged cannot be installed, so it pins nothing."""
+def read_declared(store: Store, keys: Collection[str]) -> dict[str, Declared]:
+    """By key, what each file requires. One whose metadata is lost or damaged is left out."""
+    found = zip(keys, in_parallel(lambda key: _declared(store, key), keys), strict=True)
+    return {key: each for key, each in found if each}
+
+
+def _declared(store: Store, key: str) -> Declared | None:
     if sidecar := store.read(f"{key}.metadata"):
         fields, _ = parse_email(sidecar.data)
         with suppress(InvalidRequirement):
             if "name" in fields:
-                return rules.capped(map(Requirement, fields.get("requires_dist", ())))
+                requires = tuple(map(Requirement, fields.get("requires_dist", ())))
+                return Declared(fields.get("requires_python", "").strip(), requires)
+    wheel = stored_wheel(store, key)
+    return Declared(wheel.requires_python or "", wheel.requires) if wheel else None
+
+
+def stored_wheel(store: Store, key: str) -> Wheel | None:
+    """None for a file that is lost or damaged."""
     with suppress(BadInput):
         if info := store.stat(key):
-            return rules.capped(store.wheel(key, info).requires)
-    return set()
+            return store.wheel(key, info)
+    return None
+
+
+class Resolver:
+    """Finds the files of a store that dependencies need, where one of `at_stake` could be it."""
+
+    def __init__(
+        self,
+        destination: Destination,
+        releases: Collection[ReleaseSummary],
+        at_stake: Collection[str],
+    ) -> None:
+        self._destination, self._releases, self._at_stake = destination, releases, at_stake
+        self._store = open_store(destination.home)
+        self._marks = read_yanks(self._store).marks()
+        self._versions: dict[str, set[Version]] = defaultdict(set)
+        for name in filter(None, (parse_name(name_of(key)) for key in at_stake)):
+            self._versions[name.project].add(name.version)
+        self._candidates_of, self._verified = cache(self._list), cache(self._verify)
+
+    def required(self, dependencies: Iterable[Dependency]) -> set[str]:
+        return picked(dependencies, self._versions, self._candidates_of, self._verified)
+
+    def required_by(self, keys: Collection[str]) -> set[str]:
+        declared = read_declared(self._store, keys).items()
+        return self.required(x for k, each in declared for x in dependencies_of({name_of(k): each}))
+
+    @cached_property
+    def _files(self) -> dict[str, dict[str, tuple[str, bool]]]:
+        """By project and key, each file's Requires-Python and whether a finished release has it."""
+        files: dict[str, dict[str, tuple[str, bool]]] = defaultdict(dict)
+        for key in self._at_stake:  # No summary has a file that two removals left to each other.
+            files[project_of(name_of(key))][key] = "", False
+        for release in sorted(self._releases, key=lambda each: each.finished):
+            for key, python in release.files.items():
+                files[project_of(name_of(key))][key] = python, release.finished
+        return files
+
+    def _list(self, project: str) -> list[list[Candidate]]:
+        by_index: dict[str, list[Candidate]] = defaultdict(list)
+        for key, (python, finished) in self._files[project].items():
+            place = self._destination.locate(self._destination.home + key)
+            if place and (name := parse_name(name_of(key))):
+                offered = finished and self._marks.get(key) is None
+                by_index[place[0]].append(Candidate(key, name.version, name.tags, python, offered))
+        return [sorted(each, key=lambda x: x.rank, reverse=True) for each in by_index.values()]
+
+    def _verify(self, file: Candidate) -> Candidate | None:
+        wheel = stored_wheel(self._store, file.key)
+        return file._replace(requires_python=wheel.requires_python or "") if wheel else None

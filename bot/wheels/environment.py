@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from packaging import tags
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -30,6 +30,17 @@ _MACHINES = {
 }
 """`platform_machine`, where it is not our name of the CPU."""
 _MINOR_VERSIONS = range(8, 21)
+
+
+@cache
+def interpreter_tags(python: tuple[int, int], free_threaded: bool) -> frozenset[tuple[str, str]]:
+    """The interpreter and ABI of each tag that a CPython takes."""
+    name = "cp{}{}".format(*python)
+    supported = [
+        *tags.cpython_tags(python, [name + "t" * free_threaded], ["any"]),
+        *tags.compatible_tags(python, name, ["any"]),
+    ]
+    return frozenset((tag.interpreter, tag.abi) for tag in supported)
 
 
 @dataclass(frozen=True)
@@ -107,7 +118,8 @@ class Environment:
     def _fits(self, tag: tags.Tag) -> bool:
         system, cpus, libc = tagged_platform(tag.platform)
         known_libc = not (libc and self.libcs) or libc in self.libcs
-        return (tag.interpreter, tag.abi) in self._interpreters and (
+        interpreters = interpreter_tags(self.python, self.free_threaded)
+        return (tag.interpreter, tag.abi) in interpreters and (
             tag.platform == "any" or (system == self.system and self.cpu in cpus and known_libc)
         )
 
@@ -124,16 +136,6 @@ class Environment:
     @property
     def _short(self) -> str:
         return "{}.{}".format(*self.python)
-
-    @cached_property
-    def _interpreters(self) -> set[tuple[str, str]]:
-        name = "cp{}{}".format(*self.python)
-        abi = name + "t" * self.free_threaded
-        supported = [
-            *tags.cpython_tags(self.python, [abi], ["any"]),
-            *tags.compatible_tags(self.python, name, ["any"]),
-        ]
-        return {(tag.interpreter, tag.abi) for tag in supported}
 
     @cached_property
     def _markers(self) -> dict[str, str]:

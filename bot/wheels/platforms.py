@@ -25,6 +25,7 @@ _CPU_NAMES = {
     r"arm": ("arm64", "armv7l"),
 }
 _TAG = re.compile(r"(linux|manylinux\d+|(?:manylinux|musllinux|macosx)_\d+_\d+|win)_?(.+)")
+_LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _TAG_CPUS = {
     "amd64": ("x86_64",),
     "aarch64": ("arm64",),
@@ -61,6 +62,12 @@ def tagged_platform(tag: str) -> Platform:
     system = "linux" if "linux" in kind else kind[:3]
     libc = {"many": "glibc", "musl": "musl"}.get(kind[:4])
     return Platform(system, _TAG_CPUS.get(cpu, (cpu,)), libc)
+
+
+def oldest_system(tag: str) -> tuple[int, ...]:
+    """The lowest version of its C library, or of macOS, that a platform tag asks for, if any."""
+    kind = found[1] if (found := _TAG.fullmatch(tag)) else ""
+    return _LEGACY_GLIBC.get(kind) or tuple(map(int, kind.split("_")[1:]))
 
 
 def libc_of(tags: Iterable[Tag]) -> str | None:

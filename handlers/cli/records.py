@@ -100,7 +100,12 @@ def audit(
     policy = chosen_policy(policy_file, repository, writes=rebuild)
     stores = destinations(policy, channel)
     sites = [site for site in sites_of(policy) if channel in (None, site.name)]
-    findings = [f for store in stores for f in audit_store(store, rebuild=rebuild, deep=deep)]
+    external = [name for workflow in policy.workflows.values() for name in workflow.external]
+    findings = [
+        finding
+        for store in stores
+        for finding in audit_store(store, rebuild=rebuild, deep=deep, external=external)
+    ]
     findings += [f for site in sites for f in audit_known_good(site, rebuild=rebuild, deep=deep)]
     if as_json:
         options.print_json({"findings": [asdict(finding) for finding in findings]})

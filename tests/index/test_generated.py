@@ -10,11 +10,11 @@ from bot.index.records import publication_of
 from bot.policy.load import load_policy
 from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
+from tests.support.dated_releases import release, staged
 from tests.support.generator import generate_pages
 from tests.support.http_stub import serving_folder
 from tests.support.policies import adding, changed
 from tests.support.releases import CONTENTS, NEW, PACKAGES, Site
-from tests.support.retention import expire, release, staged
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_dependency_that_the_generator_has_yet_to_list_is_waited_for(theirs):
     assert not theirs.prepare(vision, contents=contents).waiting
 
 
-def test_a_link_to_a_file_that_retention_removed_meets_no_pin(theirs):
+async def test_a_link_to_a_file_that_retention_removed_meets_no_pin(theirs, expire):
     generated = theirs.destination
     theirs.destination = replace(generated, pages=True)
     release(theirs, 1, "ext 1", "kernel 1")
@@ -92,7 +92,7 @@ def test_a_link_to_a_file_that_retention_removed_meets_no_pin(theirs):
     theirs.destination, pinning = generated, staged(theirs, ["ext 3 kernel==1"])
     assert not theirs.prepare(pinning, contents=Contents()).waiting
 
-    expire(theirs, 99)
+    await expire(theirs, 99)
 
     [reason] = theirs.prepare(pinning, contents=Contents()).waiting
     assert "kernel==1" in reason

@@ -7,27 +7,25 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from bot.errors import Refused, Unavailable
+from bot.errors import Unavailable
 from bot.index import catalog
 from bot.index.audit import audit
 from bot.index.ledger import read_receipt, receipt_key
 from bot.index.records import publication_of
 from bot.index.repair import repair_pages
 from bot.index.staging import write_page
-from bot.index.yanks import check_yank, set_yanked
-from bot.retention.removal import remove
+from bot.index.yanks import check_yank
 from bot.store.directory import DirectoryStore
 from bot.store.s3 import S3Store
 from bot.wheels.contents import Contents
+from tests.support.dated_releases import listed, release, staged, stored, yank
 from tests.support.examples import assume, iam
-from tests.support.releases import NOW, directory_site, s3_site
-from tests.support.retention import expire, listed, planned, release, staged, stored
+from tests.support.releases import s3_site
+from tests.support.retention_pass import PassFailed
 
 
-class Stopped(Exception):
+class Stopped(Unavailable):
     pass
 
 
@@ -39,16 +37,12 @@ def stop_at(part):
     return after_write
 
 
-def yank(site, receipt):
-    return set_yanked(site.destination, receipt.id, True, actor="a", reason="Bad.", at=NOW)
-
-
-def test_an_old_release_leaves_and_its_receipt_says_so(site):
+async def test_an_old_release_leaves_and_its_receipt_says_so(site, expire):
     old = release(site, 1, "ext 1 part==1", "part 1")
     release(site, 2, "ext 2")
     release(site, 20, "ext 3")
 
-    expire(site, 32)
+    await expire(site, 32)
 
     assert stored(site) == listed(site) == ["ext 2", "ext 3"]
     assert sum(key.endswith(".metadata") for key in site.release.walk("")) == 2
@@ -57,14 +51,14 @@ def test_an_old_release_leaves_and_its_receipt_says_so(site):
     assert [file.removed_at for file in receipt.files] == [receipt.removal.at] * 2
     assert audit(site.destination, deep=True) == audit(site.destination, rebuild=True) == []
     assert listed(site) == ["ext 2", "ext 3"]
-    assert planned(site, 32).stored == []
+    assert (await expire(site, 32)).releases == ()
 
 
 @pytest.mark.parametrize("salt", ["", "other bytes"])
-def test_a_removed_name_is_never_used_again_even_without_a_catalog(local, salt):
+async def test_a_removed_name_is_never_used_again_even_without_a_catalog(local, salt, expire):
     release(local, 1, "ext 1")
     release(local, 2, "ext 2")
-    expire(local, 99)
+    await expire(local, 99)
     again = staged(local, ["ext 1"], salt)
 
     for _ in range(2):
@@ -73,87 +67,95 @@ def test_a_removed_name_is_never_used_again_even_without_a_catalog(local, salt):
         local.release.delete(local.release.walk("_wheelgate/catalog"))
 
 
-def test_after_a_change_of_layout_a_shared_name_keeps_its_link_and_a_removed_one_is_used_up(local):
+async def test_after_a_change_of_layout_a_shared_name_keeps_its_link_and_a_removed_one_is_used_up(
+    local, expire
+):
     release(local, 1, "ext 1", "tool 1")
     local.destination = replace(local.destination, layout="by-project")
     release(local, 50, "ext 2", "tool 1")
 
-    expire(local, 60)
+    await expire(local, 60)
 
     assert (listed(local), audit(local.destination)) == (["ext 2", "tool 1"], [])
     [problem] = local.prepare(staged(local, ["ext 1"], "other"), contents=Contents()).problems
     assert "never used again" in problem.message
 
 
-def test_of_an_old_release_only_the_cell_without_a_successor_stays(local):
+async def test_of_an_old_release_only_the_cell_without_a_successor_stays(local, expire):
     old = release(local, 1, "ext 1", more={"dropped": ["legacy 1"]})
     release(local, 2, "ext 2")
 
-    [done] = expire(local, 99)
+    await expire(local, 99)
 
     assert stored(local) == listed(local) == ["ext 2", "legacy 1"]
-    assert [bool(cell.removed_at) for cell in done.receipt.cells] == [True, False]
-    assert expire(local, 100, after_write=stop_at("")) == [done]
+    receipt = read_receipt(local.release, receipt_key(old.id))
+    assert [bool(cell.removed_at) for cell in receipt.cells] == [True, False]
+    written = []
+    await expire(local, 100, after_write=written.append)
+    assert written == []
 
     release(local, 101, "legacy 2", ref="dropped")
-    assert list(planned(local, 102).deleted) == [old.files[1].name]
-    expire(local, 102)
+    assert (await expire(local, 102)).names == (old.files[1].name,)
     assert stored(local) == ["ext 2", "legacy 2"]
 
 
-def test_a_yanked_newest_release_does_not_cost_the_one_that_users_get(local):
+async def test_a_yanked_newest_release_does_not_cost_the_one_that_users_get(local, expire):
     *_, last = (release(local, day, f"ext {day}") for day in (1, 2, 3))
     yank(local, last)
 
-    expire(local, 99)
+    await expire(local, 99)
 
     assert stored(local) == ["ext 2", "ext 3"]
 
 
 @pytest.mark.parametrize("pin", ["kernel==1", "kernel<2", "kernel==1.*;extra=='gpu'"])
-def test_what_a_kept_release_pins_stays_with_its_own_pins_until_that_one_goes(local, pin):
+async def test_what_a_kept_release_pins_stays_with_its_own_pins_until_that_one_goes(
+    local, pin, expire
+):
     release(local, 1, "base 1", "ext 1", "kernel 0.9")
     release(local, 2, "kernel 1 base==1", "ext 2")
     release(local, 50, f"ext 3 {pin}")
 
-    expire(local, 60)
+    await expire(local, 60)
 
     assert stored(local) == listed(local) == ["base 1", "ext 3", "kernel 1"]
 
     release(local, 61, "ext 4")
-    expire(local, 99)
+    await expire(local, 99)
 
     assert (stored(local), audit(local.destination)) == (["ext 4"], [])
 
 
-def test_a_shared_file_goes_with_its_last_holder_and_a_removed_one_shields_no_yank(local):
+async def test_a_shared_file_goes_with_its_last_holder_and_a_removed_one_shields_no_yank(
+    local, expire
+):
     release(local, 1, "ext 1", "tool 1")
     second = release(local, 50, "ext 2", "tool 1")
     release(local, 51, "ext 3")
 
-    expire(local, 60)
+    await expire(local, 60)
 
     assert stored(local) == ["ext 2", "ext 3", "tool 1"]
-    assert planned(local, 61).stored == []
+    assert (await expire(local, 61)).releases == ()
     assert check_yank(local.destination, [publication_of(local.destination, second.id)]) == {}
 
-    expire(local, 99)
+    await expire(local, 99)
 
     assert (stored(local), audit(local.destination)) == (["ext 3"], [])
 
 
-def test_a_catalog_that_forgot_a_holder_costs_no_file(local):
+async def test_a_catalog_that_forgot_a_holder_costs_no_file(local, expire):
     old = release(local, 1, "ext 1", "tool 7")
     release(local, 50, "ext 2", "tool 7")
     local.release.delete(local.release.walk(catalog.ENTRIES))
     catalog.add(local.release, catalog.entries_of([old]))
 
-    expire(local, 60)
+    await expire(local, 60)
 
     assert stored(local) == ["ext 2", "tool 7"]
 
 
-def test_files_that_wheelgate_did_not_put_there_stay(site):
+async def test_files_that_wheelgate_did_not_put_there_stay(site, expire):
     site.destination = replace(site.destination, layout="by-project")
     site.add_foreign("ext", "0.5")
     site.add_foreign("tool", "1", tag="py3-none-any", salt="theirs")
@@ -162,79 +164,79 @@ def test_files_that_wheelgate_did_not_put_there_stay(site):
     release(site, 2, "ext 2")
     site.release.put(f"swapped/{old.files[1].name}", b"Someone replaced it.")
 
-    expire(site, 99)
+    await expire(site, 99)
 
     assert stored(site) == listed(site) == ["ext 0.5", "ext 2", "swapped 1", "tool 1"]
 
 
-def test_on_s3_another_tools_upload_stays_even_with_the_released_bytes(s3):
+async def test_on_s3_another_tools_upload_stays_even_with_the_released_bytes(s3, expire):
     name = release(s3, 1, "ext 1").files[0].name
     release(s3, 2, "ext 2")
     s3.release.put(name, s3.release.read(name).data)
 
-    expire(s3, 99)
+    await expire(s3, 99)
 
     assert stored(s3) == ["ext 1", "ext 2"]
 
 
-def test_it_finds_files_and_pages_in_an_index_for_each_family(local):
+async def test_it_finds_files_and_pages_in_an_index_for_each_family(local, expire):
     template = f"{local.destination.store}/{{family}}/"
     local.destination = replace(local.destination, store=template, layout="by-project")
     release(local, 1, "ext 1")
     release(local, 2, "ext 2")
 
-    expire(local, 99)
+    await expire(local, 99)
 
     assert stored(local) == ["ext 2"]
     assert [str(link.version) for link in local.links("gfx110X/ext")] == ["2"]
     assert audit(local.destination) == []
 
 
-def test_a_yanked_promotion_that_never_finished_goes_and_one_under_way_stays(local):
+async def test_a_yanked_promotion_that_never_finished_goes_and_one_under_way_stays(local, expire):
     for day in (1, 2):
         with pytest.raises(Stopped):
             release(local, day, f"ext {day}", after_write=stop_at(".metadata"))
     [draft] = local.release.walk("_wheelgate/drafts/1-")
     yank(local, read_receipt(local.release, draft))
 
-    expire(local, 99)
+    await expire(local, 99)
 
     assert stored(local) == ["ext 2"]
     assert [each.code for each in audit(local.destination)] == ["unfinished"]
 
 
-def test_an_unreadable_receipt_stops_it_since_its_pins_are_unknown(local):
+async def test_an_unreadable_receipt_stops_it_since_its_requirements_are_unknown(local, expire):
     release(local, 1, "ext 1")
     local.release.put(receipt_key(release(local, 2, "ext 2").id), b"{")
 
-    with pytest.raises(Refused, match="unreadable"):
-        expire(local, 99)
+    with pytest.raises(PassFailed, match="unreadable"):
+        await expire(local, 99)
 
 
-def test_a_receipt_keeps_the_fields_of_a_later_wheelgate(local):
+async def test_a_receipt_keeps_the_fields_of_a_later_wheelgate(local, expire):
     key = receipt_key(release(local, 1, "ext 1").id)
     release(local, 2, "ext 2")
     document = json.loads(local.release.read(key).data) | {"later": 1}
     local.release.put(key, json.dumps(document).encode())
 
-    expire(local, 99)
+    await expire(local, 99)
 
     assert json.loads(local.release.read(key).data)["later"] == 1
 
 
-def test_no_repair_links_a_removed_file_and_a_rebuild_drops_a_stale_link(local):
+async def test_no_repair_links_a_removed_file_and_a_rebuild_drops_a_stale_link(local, expire):
     old = release(local, 1, "ext 1")
     release(local, 2, "ext 2")
     stale = local.links("ext")
-    with pytest.raises(Stopped):
-        expire(local, 99, after_write=stop_at("index.html"))
+    with pytest.raises(PassFailed, match="Stopped"):
+        await expire(local, 99, after_write=stop_at("index.html"))
 
     repair_pages(local.destination, old.files, {})
 
     assert [each.code for each in audit(local.destination, rebuild=True)] == ["unfinished_removal"]
     assert (stored(local), listed(local)) == (["ext 1", "ext 2"], ["ext 2"])
 
-    expire(local, 99)
+    await expire(local, 99)
     write_page(local.release, "ext/", stale)
 
     assert [(x.code, x.repaired) for x in audit(local.destination, rebuild=True)] == [
@@ -243,20 +245,20 @@ def test_no_repair_links_a_removed_file_and_a_rebuild_drops_a_stale_link(local):
     assert audit(local.destination) == []
 
 
-def test_without_pages_it_deletes_hosts_first_and_writes_no_page(local):
+async def test_without_pages_it_deletes_hosts_first_and_writes_no_page(local, expire):
     release(local, 1, "app 1 host==1", "host 1 base==1", "base 1")
     release(local, 2, "app 2")
     local.destination, written = replace(local.destination, pages=False), []
 
-    expire(local, 99, after_write=written.append)
+    await expire(local, 99, after_write=written.append)
 
     touched = [key.partition("-")[0] for key in written if not key.startswith("_wheelgate/")]
     assert touched == ["app", "app", "host", "host", "base", "base"]
     assert written[written.index("app-1-py3-none-any.whl") + 1].endswith(".metadata")
 
 
-def test_only_the_retention_statement_lets_it_delete_and_not_a_receipt(
-    tmp_path, minio, bucket, monkeypatch
+async def test_only_the_retention_statement_lets_it_delete_and_not_a_receipt(
+    tmp_path, minio, bucket, monkeypatch, expire
 ):
     site = s3_site(tmp_path, minio.new_bucket(), bucket)
     site.destination = replace(site.destination, store=f"{bucket.store}nightly/")
@@ -265,11 +267,11 @@ def test_only_the_retention_statement_lets_it_delete_and_not_a_receipt(
     policy = iam("bot", bucket)
     assume(monkeypatch, minio, policy)
 
-    with pytest.raises(Unavailable, match="s3:DeleteObject"):
-        expire(site, 99)
+    with pytest.raises(PassFailed, match="s3:DeleteObject"):
+        await expire(site, 99)
     policy["Statement"] += iam("retention", bucket)["Statement"]
     assume(monkeypatch, minio, policy)
-    expire(site, 99)
+    await expire(site, 99)
 
     assert (stored(site), audit(site.destination)) == (["ext 2"], [])
     with pytest.raises(Unavailable, match="s3:DeleteObject"):
@@ -280,7 +282,7 @@ NEEDS = {"app 1": "host 1", "host 1": "part 1", "app 2": "host 1", "app 3": "too
 
 
 @pytest.mark.slow
-def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, monkeypatch):
+async def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, monkeypatch, expire):
     release(site, 1, "app 1 host==1", "host 1 part==1", "part 1", "tool 1")
     release(site, 2, "app 2 host==1")
     release(site, 3, "app 3 tool==1")
@@ -303,8 +305,8 @@ def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, monkeypat
     attempt = -1
     while len(written) > attempt:
         attempt += 1
-        with suppress(Stopped):
-            expire(site, 99)
+        with suppress(PassFailed):
+            await expire(site, 99)
 
         offered, there = listed(site), stored(site)
         assert {"app 3", "tool 1"} <= set(offered) <= set(there)
@@ -313,33 +315,3 @@ def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, monkeypat
     assert stored(site) == listed(site) == ["app 3", "tool 1"]
     assert sum(key.endswith(".metadata") for key in site.release.walk("")) == 2
     assert (audit(site.destination), attempt > 15) == ([], True)
-
-
-NIGHTS = st.lists(
-    st.tuples(st.sampled_from("ab"), st.sampled_from(["own", "share", "pin", "none"])),
-    min_size=3,
-    max_size=6,
-)
-
-
-@pytest.mark.slow
-@settings(max_examples=15)
-@given(nights=NIGHTS, kept=st.integers(0, 3), batch=st.sampled_from([1, 2, None]))
-def test_exactly_what_the_kept_releases_need_stays(tmp_path_factory, nights, kept, batch):
-    site, tool, needs = directory_site(tmp_path_factory.mktemp("site")), 0, {}
-    for day, (ref, how) in enumerate(nights, 1):
-        tool = day if how == "own" or not tool else tool
-        how = "own" if tool == day else how
-        wheels = [f"ext{ref} {day}" + (f" tool=={tool}" if how != "none" else "")]
-        release(site, day, *wheels, *[f"tool {tool}"] * (how in ("own", "share")), ref=ref)
-        needs[day] = {f"ext{ref} {day}", *[f"tool {tool}"] * (how != "none")}
-    newest = {ref: day for day, (ref, _) in enumerate(nights, 1)}
-    young = [day for day in needs if day > len(nights) - kept]
-
-    for _ in range(2):
-        visited = set()
-        while (plan := planned(site, 31 + len(nights) - kept, batch, visited)).stored:
-            visited |= {each.receipt.id for each in remove(plan)}
-
-    wanted = sorted(set().union(*(needs[day] for day in (*young, *newest.values()))))
-    assert stored(site) == listed(site) == wanted

@@ -2,6 +2,7 @@ import pytest
 
 from bot.store import aws
 from tests.support.releases import directory_site, s3_site
+from tests.support.retention_pass import open_retention
 
 
 @pytest.fixture
@@ -31,3 +32,10 @@ def on_s3(s3):
     yield hook
     for event, handler in hooked:
         events.unregister(event, handler)
+
+
+@pytest.fixture
+async def expire(tmp_path):
+    """Takes a pass of retention, under `release_days = 30`: `await expire(site, day)`."""
+    async with open_retention(tmp_path / "server") as expire:
+        yield expire

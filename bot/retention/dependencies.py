@@ -1,0 +1,153 @@
+"""Which released files an installer picks for the requirements of other files.
+
+Markers are ignored: that keeps at most a version too many, and a wrong guess could lose one.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import groupby, product
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag, parse_tag
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from bot.wheels.machines import Machines, machines
+from bot.wheels.metadata import parse_name, pinned_version
+from bot.wheels.pages import Link
+
+
+class Declared(NamedTuple):
+    """What a file's metadata requires."""
+
+    requires_python: str = ""
+    requires: Sequence[Requirement] = ()
+
+
+class Dependency(NamedTuple):
+    """A requirement, with the tags and the Requires-Python of the file that has it."""
+
+    project: str
+    specifier: str
+    tags: str
+    requires_python: str
+
+
+class Candidate(NamedTuple):
+    """A file in the store that may meet a requirement."""
+
+    key: str
+    version: Version
+    tags: frozenset[Tag]
+    requires_python: str
+    offered: bool
+    """False if it is yanked, or its promotion is unfinished."""
+
+    @property
+    def rank(self) -> tuple[bool, Version]:
+        return self.offered, self.version
+
+
+def dependencies_of(files: Mapping[str, Declared], *, whole: bool = False) -> set[Dependency]:
+    """The requirements of some files, given by name, under any extra.
+
+    `whole` files stay or go together, so an exact pin that they meet themselves is left out.
+    """
+    names = {name: parsed for name in files if (parsed := parse_name(name))}
+    among = _platforms(each.tags for each in names.values())
+    served = {x: machines(names[x].tags, files[x].requires_python, among) for x in names}
+    by_project = defaultdict(list)
+    for name, parsed in names.items():
+        by_project[parsed.project].append(name)
+
+    def is_met_within(name: str, project: str, specifier: SpecifierSet) -> bool:
+        wheels = (x for x in by_project[project] if names[x].tags)
+        meeting = (x for x in wheels if specifier.contains(names[x].version, prereleases=True))
+        return not served[name].difference(*(served[x] for x in meeting))
+
+    found = set()
+    for name, parsed in names.items():
+        tags = " ".join(sorted(map(str, parsed.tags)))
+        for each in files[name].requires:
+            project = canonicalize_name(each.name)
+            if not (
+                whole and pinned_version(each) and is_met_within(name, project, each.specifier)
+            ):
+                found.add(Dependency(project, _specifier(each), tags, files[name].requires_python))
+    return found
+
+
+def _specifier(requirement: Requirement) -> str:
+    """A requirement by URL asks for the version in its file's name."""
+    version = Link(requirement.url).version if requirement.url else None
+    return f"==={version}" if version else str(requirement.specifier)
+
+
+def picked(
+    dependencies: Iterable[Dependency],
+    at_stake: Mapping[str, Collection[Version]],
+    candidates_of: Callable[[str], Iterable[Sequence[Candidate]]],
+    verified: Callable[[Candidate], Candidate | None],
+) -> set[str]:
+    """The keys of the files that meet these dependencies best, on any machine that has them.
+
+    Only a dependency that admits one of its project's versions `at_stake` is resolved.
+    `candidates_of` gives a project's files for each index, the highest rank first, and `verified`
+    gives one as the store has it, or None if it is lost or damaged.
+    """
+    askers: dict[tuple[str, str], list[Dependency]] = defaultdict(list)
+    for each in dependencies:
+        if each.project in at_stake:
+            askers[each.project, each.specifier].append(each)
+    found: set[str] = set()
+    for (project, text), same in askers.items():
+        specifier = SpecifierSet(text)
+        if not any(specifier.contains(each, prereleases=True) for each in at_stake[project]):
+            continue
+        for candidates in candidates_of(project):
+            meeting = [x for x in candidates if specifier.contains(x.version, prereleases=True)]
+            found.update(_picks(same, meeting, verified))
+    return found
+
+
+def _picks(
+    askers: Sequence[Dependency],
+    meeting: Sequence[Candidate],
+    verified: Callable[[Candidate], Candidate | None],
+) -> Iterator[str]:
+    """The files that pip takes, with and without `--pre`, and with and without `--only-binary`.
+
+    Where only yanked files meet a requirement, the highest counts: a pin takes it, and an unyank
+    offers it again.
+    """
+    among = _platforms({*(_tags(x.tags) for x in askers), *(x.tags for x in meeting)})
+    asking = frozenset().union(*(machines(_tags(x.tags), x.requires_python, among) for x in askers))
+
+    def serves(file: Candidate) -> Machines:
+        return machines(file.tags, file.requires_python, among)
+
+    for prereleases, sdists in product((True, False), repeat=2):
+        allowed = (
+            file
+            for file in meeting
+            if (prereleases or not file.version.is_prerelease) and (sdists or file.tags)
+        )
+        left = asking
+        for _, equals in groupby(allowed, lambda file: file.rank):
+            useful = (verified(file) for file in equals if not left.isdisjoint(serves(file)))
+            files = [file for file in useful if file]
+            yield from (file.key for file in files)
+            if files and not (left := left.difference(*map(serves, files))):
+                break
+
+
+@lru_cache(maxsize=1024)
+def _tags(text: str) -> frozenset[Tag]:
+    return frozenset().union(*map(parse_tag, text.split()))
+
+
+def _platforms(tag_sets: Iterable[frozenset[Tag]]) -> frozenset[str]:
+    return frozenset(tag.platform for tags in tag_sets for tag in tags)
