@@ -216,9 +216,9 @@ class File:
 
 def machines():
     """For each of some real machines, whether it installs a file."""
-    for minor, host in product(range(9, 15), HOSTS):
+    for (minor, abi), host in product([*product(range(9, 15), [""]), (13, "t"), (14, "t")], HOSTS):
         cp = f"cp3{minor}"
-        own = tags.cpython_tags((3, minor), [cp], host)
+        own = tags.cpython_tags((3, minor), [cp + abi], host)
         supported = set(map(str, [*own, *tags.compatible_tags((3, minor), cp, host)]))
         yield lambda x, s=supported, v=f"3.{minor}": x.tag in s and v in SpecifierSet(x.python)
 
