@@ -19,6 +19,9 @@ from bot.wheels.machines import Machines, machines
 from bot.wheels.metadata import parse_name, pinned_version
 from bot.wheels.pages import Link
 
+Fixed = tuple[tuple[str, str], ...]
+"""The versions that installing a file fixes, by project: its own, and those that it pins."""
+
 
 class Declared(NamedTuple):
     """What a file's metadata requires."""
@@ -34,6 +37,7 @@ class Dependency(NamedTuple):
     specifier: str
     tags: str
     requires_python: str
+    fixed: Fixed = ()
 
 
 class Candidate(NamedTuple):
@@ -45,16 +49,28 @@ class Candidate(NamedTuple):
     requires_python: str
     offered: bool
     """False if it is yanked, or its promotion is unfinished."""
+    requires: Sequence[Requirement] = ()
+    """Known once it is verified."""
 
     @property
     def rank(self) -> tuple[bool, Version]:
         return self.offered, self.version
 
+    def conflicts_with(self, fixed: Fixed) -> bool:
+        """True if it needs another version of a fixed project, so that pip passes it over."""
+        versions = dict(fixed)
+        return any(
+            not _admits(each, version)
+            for each in self.requires
+            if (version := versions.get(canonicalize_name(each.name))) and _is_plain(each)
+        )
+
 
 def dependencies_of(files: Mapping[str, Declared], *, whole: bool = False) -> set[Dependency]:
     """The requirements of some files, given by name, under any extra.
 
-    `whole` files stay or go together, so an exact pin that they meet themselves is left out.
+    `whole` files stay or go together, so an exact pin that they meet themselves is left out, and
+    pip need not backtrack for any other requirement that they meet.
     """
     names = {name: parsed for name in files if (parsed := parse_name(name))}
     among = _platforms(each.tags for each in names.values())
@@ -71,13 +87,30 @@ def dependencies_of(files: Mapping[str, Declared], *, whole: bool = False) -> se
     found = set()
     for name, parsed in names.items():
         tags = " ".join(sorted(map(str, parsed.tags)))
-        for each in files[name].requires:
+        python, requires = files[name]
+        pins = ((canonicalize_name(x.name), pinned_version(x)) for x in requires if _is_plain(x))
+        fixed = tuple((x, str(v)) for x, v in [(parsed.project, parsed.version), *pins] if v)
+        for each in requires:
             project = canonicalize_name(each.name)
-            if not (
-                whole and pinned_version(each) and is_met_within(name, project, each.specifier)
-            ):
-                found.add(Dependency(project, _specifier(each), tags, files[name].requires_python))
+            is_met = whole and is_met_within(name, project, each.specifier)
+            if not pinned_version(each):
+                found.add(
+                    Dependency(project, _specifier(each), tags, python, () if is_met else fixed)
+                )
+            elif not is_met:
+                found.add(Dependency(project, _specifier(each), tags, python))
     return found
+
+
+def _is_plain(requirement: Requirement) -> bool:
+    return "extra" not in str(requirement.marker)
+
+
+def _admits(requirement: Requirement, version: str) -> bool:
+    """A pin on `2.0` leaves room for `2.0+cpu`."""
+    pinned = pinned_version(requirement)
+    is_variant = pinned is not None and Version(pinned.public) == Version(version)
+    return is_variant or requirement.specifier.contains(version, prereleases=True)
 
 
 def _specifier(requirement: Requirement) -> str:
@@ -109,7 +142,16 @@ def picked(
             continue
         for candidates in candidates_of(project):
             meeting = [x for x in candidates if specifier.contains(x.version, prereleases=True)]
-            found.update(_picks(same, meeting, verified))
+            best = set(_picks(same, meeting, verified))
+            found.update(file.key for file in best)
+            old = list(
+                filter(None, (verified(x) for x in meeting if x.version in at_stake[project]))
+            )
+            for fixed, some in groupby(sorted(same, key=lambda x: x.fixed), lambda x: x.fixed):
+                # Where the best files conflict with the asker, pip backtracks to an older one.
+                is_stuck = any(file.conflicts_with(fixed) for file in best)
+                if is_stuck and not all(file.conflicts_with(fixed) for file in old):
+                    found.update(x.key for x in _picks(list(some), meeting, verified, fixed))
     return found
 
 
@@ -117,7 +159,8 @@ def _picks(
     askers: Sequence[Dependency],
     meeting: Sequence[Candidate],
     verified: Callable[[Candidate], Candidate | None],
-) -> Iterator[str]:
+    fixed: Fixed = (),
+) -> Iterator[Candidate]:
     """The files that pip takes, with and without `--pre`, and with and without `--only-binary`.
 
     Where only yanked files meet a requirement, the highest counts: a pin takes it, and an unyank
@@ -138,8 +181,8 @@ def _picks(
         left = asking
         for _, equals in groupby(allowed, lambda file: file.rank):
             useful = (verified(file) for file in equals if not left.isdisjoint(serves(file)))
-            files = [file for file in useful if file]
-            yield from (file.key for file in files)
+            files = [file for file in useful if file and not file.conflicts_with(fixed)]
+            yield from files
             if files and not (left := left.difference(*map(serves, files))):
                 break
 

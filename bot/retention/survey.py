@@ -169,4 +169,6 @@ class Resolver:
 
     def _verify(self, file: Candidate) -> Candidate | None:
         wheel = stored_wheel(self._store, file.key)
-        return file._replace(requires_python=wheel.requires_python or "") if wheel else None
+        return wheel and file._replace(
+            requires_python=wheel.requires_python or "", requires=wheel.requires
+        )

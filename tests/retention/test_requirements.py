@@ -131,6 +131,20 @@ async def test_a_pin_that_its_own_cell_meets_on_one_python_keeps_the_others(loca
     assert local.pip("torch", python="3.13") == {"torch": "1", "helper": "1"}
 
 
+@pytest.mark.parametrize(("local_part", "app"), [("", "app"), ("+cpu", "app"), ("", "torch")])
+async def test_the_version_that_pip_backtracks_to_stays(local, expire, local_part, app):
+    for day in (1, 2, 3):
+        torch = f"torch {day}{local_part}" + " vision" * (app == "torch")
+        release(local, day, torch, ref=f"kept {day}" if (app, day) == ("torch", 2) else "main")
+        release(local, day + 3, f"vision {day} torch=={day}{local_part}")
+    release(local, 50, "app 1" + " torch==2 vision" * (app == "app"))
+
+    await expire(local, 60)
+
+    assert "vision 1" not in stored(local)
+    assert local.pip("app" if app == "app" else "torch==2")["vision"] == "2"
+
+
 async def test_a_shared_file_keeps_its_dependencies_after_each_holder_is_removed(
     local, expire, monkeypatch
 ):
@@ -223,7 +237,16 @@ def machines():
         yield lambda x, s=supported, v=f"3.{minor}": x.tag in s and v in SpecifierSet(x.python)
 
 
-def needed(kept, files, yanked):
+def highest(ranks):
+    return {file for file in ranks if ranks[file] == max(ranks.values())}
+
+
+def goes_with(file, pins):
+    own = [Requirement(text) for text in file.requires if ";" not in text]
+    return all("2" in x.specifier for x in own for pin in pins if x.name == pin.name)
+
+
+def needed(kept, files, yanked, backtracking=False):
     """The oracle: the files of the kept cells, and all that pip picks for them on any machine."""
     queue, installers = [(file, cell) for cell in kept for file in cell], list(machines())
     found = {file for file, _ in queue}
@@ -241,7 +264,10 @@ def needed(kept, files, yanked):
                 if wanted.specifier.contains(file.version, prereleases=True)
                 if pre or not Version(file.version).is_prerelease
             }
-            best = {file for file in fitting if fitting[file] == max(fitting.values())}
+            best = highest(fitting)
+            if backtracking and "==" not in text:
+                pins = [Requirement(x) for x in asker.requires if "==" in x.partition(";")[0]]
+                best |= highest({x: at for x, at in fitting.items() if goes_with(x, pins)})
             queue += [(file, ()) for file in best - found]
             found |= best
     return found
@@ -288,6 +314,6 @@ async def test_exactly_what_pip_picks_for_the_kept_releases_stays(local, expire,
         days = {day for day in nights if day > today - 31} | set(live.values())
         kept = [nights[day] for day in days]
         least = needed(kept, known.values(), yanked)
-        most = needed([[file] for cell in kept for file in cell], known.values(), yanked)
+        most = needed([[file] for cell in kept for file in cell], known.values(), yanked, True)
         known = {key: known[key] for key in local.release.walk("") if key.endswith(".whl")}
         assert least <= set(known.values()) <= most
