@@ -61,7 +61,7 @@ def write_launcher(client: Path) -> str:
 
 
 def append(variable: str, text: str) -> None:
-    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+    with Path(os.environ[variable]).open("a", encoding="utf-8", newline="\n") as file:
         file.write(text)
 
 
