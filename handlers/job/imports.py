@@ -66,7 +66,7 @@ class ImportWatch:
         or None if that is known to be no shell.
         """
         processes = dict(self._processes())
-        imported, strays = set(), defaultdict[str, list[StrayImport]](list)
+        imported, strays = set[str](), defaultdict[str, list[StrayImport]](list)
         for module, path, version in sorted({x for each in processes.values() for x in each.loads}):
             owners = self._owners.of(module)
             installers = [each for each in owners if _has_installed(each, Path(path))]
