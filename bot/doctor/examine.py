@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 
 from bot.builds import policies, variables
-from bot.doctor import probe
 from bot.doctor.access import Grant, access_findings, delivery_findings
 from bot.doctor.channels import channel_findings
 from bot.doctor.finding import Finding
@@ -15,6 +14,7 @@ from bot.gate.terms import Terms
 from bot.github import actions, git, registration
 from bot.github.repository import Repository
 from bot.policy.model import Policy
+from bot.store import probe
 from bot.store.urls import open_store
 from bot.wheels.layout import home_of
 from bot.work.context import Context

@@ -1,8 +1,17 @@
-"""The log of holds, resumes and discards in a release store."""
+"""The log of holds, resumes and discards in a release store.
 
+Anyone may read the log, so each record's actor and reason are encrypted. Nothing that wheelgate
+decides depends on them.
+"""
+
+import json
+from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal
+from hashlib import sha256
+from typing import Literal, Self
+
+from cryptography.fernet import Fernet, InvalidToken
 
 from bot.index.ledger import read_record, update_record
 from bot.model import Model
@@ -10,6 +19,13 @@ from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 
 DECISIONS = "_wheelgate/decisions.json"
+UNKNOWN_ACTOR, UNKNOWN_REASON = "Someone", "The reason is encrypted with another key of the App."
+
+
+def cipher_of(private_key: str) -> Fernet:
+    """The log's cipher. Its key is derived from the App's PEM key, whatever its line ends."""
+    secret = f"wheelgate decisions {''.join(private_key.split())}"
+    return Fernet(urlsafe_b64encode(sha256(secret.encode()).digest()))
 
 
 class DecisionRecord(Model):
@@ -22,35 +38,70 @@ class DecisionRecord(Model):
     run_id: int | None = None
     """The run that is discarded."""
     build_id: str | None = None
+    encrypted: str | None = None
+    """A Fernet token of the actor and the reason, which are then empty."""
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """It leaves out the repository, whose name may change."""
+        """What makes two records the same. The repository's name may change, so it is left out."""
         return self.channel, self.action, self.actor, self.reason, self.at, self.run_id
+
+    def encrypt(self, cipher: Fernet | None) -> Self:
+        if cipher is None or self.encrypted:
+            return self
+        token = cipher.encrypt(json.dumps([self.actor, self.reason]).encode())
+        return self.replace(actor="", reason="", encrypted=token.decode())
+
+    def decrypt(self, cipher: Fernet | None) -> Self:
+        if cipher is None or not self.encrypted:
+            return self
+        try:
+            actor, reason = json.loads(cipher.decrypt(self.encrypted.encode()))
+        except InvalidToken:
+            actor, reason = UNKNOWN_ACTOR, UNKNOWN_REASON
+        return self.replace(actor=actor, reason=reason, encrypted=None)
+
+
+class ChannelStops(Model):
+    """The holds and discards that stop a channel's releases, with those of earlier channels."""
+
+    repository: str
+    channel: str
+    records: tuple[DecisionRecord, ...]
+    seen: int
+    """How many of the log's own records this takes into account."""
 
 
 class DecisionLog(Model):
     schema_version: Literal[1] = 1
     records: tuple[DecisionRecord, ...] = ()
     """In the order of their arrival. A resume ends the holds before it, whatever their times."""
+    stops: tuple[ChannelStops, ...] = ()
+    """For `fetch`, which knows neither the policy nor any other store."""
 
 
-def read_decisions(destination: Destination) -> Sequence[DecisionRecord]:
+def read_decisions(
+    destination: Destination, cipher: Fernet | None = None
+) -> Sequence[DecisionRecord]:
     log, _ = read_record(open_store(destination.home), DECISIONS, DecisionLog)
-    return log.records if log else ()
+    return [each.decrypt(cipher) for each in log.records] if log else ()
 
 
 def add_decisions(
-    destination: Destination, records: Sequence[DecisionRecord]
+    destination: Destination, records: Sequence[DecisionRecord], cipher: Fernet | None
 ) -> Sequence[DecisionRecord]:
-    """Append those that the log lacks, and return all that it has."""
+    """Append those that the log lacks, encrypt any in plain text, and return all, decrypted.
+
+    With no cipher the records are stored in plain text, so they must be public already.
+    """
 
     def appended(log: DecisionLog) -> DecisionLog:
-        known = {each.identity for each in log.records}
+        known = {each.decrypt(cipher).identity for each in log.records}
         new = {each.identity: each for each in records if each.identity not in known}
-        return log.replace(records=(*log.records, *new.values()))
+        return log.replace(records=tuple(r.encrypt(cipher) for r in (*log.records, *new.values())))
 
-    return update_record(open_store(destination.home), DECISIONS, DecisionLog, appended).records
+    log = update_record(open_store(destination.home), DECISIONS, DecisionLog, appended)
+    return [each.decrypt(cipher) for each in log.records]
 
 
 def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:
@@ -61,4 +112,7 @@ def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[Deci
             holds.append(each)
         elif each.action == "resume":
             holds = [hold for hold in holds if each.channel not in (channel, hold.channel)]
+    # After a change of key, the database has added a readable copy of each hold that it knew.
+    readable = {hold.at for hold in holds if hold.reason != UNKNOWN_REASON}
+    holds = [hold for hold in holds if hold.reason != UNKNOWN_REASON or hold.at not in readable]
     return list({(hold.actor, hold.reason, hold.at): hold for hold in holds}.values())

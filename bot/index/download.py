@@ -14,8 +14,10 @@ from pydantic import ValidationError
 
 from bot import words
 from bot.errors import BadInput, Refused, first_problem
+from bot.index.decisions import DECISIONS, DecisionLog
 from bot.index.ledger import DRAFTS, YANKS, receipt_key
 from bot.index.readers import Reader
+from bot.index.stops import what_stops
 from bot.markdown import plain
 from bot.model import Model
 from bot.store.base import in_parallel
@@ -98,6 +100,14 @@ def _refuse_withdrawn(reader: Reader, receipt: Receipt) -> None:
                 f"{file.name} of {receipt.id} was yanked with another release: {reasons[0]!r}. "
                 "`wheelgate why` names that one."
             )
+    if stop := what_stops(_record(reader, DECISIONS, DecisionLog) or DecisionLog(), receipt):
+        when = words.moment(stop.at)
+        raise Refused(
+            f"Run {stop.run_id} was discarded on {when}, so {receipt.id} goes no further."
+            if stop.action == "discard"
+            else f"Channel {plain(stop.channel)} is on hold since {when}. Fetch {receipt.id} again "
+            "after `wheelgate resume`."
+        )
 
 
 def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:

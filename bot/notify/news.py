@@ -8,7 +8,7 @@ from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.db.notes import Kind
 from bot.errors import WheelgateError
-from bot.index.decisions import read_decisions
+from bot.index.decisions import UNKNOWN_REASON, cipher_of, read_decisions
 from bot.index.ledger import read_record, read_yanks, update_record
 from bot.model import Model
 from bot.notify import events
@@ -108,11 +108,13 @@ async def _queue_unless_logged(
 async def _decisions(context: Context, place: ChannelStore, since: datetime) -> list[ChannelEvent]:
     """From the store's logs, which also have what was undone since, or done with no server."""
     repository, channel = place.repository, place.channel
+    cipher = cipher_of(context.settings.private_key)
     found = [
         events.held(repository, channel, Decision.of(each))
-        for each in await context.blocking(read_decisions, place.destination)
+        for each in await context.blocking(read_decisions, place.destination, cipher)
         if (each.action, each.channel) == ("hold", channel)
         and each.at >= since
+        and each.reason != UNKNOWN_REASON
         and await is_own(context, repository, each.repository)
     ]
     log = await context.blocking(read_yanks, open_store(place.destination.home))

@@ -32,6 +32,7 @@ class Stop:
     undecided: bool = False
     """The run does not pass now, but has not failed either."""
     yank: Decision | None = None
+    discard: Decision | None = None
     start: Build | None = None
     """The run that it waits for, if that is yet to be queued."""
     awaited: Awaited | None = field(default=None, compare=False)

@@ -1,9 +1,11 @@
-"""Holding a channel, resuming it, and discarding a run that waits.
+"""Holding a channel, resuming it, and discarding a run.
 
-A hold or a discard takes effect in the database, and is then saved in the release store.
+A hold or a discard takes effect in the database, and is then saved in the release store. Each is
+written before it looks for promotions that have begun, and a promotion is marked as begun before
+it looks for them. So either the promotion stops, or the answer names it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from bot.builds import policies
@@ -11,11 +13,23 @@ from bot.builds.model import Build
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.errors import BadInput, Refused, WheelgateError
-from bot.releases.model import DISCARDABLE, PROMOTION_STATES, WAITING, Decision, Hold, Promotion
+from bot.releases.model import (
+    DISCARDABLE,
+    PROMOTION_STATES,
+    ChannelStore,
+    Decision,
+    Hold,
+    Promotion,
+    present_names,
+    with_later,
+)
 from bot.releases.reconcile.decisions import (
     HOLDS,
     channel_store,
+    discard_record,
     mark_discarded,
+    note_discards,
+    publish_stops,
     reconcile_decisions,
     record_of,
 )
@@ -33,7 +47,8 @@ LOG = Kind("hold-log", Decision)
 
 @dataclass(frozen=True)
 class Held:
-    is_new: bool
+    earlier: Decision | None
+    """The hold that already stood."""
     warnings: list[str]
 
 
@@ -41,7 +56,7 @@ class Held:
 class Discarded:
     run_id: int
     promotions: Sequence[Promotion]
-    """Empty if only the known-good indexes could have had the run."""
+    """Those that it ended. Empty if none was waiting."""
     warnings: list[str]
 
 
@@ -49,26 +64,36 @@ async def hold_of(db: Database, repository: str, channel: str) -> Decision | Non
     return await db.notes.get(HOLDS, repository, channel)
 
 
-async def hold(context: Context, repository: str, channel: str, decision: Decision) -> Held:
+async def hold(
+    context: Context,
+    repository: str,
+    channel: str,
+    decision: Decision,
+    yanking: Collection[str] = (),
+) -> Held:
+    """Hold a channel. `yanking` are the promotions that the caller yanks, which need no warning."""
     db = context.db
 
-    def change(tx: Transaction) -> bool:
-        if is_new := db.notes.add_in(tx, HOLDS, repository, channel, Hold(**vars(decision))):
-            db.notes.put_in(tx, LOG, repository, _entry(channel, "hold", decision), decision)
-        elif now := db.notes.get_locked_in(tx, HOLDS, repository, channel):
-            again = now.replace(later=(*now.later, decision))
-            db.notes.put_in(tx, HOLDS, repository, channel, again)
-        return is_new
+    def change(tx: Transaction) -> Hold | None:
+        # Again if a resume deletes the note between the two statements.
+        while not db.notes.add_in(tx, HOLDS, repository, channel, Hold(**vars(decision))):
+            if now := db.notes.get_locked_in(tx, HOLDS, repository, channel):
+                again = now.replace(later=(*now.later, decision))
+                db.notes.put_in(tx, HOLDS, repository, channel, again)
+                return now
+        db.notes.put_in(tx, LOG, repository, _entry(channel, "hold", decision), decision)
+        return None
 
     news = [Wake(NewsKey(repository, channel))] if context.config.receivers else []
-    is_new = await db.work.commit(change, news)
-    begun = await db.promotions.find(repository=repository, channel=channel, state="publishing")
+    earlier = await db.work.commit(change, news)
+    channels = await _with_later(context, repository, channel)
+    begun = await db.promotions.find(repository=repository, channel=channels, state="publishing")
     warnings = [
         f"Promotion {each.id} has begun, and a hold does not stop it. Yank it if it must not ship."
         for each in begun
-        if not each.yanked
+        if not (each.yanked or each.id in yanking)
     ]
-    return Held(is_new, warnings + await _save(context, repository, channel))
+    return Held(earlier, warnings + await _save(context, repository, channel))
 
 
 async def resume(context: Context, repository: str, channel: str, decision: Decision) -> bool:
@@ -76,6 +101,7 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
     db, place = context.db, await channel_store(context, repository, channel)
     if place:
         await reconcile_decisions(context, place)
+    channels = await _with_later(context, repository, channel)
     was_held = await hold_of(db, repository, channel) is not None
     if place and was_held:
         await reconcile_decisions(context, place, [record_of(place, "resume", decision)])
@@ -85,51 +111,56 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
             db.notes.delete_in(tx, HOLDS, repository, channel)
         if was_held:
             db.notes.put_in(tx, LOG, repository, _entry(channel, "resume", decision), decision)
-        held = db.promotions.find_in(tx.db, repository=repository, channel=channel, state="held")
+        held = db.promotions.find_in(tx.db, repository=repository, channel=channels, state="held")
         tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
 
     await db.work.commit(change, await known_good_wakes(context, repository, channel))
+    await _save(context, repository, channel)
     return was_held
 
 
 async def discard(context: Context, repository: str, run_id: int, decision: Decision) -> Discarded:
-    """End a run's promotions that have not begun. It ships no more, nor is it known-good."""
+    """Stop a run for good. No promotion of it begins in any channel, nor is it known-good."""
     build = await context.db.builds.first(repository=repository, run_id=run_id)
     if build is None:
         raise BadInput(f"wheelgate follows no run {run_id} of {repository}.")
-    found = await context.db.promotions.find(build_id=build.id)
-    waiting = await context.db.promotions.find(
-        repository=repository, state=(*WAITING, "unapproved")
-    )
-    found += [p for p in waiting if p.source_id and (p.run_id == run_id or p.suite_id == build.id)]
+    policy = (await policies.required(context, repository, afresh=False)).policy
+    wakes = await known_good_wakes(context, repository, build.channel, run_id)
+    records = [
+        discard_record(repository, name, each.run_id, each.build_id, decision)
+        for each in await _promotions_of(context.db, build)
+        for name in present_names(policy, each.channel, each.store)
+    ]
+    if wakes and not (records or build.commit):
+        records = [discard_record(repository, build.channel, run_id, build.id, decision)]
+    if not records:
+        raise Refused(f"Run {run_id} has no promotion. To stop a run that is under way, cancel it.")
+    await note_discards(context.db, records)
     after = [
         await mark_discarded(context, each, decision) if each.state in DISCARDABLE else each
-        for each in found
+        for each in await _promotions_of(context.db, build)
     ]
-    others = [
+    warnings = [
         f"Promotion {each.id} is {PROMOTION_STATES[each.state]}: only a yank takes it back."
         for each in after
         if each.state in ("publishing", "released") and not each.yanked
     ]
-    wakes = await known_good_wakes(context, repository, build.channel, run_id)
-    if ended := [each for each in after if each.state == "discarded"]:
-        for channel in sorted({each.channel for each in ended}):
-            others += await _save(context, repository, channel)
-    elif not (wakes and await _log_discard(context, build, decision)):
-        advice = " ".join(others) or "To stop a run that is under way, cancel it."
-        raise Refused(f"Run {run_id} has no promotion that waits. {advice}")
+    for channel in sorted({each.channel for each in records}):
+        warnings += await _save(context, repository, channel)
     await context.wake(*wakes)
-    return Discarded(run_id, ended, others)
+    ended = [each for each in after if each.state == "discarded"]
+    return Discarded(run_id, ended, list(dict.fromkeys(warnings)))
 
 
-async def _log_discard(context: Context, build: Build, decision: Decision) -> bool:
-    """Discard a run that has no promotion to carry the decision. False if nothing is writable."""
-    place = await channel_store(context, build.repository, build.channel)
-    if place is None or build.commit:
-        return False
-    record = record_of(place, "discard", decision).replace(run_id=build.run_id, build_id=build.id)
-    await reconcile_decisions(context, place, [record])
-    return True
+async def _promotions_of(db: Database, build: Build) -> list[Promotion]:
+    """The promotions of a run's files in every channel, or the one that a suite's run tests."""
+    if build.released:
+        unreleased = (*DISCARDABLE, "discarded", "publishing")
+        found = await db.promotions.find(channel=build.channel, state=unreleased)
+        return [each for each in found if each.suite_id == build.id]
+    rows = await db.promotions.columns("id", "build_id", repository=build.repository)
+    ids = [r.id for r in rows if r.build_id == build.id or r.id.startswith(f"{build.run_id}-")]
+    return await db.promotions.find(id=ids)
 
 
 async def known_good_wakes(
@@ -142,16 +173,34 @@ async def known_good_wakes(
     return [Wake(KnownGoodKey(repository, channel), message)] if found and found.known_good else []
 
 
+async def _with_later(context: Context, repository: str, channel: str) -> list[str]:
+    current = await policies.in_force(context, repository)
+    return with_later(current.policy, channel) if current else [channel]
+
+
 async def _save(context: Context, repository: str, channel: str) -> list[str]:
-    """Write a channel's decisions to its store. A failure is a warning: each sweep tries again."""
-    try:
-        if place := await channel_store(context, repository, channel):
-            await within(SAVE_SECONDS, place.store, reconcile_decisions(context, place))
-    except WheelgateError as error:
-        return [
-            f"This is in force, but not in the release store yet, so keep the database. {error}"
-        ]
-    return []
+    """Write a channel's decisions to its store and to those of later channels.
+
+    A failure is a warning: each sweep tries again.
+    """
+
+    async def write(place: ChannelStore) -> None:
+        await reconcile_decisions(context, place)
+        await publish_stops(context, place)
+
+    warnings = []
+    for name in await _with_later(context, repository, channel):
+        try:
+            if place := await channel_store(context, repository, name):
+                await within(SAVE_SECONDS, place.store, write(place))
+        except WheelgateError as error:
+            warnings.append(
+                f"This is in force, but not in the release store of {name} yet, so keep the "
+                f"database. Until then wheelgate fetch may not see it. {error}"
+            )
+            if name == channel:
+                break  # The later stores copy from this one.
+    return warnings
 
 
 def _entry(channel: str, action: str, decision: Decision) -> str:

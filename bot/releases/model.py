@@ -101,6 +101,16 @@ def channels_of(policy: Policy, store: str) -> list[str]:
     return [name for name, channel in policy.channels.items() if channel.release == store]
 
 
+def present_names(policy: Policy, channel: str, store: str) -> list[str]:
+    """A channel's name or, if the policy no longer has it, the channels that took its store."""
+    return ([] if channel in policy.channels else channels_of(policy, store)) or [channel]
+
+
+def with_later(policy: Policy, channel: str) -> list[str]:
+    """A channel, and those that take its releases, directly or not."""
+    return [channel, *(name for name in policy.channels if channel in policy.upstream(name))]
+
+
 class Repair(Model):
     """What one sweep put back on a channel's pages."""
 
@@ -162,7 +172,7 @@ class Promotion(StateMachine):
     state: PromotionState
     created_at: datetime
     details: tuple[str, ...] = ()
-    """Why it is in this state, in sentences."""
+    """Why it is in this state, in sentences. They are public."""
     approval: Decision | None = None
     receipt: Receipt | None = None
     yanked: Decision | None = None

@@ -1,6 +1,6 @@
 """One try of one promotion: from its checks to its receipt, or from its draft to its end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -8,7 +8,8 @@ from bot import words
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.model import Build
-from bot.errors import BadInput, Refused
+from bot.db.notes import Kind
+from bot.errors import BadInput, Refused, WheelgateError
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index import catalog
@@ -17,16 +18,21 @@ from bot.index.plan import Plan, prepare
 from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
 from bot.index.yanks import STILL_OFFERED, set_yanked
-from bot.releases import holds, waiting
+from bot.model import Model
+from bot.releases import waiting
 from bot.releases.clearance import Cleared, Stop, clear, contents
 from bot.releases.latest import newer_releases
-from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion
-from bot.releases.onward.clearance import clear_onward, stopped_upstream
-from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion, PromotionState
+from bot.releases.onward.clearance import clear_onward
+from bot.releases.stops import held, stopped
+from bot.store.directory import DirectoryStore
+from bot.store.probe import ignored_guards
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
+from bot.work.keys import ReleaseKey
+from bot.work.queue import Wake
 
 GRACE = timedelta(seconds=30)
 """How long a run that passes before its end waits for jobs that GitHub has yet to list."""
@@ -34,6 +40,8 @@ CONFIRM_SECONDS = 15
 """How often `release_url` is read at first, while another tool has yet to list a build."""
 CONFIRM_EAGERLY = timedelta(minutes=10)
 NOT_INSTALLABLE = "Its files are in the store, but it cannot be installed yet."
+GUARDED = Kind("store-guarded", Model, keep_days=30)
+"""By address, the stores that were found to enforce conditional writes."""
 
 
 async def attempt(
@@ -44,7 +52,8 @@ async def attempt(
     None if someone has ended the promotion meanwhile.
     """
     frozen = await policies.frozen_terms(context.db, build)
-    if stop := expired(context, promotion, frozen) or await _held(context, build):
+    stop = expired(context, promotion, frozen)
+    if stop := stop or await held(context, build.repository, build.channel):
         return stop
     if grace_left(context, build, promotion):
         return Stop("queued", ())
@@ -59,21 +68,51 @@ async def attempt(
     if dry_run:
         files = words.count(sum(map(len, plan.files)), "file")
         return Stop("shadow", (f"{files} would go to {promotion.store}.", *plan.warnings))
-    # The checks took a while, and a yank may have come meanwhile.
-    if place := await channel_store(context, build.repository, build.channel):
-        await reconcile_decisions(context, place)
-    current = await policies.required(context, build.repository, afresh=False)
-    if stop := await _held(context, build) or await stopped_upstream(context, current, promotion):
+    if stop := await _unguarded(context, plan.destination):
         return stop
-    # Nothing withdraws or discards it after this, so the state comes before the first write.
-    begun = await context.db.promotions.change(
+    # The state comes first: a hold or discard that `stopped` misses then sees it, and says so.
+    if await _move(context, build, promotion, WAITING, "publishing") != "publishing":
+        return None
+    try:
+        current = await policies.required(context, build.repository, afresh=False)
+        stop = await stopped(context, current, promotion)
+    except WheelgateError:
+        await _move(context, build, promotion, ["publishing"], "queued")
+        raise
+    if stop:
+        await _move(context, build, promotion, ["publishing"], "queued")
+        await context.wake(Wake(ReleaseKey(promotion.store)))
+        return stop
+    return await _publish(context, build, promotion, cleared, plan)
+
+
+async def _move(
+    context: Context,
+    build: Build,
+    promotion: Promotion,
+    expected: Collection[PromotionState],
+    state: PromotionState,
+) -> PromotionState:
+    """Change a promotion's state if it is among those expected, and return its state after that."""
+    after = await context.db.promotions.change(
         promotion.id,
-        lambda now: now.replace(state="publishing", details=()) if now.state in WAITING else now,
+        lambda now: now.replace(state=state, details=()) if now.state in expected else now,
         *announcements(build, urgent=False),
     )
-    if begun.state != "publishing":
+    return after.state
+
+
+async def _unguarded(context: Context, where: Destination) -> Stop | None:
+    """Refuse a store that ignores conditional writes. In a directory, wheelgate enforces them."""
+    store = await context.blocking(open_store, where.home)
+    if isinstance(store, DirectoryStore) or await context.db.notes.get(GUARDED, store.public_url):
         return None
-    return await _publish(context, build, promotion, cleared, plan)
+    if ignored := await context.blocking(ignored_guards, store):
+        fault = f"{store.url} ignores {', '.join(ignored)}, so a release could be overwritten."
+        advice = "Use a store that enforces conditional writes, as S3 and MinIO do."
+        return Stop("refused", (f"{fault} {advice}",))
+    await context.db.notes.put(GUARDED, store.public_url, "", Model())
+    return None
 
 
 async def finish(
@@ -178,13 +217,6 @@ def expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | Non
         message = f"It waited longer than staging_days ({days}). {advice}"
         return Stop("expired", (message, *promotion.details))
     return None
-
-
-async def _held(context: Context, build: Build) -> Stop | None:
-    hold = await holds.hold_of(context.db, build.repository, build.channel)
-    if hold is None:
-        return None
-    return Stop("held", (f"{hold.actor} holds channel {build.channel}: {hold.reason}",))
 
 
 async def checked_plan(

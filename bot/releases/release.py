@@ -22,7 +22,7 @@ from bot.releases.model import OPEN, ChannelStore, Promotion, Released
 from bot.releases.onward.taking import reconcile_onward
 from bot.releases.publishing import attempt, expired, finish, grace_left
 from bot.releases.receipts import is_released, promotion_id
-from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.reconcile.decisions import channel_store, publish_stops, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
 from bot.releases.trust import never_promoted
@@ -125,18 +125,26 @@ async def release(
                 await reconcile_onward(context, place)
             ready[channel] = place
     pauses: list[float | None] = [WAIT_SECONDS]
-    read = PagesRead()
+    read, failed = PagesRead(), set[str]()
     # What has begun goes first, and then the oldest.
     found = [p for p in await records.find(**active) if (p.repository, p.channel) in ready]
     for promotion in sorted(found, key=lambda each: (each.state != "publishing", each.created_at)):
         with _collecting(failures), bound_contextvars(run_id=promotion.run_id):
+            failed.add(promotion.id)
             if not await still_waits(context, promotion, read):
                 read = PagesRead()  # This promotion may bring what a later one waits for.
                 pauses.append(await _advance(context, promotion, subscribers))
+            failed.remove(promotion.id)
     for place in filter(None, map(ready.get, swept)):
         with _collecting(failures):
             await reconcile_pages(context, place)
+        with _collecting(failures):
+            await publish_stops(context, place)
     if failures:
+        # A failed turn backs off for up to an hour. Promotions that did not fail keep their timer.
+        sound = [each.id for each in found if each.id not in failed]
+        if await records.count(id=sound, state=OPEN):
+            await context.wake(Wake(key, delay=min(filter(None, pauses))))
         raise failures[0]
     if await records.count(store=store, state=OPEN):
         return min(filter(None, pauses))
@@ -178,8 +186,8 @@ async def _advance(
         overtaken = now.approval != promotion.approval or not now.may_become(result.state)
         if overtaken or now.state == "discarded":
             return now
-        yanked = result.yank or now.yanked
-        return now.replace(state=result.state, details=result.details, yanked=yanked)
+        decisions = {"yanked": result.yank or now.yanked, "discarded": result.discard}
+        return now.replace(state=result.state, details=result.details, **decisions)
 
     def record(tx: Transaction) -> Promotion:
         after = context.db.promotions.change_in(tx, promotion.id, moved)

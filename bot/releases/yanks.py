@@ -1,6 +1,6 @@
 """Yanking a release, and undoing that. The store decides; the database gets a copy."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,17 +8,18 @@ from bot import words
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.builds.recovery.renames import is_own
-from bot.errors import BadInput, Refused, Unavailable
+from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import yanks
 from bot.index.decisions import add_decisions
 from bot.index.ledger import Publication, stand_in_for
 from bot.index.records import find_publications
+from bot.index.stops import write_stops
 from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.advice import discard_advice
 from bot.releases.clearance import Stop
 from bot.releases.explain import removal_notes
-from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, channels_of
+from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, present_names, with_later
 from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
@@ -31,6 +32,10 @@ from bot.work.keys import ReleaseKey, reconciling
 from bot.work.queue import Wake
 
 MAX_TOGETHER = 100
+MAY_HAVE_BEGUN = (
+    "The hold does not stop a promotion that the server has begun, and without the database "
+    "this command cannot name one. Look at the dashboard."
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ def yank_in_store(
         if yanked:
             hold = record_of(place, "hold", _hold(each.receipt.id, decision))
             try:
-                add_decisions(destination, [hold])
+                add_decisions(destination, [hold], cipher=None)  # A yank's reason is public.
             except Refused as error:
                 notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
         elif not each.finished:
@@ -76,6 +81,18 @@ def yank_in_store(
         notes += removal_notes(each.receipt)
         notes += follow(others, each.receipt.id, decision if yanked else None)
     return YankResult([each.receipt for each in found], unmarked + notes, marked=not unmarked)
+
+
+def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
+    """Let `fetch` see the hold of `yank_in_store` from later channels, and say what it misses."""
+    warnings = [MAY_HAVE_BEGUN]
+    for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
+        for name in with_later(policy, channel)[1:]:
+            try:
+                write_stops(policy, name, [repository])
+            except WheelgateError as error:
+                warnings.append(f"wheelgate fetch may not see the hold in {name} yet. {error}")
+    return warnings
 
 
 async def set_yanked(
@@ -97,17 +114,19 @@ async def set_yanked(
         if not (yanked and known):
             raise
         first, why = known[0], _hold(known[0].id, decision)
-        held = await _hold_channels(context, repository, first.channel, first.store, why)
-        message = f"{error} Channel {held[0]} is on hold. Repeat the yank."
+        held = await _hold_channels(context, repository, first.channel, first.store, why, ())
+        name, warnings = next(iter(held.items()))
+        message = " ".join([f"{error} Channel {name} is on hold. Repeat the yank.", *warnings])
         raise Unavailable(message) from error
-    by_id = {each.id: each for each in known}
+    by_id, ids = {each.id: each for each in known}, [each.receipt.id for each in found]
+    receipts, notes = [each.receipt for each in found], _spared_notes(spared)
     for each in found:
         if yanked:
-            why = _hold(each.receipt.id, decision)
-            await _hold_channels(context, repository, each.receipt.channel, destination.store, why)
+            channel, why = each.receipt.channel, _hold(each.receipt.id, decision)
+            held = await _hold_channels(context, repository, channel, destination.store, why, ids)
+            notes += [line for lines in held.values() for line in lines if line not in notes]
         elif not each.finished:
             await _require_pass(context, each.receipt, by_id.get(each.receipt.id))
-    receipts, notes = [each.receipt for each in found], _spared_notes(spared)
     policy = (await policies.required(context, repository, afresh=False)).policy
     for receipt in () if yanked else receipts:
         before = [policy.channels[name].destination for name in policy.upstream(receipt.channel)]
@@ -167,14 +186,14 @@ def _hold(receipt_id: str, yank: Decision) -> Decision:
 
 
 async def _hold_channels(
-    context: Context, repository: str, channel: str, store: str, why: Decision
-) -> list[str]:
-    """Hold a channel or, if the policy no longer has its name, those that release to its store."""
+    context: Context, repository: str, channel: str, store: str, why: Decision, ids: Collection[str]
+) -> dict[str, list[str]]:
+    """Hold a channel under its present names for a yank of `ids`. Returns each name's warnings."""
     policy = (await policies.required(context, repository, afresh=False)).policy
-    heirs = [] if channel in policy.channels else channels_of(policy, store)
-    for name in heirs or [channel]:
-        await holds.hold(context, repository, name, why)
-    return heirs or [channel]
+    return {
+        name: (await holds.hold(context, repository, name, why, ids)).warnings
+        for name in present_names(policy, channel, store)
+    }
 
 
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:

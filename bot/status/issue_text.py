@@ -71,14 +71,13 @@ def _shipped(board: Board) -> str:
 
 
 def _in_the_way(board: Board) -> str:
-    hold = board.hold
     waiting = (
         f"Run {each.run_id}, {words.some(map(md.code, short_labels(each.cells).values()))}: "
         f"**{PROMOTION_STATES[each.state]}**. {md.text(' '.join(each.details))}"
         for each in board.waiting
     )
     return md.paragraphs(
-        f"⏸️ **On hold** by {md.text(hold.actor)}: {md.text(hold.reason)}" if hold else None,
+        f"⏸️ **On hold** since {words.moment(board.hold.at)}." if board.hold else None,
         _blockers(board),
         _section("Passed, and not released", waiting),
         _section("Notes", (f"Run {b.run_id}: {md.text(text)}" for b, text in board.notes)),

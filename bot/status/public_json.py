@@ -12,12 +12,14 @@ from bot.status.summary import BuildSummary
 from bot.words import stamp
 
 
-def channel_json(board: Board, now: datetime) -> dict[str, Any]:
+def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[str, Any]:
+    """A channel's state. Only a holder of the token sees who put it on hold, and why."""
     run, good, last, hold = board.latest_run, board.latest_good, board.last_promotion, board.hold
+    actor, reason = (hold.actor, hold.reason) if hold and has_token else (None, None)
     return {
         "release_url": board.channel.release_url,
         "stale": board.is_stale(now),
-        "hold": hold and {"actor": hold.actor, "reason": hold.reason, "at": stamp(hold.at)},
+        "hold": hold and {"actor": actor, "reason": reason, "at": stamp(hold.at)},
         "in_flight": len(board.in_flight),
         "latest_run": run and build_json(run),
         "latest_good": good and build_json(good),

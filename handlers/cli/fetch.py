@@ -43,7 +43,8 @@ def fetch(
 ) -> None:
     """Download exactly one promotion's files, and check each against its receipt.
 
-    A yanked one is refused. The folder gets every file or none. The output suits `sha256sum -c`.
+    It is refused if it is yanked, its run is discarded, or a channel on its way is on hold. The
+    folder gets every file or none. The output suits `sha256sum -c`.
     """
     if not check and (index is not None or file_limit or project_limit):
         raise BadInput("--index, --file-limit and --project-limit need --check pypi.")

@@ -59,6 +59,8 @@ def promote(
                 promotion.receipt.warnings if promotion.receipt else ()
             ):
                 typer.echo(f"  {plain(line)}")
+            if discard := promotion.discarded:
+                typer.echo(f"  {plain(f'Discarded by {discard.actor}: {discard.reason}', 800)}")
         for promotion in () if dry_run else done:
             # No server may be running to do it.
             await sign_release(context, served, promotion.id)

@@ -25,6 +25,10 @@ from handlers.cli.server_env import Actor, actor_name, with_context
 MAX_REASON = 500
 
 ReasonOption = Annotated[str, typer.Option(help="Why. It is recorded.")]
+PrivateReason = Annotated[
+    str, typer.Option(help="Why. Only receivers and holders of the dashboard's token see it.")
+]
+PublicReason = Annotated[str, typer.Option(help="Why. It is public, as is the actor.")]
 RunArgument = Annotated[str, typer.Argument(help="A run's id or URL.")]
 ReceiptArgument = Annotated[
     str, typer.Argument(help="A receipt's id, or a run that has only one. Several, with commas.")
@@ -80,7 +84,7 @@ async def _unlist_served(context: Context, repository: str) -> list[str]:
 
 def hold(
     channel: str,
-    reason: ReasonOption,
+    reason: PrivateReason,
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
@@ -91,9 +95,9 @@ def hold(
         return await holds.hold(context, served, channel, decision_of(actor, reason, context.now()))
 
     held = with_context(action)
-    _say(
-        f"Channel {channel} is {'now' if held.is_new else 'already'} on hold.", notes=held.warnings
-    )
+    first = held.earlier
+    state = f"already on hold, by {first.actor}: {first.reason}" if first else "now on hold."
+    _say(f"Channel {channel} is {state}", notes=held.warnings)
 
 
 def resume(
@@ -114,12 +118,12 @@ def resume(
 
 def discard(
     run: RunArgument,
-    reason: ReasonOption,
+    reason: PrivateReason,
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
-    """End a run's promotions that wait, and take it out of the known-good indexes. Nothing more of
-    that run ships, and nothing undoes it."""
+    """End a run's promotions that wait, keep its releases from going further, and take it out of
+    the known-good indexes. Nothing undoes it."""
     name, run_id = named_run(run, repository)
 
     async def action(context: Context) -> holds.Discarded:
@@ -138,7 +142,8 @@ def _yank(
     if file:
         policy, decision = options.read_policy(file), decision_of(actor, reason, datetime.now(UTC))
         done = yanks.yank_in_store(destinations(policy), receipt, decision, yanked=on)
-        return replace(done, notes=done.notes + _unlist(sites_of(policy) if on else ()))
+        more = yanks.tell_later_channels(policy, done.receipts) if on else []
+        return replace(done, notes=done.notes + more + _unlist(sites_of(policy) if on else ()))
 
     async def action(context: Context) -> yanks.YankResult:
         served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
@@ -151,23 +156,23 @@ def _yank(
 
 def yank(
     receipt: ReceiptArgument,
-    reason: ReasonOption,
+    reason: PublicReason,
     repository: options.RepositoryName = None,
     actor: Actor = None,
     policy_file: StorePolicy = None,
 ) -> None:
     """Mark a promotion's files as yanked, so that pip takes them only if pinned, and hold its
-    channel. Nothing is deleted."""
+    channel. Nothing is deleted. The reason is public: pip shows it."""
     done = _yank(receipt, repository, actor, reason, policy_file, on=True)
     lines = (
         f"{r.id} is {done.outcome}, and channel {r.channel} is on hold." for r in done.receipts
     )
-    _say(*lines, notes=done.notes)
+    _say(*lines, "The reason is public: pip shows it to users.", notes=done.notes)
 
 
 def unyank(
     receipt: ReceiptArgument,
-    reason: ReasonOption = "Restored by hand.",
+    reason: PublicReason = "Restored by hand.",
     repository: options.RepositoryName = None,
     actor: Actor = None,
     policy_file: StorePolicy = None,

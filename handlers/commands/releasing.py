@@ -54,13 +54,12 @@ def _release_channel(cmd: Invocation, arguments: Arguments) -> str:
 
 
 async def hold(cmd: Invocation, arguments: Arguments) -> str:
-    db, channel = cmd.context.db, _release_channel(cmd, arguments)
+    channel = _release_channel(cmd, arguments)
     decision = cmd.decision(arguments.reason)
     held = await holds.hold(cmd.context, cmd.repository, channel, decision)
-    standing = await holds.hold_of(db, cmd.repository, channel) or decision
     resume_line = md.code(f"/wheelgate resume {channel}")
     return md.paragraphs(
-        f"Channel {md.code(channel)} is {replies.on_hold(standing)}",
+        f"Channel {md.code(channel)} is on hold.",
         f"Builds go on, and nothing ships until {resume_line}.",
         *replies.warnings(held.warnings),
     )
@@ -84,7 +83,7 @@ async def discard(cmd: Invocation, arguments: Arguments) -> str:
 async def yank(cmd: Invocation, arguments: Arguments) -> str:
     names = _receipts(arguments)
     if not arguments.reason:
-        raise BadInput("Give a reason after the receipt or run. pip shows it to users.")
+        raise BadInput("Give a reason after the receipt or run. It is public: pip shows it.")
     decision = cmd.decision(arguments.reason)
     done = await yanks.set_yanked(cmd.context, cmd.repository, names, decision, yanked=True)
     return replies.yanked(done, yanked=True)

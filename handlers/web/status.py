@@ -40,7 +40,9 @@ async def _repository(viewer: Viewer, name: str) -> dict[str, Any]:
     for each in shown.channels:
         assert shown.policy
         board = await read_board(context, name, each, shown.policy)
-        channels[each] = await asyncio.to_thread(channel_json, board, context.now())
+        channels[each] = await asyncio.to_thread(
+            channel_json, board, context.now(), viewer.has_token
+        )
     renamed = shown.renamed
     return {
         "shadow": shown.shadow,

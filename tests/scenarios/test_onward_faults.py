@@ -206,7 +206,6 @@ async def test_a_lost_database_keeps_a_discard_and_a_hold_before_the_channel(idl
         await world.skip(301)
 
     found = await world.db.promotions.find(channel="stable")
-    assert {each.source_id: each.state for each in found} == {
-        first.id: "discarded",
-        second.id: "held",
-    }
+    assert {each.source_id: each.state for each in found} == {second.id: "held"}
+    await hold(world, on=False)
+    assert [each.run_id for each in world.receipts("stable")] == [second.run_id]

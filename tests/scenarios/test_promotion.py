@@ -235,7 +235,7 @@ async def test_a_yank_sends_pip_back_and_holds_the_channel(world):
 
     assert await world.pip_install("torch[device-gfx942]") == good.torch_version
     assert "Yanked by lead: Wrong results." in bad.summary
-    assert "lead holds channel nightly" in later.summary
+    assert "Channel nightly is on hold." in later.summary
 
     assert (await world.wheelgate("unyank", world.receipts()[1].id))[0] == 0
     assert await world.pip_install("torch") == bad.torch_version

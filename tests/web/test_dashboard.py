@@ -83,7 +83,9 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
     assert pip_commands((await get(world, "/install?gpu=gfx1151"))[1]) == []
 
 
-async def test_all_that_stands_in_the_way_is_shown_as_text(world):
+async def test_all_that_stands_in_the_way_is_shown_as_text(idle_world):
+    idle_world.environ["WHEELGATE_DASHBOARD_TOKEN"] = TOKEN
+    world = await idle_world.start()
     decision = Decision(actor="ada", reason=MARKUP, at=world.context.now())
     await holds.hold(world.context, "acme/wheels", "nightly", decision)
     await (await world.new_ref()).finish()
@@ -100,8 +102,9 @@ async def test_all_that_stands_in_the_way_is_shown_as_text(world):
         assert heading in page
     assert "1 promotion has not shipped" in page.partition("Nothing blocks.")[2]
     assert "wheelgate parked --retry" in page
-    assert html.escape(MARKUP) in page
-    assert MARKUP not in page
+    _, signed_in = await get(world, "/", TOKEN)
+    assert html.escape(MARKUP) in signed_in
+    assert MARKUP not in signed_in
     assert "did not answer" not in page + (await get(world, "/status.json"))[1]
 
 

@@ -13,13 +13,12 @@ from bot.gate.terms import Terms
 from bot.github import actions
 from bot.index.ledger import read_yanks
 from bot.index.records import publication_of
-from bot.releases import holds
 from bot.releases.clearance import Cleared, Stop, why_not
 from bot.releases.explain import removal_notes
 from bot.releases.model import OWN_ACTOR, Decision, Promotion
 from bot.releases.onward import rules
 from bot.releases.onward.suite import plan_suite
-from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.stops import stopped, yanked_upstream
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.manifest import Manifest
@@ -35,7 +34,7 @@ async def clear_onward(
     """As `clear`, for a release of another channel. It needs neither staging nor that one's run."""
     current = await policies.required(context, carrier.repository, afresh=False)
     if not draft and (stop := await _suite_under_way(context, promotion)):
-        return await stopped_upstream(context, current, promotion) or stop
+        return await stopped(context, current, promotion) or stop
     current = await policies.required(context, carrier.repository)
     if current.info.policy_error and not draft:
         message = f"The policy on the default branch does not load. {current.info.policy_error}"
@@ -46,7 +45,8 @@ async def clear_onward(
     allows = context.config.repositories[carrier.repository].allows
     if not all(allows(each.release or "") for each in (today.channel, today.origin)):
         return Stop("refused", ("A store is no longer among the server config's `stores`.",))
-    if stop := await stopped_upstream(context, current, promotion, holds_count=not draft):
+    # Only a yank stops a promotion that has begun.
+    if stop := await (yanked_upstream if draft else stopped)(context, current, promotion):
         return stop
     if isinstance(source := await _source(context, today, promotion), Stop):
         return source
@@ -66,23 +66,6 @@ async def clear_onward(
         return suite
     receipt = rules.onward_receipt(source, carrier, promotion, decision, current.sha256, suite)
     return Cleared(verdict.cells, frozen, today, receipt)
-
-
-async def stopped_upstream(
-    context: Context, current: InForce, promotion: Promotion, *, holds_count: bool = True
-) -> Stop | None:
-    """What is yanked or held in any channel on its way goes no further."""
-    for name in current.policy.upstream(promotion.channel):
-        home = current.policy.channels[name].destination.home
-        log = await context.blocking(read_yanks, open_store(home))
-        for receipt_id in log.yanked_receipts():
-            if promotion.id.startswith(f"{receipt_id}-") and (yank := log.standing(receipt_id)):
-                return Stop("refused", (f"{yank.actor} yanked {receipt_id}: {yank.reason}",))
-        if holds_count and (place := await channel_store(context, current.repository, name)):
-            await reconcile_decisions(context, place)
-        if holds_count and (hold := await holds.hold_of(context.db, current.repository, name)):
-            return Stop("held", (f"{hold.actor} holds channel {name}: {hold.reason}",))
-    return None
 
 
 async def _source(context: Context, today: Terms, promotion: Promotion) -> Receipt | Stop:

@@ -20,9 +20,10 @@ from bot.releases.clearance import Stop, why_not
 from bot.releases.explain import removal_notes
 from bot.releases.model import DISCARDABLE, ChannelStore, Decision, Promotion
 from bot.releases.onward import rules
-from bot.releases.onward.clearance import stopped_upstream
 from bot.releases.onward.yanks import follow_all_yanks
 from bot.releases.publishing import attempt
+from bot.releases.reconcile.decisions import discards_of
+from bot.releases.stops import stopped
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
 from bot.work.keys import ReleaseKey, reconciling
@@ -68,7 +69,7 @@ async def promote_onward(
     if obstacles := _obstacles(current.policy, carrier, receipt):
         raise Refused(" ".join([f"{receipt.id} cannot go to {to}.", *obstacles[:3]]))
     assert carrier
-    if (stop := await stopped_upstream(context, current, new)) and stop.state == "refused":
+    if (stop := await stopped(context, current, new)) and stop.state != "held":
         raise Refused(f"{receipt.id} cannot go to {to}. {stop.details[0]}")
     known = await context.db.promotions.first(id=new.id) or new
     again = known.state in ("refused", "expired", "testing") and await _needs_new_suite(
@@ -157,6 +158,9 @@ async def _untaken(
     where = {"repository": repository, "channel": channel.takes_from, "state": "released"}
     rows = await db.promotions.columns("id", "released_at", **where, is_yanked=False)
     recent = [row.id for row in rows if first.timestamp() <= row.released_at <= last.timestamp()]
+    discards = await discards_of(db, repository, policy.upstream(name))
+    discarded = tuple(f"{each.run_id}-" for each in discards)
+    recent = [each for each in recent if not each.startswith(discarded)]
     ids = {rules.onward_id(each, name): each for each in recent}
     taken = {ids[row.id] for row in await db.promotions.columns("id", id=list(ids))}
     if taken.issuperset(recent):

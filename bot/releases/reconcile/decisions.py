@@ -1,19 +1,24 @@
 """Carrying holds and discards between the database and the release store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.recovery.renames import is_own
+from bot.db.database import Database
 from bot.db.notes import Kind
-from bot.index.decisions import DecisionRecord, add_decisions, standing_holds
+from bot.index.decisions import DecisionRecord, add_decisions, cipher_of, standing_holds
+from bot.index.stops import write_stops
 from bot.releases.model import DISCARDABLE, WAITING, ChannelStore, Decision, Hold, Promotion
 from bot.work.context import Context
 from bot.work.keys import TrackingIssueKey
 from bot.work.queue import Transaction, Wake
 
 HOLDS = Kind("hold", Hold)
+DISCARDS = Kind("discard", DecisionRecord)
+"""By channel and run. Each stops the run in its channel and in those after it."""
+DISCARDED = "A maintainer discarded it."
 
 
 async def channel_store(context: Context, repository: str, channel: str) -> ChannelStore | None:
@@ -27,10 +32,31 @@ async def channel_store(context: Context, repository: str, channel: str) -> Chan
 
 
 def record_of(
-    place: ChannelStore, action: Literal["hold", "resume", "discard"], decision: Decision
+    place: ChannelStore, action: Literal["hold", "resume"], decision: Decision
 ) -> DecisionRecord:
     where = {"repository": place.repository, "channel": place.channel}
     return DecisionRecord(**where, action=action, **vars(decision))
+
+
+def discard_record(
+    repository: str, channel: str, run_id: int, build_id: str, decision: Decision
+) -> DecisionRecord:
+    where = {"repository": repository, "channel": channel, "run_id": run_id, "build_id": build_id}
+    return DecisionRecord.model_validate(where | vars(decision) | {"action": "discard"})
+
+
+async def discards_of(
+    db: Database, repository: str, channels: Collection[str]
+) -> list[DecisionRecord]:
+    return [each for each in await db.notes.all(DISCARDS, repository) if each.channel in channels]
+
+
+async def note_discards(db: Database, records: Iterable[DecisionRecord]) -> None:
+    def add(tx: Transaction) -> None:
+        for name, each in sorted({f"{r.channel} {r.run_id}": r for r in records}.items()):
+            db.notes.add_in(tx, DISCARDS, each.repository, name, each)
+
+    await db.work.commit(add)
 
 
 async def reconcile_decisions(
@@ -39,9 +65,10 @@ async def reconcile_decisions(
     """Give the store the database's decisions, and then `added`. Take from it what it knows."""
     db, where = context.db, {"repository": place.repository, "channel": place.channel}
     hold = await db.notes.get(HOLDS, place.repository, place.channel)
+    noted = await discards_of(db, place.repository, [place.channel])
     mine = [record_of(place, "hold", each) for each in (hold.decisions if hold else ())]
-    mine += _discards(place, await db.promotions.find(**where, state="discarded"))
-    log = await context.blocking(add_decisions, place.destination, [*mine, *added])
+    cipher = cipher_of(context.settings.private_key)
+    log = await context.blocking(add_decisions, place.destination, [*mine, *noted, *added], cipher)
     log = [each for each in log if each.channel not in place.others]
     names = {each.repository for each in log}
     own = {name for name in names if await is_own(context, place.repository, name)}
@@ -49,36 +76,37 @@ async def reconcile_decisions(
 
     if Hold.from_all(_standing(place, log)) != hold:
         await db.work.commit(lambda tx: _take_holds(context, tx, place, log))
-    if discards := [each for each in log if each.action == "discard"]:
+    if discards := [each.replace(**where) for each in log if each.action == "discard"]:
         runs, builds = {d.run_id: d for d in discards}, {d.build_id: d for d in discards}
+        if runs.keys() - {each.run_id for each in noted}:
+            await note_discards(db, discards)
         # The same build in another run is one that a restored database has dispatched again.
         for each in await db.promotions.find(**where, state=(*WAITING, "unapproved")):
             if found := runs.get(each.run_id) or builds.get(each.build_id):
                 await mark_discarded(context, each, Decision.of(found))
 
 
+async def publish_stops(context: Context, place: ChannelStore) -> None:
+    """Bring up to date what a channel's log tells `fetch`."""
+    policy = (await policies.required(context, place.repository, afresh=False)).policy
+    names = [place.repository, *await context.names.former(place.repository)]
+    await context.blocking(write_stops, policy, place.channel, names)
+
+
 def _standing(place: ChannelStore, log: Sequence[DecisionRecord]) -> list[Decision]:
     return [Decision.of(each) for each in standing_holds(log, place.channel)]
-
-
-def _discards(place: ChannelStore, promotions: Iterable[Promotion]) -> list[DecisionRecord]:
-    return [
-        record_of(place, "discard", p.discarded).replace(run_id=p.run_id, build_id=p.build_id)
-        for p in promotions
-        if p.discarded
-    ]
 
 
 def _take_holds(
     context: Context, tx: Transaction, place: ChannelStore, log: Sequence[DecisionRecord]
 ) -> None:
-    """A hold that the log has not seen stands, whatever the log says."""
+    """Replace the database's holds by the log's. One that the log has not seen stands too."""
     notes, key = context.db.notes, (HOLDS, place.repository, place.channel)
     known, now = [Decision.of(each) for each in log], notes.get_locked_in(tx, *key)
     unseen = [each for each in (now.decisions if now else ()) if each not in known]
     if hold := Hold.from_all([*_standing(place, log), *unseen]):
         notes.put_in(tx, *key, hold)
-    else:
+    elif now:  # With no row there was no lock, and a hold may have been added since.
         notes.delete_in(tx, *key)
     tx.wake(Wake(TrackingIssueKey(place.repository, place.channel)))
 
@@ -89,8 +117,7 @@ async def mark_discarded(context: Context, promotion: Promotion, decision: Decis
     def discarded(now: Promotion) -> Promotion:
         if now.state not in DISCARDABLE:
             return now
-        details = (f"Discarded by {decision.actor}: {decision.reason}",)
-        return now.replace(state="discarded", details=details, discarded=decision)
+        return now.replace(state="discarded", details=(DISCARDED,), discarded=decision)
 
     build = await context.db.builds.get(promotion.build_id)
     return await context.db.promotions.change(promotion.id, discarded, *announcements(build))

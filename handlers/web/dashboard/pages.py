@@ -91,7 +91,12 @@ async def overview(request: web.Request, viewer: Viewer) -> web.Response:
         repositories.append((shown, sorted(boards, key=lambda board: not board.is_active)))
     parked, stuck = await viewer.parked(), await viewer.stuck()
     return await page(
-        request, "overview.html", repositories=repositories, parked=parked, stuck=stuck
+        request,
+        "overview.html",
+        viewer=viewer,
+        repositories=repositories,
+        parked=parked,
+        stuck=stuck,
     )
 
 
@@ -108,7 +113,9 @@ async def channel(request: web.Request, viewer: Viewer) -> web.Response:
     runs = _whole_nights(board.builds)
     earlier = runs and board.first_built_at and board.first_built_at < runs[-1].created_at
     older = runs[-1].night - timedelta(days=1) if earlier else None
-    return await page(request, "channel.html", board=board, shown=shown, runs=runs, older=older)
+    return await page(
+        request, "channel.html", viewer=viewer, board=board, shown=shown, runs=runs, older=older
+    )
 
 
 def _whole_nights(builds: Sequence[BuildSummary]) -> list[BuildSummary]:
@@ -145,6 +152,7 @@ async def run(request: web.Request, viewer: Viewer) -> web.Response:
     return await page(
         request,
         "run.html",
+        viewer=viewer,
         shown=shown,
         build=build,
         verdict=verdict_of(build),

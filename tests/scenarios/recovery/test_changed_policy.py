@@ -2,8 +2,9 @@
 
 import pytest
 
+from bot.releases import holds
 from tests.support.policies import POLICY, adding
-from tests.support.recovery import ONE_STORE, Outage, hold, restart, shown, states, yank
+from tests.support.recovery import ONE_STORE, REPOSITORY, Outage, hold, restart, shown, states, yank
 
 WITHOUT_313 = ONE_STORE + '\n[[exclude]]\npython = ["3.13"]\n'
 BY_CELL = adding("channels.fanout", 'scope = "cell"', ONE_STORE)
@@ -80,7 +81,7 @@ async def test_a_renamed_channel_keeps_the_hold_of_a_yank_until_it_is_resumed(wo
     if not yank_first:
         await yank(world, run.run.id)
     await lose_the_database(world)
-    assert (await shown(world, "renamed"))["hold"]["reason"].endswith("Wrong results.")
+    assert (await holds.hold_of(world.db, REPOSITORY, "renamed")).reason.endswith("Wrong results.")
 
     await hold(world, on=False, channel="renamed")
     await lose_the_database(world)

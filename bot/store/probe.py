@@ -67,7 +67,8 @@ def _scratch(store: Store) -> Iterator[str]:
     try:
         yield folder
     finally:
-        store.delete([*store.walk(folder), f"{folder}source"])
+        with suppress(Unavailable):  # The server promotes without the right to delete.
+            store.delete([*store.walk(folder), f"{folder}source"])
         with suppress(OSError):
             for root in new_roots:
                 root.rmdir()
