@@ -1,5 +1,6 @@
 # Publishes one promotion on PyPI and as a GitHub release: the bytes that passed, built nowhere anew.
 # It is safe to run again. PyPI takes the same bytes twice, and the release is a draft until the end.
+# It stops at a yank, a discard, or a hold of the channel or of one before it. After a hold, re-run it.
 #
 # wheelgate starts it, given this in its policy:
 #
@@ -10,6 +11,7 @@
 #   inputs = { id = "{id}", receipt = "{receipt}", tag = "v{version}" }
 #
 # If the sources are in this repository, add commit = "{sha}", so that a new tag is made there.
+# GitHub may refuse that if the workflows have changed since. Then push the tag yourself, and re-run.
 # On PyPI, add this file and the environment "pypi" as a trusted publisher of each project.
 # Limit that environment to the default branch. It needs these variables:
 #   WHEELGATE_SOURCE       git+https://HOST/OWNER/wheelgate@COMMIT, or the URL of a wheel of yours
@@ -44,7 +46,7 @@ defaults:
     shell: bash
 
 jobs:
-  # One job, so that a re-run always begins by looking for a yank.
+  # One job, so that a re-run always begins by looking for a yank, a discard or a hold.
   publish:
     name: Publish
     runs-on: ubuntu-latest
@@ -77,37 +79,90 @@ jobs:
             --check pypi --index "${PYPI_INDEX:?Set this repository variable.}" \
             -- "$RECEIPT" > SHA256SUMS
 
-      - name: Attach them to a draft release
+      # GITHUB_TOKEN may not touch a release whose target has other workflows than the default
+      # branch. So the tag marks the commit, and a draft's target is always the default branch.
+      - name: Find or draft the release
         env:
           COMMIT: ${{ inputs.commit }}
+          DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
           GH_TOKEN: ${{ github.token }}
         run: |
-          if ! gh release view --json isDraft,assets -- "$TAG" > release.json 2> error.txt; then
+          fields=isDraft,isImmutable,isPrerelease,targetCommitish,assets
+          if ! gh release view --json "$fields" -- "$TAG" > release.json 2> error.txt; then
             grep -qx "release not found" error.txt || { cat error.txt; exit 1; }
             early=false
             [[ ! "$TAG" =~ [0-9](a|b|rc|\.dev)[0-9] ]] || early=true
-            gh release create --draft --prerelease="$early" ${COMMIT:+--target "$COMMIT"} \
+            gh release create --draft --prerelease="$early" \
               --title "$TAG" --notes "Released by wheelgate as \`$RECEIPT\`." -- "$TAG"
-            echo '{"isDraft": true, "assets": []}' > release.json
+            echo "{\"isDraft\": true, \"isPrerelease\": $early, \"assets\": []}" > release.json
           fi
-          jq -r '.assets[] | select(.state == "uploaded") | "\(.digest) \(.name)"' \
-            release.json > attached.txt
+          [[ $(jq .isDraft release.json) == true ]] || exit 0
+
+          target=$(jq -r '.targetCommitish // env.DEFAULT_BRANCH' release.json)
+          commit=${COMMIT:-$target}
+          if [[ $commit != "$DEFAULT_BRANCH" ]] &&
+            ! gh api --silent "repos/$GH_REPO/git/ref/tags/$TAG" 2> error.txt; then
+            grep -qF "HTTP 404" error.txt || { cat error.txt; exit 1; }
+            sha=$(gh api --jq .sha "repos/$GH_REPO/commits/$commit")
+            gh api --silent "repos/$GH_REPO/git/refs" -f ref="refs/tags/$TAG" -f sha="$sha" || {
+              echo "::error::Nothing is published yet. Push the tag $TAG at $sha, and re-run."
+              exit 1
+            }
+          fi
+          [[ $target == "$DEFAULT_BRANCH" ]] || gh release edit --target "$DEFAULT_BRANCH" -- "$TAG"
+
+      - name: Attach the files
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
           files=()
           while read -r sha256 name; do
-            grep -qxF "sha256:$sha256 $name" attached.txt || files+=("dist/$name")
+            attached=$(jq -r --arg name "$name" \
+              '.assets[] | select(.name == $name and .state == "uploaded") | .digest' release.json)
+            [[ $attached != "sha256:$sha256" ]] || continue
+            if [[ $attached && $(jq .isDraft release.json) != true ]]; then
+              echo "::error::The published release $TAG has other bytes as $name."
+              exit 1
+            fi
+            files+=("dist/$name")
           done < SHA256SUMS
-          if ((${#files[@]})); then
-            # Only a draft's files are ever replaced.
-            gh release upload --clobber="$(jq .isDraft release.json)" -- "$TAG" "${files[@]}"
+          ((${#files[@]})) || exit 0
+          if [[ $(jq .isImmutable release.json) == true ]]; then
+            echo "::warning::Release $TAG is published and immutable, so it lacks ${files[*]}."
+          else
+            gh release upload --clobber -- "$TAG" "${files[@]}"
           fi
 
-      # This fetch downloads nothing. It stops the upload if there has been a yank meanwhile.
+      # From here on fetch downloads nothing. It only looks for a yank, a discard or a hold again.
       - name: Upload them to PyPI
         run: |
           wheelgate fetch --from "$RELEASE_URL" --to dist -- "$RECEIPT"
           twine upload --non-interactive --disable-progress-bar dist/*
 
+      # GitHub would mark any release as Latest, even an old line's patch.
       - name: Publish the release
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release edit --draft=false -- "$TAG"
+        run: |
+          [[ $(jq .isDraft release.json) == true ]] || exit 0
+          wheelgate fetch --from "$RELEASE_URL" --to dist -- "$RECEIPT"
+          gh api --paginate "repos/$GH_REPO/releases" \
+            --jq '.[] | select(.draft or .prerelease | not) | .tag_name' > published.txt
+          latest=$(python - <<'END'
+          import json, os, re
+          from packaging.version import InvalidVersion, Version
+
+          def final_version(tag):
+              try:
+                  version = Version(re.sub(r"^\D*", "", tag))
+              except InvalidVersion:
+                  return None
+              return None if version.is_prerelease else version
+
+          ours = final_version(os.environ["TAG"])
+          others = filter(None, map(final_version, open("published.txt")))
+          is_highest = ours is not None and all(ours >= other for other in others)
+          print(json.dumps(is_highest and not json.load(open("release.json"))["isPrerelease"]))
+          END
+          )
+          gh release edit --draft=false --latest="$latest" -- "$TAG"

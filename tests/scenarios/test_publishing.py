@@ -14,7 +14,7 @@ from bot.sandbox.wheels import PLATFORM_TAGS
 from tests.support.onward import STABLE, WITH_SUITE, go_on, hashes, nightly, suite_story
 from tests.support.outlets import open_outlets
 from tests.support.policies import POLICY
-from tests.support.recovery import restart, yank
+from tests.support.recovery import hold, restart, yank
 
 PUBLISH = "".join(re.findall(r"(?m)^#   (\[\[.*\n|\w+ = .*\n)", example("publish.yml")))
 """The lines of policy that the workflow's own comment gives."""
@@ -74,7 +74,7 @@ async def test_the_same_bytes_go_all_the_way_and_a_failure_at_each_stop_holds_th
         wheel.write_bytes(intact)
 
         releases.is_down = True
-        assert await publish() == "Attach them to a draft release"
+        assert await publish() == "Find or draft the release"
         assert (releases.state, await devpi.hashes()) == (None, {})
         releases.is_down = False
 
@@ -84,6 +84,7 @@ async def test_the_same_bytes_go_all_the_way_and_a_failure_at_each_stop_holds_th
         assert (releases.state, await devpi.hashes()) == ("draft", {})
         for each in (world.receipts()[0], receipt):
             await yank(world, each.id, on=False)
+        await hold(world, on=False)
 
         releases.assets[wheel.name] = "0" * 64
         await devpi.set(acl_upload=["another"])
@@ -99,6 +100,103 @@ async def test_the_same_bytes_go_all_the_way_and_a_failure_at_each_stop_holds_th
         assert (releases.release["tag_name"], releases.release["prerelease"]) == ("v2.14.0", False)
 
     assert publishing(world) == [job]
+
+
+BUILT, TAG = "b" * 40, "v2.14.0"
+
+
+@pytest.fixture
+async def ready(idle_world, tmp_path, monkeypatch):
+    """A release in stable whose publish.yml is dispatched, with the places that it goes to."""
+    monkeypatch.setitem(PLATFORM_TAGS, "linux", "manylinux_2_28_x86_64")
+    world = await start(idle_world, STABLE)
+    run = await world.new_ref()
+    run.cell.version = "2.14.0"
+    await run.finish()
+    await go_on(world, world.receipts()[0])
+    [receipt], [job] = world.receipts("stable"), publishing(world)
+    async with open_outlets(tmp_path / "outlets") as outlets:
+        outlets.play = partial(outlets.publish, job, world.policy.channels["stable"].release_url)
+        outlets.world, outlets.job, outlets.files = world, job, hashes(receipt)
+        yield outlets
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("there", ["nothing", "tag", "draft", "draft of a branch"])
+async def test_after_a_workflow_has_changed_the_release_still_marks_the_built_commit(ready, there):
+    releases = ready.releases
+    releases.branches["release/2.14"] = BUILT
+    if there != "draft of a branch":
+        ready.job.inputs["commit"] = BUILT
+    if there == "tag":
+        releases.tags[TAG], releases.guards_refs = BUILT, True
+    elif there != "nothing":
+        target = BUILT if there == "draft" else "release/2.14"
+        releases.write({"tag_name": TAG, "draft": True, "target_commitish": target})
+    releases.other_workflows.add(BUILT)
+
+    assert await ready.play() is None, ready.log
+    assert await ready.devpi.hashes() == releases.assets == ready.files
+    assert (releases.state, releases.tags, releases.latest) == ("published", {TAG: BUILT}, TAG)
+
+
+@pytest.mark.slow
+async def test_a_tag_that_github_refuses_stops_it_before_pypi_and_says_what_to_do(ready):
+    releases, ready.job.inputs["commit"] = ready.releases, BUILT
+    releases.other_workflows, releases.guards_refs = {BUILT}, True
+
+    assert await ready.play()
+    assert f"Push the tag {TAG} at {BUILT}, and re-run." in ready.log
+    assert (await ready.devpi.hashes(), releases.tags) == ({}, {})
+
+    releases.tags[TAG] = BUILT
+    assert await ready.play() is None, ready.log
+    assert (await ready.devpi.hashes(), releases.state) == (ready.files, "published")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("immutable", [True, False])
+async def test_a_release_that_a_person_has_published_is_not_edited(ready, immutable):
+    releases, name = ready.releases, min(ready.files)
+    releases.write({"tag_name": TAG, "draft": False, "target_commitish": BUILT})
+    releases.is_immutable, releases.other_workflows = immutable, {BUILT}
+
+    releases.assets[name] = "0" * 64
+    assert await ready.play()
+    assert (await ready.devpi.hashes(), releases.assets) == ({}, {name: "0" * 64})
+
+    releases.assets.clear()
+    assert await ready.play() is None, ready.log
+    assert await ready.devpi.hashes() == ready.files
+    assert releases.assets == ({} if immutable else ready.files)
+    assert ("::warning::Release v2.14.0 is published and immutable" in ready.log) == immutable
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("highest", "latest"), [("v2.100.0", "v2.100.0"), ("v2.9.1", TAG)])
+async def test_only_the_highest_version_becomes_latest(ready, highest, latest):
+    releases = ready.releases
+    releases.others = [
+        {"tag_name": tag, "draft": tag == "v4.0.0", "prerelease": tag == "v5.0.0"}
+        for tag in ("v5.0.0", "v4.0.0", "v3.0.0rc1", "nightly", "1.0", highest)
+    ]
+    releases.latest = highest
+
+    assert await ready.play() is None, ready.log
+    assert (releases.state, releases.latest) == ("published", latest)
+    assert await ready.devpi.hashes() == releases.assets == ready.files
+
+
+@pytest.mark.slow
+async def test_a_hold_before_either_upload_stops_it_until_a_re_run_after_the_resume(ready):
+    for step, on_pypi in (("Upload them to PyPI", {}), ("Publish the release", ready.files)):
+        assert await ready.play({step: partial(hold, ready.world)}) == step
+        assert "Channel nightly is on hold" in ready.log
+        assert (ready.releases.state, await ready.devpi.hashes()) == ("draft", on_pypi)
+        await hold(ready.world, on=False)
+
+    assert await ready.play() is None, ready.log
+    assert ready.releases.state == "published"
 
 
 async def test_a_promotion_of_several_cells_gets_one_run(idle_world):

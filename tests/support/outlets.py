@@ -90,15 +90,45 @@ async def devpi_server(folder):
             own.kill()
 
 
+def _forbidden():
+    return web.json_response({"message": "Resource not accessible by integration"}, status=403)
+
+
 class Releases:
-    """The calls that `gh release` makes, for one tag. A published release is immutable."""
+    """The calls that gh makes for one tag, answered as GitHub answers a workflow's token."""
 
     def __init__(self):
         self.release, self.assets, self.uploads, self.is_down = None, {}, 0, False
+        self.is_immutable = True
+        """Whether publishing freezes a release's assets."""
+        self.branches, self.tags = {"main": "a" * 40}, {}
+        self.other_workflows = set()
+        """The commits whose workflows differ from the default branch's."""
+        self.guards_refs = False
+        """Whether a tag at such a commit is refused too, as some users report."""
+        self.others, self.latest = [], None
+        """The repository's other releases, and the tag that is marked as Latest."""
 
     @property
     def state(self):
         return self.release and ("draft" if self.release["draft"] else "published")
+
+    @property
+    def is_frozen(self):
+        return self.is_immutable and self.state == "published"
+
+    def write(self, changes):
+        """Create or edit the release. False if that needs the Workflows permission."""
+        release = (self.release or {"target_commitish": "main", "prerelease": False}) | changes
+        target = release["target_commitish"]
+        if (commit := self.branches.get(target, target)) in self.other_workflows:
+            return False
+        if not release["draft"] and self.state != "published":
+            self.tags.setdefault(release["tag_name"], commit)
+            if not release["prerelease"] and changes.get("make_latest", "true") == "true":
+                self.latest = release["tag_name"]
+        self.release = release
+        return True
 
     def _shown(self, base):
         assets = [
@@ -107,32 +137,61 @@ class Releases:
             for name, sha256 in self.assets.items()
         ]
         urls = {"url": f"{base}/1", "upload_url": f"{base}/1/assets{{?name,label}}"}
-        return web.json_response(self.release | urls | {"id": 1, "assets": assets})
+        return self.release | urls | {"id": 1, "assets": assets, "immutable": self.is_frozen}
 
     async def answer(self, request):
-        home, _, path = request.path.partition("/releases")
-        base, body = f"http://{request.host}{home}/releases", await request.read()
+        body = await request.read()
         if self.is_down:
             return web.json_response({"message": "Server Error"}, status=500)
-        match request.method, path.split("/")[1:], self.state:
-            case "POST", [], state if home == "/graphql":
-                found = state and {"databaseId": 1, "isDraft": state == "draft"}
-                return web.json_response({"data": {"repository": {"release": found}}})
-            case "POST", [], None:
-                self.release = json.loads(body)
-            case ("GET", ["1"], str()) | ("GET", ["tags", _], "published"):
+        if request.path == "/graphql":
+            found = self.state and {"databaseId": 1, "isDraft": self.state == "draft"}
+            return web.json_response({"data": {"repository": {"release": found}}})
+        parts = request.path.split("/")
+        base = f"http://{request.host}{'/'.join(parts[:4])}/releases"
+        if parts[4] != "releases":
+            return self._git(request.method, parts[4:], body)
+        match request.method, parts[4:], self.state:
+            case "GET", ["releases"], _:
+                return self._page(request, [self._shown(base), *self.others])
+            case ("POST", ["releases"], None) | ("PATCH", ["releases", "1"], str()):
+                if not self.write(json.loads(body)):
+                    return _forbidden()
+            case ("GET", ["releases", "1"], str()) | ("GET", ["releases", "tags", _], "published"):
                 pass
-            case "PATCH", ["1"], str():
-                self.release |= json.loads(body)
-            case "POST", ["1", "assets"], "draft" if request.query["name"] not in self.assets:
+            case "POST", ["releases", "1", "assets"], str() if not (
+                self.is_frozen or request.query["name"] in self.assets
+            ):
                 self.assets[request.query["name"]] = hashlib.sha256(body).hexdigest()
                 self.uploads += 1
-            case "DELETE", ["assets", name], "draft":
+            case "DELETE", ["releases", "assets", name], str() if not self.is_frozen:
                 del self.assets[name]
                 return web.Response(status=204)
             case method, _, _:
                 return web.json_response({"message": "No"}, status=404 if method == "GET" else 422)
-        return self._shown(base)
+        return web.json_response(self._shown(base))
+
+    def _git(self, method, path, body):
+        match method, path:
+            case "GET", ["git", "ref", "tags", tag] if tag in self.tags:
+                return web.json_response({"object": {"sha": self.tags[tag]}})
+            case "GET", ["commits", *name]:
+                return web.json_response({"sha": self.branches.get("/".join(name), name[0])})
+            case "POST", ["git", "refs"]:
+                ref = json.loads(body)
+                if self.guards_refs and ref["sha"] in self.other_workflows:
+                    return _forbidden()
+                if (tag := ref["ref"].removeprefix("refs/tags/")) in self.tags:
+                    return web.json_response({"message": "Reference already exists"}, status=422)
+                self.tags[tag] = ref["sha"]
+                return web.json_response(ref, status=201)
+        return web.json_response({"message": "Not Found"}, status=404)
+
+    def _page(self, request, releases):
+        """Two releases to a page, so that a caller must follow the links."""
+        page = int(request.query.get("page", 1))
+        more = f'<http://{request.host}{request.path}?page={page + 1}>; rel="next"'
+        headers = {"Link": more} if releases[2 * page :] else {}
+        return web.json_response(releases[2 * page - 2 : 2 * page], headers=headers)
 
 
 class Outlets:
@@ -150,6 +209,7 @@ class Outlets:
             "vars.WHEELGATE_RELEASE_URL": release_url,
             "vars.PYPI_INDEX": self.devpi.index_url,
             "github.repository": run.repo.full_name,
+            "github.event.repository.default_branch": "main",
             "github.token": "dummy",
         }
         self.runs += 1
