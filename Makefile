@@ -34,6 +34,7 @@ bench: .venv/has-test .tools/awscli
 pins: .venv/has-test
 	$(BIN)/uv pip compile --quiet --universal --all-extras --python-version 3.11 \
 		--no-header --no-annotate pyproject.toml --output-file requirements.txt
+	bash .ci/pin-action
 
 .venv/has-wheelgate: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("wheelgate needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
