@@ -70,6 +70,7 @@ class OldWorld(World):
 
     async def upgrade(self):
         """Start today's server, and let it catch up for ten minutes."""
+        self.environ["WHEELGATE_DASHBOARD_TOKEN"] = "dummy"
         await self.rig.start()
         self.cancelled_at_start = [run for run in self.repo.runs if run.conclusion == "cancelled"]
         await self.skip(600)

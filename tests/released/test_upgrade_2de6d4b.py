@@ -9,6 +9,7 @@ import json
 import pytest
 import pytest_asyncio
 
+from bot.index.decisions import DecisionLog, cipher_of
 from tests.released import saved_store, views
 from tests.released.calls import call_beside, fetch
 from tests.released.growth import lost_values
@@ -83,9 +84,12 @@ async def test_a_hold_stands_and_its_resume_ships_all_but_the_discarded_run(worl
         False,
     )
     key = "preview/_wheelgate/decisions.json"
-    old, new = json.loads(STORED[key]["text"]), json.loads(saved_store.read(world.minio, key))
+    old, stored = json.loads(STORED[key]["text"]), saved_store.read(world.minio, key)
+    cipher = cipher_of(world.github.private_key)
+    new = [each.decrypt(cipher) for each in DecisionLog.model_validate_json(stored).records]
     assert [each["action"] for each in old["records"]] == ["hold", "resume", "hold", "discard"]
-    assert lost_values(old["records"], new["records"][:-1]) == []
+    assert lost_values(old["records"], [each.model_dump(mode="json") for each in new[:-1]]) == []
+    assert not any(each["reason"].encode() in stored for each in old["records"])
 
 
 async def test_a_waiting_promotion_ships_once_its_dependency_appears(world):

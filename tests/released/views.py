@@ -28,7 +28,9 @@ def lost_output(line, old, new):
 
 
 async def status_json(world):
-    return _data(_steady(world, (await fetch(world, "/status.json")).text))
+    """As a holder of the token sees it, with each hold's actor and reason."""
+    answer = await fetch(world, "/status.json", headers={"Authorization": "Bearer dummy"})
+    return _data(_steady(world, answer.text))
 
 
 async def open_pages(world):
