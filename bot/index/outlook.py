@@ -15,7 +15,7 @@ class Outlook:
             yield (
                 f"{words.some(map(str, pins), 5)}. The release waits for each such pin, unless the "
                 "release index or one in pins_from offers it, or external names its project. "
-                "Give --policy, which needs the whole wheelgate package, to have that checked here."
+                "The whole wheelgate package checks that here, given --policy."
             )
 
     def met_elsewhere(self, manifest: Manifest, need: Need) -> bool:

@@ -24,14 +24,10 @@ def passed_over(number: int) -> str:
     )
 
 
-def on_hold(hold: Decision) -> str:
-    return f"on hold, by {md.text(hold.actor)}: {md.text(hold.reason)}"
-
-
 def channels(holds: Mapping[str, Decision | None], policy_error: str | None) -> str:
     return md.paragraphs(
         md.bullets(
-            f"{md.code(name)}: {on_hold(hold) if hold else 'not on hold'}"
+            f"{md.code(name)}: {'on hold' if hold else 'not on hold'}"
             for name, hold in holds.items()
         ),
         policy_error and f"⚠️ The last good policy is in force. {md.text(policy_error)}",
@@ -51,7 +47,7 @@ def status(
         return "; ".join([results.status_line(build), *states])
 
     return md.paragraphs(
-        f"The channel is {on_hold(hold)}" if hold else None,
+        "The channel is on hold." if hold else None,
         md.text(f"Builds of {about}:" if builds else f"There is no recent build of {about}."),
         md.bullets(map(line, builds)),
     )
@@ -156,4 +152,6 @@ def yanked(done: YankResult, *, yanked: bool) -> str:
             return f"{what} is {done.outcome}. Its channel is on hold until {resume}."
         return f"{what} is no longer yanked. If its channel is on hold, {resume} ends that."
 
-    return md.paragraphs(*map(line, done.receipts), md.bullets(map(md.text, done.notes)))
+    public = "The reason is public: pip shows it to users." if yanked else None
+    notes = md.bullets(map(md.text, done.notes))
+    return md.paragraphs(*map(line, done.receipts), public, notes)

@@ -127,7 +127,7 @@ def test_a_long_upload_shows_its_progress(s3, capsys, monkeypatch, terminal):
 @pytest.mark.parametrize(
     ("key", "page", "told"),
     [
-        (None, 404, "Give --policy"),
+        (None, 404, "given --policy"),
         ("", 404, "This build will wait: torch 1.0 needs sympy==1.0"),
         ("", 503, "This build may wait"),
         ("", 200, ""),
