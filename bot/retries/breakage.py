@@ -115,7 +115,10 @@ def with_breakages(
 ) -> tuple[Diagnosis, ...]:
     """Give the first diagnosis of each target its breakage."""
     left = dict(found)
-    return tuple(d.replace(broke=left.pop((d.cell, d.family or ""), None)) for d in diagnoses)
+    return tuple(
+        each.replace(broke=left.pop((each.cell, each.family or ""), None)) if each.cell else each
+        for each in diagnoses
+    )
 
 
 def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:

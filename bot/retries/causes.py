@@ -1,19 +1,18 @@
-"""What went wrong in one execution of a job, told from the job alone."""
+"""What went wrong in one execution of a job, told from the job and its evidence."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
+from functools import cached_property
 from itertools import dropwhile, takewhile
 from typing import Literal
 
 from bot.gate.facts import EndingKind, Job, RunFacts
 from bot.gate.roster import Roster
 from bot.gate.terms import Place, Terms
-from bot.policy.cell import Cell
-from bot.policy.legs import Leg
 from bot.policy.patterns import matches_any
-from bot.wheels.evidence import FailedTest
+from bot.wheels.evidence import Evidence, FailedTest
 
 QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 """GitHub cancels a job that has waited a day for a runner."""
@@ -42,11 +41,11 @@ class Fault(Enum):
     UNPROVEN = "real", "is green, but does not satisfy the gate"
     FAIL_FAST = "no_result", "was cancelled by fail-fast"
     CANCELLED = "no_result", "was cancelled"
+    ELSEWHERE = "no_result", "failed in the tests of another leg"
     SKIPPED = "no_result", "was skipped"
     NO_RESULT = "no_result", "gave no result"
 
 
-Slot = tuple[Cell, str | None]
 Signature = tuple[str, str | None]
 """A fault's name and its step: what is the same when a job fails the same way again."""
 
@@ -123,23 +122,46 @@ def _shut_down_amid(job: Job, step: str) -> bool:
     return job.ending is not None and job.ending.kind == EndingKind.SHUT_DOWN and len(begun) == 1
 
 
+def _shows_failure(evidence: Evidence) -> bool:
+    return bool(evidence.failed or any(each.exit_status for each in evidence.commands))
+
+
 class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
         self.terms, self._requeued = terms, requeued
-        self._roster = Roster(terms, facts)
+        self.roster = Roster(terms, facts)
 
-    def of(self, slot: Slot, leg: Leg, job: Job) -> Cause:
-        """The cause of a build's or a leg's failure. A failed test outweighs a broken runner."""
-        evidence = self._roster.evidence_of(Place(*slot, leg), job)
-        if evidence and (total := sum(r.failed for r in evidence.reports)):
-            unlisted, step = max(total - len(evidence.failures), 0), _failed_steps(job)[:1]
-            return Cause(Fault.FAILED, step[0] if step else None, evidence.failures, unlisted)
-        return self.without_evidence(job)
-
-    def without_evidence(self, job: Job) -> Cause:
-        if job.succeeded:
+    def of(self, job: Job | None, place: Place | None = None) -> Cause:
+        """Why a job failed, or a build or leg. A failed test outweighs a broken runner."""
+        evidence = self._evidence(place, job) if place else None
+        step = next(iter(_failed_steps(job)), None) if job else None
+        if evidence and _shows_failure(evidence):
+            unlisted = max(evidence.failed - len(evidence.failures), 0)
+            return Cause(Fault.FAILED, step, evidence.failures, unlisted)
+        if job is None or job.succeeded:
             return Cause(Fault.UNPROVEN)
+        if job.id in self._with_failed_tests:
+            return Cause(Fault.ELSEWHERE) if place else Cause(Fault.FAILED, step)
+        return self._by_steps(job)
+
+    def _evidence(self, place: Place, job: Job | None) -> Evidence | None:
+        if job:
+            return self.roster.evidence_of(place, job)
+        return next((x for x in self.roster.claim(place).records if isinstance(x, Evidence)), None)
+
+    @cached_property
+    def _with_failed_tests(self) -> set[int]:
+        """The executions that left failing evidence, for any leg."""
+        found = set()
+        for place, records in self.roster.records.items():
+            for record in (x for x in records if isinstance(x, Evidence) and _shows_failure(x)):
+                author = self.roster.author_of(record)
+                for history in [author] if author else self.roster.claim(place).named:
+                    found |= {x.id for x in history.listings if x.run_attempt == record.run_attempt}
+        return found
+
+    def _by_steps(self, job: Job) -> Cause:
         fault, failed = interruption(job), _failed_steps(job)
         if fault is Fault.CANCELLED and job.run_attempt in self._requeued:
             fault = Fault.REQUEUED

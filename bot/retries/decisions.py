@@ -8,13 +8,15 @@ from functools import cached_property
 
 from bot.builds.model import Build
 from bot.gate.facts import EndingKind, Job, Run, RunFacts
-from bot.gate.histories import histories
+from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
+from bot.retries import queues
 from bot.retries.causes import Fault, interruption
-from bot.retries.failures import failed_jobs, failures, requested
+from bot.retries.jobs import RunJob, requested, run_jobs
 from bot.retries.model import Diagnosis, Rerun
+from bot.retries.queues import Pools
 
 MAX_ATTEMPTS = 40
 """Automatic attempts of one run, however they are charged. It is the highest `per_run`."""
@@ -24,7 +26,9 @@ MAX_ATTEMPTS = 40
 class RetryCase:
     """One reading of a run, with what wheelgate has done about it so far."""
 
-    rules: Retry
+    terms: Terms
+    today: Terms
+    """The same under today's policy, for its bypasses."""
     build: Build
     run: Run
     facts: RunFacts
@@ -32,142 +36,167 @@ class RetryCase:
     diagnoses: Sequence[Diagnosis]
 
     @property
+    def rules(self) -> Retry:
+        return self.terms.channel.retry
+
+    @cached_property
+    def jobs(self) -> list[RunJob]:
+        pools = Pools(self.terms, self.today, self.facts, self.verdict)
+        return run_jobs(self.verdict, self.facts, pools, self.diagnoses)
+
+    @cached_property
+    def _failed(self) -> list[RunJob]:
+        return [each for each in self.jobs if each.diagnoses and each.job.conclusion != "skipped"]
+
+    @property
     def done(self) -> list[Rerun]:
         return [each for each in self.build.retry_log.reruns if each.attempt <= self.run.attempt]
 
-    def asked(self) -> dict[str, str]:
+    def asked(self) -> dict[RunJob, str]:
         """The jobs that people want run again, each with who asked."""
-        found, wanted = list(failures(self.verdict)), {}
+        wanted = {}
         for request in self.build.retry_log.requests:
-            had = {
-                name for each in self.done if each.attempt > request.attempt for name in each.jobs
-            }
-            for name in requested(request, found, self.facts):
-                if name not in had:
-                    wanted[name] = request.actor
+            had = {key for each in self.done if each.attempt > request.attempt for key in each.jobs}
+            found = requested(request, self.jobs, self.facts.attempt)
+            wanted |= {each: request.actor for each in found if each.key not in had}
         return wanted
 
-    def deserving(self) -> list[Diagnosis]:
+    @cached_property
+    def deserving(self) -> list[RunJob]:
         """The failures of a kind that the policy re-runs, and what fail-fast cancelled for them."""
-        if self.build.cancellation or self.is_unsettled() or self.cancelled_on_purpose():
+        if self.build.cancellation or self.is_unsettled() or self._needs_a_person():
             return []
-        own = [each for each in self.diagnoses if not each.by_fail_fast]
-        due = [each for each in own if self._is_retried(each)]
-        lost = {each.cell for each in own if not self._is_retried(each)}
-        siblings = [each for each in self.diagnoses if each.by_fail_fast and each.cell not in lost]
-        return [*due, *(each for each in siblings if due or each.job in self._left_behind)]
-
-    def _is_retried(self, diagnosis: Diagnosis) -> bool:
-        return diagnosis.label in self.rules.on and diagnosis.job not in self._taken_along
-
-    @cached_property
-    def _taken_along(self) -> set[str]:
-        """The failures that were run again incidentally. Only a person retries them.
-
-        Their label may not last: GitHub can drop the evidence of a failed test with its attempt.
-        """
-        return {each.job.name for each in histories(self.facts.jobs) if each.taken_along}
-
-    @cached_property
-    def _left_behind(self) -> set[str]:
-        """The failed jobs that an automatic re-run of another job did not take along."""
+        own = [each for each in self._failed if not each.by_fail_fast]
+        due = [each for each in own if self._has_retried_label(each) and not each.is_bypassed]
+        lost = {cell for each in own if each not in due for cell in each.cells}
+        # A re-run of one job leaves its siblings to a later attempt.
         last = max((each.attempt for each in self.done if each.automatic), default=0)
-        return {job.name for job in failed_jobs(self.facts) if job.run_attempt < last}
+        return due + [
+            each
+            for each in self._failed
+            if each.by_fail_fast and not (each.is_bypassed or each.taken_along)
+            if (due or each.job.run_attempt < last) and not (lost and each.cells <= lost)
+        ]
+
+    def _has_retried_label(self, job: RunJob) -> bool:
+        """Whether each failure of a job is of a kind that the policy re-runs.
+
+        Only a person retries one that was taken along, since GitHub may have dropped the evidence
+        that its label rests on.
+        """
+        labels = {each.label for each in job.diagnoses if not each.elsewhere}
+        return bool(labels) and labels <= set(self.rules.on) and not job.taken_along
+
+    def _needs_a_person(self) -> str | None:
+        """Why no job of the run is re-run unasked, if that is so."""
+        if not all(each.job_id for each in self.diagnoses):
+            return (
+                "Failing evidence names no job, so a re-run of any could replace it, and only a "
+                "person can retry the run. Update the job client, or set test_job."
+            )
+        if self._cancelled_on_purpose():
+            return "The run may have been cancelled on purpose, so only a person can retry it."
+        return None
 
     def is_unsettled(self) -> bool:
         """True while a job that GitHub is still writing about may turn out to be a real failure."""
         return not all(job.succeeded for job in self.facts.unsettled_jobs)
 
-    def automatic(self) -> list[Diagnosis]:
+    def automatic(self) -> list[RunJob]:
         """The failures within the job and run budgets, cells closest to shipping first."""
-        lost, faults = self._lost_cells(), Counter(each.cell for each in self.diagnoses)
-        due = sorted(self._affordable(), key=lambda each: (each.cell in lost, faults[each.cell]))
-        return [each for each in due if not (self.rules.cancel_hopeless and each.cell in lost)]
+        faults = Counter(cell for each in self._failed for cell in each.cells)
 
-    def over_budget(self) -> str | None:
-        """Why some deserving failures are not re-run, if that is so."""
-        if len(self._affordable()) == len(self.deserving()):
+        def distance(job: RunJob) -> tuple[bool, int]:
+            return self._is_in_vain(job), min((faults[cell] for cell in job.cells), default=0)
+
+        due = sorted(self._affordable, key=distance)
+        return [each for each in due if not (self.rules.cancel_hopeless and self._is_in_vain(each))]
+
+    def why_not_retried(self) -> str | None:
+        """Why some failures of a kind that the policy re-runs are not re-run, if that is so."""
+        rules, left = self.rules, self._attempts_left
+        if len(self._affordable) < len(self.deserving):
+            if self._must_rerun_singly and not left:
+                return f"The limit of {MAX_ATTEMPTS} automatic attempts of one run is reached."
+            key = "per_job" if left and rules.per_job <= rules.per_run else "per_run"
+            return f"The budget retry.{key} ({getattr(rules, key)}) is used up."
+        retriable = list(filter(self._has_retried_label, self._failed))
+        if not retriable or self.build.cancellation or self.asked():
             return None
-        rules, left = self.rules, self._attempts_left()
-        if self._split_by_bypass and not left:
-            return f"The limit of {MAX_ATTEMPTS} automatic attempts of one run is reached."
-        key = "per_job" if left and rules.per_job <= rules.per_run else "per_run"
-        return f"The budget retry.{key} ({getattr(rules, key)}) is used up."
-
-    def _affordable(self) -> list[Diagnosis]:
-        return [each for each in self.deserving() if self._may_rerun(each.job)]
+        if bypassed := next((each.job.name for each in retriable if each.is_bypassed), None):
+            return (
+                f"'{bypassed}' is not re-run, since the policy bypasses the runners that it may "
+                "need. Start a new build, or re-run the job on GitHub."
+            )
+        return self._needs_a_person()
 
     @cached_property
-    def _split_by_bypass(self) -> bool:
+    def _affordable(self) -> list[RunJob]:
+        return list(filter(self._may_rerun, self.deserving))
+
+    @cached_property
+    def _must_rerun_singly(self) -> bool:
         """True if only a bypassed job without a runner rules out re-running all failed jobs.
 
         `per_run` then counts rounds, in which each job is re-run once, in place of attempts.
         """
-        legs = (leg for cell in self.verdict.cells for each in cell.targets for leg in each.legs)
-        # Such a leg is pending until its run ends.
-        jobs = (leg.job for leg in legs if leg.job and leg.outcome in ("bypassed", "pending"))
-        dead_pool = any(job.failed and job.got_no_runner for job in jobs)
-        return dead_pool and len(self.deserving()) == len(self.diagnoses)
-
-    def _attempts_left(self) -> int:
-        allowed = MAX_ATTEMPTS if self._split_by_bypass else self.rules.per_run
-        return max(allowed - sum(bool(each.automatic) for each in self.done), 0)
+        dead = {x for x in self.jobs if x.is_bypassed and (x.job.got_no_runner or x.is_waiting)}
+        return bool(dead) and set(self._failed) <= {*dead, *self.deserving}
 
     @cached_property
-    def _spent(self) -> Counter[str]:
-        return Counter(job for each in self.done for job in each.automatic)
+    def _attempts_left(self) -> int:
+        allowed = MAX_ATTEMPTS if self._must_rerun_singly else self.rules.per_run
+        return max(allowed - sum(bool(each.automatic) for each in self.done), 0)
 
-    def _tries_left(self, name: str) -> int:
-        return min(self.rules.per_job, self.rules.per_run) - self._spent[name]
+    def _tries_left(self, job: RunJob) -> int:
+        spent = sum(job.key in each.automatic for each in self.done)
+        return min(self.rules.per_job, self.rules.per_run) - spent
 
-    def _may_rerun(self, name: str) -> bool:
-        return self._attempts_left() > 0 and self._tries_left(name) > 0
+    def _may_rerun(self, job: RunJob) -> bool:
+        return self._attempts_left > 0 and self._tries_left(job) > 0
 
-    def should_take_along(self, due: Sequence[Diagnosis], others: Collection[Job]) -> bool:
+    def should_take_along(self, due: Sequence[RunJob], others: Collection[RunJob]) -> bool:
         """Whether to re-run all failed jobs for the sake of some, though others deserve no retry.
 
         That is so if an attempt for each could use up `per_run` before their cells ship.
         """
-        # A dead pool would hold the attempt for a day, and fail-fast would cancel the rest again.
-        if any(job.got_no_runner or not self._may_rerun(job.name) for job in others):
+        # Fail-fast would cancel the rest again.
+        if not all(map(self._may_rerun, others)) or any(x.by_fail_fast for x in self._failed):
             return False
-        if any(each.by_fail_fast for each in self.diagnoses):
-            return False
-        lost = self._lost_cells()
-        tries = [self._tries_left(each.job) for each in due if each.cell not in lost]
-        return len(tries) > 1 and sum(tries) > self._attempts_left()
+        tries = [self._tries_left(each) for each in due if not self._is_in_vain(each)]
+        return len(tries) > 1 and sum(tries) > self._attempts_left
 
-    def why_not_all_failed(self, wanted: Collection[str]) -> str | None:
+    def why_not_all_failed(self, wanted: Collection[RunJob]) -> str | None:
         """Why re-running all failed jobs cannot replace a refused re-run of one, if so."""
-        others = {job.name: job for job in failed_jobs(self.facts) if job.name not in wanted}
-        if dead := next((job for job in others.values() if job.got_no_runner), None):
-            return f"'{dead.name}' would wait for a runner again"
-        if any(each.by_fail_fast and each.job in others for each in self.diagnoses):
+        others = [each for each in self.jobs if each.is_red and each not in wanted]
+        if dead := next((each for each in others if each.may_get_no_runner), None):
+            return f"'{dead.job.name}' would wait for a runner again"
+        if any(each.by_fail_fast for each in others):
             return "fail-fast would cancel the jobs again"
         # A failure that is taken along stands, and GitHub can then re-run its job only singly.
-        standing = {each.cell for each in self.diagnoses if each.job in others}
-        helped = {each.cell for each in self.diagnoses if each.job in wanted} - standing
+        standing = [each for each in others if each.blocks]
+        helped = {cell for each in wanted for cell in each.cells}
+        helped = helped.difference(*(each.cells for each in standing))
         if standing and not (helped and self.verdict.scope == "cell"):
             return "other failures would still block the build"
-        spent = (e.job for e in self.diagnoses if e.job in others and not self._may_rerun(e.job))
+        spent = (each.job.name for each in standing if not self._may_rerun(each))
         if not self.asked() and (name := next(spent, None)):
             return f"'{name}' has used up its re-runs"
         return None
 
-    def cancelled_on_purpose(self) -> bool:
+    def _cancelled_on_purpose(self) -> bool:
         """True if a person cancelled the run, or may have.
 
         A run does not say who cancelled it, and a job's steps and times cannot. So a cancelled
         run is retried only if annotations give another cause for each job that was cut short.
         """
-        requeued, failed = self.build.retry_log.requeued, failed_jobs(self.facts)
+        requeued, failed = self.build.retry_log.requeued, [x.job for x in self.jobs if x.is_red]
         endings = (job.ending for job in failed if job.ending)
         if any(each.kind == EndingKind.PERSON and not each.by_app for each in endings):
             return True
         if self.run.conclusion != "cancelled" or self.run.attempt in requeued:
             return False
-        latest = (job for job in self.facts.jobs if job.run_attempt == self.run.attempt)
-        if not all(job.done for job in latest) or all(j.conclusion != "cancelled" for j in failed):
+        if any(x.is_waiting for x in self.jobs) or all(j.conclusion != "cancelled" for j in failed):
             return True
         own = (job for job in failed if job.run_attempt not in requeued)
         return any(
@@ -176,17 +205,19 @@ class RetryCase:
             for job in own
         )
 
+    @cached_property
     def _lost_cells(self) -> set[Cell]:
         """The cells that no automatic retry can get released."""
-        affordable = self._affordable()
-        lost = {
-            each.cell
-            for each in self.diagnoses
-            if each not in affordable and not each.lacks_history
-        }
+        left = (x for x in self._failed if x.blocks and x not in self._affordable)
+        known = (x for x in left if not any(each.lacks_history for each in x.diagnoses))
+        lost = {cell for each in known for cell in each.cells}
+        lost |= {each.cell for each in self.diagnoses if each.cell and not each.job_id}
         if lost and self.verdict.scope == "run":
             return {each.cell for each in self.verdict.cells}
         return lost
+
+    def _is_in_vain(self, job: RunJob) -> bool:
+        return bool(job.cells) and job.cells <= self._lost_cells
 
     def is_hopeless(self) -> bool:
         """Whether to cancel a run because none of its cells can ship. A person's retry may help."""
@@ -199,29 +230,32 @@ class RetryCase:
         cells = {each.cell for each in self.verdict.cells}
         # A fan-out run under cell scope may not have named all its cells yet.
         named_all = self.verdict.scope == "run" or bool(self.build.cells) or self._all_built()
-        return bool(cells) and named_all and not self.asked() and cells <= self._lost_cells()
+        return bool(cells) and named_all and not self.asked() and cells <= self._lost_cells
 
     def _all_built(self) -> bool:
         return all(b.outcome != "pending" for cell in self.verdict.cells for b in cell.builds)
 
-    def to_requeue(self, now: datetime) -> list[Job]:
-        """The stuck jobs for whose sake the run is cancelled. Running jobs are left to end."""
+    def to_requeue(self, now: datetime) -> list[RunJob]:
+        """The jobs for whose sake a stuck run is cancelled. Running jobs are left to end.
+
+        A bypassed target's job is never one. If only such jobs wait, it is those that failed.
+        """
         rules = self.rules
         if not rules.cancel_stuck or "infrastructure" not in rules.on or self.build.cancellation:
             return []
-        latest = (job for job in self.facts.jobs if job.run_attempt == self.run.attempt)
-        if self.run.finished or any(job.status == "in_progress" for job in latest):
+        if any(each.listed and each.listed.status == "in_progress" for each in self.jobs):
             return []
-        stuck = [job for job in overdue(self.verdict, rules, now) if self._may_rerun(job.name)]
-        return stuck if self._can_rerun_all_that_wait() else []
-
-    def _can_rerun_all_that_wait(self) -> bool:
-        """True if the budgets cover all unfinished jobs: an attempt each, if a failure stays."""
-        waiting = [job for cell in self.verdict.cells for job in cell.jobs if not job.done]
-        affordable = self._affordable()
-        one_by_one = self._split_by_bypass or len(affordable) < len(self.diagnoses)
-        attempts = len(waiting) + len(affordable) if one_by_one else 1
-        return attempts <= self._attempts_left() and all(self._may_rerun(j.name) for j in waiting)
+        late = queues.overdue(self.terms, self.facts, self.verdict, now)
+        if not late or self._needs_a_person():
+            return []
+        waiting = [each for each in self.jobs if each.is_waiting and not each.is_bypassed]
+        if not waiting:
+            return self.automatic()
+        singly = self._must_rerun_singly or len(self._affordable) < len(self._failed)
+        attempts = len(waiting) + len(self._affordable) if singly else 1
+        if attempts > self._attempts_left or not all(map(self._may_rerun, waiting)):
+            return []
+        return [each for each in waiting if each.listed in late]
 
 
 def may_retry(build: Build, rules: Retry, now: datetime) -> bool:

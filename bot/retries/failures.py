@@ -1,65 +1,64 @@
-"""The jobs that stand in a verdict's way and could be run again."""
+"""The builds and legs of a verdict that failed, or never started."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.gate.facts import Job, RunFacts
-from bot.gate.histories import histories
+from bot.gate.facts import Job
 from bot.gate.reasons import OF_MANIFEST
-from bot.gate.verdict import Verdict
+from bot.gate.terms import Place
+from bot.gate.verdict import BuildResult, CellVerdict, LegResult, Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
-from bot.retries.model import RetryRequest
 
 
 @dataclass(frozen=True)
 class Failure:
+    """A build or a leg that failed."""
+
     cell: Cell
     family: str | None
     is_build: bool
-    job: Job
-    """Its latest execution, with the attempt in which it really ran."""
+    job: Job | None
+    """Its latest execution, with the attempt in which it really ran. None if no record names it."""
     leg: Leg = ()
     void: bool = False
-    """It is a test that began before the latest build ended."""
+    """It is a test, and not of a build that passed."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.cell, self.family, None if self.is_build else self.leg)
+
+
+def legs_of(cell: CellVerdict, build: BuildResult) -> Iterator[tuple[str, LegResult]]:
+    """The legs that test a build, each with its family."""
+    own = (target for target in cell.targets if build.family in (None, target.family))
+    return ((target.family, leg) for target in own for leg in target.legs)
 
 
 def failures(verdict: Verdict) -> Iterator[Failure]:
-    """A verdict's failed jobs, without the tests of a failed build, which follow its re-run."""
+    """The failed builds and legs. A failed build's leg is one only if a test of it failed."""
     for cell in verdict.cells:
-        key = Cell.of(cell)
         unstaged = {each.family for each in cell.reasons if each.code in OF_MANIFEST}
         for build in cell.builds:
+            is_sound = build.outcome == "passed" and build.family not in unstaged
             if build.job and (build.outcome == "failed" or build.family in unstaged):
-                yield Failure(key, build.family, True, build.job)
-                continue
-            for target in cell.targets if build.outcome == "passed" else ():
-                for leg in target.legs if build.family in (None, target.family) else ():
-                    if leg.job and leg.outcome in ("failed", "missing"):
-                        void = leg.outcome == "missing"
-                        yield Failure(key, target.family, False, leg.job, leg.key, void)
+                yield Failure(cell.cell, build.family, True, build.job)
+            for family, leg in legs_of(cell, build):
+                void = leg.outcome == "missing"
+                if leg.outcome in ("failed", "missing") and (
+                    leg.failed_tests or (is_sound and (leg.job or not void))
+                ):
+                    yield Failure(cell.cell, family, False, leg.job, leg.key, void)
 
 
-def failed_jobs(facts: RunFacts) -> list[Job]:
-    """What "re-run failed jobs" would run again, whether or not the gate looks at it.
-
-    One that was carried over is given with the attempt and the times of its real execution.
-    """
-    listed = histories(job for job in facts.jobs if job.run_attempt <= facts.attempt)
-    latest = ((each.listings[-1], each.job) for each in listed)
-    return [ran for job, ran in latest if job.run_attempt == facts.attempt and job.failed]
-
-
-def requested(request: RetryRequest, found: Iterable[Failure], facts: RunFacts) -> list[str]:
-    """The names of the jobs that a request still stands for: those that have not run since."""
-    if request.withdrawn:
-        return []
-    names = [
-        each.job.name
-        for each in found
-        if each.job.run_attempt <= request.attempt
-        and (not request.families or each.family in request.families)
-    ]
-    if not request.families and request.attempt == facts.attempt:
-        names += [job.name for job in failed_jobs(facts)]
-    return list(dict.fromkeys(names))
+def unstarted(verdict: Verdict) -> dict[Cell, set[str]]:
+    """By cell, the families whose build or test was skipped, or left neither job nor record."""
+    found: dict[Cell, set[str]] = {}
+    for cell in verdict.cells:
+        for build in cell.builds:
+            for family, leg in legs_of(cell, build):
+                result = leg if build.outcome == "passed" else build
+                skipped = result.job and result.job.conclusion == "skipped"
+                if skipped or (result.outcome == "missing" and not result.job):
+                    found.setdefault(cell.cell, set()).add(family)
+    return found

@@ -41,9 +41,11 @@ async def triage(
 ) -> tuple[Diagnosis, ...]:
     """Label each of a verdict's failures, and say what broke."""
     cells = {each.cell for each in failures(verdict)}
-    if not cells:
+    if verdict.state != "blocked":
         return ()
     causes = Causes(terms, facts, build.retry_log.requeued)
+    if not cells:
+        return diagnose(verdict, causes, History((), {}))
     try:
         own, site = await _outcomes(db, build, facts, verdict, causes)
         own = [run for run in own if any(cell.ref == run.ref for cell in cells)]

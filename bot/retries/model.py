@@ -58,7 +58,8 @@ class Breakage(Model):
 class Diagnosis(Model):
     """What kind of failure a job's was. It explains, and never excuses."""
 
-    cell: Cell
+    cell: Cell | None
+    """None for a job that is not known to be a build or a leg."""
     family: str | None
     """None for a build of all families."""
     label: Label
@@ -66,13 +67,16 @@ class Diagnosis(Model):
     """In a sentence."""
     leg: str = ""
     job: str = ""
-    """The job's name."""
+    """The job's name. Empty for evidence that names no job."""
+    job_id: int = 0
     cause: str = ""
     """What went wrong, in words that are the same for every job that it befell."""
     tests: tuple[TestDiagnosis, ...] = ()
     """Each failed test, where the job left a JUnit report."""
     by_fail_fast: bool = False
     """It was cancelled because a job beside it failed."""
+    elsewhere: bool = False
+    """Its job failed for the tests of another leg."""
     lacks_history: bool = False
     """Its label needed earlier runs, which could not be looked up."""
     broke: Breakage | None = None
@@ -96,6 +100,7 @@ class Rerun(Model):
 
     attempt: int
     jobs: tuple[str, ...]
+    """Each by its key, as in the next two fields."""
     automatic: tuple[str, ...] = ()
     """The jobs that count against the budgets, with those that it only takes along."""
     unwanted: tuple[str, ...] = ()

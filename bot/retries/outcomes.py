@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Literal, Self
 
 from bot.builds.model import Build
-from bot.gate.facts import Job
+from bot.gate.terms import Place
 from bot.gate.verdict import LegResult, Verdict
 from bot.model import Model
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
 from bot.releases.model import OfRef
-from bot.retries.causes import Causes, Fault, Signature, Slot
+from bot.retries.causes import Causes, Fault, Signature
 from bot.retries.failures import failures
 from bot.retries.provenance import Provenance, provenance_of
 
@@ -78,7 +78,7 @@ def run_outcomes(
 def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
     """How each job of a verdict ended. Cancelled and skipped jobs are left out."""
     for each in failures(verdict):
-        cause = causes.of((each.cell, each.family), each.leg, each.job)
+        cause = causes.of(each.job, each.place)
         if cause.kind != "no_result":
             yield JobOutcome(
                 cell=each.cell,
@@ -90,29 +90,30 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
                 unlisted=cause.unlisted,
                 decisive=not each.void and cause.fault is not Fault.UNPROVEN,
             )
-    for cell in verdict.cells:
+    for cell in () if causes.terms.released else verdict.cells:
         key = Cell.of(cell)
         for build in cell.builds:
-            if build.job is None or build.outcome != "passed":
+            if not (built := build.job or build.manifest) or build.outcome != "passed":
                 continue
             # A build fetches its sources anew, so one that passes later proves nothing flaky.
             yield JobOutcome(cell=key, family=build.family, is_build=True, ending="passed")
             for target in cell.targets:
                 for leg in target.legs if build.family in (None, target.family) else ():
                     if leg.outcome == "passed":
-                        passed = _passed((key, target.family), leg, build.job, causes)
+                        place = Place(key, target.family, leg.key)
+                        passed = _passed(place, leg, built.run_attempt, causes)
                         yield passed.replace(decisive=target.outcome == "passed")
 
 
-def _passed(slot: Slot, leg: LegResult, build: Job, causes: Causes) -> JobOutcome:
-    tries = [job for job in leg.executions[:-1] if job.run_attempt >= build.run_attempt]
-    earlier = [causes.of(slot, leg.key, job) for job in tries if not job.succeeded]
+def _passed(place: Place, leg: LegResult, built_in: int, causes: Causes) -> JobOutcome:
+    tries = [job for job in leg.executions[:-1] if job.run_attempt >= built_in]
+    earlier = [causes.of(job, place) for job in tries if not job.succeeded]
     real = [cause for cause in earlier if cause.kind == "real"]
     flaky = [*leg.flaky, *(test for cause in real for test in cause.tests)]
     unnamed = [cause for cause in real if not (cause.tests or cause.unlisted)]
     return JobOutcome(
-        cell=slot[0],
-        family=slot[1],
+        cell=place.cell,
+        family=place.family,
         leg=leg.key,
         ending="passed",
         flaky_tests=tuple(dict.fromkeys(test.name for test in flaky)),

@@ -35,7 +35,8 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
     groups: dict[tuple[str, str], CauseGroup] = {}
     for job in diagnoses:
         if not job.tests:
-            cause = f"{'The job' if job.family else 'The build'} {job.cause or 'failed'}"
+            subject = "The build" if job.cell and not job.family else "The job"
+            cause = f"{subject} {job.cause or 'failed'}"
             group = groups.setdefault(
                 (job.label, cause), CauseGroup(job.label, cause, job.evidence)
             )
@@ -56,7 +57,8 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
 
 def causes_section(diagnoses: Sequence[Diagnosis], cells: Iterable[Cell] = ()) -> str:
     """`cells` are all of the run's. If they are of several platforms, each is named."""
-    groups, labels = group_causes(diagnoses), short_labels([*cells, *(d.cell for d in diagnoses)])
+    groups = group_causes(diagnoses)
+    labels = short_labels([*cells, *(each.cell for each in diagnoses if each.cell)])
     lines = [_line(group, labels) for group in groups[:MAX_CAUSES]]
     if len(groups) > MAX_CAUSES:
         lines.append(f"And {words.count(len(groups) - MAX_CAUSES, 'more cause')}.")
@@ -73,11 +75,15 @@ def _line(group: CauseGroup, labels: Mapping[Cell, str]) -> str:
             legs[job.family].append(job.leg)
     named = (f"{name} ({words.some(own)})" if own else name for name, own in legs.items())
     families = words.some(map(md.text, named), 9)
-    cells = words.some(md.code(labels[job.cell]) for job in group.jobs)
-    where = f"On {families}, in {cells}." if families else f"In {cells}."
+    cells = words.some(md.code(labels[job.cell]) for job in group.jobs if job.cell)
+    names = words.some((md.code(job.job, 200) for job in group.jobs if not job.cell), 9)
+    where = f"On {families}, in {cells}." if families else cells and f"In {cells}."
+    where = " ".join(filter(None, [where, names and f"In {names}."]))
     first = group.jobs[0]
     which = " ".join(filter(None, [*group.tests[:1], first.family, first.leg]))
-    example = f"{md.code(which, 200) or 'the build'} in {md.code(labels[first.cell])}"
+    example = md.code(first.job, 200)
+    if first.cell:
+        example = f"{md.code(which, 200) or 'the build'} in {md.code(labels[first.cell])}"
     lead = f" For example, {example}:" if group.varies else ""
     evidence = "" if group.label == "infrastructure" else f"{lead} {md.text(group.evidence)}"
     return f"**{group.label}**: {what}. {where}{evidence}"
@@ -110,7 +116,11 @@ class BreakGroup:
 
 
 def broken_targets(diagnoses: Iterable[Diagnosis]) -> list[BrokenTarget]:
-    return [BrokenTarget(d.cell, d.family, d.broke) for d in diagnoses if d.broke and d.family]
+    return [
+        BrokenTarget(each.cell, each.family, each.broke)
+        for each in diagnoses
+        if each.cell and each.family and each.broke
+    ]
 
 
 def group_breaks(targets: Iterable[BrokenTarget]) -> list[BreakGroup]:

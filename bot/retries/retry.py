@@ -1,6 +1,8 @@
 """Running failed jobs again inside their run, when a person asks or the policy says so."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Literal
 
 from bot.builds import policies
@@ -9,22 +11,33 @@ from bot.builds.dispatch import cancel_build
 from bot.builds.model import Build, FollowUpRun, RunRecord
 from bot.builds.reading import read_facts
 from bot.errors import Refused
+from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
+from bot.gate.terms import Terms
 from bot.github import actions
 from bot.policy.plan import pick
 from bot.retries.attempts import fallback_attempt, next_attempt
-from bot.retries.causes import Causes
 from bot.retries.decisions import RetryCase
-from bot.retries.failures import failures, requested
+from bot.retries.failures import failures
 from bot.retries.history import triage
-from bot.retries.model import Diagnosis, RetryRequest
+from bot.retries.jobs import RunJob, requested, run_jobs
+from bot.retries.model import RetryRequest
+from bot.retries.queues import Pools, overdue
 from bot.retries.rerun import spend_budget, start_attempt
-from bot.retries.support_jobs import lost_support_jobs
 from bot.work.context import Context
 from bot.work.keys import READ, DispatchKey, RetryKey, RunKey
 from bot.work.queue import Messages, Wake
 
 SETTLE_SECONDS = 5
+
+
+def may_retry(build: Build, terms: Terms, facts: RunFacts, now: datetime) -> bool:
+    """Whether the retry flow may have something to do. It reads the run for itself."""
+    rules, verdict = terms.channel.retry, build.verdict
+    if build.run and build.run.finished:
+        return bool(build.retry_log.requests or (verdict and verdict.state == "blocked"))
+    stuck = rules.cancel_stuck and bool(verdict and overdue(terms, facts, verdict, now))
+    return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
 
 
 async def ask_retry(
@@ -68,7 +81,10 @@ async def _request(
     if (context.now() - run.created_at).days >= 30:
         raise Refused(f"GitHub re-runs nothing older than 30 days, as run {run.id} is.")
     facts = await read_facts(context, build.repository, run)
-    found = list(failures(judge(terms, facts)))
+    verdict = judge(terms, facts)
+    jobs = run_jobs(
+        verdict, facts, Pools(terms, await _today(context, build, terms), facts, verdict)
+    )
     request = RetryRequest(
         id=request_id,
         actor=actor,
@@ -76,12 +92,24 @@ async def _request(
         attempt=run.attempt,
         waits=not run.finished,
     )
-    if requested(request, found, facts):
+    if any(requested(request, jobs, run.attempt)):
         return request
+    found = [x for x in failures(verdict) if not families or x.family in (None, *families)]
     if any(each.is_build and each.family is None for each in found):
         raise Refused(f"The build of run {run.id} failed. Retry without naming a family.")
+    if not all(each.job for each in found):
+        raise Refused("The failing evidence names no job. Re-run its job on GitHub.")
+    if not families and any(each.blocks for each in jobs):
+        raise Refused("The policy bypasses the runners that the failed jobs need. Name the family.")
     what = f"No test of {', '.join(families)}" if families else "No job"
     raise Refused(f"{what} has failed in run {run.id}, so there is nothing to retry.")
+
+
+async def _today(context: Context, build: Build, terms: Terms) -> Terms:
+    """A run's terms with the bypasses that are in force now."""
+    current = await policies.in_force(context, build.repository)
+    policy = current.policy if current else terms.policy
+    return replace(terms, policy=policy, day=context.now().date())
 
 
 async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
@@ -100,10 +128,8 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
         facts = await read_facts(context, repository, run)
         verdict = judge(terms, facts)
         diagnoses = await triage(context.db, build, terms, facts, verdict)
-        diagnoses += tuple(
-            lost_support_jobs(verdict, facts, Causes(terms, facts, build.retry_log.requeued))
-        )
-        case = RetryCase(rules, build, run, facts, verdict, diagnoses)
+        today = await _today(context, build, terms)
+        case = RetryCase(terms, today, build, run, facts, verdict, diagnoses)
         if case.is_unsettled() and not case.asked():
             return None  # The reading that finds it settled wakes this flow again.
         await (_rerun if run.finished else _cancel_if_due)(context, case)
@@ -112,11 +138,8 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
 
 async def _rerun(context: Context, case: RetryCase) -> None:
     build, run, asked = case.build, case.run, case.asked()
-    due = [each for each in case.automatic() if each.job not in asked]
-    attempt, why_not = next_attempt(case, due), case.over_budget()
-    retriable = any(each.label in case.rules.on for each in case.diagnoses)
-    if retriable and not (attempt or build.cancellation) and case.cancelled_on_purpose():
-        why_not = "The run may have been cancelled on purpose, so only a person can retry it."
+    due = [each for each in case.automatic() if each not in asked]
+    attempt, why_not = next_attempt(case, due), case.why_not_retried()
     if attempt and attempt.takes_along:
         needed = attempt.rerun.automatic
         if len(await spend_budget(context, case, needed, all_or_none=True)) < len(needed):
@@ -125,8 +148,8 @@ async def _rerun(context: Context, case: RetryCase) -> None:
     taken = attempt.rerun.automatic if attempt else ()
     if len(await spend_budget(context, case, taken)) < len(taken):
         why_not = f"The budget retry.per_day ({case.rules.per_day}) is used up."
-        paid = await spend_budget(context, case, [each.job for each in due])
-        due = [each for each in due if each.job in paid]
+        paid = await spend_budget(context, case, [each.key for each in due])
+        due = [each for each in due if each.key in paid]
         attempt = next_attempt(case, due, may_take_along=False)
     if attempt and (refusal := await start_attempt(context, case, attempt)):
         obstacle = "" if attempt.job_id is None else await _rerun_all_failed(context, case, due)
@@ -148,9 +171,7 @@ async def _rerun(context: Context, case: RetryCase) -> None:
         )
 
 
-async def _rerun_all_failed(
-    context: Context, case: RetryCase, due: Sequence[Diagnosis]
-) -> str | None:
+async def _rerun_all_failed(context: Context, case: RetryCase, due: Sequence[RunJob]) -> str | None:
     """Fall back to a re-run of all failed jobs. Return why not, if it is unsafe or refused."""
     attempt = fallback_attempt(case, due)
     if not isinstance(attempt, str):
@@ -161,7 +182,8 @@ async def _rerun_all_failed(
         attempt = f"the budget retry.per_day ({case.rules.per_day}) does not cover them"
     return (
         f"Re-running all failed jobs is no way round, since {attempt}. "
-        "To re-run them all the same, use /wheelgate retry with no family. Or start a new build."
+        "To re-run them all the same, use /wheelgate retry with no family or, for a bypassed job "
+        "too, 'Re-run failed jobs' on GitHub. Or start a new build."
     )
 
 
@@ -171,7 +193,7 @@ async def _cancel_if_due(context: Context, case: RetryCase) -> None:
         reason = "It could no longer pass, so it was cancelled to free its runners."
         await cancel_build(context, build, reason)
         return
-    stuck = [job.name for job in case.to_requeue(context.now())]
+    stuck = [each.key for each in case.to_requeue(context.now())]
     if stuck and await spend_budget(context, case, stuck) == stuck:
         requeued = tuple({*build.retry_log.requeued, run.attempt})
         await context.db.builds.change(build.id, lambda now: now.with_retry_log(requeued=requeued))

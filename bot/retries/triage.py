@@ -1,16 +1,18 @@
 """Labelling each failure, with the evidence. It never changes a verdict."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from bot.gate.facts import Job
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import leg_label
+from bot.policy.patterns import matches_any
 from bot.releases.model import LastRelease
 from bot.retries.causes import Cause, Causes, Fault
-from bot.retries.failures import Failure, failures
+from bot.retries.failures import Failure, failures, unstarted
 from bot.retries.model import Diagnosis, Label, TestDiagnosis
 from bot.retries.outcomes import JobOutcome, RunOutcomes
 
@@ -67,18 +69,32 @@ class History:
 
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
     """Label each failure of a verdict. `past` is None if the history could not be read."""
-    platforms = causes.terms.workflow.all_platforms
-    return tuple(
-        _diagnose(
-            each,
-            causes.of((each.cell, each.family), each.leg, each.job),
-            _JobHistory(each, past, platforms) if past else None,
-        )
-        for each in failures(verdict)
-    )
+    platforms, found = causes.terms.workflow.all_platforms, []
+    for each in failures(verdict):
+        cause = causes.of(each.job, each.place)
+        own = _diagnose(each.job, cause, _JobHistory(each, past, platforms) if past else None)
+        lacks = past is None and cause.kind == "real"
+        place = {"cell": each.cell, "family": each.family, "leg": leg_label(each.leg)}
+        found.append(own.replace(**place, lacks_history=lacks))
+    for job in filter(None, (each.job for each in verdict.failed_jobs)):
+        own = _diagnose(job, cause := causes.of(job), None)
+        found.append(own.replace(evidence=_NO_RECORD) if cause.kind == "real" else own)
+    return (*found, *_lost_ignored_jobs(verdict, causes))
 
 
-def _diagnose(failure: Failure, cause: Cause, record: "_JobHistory | None") -> Diagnosis:
+def _lost_ignored_jobs(verdict: Verdict, causes: Causes) -> Iterator[Diagnosis]:
+    """Those of `ignore_jobs` whose loss may have kept a build or a test from starting."""
+    roster, ignored = causes.roster, causes.terms.workflow.ignore_jobs
+    if not (ignored and roster.facts.finished) or (verdict.cells and not unstarted(verdict)):
+        return
+    for job in (each.job for each in roster.jobs if each not in roster.ties):
+        if job.failed and matches_any(ignored, job.name):
+            own = _diagnose(job, causes.of(job), None)
+            if own.label == "infrastructure" or own.by_fail_fast:
+                yield own
+
+
+def _diagnose(job: Job | None, cause: Cause, record: "_JobHistory | None") -> Diagnosis:
     tests = []
     for test in cause.tests:
         label, evidence = record.of_test(test.name) if record else _UNKNOWN
@@ -87,23 +103,26 @@ def _diagnose(failure: Failure, cause: Cause, record: "_JobHistory | None") -> D
         )
     label, evidence = _of_tests(tests, cause.unlisted) if tests else _of_job(cause, record)
     return Diagnosis(
-        cell=failure.cell,
-        family=failure.family,
+        cell=None,
+        family=None,
         label=label,
         evidence=evidence,
-        leg=leg_label(failure.leg),
-        job=failure.job.name,
+        job=job.name if job else "",
+        job_id=job.id if job else 0,
         cause=cause.text,
         tests=tuple(tests),
         by_fail_fast=cause.fault is Fault.FAIL_FAST,
-        lacks_history=record is None and cause.kind == "real",
+        elsewhere=cause.fault is Fault.ELSEWHERE,
     )
 
 
+_NO_RECORD = "No record ties it to a build or a leg, so it has no history."
 _UNKNOWN: Labelled = ("unknown", "Earlier runs could not be looked up.")
 
 
 def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
+    if cause.fault is Fault.ELSEWHERE:
+        return "unknown", "It has no failed test of its own."
     if cause.kind == "no_result":
         return "unknown", f"It {cause.text}, which says nothing about the code."
     if cause.kind == "infrastructure":

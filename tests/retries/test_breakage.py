@@ -21,7 +21,7 @@ from bot.retries.triage import History, diagnose
 from tests.retries.test_triage import CELL, DAY, WHERE, report
 from tests.support.policies import changed
 from tests.support.reruns import LOST, PASS, REAL, STOPPED
-from tests.support.runs import REF, at, build, facts, gpu, job, manifest, terms
+from tests.support.runs import REF, at, build, facts, gpu, job, manifest, recorded, records, terms
 
 SITE = "https://git.example.com"
 TARGET = CELL, "gfx1151"
@@ -38,12 +38,13 @@ A, B, C, D = (letter * 40 for letter in "abcd")
 def night(end, failed="", unlisted=0, **staged):
     reports = [report("gfx1151", dict.fromkeys(failed, "Boom"), unlisted)] if failed else []
     jobs = [build(), gpu("gfx94X"), *([gpu("gfx1151", **end)] if end else [])]
-    return facts(jobs, [manifest(**staged), *reports])
+    passed = (each for each in records(jobs) if each.evidence)
+    return facts(jobs, [manifest(**staged), *passed, *reports])
 
 
 def shards(*ends):
     jobs = [job(f"Test gfx1151 {n}", start=20, **end) for n, end in enumerate(ends, 1) if end]
-    return facts([build(), *jobs], [manifest()])
+    return recorded([build(), *jobs], SHARDED)
 
 
 def record(number=1, **request):

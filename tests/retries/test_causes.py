@@ -1,20 +1,16 @@
 import pytest
 
-from bot.builds.model import Build
-from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.github.endings import ending_of
-from bot.policy.automation import Retry
 from bot.retries.attempts import next_attempt
 from bot.retries.causes import Causes
-from bot.retries.decisions import RetryCase
-from bot.retries.model import RetryLog
 from bot.retries.outcomes import RunOutcomes, job_outcomes
 from bot.retries.triage import History, diagnose
 from bot.sandbox.state.endings import ENDINGS, STEP_CANCELLED, STEP_FAILED
 from bot.wheels.evidence import FailedTest
 from tests.support.legs import SHARDS, all_legs, leg
 from tests.support.policies import POLICY, adding
+from tests.support.reruns import retry_case
 from tests.support.runs import (
     REF,
     STEPS,
@@ -26,8 +22,8 @@ from tests.support.runs import (
     gpu,
     green,
     junit,
-    manifest,
     outcomes,
+    recorded,
     terms,
 )
 
@@ -41,7 +37,7 @@ def ended(how, family="gfx1151", name="", **fields):
 
 
 def cause(job):
-    return Causes(terms(), facts([job])).without_evidence(job)
+    return Causes(terms(), facts([job])).of(job)
 
 
 def diagnoses(run, earlier=(), policy=POLICY):
@@ -58,11 +54,7 @@ def diagnoses(run, earlier=(), policy=POLICY):
 
 def rerun(jobs, conclusion="failure", policy=POLICY, **fields):
     """The jobs of the next automatic attempt, and whether it takes all that failed."""
-    run = facts(jobs, **fields)
-    record = Build.model_construct(cells=(), cancellation=None, retry_log=RetryLog())
-    told = Run.model_construct(id=7, attempt=1, status="completed", conclusion=conclusion)
-    found = diagnoses(run, policy=policy)
-    case = RetryCase(Retry(), record, told, run, judge(terms(policy), run), found)
+    case = retry_case(terms(policy), facts(jobs, **fields), conclusion=conclusion)
     attempt = next_attempt(case, case.automatic())
     return attempt and (sorted(attempt.rerun.jobs), attempt.job_id is None)
 
@@ -197,7 +189,7 @@ def test_the_job_clients_steps_are_the_infrastructures_unless_the_tests_went_wro
     def kind(steps):
         job = gpu("gfx1151", "failure", steps=steps)
         own_list = terms(adding("channels.nightly", 'retry = { setup_steps = ["Mount"] }'))
-        return Causes(own_list, facts([job])).without_evidence(job).kind
+        return Causes(own_list, facts([job])).of(job).kind
 
     broken = {step: "failure"}
     assert kind(broken | {TEST: "skipped", "Record evidence": "failure"}) == "infrastructure"
@@ -299,9 +291,10 @@ def test_each_leg_has_a_history_and_a_retry_of_its_own():
 
 def test_a_flake_that_passed_within_its_job_is_kept_in_the_history():
     test = FailedTest(name="test_conv", message="Close.")
-    flaked = facts(green(), [manifest(), evidence("gfx1151", flaky_tests=1, flaky=(test,))])
+    flake = evidence("gfx1151", flaky_tests=1, flaky=(test,))
+    flaked = recorded(green(), None, flake, but=["gfx1151"])
     failed = evidence("gfx1151", reports=(junit(failed=1),), failures=(test,))
-    tonight = facts([*green()[:2], gpu("gfx1151", "failure", steps=FAILED)], [manifest(), failed])
+    tonight = recorded([*green()[:2], gpu("gfx1151", "failure", steps=FAILED)], None, failed)
 
     assert [each.label for each in diagnoses(tonight, [flaked])] == ["flaky"]
     assert [each.label for each in diagnoses(tonight, [facts(green())])] == ["new"]

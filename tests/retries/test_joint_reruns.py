@@ -8,7 +8,7 @@ from bot.retries.causes import Causes
 from bot.retries.outcomes import job_outcomes
 from tests.support.policies import adding, changed
 from tests.support.reruns import DEAD, LOST, PASS, REAL, SIBLING, LargeRun, Story
-from tests.support.runs import REF, codes, fanned, job, manifest, terms
+from tests.support.runs import REF, codes, fanned, job, terms
 
 GOOD = ["3.13", "3.14"]
 POLICY = changed(
@@ -126,13 +126,13 @@ def test_one_job_is_re_run_where_taking_all_would_not_help(story):
     assert "3.12" not in name
 
 
-def test_an_ungated_job_comes_along_unless_it_blocks_a_cell():
-    def beside(name):
-        story = four_lost([*cell("3.12", PASS, PASS), job(f"py 3.12 | {REF} / {name}", **REAL)])
-        story.artifacts = [manifest(python=each) for each in ("3.12", *GOOD)]
-        return len(story.step()), "bypass_doubted" in codes(story.case().verdict)
+@pytest.mark.parametrize(("name", "passed"), [("Docs", ["3.12", *GOOD]), ("Audit", GOOD)])
+def test_another_job_comes_along_and_its_failure_stands_unless_it_is_ignored(name, passed):
+    policy = adding("workflows.fanout", 'ignore_jobs = ["* / Docs"]', POLICY)
+    other = job(f"py 3.12 | {REF} / {name}", **REAL)
+    story = four_lost([*cell("3.12", PASS, PASS), other], policy)
 
-    assert (beside("Docs"), beside("Smoke gfx906")) == ((5, False), (1, True))
+    assert (len(story.play()), story.attempt, shipping(story)) == (5, 2, passed)
 
 
 def test_24_good_cells_of_a_large_run_ship_where_18_did_with_one_job_per_attempt():

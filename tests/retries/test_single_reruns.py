@@ -113,7 +113,7 @@ def test_both_budgets_bound_such_a_series(rules, tries, words):
     story = lost_shards(**rules)
 
     assert list(Counter(story.play(LOST)).values()) == tries
-    assert words in story.case().over_budget()
+    assert words in story.case().why_not_retried()
 
 
 def test_such_a_series_ends_at_the_limit_of_attempts(monkeypatch):
@@ -121,7 +121,7 @@ def test_such_a_series_ends_at_the_limit_of_attempts(monkeypatch):
     story = lost_shards()
 
     assert len(story.play()) == 3
-    assert "limit of 3 automatic attempts" in story.case().over_budget()
+    assert "limit of 3 automatic attempts" in story.case().why_not_retried()
 
 
 def test_beside_a_real_failure_each_attempt_is_charged():

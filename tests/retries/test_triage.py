@@ -1,40 +1,40 @@
 """Labels, their evidence, and the retries that follow from them."""
 
+from functools import partial
 from io import BytesIO
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.builds.model import Build, Cancellation
-from bot.gate.facts import Ending, Run
+from bot.builds.model import Cancellation
+from bot.gate.facts import Ending
 from bot.gate.judge import judge
-from bot.policy.automation import Retry
 from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
 from bot.retries.attempts import next_attempt
 from bot.retries.causes import Causes
-from bot.retries.decisions import RetryCase, overdue
 from bot.retries.model import Rerun, RetryLog, RetryRequest
 from bot.retries.outcomes import RunOutcomes, job_outcomes
+from bot.retries.queues import overdue
 from bot.retries.report import causes_section, group_causes
-from bot.retries.support_jobs import lost_support_jobs
 from bot.retries.triage import History, diagnose
 from bot.wheels.evidence import FailedTest
 from bot.wheels.junit import parse_junit
 from bot.wheels.tries import TextStore, merge_tries
 from tests.support.policies import POLICY
+from tests.support.reruns import retry_case
 from tests.support.runs import (
     REF,
     at,
     build,
     evidence,
     facts,
-    fanned,
     gpu,
     job,
     junit,
     manifest,
+    recorded,
     terms,
 )
 
@@ -58,7 +58,7 @@ def night(*tries, failed=(), unlisted=0):
         for n, how in enumerate(tries, 1)
     ]
     reports = [report("gfx1151", dict.fromkeys(failed, "Boom"), unlisted)] if failed else []
-    return facts([build(), gpu("gfx94X"), *jobs], [manifest(), *reports], attempt=len(tries))
+    return recorded([build(), gpu("gfx94X"), *jobs], None, *reports)
 
 
 def history(*runs, released=False):
@@ -177,7 +177,7 @@ def test_reasons_in_the_text_of_junit_elements_are_two_causes():
     read = merge_tries([parse_junit(BytesIO(xml), "gpu.xml", "", texts)], texts)
     left = evidence("gfx1151", reports=read.reports, failures=read.failures)
 
-    shown = causes_section(labelled(facts(night(REAL).jobs, [manifest(), left]), history()))
+    shown = causes_section(labelled(recorded(night(REAL).jobs, None, left), history()))
 
     assert [line.partition(". On")[0] for line in shown.splitlines() if "**" in line] == [
         "- **unknown**: `library missing` in `Ops::load`",
@@ -186,16 +186,9 @@ def test_reasons_in_the_text_of_junit_elements_are_two_causes():
 
 
 def situation(run, *, conclusion="failure", rules=None, cancellation=None, **log):
-    record = Build.model_construct(
-        cells=(CELL,), cancellation=cancellation, retry_log=RetryLog(**log)
-    )
-    status = "completed" if run.finished else "in_progress"
-    told = Run.model_construct(id=7, attempt=run.attempt, status=status, conclusion=conclusion)
-    verdict = judge(terms(), run)
-    diagnoses = diagnose(
-        verdict, Causes(terms(), run, record.retry_log.requeued), history(night(None))
-    )
-    return RetryCase(Retry(**rules or {}), record, told, run, verdict, diagnoses)
+    record = {"cells": (CELL,), "cancellation": cancellation, "retry_log": RetryLog(**log)}
+    past = history(night(None))
+    return retry_case(terms(), run, conclusion=conclusion, past=past, rules=rules or {}, **record)
 
 
 def rerun(now):
@@ -218,12 +211,13 @@ def rerun(now):
 def test_the_defaults_rerun_lost_runners_and_never_a_real_failure(ends, lint_fails):
     how = {"P": ("success", {}), "L": ("failure", LOST), "R": ("failure", REAL)}
     jobs = [gpu(family, how[end][0], **how[end][1]) for family, end in ends.items()]
-    jobs += [build(), job("Lint", "failure" if lint_fails else "success")]
-    again = set(rerun(situation(facts(jobs)))) - {"Lint"}
+    jobs += [build(), job("Lint", "failure", **REAL) if lint_fails else job("Lint")]
+    again = set(rerun(situation(facts(jobs))))
 
-    lost = {family for family, end in ends.items() if end == "L"}
+    lost = {family for family, end in ends.items() if end == "L"} - {"gfx906"}
+    singly = lint_fails or "R" in ends.values() or ends["gfx906"] == "L"
     assert again <= lost
-    assert len(again) == (min(len(lost), 1) if "R" in ends.values() else len(lost))
+    assert len(again) == (min(len(lost), 1) if singly else len(lost))
 
 
 @pytest.mark.parametrize(
@@ -254,7 +248,7 @@ def test_a_persons_retries_spend_no_budget():
     asked = [Rerun(attempt=number, jobs=[name], summary="") for number in (2, 3)]
     automatic = [each.replace(automatic=(name,)) for each in asked]
 
-    assert [each.job for each in situation(run, reruns=asked).automatic()] == [name]
+    assert [each.key for each in situation(run, reruns=asked).automatic()] == [name]
     assert situation(run, reruns=automatic).automatic() == []
 
 
@@ -268,49 +262,20 @@ def test_a_green_job_that_proved_nothing_is_rerun_by_its_id():
 
 def test_a_test_waits_for_a_runner_only_from_the_end_of_its_build():
     waiting = gpu("gfx1151", "queued", created_at=at(0))
-    verdict = judge(terms(), facts([build(start=100), waiting], finished=False))
-    rules = Retry(queue_minutes=60)
+    run = facts([build(start=100), waiting], finished=False)
+    late = partial(overdue, terms(), run, judge(terms(), run))
 
-    assert (overdue(verdict, rules, at(169)), overdue(verdict, rules, at(171))) == ([], [waiting])
+    assert (late(at(469)), late(at(471))) == ([], [waiting])
 
 
 def test_a_stuck_run_is_cancelled_only_if_all_that_waits_can_run_again():
-    waiting = [gpu(family, "queued", created_at=at(0)) for family in ("gfx94X", "gfx1151")]
+    waiting = [gpu(family, "queued", created_at=at(0)) for family in ("gfx1151", "gfx94X")]
 
     def stuck(*others, per_run):
         run = facts([build(), *waiting, *others], finished=False)
-        return situation(run, rules={"cancel_stuck": True, "per_run": per_run}).to_requeue(at(DAY))
+        case = situation(run, rules={"cancel_stuck": True, "per_run": per_run})
+        return [each.job for each in case.to_requeue(at(DAY))]
 
     real = gpu("gfx906", "failure", **REAL)
     assert stuck(per_run=1) == stuck(real, per_run=2) == waiting
     assert stuck(real, per_run=1) == []
-
-
-def helpers_due(held, jobs):
-    run = facts(jobs)
-    return [each.job for each in lost_support_jobs(judge(held, run), run, Causes(held, run))]
-
-
-@pytest.mark.parametrize(
-    ("others", "how", "due"),
-    [
-        ([], LOST, True),
-        ([build()], LOST, True),
-        ([build(), gpu("gfx94X", "skipped")], LOST, True),
-        ([build()], REAL, False),
-        ([build("failure", **REAL)], LOST, False),
-        ([build(), gpu("gfx94X", "failure", **REAL)], LOST, False),
-        ([build(), gpu("gfx94X"), gpu("gfx1151")], LOST, False),
-    ],
-)
-def test_a_lost_helper_is_rerun_only_where_it_can_overturn_no_result(others, how, due):
-    jobs = [*others, job("Configure", "failure", **how)]
-
-    assert helpers_due(terms(cells=(CELL.key,)), jobs) == ["Configure"] * due
-
-
-def test_a_helper_of_a_fan_out_run_counts_for_its_own_cell():
-    names = [f"py 3.12 | {REF} / Configure", f"py 3.13 | {REF} / Notify", "Notify"]
-    jobs = [fanned("3.12")[0], *fanned("3.13"), *(job(n, "failure", **LOST) for n in names)]
-
-    assert helpers_due(terms(channel="fanout", workflow="fanout"), jobs) == names[:1]

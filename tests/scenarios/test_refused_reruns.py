@@ -99,7 +99,8 @@ async def test_a_bypassed_job_is_not_queued_on_its_dead_pool_again(world):
 
 
 @pytest.mark.slow
-async def test_a_job_that_only_sums_up_the_others_does_not_stand_in_the_way(world):
+async def test_an_ignored_job_that_sums_up_the_others_does_not_stand_in_the_way(idle_world):
+    world = await idle_world.start(adding("workflows.linux", 'ignore_jobs = ["All green"]'))
     refuse_single_jobs(world)
     run = await world.new_ref()
     run.cell.play(only=["gfx94X"])
@@ -131,7 +132,7 @@ async def test_a_failed_job_that_kept_a_cells_tests_from_running_is_not_run_agai
     await run.world.settle()
 
     assert run.run.attempt == 1
-    assert "could hide the failure of 'Audit the wheels'" in run.summary
+    assert "other failures would still block the build" in run.summary
 
 
 @pytest.mark.slow

@@ -1,10 +1,14 @@
 """Runs played from attempt to attempt through the gate and the retry decisions, without I/O."""
 
 import random
+import re
+import zlib
 from collections import Counter
+from dataclasses import replace
+from itertools import count
 
 from bot.builds.model import Build
-from bot.builds.taken_along import joint_reruns, mark_taken_along
+from bot.builds.taken_along import mark_taken_along
 from bot.gate.facts import Ending, Run
 from bot.gate.judge import judge
 from bot.policy.automation import Retry
@@ -12,9 +16,9 @@ from bot.retries.attempts import next_attempt
 from bot.retries.causes import Causes
 from bot.retries.decisions import RetryCase
 from bot.retries.model import RetryLog, RetryRequest
-from bot.retries.support_jobs import lost_support_jobs
 from bot.retries.triage import History, diagnose
-from tests.support.runs import REF, STEPS, facts, job, terms
+from bot.wheels.evidence import FailedTest
+from tests.support.runs import REF, STEPS, evidence, facts, job, junit, manifest, of_job, terms
 from tests.support.simulation import FAMILIES, INFRASTRUCTURE_RATE, fan_out_policy
 
 CUT = {"Run PyTorch tests": "cancelled"}
@@ -26,32 +30,59 @@ DEAD = {"conclusion": "cancelled", "ending": Ending(kind="queue_expired"), "step
 STOPPED = {"conclusion": "cancelled", "steps": CUT, "ending": Ending(kind="person")}
 
 
+FAILING = {"reports": (junit(failed=1),), "failures": (FailedTest(name="test_a", message="No."),)}
+_copy_ids = count(10**9)
+
+
+def without_patterns(policy):
+    return re.sub(r"(?m)^(build_job|test_job|test_steps) = .*\n", "", policy)
+
+
+def retry_case(held, run, *, conclusion="failure", past=None, today=None, rules=(), **record):
+    """`rules` are the keys of `retry`, and `record` holds the build's fields."""
+    held = replace(held, channel=held.channel.replace(retry=Retry(**dict(rules))))
+    fields = {"cells": (), "cancellation": None, "retry_log": RetryLog()} | record
+    build = Build.model_construct(**fields)
+    status, conclusion = ("completed", conclusion) if run.finished else ("in_progress", None)
+    told = Run.model_construct(id=7, attempt=run.attempt, status=status, conclusion=conclusion)
+    verdict, causes = judge(held, run), Causes(held, run, build.retry_log.requeued)
+    found = diagnose(verdict, causes, past or History([], {}))
+    return RetryCase(held, today or held, build, told, run, verdict, found)
+
+
 class Story:
     def __init__(self, held, jobs, requeued=(), **rules):
-        self.held, self.jobs, self.rules = held, list(jobs), Retry(**rules)
+        self.held, self.jobs, self.rules = held, list(jobs), rules
         self.log = RetryLog(requeued=requeued)
         self.attempt, self.may_take_along, self.artifacts = 1, True, None
+        self.today, self.past = None, None
+        self.needs = {}
+        """By a job's name, the names of those that it needs."""
 
     def case(self, finished=True):
-        unknown = dict.fromkeys(joint_reruns(self.jobs, self.attempt))
+        unknown = dict.fromkeys(range(2, self.attempt + 1))
         jobs = mark_taken_along(self.jobs, unknown | self.log.unwanted)
         run = facts(jobs, self.artifacts, attempt=self.attempt, finished=finished)
         ends = {each.conclusion for each in self.jobs if each.run_attempt == self.attempt}
-        told = Run.model_construct(
-            attempt=self.attempt,
-            status="completed" if finished else "in_progress",
+        return retry_case(
+            self.held,
+            run,
             conclusion="failure" if "failure" in ends else "cancelled",
+            past=self.past,
+            today=self.today,
+            rules=self.rules,
+            retry_log=self.log,
         )
-        verdict, causes = judge(self.held, run), Causes(self.held, run, self.log.requeued)
-        found = diagnose(verdict, causes, History([], {}))
-        found += tuple(lost_support_jobs(verdict, run, causes))
-        record = Build.model_construct(cells=(), cancellation=None, retry_log=self.log)
-        return RetryCase(self.rules, record, told, run, verdict, found)
 
-    def ask(self):
-        """A person asks for everything that failed."""
-        request = RetryRequest(id=str(self.attempt), actor="ann", attempt=self.attempt)
+    def ask(self, *families):
+        """A person asks for everything that failed, or for some families."""
+        number = self.attempt
+        request = RetryRequest(id=str(number), actor="ann", attempt=number, families=families)
         self.log = self.log.replace(requests=(*self.log.requests, request))
+
+    def run_again(self, before, end):
+        ending = end(before.name) if callable(end) else end
+        return job(before.name, attempt=self.attempt, start=20 * self.attempt, **ending)
 
     def step(self, end=PASS):
         """Play the next attempt, and return the jobs that it re-ran. `end` may go by the name."""
@@ -61,44 +92,76 @@ class Story:
         self.attempt = number = due.rerun.attempt
         again = []
         for each in [each for each in self.jobs if each.run_attempt == number - 1]:
-            if each.id == due.job_id or (due.job_id is None and each.failed):
+            follows = set(again).intersection(self.needs.get(each.name, ()))
+            if follows or each.id == due.job_id or (due.job_id is None and each.failed):
                 again.append(each.name)
-                ending = end(each.name) if callable(end) else end
-                self.jobs.append(job(each.name, attempt=number, start=20 * number, **ending))
+                self.add(self.run_again(each, end), each)
             else:
-                self.jobs.append(each.replace(run_attempt=number))
+                self.add(each.replace(run_attempt=number, id=next(_copy_ids)), each)
         self.log = self.log.replace(reruns=(*self.log.reruns, due.rerun))
         return again
+
+    def add(self, listing, before):
+        self.jobs.append(listing)
 
     def play(self, end=PASS):
         return [name for again in iter(lambda: self.step(end), []) for name in again]
 
 
 class LargeRun(Story):
-    """A fan-out run on unreliable runners. Each real failure would pass if it were run again."""
+    """A fan-out run on unreliable runners. Each real failure would pass if it were run again.
 
-    def __init__(self, seed, *, cells=26, bad=1, rate=INFRASTRUCTURE_RATE, **rules):
+    Each job that keeps its runner leaves its record. `names` says what the jobs' names are worth.
+    """
+
+    NAMES = ("patterns", "name the cell", "say nothing", "are all the same")
+
+    def __init__(self, seed, *, cells=26, bad=1, rate=INFRASTRUCTURE_RATE, names=NAMES[0], **rules):
         self.seed, self.rate, self.tries = seed, rate, Counter()
         pythons = [f"3.{10 + number}" for number in range(cells)]
         self.bad = set(pythons[:bad])
-        self._yet_to_fail = {f"py {each} | {REF} / Test | {FAMILIES[0]}" for each in self.bad}
-        jobs = [job(f"py {each} | {REF} / Build") for each in pythons]
-        names = [f"py {each} | {REF} / Test | {family}" for each in pythons for family in FAMILIES]
-        jobs += [job(name, start=20, **self.end(name)) for name in names]
-        super().__init__(terms(fan_out_policy(pythons), "fanout", "fanout"), jobs, **rules)
+        self._yet_to_fail = {(each, FAMILIES[0]) for each in self.bad}
+        policy = fan_out_policy(pythons)
+        policy = policy if names == "patterns" else without_patterns(policy)
+        super().__init__(terms(policy, "fanout", "fanout"), [], **rules)
+        self.artifacts, self._targets = [], {}
 
-    def end(self, name):
+        def spelt(name):
+            if names == "are all the same":
+                return "job"
+            return f"job {zlib.crc32(name.encode()):x}" if names == "say nothing" else name
+
+        for python in pythons:
+            self.jobs.append(built := job(spelt(f"py {python} | {REF} / Build")))
+            self.artifacts.append(manifest(python=python, families=(*FAMILIES,), **of_job(built)))
+            for family in FAMILIES:
+                name = spelt(f"py {python} | {REF} / Test | {family}")
+                self.jobs.append(self._test(name, (python, family)))
+
+    def _test(self, name, target):
         """The dice are those of `simulation.Cell`, so a seed plays alike through the server."""
-        self.tries[name] += 1
-        _, python, *_, family = name.split()
-        if random.Random(f"{self.seed} {python} {family} {self.tries[name]}").random() < self.rate:
-            return LOST
-        if name in self._yet_to_fail:
-            self._yet_to_fail.remove(name)
-            return REAL
-        return PASS
+        self.tries[target] += 1
+        python, family = target
+        dice = random.Random(f"{self.seed} {python} {family} {self.tries[target]}")
+        end = LOST if dice.random() < self.rate else REAL if target in self._yet_to_fail else PASS
+        ran = job(name, attempt=self.attempt, start=20 * self.attempt, **end)
+        # No two jobs have the same times.
+        ran = ran.replace(completed_at=ran.completed_at.replace(microsecond=len(self.jobs)))
+        self._targets[ran.id] = target
+        if end is not LOST:
+            self._yet_to_fail.discard(target)
+            shown = FAILING if end is REAL else {}
+            self.artifacts.append(evidence(family, python=python, **of_job(ran), **shown))
+        return ran
+
+    def run_again(self, before, end):
+        return self._test(before.name, self._targets[before.id])
+
+    def add(self, listing, before):
+        self._targets[listing.id] = self._targets.get(before.id)
+        super().add(listing, before)
 
     def shipped(self):
         """Play it to its end, and return the Pythons of the cells that ship."""
-        self.play(self.end)
-        return {cell.python for cell in self.last.verdict.shipping}
+        self.play()
+        return {cell.python for group in self.last.verdict.shipments for cell in group}

@@ -1,0 +1,95 @@
+"""Which jobs need a bypassed pool of runners, and which have waited too long for a runner."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from bot.gate.concerns import Concerns
+from bot.gate.facts import Job, RunFacts
+from bot.gate.histories import JobHistory
+from bot.gate.roster import Roster
+from bot.gate.terms import Terms
+from bot.gate.verdict import BuildResult, CellVerdict, Verdict
+from bot.retries.failures import legs_of
+
+
+@dataclass(frozen=True)
+class Pools:
+    terms: Terms
+    """Those of the run, with the policy and the day whose bypasses count in `today`."""
+    today: Terms
+    facts: RunFacts
+    verdict: Verdict
+
+    @cached_property
+    def _roster(self) -> Roster:
+        """Without the bypasses, since the gate leaves out the jobs that they cover."""
+        return Roster(replace(self.terms, policy=self.terms.policy.replace(bypass=())), self.facts)
+
+    @cached_property
+    def _concerns(self) -> Concerns:
+        return Concerns(self._roster)
+
+    @cached_property
+    def _histories(self) -> dict[int, JobHistory]:
+        return {job.id: each for each in self._roster.jobs for job in each.listings}
+
+    def _builds(self, job: Job) -> Iterator[tuple[CellVerdict, BuildResult, str | None]]:
+        """The builds that a job may be or test, each with the family if the job tells one."""
+        history = self._histories[job.id]
+        for cell in self.verdict.cells:
+            if history in (jobs := self._concerns.of_cell[cell.cell]):
+                family = jobs[history]
+                own = (x for x in cell.builds if not (x.family and family) or x.family == family)
+                yield from ((cell, build, family) for build in own)
+
+    def is_bypassed(self, job: Job, *, guess: bool = True) -> bool:
+        """Whether each leg that a job is, or may be, has a bypass.
+
+        A job with no record may be any leg that has none, unless its name rules that out. If it
+        names no family, that is a guess, which is made only for a job that got no runner.
+        """
+        history, bypass = self._histories[job.id], self.today.bypass
+        if places := self._roster.ties.get(history):
+            return all(x.leg is not None and bypass(x.cell, x.family or "") for x in places)
+        open_legs = []
+        for cell, build, named in self._builds(job):
+            if not (build.job or build.manifest):
+                return False  # It may be this build.
+            if named:
+                open_legs.append((cell.cell, named))
+            elif history.had_no_runner and (guess or self._has_no_tests(cell)):
+                legs = (f for f, leg in legs_of(cell, build) if not leg.job and leg.tests is None)
+                open_legs += [(cell.cell, f) for f in legs if self.terms.is_tested(cell.cell, f)]
+            else:
+                return False
+        return bool(open_legs) and all(bypass(*each) for each in open_legs)
+
+    def _has_no_tests(self, cell: CellVerdict) -> bool:
+        return all(self.today.bypass(cell.cell, each.family) for each in cell.targets)
+
+    def queued_since(self, job: Job) -> datetime | None:
+        """Since when a job could have had a runner. None while a build that it may test runs."""
+        builds = [build.job for _, build, _ in self._builds(job) if build.job]
+        if any(each.id == job.id for each in builds):
+            builds = []
+        times = [job.created_at, *(each.completed_at for each in builds)]
+        return max(filter(None, times)) if all(times) else None
+
+
+def overdue(terms: Terms, facts: RunFacts, verdict: Verdict, now: datetime) -> list[Job]:
+    """The jobs that have waited for a runner beyond the deadline.
+
+    A bypassed target's job is one only in a blocked run, where it keeps a re-run from starting.
+    """
+    deadline = now - timedelta(minutes=terms.channel.retry.queue_minutes)
+    pools = Pools(terms, terms, facts, verdict)
+    latest = (job for job in facts.jobs if job.run_attempt == facts.attempt and not facts.finished)
+    return [
+        job
+        for job in latest
+        if job.status == "queued" and (job.created_at or now) < deadline
+        if (pools.queued_since(job) or now) < deadline
+        if verdict.state == "blocked" or not pools.is_bypassed(job, guess=False)
+    ]
