@@ -82,6 +82,11 @@ class Diagnosis(Model):
     broke: Breakage | None = None
     """Set on the first failed job of a target that once passed."""
 
+    @property
+    def subject(self) -> str:
+        """Its family, `the build`, or the name of a job that is neither."""
+        return self.family or ("the build" if self.cell else self.job)
+
 
 class RetryRequest(Model):
     """A person's request that what failed up to one attempt be run again."""

@@ -1,7 +1,6 @@
 """Runs played from attempt to attempt through the gate and the retry decisions, without I/O."""
 
 import random
-import re
 import zlib
 from collections import Counter
 from dataclasses import replace
@@ -19,7 +18,7 @@ from bot.retries.model import RetryLog, RetryRequest
 from bot.retries.triage import History, diagnose
 from bot.wheels.evidence import FailedTest
 from tests.support.runs import REF, STEPS, evidence, facts, job, junit, manifest, of_job, terms
-from tests.support.simulation import FAMILIES, INFRASTRUCTURE_RATE, fan_out_policy
+from tests.support.simulation import FAMILIES, INFRASTRUCTURE_RATE, fan_out_policy, without_patterns
 
 CUT = {"Run PyTorch tests": "cancelled"}
 PASS = {"conclusion": "success", "steps": STEPS}
@@ -32,10 +31,6 @@ STOPPED = {"conclusion": "cancelled", "steps": CUT, "ending": Ending(kind="perso
 
 FAILING = {"reports": (junit(failed=1),), "failures": (FailedTest(name="test_a", message="No."),)}
 _copy_ids = count(10**9)
-
-
-def without_patterns(policy):
-    return re.sub(r"(?m)^(build_job|test_job|test_steps) = .*\n", "", policy)
 
 
 def retry_case(held, run, *, conclusion="failure", past=None, today=None, rules=(), **record):

@@ -1,6 +1,7 @@
 """Nights of nine families on unreliable runners, through the real server."""
 
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import product
@@ -9,6 +10,10 @@ from tests.support.policies import POLICY, changed
 
 FAMILIES = [f"gfx{number}" for number in range(1, 10)]
 INFRASTRUCTURE_RATE = 0.1
+
+
+def without_patterns(policy):
+    return re.sub(r"(?m)^(build_job|test_job|test_steps) = .*\n", "", policy)
 
 
 def policy(pythons):
@@ -78,16 +83,17 @@ class Cell:
             break_runner(self.pipeline.job(family), dice.choice(["lost", "set-up", "no runner"]))
         elif family == self.broken and not self.has_failed:
             self.has_failed = True
-            self.pipeline.test(family, "failure")
+            shown = self.pipeline.evidence(family, {f"test of {self.name}": "It failed."})
+            self.pipeline.test(family, "failure", evidence=shown)
         else:
             self.pipeline.test(family)
 
 
-async def simulate(world, *, nights, refs, pythons, bad_per_night, seed):
+async def simulate(world, *, nights, refs, pythons, bad_per_night, seed, patterns=True):
     """`world` is yet to be started. The policy's retry table is the default."""
     refs = [f"release/2.{11 + number}" for number in range(refs)]
     pythons = [f"3.{10 + number}" for number in range(pythons)]
-    await world.start(policy(pythons))
+    await world.start(policy(pythons) if patterns else without_patterns(policy(pythons)))
     cells, dice = {}, random.Random(seed)
     for night in range(nights):
         bad = dice.sample(list(product(pythons, refs)), bad_per_night)
@@ -106,9 +112,10 @@ async def simulate(world, *, nights, refs, pythons, bad_per_night, seed):
     return _count(cells, {receipt.run_id for receipt in world.receipts()})
 
 
-async def fan_out_calls(world, *, seed):
+async def fan_out_calls(world, *, seed, patterns=True):
     """One run of 26 cells and 260 jobs, one of which really fails. Its cost, and what shipped."""
-    await world.start(fan_out_policy([f"3.{number}" for number in range(10, 36)]))
+    text = fan_out_policy([f"3.{number}" for number in range(10, 36)])
+    await world.start(text if patterns else without_patterns(text))
     story = await world.fan_out()
     cells = [Cell(each, f"{seed} {each.python}", None) for each in story.cells]
     cells[0].broken = FAMILIES[0]
