@@ -7,7 +7,9 @@ from typing import Any
 from bot import markdown as md
 from bot import words
 from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
-from bot.gate.verdict import BuildResult, CellVerdict, Outcome, Target, Verdict
+from bot.gate.verdict import BuildResult, CellVerdict, OtherJob, Outcome, Target, Verdict
+
+LISTED_JOBS = 30
 
 
 def mark(result: Target | BuildResult) -> str:
@@ -47,11 +49,28 @@ def reasons(verdict: Verdict, *, blocks: bool) -> str:
     return md.section(heading, md.bullets(line(*group) for group in groups.items()))
 
 
+def failed_jobs(verdict: Verdict) -> str:
+    """The red jobs that are no known build or leg, each linked by its name."""
+
+    def line(each: OtherJob) -> str:
+        assert each.job
+        holds = words.some(md.code(cell.label) for cell in each.cells)
+        holds = "every cell" if len(each.cells) == len(verdict.cells) else holds
+        link = md.link(md.text(each.job.name, 300), each.job.html_url)
+        return f"{link} holds {holds}." if each.cells and verdict.cells[1:] else link
+
+    listed = [line(each) for each in verdict.failed_jobs[:LISTED_JOBS]]
+    if more := len(verdict.failed_jobs) - len(listed):
+        listed.append(f"and {more:,} more")
+    return md.section("Failed jobs", md.bullets(listed))
+
+
 def job_names(verdict: Verdict) -> str:
     if not needs_job_names(verdict):
         return ""
     names = md.bullets(md.text(name, 300) for name in verdict.other_jobs)
-    return md.section("Jobs that match no pattern", names)
+    advice = "Given the run's job list, `wheelgate verdict` proposes patterns that fit."
+    return md.section("Jobs that match no pattern", md.paragraphs(names, advice))
 
 
 def as_json(verdict: Verdict) -> dict[str, Any]:
@@ -62,6 +81,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "scope": verdict.scope,
         "reasons": [reason.model_dump() for reason in verdict.reasons],
         "jobs_alone": verdict.jobs_alone,
+        "failed_jobs": [each.job.name for each in verdict.failed_jobs if each.job],
         "other_failed": verdict.other_failed,
         "cells": [
             {
@@ -99,6 +119,8 @@ def status(result: Target | BuildResult) -> str:
     job, word = result.job, str(result.outcome)
     if job and result.outcome == "pending" and not job.done:
         word = "running" if job.status == "in_progress" else "queued"
+    elif job and result.outcome == "pending" and job.succeeded:
+        word = "ended"
     elif job and result.outcome == "failed" and job.conclusion == "cancelled":
         word = "cancelled"
     tries = len(result.executions)
@@ -132,6 +154,8 @@ def culprit(reason: Reason) -> str:
     """What a headline blames for a reason."""
     if reason.family:
         return reason.family
+    if reason.code == Code.JOB_FAILED:
+        return "a failed job"
     return "the build" if reason.code in OF_BUILD_JOB else reason.code.replace("_", " ")
 
 

@@ -61,11 +61,13 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             md.text(build.cancellation.reason or "") if failed and build.cancellation else None,
             *(f"⚠️ {md.text(warning)}" for warning in build.warnings),
             verdicts.reasons(verdict, blocks=True),
+            verdicts.failed_jobs(verdict),
             causes_section(build.diagnoses, cells),
             broke_section(broken_targets(build.diagnoses), cells),
             retries_section(build),
             release_section(promotions, terms, build.warnings),
             verdicts.matrix(verdict.cells),
+            _unread(build),
         ),
         text=md.paragraphs(
             verdicts.job_names(verdict),
@@ -87,7 +89,15 @@ def _follow_up_check(name: str, run: Run) -> CheckView:
     )
 
 
+def _unread(build: Build) -> str | None:
+    """Count the jobs that have ended since the reading. Without patterns, the matrix cannot."""
+    ended = len({each.job.id for each in build.progress if each.job.done})
+    return f"Ended, and yet to be judged: {words.count(ended, 'job')}." if ended else None
+
+
 def _scope(verdict: Verdict, terms: Terms) -> str:
+    if verdict.jobs_alone:
+        return "Every target must pass. This verdict is on jobs alone, and releases nothing."
     if not terms.channel.release:
         return "Every target must pass."
     if verdict.scope == "cell" and len(verdict.cells) > 1:

@@ -1,10 +1,16 @@
-"""What job events tell between two readings of a run. They are shown, and decide nothing."""
+"""What job events tell between two readings of a run. They decide only when to read it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from bot.gate.facts import Job
-from bot.gate.reasons import Code
-from bot.gate.verdict import Verdict
+from bot.builds.progress import JobNews
+from bot.gate.concerns import Concerns, has_failed
+from bot.gate.facts import Job, RunFacts
+from bot.gate.histories import JobHistory
+from bot.gate.roster import Roster
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.known_good.rules import passed_targets
 
 
 def _rank(job: Job) -> int:
@@ -18,26 +24,87 @@ def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
     return [job for job in latest.values() if _rank(job) > ranks.get(job.id, -1)]
 
 
-def outcome_of(verdict: Verdict) -> tuple[str, list[str]]:
-    """A verdict's state and shipping cells: the part whose change is more than progress."""
-    return verdict.state, [cell.label for cell in verdict.shipping]
+class Events:
+    """New job events, held against the verdict and the facts that were known before them."""
 
+    def __init__(self, terms: Terms, verdict: Verdict, known: RunFacts, new: Sequence[Job]) -> None:
+        self._terms, self._verdict, self._new = terms, verdict, {job.id for job in new}
+        self._listed = {job.id for job in known.jobs}
+        self.jobs = tuple({job.id: job for job in (*known.jobs, *new)}.values())
+        self._roster = Roster(terms, replace(known, jobs=self.jobs))
+        self._concerns = Concerns(self._roster)
+        self._moved = [each for each in self._roster.jobs if each.job.id in self._new]
+        self._counted = [each for each in self._moved if each in self._concerns.counted]
 
-def open_codes(verdict: Verdict) -> list[set[Code]]:
-    """For each group of cells that ships as one, the codes of the reasons that hold it."""
-    groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
-    return [{reason.code for cell in cells for reason in cell.reasons} for cells in groups]
+    @property
+    def has_failure(self) -> bool:
+        return any(map(self._blocks, self._counted))
 
+    @property
+    def has_results(self) -> bool:
+        """True if a reading would show more than the events do: a job's records, or a new cell."""
+        cells = {each.cell for each in self._verdict.cells}
+        return any(each.job.done for each in self._moved) or cells != set(self._roster.cells)
 
-def calls_for_reading(before: Verdict, expected: Verdict) -> bool:
-    """Whether the events would change the verdict, or only a fresh reading can tell."""
-    if outcome_of(before) != outcome_of(expected):
-        return True
-    for cell in expected.cells:
-        if not cell.manifests and any(reason.code == Code.UNREAD for reason in cell.reasons):
+    def shown(self) -> Iterator[JobNews]:
+        for history in self._moved:
+            job, places = history.job, self._roster.ties.get(history, ())
+            if history in self._counted or not job.done:
+                yield from [JobNews(job=job, **x._asdict()) for x in places] or [JobNews(job=job)]
+
+    def call_for_reading(self) -> bool:
+        """Whether a reading may now change what ships, blocks or is offered, or start something."""
+        if all(each.job.done for each in self._concerns.counted):
             return True
-    if any(codes and codes <= {Code.UNREAD, Code.UNSETTLED} for codes in open_codes(expected)):
-        return True
-    # An event may tell of a failure before its steps are written.
-    lagging = (c for c in expected.cells if any(r.code == Code.UNSETTLED for r in c.reasons))
-    return expected.state == "pending" and any(job.failed for c in lagging for job in c.jobs)
+        # The verdict still holds the earlier result of a job that is run again.
+        if any(each.listings[1:] and each.job.id not in self._listed for each in self._moved):
+            return True
+        return any(map(self._decides, self._counted))
+
+    def _decides(self, history: JobHistory) -> bool:
+        of_cell = self._concerns.of_cell
+        cells = [each for each in self._verdict.cells if history in of_cell[each.cell]]
+        if any(each.state == "passed" for each in cells):
+            return True
+        if self._blocks(history):
+            return self._failure_decides(history, cells)
+        if not history.job.done:
+            return False
+        if self._verdict.scope == "cell":
+            pending = (each.cell for each in cells if each.state == "pending")
+            if any(all(each.job.done for each in of_cell[cell]) for cell in pending):
+                return True
+        return history.job.succeeded and self._is_awaited(history, cells)
+
+    def _blocks(self, history: JobHistory) -> bool:
+        """True for a job that failed, and for a build or leg that was skipped."""
+        skipped = history.job.conclusion == "skipped" and history in self._roster.ties
+        return skipped or has_failed(self._roster, history)
+
+    def _failure_decides(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
+        """False if all that a failure holds is blocked already. Then it is only shown."""
+        verdict, channel = self._verdict, self._terms.channel
+        if verdict.state != "blocked" or channel.retry.cancel_hopeless:
+            return True
+        if verdict.scope == "cell" and any(each.state != "blocked" for each in cells):
+            return True
+        if not channel.known_good:
+            return False
+        held = {each.cell: self._concerns.of_cell[each.cell][history] for each in cells}
+        offered = (x for x in passed_targets(verdict) if x.cell.cell in held)
+        return history.job.run_attempt > 1 or any(
+            held[each.cell.cell] in (None, each.family) for each in offered
+        )
+
+    def _is_awaited(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
+        """Whether a green job may be a build that work waits for, or the first known-good test."""
+        channel, workflow = self._terms.channel, self._terms.workflow
+        places = self._roster.ties.get(history, ())
+        builds = any(x.leg is None for x in places) or not workflow.build_job
+        tests = any(x.leg is not None for x in places) or not workflow.test_job
+        if tests and channel.known_good and not any(passed_targets(self._verdict)):
+            return True
+        if not (builds and (channel.release or channel.follow_ups)):
+            return False
+        unbuilt = (x for cell in cells for x in cell.builds if x.outcome == "pending")
+        return not self._verdict.cells or any(not (x.job and x.job.done) for x in unbuilt)

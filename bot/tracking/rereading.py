@@ -6,9 +6,15 @@ from datetime import datetime
 from bot.gate.facts import SETTLING, Job, RunFacts
 from bot.gate.reasons import Code
 from bot.gate.verdict import Verdict
-from bot.tracking.progress import open_codes
 
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
+REREAD_SECONDS = 20 * 60
+"""How long an unfinished run goes unread, in case the event that decides it is lost."""
+
+
+def result_seconds(jobs: int) -> float:
+    """How long a result that decides nothing goes unread. Reading a large run takes more calls."""
+    return min(max(5 * jobs, 300), REREAD_SECONDS)
 
 
 def still_ahead(facts: RunFacts, told: Iterable[Job]) -> tuple[Job, ...]:
@@ -34,27 +40,29 @@ def is_stuck(facts: RunFacts) -> bool:
 def lag_seconds(
     facts: RunFacts, verdict: Verdict, ahead: Iterable[Job], *, each_result: bool
 ) -> float | None:
-    """The pause before the next reading, if GitHub has yet to write something that matters.
+    """The pause before the next reading, if the verdict may change with no further event.
 
-    It is as long as the lag has lasted, so it doubles. `each_result` is for a pull request, where
-    each family has a check of its own.
+    Either a quiet period ends, or GitHub has yet to write something that matters. Then the pause is
+    as long as the lag has lasted, so it doubles. `each_result` is for a pull request, where each
+    family has a check of its own.
     """
     moments = [idle_since(facts), *(job.completed_at for job in ahead)]
     if facts.finished or each_result or _decides(facts, verdict):
         moments += [job.completed_at or facts.ended_at for job in facts.unsettled_jobs]
     if any(reason.code == Code.UNSETTLED for cell in verdict.cells for reason in cell.reasons):
         moments.append(facts.ended_at)
-    if verdict.settles_at and facts.read_at:
-        return max((verdict.settles_at - facts.read_at).total_seconds(), FIRST_SECONDS)
-    latest = max(filter(None, moments), default=None)
-    if latest is None or facts.read_at is None or not facts.is_recent(latest):
+    if facts.read_at is None:
         return None
-    age = (facts.read_at - latest).total_seconds()
-    return max(min(age, LONGEST_SECONDS, SETTLING.total_seconds() - age), FIRST_SECONDS)
+    pauses = [(verdict.settles_at - facts.read_at).total_seconds()] if verdict.settles_at else []
+    if (latest := max(filter(None, moments), default=None)) and facts.is_recent(latest):
+        age = (facts.read_at - latest).total_seconds()
+        pauses.append(min(age, LONGEST_SECONDS, SETTLING.total_seconds() - age))
+    return max(min(pauses), FIRST_SECONDS) if pauses else None
 
 
 def _decides(facts: RunFacts, verdict: Verdict) -> bool:
     """Whether settling can change the outcome now. In a long run, some job nearly always lags."""
     if verdict.state != "blocked" and not all(job.succeeded for job in facts.unsettled_jobs):
         return True
-    return {Code.UNSETTLED} in open_codes(verdict)
+    groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
+    return any({r.code for x in cells for r in x.reasons} == {Code.UNSETTLED} for cells in groups)

@@ -11,7 +11,7 @@ from bot.builds.adopt import adopt
 from bot.builds.announce import announcements
 from bot.builds.model import Build, RunRecord
 from bot.builds.queue import is_presubmit
-from bot.builds.reading import facts_of, known_artifacts, read_facts
+from bot.builds.reading import known_artifacts, read_facts
 from bot.db.notes import Kind
 from bot.gate.facts import Job, Run, RunFacts
 from bot.gate.judge import judge
@@ -27,16 +27,20 @@ from bot.releases.latest import last_releases
 from bot.releases.release import offer
 from bot.retries.decisions import may_retry, overdue
 from bot.retries.history import remember_outcomes, triage
-from bot.tracking.progress import calls_for_reading, news, outcome_of
-from bot.tracking.rereading import FIRST_SECONDS, is_stuck, lag_seconds, still_ahead
-from bot.tracking.steps import with_presumed_steps, without_idle_steps
+from bot.tracking.progress import Events, news
+from bot.tracking.rereading import (
+    FIRST_SECONDS,
+    REREAD_SECONDS,
+    is_stuck,
+    lag_seconds,
+    result_seconds,
+    still_ahead,
+)
+from bot.tracking.steps import without_idle_steps, without_steps
 from bot.tracking.warnings import STAND_IN, collisions, long_queued, stuck_run
 from bot.work.context import Context
 from bot.work.keys import DispatchKey, FollowUpKey, RetryKey, RunKey
 from bot.work.queue import Message, Transaction, Wake
-
-REREAD_SECONDS = 20 * 60
-"""How long an unfinished run goes unread, in case the event that decides it is lost."""
 
 
 class Progress(Model):
@@ -56,16 +60,16 @@ PROGRESS = Kind("progress", Progress, keep_days=7)
 
 async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) -> float | None:
     repository, run_id = key.repository, key.run_id
-    told = [Job.model_validate(message["job"]) for message in messages if "job" in message]
+    told = [without_steps(Job.model_validate(each["job"])) for each in messages if "job" in each]
     with structlog.contextvars.bound_contextvars(run_id=run_id):
         progress = await context.db.notes.get(PROGRESS, repository, str(run_id))
         build = await context.db.runs.first(repository=repository, run_id=run_id)
         if progress and len(told) == len(messages):
             if build is None:
                 return None
-            wait = progress.read_again_at - context.clock()
-            if 0 < wait <= REREAD_SECONDS and await _show_progress(context, build, progress, told):
-                return None if _is_over(build, progress) else wait
+            is_current = 0 < progress.read_again_at - context.clock() <= REREAD_SECONDS
+            if is_current and (shown := await _show_progress(context, build, progress, told)):
+                return _pause(context, build, shown)
         if not messages and progress and await _may_skip_reading(context, build, progress):
             return REREAD_SECONDS
         return await _judge_afresh(context, repository, run_id, told, by_timer=not messages)
@@ -82,37 +86,35 @@ async def _may_skip_reading(context: Context, build: RunRecord | None, progress:
 
 async def _show_progress(
     context: Context, build: RunRecord, progress: Progress, told: Sequence[Job]
-) -> bool:
-    """Show what events tell. False, with nothing changed, if they call for a fresh reading."""
+) -> Progress | None:
+    """Show what events tell. None, with nothing changed, if they call for a fresh reading."""
     if not isinstance(build, Build):
-        return True
-    if build.run is None or build.verdict is None:
-        return False
-    new = news(progress.jobs, told)
-    if not new:
-        return True
-    ended = {job.id for job in new if job.done}
+        return progress
+    repository, run = build.repository, build.run
+    if run is None or build.verdict is None:
+        return None
+    if not (new := news(progress.jobs, told)):
+        return progress
     # On a pull request each family has a check, so each result is a verdict.
-    if build.run.finished or ended:
-        return False
+    is_result = build.commit and any(job.done for job in new)
+    if is_result or run.finished or any(job.run_attempt > run.attempt for job in new):
+        return None
     terms = await policies.frozen_terms(context.db, build)
-    patterns = terms.workflow.test_steps
-    new = [*without_idle_steps(with_presumed_steps(new, progress.jobs, patterns), patterns)]
-    jobs = tuple({job.id: job for job in (*progress.jobs, *new)}.values())
-    progress = progress.replace(jobs=jobs)
-    found = await known_artifacts(context, build.repository, build.run.id)
-    facts = await facts_of(context, build.repository, build.run, jobs, found)
-    expected = judge(terms, facts)
-    if calls_for_reading(build.verdict, expected):
-        return False
-    # Where failures can end a run, each one is looked at. Otherwise the next reading labels it.
-    if terms.channel.retry.cancel_hopeless and any(j.done and not j.succeeded for j in new):
-        return False
-    wakes = await known_good.wakes_for(context, build, build.run, expected)
-    wakes += announcements(build, urgent=False)
-    await context.db.builds.set(build.id, *wakes, verdict=expected)
-    await context.db.notes.put(PROGRESS, build.repository, str(build.run.id), progress)
-    return True
+    found = tuple(await known_artifacts(context, repository, run.id))
+    known = RunFacts(progress.jobs, finished=False, run_id=run.id, artifacts=found)
+    events = Events(terms, build.verdict, known, new)
+    if events.call_for_reading():
+        return None
+    progress = progress.replace(jobs=events.jobs)
+    if events.has_results:
+        soon = context.clock() + result_seconds(len(events.jobs))
+        progress = progress.replace(read_again_at=min(progress.read_again_at, soon))
+    moved = {job.id for job in new}
+    shown = (*(each for each in build.progress if each.job.id not in moved), *events.shown())
+    wakes = announcements(build, urgent=events.has_failure)
+    await context.db.builds.set(build.id, *wakes, progress=shown)
+    await context.db.notes.put(PROGRESS, repository, str(run.id), progress)
+    return progress
 
 
 async def _judge_afresh(
@@ -138,14 +140,15 @@ async def _judge_afresh(
     warnings = await _warnings(context, before, terms, facts, verdict)
     await remember_outcomes(context.db, before.replace(run=run), terms, facts, verdict)
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
-    outcome = repr((outcome_of(verdict), run.attempt, run.finished, warnings))
+    shipping = [cell.label for cell in verdict.shipping]
+    outcome = repr(((verdict.state, shipping), run.attempt, run.finished, warnings))
     urgent = last is None or last.announced != outcome or run.finished or bool(before.commit)
+    urgent = urgent or any(job.failed for job in told)
 
     def judged(now: Build) -> Build:
         now = now.with_retry_log(not_retried=None) if verdict.state == "passed" else now
-        return now.replace(
-            **_reading(run, facts), verdict=verdict, diagnoses=diagnoses, warnings=warnings
-        )
+        now = now.replace(**_reading(run, facts), verdict=verdict, progress=())
+        return now.replace(diagnoses=diagnoses, warnings=warnings)
 
     def record(tx: Transaction) -> Build:
         build = context.db.builds.change_in(tx, before.id, judged)
@@ -161,7 +164,8 @@ async def _judge_afresh(
     wakes = await known_good.wakes_for(context, before, run, verdict)
     build = await context.db.work.commit(record, wakes)
     log.info("judged", state=verdict.state, attempt=run.attempt, finished=run.finished)
-    progress = Progress(read_again_at=0, jobs=facts.jobs, announced=outcome)
+    jobs = tuple(map(without_steps, facts.jobs))
+    progress = Progress(read_again_at=0, jobs=jobs, announced=outcome)
     ahead = still_ahead(facts, [*told, *(last.ahead + last.jobs if last else ())])
     return await _plan_reading(context, build, facts, progress.replace(ahead=ahead), told)
 
@@ -181,10 +185,11 @@ async def _plan_reading(
     lag, missed = FIRST_SECONDS if unseen else lag_with(()), news(facts.jobs, told)
     await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))
     # What the reading lacks is treated like any event: most of it can wait for the next one.
-    if not await _show_progress(context, build, after(lag), [*missed, *progress.ahead]):
-        lag = FIRST_SECONDS if unseen or missed else lag_with(progress.ahead)
-        await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))
-    return None if _is_over(build, after(lag)) else lag or REREAD_SECONDS
+    if shown := await _show_progress(context, build, after(lag), [*missed, *progress.ahead]):
+        return _pause(context, build, shown)
+    lag = FIRST_SECONDS if unseen or missed else lag_with(progress.ahead)
+    await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))
+    return _pause(context, build, after(lag))
 
 
 def _next_steps(context: Context, build: Build, terms: Terms) -> Iterator[Wake]:
@@ -200,8 +205,11 @@ def _next_steps(context: Context, build: Build, terms: Terms) -> Iterator[Wake]:
         yield Wake(FollowUpKey(repository, build.id))
 
 
-def _is_over(build: RunRecord, progress: Progress) -> bool:
-    return build.run is not None and build.run.finished and not progress.lagging
+def _pause(context: Context, build: RunRecord, progress: Progress) -> float | None:
+    """The seconds until the next reading. None once the run has ended and settled."""
+    if build.run and build.run.finished and not progress.lagging:
+        return None
+    return max(progress.read_again_at - context.clock(), 0)
 
 
 async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:

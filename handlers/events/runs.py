@@ -6,9 +6,8 @@ from gidgethub.routing import Router
 from gidgethub.sansio import Event
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json
 
-from bot.gate.facts import Job, Step
+from bot.gate.facts import Job
 from bot.model import Model
-from bot.tracking.steps import event_steps
 from bot.work.keys import READ, RunKey
 from handlers.events.delivery import Delivery, Id
 
@@ -26,7 +25,7 @@ def _only(*names: str, **nested: core_schema.CoreSchema) -> core_schema.CoreSche
     )
 
 
-_STEPS = core_schema.list_schema(_only(*Step.model_fields))
+_STEPS = core_schema.list_schema(_only())
 _JOB = _only(*Job.model_fields, steps=_STEPS)
 _JOB_EVENT = SchemaValidator(
     _only("action", repository=_only("id", "full_name"), workflow_job=_JOB)
@@ -60,7 +59,8 @@ async def run_changed(event: Event, delivery: Delivery) -> None:
 async def job_changed(event: Event, delivery: Delivery) -> None:
     told = event.data.get("workflow_job")
     if isinstance(told, dict):
-        told = told | {"steps": event_steps(told)}
+        # Only a reading looks at steps. That there are none shows that the job never ran.
+        told = told | {"steps": [] if told.get("steps") == [] else None}
     job = JobPayload.model_validate(told)
     message = {"job": job.model_dump(mode="json", exclude_none=True)}
     key = RunKey(delivery.repository, job.run_id)

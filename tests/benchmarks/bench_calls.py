@@ -1,5 +1,7 @@
 """GitHub calls for runs of 260 jobs, whose 780 events are spread over ten simulated hours.
 
+Each job leaves a record, which takes a call to download.
+
 python -m tests.benchmarks calls
 """
 
@@ -36,22 +38,26 @@ def timeline(cells, dice, failure_rate):
 
 
 def _build(cell):
-    cell.upload(cell.stage())
+    cell.manifest = cell.stage().replace(check_run_id=cell.job().id)
+    cell.upload(cell.manifest)
     cell.job().finish()
 
 
 def _test(cell, family, conclusion):
+    failures = {"test_conv": "Not close."} if conclusion == "failure" else None
+    cell.upload(cell.evidence(family, failures).replace(check_run_id=cell.job(family).id))
     cell.job(family).finish(conclusion, steps=cell.steps(conclusion))
 
 
-async def play(root, failure_rates, step, known_good=False):
+async def play(root, failure_rates, step, known_good=False, patterns=True):
     """One run for each failure rate, all at once. Returns the calls that GitHub got."""
     root.mkdir()
     async with open_rig(root, record=False) as rig:
         rig.github.limits.secondary = True
         lags = random.Random(2)
         rig.repo.lag = lambda: (lags.uniform(0, 10), lags.uniform(0, 300))
-        policy = with_known_good(policy=nightly_policy()) if known_good else nightly_policy()
+        policy = nightly_policy(patterns=patterns)
+        policy = with_known_good(policy=policy) if known_good else policy
         rig.push_policy(rig.localise(policy))
         await rig.start()
         dice, began = random.Random(1), rig.clock()
@@ -87,16 +93,27 @@ def _played(*arguments):
     return asyncio.run(play(*arguments))
 
 
+SINGLE_RUNS = {
+    "all green": (0, False, True),
+    "a tenth of the tests failing": (0.1, False, True),
+    "failing, with known-good indexes": (0.1, True, True),
+    "all green, with no name patterns": (0, False, False),
+    "failing, with no name patterns": (0.1, False, False),
+}
+"""The failure rate, and whether there are known-good indexes and name patterns."""
+
+
 def main(root):
     """The cases are counted, not timed, so they run side by side."""
     with ProcessPoolExecutor(3, initializer=configure_logs, initargs=[logging.ERROR]) as pool:
         # A step that divided five minutes would just miss each alarm, and so flatter the count.
         many = pool.submit(_played, root / "many", [0] + [0.1] * 24, 151)
-        green, failing = (pool.submit(_played, root / f"one-{r}", [r], 61) for r in (0, 0.1))
-        offering = pool.submit(_played, root / "known-good", [0.1], 61, True)
-        _report_one("all green", green.result())
-        _report_one("a tenth of the tests failing", failing.result())
-        _report_one("the same, with known-good indexes", offering.result())
+        singles = {
+            name: pool.submit(_played, root / f"one-{number}", [rate], 61, *options)
+            for number, (name, (rate, *options)) in enumerate(SINGLE_RUNS.items())
+        }
+        for name, calls in singles.items():
+            _report_one(name, calls.result())
         _report_many(many.result())
 
 
@@ -104,7 +121,7 @@ def _report_one(name, calls):
     counted = [call for call in calls if call.counted]
     report(f"one run, {name}: {len(counted)} of {len(calls)} count", 600, len(counted) < 600)
     routes = Counter(f"{call.method} {call.route.rpartition('}/')[2]}" for call in counted)
-    note(", ".join(f"{number} {route}" for route, number in routes.most_common(5)))
+    note(", ".join(f"{number} {route}" for route, number in routes.most_common(7)))
 
 
 def _report_many(calls):

@@ -11,9 +11,13 @@ _OTHERS = [
     installed(project=f"dep{n}", filename=f"dep{n}-2.14.0-py3-none-any.whl", sha256="b" * 64)
     for n in range(DEPENDENCIES)
 ]
+_PATTERNS = """
+build_job = "py {python} | {ref} / Build"
+test_job = "py {python} | {ref} / Test | {family}"
+"""
 
 
-def nightly_policy(refs=4):
+def nightly_policy(refs=4, *, patterns=True):
     """Five Pythons for each ref."""
     families = "".join(
         f'[families.{name}]\ndevices = ["{name}"]\nrunners = {{ linux = "linux-{name}" }}\n'
@@ -26,8 +30,7 @@ version = 1
 file = "release.yml"
 platform = "linux"
 fan_out = true
-build_job = "py {{python}} | {{ref}} / Build"
-test_job = "py {{python}} | {{ref}} / Test | {{family}}"
+{_PATTERNS if patterns else ""}
 test_steps = ["Run PyTorch tests"]
 packages = ["torch"]
 owns = ["amd-torch-device-*"]

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from bot.gate.facts import Job
 from bot.gate.judge import judge
-from bot.tracking.steps import event_steps, with_presumed_steps, without_idle_steps
+from bot.tracking.steps import without_idle_steps
 from tests.support.runs import STEPS, build, codes, facts, gpu, outcomes, terms
 
 TERMS = terms()
@@ -24,37 +24,10 @@ def verdict_with(job):
     return outcomes(verdict), codes(verdict)
 
 
-def as_told(job, known=()):
-    event = job.model_dump(mode="json")
-    stored = Job.model_validate(event | {"steps": event_steps(event)})
-    return with_presumed_steps([stored], known, PATTERNS)[0]
-
-
 @settings(max_examples=60)
 @given(JOBS)
 def test_idle_steps_change_no_verdict(job):
     assert verdict_with(*without_idle_steps([job], PATTERNS)) == verdict_with(job)
-
-
-def test_an_event_keeps_few_of_95_steps_and_still_shows_a_pass():
-    job = gpu("gfx94X", steps={f"Step {n}": "success" for n in range(93)} | STEPS)
-
-    assert len(event_steps(job.model_dump(mode="json"))) == 1
-    assert verdict_with(as_told(job)) == verdict_with(job)
-    assert verdict_with(job)[0]["gfx94X"] == "passed"
-
-
-def test_an_event_still_shows_a_test_step_that_failed_or_was_skipped():
-    for end, code in (("failure", "step_failed"), ("skipped", "step_skipped")):
-        job = gpu("gfx94X", steps={"Set up job": "success"} | STEPS | {"Run PyTorch tests": end})
-        assert verdict_with(as_told(job))[1] == verdict_with(job)[1] == [code]
-
-
-def test_a_step_that_green_jobs_are_known_to_skip_is_no_alarm():
-    steps = {"Set up job": "success", "Windows: Run PyTorch tests": "skipped"} | STEPS
-    job = gpu("gfx94X", steps=steps)
-
-    assert verdict_with(as_told(job, known=[gpu("gfx1151", steps=steps)])) == verdict_with(job)
 
 
 def parsed_steps(*steps):
