@@ -1,19 +1,14 @@
 """Which build a run is: one that wheelgate dispatched, one that a channel observes, or none."""
 
-from collections.abc import Sequence
-
 from bot.builds import policies
-from bot.builds.checks import id_in_checks, read_checks
 from bot.builds.dispatch import attach_run
 from bot.builds.model import Build, BuildRequest, RunRecord
-from bot.builds.recovery.restore import restore_runs
 from bot.builds.recovery.titles import is_dispatched, is_run_of
 from bot.builds.start import build_id_of
 from bot.builds.streams import UnclaimedRun, observer, unclaimed
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.gate.facts import PULL_EVENTS, Run
-from bot.github.checks import Check
 from bot.policy.model import Policy
 from bot.work.context import Context
 
@@ -22,42 +17,32 @@ UNCLAIMED = Kind("unclaimed-run", UnclaimedRun, keep_days=14)
 
 
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
-    """The stored record of a run. An unknown run is attached to its dispatch, restored or added."""
+    """The stored record of a run. A new run is attached to its dispatch, or added as observed.
+
+    Call `recover` first, or a run whose record was lost is taken for a new one.
+    """
     builds = context.db.runs
     if known := await builds.first(repository=repository, run_id=run.id):
-        if not known.is_stand_in or known.run:
-            return known
-        await restore_runs(context, repository, [run])
-        return await builds.get(known.id)
-    observed, login = await _new_observed(context, repository, run), await context.app.login()
+        return known
     # If no id ties a run of ours now, the dispatch's answer will, or nothing.
-    for build in await builds.find(repository=repository, state=("sending", "lost")):
-        if is_run_of(build, run, login):
-            return await attach_run(context, build, run.id)
-    if observed or is_dispatched(run, login):
-        checks = await restore_runs(context, repository, [run])
-        if observed:
-            await builds.add(_in_place_of_lost(observed, checks[run.id]))
+    if build := await awaiting_dispatch(context, repository, run):
+        return await attach_run(context, build, run.id)
+    if observed := await new_observed(context, repository, run):
+        await builds.add(observed)
     elif current := await policies.in_force(context, repository):
         await note_unclaimed(context, repository, current.policy, run)
     return await builds.first(repository=repository, run_id=run.id)
 
 
-async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """The build that a run would be if a channel observes it. Nothing is stored."""
-    if (observed := await _new_observed(context, repository, run)) is None:
-        return None
-    checks = await read_checks(context, repository, run.head_sha)
-    return _in_place_of_lost(observed, [check for check in checks if check.links_to(run.id)])
+async def awaiting_dispatch(context: Context, repository: str, run: Run) -> RunRecord | None:
+    """The record that was sent for a run, and has not been told its id."""
+    sent = await context.db.runs.find(repository=repository, state=("sending", "lost"))
+    login = await context.app.login()
+    return next((each for each in sent if is_run_of(each, run, login)), None)
 
 
-def _in_place_of_lost(observed: Build, checks: Sequence[Check]) -> Build:
-    """If the run has a check, it had a record and a frozen policy, and the build is a stand-in."""
-    lost = id_in_checks(checks)
-    return observed.replace(id=lost, branch_sha=None) if lost else observed
-
-
-async def _new_observed(context: Context, repository: str, run: Run) -> Build | None:
+async def new_observed(context: Context, repository: str, run: Run) -> Build | None:
+    """The record of a run under today's policy, if a channel observes it."""
     if is_dispatched(run, await context.app.login()):
         return None
     current = await policies.in_force(context, repository)

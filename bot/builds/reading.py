@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
-from bot.builds.checks import read_checks
 from bot.builds.model import Build
-from bot.builds.recovery.copies import copies_in
 from bot.builds.recovery.renames import is_own
-from bot.builds.taken_along import Unwanted, joint_reruns, mark_taken_along
+from bot.builds.taken_along import Unwanted, mark_taken_along
 from bot.db.notes import Kind
 from bot.errors import Unavailable
 from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts
@@ -73,52 +71,40 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         await context.db.records(StoredArtifact).add(*_rows(new, repository, run.id))
         found += new
     jobs = await _with_endings(context, github, run, jobs)
-    await _learn_former_names(context, repository, run, found)
-    await _learn_other_attempts(context, github, run, jobs)
-    return await facts_of(context, repository, run, jobs, found)
+    return RunFacts(
+        jobs=mark_taken_along(jobs, await _unwanted(context, repository, run)),
+        finished=run.finished,
+        repository=repository,
+        run_id=run.id,
+        attempt=run.attempt,
+        artifacts=tuple(found),
+        shadow=context.in_shadow(repository),
+        read_at=context.now(),
+        ended_at=run.updated_at if run.finished else None,
+        late_artifacts=is_enterprise_server(context.settings.github_url),
+        former_names=await _former_names(context, repository, run, found),
+    )
 
 
 async def _unwanted(context: Context, repository: str, run: Run) -> Unwanted:
+    """What each re-run was not meant for. One that is not stored yet is in doubt."""
     if run.attempt == 1:
         return {}
     build = await context.db.runs.first(repository=repository, run_id=run.id)
     others = await context.db.notes.get(OTHER_ATTEMPTS, repository, str(run.id)) or OtherAttempts()
-    return {**others.unwanted, **(build.retry_log.unwanted if isinstance(build, Build) else {})}
+    logged = build.retry_log.unwanted if isinstance(build, Build) else {}
+    return {**dict.fromkeys(range(2, run.attempt + 1)), **others.unwanted, **logged}
 
 
-async def _learn_other_attempts(
-    context: Context, github: Repository, run: Run, jobs: tuple[Job, ...]
-) -> None:
-    """Find out what each joint re-run without a record was meant for.
-
-    Someone else's is meant for all its jobs. The App's own lost its record with the database:
-    then the copy in the check tells, or nothing does.
-    """
-    known = await _unwanted(context, github.name, run)
-    if not (attempts := [n for n in joint_reruns(jobs, run.attempt) if n not in known]):
-        return
-    stored = await context.db.notes.get(OTHER_ATTEMPTS, github.name, str(run.id))
-    found, login = dict(stored.unwanted if stored else {}), await context.app.login()
-    for attempt in attempts:
-        starter = await actions.attempt_starter(github, run.id, attempt)
-        found[attempt] = None if starter in (None, login) else ()
-    if lost := [attempt for attempt in attempts if found[attempt] is None]:
-        for check in await read_checks(context, github.name, run.head_sha):
-            for copy in copies_in(check.text):
-                if isinstance(copy, Build) and copy.run_id == run.id:
-                    found |= {n: jobs for n, jobs in copy.retry_log.unwanted.items() if n in lost}
-    note = OtherAttempts(unwanted=found)
-    await context.db.notes.put(OTHER_ATTEMPTS, github.name, str(run.id), note)
-
-
-async def _learn_former_names(
+async def _former_names(
     context: Context, repository: str, run: Run, found: list[Artifact]
-) -> None:
-    """A database that is newer than a rename does not know the name that the run's jobs wrote."""
+) -> tuple[str, ...]:
+    """The repository's former names. GitHub is asked about any other that the records give."""
     uploads = filter(None, (each.manifest or each.evidence for each in found))
     names = {each.repository.lower() for each in uploads if each.run_id == run.id} - {repository}
     for name in sorted(names)[:MAX_NAMES]:
         await is_own(context, repository, name)
+    return await context.names.former(repository)
 
 
 async def _with_endings(
@@ -132,25 +118,3 @@ async def _with_endings(
     if known != stored.jobs:
         await context.db.notes.put(ENDINGS, github.name, str(run.id), Endings(jobs=known))
     return jobs
-
-
-async def facts_of(
-    context: Context,
-    repository: str,
-    run: Run,
-    jobs: tuple[Job, ...],
-    found: list[Artifact],
-) -> RunFacts:
-    return RunFacts(
-        jobs=mark_taken_along(jobs, await _unwanted(context, repository, run)),
-        finished=run.finished,
-        repository=repository,
-        run_id=run.id,
-        attempt=run.attempt,
-        artifacts=tuple(found),
-        shadow=context.in_shadow(repository),
-        read_at=context.now(),
-        ended_at=run.updated_at if run.finished else None,
-        late_artifacts=is_enterprise_server(context.settings.github_url),
-        former_names=await context.names.former(repository),
-    )

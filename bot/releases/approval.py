@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.builds import policies
-from bot.builds.adopt import adopt, as_observed
+from bot.builds.adopt import adopt
 from bot.builds.model import Build
 from bot.builds.reading import read_facts
+from bot.builds.recovery.recover import as_observed, recover, recover_reruns
 from bot.builds.recovery.titles import is_dispatched
 from bot.errors import BadInput, Refused
 from bot.gate.judge import judge
@@ -38,7 +39,8 @@ async def promote(
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")
     if not dry_run and is_dispatched(run, await context.app.login()):
-        await adopt(context, repository, run)  # A lost database may have known it.
+        await recover(context, repository, run)
+        await adopt(context, repository, run)
     build = await context.db.runs.first(repository=repository, run_id=run_id)
     build = build or await as_observed(context, repository, run)
     if build is None:
@@ -50,6 +52,7 @@ async def promote(
     terms = await policies.frozen_terms(context.db, build)
     if reason := never_promoted(build, run, terms):
         raise Refused(reason)
+    await recover_reruns(context, build, run)
     verdict = judge(terms, await read_facts(context, repository, run))
     build = build.replace(run=run, verdict=verdict)
     passing = promotions_of(context, build, terms)
@@ -58,6 +61,7 @@ async def promote(
     # A run that the server learns of may ship by itself, so a refusal tells it nothing.
     if not passing:
         return Approval(verdict, [])
+    await recover(context, repository, run)
     await adopt(context, repository, run)
 
     def approve(tx: Transaction) -> list[Promotion]:

@@ -12,6 +12,7 @@ from bot.builds.checks import CheckId, CheckKind, fail_check, id_in_checks
 from bot.builds.model import Build
 from bot.builds.policies import InForce
 from bot.builds.recovery.copies import copies_in
+from bot.builds.recovery.recover import recover
 from bot.builds.recovery.restore import restore_runs, store_policy_at, tie_by_id, unknown_runs
 from bot.builds.recovery.titles import id_of, is_dispatched
 from bot.builds.sources import heads_of, matrix_refs
@@ -35,7 +36,9 @@ async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
     checks = await restore_runs(context, repository, runs)
     first_release = await context.db.promotions.earliest(repository=repository)
     for run in _since_first_served(runs, checks, first_release):
-        if observer(current.policy, run) and await adopt(context, repository, run):
+        if observer(current.policy, run):
+            await recover(context, repository, run)
+            await adopt(context, repository, run)
             await context.wake(Wake(RunKey(repository, run.id), READ))
     ours = [run for run in runs if is_dispatched(run, login)]
     uncopied = (run for run in ours if not any(copies_in(c.text) for c in checks[run.id]))

@@ -12,6 +12,7 @@ from bot.builds.announce import announcements
 from bot.builds.model import Build, RunRecord
 from bot.builds.queue import is_presubmit
 from bot.builds.reading import known_artifacts, read_facts
+from bot.builds.recovery.recover import recover
 from bot.db.notes import Kind
 from bot.gate.facts import Job, Run, RunFacts
 from bot.gate.judge import judge
@@ -123,6 +124,7 @@ async def _judge_afresh(
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         return await _vanished(context, repository, run_id)
+    await recover(context, repository, run)
     before = await adopt(context, repository, run)
     if before is None:
         # Remembered, so that the job events of other workflows cost no calls.

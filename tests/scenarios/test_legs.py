@@ -47,8 +47,10 @@ async def test_a_red_shard_holds_the_cell_and_is_retried_alone(idle_world, tmp_p
 
 
 async def test_a_receipt_says_file_by_file_who_installed_it_and_what_was_not_proven(
-    world, wheelgate, tmp_path
+    idle_world, wheelgate, tmp_path
 ):
+    world = await idle_world.start(adding("workflows.linux", 'ignore_jobs = ["Benchmarks"]'))
+
     def proof(family, device):
         whole = run.cell.evidence(family)
         own = [e for e in whole.installed if e.project == "torch" or device in e.project]
@@ -89,7 +91,8 @@ async def test_a_rerun_of_a_lost_runner_does_not_erase_a_parallel_jobs_failures(
     run = await world.new_ref()
     run.cell.build()
     named, other = run.cell.job("gfx1151").start(), run.run.add_job("Distributed").start()
-    run.cell.upload(run.cell.evidence("gfx1151", {"test_ops::test_conv": "wrong result"}))
+    failed = run.cell.evidence("gfx1151", {"test_ops::test_conv": "wrong result"})
+    run.cell.upload(failed.replace(check_run_id=other.id))
     other.finish("success")
     world.clock.advance(2)
     break_runner(named, "lost")
@@ -100,4 +103,4 @@ async def test_a_rerun_of_a_lost_runner_does_not_erase_a_parallel_jobs_failures(
     await run.finish()
 
     assert (run.check.conclusion, world.released()) == ("failure", [])
-    assert "may be from job" in run.summary
+    assert "2 different evidence records of gfx1151" in run.summary

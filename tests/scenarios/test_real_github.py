@@ -53,19 +53,22 @@ async def test_a_real_failure_whose_steps_lag_is_not_taken_for_a_lost_runner(wor
 async def test_an_event_that_is_ahead_of_the_api_is_not_waited_out(world):
     run = await world.new_ref()
     run.cell.play(only=["gfx94X"])
+    run.cell.job("gfx1151").start()
+    await world.settle()
     world.repo.lag = lambda: (30, 0)
-    run.cell.play()
+    run.cell.test("gfx1151", "failure")
 
     for seconds in (10, 10, 10, 10, 10, 30):
         await world.skip(seconds)
 
-    assert (run.run.status, len(world.receipts())) == ("in_progress", 1)
+    assert (run.run.status, run.check.conclusion) == ("in_progress", "failure")
 
 
 async def test_a_lagging_job_that_decides_nothing_costs_no_further_reading(world):
     run = await world.fan_out()
     for cell in run.cells:
         cell.build()
+        cell.job("gfx94X")
     await world.settle()
     before, world.repo.lag = len(calls(world, "/jobs")), lambda: (30, 200)
     run.cells[0].play()

@@ -65,17 +65,6 @@ async def test_the_verdict_turns_at_the_first_failure(world):
     assert (run.check.conclusion, run.check.output["title"]) == ("failure", "Blocked by gfx1151")
 
 
-@pytest.mark.parametrize(("later", "ships"), [("Notify", True), ("gfx906", False)])
-async def test_a_release_waits_briefly_for_jobs_that_start_after_the_tests(world, later, ships):
-    run = await world.new_ref()
-    run.cell.play()
-    await world.skip(5)
-    (run.run.add_job(later) if ships else run.cell.job(later)).start()
-    await world.skip(26)
-
-    assert (run.run.status, bool(world.released())) == ("in_progress", ships)
-
-
 async def test_a_green_run_whose_tests_were_skipped_fails_its_check(world):
     run = await world.new_ref()
     run.cell.build()

@@ -1,0 +1,64 @@
+"""The one step that gives a run back what a lost or restored database knew of it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from bot.builds.adopt import awaiting_dispatch, new_observed
+from bot.builds.checks import id_in_checks, read_checks
+from bot.builds.model import Build
+from bot.builds.purposes import read_unwanted
+from bot.builds.reading import OTHER_ATTEMPTS, OtherAttempts
+from bot.builds.recovery.restore import restore_runs
+from bot.builds.recovery.titles import is_dispatched
+from bot.gate.facts import Run
+from bot.github.checks import Check
+from bot.work.context import Context
+
+
+async def recover(context: Context, repository: str, run: Run) -> None:
+    """Restore a run's record and the purpose of its re-runs. With both stored, it makes no call."""
+    stored = partial(context.db.runs.first, repository=repository, run_id=run.id)
+    known = await stored()
+    if known is None:
+        await _recover_record(context, repository, run)
+    elif known.is_stand_in and not known.run:
+        await restore_runs(context, repository, [run])
+    if run.attempt > 1 and isinstance(build := await stored(), Build):
+        await recover_reruns(context, build, run)
+
+
+async def _recover_record(context: Context, repository: str, run: Run) -> None:
+    """Restore it from the run's checks or title. An observed run may get a stand-in instead."""
+    is_ours = is_dispatched(run, await context.app.login())
+    if observed := await new_observed(context, repository, run):
+        checks = await restore_runs(context, repository, [run])
+        if stand_in := _stand_in(observed, checks[run.id]):
+            await context.db.runs.add(stand_in)
+    elif is_ours and not await awaiting_dispatch(context, repository, run):
+        await restore_runs(context, repository, [run])
+
+
+async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
+    """The build that a run would be if a channel observes it. Nothing is stored."""
+    if (observed := await new_observed(context, repository, run)) is None:
+        return None
+    checks = await read_checks(context, repository, run.head_sha)
+    return _stand_in(observed, [check for check in checks if check.links_to(run.id)]) or observed
+
+
+def _stand_in(observed: Build, checks: Sequence[Check]) -> Build | None:
+    """A stand-in for a run that has a check, and so had a record and a frozen policy."""
+    lost = id_in_checks(checks)
+    return observed.replace(id=lost, branch_sha=None) if lost else None
+
+
+async def recover_reruns(context: Context, build: Build, run: Run) -> None:
+    """Find out, once, what each attempt that the retry log lacks was meant to re-run."""
+    repository, notes = build.repository, context.db.notes
+    stored = await notes.get(OTHER_ATTEMPTS, repository, str(run.id)) or OtherAttempts()
+    known = stored.unwanted | build.retry_log.unwanted
+    if attempts := [number for number in range(2, run.attempt + 1) if number not in known]:
+        github, login = await context.github(repository), await context.app.login()
+        found = await read_unwanted(github, run, attempts, lambda x: x == login, context.app.id)
+        note = OtherAttempts(unwanted=stored.unwanted | found)
+        await notes.put(OTHER_ATTEMPTS, repository, str(run.id), note)
