@@ -9,9 +9,12 @@ TRACKING_SECONDS = 60
 """One tracking issue hears of a whole matrix, so its news is gathered for this long."""
 
 
-def announcements(build: RunRecord, *, urgent: bool = True) -> list[Wake]:
-    """The wake-ups for a changed build. Unless urgent they are delayed, to limit check writes."""
-    delay = 0 if urgent else PROGRESS_SECONDS
+def announcements(build: RunRecord, *, urgent: bool = True, pause: float = 0) -> list[Wake]:
+    """The wake-ups for a changed build.
+
+    To limit check writes, those that are not urgent wait for five minutes, or a longer `pause`.
+    """
+    delay = 0 if urgent else max(pause, PROGRESS_SECONDS)
     if isinstance(build, Build) and build.commit:
         return [Wake(CommitKey(build.repository, build.commit), delay=delay)]
     return [

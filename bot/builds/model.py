@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, cast
 from pydantic import Field, TypeAdapter
 
 from bot import words
+from bot.builds.progress import JobNews, with_progress
 from bot.gate.facts import Run
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
@@ -182,6 +183,9 @@ class Build(RunRecord):
     pull: int | None = None
     fork: bool = False
     verdict: Verdict | None = None
+    """Of the last reading."""
+    progress: tuple[JobNews, ...] = ()
+    """What events have told since. It is only shown."""
     diagnoses: tuple[Diagnosis, ...] = ()
     warnings: tuple[str, ...] = ()
     """Sentences on what the verdict does not show: a job long queued, a name already released."""
@@ -272,7 +276,10 @@ class UnplannedRef(RunRecord):
 
 
 def verdict_of(record: RunRecord) -> Verdict | None:
-    return record.verdict if isinstance(record, Build) else None
+    """A record's verdict as it is shown: with the progress since its reading."""
+    if isinstance(record, Build) and record.verdict:
+        return with_progress(record.verdict, record.progress)
+    return None
 
 
 @cache

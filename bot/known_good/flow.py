@@ -1,7 +1,7 @@
 """Keeping a channel's known-good indexes up to date with its runs and its decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from hashlib import sha256
 
@@ -19,7 +19,7 @@ from bot.known_good.admission import admit
 from bot.known_good.model import Entry
 from bot.known_good.newest import NEWEST, NewestOffers, newest_offers
 from bot.known_good.released import ReleaseView
-from bot.known_good.rules import Passed, built_at, can_wait, has_lapsed, is_news, passed_targets
+from bot.known_good.rules import Passed, built_at, has_lapsed, is_news, passed_targets
 from bot.known_good.site import Site
 from bot.logs import log
 from bot.model import Model
@@ -60,9 +60,7 @@ async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict)
         return []
     if not wakes:
         await _fall_behind(context, before.repository, before.channel)
-    # A turn reads every record, which a large run's hundreds of results should not each cost.
-    later = not run.finished and can_wait(before.verdict, verdict, run.attempt)
-    return [replace(each, delay=WAIT_SECONDS if later else 0) for each in wakes]
+    return wakes
 
 
 async def _fall_behind(context: Context, repository: str, channel: str) -> None:

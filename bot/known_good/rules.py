@@ -74,12 +74,6 @@ def is_news(before: Verdict | None, after: Verdict) -> bool:
     return was != now or _blocked(before) != _blocked(after)
 
 
-def can_wait(before: Verdict | None, after: Verdict, attempt: int) -> bool:
-    """Whether news removes nothing, and is not the run's first passed target."""
-    was, now = ({each.identity for each in passed_targets(v)} for v in (before, after))
-    return attempt == 1 and was <= now and bool(was or not now)
-
-
 def _blocked(verdict: Verdict | None) -> set[tuple[Cell, str, int]]:
     """Each target that is blocked or has failed before, with how often its jobs failed."""
     return {

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bot import words
-from bot.builds.model import Build
+from bot.builds.model import Build, verdict_of
 from bot.gate.reasons import Code, Reason
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, State, state_of
@@ -32,7 +32,8 @@ class RequiredRun:
 
     @property
     def cells(self) -> tuple[CellVerdict, ...]:
-        return self.build.verdict.cells if self.build and self.build.verdict else ()
+        verdict = self.build and verdict_of(self.build)
+        return verdict.cells if verdict else ()
 
     def reasons(self, family: str | None = None) -> list[Reason]:
         """All reasons against it, or those that bear on one family."""

@@ -9,12 +9,18 @@ from bot.gate.verdict import Verdict
 
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
 REREAD_SECONDS = 20 * 60
-"""How long an unfinished run goes unread, in case the event that decides it is lost."""
+SECONDS_PER_JOB = 14
+"""A reading takes a call for each page of jobs and of artifacts, so large runs get fewer."""
 
 
 def result_seconds(jobs: int) -> float:
-    """How long a result that decides nothing goes unread. Reading a large run takes more calls."""
-    return min(max(5 * jobs, 300), REREAD_SECONDS)
+    """How long a result that decides nothing goes unread: from five minutes to an hour."""
+    return min(max(SECONDS_PER_JOB * jobs, 300), 3600)
+
+
+def reread_seconds(jobs: int) -> float:
+    """How long an unfinished run goes unread, in case the event that decides it is lost."""
+    return max(result_seconds(jobs), REREAD_SECONDS)
 
 
 def still_ahead(facts: RunFacts, told: Iterable[Job]) -> tuple[Job, ...]:

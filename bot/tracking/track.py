@@ -34,6 +34,7 @@ from bot.tracking.rereading import (
     REREAD_SECONDS,
     is_stuck,
     lag_seconds,
+    reread_seconds,
     result_seconds,
     still_ahead,
 )
@@ -68,7 +69,8 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
         if progress and len(told) == len(messages):
             if build is None:
                 return None
-            is_current = 0 < progress.read_again_at - context.clock() <= REREAD_SECONDS
+            wait = progress.read_again_at - context.clock()
+            is_current = 0 < wait <= reread_seconds(len(progress.jobs))
             if is_current and (shown := await _show_progress(context, build, progress, told)):
                 return _pause(context, build, shown)
         if not messages and progress and await _may_skip_reading(context, build, progress):
@@ -106,13 +108,13 @@ async def _show_progress(
     events = Events(terms, build.verdict, known, new)
     if events.call_for_reading():
         return None
-    progress = progress.replace(jobs=events.jobs)
+    progress, pause = progress.replace(jobs=events.jobs), result_seconds(len(events.jobs))
     if events.has_results:
-        soon = context.clock() + result_seconds(len(events.jobs))
+        soon = context.clock() + pause
         progress = progress.replace(read_again_at=min(progress.read_again_at, soon))
     moved = {job.id for job in new}
     shown = (*(each for each in build.progress if each.job.id not in moved), *events.shown())
-    wakes = announcements(build, urgent=events.has_failure)
+    wakes = announcements(build, urgent=events.has_failure, pause=pause / 3)
     await context.db.builds.set(build.id, *wakes, progress=shown)
     await context.db.notes.put(PROGRESS, repository, str(run.id), progress)
     return progress
@@ -179,7 +181,7 @@ async def _plan_reading(
     assert build.verdict
 
     def after(lag: float | None) -> Progress:
-        at = context.clock() + (lag or REREAD_SECONDS)
+        at = context.clock() + (lag or reread_seconds(len(facts.jobs)))
         return progress.replace(read_again_at=at, lagging=lag is not None)
 
     lag_with = partial(lag_seconds, facts, build.verdict, each_result=bool(build.commit))

@@ -49,9 +49,10 @@ async def test_a_red_job_with_no_record_is_linked_by_its_name(world):
     docs.finish("failure")
     await run.finish()
 
+    jobs = f"{run.run.html_url}/job/"
     assert run.check.output["title"] == "Blocked: 2 of 2 cells, by a failed job"
-    assert f"- [{md.text(sdist.name)}]({sdist.html_url}) holds every cell." in run.summary
-    assert f"- [Docs 3.13]({docs.html_url}) holds `linux py3.13 release/2.14`." in run.summary
+    assert f"- [{md.text(sdist.name)}]({jobs}{sdist.id}) holds every cell." in run.summary
+    assert f"- [Docs 3.13]({jobs}{docs.id}) holds `linux py3.13 release/2.14`." in run.summary
     assert "on jobs alone" not in run.summary
 
 

@@ -63,7 +63,7 @@ async def test_each_failure_reaches_the_check_at_once_and_only_the_first_is_read
     second = run.cells[1].test("gfx1151", "failure")
     await world.settle()
 
-    assert (second.html_url in run.summary, readings(world)) == (True, before + 1)
+    assert (f"/job/{second.id})" in run.summary, readings(world)) == (True, before + 1)
     assert "Ended, and yet to be judged: 1 job." in run.summary
 
 
