@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cache, partial
 
 from bot import words
 from bot.gate.histories import JobHistory
@@ -35,12 +35,15 @@ class Concerns:
         self.settles_at: datetime | None = None
         """The first time at which a quiet period that was asked about ends."""
         self._dead_pool: list[JobHistory] = []
-        self._built = {place.cell for place in roster.claims if place.leg is None}
+        self._built = set(roster.cells)
+        if not self._terms.released:
+            self._built &= {place.cell for place in roster.claims if place.leg is None}
         self._cells = {*roster.cells, *roster.excluded}
         self._axes: dict[str, dict[str, set[Cell]]] = defaultdict(lambda: defaultdict(set))
         for cell in self._cells:
             for axis, value in cell.values.items():
                 self._axes[axis][value].add(cell)
+        self._is_left_out = cache(partial(is_left_out, roster))
         for history in roster.jobs:
             self._add(history)
         self.run_has_ended = self._facts.finished or (
@@ -58,15 +61,17 @@ class Concerns:
         found: _Targets = (
             [(x.cell, x.family) for x in places] if places else self._by_name(job.name)
         )
-        targets = [each for each in found if not is_left_out(roster, *each)]
+        targets = [each for each in found if not self._is_left_out(*each)]
         if found and not targets:
             return
         if targets and history.had_no_runner and all(self._is_bypassed(*x) for x in targets):
             self._dead_pool += [] if job.done else [history]
             return
         self.counted.append(history)
-        if places and not (terms.released or self._built.issuperset(x for x, _ in targets)):
-            # Its cell has no build, so it may have tested the wheels of any, as with abi3.
+        if job.succeeded and terms.channel.scope == "run":
+            return  # It holds no cell, and cells do not end one by one.
+        if places and not self._built.issuperset(cell for cell, _ in targets):
+            # The run has no build of its cell, so it may be about any wheels, as with abi3.
             targets = [(cell, None) for cell in roster.cells]
         for cell, family in targets:
             known = self.of_cell[cell].get(history, family)
@@ -132,8 +137,10 @@ def has_failed(roster: Roster, history: JobHistory) -> bool:
     return job.conclusion not in ("success", "skipped") and (job.done or roster.facts.finished)
 
 
-@lru_cache(maxsize=65536)
 def _holds(name: str, word: str) -> bool:
     """True for `gfx1151` in `test-gfx1151` and `3.12` in `py3.12`, but not `3.1` in `3.12`."""
-    start = "(?<![0-9.])" if word[:1].isdigit() else "(?<![a-z0-9])"
-    return bool(word and re.search(f"{start}{re.escape(word.lower())}(?![a-z0-9])", name.lower()))
+    name, word = name.lower(), word.lower()
+    if not word or word not in name:
+        return False
+    start = "(?<![0-9.])" if word[0].isdigit() else "(?<![a-z0-9])"
+    return bool(re.search(f"{start}{re.escape(word)}(?![a-z0-9])", name))

@@ -44,9 +44,9 @@ def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
     return [file.name for file in manifest.files if file.name in proven]
 
 
-def imported_projects(evidence: Evidence, manifest: Manifest) -> tuple[str, ...]:
-    """The staged projects that a job's tests are proven to have imported from their install."""
-    staged = {project_of(name) for name in installed_files(evidence, manifest)}
+def imported_projects(evidence: Evidence, installed: Iterable[str]) -> tuple[str, ...]:
+    """The projects of a job's `installed_files` that its tests are proven to have imported."""
+    staged = set(map(project_of, installed))
     return tuple(sorted(staged & {name for each in evidence.commands for name in each.imported}))
 
 
@@ -228,15 +228,13 @@ def _is_release(version: str, wanted: str) -> bool:
 
 
 def target_flaws(
-    workflow: Workflow, legs: Sequence[Evidence], manifest: Manifest, *, whole: bool
+    workflow: Workflow, legs: Sequence[Evidence], installed: Iterable[str], *, whole: bool
 ) -> Flaws:
     """What a target's legs lack between them. It is not `whole` if a leg was bypassed.
 
     That leg might have installed any project and run any number of tests.
     """
-    family = legs[0].family
-    proving = legs if workflow.must_install else ()
-    present = {project_of(name) for each in proving for name in installed_files(each, manifest)}
+    family, present = legs[0].family, set(map(project_of, installed))
     lacking = [p for p in workflow.must_install if _canonical(p) not in present]
     if whole and lacking:
         message = (

@@ -145,7 +145,7 @@ class RunFacts:
     former_names: tuple[str, ...] = ()
     """Of the repository, in lower case. A job that began before a rename writes the old one."""
     shadow: bool = False
-    """The server only watches this repository."""
+    """Nothing can be released: the server only watches this repository, or the run is replayed."""
 
     def is_recent(self, moment: datetime | None) -> bool:
         return bool(self.read_at and moment and self.read_at - moment < SETTLING)

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import attrgetter
 
 from bot.gate.facts import Job
 
-_RESULT = ("status", "conclusion", "started_at", "completed_at", "steps")
+_result = attrgetter("status", "conclusion", "started_at", "completed_at", "steps")
 
 
 @dataclass(eq=False)
@@ -31,14 +32,10 @@ class JobHistory:
     def had_no_runner(self) -> bool:
         return all(job.never_ran or job.status == "queued" for job in self.executions)
 
-    def is_carried_over(self, job: Job) -> bool:
-        last = self.listings[-1]
-        return job.done and all(getattr(job, name) == getattr(last, name) for name in _RESULT)
-
-    def add(self, job: Job) -> None:
+    def add(self, job: Job, *, carried_over: bool) -> None:
         if self.listings and job.taken_along:
             self.taken_along = job
-        elif not (self.listings and self.is_carried_over(job)):
+        elif not carried_over:
             self.executions.append(job)
             self.taken_along = None
         self.listings.append(job)
@@ -49,16 +46,21 @@ def histories(jobs: Iterable[Job]) -> list[JobHistory]:
     by_name: dict[str, list[JobHistory]] = defaultdict(list)
     in_order = sorted(jobs, key=lambda job: (job.run_attempt, job.name, job.id))
     for (_, name), group in groupby(in_order, lambda job: (job.run_attempt, job.name)):
-        # Where it is unknown which namesake ran again, a failure is the last to be replaced.
-        free, new = sorted(by_name[name], key=lambda each: not each.job.succeeded), []
+        known: dict[object, list[JobHistory]] = defaultdict(list)
+        for history in by_name[name]:
+            known[_result(history.listings[-1])].append(history)
+        new = []
         for job in group:
-            if same := next((each for each in free if each.is_carried_over(job)), None):
-                free.remove(same)
-                same.add(job)
+            if known and job.done and (same := known.get(_result(job))):
+                same.pop(0).add(job, carried_over=True)
             else:
                 new.append(job)
+        free = [history for same in known.values() for history in same]
         fresh = [JobHistory() for _ in new[len(free) :]]
         by_name[name] += fresh
-        for history, job in zip(free + fresh, new, strict=False):
-            history.add(job)
+        # It is unknown which namesake ran again, so a failure is the last to get a success.
+        free.sort(key=lambda each: each.standing.conclusion not in ("success", "skipped"))
+        new.sort(key=lambda job: (not job.succeeded, job.conclusion == "skipped"))
+        for history, job in zip(fresh + free, new, strict=False):
+            history.add(job, carried_over=False)
     return [history for namesakes in by_name.values() for history in namesakes]

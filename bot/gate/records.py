@@ -32,11 +32,11 @@ def needs_records(terms: Terms, facts: RunFacts) -> bool:
     """Whether every build and leg must have its record. Otherwise the verdict is on jobs alone."""
     if facts.artifacts is None:
         return False
-    if terms.workflow.needs_evidence or not terms.names_jobs:
+    if not terms.names_jobs:
         return True
     if facts.shadow and not any(each.evidence for each in facts.artifacts):
         return False
-    return bool(terms.channel.release or terms.channel.known_good)
+    return bool(terms.workflow.needs_evidence or terms.channel.release or terms.channel.known_good)
 
 
 def how_to_record(place: Place) -> str:

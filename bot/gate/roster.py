@@ -30,7 +30,10 @@ class Claim(NamedTuple):
 
     @property
     def history(self) -> JobHistory | None:
-        return self.named[0] if self.named and self.author not in self.named else self.author
+        """The job that decides. Of several that a pattern names, each must have succeeded."""
+        if self.author in self.named and self.named[0].job.succeeded:
+            return self.author
+        return self.named[0] if self.named else self.author
 
 
 class Roster:

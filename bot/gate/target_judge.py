@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bot import words
 from bot.gate import evidence as proofs
@@ -34,7 +34,8 @@ NAMED_LEGS = 6
 class _JudgedLeg(NamedTuple):
     result: LegResult
     reasons: list[Reason]
-    evidence: Evidence | None = None
+    evidence: Evidence | None
+    installed: list[str]
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,13 @@ class TargetJudge:
         results, reasons = [each.result for each in legs], _merged(legs)
         manifest, found = self.build.manifest, [each.evidence for each in legs if each.evidence]
         ran = [each for each in results if each.outcome != "bypassed"]
-        if manifest and found and all(each.outcome == "passed" for each in ran):
+        names = {name for each in legs for name in each.installed}
+        installed = tuple(sorted(names)) if manifest and found else None
+        if installed is not None and all(each.outcome == "passed" for each in ran):
             whole = len(ran) == len(results)
-            flaws = proofs.target_flaws(self.terms.workflow, found, manifest, whole=whole)
+            flaws = proofs.target_flaws(self.terms.workflow, found, installed, whole=whole)
             if reasons := list(self._reasons(flaws)):
                 results = [x.replace(outcome="failed") if x in ran else x for x in results]
-        installed = None
-        if manifest and found:
-            installed = tuple(
-                sorted({n for e in found for n in proofs.installed_files(e, manifest)})
-            )
         outcome = min((each.outcome for each in results), key=WORST_FIRST.index)
         target = Target(family=self.family, outcome=outcome, legs=results, installed=installed)
         unrun = [x for x in results if all(job.never_ran for job in x.executions) and not x.tests]
@@ -93,10 +91,11 @@ class TargetJudge:
             assert not isinstance(found, Manifest)
             outcome, reasons = self._ran(history, found)
             evidence = found if isinstance(found, Evidence) else None
-        result = LegResult(axes=dict(leg), outcome=outcome, **result_fields(history))
-        if evidence:
-            result = _with_evidence(result, evidence, self.build.manifest)
-        return _JudgedLeg(result, reasons, evidence)
+        manifest = self.build.manifest
+        installed = proofs.installed_files(evidence, manifest) if evidence and manifest else []
+        fields = result_fields(history) | (_fields_of(evidence, installed) if evidence else {})
+        result = LegResult(axes=dict(leg), outcome=outcome, **fields)
+        return _JudgedLeg(result, reasons, evidence, installed)
 
     def _bypassed(self, history: JobHistory | None) -> Judgement:
         """A leg that has a bypass and has not run. It is bypassed once it can no longer run."""
@@ -201,20 +200,21 @@ def _without_build(build: BuildResult) -> Judgement:
     return "pending" if build.outcome == "pending" else "missing", []
 
 
-def _with_evidence(result: LegResult, evidence: Evidence, manifest: Manifest | None) -> LegResult:
-    return result.replace(
-        tests=proofs.tests_run(evidence),
-        skipped_tests=proofs.tests_skipped(evidence),
-        skipped_modules=evidence.skipped_modules or 0,
-        skipped_module_names=evidence.skipped_module_names,
-        failed_tests=evidence.failed,
-        failures=evidence.failures,
-        flaky_tests=evidence.flaky_tests,
-        flaky=evidence.flaky,
-        wrapped=evidence.wrapped,
-        imported=proofs.imported_projects(evidence, manifest) if manifest else (),
-        gpus=evidence.gpus,
-    )
+def _fields_of(evidence: Evidence, installed: list[str]) -> dict[str, Any]:
+    """What a verdict keeps of a leg's evidence."""
+    return {
+        "tests": proofs.tests_run(evidence),
+        "skipped_tests": proofs.tests_skipped(evidence),
+        "skipped_modules": evidence.skipped_modules or 0,
+        "skipped_module_names": evidence.skipped_module_names,
+        "failed_tests": evidence.failed,
+        "failures": evidence.failures,
+        "flaky_tests": evidence.flaky_tests,
+        "flaky": evidence.flaky,
+        "wrapped": evidence.wrapped,
+        "imported": proofs.imported_projects(evidence, installed),
+        "gpus": evidence.gpus,
+    }
 
 
 def _merged(legs: list[_JudgedLeg]) -> list[Reason]:

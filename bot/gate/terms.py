@@ -91,8 +91,10 @@ class Terms:
         return excluded_families(self.policy, cell)
 
     def excludes(self, cell: Cell) -> bool:
-        """True if `[[exclude]]` leaves a cell no family."""
-        return bool(self.excluded_families(cell)) and not self.expect(cell).families
+        """True if `[[exclude]]` leaves a cell no family. An unknown platform never had one."""
+        families = self.policy.families
+        own = [x for x in self.channel.families or families if cell.platform in families[x].runners]
+        return self.excluded_families(cell).issuperset(own or families)
 
     def legs(self, family: str, cell: Cell | None = None) -> list[Leg]:
         """The test jobs that the policy names for a target. Without `test_matrix` there is one.
