@@ -34,7 +34,8 @@ def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
         if families := [build.family] if build.family else held or every:
             yield _row("build", families, _build_outcome(cell, build), build.job)
     for target in cell.targets:
-        if target.outcome in ("pending", "failed") or (target.job and target.outcome != "bypassed"):
+        ran = target.job and target.outcome != "bypassed"
+        if ran or target.outcome in ("passed", "pending", "failed"):
             yield _row("test", [target.family], target.outcome, target.job)
 
 
@@ -45,7 +46,7 @@ def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
         for reason in cell.reasons
         if (reason.family is None and reason.code != Code.NOTHING_TESTED)
         or (reason.family == build.family and reason.code in {*OF_MANIFEST, Code.UNREAD})
-        or reason.code in (Code.BYPASS_DOUBTED, Code.OTHER_JOB_RUNNING)
+        or reason.code in (Code.BYPASS_DOUBTED, Code.OTHER_JOB_RUNNING, Code.JOB_FAILED)
     ]
     if build.outcome != "passed" or not reasons:
         return build.outcome

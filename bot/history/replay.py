@@ -10,7 +10,7 @@ from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.history.recorded import RecordedRun
-from bot.history.restore import restored_facts
+from bot.history.restore import restored_facts, with_job_names
 from bot.history.target_sets import Prospects
 from bot.known_good.rules import passed_targets
 from bot.policy.cell import AboutCell
@@ -60,7 +60,8 @@ class Replay:
         self.passed += [
             PassedCell(night=run.night, run_id=run.id, **c.fields) for c in verdict.shipping
         ]
-        passed = passed_targets(verdict)
+        # What the indexes would have offered, had each green test left its evidence.
+        passed = passed_targets(verdict.replace(jobs_alone=False))
         allowed = (p for p in passed if p.family not in excluded_families(policy, p.cell.cell))
         for cell, targets in groupby(allowed, lambda each: each.cell.cell):
             families = tuple(sorted(each.family for each in targets))
@@ -93,14 +94,14 @@ def replay(
     channel: Channel,
     targets: Collection[str] | None = None,
 ) -> Replay:
-    """Judge recorded runs. With `targets`, all other families count as bypassed."""
+    """Judge recorded runs by their jobs alone. With `targets`, other families are bypassed."""
     everyone = recorded_families(runs) | set(policy.families)
     dropped = set() if targets is None else everyone - set(targets)
     policy = _with_bypasses(policy, dropped)
     result = Replay()
     for run in runs:
         workflow = policy.workflows[run.workflow]
-        terms = Terms(policy, channel, workflow, tuple(run.cells))
+        terms = with_job_names(Terms(policy, channel, workflow, tuple(run.cells), day=run.night))
         result.add(run, judge(terms, restored_facts(run, terms, dropped)), policy)
     return result
 

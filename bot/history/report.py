@@ -15,6 +15,7 @@ MAX_PASSED_LINES = 20
 
 def as_json(result: Replay) -> dict[str, Any]:
     return {
+        "jobs_alone": True,
         "runs": result.runs,
         "cells": result.cells,
         "passed": [cell.model_dump(mode="json") for cell in result.passed],
@@ -49,6 +50,8 @@ def as_lines(result: Replay) -> Iterator[str]:
         yield ""
         steps = [(str(len(t)), f"{n:,}", _named(t, list(result.families))) for t, n in sets]
         yield from columns([("Targets", "Would ship", "Best set of that size"), *steps], ">><")
+    yield ""
+    yield "This is about the jobs alone. A release also needs the jobs' records."
 
 
 def passed_lines(cells: Sequence[PassedCell]) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """What a record lacks, supplied so that the gate can judge it: names, times, steps, manifests."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
 
 from bot.gate.facts import Artifact, Job, RunFacts, Step
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedCell, RecordedJob, RecordedRun
 from bot.policy.cell import Cell
-from bot.policy.legs import Leg
+from bot.policy.legs import Leg, values_of
 from bot.policy.patterns import fill
 from bot.wheels.manifest import ARTIFACT_PREFIX, Manifest, run_prefix
 
@@ -30,6 +30,19 @@ class Restored:
     completed_at: datetime
     steps: dict[str, str]
     leg: Leg = ()
+
+
+def with_job_names(terms: Terms) -> Terms:
+    """Give the workflow patterns if it lacks one. A row tells its job's cell and family anyway."""
+    if terms.names_jobs:
+        return terms
+    cell, leg = ["python", "ref", *terms.axes], ["family", *values_of(terms.workflow.test_matrix)]
+    levels = {"build": cell + ["family"] * terms.builds_per_family, "test": cell + leg}
+    patterns = {
+        f"{kind}_job": " / ".join([kind, *(f"{{{key}}}" for key in keys)])
+        for kind, keys in levels.items()
+    }
+    return replace(terms, workflow=terms.workflow.replace(**patterns))
 
 
 def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
@@ -74,7 +87,7 @@ def steps_of_test(terms: Terms, conclusion: str) -> dict[str, str]:
 
 
 def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()) -> RunFacts:
-    """The run, without the tests of the `dropped` families."""
+    """The run, to be judged by its jobs alone, without the tests of the `dropped` families."""
     jobs, artifacts = [], []
     for number, each in enumerate(restored_jobs(run, terms)):
         if not each.is_build and each.families[0] in dropped:
@@ -87,7 +100,9 @@ def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()
                     id=number, name=ARTIFACT_PREFIX, created_at=each.completed_at, manifest=manifest
                 )
             )
-    return RunFacts(tuple(jobs), run.finished, _REPOSITORY, run.id, artifacts=tuple(artifacts))
+    return RunFacts(
+        tuple(jobs), run.finished, _REPOSITORY, run.id, artifacts=tuple(artifacts), shadow=True
+    )
 
 
 def _job(number: int, job: Restored) -> Job:

@@ -28,6 +28,9 @@ class Prospects:
         self._cells: Counter[_Prospect] = Counter()
 
     def add(self, verdict: Verdict) -> None:
+        waits = any(not reason.blocks for cell in verdict.cells for reason in cell.reasons)
+        if verdict.scope == "run" and waits:
+            return  # A run that has not ended ships under no set.
         groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
         for cells in groups:
             if all(map(_only_tests_stand_in_the_way, cells)):

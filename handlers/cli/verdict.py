@@ -51,6 +51,11 @@ def verdict(
         chosen = chosen.replace(families=tuple(names))
     terms = Terms(policy, chosen, pick("workflow", workflow, workflows_of(policy, chosen)))
     facts = _facts(run, terms)
+    if facts.artifacts is None and not terms.names_jobs:
+        raise BadInput(
+            f"A job list holds no records, so workflow '{workflow}' needs build_job and test_job "
+            "to be judged by it. Give the run's URL instead."
+        )
     began = min((job.started_at for job in facts.jobs if job.started_at), default=datetime.now(UTC))
     terms = _with_cells(terms, facts, refs or (), python or ())
     result = judge(replace(terms, day=began.astimezone(UTC).date()), facts)

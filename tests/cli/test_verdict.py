@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.support.policies import POLICY
-from tests.support.runs import REF, build, fanned, gpu, green
+from tests.support.policies import POLICY, adding
+from tests.support.runs import REF, build, fanned, gpu, green, job, unnamed
 
 
 def page(jobs, total=None):
@@ -15,8 +15,8 @@ def page(jobs, total=None):
 
 @pytest.fixture
 def verdict(wheelgate, tmp_path):
-    def call(text, *arguments, channel="nightly", workflow="linux"):
-        (tmp_path / "policy.toml").write_text(POLICY)
+    def call(text, *arguments, channel="nightly", workflow="linux", policy=POLICY):
+        (tmp_path / "policy.toml").write_text(policy)
         (tmp_path / "jobs.json").write_text(text)
         names = [f"--channel={channel}", f"--workflow={workflow}", *arguments]
         return wheelgate(
@@ -45,6 +45,26 @@ def test_the_exit_status_is_the_verdict(verdict, conclusion, status, state, outc
     )
     assert (cell["python"], cell["ref"], cell["targets"]["gfx1151"]) == ("3.12", REF, outcome)
     assert [reason["family"] for reason in cell["reasons"]] == ["gfx1151"] * bool(status)
+
+
+@pytest.mark.parametrize("policy", [POLICY, adding("workflows.linux", "require_evidence = true")])
+def test_a_job_list_is_judged_by_its_jobs_alone_and_says_so(verdict, policy):
+    result = verdict(page(green()), policy=policy)
+
+    assert (result.status, "This is about the jobs alone." in result.out) == (0, True)
+    assert verdict(page(green()), "--json", policy=policy).json["jobs_alone"] is True
+
+
+def test_a_job_list_needs_the_patterns(verdict):
+    result = verdict(page(green()), policy=unnamed())
+
+    assert (result.status, "needs build_job and test_job" in result.err) == (2, True)
+
+
+def test_a_red_job_of_no_pattern_is_named(verdict):
+    result = verdict(page([*green(), job("sdist", "failure")]))
+
+    assert (result.status, "Job 'sdist' failed" in result.out) == (1, True)
 
 
 @pytest.mark.parametrize("form", ["{}{}", "{}\n{}\n", "[{},{}]"])
@@ -116,6 +136,7 @@ async def test_a_runs_url_gives_the_servers_verdict(world):
 
     [cell] = json.loads(output)["cells"]
     assert (status, json.loads(output)["artifacts_read"]) == (1, True)
+    assert json.loads(output)["jobs_alone"] is False
     assert cell["reasons"] == [r.model_dump() for r in (await run.build()).verdict.cells[0].reasons]
 
 

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.gate.judge import judge
 from bot.history import export
 from bot.history.replay import replay
 from bot.history.spreadsheet import write_row
 from handlers.cli.main import run
-from tests.support.policies import changed
+from tests.support.policies import adding, changed
 from tests.support.recorded import BY_CELL, HEADER, builds_of, cell, read
+from tests.support.runs import evidence, facts, job, manifest, terms, unnamed
 
 BY_RUN = changed('scope = "cell"', "", BY_CELL)
 BY_FAMILY = changed('/ Build"', '/ Build {family}"', BY_CELL)
@@ -41,6 +43,7 @@ def test_the_recorded_nights_give_their_known_answers(shared, policy, capsys):
     real, what_if = answer(), answer("--targets", "gfx94X-dcgpu;gfx120X-all")
 
     assert real["cells"] == what_if["cells"] == 270
+    assert real["jobs_alone"] is True
     assert {(c["night"], c["platform"]) for c in real["passed"]} == {("2026-08-21", "linux")}
     assert [(c["ref"], c["python"]) for c in real["passed"]] == [
         *product(["release/2.11"], ["3.10", "3.11", "3.12", "3.14"]),
@@ -75,8 +78,38 @@ def test_the_command_ranks_families_and_loads_no_engine(tmp_path):
         "",
         "Targets  Would ship  Best set of that size",
         "      1           2  gfx94X",
+        "",
+        "This is about the jobs alone. A release also needs the jobs' records.",
         "set()",
     ]
+
+
+@pytest.mark.parametrize(
+    "policy", [unnamed(BY_CELL), adding("workflows.fanout", "require_evidence = true", BY_CELL)]
+)
+def test_a_record_needs_neither_patterns_nor_evidence(policy):
+    rows = cell() + cell(python="3.12", gfx1151="failure")
+
+    assert [each.python for each in replay(*read(HEADER + rows, policy)).passed] == ["3.10"]
+
+
+@pytest.mark.parametrize(("until", "passed"), [("2026-08-14", 1), ("2026-08-13", 0)])
+def test_a_bypass_counts_for_the_nights_up_to_its_end(until, passed):
+    policy = changed("releases = true", f"releases = {{ until = {until} }}", BY_CELL)
+
+    assert len(replay(*read(HEADER + cell(), policy)).passed) == passed
+
+
+@pytest.mark.parametrize(("others", "passed"), [([], 1), ([job("Bench gfx94X", "failure")], 0)])
+def test_the_history_of_a_run_whose_records_name_no_job_replays_to_its_verdict(others, passed):
+    policy, [build] = unnamed(BY_CELL), builds_of(cell())
+    artifacts = [manifest(), evidence("gfx94X"), evidence("gfx1151")]
+    verdict = judge(terms(policy, "fanout", "fanout"), facts([job("a"), *others], artifacts))
+    lines = [export.HEADER, *export.rows(build.replace(verdict=verdict))]
+
+    result = replay(*read("\n".join(map(write_row, lines)), policy))
+
+    assert len(result.passed) == len(verdict.shipping) == passed
 
 
 def test_a_what_if_never_ships_a_cell_where_nothing_was_tested():
@@ -115,6 +148,6 @@ def test_history_replays_to_the_verdicts_that_it_was_written_from(rows, policy):
 
     result = replay(*read("\n".join(map(write_row, lines)), policy))
 
-    shipped = [(b.run_id, c.python) for b in builds for cs in b.verdict.shipments for c in cs]
+    shipped = [(b.run_id, c.python) for b in builds for c in b.verdict.shipping]
     assert [(each.run_id, each.python) for each in result.passed] == shipped
     assert result.cells == 4
