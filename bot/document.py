@@ -163,6 +163,9 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[Place, s
         return place, f"must be {fault['ctx']['expected']}, without quotes."
     if fault["type"] in ("too_short", "string_too_short") and not fault["input"]:
         return place, "may not be empty."
+    if fault["type"] == "tuple_type" and isinstance(fault["input"], dict):
+        header = ".".join(map(str, place))
+        return place, f"must be a list. For a list of tables, write [[{header}]]."
     message = _TYPES.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
     return place, message if message.endswith((".", "?")) else f"{message}."
 

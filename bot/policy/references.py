@@ -73,8 +73,13 @@ def faults(policy: Policy) -> Faults:
     yield from _pulls(policy)
 
 
+def _families(policy: Policy, place: Place, names: Iterable[str]) -> Faults:
+    for _, message in unknown(place, "family", names, policy.families):
+        yield place, message if policy.has_families else "the policy has no [families] to name."
+
+
 def _selector(policy: Policy, place: Place, rule: Selector, platforms: Collection[str]) -> Faults:
-    yield from unknown((*place, "families"), "family", rule.families, policy.families)
+    yield from _families(policy, (*place, "families"), rule.families)
     yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
     yield from selector_faults(policy, (*place, "matrix"), rule)
     if not (rule.families or rule.refs or rule.platforms or rule.python or rule.matrix):
@@ -131,7 +136,7 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
         except BadValue as error:
             yield place, str(error)
     for table in matrix:
-        yield from unknown(place, "family", table.get(FAMILIES, ()), policy.families)
+        yield from _families(policy, place, table.get(FAMILIES, ()))
         yield from unknown(place, "platform", table.get(PLATFORMS, ()), workflow.all_platforms)
         if lacking := [key for key in keys if key not in table] or (not keys and ["a key"]):
             yield place, f"a table lacks {lacking[0]}. Each must list the values of every key."
@@ -164,8 +169,8 @@ def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
 def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     yield from unknown((*place, "workflows"), "workflow", channel.workflows, policy.workflows)
     yield from unknown((*place, "sources"), "source", channel.sources, policy.sources)
-    yield from unknown((*place, "families"), "family", channel.families or (), policy.families)
-    yield from unknown((*place, "test"), "family", channel.test or (), policy.families)
+    yield from _families(policy, (*place, "families"), channel.families or ())
+    yield from _families(policy, (*place, "test"), channel.test or ())
     yield from _variable_names((*place, "variables"), channel.variables)
     if not channel.refs and not channel.sources:
         yield place, "needs `refs` or `sources`, to say what it builds."

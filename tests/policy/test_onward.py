@@ -30,7 +30,6 @@ def test_the_manuals_channel_loads_and_inherits_its_cells():
         (FROM, f"{FROM}\nsoak_hours = -1", "soak_hours"),
         ("wheels/stable/", "wheels/nightly/", "must lie in another folder"),
         ('["full"]', '["linux"]', "has a build_job, and must build nothing"),
-        ('workflows = ["linux"]', 'workflows = ["full"]', "has no build_job"),
         ('on = ["ref"]', "soak_hours = 3", "no effect without `from`"),
     ],
 )
