@@ -37,6 +37,7 @@ from handlers.commands.lines import command_lines
 from handlers.commands.table import COMMANDS
 from tests.support import runs
 from tests.support.policies import POLICY
+from tests.support.runs import PLAIN
 
 EVERY_KEY = Path(__file__).with_name("every_key.toml").read_text()
 SERVER = (Path(__file__).parents[2] / "config/server.toml").read_text()
@@ -101,14 +102,11 @@ def job_list(text):
 
 def _artifact(name):
     def read(text):
-        [found] = parse_records(
-            Artifact(id=9, name=name, created_at=runs.at(minute)), [("", text.encode())]
-        )
+        [found] = parse_records(Artifact(id=9, name=name), [("", text.encode())])
         assert Artifact.model_validate_json(found.model_dump_json()) == found
         others = [] if found.manifest else [runs.manifest()]
         judge(runs.terms(), runs.facts(runs.green(), [found, *others])).model_dump_json()
 
-    minute = 5 if "manifest" in name else 25
     return read
 
 
@@ -189,7 +187,7 @@ _COMMENTS = [
 _TOML = 'a = """x\\"""\n""""\nb = \'\'\'"#\'\'\'\' # "\n"c\\"".\'d\' = ["\\\\", {e = 1.5}, ""]\n'
 
 PARSERS = {
-    "policy": (policy, [EVERY_KEY, POLICY]),
+    "policy": (policy, [EVERY_KEY, POLICY, PLAIN]),
     "config": (config, [SERVER]),
     "toml_size": (toml_size, [_TOML]),
     "glob": (glob, ["!**/a+/[0-9]?\\*.b* x/aa/1*.bin"]),

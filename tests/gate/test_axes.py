@@ -125,7 +125,7 @@ def test_a_manifest_without_its_axes_is_named():
 
     reasons = judge(terms, facts_of(parts)).cells[0].reasons
 
-    assert "one is for linux py3.12 v1.2.0. Check --platform" in reasons[0].message
+    assert "has a record for linux py3.12 v1.2.0, which the policy" in reasons[0].message
 
 
 def test_failed_tests_count_against_the_cell_that_the_evidence_names():
@@ -179,11 +179,15 @@ def test_any_takes_nothing_of_a_known_family():
     assert terms.read_test_job("test-linux-x86-gfx94X").whole == {"family": "gfx94X"}
 
 
-def test_two_jobs_that_differ_only_in_any_block():
+@pytest.mark.parametrize(
+    ("end", "ships"), [("success", True), ("failure", False), ("skipped", False)]
+)
+def test_each_of_two_jobs_that_differ_only_in_any_must_succeed(end, ships):
     terms = terms_of()
-    parts = green_run(terms) | {"twin": ([job("linux cu126 / Test sm90 on other", start=20)], [])}
+    jobs = [*facts_of(green_run(terms)).jobs, job("linux cu126 / Test sm90 on other", end)]
+    proofs = runs.records(jobs[:-1], terms)
 
-    assert "job_ambiguous" in codes(judge(terms, facts_of(parts)))
+    assert bool(judge(terms, runs.facts(jobs, proofs)).shipments) == ships
 
 
 @pytest.mark.parametrize(("day", "ships"), [(20, True), (21, True), (22, False), (None, False)])
@@ -193,7 +197,7 @@ def test_a_bypass_holds_through_its_last_day(day, ships):
         changed("releases = true", f"releases = {bypass}", POLICY), cells=[("3.12", runs.REF)]
     )
 
-    verdict = judge(replace(terms, day=day and date(2026, 8, day)), runs.facts(runs.green()))
+    verdict = judge(replace(terms, day=day and date(2026, 8, day)), runs.recorded(runs.green()))
 
     said = " ".join(reason.message for reason in verdict.cells[0].reasons)
     assert bool(verdict.shipments) == ships

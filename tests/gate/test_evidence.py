@@ -1,26 +1,22 @@
 import pytest
 
-from bot.gate.facts import Artifact
 from bot.gate.judge import judge
 from bot.releases.caveats import caveats
-from bot.releases.model import LastRelease
 from bot.wheels.evidence import FailedTest
 from bot.wheels.manifest import StagedFile
 from tests.support.legs import PYTHONS, SHARDS, all_legs
 from tests.support.policies import POLICY, adding, changed
 from tests.support.runs import (
-    REF,
     at,
-    build,
     codes,
     evidence,
     facts,
-    gpu,
     green,
     installed,
     junit,
     manifest,
     outcomes,
+    recorded,
     terms,
 )
 
@@ -30,6 +26,7 @@ EXTRAS = {
     "torch": {"device-gfx1151": (OWN, SHARED), "device-gfx942": (OTHER,)},
     "torchaudio": {"device-gfx1151": (AUDIO_OWN,)},
 }
+NO_RELEASE = changed('release = "s3://wheels/nightly/"', "")
 
 
 def name_of(project):
@@ -67,8 +64,8 @@ def limited(line, policy=POLICY):
     return adding("workflows.linux", line, policy)
 
 
-def warnings(result, policy=POLICY, releases=None):
-    return " ".join(caveats(result, result.cells, terms(policy).workflow, releases or {}))
+def warnings(result, policy=POLICY):
+    return " ".join(caveats(result, result.cells, terms(policy).workflow))
 
 
 @pytest.mark.parametrize(
@@ -76,53 +73,24 @@ def warnings(result, policy=POLICY, releases=None):
     [
         ({"reports": (junit(tests=400, failed=37),)}, "tests_failed"),
         ({"reports": (junit(tests=0),)}, "no_tests"),
+        ({"reports": (junit(), junit(failed=1))}, "tests_failed"),
+        ({"reports": (junit(skipped=10),)}, "no_tests"),
         ({"reports": ()}, "no_tests"),
+        ({"installed": ()}, "not_installed"),
+        ({"installed": (*by_pip(OWN, SHARED), installed(sha256=None))}, "wrong_wheel"),
+        ({"installed": (*by_pip(OWN, SHARED), installed(filename=name_of("a")))}, "wrong_wheel"),
         ({"installed": (*by_pip(OWN, SHARED), installed(sha256="b" * 64))}, "wrong_wheel"),
         ({"run_id": 8}, "evidence_foreign"),
     ],
 )
-def test_evidence_counts_although_it_is_not_required(change, code):
+def test_evidence_that_proves_nothing_blocks(change, code):
     assert (codes(verdict()), codes(verdict(**change))) == ([], [code])
 
 
-def test_unreadable_evidence_blocks_although_it_is_not_required():
-    broken = Artifact(id=0, name="wheelgate-evidence-x", created_at=at(25), error="Bad.")
-
-    assert codes(judge(terms(), facts(green(), [manifest(), broken]))) == ["evidence_unreadable"]
-
-
 def test_failed_tests_block_in_a_channel_that_stages_nothing():
-    policy = changed('release = "s3://wheels/nightly/"', "")
     failing = evidence("gfx1151", reports=(junit(failed=1),))
 
-    assert codes(judge(terms(policy), facts(green(), [failing]))) == ["tests_failed"]
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    [
-        {"python": "3.11"},
-        {"ref": "refs/heads/release/2.14"},
-        {"platform": "Linux"},
-        {"family": "gfx115X"},
-        {"axes": {"shard": "1"}},
-        {"minute": 35},
-    ],
-)
-def test_evidence_under_the_wrong_labels_blocks_and_is_named(mistake):
-    failing = evidence(**{"family": "gfx1151", "reports": (junit(failed=37),)} | mistake)
-
-    result = judge(terms(), facts(green(), [manifest(), failing]))
-
-    assert (result.shipments, codes(result)) == ([], ["evidence_unmatched"])
-    assert "with 37 failed tests" in result.cells[0].reasons[0].message
-
-
-def test_evidence_of_an_earlier_try_no_longer_counts():
-    jobs = [*green()[:2], gpu("gfx1151", "failure"), gpu("gfx1151", attempt=2, start=40)]
-    earlier = [evidence("gfx1151", minute, reports=(junit(failed=1),)) for minute in (25, 31)]
-
-    assert judge(terms(), facts(jobs, [manifest(), *earlier], attempt=2)).state == "passed"
+    assert codes(judge(terms(NO_RELEASE), facts(green(), [failing]))) == ["tests_failed"]
 
 
 @pytest.mark.parametrize("how", [by_pip, by_environment])
@@ -193,11 +161,24 @@ def test_a_package_that_no_test_installed_ships_with_a_warning_unless_it_must_be
     assert "device_not_installed" in codes(verdict(strict, installed=with_audio))
 
 
-@pytest.mark.parametrize("line", ['must_install = ["torch"]', "min_tests = 1", "max_skipped = 1"])
-def test_a_limit_on_evidence_needs_evidence(line):
-    result = judge(terms(limited(line)), facts(green(), [manifest()]))
+@pytest.mark.parametrize(
+    "line",
+    ["require_evidence = true", 'must_install = ["torch"]', "min_tests = 1", "max_skipped = 1"],
+)
+def test_a_channel_that_releases_nothing_needs_evidence_only_if_it_asks(line):
+    run = facts(green(), [manifest()])
 
-    assert codes(result) == ["evidence_missing"]
+    assert codes(judge(terms(NO_RELEASE), run)) == []
+    assert codes(judge(terms(limited(line, NO_RELEASE)), run)) == ["evidence_missing"]
+
+
+@pytest.mark.parametrize("policy", [POLICY, limited("require_evidence = true")])
+def test_shadow_mode_judges_jobs_alone_until_a_run_has_evidence(policy):
+    bare = judge(terms(policy), facts(green(), [manifest()], shadow=True))
+    begun = judge(terms(policy), recorded(green(), but=["gfx1151"], shadow=True))
+
+    assert (bare.state, bare.jobs_alone, bare.shipments) == ("passed", True, [])
+    assert (codes(begun), begun.jobs_alone) == (["evidence_missing"], False)
 
 
 @pytest.mark.parametrize(
@@ -242,25 +223,16 @@ def test_each_leg_has_its_own_evidence_and_their_tests_add_up():
 
 
 @pytest.mark.parametrize(("tests", "skipped"), [(20, 19), (10, 9), (40_000, 39_000)])
-def test_a_suite_skipped_for_want_of_a_gpu_blocks_under_a_limit_and_warns_without(tests, skipped):
+def test_a_suite_skipped_for_want_of_a_gpu_blocks(tests, skipped):
     reports = (junit(tests=tests, skipped=skipped),)
     fewest = limited(f"min_tests = {tests - skipped + 1}")
 
     assert "too_few_tests" in codes(verdict(fewest, reports=reports))
     assert codes(verdict(limited("max_skipped = 0.5"), reports=reports)) == ["too_many_skipped"]
-    assert verdict(reports=reports).state == "passed"
-    assert f"gfx1151 skipped {skipped:,} of {tests:,} tests" in warnings(verdict(reports=reports))
-
-
-@pytest.mark.parametrize(("before", "warns"), [(20, True), (4000, True), (19, False)])
-def test_half_as_many_tests_as_at_the_last_release_is_warned_of(before, warns):
-    result = verdict()
-    place = {"repository": "a/b", "channel": "c", "workflow": "w", "ref": REF, "python": "3.12"}
-    last = LastRelease(**place, run_id=1, at=at(0), tests={"gfx1151": before})
-
-    shown = warnings(result, releases={result.cells[0].cell: last})
-
-    assert (f"gfx1151 ran 10 tests, against {before:,}" in shown) == warns
+    [reason] = verdict(reports=reports).cells[0].reasons
+    assert reason.message.startswith(f"gfx1151 skipped {skipped:,} of {tests:,} tests")
+    assert codes(verdict(limited("max_skipped = 0.98"), reports=reports)) == []
+    assert codes(verdict(reports=(junit(tests=tests, skipped=tests * 8 // 10),))) == []
 
 
 def test_a_flake_that_passed_within_its_job_passes_and_is_shown():
@@ -269,9 +241,11 @@ def test_a_flake_that_passed_within_its_job_passes_and_is_shown():
     assert (result.state, "within the job: test_conv." in warnings(result)) == ("passed", True)
 
 
-@pytest.mark.parametrize("copies", [[manifest()], [evidence("gfx94X")], [manifest(7)] * 2])
+@pytest.mark.parametrize("copies", [[manifest()], [evidence("gfx94X")], [manifest()] * 2])
 def test_artifacts_with_the_same_content_count_once(copies):
-    result = judge(terms(), facts(green(), [manifest(), evidence("gfx94X"), *copies]))
+    uploads = [manifest(), evidence("gfx94X"), evidence("gfx1151"), *copies]
+
+    result = judge(terms(), facts(green(), uploads))
 
     assert (result.state, len(result.cells[0].manifests)) == ("passed", 1)
 
@@ -281,32 +255,8 @@ def on_enterprise(jobs, artifacts, minute=30, **fields):
     return judge(terms(), facts(jobs, artifacts, **times | fields))
 
 
-def test_artifacts_dated_at_the_runs_end_are_tied_by_their_attempt_on_enterprise_server():
-    first = [manifest(30), evidence("gfx1151", 30, reports=(junit(failed=1),))]
-    retried = [*green(), gpu("gfx1151", attempt=2, start=40)]
-    rebuilt = [*green(), build(attempt=2, start=40)]
-    rebuilt += [gpu(family, attempt=2, start=60) for family in ("gfx94X", "gfx1151")]
-
-    assert on_enterprise(green(), first[:1]).state == "passed"
-    assert codes(on_enterprise(green(), first)) == ["tests_failed"]
-    second = [*first, evidence("gfx1151", 50, run_attempt=2)]
-    assert on_enterprise(retried, second, 99, attempt=2).state == "passed"
-    assert codes(on_enterprise(rebuilt, first[:1], 99, attempt=2)) == ["manifest_missing"]
-    assert codes(judge(terms(), facts(green(), first[:1]))) == ["manifest_missing"]
-
-
-def test_on_enterprise_server_an_artifact_counts_however_late_it_is_dated():
-    jobs = [*green()[:2], gpu("gfx1151", "failure"), gpu("gfx1151", attempt=2, start=31)]
-    assert on_enterprise(jobs, [manifest(32)], 99, attempt=2).state == "passed"
-
-
-def test_on_enterprise_server_required_evidence_is_waited_for_after_the_manifest():
-    times = {"read_at": at(31), "ended_at": at(30), "late_artifacts": True}
-    result = judge(terms(limited("require_evidence = true")), facts(green(), [manifest()], **times))
-    assert codes(result) == ["unsettled"]
-
-
 def test_on_enterprise_server_an_artifact_is_waited_for_until_the_run_has_ended():
     assert codes(on_enterprise(green(), [], finished=False)) == ["artifact_pending"]
     assert codes(on_enterprise(green(), [], 31)) == ["unsettled"]
-    assert codes(on_enterprise(green(), [], 41)) == ["manifest_missing"]
+    assert codes(on_enterprise(green(), [manifest()], 31)) == ["unsettled"]
+    assert codes(on_enterprise(green(), [], 41)) == ["evidence_missing", "manifest_missing"]

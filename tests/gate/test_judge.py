@@ -4,7 +4,19 @@ import pytest
 
 from bot.gate.judge import judge
 from tests.support.policies import POLICY, adding, changed
-from tests.support.runs import REF, build, codes, facts, fanned, gpu, green, job, outcomes, terms
+from tests.support.runs import (
+    REF,
+    build,
+    codes,
+    facts,
+    fanned,
+    gpu,
+    green,
+    job,
+    outcomes,
+    terms,
+    unnamed,
+)
 
 CELL_SCOPE = adding("channels.fanout", 'scope = "cell"')
 BYPASSABLE = adding("families.gfx1151", "bypass_tests_for_releases = true")
@@ -19,10 +31,14 @@ def fan_out(jobs, policy=POLICY, **fields):
 
 
 def test_every_target_passed():
-    result = verdict([*green(), job("Notify", "failure")])
+    result = verdict([*green(), job("Notify", "skipped")])
 
-    assert result.state == "passed"
+    assert (result.state, result.jobs_alone, result.shipments) == ("passed", True, [])
     assert outcomes(result) == {"gfx94X": "passed", "gfx1151": "passed", "gfx906": "bypassed"}
+
+
+def test_jobs_alone_tell_nothing_without_patterns():
+    assert "job_ambiguous" in codes(verdict(green(), unnamed()))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +165,7 @@ def test_a_re_run_that_has_listed_no_jobs_yet_is_pending():
 def test_a_partial_job_list_never_passes():
     result = verdict(green(), jobs_missing=1)
 
-    assert (result.state, result.cells[0].state, result.shipments) == ("blocked", "blocked", [])
+    assert (result.state, result.cells[0].state, result.shipping) == ("blocked", "blocked", [])
 
 
 def test_two_jobs_for_one_target_are_doubt():
@@ -184,7 +200,7 @@ def test_a_run_without_jobs():
 def test_a_dispatched_run_that_built_something_else_blocks():
     result = judge(terms(cells=(("3.13", REF),)), facts(green()))
 
-    assert (result.state, result.shipments) == ("blocked", [])
+    assert (result.state, result.shipping) == ("blocked", [])
 
 
 def test_names_that_github_cut_short_are_read_against_the_dispatch():
@@ -200,10 +216,8 @@ def test_names_that_github_cut_short_are_read_against_the_dispatch():
 def test_one_blocked_cell_holds_the_run_unless_cells_ship_alone():
     jobs = [*fanned("3.12"), *fanned("3.13", built="failure")]
 
-    assert fan_out(jobs).shipments == []
-    assert [[cell.python for cell in cells] for cells in fan_out(jobs, CELL_SCOPE).shipments] == [
-        ["3.12"]
-    ]
+    assert fan_out(jobs).shipping == []
+    assert [cell.python for cell in fan_out(jobs, CELL_SCOPE).shipping] == ["3.12"]
 
 
 def test_a_fan_out_run_must_hold_every_python_and_every_listed_ref():

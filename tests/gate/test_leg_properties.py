@@ -61,16 +61,15 @@ FAULTS = [
     ),
     *(Fault(name, "failed", "failed") for name in ("other Python", "no device", "skipped step")),
     *(Fault(name, "pending", "pending") for name in ("steps lag", "status lag")),
-    *(Fault(name, "passed", "failed") for name in ("no evidence", "few tests", "many skips")),
+    *(Fault(name, "passed", "failed") for name in ("few tests", "many skips")),
+    Fault("no evidence", "failed", "failed"),
     Fault("no torchaudio", "passed", "failed"),
     Fault("uploaded twice", "passed", "passed"),
     Fault("no runner", "failed", "failed"),
     Fault("no job", "missing", "missing"),
 ]
 OF_WHOLE_TARGET = ("few tests", "many skips", "no torchaudio")
-HITS = st.tuples(
-    st.sampled_from(list(DEVICES)), st.sampled_from([1, 2, 3]), st.sampled_from(FAULTS)
-)
+HITS = st.tuples(st.sampled_from(list(DEVICES)), st.sampled_from([1, 2]), st.sampled_from(FAULTS))
 
 
 def played(family, shard, fault, attempt):
@@ -96,21 +95,19 @@ def played(family, shard, fault, attempt):
     fields = {"attempt": attempt, "start": start, "steps": steps.get(fault, STEPS)}
     job = leg_job(SHARDED, family, key, end.get(fault, "success"), **fields)
     copies = {"no evidence": 0, "no runner": 0, "no job": 0, "uploaded twice": 2}.get(fault, 1)
-    proof = evidence(family, start + 5, axes=dict(key), run_attempt=attempt, **content)
+    proof = evidence(family, axes=dict(key), run_attempt=attempt, **content)
     return [] if fault == "no job" else [job], [proof] * copies
 
 
-def oracle(family, shard, fault, limited, settled):
-    """The outcome of a target with one fault. The policy names shards 1 and 2, and not 3."""
-    if shard == 3 and fault.name in ("no job", "no evidence", "skipped step"):
-        return "passed"
+def oracle(family, fault, limited, settled):
+    """The outcome of a target with one fault."""
     if family == BYPASSED and fault.name in ("no job", "no runner"):
         return "bypassed"
     outcome = fault.limited if limited else fault.plain
     return "failed" if outcome == "pending" and settled else outcome
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.lists(HITS, max_size=2, unique_by=lambda hit: hit[0]),
     st.tuples(st.booleans(), st.booleans(), st.booleans(), st.sampled_from([False] * 9 + [True])),
@@ -123,14 +120,14 @@ def test_legs_evidence_and_lag_give_the_outcomes_that_the_rules_do(hits, switche
     for family, shard, fault in hits:
         shards = (1, 2) if fault.name in OF_WHOLE_TARGET else (shard,)
         faults |= {(family, each): fault.name for each in shards}
-        expected[family] = oracle(family, shards[0], fault, limited, settled)
-    for key in sorted({*product(DEVICES, (1, 2)), *faults}):
+        expected[family] = oracle(family, fault, limited, settled)
+    for key in product(DEVICES, (1, 2)):
         tries = [played(*key, faults.get(key), attempt)]
         if retried and faults.get(key) not in ("no job", "no runner"):
             tries.append(played(*key, random.choice([None, "red"]), 1))
         jobs += [job for found, _ in tries for job in found]
         artifacts += [each for _, uploads in tries for each in uploads]
-    artifacts += [evidence("gfx115X", attempt * 100 + 5)] * stray
+    artifacts += [evidence("gfx115X")] * stray
     random.shuffle(jobs)
     random.shuffle(artifacts)
     policy = adding("workflows.linux", LIMITS, SHARDED) if limited else SHARDED

@@ -6,8 +6,8 @@ from bot.errors import BadInput
 from bot.gate.judge import judge
 from bot.policy.load import load_policy
 from tests.support.legs import PYTHONS, SHARDS, SUITES, all_legs, leg, leg_job, with_legs
-from tests.support.policies import POLICY, adding
-from tests.support.runs import STEPS, build, codes, facts, green, job, outcomes, terms
+from tests.support.policies import adding
+from tests.support.runs import STEPS, build, codes, facts, job, outcomes, terms
 
 
 def verdict(policy, jobs, **fields):
@@ -76,15 +76,13 @@ def test_a_leg_is_retried_alone_and_the_others_keep_their_result():
         ("{family} {suite}", '{ suite = ["unit"] }', "{} unit", "gfx94X slow"),
     ],
 )
-def test_a_sibling_that_the_policy_does_not_name_counts_against_its_target(
-    pattern, matrix, own, sibling, end, state
-):
+def test_a_sibling_that_the_policy_does_not_name_counts(pattern, matrix, own, sibling, end, state):
     tests = [job(own.format(family), start=20, steps=STEPS) for family in ("gfx94X", "gfx1151")]
     jobs = [build(), *tests, job(sibling, end, start=20)]
 
     result = verdict(with_legs(pattern, matrix), jobs, finished=end != "in_progress")
 
-    assert (result.state, outcomes(result)["gfx1151"], result.other_failed) == (state, "passed", ())
+    assert (result.state, outcomes(result)["gfx1151"]) == (state, "passed")
 
 
 def test_a_sibling_does_not_stand_in_for_the_job_that_the_policy_names():
@@ -94,29 +92,14 @@ def test_a_sibling_does_not_stand_in_for_the_job_that_the_policy_names():
     assert codes(verdict(policy, [build(), *tests])) == ["test_missing"]
 
 
-@pytest.mark.parametrize(
-    ("name", "end"),
-    [
-        ("Lint", "failure"),
-        ("Benchmarks | gfx94X", "cancelled"),
-        ("Test | gfx94X-multi | r / Test PyTorch | gfx94X-multi", "failure"),
-    ],
-)
-def test_any_other_failed_job_is_listed_until_it_passes(name, end):
-    jobs = [*green(), job(name, end), job("Notify", "skipped")]
-
-    assert (verdict(POLICY, jobs).state, verdict(POLICY, jobs).other_failed) == ("passed", (name,))
-    assert verdict(POLICY, [*jobs, job(name, attempt=2, start=40)]).other_failed == ()
-
-
-def test_shards_that_one_placeholder_swallows_block_with_advice_that_hides_none():
+def test_shards_that_one_placeholder_swallows_block():
     policy = with_legs("Test {family} {runner}", None)
     names = ("Test gfx94X shard 1", "Test gfx94X shard 2", "Test gfx1151 shard 1")
 
     result = verdict(policy, [build(), *(job(name, start=20, steps=STEPS) for name in names)])
 
-    [message] = messages(result)
-    assert (codes(result), "Name them all in test_matrix" in message) == (["job_ambiguous"], True)
+    assert codes(result) == ["job_ambiguous"]
+    assert "does not stand alone for one cell, family and leg" in messages(result)[0]
 
 
 def test_a_name_that_is_cut_before_its_leg_blocks():

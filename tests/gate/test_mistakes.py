@@ -1,16 +1,12 @@
-"""Ordinary mistakes in a workflow, each of which could hide a failure."""
+"""Ordinary mistakes with a record's labels, and re-runs that could hide a failure."""
 
 import pytest
 
-from bot.gate.facts import Artifact
 from bot.gate.judge import judge
-from bot.releases.caveats import caveats
-from tests.support.legs import SHARDS, all_legs, leg, leg_job, with_legs
-from tests.support.policies import POLICY, adding
+from tests.support.legs import SHARDS, all_legs, leg, with_legs
+from tests.support.policies import POLICY, WITH_WINDOWS, adding
 from tests.support.runs import (
     REF,
-    STEPS,
-    at,
     build,
     codes,
     evidence,
@@ -22,149 +18,159 @@ from tests.support.runs import (
     job,
     junit,
     manifest,
+    of_job,
+    recorded,
     terms,
+    unnamed,
+    unreadable,
 )
 
 RED = {"reports": (junit(tests=50, failed=37),)}
-BYPASS = adding("families.gfx1151", "bypass_tests_for_releases = true")
-SUITE = "Distributed | gfx1151"
+SUITE = "Distributed tests"
+AGAIN = {"attempt": 2, "start": 100}
 
 
-def verdict(jobs, *artifacts, policy=POLICY, **fields):
-    return judge(terms(policy), facts(jobs, [manifest(), *artifacts], **fields))
+def verdict(jobs, *more, policy=POLICY, **fields):
+    held = terms(policy)
+    return judge(held, recorded(jobs, held, *more, **fields))
 
 
+@pytest.mark.parametrize("policy", [POLICY, POLICY + '[[exclude]]\nfamilies = ["gfx906"]'])
+@pytest.mark.parametrize("content", [RED, {}], ids=["red", "green"])
 @pytest.mark.parametrize(
-    ("end", "proof", "expected"),
+    ("mistake", "named"),
     [
-        ("failure", {}, ["test_failed"]),
-        ("success", RED, ["tests_failed"]),
-        ("success", {}, []),
-        ("skipped", None, []),
+        ({"python": "3.11"}, "py3.11"),
+        ({"ref": "refs/heads/release/2.14"}, "refs/heads/"),
+        ({"platform": "Linux"}, "Linux"),
+        ({"family": "gfx942"}, "gfx942"),
+        ({"axes": {"shard": "1"}}, "shard=1"),
     ],
 )
-def test_a_test_job_that_is_named_after_a_chip_still_counts(end, proof, expected):
-    proofs = [] if proof is None else [evidence("gfx942", **proof)]
-    assert codes(verdict([*green(), gpu("gfx942", end)], *proofs)) == expected
+def test_evidence_under_the_wrong_labels_blocks_and_is_named(mistake, named, content, policy):
+    result = verdict(green(), evidence(**{"family": "gfx1151"} | content | mistake), policy=policy)
+
+    assert (result.shipments, codes(result)) == ([], ["evidence_unmatched"])
+    assert named in result.cells[0].reasons[0].message
 
 
-def test_a_family_that_the_manifest_leaves_out_cannot_hide_its_failed_tests():
-    policy = adding("channels.nightly", "allow_fewer_families = true")
-    uploads = [manifest(families=("gfx94X",)), evidence("gfx1151", **RED)]
+def test_evidence_that_names_no_leg_passes_none():
+    result = verdict(all_legs(SHARDS), evidence("gfx94X"), policy=SHARDS, but=["gfx94X"])
 
-    [reason] = judge(terms(policy), facts(green(), uploads)).cells[0].reasons
-
-    assert "37 tests failed in gfx1151's 'pytest.xml'. gfx1151 is no target" in reason.message
-
-
-@pytest.mark.parametrize(("again", "expected"), [([], ["evidence_unmatched"]), ([SUITE], [])])
-def test_failures_of_an_unnamed_suite_stand_until_that_suite_runs_again(again, expected):
-    jobs = [*green(), job(SUITE, start=40), gpu("gfx1151", attempt=2, start=100)]
-    jobs += [job(name, attempt=2, start=100) for name in again]
-
-    assert codes(verdict(jobs, evidence("gfx1151", 45, **RED), attempt=2)) == expected
-
-
-@pytest.mark.parametrize(
-    ("name", "state"),
-    [(SUITE, "pending"), ("test-GFX1151", "pending"), ("gfx11510", "passed"), ("Notify", "passed")],
-)
-def test_a_running_job_that_names_a_family_is_waited_for_where_there_is_evidence(name, state):
-    jobs = [*green(), job(name, "in_progress", start=20)]
-
-    assert verdict(jobs, evidence("gfx1151"), finished=False).state == state
-    assert verdict(jobs, finished=False).state == "passed"
-
-
-@pytest.mark.parametrize(
-    ("python", "states"), [("3.13", ["passed", "blocked"]), ("3.1", ["passed"] * 2)]
-)
-def test_in_a_fan_out_run_an_unnamed_job_tells_only_of_the_cell_that_it_names(python, states):
-    jobs = [
-        *fanned("3.12"),
-        *fanned("3.13"),
-        job(f"py{python} {REF} gfx906", "failure", steps=STEPS),
-    ]
-    uploads = [manifest(), manifest(python="3.13")]
-
-    result = judge(terms(channel="fanout", workflow="fanout"), facts(jobs, uploads))
-
-    assert [cell.state for cell in result.cells] == states
-
-
-@pytest.mark.parametrize(
-    "others",
-    [
-        [job("GPU tests, renamed", "failure", steps=STEPS)],
-        [job("Smoke", "failure", steps=STEPS), gpu("gfx1151", "skipped")],
-        [gpu("gfx1151"), job("Try gfx906", "failure", steps=STEPS)],
-    ],
-)
-def test_a_bypass_does_not_cover_a_failure_under_another_name(others):
-    result = verdict([build(), gpu("gfx94X"), *others], policy=BYPASS)
-    assert codes(result) == ["bypass_doubted"]
-
-
-def test_a_bypass_of_a_dead_pool_stands_beside_an_unrelated_failure():
-    jobs = [
-        build(),
-        gpu("gfx94X"),
-        gpu("gfx1151", "cancelled", steps={}),
-        job("Lint", "failure", steps=STEPS),
-    ]
-    assert verdict(jobs, policy=BYPASS).state == "passed"
-
-
-def test_legs_that_ran_beside_a_bypassed_one_still_give_warnings():
-    policy = adding("families.gfx1151", "bypass_tests_for_releases = true", SHARDS)
-    dead = leg_job(policy, "gfx1151", leg(shard=6), "cancelled", steps={})
-    jobs = [each for each in all_legs(policy) if each.name != dead.name]
-    hollow = evidence("gfx1151", axes={"shard": "1"}, reports=(junit(tests=100, skipped=99),))
-
-    result = verdict([*jobs, dead], hollow, policy=policy)
-
-    [warning] = caveats(result, result.cells, terms(policy).workflow, {})
-    assert (result.state, "skipped 99 of 100" in warning) == ("passed", True)
-
-
-@pytest.mark.parametrize(
-    ("first", "expected"), [("success", ["evidence_missing"]), ("failure", [])]
-)
-def test_a_job_that_was_green_with_failed_tests_needs_evidence_on_its_next_try(first, expected):
-    jobs = [build(), gpu("gfx94X"), gpu("gfx1151", first), gpu("gfx1151", attempt=2, start=100)]
-    assert codes(verdict(jobs, evidence("gfx1151", **RED), attempt=2)) == expected
-
-
-def test_failures_under_another_cells_python_hold_the_cell_that_left_no_evidence():
-    policy = adding("channels.fanout", 'scope = "cell"')
-    uploads = [manifest(), manifest(python="3.13"), evidence("gfx1151", **RED)]
-
-    result = judge(
-        terms(policy, "fanout", "fanout"), facts(fanned("3.12") + fanned("3.13"), uploads)
-    )
-
-    assert result.shipments == []
+    assert codes(result) == ["evidence_missing", "evidence_unmatched"]
 
 
 def test_unreadable_evidence_from_a_job_that_collects_it_blocks():
-    bundle = Artifact(id=9, name="wheelgate-evidence-all", created_at=at(45), error="Two files.")
+    [reason] = verdict([*green(), job("Collect")], unreadable("wheelgate-evidence-all")).reasons
 
-    [reason] = verdict([*green(), job("Collect", start=40)], bundle).reasons
-
-    assert "a name that does not start with wheelgate-evidence" in reason.message
+    assert "give it another name" in reason.message
 
 
-@pytest.mark.parametrize(("written", "expected"), [(1, ["evidence_foreign"]), (2, [])])
-def test_an_evidence_file_of_an_earlier_attempt_proves_nothing(written, expected):
-    jobs = [build(), gpu("gfx94X"), gpu("gfx1151", "failure"), gpu("gfx1151", attempt=2, start=100)]
-    proof = evidence("gfx1151", 105, run_attempt=written)
-    assert codes(verdict(jobs, proof, attempt=2)) == expected
+@pytest.mark.parametrize(
+    ("name", "end", "expected"),
+    [
+        (SUITE, "success", []),
+        (SUITE, "skipped", ["evidence_unmatched"]),
+        (SUITE, "failure", ["job_failed"]),
+        (gpu("gfx1151").name, "success", ["evidence_unmatched"]),
+    ],
+)
+@pytest.mark.parametrize(
+    "upload",
+    [lambda x: evidence("gfx942", **RED, **x), lambda x: manifest(python="3.11", **x)],
+    ids=["evidence", "manifest"],
+)
+def test_a_mislabelled_record_stands_until_its_own_job_passes(upload, name, end, expected):
+    suite, held = job(SUITE), terms(cells=[("3.12", REF)])
+    jobs = [*green(), suite, gpu("gfx1151", end, **AGAIN).replace(name=name)]
+
+    assert codes(judge(held, recorded(jobs, held, upload(of_job(suite))))) == expected
 
 
-def test_evidence_that_names_no_leg_is_told_which_axis_to_give():
-    policy = adding("workflows.linux", "require_evidence = true", SHARDS)
-    result = verdict(all_legs(policy), evidence("gfx94X"), policy=policy)
-    assert "Give `wheelgate evidence` --axis shard=VALUE" in result.cells[0].reasons[0].message
+@pytest.mark.parametrize("signed", [True, False])
+def test_a_rerun_does_not_erase_failures_that_a_second_job_gave_the_same_labels(signed):
+    suite = job(SUITE)
+    jobs = [*green(), suite, gpu("gfx1151", **AGAIN)]
+    red = evidence("gfx1151", **RED, **of_job(suite) if signed else {})
+
+    assert codes(verdict(jobs, red)) == ["evidence_ambiguous"]
+
+
+def test_nor_does_it_where_the_legs_own_job_left_no_evidence_at_first():
+    suite = job(SUITE)
+    jobs = [*green()[:2], suite, gpu("gfx1151", "failure"), gpu("gfx1151", **AGAIN)]
+
+    assert codes(verdict(jobs, evidence("gfx1151", **RED, **of_job(suite)))) == [
+        "evidence_ambiguous"
+    ]
+
+
+def test_another_jobs_evidence_does_not_pass_a_leg():
+    suite = job(SUITE)
+
+    result = verdict([*green(), suite], evidence("gfx1151", **of_job(suite)), but=["gfx1151"])
+
+    assert codes(result) == ["evidence_missing"]
+
+
+@pytest.mark.parametrize("policy", [POLICY, unnamed()], ids=["patterns", "none"])
+@pytest.mark.parametrize("first", [RED, {}], ids=["red", "green"])
+def test_a_job_that_runs_again_needs_new_evidence(first, policy):
+    jobs = [*green(), gpu("gfx1151", **AGAIN)]
+    old, new = (
+        evidence("gfx1151", **first, **of_job(jobs[2])),
+        evidence("gfx1151", **of_job(jobs[3])),
+    )
+
+    def found(*proofs):
+        return codes(judge(terms(policy), recorded(jobs, None, *proofs, but=["gfx1151"])))
+
+    assert (found(old), found(old, new)) == (["evidence_missing"], [])
+
+
+def test_failures_under_another_cells_python_hold_both_cells():
+    held = terms(adding("channels.fanout", 'scope = "cell"'), "fanout", "fanout")
+    run = recorded(fanned("3.12") + fanned("3.13"), held, but=["gfx1151"])
+    proofs = [evidence("gfx1151"), evidence("gfx1151", **RED)]
+
+    assert judge(held, facts(run.jobs, [*run.artifacts, *proofs])).shipping == []
+
+
+@pytest.mark.parametrize("rule", ["", 'families = ["gfx1151"]'], ids=["cell", "family"])
+def test_failures_under_excluded_labels_stand_in_for_no_leg_and_block_none(rule):
+    held = terms(f'{POLICY}\n[[exclude]]\npython = ["3.13"]\n{rule}\n', "fanout", "fanout")
+    jobs, red = fanned("3.12") + fanned("3.13")[:2], evidence("gfx1151", python="3.13", **RED)
+
+    assert judge(held, recorded(jobs, held, red)).state == "passed"
+    assert codes(judge(held, recorded(jobs, held, red, but=["gfx1151"]))) == ["evidence_missing"]
+
+
+def test_evidence_of_another_workflows_platform_is_left_alone():
+    other = evidence("gfx1151", platform="windows", **RED)
+
+    assert verdict(green(), other, policy=WITH_WINDOWS).state == "passed"
+
+
+@pytest.mark.parametrize("end", ["cancelled", "skipped"])
+def test_a_bypass_does_not_cover_evidence_beside_a_job_that_never_ran(end):
+    jobs = [build(), gpu("gfx94X"), gpu("gfx1151"), gpu("gfx906", end, steps={})]
+
+    assert verdict(jobs).state == "passed"
+    assert verdict(jobs, evidence("gfx906", **RED)).state == "blocked"
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [(junit(tests=100, skipped=60), ["too_many_skipped"]), (junit(tests=1), [])],
+)
+def test_beside_a_bypassed_leg_the_others_are_held_to_max_skipped_alone(report, expected):
+    limits = 'max_skipped = 0.5\nmin_tests = 15\nmust_install = ["torch"]'
+    policy = adding("workflows.linux", limits, with_legs("{family} {n}", "{ n = [1, 2] }"))
+    policy = adding("families.gfx1151", "bypass_tests_for_releases = true", policy)
+    jobs = all_legs(policy, {("gfx1151", leg(n=2)): "skipped"})
+    proof = evidence("gfx1151", axes={"n": "1"}, reports=(report,))
+
+    assert codes(verdict(jobs, proof, policy=policy, but=["gfx1151"])) == expected
 
 
 @pytest.mark.parametrize(
@@ -180,33 +186,6 @@ def test_evidence_that_names_no_leg_is_told_which_axis_to_give():
 def test_legs_whose_values_overlap_are_told_apart(pattern, values):
     policy = with_legs(pattern, f"{{ suite = {values} }}")
     assert verdict(all_legs(policy), policy=policy).state == "passed"
-
-
-@pytest.mark.parametrize("suite", ["slow", "slow tests", "multi-gpu"])
-@pytest.mark.parametrize("pattern", ["Test {family} {suite}", "Test {family}-{suite}"])
-def test_a_further_leg_counts_whatever_its_value_holds(pattern, suite):
-    policy = with_legs(pattern, '{ suite = ["unit"] }')
-    further = leg_job(policy, "gfx94X", leg(suite=suite), "failure")
-
-    [reason] = verdict([*all_legs(policy), further], policy=policy).cells[0].reasons
-
-    assert (reason.code, reason.family) == ("test_failed", "gfx94X")
-
-
-@pytest.mark.parametrize(
-    ("pattern", "end"),
-    [("Test {platform} {family}", "failure"), ("Test cu126 {family}", "success")],
-)
-def test_another_platforms_job_is_no_further_leg(pattern, end):
-    policy = with_legs(pattern, "").replace("linux =", "cu126 =").replace('"linux"\n', '"cu126"\n')
-    jobs = [
-        build(),
-        *(job(f"Test cu126 {f}", start=20, steps=STEPS) for f in ("gfx94X", "gfx1151")),
-    ]
-
-    result = judge(terms(policy), facts([*jobs, job("Test cu130 gfx94X", end, steps=STEPS)]))
-
-    assert result.state == "passed"
 
 
 @pytest.mark.parametrize(
@@ -225,4 +204,4 @@ def test_a_leg_that_is_named_after_a_projects_version_must_have_that(wanted, ver
     found = installed(), installed(project="numpy", version=version)
     proof = evidence("gfx94X", axes={"numpy": wanted}, installed=found)
 
-    assert codes(verdict(all_legs(policy), proof, policy=policy)) == expected
+    assert codes(verdict(all_legs(policy), proof, policy=policy, but=["gfx94X"])) == expected

@@ -1,13 +1,14 @@
-"""Jobs that the policy does not name: which of them block, and which must not."""
+"""Jobs that are no planned build or leg: which cells they hold, and for how long."""
 
 import pytest
 
 from bot.gate.judge import judge
-from tests.support.legs import SUITES, all_legs, with_legs
+from tests.support.legs import SUITES, all_legs, leg, leg_job, with_legs
 from tests.support.policies import POLICY, WITH_WINDOWS, adding
 from tests.support.runs import (
     REF,
     STEPS,
+    at,
     build,
     codes,
     evidence,
@@ -18,36 +19,57 @@ from tests.support.runs import (
     job,
     junit,
     manifest,
+    of_job,
+    recorded,
     terms,
+    unnamed,
 )
 
 BYPASS = adding("families.gfx94X", "bypass_tests_for_releases = true")
-CONFIGS = with_legs(
-    "Test {family} / {config}",
-    '[{ config = ["default"] }, { config = ["multi-gpu"], families = ["gfx94X"] }]',
-)
+BY_CELL = adding("channels.fanout", 'scope = "cell"')
+AGAIN = {"attempt": 2, "start": 100}
 
 
-def verdict(jobs, *artifacts, policy=POLICY, staged=None, **fields):
-    uploads = [staged or manifest(), *artifacts]
-    attempt = max(each.run_attempt for each in jobs)
-    return judge(terms(policy), facts(jobs, uploads, attempt=attempt, **fields))
+@pytest.fixture(params=[str, unnamed], ids=["patterns", "no patterns"])
+def verdict(request):
+    def call(jobs, *more, policy=POLICY, names=(), **fields):
+        run = recorded(jobs, terms(policy, *names), *more, **fields)
+        return judge(terms(request.param(policy), *names), run)
+
+    return call
 
 
-@pytest.mark.parametrize(
-    ("policy", "name"),
-    [
-        (CONFIGS, "Test gfx1151 / multi-gpu"),
-        (CONFIGS, "Test gfx1151 / Upload logs"),
-        (with_legs("Test {family} / 1-GPU tests", ""), "Test gfx1151 / 8-GPU tests"),
-    ],
-)
-def test_a_further_leg_counts_only_if_it_was_not_always_skipped(policy, name):
-    skipped = job(name, "skipped", attempt=2, start=100)
-    failed = job(name, "failure", start=20, steps=STEPS)
+def ignoring(name, policy=POLICY):
+    return adding("workflows.linux", f'ignore_jobs = ["{name}"]', policy)
 
-    assert verdict([*all_legs(policy), skipped], policy=policy).state == "passed"
-    assert verdict([*all_legs(policy), failed, skipped], policy=policy).state == "blocked"
+
+@pytest.mark.parametrize("end", ["failure", "cancelled", "timed_out", "neutral", "novel"])
+def test_a_red_job_blocks_unless_it_is_ignored(verdict, end):
+    jobs = [*green(), job("Build the sdist", end)]
+
+    [reason] = verdict(jobs).cells[0].reasons
+
+    assert (reason.code, "list it in ignore_jobs" in reason.message) == ("job_failed", True)
+    assert [each.job.name for each in verdict(jobs).failed_jobs] == ["Build the sdist"]
+    assert verdict(jobs, policy=ignoring("* sdist")).state == "passed"
+    assert verdict(jobs, policy=ignoring("sdist")).state == "blocked"
+
+
+def test_an_ignored_failure_is_listed_until_it_passes(verdict):
+    jobs = [*green(), job("Lint", "failure", steps=STEPS)]
+
+    def listed(end):
+        return verdict([*jobs, job("Lint", end, **AGAIN)], policy=ignoring("Lint")).other_failed
+
+    assert (listed("skipped"), listed("success")) == (("Lint",), ())
+
+
+def test_ignore_jobs_covers_no_job_that_left_a_record(verdict):
+    red = gpu("gfx1151", "failure")
+
+    result = verdict([*green()[:2], red], evidence("gfx1151", **of_job(red)), policy=ignoring("*"))
+
+    assert codes(result) == ["test_failed"]
 
 
 @pytest.mark.parametrize("name", [gpu("gfx942").name, "GPU tests | gfx94X", "GPU tests"])
@@ -61,48 +83,31 @@ def test_a_further_leg_counts_only_if_it_was_not_always_skipped(policy, name):
         ("success", True, "passed"),
     ],
 )
-def test_a_failure_under_another_name_stands_until_that_job_passes(name, again, finished, state):
-    jobs = [build(), gpu("gfx1151"), job(name, "failure", start=20, steps=STEPS)]
-    jobs.append(job(name, again, attempt=2, start=100))
+def test_no_bypass_covers_a_failure_under_another_name(verdict, name, again, finished, state):
+    jobs = [build(), gpu("gfx1151"), job(name, "failure", steps=STEPS), job(name, again, **AGAIN)]
 
-    assert verdict(jobs, policy=BYPASS, finished=finished).state == state
-
-
-def test_a_failed_job_stays_listed_when_it_is_skipped_later():
-    jobs = [*green(), job("Lint", "failure", steps=STEPS), job("Lint", "skipped", attempt=2)]
-    assert verdict(jobs).other_failed == ("Lint",)
+    assert verdict(jobs, policy=BYPASS, finished=finished, but=["gfx942"]).state == state
 
 
-def test_a_failed_test_step_of_a_green_job_that_is_named_after_a_chip_blocks():
-    chip = gpu("gfx942", steps={"Run smoke tests": "failure"})
-    assert codes(verdict([*green(), chip])) == ["step_failed"]
+def test_a_skip_of_one_namesake_and_a_pass_of_another_hide_no_failure(verdict):
+    first = [job("Check", "failure", steps=STEPS), job("Check")]
+
+    for again in (["skipped", "success"], ["success", "skipped"], ["success"]):
+        jobs = [*green(), *first, *(job("Check", end, **AGAIN) for end in again)]
+        assert codes(verdict(jobs)) == ["job_failed"]
 
 
-@pytest.mark.parametrize("name", ["Win build gfx906", "Win build gfx1151", "Win test gfx906"])
-@pytest.mark.parametrize("end", ["failure", "in_progress"])
-def test_another_platforms_job_neither_blocks_nor_delays(name, end):
-    jobs, fields = [*green(), job(name, end, steps=STEPS)], {"finished": end == "failure"}
-    assert verdict(jobs, evidence("gfx1151"), policy=WITH_WINDOWS, **fields).state == "passed"
+@pytest.mark.parametrize("suite", ["slow", "slow tests", "multi-gpu"])
+@pytest.mark.parametrize("pattern", ["Test {family} {suite}", "Test {family}-{suite}"])
+def test_a_leg_that_the_policy_lacks_may_be_skipped_and_may_not_fail(verdict, pattern, suite):
+    policy = with_legs(pattern, '{ suite = ["unit"] }')
 
+    def reasons(end):
+        further = leg_job(policy, "gfx94X", leg(suite=suite), end)
+        return verdict([*all_legs(policy), further], policy=policy).cells[0].reasons
 
-@pytest.mark.parametrize(
-    ("build_job", "expected"),
-    [("Build cu130", []), ("Build | py {python} | torch {ref}", ["test_failed"])],
-)
-def test_another_workflows_job_is_a_further_leg_only_if_it_tests_the_same_build(
-    build_job, expected
-):
-    policy = with_legs("Test cu126 {family}", "")
-    policy += f"""
-[workflows.other]
-file = "build.yml"
-platform = "linux"
-build_job = "{build_job}"
-test_job = "Test cu130 {{family}}"
-"""
-    jobs = [*all_legs(policy), job("Test cu130 gfx94X", "failure", start=20, steps=STEPS)]
-
-    assert codes(verdict(jobs, policy=policy)) == expected
+    assert [(each.code, each.family) for each in reasons("failure")] == [("job_failed", "gfx94X")]
+    assert reasons("skipped") == ()
 
 
 @pytest.mark.parametrize("policy", [SUITES, with_legs("Test {family} ({n})", "{ n = [1, 2] }")])
@@ -110,43 +115,46 @@ test_job = "Test cu130 {{family}}"
 def test_a_long_name_whose_cut_value_starts_no_choice_is_another_job(policy, start):
     name = (start + "ab" * 50)[:97] + "..."
 
-    result = verdict([*all_legs(policy), job(name)], policy=policy)
+    result = judge(terms(policy), facts([*all_legs(policy), job(name)]))
 
     assert (result.state, result.other_jobs) == ("passed", (name,))
 
 
-@pytest.mark.parametrize("name", ["gfx94X", "gfx942"])
-@pytest.mark.parametrize(("end", "if_staged"), [("failure", "blocked"), ("queued", "pending")])
-def test_an_excluded_familys_job_counts_only_if_that_family_was_staged(name, end, if_staged):
-    fields = {"policy": POLICY + '[[exclude]]\nfamilies = ["gfx94X"]', "finished": end != "queued"}
-    jobs = [build(), gpu("gfx1151"), gpu(name, end)]
-
-    assert (
-        verdict(jobs, staged=manifest(families=("gfx1151", "gfx906")), **fields).state == "passed"
-    )
-    assert verdict(jobs, **fields).state == if_staged
-
-
 @pytest.mark.parametrize(
-    ("end", "state"),
+    ("name", "shipping"),
     [
-        ("failure", "blocked"),
-        ("in_progress", "pending"),
-        ("success", "passed"),
-        ("skipped", "passed"),
+        ("docs py3.13", ["3.12"]),
+        (f"3.12 {REF} gfx906", ["3.13"]),
+        ("docs py3.1", []),
+        ("docs 3.13t", []),
+        ("3.12 against 3.13", []),
+        ("docs", []),
     ],
 )
-def test_a_suite_that_the_policy_gives_as_a_second_workflow_of_the_build_counts(end, state):
-    policy = f"""{POLICY}
-[workflows.distributed]
-file = "build.yml"
-platform = "linux"
-build_job = "{terms().workflow.build_job}"
-test_job = "Distributed {{family}}"
-"""
-    jobs = [*green(), job("Distributed gfx1151", end, start=20, steps=STEPS)]
+def test_a_red_job_holds_the_cells_that_its_name_does_not_rule_out(verdict, name, shipping):
+    jobs = [*fanned("3.12"), *fanned("3.13"), job(name, "failure", steps=STEPS)]
 
-    assert verdict(jobs, policy=policy, finished=state != "pending").state == state
+    result = verdict(jobs, policy=BY_CELL, names=("fanout", "fanout"))
+
+    assert [cell.python for cell in result.shipping] == shipping
+
+
+@pytest.mark.parametrize("name", ["gfx94X", "gfx942"])
+def test_an_excluded_familys_job_counts_only_if_that_family_was_staged(verdict, name):
+    policy = POLICY + '[[exclude]]\nfamilies = ["gfx94X"]'
+    jobs = [build(), gpu("gfx1151"), job(f"Test {name}", "failure", steps=STEPS)]
+
+    staged = judge(terms(policy), facts(jobs, [manifest(), evidence("gfx1151")]))
+
+    assert verdict(jobs, policy=policy).state == "passed"
+    assert "job_failed" in codes(staged)
+
+
+def test_another_workflows_job_in_the_same_run_counts(verdict):
+    jobs = [*green(), job("Win test gfx1151", "failure", steps=STEPS)]
+
+    assert codes(verdict(jobs, policy=WITH_WINDOWS)) == ["job_failed"]
+    assert codes(verdict(jobs, policy=ignoring("Win *", WITH_WINDOWS))) == []
 
 
 @pytest.mark.parametrize(
@@ -160,14 +168,65 @@ test_job = "Distributed {{family}}"
         ("failure", 3, True, "passed"),
     ],
 )
-def test_a_test_of_a_cell_without_a_build_job_counts_for_every_cell(end, failed, built, state):
+def test_a_test_of_a_cell_without_a_build_counts_for_every_cell(end, failed, built, state):
     """One abi3 wheel is built for 3.12, and tested on 3.13 too."""
-    held = terms(adding("channels.fanout", 'scope = "cell"'), "fanout", "fanout")
+    held = terms(BY_CELL, "fanout", "fanout")
+    jobs = [*fanned("3.12"), *fanned("3.13")[:built]]
     test = job(f"py 3.13 | {REF} / Test | gfx1151", end, start=20, steps=STEPS)
-    jobs = [*fanned("3.12"), test, *fanned("3.13")[:built]]
     proofs = [evidence("gfx1151", python="3.13", reports=(junit(failed=failed),))] * bool(failed)
-    own = [manifest(), evidence("gfx1151")]
+    artifacts = recorded(jobs, held, *proofs).artifacts
 
-    result = judge(held, facts(jobs, [*own, *proofs], finished=state != "pending"))
+    result = judge(held, facts([*jobs, test], artifacts, finished=state != "pending"))
 
     assert result.cells[0].state == state
+
+
+@pytest.mark.parametrize(
+    ("others", "code"),
+    [([job("Audit", "queued")], "other_job_running"), ([], "run_pending")],
+    ids=["queued", "yet to appear"],
+)
+def test_a_release_waits_for_the_runs_end(verdict, others, code):
+    policy = adding("channels.nightly", 'families = ["gfx94X", "gfx1151"]')
+
+    result = verdict([*green(), *others], policy=policy, finished=False, read_at=at(600))
+
+    assert (result.state, codes(result)) == ("pending", [code])
+
+
+@pytest.mark.parametrize(
+    ("name", "minute", "shipping", "settles"),
+    [
+        ("docs 3.13", 31, [], at(32)),
+        ("docs 3.13", 32, ["3.12"], None),
+        ("docs", 600, [], None),
+    ],
+)
+def test_a_cell_waits_for_each_job_that_may_concern_it(verdict, name, minute, shipping, settles):
+    jobs = [*fanned("3.12"), *fanned("3.13"), job(name, "queued")]
+    fields = {"names": ("fanout", "fanout"), "finished": False, "read_at": at(minute)}
+
+    result = verdict(jobs, policy=BY_CELL, **fields)
+
+    assert ([cell.python for cell in result.shipping], result.settles_at) == (shipping, settles)
+
+
+@pytest.mark.parametrize(
+    ("policy", "end", "minute", "state"),
+    [
+        (BYPASS, "queued", 32, "passed"),
+        (BYPASS, "queued", 31, "pending"),
+        (BYPASS, "in_progress", 600, "pending"),
+        (POLICY, "queued", 600, "pending"),
+    ],
+)
+def test_a_bypassed_familys_dead_pool_is_not_waited_for(verdict, policy, end, minute, state):
+    jobs = [build(), gpu("gfx1151"), gpu("gfx94X", end, steps={})]
+
+    assert verdict(jobs, policy=policy, finished=False, read_at=at(minute)).state == state
+
+
+def test_a_bypassed_familys_job_may_end_without_a_runner(verdict):
+    jobs = [build(), gpu("gfx1151"), gpu("gfx94X", "cancelled", steps={})]
+
+    assert [verdict(jobs, policy=each).state for each in (BYPASS, POLICY)] == ["passed", "blocked"]

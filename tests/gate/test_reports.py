@@ -147,7 +147,7 @@ def test_a_runner_whose_clock_is_ahead_of_its_file_server_has_no_stale_report(mo
 
 
 def warnings(verdict, policy=POLICY):
-    found = caveats(verdict, verdict.cells, terms(policy).workflow, {})
+    found = caveats(verdict, verdict.cells, terms(policy).workflow)
     return [each for each in found if "module" in each]
 
 

@@ -3,6 +3,7 @@
 `recorded(green())` ships. `facts(green())` is a bare job list, which passes and releases nothing.
 """
 
+import re
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -18,6 +19,21 @@ from tests.support.policies import POLICY
 REF = "release/2.14"
 WHEEL = "torch-2.14.0-cp312-cp312-linux_x86_64.whl"
 STEPS = {"Run smoke tests": "success", "Run PyTorch tests": "success"}
+PLAIN = f"""
+version = 1
+[workflows.linux]
+file = "wheels.yml"
+platforms = ["linux"]
+fan_out = true
+[channels.nightly]
+observe = ["push"]
+workflows = ["linux"]
+python = ["3.10", "3.11", "3.12", "3.13"]
+refs = ["{REF}"]
+staging = "s3://wheels/staging/"
+release = "s3://wheels/nightly/"
+"""
+"""A policy with no name patterns and no families."""
 _CELL = {"repository": "acme/wheels", "run_id": 7, "run_attempt": 1, "platform": "linux"}
 _ids = count(1)
 
@@ -30,6 +46,11 @@ def terms(policy=POLICY, channel="nightly", workflow="linux", cells=()):
     loaded = load_policy(policy)
     asked = tuple(Cell("linux", python, ref) for python, ref in cells)
     return Terms(loaded, loaded.channels[channel], loaded.workflows[workflow], asked)
+
+
+def unnamed(policy=POLICY):
+    """A policy without its name patterns."""
+    return re.sub(r"(?m)^(build_job|test_job|test_steps) = .*\n", "", policy)
 
 
 def job(name, conclusion="success", *, start=0, attempt=1, steps=None, **fields):
@@ -99,6 +120,10 @@ def evidence(family, minute=25, **changes):
     return Artifact(
         id=next(_ids), name="wheelgate-evidence", created_at=at(minute), evidence=content
     )
+
+
+def unreadable(name="wheelgate-evidence-x"):
+    return Artifact(id=next(_ids), name=name, error="It is not JSON.")
 
 
 def of_job(job):

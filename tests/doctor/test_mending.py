@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.builds import verdicts
+from bot.doctor.mending import mended_patterns
 from bot.gate.facts import Job, RunFacts
-from bot.gate.judge import judge
+from bot.gate.roster import Roster
 from bot.gate.terms import Terms
 from bot.policy.load import load_policy
 from tests.support.policies import POLICY, changed
@@ -13,13 +13,13 @@ BUILD, TEST = "py {python} | {ref} / Build", "py {python} | {ref} / Test | {fami
 CELL = "py 3.12 | release/2.14"
 
 
-def judged(*names, policy=POLICY):
+def proposed(*names, policy=POLICY):
     policy = load_policy(policy)
     terms = Terms(policy, policy.channels["fanout"], policy.workflows["fanout"])
     jobs = (
         Job(id=n, name=x, status="completed", conclusion="success") for n, x in enumerate(names)
     )
-    return judge(terms, RunFacts(tuple(jobs), finished=True))
+    return mended_patterns(terms, Roster(terms, RunFacts(tuple(jobs), finished=True)))
 
 
 @pytest.mark.parametrize(
@@ -34,15 +34,15 @@ def judged(*names, policy=POLICY):
 )
 def test_after_a_change_of_the_workflow_the_proposal_is_the_patterns_with_that_change(old, new):
     names = ["setup", f"{CELL} / Configure", f"{CELL} / Build", f"{CELL} / Test | gfx94X"]
-    verdict = judged(*(name.replace(old, new) for name in names))
+    found = proposed(*(name.replace(old, new) for name in names))
 
     wanted = {"build_job": BUILD.replace(old, new), "test_job": TEST.replace(old, new)}
-    assert (verdict.state, verdict.mended) == ("blocked", wanted)
+    assert found == wanted
 
 
 def test_a_level_that_is_gone_is_dropped():
     wrapped = changed('_job = "py', '_job = "release / py')
-    assert judged(f"{CELL} / Build", policy=wrapped).mended == {"build_job": BUILD}
+    assert proposed(f"{CELL} / Build", policy=wrapped) == {"build_job": BUILD}
 
 
 @pytest.mark.parametrize(
@@ -56,17 +56,7 @@ def test_a_level_that_is_gone_is_dropped():
     ],
 )
 def test_nothing_is_proposed_if_a_job_fits_or_none_is_like_it(names):
-    assert judged(*names).mended == {}
-
-
-def test_a_job_name_stays_inside_the_fence():
-    shown = verdicts.mended_patterns(judged(f'"\n```\n@all / {CELL} / Build'))
-
-    assert shown.splitlines()[2:] == [
-        "```toml",
-        rf'build_job = "\"\n```\n@all / {BUILD}"',
-        "```",
-    ]
+    assert proposed(*names) == {}
 
 
 def test_verdict_proposes_the_missing_wrapper(wheelgate, shared):
