@@ -8,7 +8,7 @@ from bot.retries.report import causes_section
 from bot.wheels.evidence import Command
 from tests.retries.test_triage import history, night
 from tests.support.policies import POLICY, adding
-from tests.support.reruns import FAILING, LOST, PASS, REAL, LargeRun, Story, without_patterns
+from tests.support.reruns import FAILING, LOST, PASS, REAL, LargeRun, Story
 from tests.support.runs import (
     REF,
     build,
@@ -22,6 +22,7 @@ from tests.support.runs import (
     of_job,
     terms,
 )
+from tests.support.simulation import without_patterns
 
 CELL = [("3.12", REF)]
 NAMELESS = without_patterns(POLICY)
