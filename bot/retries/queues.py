@@ -17,8 +17,8 @@ from bot.retries.failures import legs_of
 @dataclass(frozen=True)
 class Pools:
     terms: Terms
-    """Those of the run, with the policy and the day whose bypasses count in `today`."""
     today: Terms
+    """The run's terms, with the policy and the day whose bypasses count."""
     facts: RunFacts
     verdict: Verdict
 
@@ -57,13 +57,12 @@ class Pools:
         for cell, build, named in self._builds(job):
             if not (build.job or build.manifest):
                 return False  # It may be this build.
-            if named:
-                open_legs.append((cell.cell, named))
-            elif history.had_no_runner and (guess or self._has_no_tests(cell)):
-                legs = (f for f, leg in legs_of(cell, build) if not leg.job and leg.tests is None)
-                open_legs += [(cell.cell, f) for f in legs if self.terms.is_tested(cell.cell, f)]
-            else:
+            if not (named or (history.had_no_runner and (guess or self._has_no_tests(cell)))):
                 return False
+            for family, leg in legs_of(cell, build):
+                fits = family == named if named else self.terms.is_tested(cell.cell, family)
+                if fits and not leg.job and leg.tests is None:
+                    open_legs.append((cell.cell, family))
         return bool(open_legs) and all(bypass(*each) for each in open_legs)
 
     def _has_no_tests(self, cell: CellVerdict) -> bool:

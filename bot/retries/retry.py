@@ -11,7 +11,7 @@ from bot.builds.dispatch import cancel_build
 from bot.builds.model import Build, FollowUpRun, RunRecord
 from bot.builds.reading import read_facts
 from bot.errors import Refused
-from bot.gate.facts import RunFacts
+from bot.gate.facts import SETTLING, RunFacts
 from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.github import actions
@@ -132,6 +132,9 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
         case = RetryCase(terms, today, build, run, facts, verdict, diagnoses)
         if case.is_unsettled() and not case.asked():
             return None  # The reading that finds it settled wakes this flow again.
+        if facts.ended_at and facts.awaits_artifacts and case.automatic() and not case.asked():
+            # Evidence that is yet to appear may show that a lost job's tests had failed.
+            return (facts.ended_at + SETTLING - context.now()).total_seconds() + 1
         await (_rerun if run.finished else _cancel_if_due)(context, case)
     return None
 

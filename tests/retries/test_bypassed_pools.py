@@ -64,14 +64,15 @@ def test_a_job_without_a_record_may_be_the_bypassed_test(name, end, again):
     assert len(story.play()) == again
 
 
-def test_it_is_not_where_that_test_has_its_evidence_or_the_build_is_missing():
+@pytest.mark.parametrize("name", ["three", "report on gfx1151"])
+def test_it_is_not_where_that_test_has_its_evidence_or_the_build_is_missing(name):
     tested = job("four", start=20)
-    story = nameless(job("three", **DEAD), tested, left=[evidence("gfx1151", **of_job(tested))])
+    story = nameless(job(name, **DEAD), tested, left=[evidence("gfx1151", **of_job(tested))])
     unbuilt = Story(terms(NAMELESS, cells=CELL), [job("one", **DEAD)])
     unbuilt.artifacts = []
     story.today = unbuilt.today = terms(NAMELESS + ENTRY)
 
-    assert (story.play(), unbuilt.play()) == (["three"], ["one"])
+    assert (story.play(), unbuilt.play()) == ([name], ["one"])
 
 
 @pytest.mark.parametrize(

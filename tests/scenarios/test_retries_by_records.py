@@ -3,10 +3,12 @@
 import pytest
 
 from bot.wheels.upload import ONLY_FAMILY
+from handlers.cli.demo.rig import open_rig
 from tests.scenarios.test_records import BARE, end, in_one_job, pythons, start
 from tests.support.policies import POLICY, adding
 from tests.support.pulls import PRESUBMIT, open_issue, open_pull, started
 from tests.support.simulation import break_runner, without_patterns
+from tests.support.world import World
 
 BYPASS = '\n[[bypass]]\nfamilies = ["gfx1151"]\nreason = "The pool is down."\n'
 
@@ -183,3 +185,17 @@ async def test_a_queued_job_of_a_bypassed_pool_is_cancelled_only_for_a_retry(idl
     if lost:
         await run.finish()
     assert (run.run.attempt, len(world.receipts())) == (1 + lost, 1)
+
+
+@pytest.mark.slow
+async def test_on_enterprise_server_a_retry_waits_for_evidence_that_is_listed_late(tmp_path):
+    async with open_rig(tmp_path, prefix="/api/v3") as rig:
+        world = await World(rig).start(POLICY)
+        run = await world.new_ref()
+        run.cell.play(only=["gfx94X"])
+        break_runner(run.cell.job("gfx1151"), "lost")
+        await end(run)
+        assert run.run.attempt == 1
+
+        await world.skip(610)
+        assert queued(run) == [run.cell.job("gfx1151").name]
