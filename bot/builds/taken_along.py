@@ -52,24 +52,3 @@ def _suspected(jobs: Iterable[JobHistory], attempt: int) -> list[JobHistory]:
             retried += history.job.run_attempt == attempt or not is_listed
             ran += [] if all(job.never_ran for job in before) else [history]
     return ran if retried > 1 else []
-
-
-def joint_reruns(jobs: Sequence[Job], attempt: int) -> list[int]:
-    """The attempts up to one that re-ran several failed jobs, and so may have taken one along."""
-    counts = Counter(n for history in _unmarked(jobs) for n in _retried_in(history))
-    return sorted(n for n, count in counts.items() if count > 1 and n <= attempt)
-
-
-def _retried_in(history: JobHistory) -> Iterable[int]:
-    """The attempts that did not carry a job's failure over. One may be yet to list the job."""
-    listed = {job.run_attempt for job in history.listings}
-    carried = listed - {job.run_attempt for job in history.executions}
-    return (
-        job.run_attempt + 1
-        for job in history.listings
-        if job.failed and job.run_attempt + 1 not in carried
-    )
-
-
-def _unmarked(jobs: Sequence[Job]) -> list[JobHistory]:
-    return histories(job.replace(taken_along=None) if job.taken_along else job for job in jobs)
