@@ -49,8 +49,8 @@ def _cell(cell: CellVerdict, jobs: dict[Place, Job]) -> CellVerdict:
 
     builds = tuple(_result(x, jobs.get(Place(cell.cell, x.family, None))) for x in cell.builds)
     targets = tuple(map(target, cell.targets))
-    pairs = zip((*cell.builds, *cell.targets), (*builds, *targets), strict=True)
-    moved = {after.family for before, after in pairs if before != after}
+    moved = {each.family for each in builds if each not in cell.builds}
+    moved |= {each.family for each in targets if each not in cell.targets}
 
     def is_outdated(reason: Reason) -> bool:
         of_job = reason.family or reason.code in (*OF_BUILD_JOB, Code.WAITING_FOR_RUNNER)

@@ -12,6 +12,9 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.known_good.rules import passed_targets
 
+SPARE_READINGS = 10
+"""For how many green jobs, beyond two for each build, a run is read on the chance of news."""
+
 
 def _rank(job: Job) -> int:
     return {"completed": 2, "in_progress": 1}.get(job.status, 0)
@@ -84,9 +87,7 @@ class Events:
     def _failure_decides(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
         """False if all that a failure holds is blocked already. Then it is only shown."""
         verdict, channel = self._verdict, self._terms.channel
-        if verdict.state != "blocked" or channel.retry.cancel_hopeless:
-            return True
-        if verdict.scope == "cell" and any(each.state != "blocked" for each in cells):
+        if not self._is_lost(cells) or channel.retry.cancel_hopeless:
             return True
         if not channel.known_good:
             return False
@@ -98,13 +99,24 @@ class Events:
 
     def _is_awaited(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
         """Whether a green job may be a build that work waits for, or the first known-good test."""
-        channel, workflow = self._terms.channel, self._terms.workflow
+        verdict, channel, workflow = self._verdict, self._terms.channel, self._terms.workflow
         places = self._roster.ties.get(history, ())
-        builds = any(x.leg is None for x in places) or not workflow.build_job
-        tests = any(x.leg is not None for x in places) or not workflow.test_job
-        if tests and channel.known_good and not any(passed_targets(self._verdict)):
+        is_build = any(each.leg is None for each in places)
+        awaits_builds = channel.follow_ups or (channel.release and not self._is_lost(cells))
+        if is_build and awaits_builds:
             return True
-        if not (builds and (channel.release or channel.follow_ups)):
+        # Only a reading tells if it is one of these, so what never comes must not cost one per job.
+        green = sum(each.job.succeeded for each in self._concerns.counted)
+        if green > SPARE_READINGS + 2 * sum(len(each.builds) for each in verdict.cells):
             return False
-        unbuilt = (x for cell in cells for x in cell.builds if x.outcome == "pending")
-        return not self._verdict.cells or any(not (x.job and x.job.done) for x in unbuilt)
+        may_test = not workflow.test_job or any(each.leg is not None for each in places)
+        if may_test and channel.known_good and not any(passed_targets(verdict)):
+            return True
+        unbuilt = not cells or any(x.outcome == "pending" for cell in cells for x in cell.builds)
+        return bool(awaits_builds and unbuilt and not workflow.build_job)
+
+    def _is_lost(self, cells: Sequence[CellVerdict]) -> bool:
+        """True if none of these cells can ship without a re-run."""
+        if self._verdict.scope == "cell" and cells:
+            return all(each.state == "blocked" for each in cells)
+        return self._verdict.state == "blocked"

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from bot.gate.facts import SETTLING, Job, RunFacts
 from bot.gate.reasons import Code
+from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
@@ -44,7 +45,7 @@ def is_stuck(facts: RunFacts) -> bool:
 
 
 def lag_seconds(
-    facts: RunFacts, verdict: Verdict, ahead: Iterable[Job], *, each_result: bool
+    terms: Terms, facts: RunFacts, verdict: Verdict, ahead: Iterable[Job], *, each_result: bool
 ) -> float | None:
     """The pause before the next reading, if the verdict may change with no further event.
 
@@ -55,6 +56,9 @@ def lag_seconds(
     moments = [idle_since(facts), *(job.completed_at for job in ahead)]
     if facts.finished or each_result or _decides(facts, verdict):
         moments += [job.completed_at or facts.ended_at for job in facts.unsettled_jobs]
+    if any(each.after == "build" for each in terms.channel.follow_ups):
+        builds = (each.job for cell in verdict.cells for each in cell.builds if each.job)
+        moments += [job.completed_at for job in builds if facts.is_unsettled(job)]
     if any(reason.code == Code.UNSETTLED for cell in verdict.cells for reason in cell.reasons):
         moments.append(facts.ended_at)
     if facts.read_at is None:

@@ -179,12 +179,15 @@ async def _plan_reading(
 ) -> float | None:
     """Store a reading's progress, and return the seconds until the next one, if there is one."""
     assert build.verdict
+    terms = await policies.frozen_terms(context.db, build)
+    has_results = facts.unsettled_jobs or progress.ahead
+    usual = (result_seconds if has_results else reread_seconds)(len(facts.jobs))
 
     def after(lag: float | None) -> Progress:
-        at = context.clock() + (lag or reread_seconds(len(facts.jobs)))
+        at = context.clock() + (lag or usual)
         return progress.replace(read_again_at=at, lagging=lag is not None)
 
-    lag_with = partial(lag_seconds, facts, build.verdict, each_result=bool(build.commit))
+    lag_with = partial(lag_seconds, terms, facts, build.verdict, each_result=bool(build.commit))
     unseen = build.rerun_unseen and build.retry_log.reruns[-1].accepted
     lag, missed = FIRST_SECONDS if unseen else lag_with(()), news(facts.jobs, told)
     await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))

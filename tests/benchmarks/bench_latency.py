@@ -1,4 +1,4 @@
-"""From the event that decides a verdict to the updated check, and to a release that pip sees.
+"""From the end of a run, whose every leg left evidence, to the updated check, and to its release.
 
 python -m tests.benchmarks latency
 """
@@ -23,7 +23,7 @@ from tests.support.servers import ServerProcess, until
 
 RUNS, FILES = 7, 64
 RUN_END_SECONDS = 1
-"""After its last job. A release waits for the end of its run."""
+"""After its last job. The check and the release both wait for the end of the run."""
 POLICY = changed('["gfx942"]', str([f"gfx{2000 + number}" for number in range(FILES - 5)]))
 
 
@@ -52,10 +52,13 @@ async def one_run(rig, http, ref):
         await until(condition, pause=0.025)
         return time.perf_counter() - began
 
-    began = time.perf_counter()
     cell.test("gfx1151")
-    asyncio.get_running_loop().call_later(RUN_END_SECONDS, started.finish)
+    await asyncio.sleep(RUN_END_SECONDS)
+    assert not passed()
+    began = time.perf_counter()
+    started.finish()
     took = await asyncio.gather(seconds_until(passed), seconds_until(offered))
+    assert len(started.artifacts) == 3
     return *took, cell.version
 
 

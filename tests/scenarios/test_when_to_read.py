@@ -158,3 +158,33 @@ async def test_case_13_a_run_that_ends_twice_is_released_once(world):
         await world.settle()
 
     assert ([check.conclusion for check in run.checks], len(world.receipts())) == (["success"], 1)
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["patterns", "none"])
+async def test_a_follow_up_starts_once_its_builds_steps_are_written(idle_world, named):
+    idle_world.repo.add_workflow("full.yml", [])
+    rule = '\n[[channels.nightly.follow_ups]]\nname = "full"\nfile = "full.yml"\nafter = "build"\n'
+    world = await idle_world.start((POLICY if named else without_patterns(POLICY)) + rule)
+    run = await world.new_ref()
+    run.run.add_job("Lint")
+    world.repo.lag = lambda: (0, 15)
+    run.cell.build()
+    await world.settle()
+
+    for seconds in (5, 5, 10):
+        await world.skip(seconds)
+
+    assert len(world.repo.runs) == 2
+
+
+@pytest.mark.slow
+async def test_a_build_that_never_comes_does_not_cost_a_reading_for_each_job(idle_world):
+    world = await idle_world.start(without_patterns(POLICY))
+    run = await world.new_ref()
+    run.cell.job()
+    before = readings(world)
+    for number in range(25):
+        run.run.add_job(f"Lint {number}").finish()
+        await world.settle()
+
+    assert readings(world) == before + 12
