@@ -26,8 +26,9 @@ from bot.model import Model
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
 from bot.releases.release import offer
-from bot.retries.decisions import may_retry, overdue
 from bot.retries.history import remember_outcomes, triage
+from bot.retries.queues import overdue
+from bot.retries.retry import may_retry
 from bot.tracking.progress import Events, news
 from bot.tracking.rereading import (
     FIRST_SECONDS,
@@ -162,7 +163,7 @@ async def _judge_afresh(
         is_routine = by_timer and build.commit and not run.finished
         if not (is_routine and build.model_dump() == before.model_dump()):
             tx.wake(*announcements(build, urgent=urgent))
-        tx.wake(*_next_steps(context, build, terms))
+        tx.wake(*_next_steps(context, build, terms, facts))
         return build
 
     wakes = await known_good.wakes_for(context, before, run, verdict)
@@ -199,11 +200,11 @@ async def _plan_reading(
     return _pause(context, build, after(lag))
 
 
-def _next_steps(context: Context, build: Build, terms: Terms) -> Iterator[Wake]:
+def _next_steps(context: Context, build: Build, terms: Terms, facts: RunFacts) -> Iterator[Wake]:
     repository = build.repository
     # A run that has ended frees its place among the runs in flight, unless a retry takes it.
     # One that is stuck frees it in any case, since no retry can follow.
-    retrying = may_retry(build, terms.channel.retry, context.now())
+    retrying = may_retry(build, terms, facts, context.now())
     if retrying := retrying and not context.in_shadow(repository):
         yield Wake(RetryKey(repository, build.id))
     if build.state == "finished" and not (retrying and build.run and build.run.finished):
@@ -251,7 +252,7 @@ async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> 
 async def _warnings(
     context: Context, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> tuple[str, ...]:
-    found = list(long_queued(overdue(verdict, terms.channel.retry, context.now()), terms))
+    found = list(long_queued(overdue(terms, facts, verdict, context.now()), terms))
     found += stuck_run(facts)
     if build.is_stand_in and terms.channel.release:
         found.append(STAND_IN)
