@@ -27,13 +27,11 @@ def next_attempt(
     jobs = _Candidates(case, automatic)
     if not jobs.wanted:
         return None
-    # Other failed jobs come along only if that saves attempts. A dead pool would hold it for a day.
-    at_once = len(jobs.together) > bool(jobs.others)
-    if any(each.may_get_no_runner for each in jobs.others):
-        at_once = False
-    elif at_once and jobs.along:
-        helped = [each for each in jobs.together if each not in jobs.asked]
-        at_once = may_take_along and case.should_take_along(helped, jobs.along)
+    # Other failed jobs come along only if that saves attempts.
+    at_once = len(jobs.together) > bool(jobs.others) and not case.why_not_all_failed(jobs.together)
+    if at_once and jobs.along:
+        unasked = (each for each in jobs.together if each not in jobs.asked)
+        at_once = may_take_along and case.needs_joint_rerun(unasked)
     return jobs.all_failed() if at_once else jobs.first_alone()
 
 

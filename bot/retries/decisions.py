@@ -1,7 +1,7 @@
 """Which failures deserve a re-run within the budgets, and when to cancel a run."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -41,8 +41,7 @@ class RetryCase:
 
     @cached_property
     def jobs(self) -> list[RunJob]:
-        pools = Pools(self.terms, self.today, self.facts, self.verdict)
-        return run_jobs(self.verdict, self.facts, pools, self.diagnoses)
+        return run_jobs(Pools(self.terms, self.today, self.facts, self.verdict), self.diagnoses)
 
     @cached_property
     def _failed(self) -> list[RunJob]:
@@ -155,32 +154,26 @@ class RetryCase:
     def _may_rerun(self, job: RunJob) -> bool:
         return self._attempts_left > 0 and self._tries_left(job) > 0
 
-    def should_take_along(self, due: Sequence[RunJob], others: Collection[RunJob]) -> bool:
-        """Whether to re-run all failed jobs for the sake of some, though others deserve no retry.
-
-        That is so if an attempt for each could use up `per_run` before their cells ship.
-        """
-        # Fail-fast would cancel the rest again.
-        if not all(map(self._may_rerun, others)) or any(x.by_fail_fast for x in self._failed):
-            return False
+    def needs_joint_rerun(self, due: Iterable[RunJob]) -> bool:
+        """True if an attempt for each of some jobs could use up `per_run` before they pass."""
         tries = [self._tries_left(each) for each in due if not self._is_in_vain(each)]
         return len(tries) > 1 and sum(tries) > self._attempts_left
 
     def why_not_all_failed(self, wanted: Collection[RunJob]) -> str | None:
-        """Why re-running all failed jobs cannot replace a refused re-run of one, if so."""
+        """Why all failed jobs must not be re-run for the sake of some, if that is so."""
         others = [each for each in self.jobs if each.is_red and each not in wanted]
-        if dead := next((each for each in others if each.may_get_no_runner), None):
+        standing = [each for each in others if each.blocks]
+        if dead := next((x for x in others if x.is_bypassed or x.job.got_no_runner), None):
             return f"'{dead.job.name}' would wait for a runner again"
-        if any(each.by_fail_fast for each in others):
+        if any(each.by_fail_fast for each in (self._failed if standing else others)):
             return "fail-fast would cancel the jobs again"
         # A failure that is taken along stands, and GitHub can then re-run its job only singly.
-        standing = [each for each in others if each.blocks]
         helped = {cell for each in wanted for cell in each.cells}
         helped = helped.difference(*(each.cells for each in standing))
         if standing and not (helped and self.verdict.scope == "cell"):
             return "other failures would still block the build"
         spent = (each.job.name for each in standing if not self._may_rerun(each))
-        if not self.asked() and (name := next(spent, None)):
+        if not self.asked().keys() >= set(wanted) and (name := next(spent, None)):
             return f"'{name}' has used up its re-runs"
         return None
 

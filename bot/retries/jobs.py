@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from bot.builds.taken_along import job_keys
-from bot.gate.facts import Job, RunFacts
+from bot.gate.facts import Job
 from bot.gate.histories import histories
-from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.retries.failures import failures, unstarted
 from bot.retries.model import Diagnosis, RetryRequest
@@ -55,19 +54,13 @@ class RunJob:
         return self.job.conclusion != "skipped" if self.blocks else not self.follows <= repaired
 
     @property
-    def may_get_no_runner(self) -> bool:
-        """True if an attempt that took it could wait a day for a runner."""
-        return self.is_bypassed or self.job.got_no_runner
-
-    @property
     def by_fail_fast(self) -> bool:
         return bool(self.diagnoses) and all(each.by_fail_fast for each in self.diagnoses)
 
 
-def run_jobs(
-    verdict: Verdict, facts: RunFacts, pools: Pools, diagnoses: Iterable[Diagnosis] = ()
-) -> list[RunJob]:
+def run_jobs(pools: Pools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
     """The jobs that have not ended well, or that the verdict blames, in the verdict's order."""
+    verdict, facts = pools.verdict, pools.facts
     by_id: dict[int, RunJob] = {}
     for history, key in job_keys(histories(facts.jobs)).items():
         last = history.listings[-1]

@@ -82,9 +82,7 @@ async def _request(
         raise Refused(f"GitHub re-runs nothing older than 30 days, as run {run.id} is.")
     facts = await read_facts(context, build.repository, run)
     verdict = judge(terms, facts)
-    jobs = run_jobs(
-        verdict, facts, Pools(terms, await _today(context, build, terms), facts, verdict)
-    )
+    jobs = run_jobs(Pools(terms, await _today(context, build, terms), facts, verdict))
     request = RetryRequest(
         id=request_id,
         actor=actor,

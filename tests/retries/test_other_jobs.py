@@ -21,11 +21,11 @@ from tests.support.runs import (
     manifest,
     of_job,
     terms,
+    unnamed,
 )
-from tests.support.simulation import without_patterns
 
 CELL = [("3.12", REF)]
-NAMELESS = without_patterns(POLICY)
+NAMELESS = unnamed(POLICY)
 IGNORING = terms(adding("workflows.linux", 'ignore_jobs = ["Configure", "Sum up"]'), cells=CELL)
 SKIPPED = {"conclusion": "skipped", "steps": {}}
 

@@ -7,7 +7,8 @@ from handlers.cli.demo.rig import open_rig
 from tests.scenarios.test_records import BARE, end, in_one_job, pythons, start
 from tests.support.policies import POLICY, adding
 from tests.support.pulls import PRESUBMIT, open_issue, open_pull, started
-from tests.support.simulation import break_runner, without_patterns
+from tests.support.runs import unnamed
+from tests.support.simulation import break_runner
 from tests.support.world import World
 
 BYPASS = '\n[[bypass]]\nfamilies = ["gfx1151"]\nreason = "The pool is down."\n'
@@ -131,7 +132,7 @@ async def test_of_jobs_whose_names_are_cut_alike_only_the_lost_one_runs_again(wo
 @pytest.mark.parametrize("by_button", [True, False])
 @pytest.mark.parametrize("has_record", [True, False])
 async def test_a_familys_retry_finds_its_job(idle_world, by_button, has_record):
-    world = await started(idle_world, without_patterns(PRESUBMIT))
+    world = await started(idle_world, unnamed(PRESUBMIT))
     pull = await open_pull(world)
     run = await world.story(pull.runs[0])
     run.cell.build()
@@ -151,7 +152,7 @@ async def test_a_familys_retry_finds_its_job(idle_world, by_button, has_record):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", [POLICY, without_patterns(POLICY)], ids=["named", "nameless"])
+@pytest.mark.parametrize("policy", [POLICY, unnamed(POLICY)], ids=["named", "nameless"])
 async def test_a_bypass_that_came_after_the_run_keeps_it_off_the_dead_pool(idle_world, policy):
     world = await started(idle_world, policy)
     run = await world.new_ref()

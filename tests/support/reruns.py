@@ -17,8 +17,19 @@ from bot.retries.decisions import RetryCase
 from bot.retries.model import RetryLog, RetryRequest
 from bot.retries.triage import History, diagnose
 from bot.wheels.evidence import FailedTest
-from tests.support.runs import REF, STEPS, evidence, facts, job, junit, manifest, of_job, terms
-from tests.support.simulation import FAMILIES, INFRASTRUCTURE_RATE, fan_out_policy, without_patterns
+from tests.support.runs import (
+    REF,
+    STEPS,
+    evidence,
+    facts,
+    job,
+    junit,
+    manifest,
+    of_job,
+    terms,
+    unnamed,
+)
+from tests.support.simulation import FAMILIES, INFRASTRUCTURE_RATE, fan_out_policy
 
 CUT = {"Run PyTorch tests": "cancelled"}
 PASS = {"conclusion": "success", "steps": STEPS}
@@ -117,7 +128,7 @@ class LargeRun(Story):
         self.bad = set(pythons[:bad])
         self._yet_to_fail = {(each, FAMILIES[0]) for each in self.bad}
         policy = fan_out_policy(pythons)
-        policy = policy if names == "patterns" else without_patterns(policy)
+        policy = policy if names == "patterns" else unnamed(policy)
         super().__init__(terms(policy, "fanout", "fanout"), [], **rules)
         self.artifacts, self._targets = [], {}
 

@@ -1,19 +1,15 @@
 """Nights of nine families on unreliable runners, through the real server."""
 
 import random
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import product
 
 from tests.support.policies import POLICY, changed
+from tests.support.runs import unnamed
 
 FAMILIES = [f"gfx{number}" for number in range(1, 10)]
 INFRASTRUCTURE_RATE = 0.1
-
-
-def without_patterns(policy):
-    return re.sub(r"(?m)^(build_job|test_job|test_steps) = .*\n", "", policy)
 
 
 def policy(pythons):
@@ -93,7 +89,7 @@ async def simulate(world, *, nights, refs, pythons, bad_per_night, seed, pattern
     """`world` is yet to be started. The policy's retry table is the default."""
     refs = [f"release/2.{11 + number}" for number in range(refs)]
     pythons = [f"3.{10 + number}" for number in range(pythons)]
-    await world.start(policy(pythons) if patterns else without_patterns(policy(pythons)))
+    await world.start(policy(pythons) if patterns else unnamed(policy(pythons)))
     cells, dice = {}, random.Random(seed)
     for night in range(nights):
         bad = dice.sample(list(product(pythons, refs)), bad_per_night)
@@ -115,7 +111,7 @@ async def simulate(world, *, nights, refs, pythons, bad_per_night, seed, pattern
 async def fan_out_calls(world, *, seed, patterns=True):
     """One run of 26 cells and 260 jobs, one of which really fails. Its cost, and what shipped."""
     text = fan_out_policy([f"3.{number}" for number in range(10, 36)])
-    await world.start(text if patterns else without_patterns(text))
+    await world.start(text if patterns else unnamed(text))
     story = await world.fan_out()
     cells = [Cell(each, f"{seed} {each.python}", None) for each in story.cells]
     cells[0].broken = FAMILIES[0]
