@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
 from bot.builds.model import Build
-from bot.gate.facts import EndingKind, Job, Run, RunFacts
+from bot.gate.facts import EndingKind, Run, RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.policy.automation import Retry
 from bot.policy.cell import Cell
-from bot.retries import queues
 from bot.retries.causes import Fault, interruption
 from bot.retries.jobs import RunJob, requested, run_jobs
 from bot.retries.model import Diagnosis, Rerun
-from bot.retries.queues import Pools
+from bot.retries.queues import Pools, overdue
 
 MAX_ATTEMPTS = 40
 """Automatic attempts of one run, however they are charged. It is the highest `per_run`."""
@@ -238,7 +237,7 @@ class RetryCase:
             return []
         if any(each.listed and each.listed.status == "in_progress" for each in self.jobs):
             return []
-        late = queues.overdue(self.terms, self.facts, self.verdict, now)
+        late = overdue(self.terms, self.facts, self.verdict, now)
         if not late or self._needs_a_person():
             return []
         waiting = [each for each in self.jobs if each.is_waiting and not each.is_bypassed]
@@ -249,28 +248,3 @@ class RetryCase:
         if attempts > self._attempts_left or not all(map(self._may_rerun, waiting)):
             return []
         return [each for each in waiting if each.listed in late]
-
-
-def may_retry(build: Build, rules: Retry, now: datetime) -> bool:
-    """Whether the retry flow may have something to do. It reads the run for itself."""
-    if build.run and build.run.finished:
-        blocked = build.verdict and build.verdict.state == "blocked"
-        return bool(build.retry_log.requests or blocked)
-    stuck = rules.cancel_stuck and bool(build.verdict and overdue(build.verdict, rules, now))
-    return stuck or (rules.cancel_hopeless and bool(build.diagnoses))
-
-
-def overdue(verdict: Verdict, rules: Retry, now: datetime) -> list[Job]:
-    """The jobs that have waited for a runner beyond the deadline."""
-    deadline, late = now - timedelta(minutes=rules.queue_minutes), []
-    for cell in verdict.cells:
-        for build in cell.builds:
-            jobs, ready = [build.job], None
-            if build.job and build.outcome == "passed":
-                own = (t for t in cell.targets if build.family in (None, t.family))
-                jobs = [job for target in own for job in target.jobs]
-                ready = build.job.completed_at
-            for job in jobs:
-                if job and job.status == "queued" and job.created_at:
-                    late += [job] if max(job.created_at, ready or job.created_at) < deadline else []
-    return late
