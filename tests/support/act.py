@@ -18,6 +18,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from aiohttp import web
+from aiohttp.test_utils import TestServer
 from packaging.utils import parse_wheel_filename
 
 from tests.support.examples import ROOT, tool
@@ -238,11 +239,6 @@ async def open_act(folder, wheels):
     app.router.add_post("/{action}", act._answer)
     app.router.add_get("/simple/{project}/", act._page)
     app.router.add_get("/simple/{project}/{name}", act._file)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        act.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    async with TestServer(app, host="127.0.0.1") as server:
+        act.url = f"http://127.0.0.1:{server.port}"
         yield act
-    finally:
-        await runner.cleanup()
