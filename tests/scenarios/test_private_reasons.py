@@ -9,6 +9,7 @@ import aiohttp
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from bot.builds.announce import announcements
 from bot.index import decisions
 from bot.releases import holds
 from bot.releases.model import Decision
@@ -143,6 +144,11 @@ async def test_a_log_in_plain_text_is_encrypted_at_the_start_and_opens_whole(idl
 async def test_the_upgrade_takes_reasons_out_of_the_details_that_are_stored(idle_world):
     world = await idle_world.start()
     runs = await hold_and_discard(world)
+    for each in await world.db.promotions.find(state="discarded"):
+        shown = announcements(await world.db.builds.get(each.build_id))
+        await world.db.promotions.set(each.id, *shown, details=(REASON,))
+    await world.settle()
+    assert tells(runs[1].summary)
     await world.stop()
     with closing(sqlite3.connect(world.root / "wheelgate.sqlite")) as db, db:
         db.execute("UPDATE app_version SET version_num = '0005'")
@@ -154,11 +160,13 @@ async def test_the_upgrade_takes_reasons_out_of_the_details_that_are_stored(idle
             body = "json_set(body, '$.state', ?1, '$.details', json(?2))"
             change = f"UPDATE app_promotion SET state = ?1, body = {body} WHERE state = ?3"
             db.execute(change, (after, json.dumps(details), state))
+        db.execute("DELETE FROM app_work WHERE key LIKE 'check:%'")
     (log := world.stores / "nightly" / decisions.DECISIONS).unlink()
 
     await world.start_server()
 
     assert await told_by_pages(world, runs) == [False] * 5
+    assert not any(tells(str(check.output)) for check in world.repo.checks)
     discarded, expired = await world.db.promotions.find()
     assert expired.details == ("It waited.", "Channel nightly is on hold.")
     assert (discarded.discarded.actor, discarded.discarded.reason) == (ACTOR, REASON)
