@@ -166,9 +166,10 @@ def test_a_channel_is_stale_after_its_hours_unless_it_is_not_meant_to_ship():
 
 
 def test_text_in_the_tracking_issue_stays_text():
-    hold = Decision(actor="ada", reason="@everyone\n/wheelgate resume <b>", at=NOON)
+    [build] = builds_of(FAILED)
+    noted = build.replace(error="@everyone\n/wheelgate resume <b>", run=None, run_id=None)
 
-    body = issue_text.body(replace(board_of(builds_of(FAILED)), hold=hold), None)
+    body = issue_text.body(board_of([noted.replace(state="refused", verdict=None)]), None)
 
     assert body.startswith("<!-- wheelgate:tracking fanout -->\n")
     assert "@\u200beveryone /wheelgate resume \\<b\\>" in body
