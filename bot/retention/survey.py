@@ -168,7 +168,6 @@ class Resolver:
         return [sorted(each, key=lambda x: x.rank, reverse=True) for each in by_index.values()]
 
     def _verify(self, file: Candidate) -> Candidate | None:
-        wheel = stored_wheel(self._store, file.key)
-        return wheel and file._replace(
-            requires_python=wheel.requires_python or "", requires=wheel.requires
-        )
+        if (wheel := stored_wheel(self._store, file.key)) is None:
+            return None
+        return file._replace(requires_python=wheel.requires_python or "", requires=wheel.requires)
