@@ -1,6 +1,7 @@
-"""Marks as `slow` the tests that need MinIO, PostgreSQL, a browser or chaos.
+"""Marks as `slow` the tests that need MinIO, PostgreSQL or chaos, or that take much CPU time.
 
-`make test` leaves them out, and runs what is marked `scenario` on a plain queue.
+`make test` leaves them out, and runs what is marked `scenario` on a plain queue. `.ci/run` then
+runs both kinds on DBOS.
 """
 
 from pathlib import Path
@@ -13,6 +14,19 @@ SLOW_PARAMETERS = ("minio", "s3", "postgres", "postgresql")
 """With one of these as a parameter, a test or its fixture asks for the server once it runs."""
 CHAOS = ("chaos", "scenarios/recovery")
 """The folders of tests that kill the server, or take its store or its database away."""
+COSTLY = (
+    "cli/test_distributions.py",
+    "job/test_wrapped_imports.py",
+    "scenarios/test_catch_up.py",
+    "scenarios/test_commands.py",
+    "scenarios/test_dispatch.py",
+    "scenarios/test_follow_ups.py",
+    "scenarios/test_legs.py",
+    "scenarios/test_retries.py",
+    "scenarios/test_whole_version.py",
+    "test_fork_server.py",
+)
+"""Files that take seconds of CPU time each. Without them `make test` stays under 2 minutes."""
 TESTS = Path(__file__).parents[1]
 
 
@@ -25,7 +39,7 @@ def is_slow(item):
     return (
         not SERVERS.isdisjoint(item.fixturenames)
         or any(isinstance(each, str) and each in SLOW_PARAMETERS for each in parameters)
-        or any(item.path.is_relative_to(TESTS / folder) for folder in CHAOS)
+        or any(item.path.is_relative_to(TESTS / place) for place in CHAOS + COSTLY)
     )
 
 
