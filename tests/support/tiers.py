@@ -22,7 +22,11 @@ COSTLY = (
     "scenarios/test_dispatch.py",
     "scenarios/test_follow_ups.py",
     "scenarios/test_legs.py",
+    "scenarios/test_pulls.py",
+    "scenarios/test_pulls_review.py",
     "scenarios/test_retries.py",
+    "scenarios/test_tracking.py",
+    "scenarios/test_watching.py",
     "scenarios/test_whole_version.py",
     "test_fork_server.py",
 )
