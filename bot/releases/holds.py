@@ -195,8 +195,8 @@ async def _save(context: Context, repository: str, channel: str) -> list[str]:
                 await within(SAVE_SECONDS, place.store, write(place))
         except WheelgateError as error:
             warnings.append(
-                f"This is in force, but not in the release store of {name} yet, so keep the "
-                f"database. Until then wheelgate fetch may not see it. {error}"
+                "This is in force, but not in the release store yet, so keep the database. "
+                f"Until then wheelgate fetch may not see it. {error}"
             )
             if name == channel:
                 break  # The later stores copy from this one.
