@@ -6,6 +6,7 @@ import re
 import pytest
 
 from bot.config import RepositoryConfig, load_config
+from bot.gate.reasons import Code
 from bot.policy import model
 from bot.policy.automation import FollowUp, Retry
 from bot.policy.faults import INPUT_PLACEHOLDERS
@@ -13,8 +14,8 @@ from bot.policy.pulls import Readiness
 from handlers.cli.commands import COMMANDS
 from tests.support.examples import ROOT, blocks, commands
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TABLES = [model.Source, model.Family, model.Bypass, model.Exclusion, model.Workflow, model.Channel]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+TABLES = [model.Source, model.Family, model.Exclusion, model.Workflow, model.Channel]
 TABLES += [Readiness, RepositoryConfig]
 
 
@@ -78,3 +79,11 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_every_reason_of_the_gate_is_documented():
+    gate = "".join(path.read_text() for path in (ROOT / "bot/gate").glob("*.py"))
+    page = (ROOT / "docs/reasons.md").read_text()
+
+    given = {Code[name] for name in re.findall(r"\bCode\.(\w+)", gate)}
+    assert [code for code in given if f"`{code}`" not in page] == []
