@@ -52,7 +52,7 @@ class RetryCase:
 
     def asked(self) -> dict[RunJob, str]:
         """The jobs that people want run again, each with who asked."""
-        wanted = {}
+        wanted: dict[RunJob, str] = {}
         for request in self.build.retry_log.requests:
             had = {key for each in self.done if each.attempt > request.attempt for key in each.jobs}
             found = requested(request, self.jobs, self.facts.attempt)
