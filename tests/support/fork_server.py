@@ -86,8 +86,8 @@ def _preload(program):
             import_module("pip._internal.network.session").user_agent()
         else:
             import_module("alembic.command")
-            for name, _ in import_module("handlers.cli.main").COMMANDS.values():
-                import_module(f"handlers.cli.{name}")
+            for name, _ in import_module("handlers.cli.commands").COMMANDS.values():
+                import_module(f"handlers.cli.{name or 'main'}")
     gc.freeze()
     gc.enable()
 
