@@ -79,7 +79,7 @@ class Roster:
     def is_replaced(self, record: Record) -> bool | None:
         """Whether the job that a record names has run again since. None if it names none."""
         author = self.author_of(record)
-        return author and author.standing.run_attempt > record.run_attempt
+        return author.standing.run_attempt > record.run_attempt if author else None
 
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
         """The evidence that one execution of a leg's job left."""

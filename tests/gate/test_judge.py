@@ -6,6 +6,8 @@ from bot.gate.judge import judge
 from tests.support.policies import POLICY, adding, changed
 from tests.support.runs import (
     REF,
+    STEPS,
+    at,
     build,
     codes,
     facts,
@@ -190,6 +192,14 @@ def test_a_queued_job_is_waiting_for_a_runner():
 
 def test_a_job_that_outlives_its_run_blocks():
     assert verdict([*green()[:2], gpu("gfx1151", "in_progress")]).state == "blocked"
+
+
+@pytest.mark.parametrize(
+    "lagging", [gpu("gfx1151", steps=dict.fromkeys(STEPS)), gpu("gfx1151", "in_progress")]
+)
+@pytest.mark.parametrize(("minute", "state"), [(32, "pending"), (41, "blocked")])
+def test_what_github_is_still_writing_waits_for_ten_minutes(lagging, minute, state):
+    assert verdict([*green()[:2], lagging], ended_at=at(30), read_at=at(minute)).state == state
 
 
 def test_a_run_without_jobs():

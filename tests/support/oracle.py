@@ -148,7 +148,8 @@ class Oracle:
         """Whether some target had all its legs run, or some leg that ran did not pass."""
         ran = [leg for leg in self._legs(cell) if not self._is_waived(leg)]
         waived = {leg.family for leg in self._legs(cell) if leg not in ran}
-        return any(leg.family not in waived or not self._latest(leg) for leg in ran)
+        red = {leg for x in self.run.actors if _result(x) != "success" for leg in self._ties(x)}
+        return any(leg.family not in waived or leg in red or not self._latest(leg) for leg in ran)
 
     def _is_vouched_for(self, cell, clear):
         if self._is_tested(cell):

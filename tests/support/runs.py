@@ -115,7 +115,7 @@ def junit(tests=10, failed=0, skipped=0):
 
 def evidence(family, minute=25, **changes):
     content = Evidence(
-        **_CELL, python="3.12", ref=REF, family=family, installed=[installed()], reports=[junit()]
+        **_CELL, python="3.12", ref=REF, family=family, installed=(installed(),), reports=(junit(),)
     ).replace(**changes)
     return Artifact(
         id=next(_ids), name="wheelgate-evidence", created_at=at(minute), evidence=content
