@@ -1,6 +1,7 @@
 """Which refs belong to a channel."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from packaging.specifiers import SpecifierSet
@@ -54,6 +55,17 @@ def named_refs(policy: Policy, channel: Channel) -> list[str]:
     """The channel's refs that are known without asking GitHub."""
     patterns = (pattern for name in channel.sources for pattern in policy.sources[name].refs)
     return list(dict.fromkeys([*channel.refs, *(p for p in patterns if fixed_prefix(p) == p)]))
+
+
+def sample_refs(policy: Policy, channel: Channel, singled: Iterable[str]) -> dict[str, str]:
+    """A channel's named refs, those of `singled` that it has, and its patterns, each by a label."""
+    named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]
+    return {ref: ref for ref in named} | {
+        f"{pattern} {source.versions}".strip(): pattern
+        for source in (policy.sources[name] for name in channel.sources)
+        for pattern in source.refs
+        if fixed_prefix(pattern) != pattern
+    }
 
 
 def version_order(text: str) -> list[tuple[str, int]]:

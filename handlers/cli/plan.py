@@ -1,10 +1,13 @@
 """wheelgate plan"""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from bot.errors import BadInput
+from bot.policy.dead_ends import dead_ends
+from bot.policy.model import Policy
 from bot.policy.plan import PlannedRun, Selection, pick, plan_runs
 from bot.policy.refs import fixed_prefix, named_refs
 from bot.policy.summary import ships_together
@@ -42,23 +45,30 @@ def plan(
         raise BadInput(f"Channel {channel} builds refs like {patterns[0]}. Name one with --ref.")
     runs = plan_runs(policy, channel, request)
     together = ships_together(policy, channel)
+    found = dead_ends(policy, channel, datetime.now(UTC).date(), refs or ())
+    blocked = [f"{each.message} {each.remedy}" for each in found]
     if as_json:
-        options.print_json({"runs": [run.model_dump() for run in runs], "ships": together})
+        planned = [run.model_dump() for run in runs]
+        options.print_json({"runs": planned, "ships": together, "never_passes": blocked})
         return
     for run in runs:
-        _show(run)
+        _show(run, policy)
     typer.echo(f"{count(len(runs), 'run')}, {count(sum(len(r.cells) for r in runs), 'cell')}.")
     typer.echo("\n".join(together))
+    for line in blocked:
+        typer.secho(line, fg="red")
     if patterns and not refs:
         typer.echo(f"Refs like {', '.join(patterns)} are built too. See one with --ref.")
 
 
-def _show(run: PlannedRun) -> None:
+def _show(run: PlannedRun, policy: Policy) -> None:
     typer.secho(run.workflow, bold=True)
     for cell in run.cells:
         tested = set(cell.tested)
         untested = [family for family in cell.families if family not in tested]
         typer.echo(f"  {cell.label}")
+        if not policy.has_families:
+            continue
         typer.echo(f"    tested:     {' '.join(cell.tested) or 'none'}")
         if untested:
             typer.echo(f"    not tested: {' '.join(untested)}")

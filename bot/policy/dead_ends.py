@@ -1,0 +1,72 @@
+"""The cells that a policy blocks whatever a run does."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from bot import words
+from bot.policy.model import Policy
+from bot.policy.plan import PlannedCell, plan_cells, workflows_of
+from bot.policy.refs import sample_refs
+
+
+class DeadEnd(NamedTuple):
+    """The cells of a channel that one fault blocks."""
+
+    channel: str
+    labels: tuple[str, ...]
+    fault: str
+    remedy: str
+
+    @property
+    def message(self) -> str:
+        cells = words.count(len(self.labels), "cell")
+        return f"{cells} can never pass, since {self.fault}: {words.some(self.labels)}."
+
+
+def dead_ends(policy: Policy, name: str, day: date, refs: Sequence[str] = ()) -> list[DeadEnd]:
+    """Find a channel's cells that are blocked on `day` even if every job passes.
+
+    Without `refs`, a source's pattern stands for all its refs that no rule singles out.
+    """
+    channel, found = policy.channels[name], defaultdict[tuple[str, str], list[str]](list)
+    if channel.takes_from:
+        return []
+    singled = [ref for rule in (*policy.exclude, *policy.bypass) for ref in rule.refs]
+    for workflow in workflows_of(policy, channel).values():
+        for ref in refs or dict.fromkeys(sample_refs(policy, channel, singled).values()):
+            cells = plan_cells(policy, channel, workflow.platforms, [ref])
+            tests_others = workflow.fan_out and any(cell.tested for cell in cells)
+            for cell in cells:
+                for fault in _faults(policy, cell, day, tests_others=tests_others):
+                    found[fault].append(cell.label)
+    return [DeadEnd(name, tuple(labels), *fault) for fault, labels in found.items()]
+
+
+def _faults(
+    policy: Policy, cell: PlannedCell, day: date, *, tests_others: bool
+) -> Iterator[tuple[str, str]]:
+    """Each fault of a cell, with its remedy."""
+    in_force = []
+    for family in (each for each in cell.families if each not in cell.tested):
+        bypasses = list(policy.bypasses_of(cell.cell, family))
+        if bypass := next((each for each in bypasses if each.holds_on(day)), None):
+            in_force.append(bypass)
+        elif ends := [each.until for each in bypasses if each.until]:
+            yield f"the bypass of {family} ended on {max(ends)}", "Test it, or extend `until`."
+        else:
+            remedy = "Give it a runner and test it, exclude it, or give it a bypass."
+            yield f"{family} is built, and has neither a test nor a bypass", remedy
+    if len(in_force) < len(cell.families):
+        return
+    if not all(each.covers_cells for each in in_force):
+        yield (
+            "nothing is tested and bypass_tests_for_releases never covers a whole cell",
+            "Test one family, or cover them all by [[bypass]].",
+        )
+    elif not tests_others:
+        yield (
+            "[[bypass]] needs a tested cell of the same ref in the same run",
+            "Build tested and bypassed cells in one workflow with fan_out = true.",
+        )
