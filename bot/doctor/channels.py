@@ -1,20 +1,24 @@
-"""What a policy alone tells of its channels: whom they trust, and what ships together."""
+"""What a policy alone tells of its channels: what ships, and whom they trust."""
 
 from collections.abc import Iterator
+from datetime import date
 
 from bot.doctor.finding import Finding
+from bot.policy.dead_ends import dead_ends
 from bot.policy.model import Policy
 from bot.policy.summary import ships_together
 
 DEFAULT_TOKEN_ACTOR = "github-actions[bot]"
 
 
-def channel_findings(policy: Policy) -> Iterator[Finding]:
+def channel_findings(policy: Policy, day: date) -> Iterator[Finding]:
     for name, channel in policy.channels.items():
         subject = f"channels.{name}"
         if channel.release:
             sentences = " ".join(ships_together(policy, name))
             yield Finding("note", "ships_together", subject, sentences, "")
+        for each in dead_ends(policy, name, day):
+            yield Finding("error", "cell_never_passes", subject, each.message, each.remedy)
         if DEFAULT_TOKEN_ACTOR in map(str.lower, channel.trusted_actors):
             yield Finding(
                 "error",

@@ -71,6 +71,7 @@ def _as_steps(value: Any) -> list[dict[str, str]]:
 
 class JobDefinition(Model):
     name: Annotated[str, BeforeValidator(lambda it: it if isinstance(it, str) else "")] = ""
+    condition: str = Field(default="", alias="if")
     permissions: Permissions = None
     secrets: Any = None
     environment: Any = None

@@ -10,8 +10,9 @@ from bot.doctor.finding import Finding
 from bot.doctor.runs import Sample, run_findings
 from bot.doctor.workflows import FOLDER, files_of, unread_files, workflow_findings
 from bot.errors import WheelgateError
+from bot.gate.facts import RunFacts
 from bot.gate.terms import Terms
-from bot.github import actions, git, registration
+from bot.github import actions, artifacts, git, registration
 from bot.github.repository import Repository
 from bot.policy.model import Policy
 from bot.store import probe
@@ -47,7 +48,7 @@ async def examine(context: Context, repository: str) -> list[Finding]:
             policy = (await policies.required(context, repository)).policy
     if policy is None:
         return found
-    found += channel_findings(policy)
+    found += channel_findings(policy, context.now().date())
     with reporting("github_unreadable", "workflows", "Check the App's permissions, and try again."):
         async for each in _workflows(context, repository, policy):
             found.append(each)
@@ -82,33 +83,38 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
         texts |= {file: await git.read_file(github, f"{FOLDER}/{file}") for file in files}
     enterprise = registration.is_enterprise_server(context.settings.github_url)
     for each in workflow_findings(policy, texts, enterprise=enterprise):
-        yield each
+        if each.code != "release_unproven":  # The runs tell, even where a script writes evidence.
+            yield each
     for file in filter(texts.get, files_of(policy)):
         about = await github.find(f"actions/workflows/{file}")
         if about and about["state"] != "active":
             message = f"Its state on GitHub is {about['state']}, so it starts no run."
             yield Finding("error", "workflow_disabled", file, message, "Enable it under Actions.")
     for name, workflow in policy.workflows.items():
-        channels = [each for each in policy.channels.values() if name in each.workflows]
+        channels = [x for x in policy.channels.values() if name in x.workflows and not x.takes_from]
         if channels and texts[workflow.file]:
             # A release channel asks the most of a run.
-            terms = Terms(policy, max(channels, key=lambda each: bool(each.release)), workflow)
+            channel = max(channels, key=lambda each: bool(each.release))
+            terms = Terms(policy, channel, workflow, day=context.now().date())
             subject = f"{workflow.file} (workflows.{name})"
-            for each in run_findings(subject, terms, await _samples(github, terms)):
+            for each in run_findings(subject, await _samples(github, terms)):
                 yield each
 
 
 async def _samples(github: Repository, terms: Terms) -> list[Sample]:
-    """Recent runs, as far back as the first in which a build succeeded."""
+    """Recent runs. Beyond the first with a good build, only those with a red job tell more."""
     path = f"actions/workflows/{terms.workflow.file}/runs"
     page = await github.find(path, status="completed", per_page=RECENT_RUNS)
-    samples = []
-    for run in page["workflow_runs"] if page else ():
-        jobs = await actions.list_jobs(github, run["id"])
-        artifacts = await github.list(f"actions/runs/{run['id']}/artifacts", "artifacts")
-        samples.append(Sample(run["id"], jobs, tuple(each["name"] for each in artifacts)))
-        if samples[-1].got_to_tests(terms):
-            break
+    samples: list[Sample] = []
+    for run in map(actions.parse_run, page["workflow_runs"] if page else ()):
+        jobs, is_older = await actions.list_jobs(github, run.id), any(x.has_build for x in samples)
+        if is_older and not any(job.failed for job in jobs):
+            continue
+        # Each record costs a call, and patterns tell the other jobs without them.
+        named = is_older and terms.names_jobs
+        records = None if named else tuple(await artifacts.read_new(github, run.id, ()))
+        facts = RunFacts(jobs, True, github.name, run.id, run.attempt, artifacts=records)
+        samples.append(Sample(terms, facts))
     return samples
 
 

@@ -44,9 +44,12 @@ def name_findings(policy: Policy, definitions: Mapping[str, Definition]) -> Iter
             yield Finding("skipped", "job_unchecked", subject, message, _ASK_A_RUN)
             continue
         named = [job for job in jobs if job.name]
-        for key in ("build_job", "test_job") if workflow.build_job else ("test_job",):
-            yield from _of_pattern(subject, workflow, key, named)
-        if unread := [job.unread for job in jobs if job.unread]:
+        for key in ("build_job", "test_job"):
+            yield from _of_pattern(subject, workflow, key, named) if getattr(workflow, key) else ()
+        unread = [job.unread for job in jobs if job.unread]
+        if named and not (workflow.test_job or unread):
+            yield from _of_steps(subject, workflow.test_steps, named)
+        if unread:
             message = f"It calls {some(unread)}, whose jobs and their settings are unchecked."
             yield Finding("skipped", "workflow_unread", subject, message, _how_to_read(unread))
 
@@ -92,7 +95,7 @@ def _of_pattern(
     sure = [job for job in possible if not job.unread and overlaps(pieces, job.name, surely=True)]
     if not possible:
         names = [job.name for job in jobs]
-        remedy = f"Correct {key}, or rename the job. "
+        remedy = f"Correct or delete {key}. "
         remedy += f"The nearest names: {nearest_names(pattern, names)}."
         if mended := mend(
             pattern,
@@ -126,7 +129,7 @@ def _of_steps(subject: str, patterns: Sequence[str], jobs: Sequence[NamedJob]) -
         pieces = star_pieces(pattern)
         possible = [name for name in names if overlaps(pieces, name)]
         if not possible:
-            message = f"No step of job '{jobs[0].name}' can have a name like '{pattern}'."
+            message = f"No step of a test job can have a name like '{pattern}'."
             remedy = f"Correct test_steps. The nearest names: {nearest_names(pattern, names)}."
             yield Finding("error", "step_unmatched", subject, message, remedy)
         elif not any(overlaps(pieces, name, surely=True) for name in possible):

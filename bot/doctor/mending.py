@@ -21,8 +21,8 @@ _OPTIONAL = {"runner", "platform", ANY}
 _WORD = re.compile(r"\w[\w.+/-]*")
 
 
-def policy_line(key: str, pattern: str) -> str:
-    return f"{key} = {json.dumps(pattern, ensure_ascii=False)}"
+def policy_line(key: str, value: str | list[str]) -> str:
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}"
 
 
 def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:

@@ -1,160 +1,135 @@
-"""A policy's job and step patterns against runs that really happened."""
+"""What would block a workflow's next run, as its recent runs show."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import timedelta
 from difflib import get_close_matches
 
-from bot.doctor.finding import Finding
+from bot.doctor.finding import Finding, Level
 from bot.doctor.mending import mended_patterns, policy_line
-from bot.gate.facts import Job, RunFacts
+from bot.gate.facts import RunFacts
+from bot.gate.judge import judge
+from bot.gate.reasons import Code
 from bot.gate.roster import Roster
 from bot.gate.terms import Terms
-from bot.policy.cell import Cell
-from bot.policy.legs import Leg, leg_label
-from bot.policy.patterns import matches
-from bot.wheels import evidence, manifest
-from bot.words import some
+from bot.words import duration, some
+
+LONG_AFTER = timedelta(minutes=5)
+MOVE_LATE_JOBS = "Move what needs the release into a follow-up, or a workflow of its own."
+
+_OF_SET_UP: dict[Code, tuple[Level, str]] = {
+    Code.NO_CELLS: ("error", "artifact_missing"),
+    Code.MANIFEST_MISSING: ("error", "artifact_missing"),
+    Code.EVIDENCE_MISSING: ("error", "artifact_missing"),
+    Code.EVIDENCE_UNMATCHED: ("error", "leg_unnamed"),
+    Code.EVIDENCE_AMBIGUOUS: ("error", "leg_unnamed"),
+    Code.JOB_AMBIGUOUS: ("error", "job_ambiguous"),
+    Code.STEP_MISSING: ("error", "step_unmatched"),
+    Code.STEP_SKIPPED: ("error", "step_unmatched"),
+    Code.TEST_MISSING: ("warning", "leg_missing"),
+    Code.TOO_MANY_SKIPPED: ("warning", "tests_skipped"),
+    Code.MANIFEST_UNREADABLE: ("skipped", "artifact_unreadable"),
+    Code.EVIDENCE_UNREADABLE: ("skipped", "artifact_unreadable"),
+}
+"""The gate's reasons that the next run is likely to repeat, each with its finding."""
 
 
-@dataclass(frozen=True)
 class Sample:
-    """A finished run."""
+    """A finished run, judged by the cells that it holds."""
 
-    id: int
-    jobs: tuple[Job, ...]
-    artifacts: tuple[str, ...]
-    """Their names."""
+    def __init__(self, terms: Terms, facts: RunFacts) -> None:
+        if not any(each.manifest for each in facts.artifacts or ()):
+            # Any cell stands in where the job names leave it to the dispatch or the manifest.
+            one = terms.channel.replace(python=terms.channel.python[:1], refs=("any",), sources=())
+            terms = replace(terms, channel=one)
+        self.terms, self.facts = replace(terms, partial=True), facts
+        self.roster = Roster(self.terms, facts)
+        self.verdict = judge(self.terms, facts)
 
-    def builds(self, terms: Terms) -> list[Job]:
-        return [job for job in self.jobs if terms.read_build_job(job.name)]
+    @property
+    def has_build(self) -> bool:
+        """Whether a build succeeded. With no record or pattern to tell, every job must have."""
+        builds = [build for cell in self.verdict.cells for build in cell.builds]
+        if builds or self.roster.records or self.terms.workflow.build_job:
+            return any(build.outcome == "passed" for build in builds)
+        return {job.conclusion for job in self.facts.jobs} - {"skipped"} == {"success"}
 
-    def tests(self, terms: Terms) -> list[Job]:
-        return [job for job in self.jobs if terms.read_test_job(job.name)]
 
-    def got_to_tests(self, terms: Terms) -> bool:
-        return any(job.succeeded for job in self.builds(terms))
-
-
-def run_findings(subject: str, terms: Terms, samples: Sequence[Sample]) -> Iterator[Finding]:
-    """Check the job and step patterns against runs of the workflow, given newest first."""
-    workflow = terms.workflow
-    if sample := next((each for each in samples if each.got_to_tests(terms)), None):
-        yield from _of_run(subject, terms, sample)
-        return
-    # One file may serve several platforms, and a run may fail before it has any job.
-    siblings = [
-        replace(terms, workflow=w)
-        for w in terms.policy.workflows.values()
-        if w.file == workflow.file
-    ]
-    unmatched = [s for s in samples if s.jobs and not any(s.builds(each) for each in siblings)]
-    if unmatched and not any(each.builds(terms) for each in samples):
-        yield _unmatched(subject, "build_job", terms, unmatched[0])
+def run_findings(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
+    """Check a workflow's runs, given newest first."""
+    if built := [each for each in samples if each.has_build]:
+        yield from _unmatched(subject, built[0], "test_job") or _blockers(subject, built[0])
+        yield from _late_jobs(subject, built[0])
+        yield from _red_jobs(subject, built)
+    elif unmatched := [f for each in samples for f in _unmatched(subject, each, "build_job")]:
+        yield unmatched[0]
     else:
-        message = "No recent run has a build that succeeded, so the job patterns are unchecked."
+        message = "No recent run has a build that succeeded, so its jobs and records are unchecked."
         yield Finding("skipped", "no_recent_run", subject, message, "Look again after one.")
 
 
-def _of_run(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
-    workflow = terms.workflow
-    tests = sample.tests(terms)
-    if not tests:
-        yield _unmatched(subject, "test_job", terms, sample)
-    if names := _ambiguous(terms, sample):
-        message = f"In run {sample.id}, no one cell and family fits {_quoted(names)}."
-        remedy = "Make the names tell the jobs apart within their first 97 characters."
-        yield Finding("error", "job_ambiguous", subject, message, remedy)
-    if tests and (absent := _absent_families(terms, tests)):
-        message = f"Run {sample.id} has no test job for {some(absent, 8)}. Such a run is blocked."
-        remedy = "Test them, or correct their names and `runners` in the policy."
-        yield Finding("warning", "family_untested", subject, message, remedy)
-    yield from _legs(subject, terms, sample)
-    passed = [job for job in tests if job.succeeded]
-    steps = [step for job in passed for step in job.steps or () if step.conclusion == "success"]
-    for pattern in workflow.test_steps if passed else ():
-        if not any(matches(pattern, step.name) for step in steps):
-            message = f"No step like '{pattern}' succeeded in the green tests of run {sample.id}."
-            nearest = nearest_names(pattern, [step.name for step in steps])
-            remedy = f"Make the step run, or correct test_steps. The nearest names: {nearest}."
-            yield Finding("error", "step_unmatched", subject, message, remedy)
-    for command, prefix, wanted in (
-        ("stage", manifest.ARTIFACT_PREFIX, terms.channel.release),
-        ("evidence", evidence.ARTIFACT_PREFIX, workflow.needs_evidence and passed),
-    ):
-        if wanted and not any(name.startswith(prefix) for name in sample.artifacts):
-            message = f"Run {sample.id} has no artifact {prefix}-*. Such a run cannot be released."
-            remedy = f"Run `wheelgate {command}` in the job, and upload its file."
-            yield Finding("warning", "artifact_missing", subject, message, remedy)
+def _blockers(subject: str, sample: Sample) -> Iterator[Finding]:
+    found: dict[Code, dict[str | None, str]] = defaultdict(dict)
+    of_cells = (reason for cell in sample.verdict.cells for reason in cell.reasons)
+    for reason in (*sample.verdict.reasons, *of_cells):
+        if reason.code in _OF_SET_UP:
+            found[reason.code].setdefault(reason.family, reason.message)
+    # An artifact that has expired may have held any record.
+    unreadable = [code for code in found if _OF_SET_UP[code][0] == "skipped"]
+    for code in unreadable or found:
+        families = some(filter(None, found[code]), 8) if sample.terms.policy.has_families else ""
+        message = f"A run like {sample.facts.run_id} is blocked{families and ' by '}{families}."
+        yield Finding(*_OF_SET_UP[code], subject, message, next(iter(found[code].values())))
 
 
-def _legs(subject: str, terms: Terms, sample: Sample) -> Iterator[Finding]:
-    """The legs that the policy names and the run lacks, and the other way round."""
-    lacking: list[tuple[str, Leg]] = []
-    unnamed: list[tuple[str, Leg]] = []
-    roster = Roster(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
-    tests: dict[tuple[Cell, str | None], list[Leg]] = {}
-    for cell, family, leg in roster.named:
-        if leg is not None:
-            tests.setdefault((cell, family), []).append(leg)
-    for (cell, family), legs in tests.items():
-        if family is None or not terms.is_tested(cell, family):
-            continue
-        named = terms.legs(family, cell)
-        unnamed += [(family, leg) for leg in legs if leg not in named]
-        if not terms.bypass(cell, family):  # The gate lets such a family's legs be absent.
-            lacking += [(family, leg) for leg in named if leg not in legs]
-    remedy = "Make test_matrix list the workflow's own matrix, with its keys in test_job."
-    if lacking:
-        message = f"Run {sample.id} has no job for {_labels(lacking)}, so it is blocked."
-        yield Finding("error", "leg_missing", subject, message, remedy)
-    if unnamed:
-        message = (
-            f"Run {sample.id} has test jobs that the policy does not name: {_labels(unnamed)}. "
-            "Nothing would notice if they stopped running."
-        )
-        yield Finding("warning", "leg_unnamed", subject, message, remedy)
-
-
-def _of_one_cell(terms: Terms) -> Terms:
-    """Any cell stands in where the job names leave it to the dispatch or the manifest."""
-    channel = terms.channel.replace(python=terms.channel.python[:1], refs=("any",), sources=())
-    return replace(terms, channel=channel)
-
-
-def _labels(legs: Sequence[tuple[str, Leg]]) -> str:
-    unkeyed = "the one that test_job names"
-    return some((f"{family} ({leg_label(leg) or unkeyed})" for family, leg in sorted(legs)), 6)
-
-
-def _ambiguous(terms: Terms, sample: Sample) -> list[str]:
-    builds, tests = sample.builds(terms), sample.tests(terms)
-    claims = Counter((job.name, job.run_attempt) for job in builds + tests)
-    names = [name for (name, _), times in claims.items() if times > 1]
-    if terms.workflow.fan_out:  # Elsewhere the dispatch or the manifest names the cell.
-        names += Roster(terms, RunFacts(sample.jobs, finished=True)).ambiguous
-    return list(dict.fromkeys(names))
-
-
-def _absent_families(terms: Terms, tests: Sequence[Job]) -> list[str]:
-    readings = [r for job in tests if (r := terms.read_test_job(job.name))]
-    named = {reading.whole.get("family") for reading in readings}
-    cut = tuple(reading.starts["family"] for reading in readings if "family" in reading.starts)
-    families = terms.channel.families or terms.policy.families
-    cells = [terms.cell("", "", {"platform": each}) for each in terms.workflow.all_platforms]
-    tested = (family for family in families if any(terms.is_tested(c, family) for c in cells))
-    return [family for family in tested if family not in named and not family.startswith(cut)]
-
-
-def _unmatched(subject: str, key: str, terms: Terms, sample: Sample) -> Finding:
-    pattern = getattr(terms.workflow, key)
-    message = f"No job of run {sample.id} matches {key} = '{pattern}'."
-    nearest = nearest_names(pattern, [job.name for job in sample.jobs])
-    remedy = f"Correct {key}, or rename the job. The nearest names: {nearest}."
-    roster = Roster(_of_one_cell(terms), RunFacts(sample.jobs, finished=True))
-    if mended := mended_patterns(terms, roster).get(key):
+def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
+    """A finding if a pattern is given and fits no job. One file may serve several workflows."""
+    terms, names = sample.terms, [job.name for job in sample.facts.jobs]
+    pattern, workflows = getattr(terms.workflow, key), terms.policy.workflows.values()
+    readers = [terms.read_test_job]
+    if key == "build_job":
+        siblings = (each for each in workflows if each.file == terms.workflow.file)
+        readers = [replace(terms, workflow=each).read_build_job for each in siblings]
+    if not (pattern and names) or any(read(name) for read in readers for name in names):
+        return []
+    message = f"No job of run {sample.facts.run_id} matches {key} = '{pattern}'."
+    remedy = f"Correct or delete {key}. The nearest names: {nearest_names(pattern, names)}."
+    if mended := mended_patterns(terms, sample.roster).get(key):
         remedy += f" This would fit: {policy_line(key, mended)}"
-    return Finding("error", "job_unmatched", subject, message, remedy)
+    return [Finding("error", "job_unmatched", subject, message, remedy)]
+
+
+def _red_jobs(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
+    tied = {history.job.name for each in samples for history in each.roster.ties}
+    red = [
+        (failed.job.name, str(each.facts.run_id))
+        for each in samples
+        for failed in each.verdict.failed_jobs
+        if failed.job and failed.job.name not in tied
+    ]
+    if names := list(dict.fromkeys(name for name, _ in red)):
+        runs = some(run for _, run in red)
+        message = f"Every job must succeed, and in run {runs} these did not: {_quoted(names)}."
+        line = policy_line("ignore_jobs", [*samples[0].terms.workflow.ignore_jobs, *names])
+        remedy = f"Fix them. For those whose result need not count, give the workflow: {line}"
+        yield Finding("warning", "job_not_ignored", subject, message, remedy)
+
+
+def _late_jobs(subject: str, sample: Sample) -> Iterator[Finding]:
+    """The jobs that ended long after the last test."""
+    ends = {x: end for x in sample.roster.jobs if (end := x.job.completed_at)}
+    tests = [
+        x for x, places in sample.roster.ties.items() if any(p.leg is not None for p in places)
+    ]
+    last = max((ends[each] for each in tests if each in ends), default=None)
+    late = {x.job.name: end - last for x, end in ends.items() if last and end - last > LONG_AFTER}
+    if late and sample.terms.channel.release:
+        message = (
+            f"A release waits for {_quoted(list(late))}, which in run {sample.facts.run_id} ended "
+            f"{duration(max(late.values()).total_seconds())} after the last test."
+        )
+        yield Finding("warning", "job_after_tests", subject, message, MOVE_LATE_JOBS)
 
 
 def nearest_names(pattern: str, names: Sequence[str]) -> str:

@@ -9,11 +9,12 @@ from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
 from bot.doctor.inputs import dispatch_findings, run_name_findings
 from bot.doctor.matrices import fail_fast_findings
+from bot.doctor.release_jobs import release_findings
 from bot.doctor.sample_runs import run_pairs
 from bot.errors import BadInput
 from bot.policy.model import Policy
 from bot.policy.patterns import fill
-from bot.policy.plan import Selection, plan_runs, workflows_of
+from bot.policy.plan import Selection, plan_runs
 from bot.policy.refs import named_refs
 
 FOLDER = ".github/workflows"
@@ -43,7 +44,6 @@ def workflow_findings(
     policy: Policy, texts: Mapping[str, str | None], *, enterprise: bool = False
 ) -> Iterator[Finding]:
     """Check a policy against its workflows. `texts` has all `unread_files`, None if absent."""
-    yield from _unproven_releases(policy)
     for file, text in texts.items():
         if text is None:
             message = f"The policy names it, but {FOLDER} has no such file."
@@ -92,6 +92,9 @@ def _of_gated_jobs(policy: Policy, definitions: Mapping[str, Definition]) -> Ite
             yield from fail_fast_findings(file, definition)
             yield from action_findings(file, definition)
         channels = [each for each in policy.channels.values() if name in each.workflows]
+        if releasing := [each for each in channels if each.release]:
+            subject = f"{workflow.file} (workflows.{name})"
+            yield from release_findings(subject, workflow, releasing, reached)
         events = dict.fromkeys(event for each in channels for event in each.observe)
         dispatches = _planned_inputs(policy, name) if workflow.inputs is not None else ()
         pairs = run_pairs(reached[workflow.file], events, dispatches)
@@ -143,17 +146,3 @@ def _planned_inputs(policy: Policy, name: str) -> Iterator[dict[str, str]]:
             request = Selection(refs=refs or [_ANY_REF], workflows=[name], fork=fork)
             for run in plan_runs(policy, key, request):
                 yield {k: v.replace(_ANY_REF, "{ref}") for k, v in run.inputs.items()}
-
-
-def _unproven_releases(policy: Policy) -> Iterator[Finding]:
-    for key, channel in policy.channels.items():
-        for name, workflow in workflows_of(policy, channel).items():
-            if channel.release and not (workflow.test_steps or workflow.needs_evidence):
-                yield Finding(
-                    "error",
-                    "release_unproven",
-                    f"channels.{key}",
-                    f"It releases what workflows.{name} builds, with neither test_steps nor "
-                    "evidence. A job that skipped its tests would pass.",
-                    f"Set require_evidence = true or test_steps in workflows.{name}.",
-                )

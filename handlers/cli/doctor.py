@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -110,7 +111,7 @@ def _of_checkout(checkout: Path, policy: Policy, called: Mapping[str, Path]) -> 
             path = folders[repository_of(file).lower()] / file.rpartition("/")[2]
             texts[file] = read_text(path) if path.exists() else None
     return [
-        *channel_findings(policy),
+        *channel_findings(policy, datetime.now(UTC).date()),
         *workflow_findings(policy, texts),
         *name_findings(policy, parse_definitions(texts)),
     ]

@@ -57,7 +57,7 @@ jobs:
   test:
     name: Test | ${{ matrix.family }}
     strategy: { fail-fast: false, matrix: { family: [a, b] } }
-    steps: [{ name: (Linux) Run tests }, { run: "make check\\nmake clean" }]
+    steps: [{ name: (Linux) Run tests, run: wheelgate test }, { run: "make check\\nmake clean" }]
 """,
 }
 
@@ -108,6 +108,12 @@ def test_a_policy_that_fits_gets_only_a_sentence_on_what_ships_together(doctor):
 )
 def test_one_change(doctor, old, new, expected):
     assert found(doctor(old, new)) == expected
+
+
+def test_without_patterns_only_the_steps_are_checked(doctor):
+    policy = re.sub(r".*_job = .*", "", FILES["policy.toml"])
+    assert found(doctor("name: Test |", "name: Check |", policy=policy)) == []
+    assert found(doctor("*Run tests", "Other", policy=policy)) == ["error step_unmatched"]
 
 
 def test_a_missing_level_is_proposed_and_the_proposal_passes(doctor):

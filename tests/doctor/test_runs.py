@@ -1,11 +1,12 @@
+import re
+
 import pytest
 
 from bot.doctor.runs import Sample, run_findings
-from bot.gate.facts import Job, Step
-from bot.gate.terms import Terms
-from bot.policy.load import load_policy
-from tests.support.legs import PYTHONS, SHARDS, SUITES, all_legs, leg, leg_job, with_legs
+from bot.gate.facts import Artifact
+from tests.support.legs import PYTHONS, SHARDS, SUITES, all_legs, leg, leg_job
 from tests.support.policies import adding, changed
+from tests.support.runs import evidence, facts, job, records, terms
 
 MINIMAL = """version = 1
 
@@ -19,7 +20,6 @@ platform = "linux"
 build_job = "Build | linux | py {python} | {ref}"
 test_job = "Test | linux | {family}"
 test_steps = ["Run tests"]
-require_evidence = true
 
 [channels.nightly]
 refs = ["main"]
@@ -30,22 +30,23 @@ release = "s3://wheels/nightly/"
 """
 BUILD = "Build | linux | py 3.12 | main"
 TESTS = ("Test | linux | sm80", "Test | linux | sm90")
-ARTIFACTS = ("wheelgate-manifest-1", "wheelgate-evidence-1")
+NAMELESS = re.sub(r".*_job = .*", "", MINIMAL)
 
 
-def run(*names, conclusion="success", step=("Run tests", "success"), artifacts=ARTIFACTS):
-    steps = (Step(name=step[0], conclusion=step[1]),)
-    jobs = (
-        Job(id=number, name=name, status="completed", conclusion=conclusion, steps=steps)
-        for number, name in enumerate(names)
-    )
-    return Sample(4711, tuple(jobs), artifacts)
+def run(*names, conclusion="success", step=("Run tests", "success"), more=()):
+    """The jobs of a run, whose first is over before the others start."""
+    jobs = [job(x, conclusion, start=20 * bool(n), steps=dict([step])) for n, x in enumerate(names)]
+    return [*jobs, *more]
 
 
-def findings(*samples, policy=MINIMAL):
-    policy = load_policy(policy)
-    terms = Terms(policy, policy.channels["nightly"], policy.workflows["linux"])
-    return list(run_findings("wheels.yml", terms, samples))
+def findings(*runs, policy=MINIMAL, artifacts=None):
+    """Each green build and test has its record, unless `artifacts` are given."""
+    named = terms(MINIMAL if "_job = " not in policy else policy)
+    samples = [
+        Sample(terms(policy), facts(jobs, records(jobs, named) if artifacts is None else artifacts))
+        for jobs in runs
+    ]
+    return list(run_findings("wheels.yml", samples))
 
 
 def codes(*samples, **options):
@@ -81,15 +82,61 @@ def test_a_green_job_whose_test_step_is_renamed_or_skipped_is_an_error():
         assert codes(run(BUILD, *TESTS, step=step)) == ["step_unmatched"]
 
 
-def test_absent_families_twin_names_and_absent_artifacts_are_found():
+def test_an_absent_family_is_named():
     [finding] = findings(run(BUILD, TESTS[0]))
-    assert "no test job for sm90" in finding.message
-    assert codes(run(BUILD, *TESTS, TESTS[0])) == ["job_ambiguous"]
-    assert codes(run(BUILD, *TESTS, artifacts=())) == ["artifact_missing"] * 2
+    assert (finding.code, finding.message) == ("leg_missing", "A run like 7 is blocked by sm90.")
+
+
+@pytest.mark.parametrize("policy", [MINIMAL, NAMELESS], ids=["patterns", "no patterns"])
+class TestWithAndWithoutPatterns:
+    def test_a_sound_run_has_no_findings(self, policy):
+        assert codes(run(BUILD, *TESTS), policy=policy) == []
+
+    def test_tests_that_leave_no_evidence_are_named_with_the_step_to_add(self, policy):
+        jobs = run(BUILD, *TESTS)
+        left = records(jobs, terms(MINIMAL), but=["sm90"])
+        [finding] = findings(jobs, policy=policy, artifacts=left)
+        assert (finding.level, finding.code) == ("error", "artifact_missing")
+        assert "sm90" in finding.message
+        assert "wheelgate test" in finding.remedy
+
+    def test_a_run_with_no_record_at_all_is_an_error(self, policy):
+        assert set(codes(run(BUILD, *TESTS), policy=policy, artifacts=())) == {"artifact_missing"}
+
+    def test_an_expired_artifact_is_not_taken_for_a_missing_one(self, policy):
+        gone = [Artifact(id=1, name="wheelgate-evidence", error="it has expired.")]
+        assert codes(run(BUILD, *TESTS), policy=policy, artifacts=gone) == ["artifact_unreadable"]
+
+    def test_evidence_for_a_leg_that_the_policy_lacks_is_an_error(self, policy):
+        jobs = run(BUILD, *TESTS)
+        extra = evidence("sm80", ref="main", axes={"shard": "2"})
+        left = [*records(jobs, terms(MINIMAL)), extra]
+        [finding] = findings(jobs, policy=policy, artifacts=left)
+        assert (finding.code, "shard=2" in finding.remedy) == ("leg_unnamed", True)
+
+    def test_the_line_for_red_jobs_holds_no_test_and_ends_the_warning(self, policy):
+        runs = [
+            run(BUILD, *TESTS, more=[job('say "hi"', "cancelled")]),
+            run(
+                BUILD, TESTS[0], more=[job(TESTS[1], "failure", start=20), job("sdist", "failure")]
+            ),
+            run("setup", conclusion="failure"),
+        ]
+        [finding] = findings(*runs, policy=policy)
+        line = finding.remedy.partition("the workflow: ")[2]
+        assert line == r'ignore_jobs = ["say \"hi\"", "sdist"]'
+        assert codes(*runs, policy=adding("workflows.linux", line, policy)) == []
+
+    def test_a_job_that_ends_long_after_the_tests_is_a_warning(self, policy):
+        later = [job("docs", start=21), job("announce", start=60)]
+        [finding] = findings(run(BUILD, *TESTS, more=later), policy=policy)
+        assert finding.message == (
+            "A release waits for 'announce', which in run 7 ended 40 min after the last test."
+        )
 
 
 def of_jobs(policy, jobs):
-    return findings(Sample(4711, tuple(jobs), ARTIFACTS), policy=policy)
+    return findings(jobs, policy=policy)
 
 
 @pytest.mark.parametrize("policy", [SHARDS, SUITES, PYTHONS], ids=["shards", "suites", "pythons"])
@@ -106,10 +153,11 @@ def test_a_run_with_the_policys_own_legs_has_no_findings(policy):
     ],
     ids=["shards", "suites", "pythons"],
 )
-def test_a_leg_without_a_job_is_an_error_that_names_its_family(policy, key, label):
+def test_a_leg_without_a_job_is_a_warning_that_names_its_family(policy, key, label):
     [finding] = of_jobs(policy, all_legs(policy, {("gfx94X", key): None}))
-    assert (finding.level, finding.code) == ("error", "leg_missing")
-    assert f"gfx94X ({label})" in finding.message
+    assert (finding.level, finding.code) == ("warning", "leg_missing")
+    assert "gfx94X" in finding.message
+    assert label in finding.remedy
 
 
 def test_a_leg_that_failed_is_not_missing():
@@ -125,34 +173,23 @@ def test_a_leg_that_failed_is_not_missing():
     ],
     ids=["shards", "suites", "pythons"],
 )
-def test_a_job_that_is_no_leg_of_its_family_is_a_warning(policy, key, label):
+def test_a_job_that_is_no_leg_of_its_family_is_an_error(policy, key, label):
     [finding] = of_jobs(policy, [*all_legs(policy), leg_job(policy, "gfx1151", key)])
-    assert (finding.level, finding.code) == ("warning", "leg_unnamed")
-    assert f"gfx1151 ({label})" in finding.message
-
-
-def test_a_pattern_that_spells_out_one_shard_leaves_the_others_unnamed():
-    policy = with_legs("Full | {family} / default (shard 1/6)", None)
-    [finding] = of_jobs(policy, all_legs(SHARDS))
-    assert finding.code == "leg_unnamed"
-    assert "Full | gfx1151 / default (shard 2/6)" in finding.message
-
-    found = of_jobs(policy, all_legs(SHARDS, {("gfx94X", leg(shard=1)): None}))
-    [missing] = [each for each in found if each.code == "leg_missing"]
-    assert "no job for gfx94X (the one that test_job names)" in missing.message
+    assert (finding.level, finding.code) == ("error", "leg_unnamed")
+    assert f"gfx1151 {label}" in finding.remedy
 
 
 def test_legs_are_checked_in_a_channel_of_many_cells_whose_job_names_hold_none():
     policy = changed('build_job = "Build | py {python} | torch {ref}"', 'build_job = "B"', SHARDS)
     policy = changed('python = ["3.12"]\nsources', 'python = ["3.12", "3.13"]\nsources', policy)
     built, *tests = all_legs(policy)
-    assert [each.code for each in of_jobs(policy, [built.replace(name="B"), *tests[1:]])] == [
-        "leg_missing"
-    ]
+    assert "leg_missing" in codes(
+        [built.replace(name="B"), *tests[1:]], policy=policy, artifacts=()
+    )
 
 
 def test_a_family_that_is_not_tested_or_may_bypass_its_tests_misses_no_legs():
-    jobs = all_legs(SHARDS, {("gfx1151", leg(shard=4)): None})
+    jobs = [each for each in all_legs(SHARDS) if "gfx1151" not in each.name]
     assert of_jobs(adding("channels.nightly", 'test = ["gfx94X"]', SHARDS), jobs) == []
     bypassed = adding("families.gfx1151", "bypass_tests_for_releases = true", SHARDS)
     assert of_jobs(bypassed, jobs) == []

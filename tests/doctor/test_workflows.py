@@ -55,22 +55,6 @@ def with_inputs(*lines):
     return changed("      id:\n", "".join(f"      {x}\n" for x in ["id:", *lines]), WORKFLOW)
 
 
-@pytest.mark.parametrize(
-    ("step", "masked"),
-    [
-        ("run: pytest, continue-on-error: true", True),
-        ("run: pytest || true", True),
-        ("run: rm old || true; pytest, continue-on-error: false", False),
-    ],
-)
-def test_a_test_step_that_cannot_fail_is_warned_of_unless_evidence_is_required(step, masked):
-    workflow = f"{WORKFLOW}      - {{ name: Run tests, {step} }}\n"
-    policy = adding("workflows.linux", 'test_steps = ["Run tests"]', POLICY)
-
-    assert codes(policy, workflow) == ["failure_masked"] * masked
-    assert codes(adding("workflows.linux", "require_evidence = true", policy), workflow) == []
-
-
 def test_a_pair_that_fits_has_no_findings():
     assert codes() == codes(FOR_FORKS) == []
 
@@ -165,11 +149,46 @@ def test_forks_may_have_a_token_only_if_it_is_known_to_be_read_only():
     assert codes(FOR_FORKS, unstated) == ["fork_default_token"]
 
 
-@pytest.mark.parametrize("proof", ["require_evidence = true", 'test_steps = ["Test"]'])
-def test_a_release_needs_proof_that_tests_ran(proof):
-    policy = POLICY + 'staging = "s3://b/staging/"\nrelease = "s3://b/release/"'
-    assert codes(policy) == ["release_unproven"]
-    assert codes(adding("workflows.linux", proof, policy)) == []
+RELEASING = POLICY + (
+    'staging = "s3://b/staging/"\nrelease = "s3://b/release/"\n'
+    'release_url = "https://wheels.example.com/release/"'
+)
+TESTING = WORKFLOW + "  test: { steps: [run: wheelgate test -- pytest] }\n"
+
+
+def test_a_workflow_that_releases_and_writes_no_evidence_is_a_warning():
+    assert codes(adding("workflows.linux", 'test_steps = ["*"]', RELEASING)) == ["release_unproven"]
+    assert codes(RELEASING, TESTING) == codes(POLICY) == []
+    assert codes(RELEASING, WORKFLOW + "  test: { uses: a/b/.github/workflows/t.yml@v1 }") == []
+
+
+@pytest.mark.parametrize(
+    ("job", "expected"),
+    [
+        ("needs: build, environment: pypi", []),
+        ("needs: test, steps: [run: make docs]", ["note job_after_tests"]),
+        ("needs: test, environment: pypi", ["warning job_after_tests"]),
+        ("needs: test, steps: [run: wheelgate fetch x]", ["warning job_after_tests"]),
+        (
+            "needs: test, steps: [run: 'pip install -i https://wheels.example.com/release x']",
+            ["warning job_after_tests"],
+        ),
+        ("needs: test, if: always()", ["warning job_not_ignored"]),
+    ],
+)
+def test_a_job_that_comes_after_the_tests(job, expected):
+    found = findings(RELEASING, TESTING + f"  later: {{ {job} }}")
+    assert [f"{each.level} {each.code}" for each in found] == expected
+
+
+def test_the_line_for_a_job_that_sums_up_the_others_ends_the_warning():
+    workflow = (
+        TESTING + "  all:\n    name: Green ${{ inputs.id }}\n    needs: test\n    if: always()"
+    )
+    [finding] = findings(RELEASING, workflow)
+    line = finding.remedy.partition("the workflow: ")[2]
+    assert line == 'ignore_jobs = ["Green *"]'
+    assert codes(adding("workflows.linux", line, RELEASING), workflow) == []
 
 
 @pytest.mark.parametrize("text", ["", "a: [", "- a", "on: push", "- " * 2000, "a: &a [*a]"])

@@ -1,0 +1,72 @@
+"""What would block or delay a release, as the workflow files show."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from bot.doctor.concurrency import MAX_LEVELS
+from bot.doctor.definition import Definition, JobDefinition
+from bot.doctor.finding import Finding
+from bot.doctor.mending import LEVEL, policy_line
+from bot.doctor.overlap import EXPRESSION, blanked
+from bot.doctor.runs import MOVE_LATE_JOBS
+from bot.policy.model import Channel, Workflow
+from bot.policy.patterns import matches_any
+
+_TESTS = re.compile(r"(?m)^[^#\n]*\bwheelgate (test|evidence)\b")
+_EVIDENCE = re.compile(rf"{_TESTS.pattern}|wheelgate-evidence")
+_EVEN_AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
+
+
+def release_findings(
+    subject: str, workflow: Workflow, channels: Sequence[Channel], reached: Mapping[str, Definition]
+) -> Iterator[Finding]:
+    """Check a workflow that some channels release from. `reached` has it and what it calls."""
+    calls = {job.calls for each in reached.values() for job in each.jobs.values() if job.uses}
+    texts = (text for each in reached.values() for text in each.texts)
+    if calls <= reached.keys() and not any(map(_EVIDENCE.search, texts)):
+        message = "No step of it writes evidence, and nothing is released without."
+        remedy = "Run the tests through `wheelgate test`. If a script does that, all is well."
+        yield Finding("warning", "release_unproven", subject, message, remedy)
+    indexes = [
+        each.release_url.partition("{")[0].rstrip("/") for each in channels if each.release_url
+    ]
+    testing = _testing_files(reached)
+    for file, definition in reached.items():
+        tests = {name for name, job in definition.jobs.items() if _tests(job, testing)}
+        for name, job in definition.jobs.items():
+            if name in tests or not tests & definition.needed_by(name):
+                continue
+            steps = "\n".join(text for step in job.steps for text in step.values())
+            message = f"Job '{name}' comes after the tests, and a release waits for it."
+            if job.environment or any(each in steps for each in ("wheelgate fetch", *indexes)):
+                message += " If it waits for the release or an approval, nothing ships until then."
+                yield Finding("warning", "job_after_tests", file, message, MOVE_LATE_JOBS)
+            elif _EVEN_AFTER_FAILURE.search(job.condition) and not job.uses:
+                yield from _summing_up(file, workflow, blanked(job.name) or name)
+            else:
+                yield Finding("note", "job_after_tests", file, message, "")
+
+
+def _summing_up(file: str, workflow: Workflow, name: str) -> Iterator[Finding]:
+    whole = name if file == workflow.file else f"*{LEVEL}{name}"
+    if not matches_any(workflow.ignore_jobs, whole := whole.replace(EXPRESSION, "*")):
+        message = (
+            f"Job '{name}' runs after a failed test. If it fails too, it blocks after a retry."
+        )
+        line = policy_line("ignore_jobs", [*workflow.ignore_jobs, whole])
+        remedy = f"If it only reports or sums up the others, give the workflow: {line}"
+        yield Finding("warning", "job_not_ignored", file, message, remedy)
+
+
+def _testing_files(reached: Mapping[str, Definition]) -> set[str]:
+    """The files that write evidence, themselves or in a workflow that they call."""
+    found: set[str] = set()
+    for _ in range(MAX_LEVELS):
+        found = {
+            f for f, x in reached.items() if any(_tests(job, found) for job in x.jobs.values())
+        }
+    return found
+
+
+def _tests(job: JobDefinition, files: set[str]) -> bool:
+    return job.calls in files or any(_TESTS.search(step.get("run", "")) for step in job.steps)
