@@ -1,19 +1,24 @@
 """What a change to a policy does to the matrix."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from math import prod
 from typing import Any, Literal, NamedTuple
 
 from bot.errors import BadInput
-from bot.policy.model import Bypass, Channel, Policy
-from bot.policy.plan import builds_per_family, plan_cells
-from bot.policy.refs import channel_has, fixed_prefix, named_refs
+from bot.gate.facts import RunFacts
+from bot.gate.records import needs_records
+from bot.gate.terms import Terms
+from bot.policy.dead_ends import DeadEnd, dead_ends
+from bot.policy.model import Bypass, Policy, Selector, Workflow
+from bot.policy.plan import PlannedCell, builds_per_family, plan_cells
+from bot.policy.refs import sample_refs
 
 MAX_TARGETS = 100_000
 """Anyone may propose a policy, so the work that it causes is bounded."""
+_ANY_RUN = RunFacts((), finished=True, artifacts=())
 
 
 class PlannedTarget(NamedTuple):
@@ -24,6 +29,15 @@ class PlannedTarget(NamedTuple):
     family: str
     test: Literal["tested", "bypassed", "untested"]
     axes: tuple[tuple[str, str], ...] = ()
+
+
+class NewBypass(NamedTuple):
+    """An entry that is new, wider or longer, and what it covers in all channels."""
+
+    entry: Bypass
+    platforms: tuple[str, ...]
+    targets: int
+    whole_cells: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -57,35 +71,53 @@ class ChannelChange:
 @dataclass(frozen=True)
 class Comparison:
     channels: list[ChannelChange]
-    bypasses: list[tuple[str, str, Bypass]]
-    """Each family and platform that may ship untested newly, or for longer."""
+    bypasses: list[NewBypass]
+    ignored_jobs: list[tuple[str, str]]
+    """Each workflow with a new entry of its `ignore_jobs`."""
+    dead_ends: list[DeadEnd]
+    """The cells that newly can never pass."""
+    unproven: list[tuple[str, str]]
+    """Each channel that newly needs evidence, with a workflow that leaves none."""
     settings: dict[str, tuple[str | None, str | None]]
     """Each key whose value differs, before and after."""
     shortened: list[tuple[str, int | None, int]]
     """Each channel that deletes releases newly, or sooner, with its `release_days` then and now."""
 
 
-def compare(before: Policy | None, after: Policy) -> Comparison:
-    # An exclusion that came or went singles out a ref which a pattern would otherwise hide.
-    was, now = ({repr(rule): rule for rule in p.exclude} for p in (before or after, after))
+def compare(
+    before: Policy | None,
+    after: Policy,
+    day: date = date.min,
+    without_evidence: Collection[str] = (),
+) -> Comparison:
+    """What changes on `day`. The latest tests of the workflows `without_evidence` left none."""
+    # A rule that came or went singles out a ref which a pattern would otherwise hide.
+    was, now = ({repr(x): x for x in (*p.exclude, *p.bypass)} for p in (before or after, after))
     rules = [(was | now)[key] for key in was.keys() ^ now.keys()]
     singled = sorted({ref for rule in rules for ref in rule.refs})
     _check_size(after, len(singled))
     try:
         _check_size(before or after, len(singled))
     except BadInput:
-        return compare(None, after)  # A change that shrinks such a policy must be able to pass.
+        # A change that shrinks such a policy must be able to pass.
+        return compare(None, after, day, without_evidence)
     names = dict.fromkeys([*after.channels, *(before.channels if before else ())])
     changes = (
         ChannelChange(name, _matrix(before, name, singled), _matrix(after, name, singled))
         for name in names
     )
-    old, new = (dict(_settings(p.model_dump(mode="json"))) if p else {} for p in (before, after))
-    allowed = _bypasses(before) if before else {}
+    old, new = (dict(_settings(_as_written(p))) if p else {} for p in (before, after))
+    cells = {name: [x for *_, x in _cells(after, name, singled)] for name in after.channels}
+    needed = _needing_evidence(before)
     return Comparison(
         channels=[change for change in changes if change.gained or change.lost or change.minutes],
-        bypasses=[
-            (*key, each) for key, each in _bypasses(after).items() if _adds(each, allowed.get(key))
+        bypasses=[_coverage(after, each, cells) for each in _new_bypasses(before, after)],
+        ignored_jobs=list(_new_ignores(before, after)),
+        dead_ends=list(_new_dead_ends(before, after, day)),
+        unproven=[
+            each
+            for each in _needing_evidence(after)
+            if each[1] in without_evidence and each not in needed
         ],
         settings={
             key: (old.get(key), new.get(key))
@@ -111,10 +143,10 @@ def _check_size(policy: Policy, singled: int) -> None:
         refs = len(channel.refs) + patterns * (1 + singled) + singled
         platforms = sum(len(policy.workflows[name].all_platforms) for name in channel.workflows)
         cells += refs * platforms * prod(map(len, [channel.python, *channel.matrix.values()]))
-    rules = sum(1 + len(rule.refs) for rule in policy.exclude)
+    rules = sum(1 + len(rule.refs) for rule in _written_rules(policy))
     if cells * (len(policy.families) + rules) > MAX_TARGETS:
         raise BadInput(
-            f"The matrix is too large to review: its cells, times its families and exclusions, "
+            f"The matrix is too large to review: its cells, times its families and rules, "
             f"exceed {MAX_TARGETS:,}. List fewer refs or Pythons."
         )
 
@@ -124,41 +156,89 @@ def _without(matrix: Matrix, other: Matrix) -> list[PlannedTarget]:
     return [target for target in dict.fromkeys(matrix.targets) if target not in known]
 
 
-def _adds(new: Bypass, old: Bypass | None) -> bool:
-    return old is None or (new.until or date.max) > (old.until or date.max)
+def _new_bypasses(before: Policy | None, after: Policy) -> Iterator[Bypass]:
+    """The entries that allow more, or for longer, than the old policy's did."""
+    old = [(each, _pairs(before, each)) for each in before.bypass] if before else []
+    for bypass in after.bypass:
+        allowed = (pairs for each, pairs in old if _includes(each, bypass))
+        if _pairs(after, bypass).difference(*allowed):
+            yield bypass
 
 
-def _bypasses(policy: Policy) -> dict[tuple[str, str], Bypass]:
+def _pairs(policy: Policy, bypass: Bypass) -> set[tuple[str, str]]:
+    """The families and platforms that an entry covers."""
     return {
-        (name, platform): bypass
-        for bypass in policy.bypass
-        for name in bypass.families or policy.families
-        for platform in bypass.platforms or policy.families[name].runners
+        (family, platform)
+        for family in bypass.families or policy.families
+        for platform in bypass.platforms or policy.families[family].runners
     }
 
 
-def _refs(policy: Policy, channel: Channel, singled: list[str]) -> dict[str, str]:
-    """Each ref or pattern, by the label that it is shown with."""
-    named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]
-    return {ref: ref for ref in named} | {
-        f"{pattern} {source.versions}".strip(): pattern
-        for source in (policy.sources[name] for name in channel.sources)
-        for pattern in source.refs
-        if fixed_prefix(pattern) != pattern
-    }
+def _includes(old: Bypass, new: Bypass) -> bool:
+    """Whether one entry allows all that another does, families and platforms aside."""
+    lists = [(old.refs, new.refs), (old.python, new.python)]
+    lists += [(values, new.matrix.get(axis, ())) for axis, values in old.matrix.items()]
+    return (
+        all(not was or (now and set(now) <= set(was)) for was, now in lists)
+        and (new.until or date.max) <= (old.until or date.max)
+        and (old.covers_cells or not new.covers_cells)
+    )
+
+
+def _coverage(policy: Policy, bypass: Bypass, cells: Mapping[str, list[PlannedCell]]) -> NewBypass:
+    targets, whole = 0, []
+    for name, planned in cells.items():
+        for each in (each for each in planned if bypass.fits(each.cell)):
+            covered = set(each.families).intersection(bypass.families or each.families)
+            targets += len(covered)
+            if bypass.covers_cells and covered == set(each.families):
+                whole.append(f"{name}: {each.label}")
+    platforms = sorted({platform for _, platform in _pairs(policy, bypass)})
+    return NewBypass(bypass, tuple(platforms), targets, tuple(whole))
+
+
+def _new_ignores(before: Policy | None, after: Policy) -> Iterator[tuple[str, str]]:
+    for name, workflow in after.workflows.items():
+        old = before.workflows.get(name) if before else None
+        known = old.ignore_jobs if old else ()
+        yield from ((name, each) for each in workflow.ignore_jobs if each not in known)
+
+
+def _new_dead_ends(before: Policy | None, after: Policy, day: date) -> Iterator[DeadEnd]:
+    for name in after.channels:
+        old = dead_ends(before, name, day) if before and name in before.channels else []
+        known = {(each.fault, label) for each in old for label in each.labels}
+        for each in dead_ends(after, name, day):
+            if labels := tuple(x for x in each.labels if (each.fault, x) not in known):
+                yield each._replace(labels=labels)
+
+
+def _needing_evidence(policy: Policy | None) -> list[tuple[str, str]]:
+    """Each channel and workflow whose tests must leave evidence."""
+    return [
+        (key, name)
+        for key, channel in (policy.channels.items() if policy else ())
+        for name in channel.workflows
+        if policy and needs_records(Terms(policy, channel, policy.workflows[name]), _ANY_RUN)
+    ]
+
+
+def _cells(
+    policy: Policy, name: str, singled: list[str]
+) -> Iterator[tuple[str, Workflow, PlannedCell]]:
+    """A channel's cells, each with the label of its ref and with its workflow."""
+    channel = policy.channels[name]
+    for label, ref in sample_refs(policy, channel, singled).items():
+        for workflow in (policy.workflows[key] for key in channel.workflows):
+            for cell in plan_cells(policy, channel, workflow.platforms, [ref]):
+                yield label, workflow, cell
 
 
 def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
     if policy is None or name not in policy.channels:
         return Matrix()
     channel, targets, builds, minutes = policy.channels[name], [], 0, 0
-    planned = (
-        (label, workflow, cell)
-        for label, ref in _refs(policy, channel, singled).items()
-        for workflow in (policy.workflows[key] for key in channel.workflows)
-        for cell in plan_cells(policy, channel, workflow.all_platforms, [ref])
-    )
-    for label, workflow, cell in planned:
+    for label, workflow, cell in _cells(policy, name, singled):
         count = len(cell.families) if builds_per_family(channel, workflow) else 1
         builds += count
         minutes += count * (workflow.build_minutes or 0)
@@ -173,6 +253,19 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
             targets.append(target)
     unpriced = (key for key in channel.workflows if policy.workflows[key].build_minutes is None)
     return Matrix(tuple(targets), builds, minutes, frozenset(unpriced))
+
+
+def _written_rules(policy: Policy) -> list[Selector]:
+    return [*policy.exclude, *(each for each in policy.bypass if each.covers_cells)]
+
+
+def _as_written(policy: Policy) -> dict[str, Any]:
+    """The policy's keys, without the family and the bypasses that loading adds."""
+    written = policy.replace(
+        families=policy.families if policy.has_families else {},
+        bypass=tuple(each for each in policy.bypass if each.covers_cells),
+    )
+    return written.model_dump(mode="json")
 
 
 def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -13,8 +13,10 @@ from bot.github.model import CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.pulls import review_checks
 from bot.pulls.readiness import check_rules
-from bot.pulls.trial import try_policy
+from bot.pulls.trial import Trial, try_policy
 from bot.work.context import Context
+
+RECENT_RUNS = 20
 
 
 async def review_policy(
@@ -35,9 +37,22 @@ async def review_policy(
         new = await git.read_file(github, DEFAULT_PATH, pull.sha)
         if new == old:
             return None
-        return await try_policy(config, current.policy if current else None, old, _require(new))
+        policy, day = current.policy if current else None, context.now().date()
+        silent = await _without_evidence(context, repository)
+        return await try_policy(Trial(config, policy, old, _require(new), day, silent))
     except BadInput as error:
         return review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
+
+
+async def _without_evidence(context: Context, repository: str) -> list[str]:
+    """The workflows whose latest run with a green test job has no evidence."""
+    found: dict[str, bool] = {}
+    for build in await context.db.builds.find(repository=repository, limit=RECENT_RUNS):
+        cells = build.verdict.cells if build.verdict and build.state == "finished" else ()
+        legs = (leg for cell in cells for target in cell.targets for leg in target.legs)
+        if green := [leg for leg in legs if leg.job and leg.job.succeeded]:
+            found.setdefault(build.workflow, all(leg.tests is None for leg in green))
+    return [workflow for workflow, silent in found.items() if silent]
 
 
 async def report_broken_policy(context: Context, repository: str) -> None:

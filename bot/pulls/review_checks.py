@@ -9,7 +9,7 @@ from bot.errors import BadInput
 from bot.github.model import Annotation, CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.pulls import Readiness
-from bot.pulls.compare import ChannelChange, Comparison, PlannedTarget
+from bot.pulls.compare import ChannelChange, Comparison, NewBypass, PlannedTarget
 from bot.pulls.readiness import RuleResult, is_exempt
 
 POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
@@ -26,7 +26,7 @@ def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> Check
         title=f"The policy has {over}{words.count(len(problems) or 1, 'problem')}",
         summary=md.paragraphs(
             md.bullets(lines or [md.text(str(error))]),
-            f"{'Until this is mended' if merged else 'If this is merged as it is'}, {effect}.",
+            f"{'Until this is fixed' if merged else 'If this is merged as it is'}, {effect}.",
         ),
         annotations=tuple(
             Annotation(path=DEFAULT_PATH, line=each.line, message=md.plain(each.message))
@@ -36,11 +36,17 @@ def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> Check
 
 
 def change_check(comparison: Comparison) -> CheckView:
-    bypasses = [
-        f"{md.code(family)} may ship untested on {md.text(platform)}"
-        + (f" until {bypass.until}" if bypass.until else "")
-        + (f": {md.text(bypass.reason)}" if bypass.reason else ".")
-        for family, platform, bypass in comparison.bypasses
+    blocked = [
+        f"In {md.code(each.channel)}, {md.text(each.message)} {md.text(each.remedy)}"
+        for each in comparison.dead_ends
+    ] + [
+        f"{md.code(channel)} needs evidence of each test, and the latest tests of workflow "
+        f"{md.code(workflow)} left none. Run them through `wheelgate test`, and upload its record."
+        for channel, workflow in comparison.unproven
+    ]
+    ignored = [
+        f"Workflow {md.code(workflow)} may pass although a job like {md.code(job, 300)} failed."
+        for workflow, job in comparison.ignored_jobs
     ]
     shortened = [
         f"{md.code(name)} deletes releases after {words.count(days, 'day')}, "
@@ -59,10 +65,29 @@ def change_check(comparison: Comparison) -> CheckView:
         summary=md.paragraphs(
             "The policy is valid. The default branch's stays in force until the merge.",
             md.section("⚠️ Releases will be deleted", md.bullets(shortened)),
-            md.section("⚠️ New bypasses", md.bullets(bypasses)),
+            md.section("⚠️ What will be blocked", md.bullets(blocked)),
+            md.section("⚠️ New bypasses", md.bullets(map(_bypass, comparison.bypasses))),
+            md.section("⚠️ Newly ignored jobs", md.bullets(ignored)),
             *map(_channel, comparison.channels),
         ),
         text=md.table(["Key", "Before", "After"], settings) if settings else "",
+    )
+
+
+def _bypass(bypass: NewBypass) -> str:
+    entry, whole = bypass.entry, bypass.whole_cells
+    who = words.some(map(md.code, entry.families), 10) or "Every target"
+    axes = {"Python": entry.python, "refs": entry.refs, **entry.matrix}
+    where = [f"{axis} {', '.join(values)}" for axis, values in axes.items() if values]
+    covered = f"It covers {words.count(bypass.targets, 'target')}"
+    if whole:
+        cells = words.count(len(whole), "whole cell")
+        covered += f", with {cells}: {words.some(map(md.code, whole), 10)}"
+    return (
+        f"{who} may ship untested on {md.text('; '.join([', '.join(bypass.platforms), *where]))}"
+        + (f" until {entry.until}" if entry.until else ", with no end")
+        + (f": {md.text(entry.reason)}" if entry.reason else ".")
+        + f"\n  - {covered}."
     )
 
 
@@ -71,11 +96,15 @@ def _title(comparison: Comparison) -> str:
     gained, lost = sum(len(c.gained) for c in channels), sum(len(c.lost) for c in channels)
     minutes, bypasses = sum(c.minutes for c in channels), len(comparison.bypasses)
     shortened = len(comparison.shortened)
+    blocked = len({each[0] for each in (*comparison.dead_ends, *comparison.unproven)})
+    ignored = len(comparison.ignored_jobs)
     facts = [
+        (blocked, f"New blockers in {words.count(blocked, 'channel')}"),
         (shortened, f"Shorter retention in {words.count(shortened, 'channel')}"),
         (gained, f"{words.count(gained, 'target')} gained"),
         (lost, f"{words.count(lost, 'target')} lost"),
         (bypasses, words.count(bypasses, "new bypass", "new bypasses")),
+        (ignored, words.count(ignored, "newly ignored job")),
         (minutes, f"{minutes:+,} runner minutes"),
     ]
     return ", ".join(text for number, text in facts if number) or "No target changes"

@@ -9,6 +9,8 @@ import pickle
 import resource
 import sys
 from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
 
 from bot.config import RepositoryConfig
 from bot.errors import BadInput
@@ -26,10 +28,19 @@ MAX_MEMORY = 1024 * MIB
 _ADVICE = "Shorten its lists and patterns, or re-run this check."
 
 
-async def try_policy(
-    config: RepositoryConfig, in_force: Policy | None, old: str | None, new: str
-) -> CheckView:
-    """The check on a change from `old` to `new`. Raises BadInput if there is no answer."""
+class Trial(NamedTuple):
+    """A change from `old` to `new`, and the facts that it is reviewed by."""
+
+    config: RepositoryConfig
+    in_force: Policy | None
+    old: str | None
+    new: str
+    day: date
+    without_evidence: list[str]
+
+
+async def try_policy(trial: Trial) -> CheckView:
+    """The check on a change. Raises BadInput if there is no answer."""
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         *("-m", __name__),
@@ -38,7 +49,7 @@ async def try_policy(
     )
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            view, _ = await process.communicate(pickle.dumps((config, in_force, old, new)))
+            view, _ = await process.communicate(pickle.dumps(tuple(trial)))
     except TimeoutError:
         message = f"The policy could not be reviewed in {MAX_SECONDS} seconds. {_ADVICE}"
         raise BadInput(message) from None
@@ -54,16 +65,15 @@ async def try_policy(
     return CheckView.model_validate_json(view)
 
 
-def _check(
-    config: RepositoryConfig, in_force: Policy | None, old: str | None, new: str
-) -> CheckView:
-    before = in_force
+def _check(trial: Trial) -> CheckView:
+    before = trial.in_force
     with suppress(BadInput):
-        before = load_policy(old) if old is not None else before
+        before = load_policy(trial.old) if trial.old is not None else before
     try:
-        return review_checks.change_check(compare(before, config.checked_policy(new, DEFAULT_PATH)))
+        after = trial.config.checked_policy(trial.new, DEFAULT_PATH)
+        return review_checks.change_check(compare(before, after, trial.day, trial.without_evidence))
     except BadInput as error:
-        return review_checks.invalid_check(error, merged=False, has_fallback=in_force is not None)
+        return review_checks.invalid_check(error, merged=False, has_fallback=bool(trial.in_force))
 
 
 def _limit_process() -> None:
@@ -75,4 +85,5 @@ def _limit_process() -> None:
 
 if __name__ == "__main__":
     _limit_process()
-    sys.stdout.buffer.write(_check(*pickle.load(sys.stdin.buffer)).model_dump_json().encode())
+    view = _check(Trial(*pickle.load(sys.stdin.buffer)))
+    sys.stdout.buffer.write(view.model_dump_json().encode())

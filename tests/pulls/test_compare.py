@@ -1,5 +1,6 @@
 """Path patterns, the tables for pull requests, and the comparison of two policies."""
 
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,65 @@ def test_the_review_shows_that_pages_are_turned_off():
     settings = compare(load_policy(POLICY), after).settings
 
     assert settings == {"channels.nightly.pages": ("true", "false")}
+
+
+BYPASS = '[[bypass]]\npython = ["3.12"]\nreason = "One Python is tested"\nuntil = 2026-09-01\n'
+
+
+def review_of(before, after, *facts):
+    return change_check(compare(load_policy(before), load_policy(after), *facts))
+
+
+def test_a_bypass_is_shown_with_its_end_its_reason_and_its_whole_cells():
+    view = review_of(POLICY, POLICY + BYPASS)
+
+    assert view.title == "1 new bypass"
+    assert "Every target may ship untested on linux; Python 3.12 until 2026-09-01:" in view.summary
+    assert "whole cells: `nightly: linux py3.12 release/{version}`" in view.summary
+    assert ": One Python is tested" in view.summary
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ("2026-09-01", "2026-09-02", True),
+        ("until = 2026-09-01", "", True),
+        ('["3.12"]', '["3.12", "3.13"]', True),
+        ('python = ["3.12"]', 'families = ["gfx94X"]', True),
+        ("2026-09-01", "2026-08-31", False),
+        ("reason", 'families = ["gfx94X"]\nreason', False),
+        ("One Python", "Just one Python", False),
+    ],
+)
+def test_only_a_wider_or_longer_bypass_is_new(old, new, shown):
+    view = review_of(POLICY + BYPASS, POLICY + BYPASS.replace(old, new))
+    assert ("New bypasses" in view.summary) == shown
+
+
+def test_a_familys_bypass_is_one_setting_and_is_new_once_it_covers_cells():
+    after = adding("families.gfx1151", "bypass_tests_for_releases = true")
+    settings = compare(load_policy(POLICY), load_policy(after)).settings
+    assert list(settings) == ["families.gfx1151.bypass_tests_for_releases"]
+
+    entry = '[[bypass]]\nfamilies = ["gfx1151"]\nreason = "Dead pool"'
+    assert review_of(after, after + entry).title == "1 new bypass"
+
+
+def test_only_a_new_entry_of_ignore_jobs_is_shown():
+    before = adding("workflows.linux", 'ignore_jobs = ["docs"]')
+    view = review_of(before, before.replace('"docs"', '"docs", "*"'))
+    assert (view.title, "like `*` failed" in view.summary) == ("1 newly ignored job", True)
+
+
+def test_a_cell_that_can_no_longer_pass_is_shown_once():
+    after = changed("bypass_tests_for_releases = true", "", POLICY)
+    assert "gfx906 is built, and has neither a test nor" in review_of(POLICY, after).summary
+    assert "blocked" not in review_of(after, after).summary
+
+
+def test_a_channel_that_begins_to_need_evidence_from_a_workflow_without_any_is_shown():
+    after = adding("workflows.presubmit", "require_evidence = true", PRESUBMIT)
+    day = date(2026, 8, 21)
+
+    assert "`presubmit` left none" in review_of(PRESUBMIT, after, day, ["presubmit"]).summary
+    assert "left none" not in review_of(PRESUBMIT, after, day, ["linux"]).summary

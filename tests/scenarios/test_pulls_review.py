@@ -42,7 +42,7 @@ async def test_a_broken_policy_is_annotated_and_leaves_the_last_good_one(idle_wo
     merged = pull.issue.merge()
     await world.settle()
     summary = world.repo.check("wheelgate policy", merged).output["summary"]
-    assert summary.endswith("Until this is mended, the last good policy stays in force.")
+    assert summary.endswith("Until this is fixed, the last good policy stays in force.")
     later = await open_pull(world)
     assert len(later.runs) == 1
     assert "the last good one is in force" in later.check.output["summary"]
