@@ -1,5 +1,4 @@
 # Builds one cell of wheels.yml, stages its wheels and tests them on every target.
-# wheelgate knows the jobs and the step "Run tests" by the names in its policy.
 # Leave the steps that use wheelgate's Action unnamed: a failure there is then retried.
 #
 # It needs these repository variables:
@@ -136,7 +135,13 @@ jobs:
       fail-fast: false
       matrix:
         include: ${{ fromJSON(inputs.cell).tests }}
-    runs-on: ${{ matrix.runner }}
+    # The family's runner. In a policy without [families], a machine like the build's.
+    runs-on: >-
+      ${{ matrix.runner != 'any' && matrix.runner
+      || fromJSON(inputs.cell).platform == 'windows' && 'windows-latest'
+      || fromJSON(inputs.cell).platform == 'macos' && 'macos-latest'
+      || fromJSON(inputs.cell).platform == 'linux-aarch64' && 'ubuntu-24.04-arm'
+      || 'ubuntu-latest' }}
     permissions:
       contents: read
     env:

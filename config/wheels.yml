@@ -1,5 +1,5 @@
-# Builds and tests every cell of one ref. wheelgate starts it, with the matrix of its policy,
-# and knows the jobs by the names in that policy. Your own steps go into wheels-cell.yml.
+# Builds and tests every cell of one ref. wheelgate starts it, with the matrix of its policy.
+# Your own steps go into wheels-cell.yml.
 name: Wheels
 run-name: Wheels ${{ inputs.channel }} ${{ inputs.ref }} (${{ inputs.id }})
 

@@ -47,7 +47,13 @@ def init(
             help="The copy of wheelgate on GitHub that jobs get their client from, and a full SHA.",
         ),
     ] = None,
-    families: Annotated[str, typer.Option(metavar='"A;B"', help="The GPU targets.")] = "sm80;sm90",
+    families: Annotated[
+        str | None,
+        typer.Option(
+            metavar='"A;B"',
+            help="The GPU targets, each with a test runner. Default: test where the build runs.",
+        ),
+    ] = None,
     bucket: Annotated[str, typer.Option(help="The S3 bucket's name.")] = "example-wheels",
     region: Annotated[
         str | None, typer.Option(help="The bucket's AWS region, such as eu-north-1.")
@@ -133,7 +139,7 @@ def init(
         bucket=bucket,
         region=location,
         url=_url(url, bucket, location),
-        families=_families(families),
+        families=[] if families is None else _families(families),
         platforms=platforms,
         python=_distinct(map(check_python, python or ["3.12"])),
         axes=axes,

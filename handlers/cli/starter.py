@@ -83,8 +83,11 @@ def starter_files(starter: Starter) -> dict[str, str]:
 
 
 def _policy(starter: Starter) -> str:
-    head, families, workflow, _ = _example(starter, "minimal.toml").strip().split("\n\n")
-    tables = [head, "\n".join([families.split("\n")[0], *_family_lines(starter)])]
+    head, workflow, _ = _example(starter, "minimal.toml").strip().split("\n\n")
+    tables = [head]
+    if starter.families:
+        heading = "[families]  # Each with the label of its test runner."
+        tables.append("\n".join([heading, *_family_lines(starter)]))
     if starter.tags:
         source = f"repository = {_toml(starter.repository)}\nrefs = {_toml(starter.tags)}"
         tables.append(f"[sources.tags]\n{source}")
@@ -108,8 +111,6 @@ def _family_lines(starter: Starter) -> Iterator[str]:
 
 
 def _workflow_table(starter: Starter, table: str) -> str:
-    axes = "".join(f" | {axis} {{{axis}}}" for axis in starter.axes)
-    table = table.replace("py {python}", "py {python}" + axes)
     table = _with_keys(table, "platforms", platforms=starter.platforms)
     if indexes := list(dict.fromkeys(starter.torch_indexes.values())):
         # A platform without an index of its own takes torch from the usual one.

@@ -82,7 +82,7 @@ def test_options_reach_the_files_and_doctor_finds_nothing(wheelgate, tmp_path):
     assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
 
 
-def test_the_guides_extension_is_one_run_whose_jobs_the_policy_names(wheelgate, tmp_path):
+def test_the_guides_extension_is_one_run_on_four_machines(wheelgate, tmp_path):
     assert wheelgate(*EXTENSION, tmp_path).status == 0
     policy = policy_in(tmp_path)
     [run] = plan_runs(policy, "release", Selection(["v1.0"]))

@@ -87,10 +87,6 @@ def test_an_extensions_policy_of_40_lines_plans_56_builds_in_one_run():
 def test_the_extensions_policy_fits_the_workflows_of_init(wheelgate, tmp_path):
     axes = ["--axis=cuda=126", "--axis=torch=2.8.0", "--axis=cxx11abi=TRUE"]
     assert wheelgate("init", tmp_path, *axes, "--action", ACTION).status == 0
-    written = load_policy((tmp_path / ".github/wheelgate.toml").read_text()).workflows["wheels"]
-    mine = load_policy(example("extension.toml")).workflows["wheels"]
-
-    assert (mine.build_job, mine.test_job) == (written.build_job, written.test_job)
     policy = ROOT / "config" / "extension.toml"
     doctor = wheelgate("doctor", "--checkout", tmp_path, "--policy", policy, "--json")
     assert doctor.json["findings"] == []

@@ -107,10 +107,12 @@ class Guide:
     def iam(self, name):
         return json.loads(self.files[f".github/wheelgate-iam/{name}.json"])
 
-    async def set_up(self, *options, python=(PYTHON,), edits=()):
+    async def set_up(self, *options, python=(PYTHON,), edits=(), families=True):
         """`edits` are pairs of texts to replace in the cell's workflow."""
         world, bucket = self.world, self.bucket
         init = [*commands(PAGE, "init")[0], "--repository", "acme/wheels", "--action", ACTION]
+        if not families:
+            del init[(at := init.index("--families")) : at + 2]
         init += [f"--python={each}" for each in python]
         assert main.run([*init, "--bucket", bucket.name, "--url", bucket.url, *options]) == 0
         for old, new in edits:
@@ -177,6 +179,15 @@ async def test_a_c_extension_goes_from_its_source_to_a_release_that_pip_installs
         assert subprocess.check_output([python, "-c", script], cwd=target) == b"8\n"
     status, printed = await world.wheelgate(*commands(PAGE, "doctor")[1])
     assert (status, printed.splitlines()[-1]) == (0, "0 errors, 0 warnings, 0 checks skipped.")
+
+
+async def test_a_project_without_families_is_tested_where_it_is_built(guide):
+    await guide.set_up(families=False)
+    await guide.build()
+    check = await guide.play()
+
+    assert check.conclusion == "success", check.output["summary"]
+    assert (guide.world.policy.has_families, len(guide.world.receipts())) == (False, 1)
 
 
 async def test_a_wheel_that_lacks_a_module_is_blocked_though_the_checkouts_tests_pass(guide):
