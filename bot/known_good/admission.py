@@ -21,7 +21,7 @@ from bot.known_good.rules import Passed, built_at, passed_targets
 from bot.known_good.selection import select
 from bot.known_good.site import Site
 from bot.logs import log
-from bot.releases import trust
+from bot.releases import latest, trust
 from bot.releases.clearance import Stop, contents, why_forbidden
 from bot.releases.origin import Origin
 from bot.releases.publishing import checked_plan
@@ -102,6 +102,8 @@ async def _trusted(
             # An index has no wheel of another family, so it does not matter if that is excluded.
             alone = [_with_only(each, entry.family) for each in group]
             why = of_group or await origin.why_untrusted(alone, both)
+            own = _with_only(by_cell[entry.cell], entry.family)
+            why = why or await latest.lost_tests(context.db, build, [own])
             if not why or any(has_files(each, by_cell[entry.cell]) for each in receipts):
                 found.append(entry)
             else:

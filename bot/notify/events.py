@@ -10,6 +10,8 @@ from bot.builds.model import Build
 from bot.config import EventType
 from bot.markdown import plain
 from bot.model import Model
+from bot.policy.cell import Cell
+from bot.releases.explain import is_untested
 from bot.releases.model import PROMOTION_STATES, Decision, Promotion
 from bot.status.board import Board
 from bot.status.summary import summarise_build
@@ -60,8 +62,11 @@ def _event(
 def released(repository: str, receipt: Receipt) -> ChannelEvent:
     files = len({file.name for file in receipt.files})
     what = f"{words.count(files, 'file')} of {words.count(len(receipt.cells), 'cell')}"
-    bypassed = {t.family for cell in receipt.cells for t in cell.targets if t.outcome == "bypassed"}
-    untested = [f"Not tested on {words.some(sorted(bypassed), 10)}."] if bypassed else []
+    targets = (target for cell in receipt.cells if not is_untested(cell) for target in cell.targets)
+    bypassed = sorted({target.family for target in targets if target.outcome == "bypassed"})
+    untested = [f"Not tested on {words.some(bypassed, 10)}."] if bypassed else []
+    if cells := words.some((Cell.of(x).label for x in receipt.cells if is_untested(x)), 10):
+        untested.append(f"Not tested at all: {cells}.")
     return _event(
         *("released", repository, receipt.channel, receipt.id, receipt.promoted_at),
         f"Released {receipt.id}: {what}.",

@@ -38,7 +38,7 @@ def known_good_faults(policy: Policy) -> Faults:
         if not (store := channel.known_good):
             continue
         place = ("channels", name, "known_good")
-        if "{family}" not in store:
+        if policy.has_families and "{family}" not in store:
             yield place, "must hold {family}, since each family has an index of its own."
         if not (channel.staging and channel.release):
             yield place, "needs `staging` and `release`: it offers only what could be promoted."

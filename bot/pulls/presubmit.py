@@ -125,7 +125,7 @@ async def _build_and_report(
 
 def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> list[str]:
     """The families that get a check. One that only a manifest names may be a fork's invention."""
-    begun = any(part.build for part in rollup.parts)
+    begun = policy.has_families and any(part.build for part in rollup.parts)
     now = [name for name in rollup.families if begun and name in policy.families]
     before = [check.subject for check in written if check.kind == CheckKind.FAMILY]
     return list(dict.fromkeys(now + before))

@@ -8,6 +8,7 @@ from bot.builds import verdicts
 from bot.builds.model import Build, RunRecord, verdict_of
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.retries.model import Diagnosis, Label
+from bot.wheels.upload import ONLY_FAMILY
 
 FIRST_FAILURES = 5
 
@@ -21,6 +22,11 @@ def mark(result: Target | BuildResult) -> str:
         failed = f"{result.failed_tests:,} of " if result.failed_tests else ""
         facts.append(f"{failed}{words.count(result.tests, 'test')}{' failed' if failed else ''}")
     return ", ".join(facts)
+
+
+def title(family: str) -> str:
+    """A family's name. The one target of a policy without families is just its tests."""
+    return "Tests" if family == ONLY_FAMILY else md.text(family)
 
 
 def run_link(build: RunRecord) -> str:
@@ -53,9 +59,16 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
         diagnosis = next((d for d in build.diagnoses if (d.cell, d.family) == place), None)
         tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
         if tests or diagnosis:
-            what = md.text(result.family or "") if isinstance(result, Target) else "The build"
+            what = title(result.family) if isinstance(result, Target) else "The build"
             why = f"{_label(diagnosis.label)}: {md.text(diagnosis.evidence)}" if diagnosis else ""
             yield "\n  - ".join([f"{what} in {md.code(cell.label)}{why}", *tests])
+
+
+def other_failures(build: Build, family: str | None) -> Iterator[str]:
+    """List items on the red jobs that are no known build or test."""
+    for each in build.verdict.failed_jobs if build.verdict else ():
+        if each.job and (family is None or each.family in (None, family)):
+            yield md.link(md.text(each.job.name, 300), each.job.html_url)
 
 
 def _label(label: Label) -> str:

@@ -21,6 +21,7 @@ ROLLUP_NAME = "wheelgate"
 """Branch protection requires it by this name."""
 SECTION_BYTES = 12_000
 """No section may crowd out the next."""
+JOBS_ALONE = "This goes by the jobs' results. No evidence of what they tested was required."
 
 _CONCLUSIONS: dict[State, Literal["success", "failure"] | None] = {
     "passed": "success",
@@ -53,6 +54,7 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
     builds = [part.build for part in parts if part.build]
     cells = [(p.build, p.terms, cell) for p in parts if p.build and p.terms for cell in p.cells]
     failures = (line for build, _, cell in cells for line in results.failures(build, cell, family))
+    others = (line for build in builds for line in results.other_failures(build, family))
     installs = (
         f"{md.code(cell.label)}: {md.code(line, install.MAX_LENGTH)}"
         for _, terms, cell in cells
@@ -69,8 +71,9 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
         title=_title(rollup, family),
         summary=md.paragraphs(
             f"Commit {md.code(rollup.sha[:7])}. {_advice(rollup, family)}".strip(),
+            JOBS_ALONE if any(b.verdict and b.verdict.jobs_alone for b in builds) else None,
             _section("What stands in the way", _reasons(parts, family, blocks=True)),
-            _section("Failures", failures),
+            _section("Failures", [*failures, *others]),
             md.fit(_table(parts, family), 2 * SECTION_BYTES) if parts else None,
         ),
         text=md.paragraphs(
@@ -89,9 +92,16 @@ def _codes(parts: Iterable[RequiredRun]) -> set[Code]:
 
 
 def _has_failed_job(parts: Sequence[RequiredRun], family: str | None) -> bool:
+    """Whether a retry finds a job. One that names no family may be that of any without a test."""
     cells = [cell for part in parts for cell in part.cells]
-    return any(build.outcome == "failed" for cell in cells for build in cell.builds) or any(
-        t.outcome == "failed" and family in (None, t.family) for c in cells for t in c.targets
+    outcomes = {t.outcome for cell in cells for t in cell.targets if family in (None, t.family)}
+    judged = [part.build.verdict for part in parts if part.build and part.build.verdict]
+    others = {job.family for verdict in judged for job in verdict.failed_jobs}
+    return (
+        "failed" in outcomes
+        or any(build.outcome == "failed" for cell in cells for build in cell.builds)
+        or (bool(others) if family is None else family in others)
+        or (None in others and "missing" in outcomes)
     )
 
 
@@ -142,8 +152,8 @@ def _advice(rollup: Rollup, family: str | None) -> str:
         return f"Push a fix, or comment {retry} to run only what failed again."
     if rollup.state(family) == "blocked" and Code.FORK_CLOSED not in _codes(parts):
         if all(part.observed for part in parts):
-            return "Mend what stands in the way, and push."
-        return f"Mend what stands in the way, then push or comment {build}."
+            return "Fix the blockers, and push."
+        return f"Fix the blockers, then push or comment {build}."
     return "It waits for a run that GitHub is to start." if Code.NOT_SEEN in _codes(parts) else ""
 
 
@@ -183,7 +193,9 @@ def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
         symbol = verdicts.SYMBOLS["failed" if part.obstacle and part.obstacle.blocks else "pending"]
         for label in () if part.cells else _labels(part):
             rows.append([label, where, f"{symbol} not started", *[""] * len(families)])
-    return md.table(["Cell", "Channel", "Build", *map(md.text, families)], rows) if rows else ""
+    return (
+        md.table(["Cell", "Channel", "Build", *map(results.title, families)], rows) if rows else ""
+    )
 
 
 def _extra(build: Build) -> str:

@@ -58,7 +58,9 @@ def _of_target(target: Target, workflow: Workflow) -> Iterator[str]:
 def _uninstalled(cell: CellVerdict, workflow: Workflow) -> Iterator[str]:
     """The workflow's packages that no test installed, where every test left evidence."""
     tested = [target.installed for target in cell.targets if target.outcome != "bypassed"]
-    if cell.state == "passed" and None not in tested:
+    if cell.state == "passed" and not tested:
+        yield "Nothing was tested: every target is bypassed."
+    elif cell.state == "passed" and None not in tested:
         installed = {project_of(name) for names in tested for name in names or ()}
         if names := ", ".join(
             p for p in workflow.packages if canonicalize_name(p) not in installed

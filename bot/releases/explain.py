@@ -14,6 +14,7 @@ from bot.wheels.receipt import (
     SuiteRecord,
     TargetRecord,
 )
+from bot.wheels.upload import ONLY_FAMILY
 from bot.wheels.yanks import YankRecord
 from bot.words import count, moment
 
@@ -100,6 +101,10 @@ def _target(title: str, target: TargetRecord) -> Iterator[str]:
 def observations(target: TargetRecord) -> list[str]:
     """Say what a target's evidence shows beyond its counts, and what it cannot show."""
     sentences = []
+    if target.bypass_reason or target.bypass_until:
+        until = f" until {target.bypass_until}" if target.bypass_until else ""
+        reason = f": {target.bypass_reason}" if target.bypass_reason else "."
+        sentences.append(f"Bypassed{until}{reason}")
     if target.gpus:
         sentences.append(f"Its runner showed {', '.join(target.gpus)}.")
     if target.imported:
@@ -115,13 +120,21 @@ def observations(target: TargetRecord) -> list[str]:
 
 def installed_by(file: ReleasedFile, cell: CellRecord) -> str:
     """Which targets' evidence shows the file installed."""
+    if is_untested(cell):
+        return "Nothing was tested in this cell: it shipped under a bypass."
     if file.installed_by is None:
         return "No evidence on record says which tests installed it."
     silent = [t.family for t in cell.targets if t.outcome == "passed" and t.tests is None]
     unknown = f" {', '.join(silent)} left no evidence." if silent else ""
+    if file.installed_by == (ONLY_FAMILY,):
+        return "Installed by the tests."
     if file.installed_by:
         return f"Installed by the tests of {', '.join(file.installed_by)}.{unknown}"
     return f"No evidence shows it installed.{unknown}" if silent else "No test installed it."
+
+
+def is_untested(cell: CellRecord) -> bool:
+    return all(each.outcome == "bypassed" and each.tests is None for each in cell.targets)
 
 
 def tested(target: TargetRecord) -> str:

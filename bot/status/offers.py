@@ -11,6 +11,7 @@ from bot.policy.cell import Cell
 from bot.policy.model import Policy
 from bot.policy.refs import matrix_order, version_order
 from bot.releases.model import Promotion
+from bot.wheels.upload import ONLY_FAMILY
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,8 @@ class Choice:
         return all(self.values.get(axis, own) == own for axis, own in cell.values.items())
 
     def families(self, policy: Policy) -> set[str]:
+        if not policy.has_families:
+            return {self.gpu, *policy.families}
         return {self.gpu} | {n for n, each in policy.families.items() if self.gpu in each.devices}
 
 
@@ -98,7 +101,7 @@ def newest(releases: Iterable[Release]) -> dict[Cell, dict[str, Release]]:
 
 def for_device(terms: Terms | None, family: str, gpu: str) -> Terms | None:
     """A build's terms, with no other device in the family. None if it was not built for that."""
-    if terms is None or gpu == family or not terms.workflow.device_extra:
+    if terms is None or family in (gpu, ONLY_FAMILY) or not terms.workflow.device_extra:
         return terms
     families = terms.policy.families
     if family not in families or gpu not in families[family].devices:
@@ -125,6 +128,6 @@ def options_of(channels: Collection[Offers]) -> Options:
         devices.update(*(f.devices for name, f in policy.families.items() if name in families))
     return Options(
         sorted(devices, key=version_order),
-        sorted(families - devices, key=version_order),
+        sorted(families - devices - {ONLY_FAMILY}, key=version_order),
         {axis: sorted(values, key=version_order) for axis, values in axes.items()},
     )

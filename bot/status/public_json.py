@@ -50,6 +50,8 @@ def build_json(build: BuildSummary) -> dict[str, Any]:
         "run_url": build.url,
         "attempt": build.attempt,
         "verdict": build.verdict,
+        "jobs_alone": build.jobs_alone,
+        "failed_jobs": build.failed_jobs,
         "error": build.error,
         "notes": build.notes,
         "counts": {outcome: outcomes[outcome] for outcome in get_args(Outcome)},

@@ -22,6 +22,7 @@ _RETRYABLE = {
     Code.BUILD_UNFINISHED,
     Code.TEST_FAILED,
     Code.TEST_UNFINISHED,
+    Code.JOB_FAILED,
 }
 """The reasons that advise a retry."""
 
@@ -82,6 +83,9 @@ class BuildSummary:
     cancelled: bool
     broken: tuple[BrokenTarget, ...]
     is_carrier: bool
+    jobs_alone: bool
+    failed_jobs: tuple[str, ...]
+    """The names of the red jobs that are no known build or test."""
 
     @property
     def night(self) -> date:
@@ -131,13 +135,18 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         commit=judged.commit if judged else None,
         pull=judged.pull if judged else None,
         is_carrier=bool(judged and judged.is_carrier),
+        jobs_alone=bool(verdict and verdict.jobs_alone),
+        failed_jobs=tuple(x.job.name for x in verdict.failed_jobs if x.job) if verdict else (),
         broken=tuple(broken_targets(judged.diagnoses)) if judged else (),
         cancelled=bool(build.cancellation and build.cancellation.reason),
     )
 
 
-def jobs_behind(cell: CellVerdict, reason: Reason) -> list[Job]:
-    """The jobs that a reason is about: a build, or the legs that have not passed."""
+def jobs_behind(verdict: Verdict, cell: CellVerdict, reason: Reason) -> list[Job]:
+    """The jobs that a reason is about: a build, the legs that have not passed, or another job."""
+    if reason.code == Code.JOB_FAILED:
+        jobs = (each.job for each in verdict.failed_jobs if each.job and cell.cell in each.cells)
+        return [job for job in jobs if f"'{job.name}'" in reason.message]
     if reason.code in OF_BUILD_JOB or reason.code in OF_MANIFEST:
         return [b.job for b in cell.builds if b.job and b.family == reason.family]
     legs = [leg for each in cell.targets if each.family == reason.family for leg in each.legs]
@@ -185,7 +194,7 @@ def _cells(verdict: Verdict, diagnoses: Sequence[Diagnosis]) -> Iterator[CellSum
             if reason.blocks and cause not in obstacles:
                 known = found.get((cell, cause))
                 label, evidence = (known.label, intern(known.evidence)) if known else (None, None)
-                url = next((job.html_url for job in jobs_behind(each, reason)), None)
+                url = next((job.html_url for job in jobs_behind(verdict, each, reason)), None)
                 message, retryable = intern(reason.message), reason.code in _RETRYABLE
                 obstacles[cause] = Obstacle(intern(cause), message, label, evidence, url, retryable)
         outcomes = {intern(target.family): target.outcome for target in each.targets}

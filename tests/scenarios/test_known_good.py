@@ -202,9 +202,11 @@ async def test_a_fresh_reading_decides_and_an_open_run_is_read_only_now_and_then
 async def test_todays_policy_must_pass_the_target_too(idle_world):
     world = await idle_world.start(POLICY)
     run = await world.new_ref()
-    await world.change_policy(adding("workflows.linux", "require_evidence = true", POLICY))
+    await world.change_policy(adding("workflows.linux", "min_tests = 100", POLICY))
     run.cell.build()
-    run.cell.test("gfx94X", evidence=run.cell.evidence("gfx94X"))
+    evidence = run.cell.evidence("gfx1151")
+    few = evidence.replace(reports=(evidence.reports[0].replace(tests=99),))
+    run.cell.test("gfx1151", evidence=few)
     await run.finish()
 
     assert (versions(world, "gfx94X"), versions(world, "gfx1151")) == ([run.torch_version], [])

@@ -52,7 +52,9 @@ async def test_a_pull_request_is_built_once_and_explains_what_broke(world, snaps
     await world.settle()
     assert [job.name for job in run.jobs if job.status == "queued"] == ["Test | gfx1151"]
     assert steady(pull.replies[0].partition("\n\n")[2]) == snapshot
-    await pull.finish()
+    cell.play()
+    run.finish()
+    await world.settle()
 
     assert set(pull.checks.values()) == {"success"}
     assert len(world.repo.runs) == len(pull.replies) == 1

@@ -109,7 +109,7 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
 
 async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
     """Have pip resolve, from the release index's pages, what the check tells users to install."""
-    family = next(target.family for target in cell.targets if target.outcome == "passed")
+    family = max(cell.targets, key=lambda target: target.outcome == "passed").family
     requirement = "==".join(install.of_release(cell, terms, family)[0].label.split()[:2])
     index = fill(terms.channel.release_url or "", Cell.of(cell).values | {"family": family})
     versions = await rig.pip(index, requirement, platform=cell.platform, python=cell.python)

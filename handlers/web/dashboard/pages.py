@@ -188,7 +188,7 @@ async def install(request: web.Request, viewer: Viewer) -> web.Response:
                 channels.append(await read_offers(db, name, each, shown.policy))
     options = await asyncio.to_thread(options_of, channels)
     choice = _choice(request, options)
-    sections = [(c, await install_rows(db, c, choice) if choice.gpu else []) for c in channels]
+    sections = [(c, await install_rows(db, c, choice)) for c in channels]
     return await page(
         request, "install.html", options=options, choice=choice, sections=sections, until=None
     )

@@ -21,6 +21,7 @@ from bot.status.board import DAYS
 from bot.status.heat import heat_map
 from bot.status.night import headlines
 from bot.status.summary import jobs_behind
+from bot.wheels.upload import ONLY_FAMILY
 from handlers.web import status
 from handlers.web.access import has_token
 from handlers.web.state import CONTEXT
@@ -92,6 +93,7 @@ TEMPLATES.globals |= {
     "verdicts": verdicts,
     "DAY": timedelta(days=1),
     "DAYS": DAYS,
+    "ONLY_FAMILY": ONLY_FAMILY,
     "PROMOTION_STATES": PROMOTION_STATES,
     "address": address,
     "path": _path,
