@@ -77,7 +77,7 @@ class Events:
             pending = (each.cell for each in cells if each.state == "pending")
             if any(all(each.job.done for each in of_cell[cell]) for cell in pending):
                 return True
-        return history.job.succeeded and self._is_awaited(history, cells)
+        return history.job.succeeded and self._is_awaited(history, cells or self._verdict.cells)
 
     def _blocks(self, history: JobHistory) -> bool:
         """True for a job that failed, and for a build or leg that was skipped."""
