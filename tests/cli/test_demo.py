@@ -29,6 +29,7 @@ def test_the_story_ships_the_green_cell_and_holds_the_other():
     assert "gfx1151 (failed): pip finds nothing" in story
     assert "gfx906 (bypassed): pip finds nothing" in story
     assert "/wheelgate retry" in story
+    assert "gfx1151 passes. Check: Passed: 2 targets." in story
 
 
 def test_the_recorded_nights_ship_their_seven_cells(shared):

@@ -72,6 +72,22 @@ async def test_a_sound_set_up_has_no_findings_and_is_left_as_it_was(world, docto
     assert violations(world.github) == []
 
 
+async def test_an_older_runs_red_job_and_the_newest_runs_lack_of_evidence_are_found(world, doctor):
+    terms = world.terms("nightly", "linux")
+    for red in (["sdist"], []):
+        run = world.repo.start_run(terms.workflow.file)
+        cell = Pipeline(run, terms, world.clock, "3.12", "release/2.14", ["gfx94X", "gfx1151"])
+        cell.build()
+        for family in cell.families:
+            cell.job(family).start().finish("success", steps=cell.steps("success"))
+        for name in red:
+            run.add_job(name).start().finish("failure")
+        run.finish()
+
+    assert await found(doctor, "error", "warning") == ["artifact_missing", "job_not_ignored"]
+    assert 'ignore_jobs = ["sdist"]' in (await doctor()).out
+
+
 async def test_every_fault_is_found_in_one_pass(world, doctor):
     policy = (
         SOUND + '[variables.rocm]\nnewest = "rocm"\nindex = "https://wheels.example.com/none/"\n'

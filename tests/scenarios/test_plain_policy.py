@@ -116,7 +116,8 @@ async def test_a_red_job_without_a_record_is_shown_by_its_name_and_can_be_retrie
     [blocker] = channel["blockers"]
     assert channel["latest_run"]["failed_jobs"] == ["sdist"]
     assert (blocker["job_url"], blocker["retryable"]) == (url, True)
-    assert url in (await get(world, f"/r/acme/wheels/runs/{run.run.id}"))[1]
+    _, page = await get(world, f"/r/acme/wheels/runs/{run.run.id}")
+    assert page.count(f'<a href="{url}">sdist</a>') == 1
     await world.skip(3600)
     [issue] = world.repo.issues.values()
     assert "Job 'sdist' failed" in issue.body

@@ -39,7 +39,7 @@ async def pull_story(rig: Rig, say: Say) -> FakePull:
     again = [job.name for job in run.jobs if job.status == "queued"]
     say(f"The author comments '{command}'. Running again, with no rebuild: {', '.join(again)}.")
 
-    cell.play()
+    cell.test(FAILING, evidence=cell.evidence(FAILING))
     run.finish()
     await show(f"{FAILING} passes.")
     return pull
