@@ -77,6 +77,7 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         repository=repository,
         run_id=run.id,
         attempt=run.attempt,
+        conclusion=run.conclusion,
         artifacts=tuple(found),
         shadow=context.in_shadow(repository),
         read_at=context.now(),

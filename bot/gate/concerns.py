@@ -56,7 +56,9 @@ class Concerns:
         places = roster.ties.get(history)
         if not places and matches_any(terms.workflow.ignore_jobs, job.name):
             return
-        if job.succeeded and self._facts.finished:
+        # A matrix that is cancelled before it is expanded is listed under a name that none keeps.
+        gone = history.listings[-1].run_attempt < self._facts.attempt and not places
+        if self._facts.finished and (job.succeeded or (gone and history.had_no_runner)):
             return
         found: _Targets = (
             [(x.cell, x.family) for x in places] if places else self._by_name(job.name)

@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.gate.commands import command_flaws
+from bot.gate.facts import Job
 from bot.gate.reasons import Code
 from bot.gate.terms import Terms
 from bot.policy.legs import TEST_PYTHON
@@ -67,12 +68,9 @@ def _is(installed: Installed, file: StagedFile) -> bool:
 
 
 def leg_flaws(
-    terms: Terms, evidence: Evidence, manifest: Manifest | None, ran: float | None
+    terms: Terms, evidence: Evidence, manifest: Manifest | None, job: Job | None
 ) -> Flaws:
-    """What is wrong with one job's evidence. Without a manifest, only its tests can be judged.
-
-    `ran` is for how many seconds the job ran at most, if that is known.
-    """
+    """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
     present: set[str] = set()
     if manifest:
         pairs = _of_staged_projects(evidence, manifest)
@@ -86,7 +84,7 @@ def leg_flaws(
         yield from command_flaws(evidence.family, command, present)
     yield from _other_python(evidence)
     yield from _other_versions(evidence)
-    yield from _stale_reports(evidence, ran)
+    yield from _stale_reports(evidence, job)
     commands = {command.name for command in evidence.commands if command.exit_status}
     for report in evidence.reports:
         if report.failed and report.name not in commands:
@@ -96,16 +94,20 @@ def leg_flaws(
         yield from _tests_not_run(evidence)
 
 
-def _stale_reports(evidence: Evidence, ran: float | None) -> Flaws:
-    """Compares two lengths of time, so the runner's clock need not agree with GitHub's."""
-    if ran is None:
+def _stale_reports(evidence: Evidence, job: Job | None) -> Flaws:
+    """Find reports that are older than their job. Where the job is unknown, they must be new.
+
+    It compares two lengths of time, so the runner's clock need not agree with GitHub's.
+    """
+    if evidence.wrapped or (ran := job.seconds if job else 0) is None:
         return
     ages = {report.name: report.age_seconds or 0 for report in evidence.reports}
     if stale := {name: age for name, age in ages.items() if age > ran + STALE_MARGIN_SECONDS}:
+        known = f"this job ran for {words.duration(ran)}" if job else "the evidence names no job"
         message = (
-            f"{evidence.family}'s JUnit report {_quoted(stale)} is left from an earlier job: it "
-            f"was {words.duration(min(stale.values()))} old, and this job ran for "
-            f"{words.duration(ran)}. Delete old reports before the tests."
+            f"{evidence.family}'s JUnit report {_quoted(stale)} may be left from an earlier job: "
+            f"it was {words.duration(min(stale.values()))} old, and {known}. Delete old reports "
+            "before the tests, or run them through `wheelgate test`."
         )
         yield Code.REPORT_STALE, message
 

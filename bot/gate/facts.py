@@ -133,6 +133,8 @@ class RunFacts:
     repository: str = ""
     run_id: int = 0
     attempt: int = 1
+    conclusion: str | None = None
+    """The run's own. It counts only where no listed job explains it."""
     jobs_missing: int = 0
     """How many jobs GitHub counted but did not list."""
     artifacts: tuple[Artifact, ...] | None = None
@@ -162,13 +164,6 @@ class RunFacts:
     def unsettled_jobs(self) -> list[Job]:
         return [j for j in self.jobs if j.run_attempt == self.attempt and self.is_unsettled(j)]
 
-    @cached_property
-    def longest_seconds(self) -> float | None:
-        """For how long the longest job ran. None while one is running."""
-        if any(job.status == "in_progress" for job in self.jobs):
-            return None
-        return max((job.seconds or 0 for job in self.jobs if not job.never_ran), default=None)
-
     @property
     def awaits_artifacts(self) -> bool:
         """True if artifacts of jobs that have ended may be yet to appear."""
@@ -195,7 +190,6 @@ class Run(Model):
     created_at: AwareDatetime
     updated_at: AwareDatetime
     conclusion: str | None = None
-    """It never counts for a verdict."""
 
     @property
     def finished(self) -> bool:

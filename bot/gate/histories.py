@@ -29,6 +29,14 @@ class JobHistory:
         return next((x for x in self.executions[::-1] if x.conclusion != "skipped"), self.job)
 
     @property
+    def last_ran_in(self) -> int:
+        """The attempt of `standing`. A job is carried over with its times, if not yet its steps."""
+        last = self.standing
+        ended = last.started_at, last.completed_at, last.conclusion
+        same = (x for x in self.executions if (x.started_at, x.completed_at, x.conclusion) == ended)
+        return next(same).run_attempt
+
+    @property
     def had_no_runner(self) -> bool:
         return all(job.never_ran or job.status == "queued" for job in self.executions)
 

@@ -16,6 +16,7 @@ from bot.gate.verdict import CellVerdict, OtherJob, Verdict
 from bot.policy.cell import Cell
 
 MAX_OTHER_JOBS = 30
+_GREEN = {"success", "skipped"}
 
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
@@ -26,9 +27,15 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     for place, claim in roster.claims.items():
         claims[place.cell][place] = claim
     reasons = [*_run_reasons(terms, facts, roster), *records.unreadable(facts)]
-    reasons += records.unplanned(roster, _of_no_build(roster, claims))
+    outside = (place for cell in claims.keys() - set(roster.cells) for place in claims[cell])
+    outside = (x for x in outside if not records.is_left_out(roster, x.cell, x.family))
+    reasons += records.unplanned(roster, sorted(outside, key=lambda place: place.label))
+    reasons += records.mislabelled(roster)
     if not needs_records:
         reasons += _name_reasons(terms, roster)
+    elif roster.cells[1:] and not (terms.workflow.fan_out or terms.cells):
+        message = "The run holds several cells. Set fan_out = true, so that none can be missing."
+        reasons.append(Reason(code=Code.FAN_OUT_NOT_SET, message=message))
     if not roster.cells:
         reasons += concerns.failures((each, None) for each in concerns.counted)
     run = terms, facts, roster, concerns, needs_records
@@ -50,21 +57,6 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
         other_jobs=tuple(dict.fromkeys(untied))[:MAX_OTHER_JOBS],
         other_failed=tuple(sorted(failed))[:MAX_OTHER_JOBS],
     )
-
-
-def _of_no_build(roster: Roster, claims: dict[Cell, dict[Place, Claim]]) -> list[Place]:
-    """The places whose records may be about any cell's wheels.
-
-    Their cell is not the run's or, where they show failed tests, has no build.
-    """
-    found, cells = [], set(roster.cells)
-    for cell, own in claims.items():
-        built = roster.terms.released or any(place.leg is None for place in own)
-        for place, claim in own.items():
-            failed = any(getattr(each, "failed", 0) for each in claim.records)
-            odd = cell not in cells or (failed and not built and len(cells) > 1)
-            found += [place] if odd and not records.is_left_out(roster, cell, place.family) else []
-    return found
 
 
 def _unless_ended(concerns: Concerns, cell: CellVerdict) -> CellVerdict:
@@ -146,6 +138,13 @@ def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reas
     elif not facts.finished and all(job.run_attempt < facts.attempt for job in facts.jobs):
         message = f"Attempt {facts.attempt} has listed no jobs yet."
         yield Reason(code=Code.ATTEMPT_PENDING, message=message, blocks=False)
+    latest = {job.conclusion for job in facts.jobs if job.run_attempt == facts.attempt}
+    if facts.conclusion not in (None, *_GREEN) and latest <= _GREEN:
+        message = (
+            f"The run ended as '{facts.conclusion}', and no job says why. A job may never have "
+            "begun, as with an empty matrix. See the run's page."
+        )
+        yield Reason(code=Code.JOB_FAILED, message=message)
     channel = terms.channel
     whole = terms.workflow.fan_out and channel.scope == "run"
     if whole and channel.release and not (channel.refs or terms.ref):

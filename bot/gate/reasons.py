@@ -12,6 +12,7 @@ class Code(StrEnum):
     NO_CELLS = auto()
     ATTEMPT_PENDING = auto()
     REFS_NOT_LISTED = auto()
+    FAN_OUT_NOT_SET = auto()
     NOTHING_TESTED = auto()
     WAITING_FOR_RUNNER = auto()
     UNREAD = auto()

@@ -1,5 +1,6 @@
 """Whether a build or a leg has its one record, and which records belong to neither."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Record, Roster
 from bot.gate.terms import Place, Terms
 from bot.policy.cell import Cell
+from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import ARTIFACT_PREFIX as MANIFEST_PREFIX
+from bot.wheels.manifest import Manifest
 
 
 class _Kind(NamedTuple):
@@ -57,10 +60,8 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
         return Reason(code=code, message=message, family=place.family, blocks=blocks)
 
     records, history = claim.records, claim.history
-    if history and records:
-        # A carried-over job keeps its start, even where its steps were written late.
-        same = (job for job in history.executions if job.started_at == history.job.started_at)
-        records = records if records[0].run_attempt >= next(same).run_attempt else []
+    if history and records and records[0].run_attempt < history.last_ran_in:
+        records = []
     if not records and facts.awaits_artifacts and (required or claim.records):
         code = Code.UNSETTLED if facts.finished else Code.ARTIFACT_PENDING
         return reason(code, f"The {kind.name} of {owner} appears when the run ends.", blocks=False)
@@ -119,6 +120,29 @@ def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
         "--axis, or add it to the policy."
     )
     return [Reason(code=Code.EVIDENCE_UNMATCHED, message=message)]
+
+
+def mislabelled(roster: Roster) -> Iterator[Reason]:
+    """Failed tests hold the wheels that they ran on, whichever cell their labels name."""
+    failed = [
+        (place, record)
+        for place, claim in roster.claims.items()
+        for record in claim.records
+        if isinstance(record, Evidence) and record.failed
+    ]
+    staged: dict[Cell, set[str | None]] = defaultdict(set)
+    for place, records in roster.records.items() if failed else ():
+        files = (file for each in records if isinstance(each, Manifest) for file in each.files)
+        staged[place.cell].update(x for file in files for x in (file.sha256, file.content_sha256))
+    shipping = set().union(*(staged[cell] for cell in roster.cells)) - {None}
+    for place, evidence in failed:
+        used = {x for each in evidence.installed for x in (each.sha256, each.content_sha256)}
+        if (used & shipping) - staged[place.cell]:
+            message = (
+                f"Tests failed on another cell's wheels, under the labels {place.label}. Correct "
+                "them, or give a further Python as test_python in test_matrix."
+            )
+            yield Reason(code=Code.TESTS_FAILED, message=message)
 
 
 def is_left_out(roster: Roster, cell: Cell, family: str | None) -> bool:

@@ -22,7 +22,7 @@ class Claim(NamedTuple):
     """What a run has for one build or leg."""
 
     records: list[Record]
-    """Its records that stand, the latest first. Several block."""
+    """Its records that no later one has replaced, the latest first."""
     author: JobHistory | None
     """The job that the first of them names."""
     named: list[JobHistory]
@@ -34,6 +34,13 @@ class Claim(NamedTuple):
         if self.author in self.named and self.named[0].job.succeeded:
             return self.author
         return self.named[0] if self.named else self.author
+
+
+def _repeats(record: Record, other: Record) -> bool:
+    """True if a record was uploaded twice, or is what a job had before it added to `other`."""
+    if isinstance(record, Evidence) and isinstance(other, Evidence) and record.check_run_id:
+        return record.check_run_id == other.check_run_id and other.extends(record)
+    return record == other
 
 
 class Roster:
@@ -51,9 +58,9 @@ class Roster:
             for job in history.executions:
                 self._by_runner[job.runner_name, job.run_attempt].append(history)
         for record in filter(None, (x.manifest or x.evidence for x in facts.artifacts or ())):
-            # An upload that was tried twice can leave two artifacts with one content.
-            if record not in (known := self.records[terms.place_of(record)]):
-                known.append(record)
+            known = self.records[terms.place_of(record)]
+            if not any(_repeats(record, each) for each in known):
+                known[:] = [*(each for each in known if not _repeats(each, record)), record]
         self._read_names()
         self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
         self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
@@ -79,7 +86,7 @@ class Roster:
     def is_replaced(self, record: Record) -> bool | None:
         """Whether the job that a record names has run again since. None if it names none."""
         author = self.author_of(record)
-        return author.standing.run_attempt > record.run_attempt if author else None
+        return author.last_ran_in > record.run_attempt if author else None
 
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
         """The evidence that one execution of a leg's job left."""
@@ -99,10 +106,26 @@ class Roster:
             """A later attempt replaces neither two that differ, nor another job's record."""
             if record.run_attempt == latest or attempts.count(record.run_attempt) > 1:
                 return True
-            return self.is_replaced(record) is False
+            if (replaced := self.is_replaced(record)) is not None:
+                return not replaced
+            failed = isinstance(record, Evidence) and record.failed
+            return bool(failed) and not self._was_retried(record.run_attempt, named)
 
         found = sorted(filter(stands, records), key=lambda each: -each.run_attempt)
         return Claim(found, next(filter(None, map(self.author_of, found)), None), named)
+
+    def _was_retried(self, attempt: int, named: list[JobHistory]) -> bool:
+        """Whether a job that can answer for failed tests which name no job has run again.
+
+        One that lost its runner cannot: the tests may have been those of a job that stayed green.
+        """
+        ran = {h: job for h in self.jobs for job in h.executions if job.run_attempt == attempt}
+        again = {h: job for h, job in ran.items() if h.last_ran_in > attempt or job.never_ran}
+        return again == ran or any(
+            (job.conclusion == "failure" and not job.ending) or (named and job.succeeded)
+            for history, job in again.items()
+            if history in (named or again)
+        )
 
     def _read_names(self) -> None:
         terms = self.terms

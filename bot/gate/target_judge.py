@@ -188,8 +188,7 @@ class TargetJudge:
             message = f"There is no manifest to hold the evidence of {family} against."
             blocks = not self.facts.awaits_artifacts
             yield Reason(code=Code.UNPROVEN, message=message, family=family, blocks=blocks)
-        seconds = job.seconds if job else self.facts.longest_seconds
-        yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, seconds))
+        yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, job))
 
     def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:
         return (Reason(code=code, message=message, family=self.family) for code, message in flaws)

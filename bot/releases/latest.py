@@ -77,8 +77,8 @@ async def lost_tests(db: Database, build: Build, cells: Sequence[CellVerdict]) -
                 target.family, 0
             ):
                 return (
-                    f"{target.family} ran {words.count(target.tests or 0, 'test')} in {each.label}, "
-                    f"against {before[target.family]:,} at its last release."
+                    f"{target.family} ran {words.count(target.tests or 0, 'test')} in "
+                    f"{each.label}, against {before[target.family]:,} at its last release."
                 )
     return None
 

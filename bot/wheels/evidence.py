@@ -120,6 +120,15 @@ class Evidence(Upload):
         run = self.repository, self.run_id, self.run_attempt
         return *run, self.platform, self.python, self.ref, self.family, self.axes
 
+    def extends(self, earlier: "Evidence") -> bool:
+        """True if it says all that other evidence does, as after a further call."""
+        parts = ("reports", "commands", "installed", "interpreters", "missing_reports")
+        return (
+            self.labels == earlier.labels
+            and self.installs_unknown >= earlier.installs_unknown
+            and all(set(getattr(earlier, x)) <= set(getattr(self, x)) for x in parts)
+        )
+
     @property
     def failed(self) -> int:
         return sum(report.failed for report in self.reports)

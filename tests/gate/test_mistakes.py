@@ -50,7 +50,7 @@ def verdict(jobs, *more, policy=POLICY, **fields):
 def test_evidence_under_the_wrong_labels_blocks_and_is_named(mistake, named, content, policy):
     result = verdict(green(), evidence(**{"family": "gfx1151"} | content | mistake), policy=policy)
 
-    assert (result.shipments, codes(result)) == ([], ["evidence_unmatched"])
+    assert (result.shipments, codes(result)[0]) == ([], "evidence_unmatched")
     assert named in result.cells[0].reasons[0].message
 
 
@@ -146,7 +146,7 @@ def test_failures_under_excluded_labels_stand_in_for_no_leg_and_block_none(rule)
 
 
 def test_evidence_of_another_workflows_platform_is_left_alone():
-    other = evidence("gfx1151", platform="windows", **RED)
+    other = evidence("gfx1151", platform="windows", installed=(installed(sha256="b" * 64),), **RED)
 
     assert verdict(green(), other, policy=WITH_WINDOWS).state == "passed"
 

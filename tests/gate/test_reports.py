@@ -134,7 +134,9 @@ def test_a_report_that_is_clearly_older_than_its_job_blocks(report, flag, minute
     verdict = judged(f"--junit smoke.xml {flag} old.xml")
     assert codes(verdict) == expected
     if expected:
-        cause = f"is left from an earlier job: it was {minutes} min old, and this job ran for 10"
+        cause = (
+            f"may be left from an earlier job: it was {minutes} min old, and this job ran for 10"
+        )
         assert f"'old.xml' {cause}" in message(verdict)
 
 

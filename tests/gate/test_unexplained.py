@@ -1,0 +1,124 @@
+"""Failures that no job or label accounts for, and records that only look like two."""
+
+import pytest
+
+from bot.gate.facts import Ending
+from bot.gate.judge import judge
+from bot.wheels.manifest import StagedFile
+from bot.wheels.upload import ONLY_FAMILY
+from tests.support.policies import adding, changed
+from tests.support.runs import (
+    PLAIN,
+    WHEEL,
+    codes,
+    evidence,
+    facts,
+    installed,
+    job,
+    junit,
+    manifest,
+    of_job,
+    terms,
+)
+
+ONE = changed('["3.10", "3.11", "3.12", "3.13"]', '["3.12"]', PLAIN)
+TWO = changed('["3.12"]', '["3.12", "3.13"]', ONE)
+RED = {"reports": (junit(failed=1),)}
+BUILD = job("build")
+
+
+def staged(**changes):
+    return manifest(families=(ONLY_FAMILY,), **of_job(BUILD) | changes)
+
+
+def proof(**changes):
+    return evidence(ONLY_FAMILY, **changes)
+
+
+def verdict(jobs, *records, policy=ONE, **fields):
+    attempt = max(each.run_attempt for each in (BUILD, *jobs))
+    run = facts([BUILD, *jobs], [staged(), *records], attempt=attempt, **fields)
+    return judge(terms(policy), run)
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "expected"),
+    [("success", []), ("failure", ["job_failed"]), ("cancelled", ["job_failed"])],
+)
+def test_a_run_that_did_not_succeed_blocks_though_no_job_failed(conclusion, expected):
+    assert codes(verdict([job("gpu", "skipped")], proof(), conclusion=conclusion)) == expected
+
+
+def test_an_ignored_job_explains_a_red_run():
+    policy = adding("workflows.linux", 'ignore_jobs = ["docs"]', ONE)
+
+    assert verdict([job("docs", "failure")], proof(), policy=policy, conclusion="failure").shipments
+
+
+@pytest.mark.parametrize(
+    ("ending", "again", "ships"),
+    [
+        (None, [], True),
+        (Ending(kind="runner_lost"), [], False),
+        (Ending(kind="runner_lost"), ["build", "integration"], True),
+    ],
+)
+def test_failed_tests_of_no_known_job_need_a_rerun_that_answers_for_them(ending, again, ships):
+    jobs = [job("integration"), job("test", "failure", ending=ending)]
+    jobs += [job(name, attempt=2, start=100) for name in ("test", *again)]
+    rebuilt = [staged(**of_job(jobs[3]))] if again else []
+
+    result = verdict(jobs, proof(**RED), proof(run_attempt=2), *rebuilt)
+
+    assert bool(result.shipments) == ships
+
+
+def test_a_carried_over_job_whose_steps_lag_has_not_run_again():
+    first = job("integration", steps={"Test": "success"})
+    carried = job("integration", attempt=2, steps={"Test": None})
+
+    result = verdict([first, carried], proof(), evidence("gpu", **of_job(first), **RED))
+
+    assert codes(result) == ["evidence_unmatched"]
+
+
+@pytest.mark.parametrize(("age", "expected"), [(5, []), (600, ["report_stale"])])
+def test_a_report_of_an_unknown_job_must_be_new(age, expected):
+    old = (junit().replace(age_seconds=age),)
+
+    assert codes(verdict([job("test")], proof(reports=old))) == expected
+
+
+def test_several_cells_need_fan_out():
+    records = staged(python="3.13"), proof(), proof(python="3.13")
+
+    assert verdict([], *records, policy=TWO).shipments
+    assert codes(verdict([], *records, policy=changed("fan_out = true", "", TWO))) == [
+        "fan_out_not_set"
+    ]
+
+
+@pytest.mark.parametrize(("sha256", "ships"), [("a" * 64, False), ("b" * 64, True)])
+def test_failed_tests_hold_the_wheel_that_they_ran_on_whatever_their_labels(sha256, ships):
+    policy = f'{TWO}\n[[exclude]]\npython = ["3.13"]\n'
+    own = staged(python="3.13", files=(StagedFile(name=WHEEL, size=1, sha256="b" * 64, etag="e"),))
+    red = proof(python="3.13", installed=(installed(sha256=sha256),), **RED)
+
+    assert bool(verdict([], own, proof(), red, policy=policy).shipments) == ships
+
+
+def test_a_matrix_that_was_cancelled_unexpanded_is_forgotten_in_the_next_attempt():
+    unexpanded = job("test (${{ matrix.python }})", "cancelled")
+
+    assert verdict([unexpanded, job("test (3.12)", attempt=2)], proof(run_attempt=2)).shipments
+    assert codes(verdict([unexpanded], proof())) == ["job_failed"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "expected"), [(junit(), []), (junit(failed=1), ["evidence_ambiguous"])]
+)
+def test_a_job_may_upload_again_what_it_has_added_to(earlier, expected):
+    test = job("test")
+    later = proof(**of_job(test), reports=(junit(), junit(tests=7)))
+
+    assert codes(verdict([test], later, proof(**of_job(test), reports=(earlier,)))) == expected
