@@ -231,7 +231,8 @@ async def test_a_pull_requests_failing_test_leaves_evidence(guide):
     assert f"{guide.bucket.url}pulls/acme/wheels/" in guide.act.log
     assert [each.name.split("-")[1] for each in guide.run.artifacts] == ["manifest", "evidence"]
     assert check.conclusion == "failure"
-    assert "The test of broken failed in step 'Run tests'" in check.output["summary"]
+    assert "broken' failed in step 'Run tests'" in check.output["summary"]
+    assert "tests.test_it::test_the_installed_wheel" in check.output["summary"]
 
 
 async def test_a_tag_releases_a_real_extension_that_pip_and_uv_install(guide, tmp_path):
