@@ -13,6 +13,11 @@ from tests.benchmarks.targets import note, report, run
 from tests.support.runs import facts, job, terms
 
 
+def _left_by(author, artifact):
+    kind = "manifest" if artifact.manifest else "evidence"
+    return artifact.replace(**{kind: getattr(artifact, kind).replace(check_run_id=author.id)})
+
+
 def measure(refs, *, with_artifacts=True, patterns=True):
     """The first verdict's milliseconds, and the median of the next few."""
     policy, jobs, artifacts, times = nightly_policy(refs, patterns=patterns), [], [], []
@@ -24,8 +29,7 @@ def measure(refs, *, with_artifacts=True, patterns=True):
         )
         own = [job(f"{cell} / Build")]
         own += [job(f"{cell} / Test | {family}", start=20, steps=steps) for family in FAMILIES]
-        records = zip(own, cell_artifacts(python, ref), strict=True)
-        artifacts += [record.replace(check_run_id=each.id) for each, record in records]
+        artifacts += map(_left_by, own, cell_artifacts(python, ref))
         jobs += own
     for _ in range(11 if refs < 10 else 4):
         held_to, read = terms(policy), facts(jobs, artifacts if with_artifacts else None)
