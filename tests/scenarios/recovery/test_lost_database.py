@@ -9,7 +9,7 @@ from bot.errors import Unavailable
 from bot.releases import holds, yanks
 from bot.releases.model import Decision
 from tests.released.calls import fetch
-from tests.support.policies import POLICY
+from tests.support.policies import POLICY, adding
 from tests.support.pulls import open_issue, started
 from tests.support.recovery import (
     REPOSITORY,
@@ -219,7 +219,8 @@ async def test_case_52_a_held_build_that_is_ended_does_not_ship_even_after_a_res
 
 
 @pytest.mark.parametrize("lost", [False, True])
-async def test_case_52_a_held_run_that_is_cancelled_on_github_needs_a_maintainer(world, lost):
+async def test_case_52_a_held_run_that_is_cancelled_on_github_needs_a_maintainer(idle_world, lost):
+    world = await idle_world.start(adding("workflows.linux", 'ignore_jobs = ["Notify"]'))
     await hold(world)
     run = await world.new_ref()
     run.run.add_job("Notify").start()
