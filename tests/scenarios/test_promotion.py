@@ -6,7 +6,7 @@ import pytest
 
 from bot.errors import Refused
 from bot.releases import approval
-from bot.sandbox.pipeline import Pipeline
+from bot.sandbox.pipeline import TESTS, Pipeline
 from bot.sandbox.wheels import make_wheel
 from tests.support.policies import POLICY, adding, changed
 from tests.support.recovery import decision, hold, states
@@ -39,7 +39,8 @@ async def test_tests_of_another_wheel_release_nothing(idle_world):
 async def test_an_incomplete_build_is_refused_by_name(world):
     run = await world.new_ref()
     job = run.cell.job().start()
-    run.cell.upload(run.cell.stage(devices=["gfx942", "gfx906"]))
+    run.cell.manifest = run.cell.stage(devices=["gfx942", "gfx906"])
+    run.cell.upload(run.cell.manifest)
     job.finish()
     await run.finish()
 
@@ -195,6 +196,7 @@ async def test_promote_works_while_no_server_runs(world):
     await world.stop()
     for cell in run.cells:
         cell.play()
+    run.run.finish()
 
     status, output = await world.wheelgate("promote", run.run.id)
 
@@ -206,6 +208,7 @@ async def test_promote_without_a_server_does_no_other_work_and_tells_of_a_failur
     await world.stop()
     for cell in run.cells:
         cell.play()
+    run.run.finish()
     (blocked := world.stores / "fanout").write_text("A file, where the store's folder belongs.")
     before = len(world.github.calls)
 
@@ -251,7 +254,7 @@ async def test_why_and_audit_need_only_the_store(world, wheelgate):
     wheel = next(name for name in world.released() if name.startswith("torch-"))
 
     answer = wheelgate("why", wheel, "--policy", policy).out
-    assert "gfx1151: passed, on runner-1" in answer
+    assert f"gfx1151: passed, {TESTS} tests, on runner-1" in answer
     assert "gfx906: bypassed, not tested" in answer
     assert "Let out by wheelgate" in answer
     assert wheelgate("why", "other-1-py3-none-any.whl", "--policy", policy).status == 1
