@@ -5,11 +5,14 @@ import json
 import socket
 from contextlib import asynccontextmanager
 
+from pydantic import TypeAdapter
+
 from bot.sandbox.clients import installed_versions, pip_install
 from bot.sandbox.clock import Clock
 from bot.sandbox.wheels import make_wheel
+from bot.wheels.manifest import Manifest
 from handlers.cli.demo.rig import open_rig
-from tests.released import saved, saved_database, saved_github, saved_store
+from tests.released import saved, saved_database, saved_evidence, saved_github, saved_store
 from tests.support.world import World
 
 
@@ -38,14 +41,18 @@ def reserve_release_url():
 
 
 @asynccontextmanager
-async def open_old_world(files, root, minio, database_url=None):
+async def open_old_world(files, root, minio, database_url=None, *, evidence=True):
     """Restore a world, with its server yet to be started.
 
     `database_url` names an empty database for the dump. Without it, the database is lost.
+    With `evidence`, GitHub also offers evidence for each green test that left none.
     """
     async with open_rig(root, StoppedClock(files.read_json("github.json")["now"])) as rig:
         with reserve_release_url():
-            yield OldWorld(files, rig, minio, database_url)
+            world = OldWorld(files, rig, minio, database_url)
+            if evidence:
+                saved_evidence.offer(files, world.repo)
+            yield world
 
 
 class OldWorld(World):
@@ -79,6 +86,13 @@ class OldWorld(World):
         """One of the story's runs."""
         [run] = [run for run in self.repo.runs if run.id == self.saved["runs"][name]]
         return run
+
+    async def story(self, run):
+        """Tests that are yet to run install what the run staged before the upgrade."""
+        story = await super().story(run)
+        if staged := saved_evidence.manifests_of(self.files).get(run.id):
+            story.cell.manifest = TypeAdapter(Manifest).validate_python(staged)
+        return story
 
     def issue(self, name):
         """One of the story's issues or pull requests."""

@@ -104,9 +104,10 @@ async def test_a_run_in_flight_ships_with_its_one_check(world):
     assert receipt["id"] in run.summary
 
 
-async def test_an_old_button_retries_a_blocked_run_whose_artifacts_github_has_dropped(world):
+async def test_an_old_button_retries_a_blocked_run_whose_manifest_github_has_dropped(world):
     run = await world.story(world.run("blocked"))
-    assert (run.run.attempt, run.run.artifacts) == (2, [])
+    assert run.run.attempt == 2
+    assert [each.name for each in run.run.artifacts] == ["wheelgate-evidence-gfx94X-2"]
 
     await run.press("Retry failed", "dev")
     await run.finish()
