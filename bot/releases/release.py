@@ -12,7 +12,9 @@ from bot.builds.announce import announcements
 from bot.builds.model import Build
 from bot.builds.start import queue_runs
 from bot.errors import Refused
+from bot.gate.facts import Run
 from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
 from bot.index.needs import PagesRead
 from bot.index.records import publication_of
 from bot.index.staged import check_ahead, unchecked
@@ -61,6 +63,21 @@ def promotions_of(
         for cells in build.verdict.shipments
         if not is_released(cells, shipped)
     ]
+
+
+async def standing_verdict(context: Context, build: Build, run: Run, fresh: Verdict) -> Verdict:
+    """The verdict to store. A run that was released or discarded keeps its own until a re-run.
+
+    A stricter gate may judge the same ended run otherwise, but nothing is left for it to stop.
+    """
+    stored, records = build.verdict, context.db.promotions
+    if not (stored and stored.state == "passed" != fresh.state and build.run and run.finished):
+        return fresh
+    if (build.run.attempt, build.run.updated_at) != (run.attempt, run.updated_at):
+        return fresh
+    tested_for = build.request.promotion_id
+    found = await (records.find(id=tested_for) if tested_for else records.find(build_id=build.id))
+    return stored if found and all(p.state in ("released", "discarded") for p in found) else fresh
 
 
 def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None:
