@@ -24,8 +24,9 @@ def command_flaws(family: str, command: Command, staged: Set[str]) -> Iterator[t
         instead = f" It imported {unowned}, which no wheel installed." if unowned else ""
         message = (
             f"{subject} was not seen to import {words.some(sorted(staged))}.{instead} Check that "
-            "the wheel holds its modules. wheelgate cannot watch `python -I`, a command that "
-            "replaces PYTHONPATH, or another language: record such tests with `wheelgate evidence`."
+            "the wheel holds its modules, and that they load without an error. wheelgate watches "
+            "through PYTHONPATH, so tox needs `passenv = PYTHONPATH`. It cannot watch `python -I` "
+            "or another language: record such tests with `wheelgate evidence`."
         )
         yield Code.NOT_IMPORTED, message
 

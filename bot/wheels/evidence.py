@@ -78,9 +78,9 @@ class Command(Plain):
     exit_status: int | None = None
     """None if it did not run to its end, as when the job was cancelled or wheelgate was killed."""
     hides_status: bool = False
-    """It is a shell's script that ends in `|| true` or the like."""
+    """It is a shell's script that ends with the tests and `|| true` or the like."""
     imported: Many[str] = ()
-    """The projects of which it loaded an installed module."""
+    """The projects of which it loaded an installed module without an error."""
     strays: Many[StrayImport] = ()
     """The first few of each project."""
     crashed: Many[str] = ()

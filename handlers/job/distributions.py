@@ -41,14 +41,12 @@ MAX_RECORD = 64 * MIB
 # Careless wheels ship these at the top, and so does any checkout on PYTHONPATH.
 _NOT_THE_PRODUCT = PREFIX_FOLDERS | {
     "benchmarks",
-    "conftest",
     "docs",
     "examples",
     "scripts",
     "setup",
-    "test",
+    "sitecustomize",
     "testing",
-    "tests",
     "tools",
 }
 
@@ -79,10 +77,15 @@ class Distribution:
         name, version = (_printable(fields[key]) for key in ("name", "version"))
         return canonicalize_name(name), version
 
+    @property
+    def record(self) -> str:
+        """The path of its RECORD."""
+        return os.path.join(self.site, self.info, "RECORD")
+
     @cached_property
     def recorded(self) -> frozenset[str]:
         """The paths in its RECORD, normalised and relative to `site`."""
-        record = os.path.join(self.site, self.info, "RECORD")
+        record = self.record
         try:
             if os.path.getsize(record) > MAX_RECORD:
                 raise UnprovenInstall(f"{record} is over the limit of {MAX_RECORD // MIB} MiB")
@@ -142,14 +145,19 @@ def in_use(distributions: Iterable[Distribution]) -> dict[str, list[Distribution
 
 
 def hash_distributions(
-    distributions: Sequence[Distribution], interpreter: Interpreter, warn: Callable[[str], None]
+    distributions: Sequence[Distribution],
+    interpreter: Interpreter,
+    warn: Callable[[str], None],
+    only: Collection[str] = (),
 ) -> tuple[Installed, ...]:
-    """Return one entry for each project, with the digest of the copy that is in use."""
+    """Return an entry for each project, or `only` some, with the digest of the copy in use."""
     owned: dict[str, set[str]] = defaultdict(set)
     for each in distributions:
         owned[each.site].update(os.path.normcase(each.place(path)) for path in each.files)
     installed = []
     for project, copies in sorted(in_use(distributions).items()):
+        if only and project not in only:
+            continue
         try:
             digest = _digest(copies, owned[copies[0].site], interpreter, warn)
         except UnprovenInstall as doubt:
@@ -169,9 +177,14 @@ def hash_distributions(
     return tuple(installed)
 
 
-def is_product(name: str, project: str) -> bool:
+def is_of_tests(name: str) -> bool:
+    """True for a name that a module or package of tests has, at any depth."""
+    return bool(re.fullmatch(r"conftest|tests?|test_\w*|\w*_tests?", name))
+
+
+def is_product(name: str, project: str = "") -> bool:
     """False for a top-level name such as `tests`, which wheels and checkouts have alike."""
-    return name not in _NOT_THE_PRODUCT or name == project
+    return name == project.replace("-", "_") or not (name in _NOT_THE_PRODUCT or is_of_tests(name))
 
 
 def _digest(

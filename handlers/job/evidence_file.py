@@ -88,14 +88,21 @@ class EvidenceFile:
         return evidence
 
     def read(self) -> Evidence | None:
-        """Return what the file holds, unless that is no evidence of this leg and attempt."""
+        """Return the file's evidence of this attempt, if any. Raise if it is another leg's."""
         try:
             if not self.path.is_file():
                 return None
             earlier = Evidence.from_json(read_text(self.path, MAX_BYTES))
         except (OSError, ValueError):
             return None
-        return earlier if earlier.labels == self.blank.labels else None
+        if earlier.labels[:3] != self.blank.labels[:3]:  # The repository, run and attempt.
+            return None
+        if earlier.labels != self.blank.labels:
+            raise BadInput(
+                f"{self.path} holds the evidence of another leg, which would be lost. "
+                "Give --out a folder, as in records/, and each leg gets a file."
+            )
+        return earlier
 
     def summary(self, evidence: Evidence) -> str:
         tests = sum(report.tests for report in evidence.reports)

@@ -22,54 +22,92 @@ OUTERMOST = "WHEELGATE_OUTERMOST"
 """Set for the command. A Python process removes it, so those that it starts do not have it."""
 
 
-def start(folder: str, watched: set[str]) -> None:
-    """Log the modules that `watched` names. `NAME.*` stands for each child of a package.
+class _Recorder:
+    def __init__(self, folder: str, watched: set[str]) -> None:
+        self.folder, self.watched = folder, watched
+        # Tests may replace these with mocks.
+        self.getpid, self.version = os.getpid, "{}.{}".format(*sys.version_info)
+        self.prefixes = (os.path.join(sys.prefix, ""), os.path.join(sys.base_prefix, ""))
+        self.roots: set[tuple[str, str]] = set()
+        """The top-level name of each watched module, with the folder that it was found in."""
+        self.unfinished: dict[str, str] = {}
+        """The file of each logged module that has not finished loading."""
 
-    Any other top-level module is logged if it lies outside Python's own folders, as in a checkout.
-    """
-    # Tests may replace these with mocks.
-    getpid, version = os.getpid, "{}.{}".format(*sys.version_info)
-    prefixes = (os.path.join(sys.prefix, ""), os.path.join(sys.base_prefix, ""))
-
-    def log(event: str, module: str = "", path: str = "") -> None:
+    def log(self, event: str, module: str = "", path: str = "") -> None:
         try:
-            with FileIO(f"{folder}/{getpid()}.log", "a") as file:
-                file.write(f"{(event, module, path, version)!a}\n".encode())
+            with FileIO(f"{self.folder}/{self.getpid()}.log", "a") as file:
+                file.write(f"{(event, module, path, self.version)!a}\n".encode())
         except OSError:
             pass  # The process may have outlived the command, or have changed its user.
 
-    def log_load(spec: Any) -> None:
+    def loading(self, spec: Any) -> None:
         try:
-            parent = spec.name.rpartition(".")[0]
-            is_watched = spec.name in watched or f"{parent}.*" in watched
-            if spec.has_location and (
-                is_watched or not (parent or spec.origin.startswith(prefixes))
-            ):
-                log("loaded", spec.name, os.path.abspath(spec.origin))
+            if spec.has_location and self._is_wanted(spec.name, spec.origin):
+                self.unfinished[spec.name] = path = os.path.abspath(spec.origin)
+                self.log("loading", spec.name, path)
         except Exception:
             pass  # A module may have no spec, and an import hook may make an odd one.
 
-    def log_end() -> None:
-        log_load(getattr(sys.modules.get("__main__"), "__spec__", None))  # python -m MODULE
-        if not _has_uncaught_exception():
-            log("ended")
+    def loaded(self, name: str) -> None:
+        path = self.unfinished.pop(name, None)
+        if path:
+            self.log("loaded", name, path)
 
+    def end(self) -> None:
+        main = getattr(sys.modules.get("__main__"), "__spec__", None)  # python -m MODULE
+        self.loading(main)
+        self.loaded(getattr(main, "name", ""))
+        # pytest's --import-mode=importlib bypasses `import`. A mock or a stub does not count.
+        for name in list(self.unfinished):
+            module: Any = sys.modules.get(name)
+            if type(module) is type(sys) and module.__spec__:
+                self.loaded(name)
+        if not _has_uncaught_exception():
+            self.log("ended")
+
+    def _is_wanted(self, name: str, origin: str) -> bool:
+        top, parent = name.partition(".")[0], name.rpartition(".")[0]
+        root, spells_name, _ = origin.rpartition(os.sep + name.replace(".", os.sep))
+        if name in self.watched or f"{parent}.*" in self.watched:
+            self.roots.add((top, root))
+            return True
+        if not parent:
+            return not origin.startswith(self.prefixes)
+        # The path of generated code, as of torch.compile, does not spell its module's name.
+        return bool(spells_name) and top in self.watched and (top, root) not in self.roots
+
+
+def start(folder: str, watched: set[str]) -> None:
+    """Log the modules that `watched` names. `NAME.*` stands for each child of a package.
+
+    A submodule is logged if it comes from another copy of its package. Any other top-level module
+    is logged if it lies outside Python's own folders, as in a checkout.
+    """
+    recorder = _Recorder(folder, watched)
     # Every module that is made from a spec passes through this function before its code runs,
     # whichever finder found it. A finder of our own would miss those that come before it, such
     # as pytest's, and could not tell an import from a mere `find_spec`.
     importlib: Any = sys.modules["_frozen_importlib"]
-    init_module_attrs = importlib._init_module_attrs
+    init_module_attrs, verbose_message = importlib._init_module_attrs, importlib._verbose_message
 
     def log_and_init(spec: Any, *arguments: Any, **keywords: Any) -> Any:
-        log_load(spec)
+        recorder.loading(spec)
         return init_module_attrs(spec, *arguments, **keywords)
 
-    importlib._init_module_attrs = log_and_init
+    # `import` sends this message, for `python -v`, only after a module's code has run to its end.
+    # A wrapper around that code would show in the tests' tracebacks.
+    def log_and_tell(message: str, *arguments: Any, **keywords: Any) -> None:
+        if message == "import {!r} # {!r}":
+            recorder.loaded(arguments[0])
+        verbose_message(message, *arguments, **keywords)
+
+    importlib._init_module_attrs, importlib._verbose_message = log_and_init, log_and_tell
     for name in watched.intersection(sys.modules):  # A .pth file has imported these.
-        log_load(getattr(sys.modules[name], "__spec__", None))
+        recorder.loading(getattr(sys.modules[name], "__spec__", None))
+        recorder.loaded(name)
     if os.environ.pop(OUTERMOST, None):
-        log("outermost")
-    atexit.register(log_end)
+        recorder.log("outermost")
+    atexit.register(recorder.end)
 
 
 def _has_uncaught_exception() -> bool:

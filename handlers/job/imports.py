@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.wheels.evidence import Command, StrayImport
 from handlers.job import import_recorder
-from handlers.job.distributions import Distribution
+from handlers.job.distributions import Distribution, is_of_tests, is_product
 from handlers.job.junit_files import short
 from handlers.job.modules import ModuleOwners
 
@@ -36,7 +36,9 @@ import sitecustomize
 class _Process:
     events: set[str] = field(default_factory=set)
     loads: set[tuple[str, str, str]] = field(default_factory=set)
-    """Each module's name and file, and the version of the Python that loaded it."""
+    """Each module's name and file, and the version of the Python that began to load it."""
+    finished: set[str] = field(default_factory=set)
+    """The files of those that loaded without an error."""
 
 
 class ImportWatch:
@@ -67,12 +69,14 @@ class ImportWatch:
         """
         processes = dict(self._processes())
         imported, strays = set[str](), defaultdict[str, list[StrayImport]](list)
+        finished = {path for process in processes.values() for path in process.finished}
         for module, path, version in sorted({x for each in processes.values() for x in each.loads}):
             owners = self._owners.of(module)
             installers = [each for each in owners if _has_installed(each, Path(path))]
+            top, *inner = module.split(".")
             if installers and version == self._version:
-                imported.update(each.project for each in installers)
-            elif owners or not _is_of_tests(module):
+                imported.update(each.project for each in installers if path in finished)
+            elif (owners or is_product(top)) and not any(map(is_of_tests, inner)):
                 origin = short(path if version == self._version else f"{path} (Python {version})")
                 for project in [each.project for each in owners] or [""]:
                     strays[project].append(
@@ -97,8 +101,10 @@ class ImportWatch:
             # What follows the last line break is still being written.
             for line in set(log.read_text(encoding="ascii").split("\n")[:-1]):
                 event, module, path, version = ast.literal_eval(line)
-                if event == "loaded":
+                if event == "loading":
                     process.loads.add((module, path, version))
+                elif event == "loaded":
+                    process.finished.add(path)
                 else:
                     process.events.add(event)
             yield int(log.stem), process
@@ -115,7 +121,3 @@ def _has_installed(distribution: Distribution, path: Path) -> bool:
                 if folder.samefile(distribution.site):
                     return True
     return False
-
-
-def _is_of_tests(module: str) -> bool:
-    return module.startswith("test") or module.endswith("test") or module == "sitecustomize"

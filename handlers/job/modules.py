@@ -30,9 +30,9 @@ class ModuleOwners:
             self._owners[name] |= owners
         # A broken wheel may lack the very module that its project is named after.
         for each in distributions:
-            for name in {each.project.replace("-", "_"), each.project.replace("-", ".")}:
-                if name not in sys.stdlib_module_names and " " not in name:
-                    self._owners.setdefault(name, {each})
+            name = each.project.replace("-", "_")
+            if name not in sys.stdlib_module_names and " " not in name:
+                self._owners.setdefault(name, {each})
 
     @property
     def watched(self) -> list[str]:
@@ -40,9 +40,10 @@ class ModuleOwners:
         return sorted(self._owners)
 
     def of(self, module: str) -> set[Distribution]:
-        """Return the projects that have a module or, failing that, its namespace package."""
-        namespace = f"{module.rpartition('.')[0]}.*"
-        return self._owners.get(module) or self._owners.get(namespace, set())
+        """Return the projects that have a module or, failing that, the nearest package above it."""
+        parent = module.rpartition(".")[0]
+        owners = self._owners.get(module) or self._owners.get(f"{parent}.*")
+        return owners or (self.of(parent) if parent else set())
 
 
 def _modules_of(distribution: Distribution, search_path: Sequence[str]) -> Iterator[str]:

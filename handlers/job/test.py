@@ -7,25 +7,29 @@ import sys
 import tempfile
 import uuid
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
 from bot.errors import BadInput
-from bot.wheels.evidence import Command, Evidence, FailedTest, JUnitReport, combine
+from bot.wheels.evidence import Command, Evidence, FailedTest, Installed, JUnitReport, combine
+from bot.words import some
 from handlers.job.actions import warn
-from handlers.job.distributions import find_distributions, hash_distributions
+from handlers.job.distributions import Distribution, find_distributions, hash_distributions
 from handlers.job.evidence_file import EvidenceFile, add_shared_arguments
 from handlers.job.gpus import GpuQuery
 from handlers.job.imports import ImportWatch
-from handlers.job.interpreter import ask_interpreter
-from handlers.job.junit_files import find_reports, short, stamps, with_reports
+from handlers.job.interpreter import Interpreter, ask_interpreter
+from handlers.job.junit_files import find_reports, short, stamp, stamps, with_reports
 from handlers.job.modules import ModuleOwners
 from handlers.job.process import Process
 
-_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
-_ALWAYS_SUCCEEDS = re.compile(r"\|\|\s*(true|:|exit 0)[\s;]*$")
+_SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
+# Only the exit status tells of a crash after Python's exit handlers, as in a library's destructor.
+_TESTS_OR_TRUE = re.compile(
+    r"(\b(python[\d.]*|pytest|tox|make)|\.py|\.sh)(\s((?!&&)[^;\n])*)?\|\|\s*(true|:|exit 0)[\s;]*$"
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,19 +55,28 @@ def test(
 
     The command's output, signals and exit status pass through. The evidence holds that status, what
     was installed, where the tests imported it from, the reports that the command wrote, and the
-    GPUs. With no --junit, the command counts as one test. A further call adds to the evidence.
+    GPUs. With no --junit, the command counts as one test, and may not be a shell. A further call
+    adds to the evidence.
     """
     if not command:
         raise BadInput("Give the test command after --, as in: wheelgate test ... -- pytest tests")
     file = EvidenceFile(**labels)
-    call = Command(id=uuid.uuid4().hex, name=_name(command), hides_status=_hides_status(command))
+    is_shell = any(_SHELL.fullmatch(Path(word).name) for word in command)
+    hides_status = is_shell and any(map(_TESTS_OR_TRUE.search, command))
+    call = Command(id=uuid.uuid4().hex, name=_name(command), hides_status=hides_status)
     # Until the last step replaces it, this blocks.
     unfinished = file.blank.replace(commands=(call,), wrapped=True)
     at_start = file.update(lambda earlier: combine(earlier, unfinished))
+    if is_shell and not junit:
+        raise BadInput(
+            "A shell may drop the tests' exit status, as in a pipe, so it cannot count as a test. "
+            "Name the tests' report with --junit, or give the test command without a shell."
+        )
 
     with tempfile.TemporaryDirectory(prefix="wheelgate-", ignore_cleanup_errors=True) as scratch:
         interpreter = ask_interpreter(environment)
         distributions = find_distributions(interpreter)
+        records = {each: stamp(Path(each.record)) for each in distributions if each.files}
         installed = hash_distributions(distributions, interpreter, warn)
         python = shutil.which(environment) or environment
         gpus = GpuQuery(python, Path(scratch))
@@ -79,7 +92,7 @@ def test(
             result = with_reports(unfinished, *find_reports(junit, optional_junit, stale), faults)
             result = _with_outcome(result, call, is_the_test=not (junit or result.reports)).replace(
                 interpreters=(interpreter.version,),
-                installed=installed,
+                installed=(*installed, *_reinstalled(records, interpreter)),
                 gpus=gpus.result(wait=not stopped_by),
             )
             # The tests may have deleted the file, and with it the earlier calls.
@@ -90,6 +103,20 @@ def test(
     if stopped_by and not status:
         return 128 + stopped_by
     return status - 2**32 if status >= 2**31 else status  # Python exits with a signed number.
+
+
+def _reinstalled(
+    records: Mapping[Distribution, str], interpreter: Interpreter
+) -> tuple[Installed, ...]:
+    """Hash again each project whose RECORD has lost its stamp. One that is gone gets no digest."""
+    changed = {each.project for each, was in records.items() if stamp(Path(each.record)) != was}
+    if not changed:
+        return ()
+    warn(
+        f"the command reinstalled or removed {some(sorted(changed))}. "
+        "That blocks if a staged project now has other files."
+    )
+    return hash_distributions(find_distributions(interpreter), interpreter, warn, only=changed)
 
 
 def _if_holding(evidence: Evidence | None, call: Command) -> Evidence | None:
@@ -126,17 +153,17 @@ def _doubts(call: Command, evidence: Evidence) -> list[str]:
 
 
 def _name(command: Sequence[str]) -> str:
-    """Name a command by its program, module and script. Other arguments may hold secrets."""
-    harmless = takewhile(
-        lambda pair: pair[1] in ("-c", "-m") or pair[0] == "-m" or os.path.exists(pair[1]),  # noqa: PTH110
-        pairwise(command[:4]),
-    )
-    return short(" ".join([Path(command[0]).name, *(each for _, each in harmless)]))
+    """Name a command by its program, module and script. Any other word may hold a secret."""
+    if not shutil.which(command[0]):
+        return "(no such program)"
 
+    def is_harmless(pair: tuple[str, str]) -> bool:
+        before, word = pair
+        is_module = before == "-m" and word.replace(".", "").isidentifier()
+        return is_module or word in ("-c", "-m") or os.path.exists(word)  # noqa: PTH110
 
-def _hides_status(command: Sequence[str]) -> bool:
-    """True for a shell's script that ends in `|| true` or the like."""
-    return Path(command[0]).stem in _SHELLS and any(map(_ALWAYS_SUCCEEDS.search, command[1:]))
+    harmless = takewhile(is_harmless, pairwise(command[:4]))
+    return short(" ".join([Path(command[0]).name, *(word for _, word in harmless)]))
 
 
 def _is_launcher(command: Sequence[str], python: str) -> bool:

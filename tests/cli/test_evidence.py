@@ -148,6 +148,7 @@ def test_each_report_says_which_python_it_installed_into():
 
 def test_each_leg_has_an_artifact_name_of_its_own():
     def name(*axes):
+        Path("evidence.json").unlink(missing_ok=True)
         pack("*.xml", *(f"--axis={axis}" for axis in axes))
         return Path("output").read_text().splitlines()[-1].removeprefix("evidence_artifact=")
 
@@ -155,6 +156,7 @@ def test_each_leg_has_an_artifact_name_of_its_own():
     legs = [(), ("shard=1",), ("shard=2",), ("shard=1", "suite=a/b"), ("shard=1", "suite=a:b")]
     assert len({name(*leg) for leg in legs}) == len(legs)
     assert name("suite=torch==2.9", "shard=1") == name("shard=1", "suite=torch==2.9", "shard=1")
+    Path("evidence.json").unlink()
     assert pack("*.xml", "--axis", "suite=a=b", "--axis", "n=1").axes == {"n": "1", "suite": "a=b"}
 
 

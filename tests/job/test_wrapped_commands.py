@@ -9,12 +9,18 @@ import time
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
+from bot.gate.judge import judge
 from bot.releases.explain import observations
+from bot.wheels.manifest import Manifest
 from handlers.job import evidence_file, gpus
+from handlers.job.main import run
+from tests.support import runs
+from tests.support.installs import write_wheel
 from tests.support.junit import case, suite
 from tests.support.policies import adding
-from tests.support.wrapped import PYTEST, Job, write
+from tests.support.wrapped import PYTEST, PYTHON, Job, write
 
 PASSED, FAILED = suite(case("pass")), suite(case("fail"))
 WAIT = "print('ready', flush=True); import time; time.sleep(30)"
@@ -64,6 +70,8 @@ def test_a_crash_after_a_green_report_blocks(job, ending, status):
     ("code", "script", "expected"),
     [
         ("sys.exit(1)", "python t.py || true", ["command_failed"]),
+        ("import atexit; atexit.register(os._exit, 9)", "python t.py||:", ["command_failed"]),
+        ("", "set -e; python t.py; rm -r .pytest_cache || true", []),
         ("os.kill(os.getpid(), 9)", "python t.py || true; echo done", ["command_failed"]),
         ("raise OSError", "python t.py | cat", ["command_failed"]),
         ("", "rm absent || true; python t.py; echo done", []),
@@ -75,9 +83,20 @@ def test_a_crash_after_a_green_report_blocks(job, ending, status):
 def test_a_script_cannot_hide_a_crash_but_tests_may_crash_their_children(
     job, code, script, expected
 ):
-    write({"t.py": python(code)[2]})
-    assert job.test(["sh", "-c", script]) == 0
+    write({"t.py": reporting(PASSED, then=code)[2]})
+    assert job.test(["sh", "-c", script], "--junit r.xml") == 0
     assert job.codes() == expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["bash", "-c", "python t.py | cat"], ["env", "A=1", "/bin/sh", "run"], ["./run.sh"]],
+)
+def test_a_shell_needs_a_report(job, command, capsys):
+    job.test(python())
+    assert job.test(command, "--optional-junit r.xml") == 2
+    assert "Name the tests' report with --junit" in capsys.readouterr().err
+    assert job.codes() == ["command_failed"]
 
 
 def test_an_expected_failure_in_a_script_is_no_crash(job):
@@ -110,6 +129,15 @@ def test_streams_and_arguments_pass_through_and_stay_out_of_the_evidence(job):
     command = [*python("print(input(), sys.argv[1:])"), "--", "--junit", "--token=secret", ""]
     process = job.start(command, stdin=subprocess.PIPE)
     assert process.communicate("in\n")[0] == "in ['--', '--junit', '--token=secret', '']\n"
+    assert "secret" not in Path("out/e.json").read_text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["TOKEN=secret", "python"], ["python --token secret"], ["python", "-m", "a --token secret"]],
+)
+def test_a_mistyped_command_keeps_its_secrets(job, command):
+    assert job.test(command) != 0
     assert "secret" not in Path("out/e.json").read_text()
 
 
@@ -179,6 +207,63 @@ def test_installs_are_recorded_before_the_tests_can_change_them(job):
     module.write_text("patched = True")
     job.test(python("open(torch.__file__, 'w').close()"))
     assert job.codes() == ["wrong_wheel"]
+
+
+@pytest.mark.parametrize(
+    ("project", "text", "version", "expected"),
+    [
+        ("torch", "", "1", []),
+        ("torch", "rebuilt = True", "1", ["wrong_wheel"]),
+        ("torch", "", "2", ["wrong_wheel"]),
+        ("other", "", "2", []),
+    ],
+)
+def test_a_command_may_reinstall_only_the_staged_bytes(job, project, text, version, expected):
+    job.install({"other/__init__.py": ""}, "other", staged=False)
+    members = {f"{project}/__init__.py": text}
+    wheel = write_wheel(job.folder / "rebuilt", project, members, version=version)
+    install = [find_uv_bin(), "pip", "install", "--offline", "--no-config", "--no-cache"]
+    install += ["--reinstall", f"--python={job.env.python}", str(wheel)]
+    code = f"import subprocess; subprocess.check_call({install}); import torch"
+    assert job.test(["python", "-c", code]) == 0
+    assert job.codes() == expected
+
+
+def test_another_leg_cannot_take_the_file(job, capsys):
+    job.test(python("sys.exit(1)"))
+    before = job.evidence
+    assert job.test(python("open('ran', 'w')"), "--axis shard=2") == 2
+    assert job.pack("--axis shard=2") == 2
+    assert capsys.readouterr().err.count("Give --out a folder") == 2
+    assert (job.evidence, Path("ran").exists()) == (before, False)
+
+
+def test_a_policy_without_families_needs_no_flag_for_them(job):
+    cell = ["--platform", "linux", "--python", PYTHON, "--ref", "main"]
+    store = (job.folder / "staging").as_uri() + "/"
+    assert run(["stage", str(job.folder / "dist"), *cell, "--to", store, "--manifest=m.json"]) == 0
+    assert run(["test", *cell, "--out", "out/e.json", "--", *python()]) == 0
+    policy = f"""
+        version = 1
+        [workflows.linux]
+        file = "build.yml"
+        platform = "linux"
+        packages = ["torch"]
+        [channels.nightly]
+        observe = ["push"]
+        workflows = ["linux"]
+        python = ["{PYTHON}"]
+        refs = ["main"]
+        staging = "{store}"
+        release = "{(job.folder / "release").as_uri()}/"
+        release_url = "http://127.0.0.1/release/"
+    """
+    records = [
+        runs.manifest().replace(manifest=Manifest.from_json(Path("m.json").read_text())),
+        runs.evidence("").replace(evidence=job.evidence),
+    ]
+    verdict = judge(runs.terms(policy), runs.facts([runs.job("Build"), runs.job("Test")], records))
+    assert (verdict.state, runs.codes(verdict), len(verdict.shipments)) == ("passed", [], 1)
 
 
 def test_calls_add_up_even_if_they_overwrite_one_report(job):

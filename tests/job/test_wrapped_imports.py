@@ -77,6 +77,49 @@ def test_each_part_of_a_namespace_package_has_its_owner(job, source, module, exp
     assert job.codes() == expected
 
 
+@pytest.mark.parametrize(
+    ("folder", "expected"), [("torch/ops/tests", ["wrong_import"]), ("torch/tests", [])]
+)
+def test_tests_inside_the_package_cannot_supply_a_subpackage(job, folder, expected):
+    job.install(TORCH)
+    packages = ("torch", "torch/ops", folder)
+    write({f"source/src/{name}/__init__.py": "" for name in packages})
+    write({"conftest.py": "import torch", f"source/src/{folder}/test_a.py": "def test_a(): pass"})
+    command = f"{PYTEST} --import-mode=importlib --junitxml r.xml source"
+    assert job.test(command, "--junit r.xml") == 0
+    assert job.codes() == expected
+
+
+def test_generated_code_may_take_a_name_inside_the_package(job):
+    job.install(TORCH)
+    write({"cache/torch/c4f.py": ""})
+    spec = "spec_from_file_location('torch.compiled.c4f', 'cache/torch/c4f.py')"
+    job.test(python(f"import torch; from importlib.util import *; module_from_spec({spec})"))
+    assert job.codes() == []
+
+
+@pytest.mark.parametrize(
+    ("instead", "expected"),
+    [
+        ("pass", ["not_imported"]),
+        ("sys.modules['torch'] = type(sys)('torch')", ["not_imported"]),
+        ("sys.modules['gpu'] = sys; import torch; del sys.modules['torch']", []),
+    ],
+    ids=["skipped", "stubbed", "tried again"],
+)
+def test_an_import_that_fails_does_not_count(job, instead, expected):
+    job.install({"torch/__init__.py": "import gpu"})
+    assert job.test(python(f"import sys\ntry: import torch\nexcept ImportError: {instead}")) == 0
+    assert job.codes() == expected
+
+
+def test_a_project_owns_no_submodule_by_its_name(job):
+    job.install(TORCH | {"torch/sparse/__init__.py": ""})
+    job.install({"torch_sparse/__init__.py": "import torch.sparse"}, "torch_sparse")
+    job.test(python("import torch_sparse"))
+    assert (job.codes(), job.record().imported) == ([], ("torch", "torch-sparse"))
+
+
 def test_a_vendored_copy_in_the_same_environment_is_not_the_install(job):
     job.install(TORCH)
     job.install({"big/__init__.py": "", "big/vendor/torch/__init__.py": ""}, "big", staged=False)
@@ -108,6 +151,7 @@ def test_a_command_that_is_not_seen_to_import_the_build_blocks(job, command):
     job.test(python("import torch"))
     assert job.test(command) == 0
     assert job.codes() == ["not_imported"]
+    assert "passenv" in job.message("not_imported")
 
 
 def test_a_wheel_and_a_checkout_may_both_have_tests_and_tools(job):
@@ -138,10 +182,19 @@ def test_the_install_counts_under_any_name_of_its_folder(job, flags):
     ("members", "command"),
     [
         ({"torch.py": ""}, "python -m torch"),
+        (
+            TORCH | {"torch/test_a.py": "def test_a(): pass"},
+            f"{PYTEST} --import-mode=importlib --pyargs torch",
+        ),
         ({"torch/__init__.py": "", "early.pth": "import torch"}, "python -c pass"),
         ({"sdk/lib/engine.py": "", "sdk.pth": "sdk/lib"}, python("import engine")),
     ],
-    ids=["run as a module", "imported by a .pth file", "in a folder that a .pth file adds"],
+    ids=[
+        "run as a module",
+        "by pytest alone",
+        "imported by a .pth file",
+        "in a folder that a .pth file adds",
+    ],
 )
 def test_other_ways_to_import_the_install_count(job, members, command):
     job.install(members)
