@@ -13,6 +13,7 @@ from bot.errors import BadInput, Refused
 from bot.index.dependencies import dependency_links
 from bot.index.dist import HashedFile, hash_file, read_dist, split_by_python
 from bot.index.outlook import Outlook
+from bot.index.readers import check_plain
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import WheelSet
@@ -22,6 +23,7 @@ from bot.wheels.pages import Link, render_page, wheel_link
 from bot.wheels.warnings import tag_warning
 
 _BUILD_KEY = re.compile(r"\d+/attempt-\d+/[^/]*-[0-9a-f]{12}/")
+_OWN_FLAGS = {"python": "--python 3.12", "platform": "--platform linux", "family": "--families A"}
 
 
 class StageReport:
@@ -64,7 +66,9 @@ def stage(
         raise BadInput('No family is named. Give the built ones, as in --families "A;B".')
     if FAMILY in to + (url or "") and len(families) > 1:
         raise BadInput(f"A store with {FAMILY} takes one family for each build. Stage each alone.")
-    open_store(to.partition("{")[0])  # Names a bad URL as the user wrote it.
+    store = open_store(to.partition("{")[0])  # Names a bad URL as the user wrote it.
+    if not (public_url := url or store.public_url).startswith("file://"):
+        check_plain(public_url)
     wheels = read_dist(dist, sdists, report.left_out)
     builds = split_by_python(wheels, platform, pythons, families)
     try:
@@ -180,9 +184,13 @@ def _folder(base: str, manifest: Manifest) -> str:
 def _filled(template: str, manifest: Manifest) -> str:
     url = fill_path(template, manifest.path_values)
     if left := PLACEHOLDER.search(url):
+        flag = _OWN_FLAGS.get(left[1], f"--axis {left[1]}=VALUE")
+        advice = f"Give each call one, of letters, digits and . _ + -, as in {flag}."
+        if left[1] == "ref":
+            advice = "A path cannot hold the ref. Take that out."
         raise BadInput(
             f"{template} has {left[0]}, and this build has no one value for it that fits a path. "
-            f"Give one of letters, digits and . _ + -, as in --axis {left[1]}=VALUE."
+            + advice
         )
     return url
 
