@@ -16,7 +16,13 @@ SETTINGS = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_NO_INPUT": "1",
 }
-DROPPED = ("PIP_PYTHON", "UV_CONSTRAINT", "UV_OVERRIDE")
+DROPPED = (
+    "PIP_PYTHON",
+    "PIP_UPLOADED_PRIOR_TO",
+    "UV_CONSTRAINT",
+    "UV_EXCLUDE_NEWER",
+    "UV_OVERRIDE",
+)
 
 
 def unpack(requirements: Path, target: Path) -> None:
