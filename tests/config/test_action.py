@@ -253,7 +253,7 @@ def test_a_copy_runs_at_another_path_under_other_pythons_as_in_a_container(job):
 
     for version, python in pythons().items():
         labels = f"--platform linux --python {version} --ref main --family a"
-        job.output(f'{python} -ISB "{moved}" test {labels} --environment {python} -- sh -c :')
+        job.output(f'{python} -ISB "{moved}" test {labels} --environment {python} -- {python} -V')
 
     written = [json.loads(each.read_text())["python"] for each in (moved / "records").iterdir()]
     assert sorted(written) == sorted(pythons())
