@@ -187,7 +187,7 @@ def test_a_python_without_pip_or_venv_is_enough(job, installer):
     if installer != "ensurepip":
         job.offer(installer, tool(installer))
 
-    done = job.install()
+    done = job.install(PIP_UPLOADED_PRIOR_TO="2001-01-01", UV_EXCLUDE_NEWER="2001-01-01")
 
     assert "It runs on" in done.stdout, done.stdout + done.stderr
     assert job.stage()["files"][0]["name"].startswith("example-1.0")
@@ -253,7 +253,7 @@ def test_a_copy_runs_at_another_path_under_other_pythons_as_in_a_container(job):
 
     for version, python in pythons().items():
         labels = f"--platform linux --python {version} --ref main --family a"
-        job.output(f'{python} -ISB "{moved}" test {labels} --environment {python} -- sh -c :')
+        job.output(f'{python} -ISB "{moved}" test {labels} --environment {python} -- {python} -V')
 
     written = [json.loads(each.read_text())["python"] for each in (moved / "records").iterdir()]
     assert sorted(written) == sorted(pythons())
