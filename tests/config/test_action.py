@@ -187,7 +187,8 @@ def test_a_python_without_pip_or_venv_is_enough(job, installer):
     if installer != "ensurepip":
         job.offer(installer, tool(installer))
 
-    done = job.install(PIP_UPLOADED_PRIOR_TO="2001-01-01", UV_EXCLUDE_NEWER="2001-01-01")
+    # Local wheels have no upload time, so only a bad date shows whether the installer got it.
+    done = job.install(PIP_UPLOADED_PRIOR_TO="no date", UV_EXCLUDE_NEWER="no date")
 
     assert "It runs on" in done.stdout, done.stdout + done.stderr
     assert job.stage()["files"][0]["name"].startswith("example-1.0")
