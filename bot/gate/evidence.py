@@ -215,9 +215,11 @@ def _other_versions(evidence: Evidence) -> Flaws:
             continue
         project = _canonical(key)
         found = [x.version for x in evidence.installed if _canonical(x.project) == project]
-        if found and not any(_is_release(version, wanted) for version in found):
+        # Reports list what was ever installed. `wheelgate test` lists what the tests could use.
+        wrong = [version for version in found if not _is_release(version, wanted)]
+        if wrong and (evidence.wrapped or wrong == found):
             message = (
-                f"{evidence.family} was tested with {project} {found[-1]}, not {wanted}. Install "
+                f"{evidence.family} was tested with {project} {wrong[-1]}, not {wanted}. Install "
                 "that version, and check that no later install replaces it."
             )
             yield Code.NOT_INSTALLED, message

@@ -289,7 +289,7 @@ class Channel(Table):
     release_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
     """After this many days a release is deleted, unless it is a cell's newest. Default: never."""
     known_good: StoreUrl | None = None
-    """A store with `{family}` in its path, for indexes of the staged builds that passed on each."""
+    """A store for indexes of the staged builds that passed. With families, it has `{family}`."""
     known_good_url: IndexUrl | None = None
     """Where the known-good store is served."""
     cloudfront_distribution: Name | None = None

@@ -8,7 +8,6 @@ from bot.builds.policies import InForce
 from bot.builds.reading import read_facts
 from bot.errors import BadInput, Refused
 from bot.gate.judge import judge
-from bot.gate.released import judge_receipt
 from bot.gate.terms import Terms
 from bot.github import actions
 from bot.index.ledger import read_yanks
@@ -17,6 +16,7 @@ from bot.releases.clearance import Cleared, Stop, why_not
 from bot.releases.explain import removal_notes
 from bot.releases.model import OWN_ACTOR, Decision, Promotion
 from bot.releases.onward import rules
+from bot.releases.onward.judge import judge_receipt
 from bot.releases.onward.suite import plan_suite
 from bot.releases.stops import stopped, yanked_upstream
 from bot.store.urls import open_store

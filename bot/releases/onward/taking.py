@@ -10,7 +10,6 @@ from bot.builds.recovery.renames import is_own
 from bot.builds.start import build_id_of
 from bot.db.database import Database
 from bot.errors import BadInput, Refused
-from bot.gate.released import judge_receipt
 from bot.github import actions
 from bot.index.records import find_publications
 from bot.policy.cell import Cell
@@ -20,6 +19,7 @@ from bot.releases.clearance import Stop, why_not
 from bot.releases.explain import removal_notes
 from bot.releases.model import DISCARDABLE, ChannelStore, Decision, Promotion
 from bot.releases.onward import rules
+from bot.releases.onward.judge import judge_receipt
 from bot.releases.onward.yanks import follow_all_yanks
 from bot.releases.publishing import attempt
 from bot.releases.reconcile.decisions import discards_of

@@ -50,6 +50,7 @@ async def test_sweeps_go_on_and_the_run_in_flight_is_read_and_ships_once(world, 
     await jump(world, 0)
 
     run.cell.play()
+    run.run.finish()
     await world.skip(1201)
     assert [each.run_id for each in world.receipts()] == [run.run.id]
 
