@@ -1,12 +1,12 @@
-"""Today's server takes over from 2de6d4b, which released runs whose tests left no evidence.
+"""Today's server takes over from versions that released runs whose tests left no evidence.
 
-2de6d4b/story.py tells what each run is.
+Each version's story.py tells what its runs are.
 """
 
 from tests.released import saved_store
 from tests.released.calls import call_beside
 from tests.released.old_world import open_old_world
-from tests.released.saved import SECOND
+from tests.released.saved import FIRST, SECOND
 from tests.support.onward import suite_story
 from tests.support.pulls import Thread
 from tests.support.receivers import receiving
@@ -86,4 +86,20 @@ async def test_a_promotion_that_had_begun_is_yanked_and_no_release_is(s3, tmp_pa
         assert STEP in (await world.story(run)).summary
         assert await states(world, "taken") == {"nightly": "released", "stable": "released"}
         assert [page.count(b"data-yanked") for page in pages(world, "nightly", "stable")] == [1, 0]
+        assert await world.db.work.failing(at_least=1) == []
+
+
+async def test_a_yank_and_a_hold_stand_and_a_run_in_flight_is_blocked(s3, tmp_path):
+    database = f"sqlite:///{tmp_path / 'old.sqlite'}"
+    async with open_old_world(FIRST, tmp_path, s3, database, evidence=False) as world:
+        await world.upgrade()
+        world.run("yanked").announce("completed")
+        run = await world.story(world.run("in flight"))
+        await run.finish()
+
+        assert (run.check.conclusion, await states(world, "in flight")) == ("failure", {})
+        assert STEP in run.summary
+        assert await states(world, "yanked") == {"stable": "released"}
+        assert pages(world, "stable")[0].count(b"data-yanked") == 1
+        assert await states(world, "held") == {"stable": "held"}
         assert await world.db.work.failing(at_least=1) == []
