@@ -1,10 +1,10 @@
-"""Which released files an installer picks for the requirements of other files.
+"""Which released files must stay so that a kept cell can still be installed.
 
-Markers are ignored: that keeps at most a version too many, and a wrong guess could lose one.
+Markers and extras are ignored: that may keep too much, and a wrong guess could lose a file.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, product
 from typing import NamedTuple
@@ -19,9 +19,6 @@ from bot.wheels.machines import Machines, machines
 from bot.wheels.metadata import parse_name, pinned_version
 from bot.wheels.pages import Link
 
-Fixed = tuple[tuple[str, str], ...]
-"""The versions that installing a file fixes, by project: its own, and those that it pins."""
-
 
 class Declared(NamedTuple):
     """What a file's metadata requires."""
@@ -30,14 +27,19 @@ class Declared(NamedTuple):
     requires: Sequence[Requirement] = ()
 
 
-class Dependency(NamedTuple):
-    """A requirement, with the tags and the Requires-Python of the file that has it."""
+class KeptFile(NamedTuple):
+    """A file that stays, in the form that a release's summary stores."""
 
     project: str
-    specifier: str
+    version: str
     tags: str
     requires_python: str
-    fixed: Fixed = ()
+    requires: tuple[tuple[str, str], ...]
+    """Each is a project and a specifier."""
+
+
+KeptCell = tuple[KeptFile, ...]
+"""Files that stay or go together."""
 
 
 class Candidate(NamedTuple):
@@ -56,141 +58,189 @@ class Candidate(NamedTuple):
     def rank(self) -> tuple[bool, Version]:
         return self.offered, self.version
 
-    def conflicts_with(self, fixed: Fixed) -> bool:
-        """True if it needs another version of a fixed project, so that pip passes it over."""
-        versions = dict(fixed)
-        return any(
-            not _admits(each, version)
-            for each in self.requires
-            if (version := versions.get(canonicalize_name(each.name))) and _is_plain(each)
+
+class Constraint(NamedTuple):
+    """A requirement on some machines, or the version that is `installed` there."""
+
+    project: str
+    specifier: str
+    where: Machines
+    installed: bool = False
+
+    def conflicts_with(self, other: "Constraint") -> bool:
+        return (
+            self.project == other.project
+            and _are_disjoint(self.specifier, other.specifier)
+            and not self.where.isdisjoint(other.where)
         )
 
+    def unmet(self, others: Iterable["Constraint"]) -> "Constraint":
+        """The same, without the machines on which an installed version meets it."""
+        installed = (x for x in others if x.installed and x.project == self.project)
+        met = (x.where for x in installed if not _are_disjoint(self.specifier, x.specifier))
+        return self._replace(where=self.where.difference(*met))
 
-def dependencies_of(files: Mapping[str, Declared], *, whole: bool = False) -> set[Dependency]:
-    """The requirements of some files, given by name, under any extra.
 
-    `whole` files stay or go together, so an exact pin that they meet themselves is left out, and
-    pip need not backtrack for any other requirement that they meet.
-    """
-    names = {name: parsed for name in files if (parsed := parse_name(name))}
-    among = _platforms(each.tags for each in names.values())
-    served = {x: machines(names[x].tags, files[x].requires_python, among) for x in names}
-    by_project = defaultdict(list)
-    for name, parsed in names.items():
-        by_project[parsed.project].append(name)
+def kept_cell(files: Mapping[str, Declared]) -> KeptCell:
+    """Summarise some files, given by name."""
+    return tuple(
+        KeptFile(
+            parsed.project,
+            str(parsed.version),
+            " ".join(sorted(map(str, parsed.tags))),
+            files[name].requires_python,
+            _pairs(files[name].requires),
+        )
+        for name in sorted(files)
+        if (parsed := parse_name(name))
+    )
 
-    def is_met_within(name: str, project: str, specifier: SpecifierSet) -> bool:
-        wheels = (x for x in by_project[project] if names[x].tags)
-        meeting = (x for x in wheels if specifier.contains(names[x].version, prereleases=True))
-        return not served[name].difference(*(served[x] for x in meeting))
 
+def _pairs(requires: Iterable[Requirement]) -> tuple[tuple[str, str], ...]:
+    """Each project and specifier. A requirement by URL asks for the version in its file's name."""
     found = set()
-    for name, parsed in names.items():
-        tags = " ".join(sorted(map(str, parsed.tags)))
-        python, requires = files[name]
-        pins = ((canonicalize_name(x.name), pinned_version(x)) for x in requires if _is_plain(x))
-        fixed = tuple((x, str(v)) for x, v in [(parsed.project, parsed.version), *pins] if v)
-        for each in requires:
-            project = canonicalize_name(each.name)
-            is_met = whole and is_met_within(name, project, each.specifier)
-            if not pinned_version(each):
-                found.add(
-                    Dependency(project, _specifier(each), tags, python, () if is_met else fixed)
-                )
-            elif not is_met:
-                found.add(Dependency(project, _specifier(each), tags, python))
-    return found
-
-
-def _is_plain(requirement: Requirement) -> bool:
-    return "extra" not in str(requirement.marker)
-
-
-def _admits(requirement: Requirement, version: str) -> bool:
-    """A pin on `2.0` leaves room for `2.0+cpu`."""
-    pinned = pinned_version(requirement)
-    is_variant = pinned is not None and Version(pinned.public) == Version(version)
-    return is_variant or requirement.specifier.contains(version, prereleases=True)
-
-
-def _specifier(requirement: Requirement) -> str:
-    """A requirement by URL asks for the version in its file's name."""
-    version = Link(requirement.url).version if requirement.url else None
-    return f"==={version}" if version else str(requirement.specifier)
-
-
-def picked(
-    dependencies: Iterable[Dependency],
-    at_stake: Mapping[str, Collection[Version]],
-    candidates_of: Callable[[str], Iterable[Sequence[Candidate]]],
-    verified: Callable[[Candidate], Candidate | None],
-) -> set[str]:
-    """The keys of the files that meet these dependencies best, on any machine that has them.
-
-    Only a dependency that admits one of its project's versions `at_stake` is resolved.
-    `candidates_of` gives a project's files for each index, the highest rank first, and `verified`
-    gives one as the store has it, or None if it is lost or damaged.
-    """
-    askers: dict[tuple[str, str], list[Dependency]] = defaultdict(list)
-    for each in dependencies:
-        if each.project in at_stake:
-            askers[each.project, each.specifier].append(each)
-    found: set[str] = set()
-    for (project, text), same in askers.items():
-        specifier = SpecifierSet(text)
-        if not any(specifier.contains(each, prereleases=True) for each in at_stake[project]):
-            continue
-        for candidates in candidates_of(project):
-            meeting = [x for x in candidates if specifier.contains(x.version, prereleases=True)]
-            best = set(_picks(same, meeting, verified))
-            found.update(file.key for file in best)
-            old = list(
-                filter(None, (verified(x) for x in meeting if x.version in at_stake[project]))
-            )
-            for fixed, some in groupby(sorted(same, key=lambda x: x.fixed), lambda x: x.fixed):
-                # Where the best files conflict with the asker, pip backtracks to an older one.
-                is_stuck = any(file.conflicts_with(fixed) for file in best)
-                if is_stuck and not all(file.conflicts_with(fixed) for file in old):
-                    found.update(x.key for x in _picks(list(some), meeting, verified, fixed))
-    return found
-
-
-def _picks(
-    askers: Sequence[Dependency],
-    meeting: Sequence[Candidate],
-    verified: Callable[[Candidate], Candidate | None],
-    fixed: Fixed = (),
-) -> Iterator[Candidate]:
-    """The files that pip takes, with and without `--pre`, and with and without `--only-binary`.
-
-    Where only yanked files meet a requirement, the highest counts: a pin takes it, and an unyank
-    offers it again.
-    """
-    among = _platforms({*(_tags(x.tags) for x in askers), *(x.tags for x in meeting)})
-    asking = frozenset().union(*(machines(_tags(x.tags), x.requires_python, among) for x in askers))
-
-    def serves(file: Candidate) -> Machines:
-        return machines(file.tags, file.requires_python, among)
-
-    for prereleases, sdists in product((True, False), repeat=2):
-        allowed = (
-            file
-            for file in meeting
-            if (prereleases or not file.version.is_prerelease) and (sdists or file.tags)
+    for each in requires:
+        version = Link(each.url).version if each.url else None
+        found.add(
+            (canonicalize_name(each.name), f"=={version}" if version else str(each.specifier))
         )
-        left = asking
-        for _, equals in groupby(allowed, lambda file: file.rank):
-            useful = (verified(file) for file in equals if not left.isdisjoint(serves(file)))
-            files = [file for file in useful if file and not file.conflicts_with(fixed)]
-            yield from files
-            if files and not (left := left.difference(*map(serves, files))):
+    return tuple(sorted(found))
+
+
+@dataclass(frozen=True)
+class Index:
+    """Resolves requirements against the files of one index."""
+
+    files_of: Callable[[str], Sequence[Candidate]]
+    """A project's files, the highest rank first."""
+    verified: Callable[[Candidate], Candidate | None]
+    """A file as the store has it, or None if it is lost or damaged."""
+    platforms: frozenset[str]
+    """The platform tags of the store's files."""
+
+    def needed(self, cells: Collection[KeptCell], at_stake: Collection[str]) -> set[str]:
+        """The keys of the files that these cells need, of the projects `at_stake` at least.
+
+        Those are the highest version that meets each requirement, each variant that meets a pin,
+        and one set of versions that installs with the whole cell. If no such set is found, they
+        are all that the cell could use. Each holds with and without `--pre` and `--only-binary`.
+        """
+        tags = {file.tags for cell in cells for file in cell}
+        among = self.platforms.union(tag.platform for each in tags for tag in _tags(each))
+        modes = [_Mode(pre, sdists, among) for pre, sdists in product((True, False), repeat=2)]
+        found, asked = set[str](), set[Constraint]()
+        for cell in cells:
+            own = [x for file in cell for x in _constraints_of(file, among)]
+            installed = [x for x in own if x.installed]
+            wanted = [x for x in own if not x.installed and self.files_of(x.project)]
+            unmet = [left for x in wanted if (left := x.unmet(installed)).where]
+            asked.update(unmet, (x for x in wanted if not _is_pin(x.specifier)))
+            for mode in modes if unmet else ():
+                if (resolved := self._resolve(own, unmet, mode)) is None:
+                    found |= self._all_usable(unmet)
+                    break
+                found |= resolved
+        for each, mode in product((x for x in asked if x.project in at_stake), modes):
+            found.update(self._highest(each, mode))
+        return found
+
+    def _meeting(self, project: str, text: str) -> Iterator[Candidate]:
+        specifier = SpecifierSet(text)
+        return (
+            x for x in self.files_of(project) if specifier.contains(x.version, prereleases=True)
+        )
+
+    def _highest(self, asked: Constraint, mode: "_Mode") -> Iterator[str]:
+        """The keys of the highest version on each machine or, for a pin, of every variant."""
+        left, meeting = asked.where, self._meeting(asked.project, asked.specifier)
+        for _, equals in groupby(filter(mode.allows, meeting), lambda file: file.rank):
+            files = list(filter(None, (self.verified(x) for x in equals if left & mode.serves(x))))
+            yield from (file.key for file in files)
+            if not _is_pin(asked.specifier):
+                left = left.difference(*map(mode.serves, files))
+            if not left:
                 break
+
+    def _resolve(
+        self, own: Sequence[Constraint], unmet: Sequence[Constraint], mode: "_Mode"
+    ) -> set[str] | None:
+        """Pick for each requirement, direct or not, the highest version that fits all so far.
+
+        It never backtracks, and returns None where pip would have to.
+        """
+        known, keys = list(own), set()
+        queue = sorted(unmet, key=lambda each: not _is_pin(each.specifier))
+        for number, asked in enumerate(queue):
+            left, blocked = asked.unmet(known).where, Machines()
+            if not left:
+                continue
+            meeting = list(self._meeting(asked.project, asked.specifier))
+            if number >= len(unmet) and self.files_of(asked.project) and not meeting:
+                return None
+            for listed in sorted(meeting, key=lambda x: not (x.offered and mode.allows(x))):
+                if not (listed.offered and mode.allows(listed)) and left & blocked:
+                    return None  # pip falls back on such a file only if no other matches.
+                if not (left & mode.serves(listed) and (file := self.verified(listed))):
+                    continue
+                where = left & mode.serves(file)
+                version = Constraint(asked.project, f"==={file.version}", where, installed=True)
+                requires = [Constraint(*each, where) for each in _pairs(file.requires)]
+                if any(x.conflicts_with(y) for x in (version, *requires) for y in known):
+                    blocked |= where
+                    continue
+                keys.add(file.key)
+                known += [version, *requires]
+                queue += requires
+                left -= where
+            if left & blocked:
+                return None
+        return keys
+
+    def _all_usable(self, unmet: Iterable[Constraint]) -> set[str]:
+        """The keys of every file that meets one of these requirements, or one of such a file."""
+        keys, seen = set[str](), set[tuple[str, str]]()
+        asked = {(each.project, each.specifier) for each in unmet}
+        while asked := asked - seen:
+            seen |= asked
+            files = list(filter(None, (self.verified(x) for y in asked for x in self._meeting(*y))))
+            keys.update(file.key for file in files)
+            asked = {each for file in files for each in _pairs(file.requires)}
+        return keys
+
+
+class _Mode(NamedTuple):
+    """The options that pip runs with, and the platform tags that are compared."""
+
+    prereleases: bool
+    sdists: bool
+    among: frozenset[str]
+
+    def allows(self, file: Candidate) -> bool:
+        return (self.prereleases or not file.version.is_prerelease) and (
+            self.sdists or bool(file.tags)
+        )
+
+    def serves(self, file: Candidate) -> Machines:
+        return machines(file.tags, file.requires_python, self.among)
+
+
+def _constraints_of(file: KeptFile, among: frozenset[str]) -> list[Constraint]:
+    """A file's own version and its requirements. An sdist meets no other file's requirement."""
+    where = machines(_tags(file.tags), file.requires_python, among)
+    version = Constraint(file.project, f"==={file.version}", where, installed=bool(file.tags))
+    return [version, *(Constraint(*each, where) for each in file.requires)]
+
+
+@lru_cache(maxsize=1 << 16)
+def _are_disjoint(one: str, other: str) -> bool:
+    return (SpecifierSet(one) & SpecifierSet(other)).is_unsatisfiable()
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_pin(specifier: str) -> bool:
+    return pinned_version(Requirement(f"any{specifier}")) is not None
 
 
 @lru_cache(maxsize=1024)
 def _tags(text: str) -> frozenset[Tag]:
     return frozenset().union(*map(parse_tag, text.split()))
-
-
-def _platforms(tag_sets: Iterable[frozenset[Tag]]) -> frozenset[str]:
-    return frozenset(tag.platform for tags in tag_sets for tag in tags)

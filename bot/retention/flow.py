@@ -51,7 +51,7 @@ class RetentionPass(Model):
 
 
 PASSES = Kind("retention-pass", RetentionPass)
-SUMMARIES = Kind("retention-summary-2", ReleaseSummary)
+SUMMARIES = Kind("release-summary", ReleaseSummary)
 """Both are by store. Summaries follow from the receipts, so losing them only costs a reading."""
 
 
@@ -69,7 +69,7 @@ async def latest_report(
 async def promote_then_run_retention(
     promote: Flow, context: Context, key: ReleaseKey, messages: Messages
 ) -> float | None:
-    """A release store's turn. Removing shares it with promoting, so the two never overlap.
+    """Advance a store's promotions and then its retention, in one turn so that they never overlap.
 
     An interrupted removal is finished first, before a promotion can come to rely on its files.
     """
@@ -209,7 +209,7 @@ class _Step:
         return await holds.hold_of(self.db, repository, channel) is not None
 
     async def _check_clock(self) -> None:
-        """A clock that has jumped ahead makes every release look old."""
+        """Raise if the server's clock is far ahead of GitHub's, which makes releases look old."""
         lead = timedelta(seconds=-(await self.context.github(self.place.repository)).api.skew)
         if lead > MAX_CLOCK_LEAD:
             raise Unavailable(

@@ -60,14 +60,14 @@ def plan_removal(
         holders[key] = holders.get(key, own) | own
     kept = [each for each in releases if each.id not in ids and not each.is_gone]
     resolver = survey.Resolver(destination, releases, [x for x in sizes if not holders[x].removed])
-    dependencies = claims.dependencies.union(*(each.dependencies for each in kept))
+    cells = claims.cells.union(*(each.cells for each in kept))
     select = partial(
         rules.select,
         old,
         destination,
         newest=newest,
         claims=claims,
-        required=resolver.required(dependencies),
+        required=resolver.required(cells),
         remnants={each.id: each.removal.spared for each in releases if each.removal},
         required_by=resolver.required_by,
     )

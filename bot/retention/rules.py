@@ -7,7 +7,7 @@ from datetime import datetime
 
 from bot.model import Model
 from bot.policy.cell import Cell
-from bot.retention.dependencies import Dependency
+from bot.retention.dependencies import KeptCell
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.receipt import CellRecord, Receipt, Removal
@@ -28,8 +28,8 @@ class ReleaseSummary(Model):
     """Each family of each cell that is still released."""
     files: dict[str, str] = {}
     """By key, the Requires-Python of each file that it still holds."""
-    dependencies: tuple[Dependency, ...] = ()
-    """The requirements of those files that other releases may meet."""
+    cells: tuple[KeptCell, ...] = ()
+    """Those files with their requirements. After a removal, each file stands alone."""
     versions: tuple[str, ...] = ()
     """The versions of all its files."""
     removal: Removal | None = None
@@ -46,7 +46,7 @@ class Claims:
 
     names: set[str] = field(default_factory=set)
     """The files that waiting promotions hold."""
-    dependencies: set[Dependency] = field(default_factory=set)
+    cells: set[KeptCell] = field(default_factory=set)
     unreadable: list[set[str]] = field(default_factory=list)
     """The projects of each build whose requirements are unknown. It may need any other project."""
 
@@ -70,7 +70,7 @@ def targets_of(receipt: Receipt, cell: CellRecord) -> list[str]:
 
 
 def summary_of(
-    receipt: Receipt, files: dict[str, str], dependencies: Iterable[Dependency], *, finished: bool
+    receipt: Receipt, files: dict[str, str], cells: Iterable[KeptCell], *, finished: bool
 ) -> ReleaseSummary:
     live = (cell for cell in receipt.cells if not cell.removed_at)
     return ReleaseSummary(
@@ -79,7 +79,7 @@ def summary_of(
         finished=finished,
         targets=tuple(target for cell in live for target in targets_of(receipt, cell)),
         files=files,
-        dependencies=tuple(sorted(dependencies)),
+        cells=tuple(sorted(cells)),
         versions=tuple(sorted(versions_of(file.name for file in receipt.files))),
     )
 

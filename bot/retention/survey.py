@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import Version
 
 from bot.errors import BadInput, Refused, WheelgateError
 from bot.index.ledger import (
@@ -21,7 +20,7 @@ from bot.index.ledger import (
 )
 from bot.logs import log
 from bot.retention import rules
-from bot.retention.dependencies import Candidate, Declared, Dependency, dependencies_of, picked
+from bot.retention.dependencies import Candidate, Declared, Index, KeptCell, kept_cell
 from bot.retention.rules import Claims, ReleaseSummary
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
@@ -56,7 +55,7 @@ def summaries(destination: Destination, found: Iterable[Publication]) -> list[Re
 
 
 def _summarise(store: Store, destination: Destination, found: Publication) -> ReleaseSummary:
-    """A whole release holds all its files, and one that is partly removed only the spared ones."""
+    """Summarise a release by the files that it still holds: after a removal, the spared ones."""
     receipt, removal = found.receipt, found.receipt.removal
     placed = placed_files(receipt, destination)
     held = [
@@ -65,15 +64,16 @@ def _summarise(store: Store, destination: Destination, found: Publication) -> Re
         if not removal or (file.name in removal.spared and not file.removed_at)
     ]
     declared = read_declared(store, held)
-    dependencies: set[Dependency] = set()
+    cells: set[KeptCell] = set()
     for cell in receipt.cells:
         by_index: dict[str, dict[str, Declared]] = defaultdict(dict)
         for key in declared.keys() & rules.keys_of(cell, destination):
             by_index[placed[key][0]][name_of(key)] = declared[key]
         for files in by_index.values():
-            dependencies |= dependencies_of(files, whole=not removal)
+            whole = kept_cell(files)
+            cells.update([(file,) for file in whole] if removal else [whole])
     pythons = {key: declared.get(key, Declared()).requires_python for key in held}
-    summary = rules.summary_of(receipt, pythons, dependencies, finished=found.finished)
+    summary = rules.summary_of(receipt, pythons, cells, finished=found.finished)
     # Another store may keep its records in the same folder.
     return summary if placed else summary.replace(targets=())
 
@@ -94,7 +94,7 @@ def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> Claims:
             claims.unreadable.append(set(map(project_of, build)))
         else:
             files = {name: each for name, each in zip(build, found, strict=True) if each}
-            claims.dependencies |= dependencies_of(files, whole=True)
+            claims.cells.add(kept_cell(files))
     return claims
 
 
@@ -124,7 +124,7 @@ def stored_wheel(store: Store, key: str) -> Wheel | None:
 
 
 class Resolver:
-    """Finds the files of a store that dependencies need, where one of `at_stake` could be it."""
+    """Finds the files of a store that kept cells need, in the indexes of those `at_stake`."""
 
     def __init__(
         self,
@@ -135,17 +135,21 @@ class Resolver:
         self._destination, self._releases, self._at_stake = destination, releases, at_stake
         self._store = open_store(destination.home)
         self._marks = read_yanks(self._store).marks()
-        self._versions: dict[str, set[Version]] = defaultdict(set)
-        for name in filter(None, (parse_name(name_of(key)) for key in at_stake)):
-            self._versions[name.project].add(name.version)
-        self._candidates_of, self._verified = cache(self._list), cache(self._verify)
+        self._files_of, self._verified = cache(self._list), cache(self._verify)
 
-    def required(self, dependencies: Iterable[Dependency]) -> set[str]:
-        return picked(dependencies, self._versions, self._candidates_of, self._verified)
+    def required(self, cells: Collection[KeptCell]) -> set[str]:
+        projects = {project_of(name_of(key)) for key in self._at_stake}
+        keys = (key for files in self._files.values() for key in files if key.endswith(".whl"))
+        platforms = frozenset(x for key in keys for x in key[:-4].rpartition("-")[2].split("."))
+        found: set[str] = set()
+        for name in {self._index_of(key) for key in self._at_stake}:
+            index = Index(partial(self._files_of, name), self._verified, platforms)
+            found |= index.needed(cells, projects)
+        return found
 
     def required_by(self, keys: Collection[str]) -> set[str]:
         declared = read_declared(self._store, keys).items()
-        return self.required(x for k, each in declared for x in dependencies_of({name_of(k): each}))
+        return self.required({kept_cell({name_of(key): each}) for key, each in declared})
 
     @cached_property
     def _files(self) -> dict[str, dict[str, tuple[str, bool]]]:
@@ -158,14 +162,17 @@ class Resolver:
                 files[project_of(name_of(key))][key] = python, release.finished
         return files
 
-    def _list(self, project: str) -> list[list[Candidate]]:
-        by_index: dict[str, list[Candidate]] = defaultdict(list)
-        for key, (python, finished) in self._files[project].items():
-            place = self._destination.locate(self._destination.home + key)
-            if place and (name := parse_name(name_of(key))):
-                offered = finished and self._marks.get(key) is None
-                by_index[place[0]].append(Candidate(key, name.version, name.tags, python, offered))
-        return [sorted(each, key=lambda x: x.rank, reverse=True) for each in by_index.values()]
+    def _index_of(self, key: str) -> str | None:
+        place = self._destination.locate(self._destination.home + key)
+        return place[0] if place else None
+
+    def _list(self, index: str | None, project: str) -> list[Candidate]:
+        found = [
+            Candidate(key, name.version, name.tags, python, done and self._marks.get(key) is None)
+            for key, (python, done) in self._files.get(project, {}).items()
+            if self._index_of(key) == index and (name := parse_name(name_of(key)))
+        ]
+        return sorted(found, key=lambda each: each.rank, reverse=True)
 
     def _verify(self, file: Candidate) -> Candidate | None:
         if (wheel := stored_wheel(self._store, file.key)) is None:

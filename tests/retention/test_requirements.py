@@ -15,6 +15,7 @@ from bot.errors import Refused
 from bot.index.audit import audit
 from bot.index.ledger import read_yanks
 from bot.retention import flow
+from bot.retention.dependencies import Index
 from bot.sandbox.wheels import make_sdist
 from bot.wheels.contents import Contents
 from tests.support.dated_releases import listed, release, stored, yank
@@ -143,6 +144,75 @@ async def test_the_version_that_pip_backtracks_to_stays(local, expire, local_par
 
     assert "vision 1" not in stored(local)
     assert local.pip("app" if app == "app" else "torch==2")["vision"] == "2"
+
+
+CONFLICTS = {
+    "a pin with variants": [
+        "helper 1+cpu base==1+cpu|base 1+cpu",
+        "helper 1+cu128 base==1+cu128|base 1+cu128",
+        "torch 1 helper==1 base==1+cpu",
+    ],
+    "a pin of its own cell": [
+        "helper 1 base==1|base 1",
+        "helper 2 base==2|base 2",
+        "torch 1 helper>=1 core==1|core 1 base==1",
+    ],
+    "a cap": ["helper 1 base|base 1", "helper 2 base>=2|base 2", "torch 1 helper>=1 base<2"],
+    "two ranges": ["helper 1", "helper 2", "helper 3", "torch 1 helper<3 core==1|core 1 helper!=2"],
+    "a chain": [
+        "helper 1 core==1|core 1 base==1|base 1",
+        "helper 2 core==2|core 2 base==2|base 2",
+        "torch 1 helper base==1",
+    ],
+    "two dependencies": [
+        "helper 1 base==1|tool 1 base==1|base 1",
+        "helper 2 base==2|base 2",
+        "torch 1 helper tool",
+    ],
+}
+
+
+@pytest.mark.parametrize("conflict", CONFLICTS)
+async def test_pip_installs_the_same_where_the_highest_versions_conflict(local, expire, conflict):
+    for day, wheels in enumerate(CONFLICTS[conflict], 1):
+        release(local, day, *wheels.split("|"))
+    before = local.pip("torch")
+
+    await expire(local, 60)
+
+    assert before["helper"].startswith("1")
+    assert local.pip("torch") == before
+
+
+async def test_a_cell_s_own_version_does_not_meet_a_pin_on_a_variant(local, expire):
+    release(local, 1, ("helper 1+cpu", {"tag": CP312}))
+    release(local, 2, "tool 1 helper==1+cpu")
+    release(local, 50, "torch 1 tool", "helper 1")
+
+    await expire(local, 60)
+
+    assert local.pip("torch")["helper"] == "1+cpu"
+
+
+async def test_a_conflict_over_a_project_of_another_index_counts(local, expire):
+    for day, numpy in enumerate(["numpy", "numpy>=1", "numpy>=2", "numpy>=2.1"], 1):
+        release(local, day, f"helper {day} {numpy}")
+    release(local, 50, "torch 1 helper numpy<2")
+
+    await expire(local, 60)
+
+    assert helpers(local) == ["2", "4"]
+
+
+@pytest.mark.parametrize(("own", "kept"), [([], ["1+a", "1+b"]), (["helper 1+c"], ["1+c"])])
+async def test_every_variant_of_a_pin_stays_unless_the_cell_has_its_own(local, expire, own, kept):
+    release(local, 1, "helper 1+a")
+    release(local, 2, "helper 1+b")
+    release(local, 50, "torch 1 helper==1", *own)
+
+    await expire(local, 60)
+
+    assert helpers(local) == kept
 
 
 async def test_a_shared_file_keeps_its_dependencies_after_each_holder_is_removed(
@@ -290,6 +360,14 @@ def random_night(chance, known):
     "seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 20))]
 )
 async def test_exactly_what_pip_picks_for_the_kept_releases_stays(local, expire, monkeypatch, seed):
+    disputed, all_usable = set(), Index._all_usable
+
+    def noting(*arguments):
+        """Note what stays because of a conflict. test_installable.py has the oracle for those."""
+        disputed.update(keys := all_usable(*arguments))
+        return keys
+
+    monkeypatch.setattr(Index, "_all_usable", noting)
     chance, known, nights, live = random.Random(seed), {}, {}, {}
     monkeypatch.setattr(flow, "REMOVE_BATCH", chance.choice([1, 3, 25]))
     for day in range(1, 15):
@@ -314,6 +392,10 @@ async def test_exactly_what_pip_picks_for_the_kept_releases_stays(local, expire,
         days = {day for day in nights if day > today - 31} | set(live.values())
         kept = [nights[day] for day in days]
         least = needed(kept, known.values(), yanked)
-        most = needed([[file] for cell in kept for file in cell], known.values(), yanked, True)
+        alone = [
+            *(file for cell in kept for file in cell),
+            *map(known.get, disputed & known.keys()),
+        ]
+        most = needed([[file] for file in alone], known.values(), yanked, True)
         known = {key: known[key] for key in local.release.walk("") if key.endswith(".whl")}
         assert least <= set(known.values()) <= most
