@@ -25,7 +25,9 @@ _HEADER_WITHIN = 30
 _MAX_DATE = 100
 _FORMULA = re.compile(r"\s*[=+@'\uff1d\uff0b\uff0d\uff20-]|[\t\r\n]")
 _THOUSANDS = re.compile(r"\d{1,3}([,.'\u2019\s])\d{3}(\1\d{3})*(?=$|[.,]0+$)")
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2")
+_CLOCK = re.compile(r"\d\d?:[\d:.]+")
+_YEAR_FIRST = re.compile(r"\D*\d{4}(?!\d\d\b)")
+_DAY_AND_MONTH = re.compile(r"\D*(\d\d?) ?([/. -]) ?(\d\d?)[/. -]")
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
@@ -130,7 +132,8 @@ class Dates:
     """Reads the dates of one file, which together show whether the day or the month is first."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        found = [each for value in set(values) if (each := _DAY_AND_MONTH.match(value))]
+        dates = {_CLOCK.sub("", value[:_MAX_DATE]) for value in values}
+        found = list(filter(None, map(_DAY_AND_MONTH.match, dates)))
         self._day_first = any(int(each[1]) > 12 or each[2] == "." for each in found)
         self._is_ambiguous = self._day_first == any(int(each[3]) > 12 for each in found)
         self._settings = _WholeDates()
@@ -145,10 +148,18 @@ class Dates:
     def _parse(self, value: str) -> datetime:
         if re.fullmatch(r"[4-9]\d{4}([.,]\d+)?", value):  # A spreadsheet's count of days.
             return _DAY_ZERO + timedelta(seconds=round(float(value.replace(",", ".")) * 86400))
-        found = _DAY_AND_MONTH.match(value)
-        if found and self._is_ambiguous and int(found[1]) != int(found[3]):
+        date = _CLOCK.sub("", value[:_MAX_DATE])
+        if _YEAR_FIRST.match(date):
+            return self._in_order(value, day_first=False)
+        moment = self._in_order(value, day_first=self._day_first)
+        is_settled = not self._is_ambiguous and _DAY_AND_MONTH.match(date)
+        if re.match(r"\D*\d{6}", date):
+            raise ValueError("could be day first or year first. Write dates like 2026-08-14")
+        if not is_settled and moment != self._in_order(value, day_first=not self._day_first):
             raise ValueError("could be day first or month first. Write dates like 2026-08-14")
-        day_first = bool(found) and self._day_first
+        return moment
+
+    def _in_order(self, value: str, *, day_first: bool) -> datetime:
         with suppress(ValueError, ArithmeticError):
             if len(value) <= _MAX_DATE:
                 moment = parse(value.lower(), self._settings, dayfirst=day_first, default=_DAY_ZERO)

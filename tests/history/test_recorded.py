@@ -1,6 +1,6 @@
 import csv
 import io
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 from hypothesis import given
@@ -100,6 +100,28 @@ def test_times_are_utc_unless_they_name_a_zone(text):
 )
 def test_the_other_dates_of_a_file_show_whether_the_day_is_first(dates):
     assert Dates(dates).read(dates[0]) == datetime(2026, 8, 3, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "form", ["{}. {}. 2026", "Tue {}/{}/2026", "02:04 {}/{}/2026", "{} {} 2026", "{}-{}-26 2:04"]
+)
+def test_day_and_month_are_never_guessed_wherever_they_stand(form):
+    value, later = form.format("04", "08"), form.format("14", "08")
+
+    assert Dates([value, later]).read(value).date() == date(2026, 8, 4)
+    with pytest.raises(ValueError, match="could be day first or month first"):
+        Dates([value, later, "08/14/2026"]).read(value)
+
+
+@pytest.mark.parametrize("value", ["Tue 2026-08-04", "02:04 2026/08/04", "20260804", "4 Aug 2026"])
+def test_the_order_of_other_dates_does_not_change_a_clear_one(value):
+    assert Dates([value, "14/08/2026"]).read(value).date() == date(2026, 8, 4)
+
+
+@pytest.mark.parametrize("value", ["260804", "200804 02:04", "04/08/2026", "04, 08, 2026"])
+def test_a_date_with_two_readings_is_refused(value):
+    with pytest.raises(ValueError, match="could be day first"):
+        Dates([value]).read(value)
 
 
 @given(st.text("=+-@'\",;a1 ", min_size=1).map(str.strip).filter(bool))
