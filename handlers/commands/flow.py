@@ -117,11 +117,21 @@ async def _act(
             answer = f"**{'Not finished' if outage else 'Refused'}.** {md.text(cause, 2000)}"
             answer += " The commands after it were not run." if lines[index + 1 :] else ""
             handled = handled.replace(refused=True)
-        heading = md.code(f"/wheelgate {lines[index]}", 200)
-        answer = md.paragraphs(f"> {heading} by {md.text(call.actor)}", answer)
+        answer = md.paragraphs(f"> {_heading(lines[index], call.actor)}", answer)
         handled = handled.replace(answers=(*handled.answers, answer))
         await context.db.notes.put(CALLS, repository, call.id, handled)
     return handled
+
+
+def _heading(line: str, actor: str) -> str:
+    """Quote a command and its author, or only its verb if its reason may be private.
+
+    The reply outlasts a deleted comment, and its answer names the channel or the run.
+    """
+    with suppress(BadInput):
+        if look_up(line)[0].name not in ("hold", "resume", "discard"):
+            return f"{md.code(f'/wheelgate {line}', 200)} by {md.text(actor)}"
+    return md.code(f"/wheelgate {line.split()[0]}", 200)
 
 
 async def _run(context: Context, repository: str, call: Call, line: str, request_id: str) -> str:

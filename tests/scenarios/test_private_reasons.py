@@ -70,6 +70,21 @@ async def test_github_and_the_dashboard_show_a_hold_but_only_the_token_shows_why
     assert await told_by_pages(world, runs, headers=TOKEN) == [True, True, True, False, True]
 
 
+async def test_a_reply_repeats_neither_the_reason_nor_the_actor(idle_world):
+    world = await started(idle_world, POLICY)
+    run_id = (await nightly(world)).run_id
+
+    for command, subject in (
+        ("hold nightly", "`nightly` is on hold"),
+        ("Resume: nightly", "`nightly` ships again"),
+        (f"discard {run_id}", f"Run {run_id} is discarded"),
+        ("hold", "Refused"),
+        ("hodl nightly", "Refused"),
+    ):
+        reply = await open_issue(world).say(f"/wheelgate {command} {REASON}", "boss")
+        assert (subject in reply, tells(reply), "boss" in reply) == (True, False, False), reply
+
+
 async def read_anonymously(bucket):
     """Every object that a stranger can list and read, by key."""
     async with aiohttp.ClientSession() as session:
