@@ -6,12 +6,13 @@ decides depends on them.
 
 import json
 from base64 import urlsafe_b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from hashlib import sha256
 from typing import Literal, Self
 
 from cryptography.fernet import Fernet, InvalidToken
+from pydantic import field_validator
 
 from bot.index.ledger import read_record, update_record
 from bot.model import Model
@@ -31,12 +32,13 @@ def cipher_of(private_key: str) -> Fernet:
 class DecisionRecord(Model):
     repository: str
     channel: str
-    action: Literal["hold", "resume", "discard"]
+    action: Literal["hold", "resume", "discard", "cancel"]
+    """A cancel ends only what has yet to ship in its channel. A discard also stops releases."""
     actor: str
     reason: str
     at: datetime
     run_id: int | None = None
-    """The run that is discarded."""
+    """The run that is discarded or cancelled."""
     build_id: str | None = None
     encrypted: str | None = None
     """A Fernet token of the actor and the reason, which are then empty."""
@@ -79,6 +81,15 @@ class DecisionLog(Model):
     stops: tuple[ChannelStops, ...] = ()
     """For `fetch`, which knows neither the policy nor any other store."""
 
+    @field_validator("records")
+    @classmethod
+    def _mark_cancels(cls, records: Sequence[DecisionRecord]) -> tuple[DecisionRecord, ...]:
+        """Recognise the cancels of a log in plain text, which has them as discards."""
+        return tuple(
+            r.replace(action="cancel") if r.run_id and r.reason == f"Cancelled by {r.actor}." else r
+            for r in records
+        )
+
 
 def read_decisions(
     destination: Destination, cipher: Fernet | None = None
@@ -102,6 +113,16 @@ def add_decisions(
 
     log = update_record(open_store(destination.home), DECISIONS, DecisionLog, appended)
     return [each.decrypt(cipher) for each in log.records]
+
+
+def of_channel(
+    records: Iterable[DecisionRecord], names: Collection[str], others: Collection[str]
+) -> list[DecisionRecord]:
+    """The records of a repository, under any of its `names`, that are not of its `others` channels.
+
+    So those of a channel that was renamed pass to the channel that took its store.
+    """
+    return [r for r in records if r.repository.lower() in names and r.channel not in others]
 
 
 def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:

@@ -7,6 +7,7 @@ from bot.index.decisions import (
     ChannelStops,
     DecisionLog,
     DecisionRecord,
+    of_channel,
     read_decisions,
     standing_holds,
 )
@@ -28,9 +29,7 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
         def of(name: str) -> list[DecisionRecord]:
             is_here = homes[name] == homes[channel]
             records = log.records if is_here else read_decisions(policy.channels[name].destination)
-            others = policy.channels.keys() - {name}
-            own = [r for r in records if r.repository.lower() in names and r.channel not in others]
-            return _in_force(own, name)
+            return _in_force(of_channel(records, names, policy.channels.keys() - {name}), name)
 
         ours = [
             ChannelStops(

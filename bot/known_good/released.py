@@ -33,7 +33,7 @@ class ReleaseView:
     @cached_property
     def _discards(self) -> list[tuple[int | None, str | None]]:
         log = read_decisions(self.site.channel.destination)
-        return [(each.run_id, each.build_id) for each in log if each.action == "discard"]
+        return [(each.run_id, each.build_id) for each in log if each.run_id]
 
     @cached_property
     def _yanks(self) -> YankLog:

@@ -7,11 +7,11 @@ it looks for them. So either the promotion stops, or the answer names it.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.db.database import Database
-from bot.db.notes import Kind
 from bot.errors import BadInput, Refused, WheelgateError
 from bot.releases.model import (
     DISCARDABLE,
@@ -40,9 +40,6 @@ from bot.work.queue import Transaction, Wake
 
 SAVE_SECONDS = 5
 """How long the answer to a hold or a discard waits for the store."""
-
-LOG = Kind("hold-log", Decision)
-"""Every hold and resume of a repository's channels, by time, channel and action."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,6 @@ async def hold(
                 again = now.replace(later=(*now.later, decision))
                 db.notes.put_in(tx, HOLDS, repository, channel, again)
                 return now
-        db.notes.put_in(tx, LOG, repository, _entry(channel, "hold", decision), decision)
         return None
 
     news = [Wake(NewsKey(repository, channel))] if context.config.receivers else []
@@ -109,8 +105,6 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
     def change(tx: Transaction) -> None:
         if not place:
             db.notes.delete_in(tx, HOLDS, repository, channel)
-        if was_held:
-            db.notes.put_in(tx, LOG, repository, _entry(channel, "resume", decision), decision)
         held = db.promotions.find_in(tx.db, repository=repository, channel=channels, state="held")
         tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
 
@@ -119,26 +113,35 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
     return was_held
 
 
-async def discard(context: Context, repository: str, run_id: int, decision: Decision) -> Discarded:
-    """Stop a run for good. No promotion of it begins in any channel, nor is it known-good."""
+async def discard(
+    context: Context,
+    repository: str,
+    run_id: int,
+    decision: Decision,
+    action: Literal["discard", "cancel"] = "discard",
+) -> Discarded:
+    """Stop a run for good. No promotion of it begins in any channel, nor is it known-good.
+
+    A `cancel` stops it only in its own channel: what it has released may go onward and be fetched.
+    """
     build = await context.db.builds.first(repository=repository, run_id=run_id)
     if build is None:
         raise BadInput(f"wheelgate follows no run {run_id} of {repository}.")
     policy = (await policies.required(context, repository, afresh=False)).policy
     wakes = await known_good_wakes(context, repository, build.channel, run_id)
     records = [
-        discard_record(repository, name, each.run_id, each.build_id, decision)
-        for each in await _promotions_of(context.db, build)
+        discard_record(action, repository, name, each.run_id, each.build_id, decision)
+        for each in await _promotions_of(context.db, build, action)
         for name in present_names(policy, each.channel, each.store)
     ]
     if wakes and not (records or build.commit):
-        records = [discard_record(repository, build.channel, run_id, build.id, decision)]
+        records = [discard_record(action, repository, build.channel, run_id, build.id, decision)]
     if not records:
         raise Refused(f"Run {run_id} has no promotion. To stop a run that is under way, cancel it.")
     await note_discards(context.db, records)
     after = [
         await mark_discarded(context, each, decision) if each.state in DISCARDABLE else each
-        for each in await _promotions_of(context.db, build)
+        for each in await _promotions_of(context.db, build, action)
     ]
     warnings = [
         f"Promotion {each.id} is {PROMOTION_STATES[each.state]}: only a yank takes it back."
@@ -152,8 +155,10 @@ async def discard(context: Context, repository: str, run_id: int, decision: Deci
     return Discarded(run_id, ended, list(dict.fromkeys(warnings)))
 
 
-async def _promotions_of(db: Database, build: Build) -> list[Promotion]:
-    """The promotions of a run's files in every channel, or the one that a suite's run tests."""
+async def _promotions_of(db: Database, build: Build, action: str) -> list[Promotion]:
+    """The promotions that an action on a run concerns. A suite's is the one that it tests."""
+    if action == "cancel":
+        return await db.promotions.find(build_id=build.id)
     if build.released:
         unreleased = (*DISCARDABLE, "discarded", "publishing")
         found = await db.promotions.find(channel=build.channel, state=unreleased)
@@ -201,7 +206,3 @@ async def _save(context: Context, repository: str, channel: str) -> list[str]:
             if name == channel:
                 break  # The later stores copy from this one.
     return warnings
-
-
-def _entry(channel: str, action: str, decision: Decision) -> str:
-    return f"{decision.at:%Y-%m-%dT%H:%M:%S.%fZ} {channel} {action}"

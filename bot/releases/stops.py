@@ -24,7 +24,7 @@ async def stopped(context: Context, current: InForce, promotion: Promotion) -> S
     for name in way:
         if place := await channel_store(context, repository, name):
             await reconcile_decisions(context, place)
-    for each in await discards_of(context.db, repository, way):
+    for each in await discards_of(context.db, repository, way, promotion.channel):
         if promotion.run_id == each.run_id or promotion.build_id == each.build_id:
             return Stop("discarded", (DISCARDED,), discard=Decision.of(each))
     for name in way:

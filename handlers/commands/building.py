@@ -208,7 +208,7 @@ async def cancel(cmd: Invocation, arguments: Arguments) -> str:
     for each in builds:
         if each.run_id and await _waits_to_ship(cmd, each):
             done = await holds.discard(
-                cmd.context, cmd.repository, each.run_id, cmd.decision(reason)
+                cmd.context, cmd.repository, each.run_id, cmd.decision(reason), "cancel"
             )
             discarded.append(replies.discarded(done))
         await cancel_build(cmd.context, each, reason)

@@ -1,10 +1,14 @@
 """A hold, a discard or a yank stops a build wherever it is on its way, or says that it did not."""
 
 import asyncio
+import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from bot.errors import Refused
+from bot.index import decisions
 from bot.index.download import download
 from bot.index.readers import open_reader
 from bot.releases import holds, publishing
@@ -207,6 +211,46 @@ async def refusal(world, receipt, channel=None):
     except Refused as error:
         return str(error)
     return None
+
+
+@pytest.mark.parametrize(
+    "then", ["kept", *(pytest.param(x, marks=slow) for x in ("lost", "upgraded"))]
+)
+async def test_a_cancel_ends_what_waits_and_leaves_what_is_released(idle_world, then):
+    policy = adding("channels.fanout", 'scope = "cell"', STABLE)
+    world = await started(idle_world, policy.replace('from = "nightly"', 'from = "fanout"'))
+    run = await world.fan_out()
+    run.cells[1].requires = ["rocm==7"]
+    await run.finish()
+    await world.skip(130)
+    [released] = world.receipts("fanout")
+
+    await open_issue(world).say(f"/wheelgate cancel run={run.run.id}", "boss")
+    if then == "upgraded":
+        await as_stored_in_plain_text(world, "fanout")
+        assert await refusal(world, released) is None
+        await world.start_server()
+    elif then == "lost":
+        await restart(world, restored=False)
+    await world.skip(301)
+
+    assert {each.state for each in await world.db.promotions.find()} == {"discarded", "released"}
+    assert await refusal(world, released) is None
+    assert (await go_on(world, released)).state == "released"
+    await discard(world, released.run_id)
+    assert "was discarded" in await refusal(world, released)
+
+
+async def as_stored_in_plain_text(world, channel):
+    """Stop, and store a channel's cancels as revision 0005 did: as discards, with no note."""
+    await world.stop()
+    cipher = decisions.cipher_of(world.github.private_key)
+    log = decisions.read_decisions(world.policy.channels[channel].destination, cipher)
+    records = [r.replace(action="discard").model_dump(mode="json") for r in log]
+    (world.stores / channel / decisions.DECISIONS).write_text(json.dumps({"records": records}))
+    with closing(sqlite3.connect(world.root / "wheelgate.sqlite")) as db, db:
+        db.execute("UPDATE app_version SET version_num = '0005'")
+        db.execute("DELETE FROM app_note WHERE kind = 'discard'")
 
 
 async def through(world, *channels):

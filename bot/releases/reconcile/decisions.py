@@ -8,7 +8,7 @@ from bot.builds.announce import announcements
 from bot.builds.recovery.renames import is_own
 from bot.db.database import Database
 from bot.db.notes import Kind
-from bot.index.decisions import DecisionRecord, add_decisions, cipher_of, standing_holds
+from bot.index.decisions import DecisionRecord, add_decisions, cipher_of, of_channel, standing_holds
 from bot.index.stops import write_stops
 from bot.releases.model import DISCARDABLE, WAITING, ChannelStore, Decision, Hold, Promotion
 from bot.work.context import Context
@@ -17,7 +17,7 @@ from bot.work.queue import Transaction, Wake
 
 HOLDS = Kind("hold", Hold)
 DISCARDS = Kind("discard", DecisionRecord)
-"""By channel and run. Each stops the run in its channel and in those after it."""
+"""By channel and run. A discard stops the run in later channels too, and a cancel does not."""
 DISCARDED = "A maintainer discarded it."
 
 
@@ -39,21 +39,28 @@ def record_of(
 
 
 def discard_record(
-    repository: str, channel: str, run_id: int, build_id: str, decision: Decision
+    action: str, repository: str, channel: str, run_id: int, build_id: str, decision: Decision
 ) -> DecisionRecord:
     where = {"repository": repository, "channel": channel, "run_id": run_id, "build_id": build_id}
-    return DecisionRecord.model_validate(where | vars(decision) | {"action": "discard"})
+    return DecisionRecord.model_validate(where | vars(decision) | {"action": action})
 
 
 async def discards_of(
-    db: Database, repository: str, channels: Collection[str]
+    db: Database, repository: str, earlier: Collection[str], channel: str | None = None
 ) -> list[DecisionRecord]:
-    return [each for each in await db.notes.all(DISCARDS, repository) if each.channel in channels]
+    """The discards of some `earlier` channels, and the discards and cancels of `channel`."""
+    return [
+        each
+        for each in await db.notes.all(DISCARDS, repository)
+        if each.channel == channel or (each.channel in earlier and each.action == "discard")
+    ]
 
 
 async def note_discards(db: Database, records: Iterable[DecisionRecord]) -> None:
     def add(tx: Transaction) -> None:
-        for name, each in sorted({f"{r.channel} {r.run_id}": r for r in records}.items()):
+        for name, each in sorted(
+            {f"{r.channel} {r.run_id} {r.action}": r for r in records}.items()
+        ):
             db.notes.add_in(tx, DISCARDS, each.repository, name, each)
 
     await db.work.commit(add)
@@ -65,20 +72,19 @@ async def reconcile_decisions(
     """Give the store the database's decisions, and then `added`. Take from it what it knows."""
     db, where = context.db, {"repository": place.repository, "channel": place.channel}
     hold = await db.notes.get(HOLDS, place.repository, place.channel)
-    noted = await discards_of(db, place.repository, [place.channel])
+    noted = await discards_of(db, place.repository, (), place.channel)
     mine = [record_of(place, "hold", each) for each in (hold.decisions if hold else ())]
     cipher = cipher_of(context.settings.private_key)
     log = await context.blocking(add_decisions, place.destination, [*mine, *noted, *added], cipher)
-    log = [each for each in log if each.channel not in place.others]
-    names = {each.repository for each in log}
+    names = {each.repository.lower() for each in log}
     own = {name for name in names if await is_own(context, place.repository, name)}
-    log = [each for each in log if each.repository in own]
+    log = of_channel(log, own, place.others)
 
     if Hold.from_all(_standing(place, log)) != hold:
         await db.work.commit(lambda tx: _take_holds(context, tx, place, log))
-    if discards := [each.replace(**where) for each in log if each.action == "discard"]:
+    if discards := [each.replace(**where) for each in log if each.run_id]:
         runs, builds = {d.run_id: d for d in discards}, {d.build_id: d for d in discards}
-        if runs.keys() - {each.run_id for each in noted}:
+        if {(d.run_id, d.action) for d in discards} - {(d.run_id, d.action) for d in noted}:
             await note_discards(db, discards)
         # The same build in another run is one that a restored database has dispatched again.
         for each in await db.promotions.find(**where, state=(*WAITING, "unapproved")):

@@ -1,7 +1,7 @@
 """A promotion's details, which are public, no longer repeat who held or discarded it, or why.
 
-Each hold stays in the log of holds, and each discard in its promotion. A discard also gets a note,
-and the checks that showed a reason are written again.
+The checks that showed a reason are written again. Each discard or cancel stays in its promotion,
+and gets a note. Retention's summaries are deleted, since it makes them anew from the receipts.
 """
 
 import json
@@ -21,6 +21,7 @@ _WORK = sa.table("app_work", sa.column("key"), sa.column("due_at"))
 
 def upgrade() -> None:
     db, discards = op.get_bind(), {}
+    db.execute(_NOTE.delete().filter_by(kind="retention-summary"))
     affected = _PROMOTION.c.state.in_(("held", "expired", "discarded"))
     for row in db.execute(sa.select(_PROMOTION.c.id, _PROMOTION.c.body).where(affected)).all():
         body = json.loads(row.body)
@@ -32,8 +33,10 @@ def upgrade() -> None:
         if decision := body.get("discarded"):
             body["details"] = ["A maintainer discarded it."]
             where = {name: body[name] for name in ("repository", "channel", "run_id", "build_id")}
-            key = body["repository"], f"{body['channel']} {body['run_id']}"
-            discards[key] = json.dumps(where | decision | {"action": "discard"})
+            is_cancel = decision["reason"] == f"Cancelled by {decision['actor']}."
+            action = "cancel" if is_cancel else "discard"
+            key = body["repository"], f"{body['channel']} {body['run_id']} {action}"
+            discards[key] = json.dumps(where | decision | {"action": action})
         text = json.dumps(body)
         change = _PROMOTION.update().filter_by(id=row.id)
         db.execute(change.values(body=text, checksum=zlib.crc32(text.encode())))
