@@ -162,7 +162,7 @@ async def test_lost_reviews_are_recovered_in_order_and_once_even_with_equal_ids(
     await world.settle()
 
     first, second, third = pull.replies
-    assert ("first" in first, "ships again" in second, "third" in third) == (True, True, True)
+    assert ("on hold" in first, "ships again" in second, "on hold" in third) == (True, True, True)
     assert (plain.reactions, inline.reactions) == (["+1"], ["+1"])
     assert (await holds.hold_of(world.db, "acme/wheels", "nightly")).reason == "third"
 
