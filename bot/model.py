@@ -5,9 +5,6 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from bot.plain import ByName as ByName
-from bot.plain import Many as Many
-
 
 class Model(BaseModel):
     """Immutable, and tolerant of fields that a later release has added."""

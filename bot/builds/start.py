@@ -111,7 +111,7 @@ def _with_differences(
     narrowed = any(each != plan_cell(policy, channel, each.cell) for each in run.cells)
     families = dict.fromkeys(family for each in run.cells for family in each.families)
     refs = [cells[0].ref] if workflow.fan_out else []
-    whole = plan_cells(policy, channel, workflow.all_platforms, refs)
+    whole = plan_cells(policy, channel, workflow.platforms, refs)
     partial = bool({each.cell for each in whole}.difference(cells))
     varied = narrowed or any(cell.python not in channel.python for cell in cells)
     return asked.replace(

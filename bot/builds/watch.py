@@ -155,7 +155,7 @@ class _Watcher:
             state="refused",
             error=f"Nothing was built. {error}",
             created_at=context.now(),
-            cells=(Cell(workflow.all_platforms[0], self.channel.python[0], plain(ref, 100)),),
+            cells=(Cell(workflow.platforms[0], self.channel.python[0], plain(ref, 100)),),
             branch=branch,
             branch_sha=await git.branch_head(await context.github(repository), branch),
         )

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
 
-from bot.model import Many, Model
+from bot.model import Model
+from bot.plain import Many
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from bot.errors import BadInput, first_problem
 from bot.files import check_json_size
 from bot.gate.facts import Job, RunFacts
-from bot.model import Many, Model
+from bot.model import Model
+from bot.plain import Many
 
 MAX_PAGES = 10_000
 MAX_JOBS = 50_000

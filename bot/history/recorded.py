@@ -115,7 +115,7 @@ class _Reader:
     def __init__(self, policy: Policy, channel: Channel, dates: Dates) -> None:
         self.runs: dict[int, RecordedRun] = {}
         self._dates, self._pythons = dates, channel.python
-        self._platforms = {n: w.all_platforms for n, w in workflows_of(policy, channel).items()}
+        self._platforms = {n: w.platforms for n, w in workflows_of(policy, channel).items()}
         self._matrix = channel.matrix
         self._seen: set[str] = set()
         self._known = {name.lower(): name for name in policy.families}

@@ -62,7 +62,7 @@ def _untold_axes(policy: Policy, channel: Channel, workflow: Workflow) -> Iterat
     used = {name for template in inputs for name in placeholders(template)}
     # An exclusion for some refs leaves the others their values, so it is left aside.
     general = policy.replace(exclude=tuple(rule for rule in policy.exclude if not rule.refs))
-    for axis in sorted(varying_axes(plan_cells(general, channel, workflow.all_platforms, [""]))):
+    for axis in sorted(varying_axes(plan_cells(general, channel, workflow.platforms, [""]))):
         for key in ("build_job", "test_job") if workflow.fan_out else ():
             if (pattern := getattr(workflow, key)) and axis not in placeholders(pattern):
                 yield f"builds several values of {axis} in one run, so {key} must hold {{{axis}}}."

@@ -13,7 +13,7 @@ from bot.words import version_placeholder
 def follow_up_faults(policy: Policy, name: str) -> Faults:
     channel, building = policy.channels[name], policy.building(name)
     workflows = [policy.workflows[each] for each in building.workflows if each in policy.workflows]
-    platforms = {platform for workflow in workflows for platform in workflow.all_platforms}
+    platforms = {platform for workflow in workflows for platform in workflow.platforms}
     known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel), *channel.matrix]
     known += [version_placeholder(each) for workflow in workflows for each in workflow.packages]
     seen: set[str] = set()

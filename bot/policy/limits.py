@@ -71,7 +71,7 @@ def matrix_faults(policy: Policy) -> Faults:
         tables = sum(map(_count_values, workflow.test_matrix)) or 1
         all_cells += cells
         steps += cells * (len(policy.families) + excluded)
-        steps += len(workflow.all_platforms) * len(policy.families) * tables
+        steps += len(workflow.platforms) * len(policy.families) * tables
         if all_cells > MAX_ALL_CELLS:
             fault = f"the policy has more than the limit of {MAX_ALL_CELLS:,} cells"
         elif steps > MAX_STEPS:
@@ -100,7 +100,7 @@ def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
             continue
         each *= _count_refs(policy, channel)
         for workflow in workflows:
-            yield ("channels", name), workflow, each * len(workflow.all_platforms)
+            yield ("channels", name), workflow, each * len(workflow.platforms)
 
 
 def _count_refs(policy: Policy, channel: Channel) -> int:

@@ -211,10 +211,6 @@ class Workflow(Table):
         return self.replace(platforms=(self.platform_shorthand,), platform_shorthand=None)
 
     @property
-    def all_platforms(self) -> tuple[str, ...]:
-        return self.platforms
-
-    @property
     def needs_evidence(self) -> bool:
         limited = self.min_tests is not None or self.max_skipped is not None
         return self.require_evidence or bool(self.must_install) or limited

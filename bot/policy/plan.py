@@ -108,7 +108,7 @@ def plan_runs(
     values = {**constants, **(known or {}), **request.settings, "channel": channel_name}
     runs, size = [], 0
     for name, workflow in _chosen(policy, channel, request).items():
-        platforms = [p for p in workflow.all_platforms if p in (request.platforms or [p])]
+        platforms = [p for p in workflow.platforms if p in (request.platforms or [p])]
         cells = plan_cells(policy, channel, platforms, request.refs)
         for group in cells_by_run(workflow, cells):
             runs.append(planned_run(policy, channel, name, group, values, fork=request.fork))
@@ -186,7 +186,7 @@ def _check(policy: Policy, channel: Channel, request: Selection) -> None:
     for name in request.workflows:
         pick("workflow of this channel", name, workflows)
     for platform in request.platforms:
-        pick("platform", platform, {p: w for w in workflows.values() for p in w.all_platforms})
+        pick("platform", platform, {p: w for w in workflows.values() for p in w.platforms})
     for axis, values in request.axes.items():
         known = dict.fromkeys(pick("axis", axis, channel.matrix))
         for value in values:
@@ -207,7 +207,7 @@ def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, W
         name: workflow
         for name, workflow in workflows_of(policy, channel).items()
         if (not request.workflows or name in request.workflows)
-        and (not request.platforms or set(workflow.all_platforms) & set(request.platforms))
+        and (not request.platforms or set(workflow.platforms) & set(request.platforms))
     }
     if request.fork and (closed := [name for name, w in chosen.items() if not w.allow_forks]):
         raise Refused(

@@ -137,10 +137,10 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
             yield place, str(error)
     for table in matrix:
         yield from _families(policy, place, table.get(FAMILIES, ()))
-        yield from unknown(place, "platform", table.get(PLATFORMS, ()), workflow.all_platforms)
+        yield from unknown(place, "platform", table.get(PLATFORMS, ()), workflow.platforms)
         if lacking := [key for key in keys if key not in table] or (not keys and ["a key"]):
             yield place, f"a table lacks {lacking[0]}. Each must list the values of every key."
-    for name, platform in product(policy.families if matrix else (), workflow.all_platforms):
+    for name, platform in product(policy.families if matrix else (), workflow.platforms):
         own = tables_of(matrix, platform, name)
         if sum(prod(map(len, axes.values())) for axes in own) > MAX_LEGS:
             yield place, f"it gives {name} more than the limit of {MAX_LEGS} legs."

@@ -25,8 +25,8 @@ def ships_together(policy: Policy, channel_name: str) -> list[str]:
 
 def _of_workflow(policy: Policy, channel: Channel, name: str, workflow: Workflow) -> str:
     refs = channel.refs or [""]
-    per_ref = [len(plan_cells(policy, channel, workflow.all_platforms, [ref])) for ref in refs]
-    subject = f"Workflow {name} ({', '.join(workflow.all_platforms)})"
+    per_ref = [len(plan_cells(policy, channel, workflow.platforms, [ref])) for ref in refs]
+    subject = f"Workflow {name} ({', '.join(workflow.platforms)})"
     if workflow.fan_out and channel.scope == "run":
         if workflow.inputs is None and not channel.ship_tags and sum(per_ref) != 1:
             cells = count(sum(per_ref), "cell")

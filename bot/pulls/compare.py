@@ -141,7 +141,7 @@ def _check_size(policy: Policy, singled: int) -> None:
     for channel in policy.channels.values():
         patterns = sum(len(policy.sources[name].refs) for name in channel.sources)
         refs = len(channel.refs) + patterns * (1 + singled) + singled
-        platforms = sum(len(policy.workflows[name].all_platforms) for name in channel.workflows)
+        platforms = sum(len(policy.workflows[name].platforms) for name in channel.workflows)
         cells += refs * platforms * prod(map(len, [channel.python, *channel.matrix.values()]))
     rules = sum(1 + len(rule.refs) for rule in _written_rules(policy))
     if cells * (len(policy.families) + rules) > MAX_TARGETS:

@@ -137,7 +137,7 @@ def required_runs(
         yield RequiredRun(channel_name, "", (), obstacle=Reason(code=Code.NO_REFS, message=message))
     for name in channel.workflows:
         workflow = policy.workflows[name]
-        planned = tuple(plan_cells(policy, channel, workflow.all_platforms, refs))
+        planned = tuple(plan_cells(policy, channel, workflow.platforms, refs))
         own = [each for each in newest_first if each[0].workflow == name]
         for cells in cells_by_run(workflow, planned) if "pull_request" in channel.on else ():
             part = RequiredRun(channel_name, name, tuple(cells))

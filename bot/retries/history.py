@@ -68,7 +68,7 @@ async def triage(
     diagnoses = diagnose(verdict, causes, History(recent, before, expired))
     found: dict[TargetKey, Breakage] = {}
     for run in () if build.commit or build.fork or build.request.custom else own:
-        found |= breakages(run, _line(run, [*expired, *recent]), terms.workflow.all_platforms, site)
+        found |= breakages(run, _line(run, [*expired, *recent]), terms.workflow.platforms, site)
     return with_breakages(diagnoses, found)
 
 

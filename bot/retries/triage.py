@@ -69,7 +69,7 @@ class History:
 
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
     """Label each failure of a verdict. `past` is None if the history could not be read."""
-    platforms, found = causes.terms.workflow.all_platforms, []
+    platforms, found = causes.terms.workflow.platforms, []
     for each in failures(verdict):
         cause = causes.of(each.job, each.place)
         own = _diagnose(each.job, cause, _JobHistory(each, past, platforms) if past else None)

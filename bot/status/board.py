@@ -81,7 +81,7 @@ class Board:
     def identity(self, workflow: str, cell: Cell) -> tuple[str, ...]:
         """What makes cells of two builds the same. A workflow's only platform may be renamed."""
         known = self.policy.workflows.get(workflow)
-        spans = known is None or len(known.all_platforms) > 1
+        spans = known is None or len(known.platforms) > 1
         return workflow, cell.platform if spans else "", *cell.key
 
     @cached_property

@@ -87,7 +87,7 @@ def _runners(
         terms = Terms(policy, channel, policy.workflows[build.workflow])
         for (platform, family), job in build.families.items():
             is_device = family in devices and family not in policy.families
-            if is_device or platform not in terms.workflow.all_platforms:
+            if is_device or platform not in terms.workflow.platforms:
                 continue
             if not found[family].get(platform):
                 reading = terms.read_test_job(job) if job else None
@@ -129,7 +129,7 @@ def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
     """A family with a runner needs a leg. One that has none gets those of the first table."""
     for name, workflow in policy.workflows.items():
         matrix, added = workflow.test_matrix, list[LegTable]()
-        for platform in workflow.all_platforms if matrix else ():
+        for platform in workflow.platforms if matrix else ():
             tested = (family for family in seen if seen[family].get(platform))
             if lacking := [family for family in tested if not legs_of(matrix, platform, family)]:
                 where = {PLATFORMS: [platform]} if workflow.platforms[1:] else {}

@@ -118,7 +118,7 @@ def options_of(channels: Collection[Offers]) -> Options:
         policy, channel = each.policy, each.policy.channels[each.name]
         families.update(channel.families or policy.families)
         axes["python"].update(channel.python)
-        axes["platform"].update(*(policy.workflows[w].all_platforms for w in channel.workflows))
+        axes["platform"].update(*(policy.workflows[w].platforms for w in channel.workflows))
         for axis, values in channel.matrix.items():
             axes.setdefault(axis, set()).update(values)
         for cell in each.cells(Choice()):

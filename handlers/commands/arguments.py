@@ -115,7 +115,7 @@ def _axis_of(word: str, axes: Mapping[str, Collection[str]], policy: Policy) -> 
 
 
 def _known(kind: str, policy: Policy) -> Collection[str] | None:
-    platforms = dict.fromkeys(p for each in policy.workflows.values() for p in each.all_platforms)
+    platforms = dict.fromkeys(p for each in policy.workflows.values() for p in each.platforms)
     known: dict[str, Collection[str]] = {"channel": policy.channels, "family": policy.families}
     return (known | {"platform": platforms}).get(kind)
 

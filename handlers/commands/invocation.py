@@ -125,7 +125,7 @@ class Invocation:
         cells = [each.cell for each in verdict.cells] if verdict else build.cells
         asked = {key: arguments.all(key) for key in ("python", "ref", "platform")} | arguments.axes
         has = {key: {cell.values.get(key) for cell in cells} for key in asked}
-        has["platform"] = set(workflow.all_platforms if workflow else ())
+        has["platform"] = set(workflow.platforms if workflow else ())
         narrowed = (has[key] & set(values) for key, values in asked.items() if values)
         return channel in (None, build.channel) and all(narrowed)
 

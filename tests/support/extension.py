@@ -59,7 +59,7 @@ def terms_of(policy=EXTENSION):
 
 
 def planned(terms):
-    return plan_cells(terms.policy, terms.channel, terms.workflow.all_platforms, [TAG])
+    return plan_cells(terms.policy, terms.channel, terms.workflow.platforms, [TAG])
 
 
 def staged(cell, families, minute=5) -> Artifact:

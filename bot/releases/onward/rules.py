@@ -37,7 +37,7 @@ def carrier_of(
     cells = tuple(map(Cell.of, receipt.cells))
     for key in policy.building(name).workflows:
         workflow = policy.workflows[key]
-        if workflow.file == receipt.workflow and cells[0].platform in workflow.all_platforms:
+        if workflow.file == receipt.workflow and cells[0].platform in workflow.platforms:
             return Build(
                 id=build_id,
                 repository=repository,

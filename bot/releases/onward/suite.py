@@ -23,7 +23,7 @@ def suite_workflow(policy: Policy, channel: Channel, cells: Sequence[Cell]) -> s
     """The one workflow that can test all these cells in one run."""
     platforms = {cell.platform for cell in cells}
     for name, workflow in workflows_of(policy, channel).items():
-        if platforms <= set(workflow.all_platforms) and (workflow.fan_out or len(cells) == 1):
+        if platforms <= set(workflow.platforms) and (workflow.fan_out or len(cells) == 1):
             return name
     need = " with fan_out" if cells[1:] else ""
     raise BadInput(f"The channel has no workflow{need} for {' and '.join(sorted(platforms))}.")

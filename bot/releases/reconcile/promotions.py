@@ -165,7 +165,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
 
     def likeness(name: str) -> tuple[bool, bool]:
         workflow = workflows[name]
-        return workflow.file == receipt.workflow, cells[0].platform in workflow.all_platforms
+        return workflow.file == receipt.workflow, cells[0].platform in workflow.platforms
 
     observed = [build_id_of(each, receipt.run_id) for each in names]
     name, build_id = max(workflows, key=likeness), receipt.build_id or observed[0]
