@@ -62,7 +62,11 @@ def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
     if not (cell and target):
         return verdict.state != "pending"
     state = target_state(cell, target)
-    jobs = (job for leg in target.legs for job in leg.executions)
+    jobs = [job for leg in target.legs for job in leg.executions]
+    faults = {r.code for r in cell.reasons if r.blocks and r.family in (None, entry.family)}
+    same = all(job.run_attempt <= entry.run_attempt for job in jobs)
+    if jobs and same and faults == {Code.EVIDENCE_MISSING}:
+        return False  # It was admitted before evidence was required, and stays until it expires.
     # A retry may be under way before the failure of the last one was seen.
     failed = any(job.failed and job.run_attempt > entry.run_attempt for job in jobs)
     return state == "blocked" or (state == "pending" and failed)

@@ -25,7 +25,7 @@ from bot.logs import log
 from bot.model import Model
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
-from bot.releases.release import offer
+from bot.releases.release import offer, standing_verdict
 from bot.retries.history import remember_outcomes, triage
 from bot.retries.queues import overdue
 from bot.retries.retry import may_retry
@@ -140,7 +140,7 @@ async def _judge_afresh(
     terms = await policies.frozen_terms(context.db, before)
     facts = await read_facts(context, repository, run)
     facts = replace(facts, jobs=without_idle_steps(facts.jobs, terms.workflow.test_steps))
-    verdict = judge(terms, facts)
+    verdict = await standing_verdict(context, before, run, judge(terms, facts))
     diagnoses = await triage(context.db, before.replace(run=run), terms, facts, verdict)
     warnings = await _warnings(context, before, terms, facts, verdict)
     await remember_outcomes(context.db, before.replace(run=run), terms, facts, verdict)
