@@ -94,7 +94,7 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
         channels = [x for x in policy.channels.values() if name in x.workflows and not x.takes_from]
         if channels and texts[workflow.file]:
             # A release channel asks the most of a run.
-            channel = max(channels, key=lambda each: bool(each.release))
+            channel = max(channels, key=lambda each: (bool(each.release), bool(each.known_good)))
             terms = Terms(policy, channel, workflow, day=context.now().date())
             subject = f"{workflow.file} (workflows.{name})"
             for each in run_findings(subject, await _samples(github, terms)):

@@ -20,6 +20,7 @@ MOVE_LATE_JOBS = "Move what needs the release into a follow-up, or a workflow of
 
 _OF_SET_UP: dict[Code, tuple[Level, str]] = {
     Code.NO_CELLS: ("error", "artifact_missing"),
+    Code.FAN_OUT_NOT_SET: ("error", "fan_out_not_set"),
     Code.MANIFEST_MISSING: ("error", "artifact_missing"),
     Code.EVIDENCE_MISSING: ("error", "artifact_missing"),
     Code.EVIDENCE_UNMATCHED: ("error", "leg_unnamed"),

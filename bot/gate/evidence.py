@@ -106,8 +106,8 @@ def _stale_reports(evidence: Evidence, job: Job | None) -> Flaws:
         known = f"this job ran for {words.duration(ran)}" if job else "the evidence names no job"
         message = (
             f"{evidence.family}'s JUnit report {_quoted(stale)} may be left from an earlier job: "
-            f"it was {words.duration(min(stale.values()))} old, and {known}. Delete old reports "
-            "before the tests, or run them through `wheelgate test`."
+            f"it was {words.duration(min(stale.values()))} old, and {known}. Run the tests through "
+            "`wheelgate test`, which counts only the reports that they write."
         )
         yield Code.REPORT_STALE, message
 

@@ -8,7 +8,8 @@ from operator import attrgetter
 
 from bot.gate.facts import Job
 
-_result = attrgetter("status", "conclusion", "started_at", "completed_at", "steps")
+_result = attrgetter("status", "conclusion", "started_at", "completed_at")
+"""What a job keeps when it is carried over. Its steps may be written late."""
 
 
 @dataclass(eq=False)
@@ -27,14 +28,6 @@ class JobHistory:
     def standing(self) -> Job:
         """Its latest execution that was not skipped, since a skip hides no result."""
         return next((x for x in self.executions[::-1] if x.conclusion != "skipped"), self.job)
-
-    @property
-    def last_ran_in(self) -> int:
-        """The attempt of `standing`. A job is carried over with its times, if not yet its steps."""
-        last = self.standing
-        ended = last.started_at, last.completed_at, last.conclusion
-        same = (x for x in self.executions if (x.started_at, x.completed_at, x.conclusion) == ended)
-        return next(same).run_attempt
 
     @property
     def had_no_runner(self) -> bool:
@@ -60,7 +53,9 @@ def histories(jobs: Iterable[Job]) -> list[JobHistory]:
         new = []
         for job in group:
             if known and job.done and (same := known.get(_result(job))):
-                same.pop(0).add(job, carried_over=True)
+                history = next((x for x in same if x.listings[-1].steps == job.steps), same[0])
+                same.remove(history)
+                history.add(job, carried_over=True)
             else:
                 new.append(job)
         free = [history for same in known.values() for history in same]

@@ -60,7 +60,7 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
         return Reason(code=code, message=message, family=place.family, blocks=blocks)
 
     records, history = claim.records, claim.history
-    if history and records and records[0].run_attempt < history.last_ran_in:
+    if history and records and records[0].run_attempt < history.standing.run_attempt:
         records = []
     if not records and facts.awaits_artifacts and (required or claim.records):
         code = Code.UNSETTLED if facts.finished else Code.ARTIFACT_PENDING
@@ -77,7 +77,8 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
     if len(records) > 1:
         message = (
             f"There are {len(records)} different {kind.name} records of {owner}. Give each job "
-            "labels of its own, name each --axis in the policy, and start a new run."
+            "labels of its own, and name each --axis in the policy. A failure that names no job "
+            "stands until all jobs are re-run."
         )
         return reason(kind.ambiguous, message)
     [record] = records
@@ -128,7 +129,8 @@ def mislabelled(roster: Roster) -> Iterator[Reason]:
         (place, record)
         for place, claim in roster.claims.items()
         for record in claim.records
-        if isinstance(record, Evidence) and record.failed
+        if isinstance(record, Evidence)
+        if record.is_red or (claim.author and claim.author.standing.failed)
     ]
     staged: dict[Cell, set[str | None]] = defaultdict(set)
     for place, records in roster.records.items() if failed else ():

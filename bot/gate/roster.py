@@ -1,7 +1,9 @@
 """Sorting a run's records and jobs into its cells, builds and legs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from bot.gate.facts import Job, RunFacts
@@ -86,7 +88,7 @@ class Roster:
     def is_replaced(self, record: Record) -> bool | None:
         """Whether the job that a record names has run again since. None if it names none."""
         author = self.author_of(record)
-        return author.last_ran_in > record.run_attempt if author else None
+        return author.standing.run_attempt > record.run_attempt if author else None
 
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
         """The evidence that one execution of a leg's job left."""
@@ -108,24 +110,30 @@ class Roster:
                 return True
             if (replaced := self.is_replaced(record)) is not None:
                 return not replaced
-            failed = isinstance(record, Evidence) and record.failed
-            return bool(failed) and not self._was_retried(record.run_attempt, named)
+            is_red = isinstance(record, Evidence) and record.is_red
+            return is_red and not self._was_retried(record.run_attempt, named)
 
         found = sorted(filter(stands, records), key=lambda each: -each.run_attempt)
         return Claim(found, next(filter(None, map(self.author_of, found)), None), named)
 
     def _was_retried(self, attempt: int, named: list[JobHistory]) -> bool:
-        """Whether a job that can answer for failed tests which name no job has run again.
+        """Whether the job behind a failure that names none is sure to have run again.
 
-        One that lost its runner cannot: the tests may have been those of a job that stayed green.
+        That is so if all have, or the one that a pattern names and that was not cut short.
         """
         ran = {h: job for h in self.jobs for job in h.executions if job.run_attempt == attempt}
-        again = {h: job for h, job in ran.items() if h.last_ran_in > attempt or job.never_ran}
-        return again == ran or any(
-            (job.conclusion == "failure" and not job.ending) or (named and job.succeeded)
-            for history, job in again.items()
-            if history in (named or again)
+        again = {h for h, job in ran.items() if h.standing.run_attempt > attempt or job.never_ran}
+        ended = (ran[each] for each in again.intersection(named))
+        return again == ran.keys() or any(
+            job.conclusion in ("success", "failure") and not job.ending for job in ended
         )
+
+    @cached_property
+    def shared_reports(self) -> set[str]:
+        """The stamps of the report files that several legs offer as their own."""
+        found = (x for claim in self.claims.values() for x in claim.records[:1])
+        stamps = ({r.stamp for r in each.reports} for each in found if isinstance(each, Evidence))
+        return {x for x, legs in Counter(chain(*stamps)).items() if x and legs > 1}
 
     def _read_names(self) -> None:
         terms = self.terms

@@ -131,7 +131,7 @@ class TargetJudge:
         if self.needs_records and self.facts.awaits_artifacts:
             return waiting(Code.UNSETTLED, f"The evidence of {family} may yet appear.", family)
         if not workflow.test_job:
-            message = f"There is no evidence of {family}. {how_to_record(place)}"
+            message = f"No job that counts left evidence of {family}. {how_to_record(place)}"
             return blocked("missing", Code.EVIDENCE_MISSING, message, family)
         keys = "test_job and test_matrix" if workflow.test_matrix else "test_job"
         message = (
@@ -188,6 +188,12 @@ class TargetJudge:
             message = f"There is no manifest to hold the evidence of {family} against."
             blocks = not self.facts.awaits_artifacts
             yield Reason(code=Code.UNPROVEN, message=message, family=family, blocks=blocks)
+        if shared := [x.name for x in evidence.reports if x.stamp in self.roster.shared_reports]:
+            message = (
+                f"{family}'s JUnit report '{shared[0]}' is another leg's too, so the tests of one "
+                "wrote none. Delete old reports first, or run the tests through `wheelgate test`."
+            )
+            yield Reason(code=Code.REPORT_STALE, message=message, family=family)
         yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, job))
 
     def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:

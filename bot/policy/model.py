@@ -163,7 +163,7 @@ class Workflow(Table):
     build_job: str = ""
     """The build job's name. With `{family}`, each family has a build of its own."""
     test_job: str = ""
-    """A test job's name. It must hold `{family}`, and each key of `test_matrix`."""
+    """A test job's name. It must hold `{family}`, if there are any, and each key of a leg."""
     ignore_jobs: tuple[str, ...] = ()
     """Jobs whose result does not count, unless they build or test; `*` stands for any text."""
     test_matrix: TestMatrix = ()
@@ -171,7 +171,7 @@ class Workflow(Table):
     test_steps: tuple[str, ...] = ()
     """Steps of a test job that must succeed; `*` stands for any text."""
     require_evidence: StrictBool = False
-    """Require records in a channel that releases nothing. Any other always does."""
+    """Require records even where the patterns name all jobs and nothing is released."""
     must_install: tuple[Name, ...] = ()
     """Staged projects that every target must have installed. It needs evidence."""
     min_tests: int | None = Field(default=None, ge=1, strict=True)

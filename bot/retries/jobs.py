@@ -51,7 +51,12 @@ class RunJob:
 
         A skip is no failure, and the tests of a build that runs again get new wheels.
         """
-        return self.job.conclusion != "skipped" if self.blocks else not self.follows <= repaired
+        if self.blocks:
+            return self.job.conclusion != "skipped"
+        if self.follows:
+            return not self.follows <= repaired
+        # An ignored job may be a test that failed before it left evidence.
+        return self.is_red and not (self.job.got_no_runner or self.diagnoses)
 
     @property
     def by_fail_fast(self) -> bool:

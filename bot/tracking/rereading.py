@@ -59,7 +59,8 @@ def lag_seconds(
     if any(each.after == "build" for each in terms.channel.follow_ups):
         builds = (each.job for cell in verdict.cells for each in cell.builds if each.job)
         moments += [job.completed_at for job in builds if facts.is_unsettled(job)]
-    if any(reason.code == Code.UNSETTLED for cell in verdict.cells for reason in cell.reasons):
+    reasons = (*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons))
+    if facts.finished and not all(reason.blocks for reason in reasons):
         moments.append(facts.ended_at)
     if facts.read_at is None:
         return None

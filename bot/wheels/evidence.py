@@ -130,6 +130,12 @@ class Evidence(Upload):
         )
 
     @property
+    def is_red(self) -> bool:
+        """True if a test failed, or the tests did not run to their end."""
+        ended = self.reports and all(each.exit_status == 0 for each in self.commands)
+        return bool(self.failed or self.missing_reports or not ended)
+
+    @property
     def failed(self) -> int:
         return sum(report.failed for report in self.reports)
 

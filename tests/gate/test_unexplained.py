@@ -23,6 +23,7 @@ from tests.support.runs import (
 
 ONE = changed('["3.10", "3.11", "3.12", "3.13"]', '["3.12"]', PLAIN)
 TWO = changed('["3.12"]', '["3.12", "3.13"]', ONE)
+NAMED = adding("workflows.linux", 'test_job = "test"', ONE)
 RED = {"reports": (junit(failed=1),)}
 BUILD = job("build")
 
@@ -55,22 +56,53 @@ def test_an_ignored_job_explains_a_red_run():
     assert verdict([job("docs", "failure")], proof(), policy=policy, conclusion="failure").shipments
 
 
+@pytest.mark.parametrize("flaw", [RED, {"reports": (), "missing_reports": ("tests.xml",)}])
 @pytest.mark.parametrize(
-    ("ending", "again", "ships"),
+    ("policy", "ending", "again", "ships"),
     [
-        (None, [], True),
-        (Ending(kind="runner_lost"), [], False),
-        (Ending(kind="runner_lost"), ["build", "integration"], True),
+        (NAMED, None, [], True),
+        (NAMED, Ending(kind="runner_lost"), [], False),
+        (ONE, None, [], False),
+        (ONE, None, ["build", "integration"], True),
     ],
 )
-def test_failed_tests_of_no_known_job_need_a_rerun_that_answers_for_them(ending, again, ships):
+def test_a_failure_of_no_known_job_needs_a_rerun_that_answers_for_it(
+    flaw, policy, ending, again, ships
+):
     jobs = [job("integration"), job("test", "failure", ending=ending)]
     jobs += [job(name, attempt=2, start=100) for name in ("test", *again)]
     rebuilt = [staged(**of_job(jobs[3]))] if again else []
 
-    result = verdict(jobs, proof(**RED), proof(run_attempt=2), *rebuilt)
+    result = verdict(jobs, proof(**flaw), proof(run_attempt=2), *rebuilt, policy=policy)
 
     assert bool(result.shipments) == ships
+
+
+def test_a_failure_that_was_taken_along_stands_when_its_copy_lags():
+    jobs = [job("integration", "failure")]
+    jobs.append(
+        job("integration", attempt=2, start=50, steps={"T": "success"}, taken_along="known")
+    )
+    jobs.append(job("integration", attempt=3, start=50, steps={"T": None}))
+
+    assert codes(verdict(jobs, proof())) == ["job_failed"]
+
+
+@pytest.mark.parametrize(("stamp", "expected"), [("other", []), ("same", ["report_stale"])])
+def test_two_legs_cannot_offer_one_report_file(stamp, expected):
+    own, second = ((junit().replace(stamp=each),) for each in ("same", stamp))
+    records = staged(python="3.13"), proof(reports=own), proof(python="3.13", reports=second)
+
+    assert codes(verdict([], *records, policy=TWO)) == expected
+
+
+def test_a_crash_under_another_workflows_platform_holds_the_wheel_that_it_ran_on():
+    policy = f'{ONE}[workflows.windows]\nfile = "wheels.yml"\nplatform = "windows"\n'
+    red = job("integration", "failure")
+
+    result = verdict([red], proof(), proof(platform="windows", **of_job(red)), policy=policy)
+
+    assert codes(result) == ["tests_failed"]
 
 
 def test_a_carried_over_job_whose_steps_lag_has_not_run_again():

@@ -8,7 +8,7 @@ from bot.retries.causes import Causes
 from bot.retries.outcomes import job_outcomes
 from tests.support.policies import adding, changed
 from tests.support.reruns import DEAD, LOST, PASS, REAL, SIBLING, LargeRun, Story
-from tests.support.runs import REF, codes, fanned, job, terms
+from tests.support.runs import REF, codes, evidence, fanned, job, manifest, of_job, terms, unnamed
 
 GOOD = ["3.13", "3.14"]
 POLICY = changed(
@@ -157,3 +157,19 @@ def test_no_real_failure_ships_and_no_budget_is_exceeded(seed):
     while run.log.reruns:  # An ever older database.
         run.log = run.log.replace(reruns=run.log.reruns[:-1])
         assert not {each.python for each in run.case().verdict.shipping} & run.bad
+
+
+def test_an_ignored_job_that_is_taken_along_proves_no_leg():
+    policy = adding("workflows.linux", 'ignore_jobs = ["Test A"]', unnamed())
+    built, lost = job("one"), [job(name, start=20, **LOST) for name in ("three", "sdist")]
+    story = Story(terms(policy, cells=[("3.12", REF)]), [built, job("Test A", **REAL), *lost])
+    story.artifacts = [manifest(**of_job(built))]
+
+    story.step()
+    again = {each.name: of_job(each) for each in story.jobs if each.run_attempt == 2}
+    story.artifacts += [
+        evidence("gfx94X", **again["Test A"]),
+        evidence("gfx1151", **again["three"]),
+    ]
+
+    assert story.case().verdict.state == "blocked"

@@ -5,9 +5,10 @@ import pytest
 from bot.sandbox.pipeline import Pipeline
 from bot.wheels.evidence import JUnitReport
 from bot.wheels.upload import ONLY_FAMILY
+from handlers.cli.demo.rig import open_rig
 from tests.support.policies import adding
 from tests.support.recovery import states
-from tests.support.world import Story
+from tests.support.world import Story, World
 
 BARE = """
 version = 1
@@ -144,3 +145,19 @@ async def test_an_unreadable_artifact_blocks_until_it_is_deleted(idle_world):
     await run.finish()
 
     assert pythons(world) == ["3.12", "3.13"]
+
+
+async def test_a_run_is_read_again_if_enterprise_server_lists_its_artifacts_late(tmp_path):
+    async with open_rig(tmp_path, prefix="/api/v3") as rig:
+        world = await World(rig).start(BARE)
+        run = await start(world)
+        for cell in run.cells:
+            cell.play()
+        late, run.run.unlisted = run.run.unlisted, []
+        await end(run)
+        assert (len(late), world.released()) == (4, [])
+
+        run.run.artifacts += late
+        await world.skip(10)
+
+        assert pythons(world) == ["3.12", "3.13"]
