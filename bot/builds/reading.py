@@ -72,7 +72,7 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         found += new
     jobs = await _with_endings(context, github, run, jobs)
     return RunFacts(
-        jobs=mark_taken_along(jobs, await _unwanted(context, repository, run)),
+        jobs=mark_taken_along(jobs, await _unwanted(context, repository, run), found),
         finished=run.finished,
         repository=repository,
         run_id=run.id,

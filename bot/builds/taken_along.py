@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from bot.gate.facts import Job
+from bot.gate.facts import Artifact, Job
 from bot.gate.histories import JobHistory, histories
 
 Unwanted = Mapping[int, Collection[str] | None]
@@ -19,7 +19,9 @@ def job_keys(jobs: Iterable[JobHistory]) -> dict[JobHistory, str]:
     return keys
 
 
-def mark_taken_along(jobs: Sequence[Job], unwanted: Unwanted) -> tuple[Job, ...]:
+def mark_taken_along(
+    jobs: Sequence[Job], unwanted: Unwanted, artifacts: Iterable[Artifact] = ()
+) -> tuple[Job, ...]:
     """Mark each execution that was taken along.
 
     Where an attempt's purpose is unknown and it re-ran several failed jobs, that is each of them.
@@ -27,12 +29,14 @@ def mark_taken_along(jobs: Sequence[Job], unwanted: Unwanted) -> tuple[Job, ...]
     """
     listed = {key for keys in unwanted.values() for key in keys or ()}
     names = listed | {key.rpartition("\n")[0] for key in listed}
-    names |= {job.name for job in jobs if job.failed}
+    red = {x.evidence.check_run_id for x in artifacts if x.evidence and x.evidence.is_red}
+    failed = {job.id for job in jobs if job.failed or job.check_run_id in red}
+    names |= {job.name for job in jobs if job.id in failed}
     marked = {job.id: job.replace(taken_along=None) for job in jobs if job.name in names}
     for attempt in sorted(number for number, keys in unwanted.items() if keys != ()):
         so_far = histories(job for job in marked.values() if job.run_attempt <= attempt)
         if (keys := unwanted[attempt]) is None:
-            along, mark = _suspected(so_far, attempt), "suspected"
+            along, mark = _suspected(so_far, attempt, failed), "suspected"
         else:
             along, mark = [each for each, key in job_keys(so_far).items() if key in keys], "known"
         for history in along:
@@ -41,12 +45,12 @@ def mark_taken_along(jobs: Sequence[Job], unwanted: Unwanted) -> tuple[Job, ...]
     return tuple(marked.get(job.id, job) for job in jobs)
 
 
-def _suspected(jobs: Iterable[JobHistory], attempt: int) -> list[JobHistory]:
+def _suspected(jobs: Iterable[JobHistory], attempt: int, failed: set[int]) -> list[JobHistory]:
     """The jobs that ran and failed before an attempt, unless it re-ran only one failed job."""
     retried, ran = 0, []
     for history in jobs:
         before = [job for job in history.executions if job.run_attempt < attempt]
-        if before and before[-1].failed:
+        if before and before[-1].id in failed:
             # A job that the attempt is yet to list may be one that it re-runs.
             is_listed = history.listings[-1].run_attempt == attempt
             retried += history.job.run_attempt == attempt or not is_listed

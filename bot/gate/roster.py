@@ -128,6 +128,14 @@ class Roster:
             job.conclusion in ("success", "failure") and not job.ending for job in ended
         )
 
+    def has_silent_rerun(self, attempt: int) -> bool:
+        """Whether more unknown jobs failed in an attempt and ran again than left a new record."""
+        untied = (x for x in self.jobs if x not in self.ties and x.standing.run_attempt > attempt)
+        then = (job for each in untied for job in each.executions if job.run_attempt == attempt)
+        later = (x for x in self.claims.values() if x.records and not x.history)
+        new = sum(claim.records[0].run_attempt > attempt for claim in later)
+        return sum(job.failed and not job.never_ran for job in then) > new
+
     @cached_property
     def shared_reports(self) -> set[str]:
         """The stamps of the report files that several legs offer as their own."""

@@ -60,7 +60,7 @@ async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
         reruns = range(2, run.attempt + 1)
         unwanted = await read_unwanted(repository, run, reruns, _may_be_wheelgate)
     return RunFacts(
-        *(mark_taken_along(jobs, unwanted), run.finished, name, run_id, run.attempt),
+        *(mark_taken_along(jobs, unwanted, found), run.finished, name, run_id, run.attempt),
         conclusion=run.conclusion,
         artifacts=tuple(found) or None,
         read_at=datetime.now(UTC),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.builds.taken_along import mark_taken_along
 from bot.gate.facts import Ending
 from bot.gate.judge import judge
 from bot.wheels.manifest import StagedFile
@@ -76,6 +77,22 @@ def test_a_failure_of_no_known_job_needs_a_rerun_that_answers_for_it(
     result = verdict(jobs, proof(**flaw), proof(run_attempt=2), *rebuilt, policy=policy)
 
     assert bool(result.shipments) == ships
+
+
+@pytest.mark.parametrize(("uploads", "expected"), [(True, []), (False, ["evidence_missing"])])
+def test_evidence_of_no_known_job_does_not_outlive_a_rerun_that_leaves_none(uploads, expected):
+    jobs = [job("test", "failure", runner_name="gpu"), job("test", attempt=2, start=100)]
+
+    assert codes(verdict(jobs, proof(), *[proof(run_attempt=2)] * uploads)) == expected
+
+
+def test_with_its_purpose_unknown_a_rerun_clears_no_green_jobs_failed_tests():
+    jobs = [job("fixtures", "failure"), job("test")]
+    jobs += [job(each.name, attempt=2, start=100) for each in jobs]
+    records = proof(**of_job(jobs[1]), **RED), proof(**of_job(jobs[3]))
+
+    assert verdict(mark_taken_along(jobs, {2: ()}, records), *records).shipments
+    assert "tests_failed" in codes(verdict(mark_taken_along(jobs, {2: None}, records), *records))
 
 
 def test_a_failure_that_was_taken_along_stands_when_its_copy_lags():

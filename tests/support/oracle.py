@@ -166,7 +166,8 @@ class Oracle:
         for actor, record in self.records:
             if record.flaw == "other commit" and record.spot.cell == cell:
                 yield "two records differed in an earlier attempt"
-            if self._is_unplanned(record.spot) and _result(actor) != "success":
+            is_odd = self._is_unplanned(record.spot) or record.spot.cell not in run.cells
+            if is_odd and _result(actor) != "success":
                 yield "a red job once gave other labels"
         built = {spot.cell for x in run.actors for spot in self._ties(x) if not spot.family}
         built |= {record.spot.cell for _, record in self.records if not record.spot.family}
@@ -176,6 +177,11 @@ class Oracle:
                 yield "a test of a cell with no build may be of any cell's wheels"
         if not run.dispatched and not {x[2] for x in built} >= {x[2] for x in self.cells}:
             yield "nothing tells that a ref is part of this run"
+        retried = (t for x in run.actors if not self._ties(x) for t in x.tries[:-1])
+        if any(t.end not in ("success", "skipped", "no runner") for t in retried) and any(
+            not actor.signs for actor, _ in self.records
+        ):
+            yield "a record that names no job may be of one that failed and ran again"
         again = [x for x in run.actors if x.name == "job" and x.tries[-1].attempt > 1]
         if again[1:] and any(t.end != "success" or not t.records for x in again for t in x.tries):
             yield "it is unknown which namesake ran again"
