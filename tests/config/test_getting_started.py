@@ -71,13 +71,14 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     return os.path.basename(shutil.copy(glob.glob("*.whl")[0], wheel_directory))
 """
 TEST_OF_TORCHAUDIO = """
-import importlib.util, os, pathlib, pytest, torch
+import importlib.util, os, pathlib, sys, torch
 def test_the_library_is_beside_the_torch_of_its_cell():
-    package = pathlib.Path(importlib.util.find_spec("torchaudio").origin).parent
-    assert list(package.glob("lib/*.so"))
+    spec = importlib.util.find_spec("torchaudio")
+    assert list(pathlib.Path(spec.origin).parent.glob("lib/*.so"))
     assert torch.__version__ == "2.8.0+cu" + os.environ["CELL_CUDA"]
-    with pytest.raises((AttributeError, ImportError), match="torch"):  # It needs the real one.
-        import torchaudio
+    sys.modules["torchaudio"] = importlib.util.module_from_spec(spec)  # __init__ needs real torch.
+    from torchaudio.version import __version__
+    assert __version__.startswith("2.8.0")
 """
 
 

@@ -108,7 +108,7 @@ async def test_a_repository_whose_reads_hang_gives_way_in_a_store_that_it_shares
     await released(world, await dispatched(world))
 
     found = await world.db.promotions.find()
-    assert {p.repository: p.state for p in found} == {OTHER: "queued", "acme/wheels": "released"}
+    assert {p.repository: p.state for p in found} == {OTHER: "held", "acme/wheels": "released"}
     [failed] = await until(lambda: world.db.work.failing(1))
     assert f"GitHub does not answer for {OTHER}" in failed.error
 

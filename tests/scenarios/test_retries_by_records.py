@@ -68,7 +68,8 @@ async def test_what_broke_is_told_and_a_failed_test_is_not_retried(idle_world, n
 
     await run.press("Retry failed")
     await run.finish()
-    assert len(world.receipts()) == 2
+    assert len(world.receipts()) == (2 if names_job else 1)
+    assert ("all jobs" in run.summary) != names_job
 
 
 @pytest.mark.slow

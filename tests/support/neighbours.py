@@ -9,8 +9,10 @@ from aiohttp import web
 
 from bot.db.schema import work
 from bot.policy.load import DEFAULT_PATH
+from bot.releases import holds
 from tests.support.policies import POLICY, adding
 from tests.support.pulls import CHANGE, PRESUBMIT
+from tests.support.recovery import decision
 from tests.support.servers import until
 
 OTHER = "acme/other"
@@ -94,11 +96,12 @@ async def hang_in_release(world, other):
     own, (run,) = await world.story(world.repo.runs[-1]), other.runs
     pipeline = await world.pipeline(run)
     await own.finish(failing=["gfx94X"])
+    await holds.hold(world.context, OTHER, "nightly", decision(world))
     pipeline.play()
+    run.finish()
     await world.settle()
     fault = world.github.faults.fail("GET", f"/repos/{OTHER}*", "hang", times=math.inf)
-    # Its promotion waits for the run to end, or for half a minute.
-    world.clock.advance(31)
+    await holds.resume(world.context, OTHER, "nightly", decision(world))
     await until(lambda: fault.hits)
 
 
