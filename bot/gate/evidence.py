@@ -21,8 +21,10 @@ from bot.wheels.sdists import is_sdist
 
 Flaws = Iterator[tuple[Code, str]]
 
-STALE_MARGIN_SECONDS = 30
+ROUNDING_SECONDS = 2
 """By how much a report's age may exceed the time that its job ran."""
+NEW_SECONDS = 30
+"""How old a report may be if its job is unknown."""
 MOSTLY_SKIPPED = 0.9
 """A leg that skips this share of its tests blocks, unless `max_skipped` is as high."""
 
@@ -99,10 +101,10 @@ def _stale_reports(evidence: Evidence, job: Job | None) -> Flaws:
 
     It compares two lengths of time, so the runner's clock need not agree with GitHub's.
     """
-    if evidence.wrapped or (ran := job.seconds if job else 0) is None:
+    if evidence.wrapped or (ran := job.seconds if job else NEW_SECONDS) is None:
         return
     ages = {report.name: report.age_seconds or 0 for report in evidence.reports}
-    if stale := {name: age for name, age in ages.items() if age > ran + STALE_MARGIN_SECONDS}:
+    if stale := {name: age for name, age in ages.items() if age > ran + ROUNDING_SECONDS}:
         known = f"this job ran for {words.duration(ran)}" if job else "the evidence names no job"
         message = (
             f"{evidence.family}'s JUnit report {_quoted(stale)} may be left from an earlier job: "

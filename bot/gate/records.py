@@ -85,8 +85,8 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
     is_old = place.leg is not None and record.run_attempt < facts.attempt and facts.finished
     if is_old and history is None and roster.has_silent_rerun(record.run_attempt):
         message = (
-            f"The evidence of {owner} names no job, and may be of one that failed, ran again and "
-            "left none. Re-run all jobs. Then install wheelgate with its Action, or set test_job."
+            f"The evidence of {owner} names no job, and may be of one that ran again and left "
+            "none. Re-run all jobs. Then install wheelgate with its Action, or set test_job."
         )
         return reason(kind.missing, message)
     names = (facts.repository.lower(), *facts.former_names)

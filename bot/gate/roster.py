@@ -129,12 +129,11 @@ class Roster:
         )
 
     def has_silent_rerun(self, attempt: int) -> bool:
-        """Whether more unknown jobs failed in an attempt and ran again than left a new record."""
-        untied = (x for x in self.jobs if x not in self.ties and x.standing.run_attempt > attempt)
-        then = (job for each in untied for job in each.executions if job.run_attempt == attempt)
+        """Whether more unknown jobs ran after an attempt than left a record that names none."""
+        untied = (each.standing for each in self.jobs if each not in self.ties)
         later = (x for x in self.claims.values() if x.records and not x.history)
         new = sum(claim.records[0].run_attempt > attempt for claim in later)
-        return sum(job.failed and not job.never_ran for job in then) > new
+        return sum(job.run_attempt > attempt and not job.never_ran for job in untied) > new
 
     @cached_property
     def shared_reports(self) -> set[str]:

@@ -12,7 +12,7 @@ from bot.wheels.install_report import Installation, parse_install_report
 from handlers.job.actions import warn
 from handlers.job.distributions import read_environment
 from handlers.job.evidence_file import EvidenceFile, add_shared_arguments
-from handlers.job.junit_files import find_reports, short, stamp, with_reports
+from handlers.job.junit_files import find_reports, short, with_reports
 
 MAX_INSTALL_REPORT = 64 * MIB
 
@@ -71,9 +71,8 @@ def evidence(
         installed=tuple(dict.fromkeys(each for one in found for each in one.installed)),
         installs_unknown=bool(faults),
     )
-    files, missing = find_reports([*junit, *more], optional_junit)
-    counted = {report.stamp for report in (file.read() or file.blank).reports}
-    files = {path: optional for path, optional in files.items() if stamp(path) not in counted}
+    counted = {x.stamp for x in (file.read() or file.blank).reports if x.stamp}
+    files, missing = find_reports([*junit, *more], optional_junit, counted)
     result = with_reports(result, files, missing, faults)
     whole = file.update(lambda earlier: combine(earlier, result))
     if faults:

@@ -1,6 +1,7 @@
 """What `test` and `evidence` share: their labels, and the file that each call adds to."""
 
 import time
+import uuid
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -71,7 +72,9 @@ class EvidenceFile:
         )
         leg = label(platform, python, ref, family, *map("=".join, axes.items()))
         self.path = RecordPlace(out, "--out").file(f"{ARTIFACT_PREFIX}-{leg}")
-        set_outputs({"evidence_artifact": f"{ARTIFACT_PREFIX}-{leg}-{self.blank.run_attempt}"})
+        # On Enterprise Server, a job with the same labels would overwrite an artifact of one name.
+        name = f"{ARTIFACT_PREFIX}-{leg}-{uuid.uuid4().hex[:8]}-{self.blank.run_attempt}"
+        set_outputs({"evidence_artifact": name})
 
     def update(self, change: Callable[[Evidence | None], Evidence]) -> Evidence:
         """Write what `change` makes of the earlier calls' evidence, whole or not at all."""

@@ -56,7 +56,7 @@ def find_reports(
             found.setdefault(path.resolve(), (path, is_optional))
         if not fresh and not is_optional:
             missing.append(pattern)
-            which = " that the command wrote" if paths else ""
+            which = " that is new" if paths else ""
             warn(f"no JUnit file{which} matches {short(pattern)}.")
     return dict(found.values()), missing
 

@@ -26,6 +26,7 @@ from handlers.job.modules import ModuleOwners
 from handlers.job.process import Process
 
 _SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
+_RUNNER = re.compile(r"(py\.?test|unittest)(\.exe)?")
 # Only the exit status tells of a crash after Python's exit handlers, as in a library's destructor.
 _TESTS_OR_TRUE = re.compile(
     r"(\b(python[\d.]*|pytest|tox|make)|\.py|\.sh)(\s((?!&&)[^;\n])*)?\|\|\s*(true|:|exit 0)[\s;]*$"
@@ -55,8 +56,8 @@ def test(
 
     The command's output, signals and exit status pass through. The evidence holds that status, what
     was installed, where the tests imported it from, the reports that the command wrote, and the
-    GPUs. With no --junit, the command counts as one test, and may not be a shell. A further call
-    adds to the evidence.
+    GPUs. With no --junit, the command counts as one test, and may not be a shell, pytest or
+    unittest. A further call adds to the evidence.
     """
     if not command:
         raise BadInput("Give the test command after --, as in: wheelgate test ... -- pytest tests")
@@ -71,6 +72,12 @@ def test(
         raise BadInput(
             "A shell may drop the tests' exit status, as in a pipe, so it cannot count as a test. "
             "Name the tests' report with --junit, or give the test command without a shell."
+        )
+    if not (junit or optional_junit) and any(_RUNNER.fullmatch(Path(x).name) for x in command):
+        raise BadInput(
+            "A test runner succeeds even if it skips every test, so it cannot count as one. Name "
+            "its report, as in: --junit tests.xml -- pytest --junitxml=tests.xml. For unittest, "
+            "use unittest-xml-reporting."
         )
 
     with tempfile.TemporaryDirectory(prefix="wheelgate-", ignore_cleanup_errors=True) as scratch:

@@ -152,10 +152,15 @@ def test_each_leg_has_an_artifact_name_of_its_own():
         pack("*.xml", *(f"--axis={axis}" for axis in axes))
         return Path("output").read_text().splitlines()[-1].removeprefix("evidence_artifact=")
 
-    assert name() == "wheelgate-evidence-linux-3.12-nightly-gfx1151-c275aba60378-1"
+    def label(*axes):
+        return name(*axes).rsplit("-", 2)[0]
+
+    assert label() == "wheelgate-evidence-linux-3.12-nightly-gfx1151-c275aba60378"
+    assert name().endswith("-1")
+    assert name() != name(), "two jobs with the same labels must not overwrite each other"
     legs = [(), ("shard=1",), ("shard=2",), ("shard=1", "suite=a/b"), ("shard=1", "suite=a:b")]
-    assert len({name(*leg) for leg in legs}) == len(legs)
-    assert name("suite=torch==2.9", "shard=1") == name("shard=1", "suite=torch==2.9", "shard=1")
+    assert len({label(*leg) for leg in legs}) == len(legs)
+    assert label("suite=torch==2.9", "shard=1") == label("shard=1", "suite=torch==2.9", "shard=1")
     Path("evidence.json").unlink()
     assert pack("*.xml", "--axis", "suite=a=b", "--axis", "n=1").axes == {"n": "1", "suite": "a=b"}
 

@@ -120,13 +120,13 @@ def test_no_real_tools_report_is_taken_for_an_empty_one():
 @pytest.mark.parametrize(
     ("report", "flag", "minutes", "expected"),
     [
-        (PASSED, "--junit", 10.25, []),
+        (PASSED, "--junit", 10, []),
         (PASSED, "--junit", 11, ["report_stale"]),
         (PASSED, "--junit", 21, ["report_stale"]),
         (PASSED, "--optional-junit", 21, ["report_stale"]),
         (FAILED, "--junit", 21, ["report_stale", "tests_failed"]),
     ],
-    ids=["within the margin", "of the job just before", "green", "optional", "red"],
+    ids=["as old as its job", "of the job just before", "green", "optional", "red"],
 )
 def test_a_report_that_is_clearly_older_than_its_job_blocks(report, flag, minutes, expected):
     write(smoke=PASSED, old=report)

@@ -86,6 +86,21 @@ def test_evidence_of_no_known_job_does_not_outlive_a_rerun_that_leaves_none(uplo
     assert codes(verdict(jobs, proof(), *[proof(run_attempt=2)] * uploads)) == expected
 
 
+def test_a_siblings_new_record_does_not_stand_in_for_a_silent_rerun():
+    jobs = [job("a", "failure", runner_name="gpu"), job("b", "cancelled")]
+    jobs += [job(name, attempt=2, start=100) for name in "ab"]
+    records = staged(python="3.13"), proof(), proof(python="3.13", run_attempt=2)
+
+    assert codes(verdict(jobs, *records, policy=TWO)) == ["evidence_missing"]
+
+
+@pytest.mark.parametrize(("age", "expected"), [(601, []), (620, ["report_stale"])])
+def test_a_report_from_just_before_its_job_is_stale(age, expected):
+    test, reports = job("test"), (junit().replace(age_seconds=age),)
+
+    assert codes(verdict([test], proof(**of_job(test), reports=reports))) == expected
+
+
 def test_with_its_purpose_unknown_a_rerun_clears_no_green_jobs_failed_tests():
     jobs = [job("fixtures", "failure"), job("test")]
     jobs += [job(each.name, attempt=2, start=100) for each in jobs]

@@ -99,6 +99,14 @@ def test_a_shell_needs_a_report(job, command, capsys):
     assert job.codes() == ["command_failed"]
 
 
+@pytest.mark.parametrize("command", ["pytest", "python -m pytest -q", "python -m unittest"])
+def test_a_test_runner_needs_a_report(job, command, capsys):
+    job.test(python())
+    assert job.test(command) == 2
+    assert "succeeds even if it skips every test" in capsys.readouterr().err
+    assert job.codes() == ["command_failed"]
+
+
 def test_an_expected_failure_in_a_script_is_no_crash(job):
     write(
         {
@@ -301,9 +309,16 @@ def test_a_receipt_says_what_evidence_alone_cannot_show(job):
     assert observations(job.record())[0].startswith("Its tests ran without `wheelgate test`")
 
     job.test(reporting(PASSED), "--junit *.xml")
-    job.pack("--junit *.xml")
     assert job.record().tests == 2
     assert observations(job.record())[1].startswith("Some of its tests ran without")
+
+
+def test_a_report_that_is_counted_already_does_not_answer_for_the_next_suite(job):
+    job.test(reporting(PASSED), "--junit *.xml")
+    assert job.codes() == []
+
+    job.pack("--junit *.xml")
+    assert job.codes() == ["report_missing"]
 
 
 SUBTESTS = """

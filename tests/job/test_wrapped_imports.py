@@ -184,7 +184,7 @@ def test_the_install_counts_under_any_name_of_its_folder(job, flags):
         ({"torch.py": ""}, "python -m torch"),
         (
             TORCH | {"torch/test_a.py": "def test_a(): pass"},
-            f"{PYTEST} --import-mode=importlib --pyargs torch",
+            f"{PYTEST} --import-mode=importlib --pyargs torch --junitxml r.xml",
         ),
         ({"torch/__init__.py": "", "early.pth": "import torch"}, "python -c pass"),
         ({"sdk/lib/engine.py": "", "sdk.pth": "sdk/lib"}, python("import engine")),
@@ -198,7 +198,7 @@ def test_the_install_counts_under_any_name_of_its_folder(job, flags):
 )
 def test_other_ways_to_import_the_install_count(job, members, command):
     job.install(members)
-    assert job.test(command) == 0
+    assert job.test(command, "--optional-junit r.xml") == 0
     assert job.codes() == []
 
 

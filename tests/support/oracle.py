@@ -177,11 +177,10 @@ class Oracle:
                 yield "a test of a cell with no build may be of any cell's wheels"
         if not run.dispatched and not {x[2] for x in built} >= {x[2] for x in self.cells}:
             yield "nothing tells that a ref is part of this run"
-        retried = (t for x in run.actors if not self._ties(x) for t in x.tries[:-1])
-        if any(t.end not in ("success", "skipped", "no runner") for t in retried) and any(
-            not actor.signs for actor, _ in self.records
-        ):
-            yield "a record that names no job may be of one that failed and ran again"
+        silent = (x for x in run.actors if any(t.attempt > 1 and not t.records for t in x.tries))
+        unsigned = (record.spot for x, record in self.records if not x.signs)
+        if not all(map(self._ties, silent)) and any(spot.family for spot in unsigned):
+            yield "a record that names no job may be of one that ran again"
         again = [x for x in run.actors if x.name == "job" and x.tries[-1].attempt > 1]
         if again[1:] and any(t.end != "success" or not t.records for x in again for t in x.tries):
             yield "it is unknown which namesake ran again"
