@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -26,6 +27,9 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="dummysecret",
     AWS_EC2_METADATA_DISABLED="true",
 )
+
+# A run in the background ignores SIGINT, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NO_SHARED = "../shared is absent"
 
