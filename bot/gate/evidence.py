@@ -129,6 +129,12 @@ def _tests_not_run(evidence: Evidence) -> Flaws:
     if not tests_run(evidence):
         names = _quoted(report.name for report in evidence.reports)
         yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}."
+    elif skipped := _quoted(evidence.skipped_suites):
+        message = (
+            f"{family} skipped every test of the suite {skipped}. Check that the tests find the "
+            "GPU. Give a suite that may be skipped whole as --optional-junit."
+        )
+        yield Code.NO_TESTS, message
     elif empty := _quoted(report.name for report in evidence.reports if report.lacks_cases):
         message = (
             f"{family}'s JUnit report {empty} holds no test. Check which tests that command "

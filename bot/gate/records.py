@@ -117,9 +117,9 @@ def unreadable(facts: RunFacts) -> Iterator[Reason]:
 def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
     """One reason for the records of some places, which are neither planned nor excluded.
 
-    A record is forgotten once the job that it names has run again.
+    A record is forgotten once the job that it names has corrected it.
     """
-    standing = [x for x in places if not all(map(roster.is_replaced, roster.claim(x).records))]
+    standing = [x for x in places if not all(map(roster.is_corrected, roster.claim(x).records))]
     if not standing:
         return []
     message = (

@@ -40,8 +40,10 @@ class Claim(NamedTuple):
 
 def _repeats(record: Record, other: Record) -> bool:
     """True if a record was uploaded twice, or is what a job had before it added to `other`."""
-    if isinstance(record, Evidence) and isinstance(other, Evidence) and record.check_run_id:
-        return record.check_run_id == other.check_run_id and other.extends(record)
+    if isinstance(record, Evidence) and isinstance(other, Evidence):
+        has_id = record.check_run_id or record.commands
+        if has_id and record.check_run_id == other.check_run_id:
+            return other.extends(record)
     return record == other
 
 
@@ -90,6 +92,16 @@ class Roster:
         author = self.author_of(record)
         return author.standing.run_attempt > record.run_attempt if author else None
 
+    def is_corrected(self, record: Record) -> bool:
+        """Whether a record's job has run again and, if the record is red, left a newer one."""
+        if not (isinstance(record, Evidence) and record.is_red):
+            return bool(self.is_replaced(record))
+        author = self.author_of(record)
+        newer = (
+            x for xs in self.records.values() for x in xs if x.run_attempt > record.run_attempt
+        )
+        return author is not None and any(self.author_of(each) is author for each in newer)
+
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
         """The evidence that one execution of a leg's job left."""
         found = (x for x in self.records.get(place, ()) if x.run_attempt == job.run_attempt)
@@ -129,10 +141,13 @@ class Roster:
         )
 
     def has_silent_rerun(self, attempt: int) -> bool:
-        """Whether more unknown jobs ran after an attempt than left a record that names none."""
+        """Whether more unknown jobs ran after an attempt than are sure to have left a record.
+
+        One job may leave many, so records of one runner and attempt count once.
+        """
         untied = (each.standing for each in self.jobs if each not in self.ties)
-        later = (x for x in self.claims.values() if x.records and not x.history)
-        new = sum(claim.records[0].run_attempt > attempt for claim in later)
+        records = (x.records[0] for x in self.claims.values() if x.records and not x.history)
+        new = len({(x.runner, x.run_attempt) for x in records if x.run_attempt > attempt})
         return sum(job.run_attempt > attempt and not job.never_ran for job in untied) > new
 
     @cached_property

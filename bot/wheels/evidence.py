@@ -98,6 +98,8 @@ class Evidence(Upload):
     reports: Many[JUnitReport]
     missing_reports: Many[str] = ()
     """The files and patterns of `--junit` that are known to have matched nothing."""
+    skipped_suites: Many[str] = ()
+    """The first `--junit` report of each call in which those reports show only skipped tests."""
     failures: Many[FailedTest] = ()
     """The first failing tests. The reports hold the full count."""
     flaky_tests: int = 0
@@ -151,6 +153,7 @@ def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
         installs_unknown=earlier.installs_unknown or later.installs_unknown,
         reports=earlier.reports + later.reports,
         missing_reports=_distinct(earlier.missing_reports + later.missing_reports),
+        skipped_suites=earlier.skipped_suites + later.skipped_suites,
         failures=(earlier.failures + later.failures)[:MAX_FAILURES],
         flaky_tests=earlier.flaky_tests + later.flaky_tests,
         flaky=(earlier.flaky + later.flaky)[:MAX_FAILURES],

@@ -27,8 +27,11 @@ def with_reports(
     for report in results.reports:
         if report.lacks_cases:
             warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
+    required = [report for report in results.reports if report.tests and not report.optional]
+    ran = any(report.tests > report.skipped for report in results.reports)
     return evidence.replace(
         reports=results.reports,
+        skipped_suites=(required[0].name,) if required and not ran else (),
         missing_reports=tuple(map(short, missing)),
         failures=results.failures,
         flaky_tests=results.flaky_tests,

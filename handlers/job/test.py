@@ -26,7 +26,7 @@ from handlers.job.modules import ModuleOwners
 from handlers.job.process import Process
 
 _SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
-_RUNNER = re.compile(r"(py\.?test|unittest)(\.exe)?")
+_RUNNER = re.compile(r"(-m)?(py\.?test|unittest)(\.exe)?")
 # Only the exit status tells of a crash after Python's exit handlers, as in a library's destructor.
 _TESTS_OR_TRUE = re.compile(
     r"(\b(python[\d.]*|pytest|tox|make)|\.py|\.sh)(\s((?!&&)[^;\n])*)?\|\|\s*(true|:|exit 0)[\s;]*$"
@@ -56,7 +56,7 @@ def test(
 
     The command's output, signals and exit status pass through. The evidence holds that status, what
     was installed, where the tests imported it from, the reports that the command wrote, and the
-    GPUs. With no --junit, the command counts as one test, and may not be a shell, pytest or
+    GPUs. If no report is named, the command counts as one test, and may not be a shell, pytest or
     unittest. A further call adds to the evidence.
     """
     if not command:
@@ -73,7 +73,8 @@ def test(
             "A shell may drop the tests' exit status, as in a pipe, so it cannot count as a test. "
             "Name the tests' report with --junit, or give the test command without a shell."
         )
-    if not (junit or optional_junit) and any(_RUNNER.fullmatch(Path(x).name) for x in command):
+    is_the_test = not (junit or optional_junit)
+    if is_the_test and any(map(_is_runner, command)):
         raise BadInput(
             "A test runner succeeds even if it skips every test, so it cannot count as one. Name "
             "its report, as in: --junit tests.xml -- pytest --junitxml=tests.xml. For unittest, "
@@ -97,7 +98,7 @@ def test(
             call = watch.add_to(call, None if _is_launcher(command, python) else process.pid)
             faults: list[BadInput] = []
             result = with_reports(unfinished, *find_reports(junit, optional_junit, stale), faults)
-            result = _with_outcome(result, call, is_the_test=not (junit or result.reports)).replace(
+            result = _with_outcome(result, call, is_the_test=is_the_test).replace(
                 interpreters=(interpreter.version,),
                 installed=(*installed, *_reinstalled(records, interpreter)),
                 gpus=gpus.result(wait=not stopped_by),
@@ -110,6 +111,12 @@ def test(
     if stopped_by and not status:
         return 128 + stopped_by
     return status - 2**32 if status >= 2**31 else status  # Python exits with a signed number.
+
+
+def _is_runner(word: str) -> bool:
+    """True for pytest or unittest, but not for a project's folder of that name."""
+    path = Path(word)
+    return bool(_RUNNER.fullmatch(path.name)) and (word == path.name or not path.is_dir())
 
 
 def _reinstalled(

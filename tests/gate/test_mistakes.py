@@ -77,7 +77,7 @@ def test_unreadable_evidence_from_a_job_that_collects_it_blocks():
 )
 @pytest.mark.parametrize(
     "upload",
-    [lambda x: evidence("gfx942", **RED, **x), lambda x: manifest(python="3.11", **x)],
+    [lambda x: evidence("gfx942", **x), lambda x: manifest(python="3.11", **x)],
     ids=["evidence", "manifest"],
 )
 def test_a_mislabelled_record_stands_until_its_own_job_passes(upload, name, end, expected):

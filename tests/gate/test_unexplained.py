@@ -5,6 +5,7 @@ import pytest
 from bot.builds.taken_along import mark_taken_along
 from bot.gate.facts import Ending
 from bot.gate.judge import judge
+from bot.wheels.evidence import Command
 from bot.wheels.manifest import StagedFile
 from bot.wheels.upload import ONLY_FAMILY
 from tests.support.policies import adding, changed
@@ -92,6 +93,31 @@ def test_a_siblings_new_record_does_not_stand_in_for_a_silent_rerun():
     records = staged(python="3.13"), proof(), proof(python="3.13", run_attempt=2)
 
     assert codes(verdict(jobs, *records, policy=TWO)) == ["evidence_missing"]
+
+
+def test_a_job_with_two_legs_does_not_stand_in_for_a_silent_rerun():
+    jobs = [job(name, "failure", runner_name=name) for name in "ab"]
+    jobs += [job(name, attempt=2, start=100) for name in "ab"]
+    records = [staged(python=x) for x in ("3.11", "3.13")]
+    records += [proof(python=x, run_attempt=2) for x in ("3.11", "3.13")]
+    policy = changed('"3.13"', '"3.13", "3.11"', TWO)
+
+    assert codes(verdict(jobs, proof(), *records, policy=policy)) == ["evidence_missing"]
+
+
+def test_red_evidence_of_an_unplanned_leg_outlives_a_rerun_that_leaves_none():
+    test, extra = job("test"), job("extra")
+    red = proof(**of_job(extra), axes={"shard": "2"}, **RED)
+    jobs = [test, extra, job("extra", attempt=2, start=100)]
+
+    assert codes(verdict(jobs, proof(**of_job(test)), red)) == ["evidence_unmatched"]
+    assert codes(verdict(jobs, red, proof(**of_job(jobs[2])))) == []
+
+
+def test_a_job_without_a_check_run_may_upload_after_each_command():
+    one, two = (Command(id=x, name="t", exit_status=0, imported=("torch",)) for x in "12")
+
+    assert codes(verdict([job("test")], proof(commands=(one,)), proof(commands=(one, two)))) == []
 
 
 @pytest.mark.parametrize(("age", "expected"), [(601, []), (620, ["report_stale"])])

@@ -99,12 +99,32 @@ def test_a_shell_needs_a_report(job, command, capsys):
     assert job.codes() == ["command_failed"]
 
 
-@pytest.mark.parametrize("command", ["pytest", "python -m pytest -q", "python -m unittest"])
+@pytest.mark.parametrize("command", ["pytest", "python -mpytest -q", "python -m unittest"])
 def test_a_test_runner_needs_a_report(job, command, capsys):
     job.test(python())
     assert job.test(command) == 2
     assert "succeeds even if it skips every test" in capsys.readouterr().err
     assert job.codes() == ["command_failed"]
+
+
+def test_a_folder_may_be_named_after_a_test_runner(job):
+    write({"tests/unittest/a.txt": "", "smoke.py": "import torch"})
+    assert (job.test("python smoke.py tests/unittest"), job.codes()) == (0, [])
+
+
+def test_a_command_whose_optional_reports_are_all_absent_is_no_test(job):
+    assert job.test(python(), "--optional-junit r.xml") == 0
+    assert job.codes() == ["no_tests"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"), [("--junit", ["no_tests"]), ("--optional-junit", [])]
+)
+def test_a_passing_suite_does_not_cover_one_that_is_skipped_whole(job, flag, expected):
+    job.test(reporting(PASSED), "--junit *.xml")
+    write({"gpu.xml": suite(case("skip"))})
+    job.pack(f"{flag} gpu.xml")
+    assert job.codes() == expected
 
 
 def test_an_expected_failure_in_a_script_is_no_crash(job):

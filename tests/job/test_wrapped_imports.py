@@ -198,7 +198,7 @@ def test_the_install_counts_under_any_name_of_its_folder(job, flags):
 )
 def test_other_ways_to_import_the_install_count(job, members, command):
     job.install(members)
-    assert job.test(command, "--optional-junit r.xml") == 0
+    assert job.test(command, "--junit r.xml" if "r.xml" in command else "") == 0
     assert job.codes() == []
 
 

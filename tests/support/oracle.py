@@ -181,6 +181,9 @@ class Oracle:
         unsigned = (record.spot for x, record in self.records if not x.signs)
         if not all(map(self._ties, silent)) and any(spot.family for spot in unsigned):
             yield "a record that names no job may be of one that ran again"
+        last = [x.tries[-1].attempt for x in run.actors if not x.signs and not self._ties(x)]
+        if sum(attempt > 1 for attempt in last) > 1 and len(set(last)) > 1:
+            yield "the new records that name no job may all be of one"
         again = [x for x in run.actors if x.name == "job" and x.tries[-1].attempt > 1]
         if again[1:] and any(t.end != "success" or not t.records for x in again for t in x.tries):
             yield "it is unknown which namesake ran again"
