@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import lru_cache
 
 from packaging.utils import canonicalize_name
@@ -22,7 +23,7 @@ from bot.wheels.sdists import is_sdist
 Flaws = Iterator[tuple[Code, str]]
 
 ROUNDING_SECONDS = 2
-"""By how much a report's age may exceed the time that its job ran."""
+"""By how much a report's age may exceed the time from its job's start to the upload."""
 NEW_SECONDS = 30
 """How old a report may be if its job is unknown."""
 MOSTLY_SKIPPED = 0.9
@@ -70,7 +71,11 @@ def _is(installed: Installed, file: StagedFile) -> bool:
 
 
 def leg_flaws(
-    terms: Terms, evidence: Evidence, manifest: Manifest | None, job: Job | None
+    terms: Terms,
+    evidence: Evidence,
+    manifest: Manifest | None,
+    job: Job | None,
+    uploaded: datetime | None,
 ) -> Flaws:
     """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
     present: set[str] = set()
@@ -86,7 +91,7 @@ def leg_flaws(
         yield from command_flaws(evidence.family, command, present)
     yield from _other_python(evidence)
     yield from _other_versions(evidence)
-    yield from _stale_reports(evidence, job)
+    yield from _stale_reports(evidence, job, uploaded)
     commands = {command.name for command in evidence.commands if command.exit_status}
     for report in evidence.reports:
         if report.failed and report.name not in commands:
@@ -96,16 +101,17 @@ def leg_flaws(
         yield from _tests_not_run(evidence)
 
 
-def _stale_reports(evidence: Evidence, job: Job | None) -> Flaws:
+def _stale_reports(evidence: Evidence, job: Job | None, uploaded: datetime | None) -> Flaws:
     """Find reports that are older than their job. Where the job is unknown, they must be new.
 
     It compares two lengths of time, so the runner's clock need not agree with GitHub's.
     """
-    if evidence.wrapped or (ran := job.seconds if job else NEW_SECONDS) is None:
+    if evidence.wrapped or (ran := job.seconds_until(uploaded) if job else NEW_SECONDS) is None:
         return
     ages = {report.name: report.age_seconds or 0 for report in evidence.reports}
     if stale := {name: age for name, age in ages.items() if age > ran + ROUNDING_SECONDS}:
-        known = f"this job ran for {words.duration(ran)}" if job else "the evidence names no job"
+        took = f"this job ran for {words.duration(ran)} before it uploaded the evidence"
+        known = took if job else "the evidence names no job"
         message = (
             f"{evidence.family}'s JUnit report {_quoted(stale)} may be left from an earlier job: "
             f"it was {words.duration(min(stale.values()))} old, and {known}. Run the tests through "

@@ -88,10 +88,12 @@ class Job(Model):
         number = (self.check_run_url or "").rpartition("/")[2]
         return int(number) if number.isdecimal() and len(number) < 19 else self.id
 
-    @property
-    def seconds(self) -> float | None:
+    def seconds_until(self, moment: datetime | None) -> float | None:
+        """How long it had run by a moment, or in all. None if its start or its end is unknown."""
         start, end = self.started_at, self.completed_at
-        return (end - start).total_seconds() if start and end else None
+        if not (start and end):
+            return None
+        return (min(end, max(moment or end, start)) - start).total_seconds()
 
     @property
     def done(self) -> bool:

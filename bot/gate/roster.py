@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -65,6 +66,7 @@ class Roster:
             known = self.records[terms.place_of(record)]
             if not any(_repeats(record, each) for each in known):
                 known[:] = [*(each for each in known if not _repeats(each, record)), record]
+        self._uploads = {id(x.evidence): x.created_at for x in facts.artifacts or () if x.evidence}
         self._read_names()
         self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
         self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
@@ -101,6 +103,10 @@ class Roster:
             x for xs in self.records.values() for x in xs if x.run_attempt > record.run_attempt
         )
         return author is not None and any(self.author_of(each) is author for each in newer)
+
+    def uploaded_at(self, evidence: Evidence) -> datetime | None:
+        """When GitHub got one of the run's evidence records."""
+        return self._uploads[id(evidence)]
 
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
         """The evidence that one execution of a leg's job left."""

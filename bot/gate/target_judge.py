@@ -194,7 +194,8 @@ class TargetJudge:
                 "wrote none. Delete old reports first, or run the tests through `wheelgate test`."
             )
             yield Reason(code=Code.REPORT_STALE, message=message, family=family)
-        yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, job))
+        uploaded = self.roster.uploaded_at(evidence)
+        yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, job, uploaded))
 
     def _reasons(self, flaws: proofs.Flaws) -> Iterator[Reason]:
         return (Reason(code=code, message=message, family=self.family) for code, message in flaws)

@@ -37,11 +37,11 @@ def backdate(name, seconds):
 
 
 def judged(flags):
-    """The verdict on a green run. The job of gfx1151 took ten minutes, and gave these flags."""
+    """The verdict on a green run. The job of gfx1151 used these flags, ten minutes in."""
     target = f"--platform linux --python 3.12 --ref {REF} --family gfx1151"
     assert run(f"evidence {target} --install-report pip.json --out out.json {flags}".split()) == 0
     packed = Evidence.from_json(Path("out.json").read_bytes())
-    return verdict_on(**vars(packed.replace(installed=(installed(),))))
+    return verdict_on(minute=30, **vars(packed.replace(installed=(installed(),))))
 
 
 def verdict_on(family="gfx1151", **fields):

@@ -127,6 +127,13 @@ def test_a_report_from_just_before_its_job_is_stale(age, expected):
     assert codes(verdict([test], proof(**of_job(test), reports=reports))) == expected
 
 
+@pytest.mark.parametrize(("age", "expected"), [(60, []), (360, ["report_stale"])])
+def test_steps_after_the_upload_do_not_excuse_an_old_report(age, expected):
+    test, reports = job("test"), (junit().replace(age_seconds=age),)
+
+    assert codes(verdict([test], proof(minute=1, **of_job(test), reports=reports))) == expected
+
+
 def test_with_its_purpose_unknown_a_rerun_clears_no_green_jobs_failed_tests():
     jobs = [job("fixtures", "failure"), job("test")]
     jobs += [job(each.name, attempt=2, start=100) for each in jobs]
