@@ -68,6 +68,17 @@ class Blob:
     etag: str
 
 
+@dataclass(frozen=True)
+class Upload:
+    """A copy that has all its parts. Nobody can read it until it is completed."""
+
+    id: str
+    sha256: str
+    source_etag: str
+    parts: tuple[str, ...]
+    """The ETag of each part."""
+
+
 class Store(ABC):
     """Objects under a URL that ends with a slash. Every write is atomic."""
 
