@@ -46,8 +46,11 @@ QUEUED = Kind("announced", QueuedEvent, keep_days=30)
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
+    """Announce a release, unless it is yanked by now, as a restored database may find it."""
     repository = event.build.repository
-    if context.config.receivers and not (event.old_news or context.in_shadow(repository)):
+    if event.old_news or context.in_shadow(repository) or not context.config.receivers:
+        return
+    if not context.db.promotions.find_in(tx.db, id=event.receipt.id, is_yanked=True):
         queue_in(context, tx, [events.released(repository, event.receipt)])
 
 
