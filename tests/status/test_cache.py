@@ -19,3 +19,17 @@ async def test_a_record_is_summarised_again_after_any_change_and_only_then(datab
             assert await summaries.find() == await summaries.find(channel="fanout") == [error]
 
     assert worked_out == ["failure ✕", "success ✓"]
+
+
+async def test_a_channels_summaries_stay_however_many_other_channels_are_shown(tmp_path):
+    worked_out, channels = [], ["a", "b", "c"]
+
+    async with open_database(Settings({"DATABASE_URL": f"sqlite:///{tmp_path}/db"})) as db:
+        [build] = builds_of(cell())
+        ids = [(name, 10 * place + n) for place, name in enumerate(channels) for n in range(4)]
+        await db.builds.add(*(build.replace(id=str(n), run_id=n, channel=name) for name, n in ids))
+        summaries = Summaries(db.builds, lambda each: worked_out.append(each.id) or each.id, kept=4)
+        for name in channels * 2:
+            assert len(await summaries.find(repository=build.repository, channel=name)) == 4
+
+    assert len(worked_out) == 12
