@@ -16,7 +16,7 @@ async def test_a_record_is_summarised_again_after_any_change_and_only_then(datab
         summaries = Summaries(db.builds, summarise)
         for error in ("failure ✕", "success ✓"):
             await db.builds.set(build.id, error=error)
-            assert await summaries.find() == await summaries.find(channel="fanout") == [error]
+            assert await summaries.find() == await summaries.find(id=build.id) == [error]
 
     assert worked_out == ["failure ✕", "success ✓"]
 
