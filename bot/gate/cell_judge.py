@@ -10,6 +10,7 @@ from bot.gate.jobs import blocked, in_run, result_fields, unless_succeeded, wait
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import how_to_record, is_left_out, record_of, unplanned
 from bot.gate.roster import Claim, Roster
+from bot.gate.shared import outside_staging, with_shared
 from bot.gate.target_judge import TargetJudge
 from bot.gate.terms import Place, Terms
 from bot.gate.verdict import BuildResult, CellVerdict, Target
@@ -139,13 +140,9 @@ class CellJudge:
         assert not isinstance(found, Evidence)
         values = self.cell.values | {"family": place.family or ""}
         staging = fill(self.terms.channel.staging or "", values)
-        if isinstance(found, Manifest) and staging and not found.is_inside(staging):
-            message = (
-                f"The manifest points to {found.location}, which is not this run's part "
-                f"of {staging}. Check --to of `wheelgate stage`."
-            )
-            return Reason(code=Code.MANIFEST_FOREIGN, message=message, family=place.family)
-        return found
+        if not isinstance(found, Manifest):
+            return found
+        return outside_staging(found, staging, place) or with_shared(self.roster, found, place)
 
     def _families(
         self, expected: tuple[str, ...], manifest: Manifest | None

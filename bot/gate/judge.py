@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bot import words
-from bot.gate import records
+from bot.gate import records, shared
 from bot.gate.cell_judge import CellJudge
 from bot.gate.concerns import Concerns, has_failed
 from bot.gate.facts import RunFacts
@@ -29,6 +29,7 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     reasons = [*_run_reasons(terms, facts, roster), *records.unreadable(facts)]
     outside = (place for cell in claims.keys() - set(roster.cells) for place in claims[cell])
     outside = (x for x in outside if not records.is_left_out(roster, x.cell, x.family))
+    outside = (x for x in outside if not shared.serves_a_cell(roster, x))
     reasons += records.unplanned(roster, sorted(outside, key=lambda place: place.label))
     reasons += records.mislabelled(roster)
     if not needs_records:

@@ -89,6 +89,15 @@ def split_by_python(
     return builds
 
 
+def shared_set(wheels: Sequence[Wheel], families: Sequence[str]) -> WheelSet:
+    """The files as a set for every cell. Raises BadInput if one is for some machines only."""
+    for wheel in wheels:
+        if any((tag.abi, tag.platform) != ("none", "any") for tag in wheel.tags):
+            raise BadInput(f"{wheel.name} is no pure wheel, so stage it without --shared.")
+    # The release checks the set again in each cell's own environment.
+    return WheelSet("every cell", families, Environment.of("linux", "3.12", wheels), wheels)
+
+
 def _tagged_pythons(wheels: Sequence[Wheel]) -> list[str]:
     """The versions of CPython that have a wheel of their own, such as 3.12 for cp312-cp312."""
     abis = (re.fullmatch(r"cp3(\d+)(t?)", tag.abi) for wheel in wheels for tag in wheel.tags)

@@ -11,14 +11,14 @@ from urllib.parse import quote
 
 from bot.errors import BadInput, Refused
 from bot.index.dependencies import dependency_links
-from bot.index.dist import HashedFile, hash_file, read_dist, split_by_python
+from bot.index.dist import HashedFile, hash_file, read_dist, shared_set, split_by_python
 from bot.index.outlook import Outlook
 from bot.index.readers import check_plain
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import WheelSet
 from bot.wheels.layout import FAMILY, home_of, path_pattern
-from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile, fill_path, run_prefix
+from bot.wheels.manifest import EVERY, PLACEHOLDER, Manifest, StagedFile, fill_path, run_prefix
 from bot.wheels.pages import Link, render_page, wheel_link
 from bot.wheels.warnings import tag_warning
 
@@ -37,12 +37,12 @@ class StageReport:
 
     def sent(self, name: str, position: int) -> None: ...
 
-    def uploaded(self, file: StagedFile) -> None: ...
+    def staged(self, file: StagedFile, *, uploaded: bool) -> None: ...
 
 
 def stage(
     dist: Path,
-    to: str,
+    to: str | None,
     *,
     platform: str,
     pythons: Sequence[str],
@@ -58,32 +58,37 @@ def stage(
 
     Each Python's files go to a prefix that only its build uses. With no `pythons`, the wheels' tags
     name them. `origin` has the manifests' other fields: the run, the job, the ref and the commits.
+    With no `to`, nothing is uploaded. The platform `EVERY` with that Python makes a shared build.
     """
     _check_repository(origin["repository"])
     dist, families = Path(dist), tuple(dict.fromkeys(families))
     report, outlook = report or StageReport(), outlook or Outlook()
     if not families:
         raise BadInput('No family is named. Give the built ones, as in --families "A;B".')
-    if FAMILY in to + (url or "") and len(families) > 1:
-        raise BadInput(f"A store with {FAMILY} takes one family for each build. Stage each alone.")
-    store = open_store(to.partition("{")[0])  # Names a bad URL as the user wrote it.
-    if not (public_url := url or store.public_url).startswith("file://"):
-        check_plain(public_url)
+    if to is not None:
+        _check_store(to, url, families)
     wheels = read_dist(dist, sdists, report.left_out)
-    builds = split_by_python(wheels, platform, pythons, families)
+    if is_shared := [platform, *pythons] == [EVERY, EVERY]:
+        builds = {EVERY: shared_set(wheels, families)}
+        # Several jobs may share files, and each needs labels of its own.
+        kinds = sorted({each.project + ".sdist" * (not each.tags) for each in wheels})
+        origin["axes"] = {"files": "+".join(kinds)}
+    else:
+        builds = split_by_python(wheels, platform, pythons, families)
     try:
         cell: dict[str, Any] = {"platform": platform, "python": ";".join(builds)}
-        whole = Manifest(**origin | cell, families=families, location=to, files=())
+        whole = Manifest(**origin | cell, families=families, location="", files=())
     except ValueError as error:
         raise BadInput(f"Cannot stage this build: {error}.") from None
-    # With one Python, the index and the files share their folder.
-    index = open_store(_folder(to, whole))
-    whole = whole.replace(index_url=_folder(url, whole) if url else index.public_url)
     cells = [(whole.replace(python=python), build) for python, build in builds.items()]
-    cells = [(each.replace(location=_folder(to, each)), build) for each, build in cells]
+    if to:
+        # With one Python, the index and the files share their folder.
+        index = open_store(_folder(to, whole))
+        index_url = _folder(url, whole) if url else index.public_url
+        cells = [(m.replace(location=_folder(to, m), index_url=index_url), b) for m, b in cells]
 
     warnings = list(filter(None, map(tag_warning, wheels)))
-    if sdists and all(wheel.tags for wheel in wheels):
+    if sdists and not is_shared and all(wheel.tags for wheel in wheels):
         warnings.append(f"--sdists is given, but there is no sdist in {dist}.")
     links = [x for cell in cells for x in _look_ahead(*cell, dependency_index, outlook, warnings)]
     for warning in dict.fromkeys(warnings):
@@ -95,14 +100,23 @@ def stage(
     found = in_parallel(partial(hash_file, dist), wheels, os.cpu_count() or 1)
     hashed, manifests = dict(zip(sizes, found, strict=True)), []
     for manifest, build in cells:
-        upload = partial(_upload, open_store(manifest.location), build, report)
+        upload = partial(_upload, open_store(manifest.location) if to else None, build, report)
         files = in_parallel(upload, (hashed[wheel.name] for wheel in build.wheels))
         manifests.append(manifest.replace(files=tuple(files)))
         folder = "../" if len(cells) == 1 else f"../../{manifest.build_label}/"
         for wheel, file in zip(build.wheels, files, strict=True):
             links.append((wheel.project, wheel_link(folder + quote(file.name), file.sha256, wheel)))
-    _write_index(index, links)
+    if to:
+        _write_index(index, links)
     return manifests
+
+
+def _check_store(to: str, url: str | None, families: Sequence[str]) -> None:
+    if FAMILY in to + (url or "") and len(families) > 1:
+        raise BadInput(f"A store with {FAMILY} takes one family for each build. Stage each alone.")
+    store = open_store(to.partition("{")[0])  # Names a bad URL as the user wrote it.
+    if not (public_url := url or store.public_url).startswith("file://"):
+        check_plain(public_url)
 
 
 def _look_ahead(
@@ -200,13 +214,17 @@ def _check_repository(repository: str) -> None:
         raise BadInput(f"{repository[:100]!r} is not a repository. Write it like owner/name.")
 
 
-def _upload(store: Store, build: WheelSet, report: StageReport, hashed: HashedFile) -> StagedFile:
-    wheel, path = hashed.wheel, hashed.path
+def _upload(
+    store: Store | None, build: WheelSet, report: StageReport, hashed: HashedFile
+) -> StagedFile:
+    """Upload a file if there is a store, and return its entry of the manifest."""
+    wheel, path, etag = hashed.wheel, hashed.path, hashed.sha256
     try:
-        etag = store.upload(wheel.name, path, hashed.sha256, partial(report.sent, wheel.name))
+        if store:
+            etag = store.upload(wheel.name, path, hashed.sha256, partial(report.sent, wheel.name))
     except SourceChanged:
         raise Refused(f"{path} changed during its upload. Stage after the build ends.") from None
-    if wheel.has_sidecar:
+    if store and wheel.has_sidecar:
         store.put(f"{wheel.name}.metadata", wheel.metadata)
     file = StagedFile(
         name=wheel.name,
@@ -217,5 +235,5 @@ def _upload(store: Store, build: WheelSet, report: StageReport, hashed: HashedFi
         extras=build.extras(wheel),
         requires=build.requires(wheel),
     )
-    report.uploaded(file)
+    report.staged(file, uploaded=store is not None)
     return file

@@ -288,6 +288,10 @@ class Channel(Table):
     """A store for indexes of the staged builds that passed. With families, it has `{family}`."""
     known_good_url: IndexUrl | None = None
     """Where the known-good store is served."""
+    pypi: tuple[str, ...] = ()
+    """Projects that go on to PyPI, and so must keep its rules; `*` stands for any text."""
+    pypi_file_limit: int = Field(default=100, ge=1, strict=True)
+    """The largest file that PyPI takes for them, in MiB."""
     cloudfront_distribution: Name | None = None
     """The id of a distribution whose changed pages are invalidated."""
     retry: Retry = Retry()
@@ -298,6 +302,11 @@ class Channel(Table):
     """Keep one issue up to date with this channel's state."""
     stale_hours: int = Field(default=48, ge=1, strict=True)
     """The tracking issue says so once when nothing has shipped for this long."""
+
+    @property
+    def needs_no_server(self) -> bool:
+        """Whether it has none of the keys by which the App starts, judges or releases a run."""
+        return not (self.on or self.observe or self.takes_from or self.staging)
 
     @property
     def as_suite(self) -> Self:

@@ -33,6 +33,7 @@ _NEEDS = (
     ("pages", "release"),
     ("release_days", "release"),
     ("known_good_url", "known_good"),
+    ("pypi_file_limit", "pypi"),
 )
 
 
@@ -172,7 +173,7 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     yield from _families(policy, (*place, "families"), channel.families or ())
     yield from _families(policy, (*place, "test"), channel.test or ())
     yield from _variable_names((*place, "variables"), channel.variables)
-    if not channel.refs and not channel.sources:
+    if not (channel.refs or channel.sources or channel.needs_no_server):
         yield place, "needs `refs` or `sources`, to say what it builds."
     if "ref" in channel.on and not channel.sources:
         yield (*place, "on"), '"ref" needs `sources`, to say which repository to watch.'

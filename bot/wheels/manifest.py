@@ -15,6 +15,8 @@ from bot.wheels.upload import Upload
 ARTIFACT_PREFIX = "wheelgate-manifest"
 MAX_FILES = 2000
 MAX_SOURCES = 100
+EVERY = "any"
+"""The platform and the Python of a shared manifest, whose files join every cell of its ref."""
 
 SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9._+-]{0,199}"
 """Text that is safe as one part of a path or a URL."""
@@ -55,6 +57,8 @@ class StagedFile(Plain):
     """By extra, the build's other projects that it brings in. None in an older manifest."""
     requires: Many[str] | None = None
     """The build's other projects that a plain install brings in. None in an older manifest."""
+    location: str | None = None
+    """The staging prefix of a shared file, once the gate has added it to a cell's manifest."""
 
     def __post_init__(self) -> None:
         check_file_name(self.name)
@@ -69,7 +73,7 @@ class Manifest(Upload):
     sources: ByName[str] = field(default_factory=dict)
     """By repository, each further commit that went into the build."""
     location: str
-    """The store URL of this build's own staging prefix. It ends with a slash."""
+    """The store URL of this build's own staging prefix, with a final slash. Empty with no store."""
     index_url: str | None = None
     files: Many[StagedFile]
 
@@ -105,7 +109,7 @@ class Manifest(Upload):
 
     def folder_of(self, file: StagedFile) -> str:
         """The store URL of the folder that holds one of its files."""
-        return self.location
+        return file.location or self.location
 
     def has_etag(self, file: StagedFile, etag: str) -> bool:
         return etag.strip('"') == file.etag.strip('"')
@@ -113,7 +117,8 @@ class Manifest(Upload):
     def is_inside(self, staging: str) -> bool:
         """Whether the files lie in this run's part of the given staging store."""
         prefix = run_prefix(fill_path(staging, self.path_values), self.repository, self.run_id)
-        return bool(re.fullmatch(f"{re.escape(prefix)}({SEGMENT}/)*", self.location))
+        folders = {self.location, *map(self.folder_of, self.files)}
+        return all(re.fullmatch(f"{re.escape(prefix)}({SEGMENT}/)*", each) for each in folders)
 
 
 def without_spare_sdists(files: Sequence[F]) -> list[F]:

@@ -52,8 +52,9 @@ class PrintedReport(StageReport):
                 self._shown = now
                 self._show(sum(self._sent.values()), now - self._began)
 
-    def uploaded(self, file: StagedFile) -> None:
-        self._line(f"Uploaded {file.name}  {size_text(file.size)}  sha256:{file.sha256}")
+    def staged(self, file: StagedFile, *, uploaded: bool) -> None:
+        verb = "Uploaded" if uploaded else "Recorded"
+        self._line(f"{verb} {file.name}  {size_text(file.size)}  sha256:{file.sha256}")
 
     def close(self) -> None:
         """Take the bar off the terminal."""

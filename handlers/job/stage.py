@@ -9,7 +9,7 @@ from bot import words
 from bot.errors import BadInput
 from bot.index import staging
 from bot.index.outlook import Outlook
-from bot.wheels.manifest import ARTIFACT_PREFIX, SOURCE, Manifest
+from bot.wheels.manifest import ARTIFACT_PREFIX, EVERY, SOURCE, Manifest
 from bot.wheels.metadata import parse_name
 from bot.wheels.sdists import is_sdist
 from bot.wheels.upload import ONLY_FAMILY
@@ -20,8 +20,10 @@ from handlers.job.progress import PrintedReport
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("dist", type=Path, metavar="DIST", help="The directory that holds the wheels.")
-    add("--to", required=True, help="The channel's staging store: s3:// or file://.")
-    add("--platform", required=True, help="The cell's platform, such as linux.")
+    add("--to", help="The channel's staging store: s3:// or file://. Omit it for `gate`.")
+    cells = parser.add_mutually_exclusive_group(required=True).add_argument
+    cells("--platform", help="The cell's platform, such as linux.")
+    cells("--shared", action="store_true", help="They are pure wheels or sdists for every cell.")
     add(
         "--python", help="The cells' Pythons, as 3.12 or \"3.12;3.13\". By default the wheels' own."
     )
@@ -62,8 +64,9 @@ def _cannot_read_policy(path: Path) -> Outlook:
 def stage(
     *,
     dist: Path,
-    to: str,
-    platform: str,
+    to: str | None,
+    platform: str | None,
+    shared: bool,
     python: str | None,
     ref: str,
     families: str,
@@ -77,7 +80,7 @@ def stage(
     policy: Path | None,
     read_policy: Callable[[Path], Outlook] = _cannot_read_policy,
 ) -> None:
-    """In a build job: upload the wheels with an index, and write a manifest for each Python.
+    """In a build job: write a manifest for each Python and, with --to, upload the wheels.
 
     It reads GITHUB_REPOSITORY, GITHUB_RUN_ID and GITHUB_RUN_ATTEMPT. It puts index_url,
     manifest_artifact and each PROJECT_version in GITHUB_OUTPUT. Upload the manifests with the
@@ -89,6 +92,11 @@ def stage(
     pythons, place = words.split_names(python or ""), RecordPlace(manifest, "--manifest")
     if python is not None and not pythons:
         raise BadInput("--python is empty. Check the step that sets it.")
+    if to is None and (url or dependency_index or policy):
+        raise BadInput("--url, --dependency-index and --policy need --to.")
+    if shared and (pythons or axes or dependency_index or policy):
+        raise BadInput("--shared takes no --python, --axis, --dependency-index or --policy.")
+    pythons = [EVERY] if shared else pythons
     if len(pythons) != 1 and not place.is_folder:
         raise BadInput(
             f"Each Python gets a manifest, and {place.path} holds only one. Name one with "
@@ -108,7 +116,7 @@ def stage(
             dist,
             to,
             **job,
-            platform=platform,
+            platform=EVERY if platform is None else platform,
             pythons=pythons,
             ref=ref,
             axes=axes,
@@ -117,7 +125,7 @@ def stage(
             sources=sources,
             url=url or None,
             dependency_index=dependency_index or None,
-            sdists=sdists,
+            sdists=sdists or shared,
             outlook=outlook,
             report=report,
         )
@@ -131,7 +139,7 @@ def _outputs(manifests: Sequence[Manifest]) -> dict[str, str]:
     first = manifests[0]
     names = filter(None, (parse_name(file.name) for each in manifests for file in each.testable))
     return {
-        "index_url": str(first.index_url),
+        **({"index_url": first.index_url} if first.index_url else {}),
         "manifest_artifact": f"{ARTIFACT_PREFIX}-{first.build_label}-{first.run_attempt}",
         **{words.version_placeholder(name.project): str(name.version) for name in names},
     }
@@ -143,10 +151,10 @@ def _summary(manifests: Sequence[Manifest]) -> str:
     counts = (words.count(kinds.count(kind), kind) for kind in ("wheel", "sdist") if kind in kinds)
     pythons = ", ".join(each.python for each in manifests)
     them = "it" if len(kinds) == 1 else "them"
-    return (
-        f"Staged {' and '.join(counts)} for Python {pythons}. "
-        f"Install {them} from {manifests[0].index_url}"
-    )
+    url = manifests[0].index_url
+    then = f"Install {them} from {url}" if url else f"Upload {them} as an artifact, for the gate."
+    cells = "every cell" if pythons == EVERY else f"Python {pythons}"
+    return f"Staged {' and '.join(counts)} for {cells}. {then}"
 
 
 def _parse_sources(given: Iterable[str]) -> dict[str, str]:

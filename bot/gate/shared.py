@@ -1,0 +1,50 @@
+"""Shared manifests: the pure wheels and sdists that one job builds for every cell of a ref."""
+
+from bot.gate.reasons import Code, Reason
+from bot.gate.records import record_of
+from bot.gate.roster import Roster
+from bot.gate.terms import Place
+from bot.wheels.manifest import EVERY, Manifest
+
+
+def is_shared(place: Place) -> bool:
+    return place.leg is None and place.cell.platform == place.cell.python == EVERY
+
+
+def serves_a_cell(roster: Roster, place: Place) -> bool:
+    """Whether a place is a shared build of a ref that the run has, or may yet have."""
+    refs = {cell.ref for cell in (*roster.cells, *roster.excluded)}
+    return is_shared(place) and (place.cell.ref in refs or not refs)
+
+
+def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Reason:
+    """Add the shared files of its ref to a cell's manifest, or say why they cannot be added."""
+    for place in roster.records:
+        if not is_shared(place) or place.cell.ref != manifest.ref:
+            continue
+        if (history := roster.claim(place).history) and not history.job.done:
+            continue  # Every cell waits for that job.
+        found = record_of(roster, place, required=True)
+        if isinstance(found, Reason):
+            return found.replace(family=own.family, message=f"{found.message} It is a shared one.")
+        assert isinstance(found, Manifest)
+        if fault := outside_staging(found, roster.terms.channel.staging or "", own):
+            return fault
+        files = (file.replace(location=found.location) for file in found.files)
+        try:
+            manifest = manifest.replace(files=(*manifest.files, *files))
+        except ValueError as error:
+            message = f"With the shared files, {error}. Stage a shared file in one job only."
+            return Reason(code=Code.MANIFEST_AMBIGUOUS, message=message, family=own.family)
+    return manifest
+
+
+def outside_staging(manifest: Manifest, staging: str, place: Place) -> Reason | None:
+    """The reason to block a manifest whose files are not in its run's part of a staging store."""
+    if not staging or manifest.is_inside(staging):
+        return None
+    message = (
+        f"The manifest points to {manifest.location or 'no store'}, which is not this run's part "
+        f"of {staging}. Check --to of `wheelgate stage`."
+    )
+    return Reason(code=Code.MANIFEST_FOREIGN, message=message, family=place.family)
