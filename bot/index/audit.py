@@ -9,12 +9,12 @@ from datetime import datetime
 from bot import words
 from bot.errors import Refused
 from bot.index import catalog
+from bot.index.copying import write_sidecar
 from bot.index.decisions import read_decisions
 from bot.index.generated_audit import generated_page_faults
 from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, links_of, refresh_cdn
 from bot.index.plan import Item
-from bot.index.publish import write_sidecar
 from bot.index.repair import first_released, intact_item
 from bot.index.retention.removed import removal_faults, removed_files
 from bot.index.unmet import unmet_requirements

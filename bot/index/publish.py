@@ -4,18 +4,16 @@ With `pages = false` another tool lists each file as it lands, so the files take
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
-from bot.errors import BadInput, Refused, Unavailable
+from bot.errors import Refused, Unavailable
 from bot.index import catalog
+from bot.index.copying import Ahead, Copier
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import AfterWrite, Pages, refresh_cdn, tries
-from bot.index.plan import Item, Plan, released_sha256
-from bot.index.problems import conflict, staged_changed
+from bot.index.plan import Plan, released_sha256
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -40,6 +38,7 @@ def publish(
     *,
     after_write: AfterWrite = lambda key: None,
     workers: int = WORKERS,
+    ahead: Ahead | None = None,
 ) -> Receipt:
     """Carry out a plan and return the stored receipt. It is safe to repeat from any point.
 
@@ -55,17 +54,20 @@ def publish(
         cells=tuple(cell.with_files(files) for cell, files in cells),
         warnings=tuple(dict.fromkeys(receipt.warnings + plan.warnings)),
     )
-    store.put(draft := receipt_key(receipt.id, DRAFTS), encode(receipt))
+    resumed = store.stat(draft := receipt_key(receipt.id, DRAFTS)) is not None
+    store.put(draft, encode(receipt))
     after_write(draft)
     catalog.enter(store, plan.destination, receipt, after_write, workers)
 
-    largest_first = sorted(plan.items, key=lambda item: -item.info.size)
+    copier = Copier(store, after_write, workers, ahead or {})
     if not plan.destination.pages:
-        _land_in_order(store, largest_first, receipt, after_write, workers)
+        for wave in page_order(item.wheel for item in plan.items):
+            _unless_yanked(store, receipt)
+            copier.land(item for item in plan.items if item.wheel.project in wave)
+        copier.tidy(plan.items, resumed=resumed)
         return confirm(plan.destination, receipt, after_write)
-    in_parallel(lambda item: _copy(store, item, after_write), largest_first, workers)
-    store.abort_uploads({item.key for item in plan.items})
-    in_parallel(lambda item: write_sidecar(store, item, after_write), plan.items, workers)
+    copier.copy(plan.items)
+    copier.tidy(plan.items, resumed=resumed)
     _write_pages(plan, receipt, Pages(store, after_write), min(workers, store.pages_at_once))
     try:
         refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
@@ -112,60 +114,11 @@ def _write_receipt(store: Store, receipt: Receipt, after_write: AfterWrite) -> R
     return receipt
 
 
-def write_sidecar(store: Store, item: Item, after_write: AfterWrite = lambda key: None) -> None:
-    # It follows from a file that never changes, so all writers agree and none needs a guard.
-    if item.wheel.has_sidecar:
-        store.put(f"{item.key}.metadata", item.wheel.metadata)
-        after_write(f"{item.key}.metadata")
-
-
-def _copy(store: Store, item: Item, after_write: AfterWrite) -> None:
-    if item.source is None:
-        return
-    name = item.wheel.name
-    for _ in tries(store.url + item.key):
-        try:
-            store.copy(item.source, name, item.info, item.key, item.sha256)
-        except SourceChanged:
-            raise Refused(staged_changed(name).message) from None
-        except TargetChanged:
-            # Another promotion, or this copy's own first try whose answer was lost.
-            if (info := store.stat(item.key)) is None:
-                continue
-            if released_sha256(store, item.key, info) != item.sha256:
-                raise Refused(conflict(name, "The release store").message) from None
-        after_write(item.key)
-        return
-
-
 def _unless_yanked(store: Store, receipt: Receipt) -> YankLog:
     # A yank writes the log and then reads the pages, so one of us sees the other's write.
     if (log := read_yanks(store)).standing(receipt.id):
         raise Yanked(receipt.id)
     return log
-
-
-def _land_in_order(
-    store: Store, items: Sequence[Item], receipt: Receipt, after_write: AfterWrite, workers: int
-) -> None:
-    """Dependencies before their hosts, and each sidecar before its wheel."""
-
-    def land(item: Item) -> None:
-        write_sidecar(store, item, after_write)
-        try:
-            _copy(store, item, after_write)
-        except Refused:
-            # Another pipeline may have taken the name, and its wheel must not keep our sidecar.
-            with suppress(BadInput, SourceChanged):
-                if info := store.stat(item.key):
-                    theirs = replace(item, wheel=store.wheel(item.key, info))
-                    write_sidecar(store, theirs, after_write)
-            raise
-
-    for wave in page_order(item.wheel for item in items):
-        _unless_yanked(store, receipt)
-        in_parallel(land, [item for item in items if item.wheel.project in wave], workers)
-    store.abort_uploads({item.key for item in items})
 
 
 def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> None:

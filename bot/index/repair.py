@@ -9,10 +9,10 @@ from hashlib import sha256
 
 from bot.errors import BadInput
 from bot.index.catalog import as_recorded, holders_of
+from bot.index.copying import write_sidecar
 from bot.index.ledger import read_yanks
 from bot.index.pages import Pages, refresh_cdn
 from bot.index.plan import Item, released_sha256
-from bot.index.publish import write_sidecar
 from bot.index.records import read_all
 from bot.index.retention.removed import removed_keys
 from bot.store.base import Info, SourceChanged, Store, in_parallel
