@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,6 +11,7 @@ from bot.errors import Refused
 from bot.index import catalog
 from bot.index.copying import write_sidecar
 from bot.index.decisions import read_decisions
+from bot.index.diff import Change
 from bot.index.generated_audit import generated_page_faults
 from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, links_of, refresh_cdn
@@ -130,6 +131,12 @@ def _pages(
 
 def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
     return AuditFinding(code, f"{fault} {'It is repaired.' if rebuild else _REBUILD}", rebuild)
+
+
+def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
+    """A link of an earlier wheelgate has no upload time, which is no fault."""
+    faults = (each for each in changes if each.code != "undated")
+    return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
 
 
 def _receipt(store: Store, key: str) -> Receipt | AuditFinding | None:

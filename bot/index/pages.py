@@ -7,13 +7,15 @@ installers ask for, which makes a bare bucket a working index.
 import posixpath
 import random
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from bot.errors import Unavailable
-from bot.store.base import PAGE, Blob, Store, TargetChanged
+from bot.index.diff import Change, WantedPage, diff, due_first
+from bot.store.base import PAGE, WORKERS, Blob, Store, TargetChanged, in_parallel
 from bot.wheels.layout import Destination
 from bot.wheels.long_pages import Edit, Page
 from bot.wheels.pages import GENERATOR, Link, with_links
@@ -23,6 +25,8 @@ _LONG = 64 * 1024
 _EMPTY = Page()
 
 AfterWrite = Callable[[str], object]
+Wanted = Mapping[str, WantedPage]
+"""By folder."""
 
 
 def tries(subject: str) -> Iterator[int]:
@@ -62,11 +66,22 @@ class SeenPage:
     copies: Sequence[PageCopy]
     merged: Page
 
+    @property
+    def is_one_page(self) -> bool:
+        return all(each.page is self.merged for each in self.copies)
+
+    def diff(self, folder: str, wanted: WantedPage) -> list[Change]:
+        if wanted.optional and any(each.is_foreign for each in self.copies):
+            return []
+        pages = [self.merged] if self.is_one_page else [each.page for each in self.copies]
+        return list(dict.fromkeys(x for page in pages for x in diff(folder, page, wanted)))
+
 
 @dataclass(frozen=True)
 class Pages:
     store: Store
     after_write: AfterWrite = lambda key: None
+    workers: int = WORKERS
 
     def links(self, folder: str) -> list[Link]:
         return self.page(folder).links()
@@ -76,8 +91,76 @@ class Pages:
         return self.read(folder).merged
 
     def read(self, folder: str) -> SeenPage:
-        copies = self._copies(self.store.page_keys(folder))
+        # The twin is read first and written last, so it never gets an older page than it has.
+        copies = self._copies(self.store.page_keys(folder)[::-1])[::-1]
         return SeenPage(copies, self._merge(folder, copies))
+
+    def diff(self, wanted: Wanted) -> list[Change]:
+        """How the stored pages and their twins differ from the wanted ones."""
+        found = in_parallel(lambda at: self.read(at).diff(at, wanted[at]), wanted, self.workers)
+        return [change for changes in found for change in changes]
+
+    def apply(
+        self,
+        wanted: Wanted,
+        check: Callable[[], object] = lambda: None,
+        seen: Mapping[str, SeenPage] | None = None,
+    ) -> list[Change]:
+        """Correct the pages, and return what was wrong. It is safe to repeat from any point.
+
+        Links are withdrawn hosts first, and then offered dependencies first, so whatever pip finds
+        can be installed. `check` raises if the records have changed. It runs before a link is
+        altered, and after each wave that wrote. `seen` saves reading pages that have not changed.
+        """
+        done: list[Change] = []
+        pending = dict(wanted)
+
+        def correct(first: bool, folder: str) -> list[Change]:
+            read = (seen or {}).get(folder)
+            changes, settled = self._correct(folder, wanted[folder], first, check, read)
+            if settled:
+                del pending[folder]
+            return changes
+
+        for first in (True, False):
+            waves = defaultdict(list)
+            for folder, page in pending.items():
+                if page.may_withdraw or not first:
+                    waves[page.wave].append(folder)
+            for wave in sorted(waves, reverse=first):
+                found = in_parallel(partial(correct, first), waves[wave], self.workers)
+                if changes := [change for some in found for change in some]:
+                    done += changes
+                    check()
+        return done
+
+    def _correct(
+        self,
+        folder: str,
+        wanted: WantedPage,
+        first: bool,
+        check: Callable[[], object],
+        seen: SeenPage | None,
+    ) -> tuple[list[Change], bool]:
+        """Write one page. Returns the changes that were made, and whether those were all."""
+        # Only a write shows that a page is still as it was seen, and its twin may need none.
+        if seen and not (seen.is_one_page and seen.diff(folder, wanted)):
+            seen = None
+        for _ in tries(self.store.url + folder):
+            seen = seen or self.read(folder)
+            found = seen.diff(folder, wanted)
+            if not (due := due_first(found) if first else found):
+                break
+            if any(change.code != "missing_link" for change in due):
+                check()  # After the read, so that a mark which is newer than the records stays.
+            names = {change.name for change in due}
+            own = due if seen.is_one_page else diff(folder, seen.merged, wanted)
+            new = seen.merged.replaced({x.name: x.links for x in own if x.name in names})
+            with suppress(TargetChanged):
+                self._write(folder, seen.copies, new)
+                break
+            seen = None
+        return due, len(due) == len(found)
 
     def edit(self, folder: str, change: Edit, names: Collection[str] | None = None) -> None:
         """Given `names`, the change sees only those links, which is quicker on a long page."""
@@ -141,7 +224,7 @@ class Pages:
                 # Another pipeline may write either key. What it has deleted must stay away.
                 extra = twin.named(names) if (names := twin.names() - page.names()) else []
                 kept = [link for link in extra if not self.is_dangling(folder, link)]
-                page = page.edited(partial(_followed_by, kept), names=())
+                page = page.followed_by(kept)
         return page
 
     def _write(self, folder: str, copies: Sequence[PageCopy], new: Page) -> None:
@@ -152,18 +235,19 @@ class Pages:
                 self.after_write(key)
 
 
-def _followed_by(more: list[Link], links: list[Link]) -> list[Link]:
-    return links + more
-
-
 def refresh_cdn(destination: Destination, pages: Iterable[tuple[str, str]]) -> None:
-    """Invalidate the page of each (index, project), and its index's root."""
+    invalidate(destination, [f"{index}{project}/" for index, project in pages])
+
+
+def invalidate(destination: Destination, folders: Iterable[str]) -> None:
+    """Have CloudFront forget these pages, and their indexes' root pages."""
     if not (destination.cloudfront and destination.pages):
         return
-    from bot.store.aws import invalidate  # boto3 is slow to import.
+    from bot.store import aws  # boto3 is slow to import.
 
-    folders = set()
-    for index, project in pages:
-        root = destination.public_path(index)
-        folders |= {root, f"{root}{project}/"}
-    invalidate(destination.cloudfront, sorted(folders | {folder + PAGE for folder in folders}))
+    paths = set()
+    for folder in folders:
+        if place := destination.locate(destination.home + folder):
+            root = destination.public_path(place[0])
+            paths |= {root, root + folder.removeprefix(place[0])}
+    aws.invalidate(destination.cloudfront, sorted(paths | {path + PAGE for path in paths}))

@@ -7,7 +7,7 @@ each. Anything unusual goes to the general parser, `parse_page`, whose answer is
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from html import unescape
@@ -147,6 +147,18 @@ class Page:
         for at, links in reversed(placed):
             anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
         return replace(self, anchors=anchors, versions=versions)
+
+    def followed_by(self, links: Sequence[Link]) -> Self:
+        versions = [*self.versions, *[b""] * len(links)]
+        return replace(self, anchors=[*self.anchors, *links], versions=versions)
+
+    def replaced(self, new: Mapping[str, Sequence[Link]]) -> Self:
+        """The page with each name's links in place of its first anchor, or else at the end."""
+        anchors, versions, left = list(self.anchors), list(self.versions), dict(new)
+        for at, links in reversed([(at, left.pop(x.name, ())) for at, x in self._named(new)]):
+            anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
+        page = replace(self, anchors=anchors, versions=versions)
+        return page.followed_by([link for links in left.values() for link in links])
 
     def has_the_links_of(self, other: Self) -> bool:
         return len(self.anchors) == len(other.anchors) and all(

@@ -13,6 +13,8 @@ from bot import words
 from bot.wheels.metadata import Wheel, parse_name
 
 GENERATOR = '<meta name="generator" content="wheelgate">'
+SUPERSEDED = "Superseded by a newer build, whose version sorts lower."
+"""The yank mark of a sound file that an installer would otherwise prefer to its successor."""
 _UPLOAD_TIME = "data-upload-time"
 
 

@@ -1,0 +1,115 @@
+"""What a page should show, and how a stored page differs from that."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bot.wheels.long_pages import Page
+from bot.wheels.pages import SUPERSEDED, Link
+
+Code = Literal["missing_link", "wrong_link", "wrong_yank", "removed_link", "stray_link", "undated"]
+_FAULTS: dict[Code, str] = {
+    "missing_link": "has no link to {}",
+    "wrong_link": "has a wrong link to {}",
+    "wrong_yank": "disagrees with the records about the yank mark of {}",
+    "removed_link": "links to {}, which was removed",
+    "stray_link": "offers {}, which is not on record there",
+    "undated": "has no upload time for {}",
+}
+
+
+@dataclass(frozen=True)
+class WantedPage:
+    """What the records say of one page, by name. Links of other names stay, unless it is whole."""
+
+    links: Mapping[str, Link] = field(default_factory=dict)
+    marks: Mapping[str, str | None] = field(default_factory=dict)
+    """The yank mark of whichever link has the name. A yank that no record mentions stays."""
+    gone: Collection[str] = ()
+    whole: bool = False
+    """The page is exactly `links`, with their own marks."""
+    optional: bool = False
+    """The page is left alone if another tool wrote it."""
+    wave: int = 0
+    """A project's dependencies have lower waves, and the root page has the highest."""
+
+    @property
+    def may_withdraw(self) -> bool:
+        return self.whole or bool(self.gone) or any(map(_is_yank, self.marks.values()))
+
+    def corrected(self, name: str, old: Sequence[Link]) -> list[Link]:
+        """The links that a name should have in place of these."""
+        link = self.links.get(name)
+        if name in self.gone or self.whole:
+            return [link] if link and name not in self.gone else []
+        links = [link.in_place_of(old[0]) if old else link] if link else old
+        return [
+            each.with_yank(self.marks.get(name, each.yanked if _is_yank(each.yanked) else None))
+            for each in links
+        ]
+
+
+@dataclass(frozen=True)
+class Change:
+    """The correction of one name on a page."""
+
+    folder: str
+    name: str
+    code: Code
+    links: tuple[Link, ...]
+
+    @property
+    def fault(self) -> str:
+        return _FAULTS[self.code].format(self.name)
+
+    @property
+    def withdraws(self) -> bool:
+        return not self.links or (self.code == "wrong_yank" and _is_yank(self.links[0].yanked))
+
+
+def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
+    """The changes that make a page as wanted. Only the links that it names are parsed."""
+    names = {*wanted.links, *wanted.marks, *wanted.gone}
+    found: dict[str, list[Link]] = defaultdict(list)
+    for link in page.links() if wanted.whole else page.named(names):
+        found[link.name].append(link)
+    changes = []
+    for name in sorted(names | found.keys()):
+        new = wanted.corrected(name, found[name])
+        if code := _code(found[name], new, name in wanted.gone):
+            changes.append(Change(folder, name, code, tuple(new)))
+    return changes
+
+
+def due_first(changes: Sequence[Change]) -> list[Change]:
+    """Those of a page's changes that are made before any page gains a link.
+
+    A page that only loses is corrected at once, so a yank and the marks that it lifts are one
+    write. One that also gains keeps its marks for the write that brings the new link.
+    """
+    if any(each.code == "missing_link" for each in changes):
+        return [each for each in changes if not each.links]
+    return list(changes) if any(each.withdraws for each in changes) else []
+
+
+def _code(old: Sequence[Link], new: Sequence[Link], is_gone: bool) -> Code | None:
+    if _spelt(old) == _spelt(new):
+        return None
+    if not new:
+        return "removed_link" if is_gone else "stray_link"
+    if not old:
+        return "missing_link"
+    if {link.yanked for link in old} != {link.yanked for link in new}:
+        return "wrong_yank"
+    lacks_only_time = _spelt(old) == _spelt([link.undated for link in new])
+    return "undated" if lacks_only_time else "wrong_link"
+
+
+def _spelt(links: Sequence[Link]) -> list[tuple[str, dict[str, str]]]:
+    """Links in a form that ignores the order of their attributes."""
+    return [(link.href, dict(link.attributes)) for link in links]
+
+
+def _is_yank(mark: str | None) -> bool:
+    return mark not in (None, SUPERSEDED)

@@ -1,0 +1,80 @@
+"""The one writer of pages: its order, and what it leaves alone."""
+
+import pytest
+
+from bot.index.diff import WantedPage
+from bot.index.pages import Pages
+from bot.wheels.pages import SUPERSEDED, Link, render_page
+
+
+def link(project, version):
+    return Link(f"https://127.0.0.1/{project}-{version}.tar.gz")
+
+
+def page(wave, *links, **options):
+    return WantedPage({each.name: each for each in links}, wave=wave, **options)
+
+
+def index(version):
+    return {
+        "host/": page(1, link("host", version), whole=True),
+        "dep/": page(0, link("dep", version), whole=True),
+        "": page(2, Link("dep/"), Link("host/"), whole=True),
+    }
+
+
+def test_hosts_lose_their_links_first_and_gain_them_last(site):
+    keys = []
+    pages = Pages(site.release, keys.append)
+    pages.apply(index(1))
+    first = [key for key in keys if key.endswith(".html")]
+    keys.clear()
+
+    found, done = pages.diff(index(2)), pages.apply(index(2))
+
+    assert first == ["dep/index.html", "host/index.html", "index.html"]
+    assert [key[:-11] for key in keys if key.endswith(".html")] == ["host", "dep", "dep", "host"]
+    assert set(found) == set(done)
+    assert sorted(each.code for each in done) == ["missing_link"] * 2 + ["stray_link"] * 2
+    assert pages.apply(index(2)) == pages.diff(index(2)) == []
+
+
+def test_a_file_is_superseded_in_the_write_that_offers_its_successor(local):
+    keys, old, new = [], link("a", "1+b"), link("a", "1+a")
+    Pages(local.release).apply({"a/": page(0, old)})
+
+    wanted = page(0, old.with_yank(SUPERSEDED), new, whole=True)
+    Pages(local.release, keys.append).apply({"a/": wanted})
+
+    assert (keys, local.links("a")) == (["a/index.html"], [old.with_yank(SUPERSEDED), new])
+
+
+def test_other_links_stay_and_a_link_takes_the_place_and_the_yank_of_its_namesakes(local):
+    theirs = [Link("a-1.tar.gz").with_yank("bad"), Link("a-2.tar.gz"), Link("x/a-1.tar.gz")]
+    local.release.put("a/index.html", render_page("a", theirs).encode())
+
+    Pages(local.release).apply({"a/": page(0, link("a", 1))})
+
+    assert local.links("a") == [link("a", 1).with_yank("bad"), theirs[1]]
+
+
+def test_no_mark_is_lifted_once_the_records_have_changed(local):
+    pages, marked = Pages(local.release), link("a", 1).with_yank("bad")
+    pages.apply({"a/": page(0, marked)})
+
+    with pytest.raises(ZeroDivisionError):
+        pages.apply({"a/": WantedPage(marks={marked.name: None})}, check=lambda: 1 / 0)
+
+    assert local.links("a") == [marked]
+
+
+def test_a_page_that_changed_after_it_was_seen_is_read_again(site):
+    pages = Pages(site.release)
+    pages.apply({"a/": page(0, link("a", 1))})
+    seen = {"a/": pages.read("a/")}
+    pages.apply({"a/": page(0, link("a", 2), gone=["a-1.tar.gz"])})
+
+    pages.apply({"a/": page(0, link("a", 1))}, seen=seen)
+    pages.apply({"a/": page(0, link("a", 3))}, seen=seen)
+
+    assert site.links("a") == [link("a", 2), link("a", 1), link("a", 3)]
