@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_of
@@ -55,25 +56,28 @@ def publication_of(destination: Destination, receipt_id: str) -> Publication | N
 def find_publications(
     destinations: Sequence[Destination], names: Sequence[str]
 ) -> tuple[Destination, list[Publication]]:
-    """The promotions of one store, each by its receipt's id or by a run that has only one."""
-    outage = None
+    """The promotions of one store, by their receipts' ids. A run's id names all of that run's.
+
+    A run means its releases in the first channel of their way, among those given.
+    """
+    outage, candidates = None, []
     for destination in destinations:
         try:
             if first := _named(destination, names[0]):
-                found = [first, *(_named(destination, name) for name in names[1:])]
-                return destination, [_only(*pair) for pair in zip(names, found, strict=True)]
+                candidates.append((destination, first))
+                if first[0].receipt.id == names[0] or not first[0].receipt.origins:
+                    outage = None
+                    break
         except Unavailable as error:
             outage = error
-    raise outage or _no_receipt(names[0])
-
-
-def _only(name: str, found: Sequence[Publication]) -> Publication:
-    if not found:
-        raise _no_receipt(name)
-    if len(found) > 1:
-        ids = ", ".join(each.receipt.id for each in found)
-        raise BadInput(f"Run {name} has several receipts: {ids}.")
-    return found[0]
+    if outage or not candidates:
+        raise outage or _no_receipt(names[0])
+    destination, found = min(candidates, key=lambda pair: len(pair[1][0].receipt.origins))
+    for name in names[1:]:
+        if not (more := _named(destination, name)):
+            raise _no_receipt(name)
+        found += more
+    return destination, list({each.receipt.id: each for each in found}.values())
 
 
 def _no_receipt(name: str) -> BadInput:
@@ -84,7 +88,7 @@ def _named(destination: Destination, name: str) -> list[Publication]:
     if not re.fullmatch("[0-9]{1,18}", name):
         return [found] if (found := publication_of(destination, name)) else []
     ids = sorted(publication_ids(open_store(destination.home), f"{name}-"))
-    return [found for each in ids if (found := publication_of(destination, each))]
+    return list(filter(None, in_parallel(partial(publication_of, destination), ids)))
 
 
 def wheel_history(

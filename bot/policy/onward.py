@@ -36,7 +36,7 @@ def _path(policy: Policy, name: str) -> tuple[str, str]:
 
 
 def with_inherited(policy: Policy) -> Policy:
-    """An onward channel has the cells of the one before it, unless it names fewer."""
+    """An onward channel has the scope of the one before it, and its cells unless it names fewer."""
     channels = dict(policy.channels)
     for name in sorted(channels, key=lambda each: len(policy.upstream(each))):
         if origin := channels.get((channel := channels[name]).takes_from or ""):
@@ -46,6 +46,7 @@ def with_inherited(policy: Policy) -> Policy:
                 refs=own.refs,
                 sources=own.sources,
                 matrix=origin.matrix,
+                scope=origin.scope,
             )
     return policy.replace(channels=channels)
 

@@ -4,6 +4,7 @@ from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_checks
 from bot.builds.model import Build
 from bot.builds.recovery.copies import with_copies
+from bot.releases.onward.suite import tested_by
 from bot.tracking.check import build_check
 from bot.work.context import Context
 from bot.work.keys import CheckKey
@@ -20,10 +21,10 @@ async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
     sha = build.run.head_sha if build.run else build.branch_sha
     if sha and build.state != "dropped":
         terms = await policies.frozen_terms(context.db, build)
-        tested = build.request.promotion_id if isinstance(build, Build) else None
-        promotions = await context.db.promotions.find(
-            **{"id": tested} if tested else {"build_id": build.id}
-        )
+        if isinstance(build, Build) and build.released:
+            promotions = await tested_by(context.db, build)
+        else:
+            promotions = await context.db.promotions.find(build_id=build.id)
         view = with_copies(build_check(build, terms, promotions[::-1]), [build])
         views = {CheckId(CheckKind.BUILD, build.id): view}
         await write_checks(context, repository, sha, views, in_flight=build.state == "running")

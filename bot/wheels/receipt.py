@@ -76,6 +76,8 @@ class CellRecord(Model):
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
     files: tuple[ReleasedFile, ...] = ()
+    without_extras: tuple[str, ...] = ()
+    """The extras that cannot be installed, because an onward channel left their wheels behind."""
     removed_at: datetime | None = None
     """When retention ended this cell's release. Files that others share or pin may remain."""
 

@@ -15,6 +15,7 @@ class ReleasedManifest(Manifest):
 
     folders: dict[str, str]
     """By name, the store URL of each file's folder."""
+    without_extras: tuple[str, ...] = ()
 
     def folder_of(self, file: StagedFile) -> str:
         return self.folders[file.name]
@@ -22,6 +23,11 @@ class ReleasedManifest(Manifest):
     def has_etag(self, file: StagedFile, etag: str) -> bool:
         """A receipt records none, so the hash alone decides."""
         return True
+
+
+def extras_left_behind(manifest: Manifest) -> tuple[str, ...]:
+    """The extras whose requirements need not be met. A staged build has none."""
+    return manifest.without_extras if isinstance(manifest, ReleasedManifest) else ()
 
 
 def manifests_of(receipt: Receipt, cell: CellRecord, store: Destination) -> list[Manifest]:
@@ -50,6 +56,7 @@ def _manifests(receipt: Receipt, cell: CellRecord, store: Destination) -> list[M
             location="",
             files=tuple(map(_staged, files.values())),
             folders={name_of(key): store.home + key.removesuffix(name_of(key)) for key in files},
+            without_extras=cell.without_extras,
         )
         found.append(manifest.replace(location=f"{store.home}{manifest.build_label}/"))
     whole = len(placed) == len(cell.files) and all(each.files for each in found)

@@ -13,7 +13,7 @@ from handlers.cli.records import OptionalPolicy, chosen_policy, destinations
 
 
 def sign(
-    receipts: Annotated[list[str], typer.Argument(help="Receipts' ids, or runs that have one.")],
+    receipts: Annotated[list[str], typer.Argument(help="Receipts' ids, or runs.")],
     policy_file: OptionalPolicy = None,
     repository: options.RepositoryName = None,
 ) -> None:
@@ -23,7 +23,8 @@ def sign(
         raise BadInput("There is no key. Set WHEELGATE_SIGNING_KEY or WHEELGATE_SIGNING_KEY_FILE.")
     stores = destinations(chosen_policy(policy_file, repository, writes=True))
     found = [find_publications(stores, [name]) for name in receipts]
-    if unfinished := [each.receipt.id for _, [each] in found if not each.finished]:
+    if unfinished := [each.receipt.id for _, some in found for each in some if not each.finished]:
         raise Refused(f"Promotion {unfinished[0]} never finished, so it has no receipt to sign.")
-    for destination, [each] in found:
-        typer.echo(write_summary(signer, destination.home, each.receipt))
+    for destination, some in found:
+        for each in some:
+            typer.echo(write_summary(signer, destination.home, each.receipt))

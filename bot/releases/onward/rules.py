@@ -1,15 +1,17 @@
 """What an onward channel makes of another's receipt: its build, its suite, and its own receipt."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from bot.builds.model import Build, BuildRequest
 from bot.gate.terms import Terms
-from bot.gate.verdict import CellVerdict
+from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.releases.model import Decision, Promotion
+from bot.releases.onward.families import with_families
 from bot.releases.receipts import cell_record
+from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import CellRecord, EarlierRelease, Receipt, SuiteRecord
 
 LOOK_BACK = timedelta(days=7)
@@ -68,25 +70,19 @@ def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
         seen.update(each.cells)
 
 
-def own_families(receipt: Receipt, terms: Terms) -> Receipt:
-    """The part of a release that a channel takes.
+def own_families(receipt: Receipt, terms: Terms, draft: Receipt | None = None) -> Receipt:
+    """The part of a release that a channel takes: all but what only other families need.
 
-    Where each family has an index of its own, those of other families stay behind. In one index
-    the host wheel names every family's wheels, so all go.
+    A promotion that has begun keeps the families of its `draft`.
     """
-    origin = terms.origin.destination
-    if not origin.per_family:
+    if not terms.origin.destination.per_family:
         return receipt
+    begun = {Cell.of(each): each.targets for each in draft.cells} if draft else {}
 
     def narrowed(cell: CellRecord) -> CellRecord:
         own = {*terms.expect(Cell.of(cell)).families, *(terms.channel.test or ())}
-        others = [each.family for each in cell.targets if each.family not in own]
-        indexes = {origin.index(Cell.of(cell).values | {"family": each}) for each in others}
-        places = ((file, origin.locate(file.url)) for file in cell.files)
-        return cell.replace(
-            targets=tuple(each for each in cell.targets if each.family in own),
-            files=tuple(file for file, place in places if not (place and place[0] in indexes)),
-        )
+        own.update(each.family for each in begun.get(Cell.of(cell), ()))
+        return with_families(cell, own, terms)
 
     return receipt.replace(cells=tuple(map(narrowed, receipt.cells)))
 
@@ -105,6 +101,22 @@ def is_same_release(one: Receipt, other: Receipt) -> bool:
         ]
 
     return claims(one) == claims(other)
+
+
+def part_of(verdict: Verdict, cells: Collection[Cell]) -> Verdict:
+    """A suite's verdict on one of the releases that it tests, whose cells pass or fail together."""
+    if verdict.scope == "run":
+        return verdict
+    return verdict.replace(scope="run", cells=tuple(x for x in verdict.cells if x.cell in cells))
+
+
+def has_tested(suite: Build, released: Iterable[Manifest]) -> bool:
+    """Whether a suite was planned for all these files."""
+
+    def files(manifests: Iterable[Manifest]) -> set[tuple[Cell, str, str]]:
+        return {(Cell.of(m), file.name, file.sha256) for m in manifests for file in m.files}
+
+    return files(released) <= files(suite.released)
 
 
 def suite_record(suite: Build, cells: Sequence[CellVerdict], terms: Terms) -> SuiteRecord:

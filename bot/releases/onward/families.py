@@ -1,0 +1,59 @@
+"""Narrowing a released cell to some of its families."""
+
+from collections.abc import Collection
+
+from packaging.utils import canonicalize_name
+
+from bot.gate.terms import Terms
+from bot.index.pins import contents_of
+from bot.policy.cell import Cell
+from bot.wheels.metadata import project_of
+from bot.wheels.receipt import CellRecord, ReleasedFile
+
+
+def with_families(cell: CellRecord, own: Collection[str], terms: Terms) -> CellRecord:
+    """The cell without the other families' targets, and without the files that only they need."""
+    origin = terms.origin.destination
+    if not (others := [each.family for each in cell.targets if each.family not in own]):
+        return cell
+    if origin.per_family:
+        indexes = {origin.index(Cell.of(cell).values | {"family": each}) for each in others}
+        places = ((file, origin.locate(file.url)) for file in cell.files)
+        cell = cell.replace(files=tuple(f for f, at in places if not (at and at[0] in indexes)))
+    elif any(file.extras is None for file in cell.files):
+        return cell  # An older receipt does not say which wheels each device needs.
+    else:
+        cell = _without_device_wheels(cell, own, others, terms)
+
+    def proven(file: ReleasedFile) -> ReleasedFile:
+        families = file.installed_by and tuple(each for each in file.installed_by if each in own)
+        return file.replace(installed_by=families)
+
+    targets = tuple(each for each in cell.targets if each.family in own)
+    return cell.replace(targets=targets, files=tuple(map(proven, cell.files)))
+
+
+def _without_device_wheels(
+    cell: CellRecord, own: Collection[str], others: Collection[str], terms: Terms
+) -> CellRecord:
+    contents = contents_of(terms.policy, terms.workflow)
+    brings = [pair for file in cell.files for pair in (file.extras or {}).items()]
+    projects = {file: project_of(file) for file in (each.name for each in cell.files)}
+
+    def extras_of(families: Collection[str]) -> set[str]:
+        return {extra for family in families for extra in contents.extras_of(family).values()}
+
+    def projects_of(families: Collection[str]) -> set[str]:
+        """What their extras bring in, and what is named after one of them or of their devices."""
+        extras = extras_of(families)
+        names = (name for each in families for name in (each, *contents.devices.get(each, ())))
+        endings = tuple(f"-{canonicalize_name(name)}" for name in names)
+        named = {each for each in projects.values() if each.endswith(endings)}
+        return named.union(*(brought for extra, brought in brings if extra in extras))
+
+    left = projects_of(others) - projects_of(own) - set(map(canonicalize_name, contents.packages))
+    left -= {name for f in cell.files if projects[f.name] not in left for name in f.requires or ()}
+    broken = {extra for extra, brought in brings if left.intersection(brought)}
+    without = broken.union(cell.without_extras, extras_of(others) - extras_of(own))
+    files = tuple(file for file in cell.files if projects[file.name] not in left)
+    return cell.replace(files=files, without_extras=tuple(sorted(without)))
