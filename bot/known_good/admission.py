@@ -8,25 +8,22 @@ from dataclasses import dataclass, field
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.builds.policies import InForce
-from bot.builds.reading import read_facts
 from bot.errors import Unavailable
-from bot.gate.facts import RunFacts
-from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
-from bot.github import actions
 from bot.index.plan import Plan
 from bot.known_good.model import Entry, OfferedFile
 from bot.known_good.rules import Passed, built_at, passed_targets
 from bot.known_good.selection import select
 from bot.known_good.site import Site
 from bot.logs import log
-from bot.releases import latest, trust
-from bot.releases.clearance import Stop, contents, why_forbidden
+from bot.releases import latest
+from bot.releases.clearance import Clearance, Stop
 from bot.releases.origin import Origin
-from bot.releases.publishing import checked_plan
+from bot.releases.publishing import checked_plan, contents
 from bot.releases.receipts import has_files
 from bot.releases.repeats import repeats_a_yank
+from bot.releases.sources import read_run, why_forbidden
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import WheelSet, page_order
@@ -52,24 +49,23 @@ async def admit(
     frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
     if not (build.run and today):
         return Admission()
-    if any(why_forbidden(context, build, build.run, terms) for terms in (frozen, today)):
+    if why_forbidden(context, build, build.run, frozen, today):
         return Admission()
     drafts = await _checked(context, Site(current.policy, build.channel), build, new, frozen, today)
     if not drafts.entries:
         return drafts
 
-    run = await actions.get_run(await context.github(build.repository), build.run.id)
-    if run is None:
+    if isinstance(found := await read_run(context, build, build.run.id, frozen, today), Stop):
         return Admission()
-    facts = await read_facts(context, build.repository, run)
+    run, clearance = found
     now = await policies.required(context, build.repository)
     if now.sha256 != current.sha256 or now.info.policy_error:
         return Admission(waits=True)
-    verdicts = judge(frozen, facts), judge(today, facts)
+    verdicts = clearance.verdict, clearance.verdict_today
     passing = set.intersection(*({each.identity for each in passed_targets(v)} for v in verdicts))
     origin = Origin(context, build, run, now)
     sound = [e for e in drafts.entries if (e.cell, e.family, e.location) in passing]
-    trusted = await _trusted(context, build, facts, verdicts[0], (frozen, today), origin, sound)
+    trusted = await _trusted(context, build, clearance, origin, sound)
     entries = [each.replace(run_attempt=run.attempt) for each in trusted]
     # The run may have changed and changed back, which its next verdict would not tell.
     unsettled = sound != drafts.entries and not run.finished
@@ -79,14 +75,12 @@ async def admit(
 async def _trusted(
     context: Context,
     build: Build,
-    facts: RunFacts,
-    verdict: Verdict,
-    both: tuple[Terms, Terms],
+    clearance: Clearance,
     origin: Origin,
     entries: Sequence[Entry],
 ) -> list[Entry]:
     """Those that would ship without a maintainer, and those that one has let ship."""
-    today, found = both[1], list[Entry]()
+    verdict, today, found = clearance.verdict, clearance.today, list[Entry]()
     shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
     receipts = [each.receipt for each in shipped if each.receipt]
     cells = [each for each in verdict.cells if not today.excludes(each.cell)]
@@ -94,14 +88,13 @@ async def _trusted(
         by_cell = {each.cell: each for each in group}
         if not (ours := [each for each in entries if each.cell in by_cell]):
             continue
-        of_group = trust.stopped_by_a_person(facts)
-        of_group = of_group or await repeats_a_yank(
+        of_group = clearance.doubt or await repeats_a_yank(
             context, build, group, today.channel.destination
         )
         for entry in ours:
             # An index has no wheel of another family, so it does not matter if that is excluded.
             alone = [_with_only(each, entry.family) for each in group]
-            why = of_group or await origin.why_untrusted(alone, both)
+            why = of_group or await origin.why_untrusted(alone, (clearance.frozen, today))
             own = _with_only(by_cell[entry.cell], entry.family)
             why = why or await latest.lost_tests(context.db, build, [own])
             if not why or any(has_files(each, by_cell[entry.cell]) for each in receipts):

@@ -1,6 +1,7 @@
 """One try of one promotion: from its checks to its receipt, or from its draft to its end."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -14,20 +15,22 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index import catalog
 from bot.index.ledger import Publication, read_yanks
+from bot.index.pins import contents_of
 from bot.index.plan import Plan, prepare
 from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
 from bot.index.yanks import STILL_OFFERED, set_yanked
 from bot.model import Model
 from bot.releases import waiting
-from bot.releases.clearance import Cleared, Stop, clear, contents
+from bot.releases.clearance import Stop, refused
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion, PromotionState
-from bot.releases.onward.clearance import clear_onward
+from bot.releases.sources import Shipment, clear
 from bot.releases.stops import held, stopped
 from bot.store.directory import DirectoryStore
 from bot.store.probe import ignored_guards
 from bot.store.urls import open_store
+from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -53,7 +56,7 @@ async def attempt(
     stop = expired(context, promotion, frozen)
     if stop := stop or await held(context, build.repository, build.channel):
         return stop
-    cleared = await _clear(context, build, promotion)
+    cleared = await clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
@@ -106,7 +109,7 @@ async def _unguarded(context: Context, where: Destination) -> Stop | None:
     if ignored := await context.blocking(ignored_guards, store):
         fault = f"{store.url} ignores {', '.join(ignored)}, so a release could be overwritten."
         advice = "Use a store that enforces conditional writes, as S3 and MinIO do."
-        return Stop("refused", (f"{fault} {advice}",))
+        return refused(f"{fault} {advice}")
     await context.db.notes.put(GUARDED, store.public_url, "", Model())
     return None
 
@@ -136,28 +139,22 @@ async def finish(
 
 async def check_draft(
     context: Context, build: Build, promotion: Promotion, draft: Receipt
-) -> tuple[Cleared, Plan] | Stop:
+) -> tuple[Shipment, Plan] | Stop:
     """Make every check of a promotion that has begun."""
     frozen = await policies.frozen_terms(context.db, build)
-    cleared = expired(context, promotion, frozen) or await _clear(context, build, promotion, draft)
+    cleared = expired(context, promotion, frozen) or await clear(context, build, promotion, draft)
     if isinstance(cleared, Stop):
         return cleared
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
     if isinstance(plan, Stop):
         return plan
     if {file.url for cell in plan.files for file in cell} != {file.url for file in draft.files}:
-        return Stop("refused", ("Today's policy would release other files.",))
+        return refused("Today's policy would release other files.")
     return cleared, plan
 
 
-async def _clear(
-    context: Context, build: Build, promotion: Promotion, draft: Receipt | None = None
-) -> Cleared | Stop:
-    return await (clear_onward if build.is_carrier else clear)(context, build, promotion, draft)
-
-
 async def _publish(
-    context: Context, build: Build, promotion: Promotion, cleared: Cleared, plan: Plan
+    context: Context, build: Build, promotion: Promotion, cleared: Shipment, plan: Plan
 ) -> Receipt | Stop:
     warnings = cleared.receipt.warnings + await newer_releases(context.db, build, promotion)
     # A retry is recorded before it starts, so all that this reading shows are on record.
@@ -219,13 +216,19 @@ async def checked_plan(
             # Naming a project in keep_released is how a conflict is settled after the fact.
             problems = tuple(each for each in problems if each.code != "conflict")
     except (Refused, BadInput) as error:
-        return Stop("refused", (str(error),))
+        return refused(str(error))
     if problems:
         conflict = any(each.code == "conflict" for each in problems)
         return Stop("conflict" if conflict else "refused", tuple(p.message for p in problems[:20]))
     if plan.waiting:
         return Stop("waiting", plan.waiting[:20], undecided=plan.outage, awaited=plan.awaited)
     return plan
+
+
+def contents(terms: Terms) -> Contents:
+    """What a policy asks of a set of wheels. An onward channel keeps no other bytes."""
+    found = contents_of(terms.policy, terms.workflow)
+    return replace(found, keep_released=()) if terms.channel.takes_from else found
 
 
 async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:

@@ -19,7 +19,7 @@ from bot.index.needs import PagesRead
 from bot.index.records import publication_of
 from bot.index.staged import check_ahead, unchecked
 from bot.logs import log
-from bot.releases.clearance import Stop, why_forbidden
+from bot.releases.clearance import Stop
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
 from bot.releases.onward.taking import reconcile_onward
 from bot.releases.publishing import attempt, expired, finish
@@ -27,6 +27,7 @@ from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, publish_stops, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
+from bot.releases.sources import why_forbidden
 from bot.releases.trust import never_promoted
 from bot.releases.waiting import still_waits
 from bot.wheels.manifest import Manifest

@@ -20,10 +20,8 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
         return f"Channel {build.channel} has no release store."
     if build.released:
         return f"This run builds nothing. It tests a release for channel {build.channel}."
-    if build.commit or run.event in PULL_EVENTS:
-        return "A run for a pull request or merge group is never promoted."
-    if build.fork or run.head_repository != build.repository:
-        return "A run of a fork's code is never promoted."
+    if fault := unreviewed(run, build.repository, pull=bool(build.commit), fork=build.fork):
+        return fault
     if build.observed and terms.channel.run_name and (other := unclaimed(terms.policy, run)):
         return f"The run is of no channel. {other.reason}"
     if build.observed and not matches(terms.channel.run_name or "*", run.title):
@@ -34,6 +32,15 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
         )
     if build.request.custom:
         return "A run that a command gave other families, variables or Pythons is never promoted."
+    return None
+
+
+def unreviewed(run: Run, repository: str, *, pull: bool = False, fork: bool = False) -> str | None:
+    """Why a run's code is never released. `pull` and `fork` tell what a dispatch was for."""
+    if pull or run.event in PULL_EVENTS:
+        return "A run for a pull request or merge group is never promoted."
+    if fork or run.head_repository != repository:
+        return "A run of a fork's code is never promoted."
     return None
 
 

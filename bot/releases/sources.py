@@ -1,0 +1,262 @@
+"""Reading a promotion's source afresh for its clearance: a run, or another channel's receipt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bot.builds import policies
+from bot.builds.model import Build
+from bot.builds.policies import InForce
+from bot.builds.reading import read_facts
+from bot.errors import BadInput, Refused
+from bot.gate.facts import Run
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict, Verdict
+from bot.github import actions
+from bot.index.ledger import read_yanks
+from bot.index.records import publication_of
+from bot.releases import latest, trust
+from bot.releases.clearance import Clearance, Stop, refused, why_not
+from bot.releases.explain import removal_notes
+from bot.releases.model import OWN_ACTOR, Decision, Promotion
+from bot.releases.onward import rules
+from bot.releases.onward.suite import plan_suite
+from bot.releases.origin import Origin
+from bot.releases.receipts import draft_receipt, has_files, promotion_id
+from bot.releases.repeats import repeats_a_release, repeats_a_yank
+from bot.releases.stops import stopped, yanked_upstream
+from bot.store.urls import open_store
+from bot.wheels.layout import Destination
+from bot.wheels.receipt import Receipt, SuiteRecord
+from bot.wheels.yanks import placed_files
+from bot.words import moment
+from bot.work.context import Context
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """Cleared cells with their receipt. Publishing needs one."""
+
+    cells: tuple[CellVerdict, ...]
+    frozen: Terms
+    today: Terms
+    receipt: Receipt
+
+
+async def clear(
+    context: Context, build: Build, promotion: Promotion, draft: Receipt | None = None
+) -> Shipment | Stop:
+    """Clear a promotion under the policy as it is now. A `draft` stands for its approval."""
+    if not draft and (stop := await _suite_under_way(context, promotion)):
+        current = await policies.required(context, build.repository, afresh=False)
+        return await stopped(context, current, promotion) or stop
+    current = await policies.required(context, build.repository)
+    if current.info.policy_error and not draft:
+        message = f"The policy on the default branch does not load. {current.info.policy_error}"
+        return Stop("paused", (message,))
+    frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
+    if today is None or today.channel.release != promotion.store:
+        return refused("Today's policy no longer sends this workflow to that store.")
+    # A bypass that has ended since stops what waits, but not what has begun.
+    today = replace(today, day=(draft.promoted_at if draft else context.now()).date())
+    pending = _Pending(context, build, promotion, draft, current, frozen, today)
+    return await (pending.of_receipt() if promotion.source_id else pending.of_run())
+
+
+async def read_run(
+    context: Context, build: Build, run_id: int, frozen: Terms, today: Terms
+) -> tuple[Run, Clearance] | Stop:
+    run = await actions.get_run(await context.github(build.repository), run_id)
+    if run is None:
+        return refused(f"Run {run_id} was deleted, so it proves nothing.")
+    return run, Clearance(await read_facts(context, build.repository, run), frozen, today)
+
+
+def why_forbidden(context: Context, build: Build, run: Run | None, *both: Terms) -> str | None:
+    """Why nobody can release this build, by the server's config or by one of the policies."""
+    allows = context.config.repositories[build.repository].allows
+    for terms in both:
+        source = terms.origin.release if terms.channel.takes_from else terms.channel.staging
+        for store in (source, terms.channel.release):
+            if store and not allows(store):
+                return (
+                    f"{store} is no longer under this repository's `stores` in the server config."
+                )
+        if fault := run and trust.never_promoted(build, run, terms):
+            return fault
+    return None
+
+
+@dataclass(frozen=True)
+class _Pending:
+    context: Context
+    build: Build
+    promotion: Promotion
+    draft: Receipt | None
+    current: InForce
+    frozen: Terms
+    today: Terms
+
+    async def of_run(self) -> Shipment | Stop:
+        context, build, promotion = self.context, self.build, self.promotion
+        both = self.frozen, self.today
+        if isinstance(found := await read_run(context, build, promotion.run_id, *both), Stop):
+            return found
+        run, clearance = found
+        if not (cells := _same_files(clearance.verdict, promotion, self.draft)):
+            return clearance.withdrawn(promotion.cells)
+        if not self.draft and await repeats_a_release(context, build, cells):
+            return Stop("withdrawn", ("Another promotion of this run has released these files.",))
+        if fault := why_forbidden(context, build, run, *both):
+            return refused(fault)
+        if isinstance(cleared := clearance.clear([each.cell for each in cells]), Stop):
+            return cleared
+        cells = cleared.cells
+        if not (decision := self._approval()):
+            why = await Origin(context, build, run, self.current).why_untrusted(cells, both)
+            why = why or cleared.doubt
+            why = why or await repeats_a_yank(context, build, cells, self.today.channel.destination)
+            why = why or await latest.lost_tests(context.db, build, cells)
+            if why := why or await latest.strands_users(context.db, build, cells, self.today):
+                return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
+            decision = self._own_decision(f"The gate passed {_occasion(build, run)}.")
+        sha256 = self.current.sha256
+        receipt = draft_receipt(promotion.id, build, run, cells, decision, sha256, self.today)
+        return Shipment(cells, *both, receipt.replace(warnings=cleared.warnings))
+
+    async def of_receipt(self) -> Shipment | Stop:
+        """It needs neither staging nor the run that built the files."""
+        context, promotion, today = self.context, self.promotion, self.today
+        if fault := why_forbidden(context, self.build, None, today):
+            return refused(fault)
+        # Only a yank stops a promotion that has begun.
+        if stop := await (yanked_upstream if self.draft else stopped)(
+            context, self.current, promotion
+        ):
+            return stop
+        if isinstance(source := await self._source(), Stop):
+            return source
+        if isinstance(cleared := Clearance(source, self.frozen, today).clear(), Stop):
+            return cleared
+        source = rules.own_families(source, today)
+        if stop := await context.blocking(_yanked_with_another, source, today.origin.destination):
+            return stop
+        if isinstance(decision := self._approval() or self._soaked(source), Stop):
+            return decision
+        if isinstance(suite := await self._suite(source, cleared.cells), Stop):
+            return suite
+        sha256 = self.current.sha256
+        receipt = rules.onward_receipt(source, self.build, promotion, decision, sha256, suite)
+        return Shipment(cleared.cells, self.frozen, today, receipt)
+
+    def _approval(self) -> Decision | None:
+        given = self.draft or self.promotion.approval
+        return given and Decision(actor=given.actor, reason=given.reason, at=self.context.now())
+
+    def _own_decision(self, reason: str) -> Decision:
+        return Decision(actor=OWN_ACTOR, reason=reason, at=self.context.now())
+
+    def _soaked(self, source: Receipt) -> Decision | Stop:
+        channel = self.today.channel
+        if (due := rules.soaked_at(channel, source.promoted_at)) is None:
+            advice = f"A maintainer can promote {source.id} --to {self.promotion.channel}."
+            return Stop("unapproved", (f"The channel has no soak_hours. {advice}",))
+        where = f"in channel {channel.takes_from}"
+        if self.context.now() < due:
+            return Stop("waiting", (f"It soaks {where} until {moment(due)}.",))
+        return self._own_decision(f"It soaked for {channel.soak_hours} h {where}.")
+
+    async def _source(self) -> Receipt | Stop:
+        source_id, name = self.promotion.source_id or "", self.today.channel.takes_from
+        origin = self.today.origin.destination
+        try:
+            found = await self.context.blocking(publication_of, origin, source_id)
+        except Refused as error:
+            return refused(str(error))
+        if found and found.receipt.removal:
+            return refused(*removal_notes(found.receipt))
+        if not (found and found.finished and found.receipt.channel == name):
+            return refused(f"Channel {name} has no release {source_id}.")
+        known = await self.context.db.promotions.first(id=source_id)
+        if known and known.receipt and not rules.is_same_release(known.receipt, found.receipt):
+            return refused(
+                f"Receipt {known.id} has changed in the store since its release. Restore it."
+            )
+        return found.receipt
+
+    async def _suite(
+        self, source: Receipt, cells: Sequence[CellVerdict]
+    ) -> SuiteRecord | Stop | None:
+        """The record of a suite that passes its frozen policy and today's, if one is needed."""
+        context, needed = self.context, bool(self.today.channel.workflows)
+        suite = await context.db.builds.first(id=self.promotion.suite_id)
+        if self.draft and not (suite and suite.run_id):
+            return self.draft.suite
+        if suite is None and not needed:
+            return None
+        if suite is None:
+            released = [manifest for cell in cells for manifest in cell.manifests]
+            try:
+                new = await plan_suite(context, self.current, self.promotion, source, released)
+            except BadInput as error:
+                return refused(str(error))
+            return Stop("testing", ("Its tests are in a run that is yet to start.",), start=new)
+        assert suite.run_id
+        frozen = await policies.frozen_terms(context.db, suite)
+        today = suite.terms(self.current.policy) if needed else frozen
+        found = await read_run(context, suite, suite.run_id, frozen, today or frozen)
+        if isinstance(found, Stop):
+            return found
+        run, clearance = found
+        if (state := clearance.verdict.state) != "passed" or not run.finished:
+            message = f"Run {run.id} no longer passes."
+            return Stop("testing", (message,), undecided=state != "blocked")
+        if not (today and clearance.verdict_today.shipments):
+            return refused(
+                f"Run {run.id} does not pass today's policy. Promote again, for a new run."
+            )
+        return rules.suite_record(suite.replace(run=run), clearance.verdict.cells, frozen)
+
+
+def _same_files(
+    verdict: Verdict, promotion: Promotion, draft: Receipt | None
+) -> tuple[CellVerdict, ...] | None:
+    """A promotion's cells, if they still pass with its files."""
+    same = (c for c in verdict.shipments if promotion_id(promotion.run_id, c) == promotion.id)
+    if (found := next(same, None)) or draft is None:
+        return found
+    # With a new database the run is judged by a later policy, which may group its cells anew.
+    cells = tuple(c for shipment in verdict.shipments for c in shipment if has_files(draft, c))
+    return cells if len(cells) == len(draft.cells) else None
+
+
+def _occasion(build: Build, run: Run) -> str:
+    if build.observed:
+        return f"a {run.event} run by {run.actor}"
+    if build.request.actor:
+        return f"a run that {build.request.actor} asked for"
+    return f"a {build.request.trigger} build"
+
+
+def _yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
+    """Refuse a file that another release's yank has marked, since a copy would lose the mark."""
+    marks = read_yanks(open_store(origin.home)).marks()
+    for key, (_, file) in placed_files(source, origin).items():
+        if (reason := marks.get(key)) is not None:
+            fault = f"{file.name} was yanked with another release: {reason}"
+            return refused(fault, f"If it is sound, unyank {source.id} and promote again.")
+    return None
+
+
+async def _suite_under_way(context: Context, promotion: Promotion) -> Stop | None:
+    """What the database knows against a suite. It spares a promotion that waits any call."""
+    suite = promotion.suite_id and await context.db.builds.first(id=promotion.suite_id)
+    if not suite:
+        return None
+    if suite.error:
+        return refused(f"Its tests have no run. {suite.error}")
+    run = f"run {suite.run_id}" if suite.run_id else "a run that is yet to start"
+    if suite.verdict and suite.verdict.state == "blocked":
+        return Stop("testing", (f"Its tests are blocked in {run}.", *why_not(suite.verdict)))
+    if suite.state != "finished" or not suite.verdict or suite.verdict.state != "passed":
+        return Stop("testing", (f"Its tests are in {run}.",))
+    return None
