@@ -6,7 +6,7 @@
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/wheelgate \
- && /opt/wheelgate/bin/pip install --no-cache-dir --constraint /source/requirements.txt /source
+ && /opt/wheelgate/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[pypi]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/wheelgate /opt/wheelgate

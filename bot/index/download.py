@@ -5,7 +5,7 @@ import posixpath
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -34,11 +34,21 @@ Check = Callable[[Mapping[Path, ReleasedFile]], None]
 
 
 def download(
-    reader: Reader, receipt_id: str, folder: Path, check: Check | None = None
+    reader: Reader,
+    receipt_id: str,
+    folder: Path,
+    check: Check | None = None,
+    choose: Callable[[Receipt], Collection[str]] | None = None,
 ) -> dict[str, ReleasedFile]:
-    """Returns the files by their path in the folder. One that is already there is only hashed."""
+    """Returns the files by their path in the folder. One that is already there is only hashed.
+
+    `choose` gives the names of the files to take. By default they are all taken.
+    """
     receipt = _released(reader, receipt_id)
     files, partial = _by_path(receipt), folder / PARTIAL
+    if choose:
+        names = choose(receipt)
+        files = {path: file for path, file in files.items() if file.name in names}
     _refuse_withdrawn(reader, receipt)
     try:
         missing = _missing(folder, files)

@@ -1,9 +1,10 @@
 """Looking for a build's pins in other indexes, and what the policy asks of a build's wheels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bot.errors import Unavailable
+from bot.gate.terms import Terms
 from bot.index.fetch import fetch
 from bot.policy.legs import TEST_PYTHON, values_of
 from bot.policy.model import Policy, Workflow
@@ -28,6 +29,13 @@ def contents_of(policy: Policy, workflow: Workflow) -> Contents:
         pins_from=workflow.pins_from,
         test_pythons=values_of(workflow.test_matrix).get(TEST_PYTHON, ()),
     )
+
+
+def contents_for(terms: Terms) -> Contents:
+    """What a release must keep to. An onward channel takes the same bytes, and no others."""
+    channel, found = terms.channel, contents_of(terms.policy, terms.workflow)
+    found = replace(found, pypi=channel.pypi, pypi_file_limit=channel.pypi_file_limit)
+    return replace(found, keep_released=()) if channel.takes_from else found
 
 
 def project_links(index_url: str, project: str) -> list[Link]:

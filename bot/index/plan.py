@@ -1,8 +1,11 @@
 """Every check of a promotion. Nothing here writes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import IO
 
 from packaging.utils import canonicalize_name
 
@@ -12,6 +15,7 @@ from bot.index.ledger import read_yanks, receipt_key
 from bot.index.needs import Awaited, NeedChecker
 from bot.index.pages import Pages, SeenPage, key_of
 from bot.index.problems import built_twice, conflict, left_behind
+from bot.index.pypi import pypi_faults
 from bot.index.retention.removed import name_used_up, removed_keys
 from bot.index.staged import check_staged
 from bot.index.versions import differing_requirements
@@ -23,10 +27,12 @@ from bot.wheels.environment import Environment
 from bot.wheels.layout import Destination, href, name_of
 from bot.wheels.long_pages import same_or_preferred
 from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile
-from bot.wheels.metadata import Wheel, sdist_digest
+from bot.wheels.metadata import Wheel, project_of, sdist_digest
 from bot.wheels.pages import Link, wheel_link
 from bot.wheels.platforms import named_platform
+from bot.wheels.pypi.projects import UploadLimits, without_variants
 from bot.wheels.receipt import ReleasedFile
+from bot.wheels.released import extras_left_behind
 from bot.wheels.sdists import is_sdist
 from bot.wheels.warnings import shadow_warning, tag_warning
 
@@ -69,16 +75,23 @@ class Plan:
     items: tuple[Item, ...] = field(default=(), repr=False)
     pages: dict[str, SeenPage] = field(default_factory=dict, repr=False)
     """Each page as the checks saw it, by folder."""
+    for_pypi: frozenset[str] = frozenset()
+    """The names of the files that go on to PyPI."""
 
 
 def prepare(
-    cells: Sequence[Sequence[Manifest]], destination: Destination, contents: Contents
+    cells: Sequence[Sequence[Manifest]],
+    destination: Destination,
+    contents: Contents,
+    open_source: Callable[[str], Store] = open_store,
 ) -> Plan:
     """Check that all these cells can ship together. Each cell is its manifests."""
     manifests = [manifest for cell in cells for manifest in cell]
     if problems := tuple(_bad_cells(cells, destination)):
         return Plan(destination, problems)
-    sources = {url: open_store(url) for url in {m.folder_of(f) for m in manifests for f in m.files}}
+    sources = {
+        url: open_source(url) for url in {m.folder_of(f) for m in manifests for f in m.files}
+    }
     # Of several sdists of one name the first ships, and one from Windows may have CRLF.
     ordered = sorted(manifests, key=lambda each: named_platform(each.platform).system == "win")
     wanted = [(manifest, file) for manifest in ordered for file in manifest.files]
@@ -94,8 +107,12 @@ def prepare(
             files[manifest.location] = list(checker.files(manifest))
         except BadInput as error:
             checker.problems.append(Problem("bad_wheel", str(error)))
+    own = ((m.axes, f.name) for m, f in wanted if contents.goes_to_pypi(project_of(f.name)))
+    if for_pypi := frozenset(without_variants(own)):
+        checker.check_for_pypi([x for xs in files.values() for x in xs if x.name in for_pypi])
     return Plan(
         destination,
+        for_pypi=for_pypi,
         problems=tuple(dict.fromkeys(checker.problems + checker.needs.problems)),
         waiting=tuple(dict.fromkeys(checker.waiting + checker.needs.waiting)),
         outage=checker.needs.outage,
@@ -214,6 +231,25 @@ class _Checker:
             if warning := shadow_warning(item.wheel, page, environment):
                 self.warnings.append(warning)
 
+    def check_for_pypi(self, files: Sequence[ReleasedFile]) -> None:
+        """Hold files against PyPI's rules now, while their version is not yet spent."""
+        distinct = {(file.name, file.sha256): file for file in files}.values()
+        by_key = {file.url.removeprefix(self.store.url): file for file in distinct}
+        limits, now = UploadLimits(self.contents.pypi_file_limit), datetime.now(UTC)
+        found = pypi_faults(by_key, lambda key: self._open(self.items[key]), None, limits, now)
+        for name, faults in found.items():
+            reasons = " ".join(" ".join(faults).split())
+            self.problems.append(Problem("pypi", f"PyPI would refuse {name}. {reasons}"))
+
+    @contextmanager
+    def _open(self, item: Item) -> Iterator[IO[bytes]]:
+        store, key = (item.source, item.wheel.name) if item.source else (self.store, item.key)
+        try:
+            with store.open(key, item.info) as file:
+                yield file
+        except SourceChanged:
+            raise Unavailable(f"{store.url}{key} is changing. Try again.") from None
+
     def _rivals(self, folder: str) -> list[Link]:
         """The links of a page that a check can be about."""
         versions = {str(x.wheel.version) for x in self.items.values() if x.folder == folder}
@@ -223,7 +259,8 @@ class _Checker:
         if manifest.location not in self._sets:
             wheels = [item.wheel for item in self._items_of(manifest)]
             environment = Environment.of(manifest.platform, manifest.python, wheels)
-            build = WheelSet(_title(manifest), manifest.families, environment, wheels)
+            without = extras_left_behind(manifest)
+            build = WheelSet(_title(manifest), manifest.families, environment, wheels, without)
             self._sets[manifest.location] = build
         return self._sets[manifest.location]
 
@@ -249,14 +286,9 @@ class _Checker:
         return is_sdist(item.wheel.name) or self.contents.keeps(item.wheel.project)
 
     def _digest(self, item: Item) -> str:
-        name = item.wheel.name
         if item.sha256 not in self._digests:
-            store, key = (item.source, name) if item.source else (self.store, item.key)
-            try:
-                with store.open(key, item.info) as file:
-                    self._digests[item.sha256] = sdist_digest(name, file)
-            except SourceChanged:
-                raise Unavailable(f"{store.url}{key} is changing. Try again.") from None
+            with self._open(item) as file:
+                self._digests[item.sha256] = sdist_digest(item.wheel.name, file)
         return self._digests[item.sha256]
 
     def _check_kept(self, kept: list[Item]) -> None:

@@ -1,31 +1,47 @@
 """Holding a promotion's files against PyPI's rules, and against what an index already has."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime
-from pathlib import Path
+from typing import IO, TypeVar
 
-from bot.errors import Unavailable
+from bot.errors import BadInput, Unavailable
 from bot.index.fetch import fetch
 from bot.store.base import MAX_DOCUMENT
 from bot.wheels.metadata import project_of
-from bot.wheels.pypi.files import file_faults
 from bot.wheels.pypi.projects import ProjectPage, UploadLimits, project_faults
 from bot.wheels.receipt import ReleasedFile
 
 # Only the JSON form has sizes and upload times.
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 
+K = TypeVar("K")
+
+
+def file_rules() -> Callable[[str, IO[bytes]], Iterator[str]]:
+    """Load the check of one file, whose packages are an extra."""
+    try:
+        from bot.wheels.pypi.files import file_faults
+    except ModuleNotFoundError as error:
+        raise BadInput(f"PyPI's rules need {error.name}. Install wheelgate[pypi].") from None
+    return file_faults
+
 
 def pypi_faults(
-    files: Mapping[Path, ReleasedFile], index: str | None, limits: UploadLimits, now: datetime
+    files: Mapping[K, ReleasedFile],
+    open_file: Callable[[K], AbstractContextManager[IO[bytes]]],
+    index: str | None,
+    limits: UploadLimits,
+    now: datetime,
 ) -> dict[str, list[str]]:
     """By file name, every reason for which PyPI would refuse it."""
+    file_faults = file_rules()
     found: dict[str, list[str]] = defaultdict(list)
     projects: dict[str, list[ReleasedFile]] = defaultdict(list)
-    for path, file in files.items():
+    for key, file in files.items():
         projects[project_of(file.name)].append(file)
-        with path.open("rb") as content:
+        with open_file(key) as content:
             found[file.name] += file_faults(file.name, content)
     for project, own in projects.items():
         for name, fault in project_faults(own, _page(index, project), limits, now):

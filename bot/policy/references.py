@@ -187,10 +187,24 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     yield from onward_faults(policy, place, channel)
     yield from matrix_faults(policy, (*place, "matrix"), channel)
     yield from store_faults(place, channel)
+    yield from _pypi(policy, (*place, "pypi"), channel)
     for name in channel.workflows:
         if workflow := policy.workflows.get(name):
             for message in _workflow_conflicts(channel, workflow):
                 yield (*place, "workflows"), f"'{name}' {message}"
+
+
+def _pypi(policy: Policy, place: Place, channel: Channel) -> Faults:
+    """A misspelt project would ship unchecked. A workflow with no `packages` may build any."""
+    workflows = policy.workflows.values()
+    own = [
+        name
+        for each in workflows
+        for name in ((*each.packages, *each.owns) if each.packages else ["*"])
+    ]
+    for name in channel.pypi:
+        if "*" not in name and not Contents(own).is_own(canonicalize_name(name)):
+            yield place, f"'{name}' is not in packages or owns. {suggest(name, own)}"
 
 
 def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:

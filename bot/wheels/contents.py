@@ -42,6 +42,9 @@ class Contents:
     """Further indexes that may meet a pin. They may hold placeholders."""
     test_pythons: Sequence[str] = ()
     """The Pythons of the test legs, on which users install the build as well."""
+    pypi: Sequence[str] = ()
+    """The projects that go on to PyPI."""
+    pypi_file_limit: int = 100
 
     def is_own(self, project: str) -> bool:
         return _matches(project, [*self.packages, *self.owns])
@@ -60,6 +63,9 @@ class Contents:
     def is_external(self, project: str) -> bool:
         return _matches(project, self.external)
 
+    def goes_to_pypi(self, project: str) -> bool:
+        return _matches(project, self.pypi)
+
     def keeps(self, project: str) -> bool:
         return _matches(project, self.keep_released)
 
@@ -72,6 +78,8 @@ class WheelSet:
     families: Sequence[str]
     environment: Environment
     wheels: Sequence[Wheel]
+    without_extras: Sequence[str] = ()
+    """The extras that do not count, because an onward channel left their wheels behind."""
 
     @cached_property
     def requirements(self) -> list[tuple[Wheel, str, Requirement]]:
@@ -80,6 +88,7 @@ class WheelSet:
             (wheel, extra, requirement)
             for wheel in without_spare_sdists(self.wheels)
             for extra, requirement in self.environment.requirements(wheel)
+            if extra not in self.without_extras
         ]
 
     def requires(self, wheel: Wheel) -> tuple[str, ...]:

@@ -1,19 +1,22 @@
 """`wheelgate fetch`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from packaging.utils import canonicalize_name
 
 from bot import words
-from bot.errors import BadInput, Refused
+from bot.errors import BadInput, Refused, suggest
+from bot.index import pypi
 from bot.index.download import Check, download
 from bot.index.readers import check_plain, open_reader
-from bot.wheels.pypi.projects import UploadLimits
-from bot.wheels.receipt import ReleasedFile
+from bot.wheels.metadata import project_of
+from bot.wheels.pypi.projects import UploadLimits, without_variants
+from bot.wheels.receipt import Receipt, ReleasedFile
 
 
 def fetch(
@@ -27,6 +30,10 @@ def fetch(
     folder: Annotated[
         Path, typer.Option("--to", metavar="DIR", help="A folder that holds nothing else.")
     ],
+    projects: Annotated[
+        list[str] | None,
+        typer.Option("--project", metavar="NAME", help="Only its files. May be repeated."),
+    ] = None,
     check: Annotated[
         Literal["pypi"] | None, typer.Option(help="Refuse all that PyPI would refuse.")
     ] = None,
@@ -51,7 +58,8 @@ def fetch(
     usual = UploadLimits()
     limits = UploadLimits(file_limit or usual.file_mib, project_limit or usual.project_gib)
     checking = _pypi_check(index, limits) if check else None
-    files = download(open_reader(source), receipt, folder, checking)
+    choose = partial(_of_projects, projects, for_pypi=bool(check)) if projects else None
+    files = download(open_reader(source), receipt, folder, checking, choose)
     for path, file in files.items():
         typer.echo(f"{file.sha256}  {path}")
     note = partial(typer.echo, err=True)
@@ -62,16 +70,26 @@ def fetch(
         note("They were not checked against the files that PyPI has. For that, give --index.")
 
 
+def _of_projects(projects: Collection[str], receipt: Receipt, *, for_pypi: bool) -> set[str]:
+    """The names of some projects' files. Those for PyPI lack the variants that go elsewhere."""
+    known = sorted({project_of(file.name) for file in receipt.files})
+    wanted = set(map(canonicalize_name, projects))
+    if unknown := sorted(wanted.difference(known)):
+        raise BadInput(f"{receipt.id} has no project {unknown[0]!r}. {suggest(unknown[0], known)}")
+    files = [(cell.axes, file.name) for cell in receipt.cells for file in cell.files]
+    files = [(axes, name) for axes, name in files if project_of(name) in wanted]
+    return without_variants(files) if for_pypi else {name for _, name in files}
+
+
 def _pypi_check(index: str | None, limits: UploadLimits) -> Check:
     if index is not None:
         check_plain(index)
-    try:
-        from bot.index.pypi import pypi_faults
-    except ModuleNotFoundError as error:
-        raise BadInput(f"--check pypi needs {error.name}. Install wheelgate[pypi].") from None
+    pypi.file_rules()  # A missing extra is told before the download.
 
     def check(files: Mapping[Path, ReleasedFile]) -> None:
-        if faults := pypi_faults(files, index, limits, datetime.now(UTC)):
+        if faults := pypi.pypi_faults(
+            files, lambda path: path.open("rb"), index, limits, datetime.now(UTC)
+        ):
             lines = [f"PyPI would refuse {len(faults)} of {words.count(len(files), 'file')}."]
             for name, reasons in faults.items():
                 lines += [name, *(f"  {' '.join(reason.split())}" for reason in reasons)]

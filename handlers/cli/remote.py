@@ -3,13 +3,15 @@
 import asyncio
 import os
 import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from bot.builds.purposes import read_unwanted
 from bot.builds.taken_along import mark_taken_along
 from bot.errors import BadInput
-from bot.gate.facts import RunFacts
+from bot.gate.facts import Artifact, Run, RunFacts
 from bot.github import actions, artifacts, endings
 from bot.github.client import Client
 from bot.github.errors import GitHubRefused
@@ -36,36 +38,52 @@ def fetch_facts(url: str, file: str) -> RunFacts:
     settings, host = Settings(), urlsplit(url).hostname
     if "WHEELGATE_GITHUB_URL" not in settings.environ and host not in _GITHUB_COM:
         raise BadInput(f"{host} is not github.com. Set WHEELGATE_GITHUB_URL to its API root.")
-    try:
-        return asyncio.run(_fetch(settings.github_url, name, run_id, file))
-    except GitHubRefused as error:
-        raise BadInput(f"{error}. Check GITHUB_TOKEN.") from None
+
+    async def read() -> RunFacts:
+        async with open_repository(settings.github_url, name) as repository:
+            run = await read_run(repository, run_id)
+            if run.file != file:
+                raise BadInput(f"Run {run_id} is of {run.file}, but --workflow stands for {file}.")
+            return await read_facts(repository, run)
+
+    return asyncio.run(read())
 
 
-async def _fetch(api: str, name: str, run_id: int, file: str) -> RunFacts:
+@asynccontextmanager
+async def open_repository(api: str, name: str) -> AsyncIterator[Repository]:
+    """A repository that is read with GITHUB_TOKEN, and never written to."""
+
     async def authorization(_refused: bool) -> str | None:
         token = os.environ.get("GITHUB_TOKEN", "").strip()
         return f"token {token}" if token else None
 
-    async with open_session() as session:
-        repository = Repository(Client(session, api, authorization), name, shadow=True)
-        run = await actions.get_run(repository, run_id)
-        if run is None:
-            raise BadInput(f"{name} has no run {run_id}, or GITHUB_TOKEN cannot see it.")
-        if run.file != file:
-            raise BadInput(f"Run {run_id} is of {run.file}, but --workflow stands for {file}.")
-        jobs = await actions.list_jobs(repository, run_id)
-        found = await artifacts.read_new(repository, run_id, ())
-        jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
-        reruns = range(2, run.attempt + 1)
-        unwanted = await read_unwanted(repository, run, reruns, _may_be_wheelgate)
+    try:
+        async with open_session() as session:
+            yield Repository(Client(session, api, authorization), name, shadow=True)
+    except GitHubRefused as error:
+        raise BadInput(f"{error}. Check GITHUB_TOKEN, which needs `actions: read`.") from None
+
+
+async def read_run(repository: Repository, run_id: int) -> Run:
+    if run := await actions.get_run(repository, run_id):
+        return run
+    raise BadInput(f"{repository.name} has no run {run_id}, or GITHUB_TOKEN cannot see it.")
+
+
+async def read_facts(repository: Repository, run: Run, known: Sequence[Artifact] = ()) -> RunFacts:
+    """Read a run's jobs, then those of its artifacts that an earlier reading lacks."""
+    jobs = await actions.list_jobs(repository, run.id)
+    found = [*known, *await artifacts.read_new(repository, run.id, {each.id for each in known})]
+    jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
+    unwanted = await read_unwanted(repository, run, range(2, run.attempt + 1), _may_be_wheelgate)
+    jobs = mark_taken_along(jobs, unwanted, found)
     return RunFacts(
-        *(mark_taken_along(jobs, unwanted, found), run.finished, name, run_id, run.attempt),
+        *(jobs, run.finished, repository.name, run.id, run.attempt),
         conclusion=run.conclusion,
         artifacts=tuple(found) or None,
         read_at=datetime.now(UTC),
         ended_at=run.updated_at if run.finished else None,
-        late_artifacts=is_enterprise_server(api),
+        late_artifacts=is_enterprise_server(repository.api.base_url),
     )
 
 

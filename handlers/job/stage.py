@@ -1,5 +1,6 @@
 """wheelgate stage"""
 
+import os
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -27,7 +28,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--python", help="The cells' Pythons, as 3.12 or \"3.12;3.13\". By default the wheels' own."
     )
-    add("--ref", required=True, help="The ref that was built.")
+    own = os.environ.get("GITHUB_REF_NAME")
+    add(
+        "--ref", default=own, required=not own, help="The ref that was built. By default the run's."
+    )
     add("--families", default=ONLY_FAMILY, help='The built families, if the policy has any: "A;B".')
     add("--manifest", help="The manifest's file, or a folder/. By default the Action's folder.")
     add("--commit", help="The commit that was built.")

@@ -1,7 +1,7 @@
 """What PyPI would refuse for its limits, or for the files that a project already has."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -50,6 +50,26 @@ class ProjectPage(BaseModel):
         return cls.model_validate({"files": files})
 
 
+def without_variants(files: Iterable[tuple[Mapping[str, str], str]]) -> set[str]:
+    """Of files, each with its cell's axes, the names of those that are meant for PyPI.
+
+    A variant such as `+cu130` is not, if its project has a file without a local version, and no
+    such compiled wheel for the same axes. Any other local version is a mistake, and is kept in.
+    """
+    parsed = [(axes, name, it) for axes, name in files if (it := parse_name(name))]
+    public = [(axes, it) for axes, _, it in parsed if not it.version.local]
+    projects = {it.project for _, it in public}
+    compiled = [
+        (axes, it.project) for axes, it in public if {x.platform for x in it.tags} - {"any"}
+    ]
+    return {
+        name
+        for axes, name, it in parsed
+        if not (it.version.local and axes and it.project in projects)
+        or (axes, it.project) in compiled
+    }
+
+
 def project_faults(
     files: Sequence[ReleasedFile], page: ProjectPage, limits: UploadLimits, now: datetime
 ) -> Iterator[tuple[str, str]]:
@@ -66,7 +86,7 @@ def project_faults(
             yield name, f"The project is {status}, and takes no uploads."
         if file.size > limits.file_mib * MIB:
             over = f"It has {-(-file.size // MIB):,} MiB, over the limit of {limits.file_mib:,}."
-            yield name, f"{over} If PyPI has raised that, give --file-limit."
+            yield name, f"{over} If PyPI has raised that, give --file-limit or pypi_file_limit."
         if name in ours:
             yield name, "The promotion has different files of this name. Only one can be uploaded."
         elif name in hashes and hashes[name] != file.sha256:
