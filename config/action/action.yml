@@ -1,5 +1,5 @@
 name: wheelgate
-description: Puts the job client on PATH, for `wheelgate stage`, `test` and `evidence`.
+description: Puts the job client on PATH, for `wheelgate stage`, `test`, `evidence` and `gate`.
 
 runs:
   using: composite

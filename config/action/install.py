@@ -1,5 +1,6 @@
 """Copies the job client into a new folder of RUNNER_TEMP, and puts it on the later steps' PATH."""
 
+import json
 import os
 import shutil
 import sys
@@ -11,6 +12,11 @@ sys.path.insert(0, str(HERE))  # Isolated mode leaves it out.
 
 from pinned import unpack  # noqa: E402
 
+OF_JOB = (
+    *("GITHUB_REPOSITORY", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_REF_NAME"),
+    *("RUNNER_NAME", "WHEELGATE_CHECK_RUN_ID"),
+)
+"""The variables that a record is made from."""
 LAUNCHER = """\
 import os, runpy, sys
 client = os.path.dirname(os.path.dirname(os.path.realpath(sys.argv[0])))
@@ -28,8 +34,10 @@ def main() -> None:
     for package in ("bot", "handlers"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(HERE.parents[1] / package, client / "lib" / package, ignore=ignored)
-    for name in ("__main__.py", "pinned.py", "requirements-s3.txt"):
+    for name in ("__main__.py", "pinned.py", "requirements-s3.txt", "requirements-gate.txt"):
         shutil.copy(HERE / name, client)
+    job = {name: os.environ[name] for name in OF_JOB if name in os.environ}
+    (client / "job.json").write_text(json.dumps(job))
     python = write_launcher(client)
     variables = {
         "WHEELGATE_CLIENT": client,

@@ -25,12 +25,12 @@ DROPPED = (
 )
 
 
-def unpack(requirements: Path, target: Path) -> None:
+def unpack(requirements: Path, target: Path, python: str = "3.10") -> None:
     """Make the folder `target` from a file of requirements, whole or not at all."""
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         unpacked = Path(scratch, "unpacked")
         command = [*_fetch_command(scratch, unpacked), "--quiet", "--no-deps", "--require-hashes"]
-        command += ["--only-binary=:all:", "--python-version=3.10", "-r", str(requirements)]
+        command += ["--only-binary=:all:", f"--python-version={python}", "-r", str(requirements)]
         environ = {name: value for name, value in os.environ.items() if name not in DROPPED}
         if subprocess.run(command, env=environ | SETTINGS, check=False).returncode:
             sys.exit(

@@ -22,6 +22,7 @@ COMMANDS = {
     "replay": ("replay", "Judge recorded runs under a policy or a what-if."),
     "history": ("history", "List the runs that the server has judged."),
     **{name: ("", summary) for name, summary in job_client.COMMANDS.items()},
+    "gate": ("gate", "In a run's last job: judge the run, and hand on its files."),
     "build": ("build", "Start a channel's matrix by hand."),
     "promote": ("promote", "Release a run that passed the gate."),
     "hold": ("release", "Stop a channel's promotions."),

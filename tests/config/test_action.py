@@ -28,14 +28,14 @@ def pins(path):
     return dict(re.findall(r"(?m)^([\w-]+)==(\S+)", (ROOT / path).read_text()))
 
 
-@pytest.mark.parametrize("name", ["requirements.txt", "requirements-s3.txt"])
+@pytest.mark.parametrize("name", [f"requirements{x}.txt" for x in ("", "-s3", "-gate")])
 def test_the_pins_are_those_of_the_server_and_name_no_host(name):
     servers = pins("requirements.txt")
     del servers["python-dateutil"]  # That version needs Python 3.11.
     own = pins(f"config/action/{name}")
 
     assert own == {x: servers.get(x, own[x]) for x in own}, "Run: make pins"
-    line = r"([\w-]+==\S+| +--hash=sha256:\w{64})( \\)?\n"
+    line = r"([\w-]+==\S+( ; [\w '!=]+)?| +--hash=sha256:\w{64})( \\)?\n"
     assert re.fullmatch(f"({line})+", (ROOT / "config/action" / name).read_text())
 
 

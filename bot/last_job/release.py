@@ -1,0 +1,90 @@
+"""What the gate's job decides: the terms of its run, the receipt, and the job's summary."""
+
+from datetime import date, datetime
+
+from bot import markdown as md
+from bot import words
+from bot.builds import verdicts
+from bot.errors import BadInput, Refused
+from bot.gate.facts import PULL_EVENTS, Run, RunFacts
+from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
+from bot.policy.model import Policy
+from bot.policy.plan import pick, workflows_of
+from bot.policy.refs import channel_has
+from bot.releases.clearance import Cleared
+from bot.releases.model import OWN_ACTOR
+from bot.releases.receipts import cell_record, promotion_id
+from bot.wheels.receipt import Receipt
+
+
+def terms_of(
+    policy: Policy, channel: str, workflow: str | None, run: Run, ref: str, day: date
+) -> Terms:
+    """The terms of one ref's whole matrix, in which every build and test needs its record."""
+    chosen = pick("channel", channel, policy.channels)
+    if chosen.release:
+        raise BadInput(f"The App releases channel {channel}. Take its files with `fetch`.")
+    own = {name: x for name, x in workflows_of(policy, chosen).items() if x.file == run.file}
+    if not own:
+        raise BadInput(f"Channel {channel} has no workflow whose `file` is {run.file}.")
+    if workflow is None and len(own) > 1:
+        raise BadInput(f"Give --workflow, since {run.file} is that of {words.some(own)}.")
+    found = pick("workflow", workflow or min(own), own).replace(fan_out=True, require_evidence=True)
+    return Terms(policy, chosen.replace(scope="run"), found, ref=ref, day=day)
+
+
+def check_origin(terms: Terms, run: Run, repository: str, tag: str | None) -> None:
+    """Raises Refused for a run that is not to be released. `tag` is the one that it runs on."""
+    channel, ref = terms.channel, terms.ref or ""
+    if run.event.startswith(PULL_EVENTS) or run.head_repository != repository.lower():
+        raise Refused("A run for a pull request, a merge group or a fork is never released.")
+    if channel.refs or channel.sources:
+        if not channel_has(terms.policy, channel, ref):
+            raise Refused(f"'{ref}' is not one of the channel's refs.")
+    elif ref != tag:
+        raise Refused(f"This is no run of a tag '{ref}'. To release it, give the channel `refs`.")
+
+
+def draft_of(
+    cleared: Cleared, terms: Terms, channel: str, policy: str, run: Run, facts: RunFacts
+) -> Receipt:
+    """The receipt with the staged files. `policy` is the SHA-256 of the policy's text."""
+    assert isinstance(facts.read_at, datetime)
+    return Receipt(
+        id=promotion_id(run.id, cleared.cells),
+        repository=facts.repository,
+        channel=channel,
+        workflow=run.file,
+        run_id=run.id,
+        run_url=run.url,
+        run_attempt=run.attempt,
+        head_sha=run.head_sha,
+        policy_sha256=policy,
+        current_policy_sha256=policy,
+        actor=OWN_ACTOR,
+        reason=f"The gate's job passed a {run.event} run by {run.actor}.",
+        promoted_at=facts.read_at,
+        cells=tuple(cell_record(each, terms) for each in cleared.cells),
+        warnings=cleared.warnings,
+    )
+
+
+def summary(verdict: Verdict | None, outcome: Receipt | str) -> str:
+    """The job's summary, in the words of the App's check. A text says why nothing is released."""
+    if isinstance(outcome, Receipt):
+        files = words.count(len({file.url for file in outcome.files}), "file")
+        parts = [f"## Cleared for release: {files}", f"Receipt {md.code(outcome.id)}."]
+        parts += (f"⚠️ {md.text(warning, 2000)}" for warning in outcome.warnings)
+    else:
+        parts = ["## Not released", md.bullets(md.text(x, 2000) for x in outcome.splitlines())]
+    if verdict:
+        parts += [
+            md.section("The run", md.text(verdicts.headline(verdict))),
+            verdicts.reasons(verdict, blocks=True),
+            verdicts.failed_jobs(verdict),
+            verdicts.reasons(verdict, blocks=False),
+            verdicts.matrix(verdict.cells),
+            verdicts.job_names(verdict),
+        ]
+    return md.fit(md.paragraphs(*parts)) + "\n"

@@ -1,0 +1,140 @@
+"""wheelgate gate"""
+
+import asyncio
+import os
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.errors import BadInput, Refused, Unavailable, WheelgateError
+from bot.files import read_text
+from bot.gate.facts import SETTLING, Artifact, Run, RunFacts
+from bot.gate.terms import Terms
+from bot.github import git
+from bot.github.registration import is_enterprise_server
+from bot.github.repository import Repository
+from bot.index.pins import contents_for
+from bot.last_job.files import Output
+from bot.last_job.needs import OwnJob, place_in
+from bot.last_job.release import check_origin, draft_of, summary, terms_of
+from bot.markdown import plain
+from bot.policy.load import load_policy, policy_hash
+from bot.releases.clearance import Clearance, Cleared
+from bot.settings import GITHUB_URL, Settings
+from handlers.cli import options, remote
+from handlers.cli.verdict import show_verdict
+from handlers.job.actions import JobEnvironment, current_job, warn, write_file
+
+PATIENCE = SETTLING.total_seconds()
+"""For how many seconds it waits for GitHub to show the jobs' results."""
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
+_IN_ACTIONS = "what GitHub Actions sets it to"
+
+
+def gate(
+    policy_file: options.PolicyFile,
+    channel: options.ChannelName,
+    wheels: Annotated[
+        Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The run's artifacts.")
+    ],
+    to: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder, for what may be released.")
+    ],
+    workflow: Annotated[
+        str | None,
+        typer.Option(help="Its name in the policy. By default the run's own."),
+    ] = None,
+    ref: Annotated[
+        str | None, typer.Option(help="The ref that was built. By default the run's own.")
+    ] = None,
+) -> None:
+    """In a run's last job: judge the run, and put its tested files into a folder, or none.
+
+    It needs GITHUB_TOKEN, with `actions: read` and `contents: read`.
+    """
+    text, job, settings = read_text(policy_file), current_job(), Settings()
+    policy, output = load_policy(text, str(policy_file)), Output(to)
+    own_ref = settings.need("GITHUB_REF_NAME", _IN_ACTIONS)
+    tag = own_ref if os.environ.get("GITHUB_REF_TYPE") == "tag" else None
+    settings.need("GITHUB_TOKEN", "${{ github.token }} in the step's `env`")
+
+    async def read() -> tuple[Run, Clearance]:
+        async with remote.open_repository(_api(), job["repository"].lower()) as github:
+            run, day = await remote.read_run(github, job["run_id"]), datetime.now(UTC).date()
+            terms = terms_of(policy, channel, workflow, run, own_ref if ref is None else ref, day)
+            check_origin(terms, run, github.name, tag)
+            return await _settled(github, terms, await _own_job(github, run, terms, job), run.id)
+
+    verdict = None
+    try:
+        run, clearance = asyncio.run(read())
+        show_verdict(verdict := clearance.verdict)
+        cleared, terms, facts = clearance.clear(), clearance.today, clearance.source
+        if not isinstance(cleared, Cleared):
+            kind = Unavailable if cleared.undecided else Refused
+            raise kind(f"The run is {verdict.state}, so nothing is released.")
+        if cleared.doubt:
+            raise Refused(cleared.doubt)
+        assert isinstance(facts, RunFacts)
+        draft = draft_of(cleared, terms, channel, policy_hash(text), run, facts)
+        cells = [each.manifests for each in cleared.cells]
+        receipt = output.release(cells, wheels, contents_for(terms), draft)
+    except WheelgateError as error:
+        _summarise(summary(verdict, str(error)))
+        raise
+    for warning in receipt.warnings:
+        typer.echo(f"Warning: {plain(warning, 2000)}")
+    for path, sha256 in sorted({(file.url, file.sha256) for file in receipt.files}):
+        typer.echo(f"{sha256}  {path}")
+    typer.echo(f"These are in {output.folder}. Their receipt is {output.receipt}.")
+    _summarise(summary(verdict, receipt))
+
+
+def _api() -> str:
+    usual = {"WHEELGATE_GITHUB_URL": os.environ.get("GITHUB_API_URL", GITHUB_URL)}
+    if is_enterprise_server(api := Settings(usual | dict(os.environ)).github_url):
+        raise BadInput("Enterprise Server lists records only after a run's end. Use the App there.")
+    return api
+
+
+async def _own_job(github: Repository, run: Run, terms: Terms, job: JobEnvironment) -> OwnJob:
+    path, key = f".github/workflows/{run.file}", Settings().need("GITHUB_JOB", _IN_ACTIONS)
+    if (text := await git.read_file(github, path, run.head_sha)) is None:
+        raise BadInput(f"GITHUB_TOKEN cannot read {path}. Give the job `contents: read`.")
+    try:
+        later = place_in(text, key, terms.workflow.ignore_jobs)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    return OwnJob(job["run_attempt"], job["check_run_id"], job["runner"], later)
+
+
+async def _settled(
+    github: Repository, terms: Terms, own: OwnJob, run_id: int
+) -> tuple[Run, Clearance]:
+    """Read the run until its verdict is no longer pending, or the time is up."""
+    deadline, pause, known = time.monotonic() + PATIENCE, FIRST_PAUSE, tuple[Artifact, ...]()
+    while True:
+        is_last = time.monotonic() >= deadline
+        try:
+            run = await remote.read_run(github, run_id)
+            facts = await remote.read_facts(github, run, known)
+            known = facts.artifacts or ()
+            clearance = Clearance(own.before(replace(facts, artifacts=known)), terms, terms)
+            if is_last or clearance.verdict.state != "pending":
+                return run, clearance
+            warn("GitHub has yet to show every job's result. Waiting.")
+        except Unavailable as error:
+            if is_last:
+                raise
+            warn(f"{error} Waiting.")
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE)
+
+
+def _summarise(text: str) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        write_file(Path(path), text, "a")

@@ -1,0 +1,60 @@
+"""The Action's `wheelgate gate`, with only the packages that it pins."""
+
+import asyncio
+import shlex
+
+import pytest
+
+from bot.sandbox.wheels import make_sdist
+from tests.config.test_action import BASE, Job
+from tests.support.act import download
+from tests.support.examples import ROOT, tool
+from tests.support.last_job import POLICY
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def pinned(tmp_path_factory):
+    files = (f"-r{ROOT}/config/action/requirements{name}.txt" for name in ("", "-gate"))
+    return download(tmp_path_factory.mktemp("pinned"), "--no-deps", *files)
+
+
+@pytest.fixture
+def job(tmp_path, pinned):
+    (tmp_path / "job").mkdir()
+    return Job(tmp_path / "job", pinned)
+
+
+async def test_the_first_call_fetches_what_it_needs(new_run, job):
+    (run := new_run(POLICY + 'pypi = ["example"]\n')).green()
+    run.share(lambda folder: make_sdist(folder, "example", "1.0"))
+    job.offer("python3", BASE)
+    job.environ |= (environ := run.start_gate())
+    job.install()
+
+    await asyncio.to_thread(job.output, shlex.join(["wheelgate", *run.command]), **environ)
+
+    assert [path.partition("/")[0] for path in run.released] == ["pypi"] * 3
+
+
+def test_a_python_that_is_too_old_is_named(job):
+    job.offer("python3", tool("python-oldest"))
+    job.install()
+
+    done = job.run("wheelgate gate")
+
+    assert (done.returncode, "needs Python 3.11" in done.stdout) == (2, True)
+
+
+def test_a_container_needs_none_of_the_jobs_variables(job):
+    job.offer("python3", BASE)
+    job.install(GITHUB_REF_NAME="v1.0", WHEELGATE_CHECK_RUN_ID="5")
+    outside = job.environ
+    job.environ = {name: outside[name] for name in ("PATH", "WHEELGATE_CLIENT")}
+
+    job.output('python3 -ISB "$WHEELGATE_CLIENT" stage dist --shared')
+
+    job.environ = outside
+    manifest = job.record("manifest")
+    assert [manifest[key] for key in ("run_id", "ref", "check_run_id")] == [4711, "v1.0", 5]
