@@ -4,11 +4,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from bot.errors import BadInput, Refused
+from bot.errors import BadInput, Refused, Unavailable
 from bot.index.pages import AfterWrite, tries
 from bot.index.plan import Item, released_sha256
 from bot.index.problems import conflict, staged_changed
+from bot.index.records import publication_of
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, Upload, in_parallel
+from bot.store.urls import open_store
+from bot.wheels.layout import Destination
+from bot.wheels.yanks import placed_files
 
 Ahead = Mapping[str, Upload]
 """By key, the uploads that were copied while the tests ran, and lack only their completion."""
@@ -19,6 +23,20 @@ def write_sidecar(store: Store, item: Item, after_write: AfterWrite = lambda key
     if item.wheel.has_sidecar:
         store.put(f"{item.key}.metadata", item.wheel.metadata)
         after_write(f"{item.key}.metadata")
+
+
+def abort_begun(destination: Destination, receipt_id: str) -> None:
+    """Abort the uploads of a promotion that has a draft and will not be finished."""
+    if begun := publication_of(destination, receipt_id):
+        files = placed_files(begun.receipt, destination)
+        sizes = {key: file.size for key, (_, file) in files.items()}
+        _abort_interrupted(open_store(destination.home), sizes)
+
+
+def _abort_interrupted(store: Store, sizes: Mapping[str, int]) -> None:
+    """Abort the uploads of a promotion that was cut short. A failure must not stop its end."""
+    with suppress(Unavailable):
+        store.abort_uploads(sizes, interrupted=sizes)
 
 
 @dataclass(frozen=True)
@@ -42,7 +60,8 @@ class Copier:
 
     def tidy(self, items: Iterable[Item], *, resumed: bool) -> None:
         """Abort the uploads that earlier tries left. `resumed` says that the draft was there."""
-        self.store.abort_uploads({item.key for item in items})
+        if resumed:
+            _abort_interrupted(self.store, {item.key: item.info.size for item in items})
 
     def _land(self, item: Item) -> None:
         write_sidecar(self.store, item, self.after_write)
@@ -59,14 +78,17 @@ class Copier:
     def _copy(self, item: Item) -> None:
         if item.source is None:
             return
-        store, name = self.store, item.wheel.name
-        for _ in tries(store.url + item.key):
+        store, name, upload = self.store, item.wheel.name, self.ahead.get(item.key)
+        for attempt in tries(store.url + item.key):
             try:
-                store.copy(item.source, name, item.info, item.key, item.sha256)
+                if attempt == 0 and upload and upload.sha256 == item.sha256:
+                    store.complete(item.key, upload)
+                else:
+                    store.copy(item.source, name, item.info, item.key, item.sha256)
             except SourceChanged:
                 raise Refused(staged_changed(name).message) from None
             except TargetChanged:
-                # Another promotion, or this copy's own first try whose answer was lost.
+                # Another promotion, a try whose answer was lost, or an upload that is gone.
                 if (info := store.stat(item.key)) is None:
                     continue
                 if released_sha256(store, item.key, info) != item.sha256:

@@ -1,7 +1,7 @@
-"""Checking staged files against their manifests, which can be done while their tests still run."""
+"""Checking staged files and copying their parts, which can be done while their tests still run."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from cachetools import LRUCache
@@ -9,13 +9,16 @@ from cachetools import LRUCache
 from bot.errors import BadInput, WheelgateError
 from bot.files import MIB
 from bot.index.problems import staged_changed
-from bot.store.base import Info, SourceChanged, Store, in_parallel
+from bot.store.base import Info, SourceChanged, Store, TargetChanged, Upload, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import Problem
+from bot.wheels.layout import Destination
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import Wheel
 
 Checked = tuple[Info, Wheel]
+Placed = Mapping[str, tuple[Manifest, StagedFile]]
+"""Staged files, by their keys in the release store."""
 
 _KEPT_BYTES, _BYTES_OF_A_WHEEL = 16 * MIB, 4096
 _lock = threading.Lock()
@@ -62,6 +65,30 @@ def check_ahead(manifests: Iterable[Manifest]) -> None:
 
     with suppress(WheelgateError):
         in_parallel(lambda pair: check(*pair), unchecked(manifests))
+
+
+def placed(manifests: Iterable[Manifest], where: Destination) -> Placed:
+    return {
+        where.key(where.index(manifest.path_values), file.name): (manifest, file)
+        for manifest in manifests
+        for file in manifest.files
+    }
+
+
+def copy_ahead(store: Store, files: Placed) -> dict[str, Upload | None]:
+    """Copy the files that are as staged and not yet released. None stands for a failed copy."""
+    made: dict[str, Upload | None] = {}
+
+    def copy(key: str) -> None:
+        manifest, file = files[key]
+        with suppress(WheelgateError, SourceChanged, TargetChanged):
+            checked = check_staged(source := open_store(manifest.folder_of(file)), manifest, file)
+            if not isinstance(checked, Problem) and store.stat(key) is None:
+                made[key] = None
+                made[key] = store.copy_ahead(source, file.name, checked[0], key, file.sha256)
+
+    in_parallel(copy, files)
+    return made
 
 
 def _known(manifest: Manifest, file: StagedFile) -> Checked | None:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -74,7 +74,7 @@ class Upload:
 
     id: str
     sha256: str
-    source_etag: str
+    """Of the object whose bytes it holds."""
     parts: tuple[str, ...]
     """The ETag of each part."""
 
@@ -130,9 +130,27 @@ class Store(ABC):
     def copy(self, source: "Store", name: str, info: Info, key: str, sha256: str) -> None:
         """Copy exactly the object that `info` describes to a key that does not exist yet."""
 
+    def copy_ahead(
+        self, source: "Store", name: str, info: Info, key: str, sha256: str
+    ) -> Upload | None:
+        """Do all of `copy` but its last step. None if this kind of store cannot."""
+        return None
+
+    def complete(self, key: str, upload: Upload) -> None:
+        """Take that last step. Raises TargetChanged if the key exists or the upload is gone."""
+        raise TargetChanged(key)
+
+    def abort(self, key: str, upload_id: str) -> None:
+        """Drop an upload, if it is still open."""
+        return
+
     @abstractmethod
-    def abort_uploads(self, keys: Collection[str]) -> None:
-        """Drop what interrupted copies to these keys have left behind."""
+    def abort_uploads(self, sizes: Mapping[str, int], interrupted: Collection[str] = ()) -> None:
+        """Drop what wheelgate's copies of files with these keys and sizes have left behind.
+
+        An upload without parts does not show who began it, so it is dropped only at a key
+        whose copy is known to have been `interrupted`.
+        """
 
     @abstractmethod
     def walk(self, prefix: str) -> dict[str, datetime]:
@@ -144,6 +162,10 @@ class Store(ABC):
 
     @abstractmethod
     def delete(self, keys: Collection[str]) -> None: ...
+
+    def versions(self, prefix: str) -> dict[str, str]:
+        """Every key that starts with a text, with a value that changes when its content does."""
+        return {key: at.isoformat() for key, at in self.walk(prefix).items()}
 
     def sha256(self, key: str, info: Info) -> str:
         """The store's own checksum or, failing that, the hash of the streamed object."""

@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from itertools import chain
@@ -142,12 +142,12 @@ class DirectoryStore(Store):
                 raise TargetChanged(key)
             draft.replace(path)
 
-    def abort_uploads(self, keys: Collection[str]) -> None:
-        for folder in {key.rpartition("/")[0] for key in keys}:
+    def abort_uploads(self, sizes: Mapping[str, int], interrupted: Collection[str] = ()) -> None:
+        for folder in {key.rpartition("/")[0] for key in sizes}:
             with self._using(folder) as path:
                 for draft in path.glob(f".*.*{_PARTIAL}"):
                     name = draft.name[1:].rsplit(".", 2)[0]
-                    if f"{folder}/{name}".lstrip("/") in keys:
+                    if f"{folder}/{name}".lstrip("/") in sizes:
                         with suppress(OSError):  # Windows protects one that is being written.
                             draft.unlink()
 

@@ -3,14 +3,14 @@
 import base64
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, cast
 from urllib.parse import quote
 
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
 from bot.errors import BadInput, Refused, Unavailable
 from bot.files import MIB
@@ -23,6 +23,7 @@ from bot.store.base import (
     SourceChanged,
     Store,
     TargetChanged,
+    Upload,
     WatchedFile,
     ignore,
     in_parallel,
@@ -36,7 +37,9 @@ _MAX_PARTS = 10_000
 
 _GONE = ("404", "NoSuchKey")
 _STALE = (*_GONE, "412", "PreconditionFailed", "InvalidRange")
-_RACED = (*_STALE, "409", "ConditionalRequestConflict", "OperationAborted", "NoSuchUpload")
+_UPLOAD_GONE = ("NoSuchUpload", "InvalidPart")
+_RACED = (*_STALE, *_UPLOAD_GONE, "409", "ConditionalRequestConflict", "OperationAborted")
+_IF_NEW = {"IfNoneMatch": "*"}
 _IMMUTABLE = {
     "whl": "application/zip",
     "gz": "application/gzip",
@@ -121,7 +124,7 @@ class S3Store(Store):
             self._s3.put_object(**at, **_headers(key), Body=data)
 
     def swap(self, key: str, data: bytes, etag: str | None) -> None:
-        guard = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        guard = {"IfMatch": etag} if etag else _IF_NEW
         with self._at(key) as at, _raising(TargetChanged, _RACED):
             self._s3.put_object(**at, **_headers(key), **guard, Body=data)
 
@@ -130,15 +133,22 @@ class S3Store(Store):
             return self._upload(key, file, sha256, {})
 
     def copy(self, source: Store, name: str, info: Info, key: str, sha256: str) -> None:
-        guard = {"IfNoneMatch": "*"}
-        if not isinstance(source, S3Store):
-            # A private copy, since the source can be rewritten while it is being sent.
-            with tempfile.TemporaryFile() as file:
-                file.writelines(source.chunks(name, info))
-                if source.stat(name) != info:
-                    raise SourceChanged(name)
-                self._upload(key, file, sha256, guard)
+        # Always in parts: some servers ignore If-None-Match on CopyObject, but none on completion.
+        if upload := self.copy_ahead(source, name, info, key, sha256):
+            self.complete(key, upload)
             return
+        # A private copy, since the source can be rewritten while it is being sent.
+        with tempfile.TemporaryFile() as file:
+            file.writelines(source.chunks(name, info))
+            if source.stat(name) != info:
+                raise SourceChanged(name)
+            self._upload(key, file, sha256, _IF_NEW)
+
+    def copy_ahead(
+        self, source: Store, name: str, info: Info, key: str, sha256: str
+    ) -> Upload | None:
+        if not isinstance(source, S3Store):
+            return None
 
         def copy_part(start: int, end: int, **part: Any) -> Any:
             if end - start < info.size:
@@ -150,23 +160,37 @@ class S3Store(Store):
                 )
             return answer["CopyPartResult"]
 
-        # Always in parts: some servers ignore If-None-Match on CopyObject, but none on completion.
-        self._multipart(key, sha256, part_ranges(info.size, COPY_PART), copy_part, guard, workers=4)
+        return self._send_parts(key, sha256, part_ranges(info.size, COPY_PART), copy_part, 4)
 
-    def abort_uploads(self, keys: Collection[str]) -> None:
-        # No Prefix: MinIO takes it for a whole key. Tidying up must not fail a release.
-        wanted = {self.prefix + key for key in keys}
-        with suppress(ClientError, BotoCoreError):
-            pages = self._s3.get_paginator("list_multipart_uploads").paginate(Bucket=self.bucket)
-            for upload in pages.search("Uploads[]"):
-                if upload and upload["Key"] in wanted:
-                    self._abort(Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+    def complete(self, key: str, upload: Upload) -> None:
+        self._complete(key, upload, _IF_NEW)
+
+    def abort(self, key: str, upload_id: str) -> None:
+        with self._at(key) as at, suppress(self._s3.exceptions.NoSuchUpload):
+            self._s3.abort_multipart_upload(**at, UploadId=upload_id)
+
+    def abort_uploads(self, sizes: Mapping[str, int], interrupted: Collection[str] = ()) -> None:
+        def abort_if_ours(key: str, upload_id: str) -> None:
+            # S3 shows no metadata of an open upload. Ours are known by how their parts are cut.
+            ranges = part_ranges(sizes[key], COPY_PART)
+            ours = {(number, end - start) for number, (start, end) in enumerate(ranges, 1)}
+            with self._at(key) as at, suppress(self._s3.exceptions.NoSuchUpload):
+                parts = self._s3.list_parts(**at, UploadId=upload_id).get("Parts", [])
+                found = {(part["PartNumber"], part["Size"]) for part in parts}
+                if found <= ours and (found or key in interrupted):
+                    self.abort(key, upload_id)
+
+        in_parallel(lambda upload: abort_if_ours(*upload), self._open_uploads(sizes))
 
     def walk(self, prefix: str) -> dict[str, datetime]:
         return {
             entry["Key"].removeprefix(self.prefix): entry["LastModified"]
             for entry in self._list(prefix, "Contents")
         }
+
+    def versions(self, prefix: str) -> dict[str, str]:
+        listed = self._list(prefix, "Contents")
+        return {entry["Key"].removeprefix(self.prefix): entry["ETag"] for entry in listed}
 
     def folders(self, prefix: str) -> list[str]:
         entries = self._list(prefix, "CommonPrefixes", Delimiter="/")
@@ -210,8 +234,8 @@ class S3Store(Store):
                 file.seek(start)
                 return self._s3.upload_part(**part, Body=file.read(end - start))
 
-            ranges = part_ranges(size, UPLOAD_PART)
-            return self._multipart(key, sha256, ranges, upload_part, guard, workers=1)
+            upload = self._send_parts(key, sha256, part_ranges(size, UPLOAD_PART), upload_part, 1)
+            return self._complete(key, upload, guard)
         # Sent whole, its hash is one that S3 vouches for, so a promotion need not read the file.
         file.seek(0)
         checksum = base64.b64encode(bytes.fromhex(sha256)).decode()
@@ -225,35 +249,58 @@ class S3Store(Store):
             )
         return str(answer["ETag"])
 
-    def _multipart(
+    def _send_parts(
         self,
         key: str,
         sha256: str,
         ranges: list[tuple[int, int]],
         send: Callable[..., Any],
-        guard: dict[str, str],
         workers: int,
-    ) -> str:
+    ) -> Upload:
         with self._at(key) as at, _raising(TargetChanged, _RACED):
             begun = self._s3.create_multipart_upload(
                 **at, **_headers(key), Metadata={"sha256": sha256}
             )
-            upload = {**at, "UploadId": begun["UploadId"]}
+            upload_id = begun["UploadId"]
 
-            def part(number: int) -> dict[str, Any]:
-                answer = send(*ranges[number - 1], **upload, PartNumber=number)
-                return {"PartNumber": number, "ETag": answer["ETag"]}
+            def part(number: int) -> str:
+                answer = send(*ranges[number - 1], **at, UploadId=upload_id, PartNumber=number)
+                return str(answer["ETag"])
 
-            try:
+            with self._aborting_on_error(key, upload_id):
                 parts = in_parallel(part, range(1, len(ranges) + 1), workers)
-                done = self._s3.complete_multipart_upload(
-                    **upload, **guard, MultipartUpload={"Parts": parts}
-                )
-            except BaseException:
-                self._abort(**upload)
-                raise
-            return str(done["ETag"])
+        if begun["ResponseMetadata"].get("RetryAttempts"):
+            # A try whose answer was lost has begun an upload too. Size 0 fits only an empty one.
+            with suppress(Unavailable):
+                self.abort_uploads({key: 0}, interrupted=[key])
+        return Upload(upload_id, sha256, tuple(parts))
 
-    def _abort(self, **upload: str) -> None:
-        with suppress(ClientError, BotoCoreError):
-            self._s3.abort_multipart_upload(**upload)
+    def _complete(self, key: str, upload: Upload, guard: dict[str, str]) -> str:
+        parts = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(upload.parts, 1)]
+        with (
+            self._at(key) as at,
+            _raising(TargetChanged, _RACED),
+            self._aborting_on_error(key, upload.id),
+        ):
+            done = self._s3.complete_multipart_upload(
+                **at, **guard, UploadId=upload.id, MultipartUpload={"Parts": parts}
+            )
+        return str(done["ETag"])
+
+    @contextmanager
+    def _aborting_on_error(self, key: str, upload_id: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(Unavailable):
+                self.abort(key, upload_id)
+            raise
+
+    def _open_uploads(self, keys: Collection[str]) -> list[tuple[str, str]]:
+        """The key and id of each open upload to one of these keys, whoever began it."""
+        wanted = {self.prefix + key: key for key in keys}
+        with aws.translated(self.url):
+            # No Prefix: MinIO takes it for a whole key.
+            pages = self._s3.get_paginator("list_multipart_uploads").paginate(Bucket=self.bucket)
+            found = [upload for page in pages for upload in page.get("Uploads", [])]
+        return [(wanted[each["Key"]], each["UploadId"]) for each in found if each["Key"] in wanted]

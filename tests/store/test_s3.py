@@ -90,8 +90,12 @@ def test_a_promotion_downloads_only_the_end_of_a_wheel(s3, on_s3):
     assert 0 < sum(sizes) <= len(manifest.files) * 64 * 1024 + records
 
 
-@pytest.mark.parametrize("operation", ["CompleteMultipartUpload", "PutObject"])
-def test_a_write_whose_answer_is_lost_is_not_taken_for_a_conflict(s3, on_s3, operation):
+@pytest.mark.parametrize(
+    "operation", ["CreateMultipartUpload", "UploadPartCopy", "CompleteMultipartUpload", "PutObject"]
+)
+def test_a_write_whose_answer_is_lost_is_no_conflict_and_leaves_no_upload(
+    s3, on_s3, operation, minio, bucket
+):
     plan, repeats = s3.prepare(s3.staged()), []
 
     def send_again(attempts, **_):
@@ -103,7 +107,7 @@ def test_a_write_whose_answer_is_lost_is_not_taken_for_a_conflict(s3, on_s3, ope
 
     assert any(repeats)
     assert receipts(s3.destination) == [receipt]
-    assert audit(s3.destination, deep=True) == []
+    assert audit(s3.destination, deep=True) == minio.open_uploads(bucket) == []
 
 
 @pytest.mark.parametrize("operation", ["CompleteMultipartUpload", "PutObject"])
@@ -127,10 +131,30 @@ def test_a_race_answered_with_409_is_tried_again(s3, on_s3, operation, minio, bu
 
 
 def test_uploads_that_a_dead_promotion_left_are_aborted_and_no_others(s3, minio, bucket):
-    for key in (f"whl/{HOST}", "whl/theirs.whl"):
-        minio.client.create_multipart_upload(Bucket=bucket.name, Key=key)
+    plan, client = s3.prepare(s3.staged()), minio.client
+
+    def die(key):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        s3.publish(plan, "4711-00000001", after_write=die)
+    ours, empty, shared = plan.items[:3]
+    store = open_store(s3.destination.home)
+    store.copy_ahead(ours.source, ours.wheel.name, ours.info, ours.key, ours.sha256)
+    for key in (empty.key, "theirs.whl", shared.key):
+        at = {"Bucket": bucket.name, "Key": f"whl/{key}"}
+        at["UploadId"] = client.create_multipart_upload(**at)["UploadId"]
+    client.upload_part(**at, PartNumber=1, Body=b"another tool's part")
+
+    s3.publish(plan, "4711-00000001")
+
+    assert sorted(minio.open_uploads(bucket)) == sorted([f"whl/{shared.key}", "whl/theirs.whl"])
+
+
+def test_a_promotion_that_was_not_interrupted_aborts_nothing(s3, minio, bucket):
+    minio.client.create_multipart_upload(Bucket=bucket.name, Key=f"whl/{HOST}")
     s3.promote(s3.staged())
-    assert minio.open_uploads(bucket) == ["whl/theirs.whl"]
+    assert minio.open_uploads(bucket) == [f"whl/{HOST}"]
 
 
 def test_files_are_cached_for_good_and_pages_are_not(s3, minio, bucket):

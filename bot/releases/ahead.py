@@ -1,0 +1,163 @@
+"""Checking and copying a build's files while its tests run, and aborting what will not ship.
+
+A copy is a multipart upload that only a promotion completes, so nobody can read it before.
+"""
+
+from collections.abc import Sequence
+
+from bot.builds import policies
+from bot.builds.model import Build
+from bot.db.notes import Kind
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
+from bot.index.staged import Placed, check_ahead, copy_ahead, placed, unchecked
+from bot.model import Model
+from bot.releases.model import OPEN
+from bot.releases.origin import Origin
+from bot.releases.trust import never_promoted
+from bot.store.base import Store, Upload, in_parallel
+from bot.store.urls import open_store
+from bot.wheels.manifest import Manifest
+from bot.work.context import Context
+from bot.work.keys import StagedKey
+from bot.work.queue import Messages, Wake
+
+LOOK_SECONDS = 300
+"""How often open uploads are checked for a reason to abort them that woke nobody."""
+
+
+class Copies(Model):
+    """What has been copied ahead for one build. Manifests are named by their locations."""
+
+    uploads: dict[str, Upload] = {}
+    """By key."""
+    copying: dict[str, int] = {}
+    """The sizes, by key, of files that may have an upload whose id is not recorded."""
+    tried: frozenset[str] = frozenset()
+    """The manifests that were copied, or found to be untrusted."""
+    cleaned: frozenset[str] = frozenset()
+    """The manifests that are done with, and are known to have no open upload."""
+
+
+COPIES = Kind("copies", Copies, keep_days=30)
+
+
+def wakes(context: Context, build: Build, terms: Terms) -> list[Wake]:
+    """The wake-up for a build whose verdict or promotion has changed, if there may be work."""
+    if not _may_be_promoted(context, build, terms):
+        return []
+    has_work = _can_copy(terms) or unchecked(_manifests(_being_tested(build)))
+    return [Wake(StagedKey(build.repository, build.id))] if has_work else []
+
+
+async def uploads_of(context: Context, build: Build) -> dict[str, Upload]:
+    return (await context.db.notes.get(COPIES, build.id) or Copies()).uploads
+
+
+async def prepare_files(context: Context, key: StagedKey, _: Messages) -> float | None:
+    """Bring a build's uploads in line with its verdict, copying one cell in each turn.
+
+    It may move gigabytes, so it has a key of its own, which no promotion waits for.
+    """
+    build = await context.db.builds.first(id=key.build_id)
+    if build is None:
+        return None
+    terms = await policies.frozen_terms(context.db, build)
+    if not _may_be_promoted(context, build, terms):
+        return None
+    testing, where = _being_tested(build), terms.channel.destination
+    await context.blocking(check_ahead, _manifests(testing))
+    in_shadow = context.in_shadow(build.repository)
+    if not _can_copy(terms) or (in_shadow and not await uploads_of(context, build)):
+        return None
+    store = await context.blocking(open_store, where.home)
+    testing = [] if in_shadow else testing
+    copies = await _abort_unwanted(context, build, terms, store, testing)
+    cell = next((c for c in testing if not _locations(c.manifests) <= copies.tried), None)
+    if cell is None:
+        return LOOK_SECONDS if copies.uploads else None
+    if await _is_trusted(context, build, terms, cell):
+        new = placed((m for m in cell.manifests if m.location not in copies.tried), where)
+        new = {key: file for key, file in new.items() if key not in copies.uploads}
+        await context.db.notes.put(COPIES, build.id, "", copies.replace(copying=_sizes(new)))
+        made = await context.blocking(copy_ahead, store, new)
+        uploads = copies.uploads | {key: upload for key, upload in made.items() if upload}
+        failed = {key: new[key] for key in made if key not in uploads}
+        copies = copies.replace(uploads=uploads, copying=_sizes(failed))
+    copies = copies.replace(tried=copies.tried | _locations(cell.manifests))
+    await context.db.notes.put(COPIES, build.id, "", copies)
+    return 0
+
+
+async def _abort_unwanted(
+    context: Context, build: Build, terms: Terms, store: Store, testing: Sequence[CellVerdict]
+) -> Copies:
+    """Abort every upload but those of cells that are being tested or wait for their release."""
+    before = await context.db.notes.get(COPIES, build.id) or Copies()
+    promotions = await context.db.promotions.find(build_id=build.id)
+    cells, where = build.verdict.cells if build.verdict else (), terms.channel.destination
+    waiting = {cell for each in promotions if each.state in OPEN for cell in each.cells}
+    released = {cell for each in promotions if each.state == "released" for cell in each.cells}
+    live = _manifests([*testing, *(each for each in cells if each.cell in waiting)])
+    ended = [each for each in _manifests(cells) if each not in live]
+    wanted = {(key, file.sha256) for m in live for key, (_, file) in placed([m], where).items()}
+    kept = {key: each for key, each in before.uploads.items() if (key, each.sha256) in wanted}
+    completed = placed(_manifests([each for each in cells if each.cell in released]), where)
+    dropped = [key for key in before.uploads if key not in kept and key not in completed]
+    # A listing finds what this record lacks after a crash, or in a database that was restored.
+    unknown = placed((each for each in ended if each.location not in before.cleaned), where)
+    sizes = {key: size for key, size in _sizes(unknown).items() if key not in kept} | before.copying
+
+    def abort() -> None:
+        in_parallel(lambda key: store.abort(key, before.uploads[key].id), dropped)
+        if sizes:
+            store.abort_uploads(sizes, interrupted=before.copying)
+
+    await context.blocking(abort)
+    after = Copies(uploads=kept, tried=before.tried & _locations(live), cleaned=_locations(ended))
+    if after != before:
+        await context.db.notes.put(COPIES, build.id, "", after)
+    return after
+
+
+async def _is_trusted(context: Context, build: Build, frozen: Terms, cell: CellVerdict) -> bool:
+    """Whether the cell would go to this store without a maintainer's approval, if it passed."""
+    assert build.run
+    current = await policies.required(context, build.repository, afresh=False)
+    today = build.terms(current.policy)
+    if today is None or today.channel.release != frozen.channel.release:
+        return False
+    origin = Origin(context, build, build.run, current)
+    return await origin.why_untrusted([cell], (frozen, today)) is None
+
+
+def _may_be_promoted(context: Context, build: Build, terms: Terms) -> bool:
+    if not (build.run and build.verdict) or never_promoted(build, build.run, terms):
+        return False
+    allows = context.config.repositories[build.repository].allows
+    return all(allows(store) for store in (terms.channel.staging, terms.channel.release) if store)
+
+
+def _being_tested(build: Build) -> list[CellVerdict]:
+    """The cells that have no verdict yet, in a run that may still pass."""
+    verdict = build.verdict
+    if not verdict or build.cancellation or (verdict.scope == "run" and verdict.state != "pending"):
+        return []
+    return [c for c in verdict.cells if c.state != "blocked" and c.cell not in verdict.shipping]
+
+
+def _can_copy(terms: Terms) -> bool:
+    stores = terms.channel.staging, terms.channel.release
+    return all(store and store.startswith("s3://") for store in stores)
+
+
+def _manifests(cells: Sequence[CellVerdict]) -> list[Manifest]:
+    return [manifest for cell in cells for manifest in cell.manifests]
+
+
+def _locations(manifests: Sequence[Manifest]) -> frozenset[str]:
+    return frozenset(manifest.location for manifest in manifests)
+
+
+def _sizes(files: Placed) -> dict[str, int]:
+    return {key: file.size for key, (_, file) in files.items()}
