@@ -30,13 +30,8 @@ def abort_begun(destination: Destination, receipt_id: str) -> None:
     if begun := publication_of(destination, receipt_id):
         files = placed_files(begun.receipt, destination)
         sizes = {key: file.size for key, (_, file) in files.items()}
-        _abort_interrupted(open_store(destination.home), sizes)
-
-
-def _abort_interrupted(store: Store, sizes: Mapping[str, int]) -> None:
-    """Abort the uploads of a promotion that was cut short. A failure must not stop its end."""
-    with suppress(Unavailable):
-        store.abort_uploads(sizes, interrupted=sizes)
+        with suppress(Unavailable):
+            open_store(destination.home).abort_uploads(sizes, interrupted=sizes)
 
 
 @dataclass(frozen=True)
@@ -60,8 +55,9 @@ class Copier:
 
     def tidy(self, items: Iterable[Item], *, resumed: bool) -> None:
         """Abort the uploads that earlier tries left. `resumed` says that the draft was there."""
-        if resumed:
-            _abort_interrupted(self.store, {item.key: item.info.size for item in items})
+        sizes = {item.key: item.info.size for item in items}
+        with suppress(Unavailable):  # Tidying up must not fail a release.
+            self.store.abort_uploads(sizes, interrupted=sizes if resumed else ())
 
     def _land(self, item: Item) -> None:
         write_sidecar(self.store, item, self.after_write)
