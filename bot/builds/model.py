@@ -162,8 +162,6 @@ class BuildRequest(Model):
     """It is a `fan_out` run of only some of its ref's cells."""
     source_sha: str | None = None
     """The commit of its ref when it was planned."""
-    promotion_id: str | None = None
-    """The onward promotion that a suite tests for."""
 
     @property
     def variation(self) -> str:

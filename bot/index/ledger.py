@@ -23,6 +23,7 @@ DRAFTS = "_wheelgate/drafts/"
 YANKS = "_wheelgate/yanks.json"
 
 M = TypeVar("M", bound=Model)
+_yank_logs: dict[str, tuple[YankLog | None, str | None]] = {}
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,13 @@ def stand_in_for(store: Store, receipt: Receipt) -> None:
 
 
 def read_yanks(store: Store) -> YankLog:
-    return read_record(store, YANKS, YankLog)[0] or YankLog()
+    """The log of yanks. It is downloaded again only if its ETag has changed."""
+    if (info := store.stat(YANKS)) is None:
+        return YankLog()
+    log, etag = _yank_logs.get(store.url, (None, None))
+    if etag != info.etag:
+        log, _ = _yank_logs[store.url] = read_record(store, YANKS, YankLog)
+    return log or YankLog()
 
 
 def encode(record: Model) -> bytes:

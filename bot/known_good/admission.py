@@ -11,6 +11,7 @@ from bot.builds.policies import InForce
 from bot.errors import Unavailable
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
+from bot.index.pins import contents_for
 from bot.index.plan import Plan
 from bot.known_good.model import Entry, OfferedFile
 from bot.known_good.rules import Passed, built_at, passed_targets
@@ -20,7 +21,7 @@ from bot.logs import log
 from bot.releases import latest
 from bot.releases.clearance import Clearance, Stop
 from bot.releases.origin import Origin
-from bot.releases.publishing import checked_plan, contents
+from bot.releases.publishing import checked_plan
 from bot.releases.receipts import has_files
 from bot.releases.repeats import repeats_a_yank
 from bot.releases.sources import read_run, why_forbidden
@@ -131,19 +132,24 @@ async def _checked(
 def _entries(
     site: Site, build: Build, targets: Sequence[Passed], plan: Plan, today: Terms
 ) -> list[Entry]:
-    cell, result, run, rules = targets[0].cell.cell, targets[0].build, build.run, contents(today)
+    cell, result, run, rules = (
+        targets[0].cell.cell,
+        targets[0].build,
+        build.run,
+        contents_for(today),
+    )
     manifest = result.manifest
     assert manifest
     assert run
-    staging, planned = open_store(manifest.location), {i.sha256: i.wheel for i in plan.items}
+    planned = {item.sha256: item.wheel for item in plan.items}
 
     def read(file: StagedFile) -> tuple[Wheel, bool]:
         """The staged wheel, even where a promotion keeps another, and if its sidecar is sound."""
-        wheel = planned.get(file.sha256)
+        staging, wheel = open_store(manifest.folder_of(file)), planned.get(file.sha256)
         if wheel is None and (info := staging.stat(file.name)):
             wheel = staging.wheel(file.name, info)
         if wheel is None:
-            raise Unavailable(f"{manifest.location}{file.name} has just been deleted.")
+            raise Unavailable(f"{staging.url}{file.name} has just been deleted.")
         blob = staging.read(f"{file.name}.metadata")
         return wheel, bool(blob and hashlib.sha256(blob.data).hexdigest() == wheel.metadata_sha256)
 

@@ -64,6 +64,8 @@ class Clearance:
     source: RunFacts | Receipt
     frozen: Terms
     today: Terms
+    draft: Receipt | None = None
+    """Of an onward promotion that has begun, which keeps its families."""
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -85,7 +87,7 @@ class Clearance:
         if isinstance(source, Receipt):
             if reasons := why_not(self.verdict_today) or why_not(self.verdict):
                 return refused(f"Receipt {source.id} does not pass.", *reasons)
-            return Cleared(_judge(today, own_families(source, today)).cells)
+            return Cleared(_judge(today, own_families(source, today, self.draft)).cells)
         passed = [cell for shipment in self.verdict.shipments for cell in shipment]
         shipping = [each for each in passed if wanted is None or each.cell in wanted]
         if not shipping or len(shipping) < len(wanted or ()):

@@ -23,6 +23,7 @@ from bot.releases.model import (
     present_names,
     with_later,
 )
+from bot.releases.onward.suite import tested_by
 from bot.releases.reconcile.decisions import (
     HOLDS,
     channel_store,
@@ -89,7 +90,7 @@ async def hold(
         for each in begun
         if not (each.yanked or each.id in yanking)
     ]
-    return Held(earlier, warnings + await _save(context, repository, channel))
+    return Held(earlier, warnings + await save_decisions(context, repository, channel))
 
 
 async def resume(context: Context, repository: str, channel: str, decision: Decision) -> bool:
@@ -109,7 +110,7 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
         tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
 
     await db.work.commit(change, await known_good_wakes(context, repository, channel))
-    await _save(context, repository, channel)
+    await save_decisions(context, repository, channel)
     return was_held
 
 
@@ -149,7 +150,7 @@ async def discard(
         if each.state in ("publishing", "released") and not each.yanked
     ]
     for channel in sorted({each.channel for each in records}):
-        warnings += await _save(context, repository, channel)
+        warnings += await save_decisions(context, repository, channel)
     await context.wake(*wakes)
     ended = [each for each in after if each.state == "discarded"]
     return Discarded(run_id, ended, list(dict.fromkeys(warnings)))
@@ -160,9 +161,7 @@ async def _promotions_of(db: Database, build: Build, action: str) -> list[Promot
     if action == "cancel":
         return await db.promotions.find(build_id=build.id)
     if build.released:
-        unreleased = (*DISCARDABLE, "discarded", "publishing")
-        found = await db.promotions.find(channel=build.channel, state=unreleased)
-        return [each for each in found if each.suite_id == build.id]
+        return [each for each in await tested_by(db, build) if each.state != "released"]
     rows = await db.promotions.columns("id", "build_id", repository=build.repository)
     ids = [r.id for r in rows if r.build_id == build.id or r.id.startswith(f"{build.run_id}-")]
     return await db.promotions.find(id=ids)
@@ -183,7 +182,7 @@ async def _with_later(context: Context, repository: str, channel: str) -> list[s
     return with_later(current.policy, channel) if current else [channel]
 
 
-async def _save(context: Context, repository: str, channel: str) -> list[str]:
+async def save_decisions(context: Context, repository: str, channel: str) -> list[str]:
     """Write a channel's decisions to its store and to those of later channels.
 
     A failure is a warning: each sweep tries again.

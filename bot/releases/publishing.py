@@ -1,7 +1,6 @@
 """One try of one promotion: from its checks to its receipt, or from its draft to its end."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -15,7 +14,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index import catalog
 from bot.index.ledger import Publication, read_yanks
-from bot.index.pins import contents_of
+from bot.index.pins import contents_for
 from bot.index.plan import Plan, prepare
 from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
@@ -30,7 +29,6 @@ from bot.releases.stops import held, stopped
 from bot.store.directory import DirectoryStore
 from bot.store.probe import ignored_guards
 from bot.store.urls import open_store
-from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -211,7 +209,7 @@ async def checked_plan(
     try:
         plan = await _prepare(context, cells, today)
         problems = plan.problems
-        if not problems and contents(frozen) != contents(today):
+        if not problems and contents_for(frozen) != contents_for(today):
             problems = (await _prepare(context, cells, frozen)).problems
             # Naming a project in keep_released is how a conflict is settled after the fact.
             problems = tuple(each for each in problems if each.code != "conflict")
@@ -225,12 +223,8 @@ async def checked_plan(
     return plan
 
 
-def contents(terms: Terms) -> Contents:
-    """What a policy asks of a set of wheels. An onward channel keeps no other bytes."""
-    found = contents_of(terms.policy, terms.workflow)
-    return replace(found, keep_released=()) if terms.channel.takes_from else found
-
-
 async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:
     manifests = [cell.manifests for cell in cells]
-    return await context.blocking(prepare, manifests, terms.channel.destination, contents(terms))
+    return await context.blocking(
+        prepare, manifests, terms.channel.destination, contents_for(terms)
+    )

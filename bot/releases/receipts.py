@@ -16,7 +16,7 @@ from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, Releas
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
     """An id from the run and its staged files: a rebuild changes it, a retried test does not."""
     manifests = (each for cell in cells for each in cell.manifests)
-    files = (f"{m.location}{file.name} {file.sha256}\n" for m in manifests for file in m.files)
+    files = (f"{m.folder_of(f)}{f.name} {f.sha256}\n" for m in manifests for f in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
 
 
@@ -90,7 +90,7 @@ def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
     for manifest, file in staged:
         yield ReleasedFile(
             name=file.name,
-            url=manifest.location + file.name,
+            url=manifest.folder_of(file) + file.name,
             size=file.size,
             sha256=file.sha256,
             content_sha256=file.content_sha256,

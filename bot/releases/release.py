@@ -21,6 +21,7 @@ from bot.index.staged import check_ahead, unchecked
 from bot.logs import log
 from bot.releases.clearance import Stop
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
+from bot.releases.onward.suite import tested_by
 from bot.releases.onward.taking import reconcile_onward
 from bot.releases.publishing import attempt, expired, finish
 from bot.releases.receipts import is_released, promotion_id
@@ -76,8 +77,8 @@ async def standing_verdict(context: Context, build: Build, run: Run, fresh: Verd
         return fresh
     if (build.run.attempt, build.run.updated_at) != (run.attempt, run.updated_at):
         return fresh
-    tested_for = build.request.promotion_id
-    found = await (records.find(id=tested_for) if tested_for else records.find(build_id=build.id))
+    own = tested_by(context.db, build) if build.released else records.find(build_id=build.id)
+    found = await own
     return stored if found and all(p.state in ("released", "discarded") for p in found) else fresh
 
 

@@ -135,14 +135,14 @@ class _Pending:
             return stop
         if isinstance(source := await self._source(), Stop):
             return source
-        if isinstance(cleared := Clearance(source, self.frozen, today).clear(), Stop):
+        if isinstance(cleared := Clearance(source, self.frozen, today, self.draft).clear(), Stop):
             return cleared
-        source = rules.own_families(source, today)
+        source = rules.own_families(source, today, self.draft)
         if stop := await context.blocking(_yanked_with_another, source, today.origin.destination):
             return stop
         if isinstance(decision := self._approval() or self._soaked(source), Stop):
             return decision
-        if isinstance(suite := await self._suite(source, cleared.cells), Stop):
+        if isinstance(suite := await self._suite(cleared.cells), Stop):
             return suite
         sha256 = self.current.sha256
         receipt = rules.onward_receipt(source, self.build, promotion, decision, sha256, suite)
@@ -183,9 +183,7 @@ class _Pending:
             )
         return found.receipt
 
-    async def _suite(
-        self, source: Receipt, cells: Sequence[CellVerdict]
-    ) -> SuiteRecord | Stop | None:
+    async def _suite(self, cells: Sequence[CellVerdict]) -> SuiteRecord | Stop | None:
         """The record of a suite that passes its frozen policy and today's, if one is needed."""
         context, needed = self.context, bool(self.today.channel.workflows)
         suite = await context.db.builds.first(id=self.promotion.suite_id)
@@ -194,12 +192,13 @@ class _Pending:
         if suite is None and not needed:
             return None
         if suite is None:
-            released = [manifest for cell in cells for manifest in cell.manifests]
             try:
-                new = await plan_suite(context, self.current, self.promotion, source, released)
+                new = await plan_suite(context, self.current, self.promotion)
             except BadInput as error:
                 return refused(str(error))
             return Stop("testing", ("Its tests are in a run that is yet to start.",), start=new)
+        if not rules.has_tested(suite, (each for cell in cells for each in cell.manifests)):
+            return refused("Its suite did not test these files. Promote again, for a new run.")
         assert suite.run_id
         frozen = await policies.frozen_terms(context.db, suite)
         today = suite.terms(self.current.policy) if needed else frozen
@@ -207,14 +206,17 @@ class _Pending:
         if isinstance(found, Stop):
             return found
         run, clearance = found
-        if (state := clearance.verdict.state) != "passed" or not run.finished:
+        own = self.promotion.cells
+        verdict = rules.part_of(clearance.verdict, own)
+        if verdict.state != "passed" or not run.finished:
             message = f"Run {run.id} no longer passes."
-            return Stop("testing", (message,), undecided=state != "blocked")
-        if not (today and clearance.verdict_today.shipments):
+            return Stop("testing", (message,), undecided=verdict.state != "blocked")
+        if not (today and rules.part_of(clearance.verdict_today, own).shipments):
             return refused(
                 f"Run {run.id} does not pass today's policy. Promote again, for a new run."
             )
-        return rules.suite_record(suite.replace(run=run), clearance.verdict.cells, frozen)
+        tested = [each for each in verdict.cells if each.cell in own]
+        return rules.suite_record(suite.replace(run=run), tested, frozen)
 
 
 def _same_files(
@@ -255,8 +257,9 @@ async def _suite_under_way(context: Context, promotion: Promotion) -> Stop | Non
     if suite.error:
         return refused(f"Its tests have no run. {suite.error}")
     run = f"run {suite.run_id}" if suite.run_id else "a run that is yet to start"
-    if suite.verdict and suite.verdict.state == "blocked":
-        return Stop("testing", (f"Its tests are blocked in {run}.", *why_not(suite.verdict)))
-    if suite.state != "finished" or not suite.verdict or suite.verdict.state != "passed":
+    verdict = suite.verdict and rules.part_of(suite.verdict, promotion.cells)
+    if verdict and verdict.state == "blocked":
+        return Stop("testing", (f"Its tests are blocked in {run}.", *why_not(verdict)))
+    if suite.state != "finished" or not verdict or verdict.state != "passed":
         return Stop("testing", (f"Its tests are in {run}.",))
     return None

@@ -1,0 +1,60 @@
+"""The marks that a removal leaves in a receipt. They are only ever added to."""
+
+import json
+from contextlib import suppress
+from typing import Any, Self
+
+from bot.errors import Unavailable
+from bot.index.ledger import DRAFTS, RECEIPTS, Publication, receipt_key
+from bot.index.pages import AfterWrite, tries
+from bot.model import Model
+from bot.store.base import Store, TargetChanged
+from bot.wheels.receipt import Removal
+
+
+class Marks(Model):
+    id: str
+    draft: bool
+    removal: Removal
+    places: frozenset[tuple[int, int | None]]
+    """The position of each cell that is removed, alone and with that of each removed file."""
+
+    @classmethod
+    def of(cls, publication: Publication) -> Self:
+        receipt = publication.receipt
+        assert receipt.removal
+        parts = _parts(receipt.model_dump())
+        places = frozenset(place for place, part in parts.items() if part["removed_at"])
+        draft = not publication.finished
+        return cls(id=receipt.id, draft=draft, removal=receipt.removal, places=places)
+
+    def write(self, store: Store, after_write: AfterWrite = lambda key: None) -> None:
+        """Add them to the stored JSON, which keeps any field of a later wheelgate."""
+        key = receipt_key(self.id, DRAFTS if self.draft else RECEIPTS)
+        removal = self.removal.model_dump(mode="json")
+        for _ in tries(store.url + key):
+            if (blob := store.read(key)) is None:
+                raise Unavailable(f"{store.url}{key} is gone. Restore it.")
+            document = json.loads(blob.data)
+            parts, stored = _parts(document), document.get("removal") or {}
+            marked = {place for place, part in parts.items() if part.get("removed_at")}
+            if marked == self.places and stored.get("finished"):
+                removal["finished"] = True
+            if marked - self.places or (marked, stored) == (self.places, removal):
+                return  # Another replica has come as far, or further.
+            for place in self.places - marked:
+                parts[place]["removed_at"] = removal["at"]
+            data = json.dumps(document | {"removal": removal}, indent=2).encode() + b"\n"
+            with suppress(TargetChanged):
+                store.swap(key, data, blob.etag)
+                after_write(key)
+                return
+
+
+def _parts(receipt: dict[str, Any]) -> dict[tuple[int, int | None], dict[str, Any]]:
+    """A receipt's cells and files, by position."""
+    parts: dict[tuple[int, int | None], dict[str, Any]] = {}
+    for at, cell in enumerate(receipt["cells"]):
+        parts[at, None] = cell
+        parts |= {(at, number): file for number, file in enumerate(cell.get("files", ()))}
+    return parts
