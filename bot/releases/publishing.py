@@ -13,6 +13,7 @@ from bot.errors import BadInput, Refused, WheelgateError
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index import catalog
+from bot.index.copying import abort_begun
 from bot.index.ledger import Publication, read_yanks
 from bot.index.pins import contents_for
 from bot.index.plan import Plan, prepare
@@ -20,7 +21,7 @@ from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publi
 from bot.index.records import publication_of
 from bot.index.yanks import STILL_OFFERED, set_yanked
 from bot.model import Model
-from bot.releases import waiting
+from bot.releases import ahead, waiting
 from bot.releases.clearance import Stop, refused
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion, PromotionState
@@ -158,7 +159,7 @@ async def _publish(
     # A retry is recorded before it starts, so all that this reading shows are on record.
     retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
-    write = partial(publish, plan, receipt)
+    write = partial(publish, plan, receipt, ahead=await ahead.uploads_of(context, build))
     return await _write(context, plan.destination, promotion, receipt, write)
 
 
@@ -189,6 +190,7 @@ async def _abandon(
     earlier = (await context.blocking(read_yanks, open_store(where.home))).standing(promotion.id)
     yank = Decision.of(earlier) if earlier else own
     await context.blocking(set_yanked, where, promotion.id, True, **vars(yank))
+    await context.blocking(abort_begun, where, promotion.id)
     details = (f"Yanked by {yank.actor}: {yank.reason}", *(() if earlier else why[1:]))
     return Stop("yanked", details if where.pages else (*details, STILL_OFFERED), yank=yank)
 

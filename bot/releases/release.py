@@ -17,8 +17,8 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.index.needs import PagesRead
 from bot.index.records import publication_of
-from bot.index.staged import check_ahead, unchecked
 from bot.logs import log
+from bot.releases import ahead
 from bot.releases.clearance import Stop
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
 from bot.releases.onward.suite import tested_by
@@ -28,13 +28,11 @@ from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, publish_stops, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
-from bot.releases.sources import why_forbidden
 from bot.releases.trust import never_promoted
 from bot.releases.waiting import still_waits
-from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
-from bot.work.keys import READ, ReleaseKey, RunKey, StagedKey
+from bot.work.keys import READ, ReleaseKey, RunKey
 from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
@@ -87,8 +85,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     records = context.db.promotions
     if build.released and terms.channel.release:
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
-    if terms.channel.release and unchecked(_being_tested(context, build, terms)):
-        tx.wake(Wake(StagedKey(build.repository, build.id)))
+    tx.wake(*ahead.wakes(context, build, terms))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [each.receipt for each in found if each.receipt]
     passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
@@ -105,23 +102,6 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
         if passing.pop(known.id, None) and after.state == "queued":
             tx.wake(Wake(ReleaseKey(after.store)))
     tx.wake(*(Wake(ReleaseKey(new.store)) for new in records.add_in(tx, *passing.values())))
-
-
-def _being_tested(context: Context, build: Build, terms: Terms) -> list[Manifest]:
-    """The staged builds of a run that may yet be promoted."""
-    run, verdict = build.run, build.verdict
-    if not (run and verdict) or why_forbidden(context, build, run, terms):
-        return []
-    running = verdict.state == "pending" or verdict.scope == "cell"
-    cells = [each for each in verdict.cells if running and each.state != "blocked"]
-    return [m for cell in cells if cell.cell not in verdict.shipping for m in cell.manifests]
-
-
-async def check_staged_files(context: Context, key: StagedKey, _: Messages) -> None:
-    """It may read gigabytes, so it has a turn of its own, which no promotion waits for."""
-    if build := await context.db.builds.first(id=key.build_id):
-        terms = await policies.frozen_terms(context.db, build)
-        await context.blocking(check_ahead, _being_tested(context, build, terms))
 
 
 async def release(
@@ -210,6 +190,7 @@ async def _advance(
 
     def record(tx: Transaction) -> Promotion:
         after = context.db.promotions.change_in(tx, promotion.id, moved)
+        tx.wake(*ahead.wakes(context, build, frozen))
         if isinstance(result, Receipt):
             for subscriber in subscribers:
                 subscriber(context, tx, Released(build, frozen, result, frozen.channel.destination))

@@ -12,7 +12,7 @@ from bot.index.decisions import DecisionRecord, add_decisions, cipher_of, of_cha
 from bot.index.stops import write_stops
 from bot.releases.model import DISCARDABLE, WAITING, ChannelStore, Decision, Hold, Promotion
 from bot.work.context import Context
-from bot.work.keys import TrackingIssueKey
+from bot.work.keys import StagedKey, TrackingIssueKey
 from bot.work.queue import Transaction, Wake
 
 HOLDS = Kind("hold", Hold)
@@ -126,4 +126,5 @@ async def mark_discarded(context: Context, promotion: Promotion, decision: Decis
         return now.replace(state="discarded", details=(DISCARDED,), discarded=decision)
 
     build = await context.db.builds.get(promotion.build_id)
-    return await context.db.promotions.change(promotion.id, discarded, *announcements(build))
+    wakes = [*announcements(build), Wake(StagedKey(build.repository, build.id))]
+    return await context.db.promotions.change(promotion.id, discarded, *wakes)
