@@ -25,6 +25,10 @@ def terms_of(
     chosen = pick("channel", channel, policy.channels)
     if chosen.release:
         raise BadInput(f"The App releases channel {channel}. Take its files with `fetch`.")
+    if key := next((x for x in ("ship_tags", "trusted_actors") if getattr(chosen, x)), None):
+        raise BadInput(
+            f"Only the App enforces {key}. Publish from a protected environment instead."
+        )
     own = {name: x for name, x in workflows_of(policy, chosen).items() if x.file == run.file}
     if not own:
         raise BadInput(f"Channel {channel} has no workflow whose `file` is {run.file}.")

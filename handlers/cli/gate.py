@@ -23,6 +23,7 @@ from bot.last_job.needs import OwnJob, place_in
 from bot.last_job.release import check_origin, draft_of, summary, terms_of
 from bot.markdown import plain
 from bot.policy.load import load_policy, policy_hash
+from bot.policy.patterns import matches_any
 from bot.releases.clearance import Clearance, Cleared
 from bot.settings import GITHUB_URL, Settings
 from handlers.cli import options, remote
@@ -115,7 +116,7 @@ async def _own_job(github: Repository, run: Run, terms: Terms, job: JobEnvironme
 async def _settled(
     github: Repository, terms: Terms, own: OwnJob, run_id: int
 ) -> tuple[Run, Clearance]:
-    """Read the run until its verdict is no longer pending, or the time is up."""
+    """Read the run until every job's result shows, or the time is up."""
     deadline, pause, known = time.monotonic() + PATIENCE, FIRST_PAUSE, tuple[Artifact, ...]()
     while True:
         is_last = time.monotonic() >= deadline
@@ -123,8 +124,13 @@ async def _settled(
             run = await remote.read_run(github, run_id)
             facts = await remote.read_facts(github, run, known)
             known = facts.artifacts or ()
-            clearance = Clearance(own.before(replace(facts, artifacts=known)), terms, terms)
-            if is_last or clearance.verdict.state != "pending":
+            facts = own.before(replace(facts, artifacts=known))
+            clearance, running = (
+                Clearance(facts, terms, terms),
+                (x for x in facts.jobs if not x.done),
+            )
+            lags = any(not matches_any(terms.workflow.ignore_jobs, job.name) for job in running)
+            if is_last or not (lags or clearance.verdict.state == "pending"):
                 return run, clearance
             warn("GitHub has yet to show every job's result. Waiting.")
         except Unavailable as error:

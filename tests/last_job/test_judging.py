@@ -99,6 +99,20 @@ async def test_it_is_no_way_round_the_apps_holds(new_run, gate, tmp_path):
     held(run, await gate(run), 2, "The App releases channel release")
 
 
+@pytest.mark.parametrize("line", ["ship_tags = true", 'trusted_actors = ["boss"]'])
+async def test_a_rule_that_only_the_app_keeps_is_not_passed_over(new_run, gate, line):
+    source = '[sources.tags]\nrepository = "acme/wheels"\nrefs = ["v*"]\n'
+    (run := new_run(f'{POLICY}sources = ["tags"]\n{line}\n{source}')).green()
+
+    held(run, await gate(run), 2, f"Only the App enforces {line.split()[0]}")
+
+
+async def test_a_misspelt_project_for_pypi_is_named(new_run, gate):
+    run = new_run(POLICY + 'pypi = ["exampel"]\n')
+
+    held(run, await gate(run), 2, "Did you mean 'example'?")
+
+
 async def test_a_job_that_may_still_come_is_an_error_of_the_workflow(new_run, gate):
     (run := new_run(POLICY, WORKFLOW + "  docs: {needs: build}\n")).green()
 
@@ -199,3 +213,11 @@ async def test_a_wrong_environment_is_named(new_run, gate, environ, said):
     (run := new_run()).green()
 
     held(run, await gate(run, **environ), 2, said)
+
+
+async def test_a_missing_record_is_not_final_while_a_job_lags(new_run, gate):
+    (run := new_run()).green()
+    run.start("sdist")
+    run.run.artifacts.pop()
+
+    assert "Waiting" in (await gate(run, patience=0.5)).err
