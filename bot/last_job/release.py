@@ -1,12 +1,12 @@
 """What the gate's job decides: the terms of its run, the receipt, and the job's summary."""
 
-from datetime import date, datetime
+from datetime import date
 
 from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
 from bot.errors import BadInput, Refused
-from bot.gate.facts import PULL_EVENTS, Run, RunFacts
+from bot.gate.facts import Run, RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
 from bot.policy.model import Policy
@@ -15,6 +15,7 @@ from bot.policy.refs import channel_has
 from bot.releases.clearance import Cleared
 from bot.releases.model import OWN_ACTOR
 from bot.releases.receipts import cell_record, promotion_id
+from bot.releases.trust import unreviewed
 from bot.wheels.receipt import Receipt
 
 
@@ -41,8 +42,8 @@ def terms_of(
 def check_origin(terms: Terms, run: Run, repository: str, tag: str | None) -> None:
     """Raises Refused for a run that is not to be released. `tag` is the one that it runs on."""
     channel, ref = terms.channel, terms.ref or ""
-    if run.event.startswith(PULL_EVENTS) or run.head_repository != repository.lower():
-        raise Refused("A run for a pull request, a merge group or a fork is never released.")
+    if why := unreviewed(run, repository, pull=run.event.startswith("pull_request")):
+        raise Refused(why)
     if channel.refs or channel.sources:
         if not channel_has(terms.policy, channel, ref):
             raise Refused(f"'{ref}' is not one of the channel's refs.")
@@ -54,7 +55,7 @@ def draft_of(
     cleared: Cleared, terms: Terms, channel: str, policy: str, run: Run, facts: RunFacts
 ) -> Receipt:
     """The receipt with the staged files. `policy` is the SHA-256 of the policy's text."""
-    assert isinstance(facts.read_at, datetime)
+    assert facts.read_at
     return Receipt(
         id=promotion_id(run.id, cleared.cells),
         repository=facts.repository,

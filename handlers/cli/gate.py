@@ -15,6 +15,7 @@ from bot.files import read_text
 from bot.gate.facts import SETTLING, Artifact, Run, RunFacts
 from bot.gate.terms import Terms
 from bot.github import git
+from bot.github.errors import GitHubRefused
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.index.pins import contents_for
@@ -133,8 +134,9 @@ async def _settled(
             if is_last or not (lags or clearance.verdict.state == "pending"):
                 return run, clearance
             warn("GitHub has yet to show every job's result. Waiting.")
-        except Unavailable as error:
-            if is_last:
+        except (Unavailable, GitHubRefused) as error:
+            # An artifact may be listed before it is served.
+            if is_last or (isinstance(error, GitHubRefused) and error.status != 404):
                 raise
             warn(f"{error} Waiting.")
         await asyncio.sleep(pause)

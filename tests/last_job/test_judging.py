@@ -74,7 +74,7 @@ async def test_a_cancel_that_hit_only_an_ignored_job_still_stops_it(new_run, gat
 async def test_a_pull_request_or_a_fork_is_never_released(new_run, gate, origin):
     (run := new_run(**origin)).green()
 
-    held(run, await gate(run), 1, "is never released")
+    held(run, await gate(run), 1, "is never promoted")
 
 
 async def test_a_channel_with_no_refs_takes_tags_alone(new_run, gate):
@@ -140,6 +140,14 @@ async def test_it_waits_until_github_shows_a_result(new_run, gate, conclusion, s
     late.finish(conclusion)
 
     assert (await waiting).status == status
+
+
+@pytest.mark.parametrize("how", [404, 502])
+async def test_it_waits_for_an_artifact_that_is_listed_and_not_served(new_run, gate, how):
+    (run := new_run()).green()
+    fault = run.github.faults.fail("GET", f"*/{run.run.artifacts[0].id}/zip", how, times=3)
+
+    assert ((await gate(run, patience=30)).status, fault.hits) == (0, 3)
 
 
 async def test_without_its_id_it_knows_itself_by_its_runner(new_run, gate):
