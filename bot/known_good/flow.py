@@ -1,6 +1,7 @@
 """Keeping a channel's known-good indexes up to date with its runs and its decisions."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from hashlib import sha256
@@ -14,10 +15,10 @@ from bot.builds.recovery.restore import LOOK_BACK
 from bot.db.notes import Kind
 from bot.gate.facts import Run
 from bot.gate.verdict import Verdict
-from bot.known_good import indexes
+from bot.known_good import indexes, listing
 from bot.known_good.admission import admit
-from bot.known_good.model import Entry
-from bot.known_good.newest import NEWEST, NewestOffers, newest_offers
+from bot.known_good.model import Entry, IndexRecord
+from bot.known_good.newest import NEWEST, newest_offers
 from bot.known_good.released import ReleaseView
 from bot.known_good.rules import Passed, built_at, has_lapsed, is_news, passed_targets
 from bot.known_good.site import Site
@@ -25,7 +26,8 @@ from bot.logs import log
 from bot.model import Model
 from bot.releases import holds
 from bot.releases.model import Released
-from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.reconcile.decisions import channel_store, discards_of, reconcile_decisions
+from bot.store.base import in_parallel
 from bot.work.context import Context
 from bot.work.keys import KnownGoodKey
 from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
@@ -42,7 +44,7 @@ class Backlog(Model):
     """The runs that may have targets to add, each with the time to look at it."""
     read_at: dict[int, float] = {}
     written: str = ""
-    """A hash of what the pages last followed from. Empty while they may lag behind a record."""
+    """The fingerprint of the records, the pages and the release when they last agreed."""
     caught_up: bool = False
     """False until the verdicts have been looked at that came while no index could be written."""
 
@@ -59,11 +61,11 @@ async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict)
     if not (ended or is_news(before.verdict, verdict)):
         return []
     if not wakes:
-        await _fall_behind(context, before.repository, before.channel)
+        await _mark_rescan_needed(context, before.repository, before.channel)
     return wakes
 
 
-async def _fall_behind(context: Context, repository: str, channel: str) -> None:
+async def _mark_rescan_needed(context: Context, repository: str, channel: str) -> None:
     """Note that a verdict may go unheeded, as in shadow mode, if the channel has had indexes."""
     backlog = await context.db.notes.get(BACKLOG, repository, channel)
     if backlog and backlog.caught_up:
@@ -82,7 +84,7 @@ async def update(context: Context, key: KnownGoodKey, messages: Messages) -> flo
     channel = current.policy.channels.get(key.channel) if current else None
     store = channel.known_good if channel else None
     if not (current and store and context.may_write(repository, store)):
-        await _fall_behind(context, repository, key.channel)
+        await _mark_rescan_needed(context, repository, key.channel)
         return None
     told = {message["run"] for message in messages}
     backlog = await context.db.notes.get(BACKLOG, repository, key.channel)
@@ -109,19 +111,18 @@ class _Turn:
         return self.current.repository
 
     async def take(self, told: set[int]) -> float | None:
-        context, now = self.context, self.context.clock()
+        now, rescan = self.context.clock(), not self.backlog.caught_up
         due = self.backlog.due | dict.fromkeys(told, now)
         ready = sorted(run for run, at in due.items() if not 0 < at - now <= LONGEST_SECONDS)
-        caught_up = self.backlog.caught_up
-        entries = await self._entries() if ready or not caught_up else []
-        for run_id in sorted({e.run_id for e in entries if e.run_id in told or not caught_up}):
-            await self._remove_failed(run_id, [each for each in entries if each.run_id == run_id])
+        known = defaultdict[int, list[Entry]](list)
+        for entry in await self._entries() if ready or rescan else ():
+            known[entry.run_id].append(entry)
+        await self._bar(await self._failed({r: known[r] for r in known if rescan or r in told}))
         await self._note(due=due, caught_up=True)
         if ready and not await self._is_held():
             for run_id in ready:
-                await self._try(run_id, [each for each in entries if each.run_id == run_id])
-        if await self._write_pages():
-            await context.wake(Wake(KnownGoodKey(self.repository, self.site.name)))
+                await self._try(run_id, known[run_id])
+        await self._write_pages()
         if self.failures:
             raise self.failures[0]
         return min((at - now for at in self.backlog.due.values() if at > now), default=None)
@@ -146,28 +147,31 @@ class _Turn:
             await self.context.db.notes.put(BACKLOG, self.repository, self.site.name, changed)
 
     async def _is_held(self) -> bool:
-        """By the store's log too, which a lost database or `yank --policy` leaves ahead."""
+        """Whether the channel is on hold, by the database or by the release store's log."""
         place = await channel_store(self.context, self.repository, self.site.name)
         if place is None:
             return True
         await reconcile_decisions(self.context, place)
         return await holds.hold_of(self.context.db, self.repository, self.site.name) is not None
 
-    async def _remove(self, entries: Sequence[Entry]) -> None:
+    async def _bar(self, entries: Sequence[Entry]) -> None:
         if entries:
-            await self._note(written="")
-            await self.context.blocking(indexes.remove, self.site, entries)
+            await self.context.blocking(indexes.bar, self.site, entries)
             log.info("no longer known-good", targets=[f"{e.label} {e.family}" for e in entries])
+            await self._note_newest()
 
-    async def _remove_failed(self, run_id: int, entries: Sequence[Entry]) -> None:
-        """The stored verdict will do, so that a removal waits for no call."""
-        db = self.context.db
-        build = await db.builds.first(repository=self.repository, run_id=run_id)
-        if build and await db.promotions.count(build_id=build.id, state="discarded"):
-            await self._remove(entries)
-        elif build and build.run and (verdict := build.verdict):
-            seen = (each for each in entries if each.run_attempt <= build.run.attempt)
-            await self._remove([each for each in seen if has_lapsed(each, verdict)])
+    async def _failed(self, by_run: Mapping[int, Sequence[Entry]]) -> list[Entry]:
+        """Those that are discarded or no longer pass. It asks only the database."""
+        db, failed = self.context.db, list[Entry]()
+        discarded = {d.run_id for d in await discards_of(db, self.repository, (), self.site.name)}
+        for run_id, entries in by_run.items():
+            build = await db.builds.first(repository=self.repository, run_id=run_id)
+            if run_id in discarded:
+                failed += entries
+            elif build and build.run and (verdict := build.verdict):
+                seen = (each for each in entries if each.run_attempt <= build.run.attempt)
+                failed += [each for each in seen if has_lapsed(each, verdict)]
+        return failed
 
     async def _add(self, run_id: int, known: Sequence[Entry]) -> float | None:
         """Record a run's new targets. Returns the seconds until it must be looked at again."""
@@ -184,20 +188,19 @@ class _Turn:
         if found.verdicts:
             recent = {r: at for r, at in self.backlog.read_at.items() if now - at < READ_SECONDS}
             await self._note(read_at=recent | {run_id: now})
-        await self._remove([e for e in known if any(has_lapsed(e, v) for v in found.verdicts)])
+        await self._bar([e for e in known if any(has_lapsed(e, v) for v in found.verdicts)])
         # The checks took a while, and a hold may have come meanwhile.
         if found.entries and await self._is_held():
             return WAIT_SECONDS
         bars = ReleaseView(self.site).bars
         if entries := await context.blocking(lambda: [e for e in found.entries if not bars(e)]):
-            await self._note(written="")
             await context.blocking(indexes.add, self.site, entries)
             log.info("known-good", targets=[f"{e.label} {e.family}" for e in entries])
         age = now - build.run.updated_at.timestamp()
         return min(max(age / 10, WAIT_SECONDS), LONGEST_SECONDS) if found.waits else None
 
     def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[Passed]:
-        """Those that passed and have no entry. None is so old that cleaning may soon delete it."""
+        """The targets that passed and have no entry, unless their files are about to expire."""
         age = timedelta(days=self.site.channel.staging_days, seconds=-2 * TURN_SECONDS)
         entered = {(each.cell, each.family, each.location) for each in known}
         return [
@@ -206,22 +209,32 @@ class _Turn:
             if each.identity not in entered and self.context.now() - built_at(each.build, run) < age
         ]
 
-    async def _write_pages(self) -> bool:
-        """Write the pages unless nothing has changed. True if an unyank has made runs due."""
+    async def _write_pages(self) -> None:
+        """Write the pages, unless they and all that they follow from are as last found whole."""
         context, site, released = self.context, self.site, ReleaseView(self.site)
         offers = await newest_offers(context.db, self.repository, site.name)
 
-        def digest() -> str:
-            text = self.current.sha256 + released.fingerprint(offers)
+        def fingerprint() -> str:
+            prefixes = [indexes.RECORDS, *indexes.index_names(site)]
+            stored = [sorted(each.items()) for each in in_parallel(site.store.versions, prefixes)]
+            text = repr((self.current.sha256, stored, released.fingerprint(offers)))
             return sha256(text.encode()).hexdigest()
 
-        if self.backlog.written and self.backlog.written == await context.blocking(digest):
-            return False
-        barred = [each for each in await self._entries() if each.barred]
-        freed = await context.blocking(lambda: [e for e in barred if not released.bars(e)])
-        await self._note(due=self.backlog.due | {each.run_id: 0 for each in freed}, written="")
-        await self._remove(freed)
-        offers = tuple(await context.blocking(indexes.refresh, site, released))
-        await context.db.notes.put(NEWEST, self.repository, site.name, NewestOffers(offers=offers))
-        await self._note(written=await context.blocking(digest))
-        return bool(freed)
+        if (before := await context.blocking(fingerprint)) == self.backlog.written:
+            return
+        await context.blocking(indexes.refresh, site, released)
+        # What is barred by no yank or discard is forgotten, and its run is judged again.
+        barred = [each for each in await self._note_newest() if each.barred]
+        if freed := await context.blocking(lambda: [e for e in barred if not released.bars(e)]):
+            await self._note(due=self.backlog.due | {each.run_id: 0 for each in freed})
+            await context.blocking(indexes.forget, site, freed)
+            await context.wake(Wake(KnownGoodKey(self.repository, site.name)))
+        await self._note(written=before if before == await context.blocking(fingerprint) else "")
+
+    async def _note_newest(self) -> list[Entry]:
+        """Copy each cell's newest build to the database. Returns every entry."""
+        found = (await self.context.blocking(indexes.read_all, self.site)).values()
+        offers = [e for each in found for e in listing.newest(listing.listed(each)).values()]
+        record = IndexRecord(entries=tuple(listing.by_age(offers)[::-1]))
+        await self.context.db.notes.put(NEWEST, self.repository, self.site.name, record)
+        return [entry for entries in found for entry in entries]

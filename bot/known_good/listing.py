@@ -1,18 +1,14 @@
-"""The links that follow from an index's entries."""
+"""The pages that follow from an index's entries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from urllib.parse import quote
+from collections.abc import Iterable, Mapping, Sequence
 
-from packaging.version import Version
-
+from bot.index.diff import WantedPage
 from bot.known_good.model import Entry, OfferedFile, Series
-from bot.wheels.metadata import parse_name
-from bot.wheels.pages import Link
+from bot.wheels.pages import SUPERSEDED, Link
 
 RUN = "data-wheelgate-run"
 """The attribute that tells a link into staging from one that is copied from the release."""
-SUPERSEDED = "A newer build passed on this GPU, and has a lower version."
 
 
 def listed(entries: Iterable[Entry]) -> list[Entry]:
@@ -26,7 +22,8 @@ def listed(entries: Iterable[Entry]) -> list[Entry]:
     for entry in sorted(live, key=lambda each: first[each.series] is not each):
         if all(f.replaceable or hashes.get(f.name, f.sha256) == f.sha256 for f in entry.files):
             found.append(entry)
-            hashes = {file.name: file.sha256 for file in entry.files} | hashes
+            for file in entry.files:
+                hashes.setdefault(file.name, file.sha256)
     return found
 
 
@@ -40,17 +37,35 @@ def newest(entries: Sequence[Entry]) -> dict[Series, Entry]:
     return {each.series: each for each in reversed(entries)}
 
 
-def links_by_project(entries: Sequence[Entry]) -> dict[str, list[Link]]:
-    """For listed entries. What an installer would prefer to a cell's newest build is marked."""
+def wanted_pages(
+    index: str, entries: Sequence[Entry], copied: Mapping[str, Iterable[Link]]
+) -> dict[str, WantedPage]:
+    """An index's pages by folder: its builds' links, and those `copied` from the release."""
+    links = _staged_links(listed(entries))
+    for project, page in copied.items():
+        links[project] = {link.name: link for link in page} | links[project]
+    # Barred builds count here, so that their hosts leave before what those need.
+    waves = {file.project: file.wave for entry in by_age(entries)[::-1] for file in entry.files}
+    pages = {
+        f"{index}{project}/": WantedPage(page, whole=True, wave=waves.get(project, -1))
+        for project, page in links.items()
+    }
+    root = {project: Link(f"{project}/") for project, page in links.items() if page}
+    return pages | {index: WantedPage(root, whole=True, wave=max(waves.values(), default=0) + 1)}
+
+
+def _staged_links(entries: Sequence[Entry]) -> defaultdict[str, dict[str, Link]]:
+    """By project and name. What an installer would prefer to a cell's newest build is marked."""
     latest = newest(entries)
     current = {file.name for each in latest.values() for file in each.files}
-    pages: dict[str, dict[str, Link]] = defaultdict(dict)
+    versions = {key: {f.project: f.version for f in each.files} for key, each in latest.items()}
+    pages = defaultdict[str, dict[str, Link]](dict)
     for entry in entries:
-        versions = {file.project: _version(file) for file in latest[entry.series].files}
+        successors = versions[entry.series]
         rivals = {
-            file.name: (_version(file), versions[file.project])
+            file.name: (file.version, successors[file.project])
             for file in entry.files
-            if file.project in versions and file.name not in current and not file.pinned
+            if file.project in successors and file.name not in current and not file.pinned
         }
         # While a page has a final release, even a yanked one, pip takes no pre-release.
         if any(new.is_prerelease and not old.is_prerelease for old, new in rivals.values()):
@@ -59,13 +74,7 @@ def links_by_project(entries: Sequence[Entry]) -> dict[str, list[Link]]:
         for file in entry.files:
             link = _link(entry, file).with_yank(SUPERSEDED if file.name in outranking else None)
             pages[file.project].setdefault(file.name, link)
-    return {project: [page[name] for name in sorted(page)] for project, page in pages.items()}
-
-
-def _version(file: OfferedFile) -> Version:
-    parsed = parse_name(file.name)
-    assert parsed
-    return parsed.version
+    return pages
 
 
 def _link(entry: Entry, file: OfferedFile) -> Link:
@@ -76,6 +85,6 @@ def _link(entry: Entry, file: OfferedFile) -> Link:
         "data-dist-info-metadata": sidecar,
         RUN: str(entry.run_id),
     }
-    href = f"{entry.url}{quote(file.name)}#sha256={file.sha256}"
+    href = f"{entry.url_of(file)}#sha256={file.sha256}"
     link = Link(href, tuple((name, value) for name, value in attributes.items() if value))
     return link.dated(entry.built_at)

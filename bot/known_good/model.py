@@ -1,13 +1,17 @@
 """What is stored about known-good builds."""
 
+import posixpath
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
+from urllib.parse import quote, urljoin
+
+from packaging.version import Version
 
 from bot.model import Model
 from bot.policy.cell import AboutCell, Cell
 from bot.wheels.manifest import StagedFile
-from bot.wheels.metadata import project_of
+from bot.wheels.metadata import parse_name, project_of
 
 Series = tuple[Cell, str]
 """A cell, and the project that users install."""
@@ -29,8 +33,16 @@ class OfferedFile(StagedFile):
     def project(self) -> str:
         return project_of(self.name)
 
+    @property
+    def version(self) -> Version:
+        parsed = parse_name(self.name)
+        assert parsed
+        return parsed.version
 
-class _Passed(AboutCell):
+
+class Entry(AboutCell):
+    """One build, as one family's index holds it."""
+
     family: str
     workflow: str
     """Its name in the policy."""
@@ -38,11 +50,6 @@ class _Passed(AboutCell):
     run_url: str
     built_at: datetime
     """When the build job started."""
-
-
-class Entry(_Passed):
-    """One build, as one family's index holds it."""
-
     build_id: str
     run_created_at: datetime
     """Builds are ordered by this, so a rebuild of an old run does not become the newest."""
@@ -51,15 +58,15 @@ class Entry(_Passed):
     location: str
     """The build's staging prefix."""
     url: str
-    """Where that is served."""
+    """Where that was served at first. `Site.served` has today's address."""
     files: tuple[OfferedFile, ...]
     """The project that users install comes first."""
     released_needs: tuple[str, ...] = ()
     """Requirements on the workflow's own projects that only the release index meets."""
     withheld: tuple[str, ...] = ()
-    """The projects that only other families need."""
+    """The foreign projects that only other families need, unless their names say so."""
     barred: bool = False
-    """A yank or a discard took it off the pages. It is kept so that an unyank can find it."""
+    """It is off the pages. It stays on record while a yank or a discard stands."""
 
     @property
     def target(self) -> tuple[int, Cell, str]:
@@ -71,20 +78,18 @@ class Entry(_Passed):
         """The builds of one series replace each other. Two workflows may build one cell."""
         return self.cell, self.files[0].project
 
+    def folder_of(self, file: OfferedFile) -> str:
+        """The staging prefix of a file. A shared one lies in that of the job that staged it."""
+        return file.location or self.location
+
+    def url_of(self, file: OfferedFile) -> str:
+        if not file.location:
+            return self.url + quote(file.name)
+        return urljoin(self.url, quote(posixpath.relpath(file.location + file.name, self.location)))
+
 
 class IndexRecord(Model):
     """The builds of one index. Its pages follow from this."""
 
     schema_version: Literal[1] = 1
     entries: tuple[Entry, ...] = ()
-
-
-class Offer(_Passed):
-    """The newest build of a cell that a family's index offers."""
-
-    files: tuple[str, ...]
-    """The wheels' names."""
-    index_url: str
-    url: str = ""
-    """Where the wheels are served."""
-    wheels: tuple[StagedFile, ...] = ()

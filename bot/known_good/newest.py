@@ -1,29 +1,28 @@
 """The database's copy of what pip gets from each known-good index. It is only shown."""
 
+from os.path import commonprefix
+from urllib.parse import unquote
+
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.gate.terms import Terms
-from bot.known_good.model import Offer
-from bot.model import Model
+from bot.known_good.model import Entry, IndexRecord
+from bot.known_good.site import Site
 from bot.releases import install
 
-
-class NewestOffers(Model):
-    offers: tuple[Offer, ...] = ()
-
-
-NEWEST = Kind("known-good-newest", NewestOffers)
+NEWEST = Kind("known-good-offers", IndexRecord)
 """By repository and channel."""
 
 
-async def newest_offers(db: Database, repository: str, channel: str) -> tuple[Offer, ...]:
+async def newest_offers(db: Database, repository: str, channel: str) -> tuple[Entry, ...]:
     """A channel's newest known-good build for each family and cell, however old."""
-    return (await db.notes.get(NEWEST, repository, channel) or NewestOffers()).offers
+    return (await db.notes.get(NEWEST, repository, channel) or IndexRecord()).entries
 
 
-def installs(offer: Offer, terms: Terms) -> list[install.Install]:
-    """The commands for an offer: one install for each of its family's devices."""
-    files = {file.name: file for file in offer.wheels}
-    return install.of_index(
-        offer.index_url, files, offer.cell, terms, offer.family, files_url=offer.url
-    )
+def installs(site: Site, entry: Entry, terms: Terms) -> list[install.Install]:
+    """The commands for a build: one install for each of its family's devices."""
+    by_url = dict(zip(map(site.served(entry).url_of, entry.files), entry.files, strict=True))
+    base = commonprefix(list(by_url)).rpartition("/")[0]  # noqa: RUF071 - cut at a slash
+    files = {unquote(url.removeprefix(f"{base}/")): file for url, file in by_url.items()}
+    index = site.index_url(entry)
+    return install.of_index(index, files, entry.cell, terms, entry.family, files_url=base)

@@ -1,5 +1,7 @@
 """What the known-good indexes read from the release store: decisions, and dependencies."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urljoin
@@ -11,7 +13,7 @@ from bot.index.decisions import read_decisions
 from bot.index.ledger import read_yanks, readable_publication
 from bot.index.pages import Pages
 from bot.index.pins import project_links, read_page
-from bot.known_good.model import Entry, Offer
+from bot.known_good.model import Entry
 from bot.known_good.selection import is_named_for_another
 from bot.known_good.site import Site
 from bot.store.base import in_parallel
@@ -19,7 +21,6 @@ from bot.store.urls import open_store
 from bot.wheels.contents import Contents
 from bot.wheels.layout import name_of
 from bot.wheels.pages import Link
-from bot.wheels.yanks import YankLog
 
 
 @dataclass
@@ -31,31 +32,35 @@ class ReleaseView:
     _pages: dict[tuple[str, str], dict[str, list[Link]]] = field(default_factory=dict)
 
     @cached_property
-    def _discards(self) -> list[tuple[int | None, str | None]]:
+    def _discarded(self) -> set[int | str | None]:
+        """The ids of discarded runs and of their builds."""
         log = read_decisions(self.site.channel.destination)
-        return [(each.run_id, each.build_id) for each in log if each.run_id]
+        return {name for each in log if each.run_id for name in (each.run_id, each.build_id)}
 
     @cached_property
-    def _yanks(self) -> YankLog:
-        return read_yanks(open_store(self.site.channel.destination.home))
-
-    @cached_property
-    def _yanked(self) -> tuple[set[str], set[str]]:
-        """The ids of yanked receipts, and the names of yanked files."""
-        names = {name_of(key) for key, mark in self._yanks.marks().items() if mark is not None}
-        return self._yanks.yanked_receipts(), names
+    def _yanked(self) -> tuple[dict[str, list[str]], set[str]]:
+        """The ids of yanked receipts by run, and the names of yanked files."""
+        log, receipts = (
+            read_yanks(open_store(self.site.channel.destination.home)),
+            defaultdict(list),
+        )
+        for receipt_id in sorted(log.yanked_receipts()):
+            receipts[receipt_id.partition("-")[0]].append(receipt_id)
+        return receipts, {name_of(key) for key, mark in log.marks().items() if mark is not None}
 
     def bars(self, entry: Entry) -> bool:
         """Whether the entry's run is discarded, or a release of its files is yanked."""
-        if any(run == entry.run_id or build == entry.build_id for run, build in self._discards):
+        (receipts, names), host = self._yanked, entry.files[0]
+        if self._discarded & {entry.run_id, entry.build_id} or host.name in names:
             return True
-        receipts, names = self._yanked
-        ours = (self._hashes_of(each) for each in receipts if each.startswith(f"{entry.run_id}-"))
-        host = entry.files[0]
-        return host.name in names or any(each is None or host.sha256 in each for each in ours)
+        yanked = map(self._hashes_of, receipts.get(str(entry.run_id), ()))
+        return any(hashes is None or host.sha256 in hashes for hashes in yanked)
+
+    def judged(self, entry: Entry) -> Entry:
+        return entry.replace(barred=True) if self.bars(entry) else entry
 
     def _hashes_of(self, receipt_id: str) -> set[str] | None:
-        """None if the receipt is unreadable."""
+        """The hashes of a receipt's files. None if it is unreadable."""
         if receipt_id not in self._hashes:
             store = open_store(self.site.channel.destination.home)
             found = readable_publication(store, receipt_id)
@@ -68,7 +73,7 @@ class ReleaseView:
         These are all projects of other pipelines, since an sdist tells its requirements only when
         it is built. The staging index has such pages too, but whoever may stage can change them.
         """
-        devices = {name: each.devices for name, each in self.site.policy.families.items()}
+        devices = self.site.devices
         taken = {file.project for entry in entries for file in entry.files}
         taken.update(*(entry.withheld for entry in entries))
         found: dict[str, list[Link]] = {}
@@ -86,10 +91,11 @@ class ReleaseView:
             ]
         return found
 
-    def fingerprint(self, offers: tuple[Offer, ...]) -> str:
+    def fingerprint(self, entries: Iterable[Entry]) -> str:
         """A text that changes with all that the pages of these builds take from the release."""
-        indexes = sorted({self.site.release_index(each) for each in offers})
-        return repr((self._discards, self._yanks, [self._foreign_pages(i) for i in indexes]))
+        indexes = sorted({self.site.release_index(each) for each in entries})
+        decided = sorted(map(str, self._discarded)), self._yanked[0], sorted(self._yanked[1])
+        return repr((decided, list(map(self._foreign_pages, indexes))))
 
     def _foreign_pages(self, index: tuple[str, str]) -> dict[str, list[Link]]:
         if index not in self._pages:

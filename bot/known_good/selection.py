@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import filterfalse
 
 from packaging.utils import canonicalize_name
 
+from bot.known_good.model import Entry, OfferedFile
 from bot.wheels.contents import Contents, WheelSet, needs
 from bot.wheels.metadata import Wheel, pinned_version
 
@@ -49,7 +51,8 @@ def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
     # These are not for every family. A package is, even if another package's extra names it.
     special = {to for of, extra, to in edges if extra in of_devices and to not in (of, *packages)}
     named = staged | {to for _, _, to in edges}
-    special |= {name for name in named if is_named_for_another(name, family, devices)}
+    of_others = {name for name in named if is_named_for_another(name, family, devices)}
+    special |= of_others
     # An extra such as `all` is of no device, and brings in the wheels of each.
     ours = [(of, to) for of, extra, to in edges if extra in ("", *own) or to not in special]
     needed = _reached(staged - special, ours)
@@ -69,9 +72,25 @@ def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
     return FamilyWheels(
         wheels,
         pinned=pinned.difference(packages[:1]),
-        withheld=tuple(sorted(named - needed)),
+        withheld=tuple(sorted(filterfalse(contents.is_own, named - needed - of_others))),
         released_needs=tuple(sorted(unmet)),
     )
+
+
+def without_other_families(entry: Entry, devices: Mapping[str, Sequence[str]]) -> Entry:
+    """Drop what the wheels' extras say of other families, so that no record grows with those."""
+    projects = {file.project for file in entry.files}
+
+    def narrowed(file: OfferedFile) -> OfferedFile:
+        extras = {
+            extra: tuple(name for name in names if name in projects)
+            for extra, names in (file.extras or {}).items()
+            if projects.intersection(names)
+            and not is_named_for_another(extra, entry.family, devices)
+        }
+        return file.replace(extras=extras) if file.extras else file
+
+    return entry.replace(files=tuple(map(narrowed, entry.files)))
 
 
 def _reached(projects: Iterable[str], edges: Sequence[tuple[str, str]]) -> set[str]:

@@ -1,9 +1,10 @@
 """Where a channel's known-good indexes lie, and where they and their wheels are served."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import quote, urlsplit
 
-from bot.known_good.model import Entry, Offer
+from bot.known_good.model import Entry
 from bot.policy.model import Channel, Policy
 from bot.policy.patterns import fill
 from bot.store.base import Store
@@ -24,6 +25,10 @@ class Site:
         return self.policy.channels[self.name]
 
     @property
+    def devices(self) -> dict[str, tuple[str, ...]]:
+        return {name: family.devices for name, family in self.policy.families.items()}
+
+    @cached_property
     def destination(self) -> Destination:
         channel = self.channel
         assert channel.known_good
@@ -46,31 +51,35 @@ class Site:
         """False for an index of another channel, whose path begins alike."""
         return bool(path_pattern(self.destination.index({})).fullmatch(prefix))
 
-    def offer(self, entry: Entry) -> Offer:
-        url = _served(self.destination.store, self.channel.known_good_url, _values(entry))
-        names = tuple(file.name for file in entry.files)
-        return Offer(**vars(entry) | {"files": names, "wheels": entry.files, "index_url": url})
+    def index_url(self, entry: Entry) -> str:
+        return _served(self.destination.store, self.channel.known_good_url, _values(entry))
 
-    def release_index(self, build: Entry | Offer) -> tuple[str, str]:
+    def release_index(self, entry: Entry) -> tuple[str, str]:
         """The store and the address of the index to which a build would be promoted."""
-        store, values = self.channel.destination.store, _values(build)
+        store, values = self.channel.destination.store, _values(entry)
         return _folder(store, values), _served(store, self.channel.release_url, values)
 
-    def staged_url(self, manifest: Manifest, values: dict[str, str]) -> str:
+    def staged_url(self, build: Manifest | Entry, values: dict[str, str]) -> str:
         """Where a staged build is served. The policy says so, and not the build."""
         staging = _folder(self.channel.staging or "", values)
-        if self.channel.staging_url and manifest.location.startswith(staging):
-            inside = quote(manifest.location.removeprefix(staging))
+        if self.channel.staging_url and build.location.startswith(staging):
+            inside = quote(build.location.removeprefix(staging))
             return _folder(self.channel.staging_url, values) + inside
-        return open_store(manifest.location).public_url
+        return open_store(build.location).public_url
+
+    def served(self, entry: Entry) -> Entry:
+        """The entry with today's address, unless the channel's `staging` has moved since."""
+        values = _values(entry)
+        is_inside = entry.location.startswith(_folder(self.channel.staging or "", values))
+        return entry.replace(url=self.staged_url(entry, values)) if is_inside else entry
 
 
 def sites_of(policy: Policy) -> list[Site]:
     return [Site(policy, name) for name, each in policy.channels.items() if each.known_good]
 
 
-def _values(build: Entry | Offer) -> dict[str, str]:
-    return build.cell.values | {"family": build.family}
+def _values(entry: Entry) -> dict[str, str]:
+    return entry.cell.values | {"family": entry.family}
 
 
 def _folder(template: str, values: dict[str, str]) -> str:

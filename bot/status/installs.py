@@ -9,7 +9,8 @@ from bot.builds import policies
 from bot.db.database import Database
 from bot.gate.terms import Terms
 from bot.known_good import newest as known_good
-from bot.known_good.model import Offer
+from bot.known_good.model import Entry
+from bot.known_good.site import Site
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
 from bot.releases.explain import tested
@@ -48,7 +49,7 @@ def _releases(db: Database) -> Summaries[Promotion, Release]:
 async def read_offers(db: Database, repository: str, name: str, policy: Policy) -> Offers:
     where = {"repository": repository, "channel": name}
     releases = await _releases(db).find(**where, state="released", is_yanked=False)
-    good: dict[Cell, dict[str, Offer]] = {}
+    good: dict[Cell, dict[str, Entry]] = {}
     if policy.channels[name].known_good:
         for each in await known_good.newest_offers(db, repository, name):
             good.setdefault(each.cell, {})[each.family] = each
@@ -96,8 +97,9 @@ class _InstallReader:
         if terms is None and offer.workflow in policy.workflows:
             terms = Terms(policy, self._today, policy.workflows[offer.workflow])
         terms = for_device(terms, family, self._gpu)
-        installs = known_good.installs(offer, terms) if terms else []
-        return Installable(offer.run_id, offer.built_at, installs, index_url=offer.index_url)
+        site = Site(policy, self._offers.name)
+        installs = known_good.installs(site, offer, terms) if terms else []
+        return Installable(offer.run_id, offer.built_at, installs, index_url=site.index_url(offer))
 
     async def _frozen(self, column: str, value: object) -> Terms | None:
         """A build's terms, with today's address of the release if its store is still the same."""

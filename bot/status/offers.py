@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from bot.gate.terms import Terms
-from bot.known_good.model import Offer
+from bot.known_good.model import Entry
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
 from bot.policy.refs import matrix_order, version_order
@@ -52,7 +52,7 @@ class Offers:
     policy: Policy
     released: dict[Cell, dict[str, Release]]
     """The newest, by cell and family."""
-    known_good: dict[Cell, dict[str, Offer]]
+    known_good: dict[Cell, dict[str, Entry]]
 
     @property
     def is_empty(self) -> bool:

@@ -80,7 +80,7 @@ def test_a_family_gets_the_hosts_its_own_and_its_shared_device_wheels(tmp_path, 
             wheels.append(read_wheel(path.name, opened))
     build = WheelSet("", list(DEVICES), Environment.of("linux", "3.12", wheels), wheels)
 
-    chosen = select(build, "gfx1151", Contents(packages, ["*"], device_extra, DEVICES))
+    chosen = select(build, "gfx1151", Contents(packages, ["amd-*"], device_extra, DEVICES))
 
     assert [wheel.project for wheel in chosen.wheels] == [
         "torch",
@@ -90,7 +90,7 @@ def test_a_family_gets_the_hosts_its_own_and_its_shared_device_wheels(tmp_path, 
         "torchvision",
         "triton",
     ]
-    assert {"sdk-cdna", "amd-torch-device-gfx1150"} <= set(chosen.withheld)
+    assert chosen.withheld == ("sdk-cdna",)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -99,7 +99,7 @@ def test_an_installer_picks_the_newest_build_whatever_its_version(seed):
     known = ["2.0+rocm9.0", "2.0+rocm10.0", "2.0+git1a.rocm7", "2.1a0+rocm9.0", "1.9", "2.1"]
     entries = [entry(run, file("torch", dice.choice(known), run)) for run in range(1, 6)]
 
-    page = listing.links_by_project(listing.listed(dice.sample(entries, 5)))["torch"]
+    page = listing.wanted_pages("", dice.sample(entries, 5), {})["torch/"].links.values()
 
     final = [link for link in page if not link.version.is_prerelease]
     best = max((x for x in final or page if x.yanked is None), key=lambda link: link.version)
@@ -118,4 +118,5 @@ def test_a_build_is_offered_with_other_bytes_only_if_keep_released_allows_it(rep
     listed = listing.listed(entries)
 
     assert [each.run_id for each in listed] == runs
-    assert [link.sha256 for link in listing.links_by_project(listed)["triton"]] == [f"{2:064x}"]
+    page = listing.wanted_pages("", entries, {})["triton/"]
+    assert [link.sha256 for link in page.links.values()] == [f"{2:064x}"]

@@ -6,14 +6,16 @@ import pytest
 from uv import find_uv_bin
 
 from bot.errors import BadInput
+from bot.index.diff import WantedPage
 from bot.index.pages import Pages
-from bot.index.staging import write_page
+from bot.index.staging import stage, write_page
 from bot.known_good.audit import audit
 from bot.known_good.newest import installs, newest_offers
 from bot.releases import approval, holds
 from bot.sandbox.clients import installed_versions, isolated_environment, pip_install
 from bot.sandbox.wheels import make_wheel
 from bot.store.urls import open_store
+from bot.wheels.manifest import EVERY
 from bot.wheels.pages import Link
 from tests.support.known_good import links, projects, resolved, site, versions, with_known_good
 from tests.support.policies import adding, changed
@@ -39,7 +41,7 @@ def publish_foreign(world, project, version):
     release = open_store(world.policy.channels["nightly"].release)
     path = make_wheel(world.root / "foreign", project, version)
     release.put(f"{project}/{path.name}", path.read_bytes())
-    Pages(release).edit(f"{project}/", lambda page: [*page, Link(path.name)])
+    Pages(release).apply({f"{project}/": WantedPage({path.name: Link(path.name)})})
 
 
 async def test_a_blocked_build_reaches_the_gpu_on_which_it_passed_until_a_re_run_fails(idle_world):
@@ -64,7 +66,10 @@ async def test_a_blocked_build_reaches_the_gpu_on_which_it_passed_until_a_re_run
     ]
     assert not (world.stores / "nightly").exists()
     [offer] = await newest_offers(world.db, REPOSITORY, "nightly")
-    assert (offer.family, offer.index_url) == ("gfx1151", f"{world.index_url}good/gfx1151/")
+    assert (offer.family, site(world).index_url(offer)) == (
+        "gfx1151",
+        f"{world.index_url}good/gfx1151/",
+    )
 
     await rerun(world, run, "gfx1151")
 
@@ -239,17 +244,18 @@ async def test_on_s3_pip_installs_from_the_index_and_by_the_printed_command(idle
     await rerun(world, new, "gfx1151")
     await new.finish(failing=["gfx1151"])
     [offer] = await newest_offers(world.db, REPOSITORY, "nightly")
-    [printed] = installs(offer, world.terms("nightly", "linux"))
+    index_url = site(world).index_url(offer)
+    [printed] = installs(site(world), offer, world.terms("nightly", "linux"))
 
     def install(name, *wanted):
         cell = {"platform": "linux", "python": "3.12"}
-        return installed_versions(pip_install(offer.index_url, wanted, world.root / name, **cell))
+        return installed_versions(pip_install(index_url, wanted, world.root / name, **cell))
 
     plain = await asyncio.to_thread(install, "plain", "torch[device-gfx1151]")
     files = [each for each in printed.arguments if " @ " in each]
 
     assert (plain["torch"], plain["rocm"], len(plain)) == (old.torch_version, "9.0", 4)
-    assert offer.index_url in printed.arguments
+    assert index_url in printed.arguments
     assert await asyncio.to_thread(install, "printed", *files) == plain
     assert await asyncio.to_thread(audit, site(world), deep=True) == []
 
@@ -305,3 +311,27 @@ async def test_the_server_config_must_allow_the_store(idle_world):
 
     with pytest.raises(BadInput, match=r"known_good.*not under this repository's `stores`"):
         config.checked_policy(world.localise(policy), "policy.toml")
+
+
+@slow
+async def test_a_shared_wheel_is_linked_where_it_lies_and_outlives_cleaning(idle_world, tmp_path):
+    world = await idle_world.start(POLICY)
+    run, channel = await world.new_ref(), world.policy.channels["nightly"]
+    pure = "amd-torch-device-kernels"
+    run.cell.requires = [f"{pure}==1"]
+    make_wheel(tmp_path / "pure", pure, "1", tag="py3-none-any")
+    job = run.run.add_job("Pure wheels").start()
+    origin = {"repository": REPOSITORY, "run_id": run.run.id, "run_attempt": 1, "ref": run.cell.ref}
+    every = {"platform": EVERY, "pythons": [EVERY], "families": ["any"]}
+    [shared] = stage(tmp_path / "pure", channel.staging, **every, **origin)
+    run.cell.upload(shared.replace(check_run_id=job.id))
+    job.finish()
+    await run.finish(["gfx94X"])
+    for days in (30.1, 1.1):
+        await world.skip(days * 86400)
+
+    assert (await resolved(world, "gfx1151"))[pure] == "1"
+    assert audit(site(world), deep=True) == []
+    [offer] = await newest_offers(world.db, REPOSITORY, "nightly")
+    [printed] = installs(site(world), offer, world.terms("nightly", "linux"))
+    assert printed.arguments[-1].endswith(f" @ {links(world, 'gfx1151')[0].href}")

@@ -56,7 +56,7 @@ async def _resolve(rig: Rig, site: Site, entry: Entry) -> str:
     )
     requirement, index = (
         f"{host.project}{extras}=={host.version.public}",
-        site.offer(entry).index_url,
+        site.index_url(entry),
     )
     versions = await rig.pip(index, requirement, platform=entry.platform, python=entry.python)
     if versions[host.project] != str(host.version):

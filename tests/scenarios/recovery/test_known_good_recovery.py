@@ -74,5 +74,5 @@ async def test_it_can_stop_after_any_write_and_never_offers_a_host_alone(idle_wo
     await runs[1].finish(["gfx1151"])
     await one_write_at_a_time()
 
-    assert state["writes"] == 6 + 5 + 5
+    assert state["writes"] == 6 + 5 + 6
     assert (versions(world, "gfx1151"), audit(site(world))) == ([runs[0].torch_version], [])
