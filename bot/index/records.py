@@ -56,16 +56,16 @@ def publication_of(destination: Destination, receipt_id: str) -> Publication | N
 def find_publications(
     destinations: Sequence[Destination], names: Sequence[str]
 ) -> tuple[Destination, list[Publication]]:
-    """The promotions of one store, by their receipts' ids. A run's id names all of that run's.
+    """The promotions of one store. A name is a receipt's id, a run, or RUN-CHANNEL.
 
-    A run means its releases in the first channel of their way, among those given.
+    A run means all its releases in the earliest of these stores that has any.
     """
     outage, candidates = None, []
     for destination in destinations:
         try:
             if first := _named(destination, names[0]):
                 candidates.append((destination, first))
-                if first[0].receipt.id == names[0] or not first[0].receipt.origins:
+                if not names[0].isdigit() or not first[0].receipt.origins:
                     outage = None
                     break
         except Unavailable as error:
@@ -84,11 +84,19 @@ def _no_receipt(name: str) -> BadInput:
     return BadInput(f"There is no receipt {name[:60]!r}. `wheelgate why WHEEL` names one.")
 
 
+def run_named(name: str) -> tuple[int, str | None] | None:
+    """The run and the channel of `4711` or `4711-stable`. A receipt's id may look like that too."""
+    found = re.fullmatch("([0-9]{1,18})(?:-(.+))?", name)
+    return (int(found[1]), found[2]) if found else None
+
+
 def _named(destination: Destination, name: str) -> list[Publication]:
-    if not re.fullmatch("[0-9]{1,18}", name):
-        return [found] if (found := publication_of(destination, name)) else []
-    ids = sorted(publication_ids(open_store(destination.home), f"{name}-"))
-    return list(filter(None, in_parallel(partial(publication_of, destination), ids)))
+    run_id, channel = run_named(name) or (None, name)
+    if channel and (exact := publication_of(destination, name)):
+        return [exact]
+    ids = sorted(publication_ids(open_store(destination.home), f"{run_id}-")) if run_id else ()
+    found = filter(None, in_parallel(partial(publication_of, destination), ids))
+    return [each for each in found if channel in (None, each.receipt.channel)]
 
 
 def wheel_history(

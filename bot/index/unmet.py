@@ -110,7 +110,8 @@ def _builds(
                 wheels[index].append(offered[key].wheel)
         for index, found in wheels.items():
             environment = Environment.of(cell.platform, cell.python, found)
-            yield index, WheelSet(f"{cell.platform}, Python {cell.python}", (), environment, found)
+            title = f"{cell.platform}, Python {cell.python}"
+            yield index, WheelSet(title, (), environment, found, cell.without_extras)
 
 
 def _is_met_on(page: Page, need: Need) -> bool:

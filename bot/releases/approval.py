@@ -13,9 +13,8 @@ from bot.errors import BadInput, Refused
 from bot.gate.judge import judge
 from bot.gate.verdict import Verdict
 from bot.github import actions
-from bot.releases.clearance import Stop
 from bot.releases.model import DISCARDABLE, Decision, Promotion
-from bot.releases.publishing import attempt
+from bot.releases.onward.taking import tried
 from bot.releases.release import promotions_of
 from bot.releases.trust import never_promoted
 from bot.work.context import Context
@@ -57,7 +56,9 @@ async def promote(
     build = build.replace(run=run, verdict=verdict)
     passing = promotions_of(context, build, terms)
     if dry_run:
-        return Approval(verdict, [await _tried(context, build, each, decision) for each in passing])
+        known = [await context.db.promotions.first(id=each.id) or each for each in passing]
+        approved = (_approved(decision, each) for each in known)
+        return Approval(verdict, [await tried(context, build, each) for each in approved])
     # A run that the server learns of may ship by itself, so a refusal tells it nothing.
     if not passing:
         return Approval(verdict, [])
@@ -71,16 +72,6 @@ async def promote(
 
     wakes = [Wake(ReleaseKey(passing[0].store)), Wake(RunKey(repository, run_id), READ)]
     return Approval(verdict, await context.db.work.commit(approve, wakes))
-
-
-async def _tried(context: Context, build: Build, new: Promotion, decision: Decision) -> Promotion:
-    """What would become of a promotion if it were approved. Nothing is stored."""
-    promotion = _approved(decision, await context.db.promotions.first(id=new.id) or new)
-    if promotion.state != "queued":
-        return promotion
-    stop = await attempt(context, build, promotion, dry_run=True)
-    assert isinstance(stop, Stop)
-    return promotion.replace(state=stop.state, details=stop.details)
 
 
 def _approved(decision: Decision, promotion: Promotion) -> Promotion:

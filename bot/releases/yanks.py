@@ -1,18 +1,16 @@
-"""Yanking a release, and undoing that. The store decides; the database gets a copy."""
+"""Yanking releases, and undoing that. The store decides; the database gets a copy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from bot import words
 from bot.builds import policies
-from bot.builds.model import Build
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import yanks
 from bot.index.decisions import add_decisions
 from bot.index.ledger import Publication, stand_in_for
-from bot.index.records import find_publications
+from bot.index.records import find_publications, run_named
 from bot.index.stops import write_stops
 from bot.policy.model import Policy
 from bot.releases import holds
@@ -24,9 +22,11 @@ from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
 from bot.releases.reconcile.promotions import copy_yank
+from bot.releases.runs import promotions_of_run
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
+from bot.wheels.yanks import YankRecord
 from bot.work.context import Context
 from bot.work.keys import ReleaseKey, reconciling
 from bot.work.queue import Wake
@@ -57,30 +57,24 @@ def yank_in_store(
 ) -> YankResult:
     """Yank or unyank with no database. A server reads the hold before it promotes anything."""
     destination, found = find_publications(destinations, _split(names))
-    spared = yanks.check_yank(destination, found) if yanked else {}
-    notes, unmarked = _spared_notes(spared), list[str]()
-    for each in found:
-        place = ChannelStore(each.receipt.repository, each.receipt.channel, destination)
-        if yanked:
-            hold = record_of(place, "hold", _hold(each.receipt.id, decision))
-            try:
-                add_decisions(destination, [hold], cipher=None)  # A yank's reason is public.
-            except Refused as error:
-                notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
-        elif not each.finished:
-            raise Refused(
-                f"Promotion {each.receipt.id} never finished, so its run must be judged again. "
-                "Unyank it without --policy."
-            )
+    receipts = [each.receipt for each in found]
     others = [each for each in destinations if each != destination]
-    for each in () if yanked else found:
-        refuse_if_yanked_upstream(others, each.receipt)
-    for each in found:
-        record = yanks.set_yanked(destination, each.receipt.id, yanked, **vars(decision))
-        unmarked += filter(None, [yanks.unmarked_note(destination, record)])
-        notes += removal_notes(each.receipt)
-        notes += follow(others, each.receipt.id, decision if yanked else None)
-    return YankResult([each.receipt for each in found], unmarked + notes, marked=not unmarked)
+    if yanked:
+        notes, why = _spared_notes(destination, found), _hold(receipts, decision)
+        places = {ChannelStore(each.repository, each.channel, destination) for each in receipts}
+        try:
+            # A yank's reason is public.
+            add_decisions(destination, [record_of(x, "hold", why) for x in places], cipher=None)
+        except Refused as error:
+            notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
+    else:
+        why_not = "so its run must be judged again. Unyank it without --policy."
+        faults = {each.receipt.id: why_not for each in found if not each.finished}
+        receipts, notes = _restorable(receipts, faults, names)
+        refuse_if_yanked_upstream(others, receipts)
+    _, unmarked = _write(destination, receipts, decision, yanked)
+    notes += follow(others, [each.id for each in receipts], decision if yanked else None)
+    return _result(receipts, unmarked, notes)
 
 
 def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
@@ -102,9 +96,10 @@ async def set_yanked(
     if context.in_shadow(repository):
         raise Refused(f"{repository} is in shadow mode, so nothing is written to its stores.")
     known = [p for name in _split(names) for p in await _in_database(context, repository, name)]
+    policy = (await policies.required(context, repository, afresh=False)).policy
     try:
-        destination, found = await _find(context, repository, _split(names), known)
-        spared = await context.blocking(yanks.check_yank, destination, found) if yanked else {}
+        destination, found = await _find(context, repository, policy, names, known)
+        notes = await context.blocking(_spared_notes, destination, found) if yanked else []
     except BadInput as error:
         if yanked and not known and await _may_be_known_good(context, repository, names):
             advice = "To take a run that has none out of the known-good indexes, discard it."
@@ -113,42 +108,71 @@ async def set_yanked(
     except Unavailable as error:
         if not (yanked and known):
             raise
-        first, why = known[0], _hold(known[0].id, decision)
-        held = await _hold_channels(context, repository, first.channel, first.store, why, ())
-        name, warnings = next(iter(held.items()))
+        name, why = (
+            present_names(policy, known[0].channel, known[0].store)[0],
+            _hold(known, decision),
+        )
+        warnings = (await holds.hold(context, repository, name, why)).warnings
         message = " ".join([f"{error} Channel {name} is on hold. Repeat the yank.", *warnings])
         raise Unavailable(message) from error
-    by_id, ids = {each.id: each for each in known}, [each.receipt.id for each in found]
-    receipts, notes = [each.receipt for each in found], _spared_notes(spared)
-    for each in found:
-        if yanked:
-            channel, why = each.receipt.channel, _hold(each.receipt.id, decision)
-            held = await _hold_channels(context, repository, channel, destination.store, why, ids)
-            notes += [line for lines in held.values() for line in lines if line not in notes]
-        elif not each.finished:
-            await _require_pass(context, each.receipt, by_id.get(each.receipt.id))
-    policy = (await policies.required(context, repository, afresh=False)).policy
-    for receipt in () if yanked else receipts:
-        before = [policy.channels[name].destination for name in policy.upstream(receipt.channel)]
-        await context.blocking(refuse_if_yanked_upstream, before, receipt)
-    unmarked: list[str] = []
-    for receipt in receipts:
-        write = partial(yanks.set_yanked, destination, receipt.id, yanked, **vars(decision))
-        record = await context.blocking(write)
-        unmarked += filter(None, [await context.blocking(yanks.unmarked_note, destination, record)])
-        if receipt.id in by_id:
-            await copy_yank(context, by_id[receipt.id], Decision.of(record) if yanked else None)
-        copy = reconciling(repository, receipt.channel)
-        wakes = await holds.known_good_wakes(context, repository, receipt.channel, receipt.run_id)
-        await context.wake(Wake(ReleaseKey(destination.store), copy), *wakes)
-        notes += removal_notes(receipt)
-        notes += await _follow(context, repository, policy, receipt, decision if yanked else None)
-    notes += await discard_advice(context, repository, receipts) if yanked else []
-    return YankResult(receipts, unmarked + notes, marked=not unmarked)
+    receipts, by_id = [each.receipt for each in found], {each.id: each for each in known}
+    channels = sorted({each.channel for each in receipts})
+    if yanked:
+        why, ids = _hold(receipts, decision), [each.id for each in receipts]
+        for name in {
+            x for each in channels for x in present_names(policy, each, destination.store)
+        }:
+            notes += (await holds.hold(context, repository, name, why, ids)).warnings
+    else:
+        drafts = (each.receipt for each in found if not each.finished)
+        faults = {each.id: await _why_not_finish(context, each, by_id) for each in drafts}
+        receipts, notes = _restorable(receipts, faults, names)
+        before = [
+            policy.channels[x].destination for name in channels for x in policy.upstream(name)
+        ]
+        await context.blocking(refuse_if_yanked_upstream, before, receipts)
+    records, unmarked = await context.blocking(_write, destination, receipts, decision, yanked)
+    for record in (each for each in records if each.receipt_id in by_id):
+        await copy_yank(context, by_id[record.receipt_id], Decision.of(record) if yanked else None)
+    for channel, run_id in sorted({(each.channel, each.run_id) for each in receipts}):
+        wakes = await holds.known_good_wakes(context, repository, channel, run_id)
+        copy = Wake(ReleaseKey(destination.store), reconciling(repository, channel))
+        await context.wake(copy, *wakes)
+        notes += await discard_advice(context, repository, channel, run_id) if yanked else []
+    notes += await _follow(context, repository, policy, receipts, decision if yanked else None)
+    return _result(receipts, unmarked, notes)
+
+
+def _write(
+    destination: Destination, receipts: Sequence[Receipt], decision: Decision, yanked: bool
+) -> tuple[list[YankRecord], list[str]]:
+    """Change the store. Returns the log's records, and what another tool's pages still need."""
+    records = [yanks.set_yanked(destination, x.id, yanked, **vars(decision)) for x in receipts]
+    return records, list(filter(None, (yanks.unmarked_note(destination, x) for x in records)))
+
+
+def _result(receipts: list[Receipt], unmarked: list[str], notes: list[str]) -> YankResult:
+    removals = [note for each in receipts for note in removal_notes(each)]
+    return YankResult(receipts, list(dict.fromkeys(unmarked + removals + notes)), not unmarked)
+
+
+def _restorable(
+    receipts: Sequence[Receipt], faults: Mapping[str, str | None], names: str
+) -> tuple[list[Receipt], list[str]]:
+    """Those to unyank, and a note on each other one. Asking for that one by its id is refused."""
+    notes = {key: f"Promotion {key} never finished, {why}" for key, why in faults.items() if why}
+    rest = [each for each in receipts if each.id not in notes]
+    if refused := [note for key, note in notes.items() if key in _split(names) or not rest]:
+        raise Refused(refused[0])
+    return rest, list(notes.values())
 
 
 async def _follow(
-    context: Context, repository: str, policy: Policy, receipt: Receipt, yank: Decision | None
+    context: Context,
+    repository: str,
+    policy: Policy,
+    receipts: Sequence[Receipt],
+    yank: Decision | None,
 ) -> list[str]:
     """Take a yank into the onward channels. What fails here, their next sweep does."""
     onward = {
@@ -156,7 +180,7 @@ async def _follow(
         for name, channel in policy.channels.items()
         if channel.takes_from and context.may_write(repository, channel.destination.store)
     }
-    notes = await context.blocking(follow, list(onward.values()), receipt.id, yank)
+    notes = await context.blocking(follow, list(onward.values()), [x.id for x in receipts], yank)
     await context.wake(
         *(Wake(ReleaseKey(d.store), reconciling(repository, n)) for n, d in onward.items())
     )
@@ -164,14 +188,9 @@ async def _follow(
 
 
 async def _may_be_known_good(context: Context, repository: str, name: str) -> bool:
-    build = await _build_named(context, repository, name)
+    run = run_named(name)
+    build = run and await context.db.builds.first(repository=repository, run_id=run[0])
     return bool(build and await holds.known_good_wakes(context, repository, build.channel))
-
-
-async def _build_named(context: Context, repository: str, name: str) -> Build | None:
-    if not (name.isascii() and name.isdigit() and len(name) < 19):
-        return None
-    return await context.db.builds.first(repository=repository, run_id=int(name))
 
 
 def _split(names: str) -> list[str]:
@@ -181,61 +200,59 @@ def _split(names: str) -> list[str]:
     return found
 
 
-def _hold(receipt_id: str, yank: Decision) -> Decision:
-    return yank.replace(reason=f"Yanked {receipt_id}: {yank.reason}")
-
-
-async def _hold_channels(
-    context: Context, repository: str, channel: str, store: str, why: Decision, ids: Collection[str]
-) -> dict[str, list[str]]:
-    """Hold a channel under its present names for a yank of `ids`. Returns each name's warnings."""
-    policy = (await policies.required(context, repository, afresh=False)).policy
-    return {
-        name: (await holds.hold(context, repository, name, why, ids)).warnings
-        for name in present_names(policy, channel, store)
-    }
+def _hold(yanked: Sequence[Receipt | Promotion], yank: Decision) -> Decision:
+    return yank.replace(reason=f"Yanked {words.some(each.id for each in yanked)}: {yank.reason}")
 
 
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
-    build = await _build_named(context, repository, name)
-    which = {"build_id": build.id} if build else {"id": name}
-    return await context.db.promotions.find(repository=repository, state=BEGUN, **which)
+    """The promotions that have begun, and that `find_publications` would find by this name."""
+    if (run := run_named(name)) is None:
+        return []
+    run_id, channel = run
+    found = await promotions_of_run(context.db, repository, run_id, state=BEGUN)
+    if channel is None:
+        return [each for each in found if not each.source_id]
+    return [each for each in found if name == each.id or channel == each.channel]
 
 
 async def _find(
-    context: Context, repository: str, names: Sequence[str], known: Sequence[Promotion]
+    context: Context, repository: str, policy: Policy, names: str, known: Sequence[Promotion]
 ) -> tuple[Destination, list[Publication]]:
-    """Look in the store that the database names, if it does, and in those of today's policy."""
-    current = await policies.required(context, repository, afresh=False)
-    stores = {each.store: each for each in current.policy.destinations}
-    for each in known:
-        if not context.may_write(repository, each.store):
-            raise Refused(f"{each.store} is no longer among the server config's `stores`.")
-        build = await context.db.builds.get(each.build_id)
-        frozen = await policies.frozen_terms(context.db, build)
-        stores = {each.store: stores.get(each.store) or frozen.channel.destination}
-        if each.receipt:
-            await context.blocking(stand_in_for, open_store(stores[each.store].home), each.receipt)
+    """Look in the store that the database names or, if it names none, in today's policy's."""
+    stores = {each.store: each for each in policy.destinations}
+    if known:
+        store = known[0].store
+        if not context.may_write(repository, store):
+            raise Refused(f"{store} is no longer among the server config's `stores`.")
+        frozen = await policies.frozen_terms(
+            context.db, await context.db.builds.get(known[0].build_id)
+        )
+        stores = {store: stores.get(store) or frozen.channel.destination}
+        for receipt in filter(None, (each.receipt for each in known if each.store == store)):
+            await context.blocking(stand_in_for, open_store(stores[store].home), receipt)
     allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
-    destination, found = await context.blocking(find_publications, allowed, names)
+    destination, found = await context.blocking(find_publications, allowed, _split(names))
     for receipt in (each.receipt for each in found):
         if not await is_own(context, repository, receipt.repository):
             raise Refused(f"Receipt {receipt.id} is of {receipt.repository}, not of {repository}.")
     return destination, found
 
 
-async def _require_pass(context: Context, draft: Receipt, promotion: Promotion | None) -> None:
-    """Unyanking a promotion that never finished lets it finish, so it is checked again."""
-    if promotion is None:
+async def _why_not_finish(
+    context: Context, draft: Receipt, known: Mapping[str, Promotion]
+) -> str | None:
+    """Check an unfinished promotion again, since an unyank would let it finish."""
+    if (promotion := known.get(draft.id)) is None:
         raise Unavailable(f"The server has yet to read promotion {draft.id}. Try again.")
     build = await context.db.builds.get(promotion.build_id)
-    if isinstance(stop := await check_draft(context, build, promotion, draft), Stop):
-        raise Refused(f"Promotion {draft.id} never finished, and cannot now. {stop.details[0]}")
+    stop = await check_draft(context, build, promotion, draft)
+    return f"and cannot now. {stop.details[0]}" if isinstance(stop, Stop) else None
 
 
-def _spared_notes(spared: dict[str, list[str]]) -> list[str]:
+def _spared_notes(destination: Destination, together: Sequence[Publication]) -> list[str]:
+    """Name the files that a yank would spare. Raises Refused if it would spare all."""
     return [
         f"Spared {name}, which "
         + (f"{words.some(reversed(ids))} also released." if ids else "another pipeline published.")
-        for name, ids in spared.items()
+        for name, ids in yanks.check_yank(destination, together).items()
     ]

@@ -27,9 +27,9 @@ START_SECONDS = 5
 
 
 def promote(
-    run: Annotated[str, typer.Argument(help="A run's id or URL. With --to, a receipt's id.")],
+    run: Annotated[str, typer.Argument(help="A run's id or URL. With --to, also a receipt's id.")],
     to: Annotated[
-        str | None, typer.Option(metavar="CHANNEL", help="The onward channel that takes a release.")
+        str | None, typer.Option(metavar="CHANNEL", help="The onward channel that takes it.")
     ] = None,
     repository: options.RepositoryName = None,
     reason: ReasonOption = "Promoted by hand.",
@@ -46,7 +46,7 @@ def promote(
         signer_of(context.settings)  # A bad key is refused before anything ships.
         if to:
             source = run if is_receipt else str(run_id)
-            queued = [await promote_onward(context, served, source, to, decision, dry_run=dry_run)]
+            queued = await promote_onward(context, served, source, to, decision, dry_run=dry_run)
         else:
             asked = await approval.promote(context, served, run_id, decision, dry_run=dry_run)
             if not (queued := asked.promotions):
@@ -74,7 +74,7 @@ async def _wait_for(
     context: Context, promotions: Sequence[Promotion], wait: int
 ) -> Sequence[Promotion]:
     """Wait until the promotions have had their turn in their store's queue."""
-    db, ids = context.db, [promotion.id for promotion in promotions]
+    db, ids = context.db, [each.id for each in promotions if each.state != "refused"]
     deadline = time.monotonic() + wait
     while await db.promotions.count(id=ids, state=("queued", "publishing")):
         if not await db.replicas.alive(context.settings.lease_seconds):
@@ -82,7 +82,8 @@ async def _wait_for(
         if time.monotonic() >= deadline:
             break
         await asyncio.sleep(0.2)
-    return await db.promotions.find(id=ids)
+    after = {each.id: each for each in await db.promotions.find(id=ids)}
+    return [after.get(each.id, each) for each in promotions]
 
 
 async def _serve_one_turn(context: Context, key: ReleaseKey, deadline: float) -> None:

@@ -31,7 +31,7 @@ PrivateReason = Annotated[
 PublicReason = Annotated[str, typer.Option(help="Why. It is public, as is the actor.")]
 RunArgument = Annotated[str, typer.Argument(help="A run's id or URL.")]
 ReceiptArgument = Annotated[
-    str, typer.Argument(help="A receipt's id, or a run that has only one. Several, with commas.")
+    str, typer.Argument(help="A run, RUN-CHANNEL or a receipt's id. Several, with commas.")
 ]
 StorePolicy = Annotated[
     Path | None,
@@ -161,8 +161,8 @@ def yank(
     actor: Actor = None,
     policy_file: StorePolicy = None,
 ) -> None:
-    """Mark a promotion's files as yanked, so that pip takes them only if pinned, and hold its
-    channel. Nothing is deleted. The reason is public: pip shows it."""
+    """Mark the files of a run or a receipt as yanked, so that pip takes them only if pinned, and
+    hold the channel. Nothing is deleted. The reason is public: pip shows it."""
     done = _yank(receipt, repository, actor, reason, policy_file, on=True)
     lines = (
         f"{r.id} is {done.outcome}, and channel {r.channel} is on hold." for r in done.receipts

@@ -12,7 +12,6 @@ from bot.pulls import results
 from bot.releases.holds import Discarded
 from bot.releases.model import PROMOTION_STATES, Decision, Promotion
 from bot.releases.yanks import YankResult
-from bot.wheels.receipt import Receipt
 
 
 def passed_over(number: int) -> str:
@@ -128,9 +127,13 @@ def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
     )
 
 
-def taken(promotion: Promotion) -> str:
-    source, channel = md.code(promotion.source_id or ""), md.code(promotion.channel)
-    return f"Receipt {source} to channel {channel}, as {md.code(promotion.id)}: {_state(promotion)}"
+def taken(promotions: Sequence[Promotion]) -> str:
+    def line(promotion: Promotion) -> str:
+        source, channel = md.code(promotion.source_id or ""), md.code(promotion.channel)
+        what = f"Receipt {source} to channel {channel}, as {md.code(promotion.id)}"
+        return " ".join([f"{what}: {_state(promotion)}", *map(md.text, promotion.details)])
+
+    return md.bullets(map(line, promotions)) if promotions[1:] else line(promotions[0])
 
 
 def warnings(lines: Iterable[str]) -> list[str]:
@@ -146,13 +149,20 @@ def discarded(done: Discarded) -> str:
 
 
 def yanked(done: YankResult, *, yanked: bool) -> str:
-    def line(receipt: Receipt) -> str:
-        what = f"Receipt {md.code(receipt.id)} of run {receipt.run_id}"
-        resume = md.code(f"/wheelgate resume {receipt.channel}")
-        if yanked:
-            return f"{what} is {done.outcome}. Its channel is on hold until {resume}."
-        return f"{what} is no longer yanked. If its channel is on hold, {resume} ends that."
-
+    ids = ", ".join(md.code(each.id) for each in done.receipts)
+    runs = words.some(dict.fromkeys(str(each.run_id) for each in done.receipts))
+    what = (
+        f"Receipts {ids} of run {runs} are"
+        if done.receipts[1:]
+        else f"Receipt {ids} of run {runs} is"
+    )
+    channels = dict.fromkeys(each.channel for each in done.receipts)
+    resume = " and ".join(md.code(f"/wheelgate resume {each}") for each in channels)
+    its = "their" if done.receipts[1:] else "its"
+    if yanked:
+        line = f"{what} {done.outcome}. {its.title()} channel is on hold until {resume}."
+    else:
+        line = f"{what} no longer yanked. If {its} channel is on hold, {resume} ends that."
     public = "The reason is public: pip shows it to users." if yanked else None
     notes = md.bullets(map(md.text, done.notes))
-    return md.paragraphs(*map(line, done.receipts), public, notes)
+    return md.paragraphs(line, public, notes)

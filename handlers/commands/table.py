@@ -56,14 +56,17 @@ COMMANDS = {
         Command(
             "promote",
             ("run", "to", "reason"),
-            "Release a run that passed, or take a receipt to an onward channel.",
+            "Release a run that passed, or take its releases to an onward channel.",
             releasing.promote,
         ),
         Command("hold", ("channel", "reason"), "Stop a channel from shipping.", releasing.hold),
         Command("resume", ("channel", "reason"), "End a hold.", releasing.resume),
         Command("discard", ("run", "reason"), "Ship nothing more of a run.", releasing.discard),
         Command(
-            "yank", ("receipt", "reason"), "Yank a release, and hold its channel.", releasing.yank
+            "yank",
+            ("receipt", "reason"),
+            "Yank a run or a receipt, and hold its channel.",
+            releasing.yank,
         ),
         Command("unyank", ("receipt", "reason"), "Undo a yank.", releasing.unyank),
     )

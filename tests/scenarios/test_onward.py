@@ -11,7 +11,7 @@ from bot.index.yanks import set_yanked
 from bot.releases import holds
 from bot.releases.onward.taking import ready_releases
 from bot.store.urls import open_store
-from tests.support.onward import STABLE, WITH_SUITE, go_on, hashes, nightly, suite_story
+from tests.support.onward import STABLE, WITH_SUITE, for_stable, go_on, hashes, nightly, suite_story
 from tests.support.policies import POLICY, adding, changed
 from tests.support.pulls import open_issue, started
 from tests.support.recovery import REPOSITORY, decision, hold, restart, yank
@@ -44,8 +44,8 @@ async def test_a_release_goes_on_without_its_staging_or_its_run(idle_world):
         "boss",
         "QA signed off",
     )
-    assert hashes(second) == hashes(first)
-    assert world.released("stable") == world.released()
+    assert hashes(second) == for_stable(first)
+    assert world.released("stable") == sorted(for_stable(first))
     assert audit(world.policy.channels["stable"].destination, deep=True) == []
 
 
@@ -59,7 +59,7 @@ async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_wo
     assert (await world.wheelgate("promote", first.run_id, "--to", "stable"))[0] == 0
     assert (await world.wheelgate("promote", first.run_id, "--to", "lts"))[0] == 0
 
-    _, said = await world.wheelgate("why", first.files[0].name, "--channel", "lts")
+    _, said = await world.wheelgate("why", first.files[-1].name, "--channel", "lts")
     assert f"Released to nightly as {first.id} by wheelgate" in said
     assert f"Released to stable as {first.id}-stable by" in said
     assert await world.pip_install("torch[device-gfx942]", "stable") == await world.pip_install(
@@ -100,7 +100,7 @@ async def test_the_newest_release_that_has_soaked_goes_on_by_itself(idle_world):
 
     [taken] = world.receipts("stable")
     assert (hashes(taken), taken.reason) == (
-        hashes(second),
+        for_stable(second),
         "It soaked for 48 h in channel nightly.",
     )
     ready = await ready_releases(world.db, REPOSITORY, world.policy, "stable", world.context.now())
@@ -185,7 +185,7 @@ async def test_every_target_of_the_channels_own_run_must_pass(idle_world):
     await suite.finish()
 
     [second] = world.receipts("stable")
-    assert (hashes(second), second.suite.run_id) == (hashes(first), suite.run.id)
+    assert (hashes(second), second.suite.run_id) == (for_stable(first), suite.run.id)
     assert [len(target.legs) for target in second.suite.cells[0].targets] == [2]
     assert "released" in suite.check.output["title"]
 
@@ -227,7 +227,7 @@ async def test_what_happens_during_the_suite_still_counts(idle_world, stop):
     if stop == "stricter":
         await go_on(world, first)
         await (await suite_story(world)).finish()
-        assert (len(world.repo.runs), world.released("stable")) == (3, world.released())
+        assert (len(world.repo.runs), world.released("stable")) == (3, sorted(for_stable(first)))
 
 
 @slow

@@ -13,7 +13,7 @@ from bot.releases.yanks import yank_in_store
 from bot.sandbox.wheels import build_wheels, make_wheel
 from bot.store.urls import open_store
 from tests.support.generator import generate_pages
-from tests.support.onward import STABLE, WITH_SUITE, go_on, hashes, nightly, suite_story
+from tests.support.onward import STABLE, WITH_SUITE, for_stable, go_on, hashes, nightly, suite_story
 from tests.support.policies import adding, changed
 from tests.support.recovery import REPOSITORY, Outage, decision, hold, restart, yank
 
@@ -139,7 +139,7 @@ async def test_a_promotion_ends_whole_though_its_store_fails_at_each_stage(idle_
     await world.skip(600)
 
     promotion = await world.db.promotions.first(channel="stable", state="released")
-    assert hashes(promotion.receipt) == hashes(first)
+    assert hashes(promotion.receipt) == for_stable(first)
     assert audit(stable(world), deep=True) == []
 
 

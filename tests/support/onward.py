@@ -36,7 +36,7 @@ async def nightly(world, ref="release/2.14"):
 
 
 async def go_on(world, receipt, to="stable"):
-    promotion = await promote_onward(world.context, REPOSITORY, receipt.id, to, decision(world))
+    [promotion] = await promote_onward(world.context, REPOSITORY, receipt.id, to, decision(world))
     await world.settle()
     return await world.db.promotions.get(promotion.id)
 
@@ -68,3 +68,19 @@ async def suite_story(world, run=None):
 
 def hashes(receipt):
     return {file.name: file.sha256 for file in receipt.files}
+
+
+def on_bucket(bucket, policy):
+    policy = policy.replace("s3://wheels/", bucket.store)
+    return policy.replace("https://wheels.example.com/", bucket.url)
+
+
+async def start_on_bucket(world, bucket, policy):
+    world.configure(store=bucket.store)
+    world.push_policy(on_bucket(bucket, policy))
+    return await world.start_server()
+
+
+def for_stable(receipt):
+    """The hashes of a nightly's files that stable takes. It does not name gfx906."""
+    return {name: sha256 for name, sha256 in hashes(receipt).items() if "gfx906" not in name}

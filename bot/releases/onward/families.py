@@ -5,8 +5,8 @@ from collections.abc import Collection
 from packaging.utils import canonicalize_name
 
 from bot.gate.terms import Terms
-from bot.index.pins import contents_of
 from bot.policy.cell import Cell
+from bot.wheels.contents import Contents
 from bot.wheels.metadata import project_of
 from bot.wheels.receipt import CellRecord, ReleasedFile
 
@@ -36,9 +36,11 @@ def with_families(cell: CellRecord, own: Collection[str], terms: Terms) -> CellR
 def _without_device_wheels(
     cell: CellRecord, own: Collection[str], others: Collection[str], terms: Terms
 ) -> CellRecord:
-    contents = contents_of(terms.policy, terms.workflow)
+    devices = {name: family.devices for name, family in terms.policy.families.items()}
+    contents = Contents(device_extra=terms.workflow.device_extra, devices=devices)
+    packages = set(map(canonicalize_name, terms.workflow.packages))
     brings = [pair for file in cell.files for pair in (file.extras or {}).items()]
-    projects = {file: project_of(file) for file in (each.name for each in cell.files)}
+    projects = {file.name: project_of(file.name) for file in cell.files}
 
     def extras_of(families: Collection[str]) -> set[str]:
         return {extra for family in families for extra in contents.extras_of(family).values()}
@@ -46,12 +48,12 @@ def _without_device_wheels(
     def projects_of(families: Collection[str]) -> set[str]:
         """What their extras bring in, and what is named after one of them or of their devices."""
         extras = extras_of(families)
-        names = (name for each in families for name in (each, *contents.devices.get(each, ())))
+        names = (name for each in families for name in (each, *devices.get(each, ())))
         endings = tuple(f"-{canonicalize_name(name)}" for name in names)
         named = {each for each in projects.values() if each.endswith(endings)}
         return named.union(*(brought for extra, brought in brings if extra in extras))
 
-    left = projects_of(others) - projects_of(own) - set(map(canonicalize_name, contents.packages))
+    left = projects_of(others) - projects_of(own) - packages
     left -= {name for f in cell.files if projects[f.name] not in left for name in f.requires or ()}
     broken = {extra for extra, brought in brings if left.intersection(brought)}
     without = broken.union(cell.without_extras, extras_of(others) - extras_of(own))

@@ -23,36 +23,31 @@ def onward_id(receipt_id: str, channel: str) -> str:
     return f"{receipt_id}-{channel}"
 
 
-def carrier_of(
-    build_id: str,
-    repository: str,
-    name: str,
-    policy: Policy,
-    sha256: str,
-    receipt: Receipt,
-    at: datetime,
-) -> Build | None:
-    """The build that stands for a release in an onward channel. It has no run.
-
-    None if the policy no longer has the workflow that built the release.
-    """
-    cells = tuple(map(Cell.of, receipt.cells))
+def workflow_of(policy: Policy, name: str, receipt: Receipt) -> str | None:
+    """The policy's name for the workflow that built a release, if it still has that."""
     for key in policy.building(name).workflows:
         workflow = policy.workflows[key]
-        if workflow.file == receipt.workflow and cells[0].platform in workflow.platforms:
-            return Build(
-                id=build_id,
-                repository=repository,
-                channel=name,
-                workflow=key,
-                file=workflow.file,
-                policy_sha256=sha256,
-                state="finished",
-                created_at=at,
-                request=BuildRequest(trigger="onward"),
-                cells=cells,
-            )
+        if workflow.file == receipt.workflow and receipt.cells[0].platform in workflow.platforms:
+            return key
     return None
+
+
+def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Receipt) -> Build:
+    """The build that stands for a release in an onward channel. It has no run."""
+    workflow = workflow_of(policy, promotion.channel, receipt)
+    assert workflow
+    return Build(
+        id=promotion.build_id,
+        repository=promotion.repository,
+        channel=promotion.channel,
+        workflow=workflow,
+        file=receipt.workflow,
+        policy_sha256=sha256,
+        state="finished",
+        created_at=promotion.created_at,
+        request=BuildRequest(trigger="onward"),
+        cells=promotion.cells,
+    )
 
 
 def soaked_at(channel: Channel, released_at: datetime) -> datetime | None:
@@ -75,8 +70,6 @@ def own_families(receipt: Receipt, terms: Terms, draft: Receipt | None = None) -
 
     A promotion that has begun keeps the families of its `draft`.
     """
-    if not terms.origin.destination.per_family:
-        return receipt
     begun = {Cell.of(each): each.targets for each in draft.cells} if draft else {}
 
     def narrowed(cell: CellRecord) -> CellRecord:

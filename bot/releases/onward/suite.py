@@ -15,6 +15,7 @@ from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, plan_cell, planned_run, workflows_of
 from bot.releases.model import WAITING, Promotion
+from bot.releases.runs import promotions_of_run
 from bot.store.urls import open_store
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord, Receipt
@@ -27,15 +28,8 @@ _RESOLVED_LATE = ("id", "channel", "head_repository", "head_sha")
 
 async def tested_by(db: Database, suite: Build) -> list[Promotion]:
     """The promotions that a suite tests."""
-    return await _sharing(db, suite.repository, suite.channel, suite.released[0].run_id, suite.id)
-
-
-async def _sharing(
-    db: Database, repository: str, channel: str, run_id: int, suite_id: str
-) -> list[Promotion]:
-    rows = await db.promotions.columns("id", repository=repository, channel=channel)
-    found = await db.promotions.find(id=[x.id for x in rows if x.id.startswith(f"{run_id}-")])
-    return [each for each in found if each.suite_id == suite_id]
+    found = await promotions_of_run(db, suite.repository, suite.released[0].run_id)
+    return [each for each in found if each.suite_id == suite.id]
 
 
 def suite_groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list[list[Receipt]]:
@@ -58,15 +52,15 @@ def suite_groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list
     return groups
 
 
-async def plan_suite(context: Context, current: InForce, promotion: Promotion, *_: object) -> Build:
+async def plan_suite(context: Context, current: InForce, promotion: Promotion) -> Build:
     """The suite of a promotion, and of those that wait for the same one. Nothing is stored.
 
     Raises BadInput if the policy cannot test these releases.
     """
     policy, repository, name = current.policy, current.repository, promotion.channel
     assert promotion.suite_id
-    sharing = await _sharing(context.db, repository, name, promotion.run_id, promotion.suite_id)
-    ids = {p.source_id or "" for p in (promotion, *(p for p in sharing if p.state in WAITING))}
+    waiting = await promotions_of_run(context.db, repository, promotion.run_id, state=WAITING)
+    ids = {x.source_id or "" for x in (promotion, *waiting) if x.suite_id == promotion.suite_id}
     channel, branch = policy.channels[name].as_suite, current.info.default_branch
     origin = policy.channels[channel.takes_from or ""].destination
     found = await context.blocking(read_all, open_store(origin.home), origin, ids)

@@ -1,7 +1,9 @@
-"""Queueing a release for an onward channel: on a maintainer's word, or once it has soaked."""
+"""Queueing releases for an onward channel: on a maintainer's word, or once they have soaked."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from bot.builds import policies
 from bot.builds.model import Build
@@ -10,17 +12,22 @@ from bot.builds.recovery.renames import is_own
 from bot.builds.start import build_id_of
 from bot.db.database import Database
 from bot.errors import BadInput, Refused
+from bot.gate.reasons import Code
+from bot.gate.terms import Terms
+from bot.gate.verdict import Verdict
 from bot.github import actions
+from bot.index.ledger import Publication
 from bot.index.records import find_publications
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
 from bot.policy.plan import pick
 from bot.releases.clearance import Stop, why_not
 from bot.releases.explain import removal_notes
-from bot.releases.model import DISCARDABLE, ChannelStore, Decision, Promotion
+from bot.releases.model import BEGUN, DISCARDABLE, ChannelStore, Decision, Promotion
 from bot.releases.onward import rules
 from bot.releases.onward.judge import judge_receipt
-from bot.releases.onward.yanks import follow_all_yanks
+from bot.releases.onward.suite import suite_groups
+from bot.releases.onward.yanks import catch_up
 from bot.releases.publishing import attempt
 from bot.releases.reconcile.decisions import discards_of
 from bot.releases.stops import stopped
@@ -49,153 +56,241 @@ async def promote_onward(
     decision: Decision,
     *,
     dry_run: bool = False,
-) -> Promotion:
-    """Approve and queue a release, named by its receipt or run. A refusal stores nothing."""
+) -> list[Promotion]:
+    """Approve and queue a receipt, or each of a run's receipts whose cells are the channel's.
+
+    One that cannot go is returned as refused, and is not stored. Raises Refused if none can.
+    """
     current = await policies.required(context, repository)
     channel = pick("channel", to, current.policy.channels)
     if not channel.takes_from:
         raise BadInput(f"Channel {to} has no `from`, so it takes no other channel's releases.")
     origin = current.policy.channels[channel.takes_from].destination
     try:
-        _, [found] = await context.blocking(find_publications, [origin], [name])
+        _, found = await context.blocking(find_publications, [origin], [name])
     except BadInput as error:
         raise BadInput(
             f"{to} takes the releases of channel {channel.takes_from}. {error}"
         ) from None
-    receipt = found.receipt
-    if not (found.finished and await is_own(context, repository, receipt.repository)):
-        raise Refused(f"{receipt.id} is no finished release of {repository}.")
-    carrier, new = _new(context, current, to, receipt)
-    if obstacles := _obstacles(current.policy, carrier, receipt):
-        raise Refused(" ".join([f"{receipt.id} cannot go to {to}.", *obstacles[:3]]))
-    assert carrier
-    if (stop := await stopped(context, current, new)) and stop.state != "held":
-        raise Refused(f"{receipt.id} cannot go to {to}. {stop.details[0]}")
-    known = await context.db.promotions.first(id=new.id) or new
-    again = known.state in ("refused", "expired", "testing") and await _needs_new_suite(
-        context, known
-    )
+    found = [each for each in found if _has_cells(current.policy, to, each.receipt)] or found
+    going, refused = [], []
+    for each in found:
+        new = _new(context, current, to, each.receipt)
+        if why := await _why_refused(context, current, each, new):
+            refused.append(new.replace(state="refused", details=tuple(why[:3])))
+        else:
+            going.append(each.receipt)
+    if not going:
+        raise Refused(" ".join([f"{refused[0].source_id} cannot go to {to}.", *refused[0].details]))
+    return await _queue(context, current, to, going, decision, dry_run=dry_run) + refused
 
-    def approved(now: Promotion) -> Promotion:
+
+async def _why_refused(
+    context: Context, current: InForce, source: Publication, new: Promotion
+) -> Sequence[str]:
+    if not (source.finished and await is_own(context, new.repository, source.receipt.repository)):
+        return [f"It is no finished release of {new.repository}."]
+    if obstacles := _obstacles(current.policy, new.channel, source.receipt):
+        return obstacles
+    stop = await stopped(context, current, new)
+    return stop.details if stop and stop.state != "held" else ()
+
+
+async def _queue(
+    context: Context,
+    current: InForce,
+    name: str,
+    receipts: Sequence[Receipt],
+    approval: Decision | None = None,
+    *,
+    dry_run: bool = False,
+) -> list[Promotion]:
+    """Store the promotions of one run's receipts at once, so that their suite finds them all.
+
+    A dry run stores nothing, and tells what would become of each.
+    """
+    records, new = context.db.promotions, [_new(context, current, name, x) for x in receipts]
+    carriers = [
+        rules.carrier_of(current.policy, current.sha256, *pair)
+        for pair in zip(new, receipts, strict=True)
+    ]
+    known = [await records.first(id=each.id) or each for each in new]
+    suite_ids = await _suite_ids(context, current, name, list(zip(known, receipts, strict=True)))
+
+    def queued(now: Promotion) -> Promotion:
         if now.state not in DISCARDABLE:
             return now
-        suite_id = build_id_of(now.suite_id, "again") if again else now.suite_id
-        return now.replace(
-            state="queued", details=(), approval=decision, suite_id=suite_id, created_at=decision.at
-        )
+        now = now.replace(suite_id=suite_ids.get(now.id, now.suite_id))
+        if approval is None:
+            return now
+        return now.replace(state="queued", details=(), approval=approval, created_at=approval.at)
 
-    def approve(tx: Transaction) -> Promotion:
-        context.db.builds.add_in(tx, carrier)
-        context.db.promotions.add_in(tx, new)
-        return context.db.promotions.change_in(tx, new.id, approved)
+    def store(tx: Transaction) -> list[Promotion]:
+        context.db.builds.add_in(tx, *carriers)
+        records.add_in(tx, *new)
+        return [records.change_in(tx, each.id, queued) for each in new]
 
-    if not dry_run:
-        return await context.db.work.commit(approve, [Wake(ReleaseKey(new.store))])
-    if (tried := approved(known)).state != "queued":
-        return tried
-    result = await attempt(context, carrier, tried, dry_run=True)
-    assert isinstance(result, Stop)
-    return tried.replace(state=result.state, details=result.details)
+    if dry_run:
+        return [await tried(context, *x) for x in zip(carriers, map(queued, known), strict=True)]
+    return await context.db.work.commit(store, [Wake(ReleaseKey(new[0].store))])
 
 
-async def _needs_new_suite(context: Context, promotion: Promotion) -> bool:
-    """True if its suite has ended, and has no run or was judged by another policy."""
-    suite = await context.db.builds.first(id=promotion.suite_id)
-    if suite is None or not (suite.error or suite.state == "finished"):
-        return False
-    current = await policies.required(context, promotion.repository, afresh=False)
-    if suite.error or suite.policy_sha256 != current.sha256:
+async def tried(context: Context, build: Build, promotion: Promotion) -> Promotion:
+    """What would become of a promotion in its turn. Nothing is stored."""
+    if promotion.state != "queued":
+        return promotion
+    stop = await attempt(context, build, promotion, dry_run=True)
+    assert isinstance(stop, Stop)
+    return promotion.replace(state=stop.state, details=stop.details)
+
+
+async def _suite_ids(
+    context: Context, current: InForce, name: str, taken: Sequence[tuple[Promotion, Receipt]]
+) -> dict[str, str]:
+    """By promotion, the suite of each that has no usable one. As many as can share a run do.
+
+    An id follows from the promotions alone, so a new database finds a run that is under way.
+    """
+    lacking = []
+    for promotion, receipt in taken:
+        suite = await context.db.builds.first(id=promotion.suite_id)
+        stuck = promotion.state in ("refused", "expired", "testing")
+        if not suite or (stuck and await _is_spent(context, current, suite, [receipt])):
+            lacking += [receipt] if promotion.state in DISCARDABLE else []
+    found: dict[str, str] = {}
+    for group in suite_groups(current.policy, name, lacking):
+        ids = [rules.onward_id(each.id, name) for each in group]
+        suite_id = build_id_of(*ids, "suite")
+        while (suite := await context.db.builds.first(id=suite_id)) and await _is_spent(
+            context, current, suite, group
+        ):
+            suite_id = build_id_of(suite_id, "again")
+        found |= dict.fromkeys(ids, suite_id)
+    return found
+
+
+async def _is_spent(
+    context: Context, current: InForce, suite: Build, receipts: Sequence[Receipt]
+) -> bool:
+    """True if a suite lacks a cell, has no run, or has ended under another policy."""
+    if suite.error or any(Cell.of(x) not in suite.cells for each in receipts for x in each.cells):
         return True
-    github = await context.github(promotion.repository)
-    return bool(suite.run_id) and await actions.get_run(github, suite.run_id or 0) is None
+    if suite.state != "finished" or not suite.run_id:
+        return False
+    if suite.policy_sha256 != current.sha256:
+        return True
+    return await actions.get_run(await context.github(current.repository), suite.run_id) is None
 
 
 async def reconcile_onward(context: Context, place: ChannelStore) -> None:
     """Follow the yanks of the channels before this one, and queue what has soaked there."""
     current = await policies.required(context, place.repository, afresh=False)
-    channels, upstream = current.policy.channels, current.policy.upstream(place.channel)
-    if not upstream:
+    db, policy, name = context.db, current.policy, place.channel
+    if not (before := [policy.channels[each].destination for each in policy.upstream(name)]):
         return
-    before = [channels[name].destination for name in upstream]
-    if await context.blocking(follow_all_yanks, place.destination, before):
-        await context.wake(
-            Wake(ReleaseKey(place.store), reconciling(place.repository, place.channel))
-        )
-    if channels[place.channel].soak_hours is not None:
-        await _take_soaked(context, current, place)
+    live = await db.promotions.columns("id", store=place.store, state=BEGUN, is_yanked=False)
+    if await context.blocking(catch_up, place.destination, before, [each.id for each in live]):
+        await context.wake(Wake(ReleaseKey(place.store), reconciling(place.repository, name)))
+    if policy.channels[name].soak_hours is None:
+        return
+    runs: dict[int, list[Receipt]] = defaultdict(list)
+    for each, _ in await _untaken(db, place.repository, policy, name, context.now(), soaked=True):
+        runs[each.run_id] += [] if _obstacles(policy, name, each) else [each]
+    for run_id, receipts in sorted(runs.items()):
+        together = policy.channels[name].workflows
+        if receipts and not (together and await _will_release_more(db, place.repository, run_id)):
+            await _queue(context, current, name, receipts)
 
 
-async def _take_soaked(context: Context, current: InForce, place: ChannelStore) -> None:
-    """Of several releases of a cell that have soaked, only the newest goes on."""
-    now = context.now()
-    for each in await _untaken(
-        context.db, place.repository, current.policy, place.channel, now, soaked=True
-    ):
-        carrier, new = _new(context, current, place.channel, each)
-        if carrier and not _obstacles(current.policy, carrier, each):
-            await context.db.builds.add(carrier)
-            await context.db.promotions.add(new)
+async def _will_release_more(db: Database, repository: str, run_id: int) -> bool:
+    """Whether a run has cells that are being built, tested or published."""
+    build = await db.builds.first(repository=repository, run_id=run_id)
+    if build is None or build.verdict is None:
+        return False
+    if any(cell.state == "pending" for cell in build.verdict.cells):
+        return True
+    return bool(await db.promotions.count(build_id=build.id, state=("queued", "publishing")))
 
 
 async def ready_releases(
     db: Database, repository: str, policy: Policy, name: str, now: datetime
 ) -> list[ReadyRelease]:
     """The recent releases that an onward channel has not taken, each the newest of a cell."""
-    channel, found = policy.channels[name], []
-    for each in await _untaken(db, repository, policy, name, now, soaked=False):
-        carrier = rules.carrier_of("", repository, name, policy, "", each, now)
-        obstacles = tuple(_obstacles(policy, carrier, each))
-        found.append(ReadyRelease(each, rules.soaked_at(channel, each.promoted_at), obstacles))
-    return found
+    return [
+        ReadyRelease(
+            each,
+            rules.soaked_at(policy.channels[name], since),
+            tuple(_obstacles(policy, name, each)),
+        )
+        for each, since in await _untaken(db, repository, policy, name, now, soaked=False)
+    ]
 
 
 async def _untaken(
     db: Database, repository: str, policy: Policy, name: str, now: datetime, *, soaked: bool
-) -> list[Receipt]:
+) -> list[tuple[Receipt, datetime]]:
+    """The newest releases of their cells that a channel lacks, each with the start of its soak.
+
+    In a channel with a suite, a run's releases soak together, from the last of them.
+    """
     channel = policy.channels[name]
     soak = timedelta(hours=channel.soak_hours or 0)
     first, last = now - soak - rules.LOOK_BACK, now - soak if soaked else now
     where = {"repository": repository, "channel": channel.takes_from, "state": "released"}
     rows = await db.promotions.columns("id", "released_at", **where, is_yanked=False)
-    recent = [row.id for row in rows if first.timestamp() <= row.released_at <= last.timestamp()]
+    since = {row.id: datetime.fromtimestamp(row.released_at, UTC) for row in rows}
+    if channel.workflows:
+        ends = {
+            each.partition("-")[0]: since[each] for each in sorted(since, key=since.__getitem__)
+        }
+        since = {each: ends[each.partition("-")[0]] for each in since}
     discards = await discards_of(db, repository, policy.upstream(name))
     discarded = tuple(f"{each.run_id}-" for each in discards)
-    recent = [each for each in recent if not each.startswith(discarded)]
+    recent = [x for x in since if first <= since[x] <= last and not x.startswith(discarded)]
     ids = {rules.onward_id(each, name): each for each in recent}
     taken = {ids[row.id] for row in await db.promotions.columns("id", id=list(ids))}
     if taken.issuperset(recent):
         return []
     newest = rules.newest_of_cells(await db.promotions.find(id=recent, newest="released_at"))
-    return [each.receipt for each in newest if each.receipt and each.id not in taken]
+    return [(x.receipt, since[x.id]) for x in newest if x.receipt and x.id not in taken]
 
 
-def _new(
-    context: Context, current: InForce, name: str, receipt: Receipt
-) -> tuple[Build | None, Promotion]:
-    repository, now, onward = current.repository, context.now(), rules.onward_id(receipt.id, name)
-    build_id, store = build_id_of(onward), current.policy.channels[name].release
-    assert store
-    carrier = rules.carrier_of(
-        build_id, repository, name, current.policy, current.sha256, receipt, now
-    )
-    return carrier, Promotion(
+def _new(context: Context, current: InForce, name: str, receipt: Receipt) -> Promotion:
+    onward = rules.onward_id(receipt.id, name)
+    return Promotion(
         id=onward,
-        repository=repository,
+        repository=current.repository,
         channel=name,
-        build_id=build_id,
+        build_id=build_id_of(onward),
         run_id=receipt.run_id,
-        store=store,
+        store=current.policy.channels[name].destination.store,
         cells=tuple(map(Cell.of, receipt.cells)),
         state="queued",
-        created_at=now,
+        created_at=context.now(),
         source_id=receipt.id,
-        suite_id=build_id_of(onward, "suite"),
     )
 
 
-def _obstacles(policy: Policy, carrier: Build | None, receipt: Receipt) -> list[str]:
+def _verdict(policy: Policy, name: str, receipt: Receipt) -> Verdict | None:
+    """What a channel's gate says of a receipt. None if the policy lacks its workflow."""
+    if (key := rules.workflow_of(policy, name, receipt)) is None:
+        return None
+    terms = Terms(policy, policy.channels[name], policy.workflows[key])
+    return judge_receipt(terms, receipt, terms.origin.destination)
+
+
+def _has_cells(policy: Policy, name: str, receipt: Receipt) -> bool:
+    """False if a receipt holds only cells that are not the channel's."""
+    verdict = _verdict(policy, name, receipt)
+    return not verdict or any(
+        Code.NO_CELLS not in {x.code for x in cell.reasons} for cell in verdict.cells
+    )
+
+
+def _obstacles(policy: Policy, name: str, receipt: Receipt) -> list[str]:
     if receipt.removal:
         return removal_notes(receipt)
-    if (terms := carrier.terms(policy) if carrier else None) is None:
-        return [f"The policy no longer builds with {receipt.workflow}."]
-    return why_not(judge_receipt(terms, receipt, terms.origin.destination))
+    verdict = _verdict(policy, name, receipt)
+    return (
+        why_not(verdict) if verdict else [f"The policy no longer builds with {receipt.workflow}."]
+    )

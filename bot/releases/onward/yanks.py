@@ -1,7 +1,8 @@
 """A yank follows the files into every channel that took them. It needs only the stores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
+from bot import words
 from bot.errors import Refused, WheelgateError
 from bot.index.ledger import publication_ids, read_yanks
 from bot.index.records import read_all
@@ -10,37 +11,40 @@ from bot.releases.model import Decision
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
-from bot.wheels.yanks import YankRecord
 
 
-def follow_yank(
-    onward: Destination, receipt_id: str, yank: Decision, *, again: bool = False
-) -> list[tuple[Receipt, YankRecord]]:
-    """Yank the promotions of a store that came from a receipt.
-
-    `again` includes those that its log already has, whose pages may yet lack their marks.
-    """
-    store = open_store(onward.home)
-    if not (ids := publication_ids(store, f"{receipt_id}-")):
-        return []
-    found = read_all(store, onward, ids if again else ids - read_yanks(store).yanked_receipts())
-    taken = [each.receipt for each in found if each.receipt.came_from(receipt_id)]
-    return [(each, set_yanked(onward, each.id, True, **vars(yank))) for each in taken]
+def _earlier_ids(promotion_id: str) -> set[str]:
+    """What its id starts with, which includes the id of each release before it."""
+    parts = promotion_id.split("-")
+    return {"-".join(parts[:end]) for end in range(2, len(parts))}
 
 
-def follow(others: Sequence[Destination], receipt_id: str, yank: Decision | None) -> list[str]:
+def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> list[str]:
+    """Yank the promotions of a store that came from these receipts, and say what came of it."""
+    store, notes = open_store(onward.home), []
+    runs = {each.partition("-")[0] for each in ids}
+    listed = (each for run in runs for each in publication_ids(store, f"{run}-"))
+    found = read_all(store, onward, [each for each in listed if _earlier_ids(each) & {*ids}])
+    taken = [each.receipt for each in found if any(map(each.receipt.came_from, ids))]
+    records = [set_yanked(onward, each.id, True, **vars(yank)) for each in taken]
+    if taken:
+        names, verb = words.some(each.id for each in taken), "are" if taken[1:] else "is"
+        notes.append(f"{names}, in channel {taken[0].channel}, {verb} yanked with it.")
+    return notes + list(filter(None, (unmarked_note(onward, each) for each in records)))
+
+
+def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision | None) -> list[str]:
     """Take a yank into other stores, and say what came of it. An unyank is not taken along."""
     notes = []
-    for each in others:
+    for other in others:
         try:
             if yank:
-                for taken, record in follow_yank(each, receipt_id, yank, again=True):
-                    notes.append(f"{taken.id}, in channel {taken.channel}, is yanked with it.")
-                    notes += filter(None, [unmarked_note(each, record)])
-            else:
-                yanked = sorted(read_yanks(open_store(each.home)).yanked_receipts())
-                later = (name for name in yanked if name.startswith(f"{receipt_id}-"))
-                notes += [f"{name} came from it, and stays yanked." for name in later]
+                notes += _yank_taken(other, ids, yank)
+                continue
+            yanked = sorted(read_yanks(open_store(other.home)).yanked_receipts())
+            if later := [each for each in yanked if _earlier_ids(each) & {*ids}]:
+                verb = "stay" if later[1:] else "stays"
+                notes.append(f"{words.some(later)} came from it, and {verb} yanked.")
         except WheelgateError as error:
             notes.append(
                 f"{error} If that store took the release, the server yanks it there later."
@@ -48,19 +52,24 @@ def follow(others: Sequence[Destination], receipt_id: str, yank: Decision | None
     return notes
 
 
-def follow_all_yanks(onward: Destination, upstream: Iterable[Destination]) -> list[Receipt]:
-    """Catch up on the yanks of the channels before this one, as after a crash between the two."""
-    logs = [read_yanks(open_store(each.home)) for each in upstream]
-    standing = (log.standing(each) for log in logs for each in sorted(log.yanked_receipts()))
-    yanks = filter(None, standing)
-    return [r for y in yanks for r, _ in follow_yank(onward, y.receipt_id, Decision.of(y))]
+def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequence[str]) -> bool:
+    """Yank the `live` promotions whose source is yanked, as after a crash between the two yanks.
+
+    True if there were any. Otherwise it reads only the earlier channels' logs.
+    """
+    sources, found = {earlier for each in live for earlier in _earlier_ids(each)}, False
+    for before in upstream:
+        log = read_yanks(open_store(before.home))
+        for yank in filter(None, map(log.standing, sorted(log.yanked_receipts() & sources))):
+            found |= bool(_yank_taken(onward, [yank.receipt_id], Decision.of(yank)))
+    return found
 
 
-def refuse_if_yanked_upstream(destinations: Sequence[Destination], receipt: Receipt) -> None:
+def refuse_if_yanked_upstream(others: Sequence[Destination], receipts: Sequence[Receipt]) -> None:
     """Raises Refused for an unyank that a yank before it would undo again."""
-    for destination in destinations if receipt.origins else ():
-        yanked = read_yanks(open_store(destination.home)).yanked_receipts()
-        if first := next((each for each in receipt.origins if each.receipt_id in yanked), None):
+    sources = {origin.receipt_id: each.id for each in receipts for origin in each.origins}
+    for other in others if sources else ():
+        if yanked := sorted(read_yanks(open_store(other.home)).yanked_receipts() & {*sources}):
             raise Refused(
-                f"{receipt.id} came from {first.receipt_id}, which is yanked. Unyank that first."
+                f"{sources[yanked[0]]} came from {yanked[0]}, which is yanked. Unyank that first."
             )

@@ -1,0 +1,14 @@
+"""The promotions of one run, in every channel."""
+
+from typing import Any
+
+from bot.db.database import Database
+from bot.releases.model import Promotion
+
+
+async def promotions_of_run(
+    db: Database, repository: str, run_id: int, **filters: Any
+) -> list[Promotion]:
+    """Each promotion's id starts with that of the run that built its files."""
+    rows = await db.promotions.columns("id", repository=repository, **filters)
+    return await db.promotions.find(id=[row.id for row in rows if row.id.startswith(f"{run_id}-")])
