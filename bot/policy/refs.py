@@ -59,6 +59,8 @@ def named_refs(policy: Policy, channel: Channel) -> list[str]:
 
 def sample_refs(policy: Policy, channel: Channel, singled: Iterable[str]) -> dict[str, str]:
     """A channel's named refs, those of `singled` that it has, and its patterns, each by a label."""
+    if not (channel.refs or channel.sources):
+        return {"any tag": "*"}
     named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]
     return {ref: ref for ref in named} | {
         f"{pattern} {source.versions}".strip(): pattern

@@ -42,7 +42,8 @@ def plan(
         fork=fork,
     )
     if not request.refs:
-        raise BadInput(f"Channel {channel} builds refs like {patterns[0]}. Name one with --ref.")
+        which = f"refs like {patterns[0]}" if patterns else "any tag"
+        raise BadInput(f"Channel {channel} builds {which}. Name one with --ref.")
     runs = plan_runs(policy, channel, request)
     together = ships_together(policy, channel)
     found = dead_ends(policy, channel, datetime.now(UTC).date(), refs or ())
