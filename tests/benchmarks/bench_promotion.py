@@ -175,9 +175,8 @@ def main(scratch):
             rounds = [one_round(*cell, release) for _ in range(options.rounds)]
             theirs, ours, preparing, unprepared = zip(*rounds, strict=True)
             compare(title, theirs, ours, target)
-            note(
-                f"Preparing {median(preparing):.2f} s. Nothing prepared {median(unprepared):.2f} s."
-            )
+            note(f"Preparing takes {median(preparing):.2f} s.")
+            note(f"With nothing prepared, wheelgate takes {median(unprepared):.2f} s.")
             return theirs
 
         small = staged_for_both(minio, scratch / "dist", [8 * MIB] * FILES)
