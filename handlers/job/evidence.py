@@ -57,7 +57,7 @@ def evidence(
             "Give either --environment PYTHON or --install-report FILE to show what was "
             f"installed. {'Both are' if install_report else 'Neither is'} given."
         )
-    file = EvidenceFile(**labels)
+    file = EvidenceFile(environment, **labels)
     _warn_of_expanded_glob(optional_junit, more)
     faults: list[BadInput] = []
     try:

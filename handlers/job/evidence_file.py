@@ -1,5 +1,6 @@
 """What `test` and `evidence` share: their labels, and the file that each call adds to."""
 
+import os
 import time
 import uuid
 from argparse import ArgumentParser
@@ -14,16 +15,17 @@ from bot.wheels.manifest import label
 from bot.wheels.upload import ONLY_FAMILY
 from bot.words import count
 from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
+from handlers.job.interpreter import ask_interpreter
 
 MAX_BYTES = 16 * MIB
 LOCK_SECONDS = 10
 
 
 def add_shared_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+    add, own = parser.add_argument, os.environ.get("GITHUB_REF_NAME")
     add("--platform", required=True, help="The cell's platform, such as linux.")
-    add("--python", required=True, help="The cell's Python, such as 3.12.")
-    add("--ref", required=True, help="The ref that was built.")
+    add("--python", help="The cell's Python, such as 3.12. By default that of --environment.")
+    add("--ref", default=own, required=not own, help="The built ref. By default the run's.")
     add(
         "--family",
         default=ONLY_FAMILY,
@@ -57,8 +59,20 @@ class EvidenceFile:
     """The evidence of one leg in one attempt. Calls may add to it at the same time."""
 
     def __init__(
-        self, *, platform: str, python: str, ref: str, family: str, axis: list[str], out: str | None
+        self,
+        environment: str | None,
+        *,
+        platform: str,
+        python: str | None,
+        ref: str,
+        family: str,
+        axis: list[str],
+        out: str | None,
     ) -> None:
+        if python is None:
+            if environment is None:
+                raise BadInput("Without --environment, give the cell's Python with --python.")
+            python = ask_interpreter(environment).label
         axes = parse_axes(axis)
         self.blank = Evidence(
             **current_job(),

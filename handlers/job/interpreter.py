@@ -17,6 +17,8 @@ TIMEOUT_SECONDS = 120
 class Interpreter:
     version: str
     """Such as 3.12."""
+    label: str
+    """As a policy writes it: 3.13t if it is free-threaded."""
     sites: dict[str, list[str]]
     """Each folder of `sys.path` in order, with its `.dist-info` and `.egg-info` entries."""
     imports: dict[str, list[str]]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -39,8 +40,10 @@ def main() -> None:
     }
     names = {name.partition(".")[0] for site in sites if sites[site] for name in folders[site]}
     imports = {name: locations(name) for name in sorted(names) if name.isidentifier()}
+    version = "{}.{}".format(*sys.version_info)
     answer = {
-        "version": "{}.{}".format(*sys.version_info),
+        "version": version,
+        "label": version + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
         "sites": sites,
         "imports": {name: found for name, found in imports.items() if found is not None},
     }

@@ -61,7 +61,7 @@ def test(
     """
     if not command:
         raise BadInput("Give the test command after --, as in: wheelgate test ... -- pytest tests")
-    file = EvidenceFile(**labels)
+    file = EvidenceFile(environment, **labels)
     is_shell = any(_SHELL.fullmatch(Path(word).name) for word in command)
     hides_status = is_shell and any(map(_TESTS_OR_TRUE.search, command))
     call = Command(id=uuid.uuid4().hex, name=_name(command), hides_status=hides_status)
