@@ -1,7 +1,7 @@
-"""Checks of the steps that use wheelgate's own Action."""
+"""Checks of the steps that use wheelgate's Action and its job client."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from bot.doctor.definition import Definition
 from bot.doctor.finding import Finding
@@ -13,7 +13,10 @@ SET_ACTION = (
     "In each `uses: OWNER/wheelgate/...`, put the owner of your copy of wheelgate and a commit "
     "of it. `wheelgate init --action OWNER/wheelgate@COMMIT` does that."
 )
-_WRITES_RECORD = re.compile(r"(?m)^[^#\n]*\bwheelgate (stage|test|evidence)\b")
+# The client may be named in a variable, an expression or a list of arguments.
+_CLIENT = r"""(?m)^[^#\n]*(\bwheelgate|WHEELGATE_CLIENT)["'}%, \\]+"""
+_STAGES = re.compile(rf"{_CLIENT}stage\b")
+TESTS = re.compile(rf"{_CLIENT}(test|evidence)\b")
 _UPLOADS = re.compile(r"/(config/action/upload|upload-artifact)@")
 
 
@@ -24,7 +27,8 @@ def action_findings(file: str, definition: Definition) -> Iterator[Finding]:
         if any(each.endswith(f"@{_NO_COMMIT}") for each in used):
             message = "It names no commit of wheelgate's Action, so its jobs cannot start."
             yield Finding("error", "action_unset", file, message, SET_ACTION)
-        writers = [n for n, s in enumerate(job.steps) if _WRITES_RECORD.search(s.get("run", ""))]
+        runs = enumerate(step.get("run", "") for step in job.steps)
+        writers = [n for n, run in runs if _STAGES.search(run) or TESTS.search(run)]
         has_action = any("/config/action@" in each for each in used)
         if has_action and writers and not any(map(_UPLOADS.search, used[writers[-1] :])):
             yield Finding(
@@ -35,3 +39,21 @@ def action_findings(file: str, definition: Definition) -> Iterator[Finding]:
                 "End the job with `uses: OWNER/wheelgate/config/action/upload@COMMIT`, "
                 "under `if: ${{ !cancelled() }}`.",
             )
+
+
+def record_findings(
+    subject: str, reached: Mapping[str, Definition], scripts: str, *, builds: bool
+) -> Iterator[Finding]:
+    """Find a kind of record that neither the workflows nor the checkout's `scripts` write."""
+    calls = {job.calls for each in reached.values() for job in each.jobs.values() if job.uses}
+    if not calls <= reached.keys():
+        return
+    text = "\n".join([scripts, *(text for each in reached.values() for text in each.texts)])
+    if builds and not _STAGES.search(text):
+        message = "No step or script writes a manifest, and nothing is released without."
+        remedy = "Run `wheelgate stage` in each build job."
+        yield Finding("error", "release_unstaged", subject, message, remedy)
+    if not TESTS.search(text):
+        message = "No step or script writes evidence, and nothing is released without."
+        remedy = "Run the tests through `wheelgate test`."
+        yield Finding("error", "release_unproven", subject, message, remedy)

@@ -6,7 +6,7 @@ from datetime import date
 from bot.doctor.finding import Finding
 from bot.policy.dead_ends import dead_ends
 from bot.policy.model import Policy
-from bot.policy.summary import ships_together
+from bot.policy.summary import ships_from_its_run, ships_together
 
 DEFAULT_TOKEN_ACTOR = "github-actions[bot]"
 
@@ -14,7 +14,7 @@ DEFAULT_TOKEN_ACTOR = "github-actions[bot]"
 def channel_findings(policy: Policy, day: date) -> Iterator[Finding]:
     for name, channel in policy.channels.items():
         subject = f"channels.{name}"
-        if channel.release:
+        if channel.release or ships_from_its_run(policy, channel):
             sentences = " ".join(ships_together(policy, name))
             yield Finding("note", "ships_together", subject, sentences, "")
         for each in dead_ends(policy, name, day):

@@ -66,7 +66,12 @@ def _only_texts(value: Any) -> dict[str, str]:
 
 
 def _as_steps(value: Any) -> list[dict[str, str]]:
-    return list(map(_only_texts, value)) if isinstance(value, list) else []
+    """Keep each step's texts. Its input NAME gets the key `with.NAME`."""
+    steps = map(_table, value if isinstance(value, list) else [])
+    return [
+        _only_texts(step | {f"with.{k}": v for k, v in _table(step.get("with")).items()})
+        for step in steps
+    ]
 
 
 class JobDefinition(Model):
@@ -124,6 +129,16 @@ class Definition(Model):
 def repository_of(file: str) -> str:
     """The repository in a name that `JobDefinition.calls` gives. Empty for the policy's own."""
     return file.rpartition("/")[0]
+
+
+def with_called(files: list[str], definitions: Mapping[str, Definition]) -> list[str]:
+    """Return the files, and every workflow that they call, at any depth."""
+    found = list(files)
+    for file in found:
+        for job in definitions[file].jobs.values() if file in definitions else ():
+            if job.calls and job.calls not in found:
+                found.append(job.calls)
+    return found
 
 
 def parse_definitions(texts: Mapping[str, str | None]) -> dict[str, Definition]:

@@ -83,8 +83,7 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
         texts |= {file: await git.read_file(github, f"{FOLDER}/{file}") for file in files}
     enterprise = registration.is_enterprise_server(context.settings.github_url)
     for each in workflow_findings(policy, texts, enterprise=enterprise):
-        if each.code != "release_unproven":  # The runs tell, even where a script writes evidence.
-            yield each
+        yield each
     for file in filter(texts.get, files_of(policy)):
         about = await github.find(f"actions/workflows/{file}")
         if about and about["state"] != "active":

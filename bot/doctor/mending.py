@@ -36,7 +36,7 @@ def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
     others = [each.job.name for each in roster.jobs if each not in named]
     names = [name for name in others[:_MAX_NAMES] if "${{" not in name]
     spell = _speller(terms)
-    found = {key: mend(pattern, names, _fits, spell) for key, pattern in unfit.items()}
+    found = {key: _mend(pattern, names, spell) for key, pattern in unfit.items()}
     return {
         key: pattern
         for key, pattern in found.items()
@@ -44,15 +44,10 @@ def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
     }
 
 
-def mend(
-    pattern: str,
-    names: Iterable[str],
-    fits: Callable[[str, str], bool],
-    spell: Callable[[str], str],
-) -> str | None:
+def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> str | None:
     """The pattern of one of `names` that is most like `pattern`, and tells as much.
 
-    Each level of a name becomes a level of the pattern that `fits` it, or else what `spell` gives.
+    Each level of a name becomes a level of the pattern that fits it, or else what `spell` gives.
     """
     own = pattern.split(LEVEL)
     needed = set(placeholders(pattern)) - _OPTIONAL
@@ -61,7 +56,8 @@ def mend(
 
     def level(text: str, place: int) -> str:
         same_place = own[place:][:1] if -place <= len(own) else []
-        return next((each for each in [*same_place, *movable] if fits(each, text)), spell(text))
+        fitting = (x for x in [*same_place, *movable] if read_name(x, text) is not None)
+        return next(fitting, spell(text))
 
     def of_name(name: str) -> tuple[str, ...]:
         texts = name.split(LEVEL)
@@ -87,10 +83,6 @@ def mend(
 
 def _likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, one[:_MAX_LENGTH], other, autojunk=False).ratio()
-
-
-def _fits(pattern: str, text: str) -> bool:
-    return read_name(pattern, text) is not None
 
 
 def _speller(terms: Terms) -> Callable[[str], str]:

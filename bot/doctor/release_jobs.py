@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from bot.doctor.action import TESTS
 from bot.doctor.concurrency import MAX_LEVELS
 from bot.doctor.definition import Definition, JobDefinition
 from bot.doctor.finding import Finding
@@ -12,21 +13,13 @@ from bot.doctor.runs import MOVE_LATE_JOBS
 from bot.policy.model import Channel, Workflow
 from bot.policy.patterns import matches_any
 
-_TESTS = re.compile(r"(?m)^[^#\n]*\bwheelgate (test|evidence)\b")
-_EVIDENCE = re.compile(rf"{_TESTS.pattern}|wheelgate-evidence")
 _EVEN_AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
 
 
 def release_findings(
-    subject: str, workflow: Workflow, channels: Sequence[Channel], reached: Mapping[str, Definition]
+    workflow: Workflow, channels: Sequence[Channel], reached: Mapping[str, Definition]
 ) -> Iterator[Finding]:
     """Check a workflow that some channels release from. `reached` has it and what it calls."""
-    calls = {job.calls for each in reached.values() for job in each.jobs.values() if job.uses}
-    texts = (text for each in reached.values() for text in each.texts)
-    if calls <= reached.keys() and not any(map(_EVIDENCE.search, texts)):
-        message = "No step of it writes evidence, and nothing is released without."
-        remedy = "Run the tests through `wheelgate test`. If a script does that, all is well."
-        yield Finding("warning", "release_unproven", subject, message, remedy)
     indexes = [
         each.release_url.partition("{")[0].rstrip("/") for each in channels if each.release_url
     ]
@@ -69,4 +62,4 @@ def _testing_files(reached: Mapping[str, Definition]) -> set[str]:
 
 
 def _tests(job: JobDefinition, files: set[str]) -> bool:
-    return job.calls in files or any(_TESTS.search(step.get("run", "")) for step in job.steps)
+    return job.calls in files or any(TESTS.search(step.get("run", "")) for step in job.steps)

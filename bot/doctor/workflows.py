@@ -2,20 +2,29 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from bot.doctor.action import action_findings
+from bot.doctor.action import action_findings, record_findings
 from bot.doctor.concurrency import concurrency_findings
-from bot.doctor.definition import Definition, parse_definition, parse_definitions, repository_of
+from bot.doctor.definition import (
+    Definition,
+    parse_definition,
+    parse_definitions,
+    repository_of,
+    with_called,
+)
 from bot.doctor.finding import Finding
 from bot.doctor.forks import fork_findings
+from bot.doctor.gate_job import gate_findings, gate_step
 from bot.doctor.inputs import dispatch_findings, run_name_findings
 from bot.doctor.matrices import fail_fast_findings
 from bot.doctor.release_jobs import release_findings
 from bot.doctor.sample_runs import run_pairs
+from bot.doctor.uploads import upload_findings
 from bot.errors import BadInput
 from bot.policy.model import Policy
 from bot.policy.patterns import fill
 from bot.policy.plan import Selection, plan_runs
 from bot.policy.refs import named_refs
+from bot.policy.summary import ships_from_its_run
 
 FOLDER = ".github/workflows"
 _ANY_REF = "wheelgate/any-ref"
@@ -35,15 +44,22 @@ def unread_files(
     `others` names, in lower case, the further repositories whose files can be read.
     """
     gated = [policy.workflows[name].file for name in _gated(policy)]
-    wanted = [*files_of(policy), *_with_called(gated, parse_definitions(texts))]
+    wanted = [*files_of(policy), *with_called(gated, parse_definitions(texts))]
     readable = (file for file in wanted if repository_of(file).lower() in ("", *others))
     return [file for file in dict.fromkeys(readable) if file not in texts]
 
 
 def workflow_findings(
-    policy: Policy, texts: Mapping[str, str | None], *, enterprise: bool = False
+    policy: Policy,
+    texts: Mapping[str, str | None],
+    *,
+    enterprise: bool = False,
+    scripts: str | None = None,
 ) -> Iterator[Finding]:
-    """Check a policy against its workflows. `texts` has all `unread_files`, None if absent."""
+    """Check a policy against its workflows. `texts` has all `unread_files`, None if absent.
+
+    `scripts` has the lines of the checkout's other files that run the job client, if known.
+    """
     for file, text in texts.items():
         if text is None:
             message = f"The policy names it, but {FOLDER} has no such file."
@@ -63,41 +79,44 @@ def workflow_findings(
             if workflow.file == file:
                 yield from _of_workflow(policy, name, definition, enterprise)
         yield from _of_follow_ups(policy, file, definition, enterprise)
-    yield from dict.fromkeys(_of_gated_jobs(policy, parse_definitions(texts)))
+    yield from dict.fromkeys(_of_gated_jobs(policy, texts, scripts))
 
 
 def _gated(policy: Policy) -> list[str]:
     return list(dict.fromkeys(name for each in policy.channels.values() for name in each.workflows))
 
 
-def _with_called(files: list[str], definitions: Mapping[str, Definition]) -> list[str]:
-    """The files, and every workflow that they call, at any depth."""
-    found = list(files)
-    for file in found:
-        for job in definitions[file].jobs.values() if file in definitions else ():
-            if job.calls and job.calls not in found:
-                found.append(job.calls)
-    return found
-
-
-def _of_gated_jobs(policy: Policy, definitions: Mapping[str, Definition]) -> Iterator[Finding]:
-    """Find what would cancel jobs of a gated run, hide their failures or lose their records."""
+def _of_gated_jobs(
+    policy: Policy, texts: Mapping[str, str | None], scripts: str | None
+) -> Iterator[Finding]:
+    """Find what would cancel jobs of a gated run, lose their records or get past the gate."""
+    definitions = parse_definitions(texts)
     for name in _gated(policy):
         workflow = policy.workflows[name]
         if workflow.file not in definitions:
             continue
-        files = _with_called([workflow.file], definitions)
+        files = with_called([workflow.file], definitions)
         reached = {file: definitions[file] for file in files if file in definitions}
         for file, definition in reached.items():
             yield from fail_fast_findings(file, definition)
             yield from action_findings(file, definition)
         channels = [each for each in policy.channels.values() if name in each.workflows]
+        subject, own = f"{workflow.file} (workflows.{name})", reached[workflow.file]
+        gates_itself = any(ships_from_its_run(policy, each) for each in channels) or any(
+            gate_step(job) is not None for job in own.jobs.values()
+        )
+        if gates_itself:
+            yield from gate_findings(workflow, texts[workflow.file] or "", own)
         if releasing := [each for each in channels if each.release]:
-            subject = f"{workflow.file} (workflows.{name})"
-            yield from release_findings(subject, workflow, releasing, reached)
+            yield from release_findings(workflow, releasing, reached)
+        if releasing or gates_itself:
+            yield from upload_findings(workflow.file, reached)
+            if scripts is not None:
+                builds = any(not each.takes_from for each in channels)
+                yield from record_findings(subject, reached, scripts, builds=builds)
         events = dict.fromkeys(event for each in channels for event in each.observe)
         dispatches = _planned_inputs(policy, name) if workflow.inputs is not None else ()
-        pairs = run_pairs(reached[workflow.file], events, dispatches)
+        pairs = run_pairs(own, events, dispatches)
         yield from concurrency_findings(workflow.file, reached, pairs)
 
 

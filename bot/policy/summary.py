@@ -5,10 +5,17 @@ from bot.policy.plan import plan_cells, workflows_of
 from bot.words import count
 
 
+def ships_from_its_run(policy: Policy, channel: Channel) -> bool:
+    """Return whether only `wheelgate gate` can serve a channel."""
+    workflows = workflows_of(policy, channel).values()
+    is_for_the_app = any(each.inputs is not None or each.build_job for each in workflows)
+    return channel.needs_no_server and (bool(channel.pypi) or not is_for_the_app)
+
+
 def ships_together(policy: Policy, channel_name: str) -> list[str]:
     """A sentence for each of a channel's workflows, and one if they ship apart."""
     channel = policy.channels[channel_name]
-    if not channel.release:
+    if not (channel.release or ships_from_its_run(policy, channel)):
         return [f"Channel {channel_name} has no release store, so nothing ships."]
     if channel.takes_from:
         tested = ", once a run of its own has tested them" if channel.workflows else ""
@@ -28,7 +35,12 @@ def _of_workflow(policy: Policy, channel: Channel, name: str, workflow: Workflow
     per_ref = [len(plan_cells(policy, channel, workflow.platforms, [ref])) for ref in refs]
     subject = f"Workflow {name} ({', '.join(workflow.platforms)})"
     if workflow.fan_out and channel.scope == "run":
-        if workflow.inputs is None and not channel.ship_tags and sum(per_ref) != 1:
+        if (
+            workflow.inputs is None
+            and channel.release
+            and not channel.ship_tags
+            and sum(per_ref) != 1
+        ):
             cells = count(sum(per_ref), "cell")
             return f"{subject} ships the {cells} of all its refs from one run, or none of them."
         if max(per_ref) != 1:

@@ -1,4 +1,4 @@
-"""What `init` can learn from a project's checkout."""
+"""What `init` and `doctor` can learn from a project's checkout."""
 
 import re
 import subprocess
@@ -22,6 +22,13 @@ def origin_branch(directory: Path) -> str | None:
 
 def tests_folder(directory: Path) -> str:
     return next((name for name in ("tests", "test") if (directory / name).is_dir()), "tests")
+
+
+def client_lines(directory: Path) -> str:
+    """Return the lines that name wheelgate, but for workflows, documents and ignored files."""
+    others = (":!.github/workflows", ":!*.md", ":!*.rst")
+    flags = ("--no-index", "--exclude-standard", "-Iih")
+    return _git(directory, "grep", *flags, "wheelgate", "--", ".", *others)
 
 
 def _git(directory: Path, *arguments: str) -> str:

@@ -18,6 +18,7 @@ from bot.doctor.definition import REPOSITORY, parse_definitions, repository_of
 from bot.doctor.examine import examine
 from bot.doctor.finding import Finding
 from bot.doctor.job_names import name_findings
+from bot.doctor.uploads import other_upload_findings
 from bot.doctor.workflows import FOLDER, unread_files, workflow_findings
 from bot.errors import BadInput
 from bot.files import read_text
@@ -29,6 +30,7 @@ from bot.settings import Settings
 from bot.words import count
 from bot.work.context import open_context
 from handlers.cli import options
+from handlers.cli.checkout import client_lines
 
 _COLOURS = {"error": "red", "warning": "yellow", "skipped": None, "note": None}
 
@@ -110,10 +112,13 @@ def _of_checkout(checkout: Path, policy: Policy, called: Mapping[str, Path]) -> 
         for file in files:
             path = folders[repository_of(file).lower()] / file.rpartition("/")[2]
             texts[file] = read_text(path) if path.exists() else None
+    scripts = "\n".join(client_lines(folder.parents[1]) for folder in folders.values())
+    others = (path for path in sorted(folders[""].glob("*.y*ml")) if path.name not in texts)
     return [
         *channel_findings(policy, datetime.now(UTC).date()),
-        *workflow_findings(policy, texts),
+        *workflow_findings(policy, texts, scripts=scripts),
         *name_findings(policy, parse_definitions(texts)),
+        *other_upload_findings(policy, parse_definitions({x.name: read_text(x) for x in others})),
     ]
 
 

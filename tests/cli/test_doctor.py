@@ -142,10 +142,9 @@ async def test_called_workflows_and_the_events_of_reviews_give_warnings(world, d
 
     def warnings(result):
         findings = result.json["findings"]
-        of_files = (each for each in findings if each["code"] != "release_unproven")
-        return [(each["subject"], each["code"]) for each in of_files if each["level"] == "warning"]
+        return [(each["subject"], each["code"]) for each in findings if each["level"] == "warning"]
 
-    assert served.status == 0  # The checkout also has errors, since these jobs are unnamed.
+    assert served.status == 0  # The checkout also has errors, since these jobs leave no records.
     assert warnings(local) == [("gpu.yml", "fail_fast"), ("gpu.yml", "concurrency_across_runs")]
     assert warnings(served) == [("App", "event_missing")] * 2 + warnings(local)
 

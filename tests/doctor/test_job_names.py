@@ -1,14 +1,10 @@
 """`doctor --checkout` on a repository whose workflow wraps that of another."""
 
-import re
-
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.doctor.overlap import EXPRESSION, job_pieces, overlaps, star_pieces
-from bot.policy.job_names import read_name
-from bot.policy.patterns import fill
+from bot.doctor.overlap import EXPRESSION, overlaps
 from tests.support.policies import adding, changed
 
 FILES = {
@@ -53,7 +49,7 @@ on: workflow_call
 jobs:
   build:
     name: Build
-    steps: [{ name: Run the build }]
+    steps: [{ name: Run the build, run: wheelgate stage }]
   test:
     name: Test | ${{ matrix.family }}
     strategy: { fail-fast: false, matrix: { family: [a, b] } }
@@ -91,13 +87,7 @@ def test_a_policy_that_fits_gets_only_a_sentence_on_what_ships_together(doctor):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ('/ Build"', '/ Nonsense"', ["error job_unmatched"]),
-        ("name: Test |", "name: Check |", ["error job_unmatched"]),
-        ("name: py", "name: Python", ["error job_unmatched"] * 2),
-        ("name: Test | ${{ matrix.family }}", "name: Test | a", ["error job_unmatched"]),
-        ("name: Build", "name: Build\n    strategy: {matrix: {a: [1]}}", ["error job_unmatched"]),
-        ("name: Build", "name: ${{ format('}}{0}', 1) }}", ["skipped job_unchecked"]),
-        ("*Run tests", "Run the build", ["error step_unmatched"]),
+        ("*Run tests", "Run the others", ["error step_unmatched"]),
         ("*Run tests", "Run make check", []),
         ("*Run tests", "Run make clean", ["error step_unmatched"]),
         ("(Linux) Run tests", '"Run ${{ inputs.what }}"', ["skipped step_unchecked"]),
@@ -110,33 +100,19 @@ def test_one_change(doctor, old, new, expected):
     assert found(doctor(old, new)) == expected
 
 
-def test_without_patterns_only_the_steps_are_checked(doctor):
-    policy = re.sub(r".*_job = .*", "", FILES["policy.toml"])
-    assert found(doctor("name: Test |", "name: Check |", policy=policy)) == []
-    assert found(doctor("*Run tests", "Other", policy=policy)) == ["error step_unmatched"]
-
-
-def test_a_missing_level_is_proposed_and_the_proposal_passes(doctor):
-    result = doctor('_job = "release / ', '_job = "')
-
-    proposed = [each["remedy"].partition("would fit: ")[2] for each in result.json["findings"]]
-    assert (result.status, proposed) == (1, re.findall(r".*_job = .*", FILES["policy.toml"]))
-
-
 def test_without_the_other_checkout_it_checks_what_it_can_and_lists_the_rest(doctor):
     result = doctor(called=())
 
-    assert found(result) == ["skipped job_unchecked"] * 2 + ["skipped workflow_unread"]
+    assert found(result) == ["skipped workflow_unread"]
     assert {each["remedy"] for each in result.json["findings"]} == {
         "Give a checkout with --called Acme/CI=DIR."
     }
-    assert doctor('_job = "release / ', '_job = "', called=()).status == 1
 
 
 def test_a_called_file_that_is_absent_or_calls_itself_is_named(doctor):
     absent = doctor("cell.yml", "gone.yml").json["findings"][0]
     assert (absent["code"], absent["subject"]) == ("workflow_missing", "Acme/CI/gone.yml")
-    assert "skipped workflow_unread" in found(doctor("cell.yml", "release.yml"))
+    assert "error step_unmatched" in found(doctor("cell.yml", "release.yml"))
 
 
 @pytest.mark.parametrize("value", ["acme/ci", "ci=ci", "acme/ci=absent", "acme/ci=" + "a" * 5000])
@@ -162,19 +138,20 @@ def test_trusting_the_default_token_is_an_error(doctor, actor, status):
     assert (result.status, found(result)) == (status, ["error actor_untrustworthy"] * status)
 
 
-PARTS = st.lists(st.sampled_from(["a", "b", " x ", " / ", "{python}", "{runner}"]), max_size=7)
+def hide(text, cuts, gap):
+    for start, length in cuts:
+        text = text[:start] + gap + text[start + length :]
+    return text
+
+
+CUTS = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 4)), max_size=3)
 
 
 @settings(max_examples=150, derandomize=True)
-@given(PARTS, st.lists(st.tuples(st.integers(0, 20), st.integers(0, 6)), max_size=3))
-def test_a_name_that_the_gate_reads_is_never_an_error_whatever_its_expressions_hide(parts, cuts):
-    pattern = "".join(parts)
-    name = fill(pattern, {"python": "3.12", "runner": "big gpu"})
-    assume(read_name(pattern, name))
-    levels = name.split(" / ")
-    for start, length in cuts:
-        level = levels[place := length % len(levels)]
-        levels[place] = level[:start] + EXPRESSION + level[start + length :]
+@given(st.text("ab /", max_size=9), CUTS, CUTS)
+def test_a_name_that_fits_is_never_an_error_whatever_its_expressions_hide(text, stars, expressions):
+    pattern, name = hide(text, stars, "*"), hide(text, expressions, EXPRESSION)
 
-    assert overlaps(job_pieces(pattern, {"runner"}), " / ".join(levels))
-    assert not overlaps(star_pieces(f"!{name}"), "?" + " / ".join(levels))
+    assert overlaps(pattern, name)
+    assert not overlaps(f"!{pattern}", f"?{name}")
+    assert not overlaps(f"{pattern}!", f"{name}?")

@@ -156,12 +156,6 @@ RELEASING = POLICY + (
 TESTING = WORKFLOW + "  test: { steps: [run: wheelgate test -- pytest] }\n"
 
 
-def test_a_workflow_that_releases_and_writes_no_evidence_is_a_warning():
-    assert codes(adding("workflows.linux", 'test_steps = ["*"]', RELEASING)) == ["release_unproven"]
-    assert codes(RELEASING, TESTING) == codes(POLICY) == []
-    assert codes(RELEASING, WORKFLOW + "  test: { uses: a/b/.github/workflows/t.yml@v1 }") == []
-
-
 @pytest.mark.parametrize(
     ("job", "expected"),
     [

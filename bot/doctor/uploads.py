@@ -1,0 +1,87 @@
+"""Steps that upload to PyPI what no gate has passed."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from bot.doctor.definition import Definition, JobDefinition, repository_of, with_called
+from bot.doctor.finding import Finding, Level
+from bot.doctor.gate_job import gate_step
+from bot.policy.model import Policy
+
+_UPLOADS = re.compile(
+    r"(?m)^pypa/gh-action-pypi-publish@|^PyO3/maturin-action@(?s:.*)^(upload|publish)$"
+    r"|^[^#\n]*\b(twine|maturin|uv|poetry|hatch|flit|pdm) (upload|publish)\b"
+)
+_DESPITE_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
+_TO = re.compile(r"wheelgate gate\b.*?--to[ =][\"']?(?:\./)?([\w.-]*)", re.DOTALL)
+_REMEDY = "Upload only what `wheelgate gate` or `wheelgate fetch` wrote, once that has succeeded."
+
+
+def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Finding]:
+    """Check a workflow that ships. `reached` has it and the workflows that it calls."""
+    definition = reached[file]
+    for name, job in definition.jobs.items():
+        first = _first_upload(job)
+        called = [each for each in _called(job, reached) if _uploads_ungated(reached[each])]
+        if (first is not None or called) and (fault := _fault(definition, name, first or 0)):
+            # Another repository's workflow may have an input that turns its upload off.
+            level: Level = "warning" if called and all(map(repository_of, called)) else "error"
+            message = f"Job '{name}' uploads to PyPI {fault}."
+            yield Finding(level, "upload_past_gate", file, message, _REMEDY)
+
+
+def other_upload_findings(policy: Policy, others: Mapping[str, Definition]) -> Iterator[Finding]:
+    """Check the workflows that the policy does not name. They may publish other projects."""
+    for file, definition in others.items():
+        if any(each.pypi for each in policy.channels.values()) and _uploads_ungated(definition):
+            message = "It uploads to PyPI, and no gate judges it."
+            remedy = "If it publishes a project of the policy's `pypi`, delete that step."
+            yield Finding("warning", "upload_past_gate", file, message, remedy)
+
+
+def _uploads_ungated(definition: Definition) -> bool:
+    return any(
+        (first := _first_upload(job)) is not None and _fault(definition, name, first)
+        for name, job in definition.jobs.items()
+    )
+
+
+def _fault(definition: Definition, name: str, first: int) -> str:
+    """Say how a job's upload, whose step has the number `first`, gets past the gate."""
+    job = definition.jobs[name]
+    if any("wheelgate fetch" in step.get("run", "") for step in job.steps[: first + 1]):
+        return ""
+    before = (definition.jobs[each] for each in sorted(definition.needed_by(name)))
+    gates = ((each, gate_step(each)) for each in (job, *before))
+    gate, at = next(((each, n) for each, n in gates if n is not None), (job, None))
+    if at is None or (gate is job and first < at):
+        return "without waiting for the gate"
+    step, conditions = gate.steps[at], [each.get("if", "") for each in job.steps[first : first + 1]]
+    if gate is job:
+        # pypa's action uploads `dist` unless it is told another folder.
+        upload = {"with.packages-dir": "dist"} | job.steps[first]
+        handed = _TO.findall(step["run"])
+        taken = upload.get("run") or upload.get("with.args") or upload["with.packages-dir"]
+    else:
+        conditions.append(job.condition)
+        handed = [x.get("with.name", "artifact") for x in gate.steps[at:] if "with.path" in x]
+        taken = "\n".join([*job.given.values(), *map(_text, job.steps)])
+    heedless = (x for x in conditions if _DESPITE_FAILURE.search(x) and "success" not in x)
+    if any(heedless) or step.get("continue-on-error", "false") != "false":
+        return "even if the gate blocks"
+    return "" if any(each in taken for each in handed) else "other files than the gate wrote"
+
+
+def _first_upload(job: JobDefinition) -> int | None:
+    texts = enumerate(map(_text, job.steps))
+    return next(
+        (n for n, x in texts if _UPLOADS.search(x) and not re.search(r"test\.?pypi", x)), None
+    )
+
+
+def _text(step: Mapping[str, str]) -> str:
+    return "\n".join(text for key, text in step.items() if key != "name")
+
+
+def _called(job: JobDefinition, reached: Mapping[str, Definition]) -> list[str]:
+    return [each for each in with_called([job.calls], reached) if each in reached]
