@@ -109,6 +109,20 @@ jobs:
           fi
           python -m pip wheel --no-deps ${TORCH:+--no-build-isolation} --wheel-dir dist ./source
 
+      # PyPI takes a Linux wheel only with a manylinux tag. For an older glibc, build in a manylinux
+      # container. torch brings its own libraries and the GPU's, so the wheel must not hold copies.
+      - name: Repair wheels
+        if: runner.os == 'Linux'
+        run: |
+          shopt -s nullglob
+          for wheel in dist/*-linux_*.whl; do
+            $INSTALLER install auditwheel patchelf
+            auditwheel repair --wheel-dir dist "$wheel" \
+              --exclude 'libtorch*' --exclude 'libc10*' --exclude 'libgomp*' \
+              --exclude 'libcuda*' --exclude 'libcublas*' --exclude 'libnvrtc*' --exclude 'libamdhip*'
+            rm "$wheel"
+          done
+
       - uses: aws-actions/configure-aws-credentials@61815dcd50bd041e203e49132bacad1fd04d2708 # v5.1.1
         with:
           role-to-assume: ${{ inputs.channel != 'pulls' && vars.WHEELGATE_BUILD_ROLE || vars.WHEELGATE_PULLS_ROLE }}

@@ -20,7 +20,7 @@ from tests.support.runner import expand
 POLICY_FILE, WORKFLOW_FILE = ".github/wheelgate.toml", ".github/workflows/wheels.yml"
 CELL_FILE, IAM = ".github/workflows/wheels-cell.yml", ".github/wheelgate-iam"
 ACTION = f"--action=Big-Co/gate@{'ab' * 20}"
-[_, EXTENSION] = commands("getting-started.md", "init")
+[*_, EXTENSION] = commands("getting-started.md", "init")
 
 
 def policy_in(folder):
@@ -318,6 +318,50 @@ def test_a_bad_option_is_named_and_nothing_is_written(wheelgate, tmp_path, optio
     result = wheelgate("init", tmp_path, option, value)
 
     assert (result.status, cause in result.err) == (2, True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_no_server_writes_a_policy_and_one_workflow_in_which_one_job_may_publish(
+    wheelgate, tmp_path
+):
+    assert "release.yml cannot run yet" in wheelgate("init", tmp_path, "--no-server").out
+
+    written = {x.name: x.read_text() for x in tmp_path.rglob("*") if x.is_file()}
+    assert written == {
+        "wheelgate.toml": example("no-server.toml"),
+        "release.yml": example("no-server.yml"),
+    }
+    jobs = yaml.safe_load(written["release.yml"])["jobs"]
+    assert [name for name, job in jobs.items() if "id-token" in job["permissions"]] == ["publish"]
+    assert not [step for step in jobs["publish"]["steps"] if "run" in step]
+
+
+def test_no_server_gives_the_policy_and_the_workflow_one_matrix(wheelgate, tmp_path):
+    matrix = ["--platform=macos", "--platform=linux", "--python=3.10", "--python=3.13t"]
+    more = ["--package=My.Ops", "--tags=r{version}+gpu", "--torch=2.9.1", ACTION]
+    assert wheelgate("init", tmp_path, "--no-server", *matrix, *more).status == 0
+
+    policy = policy_in(tmp_path)
+    channel, [workflow] = policy.channels["release"], policy.workflows.values()
+    written = yaml.load((tmp_path / ".github/workflows/release.yml").read_text(), yaml.BaseLoader)
+    job = written["jobs"]["wheel"]
+    assert (workflow.platforms, channel.python) == (("macos", "linux"), ("3.10", "3.13t"))
+    assert job["strategy"]["matrix"] == {
+        "platform": ["macos", "linux"],
+        "python": ["3.10", "3.13t"],
+    }
+    assert channel.pypi == workflow.packages == ("my-ops",)
+    assert (written["on"]["push"]["tags"], job["env"]["TORCH"]) == ([r"r*\+gpu"], "torch==2.9.1")
+    assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
+
+
+@pytest.mark.parametrize(
+    "option", ["--bucket=ours", "--axis=cuda=126", "--pull-requests", "--families=a", "--ref=main"]
+)
+def test_no_server_names_an_option_that_it_would_ignore(wheelgate, tmp_path, option):
+    result = wheelgate("init", tmp_path, "--no-server", option)
+
+    assert (result.status, f"{option.partition('=')[0]} is for the App" in result.err) == (2, True)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -8,7 +8,10 @@ from tests.support.examples import ROOT, tool
 def wheelhouse(tmp_path_factory):
     """The real wheels that the Action and the starter's steps ask an index for."""
     folder = tmp_path_factory.mktemp("wheelhouse")
-    pins = [f"--requirement={file}" for file in ROOT.glob("config/action/requirements*.txt")]
+    action = ROOT / "config/action"
+    download(folder, "--no-deps", f"--requirement={action}/requirements-gate.txt")
+    download(folder, "--python-version=3.10", "auditwheel", "patchelf")
+    pins = [f"--requirement={action}/requirements{name}.txt" for name in ("", "-s3")]
     download(folder, "--python-version=3.10", "--no-deps", *pins)
     # pip reads markers for the Python that runs it, so pytest's needs on 3.10 are named too.
     tools = ["pytest", "exceptiongroup", "tomli", "setuptools", "uv"]

@@ -21,12 +21,13 @@ from tests.support.examples import ROOT, assume, commands, iam, tool
 def test_the_workflow_passes_the_linters_as_it_is_and_as_init_writes_it(
     linter, wheelgate, tmp_path
 ):
-    everything = [*commands("getting-started.md", "init")[1], "--package", "3d-kernels"]
-    for name, arguments in (("plain", ["init"]), ("full", everything)):
+    everything = [*commands("getting-started.md", "init")[2], "--package", "3d-kernels"]
+    alone = ["init", "--no-server", "--platform=macos", "--torch-index=macos=https://t.example/"]
+    for name, arguments in (("plain", ["init"]), ("full", everything), ("alone", alone)):
         (tmp_path / name / ".git").mkdir(parents=True)  # actionlint then reads a called workflow.
         assert wheelgate(*arguments, tmp_path / name).status == 0
     files = sorted(tmp_path.glob("*/.github/workflows/*"))
-    assert len(files) == 4
+    assert len(files) == 5
     done = subprocess.run([tool(linter[0]), *linter[1:], *files], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -111,7 +111,7 @@ class Guide:
     async def set_up(self, *options, python=(PYTHON,), edits=(), families=True):
         """`edits` are pairs of texts to replace in the cell's workflow."""
         world, bucket = self.world, self.bucket
-        init = [*commands(PAGE, "init")[0], "--repository", "acme/wheels", "--action", ACTION]
+        init = [*commands(PAGE, "init")[1], "--repository", "acme/wheels", "--action", ACTION]
         if not families:
             del init[(at := init.index("--families")) : at + 2]
         init += [f"--python={each}" for each in python]
@@ -170,6 +170,7 @@ async def test_a_c_extension_goes_from_its_source_to_a_release_that_pip_installs
     [receipt] = world.receipts()
     tested = [[(each.family, each.tests) for each in cell.targets] for cell in receipt.cells]
     assert tested == [[("sm80", 1), ("sm90", 1)]] * 2
+    assert ["-manylinux" in file.name for file in receipt.files] == [True, True]
     assert (guide.act.downloads.count("dacite"), guide.act.downloads.count("boto3")) == (6, 2)
     index = world.policy.channels["nightly"].release_url
     for version, python in pythons().items():

@@ -29,6 +29,8 @@ STAND_INS = {
     "actions/checkout": "ref path submodules sparse-checkout persist-credentials",
     "actions/setup-python": "python-version",
     "actions/upload-artifact": "name path if-no-files-found overwrite",
+    "actions/download-artifact": "name path",
+    "pypa/gh-action-pypi-publish": "packages-dir",
     "aws-actions/configure-aws-credentials": "role-to-assume aws-region",
 }
 """With the inputs of each."""
@@ -69,19 +71,40 @@ class Act:
         """The folder that a checkout copies."""
         self.credentials = lambda role: {}
         """Gives the AWS variables of a role."""
+        self.make_python = None
+        """If set, it makes the job's Python in a folder, and returns what to put on PATH."""
+        self.upload_to = None
+        """The devpi that stands in for PyPI."""
+        self.uploaded = {}
+        """The files of each artifact."""
         self.log, self.checked_out, self.downloads = "", [], []
 
     @property
     def index_url(self):
         return f"{self.url}/simple/"
 
-    async def play(self, run, files, workflow, *, inputs=None, variables=None, labels=(), job=None):
+    async def play(
+        self,
+        run,
+        files,
+        workflow,
+        *,
+        inputs=None,
+        variables=None,
+        labels=(),
+        job=None,
+        tag=None,
+        token="none",
+        environ=None,
+    ):
         """Run the workflow at this path of `files`, and report its jobs to `run`.
 
         `job` gives the sandbox's job for a name. By default one of that name is added.
+        With `tag`, the event is the push of that tag.
         """
         self.run, home = run, self.folder / f"run-{run.id}-{run.attempt}"
-        event = json.dumps({"inputs": run.inputs if inputs is None else inputs})
+        given = {"inputs": run.inputs if inputs is None else inputs}
+        event = json.dumps({"ref": f"refs/tags/{tag}"} if tag else given)
         for name, text in (files | {"event.json": event}).items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(text)
@@ -90,10 +113,13 @@ class Act:
             "GITHUB_RUN_ID": run.id,
             "GITHUB_RUN_ATTEMPT": run.attempt,
             "RUNNER_NAME": "runner-1",
+            **(environ or {}),
         }
         process = await asyncio.create_subprocess_exec(
-            *(tool("act"), "workflow_dispatch", "--json", "-W", workflow, "-e", "event.json"),
+            *(tool("act"), "push" if tag else "workflow_dispatch", "--json", "-W", workflow),
+            *("-e", "event.json", f"--secret=GITHUB_TOKEN={token}"),
             *("--action-offline-mode", "--no-cache-server", "--container-daemon-socket=-"),
+            "--no-skip-checkout",
             *("--artifact-server-addr=127.0.0.1", "--cache-server-addr=127.0.0.1"),
             *(f"--platform={label}=-self-hosted" for label in ("ubuntu-latest", *labels)),
             *(f"--env={name}={value}" for name, value in settings.items()),
@@ -179,6 +205,9 @@ class Act:
 
     def _setup_python(self, given, step):
         version = given["python-version"]
+        if self.make_python:
+            step.path.write_text(f"{self.make_python(step.workspace.with_name('python'))}\n")
+            return
         python = os.path.realpath(sys.executable) if version == PYTHON else pythons()[version]
         folder = step.workspace.with_name(f"python{version}")
         folder.mkdir()
@@ -187,14 +216,31 @@ class Act:
 
     def _upload_artifact(self, given, step):
         name, path = given["name"], step.workspace / given["path"]
-        files = path.iterdir() if path.is_dir() else path.parent.glob(path.name)
+        root, pattern = (path, "**/*") if path.is_dir() else (path.parent, path.name)
+        files = {
+            str(x.relative_to(root)): x.read_bytes() for x in root.glob(pattern) if x.is_file()
+        }
         if not re.fullmatch(r'[^":<>|*?\\/\r\n]+', name):
             raise web.HTTPBadRequest(text=f"The artifact name {name!r} is not valid.")
         for earlier in [each for each in self.run.artifacts if each.name == name]:
             if given["overwrite"] != "true":
                 raise web.HTTPConflict(text=f"The run has an artifact named {name} already.")
             self.run.artifacts.remove(earlier)
-        self.run.upload_artifact(name, {file.name: file.read_bytes() for file in files})
+        self.run.upload_artifact(name, files)
+        self.uploaded[name] = files
+
+    def _download_artifact(self, given, step):
+        for name in [given["name"]] if given["name"] else self.uploaded:
+            folder = step.workspace / given["path"] / ("" if given["name"] else name)
+            for file, data in self.uploaded[name].items():
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                (folder / file).write_bytes(data)
+
+    def _gh_action_pypi_publish(self, given, step):
+        command = [tool("twine"), "upload", "--non-interactive", "--config-file", os.devnull]
+        command += ["--repository-url", self.upload_to.upload_url, "-u", "root"]
+        files = (step.workspace / given["packages-dir"]).iterdir()
+        subprocess.run([*command, f"--password={self.upload_to.token}", *files], check=True)
 
     def _configure_aws_credentials(self, given, step):
         variables = self.credentials(given["role-to-assume"])
@@ -208,7 +254,7 @@ class Act:
 
     async def _file(self, request):
         self.downloads.append(request.match_info["project"])
-        [wheel] = (each for each in self.wheels if each.name == request.match_info["name"])
+        wheel = next(each for each in self.wheels if each.name == request.match_info["name"])
         return web.FileResponse(wheel)
 
 
