@@ -1,30 +1,34 @@
 """A release store, held against its receipts and its pages."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from bot import words
 from bot.errors import Refused
-from bot.index import catalog
-from bot.index.copying import write_sidecar
+from bot.index import catalog, hiding
 from bot.index.decisions import read_decisions
+from bot.index.desired import Records
 from bot.index.diff import Change
-from bot.index.generated_audit import generated_page_faults
-from bot.index.ledger import DRAFTS, RECEIPTS, listed_ids, read_receipt, read_yanks, receipt_key
-from bot.index.pages import Pages, links_of, refresh_cdn
-from bot.index.plan import Item
-from bot.index.repair import first_released, intact_item
-from bot.index.retention.removed import removal_faults, removed_files
+from bot.index.following import RIVALS
+from bot.index.generated import page_faults
+from bot.index.ledger import (
+    DRAFTS,
+    RECEIPTS,
+    listed_ids,
+    read_receipt,
+    read_record,
+    read_yanks,
+    receipt_key,
+)
+from bot.index.pages import Pages, invalidate, key_of
+from bot.index.repair import Examined, examine
+from bot.index.retention.removed import removed_files
 from bot.index.unmet import unmet_requirements
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.contents import page_order
-from bot.wheels.layout import Destination, name_of
-from bot.wheels.pages import Link, with_links
-from bot.wheels.receipt import Receipt, ReleasedFile
+from bot.wheels.layout import Destination, folder_of, name_of
+from bot.wheels.receipt import Receipt
+from bot.wheels.superseded import RivalLog
 from bot.wheels.yanks import YankLog, placed_files
 
 _REBUILD = "Run wheelgate audit --rebuild."
@@ -64,68 +68,37 @@ def audit(
     except Refused as error:
         effect = "Until then nothing is promoted or yanked, and no file or page is checked."
         return [*findings, AuditFinding("bad_yanks", f"{error} {effect}")]
-    recorded: dict[tuple[str, str], tuple[str, ReleasedFile]] = {}
-    for receipt in receipts:
-        placed = placed_files(receipt, destination)
-        if receipt.id not in unfinished:
-            recorded |= {(key, place[1].sha256): place for key, place in placed.items()}
-        elif placed and not log.standing(receipt.id):
-            findings.append(_unfinished(store, receipt.id, placed))
     released = [each for each in receipts if each.id in finished]
+    for draft in (each for each in receipts if each.id in unfinished):
+        if (placed := placed_files(draft, destination)) and not log.standing(draft.id):
+            findings.append(_unfinished(store, draft.id, placed))
     findings += _catalog(store, released, rebuild)
-    findings += _decisions(destination)
+    findings += _logs(store, destination)
+    findings += _hidden(store, destination, log, rebuild)
+    removing = [each for each in receipts if each.removal and not each.removal.finished]
+    findings += [_removing(each) for each in removing if removed_files([each], destination)]
 
-    if not destination.pages:  # Deleting its files may be the only way to withdraw a release.
-        yanked = (key for key, mark in log.marks().items() if mark is not None)
-        deleted = {key for key in yanked if store.stat(key) is None}
-        recorded = {entry: place for entry, place in recorded.items() if entry[0] not in deleted}
     gone = removed_files(receipts, destination)
-    recorded = {entry: place for entry, place in recorded.items() if entry[0] not in gone}
-    findings += [AuditFinding(*x) for x in removal_faults(destination, receipts, rebuild=rebuild)]
-    checked = in_parallel(
-        lambda entry: _file(store, entry[0], *recorded[entry], deep), sorted(recorded)
-    )
-    findings += [each for each in checked if isinstance(each, AuditFinding)]
-    items = [each for each in checked if isinstance(each, Item)]
-    findings += filter(None, in_parallel(lambda item: _sidecar(store, item, rebuild), items))
-    unmet = unmet_requirements(destination, released, items, log, external)
+    # With `pages = false` a yanked file is hidden. Earlier, people had to delete it.
+    yanked = (key for key, mark in log.marks().items() if mark is not None)
+    absent = {*gone, *(key for key in yanked if not (destination.pages or store.stat(key)))}
+    newest_first = sorted(released, key=lambda each: -each.promoted_at.timestamp())
+    releases = (x for each in newest_first for x in catalog.releases_of(each, destination))
+    first = {(x.key, x.file.sha256): x for x in releases if x.key not in absent}
+    rest = Records(removed=gone.keys() - removed_files(removing, destination), others=log.marks())
+    files = [first[each] for each in sorted(first)]
+    found = examine(destination, files, rest, repair=rebuild, deep=deep)
+    findings += _of_files(store, found, rebuild)
+    unmet = unmet_requirements(destination, released, found.intact, log, external)
     findings += [AuditFinding("unmet_requirement", message) for message in unmet]
     if not destination.pages:
-        faults = generated_page_faults(destination, receipts, {item.key for item in items}, log)
+        faults = page_faults(destination, receipts, {item.key for item in found.intact}, log)
         return findings + [AuditFinding(*fault) for fault in faults]
-    times = first_released(receipts, destination)
-    return findings + _pages(Pages(store), destination, items, times, log, rebuild)
-
-
-def _pages(
-    pages: Pages,
-    destination: Destination,
-    items: list[Item],
-    times: dict[str, datetime],
-    log: YankLog,
-    rebuild: bool,
-) -> list[AuditFinding]:
-    marks = log.marks_by_folder(destination)
-    folders: dict[str, list[Item]] = defaultdict(list)
-    projects: dict[str, set[str]] = defaultdict(set)
-    for item in items:
-        folders[item.folder].append(item)
-        projects[item.index].add(item.wheel.project)
-    waves = [
-        [folder for folder, listed in folders.items() if listed[0].wheel.project in wave]
-        for wave in page_order(item.wheel for item in items)
-    ]
-
-    def check(folder: str) -> list[AuditFinding]:
-        links = [item.link.dated(times[item.key]) for item in folders.get(folder, [])]
-        return _page(pages, folder, links, marks.get(folder, {}), rebuild)
-
-    waves.append(sorted(marks.keys() - folders.keys()))
-    findings = [each for wave in waves for faults in in_parallel(check, wave) for each in faults]
+    folders = {folder_of(each.index, each.key) for each in files}
     if rebuild:
-        for index, names in projects.items():
-            pages.list_projects(index, names)
-        refresh_cdn(destination, {(item.index, item.wheel.project) for item in items})
+        invalidate(destination, folders | {change.folder for change in found.changes})
+    findings += page_findings(store, found.changes, rebuild)
+    findings += _dead_links(Pages(store), folders, {*gone, *(item.key for item in found.intact)})
     return findings
 
 
@@ -171,65 +144,51 @@ def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[Audit
     return [repairable("bad_catalog", f"{store.url}{key} {fault}", rebuild) for key in keys]
 
 
-def _decisions(destination: Destination) -> Iterator[AuditFinding]:
+def _logs(store: Store, destination: Destination) -> Iterator[AuditFinding]:
     try:
         read_decisions(destination)
     except Refused as error:
         yield AuditFinding("bad_decisions", f"{error} Until then nothing is promoted.")
+    try:
+        read_record(store, RIVALS, RivalLog)
+    except Refused as error:
+        yield AuditFinding("bad_superseded", f"{error} Until then no build counts as superseded.")
 
 
-def _file(
-    store: Store, key: str, index: str, file: ReleasedFile, deep: bool
-) -> Item | AuditFinding:
+def _hidden(
+    store: Store, destination: Destination, log: YankLog, rebuild: bool
+) -> Iterator[AuditFinding]:
+    faults = left = hiding.misplaced(store, destination, log.marks())
+    if rebuild and faults:
+        hiding.place_files(store, destination, faults)
+        left = hiding.misplaced(store, destination, faults)
+    for key, hide in faults.items():
+        fault = "is yanked, but a generator can list it" if hide else "is hidden, but is released"
+        yield repairable("wrong_yank", f"{store.url}{key} {fault}.", key not in left)
+
+
+def _removing(receipt: Receipt) -> AuditFinding:
+    advice = "A running server finishes that, if the channel has release_days."
+    return AuditFinding("unfinished_removal", f"Release {receipt.id} is being removed. {advice}")
+
+
+def _of_files(store: Store, found: Examined, rebuild: bool) -> Iterator[AuditFinding]:
     advice = "Restore it from a backup, or yank its promotion."
-    info = store.stat(key)
-    if info is None:
-        return AuditFinding(
-            "missing_file", f"{store.url}{key} is in a receipt, but is gone. {advice}"
-        )
-    return intact_item(store, index, key, file, info, deep=deep) or AuditFinding(
-        "changed_file", f"{store.url}{key} is not the file in its receipt. {advice}"
-    )
+    for key, is_gone in found.lost.items():
+        fault = "is in a receipt, but is gone" if is_gone else "is not the file in its receipt"
+        code = "missing_file" if is_gone else "changed_file"
+        yield AuditFinding(code, f"{store.url}{key} {fault}. {advice}")
+    for key in found.bad_sidecars:
+        fault = "is missing, or is not the wheel's METADATA"
+        yield repairable("bad_sidecar", f"{store.url}{key}.metadata {fault}.", rebuild)
 
 
-def _sidecar(store: Store, item: Item, rebuild: bool) -> AuditFinding | None:
-    if not item.wheel.has_sidecar:
-        return None
-    blob = store.read(f"{item.key}.metadata")
-    if blob and hashlib.sha256(blob.data).hexdigest() == item.wheel.metadata_sha256:
-        return None
-    if rebuild:
-        write_sidecar(store, item)
-    fault = "is not the wheel's METADATA" if blob else "is missing"
-    return repairable("bad_sidecar", f"{store.url}{item.key}.metadata {fault}.", rebuild)
+def _dead_links(pages: Pages, folders: set[str], known: set[str]) -> Iterator[AuditFinding]:
+    """The links that lead nowhere, but for those to the `known` keys."""
 
+    def dead(folder: str) -> list[str]:
+        others = (link for link in pages.links(folder) if key_of(folder, link) not in known)
+        return [f"{folder} links to {x.name}" for x in others if pages.is_dangling(folder, x)]
 
-def _page(
-    pages: Pages, folder: str, links: list[Link], decided: dict[str, str | None], rebuild: bool
-) -> list[AuditFinding]:
-    def corrected(page: list[Link]) -> list[Link]:
-        page = with_links(page, links)
-        return [x.with_yank(decided[x.name]) if x.name in decided else x for x in page]
-
-    def faults(page: list[Link]) -> Iterator[tuple[str, str]]:
-        before = {link.name: link for link in page}
-        for link in corrected(page):
-            if link.name not in before:
-                yield "missing_link", f"has no link to {link.name}"
-            elif link.yanked != before[link.name].yanked:
-                yield "wrong_yank", f"disagrees with the record of yanks about {link.name}"
-            elif link.name in ours and link.undated != before[link.name].undated:
-                yield "wrong_link", f"has a wrong link to {link.name}"
-
-    ours, url = {link.name for link in links}, pages.store.url + folder
-    copies = [links_of(pages.store.read(key)) for key in pages.store.page_keys(folder)]
-    found = dict.fromkeys(fault for page in copies for fault in faults(page))
-    # A link of an earlier wheelgate has no upload time. That is no fault, but a rebuild adds it.
-    undated = any(x.name in ours and not x.upload_time for page in copies for x in page)
-    if rebuild and (found or undated):
-        pages.edit(folder, corrected)
-    return [repairable(code, f"{url} {fault}.", rebuild) for code, fault in found] + [
-        AuditFinding("dead_link", f"{url} links to {link.name}, which is gone. Restore the file.")
-        for link in copies[0]
-        if link.name not in ours and pages.is_dangling(folder, link)
-    ]
+    for fault in (each for found in in_parallel(dead, sorted(folders)) for each in found):
+        yield AuditFinding("dead_link", f"{pages.store.url}{fault}, which is gone. Restore it.")

@@ -6,8 +6,9 @@ It has one entry for each version of a wheel, and follows from the receipts and 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 from typing import Literal, NamedTuple
 
 from bot.errors import Refused
@@ -23,8 +24,8 @@ from bot.model import Model
 from bot.store.base import WORKERS, Store, in_parallel
 from bot.wheels.layout import Destination
 from bot.wheels.metadata import parse_name
-from bot.wheels.receipt import Receipt
-from bot.wheels.yanks import Holders, expired_urls
+from bot.wheels.receipt import Receipt, ReleasedFile
+from bot.wheels.yanks import Holders, expired_urls, placed_files
 
 HEAD = "_wheelgate/catalog.json"
 ENTRIES = "_wheelgate/catalog/"
@@ -47,6 +48,16 @@ class CatalogHead(Model):
 class CatalogEntry(Model):
     schema_version: Literal[1] = 1
     files: Files = {}
+
+
+@dataclass(frozen=True)
+class Release:
+    """A file, as the first receipt that holds it has it."""
+
+    index: str
+    key: str
+    file: ReleasedFile
+    at: datetime
 
 
 class _Held(NamedTuple):
@@ -84,6 +95,25 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
             if url.rpartition("/")[2].lower() in wanted and (place := destination.locate(url)):
                 found[place[1]] = found.get(place[1], Holders()) | holders
     return found
+
+
+def first_releases(store: Store, destination: Destination, holders: Files) -> list[Release]:
+    """Each of these files that a finished promotion holds. No other receipt is read."""
+
+    @cache
+    def releases(receipt_id: str) -> dict[str, Release]:
+        found = readable_publication(store, receipt_id)
+        some = releases_of(found.receipt, destination) if found and found.finished else ()
+        return {each.key: each for each in some if each.key in holders}
+
+    in_parallel(releases, {each for held in holders.values() for each in held.receipts[:1]})
+    found = ((releases(each).get(key) for each in holders[key].receipts) for key in holders)
+    return list(filter(None, (next(filter(None, some), None) for some in found)))
+
+
+def releases_of(receipt: Receipt, destination: Destination) -> list[Release]:
+    placed = placed_files(receipt, destination).items()
+    return [Release(index, key, file, receipt.promoted_at) for key, (index, file) in placed]
 
 
 def enter(

@@ -1,7 +1,7 @@
 """An index whose pages another tool generates (`pages = false`): what `release_url` offers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -16,9 +16,10 @@ from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import project_of
 from bot.wheels.pages import Link
 from bot.wheels.receipt import Receipt
-from bot.wheels.yanks import placed_files
+from bot.wheels.yanks import YankLog, placed_files
 
 _SECONDS = 30
+_ADVICE = "Check the tool that writes its pages."
 
 
 @dataclass(frozen=True, order=True)
@@ -82,13 +83,40 @@ def why_not_installable(receipt: Receipt, destination: Destination) -> list[str]
 
 
 def _link_fault(file: ServedFile, link: Link) -> str | None:
-    advice = "Check the tool that writes its pages."
     if not file.is_linked_by(link):
-        return f"{file.index_url} lists {file.name} with the hash of other bytes. {advice}"
+        return f"{file.index_url} lists {file.name} with the hash of other bytes. {_ADVICE}"
     url = link.href.partition("#")[0]
     if urlsplit(url).scheme not in (urlsplit(file.index_url).scheme, "https"):
-        return f"{file.index_url} links to {file.name} by another protocol. {advice}"
+        return f"{file.index_url} links to {file.name} by another protocol. {_ADVICE}"
     # With a limit of no bytes, only the status is read.
     if (status := fetch(url, 0, _SECONDS).status) != 200:
-        return f"{file.index_url} lists {file.name}, but its link answers {status}. {advice}"
+        return f"{file.index_url} lists {file.name}, but its link answers {status}. {_ADVICE}"
     return None
+
+
+def page_faults(
+    destination: Destination, receipts: Iterable[Receipt], intact: Collection[str], log: YankLog
+) -> Iterator[tuple[str, str]]:
+    """The code and message of each fault. `intact` has the keys of the files that are released."""
+    if destination.url is None:
+        yield (
+            "pages_unread",
+            f"Another tool writes the pages of {destination.store}. Set release_url.",
+        )
+        return
+    yanked = {key for key, mark in log.marks().items() if mark is not None}
+    files = [x for x in served_files(receipts, destination) if x.key in intact or x.key in yanked]
+    try:
+        links = offered_links(files)
+    except Unavailable as error:
+        yield "pages_unread", str(error)
+        return
+    for file in files:
+        link, url = links.get(file), file.index_url
+        if file.key in yanked:
+            if link and link.yanked is None:
+                yield "wrong_yank", f"{url} still offers {file.name}, which is yanked. {_ADVICE}"
+        elif link is None:
+            yield "missing_link", f"{url} has no link to {file.name}. {_ADVICE}"
+        elif not file.is_linked_by(link):
+            yield "wrong_link", f"{url} has a wrong link to {file.name}. {_ADVICE}"

@@ -18,7 +18,7 @@ from bot.index.diff import Change, WantedPage, diff, due_first
 from bot.store.base import PAGE, WORKERS, Blob, Store, TargetChanged, in_parallel
 from bot.wheels.layout import Destination
 from bot.wheels.long_pages import Edit, Page
-from bot.wheels.pages import GENERATOR, Link, with_links
+from bot.wheels.pages import GENERATOR, Link
 
 _TRIES = 40
 _LONG = 64 * 1024
@@ -94,6 +94,10 @@ class Pages:
         # The twin is read first and written last, so it never gets an older page than it has.
         copies = self._copies(self.store.page_keys(folder)[::-1])[::-1]
         return SeenPage(copies, self._merge(folder, copies))
+
+    def etags(self, folder: str) -> list[str]:
+        """The ETags of a page and its twin, which cost no read. One that is absent is empty."""
+        return [x.etag if x else "" for x in map(self.store.stat, self.store.page_keys(folder))]
 
     def diff(self, wanted: Wanted) -> list[Change]:
         """How the stored pages and their twins differ from the wanted ones."""
@@ -171,26 +175,6 @@ class Pages:
                 self._write(folder, copies, self._merge(folder, copies).edited(change, names))
                 return
 
-    def edit_from(
-        self, seen: SeenPage, folder: str, change: Edit, names: Collection[str] | None = None
-    ) -> None:
-        """Like `edit`, without its reads if the page and its twin are still as last seen."""
-        own = seen.copies[0]
-        new = own.page.edited(change, names)
-        if new is not own.page and all(each.page is own.page for each in seen.copies):
-            with suppress(TargetChanged):
-                self._write(folder, seen.copies, new)
-                return
-        self.edit(folder, change, names)
-
-    def list_projects(self, index: str, projects: Iterable[str]) -> None:
-        """Add projects to the root page, unless someone else maintains it."""
-        seen = self.read(index)
-        if not any(each.is_foreign for each in seen.copies):
-            links = [Link(f"{project}/") for project in projects]
-            if any(with_links(old := x.page.links(), links) != old for x in seen.copies):
-                self.edit_from(seen, index, lambda page: with_links(page, links))
-
     def is_dangling(self, folder: str, link: Link) -> bool:
         """Whether the link leads to a file of this store that does not exist."""
         key = key_of(folder, link)
@@ -222,7 +206,7 @@ class Pages:
         for twin in twins:
             if twin is not page and twin.anchors:
                 # Another pipeline may write either key. What it has deleted must stay away.
-                extra = twin.named(names) if (names := twin.names() - page.names()) else []
+                extra = twin.named(names) if (names := {*twin.names()} - {*page.names()}) else []
                 kept = [link for link in extra if not self.is_dangling(folder, link)]
                 page = page.followed_by(kept)
         return page

@@ -3,22 +3,23 @@
 With `pages = false` another tool lists each file as it lands, so the files take the pages' order.
 """
 
-from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
 from bot.errors import Refused, Unavailable
 from bot.index import catalog
 from bot.index.copying import Ahead, Copier
+from bot.index.desired import Listed, Records
+from bot.index.following import follow
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
-from bot.index.pages import AfterWrite, Pages, refresh_cdn, tries
+from bot.index.pages import AfterWrite, Pages, invalidate, tries
 from bot.index.plan import Plan, released_sha256
+from bot.index.superseded import supersede
 from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination
-from bot.wheels.pages import Link, with_links
 from bot.wheels.receipt import Receipt, ReleasedFile
 from bot.wheels.sdists import is_sdist
 from bot.wheels.yanks import YankLog, placed_files
@@ -62,15 +63,18 @@ def publish(
     copier = Copier(store, after_write, workers, ahead or {})
     if not plan.destination.pages:
         for wave in page_order(item.wheel for item in plan.items):
-            _unless_yanked(store, receipt)
+            _unless_yanked(receipt, read_yanks(store))
             copier.land(item for item in plan.items if item.wheel.project in wave)
         copier.tidy(plan.items, resumed=resumed)
         return confirm(plan.destination, receipt, after_write)
     copier.copy(plan.items)
     copier.tidy(plan.items, resumed=resumed)
-    _write_pages(plan, receipt, Pages(store, after_write), min(workers, store.pages_at_once))
+    pages = Pages(store, after_write, min(workers, store.pages_at_once))
+    listed = [Listed(x.key, x.sha256, x.wheel, receipt.promoted_at) for x in plan.items]
+    follow(pages, plan.destination, Records(listed), partial(_unless_yanked, receipt), plan.pages)
+    receipt = supersede(pages, plan, receipt)
     try:
-        refresh_cdn(plan.destination, {(item.index, item.wheel.project) for item in plan.items})
+        invalidate(plan.destination, {item.folder for item in plan.items})
     except Unavailable as error:
         # The build is public by now, so it must get its receipt.
         warning = f"{error} Pages may be stale until wheelgate audit --rebuild succeeds."
@@ -98,7 +102,7 @@ def confirm(
     if reasons := why_not_installable(draft, destination):
         raise NotInstallable(*reasons)
     store = open_store(destination.home)
-    _unless_yanked(store, draft)
+    _unless_yanked(draft, read_yanks(store))
     return _write_receipt(store, draft, after_write)
 
 
@@ -114,29 +118,6 @@ def _write_receipt(store: Store, receipt: Receipt, after_write: AfterWrite) -> R
     return receipt
 
 
-def _unless_yanked(store: Store, receipt: Receipt) -> YankLog:
-    # A yank writes the log and then reads the pages, so one of us sees the other's write.
-    if (log := read_yanks(store)).standing(receipt.id):
+def _unless_yanked(receipt: Receipt, log: YankLog) -> None:
+    if log.standing(receipt.id):
         raise Yanked(receipt.id)
-    return log
-
-
-def _write_pages(plan: Plan, receipt: Receipt, pages: Pages, workers: int) -> None:
-    marks = _unless_yanked(pages.store, receipt).marks()
-    links: dict[str, list[Link]] = defaultdict(list)
-    projects: dict[str, set[str]] = defaultdict(set)
-    for item in plan.items:
-        links[item.folder].append(
-            item.link.dated(receipt.promoted_at).with_yank(marks.get(item.key))
-        )
-        projects[item.index].add(item.wheel.project)
-
-    def write(folder: str) -> None:
-        names = {link.name for link in links[folder]}
-        pages.edit_from(plan.pages[folder], folder, partial(with_links, links=links[folder]), names)
-
-    for wave in page_order(item.wheel for item in plan.items):
-        folders = [f"{index}{name}/" for name in wave for index in projects]
-        in_parallel(write, [folder for folder in folders if folder in links], workers)
-        _unless_yanked(pages.store, receipt)
-    in_parallel(lambda index: pages.list_projects(index, projects[index]), projects, workers)

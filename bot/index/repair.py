@@ -1,138 +1,106 @@
-"""Putting back the links and yank marks that another tool has dropped from a page."""
+"""Comparing some of a store's files, sidecars and links with its records, and repairing them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 
 from bot.errors import BadInput
-from bot.index.catalog import as_recorded, holders_of
+from bot.index.catalog import Release, first_releases, holders_of
 from bot.index.copying import write_sidecar
+from bot.index.desired import Listed, Records, desired
+from bot.index.diff import Change
+from bot.index.following import follow, read_rivals, wheels_for_order
 from bot.index.ledger import read_yanks
-from bot.index.pages import Pages, refresh_cdn
+from bot.index.pages import Pages, invalidate
 from bot.index.plan import Item, released_sha256
-from bot.index.records import read_all
-from bot.index.retention.removed import removed_keys
-from bot.store.base import Info, SourceChanged, Store, in_parallel
+from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.contents import page_order
-from bot.wheels.layout import Destination
-from bot.wheels.pages import Link, with_links
-from bot.wheels.receipt import Receipt, ReleasedFile
-from bot.wheels.yanks import placed_files
+from bot.wheels.layout import Destination, folder_of, name_of
 
 
 @dataclass(frozen=True)
-class ChangedPage:
-    fingerprint: str
-    """It changes with the page, with its twin, and with the yanks of its files."""
-    listed: set[str]
-    """The names that the page and its twin both offer."""
-    unmarked: set[str]
-    """The yanked files that either offers without a mark."""
+class Examined:
+    intact: list[Item]
+    lost: dict[str, bool]
+    """By key, the files that get no link: True if one is gone, and False if it has other bytes."""
+    bad_sidecars: list[str]
+    """The keys of their wheels."""
+    changes: list[Change]
 
 
-@dataclass
-class Repairs:
-    links: list[str] = field(default_factory=list)
-    marks: list[str] = field(default_factory=list)
-    lost: list[ReleasedFile] = field(default_factory=list)
-    """Files that were deleted or changed, and so get no link."""
-
-
-def changed_pages(destination: Destination, seen: Mapping[str, str]) -> dict[str, ChangedPage]:
-    """By folder, the pages whose fingerprint is not the one last seen. Only those are read."""
-    pages = Pages(open_store(destination.home))
-    if not as_recorded(pages.store, destination).pages:
-        return {}
-    marks = read_yanks(pages.store).marks_by_folder(destination)
-
-    def look(folder: str) -> ChangedPage | None:
-        yanked = sorted(name for name, why in marks.get(folder, {}).items() if why is not None)
-        etags = [
-            info and info.etag for info in map(pages.store.stat, pages.store.page_keys(folder))
-        ]
-        fingerprint = sha256(repr((etags, yanked)).encode()).hexdigest()
-        if fingerprint == seen.get(folder):
-            return None
-        copies = {id(x.page): x.page for x in pages.read(folder).copies}.values()
-        listed = set.intersection(*(page.names() for page in copies))
-        plain = {x.name for page in copies for x in page.named({*yanked}) if x.yanked is None}
-        return ChangedPage(fingerprint, listed, plain)
-
-    folders = sorted({*seen, *marks})
-    looked = zip(folders, in_parallel(look, folders), strict=True)
-    return {folder: page for folder, page in looked if page}
-
-
-def repair_pages(
+def examine(
     destination: Destination,
-    unlisted: Iterable[ReleasedFile],
-    unmarked: Mapping[str, Collection[str]],
-) -> Repairs:
-    """Link these files again, dependencies first, and mark these names of each folder."""
-    store, done = open_store(destination.home), Repairs()
-    items: dict[str, list[Item]] = defaultdict(list)
-    places = [(file, destination.locate(file.url) or ("", "")) for file in unlisted]
-    gone = removed_keys(store, destination, [key for _, (_, key) in places if key])
-    for file, (index, key) in places:
-        info = store.stat(key) if key and key not in gone else None
-        if info and (item := intact_item(store, index, key, file, info)):
-            write_sidecar(store, item)
-            items[item.folder].append(item)
-            done.links.append(file.name)
+    released: Collection[Release],
+    rest: Records,
+    *,
+    repair: bool,
+    deep: bool = False,
+) -> Examined:
+    """Check these released files, and the pages that follow from them and from `rest`."""
+    store = open_store(destination.home)
+    found = zip(released, in_parallel(partial(_stored, store, deep), released), strict=True)
+    intact, listed, lost = [], [], {}
+    for each, item in found:
+        if isinstance(item, Item):
+            intact.append(item)
+            listed.append(Listed(item.key, item.sha256, item.wheel, each.at))
         else:
-            done.lost.append(file)
-    names = [item.wheel.name for listed in items.values() for item in listed]
-    holders = holders_of(store, destination, names).values() if names else ()
-    oldest = read_all(store, destination, {each.receipts[0] for each in holders if each.receipts})
-    times = first_released([each.receipt for each in oldest], destination)
-    done.marks += sorted(name for names in unmarked.values() for name in names)
-
-    def link(item: Item) -> Link:
-        return item.link.dated(times[item.key]) if item.key in times else item.link
-
-    def repair(folder: str) -> None:
-        def change(page: list[Link]) -> list[Link]:
-            marks = read_yanks(store).marks_by_folder(destination).get(folder, {})
-            page = with_links(page, map(link, items.get(folder, ())))
-            return [x if marks.get(x.name) is None else x.with_yank(marks[x.name]) for x in page]
-
-        Pages(store).edit(folder, change)
-
-    marked = [folder for folder, names in unmarked.items() if names]
-    in_parallel(repair, [folder for folder in marked if folder not in items])
-    for wave in page_order(item.wheel for listed in items.values() for item in listed):
-        in_parallel(repair, [folder for folder in items if items[folder][0].wheel.project in wave])
-    touched = {_split(folder) for folder in (*marked, *items)}
-    for index in {_split(folder)[0] for folder in items}:
-        Pages(store).list_projects(index, [project for at, project in touched if at == index])
-    refresh_cdn(destination, touched)
-    return done
+            lost[each.key] = item
+    bad = filter(None, in_parallel(partial(_with_bad_sidecar, store, repair), intact))
+    records = replace(rest, listed=listed)
+    if not destination.pages:
+        changes = []
+    elif repair:
+        changes = follow(Pages(store), destination, records)
+    else:
+        wanted = desired(destination, records, read_yanks(store), read_rivals(store))
+        changes = Pages(store).diff(wanted)
+    return Examined(intact, lost, list(bad), changes)
 
 
-def first_released(receipts: Iterable[Receipt], destination: Destination) -> dict[str, datetime]:
-    """By key, when the earliest of these promotions released each file."""
-    newest_first = sorted(receipts, key=lambda each: -each.promoted_at.timestamp())
-    return {
-        key: each.promoted_at for each in newest_first for key in placed_files(each, destination)
+def repair_links(
+    destination: Destination, names: Mapping[str, Collection[str]], folders: Collection[str] = ()
+) -> tuple[list[Change], set[str]]:
+    """Repair the links of these names, by folder, and the root pages that must name `folders`.
+
+    Returns what was wrong, and the keys of the files that were lost or removed.
+    """
+    store, asked = open_store(destination.home), {name for some in names.values() for name in some}
+    holders = {
+        key: held
+        for key, held in (holders_of(store, destination, asked) if asked else {}).items()
+        if (place := destination.locate(destination.home + key))
+        and name_of(key) in names.get(folder_of(*place), ())
     }
+    removed = {key for key, held in holders.items() if held.removed}
+    live = {key: held for key, held in holders.items() if not held.removed}
+    rest = Records((), removed, live, wheels_for_order(store, removed), folders)
+    done = examine(destination, first_releases(store, destination, live), rest, repair=True)
+    if done.changes:
+        invalidate(destination, {change.folder for change in done.changes})
+    return done.changes, removed | done.lost.keys()
 
 
-def intact_item(
-    store: Store, index: str, key: str, file: ReleasedFile, info: Info, *, deep: bool = False
-) -> Item | None:
-    """A stored file, if it is the one of its receipt. With `deep`, every byte is hashed."""
+def _stored(store: Store, deep: bool, release: Release) -> Item | bool:
+    """The file if it is that of its receipt, or else whether it is gone."""
+    key, file = release.key, release.file
+    if (info := store.stat(key)) is None:
+        return True
     with suppress(BadInput, SourceChanged):
         claimed = replace(info, checksum=None, recorded=None) if deep else info
         if info.size == file.size and released_sha256(store, key, claimed) == file.sha256:
-            return Item(index, key, store.wheel(key, info), info, file.sha256, None)
-    return None
+            return Item(release.index, key, store.wheel(key, info), info, file.sha256, None)
+    return False
 
 
-def _split(folder: str) -> tuple[str, str]:
-    """A page's index and project."""
-    index, slash, project = folder.rstrip("/").rpartition("/")
-    return index + slash, project
+def _with_bad_sidecar(store: Store, repair: bool, item: Item) -> str | None:
+    if not item.wheel.has_sidecar:
+        return None
+    blob = store.read(f"{item.key}.metadata")
+    if blob and sha256(blob.data).hexdigest() == item.wheel.metadata_sha256:
+        return None
+    if repair:
+        write_sidecar(store, item)
+    return item.key

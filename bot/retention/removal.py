@@ -11,21 +11,21 @@ from functools import partial
 from typing import Any
 
 from bot.errors import Unavailable
-from bot.index import catalog
-from bot.index.ledger import DRAFTS, RECEIPTS, Publication, receipt_key
-from bot.index.pages import AfterWrite, Pages, tries
+from bot.index import catalog, superseded
+from bot.index.desired import Records, in_waves
+from bot.index.following import follow, wheels_for_order
+from bot.index.ledger import DRAFTS, RECEIPTS, Publication, read_yanks, receipt_key
+from bot.index.pages import AfterWrite, Pages, invalidate, tries
 from bot.index.plan import released_sha256
-from bot.index.retention.removed import refresh_pages_of, removed_files, unlist
+from bot.index.retention.removed import removed_files
 from bot.retention import rules, survey
 from bot.retention.rules import Claims, ReleaseSummary, is_removing
 from bot.store.base import SourceChanged, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.contents import page_order
-from bot.wheels.layout import Destination, name_of
-from bot.wheels.metadata import Wheel, project_of
+from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.receipt import Receipt, Removal
 from bot.wheels.sdists import is_sdist
-from bot.wheels.yanks import Holders, placed_files
+from bot.wheels.yanks import Holders, hidden_key, placed_files
 
 
 @dataclass(frozen=True)
@@ -105,15 +105,19 @@ def remove(
             _rewrite(store, new, after_write)
     catalog.add(store, catalog.entries_of(filter(is_removing, plan.marked)), after_write)
 
-    waves = _hosts_first(store, plan.deleted)
-    for wave in waves if destination.pages else ():
-        unlist(Pages(store, after_write), wave)
-    refresh_pages_of(destination, plan.deleted)
+    wheels = wheels_for_order(store, plan.deleted)
+    pages, folders = Pages(store, after_write), {folder_of(at, k) for k, at in plan.deleted.items()}
+    rivals = superseded.forget(pages, plan.deleted)
+    if destination.pages and folders:
+        follow(pages, destination, Records(removed=plan.deleted, others=rivals, wheels=wheels))
+        invalidate(destination, folders)
     before_deleting()
-    for wave in waves:
+    yanked = read_yanks(store).marks()
+    for wave in reversed(in_waves(plan.deleted, wheels)):
         # A generator that lists the store must never find a wheel without its sidecar.
-        sidecars = [f"{key}.metadata" for key in sorted(wave) if not is_sdist(key)]
-        for keys in filter(None, (sorted(wave), sidecars)):
+        sidecars = [f"{key}.metadata" for key in wave if not is_sdist(key)]
+        hidden = list(filter(store.stat, (hidden_key(key) for key in wave if key in yanked)))
+        for keys in filter(None, (hidden, wave, sidecars)):
             store.delete(keys)
             after_write(keys[0])
 
@@ -136,22 +140,6 @@ def _is_foreign(store: Store, key: str, hashes: Collection[tuple[str, str]]) -> 
         return (key, released_sha256(store, key, info)) not in hashes
     except SourceChanged:
         raise Unavailable(f"{store.url}{key} is changing. Try again.") from None
-
-
-def _hosts_first(store: Store, indexes: Mapping[str, str]) -> list[dict[str, str]]:
-    """Files in waves. One that is lost or damaged goes first, since it cannot be installed."""
-
-    def read(key: str) -> Wheel | None:
-        with suppress(SourceChanged):
-            return survey.stored_wheel(store, key)
-        return None
-
-    wheels = dict(zip(indexes, in_parallel(read, indexes), strict=True))
-    waves = [{key: at for key, at in indexes.items() if wheels[key] is None}]
-    for projects in reversed(page_order(filter(None, wheels.values()))):
-        keys = (key for key in indexes if wheels[key] and project_of(name_of(key)) in projects)
-        waves.append({key: indexes[key] for key in keys})
-    return list(filter(None, waves))
 
 
 def _rewrite(store: Store, new: Publication, after_write: AfterWrite) -> None:

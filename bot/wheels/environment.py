@@ -12,8 +12,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.errors import BadInput
-from bot.wheels.metadata import Wheel, parse_name
-from bot.wheels.pages import Link
+from bot.wheels.metadata import Wheel, parse_name, pinned_version
+from bot.wheels.pages import SUPERSEDED, Link
 from bot.wheels.platforms import named_platform, tagged_platform
 
 # system: (os_name, sys_platform, platform_system)
@@ -109,7 +109,7 @@ class Environment:
 
     def satisfies(self, link: Link, requirement: Requirement) -> bool:
         return (
-            link.yanked is None
+            (link.yanked is None or (link.yanked == SUPERSEDED and _pins(requirement, link)))
             and link.version is not None
             and requirement.specifier.contains(link.version, prereleases=True)
             and self.accepts(link.name, link.requires_python)
@@ -153,3 +153,7 @@ class Environment:
             "python_version": self._short,
             "sys_platform": sys_platform,
         }
+
+
+def _pins(requirement: Requirement, link: Link) -> bool:
+    return pinned_version(requirement) == link.version

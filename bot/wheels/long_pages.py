@@ -106,13 +106,17 @@ class Page:
     def links(self) -> list[Link]:
         return [link for anchor in self.anchors for link in self._parsed(anchor)]
 
-    def names(self) -> set[str]:
-        """The name of each link. It is for a page without a URL."""
+    def html(self) -> list[bytes]:
+        """Each anchor, as it is written."""
+        return [x if isinstance(x, bytes) else render_anchor(x).encode() for x in self.anchors]
+
+    def names(self) -> list[str]:
+        """The name of each anchor's link. It is for a page without a URL."""
         with _scanning:
-            return {
+            return [
                 x.name if isinstance(x, Link) else Link(x.split(b'"', 2)[1].decode()).name
                 for x in self.anchors
-            }
+            ]
 
     def of_versions(self, *filters: VersionFilter) -> list[Link]:
         """The links to files whose version passes one of the filters."""
@@ -167,8 +171,7 @@ class Page:
         )
 
     def render(self, title: str) -> bytes:
-        lines = [x if isinstance(x, bytes) else render_anchor(x).encode() for x in self.anchors]
-        return render_anchors(title, lines)
+        return render_anchors(title, self.html())
 
     def _named(self, names: Collection[str]) -> list[tuple[int, Link]]:
         parts = {"", *(part for name in names for part in name.removesuffix(".tar.gz").split("-"))}

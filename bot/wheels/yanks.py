@@ -1,13 +1,12 @@
 """The record of yanks in a release store, from which each link's mark follows."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
 from bot.errors import Refused
 from bot.model import Model
-from bot.wheels.layout import Destination, folder_of, name_of
+from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt, ReleasedFile
 
 
@@ -60,14 +59,6 @@ class YankLog(Model):
             for key in record.files
         }
 
-    def marks_by_folder(self, destination: Destination) -> dict[str, dict[str, str | None]]:
-        """As `marks`, by the folder of each file's page and the file's name."""
-        found: dict[str, dict[str, str | None]] = defaultdict(dict)
-        for key, mark in self.marks().items():
-            if place := destination.locate(destination.home + key):
-                found[folder_of(*place)][name_of(key)] = mark
-        return found
-
     def of(self, receipt_id: str) -> list[YankRecord]:
         """Each yank and unyank of a promotion, oldest first."""
         return [record for record in self.records if record.receipt_id == receipt_id]
@@ -88,6 +79,11 @@ class YankLog(Model):
         marks = self.marks()
         settled = all((marks.get(key) is not None) == record.yanked for key in record.files)
         return last if settled else None
+
+
+def hidden_key(key: str) -> str:
+    """Where a yanked file is kept if another tool generates the pages."""
+    return f"_wheelgate/yanked/{key}.yanked"
 
 
 def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[str, ReleasedFile]]:

@@ -7,7 +7,7 @@ import pytest
 from bot.errors import BadInput
 from bot.index.audit import audit
 from bot.index.pages import Pages
-from bot.index.repair import repair_pages
+from bot.index.repair import repair_links
 from bot.index.staging import clean_staging
 from bot.index.yanks import set_yanked
 from bot.store.urls import open_store
@@ -35,7 +35,7 @@ def test_one_promotion_covers_an_index_for_each_value(site):
 
     site.release.delete(pages.store.page_keys(folders[1]))
     assert [each.code for each in audit(site.destination)] == ["missing_link"]
-    repair_pages(site.destination, receipt.files[1:2], {})
+    repair_links(site.destination, {folders[1]: [links[1].name]})
     assert (pages.links(folders[1]), audit(site.destination)) == (links[1:2], [])
 
     set_yanked(site.destination, receipt.id, True, actor="ada", reason="bad", at=NOW)

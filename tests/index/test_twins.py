@@ -1,5 +1,6 @@
 """A long page on S3, whose twin is read only if it differs."""
 
+from bot.index.diff import WantedPage
 from bot.index.pages import Pages
 from bot.index.staging import write_page
 from bot.wheels.pages import Link, render_page
@@ -13,6 +14,6 @@ def test_a_link_that_only_the_twin_of_a_long_page_has_is_kept(s3):
     assert pages.links("a/") == OLD
     s3.release.put("a/", render_page("a", [*OLD, theirs]).encode())
 
-    pages.edit_from(pages.read("a/"), "a/", lambda links: [*links, ours], [ours.name])
+    pages.apply({"a/": WantedPage({ours.name: ours})}, seen={"a/": pages.read("a/")})
 
     assert [copy.page.links() for copy in pages.read("a/").copies] == [[*OLD, theirs, ours]] * 2

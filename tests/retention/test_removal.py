@@ -13,7 +13,7 @@ from bot.index import catalog
 from bot.index.audit import audit
 from bot.index.ledger import read_receipt, receipt_key
 from bot.index.records import publication_of
-from bot.index.repair import repair_pages
+from bot.index.repair import repair_links
 from bot.index.staging import write_page
 from bot.index.yanks import check_yank
 from bot.store.directory import DirectoryStore
@@ -231,7 +231,7 @@ async def test_no_repair_links_a_removed_file_and_a_rebuild_drops_a_stale_link(l
     with pytest.raises(PassFailed, match="Stopped"):
         await expire(local, 99, after_write=stop_at("index.html"))
 
-    repair_pages(local.destination, old.files, {})
+    repair_links(local.destination, {"ext/": [old.files[0].name]})
 
     assert [each.code for each in audit(local.destination, rebuild=True)] == ["unfinished_removal"]
     assert (stored(local), listed(local)) == (["ext 1", "ext 2"], ["ext 2"])

@@ -73,16 +73,15 @@ async def test_a_pin_is_met_behind_release_url_and_known_good_links_to_it(idle_w
 
 
 @pytest.mark.slow
-async def test_yank_says_what_it_cannot_do_and_no_command_writes_a_page(idle_world, tmp_path):
+async def test_a_yank_hides_the_files_and_no_command_writes_a_page(idle_world, tmp_path):
     world = await idle_world.start(POLICY)
     await released(world)
     [receipt] = world.receipts()
     assert (await world.wheelgate("audit"))[0] == 0
 
     status, said = await world.wheelgate("yank", receipt.id, "--reason", "Broken.")
-    assert status == 0
-    assert "is recorded as yanked, but still installable" in said
-    assert "pip still installs" in said
+    assert (status, world.released()) == (0, [])
+    assert "still install" not in said
     status, said = await world.wheelgate("audit", "--rebuild")
     assert status == 1
     assert "still offers torch-" in said
@@ -91,14 +90,11 @@ async def test_yank_says_what_it_cannot_do_and_no_command_writes_a_page(idle_wor
     (stale := tmp_path / "stale.toml").write_text(world.localise(OWN_PAGES))
     for command in (["unyank", receipt.id], ["yank", receipt.id, "--reason", "Again."]):
         status, said = await world.wheelgate(*command, "--policy", stale)
-        assert status == 0
-        assert "Another tool writes" in said
+        assert (status, bool(world.released())) == (0, command[0] == "unyank")
     await world.wheelgate("audit", "--rebuild", "--policy", stale)
     await world.skip(3600)
     assert pages_in_store(world) == []
 
-    for wheel in (world.stores / "nightly").rglob("*.whl"):
-        wheel.unlink()
     generate(world)
     assert (await world.wheelgate("audit"))[0] == 0
 
@@ -114,5 +110,5 @@ async def test_a_yank_before_the_listing_ends_the_promotion_without_a_receipt(id
     await world.skip(121)
 
     assert world.receipts() == []
-    assert "pip still installs them" in run.summary
+    assert world.released() == []
     assert pages_in_store(world) == []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from bot.index.diff import WantedPage
 from bot.index.pages import Pages
 from bot.index.plan import prepare
 from bot.index.publish import publish
@@ -118,7 +119,7 @@ class Site:
         path = make_wheel(self.scratch / "foreign", project, version, **options)
         self.release.put(f"{project}/{path.name}", path.read_bytes())
         link = Link(path.name.replace("+", "%2B"), (("data-pipeline", "other"),))
-        Pages(self.release).edit(f"{project}/", lambda page: [*page, link])
+        Pages(self.release).apply({f"{project}/": WantedPage({link.name: link})})
         return path
 
     def links(self, project):

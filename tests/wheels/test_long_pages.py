@@ -54,7 +54,7 @@ def test_any_page_is_read_as_the_general_parser_reads_it(url, monkeypatch):
             assert page.of_versions(VersionFilter(version.__eq__)) == wanted
         for name in {link.name for link in links}:
             assert page.named([name]) == [x for x in links if x.name == name], html
-        assert url or page.names() == {link.name for link in links}
+        assert url or page.names() == [link.name for link in links]
     assert ROUNDS / 5 < quick < ROUNDS
 
 

@@ -1,19 +1,13 @@
-"""Files that retention has removed: keeping them off the pages, and their names out of use."""
+"""Files that have left a release store, and whose names stay out of use."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
 
-from bot import words
-from bot.index.catalog import holders_of
-from bot.index.pages import Pages, links_of, refresh_cdn
-from bot.store.base import Store, in_parallel
-from bot.store.urls import open_store
+from bot.index.catalog import first_releases, holders_of
+from bot.store.base import Store
 from bot.wheels.contents import Problem
-from bot.wheels.layout import Destination, folder_of, name_of
-from bot.wheels.metadata import project_of
-from bot.wheels.pages import Link
+from bot.wheels.layout import Destination, name_of
 from bot.wheels.receipt import Receipt
+from bot.wheels.yanks import YankLog, hidden_key
 
 
 def removed_files(receipts: Iterable[Receipt], destination: Destination) -> dict[str, str]:
@@ -44,61 +38,36 @@ def removed_names(
     return set(map(name_of, removed_keys(store, destination, keys)))
 
 
+def name_problems(
+    store: Store, destination: Destination, new: Mapping[str, str], yanks: YankLog
+) -> Iterator[Problem]:
+    """Refuse the names that were removed, or that a yank took out of the store with other bytes.
+
+    `new` has the hash of each file of a promotion, by key.
+    """
+    advice = "Give the build a new version."
+    gone = removed_keys(store, destination, new)
+    for name in map(name_of, sorted(gone)):
+        fault = f"{name} was released before, and was removed under release_days."
+        yield Problem("conflict", f"{fault} A name is never used again. {advice}")
+    absent = [
+        key for key in sorted(yanks.marks().keys() & new.keys() - gone) if not store.stat(key)
+    ]
+    holders = holders_of(store, destination, [name_of(key) for key in absent]) if absent else {}
+    released = {x.key: x.file.sha256 for x in first_releases(store, destination, holders)}
+    for key in absent:
+        hidden = store.stat(hidden_key(key))
+        sha256 = released.get(key) or (hidden and (hidden.checksum or hidden.recorded))
+        if sha256 and sha256 != new[key]:
+            fault = f"{name_of(key)} was released with other bytes, and is yanked."
+            yield Problem(
+                "conflict", f"{fault} {advice} Under keep_released, an unyank also helps."
+            )
+
+
 def name_used_up(name: str) -> Problem:
     return Problem(
         "conflict",
         f"{name} was released before, and was removed under release_days. A name is never used "
         "again. Give the build a new version.",
     )
-
-
-def unlist(pages: Pages, indexes: Mapping[str, str]) -> None:
-    """Take the links to these keys, each given with its index, off their pages."""
-
-    def without(names: set[str], page: list[Link]) -> list[Link]:
-        return [link for link in page if link.name not in names]
-
-    names = _names_by_folder(indexes)
-    in_parallel(lambda folder: pages.edit(folder, partial(without, names[folder])), names)
-
-
-def refresh_pages_of(destination: Destination, indexes: Mapping[str, str]) -> None:
-    if indexes:
-        refresh_cdn(destination, {(at, project_of(name_of(key))) for key, at in indexes.items()})
-
-
-def removal_faults(
-    destination: Destination, receipts: Collection[Receipt], *, rebuild: bool
-) -> Iterator[tuple[str, str, bool]]:
-    """For an audit: each fault's code and message, and whether it is now repaired."""
-    begun = [each for each in receipts if each.removal and not each.removal.finished]
-    for receipt in begun:
-        if removed_files([receipt], destination):
-            advice = "A running server finishes that, if the channel has release_days."
-            yield "unfinished_removal", f"Release {receipt.id} is being removed. {advice}", False
-    gone = removed_files(receipts, destination)
-    for key in removed_files(begun, destination):
-        del gone[key]
-    pages, names = Pages(open_store(destination.home)), _names_by_folder(gone)
-
-    def listed(folder: str) -> set[str]:
-        copies = (links_of(pages.store.read(key)) for key in pages.store.page_keys(folder))
-        return {link.name for page in copies for link in page} & names[folder]
-
-    folders = sorted(names) if destination.pages else []
-    stale = dict(zip(folders, in_parallel(listed, folders), strict=True))
-    linked = {k: at for k, at in gone.items() if name_of(k) in stale.get(folder_of(at, k), ())}
-    if rebuild:
-        unlist(pages, linked)
-        refresh_pages_of(destination, linked)
-    advice = "It is repaired." if rebuild else "Run wheelgate audit --rebuild."
-    for folder in filter(stale.get, folders):
-        fault = f"links to {words.some(sorted(stale[folder]))}, which retention removed."
-        yield "removed_link", f"{pages.store.url}{folder} {fault} {advice}", rebuild
-
-
-def _names_by_folder(indexes: Mapping[str, str]) -> dict[str, set[str]]:
-    names: dict[str, set[str]] = defaultdict(set)
-    for key, index in indexes.items():
-        names[folder_of(index, key)].add(name_of(key))
-    return names

@@ -1,17 +1,32 @@
-"""Noticing that another tool has dropped a link or a yank mark, and putting it back."""
+"""The sweep of a release store's pages. The database says where to look; the ledger decides.
 
+A page is read only if it or a log of marks has changed, and then only the anchors that are new
+since it was last found right are compared with the ledger.
+"""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from bot import metrics
 from bot.builds import policies
 from bot.db.database import Database
 from bot.db.notes import Kind
-from bot.index.repair import changed_pages, repair_pages
+from bot.index import catalog, hiding
+from bot.index.diff import Change
+from bot.index.following import RIVALS, read_rivals
+from bot.index.ledger import YANKS, read_yanks
+from bot.index.pages import Pages
+from bot.index.repair import repair_links
+from bot.index.retention.removed import removed_files
 from bot.logs import log
 from bot.model import Model, Record
 from bot.releases.model import ChannelStore, Released, Repair, channels_of
-from bot.wheels.layout import folder_of
-from bot.wheels.receipt import ReleasedFile
+from bot.store.base import in_parallel
+from bot.store.urls import open_store
+from bot.wheels.layout import Destination, folder_of, name_of
+from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import placed_files
 from bot.work.context import Context
 from bot.work.keys import TrackingIssueKey
@@ -20,15 +35,18 @@ from bot.work.queue import Transaction, Wake
 SHOWN = timedelta(days=7)
 MAX_REPAIRS = 10
 MAX_NAMES = 5
+UNSEEN = "unseen"
+NEWEST_LINKS = 20
+"""On a page that is new to the sweep, older links are checked only for their hashes and marks."""
 
 
 class KnownPage(Record):
-    """A page that has links of ours, with its fingerprint when it was last found whole."""
+    """A page that has links of ours, with its ETags when it was last found right."""
 
     table = "app_page"
     store: str
     folder: str
-    fingerprint: str = ""
+    fingerprint: str = UNSEEN
 
 
 class KnownLink(Record):
@@ -38,8 +56,6 @@ class KnownLink(Record):
     store: str
     folder: str
     name: str
-    url: str
-    size: int
     sha256: str
 
 
@@ -48,18 +64,37 @@ class RepairLog(Model):
     """Newest first."""
 
 
+class SoundAnchors(Model):
+    checksums: frozenset[int]
+
+
+class FollowedLogs(Model):
+    etags: str = ""
+    pages: bool = True
+    yanks: int = 0
+    """How many records of the yank log have had their files hidden or brought back."""
+
+
+SOUND = Kind("sound-anchors", SoundAnchors)
+FOLLOWED = Kind("followed-logs", FollowedLogs)
 REPAIRS = Kind("repairs", RepairLog, keep_days=SHOWN.days)
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
     store = event.destination.store
     links = [
-        KnownLink(**vars(file), store=store, folder=folder_of(index, key))
+        KnownLink(store=store, folder=folder_of(index, key), name=file.name, sha256=file.sha256)
         for key, (index, file) in placed_files(event.receipt, event.destination).items()
+        if not file.removed_at
     ]
     context.db.records(KnownLink).add_in(tx, *links)
     for folder in sorted({link.folder for link in links}):
         context.db.records(KnownPage).put_in(tx, KnownPage(store=store, folder=folder))
+
+
+async def on_removed(db: Database, destination: Destination, receipts: Iterable[Receipt]) -> None:
+    """Stop expecting the links of removed files."""
+    await _forget(db, destination, removed_files(receipts, destination))
 
 
 async def recent_repairs(
@@ -70,40 +105,111 @@ async def recent_repairs(
 
 
 async def reconcile_pages(context: Context, place: ChannelStore) -> None:
-    """It costs a call or two for each project. Only a page that has changed is read."""
-    db, store, destination = context.db, place.store, place.destination
-    if not destination.pages:
-        return
-    pages, links = db.records(KnownPage), db.records(KnownLink)
-    seen = {each.folder: each.fingerprint for each in await pages.find(store=store)}
-    changed = await context.blocking(changed_pages, destination, seen)
-    unlisted: list[KnownLink] = []
-    for folder, page in changed.items():
-        names = {each.name for each in await links.columns("name", store=store, folder=folder)}
-        if dropped := names - page.listed:
-            found = await links.find(store=store, folder=folder)
-            unlisted += [each for each in found if each.name in dropped]
-    unmarked = {folder: page.unmarked for folder, page in changed.items() if page.unmarked}
-    if unlisted or unmarked:
-        files = [ReleasedFile(**vars(each)) for each in unlisted]
-        done = await context.blocking(repair_pages, destination, files, unmarked)
-        # A file that is gone gets no link, so it is not looked for again. The audit reports it.
-        lost = {file.url for file in done.lost}
-        for each in (each for each in unlisted if each.url in lost):
-            await links.delete(store=store, folder=each.folder, name=each.name)
-        if done.links or done.marks:
-            await _note_repair(context, place, done.links, done.marks)
-    # A damaged page's fingerprint is not kept, since the same damage may come again.
-    damaged = {*unmarked, *(each.folder for each in unlisted)}
-    for folder, page in changed.items():
-        fingerprint = "" if folder in damaged else page.fingerprint
-        await pages.put(KnownPage(store=store, folder=folder, fingerprint=fingerprint))
+    """An idle sweep costs a call or two for each page, whatever the store's history."""
+    db, store = context.db, open_store(place.destination.home)
+    destination = await context.blocking(catalog.as_recorded, store, place.destination)
+    pages, known = Pages(store), db.records(KnownPage)
+    seen = {x.folder: x.fingerprint for x in await known.find(store=place.store)}
+    seen = seen if destination.pages else {}
+
+    def stamps(folders: Iterable[str]) -> tuple[str, dict[str, str]]:
+        logs = [info and info.etag for info in map(store.stat, (YANKS, RIVALS))]
+        found = in_parallel(lambda folder: (folder, " ".join(pages.etags(folder))), folders)
+        return repr(logs), dict(found)
+
+    logs, etags = await context.blocking(stamps, seen)
+    followed = await db.notes.get(FOLLOWED, place.store) or FollowedLogs()
+    is_followed = (followed.etags, followed.pages) == (logs, destination.pages)
+    changed = {folder for folder in seen if not is_followed or seen[folder] != etags[folder]}
+    marks: Mapping[str, Mapping[str, str | None]] = {}
+    if changed or not is_followed:
+        followed, marks = await context.blocking(_follow_logs, destination, followed)
+    if destination.pages:
+        unknown = (await context.blocking(stamps, marks.keys() - seen))[1] if marks else {}
+        etags, changed = etags | unknown, changed | unknown.keys()
+        looks = {at: await _look(context, place, at, marks.get(at, {})) for at in sorted(changed)}
+        names = {folder: suspects for folder, (suspects, _) in looks.items()}
+        there = [folder for folder in etags if etags[folder].strip()]
+        changes, lost = await context.blocking(repair_links, destination, names, there)
+        await _forget(db, destination, lost)
+        if faults := [each for each in changes if each.code != "undated"]:
+            await _note_repair(context, place, faults)
+        # What was read counts as right only if nothing, not even a repair, has changed it since.
+        logs_now, now = await context.blocking(stamps, changed) if changed else (logs, {})
+        for folder, (_, sound) in looks.items():
+            is_sound = (logs_now, now[folder]) == (logs, etags[folder])
+            if is_sound:
+                await db.notes.put(SOUND, place.store, folder, sound)
+            fingerprint = etags[folder] if is_sound else UNSEEN
+            await known.put(KnownPage(store=place.store, folder=folder, fingerprint=fingerprint))
+    if not is_followed:
+        await db.notes.put(FOLLOWED, place.store, "", followed.replace(etags=logs))
 
 
-async def _note_repair(
-    context: Context, place: ChannelStore, links: list[str], marks: list[str]
-) -> None:
-    db, names = context.db, tuple(dict.fromkeys(links + marks))[:MAX_NAMES]
+def _follow_logs(
+    destination: Destination, before: FollowedLogs
+) -> tuple[FollowedLogs, dict[str, dict[str, str | None]]]:
+    """Hide or bring back the files of new yank records. Returns the marks, by folder and name."""
+    store = open_store(destination.home)
+    yanks = read_yanks(store)
+    is_continued = before.pages == destination.pages and before.yanks <= len(yanks.records)
+    if not (destination.pages and before.pages):
+        new = yanks.records[before.yanks if is_continued else 0 :]
+        hiding.place_files(store, destination, {key for each in new for key in each.files})
+    marks: dict[str, dict[str, str | None]] = defaultdict(dict)
+    for key, mark in read_rivals(store).marks(yanks).items():
+        if place := destination.locate(destination.home + key):
+            marks[folder_of(*place)][name_of(key)] = mark
+    return FollowedLogs(pages=destination.pages, yanks=len(yanks.records)), marks
+
+
+async def _look(
+    context: Context, place: ChannelStore, folder: str, marks: Mapping[str, str | None]
+) -> tuple[set[str], SoundAnchors]:
+    """Read a page. Returns the names to compare with the ledger, and its anchors' checksums."""
+    links, where = context.db.records(KnownLink), {"store": place.store, "folder": folder}
+    sound = await context.db.notes.get(SOUND, place.store, folder)
+    if sound:
+        ours = {each.name: "" for each in await links.columns("name", **where)}
+    else:
+        ours = {each.name: each.sha256 for each in await links.find(**where)}
+
+    def look() -> tuple[set[str], SoundAnchors]:
+        suspects, checksums = set[str](), set[int]()
+        copies = Pages(open_store(place.destination.home)).read(folder).copies
+        for page in {id(each.page): each.page for each in copies}.values():
+            counts = Counter(names := page.names())
+            suspects.update(name for name in ours if counts[name] != 1)
+            suspects.update(() if sound else names[-NEWEST_LINKS:])
+            for name, html in zip(names, page.html(), strict=True):
+                mark = marks.get(name)
+                checksums.add(checksum := zlib.crc32(repr((html, mark, name in ours)).encode()))
+                if sound:
+                    is_right = checksum in sound.checksums
+                else:
+                    has_hash = ours.get(name, "").encode() in html
+                    is_right = has_hash and (b" data-yanked" in html) == (mark is not None)
+                if not is_right:
+                    suspects.add(name)
+        return suspects, SoundAnchors(checksums=frozenset(checksums))
+
+    return await context.blocking(look)
+
+
+async def _forget(db: Database, destination: Destination, keys: Iterable[str]) -> None:
+    """A file that is gone gets no link, so it is not looked for again."""
+    names = defaultdict(list)
+    for place in filter(None, (destination.locate(destination.home + key) for key in keys)):
+        names[folder_of(*place)].append(name_of(place[1]))
+    for folder, gone in names.items():
+        await db.records(KnownLink).delete(store=destination.store, folder=folder, name=gone)
+        await db.records(KnownPage).put(KnownPage(store=destination.store, folder=folder))
+
+
+async def _note_repair(context: Context, place: ChannelStore, changes: list[Change]) -> None:
+    links = {(each.folder, each.name): None for each in changes if each.code != "wrong_yank"}
+    marks = {(each.folder, each.name): None for each in changes if each.code == "wrong_yank"}
+    db, names = context.db, tuple(dict.fromkeys(name for _, name in links | marks))[:MAX_NAMES]
     repair = Repair(at=context.now(), links=len(links), marks=len(marks), files=names)
     log.warning("pages repaired", store=place.store, links=len(links), marks=len(marks))
     metrics.REPAIRS.inc(len(links) + len(marks))

@@ -1,0 +1,74 @@
+"""Making a release store's pages follow its ledger."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from bot.errors import BadInput, Refused
+from bot.index.desired import Records, desired
+from bot.index.diff import Change
+from bot.index.ledger import YANKS, read_record
+from bot.index.pages import Pages, SeenPage, tries
+from bot.store.base import SourceChanged, Store, in_parallel
+from bot.wheels.layout import Destination, name_of
+from bot.wheels.metadata import Wheel, project_of, read_wheel
+from bot.wheels.superseded import RivalLog
+from bot.wheels.yanks import YankLog, hidden_key
+
+RIVALS = "_wheelgate/superseded.json"
+
+
+class _YanksChanged(Exception):
+    pass
+
+
+def follow(
+    pages: Pages,
+    destination: Destination,
+    records: Records,
+    on_yanks: Callable[[YankLog], object] = lambda log: None,
+    seen: Mapping[str, SeenPage] | None = None,
+) -> list[Change]:
+    """Apply the pages that follow from some records, and return what was wrong.
+
+    A yank writes its log and then reads the pages. This writes pages and then looks at the log, so
+    one always sees the other. `on_yanks` gets each new state of the log, and may raise to stop.
+    """
+    store = pages.store
+
+    def check() -> None:
+        info = store.stat(YANKS)
+        if (info and info.etag) != etag:
+            raise _YanksChanged
+
+    for _ in tries(store.url + YANKS):
+        found, etag = read_record(store, YANKS, YankLog)
+        on_yanks(yanks := found or YankLog())
+        wanted = desired(destination, records, yanks, read_rivals(store))
+        with suppress(_YanksChanged):
+            changes = pages.apply(wanted, check, seen)
+            break
+    return changes
+
+
+def read_rivals(store: Store) -> RivalLog:
+    """Empty if the log is unreadable, which must stop no yank. The audit reports it."""
+    with suppress(Refused):
+        return read_record(store, RIVALS, RivalLog)[0] or RivalLog()
+    return RivalLog()
+
+
+def wheels_for_order(store: Store, keys: Iterable[str]) -> list[Wheel]:
+    """One readable wheel for each project and platform. A lost or damaged file is passed over."""
+    alike = defaultdict(list)
+    for key in sorted(keys, reverse=True):
+        alike[project_of(name_of(key)), key.rpartition("-")[2]].append(key)
+
+    def first(group: list[str]) -> Wheel | None:
+        for key, at in [(each, at) for each in group for at in (each, hidden_key(each))]:
+            if info := store.stat(at):
+                with suppress(BadInput, SourceChanged), store.open(at, info) as file:
+                    return read_wheel(name_of(key), file)
+        return None
+
+    return list(filter(None, in_parallel(first, alike.values(), workers=4)))
