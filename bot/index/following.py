@@ -7,7 +7,7 @@ from contextlib import suppress
 from bot.errors import BadInput, Refused
 from bot.index.desired import Records, desired
 from bot.index.diff import Change
-from bot.index.ledger import YANKS, read_record
+from bot.index.ledger import YANKS, read_record, read_yanks
 from bot.index.pages import Pages, SeenPage, tries
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.wheels.layout import Destination, name_of
@@ -37,13 +37,11 @@ def follow(
     store = pages.store
 
     def check() -> None:
-        info = store.stat(YANKS)
-        if (info and info.etag) != etag:
+        if read_yanks(store) != yanks:
             raise _YanksChanged
 
     for _ in tries(store.url + YANKS):
-        found, etag = read_record(store, YANKS, YankLog)
-        on_yanks(yanks := found or YankLog())
+        on_yanks(yanks := read_yanks(store))
         wanted = desired(destination, records, yanks, read_rivals(store))
         with suppress(_YanksChanged):
             changes = pages.apply(wanted, check, seen)

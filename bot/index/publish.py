@@ -3,6 +3,7 @@
 With `pages = false` another tool lists each file as it lands, so the files take the pages' order.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -40,10 +41,12 @@ def publish(
     after_write: AfterWrite = lambda key: None,
     workers: int = WORKERS,
     ahead: Ahead | None = None,
+    begin: Callable[[Receipt], None] | None = None,
 ) -> Receipt:
     """Carry out a plan and return the stored receipt. It is safe to repeat from any point.
 
-    `after_write` is called with the key of each object that has been written.
+    `after_write` is called with the key of each object that has been written. `begin` stores the
+    draft of a new promotion, in place of a plain write.
     """
     store, key = open_store(plan.destination.home), receipt_key(receipt.id)
     if existing := read_receipt(store, key):
@@ -56,7 +59,10 @@ def publish(
         warnings=tuple(dict.fromkeys(receipt.warnings + plan.warnings)),
     )
     resumed = store.stat(draft := receipt_key(receipt.id, DRAFTS)) is not None
-    store.put(draft, encode(receipt))
+    if begin:
+        begin(receipt)
+    else:
+        store.put(draft, encode(receipt))
     after_write(draft)
     catalog.enter(store, plan.destination, receipt, after_write, workers)
 

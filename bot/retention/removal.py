@@ -3,24 +3,22 @@
 It is safe to repeat from any point. A file that a receipt marks goes, whatever happens later.
 """
 
-import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from bot.errors import Unavailable
 from bot.index import catalog, superseded
 from bot.index.desired import Records, in_waves
 from bot.index.following import follow, wheels_for_order
-from bot.index.ledger import DRAFTS, RECEIPTS, Publication, read_yanks, receipt_key
-from bot.index.pages import AfterWrite, Pages, invalidate, tries
+from bot.index.ledger import Publication, read_yanks
+from bot.index.pages import AfterWrite, Pages, invalidate
 from bot.index.plan import released_sha256
+from bot.index.retention.marks import Marks
 from bot.index.retention.removed import removed_files
 from bot.retention import rules, survey
 from bot.retention.rules import Claims, ReleaseSummary, is_removing
-from bot.store.base import SourceChanged, Store, TargetChanged, in_parallel
+from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.receipt import Receipt, Removal
@@ -102,7 +100,7 @@ def remove(
     now = [Publication(r, old.finished) for r, old in zip(plan.marked, plan.stored, strict=True)]
     for old, new in zip(plan.stored, now, strict=True):
         if new != old:
-            _rewrite(store, new, after_write)
+            Marks.of(new).write(store, after_write)
     catalog.add(store, catalog.entries_of(filter(is_removing, plan.marked)), after_write)
 
     wheels = wheels_for_order(store, plan.deleted)
@@ -124,7 +122,7 @@ def remove(
     def finish(each: Publication) -> Publication:
         if (removal := each.receipt.removal) and not removal.finished:
             receipt = each.receipt.replace(removal=removal.replace(finished=True))
-            _rewrite(store, each := Publication(receipt, each.finished), after_write)
+            Marks.of(each := Publication(receipt, each.finished)).write(store, after_write)
         return each
 
     return list(map(finish, now))
@@ -140,21 +138,3 @@ def _is_foreign(store: Store, key: str, hashes: Collection[tuple[str, str]]) -> 
         return (key, released_sha256(store, key, info)) not in hashes
     except SourceChanged:
         raise Unavailable(f"{store.url}{key} is changing. Try again.") from None
-
-
-def _rewrite(store: Store, new: Publication, after_write: AfterWrite) -> None:
-    """Put the marks into the stored JSON, which keeps any field of a later wheelgate."""
-    key = receipt_key(new.receipt.id, RECEIPTS if new.finished else DRAFTS)
-    marks = new.receipt.model_dump(mode="json")
-    for _ in tries(store.url + key):
-        if (blob := store.read(key)) is None:
-            raise Unavailable(f"{store.url}{key} is gone. Restore it.")
-        document: dict[str, Any] = json.loads(blob.data) | {"removal": marks["removal"]}
-        for cell, of_cell in zip(document["cells"], marks["cells"], strict=True):
-            cell["removed_at"] = of_cell["removed_at"]
-            for file, of_file in zip(cell.get("files", ()), of_cell["files"], strict=True):
-                file["removed_at"] = of_file["removed_at"]
-        with suppress(TargetChanged):
-            store.swap(key, json.dumps(document, indent=2).encode() + b"\n", blob.etag)
-            after_write(key)
-            return

@@ -11,6 +11,7 @@ from tests.support.releases import NEW, TAG
 
 ADD_LINKS = """
 import sys
+from bot.index.diff import WantedPage
 from bot.index.pages import Pages
 from bot.store.urls import open_store
 from bot.wheels.pages import Link
@@ -19,7 +20,8 @@ pages = Pages(open_store(sys.argv[1]))
 print(flush=True)
 input()
 for number in range(25):
-    pages.edit("torch/", lambda page: [*page, Link(f"torch-{sys.argv[2]}.{number}.tar.gz")])
+    link = Link(f"torch-{sys.argv[2]}.{number}.tar.gz")
+    pages.apply({"torch/": WantedPage({link.name: link})})
 """
 
 
