@@ -16,7 +16,7 @@ from bot.policy.legs import leg_of, values_of
 from bot.policy.plan import all_cells, plan_cells
 from bot.policy.refs import matrix_order
 from bot.wheels.evidence import Evidence
-from bot.wheels.manifest import Manifest
+from bot.wheels.manifest import EVERY, Manifest
 
 Record = Manifest | Evidence
 
@@ -155,6 +155,12 @@ class Roster:
         records = (x.records[0] for x in self.claims.values() if x.records and not x.history)
         new = len({(x.runner, x.run_attempt) for x in records if x.run_attempt > attempt})
         return sum(job.run_attempt > attempt and not job.never_ran for job in untied) > new
+
+    @cached_property
+    def shared_builds(self) -> list[Place]:
+        """The places of the manifests whose files join every cell of their ref."""
+        builds = (place for place in self.records if place.leg is None)
+        return [x for x in builds if x.cell.platform == x.cell.python == EVERY]
 
     @cached_property
     def shared_reports(self) -> set[str]:

@@ -4,24 +4,18 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.records import record_of
 from bot.gate.roster import Roster
 from bot.gate.terms import Place
-from bot.wheels.manifest import EVERY, Manifest
-
-
-def is_shared(place: Place) -> bool:
-    return place.leg is None and place.cell.platform == place.cell.python == EVERY
+from bot.wheels.manifest import Manifest
 
 
 def serves_a_cell(roster: Roster, place: Place) -> bool:
     """Whether a place is a shared build of a ref that the run has, or may yet have."""
     refs = {cell.ref for cell in (*roster.cells, *roster.excluded)}
-    return is_shared(place) and (place.cell.ref in refs or not refs)
+    return place in roster.shared_builds and (place.cell.ref in refs or not refs)
 
 
 def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Reason:
     """Add the shared files of its ref to a cell's manifest, or say why they cannot be added."""
-    for place in roster.records:
-        if not is_shared(place) or place.cell.ref != manifest.ref:
-            continue
+    for place in (each for each in roster.shared_builds if each.cell.ref == manifest.ref):
         if (history := roster.claim(place).history) and not history.job.done:
             continue  # Every cell waits for that job.
         found = record_of(roster, place, required=True)
