@@ -16,7 +16,7 @@ from bot.index.needs import Awaited, NeedChecker
 from bot.index.pages import Pages, SeenPage, key_of
 from bot.index.problems import built_twice, conflict, left_behind
 from bot.index.pypi import pypi_faults
-from bot.index.retention.removed import name_used_up, removed_keys
+from bot.index.retention.removed import name_problems
 from bot.index.staged import check_staged
 from bot.index.versions import differing_requirements
 from bot.store.base import Info, SourceChanged, Store, in_parallel
@@ -24,11 +24,11 @@ from bot.store.urls import open_store
 from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Problem, WheelSet
 from bot.wheels.environment import Environment
-from bot.wheels.layout import Destination, href, name_of
+from bot.wheels.layout import Destination, href
 from bot.wheels.long_pages import same_or_preferred
 from bot.wheels.manifest import PLACEHOLDER, Manifest, StagedFile
 from bot.wheels.metadata import Wheel, project_of, sdist_digest
-from bot.wheels.pages import Link, wheel_link
+from bot.wheels.pages import SUPERSEDED, Link, wheel_link
 from bot.wheels.platforms import named_platform
 from bot.wheels.pypi.projects import UploadLimits, without_variants
 from bot.wheels.receipt import ReleasedFile
@@ -190,8 +190,8 @@ class _Checker:
         self._yanks = read_yanks(self.store)
         self._marks = self._yanks.marks()
         self.needs = NeedChecker(self.store, destination, contents.pins_from)
-        gone = removed_keys(self.store, destination, self.items)
-        self.problems += [name_used_up(name_of(key)) for key in sorted(gone)]
+        hashes = {key: item.sha256 for key, item in self.items.items()}
+        self.problems += name_problems(self.store, destination, hashes, self._yanks)
         for item in staged:
             self._check_file(item)
         tested = {(item.key, item.sha256) for item in staged}
@@ -346,7 +346,9 @@ class _Checker:
                     "unknown bytes. Give the build a new version, or check the channel's layout.",
                 )
             )
-        if self._marks.get(final.key) is not None or any(x.yanked is not None for x in listed):
+        if self._marks.get(final.key) is not None or any(
+            x.yanked not in (None, SUPERSEDED) for x in listed
+        ):
             self.warnings.append(
                 f"{name} is yanked and stays so: only an exact pin installs it. "
                 "Run wheelgate unyank to offer it again."
