@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from hashlib import sha256
+from itertools import chain
 
 from structlog.contextvars import bound_contextvars
 
@@ -115,8 +116,10 @@ class _Turn:
         due = self.backlog.due | dict.fromkeys(told, now)
         ready = sorted(run for run, at in due.items() if not 0 < at - now <= LONGEST_SECONDS)
         known = defaultdict[int, list[Entry]](list)
-        for entry in await self._entries() if ready or rescan else ():
-            known[entry.run_id].append(entry)
+        if ready or rescan:
+            found = await self.context.blocking(indexes.read_all, self.site)
+            for entry in chain(*found.values()):
+                known[entry.run_id].append(entry)
         await self._bar(await self._failed({r: known[r] for r in known if rescan or r in told}))
         await self._note(due=due, caught_up=True)
         if ready and not await self._is_held():
@@ -137,10 +140,6 @@ class _Turn:
         others = {run: at for run, at in self.backlog.due.items() if run != run_id}
         await self._note(due=others | ({run_id: self.context.clock() + pause} if pause else {}))
 
-    async def _entries(self) -> list[Entry]:
-        found = await self.context.blocking(indexes.read_all, self.site)
-        return [entry for entries in found.values() for entry in entries]
-
     async def _note(self, **changes: object) -> None:
         if (changed := self.backlog.replace(**changes)) != self.backlog or not changed.written:
             self.backlog = changed
@@ -158,7 +157,7 @@ class _Turn:
         if entries:
             await self.context.blocking(indexes.bar, self.site, entries)
             log.info("no longer known-good", targets=[f"{e.label} {e.family}" for e in entries])
-            await self._note_newest()
+            await self._note_newest(await self.context.blocking(indexes.read_all, self.site))
 
     async def _failed(self, by_run: Mapping[int, Sequence[Entry]]) -> list[Entry]:
         """Those that are discarded or no longer pass. It asks only the database."""
@@ -222,19 +221,17 @@ class _Turn:
 
         if (before := await context.blocking(fingerprint)) == self.backlog.written:
             return
-        await context.blocking(indexes.refresh, site, released)
+        await self._note_newest(found := await context.blocking(indexes.refresh, site, released))
         # What is barred by no yank or discard is forgotten, and its run is judged again.
-        barred = [each for each in await self._note_newest() if each.barred]
+        barred = [each for each in chain(*found.values()) if each.barred]
         if freed := await context.blocking(lambda: [e for e in barred if not released.bars(e)]):
             await self._note(due=self.backlog.due | {each.run_id: 0 for each in freed})
             await context.blocking(indexes.forget, site, freed)
             await context.wake(Wake(KnownGoodKey(self.repository, site.name)))
         await self._note(written=before if before == await context.blocking(fingerprint) else "")
 
-    async def _note_newest(self) -> list[Entry]:
-        """Copy each cell's newest build to the database. Returns every entry."""
-        found = (await self.context.blocking(indexes.read_all, self.site)).values()
-        offers = [e for each in found for e in listing.newest(listing.listed(each)).values()]
-        record = IndexRecord(entries=tuple(listing.by_age(offers)[::-1]))
+    async def _note_newest(self, found: Mapping[str, Sequence[Entry]]) -> None:
+        """Copy each index's newest build of each cell to the database."""
+        offers = (listing.newest(listing.listed(each)).values() for each in found.values())
+        record = IndexRecord(entries=tuple(listing.by_age(chain(*offers))[::-1]))
         await self.context.db.notes.put(NEWEST, self.repository, self.site.name, record)
-        return [entry for entries in found for entry in entries]

@@ -62,7 +62,7 @@ def bar(site: Site, entries: Entries) -> None:
     seen = {each.target: each for each in entries}
     for index in sorted(set(map(site.index, entries))):
         change(site, index, lambda e: e.replace(barred=True) if seen.get(e.target) == e else e)
-        _write(site, index, None)
+        refresh_index(site, index, None)
 
 
 def forget(site: Site, barred: Entries) -> None:
@@ -71,16 +71,26 @@ def forget(site: Site, barred: Entries) -> None:
         change(site, index, lambda e: None if seen.get(e.target) == e else e)
 
 
-def refresh(site: Site, released: ReleaseView | None = None) -> None:
-    """Bar what is yanked or discarded, and bring every page up to date."""
+def refresh(site: Site, released: ReleaseView | None = None) -> dict[str, Entries]:
+    """Bar what is yanked or discarded, and bring every page up to date. Returns the entries."""
     released = released or ReleaseView(site)
-    for index in index_names(site):
-        refresh_index(site, index, released)
+    return {index: refresh_index(site, index, released) for index in index_names(site)}
 
 
-def refresh_index(site: Site, index: str, released: ReleaseView) -> Entries:
-    change(site, index, released.judged)
-    return _write(site, index, released)
+def refresh_index(site: Site, index: str, released: ReleaseView | None) -> Entries:
+    key = RECORDS + index + RECORD
+    for _ in tries(site.store.url + index):
+        record, etag = read_record(site.store, key, IndexRecord)
+        entries = record.entries if record else ()
+        if released and any(released.bars(each) for each in entries if not each.barred):
+            change(site, index, released.judged)
+            continue
+        if changes := Pages(site.store).apply(wanted_pages(site, index, entries, released)):
+            invalidate(site.destination, {each.folder for each in changes})
+        # Another writer may have changed the record, and had its pages overwritten by these.
+        if (info := site.store.stat(key)) is None or info.etag == etag:
+            break
+    return entries
 
 
 def expire(site: Site, older_than: datetime) -> set[str]:
@@ -106,16 +116,3 @@ def wanted_pages(site: Site, index: str, entries: Entries, released: ReleaseView
         for project, page in pages.items():
             copied[project] = [link for link in page if listing.RUN not in dict(link.attributes)]
     return listing.wanted_pages(index, list(map(site.served, entries)), copied)
-
-
-def _write(site: Site, index: str, released: ReleaseView | None) -> Entries:
-    """Make an index's pages follow from its record. Returns the entries that they show."""
-    entries = read_entries(site, index)
-    for _ in tries(site.store.url + index):
-        if changes := Pages(site.store).apply(wanted_pages(site, index, entries, released)):
-            invalidate(site.destination, {each.folder for each in changes})
-        # Another writer may have changed the record, and had its pages overwritten by these.
-        if (now := read_entries(site, index)) == entries:
-            break
-        entries = now
-    return entries

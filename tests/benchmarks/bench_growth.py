@@ -9,6 +9,7 @@ import aiohttp
 
 from bot.known_good import indexes
 from bot.sandbox.pipeline import Pipeline
+from bot.wheels.metadata import parse_name
 from handlers.cli.demo.rig import open_rig
 from tests.benchmarks.targets import report, run
 from tests.support.known_good_history import history, one_build, record_bytes, site_with
@@ -34,6 +35,7 @@ def refresh_seconds(root, builds):
     entries = history(*one_build(site, root / "dist"), builds)
     for part in (entries[:-26], entries[-26:]):
         indexes.add(site, part)
+        parse_name.cache_clear()  # A small index would otherwise gain from its set-up.
         began = time.process_time()
         indexes.refresh(site)
     seconds = time.process_time() - began
@@ -72,9 +74,10 @@ async def status_seconds(root, counts):
 
 
 async def main(root):
-    few, many = (refresh_seconds(root / f"builds-{count}", count) for count in (780, 7800))
-    figure = f"Refreshing an index of 780 and 7,800 builds: {few:.2f} s and {many:.2f} s of CPU"
-    report(figure, "at most 15 times as long", many <= 15 * few)
+    few, half, many = (refresh_seconds(root / f"builds-{n}", n) for n in (780, 3900, 7800))
+    figure = f"Refreshing 780, 3,900, 7,800 builds: {few:.2f}, {half:.2f}, {many:.2f} s of CPU"
+    # The names of the smallest fit into the cache of parsed names, so each is parsed only once.
+    report(figure, "twice the builds take at most 2.5 times as long", many <= 2.5 * half)
     few, many = (record_bytes(root / f"families-{count:02}", count) for count in (9, 90))
     figure = f"Records for 9 and 90 families: {few / 1000:.0f} KB and {many / 1000:.0f} KB"
     report(figure, "at most 10 times as large", many <= 10 * few)

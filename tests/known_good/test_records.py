@@ -1,14 +1,16 @@
 """The stored records: their size, and those of an earlier release."""
 
 import json
+import sys
+import tracemalloc
 from pathlib import Path
 
 from bot.gate.terms import Terms
-from bot.known_good import indexes
+from bot.known_good import indexes, listing
 from bot.known_good.model import IndexRecord
 from bot.known_good.selection import without_other_families
 from bot.releases.install import of_index
-from tests.support.known_good_history import one_build, record_bytes, site_with
+from tests.support.known_good_history import history, one_build, record_bytes, site_with
 
 RELEASED = Path(__file__).parents[1] / "released/2de6d4b/store.json"
 
@@ -46,3 +48,32 @@ def test_the_records_of_2de6d4b_open_whole():
         for file in (file for entry in again["entries"] for file in entry["files"]):
             assert file.pop("location") is None
         assert again == json.loads(text)
+
+
+def test_listing_a_build_takes_the_same_work_however_many_there_are(tmp_path):
+    def work(builds):
+        """The calls, and the bytes that were allocated between them, which shows any copying."""
+        site, total = site_with(tmp_path / str(builds), 1), [0, 0]
+        entries = history(*one_build(site, tmp_path / f"dist-{builds}"), builds)
+
+        def count(*_):
+            now, peak = tracemalloc.get_traced_memory()
+            total[0] += 1
+            total[1] += peak - last[0]
+            last[0] = now
+            tracemalloc.reset_peak()
+
+        last = [0]
+        tracemalloc.start()
+        sys.setprofile(count)
+        try:
+            listing.listed(entries)
+        finally:
+            sys.setprofile(None)
+            tracemalloc.stop()
+        return total
+
+    few, many = work(104), work(1040)
+
+    assert many[0] < 12 * few[0]
+    assert many[1] < 15 * few[1]
