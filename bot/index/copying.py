@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from bot.errors import BadInput, Refused, Unavailable
 from bot.index.pages import AfterWrite, tries
@@ -45,9 +46,8 @@ class Copier:
         """Write the files and their sidecars, for pages that wheelgate writes afterwards."""
         items = _largest_first(items)
         in_parallel(self._copy, items, self.workers)
-        in_parallel(
-            lambda item: write_sidecar(self.store, item, self.after_write), items, self.workers
-        )
+        sidecar = partial(write_sidecar, self.store, after_write=self.after_write)
+        in_parallel(sidecar, items, self.workers)
 
     def land(self, items: Iterable[Item]) -> None:
         """Write each sidecar before its file, since another tool lists a file as it lands."""
@@ -55,6 +55,8 @@ class Copier:
 
     def tidy(self, items: Iterable[Item], *, resumed: bool) -> None:
         """Abort the uploads that earlier tries left. `resumed` says that the draft was there."""
+        if self.ahead and not resumed:
+            return  # What copied ahead also tidies up, after the release.
         sizes = {item.key: item.info.size for item in items}
         with suppress(Unavailable):  # Tidying up must not fail a release.
             self.store.abort_uploads(sizes, interrupted=sizes if resumed else ())

@@ -119,8 +119,8 @@ class Store(ABC):
         """Write, whatever is there."""
 
     @abstractmethod
-    def swap(self, key: str, data: bytes, etag: str | None) -> None:
-        """Write only if the object has this ETag or, given None, does not exist."""
+    def swap(self, key: str, data: bytes, etag: str | None) -> str:
+        """Write only if the object has this ETag or, given None, is absent. Returns the new one."""
 
     @abstractmethod
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:

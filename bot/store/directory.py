@@ -123,12 +123,13 @@ class DirectoryStore(Store):
         with self._draft(key, [data]) as (draft, path):
             draft.replace(path)
 
-    def swap(self, key: str, data: bytes, etag: str | None) -> None:
+    def swap(self, key: str, data: bytes, etag: str | None) -> str:
         with self._draft(key, [data]) as (draft, path), _locked(path.parent):
             current = self.stat(key)
             if (current.etag if current else None) != etag:
                 raise TargetChanged(key)
             draft.replace(path)
+        return hashlib.sha256(data).hexdigest()
 
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
         with self._draft(key, _read_chunks(path, progress), sha256) as (draft, target):

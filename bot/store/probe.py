@@ -40,7 +40,7 @@ def ignored_guards(store: Store) -> list[str]:
         except (SourceChanged, TargetChanged):
             raise Unavailable(f"{store.url} refused a write whose condition held.") from None
         stale = Info(info.size, f'"{_WRONG[:32]}"')
-        breaches: dict[str, Callable[[], None]] = {
+        breaches: dict[str, Callable[[], object]] = {
             "If-None-Match on a copy": lambda: store.copy(store, source, info, target, digest),
             "the source's ETag on a copy": lambda: store.copy(
                 store, source, stale, f"{folder}stale", _WRONG
@@ -51,7 +51,7 @@ def ignored_guards(store: Store) -> list[str]:
         return [guard for guard, breach in breaches.items() if _succeeds(breach)]
 
 
-def _succeeds(write: Callable[[], None]) -> bool:
+def _succeeds(write: Callable[[], object]) -> bool:
     try:
         write()
     except (SourceChanged, TargetChanged):

@@ -44,6 +44,7 @@ _IMMUTABLE = {
     "whl": "application/zip",
     "gz": "application/gzip",
     "metadata": "text/plain; charset=utf-8",
+    "yanked": "application/octet-stream",
 }
 _WRONG_BYTES = ("BadDigest", "XAmzContentChecksumMismatch")
 
@@ -123,10 +124,10 @@ class S3Store(Store):
         with self._at(key) as at:
             self._s3.put_object(**at, **_headers(key), Body=data)
 
-    def swap(self, key: str, data: bytes, etag: str | None) -> None:
+    def swap(self, key: str, data: bytes, etag: str | None) -> str:
         guard = {"IfMatch": etag} if etag else _IF_NEW
         with self._at(key) as at, _raising(TargetChanged, _RACED):
-            self._s3.put_object(**at, **_headers(key), **guard, Body=data)
+            return str(self._s3.put_object(**at, **_headers(key), **guard, Body=data)["ETag"])
 
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
         with WatchedFile(path, progress) as file:

@@ -216,3 +216,10 @@ def test_only_a_large_body_waits_for_leave_to_be_sent(s3):
 
     assert asked == [False, True]
     assert store.read("small").data == b"x"
+
+
+@pytest.mark.parametrize("kind", ["s3", "directory"])
+def test_a_conditional_write_returns_the_etag_for_the_next_one(bucket, tmp_path, kind):
+    store = open_store(bucket.store if kind == "s3" else tmp_path.as_uri())
+    first = store.swap("record.json", b"1", None)
+    assert store.swap("record.json", b"2", first) == store.read("record.json").etag != first
