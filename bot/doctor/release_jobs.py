@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from bot.doctor.action import TESTS
-from bot.doctor.concurrency import MAX_LEVELS
-from bot.doctor.definition import Definition, JobDefinition
+from bot.doctor.definition import Definition, JobDefinition, with_called
 from bot.doctor.finding import Finding
 from bot.doctor.mending import LEVEL, policy_line
 from bot.doctor.overlap import EXPRESSION, blanked
@@ -23,9 +22,8 @@ def release_findings(
     indexes = [
         each.release_url.partition("{")[0].rstrip("/") for each in channels if each.release_url
     ]
-    testing = _testing_files(reached)
     for file, definition in reached.items():
-        tests = {name for name, job in definition.jobs.items() if _tests(job, testing)}
+        tests = {name for name, job in definition.jobs.items() if _tests(job, reached)}
         for name, job in definition.jobs.items():
             if name in tests or not tests & definition.needed_by(name):
                 continue
@@ -51,15 +49,8 @@ def _summing_up(file: str, workflow: Workflow, name: str) -> Iterator[Finding]:
         yield Finding("warning", "job_not_ignored", file, message, remedy)
 
 
-def _testing_files(reached: Mapping[str, Definition]) -> set[str]:
-    """The files that write evidence, themselves or in a workflow that they call."""
-    found: set[str] = set()
-    for _ in range(MAX_LEVELS):
-        found = {
-            f for f, x in reached.items() if any(_tests(job, found) for job in x.jobs.values())
-        }
-    return found
-
-
-def _tests(job: JobDefinition, files: set[str]) -> bool:
-    return job.calls in files or any(TESTS.search(step.get("run", "")) for step in job.steps)
+def _tests(job: JobDefinition, reached: Mapping[str, Definition]) -> bool:
+    """Return whether a job writes evidence, itself or in a workflow that it calls."""
+    called = filter(None, map(reached.get, with_called([job.calls], reached)))
+    jobs = [job, *(each for definition in called for each in definition.jobs.values())]
+    return any(TESTS.search(step.get("run", "")) for each in jobs for step in each.steps)

@@ -22,7 +22,8 @@ def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Fi
     definition = reached[file]
     for name, job in definition.jobs.items():
         first = _first_upload(job)
-        called = [each for each in _called(job, reached) if _uploads_ungated(reached[each])]
+        files = filter(reached.get, with_called([job.calls], reached))
+        called = [each for each in files if _uploads_ungated(reached[each])]
         if (first is not None or called) and (fault := _fault(definition, name, first or 0)):
             # Another repository's workflow may have an input that turns its upload off.
             level: Level = "warning" if called and all(map(repository_of, called)) else "error"
@@ -81,7 +82,3 @@ def _first_upload(job: JobDefinition) -> int | None:
 
 def _text(step: Mapping[str, str]) -> str:
     return "\n".join(text for key, text in step.items() if key != "name")
-
-
-def _called(job: JobDefinition, reached: Mapping[str, Definition]) -> list[str]:
-    return [each for each in with_called([job.calls], reached) if each in reached]

@@ -17,6 +17,7 @@ from bot.policy.model import Policy
 from bot.policy.plan import Selection, plan_runs
 from bot.policy.values import check_python, check_ref, check_repository
 from handlers.cli import checkout, options
+from handlers.cli import starter_options as check
 from handlers.cli.starter import PLATFORMS, Project, no_server_files
 from handlers.cli.starter_app import (
     EXAMPLE_ACCOUNT,
@@ -26,17 +27,6 @@ from handlers.cli.starter_app import (
     AppStarter,
     Region,
     app_files,
-)
-from handlers.cli.starter_options import (
-    check_axes,
-    check_families,
-    check_region,
-    check_torch,
-    check_torch_indexes,
-    check_url,
-    each_once,
-    one_of,
-    shaped,
 )
 from handlers.job.actions import write_file
 
@@ -135,17 +125,19 @@ def init(
     --tags, --torch and --torch-index."""
     if not directory.is_dir():
         raise BadInput(f"{directory} is not a directory. Name the repository's checkout.")
-    axes = check_axes(axis or [])
-    platforms = each_once(partial(one_of, "platform", known=PLATFORMS), platforms or ["linux"])
+    axes = check.axes(axis or [])
+    platforms = check.each_once(
+        partial(check.one_of, "platform", known=PLATFORMS), platforms or ["linux"]
+    )
     project = Project(
-        package=canonicalize_name(shaped("--package", package)),
-        action=UNSET_ACTION if action is None else shaped("--action", action),
+        package=canonicalize_name(check.shaped("--package", package)),
+        action=UNSET_ACTION if action is None else check.shaped("--action", action),
         platforms=platforms,
-        python=each_once(check_python, python or ["3.12"]),
+        python=check.each_once(check_python, python or ["3.12"]),
         axes=axes,
-        tags=each_once(partial(shaped, "--tags"), tags or []),
-        torch=check_torch(torch, axes),
-        torch_indexes=check_torch_indexes(torch_index or [], platforms, axes),
+        tags=check.each_once(partial(check.shaped, "--tags"), tags or []),
+        torch=check.torch(torch, axes),
+        torch_indexes=check.torch_indexes(torch_index or [], platforms, axes),
         tests=checkout.tests_folder(directory),
     )
     doctor = f"wheelgate doctor --checkout {shlex.quote(str(directory))}"
@@ -165,21 +157,21 @@ def init(
     if tags and not repository:
         raise BadInput("--tags needs the repository's name. Give --repository OWNER/NAME.")
     branch = check_ref(branch or checkout.origin_branch(directory) or "main")
-    bucket = shaped("--bucket", bucket.removeprefix("s3://").rstrip("/"))
-    location = Region() if region is None else check_region(region)
+    bucket = check.shaped("--bucket", bucket.removeprefix("s3://").rstrip("/"))
+    location = Region() if region is None else check.region(region)
     starter = AppStarter(
         **vars(project),
         repository=check_repository(repository or EXAMPLE_REPOSITORY),
         branch=branch,
-        account=EXAMPLE_ACCOUNT if account is None else shaped("--account", account),
+        account=EXAMPLE_ACCOUNT if account is None else check.shaped("--account", account),
         bucket=bucket,
         region=location,
-        url=check_url(url, bucket, location),
-        families=[] if families is None else check_families(families),
-        refs=each_once(check_ref, refs or ([] if tags else [branch])),
+        url=check.url(url, bucket, location),
+        families=[] if families is None else check.families(families),
+        refs=check.each_once(check_ref, refs or ([] if tags else [branch])),
         pull_requests=pull_requests,
-        scope=one_of("scope", scope, ("run", "cell")),
-        installer=one_of("installer", installer, INSTALLERS),
+        scope=check.one_of("scope", scope, ("run", "cell")),
+        installer=check.one_of("installer", installer, INSTALLERS),
         release_days=release_days,
     )
     if release_days and "nightly" not in starter.releases:

@@ -41,7 +41,7 @@ def one_of(kind: str, name: str, known: Iterable[str]) -> str:
     return pick(kind, name, {each: each for each in known})
 
 
-def check_region(name: str) -> Region:
+def region(name: str) -> Region:
     from botocore.loaders import Loader  # Only here: it would slow every command's start.
 
     for partition in Loader().load_data("partitions")["partitions"]:
@@ -50,19 +50,19 @@ def check_region(name: str) -> Region:
     raise BadInput(f"--region takes an AWS region such as eu-north-1, not {name[:80]!r}.")
 
 
-def check_url(url: str | None, bucket: str, region: Region) -> str:
+def url(url: str | None, bucket: str, region: Region) -> str:
     if url is None and "." in bucket:
         raise BadInput(f"AWS's certificate covers no name with a dot, as {bucket}. Give --url.")
     return shaped("--url", url or f"https://{bucket}.{region.s3_host}").rstrip("/")
 
 
-def check_families(families: str) -> list[str]:
+def families(families: str) -> list[str]:
     if names := each_once(check_name, split_names(families)):
         return names
     raise BadInput('--families names no family. Write it like "A;B".')
 
 
-def check_axes(assignments: Iterable[str]) -> dict[str, list[str]]:
+def axes(assignments: Iterable[str]) -> dict[str, list[str]]:
     axes: dict[str, list[str]] = {}
     for assignment in assignments:
         name, _, text = assignment.partition("=")
@@ -78,7 +78,7 @@ def check_axes(assignments: Iterable[str]) -> dict[str, list[str]]:
     return axes
 
 
-def check_torch(version: str | None, axes: Mapping[str, Sequence[str]]) -> str | None:
+def torch(version: str | None, axes: Mapping[str, Sequence[str]]) -> str | None:
     if version is not None and "torch" in axes:
         raise BadInput("Give either --torch or --axis torch=A,B, not both.")
     for each in axes.get("torch", [] if version is None else [version]):
@@ -89,7 +89,7 @@ def check_torch(version: str | None, axes: Mapping[str, Sequence[str]]) -> str |
     return version
 
 
-def check_torch_indexes(
+def torch_indexes(
     given: Iterable[str], platforms: Sequence[str], axes: Collection[str]
 ) -> dict[str, str]:
     indexes: dict[str, str] = {}

@@ -45,7 +45,10 @@ setup(
 static PyObject *twice(PyObject *self, PyObject *number) { return PyNumber_Add(number, number); }
 static PyMethodDef methods[] = {{"twice", twice, METH_O}, {NULL}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "native", NULL, 0, methods};
-PyMODINIT_FUNC PyInit_native(void) { return PyModuleDef_Init(&module); }
+PyMODINIT_FUNC PyInit_native(void) {
+    srand(1); /* For Python 3.10, auditwheel needs a module that links the C library. */
+    return PyModuleDef_Init(&module);
+}
 """,
     "src/acme_kernels/__init__.py": "",
     "src/acme_kernels/ops/__init__.py": "def same(number): return number",

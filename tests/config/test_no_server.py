@@ -138,19 +138,23 @@ def before(text, command):
 
 
 FAULTS = {
-    "a failing test": (("tests/test_it.py", "42", "43"), "Wheel", "test_it"),
-    "a missing Python": ((DEFAULT_PATH, f'"{PYTHON}"', f'"{PYTHON}", "3.99"'), None, "3.99"),
+    "a failing test": (("tests/test_it.py", "42", "43"), "Wheel", "step 'Build and test"),
+    "a missing Python": (
+        (DEFAULT_PATH, f'"{PYTHON}"', f'"{PYTHON}", "3.99"'),
+        None,
+        "py3.99 v1.0: blocked",
+    ),
     "a wheel swapped after its tests": (
         before(STAGE, "rm dist/*; cp other/*.whl dist"),
         None,
-        "staged",
+        "not the staged ones",
     ),
     "a wheel swapped after staging": (
         (WORKFLOW, '--python "$CELL_PYTHON"', '--python "$CELL_PYTHON"; cp other/*.whl dist/*.whl'),
         None,
-        "bytes",
+        "has the bytes of the staged",
     ),
-    "a red sdist job": (before(SDIST_END, "exit 1"), "Sdist", "Sdist"),
+    "a red sdist job": (before(SDIST_END, "exit 1"), "Sdist", "Job 'Sdist' failed"),
 }
 
 
