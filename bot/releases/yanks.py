@@ -147,7 +147,7 @@ def _write(
     destination: Destination, receipts: Sequence[Receipt], decision: Decision, yanked: bool
 ) -> tuple[list[YankRecord], list[str]]:
     """Change the store. Returns the log's records, and what another tool's pages still need."""
-    records = [yanks.set_yanked(destination, x.id, yanked, **vars(decision)) for x in receipts]
+    records = yanks.set_all_yanked(destination, [x.id for x in receipts], yanked, **vars(decision))
     return records, list(filter(None, (yanks.unmarked_note(destination, x) for x in records)))
 
 

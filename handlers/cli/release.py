@@ -11,6 +11,7 @@ import typer
 from bot.builds import policies
 from bot.errors import BadInput, WheelgateError
 from bot.known_good import indexes
+from bot.known_good.discard import discard as discard_run
 from bot.known_good.site import Site, sites_of
 from bot.markdown import plain
 from bot.policy.plan import pick
@@ -63,7 +64,7 @@ async def _repository_of(context: Context, name: str | None, channel: str) -> st
 
 
 def _unlist(sites: Iterable[Site]) -> list[str]:
-    """Take what is yanked or discarded off the known-good pages, even if no server is running."""
+    """Take what is yanked off the known-good pages, even if no server is running."""
     warnings = []
     for site in sites:
         try:
@@ -128,8 +129,7 @@ def discard(
 
     async def action(context: Context) -> holds.Discarded:
         served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
-        done = await holds.discard(context, served, run_id, decision)
-        return replace(done, warnings=done.warnings + await _unlist_served(context, served))
+        return await discard_run(context, served, run_id, decision)
 
     done = with_context(action)
     ended = [each.id for each in done.promotions] or [f"Run {run_id}"]

@@ -4,6 +4,7 @@ from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
 from bot.errors import BadInput, Refused
+from bot.known_good.discard import discard as discard_run
 from bot.releases import approval, holds, yanks
 from bot.releases.onward.taking import promote_onward
 from handlers.commands import replies
@@ -77,7 +78,7 @@ async def discard(cmd: Invocation, arguments: Arguments) -> str:
     if not (run := arguments.one("run")) or not arguments.reason:
         raise BadInput("Name the run by its id or URL, and give a reason after it.")
     decision = cmd.decision(arguments.reason)
-    return replies.discarded(await holds.discard(cmd.context, cmd.repository, int(run), decision))
+    return replies.discarded(await discard_run(cmd.context, cmd.repository, int(run), decision))
 
 
 async def yank(cmd: Invocation, arguments: Arguments) -> str:

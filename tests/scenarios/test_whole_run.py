@@ -136,7 +136,7 @@ async def test_comments_take_a_whole_run_and_a_red_cell_holds_only_its_own_recei
         {f"{first.id}-stable"},
     )
     said = await issue.say(f"/wheelgate yank {run.run.id} all are", "boss")
-    assert f"Receipts `{first.id}`, `{second.id}` of run" in said
+    assert all(f"`{each.id}`" in said for each in (first, second))
     assert (len(yanked(world, "fanout")), len(yanked(world, "stable"))) == (2, 2)
     await issue.say(
         f"/wheelgate unyank {run.run.id}\n/wheelgate unyank {run.run.id}-stable", "boss"

@@ -1,12 +1,13 @@
 """A yank follows the files into every channel that took them. It needs only the stores."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from bot import words
 from bot.errors import Refused, WheelgateError
 from bot.index.ledger import publication_ids, read_yanks
 from bot.index.records import read_all
-from bot.index.yanks import set_yanked, unmarked_note
+from bot.index.yanks import set_all_yanked, unmarked_note
 from bot.releases.model import Decision
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
@@ -21,15 +22,15 @@ def _earlier_ids(promotion_id: str) -> set[str]:
 
 def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> list[str]:
     """Yank the promotions of a store that came from these receipts, and say what came of it."""
-    store, notes = open_store(onward.home), []
-    runs = {each.partition("-")[0] for each in ids}
+    store, runs = open_store(onward.home), {each.partition("-")[0] for each in ids}
     listed = (each for run in runs for each in publication_ids(store, f"{run}-"))
     found = read_all(store, onward, [each for each in listed if _earlier_ids(each) & {*ids}])
     taken = [each.receipt for each in found if any(map(each.receipt.came_from, ids))]
-    records = [set_yanked(onward, each.id, True, **vars(yank)) for each in taken]
-    if taken:
-        names, verb = words.some(each.id for each in taken), "are" if taken[1:] else "is"
-        notes.append(f"{names}, in channel {taken[0].channel}, {verb} yanked with it.")
+    if not taken:
+        return []
+    records = set_all_yanked(onward, [each.id for each in taken], True, **vars(yank))
+    names, verb = words.some(each.id for each in taken), "are" if taken[1:] else "is"
+    notes = [f"{names}, in channel {taken[0].channel}, {verb} yanked with it."]
     return notes + list(filter(None, (unmarked_note(onward, each) for each in records)))
 
 
@@ -57,12 +58,12 @@ def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequenc
 
     True if there were any. Otherwise it reads only the earlier channels' logs.
     """
-    sources, found = {earlier for each in live for earlier in _earlier_ids(each)}, False
-    for before in upstream:
-        log = read_yanks(open_store(before.home))
-        for yank in filter(None, map(log.standing, sorted(log.yanked_receipts() & sources))):
-            found |= bool(_yank_taken(onward, [yank.receipt_id], Decision.of(yank)))
-    return found
+    sources = {earlier for each in live for earlier in _earlier_ids(each)}
+    missed = defaultdict(list)
+    for log in (read_yanks(open_store(each.home)) for each in upstream):
+        for yank in filter(None, map(log.standing, log.yanked_receipts() & sources)):
+            missed[Decision.of(yank)].append(yank.receipt_id)
+    return bool([note for yank, ids in missed.items() for note in _yank_taken(onward, ids, yank)])
 
 
 def refuse_if_yanked_upstream(others: Sequence[Destination], receipts: Sequence[Receipt]) -> None:
