@@ -141,7 +141,7 @@ class _Turn:
         await self._note(due=others | ({run_id: self.context.clock() + pause} if pause else {}))
 
     async def _note(self, **changes: object) -> None:
-        if (changed := self.backlog.replace(**changes)) != self.backlog or not changed.written:
+        if (changed := self.backlog.replace(**changes)) != self.backlog:
             self.backlog = changed
             await self.context.db.notes.put(BACKLOG, self.repository, self.site.name, changed)
 

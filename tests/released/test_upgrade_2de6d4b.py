@@ -10,6 +10,7 @@ import pytest
 import pytest_asyncio
 
 from bot.index.decisions import DecisionLog, cipher_of
+from bot.known_good.newest import newest_offers
 from tests.released import saved_store, views
 from tests.released.calls import call_beside, fetch
 from tests.released.growth import lost_values
@@ -131,6 +132,8 @@ async def test_a_known_good_index_keeps_its_builds_and_takes_new_ones(world):
 
     assert listed("known good") == [True, False]
     assert listed("taken") == listed("ending") == [True, True]
+    shown = await newest_offers(world.db, "acme/wheels", "nightly")
+    assert world.run("known good").id in {each.run_id for each in shown}
 
 
 async def test_an_onward_promotion_ships_once_its_half_tested_run_ends(world):

@@ -331,6 +331,7 @@ async def test_a_shared_wheel_is_linked_where_it_lies_and_outlives_cleaning(idle
         await world.skip(days * 86400)
 
     assert (await resolved(world, "gfx1151"))[pure] == "1"
+    assert links(world, "gfx1151", pure)[0].has_sidecar
     assert audit(site(world), deep=True) == []
     [offer] = await newest_offers(world.db, REPOSITORY, "nightly")
     [printed] = installs(site(world), offer, world.terms("nightly", "linux"))
