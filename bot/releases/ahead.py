@@ -132,7 +132,7 @@ async def _is_trusted(context: Context, build: Build, frozen: Terms, cell: CellV
 
 
 def _may_be_promoted(context: Context, build: Build, terms: Terms) -> bool:
-    if not (build.run and build.verdict) or never_promoted(build, build.run, terms):
+    if build.run is None or never_promoted(build, build.run, terms):
         return False
     allows = context.config.repositories[build.repository].allows
     return all(allows(store) for store in (terms.channel.staging, terms.channel.release) if store)
@@ -141,7 +141,9 @@ def _may_be_promoted(context: Context, build: Build, terms: Terms) -> bool:
 def _being_tested(build: Build) -> list[CellVerdict]:
     """The cells that have no verdict yet, in a run that may still pass."""
     verdict = build.verdict
-    if not verdict or build.cancellation or (verdict.scope == "run" and verdict.state != "pending"):
+    if verdict is None or build.cancellation or build.is_stand_in:
+        return []
+    if verdict.scope == "run" and verdict.state != "pending":
         return []
     return [c for c in verdict.cells if c.state != "blocked" and c.cell not in verdict.shipping]
 

@@ -113,7 +113,9 @@ async def test_files_are_copied_during_the_tests_and_only_completed_after_them(s
 
 
 @slow
-@pytest.mark.parametrize("end", ["failed", "cancelled", "cancelled on GitHub", "discarded"])
+@pytest.mark.parametrize(
+    "end", ["failed", "cancelled", "cancelled on GitHub", "deleted", "discarded"]
+)
 async def test_the_uploads_of_a_run_that_will_not_ship_are_aborted(stores, end):
     world = await stores.start()
     run = await stores.copied_run()
@@ -124,6 +126,10 @@ async def test_the_uploads_of_a_run_that_will_not_ship_are_aborted(stores, end):
         await cancel_build(world.context, await run.build(), "Not needed.")
     elif end == "cancelled on GitHub":
         run.run.cancel("acme")
+    elif end == "deleted":
+        world.repo.runs.remove(run.run)
+        await world.skip(MINUTES_OF_TESTS * 60)
+        await world.skip(ahead.LOOK_SECONDS)
     else:
         await hold(world)
         await run.finish()

@@ -13,6 +13,7 @@ from bot.errors import Unavailable
 from bot.files import MIB
 from bot.index.audit import audit
 from bot.index.records import receipts
+from bot.index.staged import copy_ahead, placed
 from bot.sandbox.wheels import make_wheel
 from bot.store import s3 as s3_module
 from bot.store.base import in_parallel
@@ -223,3 +224,15 @@ def test_a_conditional_write_returns_the_etag_for_the_next_one(bucket, tmp_path,
     store = open_store(bucket.store if kind == "s3" else tmp_path.as_uri())
     first = store.swap("record.json", b"1", None)
     assert store.swap("record.json", b"2", first) == store.read("record.json").etag != first
+
+
+def test_an_upload_of_another_builds_bytes_is_not_completed(s3):
+    old, new = (s3.staged(salt=salt) for salt in "ab")
+    uploads = copy_ahead(s3.release, placed([old], s3.destination))
+    plan = s3.prepare(new)
+    assert {item.key for item in plan.items} == {key for key in uploads if uploads[key]}
+
+    s3.publish(plan, ahead=uploads)
+
+    for item in plan.items:
+        assert hashlib.sha256(s3.release.read(item.key).data).hexdigest() == item.sha256
