@@ -41,10 +41,11 @@ MAY_HAVE_BEGUN = (
 @dataclass(frozen=True)
 class YankResult:
     receipts: list[Receipt]
+    records: list[YankRecord]
     notes: list[str]
     """Which files were spared and why, and what is left to do."""
-    marked: bool = True
-    """False if another tool writes the pages, so that only the store's record has changed."""
+    marked: bool
+    """False if another tool's pages still offer the files."""
 
     @property
     def outcome(self) -> str:
@@ -67,14 +68,13 @@ def yank_in_store(
             add_decisions(destination, [record_of(x, "hold", why) for x in places], cipher=None)
         except Refused as error:
             notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
+        receipts = _with_latecomers(destination, receipts, names)
     else:
         why_not = "so its run must be judged again. Unyank it without --policy."
         faults = {each.receipt.id: why_not for each in found if not each.finished}
         receipts, notes = _restorable(receipts, faults, names)
         refuse_if_yanked_upstream(others, receipts)
-    _, unmarked = _write(destination, receipts, decision, yanked)
-    notes += follow(others, [each.id for each in receipts], decision if yanked else None)
-    return _result(receipts, unmarked, notes)
+    return _write(destination, others, receipts, decision, yanked, notes)
 
 
 def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
@@ -101,59 +101,76 @@ async def set_yanked(
         destination, found = await _find(context, repository, policy, names, known)
         notes = await context.blocking(_spared_notes, destination, found) if yanked else []
     except BadInput as error:
-        if yanked and not known and await _may_be_known_good(context, repository, names):
+        if yanked and names.isdigit() and any(x.known_good for x in policy.channels.values()):
             advice = "To take a run that has none out of the known-good indexes, discard it."
             raise BadInput(f"{error} {advice}") from None
         raise
     except Unavailable as error:
         if not (yanked and known):
             raise
-        name, why = (
-            present_names(policy, known[0].channel, known[0].store)[0],
-            _hold(known, decision),
-        )
-        warnings = (await holds.hold(context, repository, name, why)).warnings
-        message = " ".join([f"{error} Channel {name} is on hold. Repeat the yank.", *warnings])
-        raise Unavailable(message) from error
+        name = present_names(policy, known[0].channel, known[0].store)[0]
+        held = await holds.hold(context, repository, name, _hold(known, decision))
+        message = [f"{error} Channel {name} is on hold. Repeat the yank.", *held.warnings]
+        raise Unavailable(" ".join(message)) from error
     receipts, by_id = [each.receipt for each in found], {each.id: each for each in known}
-    channels = sorted({each.channel for each in receipts})
+    channels = {
+        x for each in receipts for x in present_names(policy, each.channel, destination.store)
+    }
     if yanked:
         why, ids = _hold(receipts, decision), [each.id for each in receipts]
-        for name in {
-            x for each in channels for x in present_names(policy, each, destination.store)
-        }:
+        for name in sorted(channels):
             notes += (await holds.hold(context, repository, name, why, ids)).warnings
+        receipts = await context.blocking(_with_latecomers, destination, receipts, names)
     else:
         drafts = (each.receipt for each in found if not each.finished)
         faults = {each.id: await _why_not_finish(context, each, by_id) for each in drafts}
         receipts, notes = _restorable(receipts, faults, names)
-        before = [
-            policy.channels[x].destination for name in channels for x in policy.upstream(name)
-        ]
-        await context.blocking(refuse_if_yanked_upstream, before, receipts)
-    records, unmarked = await context.blocking(_write, destination, receipts, decision, yanked)
-    for record in (each for each in records if each.receipt_id in by_id):
+        before = (policy.channels[x] for name in channels for x in policy.upstream(name))
+        await context.blocking(refuse_if_yanked_upstream, [x.destination for x in before], receipts)
+    onward = {
+        name: channel.destination
+        for name, channel in policy.channels.items()
+        if channel.takes_from and context.may_write(repository, channel.destination.store)
+    }
+    others = [each for each in onward.values() if each != destination]
+    done = await context.blocking(_write, destination, others, receipts, decision, yanked, notes)
+    for record in (each for each in done.records if each.receipt_id in by_id):
         await copy_yank(context, by_id[record.receipt_id], Decision.of(record) if yanked else None)
+    changed = onward | dict.fromkeys(channels, destination)
+    wakes = [
+        Wake(ReleaseKey(x.store), reconciling(repository, name)) for name, x in changed.items()
+    ]
     for channel, run_id in sorted({(each.channel, each.run_id) for each in receipts}):
-        wakes = await holds.known_good_wakes(context, repository, channel, run_id)
-        copy = Wake(ReleaseKey(destination.store), reconciling(repository, channel))
-        await context.wake(copy, *wakes)
-        notes += await discard_advice(context, repository, channel, run_id) if yanked else []
-    notes += await _follow(context, repository, policy, receipts, decision if yanked else None)
-    return _result(receipts, unmarked, notes)
+        wakes += await holds.known_good_wakes(context, repository, channel, run_id)
+        done.notes.extend(
+            await discard_advice(context, repository, channel, run_id) if yanked else ()
+        )
+    await context.wake(*wakes)
+    return done
 
 
 def _write(
-    destination: Destination, receipts: Sequence[Receipt], decision: Decision, yanked: bool
-) -> tuple[list[YankRecord], list[str]]:
-    """Change the store. Returns the log's records, and what another tool's pages still need."""
-    records = yanks.set_all_yanked(destination, [x.id for x in receipts], yanked, **vars(decision))
-    return records, list(filter(None, (yanks.unmarked_note(destination, x) for x in records)))
-
-
-def _result(receipts: list[Receipt], unmarked: list[str], notes: list[str]) -> YankResult:
+    destination: Destination,
+    others: Sequence[Destination],
+    receipts: list[Receipt],
+    decision: Decision,
+    yanked: bool,
+    notes: list[str],
+) -> YankResult:
+    """Change a store, and take a yank into the others. What fails there, their next sweep does."""
+    ids = [each.id for each in receipts]
+    records = yanks.set_all_yanked(destination, ids, yanked, **vars(decision))
+    unmarked = list(filter(None, (yanks.unmarked_note(destination, each) for each in records)))
     removals = [note for each in receipts for note in removal_notes(each)]
-    return YankResult(receipts, list(dict.fromkeys(unmarked + removals + notes)), not unmarked)
+    notes = unmarked + notes + removals + follow(others, ids, decision if yanked else None)
+    return YankResult(receipts, records, list(dict.fromkeys(notes)), marked=not unmarked)
+
+
+def _with_latecomers(destination: Destination, found: list[Receipt], names: str) -> list[Receipt]:
+    """Look a run up again once its channel is held, since it may have released more till then."""
+    if {each.id for each in found} == {*_split(names)}:
+        return found
+    return [each.receipt for each in find_publications([destination], _split(names))[1]]
 
 
 def _restorable(
@@ -165,32 +182,6 @@ def _restorable(
     if refused := [note for key, note in notes.items() if key in _split(names) or not rest]:
         raise Refused(refused[0])
     return rest, list(notes.values())
-
-
-async def _follow(
-    context: Context,
-    repository: str,
-    policy: Policy,
-    receipts: Sequence[Receipt],
-    yank: Decision | None,
-) -> list[str]:
-    """Take a yank into the onward channels. What fails here, their next sweep does."""
-    onward = {
-        name: channel.destination
-        for name, channel in policy.channels.items()
-        if channel.takes_from and context.may_write(repository, channel.destination.store)
-    }
-    notes = await context.blocking(follow, list(onward.values()), [x.id for x in receipts], yank)
-    await context.wake(
-        *(Wake(ReleaseKey(d.store), reconciling(repository, n)) for n, d in onward.items())
-    )
-    return notes
-
-
-async def _may_be_known_good(context: Context, repository: str, name: str) -> bool:
-    run = run_named(name)
-    build = run and await context.db.builds.first(repository=repository, run_id=run[0])
-    return bool(build and await holds.known_good_wakes(context, repository, build.channel))
 
 
 def _split(names: str) -> list[str]:
@@ -224,9 +215,8 @@ async def _find(
         store = known[0].store
         if not context.may_write(repository, store):
             raise Refused(f"{store} is no longer among the server config's `stores`.")
-        frozen = await policies.frozen_terms(
-            context.db, await context.db.builds.get(known[0].build_id)
-        )
+        build = await context.db.builds.get(known[0].build_id)
+        frozen = await policies.frozen_terms(context.db, build)
         stores = {store: stores.get(store) or frozen.channel.destination}
         for receipt in filter(None, (each.receipt for each in known if each.store == store)):
             await context.blocking(stand_in_for, open_store(stores[store].home), receipt)

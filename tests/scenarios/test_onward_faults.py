@@ -183,7 +183,7 @@ async def test_a_yank_that_was_cut_off_after_the_onward_log_is_finished(
     assert audit(stable(world)) == []
 
 
-async def test_a_yank_says_where_another_tools_pages_still_offer_the_files(idle_world):
+async def test_a_yank_takes_the_files_out_of_a_later_channels_generators_sight(idle_world):
     world = await idle_world.start(changed('layout = "flat"', "pages = false", STABLE))
     first = await nightly(world)
     await go_on(world, first)
@@ -191,7 +191,10 @@ async def test_a_yank_says_where_another_tools_pages_still_offer_the_files(idle_
     await world.skip(16)
     assert world.receipts("stable")
 
-    assert "pip still installs them" in (await yank(world, first.id)).notes[-1]
+    await yank(world, first.id)
+
+    left = (path.relative_to(world.stores) for path in (world.stores / "stable").rglob("*.whl"))
+    assert {path.parts[:3] for path in left} == {("stable", "_wheelgate", "yanked")}
 
 
 async def test_a_lost_database_keeps_a_discard_and_a_hold_before_the_channel(idle_world):

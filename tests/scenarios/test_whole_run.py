@@ -8,6 +8,7 @@ from bot.errors import Refused
 from bot.index.audit import audit
 from bot.index.decisions import DECISIONS
 from bot.index.ledger import read_yanks
+from bot.releases import holds
 from bot.releases.onward.taking import promote_onward
 from bot.releases.yanks import yank_in_store
 from bot.store.urls import open_store
@@ -243,3 +244,20 @@ async def test_a_yank_says_that_the_rest_of_the_run_may_yet_ship(idle_world):
     await world.skip(HOUR)
 
     assert "To stop that, discard the run" in " ".join((await yank(world, run.run.id)).notes)
+
+
+@slow
+async def test_a_cell_that_ships_just_before_the_hold_is_yanked_too(idle_world, monkeypatch):
+    world, real = await idle_world.start(BY_CELL), holds.hold
+    run = await world.fan_out(event="schedule")
+    run.cells[0].play()
+    await world.skip(HOUR)
+
+    async def late(*arguments):
+        await run.finish()
+        return await real(*arguments)
+
+    monkeypatch.setattr(holds, "hold", late)
+    await yank(world, run.run.id)
+
+    assert len(yanked(world, "fanout")) == await world.db.promotions.count(is_yanked=True) == 2
