@@ -5,7 +5,7 @@ lost is sent again only after its run has been looked for by id, for a while, in
 restored database may not know of a dispatch, so unknown runs are also looked for before sending.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -15,7 +15,7 @@ from bot.builds.model import IN_FLIGHT, BuildState, FollowUpRun, RunRecord
 from bot.builds.queue import InFlight, in_order, is_presubmit, superseded
 from bot.builds.recovery.restore import LOOK_BACK, pick_up_once, restore_runs, unknown_runs
 from bot.builds.recovery.titles import is_dispatched, is_run_of
-from bot.errors import Unavailable
+from bot.errors import Unavailable, WheelgateError
 from bot.gate.facts import Run
 from bot.github import actions
 from bot.github.errors import GitHubRefused, Unanswered
@@ -31,8 +31,13 @@ CLOCK_SKEW = timedelta(minutes=1)
 CLOCK_JUMP = timedelta(days=2)
 """How far back the last look for a run goes, in case the clock was ahead at its dispatch."""
 
+Objection = Callable[[Context, FollowUpRun], Awaitable[str | None]]
+"""Says why a follow-up must be dropped. If it raises, the follow-up stays queued."""
 
-async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | None:
+
+async def dispatch(
+    context: Context, key: DispatchKey, _: Messages, objection: Objection | None = None
+) -> float | None:
     repository, builds = key.repository, context.db.runs
     await _look_for_runs(context, repository)
     queued = {b.id: b for b in await builds.find(repository=repository, state="queued")}
@@ -54,9 +59,22 @@ async def dispatch(context: Context, key: DispatchKey, _: Messages) -> float | N
                     await _search_before_sending(context, build, queued.values())
                 if same := await _started_under_other_id(context, build):
                     await _end(context, build, "dropped", f"Build {same.id} took its place.")
+                elif objection and await _is_withheld(context, build, objection):
+                    continue
                 elif await _send(context, build) or (await builds.get(build.id)).run_id:
                     in_flight.add(build)
     return LOOK_SECONDS if await builds.count(repository=repository, state="sending") else None
+
+
+async def _is_withheld(context: Context, run: RunRecord, objection: Objection) -> bool:
+    try:
+        why = await objection(context, run) if isinstance(run, FollowUpRun) else None
+    except WheelgateError as error:
+        log.info("follow-up waits", build=run.id, details=[str(error)])
+        return True
+    if why:
+        await _end(context, run, "dropped", why)
+    return bool(why)
 
 
 async def _is_overtaken(context: Context, repository: str, seen: Container[str]) -> bool:

@@ -35,7 +35,7 @@ from bot.releases.reconcile.decisions import (
     record_of,
 )
 from bot.work.context import Context
-from bot.work.keys import KnownGoodKey, NewsKey, ReleaseKey
+from bot.work.keys import DispatchKey, KnownGoodKey, NewsKey, ReleaseKey
 from bot.work.patience import within
 from bot.work.queue import Transaction, Wake
 
@@ -109,7 +109,8 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
         held = db.promotions.find_in(tx.db, repository=repository, channel=channels, state="held")
         tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
 
-    await db.work.commit(change, await known_good_wakes(context, repository, channel))
+    wakes = await known_good_wakes(context, repository, channel)
+    await db.work.commit(change, [*wakes, Wake(DispatchKey(repository))])
     await save_decisions(context, repository, channel)
     return was_held
 

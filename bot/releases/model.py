@@ -124,7 +124,7 @@ class Repair(Model):
     def summary(self) -> str:
         counts = (self.links, "link"), (self.marks, "yank mark")
         what = " and ".join(words.count(*each) for each in counts if each[0])
-        return f"Put back {what} that the pages had lost, such as that of {self.files[0]}."
+        return f"Corrected {what} on the pages, such as that of {self.files[0]}."
 
 
 class RetentionReport(Model):

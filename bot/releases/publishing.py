@@ -1,6 +1,6 @@
 """One try of one promotion: from its checks to its receipt, or from its draft to its end."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -14,19 +14,20 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index import catalog
 from bot.index.copying import abort_begun
+from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, read_yanks
 from bot.index.pins import contents_for
 from bot.index.plan import Plan, prepare
 from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
-from bot.index.yanks import STILL_OFFERED, set_yanked
+from bot.index.yanks import set_yanked, unmarked_note
 from bot.model import Model
 from bot.releases import ahead, waiting
 from bot.releases.clearance import Stop, refused
 from bot.releases.latest import newer_releases
-from bot.releases.model import OWN_ACTOR, WAITING, Decision, Promotion, PromotionState
+from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
 from bot.releases.sources import Shipment, clear
-from bot.releases.stops import held, stopped
+from bot.releases.stops import held, stopped, yanked_on_its_way
 from bot.store.directory import DirectoryStore
 from bot.store.probe import ignored_guards
 from bot.store.urls import open_store
@@ -53,51 +54,69 @@ async def attempt(
     """
     frozen = await policies.frozen_terms(context.db, build)
     stop = expired(context, promotion, frozen)
-    if stop := stop or await held(context, build.repository, build.channel):
+    if stop := stop or await held(context, build.repository, promotion.channel):
         return stop
     cleared = await clear(context, build, promotion)
     if isinstance(cleared, Stop):
         return cleared
+    fence = None if dry_run else await context.blocking(Fence, cleared.today.channel.destination)
+    if fence and fence.marks:
+        raise Stale(f"A removal has begun in {promotion.store} meanwhile.")
     plan = await checked_plan(context, cleared.cells, cleared.frozen, cleared.today)
     if isinstance(plan, Stop):
-        if plan.awaited and not build.is_carrier:
+        if plan.awaited and not promotion.source_id:
             await waiting.remember(context, promotion, frozen, plan.awaited)
         return plan
-    if dry_run:
+    if fence is None:
         files = words.count(sum(map(len, plan.files)), "file")
         return Stop("shadow", (f"{files} would go to {promotion.store}.", *plan.warnings))
-    if stop := await _unguarded(context, plan.destination):
-        return stop
-    # The state comes first: a hold or discard that `stopped` misses then sees it, and says so.
-    if await _move(context, build, promotion, WAITING, "publishing") != "publishing":
+    stop = await _unguarded(context, plan.destination)
+    return stop or await _begin(context, build, promotion, cleared, plan, fence)
+
+
+async def _begin(
+    context: Context,
+    build: Build,
+    promotion: Promotion,
+    cleared: Shipment,
+    plan: Plan,
+    fence: Fence,
+) -> Receipt | Stop | None:
+    """Publish, unless something has come in the way since `fence` was read."""
+    # Claim and state come first: a hold or discard that `stopped` misses then sees it, and says so.
+    await context.blocking(fence.claim)
+    if not await _move(context, build, promotion, promotion.state, "publishing"):
         return None
     try:
         current = await policies.required(context, build.repository, afresh=False)
         stop = await stopped(context, current, promotion)
     except WheelgateError:
-        await _move(context, build, promotion, ["publishing"], "queued")
+        await _move(context, build, promotion, "publishing", "queued")
         raise
     if stop:
-        await _move(context, build, promotion, ["publishing"], "queued")
+        await _move(context, build, promotion, "publishing", "queued")
         await context.wake(Wake(ReleaseKey(promotion.store)))
         return stop
-    return await _publish(context, build, promotion, cleared, plan)
+
+    def begin(draft: Receipt) -> None:
+        fence.begin(draft)
+        # A yank writes its log and then looks for drafts, so one of us sees the other's write.
+        if stop := yanked_on_its_way(current.policy, promotion):
+            raise Refused(stop.details[0])
+
+    return await _publish(context, build, promotion, cleared, plan, begin)
 
 
 async def _move(
-    context: Context,
-    build: Build,
-    promotion: Promotion,
-    expected: Collection[PromotionState],
-    state: PromotionState,
-) -> PromotionState:
-    """Change a promotion's state if it is among those expected, and return its state after that."""
+    context: Context, build: Build, promotion: Promotion, old: PromotionState, new: PromotionState
+) -> bool:
+    """Change a promotion's state, unless someone else has. True if it now has the new one."""
     after = await context.db.promotions.change(
         promotion.id,
-        lambda now: now.replace(state=state, details=()) if now.state in expected else now,
+        lambda now: now.replace(state=new, details=()) if now.state == old else now,
         *announcements(build, urgent=False),
     )
-    return after.state
+    return after.state == new
 
 
 async def _unguarded(context: Context, where: Destination) -> Stop | None:
@@ -153,13 +172,20 @@ async def check_draft(
 
 
 async def _publish(
-    context: Context, build: Build, promotion: Promotion, cleared: Shipment, plan: Plan
+    context: Context,
+    build: Build,
+    promotion: Promotion,
+    cleared: Shipment,
+    plan: Plan,
+    begin: Callable[[Receipt], None] | None = None,
 ) -> Receipt | Stop:
     warnings = cleared.receipt.warnings + await newer_releases(context.db, build, promotion)
     # A retry is recorded before it starts, so all that this reading shows are on record.
     retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
-    write = partial(publish, plan, receipt, ahead=await ahead.uploads_of(context, build))
+    write = partial(
+        publish, plan, receipt, begin=begin, ahead=await ahead.uploads_of(context, build)
+    )
     return await _write(context, plan.destination, promotion, receipt, write)
 
 
@@ -189,10 +215,11 @@ async def _abandon(
     own = Decision(actor=OWN_ACTOR, reason=reason, at=context.now())
     earlier = (await context.blocking(read_yanks, open_store(where.home))).standing(promotion.id)
     yank = Decision.of(earlier) if earlier else own
-    await context.blocking(set_yanked, where, promotion.id, True, **vars(yank))
+    record = await context.blocking(set_yanked, where, promotion.id, True, **vars(yank))
     await context.blocking(abort_begun, where, promotion.id)
     details = (f"Yanked by {yank.actor}: {yank.reason}", *(() if earlier else why[1:]))
-    return Stop("yanked", details if where.pages else (*details, STILL_OFFERED), yank=yank)
+    note = await context.blocking(unmarked_note, where, record)
+    return Stop("yanked", (*details, note) if note else details, yank=yank)
 
 
 def expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | None:

@@ -1,6 +1,6 @@
 """Promotions, one at a time for each release store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from bot.errors import Refused
 from bot.gate.facts import Run
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
+from bot.index.fence import Stale
 from bot.index.needs import PagesRead
 from bot.index.records import publication_of
 from bot.logs import log
@@ -37,6 +38,7 @@ from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
 """How often a promotion that waits looks for its dependency."""
+STALE_SECONDS = 1
 EXPIRY_SECONDS = 3600
 """How often one that needs a maintainer is checked for its age."""
 
@@ -105,9 +107,16 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
 
 
 async def release(
-    context: Context, key: ReleaseKey, messages: Messages, subscribers: Sequence[Subscriber]
+    context: Context,
+    key: ReleaseKey,
+    messages: Messages,
+    subscribers: Sequence[Subscriber],
+    take_over: Callable[[Context, ChannelStore], Awaitable[None]],
 ) -> float | None:
-    """Reconcile with a store, then advance its promotions. One failure holds up no other."""
+    """Reconcile with a store, then advance its promotions. One failure holds up no other.
+
+    `take_over` first ends what an earlier turn has left in the store's fence.
+    """
     store, records, failures = key.store, context.db.promotions, list[Exception]()
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
     swept = {(each["repository"], each["channel"]) for each in messages}
@@ -117,6 +126,7 @@ async def release(
     for channel in sorted(each for each in channels if context.config.served(each[0])):
         with _collecting(failures):
             if place := await _place_in(context, store, *channel):
+                await take_over(context, place)
                 # Without its log of holds nothing begins, but what has begun must end.
                 with _collecting(failures, Refused):
                     await reconcile_decisions(context, place)
@@ -172,7 +182,11 @@ async def _advance(
     """Returns the seconds until it can go on, where that is known."""
     build = await context.db.builds.get(promotion.build_id)
     frozen = await policies.frozen_terms(context.db, build)
-    result = await _try(context, build, promotion, frozen)
+    try:
+        result = await _try(context, build, promotion, frozen)
+    except Stale as error:
+        log.warning("promotion overtaken", id=promotion.id, details=[str(error)])
+        return STALE_SECONDS
     if isinstance(result, Stop) and result.start:
         await queue_runs(context, [result.start])
     again_in = result.again_in if isinstance(result, Stop) else None
@@ -189,12 +203,16 @@ async def _advance(
         return now.replace(state=result.state, details=result.details, **decisions)
 
     def record(tx: Transaction) -> Promotion:
-        after = context.db.promotions.change_in(tx, promotion.id, moved)
+        before = context.db.promotions.lock_in(tx, promotion.id)
+        after = context.db.promotions.update_in(tx, before, moved(before))
         tx.wake(*ahead.wakes(context, build, frozen))
         if isinstance(result, Receipt):
+            # A replica that was frozen may end what another has since released or yanked.
+            old_news = before.state == "released" or before.is_yanked
+            event = Released(build, frozen, result, frozen.channel.destination, old_news)
             for subscriber in subscribers:
-                subscriber(context, tx, Released(build, frozen, result, frozen.channel.destination))
-        elif result.state in ("withdrawn", "yanked") and not build.is_carrier:
+                subscriber(context, tx, event)
+        elif result.state in ("withdrawn", "yanked") and not promotion.source_id:
             tx.wake(Wake(RunKey(build.repository, promotion.run_id), READ))
         elif result.state == "queued":
             # Its run may have ended meanwhile, which wakes only a promotion that is queued.

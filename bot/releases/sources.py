@@ -23,7 +23,7 @@ from bot.releases.onward.suite import plan_suite
 from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
 from bot.releases.repeats import repeats_a_release, repeats_a_yank
-from bot.releases.stops import stopped, yanked_upstream
+from bot.releases.stops import stopped, yanked_on_its_way
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt, SuiteRecord
@@ -128,10 +128,11 @@ class _Pending:
         context, promotion, today = self.context, self.promotion, self.today
         if fault := why_forbidden(context, self.build, None, today):
             return refused(fault)
-        # Only a yank stops a promotion that has begun.
-        if stop := await (yanked_upstream if self.draft else stopped)(
-            context, self.current, promotion
-        ):
+        if self.draft:  # Only a yank stops a promotion that has begun.
+            stop = await context.blocking(yanked_on_its_way, today.policy, promotion)
+        else:
+            stop = await stopped(context, self.current, promotion)
+        if stop:
             return stop
         if isinstance(source := await self._source(), Stop):
             return source

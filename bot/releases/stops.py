@@ -1,9 +1,13 @@
-"""The holds, discards and yanks that stop a promotion, in its own channel or any before it."""
+"""The holds, discards and yanks that stop a build, in its own channel or any before it."""
 
+from bot.builds import policies
+from bot.builds.model import FollowUpRun
 from bot.builds.policies import InForce
+from bot.errors import Unavailable
 from bot.index.ledger import read_yanks
+from bot.policy.model import Policy
 from bot.releases import holds
-from bot.releases.clearance import Stop
+from bot.releases.clearance import Stop, refused
 from bot.releases.model import Decision, Promotion
 from bot.releases.reconcile.decisions import (
     DISCARDED,
@@ -12,24 +16,48 @@ from bot.releases.reconcile.decisions import (
     reconcile_decisions,
 )
 from bot.store.urls import open_store
+from bot.wheels.layout import home_of
 from bot.work.context import Context
 
 
 async def stopped(context: Context, current: InForce, promotion: Promotion) -> Stop | None:
     """Read every channel on a promotion's way, in its store and in the database."""
-    if stop := await yanked_upstream(context, current, promotion):
+    if stop := await context.blocking(yanked_on_its_way, current.policy, promotion):
         return stop
     repository = promotion.repository
     way = [promotion.channel, *current.policy.upstream(promotion.channel)]
     for name in way:
         if place := await channel_store(context, repository, name):
             await reconcile_decisions(context, place)
-    for each in await discards_of(context.db, repository, way, promotion.channel):
+    # A cancel ends only what has yet to ship.
+    cancelled_in = None if promotion.state == "released" else promotion.channel
+    for each in await discards_of(context.db, repository, way, cancelled_in):
         if promotion.run_id == each.run_id or promotion.build_id == each.build_id:
             return Stop("discarded", (DISCARDED,), discard=Decision.of(each))
     for name in way:
         if stop := await held(context, repository, name):
             return stop
+    return None
+
+
+async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
+    """Why a release's follow-up must never start. Raises Unavailable while it must wait.
+
+    It may upload the release to an index from which nothing can be taken back.
+    """
+    rules = (await policies.frozen_terms(context.db, run)).channel.follow_ups
+    if any(x.name == run.rule and (x.per, x.after) == ("cell", "build") for x in rules):
+        return None
+    found = await context.db.promotions.find(build_id=run.follows, state="released")
+    found = [each for each in found if set(each.cells) & set(run.cells)]
+    # A cell that was rebuilt has several releases. The newest counts, unless an input names one.
+    named = [each for each in found if each.id in " ".join(run.dispatch.inputs.values())]
+    current = await policies.required(context, run.repository, afresh=False)
+    for promotion in (named or found)[:1]:
+        if stop := await stopped(context, current, promotion):
+            if stop.state == "held":
+                raise Unavailable(stop.details[0])
+            return f"Its release goes no further. {stop.details[0]}"
     return None
 
 
@@ -40,11 +68,14 @@ async def held(context: Context, repository: str, channel: str) -> Stop | None:
     return None
 
 
-async def yanked_upstream(context: Context, current: InForce, promotion: Promotion) -> Stop | None:
-    for name in current.policy.upstream(promotion.channel):
-        home = current.policy.channels[name].destination.home
-        log = await context.blocking(read_yanks, open_store(home))
+def yanked_on_its_way(policy: Policy, promotion: Promotion) -> Stop | None:
+    """Read the yanks of the stores that hold a promotion's files already."""
+    homes = [policy.channels[name].destination.home for name in policy.upstream(promotion.channel)]
+    if promotion.state == "released":
+        homes.append(home_of(promotion.store))
+    for log in (read_yanks(open_store(home)) for home in homes):
         for receipt_id in log.yanked_receipts():
-            if promotion.id.startswith(f"{receipt_id}-") and (yank := log.standing(receipt_id)):
-                return Stop("refused", (f"{yank.actor} yanked {receipt_id}: {yank.reason}",))
+            is_its = f"{promotion.id}-".startswith(f"{receipt_id}-")
+            if is_its and (yank := log.standing(receipt_id)):
+                return refused(f"{yank.actor} yanked {receipt_id}: {yank.reason}")
     return None

@@ -1,6 +1,6 @@
 """A channel's daily pass under `release_days`, in steps between which promotions get their turn."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -11,7 +11,9 @@ from bot.builds.recovery.renames import is_own
 from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.errors import Unavailable, WheelgateError
+from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, read_yanks
+from bot.index.retention.marks import Marks
 from bot.known_good import indexes
 from bot.known_good.site import Site, sites_of
 from bot.logs import log
@@ -20,13 +22,14 @@ from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.model import OPEN, ChannelStore, RetentionReport, channels_of
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.reconcile.pages import on_removed
 from bot.retention import rules, survey
 from bot.retention.removal import RemovalPlan, plan_removal, remove
 from bot.retention.rules import Claims, ReleaseSummary, is_removing
 from bot.store.urls import open_store
 from bot.wheels.layout import name_of
 from bot.wheels.receipt import Removal
-from bot.work.context import Context, Flow
+from bot.work.context import Context
 from bot.work.keys import ReleaseKey, reconciling
 from bot.work.queue import Messages, Transaction, Wake
 
@@ -46,8 +49,6 @@ class RetentionPass(Model):
     visited: tuple[str, ...] = ()
     writing: tuple[str, ...] = ()
     """The releases whose removal may have stopped half-way."""
-    exposed: bool = False
-    """A receipt marks files that the catalog or the pages may still offer."""
 
 
 PASSES = Kind("retention-pass", RetentionPass)
@@ -67,19 +68,17 @@ async def latest_report(
 
 
 async def promote_then_run_retention(
-    promote: Flow, context: Context, key: ReleaseKey, messages: Messages
+    promote: Callable[..., Awaitable[float | None]],
+    context: Context,
+    key: ReleaseKey,
+    messages: Messages,
 ) -> float | None:
-    """Advance a store's promotions and then its retention, in one turn so that they never overlap.
-
-    An interrupted removal is finished first, before a promotion can come to rely on its files.
-    """
+    """Advance a store's promotions and then its retention, in one turn."""
     for each in await context.db.notes.all(PASSES, key.store):
-        if each.writing and (
-            error := await advance(context, key.store, each.repository, each.channel)
-        ):
-            raise Unavailable(f"Promotions wait for a removal that is half done. {error}")
+        if each.writing:
+            await advance(context, key.store, each.repository, each.channel)
     try:
-        pause = await promote(context, key, messages)
+        pause = await promote(context, key, messages, take_over=_take_over)
     except Exception:
         # Sweeps send no message to a store that keeps failing, so look at each of its channels.
         for repository in context.config.repositories:
@@ -93,10 +92,21 @@ async def promote_then_run_retention(
     return pause
 
 
-async def advance(context: Context, store: str, repository: str, channel: str) -> str | None:
-    """Take one step of a channel's pass, if that is due.
+async def _take_over(context: Context, place: ChannelStore) -> None:
+    """Finish a removal that was cut short, before a promotion can come to rely on its files."""
+    if marks := (await context.blocking(Fence, place.destination)).marks:
+        where = place.store, place.repository, place.channel
+        error = await advance(context, *where, begun=marks[0].removal)
+        if (await context.blocking(Fence, place.destination)).marks:
+            raise Unavailable(f"Promotions wait for a removal that is half done. {error or ''}")
 
-    A fault goes into the report. It is also returned if a promotion could use a file that is going.
+
+async def advance(
+    context: Context, store: str, repository: str, channel: str, *, begun: Removal | None = None
+) -> str | None:
+    """Take one step of a channel's pass, if that is due or a removal has `begun`.
+
+    A fault is reported, and returned.
     """
     current = (
         await policies.in_force(context, repository) if context.config.served(repository) else None
@@ -105,37 +115,33 @@ async def advance(context: Context, store: str, repository: str, channel: str) -
     if not (current and found and found.release == store):
         return None
     last = await context.db.notes.get(PASSES, store, f"{repository} {channel}")
-    days = found.release_days or (last.report.release_days if last and last.writing else None)
+    now, shadow = context.now(), context.in_shadow(repository)
+    writing = last.writing if last and not shadow else ()
+    held = await holds.hold_of(context.db, repository, channel)
+    paused = bool(held or current.info.policy_error or not found.release_days)
+    unfinished = begun or (last.report if last and writing else None)
+    days = unfinished and unfinished.release_days if paused else found.release_days
     if not (days and context.config.repositories[repository].allows(store)):
         return None
-    now, shadow = context.now(), context.in_shadow(repository)
     report = RetentionReport(at=now, release_days=days, shadow=shadow)
-    writing = last.writing if last and not shadow else ()
     state = RetentionPass(repository=repository, channel=channel, report=report, writing=writing)
     if last and (last.report.release_days, last.report.shadow) == (days, shadow):
         if last.next_at is None:
             state = last
-        elif now < last.next_at <= now + EVERY:
+        elif now < last.next_at <= now + EVERY and not begun:
             return None
-    held = await holds.hold_of(context.db, repository, channel)
-    paused = bool(held or current.info.policy_error or not found.release_days)
-    if paused and not state.writing:
-        return None
     step = _Step(context, ChannelStore(repository, channel, found.destination), current.policy)
     try:
         await step.take(state, paused=paused)
+    except Stale as error:
+        log.warning("removal overtaken", store=store, details=[str(error)])
     except Exception as error:
         unforeseen = not isinstance(error, WheelgateError)
         log.warning("retention failed", store=store, error=str(error), exc_info=unforeseen)
-        writing = step.writing or state.writing
-        exposed = bool(step.marked or (last and last.exposed)) and not step.withdrawn
-        # A write may have landed without an answer, so the next turn looks before it promotes.
-        wait = timedelta() if writing and not step.withdrawn else AFTER_ERROR
         report = report.replace(error=str(error) or repr(error))
-        await step.note(
-            state.replace(writing=writing, exposed=exposed, next_at=now + wait, report=report)
-        )
-        return report.error if exposed else None
+        writing = step.writing or state.writing
+        await step.note(state.replace(writing=writing, next_at=now + AFTER_ERROR, report=report))
+        return report.error
     return None
 
 
@@ -144,10 +150,6 @@ class _Step:
         self.context, self.place, self.policy = context, place, policy
         self.db, self.destination = context.db, place.destination
         self.writing: tuple[str, ...] = ()
-        self.marked = False
-        """True once a receipt is known to mark files."""
-        self.withdrawn = False
-        """True once only deleting is left of what it is writing."""
 
     async def note(self, state: RetentionPass) -> None:
         name = f"{state.repository} {state.channel}"
@@ -156,41 +158,41 @@ class _Step:
     async def take(self, state: RetentionPass, *, paused: bool) -> None:
         """While the channel is paused, only what has begun is finished."""
         context, report = self.context, state.report
+        fence = None if report.shadow else await context.blocking(Fence, self.destination)
+        fenced = [each.id for each in fence.marks] if fence else []
         passes = await self.db.notes.all(PASSES, self.place.store)
-        releases = await self._summaries([x for each in passes for x in each.writing])
+        releases = await self._summaries([*fenced, *(x for each in passes for x in each.writing)])
         if releases is None:
             return await self._go_on(state)
-        ours = await self._ours(releases)
-        self.marked = any(map(is_removing, ours))
-        yanks = await context.blocking(read_yanks, open_store(self.destination.home))
-        yanked = yanks.yanked_receipts()
+        ours, yanked = await self._ours(releases), await self._yanked()
         newest = rules.newest_targets(ours, yanked)
         due = [] if paused else rules.due_releases(ours, self._cutoff(report), newest, yanked)
         if due:
             await self._check_clock()
             if await self._is_held_in_store():
                 due = []
+        # They may be another channel's, so they lose no further cell.
+        newest |= {each.id: set(each.targets) for each in releases if each.id in fenced}
         passed = {*state.visited, *await self._being_taken()}
         begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
-        ids = list(dict.fromkeys(begun + [each.id for each in due if each.id not in passed]))
-        batch = ids[: max(REMOVE_BATCH, len(begun))]
+        ids = list(dict.fromkeys(fenced + begun + [x.id for x in due if x.id not in passed]))
+        batch = ids[: max(REMOVE_BATCH, len({*fenced, *begun}))]
         if batch:
             removal = Removal(at=context.now(), release_days=report.release_days)
             claims = await self._claims()
             plan = await context.blocking(
                 plan_removal, self.destination, batch, releases, newest, removal, claims
             )
-            if not report.shadow:
+            if fence:
+                await context.blocking(fence.claim)
+                if await self._yanked() != yanked or (due and await self._is_held_in_store()):
+                    return await self._go_on(state)
                 self.writing = tuple(batch)
                 await self.note(state.replace(writing=self.writing))
-                done = await context.blocking(remove, plan, self._note_marked, self._note_withdrawn)
-                for site in self._sites():
-                    if context.may_write(self.place.repository, site.destination.store):
-                        await context.blocking(indexes.refresh, site)
-                await self._record(done)
+                await self._remove(fence, plan)
             report = _with(report, plan)
         visited = (*state.visited, *batch)
-        state = state.replace(report=report, visited=visited, writing=(), exposed=False)
+        state = state.replace(report=report, visited=visited, writing=())
         if len(ids) > len(batch) and not report.shadow:
             return await self._go_on(state)
         report = report.replace(unexamined=len(ids) - len(batch))
@@ -200,6 +202,20 @@ class _Step:
                 "retention", store=self.place.store, outcome=report.summary, first=report.names
             )
         return None
+
+    async def _remove(self, fence: Fence, plan: RemovalPlan) -> None:
+        context, pairs = self.context, zip(plan.marked, plan.stored, strict=True)
+        marks = tuple(Marks.of(Publication(r, old.finished)) for r, old in pairs if r.removal)
+        await context.blocking(fence.begin, marks=marks)
+        done = await context.blocking(remove, plan, before_deleting=fence.release)
+        for site in self._sites():
+            if context.may_write(self.place.repository, site.destination.store):
+                await context.blocking(indexes.refresh, site)
+        await self._record(done)
+
+    async def _yanked(self) -> set[str]:
+        store = open_store(self.destination.home)
+        return set((await self.context.blocking(read_yanks, store)).yanked_receipts())
 
     async def _is_held_in_store(self) -> bool:
         """Read the store's holds, which a turn that failed early has not given the database."""
@@ -216,12 +232,6 @@ class _Step:
                 f"The server's clock is {words.count(round(lead / timedelta(hours=1)), 'hour')} "
                 "ahead of GitHub's, so no release is removed. Correct the clock."
             )
-
-    def _note_marked(self, _: str) -> None:
-        self.marked = True
-
-    def _note_withdrawn(self) -> None:
-        self.withdrawn = True
 
     async def _go_on(self, state: RetentionPass) -> None:
         await self.note(state)
@@ -244,6 +254,7 @@ class _Step:
     async def _record(self, found: list[Publication]) -> list[ReleaseSummary]:
         """Give the database what the store says of removals, and keep the summaries."""
         records = self.db.promotions
+        await on_removed(self.db, self.destination, [each.receipt for each in found])
         for receipt in (each.receipt for each in found if each.finished and each.receipt.removal):
             known = await records.first(id=receipt.id, state="released")
             if known and known.receipt != (copy := receipt.replace(repository=known.repository)):
@@ -288,10 +299,15 @@ class _Step:
             verdict = (await self.db.builds.get(promotion.build_id)).verdict
             manifests = (m for cell in (verdict.cells if verdict else ()) for m in cell.manifests)
             builds += [{file.name: m.folder_of(file) for file in m.files} for m in manifests]
+            if source := await self.db.promotions.first(id=promotion.source_id):
+                files = source.receipt.files if source.receipt else ()
+                builds.append({file.name: file.url.removesuffix(file.name) for file in files})
         names = {name for build in builds for name in build}
         for site in self._sites():
             for entries in (await self.context.blocking(indexes.read_all, site)).values():
-                builds += [{file.name: each.location for file in each.files} for each in entries]
+                builds += [
+                    {file.name: each.folder_of(file) for file in each.files} for each in entries
+                ]
         return await self.context.blocking(survey.claims_of, builds, names)
 
 

@@ -1,0 +1,143 @@
+"""A replica that wakes from a freeze does nothing that the others have decided against."""
+
+from functools import partial
+
+import pytest
+
+from bot.index.audit import audit
+from bot.index.records import publication_of
+from bot.releases.onward.taking import promote_onward
+from tests.scenarios.test_retention import DAY, keeping, with_kernels
+from tests.support.freezing import PUBLISH, Freezer, on_minio, uploads_to_pypi, wheels
+from tests.support.onward import STABLE, nightly
+from tests.support.receivers import receiving
+from tests.support.recovery import REPOSITORY, decision, hold, yank
+
+KERNELS = "amd_torch_device_kernels-1-py3-none-any.whl"
+
+
+@pytest.fixture
+def freezer(monkeypatch):
+    freezer = Freezer(monkeypatch)
+    yield freezer
+    freezer._woken.set()
+
+
+def findings(world, channel="nightly"):
+    return [each.message for each in audit(world.policy.channels[channel].destination, deep=True)]
+
+
+async def frozen_amid_a_removal(world, freezer, write):
+    """Two releases, of which the older alone has the kernels."""
+    old = await world.new_ref()
+    old.cell.stage = partial(with_kernels, old.cell, "1")
+    await old.finish()
+    newer = await nightly(world)
+    freezer.before(write, world.policy.channels["nightly"].release)
+    await world.skip(31 * DAY)
+    assert freezer.is_frozen
+    return old, newer
+
+
+async def frozen_amid_going_on(world, freezer, write):
+    first = await nightly(world)
+    freezer.before(write, world.policy.channels["stable"].release)
+    await promote_onward(world.context, REPOSITORY, first.id, "stable", decision(world))
+    await world.settle()
+    assert freezer.is_frozen
+    return first, partial(world.db.promotions.get, f"{first.id}-stable")
+
+
+@pytest.mark.parametrize("write", [1, 2, "receipts/", "index.html", "delete"])
+async def test_case_98_a_file_that_a_later_release_pins_stays(idle_world, bucket, freezer, write):
+    world = await on_minio(idle_world, bucket).start(keeping())
+    await frozen_amid_a_removal(world, freezer, write)
+
+    late = await world.new_ref()
+    late.cell.requires = ["amd-torch-device-kernels==1"]
+    await late.finish()
+    await freezer.wake()
+    await world.skip(3601)
+
+    released = late.run.id in [each.run_id for each in world.receipts()]
+    assert released == (KERNELS in wheels(world))
+    assert released == (write in (1, 2)), "a removal begins with its second write"
+    assert findings(world) == []
+    if released:
+        assert await world.pip_install("torch[device-gfx1151]") == late.torch_version
+
+
+@pytest.mark.parametrize("write", [1, 2])
+@pytest.mark.parametrize("command", ["yank", "hold"])
+async def test_a_yank_or_hold_stops_a_removal_that_was_planned_before_it(
+    idle_world, bucket, freezer, write, command
+):
+    world = await on_minio(idle_world, bucket).start(keeping())
+    old, newer = await frozen_amid_a_removal(world, freezer, write)
+
+    await (yank(world, newer.id) if command == "yank" else hold(world))
+    if command == "yank":
+        await hold(world, on=False)
+    await world.skip(301)
+    await freezer.wake()
+    await world.skip(3601)
+
+    assert {file.name for file in old.cell.manifest.files} <= set(wheels(world))
+
+
+@pytest.mark.parametrize("write", [1, 2, "drafts/", ".whl", "torch/index.html", "receipts/"])
+async def test_case_99_a_yanked_nightly_goes_no_further(idle_world, bucket, freezer, write):
+    async with receiving() as receivers:
+        receivers.add_to(on_minio(idle_world, bucket))
+        world = await idle_world.start(STABLE + PUBLISH)
+        first, promotion = await frozen_amid_going_on(world, freezer, write)
+
+        await yank(world, first.id)
+        await world.skip(301)
+        ended = (await promotion()).state
+        await freezer.wake()
+        await hold(world, on=False)
+        await world.skip(3601)
+
+    stable = world.policy.channels["stable"].destination
+    if write in (1, 2):
+        assert ended == (await promotion()).state == "refused"
+        assert (wheels(world, "stable"), publication_of(stable, f"{first.id}-stable")) == ([], None)
+    else:
+        assert (ended, (await promotion()).is_yanked) == ("yanked", True)
+        with pytest.raises(Exception, match="No matching distribution"):
+            await world.pip_install("torch", "stable")
+    assert uploads_to_pypi(world) == []
+    assert [x["channel"] for x in receivers.data("released")] == ["nightly"]
+
+
+@pytest.mark.parametrize("write", [1, 2])
+async def test_a_hold_that_another_replica_has_obeyed_holds(idle_world, bucket, freezer, write):
+    world = await on_minio(idle_world, bucket).start(STABLE + PUBLISH)
+    first, promotion = await frozen_amid_going_on(world, freezer, write)
+
+    await hold(world)
+    await world.skip(301)
+    await freezer.wake()
+    await world.skip(301)
+    assert ((await promotion()).state, wheels(world, "stable")) == ("held", [])
+
+    await hold(world, on=False)
+    assert uploads_to_pypi(world) == [f"{first.id}-stable"]
+
+
+@pytest.mark.parametrize("write", [2, 3, ".whl", "receipts/"])
+async def test_a_promotion_that_another_replica_has_finished_happens_once(
+    idle_world, bucket, freezer, write
+):
+    world = await on_minio(idle_world, bucket).start(STABLE + PUBLISH)
+    first, promotion = await frozen_amid_going_on(world, freezer, write)
+
+    await world.skip(301)
+    assert (await promotion()).state == "released"
+    await freezer.wake()
+    await world.skip(301)
+
+    assert uploads_to_pypi(world) == [f"{first.id}-stable"]
+    assert await world.pip_install("torch[device-gfx1151]", "stable")
+    assert findings(world, "stable") == []
