@@ -9,7 +9,7 @@ from bot.builds import dispatch, watch
 from bot.known_good import flow as known_good
 from bot.notify import news, outbox
 from bot.pulls import heads, presubmit
-from bot.releases import ahead, latest, release
+from bot.releases import ahead, latest, release, stops
 from bot.releases.reconcile import pages, promotions
 from bot.retention import flow as retention
 from bot.retries import retry
@@ -49,7 +49,7 @@ FLOWS: Flows = {
     keys.CleanupKey: sweep.clean_up,
     keys.SourceKey: watch.source_moved,
     keys.ChannelKey: watch.start_channel,
-    keys.DispatchKey: dispatch.dispatch,
+    keys.DispatchKey: partial(dispatch.dispatch, objection=stops.why_not_follow),
     keys.RunKey: track.track_run,
     keys.CheckKey: show.show_build,
     keys.PullsKey: heads.sweep_pulls,

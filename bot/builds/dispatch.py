@@ -36,7 +36,7 @@ Objection = Callable[[Context, FollowUpRun], Awaitable[str | None]]
 
 
 async def dispatch(
-    context: Context, key: DispatchKey, _: Messages, objection: Objection | None = None
+    context: Context, key: DispatchKey, _: Messages, objection: Objection
 ) -> float | None:
     repository, builds = key.repository, context.db.runs
     await _look_for_runs(context, repository)
@@ -59,7 +59,7 @@ async def dispatch(
                     await _search_before_sending(context, build, queued.values())
                 if same := await _started_under_other_id(context, build):
                     await _end(context, build, "dropped", f"Build {same.id} took its place.")
-                elif objection and await _is_withheld(context, build, objection):
+                elif await _is_withheld(context, build, objection):
                     continue
                 elif await _send(context, build) or (await builds.get(build.id)).run_id:
                     in_flight.add(build)

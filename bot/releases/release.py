@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from structlog.contextvars import bound_contextvars
@@ -29,6 +30,7 @@ from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, publish_stops, reconcile_decisions
 from bot.releases.reconcile.pages import reconcile_pages
 from bot.releases.reconcile.promotions import Subscriber, reconcile_promotions
+from bot.releases.renames import rename_waiting
 from bot.releases.trust import never_promoted
 from bot.releases.waiting import still_waits
 from bot.wheels.receipt import Receipt
@@ -121,7 +123,11 @@ async def release(
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
     swept = {(each["repository"], each["channel"]) for each in messages}
     full = any(each["full"] for each in messages)
-    channels = {*swept, *map(tuple, await records.columns("repository", "channel", **active))}
+    of_active = partial(records.columns, "repository", "channel", **active)
+    for repository, name in {tuple(x) for x in await of_active() if context.config.served(x[0])}:
+        with _collecting(failures):
+            await rename_waiting(context, repository, store, name)
+    channels = {*swept, *map(tuple, await of_active())}
     ready: dict[tuple[str, str], ChannelStore | None] = {}
     for channel in sorted(each for each in channels if context.config.served(each[0])):
         with _collecting(failures):
@@ -209,7 +215,8 @@ async def _advance(
         if isinstance(result, Receipt):
             # A replica that was frozen may end what another has since released or yanked.
             old_news = before.state == "released" or before.is_yanked
-            event = Released(build, frozen, result, frozen.channel.destination, old_news)
+            present = build.replace(channel=promotion.channel)
+            event = Released(present, frozen, result, frozen.channel.destination, old_news)
             for subscriber in subscribers:
                 subscriber(context, tx, event)
         elif result.state in ("withdrawn", "yanked") and not promotion.source_id:
@@ -239,7 +246,7 @@ async def _try(
             if promotion.state != "publishing":
                 await records.set(promotion.id, state="publishing", details=())
             # Today's policy says who writes the pages, and where they are served.
-            today = await _place_in(context, promotion.store, build.repository, build.channel)
+            today = await _place_in(context, promotion.store, build.repository, promotion.channel)
             if today:
                 where = replace(today.destination, layout=where.layout)
             return await finish(context, build, promotion, where, begun)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from bot.builds.model import Build
+from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
-from bot.index.ledger import readable_publication
+from bot.index.ledger import publication_ids, readable_publication
+from bot.index.records import read_all
 from bot.policy.cell import Cell
 from bot.releases.model import OWN_ACTOR, Promotion
 from bot.releases.receipts import has_files, is_released
@@ -19,11 +21,20 @@ async def repeats_a_release(context: Context, build: Build, cells: Sequence[Cell
     return is_released(cells, [each.receipt for each in earlier if each.receipt])
 
 
+def taken_before(promotion: Promotion, today: Terms) -> str | None:
+    """The id under which an onward channel took the same release, when it had another name."""
+    start, where = f"{promotion.source_id}-", today.channel.destination
+    store, names = open_store(where.home), today.policy.channels
+    ids = [each for each in publication_ids(store, start) if each.removeprefix(start) not in names]
+    found = (each.receipt for each in read_all(store, where, ids))
+    return next((x.id for x in found if x.id == f"{start}{x.channel}"), None)
+
+
 async def repeats_a_yank(
     context: Context, build: Build, cells: Sequence[CellVerdict], where: Destination
 ) -> str | None:
     """Why a maintainer must decide, if this build of one of these cells was yanked."""
-    place = {"repository": build.repository, "channel": build.channel}
+    place = {"repository": build.repository, "store": where.store}
     for other in await context.db.promotions.find(**place, is_yanked=True):
         shared = [each for each in cells if each.cell in other.cells]
         if not (shared and _same_build(build, other, shared)):
@@ -40,8 +51,10 @@ async def repeats_a_yank(
 def _same_build(build: Build, other: Promotion, cells: Sequence[CellVerdict]) -> bool:
     if other.build_id == build.id:
         return True
-    if other.receipt is None or other.receipt.build_id or build.request.trigger != "ref":
+    if other.receipt is None or build.request.trigger not in ("ref", "schedule"):
         return False
-    # A receipt of the first release has no build id. A ref's commit is built only once.
+    # A commit is built once, but a build's id depends on its channel's name, and may be lacking.
+    if other.receipt.build_id and other.receipt.channel == build.channel:
+        return False
     commits = {(Cell.of(cell), cell.commit) for cell in other.receipt.cells}
     return any((each.cell, build.request.source_sha) in commits for each in cells)

@@ -17,12 +17,12 @@ from bot.index.records import publication_of
 from bot.releases import latest, trust
 from bot.releases.clearance import Clearance, Stop, refused, why_not
 from bot.releases.explain import removal_notes
-from bot.releases.model import OWN_ACTOR, Decision, Promotion
+from bot.releases.model import OWN_ACTOR, Decision, Promotion, channels_of
 from bot.releases.onward import rules
 from bot.releases.onward.suite import plan_suite
 from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
-from bot.releases.repeats import repeats_a_release, repeats_a_yank
+from bot.releases.repeats import repeats_a_release, repeats_a_yank, taken_before
 from bot.releases.stops import stopped, yanked_on_its_way
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
@@ -53,7 +53,9 @@ async def clear(
     if current.info.policy_error and not draft:
         message = f"The policy on the default branch does not load. {current.info.policy_error}"
         return Stop("paused", (message,))
-    frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
+    frozen = await policies.frozen_terms(context.db, build)
+    build = build.replace(channel=promotion.channel)  # It may have been renamed since.
+    today = build.terms(current.policy)
     if today is None or today.channel.release != promotion.store:
         return refused("Today's policy no longer sends this workflow to that store.")
     # A bypass that has ended since stops what waits, but not what has begun.
@@ -143,6 +145,8 @@ class _Pending:
             return stop
         if isinstance(decision := self._approval() or self._soaked(source), Stop):
             return decision
+        if not self.draft and (twin := await context.blocking(taken_before, promotion, today)):
+            return refused(f"The store has it already, as {twin}.")
         if isinstance(suite := await self._suite(cleared.cells), Stop):
             return suite
         sha256 = self.current.sha256
@@ -175,7 +179,8 @@ class _Pending:
             return refused(str(error))
         if found and found.receipt.removal:
             return refused(*removal_notes(found.receipt))
-        if not (found and found.finished and found.receipt.channel == name):
+        others = set(channels_of(self.today.policy, origin.store)) - {name}
+        if not (found and found.finished) or found.receipt.channel in others:
             return refused(f"Channel {name} has no release {source_id}.")
         known = await self.context.db.promotions.first(id=source_id)
         if known and known.receipt and not rules.is_same_release(known.receipt, found.receipt):
@@ -202,7 +207,11 @@ class _Pending:
             return refused("Its suite did not test these files. Promote again, for a new run.")
         assert suite.run_id
         frozen = await policies.frozen_terms(context.db, suite)
-        today = suite.terms(self.current.policy) if needed else frozen
+        today = (
+            suite.replace(channel=self.build.channel).terms(self.current.policy)
+            if needed
+            else frozen
+        )
         found = await read_run(context, suite, suite.run_id, frozen, today or frozen)
         if isinstance(found, Stop):
             return found

@@ -271,7 +271,10 @@ class _Step:
         return summaries
 
     async def _ours(self, releases: list[ReleaseSummary]) -> list[ReleaseSummary]:
-        named = [each for each in releases if each.channel == self.place.channel]
+        """The channel's releases, with those that it made under a former name."""
+        place = self.place
+        rows = await self.db.promotions.columns("id", store=place.store, channel=place.channel)
+        named = rules.of_channel(releases, place.channel, {row.id for row in rows})
         names = {each.repository for each in named}
         own = {name for name in names if await is_own(self.context, self.place.repository, name)}
         return [each for each in named if each.repository in own]

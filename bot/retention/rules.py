@@ -92,6 +92,19 @@ def is_removing(release: Receipt | ReleaseSummary) -> bool:
     return release.removal is not None and not release.removal.finished
 
 
+def of_channel(
+    releases: Sequence[ReleaseSummary], channel: str, inherited: Collection[str]
+) -> list[ReleaseSummary]:
+    """The releases under a channel's name, and the `inherited` ones of its former names.
+
+    A name that was still in use after the channel's first release was another channel's.
+    """
+    own = [each for each in releases if each.channel == channel]
+    first = min((each.at for each in own), default=None)
+    beside = {each.channel for each in releases if first and each.at >= first}
+    return own + [x for x in releases if x.id in inherited and x.channel not in beside]
+
+
 def newest_targets(
     releases: Iterable[ReleaseSummary], yanked: Collection[str]
 ) -> dict[str, set[str]]:

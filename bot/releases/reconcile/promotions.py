@@ -18,6 +18,7 @@ from bot.logs import log
 from bot.model import Model
 from bot.policy.cell import Cell
 from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, Released
+from bot.releases.renames import present_channel
 from bot.store.urls import open_store
 from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import YankLog, YankRecord
@@ -47,7 +48,8 @@ async def reconcile_promotions(
     if full or not copied or await _lacks_latest(context, place):
         if ids := await context.blocking(publication_ids, store):
             await context.blocking(catalog.complete, store)
-        known = await db.promotions.columns("id", store=place.store, state=BEGUN) if copied else ()
+        named = {"store": place.store, "channel": [place.channel, *place.others]}
+        known = await db.promotions.columns("id", **named, state=BEGUN) if copied else ()
         new = sorted(ids - {each.id for each in known})
         for start in range(0, len(new), BATCH):
             await _copy(context, place, new[start : start + BATCH], yanks, subscribers)
@@ -74,7 +76,7 @@ async def _copy(
 ) -> None:
     store = open_store(place.destination.home)
     found = await context.blocking(read_all, store, place.destination, ids)
-    found = [each for each in found if _belongs(each, place)]
+    found = [each for each in found if await _belongs(context, each, place)]
     # An earlier release, which keeps no catalog, may have written them.
     await context.blocking(catalog.add, store, catalog.entries_of(each.receipt for each in found))
     names = {each.receipt.repository for each in found}
@@ -84,10 +86,15 @@ async def _copy(
             await _record(context, place, each, yanks, subscribers)
 
 
-def _belongs(publication: Publication, place: ChannelStore) -> bool:
-    """What began under a name that the policy no longer has must still be brought to an end."""
-    channel = publication.receipt.channel
-    return channel == place.channel or not (publication.finished or channel in place.others)
+async def _belongs(context: Context, publication: Publication, place: ChannelStore) -> bool:
+    receipt = publication.receipt
+    if receipt.channel == place.channel or receipt.channel in place.others:
+        return receipt.channel == place.channel
+    policy = (await policies.required(context, place.repository, afresh=False)).policy
+    then = receipt.channel, receipt.current_policy_sha256
+    name = await present_channel(context.db, policy, place.store, *then)
+    # What has begun must be brought to an end, whichever channel does it.
+    return name == place.channel or not (name or publication.finished)
 
 
 async def _record(
@@ -103,6 +110,7 @@ async def _record(
         context.db.builds.get(known.build_id) if known else _build_of(context, place, receipt)
     )
     terms = await policies.frozen_terms(context.db, build)
+    present = build.replace(channel=place.channel)
     new = Promotion(
         id=receipt.id,
         repository=place.repository,
@@ -117,6 +125,7 @@ async def _record(
     )
 
     def as_stored(now: Promotion) -> Promotion:
+        now = now.replace(channel=place.channel)
         if yank := yanks.standing(now.id):
             now = now.replace(yanked=now.yanked or Decision.of(yank))
         if publication.finished:
@@ -128,7 +137,7 @@ async def _record(
         after = records.change_in(tx, new.id, as_stored)
         old_news = known is None or known.state == "released"
         for subscriber in subscribers if publication.finished else ():
-            subscriber(context, tx, Released(build, terms, receipt, place.destination, old_news))
+            subscriber(context, tx, Released(present, terms, receipt, place.destination, old_news))
         if build.run and not (known and known.state == after.state):
             tx.wake(*announcements(build))
         return after

@@ -1,0 +1,105 @@
+"""A release belongs to its store, whatever its channel is called."""
+
+import pytest
+
+from tests.scenarios.test_retention import DAY, keeping
+from tests.support.freezing import PUBLISH, on_minio, uploads_to_pypi, wheels
+from tests.support.onward import STABLE, go_on, nightly
+from tests.support.policies import POLICY, adding
+from tests.support.recovery import ONE_STORE, hold, restart, shown, yank
+
+SOAKING = adding("channels.stable", "soak_hours = 1", STABLE) + PUBLISH
+databases = pytest.mark.parametrize("database", ["kept", "lost"])
+
+
+async def rename(world, policy, old, new, database="kept"):
+    renamed = policy.replace(f"channels.{old}", f"channels.{new}").replace(f'"{old}"', f'"{new}"')
+    await world.change_policy(renamed)
+    if database == "lost":
+        await restart(world, restored=False)
+    await world.skip(301)
+
+
+@databases
+@pytest.mark.parametrize("yanked", [False, True])
+async def test_case_100_a_renamed_channel_takes_nothing_twice(idle_world, bucket, database, yanked):
+    world = await on_minio(idle_world, bucket).start(SOAKING)
+    first = await nightly(world)
+    await world.skip(3601)
+    [taken] = world.receipts("stable")
+    if yanked:
+        await yank(world, taken.id)
+        await hold(world, on=False, channel="stable")
+
+    await rename(world, SOAKING, "stable", "prod", database)
+    await go_on(world, first, "prod")
+    await world.skip(3601)
+
+    assert [each.id for each in world.receipts("prod")] == uploads_to_pypi(world) == [taken.id]
+    assert [each.id for each in await world.db.promotions.find(channel="prod")] == [taken.id]
+
+
+@databases
+async def test_case_100_a_soak_and_retention_go_on(idle_world, bucket, database):
+    world = await on_minio(idle_world, bucket).start(keeping(SOAKING))
+    old, newer = await nightly(world), await nightly(world)
+
+    await rename(world, keeping(SOAKING), "nightly", "dev", database)
+    await world.skip(3601)
+    assert uploads_to_pypi(world) == [f"{newer.id}-stable"]
+    await world.skip(31 * DAY)
+
+    assert (await shown(world, "dev"))["retention"]["releases"] == [old.id]
+    assert wheels(world, "dev") == sorted(file.name for file in newer.files)
+
+
+async def test_case_100_what_waits_or_is_being_built_ships_under_the_new_name(idle_world, bucket):
+    world = await on_minio(idle_world, bucket).start(POLICY)
+    await hold(world)
+    held, running = await world.new_ref(), await world.new_ref("release/2.15")
+    await held.finish()
+
+    await rename(world, POLICY, "nightly", "dev")
+    await running.finish()
+    assert wheels(world, "dev") == []
+    await hold(world, on=False, channel="dev")
+
+    shipped = {(each.run_id, each.channel) for each in world.receipts("dev")}
+    assert shipped == {(held.run.id, "dev"), (running.run.id, "dev")}
+
+
+async def test_case_100_a_yanked_commit_that_is_built_again_needs_a_maintainer(idle_world, bucket):
+    daily = adding("channels.nightly", 'schedule = "0 3 * * *"').replace(
+        '"ref"]', '"ref", "schedule"]'
+    )
+    world = await on_minio(idle_world, bucket).start(daily)
+    first = await nightly(world)
+    await yank(world, first.id)
+    await hold(world, on=False)
+
+    await rename(world, daily, "nightly", "dev")
+    await world.skip(DAY)
+    again = await world.story(world.repo.runs[-1])
+    await again.finish()
+
+    assert [each.id for each in world.receipts("dev")] == [first.id]
+    assert f"repeats the build of {first.id}" in again.summary.replace("\\", "")
+
+
+@databases
+async def test_retention_leaves_the_releases_of_a_channel_that_was_dropped(
+    idle_world, bucket, database
+):
+    world = await on_minio(idle_world, bucket).start(keeping(ONE_STORE))
+    old = await nightly(world)
+    for _ in range(2):
+        await (await world.fan_out()).finish()
+    await nightly(world)
+
+    await world.change_policy(keeping(ONE_STORE).partition("[channels.fanout]")[0])
+    if database == "lost":
+        await restart(world, restored=False)
+    await world.skip(301)
+    await world.skip(31 * DAY)
+
+    assert (await shown(world))["retention"]["releases"] == [old.id]
