@@ -85,7 +85,13 @@ class RunRecord(StateMachine):
 
     @classmethod
     def parse(cls, body: str) -> Self:
-        return cast(Self, _any_kind().validate_json(body))
+        """Stand-ins and carriers are stored as builds, so that one query finds all three."""
+        record = _any_kind().validate_json(body)
+        if isinstance(record, Build) and record.request.trigger == "onward":
+            record = Carrier.model_construct(**vars(record))
+        elif isinstance(record, Build) and record.run_id and record.branch_sha is None:
+            record = StandIn.model_construct(**vars(record))
+        return cast(Self, record)
 
     @property
     def place(self) -> dict[str, Any]:
@@ -101,8 +107,7 @@ class RunRecord(StateMachine):
 
     @property
     def is_stand_in(self) -> bool:
-        """True if it replaces a lost record, and so has today's policy for a frozen one."""
-        return self.run_id is not None and self.branch_sha is None
+        return isinstance(self, StandIn)
 
     @property
     def rerun_unseen(self) -> bool:
@@ -193,8 +198,7 @@ class Build(RunRecord):
 
     @property
     def is_carrier(self) -> bool:
-        """True if it has no run, and stands for a release that an onward channel takes."""
-        return self.request.trigger == "onward"
+        return isinstance(self, Carrier)
 
     @property
     def observed(self) -> bool:
@@ -228,7 +232,7 @@ class Build(RunRecord):
         terms = super().terms(policy)
         if terms is None or terms.workflow.file != self.file:
             return None
-        if bool(terms.channel.takes_from) != (self.is_carrier or bool(self.released)):
+        if bool(terms.channel.takes_from) != (isinstance(self, Carrier) or bool(self.released)):
             return None
         if self.released:
             suite = replace(terms, channel=terms.channel.as_suite, released=self.released)
@@ -250,6 +254,20 @@ class Build(RunRecord):
         source = source_of(policy, channel, self.branch)
         ours = source and source.repository.lower() == self.repository.lower()
         return self.branch if ours and self.branch not in channel.refs else None
+
+
+class StandIn(Build):
+    """It replaces a build whose record is lost, and so has a later policy for its frozen one."""
+
+    branch_sha: None = None
+    run_id: int
+
+
+class Carrier(Build):
+    """It has no run, and freezes the policy under which an onward channel takes a release."""
+
+    request: BuildRequest = BuildRequest(trigger="onward")
+    run_id: None = None
 
 
 class FollowUpRun(RunRecord):

@@ -5,7 +5,7 @@ from functools import partial
 
 from bot.builds.adopt import awaiting_dispatch, new_observed
 from bot.builds.checks import id_in_checks, read_checks
-from bot.builds.model import Build
+from bot.builds.model import Build, StandIn
 from bot.builds.purposes import read_unwanted
 from bot.builds.reading import OTHER_ATTEMPTS, OtherAttempts
 from bot.builds.recovery.restore import restore_runs
@@ -21,7 +21,7 @@ async def recover(context: Context, repository: str, run: Run) -> None:
     known = await stored()
     if known is None:
         await _recover_record(context, repository, run)
-    elif known.is_stand_in and not known.run:
+    elif isinstance(known, StandIn) and not known.run:
         await restore_runs(context, repository, [run])
     if run.attempt > 1 and isinstance(build := await stored(), Build):
         await recover_reruns(context, build, run)
@@ -46,10 +46,10 @@ async def as_observed(context: Context, repository: str, run: Run) -> Build | No
     return _stand_in(observed, [check for check in checks if check.links_to(run.id)]) or observed
 
 
-def _stand_in(observed: Build, checks: Sequence[Check]) -> Build | None:
+def _stand_in(observed: Build, checks: Sequence[Check]) -> StandIn | None:
     """A stand-in for a run that has a check, and so had a record and a frozen policy."""
     lost = id_in_checks(checks)
-    return observed.replace(id=lost, branch_sha=None) if lost else None
+    return StandIn(**vars(observed) | {"id": lost, "branch_sha": None}) if lost else None
 
 
 async def recover_reruns(context: Context, build: Build, run: Run) -> None:

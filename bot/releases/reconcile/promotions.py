@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from bot.builds import policies
 from bot.builds.announce import announcements
 from bot.builds.dispatch import attach_run
-from bot.builds.model import Build, BuildRequest
+from bot.builds.model import Build, BuildRequest, Carrier, StandIn
 from bot.builds.policies import InForce
 from bot.builds.recovery.renames import is_own
 from bot.builds.start import build_id_of
@@ -154,10 +154,9 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
     names = [place.repository, *await context.names.former(place.repository)]
     stand_in = _stand_in(current, place.channel, receipt, names)
     if current.policy.channels[place.channel].takes_from:
-        cells, request = tuple(map(Cell.of, receipt.cells)), BuildRequest(trigger="onward")
-        carrier = stand_in.replace(
-            id=build_id_of(receipt.id), run_id=None, cells=cells, request=request
-        )
+        kept = stand_in.model_dump(exclude={"id", "run_id", "cells", "request"})
+        cells = tuple(map(Cell.of, receipt.cells))
+        carrier = Carrier(id=build_id_of(receipt.id), cells=cells, **kept)
         await builds.add(carrier)
         return await builds.get(carrier.id)
     await builds.add(stand_in)
@@ -167,7 +166,7 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
     return await builds.get(stand_in.id)
 
 
-def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> Build:
+def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> StandIn:
     """A finished build with a receipt's ids. Without a build id it counts as observed."""
     cells = tuple(map(Cell.of, receipt.cells))
     workflows = {n: current.policy.workflows[n] for n in current.policy.building(channel).workflows}
@@ -178,7 +177,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
 
     observed = [build_id_of(each, receipt.run_id) for each in names]
     name, build_id = max(workflows, key=likeness), receipt.build_id or observed[0]
-    return Build(
+    return StandIn(
         id=build_id,
         repository=current.repository,
         channel=channel,
