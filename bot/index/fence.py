@@ -44,7 +44,8 @@ class Fence:
         # Stores that differ only below a placeholder keep their records in one folder.
         suffix = template and f"-{sha256(template.encode()).hexdigest()[:8]}"
         self._key = f"_wheelgate/fence{suffix}.json"
-        self._read()
+        record, self._etag = read_record(self._store, self._key, FenceRecord)
+        self._record = record or FenceRecord()
         self._carry_out()
         if self._record.claimed or self._record.draft:
             self._write(marks=self._record.marks)
@@ -67,7 +68,8 @@ class Fence:
 
     def release(self) -> None:
         """End an intent. Nothing is written if another has taken over."""
-        self._swap(FenceRecord(token=token_hex(16)))
+        with suppress(Stale):
+            self._write()
 
     def _carry_out(self) -> None:
         if draft := self._record.draft:
@@ -76,17 +78,13 @@ class Fence:
         for each in self._record.marks:
             each.write(self._store)
 
-    def _read(self) -> None:
-        record, self._etag = read_record(self._store, self._key, FenceRecord)
-        self._record = record or FenceRecord()
-
-    def _swap(self, record: FenceRecord) -> None:
-        with suppress(TargetChanged):
-            self._store.swap(self._key, encode(record), self._etag)
-
     def _write(self, **fields: object) -> None:
-        """The token tells whose write won, also where a try landed and its answer was lost."""
-        self._swap(new := FenceRecord(token=token_hex(16)).replace(**fields))
-        self._read()
-        if self._record.token != new.token:
-            raise Stale(f"Another replica has acted on {self._store.url} meanwhile.")
+        new = FenceRecord(token=token_hex(16)).replace(**fields)
+        try:
+            self._etag, self._record = self._store.swap(self._key, encode(new), self._etag), new
+        except TargetChanged:
+            # The token tells whether it lost to its own first try, whose answer did not arrive.
+            found, etag = read_record(self._store, self._key, FenceRecord)
+            if not (found and found.token == new.token):
+                raise Stale(f"Another replica has acted on {self._store.url} meanwhile.") from None
+            self._etag, self._record = etag, new

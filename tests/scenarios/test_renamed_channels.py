@@ -13,8 +13,8 @@ databases = pytest.mark.parametrize("database", ["kept", "lost"])
 
 
 async def rename(world, policy, old, new, database="kept"):
-    renamed = policy.replace(f"channels.{old}", f"channels.{new}").replace(f'"{old}"', f'"{new}"')
-    await world.change_policy(renamed)
+    renamed = policy.replace(f"channels.{old}", f"channels.{new}")
+    await world.change_policy(renamed.replace(f'from = "{old}"', f'from = "{new}"'))
     if database == "lost":
         await restart(world, restored=False)
     await world.skip(301)

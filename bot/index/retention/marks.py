@@ -37,7 +37,7 @@ class Marks(Model):
                 raise Unavailable(f"{store.url}{key} is gone. Restore it.")
             document = json.loads(blob.data)
             parts, stored = _parts(document), document.get("removal") or {}
-            marked = {place for place, part in parts.items() if part.get("removed_at")}
+            marked = frozenset(place for place, part in parts.items() if part.get("removed_at"))
             if marked == self.places and stored.get("finished"):
                 removal["finished"] = True
             if marked - self.places or (marked, stored) == (self.places, removal):
