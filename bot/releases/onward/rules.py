@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
-from bot.builds.model import Build, BuildRequest
+from bot.builds.model import Build, Carrier
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
@@ -32,11 +32,11 @@ def workflow_of(policy: Policy, name: str, receipt: Receipt) -> str | None:
     return None
 
 
-def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Receipt) -> Build:
+def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Receipt) -> Carrier:
     """The build that stands for a release in an onward channel. It has no run."""
     workflow = workflow_of(policy, promotion.channel, receipt)
     assert workflow
-    return Build(
+    return Carrier(
         id=promotion.build_id,
         repository=promotion.repository,
         channel=promotion.channel,
@@ -45,7 +45,6 @@ def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Recei
         policy_sha256=sha256,
         state="finished",
         created_at=promotion.created_at,
-        request=BuildRequest(trigger="onward"),
         cells=promotion.cells,
     )
 

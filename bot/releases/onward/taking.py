@@ -30,6 +30,7 @@ from bot.releases.onward.suite import suite_groups
 from bot.releases.onward.yanks import catch_up
 from bot.releases.publishing import attempt
 from bot.releases.reconcile.decisions import discards_of
+from bot.releases.renames import onward_ids
 from bot.releases.stops import stopped
 from bot.wheels.receipt import Receipt
 from bot.work.context import Context
@@ -75,7 +76,7 @@ async def promote_onward(
     found = [each for each in found if _has_cells(current.policy, to, each.receipt)] or found
     going, refused = [], []
     for each in found:
-        new = _new(context, current, to, each.receipt)
+        [new] = await _new(context, current, to, [each.receipt])
         if why := await _why_refused(context, current, each, new):
             refused.append(new.replace(state="refused", details=tuple(why[:3])))
         else:
@@ -109,7 +110,7 @@ async def _queue(
 
     A dry run stores nothing, and tells what would become of each.
     """
-    records, new = context.db.promotions, [_new(context, current, name, x) for x in receipts]
+    records, new = context.db.promotions, await _new(context, current, name, receipts)
     carriers = [
         rules.carrier_of(current.policy, current.sha256, *pair)
         for pair in zip(new, receipts, strict=True)
@@ -158,8 +159,9 @@ async def _suite_ids(
         if not suite or (stuck and await _is_spent(context, current, suite, [receipt])):
             lacking += [receipt] if promotion.state in DISCARDABLE else []
     found: dict[str, str] = {}
+    own = {receipt.id: promotion.id for promotion, receipt in taken}
     for group in suite_groups(current.policy, name, lacking):
-        ids = [rules.onward_id(each.id, name) for each in group]
+        ids = [own[each.id] for each in group]
         suite_id = build_id_of(*ids, "suite")
         while (suite := await context.db.builds.first(id=suite_id)) and await _is_spent(
             context, current, suite, group
@@ -247,7 +249,7 @@ async def _untaken(
     discards = await discards_of(db, repository, policy.upstream(name))
     discarded = tuple(f"{each.run_id}-" for each in discards)
     recent = [x for x in since if first <= since[x] <= last and not x.startswith(discarded)]
-    ids = {rules.onward_id(each, name): each for each in recent}
+    ids = {new: old for old, new in (await onward_ids(db, repository, name, recent)).items()}
     taken = {ids[row.id] for row in await db.promotions.columns("id", id=list(ids))}
     if taken.issuperset(recent):
         return []
@@ -255,20 +257,25 @@ async def _untaken(
     return [(x.receipt, since[x.id]) for x in newest if x.receipt and x.id not in taken]
 
 
-def _new(context: Context, current: InForce, name: str, receipt: Receipt) -> Promotion:
-    onward = rules.onward_id(receipt.id, name)
-    return Promotion(
-        id=onward,
-        repository=current.repository,
-        channel=name,
-        build_id=build_id_of(onward),
-        run_id=receipt.run_id,
-        store=current.policy.channels[name].destination.store,
-        cells=tuple(map(Cell.of, receipt.cells)),
-        state="queued",
-        created_at=context.now(),
-        source_id=receipt.id,
-    )
+async def _new(
+    context: Context, current: InForce, name: str, receipts: Sequence[Receipt]
+) -> list[Promotion]:
+    ids = await onward_ids(context.db, current.repository, name, [each.id for each in receipts])
+    return [
+        Promotion(
+            id=ids[receipt.id],
+            repository=current.repository,
+            channel=name,
+            build_id=build_id_of(ids[receipt.id]),
+            run_id=receipt.run_id,
+            store=current.policy.channels[name].destination.store,
+            cells=tuple(map(Cell.of, receipt.cells)),
+            state="queued",
+            created_at=context.now(),
+            source_id=receipt.id,
+        )
+        for receipt in receipts
+    ]
 
 
 def _verdict(policy: Policy, name: str, receipt: Receipt) -> Verdict | None:
