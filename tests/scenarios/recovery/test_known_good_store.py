@@ -78,6 +78,21 @@ async def test_a_discard_acts_while_the_release_store_is_down_and_then_outlives_
     assert audit(site(world)) == []
 
 
+@pytest.mark.parametrize("how", ["cli", "comment"])
+async def test_a_run_that_only_the_index_remembers_can_be_discarded(idle_world, bucket, how):
+    world = idle_world
+    kept, bad = await two_nights(world, bucket)
+    await world.skip(5 * DAY)
+    await restart(world, restored=False)
+    assert await world.db.builds.count(run_id=bad.run.id) == 0
+
+    await discard(world, bad, how)
+
+    assert (offered(world), audit(site(world))) == ([kept.torch_version], [])
+    status, said = await world.wheelgate("discard", 4711, "--reason=A slip.")
+    assert (status != 0, "follows no run 4711" in said) == (True, True)
+
+
 async def test_links_follow_a_corrected_staging_url(idle_world, bucket):
     world, right = idle_world, on_s3(bucket)
     wrong = changed(f"{bucket.url}staging/", f"{bucket.url}stagign/", right)
