@@ -83,19 +83,20 @@ async def _one_release(rig, db, minio, bucket, ref):
     cell.test("gfx1151")
     await rig.github.delivered()
     await worked_off(rig.environ["DATABASE_URL"])
+    build = await db.builds.first(run_id=cell.run.id)
+
+    def released():
+        return db.promotions.count(build_id=build.id, state="released")
+
     os.sync()
     began = time.perf_counter()
     cell.run.finish()
-    await until(partial(_is_released, db, cell.run.id), 300, pause=0.025)
+    await until(released, 300, pause=0.025)
     took = time.perf_counter() - began
     await worked_off(rig.environ["DATABASE_URL"])
     store = open_store(bucket.store)
     store.delete([key for key in store.walk("") if key.endswith(".whl")])
     return took
-
-
-def _is_released(db, run_id):
-    return db.promotions.count(run_id=run_id, state="released")
 
 
 async def from_the_runs_end(root, minio, rounds):
