@@ -193,8 +193,7 @@ async def test_a_yank_takes_the_files_out_of_a_later_channels_generators_sight(i
 
     await yank(world, first.id)
 
-    left = (path.relative_to(world.stores) for path in (world.stores / "stable").rglob("*.whl"))
-    assert {path.parts[:3] for path in left} == {("stable", "_wheelgate", "yanked")}
+    assert (world.released("stable"), bool(world.released())) == ([], True)
 
 
 async def test_a_lost_database_keeps_a_discard_and_a_hold_before_the_channel(idle_world):
