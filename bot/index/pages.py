@@ -1,4 +1,4 @@
-"""Reading and changing index pages, so that no writer loses another's links.
+"""Reading index pages, and their one writer, which loses no other tool's links.
 
 A page lives at `PROJECT/index.html`. On S3 it has a twin at `PROJECT/`, the address that
 installers ask for, which makes a bare bucket a working index.
@@ -8,7 +8,7 @@ import posixpath
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +17,7 @@ from bot.errors import Unavailable
 from bot.index.diff import Change, WantedPage, diff, due_first
 from bot.store.base import PAGE, WORKERS, Blob, Store, TargetChanged, in_parallel
 from bot.wheels.layout import Destination
-from bot.wheels.long_pages import Edit, Page
+from bot.wheels.long_pages import Page
 from bot.wheels.pages import GENERATOR, Link
 
 _TRIES = 40
@@ -37,18 +37,10 @@ def tries(subject: str) -> Iterator[int]:
     raise Unavailable(f"{subject} kept changing during {_TRIES} tries to write it. Try again.")
 
 
-def links_of(blob: Blob | None) -> list[Link]:
-    return Page.parse(blob.data).links() if blob else []
-
-
 def key_of(folder: str, link: Link) -> str | None:
     """Where a page's link leads. None if that is outside the store."""
     key = posixpath.normpath(folder + link.path)
     return None if ":" in link.path or link.path.startswith("/") or key.startswith("..") else key
-
-
-def _render(folder: str, page: Page) -> bytes:
-    return page.render(folder.rstrip("/").rpartition("/")[2] or "Index")
 
 
 @dataclass(frozen=True)
@@ -166,15 +158,6 @@ class Pages:
             seen = None
         return due, len(due) == len(found)
 
-    def edit(self, folder: str, change: Edit, names: Collection[str] | None = None) -> None:
-        """Given `names`, the change sees only those links, which is quicker on a long page."""
-        for _ in tries(self.store.url + folder):
-            # The twin is read first and written last, so it never gets an older page than it has.
-            copies = self._copies(self.store.page_keys(folder)[::-1])[::-1]
-            with suppress(TargetChanged):
-                self._write(folder, copies, self._merge(folder, copies).edited(change, names))
-                return
-
     def is_dangling(self, folder: str, link: Link) -> bool:
         """Whether the link leads to a file of this store that does not exist."""
         key = key_of(folder, link)
@@ -212,15 +195,11 @@ class Pages:
         return page
 
     def _write(self, folder: str, copies: Sequence[PageCopy], new: Page) -> None:
-        data = b""
+        data, anchors = new.render(folder.rstrip("/").rpartition("/")[2] or "Index"), new.html()
         for key, old in zip(self.store.page_keys(folder), copies, strict=True):
-            if not new.has_the_links_of(old.page):
-                self.store.swap(key, data := data or _render(folder, new), old.etag)
+            if old.page.html() != anchors:
+                self.store.swap(key, data, old.etag)
                 self.after_write(key)
-
-
-def refresh_cdn(destination: Destination, pages: Iterable[tuple[str, str]]) -> None:
-    invalidate(destination, [f"{index}{project}/" for index, project in pages])
 
 
 def invalidate(destination: Destination, folders: Iterable[str]) -> None:

@@ -57,7 +57,9 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     ]
     if marked:
         names = words.some(sorted(map(name_of, marked)))
-        warnings.append(f"pip would prefer {names}. Marked as superseded, so only a pin gets that.")
+        warnings.append(
+            f"Marked {names} as superseded: pip would have preferred that to this build."
+        )
     return receipt.replace(warnings=tuple(warnings))
 
 

@@ -1,19 +1,17 @@
 """A page of thousands of links, of which only those that are asked for are parsed.
 
-One regular expression splits a page at the anchors of the usual form, and takes the version from
-each. Anything unusual goes to the general parser, `parse_page`, whose answer is always the same.
+A regular expression cuts a page at the anchors of the usual form, and notes the version of each.
+Links are read by `parse_page` alone: one anchor at a time, or the whole page if it is unusual.
 """
 
 import re
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from html import unescape
 from itertools import compress, count
 from typing import Self
-from urllib.parse import unquote, urljoin
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -27,8 +25,6 @@ _ANCHOR = re.compile(
     (?:\ data-[a-z-]++="[^"]*+")*+>[^<]*+</a>)""",
     re.ASCII | re.VERBOSE,
 )
-_ATTRIBUTE = re.compile(r' ([a-z-]++)="([^"]*+)"')
-_RARE_ENTITY = re.compile(r"&(?!amp;|lt;|gt;|quot;|#x27;)")
 _RARE_ESCAPE = re.compile(r"%(?!2[1Bb])")
 _PLAIN_MARKUP = re.compile(
     r"""(?:[^<]++ | <!DOCTYPE\ html> | <!--[\w\ :.]*+--> | <title>[^<]*+</title> | </\w++>
@@ -43,8 +39,6 @@ _AT_ONCE = 64 * 1024
 """A match holds the GIL, so a page is split in pieces of about this length."""
 _scanning = threading.Lock()
 """Threads gain nothing by scanning side by side, and a server's event loop waits behind each."""
-
-Edit = Callable[[list[Link]], list[Link]]
 
 
 class VersionFilter(dict[bytes, bool]):
@@ -130,28 +124,6 @@ class Page:
     def named(self, names: Collection[str]) -> list[Link]:
         return [link for _, link in self._named(names)]
 
-    def edited(self, change: Edit, names: Collection[str] | None = None) -> Self:
-        """The page after a change, or this very page if that changes nothing.
-
-        Given `names`, the change sees only the links of those names. A link that it returns takes
-        the place of its namesake, or else goes last.
-        """
-        if names is None:
-            old = self.links()
-            return self if (new := change(list(old))) == old else self.of(new)
-        found = self._named(names)
-        if (new := change([link for _, link in found])) == [link for _, link in found]:
-            return self
-        by_name: dict[str, list[Link]] = defaultdict(list)
-        for link in new:
-            by_name[link.name].append(link)
-        anchors, versions = list(self.anchors), list(self.versions)
-        placed = [(at, by_name.pop(old.name, [])) for at, old in found]
-        placed.append((len(anchors), [link for links in by_name.values() for link in links]))
-        for at, links in reversed(placed):
-            anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
-        return replace(self, anchors=anchors, versions=versions)
-
     def followed_by(self, links: Sequence[Link]) -> Self:
         versions = [*self.versions, *[b""] * len(links)]
         return replace(self, anchors=[*self.anchors, *links], versions=versions)
@@ -163,12 +135,6 @@ class Page:
             anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
         page = replace(self, anchors=anchors, versions=versions)
         return page.followed_by([link for links in left.values() for link in links])
-
-    def has_the_links_of(self, other: Self) -> bool:
-        return len(self.anchors) == len(other.anchors) and all(
-            one is another or self._parsed(one) == other._parsed(another)
-            for one, another in zip(self.anchors, other.anchors, strict=True)
-        )
 
     def render(self, title: str) -> bytes:
         return render_anchors(title, self.html())
@@ -185,18 +151,7 @@ class Page:
         return sorted({at for places in found for at in places})
 
     def _parsed(self, kept: bytes | Link) -> list[Link]:
-        if isinstance(kept, Link):
-            return [kept]
-        anchor = kept.decode()
-        if "&" in anchor and _RARE_ENTITY.search(anchor):
-            return parse_page(anchor, self.url)
-        attributes, at = {}, len("<a")
-        while found := _ATTRIBUTE.match(anchor, at):
-            attributes[found[1]], at = unescape(found[2]), found.end()
-        try:
-            return [Link(urljoin(self.url, attributes.pop("href")), tuple(attributes.items()))]
-        except ValueError:
-            return []
+        return [kept] if isinstance(kept, Link) else parse_page(kept.decode(), self.url)
 
 
 def _split(data: bytes) -> list[bytes]:

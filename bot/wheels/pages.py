@@ -146,17 +146,3 @@ def render_anchors(title: str, anchors: Iterable[bytes]) -> bytes:
     )
     first, *rest = [*anchors, b"</body></html>\n"]
     return b"<br>\n".join([head.encode() + first, *rest])
-
-
-def with_links(page: Iterable[Link], links: Iterable[Link]) -> list[Link]:
-    """The page with these links in place of any of the same name. A yank is never lifted."""
-    new = {link.name: link for link in links}
-    result, replaced = [], set()
-    for old in page:
-        name = old.name
-        if name not in new:
-            result.append(old)
-        elif name not in replaced:
-            replaced.add(name)
-            result.append(new[name].in_place_of(old))
-    return result + [link for name, link in sorted(new.items()) if name not in replaced]

@@ -2,11 +2,15 @@
 
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from bot.builds import policies
+from bot.index.records import receipts
+from bot.releases.model import ChannelStore, Released
+from bot.releases.reconcile.pages import on_released, reconcile_pages
 from bot.retention import flow
 from bot.sandbox.clock import Clock
 from bot.settings import Settings
@@ -47,16 +51,16 @@ class PassFailed(Exception):
 @asynccontextmanager
 async def open_retention(root):
     """Gives `expire(site, day)`, which takes a whole pass just before that day, and returns
-    its report.
+    its report. `after_write` is called with the key of each write, and may raise.
 
-    `after_write` is called with the key of each write, and may raise.
+    `expire.sweep(site)` tells the same server of the store's releases, and sweeps the pages once.
     """
     root.mkdir()
     clock = Clock(NOW.timestamp())
-    contexts = []
+    contexts, told = [], set()
     async with open_rig(root, clock, record=False) as rig, AsyncExitStack() as opened:
 
-        async def expire(site, day, after_write=None):
+        async def serve(site):
             where = site.destination
             if not contexts:
                 config = f'[repositories."{REPOSITORY}"]\nstores = {[site.staging, where.home]}'
@@ -66,13 +70,26 @@ async def open_retention(root):
             url = where.url or f"{rig.index_url}{where.store.removeprefix(where.home[:-1])}"
             pages = str(where.pages).lower()
             rig.push_policy(POLICY.format(site=site, where=where, url=url, pages=pages))
-            clock.advance((NOW + timedelta(days=day, hours=-1)).timestamp() - clock())
             await policies.required(contexts[0], REPOSITORY)
+            return contexts[0]
+
+        async def sweep(site):
+            context, where = await serve(site), site.destination
+            for receipt in (each for each in receipts(where) if each.id not in told):
+                told.add(receipt.id)
+                event = Released(None, None, receipt, where)
+                await context.db.work.commit(partial(on_released, context, event=event))
+            await reconcile_pages(context, ChannelStore(REPOSITORY, "nightly", where))
+
+        async def expire(site, day, after_write=None):
+            clock.advance((NOW + timedelta(days=day, hours=-1)).timestamp() - clock())
+            await serve(site)
             with pytest.MonkeyPatch.context() as patch:
                 if after_write:
                     _watch_writes(patch, after_write)
                 return await _whole_pass(contexts[0], rig.policy.channels["nightly"].release)
 
+        expire.sweep = sweep
         yield expire
 
 

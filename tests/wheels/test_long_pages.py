@@ -6,7 +6,7 @@ import pytest
 from packaging.version import Version
 
 from bot.wheels.long_pages import Page, VersionFilter
-from bot.wheels.pages import Link, parse_page, render_page, with_links
+from bot.wheels.pages import Link, parse_page, render_page
 
 ROUNDS = 300
 FOLDERS = ["", "", "../", "https://127.0.0.1/a%2Fb/", "//", "/x-1.0-y.whl/", "a:"]
@@ -64,13 +64,14 @@ def test_any_page_is_edited_as_if_all_its_links_had_been_parsed():
         links = parse_page(html)
         new = [Link(f"../{x.name}#sha256=00") for x in links[:2] if x.version]
         new.append(Link("../a-1.0-py3-none-any.whl"))
+        new = {link.name: [link] for link in new}
 
-        def add(page, new=new):
-            return with_links(page, new)
+        written = Page.parse(html.encode()).replaced(new).render("a").decode()
 
-        edited = Page.parse(html.encode()).edited(add, {link.name for link in new})
-        written = edited.render("a").decode()
-        assert parse_page(written) == parse_page(render_page("a", add(links))), html
+        others, left = [link for link in links if link.name not in new], dict(new)
+        whole = [x for old in links for x in ([old] if old in others else left.pop(old.name, []))]
+        whole += [link for [link] in left.values()]
+        assert parse_page(written) == parse_page(render_page("a", whole)), html
 
 
 def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
@@ -80,7 +81,7 @@ def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
 
     assert page.versions == [b"1.0%2Bgpu", b"2"]
     assert page.render("a") == html.encode()
-    assert page.edited(list, [link.name]) is page
+    assert page.replaced({link.name: [link]}).render("a") == html.encode()
 
 
 def test_a_page_that_is_not_utf_8_is_written_back_as_utf_8():

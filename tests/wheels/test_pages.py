@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.wheels.pages import Link, parse_page, render_page, with_links
+from bot.wheels.pages import Link, parse_page, render_page
 
 
 def test_a_page_of_another_tool_is_read_as_an_installer_reads_it():
@@ -18,9 +18,3 @@ def test_a_page_of_another_tool_is_read_as_an_installer_reads_it():
 def test_any_reason_for_a_yank_stays_text(reason):
     link = Link("../a-1.tar.gz").with_yank(reason)
     assert parse_page(render_page(reason, [link])) == [link]
-
-
-def test_a_new_link_takes_the_place_and_the_yank_of_its_namesakes():
-    page = [Link("a-1.tar.gz").with_yank("bad"), Link("b-1.tar.gz"), Link("x/a-1.tar.gz")]
-    new = Link("../a-1.tar.gz#sha256=00")
-    assert with_links(page, [new]) == [new.with_yank("bad"), page[1]]

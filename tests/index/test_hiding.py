@@ -1,0 +1,156 @@
+"""With `pages = false`, a yank takes the files out of the generator's sight."""
+
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote
+
+import pytest
+
+from bot.errors import Refused, Unavailable
+from bot.index.audit import audit
+from bot.index.publish import NotInstallable, confirm, publish
+from bot.index.records import publication_of
+from bot.index.yanks import set_yanked, unmarked_note
+from bot.wheels.contents import Contents
+from tests.support.dated_releases import dated, staged, stored, yank
+from tests.support.http_stub import serving_folder
+from tests.support.releases import NOW
+
+HOST, DEP = "host 2 dep==2", "dep 2"
+
+
+@pytest.fixture
+def theirs(site):
+    """Its generator walks the whole store, and lists whatever is named like a wheel."""
+    is_served = site.release.public_url.startswith("http")
+    with serving_folder(site.scratch) as url:
+        site.files = site.release.public_url if is_served else f"{url}the%20release/"
+        site.destination = replace(site.destination, url=f"{url}all/", pages=False)
+        yield site
+
+
+def generate(site):
+    keys = [key for key in site.release.walk("") if key.endswith(".whl")]
+    for project in ("host", "dep"):
+        (folder := site.scratch / "all" / project).mkdir(parents=True, exist_ok=True)
+        anchors = (f'<a href="{site.files}{quote(key)}">x</a>' for key in keys if project in key)
+        (folder / "index.html").write_text("".join(anchors))
+
+
+def release(site, day, *wheels, **options):
+    draft = dated(day, day, ["main"])
+    with pytest.raises(NotInstallable):
+        publish(site.prepare(staged(site, wheels, **options), contents=Contents()), draft)
+    generate(site)
+    return confirm(site.destination, publication_of(site.destination, draft.id).receipt)
+
+
+def unyank(site, receipt, **options):
+    why = {"actor": "a", "reason": "Fine.", "at": NOW}
+    return set_yanked(site.destination, receipt.id, False, **why, **options)
+
+
+def codes(site):
+    generate(site)
+    return {each.code for each in audit(site.destination, deep=True)}
+
+
+@pytest.mark.slow
+def test_case_104_the_next_pages_lack_the_files_and_an_unyank_brings_them_back(theirs):
+    release(theirs, 1, "host 1 dep==1", "dep 1")
+    receipt, order = release(theirs, 2, HOST, DEP), []
+    why = {"actor": "a", "reason": "Bad.", "at": NOW, "after_write": order.append}
+
+    record = set_yanked(theirs.destination, receipt.id, True, **why)
+    assert (codes(theirs), unmarked_note(theirs.destination, record)) == (set(), None)
+    assert theirs.pip("host", index=theirs.destination.url) == {"host": "1", "dep": "1"}
+    with pytest.raises(Refused):
+        theirs.pip("host==2", index=theirs.destination.url)
+
+    record = unyank(theirs, receipt, after_write=order.append)
+    assert (codes(theirs), unmarked_note(theirs.destination, record)) == (set(), None)
+    assert theirs.pip("host", index=theirs.destination.url) == {"host": "2", "dep": "2"}
+    moved = [key.partition("-")[0] for key in order if key.endswith(".whl")]
+    assert moved == ["host", "dep", "dep", "host"]
+
+
+def test_a_hidden_name_takes_no_other_bytes_but_the_same_can_ship_again(theirs):
+    yank(theirs, release(theirs, 2, HOST, DEP))
+
+    rebuilt = staged(theirs, ["host 3 dep==2", DEP], salt="other")
+    [problem] = theirs.prepare(rebuilt, contents=Contents(keep_released=["dep"])).problems
+    assert problem.message.startswith("dep-2-py3-none-any.whl was released with other bytes")
+
+    again = release(theirs, 3, "host 3 dep==2", DEP)
+    audit(theirs.destination, rebuild=True)
+    assert (stored(theirs), codes(theirs)) == (["dep 2", "host 3"], set())
+    yank(theirs, again)
+    assert stored(theirs) == []
+
+
+def test_another_pipelines_file_under_the_name_is_neither_deleted_nor_replaced(theirs):
+    yank(theirs, receipt := release(theirs, 2, DEP))
+    theirs.release.put(name := receipt.files[0].name, b"theirs")
+
+    yank(theirs, receipt)
+    unyank(theirs, receipt)
+
+    assert (theirs.release.read(name).data, codes(theirs)) == (b"theirs", {"changed_file"})
+    theirs.release.delete([name])
+    audit(theirs.destination, rebuild=True)
+    assert codes(theirs) == set()
+
+
+@pytest.mark.parametrize("moment", ["yanks.json", ".yanked", ".whl"])
+async def test_the_sweep_finishes_a_yank_that_stopped(theirs, expire, moment):
+    receipt = release(theirs, 2, HOST, DEP)
+    await expire.sweep(theirs)
+    why = {"actor": "a", "reason": "Bad.", "at": NOW}
+    with suppress(ZeroDivisionError):
+        set_yanked(
+            theirs.destination,
+            receipt.id,
+            True,
+            **why,
+            after_write=lambda key: key.endswith(moment) and 1 / 0,
+        )
+    assert codes(theirs) == {"wrong_yank"}
+
+    await expire.sweep(theirs)
+
+    assert (stored(theirs), codes(theirs)) == ([], set())
+
+
+def test_an_unyank_between_a_yanks_copy_and_its_deletion_loses_nothing(theirs):
+    receipt = release(theirs, 2, DEP)
+
+    def overtake(key):
+        if key.endswith(".yanked"):
+            unyank(theirs, receipt)
+
+    why = {"actor": "a", "reason": "Bad.", "at": NOW, "after_write": overtake}
+    set_yanked(theirs.destination, receipt.id, True, **why)
+
+    assert (stored(theirs), codes(theirs)) == (["dep 2"], set())
+
+
+def test_without_the_right_to_delete_the_yank_stands_and_says_what_is_left(theirs, monkeypatch):
+    receipt = release(theirs, 2, DEP)
+
+    def refuse(store, keys):
+        raise Unavailable("AccessDenied.")
+
+    monkeypatch.setattr(type(theirs.release), "delete", refuse)
+
+    assert "Allow s3:DeleteObject" in unmarked_note(theirs.destination, yank(theirs, receipt))
+    assert codes(theirs) == {"wrong_yank"}
+
+
+async def test_retention_deletes_the_hidden_copies(theirs, expire):
+    yank(theirs, release(theirs, 1, "dep 1"))
+    release(theirs, 2, DEP)
+
+    await expire(theirs, 99)
+
+    assert not [key for key in theirs.release.walk("") if "dep-1" in key]
+    assert codes(theirs) == set()

@@ -1,0 +1,104 @@
+"""A cell's new build sorts below an older one, by its local version alone."""
+
+import subprocess
+import sys
+
+import pytest
+
+from bot.index.audit import audit
+from bot.index.following import RIVALS
+from bot.index.yanks import set_yanked
+from bot.sandbox.clients import isolated_environment
+from bot.wheels.contents import Contents
+from bot.wheels.pages import SUPERSEDED
+from tests.support.dated_releases import release, staged, yank
+from tests.support.releases import NOW
+
+OLD, NEW = "2.14.0+rocm7.15", "2.14.0+rocm10.1"
+
+
+def nightly(site, day, version, **options):
+    return release(site, day, f"torch {version} triton=={version}", f"triton {version}", **options)
+
+
+def marks(site, project="torch"):
+    return [link.yanked for link in site.links(project)]
+
+
+@pytest.mark.slow
+def test_case_105_only_a_pin_installs_the_older_build_until_the_new_one_is_yanked(site):
+    nightly(site, 1, OLD)
+    new = nightly(site, 2, NEW)
+
+    assert site.pip("torch") == site.pip("torch==2.14.0") == {"torch": NEW, "triton": NEW}
+    assert site.pip(f"torch=={OLD}") == {"torch": OLD, "triton": OLD}
+    assert audit(site.destination) == []
+
+    yank(site, new)
+    assert (marks(site), site.pip("torch")["torch"]) == ([None, "Bad."], OLD)
+    set_yanked(site.destination, new.id, False, actor="a", reason="Fine.", at=NOW)
+    assert (marks(site), audit(site.destination)) == ([SUPERSEDED, None], [])
+
+
+def test_uv_takes_the_new_build_and_still_the_old_one_by_its_pin(s3, tmp_path):
+    nightly(s3, 1, OLD)
+    nightly(s3, 2, NEW)
+    command = [pytest.importorskip("uv").find_uv_bin(), "pip", "compile", "-", "--no-config"]
+    command += ["--no-cache", "--no-python-downloads", "--python", sys.executable]
+    command += ["--index-url", s3.release.public_url]
+
+    for wanted, version in (("torch", NEW), (f"torch=={OLD}", OLD)):
+        said = subprocess.check_output(command, input=wanted, text=True, env=isolated_environment())
+        assert f"\ntorch=={version}" in said
+        assert f"\ntriton=={version}" in said
+
+
+def test_the_receipt_tells_of_the_mark_and_warns_only_of_what_has_none(local):
+    nightly(local, 1, OLD)
+    said = nightly(local, 2, NEW).warnings
+
+    assert (marks(local), marks(local, "triton")) == ([SUPERSEDED, None], [None, None])
+    assert [each.split("-")[0] for each in said] == ["pip will pick triton", "Marked torch"]
+
+
+def test_another_cells_build_is_not_superseded(local):
+    nightly(local, 1, OLD, ref="other")
+    said = nightly(local, 2, NEW).warnings
+
+    assert marks(local) == [None, None]
+    assert said[0].startswith(f"pip will pick torch-{OLD}")
+
+
+def test_a_file_that_two_cells_share_is_superseded_once_both_have_moved_on(local):
+    release(local, 1, f"ext {OLD}", more={"other": [f"ext {OLD}"]})
+    release(local, 2, f"ext {NEW}")
+    assert marks(local, "ext") == [None, None]
+    release(local, 3, f"ext {NEW}", ref="other")
+    assert marks(local, "ext") == [SUPERSEDED, None]
+
+
+def test_an_old_run_that_is_released_late_supersedes_no_newer_one(local):
+    nightly(local, 2, "2.14.0+a20260821")
+    nightly(local, 1, "2.14.0+a20260820")
+    assert marks(local) == [None, None]
+
+
+def test_a_superseded_file_meets_an_exact_pin_and_no_other_requirement(local):
+    release(local, 1, f"ext {OLD}")
+    release(local, 2, f"ext {NEW}")
+
+    def problems(requirement):
+        build = staged(local, [f"plugin 1 {requirement}"])
+        return local.prepare(build, contents=Contents(owns=["ext"])).problems
+
+    assert problems(f"ext=={OLD}") == ()
+    assert problems(f"ext!={NEW}")
+
+
+def test_an_unreadable_log_is_a_finding_and_stops_no_release_or_yank(local):
+    nightly(local, 1, OLD)
+    local.release.put(RIVALS, b"{")
+
+    yank(local, nightly(local, 2, NEW))
+
+    assert [each.code for each in audit(local.destination)] == ["bad_superseded"]
