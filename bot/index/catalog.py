@@ -11,6 +11,8 @@ from datetime import datetime
 from functools import cache
 from typing import Literal, NamedTuple
 
+from packaging.version import InvalidVersion, Version
+
 from bot.errors import Refused
 from bot.index.ledger import (
     encode,
@@ -22,7 +24,7 @@ from bot.index.ledger import (
 from bot.index.pages import AfterWrite
 from bot.model import Model
 from bot.store.base import WORKERS, Store, in_parallel
-from bot.wheels.layout import Destination
+from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Receipt, ReleasedFile
 from bot.wheels.yanks import Holders, expired_urls, placed_files
@@ -83,18 +85,37 @@ def as_recorded(store: Store, destination: Destination) -> Destination:
 
 
 def holders_of(store: Store, destination: Destination, names: Collection[str]) -> Files:
-    """By key, the promotions that hold these wheels. Without a sound catalog, all are read."""
-    keys = sorted({key for name in names if (key := _entry_key(name))})
-    entries = None
+    """By key, the promotions that hold these wheels."""
+    wanted = {name.lower() for name in names}
+    versions = [parsed.version for name in wanted if (parsed := parse_name(name))]
+    found = holders_in(store, destination, versions)
+    return {key: held for key, held in found.items() if name_of(key).lower() in wanted}
+
+
+def holders_in(store: Store, destination: Destination, versions: Iterable[Version]) -> Files:
+    """By key, the holders of each file of these versions. Without a sound catalog, all are read."""
+    keys, entries, found = sorted(set(map(_version_key, versions))), None, Files()
+    if not keys:
+        return found
     if read_head(store).complete:
         with suppress(Refused):
             entries = in_parallel(lambda key: _read(store, key), keys)
-    wanted, found = {name.lower() for name in names}, Files()
-    for files in entries_from_receipts(store).values() if entries is None else entries:
-        for url, holders in files.items():
-            if url.rpartition("/")[2].lower() in wanted and (place := destination.locate(url)):
-                found[place[1]] = found.get(place[1], Holders()) | holders
+    if entries is None:
+        whole = entries_from_receipts(store)
+        entries = [whole.get(key, {}) for key in keys]
+    for url, holders in (pair for files in entries for pair in files.items()):
+        if place := destination.locate(url):
+            found[place[1]] = found[place[1]] | holders if place[1] in found else holders
     return found
+
+
+def local_variants(store: Store, version: Version) -> list[Version]:
+    """In order, a public version and those on record that add a local part to it."""
+    found = {version, Version(version.public)}
+    for key in store.walk(f"{ENTRIES}{version.public}+"):
+        with suppress(InvalidVersion):
+            found.add(Version(name_of(key).removesuffix(".json")))
+    return sorted(found)
 
 
 def first_releases(store: Store, destination: Destination, holders: Files) -> list[Release]:
@@ -223,4 +244,8 @@ def _read(store: Store, key: str) -> Files:
 
 def _entry_key(name: str) -> str | None:
     parsed = parse_name(name.lower())
-    return f"{ENTRIES}{str(parsed.version)[:200]}.json" if parsed else None
+    return _version_key(parsed.version) if parsed else None
+
+
+def _version_key(version: Version) -> str:
+    return f"{ENTRIES}{str(version)[:200]}.json"

@@ -95,7 +95,7 @@ def _link_fault(file: ServedFile, link: Link) -> str | None:
 
 
 def page_faults(
-    destination: Destination, receipts: Iterable[Receipt], intact: Collection[str], log: YankLog
+    destination: Destination, receipts: Collection[Receipt], intact: Collection[str], log: YankLog
 ) -> Iterator[tuple[str, str]]:
     """The code and message of each fault. `intact` has the keys of the files that are released."""
     if destination.url is None:
@@ -104,7 +104,9 @@ def page_faults(
             f"Another tool writes the pages of {destination.store}. Set release_url.",
         )
         return
-    yanked = {key for key, mark in log.marks().items() if mark is not None}
+    gone = log.yanked_receipts()
+    live = {key for x in receipts if x.id not in gone for key in placed_files(x, destination)}
+    yanked = {key for key, mark in log.marks().items() if mark is not None} - live
     files = [x for x in served_files(receipts, destination) if x.key in intact or x.key in yanked]
     try:
         links = offered_links(files)

@@ -26,7 +26,7 @@ def misplaced(store: Store, destination: Destination, keys: Collection[str]) -> 
     log = read_yanks(store)
     marks, yanked = log.marks(), log.yanked_receipts()
     keys = sorted(marks.keys() & keys)
-    holders = holders_of(store, destination, [name_of(key) for key in keys]) if keys else {}
+    holders = holders_of(store, destination, [name_of(key) for key in keys])
 
     def fault(key: str) -> bool | None:
         held = holders.get(key, Holders())

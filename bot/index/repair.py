@@ -17,7 +17,7 @@ from bot.index.pages import Pages, invalidate
 from bot.index.plan import Item, released_sha256
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.layout import Destination, folder_of, name_of
+from bot.wheels.layout import Destination, name_of
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,8 @@ def repair_links(
     store, asked = open_store(destination.home), {name for some in names.values() for name in some}
     holders = {
         key: held
-        for key, held in (holders_of(store, destination, asked) if asked else {}).items()
-        if (place := destination.locate(destination.home + key))
-        and name_of(key) in names.get(folder_of(*place), ())
+        for key, held in holders_of(store, destination, asked).items()
+        if name_of(key) in names.get(destination.page_of(key) or "", ())
     }
     removed = {key for key, held in holders.items() if held.removed}
     live = {key: held for key, held in holders.items() if not held.removed}

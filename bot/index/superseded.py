@@ -1,94 +1,54 @@
-"""Recording that a new build sorts below older ones, which are then marked as superseded."""
+"""Noticing that a cell's versions no longer sort as its runs do, and recording its builds."""
 
 from collections.abc import Collection
 from contextlib import suppress
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
-from bot import words
 from bot.errors import Refused
-from bot.index.catalog import holders_of
+from bot.index import catalog
 from bot.index.desired import Records
 from bot.index.following import RIVALS, follow, read_rivals
 from bot.index.ledger import read_yanks, update_record
-from bot.index.pages import Pages, key_of
+from bot.index.pages import Pages
 from bot.index.plan import Plan
 from bot.index.records import read_all
-from bot.wheels.environment import Environment
+from bot.store.base import Store
 from bot.wheels.layout import Destination, name_of
-from bot.wheels.long_pages import same_or_preferred
-from bot.wheels.metadata import pinned_version
+from bot.wheels.metadata import pinned_version, project_of
 from bot.wheels.pages import SUPERSEDED
 from bot.wheels.receipt import Receipt
-from bot.wheels.superseded import RivalLog, entries_of
-from bot.wheels.warnings import preferred_links, shadow_warning
+from bot.wheels.superseded import Rival, RivalLog, group_of, rivals_in
+
+_LOWER_VERSIONS = 4
+"""How many of the next lower versions are searched for a later run, in case this one is late."""
 
 
 def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
-    """Mark the older builds that pip would prefer to a promotion, once that is on the pages.
+    """Mark the older builds that pip would prefer, once a promotion is on the pages.
 
-    Returns the receipt, with a note of the marks in place of each warning that they settle.
+    Returns the receipt, with a note of the mark in place of each warning that it settles.
     """
+    store, destination = pages.store, plan.destination
     # uv installs a marked file only if the user pins it, so what a build pins itself gets no mark.
     requires = (each for item in plan.items for each in item.wheel.requires)
     pinned = {canonicalize_name(each.name) for each in requires if pinned_version(each)} - {"torch"}
-    items = {pages.store.url + x.key: x for x in plan.items if x.wheel.project not in pinned}
-    rivals: dict[str, set[str]] = {item.key: set() for item in items.values()}
-    warned: dict[str | None, set[str]] = {}
-    for cell in receipt.cells:
-        own = [items[file.url] for file in cell.files if file.url in items]
-        environment = Environment.of(cell.platform, cell.python, [item.wheel for item in own])
-        for item in own:
-            page = plan.pages[item.folder].merged
-            links = page.of_versions(same_or_preferred(str(item.wheel.version)))
-            found = preferred_links(item.wheel, links, environment)
-            keys = {link: key_of(item.folder, link) or "" for link in found}
-            rivals[item.key] |= set(filter(None, keys.values()))
-            unmarked = {key for link, key in keys.items() if link.yanked is None}
-            warned[shadow_warning(item.wheel, links, environment)] = unmarked
-
-    if not (log := _enter(pages, plan.destination, receipt, rivals)):
+    own, logged = rivals_in([receipt], destination), {x.group for x in read_rivals(store).rivals}
+    new = [x for x in own if x.group not in logged and project_of(name_of(x.key)) not in pinned]
+    entries = [x for x in own if x.group in logged] + _out_of_order(store, destination, new)
+    if not entries:
         return receipt
-    follow(pages, plan.destination, Records(others=rivals))
-    marks = log.marks(read_yanks(pages.store))
-    marked = {key for keys in warned.values() for key in keys if marks.get(key) == SUPERSEDED}
-    warnings = [
-        each for each in receipt.warnings if not (each in warned and warned[each] <= marked)
-    ]
-    if marked:
-        names = words.some(sorted(map(name_of, marked)))
-        warnings.append(
-            f"Marked {names} as superseded: pip would have preferred that to this build."
-        )
-    return receipt.replace(warnings=tuple(warnings))
-
-
-def _enter(
-    pages: Pages, destination: Destination, receipt: Receipt, rivals: dict[str, set[str]]
-) -> RivalLog | None:
-    """Log a promotion's files that have rivals, and those rivals. None if there is no such file."""
-    log = read_rivals(pages.store)
-    known, entries = log.keys(), list(entries_of(receipt, destination))
-    new = set[str]().union(*rivals.values()) - known
-    names = [name_of(key) for key in new]
-    holders = holders_of(pages.store, destination, names).values() if new else ()
-    earlier = read_all(pages.store, destination, {x for held in holders for x in held.unexpired})
-    theirs = [
-        x for each in earlier for x in entries_of(each.receipt, destination) if x[1].key in new
-    ]
-    series = {*log.series, *(name for name, _ in theirs)}
-    ours = [
-        (name, file)
-        for name, file in entries
-        if file.key in known or (name in series and file.key in rivals)
-    ]
     with suppress(Refused):
-        if ours or theirs:
-            both = theirs + ours
-            return update_record(
-                pages.store, RIVALS, RivalLog, lambda x: x.plus(both), pages.after_write
-            )
-    return None
+        update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries), pages.after_write)
+    follow(pages, destination, Records(others={each.key for each in entries}))
+    marks = read_rivals(store).marks(read_yanks(store))
+    notes = {
+        f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
+        for name in (name_of(key) for key, mark in marks.items() if mark == SUPERSEDED)
+    }
+    warnings = (notes.get(each.partition("instead of")[0], each) for each in receipt.warnings)
+    return receipt.replace(warnings=tuple(dict.fromkeys(warnings)))
 
 
 def forget(pages: Pages, removed: Collection[str]) -> set[str]:
@@ -96,3 +56,38 @@ def forget(pages: Pages, removed: Collection[str]) -> set[str]:
     if rivals := read_rivals(pages.store).rivals_of(removed):
         update_record(pages.store, RIVALS, RivalLog, lambda x: x.minus(removed), pages.after_write)
     return rivals
+
+
+def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> list[Rival]:
+    """Every file of the groups in which one of these is out of order with another of its cell."""
+
+    def held(versions: list[Version], groups: set[str]) -> dict[str, list[str]]:
+        """By key, the promotions that hold the groups' files of these versions."""
+        files = catalog.holders_in(store, destination, versions).items()
+        found = ((key, x) for key, x in files if group_of(destination, key) in groups)
+        return {key: holders.unexpired for key, holders in found if not holders.removed}
+
+    def rivals(holders: dict[str, list[str]]) -> list[Rival]:
+        read = read_all(store, destination, {each for ids in holders.values() for each in ids})
+        found = rivals_in((each.receipt for each in read), destination)
+        return [each for each in found if each.receipt_id in holders.get(each.key, ())]
+
+    entries = []
+    for version in sorted({each.version for each in new}):
+        own = [each for each in new if each.version == version]
+        groups, run = {each.group for each in own}, own[0].run_id
+        versions = catalog.local_variants(store, version)
+        lower = [each for each in versions if each < version][-_LOWER_VERSIONS:]
+        higher = [each for each in versions if each > version]
+        # A receipt's id starts with its run, so in the usual order no receipt is read.
+        odd = {k: [x for x in ids if _run(x) > run] for k, ids in held(lower, groups).items()}
+        odd |= {k: [x for x in ids if _run(x) < run] for k, ids in held(higher, groups).items()}
+        cells = {(each.group, each.cell) for each in own}
+        if broken := {each.group for each in rivals(odd) if (each.group, each.cell) in cells}:
+            entries += rivals(held(versions, broken))
+    return entries
+
+
+def _run(receipt_id: str) -> int:
+    run = receipt_id.partition("-")[0]
+    return int(run) if run.isdecimal() else 0

@@ -66,6 +66,11 @@ class Destination:
         found = path_pattern(self._template).match(key) if key != url else None
         return (found[0], key) if found else None
 
+    def page_of(self, key: str) -> str | None:
+        """The folder of the page that lists a file, or None if that is of another destination."""
+        place = self.locate(self.home + key)
+        return folder_of(*place) if place else None
+
     def public_path(self, index: str) -> str:
         """The path at which a CDN serves an index, with a final slash."""
         if self.url is None:

@@ -13,22 +13,17 @@ from bot.wheels.metadata import Wheel
 from bot.wheels.pages import Link
 
 
-def preferred_links(wheel: Wheel, page: Iterable[Link], environment: Environment) -> list[Link]:
-    """The installable files that outrank a wheel by their local version alone."""
-    return [
-        link
+def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
+    """A warning if pip would prefer another build of the same public version to this one."""
+    rivals = [
+        (version, link.name)
         for link in page
         if (version := link.version)
         and version > wheel.version
         and version.public == wheel.version.public
+        and link.yanked is None
         and environment.accepts(link.name, link.requires_python)
     ]
-
-
-def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
-    """A warning if pip would prefer another build of the same public version to this one."""
-    preferred = preferred_links(wheel, page, environment)
-    rivals = [(link.version, link.name) for link in preferred if link.yanked is None]
     if not (rivals and wheel.tags):
         return None
     return (

@@ -83,6 +83,22 @@ def test_an_old_run_that_is_released_late_supersedes_no_newer_one(local):
     assert marks(local) == [None, None]
 
 
+def test_an_old_run_that_is_released_late_and_sorts_higher_is_superseded(local):
+    nightly(local, 2, NEW)
+    nightly(local, 1, OLD)
+    assert marks(local) == [None, SUPERSEDED]
+
+
+async def test_a_build_that_the_page_had_lost_comes_back_as_superseded(local, expire):
+    nightly(local, 1, OLD)
+    local.release.delete(["torch/index.html"])
+    nightly(local, 2, NEW)
+
+    await expire.sweep(local)
+
+    assert marks(local) == [None, SUPERSEDED]
+
+
 def test_a_superseded_file_meets_an_exact_pin_and_no_other_requirement(local):
     release(local, 1, f"ext {OLD}")
     release(local, 2, f"ext {NEW}")

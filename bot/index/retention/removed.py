@@ -25,7 +25,7 @@ def removed_keys(store: Store, destination: Destination, keys: Collection[str]) 
         index, _ = destination.locate(destination.home + key) or (key, key)
         return index, name_of(key)
 
-    holders = holders_of(store, destination, [name_of(key) for key in keys]) if keys else {}
+    holders = holders_of(store, destination, [name_of(key) for key in keys])
     gone = {listing(key) for key, held in holders.items() if held.removed}
     return {key for key in keys if listing(key) in gone} if gone else set()
 
@@ -53,7 +53,7 @@ def name_problems(
     absent = [
         key for key in sorted(yanks.marks().keys() & new.keys() - gone) if not store.stat(key)
     ]
-    holders = holders_of(store, destination, [name_of(key) for key in absent]) if absent else {}
+    holders = holders_of(store, destination, [name_of(key) for key in absent])
     released = {x.key: x.file.sha256 for x in first_releases(store, destination, holders)}
     for key in absent:
         hidden = store.stat(hidden_key(key))
@@ -63,11 +63,3 @@ def name_problems(
             yield Problem(
                 "conflict", f"{fault} {advice} Under keep_released, an unyank also helps."
             )
-
-
-def name_used_up(name: str) -> Problem:
-    return Problem(
-        "conflict",
-        f"{name} was released before, and was removed under release_days. A name is never used "
-        "again. Give the build a new version.",
-    )

@@ -158,8 +158,8 @@ def _follow_logs(
         hiding.place_files(store, destination, {key for each in new for key in each.files})
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
     for key, mark in read_rivals(store).marks(yanks).items():
-        if place := destination.locate(destination.home + key):
-            marks[folder_of(*place)][name_of(key)] = mark
+        if folder := destination.page_of(key):
+            marks[folder][name_of(key)] = mark
     return FollowedLogs(pages=destination.pages, yanks=len(yanks.records)), marks
 
 
@@ -199,8 +199,9 @@ async def _look(
 async def _forget(db: Database, destination: Destination, keys: Iterable[str]) -> None:
     """A file that is gone gets no link, so it is not looked for again."""
     names = defaultdict(list)
-    for place in filter(None, (destination.locate(destination.home + key) for key in keys)):
-        names[folder_of(*place)].append(name_of(place[1]))
+    for key in keys:
+        if folder := destination.page_of(key):
+            names[folder].append(name_of(key))
     for folder, gone in names.items():
         await db.records(KnownLink).delete(store=destination.store, folder=folder, name=gone)
         await db.records(KnownPage).put(KnownPage(store=destination.store, folder=folder))
