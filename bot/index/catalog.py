@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from packaging.version import InvalidVersion, Version
@@ -145,7 +145,6 @@ def enter(
     workers: int = WORKERS,
 ) -> None:
     """Enter a promotion that is about to be published, as its channel's latest."""
-    complete(store, after_write)
 
     def with_latest(head: CatalogHead) -> CatalogHead:
         channels = head.latest.get(receipt.repository, {}) | {receipt.channel: receipt.id}
@@ -154,8 +153,15 @@ def enter(
         latest = head.latest | {receipt.repository: channels}
         return head.replace(latest=latest, generated=tuple(sorted(generated)))
 
-    update_record(store, HEAD, CatalogHead, with_latest, after_write)
-    add(store, entries_of([receipt]), after_write, workers)
+    def write_head() -> None:
+        with suppress(Refused):
+            if update_record(store, HEAD, CatalogHead, with_latest, after_write).complete:
+                return
+        complete(store, after_write)
+        update_record(store, HEAD, CatalogHead, with_latest, after_write)
+
+    write_entries = partial(add, store, entries_of([receipt]), after_write, workers)
+    in_parallel(lambda write: write(), (write_head, write_entries), workers)
 
 
 def complete(store: Store, after_write: AfterWrite = lambda key: None) -> None:

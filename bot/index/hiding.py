@@ -7,6 +7,7 @@ copy outlives an unyank, so a yank and an unyank that overlap can never delete o
 from collections.abc import Collection
 from contextlib import suppress
 
+from bot.errors import Unavailable
 from bot.index.catalog import holders_of
 from bot.index.desired import in_waves
 from bot.index.following import wheels_for_order
@@ -57,6 +58,8 @@ def place_files(
         if store.stat(target) is None:
             store.copy(store, source, info, target, sha256)
             after_write(target)
+            with suppress(Unavailable):  # An earlier try may have been killed amid its copy.
+                store.abort_uploads({target: info.size}, interrupted=[target])
         return (there := store.stat(target)) is not None and (
             released_sha256(store, target, there) == sha256
         )

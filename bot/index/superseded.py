@@ -14,12 +14,12 @@ from bot.index.ledger import read_yanks, update_record
 from bot.index.pages import Pages
 from bot.index.plan import Plan
 from bot.index.records import read_all
-from bot.store.base import Store
+from bot.store.base import Store, in_parallel
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import pinned_version, project_of
 from bot.wheels.pages import SUPERSEDED
 from bot.wheels.receipt import Receipt
-from bot.wheels.superseded import Rival, RivalLog, group_of, rivals_in
+from bot.wheels.superseded import Rival, RivalLog, group_of, rivals_in, version_of
 
 _LOWER_VERSIONS = 4
 """How many of the next lower versions are searched for a later run, in case this one is late."""
@@ -72,20 +72,23 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
         found = rivals_in((each.receipt for each in read), destination)
         return [each for each in found if each.receipt_id in holders.get(each.key, ())]
 
-    entries = []
-    for version in sorted({each.version for each in new}):
+    def search(version: Version) -> list[Rival]:
         own = [each for each in new if each.version == version]
-        groups, run = {each.group for each in own}, own[0].run_id
-        versions = catalog.local_variants(store, version)
-        lower = [each for each in versions if each < version][-_LOWER_VERSIONS:]
-        higher = [each for each in versions if each > version]
+        versions, run = catalog.local_variants(store, version), own[0].run_id
+        at, groups = versions.index(version), {each.group for each in own}
+        near = held(versions[max(at - _LOWER_VERSIONS, 0) : at] + versions[at + 1 :], groups)
         # A receipt's id starts with its run, so in the usual order no receipt is read.
-        odd = {k: [x for x in ids if _run(x) > run] for k, ids in held(lower, groups).items()}
-        odd |= {k: [x for x in ids if _run(x) < run] for k, ids in held(higher, groups).items()}
+        odd = {
+            key: [
+                x for x in ids if _run(x) != run and (_run(x) < run) == (version_of(key) > version)
+            ]
+            for key, ids in near.items()
+        }
         cells = {(each.group, each.cell) for each in own}
-        if broken := {each.group for each in rivals(odd) if (each.group, each.cell) in cells}:
-            entries += rivals(held(versions, broken))
-    return entries
+        broken = {each.group for each in rivals(odd) if (each.group, each.cell) in cells}
+        return rivals(held(versions, broken)) if broken else []
+
+    return [each for found in in_parallel(search, {x.version for x in new}) for each in found]
 
 
 def _run(receipt_id: str) -> int:

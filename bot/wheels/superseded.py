@@ -29,7 +29,7 @@ class Rival(Model):
 
     @property
     def version(self) -> Version:
-        return _version(self.key)
+        return version_of(self.key)
 
 
 class RivalLog(Model):
@@ -84,7 +84,7 @@ def rivals_in(receipts: Iterable[Receipt], destination: Destination) -> list[Riv
 
 
 def group_of(destination: Destination, key: str) -> str:
-    return f"{destination.page_of(key)}{_version(key).public}"
+    return f"{destination.page_of(key)}{version_of(key).public}"
 
 
 def _cell(receipt: Receipt, cell: CellRecord) -> str:
@@ -93,6 +93,6 @@ def _cell(receipt: Receipt, cell: CellRecord) -> str:
     return " ".join([*builder, cell.platform, cell.python, cell.ref, *axes])
 
 
-def _version(key: str) -> Version:
+def version_of(key: str) -> Version:
     parsed = parse_name(name_of(key))
     return parsed.version if parsed else Version("0")

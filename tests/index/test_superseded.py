@@ -58,7 +58,7 @@ def test_the_receipt_tells_of_the_mark_and_warns_only_of_what_has_none(local):
     said = nightly(local, 2, NEW).warnings
 
     assert (marks(local), marks(local, "triton")) == ([SUPERSEDED, None], [None, None])
-    assert [each.split("-")[0] for each in said] == ["pip will pick triton", "Marked torch"]
+    assert [each.split("-")[0] for each in said] == ["Marked torch", "pip will pick triton"]
 
 
 def test_another_cells_build_is_not_superseded(local):
