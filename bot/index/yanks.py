@@ -21,10 +21,6 @@ from bot.wheels.yanks import YankLog, YankRecord, placed_files, refuse_if_all_sp
 
 _PAGES_AT_ONCE = 2
 """A long page takes about 10 MB while it is changed."""
-STILL_OFFERED = (
-    "Another tool writes this index's pages, so wheelgate cannot mark the files as yanked there, "
-    "and pip still installs them."
-)
 
 
 def check_yank(destination: Destination, together: Sequence[Publication]) -> dict[str, list[str]]:
