@@ -253,5 +253,6 @@ async def _try(
     elif promotion.state == "publishing":
         return Stop("publishing", ("The server's config no longer lets it write to the store.",))
     if promotion.state == "publishing":
-        await records.set(promotion.id, *announcements(build, urgent=False), state="queued")
+        wakes = announcements(build, urgent=False)
+        promotion = await records.set(promotion.id, *wakes, state="queued")
     return await attempt(context, build, promotion, dry_run=context.in_shadow(build.repository))
