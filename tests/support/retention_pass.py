@@ -74,7 +74,7 @@ async def open_retention(root):
             return contexts[0]
 
         async def sweep(site):
-            context, where = await serve(site), site.destination
+            context, where = await serve(site), rig.policy.channels["nightly"].destination
             for receipt in (each for each in receipts(where) if each.id not in told):
                 told.add(receipt.id)
                 event = Released(None, None, receipt, where)
