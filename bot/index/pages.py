@@ -87,10 +87,6 @@ class Pages:
         copies = self._copies(self.store.page_keys(folder)[::-1])[::-1]
         return SeenPage(copies, self._merge(folder, copies))
 
-    def etags(self, folder: str) -> list[str]:
-        """The ETags of a page and its twin, which cost no read. One that is absent is empty."""
-        return [x.etag if x else "" for x in map(self.store.stat, self.store.page_keys(folder))]
-
     def diff(self, wanted: Wanted) -> list[Change]:
         """How the stored pages and their twins differ from the wanted ones."""
         found = in_parallel(lambda at: self.read(at).diff(at, wanted[at]), wanted, self.workers)

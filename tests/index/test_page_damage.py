@@ -76,6 +76,22 @@ async def test_a_new_database_checks_the_hash_of_every_link(local, expire, monke
     assert await found_and_repaired(local, expire) == {"wrong_link"}
 
 
+async def test_a_page_of_altered_links_is_repaired_a_few_at_a_time(local, expire, monkeypatch):
+    monkeypatch.setattr("bot.releases.reconcile.pages.LINKS_AT_ONCE", 2)
+    for day in (1, 2, 3):
+        release(local, day, f"ext {day}")
+    await expire.sweep(local)
+    [(key, page)] = saved(local, "ext/").items()
+    local.release.put(key, re.sub(b"#sha256=[0-9a-f]*", b"", page))
+
+    left = []
+    for _ in range(3):
+        await expire.sweep(local)
+        left.append(len(audit(local.destination)))
+
+    assert left == [1, 0, 0]
+
+
 async def test_a_mark_that_a_person_set_and_another_tools_root_page_stay(local, expire):
     release(local, 1, "ext 1")
     [(key, page)] = saved(local, "ext/").items()

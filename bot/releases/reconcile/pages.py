@@ -7,6 +7,7 @@ since it was last found right are compared with the ledger.
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot import metrics
@@ -23,7 +24,7 @@ from bot.index.retention.removed import removed_files
 from bot.logs import log
 from bot.model import Model, Record
 from bot.releases.model import ChannelStore, Released, Repair, channels_of
-from bot.store.base import in_parallel
+from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.receipt import Receipt
@@ -38,6 +39,8 @@ MAX_NAMES = 5
 UNSEEN = "unseen"
 NEWEST_LINKS = 20
 """On a page that is new to the sweep, older links are checked only for their hashes and marks."""
+LINKS_AT_ONCE = 100
+"""Of a page's altered links, the most that a sweep checks, since promotions wait for it."""
 
 
 class KnownPage(Record):
@@ -65,7 +68,7 @@ class RepairLog(Model):
 
 
 class SoundAnchors(Model):
-    checksums: frozenset[int]
+    checksums: set[int]
 
 
 class FollowedLogs(Model):
@@ -73,6 +76,15 @@ class FollowedLogs(Model):
     pages: bool = True
     yanks: int = 0
     """How many records of the yank log have had their files hidden or brought back."""
+
+
+@dataclass(frozen=True)
+class _Look:
+    suspects: set[str]
+    """The names to compare with the ledger."""
+    anchors: SoundAnchors
+    """What is right, if the ledger agrees."""
+    is_whole: bool
 
 
 SOUND = Kind("sound-anchors", SoundAnchors)
@@ -108,16 +120,9 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     """An idle sweep costs a call or two for each page, whatever the store's history."""
     db, store = context.db, open_store(place.destination.home)
     destination = await context.blocking(catalog.as_recorded, store, place.destination)
-    pages, known = Pages(store), db.records(KnownPage)
-    seen = {x.folder: x.fingerprint for x in await known.find(store=place.store)}
-    seen = seen if destination.pages else {}
-
-    def stamps(folders: Iterable[str]) -> tuple[str, dict[str, str]]:
-        logs = [info and info.etag for info in map(store.stat, (YANKS, RIVALS))]
-        found = in_parallel(lambda folder: (folder, " ".join(pages.etags(folder))), folders)
-        return repr(logs), dict(found)
-
-    logs, etags = await context.blocking(stamps, seen)
+    known = await db.records(KnownPage).find(store=place.store) if destination.pages else []
+    seen = {each.folder: each.fingerprint for each in known}
+    logs, etags = await context.blocking(_etags, store, seen)
     followed = await db.notes.get(FOLLOWED, place.store) or FollowedLogs()
     is_followed = (followed.etags, followed.pages) == (logs, destination.pages)
     changed = {folder for folder in seen if not is_followed or seen[folder] != etags[folder]}
@@ -125,25 +130,43 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     if changed or not is_followed:
         followed, marks = await context.blocking(_follow_logs, destination, followed)
     if destination.pages:
-        unknown = (await context.blocking(stamps, marks.keys() - seen))[1] if marks else {}
-        etags, changed = etags | unknown, changed | unknown.keys()
-        looks = {at: await _look(context, place, at, marks.get(at, {})) for at in sorted(changed)}
-        names = {folder: suspects for folder, (suspects, _) in looks.items()}
-        there = [folder for folder in etags if etags[folder].strip()]
-        changes, lost = await context.blocking(repair_links, destination, names, there)
-        await _forget(db, destination, lost)
-        if faults := [each for each in changes if each.code != "undated"]:
-            await _note_repair(context, place, faults)
-        # What was read counts as right only if nothing, not even a repair, has changed it since.
-        logs_now, now = await context.blocking(stamps, changed) if changed else (logs, {})
-        for folder, (_, sound) in looks.items():
-            is_sound = (logs_now, now[folder]) == (logs, etags[folder])
-            if is_sound:
-                await db.notes.put(SOUND, place.store, folder, sound)
-            fingerprint = etags[folder] if is_sound else UNSEEN
-            await known.put(KnownPage(store=place.store, folder=folder, fingerprint=fingerprint))
+        if unknown := marks.keys() - seen:
+            etags |= (await context.blocking(_etags, store, unknown))[1]
+        looks = {x: await _look(context, place, x, marks.get(x, {})) for x in changed | unknown}
+        await _repair(context, place, looks, logs, etags)
     if not is_followed:
         await db.notes.put(FOLLOWED, place.store, "", followed.replace(etags=logs))
+
+
+def _etags(store: Store, folders: Iterable[str]) -> tuple[str, dict[str, str]]:
+    """Those of the logs of marks and, by folder, those of a page and its twin."""
+
+    def of(keys: Iterable[str]) -> str:
+        return " ".join(info.etag if info else "" for info in map(store.stat, keys))
+
+    return of([YANKS, RIVALS]), dict(in_parallel(lambda x: (x, of(store.page_keys(x))), folders))
+
+
+async def _repair(
+    context: Context, place: ChannelStore, looks: dict[str, _Look], logs: str, etags: dict[str, str]
+) -> None:
+    db, destination = context.db, place.destination
+    names = {folder: look.suspects for folder, look in looks.items()}
+    existing = [folder for folder in etags if etags[folder].strip()]
+    changes, lost = await context.blocking(repair_links, destination, names, existing)
+    await _forget(db, destination, lost)
+    if faults := [each for each in changes if each.code != "undated"]:
+        await _note_repair(context, place, faults)
+    if not looks:
+        return
+    # What was read counts as right only if nothing, not even a repair, has changed it since.
+    logs_now, now = await context.blocking(_etags, open_store(destination.home), looks)
+    for folder, look in looks.items():
+        if is_sound := (logs_now, now[folder]) == (logs, etags[folder]):
+            await db.notes.put(SOUND, place.store, folder, look.anchors)
+        page = KnownPage(store=place.store, folder=folder)
+        done = is_sound and look.is_whole
+        await db.records(KnownPage).put(page.replace(fingerprint=etags[folder]) if done else page)
 
 
 def _follow_logs(
@@ -165,8 +188,7 @@ def _follow_logs(
 
 async def _look(
     context: Context, place: ChannelStore, folder: str, marks: Mapping[str, str | None]
-) -> tuple[set[str], SoundAnchors]:
-    """Read a page. Returns the names to compare with the ledger, and its anchors' checksums."""
+) -> _Look:
     links, where = context.db.records(KnownLink), {"store": place.store, "folder": folder}
     sound = await context.db.notes.get(SOUND, place.store, folder)
     if sound:
@@ -174,24 +196,25 @@ async def _look(
     else:
         ours = {each.name: each.sha256 for each in await links.find(**where)}
 
-    def look() -> tuple[set[str], SoundAnchors]:
-        suspects, checksums = set[str](), set[int]()
+    def look() -> _Look:
+        suspects, checksums, altered = set[str](), set[int](), dict[int, str]()
         copies = Pages(open_store(place.destination.home)).read(folder).copies
         for page in {id(each.page): each.page for each in copies}.values():
             counts = Counter(names := page.names())
             suspects.update(name for name in ours if counts[name] != 1)
-            suspects.update(() if sound else names[-NEWEST_LINKS:])
+            newest = set(names[-NEWEST_LINKS:])
             for name, html in zip(names, page.html(), strict=True):
                 mark = marks.get(name)
-                checksums.add(checksum := zlib.crc32(repr((html, mark, name in ours)).encode()))
-                if sound:
-                    is_right = checksum in sound.checksums
-                else:
-                    has_hash = ours.get(name, "").encode() in html
-                    is_right = has_hash and (b" data-yanked" in html) == (mark is not None)
-                if not is_right:
+                checksums.add(checksum := zlib.crc32(repr((mark, name in ours)).encode() + html))
+                if sound and checksum in sound.checksums:
+                    continue
+                if (b" data-yanked" in html) != (mark is not None):
                     suspects.add(name)
-        return suspects, SoundAnchors(checksums=frozenset(checksums))
+                elif sound or name in newest or ours.get(name, "").encode() not in html:
+                    altered[checksum] = name
+        suspects.update(list(altered.values())[-LINKS_AT_ONCE:])
+        later = list(altered)[:-LINKS_AT_ONCE]
+        return _Look(suspects, SoundAnchors(checksums=checksums.difference(later)), not later)
 
     return await context.blocking(look)
 
