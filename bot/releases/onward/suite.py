@@ -6,15 +6,16 @@ from contextlib import suppress
 from bot.builds import variables
 from bot.builds.model import Build, BuildRequest, Dispatch
 from bot.builds.policies import InForce
+from bot.builds.start import build_id_of
 from bot.db.database import Database
 from bot.errors import BadInput
-from bot.github import git
+from bot.github import actions, git
 from bot.index.records import read_all
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, plan_cell, planned_run, workflows_of
-from bot.releases.model import WAITING, Promotion
+from bot.releases.model import DISCARDABLE, WAITING, Promotion
 from bot.releases.runs import promotions_of_run
 from bot.store.urls import open_store
 from bot.wheels.metadata import parse_name
@@ -32,7 +33,46 @@ async def tested_by(db: Database, suite: Build) -> list[Promotion]:
     return [each for each in found if each.suite_id == suite.id]
 
 
-def suite_groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list[list[Receipt]]:
+async def choose_suites(
+    context: Context, current: InForce, promotions: Sequence[Promotion], sources: Sequence[Receipt]
+) -> dict[str, str]:
+    """By promotion, the id of a suite for each that has no usable one. They share where they can.
+
+    An id follows from the promotions alone, so a new database finds a run that is under way.
+    """
+
+    async def is_spent(suite_id: str | None, cells: Iterable[Cell]) -> bool:
+        """True if that suite lacks a cell, has no run, or has ended under another policy."""
+        if (suite := await context.db.builds.first(id=suite_id)) is None:
+            return False
+        if suite.error or not set(cells).issubset(suite.cells):
+            return True
+        if suite.state != "finished" or not suite.run_id:
+            return False
+        run = await actions.get_run(await context.github(current.repository), suite.run_id)
+        return run is None or suite.policy_sha256 != current.sha256
+
+    lacking: dict[str | None, Promotion] = {}
+    for each in (each for each in promotions if each.state in DISCARDABLE):
+        stuck = each.state in ("refused", "expired", "testing")
+        planned = await context.db.builds.count(id=each.suite_id)
+        if not planned or (stuck and await is_spent(each.suite_id, each.cells)):
+            lacking[each.source_id] = each
+    chosen: dict[str, str] = {}
+    receipts = (each for each in sources if each.id in lacking)
+    for group in _groups(current.policy, promotions[0].channel, receipts):
+        ids = [lacking[each.id].id for each in group]
+        suite_id, cells = (
+            build_id_of(*ids, "suite"),
+            [x for r in group for x in lacking[r.id].cells],
+        )
+        while await is_spent(suite_id, cells):
+            suite_id = build_id_of(suite_id, "again")
+        chosen |= dict.fromkeys(ids, suite_id)
+    return chosen
+
+
+def _groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list[list[Receipt]]:
     """Split one run's receipts into groups that a single run of the channel's suite can test.
 
     There are several only if a workflow's platforms or inputs cannot cover them all.

@@ -15,7 +15,6 @@ from bot.errors import BadInput, Refused
 from bot.gate.reasons import Code
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
-from bot.github import actions
 from bot.index.ledger import Publication
 from bot.index.records import find_publications
 from bot.policy.cell import Cell
@@ -26,7 +25,7 @@ from bot.releases.explain import removal_notes
 from bot.releases.model import BEGUN, DISCARDABLE, ChannelStore, Decision, Promotion
 from bot.releases.onward import rules
 from bot.releases.onward.judge import judge_receipt
-from bot.releases.onward.suite import suite_groups
+from bot.releases.onward.suite import choose_suites
 from bot.releases.onward.yanks import catch_up
 from bot.releases.publishing import attempt
 from bot.releases.reconcile.decisions import discards_of
@@ -116,7 +115,7 @@ async def _queue(
         for pair in zip(new, receipts, strict=True)
     ]
     known = [await records.first(id=each.id) or each for each in new]
-    suite_ids = await _suite_ids(context, current, name, list(zip(known, receipts, strict=True)))
+    suite_ids = await choose_suites(context, current, known, receipts)
 
     def queued(now: Promotion) -> Promotion:
         if now.state not in DISCARDABLE:
@@ -143,45 +142,6 @@ async def tried(context: Context, build: Build, promotion: Promotion) -> Promoti
     stop = await attempt(context, build, promotion, dry_run=True)
     assert isinstance(stop, Stop)
     return promotion.replace(state=stop.state, details=stop.details)
-
-
-async def _suite_ids(
-    context: Context, current: InForce, name: str, taken: Sequence[tuple[Promotion, Receipt]]
-) -> dict[str, str]:
-    """By promotion, the suite of each that has no usable one. As many as can share a run do.
-
-    An id follows from the promotions alone, so a new database finds a run that is under way.
-    """
-    lacking = []
-    for promotion, receipt in taken:
-        suite = await context.db.builds.first(id=promotion.suite_id)
-        stuck = promotion.state in ("refused", "expired", "testing")
-        if not suite or (stuck and await _is_spent(context, current, suite, [receipt])):
-            lacking += [receipt] if promotion.state in DISCARDABLE else []
-    found: dict[str, str] = {}
-    own = {receipt.id: promotion.id for promotion, receipt in taken}
-    for group in suite_groups(current.policy, name, lacking):
-        ids = [own[each.id] for each in group]
-        suite_id = build_id_of(*ids, "suite")
-        while (suite := await context.db.builds.first(id=suite_id)) and await _is_spent(
-            context, current, suite, group
-        ):
-            suite_id = build_id_of(suite_id, "again")
-        found |= dict.fromkeys(ids, suite_id)
-    return found
-
-
-async def _is_spent(
-    context: Context, current: InForce, suite: Build, receipts: Sequence[Receipt]
-) -> bool:
-    """True if a suite lacks a cell, has no run, or has ended under another policy."""
-    if suite.error or any(Cell.of(x) not in suite.cells for each in receipts for x in each.cells):
-        return True
-    if suite.state != "finished" or not suite.run_id:
-        return False
-    if suite.policy_sha256 != current.sha256:
-        return True
-    return await actions.get_run(await context.github(current.repository), suite.run_id) is None
 
 
 async def reconcile_onward(context: Context, place: ChannelStore) -> None:
