@@ -1,4 +1,4 @@
-"""The checks before a build joins a known-good index. They are those of a promotion."""
+"""The entries that a run adds to known-good indexes, once it has a promotion's clearance."""
 
 import hashlib
 from collections import defaultdict
@@ -18,13 +18,10 @@ from bot.known_good.rules import Passed, built_at, passed_targets
 from bot.known_good.selection import select
 from bot.known_good.site import Site
 from bot.logs import log
-from bot.releases import latest
-from bot.releases.clearance import Clearance, Stop
-from bot.releases.origin import Origin
+from bot.releases.clearance import Stop
 from bot.releases.publishing import checked_plan
 from bot.releases.receipts import has_files
-from bot.releases.repeats import repeats_a_yank
-from bot.releases.sources import read_run, why_forbidden
+from bot.releases.sources import Reading, read_run, why_forbidden
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import WheelSet, page_order
@@ -48,60 +45,45 @@ async def admit(
 ) -> Admission:
     """Those of a run's passed targets that pass every check. The files come first, at no call."""
     frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
-    if not (build.run and today):
-        return Admission()
-    if why_forbidden(context, build, build.run, frozen, today):
+    if not (build.run and today) or why_forbidden(context, build, build.run, frozen, today):
         return Admission()
     drafts = await _checked(context, Site(current.policy, build.channel), build, new, frozen, today)
     if not drafts.entries:
         return drafts
 
-    if isinstance(found := await read_run(context, build, build.run.id, frozen, today), Stop):
+    reading = await read_run(context, current, build, build.run.id, frozen, today)
+    if isinstance(reading, Stop):
         return Admission()
-    run, clearance = found
     now = await policies.required(context, build.repository)
     if now.sha256 != current.sha256 or now.info.policy_error:
         return Admission(waits=True)
-    verdicts = clearance.verdict, clearance.verdict_today
+    verdicts = reading.clearance.verdict, reading.clearance.verdict_today
     passing = set.intersection(*({each.identity for each in passed_targets(v)} for v in verdicts))
-    origin = Origin(context, build, run, now)
     sound = [e for e in drafts.entries if (e.cell, e.family, e.location) in passing]
-    trusted = await _trusted(context, build, clearance, origin, sound)
-    entries = [each.replace(run_attempt=run.attempt) for each in trusted]
+    trusted = await _trusted(context, build, reading, sound)
+    entries = [each.replace(run_attempt=reading.run.attempt) for each in trusted]
     # The run may have changed and changed back, which its next verdict would not tell.
-    unsettled = sound != drafts.entries and not run.finished
+    unsettled = sound != drafts.entries and not reading.run.finished
     return Admission(entries, drafts.waits or unsettled, verdicts)
 
 
 async def _trusted(
-    context: Context,
-    build: Build,
-    clearance: Clearance,
-    origin: Origin,
-    entries: Sequence[Entry],
+    context: Context, build: Build, reading: Reading, entries: Sequence[Entry]
 ) -> list[Entry]:
     """Those that would ship without a maintainer, and those that one has let ship."""
-    verdict, today, found = clearance.verdict, clearance.today, list[Entry]()
+    verdict, today, found = reading.clearance.verdict, reading.clearance.today, []
     shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
-    receipts = [each.receipt for each in shipped if each.receipt]
-    cells = [each for each in verdict.cells if not today.excludes(each.cell)]
-    for group in [cells] if verdict.scope == "run" else [[each] for each in cells]:
-        by_cell = {each.cell: each for each in group}
-        if not (ours := [each for each in entries if each.cell in by_cell]):
-            continue
-        of_group = clearance.doubt or await repeats_a_yank(
-            context, build, group, today.channel.destination
-        )
-        for entry in ours:
-            # An index has no wheel of another family, so it does not matter if that is excluded.
-            alone = [_with_only(each, entry.family) for each in group]
-            why = of_group or await origin.why_untrusted(alone, (clearance.frozen, today))
-            own = _with_only(by_cell[entry.cell], entry.family)
-            why = why or await latest.lost_tests(context.db, build, [own])
-            if not why or any(has_files(each, by_cell[entry.cell]) for each in receipts):
-                found.append(entry)
-            else:
-                log.info("not known-good", cell=entry.label, family=entry.family, details=[why])
+    cells = {each.cell: each for each in verdict.cells if not today.excludes(each.cell)}
+    for entry in (each for each in entries if each.cell in cells):
+        # An index has no wheel of another family, so it does not matter if that is excluded.
+        own = [_with_only(cells[entry.cell], entry.family)]
+        others = cells.values() if verdict.scope == "run" else own
+        together = [_with_only(each, entry.family) for each in others]
+        why = await reading.why_maintainer(together, own)
+        if not why or any(each.receipt and has_files(each.receipt, own[0]) for each in shipped):
+            found.append(entry)
+        else:
+            log.info("not known-good", cell=entry.label, family=entry.family, details=[why])
     return found
 
 

@@ -14,6 +14,7 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions
 from bot.index.ledger import read_yanks
 from bot.index.records import publication_of
+from bot.policy.cell import Cell
 from bot.releases import latest, trust
 from bot.releases.clearance import Clearance, Stop, refused, why_not
 from bot.releases.explain import removal_notes
@@ -64,13 +65,38 @@ async def clear(
     return await (pending.of_receipt() if promotion.source_id else pending.of_run())
 
 
+class Reading:
+    """A run as GitHub has it now, with its clearance."""
+
+    def __init__(
+        self, context: Context, current: InForce, build: Build, run: Run, clearance: Clearance
+    ) -> None:
+        self.run, self.clearance, self._context, self._build = run, clearance, context, build
+        self._origin = Origin(context, build, run, current)
+        self._repeats: dict[tuple[Cell, ...], str | None] = {}
+
+    async def why_maintainer(
+        self, together: Sequence[CellVerdict], offered: Sequence[CellVerdict]
+    ) -> str | None:
+        """Why only a maintainer can let some cells go, of those that would ship together."""
+        context, build, clearance = self._context, self._build, self.clearance
+        why = await self._origin.why_untrusted(together, (clearance.frozen, clearance.today))
+        if why := why or clearance.doubt:
+            return why
+        if (key := tuple(each.cell for each in together)) not in self._repeats:
+            where = clearance.today.channel.destination
+            self._repeats[key] = await repeats_a_yank(context, build, together, where)
+        return self._repeats[key] or await latest.lost_tests(context.db, build, offered)
+
+
 async def read_run(
-    context: Context, build: Build, run_id: int, frozen: Terms, today: Terms
-) -> tuple[Run, Clearance] | Stop:
+    context: Context, current: InForce, build: Build, run_id: int, frozen: Terms, today: Terms
+) -> Reading | Stop:
     run = await actions.get_run(await context.github(build.repository), run_id)
     if run is None:
         return refused(f"Run {run_id} was deleted, so it proves nothing.")
-    return run, Clearance(await read_facts(context, build.repository, run), frozen, today)
+    clearance = Clearance(await read_facts(context, build.repository, run), frozen, today)
+    return Reading(context, current, build, run, clearance)
 
 
 def why_forbidden(context: Context, build: Build, run: Run | None, *both: Terms) -> str | None:
@@ -101,9 +127,10 @@ class _Pending:
     async def of_run(self) -> Shipment | Stop:
         context, build, promotion = self.context, self.build, self.promotion
         both = self.frozen, self.today
-        if isinstance(found := await read_run(context, build, promotion.run_id, *both), Stop):
+        found = await read_run(context, self.current, build, promotion.run_id, *both)
+        if isinstance(found, Stop):
             return found
-        run, clearance = found
+        run, clearance = found.run, found.clearance
         if not (cells := _same_files(clearance.verdict, promotion, self.draft)):
             return clearance.withdrawn(promotion.cells)
         if not self.draft and await repeats_a_release(context, build, cells):
@@ -114,10 +141,7 @@ class _Pending:
             return cleared
         cells = cleared.cells
         if not (decision := self._approval()):
-            why = await Origin(context, build, run, self.current).why_untrusted(cells, both)
-            why = why or cleared.doubt
-            why = why or await repeats_a_yank(context, build, cells, self.today.channel.destination)
-            why = why or await latest.lost_tests(context.db, build, cells)
+            why = await found.why_maintainer(cells, cells) or cleared.doubt
             if why := why or await latest.strands_users(context.db, build, cells, self.today):
                 return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
             decision = self._own_decision(f"The gate passed {_occasion(build, run)}.")
@@ -212,10 +236,10 @@ class _Pending:
             if needed
             else frozen
         )
-        found = await read_run(context, suite, suite.run_id, frozen, today or frozen)
+        found = await read_run(context, self.current, suite, suite.run_id, frozen, today or frozen)
         if isinstance(found, Stop):
             return found
-        run, clearance = found
+        run, clearance = found.run, found.clearance
         own = self.promotion.cells
         verdict = rules.part_of(clearance.verdict, own)
         if verdict.state != "passed" or not run.finished:
