@@ -1,4 +1,4 @@
-"""The long form of the chaos test: python -m tests.chaos [--seed N] [--kills N] [--only SETUP]"""
+"""The long form of the chaos test: python -m tests.chaos [--help]"""
 
 import argparse
 import asyncio
@@ -10,24 +10,30 @@ from pathlib import Path
 
 import pytest
 
+from tests.chaos.freezes import freezes
 from tests.chaos.storm import storm
 from tests.support.minio import running_minio, use_environment
 from tests.support.postgres import running_postgres
 
-SETUPS = {"postgres": running_postgres, "sqlite": nullcontext}
+SETUPS = {"postgres": running_postgres, "sqlite": nullcontext, "freezes": running_postgres}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=50, help="for each set-up; four cells each")
+    parser.add_argument("--freezes", type=int, default=30, help="of one of two replicas")
     parser.add_argument("--only", choices=SETUPS)
     options, status = parser.parse_args(), 0
     for name in [options.only] if options.only else SETUPS:
         root = Path(tempfile.mkdtemp(prefix=f"chaos-{name}-"))
         with running_minio() as minio, SETUPS[name]() as db, pytest.MonkeyPatch.context() as patch:
             use_environment(minio, patch)
-            outcome = asyncio.run(storm(root, minio, db, kills=options.kills, seed=options.seed))
+            if name == "freezes":
+                story = freezes(root, minio, db, rounds=options.freezes, seed=options.seed)
+            else:
+                story = storm(root, minio, db, kills=options.kills, seed=options.seed)
+            outcome = asyncio.run(story)
         print(f"{name}: " + ", ".join(f"{n} {what}" for what, n in outcome.counts.items()))
         if outcome.violations:
             print(*outcome.violations, f"FAILED. The servers' logs are in {root}.", sep="\n")

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from bot.policy.load import DEFAULT_PATH
 from tests.support.servers import ROOT
@@ -16,6 +16,24 @@ from tests.support.servers import ROOT
 YANKED_SHARE = 0.15
 MARGIN_SECONDS = 5
 """A promotion that had made its last check before a hold may still write its draft."""
+
+
+async def command(environ, *arguments, lock=None):
+    """Run the real command until it gets through. Returns its status and what it printed."""
+    for _ in range(30):
+        async with lock or nullcontext():
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-m", "handlers.cli", *arguments),
+                env=os.environ | environ,
+                cwd=ROOT,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.STDOUT,
+            )
+            output = (await process.communicate())[0].decode()
+        if process.returncode != 3:
+            break
+        await asyncio.sleep(1)
+    return process.returncode, output
 
 
 class Maintainer:
@@ -75,21 +93,8 @@ class Maintainer:
             self._nights.violations.append(f"the hold on {channel} was lost")
 
     async def _command(self, *arguments):
-        """Run the real command until it gets through."""
-        for _ in range(30):
-            async with self._database:
-                process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-m", "handlers.cli", *arguments),
-                    env=os.environ | self._environ,
-                    cwd=ROOT,
-                    stdout=asyncio.subprocess.PIPE,
-                    stderr=asyncio.subprocess.STDOUT,
-                )
-                output = (await process.communicate())[0].decode()
-            if process.returncode != 3:
-                break
-            await asyncio.sleep(1)
-        if process.returncode:
+        status, output = await command(self._environ, *arguments, lock=self._database)
+        if status:
             self._nights.violations.append(f"{arguments} failed: {output}")
         return output
 

@@ -14,7 +14,8 @@ _HOP = ("connection", "expect", "transfer-encoding")
 class FaultyS3:
     url: str
 
-    def __init__(self, upstream, session, rate, seed, on_write):
+    def __init__(self, upstream, session, rate, seed, on_write, on_request):
+        self._on_request = on_request
         self._upstream, self._session, self._on_write = upstream, session, on_write
         self._rate, self._random = rate, random.Random(seed)
         self.calls = self.faults = 0
@@ -25,6 +26,7 @@ class FaultyS3:
         except ConnectionError:
             return web.Response(status=400)
         self.calls += 1
+        await self._on_request(request)
         if self._random.random() >= self._rate:
             return await self._forward(request, body)
         self.faults += 1
@@ -57,11 +59,15 @@ async def _go_on(request):
         request.writer.output_size = 0
 
 
+async def _ignore(*_):
+    pass
+
+
 @asynccontextmanager
-async def faulty_s3(upstream, rate, seed, on_write):
+async def faulty_s3(upstream, rate, seed, on_write=_ignore, on_request=_ignore):
     automatic = ("Content-Type", "Accept", "Accept-Encoding")
     async with aiohttp.ClientSession(auto_decompress=False, skip_auto_headers=automatic) as session:
-        proxy = FaultyS3(upstream, session, rate, seed, on_write)
+        proxy = FaultyS3(upstream, session, rate, seed, on_write, on_request)
         app = web.Application()
         app.router.add_route("*", "/{key:.*}", proxy.handle, expect_handler=_go_on)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)

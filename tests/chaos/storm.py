@@ -47,11 +47,7 @@ async def storm(root, minio, postgres, *, kills, seed):
         maintainer = Maintainer(rig, nights, rig.environ | minio.environment, postgres, seed)
         s3 = faulty_s3(minio.endpoint, FAULT_RATE, seed, maintainer.on_write)
         s3 = await stack.enter_async_context(s3)
-        rig.environ |= minio.environment | {
-            "AWS_ENDPOINT_URL": s3.url,
-            "WHEELGATE_LEASE_SECONDS": "4",
-            "WHEELGATE_SWEEP_SECONDS": "120",
-        }
+        rig.environ |= server_settings(minio) | {"AWS_ENDPOINT_URL": s3.url}
         servers = [stack.enter_context(ServerProcess(rig)) for _ in range(2 if postgres else 1)]
         await asyncio.gather(*(server.listening() for server in servers))
         db = Database(rig.environ["DATABASE_URL"], clock)
@@ -92,13 +88,11 @@ async def storm(root, minio, postgres, *, kills, seed):
             await until(settled, 120 + 10 * kills, pause=0.5)
         await asyncio.gather(*nights.tasks, *maintainer.tasks, nights.install(pip_dice))
         violations = [f"delivery {guid} was lost" for guid in await _lost(db, github) - undone]
-        violations += [f"{s.url} exited" for s in servers if s.process.poll() is not None]
-        violations += [f"{each.key} is parked: {each.error}" for each in await db.work.failing()]
-        violations += nights.final_violations()
+        violations += [*await faults_of_servers(servers, db, github), *nights.final_violations()]
+        with suppress(TimeoutError):
+            await until(lambda: not minio.open_uploads(nights.bucket), 60, pause=1)
+        violations += [f"the upload of {key} is open" for key in minio.open_uploads(nights.bucket)]
         answers = Counter(each.status for each in github.webhooks.log)
-        violations += ["a delivery was answered with 500"] * answers[500]
-        secrets = (github.webhook_secret, "ghs_", "PRIVATE KEY", "Bearer ")
-        violations += [f"a log holds {x!r}" for x in secrets for s in servers if x in s.output]
         counts = {
             "cells": len(nights.cells),
             "green": sum(map(nights.is_green, nights.cells)),
@@ -114,6 +108,18 @@ async def storm(root, minio, postgres, *, kills, seed):
             "seconds": round(time.monotonic() - began),
         }
         return Outcome(counts, violations)
+
+
+def server_settings(minio):
+    return minio.environment | {"WHEELGATE_LEASE_SECONDS": "4", "WHEELGATE_SWEEP_SECONDS": "120"}
+
+
+async def faults_of_servers(servers, db, github):
+    found = [f"{s.url} exited" for s in servers if s.process.poll() is not None]
+    found += [f"{each.key} is parked: {each.error}" for each in await db.work.failing()]
+    found += ["a delivery was answered with 500" for x in github.webhooks.log if x.status == 500]
+    secrets = (github.webhook_secret, "ghs_", "PRIVATE KEY", "Bearer ")
+    return found + [f"a log holds {x!r}" for x in secrets for s in servers if x in s.output]
 
 
 async def _amid_a_release(nights, writes):

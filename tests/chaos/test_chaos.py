@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.chaos.freezes import freezes
 from tests.chaos.storm import storm
 
 
@@ -15,4 +16,15 @@ async def test_kills_and_faults_lose_nothing_and_double_nothing(request, tmp_pat
     assert outcome.violations == []
     assert 0 < outcome.counts["green"] < outcome.counts["cells"] == 8
     for each in ("GitHub faults", "S3 faults", "pip installs", "kills amid a release", "restores"):
+        assert outcome.counts[each], each
+
+
+@pytest.mark.usefixtures("bucket")
+async def test_a_replica_that_wakes_from_a_freeze_does_no_harm(tmp_path, minio, postgres):
+    outcome = await freezes(tmp_path, minio, postgres, rounds=3, seed=1)
+
+    assert outcome.violations == []
+    for each in ("retention", "an onward promotion", "a known-good update"):
+        assert outcome.counts[f"freezes amid {each}"] == 1, each
+    for each in ("takeovers", "yanks", "releases removed", "multipart uploads", "pip installs"):
         assert outcome.counts[each], each
