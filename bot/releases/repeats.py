@@ -37,7 +37,7 @@ async def repeats_a_yank(
     place = {"repository": build.repository, "store": where.store}
     for other in await context.db.promotions.find(**place, is_yanked=True):
         shared = [each for each in cells if each.cell in other.cells]
-        if not (shared and _same_build(build, other, shared)):
+        if not (shared and await _same_build(context, build, other, shared)):
             continue
         # wheelgate's own yank is of files that did not get through. A rebuild may.
         if other.yanked and other.yanked.actor == OWN_ACTOR and other.run_id == build.run_id:
@@ -48,7 +48,9 @@ async def repeats_a_yank(
     return None
 
 
-def _same_build(build: Build, other: Promotion, cells: Sequence[CellVerdict]) -> bool:
+async def _same_build(
+    context: Context, build: Build, other: Promotion, cells: Sequence[CellVerdict]
+) -> bool:
     if other.build_id == build.id:
         return True
     if other.receipt is None or build.request.trigger not in ("ref", "schedule"):
@@ -56,5 +58,7 @@ def _same_build(build: Build, other: Promotion, cells: Sequence[CellVerdict]) ->
     # A commit is built once, but a build's id depends on its channel's name, and may be lacking.
     if other.receipt.build_id and other.receipt.channel == build.channel:
         return False
-    commits = {(Cell.of(cell), cell.commit) for cell in other.receipt.cells}
-    return any((each.cell, build.request.source_sha) in commits for each in cells)
+    ours = {each.cell for each in cells}
+    commits = {cell.commit for cell in other.receipt.cells if Cell.of(cell) in ours}
+    commits.add((await context.db.builds.get(other.build_id)).request.source_sha)
+    return build.request.source_sha in commits - {None}
