@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, partial
+from functools import cache
 from typing import Literal, NamedTuple
 
 from packaging.version import InvalidVersion, Version
@@ -160,7 +160,9 @@ def enter(
         complete(store, after_write)
         update_record(store, HEAD, CatalogHead, with_latest, after_write)
 
-    write_entries = partial(add, store, entries_of([receipt]), after_write, workers)
+    def write_entries() -> None:
+        add(store, entries_of([receipt]), after_write, workers)
+
     in_parallel(lambda write: write(), (write_head, write_entries), workers)
 
 
