@@ -1,13 +1,15 @@
 """Checks of the job that runs `wheelgate gate`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from bot.doctor.definition import Definition, JobDefinition
+from bot.doctor.definition import Definition, JobDefinition, parse_definition
 from bot.doctor.finding import Finding
+from bot.doctor.overlap import EXPRESSION, blanked
 from bot.errors import BadInput
-from bot.last_job.needs import place_in
 from bot.policy.model import Workflow
+from bot.policy.patterns import matches_any
+from bot.words import some
 
 GATES = re.compile(r"(?m)^[^#\n]*\bwheelgate gate\b")
 _EVEN_AFTER_FAILURE = re.compile(r"\balways\(\)|!\s*cancelled\(\)")
@@ -16,6 +18,28 @@ _EVEN_AFTER_FAILURE = re.compile(r"\balways\(\)|!\s*cancelled\(\)")
 def gate_step(job: JobDefinition) -> int | None:
     """Return the number of the step that runs the gate, if the job has one."""
     return next((n for n, step in enumerate(job.steps) if GATES.search(step.get("run", ""))), None)
+
+
+def place_in(workflow: str, job: str, ignore_jobs: Sequence[str]) -> list[str]:
+    """Return patterns for the names of the jobs that need the gate's job.
+
+    Raises BadInput unless it needs all the others. GitHub lists a job only once its own needs have
+    ended, so no job list can show that none is still to come.
+    """
+    definition = parse_definition(workflow)
+    if job not in definition.jobs:
+        raise BadInput(f"It has no job '{job}'. Put the gate there, not into a called workflow.")
+    names = {key: each.name or key for key, each in definition.jobs.items()}
+    later = [key for key in names if job in definition.needed_by(key)]
+    beside = names.keys() - {job, *later, *definition.needed_by(job)}
+    if loose := sorted(x for x in beside if not matches_any(ignore_jobs, names[x])):
+        raise BadInput(
+            f"Job '{job}' does not wait for {some(loose, 10)}. Add each to its `needs`, "
+            "or have it need the gate, or list its name in ignore_jobs."
+        )
+    patterns = (blanked(names[key]).replace(EXPRESSION, "*") for key in later)
+    # A matrix adds its values to a name, and a called workflow its own jobs' names.
+    return [pattern + ending for pattern in patterns for ending in ("", " (*", " / *")]
 
 
 def gate_findings(workflow: Workflow, text: str, definition: Definition) -> Iterator[Finding]:

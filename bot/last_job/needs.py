@@ -1,38 +1,11 @@
 """The gate job's place in its run: which jobs it judges, and which it leaves out."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bot import words
-from bot.doctor.definition import parse_definition
 from bot.errors import BadInput, Unavailable
 from bot.gate.facts import Job, RunFacts
 from bot.policy.patterns import matches_any
-
-_EXPRESSION = re.compile(r"\$\{\{.*?\}\}", re.DOTALL)
-
-
-def place_in(workflow: str, job: str, ignore_jobs: Sequence[str]) -> list[str]:
-    """Return patterns for the names of the jobs that need the gate's job.
-
-    Raises BadInput unless it needs all the others. GitHub lists a job only once its own needs have
-    ended, so no job list can show that none is still to come.
-    """
-    definition = parse_definition(workflow)
-    if job not in definition.jobs:
-        raise BadInput(f"It has no job '{job}'. Put the gate there, not into a called workflow.")
-    names = {key: each.name or key for key, each in definition.jobs.items()}
-    later = [key for key in names if job in definition.needed_by(key)]
-    beside = names.keys() - {job, *later, *definition.needed_by(job)}
-    if loose := sorted(x for x in beside if not matches_any(ignore_jobs, names[x])):
-        raise BadInput(
-            f"Job '{job}' does not wait for {words.some(loose, 10)}. Add each to its `needs`, "
-            "or have it need the gate, or list its name in ignore_jobs."
-        )
-    patterns = (_EXPRESSION.sub("*", names[key]) for key in later)
-    # A matrix adds its values to a name, and a called workflow its own jobs' names.
-    return [pattern + ending for pattern in patterns for ending in ("", " (*", " / *")]
 
 
 @dataclass(frozen=True)

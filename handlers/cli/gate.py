@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from bot.doctor.gate_job import place_in
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.files import read_text
 from bot.gate.facts import SETTLING, Artifact, Run, RunFacts
@@ -20,7 +21,7 @@ from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.index.pins import contents_for
 from bot.last_job.files import Output
-from bot.last_job.needs import OwnJob, place_in
+from bot.last_job.needs import OwnJob
 from bot.last_job.release import check_origin, draft_of, summary, terms_of
 from bot.markdown import plain
 from bot.policy.load import load_policy, policy_hash

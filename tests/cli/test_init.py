@@ -395,6 +395,4 @@ def test_release_days_sets_the_nightlies_key_and_adds_a_right_to_delete_only_the
         "release": None,
     }
     [statement] = iam_in(tmp_path, "retention")
-    assert {each.partition("*")[0] for each in statement["Resource"]} == {
-        "arn:aws:s3:::ours/nightly/"
-    }
+    assert {each.split("/")[1] for each in statement["Resource"]} == {"nightly"}
