@@ -290,6 +290,10 @@ async def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, mon
 
     def one_write(real):
         def write(store, key, *arguments):
+            if (
+                "fence" in key
+            ):  # Each pass claims it anew, so counting that would allow no progress.
+                return real(store, key, *arguments)
             # A batch of deletions can stop anywhere, and repeating one changes nothing.
             for each in [key] if arguments else [[x] for x in key if store.stat(x)]:
                 with lock:
@@ -297,6 +301,7 @@ async def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, mon
                         raise Stopped
                     written.append(each)
                 real(store, each, *arguments)
+            return None
 
         return write
 
@@ -305,6 +310,7 @@ async def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, mon
     attempt = -1
     while len(written) > attempt:
         attempt += 1
+        assert attempt < 99, written
         with suppress(PassFailed):
             await expire(site, 99)
 
