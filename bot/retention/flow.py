@@ -183,9 +183,11 @@ class _Step:
             plan = await context.blocking(
                 plan_removal, self.destination, batch, releases, newest, removal, claims
             )
-            if fence:
+            changes = plan.deleted or plan.marked != [each.receipt for each in plan.stored]
+            if fence and (changes or fenced or begun):
                 await context.blocking(fence.claim)
-                if await self._yanked() != yanked or (due and await self._is_held_in_store()):
+                held = due and await self._is_held_in_store()
+                if held or (await self._yanked(), await self._claims()) != (yanked, claims):
                     return await self._go_on(state)
                 self.writing = tuple(batch)
                 await self.note(state.replace(writing=self.writing))

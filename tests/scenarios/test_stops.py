@@ -102,7 +102,7 @@ async def test_a_command_at_the_last_moment_stops_an_onward_promotion_or_says_it
         state = {"hold": "held", "discard": "discarded", "yank": "refused"}[command]
         assert (promotion.state, world.released("stable")) == (state, []), answer
     else:
-        assert promotion.state == "released"
+        assert promotion.state == ("yanked" if command == "yank" else "released")
         words = "is being published" if command == "discard" else "has begun"
         assert f"Promotion {promotion.id} {words}" in answer
 

@@ -56,7 +56,8 @@ ENDS = {fail_a_rerun: YANKED, hold_the_channel: RELEASED, delete_the_database: R
 async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, outage, blow, end):
     """The blows take the writes in turn. With WHEELGATE_EVERY_WRITE set, each takes them all."""
     every = "WHEELGATE_EVERY_WRITE" in os.environ
-    first, step = (1, 1) if every else (1 + list(ENDS).index(blow), len(ENDS))
+    # The first write only claims the fence, and begins nothing.
+    first, step = (2, 1) if every else (2 + list(ENDS).index(blow), len(ENDS))
     world = idle_world
     world.configure(store=bucket.store)
     policy = SMALL.replace("s3://wheels/", bucket.store)
@@ -107,7 +108,7 @@ async def test_while_it_is_half_done_every_witness_says_so(world, outage):
     [
         (changed("bypass_tests_for_releases = true", ""), "yanked"),
         (changed("s3://wheels/nightly/", "s3://wheels/other/"), "yanked"),
-        (POLICY.replace("channels.nightly", "channels.renamed"), "yanked"),
+        (POLICY.replace("channels.nightly", "channels.renamed"), "released"),
         (adding("channels.nightly", "stale_hours = 5"), "released"),
     ],
 )
