@@ -148,7 +148,7 @@ def _entries(
         chosen = select(whole, family, rules)
         files = (
             OfferedFile(
-                **vars(staged[wheel.name]),
+                **vars(staged[wheel.name].replace(dependencies=None, gpu_code=None)),
                 metadata_sha256=wheel.metadata_sha256 if wheel.name in sound else None,
                 requires_python=wheel.requires_python,
                 wave=waves[wheel.project],

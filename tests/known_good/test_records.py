@@ -46,7 +46,7 @@ def test_the_records_of_2de6d4b_open_whole():
         record = IndexRecord.model_validate_json(text)
         again = record.model_dump(mode="json")
         for file in (file for entry in again["entries"] for file in entry["files"]):
-            assert file.pop("location") is None
+            assert {file.pop(x) for x in ("location", "dependencies", "gpu_code")} == {None}
         assert again == json.loads(text)
 
 

@@ -53,7 +53,7 @@ async def test_pip_installs_the_same_after_the_only_release_of_a_dependency_expi
         ("helper===2", ["2"]),
         ("helper>=1;extra=='gpu'", ["3"]),
         ("helper>=1;python_full_version>='3.12.4'", ["3"]),
-        ("helper@http://127.0.0.1/helper-1-py3-none-any.whl", ["1"]),
+        ("helper@https://wheels.example/helper-1-py3-none-any.whl", ["1"]),
         ("helper>3", []),
     ],
 )
