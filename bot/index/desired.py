@@ -48,8 +48,9 @@ def desired(
     gone: dict[str, set[str]] = defaultdict(set)
     listed = {file.key: file for file in records.listed}
     keys = {*listed, *records.removed, *records.others}
+    rivals = rivals.around(keys)
     removed, recorded = set(records.removed), rivals.marks(yanks)
-    for key in sorted(keys | rivals.rivals_of(keys)):
+    for key in sorted(keys | rivals.keys):
         if not (place := destination.locate(destination.home + key)):
             continue
         folder, name = folder_of(*place), name_of(key)

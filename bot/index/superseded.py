@@ -41,8 +41,9 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
         return receipt
     with suppress(Refused):
         update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries), pages.after_write)
-    follow(pages, destination, Records(others={each.key for each in entries}))
-    marks = read_rivals(store).marks(read_yanks(store))
+    keys = {each.key for each in entries}
+    follow(pages, destination, Records(others=keys))
+    marks = read_rivals(store).around(keys).marks(read_yanks(store))
     notes = {
         f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
         for name in (name_of(key) for key, mark in marks.items() if mark == SUPERSEDED)
@@ -53,7 +54,7 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
 
 def forget(pages: Pages, removed: Collection[str]) -> set[str]:
     """Take removed files out of the log, and return the keys of the rivals that they had."""
-    if rivals := read_rivals(pages.store).rivals_of(removed):
+    if rivals := read_rivals(pages.store).around(removed).keys:
         update_record(pages.store, RIVALS, RivalLog, lambda x: x.minus(removed), pages.after_write)
     return rivals
 

@@ -38,10 +38,14 @@ class RivalLog(Model):
     schema_version: Literal[1] = 1
     rivals: tuple[Rival, ...] = ()
 
-    def rivals_of(self, keys: Collection[str]) -> set[str]:
-        """The keys of every group that has one of these."""
+    @property
+    def keys(self) -> set[str]:
+        return {each.key for each in self.rivals}
+
+    def around(self, keys: Collection[str]) -> "RivalLog":
+        """Only the groups that have one of these files."""
         groups = {each.group for each in self.rivals if each.key in keys}
-        return {each.key for each in self.rivals if each.group in groups}
+        return self.replace(rivals=tuple(each for each in self.rivals if each.group in groups))
 
     def plus(self, rivals: Iterable[Rival]) -> "RivalLog":
         return self.replace(rivals=tuple(dict.fromkeys([*self.rivals, *rivals])))
@@ -64,8 +68,7 @@ class RivalLog(Model):
             low = lowest.get((each.group, each.cell), version := each.version)
             (superseded if low < version else current).add(each.key)
             lowest[each.group, each.cell] = min(low, version)
-        unmarked = dict.fromkeys(each.key for each in self.rivals)
-        return unmarked | marks | dict.fromkeys(superseded - current, SUPERSEDED)
+        return dict.fromkeys(self.keys) | marks | dict.fromkeys(superseded - current, SUPERSEDED)
 
 
 def rivals_in(receipts: Iterable[Receipt], destination: Destination) -> list[Rival]:
