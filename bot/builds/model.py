@@ -87,11 +87,7 @@ class RunRecord(StateMachine):
     def parse(cls, body: str) -> Self:
         """Stand-ins and carriers are stored as builds, so that one query finds all three."""
         record = _any_kind().validate_json(body)
-        if isinstance(record, Build) and record.request.trigger == "onward":
-            record = Carrier.model_construct(**vars(record))
-        elif isinstance(record, Build) and record.run_id and record.branch_sha is None:
-            record = StandIn.model_construct(**vars(record))
-        return cast(Self, record)
+        return cast(Self, _by_role(record) if isinstance(record, Build) else record)
 
     @property
     def place(self) -> dict[str, Any]:
@@ -180,6 +176,7 @@ class Build(RunRecord):
     """A run that the gate judges."""
 
     kind: Literal["build"] = "build"
+    stand_in: bool = False
     request: BuildRequest
     commit: str | None = None
     """The head of the pull request or merge group that it is for."""
@@ -259,6 +256,7 @@ class Build(RunRecord):
 class StandIn(Build):
     """It replaces a build whose record is lost, and so has a later policy for its frozen one."""
 
+    stand_in: Literal[True] = True
     branch_sha: None = None
     run_id: int
 
@@ -296,6 +294,16 @@ def verdict_of(record: RunRecord) -> Verdict | None:
     if isinstance(record, Build) and record.verdict:
         return with_progress(record.verdict, record.progress)
     return None
+
+
+def _by_role(build: Build) -> Build:
+    if build.request.trigger == "onward":
+        return Carrier.model_construct(**vars(build))
+    # An earlier release told a stand-in only by its lack of a commit.
+    unmarked = "stand_in" not in build.model_fields_set and build.run_id and not build.branch_sha
+    if build.stand_in or unmarked:
+        return StandIn.model_construct(**vars(build.replace(stand_in=True)))
+    return build
 
 
 @cache

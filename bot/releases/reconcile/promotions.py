@@ -154,7 +154,7 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
     names = [place.repository, *await context.names.former(place.repository)]
     stand_in = _stand_in(current, place.channel, receipt, names)
     if current.policy.channels[place.channel].takes_from:
-        kept = stand_in.model_dump(exclude={"id", "run_id", "cells", "request"})
+        kept = stand_in.model_dump(exclude={"id", "run_id", "cells", "request", "stand_in"})
         cells = tuple(map(Cell.of, receipt.cells))
         carrier = Carrier(id=build_id_of(receipt.id), cells=cells, **kept)
         await builds.add(carrier)
