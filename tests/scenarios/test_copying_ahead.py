@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -69,13 +70,14 @@ class Stores:
         return sorted(self.minio.open_uploads(self.bucket))
 
     def uploads(self):
-        listed = self.minio.client.list_multipart_uploads(Bucket=self.bucket.name)["Uploads"]
-        keys = self.open
-        return [
-            {"Bucket": self.bucket.name, "Key": each["Key"], "UploadId": each["UploadId"]}
-            for each in listed
-            if each["Key"] in keys
-        ]
+        """This bucket's open uploads. MinIO lists those of every bucket."""
+        client, name, found = self.minio.client, self.bucket.name, []
+        for each in client.list_multipart_uploads(Bucket=name)["Uploads"]:
+            upload = {"Bucket": name, "Key": each["Key"], "UploadId": each["UploadId"]}
+            with suppress(client.exceptions.NoSuchUpload):
+                client.list_parts(**upload)
+                found.append(upload)
+        return found
 
     def assert_released(self, *manifests):
         for file in (file for manifest in manifests for file in manifest.files):

@@ -51,12 +51,17 @@ def test_parts_cover_any_size_within_the_limits_of_s3(size):
 
 
 def test_calls_do_not_grow_with_the_stores(s3, on_s3):
-    calls = []
+    calls, listed = [], []
     on_s3("before-call.s3", lambda model, **_: calls.append(model.name))
+    on_s3(
+        "provide-client-params.s3.ListObjectsV2",
+        lambda params, **_: listed.append(params["Prefix"]),
+    )
 
     def calls_for(version):
         manifest = s3.staged(version)
         calls.clear()
+        listed.clear()
         s3.promote(manifest)
         return sorted(calls)
 
@@ -65,7 +70,7 @@ def test_calls_do_not_grow_with_the_stores(s3, on_s3):
     for store in (s3.release, open_store(s3.staging)):
         in_parallel(lambda n, store=store: store.put(f"old-{n}-py3-none-any.whl", b""), range(50))
     assert calls_for("2.3.0") == few
-    assert not [name for name in few if name.startswith("ListObjects")]
+    assert listed == ["whl/_wheelgate/catalog/2.3.0+"]
 
 
 def test_memory_does_not_grow_with_a_wheel(site):
