@@ -80,8 +80,7 @@ def audit(
 
     gone = removed_files(receipts, destination)
     # With `pages = false` a yanked file is hidden. Earlier, people had to delete it.
-    yanked = (key for key, mark in log.marks().items() if mark is not None)
-    absent = {*gone, *(key for key in yanked if not (destination.pages or store.stat(key)))}
+    absent = {*gone, *(x for x in log.yanked_files() if not (destination.pages or store.stat(x)))}
     newest_first = sorted(released, key=lambda each: -each.promoted_at.timestamp())
     releases = (x for each in newest_first for x in catalog.releases_of(each, destination))
     first = {(x.key, x.file.sha256): x for x in releases if x.key not in absent}

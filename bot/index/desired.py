@@ -45,12 +45,14 @@ def desired(
     """By folder, what each page must show of these files and of their rivals."""
     links: dict[str, dict[str, Link]] = defaultdict(dict)
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
+    ranks: dict[str, dict[str, bool]] = defaultdict(dict)
     gone: dict[str, set[str]] = defaultdict(set)
     listed = {file.key: file for file in records.listed}
     keys = {*listed, *records.removed, *records.others}
     rivals = rivals.around(keys)
-    removed, recorded = set(records.removed), rivals.marks(yanks)
-    for key in sorted(keys | rivals.keys):
+    removed, recorded = set(records.removed), yanks.marks()
+    rival_keys, superseded = rivals.keys, rivals.superseded(yanks)
+    for key in sorted(keys | rival_keys):
         if not (place := destination.locate(destination.home + key)):
             continue
         folder, name = folder_of(*place), name_of(key)
@@ -61,16 +63,18 @@ def desired(
             links[folder][name] = link.dated(file.released_at)
         if key in recorded:
             marks[folder][name] = recorded[key]
+        if key in rival_keys:
+            ranks[folder][name] = key in superseded
 
     order = page_order([*records.wheels, *(file.wheel for file in records.listed)])
     waves = {project: wave for wave, projects in enumerate(order) for project in projects}
     roots: dict[str, dict[str, Link]] = defaultdict(dict)
     for index, project in map(_split, (*links, *records.folders)):
         roots[index][project] = Link(f"{project}/")
-    pages = {
-        at: WantedPage(links[at], marks[at], gone[at], wave=waves.get(_split(at)[1], len(order)))
-        for at in sorted({*links, *marks, *gone})
-    }
+    pages = {}
+    for at in sorted({*links, *marks, *ranks, *gone}):
+        wave = waves.get(_split(at)[1], len(order))
+        pages[at] = WantedPage(links[at], marks[at], ranks[at], gone[at], wave=wave)
     last = len(order) + 1
     return pages | {at: WantedPage(roots[at], optional=True, wave=last) for at in roots}
 

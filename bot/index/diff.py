@@ -26,6 +26,8 @@ class WantedPage:
     links: Mapping[str, Link] = field(default_factory=dict)
     marks: Mapping[str, str | None] = field(default_factory=dict)
     """The yank mark of whichever link has the name. A yank that no record mentions stays."""
+    superseded: Mapping[str, bool] = field(default_factory=dict)
+    """For each rival, whether it is marked as superseded. A yank takes precedence."""
     gone: Collection[str] = ()
     whole: bool = False
     """The page is exactly `links`, with their own marks."""
@@ -36,7 +38,7 @@ class WantedPage:
 
     @property
     def may_withdraw(self) -> bool:
-        return self.whole or bool(self.gone) or any(map(_is_yank, self.marks.values()))
+        return self.whole or bool(self.gone) or any(x is not None for x in self.marks.values())
 
     def corrected(self, name: str, old: Sequence[Link]) -> list[Link]:
         """The links that a name should have in place of these."""
@@ -44,10 +46,10 @@ class WantedPage:
         if name in self.gone or self.whole:
             return [link] if link and name not in self.gone else []
         links = [link.in_place_of(old[0]) if old else link] if link else old
-        return [
-            each.with_yank(self.marks.get(name, each.yanked if _is_yank(each.yanked) else None))
-            for each in links
-        ]
+        unyanked = SUPERSEDED if self.superseded.get(name) else None
+        marks = (self.marks.get(name, each.yanked) for each in links)
+        pairs = zip(links, marks, strict=True)
+        return [each.with_yank(mark if _is_yank(mark) else unyanked) for each, mark in pairs]
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Change:
 
 def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
     """The changes that make a page as wanted. Only the links that it names are parsed."""
-    names = {*wanted.links, *wanted.marks, *wanted.gone}
+    names = {*wanted.links, *wanted.marks, *wanted.superseded, *wanted.gone}
     found: dict[str, list[Link]] = defaultdict(list)
     for link in page.links() if wanted.whole else page.named(names):
         found[link.name].append(link)

@@ -106,7 +106,7 @@ def page_faults(
         return
     gone = log.yanked_receipts()
     live = {key for x in receipts if x.id not in gone for key in placed_files(x, destination)}
-    yanked = {key for key, mark in log.marks().items() if mark is not None} - live
+    yanked = log.yanked_files() - live
     files = [x for x in served_files(receipts, destination) if x.key in intact or x.key in yanked]
     try:
         links = offered_links(files)

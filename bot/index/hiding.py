@@ -6,6 +6,7 @@ copy outlives an unyank, so a yank and an unyank that overlap can never delete o
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from bot.errors import Unavailable
 from bot.index.catalog import holders_of
@@ -14,9 +15,10 @@ from bot.index.following import wheels_for_order
 from bot.index.ledger import read_yanks
 from bot.index.pages import AfterWrite, tries
 from bot.index.plan import released_sha256
-from bot.store.base import SourceChanged, Store, TargetChanged, in_parallel
+from bot.index.records import read_all
+from bot.store.base import Info, SourceChanged, Store, TargetChanged, in_parallel
 from bot.wheels.layout import Destination, name_of
-from bot.wheels.yanks import Holders, hidden_key
+from bot.wheels.yanks import Holders, hidden_key, placed_files
 
 
 def misplaced(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, bool]:
@@ -47,37 +49,55 @@ def place_files(
     keys: Collection[str],
     after_write: AfterWrite = lambda key: None,
 ) -> None:
-    """Hide files hosts first, and bring them back dependencies first. It is safe to repeat."""
-    foreign: set[str] = set()
+    """Hide files hosts first, and bring them back dependencies first. It is safe to repeat.
 
-    def copy(source: str, target: str) -> bool:
-        """True once the target has the source's bytes. It is never overwritten."""
-        if (info := store.stat(source)) is None:
-            return False
-        sha256 = released_sha256(store, source, info)
-        if store.stat(target) is None:
-            store.copy(store, source, info, target, sha256)
+    Only the released bytes are moved, and nothing is overwritten.
+    """
+    stuck: set[str] = set()
+
+    def has_copy(key: str) -> bool:
+        return with_sha256(store, hidden_key(key), hashes.get(key)) is not None
+
+    def move(key: str, hide: bool) -> None:
+        source, target = (key, hidden_key(key)) if hide else (hidden_key(key), key)
+        if (info := with_sha256(store, source, hashes.get(key))) and not store.stat(target):
+            store.copy(store, source, info, target, hashes[key])
             after_write(target)
             with suppress(Unavailable):  # An earlier try may have been killed amid its copy.
                 store.abort_uploads({target: info.size}, interrupted=[target])
-        return (there := store.stat(target)) is not None and (
-            released_sha256(store, target, there) == sha256
-        )
-
-    def hide(key: str) -> None:
-        if copy(key, hidden_key(key)):
+        if not (info and with_sha256(store, target, hashes[key])):
+            stuck.add(key)
+        elif hide:
             store.delete([key])
             after_write(key)
-        else:
-            foreign.add(key)
 
     # The log is read again after the moves, since the opposite command may have come meanwhile.
     for _ in tries(store.url):
-        if not (faults := misplaced(store, destination, {*keys} - foreign)):
+        if not (faults := misplaced(store, destination, {*keys} - stuck)):
             return
-        wheels = wheels_for_order(store, keys)
+        wheels, hashes = wheels_for_order(store, keys), _hashes(store, destination, faults)
         with suppress(SourceChanged, TargetChanged):
             for wave in reversed(in_waves(filter(faults.get, faults), wheels)):
-                in_parallel(hide, wave)
-            for wave in in_waves((key for key in faults if not faults[key]), wheels):
-                in_parallel(lambda key: copy(hidden_key(key), key), wave)
+                in_parallel(partial(move, hide=True), wave)
+            returning = [key for key in faults if not faults[key]]
+            if all(in_parallel(has_copy, returning)):
+                for wave in in_waves(returning, wheels):
+                    in_parallel(partial(move, hide=False), wave)
+            else:
+                stuck.update(returning)  # The others may need the file whose copy is damaged.
+
+
+def with_sha256(store: Store, key: str, sha256: str | None) -> Info | None:
+    """The object at a key, if it has these bytes."""
+    with suppress(SourceChanged):
+        if (info := store.stat(key)) and released_sha256(store, key, info) == sha256:
+            return info
+    return None
+
+
+def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, str]:
+    """By key, the SHA-256 of these files in the promotions that were last yanked with them."""
+    last = {key: each.receipt_id for each in read_yanks(store).records for key in each.files}
+    found = read_all(store, destination, {last[key] for key in keys})
+    placed = (pair for each in found for pair in placed_files(each.receipt, destination).items())
+    return {key: file.sha256 for key, (_, file) in placed}

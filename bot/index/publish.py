@@ -8,16 +8,16 @@ from contextlib import suppress
 from functools import partial
 
 from bot.errors import Refused, Unavailable
-from bot.index import catalog
+from bot.index import catalog, hiding
 from bot.index.copying import Ahead, Copier
 from bot.index.desired import Listed, Records
 from bot.index.following import follow
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import AfterWrite, Pages, invalidate, tries
-from bot.index.plan import Plan, released_sha256
+from bot.index.plan import Plan
 from bot.index.superseded import supersede
-from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, in_parallel
+from bot.store.base import WORKERS, Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination
@@ -68,6 +68,9 @@ def publish(
 
     copier = Copier(store, after_write, workers, ahead or {})
     if not plan.destination.pages:
+        # A yank may have hidden a shared file since the checks. None can now, as it has a holder.
+        shared = [item.key for item in plan.items if item.source is None]
+        hiding.place_files(store, plan.destination, shared, after_write)
         for wave in page_order(item.wheel for item in plan.items):
             _unless_yanked(receipt, read_yanks(store))
             copier.land(item for item in plan.items if item.wheel.project in wave)
@@ -93,10 +96,8 @@ def has_landed(destination: Destination, draft: Receipt) -> bool:
     store, files = open_store(destination.home), placed_files(draft, destination)
 
     def is_there(key: str, file: ReleasedFile) -> bool:
-        with suppress(SourceChanged):
-            if (info := store.stat(key)) and released_sha256(store, key, info) == file.sha256:
-                return is_sdist(key) or store.stat(f"{key}.metadata") is not None
-        return False
+        has_sidecar = is_sdist(key) or store.stat(f"{key}.metadata")
+        return bool(has_sidecar and hiding.with_sha256(store, key, file.sha256))
 
     return all(in_parallel(lambda key: is_there(key, files[key][1]), files))
 

@@ -17,7 +17,6 @@ from bot.index.records import read_all
 from bot.store.base import Store, in_parallel
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import pinned_version, project_of
-from bot.wheels.pages import SUPERSEDED
 from bot.wheels.receipt import Receipt
 from bot.wheels.superseded import Rival, RivalLog, group_of, rivals_in, version_of
 
@@ -36,17 +35,17 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     pinned = {canonicalize_name(each.name) for each in requires if pinned_version(each)} - {"torch"}
     own, logged = rivals_in([receipt], destination), {x.group for x in read_rivals(store).rivals}
     new = [x for x in own if x.group not in logged and project_of(name_of(x.key)) not in pinned]
-    entries = [x for x in own if x.group in logged] + _out_of_order(store, destination, new)
-    if not entries:
+    others = _out_of_order(store, destination, new)
+    logged.update(each.group for each in others)
+    if not (entries := others + [each for each in own if each.group in logged]):
         return receipt
     with suppress(Refused):
         update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries), pages.after_write)
     keys = {each.key for each in entries}
     follow(pages, destination, Records(others=keys))
-    marks = read_rivals(store).around(keys).marks(read_yanks(store))
     notes = {
         f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
-        for name in (name_of(key) for key, mark in marks.items() if mark == SUPERSEDED)
+        for name in map(name_of, read_rivals(store).around(keys).superseded(read_yanks(store)))
     }
     warnings = (notes.get(each.partition("instead of")[0], each) for each in receipt.warnings)
     return receipt.replace(warnings=tuple(dict.fromkeys(warnings)))
@@ -60,7 +59,7 @@ def forget(pages: Pages, removed: Collection[str]) -> set[str]:
 
 
 def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> list[Rival]:
-    """Every file of the groups in which one of these is out of order with another of its cell."""
+    """The finished releases of each group in which one of these is out of order in its cell."""
 
     def held(versions: list[Version], groups: set[str]) -> dict[str, list[str]]:
         """By key, the promotions that hold the groups' files of these versions."""
@@ -70,7 +69,7 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
 
     def rivals(holders: dict[str, list[str]]) -> list[Rival]:
         read = read_all(store, destination, {each for ids in holders.values() for each in ids})
-        found = rivals_in((each.receipt for each in read), destination)
+        found = rivals_in((each.receipt for each in read if each.finished), destination)
         return [each for each in found if each.receipt_id in holders.get(each.key, ())]
 
     def search(version: Version) -> list[Rival]:

@@ -91,9 +91,8 @@ def set_all_yanked(
         log = update_record(store, YANKS, YankLog, partial(with_records, invisible), after_write)
 
     if destination.pages:
-        marked = log.marks().keys() & folders
-        follow(pages, destination, Records(others=marked, wheels=wheels_for_order(store, marked)))
-        invalidate(destination, {folders[key] for key in marked})
+        follow(pages, destination, Records(others=folders, wheels=wheels_for_order(store, folders)))
+        invalidate(destination, folders.values())
     else:
         # The yank stands without the right to delete: `unmarked_note` says what is left to do.
         with suppress(Unavailable) if yanked else nullcontext():
@@ -109,7 +108,8 @@ def unmarked_note(destination: Destination, record: YankRecord) -> str | None:
     if record.yanked and (left := hiding.misplaced(store, destination, record.files)):
         return (
             f"wheelgate could not move {words.some(map(name_of, left))} out of {store.url}, so "
-            "pip still installs that. Allow s3:DeleteObject, and run wheelgate audit --rebuild."
+            "pip still installs that. Allow s3:DeleteObject, and run wheelgate audit --rebuild. "
+            "That moves no file with other bytes than were released."
         )
     if not record.yanked and (lost := [key for key in record.files if not store.stat(key)]):
         return f"{store.url} no longer has {words.some(map(name_of, lost))}."

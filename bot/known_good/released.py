@@ -40,13 +40,11 @@ class ReleaseView:
     @cached_property
     def _yanked(self) -> tuple[dict[str, list[str]], set[str]]:
         """The ids of yanked receipts by run, and the names of yanked files."""
-        log, receipts = (
-            read_yanks(open_store(self.site.channel.destination.home)),
-            defaultdict(list),
-        )
+        log = read_yanks(open_store(self.site.channel.destination.home))
+        receipts = defaultdict(list)
         for receipt_id in sorted(log.yanked_receipts()):
             receipts[receipt_id.partition("-")[0]].append(receipt_id)
-        return receipts, {name_of(key) for key, mark in log.marks().items() if mark is not None}
+        return receipts, set(map(name_of, log.yanked_files()))
 
     def bars(self, entry: Entry) -> bool:
         """Whether the entry's run is discarded, or a release of its files is yanked."""

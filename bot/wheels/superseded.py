@@ -12,7 +12,6 @@ from packaging.version import Version
 from bot.model import Model
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import parse_name
-from bot.wheels.pages import SUPERSEDED
 from bot.wheels.receipt import CellRecord, Receipt
 from bot.wheels.yanks import YankLog
 
@@ -24,6 +23,9 @@ class Rival(Model):
     group: str
     """Its page and its public version."""
     cell: str
+    families: tuple[str, ...] = ()
+    kept: bool = False
+    """The cell kept bytes that the store already had, which may be another pipeline's."""
     receipt_id: str
     run_id: int
 
@@ -53,36 +55,40 @@ class RivalLog(Model):
     def minus(self, keys: Collection[str]) -> "RivalLog":
         return self.replace(rivals=tuple(each for each in self.rivals if each.key not in keys))
 
-    def marks(self, yanks: YankLog) -> dict[str, str | None]:
-        """By key, the mark of each file that this log or the yanks mention.
+    def superseded(self, yanks: YankLog) -> set[str]:
+        """The keys of the files to mark.
 
-        A file is superseded if, in each cell that has it, a later run has a lower version that is
-        not yanked.
+        For each cell and family that has such a file, a later run has a lower version that is not
+        yanked. Another pipeline's file is never among them.
         """
-        marks, yanked = yanks.marks(), yanks.yanked_receipts()
-        live = (x for x in self.rivals if x.receipt_id not in yanked and marks.get(x.key) is None)
-        superseded, current = set[str](), set[str]()
-        lowest: dict[tuple[str, str], Version] = {}
+        files, receipts = yanks.yanked_files(), yanks.yanked_receipts()
+        live = (x for x in self.rivals if x.receipt_id not in receipts and x.key not in files)
+        outdated, current = set[str](), set[str]()
+        lowest: dict[tuple[str, str, str], Version] = {}
         # Within a run the highest comes first, so that none supersedes another of that run.
         for each in sorted(live, key=lambda each: (each.run_id, each.version), reverse=True):
-            low = lowest.get((each.group, each.cell), version := each.version)
-            (superseded if low < version else current).add(each.key)
-            lowest[each.group, each.cell] = min(low, version)
-        return dict.fromkeys(self.keys) | marks | dict.fromkeys(superseded - current, SUPERSEDED)
+            version = each.version
+            for target in ((each.group, each.cell, family) for family in each.families or [""]):
+                lowest[target] = min(lowest.get(target, version), version)
+                (outdated if lowest[target] < version else current).add(each.key)
+        return (outdated - current) & {each.key for each in self.rivals if not each.kept}
 
 
 def rivals_in(receipts: Iterable[Receipt], destination: Destination) -> list[Rival]:
     return [
         Rival(
-            key=key,
-            group=group_of(destination, key),
-            cell=_cell(receipt, cell),
+            key=place[1],
+            group=group_of(destination, place[1]),
+            cell=_cell(receipt, cell) + (" musl" if "-musllinux" in file.name else ""),
+            families=tuple(target.family for target in cell.targets),
+            kept=file.kept,
             receipt_id=receipt.id,
             run_id=receipt.run_id,
         )
         for receipt in receipts
         for cell in receipt.cells
-        for _, key in filter(None, (destination.locate(file.url) for file in cell.files))
+        for file in cell.files
+        if (place := destination.locate(file.url))
     ]
 
 

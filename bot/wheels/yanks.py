@@ -59,6 +59,9 @@ class YankLog(Model):
             for key in record.files
         }
 
+    def yanked_files(self) -> set[str]:
+        return {key for key, mark in self.marks().items() if mark is not None}
+
     def of(self, receipt_id: str) -> list[YankRecord]:
         """Each yank and unyank of a promotion, oldest first."""
         return [record for record in self.records if record.receipt_id == receipt_id]

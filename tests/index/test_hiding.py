@@ -12,6 +12,7 @@ from bot.index.publish import NotInstallable, confirm, publish
 from bot.index.records import publication_of
 from bot.index.yanks import set_yanked, unmarked_note
 from bot.wheels.contents import Contents
+from bot.wheels.yanks import hidden_key
 from tests.support.dated_releases import dated, staged, stored, yank
 from tests.support.http_stub import serving_folder
 from tests.support.releases import NOW
@@ -154,3 +155,40 @@ async def test_retention_deletes_the_hidden_copies(theirs, expire):
 
     assert not [key for key in theirs.release.walk("") if "dep-1" in key]
     assert codes(theirs) == set()
+
+
+async def test_the_sweep_of_an_old_yank_leaves_what_another_pipeline_has_put_there(theirs, expire):
+    """An earlier wheelgate moved nothing, and told the operator to delete a yanked file."""
+    receipt = release(theirs, 2, DEP)
+    yank(theirs, receipt)
+    name = receipt.files[0].name
+    theirs.release.delete([hidden_key(name)])
+    theirs.release.put(name, b"theirs")
+
+    await expire.sweep(theirs)
+
+    assert theirs.release.read(name).data == b"theirs"
+    assert "other bytes" in unmarked_note(theirs.destination, yank(theirs, receipt))
+
+
+def test_an_unyank_brings_back_no_damaged_copy_and_no_host_without_its_dependency(theirs):
+    yank(theirs, receipt := release(theirs, 2, HOST, DEP))
+    theirs.release.put(hidden_key("dep-2-py3-none-any.whl"), b"damaged")
+
+    record = unyank(theirs, receipt)
+
+    assert stored(theirs) == []
+    assert "no longer has" in unmarked_note(theirs.destination, record)
+
+
+def test_a_shared_file_that_is_hidden_after_a_promotions_checks_comes_back_first(theirs):
+    first = release(theirs, 2, HOST, DEP)
+    plan = theirs.prepare(staged(theirs, ["host 3 dep==2", DEP]), contents=Contents())
+    yank(theirs, first)
+    states = []
+
+    with suppress(NotInstallable):
+        publish(plan, dated(3, 3, ["main"]), after_write=lambda _: states.append(stored(theirs)))
+
+    assert ["host 3"] not in states
+    assert states[-1] == ["dep 2", "host 3"]

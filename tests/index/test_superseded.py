@@ -2,16 +2,19 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from bot.index.audit import audit
 from bot.index.following import RIVALS
+from bot.index.publish import publish
 from bot.index.yanks import set_yanked
 from bot.sandbox.clients import isolated_environment
 from bot.wheels.contents import Contents
-from bot.wheels.pages import SUPERSEDED
-from tests.support.dated_releases import release, staged, yank
+from bot.wheels.pages import SUPERSEDED, render_page
+from bot.wheels.receipt import TargetRecord
+from tests.support.dated_releases import dated, release, staged, yank
 from tests.support.releases import NOW
 
 OLD, NEW = "2.14.0+rocm7.15", "2.14.0+rocm10.1"
@@ -118,3 +121,68 @@ def test_an_unreadable_log_is_a_finding_and_stops_no_release_or_yank(local):
     yank(local, nightly(local, 2, NEW))
 
     assert [each.code for each in audit(local.destination)] == ["bad_superseded"]
+
+
+@pytest.mark.parametrize("withdrawn", [OLD, NEW])
+async def test_a_mark_that_a_person_set_stays_on_either_rival(local, expire, withdrawn):
+    release(local, 1, f"ext {OLD}")
+    release(local, 2, f"ext {NEW}")
+    links = [x.with_yank("Mine.") if str(x.version) == withdrawn else x for x in local.links("ext")]
+    local.release.put("ext/index.html", render_page("ext", links).encode())
+
+    yank(local, release(local, 3, "ext 2.14.0+rocm10.0"))
+    await expire.sweep(local)
+
+    assert [str(x.version) for x in local.links("ext") if x.yanked == "Mine."] == [withdrawn]
+    assert audit(local.destination) == []
+
+
+def test_a_later_run_that_stopped_before_its_pages_supersedes_nothing(local):
+    with pytest.raises(ZeroDivisionError):
+        release(local, 2, f"ext {NEW}", after_write=lambda key: key.endswith(".whl") and 1 / 0)
+
+    release(local, 1, f"ext {OLD}")
+
+    assert marks(local, "ext") == [None]
+
+
+def test_a_build_stays_current_until_each_of_its_families_has_a_later_one(local):
+    def of_families(day, version, *families):
+        plan = local.prepare(local.staged(version, families=families))
+        draft = dated(day, day, ["main"])
+        targets = tuple(TargetRecord(family=each, outcome="passed") for each in families)
+        publish(plan, draft.replace(cells=(draft.cells[0].replace(targets=targets),)))
+
+    of_families(1, OLD, "gfx94X", "gfx110X")
+    of_families(2, NEW, "gfx110X")
+    assert "amd-torch-device-gfx942" in local.pip("torch[device-gfx942]")
+
+    of_families(3, "2.14.0+rocm10.2", "gfx94X", "gfx110X")
+    assert marks(local) == [SUPERSEDED, None, None]
+
+
+def test_a_wheel_for_musl_is_not_superseded_by_one_for_glibc(local):
+    musl, glibc = ({"tag": f"py3-none-{x}_x86_64"} for x in ("musllinux_1_2", "manylinux_2_28"))
+    release(local, 1, (f"ext {OLD}", glibc), (f"ext {OLD}", musl))
+    release(local, 2, (f"ext {NEW}", glibc))
+
+    assert ["musl" in x.name for x in local.links("ext") if x.yanked] == [False]
+
+
+def test_another_pipelines_file_that_was_kept_is_not_superseded(local):
+    local.destination = replace(local.destination, layout="by-project")
+    local.add_foreign("ext", OLD, salt="theirs")
+    release(local, 1, f"ext {OLD}", contents=Contents(keep_released=["ext"]))
+    release(local, 2, f"ext {NEW}")
+
+    assert marks(local, "ext") == [None, None]
+
+
+def test_a_yank_that_spares_the_later_file_lifts_the_mark_at_once(local):
+    release(local, 1, f"ext {OLD}")
+    later = release(local, 2, f"ext {NEW}", "docs 2")
+    release(local, 3, f"ext {NEW}", ref="other")
+
+    yank(local, later)
+
+    assert (marks(local, "ext"), audit(local.destination)) == ([None, None], [])

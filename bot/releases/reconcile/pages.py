@@ -27,6 +27,7 @@ from bot.releases.model import ChannelStore, Released, Repair, channels_of
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, folder_of, name_of
+from bot.wheels.pages import SUPERSEDED
 from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import placed_files
 from bot.work.context import Context
@@ -180,7 +181,8 @@ def _follow_logs(
         new = yanks.records[before.yanks if is_continued else 0 :]
         hiding.place_files(store, destination, {key for each in new for key in each.files})
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
-    for key, mark in read_rivals(store).marks(yanks).items():
+    superseded = dict.fromkeys(read_rivals(store).superseded(yanks), SUPERSEDED)
+    for key, mark in (yanks.marks() | superseded).items():
         if folder := destination.page_of(key):
             marks[folder][name_of(key)] = mark
     return FollowedLogs(pages=destination.pages, yanks=len(yanks.records)), marks
