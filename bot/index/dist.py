@@ -5,15 +5,22 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
 
 from bot.errors import BadInput
 from bot.files import MIB
-from bot.wheels.contents import Contents, WheelSet, set_problems
+from bot.wheels.binaries import Binaries
+from bot.wheels.contents import Contents, WheelSet, set_problems, wheel_problems
 from bot.wheels.digest import wheel_digest
 from bot.wheels.environment import Environment
+from bot.wheels.gpu_code import in_order
+from bot.wheels.install_faults import broken
 from bot.wheels.manifest import MAX_FILES, check_file_name
 from bot.wheels.metadata import NoSdist, Wheel, parse_name, read_wheel, sdist_digest
 from bot.wheels.sdists import is_sdist
+from bot.wheels.tag_faults import platform_faults
+from bot.wheels.zips import layout_faults
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,8 @@ class HashedFile:
     path: Path
     size: int
     sha256: str
-    content_sha256: str | None
+    content_sha256: str | None = None
+    gpu_code: tuple[str, ...] = ()
 
 
 def read_dist(dist: Path, sdists: bool, left_out: Callable[[str, str], object]) -> list[Wheel]:
@@ -106,6 +114,12 @@ def _tagged_pythons(wheels: Sequence[Wheel]) -> list[str]:
     return [f"3.{minor}{threading}" for minor, threading in found]
 
 
+def check_wheels(build: WheelSet) -> None:
+    """Raise BadInput for a wheel that users could not install, or run on a family's GPUs."""
+    if problem := next(wheel_problems(build, Contents()), None):
+        raise BadInput(problem.message)
+
+
 def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
     """Hash a file and its members. That reads every member, and so finds a damaged one."""
     path = dist / wheel.name
@@ -116,9 +130,20 @@ def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
                 digest.update(chunk)
             sha256, size = digest.hexdigest(), file.tell()
             if wheel.tags:
-                return HashedFile(wheel, path, size, sha256, wheel_digest(wheel.name, file))
+                return HashedFile(wheel, path, size, sha256, *_read_members(wheel, file))
             file.seek(0)
             sdist_digest(wheel.name, file)
-            return HashedFile(wheel, path, size, sha256, None)
+            return HashedFile(wheel, path, size, sha256)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def _read_members(wheel: Wheel, file: IO[bytes]) -> tuple[str, tuple[str, ...]]:
+    """A wheel's content digest and GPU code. Raises BadInput for what only its bytes show."""
+    digest = wheel_digest(wheel.name, file, binaries := Binaries())
+    with ZipFile(file) as archive:
+        layout = layout_faults(archive, file, for_pypi=False)
+    faults = [f"its archive has {fault}" for fault in layout]
+    if faults := [*faults, *platform_faults(wheel.tags, binaries.platforms)]:
+        raise BadInput(broken(wheel.name, faults))
+    return digest, in_order(binaries.gpu_code)

@@ -213,6 +213,8 @@ class _Checker:
                 kept=item.sha256 != file.sha256,
                 requires=build.requires(item.wheel),
                 extras=build.extras(item.wheel),
+                dependencies=build.dependencies(item.wheel),
+                gpu_code=file.gpu_code if item.sha256 == file.sha256 else None,
             )
 
     def check_set(self, manifest: Manifest) -> None:
@@ -259,8 +261,8 @@ class _Checker:
         if manifest.location not in self._sets:
             wheels = [item.wheel for item in self._items_of(manifest)]
             environment = Environment.of(manifest.platform, manifest.python, wheels)
-            without = extras_left_behind(manifest)
-            build = WheelSet(_title(manifest), manifest.families, environment, wheels, without)
+            facts = extras_left_behind(manifest), manifest.gpu_code
+            build = WheelSet(_title(manifest), manifest.families, environment, wheels, *facts)
             self._sets[manifest.location] = build
         return self._sets[manifest.location]
 

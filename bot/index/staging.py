@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,14 @@ from urllib.parse import quote
 
 from bot.errors import BadInput, Refused
 from bot.index.dependencies import dependency_links
-from bot.index.dist import HashedFile, hash_file, read_dist, shared_set, split_by_python
+from bot.index.dist import (
+    HashedFile,
+    check_wheels,
+    hash_file,
+    read_dist,
+    shared_set,
+    split_by_python,
+)
 from bot.index.outlook import Outlook
 from bot.index.readers import check_plain
 from bot.store.base import SourceChanged, Store, in_parallel
@@ -99,6 +107,9 @@ def stage(
     # Hashing finds a damaged member, so it ends before the first upload.
     found = in_parallel(partial(hash_file, dist), wheels, os.cpu_count() or 1)
     hashed, manifests = dict(zip(sizes, found, strict=True)), []
+    for _, build in cells:
+        code = {name for wheel in build.wheels for name in hashed[wheel.name].gpu_code}
+        check_wheels(replace(build, gpu_code=code))
     for manifest, build in cells:
         upload = partial(_upload, open_store(manifest.location) if to else None, build, report)
         files = in_parallel(upload, (hashed[wheel.name] for wheel in build.wheels))
@@ -234,6 +245,8 @@ def _upload(
         content_sha256=hashed.content_sha256,
         extras=build.extras(wheel),
         requires=build.requires(wheel),
+        dependencies=build.dependencies(wheel),
+        gpu_code=hashed.gpu_code,
     )
     report.staged(file, uploaded=store is not None)
     return file

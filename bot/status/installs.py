@@ -18,6 +18,7 @@ from bot.releases.install import Install, of_release
 from bot.releases.model import Promotion
 from bot.status.cache import Summaries
 from bot.status.offers import Choice, Offers, Release, for_device, newest, release_of
+from bot.wheels.gpu_code import in_order
 
 KEPT_RELEASES = 200_000
 
@@ -31,6 +32,7 @@ class Installable:
     receipt: str = ""
     tested: str = ""
     index_url: str = ""
+    gpu_code: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ class _InstallReader:
         target = next(each for each in record.targets if each.family == family)
         terms = for_device(await self._frozen("id", build_id), family, self._gpu)
         installs = of_release(record, terms, family) if terms else []
-        return Installable(found.run_id, found.at, installs, found.id, tested(target))
+        code = in_order(name for file in record.files for name in file.gpu_code or ())
+        return Installable(found.run_id, found.at, installs, found.id, tested(target), "", code)
 
     async def good(self, cell: Cell, family: str) -> Installable | None:
         if (offer := self._offers.known_good.get(cell, {}).get(family)) is None:

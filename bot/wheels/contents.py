@@ -1,7 +1,7 @@
 """Whether a build is a complete set, and the order in which its pages may appear."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -9,11 +9,15 @@ from functools import cached_property
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from bot import words
 from bot.wheels.environment import Environment
+from bot.wheels.gpu_code import devices_without_code, in_order
+from bot.wheels.install_faults import broken
 from bot.wheels.manifest import without_spare_sdists
 from bot.wheels.metadata import Wheel, pinned_version
 from bot.wheels.pages import Link
 from bot.wheels.platforms import libc_of
+from bot.wheels.requirement_faults import conflicts, url_faults
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class WheelSet:
     wheels: Sequence[Wheel]
     without_extras: Sequence[str] = ()
     """The extras that do not count, because an onward channel left their wheels behind."""
+    gpu_code: Collection[str] = ()
+    """Of all its wheels together."""
 
     @cached_property
     def requirements(self) -> list[tuple[Wheel, str, Requirement]]:
@@ -94,6 +100,16 @@ class WheelSet:
     def requires(self, wheel: Wheel) -> tuple[str, ...]:
         """The other projects of this set that a plain install of the wheel brings in."""
         return tuple(sorted(self._projects_installed(wheel.project, "") - {wheel.project}))
+
+    def dependencies(self, wheel: Wheel) -> tuple[str, ...]:
+        """What a plain install of the wheel asks for outside this set: names, and name[extra]."""
+        reached, own = self.reached([(wheel.project, "")]), {x.project for x in self.wheels}
+        found: set[str] = set()
+        for asker, extra, requirement in self.requirements:
+            name = canonicalize_name(requirement.name)
+            if (asker.project, extra) in reached and name not in own:
+                found |= {name, *(f"{name}[{canonicalize_name(x)}]" for x in requirement.extras)}
+        return tuple(sorted(found))
 
     def extras(self, wheel: Wheel) -> dict[str, tuple[str, ...]]:
         """By extra, the projects of this set that it adds to a plain install of the wheel."""
@@ -152,6 +168,7 @@ class Need:
 
 def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     """What is wrong with a build, whatever the release index holds."""
+    yield from wheel_problems(build, contents)
     first: dict[str, Wheel] = {}
     earlier: dict[str, list[Wheel]] = defaultdict(list)
     for wheel in sorted(build.wheels, key=lambda each: not each.tags):
@@ -188,6 +205,28 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     if contents.packages and (host := first.get(canonicalize_name(contents.packages[0]))):
         yield from _missing_extras(build, host, contents)
         yield from _unnamed_families(build, host, contents)
+
+
+def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
+    """What keeps a build's wheels from being installed, or from running on its families."""
+    for wheel in (each for each in build.wheels if each.faults):
+        yield Problem("broken_wheel", broken(wheel.name, wheel.faults))
+    own = {wheel.project for wheel in build.wheels}
+    installed = [x for x in build.requirements if not x[1] or contents.is_device_extra(x[1])]
+    faults = (
+        *url_faults(build.requirements, lambda project: project in own or contents.is_own(project)),
+        *conflicts(installed),
+    )
+    yield from (Problem("bad_requirement", message) for message in dict.fromkeys(faults))
+    for family in build.families:
+        devices = devices_without_code(build.gpu_code, family, contents.devices.get(family, ()))
+        if lacking := words.some(devices):
+            yield Problem(
+                "no_gpu_code",
+                f"{build.title} is staged for {family}, but has no code that runs on {lacking}. It "
+                f"has {words.some(in_order(build.gpu_code), 30)}. Compile for that GPU, as through "
+                "TORCH_CUDA_ARCH_LIST or PYTORCH_ROCM_ARCH, or exclude the family.",
+            )
 
 
 def _go_together(one: Wheel, other: Wheel) -> bool:

@@ -22,6 +22,7 @@ from packaging.utils import canonicalize_name
 
 from bot.errors import BadInput
 from bot.files import MIB
+from bot.wheels.binaries import Binaries
 from bot.wheels.metadata import MAX_METADATA, project_of
 
 PREFIX_FOLDERS = frozenset({"bin", "etc", "include", "man", "share"})
@@ -51,6 +52,8 @@ class ContentFile:
     """From `member_path` or `installed_path`."""
     size: int
     open: Callable[[], IO[bytes]]
+    watch: Callable[[bytes], None] | None = None
+    """Gets each chunk that is read for the digest."""
 
 
 class _PerThreadFile(threading.local):
@@ -81,15 +84,18 @@ class _PerThreadFile(threading.local):
         return data
 
 
-def wheel_digest(name: str, file: IO[bytes]) -> str:
-    """The digest of a wheel's members. It unpacks each once, and keeps none."""
+def wheel_digest(name: str, file: IO[bytes], binaries: Binaries | None = None) -> str:
+    """The digest of a wheel's members. It unpacks each once, shows it to `binaries`, keeps none."""
     project = project_of(name)
     try:
         with zipfile.ZipFile(cast(IO[bytes], _PerThreadFile(file))) as archive:
             members = {each.filename: each for each in archive.infolist() if not each.is_dir()}
             return content_digest(
                 ContentFile(
-                    member_path(path, project), member.file_size, partial(archive.open, member)
+                    member_path(path, project),
+                    member.file_size,
+                    partial(archive.open, member),
+                    binaries.watcher(path) if binaries else None,
                 )
                 for path, member in members.items()
             )
@@ -184,6 +190,8 @@ def _entry(file: ContentFile) -> bytes:
         if file.path.startswith("bin/") and (line := _INTERPRETER_LINE.match(chunk[:8192])):
             chunk = b"#!python\n" + chunk[line.end() :]
         while chunk:
+            if file.watch:
+                file.watch(chunk)
             digest.update(chunk)
             chunk = stream.read(_CHUNK)
     return file.path.encode(errors="surrogatepass") + b"\0" + digest.digest()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 from packaging import tags
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -14,7 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from bot.errors import BadInput
 from bot.wheels.metadata import Wheel, parse_name, pinned_version
 from bot.wheels.pages import SUPERSEDED, Link
-from bot.wheels.platforms import named_platform, tagged_platform
+from bot.wheels.platforms import PYTHONS, interpreter_tags, named_platform, tagged_platform
 
 # system: (os_name, sys_platform, platform_system)
 _SYSTEMS = {
@@ -29,18 +29,6 @@ _MACHINES = {
     ("win", "i686"): "x86",
 }
 """`platform_machine`, where it is not our name of the CPU."""
-_MINOR_VERSIONS = range(8, 21)
-
-
-@cache
-def interpreter_tags(python: tuple[int, int], free_threaded: bool) -> frozenset[tuple[str, str]]:
-    """The interpreter and ABI of each tag that a CPython takes."""
-    name = "cp{}{}".format(*python)
-    supported = [
-        *tags.cpython_tags(python, [name + "t" * free_threaded], ["any"]),
-        *tags.compatible_tags(python, name, ["any"]),
-    ]
-    return frozenset((tag.interpreter, tag.abi) for tag in supported)
 
 
 @dataclass(frozen=True)
@@ -72,8 +60,7 @@ class Environment:
         """This one, then those of other Pythons that can install the wheels, as with abi3."""
         others = (
             replace(self, python=(3, minor), free_threaded=free_threaded)
-            for minor in _MINOR_VERSIONS
-            for free_threaded in (False, True)[: 1 + (minor >= 13)]
+            for minor, free_threaded in PYTHONS
         )
         able = (x for x in others if all(x.accepts(w.name, w.requires_python) for w in wheels))
         return list(dict.fromkeys([self, *able]))

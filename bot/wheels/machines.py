@@ -7,8 +7,7 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 
-from bot.wheels.environment import interpreter_tags
-from bot.wheels.platforms import oldest_system, tagged_platform
+from bot.wheels.platforms import interpreter_tags, oldest_system, tagged_platform
 
 
 class Python(NamedTuple):

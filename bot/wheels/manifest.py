@@ -57,6 +57,10 @@ class StagedFile(Plain):
     """By extra, the build's other projects that it brings in. None in an older manifest."""
     requires: Many[str] | None = None
     """The build's other projects that a plain install brings in. None in an older manifest."""
+    dependencies: Many[str] | None = None
+    """What a plain install brings in from outside the build. None in an older manifest."""
+    gpu_code: Many[str] | None = None
+    """The GPU architectures that it has code for. None in an older manifest."""
     location: str | None = None
     """The staging prefix of a shared file, once the gate has added it to a cell's manifest."""
 
@@ -100,6 +104,10 @@ class Manifest(Upload):
     def testable(self) -> list[StagedFile]:
         """The files whose install counts as a test of this build."""
         return without_spare_sdists(self.files)
+
+    @property
+    def gpu_code(self) -> set[str]:
+        return {name for file in self.files for name in file.gpu_code or ()}
 
     @property
     def path_values(self) -> dict[str, str]:

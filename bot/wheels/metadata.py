@@ -5,7 +5,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import IO
 
@@ -18,10 +18,11 @@ from packaging.version import Version
 
 from bot.errors import BadInput
 from bot.files import MIB
+from bot.wheels.install_faults import COMPRESSIONS, install_faults, read_text
 from bot.wheels.sdists import is_sdist, members_digest, pkg_info
+from bot.wheels.tag_faults import tag_faults
 
 MAX_METADATA = 4 * MIB
-_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE = (ValueError, RuntimeError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
 
 
@@ -69,6 +70,8 @@ class Wheel:
     """The METADATA file, byte for byte."""
     inner_tags: frozenset[str] = frozenset()
     """The Tag lines of its WHEEL file."""
+    faults: tuple[str, ...] = ()
+    """Why it may not be released, each as a clause about it."""
 
     @property
     def has_sidecar(self) -> bool:
@@ -81,10 +84,10 @@ class Wheel:
 
 
 def read_wheel(name: str, file: IO[bytes]) -> Wheel:
-    """Read a wheel's directory, METADATA and WHEEL, or a source distribution up to its PKG-INFO."""
+    """Read a wheel's directory and `.dist-info`, or a source distribution up to its PKG-INFO."""
     try:
         if not is_sdist(name):
-            return _parse(name, *_extract(file))
+            return _read_archive(name, file)
         if (metadata := pkg_info(file, MAX_METADATA)) is None:
             raise NoSdist(f"{name} has no PKG-INFO, so it is no source distribution.")
         return _parse(name, metadata)
@@ -106,7 +109,7 @@ def _invalid(name: str, error: Exception) -> BadInput:
     return BadInput(f"{name} is not a valid {kind}: {cause}. Build it again.")
 
 
-def _extract(file: IO[bytes]) -> tuple[bytes, bytes]:
+def _read_archive(name: str, file: IO[bytes]) -> Wheel:
     with zipfile.ZipFile(file) as archive:
         found = [
             entry
@@ -115,20 +118,20 @@ def _extract(file: IO[bytes]) -> tuple[bytes, bytes]:
         ]
         if len(found) != 1:
             raise ValueError(f"it has {len(found)} .dist-info/METADATA files")
-        if found[0].compress_type not in _COMPRESSIONS:
+        if found[0].compress_type not in COMPRESSIONS:
             raise ValueError("its METADATA is neither stored nor deflated")
         if found[0].file_size > MAX_METADATA:
             raise ValueError(f"its METADATA is larger than {MAX_METADATA // MIB} MiB")
         with archive.open(found[0]) as entry:
-            metadata = entry.read(MAX_METADATA)
-        beside = archive.NameToInfo.get(found[0].filename.removesuffix("METADATA") + "WHEEL")
-        if beside is None or beside.compress_type not in _COMPRESSIONS:
-            return metadata, b""
-        with archive.open(beside) as entry:
-            return metadata, entry.read(MAX_METADATA)
+            wheel = _parse(name, entry.read(MAX_METADATA))
+        info = found[0].filename.removesuffix("/METADATA")
+        faults = tuple(install_faults(archive, info, wheel.project, wheel.version))
+        faults = faults or tuple(tag_faults(archive, wheel.tags, wheel.requires_python or ""))
+        lines = re.findall(r"(?mi)^Tag: *(\S+)", read_text(archive, f"{info}/WHEEL") or "")
+        return replace(wheel, faults=faults, inner_tags=frozenset(lines))
 
 
-def _parse(name: str, metadata: bytes, wheel_file: bytes = b"") -> Wheel:
+def _parse(name: str, metadata: bytes) -> Wheel:
     if (parsed := parse_name(name)) is None:
         raise ValueError("its name tells no project and version")
     project, version, tags = parsed.project, parsed.version, parsed.tags
@@ -149,7 +152,6 @@ def _parse(name: str, metadata: bytes, wheel_file: bytes = b"") -> Wheel:
         extras=frozenset(canonicalize_name(extra) for extra in fields.get("provides_extra", [])),
         requires_python=requires_python or None,
         metadata=metadata,
-        inner_tags=frozenset(re.findall(r"(?mi)^Tag: *(\S+)", wheel_file.decode(errors="replace"))),
     )
 
 

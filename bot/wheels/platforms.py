@@ -1,11 +1,14 @@
-"""The system, CPU and C library that a platform's name or a wheel's platform tag stands for."""
+"""The Pythons, system, CPU and C library that a wheel's tag or a platform's name stands for."""
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from packaging.tags import Tag
+from packaging.tags import Tag, compatible_tags, cpython_tags
+
+PYTHONS = [(x, free) for x in range(8, 21) for free in (False, True) if x >= 13 or not free]
+"""The minor version of each CPython that is considered, and whether it is free-threaded."""
 
 _SYSTEM_NAMES = {
     "linux": r"linux|ubuntu|alpine",
@@ -24,6 +27,7 @@ _CPU_NAMES = {
     r"x86|intel": ("x86_64", "i686"),
     r"arm": ("arm64", "armv7l"),
 }
+CPUS = {cpu for cpus in _CPU_NAMES.values() for cpu in cpus}
 _TAG = re.compile(r"(linux|manylinux\d+|(?:manylinux|musllinux|macosx)_\d+_\d+|win)_?(.+)")
 _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _TAG_CPUS = {
@@ -41,6 +45,17 @@ class Platform(NamedTuple):
     system: str | None = None
     cpus: tuple[str, ...] = ()
     libc: str | None = None
+
+
+@cache
+def interpreter_tags(python: tuple[int, int], free_threaded: bool) -> frozenset[tuple[str, str]]:
+    """The interpreter and ABI of each tag that a CPython takes."""
+    name = "cp{}{}".format(*python)
+    supported = [
+        *cpython_tags(python, [name + "t" * free_threaded], ["any"]),
+        *compatible_tags(python, name, ["any"]),
+    ]
+    return frozenset((tag.interpreter, tag.abi) for tag in supported)
 
 
 def named_platform(name: str) -> Platform:

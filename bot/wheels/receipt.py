@@ -60,6 +60,10 @@ class ReleasedFile(Model):
     """The build's other projects that a plain install brings in. None in an older receipt."""
     extras: dict[str, tuple[str, ...]] | None = None
     """By extra, the further ones that it brings in. None in an older receipt."""
+    dependencies: tuple[str, ...] | None = None
+    """What a plain install brings in from outside the build. None in an older receipt."""
+    gpu_code: tuple[str, ...] | None = None
+    """The GPU architectures that it has code for. None if that is not on record."""
     removed_at: datetime | None = None
     """When retention began to delete it. Of a shared file, only the last receipt to go says so."""
 

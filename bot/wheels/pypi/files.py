@@ -2,6 +2,7 @@
 
 import configparser
 import csv
+import io
 import posixpath
 import re
 import tarfile
@@ -13,11 +14,14 @@ from typing import IO
 from packaging.metadata import RawMetadata
 
 from bot.errors import BadInput
+from bot.files import MIB
 from bot.wheels.metadata import MAX_METADATA, FileName, parse_name, read_wheel
 from bot.wheels.pypi.metadata import metadata_faults, read_fields
-from bot.wheels.pypi.zips import zip_faults
 from bot.wheels.sdists import SUFFIX, is_sdist
+from bot.wheels.zips import layout_faults
 
+MAX_RATIO = 50
+RATIO_FROM = 64 * MIB
 _LINUX = "x86_64|i686|aarch64|armv7l|ppc64le|s390x"
 _MACOS = "ppc|ppc64|i386|x86_64|arm64|intel|fat|fat3|fat64|universal|universal2"
 _PLATFORM = re.compile(
@@ -71,7 +75,11 @@ def _wheel_faults(name: str, file: IO[bytes], fields: RawMetadata) -> Iterator[s
     info = "-".join(name.split("-")[:2]) + ".dist-info/"
     licenses = (f"licenses/{each}" for each in fields.get("license_files", []))
     with zipfile.ZipFile(file) as archive:
-        yield from zip_faults(archive, file)
+        unpacked = sum(each.file_size for each in archive.infolist())
+        if unpacked > max(RATIO_FROM, MAX_RATIO * file.seek(0, io.SEEK_END)):
+            yield f"It unpacks to more than {MAX_RATIO} times its size."
+        for fault in layout_faults(archive, file, for_pypi=True):
+            yield f"Its archive has {fault}. Pack it again, as with `wheel pack`."
         members = archive.NameToInfo
         for needed in ("METADATA", "WHEEL", "RECORD", *licenses):
             if info + needed not in members:

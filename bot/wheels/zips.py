@@ -1,4 +1,4 @@
-"""PyPI takes only a ZIP archive that reads the same from its front as from its directory."""
+"""Whether a ZIP archive reads the same from its front, as uv reads it, as from its directory."""
 
 import io
 import re
@@ -8,33 +8,32 @@ from collections.abc import Iterator
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
-from bot.files import MIB
-
-MAX_RATIO = 50
-RATIO_FROM = 64 * MIB
 _HEADER = struct.Struct("<4s2xH10xLLHH")
 _END_SIZE = 22
 _HAS_DESCRIPTOR = 0x08
 _ZIP64, _UNICODE_PATH = 0x0001, 0x7075
 _SEE_ZIP64 = 0xFFFFFFFF
+_TAKEN_BY_INSTALLERS = _TWICE, _COMMENT, _DESCRIPTOR = (
+    "two members of one name",
+    "a member with a comment",
+    "a data descriptor, as when it is written to a stream",
+)
 
 
-def zip_faults(archive: ZipFile, file: IO[bytes]) -> Iterator[str]:
-    entries, size = archive.infolist(), file.seek(0, io.SEEK_END)
-    if sum(each.file_size for each in entries) > max(RATIO_FROM, MAX_RATIO * size):
-        yield f"It unpacks to more than {MAX_RATIO} times its size."
+def layout_faults(archive: ZipFile, file: IO[bytes], *, for_pypi: bool) -> list[str]:
+    """Each kind of fault once, with its first member. PyPI refuses more kinds than uv does."""
     first: dict[str, str] = {}
-    for fault, where in _layout_faults(archive, file, size):
-        first.setdefault(fault, where)
-    for fault, where in first.items():
-        yield f"Its archive has {fault} ({where!r}). Pack it again, as with `wheel pack`."
+    for fault, where in _all_faults(archive, file, file.seek(0, io.SEEK_END)):
+        if for_pypi or fault not in _TAKEN_BY_INSTALLERS:
+            first.setdefault(fault, where)
+    return [f"{fault} ({where[:100]!r})" for fault, where in first.items()]
 
 
-def _layout_faults(archive: ZipFile, file: IO[bytes], size: int) -> Iterator[tuple[str, str]]:
-    """Each with the member at which it was found."""
+def _all_faults(archive: ZipFile, file: IO[bytes], size: int) -> Iterator[tuple[str, str]]:
+    """Each fault with the member at which it was found."""
     entries = sorted(archive.infolist(), key=lambda each: each.header_offset)
     names = Counter(each.orig_filename for each in entries)
-    yield from (("two members of one name", name) for name, n in names.items() if n > 1)
+    yield from ((_TWICE, name) for name, n in names.items() if n > 1)
     starts = [*(each.header_offset for each in entries), archive.start_dir]
     if starts[0]:
         yield "data before its first member", next(iter(names), "")
@@ -50,7 +49,7 @@ def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[s
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         yield "a member that is neither stored nor deflated"
     if entry.comment:
-        yield "a member with a comment"
+        yield _COMMENT
     if re.search(r"[\x00-\x1f\x7f]", entry.orig_filename):
         yield "a control character in a name"
     file.seek(max(entry.header_offset, 0))
@@ -58,7 +57,7 @@ def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[s
     mark, flags, packed, size, name_size, extra_size = _HEADER.unpack(header)
     name, extras = file.read(name_size), _extras(file.read(extra_size))
     if flags & _HAS_DESCRIPTOR:
-        yield "a data descriptor, as when it is written to a stream"
+        yield _DESCRIPTOR
         return
     if extras is None:
         yield "a malformed extra field"

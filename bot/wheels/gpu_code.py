@@ -1,0 +1,68 @@
+"""Whether GPU code runs on a device. Code is named as compilers do: sm_90a, compute_80, gfx942."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+UNREAD_CUDA, UNREAD_ROCM = "unread CUDA code", "unread ROCm code"
+"""These stand for code whose architecture cannot be told, so that it may run on any device."""
+
+_CUDA_CODE = re.compile(r"(sm|compute)_(\d+)([af]?)")
+_CUDA_DEVICE = re.compile(r"(?<![a-z0-9])sm[_-]?(\d{2,3})[af]?(?![a-z0-9])")
+_ROCM_DEVICE = re.compile(r"(?<![a-z0-9])gfx\d{1,2}[0-9a-fx]{2}(?![a-z0-9])")
+_ROCM_GENERIC = re.compile(r"gfx(\d+)(?:-(\d))?-generic")
+
+
+def devices_without_code(code: Collection[str], family: str, devices: Sequence[str]) -> list[str]:
+    """A family's devices on which none of the code runs. Without `devices`, its name gives them.
+
+    It is empty if there is no GPU code at all, and leaves out a name such as h100.
+    """
+    names = " ".join(devices or [family]).lower() if code else ""
+    cuda = [
+        found[0]
+        for found in _CUDA_DEVICE.finditer(names)
+        if UNREAD_CUDA not in code and not any(_runs_on_cuda(x, int(found[1])) for x in code)
+    ]
+    rocm = [
+        device
+        for device in _ROCM_DEVICE.findall(names)
+        if UNREAD_ROCM not in code and not any(_runs_on_rocm(x, device) for x in code)
+    ]
+    return cuda + rocm
+
+
+def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
+    """Whether none of a runner's GPUs runs the code of a family, given by its name and devices.
+
+    It is false unless both sides name architectures of one vendor: a CPU may have a GPU built in.
+    """
+    shown, wanted = (" ".join(each).lower() for each in (gpus, names))
+    cuda, rocm = _CUDA_DEVICE.findall(shown), _ROCM_DEVICE.findall(shown)
+    own_cuda, own_rocm = _CUDA_DEVICE.findall(wanted), _ROCM_DEVICE.findall(wanted)
+    fits = [_runs_on_cuda(f"sm_{own}", int(gpu)) for own in own_cuda for gpu in cuda]
+    fits += [_runs_on_rocm(gpu, own) for own in own_rocm for gpu in rocm]
+    return bool(fits) and not any(fits)
+
+
+def _runs_on_cuda(code: str, device: int) -> bool:
+    """A cubin runs on later minor versions and PTX on all later ones. A suffix narrows that."""
+    if not (found := _CUDA_CODE.fullmatch(code)):
+        return False
+    kind, version, suffix = found[1], int(found[2]), found[3]
+    if suffix == "a":
+        return device == version
+    any_major = kind == "compute" and not suffix
+    return device >= version and (any_major or device // 10 == version // 10)
+
+
+def _runs_on_rocm(code: str, device: str) -> bool:
+    """An x in a device stands for any digit, as in gfx94X. Generic code serves a whole series."""
+    if generic := _ROCM_GENERIC.fullmatch(code):
+        major, minor = generic.groups()
+        return device[3:-2] == major and (not minor or device[-2] in (minor, "x") or major == "9")
+    return bool(re.fullmatch("gfx" + device[3:].replace("x", "."), code))
+
+
+def in_order(code: Iterable[str]) -> tuple[str, ...]:
+    """Each name once, with sm_90 before sm_100."""
+    return tuple(sorted(set(code), key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(4), x)))

@@ -1,0 +1,84 @@
+"""Where a wheel's tags promise a Python or a platform that its members cannot serve."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from zipfile import ZipFile
+
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag
+
+from bot import words
+from bot.files import MIB
+from bot.wheels.platforms import CPUS, PYTHONS, Platform, interpreter_tags, tagged_platform
+
+_MODULE = re.compile(r"(.+)\.(?:cpython-|cp)3(\d+)(t?)[a-z]?(?:-[^./]+)?\.(?:so|pyd)")
+_LIBRARY = re.compile(r".+\.(so(?:\.\d+)*|dylib|pyd|dll)")
+_SAMPLE = re.compile(r"(^|/)_*(tests?|testing|test_?data|examples?)/")
+
+
+def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> Iterator[str]:
+    """Clauses that each name one fault, as far as the members' names show."""
+    libraries = [x for x in archive.NameToInfo if is_library(x)]
+    if all(tag.platform != "any" for tag in tags):
+        yield from _python_faults(archive, libraries, _promised_pythons(tags, requires_python))
+        return
+    # A DLL alone may be .NET's, which is portable.
+    unix = [each for each in libraries if not each.endswith((".dll", ".pyd"))]
+    native = unix or [each for each in libraries if each.endswith(".pyd")]
+    if native and len(unix) in (0, len(libraries)):
+        yield f"its tag promises every platform, but {native[0][:200]!r} is compiled for one"
+
+
+def is_library(path: str) -> bool:
+    """True for a shared library or an extension module, unless it is a test's or an example's."""
+    return bool(_LIBRARY.fullmatch(path)) and not _SAMPLE.search(path)
+
+
+def _promised_pythons(tags: frozenset[Tag], requires_python: str) -> list[str]:
+    """The CPythons that would install the wheel, written as 3.12 or 3.14t."""
+    pairs, allowed = {(tag.interpreter, tag.abi) for tag in tags}, SpecifierSet(requires_python)
+    return [
+        f"3.{minor}{'t' * free_threaded}"
+        for minor, free_threaded in PYTHONS
+        if pairs & interpreter_tags((3, minor), free_threaded) and f"3.{minor}.99" in allowed
+    ]
+
+
+def _python_faults(archive: ZipFile, libraries: list[str], promised: list[str]) -> Iterator[str]:
+    """Find modules that a promised Python cannot import."""
+    modules: dict[str, dict[str, str]] = defaultdict(dict)
+    for found in filter(None, map(_MODULE.fullmatch, libraries)):
+        modules[found[1]][f"3.{found[2]}{found[3]}"] = found[0]
+    for stem, by_python in modules.items():
+        others = (stem + ending for ending in (".py", ".so", ".abi3.so", ".pyd"))
+        lacking = [each for each in promised if each not in by_python]
+        path = min(by_python.values())
+        if lacking and not archive.NameToInfo.keys() & others and _is_module(archive, path):
+            yield (
+                f"its tag promises Python {lacking[0]}, but {path[:200]!r} can be imported only "
+                f"by {words.some(by_python)}"
+            )
+            return
+
+
+def _is_module(archive: ZipFile, path: str) -> bool:
+    """Whether a library is for `import`. One for `torch.ops.load_library` may have any name."""
+    with archive.open(path) as file:
+        data = b""
+        while chunk := file.read(4 * MIB):
+            data = data[-16:] + chunk
+            if b"PyInit" in data or b"PyModExport" in data:
+                return True
+    return False
+
+
+def platform_faults(tags: Collection[Tag], built: Collection[Platform]) -> Iterator[str]:
+    """A clause for a promised platform that no library is for. `built` has each library's."""
+    served = sorted({(each.system, cpu) for each in built for cpu in each.cpus})
+    for name in sorted({tag.platform for tag in tags}) if served else ():
+        system, cpus, _ = tagged_platform(name)
+        if lacking := [cpu for cpu in cpus if cpu in CPUS and (system, cpu) not in served]:
+            has = words.some(f"{system} {cpu}" for system, cpu in served)
+            yield f"its tag {name} promises {system} {lacking[0]}, but its libraries are for {has}"
+            return
