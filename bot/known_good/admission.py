@@ -19,6 +19,7 @@ from bot.known_good.selection import select
 from bot.known_good.site import Site
 from bot.logs import log
 from bot.releases.clearance import Stop
+from bot.releases.latest import why_surprising
 from bot.releases.publishing import checked_plan
 from bot.releases.receipts import has_files
 from bot.releases.sources import Reading, read_run, why_forbidden
@@ -79,7 +80,8 @@ async def _trusted(
         own = [_with_only(cells[entry.cell], entry.family)]
         others = cells.values() if verdict.scope == "run" else own
         together = [_with_only(each, entry.family) for each in others]
-        why = await reading.why_maintainer(together, own)
+        surprising = await why_surprising(context.db, build, own, today, whole=False)
+        why = await reading.why_maintainer(together) or " ".join(surprising)
         if not why or any(each.receipt and has_files(each.receipt, own[0]) for each in shipped):
             found.append(entry)
         else:

@@ -83,6 +83,8 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
     for file in files:
         yield f"File {file.url}, SHA-256 {file.sha256}"
         yield installed_by(file, cell)
+        if file.gpu_code:
+            yield f"It has GPU code for {', '.join(file.gpu_code)}."
         if file.removed_at:
             yield f"It was deleted at {moment(file.removed_at)}. Its name is never used again."
         elif cell.removed_at:

@@ -1,6 +1,8 @@
 """Earlier releases, and what they say about a later build."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from bot import words
 from bot.builds.model import Build
@@ -8,10 +10,14 @@ from bot.db.database import Database
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.policy.cell import Cell
+from bot.policy.refs import version_order
 from bot.releases.model import LastRelease, Promotion, Released
-from bot.wheels.receipt import CellRecord
+from bot.releases.surprises import surprises, surprises_of_targets
+from bot.wheels.receipt import CellRecord, Receipt
 from bot.work.context import Context
 from bot.work.queue import Transaction
+
+MAX_SURPRISES = 20
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
@@ -26,6 +32,7 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
             at=receipt.promoted_at,
             files={file.name: file.sha256 for file in cell.files},
             tests={target.family: target.tests for target in cell.targets if target.tests},
+            receipt_id=receipt.id,
         )
         same = {"ref": cell.ref, "python": cell.python, "variant": release.variant}
         known = records.find_in(tx.db, **event.build.place, **same)
@@ -50,53 +57,63 @@ def _variant(cell: Cell) -> str:
     return " ".join([cell.platform, *map("=".join, cell.axes)])
 
 
-async def strands_users(
-    db: Database, build: Build, cells: Sequence[CellVerdict], today: Terms
-) -> str | None:
-    """Why a maintainer must decide, if a cell lacks a family of its last release."""
-    if today.channel.destination.per_family:
+async def why_surprising(
+    db: Database, build: Build, cells: Sequence[CellVerdict], today: Terms, *, whole: bool = True
+) -> list[str]:
+    """What a maintainer must approve, with its cells. Unless `whole`, a cell may lack families."""
+    found: dict[str, list[str]] = defaultdict(list)
+    baselines = _Baselines(db, build)
+    for cell in cells:
+        if baseline := await baselines.of(cell.cell, is_tag=bool(build.observed and today.ref)):
+            lacks = surprises_of_targets(cell, baseline[1], today) if whole else ()
+            for sentence in dict.fromkeys((*lacks, *surprises(cell, *baseline, today))):
+                found[sentence].append(cell.label)
+    lines = [f"{sentence} This is in {words.some(where)}." for sentence, where in found.items()]
+    if more := lines[MAX_SURPRISES:]:
+        lines[MAX_SURPRISES:] = [f"And {words.count(len(more), 'more difference')}."]
+    return lines
+
+
+class _Baselines:
+    """Finds the release that a build is compared with. It reads each receipt once."""
+
+    def __init__(self, db: Database, build: Build) -> None:
+        self._db, self._build = db, build
+        self._promotions: dict[str, Promotion | None] = {}
+
+    async def of(self, cell: Cell, *, is_tag: bool) -> tuple[Receipt, CellRecord] | None:
+        """The cell's latest release that is not yanked. For a new tag, that of the tag before."""
+        last = (await last_releases(self._db, self._build, [cell])).get(cell)
+        if (found := await self._standing(cell, last) if last else None) or not is_tag:
+            return found
+        same = {"python": cell.python, "variant": _variant(cell)}
+        others = await self._db.records(LastRelease).find(**self._build.place, **same)
+        earlier = (x for x in others if version_order(x.ref) < version_order(cell.ref))
+        for last in sorted(earlier, key=lambda each: version_order(each.ref), reverse=True):
+            if found := await self._standing(replace(cell, ref=last.ref), last):
+                return found
         return None
-    for each in cells:
-        lacking = set(today.expect(each.cell).families) - {t.family for t in each.targets}
-        last = await _standing_release(db, build, each.cell) if lacking else None
-        if stranded := [t.family for t in (last.targets if last else ()) if t.family in lacking]:
-            return (
-                f"The build of {each.label} lacks {words.some(stranded)}, which its last release "
-                "has. pip would give those users this build, with no code for their GPU."
-            )
-    return None
 
-
-async def lost_tests(db: Database, build: Build, cells: Sequence[CellVerdict]) -> str | None:
-    """Why a maintainer must decide, if a target ran under half the tests of its last release."""
-    releases = await last_releases(db, build, [each.cell for each in cells])
-    for each in cells:
-        before = releases[each.cell].tests if each.cell in releases else {}
-        for target in each.targets:
-            if target.outcome == "passed" and 2 * (target.tests or 0) < before.get(
-                target.family, 0
-            ):
-                return (
-                    f"{target.family} ran {words.count(target.tests or 0, 'test')} in "
-                    f"{each.label}, against {before[target.family]:,} at its last release."
-                )
-    return None
-
-
-async def _standing_release(db: Database, build: Build, cell: Cell) -> CellRecord | None:
-    """A cell's latest release that is not yanked."""
-    if not await last_releases(db, build, [cell]):
+    async def _standing(self, cell: Cell, last: LastRelease) -> tuple[Receipt, CellRecord] | None:
+        if found := await self._in(last.receipt_id, cell):
+            return found
+        where = {"repository": self._build.repository, "channel": self._build.channel}
+        rows = await self._db.promotions.columns(
+            "id", **where, is_yanked=False, state="released", newest="released_at"
+        )
+        for row in rows:
+            if found := await self._in(row.id, cell):
+                return found
         return None
-    where = {"repository": build.repository, "channel": build.channel, "is_yanked": False}
-    for row in await db.promotions.columns("id", **where, state="released", newest="released_at"):
-        promotion = await db.promotions.get(row.id)
-        if (
-            promotion.receipt
-            and promotion.receipt.workflow == build.file
-            and cell in promotion.cells
-        ):
-            return next(each for each in promotion.receipt.cells if Cell.of(each) == cell)
-    return None
+
+    async def _in(self, receipt_id: str, cell: Cell) -> tuple[Receipt, CellRecord] | None:
+        if receipt_id not in self._promotions:
+            find = self._db.promotions.first
+            self._promotions[receipt_id] = await find(id=receipt_id, is_yanked=False)
+        receipt = (promotion := self._promotions[receipt_id]) and promotion.receipt
+        if not (receipt and receipt.workflow == self._build.file):
+            return None
+        return next(((receipt, each) for each in receipt.cells if Cell.of(each) == cell), None)
 
 
 async def newer_releases(db: Database, build: Build, promotion: Promotion) -> tuple[str, ...]:

@@ -255,3 +255,5 @@ class LastRelease(OfRef):
     """Each name with its SHA-256."""
     tests: dict[str, int] = {}
     """How many ran on each family."""
+    receipt_id: str = ""
+    """Empty in an older row."""

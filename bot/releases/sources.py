@@ -75,10 +75,8 @@ class Reading:
         self._origin = Origin(context, build, run, current)
         self._repeats: dict[tuple[Cell, ...], str | None] = {}
 
-    async def why_maintainer(
-        self, together: Sequence[CellVerdict], offered: Sequence[CellVerdict]
-    ) -> str | None:
-        """Why only a maintainer can let some cells go, of those that would ship together."""
+    async def why_maintainer(self, together: Sequence[CellVerdict]) -> str | None:
+        """Why only a maintainer can let cells go that would ship together."""
         context, build, clearance = self._context, self._build, self.clearance
         why = await self._origin.why_untrusted(together, (clearance.frozen, clearance.today))
         if why := why or clearance.doubt:
@@ -86,7 +84,7 @@ class Reading:
         if (key := tuple(each.cell for each in together)) not in self._repeats:
             where = clearance.today.channel.destination
             self._repeats[key] = await repeats_a_yank(context, build, together, where)
-        return self._repeats[key] or await latest.lost_tests(context.db, build, offered)
+        return self._repeats[key]
 
 
 async def read_run(
@@ -141,9 +139,12 @@ class _Pending:
             return cleared
         cells = cleared.cells
         if not (decision := self._approval()):
-            why = await found.why_maintainer(cells, cells) or cleared.doubt
-            if why := why or await latest.strands_users(context.db, build, cells, self.today):
-                return Stop("unapproved", (f"{why} A maintainer can promote run {run.id}.",))
+            why = await found.why_maintainer(cells) or cleared.doubt
+            # One approval covers them all, so the maintainer must see them all.
+            surprising = await latest.why_surprising(context.db, build, cells, self.today)
+            if whys := [*filter(None, [why]), *surprising]:
+                whys[-1] += f" A maintainer can promote run {run.id}."
+                return Stop("unapproved", tuple(whys))
             decision = self._own_decision(f"The gate passed {_occasion(build, run)}.")
         sha256 = self.current.sha256
         receipt = draft_receipt(promotion.id, build, run, cells, decision, sha256, self.today)

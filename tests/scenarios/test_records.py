@@ -101,7 +101,7 @@ async def test_case_84_a_build_that_lost_half_its_tests_needs_a_maintainer(idle_
     await run.finish()
 
     assert sorted(await states(world)) == ["released", "unapproved"]
-    assert "ran 205 tests in linux py3.12 main, against 412" in run.summary.replace("\\", "")
+    assert "ran 205 tests, against 412 at its last release" in run.summary.replace("\\", "")
 
 
 @pytest.mark.parametrize(

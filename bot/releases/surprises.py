@@ -1,0 +1,97 @@
+"""What a maintainer must approve in a build, by comparison with the last release of its cell."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from packaging.version import Version
+
+from bot import words
+from bot.files import MIB
+from bot.gate.terms import Terms
+from bot.gate.verdict import CellVerdict
+from bot.wheels.gpu_code import in_order
+from bot.wheels.manifest import Manifest, StagedFile
+from bot.wheels.metadata import parse_name, project_of
+from bot.wheels.platforms import libc_of
+from bot.wheels.receipt import CellRecord, Receipt
+from bot.wheels.released import manifests_of
+
+_Files = Mapping[tuple[str, bool, str | None], StagedFile]
+"""By what a file's successor shares with it: its project, being a wheel, and its C library."""
+
+
+def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms) -> Iterator[str]:
+    """A sentence for each. `record` is the cell's in `last`. A fact that it lacks gives none."""
+    store = today.channel.destination
+    before = {target.family: target.tests or 0 for target in record.targets}
+    for target in cell.targets:
+        if target.outcome == "passed" and 2 * (target.tests or 0) < before.get(target.family, 0):
+            yield (
+                f"{target.family} ran {words.count(target.tests or 0, 'test')}, against "
+                f"{before[target.family]:,} at its last release."
+            )
+    # Wheels and code may well be absent if a build has failed, or the policy has dropped a family.
+    built = {family for each in cell.manifests for family in each.families}
+    gone = before.keys() - built - set(today.expect(cell.cell).families)
+    is_whole = all(build.manifest for build in cell.builds) and not gone
+    for old in manifests_of(last, record, store):
+        new = [x for x in cell.manifests if not store.per_family or old.families[0] in x.families]
+        if new:
+            was, now = _by_kind([old]), _by_kind(new)
+            yield from _losses(was, now) if is_whole else ()
+            for kind in filter(now.__contains__, was):
+                yield from _changes(was[kind], now[kind])
+
+
+def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) -> Iterator[str]:
+    """Those that show only in all of a cell's targets: a lost family, or a project now untested."""
+    ran = {each.family: each.installed or () for each in cell.targets if each.outcome == "passed"}
+    tested = {project_of(x.name) for x in record.files if ran.keys() & (x.installed_by or ())}
+    staged = {project_of(file.name) for each in cell.manifests for file in each.files}
+    untested = (tested & staged) - {project_of(name) for names in ran.values() for name in names}
+    if names := words.some(sorted(untested)):
+        yield f"No test installed {names}, as one did for the last release."
+    lacking = set(today.expect(cell.cell).families) - {each.family for each in cell.targets}
+    names = words.some(each.family for each in record.targets if each.family in lacking)
+    if names and not today.channel.destination.per_family:
+        yield (
+            f"The build lacks {names}, which its last release has. pip would give those users "
+            "this build, with no code for their GPU."
+        )
+
+
+def _by_kind(manifests: Sequence[Manifest]) -> _Files:
+    files = ((file, parse_name(file.name)) for each in manifests for file in each.files)
+    return {(x.project, bool(x.tags), libc_of(x.tags)): file for file, x in files if x}
+
+
+def _losses(was: _Files, now: _Files) -> Iterator[str]:
+    projects = {project for project, is_wheel, _ in now if is_wheel}
+    lost = sorted({x for x, is_wheel, _ in was if is_wheel} - projects)
+    if lost := lost or sorted({x for x, _, _ in was} - {x for x, _, _ in now}):
+        yield f"The build has no wheel of {words.some(lost)}, which its last release has."
+    if all(file.gpu_code is not None for file in now.values()):
+        old, new = ({x for file in y.values() for x in file.gpu_code or ()} for y in (was, now))
+        if lost := list(in_order(old - new)):
+            has = words.some(in_order(new), 30) or "none"
+            yield f"The build has lost its GPU code for {words.some(lost, 30)}. It has {has}."
+
+
+def _changes(old: StagedFile, new: StagedFile) -> Iterator[str]:
+    project = project_of(new.name)
+    shrank, grew = 2 * new.size <= old.size > MIB, 3 * old.size <= new.size > MIB
+    if shrank or grew:
+        sizes = f"from {old.size / MIB:,.1f} MiB to {new.size / MIB:,.1f} MiB"
+        yield f"{project} has {'shrunk' if shrank else 'grown'} {sizes} since its last release."
+    if old.dependencies is not None and new.dependencies is not None:
+        brought = {*new.dependencies, *(new.requires or ())}
+        if lost := sorted({*old.dependencies, *(old.requires or ())} - brought):
+            yield f"Installing {project} no longer brings in {words.some(lost, 10)}."
+    if (before := _public(old)) > (after := _public(new)):
+        yield f"{project} goes back from {before} to {after}. pip will keep taking {before}."
+
+
+def _public(file: StagedFile) -> Version:
+    """Its version without the local part. Pages mark a build that sorts higher by that alone."""
+    parsed = parse_name(file.name)
+    assert parsed
+    return Version(parsed.version.public)
