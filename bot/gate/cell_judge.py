@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from bot import words
 from bot.gate.concerns import Concerns
 from bot.gate.facts import RunFacts
 from bot.gate.histories import JobHistory
@@ -18,6 +19,7 @@ from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
+from bot.wheels.sdists import is_sdist
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,24 @@ class CellJudge:
             other_tests=self._other_tests({target.family for target in targets}),
         )
         reasons += self.concerns.failures(self._other_jobs(verdict))
+        reasons += self._never_installed(verdict)
         if self.facts.finished or all(build.manifest for build in builds):
             reasons += unplanned(self.roster, self._unplanned(verdict, expected))
         return verdict.replace(reasons=tuple(reasons))
+
+    def _never_installed(self, verdict: CellVerdict) -> Iterator[Reason]:
+        """Without `packages`, nothing says which wheels may ship untested, so none may."""
+        legs = [leg.outcome for target in verdict.targets for leg in target.legs]
+        proofs = [target.installed for target in verdict.targets if target.installed is not None]
+        if self.terms.workflow.packages or not proofs or set(legs) != {"passed"}:
+            return
+        staged = {x.name for each in verdict.manifests for x in each.files if not is_sdist(x.name)}
+        if self.needs_records and (names := words.some(sorted(staged.difference(*proofs)))):
+            message = (
+                f"No test installed {names}. Test each wheel, or list the build's projects in "
+                "`packages` and `owns`, the one that must be tested first."
+            )
+            yield Reason(code=Code.NOT_INSTALLED, message=message)
 
     def _other_jobs(self, verdict: CellVerdict) -> Iterator[tuple[JobHistory, str | None]]:
         """The jobs that concern the cell, unless a build or a leg has told of their fault."""

@@ -16,6 +16,7 @@ from bot.policy.legs import TEST_PYTHON
 from bot.policy.model import Workflow
 from bot.policy.patterns import fill
 from bot.wheels.evidence import Evidence, Installed
+from bot.wheels.gpu_code import are_of_another_family
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import project_of
 from bot.wheels.sdists import is_sdist
@@ -90,6 +91,7 @@ def leg_flaws(
     for command in evidence.commands:
         yield from command_flaws(evidence.family, command, present)
     yield from _other_python(evidence)
+    yield from _other_gpu(terms, evidence)
     yield from _other_versions(evidence)
     yield from _stale_reports(evidence, job, uploaded)
     commands = {command.name for command in evidence.commands if command.exit_status}
@@ -211,6 +213,16 @@ def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> s
     return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 
 
+def _other_gpu(terms: Terms, evidence: Evidence) -> Flaws:
+    known = terms.policy.families.get(evidence.family)
+    if are_of_another_family(evidence.gpus, [evidence.family, *(known.devices if known else ())]):
+        message = (
+            f"{evidence.family} was tested on {words.some(dict.fromkeys(evidence.gpus))}, which "
+            "runs other code. Correct the job's runner, or add that GPU to the family's devices."
+        )
+        yield Code.WRONG_GPU, message
+
+
 def _other_python(evidence: Evidence) -> Flaws:
     wanted = evidence.axes.get(TEST_PYTHON, evidence.python)
     short = re.sub(r"^(\d+\.\d+).*", r"\1", wanted)
@@ -268,6 +280,14 @@ def target_flaws(
     if workflow.max_skipped is not None and skipped / (ran + skipped) > workflow.max_skipped:
         fault = f"{skipped:,} of {ran + skipped:,} tests, and max_skipped is {workflow.max_skipped}"
         yield Code.TOO_MANY_SKIPPED, f"{family} skipped {fault}. {advice}"
+        return
+    modules = [name for leg in legs for name in leg.skipped_module_names]
+    if modules and workflow.min_tests is None:
+        message = (
+            f"{family} skipped whole modules, which may hold any number of tests: "
+            f"{words.some(dict.fromkeys(modules))}. If that is right, set min_tests. {ran:,} ran."
+        )
+        yield Code.TOO_MANY_SKIPPED, message
         return
     for leg in legs:
         total = tests_run(leg) + tests_skipped(leg)

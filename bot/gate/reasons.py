@@ -54,6 +54,7 @@ class Code(StrEnum):
     NOT_INSTALLED = auto()
     DEVICE_NOT_INSTALLED = auto()
     WRONG_PYTHON = auto()
+    WRONG_GPU = auto()
     NO_TESTS = auto()
     REPORT_MISSING = auto()
     REPORT_EMPTY = auto()

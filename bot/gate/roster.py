@@ -89,20 +89,16 @@ class Roster:
         )
         return found[0] if len(found) == 1 else None
 
-    def is_replaced(self, record: Record) -> bool | None:
-        """Whether the job that a record names has run again since. None if it names none."""
-        author = self.author_of(record)
-        return author.standing.run_attempt > record.run_attempt if author else None
-
     def is_corrected(self, record: Record) -> bool:
         """Whether a record's job has run again and, if the record is red, left a newer one."""
+        if (author := self.author_of(record)) is None:
+            return False
         if not (isinstance(record, Evidence) and record.is_red):
-            return bool(self.is_replaced(record))
-        author = self.author_of(record)
+            return author.standing.run_attempt > record.run_attempt
         newer = (
             x for xs in self.records.values() for x in xs if x.run_attempt > record.run_attempt
         )
-        return author is not None and any(self.author_of(each) is author for each in newer)
+        return any(self.author_of(each) is author for each in newer)
 
     def uploaded_at(self, evidence: Evidence) -> datetime | None:
         """When GitHub got one of the run's evidence records."""
@@ -126,8 +122,8 @@ class Roster:
             """A later attempt replaces neither two that differ, nor another job's record."""
             if record.run_attempt == latest or attempts.count(record.run_attempt) > 1:
                 return True
-            if (replaced := self.is_replaced(record)) is not None:
-                return not replaced
+            if self.author_of(record):
+                return not self.is_corrected(record)
             is_red = isinstance(record, Evidence) and record.is_red
             return is_red and not self._was_retried(record.run_attempt, named)
 

@@ -82,7 +82,7 @@ class Family(Table):
     """A group of chips that are built and tested together."""
 
     devices: tuple[Name, ...] = ()
-    """Its chips, for `device_extra`."""
+    """Its chips, as gfx942 or sm90. They name extras, the GPU code it needs, and its test GPUs."""
     runners: dict[Name, str]
     """The platforms that it is built on, each with its test runner, or "" for none."""
     bypass_tests_for_releases: AnyBypass = False
@@ -175,13 +175,13 @@ class Workflow(Table):
     must_install: tuple[Name, ...] = ()
     """Staged projects that every target must have installed. It needs evidence."""
     min_tests: int | None = Field(default=None, ge=1, strict=True)
-    """The fewest tests that must run on a target. It needs evidence."""
+    """The fewest tests that must run on a target. Without it, no module may be skipped whole."""
     max_skipped: float | None = Field(default=None, ge=0, le=1, strict=True)
     """The largest share of a target's tests that may be skipped. Default: under 0.9 of each leg."""
     fan_out: StrictBool = False
     """One run holds many cells. With `inputs`, it is dispatched once for each ref."""
     packages: tuple[Name, ...] = ()
-    """Projects that every build must hold. The first is the one that users install."""
+    """Projects that every build must hold. Tests must install the first; with none, every wheel."""
     owns: tuple[str, ...] = ()
     """Further projects that a build may hold; `*` stands for any text."""
     device_extra: str | None = None

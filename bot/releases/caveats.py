@@ -23,7 +23,7 @@ def caveats(
     labels = short_labels(each.cell for each in (*verdict.cells, *cells))
     for each in cells:
         passed = [target for target in each.targets if target.outcome in ("passed", "bypassed")]
-        about = (s for t in passed for s in _of_target(t, workflow))
+        about = (s for t in passed for s in _of_target(t))
         for sentence in (*about, *_uninstalled(each, workflow)):
             found.setdefault(sentence, []).append(labels[each.cell])
     several = len(verdict.cells) > 1
@@ -40,15 +40,8 @@ def other_failures(verdict: Verdict) -> Iterator[str]:
         yield (f"These jobs failed, and the policy ignores or excludes them: {names}.")
 
 
-def _of_target(target: Target, workflow: Workflow) -> Iterator[str]:
+def _of_target(target: Target) -> Iterator[str]:
     family = target.family
-    if workflow.min_tests is None and (modules := sum(x.skipped_modules for x in target.legs)):
-        examples = [name for leg in target.legs for name in leg.skipped_module_names]
-        yield (
-            f"{family} skipped {words.count(modules, 'whole module')}, such as "
-            f"{', '.join(list(dict.fromkeys(examples))[:3])}. Each counts as one skipped test, "
-            "however many it holds. Set min_tests to block a run that loses tests."
-        )
     if flaky := sum(leg.flaky_tests for leg in target.legs):
         names = words.some(test.name for leg in target.legs for test in leg.flaky)
         number = words.count(flaky, "flaky test")

@@ -85,6 +85,16 @@ class Command(Plain):
     """The first few of each project."""
     crashed: Many[str] = ()
     """The projects that a Python process of a script had loaded, if it did not end normally."""
+    runs: int = 0
+    """How often it ran pytest or unittest."""
+    failed_runs: int = 0
+    reported_failed_runs: int | None = None
+    """How many runs with a failure its reports show. None if it names no report."""
+
+    @property
+    def hides_failures(self) -> bool:
+        """True if a run of its tests failed, and no report shows that."""
+        return self.failed_runs > (self.reported_failed_runs or 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +109,7 @@ class Evidence(Upload):
     missing_reports: Many[str] = ()
     """The files and patterns of `--junit` that are known to have matched nothing."""
     skipped_suites: Many[str] = ()
-    """The first `--junit` report of each call in which those reports show only skipped tests."""
+    """The first report of each `--junit` pattern whose reports show only skipped tests."""
     failures: Many[FailedTest] = ()
     """The first failing tests. The reports hold the full count."""
     flaky_tests: int = 0
@@ -135,6 +145,7 @@ class Evidence(Upload):
     def is_red(self) -> bool:
         """True if a test failed, or the tests did not run to their end."""
         ended = self.reports and all(each.exit_status == 0 for each in self.commands)
+        ended = ended and not any(each.hides_failures for each in self.commands)
         return bool(self.failed or self.missing_reports or not ended)
 
     @property

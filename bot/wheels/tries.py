@@ -126,6 +126,8 @@ class MergedResults:
     flaky_tests: int
     flaky: tuple[FailedTest, ...]
     skipped_modules: list[str]
+    failed_runs: int
+    """How many suites had a failure, even one that a retry has excused."""
 
 
 @dataclass(slots=True)
@@ -256,7 +258,9 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
         for each in reports
     )
     modules = sorted({name for each in reports for name in each.skipped_modules})
-    return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed(), modules)
+    failing = ({x.suite for x in each.tries if x.outcome in _FAILS} for each in reports)
+    runs = sum(len(x) or bool(each.faults) for x, each in zip(failing, reports, strict=True))
+    return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed(), modules, runs)
 
 
 def _decide_namesakes(

@@ -12,7 +12,7 @@ from bot.wheels.install_report import Installation, parse_install_report
 from handlers.job.actions import warn
 from handlers.job.distributions import read_environment
 from handlers.job.evidence_file import EvidenceFile, add_shared_arguments
-from handlers.job.junit_files import find_reports, short, with_reports
+from handlers.job.junit_files import short, with_reports
 
 MAX_INSTALL_REPORT = 64 * MIB
 
@@ -72,8 +72,9 @@ def evidence(
         installs_unknown=bool(faults),
     )
     counted = {x.stamp for x in (file.read() or file.blank).reports if x.stamp}
-    files, missing = find_reports([*junit, *more], optional_junit, counted)
-    result = with_reports(result, files, missing, faults)
+    # After a shell has expanded a glob, nothing tells the suites apart.
+    suites = [[*junit, *more]] if more else [[each] for each in junit]
+    result = with_reports(result, suites, optional_junit, counted, faults)
     whole = file.update(lambda earlier: combine(earlier, result))
     if faults:
         raise faults[0]

@@ -1,4 +1,4 @@
-"""Runs at the start of each Python process of the tests, and logs where modules are loaded from.
+"""Runs at the start of each Python process of the tests, and logs its imports and test runs.
 
 It must run on Python 3.7 with the standard library alone. It writes each line at once, to a file
 for each process id, so that a crash or a fork loses nothing.
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 
 OUTERMOST = "WHEELGATE_OUTERMOST"
 """Set for the command. A Python process removes it, so those that it starts do not have it."""
+IN_TESTS = "WHEELGATE_IN_TESTS"
+"""Set while a test runner runs. A run within that one may well be meant to fail."""
+
+# By module: the function that makes one run of its tests, and whether a result of it is a failure.
+_RUNNERS: dict[str, tuple[str, Any]] = {
+    "_pytest.main": ("wrap_session", lambda status: status not in (0, 5)),  # 5: none collected
+    "unittest.suite": ("TestSuite.run", lambda result: not result.wasSuccessful()),
+}
 
 
 class _Recorder:
@@ -32,6 +40,7 @@ class _Recorder:
         """The top-level name of each watched module, with the folder that it was found in."""
         self.unfinished: dict[str, str] = {}
         """The file of each logged module that has not finished loading."""
+        self.in_tests, self.runs = IN_TESTS in os.environ, 0
 
     def log(self, event: str, module: str = "", path: str = "") -> None:
         try:
@@ -52,6 +61,28 @@ class _Recorder:
         path = self.unfinished.pop(name, None)
         if path:
             self.log("loaded", name, path)
+
+    def watch_runner(self, module: str) -> None:
+        """Log how each outermost run of a test runner ends, since a script may drop its status."""
+        place, has_failed = _RUNNERS[module]
+        holder, _, name = place.rpartition(".")
+        owner = getattr(sys.modules[module], holder) if holder else sys.modules[module]
+        run = getattr(owner, name)
+
+        def run_and_log(*arguments: Any, **keywords: Any) -> Any:
+            if self.in_tests:
+                return run(*arguments, **keywords)
+            self.in_tests, os.environ[IN_TESTS], failed = True, "1", True
+            try:
+                result = run(*arguments, **keywords)
+                failed = has_failed(result)
+                return result
+            finally:
+                self.in_tests, self.runs = False, self.runs + 1
+                os.environ.pop(IN_TESTS, None)
+                self.log("failed run" if failed else "run", str(self.runs))
+
+        setattr(owner, name, run_and_log)
 
     def end(self) -> None:
         main = getattr(sys.modules.get("__main__"), "__spec__", None)  # python -m MODULE
@@ -99,6 +130,8 @@ def start(folder: str, watched: set[str]) -> None:
     def log_and_tell(message: str, *arguments: Any, **keywords: Any) -> None:
         if message == "import {!r} # {!r}":
             recorder.loaded(arguments[0])
+            if arguments[0] in _RUNNERS and not recorder.in_tests:
+                recorder.watch_runner(arguments[0])
         verbose_message(message, *arguments, **keywords)
 
     importlib._init_module_attrs, importlib._verbose_message = log_and_init, log_and_tell

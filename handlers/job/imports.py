@@ -39,6 +39,8 @@ class _Process:
     """Each module's name and file, and the version of the Python that began to load it."""
     finished: set[str] = field(default_factory=set)
     """The files of those that loaded without an error."""
+    runs: list[bool] = field(default_factory=list)
+    """For each run of pytest or unittest, whether it failed."""
 
 
 class ImportWatch:
@@ -58,10 +60,11 @@ class ImportWatch:
     def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Return the environment variables for the command."""
         path = os.pathsep.join(filter(None, (str(self._folder), inherited.get("PYTHONPATH"))))
-        return {**inherited, "PYTHONPATH": path, import_recorder.OUTERMOST: "1"}
+        kept = {name: x for name, x in inherited.items() if name != import_recorder.IN_TESTS}
+        return {**kept, "PYTHONPATH": path, import_recorder.OUTERMOST: "1"}
 
     def add_to(self, command: Command, pid: int | None) -> Command:
-        """Return the command's record with what its processes imported, and which crashed.
+        """Return the command's record with its processes' imports, test runs and crashes.
 
         Only a process that a shell or the like started can count as crashed: the command has its
         exit status, and tests may well kill the processes that they start. `pid` is the command's,
@@ -93,6 +96,8 @@ class ImportWatch:
             imported=tuple(sorted(imported)),
             strays=tuple(each for name in sorted(strays) for each in strays[name][:MAX_STRAYS]),
             crashed=tuple(sorted(crashed)),
+            runs=sum(len(process.runs) for process in processes.values()),
+            failed_runs=sum(sum(process.runs) for process in processes.values()),
         )
 
     def _processes(self) -> Iterator[tuple[int, _Process]]:
@@ -105,6 +110,8 @@ class ImportWatch:
                     process.loads.add((module, path, version))
                 elif event == "loaded":
                     process.finished.add(path)
+                elif event in ("run", "failed run"):
+                    process.runs.append(event != "run")
                 else:
                     process.events.add(event)
             yield int(log.stem), process

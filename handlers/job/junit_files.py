@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.errors import BadInput
 from bot.files import MIB
-from bot.wheels.evidence import NAMED_MODULES, Evidence
+from bot.wheels.evidence import NAMED_MODULES, Evidence, JUnitReport
 from bot.wheels.junit import parse_junit
 from bot.wheels.tries import MergedResults, ParsedReport, TextStore, merge_tries
 from handlers.job.actions import warn
@@ -20,18 +20,27 @@ MAX_JUNIT_FILES = 5000
 
 
 def with_reports(
-    evidence: Evidence, files: Mapping[Path, bool], missing: Sequence[str], faults: list[BadInput]
+    evidence: Evidence,
+    suites: Sequence[Sequence[str]],
+    optional: Sequence[str],
+    stale: Collection[str],
+    faults: list[BadInput],
 ) -> Evidence:
-    """Put the files' results into evidence. An unreadable one is a failure, and joins `faults`."""
+    """Put the results of the JUnit files that are not `stale` into evidence and its one command.
+
+    Each suite has the patterns of its required reports. An unreadable file is a failure, and joins
+    `faults`.
+    """
+    files, missing = _find_reports([x for suite in suites for x in suite], optional, stale)
     results = _results(files, faults)
     for report in results.reports:
         if report.lacks_cases:
             warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
-    required = [report for report in results.reports if report.tests and not report.optional]
-    ran = any(report.tests > report.skipped for report in results.reports)
+    reported = results.failed_runs if suites or optional else None
     return evidence.replace(
         reports=results.reports,
-        skipped_suites=(required[0].name,) if required and not ran else (),
+        commands=tuple(x.replace(reported_failed_runs=reported) for x in evidence.commands),
+        skipped_suites=tuple(name for x in suites for name in _if_skipped(x, results.reports)),
         missing_reports=tuple(map(short, missing)),
         failures=results.failures,
         flaky_tests=results.flaky_tests,
@@ -41,8 +50,17 @@ def with_reports(
     )
 
 
-def find_reports(
-    required: Sequence[str], optional: Sequence[str], stale: Collection[str] = ()
+def _if_skipped(suite: Sequence[str], reports: Sequence[JUnitReport]) -> list[str]:
+    """The name of a suite's first required report, if its reports show only skipped tests."""
+    names = {short(path.as_posix()) for pattern in suite for path in _matching(pattern)}
+    own = [each for each in reports if each.name in names]
+    if any(each.tests > each.skipped or (each.cases or 0) > each.tests for each in own):
+        return []  # A case that does not count here has run again in another report.
+    return [each.name for each in own if each.tests and not each.optional][:1]
+
+
+def _find_reports(
+    required: Sequence[str], optional: Sequence[str], stale: Collection[str]
 ) -> tuple[dict[Path, bool], list[str]]:
     """Return each file once, with whether it is optional, and the required patterns that have none.
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from bot.errors import BadInput
 from bot.wheels.evidence import Command, Evidence, FailedTest, Installed, JUnitReport, combine
+from bot.wheels.platforms import named_platform
 from bot.words import some
 from handlers.job.actions import warn
 from handlers.job.distributions import Distribution, find_distributions, hash_distributions
@@ -21,10 +22,11 @@ from handlers.job.evidence_file import EvidenceFile, add_shared_arguments
 from handlers.job.gpus import GpuQuery
 from handlers.job.imports import ImportWatch
 from handlers.job.interpreter import Interpreter, ask_interpreter
-from handlers.job.junit_files import find_reports, short, stamp, stamps, with_reports
+from handlers.job.junit_files import short, stamp, stamps, with_reports
 from handlers.job.modules import ModuleOwners
 from handlers.job.process import Process
 
+_SYSTEMS = {"linux": "linux", "darwin": "mac", "win32": "win"}
 _SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
 _RUNNER = re.compile(r"(-m)?(py\.?test|unittest)(\.exe)?")
 # Only the exit status tells of a crash after Python's exit handlers, as in a library's destructor.
@@ -68,6 +70,8 @@ def test(
     # Until the last step replaces it, this blocks.
     unfinished = file.blank.replace(commands=(call,), wrapped=True)
     at_start = file.update(lambda earlier: combine(earlier, unfinished))
+    if named_platform(file.blank.platform).system not in (None, _SYSTEMS.get(sys.platform)):
+        raise BadInput(f"--platform is {file.blank.platform}, but this runner is {sys.platform}.")
     if is_shell and not junit:
         raise BadInput(
             "A shell may drop the tests' exit status, as in a pipe, so it cannot count as a test. "
@@ -97,8 +101,9 @@ def test(
             call = call.replace(exit_status=None if stopped_by else status)
             call = watch.add_to(call, None if _is_launcher(command, python) else process.pid)
             faults: list[BadInput] = []
-            result = with_reports(unfinished, *find_reports(junit, optional_junit, stale), faults)
-            result = _with_outcome(result, call, is_the_test=is_the_test).replace(
+            suites, result = [[each] for each in junit], unfinished.replace(commands=(call,))
+            result = with_reports(result, suites, optional_junit, stale, faults)
+            result = _with_outcome(result, is_the_test=is_the_test).replace(
                 interpreters=(interpreter.version,),
                 installed=(*installed, *_reinstalled(records, interpreter)),
                 gpus=gpus.result(wait=not stopped_by),
@@ -106,7 +111,7 @@ def test(
             # The tests may have deleted the file, and with it the earlier calls.
             whole = file.update(lambda now: combine(_if_holding(now, call) or at_start, result))
 
-    for message in (*map(str, faults), *_doubts(call, result), f"wrote {file.summary(whole)}"):
+    for message in (*map(str, faults), *_doubts(result), f"wrote {file.summary(whole)}"):
         warn(message)
     if stopped_by and not status:
         return 128 + stopped_by
@@ -137,9 +142,9 @@ def _if_holding(evidence: Evidence | None, call: Command) -> Evidence | None:
     return evidence if evidence and any(each.id == call.id for each in evidence.commands) else None
 
 
-def _with_outcome(evidence: Evidence, call: Command, *, is_the_test: bool) -> Evidence:
-    """Add the command, and count it as a test or a failure where no report does that."""
-    evidence = evidence.replace(commands=(call,))
+def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
+    """Count the command as a test or a failure where no report does that."""
+    [call] = evidence.commands
     fails = bool(call.exit_status) and not evidence.failed
     counts = is_the_test and call.exit_status is not None
     if not (fails or counts):
@@ -149,14 +154,18 @@ def _with_outcome(evidence: Evidence, call: Command, *, is_the_test: bool) -> Ev
     return evidence.replace(reports=(*evidence.reports, report), failures=(failure,) * fails)
 
 
-def _doubts(call: Command, evidence: Evidence) -> list[str]:
+def _doubts(evidence: Evidence) -> list[str]:
     """List what will block, for the job's log. The job does not know which projects are staged."""
+    [call] = evidence.commands
+    is_unnamed = call.reported_failed_runs is None
     proven = {each.project for each in evidence.installed if each.content_sha256}
     doubts = [
         f"{each.module} came from {each.origin}. That blocks if {each.project} is staged."
         for each in call.strays
         if each.project in proven
     ]
+    if call.exit_status == 0 and call.runs and (is_unnamed or call.hides_failures):
+        doubts.append("no report shows how a run of pytest or unittest ended, so this blocks.")
     if call.hides_status:
         doubts.append("the script ends in `|| true` or the like, so this blocks.")
     if call.exit_status == 0 and call.crashed:

@@ -260,3 +260,31 @@ def test_on_enterprise_server_an_artifact_is_waited_for_until_the_run_has_ended(
     assert codes(on_enterprise(green(), [], 31)) == ["unsettled"]
     assert codes(on_enterprise(green(), [manifest()], 31)) == ["unsettled"]
     assert codes(on_enterprise(green(), [], 41)) == ["evidence_missing", "manifest_missing"]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "blocked"),
+    [
+        (("Radeon 8060S (gfx1151)",), []),
+        (("Radeon Graphics (gfx1036)", "Radeon 8060S (gfx1151)"), []),
+        (("Radeon RX 7900 (gfx1100)",), ["wrong_gpu"]),
+        ((), []),
+    ],
+)
+def test_a_family_must_be_tested_on_a_gpu_of_its_own(gpus, blocked):
+    assert codes(verdict(gpus=gpus)) == blocked
+
+
+def test_without_packages_some_test_must_install_each_wheel():
+    policy = changed('packages = ["torch", "torchaudio"]\nowns = ["amd-torch-device-*"]\n', "")
+    policy = changed('device_extra = "device-{device}"\n', "", policy)
+    policy = adding("channels.nightly", 'families = ["gfx94X", "gfx1151"]', policy)
+
+    def result(*projects):
+        build = manifest(files=staged().manifest.files, families=("gfx94X", "gfx1151"))
+        proofs = evidence("gfx94X", installed=by_pip("torch", OTHER))
+        own = evidence("gfx1151", installed=by_pip("torch", OWN, SHARED, AUDIO_OWN, *projects))
+        return judge(terms(policy), facts(green(), [build, proofs, own]))
+
+    assert (codes(result("torchaudio")), codes(result())) == ([], ["not_installed"])
+    assert name_of("torchaudio") in result().cells[0].reasons[0].message

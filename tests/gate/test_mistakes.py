@@ -205,3 +205,14 @@ def test_a_leg_that_is_named_after_a_projects_version_must_have_that(wanted, ver
     proof = evidence("gfx94X", axes={"numpy": wanted}, installed=found)
 
     assert codes(verdict(all_legs(policy), proof, policy=policy, but=["gfx94X"])) == expected
+
+
+def test_a_red_record_stands_if_its_job_leaves_none_when_it_runs_again():
+    first, second = job(SUITE, start=20), job(SUITE, **AGAIN)
+    test, again = gpu("gfx1151", "failure"), gpu("gfx1151", **AGAIN)
+    red, sound = evidence("gfx1151", **RED, **of_job(first)), evidence("gfx1151", **of_job(again))
+    built, other = build(), gpu("gfx94X")
+    rest = [manifest(**of_job(built)), evidence("gfx94X", **of_job(other))]
+    jobs = [built, other, first, test, second, again]
+    result = judge(terms(unnamed()), facts(jobs, [*rest, red, sound], attempt=2))
+    assert codes(result) == ["evidence_ambiguous"]

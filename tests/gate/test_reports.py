@@ -36,17 +36,17 @@ def backdate(name, seconds):
     os.utime(name, (Path(name).stat().st_mtime - seconds,) * 2)
 
 
-def judged(flags):
+def judged(flags, policy=POLICY):
     """The verdict on a green run. The job of gfx1151 used these flags, ten minutes in."""
     target = f"--platform linux --python 3.12 --ref {REF} --family gfx1151"
     assert run(f"evidence {target} --install-report pip.json --out out.json {flags}".split()) == 0
     packed = Evidence.from_json(Path("out.json").read_bytes())
-    return verdict_on(minute=30, **vars(packed.replace(installed=(installed(),))))
+    return verdict_on(minute=30, policy=policy, **vars(packed.replace(installed=(installed(),))))
 
 
-def verdict_on(family="gfx1151", **fields):
+def verdict_on(family="gfx1151", policy=POLICY, **fields):
     uploads = [manifest(), evidence("gfx94X"), evidence(family, **fields)]
-    return judge(terms(), facts(green(), uploads))
+    return judge(terms(policy), facts(green(), uploads))
 
 
 def message(verdict):
@@ -162,13 +162,12 @@ def warnings(verdict, policy=POLICY):
     ],
     ids=["pytest", "unittest on import", "unittest in setUpModule"],
 )
-def test_a_module_that_is_skipped_whole_gets_a_warning_without_min_tests(skip):
+def test_a_module_that_is_skipped_whole_blocks_without_min_tests(skip):
     write(full=suite(skip, case("skip", "one"), case("pass")), retry=suite(skip))
-    verdict = judged("--junit *.xml")
-    assert verdict.state == "passed"
-    [warning] = warnings(verdict)
-    assert warning.startswith("gfx1151 skipped 1 whole module, such as gpu.test_ops. Each counts")
-    assert warnings(verdict, adding("workflows.linux", "min_tests = 1")) == []
+    [reason] = judged("--junit *.xml").cells[0].reasons
+    assert (reason.code, "tests: gpu.test_ops. If" in reason.message) == ("too_many_skipped", True)
+    Path("out.json").unlink()
+    assert judged("--junit *.xml", adding("workflows.linux", "min_tests = 1")).state == "passed"
 
 
 def test_evidence_that_tells_neither_cases_nor_ages_passes():
