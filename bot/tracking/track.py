@@ -23,6 +23,7 @@ from bot.github.errors import GitHubRefused, Unanswered
 from bot.known_good import flow as known_good
 from bot.logs import log
 from bot.model import Model
+from bot.releases.ahead import wakes as staged_wakes
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
 from bot.releases.release import offer, standing_verdict
@@ -157,7 +158,9 @@ async def _judge_afresh(
 
     def record(tx: Transaction) -> Build:
         build = context.db.builds.change_in(tx, before.id, judged)
-        if not before.is_stand_in:
+        if before.is_stand_in:
+            tx.wake(*staged_wakes(context, build, terms))  # Its lost record may have had uploads.
+        else:
             offer(context, tx, build, terms)
         # Showing a pull request's build costs calls, even if no check changes.
         is_routine = by_timer and build.commit and not run.finished

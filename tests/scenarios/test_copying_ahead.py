@@ -303,6 +303,20 @@ async def test_no_upload_outlives_a_restart(stores, database, failing):
 
 
 @slow
+async def test_no_upload_outlives_a_run_whose_record_is_lost_for_good(stores):
+    world = await stores.start()
+    run = await stores.build(await world.fan_out(event="schedule"))
+    assert stores.open
+    run.check.output = {"title": "Running", "summary": "It has no copy of the build."}
+    await restart(world, restored=False)
+
+    await run.finish()
+
+    assert (await run.build()).is_stand_in
+    assert stores.open == []
+
+
+@slow
 @pytest.mark.parametrize("failing", [(), ("gfx1151",)])
 async def test_a_replica_that_wakes_amid_its_copy_leaves_no_upload(stores, monkeypatch, failing):
     world = await stores.start()
