@@ -8,6 +8,7 @@ from bot import markdown as md
 from bot import words
 from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
 from bot.gate.verdict import BuildResult, CellVerdict, OtherJob, Outcome, Target, Verdict
+from bot.wheels.upload import ONLY_FAMILY
 
 LISTED_JOBS = 30
 
@@ -152,7 +153,7 @@ def headline(verdict: Verdict) -> str:
 
 def culprit(reason: Reason) -> str:
     """What a headline blames for a reason."""
-    if reason.family:
+    if reason.family and reason.family != ONLY_FAMILY:
         return reason.family
     if reason.code == Code.JOB_FAILED:
         return "a failed job"

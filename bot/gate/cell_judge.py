@@ -147,7 +147,11 @@ class CellJudge:
 
     def _no_build(self, place: Place, subject: str) -> Reason:
         code, message = Code.MANIFEST_MISSING, f"{subject} left no manifest. {how_to_record(place)}"
-        if self.terms.workflow.build_job:
+        records = (record for claim in self.claims.values() for record in claim.records)
+        failures = (test for x in records if isinstance(x, Evidence) for test in x.failures)
+        if failed := words.some(test.name for test in failures):  # As within cibuildwheel.
+            message = f"{subject} left no manifest, and these tests failed: {failed}. Fix them."
+        elif self.terms.workflow.build_job:
             code = Code.BUILD_MISSING
             message = f"{subject} has no job {in_run(self.facts)}. Check build_job in the policy."
         return Reason(code=code, message=message, family=place.family)

@@ -174,7 +174,7 @@ def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[Stage
         what = f"{each.filename} from {each.url}, whose hash is not the staged one"
         if not each.filename:
             what = f"{each.project} {each.version}, whose installed files are not the staged ones"
-        advice = "Install the exact version from this build's staging index."
+        advice = "Install this build's own wheel, by its exact version or its path."
         yield Code.WRONG_WHEEL, f"{evidence.family} tested {what}. {advice}"
 
 

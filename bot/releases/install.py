@@ -63,9 +63,12 @@ def of_release(cell: CellRecord, terms: Terms, family: str) -> list[Install]:
 
 
 def of_staging(manifest: Manifest, terms: Terms, family: str) -> list[Install]:
-    files = {file.name: file for file in manifest.files}
-    url = manifest.index_url
-    return of_index(url, files, Cell.of(manifest), terms, family) if url else []
+    if not (url := manifest.index_url):
+        return []
+    # A run's part of staging has a folder for each attempt and build. The index may be another's.
+    run_url = url.rsplit("/", 3)[0] + "/"
+    files = {"/".join(manifest.folder_of(x).split("/")[-3:]) + x.name: x for x in manifest.files}
+    return of_index(url, files, Cell.of(manifest), terms, family, files_url=run_url)
 
 
 def of_index(

@@ -3,6 +3,7 @@
 import pytest
 
 from bot.gate.judge import judge
+from bot.wheels.evidence import FailedTest
 from tests.support.legs import SHARDS, all_legs, leg, with_legs
 from tests.support.policies import POLICY, WITH_WINDOWS, adding
 from tests.support.runs import (
@@ -216,3 +217,10 @@ def test_a_red_record_stands_if_its_job_leaves_none_when_it_runs_again():
     jobs = [built, other, first, test, second, again]
     result = judge(terms(unnamed()), facts(jobs, [*rest, red, sound], attempt=2))
     assert codes(result) == ["evidence_ambiguous"]
+
+
+def test_a_job_whose_tests_fail_before_it_stages_is_told_by_those_tests():
+    failed, failures = job("wheels", "failure"), (FailedTest(name="test_gemm", message="no"),)
+    red = evidence("gfx1151", **RED, failures=failures, **of_job(failed))
+    [cell] = judge(terms(unnamed(), cells=[("3.12", REF)]), facts([failed], [red])).cells
+    assert "these tests failed: test_gemm." in cell.reasons[0].message

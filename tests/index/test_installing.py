@@ -11,6 +11,7 @@ import pytest
 from uv import find_uv_bin
 
 from bot.gate.terms import Terms
+from bot.index import staging
 from bot.index.audit import audit
 from bot.index.forecast import PolicyOutlook
 from bot.index.staging import write_page
@@ -176,3 +177,13 @@ def test_case_60_a_rebuild_dates_the_links_of_an_earlier_wheelgate(local):
     write_page(local.release, "ext/", [link.undated])
     assert audit(local.destination, rebuild=True) == []
     assert local.links("ext") == [link]
+
+
+def test_a_staged_build_of_several_pythons_is_named_where_its_files_lie(local, tmp_path):
+    for tag in ("cp312-cp312-linux_x86_64", "cp313-cp313-linux_x86_64"):
+        make_wheel(tmp_path / "dist", "torch", "2.0", tag=tag)
+    run = {"repository": "acme/wheels", "run_id": 7, "run_attempt": 1, "ref": "main"}
+    cell = {"platform": "linux", "pythons": [], "families": ["gfx94X"]}
+    for manifest in staging.stage(tmp_path / "dist", local.staging, **run, **cell):
+        [it] = install.of_staging(manifest, terms_of(local, "https://a.example/"), "gfx94X")
+        assert f"@ {manifest.location}{manifest.files[0].name}#" in it.pip
