@@ -15,7 +15,7 @@ SET_ACTION = (
 )
 # The client may be named in a variable, an expression or a list of arguments.
 _CLIENT = r"""(?m)^[^#\n]*(\bwheelgate|WHEELGATE_CLIENT)["'}%, \\]+"""
-_STAGES = re.compile(rf"{_CLIENT}stage\b")
+STAGES = re.compile(rf"{_CLIENT}stage\b")
 TESTS = re.compile(rf"{_CLIENT}(test|evidence)\b")
 _UPLOADS = re.compile(r"/(config/action/upload|upload-artifact)@")
 
@@ -28,7 +28,7 @@ def action_findings(file: str, definition: Definition) -> Iterator[Finding]:
             message = "It names no commit of wheelgate's Action, so its jobs cannot start."
             yield Finding("error", "action_unset", file, message, SET_ACTION)
         runs = enumerate(step.get("run", "") for step in job.steps)
-        writers = [n for n, run in runs if _STAGES.search(run) or TESTS.search(run)]
+        writers = [n for n, run in runs if STAGES.search(run) or TESTS.search(run)]
         has_action = any("/config/action@" in each for each in used)
         if has_action and writers and not any(map(_UPLOADS.search, used[writers[-1] :])):
             yield Finding(
@@ -49,7 +49,7 @@ def record_findings(
     if not calls <= reached.keys():
         return
     text = "\n".join([scripts, *(text for each in reached.values() for text in each.texts)])
-    if builds and not _STAGES.search(text):
+    if builds and not STAGES.search(text):
         message = "No step or script writes a manifest, and nothing is released without."
         remedy = "Run `wheelgate stage` in each build job."
         yield Finding("error", "release_unstaged", subject, message, remedy)

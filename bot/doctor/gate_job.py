@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from bot.doctor.definition import Definition, JobDefinition, parse_definition
+from bot.doctor.definition import Definition, JobDefinition
 from bot.doctor.finding import Finding
 from bot.doctor.overlap import EXPRESSION, blanked
 from bot.errors import BadInput
@@ -20,13 +20,18 @@ def gate_step(job: JobDefinition) -> int | None:
     return next((n for n, step in enumerate(job.steps) if GATES.search(step.get("run", ""))), None)
 
 
-def place_in(workflow: str, job: str, ignore_jobs: Sequence[str]) -> list[str]:
+def listed_names(name: str) -> list[str]:
+    """Return patterns for a job's name on GitHub: plain, with a matrix's values, and cut short."""
+    pattern = re.sub(rf" *{EXPRESSION} *", "*", blanked(name))
+    return [pattern, f"{pattern} (*)", f"{pattern.partition('*')[0][:90]}*..."]
+
+
+def place_in(definition: Definition, job: str, ignore_jobs: Sequence[str]) -> list[str]:
     """Return patterns for the names of the jobs that need the gate's job.
 
     Raises BadInput unless it needs all the others. GitHub lists a job only once its own needs have
     ended, so no job list can show that none is still to come.
     """
-    definition = parse_definition(workflow)
     if job not in definition.jobs:
         raise BadInput(f"It has no job '{job}'. Put the gate there, not into a called workflow.")
     names = {key: each.name or key for key, each in definition.jobs.items()}
@@ -37,12 +42,12 @@ def place_in(workflow: str, job: str, ignore_jobs: Sequence[str]) -> list[str]:
             f"Job '{job}' does not wait for {some(loose, 10)}. Add each to its `needs`, "
             "or have it need the gate, or list its name in ignore_jobs."
         )
-    patterns = (blanked(names[key]).replace(EXPRESSION, "*") for key in later)
-    # A matrix adds its values to a name, and a called workflow its own jobs' names.
-    return [pattern + ending for pattern in patterns for ending in ("", " (*", " / *")]
+    return [
+        x + called for key in later for x in listed_names(names[key]) for called in ("", " / *")
+    ]
 
 
-def gate_findings(workflow: Workflow, text: str, definition: Definition) -> Iterator[Finding]:
+def gate_findings(workflow: Workflow, definition: Definition) -> Iterator[Finding]:
     """Check that a workflow has a gate job, and that it can judge the whole run."""
     file = workflow.file
     gates = {name: job for name, job in definition.jobs.items() if gate_step(job) is not None}
@@ -52,7 +57,7 @@ def gate_findings(workflow: Workflow, text: str, definition: Definition) -> Iter
         yield Finding("error", "gate_missing", file, message, remedy)
     for name, job in gates.items():
         try:
-            place_in(text, name, workflow.ignore_jobs)
+            place_in(definition, name, workflow.ignore_jobs)
         except BadInput as error:
             yield Finding("error", "gate_too_early", file, str(error), "")
         if not _EVEN_AFTER_FAILURE.search(job.condition):

@@ -106,7 +106,7 @@ def _of_gated_jobs(
             gate_step(job) is not None for job in own.jobs.values()
         )
         if gates_itself:
-            yield from gate_findings(workflow, texts[workflow.file] or "", own)
+            yield from gate_findings(workflow, own)
         if releasing := [each for each in channels if each.release]:
             yield from release_findings(workflow, releasing, reached)
         if releasing or gates_itself:

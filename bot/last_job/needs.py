@@ -1,11 +1,61 @@
 """The gate job's place in its run: which jobs it judges, and which it leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from bot.doctor.action import STAGES
+from bot.doctor.definition import Definition
+from bot.doctor.gate_job import listed_names
 from bot.errors import BadInput, Unavailable
 from bot.gate.facts import Job, RunFacts
+from bot.gate.roster import Roster
 from bot.policy.patterns import matches_any
+
+
+@dataclass(frozen=True)
+class NeededJob:
+    """A job that the workflow files put before the gate."""
+
+    title: str
+    names: Sequence[str]
+    """Patterns for its listings. A caller that is skipped is listed in place of its jobs."""
+    shares: bool
+
+
+def needed_jobs(
+    definitions: Mapping[str, Definition], file: str, keys: Iterable[str]
+) -> Iterator[NeededJob]:
+    """Yield some jobs of a file. A call of a workflow in `definitions` yields that one's jobs."""
+    for key in sorted(keys):
+        job = definitions[file].jobs[key]
+        title, names = job.name or key, listed_names(job.name or key)
+        if job.calls in definitions:
+            plain, _, cut = names
+            for inner in needed_jobs(definitions, job.calls, definitions[job.calls].jobs):
+                nested = [f"{outer} / {name}" for outer in names for name in inner.names]
+                yield NeededJob(f"{title} / {inner.title}", [plain, cut, *nested], inner.shares)
+        else:
+            scripts = (step.get("run", "") for step in job.steps)
+            shares = any(STAGES.search(script) and "--shared" in script for script in scripts)
+            yield NeededJob(title, names + [f"{name} / *" for name in names if job.uses], shares)
+
+
+def unaccounted(needed: Iterable[NeededJob], roster: Roster) -> Iterator[str]:
+    """Yield a reason for each job that is not listed, or that has not shared its files.
+
+    The App sees the first in the run's conclusion, which a run that is still going lacks.
+    """
+    authors = [roster.claim(place).author for place in roster.shared_builds]
+    for job in needed:
+        if matches_any(roster.terms.workflow.ignore_jobs, job.title):
+            continue
+        if not any(matches_any(job.names, each.job.name) for each in roster.jobs):
+            yield f"Job '{job.title}' never began, as with an empty matrix. See the run's page."
+        elif job.shares and not any(not x or matches_any(job.names, x.job.name) for x in authors):
+            yield (
+                f"Job '{job.title}' is to run `wheelgate stage --shared`, and left no manifest. "
+                "Check its `if`, and that it ends with wheelgate's upload Action."
+            )
 
 
 @dataclass(frozen=True)

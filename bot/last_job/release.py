@@ -1,6 +1,10 @@
 """What the gate's job decides: the terms of its run, the receipt, and the job's summary."""
 
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import date
+
+from packaging.version import InvalidVersion, Version
 
 from bot import markdown as md
 from bot import words
@@ -16,6 +20,8 @@ from bot.releases.clearance import Cleared
 from bot.releases.model import OWN_ACTOR
 from bot.releases.receipts import cell_record, promotion_id
 from bot.releases.trust import unreviewed
+from bot.wheels.contents import Contents
+from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Receipt
 
 
@@ -39,8 +45,10 @@ def terms_of(
     return Terms(policy, chosen.replace(scope="run"), found, ref=ref, day=day)
 
 
-def check_origin(terms: Terms, run: Run, repository: str, tag: str | None) -> None:
-    """Raises Refused for a run that is not to be released. `tag` is the one that it runs on."""
+def check_origin(
+    terms: Terms, run: Run, repository: str, own_ref: str, tag: str | None, default_branch: str
+) -> None:
+    """Raises Refused for a run that is not to be released. `tag` is `own_ref`, if that is a tag."""
     channel, ref = terms.channel, terms.ref or ""
     if why := unreviewed(run, repository, pull=run.event.startswith("pull_request")):
         raise Refused(why)
@@ -49,6 +57,29 @@ def check_origin(terms: Terms, run: Run, repository: str, tag: str | None) -> No
             raise Refused(f"'{ref}' is not one of the channel's refs.")
     elif ref != tag:
         raise Refused(f"This is no run of a tag '{ref}'. To release it, give the channel `refs`.")
+    if own_ref != ref and (tag or own_ref != default_branch):
+        raise Refused(f"The run is on '{own_ref}'. Only one on {default_branch} may ship '{ref}'.")
+
+
+def wrong_for_pypi(
+    cleared: Cleared, facts: RunFacts, contents: Contents, found: Collection[str], tag: str | None
+) -> Iterator[str]:
+    """Yield the reasons not to spend a version on PyPI. `found` has the artifacts' file names."""
+    shipping = (file for cell in cleared.cells for each in cell.manifests for file in each.files)
+    names = filter(None, (parse_name(file.name) for file in shipping))
+    releases = {(x.project, x.version) for x in names if contents.goes_to_pypi(x.project)}
+    releases = {(project, version) for project, version in releases if not version.local}
+    versions = {version for _, version in releases}
+    with suppress(InvalidVersion):  # Not every tag names a version.
+        if tag and versions and Version(Version(tag).public) not in versions:
+            yield f"Tag '{tag}' built version {max(versions)}. Correct the version, and tag again."
+    manifests = filter(None, (each.manifest for each in facts.artifacts or ()))
+    staged = {file.name for manifest in manifests for file in manifest.files}
+    for name in sorted(set(found) - staged):
+        parsed = parse_name(name)
+        # PyPI takes no wheel that auditwheel has yet to repair.
+        if parsed and (parsed.project, parsed.version) in releases and "-linux_" not in name:
+            yield f"No job staged {name}, so PyPI would lack it. Stage it, or do not download it."
 
 
 def draft_of(

@@ -10,10 +10,13 @@ from typing import Annotated
 
 import typer
 
+from bot.doctor.definition import parse_definition, parse_definitions
 from bot.doctor.gate_job import place_in
+from bot.doctor.workflows import FOLDER, unread_files
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.files import read_text
 from bot.gate.facts import SETTLING, Artifact, Run, RunFacts
+from bot.gate.roster import Roster
 from bot.gate.terms import Terms
 from bot.github import git
 from bot.github.errors import GitHubRefused
@@ -21,8 +24,8 @@ from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.index.pins import contents_for
 from bot.last_job.files import Output
-from bot.last_job.needs import OwnJob
-from bot.last_job.release import check_origin, draft_of, summary, terms_of
+from bot.last_job.needs import NeededJob, OwnJob, needed_jobs, unaccounted
+from bot.last_job.release import check_origin, draft_of, summary, terms_of, wrong_for_pypi
 from bot.markdown import plain
 from bot.policy.load import load_policy, policy_hash
 from bot.policy.patterns import matches_any
@@ -41,9 +44,7 @@ _IN_ACTIONS = "what GitHub Actions sets it to"
 def gate(
     policy_file: options.PolicyFile,
     channel: options.ChannelName,
-    wheels: Annotated[
-        Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The run's artifacts.")
-    ],
+    wheels: Annotated[Path, typer.Option(metavar="DIR", help="The run's artifacts.")],
     to: Annotated[
         Path, typer.Option(metavar="DIR", help="A new folder, for what may be released.")
     ],
@@ -65,27 +66,34 @@ def gate(
     tag = own_ref if os.environ.get("GITHUB_REF_TYPE") == "tag" else None
     settings.need("GITHUB_TOKEN", "${{ github.token }} in the step's `env`")
 
-    async def read() -> tuple[Run, Clearance]:
+    async def read() -> tuple[Run, Clearance, list[NeededJob]]:
         async with remote.open_repository(_api(), job["repository"].lower()) as github:
             run, day = await remote.read_run(github, job["run_id"]), datetime.now(UTC).date()
             terms = terms_of(policy, channel, workflow, run, own_ref if ref is None else ref, day)
-            check_origin(terms, run, github.name, tag)
-            return await _settled(github, terms, await _own_job(github, run, terms, job), run.id)
+            default_branch = (await github.get())["default_branch"]
+            check_origin(terms, run, github.name, own_ref, tag, default_branch)
+            own, needed = await _place(github, run, terms, job)
+            run, clearance = await _settled(github, terms, own, run.id)
+            if tag and await git.tag_commit(github, tag) != run.head_sha:
+                raise Refused(f"Tag '{tag}' has been moved or deleted since this run began.")
+            return run, clearance, needed
 
     verdict = None
     try:
-        run, clearance = asyncio.run(read())
+        run, clearance, needed = asyncio.run(read())
         show_verdict(verdict := clearance.verdict)
         cleared, terms, facts = clearance.clear(), clearance.today, clearance.source
         if not isinstance(cleared, Cleared):
             kind = Unavailable if cleared.undecided else Refused
             raise kind(f"The run is {verdict.state}, so nothing is released.")
-        if cleared.doubt:
-            raise Refused(cleared.doubt)
         assert isinstance(facts, RunFacts)
+        contents, found = contents_for(terms), {path.name for path in wheels.rglob("*")}
+        faults = [cleared.doubt, *unaccounted(needed, Roster(terms, facts))]
+        if any(faults := [*faults, *wrong_for_pypi(cleared, facts, contents, found, tag)]):
+            raise Refused("\n".join(filter(None, faults[:20])))
         draft = draft_of(cleared, terms, channel, policy_hash(text), run, facts)
         cells = [each.manifests for each in cleared.cells]
-        receipt = output.release(cells, wheels, contents_for(terms), draft)
+        receipt = output.release(cells, wheels, contents, draft)
     except WheelgateError as error:
         _summarise(summary(verdict, str(error)))
         raise
@@ -104,15 +112,23 @@ def _api() -> str:
     return api
 
 
-async def _own_job(github: Repository, run: Run, terms: Terms, job: JobEnvironment) -> OwnJob:
-    path, key = f".github/workflows/{run.file}", Settings().need("GITHUB_JOB", _IN_ACTIONS)
-    if (text := await git.read_file(github, path, run.head_sha)) is None:
+async def _place(
+    github: Repository, run: Run, terms: Terms, job: JobEnvironment
+) -> tuple[OwnJob, list[NeededJob]]:
+    """Read the run's workflow files, for this job's place and the jobs before it."""
+    path, key = f"{FOLDER}/{run.file}", Settings().need("GITHUB_JOB", _IN_ACTIONS)
+    texts: dict[str, str | None] = {}
+    while files := unread_files(terms.policy, texts):
+        texts |= {x: await git.read_file(github, f"{FOLDER}/{x}", run.head_sha) for x in files}
+    if (text := texts[run.file]) is None:
         raise BadInput(f"GITHUB_TOKEN cannot read {path}. Give the job `contents: read`.")
     try:
-        later = place_in(text, key, terms.workflow.ignore_jobs)
+        definition = parse_definition(text)
+        later = place_in(definition, key, terms.workflow.ignore_jobs)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
-    return OwnJob(job["run_attempt"], job["check_run_id"], job["runner"], later)
+    needed = needed_jobs(parse_definitions(texts), run.file, definition.needed_by(key))
+    return OwnJob(job["run_attempt"], job["check_run_id"], job["runner"], later), list(needed)
 
 
 async def _settled(

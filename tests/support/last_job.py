@@ -36,14 +36,16 @@ def wheel(folder, python, version="1.0", platform="manylinux_2_28_x86_64", **mor
 
 
 class GatedRun:
-    def __init__(self, github, root, policy=POLICY, workflow=WORKFLOW, **run):
+    def __init__(self, github, root, policy=POLICY, workflow=WORKFLOW, called=None, **run):
+        self.skipped_unless_started = {"sdist"}
         self.github, self.root = github, root
         self.artifacts, self.to, self.summary = root / "artifacts", root / "dist", root / "summary"
         self.artifacts.mkdir()
         (root / "policy.toml").write_text(policy)
-        repo = github.add_repository("acme/wheels")
+        self.repo = repo = github.add_repository("acme/wheels")
         repo.add_workflow("wheels.yml")
-        repo.push(files={".github/workflows/wheels.yml": workflow})
+        files = {"wheels.yml": workflow, **(called or {})}
+        repo.push(files={f".github/workflows/{name}": text for name, text in files.items()})
         repo.tag(TAG)
         self.run = repo.start_run("wheels.yml", **{"event": "push", "branch": TAG} | run)
 
@@ -91,6 +93,9 @@ class GatedRun:
 
     def start_gate(self):
         """Returns the environment of the gate's job."""
+        listed = {job.name.split()[0] for job in self.run.all_jobs}
+        for name in self.skipped_unless_started - listed:
+            self.run.add_job(name).finish("skipped")
         self.own = self.start("gate")
         return {
             "GITHUB_API_URL": self.github.url,
