@@ -49,7 +49,7 @@ jobs:
       - name: Build against one torch
         if: env.TORCH != ''
         run: |
-          python - > build-requirements.txt <<'END'
+          python - > .wheelgate-build.txt <<'END'
           import pathlib, tomllib
           file = pathlib.Path("pyproject.toml")
           project = tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
@@ -58,7 +58,7 @@ jobs:
           END
           install="pip install $TORCH ${TORCH_INDEX:+--index-url $TORCH_INDEX}"
           {
-            echo "CIBW_BEFORE_BUILD=$install && pip install $TORCH -r build-requirements.txt"
+            echo "CIBW_BEFORE_BUILD=$install && pip install $TORCH -r .wheelgate-build.txt"
             echo "CIBW_BUILD_FRONTEND=pip; args: --no-build-isolation"
             echo "CIBW_BEFORE_TEST=$install"
           } >> "$GITHUB_ENV"
@@ -134,6 +134,7 @@ jobs:
     permissions:
       actions: read # For the run's jobs and records.
       contents: read
+      checks: read # For why a job ended.
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
@@ -155,10 +156,13 @@ jobs:
           path: passed
           overwrite: true
 
-  # Only this job may publish, and it runs none of the project's code.
+  # Only this job may publish, and it runs none of the project's code. If it fails halfway,
+  # re-run it alone: PyPI takes the same bytes again, and refuses those of a new build.
   publish:
     name: Publish
     needs: gate
+    # Without this, GitHub would skip the job after any other that was skipped or is ignored.
+    if: ${{ !cancelled() && needs.gate.result == 'success' }}
     runs-on: ubuntu-latest
     environment: pypi
     permissions:

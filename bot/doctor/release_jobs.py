@@ -12,7 +12,7 @@ from bot.doctor.runs import MOVE_LATE_JOBS
 from bot.policy.model import Channel, Workflow
 from bot.policy.patterns import matches_any
 
-_EVEN_AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
+AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
 
 
 def release_findings(
@@ -32,7 +32,7 @@ def release_findings(
             if job.environment or any(each in steps for each in ("wheelgate fetch", *indexes)):
                 message += " If it waits for the release or an approval, nothing ships until then."
                 yield Finding("warning", "job_after_tests", file, message, MOVE_LATE_JOBS)
-            elif _EVEN_AFTER_FAILURE.search(job.condition) and not job.uses:
+            elif AFTER_FAILURE.search(job.condition) and not job.uses:
                 yield from _summing_up(file, workflow, blanked(job.name) or name)
             else:
                 yield Finding("note", "job_after_tests", file, message, "")

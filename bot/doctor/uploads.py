@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from bot.doctor.definition import Definition, JobDefinition, repository_of, with_called
 from bot.doctor.finding import Finding, Level
 from bot.doctor.gate_job import gate_step
+from bot.doctor.release_jobs import AFTER_FAILURE
 from bot.policy.model import Policy
 
 _UPLOADS = re.compile(
     r"(?m)^pypa/gh-action-pypi-publish@|^PyO3/maturin-action@(?s:.*)^(upload|publish)$"
     r"|^[^#\n]*\b(twine|maturin|uv|poetry|hatch|flit|pdm) (upload|publish)\b"
 )
-_DESPITE_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
+_HEEDS_FAILURE = re.compile(r"success|!\s*failure\(\)")
 _TO = re.compile(r"wheelgate gate\b.*?--to[ =][\"']?(?:\./)?([\w.-]*)", re.DOTALL)
 _REMEDY = "Upload only what `wheelgate gate` or `wheelgate fetch` wrote, once that has succeeded."
 
@@ -21,10 +22,10 @@ def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Fi
     """Check a workflow that ships. `reached` has it and the workflows that it calls."""
     definition = reached[file]
     for name, job in definition.jobs.items():
-        first = _first_upload(job)
         files = filter(reached.get, with_called([job.calls], reached))
         called = [each for each in files if _uploads_ungated(reached[each])]
-        if (first is not None or called) and (fault := _fault(definition, name, first or 0)):
+        steps = [0] if called else _upload_steps(job)
+        if fault := next(filter(None, (_fault(definition, name, n) for n in steps)), None):
             # Another repository's workflow may have an input that turns its upload off.
             level: Level = "warning" if called and all(map(repository_of, called)) else "error"
             message = f"Job '{name}' uploads to PyPI {fault}."
@@ -41,43 +42,42 @@ def other_upload_findings(policy: Policy, others: Mapping[str, Definition]) -> I
 
 
 def _uploads_ungated(definition: Definition) -> bool:
-    return any(
-        (first := _first_upload(job)) is not None and _fault(definition, name, first)
-        for name, job in definition.jobs.items()
-    )
+    jobs = definition.jobs.items()
+    return any(_fault(definition, name, n) for name, job in jobs for n in _upload_steps(job))
 
 
-def _fault(definition: Definition, name: str, first: int) -> str:
-    """Say how a job's upload, whose step has the number `first`, gets past the gate."""
+def _fault(definition: Definition, name: str, number: int) -> str:
+    """Say how a job's upload, in the step of that number, gets past the gate."""
     job = definition.jobs[name]
-    if any("wheelgate fetch" in step.get("run", "") for step in job.steps[: first + 1]):
+    if any("wheelgate fetch" in step.get("run", "") for step in job.steps[: number + 1]):
         return ""
     before = (definition.jobs[each] for each in sorted(definition.needed_by(name)))
     gates = ((each, gate_step(each)) for each in (job, *before))
     gate, at = next(((each, n) for each, n in gates if n is not None), (job, None))
-    if at is None or (gate is job and first < at):
+    if at is None or (gate is job and number < at):
         return "without waiting for the gate"
-    step, conditions = gate.steps[at], [each.get("if", "") for each in job.steps[first : first + 1]]
+    step, conditions = (
+        gate.steps[at],
+        [each.get("if", "") for each in job.steps[number : number + 1]],
+    )
     if gate is job:
         # pypa's action uploads `dist` unless it is told another folder.
-        upload = {"with.packages-dir": "dist"} | job.steps[first]
+        upload = {"with.packages-dir": "dist"} | job.steps[number]
         handed = _TO.findall(step["run"])
         taken = upload.get("run") or upload.get("with.args") or upload["with.packages-dir"]
     else:
         conditions.append(job.condition)
         handed = [x.get("with.name", "artifact") for x in gate.steps[at:] if "with.path" in x]
         taken = "\n".join([*job.given.values(), *map(_text, job.steps)])
-    heedless = (x for x in conditions if _DESPITE_FAILURE.search(x) and "success" not in x)
+    heedless = (x for x in conditions if AFTER_FAILURE.search(x) and not _HEEDS_FAILURE.search(x))
     if any(heedless) or step.get("continue-on-error", "false") != "false":
         return "even if the gate blocks"
     return "" if any(each in taken for each in handed) else "other files than the gate wrote"
 
 
-def _first_upload(job: JobDefinition) -> int | None:
+def _upload_steps(job: JobDefinition) -> list[int]:
     texts = enumerate(map(_text, job.steps))
-    return next(
-        (n for n, x in texts if _UPLOADS.search(x) and not re.search(r"test\.?pypi", x)), None
-    )
+    return [n for n, text in texts if _UPLOADS.search(text) and not re.search(r"test\.?pypi", text)]
 
 
 def _text(step: Mapping[str, str]) -> str:

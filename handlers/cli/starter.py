@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.doctor.action import UNSET_ACTION
+from bot.errors import BadInput
 from bot.examples import example
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.patterns import fill, placeholders
+from bot.policy.refs import version_order
 
 WORKFLOWS = ".github/workflows"
 PLATFORMS = ("linux", "linux-aarch64", "windows", "macos")
@@ -38,6 +40,8 @@ class Project:
 
 def no_server_files(project: Project) -> dict[str, str]:
     """Return each file's text by its path in the checkout."""
+    if version_order(oldest := min(project.python, key=version_order)) < version_order("3.10"):
+        raise BadInput(f"Python {oldest} cannot run the job client in cibuildwheel. It needs 3.10.")
     # In GitHub's filters, + repeats a character.
     tags = [each.replace("{version}", "*").replace("+", r"\+") for each in project.tags or ["v*"]]
     python = {'["3.12"]': toml(project.python)}

@@ -334,6 +334,14 @@ def test_no_server_writes_a_policy_and_one_workflow_in_which_one_job_may_publish
     jobs = yaml.safe_load(written["release.yml"])["jobs"]
     assert [name for name, job in jobs.items() if "id-token" in job["permissions"]] == ["publish"]
     assert not [step for step in jobs["publish"]["steps"] if "run" in step]
+    assert jobs["publish"]["if"] == "${{ !cancelled() && needs.gate.result == 'success' }}"
+
+
+def test_no_server_refuses_a_python_that_cannot_run_the_client(wheelgate, tmp_path):
+    result = wheelgate("init", tmp_path, "--no-server", "--python=3.10", "--python=3.9")
+
+    assert (result.status, "Python 3.9 cannot run" in result.err) == (2, True)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_no_server_gives_the_policy_and_the_workflow_one_matrix(wheelgate, tmp_path):

@@ -99,6 +99,14 @@ async def release(act, image, tmp_path, monkeypatch):
         yield Release(github, act, devpi, tools)
 
 
+async def test_a_skipped_sdist_job_leaves_the_index_empty(release):
+    jobs = await release.tag(edits=[(WORKFLOW, "name: Sdist\n", "name: Sdist\n    if: false\n")])
+
+    assert jobs == {"Wheel": "success", "Gate": "failure"}
+    assert "Job 'Sdist' " in release.said
+    assert await release.devpi.hashes() == {}
+
+
 async def test_a_c_extension_built_against_one_torch_reaches_the_index(release, tmp_path):
     for version in ("2.8.0", "2.9.1"):
         release.act.wheels.append(make_wheel(tmp_path, "torch", version, tag="py3-none-any"))

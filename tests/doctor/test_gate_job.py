@@ -8,6 +8,8 @@ from tests.support.policies import changed
 PUBLISH = "      - uses: pypa/gh-action-pypi-publish@v1\n"
 JUDGE, HAND_ON = "      - name: Judge the run\n", "--to passed/files\n"
 NEEDS, PERMISSION = "    needs: gate\n", "      actions: read # For the run's jobs and records.\n"
+IF = "${{ !cancelled() && needs.gate.result == 'success' }}"
+UPLOAD = "      - run: twine upload passed/files/pypi/*\n"
 TEST = "}}\n            test --platform"
 
 
@@ -43,9 +45,10 @@ def doctor(wheelgate, tmp_path):
         (f"{PERMISSION}      contents: read\n", PERMISSION, "may lack contents"),
         (NEEDS, "    needs: wheel\n", "Job 'publish' uploads to PyPI without waiting for the gate"),
         (JUDGE, PUBLISH + JUDGE, "Job 'gate' uploads to PyPI without waiting for the gate"),
-        (NEEDS, f"{NEEDS}    if: always()\n", "even if the gate blocks"),
+        (IF, "always()", "even if the gate blocks"),
         (JUDGE, f"{JUDGE}        continue-on-error: true\n", "even if the gate blocks"),
         (HAND_ON, HAND_ON + PUBLISH, "Job 'gate' uploads to PyPI other files than the gate wrote"),
+        (HAND_ON, f"{HAND_ON}{UPLOAD}      - run: twine upload dist/*.tar.gz\n", "other files"),
         ("name: passed\n      - uses: pypa", "name: sdist\n      - uses: pypa", "other files"),
     ],
 )
@@ -58,9 +61,13 @@ def test_a_fault_is_an_error(doctor, old, new, expected):
     ("old", "new"),
     [
         ("if: always()", "if: ${{ !cancelled() && github.ref_type == 'tag' }}"),
-        (f"permissions:\n{PERMISSION}      contents: read", "permissions: read-all"),
-        (NEEDS, f"{NEEDS}    if: always() && needs.gate.result == 'success'\n"),
-        (HAND_ON, f"{HAND_ON}      - run: twine upload passed/files/pypi/*\n"),
+        (
+            f"permissions:\n{PERMISSION}      contents: read\n      checks: read",
+            "permissions: read-all",
+        ),
+        (IF, "always() && needs.gate.result == 'success'"),
+        (IF, "${{ !cancelled() && !failure() }}"),
+        (HAND_ON, HAND_ON + UPLOAD),
         ("-m build --sdist", "-m build --sdist\n          twine upload -r testpypi dist/*"),
     ],
 )
