@@ -70,7 +70,8 @@ jobs:
           python -m pip install twine==7.0.0 \
             "wheelgate[pypi] @ ${WHEELGATE_SOURCE:?Set this repository variable.}"
 
-      # If PyPI has raised your limits, add --file-limit or --project-limit.
+      # Only the files of this step are published. To leave some projects out, add --project for
+      # each of the others. If PyPI has raised your limits, add --file-limit or --project-limit.
       - name: Fetch and check the files
         env:
           PYPI_INDEX: ${{ vars.PYPI_INDEX }}
@@ -133,11 +134,12 @@ jobs:
             gh release upload --clobber -- "$TAG" "${files[@]}"
           fi
 
-      # From here on fetch downloads nothing. It only looks for a yank, a discard or a hold again.
+      # From here on fetch only serves to look for a yank, a discard or a hold again.
       - name: Upload them to PyPI
         run: |
           wheelgate fetch --from "$RELEASE_URL" --to dist -- "$RECEIPT"
-          twine upload --non-interactive --disable-progress-bar dist/*
+          mapfile -t checked < <(sed 's|^[0-9a-f]*  |dist/|' SHA256SUMS)
+          twine upload --non-interactive --disable-progress-bar "${checked[@]}"
 
       # GitHub would mark any release as Latest, even an old line's patch.
       - name: Publish the release
