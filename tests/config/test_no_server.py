@@ -121,6 +121,9 @@ async def test_a_c_extension_built_against_one_torch_reaches_the_index(release, 
             )
         }
     )
+    own = "assert open('build-requirements.txt').read() == 'ours'\n"
+    if_built = f"import sys\nif 'bdist_wheel' in sys.argv: {own}"
+    write({"build-requirements.txt": "ours", "setup.py": if_built + Path("setup.py").read_text()})
 
     jobs = await release.tag("--torch", "2.8.0")
 
