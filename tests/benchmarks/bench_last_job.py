@@ -47,7 +47,7 @@ async def benchmark(scratch):
         run = GatedRun(github, scratch, policy)
         for python, torch in cells:
             # No local version, so that every file is also held against PyPI's rules.
-            make = partial(wheel, version=f"1.{torch}", size=BYTES // len(cells))
+            make = partial(wheel, version=f"1.0{torch[1:]}", size=BYTES // len(cells))
             run.build(python, make, axes={"torch": torch})
         environ, wheels = os.environ | run.start_gate(), list(run.artifacts.rglob("*.whl"))
         sums, gates = [], []
