@@ -19,7 +19,6 @@ from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
-from bot.wheels.sdists import is_sdist
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class CellJudge:
         proofs = [target.installed for target in verdict.targets if target.installed is not None]
         if self.terms.workflow.packages or not proofs or set(legs) != {"passed"}:
             return
-        staged = {x.name for each in verdict.manifests for x in each.files if not is_sdist(x.name)}
+        staged = {x.name for each in verdict.manifests for x in each.testable}
         if self.needs_records and (names := words.some(sorted(staged.difference(*proofs)))):
             message = (
                 f"No test installed {names}. Test each wheel, or list the build's projects in "

@@ -43,13 +43,8 @@ def _bad_ending(command: Command, staged: Set[str]) -> str | None:
         return f"ended with exit status {command.exit_status}. See the job's log."
     if command.hides_status:
         return "hides its exit status behind `|| true` or the like. Take that away."
-    if command.runs and command.reported_failed_runs is None:
-        return "ran pytest or unittest, so it is not one test. Name its report with --junit."
-    if command.hides_failures:
-        return (
-            "succeeded, but a run of pytest or unittest in it failed, and no report shows that. "
-            "Give each run a report of its own, and name each with --junit or --optional-junit."
-        )
+    if command.gap:
+        return command.gap
     if crashed := sorted(staged & set(command.crashed)):
         return (
             f"succeeded, but a Python process in it that had imported {words.some(crashed)} "

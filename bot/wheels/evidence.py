@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.plain import Many, Plain, T
 from bot.wheels.upload import Upload
+from bot.words import count
 
 ARTIFACT_PREFIX = "wheelgate-evidence"
 MAX_FAILURES = 50
@@ -88,13 +89,31 @@ class Command(Plain):
     runs: int = 0
     """How often it ran pytest or unittest."""
     failed_runs: int = 0
+    """Those of its runs that failed, crashed or could not start."""
+    unrun_tests: int = 0
+    """How many tests pytest selected that no run reached, as after `-x`."""
+    reported_pytest_runs: int = 0
     reported_failed_runs: int | None = None
     """How many runs with a failure its reports show. None if it names no report."""
 
     @property
-    def hides_failures(self) -> bool:
-        """True if a run of its tests failed, and no report shows that."""
-        return self.failed_runs > (self.reported_failed_runs or 0)
+    def gap(self) -> str | None:
+        """What its reports lack of its runs of pytest and unittest, and what to do about that."""
+        if self.runs and self.reported_failed_runs is None:
+            return "ran pytest or unittest, so it is not one test. Name its report with --junit."
+        if self.failed_runs > (self.reported_failed_runs or 0):
+            return (
+                "had a run of pytest or unittest that failed, and no report shows that. Give each "
+                "run a report of its own, and name each with --junit or --optional-junit."
+            )
+        if self.unrun_tests:
+            return f"never ran {count(self.unrun_tests, 'selected test')}. Drop -x or --maxfail."
+        if self.reported_pytest_runs > self.runs:
+            return (
+                "has a report of a pytest run that was not watched, so its imports are unknown. "
+                "Add to PYTHONPATH without replacing it, or use `wheelgate evidence`."
+            )
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +164,7 @@ class Evidence(Upload):
     def is_red(self) -> bool:
         """True if a test failed, or the tests did not run to their end."""
         ended = self.reports and all(each.exit_status == 0 for each in self.commands)
-        ended = ended and not any(each.hides_failures for each in self.commands)
+        ended = ended and not any(each.gap for each in self.commands)
         return bool(self.failed or self.missing_reports or not ended)
 
     @property

@@ -34,14 +34,14 @@ def devices_without_code(code: Collection[str], family: str, devices: Sequence[s
 def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
     """Whether none of a runner's GPUs runs the code of a family, given by its name and devices.
 
-    It is false unless both sides name architectures of one vendor: a CPU may have a GPU built in.
+    It is false if either side names no architecture.
     """
     shown, wanted = (" ".join(each).lower() for each in (gpus, names))
     cuda, rocm = _CUDA_DEVICE.findall(shown), _ROCM_DEVICE.findall(shown)
     own_cuda, own_rocm = _CUDA_DEVICE.findall(wanted), _ROCM_DEVICE.findall(wanted)
     fits = [_runs_on_cuda(f"sm_{own}", int(gpu)) for own in own_cuda for gpu in cuda]
     fits += [_runs_on_rocm(gpu, own) for own in own_rocm for gpu in rocm]
-    return bool(fits) and not any(fits)
+    return bool((cuda or rocm) and (own_cuda or own_rocm)) and not any(fits)
 
 
 def _runs_on_cuda(code: str, device: int) -> bool:

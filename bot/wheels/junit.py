@@ -142,7 +142,9 @@ class _ReportReader:
             _OpenSuite(
                 name=name,
                 identity=_fingerprint(parts).hex() if any(parts) else "",
-                run=SuiteRun(self._report),
+                run=SuiteRun(
+                    self._report, is_pytests=name == "pytest" and "hostname" in attributes
+                ),
                 span=span or (parent.span if parent else None),
                 declared_tests=_number(attributes.get("tests", "")),
                 declared_failures=sum(_declared(attributes, key) for key in ("failures", "errors")),
@@ -287,13 +289,13 @@ def _result(case: _OpenCase) -> tuple[TryOutcome, str]:
 
 
 def _skipped_module(case: _OpenCase) -> str | None:
-    """The name of the module, if a skipped case stands for all of its tests."""
+    """The name of the module or class, if a skipped case stands for all of its tests."""
     owner, name = case.attributes.get("classname", ""), case.attributes.get("name", "")
     if case.skip == "collection skipped":
         return ".".join(filter(None, (owner, name)))
     if owner == "unittest.loader.ModuleSkipped":
         return name
-    found = re.fullmatch(r"setUpModule \((.+)\)", name)
+    found = re.fullmatch(r"setUp(?:Module|Class) \((.+)\)", name)
     return found[1] if found else None
 
 

@@ -98,6 +98,8 @@ class SuiteRun:
     but the last as a case that looks like a pass, and is not counted."""
     is_native: bool = False
     """GoogleTest or CTest wrote it. Neither says which program or build a test belongs to."""
+    is_pytests: bool = False
+    """It has the name and the host that pytest gives its suites."""
     cases: int = 0
     passed_subtests: int = 0
     skipped_subtests: int = 0
@@ -128,6 +130,7 @@ class MergedResults:
     skipped_modules: list[str]
     failed_runs: int
     """How many suites had a failure, even one that a retry has excused."""
+    pytest_runs: int
 
 
 @dataclass(slots=True)
@@ -260,7 +263,9 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
     modules = sorted({name for each in reports for name in each.skipped_modules})
     failing = ({x.suite for x in each.tries if x.outcome in _FAILS} for each in reports)
     runs = sum(len(x) or bool(each.faults) for x, each in zip(failing, reports, strict=True))
-    return MergedResults(totals, failures.listed(), flaky_tests, flaky.listed(), modules, runs)
+    pytests = len({x.suite for each in reports for x in each.tries if x.suite.is_pytests})
+    listed = failures.listed(), flaky_tests, flaky.listed()
+    return MergedResults(totals, *listed, modules, runs, pytests)
 
 
 def _decide_namesakes(

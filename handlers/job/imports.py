@@ -16,6 +16,7 @@ from handlers.job.modules import ModuleOwners
 
 MAX_STRAYS = 3
 """For one project."""
+_OF_TESTS = ("began", "passed", "selected", "ran")
 
 # It starts the recorder, takes itself off sys.path, and gives way to the sitecustomize that
 # Python would have found. Python ignores the ImportError if there is none. Any Python that the
@@ -39,8 +40,8 @@ class _Process:
     """Each module's name and file, and the version of the Python that began to load it."""
     finished: set[str] = field(default_factory=set)
     """The files of those that loaded without an error."""
-    runs: list[bool] = field(default_factory=list)
-    """For each run of pytest or unittest, whether it failed."""
+    tests: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The runs of pytest or unittest that `began` and `passed`, and tests `selected` and `ran`."""
 
 
 class ImportWatch:
@@ -92,12 +93,17 @@ class ImportWatch:
             for module, _, _ in process.loads
             for owner in self._owners.of(module)
         }
+        began, passed, selected, ran = (
+            {name for process in processes.values() for name in process.tests[event]}
+            for event in _OF_TESTS
+        )
         return command.replace(
             imported=tuple(sorted(imported)),
             strays=tuple(each for name in sorted(strays) for each in strays[name][:MAX_STRAYS]),
             crashed=tuple(sorted(crashed)),
-            runs=sum(len(process.runs) for process in processes.values()),
-            failed_runs=sum(sum(process.runs) for process in processes.values()),
+            runs=len(began),
+            failed_runs=len(began - passed),
+            unrun_tests=len(selected - ran),
         )
 
     def _processes(self) -> Iterator[tuple[int, _Process]]:
@@ -110,8 +116,8 @@ class ImportWatch:
                     process.loads.add((module, path, version))
                 elif event == "loaded":
                     process.finished.add(path)
-                elif event in ("run", "failed run"):
-                    process.runs.append(event != "run")
+                elif event in _OF_TESTS:
+                    process.tests[event].update(module.splitlines())
                 else:
                     process.events.add(event)
             yield int(log.stem), process

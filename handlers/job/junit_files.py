@@ -36,10 +36,11 @@ def with_reports(
     for report in results.reports:
         if report.lacks_cases:
             warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
-    reported = results.failed_runs if suites or optional else None
+    failed = results.failed_runs if suites or optional else None
+    reported = {"reported_failed_runs": failed, "reported_pytest_runs": results.pytest_runs}
     return evidence.replace(
         reports=results.reports,
-        commands=tuple(x.replace(reported_failed_runs=reported) for x in evidence.commands),
+        commands=tuple(x.replace(**reported) for x in evidence.commands),
         skipped_suites=tuple(name for x in suites for name in _if_skipped(x, results.reports)),
         missing_reports=tuple(map(short, missing)),
         failures=results.failures,

@@ -157,15 +157,14 @@ def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
 def _doubts(evidence: Evidence) -> list[str]:
     """List what will block, for the job's log. The job does not know which projects are staged."""
     [call] = evidence.commands
-    is_unnamed = call.reported_failed_runs is None
     proven = {each.project for each in evidence.installed if each.content_sha256}
     doubts = [
         f"{each.module} came from {each.origin}. That blocks if {each.project} is staged."
         for each in call.strays
         if each.project in proven
     ]
-    if call.exit_status == 0 and call.runs and (is_unnamed or call.hides_failures):
-        doubts.append("no report shows how a run of pytest or unittest ended, so this blocks.")
+    if call.exit_status == 0 and call.gap:
+        doubts.append(f"this blocks, since the command {call.gap}")
     if call.hides_status:
         doubts.append("the script ends in `|| true` or the like, so this blocks.")
     if call.exit_status == 0 and call.crashed:

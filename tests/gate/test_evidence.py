@@ -268,6 +268,7 @@ def test_on_enterprise_server_an_artifact_is_waited_for_until_the_run_has_ended(
         (("Radeon 8060S (gfx1151)",), []),
         (("Radeon Graphics (gfx1036)", "Radeon 8060S (gfx1151)"), []),
         (("Radeon RX 7900 (gfx1100)",), ["wrong_gpu"]),
+        (("NVIDIA H100 (sm90)",), ["wrong_gpu"]),
         ((), []),
     ],
 )

@@ -159,8 +159,9 @@ def warnings(verdict, policy=POLICY):
         case('<skipped message="collection skipped"/>', "gpu.test_ops", classname=""),
         case("skip", "gpu.test_ops", classname="unittest.loader.ModuleSkipped"),
         case("skip", "setUpModule (gpu.test_ops)", classname=""),
+        case("skip", "setUpClass (gpu.test_ops)", classname=""),
     ],
-    ids=["pytest", "unittest on import", "unittest in setUpModule"],
+    ids=["pytest", "unittest on import", "unittest in setUpModule", "unittest in setUpClass"],
 )
 def test_a_module_that_is_skipped_whole_blocks_without_min_tests(skip):
     write(full=suite(skip, case("skip", "one"), case("pass")), retry=suite(skip))

@@ -362,7 +362,8 @@ def test_subtests_count_as_pytest_counts_them(job, skipped, ran, expected):
 
 
 def test_a_recorded_report_with_skipped_subtests_passes(job, shared):
-    job.test(reporting((shared / "inputs/skipped-subtests.xml").read_text()), "--junit r.xml")
+    text = (shared / "inputs/skipped-subtests.xml").read_text()
+    job.test(reporting(text, then="import pytest; pytest.main(['-q'])"), "--junit r.xml")
     assert [(each.tests, each.skipped) for each in job.evidence.reports] == [(19, 3)]
     assert job.codes(adding("workflows.linux", "max_skipped = 0.5")) == []
 
