@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 from zipfile import ZipFile
@@ -21,6 +21,8 @@ from bot.wheels.metadata import NoSdist, Wheel, parse_name, read_wheel, sdist_di
 from bot.wheels.sdists import is_sdist
 from bot.wheels.tag_faults import platform_faults
 from bot.wheels.zips import layout_faults
+
+_SHARED = "every cell"
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def shared_set(wheels: Sequence[Wheel], families: Sequence[str]) -> WheelSet:
         if any((tag.abi, tag.platform) != ("none", "any") for tag in wheel.tags):
             raise BadInput(f"{wheel.name} is no pure wheel, so stage it without --shared.")
     # The release checks the set again in each cell's own environment.
-    return WheelSet("every cell", families, Environment.of("linux", "3.12", wheels), wheels)
+    return WheelSet(_SHARED, families, Environment.of("linux", "3.12", wheels), wheels)
 
 
 def _tagged_pythons(wheels: Sequence[Wheel]) -> list[str]:
@@ -116,6 +118,8 @@ def _tagged_pythons(wheels: Sequence[Wheel]) -> list[str]:
 
 def check_wheels(build: WheelSet) -> None:
     """Raise BadInput for a wheel that users could not install, or run on a family's GPUs."""
+    if build.title == _SHARED:  # Its GPU code counts with each cell's own, which is not here.
+        build = replace(build, gpu_code=())
     if problem := next(wheel_problems(build, Contents()), None):
         raise BadInput(problem.message)
 

@@ -212,10 +212,9 @@ def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     for wheel in (each for each in build.wheels if each.faults):
         yield Problem("broken_wheel", broken(wheel.name, wheel.faults))
     own = {wheel.project for wheel in build.wheels}
-    installed = [x for x in build.requirements if not x[1] or contents.is_device_extra(x[1])]
     faults = (
         *url_faults(build.requirements, lambda project: project in own or contents.is_own(project)),
-        *conflicts(installed),
+        *_conflicts(build, contents),
     )
     yield from (Problem("bad_requirement", message) for message in dict.fromkeys(faults))
     for family in build.families:
@@ -227,6 +226,17 @@ def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
                 f"has {words.some(in_order(build.gpu_code), 30)}. Compile for that GPU, as through "
                 "TORCH_CUDA_ARCH_LIST or PYTORCH_ROCM_ARCH, or exclude the family.",
             )
+
+
+def _conflicts(build: WheelSet, contents: Contents) -> Iterator[str]:
+    """Those of each plain install and each device's extra, with the wheels that it brings in."""
+    by_asker = defaultdict(list)
+    for each in build.requirements:
+        by_asker[each[0].project, each[1]].append(each)
+    for wheel in build.wheels:
+        for extra in ("", *sorted(filter(contents.is_device_extra, wheel.extras))):
+            reached = sorted(build.reached([(wheel.project, ""), (wheel.project, extra)]))
+            yield from conflicts(wheel.name, (x for asker in reached for x in by_asker[asker]))
 
 
 def _go_together(one: Wheel, other: Wheel) -> bool:

@@ -10,6 +10,10 @@ _CUDA_CODE = re.compile(r"(sm|compute)_(\d+)([af]?)")
 _CUDA_DEVICE = re.compile(r"(?<![a-z0-9])sm[_-]?(\d{2,3})[af]?(?![a-z0-9])")
 _ROCM_DEVICE = re.compile(r"(?<![a-z0-9])gfx\d{1,2}[0-9a-fx]{2}(?![a-z0-9])")
 _ROCM_GENERIC = re.compile(r"gfx(\d+)(?:-(\d))?-generic")
+_GFX9_GENERIC = {
+    "gfx9-generic": ("gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"),
+    "gfx9-4-generic": ("gfx942", "gfx950"),
+}
 
 
 def devices_without_code(code: Collection[str], family: str, devices: Sequence[str]) -> list[str]:
@@ -57,10 +61,11 @@ def _runs_on_cuda(code: str, device: int) -> bool:
 
 def _runs_on_rocm(code: str, device: str) -> bool:
     """An x in a device stands for any digit, as in gfx94X. Generic code serves a whole series."""
-    if generic := _ROCM_GENERIC.fullmatch(code):
+    if code not in _GFX9_GENERIC and (generic := _ROCM_GENERIC.fullmatch(code)):
         major, minor = generic.groups()
-        return device[3:-2] == major and (not minor or device[-2] in (minor, "x") or major == "9")
-    return bool(re.fullmatch("gfx" + device[3:].replace("x", "."), code))
+        return device[3:-2] == major and (not minor or device[-2] in (minor, "x"))
+    pattern = "gfx" + device[3:].replace("x", ".")
+    return any(re.fullmatch(pattern, each) for each in _GFX9_GENERIC.get(code, [code]))
 
 
 def in_order(code: Iterable[str]) -> tuple[str, ...]:

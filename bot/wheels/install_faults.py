@@ -1,12 +1,12 @@
 """What pip or uv would refuse about a wheel, as far as its directory and `.dist-info` show."""
 
-import configparser
 import csv
+import io
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from email.parser import HeaderParser
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from packaging.utils import canonicalize_name, canonicalize_version
@@ -17,10 +17,14 @@ from bot.files import MIB
 
 COMPRESSIONS = (ZIP_STORED, ZIP_DEFLATED)
 MAX_LISTING = 64 * MIB
-"""The most that is read of RECORD, WHEEL and entry_points.txt."""
+"""The most that is read of a file in `.dist-info`."""
 
 _UNSAFE_PATH = re.compile(r"^([/\\]|[A-Za-z]:|$)|(^|[/\\])\.\.([/\\]|$)|[\x00-\x1f\x7f]")
-_IN_DATA = re.compile(r"(purelib|platlib|headers|data)/.+|scripts/[^/]+")
+_MAX_PATH, _MAX_NAME = 1024, 255
+_IN_DATA = re.compile(r"((purelib|platlib|headers|data)/.*|scripts/[^/]*)?")
+_IN_SITE_PACKAGES = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
+_SCRIPT_FILE = re.compile(r"[^/]+\.data/(?:scripts|data/bin)/([^/]+)")
+_WHEEL_VERSION = re.compile(r"^Wheel-Version: *(1\.\d+|0\.1)\s*$", re.MULTILINE)
 _SCRIPT_TARGET = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*(\s*\[[^\]]+\])?")
 _INTERPRETER = re.compile(r"(python(w|3|3\.\d+t?|w3\.\d+t)?|graalpy|pypy[23]?)(\.py|\.exe)?")
 
@@ -31,12 +35,12 @@ def broken(name: str, faults: Sequence[str]) -> str:
 
 
 def read_text(archive: ZipFile, path: str) -> str | None:
-    """A member's text, with U+FFFD for what is not UTF-8. None if it is absent or unreadable."""
+    """A member's text, with surrogates for what is not UTF-8. None if absent or unreadable."""
     member = archive.NameToInfo.get(path)
     if member is None or member.compress_type not in COMPRESSIONS:
         return None
     with archive.open(member) as file:
-        return file.read(MAX_LISTING).decode(errors="replace")
+        return file.read(MAX_LISTING).decode(errors="surrogateescape")
 
 
 def install_faults(archive: ZipFile, info: str, project: str, version: Version) -> Iterator[str]:
@@ -46,73 +50,83 @@ def install_faults(archive: ZipFile, info: str, project: str, version: Version) 
     if (canonicalize_name(name), public) != (project, canonicalize_version(version.public)):
         yield f"its folder {info[:100]!r} names another project or version"
     yield from _path_faults(archive)
-    texts = {x: read_text(archive, f"{info}/{x}") for x in ("WHEEL", "RECORD", "entry_points.txt")}
+    names = ("METADATA", "WHEEL", "RECORD", "entry_points.txt")
+    texts = {x: read_text(archive, f"{info}/{x}") for x in names}
     for each, text in texts.items():
         if text is None and each != "entry_points.txt":
             yield f"it has no {each} file"
-        elif "\ufffd" in (text or ""):
+        elif re.search("[\udc80-\udcff]", text or ""):
             yield f"its {each} is not in UTF-8"
-    if (text := texts["WHEEL"]) is not None:
-        number = HeaderParser().parsestr(text).get("Wheel-Version", "")
-        if not re.fullmatch(r"1\.\d+|0\.1", number.strip()):
-            yield "its WHEEL file has no Wheel-Version that installers support"
+    if (text := texts["WHEEL"]) is not None and not _WHEEL_VERSION.search(text):
+        yield "its WHEEL file has no Wheel-Version that installers support"
     if not _is_record(texts["RECORD"] or ""):
         yield "its RECORD is not a table of paths, hashes and sizes"
-    yield from _script_faults(texts["entry_points.txt"] or "", archive.NameToInfo)
+    yield from islice(_script_faults(texts["entry_points.txt"] or "", archive.namelist()), 5)
 
 
 def _path_faults(archive: ZipFile) -> Iterator[str]:
+    names = [each.orig_filename for each in archive.infolist()]
+    if long := next(filter(_is_too_long, names), None):
+        yield f"it has a path that is too long to install: {long[:100]!r}"
+        return
     members = [each for each in archive.infolist() if not each.is_dir()]
-    paths = [each.orig_filename for each in members]
-    folders = {posixpath.dirname(path) for path in archive.NameToInfo}
+    contents = {(posixpath.normpath(each.filename), each.CRC) for each in members}
+    versions = Counter(path for path, _ in contents)
+    files = {_IN_SITE_PACKAGES.sub("", path) for path in versions}
+    folders = {posixpath.dirname(_IN_SITE_PACKAGES.sub("", path)) for path in names}
     parents = {x[: end.start()] for x in folders for end in re.finditer("/|$", x)}
-    versions = Counter(path for path, _ in {(each.filename, each.CRC) for each in members})
-    infos = sorted(x for x in parents if x.endswith(".dist-info") and "/" not in x)
-    in_data = (path for path in paths if path.partition("/")[0].endswith(".data"))
+    infos = sorted(
+        x for x in {path.partition("/")[0] for path in names} if x.endswith(".dist-info")
+    )
+    in_data = (path.partition("/") for path in names)
     faults = {
         "several .dist-info folders": infos if infos[1:] else [],
-        "a path that is unsafe to install": filter(_UNSAFE_PATH.search, paths),
+        "a path that is unsafe to install": filter(_UNSAFE_PATH.search, names),
         "two different members of one name": (x for x, count in versions.items() if count > 1),
-        "a file and a folder of one name": sorted(parents.intersection(paths)),
-        "a file in .data that fits no install scheme": (
-            path for path in in_data if not _IN_DATA.fullmatch(path.partition("/")[2])
+        "a file and a folder of one name": sorted(parents & files),
+        "a member of .data that fits no install scheme": (
+            top + slash + rest
+            for top, slash, rest in in_data
+            if top.endswith(".data") and not (slash and _IN_DATA.fullmatch(rest))
         ),
         "a member that is neither stored nor deflated": (
             each.filename for each in members if each.compress_type not in COMPRESSIONS
         ),
     }
     for fault, found in faults.items():
-        if names := words.some(repr(each[:100]) for each in found):
-            yield f"it has {fault}: {names}"
+        if listed := words.some(repr(each[:100]) for each in found):
+            yield f"it has {fault}: {listed}"
+
+
+def _is_too_long(path: str) -> bool:
+    return len(path) > _MAX_PATH or max(map(len, path.encode().split(b"/"))) > _MAX_NAME
 
 
 def _is_record(text: str) -> bool:
+    """pip fails on an empty line, such as a row that ends in CR CR LF leaves."""
     try:
-        rows = filter(None, csv.reader(text.splitlines()))
-        return all(len(row) == 3 and (not row[2] or row[2].isdecimal()) for row in rows)
+        rows = csv.reader(io.StringIO(text, newline=None))
+        return all(len(row) >= 3 and (not row[2] or row[2].isdecimal()) for row in rows)
     except csv.Error:
         return False
 
 
-def _script_targets(entry_points: str) -> dict[str, str]:
-    """What each console or GUI script calls. Raises configparser.Error if the file is invalid."""
-    parser = configparser.ConfigParser(delimiters=["="], interpolation=None, strict=False)
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    parser.read_string("\n".join(map(str.strip, entry_points.splitlines())))
-    groups = (parser[group] for group in ("console_scripts", "gui_scripts") if group in parser)
-    return {name: target for group in groups for name, target in group.items()}
-
-
-def _script_faults(entry_points: str, members: Mapping[str, object]) -> Iterator[str]:
-    try:
-        targets = _script_targets(entry_points)
-    except configparser.Error:
-        yield "its entry_points.txt is invalid"
-        return
-    for name, target in targets.items():
-        if not _SCRIPT_TARGET.fullmatch(target):
-            yield f"its script {name[:100]!r} does not name a function as module:function"
-    files = (path.partition(".data/scripts/")[2] for path in members if path.count("/") == 2)
-    for name in (*targets, *filter(None, files)):
-        if _INTERPRETER.fullmatch(name.lower()) or _UNSAFE_PATH.search(name):
+def _script_faults(entry_points: str, paths: Sequence[str]) -> Iterator[str]:
+    scripts = [found[1] for found in map(_SCRIPT_FILE.fullmatch, paths) if found]
+    group, seen = "", set()
+    for line in map(str.strip, io.StringIO(entry_points, newline=None)):
+        name, equals, target = map(str.strip, line.partition("="))
+        if not line or line.startswith("#"):
+            continue
+        if line.startswith("[") and line.endswith("]"):
+            group = line[1:-1]
+        elif not (group and name and equals) or (group, name) in seen:
+            yield f"its entry_points.txt is invalid at {line[:100]!r}"
+        elif group in ("console_scripts", "gui_scripts"):
+            seen.add((group, name))
+            scripts.append(name)
+            if not _SCRIPT_TARGET.fullmatch(target):
+                yield f"its script {name[:100]!r} does not name a function as module:function"
+    for name in scripts:
+        if _INTERPRETER.fullmatch(name.lower()) or "/" in name or _UNSAFE_PATH.search(name):
             yield f"its script {name[:100]!r} would overwrite Python, or lie outside the scripts"

@@ -30,16 +30,14 @@ def url_faults(requirements: Requirements, is_own: Callable[[str], bool]) -> Ite
             )
 
 
-def conflicts(requirements: Requirements) -> Iterator[str]:
-    """A sentence for each project of which a wheel admits no version."""
-    wanted: dict[tuple[str, str], dict[str, SpecifierSet]] = defaultdict(dict)
-    for wheel, extra, requirement in requirements:
-        by_extra = wanted[wheel.name, canonicalize_name(requirement.name)]
-        by_extra[extra] = by_extra.get(extra, SpecifierSet()) & requirement.specifier
-    for (name, project), by_extra in wanted.items():
-        together = (each & by_extra.get("", SpecifierSet()) for each in by_extra.values())
-        if conflict := next((each for each in together if each.is_unsatisfiable()), None):
-            yield f"{name} requires {project}{conflict}, which no version meets. Correct it."
+def conflicts(asked: str, requirements: Requirements) -> Iterator[str]:
+    """A sentence for each project of which no version meets all that one install requires."""
+    wanted: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
+    for _, _, requirement in requirements:
+        wanted[canonicalize_name(requirement.name)] &= requirement.specifier
+    for project, versions in wanted.items():
+        if versions.is_unsatisfiable():
+            yield f"{asked} requires {project}{versions}, which no version meets. Correct it."
 
 
 def _is_local(url: str) -> bool:

@@ -10,7 +10,7 @@ from packaging.tags import Tag
 
 from bot import words
 from bot.files import MIB
-from bot.wheels.platforms import CPUS, PYTHONS, Platform, interpreter_tags, tagged_platform
+from bot.wheels.platforms import CPUS, PYTHONS, Platform, interpreter_tags, libc_of, tagged_platform
 
 _MODULE = re.compile(r"(.+)\.(?:cpython-|cp)3(\d+)(t?)[a-z]?(?:-[^./]+)?\.(?:so|pyd)")
 _LIBRARY = re.compile(r".+\.(so(?:\.\d+)*|dylib|pyd|dll)")
@@ -22,7 +22,9 @@ def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> 
     libraries = [x for x in archive.NameToInfo if is_library(x)]
     if all(tag.platform != "any" for tag in tags):
         yield from _python_faults(archive, libraries, _promised_pythons(tags, requires_python))
+        yield from _libc_faults(archive, libraries, tags)
         return
+    libraries = [x for x in libraries if _is_compiled(archive, x)]
     # A DLL alone may be .NET's, which is portable.
     unix = [each for each in libraries if not each.endswith((".dll", ".pyd"))]
     native = unix or [each for each in libraries if each.endswith(".pyd")]
@@ -33,6 +35,12 @@ def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> 
 def is_library(path: str) -> bool:
     """True for a shared library or an extension module, unless it is a test's or an example's."""
     return bool(_LIBRARY.fullmatch(path)) and not _SAMPLE.search(path)
+
+
+def _is_compiled(archive: ZipFile, path: str) -> bool:
+    """False for text, such as `words.so` in Somali."""
+    with archive.open(path) as file:
+        return b"\0" in file.read(64)
 
 
 def _promised_pythons(tags: frozenset[Tag], requires_python: str) -> list[str]:
@@ -59,6 +67,17 @@ def _python_faults(archive: ZipFile, libraries: list[str], promised: list[str]) 
                 f"its tag promises Python {lacking[0]}, but {path[:200]!r} can be imported only "
                 f"by {words.some(by_python)}"
             )
+            return
+
+
+def _libc_faults(archive: ZipFile, libraries: list[str], tags: frozenset[Tag]) -> Iterator[str]:
+    """Find a module that is named for the other C library. Before 3.11, both were `gnu`."""
+    libc = libc_of(tags)
+    own, other = ("musl", "gnu") if libc == "musl" else ("gnu", "musl")
+    named = re.compile(rf"(.+\.cpython-3(?:1[1-9]|2\d)t?-\w+-linux-){other}(\w*\.so)")
+    for found in filter(None, map(named.fullmatch, libraries)) if libc else ():
+        if found[1] + own + found[2] not in archive.NameToInfo and _is_module(archive, found[0]):
+            yield f"its tag promises {libc}, where Python cannot import {found[0][:200]!r}"
             return
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
-_HEADER = struct.Struct("<4s2xH10xLLHH")
-_END_SIZE = 22
+_HEADER = struct.Struct("<4s2xHH4xLLLHH")
+_END = struct.Struct("<4s6xH10x")
 _HAS_DESCRIPTOR = 0x08
 _ZIP64, _UNICODE_PATH = 0x0001, 0x7075
 _SEE_ZIP64 = 0xFFFFFFFF
@@ -40,35 +40,48 @@ def _all_faults(archive: ZipFile, file: IO[bytes], size: int) -> Iterator[tuple[
     for entry, following in zip(entries, starts[1:], strict=True):
         for fault in _entry_faults(entry, file, following):
             yield fault, entry.orig_filename
-    file.seek(max(size - _END_SIZE - len(archive.comment), 0))
-    if file.read(4) != b"PK\x05\x06":
+    file.seek(max(size - _END.size - len(archive.comment), 0))
+    mark, count = _END.unpack(file.read(_END.size))
+    if mark != b"PK\x05\x06" or re.search(b"[\x01-\x08]", archive.comment):
         yield "data after its end", next(reversed(names), "")
+    elif count not in (len(entries), 0xFFFF):
+        yield "a wrong count of its members", str(count)
 
 
 def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[str]:
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         yield "a member that is neither stored nor deflated"
+    if entry.is_dir() and entry.file_size:
+        yield "a folder with contents of its own"
     if entry.comment:
         yield _COMMENT
     if re.search(r"[\x00-\x1f\x7f]", entry.orig_filename):
         yield "a control character in a name"
     file.seek(max(entry.header_offset, 0))
     header = file.read(_HEADER.size).ljust(_HEADER.size)
-    mark, flags, packed, size, name_size, extra_size = _HEADER.unpack(header)
+    mark, flags, method, crc, packed, size, name_size, extra_size = _HEADER.unpack(header)
     name, extras = file.read(name_size), _extras(file.read(extra_size))
-    if flags & _HAS_DESCRIPTOR:
-        yield _DESCRIPTOR
-        return
     if extras is None:
         yield "a malformed extra field"
         return
     if len(wide := extras.get(_ZIP64, b"")) >= 8:
         size = int.from_bytes(wide[:8], "little") if size == _SEE_ZIP64 else size
         packed = int.from_bytes(wide[8:16] or wide[:8], "little")
-    listed = (b"PK\x03\x04", entry.orig_filename.encode(), entry.compress_size, entry.file_size)
-    if (mark, name, packed, size) != listed:
+    end = file.tell() + entry.compress_size
+    if flags & _HAS_DESCRIPTOR:
+        yield _DESCRIPTOR
+        if method == ZIP_STORED and not entry.is_dir():
+            yield "an uncompressed member with a data descriptor"
+        file.seek(end)
+        file.seek(end + 4 * (file.read(4) == b"PK\x07\x08"))
+        form = struct.Struct("<LQQ" if following - file.tell() >= 20 else "<LLL")
+        crc, packed, size = form.unpack(file.read(form.size).ljust(form.size))
+        end = file.tell()
+    listed = entry.compress_type, entry.CRC, entry.compress_size, entry.file_size
+    is_its_own = (mark, name) == (b"PK\x03\x04", entry.orig_filename.encode())
+    if not is_its_own or (method, crc, packed, size) != listed:
         yield "a header that differs from its directory"
-    elif file.tell() + packed != following:
+    elif end != following:
         yield "members that overlap, or data between them"
 
 

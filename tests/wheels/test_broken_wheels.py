@@ -1,6 +1,8 @@
 """Wheels that users could not install are refused at `stage`, and again by the release's checks."""
 
+import io
 import subprocess
+import time
 import zipfile
 from unittest.mock import patch
 
@@ -13,8 +15,11 @@ from tests.support.http_stub import serving_folder
 from tests.support.installs import Venv
 
 INFO = "ext-1.0.dist-info/"
+METADATA = b"Metadata-Version: 2.1\nName: ext\nVersion: 1.0\n"
 PURE, ABI3 = "py3-none-any", "cp39-abi3-linux_x86_64"
 FOR_311 = "ext/_gemm.cpython-311-x86_64-linux-gnu.so"
+FOR_312 = FOR_311.replace("311", "312")
+MANYLINUX, MUSLLINUX = "cp312-cp312-manylinux_2_28_x86_64", "cp312-cp312-musllinux_1_2_x86_64"
 
 
 def info_named(name):
@@ -47,6 +52,20 @@ UNINSTALLABLE = {
     "'python3' would overwrite": scripts("python3 = ext:main"),
     "'../run' would overwrite": scripts("../run = ext:main"),
     "'python' would overwrite": {"ext-1.0.data/scripts/python": "#!python\n"},
+    "'pypy' would overwrite": {"ext-1.0.data/data/bin/pypy": "x"},
+    "'sub/run' would overwrite": scripts("sub/run = ext:main"),
+    "'both' does not name": scripts("both = ext", "[gui_scripts]", "both = ext:main"),
+    "invalid at 'run = ext:b'": scripts("run = ext:a", "run = ext:b"),
+    "invalid at '; a comment'": scripts("; a comment"),
+    "METADATA is not in UTF-8": {INFO + "METADATA": METADATA + b"Author: Jos\xe9\n"},
+    "its RECORD is not": {INFO + "RECORD": "ext/__init__.py,,\r\r\n"},
+    "has no Wheel-Version": {INFO + "WHEEL": "wheel-version: 1.0\n"},
+    "folders: 'ext-1.0.dist-info', 'x.dist-info'": {"x.dist-info": "x"},
+    "too long to install": {"ext/" + "a" * 256: "x"},
+    "of one name: 'ext/__init__.py'": {"./ext/__init__.py": "other"},
+    "a folder of one name: 'ext'": {"ext-1.0.data/purelib/ext": "x"},
+    "scheme: 'ext-1.0.data/lib/'": {"ext-1.0.data/lib/": ""},
+    "scheme: 'ext-1.0.data/scripts/sub/'": {"ext-1.0.data/scripts/sub/": ""},
 }
 ODD_BUT_SOUND = {
     "a later minor format": {INFO + "WHEEL": "Wheel-Version: 1.9\n"},
@@ -56,6 +75,10 @@ ODD_BUT_SOUND = {
     "a RECORD that lists little": {INFO + "RECORD": f"{INFO}RECORD,,\n"},
     "every scheme": {f"ext-1.0.data/{x}/{x}": "x" for x in ("data", "headers", "scripts")},
     "scripts with spaces": scripts("  run-it = ext.cli:App.main [gpu]", "# a comment"),
+    "entries for folders": {f"ext-1.0.data/{x}": "" for x in ("", "scripts/", "data/", "data/a/")},
+    "a replacement character": {INFO + "METADATA": METADATA + "\n\ufffd".encode()},
+    "a RECORD from Windows": {INFO + "RECORD": f"{INFO}RECORD,,\r\n"},
+    "a RECORD with a further column": {INFO + "RECORD": f"{INFO}RECORD,,,\n"},
     "dots in a name": {"ext/..data/a..b": "x"},
 }
 
@@ -116,19 +139,68 @@ def test_an_odd_wheel_that_both_install_is_released(local, tmp_path, oddity):
     assert is_released(local, wheel)
 
 
-@pytest.mark.parametrize(
-    ("change", "fault"),
-    [
-        (lambda data: data + b"signature", "data after its end"),
-        (lambda data: b"#!/bin/sh\n" + data, "data before its first member"),
-        (lambda data: data[:22] + b"\1\0\0\0" + data[26:], "a header that differs"),
-    ],
-)
+class Pipe(io.BytesIO):
+    def seek(self, *_):
+        raise OSError
+
+
+def zipped(data, to=io.BytesIO, method=zipfile.ZIP_DEFLATED, more=(), zip64=False):
+    """The same members in a new archive. One that is written to a `Pipe` has data descriptors."""
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out := to(), "w", method) as new:
+        for name, content in [*((x, old.read(x)) for x in old.namelist()), *more]:
+            with new.open(name, "w", force_zip64=zip64) as member:
+                member.write(content)
+    return out.getvalue()
+
+
+MISREAD = [
+    (lambda data: data + b"signature", "data after its end"),
+    (lambda data: data[:-2] + b"\4\0PK\3\4", "data after its end"),
+    (lambda data: b"#!/bin/sh\n" + data, "data before its first member"),
+    (lambda data: data[:8] + b"\0" + data[9:], "a header that differs"),
+    (lambda data: data[:14] + b"\1\0\0\0" + data[18:], "a header that differs"),
+    (lambda data: data[:22] + b"\1\0\0\0" + data[26:], "a header that differs"),
+    (lambda data: zipped(data, Pipe).replace(b"PK\7\x08", b"PK\7\x09", 1), "a header that differs"),
+    (lambda data: data[:-14] + b"\x63\0\x63\0" + data[-10:], "a wrong count"),
+    (lambda data: zipped(data, Pipe, zipfile.ZIP_STORED), "an uncompressed member"),
+    (lambda data: zipped(data, more=[("ext/ops/", b"x")]), "a folder with contents"),
+]
+
+
+@pytest.mark.parametrize(("change", "fault"), MISREAD)
 def test_an_archive_that_reads_otherwise_from_its_front_is_refused(local, tmp_path, change, fault):
     wheel = wheel_with(tmp_path / "dist", {})
     wheel.write_bytes(change(wheel.read_bytes()))
     with pytest.raises(BadInput, match=fault):
         local.stage(wheel.parent)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("change", "fault"), MISREAD)
+def test_uv_does_refuse_that_archive(tmp_path, change, fault):
+    wheel = wheel_with(tmp_path / "dist", {}, tag=PURE)
+    wheel.write_bytes(change(wheel.read_bytes()))
+    assert "uv" in installers_that_refuse(wheel, tmp_path)
+
+
+@pytest.mark.parametrize("zip64", [False, True])
+@pytest.mark.parametrize("to", [io.BytesIO, Pipe])
+def test_each_sound_form_of_archive_is_released(local, tmp_path, to, zip64):
+    wheel = wheel_with(tmp_path / "dist", {})
+    wheel.write_bytes(zipped(wheel.read_bytes(), to, zip64=zip64))
+    assert is_released(local, wheel)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [scripts(*["junk"] * 200_000), scripts("a" + " " * 200_000 + "b"), {"a/" * 30_000 + "b": "x"}],
+    ids=["lines", "spaces", "folders"],
+)
+def test_an_oversized_listing_is_refused_quickly(local, tmp_path, members):
+    wheel, start = wheel_with(tmp_path / "dist", members), time.process_time()
+    with pytest.raises(BadInput, match=r"invalid|too long"):
+        local.stage(wheel.parent)
+    assert time.process_time() - start < 1
 
 
 def test_a_member_in_bzip2_is_refused(local, tmp_path):
@@ -146,6 +218,8 @@ def test_a_member_in_bzip2_is_refused(local, tmp_path):
         (LINUX, FOR_311, "promises Python 3.12, but"),
         ("py3-none-linux_x86_64", FOR_311.replace("311", "39"), "promises Python 3.10, but"),
         (LINUX, FOR_311.replace("311", "312t"), "can be imported only by 3.12t"),
+        (MANYLINUX, FOR_312.replace("gnu", "musl"), "promises glibc, where"),
+        (MUSLLINUX, FOR_312, "promises musl, where"),
         (PURE, FOR_311, "promises every platform"),
         (PURE, "ext/libkernels.so.1", "promises every platform"),
         (PURE, "ext/_gemm.pyd", "promises every platform"),
@@ -163,6 +237,8 @@ def test_a_tag_that_promises_more_than_the_members_is_refused(local, tmp_path, t
         (ABI3, {FOR_311: module("_gemm"), "ext/_gemm.py": "slow = True"}, None),
         (ABI3, {FOR_311: module("_gemm"), "ext/_gemm.abi3.so": module("_gemm")}, None),
         (ABI3, {FOR_311.replace("11", x): module("_gemm") for x in ("11", "12")}, ">=3.11,<3.13"),
+        (MUSLLINUX, {FOR_312.replace("gnu", x): module("_gemm") for x in ("gnu", "musl")}, None),
+        (PURE, {"ext/stopwords.so": "iyo\nwaa\n"}, None),
         (PURE, {"ext/attach.so": elf(), "ext/attach.dll": pe(0x8664)}, None),
         (PURE, {"ext/Runtime.dll": pe(0x14C), "ext/tests/sample.so": elf()}, None),
         (LINUX, {"ext/_c.so": elf(), "ext/cross/_c.so": elf(machine=AARCH64)}, None),
@@ -209,6 +285,17 @@ def test_a_requirement_that_no_user_can_meet_is_refused(local, tmp_path, require
     wheel = wheel_with(tmp_path / "dist", {}, requires=requires)
     with pytest.raises(BadInput, match=fault):
         local.stage(wheel.parent)
+
+
+@pytest.mark.parametrize("brings_it_in", [True, False])
+def test_wheels_that_are_installed_together_must_agree(local, tmp_path, brings_it_in):
+    wheel_with(tmp_path / "dist", {}, requires=["torch==2.14.0", *["kernels"] * brings_it_in])
+    wheel_with(tmp_path / "dist", {}, "kernels", requires=["torch==2.13.0"])
+    if not brings_it_in:
+        assert len(local.stage(tmp_path / "dist").files) == 2
+        return
+    with pytest.raises(BadInput, match=r"ext-1.0.* requires torch==2.13.0,==2.14.0, which no"):
+        local.stage(tmp_path / "dist")
 
 
 def test_only_the_policy_knows_that_a_project_named_by_url_is_the_workflows_own(local):

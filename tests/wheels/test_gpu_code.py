@@ -77,6 +77,12 @@ def test_a_cells_wheels_count_together(local, tmp_path):
     assert not local.prepare(manifest, contents=Contents()).problems
 
 
+def test_a_shared_wheel_need_not_serve_a_family_alone(local, tmp_path):
+    wheel = wheel_with(tmp_path / "dist", {"ext/k.fatbin": fatbin("sm_90")}, tag="py3-none-any")
+    manifest = local.stage(wheel.parent, platform="any", python="any", families=["sm80", "sm90"])
+    assert manifest.gpu_code == {"sm_90"}
+
+
 @pytest.mark.parametrize(
     "path", ["ext.libs/libnvjpeg-d896.so.13", "ext/lib/cupti/libcheckpoint.so", "cublas64_12.dll"]
 )
@@ -115,6 +121,8 @@ def test_each_form_of_gpu_code(path, data, code):
         ("compute_100f", "sm100 sm103", "sm120"),
         ("gfx942", "gfx942 gfx94X-dcgpu", "gfx950 gfx90a"),
         ("gfx11-generic", "gfx1100 gfx1151 gfx110X-all", "gfx1201"),
+        ("gfx9-generic", "gfx900 gfx906 gfx90X", "gfx908 gfx90a gfx942"),
+        ("gfx9-4-generic", "gfx94X gfx950", "gfx906 gfx90a"),
         ("gfx10-3-generic", "gfx1030 gfx103X", "gfx1010"),
         (UNREAD_CUDA, "sm50 sm120", "gfx942"),
         (UNREAD_ROCM, "gfx942", "sm90"),
