@@ -8,15 +8,15 @@ from bot import words
 from bot.files import MIB
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
-from bot.wheels.gpu_code import in_order
+from bot.wheels.gpu_code import UNREAD_CUDA, UNREAD_ROCM, in_order
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.platforms import libc_of
 from bot.wheels.receipt import CellRecord, Receipt
 from bot.wheels.released import manifests_of
 
-_Files = Mapping[tuple[str, bool, str | None], StagedFile]
-"""By what a file's successor shares with it: its project, being a wheel, and its C library."""
+_Files = Mapping[tuple[str, bool, bool], StagedFile]
+"""By what a file's successor shares with it: its project, being a wheel, and being for musl."""
 
 
 def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms) -> Iterator[str]:
@@ -32,14 +32,16 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
     # Wheels and code may well be absent if a build has failed, or the policy has dropped a family.
     built = {family for each in cell.manifests for family in each.families}
     gone = before.keys() - built - set(today.expect(cell.cell).families)
-    is_whole = all(build.manifest for build in cell.builds) and not gone
+    is_whole = store.per_family or (all(build.manifest for build in cell.builds) and not gone)
     for old in manifests_of(last, record, store):
         new = [x for x in cell.manifests if not store.per_family or old.families[0] in x.families]
         if new:
             was, now = _by_kind([old]), _by_kind(new)
             yield from _losses(was, now) if is_whole else ()
             for kind in filter(now.__contains__, was):
-                yield from _changes(was[kind], now[kind])
+                # A released name keeps its bytes, so users see no change.
+                if was[kind].name != now[kind].name:
+                    yield from _changes(was[kind], now[kind])
 
 
 def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) -> Iterator[str]:
@@ -61,7 +63,7 @@ def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) ->
 
 def _by_kind(manifests: Sequence[Manifest]) -> _Files:
     files = ((file, parse_name(file.name)) for each in manifests for file in each.files)
-    return {(x.project, bool(x.tags), libc_of(x.tags)): file for file, x in files if x}
+    return {(x.project, bool(x.tags), libc_of(x.tags) == "musl"): file for file, x in files if x}
 
 
 def _losses(was: _Files, now: _Files) -> Iterator[str]:
@@ -71,7 +73,8 @@ def _losses(was: _Files, now: _Files) -> Iterator[str]:
         yield f"The build has no wheel of {words.some(lost)}, which its last release has."
     if all(file.gpu_code is not None for file in now.values()):
         old, new = ({x for file in y.values() for x in file.gpu_code or ()} for y in (was, now))
-        if lost := list(in_order(old - new)):
+        # Unread code names no architecture, so it is missed only if no code is left.
+        if lost := list(in_order(old - new - ({UNREAD_CUDA, UNREAD_ROCM} if new else set()))):
             has = words.some(in_order(new), 30) or "none"
             yield f"The build has lost its GPU code for {words.some(lost, 30)}. It has {has}."
 

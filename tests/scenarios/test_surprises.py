@@ -1,15 +1,17 @@
 """A build that differs much from its cell's last release waits for a maintainer."""
 
 import itertools
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from bot.releases import approval
 from bot.sandbox.pipeline import Pipeline
-from tests.support.binaries import bundle, elf, wheel_with
+from tests.support.binaries import LINUX, bundle, elf, wheel_with
 from tests.support.known_good import versions, with_known_good
 from tests.support.policies import adding, changed
-from tests.support.recovery import REPOSITORY, decision, hold, states, yank
+from tests.support.recovery import REPOSITORY, decision, hold, restart, states, yank
 from tests.support.world import Story
 
 pytestmark = pytest.mark.slow
@@ -42,21 +44,21 @@ USUAL = {"size": 4 * MIB, "requires": CUDA, "code": ["gfx942", "gfx950"], "kerne
 _numbers = itertools.count(300)
 
 
-def dist(folder, *, size, requires, code, kernels, version=None, kernels_need=()):
+def dist(folder, *, size, requires, code, kernels, version=None, kernels_need=(), **more):
+    """`more` are further options of the wheel of kernels."""
     version = version or f"0.29.1.dev{next(_numbers)}"
-    pin = [f"kernels=={version}"] * kernels
+    own = more.pop("kernels_version", version)
+    pin = [f"kernels=={own}"] * kernels
     wheel_with(
         folder, {"torch/_c.so": elf(bundle(*code))}, "torch", version, requires=requires + pin
     )
     if kernels:
-        wheel_with(folder, {}, "kernels", version, size=size, requires=kernels_need)
+        wheel_with(folder, {}, "kernels", own, size=size, requires=kernels_need, **more)
 
 
 async def play(run, **changes):
-    [cell] = run.cells
-    cell.stage = lambda: cell.stage_from(
-        lambda folder: dist(folder, **USUAL | changes), cell.commit
-    )
+    for cell in run.cells:
+        cell.stage = partial(cell.stage_from, partial(dist, **USUAL | changes), cell.commit)
     await run.finish()
     return run
 
@@ -178,3 +180,49 @@ async def test_a_new_tag_is_compared_with_the_tag_before_it(idle_world):
     assert await tagged("1.10.0") == "released"
     assert await tagged("1.9.1", requires=[]) == "released"
     assert await tagged("1.11.0", requires=[]) == "unapproved"
+
+
+@pytest.mark.parametrize("tag", ["py3-none-any", LINUX])
+async def test_a_wheel_is_compared_with_its_forerunner_of_another_tag(idle_world, tag):
+    world = await idle_world.start(POLICY)
+    await built(world, tag="cp39-abi3-manylinux_2_28_x86_64")
+    assert "kernels has shrunk" in text(await built(world, size=0, tag=tag))
+
+
+async def test_a_file_that_keep_released_keeps_is_no_surprise(idle_world):
+    world = await idle_world.start(adding("workflows.linux", 'keep_released = ["kernels"]', POLICY))
+    for size in (4 * MIB, 0, 0):
+        await built(world, kernels_version="1.0", size=size)
+    assert await states(world) == ["released"] * 3
+
+
+async def test_unread_code_is_no_architecture_to_lose(idle_world):
+    world = await idle_world.start(POLICY)
+    await built(world, code=["gfx942", "amdgcnspirv"])
+    await built(world)
+    assert await states(world) == ["released"] * 2
+
+
+async def test_the_baseline_outlives_the_database(idle_world):
+    world = await idle_world.start(POLICY)
+    await built(world)
+    await restart(world, restored=False)
+    await world.settle()
+    assert "no longer brings in" in text(await built(world, requires=[]))
+
+
+async def test_a_family_with_its_own_store_is_compared_whatever_becomes_of_another(idle_world):
+    policy = changed('/nightly/"', '/nightly/{family}/"', POLICY)
+    policy = adding("workflows.linux", 'build_job = "Build {family}"', policy)
+    other = 'families.gfx950 = { runners = { linux = "linux-gfx950" } }\n'
+    world = await idle_world.start(changed("\n[workflows", f"{other}[workflows", policy))
+
+    async def built_apart(**changes):
+        run = await world.new_ref()
+        whole, version = run.cell, f"1.{next(_numbers)}"
+        run.cells = [replace(whole, families=[each]) for each in whole.families]
+        return await play(run, version=version, **changes)
+
+    await built_apart()
+    await world.change_policy(policy)
+    assert "lost its GPU code for gfx942" in text(await built_apart(code=[]))
