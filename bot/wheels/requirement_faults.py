@@ -15,19 +15,17 @@ Requirements = Iterable[tuple[Wheel, str, Requirement]]
 
 
 def url_faults(requirements: Requirements, is_own: Callable[[str], bool]) -> Iterator[str]:
-    """A sentence for each URL that users cannot reach, or that bypasses the release."""
-    for wheel, _, requirement in requirements:
+    """A sentence for each URL that is out of reach, stops uv, or bypasses the release."""
+    for wheel, extra, requirement in requirements:
         project = canonicalize_name(requirement.name)
         if requirement.url and _is_local(requirement.url):
             yield (
                 f"{wheel.name} requires {project} from a path or host that only the build machine "
                 "has. Require it by name and version."
             )
-        elif requirement.url and is_own(project):
-            yield (
-                f"{wheel.name} requires {project} by URL, so users would not get the released "
-                "wheel. Require it by name and version."
-            )
+        elif requirement.url and (is_own(project) or not extra):
+            harm = "users would not get the released wheel" if extra else "uv refuses to install it"
+            yield f"{wheel.name} requires {project} by URL, so {harm}. Require it by version."
 
 
 def conflicts(asked: str, requirements: Requirements) -> Iterator[str]:

@@ -277,6 +277,7 @@ def test_each_promised_cpu_needs_a_library(local, tmp_path, platform, tag, libra
         (["triton @ ../triton"], "only the build machine"),
         (["triton @ http://127.0.0.1:8080/triton.whl"], "only the build machine"),
         (["ext[gpu] @ https://wheels.example/ext.whl"], "ext by URL"),
+        (["triton @ https://wheels.example/triton.whl"], "by URL, so uv refuses"),
         (["torch>=2.14,<2.13"], "which no version meets"),
         (["torch==2.13.*", "torch==2.14.0; sys_platform == 'linux'"], "which no version meets"),
     ],
@@ -298,8 +299,9 @@ def test_wheels_that_are_installed_together_must_agree(local, tmp_path, brings_i
         local.stage(tmp_path / "dist")
 
 
-def test_only_the_policy_knows_that_a_project_named_by_url_is_the_workflows_own(local):
-    manifest = local.one(requires=["ext-kernels @ https://wheels.example/k.whl"])
+def test_only_the_policy_knows_that_a_project_named_by_url_is_the_workflows_own(local, tmp_path):
+    extras = {"gpu": ["ext-kernels @ https://wheels.example/k.whl "]}
+    manifest = local.stage(wheel_with(tmp_path / "dist", {}, extras=extras).parent)
     assert not local.prepare(manifest, contents=Contents(["ext"])).problems
     [problem] = local.prepare(manifest, contents=Contents(["ext"], ["ext-*"])).problems
     assert "ext-kernels by URL" in problem.message
