@@ -1,8 +1,11 @@
 """Earlier releases, and what they say about a later build."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+
+from packaging.version import Version
 
 from bot import words
 from bot.builds.model import Build
@@ -57,6 +60,15 @@ def _variant(cell: Cell) -> str:
     return " ".join([cell.platform, *map("=".join, cell.axes)])
 
 
+def _tag_order(tag: str) -> tuple[object, ...]:
+    """A sort key that puts `v2.0rc1` before `v2.0`, and that before `v2.0.1`."""
+    prefix, *rest = re.split(r"(?=\d)", tag, maxsplit=1)
+    try:
+        return prefix, 1, Version("".join(rest))
+    except ValueError:
+        return prefix, 0, version_order(tag)
+
+
 async def why_surprising(
     db: Database, build: Build, cells: Sequence[CellVerdict], today: Terms, *, whole: bool = True
 ) -> list[str]:
@@ -83,19 +95,18 @@ class _Baselines:
 
     async def of(self, cell: Cell, *, is_tag: bool) -> tuple[Receipt, CellRecord] | None:
         """The cell's latest release that is not yanked. For a new tag, that of the tag before."""
-        last = (await last_releases(self._db, self._build, [cell])).get(cell)
-        if (found := await self._standing(cell, last) if last else None) or not is_tag:
-            return found
-        same = {"python": cell.python, "variant": _variant(cell)}
-        others = await self._db.records(LastRelease).find(**self._build.place, **same)
-        earlier = (x for x in others if version_order(x.ref) < version_order(cell.ref))
-        for last in sorted(earlier, key=lambda each: version_order(each.ref), reverse=True):
+        # Not by the workflow's name, which the policy may change. A receipt tells its file.
+        where = {"repository": self._build.repository, "channel": self._build.channel}
+        where |= {"python": cell.python} | ({} if is_tag else {"ref": cell.ref})
+        rows = await self._db.records(LastRelease).find(**where, variant=(_variant(cell), ""))
+        earlier = (x for x in rows if _tag_order(x.ref) <= _tag_order(cell.ref))
+        for last in sorted(earlier, key=lambda x: (_tag_order(x.ref), x.at), reverse=True):
             if found := await self._standing(replace(cell, ref=last.ref), last):
                 return found
         return None
 
     async def _standing(self, cell: Cell, last: LastRelease) -> tuple[Receipt, CellRecord] | None:
-        if found := await self._in(last.receipt_id, cell):
+        if (found := await self._in(last.receipt_id, cell)) or self._promotions[last.receipt_id]:
             return found
         where = {"repository": self._build.repository, "channel": self._build.channel}
         rows = await self._db.promotions.columns(
