@@ -84,10 +84,11 @@ class Rounds:
     async def night(self, failing=(), pins=None):
         """One run. It has kernels of its own, unless it `pins` those of an earlier one."""
         before = len(self._builds())
-        self.rig.github.repositories["acme/pytorch"].push("release/2.14")
+        ref = "release/2.15" if pins else "release/2.14"  # A cell that loses a wheel is held.
+        self.rig.github.repositories["acme/pytorch"].push(ref)
         run = (await until(lambda: self._builds()[before:], PATIENCE))[0]
         terms, families = self.rig.terms("nightly", "linux"), run.inputs["families"].split(";")
-        cell = Pipeline(run, terms, self.rig.clock, "3.12", "release/2.14", families)
+        cell = Pipeline(run, terms, self.rig.clock, "3.12", ref, families)
         if pins:
             cell.requires = [f"amd-torch-device-kernels=={pins}"]
         else:

@@ -28,15 +28,16 @@ def findings(world, channel="nightly"):
 
 
 async def frozen_amid_a_removal(world, freezer, write):
-    """Two releases, of which the older alone has the kernels."""
-    old = await world.new_ref()
-    old.cell.stage = partial(with_kernels, old.cell, "1")
-    await old.finish()
-    newer = await nightly(world)
+    """Two releases, with versions 1 and 2 of the kernels."""
+    runs = []
+    for version in ("1", "2"):
+        runs.append(run := await world.new_ref())
+        run.cell.stage = partial(with_kernels, run.cell, version)
+        await run.finish()
     freezer.before(write, world.policy.channels["nightly"].release)
     await world.skip(31 * DAY)
     assert freezer.is_frozen
-    return old, newer
+    return runs[0], world.receipts()[-1]
 
 
 async def frozen_amid_going_on(world, freezer, write):
@@ -53,7 +54,7 @@ async def test_case_98_a_file_that_a_later_release_pins_stays(idle_world, bucket
     world = await on_minio(idle_world, bucket).start(keeping())
     await frozen_amid_a_removal(world, freezer, write)
 
-    late = await world.new_ref()
+    late = await world.new_ref("release/2.15")
     late.cell.requires = ["amd-torch-device-kernels==1"]
     await late.finish()
     await freezer.wake()
