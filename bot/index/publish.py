@@ -74,6 +74,7 @@ def publish(
         for wave in page_order(item.wheel for item in plan.items):
             _unless_yanked(receipt, read_yanks(store))
             copier.land(item for item in plan.items if item.wheel.project in wave)
+        _unless_yanked(receipt, read_yanks(store))
         copier.tidy(plan.items, resumed=resumed)
         return confirm(plan.destination, receipt, after_write)
     copier.copy(plan.items)

@@ -86,7 +86,7 @@ def set_all_yanked(
 
     # Publishing writes and then reads the log, so the second look sees all that it did not mark.
     for _ in range(2 if partly else 1):
-        doubtful = {key: folders[key] for each in partly for key in placed[each]}
+        doubtful = {key: file.sha256 for each in partly for key, (_, file) in placed[each].items()}
         invisible = doubtful.keys() - _visible(pages, destination, doubtful)
         log = update_record(store, YANKS, YankLog, partial(with_records, invisible), after_write)
 
@@ -124,15 +124,16 @@ def _publication(destination: Destination, receipt_id: str) -> Publication:
     )
 
 
-def _visible(pages: Pages, destination: Destination, folders: dict[str, str]) -> set[str]:
-    """Those of these keys, each given with its page's folder, that pip may find."""
+def _visible(pages: Pages, destination: Destination, hashes: dict[str, str]) -> set[str]:
+    """Those of these keys, each with its SHA-256, at which pip may find those bytes."""
+    found = in_parallel(lambda key: hiding.with_sha256(pages.store, key, hashes[key]), hashes)
+    stored = {key for key, info in zip(hashes, found, strict=True) if info}
+    if not destination.pages:
+        return stored
 
     def on_page(folder: str) -> list[str]:
-        keys = {name_of(key): key for key, at in folders.items() if at == folder}
-        if not destination.pages:
-            return list(filter(pages.store.stat, keys.values()))
+        keys = {name_of(key): key for key in stored if destination.page_of(key) == folder}
         return [keys[link.name] for link in pages.page(folder).named(keys)]
 
-    return {
-        key for keys in in_parallel(on_page, {*folders.values()}, pages.workers) for key in keys
-    }
+    folders = set(filter(None, map(destination.page_of, stored)))
+    return {key for keys in in_parallel(on_page, folders, pages.workers) for key in keys}

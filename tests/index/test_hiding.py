@@ -8,7 +8,7 @@ import pytest
 
 from bot.errors import Refused, Unavailable
 from bot.index.audit import audit
-from bot.index.publish import NotInstallable, confirm, publish
+from bot.index.publish import NotInstallable, Yanked, confirm, publish
 from bot.index.records import publication_of
 from bot.index.yanks import set_yanked, unmarked_note
 from bot.wheels.contents import Contents
@@ -192,3 +192,28 @@ def test_a_shared_file_that_is_hidden_after_a_promotions_checks_comes_back_first
 
     assert ["host 3"] not in states
     assert states[-1] == ["dep 2", "host 3"]
+
+
+def test_a_yank_while_the_last_file_lands_stops_the_promotion_at_once(theirs):
+    plan, draft = theirs.prepare(staged(theirs, [DEP]), contents=Contents()), dated(2, 2, ["main"])
+
+    def overtake(key):
+        if key.endswith(".metadata"):
+            yank(theirs, draft)
+
+    with pytest.raises(Yanked):
+        publish(plan, draft, after_write=overtake)
+
+
+@pytest.mark.parametrize("pages", [True, False])
+def test_the_yank_of_a_promotion_that_lost_a_name_spares_the_other_pipelines_file(site, pages):
+    site.destination = replace(site.destination, layout="by-project", pages=pages)
+    plan, draft = site.prepare(staged(site, [DEP]), contents=Contents()), dated(2, 2, ["main"])
+    site.add_foreign("dep", "2", salt="theirs")
+    with pytest.raises(Refused):
+        publish(plan, draft)
+
+    record = yank(site, draft)
+
+    assert (record.files, unmarked_note(site.destination, record)) == ((), None)
+    assert (stored(site), [link.yanked for link in site.links("dep")]) == (["dep 2"], [None])
