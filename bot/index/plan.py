@@ -354,4 +354,6 @@ class _Checker:
             self.warnings.append(
                 f"{name} is yanked and stays so: only an exact pin installs it. "
                 "Run wheelgate unyank to offer it again."
+                if self.destination.pages
+                else f"{name} was yanked, and this release offers it again."
             )

@@ -50,5 +50,7 @@ def _evidence(template, manifest, family, attempt):
     ]
     own = {name: manifest[name] for name in _LABELS if name in template}
     own |= {"run_attempt": attempt, "family": family, "installed": installed}
+    if "skipped_modules" in template:  # The saved policy has no min_tests to allow one.
+        own |= {"skipped_modules": 0, "skipped_module_names": []}
     python = {"interpreters": [manifest["python"]]} if "interpreters" in template else {}
     return template | own | python
