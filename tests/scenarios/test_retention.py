@@ -9,13 +9,24 @@ import pytest
 from bot.errors import Refused, Unavailable
 from bot.index.audit import audit
 from bot.known_good.audit import audit as audit_known_good
+from bot.releases import approval
 from bot.retention import flow
 from bot.sandbox.wheels import build_wheels, make_wheel
 from bot.store.directory import DirectoryStore
 from tests.support import known_good
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
-from tests.support.recovery import ONE_STORE, Outage, back_up, hold, restart, shown, yank
+from tests.support.recovery import (
+    ONE_STORE,
+    REPOSITORY,
+    Outage,
+    back_up,
+    decision,
+    hold,
+    restart,
+    shown,
+    yank,
+)
 from tests.web.visits import HOME, get, pip_commands
 
 DAY = 86400
@@ -127,7 +138,7 @@ async def test_no_build_comes_to_rely_on_a_file_whose_removal_was_cut_short(
     old = await world.new_ref()
     old.cell.stage = partial(with_kernels, old.cell, "1")
     await old.finish()
-    await nightly(world)
+    await approved(world, await world.new_ref())
     outage.after("_wheelgate/receipts/")
     await world.skip(31 * DAY)
     outage.end()
@@ -230,7 +241,7 @@ async def test_what_a_known_good_build_needs_stays_and_its_pages_keep_no_dead_li
         run = await world.new_ref()
         if version:
             run.cell.stage = partial(with_kernels, run.cell, version)
-        await run.finish()
+        await approved(world, run)
     await world.skip(30 * DAY)
     await world.change_policy(known_good.with_known_good())
     blocked = await world.new_ref()
@@ -244,6 +255,13 @@ async def test_what_a_known_good_build_needs_stays_and_its_pages_keep_no_dead_li
     assert [name.split("-")[1] for name in world.released() if "kernels" in name] == ["2"]
     assert known_good.versions(world, "gfx1151", "amd-torch-device-kernels") == ["2"]
     assert audit_known_good(known_good.site(world)) == []
+
+
+async def approved(world, run):
+    """A build that lacks a wheel of its last release needs a maintainer."""
+    await run.finish()
+    await approval.promote(world.context, REPOSITORY, run.run.id, decision(world))
+    await world.settle()
 
 
 def with_kernels(cell, version):
