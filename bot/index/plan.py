@@ -70,6 +70,8 @@ class Plan:
     awaited: Awaited | None = field(default=None, repr=False)
     """Set if it waits for dependencies, and for nothing else."""
     warnings: tuple[str, ...] = ()
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    """The warnings that a maintainer must accept once, each by a key that outlasts the version."""
     files: tuple[tuple[ReleasedFile, ...], ...] = ()
     """For each cell, in order. Empty if a staged file could not be read."""
     items: tuple[Item, ...] = field(default=(), repr=False)
@@ -117,7 +119,8 @@ def prepare(
         waiting=tuple(dict.fromkeys(checker.waiting + checker.needs.waiting)),
         outage=checker.needs.outage,
         awaited=None if checker.waiting else checker.needs.awaited(),
-        warnings=tuple(dict.fromkeys(checker.warnings)),
+        warnings=tuple(dict.fromkeys((*checker.warnings, *checker.doubts.values()))),
+        doubts=checker.doubts,
         files=tuple(tuple(file for m in cell for file in files[m.location]) for cell in cells),
         items=tuple(checker.items.values()),
         pages=checker.pages,
@@ -176,6 +179,7 @@ class _Checker:
         self.problems: list[Problem] = []
         self.waiting: list[str] = []
         self.warnings: list[str] = []
+        self.doubts: dict[str, str] = {}
         self._sets: dict[str, WheelSet] = {}
         self._digests: dict[str, str] = {}
 
@@ -200,7 +204,7 @@ class _Checker:
         for folder in folders:
             wheels = [item.wheel for item in settled if item.folder == folder]
             self.warnings += filter(None, map(tag_warning, wheels))
-            self.warnings += differing_requirements(self.store, folder, wheels, self._links[folder])
+            self.doubts |= differing_requirements(self.store, folder, wheels, self._links[folder])
 
     def files(self, manifest: Manifest) -> Iterator[ReleasedFile]:
         build = self._set_of(manifest)

@@ -6,21 +6,22 @@ from bot.index.pages import key_of
 from bot.store.base import Store
 from bot.wheels.metadata import Wheel
 from bot.wheels.pages import Link
-from bot.wheels.warnings import requirements_warning
+from bot.wheels.warnings import uneven_requirements
 
 MAX_SIDECARS = 4
 
 
 def differing_requirements(
     store: Store, folder: str, wheels: Sequence[Wheel], page: Sequence[Link]
-) -> Iterator[str]:
-    """At most one warning for each version of a project, from its new and its released wheels."""
+) -> dict[str, str]:
+    """The warnings of `uneven_requirements` for a project's new wheels and its released ones."""
+    found: dict[str, str] = {}
     for version in sorted({wheel.version for wheel in wheels if wheel.tags}):
         new = [wheel for wheel in wheels if wheel.tags and wheel.version == version]
         links = [link for link in page if link.version == version and link.yanked is None]
-        others = _other_metadata(store, folder, new, links)
-        if warning := next(filter(None, (requirements_warning(new[0], *x) for x in others)), None):
-            yield warning
+        for other in _other_metadata(store, folder, new, links):
+            found = uneven_requirements(new[0], *other) | found
+    return found
 
 
 def _other_metadata(

@@ -43,6 +43,8 @@ CONFIRM_EAGERLY = timedelta(minutes=10)
 NOT_INSTALLABLE = "Its files are in the store, but it cannot be installed yet."
 GUARDED = Kind("store-guarded", Model, keep_days=30)
 """By address, the stores that were found to enforce conditional writes."""
+ACCEPTED = Kind("doubt-accepted", Model)
+"""By store, the keys of the doubts that a release there has had."""
 
 
 async def attempt(
@@ -67,11 +69,27 @@ async def attempt(
         if plan.awaited and not promotion.source_id:
             await waiting.remember(context, promotion, frozen, plan.awaited)
         return plan
+    if stop := await _unaccepted(context, promotion, plan, dry_run=dry_run):
+        return stop
     if fence is None:
         files = words.count(sum(map(len, plan.files)), "file")
         return Stop("shadow", (f"{files} would go to {promotion.store}.", *plan.warnings))
     stop = await _unguarded(context, plan.destination)
     return stop or await _begin(context, build, promotion, cleared, plan, fence)
+
+
+async def _unaccepted(
+    context: Context, promotion: Promotion, plan: Plan, *, dry_run: bool
+) -> Stop | None:
+    """Stop for a doubt that is new in this store. An approved promotion accepts its doubts."""
+    notes, store = context.db.notes, promotion.store
+    new = [key for key in plan.doubts if not await notes.get(ACCEPTED, store, key)]
+    if new and not (promotion.approval or promotion.source_id):
+        advice = f"A maintainer can promote run {promotion.run_id}, and so accept this for good."
+        return Stop("unapproved", (*dict.fromkeys(plan.doubts[key] for key in new), advice))
+    for key in () if dry_run else new:
+        await notes.put(ACCEPTED, store, key, Model())
+    return None
 
 
 async def _begin(

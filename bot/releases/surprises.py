@@ -41,7 +41,7 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
             for kind in filter(now.__contains__, was):
                 # A released name keeps its bytes, so users see no change.
                 if was[kind].name != now[kind].name:
-                    yield from _changes(was[kind], now[kind])
+                    yield from _changes(was[kind], now[kind], by_local=not store.pages)
 
 
 def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) -> Iterator[str]:
@@ -79,7 +79,7 @@ def _losses(was: _Files, now: _Files) -> Iterator[str]:
             yield f"The build has lost its GPU code for {words.some(lost, 30)}. It has {has}."
 
 
-def _changes(old: StagedFile, new: StagedFile) -> Iterator[str]:
+def _changes(old: StagedFile, new: StagedFile, *, by_local: bool) -> Iterator[str]:
     project = project_of(new.name)
     shrank, grew = 2 * new.size <= old.size > MIB, 3 * old.size <= new.size > MIB
     if shrank or grew:
@@ -89,12 +89,12 @@ def _changes(old: StagedFile, new: StagedFile) -> Iterator[str]:
         brought = {*new.dependencies, *(new.requires or ())}
         if lost := sorted({*old.dependencies, *(old.requires or ())} - brought):
             yield f"Installing {project} no longer brings in {words.some(lost, 10)}."
-    if (before := _public(old)) > (after := _public(new)):
+    if (before := _version(old, by_local)) > (after := _version(new, by_local)):
         yield f"{project} goes back from {before} to {after}. pip will keep taking {before}."
 
 
-def _public(file: StagedFile) -> Version:
-    """Its version without the local part. Pages mark a build that sorts higher by that alone."""
+def _version(file: StagedFile, with_local: bool) -> Version:
+    """The local part counts only on another tool's pages. Ours mark the build that it favours."""
     parsed = parse_name(file.name)
     assert parsed
-    return Version(parsed.version.public)
+    return parsed.version if with_local else Version(parsed.version.public)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.tags import Tag, parse_tag
+from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.wheels.environment import Environment
@@ -47,17 +48,19 @@ def tag_warning(wheel: Wheel) -> str | None:
     )
 
 
-def requirements_warning(wheel: Wheel, other: str, other_metadata: bytes) -> str | None:
-    """A warning if another wheel of the same version has other requirements."""
+def uneven_requirements(wheel: Wheel, other: str, other_metadata: bytes) -> dict[str, str]:
+    """A warning if another wheel of the same version has other requirements.
+
+    It stands under a key for each required project, which a later build would give again.
+    """
     try:
         lines = parse_email(other_metadata)[0].get("requires_dist", [])
         different = {*map(Requirement, lines)} ^ {*wheel.requires}
     except ValueError:
-        return None
-    if not different:
-        return None
-    return (
+        return {}
+    warning = (
         f"{wheel.name} and {other} differ in their requirements: "
         f"{words.some(sorted(map(str, different)))}. uv locks a version from one of its wheels, "
         "and may leave out what another needs. Give every wheel all of them, with markers."
     )
+    return {f"{wheel.project} {canonicalize_name(each.name)}": warning for each in different}

@@ -226,3 +226,27 @@ async def test_a_family_with_its_own_store_is_compared_whatever_becomes_of_anoth
     await built_apart()
     await world.change_policy(policy)
     assert "lost its GPU code for gfx942" in text(await built_apart(code=[]))
+
+
+async def test_wheels_of_one_version_with_other_requirements_need_one_approval(idle_world):
+    world = await idle_world.start(changed('["3.12"]', '["3.12", "3.13"]', POLICY))
+
+    async def night(version, extra):
+        world.source.push("release/2.14")
+        await world.settle()
+        for run in world.repo.runs[-2:]:
+            story = await world.story(run)
+            python = story.cell.python
+            tag = "cp{0}-cp{0}-linux_x86_64".format(python.replace(".", ""))
+            requires = [f"{extra}>={version}"] * (python == "3.13")
+            make = partial(wheel_with, members={}, version=version, tag=tag, requires=requires)
+            story.cell.stage = partial(story.cell.stage_from, make)
+            await story.finish()
+        return story
+
+    run = await night("1", "triton")
+    assert sorted(await states(world)) == ["released", "unapproved"]
+    assert "differ in their requirements: triton>=1" in text(run)
+    await approval.promote(world.context, REPOSITORY, run.run.id, decision(world))
+    await night("2", "triton")
+    assert await states(world) == ["released"] * 4
