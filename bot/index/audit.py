@@ -1,4 +1,4 @@
-"""A release store, held against its receipts and its pages."""
+"""Auditing a release store: its files and pages, compared with its records."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,6 +32,7 @@ from bot.wheels.superseded import RivalLog
 from bot.wheels.yanks import YankLog, placed_files
 
 _REBUILD = "Run wheelgate audit --rebuild."
+_REMOVAL_GOES_ON = "A running server finishes that, if the channel has release_days."
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def audit(
     findings += _logs(store, destination)
     findings += _hidden(store, destination, log, rebuild)
     removing = [each for each in receipts if each.removal and not each.removal.finished]
-    findings += [_removing(each) for each in removing if removed_files([each], destination)]
+    for each in (each for each in removing if removed_files([each], destination)):
+        fault = f"Release {each.id} is being removed. {_REMOVAL_GOES_ON}"
+        findings.append(AuditFinding("unfinished_removal", fault))
 
     gone = removed_files(receipts, destination)
     # With `pages = false` a yanked file is hidden. Earlier, people had to delete it.
@@ -106,7 +109,7 @@ def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
 
 
 def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
-    """A link of an earlier wheelgate has no upload time, which is no fault."""
+    """A finding for each change. A missing upload time is none, since older links lack it."""
     faults = (each for each in changes if each.code != "undated")
     return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
 
@@ -132,7 +135,7 @@ def _unfinished(store: Store, receipt_id: str, keys: Collection[str]) -> AuditFi
 
 
 def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[AuditFinding]:
-    """A store without a catalog has no fault: it gets one at the next write."""
+    """Find the entries that lack a receipt. A store with no catalog gets one at the next write."""
     if not catalog.read_head(store).complete:
         return []
     entries = catalog.entries_of(receipts)
@@ -164,11 +167,6 @@ def _hidden(
     for key, hide in faults.items():
         fault = "is yanked, but a generator can list it" if hide else "is hidden, but is released"
         yield repairable("wrong_yank", f"{store.url}{key} {fault}.", key not in left)
-
-
-def _removing(receipt: Receipt) -> AuditFinding:
-    advice = "A running server finishes that, if the channel has release_days."
-    return AuditFinding("unfinished_removal", f"Release {receipt.id} is being removed. {advice}")
 
 
 def _of_files(store: Store, found: Examined, rebuild: bool) -> Iterator[AuditFinding]:

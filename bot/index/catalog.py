@@ -37,7 +37,7 @@ Files = dict[str, Holders]
 
 
 class CatalogHead(Model):
-    """It exists once every earlier promotion has been entered."""
+    """What holds for the whole store. `complete` is set once every promotion has been entered."""
 
     schema_version: Literal[1] = 1
     complete: bool = False
@@ -78,7 +78,7 @@ def read_head(store: Store) -> CatalogHead:
 
 
 def as_recorded(store: Store, destination: Destination) -> Destination:
-    """With `pages` off if the store's last promotion had it so, whatever policy is at hand."""
+    """The destination, with `pages` off if the store's last promotion had it off."""
     if destination.pages and destination.index({}) in read_head(store).generated:
         return replace(destination, pages=False)
     return destination

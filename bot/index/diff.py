@@ -45,11 +45,15 @@ class WantedPage:
         link = self.links.get(name)
         if name in self.gone or self.whole:
             return [link] if link and name not in self.gone else []
-        links = [link.in_place_of(old[0]) if old else link] if link else old
-        unyanked = SUPERSEDED if self.superseded.get(name) else None
-        marks = (self.marks.get(name, each.yanked) for each in links)
-        pairs = zip(links, marks, strict=True)
-        return [each.with_yank(mark if _is_yank(mark) else unyanked) for each, mark in pairs]
+        if link is None:
+            return [each.with_yank(self._mark(name, each)) for each in old]
+        first = old[0] if old else link
+        return [link.dated_as(first).with_yank(self._mark(name, first))]
+
+    def _mark(self, name: str, old: Link) -> str | None:
+        if _is_yank(mark := self.marks.get(name, old.yanked)):
+            return mark
+        return SUPERSEDED if self.superseded.get(name) else None
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
 
 
 def due_first(changes: Sequence[Change]) -> list[Change]:
-    """Those of a page's changes that are made before any page gains a link.
+    """The changes of a page to make in the first pass, before any page gains a link.
 
     A page that only loses is corrected at once, so a yank and the marks that it lifts are one
     write. One that also gains keeps its marks for the write that brings the new link.

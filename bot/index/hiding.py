@@ -55,8 +55,8 @@ def place_files(
     """
     stuck: set[str] = set()
 
-    def has_copy(key: str) -> bool:
-        return with_sha256(store, hidden_key(key), hashes.get(key)) is not None
+    def has_copy(key: str) -> Info | None:
+        return with_sha256(store, hidden_key(key), hashes.get(key))
 
     def move(key: str, hide: bool) -> None:
         source, target = (key, hidden_key(key)) if hide else (hidden_key(key), key)

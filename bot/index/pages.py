@@ -176,7 +176,7 @@ class Pages:
         return copies
 
     def _has_etag_of(self, key: str, long_page: Blob) -> bool:
-        """False for a short page, which is as quickly read as asked about."""
+        """Whether a key holds this page, by its ETag. A short page is read instead."""
         info = self.store.stat(key) if len(long_page.data) > _LONG else None
         return info is not None and (info.etag, info.size) == (long_page.etag, len(long_page.data))
 

@@ -83,7 +83,7 @@ def repair_links(
 
 
 def _stored(store: Store, deep: bool, release: Release) -> Item | bool:
-    """The file if it is that of its receipt, or else whether it is gone."""
+    """The stored file if it matches its receipt. Else True if it is gone, False if it differs."""
     key, file = release.key, release.file
     if (info := store.stat(key)) is None:
         return True

@@ -40,7 +40,7 @@ def check_yank(destination: Destination, together: Sequence[Publication]) -> dic
 
 
 def set_yanked(destination: Destination, receipt_id: str, yanked: bool, **how: Any) -> YankRecord:
-    """As `set_all_yanked`, for one promotion."""
+    """Yank or unyank one promotion, with the options of `set_all_yanked`."""
     return set_all_yanked(destination, [receipt_id], yanked, **how)[0]
 
 
@@ -81,7 +81,7 @@ def set_all_yanked(
                 at=at,
                 files=tuple(files),
             )
-            log = log if log.repeated_by(record) else log.replace(records=(*log.records, record))
+            log = log.plus(record)
         return log
 
     # Publishing writes and then reads the log, so the second look sees all that it did not mark.
@@ -101,7 +101,7 @@ def set_all_yanked(
 
 
 def unmarked_note(destination: Destination, record: YankRecord) -> str | None:
-    """What a yank or unyank left undone because another tool writes the pages."""
+    """A note on the files that a yank or unyank could not move, with `pages = false`."""
     store = open_store(destination.home)
     if (destination := catalog.as_recorded(store, destination)).pages:
         return None

@@ -1,4 +1,4 @@
-"""A channel's known-good records, held against staging and against the pages."""
+"""Auditing a channel's known-good indexes: their records, compared with staging and the pages."""
 
 import hashlib
 from contextlib import suppress

@@ -54,7 +54,7 @@ BACKLOG = Kind("known-good-backlog", Backlog)
 
 
 async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict) -> list[Wake]:
-    """What a build's new verdict asks of the known-good indexes."""
+    """The wakes that update the known-good indexes after a build's new verdict."""
     if before.commit:
         return []
     wakes = await holds.known_good_wakes(context, before.repository, before.channel, run.id)
@@ -67,14 +67,14 @@ async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict)
 
 
 async def _mark_rescan_needed(context: Context, repository: str, channel: str) -> None:
-    """Note that a verdict may go unheeded, as in shadow mode, if the channel has had indexes."""
+    """Have recent runs scanned again, since a verdict came while no index could be written."""
     backlog = await context.db.notes.get(BACKLOG, repository, channel)
     if backlog and backlog.caught_up:
         await context.db.notes.put(BACKLOG, repository, channel, backlog.replace(caught_up=False))
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """A run that needed a maintainer's approval is known-good once that has released it."""
+    """Look at a released run again, since one that needed approval is known-good only now."""
     build = event.build
     if event.terms.channel.known_good and not event.old_news:
         tx.wake(Wake(KnownGoodKey(build.repository, build.channel), {"run": build.run_id}))
@@ -105,7 +105,7 @@ class _Turn:
     site: Site
     backlog: Backlog
     failures: list[Exception] = field(default_factory=list)
-    """One run's failure holds up neither another run nor a removal."""
+    """Raised at the end, so that one run's failure holds up no other run or removal."""
 
     @property
     def repository(self) -> str:
@@ -160,7 +160,7 @@ class _Turn:
             await self._note_newest(await self.context.blocking(indexes.read_all, self.site))
 
     async def _failed(self, by_run: Mapping[int, Sequence[Entry]]) -> list[Entry]:
-        """Those that are discarded or no longer pass. It asks only the database."""
+        """The entries that are discarded or no longer pass, by the database alone."""
         db, failed = self.context.db, list[Entry]()
         discarded = {d.run_id for d in await discards_of(db, self.repository, (), self.site.name)}
         for run_id, entries in by_run.items():
@@ -209,7 +209,7 @@ class _Turn:
         ]
 
     async def _write_pages(self) -> None:
-        """Write the pages, unless they and all that they follow from are as last found whole."""
+        """Refresh the pages, unless neither they nor their sources have changed."""
         context, site, released = self.context, self.site, ReleaseView(self.site)
         offers = await newest_offers(context.db, self.repository, site.name)
 

@@ -78,6 +78,7 @@ def refresh(site: Site, released: ReleaseView | None = None) -> dict[str, Entrie
 
 
 def refresh_index(site: Site, index: str, released: ReleaseView | None) -> Entries:
+    """Make an index's pages agree with its record, and return its entries."""
     key = RECORDS + index + RECORD
     for _ in tries(site.store.url + index):
         record, etag = read_record(site.store, key, IndexRecord)
@@ -104,7 +105,7 @@ def expire(site: Site, older_than: datetime) -> set[str]:
 
 
 def wanted_pages(site: Site, index: str, entries: Entries, released: ReleaseView | None) -> Wanted:
-    """Without a view of the release, no build is added and the copied links stay as they are."""
+    """An index's pages. Without `released`, no build is added and the copied links stay."""
     projects = filter(is_normalized_name, site.store.folders(index))
     copied: dict[str, list[Link]] = {project: [] for project in projects}
     if released:

@@ -31,7 +31,7 @@ class Passed:
 
 
 def target_state(cell: CellVerdict, target: Target) -> State:
-    """The gate's word on one target, with every reason that is not about another family alone."""
+    """One target's state, from every reason that is not about another family alone."""
     ours = (
         r for r in cell.reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL
     )

@@ -66,7 +66,7 @@ class Link:
 
     @property
     def upload_time(self) -> str | None:
-        """Without it, `uv --exclude-newer` passes the file over."""
+        """When the file was released. `uv --exclude-newer` skips a file that lacks this."""
         return dict(self.attributes).get(_UPLOAD_TIME)
 
     @property
@@ -80,10 +80,9 @@ class Link:
         """With this upload time, unless it has one."""
         return self if self.upload_time else self._with(_UPLOAD_TIME, words.stamp(at))
 
-    def in_place_of(self, old: "Link") -> "Link":
-        """With the upload time and the yank of an earlier link to the file."""
-        link = self._with(_UPLOAD_TIME, old.upload_time or self.upload_time)
-        return link.with_yank(self.yanked if old.yanked is None else old.yanked)
+    def dated_as(self, old: "Link") -> "Link":
+        """With the upload time of an earlier link to the file, if that has one."""
+        return self._with(_UPLOAD_TIME, old.upload_time or self.upload_time)
 
     def _with(self, name: str, value: str | None) -> "Link":
         others = tuple(pair for pair in self.attributes if pair[0] != name)

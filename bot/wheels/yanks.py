@@ -74,14 +74,13 @@ class YankLog(Model):
         latest = {record.receipt_id: record.yanked for record in self.records}
         return {receipt_id for receipt_id, yanked in latest.items() if yanked}
 
-    def repeated_by(self, record: YankRecord) -> YankRecord | None:
-        """The promotion's latest record, if the new one would change nothing."""
-        last = next(reversed(self.of(record.receipt_id)), None)
-        if last is None or last.yanked != record.yanked:
-            return None
-        marks = self.marks()
+    def plus(self, record: YankRecord) -> "YankLog":
+        """The log with this record, unless that would change nothing."""
+        marks, last = self.marks(), self.of(record.receipt_id)[-1:]
         settled = all((marks.get(key) is not None) == record.yanked for key in record.files)
-        return last if settled else None
+        if settled and last and last[0].yanked == record.yanked:
+            return self
+        return self.replace(records=(*self.records, record))
 
 
 def hidden_key(key: str) -> str:

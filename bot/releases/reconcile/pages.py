@@ -84,7 +84,7 @@ class _Look:
     suspects: set[str]
     """The names to compare with the ledger."""
     anchors: SoundAnchors
-    """What is right, if the ledger agrees."""
+    """The anchors to remember as right, if no repair follows."""
     is_whole: bool
 
 
@@ -118,7 +118,7 @@ async def recent_repairs(
 
 
 async def reconcile_pages(context: Context, place: ChannelStore) -> None:
-    """An idle sweep costs a call or two for each page, whatever the store's history."""
+    """Repair the pages that have changed. An idle sweep costs a call or two for each page."""
     db, store = context.db, open_store(place.destination.home)
     destination = await context.blocking(catalog.as_recorded, store, place.destination)
     known = await db.records(KnownPage).find(store=place.store) if destination.pages else []
@@ -140,7 +140,7 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
 
 
 def _etags(store: Store, folders: Iterable[str]) -> tuple[str, dict[str, str]]:
-    """Those of the logs of marks and, by folder, those of a page and its twin."""
+    """The ETags of the two logs of marks and, by folder, those of a page and its twin."""
 
     def of(keys: Iterable[str]) -> str:
         return " ".join(info.etag if info else "" for info in map(store.stat, keys))
@@ -222,7 +222,7 @@ async def _look(
 
 
 async def _forget(db: Database, destination: Destination, keys: Iterable[str]) -> None:
-    """A file that is gone gets no link, so it is not looked for again."""
+    """Stop expecting links to these files, which are gone."""
     names = defaultdict(list)
     for key in keys:
         if folder := destination.page_of(key):
