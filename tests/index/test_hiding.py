@@ -217,3 +217,28 @@ def test_the_yank_of_a_promotion_that_lost_a_name_spares_the_other_pipelines_fil
 
     assert (record.files, unmarked_note(site.destination, record)) == ((), None)
     assert (stored(site), [link.yanked for link in site.links("dep")]) == (["dep 2"], [None])
+
+
+def test_a_release_says_that_it_offers_a_yanked_file_again(theirs):
+    yank(theirs, release(theirs, 2, HOST, DEP))
+
+    [said] = release(theirs, 3, "host 3 dep==2", DEP).warnings
+
+    assert said == "dep-2-py3-none-any.whl was yanked, and this release offers it again."
+
+
+@pytest.mark.parametrize("version", [1, 2])
+async def test_the_sweep_hides_a_yanked_file_that_was_copied_back(
+    theirs, expire, monkeypatch, version
+):
+    for day in (1, 2):
+        yank(theirs, release(theirs, day, f"dep {day}"))
+    await expire.sweep(theirs)
+    name = f"dep-{version}-py3-none-any.whl"
+    theirs.release.put(name, theirs.release.read(hidden_key(name)).data)
+    assert codes(theirs) == {"wrong_yank"}
+    monkeypatch.setattr("bot.releases.reconcile.pages.choice", lambda records: records[0])
+
+    await expire.sweep(theirs)
+
+    assert (stored(theirs), codes(theirs)) == ([], set())

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from random import choice
 
 from bot import metrics
 from bot.builds import policies
@@ -128,7 +129,7 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     is_followed = (followed.etags, followed.pages) == (logs, destination.pages)
     changed = {folder for folder in seen if not is_followed or seen[folder] != etags[folder]}
     marks: Mapping[str, Mapping[str, str | None]] = {}
-    if changed or not is_followed:
+    if changed or not is_followed or not destination.pages:
         followed, marks = await context.blocking(_follow_logs, destination, followed)
     if destination.pages:
         if unknown := marks.keys() - seen:
@@ -177,8 +178,10 @@ def _follow_logs(
     store = open_store(destination.home)
     yanks = read_yanks(store)
     is_continued = before.pages == destination.pages and before.yanks <= len(yanks.records)
-    if not (destination.pages and before.pages):
-        new = yanks.records[before.yanks if is_continued else 0 :]
+    if yanks.records and not (destination.pages and before.pages):
+        # Another tool may have copied a file back. Checking every yank would grow with history.
+        again = yanks.records[-1], choice(yanks.records)
+        new = (*yanks.records[before.yanks if is_continued else 0 :], *again)
         hiding.place_files(store, destination, {key for each in new for key in each.files})
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
     superseded = dict.fromkeys(read_rivals(store).superseded(yanks), SUPERSEDED)
