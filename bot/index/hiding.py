@@ -28,7 +28,7 @@ def misplaced(store: Store, destination: Destination, keys: Collection[str]) -> 
     """
     log = read_yanks(store)
     marks, yanked = log.marks(), log.yanked_receipts()
-    keys = sorted(marks.keys() & keys)
+    keys = sorted(filter(destination.page_of, marks.keys() & keys))  # Stores may share a log.
     holders = holders_of(store, destination, [name_of(key) for key in keys])
 
     def fault(key: str) -> bool | None:

@@ -242,3 +242,18 @@ async def test_the_sweep_hides_a_yanked_file_that_was_copied_back(
     await expire.sweep(theirs)
 
     assert (stored(theirs), codes(theirs)) == ([], set())
+
+
+@pytest.mark.parametrize("pages", [True, False])
+def test_a_store_leaves_the_yanks_of_another_that_shares_its_records(theirs, pages):
+    home = theirs.destination.home
+    theirs.destination = replace(theirs.destination, store=home + "a-{platform}/", pages=pages)
+    with suppress(NotInstallable):
+        plan = theirs.prepare(staged(theirs, [DEP]), contents=Contents())
+        publish(plan, draft := dated(2, 2, ["main"]))
+    yank(theirs, draft)
+    other = replace(theirs.destination, store=home + "b-{platform}/", pages=not pages)
+
+    found = {each.code for each in audit(other, rebuild=True)}
+
+    assert (stored(theirs), "wrong_yank" in found) == (["dep 2"] if pages else [], False)
