@@ -29,10 +29,9 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
                 f"{target.family} ran {words.count(target.tests or 0, 'test')}, against "
                 f"{before[target.family]:,} at its last release."
             )
-    # Wheels and code may well be absent if a build has failed, or the policy has dropped a family.
+    # A family that is absent takes its wheels and code along, and `surprises_of_targets` names it.
     built = {family for each in cell.manifests for family in each.families}
-    gone = before.keys() - built - set(today.expect(cell.cell).families)
-    is_whole = store.per_family or (all(build.manifest for build in cell.builds) and not gone)
+    is_whole = store.per_family or (all(x.manifest for x in cell.builds) and built >= before.keys())
     for old in manifests_of(last, record, store):
         new = [x for x in cell.manifests if not store.per_family or old.families[0] in x.families]
         if new:

@@ -70,17 +70,16 @@ class Recording:
     def _few_wheels(self, pipeline: Pipeline, dist: Path) -> None:
         """Write a build that the policy accepts, in a few wheels and not dozens.
 
-        A family that passes has a device wheel of its own, and all others share one.
+        A tested family has a device wheel of its own, and all others share one.
         """
         workflow, known = self.terms.workflow, self.terms.policy.families
         release = pipeline.version.partition("+")[0]
         version = f"{release}+{self.record.night:%Y%m%d}.{pipeline.run.number}"
         host, *others = workflow.packages or ("torch",)
-        tests = self.record.cells[pipeline.cell].tests
-        passing = {each.families[0] for each in tests if each.conclusion == "success"}
+        tested = pipeline.tested
         kernels = {
             family: [
-                p.replace("*", family if family in passing else "rest") for p in workflow.owns[:1]
+                p.replace("*", family if family in tested else "rest") for p in workflow.owns[:1]
             ]
             for family in pipeline.families
         }

@@ -10,6 +10,7 @@ from bot.store.base import Info, SourceChanged, Store, TargetChanged
 from bot.store.directory import DirectoryStore
 
 FOLDER = "_wheelgate/doctor/"
+_DATA = b"wheelgate doctor"
 _WRONG = sha256(b"other bytes").hexdigest()
 
 
@@ -26,8 +27,9 @@ def try_deleting(store: Store) -> None:
 
 def ignored_guards(store: Store) -> list[str]:
     """The conditions that a promotion relies on, and that the store does not enforce."""
+    _abort_leftovers(store)
     with _scratch(store) as folder:
-        source, target, data = f"{folder}source", f"{folder}target", b"wheelgate doctor"
+        source, target, data = f"{folder}source", f"{folder}target", _DATA
         digest = sha256(data).hexdigest()
         try:
             store.swap(source, data, None)
@@ -49,6 +51,14 @@ def ignored_guards(store: Store) -> list[str]:
             "If-Match on a write": lambda: store.swap(source, data, stale.etag),
         }
         return [guard for guard, breach in breaches.items() if _succeeds(breach)]
+
+
+def _abort_leftovers(store: Store) -> None:
+    """Abort the uploads of a probe that was killed. Its folder is still there."""
+    with suppress(Unavailable):
+        folders = store.folders(FOLDER)
+        if keys := [f"{FOLDER}{x}/{name}" for x in folders for name in ("target", "stale")]:
+            store.abort_uploads(dict.fromkeys(keys, len(_DATA)), interrupted=keys)
 
 
 def _succeeds(write: Callable[[], object]) -> bool:

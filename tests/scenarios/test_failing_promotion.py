@@ -5,10 +5,11 @@ from functools import partial
 import pytest
 
 from bot.errors import Unavailable
+from bot.releases import approval
 from bot.store.directory import DirectoryStore
-from tests.scenarios.test_retention import DAY, hosts, keeping, with_kernels
+from tests.scenarios.test_retention import DAY, approved, hosts, keeping, with_kernels
 from tests.support.onward import nightly
-from tests.support.recovery import hold, restart, states
+from tests.support.recovery import REPOSITORY, decision, hold, restart, states
 
 KERNELS = "amd-torch-device-kernels"
 
@@ -32,6 +33,8 @@ async def finish_broken(world, monkeypatch, run, *methods):
     for method in methods:
         break_run(monkeypatch, run, method)
     await run.finish()
+    # It may lack a wheel of the last release.
+    await approval.promote(world.context, REPOSITORY, run.run.id, decision(world))
     for _ in range(9):  # Now the store's work is parked.
         await world.skip(3601)
     assert await world.db.work.failing()
@@ -53,7 +56,7 @@ async def test_retention_goes_on_and_spares_what_it_needs(
     stuck.cell.requires = [f"{KERNELS}>=1,!=3"]
     with monkeypatch.context() as patch:
         await finish_broken(world, patch, stuck, *methods)
-        await nightly(world)
+        await approved(world, await world.new_ref())
 
         await world.skip(4 * DAY)
 

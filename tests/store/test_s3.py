@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from botocore.awsrequest import AWSResponse
@@ -15,6 +16,7 @@ from bot.index.audit import audit
 from bot.index.records import receipts
 from bot.index.staged import copy_ahead, placed
 from bot.sandbox.wheels import make_wheel
+from bot.store import probe
 from bot.store import s3 as s3_module
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
@@ -241,3 +243,12 @@ def test_an_upload_of_another_builds_bytes_is_not_completed(s3):
 
     for item in plan.items:
         assert hashlib.sha256(s3.release.read(item.key).data).hexdigest() == item.sha256
+
+
+def test_a_probe_aborts_the_upload_of_one_that_was_killed(s3, minio):
+    store, folder = s3.release, f"{probe.FOLDER}killed/"
+    store.put(f"{folder}source", b"wheelgate doctor")
+    minio.client.create_multipart_upload(Bucket=store.bucket, Key=f"{store.prefix}{folder}target")
+
+    assert probe.ignored_guards(store) == []
+    assert minio.open_uploads(SimpleNamespace(name=store.bucket)) == []
