@@ -16,7 +16,7 @@ from bot.errors import Refused
 from bot.gate.facts import Run
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
-from bot.index.fence import Stale
+from bot.index.fence import Fence, Stale
 from bot.index.needs import PagesRead
 from bot.index.records import publication_of
 from bot.logs import log
@@ -239,6 +239,9 @@ async def _try(
     records, where = context.db.promotions, frozen.channel.destination
     if context.may_write(build.repository, promotion.store):
         try:
+            if promotion.state == "publishing":
+                # This ends another replica's claim, also in a store that the channel has left.
+                await context.blocking(Fence, where)
             begun = await context.blocking(publication_of, where, promotion.id)
         except Refused as error:
             return Stop("publishing", (str(error),))

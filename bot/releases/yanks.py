@@ -1,6 +1,7 @@
 """Yanking releases, and undoing that. The store decides; the database gets a copy."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bot import words
@@ -9,7 +10,9 @@ from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import yanks
 from bot.index.decisions import add_decisions
+from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, stand_in_for
+from bot.index.pages import tries
 from bot.index.records import find_publications, run_named
 from bot.index.stops import write_stops
 from bot.policy.model import Policy
@@ -170,6 +173,11 @@ def _with_latecomers(destination: Destination, found: list[Receipt], names: str)
     """Look a run up again once its channel is held, since it may have released more till then."""
     if {each.id for each in found} == {*_split(names)}:
         return found
+    with suppress(WheelgateError):  # A damaged fence must not stop a yank.
+        for _ in tries(destination.store):
+            with suppress(Stale):
+                Fence(destination)  # Reading it revokes a claim, or stores its draft.
+                break
     return [each.receipt for each in find_publications([destination], _split(names))[1]]
 
 

@@ -7,9 +7,12 @@ import pytest
 from bot.index.audit import audit
 from bot.index.records import publication_of
 from bot.releases.onward.taking import promote_onward
+from bot.work.keys import ReleaseKey
+from bot.work.queue import Wake
 from tests.scenarios.test_retention import DAY, keeping, with_kernels
 from tests.support.freezing import PUBLISH, Freezer, on_minio, uploads_to_pypi, wheels
 from tests.support.onward import STABLE, nightly
+from tests.support.policies import adding
 from tests.support.receivers import receiving
 from tests.support.recovery import REPOSITORY, decision, hold, yank
 
@@ -142,3 +145,45 @@ async def test_a_promotion_that_another_replica_has_finished_happens_once(
     assert uploads_to_pypi(world) == [f"{first.id}-stable"]
     assert await world.pip_install("torch[device-gfx1151]", "stable")
     assert findings(world, "stable") == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [2, "drafts/"])
+async def test_a_yank_of_a_run_takes_a_promotion_that_only_the_fence_knows(
+    idle_world, bucket, freezer, write
+):
+    world = await on_minio(idle_world, bucket).start(adding("channels.fanout", 'scope = "cell"'))
+    run = await world.fan_out()
+    run.cells[0].play()
+    await world.skip(600)
+    freezer.before(write, world.policy.channels["fanout"].release)
+    freezer.takes_over = False
+    await run.finish()
+    assert (freezer.is_frozen, len(world.receipts("fanout"))) == (True, 1)
+
+    await yank(world, run.run.id)
+    await freezer.wake()
+    freezer.takes_over = True
+    await world.skip(301)
+
+    ends = {(each.state, each.is_yanked) for each in await world.db.promotions.find()}
+    assert ends == {("released", True), ("held", False) if write == 2 else ("yanked", True)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [2, "drafts/"])
+async def test_a_promotion_stays_ended_after_its_channel_has_left_the_store(
+    idle_world, bucket, freezer, write
+):
+    world = await on_minio(idle_world, bucket).start(STABLE + PUBLISH)
+    _, promotion = await frozen_amid_going_on(world, freezer, write)
+
+    await world.change_policy((STABLE + PUBLISH).replace("/stable/", "/prod/"))
+    await world.context.wake(Wake(ReleaseKey((await promotion()).store)))
+    await world.skip(301)
+    ended = (await promotion()).state
+    await freezer.wake()
+    await world.skip(301)
+
+    assert ended == (await promotion()).state == ("refused" if write == 2 else "yanked")
+    assert uploads_to_pypi(world) == []

@@ -44,6 +44,7 @@ class Freezer:
     def __init__(self, monkeypatch):
         self._before, self._store, self._writes, self._turn = None, None, 0, None
         self._frozen, self._woken = threading.Event(), threading.Event()
+        self.takes_over = True
         self._flow = FLOWS[ReleaseKey]
         monkeypatch.setitem(FLOWS, ReleaseKey, self._take_turn)
         for name in ("put", "swap", "copy", "delete"):
@@ -76,6 +77,8 @@ class Freezer:
         return write
 
     async def _take_turn(self, context, key, messages):
+        if self.is_frozen and not self.takes_over:
+            return None
         if not (self._before and key.store == self._store):
             return await self._flow(context, key, messages)
         turn = asyncio.create_task(self._flow(context, key, messages))
