@@ -17,8 +17,6 @@ from bot.settings import Settings
 from bot.store import aws
 from bot.store.urls import open_store
 from bot.work.context import open_database
-from bot.work.keys import READ, RunKey
-from bot.work.queue import Wake
 from handlers.cli.demo.rig import open_rig
 from tests.benchmarks.bench_latency import FILES, POLICY
 from tests.benchmarks.load import worked_off
@@ -69,20 +67,18 @@ async def _built(rig, ref, sizes):
     return cell
 
 
-async def _read_during_the_tests(rig, db, cell):
-    """Stand in for the timer that has a run read some minutes after its build."""
+async def _heard(rig):
+    """Wait until the server has acted on every event."""
     await rig.github.delivered()
-    await db.work.wake(Wake(RunKey(rig.repo.full_name, cell.run.id), READ))
     await worked_off(rig.environ["DATABASE_URL"])
 
 
 async def _one_release(rig, db, minio, bucket, ref):
     cell = await _built(rig, ref, REAL_SIZES)
-    await _read_during_the_tests(rig, db, cell)
+    await _heard(rig)
     assert len(minio.open_uploads(bucket)) == FILES
     cell.test("gfx1151")
-    await rig.github.delivered()
-    await worked_off(rig.environ["DATABASE_URL"])
+    await _heard(rig)
     build = await db.builds.first(run_id=cell.run.id)
 
     def released():
@@ -121,7 +117,8 @@ async def wasted_calls(root, minio):
             calls[model.name] += 1
 
         aws.client("s3").meta.events.register("before-call.s3", count)
-        await _read_during_the_tests(rig, rig.context.db, cell)
+        await _heard(rig)
+        assert len(minio.open_uploads(bucket)) == FILES
         cell.test("gfx1151", "failure")
         cell.run.finish()
         await rig.settle()

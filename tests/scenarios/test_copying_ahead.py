@@ -101,6 +101,19 @@ def stores(idle_world, minio, bucket, monkeypatch):
     return stores
 
 
+@slow
+async def test_copying_starts_at_the_builds_end_with_no_timer(stores):
+    world = await stores.start()
+    run = await world.new_ref()
+    run.cell.job().start()
+    await world.settle()
+
+    run.cell.build()
+    await world.settle()
+
+    assert stores.open == keys_of(run.cell.manifest)
+
+
 async def test_files_are_copied_during_the_tests_and_only_completed_after_them(stores):
     await stores.start()
     run = await stores.copied_run()
