@@ -16,6 +16,7 @@ from pydantic import field_validator
 
 from bot.index.ledger import read_record, update_record
 from bot.model import Model
+from bot.policy.model import Policy
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 
@@ -113,6 +114,12 @@ def add_decisions(
 
     log = update_record(open_store(destination.home), DECISIONS, DecisionLog, appended)
     return [each.decrypt(cipher) for each in log.records]
+
+
+def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
+    """The other channels whose records are in the same folder as a channel's."""
+    homes = {name: each.destination.home for name, each in policy.channels.items() if each.release}
+    return frozenset(name for name in homes if homes[name] == homes[channel]) - {channel}
 
 
 def of_channel(

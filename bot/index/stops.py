@@ -9,6 +9,7 @@ from bot.index.decisions import (
     DecisionRecord,
     of_channel,
     read_decisions,
+    sharing_records,
     standing_holds,
 )
 from bot.index.ledger import update_record
@@ -22,14 +23,14 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
 
     `names` are the repository's name and then its former ones.
     """
-    homes = {name: each.destination.home for name, each in policy.channels.items() if each.release}
+    here = [x for x in policy.channels if x == channel or x in sharing_records(policy, channel)]
 
     def listed(log: DecisionLog) -> DecisionLog:
         # The other logs are read after this one, so a writer with a stale view loses the swap.
         def of(name: str) -> list[DecisionRecord]:
-            is_here = homes[name] == homes[channel]
-            records = log.records if is_here else read_decisions(policy.channels[name].destination)
-            return _in_force(of_channel(records, names, policy.channels.keys() - {name}), name)
+            where = policy.channels[name].destination
+            records = log.records if name in here else read_decisions(where)
+            return _in_force(of_channel(records, names, sharing_records(policy, name)), name)
 
         ours = [
             ChannelStops(
@@ -38,15 +39,15 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
                 records=tuple(r for each in (name, *policy.upstream(name)) for r in of(each)),
                 seen=len(log.records),
             )
-            for name in homes
-            if homes[name] == homes[channel]
+            for name in here
         ]
         if log == DecisionLog() and not any(each.records for each in ours):
             return log
         entries = [*ours, *(each for each in log.stops if each.repository not in names)]
         return log.replace(stops=tuple(sorted(entries, key=lambda each: each.repository)))
 
-    update_record(open_store(homes[channel]), DECISIONS, DecisionLog, listed)
+    store = open_store(policy.channels[channel].destination.home)
+    update_record(store, DECISIONS, DecisionLog, listed)
 
 
 def what_stops(log: DecisionLog, receipt: Receipt) -> DecisionRecord | None:

@@ -89,7 +89,7 @@ class ChannelStore:
     channel: str
     destination: Destination
     others: frozenset[str] = frozenset()
-    """The policy's other channels. It answers for every further name, such as its former one."""
+    """The channels whose records lie beside its own. Any further name is a former one."""
 
     @property
     def store(self) -> str:
@@ -102,8 +102,10 @@ def channels_of(policy: Policy, store: str) -> list[str]:
 
 
 def present_names(policy: Policy, channel: str, store: str) -> list[str]:
-    """A channel's name or, if the policy no longer has it, the channels that took its store."""
-    return ([] if channel in policy.channels else channels_of(policy, store)) or [channel]
+    """The names by which a channel that released to a store may go today."""
+    if channel in (names := channels_of(policy, store)) or not names:
+        return [channel]
+    return [*names, channel] if channel in policy.channels else names
 
 
 def with_later(policy: Policy, channel: str) -> list[str]:

@@ -13,13 +13,18 @@ from bot.work.context import Context
 async def present_channel(
     db: Database, policy: Policy, store: str, channel: str, sha256: str
 ) -> str | None:
-    """Today's name for a channel of the policy `sha256`. None if it is gone, or that is unclear."""
+    """Today's name for a channel of the policy `sha256`. None if it is gone, or that is unclear.
+
+    A name that this policy had too is another channel's, whatever store it had then.
+    """
     names = channels_of(policy, store)
     if channel in names:
         return channel
     if await db.notes.get(policies.TEXTS, sha256):
-        beside_it = channels_of(await policies.stored(db, sha256), store)
-        names = [name for name in names if name not in beside_it]
+        then = await policies.stored(db, sha256)
+        names = [name for name in names if name not in then.channels]
+    elif channel in policy.channels:
+        return None
     return names[0] if len(names) == 1 else None
 
 

@@ -2,11 +2,12 @@
 
 import pytest
 
+from bot.releases.holds import hold_of
 from tests.scenarios.test_retention import DAY, keeping
 from tests.support.freezing import PUBLISH, on_minio, uploads_to_pypi, wheels
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
-from tests.support.recovery import ONE_STORE, hold, restart, shown, yank
+from tests.support.recovery import ONE_STORE, REPOSITORY, hold, restart, shown, yank
 
 SOAKING = adding("channels.stable", "soak_hours = 1", STABLE) + PUBLISH
 databases = pytest.mark.parametrize("database", ["kept", "lost"])
@@ -103,3 +104,65 @@ async def test_retention_leaves_the_releases_of_a_channel_that_was_dropped(
     await world.skip(31 * DAY)
 
     assert (await shown(world))["retention"]["releases"] == [old.id]
+
+
+async def two_releases(world):
+    """Of the channel `fanout`, which has no `release_days`. Returns their wheels."""
+    for _ in range(2):
+        await (await world.fan_out()).finish()
+    return set(wheels(world, "fanout"))
+
+
+@pytest.mark.slow
+async def test_a_channel_that_moves_into_a_dropped_ones_store_removes_none_of_its_releases(
+    idle_world, bucket
+):
+    world = await on_minio(idle_world, bucket).start(keeping())
+    kept = await two_releases(world)
+
+    merged = keeping().partition("[channels.fanout]")[0].replace("/nightly/", "/fanout/")
+    await world.change_policy(merged)
+    await nightly(world)
+    await world.skip(31 * DAY)
+
+    assert kept < set(wheels(world))
+
+
+@pytest.mark.slow
+async def test_a_channel_that_joined_a_store_removes_none_of_the_releases_before_it(
+    idle_world, bucket
+):
+    without_fanout, *fanout = keeping(ONE_STORE).partition("[channels.fanout]")
+    alone = "".join([without_fanout.partition("[channels.nightly]")[0], *fanout])
+    world = await on_minio(idle_world, bucket).start(alone)
+    kept = await two_releases(world)
+    await world.change_policy(keeping(ONE_STORE))
+    await world.skip(301)
+    await nightly(world)
+
+    await world.change_policy(without_fanout)
+    await world.stop()
+    await world.start_server()
+    await world.skip(301)
+    await world.skip(31 * DAY)
+
+    assert kept < set(wheels(world))
+
+
+@pytest.mark.slow
+async def test_a_hold_and_a_yank_follow_the_store_if_its_old_name_is_used_again(idle_world, bucket):
+    world = await on_minio(idle_world, bucket).start(POLICY)
+    first = await nightly(world)
+    await hold(world)
+    await (await world.new_ref("release/2.15")).finish()
+
+    reused = POLICY.replace("channels.nightly", "channels.dev")
+    await world.change_policy(reused.replace("channels.fanout", "channels.nightly"))
+    await world.skip(301)
+    await world.skip(301)
+    assert [each.id for each in world.receipts("dev")] == [first.id]
+
+    await hold(world, on=False, channel="dev")
+    assert await world.db.promotions.count(channel="dev", state="released") == 2
+    await yank(world, first.id)
+    assert await hold_of(world.db, REPOSITORY, "dev")

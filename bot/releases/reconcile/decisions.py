@@ -8,7 +8,14 @@ from bot.builds.announce import announcements
 from bot.builds.recovery.renames import is_own
 from bot.db.database import Database
 from bot.db.notes import Kind
-from bot.index.decisions import DecisionRecord, add_decisions, cipher_of, of_channel, standing_holds
+from bot.index.decisions import (
+    DecisionRecord,
+    add_decisions,
+    cipher_of,
+    of_channel,
+    sharing_records,
+    standing_holds,
+)
 from bot.index.stops import write_stops
 from bot.releases.model import DISCARDABLE, WAITING, ChannelStore, Decision, Hold, Promotion
 from bot.work.context import Context
@@ -27,7 +34,7 @@ async def channel_store(context: Context, repository: str, channel: str) -> Chan
     found = current.policy.channels.get(channel) if current else None
     if not (current and found and found.release and context.may_write(repository, found.release)):
         return None
-    others = frozenset(current.policy.channels) - {channel}
+    others = sharing_records(current.policy, channel)
     return ChannelStore(repository, channel, found.destination, others)
 
 

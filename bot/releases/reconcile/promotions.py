@@ -1,6 +1,7 @@
 """Copying a store's receipts, drafts and yanks into the database."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from bot.builds import policies
 from bot.builds.announce import announcements
@@ -34,6 +35,9 @@ Subscriber = Callable[[Context, Transaction, Released], None]
 class Copied(Model):
     """The database has had every receipt of a channel's store."""
 
+    others: frozenset[str] = frozenset()
+    """Each channel that has ever been beside it, and so is not its former name."""
+
 
 COPIED = Kind("receipts-copied", Copied)
 
@@ -41,11 +45,12 @@ COPIED = Kind("receipts-copied", Copied)
 async def reconcile_promotions(
     context: Context, place: ChannelStore, subscribers: Sequence[Subscriber], *, full: bool
 ) -> None:
-    """The store is listed only with `full`, or if the database lacks its latest promotion."""
+    """The store is listed only with `full`, or if the database is seen to be behind it."""
     db, store = context.db, open_store(place.destination.home)
     yanks, key = await context.blocking(read_yanks, store), f"{place.channel} {place.store}"
     copied = await db.notes.get(COPIED, place.repository, key)
-    if full or not copied or await _lacks_latest(context, place):
+    place = replace(place, others=place.others.union(copied.others if copied else ()))
+    if full or copied != Copied(others=place.others) or await _lacks_latest(context, place):
         if ids := await context.blocking(publication_ids, store):
             await context.blocking(catalog.complete, store)
         named = {"store": place.store, "channel": [place.channel, *place.others]}
@@ -53,7 +58,7 @@ async def reconcile_promotions(
         new = sorted(ids - {each.id for each in known})
         for start in range(0, len(new), BATCH):
             await _copy(context, place, new[start : start + BATCH], yanks, subscribers)
-        await db.notes.put(COPIED, place.repository, key, Copied())
+        await db.notes.put(COPIED, place.repository, key, Copied(others=place.others))
     await _reconcile_yanks(context, place, yanks)
 
 
@@ -88,11 +93,14 @@ async def _copy(
 
 async def _belongs(context: Context, publication: Publication, place: ChannelStore) -> bool:
     receipt = publication.receipt
-    if receipt.channel == place.channel or receipt.channel in place.others:
-        return receipt.channel == place.channel
+    if receipt.channel == place.channel:
+        return True
     policy = (await policies.required(context, place.repository, afresh=False)).policy
-    then = receipt.channel, receipt.current_policy_sha256
-    name = await present_channel(context.db, policy, place.store, *then)
+    if receipt.channel in place.others:
+        name = receipt.channel if receipt.channel in policy.channels else None
+    else:
+        then = receipt.channel, receipt.current_policy_sha256
+        name = await present_channel(context.db, policy, place.store, *then)
     # What has begun must be brought to an end, whichever channel does it.
     return name == place.channel or not (name or publication.finished)
 
