@@ -10,6 +10,7 @@ from bot.wheels.manifest import Manifest
 from tests.released import saved, saved_store
 from tests.released.growth import lost_values
 from tests.released.saved import FIRST, SECOND
+from tests.support.policies import adding
 
 UPLOADS = {
     f"{files.commit}-{name}": files.read_text(f"uploads/{name}")
@@ -30,7 +31,9 @@ async def fail_then_pass(world, s3, files, jobs):
     """Play jobs with their old files, and return the released cell. The last job fails once."""
     saved_store.restore(s3, files.read_json("uploads/store.json"))
     world.configure(store=saved_store.STORE)
-    world.push_policy(files.read_text("uploads/policy.toml"))
+    # The changelog's step for a suite that skips a whole module, as that of 2de6d4b does.
+    step = "min_tests = 1" if files is SECOND else ""
+    world.push_policy(adding("workflows.linux", step, files.read_text("uploads/policy.toml")))
     await world.rig.start()
     run = world.repo.start_run("build.yml", run_id=4711)
     names = files.read_json("uploads/artifact-names.json")
