@@ -163,4 +163,6 @@ async def test_three_streams_a_late_rocm_a_pool_that_is_down_and_day_121(idle_wo
         assert list((world.stores / stream).rglob("index.html")) == []
 
     again = await week.build("nightly", 0)
+    assert "goes back from" in again.summary
+    await week.promote(again)
     assert "never used again" in again.summary
