@@ -4,6 +4,7 @@ import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
+from unittest.mock import patch
 
 import pytest
 from packaging import tags
@@ -60,7 +61,8 @@ async def test_pip_installs_the_same_after_the_only_release_of_a_dependency_expi
 async def test_the_highest_version_that_meets_it_stays(local, expire, requirement, kept):
     for day in (1, 2, 3):
         release(local, day, f"helper {day}")
-    release(local, 50, f"torch 1 {requirement}")
+    with patch("bot.wheels.contents.url_faults", return_value=()):  # Older releases may have URLs.
+        release(local, 50, f"torch 1 {requirement}")
 
     await expire(local, 60)
 
