@@ -45,5 +45,19 @@ def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
         yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
 
 
+def fold(rows: Iterable[Sequence[str]], order: Iterable[int]) -> list[tuple[tuple[str, ...], ...]]:
+    """Merge rows that differ in only one column, for each column of `order` in turn.
+
+    Each combination of a merged row's values is one of the given rows.
+    """
+    folded = [tuple[tuple[str, ...], ...]((value,) for value in row) for row in rows]
+    for column in order:
+        groups: dict[tuple[tuple[str, ...], ...], list[str]] = {}
+        for row in folded:
+            groups.setdefault(row[:column] + row[column + 1 :], []).extend(row[column])
+        folded = [(*k[:column], tuple(values), *k[column:]) for k, values in groups.items()]
+    return folded
+
+
 def stamp(moment: datetime) -> str:
     return f"{moment.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"

@@ -130,16 +130,9 @@ def _rows(
     change: str, targets: Iterable[PlannedTarget], axes: Sequence[str]
 ) -> Iterator[list[str]]:
     """Families, Pythons, further axes and refs are folded wherever all else is the same."""
-    rows: list[tuple[str, ...]] = [
-        (*target[:5], *(dict(target.axes).get(name, "") for name in axes)) for target in targets
-    ]
-    for column in (3, 2, *range(5, 5 + len(axes)), 0):
-        groups: dict[tuple[str, ...], list[str]] = {}
-        for row in rows:
-            groups.setdefault(row[:column] + row[column + 1 :], []).append(row[column])
-        rows = [(*k[:column], ", ".join(values), *k[column:]) for k, values in groups.items()]
-    for row in rows:
-        yield [change, *(md.text(value, 2000) for value in row)]
+    rows = ((*each[:5], *(dict(each.axes).get(name, "") for name in axes)) for each in targets)
+    for row in words.fold(rows, (3, 2, *range(5, 5 + len(axes)), 0)):
+        yield [change, *(md.text(", ".join(values), 2000) for values in row)]
 
 
 def readiness_check(

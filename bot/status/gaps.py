@@ -1,9 +1,7 @@
 """What runs build or test and the policy lacks, with the policy lines that would add it."""
 
-import json
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bot import words
@@ -17,8 +15,7 @@ from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has, version_order
 from bot.policy.values import check_name, check_python, check_ref
 from bot.status.summary import BuildSummary
-
-Value = str | Sequence["Value"] | Mapping[str, "Value"]
+from bot.toml_text import Value, toml_key, toml_line
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Gap:
 
 def find_gaps(policy: Policy, name: str, builds: Sequence[BuildSummary]) -> list[Gap]:
     """The gaps that each workflow's latest night shows. `builds` are a channel's, newest first."""
-    channel, table = policy.channels[name], f"channels.{_key(name)}"
+    channel, table = policy.channels[name], f"channels.{toml_key(name)}"
     judged = [build for build in builds if build.built and build.workflow in channel.workflows]
     nights = {build.workflow: build.night for build in reversed(judged)}
     latest = [build for build in judged if build.night == nights[build.workflow]]
@@ -57,8 +54,8 @@ def _of_cells(policy: Policy, name: str, table: str, cells: set[Cell]) -> Iterat
         changed = policy.replace(
             channels={**policy.channels, name: channel.replace(**{key: value})}
         )
-        needs = [f"First mend this: {fault}" for _, fault in references.faults(changed)]
-        return Gap(" ".join([finding, *needs[:1]]), table, _line(key, value))
+        needs = [f"First fix this: {fault}" for _, fault in references.faults(changed)]
+        return Gap(" ".join([finding, *needs[:1]]), table, toml_line(key, value))
 
     if new := _new((cell.python for cell in cells), channel.python, check_python):
         finding = f"Runs build Python {words.some(new)}, which the channel lacks."
@@ -100,10 +97,10 @@ def _of_families(
     policy: Policy, channel: Channel, table: str, seen: dict[str, dict[str, str]]
 ) -> Iterator[Gap]:
     for name, runners in seen.items():
-        own, known = f"families.{_key(name)}", policy.families.get(name)
+        own, known = f"families.{toml_key(name)}", policy.families.get(name)
         if known is None:
             verb = "test" if any(runners.values()) else "build"
-            lines = [f"[{own}]", _line("runners", runners)]
+            lines = [f"[{own}]", toml_line("runners", runners)]
             if any(policy.workflows[each].device_extra for each in channel.workflows):
                 lines.append("devices = []  # List its chips.")
             if not all(runners.values()):
@@ -113,7 +110,7 @@ def _of_families(
             yield Gap(f"Runs {verb} {name}, which the policy lacks.", None, "\n".join(lines))
         elif new := {p: runner for p, runner in runners.items() if p not in known.runners}:
             finding = f"Runs hold {name} on {words.some(new)}, where the policy lacks it."
-            yield Gap(finding, own, _line("runners", {**known.runners, **new}))
+            yield Gap(finding, own, toml_line("runners", {**known.runners, **new}))
     yield from _of_legs(policy, seen)
     lists = (
         ("families", channel.families, list(seen)),
@@ -122,7 +119,7 @@ def _of_families(
     for key, listed, names in lists:
         if listed is not None and (lacking := [name for name in names if name not in listed]):
             finding = f"Runs hold {words.some(lacking)}, which the channel's {key} lacks."
-            yield Gap(finding, table, _line(key, [*listed, *lacking]))
+            yield Gap(finding, table, toml_line(key, [*listed, *lacking]))
 
 
 def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
@@ -137,7 +134,9 @@ def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
         if added:
             families = words.some(family for table in added for family in table[FAMILIES])
             finding = f"The test_matrix of {name} gives {families} no leg."
-            yield Gap(finding, f"workflows.{_key(name)}", _line("test_matrix", [*matrix, *added]))
+            yield Gap(
+                finding, f"workflows.{toml_key(name)}", toml_line("test_matrix", [*matrix, *added])
+            )
 
 
 def _new(values: Iterable[str], known: Sequence[str], check: Callable[[str], str]) -> list[str]:
@@ -149,21 +148,3 @@ def _new(values: Iterable[str], known: Sequence[str], check: Callable[[str], str
         except BadInput:
             continue
     return found
-
-
-def _line(key: str, value: Value) -> str:
-    return f"{_key(key)} = {_toml(value)}"
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
-
-
-def _toml(value: Value) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(_line(*each) for each in value.items())} }}"
-    if not isinstance(value, str):
-        return f"[{', '.join(map(_toml, value))}]"
-    # JSON's strings are TOML's too. The escapes keep a value on its line in Markdown.
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() and c != "`" else f"\\U{ord(c):08x}" for c in text)
