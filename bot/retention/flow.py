@@ -23,6 +23,7 @@ from bot.releases import holds
 from bot.releases.model import OPEN, ChannelStore, RetentionReport, channels_of
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
 from bot.releases.reconcile.pages import on_removed
+from bot.releases.renames import is_surely_renamed
 from bot.retention import rules, survey
 from bot.retention.removal import RemovalPlan, plan_removal, remove
 from bot.retention.rules import Claims, ReleaseSummary, is_removing
@@ -277,6 +278,10 @@ class _Step:
         place = self.place
         rows = await self.db.promotions.columns("id", store=place.store, channel=place.channel)
         named = rules.of_channel(releases, place.channel, {row.id for row in rows})
+        last = {x.channel: x.id for x in sorted(named, key=lambda x: (x.finished, x.at))}
+        for name in last.keys() - {place.channel}:
+            if not await is_surely_renamed(self.context, place, last[name]):
+                named = [release for release in named if release.channel != name]
         names = {each.repository for each in named}
         own = {name for name in names if await is_own(self.context, self.place.repository, name)}
         return [each for each in named if each.repository in own]

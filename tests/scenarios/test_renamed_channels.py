@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.policy.load import DEFAULT_PATH
 from bot.releases.holds import hold_of
 from tests.scenarios.test_retention import DAY, keeping
 from tests.support.freezing import PUBLISH, on_minio, uploads_to_pypi, wheels
@@ -114,14 +115,22 @@ async def two_releases(world):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("lost", ["nothing", "the database", "the database and the old policy"])
 async def test_a_channel_that_moves_into_a_dropped_ones_store_removes_none_of_its_releases(
-    idle_world, bucket
+    idle_world, bucket, lost
 ):
     world = await on_minio(idle_world, bucket).start(keeping())
     kept = await two_releases(world)
 
     merged = keeping().partition("[channels.fanout]")[0].replace("/nightly/", "/fanout/")
     await world.change_policy(merged)
+    if "policy" in lost:
+        for commit in world.repo.commits.values():
+            if commit is not world.repo.head("main"):
+                commit.files.pop(DEFAULT_PATH, None)
+    if "database" in lost:
+        await restart(world, restored=False)
+        await world.skip(301)
     await nightly(world)
     await world.skip(31 * DAY)
 
