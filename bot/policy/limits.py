@@ -25,6 +25,7 @@ _ENTRIES = {
         ("paths", "forbidden_files", "exclude", "bypass", "ignore_jobs", "variables"), 1000
     ),
     "families": 2000,
+    "known_failure": 500,
 }
 _INPUT_TABLES = ("inputs", "fork_inputs", "variables")
 

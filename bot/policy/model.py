@@ -10,19 +10,21 @@ from bot.document import Table
 from bot.policy.automation import FollowUp, Retry
 from bot.policy.cell import Cell
 from bot.policy.legs import Matrix, TestMatrix
-from bot.policy.patterns import matches_any
 from bot.policy.pulls import Commands, Readiness
 from bot.policy.values import (
     Cron,
     IndexUrl,
+    IssueUrl,
     Name,
     Python,
     Ref,
     RepositorySlug,
     StoreUrl,
+    TestPattern,
     Versions,
     WorkflowFile,
 )
+from bot.wheels.known_failures import of_target, selects_cell
 from bot.wheels.layout import Destination
 from bot.wheels.upload import ONLY_FAMILY
 
@@ -105,12 +107,7 @@ class Selector(Table):
 
     def fits(self, cell: Cell) -> bool:
         """Whether it selects some family of a cell."""
-        return (
-            (not self.platforms or cell.platform in self.platforms)
-            and (not self.python or cell.python in self.python)
-            and (not self.refs or matches_any(self.refs, cell.ref))
-            and all(dict(cell.axes).get(axis) in values for axis, values in self.matrix.items())
-        )
+        return selects_cell(self, cell.values)
 
 
 class Exclusion(Selector):
@@ -129,6 +126,17 @@ class Bypass(Selector):
     def holds_on(self, day: date | None) -> bool:
         """Where no day is known, a bypass with an end does not count."""
         return not self.until or bool(day and day <= self.until)
+
+
+class KnownFailure(Selector):
+    """Tests that may fail on some targets. A key that is left out matches everything."""
+
+    tests: tuple[TestPattern, ...] = Field(min_length=1)
+    """Each as CLASSNAME::NAME of the JUnit report; `*` stands for any text."""
+    issue: IssueUrl
+    """The URL of the issue that tracks them. Checks, receipts and the install page link to it."""
+    until: date = Field(strict=True)
+    """Its last day (UTC), as a date without quotes."""
 
 
 class _BypassOfFamily(Bypass):
@@ -331,6 +339,7 @@ class Policy(Table):
     families: dict[Name, Family] = {}
     exclude: tuple[Exclusion, ...] = ()
     bypass: tuple[Bypass, ...] = ()
+    known_failure: tuple[KnownFailure, ...] = ()
     workflows: dict[Name, Workflow] = Field(min_length=1)
     channels: dict[Name, Channel] = Field(min_length=1)
     commands: Commands = Commands()
@@ -356,6 +365,10 @@ class Policy(Table):
         """A target's bypasses, also those that have ended. Those of `[[bypass]]` come first."""
         named = (x for x in self.bypass if family in (x.families or self.families))
         return (each for each in named if each.fits(cell))
+
+    def known_failures_of(self, cell: Cell, family: str) -> list[KnownFailure]:
+        """A target's known failures, also those that have ended. The last to end comes first."""
+        return of_target(self.known_failure, cell.values, family)
 
     @property
     def destinations(self) -> list[Destination]:

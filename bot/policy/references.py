@@ -19,12 +19,13 @@ from bot.policy.faults import (
 from bot.policy.follow_up_faults import follow_up_faults
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, PLATFORMS, TEST_PYTHON, tables_of, values_of
-from bot.policy.model import Channel, Policy, Selector, Workflow
+from bot.policy.model import Channel, KnownFailure, Policy, Selector, Workflow
 from bot.policy.onward import SUITE_PLACEHOLDERS, onward_faults
 from bot.policy.patterns import MATRIX, placeholders
 from bot.policy.store_faults import known_good_faults, pages_faults, store_faults
 from bot.policy.values import BadValue, check_python
 from bot.wheels.contents import Contents
+from bot.wheels.known_failures import MAX_PATTERNS
 from bot.words import version_placeholder
 
 _NEEDS = (
@@ -56,6 +57,7 @@ def faults(policy: Policy) -> Faults:
         yield from _selector(policy, ("exclude", index), rule, platforms)
     for index, bypass in enumerate(each for each in policy.bypass if each.covers_cells):
         yield from _selector(policy, ("bypass", index), bypass, platforms)
+    yield from _known_failures(policy, platforms)
     for name, workflow in policy.workflows.items():
         yield from _platforms(("workflows", name), workflow, platforms)
         yield from _must_install(("workflows", name, "must_install"), workflow)
@@ -83,8 +85,19 @@ def _selector(policy: Policy, place: Place, rule: Selector, platforms: Collectio
     yield from _families(policy, (*place, "families"), rule.families)
     yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
     yield from selector_faults(policy, (*place, "matrix"), rule)
-    if not (rule.families or rule.refs or rule.platforms or rule.python or rule.matrix):
+    names_target = rule.families or rule.refs or rule.platforms or rule.python or rule.matrix
+    if not (names_target or isinstance(rule, KnownFailure)):
         yield place, f"this entry names no target, so it would {place[0]} every build."
+
+
+def _known_failures(policy: Policy, platforms: Collection[str]) -> Faults:
+    patterns = 0
+    for index, entry in enumerate(policy.known_failure):
+        yield from _selector(policy, ("known_failure", index), entry, platforms)
+        if (patterns := patterns + len(entry.tests)) > MAX_PATTERNS:
+            message = f"with these, all entries pass the limit of {MAX_PATTERNS:,} patterns."
+            yield ("known_failure", index, "tests"), f"{message} Join similar ones with `*`."
+            return
 
 
 def _variable_names(place: Place, names: Iterable[str]) -> Faults:

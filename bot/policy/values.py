@@ -9,6 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator
 
 from bot.errors import BadInput
+from bot.wheels.known_failures import is_too_broad
 
 
 class BadValue(BadInput, ValueError):
@@ -43,6 +44,27 @@ def _check_url(url: str) -> str:
     return _check_address(url)
 
 
+_check_issue = _checker(
+    r"https?://[A-Za-z0-9][\w.:-]*/[\w./?=&%#+,;:~-]+",
+    "an issue's URL such as https://github.com/owner/name/issues/12",
+)
+
+
+def _check_test(pattern: str) -> str:
+    if not pattern or pattern != pattern.strip() or not pattern.isprintable():
+        raise BadValue(
+            f"{pattern[:80]!r} is empty, or has a space at an end or a hidden character."
+        )
+    if is_too_broad(pattern):
+        raise BadValue(f"{pattern[:80]!r} could match every test. Name a test, class or module.")
+    if re.match(r"[^:\[]*\.py::", pattern):
+        raise BadValue(
+            f"{pattern[:80]!r} is pytest's id. Write it as the JUnit report does: "
+            "tests/test_a.py::TestB::test_c is tests.test_a.TestB::test_c."
+        )
+    return pattern
+
+
 def _as_folder(url: str) -> str:
     return url.rstrip("/") + "/"
 
@@ -68,5 +90,7 @@ Ref = Annotated[str, AfterValidator(check_ref)]
 WorkflowFile = Annotated[str, AfterValidator(_check_file)]
 Cron = Annotated[str, AfterValidator(_check_cron)]
 Versions = Annotated[str, AfterValidator(_check_versions)]
+TestPattern = Annotated[str, AfterValidator(_check_test)]
+IssueUrl = Annotated[str, AfterValidator(_check_issue)]
 IndexUrl = Annotated[str, AfterValidator(_check_url), AfterValidator(_as_folder)]
 StoreUrl = Annotated[str, AfterValidator(_check_store), AfterValidator(_as_folder)]

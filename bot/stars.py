@@ -1,0 +1,22 @@
+"""Patterns in which `*`, and nothing else, stands for any text."""
+
+from collections.abc import Iterable
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Whether all of a text fits a pattern. It never goes back behind a `*`."""
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    start, end = len(first), len(text) - len(last)
+    if start > end or not (text.startswith(first) and text.endswith(last)):
+        return False
+    for piece in middle:
+        if (start := text.find(piece, start, end)) < 0:
+            return False
+        start += len(piece)
+    return True
+
+
+def matches_any(patterns: Iterable[str], text: str) -> bool:
+    return any(matches(pattern, text) for pattern in patterns)

@@ -1,0 +1,93 @@
+"""Which `[[known_failure]]` lists a test of a target. The job client and the gate both ask here."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from functools import lru_cache
+from typing import Protocol, TypeVar
+
+from bot.stars import matches_any
+
+MAX_PATTERNS = 2000
+"""Of all entries of a policy."""
+MAX_EXCUSED = 1000
+"""The most known failures of one leg. Past that, none is excused."""
+
+# Test ids of any project are made of these.
+_COMMON_WORDS = (
+    *("test", "tests", "testing", "testcase", "testcases", "testsuite"),
+    *("unit", "unittest", "unittests", "py", "pytest", "python", "src"),
+)
+
+
+class Selection(Protocol):
+    """The keys that select targets. One that is empty matches everything."""
+
+    @property
+    def families(self) -> Sequence[str]: ...
+    @property
+    def refs(self) -> Sequence[str]: ...
+    @property
+    def platforms(self) -> Sequence[str]: ...
+    @property
+    def python(self) -> Sequence[str]: ...
+    @property
+    def matrix(self) -> Mapping[str, Sequence[str]]: ...
+
+
+class Entry(Selection, Protocol):
+    """A `[[known_failure]]`, as the server or the job client has read it."""
+
+    @property
+    def tests(self) -> tuple[str, ...]: ...
+    @property
+    def until(self) -> date: ...
+
+
+E = TypeVar("E", bound=Entry)
+
+
+def selects_cell(keys: Selection, values: Mapping[str, str]) -> bool:
+    """Whether the keys fit a cell. `values` has its platform, python, ref and further axes."""
+    return (
+        (not keys.platforms or values["platform"] in keys.platforms)
+        and (not keys.python or values["python"] in keys.python)
+        and (not keys.refs or matches_any(keys.refs, values["ref"]))
+        and all(values.get(axis) in allowed for axis, allowed in keys.matrix.items())
+    )
+
+
+def of_target(entries: Iterable[E], values: Mapping[str, str], family: str) -> list[E]:
+    """A target's entries, also those that have ended. The one that ends last comes first."""
+    own = (x for x in entries if family in (x.families or [family]) and selects_cell(x, values))
+    return sorted(own, key=lambda entry: entry.until, reverse=True)
+
+
+def in_force(entries: Iterable[E], day: date | None) -> list[E]:
+    """The entries that hold on a day (UTC). If no day is known, none does."""
+    return [entry for entry in entries if day and day <= entry.until]
+
+
+def entry_for(entries: Iterable[E], test: str) -> E | None:
+    """The first entry that lists a test, which is given as CLASSNAME::NAME."""
+    return next((entry for entry in entries if _lists(entry.tests, test)), None)
+
+
+# A run's targets, and each verdict on it, ask about the same few tests.
+_lists = lru_cache(maxsize=8192)(matches_any)
+
+
+def is_too_broad(pattern: str) -> bool:
+    """True for a pattern with `*` and no word that tells one test from another.
+
+    Beside a `*`, a single letter or a part of a common word tells nothing.
+    """
+
+    def tells(word: str) -> bool:
+        if "*" not in word:
+            return word not in _COMMON_WORDS
+        part = word.strip("*")
+        return len(part) > 1 and not any(part in common for common in _COMMON_WORDS)
+
+    words = re.findall(r"\*?[^\W_]+\*?", pattern.lower().replace("*", "**"))
+    return "*" in pattern and not any(map(tells, words))
