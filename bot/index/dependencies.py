@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from urllib.parse import quote
 
 from packaging.metadata import parse_email
@@ -24,6 +24,8 @@ from bot.wheels.pages import Link, parse_page
 
 MAX_PROJECTS = 500
 _MAX_ROOT = MIB
+_MAX_PROBES = 10
+_API_VERSION = b"pypi:repository-version"  # PEP 629
 _BUILD_TOOLS = ("setuptools", "wheel")
 
 
@@ -35,7 +37,8 @@ def dependency_links(
 ) -> dict[str, list[Link]]:
     """By project, absolute links to what the build may need, and to no other build's wheel.
 
-    A pin that the index lacks gets a warning, unless it is met `elsewhere`.
+    Raises BadInput if the URL is no package index. A pin that an index lacks may only be late,
+    so it gets a warning, unless it is met `elsewhere`.
     """
     scheme, _, rest = index_url.partition("://")
     if scheme not in ("http", "https", "file") or "@" in rest.partition("/")[0]:
@@ -43,15 +46,16 @@ def dependency_links(
     index = _Index(index_url.rstrip("/") + "/", build)
     # A source distribution may work out its requirements only when it is built. So every
     # project of a small index is offered, and requirements are followed as well.
-    index.load([*index.listed(), *_BUILD_TOOLS])
+    index.load([*(index.listed if len(index.listed) <= MAX_PROJECTS else ()), *_BUILD_TOOLS])
     direct = {x for env in index.environments for w in build.wheels for _, x in env.requirements(w)}
     index.follow(direct, direct=True)
+    if index.followed and not index.exists():
+        raise BadInput(
+            f"--dependency-index {index_url} is no package index that this job can read: it "
+            f"answers {index.root.status}, and no project's page under it lists a file. Check "
+            "the address and who may read it. A new index needs one project, as in setuptools/."
+        )
     lacking = [need for need in needs(build, build.wheels, Contents()) if index.lacks(need)]
-    if not any(index.pages.values()) and index.followed:
-        message = f"{index_url} has none of the build's dependencies. Check its address."
-        if not lacking:
-            raise Unavailable(message)
-        warn(message)
     for need in filterfalse(elsewhere, lacking):
         advice = "If the tests take it from there, re-run the build once it appears."
         if index.anticipate(need.requirement):
@@ -76,18 +80,26 @@ class _Index:
         self.expected: dict[str, list[Link]] = defaultdict(list)
         self.followed: set[Requirement] = set()
         self._lines: dict[str, list[Requirement]] = {}
+        self.root = _fetch_page(url, _MAX_ROOT)
+        names = {str(canonicalize_name(x.name)) for x in _links(self.root) if x.version is None}
+        self.listed = sorted(filter(is_normalized_name, names))
 
-    def listed(self) -> list[str]:
-        links = self._page(self.url, _MAX_ROOT)
-        names = {str(canonicalize_name(link.name)) for link in links if link.version is None}
-        return sorted(filter(is_normalized_name, names)) if len(names) <= MAX_PROJECTS else []
+    def exists(self) -> bool:
+        """Whether some project's page lists a file of it, or the root is that of an empty index.
+
+        A status cannot tell: S3 answers 403 both for an absent key and to a stranger.
+        """
+        if _API_VERSION in self.root.data and not _links(self.root):
+            return True
+        others = (x for x in (*self.built, *self.listed[:_MAX_PROBES]) if x not in self.pages)
+        pages = chain(self.pages.items(), ((name, self._page(name)) for name in others))
+        return any(x.version and project_of(x.name) == name for name, page in pages for x in page)
 
     def load(self, projects: Iterable[str]) -> None:
         new = sorted(set(projects) - self.built - self.pages.keys())
         if len(self.pages) + len(new) > 2 * MAX_PROJECTS:
             raise BadInput(f"The build needs more than {2 * MAX_PROJECTS} projects of {self.url}.")
-        pages = in_parallel(lambda name: self._page(f"{self.url}{name}/", MAX_DOCUMENT), new)
-        self.pages.update(zip(new, pages, strict=True))
+        self.pages.update(zip(new, in_parallel(self._page, new), strict=True))
 
     def follow(self, requirements: Iterable[Requirement], *, direct: bool = False) -> None:
         """Load these requirements' pages, and those of what they require in turn."""
@@ -181,9 +193,16 @@ class _Index:
             return sidecar
         return read_wheel(link.name, io.BytesIO(_fetch(url, MAX_DOCUMENT).data)).metadata
 
-    def _page(self, url: str, limit: int) -> list[Link]:
-        page = _fetch(url + "index.html" if url.startswith("file:") else url, limit)
-        return parse_page(page.data.decode(errors="replace"), page.url)
+    def _page(self, project: str) -> list[Link]:
+        return _links(_fetch_page(f"{self.url}{project}/", MAX_DOCUMENT))
+
+
+def _fetch_page(url: str, limit: int) -> Fetched:
+    return _fetch(url + "index.html" if url.startswith("file:") else url, limit)
+
+
+def _links(page: Fetched) -> list[Link]:
+    return parse_page(page.data.decode(errors="replace"), page.url)
 
 
 def _renamed(link: Link, old: Version, new: Version) -> Link | None:
@@ -199,6 +218,8 @@ def _renamed(link: Link, old: Version, new: Version) -> Link | None:
 def _fetch(url: str, limit: int) -> Fetched:
     """Fetch a file. Its data is empty if it is absent or over the limit."""
     answer = fetch(url, limit)
+    if answer.status == 401:
+        raise BadInput(f"{url} asks for a login, which test jobs lack. Give a public index.")
     if answer.status not in (200, 403, 404):  # S3 answers 403 for a key that does not exist.
         raise Unavailable(f"{url} answered {answer.status}. Try again.")
     return answer

@@ -1,4 +1,4 @@
-"""Case 65: what a staging index offers of the dependency index."""
+"""What a staging index offers of the dependency index."""
 
 import pytest
 
@@ -53,6 +53,7 @@ def test_a_test_that_is_rerun_installs_a_pin_that_appeared_after_staging(local):
 
 @pytest.mark.parametrize("other", [None, "11.0"])
 def test_no_link_is_made_up_without_an_earlier_version(local, other):
+    local.add_foreign("setuptools", "80.0")
     present = [local.add_foreign("rocm", other).name] if other else []
     options = {"dependency_index": local.release.public_url, "report": (heard := Heard())}
     manifest = local.one(requires=["rocm==10.1"], **options)

@@ -64,7 +64,7 @@ def test_the_requirements_of_a_source_distribution_are_followed(local):
         answers["/rocm/"] = (503, b"")
         with pytest.raises(Unavailable, match="503"):
             local.stage(dist, dependency_index=index.url)
-        with pytest.raises(Unavailable, match="Check its address"):
+        with pytest.raises(BadInput, match="is no package index"):
             local.stage(local.build(requires=["numpy"]), dependency_index=f"{index.url}/typo")
     page = open_store(manifest.location).read("rocm-sdk-core/index.html").data.decode()
     assert f'href="{index.url}/rocm-sdk-core/rocm_sdk_core-10.1' in page
