@@ -129,10 +129,7 @@ def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
     path = dist / wheel.name
     try:
         with path.open("rb") as file:
-            digest = hashlib.sha256()
-            while chunk := file.read(MIB):
-                digest.update(chunk)
-            sha256, size = digest.hexdigest(), file.tell()
+            sha256, size = _sha256(file), file.tell()
             if wheel.tags:
                 return HashedFile(wheel, path, size, sha256, *_read_members(wheel, file))
             file.seek(0)
@@ -140,6 +137,27 @@ def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
             return HashedFile(wheel, path, size, sha256)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def hash_originals(folder: Path) -> dict[str, str]:
+    """By name, the SHA-256 of each wheel and sdist in a folder that `wheelgate fetch` filled."""
+    hashes = {}
+    for path in sorted(each for each in folder.rglob("*") if parse_name(each.name)):
+        try:
+            with path.open("rb") as file:
+                hashes[path.name] = _sha256(file)
+        except OSError as error:
+            raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    if not hashes:
+        raise BadInput(f"There is no wheel in {folder}. Give --rewrites what `fetch` downloaded.")
+    return hashes
+
+
+def _sha256(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(MIB):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _read_members(wheel: Wheel, file: IO[bytes]) -> tuple[str, tuple[str, ...]]:

@@ -76,13 +76,19 @@ class Manifest(Upload):
     commit: str | None = None
     sources: ByName[str] = field(default_factory=dict)
     """By repository, each further commit that went into the build."""
+    rewrites: ByName[str] = field(default_factory=dict)
+    """By name, the SHA-256 of each released file that the job rewrote into this build."""
     location: str
     """The store URL of this build's own staging prefix, with a final slash. Empty with no store."""
     index_url: str | None = None
     files: Many[StagedFile]
 
     def __post_init__(self) -> None:
-        for what, limit in (("files", MAX_FILES), ("sources", MAX_SOURCES)):
+        for what, limit in (
+            ("files", MAX_FILES),
+            ("rewrites", MAX_FILES),
+            ("sources", MAX_SOURCES),
+        ):
             if len(getattr(self, what)) > limit:
                 raise ValueError(f"it has more than the limit of {limit} {what}")
         for family in self.families:

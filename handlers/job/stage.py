@@ -9,6 +9,7 @@ from pathlib import Path
 from bot import words
 from bot.errors import BadInput
 from bot.index import staging
+from bot.index.dist import hash_originals
 from bot.index.outlook import Outlook
 from bot.wheels.manifest import ARTIFACT_PREFIX, EVERY, SOURCE, Manifest
 from bot.wheels.metadata import parse_name
@@ -49,6 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="OWNER/NAME@SHA",
         help="A further commit that was built. May be repeated.",
     )
+    add("--rewrites", type=Path, metavar="DIR", help="The fetched release that DIST was made from.")
     add("--sdists", action="store_true", help="Stage source distributions too.")
     add(
         "--policy",
@@ -80,6 +82,7 @@ def stage(
     dependency_index: str | None,
     axis: list[str] | None,
     source: list[str] | None,
+    rewrites: Path | None,
     sdists: bool,
     policy: Path | None,
     read_policy: Callable[[Path], Outlook] = _cannot_read_policy,
@@ -127,6 +130,7 @@ def stage(
             families=words.split_names(families),
             commit=(commit or "").strip() or None,
             sources=sources,
+            rewrites=hash_originals(rewrites) if rewrites else {},
             url=url or None,
             dependency_index=dependency_index or None,
             sdists=sdists or shared,
