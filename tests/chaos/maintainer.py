@@ -19,7 +19,8 @@ MARGIN_SECONDS = 5
 
 
 async def command(environ, *arguments, lock=None):
-    """Run the real command until it gets through. Returns its status and what it printed."""
+    """Run the real command until it gets through. Returns its status and what all tries printed."""
+    output = ""
     for _ in range(30):
         async with lock or nullcontext():
             process = await asyncio.create_subprocess_exec(
@@ -29,7 +30,7 @@ async def command(environ, *arguments, lock=None):
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
             )
-            output = (await process.communicate())[0].decode()
+            output += (await process.communicate())[0].decode()
         if process.returncode != 3:
             break
         await asyncio.sleep(1)
@@ -41,6 +42,7 @@ class Maintainer:
         self._rig, self._nights, self._environ, self._postgres = rig, nights, environ, postgres
         self._dice, self._database = random.Random(seed), asyncio.Lock()
         self._drafts, self._countdown, self._held = set(), {}, {}
+        self._chosen = set()  # From the choice to its resume, since one resume ends every hold.
         self._restored, self._backed_up = asyncio.Event(), False
         self._kept_hold = None
         self.tasks, self.counts = [], Counter()
@@ -56,6 +58,7 @@ class Maintainer:
             if time.monotonic() > self._held.get(channel, float("inf")) + MARGIN_SECONDS:
                 self._nights.violations.append(f"{found[1]} began while {channel} was on hold")
             if self._is_chosen(channel):
+                self._chosen.add(channel)
                 self._nights.doomed.add(int(found[2]))
                 self._countdown[channel] = found[1], self._dice.randint(0, 28)
         if channel in self._countdown:
@@ -68,10 +71,9 @@ class Maintainer:
 
     def _is_chosen(self, channel):
         """Only where pip has an earlier build to fall back to."""
-        free = channel not in self._countdown and channel not in self._held
         first = not self._nights.doomed or (self._backed_up and not self._kept_hold)
         chosen = first or self._dice.random() < YANKED_SHARE
-        return free and chosen and self._nights.has_release(channel)
+        return channel not in self._chosen and chosen and self._nights.has_release(channel)
 
     async def _yank(self, channel, receipt_id):
         store_alone = ["--policy", self._policy] if self._dice.random() < 0.5 else []
@@ -89,8 +91,9 @@ class Maintainer:
             await self._restored.wait()
             await asyncio.sleep(2 * MARGIN_SECONDS)
         del self._held[channel]
-        if "is resumed" not in await self._command("resume", channel):
-            self._nights.violations.append(f"the hold on {channel} was lost")
+        if "is resumed" not in (output := await self._command("resume", channel)):
+            self._nights.violations.append(f"the hold on {channel} was lost: {output}")
+        self._chosen.remove(channel)
 
     async def _command(self, *arguments):
         status, output = await command(self._environ, *arguments, lock=self._database)
