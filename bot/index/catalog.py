@@ -21,9 +21,8 @@ from bot.index.ledger import (
     readable_publication,
     update_record,
 )
-from bot.index.pages import AfterWrite
 from bot.model import Model
-from bot.store.base import WORKERS, Store, in_parallel
+from bot.store.base import Store, in_parallel
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Receipt, ReleasedFile
@@ -141,8 +140,6 @@ def enter(
     store: Store,
     destination: Destination,
     receipt: Receipt,
-    after_write: AfterWrite,
-    workers: int = WORKERS,
 ) -> None:
     """Enter a promotion that is about to be published, as its channel's latest."""
 
@@ -155,42 +152,39 @@ def enter(
 
     def write_head() -> None:
         with suppress(Refused):
-            if update_record(store, HEAD, CatalogHead, with_latest, after_write).complete:
+            if update_record(store, HEAD, CatalogHead, with_latest).complete:
                 return
-        complete(store, after_write)
-        update_record(store, HEAD, CatalogHead, with_latest, after_write)
+        complete(store)
+        update_record(store, HEAD, CatalogHead, with_latest)
 
     def write_entries() -> None:
-        add(store, entries_of([receipt]), after_write, workers)
+        add(store, entries_of([receipt]))
 
-    in_parallel(lambda write: write(), (write_head, write_entries), workers)
+    in_parallel(lambda write: write(), (write_head, write_entries))
 
 
-def complete(store: Store, after_write: AfterWrite = lambda key: None) -> None:
+def complete(store: Store) -> None:
     """Enter every promotion of a store that has no catalog yet."""
     if not read_head(store).complete:
-        add(store, entries_from_receipts(store), after_write)
+        add(store, entries_from_receipts(store))
         store.put(HEAD, encode(read_head(store).replace(complete=True)))
-        after_write(HEAD)
 
 
 def add(
     store: Store,
     entries: Mapping[str, Files],
-    after_write: AfterWrite = lambda key: None,
-    workers: int = WORKERS,
 ) -> None:
     def write(key: str) -> None:
         def merged(entry: CatalogEntry) -> CatalogEntry:
             return entry.replace(files=_merged(entry.files, entries[key]))
 
         try:
-            update_record(store, key, CatalogEntry, merged, after_write)
+            update_record(store, key, CatalogEntry, merged)
         except Refused:
             whole = CatalogEntry(files=entries_from_receipts(store).get(key, {}))
             store.put(key, encode(merged(whole)))
 
-    in_parallel(write, entries, workers)
+    in_parallel(write, entries)
 
 
 def lacking(store: Store, entries: Mapping[str, Files]) -> list[str]:

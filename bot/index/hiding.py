@@ -13,7 +13,7 @@ from bot.index.catalog import holders_of
 from bot.index.desired import in_waves
 from bot.index.following import wheels_for_order
 from bot.index.ledger import read_yanks
-from bot.index.pages import AfterWrite, tries
+from bot.index.pages import tries
 from bot.index.plan import released_sha256
 from bot.index.records import read_all
 from bot.store.base import Info, SourceChanged, Store, TargetChanged, in_parallel
@@ -47,7 +47,6 @@ def place_files(
     store: Store,
     destination: Destination,
     keys: Collection[str],
-    after_write: AfterWrite = lambda key: None,
 ) -> None:
     """Hide files hosts first, and bring them back dependencies first. It is safe to repeat.
 
@@ -62,14 +61,12 @@ def place_files(
         source, target = (key, hidden_key(key)) if hide else (hidden_key(key), key)
         if (info := with_sha256(store, source, hashes.get(key))) and not store.stat(target):
             store.copy(store, source, info, target, hashes[key])
-            after_write(target)
             with suppress(Unavailable):  # An earlier try may have been killed amid its copy.
                 store.abort_uploads({target: info.size}, interrupted=[target])
         if not (info and with_sha256(store, target, hashes[key])):
             stuck.add(key)
         elif hide:
             store.delete([key])
-            after_write(key)
 
     # The log is read again after the moves, since the opposite command may have come meanwhile.
     for _ in tries(store.url):

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from bot.errors import BadInput, Refused, first_problem
-from bot.index.pages import AfterWrite, tries
+from bot.index.pages import tries
 from bot.model import Model
 from bot.store.base import Store, TargetChanged
 from bot.wheels.manifest import SEGMENT
@@ -115,7 +115,6 @@ def update_record(
     key: str,
     kind: type[M],
     change: Callable[[M], M],
-    after_write: AfterWrite = lambda key: None,
 ) -> M:
     """Replace a record by a function of it, losing no other writer's change. It starts empty."""
     for _ in tries(store.url + key):
@@ -124,6 +123,5 @@ def update_record(
             break
         with suppress(TargetChanged):
             store.swap(key, encode(new), etag)
-            after_write(key)
             break
     return new

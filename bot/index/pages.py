@@ -72,7 +72,6 @@ class SeenPage:
 @dataclass(frozen=True)
 class Pages:
     store: Store
-    after_write: AfterWrite = lambda key: None
     workers: int = WORKERS
 
     def links(self, folder: str) -> list[Link]:
@@ -195,7 +194,6 @@ class Pages:
         for key, old in zip(self.store.page_keys(folder), copies, strict=True):
             if old.page.html() != anchors:
                 self.store.swap(key, data, old.etag)
-                self.after_write(key)
 
 
 def invalidate(destination: Destination, folders: Iterable[str]) -> None:

@@ -14,10 +14,10 @@ from bot.index.desired import Listed, Records
 from bot.index.following import follow
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
-from bot.index.pages import AfterWrite, Pages, invalidate, tries
+from bot.index.pages import Pages, invalidate, tries
 from bot.index.plan import Plan
 from bot.index.superseded import supersede
-from bot.store.base import WORKERS, Store, TargetChanged, in_parallel
+from bot.store.base import Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
 from bot.wheels.layout import Destination
@@ -38,15 +38,12 @@ def publish(
     plan: Plan,
     receipt: Receipt,
     *,
-    after_write: AfterWrite = lambda key: None,
-    workers: int = WORKERS,
     ahead: Ahead | None = None,
     begin: Callable[[Receipt], None] | None = None,
 ) -> Receipt:
     """Carry out a plan and return the stored receipt. It is safe to repeat from any point.
 
-    `after_write` is called with the key of each object that has been written. `begin` stores the
-    draft of a new promotion, in place of a plain write.
+    `begin` stores the draft of a new promotion, in place of a plain write.
     """
     store, key = open_store(plan.destination.home), receipt_key(receipt.id)
     if existing := read_receipt(store, key):
@@ -63,23 +60,22 @@ def publish(
         begin(receipt)
     else:
         store.put(draft, encode(receipt))
-    after_write(draft)
-    catalog.enter(store, plan.destination, receipt, after_write, workers)
+    catalog.enter(store, plan.destination, receipt)
 
-    copier = Copier(store, after_write, workers, ahead or {})
+    copier = Copier(store, lambda key: None, ahead=ahead or {})
     if not plan.destination.pages:
         # A yank may have hidden a shared file since the checks. None can now, as it has a holder.
         shared = [item.key for item in plan.items if item.source is None]
-        hiding.place_files(store, plan.destination, shared, after_write)
+        hiding.place_files(store, plan.destination, shared)
         for wave in page_order(item.wheel for item in plan.items):
             _unless_yanked(receipt, read_yanks(store))
             copier.land(item for item in plan.items if item.wheel.project in wave)
         _unless_yanked(receipt, read_yanks(store))
         copier.tidy(plan.items, resumed=resumed)
-        return confirm(plan.destination, receipt, after_write)
+        return confirm(plan.destination, receipt)
     copier.copy(plan.items)
     copier.tidy(plan.items, resumed=resumed)
-    pages = Pages(store, after_write, min(workers, store.pages_at_once))
+    pages = Pages(store, store.pages_at_once)
     listed = [Listed(x.key, x.sha256, x.wheel, receipt.promoted_at) for x in plan.items]
     follow(pages, plan.destination, Records(listed), partial(_unless_yanked, receipt), plan.pages)
     receipt = supersede(pages, plan, receipt)
@@ -89,7 +85,7 @@ def publish(
         # The build is public by now, so it must get its receipt.
         warning = f"{error} Pages may be stale until wheelgate audit --rebuild succeeds."
         receipt = receipt.replace(warnings=(*receipt.warnings, warning))
-    return _write_receipt(store, receipt, after_write)
+    return _write_receipt(store, receipt)
 
 
 def has_landed(destination: Destination, draft: Receipt) -> bool:
@@ -103,23 +99,21 @@ def has_landed(destination: Destination, draft: Receipt) -> bool:
     return all(in_parallel(lambda key: is_there(key, files[key][1]), files))
 
 
-def confirm(
-    destination: Destination, draft: Receipt, after_write: AfterWrite = lambda key: None
-) -> Receipt:
+def confirm(destination: Destination, draft: Receipt) -> Receipt:
     """Write the receipt of a promotion that has landed, or raise NotInstallable."""
     if reasons := why_not_installable(draft, destination):
         raise NotInstallable(*reasons)
     store = open_store(destination.home)
     _unless_yanked(draft, read_yanks(store))
-    return _write_receipt(store, draft, after_write)
+    return _write_receipt(store, draft)
 
 
-def _write_receipt(store: Store, receipt: Receipt, after_write: AfterWrite) -> Receipt:
+def _write_receipt(store: Store, receipt: Receipt) -> Receipt:
+    """Store a receipt and return it or, if another replica came first, the stored one."""
     key = receipt_key(receipt.id)
     for _ in tries(store.url + key):
         with suppress(TargetChanged):
             store.swap(key, encode(receipt), None)
-            after_write(key)
             break
         if existing := read_receipt(store, key):
             return existing

@@ -40,7 +40,7 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     if not (entries := others + [each for each in own if each.group in logged]):
         return receipt
     with suppress(Refused):
-        update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries), pages.after_write)
+        update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries))
     keys = {each.key for each in entries}
     follow(pages, destination, Records(others=keys))
     notes = {
@@ -54,7 +54,7 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
 def forget(pages: Pages, removed: Collection[str]) -> set[str]:
     """Take removed files out of the log, and return the keys of the rivals that they had."""
     if rivals := read_rivals(pages.store).around(removed).keys:
-        update_record(pages.store, RIVALS, RivalLog, lambda x: x.minus(removed), pages.after_write)
+        update_record(pages.store, RIVALS, RivalLog, lambda x: x.minus(removed))
     return rivals
 
 

@@ -12,7 +12,7 @@ from bot.index import catalog, hiding
 from bot.index.desired import Records
 from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import YANKS, Publication, read_yanks, update_record
-from bot.index.pages import AfterWrite, Pages, invalidate
+from bot.index.pages import Pages, invalidate
 from bot.index.records import publication_of
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
@@ -52,7 +52,6 @@ def set_all_yanked(
     actor: str,
     reason: str,
     at: datetime,
-    after_write: AfterWrite = lambda key: None,
 ) -> list[YankRecord]:
     """Yank whole promotions, or offer them again. It is safe to repeat from any point.
 
@@ -61,12 +60,12 @@ def set_all_yanked(
     store = open_store(destination.home)
     found = in_parallel(partial(_publication, destination), receipt_ids)
     destination = catalog.as_recorded(store, destination)
-    pages = Pages(store, after_write, _PAGES_AT_ONCE)
+    pages = Pages(store, _PAGES_AT_ONCE)
     placed = {each.receipt.id: placed_files(each.receipt, destination) for each in found}
     folders = {k: folder_of(at, k) for files in placed.values() for k, (at, _) in files.items()}
     partly = {each.receipt.id for each in found if yanked and not each.finished}
     # The catalog may lack a promotion, if its publishing stopped right after the draft.
-    catalog.add(store, catalog.entries_of(each.receipt for each in found), after_write)
+    catalog.add(store, catalog.entries_of(each.receipt for each in found))
     holders = catalog.holders_of(store, destination, [name_of(key) for key in folders])
 
     def with_records(invisible: set[str], log: YankLog) -> YankLog:
@@ -88,7 +87,7 @@ def set_all_yanked(
     for _ in range(2 if partly else 1):
         doubtful = {key: file.sha256 for each in partly for key, (_, file) in placed[each].items()}
         invisible = doubtful.keys() - _visible(pages, destination, doubtful)
-        log = update_record(store, YANKS, YankLog, partial(with_records, invisible), after_write)
+        log = update_record(store, YANKS, YankLog, partial(with_records, invisible))
 
     if destination.pages:
         follow(pages, destination, Records(others=folders, wheels=wheels_for_order(store, folders)))
@@ -96,7 +95,7 @@ def set_all_yanked(
     else:
         # The yank stands without the right to delete: `unmarked_note` says what is left to do.
         with suppress(Unavailable) if yanked else nullcontext():
-            hiding.place_files(store, destination, folders, after_write)
+            hiding.place_files(store, destination, folders)
     return [log.of(each)[-1] for each in receipt_ids]
 
 

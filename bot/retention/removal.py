@@ -12,7 +12,7 @@ from bot.index import catalog, superseded
 from bot.index.desired import Records, in_waves
 from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import Publication, read_yanks
-from bot.index.pages import AfterWrite, Pages, invalidate
+from bot.index.pages import Pages, invalidate
 from bot.index.plan import released_sha256
 from bot.index.retention.marks import Marks
 from bot.index.retention.removed import removed_files
@@ -91,7 +91,6 @@ def plan_removal(
 
 def remove(
     plan: RemovalPlan,
-    after_write: AfterWrite = lambda key: None,
     before_deleting: Callable[[], None] = lambda: None,
 ) -> list[Publication]:
     """Carry out a plan, and return its promotions as they now are."""
@@ -100,11 +99,11 @@ def remove(
     now = [Publication(r, old.finished) for r, old in zip(plan.marked, plan.stored, strict=True)]
     for old, new in zip(plan.stored, now, strict=True):
         if new != old:
-            Marks.of(new).write(store, after_write)
-    catalog.add(store, catalog.entries_of(filter(is_removing, plan.marked)), after_write)
+            Marks.of(new).write(store)
+    catalog.add(store, catalog.entries_of(filter(is_removing, plan.marked)))
 
     wheels = wheels_for_order(store, plan.deleted)
-    pages, folders = Pages(store, after_write), {folder_of(at, k) for k, at in plan.deleted.items()}
+    pages, folders = Pages(store), {folder_of(at, k) for k, at in plan.deleted.items()}
     rivals = superseded.forget(pages, plan.deleted)
     if destination.pages and folders:
         follow(pages, destination, Records(removed=plan.deleted, others=rivals, wheels=wheels))
@@ -117,12 +116,11 @@ def remove(
         hidden = list(filter(store.stat, (hidden_key(key) for key in wave if key in yanked)))
         for keys in filter(None, (hidden, wave, sidecars)):
             store.delete(keys)
-            after_write(keys[0])
 
     def finish(each: Publication) -> Publication:
         if (removal := each.receipt.removal) and not removal.finished:
             receipt = each.receipt.replace(removal=removal.replace(finished=True))
-            Marks.of(each := Publication(receipt, each.finished)).write(store, after_write)
+            Marks.of(each := Publication(receipt, each.finished)).write(store)
         return each
 
     return list(map(finish, now))

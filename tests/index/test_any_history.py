@@ -17,6 +17,7 @@ from bot.index.audit import audit
 from bot.index.yanks import set_yanked
 from tests.support.dated_releases import release
 from tests.support.releases import NOW
+from tests.support.writes import watched
 
 FOREIGN = b'<a href="https://127.0.0.1/host-0.1.tar.gz" data-theirs="1">host-0.1.tar.gz</a>'
 ROOT = [b"dep", b"host", b"shared"]
@@ -74,7 +75,7 @@ class Story:
 
         why = {"actor": "a", "reason": "Bad.", "at": NOW, "after_write": after_write}
         with suppress(InterruptedError):
-            set_yanked(self.site.destination, build.id, build.yanked, **why)
+            watched(set_yanked)(self.site.destination, build.id, build.yanked, **why)
         self.shared = "Bad." if not any(map(self.is_live, self.builds)) else None
 
     async def remove(self):

@@ -16,6 +16,7 @@ from bot.wheels.yanks import hidden_key
 from tests.support.dated_releases import dated, staged, stored, yank
 from tests.support.http_stub import serving_folder
 from tests.support.releases import NOW
+from tests.support.writes import watched
 
 HOST, DEP = "host 2 dep==2", "dep 2"
 
@@ -48,7 +49,7 @@ def release(site, day, *wheels, **options):
 
 def unyank(site, receipt, **options):
     why = {"actor": "a", "reason": "Fine.", "at": NOW}
-    return set_yanked(site.destination, receipt.id, False, **why, **options)
+    return watched(set_yanked)(site.destination, receipt.id, False, **why, **options)
 
 
 def codes(site):
@@ -62,7 +63,7 @@ def test_case_104_the_next_pages_lack_the_files_and_an_unyank_brings_them_back(t
     receipt, order = release(theirs, 2, HOST, DEP), []
     why = {"actor": "a", "reason": "Bad.", "at": NOW, "after_write": order.append}
 
-    record = set_yanked(theirs.destination, receipt.id, True, **why)
+    record = watched(set_yanked)(theirs.destination, receipt.id, True, **why)
     assert (codes(theirs), unmarked_note(theirs.destination, record)) == (set(), None)
     assert theirs.pip("host", index=theirs.destination.url) == {"host": "1", "dep": "1"}
     with pytest.raises(Refused):
@@ -108,7 +109,7 @@ async def test_the_sweep_finishes_a_yank_that_stopped(theirs, expire, moment):
     await expire.sweep(theirs)
     why = {"actor": "a", "reason": "Bad.", "at": NOW}
     with suppress(ZeroDivisionError):
-        set_yanked(
+        watched(set_yanked)(
             theirs.destination,
             receipt.id,
             True,
@@ -130,7 +131,7 @@ def test_an_unyank_between_a_yanks_copy_and_its_deletion_loses_nothing(theirs):
             unyank(theirs, receipt)
 
     why = {"actor": "a", "reason": "Bad.", "at": NOW, "after_write": overtake}
-    set_yanked(theirs.destination, receipt.id, True, **why)
+    watched(set_yanked)(theirs.destination, receipt.id, True, **why)
 
     assert (stored(theirs), codes(theirs)) == (["dep 2"], set())
 
@@ -188,7 +189,9 @@ def test_a_shared_file_that_is_hidden_after_a_promotions_checks_comes_back_first
     states = []
 
     with suppress(NotInstallable):
-        publish(plan, dated(3, 3, ["main"]), after_write=lambda _: states.append(stored(theirs)))
+        watched(publish)(
+            plan, dated(3, 3, ["main"]), after_write=lambda _: states.append(stored(theirs))
+        )
 
     assert ["host 3"] not in states
     assert states[-1] == ["dep 2", "host 3"]
@@ -202,7 +205,7 @@ def test_a_yank_while_the_last_file_lands_stops_the_promotion_at_once(theirs):
             yank(theirs, draft)
 
     with pytest.raises(Yanked):
-        publish(plan, draft, after_write=overtake)
+        watched(publish)(plan, draft, after_write=overtake)
 
 
 @pytest.mark.parametrize("pages", [True, False])

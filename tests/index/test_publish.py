@@ -63,7 +63,7 @@ def test_stopped_after_any_write_pip_gets_a_whole_build_and_the_rest_can_follow(
         site.destination = Destination(f"{home}{count}/", "flat")
         site.promote(old)
         try:
-            site.publish(site.prepare(new), "4711-b", after_write=die_after(count), workers=1)
+            site.publish(site.prepare(new), "4711-b", after_write=die_after(count), serially=True)
             break
         except Died:
             got = site.pip("torch[device-all]", "torchvision[device-all]")
@@ -106,7 +106,7 @@ def test_twenty_cells_at_once_lose_no_link(site):
 def test_case_23_one_promotion_dies_while_another_changes_the_same_pages(site):
     first, second = site.prepare(site.staged(NEW)), site.prepare(site.staged(OLD))
     with pytest.raises(Died):
-        site.publish(first, "1-a", after_write=die_after(2), workers=1)
+        site.publish(first, "1-a", after_write=die_after(2), serially=True)
     site.publish(second)
     assert set(site.pip("torch[device-gfx1100]").values()) == {OLD}
 

@@ -12,13 +12,14 @@ from bot.index.records import receipts
 from bot.index.yanks import set_yanked
 from bot.sandbox.wheels import make_wheel
 from tests.support.releases import CONTENTS, NEW, NOW, OLD, TAG, find_receipts
+from tests.support.writes import watched
 
 HOST = f"torch-{NEW}-{TAG}.whl"
 REASON = 'Wrong <results> on "gfx1100"'
 
 
 def yank(site, receipt, yanked=True, **options):
-    return set_yanked(
+    return watched(set_yanked)(
         site.destination, receipt.id, yanked, actor="octocat", reason=REASON, at=NOW, **options
     )
 
@@ -194,7 +195,7 @@ def test_a_yank_amid_the_writes_stops_the_promotion_before_its_receipt(local, mo
             set_yanked(local.destination, "1-a", True, actor="octocat", reason=REASON, at=NOW)
 
     with pytest.raises(Yanked):
-        local.publish(local.prepare(local.staged()), "1-a", after_write=yank_once, workers=1)
+        local.publish(local.prepare(local.staged()), "1-a", after_write=yank_once, serially=True)
 
     assert (receipts(local.destination), None in marks(local, "torch")) == ([], False)
 

@@ -5,6 +5,7 @@ import pytest
 from bot.index.diff import WantedPage
 from bot.index.pages import Pages
 from bot.wheels.pages import SUPERSEDED, Link, render_page
+from tests.support.writes import watching_writes
 
 
 def link(project, version):
@@ -25,12 +26,14 @@ def index(version):
 
 def test_hosts_lose_their_links_first_and_gain_them_last(site):
     keys = []
-    pages = Pages(site.release, keys.append)
-    pages.apply(index(1))
+    pages = Pages(site.release)
+    with watching_writes(keys.append):
+        pages.apply(index(1))
     first = [key for key in keys if key.endswith(".html")]
     keys.clear()
 
-    found, done = pages.diff(index(2)), pages.apply(index(2))
+    with watching_writes(keys.append):
+        found, done = pages.diff(index(2)), pages.apply(index(2))
 
     assert first == ["dep/index.html", "host/index.html", "index.html"]
     assert [key[:-11] for key in keys if key.endswith(".html")] == ["host", "dep", "dep", "host"]
@@ -44,7 +47,8 @@ def test_a_file_is_superseded_in_the_write_that_offers_its_successor(local):
     Pages(local.release).apply({"a/": page(0, old)})
 
     wanted = page(0, old.with_yank(SUPERSEDED), new, whole=True)
-    Pages(local.release, keys.append).apply({"a/": wanted})
+    with watching_writes(keys.append):
+        Pages(local.release).apply({"a/": wanted})
 
     assert (keys, local.links("a")) == (["a/index.html"], [old.with_yank(SUPERSEDED), new])
 

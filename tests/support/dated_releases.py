@@ -7,6 +7,7 @@ from bot.index.yanks import set_yanked
 from bot.sandbox.wheels import make_wheel
 from bot.wheels.contents import Contents
 from tests.support.releases import NOW, blank_receipt
+from tests.support.writes import watched
 
 
 def staged(site, wheels, salt="", **cell):
@@ -27,7 +28,7 @@ def release(
     cells = {ref: wheels, **(more or {})}
     manifests = [staged(site, each, salt, **cell or {}) for each in cells.values()]
     plan = site.prepare(*manifests, contents=contents or Contents())
-    return publish(plan, dated(day, next(site.numbers), cells), **options)
+    return watched(publish)(plan, dated(day, next(site.numbers), cells), **options)
 
 
 def yank(site, receipt):

@@ -1,9 +1,9 @@
 """What a sweep costs in S3 calls when an onward channel has nothing to do."""
 
-from bot.index.ledger import YANKS, YankLog, update_record
+from bot.index.ledger import YANKS, update_record
 from bot.store import aws
 from bot.store.urls import open_store
-from bot.wheels.yanks import YankRecord
+from bot.wheels.yanks import YankLog, YankRecord
 from tests.support.onward import STABLE, go_on, nightly, start_on_bucket
 from tests.support.policies import adding
 from tests.support.recovery import decision, hold, yank

@@ -18,6 +18,7 @@ from bot.wheels.contents import Contents
 from bot.wheels.layout import Destination
 from bot.wheels.pages import Link
 from bot.wheels.receipt import CellRecord, Receipt
+from tests.support.writes import watched
 
 NOW = datetime(2026, 8, 21, tzinfo=UTC)
 OLD, NEW = "2.13.0+rocm10.1.0a20260820", "2.14.0+rocm10.1.0a20260821"
@@ -109,7 +110,7 @@ class Site:
 
     def publish(self, plan, receipt_id=None, **options):
         receipt_id = receipt_id or f"4711-{next(self.numbers):08x}"
-        return publish(plan, blank_receipt(receipt_id, len(plan.files)), **options)
+        return watched(publish)(plan, blank_receipt(receipt_id, len(plan.files)), **options)
 
     def promote(self, *manifests, contents=CONTENTS):
         return self.publish(self.prepare(*manifests, contents=contents))

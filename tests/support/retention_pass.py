@@ -5,8 +5,6 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-import pytest
-
 from bot.builds import policies
 from bot.index.records import receipts
 from bot.releases.model import ChannelStore, Released
@@ -14,11 +12,10 @@ from bot.releases.reconcile.pages import on_released, reconcile_pages
 from bot.retention import flow
 from bot.sandbox.clock import Clock
 from bot.settings import Settings
-from bot.store.directory import DirectoryStore
-from bot.store.s3 import S3Store
 from bot.work.context import open_context
 from handlers.cli.demo.rig import REPOSITORY, open_rig
 from tests.support.releases import NOW
+from tests.support.writes import watching_writes
 
 POLICY = """
 version = 1
@@ -84,9 +81,7 @@ async def open_retention(root):
         async def expire(site, day, after_write=None):
             clock.advance((NOW + timedelta(days=day, hours=-1)).timestamp() - clock())
             await serve(site)
-            with pytest.MonkeyPatch.context() as patch:
-                if after_write:
-                    _watch_writes(patch, after_write)
+            with watching_writes(after_write):
                 return await _whole_pass(contexts[0], rig.policy.channels["nightly"].release)
 
         expire.sweep = sweep
@@ -104,18 +99,3 @@ async def _whole_pass(context, store):
             raise PassFailed(state.report.error)
         if state.next_at:
             return state.report
-
-
-def _watch_writes(patch, after_write):
-    def watched(real):
-        def write(store, keys, *arguments):
-            result = real(store, keys, *arguments)
-            for key in [keys] if arguments else keys:
-                after_write(key)
-            return result
-
-        return write
-
-    for kind in (DirectoryStore, S3Store):
-        for name in ("put", "swap", "delete"):
-            patch.setattr(kind, name, watched(getattr(kind, name)))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from bot.errors import Unavailable
 from bot.index.ledger import DRAFTS, RECEIPTS, Publication, receipt_key
-from bot.index.pages import AfterWrite, tries
+from bot.index.pages import tries
 from bot.model import Model
 from bot.store.base import Store, TargetChanged
 from bot.wheels.receipt import Removal
@@ -28,7 +28,7 @@ class Marks(Model):
         draft = not publication.finished
         return cls(id=receipt.id, draft=draft, removal=receipt.removal, places=places)
 
-    def write(self, store: Store, after_write: AfterWrite = lambda key: None) -> None:
+    def write(self, store: Store) -> None:
         """Add them to the stored JSON, which keeps any field of a later wheelgate."""
         key = receipt_key(self.id, DRAFTS if self.draft else RECEIPTS)
         removal = self.removal.model_dump(mode="json")
@@ -47,7 +47,6 @@ class Marks(Model):
             data = json.dumps(document | {"removal": removal}, indent=2).encode() + b"\n"
             with suppress(TargetChanged):
                 store.swap(key, data, blob.etag)
-                after_write(key)
                 return
 
 
