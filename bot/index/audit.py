@@ -87,7 +87,7 @@ def audit(
     newest_first = sorted(released, key=lambda each: -each.promoted_at.timestamp())
     releases = (x for each in newest_first for x in catalog.releases_of(each, destination))
     first = {(x.key, x.file.sha256): x for x in releases if x.key not in absent}
-    rest = Records(removed=gone.keys() - removed_files(removing, destination), others=log.marks())
+    rest = Records(removed=gone - removed_files(removing, destination), others=log.marks())
     files = [first[each] for each in sorted(first)]
     found = examine(destination, files, rest, repair=rebuild, deep=deep)
     findings += _of_files(store, found, rebuild)

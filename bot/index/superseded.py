@@ -51,10 +51,10 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     return receipt.replace(warnings=tuple(dict.fromkeys(warnings)))
 
 
-def forget(pages: Pages, removed: Collection[str]) -> set[str]:
+def forget(store: Store, removed: Collection[str]) -> set[str]:
     """Take removed files out of the log, and return the keys of the rivals that they had."""
-    if rivals := read_rivals(pages.store).around(removed).keys:
-        update_record(pages.store, RIVALS, RivalLog, lambda x: x.minus(removed))
+    if rivals := read_rivals(store).around(removed).keys:
+        update_record(store, RIVALS, RivalLog, lambda x: x.minus(removed))
     return rivals
 
 

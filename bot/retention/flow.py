@@ -13,7 +13,6 @@ from bot.db.notes import Kind
 from bot.errors import Unavailable, WheelgateError
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, read_yanks
-from bot.index.retention.marks import Marks
 from bot.known_good import indexes
 from bot.known_good.site import Site, sites_of
 from bot.logs import log
@@ -184,8 +183,7 @@ class _Step:
             plan = await context.blocking(
                 plan_removal, self.destination, batch, releases, newest, removal, claims
             )
-            changes = plan.deleted or plan.marked != [each.receipt for each in plan.stored]
-            if fence and (changes or fenced or begun):
+            if fence and (plan.has_work or fenced or begun):
                 await context.blocking(fence.claim)
                 held = due and await self._is_held_in_store()
                 if held or (await self._yanked(), await self._claims()) != (yanked, claims):
@@ -207,10 +205,8 @@ class _Step:
         return None
 
     async def _remove(self, fence: Fence, plan: RemovalPlan) -> None:
-        context, pairs = self.context, zip(plan.marked, plan.stored, strict=True)
-        marks = tuple(Marks.of(Publication(r, old.finished)) for r, old in pairs if r.removal)
-        await context.blocking(fence.begin, marks=marks)
-        done = await context.blocking(remove, plan, before_deleting=fence.release)
+        context = self.context
+        done = await context.blocking(remove, plan, fence)
         for site in self._sites():
             if context.may_write(self.place.repository, site.destination.store):
                 await context.blocking(indexes.refresh, site)
@@ -322,7 +318,7 @@ class _Step:
 
 
 def _with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:
-    ids = [each.id for each in plan.marked if is_removing(each)]
+    ids = [each.receipt.id for each in plan.marked if is_removing(each.receipt)]
     names = (*report.names, *sorted({name_of(key) for key in plan.deleted}))
     return report.replace(
         releases=(*report.releases, *ids),

@@ -3,13 +3,15 @@
 It is safe to repeat from any point. A file that a receipt marks goes, whatever happens later.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress, filterfalse
 
 from bot.errors import Unavailable
 from bot.index import catalog, superseded
 from bot.index.desired import Records, in_waves
+from bot.index.fence import Fence
 from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import Publication, read_yanks
 from bot.index.pages import Pages, invalidate
@@ -20,8 +22,8 @@ from bot.retention import rules, survey
 from bot.retention.rules import Claims, ReleaseSummary, is_removing
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.layout import Destination, folder_of, name_of
-from bot.wheels.receipt import Receipt, Removal
+from bot.wheels.layout import Destination, name_of
+from bot.wheels.receipt import Removal
 from bot.wheels.sdists import is_sdist
 from bot.wheels.yanks import Holders, hidden_key, placed_files
 
@@ -29,12 +31,13 @@ from bot.wheels.yanks import Holders, hidden_key, placed_files
 @dataclass(frozen=True)
 class RemovalPlan:
     destination: Destination
-    stored: list[Publication]
-    marked: list[Receipt]
-    """The same, as they will be."""
-    deleted: dict[str, str]
-    """By key, each file's index."""
+    marked: list[Publication]
+    """The promotions, with the marks that their receipts get."""
+    deleted: set[str]
+    """The keys of the files to delete."""
     size: int
+    has_work: bool
+    """It deletes a file or changes a receipt."""
 
 
 def plan_removal(
@@ -45,70 +48,55 @@ def plan_removal(
     begun: Removal,
     claims: Claims,
 ) -> RemovalPlan:
-    """Decide on some of a store's releases, and write nothing."""
+    """Decide what removing the releases `ids` deletes. Nothing is written."""
     store = open_store(destination.home)
     stored = survey.read_all(destination, ids)
     old = [each.receipt for each in stored]
-    placed = [pair for each in old for pair in placed_files(each, destination).items()]
-    sizes = {key: file.size for key, (_, file) in placed}
-    hashes = {(key, file.sha256) for key, (_, file) in placed}
-    holders = catalog.holders_of(store, destination, [name_of(key) for key in sizes])
-    for key, (_, file) in placed:
+    files = [(k, file) for each in old for k, (_, file) in placed_files(each, destination).items()]
+    known = catalog.holders_of(store, destination, [file.name for _, file in files])
+    holders: dict[str, Holders] = {}
+    for key, file in files:
         own = Holders(ours=not file.kept, removed=file.removed_at is not None)
-        holders[key] = holders.get(key, own) | own
-    kept = [each for each in releases if each.id not in ids and not each.is_gone]
-    resolver = survey.Resolver(destination, releases, [x for x in sizes if not holders[x].removed])
-    cells = claims.cells.union(*(each.cells for each in kept))
-    select = partial(
-        rules.select,
+        holders[key] = holders.get(key, known.get(key, own)) | own
+    kept = [each for each in releases if each.id not in ids]
+    resolver = survey.Resolver(
+        destination, releases, [x for x in holders if not holders[x].removed]
+    )
+    required = resolver.required(claims.cells.union(*(each.cells for each in kept)))
+    fates = rules.select(
         old,
         destination,
         newest=newest,
-        claims=claims,
-        required=resolver.required(cells),
-        remnants={each.id: each.removal.spared for each in releases if each.removal},
+        holders=holders,
+        shared=_shared(destination, holders, kept, {each.id for each in releases}),
+        required=required | {key for key in holders if claims.covers(name_of(key))},
         required_by=resolver.required_by,
     )
-    chosen = select(holders=holders)
-    # A catalog can be repaired and a deletion cannot, so check these versions' receipts too.
-    versions = rules.versions_of(key for key in chosen.deleted if not holders[key].removed)
-    others = [each.id for each in kept if not versions.isdisjoint(each.versions)]
-    for other in survey.read_all(destination, others):
-        # Under another layout a name has another key, but the same link on its page.
-        held = {(at, file.name) for at, file in placed_files(other.receipt, destination).values()}
-        for key in (key for key, at in chosen.deleted.items() if (at, name_of(key)) in held):
-            holders[key] |= Holders(receipts=(other.receipt.id,))
-    chosen = select(holders=holders) if others else chosen
-    keys = sorted(chosen.deleted)
-    foreign = in_parallel(lambda key: _is_foreign(store, key, hashes), keys)
-    for key in (key for key, is_foreign in zip(keys, foreign, strict=True) if is_foreign):
-        del chosen.deleted[key]
-    marked = [rules.with_removal(each, destination, chosen, newest, begun) for each in old]
-    earlier = removed_files((each for each in old if not is_removing(each)), destination)
-    deleted = {key: index for key, index in chosen.deleted.items() if key not in earlier}
-    return RemovalPlan(destination, stored, marked, deleted, sum(sizes[key] for key in deleted))
+    hashes, keys = {(key, file.sha256) for key, file in files}, sorted(fates.deleted)
+    fates.deleted -= {*compress(keys, in_parallel(partial(_is_foreign, store, hashes), keys))}
+    marked = [
+        replace(each, receipt=rules.with_removal(each.receipt, destination, fates, newest, begun))
+        for each in stored
+    ]
+    deleted = fates.deleted - removed_files(filterfalse(is_removing, old), destination)
+    sizes = {key: file.size for key, file in files if key in deleted}
+    has_work = bool(deleted) or marked != stored
+    return RemovalPlan(destination, marked, deleted, sum(sizes.values()), has_work)
 
 
-def remove(
-    plan: RemovalPlan,
-    before_deleting: Callable[[], None] = lambda: None,
-) -> list[Publication]:
-    """Carry out a plan, and return its promotions as they now are."""
-    store = open_store(plan.destination.home)
+def remove(plan: RemovalPlan, fence: Fence) -> list[Publication]:
+    """Carry out a plan under a claimed fence, and return its promotions as they now are."""
+    store, receipts = open_store(plan.destination.home), [each.receipt for each in plan.marked]
     destination = catalog.as_recorded(store, plan.destination)
-    now = [Publication(r, old.finished) for r, old in zip(plan.marked, plan.stored, strict=True)]
-    for old, new in zip(plan.stored, now, strict=True):
-        if new != old:
-            Marks.of(new).write(store)
-    catalog.add(store, catalog.entries_of(filter(is_removing, plan.marked)))
+    fence.begin(marks=tuple(Marks.of(each) for each in plan.marked if each.receipt.removal))
+    catalog.add(store, catalog.entries_of(filter(is_removing, receipts)))
 
-    wheels = wheels_for_order(store, plan.deleted)
-    pages, folders = Pages(store), {folder_of(at, k) for k, at in plan.deleted.items()}
-    rivals = superseded.forget(pages, plan.deleted)
-    if destination.pages and folders:
-        follow(pages, destination, Records(removed=plan.deleted, others=rivals, wheels=wheels))
-        invalidate(destination, folders)
-    before_deleting()
+    wheels, rivals = wheels_for_order(store, plan.deleted), superseded.forget(store, plan.deleted)
+    if destination.pages and plan.deleted:
+        records = Records(removed=plan.deleted, others=rivals, wheels=wheels)
+        follow(Pages(store), destination, records)
+        invalidate(destination, filter(None, map(destination.page_of, plan.deleted)))
+    fence.release()
     yanked = read_yanks(store).marks()
     for wave in reversed(in_waves(plan.deleted, wheels)):
         # A generator that lists the store must never find a wheel without its sidecar.
@@ -123,10 +111,29 @@ def remove(
             Marks.of(each := Publication(receipt, each.finished)).write(store)
         return each
 
-    return list(map(finish, now))
+    return list(map(finish, plan.marked))
 
 
-def _is_foreign(store: Store, key: str, hashes: Collection[tuple[str, str]]) -> bool:
+def _shared(
+    destination: Destination,
+    holders: Mapping[str, Holders],
+    kept: Iterable[ReleaseSummary],
+    listed: set[str],
+) -> set[str]:
+    """The keys in `holders` that a kept release holds too, or one whose receipt is lost.
+
+    Files are compared by page and name, since another layout gives the same link another key.
+    """
+
+    def link(key: str) -> tuple[str | None, str]:
+        return destination.page_of(key), name_of(key)
+
+    names = set(map(name_of, holders))
+    links = {link(key) for each in kept for key in each.files if name_of(key) in names}
+    return {k for k, held in holders.items() if link(k) in links or set(held.receipts) - listed}
+
+
+def _is_foreign(store: Store, hashes: Collection[tuple[str, str]], key: str) -> bool:
     """Whether something that wheelgate did not copy there lies under a key."""
     if (info := store.stat(key)) is None:
         return False

@@ -8,10 +8,10 @@ from datetime import datetime
 from bot.model import Model
 from bot.policy.cell import Cell
 from bot.retention.dependencies import KeptCell
-from bot.wheels.layout import Destination, name_of
-from bot.wheels.metadata import parse_name, project_of
+from bot.wheels.layout import Destination
+from bot.wheels.metadata import project_of
 from bot.wheels.receipt import CellRecord, Receipt, Removal
-from bot.wheels.yanks import Holders, placed_files
+from bot.wheels.yanks import Holders
 
 
 class ReleaseSummary(Model):
@@ -30,8 +30,6 @@ class ReleaseSummary(Model):
     """By key, the Requires-Python of each file that it still holds."""
     cells: tuple[KeptCell, ...] = ()
     """Those files with their requirements. After a removal, each file stands alone."""
-    versions: tuple[str, ...] = ()
-    """The versions of all its files."""
     removal: Removal | None = None
 
     @property
@@ -58,9 +56,8 @@ class Claims:
 class FileFates:
     """The fate of the files of some old releases. Each is given by its key."""
 
-    deleted: dict[str, str] = field(default_factory=dict)
-    """With its index."""
-    spared: set[str] = field(default_factory=set)
+    deleted: set[str]
+    spared: set[str]
     """Required, or part of a cell's newest release. A later pass looks at these again."""
 
 
@@ -80,12 +77,7 @@ def summary_of(
         targets=tuple(target for cell in live for target in targets_of(receipt, cell)),
         files=files,
         cells=tuple(sorted(cells)),
-        versions=tuple(sorted(versions_of(file.name for file in receipt.files))),
     )
-
-
-def versions_of(keys: Iterable[str]) -> set[str]:
-    return {str(name.version) for key in keys if (name := parse_name(name_of(key)))}
 
 
 def is_removing(release: Receipt | ReleaseSummary) -> bool:
@@ -145,42 +137,26 @@ def select(
     destination: Destination,
     *,
     newest: Mapping[str, set[str]],
-    claims: Claims,
-    required: Collection[str],
     holders: Mapping[str, Holders],
-    remnants: Mapping[str, Collection[str]],
+    shared: set[str],
+    required: set[str],
     required_by: Callable[[Collection[str]], set[str]],
 ) -> FileFates:
-    """Decide on the files of old releases. Every other release is kept.
+    """Decide which files of old releases are deleted. `holders` has each of them, by key.
 
-    `remnants` has, for each release that an earlier step removed, the names that it still holds.
-    `required` has the files that kept ones require, and `required_by` gives those of further files.
+    Other releases hold the `shared` files and need the `required` ones. `required_by` gives the
+    files that some further files need.
     """
-    indexes = {key: at for each in old for key, (at, _) in placed_files(each, destination).items()}
-    marked = {key for key in indexes if holders.get(key, Holders()).removed}
-    open_keys = indexes.keys() - marked
-    current = open_keys & {
-        key
-        for each in old
-        for cell in each.cells
-        if is_newest(each, cell, newest)
-        for key in keys_of(cell, destination)
-    }
-    wanted = {key for key in open_keys if key in required or claims.covers(name_of(key))}
-    spared, added = set[str](), current | wanted
+    marked = {key for key, held in holders.items() if held.removed}
+    unmarked = holders.keys() - marked
+    newest_cells = (cell for each in old for cell in each.cells if is_newest(each, cell, newest))
+    current = unmarked & {key for cell in newest_cells for key in keys_of(cell, destination)}
+    needed, added = set[str](), current | (required & unmarked)
     while added:
-        spared |= added
-        added = (required_by(added) & open_keys) - spared
-    leaving = {**remnants, **{each.id: () for each in old}}
-    chosen = FileFates({key: indexes[key] for key in marked})
-    for key in open_keys:
-        held = holders.get(key, Holders())
-        shared = any(x not in leaving or name_of(key) in leaving[x] for x in held.receipts)
-        if key in current or (key in spared and not shared):
-            chosen.spared.add(key)
-        elif held.ours and not shared:
-            chosen.deleted[key] = indexes[key]
-    return chosen
+        needed |= added
+        added = (required_by(added) & unmarked) - needed
+    unused = {key for key in unmarked - needed - shared if holders[key].ours}
+    return FileFates(deleted=marked | unused, spared=current | (needed - shared))
 
 
 def is_newest(receipt: Receipt, cell: CellRecord, newest: Mapping[str, set[str]]) -> bool:

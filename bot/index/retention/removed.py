@@ -10,11 +10,10 @@ from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import YankLog, hidden_key
 
 
-def removed_files(receipts: Iterable[Receipt], destination: Destination) -> dict[str, str]:
-    """By key, the index of each file that one of these receipts marks as removed."""
+def removed_files(receipts: Iterable[Receipt], destination: Destination) -> set[str]:
+    """The keys of the files that these receipts mark as removed."""
     files = (file for each in receipts if each.removal for file in each.files if file.removed_at)
-    places = filter(None, (destination.locate(file.url) for file in files))
-    return {key: index for index, key in places}
+    return {place[1] for file in files if (place := destination.locate(file.url))}
 
 
 def removed_keys(store: Store, destination: Destination, keys: Collection[str]) -> set[str]:
