@@ -21,8 +21,8 @@ from bot.index.ledger import (
     receipt_key,
 )
 from bot.index.pages import Pages, invalidate, key_of
+from bot.index.removals import removed_files
 from bot.index.repair import Examined, examine
-from bot.index.retention.removed import removed_files
 from bot.index.unmet import unmet_requirements
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store

@@ -13,7 +13,7 @@ from typing import Literal
 
 from bot.errors import Unavailable
 from bot.index.ledger import DRAFTS, encode, read_record, receipt_key
-from bot.index.retention.marks import Marks
+from bot.index.removals import Marks
 from bot.model import Model
 from bot.store.base import TargetChanged
 from bot.store.urls import open_store

@@ -14,7 +14,7 @@ from bot.index.desired import in_waves
 from bot.index.following import wheels_for_order
 from bot.index.ledger import read_yanks
 from bot.index.pages import tries
-from bot.index.plan import released_sha256
+from bot.index.plan import with_sha256
 from bot.index.records import read_all
 from bot.store.base import Info, SourceChanged, Store, TargetChanged, in_parallel
 from bot.wheels.layout import Destination, name_of
@@ -82,14 +82,6 @@ def place_files(
                     in_parallel(partial(move, hide=False), wave)
             else:
                 stuck.update(returning)  # The others may need the file whose copy is damaged.
-
-
-def with_sha256(store: Store, key: str, sha256: str | None) -> Info | None:
-    """The object at a key, if it has these bytes."""
-    with suppress(SourceChanged):
-        if (info := store.stat(key)) and released_sha256(store, key, info) == sha256:
-            return info
-    return None
 
 
 def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, str]:

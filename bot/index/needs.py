@@ -1,15 +1,15 @@
 """Looking for what a build requires: in the release index, then in `pins_from`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from bot.errors import WheelgateError
+from bot.index.catalog import holders_of
 from bot.index.ledger import read_yanks
 from bot.index.pages import Pages
 from bot.index.pins import OtherIndexes, filled
-from bot.index.retention.removed import removed_names
-from bot.store.base import Store, in_parallel
+from bot.index.removals import removed_names
+from bot.store.base import in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import Need, Problem, awaited_pin, missing_wheel
 from bot.wheels.layout import Destination, name_of
@@ -27,113 +27,84 @@ class PagesRead:
     elsewhere: OtherIndexes = field(default_factory=OtherIndexes)
 
 
-@dataclass(frozen=True)
 class Awaited:
-    """What a promotion asks of the indexes, and why that made it wait."""
+    """The requirements of a promotion that no index meets, as problems or as reasons to wait."""
 
-    destination: Destination
-    pins_from: Sequence[str]
-    needs: Sequence[tuple[Manifest, Sequence[Need]]]
-    reasons: Sequence[str]
-
-    def lasts(self, read: PagesRead) -> bool:
-        """Read the indexes again. True if they give the very same reasons to wait."""
-        store = open_store(self.destination.home)
-        again = NeedChecker(store, self.destination, self.pins_from, read)
-        try:
-            for manifest, needs in self.needs:
-                again.check(manifest, needs)
-        except WheelgateError:
-            return False
-        return not again.problems and again.waiting == self.reasons
-
-
-@dataclass
-class NeedChecker:
-    """Collects the requirements that no index meets."""
-
-    store: Store
-    destination: Destination
-    pins_from: Sequence[str]
-    read: PagesRead = field(default_factory=PagesRead)
-    problems: list[Problem] = field(default_factory=list)
-    waiting: list[str] = field(default_factory=list)
-    outage: bool = False
-    """An index that might end the waiting could not be read."""
-    _removed: dict[tuple[str, str], bool] = field(default_factory=dict)
-    """By index and name, whether retention has removed a file."""
-    _asked: list[tuple[Manifest, Sequence[Need]]] = field(default_factory=list)
-
-    def awaited(self) -> Awaited | None:
-        if not self.waiting:
-            return None
-        return Awaited(self.destination, self.pins_from, self._asked, self.waiting)
-
-    def check(self, manifest: Manifest, needs: Sequence[Need]) -> None:
-        index = self.destination.index(manifest.path_values)
-        self._asked.append((manifest, needs))
-        if self.destination.pages:
-            pages = self.read.in_store
-            new = sorted({f"{index}{need.project}/" for need in needs} - pages.keys())
-            pages.update(zip(new, in_parallel(Pages(self.store).page, new), strict=True))
-            offers = ((x, pages[f"{index}{x.project}/"].candidates(x.requirement)) for x in needs)
-            unmet = [need for need, links in offers if not need.is_met_by(links)]
-        else:
-            self._look_up_removed(needs, manifest, index)
-            unmet = [x for x in needs if self._is_absent_from_generated(x, manifest, index)]
-        others = filled(self.pins_from, manifest.path_values, manifest.families)
-        for need in unmet:
+    def __init__(
+        self,
+        destination: Destination,
+        pins_from: Sequence[str],
+        needs: Sequence[tuple[Manifest, Sequence[Need]]],
+        read: PagesRead,
+    ) -> None:
+        self._destination, self._pins_from, self._needs = destination, pins_from, needs
+        self._store = open_store(destination.home)
+        self.problems: list[Problem] = []
+        self.waiting: list[str] = []
+        self.outage = False
+        """An index that might end the waiting could not be read."""
+        unreleased = self._not_on_own_pages if destination.pages else self._not_at_release_url
+        for manifest, need in unreleased(read):
+            urls = filled(pins_from, manifest.path_values, manifest.families)
             if need.own:
                 self.problems.append(missing_wheel(need))
-            elif self.read.elsewhere.meet(need, others):
+            elif read.elsewhere.meet(need, urls):
                 continue
-            elif outage := self.read.elsewhere.outage(others):
+            elif outage := read.elsewhere.outage(urls):
                 self.outage = True
                 self.waiting.append(f"{need}, and an index of pins_from is down. {outage}")
             else:
-                self.waiting.append(awaited_pin(need, others))
+                self.waiting.append(awaited_pin(need, urls))
 
-    @cached_property
-    def _yanked(self) -> set[str]:
-        marks = read_yanks(self.store).marks()
-        return {name_of(key) for key, mark in marks.items() if mark is not None}
+    def is_unchanged(self, read: PagesRead) -> bool:
+        """Read the indexes again. True if they give the very same reasons to wait."""
+        try:
+            again = Awaited(self._destination, self._pins_from, self._needs, read)
+        except WheelgateError:
+            return False
+        return not again.problems and again.waiting == self.waiting
 
-    def _urls(self, manifest: Manifest) -> list[str]:
-        return filled([self.destination.url or ""], manifest.path_values, manifest.families)
+    def _not_on_own_pages(self, read: PagesRead) -> Iterator[tuple[Manifest, Need]]:
+        for manifest, needs in self._needs:
+            index, pages = self._destination.index(manifest.path_values), read.in_store
+            new = sorted({f"{index}{need.project}/" for need in needs} - pages.keys())
+            pages.update(zip(new, in_parallel(Pages(self._store).page, new), strict=True))
+            for need in needs:
+                if not need.is_met_by(
+                    pages[f"{index}{need.project}/"].candidates(need.requirement)
+                ):
+                    yield manifest, need
 
-    def _look_up_removed(self, needs: Sequence[Need], manifest: Manifest, index: str) -> None:
-        pages = (
-            (x, self.read.elsewhere.page(url, x.project))
-            for url in self._urls(manifest)
-            for x in needs
-        )
-        names = {link.name for need, page in pages for link in page.candidates(need.requirement)}
-        new = [name for name in names if (index, name) not in self._removed]
-        gone = removed_names(self.store, self.destination, index, new)
-        self._removed |= {(index, name): name in gone for name in new}
-
-    def _is_absent_from_generated(self, need: Need, manifest: Manifest, index: str) -> bool:
-        """False if `release_url` meets a need, or if `waiting` now says why it may yet.
+    def _not_at_release_url(self, read: PagesRead) -> Iterator[tuple[Manifest, Need]]:
+        """The needs that `release_url` does not meet. One that it may yet meet goes to `waiting`.
 
         Another tool's pages may lie elsewhere, lag behind the store, and know no yank or removal.
         """
+        where, store, asked = self._destination, self._store, []
+        for manifest, needs in self._needs:
+            urls = filled([where.url or ""], manifest.path_values, manifest.families)
+            for need in needs:
+                pages = (read.elsewhere.page(url, need.project) for url in urls)
+                asked.append(
+                    (manifest, need, urls, [x.candidates(need.requirement) for x in pages])
+                )
+        names = {link.name for *_, offers in asked for links in offers for link in links}
+        removed = removed_names(where, holders_of(store, where, names))
+        yanked = set(map(name_of, read_yanks(store).yanked_files()))
 
-        def counts(name: str) -> bool:
-            return name not in self._yanked and not self._removed.get((index, name))
+        def meets(need: Need, index: str, links: Iterable[Link]) -> bool:
+            live = (x for x in links if x.name not in yanked and (index, x.name) not in removed)
+            return need.is_met_by(live)
 
-        urls = self._urls(manifest)
-        offers = (
-            self.read.elsewhere.page(url, need.project).candidates(need.requirement) for url in urls
-        )
-        if all(need.is_met_by(x for x in page if counts(x.name)) for page in offers):
-            return False
-        if outage := self.read.elsewhere.outage(urls):
-            self.outage = True
-            self.waiting.append(f"{need}, and release_url is down. {outage}")
-            return False
-        start = self.destination.key(index, need.project.replace("-", "_") + "-")
-        stored = map(name_of, self.store.walk(start) if need.own else ())
-        if need.is_met_by(Link(name) for name in stored if counts(name)):
-            self.waiting.append(f"{need}, which is in the store, but not yet at {urls[0]}.")
-            return False
-        return True
+        for manifest, need, urls, offers in asked:
+            index = where.index(manifest.path_values)
+            start = where.key(index, need.project.replace("-", "_") + "-")
+            if all(meets(need, index, links) for links in offers):
+                continue
+            if outage := read.elsewhere.outage(urls):
+                self.outage = True
+                self.waiting.append(f"{need}, and release_url is down. {outage}")
+            elif need.own and meets(need, index, (Link(name_of(k)) for k in store.walk(start))):
+                self.waiting.append(f"{need}, which is in the store, but not yet at {urls[0]}.")
+            else:
+                yield manifest, need

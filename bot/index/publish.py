@@ -15,7 +15,7 @@ from bot.index.following import follow
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, invalidate, tries
-from bot.index.plan import Plan
+from bot.index.plan import Plan, with_sha256
 from bot.index.superseded import supersede
 from bot.store.base import Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
@@ -94,7 +94,7 @@ def has_landed(destination: Destination, draft: Receipt) -> bool:
 
     def is_there(key: str, file: ReleasedFile) -> bool:
         has_sidecar = is_sdist(key) or store.stat(f"{key}.metadata")
-        return bool(has_sidecar and hiding.with_sha256(store, key, file.sha256))
+        return bool(has_sidecar and with_sha256(store, key, file.sha256))
 
     return all(in_parallel(lambda key: is_there(key, files[key][1]), files))
 

@@ -9,7 +9,7 @@ from bot.index.generated import served_files
 from bot.index.pages import Pages
 from bot.index.pins import project_page
 from bot.index.plan import Item
-from bot.index.retention.removed import removed_files
+from bot.index.removals import removed_files
 from bot.store.urls import open_store
 from bot.wheels.contents import Contents, Need, WheelSet, needs
 from bot.wheels.environment import Environment

@@ -13,6 +13,7 @@ from bot.index.desired import Records
 from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import YANKS, Publication, read_yanks, update_record
 from bot.index.pages import Pages, invalidate
+from bot.index.plan import with_sha256
 from bot.index.records import publication_of
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
@@ -125,7 +126,7 @@ def _publication(destination: Destination, receipt_id: str) -> Publication:
 
 def _visible(pages: Pages, destination: Destination, hashes: dict[str, str]) -> set[str]:
     """Those of these keys, each with its SHA-256, at which pip may find those bytes."""
-    found = in_parallel(lambda key: hiding.with_sha256(pages.store, key, hashes[key]), hashes)
+    found = in_parallel(lambda key: with_sha256(pages.store, key, hashes[key]), hashes)
     stored = {key for key, info in zip(hashes, found, strict=True) if info}
     if not destination.pages:
         return stored

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from bot.errors import BadInput, Refused, Unavailable
-from bot.index.plan import Plan, prepare
+from bot.index.checks import prepare
+from bot.index.plan import Plan
 from bot.store.base import Info, in_parallel
 from bot.store.directory import DirectoryStore
 from bot.wheels.contents import Contents

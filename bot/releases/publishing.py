@@ -13,11 +13,12 @@ from bot.errors import BadInput, Refused, WheelgateError
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index import catalog
+from bot.index.checks import prepare
 from bot.index.copying import abort_begun
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, read_yanks
 from bot.index.pins import contents_for
-from bot.index.plan import Plan, prepare
+from bot.index.plan import Plan
 from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publish
 from bot.index.records import publication_of
 from bot.index.yanks import set_yanked, unmarked_note

@@ -47,7 +47,7 @@ async def still_waits(context: Context, promotion: Promotion, read: PagesRead) -
     if not (last and promotion.state == "waiting" and last.holds_at(context.now())):
         return False
     same = last.inputs == await _inputs(context, promotion)
-    if same and await context.blocking(last.awaited.lasts, read):
+    if same and await context.blocking(last.awaited.is_unchanged, read):
         _last_checks[key] = last
         return True
     return False

@@ -8,19 +8,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, filterfalse
 
-from bot.errors import Unavailable
 from bot.index import catalog, superseded
 from bot.index.desired import Records, in_waves
 from bot.index.fence import Fence
 from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import Publication, read_yanks
 from bot.index.pages import Pages, invalidate
-from bot.index.plan import released_sha256
-from bot.index.retention.marks import Marks
-from bot.index.retention.removed import removed_files
+from bot.index.plan import released_sha256, unchanging
+from bot.index.removals import Marks, removed_files
 from bot.retention import rules, survey
 from bot.retention.rules import Claims, ReleaseSummary, is_removing
-from bot.store.base import SourceChanged, Store, in_parallel
+from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.receipt import Removal
@@ -139,7 +137,5 @@ def _is_foreign(store: Store, hashes: Collection[tuple[str, str]], key: str) -> 
         return False
     if store.records_hashes and not info.recorded:
         return True
-    try:
+    with unchanging(store, key):
         return (key, released_sha256(store, key, info)) not in hashes
-    except SourceChanged:
-        raise Unavailable(f"{store.url}{key} is changing. Try again.") from None

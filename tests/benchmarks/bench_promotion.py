@@ -25,7 +25,7 @@ from uuid import uuid4
 import pytest
 
 from bot.files import MIB
-from bot.index.plan import prepare
+from bot.index.checks import prepare
 from bot.index.publish import publish
 from bot.index.staged import _checked, check_ahead, copy_ahead, placed
 from bot.index.staging import stage

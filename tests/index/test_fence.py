@@ -4,7 +4,7 @@ import pytest
 
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, encode, read_publication, receipt_key
-from bot.index.retention.marks import Marks
+from bot.index.removals import Marks
 from bot.store.base import TargetChanged
 from bot.store.directory import DirectoryStore
 from bot.store.urls import open_store

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from bot.errors import Refused
-from bot.index.plan import prepare
+from bot.index.checks import prepare
 from bot.sandbox.wheels import make_wheel
 from bot.store.urls import open_store
 from tests.support.releases import CONTENTS, NEW, TAG

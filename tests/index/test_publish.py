@@ -9,7 +9,7 @@ import pytest
 
 from bot.errors import Refused
 from bot.index.audit import audit
-from bot.index.plan import prepare
+from bot.index.checks import prepare
 from bot.index.records import receipts
 from bot.sandbox.clients import isolated_environment
 from bot.sandbox.wheels import make_wheel

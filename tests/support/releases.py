@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from bot.index.checks import prepare
 from bot.index.diff import WantedPage
 from bot.index.pages import Pages
-from bot.index.plan import prepare
 from bot.index.publish import publish
 from bot.index.records import wheel_history
 from bot.index.staging import StageReport, stage

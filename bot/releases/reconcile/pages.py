@@ -20,8 +20,8 @@ from bot.index.diff import Change
 from bot.index.following import RIVALS, read_rivals
 from bot.index.ledger import YANKS, read_yanks
 from bot.index.pages import Pages
+from bot.index.removals import removed_files
 from bot.index.repair import repair_links
-from bot.index.retention.removed import removed_files
 from bot.logs import log
 from bot.model import Model, Record
 from bot.releases.model import ChannelStore, Released, Repair, channels_of

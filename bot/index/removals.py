@@ -1,6 +1,7 @@
-"""The marks that a removal leaves in a receipt. They are only ever added to."""
+"""The marks that retention leaves in receipts. A mark is never taken back."""
 
 import json
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -9,10 +10,14 @@ from bot.index.ledger import DRAFTS, RECEIPTS, Publication, receipt_key
 from bot.index.pages import tries
 from bot.model import Model
 from bot.store.base import Store, TargetChanged
-from bot.wheels.receipt import Removal
+from bot.wheels.layout import Destination, name_of
+from bot.wheels.receipt import Receipt, Removal
+from bot.wheels.yanks import Holders
 
 
 class Marks(Model):
+    """The cells and files of one receipt or draft that retention removes."""
+
     id: str
     draft: bool
     removal: Removal
@@ -29,7 +34,7 @@ class Marks(Model):
         return cls(id=receipt.id, draft=draft, removal=receipt.removal, places=places)
 
     def write(self, store: Store) -> None:
-        """Add them to the stored JSON, which keeps any field of a later wheelgate."""
+        """Add the marks to the stored receipt. Editing its JSON keeps a later version's fields."""
         key = receipt_key(self.id, DRAFTS if self.draft else RECEIPTS)
         removal = self.removal.model_dump(mode="json")
         for _ in tries(store.url + key):
@@ -57,3 +62,15 @@ def _parts(receipt: dict[str, Any]) -> dict[tuple[int, int | None], dict[str, An
         parts[at, None] = cell
         parts |= {(at, number): file for number, file in enumerate(cell.get("files", ()))}
     return parts
+
+
+def removed_files(receipts: Iterable[Receipt], destination: Destination) -> set[str]:
+    """The keys of the files that these receipts mark as removed."""
+    files = (file for each in receipts if each.removal for file in each.files if file.removed_at)
+    return {place[1] for file in files if (place := destination.locate(file.url))}
+
+
+def removed_names(destination: Destination, holders: Mapping[str, Holders]) -> set[tuple[str, str]]:
+    """The index and name of each removed file. Unlike its key, they outlast a change of layout."""
+    urls = (destination.home + key for key, held in holders.items() if held.removed)
+    return {(index, name_of(key)) for index, key in filter(None, map(destination.locate, urls))}

@@ -1,1 +1,0 @@
-"""What publishing and the audit must know of removed files."""
