@@ -1,7 +1,7 @@
 """The audit of requirements: those of released files that their index does not meet."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from bot.errors import Unavailable
@@ -32,7 +32,7 @@ def unmet_requirements(
 
     It covers the projects that wheelgate has released to the index, but for the `external` ones.
     """
-    yanked = {key for key, mark in log.marks().items() if mark is not None}
+    yanked = log.yanked_files()
     offers = _Offers(destination, receipts, {item.key: item for item in intact}, yanked)
     installable = {item.key: item for item in intact if item.key not in yanked}
     seen, elsewhere = set[tuple[str, str, str, Environment]](), Contents(external=external)
@@ -62,13 +62,15 @@ class _Offers:
         destination: Destination,
         receipts: Sequence[Receipt],
         items: Mapping[str, Item],
-        yanked: Collection[str],
+        yanked: set[str],
     ) -> None:
         self._destination = destination
         self._own, self._foreign = cache(self._own_page), cache(self._foreign_page)
         self.recorded: dict[str, dict[str, dict[str, Link | None]]] = defaultdict(dict)
         """By index, project and name, each file's link, or None if it was removed."""
         gone = removed_files(receipts, destination)
+        if not destination.pages:  # A yank has taken these out of the store.
+            gone |= yanked - items.keys()
         for receipt in receipts:
             for key, (index, file) in placed_files(receipt, destination).items():
                 link = items[key].link if key in items else Link(file.name)

@@ -8,7 +8,7 @@ from bot import words
 from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
-from bot.index import yanks
+from bot.index import catalog, yanks
 from bot.index.decisions import add_decisions
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, stand_in_for
@@ -38,6 +38,10 @@ MAX_TOGETHER = 100
 MAY_HAVE_BEGUN = (
     "The hold does not stop a promotion that the server has begun, and without the database "
     "this command cannot name one. Look at the dashboard."
+)
+PINS_BREAK = (
+    "With pages = false a yank takes files out of the store, so a release that pins one of them "
+    "no longer installs. wheelgate audit names any such release."
 )
 
 
@@ -164,6 +168,9 @@ def _write(
     ids = [each.id for each in receipts]
     records = yanks.set_all_yanked(destination, ids, yanked, **vars(decision))
     unmarked = list(filter(None, (yanks.unmarked_note(destination, each) for each in records)))
+    hides = yanked and not catalog.as_recorded(open_store(destination.home), destination).pages
+    if hides and any(each.files for each in records):
+        notes = [*notes, PINS_BREAK]
     removals = [note for each in receipts for note in removal_notes(each)]
     notes = unmarked + notes + removals + follow(others, ids, decision if yanked else None)
     return YankResult(receipts, records, list(dict.fromkeys(notes)), marked=not unmarked)

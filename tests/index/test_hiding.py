@@ -11,6 +11,8 @@ from bot.index.audit import audit
 from bot.index.publish import NotInstallable, Yanked, confirm, publish
 from bot.index.records import publication_of
 from bot.index.yanks import set_yanked, unmarked_note
+from bot.releases.model import Decision
+from bot.releases.yanks import yank_in_store
 from bot.wheels.contents import Contents
 from bot.wheels.yanks import hidden_key
 from tests.support.dated_releases import dated, staged, stored, yank
@@ -260,3 +262,21 @@ def test_a_store_leaves_the_yanks_of_another_that_shares_its_records(theirs, pag
     found = {each.code for each in audit(other, rebuild=True)}
 
     assert (stored(theirs), "wrong_yank" in found) == (["dep 2"] if pages else [], False)
+
+
+def test_a_yank_says_that_pins_on_its_files_break_and_the_audit_names_them(theirs):
+    dep = release(theirs, 1, DEP)
+    host = release(theirs, 2, HOST)
+    why = Decision(actor="a", reason="Bad.", at=NOW)
+
+    result = yank_in_store([theirs.destination], dep.id, why, yanked=True)
+
+    assert result.marked
+    assert [note for note in result.notes if "pins" in note and "wheelgate audit" in note]
+    generate(theirs)
+    [finding] = audit(theirs.destination)
+    assert finding.code == "unmet_requirement"
+    assert f"yank {host.id}" in finding.message
+
+    assert yank_in_store([theirs.destination], dep.id, why, yanked=False).notes == []
+    assert codes(theirs) == set()
