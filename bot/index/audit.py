@@ -22,7 +22,7 @@ from bot.index.ledger import (
 )
 from bot.index.pages import Pages, invalidate, key_of
 from bot.index.removals import removed_files
-from bot.index.repair import Examined, examine
+from bot.index.repair import FileFault, examine
 from bot.index.unmet import unmet_requirements
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
@@ -90,7 +90,7 @@ def audit(
     rest = Records(removed=gone - removed_files(removing, destination), others=log.marks())
     files = [first[each] for each in sorted(first)]
     found = examine(destination, files, rest, repair=rebuild, deep=deep)
-    findings += _of_files(store, found, rebuild)
+    findings += [_file_finding(store.url + key, code, rebuild) for key, code in found.faults]
     unmet = unmet_requirements(destination, released, found.intact, log, external)
     findings += [AuditFinding("unmet_requirement", message) for message in unmet]
     if not destination.pages:
@@ -169,15 +169,13 @@ def _hidden(
         yield repairable("wrong_yank", f"{store.url}{key} {fault}.", key not in left)
 
 
-def _of_files(store: Store, found: Examined, rebuild: bool) -> Iterator[AuditFinding]:
-    advice = "Restore it from a backup, or yank its promotion."
-    for key, is_gone in found.lost.items():
-        fault = "is in a receipt, but is gone" if is_gone else "is not the file in its receipt"
-        code = "missing_file" if is_gone else "changed_file"
-        yield AuditFinding(code, f"{store.url}{key} {fault}. {advice}")
-    for key in found.bad_sidecars:
+def _file_finding(url: str, code: FileFault, rebuild: bool) -> AuditFinding:
+    if code == "bad_sidecar":
         fault = "is missing, or is not the wheel's METADATA"
-        yield repairable("bad_sidecar", f"{store.url}{key}.metadata {fault}.", rebuild)
+        return repairable(code, f"{url}.metadata {fault}.", rebuild)
+    is_gone = code == "missing_file"
+    fault = "is in a receipt, but is gone" if is_gone else "is not the file in its receipt"
+    return AuditFinding(code, f"{url} {fault}. Restore it from a backup, or yank its promotion.")
 
 
 def _dead_links(pages: Pages, folders: set[str], known: set[str]) -> Iterator[AuditFinding]:

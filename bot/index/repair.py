@@ -1,10 +1,10 @@
 """Comparing some of a store's files, sidecars and links with its records, and repairing them."""
 
+import hashlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from hashlib import sha256
+from typing import Literal
 
 from bot.errors import BadInput
 from bot.index.catalog import Release, first_releases, holders_of
@@ -19,14 +19,15 @@ from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, name_of
 
+FileFault = Literal["missing_file", "changed_file", "bad_sidecar"]
+
 
 @dataclass(frozen=True)
 class Examined:
     intact: list[Item]
-    lost: dict[str, bool]
-    """By key, the files that get no link: True if one is gone, and False if it has other bytes."""
-    bad_sidecars: list[str]
-    """The keys of their wheels."""
+    """The files that match their receipts. Only these get a link."""
+    faults: list[tuple[str, FileFault]]
+    """Each with the key of its file."""
     changes: list[Change]
 
 
@@ -39,17 +40,23 @@ def examine(
     deep: bool = False,
 ) -> Examined:
     """Check these released files, and the pages that follow from them and from `rest`."""
-    store = open_store(destination.home)
-    found = zip(released, in_parallel(partial(_stored, store, deep), released), strict=True)
-    intact, listed, lost = [], [], {}
-    for each, item in found:
-        if isinstance(item, Item):
-            intact.append(item)
-            listed.append(Listed(item.key, item.sha256, item.wheel, each.at))
-        else:
-            lost[each.key] = item
-    bad = filter(None, in_parallel(partial(_with_bad_sidecar, store, repair), intact))
-    records = replace(rest, listed=listed)
+    store, intact, listed = open_store(destination.home), [], []
+    faults: list[tuple[str, FileFault]] = []
+
+    def check(release: Release) -> None:
+        key, sha256 = release.key, release.file.sha256
+        if not isinstance(item := _stored(store, release, deep), Item):
+            faults.append((key, item))
+            return
+        intact.append(item)
+        listed.append(Listed(key, sha256, item.wheel, release.at))
+        if item.wheel.has_sidecar and sidecar_sha256(store, key) != item.wheel.metadata_sha256:
+            faults.append((key, "bad_sidecar"))
+            if repair:
+                write_sidecar(store, item)
+
+    in_parallel(check, released)
+    records = replace(rest, listed=sorted(listed, key=lambda each: (each.key, each.sha256)))
     if not destination.pages:
         changes = []
     elif repair:
@@ -57,7 +64,7 @@ def examine(
     else:
         wanted = desired(destination, records, read_yanks(store), read_rivals(store))
         changes = Pages(store).diff(wanted)
-    return Examined(intact, lost, list(bad), changes)
+    return Examined(intact, sorted(faults), changes)
 
 
 def repair_links(
@@ -79,27 +86,22 @@ def repair_links(
     done = examine(destination, first_releases(store, destination, live), rest, repair=True)
     if done.changes:
         invalidate(destination, {change.folder for change in done.changes})
-    return done.changes, removed | done.lost.keys()
+    return done.changes, removed | {key for key, code in done.faults if code != "bad_sidecar"}
 
 
-def _stored(store: Store, deep: bool, release: Release) -> Item | bool:
-    """The stored file if it matches its receipt. Else True if it is gone, False if it differs."""
+def sidecar_sha256(store: Store, key: str) -> str | None:
+    """The hash of a file's `.metadata` sidecar, if it has one."""
+    blob = store.read(f"{key}.metadata")
+    return hashlib.sha256(blob.data).hexdigest() if blob else None
+
+
+def _stored(store: Store, release: Release, deep: bool) -> Item | FileFault:
+    """The stored file, if it matches its receipt. `deep` trusts no recorded hash."""
     key, file = release.key, release.file
     if (info := store.stat(key)) is None:
-        return True
+        return "missing_file"
     with suppress(BadInput, SourceChanged):
         claimed = replace(info, checksum=None, recorded=None) if deep else info
         if info.size == file.size and released_sha256(store, key, claimed) == file.sha256:
             return Item(release.index, key, store.wheel(key, info), info, file.sha256, None)
-    return False
-
-
-def _with_bad_sidecar(store: Store, repair: bool, item: Item) -> str | None:
-    if not item.wheel.has_sidecar:
-        return None
-    blob = store.read(f"{item.key}.metadata")
-    if blob and sha256(blob.data).hexdigest() == item.wheel.metadata_sha256:
-        return None
-    if repair:
-        write_sidecar(store, item)
-    return item.key
+    return "changed_file"

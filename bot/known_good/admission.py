@@ -1,6 +1,5 @@
 """The entries that a run adds to known-good indexes, once it has a promotion's clearance."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.index.pins import contents_for
 from bot.index.plan import Plan
+from bot.index.repair import sidecar_sha256
 from bot.known_good.model import Entry, OfferedFile
 from bot.known_good.rules import Passed, built_at, passed_targets
 from bot.known_good.selection import select
@@ -116,13 +116,9 @@ async def _checked(
 def _entries(
     site: Site, build: Build, targets: Sequence[Passed], plan: Plan, today: Terms
 ) -> list[Entry]:
-    cell, result, run, rules = (
-        targets[0].cell.cell,
-        targets[0].build,
-        build.run,
-        contents_for(today),
-    )
-    manifest = result.manifest
+    """An entry for each of one staged build's targets, with the wheels that its family needs."""
+    cell, result = targets[0].cell.cell, targets[0].build
+    manifest, run, rules = result.manifest, build.run, contents_for(today)
     assert manifest
     assert run
     planned = {item.sha256: item.wheel for item in plan.items}
@@ -134,8 +130,7 @@ def _entries(
             wheel = staging.wheel(file.name, info)
         if wheel is None:
             raise Unavailable(f"{staging.url}{file.name} has just been deleted.")
-        blob = staging.read(f"{file.name}.metadata")
-        return wheel, bool(blob and hashlib.sha256(blob.data).hexdigest() == wheel.metadata_sha256)
+        return wheel, sidecar_sha256(staging, file.name) == wheel.metadata_sha256
 
     staged = {file.name: file for file in manifest.testable}
     found = in_parallel(read, staged.values())

@@ -1,12 +1,12 @@
 """Auditing a channel's known-good indexes: their records, compared with staging and the pages."""
 
-import hashlib
 from contextlib import suppress
 from dataclasses import replace
 
 from bot.errors import Refused
 from bot.index.audit import AuditFinding, page_findings, repairable
 from bot.index.pages import Pages
+from bot.index.repair import FileFault, sidecar_sha256
 from bot.known_good import indexes, listing
 from bot.known_good.model import Entry, OfferedFile
 from bot.known_good.released import ReleaseView
@@ -61,7 +61,7 @@ def _conflict(index_url: str, entry: Entry) -> AuditFinding:
     )
 
 
-def _fault(location: str, file: OfferedFile, deep: bool) -> str | None:
+def _fault(location: str, file: OfferedFile, deep: bool) -> FileFault | None:
     store = open_store(location)
     if (info := store.stat(file.name)) is None:
         return "missing_file"
@@ -69,8 +69,7 @@ def _fault(location: str, file: OfferedFile, deep: bool) -> str | None:
         return "changed_file"
     with suppress(SourceChanged):
         if not deep or store.sha256(file.name, replace(info, checksum=None)) == file.sha256:
-            blob = store.read(f"{file.name}.metadata")
-            found = blob and hashlib.sha256(blob.data).hexdigest()
+            found = sidecar_sha256(store, file.name)
             return None if file.metadata_sha256 in (None, found) else "bad_sidecar"
     return "changed_file"
 
