@@ -14,7 +14,7 @@ from bot.index.generated import page_faults
 from bot.index.ledger import (
     DRAFTS,
     RECEIPTS,
-    listed_ids,
+    list_promotions,
     read_receipt,
     read_record,
     read_yanks,
@@ -57,10 +57,8 @@ def audit(
     """
     store = open_store(destination.home)
     destination = catalog.as_recorded(store, destination)
-    finished = listed_ids(store, RECEIPTS)
-    unfinished = listed_ids(store, DRAFTS) - finished
-    keys = [receipt_key(each) for each in sorted(finished)]
-    keys += [receipt_key(each, DRAFTS) for each in sorted(unfinished)]
+    finished = list_promotions(store)
+    keys = [receipt_key(x, RECEIPTS if finished[x] else DRAFTS) for x in sorted(finished)]
     read = in_parallel(lambda key: _receipt(store, key), keys)
     findings = [each for each in read if isinstance(each, AuditFinding)]
     receipts = [each for each in read if isinstance(each, Receipt)]
@@ -69,8 +67,8 @@ def audit(
     except Refused as error:
         effect = "Until then nothing is promoted or yanked, and no file or page is checked."
         return [*findings, AuditFinding("bad_yanks", f"{error} {effect}")]
-    released = [each for each in receipts if each.id in finished]
-    for draft in (each for each in receipts if each.id in unfinished):
+    released = [each for each in receipts if finished.get(each.id)]
+    for draft in (each for each in receipts if finished.get(each.id) is False):
         if (placed := placed_files(draft, destination)) and not log.standing(draft.id):
             findings.append(_unfinished(store, draft.id, placed))
     findings += _catalog(store, released, rebuild)

@@ -8,18 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import ValidationError
 
 from bot import words
-from bot.errors import BadInput, Refused, first_problem
+from bot.errors import BadInput, Refused
 from bot.index.decisions import DECISIONS, DecisionLog
-from bot.index.ledger import DRAFTS, YANKS, receipt_key
+from bot.index.ledger import DRAFTS, YANKS, M, decode, receipt_key
 from bot.index.readers import Reader
 from bot.index.stops import what_stops
 from bot.markdown import plain
-from bot.model import Model
 from bot.store.base import in_parallel
 from bot.wheels.manifest import check_file_name
 from bot.wheels.receipt import Receipt, ReleasedFile
@@ -28,7 +24,6 @@ from bot.wheels.yanks import YankLog
 PARTIAL = ".wheelgate-partial"
 WORKERS = 4
 
-M = TypeVar("M", bound=Model)
 Check = Callable[[Mapping[Path, ReleasedFile]], None]
 """It is given every file once all are there, and raises Refused to keep them out of the folder."""
 
@@ -67,13 +62,7 @@ def download(
 
 
 def _record(reader: Reader, key: str, kind: type[M]) -> M | None:
-    try:
-        return None if (data := reader.read(key)) is None else kind.model_validate_json(data)
-    except ValidationError as error:
-        fault = first_problem(error)
-        raise Refused(
-            f"{reader.url}{key} is unreadable ({fault}). Restore it, or upgrade wheelgate."
-        ) from None
+    return None if (data := reader.read(key)) is None else decode(data, kind, reader.url + key)
 
 
 def _released(reader: Reader, receipt_id: str) -> Receipt:

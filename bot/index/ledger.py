@@ -40,14 +40,18 @@ def receipt_key(receipt_id: str, folder: str = RECEIPTS) -> str:
     return f"{folder}{receipt_id}.json"
 
 
-def listed_ids(store: Store, folder: str, start: str = "") -> set[str]:
-    """The ids of the receipts or the drafts, or of those that start with a text."""
-    found = (re.fullmatch(f"{folder}({SEGMENT})[.]json", key) for key in store.walk(folder + start))
-    return {each[1] for each in found if each}
+def list_promotions(store: Store, start: str = "") -> dict[str, bool]:
+    """By id, whether each promotion has its receipt. With `start`, only ids that begin so."""
+    return {
+        found[1]: folder == RECEIPTS
+        for folder in (DRAFTS, RECEIPTS)
+        for key in store.walk(folder + start)
+        if (found := re.fullmatch(f"{folder}({SEGMENT})[.]json", key))
+    }
 
 
 def publication_ids(store: Store, start: str = "") -> set[str]:
-    return listed_ids(store, DRAFTS, start) | listed_ids(store, RECEIPTS, start)
+    return set(list_promotions(store, start))
 
 
 def read_receipt(store: Store, key: str) -> Receipt | None:
@@ -97,17 +101,19 @@ def encode(record: Model) -> bytes:
     return record.model_dump_json(indent=2).encode() + b"\n"
 
 
+def decode(data: bytes, kind: type[M], url: str) -> M:
+    """Parse a stored record, or raise Refused."""
+    try:
+        return kind.model_validate_json(data)
+    except ValidationError as error:
+        advice = "Restore it, or upgrade wheelgate."
+        raise Refused(f"{url} is unreadable ({first_problem(error)}). {advice}") from None
+
+
 def read_record(store: Store, key: str, kind: type[M]) -> tuple[M | None, str | None]:
     """A record and its ETag, if it exists."""
-    if (blob := store.read(key)) is None:
-        return None, None
-    try:
-        return kind.model_validate_json(blob.data), blob.etag
-    except ValidationError as error:
-        fault = first_problem(error)
-        raise Refused(
-            f"{store.url}{key} is unreadable ({fault}). Restore it, or upgrade wheelgate."
-        ) from None
+    blob = store.read(key)
+    return (decode(blob.data, kind, store.url + key), blob.etag) if blob else (None, None)
 
 
 def update_record(

@@ -8,9 +8,7 @@ from functools import partial
 from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_of
 from bot.index.ledger import (
-    RECEIPTS,
     Publication,
-    listed_ids,
     publication_ids,
     read_publication,
     read_yanks,
@@ -38,7 +36,7 @@ class WheelHistory:
 def receipts(destination: Destination) -> list[Receipt]:
     """Every finished promotion to this destination, oldest first."""
     store = open_store(destination.home)
-    return [each.receipt for each in read_all(store, destination, listed_ids(store, RECEIPTS))]
+    return [x.receipt for x in read_all(store, destination, publication_ids(store)) if x.finished]
 
 
 def read_all(store: Store, destination: Destination, ids: Iterable[str]) -> list[Publication]:

@@ -12,7 +12,8 @@ from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.errors import Unavailable, WheelgateError
 from bot.index.fence import Fence, Stale
-from bot.index.ledger import Publication, read_yanks
+from bot.index.ledger import Publication, list_promotions, read_yanks
+from bot.index.removals import removed_files
 from bot.known_good import indexes
 from bot.known_good.site import Site, sites_of
 from bot.logs import log
@@ -21,7 +22,7 @@ from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.model import OPEN, ChannelStore, RetentionReport, channels_of
 from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
-from bot.releases.reconcile.pages import on_removed
+from bot.releases.reconcile.pages import forget_links
 from bot.releases.renames import is_surely_renamed
 from bot.retention import rules, survey
 from bot.retention.removal import RemovalPlan, plan_removal, remove
@@ -239,28 +240,28 @@ class _Step:
 
     async def _summaries(self, writing: Collection[str]) -> list[ReleaseSummary] | None:
         """One for each promotion of the store. None if more are still to be read."""
-        context, where = self.context, self.destination
-        listed = await context.blocking(survey.listed_promotions, where)
+        context, store = self.context, open_store(self.destination.home)
+        listed = await context.blocking(list_promotions, store)
         known = {each.id: each for each in await self.db.notes.all(SUMMARIES, self.place.store)}
         unread = sorted(x for x in listed if x not in known or known[x].finished != listed[x])
         # A draft's files may have landed since, and a removal may have gone on.
         changing = (x for x in known.values() if is_removing(x) or not (x.finished or x.is_gone))
         ids = {*unread[:READ_BATCH], *writing, *(each.id for each in changing)} & listed.keys()
-        read = await self._record(await context.blocking(survey.read_all, where, sorted(ids)))
+        read = await self._record(await context.blocking(survey.read_all, store, sorted(ids)))
         known |= {each.id: each for each in read}
         return None if len(unread) > READ_BATCH else [known[each] for each in listed]
 
     async def _record(self, found: list[Publication]) -> list[ReleaseSummary]:
         """Give the database what the store says of removals, and keep the summaries."""
-        records = self.db.promotions
-        await on_removed(self.db, self.destination, [each.receipt for each in found])
+        records, where = self.db.promotions, self.destination
+        await forget_links(self.db, where, removed_files((each.receipt for each in found), where))
         for receipt in (each.receipt for each in found if each.finished and each.receipt.removal):
             known = await records.first(id=receipt.id, state="released")
             if known and known.receipt != (copy := receipt.replace(repository=known.repository)):
                 build = await self.db.builds.first(id=known.build_id)
                 wakes = announcements(build, urgent=False) if build else []
                 await records.set(known.id, *wakes, receipt=copy)
-        summaries = await self.context.blocking(survey.summaries, self.destination, found)
+        summaries = await self.context.blocking(lambda: [survey.summarise(where, x) for x in found])
 
         def remember(tx: Transaction) -> None:
             for each in summaries:

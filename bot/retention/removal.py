@@ -48,7 +48,7 @@ def plan_removal(
 ) -> RemovalPlan:
     """Decide what removing the releases `ids` deletes. Nothing is written."""
     store = open_store(destination.home)
-    stored = survey.read_all(destination, ids)
+    stored = survey.read_all(store, ids)
     old = [each.receipt for each in stored]
     files = [(k, file) for each in old for k, (_, file) in placed_files(each, destination).items()]
     known = catalog.holders_of(store, destination, [file.name for _, file in files])

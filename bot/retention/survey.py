@@ -9,15 +9,7 @@ from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 
 from bot.errors import BadInput, Refused, WheelgateError
-from bot.index.ledger import (
-    DRAFTS,
-    RECEIPTS,
-    Publication,
-    listed_ids,
-    read_receipt,
-    read_yanks,
-    receipt_key,
-)
+from bot.index.ledger import DRAFTS, RECEIPTS, Publication, read_receipt, read_yanks, receipt_key
 from bot.logs import log
 from bot.retention import rules
 from bot.retention.dependencies import Candidate, Declared, Index, KeptCell, kept_cell
@@ -29,32 +21,19 @@ from bot.wheels.metadata import Wheel, parse_name, project_of
 from bot.wheels.yanks import placed_files
 
 
-def listed_promotions(destination: Destination) -> dict[str, bool]:
-    """By id, whether each promotion of the store is finished."""
-    store = open_store(destination.home)
-    drafts = dict.fromkeys(listed_ids(store, DRAFTS), False)
-    return drafts | dict.fromkeys(listed_ids(store, RECEIPTS), True)
+def read_all(store: Store, ids: Iterable[str]) -> list[Publication]:
+    """Read promotions. No draft stands in for an unreadable receipt, since it lacks the marks."""
+
+    def read(receipt_id: str) -> Publication:
+        for folder in (RECEIPTS, DRAFTS):
+            if receipt := read_receipt(store, receipt_key(receipt_id, folder)):
+                return Publication(receipt, finished=folder == RECEIPTS)
+        raise Refused(f"{store.url}{receipt_key(receipt_id)} is gone. Restore it.")
+
+    return in_parallel(read, ids)
 
 
-def _read(store: Store, receipt_id: str) -> Publication:
-    """Raises Refused for an unreadable receipt: its draft does not tell what was removed."""
-    for folder in (RECEIPTS, DRAFTS):
-        if receipt := read_receipt(store, receipt_key(receipt_id, folder)):
-            return Publication(receipt, finished=folder == RECEIPTS)
-    raise Refused(f"{store.url}{receipt_key(receipt_id)} is gone. Restore it.")
-
-
-def read_all(destination: Destination, ids: Iterable[str]) -> list[Publication]:
-    store = open_store(destination.home)
-    return in_parallel(lambda each: _read(store, each), ids)
-
-
-def summaries(destination: Destination, found: Iterable[Publication]) -> list[ReleaseSummary]:
-    store = open_store(destination.home)
-    return [_summarise(store, destination, each) for each in found]
-
-
-def _summarise(store: Store, destination: Destination, found: Publication) -> ReleaseSummary:
+def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
     """Summarise a release by the files that it still holds: after a removal, the spared ones."""
     receipt, removal = found.receipt, found.receipt.removal
     placed = placed_files(receipt, destination)
@@ -63,7 +42,7 @@ def _summarise(store: Store, destination: Destination, found: Publication) -> Re
         for key, (_, file) in placed.items()
         if not removal or (file.name in removal.spared and not file.removed_at)
     ]
-    declared = read_declared(store, held)
+    declared = read_declared(open_store(destination.home), held)
     cells: set[KeptCell] = set()
     for cell in receipt.cells:
         by_index: dict[str, dict[str, Declared]] = defaultdict(dict)

@@ -20,7 +20,6 @@ from bot.index.diff import Change
 from bot.index.following import RIVALS, read_rivals
 from bot.index.ledger import YANKS, read_yanks
 from bot.index.pages import Pages
-from bot.index.removals import removed_files
 from bot.index.repair import repair_links
 from bot.logs import log
 from bot.model import Model, Record
@@ -29,7 +28,6 @@ from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.pages import SUPERSEDED
-from bot.wheels.receipt import Receipt
 from bot.wheels.yanks import placed_files
 from bot.work.context import Context
 from bot.work.keys import TrackingIssueKey
@@ -106,11 +104,6 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
         context.db.records(KnownPage).put_in(tx, KnownPage(store=store, folder=folder))
 
 
-async def on_removed(db: Database, destination: Destination, receipts: Iterable[Receipt]) -> None:
-    """Stop expecting the links of removed files."""
-    await _forget(db, destination, removed_files(receipts, destination))
-
-
 async def recent_repairs(
     db: Database, repository: str, channel: str, now: datetime
 ) -> list[Repair]:
@@ -156,7 +149,7 @@ async def _repair(
     names = {folder: look.suspects for folder, look in looks.items()}
     existing = [folder for folder in etags if etags[folder].strip()]
     changes, lost = await context.blocking(repair_links, destination, names, existing)
-    await _forget(db, destination, lost)
+    await forget_links(db, destination, lost)
     if faults := [each for each in changes if each.code != "undated"]:
         await _note_repair(context, place, faults)
     if not looks:
@@ -224,7 +217,7 @@ async def _look(
     return await context.blocking(look)
 
 
-async def _forget(db: Database, destination: Destination, keys: Iterable[str]) -> None:
+async def forget_links(db: Database, destination: Destination, keys: Iterable[str]) -> None:
     """Stop expecting links to these files, which are gone."""
     names = defaultdict(list)
     for key in keys:
