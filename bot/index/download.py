@@ -11,10 +11,9 @@ from pathlib import Path
 
 from bot import words
 from bot.errors import BadInput, Refused
-from bot.index.decisions import DECISIONS, DecisionLog
+from bot.index.decisions import DECISIONS, DecisionLog, what_stops
 from bot.index.ledger import DRAFTS, YANKS, M, decode, receipt_key
 from bot.index.readers import Reader
-from bot.index.stops import what_stops
 from bot.markdown import plain
 from bot.store.base import in_parallel
 from bot.wheels.manifest import check_file_name

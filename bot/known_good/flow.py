@@ -27,7 +27,7 @@ from bot.logs import log
 from bot.model import Model
 from bot.releases import holds
 from bot.releases.model import Released
-from bot.releases.reconcile.decisions import channel_store, discards_of, reconcile_decisions
+from bot.releases.reconcile.decisions import discards_of, refresh_decisions
 from bot.store.base import in_parallel
 from bot.work.context import Context
 from bot.work.keys import KnownGoodKey
@@ -147,10 +147,8 @@ class _Turn:
 
     async def _is_held(self) -> bool:
         """Whether the channel is on hold, by the database or by the release store's log."""
-        place = await channel_store(self.context, self.repository, self.site.name)
-        if place is None:
+        if not await refresh_decisions(self.context, self.repository, self.site.name):
             return True
-        await reconcile_decisions(self.context, place)
         return await holds.hold_of(self.context.db, self.repository, self.site.name) is not None
 
     async def _bar(self, entries: Sequence[Entry]) -> None:

@@ -33,6 +33,7 @@ from bot.releases.reconcile.decisions import (
     publish_stops,
     reconcile_decisions,
     record_of,
+    refresh_decisions,
 )
 from bot.work.context import Context
 from bot.work.keys import DispatchKey, KnownGoodKey, NewsKey, ReleaseKey
@@ -95,9 +96,7 @@ async def hold(
 
 async def resume(context: Context, repository: str, channel: str, decision: Decision) -> bool:
     """End a hold, and have what waited judged again. False if the channel was not on hold."""
-    db, place = context.db, await channel_store(context, repository, channel)
-    if place:
-        await reconcile_decisions(context, place)
+    db, place = context.db, await refresh_decisions(context, repository, channel)
     channels = await _with_later(context, repository, channel)
     was_held = await hold_of(db, repository, channel) is not None
     if place and was_held:

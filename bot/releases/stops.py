@@ -9,12 +9,7 @@ from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.clearance import Stop, refused
 from bot.releases.model import Decision, Promotion
-from bot.releases.reconcile.decisions import (
-    DISCARDED,
-    channel_store,
-    discards_of,
-    reconcile_decisions,
-)
+from bot.releases.reconcile.decisions import DISCARDED, discards_of, refresh_decisions
 from bot.store.urls import open_store
 from bot.wheels.layout import home_of
 from bot.work.context import Context
@@ -27,8 +22,7 @@ async def stopped(context: Context, current: InForce, promotion: Promotion) -> S
     repository = promotion.repository
     way = [promotion.channel, *current.policy.upstream(promotion.channel)]
     for name in way:
-        if place := await channel_store(context, repository, name):
-            await reconcile_decisions(context, place)
+        await refresh_decisions(context, repository, name)
     # A cancel ends only what has yet to ship.
     cancelled_in = None if promotion.state == "released" else promotion.channel
     for each in await discards_of(context.db, repository, way, cancelled_in):

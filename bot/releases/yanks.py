@@ -9,12 +9,11 @@ from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import catalog, yanks
-from bot.index.decisions import add_decisions
+from bot.index.decisions import add_decisions, write_stops
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, stand_in_for
 from bot.index.pages import tries
 from bot.index.records import find_publications, run_named
-from bot.index.stops import write_stops
 from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.advice import discard_advice

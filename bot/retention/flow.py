@@ -21,7 +21,7 @@ from bot.model import Model
 from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.model import OPEN, ChannelStore, RetentionReport, channels_of
-from bot.releases.reconcile.decisions import channel_store, reconcile_decisions
+from bot.releases.reconcile.decisions import refresh_decisions
 from bot.releases.reconcile.pages import forget_links
 from bot.releases.renames import is_surely_renamed
 from bot.retention import rules, survey
@@ -220,8 +220,7 @@ class _Step:
     async def _is_held_in_store(self) -> bool:
         """Read the store's holds, which a turn that failed early has not given the database."""
         repository, channel = self.place.repository, self.place.channel
-        if place := await channel_store(self.context, repository, channel):
-            await reconcile_decisions(self.context, place)
+        await refresh_decisions(self.context, repository, channel)
         return await holds.hold_of(self.db, repository, channel) is not None
 
     async def _check_clock(self) -> None:

@@ -15,8 +15,8 @@ from bot.index.decisions import (
     of_channel,
     sharing_records,
     standing_holds,
+    write_stops,
 )
-from bot.index.stops import write_stops
 from bot.releases.model import DISCARDABLE, WAITING, ChannelStore, Decision, Hold, Promotion
 from bot.work.context import Context
 from bot.work.keys import StagedKey, TrackingIssueKey
@@ -97,6 +97,13 @@ async def reconcile_decisions(
         for each in await db.promotions.find(**where, state=(*WAITING, "unapproved")):
             if found := runs.get(each.run_id) or builds.get(each.build_id):
                 await mark_discarded(context, each, Decision.of(found))
+
+
+async def refresh_decisions(context: Context, repository: str, channel: str) -> ChannelStore | None:
+    """Reconcile a channel's decisions with its store. None if it has none that may be written."""
+    if place := await channel_store(context, repository, channel):
+        await reconcile_decisions(context, place)
+    return place
 
 
 async def publish_stops(context: Context, place: ChannelStore) -> None:
