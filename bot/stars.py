@@ -1,6 +1,13 @@
-"""Patterns in which `*`, and nothing else, stands for any text."""
+"""Patterns in which `*`, and nothing else, stands for any text.
 
-from collections.abc import Iterable
+The tests' own processes run this too, so it must run on Python 3.7, and imports nothing.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from bot import markdown as md
@@ -11,6 +12,7 @@ from bot.gate.verdict import BuildResult, CellVerdict, OtherJob, Outcome, Target
 from bot.wheels.upload import ONLY_FAMILY
 
 LISTED_JOBS = 30
+LISTED_ENTRIES, NAMED_TESTS = 20, 5
 
 
 def mark(result: Target | BuildResult) -> str:
@@ -20,7 +22,10 @@ def mark(result: Target | BuildResult) -> str:
 
 
 def matrix(cells: Sequence[CellVerdict]) -> str:
-    """Cells by families. Families that are only ever bypassed are listed below it."""
+    """Cells by families. Families that are only ever bypassed are listed below it.
+
+    So are the known failures, since a pass with some proves less.
+    """
     targets = [target for cell in cells for target in cell.targets]
     shown = list(dict.fromkeys(t.family for t in targets if _is_shown(t)))
     bypassed = list(dict.fromkeys(t.family for t in targets if t.family not in shown))
@@ -33,7 +38,27 @@ def matrix(cells: Sequence[CellVerdict]) -> str:
     return md.paragraphs(
         md.table(["Cell", "Build", *map(md.text, shown)], map(row, cells)) if cells else None,
         f"Bypassed, so built but not tested: {md.text(', '.join(bypassed))}." if bypassed else None,
+        _known_failures(cells),
     )
+
+
+def _known_failures(cells: Sequence[CellVerdict]) -> str:
+    """A line for each family and entry, with its first tests."""
+    found: dict[tuple[str, str, date], list[tuple[str, tuple[str, ...]]]] = {}
+    for cell in cells:
+        for target in cell.targets:
+            for each in target.known_failures:
+                key = target.family, each.issue, each.until
+                found.setdefault(key, []).append((md.code(cell.label), each.tests))
+    lines = []
+    for (family, issue, until), places in found.items():
+        tests = words.some((md.code(x, 200) for _, names in places for x in names), NAMED_TESTS)
+        where = f" In {words.some(label for label, _ in places)}." if cells[1:] else ""
+        link = md.link(md.text(issue), issue)
+        lines.append(f"{md.text(family)}, until {until}, {link}: {tests}.{where}")
+    if more := len(lines[LISTED_ENTRIES:]):
+        lines[LISTED_ENTRIES:] = [f"and {more:,} more"]
+    return md.section("Known failures", md.bullets(lines))
 
 
 def _is_shown(target: Target) -> bool:
@@ -94,6 +119,11 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
                     target.family: [{"axes": x.axes, "outcome": x.outcome} for x in target.legs]
                     for target in cell.targets
                     if any(leg.axes for leg in target.legs)
+                },
+                "known_failures": {
+                    target.family: [each.model_dump(mode="json") for each in target.known_failures]
+                    for target in cell.targets
+                    if target.known_failures
                 },
                 "retries": {
                     t.family: len(t.executions) - 1 for t in cell.targets if t.executions[1:]

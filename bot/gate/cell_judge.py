@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
+
 from bot import words
 from bot.gate.concerns import Concerns
 from bot.gate.facts import RunFacts
@@ -18,7 +20,8 @@ from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.wheels.evidence import Evidence
-from bot.wheels.manifest import Manifest
+from bot.wheels.manifest import Manifest, StagedFile
+from bot.wheels.metadata import project_of
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,36 @@ class CellJudge:
         return verdict.replace(reasons=tuple(reasons))
 
     def _never_installed(self, verdict: CellVerdict) -> Iterator[Reason]:
-        """Without `packages`, nothing says which wheels may ship untested, so none may."""
-        legs = [leg.outcome for target in verdict.targets for leg in target.legs]
+        """Without `packages`, nothing says which wheels may ship untested, so none may.
+
+        Only a wheel that is for bypassed families alone is spared.
+        """
+        legs = {leg.outcome for target in verdict.targets for leg in target.legs}
         proofs = [target.installed for target in verdict.targets if target.installed is not None]
-        if self.terms.workflow.packages or not proofs or set(legs) != {"passed"}:
+        if self.terms.workflow.packages or not proofs or legs - {"bypassed"} != {"passed"}:
             return
-        staged = {x.name for each in verdict.manifests for x in each.testable}
+        bypassed = {each.family for each in verdict.targets if each.outcome == "bypassed"}
+        untested = {each.family for each in verdict.targets if each.installed is None} & bypassed
+        staged = {
+            file.name
+            for each in verdict.manifests
+            for file in each.testable
+            if not (untested.issuperset(each.families) or self._is_only_for(file, bypassed))
+        }
         if self.needs_records and (names := words.some(sorted(staged.difference(*proofs)))):
             message = (
                 f"No test installed {names}. Test each wheel, or list the build's projects in "
                 "`packages` and `owns`, the one that must be tested first."
             )
             yield Reason(code=Code.NOT_INSTALLED, message=message)
+
+    def _is_only_for(self, file: StagedFile, families: set[str]) -> bool:
+        """Whether a wheel is named after some families or their devices, or has only their code."""
+        known = self.terms.policy.families
+        chips = families.union(*(known[each].devices for each in families if each in known))
+        endings = tuple(f"-{canonicalize_name(each)}" for each in chips)
+        has_their_code = bool(file.gpu_code) and chips.issuperset(file.gpu_code or ())
+        return has_their_code or project_of(file.name).endswith(endings)
 
     def _other_jobs(self, verdict: CellVerdict) -> Iterator[tuple[JobHistory, str | None]]:
         """The jobs that concern the cell, unless a build or a leg has told of their fault."""
@@ -180,7 +201,10 @@ class CellJudge:
         """True if a test of the family has not passed. No manifest can leave such a one out."""
         return any(
             (claim.history and claim.history.standing.conclusion not in ("success", "skipped"))
-            or any(isinstance(each, Evidence) and each.failed for each in claim.records)
+            or any(
+                isinstance(each, Evidence) and (each.failed or each.known_failures)
+                for each in claim.records
+            )
             for claim in self._tests(family)
         )
 

@@ -17,6 +17,7 @@ from bot.policy.model import Workflow
 from bot.policy.patterns import fill
 from bot.wheels.evidence import Evidence, Installed
 from bot.wheels.gpu_code import are_of_another_family
+from bot.wheels.known_failures import MAX_EXCUSED
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import project_of
 from bot.wheels.sdists import is_sdist
@@ -30,16 +31,18 @@ NEW_SECONDS = 30
 MOSTLY_SKIPPED = 0.9
 """A leg that skips this share of its tests blocks, unless `max_skipped` is as high."""
 
+_AS_SKIPPED = " Known failures count as skipped."
 # Each job of a run lists much the same packages.
 _canonical = lru_cache(maxsize=8192)(canonicalize_name)
 
 
 def tests_run(evidence: Evidence) -> int:
-    return sum(max(report.tests - report.skipped, 0) for report in evidence.reports)
+    return sum(max(x.tests - x.skipped - len(x.known), 0) for x in evidence.reports)
 
 
 def tests_skipped(evidence: Evidence) -> int:
-    return sum(report.skipped for report in evidence.reports)
+    """A known failure proves as little as a skipped test, so it counts as one."""
+    return sum(report.skipped + len(report.known) for report in evidence.reports)
 
 
 def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
@@ -96,9 +99,12 @@ def leg_flaws(
     yield from _stale_reports(evidence, job, uploaded)
     commands = {command.name for command in evidence.commands if command.exit_status}
     for report in evidence.reports:
-        if report.failed and report.name not in commands:
+        if report.unexcused and report.name not in commands:
             where = f"{evidence.family}'s '{report.name}'"
-            yield Code.TESTS_FAILED, f"{words.count(report.failed, 'test')} failed in {where}."
+            yield Code.TESTS_FAILED, f"{words.count(report.unexcused, 'test')} failed in {where}."
+    if len(evidence.known_failures) > MAX_EXCUSED:
+        limit = f"more than the limit of {MAX_EXCUSED:,} known failures in one job"
+        yield Code.TESTS_FAILED, f"{evidence.family} has {limit}. Fix or skip some."
     if all(command.exit_status == 0 for command in evidence.commands):
         yield from _tests_not_run(evidence)
 
@@ -134,15 +140,16 @@ def _tests_not_run(evidence: Evidence) -> Flaws:
             "or the path is wrong. Give a report that may be absent as --optional-junit."
         )
         yield Code.REPORT_MISSING, message
+    note = _AS_SKIPPED if evidence.known_failures else ""
     if not tests_run(evidence):
         names = _quoted(report.name for report in evidence.reports)
-        yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}."
+        yield Code.NO_TESTS, f"No test ran on {family}, by its JUnit report {names}.{note}"
     elif skipped := _quoted(evidence.skipped_suites):
         message = (
             f"{family} skipped every test of the suite {skipped}. Check that the tests find the "
             "GPU. Give a suite that may be skipped whole as --optional-junit."
         )
-        yield Code.NO_TESTS, message
+        yield Code.NO_TESTS, message + note
     elif empty := _quoted(report.name for report in evidence.reports if report.lacks_cases):
         message = (
             f"{family}'s JUnit report {empty} holds no test. Check which tests that command "
@@ -274,6 +281,7 @@ def target_flaws(
         yield Code.NOT_INSTALLED, message
     ran, skipped = sum(map(tests_run, legs)), sum(map(tests_skipped, legs))
     advice = "Check that the runner's GPU was found, and that the whole suite is selected."
+    advice += _AS_SKIPPED if any(leg.known_failures for leg in legs) else ""
     if whole and ran < (workflow.min_tests or 0):
         fault = f"{words.count(ran, 'test')} ran on {family}, and min_tests is {workflow.min_tests}"
         yield Code.TOO_FEW_TESTS, f"Only {fault}. {advice}"

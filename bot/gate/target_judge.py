@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from bot import words
@@ -18,6 +19,7 @@ from bot.gate.jobs import (
     unless_succeeded,
     waiting,
 )
+from bot.gate.known_failures import TargetEntries
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import how_to_record, record_of
 from bot.gate.roster import Roster
@@ -25,7 +27,7 @@ from bot.gate.terms import Place, Terms
 from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_label
-from bot.wheels.evidence import Evidence
+from bot.wheels.evidence import MAX_FAILURES, Evidence, FailedTest
 from bot.wheels.manifest import Manifest
 
 NAMED_LEGS = 6
@@ -69,6 +71,10 @@ class TargetJudge:
             reasons += self._ended_bypass()
         return target, reasons
 
+    @cached_property
+    def _entries(self) -> TargetEntries:
+        return TargetEntries(self.terms, self.cell, self.family)
+
     def _ended_bypass(self) -> Iterator[Reason]:
         if until := self.terms.bypass_end(self.cell, self.family):
             message = f"The bypass of {self.family} ended on {until}. Test it, or extend `until`."
@@ -91,9 +97,13 @@ class TargetJudge:
             assert not isinstance(found, Manifest)
             outcome, reasons = self._ran(history, found)
             evidence = found if isinstance(found, Evidence) else None
+        if evidence and outcome == "failed":
+            why = self._entries.why_not_excused(evidence.failures)
+            reasons[0] = reasons[0].replace(message=" ".join([reasons[0].message, *why]))
         manifest = self.build.manifest
         installed = proofs.installed_files(evidence, manifest) if evidence and manifest else []
-        fields = result_fields(history) | (_fields_of(evidence, installed) if evidence else {})
+        fields = result_fields(history)
+        fields |= _fields_of(evidence, installed, self._entries) if evidence else {}
         result = LegResult(axes=dict(leg), outcome=outcome, **fields)
         return _JudgedLeg(result, reasons, evidence, installed)
 
@@ -194,6 +204,8 @@ class TargetJudge:
                 "wrote none. Delete old reports first, or run the tests through `wheelgate test`."
             )
             yield Reason(code=Code.REPORT_STALE, message=message, family=family)
+        objections = self._entries.objections(evidence.known_failures)
+        yield from self._reasons((Code.TESTS_FAILED, message) for message in objections)
         uploaded = self.roster.uploaded_at(evidence)
         yield from self._reasons(proofs.leg_flaws(self.terms, evidence, manifest, job, uploaded))
 
@@ -206,15 +218,22 @@ def _without_build(build: BuildResult) -> Judgement:
     return "pending" if build.outcome == "pending" else "missing", []
 
 
-def _fields_of(evidence: Evidence, installed: list[str]) -> dict[str, Any]:
+def _fields_of(evidence: Evidence, installed: list[str], entries: TargetEntries) -> dict[str, Any]:
     """What a verdict keeps of a leg's evidence."""
+    message = "The job took it for a known failure."
+    unlisted = [
+        FailedTest(name=name, message=message, listable=True)
+        for name in entries.unlisted(evidence.known_failures)
+    ]
     return {
         "tests": proofs.tests_run(evidence),
         "skipped_tests": proofs.tests_skipped(evidence),
         "skipped_modules": evidence.skipped_modules or 0,
         "skipped_module_names": evidence.skipped_module_names,
-        "failed_tests": evidence.failed,
-        "failures": evidence.failures,
+        "failed_tests": evidence.failed + len(unlisted),
+        "failures": (*evidence.failures, *unlisted[:MAX_FAILURES]),
+        "known_failures": entries.listed(evidence.known_failures),
+        "listed_passes": evidence.listed_passes,
         "flaky_tests": evidence.flaky_tests,
         "flaky": evidence.flaky,
         "wrapped": evidence.wrapped,

@@ -40,7 +40,7 @@ class Terms:
     partial: bool = False
     """A command asked a `fan_out` run for `cells` alone, and not for the whole matrix."""
     day: date | None = None
-    """The day (UTC) on which a bypass must still hold."""
+    """The day (UTC) on which a bypass or a known failure must still hold."""
     released: tuple[Manifest, ...] = ()
     """The files of an onward channel's run, which tests them and builds nothing."""
 

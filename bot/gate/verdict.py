@@ -5,12 +5,14 @@ from datetime import datetime
 from typing import Literal
 
 from bot.gate.facts import Job
+from bot.gate.known_failures import grouped
 from bot.gate.reasons import Reason
 from bot.model import Model
 from bot.policy.cell import AboutCell, Cell
 from bot.policy.legs import Leg, leg_label, leg_of
 from bot.wheels.evidence import FailedTest
 from bot.wheels.manifest import Manifest
+from bot.wheels.receipt import KnownFailures
 
 State = Literal["passed", "blocked", "pending"]
 Outcome = Literal["passed", "failed", "pending", "missing", "untested", "bypassed"]
@@ -58,6 +60,9 @@ class LegResult(JobResult):
     skipped_module_names: tuple[str, ...] = ()
     failed_tests: int = 0
     failures: tuple[FailedTest, ...] = ()
+    known_failures: tuple[KnownFailures, ...] = ()
+    """They count as skipped, and not as failed."""
+    listed_passes: dict[str, int] = {}
     flaky_tests: int = 0
     flaky: tuple[FailedTest, ...] = ()
     wrapped: bool = False
@@ -111,6 +116,12 @@ class Target(Model):
     @property
     def failures(self) -> tuple[FailedTest, ...]:
         return tuple(test for leg in self.legs for test in leg.failures)
+
+    @property
+    def known_failures(self) -> tuple[KnownFailures, ...]:
+        return grouped(
+            (x, test) for leg in self.legs for x in leg.known_failures for test in x.tests
+        )
 
 
 class BuildResult(JobResult):

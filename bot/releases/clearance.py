@@ -12,6 +12,7 @@ from bot.builds.model import Build
 from bot.builds.verdicts import grouped_reasons
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
+from bot.gate.known_failures import TargetEntries, names_in, of_release
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
@@ -87,7 +88,10 @@ class Clearance:
         if isinstance(source, Receipt):
             if reasons := why_not(self.verdict_today) or why_not(self.verdict):
                 return refused(f"Receipt {source.id} does not pass.", *reasons)
-            return Cleared(_judge(today, own_families(source, today, self.draft)).cells)
+            own = own_families(source, today, self.draft)
+            if reasons := _unexcused(own, today) or _unexcused(own, self.frozen):
+                return refused(f"Receipt {source.id} does not pass.", *reasons)
+            return Cleared(_judge(today, own).cells)
         passed = [cell for shipment in self.verdict.shipments for cell in shipment]
         shipping = [each for each in passed if wanted is None or each.cell in wanted]
         if not shipping or len(shipping) < len(wanted or ()):
@@ -112,6 +116,16 @@ def _judge(terms: Terms, source: RunFacts | Receipt) -> Verdict:
     if isinstance(source, Receipt):
         return judge_receipt(terms, source, terms.origin.destination)
     return judge(terms, source)
+
+
+def _unexcused(receipt: Receipt, terms: Terms) -> list[str]:
+    """The first objections to the known failures that a release shipped with."""
+    found: list[str] = []
+    for record in receipt.cells:
+        for cell, family in ((Cell.of(record), each.family) for each in record.targets):
+            tests = names_in(of_release(receipt, cell, family))
+            found += TargetEntries(terms, cell, family).objections(tests)
+    return list(dict.fromkeys(found))[:10]
 
 
 def why_not(verdict: Verdict) -> list[str]:

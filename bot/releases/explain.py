@@ -98,6 +98,9 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
 def _target(title: str, target: TargetRecord) -> Iterator[str]:
     yield f"- {title}: {tested(target)}"
     yield from observations(target)
+    for each in target.known_failures:
+        yield f"Known to fail until {each.until}, see {each.issue}"
+        yield from (f"* {test}" for test in each.tests)
 
 
 def observations(target: TargetRecord) -> list[str]:
@@ -146,6 +149,8 @@ def tested(target: TargetRecord) -> str:
     parts = ["passed"]
     if target.tests is not None:
         parts.append(count(target.tests, "test"))
+    if known := sum(len(each.tests) for each in target.known_failures):
+        parts.append(count(known, "known failure"))
     if target.flaky:
         parts.append(f"{len(target.flaky)} flaky")
     if len(target.legs) > 1:

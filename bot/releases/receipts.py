@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from bot.builds.model import Build
 from bot.gate.facts import Job, Run
+from bot.gate.known_failures import TargetEntries, names_in
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Target
 from bot.policy.cell import Cell
@@ -103,6 +104,7 @@ def _target(cell: Cell, target: Target, terms: Terms) -> TargetRecord:
     bypass = terms.bypass(cell, target.family) if target.outcome == "bypassed" else None
     ran = [leg for leg in target.legs if leg.outcome != "bypassed"]
     gpus = (each for leg in ran for each in Counter(leg.gpus).items())
+    known = names_in(target.known_failures)
     return TargetRecord(
         family=target.family,
         outcome=target.outcome,
@@ -114,6 +116,7 @@ def _target(cell: Cell, target: Target, terms: Terms) -> TargetRecord:
             if any(each.axes for each in target.legs)
         ),
         flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
+        known_failures=TargetEntries(terms, cell, target.family).listed(known),
         wrapped=bool(ran) and all(leg.wrapped for leg in ran),
         imported=tuple(sorted({project for leg in ran for project in leg.imported})),
         gpus=tuple(dict.fromkeys(f"{n} x {name}" if n > 1 else name for name, n in gpus)),

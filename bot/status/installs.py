@@ -6,7 +6,9 @@ from datetime import datetime
 from functools import lru_cache
 
 from bot.builds import policies
+from bot.builds.model import Build
 from bot.db.database import Database
+from bot.gate import known_failures
 from bot.gate.terms import Terms
 from bot.known_good import newest as known_good
 from bot.known_good.model import Entry
@@ -19,6 +21,7 @@ from bot.releases.model import Promotion
 from bot.status.cache import Summaries
 from bot.status.offers import Choice, Offers, Release, for_device, newest, release_of
 from bot.wheels.gpu_code import in_order
+from bot.wheels.receipt import KnownFailures
 
 KEPT_RELEASES = 200_000
 
@@ -33,6 +36,7 @@ class Installable:
     tested: str = ""
     index_url: str = ""
     gpu_code: tuple[str, ...] = ()
+    known_failures: tuple[KnownFailures, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ class _InstallReader:
         self._db, self._offers, self._gpu = db, offers, gpu
         self._today = offers.policy.channels[offers.name]
         self._promotions: dict[str, Promotion] = {}
+        self._builds: dict[tuple[str, object], Build | None] = {}
         self._terms: dict[tuple[str, object], Terms | None] = {}
 
     async def release(self, cell: Cell, family: str) -> Installable | None:
@@ -90,7 +95,8 @@ class _InstallReader:
         terms = for_device(await self._frozen("id", build_id), family, self._gpu)
         installs = of_release(record, terms, family) if terms else []
         code = in_order(name for file in record.files for name in file.gpu_code or ())
-        return Installable(found.run_id, found.at, installs, found.id, tested(target), "", code)
+        known, result = known_failures.of_release(receipt, cell, family), tested(target)
+        return Installable(found.run_id, found.at, installs, found.id, result, "", code, known)
 
     async def good(self, cell: Cell, family: str) -> Installable | None:
         if (offer := self._offers.known_good.get(cell, {}).get(family)) is None:
@@ -102,14 +108,27 @@ class _InstallReader:
         terms = for_device(terms, family, self._gpu)
         site = Site(policy, self._offers.name)
         installs = known_good.installs(site, offer, terms) if terms else []
-        return Installable(offer.run_id, offer.built_at, installs, index_url=site.index_url(offer))
+        build = await self._build("run_id", offer.run_id)
+        cells = build.verdict.cells if build and build.verdict else ()
+        targets = (t for x in cells if x.cell == cell for t in x.targets if t.family == family)
+        return Installable(
+            offer.run_id,
+            offer.built_at,
+            installs,
+            index_url=site.index_url(offer),
+            known_failures=next((each.known_failures for each in targets), ()),
+        )
+
+    async def _build(self, column: str, value: object) -> Build | None:
+        if (key := (column, value)) not in self._builds:
+            where = {"repository": self._offers.repository, column: value}
+            self._builds[key] = await self._db.builds.first(**where)
+        return self._builds[key]
 
     async def _frozen(self, column: str, value: object) -> Terms | None:
         """A build's terms, with today's address of the release if its store is still the same."""
         if (key := (column, value)) not in self._terms:
-            build = await self._db.builds.first(
-                repository=self._offers.repository, **{column: value}
-            )
+            build = await self._build(column, value)
             terms = await policies.frozen_terms(self._db, build) if build else None
             if terms and terms.channel.release == self._today.release:
                 channel = terms.channel.replace(release_url=self._today.release_url)

@@ -1,8 +1,9 @@
 """What a test job installed, and how its tests went."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
-from bot.plain import Many, Plain, T
+from bot.plain import ByName, Many, Plain, T
 from bot.wheels.upload import Upload
 from bot.words import count
 
@@ -30,6 +31,8 @@ class Installed(Plain):
 class FailedTest(Plain):
     name: str
     message: str
+    listable: bool = False
+    """A watched pytest or unittest saw it fail in a way that a known failure can excuse."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,12 @@ class JUnitReport(Plain):
     """How long before the evidence it was last written. None if that is unknown."""
     stamp: str | None = None
     """Identifies the file as it was read, so that a later call does not count it again."""
+    known: Many[str] = ()
+    """All those of the `failed` tests that the job's policy listed as known failures."""
+
+    @property
+    def unexcused(self) -> int:
+        return max(self.failed - len(self.known), 0)
 
     @property
     def lacks_cases(self) -> bool:
@@ -130,7 +139,9 @@ class Evidence(Upload):
     skipped_suites: Many[str] = ()
     """The first report of each `--junit` pattern whose reports show only skipped tests."""
     failures: Many[FailedTest] = ()
-    """The first failing tests. The reports hold the full count."""
+    """The first failing tests that are no known failures. The reports hold the full count."""
+    listed_passes: ByName[int] = field(default_factory=dict)
+    """By the pattern of a known failure, how many of its tests passed. The gate ignores it."""
     flaky_tests: int = 0
     """How many tests failed, then passed within the job."""
     flaky: Many[FailedTest] = ()
@@ -169,7 +180,13 @@ class Evidence(Upload):
 
     @property
     def failed(self) -> int:
-        return sum(report.failed for report in self.reports)
+        """How many tests failed that the job did not excuse."""
+        return sum(report.unexcused for report in self.reports)
+
+    @property
+    def known_failures(self) -> tuple[str, ...]:
+        """The tests that the job excused. Only the gate's own policies can confirm that."""
+        return _distinct(tuple(name for report in self.reports for name in report.known))
 
 
 def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
@@ -185,6 +202,7 @@ def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
         missing_reports=_distinct(earlier.missing_reports + later.missing_reports),
         skipped_suites=earlier.skipped_suites + later.skipped_suites,
         failures=(earlier.failures + later.failures)[:MAX_FAILURES],
+        listed_passes=dict(Counter(earlier.listed_passes) + Counter(later.listed_passes)),
         flaky_tests=earlier.flaky_tests + later.flaky_tests,
         flaky=(earlier.flaky + later.flaky)[:MAX_FAILURES],
         skipped_modules=(earlier.skipped_modules or 0) + (later.skipped_modules or 0),

@@ -1,12 +1,13 @@
 """Which `[[known_failure]]` lists a test of a target. The job client and the gate both ask here."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from functools import lru_cache
 from typing import Protocol, TypeVar
 
-from bot.stars import matches_any
+from bot.stars import matches, matches_any
 
 MAX_PATTERNS = 2000
 """Of all entries of a policy."""
@@ -75,6 +76,26 @@ def entry_for(entries: Iterable[E], test: str) -> E | None:
 
 # A run's targets, and each verdict on it, ask about the same few tests.
 _lists = lru_cache(maxsize=8192)(matches_any)
+
+
+class Listing:
+    """What a job's patterns make of the tests in its reports."""
+
+    def __init__(self, patterns: Sequence[str] = (), listable: Collection[str] = ()) -> None:
+        """`listable` are the tests that a watched runner saw fail, by no crash or time-out."""
+        self.patterns, self.listable = patterns, listable
+        self.passes = Counter[str]()
+        """For each pattern, how many of its tests passed at their first try."""
+        # One search rules out most tests, which is far quicker than a match with each pattern.
+        pieces = (max(each.split("*"), key=len) for each in patterns)
+        self._may_list = re.compile("|".join(map(re.escape, pieces))).search
+
+    def excuses(self, test: str) -> bool:
+        return test in self.listable and matches_any(self.patterns, test)
+
+    def count_pass(self, test: str) -> None:
+        if self._may_list(test):
+            self.passes.update(each for each in self.patterns if matches(each, test))
 
 
 def is_too_broad(pattern: str) -> bool:

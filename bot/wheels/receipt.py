@@ -22,6 +22,14 @@ class LegRecord(Model):
     tests: int | None = None
 
 
+class KnownFailures(Model):
+    """The tests that failed under one `[[known_failure]]`."""
+
+    issue: str
+    until: date
+    tests: tuple[str, ...]
+
+
 class TargetRecord(Model):
     family: str
     outcome: Literal["passed", "bypassed"]
@@ -33,6 +41,8 @@ class TargetRecord(Model):
     """Empty for a target of one test job."""
     flaky: tuple[str, ...] = ()
     """The first tests that failed, then passed within a job."""
+    known_failures: tuple[KnownFailures, ...] = ()
+    """All tests that failed and were excused, by the policy in force at promotion."""
     wrapped: bool = False
     """`wheelgate test` ran all its tests, so their exit status and their imports are on record."""
     imported: tuple[str, ...] = ()

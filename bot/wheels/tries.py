@@ -18,6 +18,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from bot.wheels.evidence import MAX_FAILURES, FailedTest, JUnitReport
+from bot.wheels.known_failures import Listing
 from bot.wheels.report_names import Kinship, kinship
 
 MAX_TEXT = 500
@@ -161,7 +162,7 @@ class _Earliest:
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _RunTests:
     """The tests that one run of a test command lists."""
 
     tests: set[int]
@@ -177,7 +178,7 @@ class _RetryCheck:
 
     def __init__(self, tries: Sequence[Try]) -> None:
         self._failing = {each.test for each in tries if each.outcome in _FAILS}
-        self._listing = cache(self._list)
+        self._tests_of = cache(self._list)
         self._kinship = cache(kinship)
         self._doubt = cache(self._compare)
 
@@ -194,7 +195,7 @@ class _RetryCheck:
         )
 
     def _compare(self, first: _Run, second: _Run, names: Kinship) -> str:
-        before, after = self._listing(first), self._listing(second)
+        before, after = self._tests_of(first), self._tests_of(second)
         # PyTorch's runner stops at the first failure, and may then start the file anew.
         if names is Kinship.RANDOM_ID and before.ends_in_failure and before.failures == 1:
             return ""
@@ -207,23 +208,26 @@ class _RetryCheck:
         resumes = before.passed and (names is Kinship.NUMBERED or not adds_tests)
         return "" if resumes or names in (Kinship.RETRY, Kinship.RANDOM_ID) else _OTHER_NAME
 
-    def _list(self, run: _Run) -> _Listing:
+    def _list(self, run: _Run) -> _RunTests:
         tries = run.tries if isinstance(run, ParsedReport) else _tries_in(run)
         passed = {each.test for each in tries if each.outcome in _PASSES}
         failed = {each.test for each in tries if each.outcome in _FAILS}
         tests = {each.test for each in tries}
         last_failed = tries[-1].outcome in _FAILS
-        return _Listing(tests, passed - failed, passed - self._failing, len(failed), last_failed)
+        return _RunTests(tests, passed - failed, passed - self._failing, len(failed), last_failed)
 
 
 def _tries_in(suite: SuiteRun) -> list[Try]:
     return [each for each in suite.report.tries if each.suite is suite]
 
 
-def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResults:
+def merge_tries(
+    reports: Sequence[ParsedReport], texts: TextStore, listing: Listing | None = None
+) -> MergedResults:
     """Count each test once, in the report of the try that decides it."""
     tests, failed, skipped = (Counter[ParsedReport]() for _ in range(3))
     failures, flaky, flaky_tests = _Earliest(texts), _Earliest(texts), 0
+    known: dict[ParsedReport, list[str]] = defaultdict(list)
     for report in reports:
         for text, times in report.faults:
             failed[report] += times
@@ -237,11 +241,16 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
             report, outcome = decision.deciding.suite.report, decision.deciding.outcome
             decided[decision.deciding.suite] += 1
             skipped[report] += outcome is TryOutcome.SKIPPED
-            if shown := decision.failure:
-                failed[report] += outcome in _FAILS
+            failed[report] += outcome in _FAILS
+            name = texts.get(decision.deciding.text)[0] if listing else ""
+            if listing and outcome in _FAILS and listing.excuses(name):
+                known[report].append(name)
+            elif shown := decision.failure:
                 flaky_tests += outcome in _PASSES
-                listing = failures if outcome in _FAILS else flaky
-                listing.add(shown.suite.report, _start(shown), shown.text, decision.note)
+                kind = failures if outcome in _FAILS else flaky
+                kind.add(shown.suite.report, _start(shown), shown.text, decision.note)
+            elif listing and outcome is TryOutcome.PASSED:
+                listing.count_pass(name)
     for suite, cases in decided.items():
         # A report does not say whose subtests passed, so a repeated suite counts them by its share.
         more_skipped = suite.skipped_subtests * cases // suite.cases
@@ -257,6 +266,7 @@ def merge_tries(reports: Sequence[ParsedReport], texts: TextStore) -> MergedResu
             optional=each.optional,
             age_seconds=each.age_seconds,
             stamp=each.stamp,
+            known=tuple(sorted(known[each])),
         )
         for each in reports
     )

@@ -125,9 +125,11 @@ class EvidenceFile:
         tests = sum(report.tests for report in evidence.reports)
         skipped = sum(report.skipped for report in evidence.reports)
         flaky = f", {evidence.flaky_tests} flaky" if evidence.flaky_tests else ""
+        known = len(evidence.known_failures)
+        more = flaky + (f", {count(known, 'known failure')}" if known else "")
         return (
             f"{self.path}: {count(len(evidence.installed), 'package')}, {count(tests, 'test')}, "
-            f"{evidence.failed} failed, {skipped} skipped{flaky}."
+            f"{evidence.failed} failed, {skipped} skipped{more}."
         )
 
 

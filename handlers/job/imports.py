@@ -3,20 +3,21 @@
 import ast
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot import stars
 from bot.wheels.evidence import Command, StrayImport
-from handlers.job import import_recorder
+from handlers.job import import_recorder, run_recorder
 from handlers.job.distributions import Distribution, is_of_tests, is_product
 from handlers.job.junit_files import short
 from handlers.job.modules import ModuleOwners
 
 MAX_STRAYS = 3
 """For one project."""
-_OF_TESTS = ("began", "passed", "selected", "ran")
+_OF_TESTS = ("began", "passed", "selected", "ran", "listable", "unlistable")
 
 # It starts the recorder, takes itself off sys.path, and gives way to the sitecustomize that
 # Python would have found. Python ignores the ImportError if there is none. Any Python that the
@@ -24,9 +25,11 @@ _OF_TESTS = ("began", "passed", "selected", "ran")
 _SITECUSTOMIZE = """\
 import os, sys
 if sys.version_info >= (3, 7):
-    recorder = {{}}
-    exec(compile({source!a}, "<wheelgate>", "exec"), recorder)
-    recorder["start"]({folder!a}, set({watched!a}.split()))
+    ours = {{"patterns": {patterns!a}}}
+    for source in {sources!a}:
+        exec(compile(source, "<wheelgate>", "exec"), ours)
+    is_listed = eval("lambda test: matches_any(patterns, test)", ours)
+    ours["start"]({folder!a}, set({watched!a}.split()), ours["RunRecorder"], is_listed)
 sys.path.remove(os.path.dirname(__file__))
 del sys.modules["sitecustomize"]
 import sitecustomize
@@ -41,18 +44,22 @@ class _Process:
     finished: set[str] = field(default_factory=set)
     """The files of those that loaded without an error."""
     tests: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """The runs of pytest or unittest that `began` and `passed`, and tests `selected` and `ran`."""
+    """The runs of pytest or unittest that `began` and `passed`, and its tests by each event."""
 
 
 class ImportWatch:
     """Watches through a `sitecustomize` in a scratch folder, so that nothing is installed."""
 
-    def __init__(self, owners: ModuleOwners, version: str, scratch: Path) -> None:
-        """`version` is that of the environment's Python."""
+    def __init__(
+        self, owners: ModuleOwners, version: str, scratch: Path, patterns: Sequence[str]
+    ) -> None:
+        """`version` is that of the environment's Python. `patterns` list the known failures."""
         self._owners, self._version, self._folder = owners, version, scratch / "imports"
         self._folder.mkdir()
+        modules = stars, run_recorder, import_recorder
         script = _SITECUSTOMIZE.format(
-            source=Path(import_recorder.__file__).read_text(encoding="utf-8"),
+            sources=[Path(each.__file__ or "").read_text(encoding="utf-8") for each in modules],
+            patterns=patterns,
             folder=str(self._folder),
             watched=" ".join(owners.watched),
         )
@@ -61,11 +68,11 @@ class ImportWatch:
     def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Return the environment variables for the command."""
         path = os.pathsep.join(filter(None, (str(self._folder), inherited.get("PYTHONPATH"))))
-        kept = {name: x for name, x in inherited.items() if name != import_recorder.IN_TESTS}
+        kept = {name: x for name, x in inherited.items() if name != run_recorder.IN_TESTS}
         return {**kept, "PYTHONPATH": path, import_recorder.OUTERMOST: "1"}
 
-    def add_to(self, command: Command, pid: int | None) -> Command:
-        """Return the command's record with its processes' imports, test runs and crashes.
+    def add_to(self, command: Command, pid: int | None) -> tuple[Command, list[str]]:
+        """Return the command's record with its imports, runs and crashes, and listable failures.
 
         Only a process that a shell or the like started can count as crashed: the command has its
         exit status, and tests may well kill the processes that they start. `pid` is the command's,
@@ -93,11 +100,11 @@ class ImportWatch:
             for module, _, _ in process.loads
             for owner in self._owners.of(module)
         }
-        began, passed, selected, ran = (
+        began, passed, selected, ran, listable, unlistable = (
             {name for process in processes.values() for name in process.tests[event]}
             for event in _OF_TESTS
         )
-        return command.replace(
+        command = command.replace(
             imported=tuple(sorted(imported)),
             strays=tuple(each for name in sorted(strays) for each in strays[name][:MAX_STRAYS]),
             crashed=tuple(sorted(crashed)),
@@ -105,6 +112,7 @@ class ImportWatch:
             failed_runs=len(began - passed),
             unrun_tests=len(selected - ran),
         )
+        return command, sorted(listable - unlistable)
 
     def _processes(self) -> Iterator[tuple[int, _Process]]:
         for log in self._folder.glob("*.log"):

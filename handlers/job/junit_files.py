@@ -12,6 +12,7 @@ from bot.errors import BadInput
 from bot.files import MIB
 from bot.wheels.evidence import NAMED_MODULES, Evidence, JUnitReport
 from bot.wheels.junit import parse_junit
+from bot.wheels.known_failures import Listing
 from bot.wheels.tries import MergedResults, ParsedReport, TextStore, merge_tries
 from handlers.job.actions import warn
 
@@ -25,6 +26,7 @@ def with_reports(
     optional: Sequence[str],
     stale: Collection[str],
     faults: list[BadInput],
+    listing: Listing | None = None,
 ) -> Evidence:
     """Put the results of the JUnit files that are not `stale` into evidence and its one command.
 
@@ -32,7 +34,7 @@ def with_reports(
     `faults`.
     """
     files, missing = _find_reports([x for suite in suites for x in suite], optional, stale)
-    results = _results(files, faults)
+    results = _results(files, faults, listing)
     for report in results.reports:
         if report.lacks_cases:
             warn(f"{report.name} holds no test. If that is right, give it as --optional-junit.")
@@ -44,6 +46,7 @@ def with_reports(
         skipped_suites=tuple(name for x in suites for name in _if_skipped(x, results.reports)),
         missing_reports=tuple(map(short, missing)),
         failures=results.failures,
+        listed_passes=dict(listing.passes) if listing else {},
         flaky_tests=results.flaky_tests,
         flaky=results.flaky,
         skipped_modules=len(results.skipped_modules),
@@ -55,7 +58,10 @@ def _if_skipped(suite: Sequence[str], reports: Sequence[JUnitReport]) -> list[st
     """The name of a suite's first required report, if its reports show only skipped tests."""
     names = {short(path.as_posix()) for pattern in suite for path in _matching(pattern)}
     own = [each for each in reports if each.name in names]
-    if any(each.tests > each.skipped or (each.cases or 0) > each.tests for each in own):
+    if any(
+        each.tests > each.skipped + len(each.known) or (each.cases or 0) > each.tests
+        for each in own
+    ):
         return []  # A case that does not count here has run again in another report.
     return [each.name for each in own if each.tests and not each.optional][:1]
 
@@ -109,7 +115,9 @@ def _matching(pattern: str) -> list[Path]:
     return sorted({Path(name) for name in names if os.path.isfile(name)})  # noqa: PTH113
 
 
-def _results(paths: Mapping[Path, bool], faults: list[BadInput]) -> MergedResults:
+def _results(
+    paths: Mapping[Path, bool], faults: list[BadInput], listing: Listing | None
+) -> MergedResults:
     """`paths` tells of each file whether it is optional."""
     with tempfile.SpooledTemporaryFile(4 * MIB) as scratch:
         texts, reports, cases = TextStore(scratch), [], 0
@@ -134,7 +142,7 @@ def _results(paths: Mapping[Path, bool], faults: list[BadInput]) -> MergedResult
             report.age_seconds = _age(path, now[path.parent])
             reports.append(report)
             cases += len(report.tries) + len(report.faults)
-        return merge_tries(reports, texts)
+        return merge_tries(reports, texts, listing)
 
 
 def _time_in(folder: Path) -> float:

@@ -13,8 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from bot.errors import BadInput
+from bot.stars import matches_any
 from bot.wheels.evidence import Command, Evidence, FailedTest, Installed, JUnitReport, combine
+from bot.wheels.known_failures import MAX_EXCUSED, Listing
 from bot.wheels.platforms import named_platform
+from bot.wheels.tries import MAX_TEXT
 from bot.words import some
 from handlers.job.actions import warn
 from handlers.job.distributions import Distribution, find_distributions, hash_distributions
@@ -23,8 +26,10 @@ from handlers.job.gpus import GpuQuery
 from handlers.job.imports import ImportWatch
 from handlers.job.interpreter import Interpreter, ask_interpreter
 from handlers.job.junit_files import short, stamp, stamps, with_reports
+from handlers.job.known_failures import listed_patterns
 from handlers.job.modules import ModuleOwners
 from handlers.job.process import Process
+from handlers.job.run_recorder import report_names
 
 _SYSTEMS = {"linux": "linux", "darwin": "mac", "win32": "win"}
 _SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
@@ -44,11 +49,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PYTHON",
         help="The interpreter that runs the tests. By default the python on PATH.",
     )
+    parser.add_argument(
+        "--policy",
+        type=Path,
+        metavar="FILE",
+        help="The policy, whose known failures then do not fail pytest or unittest.",
+    )
 
 
 def test(
     *,
     environment: str,
+    policy: Path | None,
     junit: list[str],
     optional_junit: list[str],
     command: Sequence[str] = (),  # noqa: PT028
@@ -59,7 +71,8 @@ def test(
     The command's output, signals and exit status pass through. The evidence holds that status, what
     was installed, where the tests imported it from, the reports that the command wrote, and the
     GPUs. If no report is named, the command counts as one test, and may not be a shell, pytest or
-    unittest. A further call adds to the evidence.
+    unittest. A further call adds to the evidence. With --policy, the status is 0 only if the
+    command succeeds and its reports show no failure but the target's known ones.
     """
     if not command:
         raise BadInput("Give the test command after --, as in: wheelgate test ... -- pytest tests")
@@ -84,6 +97,7 @@ def test(
             "its report, as in: --junit tests.xml -- pytest --junitxml=tests.xml. For unittest, "
             "use unittest-xml-reporting."
         )
+    patterns = listed_patterns(policy, file.blank) if policy else ()
 
     with tempfile.TemporaryDirectory(prefix="wheelgate-", ignore_cleanup_errors=True) as scratch:
         interpreter = ask_interpreter(environment)
@@ -93,16 +107,23 @@ def test(
         python = shutil.which(environment) or environment
         gpus = GpuQuery(python, Path(scratch))
         owners = ModuleOwners(distributions, list(interpreter.sites))
-        watch = ImportWatch(owners, interpreter.version, Path(scratch))
+        watch = ImportWatch(owners, interpreter.version, Path(scratch), patterns)
         stale = stamps([*junit, *optional_junit])
         with Process() as process:
             status = process.run(command, watch.variables(os.environ))
             stopped_by = process.stopped_by
             call = call.replace(exit_status=None if stopped_by else status)
-            call = watch.add_to(call, None if _is_launcher(command, python) else process.pid)
+            call, failed = watch.add_to(
+                call, None if _is_launcher(command, python) else process.pid
+            )
+            listable = {name[:MAX_TEXT] for test in failed for name in report_names(test)}
+            fits = _within_limit(failed, patterns, len(at_start.known_failures))
+            listing = Listing(patterns, listable) if patterns and fits else None
             faults: list[BadInput] = []
             suites, result = [[each] for each in junit], unfinished.replace(commands=(call,))
-            result = with_reports(result, suites, optional_junit, stale, faults)
+            result = with_reports(result, suites, optional_junit, stale, faults, listing)
+            failures = (x.replace(listable=x.name in listable) for x in result.failures)
+            result = result.replace(failures=tuple(failures))
             result = _with_outcome(result, is_the_test=is_the_test).replace(
                 interpreters=(interpreter.version,),
                 installed=(*installed, *_reinstalled(records, interpreter)),
@@ -111,11 +132,24 @@ def test(
             # The tests may have deleted the file, and with it the earlier calls.
             whole = file.update(lambda now: combine(_if_holding(now, call) or at_start, result))
 
+    if policy and (names := some(each.name for each in result.failures if each.listable)):
+        warn(f"failed, and not excused as a known failure of this target today: {names}.")
     for message in (*map(str, faults), *_doubts(result), f"wrote {file.summary(whole)}"):
         warn(message)
     if stopped_by and not status:
         return 128 + stopped_by
+    # The runner may have passed a failure that the reports do not bear out as a known one.
+    if policy and not status and (result.failed or (failed and (result.is_red or call.crashed))):
+        return 1
     return status - 2**32 if status >= 2**31 else status  # Python exits with a signed number.
+
+
+def _within_limit(failed: Sequence[str], patterns: Sequence[str], earlier: int) -> bool:
+    """Whether the leg's known failures, with those of earlier calls, are few enough to excuse."""
+    listed = sum(any(matches_any(patterns, name) for name in report_names(x)) for x in failed)
+    if earlier + listed > MAX_EXCUSED:
+        warn(f"more than the limit of {MAX_EXCUSED:,} known failures failed, so none is excused.")
+    return earlier + listed <= MAX_EXCUSED
 
 
 def _is_runner(word: str) -> bool:

@@ -79,7 +79,15 @@ class Oracle:
         records = {record for _, record in self.records if record.spot == spot}
         attempts = [x.attempt for x in (*records, *(actor.tries[-1] for actor in jobs))]
         latest = [record for record in records if record.attempt == max(attempts)]
-        return latest[0] if len(latest) == 1 and not latest[0].flaw else None
+        is_sound = len(latest) == 1 and not latest[0].flaw and not self._is_wrongly_excused(spot)
+        return latest[0] if is_sound else None
+
+    def _is_wrongly_excused(self, spot):
+        """Rule 8: a job's word for a known failure counts only if the policy lists it today."""
+        run, target = self.run, spot[:2]
+        listed = run.selects(run.known, *target) and run.excused_test != "t::other"
+        holds = listed and not run.known_ended
+        return spot.family and run.selects(run.excused, *target) and not holds
 
     # Rules 3 and 4: jobs
 

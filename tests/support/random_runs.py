@@ -60,6 +60,7 @@ class RandomRun:
     def __init__(self, seed):
         self._dice = random.Random(seed)
         self._choose_policy()
+        self._choose_known_failure(random.Random(-seed - 1))
         self.actors = self._choose_jobs()
         self._play()
 
@@ -88,6 +89,15 @@ class RandomRun:
         self.family_bypasses = self.families[1:] and pick((), (), ("sm90",), ("sm90",), FAMILIES)
         self.ignores = pick([], ["docs*"], ["docs*", "Test *", "job*"])
         self.dispatched = self._chance(0.3)
+
+    def _choose_known_failure(self, dice):
+        """An entry for one test, and the targets on which the jobs excuse a test."""
+        selectors = [{"platform": "linux"}, {"python": "3.12"}, {"family": self.families[-1]}]
+        self.known = dice.choice([*selectors[: 1 + len(self.families)], None])
+        self.known_ended, self.excused = dice.random() < 0.15, None
+        if self.known and dice.random() < 0.6:
+            self.excused = self.known if dice.random() < 0.8 else dice.choice(selectors)
+        self.excused_test = dice.choice(["t::known[a b]"] * 7 + ["t::other"])
 
     def selects(self, selector, cell, family):
         values = dict(zip(AXES, cell, strict=True), family=family)
@@ -221,6 +231,9 @@ class RandomRun:
         lines += _entry("exclude", self.exclusion)
         until = f"until = 2026-08-{20 if self.bypass_ended else 21}"
         lines += _entry("bypass", self.bypass, 'reason = "No runner"', until)
+        until = f"until = 2026-08-{20 if self.known_ended else 21}"
+        known = 'tests = ["t::known[*]"]', 'issue = "https://example.com/1"', until
+        lines += _entry("known_failure", self.known, *known)
         lines += ["[workflows.w]", 'file = "w.yml"', "fan_out = true"]
         lines += [f"platforms = {self.values['platform']}"]
         lines += [f"ignore_jobs = {self.ignores}"] * bool(self.ignores)
@@ -276,7 +289,10 @@ class RandomRun:
             families = tuple(self.built_families(cell) or self.families)
             commit = "b" * 40 if record.flaw else None
             return runs.manifest(minute, **labels, families=families, files=files, commit=commit)
-        content = {"installed": (runs.installed(sha256=digest),)} | _CONTENT.get(record.flaw, {})
+        content = {"installed": (runs.installed(sha256=digest),)}
+        if self.selects(self.excused, cell, family):
+            content["reports"] = (runs.junit(failed=1).replace(known=(self.excused_test,)),)
+        content |= _CONTENT.get(record.flaw, {})
         axes = {"shard": shard} if shard else {}
         return runs.evidence(family, minute, **labels, **content, axes=axes)
 

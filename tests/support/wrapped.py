@@ -4,6 +4,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -92,7 +93,8 @@ class Job:
         other = runs.evidence("gfx94X", python=PYTHON, installed=proof)
         jobs = [each.replace(name=each.name.replace("3.12", PYTHON)) for each in runs.green()]
         uploads = [runs.manifest(python=PYTHON, files=files), other, ours]
-        return judge(runs.terms(policy.replace('"3.12"', f'"{PYTHON}"')), runs.facts(jobs, uploads))
+        terms = runs.terms(policy.replace('"3.12"', f'"{PYTHON}"'))
+        return judge(replace(terms, day=runs.at(0).date()), runs.facts(jobs, uploads))
 
     def codes(self, policy=POLICY):
         verdict = self.verdict(policy)

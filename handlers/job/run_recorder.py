@@ -1,0 +1,161 @@
+"""Runs in each Python process of the tests, and logs its runs of pytest and unittest.
+
+It also keeps a known failure from failing its run, like an expected failure. So a script goes on
+to its later suites, and the command's exit status still tells whether it ran to its end.
+It must run on Python 3.7 with the standard library alone.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+IN_TESTS = "WHEELGATE_IN_TESTS"
+"""Set while a test runner runs. A run within that one may well be meant to fail."""
+_ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
+
+
+def report_names(test: str) -> list[str]:
+    """The names that a report may give a test. PyTorch's runner cuts the module off its class."""
+    owner, _, name = test.partition("::")
+    parts = owner.split(".")
+    return [".".join(parts[start:]) + f"::{name}" for start in range(len(parts))]
+
+
+class _PytestTests:
+    """A pytest plugin that notes which tests a run meant to run, which it did, and which failed."""
+
+    def __init__(self, excuses: Callable[[str, bool], bool]) -> None:
+        self.excuses = excuses
+        self.selected: set[str] = set()
+        self.ran: set[str] = set()
+
+    def pytest_sessionstart(self, session: Any) -> None:
+        self.session = session
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        options = vars(session.config.option)
+        if not any(map(options.get, _ONLY_LISTING)):
+            self.selected.update(item.nodeid for item in session.items)
+
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self.selected.update(ids)
+
+    vars(pytest_xdist_node_collection_finished)["pytest_impl"] = {"optionalhook": True}
+
+    def pytest_runtest_logreport(self, report: Any) -> Iterator[None]:
+        self.ran.add(report.nodeid)
+        if report.failed and not hasattr(report, "wasxfail"):
+            # A teardown may be of a fixture that other tests share. A crashed worker has no phase.
+            in_test = report.when in ("setup", "call")
+            listable = in_test and "Failed: Timeout" not in str(report.longrepr)
+            if self.excuses(self._junit_name(report.nodeid), listable):
+                # The session counts it next, for its exit status and for --maxfail.
+                self.session.testsfailed -= 1
+        yield
+
+    vars(pytest_runtest_logreport)["pytest_impl"] = {"hookwrapper": True}
+
+    def _junit_name(self, nodeid: str) -> str:
+        address, bracket, parameters = nodeid.partition("[")
+        file, *names = address.split("::")
+        module = (file[:-3] if file.endswith(".py") else file).replace("/", ".")
+        *owners, name = module, *names
+        prefix = getattr(self.session.config.option, "junitprefix", None)
+        return ".".join(filter(None, (prefix, *owners))) + f"::{name}{bracket}{parameters}"
+
+
+class RunRecorder:
+    def __init__(self, log: Callable[[str, str], None], is_listed: Callable[[str], bool]) -> None:
+        self.log, self.is_listed = log, is_listed
+        self.in_tests = IN_TESTS in os.environ
+        self.has_failure = False
+
+    def watch(self, name: str) -> None:
+        """Have a newly imported test runner log its runs, since a script may drop their status."""
+        if self.in_tests:
+            return
+        module: Any = sys.modules.get(name)
+        if name == "unittest.suite":
+            run_suite = module.TestSuite.run
+            module.TestSuite.run = lambda *args, **more: self._run(run_suite, *args, **more)
+        elif name == "_pytest.main":
+            run_session = module.wrap_session
+            module.wrap_session = lambda config, doit: self._run_pytest(run_session, config, doit)
+        elif name == "_pytest.config":
+            prepare = module._prepareconfig
+            module._prepareconfig = lambda *args, **more: self._prepare(prepare, *args, **more)
+
+    def _run(self, run: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Log an outermost run as it begins, and again if it passes with no known failure."""
+        if self.in_tests:
+            return run(*arguments, **keywords)
+        number = os.urandom(8).hex()
+        self.log("began", number)
+        self.in_tests, self.has_failure, os.environ[IN_TESTS] = True, False, "1"
+        try:
+            result = run(*arguments, **keywords)
+        finally:
+            self.in_tests = False
+            os.environ.pop(IN_TESTS, None)
+        if hasattr(result, "wasSuccessful") and not result.wasSuccessful():
+            self._excuse_unittests(result)
+        if _has_passed(result) and not self.has_failure:
+            self.log("passed", number)
+        return result
+
+    def _run_pytest(self, run: Any, config: Any, doit: Any) -> Any:
+        if self.in_tests:
+            return run(config, doit)
+        config.pluginmanager.register(tests := _PytestTests(self._excuses))
+        try:
+            return self._run(run, config, doit)
+        finally:
+            self.log("selected", "\n".join(tests.selected))
+            self.log("ran", "\n".join(tests.ran))
+
+    def _prepare(self, prepare: Any, *arguments: Any, **keywords: Any) -> Any:
+        """A wrong option or a broken conftest.py ends pytest before its run begins."""
+        try:
+            return prepare(*arguments, **keywords)
+        except Exception:
+            if not self.in_tests:
+                self.log("began", os.urandom(8).hex())
+            raise
+
+    def _excuses(self, test: str, listable: bool) -> bool:
+        """Log a test's failure, and return whether it is a known one."""
+        self.has_failure = True
+        self.log("listable" if listable else "unlistable", test)
+        return listable and any(map(self.is_listed, report_names(test)))
+
+    def _excuse_unittests(self, result: Any) -> None:
+        """Have unittest's result pass while all its failures are known."""
+
+        def failures() -> list[Any]:
+            return [*getattr(result, "failures", ()), *getattr(result, "errors", ())]
+
+        excused, stopped = [], getattr(result, "shouldStop", False)
+        for test, _ in failures():
+            # As in "pkg.Class.test_a (subtest)", or for a fixture "setUpClass (pkg.Class)".
+            address, space, subtest = test.id().partition(" ")
+            owner, _, name = address.rpartition(".")
+            listable = bool(owner) and not stopped and not owner.startswith("unittest.")
+            excused.append(self._excuses(f"{owner}::{name}{space}{subtest}", listable))
+        if excused and all(excused):
+            # The result may serve a further run.
+            result.wasSuccessful = lambda: (
+                len(failures()) == len(excused) and not result.unexpectedSuccesses
+            )
+
+
+def _has_passed(result: Any) -> bool:
+    """Judge pytest's exit status, of which 5 means no test, or unittest's result."""
+    if isinstance(result, int):
+        return result in (0, 5)
+    return not hasattr(result, "wasSuccessful") or bool(result.wasSuccessful())

@@ -1,0 +1,87 @@
+"""A release with a known failure: who is told of it, and what stops once its entry is gone."""
+
+from datetime import UTC, datetime, timedelta
+from html import escape
+
+import aiohttp
+import pytest
+
+from tests.support.known_good import with_known_good
+from tests.support.onward import STABLE, go_on
+from tests.support.policies import POLICY
+from tests.support.recovery import hold, states
+
+ISSUE, TEST = "https://example.com/issues/1?a&b", "t::known[<b>]"
+
+
+def listing(policy, days=1):
+    until = datetime.now(UTC).date() + timedelta(days=days)
+    return f'{policy}\n[[known_failure]]\ntests = ["t::known*"]\nissue = "{ISSUE}"\nuntil = {until}'
+
+
+def pass_with_a_known_failure(cell):
+    evidence = cell.evidence("gfx1151")
+    reports = tuple(each.replace(failed=1, known=(TEST,)) for each in evidence.reports)
+    cell.test("gfx1151", evidence=evidence.replace(reports=reports))
+
+
+async def night(world):
+    run = await world.new_ref()
+    run.cell.build()
+    pass_with_a_known_failure(run.cell)
+    await run.finish()
+    return run
+
+
+@pytest.mark.slow
+async def test_the_check_the_receipt_why_and_the_install_page_list_it(idle_world):
+    world = await idle_world.start(listing(with_known_good()))
+    run = await night(world)
+
+    [receipt] = world.receipts()
+    [known] = receipt.cells[0].targets[1].known_failures
+    issue = world.policy.known_failure[0].issue  # The sandbox gives each URL its own host.
+    assert (known.issue, known.tests) == (issue, (TEST,))
+    assert f"]({issue}): `{TEST}`" in run.summary
+    _, said = await world.wheelgate("why", receipt.files[-1].name)
+    assert f"see {issue}\n* {TEST}" in said
+    pages = {"install?gpu=gfx1151": 2, "install?gpu=gfx942": 0}
+    for path, times in (pages | {f"r/acme/wheels/receipts/{receipt.id}": 1}).items():
+        async with aiohttp.request("GET", f"{world.server.url}/{path}") as page:
+            html = await page.text()
+        assert html.count("<code>t::known[&lt;b&gt;]</code>") == times
+        assert html.count(f'href="{escape(issue)}"') == times
+
+
+@pytest.mark.parametrize("change", ["ends", "is removed"])
+async def test_a_build_that_waited_needs_the_entry_today(idle_world, change):
+    world = await idle_world.start(listing(POLICY))
+    await hold(world)
+    run = await night(world)
+
+    await (world.skip(2 * 86400) if change == "ends" else world.change_policy(POLICY))
+    await hold(world, on=False)
+
+    assert (await states(world), world.released()) == (["refused"], [])
+    assert "known failure" in run.summary
+
+
+async def test_an_entry_that_was_added_after_the_run_began_does_not_count(world):
+    run = await world.new_ref()
+    await world.change_policy(listing(POLICY))
+    run.cell.build()
+    pass_with_a_known_failure(run.cell)
+    await run.finish()
+
+    assert (run.check.conclusion, world.released()) == ("failure", [])
+
+
+@pytest.mark.parametrize(("days", "state"), [(0, "released"), (2, "refused")])
+async def test_a_release_goes_on_only_while_its_entry_holds(idle_world, days, state):
+    world = await idle_world.start(listing(STABLE))
+    await night(world)
+    await world.skip(days * 86400)
+
+    await go_on(world, world.receipts()[0])
+
+    assert sorted(await states(world)) == sorted(["released", state])
