@@ -9,21 +9,18 @@ import hashlib
 import os
 import posixpath
 import re
-import threading
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, cast
+from typing import IO
+from zipfile import ZipFile, ZipInfo
 
 from packaging.utils import canonicalize_name
 
-from bot.errors import BadInput
 from bot.files import MIB
 from bot.wheels.binaries import Binaries
-from bot.wheels.metadata import MAX_METADATA, project_of
+from bot.wheels.metadata import MAX_METADATA, project_of, reading_archive
 
 PREFIX_FOLDERS = frozenset({"bin", "etc", "include", "man", "share"})
 """These lie beside the packages after an install with `--target`, and above them otherwise."""
@@ -56,52 +53,26 @@ class ContentFile:
     """Gets each chunk that is read for the digest."""
 
 
-class _PerThreadFile(threading.local):
-    """A file with a position for each thread, for `zipfile`, which does the locking.
-
-    Early releases of Python 3.12 and 3.13 skip a member's header from wherever the file stands.
-    """
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._position = file, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if whence == os.SEEK_CUR:
-            offset, whence = self._position + offset, os.SEEK_SET
-        self._position = self._file.seek(offset, whence)
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        self._file.seek(self._position)
-        data = self._file.read(size)
-        self._position += len(data)
-        return data
-
-
 def wheel_digest(name: str, file: IO[bytes], binaries: Binaries | None = None) -> str:
-    """The digest of a wheel's members. It unpacks each once, shows it to `binaries`, keeps none."""
+    """Hash a wheel's members. Each is streamed once, and also passed to `binaries`."""
     project = project_of(name)
-    try:
-        with zipfile.ZipFile(cast(IO[bytes], _PerThreadFile(file))) as archive:
-            members = {each.filename: each for each in archive.infolist() if not each.is_dir()}
-            return content_digest(
-                ContentFile(
-                    member_path(path, project),
-                    member.file_size,
-                    partial(archive.open, member),
-                    binaries.watcher(path) if binaries else None,
-                )
-                for path, member in members.items()
+    with reading_archive(name), ZipFile(file) as archive:
+
+        def open_member(member: ZipInfo) -> IO[bytes]:
+            # Early releases of Python 3.12 and 3.13 misread a header if another thread reads too.
+            with archive._lock:  # type: ignore[attr-defined]
+                return archive.open(member)
+
+        return content_digest(
+            ContentFile(
+                member_path(path, project),
+                member.file_size,
+                partial(open_member, member),
+                binaries.watcher(path) if binaries else None,
             )
-    except (ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = str(error)[:200].rstrip(".") or "a member is cut short"
-        raise BadInput(f"{name} is not a valid wheel: {cause}. Build it again.") from None
+            for path, member in archive.NameToInfo.items()
+            if not member.is_dir()
+        )
 
 
 def content_digest(files: Iterable[ContentFile]) -> str:

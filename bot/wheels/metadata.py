@@ -2,12 +2,14 @@
 
 import hashlib
 import re
-import tarfile
-import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from tarfile import TarError
 from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
@@ -23,7 +25,6 @@ from bot.wheels.sdists import is_sdist, members_digest, pkg_info
 from bot.wheels.tag_faults import tag_faults
 
 MAX_METADATA = 4 * MIB
-_DAMAGE = (ValueError, RuntimeError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
 
 
 class NoSdist(BadInput):
@@ -85,32 +86,33 @@ class Wheel:
 
 def read_wheel(name: str, file: IO[bytes]) -> Wheel:
     """Read a wheel's directory and `.dist-info`, or a source distribution up to its PKG-INFO."""
-    try:
+    with reading_archive(name):
         if not is_sdist(name):
             return _read_archive(name, file)
         if (metadata := pkg_info(file, MAX_METADATA)) is None:
             raise NoSdist(f"{name} has no PKG-INFO, so it is no source distribution.")
         return _parse(name, metadata)
-    except _DAMAGE as error:
-        raise _invalid(name, error) from None
 
 
 def sdist_digest(name: str, file: IO[bytes]) -> str:
-    """A digest that two builds of one source tree share."""
-    try:
+    """Hash a source distribution so that two builds of one source tree match."""
+    with reading_archive(name):
         return members_digest(file)
-    except _DAMAGE as error:
-        raise _invalid(name, error) from None
 
 
-def _invalid(name: str, error: Exception) -> BadInput:
-    cause = str(error).partition("\n")[0][:200].rstrip(".")
-    kind = "source distribution" if is_sdist(name) else "wheel"
-    return BadInput(f"{name} is not a valid {kind}: {cause}. Build it again.")
+@contextmanager
+def reading_archive(name: str) -> Iterator[None]:
+    """Turn the errors of reading a damaged wheel or source distribution into BadInput."""
+    try:
+        yield
+    except (ValueError, RuntimeError, EOFError, BadZipFile, TarError, zlib.error) as error:
+        cause = str(error).partition("\n")[0][:200].rstrip(".") or "a member is cut short"
+        kind = "source distribution" if is_sdist(name) else "wheel"
+        raise BadInput(f"{name} is not a valid {kind}: {cause}. Build it again.") from None
 
 
 def _read_archive(name: str, file: IO[bytes]) -> Wheel:
-    with zipfile.ZipFile(file) as archive:
+    with ZipFile(file) as archive:
         found = [
             entry
             for entry in archive.infolist()

@@ -7,7 +7,6 @@ import posixpath
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import IO
 
@@ -15,7 +14,7 @@ from packaging.metadata import RawMetadata
 
 from bot.errors import BadInput
 from bot.files import MIB
-from bot.wheels.metadata import MAX_METADATA, FileName, parse_name, read_wheel
+from bot.wheels.metadata import MAX_METADATA, FileName, parse_name, read_wheel, reading_archive
 from bot.wheels.pypi.metadata import metadata_faults, read_fields
 from bot.wheels.sdists import SUFFIX, is_sdist
 from bot.wheels.zips import layout_faults
@@ -33,7 +32,6 @@ _PLATFORM = re.compile(
     | android_\d+_(armeabi_v7a|arm64_v8a|x86|x86_64) | pyemscripten_\d+_\d+_wasm32""",
     re.VERBOSE,
 )
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
 
 
 def file_faults(name: str, file: IO[bytes]) -> Iterator[str]:
@@ -48,12 +46,13 @@ def file_faults(name: str, file: IO[bytes]) -> Iterator[str]:
             yield f"Its metadata has unknown or malformed fields: {', '.join(unreadable)}."
         yield from metadata_faults(fields)
         file.seek(0)
-        yield from (
-            _sdist_faults(file, fields) if is_sdist(name) else _wheel_faults(name, file, fields)
-        )
+        with reading_archive(name):
+            yield from (
+                _sdist_faults(file, fields) if is_sdist(name) else _wheel_faults(name, file, fields)
+            )
     except BadInput as error:
         yield str(error).replace(name, "It", 1)
-    except _DAMAGE as error:
+    except OSError as error:
         yield f"Its archive is damaged: {error}. Build it again."
 
 
