@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name
 
 from bot.files import MIB
 from bot.wheels.binaries import Binaries
+from bot.wheels.dist_info import SCRIPT_GROUPS, entry_points
 from bot.wheels.metadata import MAX_METADATA, project_of, reading_archive
 
 PREFIX_FOLDERS = frozenset({"bin", "etc", "include", "man", "share"})
@@ -136,14 +137,8 @@ def _commands(file: ContentFile) -> list[str]:
     if not file.path.endswith(".dist-info/entry_points.txt") or file.path.count("/") != 1:
         return []
     with file.open() as stream:
-        lines = stream.read(MAX_METADATA).decode(errors="replace").splitlines()
-    names, section = [], ""
-    for line in map(str.strip, lines):
-        if line.startswith("["):
-            section = line.strip("[] ")
-        elif section in ("console_scripts", "gui_scripts") and "=" in line:
-            names.append(line.partition("=")[0].strip())
-    return names
+        declared = entry_points(stream.read(MAX_METADATA))
+    return [entry.name for entry in declared if entry.group in SCRIPT_GROUPS]
 
 
 def _is_generated(path: str, commands: Collection[str]) -> bool:

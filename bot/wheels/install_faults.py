@@ -1,30 +1,25 @@
 """What pip or uv would refuse about a wheel, as far as its directory and `.dist-info` show."""
 
-import csv
-import io
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+from zipfile import ZipFile
 
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 
 from bot import words
-from bot.files import MIB
+from bot.wheels.dist_info import COMPRESSIONS, SCRIPT_GROUPS, entry_points, is_valid_record
 
-COMPRESSIONS = (ZIP_STORED, ZIP_DEFLATED)
-MAX_LISTING = 64 * MIB
-"""The most that is read of a file in `.dist-info`."""
-
+_REQUIRED = ("METADATA", "WHEEL", "RECORD")
 _UNSAFE_PATH = re.compile(r"^([/\\]|[A-Za-z]:|$)|(^|[/\\])\.\.([/\\]|$)|[\x00-\x1f\x7f]")
 _MAX_PATH, _MAX_NAME = 1024, 255
 _IN_DATA = re.compile(r"((purelib|platlib|headers|data)/.*|scripts/[^/]*)?")
 _IN_SITE_PACKAGES = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 _SCRIPT_FILE = re.compile(r"[^/]+\.data/(?:scripts|data/bin)/([^/]+)")
-_WHEEL_VERSION = re.compile(r"^Wheel-Version: *(1\.\d+|0\.1)\s*$", re.MULTILINE)
+_WHEEL_VERSION = re.compile(rb"^Wheel-Version: *(1\.\d+|0\.1)\s*$", re.MULTILINE)
 _SCRIPT_TARGET = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*(\s*\[[^\]]+\])?")
 _INTERPRETER = re.compile(r"(python(w|3|3\.\d+t?|w3\.\d+t)?|graalpy|pypy[23]?)(\.py|\.exe)?")
 
@@ -34,34 +29,24 @@ def broken(name: str, faults: Sequence[str]) -> str:
     return f"{name} is broken: {'; '.join(faults[:5])}. Build it again."
 
 
-def read_text(archive: ZipFile, path: str) -> str | None:
-    """A member's text, with surrogates for what is not UTF-8. None if absent or unreadable."""
-    member = archive.NameToInfo.get(path)
-    if member is None or member.compress_type not in COMPRESSIONS:
-        return None
-    with archive.open(member) as file:
-        return file.read(MAX_LISTING).decode(errors="surrogateescape")
-
-
-def install_faults(archive: ZipFile, info: str, project: str, version: Version) -> Iterator[str]:
-    """Clauses that each name one fault. `info` is the folder that holds METADATA."""
+def install_faults(
+    archive: ZipFile, info: str, files: Mapping[str, bytes], project: str, version: Version
+) -> Iterator[str]:
+    """Yield a clause for each fault. `info` is the `.dist-info` folder, and `files` its files."""
     name, _, number = info.removesuffix(".dist-info").rpartition("-")
     public = canonicalize_version(number.partition("+")[0])
     if (canonicalize_name(name), public) != (project, canonicalize_version(version.public)):
         yield f"its folder {info[:100]!r} names another project or version"
     yield from _path_faults(archive)
-    names = ("METADATA", "WHEEL", "RECORD", "entry_points.txt")
-    texts = {x: read_text(archive, f"{info}/{x}") for x in names}
-    for each, text in texts.items():
-        if text is None and each != "entry_points.txt":
-            yield f"it has no {each} file"
-        elif re.search("[\udc80-\udcff]", text or ""):
-            yield f"its {each} is not in UTF-8"
-    if (text := texts["WHEEL"]) is not None and not _WHEEL_VERSION.search(text):
+    yield from (f"it has no {name} file" for name in _REQUIRED if name not in files)
+    for name, data in files.items():
+        if data.decode(errors="ignore").encode() != data:
+            yield f"its {name} is not in UTF-8"
+    if "WHEEL" in files and not _WHEEL_VERSION.search(files["WHEEL"]):
         yield "its WHEEL file has no Wheel-Version that installers support"
-    if not _is_record(texts["RECORD"] or ""):
+    if not is_valid_record(files.get("RECORD", b"")):
         yield "its RECORD is not a table of paths, hashes and sizes"
-    yield from islice(_script_faults(texts["entry_points.txt"] or "", archive.namelist()), 5)
+    yield from islice(_script_faults(files.get("entry_points.txt", b""), archive.namelist()), 5)
 
 
 def _path_faults(archive: ZipFile) -> Iterator[str]:
@@ -102,27 +87,13 @@ def _is_too_long(path: str) -> bool:
     return len(path) > _MAX_PATH or max(map(len, path.encode().split(b"/"))) > _MAX_NAME
 
 
-def _is_record(text: str) -> bool:
-    """pip fails on an empty line, such as a row that ends in CR CR LF leaves."""
-    try:
-        rows = csv.reader(io.StringIO(text, newline=None))
-        return all(len(row) >= 3 and (not row[2] or row[2].isdecimal()) for row in rows)
-    except csv.Error:
-        return False
-
-
-def _script_faults(entry_points: str, paths: Sequence[str]) -> Iterator[str]:
+def _script_faults(declared: bytes, paths: Sequence[str]) -> Iterator[str]:
     scripts = [found[1] for found in map(_SCRIPT_FILE.fullmatch, paths) if found]
-    group, seen = "", set()
-    for line in map(str.strip, io.StringIO(entry_points, newline=None)):
-        name, equals, target = map(str.strip, line.partition("="))
-        if not line or line.startswith("#"):
-            continue
-        if line.startswith("[") and line.endswith("]"):
-            group = line[1:-1]
-        elif not (group and name and equals) or (group, name) in seen:
+    seen = set()
+    for group, name, target, line in entry_points(declared):
+        if not (group and name) or (group, name) in seen:
             yield f"its entry_points.txt is invalid at {line[:100]!r}"
-        elif group in ("console_scripts", "gui_scripts"):
+        elif group in SCRIPT_GROUPS:
             seen.add((group, name))
             scripts.append(name)
             if not _SCRIPT_TARGET.fullmatch(target):

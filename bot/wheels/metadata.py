@@ -20,7 +20,8 @@ from packaging.version import Version
 
 from bot.errors import BadInput
 from bot.files import MIB
-from bot.wheels.install_faults import COMPRESSIONS, install_faults, read_text
+from bot.wheels.dist_info import COMPRESSIONS, read_dist_info
+from bot.wheels.install_faults import install_faults
 from bot.wheels.sdists import is_sdist, members_digest, pkg_info
 from bot.wheels.tag_faults import tag_faults
 
@@ -124,12 +125,12 @@ def _read_archive(name: str, file: IO[bytes]) -> Wheel:
             raise ValueError("its METADATA is neither stored nor deflated")
         if found[0].file_size > MAX_METADATA:
             raise ValueError(f"its METADATA is larger than {MAX_METADATA // MIB} MiB")
-        with archive.open(found[0]) as entry:
-            wheel = _parse(name, entry.read(MAX_METADATA))
         info = found[0].filename.removesuffix("/METADATA")
-        faults = tuple(install_faults(archive, info, wheel.project, wheel.version))
+        files = read_dist_info(archive, info)
+        wheel = _parse(name, files["METADATA"])
+        faults = tuple(install_faults(archive, info, files, wheel.project, wheel.version))
         faults = faults or tuple(tag_faults(archive, wheel.tags, wheel.requires_python or ""))
-        lines = re.findall(r"(?mi)^Tag: *(\S+)", read_text(archive, f"{info}/WHEEL") or "")
+        lines = re.findall(r"(?mi)^Tag: *(\S+)", files.get("WHEEL", b"").decode(errors="replace"))
         return replace(wheel, faults=faults, inner_tags=frozenset(lines))
 
 

@@ -6,7 +6,9 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from typing import IO
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+from zipfile import ZIP_STORED, ZipFile, ZipInfo
+
+from bot.wheels.dist_info import COMPRESSIONS
 
 _HEADER = struct.Struct("<4s2xHH4xLLLHH")
 _END = struct.Struct("<4s6xH10x")
@@ -49,7 +51,7 @@ def _all_faults(archive: ZipFile, file: IO[bytes], size: int) -> Iterator[tuple[
 
 
 def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[str]:
-    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+    if entry.compress_type not in COMPRESSIONS:
         yield "a member that is neither stored nor deflated"
     if entry.is_dir() and entry.file_size:
         yield "a folder with contents of its own"

@@ -1,7 +1,6 @@
 """What PyPI would refuse about one file, whatever it already has."""
 
 import configparser
-import csv
 import io
 import posixpath
 import re
@@ -14,7 +13,8 @@ from packaging.metadata import RawMetadata
 
 from bot.errors import BadInput
 from bot.files import MIB
-from bot.wheels.metadata import MAX_METADATA, FileName, parse_name, read_wheel, reading_archive
+from bot.wheels.dist_info import SCRIPT_GROUPS, is_valid_record, read_dist_info
+from bot.wheels.metadata import FileName, parse_name, read_wheel, reading_archive
 from bot.wheels.pypi.metadata import metadata_faults, read_fields
 from bot.wheels.sdists import SUFFIX, is_sdist
 from bot.wheels.zips import layout_faults
@@ -71,7 +71,7 @@ def _name_faults(name: str, parsed: FileName) -> Iterator[str]:
 
 
 def _wheel_faults(name: str, file: IO[bytes], fields: RawMetadata) -> Iterator[str]:
-    info = "-".join(name.split("-")[:2]) + ".dist-info/"
+    info = "-".join(name.split("-")[:2]) + ".dist-info"
     licenses = (f"licenses/{each}" for each in fields.get("license_files", []))
     with zipfile.ZipFile(file) as archive:
         unpacked = sum(each.file_size for each in archive.infolist())
@@ -79,33 +79,25 @@ def _wheel_faults(name: str, file: IO[bytes], fields: RawMetadata) -> Iterator[s
             yield f"It unpacks to more than {MAX_RATIO} times its size."
         for fault in layout_faults(archive, file, for_pypi=True):
             yield f"Its archive has {fault}. Pack it again, as with `wheel pack`."
-        members = archive.NameToInfo
         for needed in ("METADATA", "WHEEL", "RECORD", *licenses):
-            if info + needed not in members:
-                yield f"It lacks {info}{needed}."
-        for each, is_valid in (("RECORD", _is_record), ("entry_points.txt", _are_entry_points)):
-            if info + each in members:
-                with archive.open(info + each) as member:
-                    if not is_valid(member.read(16 * MAX_METADATA)):
-                        yield f"Its {each} is invalid."
+            if f"{info}/{needed}" not in archive.NameToInfo:
+                yield f"It lacks {info}/{needed}."
+        files = read_dist_info(archive, info)
+    if not is_valid_record(files.get("RECORD", b"")):
+        yield "Its RECORD is invalid."
+    if not _are_valid_entry_points(files.get("entry_points.txt", b"")):
+        yield "Its entry_points.txt is invalid."
 
 
-def _is_record(data: bytes) -> bool:
-    """One that lists other files than the archive has only earns a warning."""
-    try:
-        return all(csv.reader(data.decode().splitlines()))
-    except (UnicodeError, csv.Error):
-        return False
-
-
-def _are_entry_points(data: bytes) -> bool:
+def _are_valid_entry_points(data: bytes) -> bool:
+    """Check entry points with the parser that PyPI uses, which is stricter than the installers'."""
     parser = configparser.ConfigParser(delimiters=["="])
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:
         parser.read_string(data.decode())
     except (UnicodeError, configparser.Error):
         return False
-    groups = (parser[group] for group in ("console_scripts", "gui_scripts") if group in parser)
+    groups = (parser[group] for group in SCRIPT_GROUPS if group in parser)
     return all(re.fullmatch(r"[\w.-]+", script) for group in groups for script in group)
 
 
