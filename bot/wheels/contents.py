@@ -287,15 +287,9 @@ def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[N
 
     They are those on own projects, and the exact pins of a plain install or of a device's extra.
     """
-    others = (
-        [
-            replace(build, environment=each)
-            for each in build.environment.for_each_python(build.wheels)[1:]
-            if each.python_name in contents.test_pythons
-        ]
-        if contents.test_pythons
-        else []
-    )
+    able = build.environment.for_each_python(build.wheels) if contents.test_pythons else []
+    tested = (other for other in able[1:] if str(other.python) in contents.test_pythons)
+    others = (replace(build, environment=environment) for environment in tested)
     return [need for each in (build, *others) for need in _needs(each, batch, contents)]
 
 

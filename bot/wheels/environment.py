@@ -9,12 +9,11 @@ from functools import cached_property
 from packaging import tags
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.errors import BadInput
 from bot.wheels.metadata import Wheel, parse_name, pinned_version
 from bot.wheels.pages import SUPERSEDED, Link
-from bot.wheels.platforms import PYTHONS, interpreter_tags, named_platform, tagged_platform
+from bot.wheels.platforms import Python, named_platform, pythons, tagged_platform
 
 # system: (os_name, sys_platform, platform_system)
 _SYSTEMS = {
@@ -35,15 +34,14 @@ _MACHINES = {
 class Environment:
     system: str
     cpu: str
-    python: tuple[int, int]
-    free_threaded: bool
+    python: Python
     libcs: frozenset[str] = frozenset()
     """The C libraries that the build has wheels for. Empty if it tells none."""
 
     @classmethod
     def of(cls, platform: str, python: str, wheels: Iterable[Wheel]) -> "Environment":
         """The environment of a platform and Python. The wheels' tags fill in the rest."""
-        version = re.fullmatch(r"(\d)\.(\d{1,2})(?:\.\d+)?(t?)", python)
+        version = re.fullmatch(r"3\.(\d{1,2})(?:\.\d+)?(t?)", python)
         if not version:
             raise BadInput(f"{python[:40]!r} is not a Python version. Write it like 3.12 or 3.14t.")
         named = named_platform(platform)
@@ -54,20 +52,13 @@ class Environment:
         usual = "arm64" if system == "mac" else "x86_64"
         cpu = max(named.cpus or [usual, *sorted(cpus)], key=lambda each: cpus[each])
         libcs = frozenset(each.libc for each in seen if each.libc)
-        return cls(system, cpu, (int(version[1]), int(version[2])), bool(version[3]), libcs)
+        return cls(system, cpu, Python(int(version[1]), bool(version[2])), libcs)
 
     def for_each_python(self, wheels: Sequence[Wheel]) -> list["Environment"]:
         """This one, then those of other Pythons that can install the wheels, as with abi3."""
-        others = (
-            replace(self, python=(3, minor), free_threaded=free_threaded)
-            for minor, free_threaded in PYTHONS
-        )
+        others = (replace(self, python=python) for python in pythons())
         able = (x for x in others if all(x.accepts(w.name, w.requires_python) for w in wheels))
         return list(dict.fromkeys([self, *able]))
-
-    @property
-    def python_name(self) -> str:
-        return self._short + "t" * self.free_threaded
 
     def requirements(self, wheel: Wheel) -> list[tuple[str, Requirement]]:
         """Each requirement that applies here, with its extra, or "" if it needs none."""
@@ -88,15 +79,13 @@ class Environment:
         parsed = parse_name(name)
         if parsed is None or (parsed.tags and not any(map(self._fits, parsed.tags))):
             return False
-        try:
-            # Any patch release may be in use, so a late one stands for them all.
-            return SpecifierSet(requires_python or "").contains(f"{self._short}.99")
-        except InvalidSpecifier:
-            return True
+        return self.python.meets(requires_python)
 
     def satisfies(self, link: Link, requirement: Requirement) -> bool:
+        """Whether an installer here could meet the requirement with this link."""
+        is_pinned = link.yanked == SUPERSEDED and pinned_version(requirement) == link.version
         return (
-            (link.yanked is None or (link.yanked == SUPERSEDED and _pins(requirement, link)))
+            (link.yanked is None or is_pinned)
             and link.version is not None
             and requirement.specifier.contains(link.version, prereleases=True)
             and self.accepts(link.name, link.requires_python)
@@ -105,8 +94,7 @@ class Environment:
     def _fits(self, tag: tags.Tag) -> bool:
         system, cpus, libc = tagged_platform(tag.platform)
         known_libc = not (libc and self.libcs) or libc in self.libcs
-        interpreters = interpreter_tags(self.python, self.free_threaded)
-        return (tag.interpreter, tag.abi) in interpreters and (
+        return self.python.takes(tag) and (
             tag.platform == "any" or (system == self.system and self.cpu in cpus and known_libc)
         )
 
@@ -120,27 +108,20 @@ class Environment:
                 "Correct it and build again."
             ) from None
 
-    @property
-    def _short(self) -> str:
-        return "{}.{}".format(*self.python)
-
     @cached_property
     def _markers(self) -> dict[str, str]:
         os_name, sys_platform, platform_system = _SYSTEMS[self.system]
+        short = f"3.{self.python.minor}"
         return {
             "implementation_name": "cpython",
-            "implementation_version": f"{self._short}.0",
+            "implementation_version": f"{short}.0",
             "os_name": os_name,
             "platform_machine": _MACHINES.get((self.system, self.cpu), self.cpu),
             "platform_python_implementation": "CPython",
             "platform_release": "0",
             "platform_system": platform_system,
             "platform_version": "0",
-            "python_full_version": f"{self._short}.0",
-            "python_version": self._short,
+            "python_full_version": f"{short}.0",
+            "python_version": short,
             "sys_platform": sys_platform,
         }
-
-
-def _pins(requirement: Requirement, link: Link) -> bool:
-    return pinned_version(requirement) == link.version

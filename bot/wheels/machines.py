@@ -1,19 +1,11 @@
 """The set of machines on which an installer takes a file, so that two files can be compared."""
 
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 
-from bot.wheels.platforms import interpreter_tags, oldest_system, tagged_platform
-
-
-class Python(NamedTuple):
-    minor: int
-    patch: int
-    free_threaded: bool
+from bot.wheels.platforms import Python, oldest_system, pythons, tagged_platform
 
 
 class Host(NamedTuple):
@@ -27,11 +19,7 @@ class Host(NamedTuple):
 
 Machines = frozenset[tuple[Python, Host]]
 
-_PYTHONS = [
-    Python(minor, patch, free_threaded)
-    for minor, patch, free_threaded in product(range(6, 30), (0, 99), (False, True))
-    if minor >= 13 or not free_threaded
-]
+_PYTHONS = pythons(range(6, 30), patches=(0, 99))
 """The first patch release and a late one stand for those between."""
 
 
@@ -43,22 +31,15 @@ def machines(tags: frozenset[Tag], requires_python: str, among: frozenset[str]) 
     and one that takes only `any`, stand for every host on which those files differ.
     """
     hosts = {Host()}.union(*map(_oldest_hosts, among))
-    pythons = [each for each in _PYTHONS if _admits(requires_python, each)]
+    allowed = [python for python in _PYTHONS if python.meets(requires_python)]
     return frozenset(
         (python, host)
         for tag in tags or [Tag("py3", "none", "any")]
-        for python in pythons
-        if (tag.interpreter, tag.abi) in interpreter_tags((3, python.minor), python.free_threaded)
+        for python in allowed
+        if python.takes(tag)
         for host in hosts
         if _takes(host, tag.platform)
     )
-
-
-def _admits(requires_python: str, python: Python) -> bool:
-    try:
-        return SpecifierSet(requires_python).contains(f"3.{python.minor}.{python.patch}")
-    except InvalidSpecifier:
-        return True
 
 
 def _oldest_hosts(platform: str) -> list[Host]:

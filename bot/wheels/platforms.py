@@ -1,14 +1,13 @@
 """The Pythons, system, CPU and C library that a wheel's tag or a platform's name stands for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
+from itertools import product
 from typing import NamedTuple
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags
-
-PYTHONS = [(x, free) for x in range(8, 21) for free in (False, True) if x >= 13 or not free]
-"""The minor version of each CPython that is considered, and whether it is free-threaded."""
 
 _SYSTEM_NAMES = {
     "linux": r"linux|ubuntu|alpine",
@@ -47,13 +46,40 @@ class Platform(NamedTuple):
     libc: str | None = None
 
 
+class Python(NamedTuple):
+    """A release of CPython 3."""
+
+    minor: int
+    free_threaded: bool = False
+    patch: int = 99
+    """Any patch release may be in use, so by default a late one stands for them all."""
+
+    def __str__(self) -> str:
+        return f"3.{self.minor}{'t' * self.free_threaded}"
+
+    def takes(self, tag: Tag) -> bool:
+        """Whether this Python supports a tag's interpreter and ABI."""
+        return (tag.interpreter, tag.abi) in _supported_tags(self.minor, self.free_threaded)
+
+    def meets(self, requires_python: str | None) -> bool:
+        """Whether this Python satisfies a Requires-Python. Installers ignore an invalid one."""
+        try:
+            return SpecifierSet(requires_python or "").contains(f"3.{self.minor}.{self.patch}")
+        except InvalidSpecifier:
+            return True
+
+
+def pythons(minors: range = range(8, 21), patches: Collection[int] = (99,)) -> list[Python]:
+    """List the CPythons of these minor versions, with the free-threaded builds since 3.13."""
+    every = map(Python._make, product(minors, (False, True), patches))
+    return [python for python in every if python.minor >= 13 or not python.free_threaded]
+
+
 @cache
-def interpreter_tags(python: tuple[int, int], free_threaded: bool) -> frozenset[tuple[str, str]]:
-    """The interpreter and ABI of each tag that a CPython takes."""
-    name = "cp{}{}".format(*python)
+def _supported_tags(minor: int, free_threaded: bool) -> frozenset[tuple[str, str]]:
     supported = [
-        *cpython_tags(python, [name + "t" * free_threaded], ["any"]),
-        *compatible_tags(python, name, ["any"]),
+        *cpython_tags((3, minor), [f"cp3{minor}{'t' * free_threaded}"], ["any"]),
+        *compatible_tags((3, minor), f"cp3{minor}", ["any"]),
     ]
     return frozenset((tag.interpreter, tag.abi) for tag in supported)
 

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from zipfile import ZipFile
 
-from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 
 from bot import words
 from bot.files import MIB
-from bot.wheels.platforms import CPUS, PYTHONS, Platform, interpreter_tags, libc_of, tagged_platform
+from bot.wheels.platforms import CPUS, Platform, libc_of, pythons, tagged_platform
 
 _MODULE = re.compile(r"(.+)\.(?:cpython-|cp)3(\d+)(t?)[a-z]?(?:-[^./]+)?\.(?:so|pyd)")
 _LIBRARY = re.compile(r".+\.(so(?:\.\d+)*|dylib|pyd|dll)")
@@ -21,7 +20,9 @@ def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> 
     """Clauses that each name one fault, as far as the members' names show."""
     libraries = [x for x in archive.NameToInfo if is_library(x)]
     if all(tag.platform != "any" for tag in tags):
-        yield from _python_faults(archive, libraries, _promised_pythons(tags, requires_python))
+        tagged = (python for python in pythons() if any(map(python.takes, tags)))
+        promised = [str(python) for python in tagged if python.meets(requires_python)]
+        yield from _python_faults(archive, libraries, promised)
         yield from _libc_faults(archive, libraries, tags)
         return
     libraries = [x for x in libraries if _is_compiled(archive, x)]
@@ -41,16 +42,6 @@ def _is_compiled(archive: ZipFile, path: str) -> bool:
     """False for text, such as `words.so` in Somali."""
     with archive.open(path) as file:
         return b"\0" in file.read(64)
-
-
-def _promised_pythons(tags: frozenset[Tag], requires_python: str) -> list[str]:
-    """The CPythons that would install the wheel, written as 3.12 or 3.14t."""
-    pairs, allowed = {(tag.interpreter, tag.abi) for tag in tags}, SpecifierSet(requires_python)
-    return [
-        f"3.{minor}{'t' * free_threaded}"
-        for minor, free_threaded in PYTHONS
-        if pairs & interpreter_tags((3, minor), free_threaded) and f"3.{minor}.99" in allowed
-    ]
 
 
 def _python_faults(archive: ZipFile, libraries: list[str], promised: list[str]) -> Iterator[str]:
