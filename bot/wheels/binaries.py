@@ -53,40 +53,40 @@ class Binaries:
         self.gpu_code: set[str] = set()
 
     def watcher(self, path: str) -> Callable[[bytes], None]:
-        """What takes a member's chunks in order. Each but the last is a multiple of 512 bytes."""
-        scan: _EmbeddedCode | None = None
-        is_first = True
+        """Return a function to call with each chunk of a member, in order.
 
-        def watch(chunk: bytes) -> None:
-            nonlocal scan, is_first
-            if is_first:
-                scan, is_first = self._begin(path, chunk), False
-            if scan:
-                scan.find_cuda(chunk)
-                scan.find_rocm(chunk)
-
-        return watch
-
-    def _begin(self, path: str, first: bytes) -> "_EmbeddedCode | None":
-        """Read a member's header, and return a scan for the rest if that may hold GPU code."""
-        if (platform := _platform(first)) and is_library(path):
-            self.platforms.add(platform)
-        loose = _loose_gpu_code(path, first)
-        may_embed = first.startswith((_ELF, _PE, _FATBIN, _BUNDLE, b"CCOB"))
-        if not (loose or may_embed) or _VENDORS_LIBRARY.search(path):
-            return None
-        self.gpu_code |= loose
-        return _EmbeddedCode(self.gpu_code) if may_embed else None
+        Each chunk but the last must be a multiple of 512 bytes.
+        """
+        return _MemberScan(self, path).read
 
 
-class _EmbeddedCode:
-    """Adds to `gpu_code` the architectures of one member's fat binaries and offload bundles."""
+class _MemberScan:
+    """Adds one member's platform and GPU architectures to a `Binaries`."""
 
-    def __init__(self, gpu_code: set[str]) -> None:
-        self.gpu_code = gpu_code
+    def __init__(self, found: Binaries, path: str) -> None:
+        self._platforms, self._gpu_code, self._path = found.platforms, found.gpu_code, path
+        self._may_embed: bool | None = None
         self._rest, self._skip, self._left_in_fatbin = b"", 0, 0
 
-    def find_cuda(self, chunk: bytes) -> None:
+    def read(self, chunk: bytes) -> None:
+        if self._may_embed is None:
+            self._may_embed = self._read_header(chunk)
+        if self._may_embed:
+            self._find_cuda(chunk)
+            self._find_rocm(chunk)
+
+    def _read_header(self, first: bytes) -> bool:
+        """Record what the first chunk shows, and return whether the rest may hold GPU code."""
+        if (platform := _platform(first)) and is_library(self._path):
+            self._platforms.add(platform)
+        loose = _loose_gpu_code(self._path, first)
+        may_embed = first.startswith((_ELF, _PE, _FATBIN, _BUNDLE, b"CCOB"))
+        if not (loose or may_embed) or _VENDORS_LIBRARY.search(self._path):
+            return False
+        self._gpu_code |= loose
+        return may_embed
+
+    def _find_cuda(self, chunk: bytes) -> None:
         """Read the header of each entry of each fat binary, and skip its payload."""
         data, at = self._rest + chunk, self._skip
         while at + _FATBIN_ENTRY.size <= len(data):
@@ -104,22 +104,22 @@ class _EmbeddedCode:
         kind, header, payload, version, flags = _FATBIN_ENTRY.unpack_from(data, at)
         length: int = header + payload
         if not _FATBIN_ENTRY.size <= length <= self._left_in_fatbin:
-            self.gpu_code.add(UNREAD_CUDA)
+            self._gpu_code.add(UNREAD_CUDA)
             self._left_in_fatbin = 0
             return 0
         suffix = next((text for flag, text in _CUDA_SUFFIXES.items() if flags & flag), "")
         known = kind in _CUDA_KINDS and 10 <= version < 1000
-        self.gpu_code.add(f"{_CUDA_KINDS[kind]}_{version}{suffix}" if known else UNREAD_CUDA)
+        self._gpu_code.add(f"{_CUDA_KINDS[kind]}_{version}{suffix}" if known else UNREAD_CUDA)
         self._left_in_fatbin -= length
         return length
 
-    def find_rocm(self, chunk: bytes) -> None:
+    def _find_rocm(self, chunk: bytes) -> None:
         for found in re.finditer(rb"[_C]", chunk[::_BUNDLE_ALIGNMENT]):
             at = found.start() * _BUNDLE_ALIGNMENT
             if _COMPRESSED_BUNDLE.match(chunk, at):
-                self.gpu_code.add(UNREAD_ROCM)
+                self._gpu_code.add(UNREAD_ROCM)
             elif chunk.startswith(_BUNDLE, at) and chunk[at + 25 : at + 32] == bytes(7):
-                self.gpu_code |= _bundle_targets(chunk[at : at + _BUNDLE_HEADER])
+                self._gpu_code |= _bundle_targets(chunk[at : at + _BUNDLE_HEADER])
 
 
 def _bundle_targets(header: bytes) -> set[str]:
