@@ -1,10 +1,11 @@
-"""Writing lines of TOML that people copy from Markdown into a policy."""
+"""Writing TOML values, in a form that is also safe to copy from Markdown."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
+from datetime import date
 
-Value = str | Sequence["Value"] | Mapping[str, "Value"]
+Value = str | float | date | Sequence["Value"] | Mapping[str, "Value"]
 
 
 def toml_line(key: str, value: Value) -> str:
@@ -16,6 +17,8 @@ def toml_key(name: str) -> str:
 
 
 def toml_value(value: Value) -> str:
+    if isinstance(value, int | float | date):
+        return value.isoformat() if isinstance(value, date) else json.dumps(value)
     if isinstance(value, Mapping):
         return f"{{ {', '.join(toml_line(*each) for each in value.items())} }}"
     if not isinstance(value, str):
