@@ -1,7 +1,7 @@
 """What a change to a policy does to the matrix."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from math import prod
@@ -12,13 +12,16 @@ from bot.gate.facts import RunFacts
 from bot.gate.records import needs_records
 from bot.gate.terms import Terms
 from bot.policy.dead_ends import DeadEnd, dead_ends
-from bot.policy.model import Bypass, Policy, Selector, Workflow
+from bot.policy.model import Bypass, KnownFailure, Policy, Selector, Workflow
 from bot.policy.plan import PlannedCell, builds_per_family, plan_cells
 from bot.policy.refs import sample_refs
+from bot.pulls.known_failures import LegRecord, Matches, in_last_run
+from bot.stars import matches_any
 
 MAX_TARGETS = 100_000
 """Anyone may propose a policy, so the work that it causes is bounded."""
 _ANY_RUN = RunFacts((), finished=True, artifacts=())
+_MORE_TESTS = ("more tests",)
 
 
 class PlannedTarget(NamedTuple):
@@ -38,6 +41,18 @@ class NewBypass(NamedTuple):
     platforms: tuple[str, ...]
     targets: int
     whole_cells: tuple[str, ...]
+
+
+class NewKnownFailure(NamedTuple):
+    """An entry that excuses a failure which the old policy did not."""
+
+    entry: KnownFailure
+    changes: tuple[str, ...]
+    """How it goes beyond the old entries of its tests. Empty if there were none."""
+    tests: tuple[str, ...]
+    """The patterns that excuse more."""
+    targets: int
+    matches: Matches | None
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,7 @@ class ChannelChange:
 class Comparison:
     channels: list[ChannelChange]
     bypasses: list[NewBypass]
+    known_failures: list[NewKnownFailure]
     ignored_jobs: list[tuple[str, str]]
     """Each workflow with a new entry of its `ignore_jobs`."""
     dead_ends: list[DeadEnd]
@@ -89,18 +105,22 @@ def compare(
     after: Policy,
     day: date = date.min,
     without_evidence: Collection[str] = (),
+    records: Sequence[LegRecord] = (),
 ) -> Comparison:
     """What changes on `day`. The latest tests of the workflows `without_evidence` left none."""
     # A rule that came or went singles out a ref which a pattern would otherwise hide.
     was, now = ({repr(x): x for x in (*p.exclude, *p.bypass)} for p in (before or after, after))
-    rules = [(was | now)[key] for key in was.keys() ^ now.keys()]
+    rules: list[Selector] = [(was | now)[key] for key in was.keys() ^ now.keys()]
+    rules += (
+        each for each in after.known_failure if not before or each not in before.known_failure
+    )
     singled = sorted({ref for rule in rules for ref in rule.refs})
     _check_size(after, len(singled))
     try:
         _check_size(before or after, len(singled))
     except BadInput:
         # A change that shrinks such a policy must be able to pass.
-        return compare(None, after, day, without_evidence)
+        return compare(None, after, day, without_evidence, records)
     names = dict.fromkeys([*after.channels, *(before.channels if before else ())])
     changes = (
         ChannelChange(name, _matrix(before, name, singled), _matrix(after, name, singled))
@@ -112,6 +132,7 @@ def compare(
     return Comparison(
         channels=[change for change in changes if change.gained or change.lost or change.minutes],
         bypasses=[_coverage(after, each, cells) for each in _new_bypasses(before, after)],
+        known_failures=list(_new_known_failures(before, after, cells, records)),
         ignored_jobs=list(_new_ignores(before, after)),
         dead_ends=list(_new_dead_ends(before, after, day)),
         unproven=[
@@ -158,41 +179,86 @@ def _without(matrix: Matrix, other: Matrix) -> list[PlannedTarget]:
 
 def _new_bypasses(before: Policy | None, after: Policy) -> Iterator[Bypass]:
     """The entries that allow more, or for longer, than the old policy's did."""
-    old = [(each, _pairs(before, each)) for each in before.bypass] if before else []
     for bypass in after.bypass:
-        allowed = (pairs for each, pairs in old if _includes(each, bypass))
-        if _pairs(after, bypass).difference(*allowed):
+        old = (
+            each
+            for each in (before.bypass if before else ())
+            if (bypass.until or date.max) <= (each.until or date.max)
+            and (each.covers_cells or not bypass.covers_cells)
+        )
+        if _is_wider(after, bypass, before, old):
             yield bypass
 
 
-def _pairs(policy: Policy, bypass: Bypass) -> set[tuple[str, str]]:
+def _new_known_failures(
+    before: Policy | None,
+    after: Policy,
+    cells: Mapping[str, list[PlannedCell]],
+    records: Sequence[LegRecord],
+) -> Iterator[NewKnownFailure]:
+    for entry in after.known_failure:
+        grown = {pattern: _growth(after, entry, pattern, before) for pattern in entry.tests}
+        if tests := tuple(pattern for pattern, change in grown.items() if change):
+            is_new = set(grown.values()) == {_MORE_TESTS}
+            changes = () if is_new else sorted({x for change in grown.values() for x in change})
+            targets = sum(len(families) for *_, families in _selected(entry, cells))
+            matches = in_last_run(entry, records)
+            yield NewKnownFailure(entry, tuple(changes), tests, targets, matches)
+
+
+def _growth(
+    after: Policy, entry: KnownFailure, pattern: str, before: Policy | None
+) -> tuple[str, ...]:
+    """How one pattern of an entry excuses more than the old entries did."""
+    old = before.known_failure if before else ()
+    # A pattern that matches another's text matches all of that one's tests.
+    if not (listing := [each for each in old if matches_any(each.tests, pattern)]):
+        return _MORE_TESTS
+    if not _is_wider(after, entry, before, (x for x in listing if entry.until <= x.until)):
+        return ()
+    if not _is_wider(after, entry, before, listing):
+        return ("a later day",)
+    is_later = all(each.until < entry.until for each in listing)
+    return ("a later day", "more targets") if is_later else ("more targets",)
+
+
+def _is_wider(after: Policy, new: Selector, before: Policy | None, old: Iterable[Selector]) -> bool:
+    """Whether an entry selects a target that the old ones do not."""
+    covered = (_pairs(before, each) for each in old if before and _includes(each, new))
+    return bool(_pairs(after, new).difference(*covered))
+
+
+def _pairs(policy: Policy, entry: Selector) -> set[tuple[str, str]]:
     """The families and platforms that an entry covers."""
     return {
         (family, platform)
-        for family in bypass.families or policy.families
-        for platform in bypass.platforms or policy.families[family].runners
+        for family in entry.families or policy.families
+        for platform in entry.platforms or policy.families[family].runners
     }
 
 
-def _includes(old: Bypass, new: Bypass) -> bool:
-    """Whether one entry allows all that another does, families and platforms aside."""
+def _includes(old: Selector, new: Selector) -> bool:
+    """Whether one entry selects all that another does, families and platforms aside."""
     lists = [(old.refs, new.refs), (old.python, new.python)]
     lists += [(values, new.matrix.get(axis, ())) for axis, values in old.matrix.items()]
-    return (
-        all(not was or (now and set(now) <= set(was)) for was, now in lists)
-        and (new.until or date.max) <= (old.until or date.max)
-        and (old.covers_cells or not new.covers_cells)
-    )
+    return all(not was or (now and set(now) <= set(was)) for was, now in lists)
+
+
+def _selected(
+    entry: Selector, cells: Mapping[str, list[PlannedCell]]
+) -> Iterator[tuple[str, PlannedCell, set[str]]]:
+    """Each cell that an entry fits, with its channel and the families that the entry selects."""
+    for name, planned in cells.items():
+        for each in (each for each in planned if entry.fits(each.cell)):
+            yield name, each, set(each.families).intersection(entry.families or each.families)
 
 
 def _coverage(policy: Policy, bypass: Bypass, cells: Mapping[str, list[PlannedCell]]) -> NewBypass:
     targets, whole = 0, []
-    for name, planned in cells.items():
-        for each in (each for each in planned if bypass.fits(each.cell)):
-            covered = set(each.families).intersection(bypass.families or each.families)
-            targets += len(covered)
-            if bypass.covers_cells and covered == set(each.families):
-                whole.append(f"{name}: {each.label}")
+    for name, each, covered in _selected(bypass, cells):
+        targets += len(covered)
+        if bypass.covers_cells and covered == set(each.families):
+            whole.append(f"{name}: {each.label}")
     platforms = sorted({platform for _, platform in _pairs(policy, bypass)})
     return NewBypass(bypass, tuple(platforms), targets, tuple(whole))
 

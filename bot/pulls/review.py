@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from bot.builds.checks import CheckId, CheckKind, write_check
+from bot.builds.model import Build
 from bot.builds.policies import REPOSITORIES, InForce
 from bot.errors import BadInput
 from bot.github import git, pulls, threads
@@ -12,6 +13,7 @@ from bot.github.errors import suppress_status
 from bot.github.model import CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.pulls import review_checks
+from bot.pulls.known_failures import LegRecord, leg_records
 from bot.pulls.readiness import check_rules
 from bot.pulls.trial import Trial, try_policy
 from bot.work.context import Context
@@ -38,17 +40,32 @@ async def review_policy(
         if new == old:
             return None
         policy, day = current.policy if current else None, context.now().date()
-        silent = await _without_evidence(context, repository)
-        return await try_policy(Trial(config, policy, old, _require(new), day, silent))
+        builds = await context.db.builds.find(
+            repository=repository, state="finished", limit=RECENT_RUNS
+        )
+        facts = _without_evidence(builds), await _records(context, repository)
+        return await try_policy(Trial(config, policy, old, _require(new), day, *facts))
     except BadInput as error:
         return review_checks.invalid_check(error, merged=False, has_fallback=current is not None)
 
 
-async def _without_evidence(context: Context, repository: str) -> list[str]:
+async def _records(context: Context, repository: str) -> list[LegRecord]:
+    """The tests that the latest runs name, newest first. Pull requests' runs are left out."""
+    return [
+        record
+        for build in await context.db.builds.find(
+            repository=repository, state="finished", commit=None, limit=RECENT_RUNS
+        )
+        if build.run_id and build.verdict and not build.fork
+        for record in leg_records(build.run_id, build.verdict)
+    ]
+
+
+def _without_evidence(builds: Sequence[Build]) -> list[str]:
     """The workflows whose latest run with a green test job has no evidence."""
     found: dict[str, bool] = {}
-    for build in await context.db.builds.find(repository=repository, limit=RECENT_RUNS):
-        cells = build.verdict.cells if build.verdict and build.state == "finished" else ()
+    for build in builds:
+        cells = build.verdict.cells if build.verdict else ()
         legs = (leg for cell in cells for target in cell.targets for leg in target.legs)
         if green := [leg for leg in legs if leg.job and leg.job.succeeded]:
             found.setdefault(build.workflow, all(leg.tests is None for leg in green))

@@ -9,7 +9,8 @@ from bot.errors import BadInput
 from bot.github.model import Annotation, CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.pulls import Readiness
-from bot.pulls.compare import ChannelChange, Comparison, NewBypass, PlannedTarget
+from bot.pulls.compare import ChannelChange, Comparison, NewBypass, NewKnownFailure, PlannedTarget
+from bot.pulls.known_failures import Matches
 from bot.pulls.readiness import RuleResult, is_exempt
 
 POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
@@ -67,6 +68,7 @@ def change_check(comparison: Comparison) -> CheckView:
             md.section("⚠️ Releases will be deleted", md.bullets(shortened)),
             md.section("⚠️ What will be blocked", md.bullets(blocked)),
             md.section("⚠️ New bypasses", md.bullets(map(_bypass, comparison.bypasses))),
+            md.section("⚠️ New known failures", md.bullets(map(_known, comparison.known_failures))),
             md.section("⚠️ Newly ignored jobs", md.bullets(ignored)),
             *map(_channel, comparison.channels),
         ),
@@ -91,19 +93,50 @@ def _bypass(bypass: NewBypass) -> str:
     )
 
 
+def _known(new: NewKnownFailure) -> str:
+    entry = new.entry
+    keys = {"families": entry.families, "platforms": entry.platforms, "Python": entry.python}
+    keys |= {"refs": entry.refs, **entry.matrix}
+    where = "; ".join(f"{key} {', '.join(values)}" for key, values in keys.items() if values)
+    return (
+        f"**{', '.join(new.changes).capitalize() or 'New'}**: "
+        f"{words.some((md.code(test, 200) for test in new.tests), 10)} may fail on "
+        f"{md.text(where) or 'every target'} until {entry.until} ({md.link('issue', entry.issue)})."
+        f"\n  - It covers {words.count(new.targets, 'target')}. "
+        + " ".join(_matches(new.matches, any("*" in test for test in entry.tests)))
+    )
+
+
+def _matches(found: Matches | None, has_star: bool) -> Iterator[str]:
+    if found is None:
+        yield "No recent run has evidence of them."
+        return
+    yield (
+        f"In run {found.run_id} it matches {words.count(found.failed, 'failed test')}, on "
+        f"{found.failing_targets} of the {words.count(found.targets, 'target')} with evidence."
+    )
+    if found.unnamed:
+        yield f"That evidence leaves {words.count(found.unnamed, 'failure')} unnamed."
+    if found.passed:
+        yield f"It also matches at least {words.count(found.passed, 'test')} that passed."
+    elif has_star:
+        yield "Evidence does not name the tests that passed, so `*` may match more."
+
+
 def _title(comparison: Comparison) -> str:
     channels = comparison.channels
     gained, lost = sum(len(c.gained) for c in channels), sum(len(c.lost) for c in channels)
     minutes, bypasses = sum(c.minutes for c in channels), len(comparison.bypasses)
     shortened = len(comparison.shortened)
     blocked = len({each[0] for each in (*comparison.dead_ends, *comparison.unproven)})
-    ignored = len(comparison.ignored_jobs)
+    ignored, known = len(comparison.ignored_jobs), len(comparison.known_failures)
     facts = [
         (blocked, f"New blockers in {words.count(blocked, 'channel')}"),
         (shortened, f"Shorter retention in {words.count(shortened, 'channel')}"),
         (gained, f"{words.count(gained, 'target')} gained"),
         (lost, f"{words.count(lost, 'target')} lost"),
         (bypasses, words.count(bypasses, "new bypass", "new bypasses")),
+        (known, words.count(known, "new known failure")),
         (ignored, words.count(ignored, "newly ignored job")),
         (minutes, f"{minutes:+,} runner minutes"),
     ]

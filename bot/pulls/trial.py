@@ -20,6 +20,7 @@ from bot.policy.load import DEFAULT_PATH, load_policy
 from bot.policy.model import Policy
 from bot.pulls import review_checks
 from bot.pulls.compare import compare
+from bot.pulls.known_failures import LegRecord
 
 MAX_SECONDS = 30
 MAX_CPU_SECONDS = 5
@@ -37,6 +38,7 @@ class Trial(NamedTuple):
     new: str
     day: date
     without_evidence: list[str]
+    records: list[LegRecord]
 
 
 async def try_policy(trial: Trial) -> CheckView:
@@ -71,7 +73,8 @@ def _check(trial: Trial) -> CheckView:
         before = load_policy(trial.old) if trial.old is not None else before
     try:
         after = trial.config.checked_policy(trial.new, DEFAULT_PATH)
-        return review_checks.change_check(compare(before, after, trial.day, trial.without_evidence))
+        change = compare(before, after, trial.day, trial.without_evidence, trial.records)
+        return review_checks.change_check(change)
     except BadInput as error:
         return review_checks.invalid_check(error, merged=False, has_fallback=bool(trial.in_force))
 

@@ -1,0 +1,68 @@
+"""The known failures that a policy change adds or extends, and what recent runs show of them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bot.gate.known_failures import names_in
+from bot.gate.verdict import Verdict
+from bot.policy.cell import Cell
+from bot.policy.model import KnownFailure
+from bot.stars import matches_any
+
+
+class LegRecord(NamedTuple):
+    """The tests that one leg's evidence names."""
+
+    run_id: int
+    cell: Cell
+    family: str
+    failed: tuple[str, ...]
+    """Listed or not."""
+    unnamed: int
+    """How many more failed."""
+    passes: dict[str, int]
+    """By each pattern that the run's own policy had, how many of its tests passed."""
+
+
+class Matches(NamedTuple):
+    """What an entry matches in one run."""
+
+    run_id: int
+    targets: int
+    """Those of its targets that left evidence."""
+    failing_targets: int
+    failed: int
+    passed: int
+    """A lower bound, since evidence counts passes by pattern and does not name them."""
+    unnamed: int
+
+
+def leg_records(run_id: int, verdict: Verdict) -> Iterator[LegRecord]:
+    for cell in verdict.cells:
+        for target in cell.targets:
+            for leg in (leg for leg in target.legs if leg.tests is not None):
+                failed = (*(test.name for test in leg.failures), *names_in(leg.known_failures))
+                unnamed = leg.failed_tests - len(leg.failures)
+                yield LegRecord(
+                    run_id, cell.cell, target.family, failed, unnamed, leg.listed_passes
+                )
+
+
+def in_last_run(entry: KnownFailure, records: Sequence[LegRecord]) -> Matches | None:
+    """What an entry matches in the last run that tested its targets. Records are newest first."""
+    own = [x for x in records if x.family in (entry.families or [x.family]) and entry.fits(x.cell)]
+    if not (legs := [each for each in own if each.run_id == own[0].run_id]):
+        return None
+    names = {name for leg in legs for name in leg.failed}
+    failed = {name for name in names if matches_any(entry.tests, name)}
+    exact = {pattern for pattern in entry.tests if "*" not in pattern}
+    passed = {pattern for leg in legs for pattern in leg.passes if pattern in exact}
+    most = max((n for leg in legs for x, n in leg.passes.items() if x in entry.tests), default=0)
+    return Matches(
+        run_id=legs[0].run_id,
+        targets=len({(leg.cell, leg.family) for leg in legs}),
+        failing_targets=len({(x.cell, x.family) for x in legs if failed.intersection(x.failed)}),
+        failed=len(failed),
+        passed=max(len(passed), most),
+        unnamed=sum(leg.unnamed for leg in legs),
+    )
