@@ -16,7 +16,7 @@ from bot.model import Model, StateMachine
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy
 from bot.policy.refs import source_of
-from bot.retries.model import Diagnosis, RetryLog
+from bot.retries.model import CellAdvice, Diagnosis, RetryLog
 from bot.wheels.manifest import Manifest
 
 BuildState = Literal["queued", "sending", "lost", "refused", "dropped", "running", "finished"]
@@ -187,6 +187,7 @@ class Build(RunRecord):
     progress: tuple[JobNews, ...] = ()
     """What events have told since. It is only shown."""
     diagnoses: tuple[Diagnosis, ...] = ()
+    advice: tuple[CellAdvice, ...] = ()
     warnings: tuple[str, ...] = ()
     """Sentences on what the verdict does not show: a job long queued, a name already released."""
     retry_log: RetryLog = RetryLog()

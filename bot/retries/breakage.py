@@ -39,6 +39,10 @@ class Result:
         return list(dict.fromkeys(name for leg in self.legs for name in leg.tests))
 
     @property
+    def known(self) -> set[str]:
+        return {name for leg in self.legs for name in leg.known}
+
+    @property
     def names_all_tests(self) -> bool:
         return all(leg.tests and leg.unlisted == 0 for leg in self.legs)
 
@@ -46,12 +50,8 @@ class Result:
 def results(run: RunOutcomes) -> dict[TargetKey, Result]:
     """A target is bad if a leg really failed, and good if all passed. Any other is left out."""
     builds = {(job.cell, job.family): job for job in run.jobs if job.is_build}
-    tests: dict[TargetKey, list[JobOutcome]] = defaultdict(list)
-    for job in run.jobs:
-        if job.family and not job.is_build:
-            tests[job.cell, job.family].append(job)
     found = {}
-    for (cell, family), legs in tests.items():
+    for (cell, family), legs in run.targets.items():
         bad = [leg for leg in legs if leg.ending == "real" and leg.decisive]
         if bad or all(leg.ending == "passed" and leg.decisive for leg in legs):
             build = builds.get((cell, family)) or builds.get((cell, None))
@@ -105,7 +105,10 @@ def breakages(
     for key, result in results(now).items():
         line = [*past.get(key, ()), result]
         last = max((number for number, each in enumerate(line) if each.is_good), default=None)
-        if last is not None and not result.is_good:
+        if last is None or result.is_good:
+            continue
+        # Nothing broke if the only failures are ones that the good build had excused.
+        if not (result.names_all_tests and line[last].known.issuperset(result.tests)):
             found[key] = _breakage(line[last], line[last + 1], result, site)
     return found
 
@@ -145,10 +148,11 @@ def _test_lists(good: Result, bad: Result, now: Result) -> Iterator[TestList]:
     """The failed tests of the legs that the good build ran too. It failed none of them."""
     compared, first = {leg.leg for leg in good.legs}, set(bad.tests)
 
-    def listed(title: str, result: Result, known: set[str]) -> Iterator[TestList]:
+    def listed(title: str, result: Result, shown: set[str]) -> Iterator[TestList]:
         legs = [leg for leg in result.legs if leg.leg in compared]
-        names = list(dict.fromkeys(n for leg in legs for n in leg.tests if n not in known))
-        unnamed = 0 if known else sum(leg.unlisted or 0 for leg in legs)
+        old = shown | good.known
+        names = list(dict.fromkeys(n for leg in legs for n in leg.tests if n not in old))
+        unnamed = 0 if shown else sum(leg.unlisted or 0 for leg in legs)
         if names:
             more = len(names[NAMED_TESTS:]) + unnamed
             yield TestList(title=title, names=tuple(names[:NAMED_TESTS]), more=more)

@@ -134,7 +134,7 @@ class Causes:
 
     def of(self, job: Job | None, place: Place | None = None) -> Cause:
         """Why a job failed, or a build or leg. A failed test outweighs a broken runner."""
-        evidence = self._evidence(place, job) if place else None
+        evidence = self.evidence(place, job) if place else None
         step = next(iter(_failed_steps(job)), None) if job else None
         if evidence and _shows_failure(evidence):
             unlisted = max(evidence.failed - len(evidence.failures), 0)
@@ -145,7 +145,7 @@ class Causes:
             return Cause(Fault.ELSEWHERE) if place else Cause(Fault.FAILED, step)
         return self._by_steps(job)
 
-    def _evidence(self, place: Place, job: Job | None) -> Evidence | None:
+    def evidence(self, place: Place, job: Job | None) -> Evidence | None:
         if job:
             return self.roster.evidence_of(place, job)
         return next((x for x in self.roster.claim(place).records if isinstance(x, Evidence)), None)

@@ -80,8 +80,10 @@ class RetryCase:
         """Whether each failure of a job is of a kind that the policy re-runs.
 
         Only a person retries one that was taken along, since GitHub may have dropped the evidence
-        that its label rests on.
+        that its label rests on. The same goes for one that fails only in listed tests.
         """
+        if any(each.tests and all(test.listed for test in each.tests) for each in job.diagnoses):
+            return False
         labels = {each.label for each in job.diagnoses if not each.elsewhere}
         return bool(labels) and labels <= set(self.rules.on) and not job.taken_along
 

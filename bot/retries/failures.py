@@ -23,6 +23,7 @@ class Failure:
     leg: Leg = ()
     void: bool = False
     """It is a test, and not of a build that passed."""
+    result: LegResult | None = None
 
     @property
     def place(self) -> Place:
@@ -48,7 +49,7 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
                 if leg.outcome in ("failed", "missing") and (
                     leg.failed_tests or (is_sound and (leg.job or not void))
                 ):
-                    yield Failure(cell.cell, family, False, leg.job, leg.key, void)
+                    yield Failure(cell.cell, family, False, leg.job, leg.key, void, leg)
 
 
 def unstarted(verdict: Verdict) -> dict[Cell, set[str]]:

@@ -16,10 +16,11 @@ from bot.gate.verdict import Verdict
 from bot.logs import log
 from bot.model import Model
 from bot.releases.latest import last_releases
+from bot.retries.advice import advise, passing_patterns
 from bot.retries.breakage import TargetKey, breakages, landmarks, outdated, with_breakages
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
-from bot.retries.model import Breakage, Diagnosis
+from bot.retries.model import Breakage, CellAdvice, Diagnosis
 from bot.retries.outcomes import RunOutcomes, run_outcomes
 from bot.retries.triage import History, diagnose
 from bot.work.keys import READ, RunKey
@@ -49,13 +50,10 @@ async def triage(
     try:
         own, site = await _outcomes(db, build, facts, verdict, causes)
         own = [run for run in own if any(cell.ref == run.ref for cell in cells)]
-        rows = await db.records(RunOutcomes).find(**build.place, ref=[c.ref for c in cells])
+        rows, recent = await _earlier(db, build, own)
         releases = await last_releases(db, build, cells)
         order = build.created_at, facts.run_id
         later = {facts.run_id, *(row.run_id for row in rows if row.order > order)}
-        proposed = await _proposed(db, build, rows)
-        branches = {"", *(run.trial for run in own)}
-        recent = [r for r in rows if r.run_id not in later | proposed and r.trial in branches]
         expired: list[RunOutcomes] = []
         for run in () if build.commit else own:
             kept = await db.notes.get(LANDMARKS, build.repository, _note_name(run))
@@ -70,6 +68,39 @@ async def triage(
     for run in () if build.commit or build.fork or build.request.custom else own:
         found |= breakages(run, _line(run, [*expired, *recent]), terms.workflow.platforms, site)
     return with_breakages(diagnoses, found)
+
+
+async def known_failure_advice(
+    db: Database,
+    build: Build,
+    terms: Terms,
+    facts: RunFacts,
+    verdict: Verdict,
+    diagnoses: Sequence[Diagnosis],
+) -> tuple[CellAdvice, ...]:
+    """What to add to `[[known_failure]]` or take out. Only listed passes cost a read."""
+    legs = (leg for cell in verdict.cells for target in cell.targets for leg in target.legs)
+    has_passes = any(leg.listed_passes for leg in legs)
+    if build.commit or build.fork or build.request.custom or not (diagnoses or has_passes):
+        return ()
+    causes, passing = Causes(terms, facts, build.retry_log.requeued), None
+    if has_passes:
+        own, _ = await _outcomes(db, build, facts, verdict, causes)
+        try:
+            passing = passing_patterns(own, (await _earlier(db, build, own))[1])
+        except ValidationError as error:
+            log.warning("history not read", error=str(error))
+    return advise(verdict, causes, diagnoses, passing or {})
+
+
+async def _earlier(
+    db: Database, build: Build, own: Sequence[RunOutcomes]
+) -> tuple[list[RunOutcomes], list[RunOutcomes]]:
+    """All rows of a run's refs, and those of them that count as its history."""
+    rows = await db.records(RunOutcomes).find(**build.place, ref=[run.ref for run in own])
+    others = {own[0].run_id, *await _proposed(db, build, rows)}
+    before = (row for row in rows if row.order < own[0].order and row.run_id not in others)
+    return rows, [row for row in before if row.trial in ("", own[0].trial)]
 
 
 async def remember_outcomes(

@@ -7,6 +7,8 @@ from bot.model import Model
 from bot.policy.cell import Cell
 
 Label = Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
+PASSES_IN_A_ROW = 5
+"""After so many, the present run included, a known failure is said to pass."""
 
 
 class TestDiagnosis(Model):
@@ -14,6 +16,10 @@ class TestDiagnosis(Model):
     message: str
     label: Label
     evidence: str
+    listable: bool = False
+    """It failed in a way that a known failure can excuse."""
+    listed: bool = False
+    """It did, and the run's policy lists it, but its job did not excuse it."""
 
 
 class PastBuild(Model):
@@ -86,6 +92,18 @@ class Diagnosis(Model):
     def subject(self) -> str:
         """Its family, `the build`, or the name of a job that is neither."""
         return self.family or ("the build" if self.cell else self.job)
+
+
+class CellAdvice(Model):
+    """What a run suggests about `[[known_failure]]` for one cell."""
+
+    cell: Cell
+    chronic: dict[str, tuple[str, ...]] = {}
+    """By family, the chronic failures that an entry could excuse."""
+    would_ship: bool = False
+    """It is blocked, and the gate would pass it if all the run's chronic failures were listed."""
+    passing: dict[str, tuple[str, ...]] = {}
+    """By family, the listed patterns whose tests have passed PASSES_IN_A_ROW times."""
 
 
 class RetryRequest(Model):

@@ -1,11 +1,13 @@
 """What a run leaves behind for the triage of later ones."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Literal, Self
 
 from bot.builds.model import Build
+from bot.gate.known_failures import names_in
 from bot.gate.terms import Place
 from bot.gate.verdict import LegResult, Verdict
 from bot.model import Model
@@ -27,6 +29,10 @@ class JobOutcome(Model):
     ending: Literal["passed", "infrastructure", "real"]
     tests: tuple[str, ...] = ()
     """Those that failed at the end."""
+    known: tuple[str, ...] = ()
+    """The known failures that were excused."""
+    listed_passes: tuple[str, ...] = ()
+    """The patterns of known failures of which a test passed."""
     flaky_tests: tuple[str, ...] = ()
     """Those that failed, then passed on the same build: within the job, or on a retry."""
     flaky_causes: tuple[Signature, ...] = ()
@@ -48,6 +54,15 @@ class RunOutcomes(OfRef):
     @property
     def order(self) -> tuple[datetime, int]:
         return self.at, self.run_id
+
+    @property
+    def targets(self) -> dict[tuple[Cell, str], list[JobOutcome]]:
+        """The test jobs, by cell and family."""
+        found = defaultdict(list)
+        for job in self.jobs:
+            if job.family and not job.is_build:
+                found[job.cell, job.family].append(job)
+        return found
 
     def on(self, platforms: Sequence[str]) -> Self:
         """The run under the present name of its platform, if it and its workflow have only one."""
@@ -87,6 +102,8 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
                 is_build=each.is_build,
                 ending=cause.kind,
                 tests=tuple(test.name for test in cause.tests),
+                known=names_in(each.result.known_failures) if each.result else (),
+                listed_passes=tuple(each.result.listed_passes) if each.result else (),
                 unlisted=cause.unlisted,
                 decisive=not each.void and cause.fault is not Fault.UNPROVEN,
             )
@@ -116,6 +133,8 @@ def _passed(place: Place, leg: LegResult, built_in: int, causes: Causes) -> JobO
         family=place.family,
         leg=leg.key,
         ending="passed",
+        known=names_in(leg.known_failures),
+        listed_passes=tuple(leg.listed_passes),
         flaky_tests=tuple(dict.fromkeys(test.name for test in flaky)),
         flaky_causes=tuple(dict.fromkeys(c.signature for c in unnamed)),
     )

@@ -9,12 +9,14 @@ from bot.gate.facts import Job
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import leg_label
+from bot.policy.model import KnownFailure
 from bot.policy.patterns import matches_any
 from bot.releases.model import LastRelease
 from bot.retries.causes import Cause, Causes, Fault
 from bot.retries.failures import Failure, failures, unstarted
 from bot.retries.model import Diagnosis, Label, TestDiagnosis
 from bot.retries.outcomes import JobOutcome, RunOutcomes
+from bot.wheels.known_failures import entry_for, in_force
 
 CHRONIC_RUNS = 3
 """In a row, the present one included."""
@@ -72,7 +74,9 @@ def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Di
     platforms, found = causes.terms.workflow.platforms, []
     for each in failures(verdict):
         cause = causes.of(each.job, each.place)
-        own = _diagnose(each.job, cause, _JobHistory(each, past, platforms) if past else None)
+        record = _JobHistory(each, past, platforms) if past else None
+        entries = causes.terms.policy.known_failures_of(each.cell, each.family or "")
+        own = _diagnose(each.job, cause, record, in_force(entries, causes.terms.day))
         lacks = past is None and cause.kind == "real"
         place = {"cell": each.cell, "family": each.family, "leg": leg_label(each.leg)}
         found.append(own.replace(**place, lacks_history=lacks))
@@ -94,12 +98,24 @@ def _lost_ignored_jobs(verdict: Verdict, causes: Causes) -> Iterator[Diagnosis]:
                 yield own
 
 
-def _diagnose(job: Job | None, cause: Cause, record: "_JobHistory | None") -> Diagnosis:
+def _diagnose(
+    job: Job | None,
+    cause: Cause,
+    record: "_JobHistory | None",
+    entries: Sequence[KnownFailure] = (),
+) -> Diagnosis:
     tests = []
     for test in cause.tests:
         label, evidence = record.of_test(test.name) if record else _UNKNOWN
         tests.append(
-            TestDiagnosis(name=test.name, message=test.message, label=label, evidence=evidence)
+            TestDiagnosis(
+                name=test.name,
+                message=test.message,
+                label=label,
+                evidence=evidence,
+                listable=test.listable,
+                listed=test.listable and bool(entry_for(entries, test.name)),
+            )
         )
     label, evidence = _of_tests(tests, cause.unlisted) if tests else _of_job(cause, record)
     return Diagnosis(
@@ -178,16 +194,15 @@ class _JobHistory:
         )
 
     def of_test(self, name: str) -> Labelled:
+        def failed(job: JobOutcome) -> bool:
+            return name in job.tests or name in job.known
+
         def tells(job: JobOutcome) -> bool:
             # A job that failed without a full report says nothing about a test that it omits.
             complete = bool(job.tests) and not job.unlisted
-            return job.ending == "passed" or complete or name in job.tests
+            return job.ending == "passed" or complete or failed(job)
 
-        return self._label(
-            tells=tells,
-            failed=lambda job: name in job.tests,
-            flaked=lambda job: name in job.flaky_tests,
-        )
+        return self._label(tells=tells, failed=failed, flaked=lambda job: name in job.flaky_tests)
 
     def _label(
         self,
@@ -207,7 +222,9 @@ class _JobHistory:
         results += older
         streak = list(takewhile(lambda each: failed(each.job), results))
         also = f" It also failed in {streak[-1]}." if streak else ""
-        if release := self._release:
+        release, failed_in = self._release, {x.run.run_id for x in results if failed(x.job)}
+        # A promoted build may have had it as a known failure.
+        if release and release.run_id not in failed_in:
             where = f"run {release.run_id} on {release.at:%Y-%m-%d}"
             return "new", f"It is new since the last promotion, of {where}.{also}"
         if len(results) > len(streak):

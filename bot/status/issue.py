@@ -37,7 +37,7 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
         return None
     board = await read_board(context, repository, name, current.policy)
     tracked = await context.db.notes.get(ISSUES, repository, name)
-    body = report.body(board, current.info.policy_error)
+    body = report.body(board, current.info.policy_error, context.now().date())
     tracked = await _write_body(context, board, body, tracked)
     if tracked and board.is_stale(context.now(), tracked.since):
         tracked = await _post_stale_notice(context, board, tracked)

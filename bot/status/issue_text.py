@@ -1,11 +1,13 @@
 """A channel's tracking issue. It holds no ages, so that it changes only when something happens."""
 
 from collections.abc import Iterable
+from datetime import date
 
 from bot import markdown as md
 from bot import words
 from bot.policy.cell import short_labels
 from bot.releases.model import PROMOTION_STATES
+from bot.retries.advice_text import advice_section
 from bot.retries.report import broke_section
 from bot.status.board import Blocker, Board
 from bot.status.gaps import Gap
@@ -28,7 +30,9 @@ def title(board: Board) -> str:
     return f"wheelgate: channel {board.name}"[:256]
 
 
-def body(board: Board, policy_error: str | None) -> str:
+def body(board: Board, policy_error: str | None, today: date) -> str:
+    cells = [each.cell for _, each in board.decided]
+    advice = [x for build, cell in board.decided for x in build.advice if x.cell == cell.cell]
     broken = policy_error and f"⚠️ The last good policy is in force: {md.text(policy_error)}"
     return md.fit(
         md.paragraphs(
@@ -36,7 +40,8 @@ def body(board: Board, policy_error: str | None) -> str:
             _shipped(board),
             broken,
             _in_the_way(board),
-            broke_section(board.broken, (cell.cell for _, cell in board.decided)),
+            advice_section(advice, cells, board.policy, today),
+            broke_section(board.broken, cells),
             _section("Ready to go on", _ready(board)),
             md.section("The policy lacks", md.paragraphs(*map(_gap, board.gaps[:MAX_LISTED]))),
             _section(

@@ -12,7 +12,7 @@ from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST, Code, Reason
 from bot.gate.verdict import CellVerdict, Outcome, State, Verdict
 from bot.policy.cell import Cell, short_labels
 from bot.releases.model import Promotion
-from bot.retries.model import Diagnosis
+from bot.retries.model import CellAdvice, Diagnosis
 from bot.retries.report import BrokenTarget, broken_targets
 
 THE_BUILD = "the build"
@@ -82,6 +82,7 @@ class BuildSummary:
     pull: int | None
     cancelled: bool
     broken: tuple[BrokenTarget, ...]
+    advice: tuple[CellAdvice, ...]
     is_carrier: bool
     jobs_alone: bool
     failed_jobs: tuple[str, ...]
@@ -138,6 +139,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         jobs_alone=bool(verdict and verdict.jobs_alone),
         failed_jobs=tuple(x.job.name for x in verdict.failed_jobs if x.job) if verdict else (),
         broken=tuple(broken_targets(judged.diagnoses)) if judged else (),
+        advice=judged.advice if judged else (),
         cancelled=bool(build.cancellation and build.cancellation.reason),
     )
 

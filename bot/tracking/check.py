@@ -13,6 +13,7 @@ from bot.github.model import Button, CheckView
 from bot.releases.model import PROMOTION_STATES, Promotion
 from bot.releases.report import PROMOTE, release_section
 from bot.releases.trust import never_promoted
+from bot.retries.advice_text import advice_section
 from bot.retries.report import broke_section, broken_targets, causes_section, retries_section
 
 RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
@@ -63,6 +64,7 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             verdicts.reasons(verdict, blocks=True),
             verdicts.failed_jobs(verdict),
             causes_section(build.diagnoses, cells),
+            advice_section(build.advice, cells, terms.policy, terms.day),
             broke_section(broken_targets(build.diagnoses), cells),
             retries_section(build),
             release_section(promotions, terms, build.warnings),

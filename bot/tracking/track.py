@@ -27,7 +27,7 @@ from bot.releases.ahead import wakes as staged_wakes
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
 from bot.releases.release import offer, standing_verdict
-from bot.retries.history import remember_outcomes, triage
+from bot.retries.history import known_failure_advice, remember_outcomes, triage
 from bot.retries.queues import overdue
 from bot.retries.retry import may_retry
 from bot.tracking.progress import Events, news
@@ -142,9 +142,11 @@ async def _judge_afresh(
     facts = await read_facts(context, repository, run)
     facts = replace(facts, jobs=without_idle_steps(facts.jobs, terms.workflow.test_steps))
     verdict = await standing_verdict(context, before, run, judge(terms, facts))
-    diagnoses = await triage(context.db, before.replace(run=run), terms, facts, verdict)
+    reading = context.db, before.replace(run=run), terms, facts, verdict
+    diagnoses = await triage(*reading)
+    advice = await known_failure_advice(*reading, diagnoses)
     warnings = await _warnings(context, before, terms, facts, verdict)
-    await remember_outcomes(context.db, before.replace(run=run), terms, facts, verdict)
+    await remember_outcomes(*reading)
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
     shipping = [cell.label for cell in verdict.shipping]
     outcome = repr(((verdict.state, shipping), run.attempt, run.finished, warnings))
@@ -154,7 +156,7 @@ async def _judge_afresh(
     def judged(now: Build) -> Build:
         now = now.with_retry_log(not_retried=None) if verdict.state == "passed" else now
         now = now.replace(**_reading(run, facts), verdict=verdict, progress=())
-        return now.replace(diagnoses=diagnoses, warnings=warnings)
+        return now.replace(diagnoses=diagnoses, advice=advice, warnings=warnings)
 
     def record(tx: Transaction) -> Build:
         build = context.db.builds.change_in(tx, before.id, judged)

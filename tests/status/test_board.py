@@ -96,7 +96,7 @@ def test_why_a_run_is_not_retried_shows_while_it_blocks():
     red = red.with_retry_log(not_retried="No budget.")
     red = red.replace(cancellation=Cancellation(state="cancelled", reason="Hopeless."))
 
-    assert "Run 1: No budget." in issue_text.body(board_of([red]), None)
+    assert "Run 1: No budget." in issue_text.body(board_of([red]), None, date.min)
     assert channel_json(board_of([red]), NOON)["latest_run"]["notes"] == ("Hopeless.", "No budget.")
     assert board_of([green, red]).notes == []
 
@@ -106,7 +106,7 @@ def test_a_failed_follow_up_shows_until_a_later_one_takes_its_place():
     later = following(build, build).replace(id="b")
     failed = later.replace(id="a", state="refused", error="No such input.")
 
-    assert "No such input." in issue_text.body(board_of([failed, build]), None)
+    assert "No such input." in issue_text.body(board_of([failed, build]), None, date.min)
     shown = channel_json(board_of([later, failed, build]), NOON)["follow_ups"]
     assert [(each["id"], each["result"]) for each in shown] == [("b", "pending")]
 
@@ -169,7 +169,7 @@ def test_text_in_the_tracking_issue_stays_text():
     [build] = builds_of(FAILED)
     noted = build.replace(error="@everyone\n/wheelgate resume <b>", run=None, run_id=None)
 
-    body = issue_text.body(board_of([noted.replace(state="refused", verdict=None)]), None)
+    body = issue_text.body(board_of([noted.replace(state="refused", verdict=None)]), None, date.min)
 
     assert body.startswith("<!-- wheelgate:tracking fanout -->\n")
     assert "@\u200beveryone /wheelgate resume \\<b\\>" in body
@@ -196,4 +196,4 @@ def test_cells_of_one_run_that_differ_in_platform_or_axis_are_told_apart():
             ("windows", {}),
             ("linux", {"cuda": "130"}),
         ]
-    assert all(f"`{each.label}`" in issue_text.body(board, None) for each in cells)
+    assert all(f"`{each.label}`" in issue_text.body(board, None, date.min) for each in cells)

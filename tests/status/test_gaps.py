@@ -1,5 +1,6 @@
 import random
 import re
+from datetime import date
 
 import pytest
 from markdown_it import MarkdownIt
@@ -55,7 +56,7 @@ def test_a_run_that_the_policy_describes_shows_no_gap():
 def test_the_tracking_issue_gives_the_lines_for_a_new_family_python_and_ref():
     jobs = [*runs.fanned("3.15", "main"), runs.job("py 3.15 | main / Test | gfx1250", start=20)]
 
-    body = issue_text.body(board_of(POLICY, jobs), None)
+    body = issue_text.body(board_of(POLICY, jobs), None, date.min)
 
     assert [each.content for each in MarkdownIt().parse(body) if each.type == "fence"] == [
         '[families.gfx1250]\nrunners = { linux = "self-hosted" }\n'

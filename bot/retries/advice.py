@@ -1,0 +1,163 @@
+"""Which chronic failures could be listed as known failures, and which listed tests pass again."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from pydantic import TypeAdapter, ValidationError
+
+from bot.gate.facts import Job, RunFacts
+from bot.gate.judge import judge
+from bot.gate.verdict import Verdict
+from bot.policy.cell import Cell
+from bot.policy.model import KnownFailure
+from bot.policy.values import TestPattern
+from bot.retries.breakage import TargetKey
+from bot.retries.causes import Causes
+from bot.retries.failures import failures
+from bot.retries.model import PASSES_IN_A_ROW, CellAdvice, Diagnosis
+from bot.retries.outcomes import JobOutcome, RunOutcomes
+from bot.stars import matches
+from bot.wheels.evidence import Evidence
+
+ByTarget = Mapping[TargetKey, Sequence[str]]
+_PATTERN = TypeAdapter[str](TestPattern)
+
+
+def advise(
+    verdict: Verdict, causes: Causes, diagnoses: Sequence[Diagnosis], passing: ByTarget
+) -> tuple[CellAdvice, ...]:
+    """The advice for each cell that has some. `passing` is from `passing_patterns`."""
+    chronic = _chronic_tests(diagnoses)
+    would_ship = _would_ship(verdict, causes, chronic) if chronic else set()
+
+    def of(cell: Cell, found: ByTarget) -> dict[str, tuple[str, ...]]:
+        return {family: tuple(own) for (where, family), own in found.items() if where == cell}
+
+    advice = (
+        CellAdvice(
+            cell=x, chronic=of(x, chronic), would_ship=x in would_ship, passing=of(x, passing)
+        )
+        for x in (each.cell for each in verdict.cells)
+    )
+    return tuple(each for each in advice if each.chronic or each.would_ship or each.passing)
+
+
+def _chronic_tests(diagnoses: Iterable[Diagnosis]) -> ByTarget:
+    """The chronic failures that a new entry would excuse."""
+    found: dict[TargetKey, set[str]] = defaultdict(set)
+    for job in diagnoses:
+        for test in job.tests:
+            is_due = test.label == "chronic" and test.listable and not test.listed
+            if is_due and job.cell and job.family and _is_pattern(test.name):
+                found[job.cell, job.family].add(test.name)
+    return {key: sorted(names) for key, names in found.items()}
+
+
+def _is_pattern(name: str) -> bool:
+    try:
+        _PATTERN.validate_python(name)
+    except ValidationError:
+        return False
+    return True
+
+
+def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell]:
+    """The further cells that the gate passes if the run is judged with these tests excused."""
+    terms, facts = causes.terms, causes.roster.facts
+    if not (terms.channel.release and terms.day):
+        return set()
+    for each in failures(verdict):
+        names = chronic.get((each.cell, each.family or ""), ())
+        evidence = causes.evidence(each.place, each.job)
+        if each.job and evidence and _fails_only_in(names, evidence, each.job):
+            facts = _with_excused(facts, evidence, each.job)
+    entries = (
+        KnownFailure.model_construct(
+            tests=tuple(tests),
+            families=(family,),
+            platforms=(cell.platform,),
+            python=(cell.python,),
+            refs=(cell.ref,),
+            matrix={axis: (value,) for axis, value in cell.axes},
+            issue="",
+            until=terms.day,
+        )
+        for (cell, family), tests in chronic.items()
+    )
+    policy = terms.policy.replace(known_failure=(*terms.policy.known_failure, *entries))
+    return set(judge(replace(terms, policy=policy), facts).shipping).difference(verdict.shipping)
+
+
+def _fails_only_in(names: Collection[str], evidence: Evidence, job: Job) -> bool:
+    """True if these tests account for every failure, failed command and failed step of a leg."""
+    statuses = [each.exit_status for each in evidence.commands if each.exit_status != 0]
+    steps = sum(step.conclusion == "failure" for step in job.steps or ())
+    return (
+        0 < evidence.failed == len(evidence.failures)
+        and all(test.listable and test.name in names for test in evidence.failures)
+        and set(statuses) <= {1}
+        and steps <= len(statuses)
+        and job.conclusion in ("failure", "success")
+        and job.ending is None
+    )
+
+
+def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
+    """A run as it would be if one leg's job had excused its failed tests."""
+    names = (test.name for test in evidence.failures)
+    excused = evidence.replace(
+        failures=(),
+        reports=tuple(
+            each.replace(known=(*each.known, *islice(names, each.unexcused)))
+            for each in evidence.reports
+        ),
+        commands=tuple(each.replace(exit_status=0) for each in evidence.commands),
+    )
+    steps = tuple(
+        step.replace(conclusion="success") if step.conclusion == "failure" else step
+        for step in job.steps or ()
+    )
+    # Each later attempt lists the job again, under a new id.
+    jobs = tuple(
+        each.replace(conclusion="success", steps=steps)
+        if (each.name, each.started_at) == (job.name, job.started_at)
+        else each
+        for each in facts.jobs
+    )
+    artifacts = tuple(
+        each.replace(evidence=excused) if each.evidence is evidence else each
+        for each in facts.artifacts or ()
+    )
+    return replace(facts, jobs=jobs, artifacts=artifacts, conclusion=None)
+
+
+def passing_patterns(now: Iterable[RunOutcomes], earlier: Iterable[RunOutcomes]) -> ByTarget:
+    """By target, the listed patterns that passed now, and PASSES_IN_A_ROW times in a row."""
+    past: dict[TargetKey, list[list[JobOutcome]]] = defaultdict(list)
+    for run in sorted(earlier, key=lambda run: run.order, reverse=True):
+        for key, legs in run.targets.items():
+            past[key].append(legs)
+    found = {key: _passing([legs, *past[key]]) for run in now for key, legs in run.targets.items()}
+    return {key: patterns for key, patterns in found.items() if patterns}
+
+
+def _passing(runs: Sequence[Sequence[JobOutcome]]) -> list[str]:
+    """`runs` are one target's legs, newest first. Runs that skip a pattern do not count."""
+    needed = {pattern: PASSES_IN_A_ROW for leg in runs[0] for pattern in leg.listed_passes}
+    found = []
+    for legs in runs:
+        if not needed or any(leg.unlisted for leg in legs):
+            break
+        failed = {name for leg in legs for name in (*leg.tests, *leg.known, *leg.flaky_tests)}
+        passed = {pattern for leg in legs for pattern in leg.listed_passes}
+        needed = {
+            pattern: left - (pattern in passed)
+            for pattern, left in needed.items()
+            if pattern not in failed
+            and not ("*" in pattern and any(matches(pattern, name) for name in failed))
+        }
+        found += [pattern for pattern, left in needed.items() if not left]
+        needed = {pattern: left for pattern, left in needed.items() if left}
+    return sorted(found)
