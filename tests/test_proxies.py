@@ -12,7 +12,7 @@ from bot.errors import Unavailable
 from bot.github.client import Client
 from bot.github.registration import convert
 from bot.index.fetch import fetch, stream
-from bot.index.pins import project_links
+from bot.index.pins import project_page
 from bot.policy.model import Newest
 from bot.sandbox import GitHub
 from handlers.cli.remote import fetch_facts
@@ -88,7 +88,7 @@ async def test_indexes_are_read_through_it(proxy, scheme):
         index = named(server.url, "index.test", scheme)
 
         assert await asyncio.to_thread(_newest, Newest(newest="rocm", index=index)) == "7.1"
-        assert len(await asyncio.to_thread(project_links, index, "rocm")) == 1
+        assert len((await asyncio.to_thread(project_page, index, "rocm")).links()) == 1
         assert await asyncio.to_thread(b"".join, stream(f"{index}/rocm/")) == PAGE
 
     assert (proxy.hosts, proxy.logins) == (["index.test"] * 3, {LOGIN})

@@ -1,40 +1,30 @@
 """The pages of a release store, as they follow from its records."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from bot.index.diff import WantedPage
 from bot.wheels.contents import page_order
-from bot.wheels.layout import Destination, folder_of, href, name_of
+from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import Wheel, project_of
-from bot.wheels.pages import Link, wheel_link
+from bot.wheels.pages import Link
 from bot.wheels.superseded import RivalLog
 from bot.wheels.yanks import YankLog
-
-
-@dataclass(frozen=True)
-class Listed:
-    """A released file that is in the store."""
-
-    key: str
-    sha256: str
-    wheel: Wheel
-    released_at: datetime
 
 
 @dataclass(frozen=True)
 class Records:
     """What the ledger says of some files. An audit takes all, and other work only its own."""
 
-    listed: Sequence[Listed] = ()
+    links: Mapping[str, Link] = field(default_factory=dict)
+    """By key, the link of each released file that is in the store."""
     removed: Collection[str] = ()
     """The keys of files that retention has removed."""
     others: Collection[str] = ()
     """The keys of further files, of which only the marks are wanted."""
     wheels: Sequence[Wheel] = ()
-    """Metadata of the removed and the other files, which puts their pages in order."""
+    """The metadata of these files, which puts their pages in order."""
     folders: Collection[str] = ()
     """Further pages that their index's root page must name."""
 
@@ -47,26 +37,24 @@ def desired(
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
     ranks: dict[str, dict[str, bool]] = defaultdict(dict)
     gone: dict[str, set[str]] = defaultdict(set)
-    listed = {file.key: file for file in records.listed}
-    keys = {*listed, *records.removed, *records.others}
+    keys = {*records.links, *records.removed, *records.others}
     rivals = rivals.around(keys)
     removed, recorded = set(records.removed), yanks.marks()
     rival_keys, superseded = rivals.keys, rivals.superseded(yanks)
     for key in sorted(keys | rival_keys):
-        if not (place := destination.locate(destination.home + key)):
+        folder, name = destination.page_of(key), name_of(key)
+        if folder is None:
             continue
-        folder, name = folder_of(*place), name_of(key)
         if key in removed:
             gone[folder].add(name)
-        elif file := listed.get(key):
-            link = wheel_link(href(*place), file.sha256, file.wheel)
-            links[folder][name] = link.dated(file.released_at)
+        elif key in records.links:
+            links[folder][name] = records.links[key]
         if key in recorded:
             marks[folder][name] = recorded[key]
         if key in rival_keys:
             ranks[folder][name] = key in superseded
 
-    order = page_order([*records.wheels, *(file.wheel for file in records.listed)])
+    order = page_order(records.wheels)
     waves = {project: wave for wave, projects in enumerate(order) for project in projects}
     roots: dict[str, dict[str, Link]] = defaultdict(dict)
     for index, project in map(_split, (*links, *records.folders)):

@@ -13,7 +13,6 @@ from bot.store.base import MAX_DOCUMENT
 from bot.wheels.contents import Contents, Need
 from bot.wheels.json_pages import ACCEPT, is_json, parse_json_page
 from bot.wheels.long_pages import Page
-from bot.wheels.pages import Link
 
 _SECONDS = 30
 
@@ -38,12 +37,8 @@ def contents_for(terms: Terms) -> Contents:
     return replace(found, keep_released=()) if channel.takes_from else found
 
 
-def project_links(index_url: str, project: str) -> list[Link]:
-    """The absolute links of a project's page. Raises Unavailable if the index cannot tell."""
-    return project_page(index_url, project).links()
-
-
 def project_page(index_url: str, project: str) -> Page:
+    """A project's page, with absolute links. Raises Unavailable if the index cannot be read."""
     return read_page(f"{index_url.rstrip('/')}/{project}/")
 
 

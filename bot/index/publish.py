@@ -10,7 +10,7 @@ from functools import partial
 from bot.errors import Refused, Unavailable
 from bot.index import catalog, hiding
 from bot.index.copying import Ahead, Copier
-from bot.index.desired import Listed, Records
+from bot.index.desired import Records
 from bot.index.following import follow
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
@@ -76,8 +76,9 @@ def publish(
     copier.copy(plan.items)
     copier.tidy(plan.items, resumed=resumed)
     pages = Pages(store, store.pages_at_once)
-    listed = [Listed(x.key, x.sha256, x.wheel, receipt.promoted_at) for x in plan.items]
-    follow(pages, plan.destination, Records(listed), partial(_unless_yanked, receipt), plan.pages)
+    links = {item.key: item.link.dated(receipt.promoted_at) for item in plan.items}
+    records = Records(links, wheels=[item.wheel for item in plan.items])
+    follow(pages, plan.destination, records, partial(_unless_yanked, receipt), plan.pages)
     receipt = supersede(pages, plan, receipt)
     try:
         invalidate(plan.destination, {item.folder for item in plan.items})

@@ -9,7 +9,7 @@ from typing import Literal
 from bot.errors import BadInput
 from bot.index.catalog import Release, first_releases, holders_of
 from bot.index.copying import write_sidecar
-from bot.index.desired import Listed, Records, desired
+from bot.index.desired import Records, desired
 from bot.index.diff import Change
 from bot.index.following import follow, read_rivals, wheels_for_order
 from bot.index.ledger import read_yanks
@@ -40,23 +40,24 @@ def examine(
     deep: bool = False,
 ) -> Examined:
     """Check these released files, and the pages that follow from them and from `rest`."""
-    store, intact, listed = open_store(destination.home), [], []
+    store, intact, links = open_store(destination.home), [], {}
     faults: list[tuple[str, FileFault]] = []
 
     def check(release: Release) -> None:
-        key, sha256 = release.key, release.file.sha256
+        key = release.key
         if not isinstance(item := _stored(store, release, deep), Item):
             faults.append((key, item))
             return
         intact.append(item)
-        listed.append(Listed(key, sha256, item.wheel, release.at))
+        links[key] = item.link.dated(release.at)
         if item.wheel.has_sidecar and sidecar_sha256(store, key) != item.wheel.metadata_sha256:
             faults.append((key, "bad_sidecar"))
             if repair:
                 write_sidecar(store, item)
 
     in_parallel(check, released)
-    records = replace(rest, listed=sorted(listed, key=lambda each: (each.key, each.sha256)))
+    intact.sort(key=lambda item: item.key)
+    records = replace(rest, links=links, wheels=[*rest.wheels, *(item.wheel for item in intact)])
     if not destination.pages:
         changes = []
     elif repair:
@@ -82,7 +83,7 @@ def repair_links(
     }
     removed = {key for key, held in holders.items() if held.removed}
     live = {key: held for key, held in holders.items() if not held.removed}
-    rest = Records((), removed, live, wheels_for_order(store, removed), folders)
+    rest = Records({}, removed, live, wheels_for_order(store, removed), folders)
     done = examine(destination, first_releases(store, destination, live), rest, repair=True)
     if done.changes:
         invalidate(destination, {change.folder for change in done.changes})

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name, is_normalized_name
 from bot.index.decisions import read_decisions
 from bot.index.ledger import read_yanks, readable_publication
 from bot.index.pages import Pages
-from bot.index.pins import project_links, read_page
+from bot.index.pins import project_page, read_page
 from bot.known_good.model import Entry
 from bot.known_good.selection import is_named_for_another
 from bot.known_good.site import Site
@@ -117,5 +117,5 @@ class ReleaseView:
         if self.site.channel.pages:
             page = Pages(open_store(store)).links(f"{project}/")
         else:  # Another tool's pages may lie elsewhere, and know no yank.
-            page = [x for x in project_links(url, project) if x.name not in self._yanked[1]]
+            page = [x for x in project_page(url, project).links() if x.name not in self._yanked[1]]
         return [replace(x, href=urljoin(f"{url}{project}/", x.href)) for x in page if x.version]
