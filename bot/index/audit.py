@@ -60,22 +60,22 @@ def audit(
     finished = list_promotions(store)
     keys = [receipt_key(x, RECEIPTS if finished[x] else DRAFTS) for x in sorted(finished)]
     read = in_parallel(lambda key: _receipt(store, key), keys)
-    findings = [each for each in read if isinstance(each, AuditFinding)]
-    receipts = [each for each in read if isinstance(each, Receipt)]
+    findings = [result for result in read if isinstance(result, AuditFinding)]
+    receipts = [result for result in read if isinstance(result, Receipt)]
     try:
         log = read_yanks(store)
     except Refused as error:
         effect = "Until then nothing is promoted or yanked, and no file or page is checked."
         return [*findings, AuditFinding("bad_yanks", f"{error} {effect}")]
-    released = [each for each in receipts if finished.get(each.id)]
-    for draft in (each for each in receipts if finished.get(each.id) is False):
+    released = [receipt for receipt in receipts if finished.get(receipt.id)]
+    for draft in (receipt for receipt in receipts if finished.get(receipt.id) is False):
         if (placed := placed_files(draft, destination)) and not log.standing(draft.id):
             findings.append(_unfinished(store, draft.id, placed))
     findings += _catalog(store, released, rebuild)
     findings += _logs(store, destination)
     findings += _hidden(store, destination, log, rebuild)
-    removing = [each for each in receipts if each.removal and not each.removal.finished]
-    for each in (each for each in removing if removed_files([each], destination)):
+    removing = [receipt for receipt in receipts if receipt.removal and not receipt.removal.finished]
+    for each in (receipt for receipt in removing if removed_files([receipt], destination)):
         fault = f"Release {each.id} is being removed. {_REMOVAL_GOES_ON}"
         findings.append(AuditFinding("unfinished_removal", fault))
 
@@ -83,7 +83,7 @@ def audit(
     # With `pages = false` a yanked file is hidden. Earlier, people had to delete it.
     absent = {*gone, *(x for x in log.yanked_files() if not (destination.pages or store.stat(x)))}
     newest_first = sorted(released, key=lambda each: -each.promoted_at.timestamp())
-    releases = (x for each in newest_first for x in catalog.releases_of(each, destination))
+    releases = (x for receipt in newest_first for x in catalog.releases_of(receipt, destination))
     first = {(x.key, x.file.sha256): x for x in releases if x.key not in absent}
     rest = Records(removed=gone - removed_files(removing, destination), others=log.marks())
     files = [first[each] for each in sorted(first)]
@@ -94,7 +94,7 @@ def audit(
     if not destination.pages:
         faults = page_faults(destination, receipts, {item.key for item in found.intact}, log)
         return findings + [AuditFinding(*fault) for fault in faults]
-    folders = {folder_of(each.index, each.key) for each in files}
+    folders = {folder_of(file.index, file.key) for file in files}
     if rebuild:
         invalidate(destination, folders | {change.folder for change in found.changes})
     findings += page_findings(store, found.changes, rebuild)
@@ -108,7 +108,7 @@ def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
 
 def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
     """A finding for each change. A missing upload time is none, since older links lack it."""
-    faults = (each for each in changes if each.code != "undated")
+    faults = (change for change in changes if change.code != "undated")
     return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
 
 

@@ -126,8 +126,8 @@ def first_releases(store: Store, destination: Destination, holders: Files) -> li
         some = releases_of(found.receipt, destination) if found and found.finished else ()
         return {each.key: each for each in some if each.key in holders}
 
-    in_parallel(releases, {each for held in holders.values() for each in held.receipts[:1]})
-    found = ((releases(each).get(key) for each in holders[key].receipts) for key in holders)
+    in_parallel(releases, {first for held in holders.values() for first in held.receipts[:1]})
+    found = ((releases(holder).get(key) for holder in holders[key].receipts) for key in holders)
     return list(filter(None, (next(filter(None, some), None) for some in found)))
 
 
@@ -221,17 +221,17 @@ def _held(receipt: Receipt) -> list[_Held]:
 
 def _entries(held: Iterable[_Held]) -> dict[str, Files]:
     by_url: dict[str, list[_Held]] = defaultdict(list)
-    for each in sorted(held):
-        by_url[each.url].append(each)
+    for holder in sorted(held):
+        by_url[holder.url].append(holder)
     entries: dict[str, Files] = defaultdict(dict)
     for url, found in by_url.items():
         if key := _entry_key(url.rpartition("/")[2]):
-            ids = tuple(dict.fromkeys(each.receipt_id for each in found))
+            ids = tuple(dict.fromkeys(holder.receipt_id for holder in found))
             entries[key][url] = Holders(
                 receipts=ids,
-                ours=not all(each.kept for each in found),
+                ours=not all(holder.kept for holder in found),
                 expired=tuple(dict.fromkeys(each.receipt_id for each in found if each.expired)),
-                removed=any(each.removed for each in found),
+                removed=any(holder.removed for holder in found),
             )
     return entries
 

@@ -50,10 +50,10 @@ def prepare(
     ordered = sorted(manifests, key=lambda each: named_platform(each.platform).system == "win")
     staged = [(manifest, file) for manifest in ordered for file in manifest.files]
     found = in_parallel(lambda pair: _staged(*pair, sources, destination), staged)
-    if bad := tuple(each for each in found if isinstance(each, Problem)):
+    if bad := tuple(item for item in found if isinstance(item, Problem)):
         return Plan(destination, bad)
 
-    names = NameCheck(destination, contents, [each for each in found if isinstance(each, Item)])
+    names = NameCheck(destination, contents, [item for item in found if isinstance(item, Item)])
     problems, warnings, needs = [*names.problems], [*names.warnings], []
     doubts: dict[str, str] = {}
     for folder, links in names.links.items():

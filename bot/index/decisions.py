@@ -97,7 +97,7 @@ def read_decisions(
     destination: Destination, cipher: Fernet | None = None
 ) -> Sequence[DecisionRecord]:
     log, _ = read_record(open_store(destination.home), DECISIONS, DecisionLog)
-    return [each.decrypt(cipher) for each in log.records] if log else ()
+    return [record.decrypt(cipher) for record in log.records] if log else ()
 
 
 def add_decisions(
@@ -109,12 +109,12 @@ def add_decisions(
     """
 
     def appended(log: DecisionLog) -> DecisionLog:
-        known = {each.decrypt(cipher).identity for each in log.records}
-        new = {each.identity: each for each in records if each.identity not in known}
+        known = {record.decrypt(cipher).identity for record in log.records}
+        new = {record.identity: record for record in records if record.identity not in known}
         return log.replace(records=tuple(r.encrypt(cipher) for r in (*log.records, *new.values())))
 
     log = update_record(open_store(destination.home), DECISIONS, DecisionLog, appended)
-    return [each.decrypt(cipher) for each in log.records]
+    return [record.decrypt(cipher) for record in log.records]
 
 
 def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
@@ -136,11 +136,11 @@ def of_channel(
 def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:
     """The holds that no resume has ended, of a channel's records and those of its former names."""
     holds: list[DecisionRecord] = []
-    for each in records:
-        if each.action == "hold":
-            holds.append(each)
-        elif each.action == "resume":
-            holds = [hold for hold in holds if each.channel not in (channel, hold.channel)]
+    for record in records:
+        if record.action == "hold":
+            holds.append(record)
+        elif record.action == "resume":
+            holds = [hold for hold in holds if record.channel not in (channel, hold.channel)]
     # After a change of key, the database has added a readable copy of each hold that it knew.
     readable = {hold.at for hold in holds if hold.reason != UNKNOWN_REASON}
     holds = [hold for hold in holds if hold.reason != UNKNOWN_REASON or hold.at not in readable]
@@ -166,14 +166,14 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
             ChannelStops(
                 repository=names[0],
                 channel=name,
-                records=tuple(r for each in (name, *policy.upstream(name)) for r in of(each)),
+                records=tuple(r for source in (name, *policy.upstream(name)) for r in of(source)),
                 seen=len(log.records),
             )
             for name in here
         ]
-        if log == DecisionLog() and not any(each.records for each in ours):
+        if log == DecisionLog() and not any(entry.records for entry in ours):
             return log
-        entries = [*ours, *(each for each in log.stops if each.repository not in names)]
+        entries = [*ours, *(entry for entry in log.stops if entry.repository not in names)]
         return log.replace(stops=tuple(sorted(entries, key=lambda each: each.repository)))
 
     store = open_store(policy.channels[channel].destination.home)
@@ -185,12 +185,12 @@ def what_stops(log: DecisionLog, receipt: Receipt) -> DecisionRecord | None:
     key = receipt.repository.lower(), receipt.channel
     # If its channel or repository was renamed since, any entry may be the one that is meant.
     entries = [e for e in log.stops if (e.repository, e.channel) == key] or log.stops
-    way = [receipt.channel, *(each.channel for each in receipt.origins)]
-    later = log.records[min((each.seen for each in entries), default=0) :]
-    found = [record for each in entries for record in each.records]
+    way = [receipt.channel, *(origin.channel for origin in receipt.origins)]
+    later = log.records[min((entry.seen for entry in entries), default=0) :]
+    found = [record for entry in entries for record in entry.records]
     found += [r for name in way for r in _in_force([r for r in later if r.channel == name], name)]
     discards = [r for r in found if r.action == "discard" and r.run_id == receipt.run_id]
-    return next(iter(discards or [each for each in found if each.action == "hold"]), None)
+    return next(iter(discards or [record for record in found if record.action == "hold"]), None)
 
 
 def _in_force(records: Sequence[DecisionRecord], channel: str) -> list[DecisionRecord]:

@@ -46,7 +46,7 @@ class WantedPage:
         if name in self.gone or self.whole:
             return [link] if link and name not in self.gone else []
         if link is None:
-            return [each.with_yank(self._mark(name, each)) for each in old]
+            return [old_link.with_yank(self._mark(name, old_link)) for old_link in old]
         first = old[0] if old else link
         return [link.dated_as(first).with_yank(self._mark(name, first))]
 
@@ -94,9 +94,9 @@ def due_first(changes: Sequence[Change]) -> list[Change]:
     A page that only loses is corrected at once, so a yank and the marks that it lifts are one
     write. One that also gains keeps its marks for the write that brings the new link.
     """
-    if any(each.code == "missing_link" for each in changes):
-        return [each for each in changes if not each.links]
-    return list(changes) if any(each.withdraws for each in changes) else []
+    if any(change.code == "missing_link" for change in changes):
+        return [change for change in changes if not change.links]
+    return list(changes) if any(change.withdraws for change in changes) else []
 
 
 def _code(old: Sequence[Link], new: Sequence[Link], is_gone: bool) -> Code | None:

@@ -116,7 +116,7 @@ def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
     found: dict[str, ReleasedFile] = {}
     taken: set[str] = set()  # Some file systems ignore case.
     for name, variants in sorted(by_name.items()):
-        folders = [each.url.split("/")[:-1] for each in variants.values()]
+        folders = [variant.url.split("/")[:-1] for variant in variants.values()]
         shared = len(posixpath.commonprefix(folders))
         for file, folder in zip(variants.values(), folders, strict=True):
             parts = [*folder[shared:], name]

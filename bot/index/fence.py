@@ -75,8 +75,8 @@ class Fence:
         if draft := self._record.draft:
             with suppress(TargetChanged):
                 self._store.swap(receipt_key(draft.id, DRAFTS), encode(draft), None)
-        for each in self._record.marks:
-            each.write(self._store)
+        for marks in self._record.marks:
+            marks.write(self._store)
 
     def _write(self, **fields: object) -> None:
         new = FenceRecord(token=token_hex(16)).replace(**fields)

@@ -24,10 +24,10 @@ class PolicyOutlook(Outlook):
             )
             return
         released = [(channel, workflow) for channel, workflow in places if channel.release]
-        fitting = [each for each in released if not _axis_fault(manifest, each[0])] or released
+        fitting = [place for place in released if not _axis_fault(manifest, place[0])] or released
         found = [
-            list(_obstacles(build, manifest, self._policy, *each, self._indexes))
-            for each in fitting
+            list(_obstacles(build, manifest, self._policy, *place, self._indexes))
+            for place in fitting
         ]
         # Workflows may share a store and a platform. The one that fits best is taken for this one.
         fewest: list[str] = min(found, key=len, default=[])

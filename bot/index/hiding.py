@@ -86,7 +86,7 @@ def place_files(
 
 def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, str]:
     """By key, the SHA-256 of these files in the promotions that were last yanked with them."""
-    last = {key: each.receipt_id for each in read_yanks(store).records for key in each.files}
+    last = {key: record.receipt_id for record in read_yanks(store).records for key in record.files}
     found = read_all(store, destination, {last[key] for key in keys})
     placed = (pair for each in found for pair in placed_files(each.receipt, destination).items())
     return {key: file.sha256 for key, (_, file) in placed}

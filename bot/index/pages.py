@@ -60,12 +60,12 @@ class SeenPage:
 
     @property
     def is_one_page(self) -> bool:
-        return all(each.page is self.merged for each in self.copies)
+        return all(copy.page is self.merged for copy in self.copies)
 
     def diff(self, folder: str, wanted: WantedPage) -> list[Change]:
-        if wanted.optional and any(each.is_foreign for each in self.copies):
+        if wanted.optional and any(copy.is_foreign for copy in self.copies):
             return []
-        pages = [self.merged] if self.is_one_page else [each.page for each in self.copies]
+        pages = [self.merged] if self.is_one_page else [copy.page for copy in self.copies]
         return list(dict.fromkeys(x for page in pages for x in diff(folder, page, wanted)))
 
 
@@ -180,7 +180,7 @@ class Pages:
         return info is not None and (info.etag, info.size) == (long_page.etag, len(long_page.data))
 
     def _merge(self, folder: str, copies: Sequence[PageCopy]) -> Page:
-        page, *twins = (each.page for each in copies)
+        page, *twins = (copy.page for copy in copies)
         for twin in twins:
             if twin is not page and twin.anchors:
                 # Another pipeline may write either key. What it has deleted must stay away.

@@ -103,6 +103,6 @@ def wheel_history(
     """The first and the latest promotions that hold a wheel, given by its name, path or URL."""
     store, name = open_store(destination.home), Link(wheel.replace("\\", "/")).name
     holders = holders_of(store, destination, [name]).values()
-    ids = list(dict.fromkeys(each for found in holders for each in found.receipts))
+    ids = list(dict.fromkeys(holder for found in holders for holder in found.receipts))
     others = ids[1 : max(len(ids) - limit + 1, 1)] if limit else []
     return WheelHistory(read_all(store, destination, {*ids} - {*others}), others, read_yanks(store))

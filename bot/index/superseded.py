@@ -31,17 +31,17 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     """
     store, destination = pages.store, plan.destination
     # uv installs a marked file only if the user pins it, so what a build pins itself gets no mark.
-    requires = (each for item in plan.items for each in item.wheel.requires)
+    requires = (required for item in plan.items for required in item.wheel.requires)
     pinned = {canonicalize_name(each.name) for each in requires if pinned_version(each)} - {"torch"}
     own, logged = rivals_in([receipt], destination), {x.group for x in read_rivals(store).rivals}
     new = [x for x in own if x.group not in logged and project_of(name_of(x.key)) not in pinned]
     others = _out_of_order(store, destination, new)
-    logged.update(each.group for each in others)
-    if not (entries := others + [each for each in own if each.group in logged]):
+    logged.update(rival.group for rival in others)
+    if not (entries := others + [rival for rival in own if rival.group in logged]):
         return receipt
     with suppress(Refused):
         update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries))
-    keys = {each.key for each in entries}
+    keys = {rival.key for rival in entries}
     follow(pages, destination, Records(others=keys))
     notes = {
         f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
@@ -68,14 +68,14 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
         return {key: holders.unexpired for key, holders in found if not holders.removed}
 
     def rivals(holders: dict[str, list[str]]) -> list[Rival]:
-        read = read_all(store, destination, {each for ids in holders.values() for each in ids})
+        read = read_all(store, destination, {holder for ids in holders.values() for holder in ids})
         found = rivals_in((each.receipt for each in read if each.finished), destination)
         return [each for each in found if each.receipt_id in holders.get(each.key, ())]
 
     def search(version: Version) -> list[Rival]:
-        own = [each for each in new if each.version == version]
+        own = [rival for rival in new if rival.version == version]
         versions, run = catalog.local_variants(store, version), own[0].run_id
-        at, groups = versions.index(version), {each.group for each in own}
+        at, groups = versions.index(version), {rival.group for rival in own}
         near = held(versions[max(at - _LOWER_VERSIONS, 0) : at] + versions[at + 1 :], groups)
         # A receipt's id starts with its run, so in the usual order no receipt is read.
         odd = {
@@ -84,8 +84,8 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
             ]
             for key, ids in near.items()
         }
-        cells = {(each.group, each.cell) for each in own}
-        broken = {each.group for each in rivals(odd) if (each.group, each.cell) in cells}
+        cells = {(rival.group, rival.cell) for rival in own}
+        broken = {rival.group for rival in rivals(odd) if (rival.group, rival.cell) in cells}
         return rivals(held(versions, broken)) if broken else []
 
     return [each for found in in_parallel(search, {x.version for x in new}) for each in found]

@@ -31,11 +31,11 @@ def check_yank(destination: Destination, together: Sequence[Publication]) -> dic
     """
     store = open_store(destination.home)
     catalog.complete(store)
-    ids, yanked = [each.receipt.id for each in together], read_yanks(store).yanked_receipts()
-    keys = {key for each in together for key in placed_files(each.receipt, destination)}
+    ids, yanked = [begun.receipt.id for begun in together], read_yanks(store).yanked_receipts()
+    keys = {key for begun in together for key in placed_files(begun.receipt, destination)}
     holders = catalog.holders_of(store, destination, [name_of(key) for key in keys])
     spared = spared_files(keys, holders, {*yanked, *ids})
-    if all(each.finished for each in together) and not yanked.issuperset(ids):
+    if all(begun.finished for begun in together) and not yanked.issuperset(ids):
         refuse_if_all_spared(ids, keys, spared)
     return {name_of(key): spared[key] for key in sorted(spared)}
 
@@ -71,10 +71,10 @@ def set_all_yanked(
 
     def with_records(invisible: set[str], log: YankLog) -> YankLog:
         spared = spared_files(folders, holders, {*log.yanked_receipts(), *placed}) if yanked else {}
-        for each, keys in placed.items():
-            files = sorted(keys.keys() - spared - (invisible if each in partly else set()))
+        for receipt_id, keys in placed.items():
+            files = sorted(keys.keys() - spared - (invisible if receipt_id in partly else set()))
             record = YankRecord(
-                receipt_id=each,
+                receipt_id=receipt_id,
                 yanked=yanked,
                 actor=actor,
                 reason=reason,
@@ -97,7 +97,7 @@ def set_all_yanked(
         # The yank stands without the right to delete: `unmarked_note` says what is left to do.
         with suppress(Unavailable) if yanked else nullcontext():
             hiding.place_files(store, destination, folders)
-    return [log.of(each)[-1] for each in receipt_ids]
+    return [log.of(receipt_id)[-1] for receipt_id in receipt_ids]
 
 
 def unmarked_note(destination: Destination, record: YankRecord) -> str | None:

@@ -62,7 +62,7 @@ async def admit(
     passing = set.intersection(*({each.identity for each in passed_targets(v)} for v in verdicts))
     sound = [e for e in drafts.entries if (e.cell, e.family, e.location) in passing]
     trusted = await _trusted(context, build, reading, sound)
-    entries = [each.replace(run_attempt=reading.run.attempt) for each in trusted]
+    entries = [entry.replace(run_attempt=reading.run.attempt) for entry in trusted]
     # The run may have changed and changed back, which its next verdict would not tell.
     unsettled = sound != drafts.entries and not reading.run.finished
     return Admission(entries, drafts.waits or unsettled, verdicts)
@@ -74,12 +74,12 @@ async def _trusted(
     """Those that would ship without a maintainer, and those that one has let ship."""
     verdict, today, found = reading.clearance.verdict, reading.clearance.today, []
     shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
-    cells = {each.cell: each for each in verdict.cells if not today.excludes(each.cell)}
-    for entry in (each for each in entries if each.cell in cells):
+    cells = {cell.cell: cell for cell in verdict.cells if not today.excludes(cell.cell)}
+    for entry in (entry for entry in entries if entry.cell in cells):
         # An index has no wheel of another family, so it does not matter if that is excluded.
         own = [_with_only(cells[entry.cell], entry.family)]
         others = cells.values() if verdict.scope == "run" else own
-        together = [_with_only(each, entry.family) for each in others]
+        together = [_with_only(cell, entry.family) for cell in others]
         surprising = await why_surprising(context.db, build, own, today, whole=False)
         why = await reading.why_maintainer(together) or " ".join(surprising)
         if not why or any(each.receipt and has_files(each.receipt, own[0]) for each in shipped):
@@ -90,7 +90,7 @@ async def _trusted(
 
 
 def _with_only(cell: CellVerdict, family: str) -> CellVerdict:
-    return cell.replace(targets=tuple(each for each in cell.targets if each.family == family))
+    return cell.replace(targets=tuple(target for target in cell.targets if target.family == family))
 
 
 async def _checked(
@@ -98,8 +98,8 @@ async def _checked(
 ) -> Admission:
     """An entry for each target whose build is a complete set."""
     by_build: dict[str, list[Passed]] = defaultdict(list)
-    for each in new:
-        by_build[each.identity[2]].append(each)
+    for target in new:
+        by_build[target.identity[2]].append(target)
     result = Admission()
     for targets in by_build.values():
         # With a build for each family, the others' are no part of this set.
@@ -169,4 +169,4 @@ def _entries(
             withheld=chosen.withheld,
         )
 
-    return [made for each in targets if (made := entry(each.family)).files]
+    return [made for target in targets if (made := entry(target.family)).files]

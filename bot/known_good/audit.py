@@ -32,7 +32,7 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
             effect = "Until then the channel's known-good indexes and its staging are left alone."
             findings.append(AuditFinding("bad_known_good", f"{error} {effect}"))
             continue
-        live = listing.by_age(each for each in entries if not each.barred)
+        live = listing.by_age(entry for entry in entries if not entry.barred)
         files = {e.folder_of(f) + f.name: (e.folder_of(f), f) for e in live for f in e.files}
         new = sorted(files.keys() - faults.keys())
         codes = in_parallel(lambda each: _fault(*each, deep), map(files.__getitem__, new))
@@ -44,7 +44,7 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
         findings += page_findings(site.store, changes, rebuild)
         shown = listing.newest(listing.listed(live))
         hidden = (e for e in listing.newest(live).values() if shown.get(e.series) != e)
-        findings += [_conflict(site.store.url + index, each) for each in hidden]
+        findings += [_conflict(site.store.url + index, entry) for entry in hidden]
     return findings + [
         repairable(code, f"{url}, which is known-good, {_FAULTS[code]}.", rebuild)
         for url, code in faults.items()

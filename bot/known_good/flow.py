@@ -94,7 +94,7 @@ async def update(context: Context, key: KnownGoodKey, messages: Messages) -> flo
     if not backlog.caught_up:
         where = {"repository": repository, "channel": key.channel}
         recent = await context.db.builds.columns("run_id", **where, since=context.now() - LOOK_BACK)
-        told |= {each.run_id for each in recent if each.run_id}
+        told |= {row.run_id for row in recent if row.run_id}
     return await _Turn(context, current, Site(current.policy, key.channel), backlog).take(told)
 
 
@@ -166,8 +166,8 @@ class _Turn:
             if run_id in discarded:
                 failed += entries
             elif build and build.run and (verdict := build.verdict):
-                seen = (each for each in entries if each.run_attempt <= build.run.attempt)
-                failed += [each for each in seen if has_lapsed(each, verdict)]
+                seen = (entry for entry in entries if entry.run_attempt <= build.run.attempt)
+                failed += [entry for entry in seen if has_lapsed(entry, verdict)]
         return failed
 
     async def _add(self, run_id: int, known: Sequence[Entry]) -> float | None:
@@ -199,7 +199,7 @@ class _Turn:
     def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[Passed]:
         """The targets that passed and have no entry, unless their files are about to expire."""
         age = timedelta(days=self.site.channel.staging_days, seconds=-2 * TURN_SECONDS)
-        entered = {(each.cell, each.family, each.location) for each in known}
+        entered = {(entry.cell, entry.family, entry.location) for entry in known}
         return [
             each
             for each in passed_targets(None if build.is_stand_in else build.verdict)
@@ -221,9 +221,9 @@ class _Turn:
             return
         await self._note_newest(found := await context.blocking(indexes.refresh, site, released))
         # What is barred by no yank or discard is forgotten, and its run is judged again.
-        barred = [each for each in chain(*found.values()) if each.barred]
+        barred = [entry for entry in chain(*found.values()) if entry.barred]
         if freed := await context.blocking(lambda: [e for e in barred if not released.bars(e)]):
-            await self._note(due=self.backlog.due | {each.run_id: 0 for each in freed})
+            await self._note(due=self.backlog.due | {entry.run_id: 0 for entry in freed})
             await context.blocking(indexes.forget, site, freed)
             await context.wake(Wake(KnownGoodKey(self.repository, site.name)))
         await self._note(written=before if before == await context.blocking(fingerprint) else "")

@@ -44,14 +44,14 @@ def change(site: Site, index: str, how: Callable[[Entry], Entry | None], new: En
 
     def changed(record: IndexRecord) -> IndexRecord:
         entries = (*filter(None, map(how, record.entries)), *new)
-        return record.replace(entries=tuple({each.target: each for each in entries}.values()))
+        return record.replace(entries=tuple({entry.target: entry for entry in entries}.values()))
 
     update_record(site.store, RECORDS + index + RECORD, IndexRecord, changed)
 
 
 def add(site: Site, entries: Entries) -> None:
     def add_to(index: str) -> None:
-        ours = (each for each in entries if site.index(each) == index)
+        ours = (entry for entry in entries if site.index(entry) == index)
         change(site, index, lambda e: e, [without_other_families(e, site.devices) for e in ours])
 
     in_parallel(add_to, sorted(set(map(site.index, entries))))
@@ -59,14 +59,14 @@ def add(site: Site, entries: Entries) -> None:
 
 def bar(site: Site, entries: Entries) -> None:
     """Take entries off the pages. It needs nothing of the release store."""
-    seen = {each.target: each for each in entries}
+    seen = {entry.target: entry for entry in entries}
     for index in sorted(set(map(site.index, entries))):
         change(site, index, lambda e: e.replace(barred=True) if seen.get(e.target) == e else e)
         refresh_index(site, index, None)
 
 
 def forget(site: Site, barred: Entries) -> None:
-    seen = {each.target: each for each in barred}
+    seen = {entry.target: entry for entry in barred}
     for index in sorted(set(map(site.index, barred))):
         change(site, index, lambda e: None if seen.get(e.target) == e else e)
 
@@ -83,11 +83,11 @@ def refresh_index(site: Site, index: str, released: ReleaseView | None) -> Entri
     for _ in tries(site.store.url + index):
         record, etag = read_record(site.store, key, IndexRecord)
         entries = record.entries if record else ()
-        if released and any(released.bars(each) for each in entries if not each.barred):
+        if released and any(released.bars(entry) for entry in entries if not entry.barred):
             change(site, index, released.judged)
             continue
         if changes := Pages(site.store).apply(wanted_pages(site, index, entries, released)):
-            invalidate(site.destination, {each.folder for each in changes})
+            invalidate(site.destination, {change.folder for change in changes})
         # Another writer may have changed the record, and had its pages overwritten by these.
         if (info := site.store.stat(key)) is None or info.etag == etag:
             break
@@ -113,7 +113,7 @@ def wanted_pages(site: Site, index: str, entries: Entries, released: ReleaseView
     else:
         pages = {name: Pages(site.store).links(f"{index}{name}/") for name in copied}
         shown = {link.sha256 for page in pages.values() for link in page}
-        entries = [each for each in entries if each.barred or each.files[0].sha256 in shown]
+        entries = [entry for entry in entries if entry.barred or entry.files[0].sha256 in shown]
         for project, page in pages.items():
             copied[project] = [link for link in page if listing.RUN not in dict(link.attributes)]
     return listing.wanted_pages(index, list(map(site.served, entries)), copied)

@@ -16,7 +16,7 @@ def listed(entries: Iterable[Entry]) -> list[Entry]:
 
     A page has one link for a name, so a build is left out if a newer one has other bytes there.
     """
-    live = by_age(each for each in entries if not each.barred)
+    live = by_age(entry for entry in entries if not entry.barred)
     first = newest(live)
     found, hashes = list[Entry](), dict[str, str]()
     for entry in sorted(live, key=lambda each: first[each.series] is not each):
@@ -34,7 +34,7 @@ def by_age(entries: Iterable[Entry]) -> list[Entry]:
 
 def newest(entries: Sequence[Entry]) -> dict[Series, Entry]:
     """The first entry of each series."""
-    return {each.series: each for each in reversed(entries)}
+    return {entry.series: entry for entry in reversed(entries)}
 
 
 def wanted_pages(
@@ -57,8 +57,8 @@ def wanted_pages(
 def _staged_links(entries: Sequence[Entry]) -> defaultdict[str, dict[str, Link]]:
     """By project and name. What an installer would prefer to a cell's newest build is marked."""
     latest = newest(entries)
-    current = {file.name for each in latest.values() for file in each.files}
-    versions = {key: {f.project: f.version for f in each.files} for key, each in latest.items()}
+    current = {file.name for entry in latest.values() for file in entry.files}
+    versions = {key: {f.project: f.version for f in entry.files} for key, entry in latest.items()}
     pages = defaultdict[str, dict[str, Link]](dict)
     for entry in entries:
         successors = versions[entry.series]

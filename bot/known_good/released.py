@@ -91,7 +91,7 @@ class ReleaseView:
 
     def fingerprint(self, entries: Iterable[Entry]) -> str:
         """A text that changes with all that the pages of these builds take from the release."""
-        indexes = sorted({self.site.release_index(each) for each in entries})
+        indexes = sorted({self.site.release_index(entry) for entry in entries})
         decided = sorted(map(str, self._discarded)), self._yanked[0], sorted(self._yanked[1])
         return repr((decided, list(map(self._foreign_pages, indexes))))
 

@@ -35,7 +35,7 @@ def target_state(cell: CellVerdict, target: Target) -> State:
     ours = (
         r for r in cell.reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL
     )
-    ours = (each for each in ours if each.code not in _OF_RELEASE)
+    ours = (reason for reason in ours if reason.code not in _OF_RELEASE)
     state = state_of(ours)
     if target.outcome == "passed" or state == "blocked":
         return state
@@ -43,9 +43,11 @@ def target_state(cell: CellVerdict, target: Target) -> State:
 
 
 def passed_targets(verdict: Verdict | None) -> Iterator[Passed]:
-    for cell in verdict.cells if verdict and not verdict.jobs_alone else ():
-        for target in (each for each in cell.targets if target_state(cell, each) == "passed"):
-            build = next(each for each in cell.builds if each.family in (None, target.family))
+    if verdict is None or verdict.jobs_alone:
+        return
+    for cell in verdict.cells:
+        for target in (target for target in cell.targets if target_state(cell, target) == "passed"):
+            build = next(result for result in cell.builds if result.family in (None, target.family))
             if build.manifest and target.family in build.manifest.families:
                 yield Passed(cell, target.family, build)
 
@@ -57,7 +59,7 @@ def built_at(build: BuildResult, run: Run) -> datetime:
 
 def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
     """Whether a later verdict on its run removes an entry. A re-run does once it has failed."""
-    cell = next((each for each in verdict.cells if each.cell == entry.cell), None)
+    cell = next((cell for cell in verdict.cells if cell.cell == entry.cell), None)
     target = cell and next((each for each in cell.targets if each.family == entry.family), None)
     if not (cell and target):
         return verdict.state != "pending"
@@ -74,7 +76,7 @@ def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
 
 def is_news(before: Verdict | None, after: Verdict) -> bool:
     """Whether a run's new verdict may change an index."""
-    was, now = ({each.identity for each in passed_targets(v)} for v in (before, after))
+    was, now = ({target.identity for target in passed_targets(v)} for v in (before, after))
     return was != now or _blocked(before) != _blocked(after)
 
 

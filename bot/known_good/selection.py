@@ -43,9 +43,9 @@ def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
     pattern = canonicalize_name((contents.device_extra or "").replace("{device}", "*"))
     extras = {extra for _, extra, _ in edges if extra}
     of_devices = {
-        each for each in extras if fnmatchcase(each, pattern) or _families_in(each, devices)
+        extra for extra in extras if fnmatchcase(extra, pattern) or _families_in(extra, devices)
     }
-    own = {each for each in extras if family in _families_in(each, devices)}
+    own = {extra for extra in extras if family in _families_in(extra, devices)}
     own.update(contents.extras_of(family).values())
 
     # These are not for every family. A package is, even if another package's extra names it.

@@ -75,7 +75,7 @@ class Site:
 
 
 def sites_of(policy: Policy) -> list[Site]:
-    return [Site(policy, name) for name, each in policy.channels.items() if each.known_good]
+    return [Site(policy, name) for name, channel in policy.channels.items() if channel.known_good]
 
 
 def _values(entry: Entry) -> dict[str, str]:

@@ -57,8 +57,8 @@ async def promote(
     passing = promotions_of(context, build, terms)
     if dry_run:
         known = [await context.db.promotions.first(id=each.id) or each for each in passing]
-        approved = (_approved(decision, each) for each in known)
-        return Approval(verdict, [await tried(context, build, each) for each in approved])
+        approved = (_approved(decision, promotion) for promotion in known)
+        return Approval(verdict, [await tried(context, build, promotion) for promotion in approved])
     # A run that the server learns of may ship by itself, so a refusal tells it nothing.
     if not passing:
         return Approval(verdict, [])

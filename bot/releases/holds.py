@@ -106,7 +106,7 @@ async def resume(context: Context, repository: str, channel: str, decision: Deci
         if not place:
             db.notes.delete_in(tx, HOLDS, repository, channel)
         held = db.promotions.find_in(tx.db, repository=repository, channel=channels, state="held")
-        tx.wake(*(Wake(ReleaseKey(each.store)) for each in held))
+        tx.wake(*(Wake(ReleaseKey(promotion.store)) for promotion in held))
 
     wakes = await known_good_wakes(context, repository, channel)
     await db.work.commit(change, [*wakes, Wake(DispatchKey(repository))])
@@ -131,9 +131,9 @@ async def discard(
     policy = (await policies.required(context, repository, afresh=False)).policy
     wakes = await known_good_wakes(context, repository, build.channel, run_id)
     records = [
-        discard_record(action, repository, name, each.run_id, each.build_id, decision)
-        for each in await _promotions_of(context.db, build, action)
-        for name in present_names(policy, each.channel, each.store)
+        discard_record(action, repository, name, promotion.run_id, promotion.build_id, decision)
+        for promotion in await _promotions_of(context.db, build, action)
+        for name in present_names(policy, promotion.channel, promotion.store)
     ]
     if wakes and not (records or build.commit):
         records = [discard_record(action, repository, build.channel, run_id, build.id, decision)]
@@ -149,10 +149,10 @@ async def discard(
         for each in after
         if each.state in ("publishing", "released") and not each.yanked
     ]
-    for channel in sorted({each.channel for each in records}):
+    for channel in sorted({record.channel for record in records}):
         warnings += await save_decisions(context, repository, channel)
     await context.wake(*wakes)
-    ended = [each for each in after if each.state == "discarded"]
+    ended = [promotion for promotion in after if promotion.state == "discarded"]
     return Discarded(run_id, ended, list(dict.fromkeys(warnings)))
 
 

@@ -47,7 +47,7 @@ async def last_releases(
     db: Database, build: Build, cells: Collection[Cell]
 ) -> dict[Cell, LastRelease]:
     found = await db.records(LastRelease).find(**build.place, ref=[cell.ref for cell in cells])
-    by_key = {(each.python, each.ref, each.variant): each for each in found}
+    by_key = {(row.python, row.ref, row.variant): row for row in found}
 
     def last_of(cell: Cell) -> LastRelease | None:
         older = None if cell.axes else by_key.get((cell.python, cell.ref, ""))

@@ -125,7 +125,7 @@ class Repair(Model):
     @property
     def summary(self) -> str:
         counts = (self.links, "link"), (self.marks, "yank mark")
-        what = " and ".join(words.count(*each) for each in counts if each[0])
+        what = " and ".join(words.count(*count) for count in counts if count[0])
         return f"Corrected {what} on the pages, such as that of {self.files[0]}."
 
 

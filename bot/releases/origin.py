@@ -62,7 +62,7 @@ class Origin:
             return None
         if not self._on_default and (own := self._build.tag(terms.policy, terms.channel)):
             return await self._fault_of(own, terms, cells, started_run=True)
-        for ref in dict.fromkeys(each.ref for each in cells):
+        for ref in dict.fromkeys(cell.ref for cell in cells):
             if why := await self._fault_of(ref, terms, [c for c in cells if c.ref == ref]):
                 return why
         return None

@@ -88,8 +88,9 @@ async def _unaccepted(
     if new and not (promotion.approval or promotion.source_id):
         advice = f"A maintainer can promote run {promotion.run_id}, and so accept this for good."
         return Stop("unapproved", (*dict.fromkeys(plan.doubts[key] for key in new), advice))
-    for key in () if dry_run else new:
-        await notes.put(ACCEPTED, store, key, Model())
+    if not dry_run:
+        for key in new:
+            await notes.put(ACCEPTED, store, key, Model())
     return None
 
 
@@ -260,11 +261,11 @@ async def checked_plan(
         if not problems and contents_for(frozen) != contents_for(today):
             problems = (await _prepare(context, cells, frozen)).problems
             # Naming a project in keep_released is how a conflict is settled after the fact.
-            problems = tuple(each for each in problems if each.code != "conflict")
+            problems = tuple(problem for problem in problems if problem.code != "conflict")
     except (Refused, BadInput) as error:
         return refused(str(error))
     if problems:
-        conflict = any(each.code == "conflict" for each in problems)
+        conflict = any(problem.code == "conflict" for problem in problems)
         return Stop("conflict" if conflict else "refused", tuple(p.message for p in problems[:20]))
     if plan.waiting:
         return Stop("waiting", plan.waiting[:20], undecided=plan.outage, awaited=plan.awaited)

@@ -60,7 +60,7 @@ def promotions_of(
             build_id=build.id,
             run_id=run.id,
             store=store,
-            cells=tuple(each.cell for each in cells),
+            cells=tuple(cell.cell for cell in cells),
             state="queued",
             created_at=context.now(),
         )
@@ -91,7 +91,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
     tx.wake(*ahead.wakes(context, build, terms))
     found = records.find_in(tx.db, build_id=build.id)
-    shipped = [each.receipt for each in found if each.receipt]
+    shipped = [promotion.receipt for promotion in found if promotion.receipt]
     passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
 
     def reconcile(now: Promotion) -> Promotion:
@@ -121,15 +121,15 @@ async def release(
     """
     store, records, failures = key.store, context.db.promotions, list[Exception]()
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
-    swept = {(each["repository"], each["channel"]) for each in messages}
-    full = any(each["full"] for each in messages)
+    swept = {(message["repository"], message["channel"]) for message in messages}
+    full = any(message["full"] for message in messages)
     of_active = partial(records.columns, "repository", "channel", **active)
     for repository, name in {tuple(x) for x in await of_active() if context.config.served(x[0])}:
         with _collecting(failures):
             await rename_waiting(context, repository, store, name)
     channels = {*swept, *map(tuple, await of_active())}
     ready: dict[tuple[str, str], ChannelStore | None] = {}
-    for channel in sorted(each for each in channels if context.config.served(each[0])):
+    for channel in sorted(pair for pair in channels if context.config.served(pair[0])):
         with _collecting(failures):
             if place := await _place_in(context, store, *channel):
                 await take_over(context, place)
@@ -157,7 +157,7 @@ async def release(
             await publish_stops(context, place)
     if failures:
         # A failed turn backs off for up to an hour. Promotions that did not fail keep their timer.
-        sound = [each.id for each in found if each.id not in failed]
+        sound = [promotion.id for promotion in found if promotion.id not in failed]
         if await records.count(id=sound, state=OPEN):
             await context.wake(Wake(key, delay=min(filter(None, pauses))))
         raise failures[0]

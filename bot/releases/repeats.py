@@ -18,7 +18,7 @@ from bot.work.context import Context
 async def repeats_a_release(context: Context, build: Build, cells: Sequence[CellVerdict]) -> bool:
     """Whether other promotions of the build have released these cells' files."""
     earlier = await context.db.promotions.find(build_id=build.id, state="released")
-    return is_released(cells, [each.receipt for each in earlier if each.receipt])
+    return is_released(cells, [promotion.receipt for promotion in earlier if promotion.receipt])
 
 
 def taken_before(promotion: Promotion, today: Terms) -> str | None:
@@ -36,13 +36,13 @@ async def repeats_a_yank(
     """Why a maintainer must decide, if this build of one of these cells was yanked."""
     place = {"repository": build.repository, "store": where.store}
     for other in await context.db.promotions.find(**place, is_yanked=True):
-        shared = [each for each in cells if each.cell in other.cells]
+        shared = [cell for cell in cells if cell.cell in other.cells]
         if not (shared and await _same_build(context, build, other, shared)):
             continue
         # wheelgate's own yank is of files that did not get through. A rebuild may.
         if other.yanked and other.yanked.actor == OWN_ACTOR and other.run_id == build.run_id:
             draft = await context.blocking(readable_publication, open_store(where.home), other.id)
-            if draft and not any(has_files(draft.receipt, each) for each in shared):
+            if draft and not any(has_files(draft.receipt, cell) for cell in shared):
                 continue
         return f"It repeats the build of {other.id}, which is yanked."
     return None
@@ -58,7 +58,7 @@ async def _same_build(
     # A commit is built once, but a build's id depends on its channel's name, and may be lacking.
     if other.receipt.build_id and other.receipt.channel == build.channel:
         return False
-    ours = {each.cell for each in cells}
+    ours = {cell.cell for cell in cells}
     commits = {cell.commit for cell in other.receipt.cells if Cell.of(cell) in ours}
     commits.add((await context.db.builds.get(other.build_id)).request.source_sha)
     return build.request.source_sha in commits - {None}

@@ -20,7 +20,7 @@ PROMOTE = Button(label="Promote", identifier="promote", description="Release wha
 
 def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
     """`shown` are the warnings that the check already has."""
-    first = [each.id for each in promotions if each.receipt][:MAX_EXAMPLES]
+    first = [promotion.id for promotion in promotions if promotion.receipt][:MAX_EXAMPLES]
     lines = [
         x for each in promotions for x in _promotion_lines(each, terms, shown, each.id in first)
     ]
@@ -49,7 +49,7 @@ def _folded(installs: Sequence[str]) -> list[str]:
     """Each command fills several lines, so unfolded they would bury the table of results."""
     if not installs:
         return []
-    items = [f"  - {each}" for each in installs]
+    items = [f"  - {command}" for command in installs]
     return ["  <details><summary>Install commands</summary>", "", *items, "", "  </details>"]
 
 

@@ -81,7 +81,7 @@ class Reading:
         why = await self._origin.why_untrusted(together, (clearance.frozen, clearance.today))
         if why := why or clearance.doubt:
             return why
-        if (key := tuple(each.cell for each in together)) not in self._repeats:
+        if (key := tuple(cell.cell for cell in together)) not in self._repeats:
             where = clearance.today.channel.destination
             self._repeats[key] = await repeats_a_yank(context, build, together, where)
         return self._repeats[key]
@@ -135,7 +135,7 @@ class _Pending:
             return Stop("withdrawn", ("Another promotion of this run has released these files.",))
         if fault := why_forbidden(context, build, run, *both):
             return refused(fault)
-        if isinstance(cleared := clearance.clear([each.cell for each in cells]), Stop):
+        if isinstance(cleared := clearance.clear([cell.cell for cell in cells]), Stop):
             return cleared
         cells = cleared.cells
         if not (decision := self._approval()):
@@ -228,7 +228,7 @@ class _Pending:
             except BadInput as error:
                 return refused(str(error))
             return Stop("testing", ("Its tests are in a run that is yet to start.",), start=new)
-        if not rules.has_tested(suite, (each for cell in cells for each in cell.manifests)):
+        if not rules.has_tested(suite, (manifest for cell in cells for manifest in cell.manifests)):
             return refused("Its suite did not test these files. Promote again, for a new run.")
         assert suite.run_id
         frozen = await policies.frozen_terms(context.db, suite)
@@ -250,7 +250,7 @@ class _Pending:
             return refused(
                 f"Run {run.id} does not pass today's policy. Promote again, for a new run."
             )
-        tested = [each for each in verdict.cells if each.cell in own]
+        tested = [cell for cell in verdict.cells if cell.cell in own]
         return rules.suite_record(suite.replace(run=run), tested, frozen)
 
 

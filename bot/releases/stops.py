@@ -25,9 +25,9 @@ async def stopped(context: Context, current: InForce, promotion: Promotion) -> S
         await refresh_decisions(context, repository, name)
     # A cancel ends only what has yet to ship.
     cancelled_in = None if promotion.state == "released" else promotion.channel
-    for each in await discards_of(context.db, repository, way, cancelled_in):
-        if promotion.run_id == each.run_id or promotion.build_id == each.build_id:
-            return Stop("discarded", (DISCARDED,), discard=Decision.of(each))
+    for discard in await discards_of(context.db, repository, way, cancelled_in):
+        if promotion.run_id == discard.run_id or promotion.build_id == discard.build_id:
+            return Stop("discarded", (DISCARDED,), discard=Decision.of(discard))
     for name in way:
         if stop := await held(context, repository, name):
             return stop
@@ -43,7 +43,7 @@ async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
     if any(x.name == run.rule and (x.per, x.after) == ("cell", "build") for x in rules):
         return None
     found = await context.db.promotions.find(build_id=run.follows, state="released")
-    found = [each for each in found if set(each.cells) & set(run.cells)]
+    found = [promotion for promotion in found if set(promotion.cells) & set(run.cells)]
     # A cell that was rebuilt has several releases. The newest counts, unless an input names one.
     named = [each for each in found if each.id in " ".join(run.dispatch.inputs.values())]
     current = await policies.required(context, run.repository, afresh=False)

@@ -30,7 +30,7 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
                 f"{before[target.family]:,} at its last release."
             )
     # A family that is absent takes its wheels and code along, and `surprises_of_targets` names it.
-    built = {family for each in cell.manifests for family in each.families}
+    built = {family for manifest in cell.manifests for family in manifest.families}
     is_whole = store.per_family or (all(x.manifest for x in cell.builds) and built >= before.keys())
     for old in manifests_of(last, record, store):
         new = [x for x in cell.manifests if not store.per_family or old.families[0] in x.families]
@@ -47,12 +47,12 @@ def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) ->
     """Those that show only in all of a cell's targets: a lost family, or a project now untested."""
     ran = {each.family: each.installed or () for each in cell.targets if each.outcome == "passed"}
     tested = {project_of(x.name) for x in record.files if ran.keys() & (x.installed_by or ())}
-    staged = {project_of(file.name) for each in cell.manifests for file in each.files}
+    staged = {project_of(file.name) for manifest in cell.manifests for file in manifest.files}
     untested = (tested & staged) - {project_of(name) for names in ran.values() for name in names}
     if names := words.some(sorted(untested)):
         yield f"No test installed {names}, as one did for the last release."
-    lacking = set(today.expect(cell.cell).families) - {each.family for each in cell.targets}
-    names = words.some(each.family for each in record.targets if each.family in lacking)
+    lacking = set(today.expect(cell.cell).families) - {target.family for target in cell.targets}
+    names = words.some(target.family for target in record.targets if target.family in lacking)
     if names and not today.channel.destination.per_family:
         yield (
             f"The build lacks {names}, which its last release has. pip would give those users "
@@ -61,7 +61,7 @@ def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) ->
 
 
 def _by_kind(manifests: Sequence[Manifest]) -> _Files:
-    files = ((file, parse_name(file.name)) for each in manifests for file in each.files)
+    files = ((file, parse_name(file.name)) for manifest in manifests for file in manifest.files)
     return {(x.project, bool(x.tags), libc_of(x.tags) == "musl"): file for file, x in files if x}
 
 

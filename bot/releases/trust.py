@@ -62,18 +62,18 @@ def needs_approval(
         unasked = ("schedule", "push", *(("create", "release") if tag else ()))
         if run.event not in unasked and not trusted:
             return f"The run was started by {run.actor}, who is not in trusted_actors."
-    for each in cells:
-        if not channel_has(terms.policy, channel, each.ref):
-            return f"'{each.ref}' is not one of the channel's refs."
-        if each.python not in channel.python:
-            return f"Python {each.python} is not one of the channel's."
-        if each.axes.keys() != channel.matrix.keys():
-            return f"{each.label} does not have the axes of the channel's matrix."
-        if odd := [f"{k}={v}" for k, v in each.axes.items() if v not in channel.matrix[k]]:
+    for cell in cells:
+        if not channel_has(terms.policy, channel, cell.ref):
+            return f"'{cell.ref}' is not one of the channel's refs."
+        if cell.python not in channel.python:
+            return f"Python {cell.python} is not one of the channel's."
+        if cell.axes.keys() != channel.matrix.keys():
+            return f"{cell.label} does not have the axes of the channel's matrix."
+        if odd := [f"{k}={v}" for k, v in cell.axes.items() if v not in channel.matrix[k]]:
             return f"{odd[0]} is not in the channel's matrix."
-        excluded = excluded_families(terms.policy, each.cell)
-        if family := next((t.family for t in each.targets if t.family in excluded), None):
-            return f"The build of {each.label} holds {family}, which the policy excludes."
+        excluded = excluded_families(terms.policy, cell.cell)
+        if family := next((t.family for t in cell.targets if t.family in excluded), None):
+            return f"The build of {cell.label} holds {family}, which the policy excludes."
     return None
 
 
@@ -87,11 +87,11 @@ def tag_fault(
     merged: bool,
 ) -> str | None:
     """Why a maintainer must promote a tag's build. The tag is now at `tagged`."""
-    reported = (manifest.commit or "" for each in cells for manifest in each.manifests)
+    reported = (manifest.commit or "" for cell in cells for manifest in cell.manifests)
     commits = [planned or tagged, *(c for c in reported if re.fullmatch("[0-9a-f]{7,}", c))]
-    if other := next((each for each in commits if not tagged.startswith(each)), None):
+    if other := next((commit for commit in commits if not tagged.startswith(commit)), None):
         return f"The run built commit {other[:7]}, and tag '{tag}' is at {tagged[:7]}."
-    if other := next((each.ref for each in cells if each.ref != tag), None):
+    if other := next((cell.ref for cell in cells if cell.ref != tag), None):
         return f"The run of tag '{tag}' built '{other}' too."
     branches = " or a branch of tag_branches" if channel.tag_branches else ""
     return None if merged else f"The commit of tag '{tag}' is not on the default branch{branches}."
@@ -100,6 +100,6 @@ def tag_fault(
 def stopped_by_a_person(facts: RunFacts) -> str | None:
     """Why a maintainer must promote a build, if a person cancelled its run on GitHub."""
     endings = (job.ending for job in facts.jobs if job.run_attempt == facts.attempt)
-    if any(each and each.kind == EndingKind.PERSON and not each.by_app for each in endings):
+    if any(ending and ending.kind == EndingKind.PERSON and not ending.by_app for ending in endings):
         return "Someone cancelled the run."
     return None

@@ -35,7 +35,7 @@ _last_checks: dict[tuple[str, str], _LastCheck] = {}
 async def remember(context: Context, promotion: Promotion, frozen: Terms, awaited: Awaited) -> None:
     now, inputs = context.now(), await _inputs(context, promotion)
     left = timedelta(days=frozen.channel.staging_days) - (now - promotion.created_at)
-    for key in [key for key, each in _last_checks.items() if not each.holds_at(now)]:
+    for key in [key for key, last in _last_checks.items() if not last.holds_at(now)]:
         del _last_checks[key]
     check = _LastCheck(now, now + min(left, FULL_CHECK), inputs, awaited)
     _last_checks[promotion.store, promotion.id] = check

@@ -16,13 +16,13 @@ def split_version(cells: Sequence[CellVerdict], terms: Terms) -> str | None:
     Local parts such as `+cu128` may differ, and so may the versions for two values of an axis.
     """
     first: dict[tuple[object, ...], tuple[Version, str]] = {}
-    for each in cells:
-        for project, version in _versions(each, terms.workflow.packages[:1]):
-            key = project, each.ref, each.cell.axes
-            other, label = first.setdefault(key, (version, each.label))
-            if other != version and label != each.label:
+    for cell in cells:
+        for project, version in _versions(cell, terms.workflow.packages[:1]):
+            key = project, cell.ref, cell.cell.axes
+            other, label = first.setdefault(key, (version, cell.label))
+            if other != version and label != cell.label:
                 return (
-                    f"The run built {project} {other} in {label}, and {version} in {each.label}, "
+                    f"The run built {project} {other} in {label}, and {version} in {cell.label}, "
                     "so neither version is whole. Give every cell one version, and build again."
                 )
     return None

@@ -64,8 +64,8 @@ def yank_in_store(
 ) -> YankResult:
     """Yank or unyank with no database. A server reads the hold before it promotes anything."""
     destination, found = find_publications(destinations, _split(names))
-    receipts = [each.receipt for each in found]
-    others = [each for each in destinations if each != destination]
+    receipts = [begun.receipt for begun in found]
+    others = [where for where in destinations if where != destination]
     if yanked:
         notes, why = _spared_notes(destination, found), _hold(receipts, decision)
         places = {ChannelStore(each.repository, each.channel, destination) for each in receipts}
@@ -77,7 +77,7 @@ def yank_in_store(
         receipts = _with_latecomers(destination, receipts, names)
     else:
         why_not = "so its run must be judged again. Unyank it without --policy."
-        faults = {each.receipt.id: why_not for each in found if not each.finished}
+        faults = {begun.receipt.id: why_not for begun in found if not begun.finished}
         receipts, notes = _restorable(receipts, faults, names)
         refuse_if_yanked_upstream(others, receipts)
     return _write(destination, others, receipts, decision, yanked, notes)
@@ -118,18 +118,18 @@ async def set_yanked(
         held = await holds.hold(context, repository, name, _hold(known, decision))
         message = [f"{error} Channel {name} is on hold. Repeat the yank.", *held.warnings]
         raise Unavailable(" ".join(message)) from error
-    receipts, by_id = [each.receipt for each in found], {each.id: each for each in known}
+    receipts, by_id = [begun.receipt for begun in found], {each.id: each for each in known}
     channels = {
-        x for each in receipts for x in present_names(policy, each.channel, destination.store)
+        x for receipt in receipts for x in present_names(policy, receipt.channel, destination.store)
     }
     if yanked:
-        why, ids = _hold(receipts, decision), [each.id for each in receipts]
+        why, ids = _hold(receipts, decision), [receipt.id for receipt in receipts]
         for name in sorted(channels):
             notes += (await holds.hold(context, repository, name, why, ids)).warnings
         receipts = await context.blocking(_with_latecomers, destination, receipts, names)
     else:
-        drafts = (each.receipt for each in found if not each.finished)
-        faults = {each.id: await _why_not_finish(context, each, by_id) for each in drafts}
+        drafts = (begun.receipt for begun in found if not begun.finished)
+        faults = {receipt.id: await _why_not_finish(context, receipt, by_id) for receipt in drafts}
         receipts, notes = _restorable(receipts, faults, names)
         before = (policy.channels[x] for name in channels for x in policy.upstream(name))
         await context.blocking(refuse_if_yanked_upstream, [x.destination for x in before], receipts)
@@ -138,15 +138,15 @@ async def set_yanked(
         for name, channel in policy.channels.items()
         if channel.takes_from and context.may_write(repository, channel.destination.store)
     }
-    others = [each for each in onward.values() if each != destination]
+    others = [where for where in onward.values() if where != destination]
     done = await context.blocking(_write, destination, others, receipts, decision, yanked, notes)
-    for record in (each for each in done.records if each.receipt_id in by_id):
+    for record in (record for record in done.records if record.receipt_id in by_id):
         await copy_yank(context, by_id[record.receipt_id], Decision.of(record) if yanked else None)
     changed = onward | dict.fromkeys(channels, destination)
     wakes = [
         Wake(ReleaseKey(x.store), reconciling(repository, name)) for name, x in changed.items()
     ]
-    for channel, run_id in sorted({(each.channel, each.run_id) for each in receipts}):
+    for channel, run_id in sorted({(receipt.channel, receipt.run_id) for receipt in receipts}):
         wakes += await holds.known_good_wakes(context, repository, channel, run_id)
         done.notes.extend(
             await discard_advice(context, repository, channel, run_id) if yanked else ()
@@ -164,20 +164,20 @@ def _write(
     notes: list[str],
 ) -> YankResult:
     """Change a store, and take a yank into the others. What fails there, their next sweep does."""
-    ids = [each.id for each in receipts]
+    ids = [receipt.id for receipt in receipts]
     records = yanks.set_all_yanked(destination, ids, yanked, **vars(decision))
-    unmarked = list(filter(None, (yanks.unmarked_note(destination, each) for each in records)))
+    unmarked = list(filter(None, (yanks.unmarked_note(destination, record) for record in records)))
     hides = yanked and not catalog.as_recorded(open_store(destination.home), destination).pages
-    if hides and any(each.files for each in records):
+    if hides and any(record.files for record in records):
         notes = [*notes, PINS_BREAK]
-    removals = [note for each in receipts for note in removal_notes(each)]
+    removals = [note for receipt in receipts for note in removal_notes(receipt)]
     notes = unmarked + notes + removals + follow(others, ids, decision if yanked else None)
     return YankResult(receipts, records, list(dict.fromkeys(notes)), marked=not unmarked)
 
 
 def _with_latecomers(destination: Destination, found: list[Receipt], names: str) -> list[Receipt]:
     """Look a run up again once its channel is held, since it may have released more till then."""
-    if {each.id for each in found} == {*_split(names)}:
+    if {begun.id for begun in found} == {*_split(names)}:
         return found
     with suppress(WheelgateError):  # A damaged fence must not stop a yank.
         for _ in tries(destination.store):
@@ -192,7 +192,7 @@ def _restorable(
 ) -> tuple[list[Receipt], list[str]]:
     """Those to unyank, and a note on each other one. Asking for that one by its id is refused."""
     notes = {key: f"Promotion {key} never finished, {why}" for key, why in faults.items() if why}
-    rest = [each for each in receipts if each.id not in notes]
+    rest = [receipt for receipt in receipts if receipt.id not in notes]
     if refused := [note for key, note in notes.items() if key in _split(names) or not rest]:
         raise Refused(refused[0])
     return rest, list(notes.values())
@@ -216,15 +216,15 @@ async def _in_database(context: Context, repository: str, name: str) -> list[Pro
     run_id, channel = run
     found = await promotions_of_run(context.db, repository, run_id, state=BEGUN)
     if channel is None:
-        return [each for each in found if not each.source_id]
-    return [each for each in found if name == each.id or channel == each.channel]
+        return [begun for begun in found if not begun.source_id]
+    return [begun for begun in found if name == begun.id or channel == begun.channel]
 
 
 async def _find(
     context: Context, repository: str, policy: Policy, names: str, known: Sequence[Promotion]
 ) -> tuple[Destination, list[Publication]]:
     """Look in the store that the database names or, if it names none, in today's policy's."""
-    stores = {each.store: each for each in policy.destinations}
+    stores = {where.store: where for where in policy.destinations}
     if known:
         store = known[0].store
         if not context.may_write(repository, store):
@@ -236,7 +236,7 @@ async def _find(
             await context.blocking(stand_in_for, open_store(stores[store].home), receipt)
     allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
     destination, found = await context.blocking(find_publications, allowed, _split(names))
-    for receipt in (each.receipt for each in found):
+    for receipt in (begun.receipt for begun in found):
         if not await is_own(context, repository, receipt.repository):
             raise Refused(f"Receipt {receipt.id} is of {receipt.repository}, not of {repository}.")
     return destination, found

@@ -126,7 +126,7 @@ class Index:
         are all that the cell could use. Each holds with and without `--pre` and `--only-binary`.
         """
         tags = {file.tags for cell in cells for file in cell}
-        among = self.platforms.union(tag.platform for each in tags for tag in _tags(each))
+        among = self.platforms.union(tag.platform for text in tags for tag in _tags(text))
         modes = [_Mode(pre, sdists, among) for pre, sdists in product((True, False), repeat=2)]
         found, asked = set[str](), set[Constraint]()
         for cell in cells:
@@ -135,7 +135,9 @@ class Index:
             wanted = [x for x in own if not x.installed and self.files_of(x.project)]
             unmet = [left for x in wanted if (left := x.unmet(installed)).where]
             asked.update(unmet, (x for x in wanted if not _is_pin(x.specifier)))
-            for mode in modes if unmet else ():
+            if not unmet:
+                continue
+            for mode in modes:
                 if (resolved := self._resolve(own, unmet, mode)) is None:
                     found |= self._all_usable(unmet)
                     break
@@ -184,7 +186,7 @@ class Index:
                     continue
                 where = left & mode.serves(file)
                 version = Constraint(asked.project, f"==={file.version}", where, installed=True)
-                requires = [Constraint(*each, where) for each in _pairs(file.requires)]
+                requires = [Constraint(*required, where) for required in _pairs(file.requires)]
                 if any(x.conflicts_with(y) for x in (version, *requires) for y in known):
                     blocked |= where
                     continue
@@ -199,12 +201,12 @@ class Index:
     def _all_usable(self, unmet: Iterable[Constraint]) -> set[str]:
         """The keys of every file that meets one of these requirements, or one of such a file."""
         keys, seen = set[str](), set[tuple[str, str]]()
-        asked = {(each.project, each.specifier) for each in unmet}
+        asked = {(asked.project, asked.specifier) for asked in unmet}
         while asked := asked - seen:
             seen |= asked
             files = list(filter(None, (self.verified(x) for y in asked for x in self._meeting(*y))))
             keys.update(file.key for file in files)
-            asked = {each for file in files for each in _pairs(file.requires)}
+            asked = {required for file in files for required in _pairs(file.requires)}
         return keys
 
 
@@ -228,7 +230,7 @@ def _constraints_of(file: KeptFile, among: frozenset[str]) -> list[Constraint]:
     """A file's own version and its requirements. An sdist meets no other file's requirement."""
     where = machines(_tags(file.tags), file.requires_python, among)
     version = Constraint(file.project, f"==={file.version}", where, installed=bool(file.tags))
-    return [version, *(Constraint(*each, where) for each in file.requires)]
+    return [version, *(Constraint(*required, where) for required in file.requires)]
 
 
 @lru_cache(maxsize=1 << 16)

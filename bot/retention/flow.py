@@ -84,11 +84,11 @@ async def promote_then_run_retention(
         # Sweeps send no message to a store that keeps failing, so look at each of its channels.
         for repository in context.config.repositories:
             with suppress(WheelgateError):
-                current = await policies.in_force(context, repository)
-                for channel in channels_of(current.policy, key.store) if current else ():
-                    await advance(context, key.store, repository, channel)
+                if current := await policies.in_force(context, repository):
+                    for channel in channels_of(current.policy, key.store):
+                        await advance(context, key.store, repository, channel)
         raise
-    for swept in sorted({(each["repository"], each["channel"]) for each in messages}):
+    for swept in sorted({(message["repository"], message["channel"]) for message in messages}):
         await advance(context, key.store, *swept)
     return pause
 
@@ -160,9 +160,9 @@ class _Step:
         """While the channel is paused, only what has begun is finished."""
         context, report = self.context, state.report
         fence = None if report.shadow else await context.blocking(Fence, self.destination)
-        fenced = [each.id for each in fence.marks] if fence else []
+        fenced = [marks.id for marks in fence.marks] if fence else []
         passes = await self.db.notes.all(PASSES, self.place.store)
-        releases = await self._summaries([*fenced, *(x for each in passes for x in each.writing)])
+        releases = await self._summaries([*fenced, *(x for other in passes for x in other.writing)])
         if releases is None:
             return await self._go_on(state)
         ours, yanked = await self._ours(releases), await self._yanked()
@@ -173,7 +173,7 @@ class _Step:
             if await self._is_held_in_store():
                 due = []
         # They may be another channel's, so they lose no further cell.
-        newest |= {each.id: set(each.targets) for each in releases if each.id in fenced}
+        newest |= {release.id: set(release.targets) for release in releases if release.id in fenced}
         passed = {*state.visited, *await self._being_taken()}
         begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
         ids = list(dict.fromkeys(fenced + begun + [x.id for x in due if x.id not in passed]))
@@ -247,7 +247,7 @@ class _Step:
         changing = (x for x in known.values() if is_removing(x) or not (x.finished or x.is_gone))
         ids = {*unread[:READ_BATCH], *writing, *(each.id for each in changing)} & listed.keys()
         read = await self._record(await context.blocking(survey.read_all, store, sorted(ids)))
-        known |= {each.id: each for each in read}
+        known |= {summary.id: summary for summary in read}
         return None if len(unread) > READ_BATCH else [known[each] for each in listed]
 
     async def _record(self, found: list[Publication]) -> list[ReleaseSummary]:
@@ -263,8 +263,8 @@ class _Step:
         summaries = await self.context.blocking(lambda: [survey.summarise(where, x) for x in found])
 
         def remember(tx: Transaction) -> None:
-            for each in summaries:
-                self.db.notes.put_in(tx, SUMMARIES, self.place.store, each.id, each)
+            for release in summaries:
+                self.db.notes.put_in(tx, SUMMARIES, self.place.store, release.id, release)
 
         await self.db.work.commit(remember)
         return summaries
@@ -278,9 +278,9 @@ class _Step:
         for name in last.keys() - {place.channel}:
             if not await is_surely_renamed(self.context, place, last[name]):
                 named = [release for release in named if release.channel != name]
-        names = {each.repository for each in named}
+        names = {release.repository for release in named}
         own = {name for name in names if await is_own(self.context, self.place.repository, name)}
-        return [each for each in named if each.repository in own]
+        return [release for release in named if release.repository in own]
 
     def _cutoff(self, report: RetentionReport) -> datetime:
         """A release outlasts the soak of each channel that takes from this one by a day."""
@@ -291,7 +291,7 @@ class _Step:
     async def _being_taken(self) -> set[str]:
         """The releases whose files an onward promotion has yet to copy."""
         waiting = await self.db.promotions.find(repository=self.place.repository, state=OPEN)
-        return {each.source_id for each in waiting if each.source_id}
+        return {promotion.source_id for promotion in waiting if promotion.source_id}
 
     def _sites(self) -> list[Site]:
         """The known-good indexes that may link to this store's files."""
@@ -312,7 +312,7 @@ class _Step:
         for site in self._sites():
             for entries in (await self.context.blocking(indexes.read_all, site)).values():
                 builds += [
-                    {file.name: each.folder_of(file) for file in each.files} for each in entries
+                    {file.name: entry.folder_of(file) for file in entry.files} for entry in entries
                 ]
         return await self.context.blocking(survey.claims_of, builds, names)
 

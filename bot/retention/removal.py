@@ -49,24 +49,24 @@ def plan_removal(
     """Decide what removing the releases `ids` deletes. Nothing is written."""
     store = open_store(destination.home)
     stored = survey.read_all(store, ids)
-    old = [each.receipt for each in stored]
+    old = [begun.receipt for begun in stored]
     files = [(k, file) for each in old for k, (_, file) in placed_files(each, destination).items()]
     known = catalog.holders_of(store, destination, [file.name for _, file in files])
     holders: dict[str, Holders] = {}
     for key, file in files:
         own = Holders(ours=not file.kept, removed=file.removed_at is not None)
         holders[key] = holders.get(key, known.get(key, own)) | own
-    kept = [each for each in releases if each.id not in ids]
+    kept = [release for release in releases if release.id not in ids]
     resolver = survey.Resolver(
         destination, releases, [x for x in holders if not holders[x].removed]
     )
-    required = resolver.required(claims.cells.union(*(each.cells for each in kept)))
+    required = resolver.required(claims.cells.union(*(release.cells for release in kept)))
     fates = rules.select(
         old,
         destination,
         newest=newest,
         holders=holders,
-        shared=_shared(destination, holders, kept, {each.id for each in releases}),
+        shared=_shared(destination, holders, kept, {release.id for release in releases}),
         required=required | {key for key in holders if claims.covers(name_of(key))},
         required_by=resolver.required_by,
     )
@@ -84,9 +84,9 @@ def plan_removal(
 
 def remove(plan: RemovalPlan, fence: Fence) -> list[Publication]:
     """Carry out a plan under a claimed fence, and return its promotions as they now are."""
-    store, receipts = open_store(plan.destination.home), [each.receipt for each in plan.marked]
+    store, receipts = open_store(plan.destination.home), [begun.receipt for begun in plan.marked]
     destination = catalog.as_recorded(store, plan.destination)
-    fence.begin(marks=tuple(Marks.of(each) for each in plan.marked if each.receipt.removal))
+    fence.begin(marks=tuple(Marks.of(begun) for begun in plan.marked if begun.receipt.removal))
     catalog.add(store, catalog.entries_of(filter(is_removing, receipts)))
 
     wheels, rivals = wheels_for_order(store, plan.deleted), superseded.forget(store, plan.deleted)
@@ -127,7 +127,7 @@ def _shared(
         return destination.page_of(key), name_of(key)
 
     names = set(map(name_of, holders))
-    links = {link(key) for each in kept for key in each.files if name_of(key) in names}
+    links = {link(key) for release in kept for key in release.files if name_of(key) in names}
     return {k for k, held in holders.items() if link(k) in links or set(held.receipts) - listed}
 
 

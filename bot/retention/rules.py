@@ -91,9 +91,9 @@ def of_channel(
 
     A name that was still in use after the channel's first release was another channel's.
     """
-    own = [each for each in releases if each.channel == channel]
-    first = min((each.at for each in own), default=None)
-    beside = {each.channel for each in releases if first and each.at >= first}
+    own = [release for release in releases if release.channel == channel]
+    first = min((release.at for release in own), default=None)
+    beside = {release.channel for release in releases if first and release.at >= first}
     return own + [x for x in releases if x.id in inherited and x.channel not in beside]
 
 
@@ -105,8 +105,9 @@ def newest_targets(
     The later run is the newer, as on the install page.
     """
     newest: dict[tuple[str, bool], str] = {}
-    for each in sorted(releases, key=lambda each: (each.run_id, each.at, each.id)):
-        for target in each.targets if each.finished else ():
+    finished = (release for release in releases if release.finished)
+    for each in sorted(finished, key=lambda each: (each.run_id, each.at, each.id)):
+        for target in each.targets:
             newest[target, False] = each.id
             if each.id not in yanked:
                 newest[target, True] = each.id
@@ -185,10 +186,10 @@ def with_removal(
         if is_newest(receipt, cell, newest):
             return cell
         files = tuple(
-            each.replace(removed_at=each.removed_at or begun.at)
-            if key_of(each.url) in chosen.deleted
-            else each
-            for each in cell.files
+            file.replace(removed_at=file.removed_at or begun.at)
+            if key_of(file.url) in chosen.deleted
+            else file
+            for file in cell.files
         )
         return cell.replace(files=files, removed_at=cell.removed_at or begun.at)
 

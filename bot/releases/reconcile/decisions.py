@@ -83,20 +83,20 @@ async def reconcile_decisions(
     mine = [record_of(place, "hold", each) for each in (hold.decisions if hold else ())]
     cipher = cipher_of(context.settings.private_key)
     log = await context.blocking(add_decisions, place.destination, [*mine, *noted, *added], cipher)
-    names = {each.repository.lower() for each in log}
+    names = {record.repository.lower() for record in log}
     own = {name for name in names if await is_own(context, place.repository, name)}
     log = of_channel(log, own, place.others)
 
     if Hold.from_all(_standing(place, log)) != hold:
         await db.work.commit(lambda tx: _take_holds(context, tx, place, log))
-    if discards := [each.replace(**where) for each in log if each.run_id]:
+    if discards := [record.replace(**where) for record in log if record.run_id]:
         runs, builds = {d.run_id: d for d in discards}, {d.build_id: d for d in discards}
         if {(d.run_id, d.action) for d in discards} - {(d.run_id, d.action) for d in noted}:
             await note_discards(db, discards)
         # The same build in another run is one that a restored database has dispatched again.
-        for each in await db.promotions.find(**where, state=(*WAITING, "unapproved")):
-            if found := runs.get(each.run_id) or builds.get(each.build_id):
-                await mark_discarded(context, each, Decision.of(found))
+        for promotion in await db.promotions.find(**where, state=(*WAITING, "unapproved")):
+            if found := runs.get(promotion.run_id) or builds.get(promotion.build_id):
+                await mark_discarded(context, promotion, Decision.of(found))
 
 
 async def refresh_decisions(context: Context, repository: str, channel: str) -> ChannelStore | None:
@@ -122,7 +122,7 @@ def _take_holds(
 ) -> None:
     """Replace the database's holds by the log's. One that the log has not seen stands too."""
     notes, key = context.db.notes, (HOLDS, place.repository, place.channel)
-    known, now = [Decision.of(each) for each in log], notes.get_locked_in(tx, *key)
+    known, now = [Decision.of(record) for record in log], notes.get_locked_in(tx, *key)
     unseen = [each for each in (now.decisions if now else ()) if each not in known]
     if hold := Hold.from_all([*_standing(place, log), *unseen]):
         notes.put_in(tx, *key, hold)

@@ -108,7 +108,7 @@ async def recent_repairs(
     db: Database, repository: str, channel: str, now: datetime
 ) -> list[Repair]:
     found = await db.notes.get(REPAIRS, repository, channel) or RepairLog()
-    return [each for each in found.repairs if now - each.at < SHOWN]
+    return [repair for repair in found.repairs if now - repair.at < SHOWN]
 
 
 async def reconcile_pages(context: Context, place: ChannelStore) -> None:
@@ -116,7 +116,7 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     db, store = context.db, open_store(place.destination.home)
     destination = await context.blocking(catalog.as_recorded, store, place.destination)
     known = await db.records(KnownPage).find(store=place.store) if destination.pages else []
-    seen = {each.folder: each.fingerprint for each in known}
+    seen = {page.folder: page.fingerprint for page in known}
     logs, etags = await context.blocking(_etags, store, seen)
     followed = await db.notes.get(FOLLOWED, place.store) or FollowedLogs()
     is_followed = (followed.etags, followed.pages) == (logs, destination.pages)
@@ -150,7 +150,7 @@ async def _repair(
     existing = [folder for folder in etags if etags[folder].strip()]
     changes, lost = await context.blocking(repair_links, destination, names, existing)
     await forget_links(db, destination, lost)
-    if faults := [each for each in changes if each.code != "undated"]:
+    if faults := [change for change in changes if change.code != "undated"]:
         await _note_repair(context, place, faults)
     if not looks:
         return
@@ -175,7 +175,7 @@ def _follow_logs(
         # Another tool may have copied a file back. Checking every yank would grow with history.
         again = yanks.records[-1], choice(yanks.records)
         new = (*yanks.records[before.yanks if is_continued else 0 :], *again)
-        hiding.place_files(store, destination, {key for each in new for key in each.files})
+        hiding.place_files(store, destination, {key for record in new for key in record.files})
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
     superseded = dict.fromkeys(read_rivals(store).superseded(yanks), SUPERSEDED)
     for key, mark in (yanks.marks() | superseded).items():
@@ -190,14 +190,14 @@ async def _look(
     links, where = context.db.records(KnownLink), {"store": place.store, "folder": folder}
     sound = await context.db.notes.get(SOUND, place.store, folder)
     if sound:
-        ours = {each.name: "" for each in await links.columns("name", **where)}
+        ours = {row.name: "" for row in await links.columns("name", **where)}
     else:
-        ours = {each.name: each.sha256 for each in await links.find(**where)}
+        ours = {row.name: row.sha256 for row in await links.find(**where)}
 
     def look() -> _Look:
         suspects, checksums, altered = set[str](), set[int](), dict[int, str]()
         copies = Pages(open_store(place.destination.home)).read(folder).copies
-        for page in {id(each.page): each.page for each in copies}.values():
+        for page in {id(copy.page): copy.page for copy in copies}.values():
             counts = Counter(names := page.names())
             suspects.update(name for name in ours if counts[name] != 1)
             newest = set(names[-NEWEST_LINKS:])
