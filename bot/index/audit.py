@@ -107,7 +107,7 @@ def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
 
 
 def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
-    """A finding for each change. A missing upload time is none, since older links lack it."""
+    """A finding for each change, except for a missing upload time, which older links lack."""
     faults = (change for change in changes if change.code != "undated")
     return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
 
@@ -177,7 +177,7 @@ def _file_finding(url: str, code: FileFault, rebuild: bool) -> AuditFinding:
 
 
 def _dead_links(pages: Pages, folders: set[str], known: set[str]) -> Iterator[AuditFinding]:
-    """The links that lead nowhere, but for those to the `known` keys."""
+    """Find the links to files that do not exist. The `known` keys are not checked."""
 
     def dead(folder: str) -> list[str]:
         others = (link for link in pages.links(folder) if key_of(folder, link) not in known)

@@ -1,4 +1,4 @@
-"""Which promotions hold a file, so that no command has to read every receipt.
+"""An index from files to the promotions that hold them, so that few receipts need be read.
 
 It has one entry for each version of a wheel, and follows from the receipts and drafts alone.
 """
@@ -36,7 +36,7 @@ Files = dict[str, Holders]
 
 
 class CatalogHead(Model):
-    """What holds for the whole store. `complete` is set once every promotion has been entered."""
+    """The catalog's root record. `complete` is set once every promotion has been entered."""
 
     schema_version: Literal[1] = 1
     complete: bool = False
@@ -53,7 +53,7 @@ class CatalogEntry(Model):
 
 @dataclass(frozen=True)
 class Release:
-    """A file, as the first receipt that holds it has it."""
+    """A released file, with the time of its release."""
 
     index: str
     key: str
@@ -92,7 +92,7 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
 
 
 def holders_in(store: Store, destination: Destination, versions: Iterable[Version]) -> Files:
-    """By key, the holders of each file of these versions. Without a sound catalog, all are read."""
+    """By key, the holders of these versions' files. Without a catalog, receipts are read."""
     keys, entries, found = sorted(set(map(_version_key, versions))), None, Files()
     if not keys:
         return found
@@ -109,7 +109,7 @@ def holders_in(store: Store, destination: Destination, versions: Iterable[Versio
 
 
 def local_variants(store: Store, version: Version) -> list[Version]:
-    """In order, a public version and those on record that add a local part to it."""
+    """The sorted versions on record that differ from this one only in their local part."""
     found = {version, Version(version.public)}
     for key in store.walk(f"{ENTRIES}{version.public}+"):
         with suppress(InvalidVersion):
@@ -118,7 +118,7 @@ def local_variants(store: Store, version: Version) -> list[Version]:
 
 
 def first_releases(store: Store, destination: Destination, holders: Files) -> list[Release]:
-    """Each of these files that a finished promotion holds. No other receipt is read."""
+    """The first finished release of each of these files. No other receipt is read."""
 
     @cache
     def releases(receipt_id: str) -> dict[str, Release]:
@@ -188,7 +188,7 @@ def add(
 
 
 def lacking(store: Store, entries: Mapping[str, Files]) -> list[str]:
-    """The keys of the entries that are unreadable, or hold less than these."""
+    """The keys of the stored entries that are unreadable, or lack something of these."""
 
     def is_whole(key: str) -> bool:
         with suppress(Refused):

@@ -47,7 +47,7 @@ class DecisionRecord(Model):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """What makes two records the same. The repository's name may change, so it is left out."""
+        """The fields that identify a record. The repository may be renamed, so it is left out."""
         return self.channel, self.action, self.actor, self.reason, self.at, self.run_id
 
     def encrypt(self, cipher: Fernet | None) -> Self:
@@ -86,7 +86,7 @@ class DecisionLog(Model):
     @field_validator("records")
     @classmethod
     def _mark_cancels(cls, records: Sequence[DecisionRecord]) -> tuple[DecisionRecord, ...]:
-        """Recognise the cancels of a log in plain text, which has them as discards."""
+        """Read as cancels the discards that an older, unencrypted log has in their place."""
         return tuple(
             r.replace(action="cancel") if r.run_id and r.reason == f"Cancelled by {r.actor}." else r
             for r in records
@@ -126,15 +126,15 @@ def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
 def of_channel(
     records: Iterable[DecisionRecord], names: Collection[str], others: Collection[str]
 ) -> list[DecisionRecord]:
-    """The records of a repository, under any of its `names`, that are not of its `others` channels.
+    """One channel's records: those under the repository's `names`, but for `others` channels'.
 
-    So those of a channel that was renamed pass to the channel that took its store.
+    So the records of a channel that was renamed pass to the channel that took its store.
     """
     return [r for r in records if r.repository.lower() in names and r.channel not in others]
 
 
 def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:
-    """The holds that no resume has ended, of a channel's records and those of its former names."""
+    """The holds that no resume has ended. `records` are one channel's, under any of its names."""
     holds: list[DecisionRecord] = []
     for record in records:
         if record.action == "hold":
@@ -181,7 +181,7 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
 
 
 def what_stops(log: DecisionLog, receipt: Receipt) -> DecisionRecord | None:
-    """The discard of a release's run, or else a hold of a channel on its way."""
+    """The decision that stops a release's fetch: its run's discard, or else a channel's hold."""
     key = receipt.repository.lower(), receipt.channel
     # If its channel or repository was renamed since, any entry may be the one that is meant.
     entries = [e for e in log.stops if (e.repository, e.channel) == key] or log.stops

@@ -15,7 +15,7 @@ from bot.wheels.yanks import YankLog
 
 @dataclass(frozen=True)
 class Records:
-    """What the ledger says of some files. An audit takes all, and other work only its own."""
+    """What the ledger says of some files: all of them for an audit, else those at hand."""
 
     links: Mapping[str, Link] = field(default_factory=dict)
     """By key, the link of each released file that is in the store."""
@@ -68,7 +68,7 @@ def desired(
 
 
 def in_waves(keys: Iterable[str], wheels: Sequence[Wheel]) -> list[list[str]]:
-    """Keys in the order of their pages: dependencies first, and last what has no metadata."""
+    """Group keys in dependency order. Projects that `wheels` lacks come last."""
     by_project = defaultdict(list)
     for key in sorted(keys):
         by_project[project_of(name_of(key))].append(key)

@@ -21,13 +21,13 @@ _FAULTS: dict[Code, str] = {
 
 @dataclass(frozen=True)
 class WantedPage:
-    """What the records say of one page, by name. Links of other names stay, unless it is whole."""
+    """What one page should show, by file name. Other links stay, unless `whole` is set."""
 
     links: Mapping[str, Link] = field(default_factory=dict)
     marks: Mapping[str, str | None] = field(default_factory=dict)
-    """The yank mark of whichever link has the name. A yank that no record mentions stays."""
+    """Each file's yank reason, or None after an unyank. A mark that is not listed stays."""
     superseded: Mapping[str, bool] = field(default_factory=dict)
-    """For each rival, whether it is marked as superseded. A yank takes precedence."""
+    """Whether each competing build is marked as superseded. A yank takes precedence."""
     gone: Collection[str] = ()
     whole: bool = False
     """The page is exactly `links`, with their own marks."""
@@ -75,7 +75,7 @@ class Change:
 
 
 def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
-    """The changes that make a page as wanted. Only the links that it names are parsed."""
+    """The changes that turn a page into the wanted one. Only the links concerned are parsed."""
     names = {*wanted.links, *wanted.marks, *wanted.superseded, *wanted.gone}
     found: dict[str, list[Link]] = defaultdict(list)
     for link in page.links() if wanted.whole else page.named(names):
@@ -100,7 +100,7 @@ def due_first(changes: Sequence[Change]) -> list[Change]:
 
 
 def _code(old: Sequence[Link], new: Sequence[Link], is_gone: bool) -> Code | None:
-    if _spelt(old) == _spelt(new):
+    if _comparable(old) == _comparable(new):
         return None
     if not new:
         return "removed_link" if is_gone else "stray_link"
@@ -108,11 +108,11 @@ def _code(old: Sequence[Link], new: Sequence[Link], is_gone: bool) -> Code | Non
         return "missing_link"
     if {link.yanked for link in old} != {link.yanked for link in new}:
         return "wrong_yank"
-    lacks_only_time = _spelt(old) == _spelt([link.undated for link in new])
+    lacks_only_time = _comparable(old) == _comparable([link.undated for link in new])
     return "undated" if lacks_only_time else "wrong_link"
 
 
-def _spelt(links: Sequence[Link]) -> list[tuple[str, dict[str, str]]]:
+def _comparable(links: Sequence[Link]) -> list[tuple[str, dict[str, str]]]:
     """Links in a form that ignores the order of their attributes."""
     return [(link.href, dict(link.attributes)) for link in links]
 

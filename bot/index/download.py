@@ -24,7 +24,7 @@ PARTIAL = ".wheelgate-partial"
 WORKERS = 4
 
 Check = Callable[[Mapping[Path, ReleasedFile]], None]
-"""It is given every file once all are there, and raises Refused to keep them out of the folder."""
+"""Checks the downloaded files before they enter the folder, and raises Refused to reject them."""
 
 
 def download(
@@ -34,9 +34,9 @@ def download(
     check: Check | None = None,
     choose: Callable[[Receipt], Collection[str]] | None = None,
 ) -> dict[str, ReleasedFile]:
-    """Returns the files by their path in the folder. One that is already there is only hashed.
+    """Download a release into a folder, and return its files by their paths there.
 
-    `choose` gives the names of the files to take. By default they are all taken.
+    A file that is already there is only hashed. `choose` names the files to take, by default all.
     """
     receipt = _released(reader, receipt_id)
     files, partial = _by_path(receipt), folder / PARTIAL
@@ -109,7 +109,7 @@ def _refuse_withdrawn(reader: Reader, receipt: Receipt) -> None:
 
 
 def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
-    """Files lie side by side. Those that share a name and differ keep their indexes' folders."""
+    """The files by their local paths. Different files of one name keep their indexes' folders."""
     by_name: dict[str, dict[str, ReleasedFile]] = defaultdict(dict)
     for file in receipt.files:
         by_name[file.name].setdefault(file.sha256, file)
@@ -143,7 +143,7 @@ def _is_plain(name: str) -> bool:
 
 
 def _missing(folder: Path, files: Mapping[str, ReleasedFile]) -> list[str]:
-    """What is uploaded next is the whole folder, so it may hold nothing else."""
+    """The files that a folder lacks. It may hold nothing else, since it is uploaded whole."""
     there = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if not p.is_dir()}
     there = {name: path for name, path in there.items() if not name.startswith(f"{PARTIAL}/")}
     others = sorted(there.keys() - files.keys())
@@ -161,7 +161,7 @@ def _sha256(path: Path) -> str:
 
 
 def _keys(reader: Reader, file: ReleasedFile) -> list[str]:
-    """A receipt names the store, not where a URL or a copy of it begins, so each ending may fit."""
+    """The keys at which a file may lie. A mirror may begin at any folder of the receipt's URL."""
     parts = file.url.partition("://")[2].split("/")
     keys = ["/".join(parts[-n:]) for n in range(1, len(parts)) if all(map(_is_plain, parts[-n:]))]
     return [key for key in keys if reader.url + key == file.url] or keys
@@ -184,7 +184,7 @@ def _save(reader: Reader, file: ReleasedFile, path: Path) -> None:
 
 
 def _write(chunks: Iterator[bytes], path: Path, size: int) -> str | None:
-    """Its SHA-256, or None as soon as it is longer than `size`."""
+    """Save a stream and return its SHA-256, or None as soon as it is longer than `size`."""
     digest = hashlib.sha256()
     with path.open("wb") as file:
         for chunk in chunks:

@@ -37,7 +37,10 @@ class FenceRecord(Model):
 
 
 class Fence:
-    """A store's fence as one actor last saw it. Reading it settles what another has left."""
+    """A store's fence as one actor last saw it.
+
+    Opening it revokes another actor's claim, and writes that one's intent into the ledger.
+    """
 
     def __init__(self, destination: Destination) -> None:
         self._store, template = open_store(destination.home), destination.index({})
@@ -52,7 +55,7 @@ class Fence:
 
     @property
     def marks(self) -> tuple[Marks, ...]:
-        """Those of a removal whose files may still be offered. No promotion may go on."""
+        """The marks of a removal whose files may still be offered. Promotions wait for it."""
         return self._record.marks
 
     def claim(self) -> None:
@@ -67,7 +70,7 @@ class Fence:
             self.release()
 
     def release(self) -> None:
-        """End an intent. Nothing is written if another has taken over."""
+        """Clear the fence. Nothing is written if another actor has taken it over."""
         with suppress(Stale):
             self._write()
 

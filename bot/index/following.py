@@ -1,4 +1,4 @@
-"""Making a release store's pages follow its ledger."""
+"""Updating a release store's pages to match its ledger."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -29,7 +29,7 @@ def follow(
     on_yanks: Callable[[YankLog], object] = lambda log: None,
     seen: Mapping[str, SeenPage] | None = None,
 ) -> list[Change]:
-    """Apply the pages that follow from some records, and return what was wrong.
+    """Write the pages that some records call for, and return the changes.
 
     A yank writes its log and then reads the pages. This writes pages and then looks at the log, so
     one always sees the other. `on_yanks` gets each new state of the log, and may raise to stop.
@@ -50,14 +50,14 @@ def follow(
 
 
 def read_rivals(store: Store) -> RivalLog:
-    """Empty if the log is unreadable, which must stop no yank. The audit reports it."""
+    """Read `superseded.json`. If it is unreadable it counts as empty, so that yanks still work."""
     with suppress(Refused):
         return read_record(store, RIVALS, RivalLog)[0] or RivalLog()
     return RivalLog()
 
 
 def wheels_for_order(store: Store, keys: Iterable[str]) -> list[Wheel]:
-    """One readable wheel for each project and platform. A lost or damaged file is passed over."""
+    """Read one wheel of each project and platform, to order them by their dependencies."""
     alike = defaultdict(list)
     for key in sorted(keys, reverse=True):
         alike[project_of(name_of(key)), key.rpartition("-")[2]].append(key)

@@ -1,4 +1,4 @@
-"""Keeping yanked files out of the sight of another tool that generates the pages.
+"""Moving yanked files out of the store, where another tool generates the pages.
 
 A hidden file lies in the ledger's folder, under a name that no generator takes for a wheel. That
 copy outlives an unyank, so a yank and an unyank that overlap can never delete one copy each.
@@ -22,9 +22,9 @@ from bot.wheels.yanks import Holders, hidden_key, placed_files
 
 
 def misplaced(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, bool]:
-    """The files that are not where the yanks put them: True if one must be hidden, else False.
+    """By key, the files to move: True to hide a yanked one, False to restore a hidden one.
 
-    A yanked file stays in sight if a later promotion has released it again.
+    A yanked file is not hidden if a later promotion has released it again.
     """
     log = read_yanks(store)
     marks, yanked = log.marks(), log.yanked_receipts()

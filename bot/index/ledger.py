@@ -1,4 +1,4 @@
-"""The folder of a release store that records promotions and the decisions of people."""
+"""The records in a release store's `_wheelgate/` folder: receipts, drafts and logs."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from bot.wheels.yanks import YankLog
 # No project's name starts with an underscore, so no page can collide with these.
 RECEIPTS = "_wheelgate/receipts/"
 DRAFTS = "_wheelgate/drafts/"
-"""Receipts as they stood before a promotion's first file, so that no file is without a record."""
+"""A draft is a receipt that is stored before the first file, so that every file has a record."""
 YANKS = "_wheelgate/yanks.json"
 
 M = TypeVar("M", bound=Model)
@@ -59,7 +59,7 @@ def read_receipt(store: Store, key: str) -> Receipt | None:
 
 
 def read_publication(store: Store, receipt_id: str) -> Publication | None:
-    """A promotion by its id. The draft stands in for a receipt that is unreadable."""
+    """Read a promotion's receipt or, if that is absent or unreadable, its draft."""
     try:
         if receipt := read_receipt(store, receipt_key(receipt_id)):
             return Publication(receipt, finished=True)
@@ -122,7 +122,7 @@ def update_record(
     kind: type[M],
     change: Callable[[M], M],
 ) -> M:
-    """Replace a record by a function of it, losing no other writer's change. It starts empty."""
+    """Read, change and conditionally write a record, retrying on a conflict. It starts empty."""
     for _ in tries(store.url + key):
         found, etag = read_record(store, key, kind)
         if (new := change(old := found or kind())) == old:

@@ -20,7 +20,7 @@ from bot.wheels.pages import Link
 
 @dataclass
 class PagesRead:
-    """The pages that have been read for one release store, so that none is read twice."""
+    """A cache of the pages that one turn has read for a release store."""
 
     in_store: dict[str, Page] = field(default_factory=dict)
     """By folder."""

@@ -1,4 +1,4 @@
-"""Reading index pages, and their one writer, which loses no other tool's links.
+"""Reading and writing index pages. A write keeps other tools' links.
 
 A page lives at `PROJECT/index.html`. On S3 it has a twin at `PROJECT/`, the address that
 installers ask for, which makes a bare bucket a working index.
@@ -30,7 +30,7 @@ Wanted = Mapping[str, WantedPage]
 
 
 def tries(subject: str) -> Iterator[int]:
-    """Counts the tries of a conditional write, with a growing pause before each repeat."""
+    """Yield the attempts of a conditional write, with backoff. Raises Unavailable at the end."""
     for attempt in range(_TRIES):
         yield attempt
         time.sleep(random.uniform(0, min(1.0, 0.01 * 2**attempt)))
@@ -38,14 +38,14 @@ def tries(subject: str) -> Iterator[int]:
 
 
 def key_of(folder: str, link: Link) -> str | None:
-    """Where a page's link leads. None if that is outside the store."""
+    """The key that a page's link leads to. None if it leads outside the store."""
     key = posixpath.normpath(folder + link.path)
     return None if ":" in link.path or link.path.startswith("/") or key.startswith("..") else key
 
 
 @dataclass(frozen=True)
 class PageCopy:
-    """What one key held: the page's own, or its twin's."""
+    """A page as it was read from one key: `index.html`, or its twin."""
 
     page: Page = _EMPTY
     etag: str | None = None
@@ -159,7 +159,7 @@ class Pages:
         return key is not None and link.version is not None and self.store.stat(key) is None
 
     def _copies(self, keys: Sequence[str]) -> list[PageCopy]:
-        """Read these keys in turn. Those with the same bytes share one parsed page."""
+        """Read these keys in order. Those with the same bytes share one parsed page."""
         copies: list[PageCopy] = []
         last = None
         for key in keys:

@@ -1,4 +1,4 @@
-"""Looking for a build's pins in other indexes, and what the policy asks of a build's wheels."""
+"""Reading other package indexes, and the policy's rules for a build's wheels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ def contents_of(policy: Policy, workflow: Workflow) -> Contents:
 
 
 def contents_for(terms: Terms) -> Contents:
-    """What a release must keep to. An onward channel takes the same bytes, and no others."""
+    """The rules for a channel's wheels. In an onward channel `keep_released` does not apply."""
     channel, found = terms.channel, contents_of(terms.policy, terms.workflow)
     found = replace(found, pypi=channel.pypi, pypi_file_limit=channel.pypi_file_limit)
     return replace(found, keep_released=()) if channel.takes_from else found
@@ -54,14 +54,14 @@ def read_page(url: str) -> Page:
 
 
 def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:
-    """These addresses for a build: each once, or once for each family."""
+    """Fill in a build's placeholders in these URLs, once for each family, without repeats."""
     each = (fill(url, {**values, "family": family}) for url in urls for family in families)
     return list(dict.fromkeys(each))
 
 
 @dataclass
 class OtherIndexes:
-    """Reads each page once, and asks an index that is down only once."""
+    """A cache of other indexes' pages. An index that is down is not asked again."""
 
     outages: dict[str, str] = field(default_factory=dict)
     """By an index's URL, why it could not be read."""

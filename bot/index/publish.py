@@ -68,9 +68,9 @@ def publish(
         shared = [item.key for item in plan.items if item.source is None]
         hiding.place_files(store, plan.destination, shared)
         for wave in page_order(item.wheel for item in plan.items):
-            _unless_yanked(receipt, read_yanks(store))
+            _raise_if_yanked(receipt, read_yanks(store))
             copier.land(item for item in plan.items if item.wheel.project in wave)
-        _unless_yanked(receipt, read_yanks(store))
+        _raise_if_yanked(receipt, read_yanks(store))
         copier.tidy(plan.items, resumed=resumed)
         return confirm(plan.destination, receipt)
     copier.copy(plan.items)
@@ -78,7 +78,7 @@ def publish(
     pages = Pages(store, store.pages_at_once)
     links = {item.key: item.link.dated(receipt.promoted_at) for item in plan.items}
     records = Records(links, wheels=[item.wheel for item in plan.items])
-    follow(pages, plan.destination, records, partial(_unless_yanked, receipt), plan.pages)
+    follow(pages, plan.destination, records, partial(_raise_if_yanked, receipt), plan.pages)
     receipt = supersede(pages, plan, receipt)
     try:
         invalidate(plan.destination, {item.folder for item in plan.items})
@@ -90,7 +90,7 @@ def publish(
 
 
 def has_landed(destination: Destination, draft: Receipt) -> bool:
-    """True if each of a draft's files is in the store, with its sidecar."""
+    """Whether the store has each of a draft's files, with its sidecar."""
     store, files = open_store(destination.home), placed_files(draft, destination)
 
     def is_there(key: str, file: ReleasedFile) -> bool:
@@ -101,11 +101,11 @@ def has_landed(destination: Destination, draft: Receipt) -> bool:
 
 
 def confirm(destination: Destination, draft: Receipt) -> Receipt:
-    """Write the receipt of a promotion that has landed, or raise NotInstallable."""
+    """Write the receipt once `release_url` offers the files, or raise NotInstallable."""
     if reasons := why_not_installable(draft, destination):
         raise NotInstallable(*reasons)
     store = open_store(destination.home)
-    _unless_yanked(draft, read_yanks(store))
+    _raise_if_yanked(draft, read_yanks(store))
     return _write_receipt(store, draft)
 
 
@@ -121,6 +121,6 @@ def _write_receipt(store: Store, receipt: Receipt) -> Receipt:
     return receipt
 
 
-def _unless_yanked(receipt: Receipt, log: YankLog) -> None:
+def _raise_if_yanked(receipt: Receipt, log: YankLog) -> None:
     if log.standing(receipt.id):
         raise Yanked(receipt.id)

@@ -1,4 +1,4 @@
-"""Holding a promotion's files against PyPI's rules, and against what an index already has."""
+"""Checking a promotion's files against PyPI's rules, and against what an index already has."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ K = TypeVar("K")
 
 
 def file_rules() -> Callable[[str, IO[bytes]], Iterator[str]]:
-    """Load the check of one file, whose packages are an extra."""
+    """Import the check of a single file, which needs the `pypi` extra."""
     try:
         from bot.wheels.pypi.files import file_faults
     except ModuleNotFoundError as error:

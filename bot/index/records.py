@@ -40,7 +40,7 @@ def receipts(destination: Destination) -> list[Receipt]:
 
 
 def read_all(store: Store, destination: Destination, ids: Iterable[str]) -> list[Publication]:
-    """Those of these promotions that are readable and went to this destination, oldest first."""
+    """Read these promotions, oldest first. Unreadable ones and other stores' are left out."""
     found = in_parallel(lambda each: readable_publication(store, each), ids)
     ours = (each for each in found if each and placed_files(each.receipt, destination))
     return sorted(ours, key=lambda each: (each.receipt.promoted_at.timestamp(), each.receipt.id))
@@ -54,7 +54,7 @@ def publication_of(destination: Destination, receipt_id: str) -> Publication | N
 def find_publications(
     destinations: Sequence[Destination], names: Sequence[str]
 ) -> tuple[Destination, list[Publication]]:
-    """The promotions of one store. A name is a receipt's id, a run, or RUN-CHANNEL.
+    """Find promotions in one store by their names: a receipt's id, a run, or RUN-CHANNEL.
 
     A run means all its releases in the earliest of these stores that has any.
     """
@@ -83,7 +83,7 @@ def _no_receipt(name: str) -> BadInput:
 
 
 def run_named(name: str) -> tuple[int, str | None] | None:
-    """The run and the channel of `4711` or `4711-stable`. A receipt's id may look like that too."""
+    """Parse `4711` or `4711-stable` as a run and a channel. A receipt's id parses too."""
     found = re.fullmatch("([0-9]{1,18})(?:-(.+))?", name)
     return (int(found[1]), found[2]) if found else None
 

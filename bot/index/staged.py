@@ -29,7 +29,7 @@ _checked: LRUCache[tuple[str, str, str], Checked] = LRUCache(
 
 
 def check_staged(source: Store, manifest: Manifest, file: StagedFile) -> Checked | Problem:
-    """A file that was checked before is read again only if its ETag or checksum has changed."""
+    """Check a staged file against its manifest. It is read again only if it has changed."""
     info = source.stat(file.name)
     if info is None:
         return Problem(
@@ -58,7 +58,7 @@ def unchecked(manifests: Iterable[Manifest]) -> list[tuple[Manifest, StagedFile]
 
 
 def check_ahead(manifests: Iterable[Manifest]) -> None:
-    """Spare a later promotion the reading of these files. It is the one to report any fault."""
+    """Check files now, so that their promotion need not read them. It reports any fault."""
 
     def check(manifest: Manifest, file: StagedFile) -> None:
         check_staged(open_store(manifest.folder_of(file)), manifest, file)

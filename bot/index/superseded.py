@@ -1,4 +1,4 @@
-"""Noticing that a cell's versions no longer sort as its runs do, and recording its builds."""
+"""Finding builds whose versions sort against the order of their runs, and marking them."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -52,14 +52,14 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
 
 
 def forget(store: Store, removed: Collection[str]) -> set[str]:
-    """Take removed files out of the log, and return the keys of the rivals that they had."""
+    """Drop removed files from `superseded.json`. Returns the keys of the files they rivalled."""
     if rivals := read_rivals(store).around(removed).keys:
         update_record(store, RIVALS, RivalLog, lambda x: x.minus(removed))
     return rivals
 
 
 def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> list[Rival]:
-    """The finished releases of each group in which one of these is out of order in its cell."""
+    """The released files of each group in which a `new` file sorts against its cell's runs."""
 
     def held(versions: list[Version], groups: set[str]) -> dict[str, list[str]]:
         """By key, the promotions that hold the groups' files of these versions."""

@@ -52,7 +52,7 @@ def unmet_requirements(
 
 
 class _Offers:
-    """The files on record, and the links of other pipelines.
+    """What an index offers: the files on record, and the links of other pipelines.
 
     A lost file or link has a finding of its own, so a file on record counts as there.
     """
@@ -117,7 +117,7 @@ def _builds(
 
 
 def _is_met_on(page: Page, need: Need) -> bool:
-    """An exact pin installs a yanked file too."""
+    """Whether a page meets a requirement. A yanked file meets only an exact pin."""
     links: Iterable[Link] = page.candidates(need.requirement)
     if pinned_version(need.requirement):
         links = (link.with_yank(None) for link in links)

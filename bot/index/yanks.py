@@ -25,7 +25,7 @@ _PAGES_AT_ONCE = 2
 
 
 def check_yank(destination: Destination, together: Sequence[Publication]) -> dict[str, list[str]]:
-    """By name, the files that a yank would spare, with the live promotions that hold each.
+    """By name, the files that a yank would spare, each with the live promotions that hold it.
 
     Raises Refused if it would spare all.
     """
@@ -125,7 +125,7 @@ def _publication(destination: Destination, receipt_id: str) -> Publication:
 
 
 def _visible(pages: Pages, destination: Destination, hashes: dict[str, str]) -> set[str]:
-    """Those of these keys, each with its SHA-256, at which pip may find those bytes."""
+    """The keys at which pip can find these files. `hashes` has each one's SHA-256."""
     found = in_parallel(lambda key: with_sha256(pages.store, key, hashes[key]), hashes)
     stored = {key for key, info in zip(hashes, found, strict=True) if info}
     if not destination.pages:

@@ -1,4 +1,4 @@
-"""The entries that a run adds to known-good indexes, once it has a promotion's clearance."""
+"""Checking a run's passed targets as a promotion would, and making their known-good entries."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,13 +38,13 @@ class Admission:
     waits: bool = False
     """More may be admitted later, with no change to the run."""
     verdicts: tuple[Verdict, ...] = ()
-    """Those of a fresh reading, if it came to one."""
+    """The run's verdicts under both policies, if it was read from GitHub."""
 
 
 async def admit(
     context: Context, current: InForce, build: Build, new: Sequence[Passed]
 ) -> Admission:
-    """Those of a run's passed targets that pass every check. The files come first, at no call."""
+    """Make entries for the targets that pass every check. The files are checked before the run."""
     frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
     if not (build.run and today) or why_forbidden(context, build, build.run, frozen, today):
         return Admission()
@@ -71,7 +71,7 @@ async def admit(
 async def _trusted(
     context: Context, build: Build, reading: Reading, entries: Sequence[Entry]
 ) -> list[Entry]:
-    """Those that would ship without a maintainer, and those that one has let ship."""
+    """The entries that need no maintainer, and those that were released with one's approval."""
     verdict, today, found = reading.clearance.verdict, reading.clearance.today, []
     shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
     cells = {cell.cell: cell for cell in verdict.cells if not today.excludes(cell.cell)}
@@ -124,7 +124,7 @@ def _entries(
     planned = {item.sha256: item.wheel for item in plan.items}
 
     def read(file: StagedFile) -> tuple[Wheel, bool]:
-        """The staged wheel, even where a promotion keeps another, and if its sidecar is sound."""
+        """The staged wheel, never a kept one, and whether its sidecar matches it."""
         staging, wheel = open_store(manifest.folder_of(file)), planned.get(file.sha256)
         if wheel is None and (info := staging.stat(file.name)):
             wheel = staging.wheel(file.name, info)

@@ -75,7 +75,7 @@ def _fault(location: str, file: OfferedFile, deep: bool) -> FileFault | None:
 
 
 def _repaired(entry: Entry, faults: dict[str, str | None]) -> Entry | None:
-    """The entry without its bad sidecars, which the server cannot write. None if it lost a file."""
+    """The entry without its bad sidecars, or None if it lost a file. Staging is read-only."""
     codes = [faults.get(entry.folder_of(file) + file.name) for file in entry.files]
     if {"missing_file", "changed_file"} & set(codes):
         return None

@@ -36,7 +36,7 @@ from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
 READ_SECONDS = 20 * 60
 """The least time between two readings of an unfinished run, since each costs calls."""
 WAIT_SECONDS, LONGEST_SECONDS = 300, 3600
-"""A build that waits is tried less often as it ages, since a try may hash all its wheels."""
+"""The bounds of a waiting build's backoff, since each try may hash all its wheels."""
 
 
 class Backlog(Model):
@@ -47,7 +47,7 @@ class Backlog(Model):
     written: str = ""
     """The fingerprint of the records, the pages and the release when they last agreed."""
     caught_up: bool = False
-    """False until the verdicts have been looked at that came while no index could be written."""
+    """False if recent runs must be scanned for verdicts that came while writing was off."""
 
 
 BACKLOG = Kind("known-good-backlog", Backlog)
@@ -121,7 +121,7 @@ class _Turn:
             for entry in chain(*found.values()):
                 known[entry.run_id].append(entry)
         await self._bar(await self._failed({r: known[r] for r in known if rescan or r in told}))
-        await self._note(due=due, caught_up=True)
+        await self._save(due=due, caught_up=True)
         if ready and not await self._is_held():
             for run_id in ready:
                 await self._try(run_id, known[run_id])
@@ -138,15 +138,15 @@ class _Turn:
             self.failures.append(error)
             return
         others = {run: at for run, at in self.backlog.due.items() if run != run_id}
-        await self._note(due=others | ({run_id: self.context.clock() + pause} if pause else {}))
+        await self._save(due=others | ({run_id: self.context.clock() + pause} if pause else {}))
 
-    async def _note(self, **changes: object) -> None:
+    async def _save(self, **changes: object) -> None:
         if (changed := self.backlog.replace(**changes)) != self.backlog:
             self.backlog = changed
             await self.context.db.notes.put(BACKLOG, self.repository, self.site.name, changed)
 
     async def _is_held(self) -> bool:
-        """Whether the channel is on hold, by the database or by the release store's log."""
+        """Whether the channel is on hold, or its release store may not be written."""
         if not await refresh_decisions(self.context, self.repository, self.site.name):
             return True
         return await holds.hold_of(self.context.db, self.repository, self.site.name) is not None
@@ -158,7 +158,7 @@ class _Turn:
             await self._note_newest(await self.context.blocking(indexes.read_all, self.site))
 
     async def _failed(self, by_run: Mapping[int, Sequence[Entry]]) -> list[Entry]:
-        """The entries that are discarded or no longer pass, by the database alone."""
+        """The entries that are discarded or no longer pass. Only the database is read."""
         db, failed = self.context.db, list[Entry]()
         discarded = {d.run_id for d in await discards_of(db, self.repository, (), self.site.name)}
         for run_id, entries in by_run.items():
@@ -184,7 +184,7 @@ class _Turn:
         found = await admit(context, self.current, build, new)
         if found.verdicts:
             recent = {r: at for r, at in self.backlog.read_at.items() if now - at < READ_SECONDS}
-            await self._note(read_at=recent | {run_id: now})
+            await self._save(read_at=recent | {run_id: now})
         await self._bar([e for e in known if any(has_lapsed(e, v) for v in found.verdicts)])
         # The checks took a while, and a hold may have come meanwhile.
         if found.entries and await self._is_held():
@@ -220,13 +220,13 @@ class _Turn:
         if (before := await context.blocking(fingerprint)) == self.backlog.written:
             return
         await self._note_newest(found := await context.blocking(indexes.refresh, site, released))
-        # What is barred by no yank or discard is forgotten, and its run is judged again.
+        # Drop barred entries that no yank or discard covers, so that their runs are judged again.
         barred = [entry for entry in chain(*found.values()) if entry.barred]
         if freed := await context.blocking(lambda: [e for e in barred if not released.bars(e)]):
-            await self._note(due=self.backlog.due | {entry.run_id: 0 for entry in freed})
+            await self._save(due=self.backlog.due | {entry.run_id: 0 for entry in freed})
             await context.blocking(indexes.forget, site, freed)
             await context.wake(Wake(KnownGoodKey(self.repository, site.name)))
-        await self._note(written=before if before == await context.blocking(fingerprint) else "")
+        await self._save(written=before if before == await context.blocking(fingerprint) else "")
 
     async def _note_newest(self, found: Mapping[str, Sequence[Entry]]) -> None:
         """Copy each index's newest build of each cell to the database."""

@@ -40,7 +40,7 @@ def read_all(site: Site) -> dict[str, Entries]:
 
 
 def change(site: Site, index: str, how: Callable[[Entry], Entry | None], new: Entries = ()) -> None:
-    """Map an index's entries, and add `new` in place of any of their targets. Pages stay."""
+    """Update an index's record, but no page: map its entries by `how`, and add the `new` ones."""
 
     def changed(record: IndexRecord) -> IndexRecord:
         entries = (*filter(None, map(how, record.entries)), *new)
@@ -58,7 +58,7 @@ def add(site: Site, entries: Entries) -> None:
 
 
 def bar(site: Site, entries: Entries) -> None:
-    """Take entries off the pages. It needs nothing of the release store."""
+    """Take entries off the pages, without reading the release store."""
     seen = {entry.target: entry for entry in entries}
     for index in sorted(set(map(site.index, entries))):
         change(site, index, lambda e: e.replace(barred=True) if seen.get(e.target) == e else e)

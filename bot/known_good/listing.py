@@ -28,7 +28,7 @@ def listed(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def by_age(entries: Iterable[Entry]) -> list[Entry]:
-    """Newest first."""
+    """Sort entries by their runs, newest first."""
     return sorted(entries, key=lambda each: (each.run_created_at, each.run_id), reverse=True)
 
 
@@ -55,7 +55,7 @@ def wanted_pages(
 
 
 def _staged_links(entries: Sequence[Entry]) -> defaultdict[str, dict[str, Link]]:
-    """By project and name. What an installer would prefer to a cell's newest build is marked."""
+    """The builds' links by project and name. Those that outrank a cell's newest are marked."""
     latest = newest(entries)
     current = {file.name for entry in latest.values() for file in entry.files}
     versions = {key: {f.project: f.version for f in entry.files} for key, entry in latest.items()}

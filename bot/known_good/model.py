@@ -14,7 +14,7 @@ from bot.wheels.manifest import StagedFile
 from bot.wheels.metadata import parse_name, project_of
 
 Series = tuple[Cell, str]
-"""A cell, and the project that users install."""
+"""A cell, and the project that users install, since two workflows may build one cell."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,13 +52,13 @@ class Entry(AboutCell):
     """When the build job started."""
     build_id: str
     run_created_at: datetime
-    """Builds are ordered by this, so a rebuild of an old run does not become the newest."""
+    """The sort key of builds, so that a rebuild of an old run does not become the newest."""
     run_attempt: int
     """The run's attempt when the target was seen to pass."""
     location: str
     """The build's staging prefix."""
     url: str
-    """Where that was served at first. `Site.served` has today's address."""
+    """The prefix's URL when the build was added. `Site.served` gives today's."""
     files: tuple[OfferedFile, ...]
     """The project that users install comes first."""
     released_needs: tuple[str, ...] = ()
@@ -66,16 +66,16 @@ class Entry(AboutCell):
     withheld: tuple[str, ...] = ()
     """The foreign projects that only other families need, unless their names say so."""
     barred: bool = False
-    """It is off the pages. It stays on record while a yank or a discard stands."""
+    """The build is not offered. The entry is kept while a yank or a discard is in force."""
 
     @property
     def target(self) -> tuple[int, Cell, str]:
-        """Its identity. A rebuild in the same run takes its place."""
+        """The entry's identity. A rebuild in the same run replaces the entry."""
         return self.run_id, self.cell, self.family
 
     @property
     def series(self) -> Series:
-        """The builds of one series replace each other. Two workflows may build one cell."""
+        """The cell and main project, in which builds succeed each other."""
         return self.cell, self.files[0].project
 
     def folder_of(self, file: OfferedFile) -> str:

@@ -1,4 +1,4 @@
-"""The database's copy of what pip gets from each known-good index. It is only shown."""
+"""The database's copy of what pip gets from each known-good index, for display only."""
 
 from os.path import commonprefix
 from urllib.parse import unquote

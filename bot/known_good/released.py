@@ -25,7 +25,7 @@ from bot.wheels.pages import Link
 
 @dataclass
 class ReleaseView:
-    """One look at a channel's release store. It reads each thing once."""
+    """A cached view of a channel's release store, for one turn."""
 
     site: Site
     _hashes: dict[str, set[str] | None] = field(default_factory=dict)
@@ -90,7 +90,7 @@ class ReleaseView:
         return found
 
     def fingerprint(self, entries: Iterable[Entry]) -> str:
-        """A text that changes with all that the pages of these builds take from the release."""
+        """A text that changes whenever these builds' pages would, because of the release store."""
         indexes = sorted({self.site.release_index(entry) for entry in entries})
         decided = sorted(map(str, self._discarded)), self._yanked[0], sorted(self._yanked[1])
         return repr((decided, list(map(self._foreign_pages, indexes))))

@@ -11,9 +11,9 @@ from bot.known_good.model import Entry
 from bot.policy.cell import Cell
 
 _OF_WHOLE_CELL = (Code.JOB_AMBIGUOUS, Code.EVIDENCE_AMBIGUOUS)
-"""These name one family, but the job or evidence in doubt may be another's."""
+"""Reasons that block every family, since the job or evidence in doubt may be any one's."""
 _OF_RELEASE = (Code.RUN_PENDING, Code.OTHER_JOB_RUNNING)
-"""Only a release waits for other jobs. An entry is removed if one of them fails."""
+"""Reasons that hold only a release. An entry is removed later if such a job fails."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ def passed_targets(verdict: Verdict | None) -> Iterator[Passed]:
 
 
 def built_at(build: BuildResult, run: Run) -> datetime:
-    """A time at which none of a build's files had been staged yet."""
+    """When a build began, which is before any of its files was staged."""
     return (build.job and build.job.started_at) or run.created_at
 
 
 def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
-    """Whether a later verdict on its run removes an entry. A re-run does once it has failed."""
+    """Whether a later verdict on its run removes an entry. A re-run does so only if it fails."""
     cell = next((cell for cell in verdict.cells if cell.cell == entry.cell), None)
     target = cell and next((each for each in cell.targets if each.family == entry.family), None)
     if not (cell and target):

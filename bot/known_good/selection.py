@@ -22,7 +22,7 @@ class FamilyWheels:
 
 
 def is_named_for_another(name: str, family: str, devices: Mapping[str, Sequence[str]]) -> bool:
-    """Whether a project or extra has the name of another family or its device, and none of ours."""
+    """Whether a project or extra is named after other families or their devices only."""
     named = _families_in(name, devices)
     return bool(named) and family not in named
 
@@ -36,7 +36,7 @@ def _families_in(name: str, devices: Mapping[str, Sequence[str]]) -> set[str]:
 
 
 def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
-    """The host wheels, and what the family's extras bring in, whichever families share that."""
+    """Choose a family's wheels: the hosts, and all that its device extras bring in."""
     devices, staged = contents.devices, {wheel.project for wheel in build.wheels}
     packages: list[str] = [canonicalize_name(name) for name in contents.packages]
     edges = [(w.project, x, str(canonicalize_name(r.name))) for w, x, r in build.requirements]
@@ -78,7 +78,7 @@ def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
 
 
 def without_other_families(entry: Entry, devices: Mapping[str, Sequence[str]]) -> Entry:
-    """Drop what the wheels' extras say of other families, so that no record grows with those."""
+    """Drop other families' extras from an entry, so that records do not grow with their number."""
     projects = {file.project for file in entry.files}
 
     def narrowed(file: OfferedFile) -> OfferedFile:

@@ -48,7 +48,7 @@ class Site:
         return self.destination.index(_values(entry))
 
     def is_index(self, prefix: str) -> bool:
-        """False for an index of another channel, whose path begins alike."""
+        """Whether a key prefix is an index of this channel. Channels may share a store."""
         return bool(path_pattern(self.destination.index({})).fullmatch(prefix))
 
     def index_url(self, entry: Entry) -> str:
@@ -60,7 +60,7 @@ class Site:
         return _folder(store, values), _served(store, self.channel.release_url, values)
 
     def staged_url(self, build: Manifest | Entry, values: dict[str, str]) -> str:
-        """Where a staged build is served. The policy says so, and not the build."""
+        """The URL of a staged build, from the policy's `staging_url` and never from the build."""
         staging = _folder(self.channel.staging or "", values)
         if self.channel.staging_url and build.location.startswith(staging):
             inside = quote(build.location.removeprefix(staging))

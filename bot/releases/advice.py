@@ -1,4 +1,4 @@
-"""What a yank leaves of a run."""
+"""Advice after a yank, on the parts of its run that the yank does not stop."""
 
 from bot.releases.holds import known_good_wakes
 from bot.releases.model import WAITING

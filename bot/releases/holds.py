@@ -157,7 +157,7 @@ async def discard(
 
 
 async def _promotions_of(db: Database, build: Build, action: str) -> list[Promotion]:
-    """The promotions that an action on a run concerns. A suite's is the one that it tests."""
+    """The promotions that a discard or cancel concerns. For a suite, those that it tests."""
     if action == "cancel":
         return await db.promotions.find(build_id=build.id)
     if build.released:
@@ -170,7 +170,7 @@ async def _promotions_of(db: Database, build: Build, action: str) -> list[Promot
 async def known_good_wakes(
     context: Context, repository: str, channel: str, run_id: int | None = None
 ) -> list[Wake]:
-    """What tells a channel's known-good indexes, if it has any, of a decision or a run."""
+    """The wake-up for a channel's known-good indexes, if it has any."""
     current = await policies.in_force(context, repository)
     found = current.policy.channels.get(channel) if current else None
     message = {"run": run_id} if run_id else None

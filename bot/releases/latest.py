@@ -1,4 +1,4 @@
-"""Earlier releases, and what they say about a later build."""
+"""Recording each cell's latest release, and comparing a new build with it."""
 
 import re
 from collections import defaultdict
@@ -72,7 +72,7 @@ def _tag_order(tag: str) -> tuple[object, ...]:
 async def why_surprising(
     db: Database, build: Build, cells: Sequence[CellVerdict], today: Terms, *, whole: bool = True
 ) -> list[str]:
-    """What a maintainer must approve, with its cells. Unless `whole`, a cell may lack families."""
+    """The changes since the last release that need approval. `whole` cells have all families."""
     found: dict[str, list[str]] = defaultdict(list)
     baselines = _Baselines(db, build)
     for cell in cells:

@@ -52,7 +52,7 @@ TRANSITIONS: dict[PromotionState, tuple[PromotionState, ...]] = {
 
 
 OWN_ACTOR = "wheelgate"
-"""The actor of what no person decided."""
+"""The actor of automatic decisions."""
 
 
 class Decision(Model):
@@ -69,7 +69,7 @@ class Decision(Model):
 
 class Hold(Decision):
     later: tuple[Decision, ...] = ()
-    """Holds that came while this one stood. Each stands until a resume has seen it."""
+    """Further holds of the same channel. A resume ends only those that it has read."""
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
@@ -89,7 +89,7 @@ class ChannelStore:
     channel: str
     destination: Destination
     others: frozenset[str] = frozenset()
-    """The channels whose records lie beside its own. Any further name is a former one."""
+    """The other channels that share its records. Records under unknown names are its own."""
 
     @property
     def store(self) -> str:
@@ -102,7 +102,7 @@ def channels_of(policy: Policy, store: str) -> list[str]:
 
 
 def present_names(policy: Policy, channel: str, store: str) -> list[str]:
-    """The names by which a channel that released to a store may go today."""
+    """Today's possible names for a channel that released to a store, and may be renamed."""
     if channel in (names := channels_of(policy, store)) or not names:
         return [channel]
     return [*names, channel] if channel in policy.channels else names
@@ -174,7 +174,7 @@ class Promotion(StateMachine):
     state: PromotionState
     created_at: datetime
     details: tuple[str, ...] = ()
-    """Why it is in this state, in sentences. They are public."""
+    """Public sentences that say why it is in this state."""
     approval: Decision | None = None
     receipt: Receipt | None = None
     yanked: Decision | None = None
@@ -185,7 +185,7 @@ class Promotion(StateMachine):
     """The id of the build that tests it there, if the channel has workflows."""
 
     def as_released(self, receipt: Receipt) -> Self:
-        """With its receipt's cells, which lack any that the policy excluded while it waited."""
+        """The promotion in state `released`, with its receipt's cells, which lack excluded ones."""
         receipt = receipt.replace(repository=self.repository)
         cells = tuple(map(Cell.of, receipt.cells))
         return self.replace(state="released", details=(), receipt=receipt, cells=cells)
@@ -236,7 +236,7 @@ PROMOTION_STATES: dict[PromotionState, str] = {
 
 
 class OfRef(Record):
-    """The base of what is kept by workflow and ref."""
+    """The base of records that are keyed by workflow and ref."""
 
     repository: str
     channel: str

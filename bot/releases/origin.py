@@ -17,7 +17,7 @@ from bot.releases import trust
 from bot.work.context import Context
 
 MAX_BRANCHES = 30
-"""Each costs a call, so of those that `tag_branches` matches, only the last by version count."""
+"""How many branches of `tag_branches` are searched, highest version first. Each costs a call."""
 
 
 class _Tag(NamedTuple):
@@ -29,7 +29,7 @@ class _Tag(NamedTuple):
 
 
 class Origin:
-    """Where one run's code comes from. Each question costs its calls to GitHub once."""
+    """Checks where one run's code comes from. GitHub's answers are cached."""
 
     def __init__(self, context: Context, build: Build, run: Run, current: InForce) -> None:
         self._context, self._build, self._run, self._current = context, build, run, current
@@ -57,7 +57,7 @@ class Origin:
         return self._on_default
 
     async def _why_not_as_tag(self, terms: Terms, cells: Sequence[CellVerdict]) -> str | None:
-        """With `ship_tags`, every ref of a source is checked, whatever started the run."""
+        """With `ship_tags`, check each source ref as a tag, whatever started the run."""
         if not terms.channel.ship_tags:
             return None
         if not self._on_default and (own := self._build.tag(terms.policy, terms.channel)):

@@ -45,7 +45,7 @@ NOT_INSTALLABLE = "Its files are in the store, but it cannot be installed yet."
 GUARDED = Kind("store-guarded", Model, keep_days=30)
 """By address, the stores that were found to enforce conditional writes."""
 ACCEPTED = Kind("doubt-accepted", Model)
-"""By store, the keys of the doubts that a release there has had."""
+"""By store, the keys of the doubts that have been accepted."""
 
 
 async def attempt(
@@ -82,7 +82,7 @@ async def attempt(
 async def _unaccepted(
     context: Context, promotion: Promotion, plan: Plan, *, dry_run: bool
 ) -> Stop | None:
-    """Stop for a doubt that is new in this store. An approved promotion accepts its doubts."""
+    """Stop for approval if a plan has a doubt that is new in this store, or else accept it."""
     notes, store = context.db.notes, promotion.store
     new = [key for key in plan.doubts if not await notes.get(ACCEPTED, store, key)]
     if new and not (promotion.approval or promotion.source_id):
@@ -102,7 +102,7 @@ async def _begin(
     plan: Plan,
     fence: Fence,
 ) -> Receipt | Stop | None:
-    """Publish, unless something has come in the way since `fence` was read."""
+    """Claim the fence and publish, unless a hold, discard or yank has come since the checks."""
     # Claim and state come first: a hold or discard that `stopped` misses then sees it, and says so.
     await context.blocking(fence.claim)
     if not await _move(context, build, promotion, promotion.state, "publishing"):
@@ -162,7 +162,7 @@ async def finish(
         return draft
     if (await context.blocking(read_yanks, store)).standing(draft.id):
         return await _abandon(context, where, promotion, ())
-    # Once the files have landed nothing takes them back, so there is no more to decide.
+    # Another tool already lists the copied files, so the checks can no longer stop them.
     if not where.pages and await context.blocking(has_landed, where, draft):
         await context.blocking(catalog.add, store, catalog.entries_of([draft]))
         return await _write(context, where, promotion, draft, partial(confirm, where, draft))
@@ -254,7 +254,7 @@ def expired(context: Context, promotion: Promotion, frozen: Terms) -> Stop | Non
 async def checked_plan(
     context: Context, cells: Sequence[CellVerdict], frozen: Terms, today: Terms
 ) -> Plan | Stop:
-    """The files must satisfy the frozen policy and today's."""
+    """Check the cells' files under today's policy and the frozen one, and return today's plan."""
     try:
         plan = await _prepare(context, cells, today)
         problems = plan.problems

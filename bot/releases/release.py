@@ -115,9 +115,9 @@ async def release(
     subscribers: Sequence[Subscriber],
     take_over: Callable[[Context, ChannelStore], Awaitable[None]],
 ) -> float | None:
-    """Reconcile with a store, then advance its promotions. One failure holds up no other.
+    """Reconcile the database with a store, then advance each of its promotions, whichever fail.
 
-    `take_over` first ends what an earlier turn has left in the store's fence.
+    `take_over` first finishes what an earlier turn has left in the store's fence.
     """
     store, records, failures = key.store, context.db.promotions, list[Exception]()
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
@@ -177,7 +177,7 @@ def _collecting(failures: list[Exception], kind: type[Exception] = Exception) ->
 async def _place_in(
     context: Context, store: str, repository: str, channel: str
 ) -> ChannelStore | None:
-    """None if the channel no longer releases to this store."""
+    """The channel with its store, or None if it no longer releases to this one."""
     place = await channel_store(context, repository, channel)
     return place if place and place.store == store else None
 
@@ -185,7 +185,7 @@ async def _place_in(
 async def _advance(
     context: Context, promotion: Promotion, subscribers: Sequence[Subscriber]
 ) -> float | None:
-    """Returns the seconds until it can go on, where that is known."""
+    """Try a promotion and record its new state. Returns any delay until the next try."""
     build = await context.db.builds.get(promotion.build_id)
     frozen = await policies.frozen_terms(context.db, build)
     try:

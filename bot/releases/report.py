@@ -19,7 +19,7 @@ PROMOTE = Button(label="Promote", identifier="promote", description="Release wha
 
 
 def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
-    """`shown` are the warnings that the check already has."""
+    """The check's section on promotions. It leaves out the warnings that are `shown` already."""
     first = [promotion.id for promotion in promotions if promotion.receipt][:MAX_EXAMPLES]
     lines = [
         x for each in promotions for x in _promotion_lines(each, terms, shown, each.id in first)
@@ -46,7 +46,7 @@ def _promotion_lines(
 
 
 def _folded(installs: Sequence[str]) -> list[str]:
-    """Each command fills several lines, so unfolded they would bury the table of results."""
+    """Put install commands in a collapsed block, so that they do not bury the results."""
     if not installs:
         return []
     items = [f"  - {command}" for command in installs]

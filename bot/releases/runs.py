@@ -9,6 +9,6 @@ from bot.releases.model import Promotion
 async def promotions_of_run(
     db: Database, repository: str, run_id: int, **filters: Any
 ) -> list[Promotion]:
-    """Each promotion's id starts with that of the run that built its files."""
+    """Find a run's promotions by their ids, which start with the run that built the files."""
     rows = await db.promotions.columns("id", repository=repository, **filters)
     return await db.promotions.find(id=[row.id for row in rows if row.id.startswith(f"{run_id}-")])

@@ -35,7 +35,7 @@ from bot.work.context import Context
 
 @dataclass(frozen=True)
 class Shipment:
-    """Cleared cells with their receipt. Publishing needs one."""
+    """Cleared cells, with the terms that they passed and the receipt to publish."""
 
     cells: tuple[CellVerdict, ...]
     frozen: Terms
@@ -46,7 +46,7 @@ class Shipment:
 async def clear(
     context: Context, build: Build, promotion: Promotion, draft: Receipt | None = None
 ) -> Shipment | Stop:
-    """Clear a promotion under the policy as it is now. A `draft` stands for its approval."""
+    """Judge a promotion again under today's policy. One with a `draft` counts as approved."""
     if not draft and (stop := await _suite_under_way(context, promotion)):
         current = await policies.required(context, build.repository, afresh=False)
         return await stopped(context, current, promotion) or stop
@@ -61,7 +61,7 @@ async def clear(
         return refused("Today's policy no longer sends this workflow to that store.")
     # A bypass that has ended since stops what waits, but not what has begun.
     today = replace(today, day=(draft.promoted_at if draft else context.now()).date())
-    pending = _Pending(context, build, promotion, draft, current, frozen, today)
+    pending = _Clearing(context, build, promotion, draft, current, frozen, today)
     return await (pending.of_receipt() if promotion.source_id else pending.of_run())
 
 
@@ -76,7 +76,7 @@ class Reading:
         self._repeats: dict[tuple[Cell, ...], str | None] = {}
 
     async def why_maintainer(self, together: Sequence[CellVerdict]) -> str | None:
-        """Why only a maintainer can let cells go that would ship together."""
+        """Why cells that would ship together need a maintainer's approval, if they do."""
         context, build, clearance = self._context, self._build, self.clearance
         why = await self._origin.why_untrusted(together, (clearance.frozen, clearance.today))
         if why := why or clearance.doubt:
@@ -113,7 +113,7 @@ def why_forbidden(context: Context, build: Build, run: Run | None, *both: Terms)
 
 
 @dataclass(frozen=True)
-class _Pending:
+class _Clearing:
     context: Context
     build: Build
     promotion: Promotion
@@ -151,7 +151,7 @@ class _Pending:
         return Shipment(cells, *both, receipt.replace(warnings=cleared.warnings))
 
     async def of_receipt(self) -> Shipment | Stop:
-        """It needs neither staging nor the run that built the files."""
+        """Clear an onward promotion by its source's receipt, without staging or the first run."""
         context, promotion, today = self.context, self.promotion, self.today
         if fault := why_forbidden(context, self.build, None, today):
             return refused(fault)
@@ -285,7 +285,7 @@ def _yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
 
 
 async def _suite_under_way(context: Context, promotion: Promotion) -> Stop | None:
-    """What the database knows against a suite. It spares a promotion that waits any call."""
+    """Stop if the database shows that a suite has not passed. It makes no call to GitHub."""
     suite = promotion.suite_id and await context.db.builds.first(id=promotion.suite_id)
     if not suite:
         return None

@@ -16,7 +16,7 @@ from bot.work.context import Context
 
 
 async def stopped(context: Context, current: InForce, promotion: Promotion) -> Stop | None:
-    """Read every channel on a promotion's way, in its store and in the database."""
+    """The yank, discard or hold that stops a promotion, in its channel or an earlier one."""
     if stop := await context.blocking(yanked_on_its_way, current.policy, promotion):
         return stop
     repository = promotion.repository
@@ -37,7 +37,7 @@ async def stopped(context: Context, current: InForce, promotion: Promotion) -> S
 async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
     """Why a release's follow-up must never start. Raises Unavailable while it must wait.
 
-    It may upload the release to an index from which nothing can be taken back.
+    A follow-up may upload the release to an index from which nothing can be taken back.
     """
     rules = (await policies.frozen_terms(context.db, run)).channel.follow_ups
     if any(x.name == run.rule and (x.per, x.after) == ("cell", "build") for x in rules):
@@ -63,7 +63,7 @@ async def held(context: Context, repository: str, channel: str) -> Stop | None:
 
 
 def yanked_on_its_way(policy: Policy, promotion: Promotion) -> Stop | None:
-    """Read the yanks of the stores that hold a promotion's files already."""
+    """Stop a promotion if it, or a release that it comes from, is yanked."""
     homes = [policy.channels[name].destination.home for name in policy.upstream(promotion.channel)]
     if promotion.state == "released":
         homes.append(home_of(promotion.store))

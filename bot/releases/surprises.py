@@ -16,11 +16,11 @@ from bot.wheels.receipt import CellRecord, Receipt
 from bot.wheels.released import manifests_of
 
 _Files = Mapping[tuple[str, bool, bool], StagedFile]
-"""By what a file's successor shares with it: its project, being a wheel, and being for musl."""
+"""Files by kind: the project, whether it is a wheel, and whether it is for musl."""
 
 
 def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms) -> Iterator[str]:
-    """A sentence for each. `record` is the cell's in `last`. A fact that it lacks gives none."""
+    """Describe each surprising change since `record`, which is the cell's in receipt `last`."""
     store = today.channel.destination
     before = {target.family: target.tests or 0 for target in record.targets}
     for target in cell.targets:
@@ -44,7 +44,7 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
 
 
 def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) -> Iterator[str]:
-    """Those that show only in all of a cell's targets: a lost family, or a project now untested."""
+    """Describe a lost family and a project that is now untested, given all of a cell's targets."""
     ran = {each.family: each.installed or () for each in cell.targets if each.outcome == "passed"}
     tested = {project_of(x.name) for x in record.files if ran.keys() & (x.installed_by or ())}
     staged = {project_of(file.name) for manifest in cell.manifests for file in manifest.files}
@@ -93,7 +93,7 @@ def _changes(old: StagedFile, new: StagedFile, *, by_local: bool) -> Iterator[st
 
 
 def _version(file: StagedFile, with_local: bool) -> Version:
-    """The local part counts only on another tool's pages. Ours mark the build that it favours."""
+    """A file's version. The local part matters only where no page marks superseded builds."""
     parsed = parse_name(file.name)
     assert parsed
     return parsed.version if with_local else Version(parsed.version.public)

@@ -1,4 +1,4 @@
-"""Whose runs may be released. This comes on top of the gate, never in its place."""
+"""Which runs may be released, and which need approval. The gate must pass them too."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from bot.policy.refs import channel_has
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
-    """Why nobody can promote this run, if that is so."""
+    """Why this run can never be promoted, or None if it can."""
     if not terms.channel.release:
         return f"Channel {build.channel} has no release store."
     if build.released:

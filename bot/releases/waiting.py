@@ -24,7 +24,7 @@ class _LastCheck:
     inputs: object
     awaited: Awaited
 
-    def holds_at(self, now: datetime) -> bool:
+    def is_fresh(self, now: datetime) -> bool:
         return self.at <= now < self.until
 
 
@@ -35,7 +35,7 @@ _last_checks: dict[tuple[str, str], _LastCheck] = {}
 async def remember(context: Context, promotion: Promotion, frozen: Terms, awaited: Awaited) -> None:
     now, inputs = context.now(), await _inputs(context, promotion)
     left = timedelta(days=frozen.channel.staging_days) - (now - promotion.created_at)
-    for key in [key for key, last in _last_checks.items() if not last.holds_at(now)]:
+    for key in [key for key, last in _last_checks.items() if not last.is_fresh(now)]:
         del _last_checks[key]
     check = _LastCheck(now, now + min(left, FULL_CHECK), inputs, awaited)
     _last_checks[promotion.store, promotion.id] = check
@@ -44,7 +44,7 @@ async def remember(context: Context, promotion: Promotion, frozen: Terms, awaite
 async def still_waits(context: Context, promotion: Promotion, read: PagesRead) -> bool:
     """True if the indexes still lack what the last full check waited for."""
     last = _last_checks.pop(key := (promotion.store, promotion.id), None)
-    if not (last and promotion.state == "waiting" and last.holds_at(context.now())):
+    if not (last and promotion.state == "waiting" and last.is_fresh(context.now())):
         return False
     same = last.inputs == await _inputs(context, promotion)
     if same and await context.blocking(last.awaited.is_unchanged, read):
@@ -54,7 +54,7 @@ async def still_waits(context: Context, promotion: Promotion, read: PagesRead) -
 
 
 async def _inputs(context: Context, promotion: Promotion) -> object:
-    """A run that stops passing is not among them: its verdict withdraws the promotion."""
+    """What forces a full check when it changes. A new verdict acts on the promotion itself."""
     current = await policies.required(context, promotion.repository, afresh=False)
     hold = await holds.hold_of(context.db, promotion.repository, promotion.channel)
     return current.sha256, current.info.policy_error, hold, promotion.approval

@@ -1,4 +1,4 @@
-"""A run that ships whole must have built one version, or each version lacks some platforms."""
+"""Checking that all cells of a run built one version, so that none lacks a platform."""
 
 from collections.abc import Iterator, Sequence
 

@@ -55,7 +55,7 @@ class YankResult:
 
     @property
     def outcome(self) -> str:
-        """What a yanked receipt now is."""
+        """The state of the yanked receipts, in words."""
         return "yanked" if self.marked else "recorded as yanked, but still installable"
 
 
@@ -74,7 +74,7 @@ def yank_in_store(
             add_decisions(destination, [record_of(x, "hold", why) for x in places], cipher=None)
         except Refused as error:
             notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
-        receipts = _with_latecomers(destination, receipts, names)
+        receipts = _find_again(destination, receipts, names)
     else:
         why_not = "so its run must be judged again. Unyank it without --policy."
         faults = {begun.receipt.id: why_not for begun in found if not begun.finished}
@@ -126,7 +126,7 @@ async def set_yanked(
         why, ids = _hold(receipts, decision), [receipt.id for receipt in receipts]
         for name in sorted(channels):
             notes += (await holds.hold(context, repository, name, why, ids)).warnings
-        receipts = await context.blocking(_with_latecomers, destination, receipts, names)
+        receipts = await context.blocking(_find_again, destination, receipts, names)
     else:
         drafts = (begun.receipt for begun in found if not begun.finished)
         faults = {receipt.id: await _why_not_finish(context, receipt, by_id) for receipt in drafts}
@@ -163,7 +163,7 @@ def _write(
     yanked: bool,
     notes: list[str],
 ) -> YankResult:
-    """Change a store, and take a yank into the others. What fails there, their next sweep does."""
+    """Write a yank to its store and then to the later ones, whose sweeps repeat what fails."""
     ids = [receipt.id for receipt in receipts]
     records = yanks.set_all_yanked(destination, ids, yanked, **vars(decision))
     unmarked = list(filter(None, (yanks.unmarked_note(destination, record) for record in records)))
@@ -175,7 +175,7 @@ def _write(
     return YankResult(receipts, records, list(dict.fromkeys(notes)), marked=not unmarked)
 
 
-def _with_latecomers(destination: Destination, found: list[Receipt], names: str) -> list[Receipt]:
+def _find_again(destination: Destination, found: list[Receipt], names: str) -> list[Receipt]:
     """Look a run up again once its channel is held, since it may have released more till then."""
     if {begun.id for begun in found} == {*_split(names)}:
         return found
@@ -190,7 +190,7 @@ def _with_latecomers(destination: Destination, found: list[Receipt], names: str)
 def _restorable(
     receipts: Sequence[Receipt], faults: Mapping[str, str | None], names: str
 ) -> tuple[list[Receipt], list[str]]:
-    """Those to unyank, and a note on each other one. Asking for that one by its id is refused."""
+    """The receipts to unyank, and a note on each other one. Refuses one that is named by its id."""
     notes = {key: f"Promotion {key} never finished, {why}" for key, why in faults.items() if why}
     rest = [receipt for receipt in receipts if receipt.id not in notes]
     if refused := [note for key, note in notes.items() if key in _split(names) or not rest]:

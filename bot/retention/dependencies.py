@@ -75,7 +75,7 @@ class Constraint(NamedTuple):
         )
 
     def unmet(self, others: Iterable["Constraint"]) -> "Constraint":
-        """The same, without the machines on which an installed version meets it."""
+        """The constraint for only those machines on which no installed version meets it."""
         installed = (x for x in others if x.installed and x.project == self.project)
         met = (x.where for x in installed if not _are_disjoint(self.specifier, x.specifier))
         return self._replace(where=self.where.difference(*met))

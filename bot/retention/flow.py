@@ -79,7 +79,7 @@ async def promote_then_run_retention(
         if each.writing:
             await advance(context, key.store, each.repository, each.channel)
     try:
-        pause = await promote(context, key, messages, take_over=_take_over)
+        pause = await promote(context, key, messages, take_over=_finish_removal)
     except Exception:
         # Sweeps send no message to a store that keeps failing, so look at each of its channels.
         for repository in context.config.repositories:
@@ -93,7 +93,7 @@ async def promote_then_run_retention(
     return pause
 
 
-async def _take_over(context: Context, place: ChannelStore) -> None:
+async def _finish_removal(context: Context, place: ChannelStore) -> None:
     """Finish a removal that was cut short, before a promotion can come to rely on its files."""
     if marks := (await context.blocking(Fence, place.destination)).marks:
         where = place.store, place.repository, place.channel
@@ -107,7 +107,7 @@ async def advance(
 ) -> str | None:
     """Take one step of a channel's pass, if that is due or a removal has `begun`.
 
-    A fault is reported, and returned.
+    An error is stored in the pass's report, and its message is returned.
     """
     current = (
         await policies.in_force(context, repository) if context.config.served(repository) else None
@@ -141,7 +141,7 @@ async def advance(
         log.warning("retention failed", store=store, error=str(error), exc_info=unforeseen)
         report = report.replace(error=str(error) or repr(error))
         writing = step.writing or state.writing
-        await step.note(state.replace(writing=writing, next_at=now + AFTER_ERROR, report=report))
+        await step.save(state.replace(writing=writing, next_at=now + AFTER_ERROR, report=report))
         return report.error
     return None
 
@@ -152,19 +152,19 @@ class _Step:
         self.db, self.destination = context.db, place.destination
         self.writing: tuple[str, ...] = ()
 
-    async def note(self, state: RetentionPass) -> None:
+    async def save(self, state: RetentionPass) -> None:
         name = f"{state.repository} {state.channel}"
         await self.db.notes.put(PASSES, self.place.store, name, state)
 
     async def take(self, state: RetentionPass, *, paused: bool) -> None:
-        """While the channel is paused, only what has begun is finished."""
+        """Remove one batch of old releases. While `paused`, only finish what has begun."""
         context, report = self.context, state.report
         fence = None if report.shadow else await context.blocking(Fence, self.destination)
         fenced = [marks.id for marks in fence.marks] if fence else []
         passes = await self.db.notes.all(PASSES, self.place.store)
         releases = await self._summaries([*fenced, *(x for other in passes for x in other.writing)])
         if releases is None:
-            return await self._go_on(state)
+            return await self._save_and_wake(state)
         ours, yanked = await self._ours(releases), await self._yanked()
         newest = rules.newest_targets(ours, yanked)
         due = [] if paused else rules.due_releases(ours, self._cutoff(report), newest, yanked)
@@ -172,7 +172,7 @@ class _Step:
             await self._check_clock()
             if await self._is_held_in_store():
                 due = []
-        # They may be another channel's, so they lose no further cell.
+        # A fenced removal may be another channel's, so finish it without removing further cells.
         newest |= {release.id: set(release.targets) for release in releases if release.id in fenced}
         passed = {*state.visited, *await self._being_taken()}
         begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
@@ -188,17 +188,17 @@ class _Step:
                 await context.blocking(fence.claim)
                 held = due and await self._is_held_in_store()
                 if held or (await self._yanked(), await self._claims()) != (yanked, claims):
-                    return await self._go_on(state)
+                    return await self._save_and_wake(state)
                 self.writing = tuple(batch)
-                await self.note(state.replace(writing=self.writing))
+                await self.save(state.replace(writing=self.writing))
                 await self._remove(fence, plan)
-            report = _with(report, plan)
+            report = _report_with(report, plan)
         visited = (*state.visited, *batch)
         state = state.replace(report=report, visited=visited, writing=())
         if len(ids) > len(batch) and not report.shadow:
-            return await self._go_on(state)
+            return await self._save_and_wake(state)
         report = report.replace(unexamined=len(ids) - len(batch))
-        await self.note(state.replace(report=report, visited=(), next_at=report.at + EVERY))
+        await self.save(state.replace(report=report, visited=(), next_at=report.at + EVERY))
         if report.releases:
             log.info(
                 "retention", store=self.place.store, outcome=report.summary, first=report.names
@@ -218,7 +218,7 @@ class _Step:
         return set((await self.context.blocking(read_yanks, store)).yanked_receipts())
 
     async def _is_held_in_store(self) -> bool:
-        """Read the store's holds, which a turn that failed early has not given the database."""
+        """Whether the channel is on hold. It reads the store, since the database may be behind."""
         repository, channel = self.place.repository, self.place.channel
         await refresh_decisions(self.context, repository, channel)
         return await holds.hold_of(self.db, repository, channel) is not None
@@ -232,13 +232,13 @@ class _Step:
                 "ahead of GitHub's, so no release is removed. Correct the clock."
             )
 
-    async def _go_on(self, state: RetentionPass) -> None:
-        await self.note(state)
+    async def _save_and_wake(self, state: RetentionPass) -> None:
+        await self.save(state)
         again = reconciling(self.place.repository, self.place.channel)
         await self.context.wake(Wake(ReleaseKey(self.place.store), again))
 
     async def _summaries(self, writing: Collection[str]) -> list[ReleaseSummary] | None:
-        """One for each promotion of the store. None if more are still to be read."""
+        """Summarise each promotion of the store. None if a further batch must be read first."""
         context, store = self.context, open_store(self.destination.home)
         listed = await context.blocking(list_promotions, store)
         known = {each.id: each for each in await self.db.notes.all(SUMMARIES, self.place.store)}
@@ -251,7 +251,7 @@ class _Step:
         return None if len(unread) > READ_BATCH else [known[each] for each in listed]
 
     async def _record(self, found: list[Publication]) -> list[ReleaseSummary]:
-        """Give the database what the store says of removals, and keep the summaries."""
+        """Copy these promotions' removals to the database, and store their summaries."""
         records, where = self.db.promotions, self.destination
         await forget_links(self.db, where, removed_files((each.receipt for each in found), where))
         for receipt in (each.receipt for each in found if each.finished and each.receipt.removal):
@@ -283,7 +283,7 @@ class _Step:
         return [release for release in named if release.repository in own]
 
     def _cutoff(self, report: RetentionReport) -> datetime:
-        """A release outlasts the soak of each channel that takes from this one by a day."""
+        """The time before which releases are old. Each outlasts any onward soak by a day."""
         takers = (c for c in self.policy.channels.values() if c.takes_from == self.place.channel)
         soaks = (timedelta(hours=c.soak_hours) + EVERY for c in takers if c.soak_hours)
         return report.at - max([timedelta(days=report.release_days), *soaks])
@@ -317,7 +317,7 @@ class _Step:
         return await self.context.blocking(survey.claims_of, builds, names)
 
 
-def _with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:
+def _report_with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:
     ids = [each.receipt.id for each in plan.marked if is_removing(each.receipt)]
     names = (*report.names, *sorted({name_of(key) for key in plan.deleted}))
     return report.replace(

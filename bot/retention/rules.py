@@ -40,7 +40,7 @@ class ReleaseSummary(Model):
 
 @dataclass
 class Claims:
-    """What builds that are not released yet ask of the store."""
+    """The files that unreleased builds hold or require, which must stay."""
 
     names: set[str] = field(default_factory=set)
     """The files that waiting promotions hold."""
@@ -54,7 +54,7 @@ class Claims:
 
 @dataclass
 class FileFates:
-    """The fate of the files of some old releases. Each is given by its key."""
+    """The keys of the files of some old releases, by what becomes of them."""
 
     deleted: set[str]
     spared: set[str]
@@ -123,7 +123,7 @@ def due_releases(
     newest: Mapping[str, set[str]],
     yanked: Collection[str],
 ) -> list[ReleaseSummary]:
-    """The old releases that may have files to lose. Later ones lead, as they need earlier ones."""
+    """The old releases that may have files to delete. Newest first, as they need older ones."""
 
     def is_due(each: ReleaseSummary) -> bool:
         if each.is_gone or each.at >= before or not (each.finished or each.id in yanked):
@@ -177,7 +177,7 @@ def with_removal(
     newest: Mapping[str, set[str]],
     begun: Removal,
 ) -> Receipt:
-    """The receipt as it stands before the first link goes. It is unchanged if nothing is new."""
+    """The receipt with marks on the cells and files to remove. It is the same if none is new."""
 
     def key_of(url: str) -> str:
         return (destination.locate(url) or ("", ""))[1]

@@ -58,7 +58,7 @@ def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
 
 
 def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> Claims:
-    """Read the requirements of staged builds. Each is the folder of each of its files, by name."""
+    """Read what staged builds require. Each build maps its files' names to their folders."""
     claims = Claims(names)
 
     @cache
@@ -95,7 +95,7 @@ def _declared(store: Store, key: str) -> Declared | None:
 
 
 def stored_wheel(store: Store, key: str) -> Wheel | None:
-    """None for a file that is lost or damaged."""
+    """Read a stored file's metadata. None if the file is lost or damaged."""
     with suppress(BadInput):
         if info := store.stat(key):
             return store.wheel(key, info)

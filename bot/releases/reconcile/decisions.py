@@ -76,7 +76,7 @@ async def note_discards(db: Database, records: Iterable[DecisionRecord]) -> None
 async def reconcile_decisions(
     context: Context, place: ChannelStore, added: Sequence[DecisionRecord] = ()
 ) -> None:
-    """Give the store the database's decisions, and then `added`. Take from it what it knows."""
+    """Write the database's decisions and then `added` to the store's log, and read the log back."""
     db, where = context.db, {"repository": place.repository, "channel": place.channel}
     hold = await db.notes.get(HOLDS, place.repository, place.channel)
     noted = await discards_of(db, place.repository, (), place.channel)
@@ -107,7 +107,7 @@ async def refresh_decisions(context: Context, repository: str, channel: str) -> 
 
 
 async def publish_stops(context: Context, place: ChannelStore) -> None:
-    """Bring up to date what a channel's log tells `fetch`."""
+    """Update the holds and discards that a channel's log lists for `fetch`."""
     policy = (await policies.required(context, place.repository, afresh=False)).policy
     names = [place.repository, *await context.names.former(place.repository)]
     await context.blocking(write_stops, policy, place.channel, names)
@@ -120,7 +120,7 @@ def _standing(place: ChannelStore, log: Sequence[DecisionRecord]) -> list[Decisi
 def _take_holds(
     context: Context, tx: Transaction, place: ChannelStore, log: Sequence[DecisionRecord]
 ) -> None:
-    """Replace the database's holds by the log's. One that the log has not seen stands too."""
+    """Replace the database's holds by the log's, keeping any that the log has yet to get."""
     notes, key = context.db.notes, (HOLDS, place.repository, place.channel)
     known, now = [Decision.of(record) for record in log], notes.get_locked_in(tx, *key)
     unseen = [each for each in (now.decisions if now else ()) if each not in known]

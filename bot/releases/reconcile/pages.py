@@ -1,4 +1,4 @@
-"""The sweep of a release store's pages. The database says where to look; the ledger decides.
+"""The sweep that repairs a release store's pages. The database only says where to look.
 
 A page is read only if it or a log of marks has changed, and then only the anchors that are new
 since it was last found right are compared with the ledger.
@@ -79,7 +79,7 @@ class FollowedLogs(Model):
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Scan:
     suspects: set[str]
     """The names to compare with the ledger."""
     anchors: SoundAnchors
@@ -127,8 +127,8 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     if destination.pages:
         if unknown := marks.keys() - seen:
             etags |= (await context.blocking(_etags, store, unknown))[1]
-        looks = {x: await _look(context, place, x, marks.get(x, {})) for x in changed | unknown}
-        await _repair(context, place, looks, logs, etags)
+        scans = {x: await _scan(context, place, x, marks.get(x, {})) for x in changed | unknown}
+        await _repair(context, place, scans, logs, etags)
     if not is_followed:
         await db.notes.put(FOLLOWED, place.store, "", followed.replace(etags=logs))
 
@@ -143,24 +143,24 @@ def _etags(store: Store, folders: Iterable[str]) -> tuple[str, dict[str, str]]:
 
 
 async def _repair(
-    context: Context, place: ChannelStore, looks: dict[str, _Look], logs: str, etags: dict[str, str]
+    context: Context, place: ChannelStore, scans: dict[str, _Scan], logs: str, etags: dict[str, str]
 ) -> None:
     db, destination = context.db, place.destination
-    names = {folder: look.suspects for folder, look in looks.items()}
+    names = {folder: scan.suspects for folder, scan in scans.items()}
     existing = [folder for folder in etags if etags[folder].strip()]
     changes, lost = await context.blocking(repair_links, destination, names, existing)
     await forget_links(db, destination, lost)
     if faults := [change for change in changes if change.code != "undated"]:
         await _note_repair(context, place, faults)
-    if not looks:
+    if not scans:
         return
     # What was read counts as right only if nothing, not even a repair, has changed it since.
-    logs_now, now = await context.blocking(_etags, open_store(destination.home), looks)
-    for folder, look in looks.items():
+    logs_now, now = await context.blocking(_etags, open_store(destination.home), scans)
+    for folder, scan in scans.items():
         if is_sound := (logs_now, now[folder]) == (logs, etags[folder]):
-            await db.notes.put(SOUND, place.store, folder, look.anchors)
+            await db.notes.put(SOUND, place.store, folder, scan.anchors)
         page = KnownPage(store=place.store, folder=folder)
-        done = is_sound and look.is_whole
+        done = is_sound and scan.is_whole
         await db.records(KnownPage).put(page.replace(fingerprint=etags[folder]) if done else page)
 
 
@@ -184,9 +184,9 @@ def _follow_logs(
     return FollowedLogs(pages=destination.pages, yanks=len(yanks.records)), marks
 
 
-async def _look(
+async def _scan(
     context: Context, place: ChannelStore, folder: str, marks: Mapping[str, str | None]
-) -> _Look:
+) -> _Scan:
     links, where = context.db.records(KnownLink), {"store": place.store, "folder": folder}
     sound = await context.db.notes.get(SOUND, place.store, folder)
     if sound:
@@ -194,7 +194,7 @@ async def _look(
     else:
         ours = {row.name: row.sha256 for row in await links.find(**where)}
 
-    def look() -> _Look:
+    def scan() -> _Scan:
         suspects, checksums, altered = set[str](), set[int](), dict[int, str]()
         copies = Pages(open_store(place.destination.home)).read(folder).copies
         for page in {id(copy.page): copy.page for copy in copies}.values():
@@ -212,9 +212,9 @@ async def _look(
                     altered[checksum] = name
         suspects.update(list(altered.values())[-LINKS_AT_ONCE:])
         later = list(altered)[:-LINKS_AT_ONCE]
-        return _Look(suspects, SoundAnchors(checksums=checksums.difference(later)), not later)
+        return _Scan(suspects, SoundAnchors(checksums=checksums.difference(later)), not later)
 
-    return await context.blocking(look)
+    return await context.blocking(scan)
 
 
 async def forget_links(db: Database, destination: Destination, keys: Iterable[str]) -> None:
