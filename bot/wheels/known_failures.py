@@ -81,9 +81,10 @@ _lists = lru_cache(maxsize=8192)(matches_any)
 class Listing:
     """What a job's patterns make of the tests in its reports."""
 
-    def __init__(self, patterns: Sequence[str] = (), listable: Collection[str] = ()) -> None:
+    def __init__(self, patterns: Sequence[str], listable: Collection[str]) -> None:
         """`listable` are the tests that a watched runner saw fail, by no crash or time-out."""
         self.patterns, self.listable = patterns, listable
+        self.reported: set[str] = set()
         self.passes = Counter[str]()
         """For each pattern, how many of its tests passed at their first try."""
         # One search rules out most tests, which is far quicker than a match with each pattern.
@@ -91,7 +92,10 @@ class Listing:
         self._may_list = re.compile("|".join(map(re.escape, pieces))).search
 
     def excuses(self, test: str) -> bool:
-        return test in self.listable and matches_any(self.patterns, test)
+        """Whether a failure in a report is a known one. If so, it joins `reported`."""
+        if known := test in self.listable and matches_any(self.patterns, test):
+            self.reported.add(test)
+        return known
 
     def count_pass(self, test: str) -> None:
         if self._may_list(test):

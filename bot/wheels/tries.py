@@ -130,7 +130,7 @@ class MergedResults:
     flaky: tuple[FailedTest, ...]
     skipped_modules: list[str]
     failed_runs: int
-    """How many suites had a failure, even one that a retry has excused."""
+    """How many suites had a failure that is no known one, even if a retry has passed."""
     pytest_runs: int
 
 
@@ -271,11 +271,19 @@ def merge_tries(
         for each in reports
     )
     modules = sorted({name for each in reports for name in each.skipped_modules})
-    failing = ({x.suite for x in each.tries if x.outcome in _FAILS} for each in reports)
+    failing = (_failing_suites(each, texts, listing) for each in reports)
     runs = sum(len(x) or bool(each.faults) for x, each in zip(failing, reports, strict=True))
     pytests = len({x.suite for each in reports for x in each.tries if x.suite.is_pytests})
     listed = failures.listed(), flaky_tests, flaky.listed()
     return MergedResults(totals, *listed, modules, runs, pytests)
+
+
+def _failing_suites(
+    report: ParsedReport, texts: TextStore, listing: Listing | None
+) -> set[SuiteRun]:
+    """The suites with a failure that fails a run, which a known one does not."""
+    failures = (each for each in report.tries if each.outcome in _FAILS)
+    return {x.suite for x in failures if not (listing and listing.excuses(texts.get(x.text)[0]))}
 
 
 def _decide_namesakes(

@@ -1,16 +1,20 @@
-"""Reading a target's known failures from the job's copy of the policy."""
+"""A target's known failures in the job's copy of the policy, and which of them a command had."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from pathlib import Path
 
 from bot.errors import BadInput
 from bot.files import read_text
+from bot.stars import matches_any
 from bot.wheels.evidence import Evidence
-from bot.wheels.known_failures import in_force, is_too_broad, of_target
+from bot.wheels.known_failures import MAX_EXCUSED, Listing, in_force, is_too_broad, of_target
+from bot.wheels.tries import MAX_TEXT
 from bot.words import some
 from handlers.job.actions import warn
+from handlers.job.run_recorder import report_names
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,30 @@ class _Entry:
     platforms: tuple[str, ...] = ()
     python: tuple[str, ...] = ()
     matrix: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+class WatchedFailures:
+    """The listable failures that a command's runners had. Only those can be excused."""
+
+    def __init__(self, failed: Sequence[str], patterns: Sequence[str], earlier: int) -> None:
+        """`earlier` is the number of known failures in the leg's earlier calls."""
+        tests = [[name[:MAX_TEXT] for name in report_names(test)] for test in failed]
+        self._names = {name for names in tests for name in names}
+        self.listed = [names for names in tests if any(matches_any(patterns, x) for x in names)]
+        """The names that a report may give each test that did not fail its run."""
+        self.listing = Listing(patterns, self._names) if patterns else None
+        if earlier + len(self.listed) > MAX_EXCUSED:
+            warn(f"over the limit of {MAX_EXCUSED:,} listed tests failed, so none is excused.")
+            self.listing = None
+
+    def compare(self, evidence: Evidence) -> Evidence:
+        """Mark a call's listable failures. A known one that no report shows fails its run."""
+        [call], reported = evidence.commands, self.listing.reported if self.listing else set()
+        hidden = any(map(reported.isdisjoint, self.listed))
+        return evidence.replace(
+            commands=(call.replace(failed_runs=call.failed_runs + hidden),),
+            failures=tuple(x.replace(listable=x.name in self._names) for x in evidence.failures),
+        )
 
 
 def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:

@@ -74,7 +74,6 @@ class RunRecorder:
     def __init__(self, log: Callable[[str, str], None], is_listed: Callable[[str], bool]) -> None:
         self.log, self.is_listed = log, is_listed
         self.in_tests = IN_TESTS in os.environ
-        self.has_failure = False
 
     def watch(self, name: str) -> None:
         """Have a newly imported test runner log its runs, since a script may drop their status."""
@@ -92,12 +91,12 @@ class RunRecorder:
             module._prepareconfig = lambda *args, **more: self._prepare(prepare, *args, **more)
 
     def _run(self, run: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Log an outermost run as it begins, and again if it passes with no known failure."""
+        """Log an outermost run as it begins, and again if it passes."""
         if self.in_tests:
             return run(*arguments, **keywords)
         number = os.urandom(8).hex()
         self.log("began", number)
-        self.in_tests, self.has_failure, os.environ[IN_TESTS] = True, False, "1"
+        self.in_tests, os.environ[IN_TESTS] = True, "1"
         try:
             result = run(*arguments, **keywords)
         finally:
@@ -105,7 +104,7 @@ class RunRecorder:
             os.environ.pop(IN_TESTS, None)
         if hasattr(result, "wasSuccessful") and not result.wasSuccessful():
             self._excuse_unittests(result)
-        if _has_passed(result) and not self.has_failure:
+        if _has_passed(result):
             self.log("passed", number)
         return result
 
@@ -130,7 +129,6 @@ class RunRecorder:
 
     def _excuses(self, test: str, listable: bool) -> bool:
         """Log a test's failure, and return whether it is a known one."""
-        self.has_failure = True
         self.log("listable" if listable else "unlistable", test)
         return listable and any(map(self.is_listed, report_names(test)))
 

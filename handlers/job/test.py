@@ -13,11 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from bot.errors import BadInput
-from bot.stars import matches_any
 from bot.wheels.evidence import Command, Evidence, FailedTest, Installed, JUnitReport, combine
-from bot.wheels.known_failures import MAX_EXCUSED, Listing
 from bot.wheels.platforms import named_platform
-from bot.wheels.tries import MAX_TEXT
 from bot.words import some
 from handlers.job.actions import warn
 from handlers.job.distributions import Distribution, find_distributions, hash_distributions
@@ -26,10 +23,9 @@ from handlers.job.gpus import GpuQuery
 from handlers.job.imports import ImportWatch
 from handlers.job.interpreter import Interpreter, ask_interpreter
 from handlers.job.junit_files import short, stamp, stamps, with_reports
-from handlers.job.known_failures import listed_patterns
+from handlers.job.known_failures import WatchedFailures, listed_patterns
 from handlers.job.modules import ModuleOwners
 from handlers.job.process import Process
-from handlers.job.run_recorder import report_names
 
 _SYSTEMS = {"linux": "linux", "darwin": "mac", "win32": "win"}
 _SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
@@ -116,15 +112,11 @@ def test(
             call, failed = watch.add_to(
                 call, None if _is_launcher(command, python) else process.pid
             )
-            listable = {name[:MAX_TEXT] for test in failed for name in report_names(test)}
-            fits = _within_limit(failed, patterns, len(at_start.known_failures))
-            listing = Listing(patterns, listable) if patterns and fits else None
+            watched = WatchedFailures(failed, patterns, len(at_start.known_failures))
             faults: list[BadInput] = []
             suites, result = [[each] for each in junit], unfinished.replace(commands=(call,))
-            result = with_reports(result, suites, optional_junit, stale, faults, listing)
-            failures = (x.replace(listable=x.name in listable) for x in result.failures)
-            result = result.replace(failures=tuple(failures))
-            result = _with_outcome(result, is_the_test=is_the_test).replace(
+            result = with_reports(result, suites, optional_junit, stale, faults, watched.listing)
+            result = _with_outcome(watched.compare(result), is_the_test=is_the_test).replace(
                 interpreters=(interpreter.version,),
                 installed=(*installed, *_reinstalled(records, interpreter)),
                 gpus=gpus.result(wait=not stopped_by),
@@ -139,17 +131,10 @@ def test(
     if stopped_by and not status:
         return 128 + stopped_by
     # The runner may have passed a failure that the reports do not bear out as a known one.
-    if policy and not status and (result.failed or (failed and (result.is_red or call.crashed))):
+    is_doubted = watched.listed and (result.is_red or call.crashed)
+    if policy and not status and (result.failed or is_doubted):
         return 1
     return status - 2**32 if status >= 2**31 else status  # Python exits with a signed number.
-
-
-def _within_limit(failed: Sequence[str], patterns: Sequence[str], earlier: int) -> bool:
-    """Whether the leg's known failures, with those of earlier calls, are few enough to excuse."""
-    listed = sum(any(matches_any(patterns, name) for name in report_names(x)) for x in failed)
-    if earlier + listed > MAX_EXCUSED:
-        warn(f"more than the limit of {MAX_EXCUSED:,} known failures failed, so none is excused.")
-    return earlier + listed <= MAX_EXCUSED
 
 
 def _is_runner(word: str) -> bool:

@@ -24,10 +24,14 @@ class T(unittest.TestCase):
     def test_good(self): pass
     def test_known(self): self.fail()
     def test_later(self): pass
-open("r.xml", "w").write('''<testsuite><testcase classname="T" name="test_good"/>
-<testcase classname="T" name="test_known"><failure/></testcase></testsuite>''')
+class U(T): pass
+cases = '<testcase classname="C" name="test_good"/>'
+cases += '<testcase classname="C" name="test_known"><failure/></testcase>'
+suites = (f'<testsuite name="{name}">{cases}</testsuite>'.replace("C", name) for name in "TU")
+open("r.xml", "w").write(f"<testsuites>{''.join(suites)}</testsuites>")
 unittest.main()
 """
+VETOING_PLUGIN = "def pytest_sessionfinish(session): session.exitstatus = 1"
 
 
 def entry(*tests, until="2999-01-01", keys=""):
@@ -84,9 +88,13 @@ def test_a_script_that_stops_at_a_failure_runs_its_later_suites(job, later, stat
         f"{RUN} test_a.py test_new.py; echo done",
         f"{RUN} test_a.py; python -c 'import os, torch; os.kill(os.getpid(), 9)'; echo done",
         f"{RUN} -p xdist.plugin -n 1 -x test_a.py; echo done",
+        f"{RUN} -p vetoing test_a.py; echo done",
+        "python suite.py; python -m unittest no_such_module; echo done",
     ],
 )
 def test_a_listed_failure_explains_nothing_else(job, script):
+    write({"suite.py": REPORTING_UNITTEST, "vetoing.py": VETOING_PLUGIN})
+
     assert job.test(["sh", "-c", script], FLAGS) == 1
     assert job.codes(LISTED)
 
@@ -154,8 +162,17 @@ def test_a_failure_that_is_not_listed_here_today_fails(job, policy, reason):
     assert reason in " ".join(x.message for x in job.verdict(policy).cells[0].reasons)
 
 
+def test_a_script_still_retries_a_flaky_test_beside_a_listed_one(job):
+    write({"test_z.py": f"{GOOD}def test_flaky(): assert os.path.exists('x') or os.mkdir('x')"})
+    retry = f"{PYTEST} --junitxml=r-retry.xml test_z.py::test_flaky"
+
+    assert job.test(["sh", "-c", f"{RUN} -x test_a.py test_z.py || {retry}"], FLAGS) == 0
+    assert (job.evidence.flaky_tests, job.evidence.known_failures) == (1, ("test_a::test_known",))
+    assert job.codes(LISTED) == []
+
+
 def test_past_the_limit_nothing_is_excused(job, monkeypatch, capfd):
-    monkeypatch.setattr("handlers.job.test.MAX_EXCUSED", 1)
+    monkeypatch.setattr("handlers.job.known_failures.MAX_EXCUSED", 1)
     assert job.test(f"{RUN} test_a.py", FLAGS) == 0
     write({"test_b.py": FILES["test_a.py"]})
 
