@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 TOLERANCE_SECONDS = 60
-"""A stored moment that is further ahead than this was taken from a clock that has gone back."""
+"""How far in the future a stored time may be before the clock is taken to have gone back."""
 
 
 class ForwardClock:
-    """A clock that leaves out another's steps back. It measures durations, and tells no date."""
+    """A monotonic view of another clock, which skips its backward steps.
+
+    Use it only for durations.
+    """
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._last, self._skipped = clock, clock(), 0.0

@@ -17,14 +17,14 @@ from bot.policy.values import Name, RepositorySlug, StoreUrl
 
 EventType = Literal["released", "yanked", "held", "blocked", "stale"]
 MAX_RECEIVERS = 8
-"""Half of a replica's workers, so that receivers that hang cannot take them all."""
+"""The limit is half of a replica's workers, so that receivers that hang cannot take them all."""
 
 
 class RepositoryConfig(Table):
     policy: str | None = None
     """A file relative to the config. Default: .github/wheelgate.toml in the repository."""
     stores: tuple[StoreUrl, ...] = ()
-    """Prefixes that its policy may use."""
+    """The URL prefixes of the stores that the repository's policy may use."""
     shadow: StrictBool = False
     """Judge and show, but write nothing to GitHub or a store."""
 
@@ -32,7 +32,7 @@ class RepositoryConfig(Table):
         return store.startswith(self.stores)
 
     def checked_policy(self, text: str, name: str, *, frozen: bool = False) -> Policy:
-        """A policy that is valid and keeps to this repository's stores."""
+        """Load a policy, and refuse it if it names a store outside this repository's `stores`."""
         policy = (load_frozen if frozen else load_policy)(text, name)
         document.refuse(text, name, self._store_faults(policy))
         return policy
@@ -62,7 +62,7 @@ class ReceiverConfig(Table):
     url_env: VariableName
     """The environment variable that holds its URL."""
     secret_env: VariableName | None = None
-    """The one that holds a webhook's secret."""
+    """The environment variable that holds a webhook's secret."""
     events: tuple[EventType, ...] = get_args(EventType)
     repositories: tuple[RepositorySlug, ...] | None = None
     """Default: all."""
@@ -91,11 +91,11 @@ class ServerConfig(Table):
     receivers: dict[Name, ReceiverConfig] = Field(default={}, max_length=MAX_RECEIVERS)
 
     def served(self, name: str) -> str | None:
-        """A repository's name as wheelgate keeps it, if it is served. GitHub ignores case."""
+        """Return a served repository's name in lower case, or None if it is not served."""
         return name.lower() if name.lower() in self.repositories else None
 
     def choose(self, name: str | None) -> str:
-        """The repository that a user means. It may go unsaid if there is only one."""
+        """Resolve `--repository`, which may be omitted if only one repository is served."""
         if name is None and len(self.repositories) == 1:
             return next(iter(self.repositories))
         if served := self.served(name or ""):
@@ -115,11 +115,11 @@ def load_config(path: Path) -> ServerConfig:
     if faults := [
         (
             ("receivers", name, "repositories"),
-            f"{each} is not served. {suggest(each, repositories)}",
+            f"{slug} is not served. {suggest(slug, repositories)}",
         )
         for name, receiver in config.receivers.items()
-        for each in receiver.repositories or ()
-        if each.lower() not in repositories
+        for slug in receiver.repositories or ()
+        if slug.lower() not in repositories
     ]:
         raise document.located(text, str(path), faults)
     return config.replace(repositories=repositories)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MAX_CHOICES = 50
 _EFFORT = 20_000
-"""Pairs of characters that one suggestion may compare."""
+"""The most pairs of characters that one suggestion may compare."""
 
 
 class WheelgateError(Exception):
@@ -34,7 +34,7 @@ class Unavailable(WheelgateError):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
-    by_lower = {each.lower(): each for each in known}
+    by_lower = {choice.lower(): choice for choice in known}
     wanted = normalize("NFKC", name[:100]).lower()
     if nearest := get_close_matches(wanted, _candidates(wanted, list(by_lower)), n=1, cutoff=0.6):
         return f"Did you mean '{by_lower[nearest[0]]}'?"
@@ -43,20 +43,20 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def _candidates(name: str, known: list[str]) -> list[str]:
-    """Of many names, those that start or end most like this one, since comparing is slow."""
+    """Narrow a long list to the names that start or end most like this one: comparing is slow."""
     effort = len(name) * sum(map(len, known))
     if effort <= _EFFORT:
         return known
     found, reach = [], min(1 + _EFFORT * len(known) // effort // 4, 10)
     for step in (1, -1):
-        ordered = sorted(each[::step] for each in known)
+        ordered = sorted(choice[::step] for choice in known)
         at = bisect(ordered, name[::step])
-        found += [each[::step] for each in ordered[max(at - reach, 0) : at + reach]]
-    return [each for each in found if len(name) * len(each) <= _EFFORT // 4]
+        found += [choice[::step] for choice in ordered[max(at - reach, 0) : at + reach]]
+    return [choice for choice in found if len(name) * len(choice) <= _EFFORT // 4]
 
 
 def first_problem(error: "ValidationError") -> str:
-    """One line for a document that failed validation: the first fault and its place."""
+    """Format the first fault of a failed validation, with its place, as one line."""
     fault = error.errors(include_url=False, include_input=False)[0]
     place = ".".join(str(part)[:100] for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ")

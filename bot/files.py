@@ -1,4 +1,4 @@
-"""Text files as people save them."""
+"""Reading users' text files, in any Unicode encoding and with any line endings."""
 
 import json
 from pathlib import Path

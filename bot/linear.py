@@ -27,11 +27,11 @@ class Expression:
         return self._compiled.fullmatch(_encode(text)) is not None
 
     def groups(self, text: str) -> tuple[str, ...] | None:
-        """The groups, if all of the text matches. One that took no part is empty."""
+        """Return the groups of a full match, or None. A group that took no part is ""."""
         found = self._compiled.fullmatch(_encode(text))
         if found is None:
             return None
-        return tuple(each.decode(errors="surrogatepass") for each in found.groups(b""))
+        return tuple(group.decode(errors="surrogatepass") for group in found.groups(b""))
 
 
 def escape(text: str) -> str:

@@ -15,7 +15,7 @@ _TRIGGER = re.compile(r"@|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECAS
 
 
 def plain(value: str, limit: int = 600) -> str:
-    """One printable line of bounded length."""
+    """Reduce text to one printable line of at most `limit` characters."""
     line = _UNPRINTABLE.sub(" ", value).strip()
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
@@ -25,7 +25,7 @@ def text(value: str, limit: int = 600) -> str:
 
 
 def code(value: str, limit: int = 600) -> str:
-    """A code span. Unlike `text`, it can be copied as it is."""
+    """Format a code span. Unlike the result of `text`, it can be copied as it is."""
     line = plain(value, limit).replace("`", "'").replace("|", "¦")
     return f"`{line}`" if line else ""
 
@@ -56,7 +56,7 @@ def section(heading: str, body: str) -> str:
 
 
 def fit(document: str, limit: int = MAX_BYTES) -> str:
-    """At most `limit` bytes, cut between lines so that no span or link is left open."""
+    """Cut a document to `limit` bytes, between lines so that no span or link is left open."""
     data = document.encode()
     if len(data) <= limit:
         return document

@@ -1,4 +1,4 @@
-"""What one process counts, for /metrics. No label holds a repository's name or anyone's text."""
+"""The Prometheus metrics of one process. No label holds a repository's name or anyone's text."""
 
 from prometheus_client import Counter, Gauge, Histogram
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Model(BaseModel):
-    """Immutable, and tolerant of fields that a later release has added."""
+    """An immutable value that ignores fields which a later release has added."""
 
     # Validators are built on first use, which keeps the command line's start-up short.
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -30,7 +30,7 @@ class Record(Model):
 
 
 class StateMachine(Record):
-    """A record that is stored with another state only if `transitions` allows that."""
+    """A record whose state may change only as `transitions` allows."""
 
     transitions: ClassVar[Mapping[Any, Collection[Any]]]
     state: str

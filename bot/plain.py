@@ -21,7 +21,7 @@ class _FailFast:
 
 Many = Annotated[tuple[T, ...], _FailFast()]
 ByName = Annotated[dict[str, T], _FailFast()]
-"""For what others write. Validation ends at the first bad entry, since errors take much memory."""
+"""`Many` and `ByName` stop validating at the first bad entry, since errors take much memory."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The environment."""
+"""Settings from environment variables."""
 
 import os
 import re
@@ -16,7 +16,7 @@ GITHUB_URL = "https://api.github.com"
 
 @dataclass(frozen=True)
 class Settings:
-    """Each part is read when it is asked for, so a command needs only what it uses."""
+    """Reads each setting on first use, so a command needs only the variables that it uses."""
 
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
 
@@ -55,7 +55,7 @@ class Settings:
         return self._pem("WHEELGATE_SIGNING_KEY") if self.has_signing_key else None
 
     def _pem(self, name: str) -> str:
-        """A key from the file that NAME_FILE names, or else from NAME."""
+        """Read a PEM key from the file that NAME_FILE names, or else from the variable NAME."""
         if not (path := self._get(f"{name}_FILE")):
             return self._get(name).replace("\\n", "\n")
         # An error names the path, so that must not be a key, with or without its first line.
@@ -66,9 +66,9 @@ class Settings:
 
     @cached_property
     def webhook_secrets(self) -> list[str]:
-        """The secret, and during a rotation the one before it."""
+        """The webhook secret and, during a rotation, the previous one."""
         current = self.need("WHEELGATE_WEBHOOK_SECRET", "the App's webhook secret")
-        return [each for each in (current, self._get("WHEELGATE_WEBHOOK_SECRET_OLD")) if each]
+        return [secret for secret in (current, self._get("WHEELGATE_WEBHOOK_SECRET_OLD")) if secret]
 
     @property
     def github_url(self) -> str:
@@ -93,7 +93,7 @@ class Settings:
 
     @property
     def sweep_seconds(self) -> int:
-        """How often to look for what webhooks did not tell."""
+        """The interval of the sweep, which polls for changes whose webhooks were missed."""
         return self._number("WHEELGATE_SWEEP_SECONDS", 300, range(1, 86401))
 
     @property

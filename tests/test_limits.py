@@ -76,7 +76,7 @@ def test_an_oversized_input_gets_one_short_line(case, read, tmp_path):
         ('on = ["ref"]', 'on = ["\uff52\uff45\uff46"]', "Did you mean 'ref'?"),
     ],
 )
-def test_a_value_as_people_type_it_gets_the_fix(old, new, words):
+def test_a_mistyped_value_gets_a_message_with_the_fix(old, new, words):
     with pytest.raises(BadInput) as error:
         load_policy(changed(old, new))
     assert words in str(error.value)

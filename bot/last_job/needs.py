@@ -18,14 +18,17 @@ class NeededJob:
 
     title: str
     names: Sequence[str]
-    """Patterns for its listings. A caller that is skipped is listed in place of its jobs."""
+    """Patterns for its names on GitHub, which lists a skipped caller in place of its jobs."""
     shares: bool
+
+    def is_named(self, name: str) -> bool:
+        return matches_any(self.names, name)
 
 
 def needed_jobs(
     definitions: Mapping[str, Definition], file: str, keys: Iterable[str]
 ) -> Iterator[NeededJob]:
-    """Yield some jobs of a file. A call of a workflow in `definitions` yields that one's jobs."""
+    """Yield the jobs with these keys, expanding calls of reusable workflows in `definitions`."""
     for key in sorted(keys):
         job = definitions[file].jobs[key]
         title, names = job.name or key, listed_names(job.name or key)
@@ -41,17 +44,18 @@ def needed_jobs(
 
 
 def unaccounted(needed: Iterable[NeededJob], roster: Roster) -> Iterator[str]:
-    """Yield a reason for each job that is not listed, or that has not shared its files.
+    """Yield a reason for each needed job that never began, or that staged no shared files.
 
-    The App sees the first in the run's conclusion, which a run that is still going lacks.
+    The App learns of a job that never began from the run's conclusion, which a running run lacks.
     """
     authors = [roster.claim(place).author for place in roster.shared_builds]
+    sharers = [author.job.name for author in authors if author]
     for job in needed:
         if matches_any(roster.terms.workflow.ignore_jobs, job.title):
             continue
-        if not any(matches_any(job.names, each.job.name) for each in roster.jobs):
+        if not any(job.is_named(listed.job.name) for listed in roster.jobs):
             yield f"Job '{job.title}' never began, as with an empty matrix. See the run's page."
-        elif job.shares and not any(not x or matches_any(job.names, x.job.name) for x in authors):
+        elif job.shares and all(authors) and not any(map(job.is_named, sharers)):
             yield (
                 f"Job '{job.title}' is to run `wheelgate stage --shared`, and left no manifest. "
                 "Check its `if`, and that it ends with wheelgate's upload Action."
@@ -60,7 +64,7 @@ def unaccounted(needed: Iterable[NeededJob], roster: Roster) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class OwnJob:
-    """What the gate's job knows of itself."""
+    """The identity of the job that runs `wheelgate gate`."""
 
     attempt: int
     check_run_id: int | None
@@ -69,7 +73,10 @@ class OwnJob:
     """Patterns for the names of the jobs that need it."""
 
     def before(self, facts: RunFacts) -> RunFacts:
-        """The run as if it had ended just before this job. Raises Unavailable while GitHub lags."""
+        """Return the run as if it had ended before this job.
+
+        Raises Unavailable while GitHub's job list lags.
+        """
         own = self._listing(facts)
         gates = {job.run_attempt: job for job in facts.jobs if job.name == own.name}
         judged = (
@@ -100,7 +107,7 @@ class OwnJob:
         return bool(self.runner) and job.runner_name == self.runner
 
     def _follows(self, job: Job, gate: Job | None) -> bool:
-        """Whether a job needs the gate. A name is no proof, so it must not have run before it."""
+        """Whether a job needs the gate: its name says so, and it did not run before the gate."""
         if not matches_any(self.later, job.name):
             return False
         if job.run_attempt == self.attempt:

@@ -22,7 +22,7 @@ MAKE_KEY = "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256"
 
 
 def signer_of(settings: Settings) -> "Signer | None":
-    """None if no key is set. No error quotes the key, or the library's words about it."""
+    """Load the signing key, or return None if none is set. Errors never quote the key."""
     if (pem := settings.signing_key) is None:
         return None
     # It is slow to import, and declares no exports.
@@ -41,7 +41,7 @@ def signer_of(settings: Settings) -> "Signer | None":
 
 
 def write_summary(signer: "Signer", home: str, receipt: Receipt) -> str:
-    """Sign a receipt, in place of any earlier summary. Returns its URL."""
+    """Write a receipt's signed summary to its store, replacing any, and return its URL."""
     from securesystemslib.dsse import Envelope
 
     store = open_store(home)

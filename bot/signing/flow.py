@@ -24,7 +24,7 @@ UNSIGNED = Kind("unsigned", UnsignedReceipt)
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """It is noted even without a key, which a command may lack and the server may get later."""
+    """Queue a release for signing, even without a key: the server may have one, now or later."""
     if not event.old_news:
         repository = event.build.repository
         unsigned = UnsignedReceipt(id=event.receipt.id, home=event.destination.home)
@@ -34,11 +34,11 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
 
 
 async def sign_pending(context: Context, key: SigningKey, _: Messages) -> None:
-    """One receipt that cannot be signed holds up no other."""
+    """Sign a repository's unsigned releases. One that fails does not hold up the others."""
     pending, failures = await context.db.notes.all(UNSIGNED, key.repository), []
-    for each in pending:
+    for unsigned in pending:
         try:
-            await sign_release(context, key.repository, each.id)
+            await sign_release(context, key.repository, unsigned.id)
         except WheelgateError as error:
             failures.append(error)
     if failures:
@@ -46,7 +46,7 @@ async def sign_pending(context: Context, key: SigningKey, _: Messages) -> None:
 
 
 async def sign_release(context: Context, repository: str, receipt_id: str) -> None:
-    """Sign a release, if it awaits that and there is a key. Two calls may run at once."""
+    """Sign a release if it is queued and a key is set. Concurrent calls are safe."""
     db = context.db
     unsigned = await db.notes.get(UNSIGNED, repository, receipt_id)
     if unsigned is None or (signer := signer_of(context.settings)) is None:

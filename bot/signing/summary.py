@@ -11,7 +11,10 @@ PREDICATE_TYPE = "https://slsa.dev/verification_summary/v1"
 
 
 def statement(receipt: Receipt, receipt_url: str) -> dict[str, Any]:
-    """It names the receipt without hashing it, since retention adds to a receipt later."""
+    """Build the in-toto statement for a receipt.
+
+    It links to the receipt without hashing it, since retention edits receipts later.
+    """
     policy = urlsafe_b64encode(bytes.fromhex(receipt.policy_sha256)).decode().rstrip("=")
     return {
         "_type": "https://in-toto.io/Statement/v1",
@@ -34,10 +37,10 @@ def statement(receipt: Receipt, receipt_url: str) -> dict[str, Any]:
 
 
 def _subjects(receipt: Receipt) -> list[dict[str, Any]]:
-    """Each file once. Of a file in several cells, every cell's reservations are told."""
+    """List each released file once, annotated with the caveats of every cell that has it."""
     found: dict[tuple[str, str], dict[str, Any]] = {}
     for cell in receipt.cells:
-        bypassed = {each.family for each in cell.targets if each.outcome == "bypassed"}
+        bypassed = {target.family for target in cell.targets if target.outcome == "bypassed"}
         for file in cell.files:
             notes = found.setdefault((file.name, file.sha256), {})
             if file.kept:

@@ -17,16 +17,16 @@ from bot.errors import Unavailable
 
 _PATHS_PER_INVALIDATION = 1000
 SILENCE_SECONDS = 20
-"""How long a store may say nothing before a try fails. A call has three tries."""
+"""The read timeout of one try. A call has three tries."""
 TRANSFER_SILENCE_SECONDS = 300
-"""The same for a call that moves a wheel, which the store answers only when that is done."""
+"""The read timeout of a call that moves a wheel, which the store answers only when it is done."""
 _TRANSFERS = ("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "DeleteObjects")
 _SMALL_BODY = 64 * 1024
 _creating = threading.Lock()
 
 
 def client(service: str) -> Any:
-    """A client that threads can share, for the present AWS_* settings."""
+    """Return a cached, thread-safe boto3 client for the current AWS_* variables."""
     settings = tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
     with _creating, translated(service):
         try:
@@ -73,7 +73,7 @@ def code_of(error: ClientError) -> str:
 
 @contextmanager
 def translated(subject: str) -> Iterator[None]:
-    """Turns whatever boto3 raises into one line about the subject."""
+    """Turn boto3's errors into Unavailable, with a one-line message that names the subject."""
     try:
         yield
     except ClientError as error:

@@ -1,4 +1,4 @@
-"""What every kind of store offers."""
+"""The interface of a store, and the thread pool for calls to one."""
 
 import hashlib
 import io
@@ -24,7 +24,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Progress = Callable[[int], object]
-"""It is told how far into a file an upload has read. A retry starts again at 0."""
+"""A callback that gets how far into a file an upload has read. A retry starts again at 0."""
 
 
 def ignore(position: int) -> None:
@@ -49,7 +49,7 @@ class SourceChanged(Exception):
 
 
 class TargetChanged(Exception):
-    """A conditional write lost to another writer, or to its own first try."""
+    """A conditional write failed: another writer, or an earlier try of this write, came first."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class Blob:
 
 @dataclass(frozen=True)
 class Upload:
-    """A copy that has all its parts. Nobody can read it until it is completed."""
+    """A multipart copy with all its parts. Nobody can read it until it is completed."""
 
     id: str
     sha256: str
-    """Of the object whose bytes it holds."""
+    """The SHA-256 of the source object."""
     parts: tuple[str, ...]
     """The ETag of each part."""
 
@@ -93,7 +93,7 @@ class Store(ABC):
     @property
     @abstractmethod
     def public_url(self) -> str:
-        """Where an installer can read the store, if nothing stands in front of it."""
+        """The URL at which an installer can read the store directly, without a CDN."""
 
     def page_keys(self, folder: str) -> list[str]:
         """The keys of a folder's page: its `index.html`, then the folder's own where that works."""
@@ -109,14 +109,17 @@ class Store(ABC):
 
     @abstractmethod
     def open(self, key: str, info: Info) -> IO[bytes]:
-        """A seekable view of the object that `info` describes."""
+        """Open an object as a seekable file.
+
+        Reading raises SourceChanged unless it matches `info`.
+        """
 
     @abstractmethod
     def chunks(self, key: str, info: Info) -> Iterator[bytes]: ...
 
     @abstractmethod
     def put(self, key: str, data: bytes) -> None:
-        """Write, whatever is there."""
+        """Write an object, replacing any that exists."""
 
     @abstractmethod
     def swap(self, key: str, data: bytes, etag: str | None) -> str:
@@ -124,7 +127,7 @@ class Store(ABC):
 
     @abstractmethod
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
-        """Write a local file, whatever is there, and return its ETag."""
+        """Upload a local file, replacing any object at the key, and return its ETag."""
 
     @abstractmethod
     def copy(self, source: "Store", name: str, info: Info, key: str, sha256: str) -> None:
@@ -133,11 +136,14 @@ class Store(ABC):
     def copy_ahead(
         self, source: "Store", name: str, info: Info, key: str, sha256: str
     ) -> Upload | None:
-        """Do all of `copy` but its last step. None if this kind of store cannot."""
+        """Copy an object's parts without completing the upload. Returns None if unsupported."""
         return None
 
     def complete(self, key: str, upload: Upload) -> None:
-        """Take that last step. Raises TargetChanged if the key exists or the upload is gone."""
+        """Complete an upload from `copy_ahead`.
+
+        Raises TargetChanged if the key exists or the upload is gone.
+        """
         raise TargetChanged(key)
 
     def abort(self, key: str, upload_id: str) -> None:
@@ -154,7 +160,7 @@ class Store(ABC):
 
     @abstractmethod
     def walk(self, prefix: str) -> dict[str, datetime]:
-        """Every key that starts with a text, with the time of its last write."""
+        """List the keys that start with a prefix, each with the time of its last write."""
 
     @abstractmethod
     def folders(self, prefix: str) -> list[str]:
@@ -164,7 +170,7 @@ class Store(ABC):
     def delete(self, keys: Collection[str]) -> None: ...
 
     def versions(self, prefix: str) -> dict[str, str]:
-        """Every key that starts with a text, with a value that changes when its content does."""
+        """List the keys with a prefix, each with a value that changes when its content does."""
         return {key: at.isoformat() for key, at in self.walk(prefix).items()}
 
     def sha256(self, key: str, info: Info) -> str:
@@ -182,7 +188,7 @@ class Store(ABC):
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS) -> list[R]:
-    """The results in order. After a failure, work that has not started is dropped.
+    """Map a function over items in threads. After a failure, work not yet started is dropped.
 
     Calls that overlap share the workers: every busy thread makes the event loop wait for the GIL.
     """

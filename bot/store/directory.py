@@ -1,4 +1,4 @@
-"""A store in a directory, with the guards of S3. A file's ETag is its SHA-256."""
+"""A store in a directory, with the conditional writes of S3. A file's ETag is its SHA-256."""
 
 import glob
 import hashlib
@@ -191,7 +191,7 @@ class DirectoryStore(Store):
     def _draft(
         self, key: str, chunks: Iterable[bytes], sha256: str | None = None
     ) -> Iterator[tuple[Path, Path]]:
-        """A finished file beside the key's path, for the caller to move into place."""
+        """Write a temporary file beside a key's path, and yield both paths for the rename."""
         with self._using(key) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")

@@ -1,4 +1,4 @@
-"""Trying a store's access and guards, and leaving it as it was."""
+"""Probes of a store's permissions and conditional writes, which leave the store as it was."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,18 +15,18 @@ _WRONG = sha256(b"other bytes").hexdigest()
 
 
 def try_reading(store: Store) -> None:
-    """Raises Unavailable unless the store can be listed, and tells missing from forbidden."""
+    """Check that a store can be listed, and tells a missing key from a forbidden one."""
     store.folders(FOLDER)
     store.read(f"{FOLDER}absent")
 
 
 def try_deleting(store: Store) -> None:
-    """Raises Unavailable unless deletes are allowed. S3 checks that even for an absent key."""
+    """Check the permission to delete, which S3 enforces even for an absent key."""
     store.delete([f"{FOLDER}{uuid.uuid4().hex}"])
 
 
 def ignored_guards(store: Store) -> list[str]:
-    """The conditions that a promotion relies on, and that the store does not enforce."""
+    """Try each conditional write that a promotion relies on, and list those the store ignores."""
     _abort_leftovers(store)
     with _scratch(store) as folder:
         source, target, data = f"{folder}source", f"{folder}target", _DATA
@@ -54,10 +54,11 @@ def ignored_guards(store: Store) -> list[str]:
 
 
 def _abort_leftovers(store: Store) -> None:
-    """Abort the uploads of a probe that was killed. Its folder is still there."""
+    """Abort the open uploads of earlier probes that were killed, found by their folders."""
     with suppress(Unavailable):
         folders = store.folders(FOLDER)
-        if keys := [f"{FOLDER}{x}/{name}" for x in folders for name in ("target", "stale")]:
+        keys = [f"{FOLDER}{folder}/{name}" for folder in folders for name in ("target", "stale")]
+        if keys:
             store.abort_uploads(dict.fromkeys(keys, len(_DATA)), interrupted=keys)
 
 

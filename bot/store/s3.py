@@ -50,7 +50,7 @@ _WRONG_BYTES = ("BadDigest", "XAmzContentChecksumMismatch")
 
 
 def part_ranges(size: int, part: int) -> list[tuple[int, int]]:
-    """Where each part starts and ends. Parts grow if there would be too many for S3."""
+    """Split a size into the byte ranges of parts, enlarging them if S3 would get too many."""
     part = max(part, -(-size // _MAX_PARTS))
     return [(start, min(start + part, size)) for start in range(0, size, part)]
 
@@ -303,5 +303,6 @@ class S3Store(Store):
         with aws.translated(self.url):
             # No Prefix: MinIO takes it for a whole key.
             pages = self._s3.get_paginator("list_multipart_uploads").paginate(Bucket=self.bucket)
-            found = [upload for page in pages for upload in page.get("Uploads", [])]
-        return [(wanted[each["Key"]], each["UploadId"]) for each in found if each["Key"] in wanted]
+            uploads = [upload for page in pages for upload in page.get("Uploads", [])]
+        found = ((upload["Key"], upload["UploadId"]) for upload in uploads)
+        return [(wanted[key], upload_id) for key, upload_id in found if key in wanted]

@@ -1,4 +1,4 @@
-"""From a URL to its store."""
+"""Opening a store by its URL."""
 
 from bot.errors import BadInput
 from bot.store.base import Store

@@ -1,4 +1,4 @@
-"""Reading which CPUs and GPUs a wheel has code for, from its members' bytes as they stream past."""
+"""Detect which CPUs and GPUs a wheel has code for, as its members are streamed."""
 
 import re
 import struct
@@ -41,15 +41,15 @@ _VENDORS_LIBRARY = re.compile(
     r"(^|/)(lib)?(cu(blas|dnn|fft|file|pti|rand|solver|sparse)|nccl|npp|nv(jpeg|perf|shmem)"
     r"|(roc|hip)(blas|fft|rand|solver|sparse)|rccl|MIOpen|amdhip|hsa-runtime)"
 )
-"""NVIDIA's and AMD's libraries, which wheels bundle, have code for GPUs that the wheel lacks."""
+"""NVIDIA's and AMD's bundled libraries, which may support GPUs that the wheel's own code lacks."""
 
 
 class Binaries:
-    """Collects what one wheel's members are compiled for. Each may be read by another thread."""
+    """Collects the platforms and GPU architectures of a wheel's members. It is thread-safe."""
 
     def __init__(self) -> None:
         self.platforms: set[Platform] = set()
-        """Those of its libraries."""
+        """The system and CPUs of each of the wheel's libraries."""
         self.gpu_code: set[str] = set()
 
     def watcher(self, path: str) -> Callable[[bytes], None]:
@@ -123,18 +123,18 @@ class _MemberScan:
 
 
 def _bundle_targets(header: bytes) -> set[str]:
-    """The GPUs of an offload bundle. It is unread unless every entry but the host's names one."""
+    """List the GPUs of a Clang offload bundle, plus UNREAD_ROCM if an entry names none."""
     targets = _AMD_TARGET.findall(header)
     unread = {UNREAD_ROCM} if len(targets) < header[len(_BUNDLE)] - 1 else set()
-    return {each.decode() for each in targets} | unread
+    return {target.decode() for target in targets} | unread
 
 
 def _loose_gpu_code(path: str, first: bytes) -> set[str]:
-    """The GPU code of a file that is nothing else, such as a cubin."""
+    """Return the architectures of a standalone GPU code file, such as a cubin."""
     if (machine := _elf_machine(first)) == _ELF_CUDA and len(first) >= 64:
         return {f"sm_{first[49] if first[8] >= 8 else first[48]}"}  # By the ELF's ABI version.
     if machine == _ELF_AMDGPU:
-        return {each.decode() for each in _AMD_TARGET.findall(first)} or {UNREAD_ROCM}
+        return {target.decode() for target in _AMD_TARGET.findall(first)} or {UNREAD_ROCM}
     return set(filter(None, [_UNREAD_FILES.get(path.rpartition(".")[2])]))
 
 
@@ -145,7 +145,7 @@ def _elf_machine(first: bytes) -> int | None:
 
 
 def _platform(first: bytes) -> Platform | None:
-    """The system and CPUs of a program or library. None for another file, or an unknown CPU."""
+    """Read a binary's system and CPUs from its header. Returns None if they are unknown."""
 
     def little(at: int, size: int = 4) -> int:
         return int.from_bytes(first[at : at + size], "little")

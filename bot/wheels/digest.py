@@ -1,4 +1,4 @@
-"""One digest for a wheel's members, and for the files that installing it leaves.
+"""A content digest that is equal for a wheel's members and for its installed files.
 
 Both sides give each file a path that does not depend on the installer or the machine, leave out
 what installers add or rewrite, and hash the rest. The build job and the test job may run different
@@ -24,7 +24,7 @@ from bot.wheels.dist_info import SCRIPT_GROUPS, entry_points
 from bot.wheels.metadata import MAX_METADATA, project_of, reading_archive
 
 PREFIX_FOLDERS = frozenset({"bin", "etc", "include", "man", "share"})
-"""These lie beside the packages after an install with `--target`, and above them otherwise."""
+"""Folders that `pip install --target` puts beside the packages, and other installs above them."""
 
 _CHUNK = MIB // 4
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -47,11 +47,11 @@ _CODE = re.compile(r".*\.(py|pyc|pyd|so(\.\d+)*|dll|dylib|cubin|hsaco|kpack)", r
 @dataclass(frozen=True, slots=True)
 class ContentFile:
     path: str
-    """From `member_path` or `installed_path`."""
+    """The normalised path, from `member_path` or `installed_path`."""
     size: int
     open: Callable[[], IO[bytes]]
     watch: Callable[[bytes], None] | None = None
-    """Gets each chunk that is read for the digest."""
+    """Called with each chunk that is read for the digest."""
 
 
 def wheel_digest(name: str, file: IO[bytes], binaries: Binaries | None = None) -> str:
@@ -91,7 +91,7 @@ def content_digest(files: Iterable[ContentFile]) -> str:
 
 
 def member_path(name: str, project: str) -> str:
-    """The digest's path for a member of a wheel."""
+    """Normalise the path of a wheel's member, to match `installed_path` of its installed copy."""
     path = posixpath.normpath(name.replace("\\", "/"))
     top, _, rest = path.partition("/")
     if not top.endswith(".data"):
@@ -106,7 +106,7 @@ def member_path(name: str, project: str) -> str:
 
 
 def installed_path(path: str) -> str:
-    """The digest's path for a file, from its normalised path relative to site-packages."""
+    """Normalise an installed file's path, given relative to site-packages, for the digest."""
     inner = without_parents(path)
     return _common_path(inner, outside=inner != path)
 
@@ -133,7 +133,7 @@ def _common_path(path: str, *, outside: bool) -> str:
 
 
 def _commands(file: ContentFile) -> list[str]:
-    """The names of the console and GUI scripts, if this is the file that declares them."""
+    """List the console and GUI scripts if the file is entry_points.txt, or else nothing."""
     if not file.path.endswith(".dist-info/entry_points.txt") or file.path.count("/") != 1:
         return []
     with file.open() as stream:

@@ -27,7 +27,7 @@ _MACHINES = {
     ("win", "arm64"): "ARM64",
     ("win", "i686"): "x86",
 }
-"""`platform_machine`, where it is not our name of the CPU."""
+"""The value of the marker `platform_machine`, where it differs from our name of the CPU."""
 
 
 @dataclass(frozen=True)
@@ -36,32 +36,36 @@ class Environment:
     cpu: str
     python: Python
     libcs: frozenset[str] = frozenset()
-    """The C libraries that the build has wheels for. Empty if it tells none."""
+    """The C libraries that the build has wheels for. Empty if no tag names one."""
 
     @classmethod
     def of(cls, platform: str, python: str, wheels: Iterable[Wheel]) -> "Environment":
-        """The environment of a platform and Python. The wheels' tags fill in the rest."""
+        """Build a cell's environment. What the platform's name omits is taken from the tags."""
         version = re.fullmatch(r"3\.(\d{1,2})(?:\.\d+)?(t?)", python)
         if not version:
             raise BadInput(f"{python[:40]!r} is not a Python version. Write it like 3.12 or 3.14t.")
         named = named_platform(platform)
-        seen = [each for w in wheels for each in {tagged_platform(t.platform) for t in w.tags}]
-        systems = Counter(each.system for each in seen if each.system)
-        system = named.system or max(_SYSTEMS, key=lambda each: systems[each])
-        cpus = Counter(cpu for each in seen if each.system == system for cpu in each.cpus)
+        seen = [tagged for w in wheels for tagged in {tagged_platform(t.platform) for t in w.tags}]
+        systems = Counter(tagged.system for tagged in seen if tagged.system)
+        system = named.system or max(_SYSTEMS, key=lambda name: systems[name])
+        cpus = Counter(cpu for tagged in seen if tagged.system == system for cpu in tagged.cpus)
         usual = "arm64" if system == "mac" else "x86_64"
-        cpu = max(named.cpus or [usual, *sorted(cpus)], key=lambda each: cpus[each])
-        libcs = frozenset(each.libc for each in seen if each.libc)
+        cpu = max(named.cpus or [usual, *sorted(cpus)], key=lambda name: cpus[name])
+        libcs = frozenset(tagged.libc for tagged in seen if tagged.libc)
         return cls(system, cpu, Python(int(version[1]), bool(version[2])), libcs)
 
     def for_each_python(self, wheels: Sequence[Wheel]) -> list["Environment"]:
-        """This one, then those of other Pythons that can install the wheels, as with abi3."""
+        """List this environment, then one for each other Python that can install all the wheels."""
         others = (replace(self, python=python) for python in pythons())
-        able = (x for x in others if all(x.accepts(w.name, w.requires_python) for w in wheels))
+        able = (
+            other
+            for other in others
+            if all(other.accepts(w.name, w.requires_python) for w in wheels)
+        )
         return list(dict.fromkeys([self, *able]))
 
     def requirements(self, wheel: Wheel) -> list[tuple[str, Requirement]]:
-        """Each requirement that applies here, with its extra, or "" if it needs none."""
+        """List a wheel's requirements that apply here, each with its extra or with ""."""
         found = []
         for requirement in wheel.requires:
             if self.applies(requirement, ""):

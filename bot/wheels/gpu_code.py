@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 UNREAD_CUDA, UNREAD_ROCM = "unread CUDA code", "unread ROCm code"
-"""These stand for code whose architecture cannot be told, so that it may run on any device."""
+"""Placeholders for code whose architecture cannot be read. It counts as running on any device."""
 
 _CUDA_CODE = re.compile(r"(sm|compute)_(\d+)([af]?)")
 _CUDA_DEVICE = re.compile(r"(?<![a-z0-9])sm[_-]?(\d{2,3})[af]?(?![a-z0-9])")
@@ -17,20 +17,21 @@ _GFX9_GENERIC = {
 
 
 def devices_without_code(code: Collection[str], family: str, devices: Sequence[str]) -> list[str]:
-    """A family's devices on which none of the code runs. Without `devices`, its name gives them.
+    """List a family's devices on which none of a build's GPU code runs.
 
-    It is empty if there is no GPU code at all, and leaves out a name such as h100.
+    Without `devices`, they are taken from the family's name. A name without an architecture, such
+    as h100, is not checked, and neither is a build without any GPU code.
     """
     names = " ".join(devices or [family]).lower() if code else ""
     cuda = [
         found[0]
         for found in _CUDA_DEVICE.finditer(names)
-        if UNREAD_CUDA not in code and not any(_runs_on_cuda(x, int(found[1])) for x in code)
+        if UNREAD_CUDA not in code and not any(_runs_on_cuda(name, int(found[1])) for name in code)
     ]
     rocm = [
         device
         for device in _ROCM_DEVICE.findall(names)
-        if UNREAD_ROCM not in code and not any(_runs_on_rocm(x, device) for x in code)
+        if UNREAD_ROCM not in code and not any(_runs_on_rocm(name, device) for name in code)
     ]
     return cuda + rocm
 
@@ -40,7 +41,7 @@ def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
 
     It is false if either side names no architecture.
     """
-    shown, wanted = (" ".join(each).lower() for each in (gpus, names))
+    shown, wanted = (" ".join(side).lower() for side in (gpus, names))
     cuda, rocm = _CUDA_DEVICE.findall(shown), _ROCM_DEVICE.findall(shown)
     own_cuda, own_rocm = _CUDA_DEVICE.findall(wanted), _ROCM_DEVICE.findall(wanted)
     fits = [_runs_on_cuda(f"sm_{own}", int(gpu)) for own in own_cuda for gpu in cuda]
@@ -49,7 +50,10 @@ def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
 
 
 def _runs_on_cuda(code: str, device: int) -> bool:
-    """A cubin runs on later minor versions and PTX on all later ones. A suffix narrows that."""
+    """Whether CUDA code runs on a device of this compute capability.
+
+    A cubin runs on later minor versions, and PTX on all later versions. A suffix narrows that.
+    """
     if not (found := _CUDA_CODE.fullmatch(code)):
         return False
     kind, version, suffix = found[1], int(found[2]), found[3]
@@ -60,14 +64,18 @@ def _runs_on_cuda(code: str, device: int) -> bool:
 
 
 def _runs_on_rocm(code: str, device: str) -> bool:
-    """An x in a device stands for any digit, as in gfx94X. Generic code serves a whole series."""
+    """Whether ROCm code runs on a device.
+
+    An x in the device's name stands for any digit, as in gfx94X. Generic code serves a whole
+    series.
+    """
     if code not in _GFX9_GENERIC and (generic := _ROCM_GENERIC.fullmatch(code)):
         major, minor = generic.groups()
         return device[3:-2] == major and (not minor or device[-2] in (minor, "x"))
     pattern = "gfx" + device[3:].replace("x", ".")
-    return any(re.fullmatch(pattern, each) for each in _GFX9_GENERIC.get(code, [code]))
+    return any(re.fullmatch(pattern, target) for target in _GFX9_GENERIC.get(code, [code]))
 
 
 def in_order(code: Iterable[str]) -> tuple[str, ...]:
-    """Each name once, with sm_90 before sm_100."""
-    return tuple(sorted(set(code), key=lambda x: re.sub(r"\d+", lambda n: n[0].zfill(4), x)))
+    """Deduplicate architectures and sort them by number, so that sm_90 precedes sm_100."""
+    return tuple(sorted(set(code), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(4), name)))

@@ -25,7 +25,7 @@ _INTERPRETER = re.compile(r"(python(w|3|3\.\d+t?|w3\.\d+t)?|graalpy|pypy[23]?)(\
 
 
 def broken(name: str, faults: Sequence[str]) -> str:
-    """The message for a wheel with these faults."""
+    """Format the message that refuses a wheel with these faults."""
     return f"{name} is broken: {'; '.join(faults[:5])}. Build it again."
 
 
@@ -50,24 +50,26 @@ def install_faults(
 
 
 def _path_faults(archive: ZipFile) -> Iterator[str]:
-    names = [each.orig_filename for each in archive.infolist()]
+    names = [member.orig_filename for member in archive.infolist()]
     if long := next(filter(_is_too_long, names), None):
         yield f"it has a path that is too long to install: {long[:100]!r}"
         return
-    members = [each for each in archive.infolist() if not each.is_dir()]
-    contents = {(posixpath.normpath(each.filename), each.CRC) for each in members}
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    contents = {(posixpath.normpath(member.filename), member.CRC) for member in members}
     versions = Counter(path for path, _ in contents)
     files = {_IN_SITE_PACKAGES.sub("", path) for path in versions}
     folders = {posixpath.dirname(_IN_SITE_PACKAGES.sub("", path)) for path in names}
-    parents = {x[: end.start()] for x in folders for end in re.finditer("/|$", x)}
+    parents = {folder[: end.start()] for folder in folders for end in re.finditer("/|$", folder)}
     infos = sorted(
-        x for x in {path.partition("/")[0] for path in names} if x.endswith(".dist-info")
+        top for top in {path.partition("/")[0] for path in names} if top.endswith(".dist-info")
     )
     in_data = (path.partition("/") for path in names)
     faults = {
         "several .dist-info folders": infos if infos[1:] else [],
         "a path that is unsafe to install": filter(_UNSAFE_PATH.search, names),
-        "two different members of one name": (x for x, count in versions.items() if count > 1),
+        "two different members of one name": (
+            path for path, count in versions.items() if count > 1
+        ),
         "a file and a folder of one name": sorted(parents & files),
         "a member of .data that fits no install scheme": (
             top + slash + rest
@@ -75,11 +77,11 @@ def _path_faults(archive: ZipFile) -> Iterator[str]:
             if top.endswith(".data") and not (slash and _IN_DATA.fullmatch(rest))
         ),
         "a member that is neither stored nor deflated": (
-            each.filename for each in members if each.compress_type not in COMPRESSIONS
+            member.filename for member in members if member.compress_type not in COMPRESSIONS
         ),
     }
     for fault, found in faults.items():
-        if listed := words.some(repr(each[:100]) for each in found):
+        if listed := words.some(repr(path[:100]) for path in found):
             yield f"it has {fault}: {listed}"
 
 

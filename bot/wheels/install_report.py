@@ -19,7 +19,7 @@ MAX_WORD = 1000
 
 @dataclass(frozen=True)
 class Installation:
-    """What one install report, or one look at an environment, shows."""
+    """The installed projects, from pip's install report or from inspecting an environment."""
 
     installed: tuple[Installed, ...] = ()
     interpreter: str | None = None

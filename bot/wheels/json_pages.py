@@ -40,12 +40,12 @@ class _JsonPage(Model):
 
 
 def is_json(page: bytes) -> bool:
-    """By its first character, since a bucket may serve a page under any content type."""
+    """Detect JSON by its first character, since a bucket may serve any content type."""
     return page.lstrip().startswith(b"{")
 
 
 def parse_json_page(page: bytes, url: str) -> list[Link]:
-    """The absolute links of a page. Raises Unavailable if it is not one of PEP 691."""
+    """Parse a page into absolute links. Raises Unavailable if it does not follow PEP 691."""
     try:
         files = _JsonPage.model_validate_json(page).files
     except ValidationError as error:

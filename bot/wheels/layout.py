@@ -15,7 +15,7 @@ FAMILY = "{family}"
 
 
 def home_of(store: str) -> str:
-    """The store's URL up to the first folder that has a placeholder, with a final slash."""
+    """Return the part of a store's URL before its first folder with a placeholder."""
     if not (first := PLACEHOLDER.search(store)):
         return store.rstrip("/") + "/"
     home = store[: first.start()].rpartition("/")[0] + "/"
@@ -26,7 +26,7 @@ def home_of(store: str) -> str:
 
 @lru_cache(maxsize=256)
 def path_pattern(template: str) -> re.Pattern[str]:
-    """What a path with placeholders matches, with a group for each of them in turn."""
+    """Compile a path with placeholders into a pattern that has a group for each of them."""
     return re.compile(f"({SEGMENT})".join(map(re.escape, PLACEHOLDER.split(template)[::2])))
 
 
@@ -58,7 +58,7 @@ class Destination:
         return index + name if self.layout == "flat" else f"{index}{project_of(name)}/{name}"
 
     def locate(self, url: str) -> tuple[str, str] | None:
-        """The index and key of a receipt's file, or None if it belongs to another destination."""
+        """Split a file's URL into its index and key. Returns None if it is not in this store."""
         key = url.removeprefix(self.home)
         if not self._template:
             # A store that was copied or moved still has receipts that name its former place.
@@ -67,7 +67,7 @@ class Destination:
         return (found[0], key) if found else None
 
     def page_of(self, key: str) -> str | None:
-        """The folder of the page that lists a file, or None if that is of another destination."""
+        """Return the folder of the page that lists a key, or None if it is not in this store."""
         place = self.locate(self.home + key)
         return folder_of(*place) if place else None
 
@@ -79,7 +79,7 @@ class Destination:
         if found := path_pattern(self._template).fullmatch(index):
             # Whole folders first: in `{cuda}-{platform}`, the text does not tell where one ends.
             folders = dict(zip(self._template.split("/"), index.split("/"), strict=True))
-            url = "/".join(folders.get(each, each) for each in url.split("/"))
+            url = "/".join(folders.get(folder, folder) for folder in url.split("/"))
             names = PLACEHOLDER.findall(self._template)
             url = fill_path(url, dict(zip(names, found.groups(), strict=True)))
         return quote(urlsplit(url).path.rstrip("/"), safe="/%") + "/"

@@ -32,19 +32,19 @@ _PLAIN_MARKUP = re.compile(
     (?:[\ \n]++[a-z][\w:-]*+(?:="[^"]*+"|='[^']*+')?)*+\ *+/?>)*+""",
     re.ASCII | re.VERBOSE | re.IGNORECASE,
 )
-"""Whole tags, none of which changes how the rest of the page is read, as `<base>` would."""
+"""Markup that cannot change how the rest of the page is parsed, as `<base>` would."""
 
 _KEPT_FILTERS = 32
 _AT_ONCE = 64 * 1024
-"""A match holds the GIL, so a page is split in pieces of about this length."""
+"""The approximate length of the pieces in which a page is scanned, since a match holds the GIL."""
 _scanning = threading.Lock()
-"""Threads gain nothing by scanning side by side, and a server's event loop waits behind each."""
+"""Lets one thread scan at a time. More gain nothing, and each would delay the event loop."""
 
 
 class VersionFilter(dict[bytes, bool]):
-    """A test of versions that keeps its answers, since the pages of an index share versions.
+    """A cached predicate on versions, which the pages of an index largely share.
 
-    By a version's text in an anchor, it is True if that anchor must be parsed.
+    It maps a version's text in an anchor to True if that anchor must be parsed.
     """
 
     def __init__(self, wanted: Callable[[Version], bool]) -> None:
@@ -62,35 +62,36 @@ def _admitted_by(specifier: str) -> VersionFilter:
 
 @lru_cache(maxsize=_KEPT_FILTERS)
 def same_or_preferred(version: str) -> VersionFilter:
-    """This version, and those that pip would prefer to it for their local part alone."""
+    """Match this version, and those that pip prefers to it only for their local part."""
     own = Version(version)
-    return VersionFilter(lambda each: each == own or (each > own and each.public == own.public))
+    return VersionFilter(lambda other: other == own or (other > own and other.public == own.public))
 
 
 @dataclass(frozen=True)
 class Page:
     anchors: Sequence[bytes | Link] = ()
-    """In order, each as a link or as its HTML, which is written back without decoding."""
+    """The anchors in order, each as a parsed link or as raw HTML that is written back unchanged."""
     versions: Sequence[bytes] = ()
-    """For each anchor, the version as its HTML spells it. Empty for a link."""
+    """Each anchor's version, as its HTML spells it. Empty for a parsed link."""
     url: str = ""
 
     @classmethod
     def parse(cls, data: bytes, url: str = "") -> Self:
-        """Given the page's URL, its links are made absolute."""
+        """Read a page of HTML. If its URL is given, the links are made absolute."""
         parts = _split(data)
         gaps, anchors, versions = parts[::3], parts[1::3], parts[2::3]
         distinct = {gap: gap.decode() for gap in set(gaps)}
         if not all(map(_PLAIN_MARKUP.fullmatch, distinct.values())):
             return cls.of(parse_page(data.decode(errors="replace"), url))
-        others = {gap: parse_page(x, url) for gap, x in distinct.items() if "<a" in x.lower()}
+        with_links = (gap for gap, text in distinct.items() if "<a" in text.lower())
+        others = {gap: parse_page(distinct[gap], url) for gap in with_links}
         if not others:
             return cls(anchors, versions, url)
         mixed: list[tuple[bytes | Link, bytes]] = []
         for number, gap in enumerate(gaps):
             mixed += [(link, b"") for link in others.get(gap, ())]
             mixed += zip(anchors[number : number + 1], versions[number : number + 1], strict=True)
-        return cls([each for each, _ in mixed], [version for _, version in mixed], url)
+        return cls([anchor for anchor, _ in mixed], [version for _, version in mixed], url)
 
     @classmethod
     def of(cls, links: Iterable[Link]) -> Self:
@@ -101,21 +102,25 @@ class Page:
         return [link for anchor in self.anchors for link in self._parsed(anchor)]
 
     def html(self) -> list[bytes]:
-        """Each anchor, as it is written."""
-        return [x if isinstance(x, bytes) else render_anchor(x).encode() for x in self.anchors]
+        """Return the HTML of each anchor."""
+        return [
+            anchor if isinstance(anchor, bytes) else render_anchor(anchor).encode()
+            for anchor in self.anchors
+        ]
 
     def names(self) -> list[str]:
-        """The name of each anchor's link. It is for a page without a URL."""
+        """List the file name of each anchor. The page must have been parsed without a URL."""
         with _scanning:
-            return [
-                x.name if isinstance(x, Link) else Link(x.split(b'"', 2)[1].decode()).name
-                for x in self.anchors
-            ]
+            return list(map(_file_name, self.anchors))
 
     def of_versions(self, *filters: VersionFilter) -> list[Link]:
         """The links to files whose version passes one of the filters."""
-        found = (x for at in self._places(filters) for x in self._parsed(self.anchors[at]))
-        return [x for x in found if (v := x.version) and any(each.wanted(v) for each in filters)]
+        found = (link for at in self._places(filters) for link in self._parsed(self.anchors[at]))
+        return [
+            link
+            for link in found
+            if (v := link.version) and any(test.wanted(v) for test in filters)
+        ]
 
     def candidates(self, requirement: Requirement) -> list[Link]:
         """The links to files of a version that the requirement admits."""
@@ -129,9 +134,12 @@ class Page:
         return replace(self, anchors=[*self.anchors, *links], versions=versions)
 
     def replaced(self, new: Mapping[str, Sequence[Link]]) -> Self:
-        """The page with each name's links in place of its first anchor, or else at the end."""
+        """Return a copy with each file name's anchors replaced by the given links.
+
+        New names are appended.
+        """
         anchors, versions, left = list(self.anchors), list(self.versions), dict(new)
-        for at, links in reversed([(at, left.pop(x.name, ())) for at, x in self._named(new)]):
+        for at, links in reversed([(at, left.pop(link.name, ())) for at, link in self._named(new)]):
             anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
         page = replace(self, anchors=anchors, versions=versions)
         return page.followed_by([link for links in left.values() for link in links])
@@ -146,16 +154,23 @@ class Page:
         return [(at, link) for at, link in found if link.name in names]
 
     def _places(self, filters: Iterable[VersionFilter]) -> list[int]:
-        """Where the anchors are whose version is wanted, or cannot be told without parsing."""
-        found = (compress(count(), map(each.__getitem__, self.versions)) for each in filters)
+        """Find the anchors whose version passes a filter, or is unknown until they are parsed."""
+        found = (compress(count(), map(test.__getitem__, self.versions)) for test in filters)
         return sorted({at for places in found for at in places})
 
     def _parsed(self, kept: bytes | Link) -> list[Link]:
         return [kept] if isinstance(kept, Link) else parse_page(kept.decode(), self.url)
 
 
+def _file_name(anchor: bytes | Link) -> str:
+    return anchor.name if isinstance(anchor, Link) else Link(anchor.split(b'"', 2)[1].decode()).name
+
+
 def _split(data: bytes) -> list[bytes]:
-    """Text, anchor, version, text and so on. An anchor that a cut divides stays in the text."""
+    """Split a page into a flat list of text, anchor, version, text and so on.
+
+    An anchor that spans two scanned pieces stays in the text.
+    """
     if not data.isascii():
         data = data.decode(errors="replace").encode()
     parts, start = [b""], 0
@@ -171,7 +186,7 @@ def _split(data: bytes) -> list[bytes]:
 
 @lru_cache(maxsize=16_384)
 def _unquoted(spelt: bytes) -> str:
-    """A version as its file's name spells it. Empty if only parsing the anchor can tell."""
+    """Percent-decode a version. Returns "" if that takes parsing the whole anchor."""
     text = spelt.decode()
     return "" if _RARE_ESCAPE.search(text) else unquote(text)
 

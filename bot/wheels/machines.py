@@ -20,12 +20,12 @@ class Host(NamedTuple):
 Machines = frozenset[tuple[Python, Host]]
 
 _PYTHONS = pythons(range(6, 30), patches=(0, 99))
-"""The first patch release and a late one stand for those between."""
+"""The Pythons to compare on. The first patch release and a late one stand for those between."""
 
 
 @lru_cache(maxsize=1024)
 def machines(tags: frozenset[Tag], requires_python: str, among: frozenset[str]) -> Machines:
-    """The machines that take a file. A source distribution has no tags.
+    """Return the pairs of Python and host on which an installer accepts a file.
 
     `among` has the platform tags of all the files to be compared. The oldest host of each tag,
     and one that takes only `any`, stand for every host on which those files differ.

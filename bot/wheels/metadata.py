@@ -42,7 +42,7 @@ class FileName:
 
 @lru_cache(maxsize=4096)
 def parse_name(name: str) -> FileName | None:
-    """What the name of a wheel or source distribution says, or None for any other name."""
+    """Parse the file name of a wheel or source distribution. Returns None for any other name."""
     try:
         if name.endswith(".whl"):
             project, version, _, tags = parse_wheel_filename(name)
@@ -73,11 +73,14 @@ class Wheel:
     inner_tags: frozenset[str] = frozenset()
     """The Tag lines of its WHEEL file."""
     faults: tuple[str, ...] = ()
-    """Why it may not be released, each as a clause about it."""
+    """The reasons to refuse the wheel, each as a clause such as "it has no RECORD file"."""
 
     @property
     def has_sidecar(self) -> bool:
-        """A source distribution has none, since building it may give other metadata."""
+        """Whether it gets a `.metadata` file.
+
+        An sdist does not: its build may give other metadata.
+        """
         return bool(self.tags)
 
     @property

@@ -14,13 +14,16 @@ from bot.wheels.metadata import Wheel, parse_name
 
 GENERATOR = '<meta name="generator" content="wheelgate">'
 SUPERSEDED = "Superseded by a newer build, whose version sorts lower."
-"""The yank mark of a sound file that an installer would otherwise prefer to its successor."""
+"""The yank reason for a sound file that an installer would otherwise prefer to its successor."""
 _UPLOAD_TIME = "data-upload-time"
 
 
 @dataclass(frozen=True)
 class Link:
-    """One anchor. It keeps every attribute, so another pipeline's link survives a rewrite."""
+    """A link on an index page.
+
+    It keeps every attribute, so other tools' links survive a rewrite.
+    """
 
     href: str
     attributes: tuple[tuple[str, str], ...] = ()
@@ -61,7 +64,7 @@ class Link:
 
     @property
     def yanked(self) -> str | None:
-        """The reason, which may be empty, or None if the file is not yanked."""
+        """The yank reason, which may be empty, or None if the file is not yanked."""
         return dict(self.attributes).get("data-yanked")
 
     @property
@@ -77,11 +80,11 @@ class Link:
         return self._with("data-yanked", reason)
 
     def dated(self, at: datetime) -> "Link":
-        """With this upload time, unless it has one."""
+        """Return the link with this upload time, unless it already has one."""
         return self if self.upload_time else self._with(_UPLOAD_TIME, words.stamp(at))
 
     def dated_as(self, old: "Link") -> "Link":
-        """With the upload time of an earlier link to the file, if that has one."""
+        """Return the link with the upload time of an earlier link to the file, if that has one."""
         return self._with(_UPLOAD_TIME, old.upload_time or self.upload_time)
 
     def _with(self, name: str, value: str | None) -> "Link":
@@ -120,7 +123,7 @@ class _Anchors(HTMLParser):
 
 
 def parse_page(html: str, url: str = "") -> list[Link]:
-    """The links of a page, in order. Given the page's URL, they are made absolute."""
+    """Parse a page's links, in order. If the page's URL is given, they are made absolute."""
     parser = _Anchors(url)
     parser.feed(html)
     parser.close()

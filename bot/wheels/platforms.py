@@ -39,7 +39,7 @@ _TAG_CPUS = {
 
 
 class Platform(NamedTuple):
-    """What is None or empty is not told."""
+    """A system, its possible CPUs and its C library. None or empty means unknown."""
 
     system: str | None = None
     cpus: tuple[str, ...] = ()
@@ -85,7 +85,7 @@ def _supported_tags(minor: int, free_threaded: bool) -> frozenset[tuple[str, str
 
 
 def named_platform(name: str) -> Platform:
-    """What the name of a cell's platform tells, as in `linux-aarch64` or `macos`."""
+    """Parse the system and CPU from a platform's name, such as `linux-aarch64` or `macos`."""
     name = name.lower()
     system = next((key for key, text in _SYSTEM_NAMES.items() if re.search(text, name)), None)
     found = (
@@ -96,7 +96,7 @@ def named_platform(name: str) -> Platform:
 
 @lru_cache(maxsize=1024)
 def tagged_platform(tag: str) -> Platform:
-    """What a wheel's platform tag tells. That of `any`, or of another system, tells nothing."""
+    """Parse a wheel's platform tag. The result is empty for `any` and for unknown systems."""
     if not (found := _TAG.fullmatch(tag)):
         return Platform()
     kind, cpu = found.groups()
@@ -112,6 +112,6 @@ def oldest_system(tag: str) -> tuple[int, ...]:
 
 
 def libc_of(tags: Iterable[Tag]) -> str | None:
-    """The one C library that a file is for, if it is for only one."""
+    """Return the C library that all of a file's tags name, or None if there is no single one."""
     libcs = {tagged_platform(tag.platform).libc for tag in tags}
     return libcs.pop() if len(libcs) == 1 else None

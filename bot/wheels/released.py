@@ -11,7 +11,7 @@ _UNKNOWN = "unknown"
 
 @dataclass(frozen=True, kw_only=True)
 class ReleasedManifest(Manifest):
-    """Its files lie in a release store. `location` only tells it from the others."""
+    """A manifest whose files are in a release store. Its `location` is only an identifier."""
 
     folders: dict[str, str]
     """By name, the store URL of each file's folder."""
@@ -21,7 +21,7 @@ class ReleasedManifest(Manifest):
         return self.folders[file.name]
 
     def has_etag(self, file: StagedFile, etag: str) -> bool:
-        """A receipt records none, so the hash alone decides."""
+        """Accept any ETag. A receipt records none, so the SHA-256 alone is checked."""
         return True
 
 
@@ -31,9 +31,9 @@ def extras_left_behind(manifest: Manifest) -> tuple[str, ...]:
 
 
 def manifests_of(receipt: Receipt, cell: CellRecord, store: Destination) -> list[Manifest]:
-    """One for the cell or, where the store has an index for each family, one for each.
+    """Convert a released cell into manifests: one, or one per family if each has its own index.
 
-    Empty if the receipt does not fit the store, or is not as a promotion would write it.
+    Returns none if the receipt does not fit the store, or is not as a promotion would write it.
     """
     try:
         return _manifests(receipt, cell, store) if cell.targets else []
@@ -46,7 +46,7 @@ def _manifests(receipt: Receipt, cell: CellRecord, store: Destination) -> list[M
     located = ((store.locate(file.url), file) for file in cell.files)
     placed = [(place, file) for place, file in located if place and name_of(place[1]) == file.name]
     found: list[Manifest] = []
-    for group in [[each] for each in families] if store.per_family else [families]:
+    for group in [[family] for family in families] if store.per_family else [families]:
         index = store.index(cell.axes | {"platform": cell.platform, "family": group[0]})
         files = {key: file for (at, key), file in placed if at == index}
         manifest = ReleasedManifest(
@@ -59,10 +59,10 @@ def _manifests(receipt: Receipt, cell: CellRecord, store: Destination) -> list[M
             without_extras=cell.without_extras,
         )
         found.append(manifest.replace(location=f"{store.home}{manifest.build_label}/"))
-    whole = len(placed) == len(cell.files) and all(each.files for each in found)
+    whole = len(placed) == len(cell.files) and all(manifest.files for manifest in found)
     return found if whole else []
 
 
 def _staged(file: ReleasedFile) -> StagedFile:
-    shared = {each.name for each in fields(StagedFile)}
+    shared = {field.name for field in fields(StagedFile)}
     return StagedFile(**file.model_dump(include=shared), etag=_UNKNOWN)

@@ -22,7 +22,7 @@ class Kinship(Enum):
 
 
 def kinship(one: str, other: str) -> Kinship:
-    names = [PurePosixPath(each).name.lower() for each in (one, other)]
+    names = [PurePosixPath(path).name.lower() for path in (one, other)]
     pairs = zip_longest(*(re.split(r"[\W_]", name) for name in names), fillvalue="")
     differing = [word for pair in pairs if pair[0] != pair[1] for word in pair]
     if all(map(_ID.fullmatch, differing)) and not all(map(_MODEL.fullmatch, differing)):

@@ -17,7 +17,7 @@ def is_sdist(name: str) -> bool:
 
 
 def pkg_info(file: IO[bytes], limit: int) -> bytes | None:
-    """Its PKG-INFO, or None for a tarball that has none."""
+    """Read a tarball's PKG-INFO, or return None if it has none."""
     for member, content in _members(file):
         if content and member.name.removeprefix("./").split("/")[1:] == ["PKG-INFO"]:
             if member.size > limit:
@@ -27,7 +27,7 @@ def pkg_info(file: IO[bytes], limit: int) -> bytes | None:
 
 
 def members_digest(file: IO[bytes]) -> str:
-    """SHA-256 over its paths and contents, without their order, times, owners and modes."""
+    """Hash a tarball's paths and contents, ignoring their order, times, owners and modes."""
     entries = []
     for member, content in _members(file):
         digest = hashlib.sha256(member.linkname.encode(errors="surrogateescape"))

@@ -16,13 +16,15 @@ from bot.wheels.platforms import libc_of
 
 
 def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
-    """What is wrong with a build, whatever the release index holds."""
+    """Find a build's problems that do not depend on the release index."""
     yield from wheel_problems(build, contents)
     first: dict[str, Wheel] = {}
     earlier: dict[str, list[Wheel]] = defaultdict(list)
-    for wheel in sorted(build.wheels, key=lambda each: not each.tags):
+    for wheel in sorted(build.wheels, key=lambda wheel: not wheel.tags):
         first.setdefault(wheel.project, wheel)
-        other = next((x for x in earlier[wheel.project] if not _go_together(x, wheel)), None)
+        other = next(
+            (seen for seen in earlier[wheel.project] if not _go_together(seen, wheel)), None
+        )
         if contents.packages and not contents.is_own(wheel.project):
             yield Problem(
                 "not_owned",
@@ -57,8 +59,8 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
 
 
 def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
-    """What keeps a build's wheels from being installed, or from running on its families."""
-    for wheel in (each for each in build.wheels if each.faults):
+    """Find what keeps a build's wheels from being installed, or from running on its GPUs."""
+    for wheel in (wheel for wheel in build.wheels if wheel.faults):
         yield Problem("broken_wheel", broken(wheel.name, wheel.faults))
     faults = (*_url_faults(build, contents), *_conflicts(build, contents))
     yield from (Problem("bad_requirement", message) for message in dict.fromkeys(faults))
@@ -137,7 +139,7 @@ def _missing_extras(build: WheelSet, host: Wheel, contents: Contents) -> Iterato
 
 
 def _unnamed_families(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
-    """Wheels of a family that the manifest does not name, and that the gate so did not judge."""
+    """Find wheels of families that the manifest omits, and that the gate thus did not judge."""
     brings: dict[str, set[str]] = defaultdict(set)
     for wheel, extra, requirement in build.requirements:
         if wheel is host:

@@ -21,7 +21,7 @@ class Rival(Model):
 
     key: str
     group: str
-    """Its page and its public version."""
+    """The file's page and public version. Files of one group compete in an installer's ranking."""
     cell: str
     families: tuple[str, ...] = ()
     kept: bool = False
@@ -35,43 +35,47 @@ class Rival(Model):
 
 
 class RivalLog(Model):
-    """It has every release of each group in which two of one cell were ever out of order."""
+    """Every release in each group where a cell's versions were ever out of order."""
 
     schema_version: Literal[1] = 1
     rivals: tuple[Rival, ...] = ()
 
     @property
     def keys(self) -> set[str]:
-        return {each.key for each in self.rivals}
+        return {rival.key for rival in self.rivals}
 
     def around(self, keys: Collection[str]) -> "RivalLog":
-        """Only the groups that have one of these files."""
-        groups = {each.group for each in self.rivals if each.key in keys}
-        return self.replace(rivals=tuple(each for each in self.rivals if each.group in groups))
+        """Return a log of only the groups that contain one of these files."""
+        groups = {rival.group for rival in self.rivals if rival.key in keys}
+        return self.replace(rivals=tuple(rival for rival in self.rivals if rival.group in groups))
 
     def plus(self, rivals: Iterable[Rival]) -> "RivalLog":
         return self.replace(rivals=tuple(dict.fromkeys([*self.rivals, *rivals])))
 
     def minus(self, keys: Collection[str]) -> "RivalLog":
-        return self.replace(rivals=tuple(each for each in self.rivals if each.key not in keys))
+        return self.replace(rivals=tuple(rival for rival in self.rivals if rival.key not in keys))
 
     def superseded(self, yanks: YankLog) -> set[str]:
-        """The keys of the files to mark.
+        """Return the keys of the files to mark as superseded.
 
-        For each cell and family that has such a file, a later run has a lower version that is not
-        yanked. Another pipeline's file is never among them.
+        A file is superseded if, for every cell and family that released it, a later run released a
+        lower version that is not yanked. Another pipeline's file is never marked.
         """
         files, receipts = yanks.yanked_files(), yanks.yanked_receipts()
-        live = (x for x in self.rivals if x.receipt_id not in receipts and x.key not in files)
+        live = (
+            rival
+            for rival in self.rivals
+            if rival.receipt_id not in receipts and rival.key not in files
+        )
         outdated, current = set[str](), set[str]()
         lowest: dict[tuple[str, str, str], Version] = {}
         # Within a run the highest comes first, so that none supersedes another of that run.
-        for each in sorted(live, key=lambda each: (each.run_id, each.version), reverse=True):
-            version = each.version
-            for target in ((each.group, each.cell, family) for family in each.families or [""]):
+        for rival in sorted(live, key=lambda rival: (rival.run_id, rival.version), reverse=True):
+            version = rival.version
+            for target in ((rival.group, rival.cell, family) for family in rival.families or [""]):
                 lowest[target] = min(lowest.get(target, version), version)
-                (outdated if lowest[target] < version else current).add(each.key)
-        return (outdated - current) & {each.key for each in self.rivals if not each.kept}
+                (outdated if lowest[target] < version else current).add(rival.key)
+        return (outdated - current) & {rival.key for rival in self.rivals if not rival.kept}
 
 
 def rivals_in(receipts: Iterable[Receipt], destination: Destination) -> list[Rival]:

@@ -1,4 +1,4 @@
-"""Where a wheel's tags promise a Python or a platform that its members cannot serve."""
+"""Checks that a wheel's libraries serve every Python and platform that its tags promise."""
 
 import re
 from collections import defaultdict
@@ -17,18 +17,18 @@ _SAMPLE = re.compile(r"(^|/)_*(tests?|testing|test_?data|examples?)/")
 
 
 def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> Iterator[str]:
-    """Clauses that each name one fault, as far as the members' names show."""
-    libraries = [x for x in archive.NameToInfo if is_library(x)]
+    """Yield a clause for each promise of the tags that the libraries' names contradict."""
+    libraries = [path for path in archive.NameToInfo if is_library(path)]
     if all(tag.platform != "any" for tag in tags):
         tagged = (python for python in pythons() if any(map(python.takes, tags)))
         promised = [str(python) for python in tagged if python.meets(requires_python)]
         yield from _python_faults(archive, libraries, promised)
         yield from _libc_faults(archive, libraries, tags)
         return
-    libraries = [x for x in libraries if _is_compiled(archive, x)]
+    libraries = [path for path in libraries if _is_compiled(archive, path)]
     # A DLL alone may be .NET's, which is portable.
-    unix = [each for each in libraries if not each.endswith((".dll", ".pyd"))]
-    native = unix or [each for each in libraries if each.endswith(".pyd")]
+    unix = [path for path in libraries if not path.endswith((".dll", ".pyd"))]
+    native = unix or [path for path in libraries if path.endswith(".pyd")]
     if native and len(unix) in (0, len(libraries)):
         yield f"its tag promises every platform, but {native[0][:200]!r} is compiled for one"
 
@@ -39,7 +39,7 @@ def is_library(path: str) -> bool:
 
 
 def _is_compiled(archive: ZipFile, path: str) -> bool:
-    """False for text, such as `words.so` in Somali."""
+    """Whether a member is binary. `words.so` may be a text in Somali."""
     with archive.open(path) as file:
         return b"\0" in file.read(64)
 
@@ -51,7 +51,7 @@ def _python_faults(archive: ZipFile, libraries: list[str], promised: list[str]) 
         modules[found[1]][f"3.{found[2]}{found[3]}"] = found[0]
     for stem, by_python in modules.items():
         others = (stem + ending for ending in (".py", ".so", ".abi3.so", ".pyd"))
-        lacking = [each for each in promised if each not in by_python]
+        lacking = [python for python in promised if python not in by_python]
         path = min(by_python.values())
         if lacking and not archive.NameToInfo.keys() & others and _is_module(archive, path):
             yield (
@@ -84,8 +84,8 @@ def _is_module(archive: ZipFile, path: str) -> bool:
 
 
 def platform_faults(tags: Collection[Tag], built: Collection[Platform]) -> Iterator[str]:
-    """A clause for a promised platform that no library is for. `built` has each library's."""
-    served = sorted({(each.system, cpu) for each in built for cpu in each.cpus})
+    """Yield a clause if the tags promise a platform that none of the `built` libraries is for."""
+    served = sorted({(platform.system, cpu) for platform in built for cpu in platform.cpus})
     for name in sorted({tag.platform for tag in tags}) if served else ():
         system, cpus, _ = tagged_platform(name)
         if lacking := [cpu for cpu in cpus if cpu in CPUS and (system, cpu) not in served]:

@@ -11,7 +11,7 @@ ONLY_FAMILY = "wheels"
 
 @dataclass(frozen=True, kw_only=True)
 class Upload(Plain):
-    """The run, job and cell that a record is from. GitHub does not say who uploaded an artifact."""
+    """The run, job and cell that uploaded a record. GitHub does not record an artifact's job."""
 
     schema_version: Literal[1] = 1
     repository: str

@@ -1,4 +1,4 @@
-"""What does not stop a release, but makes an installer do the unexpected."""
+"""Warnings about wheels that can be released, but make an installer do the unexpected."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -49,9 +49,10 @@ def tag_warning(wheel: Wheel) -> str | None:
 
 
 def uneven_requirements(wheel: Wheel, other: str, other_metadata: bytes) -> dict[str, str]:
-    """A warning if another wheel of the same version has other requirements.
+    """Warn if another wheel of the same version has different requirements.
 
-    It stands under a key for each required project, which a later build would give again.
+    The warning is returned under one key for each differing project. A later build gives the same
+    keys, so one approval covers it too.
     """
     try:
         lines = parse_email(other_metadata)[0].get("requires_dist", [])
@@ -63,4 +64,7 @@ def uneven_requirements(wheel: Wheel, other: str, other_metadata: bytes) -> dict
         f"{words.some(sorted(map(str, different)))}. uv locks a version from one of its wheels, "
         "and may leave out what another needs. Give every wheel all of them, with markers."
     )
-    return {f"{wheel.project} {canonicalize_name(each.name)}": warning for each in different}
+    return {
+        f"{wheel.project} {canonicalize_name(requirement.name)}": warning
+        for requirement in different
+    }

@@ -11,16 +11,16 @@ from bot.wheels.receipt import Receipt, ReleasedFile
 
 
 class Holders(Model):
-    """The promotions that hold one file."""
+    """The promotions whose receipts list one file."""
 
     receipts: tuple[str, ...] = ()
-    """Their ids, oldest first."""
+    """The ids of their receipts, oldest first."""
     ours: bool = False
-    """One of them brought the file. Otherwise they all kept another pipeline's."""
+    """True if one of them copied the file, and False if they all kept another pipeline's."""
     expired: tuple[str, ...] = ()
-    """Those of them whose release of the file retention has ended."""
+    """The receipts whose release of the file has been ended by retention."""
     removed: bool = False
-    """Retention deletes the file, or has done so. Its name is never used again."""
+    """True once retention has begun to delete the file. Its name is never used again."""
 
     def __or__(self, other: "Holders") -> "Holders":
         return Holders(
@@ -33,7 +33,7 @@ class Holders(Model):
     @property
     def unexpired(self) -> list[str]:
         expired = set(self.expired)
-        return [each for each in self.receipts if each not in expired]
+        return [holder for holder in self.receipts if holder not in expired]
 
 
 class YankRecord(Model):
@@ -52,7 +52,7 @@ class YankLog(Model):
     """Oldest first."""
 
     def marks(self) -> dict[str, str | None]:
-        """Each file's latest mark, by key: why it is yanked, or None if that was undone."""
+        """Map each file's key to its latest yank reason, or to None if the yank was undone."""
         return {
             key: record.reason if record.yanked else None
             for record in self.records
@@ -75,7 +75,7 @@ class YankLog(Model):
         return {receipt_id for receipt_id, yanked in latest.items() if yanked}
 
     def plus(self, record: YankRecord) -> "YankLog":
-        """The log with this record, unless that would change nothing."""
+        """Return the log with a record appended, unless that would change nothing."""
         marks, last = self.marks(), self.of(record.receipt_id)[-1:]
         settled = all((marks.get(key) is not None) == record.yanked for key in record.files)
         if settled and last and last[0].yanked == record.yanked:
@@ -89,7 +89,7 @@ def hidden_key(key: str) -> str:
 
 
 def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[str, ReleasedFile]]:
-    """By key, each of a receipt's files in this destination, with its index."""
+    """Map the key of each of a receipt's files in this destination to its index and record."""
     placed: dict[str, tuple[str, ReleasedFile]] = {}
     for file in receipt.files:
         if place := destination.locate(file.url):
@@ -110,12 +110,12 @@ def expired_urls(receipt: Receipt) -> set[str]:
 def spared_files(
     keys: Iterable[str], holders: Mapping[str, Holders], gone: Collection[str]
 ) -> dict[str, list[str]]:
-    """The files that a yank leaves alone, each with its holders that are not `gone`.
+    """Find the files that a yank must leave, each with the live receipts that still list it.
 
     A file of another pipeline is spared even if it has none.
     """
     held = {key: holders.get(key, Holders(ours=True)) for key in keys}
-    live = {key: [each for each in held[key].unexpired if each not in gone] for key in held}
+    live = {key: [holder for holder in held[key].unexpired if holder not in gone] for key in held}
     return {key: ids for key, ids in live.items() if ids or not held[key].ours}
 
 

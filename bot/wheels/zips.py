@@ -23,7 +23,7 @@ _TAKEN_BY_INSTALLERS = _TWICE, _COMMENT, _DESCRIPTOR = (
 
 
 def layout_faults(archive: ZipFile, file: IO[bytes], *, for_pypi: bool) -> list[str]:
-    """Each kind of fault once, with its first member. PyPI refuses more kinds than uv does."""
+    """Describe each kind of ZIP layout fault once. PyPI refuses more kinds than uv does."""
     first: dict[str, str] = {}
     for fault, where in _all_faults(archive, file, file.seek(0, io.SEEK_END)):
         if for_pypi or fault not in _TAKEN_BY_INSTALLERS:
@@ -32,11 +32,11 @@ def layout_faults(archive: ZipFile, file: IO[bytes], *, for_pypi: bool) -> list[
 
 
 def _all_faults(archive: ZipFile, file: IO[bytes], size: int) -> Iterator[tuple[str, str]]:
-    """Each fault with the member at which it was found."""
-    entries = sorted(archive.infolist(), key=lambda each: each.header_offset)
-    names = Counter(each.orig_filename for each in entries)
+    """Yield every layout fault, with the name of the member at which it was found."""
+    entries = sorted(archive.infolist(), key=lambda entry: entry.header_offset)
+    names = Counter(entry.orig_filename for entry in entries)
     yield from ((_TWICE, name) for name, n in names.items() if n > 1)
-    starts = [*(each.header_offset for each in entries), archive.start_dir]
+    starts = [*(entry.header_offset for entry in entries), archive.start_dir]
     if starts[0]:
         yield "data before its first member", next(iter(names), "")
     for entry, following in zip(entries, starts[1:], strict=True):
@@ -88,7 +88,10 @@ def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[s
 
 
 def _extras(data: bytes) -> dict[int, bytes] | None:
-    """A header's extra fields by their kind. None if they can be read in more than one way."""
+    """Parse a header's extra fields by their id.
+
+    Returns None if they are malformed or ambiguous.
+    """
     found: dict[int, bytes] = {}
     while data:
         kind, end = int.from_bytes(data[:2], "little"), 4 + int.from_bytes(data[2:4], "little")

@@ -7,10 +7,11 @@ from bot.index.pins import contents_of
 from bot.policy.load import load_policy
 from bot.releases.onward.families import with_families
 from bot.sandbox.wheels import build_wheels
-from bot.wheels.contents import WheelSet, needs, set_problems
+from bot.wheels.contents import WheelSet, needs
 from bot.wheels.environment import Environment
 from bot.wheels.metadata import read_wheel
 from bot.wheels.receipt import ReleasedFile, TargetRecord
+from bot.wheels.set_faults import set_problems
 from tests.support.releases import NEW, blank_receipt
 
 STABLE = '\n[channels.stable]\nfrom = "nightly"\nrelease = "s3://example-wheels/stable/"\n'

@@ -103,7 +103,7 @@ async def test_one_name_with_other_bytes_needs_a_folder_for_each(new_run, gate):
     assert run.released == [f"cu{cuda}/{WHEELS[0]}" for cuda in (126, 130)]
 
 
-async def test_two_versions_are_no_release(new_run, gate):
+async def test_two_versions_of_one_project_are_refused(new_run, gate):
     (run := new_run()).build("3.12")
     run.build("3.13", partial(wheel, version="1.1"))
 
@@ -133,7 +133,7 @@ async def test_one_file_that_pypi_would_refuse_holds_all(new_run, gate, change, 
     refused(run, await gate(run), said)
 
 
-async def test_variants_go_elsewhere_than_pypi(new_run, gate):
+async def test_local_version_variants_stay_out_of_the_pypi_folder(new_run, gate):
     by_cuda(run := new_run(CUDAS + 'pypi = ["ex*"]\n'), ["1.0", "1.0+cu130"])
     run.share(sdist)
 

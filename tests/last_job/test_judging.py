@@ -92,7 +92,7 @@ async def test_a_channel_with_refs_takes_those_alone(new_run, gate):
     assert (await gate(run, "--ref=v1.0", **on_main)).status == 0
 
 
-async def test_it_is_no_way_round_the_apps_holds(new_run, gate, tmp_path):
+async def test_a_channel_that_the_app_releases_is_refused(new_run, gate, tmp_path):
     stores = f'staging = "{tmp_path.as_uri()}/a"\nrelease = "{tmp_path.as_uri()}/b"\n'
     run = new_run(f'{POLICY}refs = ["v1.0"]\n{stores}')
 
@@ -100,7 +100,7 @@ async def test_it_is_no_way_round_the_apps_holds(new_run, gate, tmp_path):
 
 
 @pytest.mark.parametrize("line", ["ship_tags = true", 'trusted_actors = ["boss"]'])
-async def test_a_rule_that_only_the_app_keeps_is_not_passed_over(new_run, gate, line):
+async def test_a_policy_key_that_only_the_app_enforces_is_refused(new_run, gate, line):
     source = '[sources.tags]\nrepository = "acme/wheels"\nrefs = ["v*"]\n'
     (run := new_run(f'{POLICY}sources = ["tags"]\n{line}\n{source}')).green()
 
@@ -150,7 +150,7 @@ async def test_it_waits_for_an_artifact_that_is_listed_and_not_served(new_run, g
     assert ((await gate(run, patience=30)).status, fault.hits) == (0, 3)
 
 
-async def test_without_its_id_it_knows_itself_by_its_runner(new_run, gate):
+async def test_without_its_id_the_gate_finds_its_job_by_the_runner(new_run, gate):
     (run := new_run()).green()
     lagging = run.run.add_job("sdist").start(runner="runner of gate")
     held(run, await gate(run, WHEELGATE_CHECK_RUN_ID=""), 3, "which job")
@@ -159,7 +159,7 @@ async def test_without_its_id_it_knows_itself_by_its_runner(new_run, gate):
     assert (await gate(run, WHEELGATE_CHECK_RUN_ID="")).status == 0
 
 
-async def test_a_namesake_of_the_gate_is_not_left_out(new_run, gate):
+async def test_another_job_with_the_gates_name_is_not_left_out(new_run, gate):
     (run := new_run()).green()
     run.start("gate")
     run.run.add_job("gate").finish("failure")

@@ -128,7 +128,7 @@ async def test_the_run_of_a_tag_that_was_taken_back_is_not_released(new_run, gat
     held(run, await gate(run), 1, "Tag 'v1.0' has been moved or deleted")
 
 
-async def test_a_trial_branch_cannot_call_itself_by_the_channels_ref(new_run, gate):
+async def test_a_run_of_another_branch_cannot_ship_the_channels_ref(new_run, gate):
     (run := new_run(POLICY + 'refs = ["v1.0"]\n')).green()
     trial = {"GITHUB_REF_NAME": "try-a-fix", "GITHUB_REF_TYPE": "branch"}
 

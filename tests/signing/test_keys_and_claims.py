@@ -84,7 +84,7 @@ def test_a_summary_claims_no_more_than_its_receipt():
 
 
 @pytest.mark.slow
-def test_the_docs_command_takes_a_wheel_as_large_as_torch(tmp_path):
+def test_the_documented_verification_takes_a_wheel_as_large_as_torch(tmp_path):
     with (wheel := tmp_path / "torch.whl").open("w+b") as sparse:
         sparse.truncate(200 * 2**20)
         released = receipt(

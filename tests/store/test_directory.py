@@ -48,7 +48,7 @@ def test_windows_urls_name_the_same_directory(url):
 
 
 @pytest.mark.parametrize("url", ["wheels/", "file://wheels/", "ftp://127.0.0.1/"])
-def test_what_is_no_store_is_named(url):
+def test_an_invalid_store_url_is_named(url):
     with pytest.raises(BadInput, match=url):
         open_store(url)
 

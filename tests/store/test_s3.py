@@ -26,7 +26,7 @@ from tests.support.releases import NEW, OLD, TAG
 HOST = f"torch-{NEW}-{TAG}.whl"
 
 
-def test_case_25_a_multipart_upload_is_linked_by_the_hash_of_the_whole_file(s3, monkeypatch):
+def test_a_multipart_upload_is_linked_by_the_hash_of_the_whole_file(s3, monkeypatch):
     for limit in ("MAX_PUT", "COPY_PART", "UPLOAD_PART"):
         monkeypatch.setattr(s3_module, limit, 5 * MIB)
     dist = s3.build()
@@ -52,7 +52,7 @@ def test_parts_cover_any_size_within_the_limits_of_s3(size):
     assert all(5 * MIB <= end - start <= 5 * 1000**3 for start, end in ranges[:-1])
 
 
-def test_calls_do_not_grow_with_the_stores(s3, on_s3):
+def test_a_promotions_calls_do_not_grow_with_the_number_of_stored_files(s3, on_s3):
     calls, listed = [], []
     on_s3("before-call.s3", lambda model, **_: calls.append(model.name))
     on_s3(
@@ -209,7 +209,7 @@ def test_directory_stores_do_not_load_boto3():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-def test_only_a_large_body_waits_for_leave_to_be_sent(s3):
+def test_only_a_large_body_is_sent_with_expect_100_continue(s3):
     store, asked = s3.release, []
 
     def note(request, **_):

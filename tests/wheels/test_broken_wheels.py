@@ -133,7 +133,7 @@ def test_pip_or_uv_does_refuse_it(tmp_path, fault):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("oddity", ODD_BUT_SOUND)
-def test_an_odd_wheel_that_both_install_is_released(local, tmp_path, oddity):
+def test_an_odd_wheel_that_pip_and_uv_install_is_released(local, tmp_path, oddity):
     wheel = wheel_with(tmp_path / "dist", ODD_BUT_SOUND[oddity], tag=PURE)
     assert not any(installers_that_refuse(wheel, tmp_path))
     assert is_released(local, wheel)
@@ -168,7 +168,7 @@ MISREAD = [
 
 
 @pytest.mark.parametrize(("change", "fault"), MISREAD)
-def test_an_archive_that_reads_otherwise_from_its_front_is_refused(local, tmp_path, change, fault):
+def test_a_zip_whose_headers_contradict_its_directory_is_refused(local, tmp_path, change, fault):
     wheel = wheel_with(tmp_path / "dist", {})
     wheel.write_bytes(change(wheel.read_bytes()))
     with pytest.raises(BadInput, match=fault):
@@ -244,7 +244,9 @@ def test_a_tag_that_promises_more_than_the_members_is_refused(local, tmp_path, t
         (LINUX, {"ext/_c.so": elf(), "ext/cross/_c.so": elf(machine=AARCH64)}, None),
     ],
 )
-def test_a_tag_that_holds_is_released(local, tmp_path, tag, members, requires_python):
+def test_a_wheel_whose_libraries_fit_its_tag_is_released(
+    local, tmp_path, tag, members, requires_python
+):
     wheel = wheel_with(tmp_path / "dist", members, tag=tag, requires_python=requires_python)
     assert is_released(local, wheel)
 

@@ -70,7 +70,7 @@ def test_the_release_goes_by_each_device_that_the_policy_gives_a_family(local, t
     assert (problem.code, "runs on gfx1101." in problem.message) == ("no_gpu_code", True)
 
 
-def test_a_cells_wheels_count_together(local, tmp_path):
+def test_gpu_code_of_a_cells_wheels_counts_together(local, tmp_path):
     for project in ("sm_80", "sm_90"):
         wheel_with(tmp_path / "dist", {f"{project}/_c.so": elf(fatbin(project))}, project)
     manifest = local.stage(tmp_path / "dist", families=["sm80", "sm90"])
@@ -86,7 +86,7 @@ def test_a_shared_wheel_need_not_serve_a_family_alone(local, tmp_path):
 @pytest.mark.parametrize(
     "path", ["ext.libs/libnvjpeg-d896.so.13", "ext/lib/cupti/libcheckpoint.so", "cublas64_12.dll"]
 )
-def test_a_bundled_library_of_the_vendor_is_no_code_of_the_wheel(path):
+def test_gpu_code_in_a_bundled_vendor_library_does_not_count(path):
     assert code_of(elf(fatbin("sm_90")), path) == set()
 
 
@@ -106,7 +106,7 @@ def test_a_bundled_library_of_the_vendor_is_no_code_of_the_wheel(path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_each_form_of_gpu_code(path, data, code):
+def test_each_form_of_gpu_code_is_detected(path, data, code):
     assert code_of(data, path, chunk=8192) == code
 
 
@@ -129,7 +129,7 @@ def test_each_form_of_gpu_code(path, data, code):
         ("sm_50", "h100 cpu wheels wasm32", "hopper-sm90"),
     ],
 )
-def test_which_families_code_runs_on(code, runs_on, not_on):
+def test_gpu_code_serves_only_compatible_devices(code, runs_on, not_on):
     names = f"{runs_on} {not_on}".split()
     assert [x for x in names if devices_without_code([code], x, ())] == not_on.split()
     assert not any(devices_without_code([], x, ()) for x in names)

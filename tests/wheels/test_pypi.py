@@ -73,7 +73,7 @@ def assert_only(found, said):
         ("Colour: red\n", "malformed fields: colour"),
     ],
 )
-def test_metadata(lines, said):
+def test_metadata_that_pypi_refuses_is_named(lines, said):
     assert_only(faults(wheel(lines)), said)
 
 
@@ -86,7 +86,7 @@ def test_license_files_count_only_since_they_were_specified():
     "tag",
     ["manylinux_2_28_aarch64.manylinux2014_x86_64", "macosx_14_0_arm64", "macosx_10_9_x86_64"],
 )
-def test_accepted_platforms(tag):
+def test_platform_tags_that_pypi_takes_pass(tag):
     assert faults(wheel(), WHEEL.replace("any", tag)) == []
 
 
@@ -132,11 +132,11 @@ ARCHIVES = {
 
 
 @pytest.mark.parametrize("said", ARCHIVES)
-def test_archives(said):
+def test_archive_faults_that_pypi_refuses_are_named(said):
     assert_only(faults(ARCHIVES[said]()), said)
 
 
-def test_names_and_source_distributions():
+def test_bad_file_names_and_sdists_are_named():
     assert "must start with 'my_ext-'" in faults(wheel(), WHEEL.replace("my_", "My."))[0]
     assert faults(sdist("License-File: A\n", "my_ext-1.0/A"), SDIST) == []
     assert_only(faults(sdist(), "my-ext-1.0.tar.gz"), f"must be named {SDIST}")
@@ -146,7 +146,7 @@ def test_names_and_source_distributions():
 
 
 @pytest.mark.parametrize("name", [WHEEL, SDIST])
-def test_any_damage_gives_sentences(name):
+def test_a_corrupted_file_gives_messages_and_no_exception(name):
     chance, refused = random.Random(16), 0
     intact = sdist() if name == SDIST else wheel(members={"entry_points.txt": "[a]\nb = c"})
     for _ in range(300):
@@ -181,7 +181,7 @@ def uploaded(name, sha256="b", days=0, size=1):
         ([released(), released(WHEEL.replace("py3", "py2"))], [], f"same bytes as {WHEEL}"),
     ],
 )
-def test_what_the_project_has(files, page, said):
+def test_an_upload_is_checked_against_limits_and_earlier_uploads(files, page, said):
     found = project_faults(files, ProjectPage(files=page), UploadLimits(), NOW)
     assert_only([fault for _, fault in found], said)
 

@@ -35,7 +35,7 @@ _PLATFORM = re.compile(
 
 
 def file_faults(name: str, file: IO[bytes]) -> Iterator[str]:
-    """Sentences, each with one reason."""
+    """Yield a sentence for each reason why PyPI would refuse a file."""
     if not (parsed := parse_name(name)) or not name.endswith((".whl", SUFFIX)):
         yield "Its name is neither a wheel's nor a source distribution's."
         return
@@ -72,9 +72,9 @@ def _name_faults(name: str, parsed: FileName) -> Iterator[str]:
 
 def _wheel_faults(name: str, file: IO[bytes], fields: RawMetadata) -> Iterator[str]:
     info = "-".join(name.split("-")[:2]) + ".dist-info"
-    licenses = (f"licenses/{each}" for each in fields.get("license_files", []))
+    licenses = (f"licenses/{path}" for path in fields.get("license_files", []))
     with zipfile.ZipFile(file) as archive:
-        unpacked = sum(each.file_size for each in archive.infolist())
+        unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > max(RATIO_FROM, MAX_RATIO * file.seek(0, io.SEEK_END)):
             yield f"It unpacks to more than {MAX_RATIO} times its size."
         for fault in layout_faults(archive, file, for_pypi=True):
@@ -106,9 +106,9 @@ def _sdist_faults(file: IO[bytes], fields: RawMetadata) -> Iterator[str]:
         members = archive.getmembers()
     if zipfile.is_zipfile(file):
         yield "It is a ZIP archive as well as a tarball."
-    if sparse := next((each.name for each in members if each.issparse()), None):
+    if sparse := next((member.name for member in members if member.issparse()), None):
         yield f"Its member {sparse!r} is stored as a sparse file."
-    names = {each.name for each in members}
+    names = {member.name for member in members}
     if any(name.startswith("/") for name in names) or not (top := posixpath.commonpath(names)):
         yield "Its members are not all in one folder."
         return

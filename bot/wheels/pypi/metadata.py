@@ -20,7 +20,7 @@ _BEFORE_LICENSE_FILES = VERSIONS[: VERSIONS.index("2.4")]
 
 
 def read_fields(data: bytes) -> tuple[RawMetadata, list[str]]:
-    """The fields as twine would send them, and the names of those that it cannot read."""
+    """Parse core metadata as twine would send it. Also returns the unreadable fields' names."""
     fields, unreadable = parse_email(data)
     if fields.get("metadata_version") in _BEFORE_LICENSE_FILES:
         # setuptools wrote this field long before it was specified, and twine leaves it out.
@@ -35,7 +35,7 @@ def metadata_faults(fields: RawMetadata) -> Iterator[str]:
     try:
         Metadata.from_raw(fields)
     except ExceptionGroup as group:
-        yield from (f"Its metadata is invalid: {each}." for each in group.exceptions)
+        yield from (f"Its metadata is invalid: {error}." for error in group.exceptions)
     given = cast(RawMetadata, {k: v for k, v in fields.items() if not _is_blank(v)})
     if len(given.get("summary", "")) > MAX_SUMMARY:
         yield f"Its Summary is longer than {MAX_SUMMARY} characters."
@@ -46,7 +46,7 @@ def metadata_faults(fields: RawMetadata) -> Iterator[str]:
 
 
 def _is_blank(value: Any) -> bool:
-    """PyPI passes over the placeholder that distutils wrote."""
+    """Whether PyPI ignores a field's value: it is empty, or the UNKNOWN that distutils wrote."""
     return isinstance(value, str) and value.strip() in ("", "UNKNOWN")
 
 
@@ -96,7 +96,7 @@ def _urls(fields: RawMetadata) -> Iterator[str]:
 
 
 def _description(fields: RawMetadata) -> Iterator[str]:
-    """Markdown and plain text always render."""
+    """Check that a description in reStructuredText renders. Markdown and plain text always do."""
     kind = fields.get("description_content_type", "text/x-rst").partition(";")[0].strip().lower()
     if kind == "text/x-rst" and (text := fields.get("description")):
         warnings = io.StringIO()

@@ -18,7 +18,7 @@ OPEN_FOR = timedelta(days=14)
 
 @dataclass(frozen=True)
 class UploadLimits:
-    """PyPI raises them for a project that asks, and does not publish them."""
+    """PyPI's size limits. It raises them for a project on request, and does not publish that."""
 
     file_mib: int = 100
     project_gib: int = 10
@@ -39,7 +39,7 @@ class ProjectPage(BaseModel):
 
     @classmethod
     def parse(cls, data: bytes) -> "ProjectPage":
-        """Either form. Raises ValueError for anything else."""
+        """Parse a page in JSON or HTML. Raises ValueError for anything else."""
         if not data.lstrip().startswith(b"<"):
             return cls.model_validate_json(data)
         files = [
@@ -51,35 +51,40 @@ class ProjectPage(BaseModel):
 
 
 def without_variants(files: Iterable[tuple[Mapping[str, str], str]]) -> set[str]:
-    """Of files, each with its cell's axes, the names of those that are meant for PyPI.
+    """Select the names of the files meant for PyPI. Each file comes with its cell's axes.
 
     A variant such as `+cu130` is not, if its project has a file without a local version, and no
     such compiled wheel for the same axes. Any other local version is a mistake, and is kept in.
     """
     parsed = [(axes, name, it) for axes, name in files if (it := parse_name(name))]
-    public = [(axes, it) for axes, _, it in parsed if not it.version.local]
-    projects = {it.project for _, it in public}
+    public = [(axes, file) for axes, _, file in parsed if not file.version.local]
+    projects = {file.project for _, file in public}
     compiled = [
-        (axes, it.project) for axes, it in public if {x.platform for x in it.tags} - {"any"}
+        (axes, file.project)
+        for axes, file in public
+        if {tag.platform for tag in file.tags} - {"any"}
     ]
     return {
         name
-        for axes, name, it in parsed
-        if not (it.version.local and axes and it.project in projects)
-        or (axes, it.project) in compiled
+        for axes, name, file in parsed
+        if not (file.version.local and axes and file.project in projects)
+        or (axes, file.project) in compiled
     }
 
 
 def project_faults(
     files: Sequence[ReleasedFile], page: ProjectPage, limits: UploadLimits, now: datetime
 ) -> Iterator[tuple[str, str]]:
-    """Of one project's files: a file's name and one reason. The same bytes again are no fault."""
-    hashes = {each.filename: each.hashes.get("sha256") for each in page.files}
+    """Yield a file's name and a reason for each upload to one project that PyPI would refuse.
+
+    Uploading the same bytes again is allowed.
+    """
+    hashes = {old.filename: old.hashes.get("sha256") for old in page.files}
     names = {sha256: name for name, sha256 in hashes.items()}
     releases: dict[object, list[UploadedFile]] = defaultdict(list)
-    for each in page.files:
-        releases[_version(each.filename)].append(each)
-    total, ours = sum(each.size for each in page.files), set[str]()
+    for old in page.files:
+        releases[_version(old.filename)].append(old)
+    total, ours = sum(old.size for old in page.files), set[str]()
     for file in files:
         name, release = file.name, releases[_version(file.name)]
         if (status := page.state.get("status")) in ("archived", "quarantined"):
@@ -109,7 +114,7 @@ def _version(name: str) -> object:
 
 
 def _release_faults(name: str, release: Sequence[UploadedFile], now: datetime) -> Iterator[str]:
-    if any(each.uploaded_at and now - each.uploaded_at > OPEN_FOR for each in release):
+    if any(old.uploaded_at and now - old.uploaded_at > OPEN_FOR for old in release):
         yield f"Its version came out over {OPEN_FOR.days} days ago. Release a new one."
     for other in release if is_sdist(name) else ():
         if other.filename.endswith((".tar.gz", ".zip")):
