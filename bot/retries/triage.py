@@ -33,48 +33,40 @@ class PastJob(NamedTuple):
         return f"run {self.run.run_id} of {self.run.at:%Y-%m-%d}"
 
 
-class History:
+class History(NamedTuple):
     """The earlier runs of one workflow in one channel."""
 
-    def __init__(
-        self,
-        runs: Iterable[RunOutcomes],
-        releases: Mapping[Cell, LastRelease],
-        expired: Sequence[RunOutcomes] = (),
-    ) -> None:
-        """`expired` is what is left of older runs: last passes, and first failures after them."""
-        self.releases = releases
-        self.older: History | None = History(expired, {}) if expired else None
-        self._by_family: dict[tuple[str | None, bool], list[PastJob]] = defaultdict(list)
-        for run in sorted(runs, key=lambda run: run.order, reverse=True):
-            for job in run.jobs:
-                self._by_family[job.family, job.is_build].append(PastJob(run, job))
+    runs: Sequence[RunOutcomes]
+    releases: Mapping[Cell, LastRelease]
+    expired: Sequence[RunOutcomes] = ()
+    """What is left of older runs: last passes, and first failures after them."""
 
-    def of_ref(self, failure: Failure, platforms: Sequence[str]) -> list[PastJob]:
-        """The family's jobs, for any leg, of cells that differ only in Python, newest first.
 
-        `platforms` are the workflow's. With only one, it keeps its history if that is renamed.
-        """
-        cell = failure.cell
+_Siblings = defaultdict[object, list[PastJob]]
 
-        def is_alike(past: PastJob) -> bool:
-            other = past.job.cell
-            if (other.ref, other.axes) != (cell.ref, cell.axes):
-                return False
-            if other.platform == cell.platform:
-                return True
-            alone = (job.cell.platform == other.platform for job in past.run.jobs)
-            return len(platforms) == 1 and all(alone)
 
-        return list(filter(is_alike, self._by_family[failure.family, failure.is_build]))
+def _sibling_key(job: JobOutcome | Failure) -> object:
+    """What is equal for the jobs that differ only in Python or leg."""
+    return job.cell.platform, job.cell.ref, job.cell.axes, job.family, job.is_build
+
+
+def _siblings(runs: Iterable[RunOutcomes], platforms: Sequence[str]) -> _Siblings:
+    """Group past jobs by `_sibling_key`, newest first. `platforms` are the workflow's."""
+    found = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.order, reverse=True):
+        for job in run.on(platforms).jobs:
+            found[_sibling_key(job)].append(PastJob(run, job))
+    return found
 
 
 def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Diagnosis, ...]:
     """Label each failure of a verdict. `past` is None if the history could not be read."""
     platforms, found = causes.terms.workflow.platforms, []
+    recent = _siblings(past.runs if past else (), platforms)
+    older = _siblings(past.expired if past else (), platforms)
     for each in failures(verdict):
         cause = causes.of(each.job, each.place)
-        record = _JobHistory(each, past, platforms) if past else None
+        record = _JobHistory(each, recent, older, past.releases.get(each.cell)) if past else None
         entries = causes.terms.policy.known_failures_of(each.cell, each.family or "")
         own = _diagnose(each.job, cause, record, in_force(entries, causes.terms.day))
         lacks = past is None and cause.kind == "real"
@@ -157,16 +149,17 @@ def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
 class _JobHistory:
     """How one job has fared before."""
 
-    def __init__(self, failure: Failure, past: History, platforms: Sequence[str]) -> None:
+    def __init__(
+        self, failure: Failure, recent: _Siblings, older: _Siblings, release: LastRelease | None
+    ) -> None:
         def own(jobs: Iterable[PastJob]) -> list[PastJob]:
             place = failure.cell.key, failure.leg
             return [each for each in jobs if (each.job.cell.key, each.job.leg) == place]
 
-        self._ref, self._leg = past.of_ref(failure, platforms), failure.leg
+        self._ref, self._leg = recent[_sibling_key(failure)], failure.leg
         self._cell = own(self._ref)
         self._results = [each for each in self._cell if each.job.ending != "infrastructure"]
-        self._older = own(past.older.of_ref(failure, platforms)) if past.older else []
-        release = past.releases.get(failure.cell)
+        self._older = own(older[_sibling_key(failure)])
         self._release = release if release and self._passed_at(release, failure) else None
 
     def _passed_at(self, release: LastRelease, failure: Failure) -> bool:
