@@ -93,7 +93,7 @@ def _endings(cells: Sequence[Cell], policy: Policy, day: date) -> Iterator[str]:
             ends = "ends" if day <= entry.until else "ended"
             yield (
                 f"The entry for {_named(entry.tests, entry)} **{ends} on {entry.until}**. "
-                "Remove it if its tests are fixed, or give it a later `until`."
+                "Remove it, or give it a later `until`."
             )
 
 

@@ -85,10 +85,10 @@ async def known_failure_advice(
         return ()
     causes, passing = Causes(terms, facts, build.retry_log.requeued), None
     if has_passes:
-        own, _ = await _outcomes(db, build, facts, verdict, causes)
         try:
+            own, _ = await _outcomes(db, build, facts, verdict, causes)
             passing = passing_patterns(own, (await _earlier(db, build, own))[1])
-        except ValidationError as error:
+        except Exception as error:
             log.warning("history not read", error=str(error))
     return advise(verdict, causes, diagnoses, passing or {})
 

@@ -33,6 +33,7 @@ from tests.support.runs import (
     at,
     build,
     evidence,
+    fanned,
     gpu,
     installed,
     junit,
@@ -40,6 +41,7 @@ from tests.support.runs import (
     recorded,
     terms,
 )
+from tests.support.wrapped import PYTEST, Job, write
 
 TODAY, ISSUE = date(2026, 5, 1), "https://example.com/issues/1"
 CELL = Cell("linux", "3.12", REF)
@@ -108,10 +110,56 @@ def test_a_third_failure_in_a_row_gets_lines_that_load_once_they_name_an_issue()
         load_policy(f"{POLICY}\n{lines_of(section)}")
 
 
+def test_the_count_includes_the_bypassed_cells_that_wait_for_the_tested_one():
+    policy = POLICY + '[[bypass]]\npython = ["3.13"]\nreason = "Tested on 3.12."\n'
+    own = replace(terms(policy, "fanout", "fanout"), day=TODAY)
+    built, other, ran = fanned("3.12")
+    ran = ran.replace(conclusion="failure")
+    [failing] = [x.evidence for x in night(CONV).artifacts if x.evidence and x.evidence.failed]
+    proof = evidence("gfx1151").replace(evidence=failing.replace(**of_job(ran)))
+    run = recorded([built, other, ran, fanned("3.13")[0]], own, proof)
+    verdict, causes = judge(own, run), Causes(own, run)
+    past = RunOutcomes(**WHERE, run_id=1, at=at(0), jobs=job_outcomes(verdict, causes))
+    advice = advise(verdict, causes, diagnose(verdict, causes, History([past] * 2, {})), {})
+    section = advice_section(advice, [CELL], own.policy, TODAY)
+    assert "would have released 2 cells." in section
+    assert pasted(section).known_failure[0].python == ("3.12",)
+
+
+def test_the_count_holds_after_another_job_was_retried():
+    first = night(CONV, others=[gpu("gfx94X", **LOST)])
+    built, _, failed = first.jobs
+    again = gpu("gfx94X", attempt=2, start=40)
+    copies = [each.replace(id=each.id + 10**6, run_attempt=2) for each in (built, failed)]
+    artifacts = (*first.artifacts, evidence("gfx94X", 45, **of_job(again)))
+    last = replace(first, jobs=(*first.jobs, *copies, again), artifacts=artifacts, attempt=2)
+    assert "would have released 1 cell." in shown(first, first, last)
+
+
 def test_what_no_entry_can_excuse_is_not_suggested():
     assert shown(*[night(CONV, listable=False)] * 3) == ""
     assert shown(*[night(CONV)] * 3, policy=listing()) == ""
     assert shown(*[night("*::test_*")] * 3) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "suggested"),
+    [
+        ("def test_a(): assert 0", True),
+        ("import missing\ndef test_a(): pass", False),
+        ("import os\ndef test_a(): os.abort()", False),
+        ("import pytest\ndef test_a(): pytest.fail('Timeout >1.0s')", False),
+        ("def teardown_function(): assert 0\ndef test_a(): pass", False),
+    ],
+)
+def test_only_a_plain_failure_of_real_pytest_is_suggested(tmp_path, monkeypatch, source, suggested):
+    job = Job(tmp_path, monkeypatch)
+    job.install({"torch/__init__.py": ""})
+    write({"test_ops.py": f"import torch\ndef test_ok(): pass\n{source}"})
+    assert job.test(f"{PYTEST} --junitxml r.xml", "--junit r.xml")
+    real = {key: getattr(job.evidence, key) for key in ("reports", "failures", "commands")}
+    assert ("[[known_failure]]" in shown(*[night(CONV, **real)] * 3)) == suggested
 
 
 SKIPPED_STEP = {"Run smoke tests": "failure", "Run PyTorch tests": "skipped"}
