@@ -27,6 +27,7 @@ from bot.wheels.pypi.projects import UploadLimits, without_variants
 from bot.wheels.receipt import ReleasedFile
 from bot.wheels.released import extras_left_behind
 from bot.wheels.sdists import is_sdist
+from bot.wheels.set_faults import set_problems
 from bot.wheels.warnings import shadow_warning, tag_warning, uneven_requirements
 
 MAX_SIDECARS = 4
@@ -67,7 +68,7 @@ def prepare(
         batch = [item for item in names.items.values() if item.index == index]
         try:
             build = _wheel_set(manifest, [item.wheel for item in items])
-            problems += rules.set_problems(build, contents)
+            problems += set_problems(build, contents)
             needs.append((manifest, rules.needs(build, [item.wheel for item in batch], contents)))
             warnings += _shadowed(build, items, batch, names.links)
             files[manifest.location] = list(_released_files(manifest, build, items, names.store))

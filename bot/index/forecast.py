@@ -8,6 +8,7 @@ from bot.policy.model import Channel, Policy, Workflow
 from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Need, WheelSet
 from bot.wheels.manifest import Manifest
+from bot.wheels.set_faults import set_problems
 
 
 class PolicyOutlook(Outlook):
@@ -71,7 +72,7 @@ def _obstacles(
     if fault := _axis_fault(manifest, channel):
         yield fault
         return  # Without its axes, nothing says which indexes are the build's.
-    for problem in rules.set_problems(build, contents):
+    for problem in set_problems(build, contents):
         yield f"This build will be refused. {problem.message}"
     others = filled(workflow.pins_from, manifest.path_values, manifest.families)
     urls = [*filled([channel.release_url or ""], manifest.path_values, manifest.families), *others]
