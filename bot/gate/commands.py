@@ -7,8 +7,16 @@ from bot.gate.reasons import Code
 from bot.wheels.evidence import Command
 
 
-def command_flaws(family: str, command: Command, staged: Set[str]) -> Iterator[tuple[Code, str]]:
-    """List what is wrong with a command. `staged` are the staged projects that were installed."""
+def command_flaws(
+    family: str, command: Command, staged: Set[str], dependencies: Set[str]
+) -> Iterator[tuple[Code, str]]:
+    """List what is wrong with a command. `staged` are the staged projects that were installed.
+
+    A command that names no report may import one of `dependencies` instead, as an SDK's self-test.
+    """
+    uses_build = not staged.isdisjoint(command.imported)
+    uses_dependency = not dependencies.isdisjoint(command.imported)
+    is_self_test = uses_dependency and not (uses_build or command.names_report)
     subject = f"{family}'s test command '{command.name}'"
     if strays := _strays(command, staged):
         message = (
@@ -17,9 +25,9 @@ def command_flaws(family: str, command: Command, staged: Set[str]) -> Iterator[t
             "are not on its path, as through pytest's `pythonpath` or the working directory."
         )
         yield Code.WRONG_IMPORT, message
-    if fault := _bad_ending(command, staged):
+    if fault := _bad_ending(command, staged, is_self_test=is_self_test):
         yield Code.COMMAND_FAILED, f"{subject} {fault}"
-    elif staged and not strays and staged.isdisjoint(command.imported):
+    elif staged and not (strays or uses_build or is_self_test):
         unowned = _strays(command, {""})
         instead = f" It imported {unowned}, which no wheel installed." if unowned else ""
         message = (
@@ -36,13 +44,15 @@ def _strays(command: Command, projects: Set[str]) -> str:
     return words.some(f"{each.module} from {each.origin}" for each in theirs)
 
 
-def _bad_ending(command: Command, staged: Set[str]) -> str | None:
+def _bad_ending(command: Command, staged: Set[str], *, is_self_test: bool) -> str | None:
     if command.exit_status is None:
         return "did not run to its end: it was cancelled or killed, or never began. See the log."
     if command.exit_status:
         return f"ended with exit status {command.exit_status}. See the job's log."
     if command.hides_status:
         return "hides its exit status behind `|| true` or the like. Take that away."
+    if command.runs and not (command.names_report or is_self_test):
+        return "ran pytest or unittest, so it is not one test. Name its report with --junit."
     if command.gap:
         return command.gap
     if crashed := sorted(staged & set(command.crashed)):

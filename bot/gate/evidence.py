@@ -91,8 +91,11 @@ def leg_flaws(
     if evidence.installs_unknown and evidence.installed:
         message = f"A call of {evidence.family} could not read what was installed. See its log."
         yield Code.NOT_INSTALLED, message
+    dependencies: set[str] = set()
+    if manifest and any(present.intersection(each.imported) for each in evidence.commands):
+        dependencies = {name for file in manifest.files for name in file.dependencies or ()}
     for command in evidence.commands:
-        yield from command_flaws(evidence.family, command, present)
+        yield from command_flaws(evidence.family, command, present, dependencies)
     yield from _other_python(evidence)
     yield from _other_gpu(terms, evidence)
     yield from _other_versions(evidence)

@@ -106,10 +106,12 @@ class Command(Plain):
     """How many runs with a failure its reports show. None if it names no report."""
 
     @property
+    def names_report(self) -> bool:
+        return self.reported_failed_runs is not None
+
+    @property
     def gap(self) -> str | None:
         """What its reports lack of its runs of pytest and unittest, and what to do about that."""
-        if self.runs and self.reported_failed_runs is None:
-            return "ran pytest or unittest, so it is not one test. Name its report with --junit."
         if self.failed_runs > (self.reported_failed_runs or 0):
             return (
                 "had a run of pytest or unittest that failed, and no report shows that. Give each "

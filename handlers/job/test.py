@@ -184,6 +184,8 @@ def _doubts(evidence: Evidence) -> list[str]:
     ]
     if call.exit_status == 0 and call.gap:
         doubts.append(f"this blocks, since the command {call.gap}")
+    if call.runs and not call.names_report:
+        doubts.append("pytest or unittest ran with no --junit. That blocks if it used the build.")
     if call.hides_status:
         doubts.append("the script ends in `|| true` or the like, so this blocks.")
     if call.exit_status == 0 and call.crashed:
