@@ -18,7 +18,6 @@ from bot.github.client import Client, OnAstray, answer_cache
 from bot.github.errors import GitHubRefused, Unanswered, suppress_status
 from bot.github.repository import Repository
 
-JWT_SECONDS = 6 * 60
 TOKEN_SECONDS = 50 * 60
 
 
@@ -26,10 +25,6 @@ TOKEN_SECONDS = 50 * 60
 def _parsed(private_key: str) -> Any:
     """The parsed key. It is cached, since parsing takes fifty times as long as signing."""
     return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(private_key)
-
-
-async def _no_token(_refused: bool) -> None:
-    return None
 
 
 class App:
@@ -44,30 +39,26 @@ class App:
         self.id = app_id
         self._session, self._base_url, self._clock = session, base_url, clock
         self._private_key = private_key
-        self._jwt, self._jwt_until = "", 0.0
-        self._sign(time.time())
+        self._sign(time.time())  # A bad key fails at the start, not at the first call.
         self._answers = answer_cache()
         self._clients: dict[int, Client] = {}
         self._installations = TTLCache[str, int | None](10_000, 3600, timer=ForwardClock(clock))
         self._login: str | None = None
         self.api = Client(session, base_url, self._bearer, clock=clock, cache=self._answers)
         """For calls as the App itself."""
-        self._anonymous = Client(session, base_url, _no_token, clock=clock)
+        self._anonymous = Client(session, base_url, clock=clock)
         self.on_astray: OnAstray | None = None
 
-    def _sign(self, now: float) -> None:
-        """GitHub refuses a JWT that is dated ahead of its clock, or lasts over ten minutes."""
+    def _sign(self, now: float) -> str:
+        """Make the App's JWT. GitHub refuses one from the future, or for over ten minutes."""
         claims = {"iat": int(now) - 60, "exp": int(now) + 9 * 60, "iss": self.id}
         try:
-            self._jwt = jwt.encode(claims, _parsed(self._private_key), algorithm="RS256")
+            return jwt.encode(claims, _parsed(self._private_key), algorithm="RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise BadInput("The App's private key is not an RSA private key in PEM form.") from None
-        self._jwt_until = time.monotonic() + JWT_SECONDS
 
-    async def _bearer(self, refused: bool) -> str:
-        if refused or time.monotonic() > self._jwt_until:
-            self._sign(time.time() + self.api.skew)
-        return f"Bearer {self._jwt}"
+    async def _bearer(self, _refused: bool) -> str:
+        return f"Bearer {self._sign(time.time() + self.api.skew)}"
 
     async def login(self) -> str:
         """The actor of the runs that this App dispatches."""

@@ -46,7 +46,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         self,
         session: aiohttp.ClientSession,
         base_url: str,
-        authorization: Authorization,
+        authorization: Authorization | None = None,
         *,
         clock: Callable[[], float] = time.time,
         cache: AnswerCache | None = None,
@@ -110,7 +110,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
 
     async def _signed(self, headers: Mapping[str, str], refused: bool) -> dict[str, str]:
         signed = {**headers, "x-github-api-version": API_VERSION}
-        if authorization := await self._authorization(refused):
+        if self._authorization and (authorization := await self._authorization(refused)):
             signed["authorization"] = authorization
         return signed
 

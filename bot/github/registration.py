@@ -35,13 +35,9 @@ def form_url(api_url: str, organization: str | None) -> str:
 
 async def convert(api_url: str, code: str) -> Registered:
     """Exchange the code that GitHub gave the browser. It works once."""
-
-    async def anonymous(_refused: bool) -> None:
-        return None
-
     async with open_session() as session:
         path = f"/app-manifests/{quote(code, safe='')}/conversions"
-        answer = await Client(session, api_url, anonymous).post(path, data=b"")
+        answer = await Client(session, api_url).post(path, data=b"")
     return Registered.model_validate(answer)
 
 
