@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import aclosing
 from hashlib import sha256
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from io import BytesIO
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,6 +24,7 @@ MAX_RECORDS = 256
 MAX_VALUES = 400_000
 MAX_ARTIFACTS = 5000
 _AT_ONCE = 8
+_COMPRESSIONS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
 _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // MIB} MiB."
 _MANIFEST, _EVIDENCE = TypeAdapter(manifest.Manifest), TypeAdapter(evidence.Evidence)
 
@@ -95,35 +96,28 @@ def parse_records(artifact: Artifact, files: Sequence[tuple[str, bytes]]) -> lis
 async def _download(repository: Repository, item: Mapping[str, Any]) -> list[tuple[str, bytes]]:
     if item["size_in_bytes"] > MAX_BYTES:
         raise BadInput(_TOO_LARGE)
-    digest = sha256()
+    data = bytearray()
     chunks = repository.api.download(repository.url(f"actions/artifacts/{item['id']}/zip"))
-    with SpooledTemporaryFile(MIB) as file:
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                file.write(chunk)
-                digest.update(chunk)
-                if file.tell() > MAX_BYTES:
-                    raise BadInput(_TOO_LARGE)
-        if item.get("digest") not in (None, f"sha256:{digest.hexdigest()}"):
-            raise Unavailable(f"The download of {item['name']!r} does not match GitHub's digest.")
-        return await asyncio.to_thread(_unpack, file)
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            data += chunk
+            if len(data) > MAX_BYTES:
+                raise BadInput(_TOO_LARGE)
+    if item.get("digest") not in (None, f"sha256:{sha256(data).hexdigest()}"):
+        raise Unavailable(f"The download of {item['name']!r} does not match GitHub's digest.")
+    return await asyncio.to_thread(_unpack, bytes(data))
 
 
-def _unpack(file: IO[bytes]) -> list[tuple[str, bytes]]:
-    """The name and content of each file of a zip. With `archive: false` there is no zip."""
-    file.seek(0)
-    zipped = file.read(2) == b"PK"
-    file.seek(0)
-    if not zipped:
-        return [("", file.read())]
+def _unpack(data: bytes) -> list[tuple[str, bytes]]:
+    """Return the name and content of each file in a zip. With `archive: false` there is no zip."""
+    if not data.startswith(b"PK"):
+        return [("", data)]
     try:
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(BytesIO(data)) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
             if not 0 < len(entries) <= MAX_RECORDS:
                 raise BadInput(f"it holds {len(entries)} files, and must hold 1 to {MAX_RECORDS}.")
-            if any(
-                x.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for x in entries
-            ):
+            if {entry.compress_type for entry in entries} - _COMPRESSIONS:
                 raise BadInput("it is not compressed with deflate.")
             files, room = [], MAX_BYTES
             for entry in entries:
