@@ -1,8 +1,7 @@
 """Repositories that have stopped answering, for work that other repositories wait behind."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from cachetools import TTLCache
@@ -16,17 +15,8 @@ SILENT_SECONDS = 120
 """How long shared work passes over a repository whose read timed out, unless it answers."""
 _REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)")
 
-_shared = ContextVar("shared", default=False)
-
-
-@contextmanager
-def as_shared_work(is_shared: bool) -> Iterator[None]:
-    """Within it, a read has a short deadline, and is not sent to a repository that is silent."""
-    token = _shared.set(is_shared)
-    try:
-        yield
-    finally:
-        _shared.reset(token)
+shared_work = ContextVar("shared_work", default=False)
+"""True in a turn that other repositories wait behind. Its reads then give up early."""
 
 
 class Silences:
@@ -36,7 +26,7 @@ class Silences:
     def read_deadline(self, path: str) -> float | None:
         """None for the usual one. Raises Unavailable in place of a read that is not to be sent."""
         found = _REPOSITORY.search(path)
-        if not (found and _shared.get()):
+        if not (found and shared_work.get()):
             return None
         if found[1] in self._silent:
             raise Unavailable(f"GitHub does not answer for {found[1]}, so others go first.")

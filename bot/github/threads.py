@@ -1,7 +1,7 @@
 """The conversation on an issue or pull request, and the roles of those who take part."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from bot.github.errors import suppress_status
 from bot.github.repository import Repository
@@ -15,15 +15,9 @@ _REACTIONS_UNDER = {"comment": "issues", "review_comment": "pulls"}
 async def role_of(repository: Repository, login: str) -> Role | None:
     """A user's role in the repository. A custom role counts as the one that it is based on."""
     found = await repository.find(f"collaborators/{login}/permission") or {}
-    roles: dict[tuple[str | None, str | None], Role] = {
-        ("admin", None): "admin",
-        ("write", "maintain"): "maintain",
-        ("write", None): "write",
-        ("read", "triage"): "triage",
-        ("read", None): "read",
-    }
-    permission = found.get("permission")
-    return roles.get((permission, found.get("role_name"))) or roles.get((permission, None))
+    base, name = found.get("permission"), found.get("role_name")
+    role = name if (base, name) in (("write", "maintain"), ("read", "triage")) else base
+    return role if role in get_args(Role) else None
 
 
 async def comment(repository: Repository, number: int, body: str) -> None:

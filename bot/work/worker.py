@@ -11,7 +11,7 @@ from bot import metrics
 from bot.errors import Unavailable, WheelgateError
 from bot.github.errors import RateLimited, Shadowed
 from bot.github.limits import as_presubmit
-from bot.github.silence import as_shared_work
+from bot.github.silence import shared_work
 from bot.logs import log
 from bot.work.context import Context, Flows
 from bot.work.keys import (
@@ -59,8 +59,8 @@ async def take_turn(
             async with _deadline(key):
                 if not isinstance(key, ServedKey) or context.config.served(key.repository):
                     await _check_name(context, key)
-                    with as_shared_work(_is_shared(context, key)):
-                        again_in = await flows[type(key)](context, key, list(messages.values()))
+                    shared_work.set(_is_shared(context, key))  # Each turn has a task of its own.
+                    again_in = await flows[type(key)](context, key, list(messages.values()))
                 elif await context.names.forward(key.repository):
                     # They are now another key's, and still unread.
                     messages = {}
