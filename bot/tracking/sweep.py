@@ -18,26 +18,9 @@ from bot.index.staging import clean_staging
 from bot.known_good import indexes
 from bot.known_good.site import sites_of
 from bot.releases.model import OPEN
+from bot.work import keys
 from bot.work.context import Context
-from bot.work.keys import (
-    READ,
-    STARTED,
-    ChannelKey,
-    CleanupKey,
-    DeliveriesKey,
-    DispatchKey,
-    KnownGoodKey,
-    NewsKey,
-    PullsKey,
-    ReleaseKey,
-    RepositoryKey,
-    RunKey,
-    SigningKey,
-    SuiteKey,
-    SweepKey,
-    TrackingIssueKey,
-    reconciling,
-)
+from bot.work.keys import READ, STARTED, reconciling
 from bot.work.queue import Messages, Wake
 
 DELIVERY_SECONDS = 8 * 86400
@@ -45,45 +28,48 @@ DELIVERY_SECONDS = 8 * 86400
 CLEANUP_SECONDS = 86400
 
 
-async def sweep(context: Context, _key: SweepKey, messages: Messages) -> float:
-    wakes, started = [Wake(DeliveriesKey())], STARTED if STARTED in messages else None
+async def sweep(context: Context, _key: keys.SweepKey, messages: Messages) -> float:
+    wakes, started = [Wake(keys.DeliveriesKey())], STARTED if STARTED in messages else None
     for name in context.config.repositories:
         # A timer that is already set to go off sooner stays.
-        wakes += [Wake(RepositoryKey(name), started), Wake(CleanupKey(name), delay=CLEANUP_SECONDS)]
-        wakes += [Wake(SigningKey(name))] if context.settings.has_signing_key else []
+        wakes += [
+            Wake(keys.RepositoryKey(name), started),
+            Wake(keys.CleanupKey(name), delay=CLEANUP_SECONDS),
+        ]
+        wakes += [Wake(keys.SigningKey(name))] if context.settings.has_signing_key else []
     queued = await context.db.promotions.columns("store", state="queued")
-    await context.db.work.remind(*wakes, *(Wake(ReleaseKey(each.store)) for each in queued))
+    await context.db.work.remind(*wakes, *(Wake(keys.ReleaseKey(each.store)) for each in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
     await context.db.prune()
     return context.settings.sweep_seconds
 
 
-async def sweep_repository(context: Context, key: RepositoryKey, messages: Messages) -> None:
+async def sweep_repository(context: Context, key: keys.RepositoryKey, messages: Messages) -> None:
     repository = key.repository
     current = await policies.in_force(context, repository, afresh=True)
     # Also without a policy, since this is what reports a broken one.
-    await context.db.work.remind(Wake(PullsKey(repository)))
+    await context.db.work.remind(Wake(keys.PullsKey(repository)))
     if current is None:
         return
     await context.wake(*early_pushes(current, messages))
     wakes = []
     for name, channel in current.policy.channels.items():
         if set(channel.on) - {"pull_request"}:
-            wakes.append(Wake(ChannelKey(repository, name)))
+            wakes.append(Wake(keys.ChannelKey(repository, name)))
         # In shadow mode, retention still shows what it would delete.
         if channel.release and (
             channel.release_days or context.may_write(repository, channel.release)
         ):
             message = reconciling(repository, name, full=STARTED in messages)
-            wakes.append(Wake(ReleaseKey(channel.release), message))
+            wakes.append(Wake(keys.ReleaseKey(channel.release), message))
         if channel.known_good:
-            wakes.append(Wake(KnownGoodKey(repository, name)))
+            wakes.append(Wake(keys.KnownGoodKey(repository, name)))
         if channel.tracking_issue:
-            wakes.append(Wake(TrackingIssueKey(repository, name)))
+            wakes.append(Wake(keys.TrackingIssueKey(repository, name)))
         if context.config.receivers:
-            wakes.append(Wake(NewsKey(repository, name)))
+            wakes.append(Wake(keys.NewsKey(repository, name)))
     if await context.db.runs.count(repository=repository, state=("queued", "sending")):
-        wakes.append(Wake(DispatchKey(repository)))
+        wakes.append(Wake(keys.DispatchKey(repository)))
     await context.db.work.remind(*wakes)
     github = await context.github(repository)
     files = {workflow.file for workflow in current.policy.workflows.values()}
@@ -95,7 +81,7 @@ async def sweep_repository(context: Context, key: RepositoryKey, messages: Messa
         await _catch_up(context, current, runs)
 
 
-async def suite_ended(context: Context, key: SuiteKey, _: Messages) -> None:
+async def suite_ended(context: Context, key: keys.SuiteKey, _: Messages) -> None:
     repository = key.repository
     if current := await policies.in_force(context, repository):
         runs = await actions.list_runs(await context.github(repository), head_sha=key.sha)
@@ -116,7 +102,7 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
         return seen is None or (seen.attempt, seen.finished) != (run.attempt, run.finished)
 
     news = filter(is_news, listed.values())
-    await context.db.work.remind(*(Wake(RunKey(repository, r.id), READ) for r in news))
+    await context.db.work.remind(*(Wake(keys.RunKey(repository, r.id), READ) for r in news))
     login, first_seen = await context.app.login(), current.info.first_seen
     others = (run for run in listed.values() if run.id not in known)
     for run in listed.values():
@@ -126,7 +112,7 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
     await context.db.work.remind(*(pick_up_once(repository, run) for run in earlier))
 
 
-async def clean_up(context: Context, key: CleanupKey, _: Messages) -> None:
+async def clean_up(context: Context, key: keys.CleanupKey, _: Messages) -> None:
     """Delete old staged builds, once no known-good index links to them."""
     repository = key.repository
     current = await policies.in_force(context, repository)

@@ -15,9 +15,9 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowStatus
 from bot.errors import BadInput, Unavailable
 from bot.logs import log
 from bot.work.context import Context, Flows
-from bot.work.keys import STARTED, CommandKey, Key, SweepKey, parse_key
+from bot.work.keys import STARTED, CommandKey, Key, Priority, SweepKey, parse_key
 from bot.work.queue import Wake
-from bot.work.shares import Priority, Scheduler, Share, share_of
+from bot.work.shares import Scheduler, Share, share_of
 from bot.work.worker import take_turn
 
 # Pending work is stored under these names, so none of them may change.

@@ -6,6 +6,7 @@ work outlives a release, so neither form may change.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from enum import IntEnum
 from typing import Any, ClassVar, dataclass_transform
 
 READ = {"read": True}
@@ -21,14 +22,22 @@ def reconciling(repository: str, channel: str, *, full: bool = False) -> dict[st
     return {"repository": repository, "channel": channel, "full": full}
 
 
+class Priority(IntEnum):
+    COMMAND = 0
+    RELEASE = 1
+    ROUTINE = 2
+    PRESUBMIT = 3
+
+
 @dataclass_transform(frozen_default=True)
 class Key:
     """Each subclass is a frozen dataclass. Only its last field may hold a colon."""
 
     kind: ClassVar[str]
+    priority: ClassVar[Priority]
 
-    def __init_subclass__(cls, kind: str = "") -> None:
-        cls.kind = kind
+    def __init_subclass__(cls, kind: str = "", priority: Priority = Priority.ROUTINE) -> None:
+        cls.kind, cls.priority = kind, priority
         dataclass(frozen=True)(cls)
 
     def __str__(self) -> str:
@@ -55,13 +64,13 @@ class DeliveriesKey(Key, kind="deliveries"):
     """The webhooks that GitHub could not deliver."""
 
 
-class SourceKey(Key, kind="source"):
+class SourceKey(Key, kind="source", priority=Priority.RELEASE):
     """A repository that was pushed to, served or not. Message: {"ref": branch or tag}."""
 
     repository: str
 
 
-class ReleaseKey(Key, kind="release"):
+class ReleaseKey(Key, kind="release", priority=Priority.RELEASE):
     """A release store and its promotions. Message: `reconciling`."""
 
     store: str
@@ -83,11 +92,11 @@ class RepositoryKey(ServedKey, kind="repository"):
     """Its policy, and the runs that no event told of."""
 
 
-class DispatchKey(ServedKey, kind="dispatch"):
+class DispatchKey(ServedKey, kind="dispatch", priority=Priority.RELEASE):
     """Its queued runs."""
 
 
-class PullsKey(ServedKey, kind="pulls"):
+class PullsKey(ServedKey, kind="pulls", priority=Priority.PRESUBMIT):
     """The pull requests and merge groups that no event told of. Messages: {}, or RECHECK."""
 
 
@@ -95,7 +104,7 @@ class CleanupKey(ServedKey, kind="cleanup"):
     """Its old staged builds."""
 
 
-class ChannelKey(ServedKey, kind="channel"):
+class ChannelKey(ServedKey, kind="channel", priority=Priority.RELEASE):
     """Whether to start builds. Message: {"ref": one that moved}."""
 
     channel: str
@@ -117,13 +126,13 @@ class SuiteKey(ServedKey, kind="suite"):
     sha: str
 
 
-class CheckKey(ServedKey, kind="check"):
+class CheckKey(ServedKey, kind="check", priority=Priority.RELEASE):
     """The check of a run that is not for a pull request."""
 
     build_id: str
 
 
-class CommitKey(ServedKey, kind="commit"):
+class CommitKey(ServedKey, kind="commit", priority=Priority.PRESUBMIT):
     """The builds and checks of a pull request's or merge group's head.
 
     Messages: {"pull": a number}, {"queue": a merge queue's branch}, or READ.
@@ -132,13 +141,13 @@ class CommitKey(ServedKey, kind="commit"):
     sha: str
 
 
-class PullKey(ServedKey, kind="pull"):
+class PullKey(ServedKey, kind="pull", priority=Priority.PRESUBMIT):
     """Which commit is a pull request's head. Message: {"sha": the one that an event named}."""
 
     number: int
 
 
-class CommandKey(ServedKey, kind="command"):
+class CommandKey(ServedKey, kind="command", priority=Priority.COMMAND):
     """The comments of one issue, or the buttons of one commit. Message: {"call": a Call}."""
 
     issue_or_sha: str
@@ -148,7 +157,7 @@ class RetryKey(ServedKey, kind="retry"):
     build_id: str
 
 
-class FollowUpKey(ServedKey, kind="follow-up"):
+class FollowUpKey(ServedKey, kind="follow-up", priority=Priority.RELEASE):
     build_id: str
 
 

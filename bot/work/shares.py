@@ -4,23 +4,16 @@ import asyncio
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import IntEnum
 from typing import NamedTuple
 
 from bot.db.database import Database
 from bot.work import keys
+from bot.work.keys import Priority
 
 AT_ONCE = 16
 """Turns that compete for one process's CPU."""
 SLOW_SECONDS = 2
 """A turn that takes longer is taken to wait for a peer. It then counts in its own share only."""
-
-
-class Priority(IntEnum):
-    COMMAND = 0
-    RELEASE = 1
-    ROUTINE = 2
-    PRESUBMIT = 3
 
 
 SHARE_SIZES = {
@@ -29,19 +22,6 @@ SHARE_SIZES = {
     Priority.ROUTINE: 4,
     Priority.PRESUBMIT: 4,
 }
-_PRIORITIES: dict[type[object], Priority] = {
-    keys.CommandKey: Priority.COMMAND,
-    keys.SourceKey: Priority.RELEASE,
-    keys.ChannelKey: Priority.RELEASE,
-    keys.DispatchKey: Priority.RELEASE,
-    keys.CheckKey: Priority.RELEASE,
-    keys.ReleaseKey: Priority.RELEASE,
-    keys.FollowUpKey: Priority.RELEASE,
-    keys.PullsKey: Priority.PRESUBMIT,
-    keys.PullKey: Priority.PRESUBMIT,
-    keys.CommitKey: Priority.PRESUBMIT,
-}
-"""Any other kind is routine, but for those that go by their build."""
 
 
 class Share(NamedTuple):
@@ -52,7 +32,7 @@ class Share(NamedTuple):
 
 
 async def share_of(db: Database, key: keys.Key | None) -> Share:
-    priority = _PRIORITIES.get(type(key), Priority.ROUTINE)
+    priority = key.priority if key else Priority.ROUTINE
     if isinstance(key, keys.RunKey | keys.RetryKey):
         which = {"run_id": key.run_id} if isinstance(key, keys.RunKey) else {"id": key.build_id}
         for build in await db.runs.columns("commit", repository=key.repository, **which):

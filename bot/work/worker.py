@@ -13,21 +13,11 @@ from bot.github.errors import RateLimited, Shadowed
 from bot.github.limits import as_presubmit
 from bot.github.silence import shared_work
 from bot.logs import log
+from bot.work import keys
 from bot.work.context import Context, Flows
-from bot.work.keys import (
-    CheckKey,
-    CommitKey,
-    Key,
-    PullKey,
-    ReleaseKey,
-    RepositoryKey,
-    RunKey,
-    ServedKey,
-    parse_key,
-)
+from bot.work.keys import Key, Priority, parse_key
 from bot.work.names import Renamed
 from bot.work.queue import TURN_SECONDS
-from bot.work.shares import Priority
 
 PARKED_SECONDS = 3600
 """The longest pause between two tries."""
@@ -57,7 +47,7 @@ async def take_turn(
                 raise WheelgateError(f"This release of wheelgate has no flow for '{name}'.")
             kind = key.kind
             async with _deadline(key):
-                if not isinstance(key, ServedKey) or context.config.served(key.repository):
+                if not isinstance(key, keys.ServedKey) or context.config.served(key.repository):
                     await _check_name(context, key)
                     shared_work.set(_is_shared(context, key))  # Each turn has a task of its own.
                     again_in = await flows[type(key)](context, key, list(messages.values()))
@@ -87,7 +77,7 @@ async def take_turn(
 
 @asynccontextmanager
 async def _deadline(key: Key) -> AsyncIterator[None]:
-    is_short = isinstance(key, RunKey | CheckKey | PullKey | CommitKey)
+    is_short = isinstance(key, keys.RunKey | keys.CheckKey | keys.PullKey | keys.CommitKey)
     seconds = GITHUB_TURN_SECONDS if is_short else TURN_SECONDS
     try:
         async with asyncio.timeout(seconds) as timeout:
@@ -103,15 +93,15 @@ async def _deadline(key: Key) -> AsyncIterator[None]:
 def _is_shared(context: Context, key: Key) -> bool:
     """True for a store in which one repository's promotion may wait behind another's."""
     served = context.config.repositories.values()
-    return isinstance(key, ReleaseKey) and sum(each.allows(key.store) for each in served) > 1
+    return isinstance(key, keys.ReleaseKey) and sum(each.allows(key.store) for each in served) > 1
 
 
 async def _check_name(context: Context, key: Key) -> None:
     """Have a former name's data moved before a flow reads any, and refuse an outdated name."""
-    if isinstance(key, RepositoryKey) and await context.names.known(key.repository):
+    if isinstance(key, keys.RepositoryKey) and await context.names.known(key.repository):
         # This flow asks GitHub itself, and so notices a rename that was undone.
         return
-    if isinstance(key, ServedKey):
+    if isinstance(key, keys.ServedKey):
         await context.names.require(key.repository)
 
 
