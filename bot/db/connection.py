@@ -50,8 +50,7 @@ class Connections:
         )
         if self.is_sqlite:
             self.engine = create(self.url, connect_args={"timeout": 30})
-            sa.event.listen(self.engine, "connect", _leave_transactions_to_us)
-            sa.event.listen(self.engine, "connect", _cache_little)
+            sa.event.listen(self.engine, "connect", _set_up_sqlite)
         else:
             self.engine = create(self.url, pool_pre_ping=True, connect_args=_POSTGRES_TIMEOUTS)
             sa.event.listen(self.engine, "connect", _end_abandoned_transactions)
@@ -162,11 +161,8 @@ def _end_abandoned_transactions(connection: Any, _record: Any) -> None:
     connection.commit()
 
 
-def _cache_little(connection: Any, _record: Any) -> None:
-    """Each connection would fill 2 MB with pages that another's next write makes useless."""
-    connection.execute("PRAGMA cache_size = -256")
-
-
-def _leave_transactions_to_us(connection: Any, _record: Any) -> None:
-    """The driver would begin only at the first write, after the read that it depends on."""
+def _set_up_sqlite(connection: Any, _record: Any) -> None:
+    # The driver would begin a transaction only at the first write, after the read that it needs.
     connection.isolation_level = None
+    # Each connection would cache 2 MB of pages that another's next write makes useless.
+    connection.execute("PRAGMA cache_size = -256")

@@ -56,11 +56,6 @@ class Notes:
     async def by_scope(self, kind: Kind[N]) -> dict[str, N]:
         return await self._db.read(lambda db: self.by_scope_in(db, kind))
 
-    def lock_in(self, tx: Transaction, kind: Kind[N], scope: str, default: N) -> None:
-        """Lock a scope's one note until the transaction ends. It is added if there is none."""
-        self.add_in(tx, kind, scope, "", default)
-        tx.db.execute(sa.select(note.c.id).filter_by(kind=kind.name, scope=scope).with_for_update())
-
     def put_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str, value: N) -> None:
         row, insert = self._row(kind, scope, name, value), self._db.insert(note)
         tx.db.execute(insert.on_conflict_do_update(index_elements=note.primary_key, set_=row), row)

@@ -134,7 +134,8 @@ class Names:
 
         def change(tx: Transaction) -> None:
             # The lock on this note has replicas move one after the other.
-            notes.lock_in(tx, IDENTITIES, repository, Identity(id=repository_id))
+            notes.add_in(tx, IDENTITIES, repository, "", Identity(id=repository_id))
+            notes.get_locked_in(tx, IDENTITIES, repository, "")
             known = notes.by_scope_in(tx.db, IDENTITIES)
             now = merged(repository, repository_id, former, known)
             notes.put_in(tx, IDENTITIES, repository, "", now)
