@@ -7,7 +7,7 @@ restored database may not know of a dispatch, so unknown runs are also looked fo
 
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from bot.builds import policies
 from bot.builds.announce import announcements
@@ -86,10 +86,19 @@ async def _is_overtaken(context: Context, repository: str, seen: Container[str])
 async def _search_before_sending(
     context: Context, build: RunRecord, queued: Iterable[RunRecord]
 ) -> None:
+    """Restore the unknown runs of a build's workflow and branch. One may be the build's own."""
+    repository = build.repository
+    github, login = await context.github(repository), await context.app.login()
     if is_presubmit(build):
-        (await context.github(build.repository)).api.limits.require_room()
-    alike = (each for each in queued if each.file == build.file)
-    await _restore_earlier_runs(context, build, await _earliest_send(context, alike))
+        github.api.limits.require_room()
+    since = await _earliest_send(context, [other for other in queued if other.file == build.file])
+    listed = await actions.list_runs(
+        github, build.file, since, event="workflow_dispatch", branch=build.branch
+    )
+    ours = (run for run in listed if is_dispatched(run, login))
+    if unknown := await unknown_runs(context, repository, ours):
+        await restore_runs(context, repository, unknown)
+        await context.db.work.remind(*(pick_up_once(repository, run) for run in unknown))
 
 
 async def _move(context: Context, build: RunRecord, state: BuildState, **fields: object) -> bool:
@@ -179,54 +188,36 @@ async def _started_under_other_id(context: Context, build: RunRecord) -> RunReco
     return await context.db.runs.first(id=build.other_ids, state=(*IN_FLIGHT, "lost", "finished"))
 
 
-async def _earliest_send(context: Context, queued: Iterable[RunRecord]) -> datetime:
-    """How far back a lost database may have sent one of these. An old backup reaches further."""
-    times, followed = [context.now() - LOOK_BACK], set()
-    for each in queued:
-        times.append(each.created_at - CLOCK_SKEW)
-        if isinstance(each, FollowUpRun):
-            followed.add(each.follows)
-    first = await context.db.runs.earliest(id=list(followed)) if followed else None
+async def _earliest_send(context: Context, queued: Sequence[RunRecord]) -> datetime:
+    """Return the earliest time at which a database that was since lost may have sent these."""
+    times = [context.now() - LOOK_BACK, *(run.created_at - CLOCK_SKEW for run in queued)]
+    followed = list({run.follows for run in queued if isinstance(run, FollowUpRun)})
+    first = await context.db.runs.earliest(id=followed) if followed else None
     return min([*times, first] if first else times)
 
 
-async def _restore_earlier_runs(context: Context, build: RunRecord, since: datetime) -> None:
-    """Tie the unknown runs of a build's workflow and branch. One of them may be the build's own."""
-    repository = build.repository
-    github, login = await context.github(repository), await context.app.login()
-    listed = await actions.list_runs(
-        github, build.file, since, event="workflow_dispatch", branch=build.branch
-    )
-    ours = (run for run in listed if is_dispatched(run, login))
-    if unknown := await unknown_runs(context, repository, ours):
-        await restore_runs(context, repository, unknown)
-        await context.db.work.remind(*(pick_up_once(repository, run) for run in unknown))
-
-
 async def _look_for_runs(context: Context, repository: str) -> None:
-    listed: dict[str, list[Run]] = {}
-    # Oldest first, so that a workflow's list reaches back far enough for all its builds.
+    """Find the runs of dispatches whose answer was lost or named no run."""
+    listed: dict[tuple[str, date], list[Run]] = {}
     sending = await context.db.runs.find(repository=repository, state="sending")
-    for build in sorted(sending, key=lambda build: build.dispatch.sent_at or build.created_at):
+    for build in sending:
         if not any(build.id in value for value in build.dispatch.inputs.values()):
             await _end(context, build, "lost", _LOST)
             continue
-        since = (build.dispatch.sent_at or build.created_at) - CLOCK_SKEW
-        if build.file not in listed:
-            github = await context.github(repository)
-            runs = await actions.list_runs(github, build.file, since, event="workflow_dispatch")
-            listed[build.file] = runs
-        login = await context.app.login()
-        runs = [r for r in listed[build.file] if r.actor == login and r.created_at >= since]
+        sent_at, now = build.dispatch.sent_at or build.created_at, context.now()
+        is_overdue = abs(now - sent_at) > PATIENCE
+        since = min(sent_at, now) - CLOCK_JUMP if is_overdue else sent_at - CLOCK_SKEW
+        github, login = await context.github(repository), await context.app.login()
+        if (key := (build.file, since.date())) not in listed:
+            listed[key] = await actions.list_runs(
+                github, build.file, since, event="workflow_dispatch"
+            )
+        runs = [run for run in listed[key] if run.actor == login and run.created_at >= since]
         if found := next((run for run in runs if is_run_of(build, run, login)), None):
             await attach_run(context, build, found.id)
-        elif abs(context.now() - since - CLOCK_SKEW) > PATIENCE:
-            github, since = await context.github(repository), min(since, context.now()) - CLOCK_JUMP
-            earlier = await actions.list_runs(github, build.file, since, event="workflow_dispatch")
-            if found := next((run for run in earlier if is_run_of(build, run, login)), None):
-                await attach_run(context, build, found.id)
-            else:
-                await _give_up_looking(context, build, runs, sending)
+        elif is_overdue:
+            later = [run for run in runs if run.created_at >= sent_at - CLOCK_SKEW]
+            await _give_up_looking(context, build, later, sending)
 
 
 async def _give_up_looking(
