@@ -35,21 +35,16 @@ async def source_moved(context: Context, key: SourceKey, messages: Messages) -> 
     source, refs = key.repository, sorted({message["ref"] for message in messages})
     wakes, unread = list[Wake](), list[Wake]()
     for repository in context.config.repositories:
-        if current := await _last_read(context, repository):
-            wakes += _channel_wakes(current, source, refs)
-            if repository == source and current.info.default_branch in refs:
-                wakes.append(Wake(RepositoryKey(repository)))
-        elif not await context.db.notes.get(policies.REPOSITORIES, repository):
+        if not await context.db.notes.get(policies.REPOSITORIES, repository):
             unread.append(Wake(RepositoryKey(repository), {"source": source, "refs": refs}))
+            continue
+        with suppress(BadInput):
+            if current := await policies.in_force(context, repository):
+                wakes += _channel_wakes(current, source, refs)
+                if repository == source and current.info.default_branch in refs:
+                    wakes.append(Wake(RepositoryKey(repository)))
     await context.wake(*wakes)
     await context.db.work.remind(*unread)
-
-
-async def _last_read(context: Context, repository: str) -> InForce | None:
-    with suppress(BadInput):
-        if await context.db.notes.get(policies.REPOSITORIES, repository):
-            return await policies.in_force(context, repository)
-    return None
 
 
 def early_pushes(current: InForce, messages: Messages) -> Iterator[Wake]:
@@ -74,15 +69,13 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
     if current is None or name not in current.policy.channels:
         return None
     await _redate_builds(context, repository, name)
-    watch = _Watcher(context, current, name)
-    before = await context.db.notes.get(WATCH_STATES, repository, name) or WatchState(
-        at=context.now()
-    )
-    now = await watch.snapshot(before)
+    channel, notes = current.policy.channels[name], context.db.notes
+    before = await notes.get(WATCH_STATES, repository, name) or WatchState(at=context.now())
+    now = await _snapshot(context, current, name, before)
     found = {ref for heads in now.heads.values() for ref in heads}
-    everything = matrix_refs(current.policy, watch.channel, found)
+    everything = matrix_refs(current.policy, channel, found)
     triggers = {}
-    if "ref" in watch.channel.on:
+    if "ref" in channel.on:
         told = {message["ref"] for message in messages} & found
         triggers = dict.fromkeys(moved_refs(before, now) | told, "ref")
     if has_newer(before.variables, now.variables):
@@ -91,9 +84,16 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
         triggers = dict.fromkeys(everything, "schedule")
     for ref in sorted(triggers, key=version_order):
         # Without a source no commit is known, so only the time tells two builds of a ref apart.
-        unpinned = fired and source_of(current.policy, watch.channel, ref) is None
-        await watch.start(ref, Trigger(triggers[ref], nonce=str(fired) if unpinned else ""))
-    await context.db.notes.put(WATCH_STATES, repository, name, now)
+        unpinned = fired and source_of(current.policy, channel, ref) is None
+        trigger = Trigger(triggers[ref], nonce=str(fired) if unpinned else "")
+        try:
+            builds = await plan_builds(context, current, name, Selection(refs=[ref]), trigger)
+        except BadInput as error:
+            await _record_unplanned(context, current, name, ref, str(error))
+        else:
+            await requeue_unsent(context, builds)
+            await queue_runs(context, builds)
+    await notes.put(WATCH_STATES, repository, name, now)
     if now.schedule is None:
         return None
     return max((next_time(now.schedule, now.at) - context.now()).total_seconds(), 0)
@@ -110,54 +110,43 @@ async def _redate_builds(context: Context, repository: str, channel: str) -> Non
         await runs.set(row.id, created_at=now - timedelta(microseconds=place))
 
 
-class _Watcher:
-    def __init__(self, context: Context, current: InForce, name: str) -> None:
-        self._context, self._repository, self._current = context, current.repository, current
-        self._name, self.channel = name, current.policy.channels[name]
-
-    async def snapshot(self, before: WatchState) -> WatchState:
-        context, policy, channel = self._context, self._current.policy, self.channel
-        at, heads = context.now(), {}
-        for source in (policy.sources[name] for name in channel.sources):
-            definition = " ".join([source.repository, *source.refs, source.versions])
-            try:
-                heads[definition] = await heads_of(context, self._repository, source)
-            except BadInput as error:
-                await self._record_unplanned(source.refs[0], str(error))
-                if definition in before.heads:
-                    heads[definition] = before.heads[definition]
-        newest = await variables.resolve(
-            context, policy, channel, variables.watched(policy, channel)
-        )
-        return WatchState(at=at, heads=heads, schedule=channel.schedule, variables=newest)
-
-    async def start(self, ref: str, trigger: Trigger) -> None:
-        context, request = self._context, Selection(refs=[ref])
+async def _snapshot(
+    context: Context, current: InForce, name: str, before: WatchState
+) -> WatchState:
+    """Read a channel's refs and variables. A source that cannot be read keeps its last refs."""
+    policy, channel = current.policy, current.policy.channels[name]
+    at, heads = context.now(), {}
+    for source in (policy.sources[source_name] for source_name in channel.sources):
+        definition = " ".join([source.repository, *source.refs, source.versions])
         try:
-            builds = await plan_builds(context, self._current, self._name, request, trigger)
+            heads[definition] = await heads_of(context, current.repository, source)
         except BadInput as error:
-            await self._record_unplanned(ref, str(error))
-        else:
-            await requeue_unsent(context, builds)
-            await queue_runs(context, builds)
+            await _record_unplanned(context, current, name, source.refs[0], str(error))
+            if definition in before.heads:
+                heads[definition] = before.heads[definition]
+    newest = await variables.resolve(context, policy, channel, variables.watched(policy, channel))
+    return WatchState(at=at, heads=heads, schedule=channel.schedule, variables=newest)
 
-    async def _record_unplanned(self, ref: str, error: str) -> None:
-        """Record why a ref was not built, at most once a day."""
-        context, repository, name = self._context, self._repository, self.channel.workflows[0]
-        workflow, branch = self._current.policy.workflows[name], self._current.info.default_branch
-        unplanned = UnplannedRef(
-            id=build_id_of(repository, self._name, ref, error, f"{context.now():%Y-%m-%d}"),
-            repository=repository,
-            channel=self._name,
-            workflow=name,
-            file=workflow.file,
-            policy_sha256=self._current.sha256,
-            state="refused",
-            error=f"Nothing was built. {error}",
-            created_at=context.now(),
-            cells=(Cell(workflow.platforms[0], self.channel.python[0], plain(ref, 100)),),
-            branch=branch,
-            branch_sha=await git.branch_head(await context.github(repository), branch),
-        )
-        if await queue_runs(context, [unplanned]):
-            log.warning("ref not built", ref=ref, error=error)
+
+async def _record_unplanned(
+    context: Context, current: InForce, name: str, ref: str, error: str
+) -> None:
+    """Record why a channel's ref was not built, at most once a day."""
+    repository, channel = current.repository, current.policy.channels[name]
+    workflow, branch = current.policy.workflows[channel.workflows[0]], current.info.default_branch
+    unplanned = UnplannedRef(
+        id=build_id_of(repository, name, ref, error, f"{context.now():%Y-%m-%d}"),
+        repository=repository,
+        channel=name,
+        workflow=channel.workflows[0],
+        file=workflow.file,
+        policy_sha256=current.sha256,
+        state="refused",
+        error=f"Nothing was built. {error}",
+        created_at=context.now(),
+        cells=(Cell(workflow.platforms[0], channel.python[0], plain(ref, 100)),),
+        branch=branch,
+        branch_sha=await git.branch_head(await context.github(repository), branch),
+    )
+    if await queue_runs(context, [unplanned]):
+        log.warning("ref not built", ref=ref, error=error)
