@@ -111,10 +111,8 @@ async def write_checks(
     records, found = context.db.records(WrittenCheck), None
     for about, view in views.items():
         begun = WrittenCheck(repository=repository, sha=sha, external_id=str(about), name=view.name)
-        digest, completed = (
-            sha256(view.model_dump_json().encode()).hexdigest(),
-            bool(view.conclusion),
-        )
+        digest = sha256(view.model_dump_json().encode()).hexdigest()
+        completed = bool(view.conclusion)
         row = await records.first(**begun.model_dump(exclude_defaults=True)) or begun
         if row.digest == digest and (in_flight or not row.provisional):
             continue

@@ -52,14 +52,10 @@ def due_follow_ups(
         staged = result.manifest.location if result.manifest else build.id
         for rule in rules:
             for families in _family_groups(rule, terms, cell, result):
-                place = (
-                    rule.name,
-                    cell.label,
-                    *families,
-                    _period(rule, build.created_at) or staged,
-                )
+                period = _period(rule, build.created_at)
+                identity = (rule.name, cell.label, *families, period or staged)
                 values = _values(build, terms, cell, result, families, rule)
-                due.append(DueFollowUp(rule, (cell.cell,), families, place, values))
+                due.append(DueFollowUp(rule, (cell.cell,), families, identity, values))
     return due
 
 

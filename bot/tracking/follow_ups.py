@@ -67,34 +67,28 @@ async def _follow_cells(context: Context, build: Build) -> None:
         await _queue(context, build, due, branch)
 
 
-async def _queue(context: Context, build: Build, due: list[DueFollowUp], branch: str) -> None:
-    head = await git.branch_head(await context.github(build.repository), branch)
-    runs = [await _follow_up_run(context, build, each, branch, head) for each in due]
+async def _queue(context: Context, build: Build, dues: list[DueFollowUp], branch: str) -> None:
+    head, runs = await git.branch_head(await context.github(build.repository), branch), []
+    for due in dues:
+        identity = (build.channel, build.workflow, *due.identity)
+        own_id, *other_ids = await ids_of(context, build.repository, *identity)
+        inputs, error = inputs_of(due, own_id)
+        run = FollowUpRun(
+            **build.place,
+            id=own_id,
+            other_ids=tuple(other_ids),
+            file=due.rule.file,
+            policy_sha256=build.policy_sha256,
+            state="refused" if error else "queued",
+            error=error,
+            created_at=context.now(),
+            follows=build.id,
+            rule=due.rule.name,
+            cells=due.cells,
+            families=due.families,
+            dispatch=Dispatch(inputs=inputs),
+            branch=branch,
+            branch_sha=head,
+        )
+        runs.append(run)
     await queue_runs(context, runs)
-
-
-async def _follow_up_run(
-    context: Context, build: Build, due: DueFollowUp, branch: str, head: str | None
-) -> FollowUpRun:
-    identity = (build.channel, build.workflow, *due.identity)
-    own_id, *other_ids = await ids_of(context, build.repository, *identity)
-    inputs, error = inputs_of(due, own_id)
-    return FollowUpRun(
-        id=own_id,
-        other_ids=tuple(other_ids),
-        repository=build.repository,
-        channel=build.channel,
-        workflow=build.workflow,
-        file=due.rule.file,
-        policy_sha256=build.policy_sha256,
-        state="refused" if error else "queued",
-        error=error,
-        created_at=context.now(),
-        follows=build.id,
-        rule=due.rule.name,
-        cells=due.cells,
-        families=due.families,
-        dispatch=Dispatch(inputs=inputs),
-        branch=branch,
-        branch_sha=head,
-    )

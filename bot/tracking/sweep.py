@@ -104,12 +104,13 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
     news = filter(is_news, listed.values())
     await context.db.work.remind(*(Wake(keys.RunKey(repository, r.id), READ) for r in news))
     login, first_seen = await context.app.login(), current.info.first_seen
-    others = (run for run in listed.values() if run.id not in known)
-    for run in listed.values():
-        if run.id not in known and run.created_at >= first_seen:
+    earlier = []
+    for run in (run for run in listed.values() if run.id not in known):
+        if run.created_at >= first_seen:
             await note_unclaimed(context, repository, current.policy, run)
-    earlier = (run for run in others if is_dispatched(run, login) or run.created_at < first_seen)
-    await context.db.work.remind(*(pick_up_once(repository, run) for run in earlier))
+        if run.created_at < first_seen or is_dispatched(run, login):
+            earlier.append(pick_up_once(repository, run))
+    await context.db.work.remind(*earlier)
 
 
 async def clean_up(context: Context, key: keys.CleanupKey, _: Messages) -> None:

@@ -97,11 +97,10 @@ def _is_shared(context: Context, key: Key) -> bool:
 
 
 async def _check_name(context: Context, key: Key) -> None:
-    """Have a former name's data moved before a flow reads any, and refuse an outdated name."""
-    if isinstance(key, keys.RepositoryKey) and await context.names.known(key.repository):
-        # This flow asks GitHub itself, and so notices a rename that was undone.
-        return
-    if isinstance(key, keys.ServedKey):
+    """Move a former name's data before a flow reads any, and refuse an outdated name."""
+    # A repository's own flow asks GitHub itself, and so notices a rename that was undone.
+    asks_itself = isinstance(key, keys.RepositoryKey) and await context.names.known(key.repository)
+    if isinstance(key, keys.ServedKey) and not asks_itself:
         await context.names.require(key.repository)
 
 

@@ -48,12 +48,9 @@ async def as_observed(context: Context, repository: str, run: Run) -> Build | No
 
 def _stand_in(observed: Build, checks: Sequence[Check]) -> StandIn | None:
     """A stand-in for a run that has a check, and so had a record and a frozen policy."""
-    lost = id_in_checks(checks)
-    return (
-        StandIn(**vars(observed) | {"id": lost, "branch_sha": None, "stand_in": True})
-        if lost
-        else None
-    )
+    if lost := id_in_checks(checks):
+        return StandIn(**vars(observed) | {"id": lost, "branch_sha": None, "stand_in": True})
+    return None
 
 
 async def recover_reruns(context: Context, build: Build, run: Run) -> None:
