@@ -1,6 +1,6 @@
-"""The flow behind each kind of key, and the subscribers to a release.
+"""The table of flows by kind of key, and the functions that run on each release.
 
-A kind that was once released stays, for pending work.
+A kind of key that was once released must stay, since a database may hold pending work for it.
 """
 
 from functools import partial
@@ -35,7 +35,7 @@ ON_RELEASED: list[promotions.Subscriber] = [
 async def _channel_changed(
     context: Context, key: keys.TrackingIssueKey, messages: Messages
 ) -> float | None:
-    """Whatever may change a channel's tracking issue may also be news for the receivers."""
+    """Update a channel's tracking issue, and look for announcements that the change may cause."""
     if context.config.receivers:
         await context.wake(Wake(keys.NewsKey(key.repository, key.channel)))
     return await issue.update_issue(context, key, messages)

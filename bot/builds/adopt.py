@@ -1,4 +1,4 @@
-"""Which build a run is: one that wheelgate dispatched, one that a channel observes, or none."""
+"""Matching a workflow run to its build: one that wheelgate dispatched, or one that it observes."""
 
 from bot.builds import policies
 from bot.builds.dispatch import attach_run
@@ -13,11 +13,11 @@ from bot.policy.model import Policy
 from bot.work.context import Context
 
 UNCLAIMED = Kind("unclaimed-run", UnclaimedRun, keep_days=14)
-"""By repository and run id."""
+"""The runs that match no single channel, stored by repository and run id."""
 
 
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
-    """The stored record of a run. A new run is attached to its dispatch, or added as observed.
+    """Return a run's record. A new run is attached to its dispatch, or stored as observed.
 
     Call `recover` first, or a run whose record was lost is taken for a new one.
     """
@@ -35,14 +35,14 @@ async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None
 
 
 async def awaiting_dispatch(context: Context, repository: str, run: Run) -> RunRecord | None:
-    """The record that was sent for a run, and has not been told its id."""
+    """Find the dispatched record that a run belongs to, among those that have no run id yet."""
     sent = await context.db.runs.find(repository=repository, state=("sending", "lost"))
     login = await context.app.login()
     return next((each for each in sent if is_run_of(each, run, login)), None)
 
 
 async def new_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """The record of a run under today's policy, if a channel observes it."""
+    """Create, without storing it, the build for a run that a channel of today's policy observes."""
     if is_dispatched(run, await context.app.login()):
         return None
     current = await policies.in_force(context, repository)
@@ -67,7 +67,7 @@ async def new_observed(context: Context, repository: str, run: Run) -> Build | N
 
 
 async def note_unclaimed(context: Context, repository: str, policy: Policy, run: Run) -> None:
-    """Keep a run that no one channel takes, for the dashboard."""
+    """Record for the dashboard a run whose title matches no channel, or several."""
     if (found := unclaimed(policy, run)) is None or is_dispatched(run, await context.app.login()):
         return
     if await context.db.notes.get(UNCLAIMED, repository, str(run.id)) != found:
@@ -75,7 +75,7 @@ async def note_unclaimed(context: Context, repository: str, policy: Policy, run:
 
 
 async def unclaimed_runs(db: Database, repository: str) -> list[UnclaimedRun]:
-    """Newest first, without those that a channel has taken since."""
+    """List the runs that still match no single channel, newest first."""
     noted = await db.notes.all(UNCLAIMED, repository)
     rows = await db.runs.columns("run_id", repository=repository, run_id=[n.run_id for n in noted])
     taken = {row.run_id for row in rows}

@@ -1,4 +1,4 @@
-"""The wake-ups that show a changed build in its checks and its tracking issue."""
+"""The wake-ups that update a build's check and its channel's tracking issue."""
 
 from bot.builds.model import Build, RunRecord
 from bot.work.keys import CheckKey, CommitKey, TrackingIssueKey
@@ -6,11 +6,11 @@ from bot.work.queue import Wake
 
 PROGRESS_SECONDS = 300
 TRACKING_SECONDS = 60
-"""One tracking issue hears of a whole matrix, so its news is gathered for this long."""
+"""How long updates to a tracking issue are batched, since a whole matrix reports to it."""
 
 
 def announcements(build: RunRecord, *, urgent: bool = True, pause: float = 0) -> list[Wake]:
-    """The wake-ups for a changed build.
+    """Return the wake-ups that show a changed build on GitHub.
 
     To limit check writes, those that are not urgent wait for five minutes, or a longer `pause`.
     """

@@ -1,4 +1,4 @@
-"""Writing a check: only when it has changed, and never twice."""
+"""Writing GitHub checks idempotently: only on a change, and without duplicates."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -23,7 +23,7 @@ class CheckKind(StrEnum):
 
 
 class CheckId(NamedTuple):
-    """What a check is about. GitHub keeps it as the `external_id`, and buttons bring it back."""
+    """A check's kind and subject. It is stored as the `external_id`, which button events return."""
 
     kind: CheckKind
     subject: str = ""
@@ -50,11 +50,11 @@ class WrittenCheck(Record):
     completed: bool = False
     digest: str | None = None
     provisional: bool = False
-    """It was concluded, and updated without asking GitHub whether a newer one is pending."""
+    """True if a concluded check was updated without looking for a newer, pending one."""
 
 
 def id_in_checks(checks: Sequence[Check]) -> str | None:
-    """The id of the build that the newest of a run's checks was written for."""
+    """Return the build id in the newest of the checks that is for a build."""
     named = (CheckId.parse(check.external_id) for check in reversed(checks))
     return next((each.subject for each in named if each and each.kind == CheckKind.BUILD), None)
 
@@ -75,7 +75,7 @@ async def read_checks(
 async def reconcile_checks(
     context: Context, repository: str, sha: str, found: Iterable[Check]
 ) -> None:
-    """Have those of the checks written again whose row is missing or disagrees with GitHub."""
+    """Mark checks for rewriting where the database lacks them or disagrees with GitHub."""
     records = context.db.records(WrittenCheck)
     rows = await records.find(repository=repository, sha=sha)
     known = {(row.check_id, row.completed) for row in rows}
@@ -134,7 +134,7 @@ async def write_checks(
 
 
 def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> list[int]:
-    """The newest such check and any older one that is pending. Empty if a new one is needed."""
+    """Pick the ids to update: the newest check and older pending ones. Empty to create one."""
     # GitHub's list may lack a check that was just created.
     completed = {row.check_id: row.completed} if row.check_id else {}
     for each in (each for each in found if each.name == row.name):
@@ -152,7 +152,7 @@ def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> li
 async def fail_check(
     context: Context, repository: str, check: Check, title: str, summary: str
 ) -> None:
-    """Conclude a pending check that no record stands behind."""
+    """Mark a pending check as failed. It is for checks whose build is not in the database."""
     if not context.in_shadow(repository):
         view = CheckView(name=check.name, conclusion="failure", title=title, summary=summary)
         await checks.update(await context.github(repository), check.id, view)

@@ -1,8 +1,8 @@
-"""Sending queued builds to GitHub, each once, and tying each to its own run.
+"""Dispatching each queued build exactly once, and attaching its run to it.
 
-GitHub has no idempotency key. So the intent is stored first, and a dispatch whose answer was
-lost is sent again only after its run has been looked for by id, for a while, in vain. A
-restored database may not know of a dispatch, so unknown runs are also looked for before sending.
+GitHub has no idempotency key. So the intent is stored first, and a dispatch whose answer was lost
+is sent again only after its run has been looked for by id, for a while, in vain. A restored
+database may not know of a dispatch, so unknown runs are also looked for before sending.
 """
 
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
@@ -29,10 +29,10 @@ LOOK_SECONDS = 5
 PATIENCE = timedelta(minutes=2)
 CLOCK_SKEW = timedelta(minutes=1)
 CLOCK_JUMP = timedelta(days=2)
-"""How far back the last look for a run goes, in case the clock was ahead at its dispatch."""
+"""How far back the final search for a run goes, in case the clock was ahead at its dispatch."""
 
 Objection = Callable[[Context, FollowUpRun], Awaitable[str | None]]
-"""Says why a follow-up must be dropped. If it raises, the follow-up stays queued."""
+"""Returns why a follow-up must be dropped, or None. If it raises, the follow-up stays queued."""
 
 
 async def dispatch(
@@ -78,7 +78,7 @@ async def _is_withheld(context: Context, run: RunRecord, objection: Objection) -
 
 
 async def _is_overtaken(context: Context, repository: str, seen: Container[str]) -> bool:
-    """True if a build that goes before presubmits was queued after the turn began."""
+    """Tell if a build of higher priority than presubmits was queued since this turn began."""
     now = await context.db.runs.columns("id", repository=repository, state="queued", commit=None)
     return any(row.id not in seen for row in now)
 
@@ -102,7 +102,7 @@ async def _search_before_sending(
 
 
 async def _move(context: Context, build: RunRecord, state: BuildState, **fields: object) -> bool:
-    """Change a run's state. False, with nothing changed, if someone else just has."""
+    """Change a run's state. Returns False, and changes nothing, if it changed in the meantime."""
 
     def move(tx: Transaction) -> bool:
         now = runs.lock_in(tx, build.id)
@@ -120,7 +120,7 @@ async def _move(context: Context, build: RunRecord, state: BuildState, **fields:
 
 
 async def cancel_build(context: Context, build: RunRecord, reason: str) -> bool:
-    """Drop a queued build, or cancel its run as soon as it has one. It is not retried unasked.
+    """Drop a queued build, or cancel its run once it has one, and stop its automatic retries.
 
     False if there was nothing left to stop. A repeat with the same reason gives the same answer.
     """
@@ -223,7 +223,7 @@ async def _look_for_runs(context: Context, repository: str) -> None:
 async def _give_up_looking(
     context: Context, build: RunRecord, runs: Sequence[Run], sending: Sequence[RunRecord]
 ) -> None:
-    """Requeue a build if all the App's runs since are known as other builds'. Else it is lost."""
+    """Requeue a build whose run was not found, or mark it lost if GitHub may have started it."""
     strays = [run.id for run in runs if not any(other.id in run.title for other in sending)]
     known = await context.db.runs.count(repository=build.repository, run_id=strays)
     if build.dispatch.accepted or known < len(strays):

@@ -24,16 +24,16 @@ class PolicyText(Model):
 
 
 class RepositoryInfo(Model):
-    """A repository as it was last read."""
+    """A repository's details and the state of its policy, as they were last read."""
 
     default_branch: str
     private: bool
     url: str
     first_seen: datetime
     policy_sha256: str | None = None
-    """The last good policy."""
+    """The hash of the last policy that was valid."""
     policy_error: str | None = None
-    """What is wrong with the present one."""
+    """Why the policy that is now on the default branch is invalid, if it is."""
 
 
 TEXTS = Kind("policy", PolicyText)
@@ -42,7 +42,7 @@ REPOSITORIES = Kind("repository", RepositoryInfo)
 
 @dataclass(frozen=True)
 class InForce:
-    """The last good policy of a repository's default branch."""
+    """The policy in force: the last valid one on a repository's default branch."""
 
     repository: str
     policy: Policy
@@ -64,7 +64,7 @@ async def frozen_terms(db: Database, build: RunRecord) -> Terms:
 
 
 async def in_force(context: Context, repository: str, *, afresh: bool = False) -> InForce | None:
-    """The default branch's last good policy. None if there has never been one."""
+    """Return the default branch's last valid policy. None if there has never been one."""
     info = await context.db.notes.get(REPOSITORIES, repository)
     if info is None or afresh:
         info = await _refresh(context, repository)

@@ -1,4 +1,4 @@
-"""Showing what job events have told since a run was read. None of it is judged."""
+"""Overlaying job events on a run's last verdict, for display only."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -17,7 +17,7 @@ _RUN_PENDING = Reason(code=Code.RUN_PENDING, message="The run has not ended.", b
 
 
 class JobNews(Model):
-    """A job that has moved on, with its build or leg if that is known."""
+    """A job's state from a webhook, with the build or leg that it belongs to, if known."""
 
     job: Job
     cell: Cell | None = None
@@ -26,7 +26,7 @@ class JobNews(Model):
 
 
 def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
-    """A verdict for display, in which pending builds and legs show their jobs' latest state.
+    """Return a verdict for display, whose pending builds and legs show their jobs' latest state.
 
     No state changes, and nothing passes: a green job stays pending until its records are read.
     """

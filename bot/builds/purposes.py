@@ -17,10 +17,10 @@ async def read_unwanted(
     is_wheelgate: Callable[[str], bool],
     app_id: str | None = None,
 ) -> dict[int, tuple[str, ...] | None]:
-    """By attempt, the failed jobs that it was not meant to re-run. None where that is unknown.
+    """Map attempts to the failed jobs that they re-ran only as a side effect. None if unknown.
 
-    Someone else's attempt is meant for all its jobs. For wheelgate's own, the copy of the retry
-    log in the run's check tells, or nothing does.
+    An attempt that someone else started is meant for all its jobs. For wheelgate's own, only the
+    copy of the retry log in the run's check has the answer.
     """
     found: dict[int, tuple[str, ...] | None] = {}
     for attempt in attempts:

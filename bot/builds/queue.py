@@ -1,4 +1,4 @@
-"""Which queued builds to send, and which a newer one has made pointless."""
+"""The rules of the dispatch queue: its order, its limits, and which builds are superseded."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from bot.policy.refs import matrix_order
 
 AUTOMATIC = ("ref", "schedule", "variable")
 COALESCE = timedelta(hours=2)
-"""How long a run keeps back the next build of its cell. A job may wait a day for a runner."""
+"""How long a run in flight delays its cell's next build. A job may wait a day for a runner."""
 
 
 def _trigger(build: RunRecord) -> str | None:
@@ -21,13 +21,13 @@ def is_presubmit(build: RunRecord) -> bool:
 
 
 def _cells_key(build: RunRecord) -> tuple[object, ...]:
-    """A run of many cells goes by its ref, since the policy may have changed them meanwhile."""
+    """Return what identifies builds of the same cells: the cell, or the ref for a run of many."""
     cells = [build.cells[0].ref] if build.cells[1:] else [cell.key for cell in build.cells]
     return build.channel, build.workflow, *cells
 
 
 def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunRecord]]:
-    """Each automatic build that a newer one of the same cells replaces, with that newer one."""
+    """Yield (old, new) for each automatic build that a newer one of the same cells replaces."""
     automatic = sorted((b for b in queued if _trigger(b) in AUTOMATIC), key=lambda b: b.created_at)
     newest = {_cells_key(build): build for build in automatic}
     for build in automatic:
@@ -36,7 +36,7 @@ def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunReco
 
 
 def in_order(queued: Iterable[RunRecord]) -> list[RunRecord]:
-    """The order of dispatch: presubmits last, else the oldest first, and then by version."""
+    """Sort builds for dispatch: presubmits last, otherwise oldest first, and then by version."""
 
     def order(build: RunRecord) -> tuple[object, ...]:
         return (
@@ -53,7 +53,7 @@ def _lane(build: RunRecord) -> tuple[str, bool, bool]:
 
 
 class InFlight:
-    """The runs in flight. Follow-ups and presubmits are counted apart, and hold up no build."""
+    """Counts the runs in flight in each channel. Builds, follow-ups and presubmits count apart."""
 
     def __init__(self, flying: Iterable[RunRecord], now: datetime) -> None:
         self._now = now

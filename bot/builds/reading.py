@@ -1,4 +1,4 @@
-"""Reading a run afresh. Every verdict that decides something starts here."""
+"""Reading a run's jobs and artifacts from GitHub, as the facts that the gate judges."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -17,7 +17,7 @@ from bot.model import Model, Record
 from bot.work.context import Context
 
 MAX_NAMES = 3
-"""The most names of repositories that a reading asks GitHub about. A fork can write any."""
+"""The most repository names in a run's records to look up, since a fork can write any."""
 
 
 class Endings(Model):
@@ -28,7 +28,7 @@ ENDINGS = Kind("endings", Endings, keep_days=35)
 
 
 class OtherAttempts(Model):
-    """What was found out about the attempts that a build's retry log lacks."""
+    """The jobs re-run as a side effect, for the attempts that a build's retry log lacks."""
 
     unwanted: dict[int, tuple[str, ...] | None] = {}
 
@@ -43,7 +43,7 @@ class StoredArtifact(Artifact, Record):
     repository: str
     run_id: int
     others: tuple[Artifact, ...] = ()
-    """Its records after the first."""
+    """The artifact's further records, if it holds more than one."""
 
 
 async def known_artifacts(context: Context, repository: str, run_id: int) -> list[Artifact]:
@@ -52,7 +52,7 @@ async def known_artifacts(context: Context, repository: str, run_id: int) -> lis
 
 
 def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[StoredArtifact]:
-    """Unreadable artifacts are not kept, so one that is deleted no longer blocks."""
+    """Group records into one row per artifact. Unreadable ones are left out, to be read again."""
     for _, (first, *others) in groupby((x for x in found if not x.error), attrgetter("id")):
         yield StoredArtifact(
             **vars(first), repository=repository, run_id=run_id, others=tuple(others)
@@ -60,7 +60,7 @@ def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[Store
 
 
 async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
-    """Read a run's jobs, then their artifacts. In that order, none seems missing that is late."""
+    """Read a run's jobs and then its artifacts, so that every finished job's uploads are seen."""
     github = await context.github(repository)
     jobs = await actions.list_jobs(github, run.id)
     if any(job.run_attempt > run.attempt for job in jobs):
@@ -88,7 +88,7 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
 
 
 async def _unwanted(context: Context, repository: str, run: Run) -> Unwanted:
-    """What each re-run was not meant for. One that is not stored yet is in doubt."""
+    """Map each re-run to the failed jobs that it took along. None where that is not stored yet."""
     if run.attempt == 1:
         return {}
     build = await context.db.runs.first(repository=repository, run_id=run.id)
@@ -100,7 +100,7 @@ async def _unwanted(context: Context, repository: str, run: Run) -> Unwanted:
 async def _former_names(
     context: Context, repository: str, run: Run, found: list[Artifact]
 ) -> tuple[str, ...]:
-    """The repository's former names. GitHub is asked about any other that the records give."""
+    """Return the repository's former names, after looking up any unknown name in the records."""
     uploads = filter(None, (each.manifest or each.evidence for each in found))
     names = {each.repository.lower() for each in uploads if each.run_id == run.id} - {repository}
     for name in sorted(names)[:MAX_NAMES]:

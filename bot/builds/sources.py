@@ -1,4 +1,4 @@
-"""The refs that a channel's sources have now. The App need not be installed on them."""
+"""Listing the refs of a channel's source repositories, which need not have the App."""
 
 from bot.errors import BadInput
 from bot.github import git
@@ -9,7 +9,7 @@ from bot.work.context import Context
 
 
 async def heads_of(context: Context, repository: str, source: Source) -> dict[str, str]:
-    """A source's refs and their commits. The calls are conditional, so no change costs no quota."""
+    """Map a source's refs to their commits. While nothing changes, the calls cost no quota."""
     github = await context.app.repository(source.repository, shadow=True, via=repository)
     found: dict[str, str] = {}
     try:
@@ -24,5 +24,5 @@ async def heads_of(context: Context, repository: str, source: Source) -> dict[st
 
 
 def matrix_refs(policy: Policy, channel: Channel, found: set[str]) -> list[str]:
-    """The refs that were found and those that the policy names, even if gone, in version order."""
+    """Return the refs that were found plus those that the policy names, in version order."""
     return sorted({*named_refs(policy, channel), *found}, key=version_order)

@@ -1,4 +1,4 @@
-"""From a request for builds to queued builds. Every trigger and command starts them here."""
+"""Planning and queueing builds, for every trigger and command."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,13 +34,13 @@ class Trigger:
     actor: str | None = None
     head: Proposal | None = None
     nonce: str = ""
-    """Builds with the same inputs and commits are one build, unless their nonces differ."""
+    """Set to force a new build: otherwise equal inputs and commits give the same build id."""
 
 
 async def plan_builds(
     context: Context, current: InForce, channel_name: str, request: Selection, trigger: Trigger
 ) -> list[Build]:
-    """The builds of a request, with every placeholder filled. Nothing is stored."""
+    """Plan the builds of a request, with every placeholder filled. Nothing is stored."""
     repository, policy, head = current.repository, current.policy, trigger.head
     channel = building_channel(policy, channel_name)
     outline = plan_runs(policy, channel_name, request)
@@ -106,7 +106,7 @@ def _identity(policy: Policy, run: PlannedRun) -> list[object]:
 def _with_differences(
     asked: BuildRequest, policy: Policy, channel: Channel, run: PlannedRun
 ) -> BuildRequest:
-    """A request, with the ways in which its run is not the one that the channel plans."""
+    """Record in a request how its run differs from the one that the channel would plan."""
     workflow, cells = policy.workflows[run.name], [each.cell for each in run.cells]
     narrowed = any(each != plan_cell(policy, channel, each.cell) for each in run.cells)
     families = dict.fromkeys(family for each in run.cells for family in each.families)
@@ -126,9 +126,9 @@ def build_id_of(*identity: object) -> str:
 
 
 async def ids_of(context: Context, repository: str, *identity: object) -> list[str]:
-    """A run's id under each name that the repository has had. The one to use comes first.
+    """Return a run's id under each name that the repository has had, the one to use first.
 
-    That is the one which is stored, or else that of the present name.
+    That is the id which is already stored, or else the one for the present name.
     """
     names = (repository, *await context.names.former(repository))
     ids = [build_id_of(name, *identity) for name in names]

@@ -1,4 +1,4 @@
-"""Which channel observes a run. Several may watch one workflow, each for titles of its own."""
+"""Choosing the channel that observes a run, by its workflow, event and title."""
 
 from datetime import datetime
 
@@ -19,7 +19,7 @@ class UnclaimedRun(Model):
     watching: tuple[str, ...]
     """The channels that observe its workflow and event."""
     fitting: tuple[str, ...]
-    """Those whose `run_name` fits."""
+    """The channels whose `run_name` matches the title."""
 
     @property
     def reason(self) -> str:
@@ -29,7 +29,7 @@ class UnclaimedRun(Model):
 
 
 def _watching(policy: Policy, run: Run) -> dict[str, str]:
-    """The channels that observe a run's workflow and event, each with its name for the workflow."""
+    """Map the channels that observe a run's workflow and event to their name for the workflow."""
     return {
         name: workflow
         for name, channel in policy.channels.items()
@@ -46,7 +46,7 @@ def _fitting(policy: Policy, run: Run) -> list[tuple[str, str]]:
 
 
 def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
-    """The one channel that observes a run, and its name for the workflow."""
+    """Return the channel that observes a run and its workflow's name, if exactly one does."""
     fitting = _fitting(policy, run)
     return fitting[0] if len(fitting) == 1 else None
 

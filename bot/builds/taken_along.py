@@ -1,4 +1,4 @@
-"""Marking the executions that do not count: failures that a re-run of other jobs took along."""
+"""Marking failed jobs that ran again only because others were re-run. Such tries do not count."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,11 +7,11 @@ from bot.gate.facts import Artifact, Job
 from bot.gate.histories import JobHistory, histories
 
 Unwanted = Mapping[int, Collection[str] | None]
-"""By attempt, the keys of the failed jobs that it was not meant to re-run. None if unknown."""
+"""Maps each attempt to the keys of the failed jobs that it took along. None if unknown."""
 
 
 def job_keys(jobs: Iterable[JobHistory]) -> dict[JobHistory, str]:
-    """The key of each job in the retry log: its name and, after the first of a name, its number."""
+    """Give each job its key in the retry log: its name, numbered if an earlier job has the same."""
     seen, keys = Counter[str](), {}
     for history in jobs:
         seen[name := history.job.name] += 1
@@ -22,10 +22,10 @@ def job_keys(jobs: Iterable[JobHistory]) -> dict[JobHistory, str]:
 def mark_taken_along(
     jobs: Sequence[Job], unwanted: Unwanted, artifacts: Iterable[Artifact] = ()
 ) -> tuple[Job, ...]:
-    """Mark each execution that was taken along.
+    """Mark each execution of a failed job that ran only as a side effect of another's re-run.
 
-    Where an attempt's purpose is unknown and it re-ran several failed jobs, that is each of them.
-    Attempts are marked in order, since a mark bears on how later namesakes are told apart.
+    If an attempt's purpose is unknown and it re-ran several failed jobs, all of them are marked.
+    Attempts are marked in order, since a mark affects how later jobs of one name are told apart.
     """
     listed = {key for keys in unwanted.values() for key in keys or ()}
     names = listed | {key.rpartition("\n")[0] for key in listed}
@@ -46,7 +46,7 @@ def mark_taken_along(
 
 
 def _suspected(jobs: Iterable[JobHistory], attempt: int, failed: set[int]) -> list[JobHistory]:
-    """The jobs that ran and failed before an attempt, unless it re-ran only one failed job."""
+    """List the failed jobs that an attempt may have taken along. Empty if it re-ran only one."""
     retried, ran = 0, []
     for history in jobs:
         before = [job for job in history.executions if job.run_attempt < attempt]

@@ -1,4 +1,4 @@
-"""What has happened to a channel's refs, schedule and variables since the last look."""
+"""Comparing two snapshots of a channel's refs, schedule and variables to find what is due."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -16,13 +16,13 @@ class WatchState(Model):
     schema_version: Literal[1] = 1
     at: datetime
     heads: dict[str, dict[str, str]] = {}
-    """Each source, as the policy defines it, with its refs and their commits."""
+    """For each source's definition in the policy, its refs and their commits."""
     schedule: str | None = None
     variables: dict[str, str] = {}
 
 
 def moved_refs(before: WatchState, now: WatchState) -> set[str]:
-    """The refs that are new or have moved. Those of a new or redefined source count from now on."""
+    """Return the refs that are new or have moved, but not the first refs of a new source."""
     known = {ref: sha for ref, (_, sha) in _owners(before).items()}
     return {
         ref
@@ -32,7 +32,7 @@ def moved_refs(before: WatchState, now: WatchState) -> set[str]:
 
 
 def _owners(state: WatchState) -> dict[str, tuple[str, str]]:
-    """Each ref with its source and commit. Of two sources that have a name, the first counts."""
+    """Map each ref to its source and commit. If two sources have the ref, the first wins."""
     return {
         ref: (source, sha)
         for source, heads in reversed(state.heads.items())
@@ -41,7 +41,7 @@ def _owners(state: WatchState) -> dict[str, tuple[str, str]]:
 
 
 def fired_at(before: WatchState, now: WatchState) -> datetime | None:
-    """The schedule's first time since the last look. Several that were missed count as one."""
+    """Return when the schedule first fired between two snapshots, or None if it did not."""
     if now.schedule is None or now.schedule != before.schedule:
         return None
     due = next_time(now.schedule, before.at)

@@ -15,7 +15,7 @@ MAX_PAGE = 32 * MIB
 
 
 def watched(policy: Policy, channel: Channel) -> set[str]:
-    """The variables whose new version starts the channel."""
+    """Return the variables for which a new version starts a build of the channel."""
     declared = policy.variables_of(channel) if "variable" in channel.on else {}
     return {name for name, value in declared.items() if isinstance(value, Newest)}
 
@@ -23,7 +23,7 @@ def watched(policy: Policy, channel: Channel) -> set[str]:
 async def resolve(
     context: Context, policy: Policy, channel: Channel, names: Collection[str]
 ) -> dict[str, str]:
-    """Those of `names` that are variables. A `newest` one is looked up now."""
+    """Return the values of the named variables. A `newest` one is looked up in its index."""
     return {
         name: value if isinstance(value, str) else await context.blocking(_newest, value)
         for name, value in policy.variables_of(channel).items()

@@ -27,10 +27,10 @@ WATCH_STATES = Kind("sight", WatchState)
 
 
 async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
-    """Tell each channel that takes a ref from the repository that was pushed to.
+    """Wake each channel that builds a ref that was pushed.
 
-    It makes no call, since one repository that cannot be read would hold up all. One whose policy
-    is not at hand is told of the push itself, unless it has long been failing.
+    It calls no API, since one unreadable repository would delay all. A repository whose policy has
+    not been read yet gets the push as a message, unless its work is parked.
     """
     source, refs = key.repository, sorted({message["ref"] for message in messages})
     wakes, unread = list[Wake](), list[Wake]()
@@ -63,7 +63,7 @@ def _channel_wakes(current: InForce, source: str, refs: Sequence[str]) -> Iterat
 
 
 async def start_channel(context: Context, key: ChannelKey, messages: Messages) -> float | None:
-    """Queue builds for what changed since the last snapshot, if any. The new one is stored last."""
+    """Queue builds for what changed since the channel's last snapshot, then store a new one."""
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
@@ -100,7 +100,7 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
 
 
 async def _redate_builds(context: Context, repository: str, channel: str) -> None:
-    """Move queued builds from the future to just before now, or they supersede later ones."""
+    """Redate future-dated queued builds to just before now, or they would supersede newer ones."""
     now, runs = context.now(), context.db.runs
     ahead = now + timedelta(seconds=TOLERANCE_SECONDS)
     found = await runs.columns(

@@ -59,7 +59,7 @@ class Connections:
         self._writers = ThreadPoolExecutor(1, "db-writer") if self.is_sqlite else self._threads
 
     def __str__(self) -> str:
-        """Without the password, which may also be in the query."""
+        """Return the database's URL without its password, which may also be in the query."""
         return str(self.url.set(drivername=self.url.get_backend_name(), query={}))
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
@@ -104,7 +104,7 @@ class Connections:
                 await self.write(self._upgrade)
 
     async def migrate_with(self, library: Callable[[], None]) -> None:
-        """Have a library bring its own tables up to date."""
+        """Run a library's own migration, such as DBOS's, with the same error handling."""
         with self._setting_up():
             await self._offload(self._threads, library)
 
@@ -138,7 +138,7 @@ class Connections:
 
 
 def _is_current(connection: sa.Connection) -> bool:
-    """Spares a command the import of Alembic. A migration's file starts with its revision."""
+    """Tell if the newest migration is applied, without the slow import of Alembic."""
     if not sa.inspect(connection).has_table("app_version"):
         return False
     newest = max(path.name[1:5] for path in (_MIGRATIONS / "versions").glob("v*.py"))
@@ -146,7 +146,7 @@ def _is_current(connection: sa.Connection) -> bool:
 
 
 def _use_write_ahead_log(connection: sa.Connection) -> None:
-    """SQLite fails this at once, rather than wait, while another process does the same."""
+    """Switch SQLite to WAL mode. It retries, since that fails while another process does so."""
     for _ in range(100):
         with suppress(sa.exc.OperationalError):
             connection.exec_driver_sql("PRAGMA journal_mode=WAL").scalar()
@@ -156,7 +156,7 @@ def _use_write_ahead_log(connection: sa.Connection) -> None:
 
 
 def _end_abandoned_transactions(connection: Any, _record: Any) -> None:
-    """A replica that freezes inside a transaction must not keep its locks."""
+    """Have PostgreSQL end idle transactions, so that a frozen replica loses its locks."""
     connection.execute("SET idle_in_transaction_session_timeout = '30s'")
     connection.commit()
 

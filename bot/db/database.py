@@ -1,4 +1,4 @@
-"""Everything that wheelgate stores in its database."""
+"""The entry point to the database: the work queue, notes, runs and promotions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +22,7 @@ class Database:
         self.replicas = Replicas(self.connections)
         self.notes = Notes(self.work)
         self.runs = self.records(RunRecord)
-        """Builds, follow-ups and unplanned refs."""
+        """All kinds of run record: builds, follow-ups, and refs that could not be planned."""
         self.builds = Records(self.work, Build, kind="build")
         self.promotions = self.records(Promotion)
 

@@ -1,4 +1,4 @@
-"""One server for each SQLite file."""
+"""A file lock that keeps a second server off a SQLite database."""
 
 import fcntl
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from bot.errors import BadInput, Refused
 
 
 class DatabaseInUse(Refused):
-    """Another process works on the queue of this SQLite file."""
+    """Another server is already using this SQLite file."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Moving all that is stored under one name of a repository to another."""
+"""Moving a repository's rows, notes and pending work to its new name after a rename."""
 
 import json
 import re
@@ -13,17 +13,17 @@ from bot.work.keys import ReleaseKey
 from bot.work.queue import Transaction, Wake
 
 IDENTITY = "identity"
-"""The kind of note that says where a name leads. It stays with its name."""
+"""The kind of note that maps a name to a repository's id. It is never moved."""
 
 _BUILD, _PROMOTION = metadata.tables["app_build"], metadata.tables["app_promotion"]
 _NAME_FIELDS = ("repository", "head_repository")
 _NESTED = ("run", "planned", "proposals")
-"""The parts of a body that are renamed too. Manifests, evidence and receipts stay as written."""
+"""The nested fields in which names are replaced too. Manifests, evidence and receipts are not."""
 _BUILD_FIELDS = ("build_id", "follows")
 
 
 def names_in_use(db: sa.Connection) -> set[str]:
-    """The repositories that have notes. Each has one from the first time that it is read."""
+    """Return the names of all repositories in the database, as the scopes of notes show them."""
     scopes = db.scalars(sa.select(note.c.scope).distinct())
     return {scope for scope in scopes if re.fullmatch(r"[\w.-]+/[\w.-]+", scope)}
 
@@ -57,7 +57,7 @@ def renamed_key(key: str, old: str, new: str) -> str:
 
 
 def _twin_builds(db: sa.Connection, old: str, new: str) -> dict[str, str]:
-    """For each run that was recorded under both names, the ids of its old and its new build."""
+    """Map old build ids to new ones, for the runs that were recorded under both names."""
     twin = _BUILD.alias()
     pairs = sa.select(_BUILD.c.id, twin.c.id).join(twin, twin.c.run_id == _BUILD.c.run_id)
     pairs = pairs.where(_BUILD.c.repository == old, twin.c.repository == new)
@@ -72,7 +72,7 @@ def _move_rows(
     twins: Mapping[str, str],
     *only: sa.ColumnElement[bool],
 ) -> None:
-    """Rewrite the rows of a column's table one at a time, since some bodies are large."""
+    """Rename the repository in a table's rows, one row at a time, since some bodies are large."""
     table = name.table
     ours, others = [name == old, *only], [each for each in table.primary_key if each is not name]
     taken = table.alias()
@@ -92,7 +92,7 @@ def _move_rows(
 
 
 def _move_work(tx: Transaction, old: str, new: str) -> None:
-    """Wake each key under its new name, with its unread messages. Its flow sets its timer anew."""
+    """Move pending work and its unread messages to the new name. Flows then reset their timers."""
     for key in tx.db.scalars(sa.select(work.c.key).order_by(work.c.key)).all():
         if (moved := renamed_key(key, old, new)) != key:
             tx.db.execute(delivery.update().filter_by(key=key, handled=False).values(key=moved))

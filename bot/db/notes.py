@@ -1,6 +1,6 @@
-"""Small typed state that a flow keeps for itself, read by kind, scope and id.
+"""Notes: a typed key-value store for small state, addressed by kind, scope and id.
 
-What is listed or searched has a table instead.
+Data that is listed or searched has a table instead.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ N = TypeVar("N", bound=Model)
 @dataclass(frozen=True)
 class Kind(Generic[N]):
     name: str
-    """Stored with each note, so it is permanent. A new shape needs defaults, or a new name."""
+    """Stored with each note, so it cannot change. New fields need defaults, or a new kind."""
     model: type[N]
     keep_days: int | None = None
     """Notes are pruned this long after they were last written. None keeps them."""
@@ -49,7 +49,7 @@ class Notes:
         return None if body is None else kind.model.model_validate_json(body)
 
     def by_scope_in(self, db: sa.Connection, kind: Kind[N]) -> dict[str, N]:
-        """All notes of a kind that has one for each scope."""
+        """Return a kind's notes by their scope. The kind must have one note for each scope."""
         rows = db.execute(sa.select(note.c.scope, note.c.body).filter_by(kind=kind.name))
         return {scope: kind.model.model_validate_json(body) for scope, body in rows}
 

@@ -15,7 +15,7 @@ R = TypeVar("R", bound=Record)
 
 
 class IllegalTransition(Exception):
-    """A change of state that the transitions forbid. It is a bug, and nothing was stored."""
+    """A record was given a state that its transition table forbids. Nothing was stored."""
 
 
 class Records(Generic[R]):
@@ -30,7 +30,7 @@ class Records(Generic[R]):
         self._table = schema.metadata.tables[model.table]
 
     def _row(self, record: R) -> dict[str, Any]:
-        """Raises ValidationError for a record that could not be read back."""
+        """Serialise a record. Raises ValidationError if it could not be read back."""
         body = record.model_dump_json(warnings=False)
         checked = self._model.parse(body)
         row = {name: getattr(checked, name, None) for name in self._table.c.keys()}  # noqa: SIM118
@@ -66,7 +66,7 @@ class Records(Generic[R]):
         return [self._model.parse(body) for body in db.scalars(self._select("body", **filters))]
 
     async def find(self, **filters: Any) -> list[R]:
-        """At most `limit`, newest first by `created_at` or by the column that `newest` names."""
+        """Return up to `limit` matches, latest first by `created_at` or the column `newest`."""
         return await self._db.read(lambda db: self.find_in(db, **filters))
 
     async def first(self, **filters: Any) -> R | None:
@@ -78,7 +78,7 @@ class Records(Generic[R]):
         return record
 
     async def columns(self, *names: str, **filters: Any) -> Sequence[Any]:
-        """As `find`, but only some columns, so that no body is parsed."""
+        """Like `find`, but return only the named columns, so that no JSON body is parsed."""
         return await self._db.read(lambda db: db.execute(self._select(*names, **filters)).all())
 
     async def count(self, **filters: Any) -> int:
@@ -131,7 +131,7 @@ class Records(Generic[R]):
         return self.update_in(tx, locked, how(locked))
 
     async def change(self, record_id: str, how: Callable[[R], R], *wakes: Wake) -> R:
-        """Replace a record by a function of its present value, with nobody writing in between."""
+        """Lock a record, apply a function to it and store the result, in one transaction."""
         return await self._work.commit(lambda tx: self.change_in(tx, record_id, how), wakes)
 
     async def set(self, record_id: str, *wakes: Wake, **fields: Any) -> R:

@@ -47,7 +47,7 @@ note = sa.Table(
 
 
 def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
-    """A table of state machines, which are listed by channel and summarised by checksum."""
+    """Define a table of records with a state. Its checksum column shows when a body has changed."""
     sa.Table(
         name,
         metadata,
@@ -64,7 +64,7 @@ def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
 
 
 def _keyed(name: str, *texts: str, numbers: tuple[str, ...] = (), keep_days: int = 0) -> None:
-    """A table of bodies by their primary key. A row expires `keep_days` after its last write."""
+    """Define a table of JSON bodies by key. Rows expire `keep_days` after their last write."""
     sa.Table(
         name,
         metadata,

@@ -36,7 +36,7 @@ async def get_run(repository: Repository, run_id: int) -> Run | None:
 
 
 async def attempt_starter(repository: Repository, run_id: int, attempt: int) -> str | None:
-    """The login of whoever started an attempt, if GitHub tells it."""
+    """Return the login of whoever started an attempt of a run, if GitHub reports it."""
     found = await repository.find(f"actions/runs/{run_id}/attempts/{attempt}") or {}
     return (found.get("triggering_actor") or {}).get("login")
 
@@ -44,7 +44,7 @@ async def attempt_starter(repository: Repository, run_id: int, attempt: int) -> 
 async def list_runs(
     repository: Repository, file: str | None = None, since: datetime | None = None, **query: str
 ) -> list[Run]:
-    """The runs of one workflow or of all, from the start of the day of `since`."""
+    """List the runs of one workflow, or of all, created on or after the day of `since`."""
     if since:
         query["created"] = f">={since:%Y-%m-%d}"
     path = f"actions/workflows/{file}/runs" if file else "actions/runs"
@@ -54,7 +54,7 @@ async def list_runs(
 
 
 async def list_jobs(repository: Repository, run_id: int) -> tuple[Job, ...]:
-    """The jobs of every attempt: all of them, or an error."""
+    """List the jobs of all attempts of a run. Raises Unavailable if GitHub leaves some out."""
     url = repository.url(f"actions/runs/{run_id}/jobs", filter="all")
     for _ in range(3):
         # A page is parsed as it comes, since its JSON takes several megabytes as objects.
@@ -67,7 +67,7 @@ async def list_jobs(repository: Repository, run_id: int) -> tuple[Job, ...]:
 async def dispatch(
     repository: Repository, file: str, branch: str, inputs: Mapping[str, str]
 ) -> int | None:
-    """The new run's id, where GitHub tells it."""
+    """Start a workflow. Returns the new run's id, or None if GitHub does not report it."""
     path, body = f"actions/workflows/{file}/dispatches", {"ref": branch, "inputs": inputs}
     try:
         answer = await repository.post(path, body | {"return_run_details": True})
@@ -84,7 +84,7 @@ async def rerun_failed(repository: Repository, run_id: int) -> None:
 
 
 async def rerun_job(repository: Repository, job_id: int) -> None:
-    """The job must be of the run's latest attempt."""
+    """Re-run one job, which must be of its run's latest attempt."""
     await repository.post(f"actions/jobs/{job_id}/rerun")
 
 

@@ -23,7 +23,7 @@ TOKEN_SECONDS = 50 * 60
 
 @lru_cache(maxsize=1)
 def _parsed(private_key: str) -> Any:
-    """The parsed key. It is cached, since parsing takes fifty times as long as signing."""
+    """Parse the App's private key, cached because that is fifty times slower than signing."""
     return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(private_key)
 
 
@@ -45,7 +45,7 @@ class App:
         self._installations = TTLCache[str, int | None](10_000, 3600, timer=ForwardClock(clock))
         self._login: str | None = None
         self.api = Client(session, base_url, self._bearer, clock=clock, cache=self._answers)
-        """For calls as the App itself."""
+        """The client for calls as the App itself, not as an installation."""
         self._anonymous = Client(session, base_url, clock=clock)
         self.on_astray: OnAstray | None = None
 
@@ -61,13 +61,13 @@ class App:
         return f"Bearer {self._sign(time.time() + self.api.skew)}"
 
     async def login(self) -> str:
-        """The actor of the runs that this App dispatches."""
+        """Return the App's bot login, which is the actor of the runs that it dispatches."""
         if self._login is None:
             self._login = f"{(await self.api.getitem('/app'))['slug']}[bot]"
         return self._login
 
     async def repository(self, name: str, *, shadow: bool, via: str | None = None) -> Repository:
-        """A repository's client. A public one without the App is read with the token of `via`."""
+        """Return a repository's client. One without the App is read with the token of `via`."""
         installation = await self._installation(name)
         if installation is None and via is not None:
             installation = await self._installation(via)
@@ -88,7 +88,7 @@ class App:
         return Repository(self._clients[installation], name, shadow=shadow)
 
     async def about(self, name: str) -> Any:
-        """The repository that a name leads to. A transfer gives it another installation or none."""
+        """Fetch a repository by name, also if it was transferred away from its installation."""
         with suppress_status(404):
             return await (await self.repository(name, shadow=True)).get()
         self._installations.pop(name, None)

@@ -19,7 +19,7 @@ from bot.github.repository import Repository
 from bot.wheels import evidence, manifest
 
 MAX_BYTES = 4 * MIB
-"""Of an artifact, and of its files together once unpacked."""
+"""The size limit of an artifact, and of all its files once unpacked."""
 MAX_RECORDS = 256
 MAX_VALUES = 400_000
 MAX_ARTIFACTS = 5000
@@ -32,7 +32,7 @@ _MANIFEST, _EVIDENCE = TypeAdapter(manifest.Manifest), TypeAdapter(evidence.Evid
 async def read_new(repository: Repository, run_id: int, known: Collection[int]) -> list[Artifact]:
     """Download a run's artifacts, and return one `Artifact` for each record in them.
 
-    The known ones are left out, since they cannot have changed.
+    Those whose id is in `known` are skipped, since an artifact never changes.
     """
     pages = await repository.api.all_pages(repository.url(f"actions/runs/{run_id}/artifacts"))
     listed = {item["id"]: item for page in pages for item in page["artifacts"]}
@@ -75,7 +75,7 @@ async def _with_content(
 
 
 def parse_records(artifact: Artifact, files: Sequence[tuple[str, bytes]]) -> list[Artifact]:
-    """Validate each file as the kind of record that the artifact's name tells.
+    """Parse an artifact's files as manifests or as evidence, according to its name.
 
     One file that is no such record makes the whole artifact unreadable, and raises BadInput.
     """

@@ -1,4 +1,4 @@
-"""Check runs."""
+"""Creating, updating and listing GitHub check runs."""
 
 from typing import Any
 
@@ -63,7 +63,7 @@ async def update(
 async def list_checks(
     repository: Repository, sha: str, app_id: str | None, name: str | None = None
 ) -> list[Check]:
-    """An App's checks on a commit, or those of one name, oldest first. None is any App."""
+    """List a commit's checks, oldest first. `app_id` and `name` narrow the list unless None."""
     query = {"filter": "all"} | ({"check_name": name} if name else {})
     # Each job is a check too. GitHub can leave those out by the App's number, not its client id.
     query |= {"app_id": app_id} if app_id and app_id.isdecimal() else {}

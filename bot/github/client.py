@@ -1,4 +1,4 @@
-"""gidgethub with what it leaves to its user: tokens, retries, limits and clear errors."""
+"""The GitHub HTTP client: gidgethub plus tokens, retries, caching, rate limits and errors."""
 
 import asyncio
 import json
@@ -30,14 +30,14 @@ _BELOW_REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)/")
 
 Answer = tuple[int, Mapping[str, str], bytes]
 Authorization = Callable[[bool], Awaitable[str | None]]
-"""Gives the Authorization header. Its argument says that the last one was refused."""
+"""Returns the Authorization header. The argument is True if GitHub refused the last one."""
 OnAstray = Callable[[str], Awaitable[None]]
-"""Is told a repository's name if a call below it was redirected or found nothing. It may raise."""
+"""Called with a repository's name after a redirect or 404, to detect a rename. It may raise."""
 AnswerCache = LRUCache[tuple[int, str], Answer]
 
 
 def answer_cache() -> AnswerCache:
-    """Answers by client and URL, compressed, for conditional requests. A 304 costs no quota."""
+    """Create a cache of compressed responses for ETag requests, since a 304 costs no quota."""
     return LRUCache(24 * MIB, getsizeof=lambda answer: len(answer[2]) + 1000)
 
 
@@ -152,7 +152,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         return status, response.headers, content
 
     async def pages(self, url: str) -> AsyncIterator[Any]:
-        """Each page whole, since gidgethub's own paging hides the total count."""
+        """Yield each page of a list whole. gidgethub's own paging hides the total count."""
         following: str | None = url
         while following:
             accept = sansio.accept_format()
@@ -170,7 +170,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             return [parse(page) async for page in self.pages(small)]
 
     async def download(self, url: str) -> AsyncGenerator[bytes, None]:
-        """Stream a file that GitHub redirects to. The token does not go with it."""
+        """Stream a file that GitHub redirects to, without sending the token to the new host."""
         headers = sansio.create_headers(self.requester)
         status, answer, content = await self._read(self.base_url + url, headers)
         if status == 200:

@@ -20,7 +20,7 @@ class DeliveryAttempt(Model):
 
 
 async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
-    """The attempts that got no 2xx, oldest first."""
+    """List the delivery attempts since a time that got no 2xx answer, oldest first."""
     found: list[DeliveryAttempt] = []
     async for page in app.pages("/app/hook/deliveries?per_page=100&status=failure"):
         listed = [DeliveryAttempt.model_validate(each) for each in page]
@@ -33,7 +33,7 @@ async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
 
 
 async def newest_time(app: Client) -> float:
-    """When the latest attempt was made, by GitHub's clock. 0 if there is none."""
+    """Return the time of the latest delivery attempt, by GitHub's clock. 0 if there is none."""
     listed = await app.getitem("/app/hook/deliveries?per_page=1")
     return DeliveryAttempt.model_validate(listed[0]).delivered_at.timestamp() if listed else 0
 

@@ -1,4 +1,4 @@
-"""Why a job ended. GitHub tells that only in the words of its annotations."""
+"""Finding out why a job failed or was cancelled, from the text of its annotations."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.repository import Repository
 
 MAX_ANNOTATED = 100
-"""The most jobs whose annotations a reading asks for. For the others, the steps decide."""
+"""The most jobs of a run whose annotations are fetched. Others are judged by their steps."""
 # The first that fits counts. So a person's cancel outweighs everything, and a time-out outweighs
 # a runner that was lost in its wake.
 _PHRASES = {
@@ -37,7 +37,7 @@ async def with_endings(
     known: Mapping[int, Ending | None],
     now: datetime,
 ) -> tuple[tuple[Job, ...], dict[int, Ending | None]]:
-    """The jobs with their endings, and by id the endings that need not be read again."""
+    """Add to failed jobs why they ended. Also returns those causes by job id, for caching."""
     # A job that was carried over has none of its own, so its first listing stands for it.
     by_attempt = sorted((job for job in jobs if job.failed), key=lambda job: -job.run_attempt)
     first, found = {(job.name, job.started_at): job for job in by_attempt}, dict(known)
@@ -57,7 +57,7 @@ async def with_endings(
 
 
 async def read_messages(repository: Repository, job: Job) -> list[str]:
-    """GitHub's own annotations. Those on a source file are a test's or a compiler's."""
+    """Fetch GitHub's own annotations on a job, without those of tests or compilers on files."""
     if not (check_run := re.search(r"/check-runs/(\d+)$", job.check_run_url or "")):
         return []
     try:

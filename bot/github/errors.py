@@ -23,7 +23,7 @@ class RateLimited(Unavailable):
 
 
 class Unanswered(Unavailable):
-    """A 5xx status, a time-out or a broken connection: GitHub may have done the work."""
+    """GitHub may or may not have acted: a call got a 5xx, timed out or lost its connection."""
 
 
 class Shadowed(Refused):

@@ -1,4 +1,4 @@
-"""Refs, commits and files."""
+"""Reading a repository's refs, commits and files."""
 
 from base64 import b64decode
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ async def tag_commit(repository: Repository, ref: str) -> str | None:
 async def refs_starting(
     repository: Repository, prefix: str, kinds: Sequence[str] = ("tags", "heads")
 ) -> dict[str, str]:
-    """Branches and tags by name, with what they point to. A branch hides a tag of its name."""
+    """Map branches and tags with a prefix to their SHAs. A branch wins over a tag of its name."""
     return {
         each["ref"].removeprefix(f"refs/{kind}/"): each["object"]["sha"]
         for kind in kinds
@@ -37,7 +37,7 @@ async def refs_starting(
 
 
 async def is_on_branch(repository: Repository, sha: str, branch: str) -> bool:
-    """True if a branch holds a commit. A run's branch name is no proof, since it may be a tag's."""
+    """Tell if a branch contains a commit. A run's branch name is no proof, as it may be a tag's."""
     head = await branch_head(repository, branch)
     return head is not None and await is_ancestor(repository, sha, head)
 

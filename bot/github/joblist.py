@@ -27,7 +27,7 @@ class JobPage(Model):
 
 
 def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
-    """The jobs, each once, and how many more GitHub counted."""
+    """Merge pages of jobs without duplicates. Also returns how many jobs are missing from them."""
     parsed = [JobPage.model_validate(page) for page in pages]
     jobs = {(job.id, job.run_attempt): job for page in parsed for job in page.jobs}
     counted = max((page.total_count for page in parsed), default=0)
@@ -35,7 +35,7 @@ def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
 
 
 def saved_facts(text: str, name: str) -> RunFacts:
-    """A run's facts from a saved job list. It counts as finished when all its jobs are."""
+    """Parse a saved job list into a run's facts. The run counts as finished if all its jobs are."""
     check_json_size(text, name)
     try:
         pages = _saved_pages(text, name)
@@ -104,7 +104,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _as_pages(value: Any) -> list[Any]:
-    """The pages in a value: one, a list from `--slurp`, or a bare list of jobs, taken as whole."""
+    """Split a JSON value into pages. It is a page, `--slurp`'s list of them, or a job list."""
     if not isinstance(value, list):
         return [value]
     return value if all(isinstance(v, dict) and "jobs" in v for v in value) else [{"jobs": value}]

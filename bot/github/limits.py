@@ -11,22 +11,22 @@ from bot.github.errors import RateLimited
 
 WRITES_PER_MINUTE = 80
 CONTENT_PER_HOUR = 500
-"""New issues, comments and reactions."""
+"""GitHub's hourly limit on new issues, comments and reactions."""
 PRESUBMIT_WRITES = 60
-"""A presubmit writes only while the last minute has fewer. The rest are for other work."""
+"""Presubmits stop at so many writes a minute, which leaves the rest to other work."""
 PRESUBMIT_QUOTA = 0.9
-"""How much of the hour's calls may be used up before presubmits wait for the next hour."""
+"""The fraction of the hourly quota at which presubmits stop until the next hour."""
 TURN_WRITES = 8
-"""The room that presubmit work waits for, so that it seldom reads and then cannot write."""
+"""How many writes must be available before a presubmit's turn begins to read."""
 TURN_SPACING = 4
-"""Seconds between the next tries of those that wait for room, or all would try each time."""
+"""Seconds between the retries of rate-limited presubmits, so that they do not retry at once."""
 
 _presubmit = ContextVar("presubmit", default=False)
 
 
 @contextmanager
 def as_presubmit(is_presubmit: bool = True) -> Iterator[None]:
-    """Within it, calls leave a part of each limit to other work."""
+    """Mark this block's calls as a presubmit's, which may use only part of each rate limit."""
     token = _presubmit.set(is_presubmit)
     try:
         yield
@@ -35,14 +35,14 @@ def as_presubmit(is_presubmit: bool = True) -> Iterator[None]:
 
 
 class _Window:
-    """At most so many calls in any stretch of so many seconds."""
+    """A sliding window over the times of recent calls."""
 
     def __init__(self, calls: int, seconds: float) -> None:
         self._seconds = seconds
         self.times: deque[float] = deque(maxlen=calls)
 
     def below_at(self, calls: int) -> float:
-        """When it will hold fewer than so many calls."""
+        """Return the time at which the window will hold fewer than so many calls."""
         return self.times[-calls] + self._seconds if len(self.times) >= calls else 0
 
 
@@ -51,14 +51,14 @@ class Limits:
         self._date, self._clock = clock, ForwardClock(clock)
         self._blocked_until = 0.0
         self._reserved_until = 0.0
-        """Until then, what is left of the hour's quota is not for presubmits."""
+        """Until this time, the rest of the hourly quota is withheld from presubmits."""
         self._next_tries: dict[str, float] = {}
         self._strikes = 0
         self._writes = _Window(WRITES_PER_MINUTE, 60)
         self._content = _Window(CONTENT_PER_HOUR, 3600)
 
     def admit(self, method: str, path: str) -> None:
-        """Raises RateLimited in place of a call that must not be sent yet."""
+        """Count a call that is about to be sent, or raise RateLimited if it must wait."""
         windows = {}
         if method != "GET":
             windows[self._writes] = PRESUBMIT_WRITES if _presubmit.get() else WRITES_PER_MINUTE
@@ -69,9 +69,9 @@ class Limits:
             window.times.append(self._clock())
 
     def require_room(self, waiter: str | None = None) -> None:
-        """Raises RateLimited unless a presubmit could now make several writes.
+        """Raise RateLimited unless a presubmit could now make several writes.
 
-        A `waiter` is told to come back after those before it, and keeps its place.
+        With a `waiter`, retry times are spaced out in order of arrival, and each keeps its place.
         """
         try:
             self._wait_until(self._writes.below_at(PRESUBMIT_WRITES - TURN_WRITES + 1))
@@ -86,7 +86,7 @@ class Limits:
 
     @property
     def has_backlog(self) -> bool:
-        """True while presubmits wait for room to write."""
+        """True while presubmits are waiting for the write limit."""
         return max(self._next_tries.values(), default=0) > self._clock()
 
     def _wait_until(self, *times: float) -> None:
@@ -102,7 +102,7 @@ class Limits:
             self._reserved_until = self._clock() + min(reset - self._date(), 3600) if is_low else 0
 
     def note(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
-        """Raises RateLimited for an answer that says so, and holds later calls back."""
+        """Update the limits from a response, and raise RateLimited if it reports one."""
         self._note_quota(headers)
         retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
         exhausted = headers.get("x-ratelimit-remaining") == "0"

@@ -26,7 +26,7 @@ class Annotation(Model):
 class CheckView(Model):
     name: Line
     conclusion: Literal["success", "failure"] | None
-    """None while it is in progress. There is no third: GitHub lets `neutral` and `skipped` pass."""
+    """None while in progress. `neutral` and `skipped` are never used, as GitHub lets them pass."""
     title: Line
     summary: Markdown
     text: Markdown = ""
@@ -36,13 +36,13 @@ class CheckView(Model):
 
 
 class Changes(Model):
-    """The files that a proposal touches."""
+    """The files that a pull request or merge group changes."""
 
     written: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-    """A renamed file's old path is among these."""
+    """The deleted paths, and the old paths of renamed files."""
     complete: bool = False
-    """False where GitHub cut the list short."""
+    """False if GitHub truncated the list of files."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -53,10 +53,10 @@ class Proposal(Model):
     """A pull request, or a merge group."""
 
     number: int | None
-    """None for a merge group."""
+    """The pull request's number. None for a merge group."""
     sha: str
     repository: str
-    """Where the head is, in lower case. Empty for a fork that was deleted."""
+    """The head's repository, in lower case. Empty for a fork that was deleted."""
     branch: str
     base: str
     fork: bool = False

@@ -1,4 +1,4 @@
-"""Pull requests and merge groups."""
+"""Reading pull requests and merge groups, and the files that they change."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -69,14 +69,14 @@ async def queued_groups(repository: Repository) -> dict[str, str]:
 
 
 async def changes(repository: Repository, proposal: Proposal) -> Changes:
-    """The files that a proposal touches. The list is incomplete if GitHub declines the diff."""
+    """List the files that a proposal changes. The list is incomplete if GitHub refuses the diff."""
     with suppress_status(404, 406, 422):
         return await _listed(repository, proposal)
     return Changes(complete=False)
 
 
 async def _listed(repository: Repository, proposal: Proposal) -> Changes:
-    """List the changed files. GitHub lists the present head's, so that is checked afterwards."""
+    """Fetch the changed files. Raises Unavailable if the pull request moved in the meantime."""
     if proposal.number is None:
         files = (await repository.get(f"compare/{proposal.base}...{proposal.sha}")).get("files")
         return _changes(files or [], files is not None and len(files) < MAX_COMPARED_FILES)

@@ -24,7 +24,7 @@ def is_enterprise_server(api_url: str) -> bool:
 
 
 def form_url(api_url: str, organization: str | None) -> str:
-    """Where a browser posts a manifest."""
+    """Return the URL to which a browser posts an App manifest."""
     if is_enterprise_server(api_url):
         site = api_url.removesuffix(_ENTERPRISE_ROOT)
     else:
@@ -34,7 +34,7 @@ def form_url(api_url: str, organization: str | None) -> str:
 
 
 async def convert(api_url: str, code: str) -> Registered:
-    """Exchange the code that GitHub gave the browser. It works once."""
+    """Exchange a manifest's one-time code for the new App's id, key and webhook secret."""
     async with open_session() as session:
         path = f"/app-manifests/{quote(code, safe='')}/conversions"
         answer = await Client(session, api_url).post(path, data=b"")
@@ -42,11 +42,11 @@ async def convert(api_url: str, code: str) -> Registered:
 
 
 async def grants(app: App, repository: str) -> tuple[Any, Any]:
-    """The App, and its installation on a repository."""
+    """Fetch the App and its installation on a repository, each with its permissions and events."""
     return await app.api.getitem("/app"), await app.api.getitem(f"/repos/{repository}/installation")
 
 
 async def latest_delivery_status(app: App) -> int | None:
-    """The status that the newest webhook got: 0 for no answer, None if none was sent."""
+    """Return the HTTP status of the newest webhook: 0 for no answer, None if none was sent."""
     deliveries = await app.api.getitem("/app/hook/deliveries?per_page=1")
     return int(deliveries[0]["status_code"] or 0) if deliveries else None

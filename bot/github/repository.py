@@ -1,4 +1,4 @@
-"""Calls below /repos/OWNER/NAME. The modules beside this one build on it, an area each."""
+"""A client for the routes below /repos/OWNER/NAME. In shadow mode it refuses to write."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,13 +22,13 @@ class Repository:
         return await self.api.getitem(self.url(path, **query))
 
     async def find(self, path: str, **query: str | int) -> Any:
-        """As `get`, but None for what does not exist."""
+        """Like `get`, but return None for a 404."""
         with suppress_status(404):
             return await self.get(path, **query)
         return None
 
     async def list(self, path: str, key: str | None = None, **query: str | int) -> list[Any]:
-        """The items of every page. `key` names them where a page is an object."""
+        """Return the items of all pages. If a page is an object, `key` names its list of items."""
         pages = await self.api.all_pages(self.url(path, **query))
         return [item for page in pages for item in (page[key] if key else page)]
 

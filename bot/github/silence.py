@@ -1,4 +1,4 @@
-"""Repositories that have stopped answering, for work that other repositories wait behind."""
+"""A circuit breaker that keeps one unresponsive repository from delaying a shared store."""
 
 import re
 from collections.abc import Callable
@@ -10,13 +10,13 @@ from bot.clock import ForwardClock
 from bot.errors import Unavailable
 
 SHARED_READ_SECONDS = 12
-"""The deadline of a read in shared work. GitHub itself ends a call after ten seconds."""
+"""The time-out of a read in a shared store's turn. GitHub itself ends a call after 10 s."""
 SILENT_SECONDS = 120
-"""How long shared work passes over a repository whose read timed out, unless it answers."""
+"""How long a shared store's turns skip a repository after a time-out, unless it answers."""
 _REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)")
 
 shared_work = ContextVar("shared_work", default=False)
-"""True in a turn that other repositories wait behind. Its reads then give up early."""
+"""True in the turn of a store that several repositories share. Its reads give up early."""
 
 
 class Silences:
@@ -24,7 +24,7 @@ class Silences:
         self._silent = TTLCache[str, bool](10_000, SILENT_SECONDS, timer=ForwardClock(clock))
 
     def read_deadline(self, path: str) -> float | None:
-        """None for the usual one. Raises Unavailable in place of a read that is not to be sent."""
+        """Return a read's time-out, or None for the default. Raises Unavailable to skip it."""
         found = _REPOSITORY.search(path)
         if not (found and shared_work.get()):
             return None

@@ -1,4 +1,4 @@
-"""The conversation on an issue or pull request, and the roles of those who take part."""
+"""Issues, comments, reactions and labels, and users' roles in a repository."""
 
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -8,7 +8,7 @@ from bot.github.repository import Repository
 from bot.policy.pulls import Role
 
 CommentKind = Literal["comment", "review", "review_comment"]
-"""In the conversation, a review's body, or on a line of the diff. Each has ids of its own."""
+"""Where a comment is: in the conversation, a review's body, or the diff. Each has its own ids."""
 _REACTIONS_UNDER = {"comment": "issues", "review_comment": "pulls"}
 
 

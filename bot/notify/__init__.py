@@ -1,1 +1,1 @@
-"""Telling the receivers in the server's config what has happened in a channel."""
+"""Announcing a channel's events to the receivers in the server's config."""

@@ -1,4 +1,4 @@
-"""One request to one receiver. Its URL and its secret do not leave this module."""
+"""Sending one event to one receiver, without exposing its URL or secret."""
 
 import asyncio
 import base64
@@ -28,13 +28,13 @@ MIN_SECRET_BYTES = 24
 class Endpoint:
     url: URL = field(repr=False)
     signer: Webhook | None = field(repr=False)
-    """None for Slack, whose URL is its secret."""
+    """Signs the requests. None for Slack, whose URL is its secret."""
 
 
 @dataclass(frozen=True)
 class SendFailure:
     cause: str
-    """A status or the name of an exception. A message or a body might quote the URL."""
+    """The HTTP status or the exception's type, but no message, which might quote the URL."""
     status: int | None = None
     retry_after: float = 0
 

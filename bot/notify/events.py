@@ -1,4 +1,4 @@
-"""What there is to announce. An event's id follows from what happened, so it never changes."""
+"""The events that are announced. Each id is derived from what happened, so it is stable."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ class ChannelEvent(Model):
     summary: str
     details: tuple[str, ...] = ()
     facts: dict[str, Any] = {}
-    """The further fields of its type."""
+    """The fields that are particular to the event's type, such as `run_id`."""
 
 
 def _event(
@@ -42,7 +42,7 @@ def _event(
     details: Iterable[str] = (),
     **facts: Any,
 ) -> ChannelEvent:
-    """The id leaves out the repository, whose name may change."""
+    """Build an event. Its id does not depend on the repository's name, which may change."""
     digest = hashlib.sha256(ascii((kind, channel, identity)).encode()).hexdigest()
     lines = list(dict.fromkeys(map(plain, details)))
     if more := lines[MAX_DETAILS:]:
@@ -102,7 +102,7 @@ def held(repository: str, channel: str, hold: Decision) -> ChannelEvent:
 
 
 def blocked(build: Build) -> ChannelEvent | None:
-    """None unless the run has ended blocked, and no re-run is on its way."""
+    """Build the event for a run that ended blocked. None if it did not, or a re-run is coming."""
     run, summary = build.run, summarise_build(build)
     if not run or build.state != "finished" or summary.verdict != "blocked" or build.rerun_unseen:
         return None
@@ -118,7 +118,7 @@ def blocked(build: Build) -> ChannelEvent | None:
 
 
 def of_board(board: Board, now: datetime) -> Iterator[ChannelEvent]:
-    """The runs that passed and cannot ship, and the channel's having gone stale."""
+    """Yield events for a channel's runs that passed but cannot ship, and for its going stale."""
     urls = {build.run_id: build.url for build in board.builds}
     for each in (p for p in board.waiting if p.state in ("refused", "conflict")):
         yield _event(

@@ -14,7 +14,7 @@ def webhook_body(event: ChannelEvent) -> str:
 
 
 def slack_body(event: ChannelEvent) -> str:
-    """Mentions and labelled links need angle brackets. All other markup is switched off."""
+    """Format an event for Slack, as escaped plain text that can mention nobody."""
     lines = [
         f"{event.repository}, channel {event.channel}: {event.summary}",
         *(f"• {line}" for line in event.details),

@@ -1,4 +1,4 @@
-"""Looking over a channel for yanks, holds, blocked runs and staleness that are yet to be told."""
+"""Finding a channel's yanks, holds, blocked runs and staleness that are not yet announced."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -25,7 +25,7 @@ from bot.work.queue import Messages
 
 ANNOUNCED = "_wheelgate/announced.json"
 MAX_AGE = timedelta(days=7)
-"""What is older is history, whether or not it was told."""
+"""Older events are never announced."""
 
 
 class NewsStart(Model):
@@ -38,17 +38,17 @@ START = Kind("news-start", NewsStart)
 
 
 class AnnouncedLog(Model):
-    """What was lately announced of a store's channels, other than releases.
+    """A release store's log of recent announcements, other than those of releases.
 
-    It is in the store so that a new or restored database can tell history from what was
-    decided while no server ran.
+    With it, a new or restored database can tell what was already announced from what happened while
+    no server ran.
     """
 
     schema_version: Literal[1] = 1
     since: datetime | None = None
-    """When its channels first had receivers."""
+    """When the store's channels first had receivers."""
     events: dict[str, datetime] = {}
-    """By id, when each happened."""
+    """The time of each announced event, by its id."""
 
 
 async def find_news(context: Context, key: NewsKey, _: Messages) -> None:
@@ -106,7 +106,7 @@ async def _queue_unless_logged(
 
 
 async def _decisions(context: Context, place: ChannelStore, since: datetime) -> list[ChannelEvent]:
-    """From the store's logs, which also have what was undone since, or done with no server."""
+    """Read holds and yanks from the store's logs, including those undone or made with no server."""
     repository, channel = place.repository, place.channel
     cipher = cipher_of(context.settings.private_key)
     found = [

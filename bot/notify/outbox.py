@@ -18,7 +18,7 @@ from bot.work.keys import ReceiverKey
 from bot.work.queue import Messages, Transaction, Wake
 
 PAUSES = (5, 60, 300, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 8 * 3600)
-"""The seconds between an event's tries: ten of them, in about a day."""
+"""The seconds between attempts to deliver an event: ten attempts, over about a day."""
 THROTTLE_SECONDS = 60
 """How long a receiver gets nothing after a 429 without Retry-After."""
 
@@ -30,14 +30,14 @@ class OutgoingEvent(Model):
 
 
 class QueuedEvent(Model):
-    """An event has gone to the outboxes. It is remembered for longer than any counts as news."""
+    """A marker that an event was queued, kept long enough that it is never queued twice."""
 
 
 class ReceiverState(Model):
     disabled: bool = False
-    """It answered 410. Its events wait until an operator enables it."""
+    """True after the receiver answered 410. Its events wait until an operator enables it."""
     paused_until: float = 0
-    """Set by a 429."""
+    """The time until which nothing is sent, after the receiver answered 429."""
 
 
 OUTBOX = Kind("outbox", OutgoingEvent)
@@ -46,7 +46,7 @@ QUEUED = Kind("announced", QueuedEvent, keep_days=30)
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """Announce a release, unless it is yanked by now, as a restored database may find it."""
+    """Queue the announcement of a release, unless it was yanked in the meantime."""
     repository = event.build.repository
     if event.old_news or context.in_shadow(repository) or not context.config.receivers:
         return
@@ -55,7 +55,7 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
 
 
 def queue_in(context: Context, tx: Transaction, found: Iterable[ChannelEvent]) -> None:
-    """Store each event that is new for each receiver that wants it."""
+    """Add each event that was not queued before to the outbox of each receiver that wants it."""
     notes = context.db.notes
     for event in found:
         if notes.add_in(tx, QUEUED, event.repository, event.id, QueuedEvent()):
@@ -67,14 +67,14 @@ def queue_in(context: Context, tx: Transaction, found: Iterable[ChannelEvent]) -
 
 
 async def enable(notes: Notes, keys: Container[str]) -> None:
-    """Undo a 410 for the receivers whose work keys are among these."""
+    """Enable again the receivers that a 410 disabled, if their work key is in `keys`."""
     for name in await notes.by_scope(RECEIVERS):
         if str(ReceiverKey(name)) in keys:
             await notes.delete(RECEIVERS, name)
 
 
 async def deliver(context: Context, key: ReceiverKey, _: Messages) -> float | None:
-    """Make one try, so that a turn is short. An event that fails does not hold up the next."""
+    """Try to send a receiver's oldest due event. One that fails does not delay the next."""
     name, notes, now = key.name, context.db.notes, context.clock()
     receiver, waiting = context.config.receivers.get(name), await notes.all(OUTBOX, name)
     if receiver is None or not waiting:

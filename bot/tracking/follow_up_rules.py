@@ -31,7 +31,7 @@ class DueFollowUp:
     cells: tuple[Cell, ...]
     families: tuple[str, ...]
     identity: tuple[str, ...]
-    """Follow-ups with the same identity are one run."""
+    """What the run's id is derived from, so that equal follow-ups start only once."""
     values: dict[str, str]
 
 
@@ -60,7 +60,7 @@ def due_follow_ups(
 
 
 def due_for_promotion(build: Build, terms: Terms, receipt: Receipt) -> list[DueFollowUp]:
-    """One run for each rule that any of a promotion's cells fits."""
+    """List a promotion's follow-ups: one for each rule that matches any of its cells."""
     due, cells = [], tuple(map(Cell.of, receipt.cells))
     for rule in (each for each in terms.channel.follow_ups if each.per == "promotion"):
         families = tuple(
@@ -181,7 +181,7 @@ def _versions(terms: Terms, files: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def inputs_of(due: DueFollowUp, build_id: str) -> tuple[dict[str, str], str | None]:
-    """The inputs, and why they cannot be sent, if one of them cannot be filled."""
+    """Fill a follow-up's inputs. Also returns an error message if a placeholder has no value."""
     values = due.values | {"id": build_id}
     lack = "this build has no" if due.rule.per == "cell" else "this promotion has no single"
     inputs = {key: fill(template, values) for key, template in due.rule.inputs.items()}

@@ -18,7 +18,7 @@ def on_released(_context: Context, tx: Transaction, event: Released) -> None:
 
 
 async def start_follow_ups(context: Context, key: FollowUpKey, messages: Messages) -> None:
-    """Queue those that are due. Only a released build, or one trusted to ship, gets any."""
+    """Queue a build's follow-ups that are due, if it is released or is trusted to ship."""
     build = await context.db.builds.get(key.build_id)
     if messages:
         await _follow_promotions(context, build, [each["id"] for each in messages])
@@ -26,7 +26,7 @@ async def start_follow_ups(context: Context, key: FollowUpKey, messages: Message
 
 
 async def _follow_promotions(context: Context, build: Build, ids: list[str]) -> None:
-    """Only the event of a release starts these, so a database that is rebuilt repeats none."""
+    """Queue the follow-ups of promotions just released. A rebuilt database repeats none."""
     terms = await policies.frozen_terms(context.db, build)
     found = await context.db.promotions.find(id=ids, state="released", is_yanked=False)
     due = [

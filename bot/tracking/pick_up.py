@@ -1,4 +1,4 @@
-"""Picking up the runs that a lost or restored database knew, or failing their pending checks."""
+"""Restoring the runs that a lost database knew, and failing the checks of those that cannot be."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -55,7 +55,7 @@ async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
 def _since_first_served(
     runs: Sequence[Run], checks: Mapping[int, Sequence[Check]], first_release: datetime | None
 ) -> list[Run]:
-    """The runs that have a check, or ended after a check or a release. A first start has none."""
+    """Keep the runs that have a check, or that ended after wheelgate's first check or release."""
     begun = [check.started_at for each in checks.values() for check in each]
     first = min(filter(None, [*begun, first_release]), default=None)
     return [run for run in runs if checks[run.id] or (first and run.updated_at >= first)]
@@ -64,7 +64,7 @@ def _since_first_served(
 async def _tie_by_planning(
     context: Context, current: InForce, runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]
 ) -> None:
-    """Tie runs to the builds that their commit's policy plans today, where the ids are equal.
+    """Match runs to builds by planning their commit's policy again and comparing the ids.
 
     An id is a hash of all that was planned, so no narrowed, varied or proposed build has one.
     """
@@ -87,7 +87,7 @@ async def _tie_by_planning(
 
 
 async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
-    """The builds of each channel that starts its own, at the commits that its sources have now."""
+    """Plan the builds of every channel that starts its own, at its sources' present commits."""
     builds, policy = [], current.policy
     for name, channel in policy.channels.items():
         if (kind := next((on for on in channel.on if on != "pull_request"), None)) is None:
@@ -104,7 +104,7 @@ async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
 
 
 async def _give_up(context: Context, repository: str, run: Run, check: Check) -> None:
-    """Fail the check of a run that nothing ties. A pull request's checks are its commit's work."""
+    """Fail the check of a run that cannot be restored, or leave it to its pull request's flow."""
     about = CheckId.parse(check.external_id)
     if about is None or about.kind != CheckKind.BUILD:
         await context.wake(Wake(CommitKey(repository, run.head_sha), READ))

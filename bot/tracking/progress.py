@@ -1,4 +1,4 @@
-"""What job events tell between two readings of a run. They decide only when to read it."""
+"""Deciding from job events whether a run must be read from GitHub again. They judge nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.known_good.rules import passed_targets
 
 SPARE_READINGS = 10
-"""For how many green jobs, beyond two for each build, a run is read on the chance of news."""
+"""How many green jobs, beyond two per build, may each cause a speculative read of their run."""
 
 
 def _rank(job: Job) -> int:
@@ -21,14 +21,14 @@ def _rank(job: Job) -> int:
 
 
 def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
-    """The jobs that events show to be further on than known. Order and repeats do not matter."""
+    """Return the jobs whose events show a later status than the known one, in any event order."""
     ranks = {job.id: _rank(job) for job in known}
     latest = {job.id: job for job in sorted(told, key=_rank)}
     return [job for job in latest.values() if _rank(job) > ranks.get(job.id, -1)]
 
 
 class Events:
-    """New job events, held against the verdict and the facts that were known before them."""
+    """New job events of a run, compared with its last verdict and its known jobs."""
 
     def __init__(self, terms: Terms, verdict: Verdict, known: RunFacts, new: Sequence[Job]) -> None:
         self._terms, self._verdict, self._new = terms, verdict, {job.id for job in new}
@@ -45,7 +45,7 @@ class Events:
 
     @property
     def has_results(self) -> bool:
-        """True if a reading would show more than the events do: a job's records, or a new cell."""
+        """True if reading the run would show more than the events: records, or a new cell."""
         cells = {each.cell for each in self._verdict.cells}
         return any(each.job.done for each in self._moved) or cells != set(self._roster.cells)
 
@@ -56,7 +56,7 @@ class Events:
                 yield from [JobNews(job=job, **x._asdict()) for x in places] or [JobNews(job=job)]
 
     def call_for_reading(self) -> bool:
-        """Whether a reading may now change what ships, blocks or is offered, or start something."""
+        """Tell if reading the run now may change what ships, is blocked, is offered or starts."""
         if all(each.job.done for each in self._concerns.counted):
             return True
         # The verdict still holds the earlier result of a job that is run again.
@@ -85,7 +85,7 @@ class Events:
         return skipped or has_failed(self._roster, history)
 
     def _failure_decides(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
-        """False if all that a failure holds is blocked already. Then it is only shown."""
+        """Tell if a failure needs a reading. It does not if all that it affects is blocked."""
         verdict, channel = self._verdict, self._terms.channel
         if not self._is_lost(cells) or channel.retry.cancel_hopeless:
             return True
@@ -98,7 +98,7 @@ class Events:
         )
 
     def _is_awaited(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
-        """Whether a green job may be a build that work waits for, or the first known-good test."""
+        """Tell if a green job may be a build that other work awaits, or a first known-good test."""
         verdict, channel, workflow = self._verdict, self._terms.channel, self._terms.workflow
         places = self._roster.ties.get(history, ())
         is_build = any(each.leg is None for each in places)

@@ -1,4 +1,4 @@
-"""When to read a run again. No event tells when GitHub's API has caught up with itself."""
+"""When to read a run again without an event, since GitHub's API lags and events get lost."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -11,28 +11,28 @@ from bot.gate.verdict import Verdict
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
 REREAD_SECONDS = 20 * 60
 SECONDS_PER_JOB = 14
-"""A reading takes a call for each page of jobs and of artifacts, so large runs get fewer."""
+"""What each job adds to the pause between readings, since large runs cost more calls to read."""
 
 
 def result_seconds(jobs: int) -> float:
-    """How long a result that decides nothing goes unread: from five minutes to an hour."""
+    """Return how long a job result that decides nothing may go unread: five minutes to an hour."""
     return min(max(SECONDS_PER_JOB * jobs, 300), 3600)
 
 
 def reread_seconds(jobs: int) -> float:
-    """How long an unfinished run goes unread, in case the event that decides it is lost."""
+    """Return how long an unfinished run may go unread, in case an important event is lost."""
     return max(result_seconds(jobs), REREAD_SECONDS)
 
 
 def still_ahead(facts: RunFacts, told: Iterable[Job]) -> tuple[Job, ...]:
-    """The jobs whose end an event has just told, and a reading does not show."""
+    """Return the jobs that a recent event reported as ended, but the API does not yet."""
     done = {job.id for job in facts.jobs if job.done}
     ended = {job.id: job for job in told if job.done and facts.is_recent(job.completed_at)}
     return tuple(job for job in ended.values() if job.id not in done)
 
 
 def idle_since(facts: RunFacts) -> datetime | None:
-    """When the last job ended, in a run that has no job left and has not ended itself."""
+    """Return when the last job ended, if all jobs have ended and the run has not."""
     latest = [job for job in facts.jobs if job.run_attempt == facts.attempt]
     if facts.finished or not all(job.done for job in latest):
         return None
@@ -72,7 +72,7 @@ def lag_seconds(
 
 
 def _decides(facts: RunFacts, verdict: Verdict) -> bool:
-    """Whether settling can change the outcome now. In a long run, some job nearly always lags."""
+    """Tell if the jobs that GitHub has not finished writing could change the verdict now."""
     if verdict.state != "blocked" and not all(job.succeeded for job in facts.unsettled_jobs):
         return True
     groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]

@@ -1,4 +1,4 @@
-"""Leaving out the steps that tell nothing. A job may have a hundred, and a run hundreds of jobs."""
+"""Dropping the steps that the gate ignores, to save memory on runs with hundreds of jobs."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from bot.policy.patterns import matches_any
 
 
 def without_steps(job: Job) -> Job:
-    """A job as progress keeps it. An empty list stays, since it shows that the job never ran."""
+    """Drop a job's steps. An empty list is kept, since it shows that the job never ran."""
     return job.replace(steps=None) if job.steps else job
 
 

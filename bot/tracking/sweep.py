@@ -24,7 +24,7 @@ from bot.work.keys import READ, STARTED, reconciling
 from bot.work.queue import Messages, Wake
 
 DELIVERY_SECONDS = 8 * 86400
-"""Longer than GitHub offers a delivery again, so that a repeat is still known as one."""
+"""How long delivery ids are kept to drop repeats. It outlasts GitHub's window for redelivery."""
 CLEANUP_SECONDS = 86400
 
 
@@ -89,7 +89,7 @@ async def suite_ended(context: Context, key: keys.SuiteKey, _: Messages) -> None
 
 
 async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> None:
-    """Have new or changed runs read, and those that a lost database may have known picked up."""
+    """Wake the listed runs that are new or changed, and restore those that a lost database knew."""
     repository, listed = current.repository, {run.id: run for run in runs}
     builds = await context.db.runs.find(repository=repository, run_id=list(listed))
     known = {build.run_id: build.run for build in builds}

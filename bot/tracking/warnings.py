@@ -40,7 +40,7 @@ def stuck_run(facts: RunFacts) -> Iterator[str]:
 def collisions(
     verdict: Verdict, terms: Terms, releases: Mapping[Cell, LastRelease]
 ) -> Iterator[str]:
-    """Warn of staged names that are released with other bytes, so that nobody awaits the tests."""
+    """Warn early of staged files whose names are already released with other bytes."""
     contents = Contents(keep_released=terms.workflow.keep_released)
     for cell in verdict.cells:
         last = releases.get(cell.cell)

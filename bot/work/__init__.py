@@ -1,1 +1,1 @@
-"""Internal: typed keys, the inbox, timers and the engine."""
+"""Internal: the durable work queue, with its keys, timers, scheduler and engine."""

@@ -1,4 +1,4 @@
-"""What every flow works with."""
+"""The context that every flow gets: settings, database, GitHub App, clock and threads."""
 
 import asyncio
 import sys
@@ -44,7 +44,7 @@ class Context:
         return not self.in_shadow(repository) and self.config.repositories[repository].allows(store)
 
     async def github(self, repository: str) -> Repository:
-        """A client for a served repository. In shadow mode each write raises Shadowed.
+        """Return a GitHub client for a served repository. In shadow mode, writes raise Shadowed.
 
         Raises Renamed, as do its calls, while the config has an outdated name.
         """
@@ -55,7 +55,7 @@ class Context:
         await self.db.work.wake(*wakes)
 
     async def blocking(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call a store without holding up the event loop."""
+        """Run a blocking function, such as a call to a store, on a thread."""
         call = self.threads.submit(function, *args, **kwargs)
         try:
             return await asyncio.wrap_future(call)
@@ -67,10 +67,10 @@ class Context:
 
 
 Flow = Callable[[Context, Any, Messages], Awaitable[float | None]]
-"""Brings what a key names up to date, given the key and its messages.
+"""A function that reconciles one key, given the key and its unread messages.
 
-It may be cut short anywhere and called again with the same messages. It returns the seconds
-after which it wants to run again, or None. Any turn of a key cancels that key's timer.
+It may be cut short anywhere and called again with the same messages. It returns the seconds after
+which it wants to run again, or None. Any turn of a key cancels that key's timer.
 """
 Flows = Mapping[type[Key], Flow]
 

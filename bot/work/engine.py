@@ -1,4 +1,4 @@
-"""DBOS: the queue that gives each key one turn at a time, across crashes and replicas."""
+"""The DBOS engine, which runs one turn of a key at a time, across crashes and replicas."""
 
 import asyncio
 import math
@@ -25,17 +25,17 @@ APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
 
 TICK_SECONDS = 0.25
 POLL_SECONDS = 0.5
-"""For work that another replica queued and has not taken. A replica's own starts at once."""
+"""How often to poll for work that another replica queued. A replica's own starts at once."""
 PASS_ON_SECONDS = 5
-"""How long a turn waits in a replica that is full before it is offered to the others."""
+"""How long a turn waits for a slot in a busy replica before it is offered to the others."""
 FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 2, 10
-"""During a flood of deliveries: the CPU time between two turns' starts, and the longest wait."""
+"""During a flood of webhooks: the CPU time between two turns, and a turn's longest delay."""
 CALM_SECONDS = 0.5
-"""Then a flood is over. A shorter gap may be one that a turn has caused."""
+"""A flood of webhooks is over after this pause. A turn itself can cause a shorter one."""
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
-"""How long the clock may stand still, or work wait beyond a lease, before it counts as dead."""
+"""How long heartbeats, timers or queued work may stall before the health check fails."""
 
 
 @DBOS.step(name="take_turn")
@@ -50,20 +50,20 @@ async def _workflow(key: str) -> None:
 
 class Engine:
     current: ClassVar["Engine"]
-    """DBOS is one per process."""
+    """The engine that DBOS workflows call. DBOS allows only one in a process."""
 
     def __init__(self, context: Context, flows: Flows, only: Key | None = None) -> None:
-        """With `only`, it takes turns of that key, and leaves all others to a server."""
+        """Create an engine. With `only`, it runs that one key and leaves the rest to a server."""
         self.context, self._flows, self._only = context, flows, only
         self.results: list[Exception | None] = []
-        """How each turn of `only` ended."""
+        """The error of each finished turn of `only`, or None for a success."""
         self._first_wake = Wake(only) if only else Wake(SweepKey(), STARTED)
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
         self._turns: dict[asyncio.Task[object], str | None] = {}
         """The running turns, each with the id of its workflow."""
         self._idle: set[str | None] = set()
-        """The workflows that had no running turn at the last look."""
+        """The ids of this replica's workflows that had no running turn at the last check."""
         self._dropped: set[str | None] = set()
         self._stopping = False
         self._paced_until = 0.0
@@ -133,7 +133,7 @@ class Engine:
         return True
 
     async def _take_in_order(self, key: str) -> bool:
-        """Wait for a slot, and take the turn. False if it is left to another server."""
+        """Wait for a scheduler slot and run the turn. False if it is left to another server."""
         share = Share(Priority.ROUTINE, key)
         # A key that cannot be read still gets its turn, which records the failure.
         with suppress(ValueError, TypeError, BadInput):
@@ -158,7 +158,7 @@ class Engine:
         return not self._stopping
 
     async def trouble(self) -> str | None:
-        """Why no work is being done, if so. Raises Unavailable if the database is the cause."""
+        """Return why the engine is stalled, or None. Raises Unavailable if the database is down."""
         waited = await self.context.db.work.longest_wait()
         lease = self.context.settings.lease_seconds
         if time.monotonic() - self._beat_at > max(lease, STALL_SECONDS):
@@ -210,7 +210,7 @@ class Engine:
         self._beat_at = now
 
     async def take_over(self) -> None:
-        """Recover dropped workflows and those of replicas that are gone. DBOS never does."""
+        """Recover the workflows that DBOS dropped, and those of dead replicas."""
         db, lease = self.context.db, self.context.settings.lease_seconds
         unfinished = await DBOS.list_workflows_async(
             status=["PENDING", "ERROR"], load_input=False, load_output=False
@@ -231,10 +231,10 @@ class Engine:
             self.notify()
 
     async def _requeue_dropped(self, own: list[WorkflowStatus]) -> None:
-        """Replace the workflows that had no running turn at two looks in a row.
+        """Queue again the keys whose workflow had no running turn at two checks in a row.
 
-        DBOS gives up on a workflow when one of its own writes fails, as on a full disk. One that
-        is left pending would block its key until a restart.
+        DBOS gives up on a workflow when one of its own writes fails, as on a full disk. One that is
+        left pending would block its key until a restart.
         """
         idle = {each.workflow_id for each in own} - set(self._turns.values())
         dropped = [each for each in own if each.workflow_id in idle & self._idle]
@@ -259,7 +259,7 @@ class Engine:
             await DBOS.delete_workflows_async([each.workflow_id for each in old])
 
     async def stop(self) -> None:
-        """Let running turns end. What does not end in time stays pending, and is taken over."""
+        """Drain running turns and stop DBOS. Unfinished turns stay pending for another server."""
         self._stopping = True
         launched, self.context.db.work.queue = self.context.db.work.queue, None
         with suppress(Exception):
@@ -282,7 +282,7 @@ class Engine:
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
-    """Repeat a chore until this task is cancelled, whatever the chore raises."""
+    """Repeat a background task at an interval until cancelled, and log whatever it raises."""
     while True:
         # Unlike `except Exception`, this also survives the cancellation of what the chore awaits.
         [error] = await asyncio.gather(chore(), return_exceptions=True)

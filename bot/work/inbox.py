@@ -7,7 +7,7 @@ from bot.errors import Unavailable
 from bot.work.queue import Wake, WorkQueue
 
 FLOOD = 8
-"""So many deliveries waiting at once are a flood."""
+"""A batch of this many deliveries counts as a flood, during which turns are delayed."""
 
 
 class Inbox:

@@ -1,7 +1,7 @@
-"""Keys: each names one thing to bring up to date.
+"""Work keys. Each names one thing to reconcile, such as a run or a release store.
 
-A key is stored as its kind and its fields, joined by colons, and its messages as JSON. Pending
-work outlives a release, so neither form may change.
+A key is stored as its kind and its fields, joined by colons, and its messages as JSON. Pending work
+outlives a release, so neither form may change.
 """
 
 from collections.abc import Iterable
@@ -10,15 +10,15 @@ from enum import IntEnum
 from typing import Any, ClassVar, dataclass_transform
 
 READ = {"read": True}
-"""The message that has a run read afresh."""
+"""A message that asks for the key's run or commit to be read from GitHub again."""
 RECHECK = {"recheck": True}
-"""The message that has open pull requests searched for pending checks."""
+"""A message that asks for open pull requests to be searched for pending checks."""
 STARTED = {"started": True}
-"""The message that tells a sweep of a server's start."""
+"""A message that tells a sweep that the server has just started."""
 
 
 def reconciling(repository: str, channel: str, *, full: bool = False) -> dict[str, Any]:
-    """The message that has a channel's release store held against the database."""
+    """Build the message that asks to reconcile a channel's release store with the database."""
     return {"repository": repository, "channel": channel, "full": full}
 
 
@@ -31,7 +31,7 @@ class Priority(IntEnum):
 
 @dataclass_transform(frozen_default=True)
 class Key:
-    """Each subclass is a frozen dataclass. Only its last field may hold a colon."""
+    """The base of all keys. Subclasses are frozen dataclasses; only the last field may hold `:`."""
 
     kind: ClassVar[str]
     priority: ClassVar[Priority]
@@ -45,7 +45,7 @@ class Key:
 
 
 def parse_key(text: str, known: Iterable[type[Any]]) -> Key | None:
-    """The key that a stored text stands for. None if it is of none of the known kinds."""
+    """Parse a key's stored form. Returns None if its kind is not among the known ones."""
     kind, _, rest = text.partition(":")
     for each in known:
         if each.kind == kind:
@@ -57,83 +57,83 @@ def parse_key(text: str, known: Iterable[type[Any]]) -> Key | None:
 
 
 class SweepKey(Key, kind="sweep"):
-    """The periodic look for whatever no event told of."""
+    """Run the periodic sweep, which finds the changes that no webhook reported."""
 
 
 class DeliveriesKey(Key, kind="deliveries"):
-    """The webhooks that GitHub could not deliver."""
+    """Recover the webhooks that GitHub could not deliver."""
 
 
 class SourceKey(Key, kind="source", priority=Priority.RELEASE):
-    """A repository that was pushed to, served or not. Message: {"ref": branch or tag}."""
+    """Pass a push, to any repository, on to its channels. Message: {"ref": branch or tag}."""
 
     repository: str
 
 
 class ReleaseKey(Key, kind="release", priority=Priority.RELEASE):
-    """A release store and its promotions. Message: `reconciling`."""
+    """Run a release store's promotions and retention. Message: see `reconciling`."""
 
     store: str
 
 
 class ReceiverKey(Key, kind="receiver"):
-    """The events that wait for one receiver of the server's config."""
+    """Deliver the announcements that wait for one receiver in the server's config."""
 
     name: str
 
 
 class ServedKey(Key):
-    """Work for one repository. It is dropped if that is no longer served."""
+    """The base of keys for one repository. Their work is dropped if it is no longer served."""
 
     repository: str
 
 
 class RepositoryKey(ServedKey, kind="repository"):
-    """Its policy, and the runs that no event told of."""
+    """Read a repository's policy again, and look for runs that no webhook reported."""
 
 
 class DispatchKey(ServedKey, kind="dispatch", priority=Priority.RELEASE):
-    """Its queued runs."""
+    """Dispatch a repository's queued runs."""
 
 
 class PullsKey(ServedKey, kind="pulls", priority=Priority.PRESUBMIT):
-    """The pull requests and merge groups that no event told of. Messages: {}, or RECHECK."""
+    """Find pull requests and merge groups that no webhook reported. Messages: {}, or RECHECK."""
 
 
 class CleanupKey(ServedKey, kind="cleanup"):
-    """Its old staged builds."""
+    """Delete a repository's old staged builds."""
 
 
 class ChannelKey(ServedKey, kind="channel", priority=Priority.RELEASE):
-    """Whether to start builds. Message: {"ref": one that moved}."""
+    """Start the builds that are due in a channel. Message: {"ref": a ref that moved}."""
 
     channel: str
 
 
 class RunKey(ServedKey, kind="run"):
-    """Messages: {"job": a job as an event told it}, or READ."""
+    """Track one workflow run. Messages: {"job": a job from a webhook}, or READ."""
 
     run_id: int
 
 
 class PickUpKey(ServedKey, kind="pick-up"):
-    """Runs that a lost or restored database may have known. Message: {"run": a listed run}."""
+    """Restore the runs that a lost database knew. Message: {"run": a run as GitHub lists it}."""
 
 
 class SuiteKey(ServedKey, kind="suite"):
-    """The runs of a commit, one of whose check suites has ended."""
+    """Catch up on a commit's runs, after one of its check suites has ended."""
 
     sha: str
 
 
 class CheckKey(ServedKey, kind="check", priority=Priority.RELEASE):
-    """The check of a run that is not for a pull request."""
+    """Write the check of a run that is not for a pull request."""
 
     build_id: str
 
 
 class CommitKey(ServedKey, kind="commit", priority=Priority.PRESUBMIT):
-    """The builds and checks of a pull request's or merge group's head.
+    """Update the builds and checks of a pull request's or merge group's head commit.
 
     Messages: {"pull": a number}, {"queue": a merge queue's branch}, or READ.
     """
@@ -142,13 +142,13 @@ class CommitKey(ServedKey, kind="commit", priority=Priority.PRESUBMIT):
 
 
 class PullKey(ServedKey, kind="pull", priority=Priority.PRESUBMIT):
-    """Which commit is a pull request's head. Message: {"sha": the one that an event named}."""
+    """Follow a pull request's head. Message: {"sha": the commit that a webhook named}."""
 
     number: int
 
 
 class CommandKey(ServedKey, kind="command", priority=Priority.COMMAND):
-    """The comments of one issue, or the buttons of one commit. Message: {"call": a Call}."""
+    """Run the slash commands of an issue, or the buttons of a commit. Message: {"call": a Call}."""
 
     issue_or_sha: str
 
@@ -162,13 +162,13 @@ class FollowUpKey(ServedKey, kind="follow-up", priority=Priority.RELEASE):
 
 
 class StagedKey(ServedKey, kind="staged"):
-    """The staged files of a build whose tests still run."""
+    """Check and copy a build's staged files ahead of its release, while its tests run."""
 
     build_id: str
 
 
 class KnownGoodKey(ServedKey, kind="known-good"):
-    """A channel's known-good indexes. Message: {"run": the id of one to look at}."""
+    """Update a channel's known-good indexes. Message: {"run": the id of a run to consider}."""
 
     channel: str
 
@@ -178,10 +178,10 @@ class TrackingIssueKey(ServedKey, kind="tracking"):
 
 
 class NewsKey(ServedKey, kind="news"):
-    """What there is to announce of a channel, other than releases."""
+    """Find a channel's yanks, holds, blocked runs and staleness, and announce them."""
 
     channel: str
 
 
 class SigningKey(ServedKey, kind="signing"):
-    """Its releases that have no signed summary yet."""
+    """Sign a repository's releases that have no signed summary yet."""

@@ -1,4 +1,4 @@
-"""Which repository a name stands for. A rename or transfer changes the name, and keeps the id.
+"""Following renames and transfers of repositories, which change the name and keep the id.
 
 Work under an outdated name waits. Work under a new name begins once all that was stored under the
 former names has moved to it.
@@ -20,7 +20,7 @@ from bot.work.queue import Transaction
 
 
 class Identity(Model):
-    """Where a name led when GitHub was last asked."""
+    """The repository that a name stood for when GitHub was last asked."""
 
     id: int
     private: bool = True
@@ -32,7 +32,7 @@ IDENTITIES = Kind(moving.IDENTITY, Identity)
 
 
 class Renamed(Unavailable):
-    """The server's config has a name that the repository no longer has."""
+    """A repository was renamed or transferred, and the server's config has its old name."""
 
     def __init__(self, old: str, new: str) -> None:
         self.new = new
@@ -60,13 +60,13 @@ class Names:
         return known.former_names if known else ()
 
     async def served_as(self, repository_id: int) -> str | None:
-        """The name under which the config has a repository, even if that is outdated."""
+        """Find a repository's name in the config by its id. The name may be outdated."""
         known = await self._db.notes.by_scope(IDENTITIES)
         same = [name for name in self._served if name in known and known[name].id == repository_id]
         return min(same, key=lambda name: bool(known[name].renamed_to), default=None)
 
     async def require(self, repository: str) -> Identity:
-        """A served repository's identity, without a call once it is known. Raises Renamed."""
+        """Return a served repository's identity, asking GitHub only if need be. Raises Renamed."""
         known = await self.known(repository)
         if known is None or (known.renamed_to and repository not in self._asked):
             await self.confirm(repository)
@@ -97,7 +97,7 @@ class Names:
         return about
 
     async def recheck(self, name: str) -> None:
-        """Explain a redirect or a 404 below a served repository, if a rename is its cause."""
+        """Raise Renamed if a rename is why GitHub answered with a redirect or a 404."""
         if name in self._served:
             try:
                 await self.confirm(name)
@@ -106,7 +106,7 @@ class Names:
                 raise Unavailable(str(error)) from error
 
     async def leads_to(self, name: str, repository: str, repository_id: int) -> bool:
-        """Ask GitHub if a name leads to a served repository."""
+        """Ask GitHub whether a name is, or redirects to, a served repository."""
         github = await self._app.repository(repository, shadow=True)
         with suppress_status(403, 404, 451):
             return bool((await github.api.getitem(f"/repos/{name}"))["id"] == repository_id)
@@ -115,7 +115,7 @@ class Names:
         return False
 
     async def forward(self, name: str) -> bool:
-        """Move what is under a name that is not served. False if no served repository had it."""
+        """Move an unserved name's data to the served repository that had the name, if any."""
         for repository in self._served:
             if await self.known(repository) is None:
                 await self.require(repository)
@@ -150,8 +150,7 @@ class Names:
             log.info("repository carried over", old=sorted(former), new=repository)
 
     async def _find_former(self, repository: str, repository_id: int) -> list[str]:
-        """The other names in the database that are this repository's. The first release stored
-        no ids, so GitHub is asked about its names."""
+        """Find a repository's former names in the database, asking GitHub if one has no id."""
         known = await self._db.notes.by_scope(IDENTITIES)
         names = await self._db.connections.read(moving.names_in_use)
         former = [name for name, each in known.items() if each.id == repository_id]
@@ -161,8 +160,7 @@ class Names:
         return [name for name in former if name != repository]
 
     async def _displaced(self, name: str, known: Identity) -> Any:
-        """The repository that had a name before another took it. None if it was deleted, or if
-        its data has moved on."""
+        """Fetch the repository that had a name before. None if deleted, or its data has moved."""
         successor = await self.known(known.renamed_to) if known.renamed_to else None
         if successor and name in successor.former_names:
             return None
@@ -175,7 +173,7 @@ class Names:
 def merged(
     name: str, repository_id: int, former: Collection[str], known: Mapping[str, Identity]
 ) -> Identity:
-    """A repository's identity under its present name."""
+    """Build a repository's identity, with the former names from all its earlier identities."""
     own = [known[n] for n in (name, *former) if n in known and known[n].id == repository_id]
     names = {*former, *(each for identity in own for each in identity.former_names)} - {name}
     return Identity(id=repository_id, former_names=tuple(sorted(names)))

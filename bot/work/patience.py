@@ -1,4 +1,4 @@
-"""Going on without something that takes too long."""
+"""A time-out that does not wait for a blocked thread."""
 
 import asyncio
 from collections.abc import Coroutine

@@ -1,7 +1,7 @@
-"""The mailbox and the timer of each piece of work.
+"""The work queue's tables: each key's unread messages, timer and failures.
 
-A key, such as `run:acme/wheels:4711`, names one thing to bring up to date. It is queued at most
-once at a time, however often it is woken, and waking it while it runs queues it again.
+A key, such as `run:acme/wheels:4711`, names one thing to reconcile. It is queued at most once at a
+time, however often it is woken, and waking it while it runs queues it again.
 """
 
 import json
@@ -24,7 +24,7 @@ Message = Mapping[str, Any]
 Messages = Sequence[Message]
 
 PARKED_AFTER = 8
-"""Failures in a row."""
+"""After so many failures in a row a key is parked: routine wake-ups no longer retry it."""
 STUCK_SECONDS = 60
 MAILBOX_BATCH = 2000
 TURN_SECONDS = 30 * 60
@@ -55,14 +55,14 @@ _MAILBOX = (
 
 @dataclass(frozen=True)
 class Wake:
-    """A request for a turn of one key, now or after a delay."""
+    """A request to run one key's flow, now or after a delay, with an optional message."""
 
     key: Key | str
     """A key, or its stored form."""
     message: Message | None = None
     delay: float = 0
     id: str = field(default_factory=lambda: uuid4().hex)
-    """A message whose id was seen before is dropped."""
+    """The id by which a repeated message is recognised and dropped."""
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Transaction:
     wakes: list[Wake]
 
     def wake(self, *wakes: Wake) -> None:
-        """Wake these if, and when, the transaction commits."""
+        """Add wake-ups that take effect only if the transaction commits."""
         self.wakes += wakes
 
 
@@ -86,14 +86,14 @@ class FailingWork:
 class StuckWork:
     key: str
     running_seconds: int | None
-    """How long its present turn has taken. None between two tries."""
+    """How long the running turn has taken. None while the key waits for a retry."""
     failures: int
     error: str
 
 
 class Queue(Protocol):
     def enqueue(self, db: sa.Connection, key: str) -> None:
-        """Have the key worked on, if and when this transaction commits."""
+        """Queue a turn of the key, as a part of the caller's transaction."""
 
     def notify(self) -> None: ...
 
@@ -102,9 +102,9 @@ class WorkQueue:
     def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
         self.connections, self.clock = connections, clock
         self.queue: Queue | None = None
-        """None in a process that does no work. Its wake-ups fall due for a server to queue."""
+        """The engine's queue. Without one, wake-ups are stored as due timers for a server."""
         self.flooded_at = -math.inf
-        """When deliveries last piled up in this process, by the monotonic clock."""
+        """When this process last had a flood of webhooks, by the monotonic clock."""
         insert = connections.insert(work)
         self._mark_started = insert.on_conflict_do_update(
             index_elements=["key"],
@@ -118,13 +118,13 @@ class WorkQueue:
             await self.commit(lambda _: None, wakes)
 
     async def remind(self, *wakes: Wake) -> None:
-        """Like `wake`, but leaves parked work to its own timer. It is for routine wake-ups."""
+        """Wake keys for routine work. Unlike `wake`, it skips those that are parked."""
         if wakes:
             parked = {each.key for each in await self.failing()}
             await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
 
     async def commit(self, change: Callable[[Transaction], T], wakes: Iterable[Wake] = ()) -> T:
-        """Run a function in one transaction with the work that it, or `wakes`, asks for."""
+        """Run a function in a transaction that also stores its wake-ups and `wakes`."""
 
         def transaction(db: sa.Connection) -> tuple[T, bool]:
             result = change(tx := Transaction(db, list(wakes)))
@@ -158,7 +158,7 @@ class WorkQueue:
         return bool(queued)
 
     async def wake_due(self) -> None:
-        """Queue the keys whose time has come, and those whose work went missing.
+        """Queue the keys whose timer is due, and those whose queued or running turn was lost.
 
         A key that was marked before the clock went back is queued too. A turn may come early, and
         its flow then sets the timer by the present clock.
@@ -176,7 +176,7 @@ class WorkQueue:
             await self.commit(transaction)
 
     async def begin(self, key: str) -> dict[str, Message]:
-        """Clear the key's wake-ups, then read its unhandled messages, oldest first."""
+        """Mark a key's turn as started, and return its unread messages by id, oldest first."""
 
         def transaction(db: sa.Connection) -> Sequence[sa.Row[str, str]]:
             db.execute(self._mark_started, {"key": key, "started_at": self.clock()})
@@ -187,7 +187,7 @@ class WorkQueue:
         }
 
     async def hand_back(self, key: str) -> None:
-        """Leave a turn that was not begun to whichever server looks next."""
+        """Return a turn that was not started to the queue, for any server to take."""
         now = self.clock()
         due = work.update().filter_by(key=key).values(queued_at=None, due_at=now, set_at=now)
         await self.connections.write(lambda db: db.execute(due))
@@ -207,7 +207,7 @@ class WorkQueue:
         await self.commit(transaction, [] if again_in is None else [Wake(key, delay=again_in)])
 
     async def postpone(self, key: str, delay: Callable[[int], float], error: str | None) -> None:
-        """Keep the messages for a later try. With an error, it counts as a failure."""
+        """End a turn and retry it later with the same messages. An error counts as a failure."""
         failed = {"failures": work.c.failures + 1, "error": error} if error else {}
         update = work.update().filter_by(key=key).values(started_at=None, **failed)
 
@@ -218,7 +218,7 @@ class WorkQueue:
         await self.commit(transaction)
 
     async def failing(self, at_least: int = PARKED_AFTER) -> list[FailingWork]:
-        """The work with at least so many failures in a row: by default, what is parked."""
+        """List the keys with at least so many failures in a row: by default, the parked ones."""
         query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
         query = query.where(work.c.failures >= at_least)
         return await self.connections.read(
@@ -258,7 +258,7 @@ class WorkQueue:
 
 
 def _redate_messages(db: sa.Connection, keys: Sequence[str], now: float) -> None:
-    """Move unread messages from the future to just before now, so that no later one overtakes."""
+    """Redate future-dated unread messages to just before now, so that newer ones come after."""
     unread = delivery.c.key.in_(keys) & (delivery.c.handled == sa.false())
     ahead = sa.select(delivery.c.id).where(unread, delivery.c.received_at > now + TOLERANCE_SECONDS)
     for place, name in enumerate(db.scalars(ahead.order_by(delivery.c.received_at.desc())).all()):

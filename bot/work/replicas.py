@@ -1,4 +1,4 @@
-"""Which servers are alive, by the database's clock."""
+"""Heartbeats that show which servers are alive, by the database's clock."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ class Replicas:
         await self._db.write(lambda db: db.execute(upsert))
 
     async def alive(self, lease: float) -> set[str]:
-        """A heartbeat from before the clock went back counts as one of now, and then ages."""
+        """Return the replicas heard within the lease, and reset heartbeats dated in the future."""
         query = sa.select(replica.c.id, replica.c.seen_at > self._now + TOLERANCE_SECONDS)
         query = query.where(replica.c.seen_at > self._now - lease)
         heard = await self._db.read(lambda db: db.execute(query).all())
@@ -34,6 +34,6 @@ class Replicas:
         return {name for name, _ in heard}
 
     async def leave(self, name: str) -> None:
-        """Sign off, and forget those who have been silent for a day."""
+        """Delete a replica's heartbeat, and all that are more than a day old."""
         gone = (replica.c.id == name) | (replica.c.seen_at < self._now - 86400)
         await self._db.write(lambda db: db.execute(replica.delete().where(gone)))

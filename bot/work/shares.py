@@ -1,4 +1,4 @@
-"""Which turn runs next: by priority, and with a bounded share for each store and repository."""
+"""The scheduler: it starts turns by priority, with a limit for each store and repository."""
 
 import asyncio
 from collections import Counter, deque
@@ -11,9 +11,9 @@ from bot.work import keys
 from bot.work.keys import Priority
 
 AT_ONCE = 16
-"""Turns that compete for one process's CPU."""
+"""How many turns may compete for one process's CPU."""
 SLOW_SECONDS = 2
-"""A turn that takes longer is taken to wait for a peer. It then counts in its own share only."""
+"""After this long a turn is assumed to wait on the network, and stops counting in AT_ONCE."""
 
 
 SHARE_SIZES = {
@@ -25,7 +25,7 @@ SHARE_SIZES = {
 
 
 class Share(NamedTuple):
-    """Turns that may hold each other up: those of one kind and priority in one repository."""
+    """A group of turns with one concurrency limit, such as one repository's dispatches."""
 
     priority: Priority
     owner: str
@@ -44,17 +44,17 @@ async def share_of(db: Database, key: keys.Key | None) -> Share:
 
 
 class Scheduler:
-    """The turns that one process has taken from the queue, running or waiting for a slot."""
+    """Hands out slots to the turns that this process has taken from the queue."""
 
     def __init__(self) -> None:
         self._waiting: dict[Share, deque[asyncio.Event]] = {}
         self._running = Counter[Share]()
         self._recent: dict[asyncio.Event, asyncio.TimerHandle] = {}
-        """The running turns that are not slow yet."""
+        """The running turns that began less than SLOW_SECONDS ago."""
 
     @contextmanager
     def slot(self, share: Share) -> Iterator[asyncio.Event]:
-        """Join the line. The event is set when the turn may start."""
+        """Queue for a slot, and free it on exit. The event is set when the turn may start."""
         granted = asyncio.Event()
         self._waiting.setdefault(share, deque()).append(granted)
         self._grant()
@@ -81,7 +81,7 @@ class Scheduler:
             granted.set()
 
     def _leave_line(self, share: Share, granted: asyncio.Event) -> None:
-        """The share then comes last among its equals."""
+        """Remove a waiting turn, and move its share behind the others of its priority."""
         line = self._waiting.pop(share)
         line.remove(granted)
         if line:

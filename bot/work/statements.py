@@ -1,4 +1,4 @@
-"""The statements that every delivery goes through. Each takes a whole batch, as plain SQL.
+"""Batched plain SQL for storing webhook deliveries, the server's hottest path.
 
 SQLAlchemy's own handling of many rows would cost more than the database's work on them.
 """
@@ -14,7 +14,7 @@ from bot.db.schema import delivery
 
 _ROWS = 200
 _Insert = tuple[str, tuple[str, ...]]
-"""A statement with a place for its rows, and the types of their columns."""
+"""An INSERT with a `{}` for its rows, and the PostgreSQL types of their columns."""
 _DELIVER: _Insert = (
     """
 INSERT INTO app_delivery (id, key, message, received_at, handled) {} ON CONFLICT DO NOTHING
@@ -37,7 +37,7 @@ _RETIRE = "UPDATE app_delivery SET handled = true, message = '' WHERE id IN (SEL
 
 
 def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) -> set[str]:
-    """Store each (id, key, message, time) that is new. Returns the ids that await their turn."""
+    """Insert the new ones of the (id, key, message, time) rows. Returns the ids still unread."""
     waiting: set[str] = set()
     for rows in _in_lock_order([(*message, False) for message in messages]):
         ids = [row[0] for row in rows]
@@ -50,7 +50,7 @@ def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) 
 
 
 def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[str]:
-    """Bring each key's timer forward or, for None, mark it queued. Returns the newly queued."""
+    """Bring each key's timer forward, or queue the key for None. Returns the newly queued."""
     marks = [
         (key, now, None, None) if at is None else (key, None, at, now) for key, at in due.items()
     ]
@@ -59,15 +59,14 @@ def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[st
 
 
 def retire(db: sa.Connection, ids: Sequence[str]) -> None:
-    """Mark messages handled. With a parameter for each, the driver would keep a large statement
-    for every length of list, on every connection."""
+    """Mark messages handled. The ids are one JSON parameter, so the driver caches one statement."""
     postgres = db.dialect.name == "postgresql"
     listed = "jsonb_array_elements_text(%s::jsonb)" if postgres else "json_each(?)"
     db.exec_driver_sql(_RETIRE.format(listed), (json.dumps(ids),))
 
 
 def _in_lock_order(rows: Sequence[tuple[Any, ...]]) -> list[list[tuple[Any, ...]]]:
-    """Sort rows into batches. Every replica then locks them in one order, so none deadlocks."""
+    """Split rows into sorted batches, so that all replicas lock in one order and none deadlocks."""
     ordered = sorted(rows, key=lambda row: row[0])
     return [ordered[start : start + _ROWS] for start in range(0, len(rows), _ROWS)]
 

@@ -1,4 +1,4 @@
-"""One turn of one key: take its messages, call its flow, and note how that went."""
+"""Running one turn of a key: read its messages, call its flow, and record the outcome."""
 
 import asyncio
 import time
@@ -20,13 +20,13 @@ from bot.work.names import Renamed
 from bot.work.queue import TURN_SECONDS
 
 PARKED_SECONDS = 3600
-"""The longest pause between two tries."""
+"""The longest pause before a failed turn is retried."""
 GITHUB_TURN_SECONDS = 10 * 60
 """The deadline of a turn that is about one run or commit, and so copies no files."""
 
 
 def backoff(failures: int) -> float:
-    """Seconds until the next try. It doubles, so a pause is no longer than the outage so far."""
+    """Return the seconds before a failed turn is retried. They double with each failure."""
     return float(min(2 ** min(failures - 1, 12), PARKED_SECONDS))
 
 
@@ -91,7 +91,7 @@ async def _deadline(key: Key) -> AsyncIterator[None]:
 
 
 def _is_shared(context: Context, key: Key) -> bool:
-    """True for a store in which one repository's promotion may wait behind another's."""
+    """Tell if a key is a release store that several repositories promote to."""
     served = context.config.repositories.values()
     return isinstance(key, keys.ReleaseKey) and sum(each.allows(key.store) for each in served) > 1
 

@@ -1,4 +1,4 @@
-"""From the words after a command to names of the policy."""
+"""Parsing a slash command's arguments, and checking them against the policy."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -84,7 +84,7 @@ def parse(
 
 
 def _groups(text: str, takes: Sequence[str]) -> Iterator[tuple[str | None, list[str]]]:
-    """Each `key=a,b` and each run of words without a key."""
+    """Split text into (key, values) for each `key=a,b`. The key is None for bare words."""
     names = "|".join([*takes, *_ALIASES])
     text = re.sub(f"[{QUOTES}]", "", _REMARK.sub("", " ".join(text.split())))
     text = re.sub(rf"(?i)(?<!\S){_DASHES}?({names})(?::(?=\s)|(?= [^=]))\s*", r"\1=", text)
@@ -99,7 +99,7 @@ def _groups(text: str, takes: Sequence[str]) -> Iterator[tuple[str | None, list[
 
 
 def _axis_of(word: str, axes: Mapping[str, Collection[str]], policy: Policy) -> str | None:
-    """The further axis that a bare word is a value of, unless the word could mean more."""
+    """Return the matrix axis that a bare word is a value of. None if it may mean something else."""
     fitting = [axis for axis, values in axes.items() if word in values]
     channels = policy.channels.values()
     named = any(_named(kind, word, policy) for kind in ("channel", "family", "platform"))
@@ -121,12 +121,12 @@ def _known(kind: str, policy: Policy) -> Collection[str] | None:
 
 
 def _policy_spelling(name: str, known: Collection[str]) -> str | None:
-    """A name as the policy spells it."""
+    """Look a name up in any case, and return it as the policy spells it."""
     return name if name in known else next((k for k in known if k.lower() == name.lower()), None)
 
 
 def _named(kind: str, word: str, policy: Policy) -> str | None:
-    """A word's name in the policy. A family also goes by a device or its prefix, if unique."""
+    """Resolve a word to a name in the policy. A unique device or prefix also names a family."""
     found = _policy_spelling(word, _known(kind, policy) or ())
     if found or kind != "family":
         return found
@@ -193,7 +193,7 @@ def _checked(kind: str, value: str, policy: Policy) -> str:
 
 
 def _onward(text: str, policy: Policy) -> Arguments | None:
-    """Parse `RECEIPT --to CHANNEL`. After a run, a bare `to` may also start a reason."""
+    """Parse `RECEIPT --to CHANNEL`. None if the text is not that, as when `to` starts a reason."""
     text = " ".join(text.split())
     found = re.match(rf"(?i)(?:receipt[ =:]+)?(\S+) ({_DASHES}?)to[ =:]+(\S+)(.*)", text)
     if found is None:
@@ -237,7 +237,7 @@ def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
 
 
 def _refuse_stray_channel(reason: str, policy: Policy) -> None:
-    """Refuse a reason that holds something like a channel's name, which may be the one meant."""
+    """Refuse a reason with a word like a channel's name, since that may be the intended target."""
     names = {name.lower(): name for name in policy.channels}
     for word in re.findall(r"[\w+-]+(?:\.[\w+-]+)*", reason.lower()):
         if near := get_close_matches(word, names, n=1, cutoff=0.8):

@@ -29,15 +29,15 @@ MAX_RUNS = 200
 
 
 class ChosenBuilds(Model):
-    """The builds that a command acts on. A repeat keeps to them, whatever has moved since."""
+    """The builds that a command acts on, stored so that a retried command acts on the same ones."""
 
     schema_version: int = 2
     ids: tuple[str, ...] = ()
     planned: tuple[Build, ...] = ()
-    """Those that `build` is to queue."""
+    """The new builds that a `build` command is to queue."""
     subject: str = ""
     noted: frozenset[str] = frozenset()
-    """The ids of those that the reply must remark on: not required, or failed and not retried."""
+    """The ids of the builds that the reply remarks on: not required, or failed and not retried."""
 
 
 CHOSEN = Kind("command-builds", ChosenBuilds, keep_days=10)
@@ -111,7 +111,7 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
 
 
 def _duplicate_key(build: Build) -> tuple[object, ...]:
-    """A key that is equal for two builds if one makes the other needless."""
+    """Return a key that is equal for builds of the same cells, commits and variables."""
     asked = build.request
     where = (build.channel, build.workflow, build.cells, asked.families, asked.custom, build.commit)
     return (*where, asked.source_sha, *sorted(asked.variables.items()))
@@ -120,7 +120,7 @@ def _duplicate_key(build: Build) -> tuple[object, ...]:
 async def _requests(
     cmd: Invocation, arguments: Arguments, pull: Proposal | None
 ) -> dict[str, tuple[Selection, list[PlannedRun]]]:
-    """For each channel that the command means, its request and the runs of that."""
+    """Plan a command's runs. Returns the selection and its runs for each channel concerned."""
     policy, planned = cmd.policy, {}
     for name in await _channels(cmd, arguments, pull):
         channel = building_channel(policy, name)
@@ -148,7 +148,7 @@ async def _requests(
 
 
 async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None) -> Sequence[str]:
-    """On a pull request: the channels that it needs, or those that list the refs asked for."""
+    """Choose the channels to build. On a pull request, those it needs or that have the refs."""
     if pull is None or arguments.one("channel"):
         return [cmd.channel(arguments)]
     commit, _ = await cmd.commit(pull)
@@ -190,7 +190,7 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
 
 
 async def _retry_candidates(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
-    """The builds to retry: those that have not passed, or a lone one, whose verdict may lag."""
+    """Choose the builds to retry: those not passed, or a lone one, as its verdict may be stale."""
     subject, builds = await cmd.builds(arguments)
     states = {each.id: verdict.state for each in builds if (verdict := verdict_of(each))}
     noted = builds
@@ -231,7 +231,7 @@ async def _unfinished(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
 
 
 def _is_open(build: RunRecord) -> bool:
-    """Whether it has yet to end, or a retry of it may be about to start."""
+    """Tell if a build has not ended, or if a retry of it may be about to start."""
     attempt = build.run.attempt if build.run else 0
     requests = build.retry_log.requests if isinstance(build, Build) else ()
     asked = any(each.attempt == attempt and not each.withdrawn for each in requests)

@@ -1,4 +1,4 @@
-"""A button, or GitHub's Re-run, as the command that it stands for."""
+"""Translating a check's button, or GitHub's Re-run, into the slash command that it stands for."""
 
 from bot.builds.checks import CheckId, CheckKind, checks_of
 from bot.builds.model import RunRecord
@@ -12,7 +12,7 @@ from handlers.commands.call import Call
 
 
 async def as_command(context: Context, repository: str, call: Call) -> tuple[Call, list[str]]:
-    """The call with its pull request filled in, and its command's line, if it stands for one."""
+    """Return a button's call, with its pull request filled in, and its command line, if any."""
     assert call.sha
     if call.text not in (RETRY.identifier, PROMOTE.identifier):
         return call, []
@@ -32,7 +32,7 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
 
 
 async def builds_behind(context: Context, repository: str, call: Call) -> list[RunRecord]:
-    """The builds that a check shows, or that all checks of its commit do."""
+    """Find the builds of the check that was pressed, or of all checks on its commit."""
     assert call.sha
     pressed = CheckId.parse(call.check)
     checks = [pressed] if call.check else await checks_of(context, repository, call.sha)

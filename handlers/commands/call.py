@@ -1,4 +1,4 @@
-"""A comment, a review or a button press, as it waits in the mailbox."""
+"""The stored form of a comment, review or button press that may hold commands."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ PREFIX = "/wheelgate"
 
 
 class TrackingClaim(Model):
-    """An issue's claim to be a channel's tracking issue. It holds only if the App wrote it."""
+    """The channel in an issue's tracking marker, and its author. Only the App's is trusted."""
 
     channel: str
     by: str
@@ -21,7 +21,7 @@ class TrackingClaim(Model):
 class Call(Model):
     schema_version: Literal[1] = 1
     id: str
-    """The same however often it is delivered."""
+    """Identifies the comment or press, and is the same in a repeated delivery."""
     actor: str
     text: str
     """The comment as it was first written, or the button's identifier."""
@@ -30,7 +30,7 @@ class Call(Model):
     kind: CommentKind = "comment"
     at: AwareDatetime | None = None
     reviewed: str | None = None
-    """The commit that a review was written on. Without it, `at` tells which head was meant."""
+    """The commit that a review was written on. If None, the head at the time `at` is meant."""
     issue: int | None = None
     on_pull: bool = False
     tracked: TrackingClaim | None = None

@@ -1,4 +1,4 @@
-"""Acting on a comment or a button once, and answering once, however often the turn repeats."""
+"""Running the commands of a comment or button, and replying, exactly once despite retries."""
 
 import time
 from collections.abc import Sequence
@@ -31,24 +31,24 @@ from handlers.commands.table import help_text, look_up
 MAX_COMMANDS = 5
 MAX_LINE = 2000
 MAX_TRIES = 6
-"""Then the author is told of the outage, and later commands get their turn."""
+"""After so many failed tries the author is told of the outage, and later commands can run."""
 HUNG_SECONDS = 45
-"""A try that took this long to fail is the last, too."""
+"""A command that took this long to fail is not tried again."""
 CLOCK_SKEW = timedelta(minutes=10)
 ANSWER_NAME = "wheelgate button"
 
 
 class CallProgress(Model):
-    """How far a call has got."""
+    """The stored progress of a comment's commands, from which a retry resumes."""
 
     schema_version: int = 1
     answers: tuple[str, ...] = ()
     refused: bool = False
     passed_over: int = 0
-    """How many commands stood below other text."""
+    """How many commands were skipped because they were below other text."""
     tries: int = 0
     replying_since: datetime | None = None
-    """Stored before the reply is sent, since GitHub's answer to that may be lost."""
+    """When the reply was first sent. If set, a retry looks for it before sending another."""
     done: bool = False
 
 
@@ -78,7 +78,7 @@ async def run_commands(context: Context, key: CommandKey, messages: Messages) ->
 
 
 async def _answered(context: Context, repository: str, call: Call) -> bool:
-    """True if a comment has its reply. A restored database recovers a lost delivery once more."""
+    """Tell if GitHub already has the reply to a comment, which a restored database may not know."""
     if call.issue is None or call.at is None:
         return False
     github, login = await context.github(repository), await context.app.login()

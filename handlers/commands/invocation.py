@@ -1,4 +1,4 @@
-"""Where a command was given, and so what it is about."""
+"""A command's context: where it was given, and which builds or channel it refers to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from handlers.commands.arguments import Arguments
 from handlers.commands.call import Call
 
 RECENT = timedelta(days=30)
-"""GitHub re-runs nothing older."""
+"""How far back a command looks for a channel's builds. GitHub re-runs nothing older."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Invocation:
     current: InForce
     call: Call
     request_id: str
-    """The same each time that this command is tried."""
+    """Identifies one command of a call, and is the same when the command is retried."""
     pull: Proposal | None = None
     seen: KnownPull | None = None
     tracked: str | None = None
-    """The channel whose tracking issue this is."""
+    """The channel, if the command was given on its tracking issue."""
     pressed: Sequence[RunRecord] | None = None
-    """The builds behind a button that is not on a pull request."""
+    """The builds of the check whose button was pressed, if it is not on a pull request."""
 
     @property
     def policy(self) -> Policy:
@@ -58,7 +58,7 @@ class Invocation:
         raise BadInput(f"Name a channel. {suggest('', self.policy.channels)}")
 
     def head(self, arguments: Arguments) -> Proposal | None:
-        """The pull request, if its head is still the commit that the command was meant for."""
+        """Return the pull request that the command is about, if any. Refuses if its head moved."""
         pull, seen, named = self.pull, self.seen, arguments.one("commit")
         if pull is None or seen is None or not self._is_about_pull(arguments):
             if named:
@@ -98,7 +98,7 @@ class Invocation:
         return commit, roll_up(pull.sha, commit, self.policy, builds)
 
     async def builds(self, arguments: Arguments) -> tuple[str, list[RunRecord]]:
-        """What a command is about, in words, and the newest build of each of its cells."""
+        """Return a description of the command's target, and the newest build of each cell."""
         channel = arguments.one("channel")
         if self.pressed is not None:
             subject, found = f"commit {(self.call.sha or '')[:7]}", list(self.pressed)
@@ -115,7 +115,7 @@ class Invocation:
         return subject, [b for b in found if self._fits(b, arguments, channel)]
 
     def _is_about_pull(self, arguments: Arguments) -> bool:
-        """False if the command names a run or a release channel, and so is about that."""
+        """Tell if the command is about the pull request, and not a run or a release channel."""
         channel = arguments.one("channel")
         elsewhere = arguments.one("run") or (channel and channel not in pull_channels(self.policy))
         return not elsewhere
@@ -130,7 +130,7 @@ class Invocation:
         return channel in (None, build.channel) and all(narrowed)
 
     async def _of_run(self, run_id: int) -> RunRecord:
-        """A run's record. An unknown run is not adopted, since it might be judged and ship."""
+        """Return a run's record. An unknown run is refused, since adopting it might ship it."""
         if build := await self.context.db.runs.first(repository=self.repository, run_id=run_id):
             return build
         raise Refused(

@@ -23,7 +23,7 @@ _INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 
 
 def command_lines(comment: str) -> tuple[list[str], list[str]]:
-    """The commands that open a comment, and those below other text, each without the prefix."""
+    """Return the commands at a comment's top, and those below other text, without the prefix."""
     lines = re.split(r"\r\n?|\n", comment)
     opening = takewhile(lambda line: not line.strip() or _START.match(line), map(_clean, lines))
     top = len(list(opening))

@@ -15,7 +15,7 @@ from bot.releases.yanks import YankResult
 
 
 def passed_over(number: int) -> str:
-    """Why commands were not run. It does not repeat them, since they may be an outsider's."""
+    """Explain why commands were skipped, without quoting them, since they may be an outsider's."""
     return (
         f"**Passed over:** {words.count(number, 'command')} below other text. Only commands at "
         "the top of a comment run, because a reply by mail may end with someone else's message. "

@@ -19,10 +19,10 @@ ROLES: tuple[Role, ...] = get_args(Role)
 class Command:
     name: str
     takes: tuple[str, ...]
-    """Its arguments. With `reason`, one target comes first and the rest is free text."""
+    """The names of its arguments. With `reason`, a target comes first and the rest is free text."""
     does: str
     run: Callable[[Invocation, Arguments], Awaitable[str]] | None
-    """Returns the reply, or raises the refusal. None for help, which needs no policy."""
+    """Runs the command and returns the reply. None for `help`, which needs no policy."""
 
     def role(self, roles: Commands) -> Role:
         role: Role = getattr(roles, self.name)

@@ -10,7 +10,7 @@ from handlers.commands.call import Call
 from handlers.events.delivery import AppPayload, Delivery, Number, Sha, UserPayload
 
 ECHO_SECONDS = 3
-"""`workflow_run` usually tells the same, and more cheaply. It is given a head start."""
+"""The delay of a finished suite's work, since `workflow_run` usually reports it more cheaply."""
 
 router = Router()
 

@@ -1,4 +1,4 @@
-"""A person's new comment, review or review comment may hold commands. An edit never does."""
+"""Events for new comments and reviews, which may hold commands. Edits are ignored."""
 
 import re
 from typing import Any
@@ -34,7 +34,7 @@ class ReviewPayload(TextPayload):
 
 
 class ReviewCommentPayload(CommentPayload):
-    """It is delivered when its review is submitted, and dated when it was drafted."""
+    """An inline comment. It arrives when its review is submitted, and is dated when drafted."""
 
     original_commit_id: Sha
     """The commit that it was written on. GitHub moves `commit_id` along with the head."""
@@ -77,7 +77,7 @@ async def commented_in_review(event: Event, delivery: Delivery) -> None:
 
 
 def _call(kind: CommentKind, text: TextPayload) -> Call | None:
-    """None unless a person wrote it and it mentions the prefix."""
+    """Build the call for a comment. None unless a person wrote it and it has `/wheelgate`."""
     if text.user is None or text.user.is_bot or not text.body or PREFIX not in text.body.lower():
         return None
     return Call(
@@ -91,5 +91,5 @@ def _on_pull(event: Event, call: Call) -> Call:
 
 
 def _queue(delivery: Delivery, call: Call) -> None:
-    """All three kinds share their issue's key, and so are handled in the order of arrival."""
+    """Queue a call under its issue's key, so that all its comments run in order of arrival."""
     delivery.wake(CommandKey(delivery.repository, str(call.issue)), call.message())

@@ -1,4 +1,4 @@
-"""What an event's handler is given, and how it answers."""
+"""Payload types that events share, and the `Delivery` on which a handler sets its wake-up."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -12,7 +12,7 @@ from bot.work.queue import Message, Wake
 Id = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Number = Annotated[int, Field(strict=True, ge=1, lt=2**31)]
-"""Of an issue or pull request."""
+"""The number of an issue or pull request."""
 
 
 class AppPayload(Model):
@@ -38,7 +38,7 @@ class UserPayload(Model):
 class Delivery:
     id: str
     repository: str
-    """In lower case."""
+    """The repository's `owner/name`, in lower case."""
     app_id: str
     wake_up: Wake | None = None
 

@@ -1,4 +1,4 @@
-"""`pull_request` and `merge_group`: something is up for merging, or no longer is."""
+"""`pull_request` and `merge_group`: one was opened, changed or closed."""
 
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
@@ -9,7 +9,7 @@ from handlers.events.delivery import Delivery, Number, Sha
 
 ACTIONS = ("opened", "reopened", "synchronize", "closed", "edited", "labeled", "unlabeled")
 GONE_SECONDS = 2
-"""A merge group's end is read from its branch, which may outlive the event for a moment."""
+"""The delay before a destroyed merge group is read, since its branch may outlive the event."""
 
 router = Router()
 

@@ -1,6 +1,6 @@
-"""Deliveries that never arrived. GitHub does not send them again, but keeps them for three days.
+"""Recovering failed webhook deliveries, which GitHub keeps for three days and never resends.
 
-They are read, not redelivered: that writes nothing to GitHub, and keeps them in their order.
+They are read from GitHub's log, not redelivered: that writes nothing, and keeps their order.
 """
 
 from gidgethub.sansio import Event
@@ -18,18 +18,18 @@ from bot.work.queue import Messages, Wake
 from handlers.events.routing import route
 
 OVERLAP_SECONDS = 600
-"""How far each look reaches back before the last, since GitHub lists an attempt only later."""
+"""How far each search overlaps the last, since GitHub lists a delivery attempt with a delay."""
 BATCH = 50
 
 
 class RecoveryCursor(Model):
     first_start: float
     newest_before: int | None = None
-    """The last attempt before the first start. GitHub's times are only whole seconds."""
+    """The id of the last attempt before the server's first start. Times are too coarse."""
     until: float
-    """The time of the newest attempt at the last look, so a clock that is ahead skips none."""
+    """The newest attempt's time at the last search. A fast local clock thus skips nothing."""
     recovered: frozenset[str] = frozenset()
-    """Those that the next look will find again."""
+    """The GUIDs of recovered deliveries that the next search will list again."""
 
 
 CURSOR = Kind("deliveries", RecoveryCursor)
@@ -63,7 +63,7 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
 
 
 def _found_by_sweep(attempt: DeliveryAttempt) -> bool:
-    """True for the events of runs: nearly all, and dearer to recover than a run is to read."""
+    """Tell if a delivery is about a run or job. The sweep catches up on those with fewer calls."""
     if attempt.event in ("check_run", "check_suite"):
         return attempt.action in ("created", "completed", "requested")
     return attempt.event in ("workflow_job", "workflow_run")

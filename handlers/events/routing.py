@@ -1,4 +1,4 @@
-"""From a verified event to the wake-up that it asks for."""
+"""Routing a verified webhook event to the wake-up that it causes."""
 
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +16,7 @@ from handlers.events.delivery import Delivery, Id
 
 _SERVED = Router(push.router, runs.router, checks.router, pull_request.router, comments.router)
 _OTHERS = push.router
-"""A repository that is not served may still be a policy's source of refs."""
+"""The handlers for repositories that are not served, which may still be a source of refs."""
 
 
 class _Repository(Model):

@@ -12,13 +12,13 @@ from bot.work.keys import READ, RunKey
 from handlers.events.delivery import Delivery, Id
 
 PROGRESS_SECONDS = 10
-"""Most deliveries are job events. Only a job's end can change a verdict, so the rest can wait."""
+"""The delay for events of unfinished jobs. They are many, and cannot change a verdict."""
 
 router = Router()
 
 
 def _only(*names: str, **nested: core_schema.CoreSchema) -> core_schema.CoreSchema:
-    """A JSON object of which these fields are kept, as they are."""
+    """Build the schema of a JSON object of which only these fields are kept, unvalidated."""
     fields = {name: core_schema.any_schema() for name in names} | nested
     return core_schema.typed_dict_schema(
         {name: core_schema.typed_dict_field(each) for name, each in fields.items()}, total=False
@@ -33,7 +33,7 @@ _JOB_EVENT = SchemaValidator(
 
 
 def parse_job_event(body: bytes) -> Any:
-    """Parse the fields that are read. Making objects of all would be a delivery's largest cost."""
+    """Parse only the fields of a job event that are used, since a full parse is costly."""
     try:
         return _JOB_EVENT.validate_json(body)
     except ValidationError:

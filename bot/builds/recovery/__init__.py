@@ -1,1 +1,1 @@
-"""Knowing a run or a repository again, after a lost database or a rename."""
+"""Recognising runs after the database was lost, and repositories after a rename."""

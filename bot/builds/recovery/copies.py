@@ -1,7 +1,7 @@
-"""The copy of each run's record that its check holds, in a comment that GitHub does not show.
+"""Backing up a run's record in a hidden comment in its check.
 
-GitHub does not tell a run's inputs. The copy says what was asked for, by whom and under which
-policy, and only the App can write to its checks. It holds no verdict: a run is always read afresh.
+GitHub does not report a run's inputs. The copy says what was asked for, by whom and under which
+policy, and only the App can write to its checks. It holds no verdict: a run is always read again.
 """
 
 import json
@@ -16,14 +16,14 @@ from bot.builds.model import RunRecord
 from bot.github.model import CheckView
 
 MAX_BYTES = 20_000
-"""Copies that would take more of a check's text go without their retries, or are left out."""
+"""The size limit of a check's copies. Above it, retry logs are left out, and then the copies."""
 
 _COMMENT = re.compile(r"<!-- wheelgate:runs ([\w+/=]+) -->")
 _LEFT_OUT = {"other_ids", "state", "error", "run", "verdict", "progress", "diagnoses", "warnings"}
 
 
 def with_copies(view: CheckView, records: Iterable[RunRecord]) -> CheckView:
-    """The check, with a copy of each record that has a run at the start of its text."""
+    """Prepend to a check's text a hidden copy of each record that has a run."""
     started = [record for record in records if record.run_id]
     for left_out in (_LEFT_OUT, _LEFT_OUT | {"retry_log"}) if started else ():
         if len(comment := _comment(started, left_out)) <= MAX_BYTES:
@@ -39,7 +39,7 @@ def _comment(records: Sequence[RunRecord], left_out: set[str]) -> str:
 
 
 def copies_in(text: str) -> list[RunRecord]:
-    """The records in a check's text, as `running`. Empty if it has none that can be read.
+    """Parse the records in a check's text, with the state `running`. Empty if none can be read.
 
     Only the start counts, since the rest of the text quotes what jobs wrote.
     """

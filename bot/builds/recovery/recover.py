@@ -1,4 +1,4 @@
-"""The one step that gives a run back what a lost or restored database knew of it."""
+"""Restoring one run's record after the database was lost or restored from a backup."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -28,7 +28,7 @@ async def recover(context: Context, repository: str, run: Run) -> None:
 
 
 async def _recover_record(context: Context, repository: str, run: Run) -> None:
-    """Restore it from the run's checks or title. An observed run may get a stand-in instead."""
+    """Restore a record from its run's checks or title, or store a stand-in for an observed run."""
     is_ours = is_dispatched(run, await context.app.login())
     if observed := await new_observed(context, repository, run):
         checks = await restore_runs(context, repository, [run])
@@ -47,14 +47,14 @@ async def as_observed(context: Context, repository: str, run: Run) -> Build | No
 
 
 def _stand_in(observed: Build, checks: Sequence[Check]) -> StandIn | None:
-    """A stand-in for a run that has a check, and so had a record and a frozen policy."""
+    """Create a stand-in if an observed run has a check, which shows that its record was lost."""
     if lost := id_in_checks(checks):
         return StandIn(**vars(observed) | {"id": lost, "branch_sha": None, "stand_in": True})
     return None
 
 
 async def recover_reruns(context: Context, build: Build, run: Run) -> None:
-    """Find out, once, what each attempt that the retry log lacks was meant to re-run."""
+    """Look up and store which jobs were meant to re-run, for attempts that the retry log lacks."""
     repository, notes = build.repository, context.db.notes
     stored = await notes.get(OTHER_ATTEMPTS, repository, str(run.id)) or OtherAttempts()
     known = stored.unwanted | build.retry_log.unwanted

@@ -7,11 +7,11 @@ from bot.github.errors import GitHubRefused
 from bot.work.context import Context
 
 _NAME = re.compile(r"\w[\w.-]{0,99}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
-"""What may go into a URL's path."""
+"""The repository names that are safe to put into a URL's path."""
 
 
 async def is_own(context: Context, repository: str, name: str) -> bool:
-    """True if `name`, as a receipt, hold or manifest spells it, is or was this served repository.
+    """Tell if a name in a receipt, hold or manifest is, or was, that of this served repository.
 
     GitHub is asked about a name that is not known yet. Raises Unavailable if it cannot say.
     """

@@ -1,6 +1,7 @@
 """Restoring the records of runs that a lost or restored database lacks.
 
-A run is tied by the copy in its check or, without one, by the id in its check or title.
+A record comes from the copy in the run's check. Without one, the run is matched to a planned build
+by the id in its check or title.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,11 +26,11 @@ from bot.work.keys import READ, CommitKey, PickUpKey, RunKey
 from bot.work.queue import Transaction, Wake
 
 LOOK_BACK = timedelta(days=3)
-"""How far back runs are listed."""
+"""How far back GitHub's runs are listed when looking for unknown ones."""
 
 
 def pick_up_once(repository: str, run: Run) -> Wake:
-    """The wake-up that has an unknown run picked up. By its id, a repeat is dropped."""
+    """Return the wake-up that restores an unknown run. Its fixed id makes a repeat do nothing."""
     message = {"run": run.model_dump(mode="json")}
     return Wake(PickUpKey(repository), message, id=f"pick-up:{repository}:{run.id}")
 
@@ -44,7 +45,7 @@ async def unknown_runs(context: Context, repository: str, runs: Iterable[Run]) -
 async def restore_runs(
     context: Context, repository: str, runs: Sequence[Run]
 ) -> dict[int, list[Check]]:
-    """Tie unknown runs to their records where possible. Returns the checks of each, by run id."""
+    """Restore the records of unknown runs where possible. Returns each run's checks by its id."""
     found: dict[int, list[Check]] = {run.id: [] for run in runs}
     copied: set[int | None] = set()
     for sha in dict.fromkeys(run.head_sha for run in runs):
@@ -69,7 +70,7 @@ async def restore_runs(
 async def tie_by_id(
     context: Context, builds: Iterable[RunRecord], run: Run, in_check: str | None
 ) -> None:
-    """Store that of the builds, if any, which the run's check or title names."""
+    """Attach a run to the build that its check or title names, if that is among `builds`."""
     login = await context.app.login()
     for build in builds:
         if not build.run_id and is_earlier_run_of(build, run, in_check, login):
@@ -79,7 +80,7 @@ async def tie_by_id(
 
 
 async def restore_copies(context: Context, repository: str, copies: Iterable[RunRecord]) -> None:
-    """Store the copies whose runs are unknown or have a stand-in, if their policy can be found."""
+    """Store the copied records that are missing or have a stand-in, if their policy is found."""
     for copy in copies:
         known = await context.db.runs.first(repository=repository, run_id=copy.run_id)
         if known and (copy.is_stand_in or not known.is_stand_in):
@@ -96,9 +97,9 @@ async def restore_copies(context: Context, repository: str, copies: Iterable[Run
 async def store_policy_at(
     context: Context, repository: str, sha: str, wanted: str | None = None
 ) -> str | None:
-    """Store a commit's policy, and return its hash. None unless it is valid, and the one wanted.
+    """Store a commit's policy and return its hash. None if it is invalid, or not `wanted`.
 
-    One that a run was frozen under loads without limits, so its hash is compared first.
+    The hash is compared before parsing, since a run's frozen policy is loaded without limits.
     """
     with suppress(BadInput):
         text = await git.read_file(await context.github(repository), DEFAULT_PATH, sha)
@@ -111,7 +112,7 @@ async def store_policy_at(
 
 
 async def _store(context: Context, record: RunRecord) -> None:
-    """Add a running record, or put it in the place of a stand-in or of one that has no run."""
+    """Store a restored record, replacing its stand-in or a record that has no run."""
     repository, runs = record.repository, context.db.runs
 
     def store(tx: Transaction) -> bool:

@@ -14,18 +14,18 @@ def is_dispatched(run: Run, app_login: str) -> bool:
 
 
 def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
-    """True if a run's name has the build's id and, as any writer can forge that, the App ran it."""
+    """Tell if a run is a build's: its title has the id, and the App, not a forger, ran it."""
     return is_dispatched(run, app_login) and run.file == build.file and build.id in run.title
 
 
 def id_of(run: Run, in_check: str | None) -> str | None:
-    """The build id in a run's check, or else the only one in its title, which inputs can forge."""
+    """Return the build id from a run's check or, less reliably, the only one in its title."""
     found = set(_BUILD_ID.findall(run.title))
     return in_check or (found.pop() if len(found) == 1 else None)
 
 
 def is_earlier_run_of(build: RunRecord, run: Run, in_check: str | None, app_login: str) -> bool:
-    """Like `is_run_of`, but stricter, for a dispatch of which there is no record.
+    """Tell if a run is a build's although no dispatch is recorded. Stricter than `is_run_of`.
 
     A pull request's branch can give its workflow any run-name, so the branch must be the build's.
     """

@@ -1,4 +1,4 @@
-"""Alembic's entry. `bot.db.connection.migrate` hands it an open transaction."""
+"""Alembic's entry point. `Connections.migrate` passes it an open transaction."""
 
 from alembic import context
 

@@ -1,4 +1,4 @@
-"""The first tables."""
+"""Create the tables of builds, promotions, deliveries, notes, replicas and work."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Builds in parts, whole cells, legs, and a table for each kind of note that was searched.
+"""Convert builds and promotions to schema version 2, and move searched notes to tables.
 
 A row that cannot be converted is logged, and kept unchanged as a note of a kind `unmigrated-*`.
 """

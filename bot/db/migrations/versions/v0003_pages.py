@@ -1,4 +1,4 @@
-"""The links that each release page must have. The server fills these from the receipts."""
+"""Add tables for the links that release pages must have. The server fills them from receipts."""
 
 import sqlalchemy as sa
 from alembic import op

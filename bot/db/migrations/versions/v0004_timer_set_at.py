@@ -1,4 +1,4 @@
-"""When each timer was set, which tells if the clock has gone back since."""
+"""Record when each timer was set, so that a clock that has gone back can be noticed."""
 
 import sqlalchemy as sa
 from alembic import op

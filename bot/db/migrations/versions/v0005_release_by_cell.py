@@ -1,4 +1,4 @@
-"""A cell's last release is kept by its platform and further axes too."""
+"""Add the platform and further axes to the key of a cell's last release."""
 
 import sqlalchemy as sa
 from alembic import op

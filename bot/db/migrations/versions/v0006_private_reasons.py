@@ -1,4 +1,4 @@
-"""A promotion's details, which are public, no longer repeat who held or discarded it, or why.
+"""Remove who held or discarded a promotion, and why, from its public details.
 
 The checks that showed a reason are written again. Each discard or cancel stays in its promotion,
 and gets a note. Retention's summaries are deleted, since it makes them anew from the receipts.
