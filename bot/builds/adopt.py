@@ -38,7 +38,7 @@ async def awaiting_dispatch(context: Context, repository: str, run: Run) -> RunR
     """Find the dispatched record that a run belongs to, among those that have no run id yet."""
     sent = await context.db.runs.find(repository=repository, state=("sending", "lost"))
     login = await context.app.login()
-    return next((each for each in sent if is_run_of(each, run, login)), None)
+    return next((record for record in sent if is_run_of(record, run, login)), None)
 
 
 async def new_observed(context: Context, repository: str, run: Run) -> Build | None:
@@ -79,5 +79,5 @@ async def unclaimed_runs(db: Database, repository: str) -> list[UnclaimedRun]:
     noted = await db.notes.all(UNCLAIMED, repository)
     rows = await db.runs.columns("run_id", repository=repository, run_id=[n.run_id for n in noted])
     taken = {row.run_id for row in rows}
-    left = (each for each in noted if each.run_id not in taken)
-    return sorted(left, key=lambda each: each.run_id, reverse=True)
+    left = (run for run in noted if run.run_id not in taken)
+    return sorted(left, key=lambda run: run.run_id, reverse=True)

@@ -56,13 +56,13 @@ class WrittenCheck(Record):
 def id_in_checks(checks: Sequence[Check]) -> str | None:
     """Return the build id in the newest of the checks that is for a build."""
     named = (CheckId.parse(check.external_id) for check in reversed(checks))
-    return next((each.subject for each in named if each and each.kind == CheckKind.BUILD), None)
+    return next((about.subject for about in named if about and about.kind == CheckKind.BUILD), None)
 
 
 async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId]:
     """The checks that wheelgate has written on a commit."""
     written = await context.db.records(WrittenCheck).find(repository=repository, sha=sha)
-    return [found for each in written if (found := CheckId.parse(each.external_id))]
+    return [found for row in written if (found := CheckId.parse(row.external_id))]
 
 
 async def read_checks(
@@ -137,16 +137,16 @@ def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> li
     """Pick the ids to update: the newest check and older pending ones. Empty to create one."""
     # GitHub's list may lack a check that was just created.
     completed = {row.check_id: row.completed} if row.check_id else {}
-    for each in (each for each in found if each.name == row.name):
+    for check in found:
         # After a lost database, a run's build may have another id than its check.
-        same_run = view.details_url is not None and each.details_url == view.details_url
-        if each.external_id == row.external_id or same_run:
-            completed[each.id] = each.completed
+        same_run = view.details_url is not None and check.details_url == view.details_url
+        if check.name == row.name and (check.external_id == row.external_id or same_run):
+            completed[check.id] = check.completed
     newest = max(completed, default=None)
     # A completed check cannot be reopened. A new one of the same name takes its place.
     if newest is None or (completed[newest] and not view.conclusion):
         return []
-    return [each for each in sorted(completed) if each == newest or not completed[each]]
+    return [key for key in sorted(completed) if key == newest or not completed[key]]
 
 
 async def fail_check(

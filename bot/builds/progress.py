@@ -32,11 +32,11 @@ def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
     """
     if not progress:
         return verdict
-    jobs = {Place(x.cell, x.family, x.leg): x.job for x in progress if x.cell}
-    failed = (x.job for x in progress if x.job.failed and not x.cell)
+    jobs = {Place(news.cell, news.family, news.leg): news.job for news in progress if news.cell}
+    failed = (news.job for news in progress if news.job.failed and not news.cell)
     others = (OtherJob(outcome="failed", executions=(job,), cells=()) for job in failed)
     return verdict.replace(
-        cells=tuple(_cell(each, jobs) for each in verdict.cells),
+        cells=tuple(_cell(cell, jobs) for cell in verdict.cells),
         failed_jobs=(*verdict.failed_jobs, *others),
     )
 
@@ -49,8 +49,8 @@ def _cell(cell: CellVerdict, jobs: dict[Place, Job]) -> CellVerdict:
 
     builds = tuple(_result(x, jobs.get(Place(cell.cell, x.family, None))) for x in cell.builds)
     targets = tuple(map(target, cell.targets))
-    moved = {each.family for each in builds if each not in cell.builds}
-    moved |= {each.family for each in targets if each not in cell.targets}
+    moved = {build.family for build in builds if build not in cell.builds}
+    moved |= {new.family for new in targets if new not in cell.targets}
 
     def is_outdated(reason: Reason) -> bool:
         of_job = reason.family or reason.code in (*OF_BUILD_JOB, Code.WAITING_FOR_RUNNER)
@@ -63,5 +63,5 @@ def _cell(cell: CellVerdict, jobs: dict[Place, Job]) -> CellVerdict:
 def _result(result: R, job: Job | None) -> R:
     if job is None or result.outcome != "pending":
         return result
-    earlier = (each for each in result.executions if each.id != job.id)
+    earlier = (old for old in result.executions if old.id != job.id)
     return result.replace(executions=(*earlier, job), outcome="failed" if job.failed else "pending")

@@ -48,7 +48,7 @@ class StoredArtifact(Artifact, Record):
 
 async def known_artifacts(context: Context, repository: str, run_id: int) -> list[Artifact]:
     rows = await context.db.records(StoredArtifact).find(repository=repository, run_id=run_id)
-    return [each for row in rows if not row.error for each in (row, *row.others)]
+    return [record for row in rows if not row.error for record in (row, *row.others)]
 
 
 def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[StoredArtifact]:
@@ -67,7 +67,7 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
         raise Unavailable(f"Run {run.id} was re-run while it was being read.")
     found = await known_artifacts(context, repository, run.id)
     if any(job.done for job in jobs):
-        new = await artifacts.read_new(github, run.id, {each.id for each in found})
+        new = await artifacts.read_new(github, run.id, {record.id for record in found})
         await context.db.records(StoredArtifact).add(*_rows(new, repository, run.id))
         found += new
     jobs = await _with_endings(context, github, run, jobs)
@@ -101,8 +101,8 @@ async def _former_names(
     context: Context, repository: str, run: Run, found: list[Artifact]
 ) -> tuple[str, ...]:
     """Return the repository's former names, after looking up any unknown name in the records."""
-    uploads = filter(None, (each.manifest or each.evidence for each in found))
-    names = {each.repository.lower() for each in uploads if each.run_id == run.id} - {repository}
+    uploads = filter(None, (record.manifest or record.evidence for record in found))
+    names = {u.repository.lower() for u in uploads if u.run_id == run.id} - {repository}
     for name in sorted(names)[:MAX_NAMES]:
         await is_own(context, repository, name)
     return await context.names.former(repository)

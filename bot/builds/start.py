@@ -85,7 +85,7 @@ async def plan_builds(
                 state="queued",
                 created_at=context.now(),
                 request=_with_differences(asked, policy, channel, run),
-                cells=tuple(each.cell for each in run.cells),
+                cells=tuple(plan.cell for plan in run.cells),
                 dispatch=Dispatch(inputs=_inputs(run, build_id, shas)),
                 branch=branch,
                 branch_sha=branch_sha,
@@ -99,7 +99,7 @@ async def plan_builds(
 
 def _identity(policy: Policy, run: PlannedRun) -> list[object]:
     if policy.workflows[run.name].fan_out:
-        return [sorted((each.label, each.families) for each in run.cells)]
+        return [sorted((plan.label, plan.families) for plan in run.cells)]
     return [*run.cells[0].cell.key, run.cells[0].families]
 
 
@@ -107,12 +107,12 @@ def _with_differences(
     asked: BuildRequest, policy: Policy, channel: Channel, run: PlannedRun
 ) -> BuildRequest:
     """Record in a request how its run differs from the one that the channel would plan."""
-    workflow, cells = policy.workflows[run.name], [each.cell for each in run.cells]
-    narrowed = any(each != plan_cell(policy, channel, each.cell) for each in run.cells)
-    families = dict.fromkeys(family for each in run.cells for family in each.families)
+    workflow, cells = policy.workflows[run.name], [plan.cell for plan in run.cells]
+    narrowed = any(plan != plan_cell(policy, channel, plan.cell) for plan in run.cells)
+    families = dict.fromkeys(family for plan in run.cells for family in plan.families)
     refs = [cells[0].ref] if workflow.fan_out else []
     whole = plan_cells(policy, channel, workflow.platforms, refs)
-    partial = bool({each.cell for each in whole}.difference(cells))
+    partial = bool({plan.cell for plan in whole}.difference(cells))
     varied = narrowed or any(cell.python not in channel.python for cell in cells)
     return asked.replace(
         families=tuple(families) if narrowed else (),
@@ -134,13 +134,13 @@ async def ids_of(context: Context, repository: str, *identity: object) -> list[s
     ids = [build_id_of(name, *identity) for name in names]
     rows = await context.db.runs.columns("id", "run_id", id=ids) if ids[1:] else ()
     started = {row.id: row.run_id is not None for row in rows}
-    return sorted(ids, key=lambda each: (not started.get(each), each not in started))
+    return sorted(ids, key=lambda key: (not started.get(key), key not in started))
 
 
 async def queue_runs(context: Context, planned: Sequence[RunRecord]) -> list[RunRecord]:
     """Store the runs that are new, and return them."""
-    wakes = [Wake(DispatchKey(each.repository)) for each in planned]
-    wakes += [wake for each in planned if each.error for wake in announcements(each)]
+    wakes = [Wake(DispatchKey(run.repository)) for run in planned]
+    wakes += [wake for run in planned if run.error for wake in announcements(run)]
     return await context.db.runs.add(*planned, wakes=wakes)
 
 

@@ -41,7 +41,7 @@ def _watching(policy: Policy, run: Run) -> dict[str, str]:
 def _fitting(policy: Policy, run: Run) -> list[tuple[str, str]]:
     watching = _watching(policy, run).items()
     return [
-        each for each in watching if matches(policy.channels[each[0]].run_name or "*", run.title)
+        pair for pair in watching if matches(policy.channels[pair[0]].run_name or "*", run.title)
     ]
 
 

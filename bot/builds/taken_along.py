@@ -38,7 +38,7 @@ def mark_taken_along(
         if (keys := unwanted[attempt]) is None:
             along, mark = _suspected(so_far, attempt, failed), "suspected"
         else:
-            along, mark = [each for each, key in job_keys(so_far).items() if key in keys], "known"
+            along, mark = [past for past, key in job_keys(so_far).items() if key in keys], "known"
         for history in along:
             if history.job.run_attempt == attempt and history.executions[1:]:
                 marked[history.job.id] = history.job.replace(taken_along=mark)

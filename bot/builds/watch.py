@@ -56,8 +56,8 @@ def early_pushes(current: InForce, messages: Messages) -> Iterator[Wake]:
 
 def _channel_wakes(current: InForce, source: str, refs: Sequence[str]) -> Iterator[Wake]:
     for name, channel in current.policy.channels.items():
-        for ref in refs if "ref" in channel.on else ():
-            found = source_of(current.policy, channel, ref)
+        for ref in refs:
+            found = "ref" in channel.on and source_of(current.policy, channel, ref)
             if found and found.repository.lower() == source:
                 yield Wake(ChannelKey(current.repository, name), {"ref": ref})
 

@@ -31,6 +31,6 @@ class Database:
 
     async def prune(self) -> None:
         """Delete the rows that have expired."""
-        for table in (each for each in schema.metadata.sorted_tables if "expires_at" in each.c):
+        for table in (table for table in schema.metadata.sorted_tables if "expires_at" in table.c):
             expired = table.delete().where(table.c.expires_at < self.work.clock())
             await self.connections.write(partial(sa.Connection.execute, statement=expired))

@@ -43,7 +43,7 @@ def move(tx: Transaction, old: str, new: str) -> None:
 
 def renamed_body(body: Any, old: str, new: str) -> Any:
     if isinstance(body, list):
-        return [renamed_body(each, old, new) for each in body]
+        return [renamed_body(item, old, new) for item in body]
     if not isinstance(body, dict):
         return body
     names = {field: new for field in _NAME_FIELDS if body.get(field) == old}
@@ -74,11 +74,11 @@ def _move_rows(
 ) -> None:
     """Rename the repository in a table's rows, one row at a time, since some bodies are large."""
     table = name.table
-    ours, others = [name == old, *only], [each for each in table.primary_key if each is not name]
+    ours, others = [name == old, *only], [col for col in table.primary_key if col is not name]
     taken = table.alias()
-    same = [taken.c[each.name] == each for each in others]
+    same = [taken.c[col.name] == col for col in others]
     db.execute(table.delete().where(*ours, sa.exists().where(taken.c[name.name] == new, *same)))
-    row = [name == old, *(each == sa.bindparam(f"key_{each.name}") for each in others)]
+    row = [name == old, *(col == sa.bindparam(f"key_{col.name}") for col in others)]
     read, write = sa.select(table.c.body).where(*row).with_for_update(), table.update().where(*row)
     for found in db.execute(sa.select(*others).where(*ours)).mappings().all():
         key = {f"key_{column}": value for column, value in found.items()}

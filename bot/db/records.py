@@ -92,7 +92,7 @@ class Records(Generic[R]):
 
     def add_in(self, tx: Transaction, *records: R) -> list[R]:
         insert = self._db.insert(self._table).on_conflict_do_nothing().returning(sa.literal(1))
-        return [each for each in records if tx.db.execute(insert, self._row(each)).first()]
+        return [record for record in records if tx.db.execute(insert, self._row(record)).first()]
 
     async def add(self, *records: R, wakes: Iterable[Wake] = ()) -> list[R]:
         """Store the records that are new, all at once, and return them."""

@@ -68,8 +68,8 @@ def _keyed(name: str, *texts: str, numbers: tuple[str, ...] = (), keep_days: int
     sa.Table(
         name,
         metadata,
-        *(sa.Column(each, sa.Text, primary_key=True) for each in texts),
-        *(sa.Column(each, sa.BigInteger, primary_key=True) for each in numbers),
+        *(sa.Column(text, sa.Text, primary_key=True) for text in texts),
+        *(sa.Column(number, sa.BigInteger, primary_key=True) for number in numbers),
         *([sa.Column("expires_at", sa.Double, nullable=False, index=True)] if keep_days else []),
         sa.Column("body", sa.Text, nullable=False),
         info={"keep_days": keep_days},

@@ -23,13 +23,13 @@ async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
     """List the delivery attempts since a time that got no 2xx answer, oldest first."""
     found: list[DeliveryAttempt] = []
     async for page in app.pages("/app/hook/deliveries?per_page=100&status=failure"):
-        listed = [DeliveryAttempt.model_validate(each) for each in page]
-        recent = [each for each in listed if each.delivered_at.timestamp() >= since]
+        listed = [DeliveryAttempt.model_validate(item) for item in page]
+        recent = [item for item in listed if item.delivered_at.timestamp() >= since]
         # Not every release of GitHub filters by status.
-        found += [each for each in recent if each.status_code // 100 != 2]
+        found += [item for item in recent if item.status_code // 100 != 2]
         if len(recent) < len(listed):
             break
-    return sorted(found, key=lambda each: (each.delivered_at, each.id))
+    return sorted(found, key=lambda item: (item.delivered_at, item.id))
 
 
 async def newest_time(app: Client) -> float:

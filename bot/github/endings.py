@@ -64,12 +64,12 @@ async def read_messages(repository: Repository, job: Job) -> list[str]:
         found = await repository.list(f"check-runs/{check_run[1]}/annotations")
     except GitHubRefused:
         return []
-    return [each["message"] or "" for each in found if each["path"] in (".github", "")]
+    return [item["message"] or "" for item in found if item["path"] in (".github", "")]
 
 
 def ending_of(messages: list[str]) -> Ending | None:
     for phrase, kind in _PHRASES.items():
-        if message := next((each for each in messages if phrase in each), None):
+        if message := next((text for text in messages if phrase in text), None):
             group = _GROUP.search(message[:1000]) if kind == EndingKind.CONCURRENCY else None
             by_app = kind == EndingKind.PERSON and "[bot]" in message
             return Ending(kind=kind, group=group[1][:200] if group else "", by_app=by_app)

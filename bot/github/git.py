@@ -30,9 +30,9 @@ async def refs_starting(
 ) -> dict[str, str]:
     """Map branches and tags with a prefix to their SHAs. A branch wins over a tag of its name."""
     return {
-        each["ref"].removeprefix(f"refs/{kind}/"): each["object"]["sha"]
+        item["ref"].removeprefix(f"refs/{kind}/"): item["object"]["sha"]
         for kind in kinds
-        for each in await repository.get(f"git/matching-refs/{kind}/{prefix}")
+        for item in await repository.get(f"git/matching-refs/{kind}/{prefix}")
     }
 
 

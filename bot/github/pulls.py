@@ -42,7 +42,7 @@ async def get_pull(repository: Repository, number: int) -> Proposal | None:
 
 
 async def open_pulls(repository: Repository) -> list[Proposal]:
-    return [_parse(repository, each) for each in await repository.list("pulls", state="open")]
+    return [_parse(repository, pull) for pull in await repository.list("pulls", state="open")]
 
 
 async def get_group(repository: Repository, branch: str) -> Proposal | None:
@@ -88,9 +88,9 @@ async def _listed(repository: Repository, proposal: Proposal) -> Changes:
 
 
 def _changes(files: Sequence[Mapping[str, Any]], complete: bool) -> Changes:
-    removed = [each["filename"] for each in files if each["status"] == "removed"]
-    removed += [each["previous_filename"] for each in files if each["status"] == "renamed"]
-    written = [each["filename"] for each in files if each["status"] != "removed"]
+    removed = [file["filename"] for file in files if file["status"] == "removed"]
+    removed += [file["previous_filename"] for file in files if file["status"] == "renamed"]
+    written = [file["filename"] for file in files if file["status"] != "removed"]
     return Changes(written=tuple(written), removed=tuple(removed), complete=complete)
 
 

@@ -34,7 +34,7 @@ async def has_comment(
 ) -> bool:
     query = {"since": f"{since:%Y-%m-%dT%H:%M:%SZ}"} if since else {}
     comments = await repository.list(f"issues/{number}/comments", **query)
-    return any(is_marked(each, login, marker) for each in comments)
+    return any(is_marked(item, login, marker) for item in comments)
 
 
 async def react(repository: Repository, kind: CommentKind, comment_id: int, content: str) -> None:
@@ -57,9 +57,9 @@ async def set_label(repository: Repository, number: int, label: str, *, on: bool
 async def find_issue(repository: Repository, login: str, marker: str) -> int | None:
     issues = await repository.list("issues", creator=login, state="all")
     ours = (
-        each for each in issues if "pull_request" not in each and is_marked(each, login, marker)
+        item for item in issues if "pull_request" not in item and is_marked(item, login, marker)
     )
-    return max((each["number"] for each in ours), default=None)
+    return max((issue["number"] for issue in ours), default=None)
 
 
 async def open_issue(repository: Repository, title: str, body: str) -> int:

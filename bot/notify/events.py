@@ -107,7 +107,7 @@ def blocked(build: Build) -> ChannelEvent | None:
     if not run or build.state != "finished" or summary.verdict != "blocked" or build.rerun_unseen:
         return None
     # One line for each family, whatever the number of its cells and jobs.
-    causes = {each.cause: each.message for cell in summary.cells for each in cell.obstacles}
+    causes = {item.cause: item.message for cell in summary.cells for item in cell.obstacles}
     return _event(
         *("blocked", build.repository, build.channel, run.id, run.updated_at),
         f"Run {run.id}, {build.subject}: {summary.headline}",
@@ -120,13 +120,13 @@ def blocked(build: Build) -> ChannelEvent | None:
 def of_board(board: Board, now: datetime) -> Iterator[ChannelEvent]:
     """Yield events for a channel's runs that passed but cannot ship, and for its going stale."""
     urls = {build.run_id: build.url for build in board.builds}
-    for each in (p for p in board.waiting if p.state in ("refused", "conflict")):
+    for waiting in (p for p in board.waiting if p.state in ("refused", "conflict")):
         yield _event(
-            *("blocked", board.repository, board.name, each.run_id, each.created_at),
-            f"Run {each.run_id} passed, and its promotion is {PROMOTION_STATES[each.state]}.",
-            each.details,
-            run_id=each.run_id,
-            run_url=urls.get(each.run_id),
+            *("blocked", board.repository, board.name, waiting.run_id, waiting.created_at),
+            f"Run {waiting.run_id} passed, and its promotion is {PROMOTION_STATES[waiting.state]}.",
+            waiting.details,
+            run_id=waiting.run_id,
+            run_url=urls.get(waiting.run_id),
         )
     if board.quiet_since and board.is_stale(now):
         hours, last = board.channel.stale_hours, board.last_promotion
@@ -135,6 +135,6 @@ def of_board(board: Board, now: datetime) -> Iterator[ChannelEvent]:
             *("stale", board.repository, board.name, last.id if last else board.repository),
             board.quiet_since + timedelta(hours=hours),
             f"Nothing has shipped for {words.count(hours, 'hour')}.",
-            [*hold, *(each.message for each in board.blockers)],
+            [*hold, *(blocker.message for blocker in board.blockers)],
             receipt=last.id if last else None,
         )

@@ -62,9 +62,9 @@ async def find_news(context: Context, key: NewsKey, _: Messages) -> None:
     board = await read_board(context, repository, channel, current.policy)
     # A hold is in force before the store has it, and also while the store is down.
     hold = await notes.get(HOLDS, repository, channel)
-    found = [events.held(repository, channel, each) for each in (hold.decisions if hold else ())]
+    found = [events.held(repository, channel, made) for made in (hold.decisions if hold else ())]
     found += [*await _blocked_runs(context, board), *events.of_board(board, context.now())]
-    found = [each for each in found if each.at >= since]
+    found = [event for event in found if event.at >= since]
     try:
         if place := await channel_store(context, repository, channel):
             return await _queue_unless_logged(context, place, found, start.at)
@@ -84,7 +84,7 @@ async def _blocked_runs(context: Context, board: Board) -> list[ChannelEvent]:
     ended = [b.id for b in board.gating if b.verdict == "blocked" and b.state == "finished"]
     # In this order: a retry that is no longer busy has already marked its build as running.
     busy = set(await context.db.work.busy())
-    settled = [each for each in ended if str(RetryKey(board.repository, each)) not in busy]
+    settled = [key for key in ended if str(RetryKey(board.repository, key)) not in busy]
     return list(filter(None, map(events.blocked, await context.db.builds.find(id=settled))))
 
 
@@ -94,7 +94,7 @@ async def _queue_unless_logged(
     store, oldest = open_store(place.destination.home), context.now() - MAX_AGE
     told, _ = await context.blocking(read_record, store, ANNOUNCED, AnnouncedLog)
     decided = await _decisions(context, place, max((told and told.since) or start, oldest))
-    new = [each for each in (*found, *decided) if not (told and each.id in told.events)]
+    new = [event for event in (*found, *decided) if not (told and event.id in told.events)]
     await _queue(context, new)
 
     def extended(log: AnnouncedLog) -> AnnouncedLog:
@@ -110,15 +110,15 @@ async def _decisions(context: Context, place: ChannelStore, since: datetime) -> 
     repository, channel = place.repository, place.channel
     cipher = cipher_of(context.settings.private_key)
     found = [
-        events.held(repository, channel, Decision.of(each))
-        for each in await context.blocking(read_decisions, place.destination, cipher)
-        if (each.action, each.channel) == ("hold", channel)
-        and each.at >= since
-        and each.reason != UNKNOWN_REASON
-        and await is_own(context, repository, each.repository)
+        events.held(repository, channel, Decision.of(entry))
+        for entry in await context.blocking(read_decisions, place.destination, cipher)
+        if (entry.action, entry.channel) == ("hold", channel)
+        and entry.at >= since
+        and entry.reason != UNKNOWN_REASON
+        and await is_own(context, repository, entry.repository)
     ]
     log = await context.blocking(read_yanks, open_store(place.destination.home))
-    for yank in (each for each in log.records if each.yanked and each.at >= since):
+    for yank in (entry for entry in log.records if entry.yanked and entry.at >= since):
         # A new database may have yet to copy the promotion. The next sweep then finds it.
         where = {"id": yank.receipt_id, "repository": repository, "channel": channel}
         if promotion := await context.db.promotions.first(**where):

@@ -87,14 +87,15 @@ async def deliver(context: Context, key: ReceiverKey, _: Messages) -> float | No
             f"{count(len(waiting), 'event')} waiting. Remove it from the server's config, or fix "
             f"{receiver.url_env} and run `wheelgate parked --retry {key}`."
         )
-    if (wait := max(state.paused_until, min(each.due_at for each in waiting)) - now) > 0:
+    if (wait := max(state.paused_until, min(item.due_at for item in waiting)) - now) > 0:
         return wait
-    due = (each for each in waiting if each.due_at <= now)
-    await _try(context, name, receiver, min(due, key=lambda each: (each.event.at, each.event.id)))
+    due = (item for item in waiting if item.due_at <= now)
+    oldest = min(due, key=lambda item: (item.event.at, item.event.id))
+    await _attempt(context, name, receiver, oldest)
     return 0
 
 
-async def _try(
+async def _attempt(
     context: Context, name: str, receiver: ReceiverConfig, outgoing: OutgoingEvent
 ) -> None:
     notes, event, tries = context.db.notes, outgoing.event, outgoing.failures + 1

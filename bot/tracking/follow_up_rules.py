@@ -62,7 +62,7 @@ def due_follow_ups(
 def due_for_promotion(build: Build, terms: Terms, receipt: Receipt) -> list[DueFollowUp]:
     """List a promotion's follow-ups: one for each rule that matches any of its cells."""
     due, cells = [], tuple(map(Cell.of, receipt.cells))
-    for rule in (each for each in terms.channel.follow_ups if each.per == "promotion"):
+    for rule in (rule for rule in terms.channel.follow_ups if rule.per == "promotion"):
         families = tuple(
             dict.fromkeys(
                 target.family
@@ -75,7 +75,7 @@ def due_for_promotion(build: Build, terms: Terms, receipt: Receipt) -> list[DueF
         )
         if families:
             identity = (rule.name, _period(rule, receipt.promoted_at) or receipt.id)
-            first, *others = (_released_values(build, terms, each) for each in receipt.cells)
+            first, *others = (_released_values(build, terms, cell) for cell in receipt.cells)
             values = {k: v for k, v in first.items() if all(o.get(k) == v for o in others)}
             values |= {"families": ";".join(families), "run_id": str(receipt.run_id)}
             due.append(DueFollowUp(rule, cells, families, identity, values | {RECEIPT: receipt.id}))

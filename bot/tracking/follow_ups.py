@@ -21,7 +21,7 @@ async def start_follow_ups(context: Context, key: FollowUpKey, messages: Message
     """Queue a build's follow-ups that are due, if it is released or is trusted to ship."""
     build = await context.db.builds.get(key.build_id)
     if messages:
-        await _follow_promotions(context, build, [each["id"] for each in messages])
+        await _follow_promotions(context, build, [msg["id"] for msg in messages])
     await _follow_cells(context, build)
 
 
@@ -29,9 +29,7 @@ async def _follow_promotions(context: Context, build: Build, ids: list[str]) -> 
     """Queue the follow-ups of promotions just released. A rebuilt database repeats none."""
     terms = await policies.frozen_terms(context.db, build)
     found = await context.db.promotions.find(id=ids, state="released", is_yanked=False)
-    due = [
-        d for each in found if each.receipt for d in due_for_promotion(build, terms, each.receipt)
-    ]
+    due = [d for p in found if p.receipt for d in due_for_promotion(build, terms, p.receipt)]
     if due:
         current = await policies.in_force(context, build.repository)
         assert current, "a release was made under a policy"

@@ -45,8 +45,8 @@ async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
     untied = await unknown_runs(context, repository, uncopied)
     await _tie_by_planning(context, current, untied, checks)
     for run in await unknown_runs(context, repository, runs):
-        for check in (each for each in checks[run.id] if not each.completed):
-            await _give_up(context, repository, run, check)
+        for check in (check for check in checks[run.id] if not check.completed):
+            await _fail_lost_check(context, repository, run, check)
     if await unknown_runs(context, repository, ours):
         # A fork's build runs on the default branch, and its checks are on the pull request.
         await context.wake(Wake(PullsKey(repository), RECHECK))
@@ -56,7 +56,7 @@ def _since_first_served(
     runs: Sequence[Run], checks: Mapping[int, Sequence[Check]], first_release: datetime | None
 ) -> list[Run]:
     """Keep the runs that have a check, or that ended after wheelgate's first check or release."""
-    begun = [check.started_at for each in checks.values() for check in each]
+    begun = [check.started_at for listed in checks.values() for check in listed]
     first = min(filter(None, [*begun, first_release]), default=None)
     return [run for run in runs if checks[run.id] or (first and run.updated_at >= first)]
 
@@ -82,7 +82,7 @@ async def _tie_by_planning(
         if frozen not in planned:
             then = replace(current, policy=await policies.stored(context.db, frozen), sha256=frozen)
             planned[frozen] = await _whole_matrix(context, then)
-        dated = (each.replace(created_at=run.created_at) for each in planned[frozen])
+        dated = (build.replace(created_at=run.created_at) for build in planned[frozen])
         await tie_by_id(context, dated, run, in_check)
 
 
@@ -103,7 +103,7 @@ async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
     return builds
 
 
-async def _give_up(context: Context, repository: str, run: Run, check: Check) -> None:
+async def _fail_lost_check(context: Context, repository: str, run: Run, check: Check) -> None:
     """Fail the check of a run that cannot be restored, or leave it to its pull request's flow."""
     about = CheckId.parse(check.external_id)
     if about is None or about.kind != CheckKind.BUILD:

@@ -36,8 +36,8 @@ class Events:
         self.jobs = tuple({job.id: job for job in (*known.jobs, *new)}.values())
         self._roster = Roster(terms, replace(known, jobs=self.jobs))
         self._concerns = Concerns(self._roster)
-        self._moved = [each for each in self._roster.jobs if each.job.id in self._new]
-        self._counted = [each for each in self._moved if each in self._concerns.counted]
+        self._moved = [entry for entry in self._roster.jobs if entry.job.id in self._new]
+        self._counted = [entry for entry in self._moved if entry in self._concerns.counted]
 
     @property
     def has_failure(self) -> bool:
@@ -46,8 +46,8 @@ class Events:
     @property
     def has_results(self) -> bool:
         """True if reading the run would show more than the events: records, or a new cell."""
-        cells = {each.cell for each in self._verdict.cells}
-        return any(each.job.done for each in self._moved) or cells != set(self._roster.cells)
+        cells = {cell.cell for cell in self._verdict.cells}
+        return any(entry.job.done for entry in self._moved) or cells != set(self._roster.cells)
 
     def shown(self) -> Iterator[JobNews]:
         for history in self._moved:
@@ -57,25 +57,25 @@ class Events:
 
     def call_for_reading(self) -> bool:
         """Tell if reading the run now may change what ships, is blocked, is offered or starts."""
-        if all(each.job.done for each in self._concerns.counted):
+        if all(entry.job.done for entry in self._concerns.counted):
             return True
         # The verdict still holds the earlier result of a job that is run again.
-        if any(each.listings[1:] and each.job.id not in self._listed for each in self._moved):
+        if any(entry.listings[1:] and entry.job.id not in self._listed for entry in self._moved):
             return True
         return any(map(self._decides, self._counted))
 
     def _decides(self, history: JobHistory) -> bool:
         of_cell = self._concerns.of_cell
-        cells = [each for each in self._verdict.cells if history in of_cell[each.cell]]
-        if any(each.state == "passed" for each in cells):
+        cells = [cell for cell in self._verdict.cells if history in of_cell[cell.cell]]
+        if any(cell.state == "passed" for cell in cells):
             return True
         if self._blocks(history):
             return self._failure_decides(history, cells)
         if not history.job.done:
             return False
         if self._verdict.scope == "cell":
-            pending = (each.cell for each in cells if each.state == "pending")
-            if any(all(each.job.done for each in of_cell[cell]) for cell in pending):
+            pending = (cell.cell for cell in cells if cell.state == "pending")
+            if any(all(entry.job.done for entry in of_cell[cell]) for cell in pending):
                 return True
         return history.job.succeeded and self._is_awaited(history, cells or self._verdict.cells)
 
@@ -91,25 +91,25 @@ class Events:
             return True
         if not channel.known_good:
             return False
-        held = {each.cell: self._concerns.of_cell[each.cell][history] for each in cells}
+        held = {cell.cell: self._concerns.of_cell[cell.cell][history] for cell in cells}
         offered = (x for x in passed_targets(verdict) if x.cell.cell in held)
         return history.job.run_attempt > 1 or any(
-            held[each.cell.cell] in (None, each.family) for each in offered
+            held[target.cell.cell] in (None, target.family) for target in offered
         )
 
     def _is_awaited(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
         """Tell if a green job may be a build that other work awaits, or a first known-good test."""
         verdict, channel, workflow = self._verdict, self._terms.channel, self._terms.workflow
         places = self._roster.ties.get(history, ())
-        is_build = any(each.leg is None for each in places)
+        is_build = any(place.leg is None for place in places)
         awaits_builds = channel.follow_ups or (channel.release and not self._is_lost(cells))
         if is_build and awaits_builds:
             return True
         # Only a reading tells if it is one of these, so what never comes must not cost one per job.
-        green = sum(each.job.succeeded for each in self._concerns.counted)
-        if green > SPARE_READINGS + 2 * sum(len(each.builds) for each in verdict.cells):
+        green = sum(entry.job.succeeded for entry in self._concerns.counted)
+        if green > SPARE_READINGS + 2 * sum(len(cell.builds) for cell in verdict.cells):
             return False
-        may_test = not workflow.test_job or any(each.leg is not None for each in places)
+        may_test = not workflow.test_job or any(place.leg is not None for place in places)
         if may_test and channel.known_good and not any(passed_targets(verdict)):
             return True
         unbuilt = not cells or any(x.outcome == "pending" for cell in cells for x in cell.builds)
@@ -118,5 +118,5 @@ class Events:
     def _is_lost(self, cells: Sequence[CellVerdict]) -> bool:
         """True if none of these cells can ship without a re-run."""
         if self._verdict.scope == "cell" and cells:
-            return all(each.state == "blocked" for each in cells)
+            return all(cell.state == "blocked" for cell in cells)
         return self._verdict.state == "blocked"

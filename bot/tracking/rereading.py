@@ -56,8 +56,8 @@ def lag_seconds(
     moments = [idle_since(facts), *(job.completed_at for job in ahead)]
     if facts.finished or each_result or _decides(facts, verdict):
         moments += [job.completed_at or facts.ended_at for job in facts.unsettled_jobs]
-    if any(each.after == "build" for each in terms.channel.follow_ups):
-        builds = (each.job for cell in verdict.cells for each in cell.builds if each.job)
+    if any(rule.after == "build" for rule in terms.channel.follow_ups):
+        builds = (build.job for cell in verdict.cells for build in cell.builds if build.job)
         moments += [job.completed_at for job in builds if facts.is_unsettled(job)]
     reasons = (*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons))
     if facts.finished and not all(reason.blocks for reason in reasons):

@@ -16,7 +16,7 @@ async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
     build = await context.db.runs.get(build_id)
     if isinstance(build, Build) and build.is_carrier:
         # It has no check of its own. That of its suite shows its promotion.
-        suites = [each.suite_id for each in await context.db.promotions.find(build_id=build.id)]
+        suites = [p.suite_id for p in await context.db.promotions.find(build_id=build.id)]
         build = await context.db.runs.first(id=suites) or build
     sha = build.run.head_sha if build.run else build.branch_sha
     if sha and build.state != "dropped":

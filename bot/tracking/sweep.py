@@ -38,7 +38,7 @@ async def sweep(context: Context, _key: keys.SweepKey, messages: Messages) -> fl
         ]
         wakes += [Wake(keys.SigningKey(name))] if context.settings.has_signing_key else []
     queued = await context.db.promotions.columns("store", state="queued")
-    await context.db.work.remind(*wakes, *(Wake(keys.ReleaseKey(each.store)) for each in queued))
+    await context.db.work.remind(*wakes, *(Wake(keys.ReleaseKey(row.store)) for row in queued))
     await context.db.work.prune(context.clock() - DELIVERY_SECONDS)
     await context.db.prune()
     return context.settings.sweep_seconds
@@ -123,7 +123,7 @@ async def clean_up(context: Context, key: keys.CleanupKey, _: Messages) -> None:
     spare = {
         r.run_id for r in await db.runs.columns("run_id", repository=repository, state=IN_FLIGHT)
     }
-    spare |= {each.run_id for each in await db.promotions.find(repository=repository, state=OPEN)}
+    spare |= {p.run_id for p in await db.promotions.find(repository=repository, state=OPEN)}
 
     def expiry(store: str | None) -> datetime:
         days = max(channel.staging_days for channel in channels if channel.staging == store)

@@ -106,13 +106,13 @@ class Engine:
         task.add_done_callback(lambda _: self.notify())
         try:
             if not key.startswith(f"{CommandKey.kind}:"):
-                await self._let_flood_pass()
+                await self._wait_out_flood()
             while not await self._try_turn(key):
                 await asyncio.sleep(1)
         finally:
             del self._turns[task]
 
-    async def _let_flood_pass(self) -> None:
+    async def _wait_out_flood(self) -> None:
         """Delay a turn while deliveries pile up, since GitHub drops one that waits too long."""
         work, deadline = self.context.db.work, time.monotonic() + FLOOD_WAIT_SECONDS
         start = self._paced_until = max(self._paced_until, time.process_time()) + FLOOD_PACE_SECONDS
@@ -125,14 +125,14 @@ class Engine:
     async def _try_turn(self, key: str) -> bool:
         try:
             is_own = not self._only or key == str(self._only)
-            if not (is_own and await self._take_in_order(key)):
+            if not (is_own and await self._run_when_scheduled(key)):
                 await self.context.db.work.hand_back(key)
         except Exception as error:
             log.warning("turn not recorded", work=key, error=str(error))
             return False
         return True
 
-    async def _take_in_order(self, key: str) -> bool:
+    async def _run_when_scheduled(self, key: str) -> bool:
         """Wait for a scheduler slot and run the turn. False if it is left to another server."""
         share = Share(Priority.ROUTINE, key)
         # A key that cannot be read still gets its turn, which records the failure.
@@ -215,9 +215,9 @@ class Engine:
         unfinished = await DBOS.list_workflows_async(
             status=["PENDING", "ERROR"], load_input=False, load_output=False
         )
-        await self._requeue_dropped([each for each in unfinished if each.executor_id == self.id])
-        pending = [each for each in unfinished if each.status == "PENDING"]
-        gone = {each.executor_id for each in pending if each.executor_id} - {self.id}
+        await self._requeue_dropped([w for w in unfinished if w.executor_id == self.id])
+        pending = [w for w in unfinished if w.status == "PENDING"]
+        gone = {w.executor_id for w in pending if w.executor_id} - {self.id}
         # On SQLite there is one server, so any other is gone. On PostgreSQL, silence counts only
         # while this replica's own heartbeat shows that the database could be reached; until
         # then, only those who signed off are gone.
@@ -236,15 +236,15 @@ class Engine:
         DBOS gives up on a workflow when one of its own writes fails, as on a full disk. One that is
         left pending would block its key until a restart.
         """
-        idle = {each.workflow_id for each in own} - set(self._turns.values())
-        dropped = [each for each in own if each.workflow_id in idle & self._idle]
+        idle = {w.workflow_id for w in own} - set(self._turns.values())
+        dropped = [w for w in own if w.workflow_id in idle & self._idle]
         self._idle = {*idle}
         # If one was only slow to start, it must not run beside its replacement.
-        self._dropped.update(each.workflow_id for each in dropped)
-        for each in dropped:
-            log.warning("turn dropped, and queued again", work=each.queue_partition_key)
-            await self.context.db.work.hand_back(str(each.queue_partition_key))
-            await DBOS.delete_workflows_async([each.workflow_id])
+        self._dropped.update(w.workflow_id for w in dropped)
+        for workflow in dropped:
+            log.warning("turn dropped, and queued again", work=workflow.queue_partition_key)
+            await self.context.db.work.hand_back(str(workflow.queue_partition_key))
+            await DBOS.delete_workflows_async([workflow.workflow_id])
 
     async def prune(self) -> None:
         """Delete old workflows, which DBOS would keep for ever."""
@@ -256,7 +256,7 @@ class Engine:
             load_input=False,
             load_output=False,
         ):
-            await DBOS.delete_workflows_async([each.workflow_id for each in old])
+            await DBOS.delete_workflows_async([workflow.workflow_id for workflow in old])
 
     async def stop(self) -> None:
         """Drain running turns and stop DBOS. Unfinished turns stay pending for another server."""

@@ -47,11 +47,11 @@ class Key:
 def parse_key(text: str, known: Iterable[type[Any]]) -> Key | None:
     """Parse a key's stored form. Returns None if its kind is not among the known ones."""
     kind, _, rest = text.partition(":")
-    for each in known:
-        if each.kind == kind:
-            types: list[Any] = [field.type for field in fields(each)]
+    for cls in known:
+        if cls.kind == kind:
+            types: list[Any] = [field.type for field in fields(cls)]
             parts = rest.split(":", len(types) - 1)
-            key: Key = each(*(convert(part) for convert, part in zip(types, parts, strict=False)))
+            key: Key = cls(*(convert(part) for convert, part in zip(types, parts, strict=False)))
             return key
     return None
 

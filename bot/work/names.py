@@ -153,7 +153,7 @@ class Names:
         """Find a repository's former names in the database, asking GitHub if one has no id."""
         known = await self._db.notes.by_scope(IDENTITIES)
         names = await self._db.connections.read(moving.names_in_use)
-        former = [name for name, each in known.items() if each.id == repository_id]
+        former = [name for name, identity in known.items() if identity.id == repository_id]
         for name in sorted(names - known.keys() - {repository}):
             if await self.leads_to(name, repository, repository_id):
                 former.append(name)
@@ -175,5 +175,5 @@ def merged(
 ) -> Identity:
     """Build a repository's identity, with the former names from all its earlier identities."""
     own = [known[n] for n in (name, *former) if n in known and known[n].id == repository_id]
-    names = {*former, *(each for identity in own for each in identity.former_names)} - {name}
+    names = {*former, *(old for identity in own for old in identity.former_names)} - {name}
     return Identity(id=repository_id, former_names=tuple(sorted(names)))

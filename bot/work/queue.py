@@ -120,7 +120,7 @@ class WorkQueue:
     async def remind(self, *wakes: Wake) -> None:
         """Wake keys for routine work. Unlike `wake`, it skips those that are parked."""
         if wakes:
-            parked = {each.key for each in await self.failing()}
+            parked = {failed.key for failed in await self.failing()}
             await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
 
     async def commit(self, change: Callable[[Transaction], T], wakes: Iterable[Wake] = ()) -> T:

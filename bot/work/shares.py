@@ -72,7 +72,7 @@ class Scheduler:
 
     def _grant(self) -> None:
         while len(self._recent) < AT_ONCE and (ready := list(filter(self.has_room, self._waiting))):
-            share = min(ready, key=lambda each: (each.priority, self._running[each]))
+            share = min(ready, key=lambda share: (share.priority, self._running[share]))
             granted = self._waiting[share][0]
             self._leave_line(share, granted)
             self._running[share] += 1

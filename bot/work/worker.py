@@ -93,7 +93,7 @@ async def _deadline(key: Key) -> AsyncIterator[None]:
 def _is_shared(context: Context, key: Key) -> bool:
     """Tell if a key is a release store that several repositories promote to."""
     served = context.config.repositories.values()
-    return isinstance(key, keys.ReleaseKey) and sum(each.allows(key.store) for each in served) > 1
+    return isinstance(key, keys.ReleaseKey) and sum(c.allows(key.store) for c in served) > 1
 
 
 async def _check_name(context: Context, key: Key) -> None:

@@ -115,7 +115,7 @@ def _axis_of(word: str, axes: Mapping[str, Collection[str]], policy: Policy) -> 
 
 
 def _known(kind: str, policy: Policy) -> Collection[str] | None:
-    platforms = dict.fromkeys(p for each in policy.workflows.values() for p in each.platforms)
+    platforms = dict.fromkeys(p for flow in policy.workflows.values() for p in flow.platforms)
     known: dict[str, Collection[str]] = {"channel": policy.channels, "family": policy.families}
     return (known | {"platform": platforms}).get(kind)
 
@@ -140,7 +140,7 @@ def _named(kind: str, word: str, policy: Policy) -> str | None:
 
 def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
     tables = [policy.variables, *(channel.variables for channel in policy.channels.values())]
-    variables = [each for table in tables for each in table if "variable" in takes]
+    variables = [name for table in tables for name in table if "variable" in takes]
     if found := _policy_spelling(name, variables):
         return found
     keys = [key for key in takes if key != "variable"]

@@ -66,7 +66,7 @@ async def status(cmd: Invocation, arguments: Arguments) -> str:
         return replies.channels(held, cmd.current.info.policy_error)
     subject, builds = await cmd.builds(arguments)
     hold = await holds.hold_of(db, cmd.repository, named) if named else None
-    promotions = await db.promotions.find(build_id=[each.id for each in builds])
+    promotions = await db.promotions.find(build_id=[build.id for build in builds])
     return replies.status(subject, builds, promotions, hold)
 
 
@@ -102,8 +102,8 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
         builds += await plan_builds(context, cmd.current, name, request, trigger)
     flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
-    under_way = {_duplicate_key(each) for each in flying if not each.cancellation}
-    if new := [each for each in builds if _duplicate_key(each) not in under_way]:
+    under_way = {_duplicate_key(build) for build in flying if not build.cancellation}
+    if new := [build for build in builds if _duplicate_key(build) not in under_way]:
         refs = (await cmd.commit(pull))[0].refs if pull else {}
         spare = (b.id for b in new if pull and b.cells[0].ref not in refs.get(b.channel, ()))
         return ChosenBuilds(planned=tuple(new), noted=frozenset(spare))
@@ -135,8 +135,8 @@ async def _requests(
         )
         runs = plan_runs(policy, name, request)
         runs = [run for run in runs if policy.workflows[run.name].inputs is not None]
-        for run in runs if request.fork else ():
-            if closed := closed_to_forks(run.name, policy.workflows[run.name]):
+        for run in runs:
+            if request.fork and (closed := closed_to_forks(run.name, policy.workflows[run.name])):
                 raise Refused(closed)
         planned[name] = request, runs
     total = sum(len(runs) for _, runs in planned.values())
@@ -156,7 +156,7 @@ async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None
     if not channels:
         raise Refused("The workflows start their own runs for pull requests. Push, or use retry.")
     refs = set(arguments.all("ref"))
-    fitting = [name for name, each in channels.items() if refs <= set(each.refs)] or list(channels)
+    fitting = [name for name in channels if refs <= set(channels[name].refs)] or list(channels)
     needed = [name for name in fitting if name in commit.needed]
     if not needed and len(fitting) > 1:
         raise BadInput(f"This pull request needs no build. Name a channel: {', '.join(fitting)}.")
@@ -166,21 +166,21 @@ async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None
 async def retry(cmd: Invocation, arguments: Arguments) -> str:
     chosen = await _choose_once(cmd, arguments, _retry_candidates)
     subject, families, lines, refusals = chosen.subject, arguments.all("family"), [], {}
-    builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
-    for each in builds:
+    builds = [await cmd.context.db.runs.get(build_id) for build_id in chosen.ids]
+    for run in builds:
         try:
             when = await ask_retry(
                 cmd.context,
-                each,
+                run,
                 actor=cmd.call.actor,
                 request_id=cmd.request_id,
                 families=families,
             )
         except (Refused, BadInput) as refusal:
-            if each.id in chosen.noted:
-                refusals[each.id] = str(refusal)
+            if run.id in chosen.noted:
+                refusals[run.id] = str(refusal)
         else:
-            lines.append(replies.retrying(each, waits=when == "when_run_ends"))
+            lines.append(replies.retrying(run, waits=when == "when_run_ends"))
     if not lines:
         why = " ".join(list(dict.fromkeys(refusals.values()))[:3])
         raise Refused(why or f"Nothing has failed in {subject}, so there is nothing to retry.")
@@ -192,26 +192,26 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
 async def _retry_candidates(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     """Choose the builds to retry: those not passed, or a lone one, as its verdict may be stale."""
     subject, builds = await cmd.builds(arguments)
-    states = {each.id: verdict.state for each in builds if (verdict := verdict_of(each))}
+    states = {run.id: verdict.state for run in builds if (verdict := verdict_of(run))}
     noted = builds
     if len(builds) > 1:
-        builds = [each for each in builds if states.get(each.id) != "passed"]
-        noted = [each for each in builds if each.error or states.get(each.id) == "blocked"]
-    ids = tuple(each.id for each in builds)
-    return ChosenBuilds(ids=ids, subject=subject, noted=frozenset(each.id for each in noted))
+        builds = [run for run in builds if states.get(run.id) != "passed"]
+        noted = [run for run in builds if run.error or states.get(run.id) == "blocked"]
+    ids = tuple(run.id for run in builds)
+    return ChosenBuilds(ids=ids, subject=subject, noted=frozenset(run.id for run in noted))
 
 
 async def cancel(cmd: Invocation, arguments: Arguments) -> str:
     chosen = await _choose_once(cmd, arguments, _unfinished)
-    builds = [await cmd.context.db.runs.get(each) for each in chosen.ids]
+    builds = [await cmd.context.db.runs.get(build_id) for build_id in chosen.ids]
     reason, discarded = f"Cancelled by {cmd.call.actor}.", []
-    for each in builds:
-        if each.run_id and await _waits_to_ship(cmd, each):
+    for run in builds:
+        if run.run_id and await _waits_to_ship(cmd, run):
             done = await holds.discard(
-                cmd.context, cmd.repository, each.run_id, cmd.decision(reason), "cancel"
+                cmd.context, cmd.repository, run.run_id, cmd.decision(reason), "cancel"
             )
             discarded.append(replies.discarded(done))
-        await cancel_build(cmd.context, each, reason)
+        await cancel_build(cmd.context, run, reason)
     names = md.bullets(map(results.name, builds))
     return md.paragraphs(md.text(f"Cancelled for {chosen.subject}:"), names, *discarded)
 
@@ -225,7 +225,7 @@ async def _unfinished(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
     subject, builds = await cmd.builds(arguments)
     # A run that has ended is cancelled only by name, since that discards its promotion.
     named = bool(arguments.one("run")) and bool(builds) and await _waits_to_ship(cmd, builds[0])
-    if found := tuple(each.id for each in builds if named or _is_open(each)):
+    if found := tuple(run.id for run in builds if named or _is_open(run)):
         return ChosenBuilds(ids=found, subject=subject)
     raise Refused(f"Nothing is queued or running for {subject}.")
 
@@ -234,5 +234,5 @@ def _is_open(build: RunRecord) -> bool:
     """Tell if a build has not ended, or if a retry of it may be about to start."""
     attempt = build.run.attempt if build.run else 0
     requests = build.retry_log.requests if isinstance(build, Build) else ()
-    asked = any(each.attempt == attempt and not each.withdrawn for each in requests)
+    asked = any(ask.attempt == attempt and not ask.withdrawn for ask in requests)
     return build.state in ("queued", *IN_FLIGHT) or build.rerun_unseen or asked

@@ -26,7 +26,7 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
         return call, []
     line = f"{call.text} {check.subject}".strip()
     commit = await context.db.notes.get(COMMITS, repository, call.sha) or ProposedCommit()
-    if number := next((each.number for each in commit.proposals if each.number), None):
+    if number := next((pull.number for pull in commit.proposals if pull.number), None):
         return call.replace(issue=number, on_pull=True), [f"{line} commit={call.sha}"]
     return call, [line]
 

@@ -70,7 +70,7 @@ async def run_commands(context: Context, key: CommandKey, messages: Messages) ->
             lines, below = await context.blocking(command_lines, call.text)
             handled = handled.replace(passed_over=len(below))
         if lines:
-            handled = await _act(context, repository, call, lines, handled)
+            handled = await _run_lines(context, repository, call, lines, handled)
         elif not handled.passed_over or await _answered(context, repository, call):
             continue
         if not handled.done:
@@ -91,7 +91,7 @@ def _marker(call: Call) -> str:
     return f"<!-- wheelgate:reply {call.id} -->"
 
 
-async def _act(
+async def _run_lines(
     context: Context, repository: str, call: Call, lines: Sequence[str], handled: CallProgress
 ) -> CallProgress:
     """Run the commands in order, up to the first that is refused, unless they were answered."""

@@ -122,7 +122,7 @@ class Invocation:
 
     def _fits(self, build: RunRecord, arguments: Arguments, channel: str | None) -> bool:
         workflow, verdict = self.policy.workflows.get(build.workflow), verdict_of(build)
-        cells = [each.cell for each in verdict.cells] if verdict else build.cells
+        cells = [judged.cell for judged in verdict.cells] if verdict else build.cells
         asked = {key: arguments.all(key) for key in ("python", "ref", "platform")} | arguments.axes
         has = {key: {cell.values.get(key) for cell in cells} for key in asked}
         has["platform"] = set(workflow.platforms if workflow else ())

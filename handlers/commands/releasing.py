@@ -37,7 +37,7 @@ async def _run(cmd: Invocation, arguments: Arguments) -> int:
         waiting = await cmd.context.db.promotions.find(
             repository=cmd.repository, channel=cmd.tracked, state="unapproved"
         )
-        runs = list(dict.fromkeys(each.run_id for each in waiting))
+        runs = list(dict.fromkeys(promotion.run_id for promotion in waiting))
     # A number in the reason may be the run that was meant.
     if len(runs) != 1 or any(map(str.isdigit, arguments.reason)):
         waiting_runs = (

@@ -39,9 +39,9 @@ def status(
 ) -> str:
     def line(build: RunRecord) -> str:
         states = (
-            f"yanked, receipt {md.code(each.id)}" if each.yanked else _state(each)
-            for each in promotions
-            if each.build_id == build.id
+            f"yanked, receipt {md.code(promotion.id)}" if promotion.yanked else _state(promotion)
+            for promotion in promotions
+            if promotion.build_id == build.id
         )
         return "; ".join([results.status_line(build), *states])
 
@@ -141,7 +141,7 @@ def warnings(lines: Iterable[str]) -> list[str]:
 
 
 def discarded(done: Discarded) -> str:
-    labels = short_labels(cell for each in done.promotions for cell in each.cells)
+    labels = short_labels(cell for p in done.promotions for cell in p.cells)
     cells = words.some(map(md.code, labels.values()))
     which = f": {cells}" if done.promotions else ""
     what = f"Run {done.run_id} is discarded{which}. Nothing more of it ships."
@@ -149,15 +149,15 @@ def discarded(done: Discarded) -> str:
 
 
 def yanked(done: YankResult, *, yanked: bool) -> str:
-    ids = ", ".join(md.code(each.id) for each in done.receipts)
-    runs = words.some(dict.fromkeys(str(each.run_id) for each in done.receipts))
+    ids = ", ".join(md.code(receipt.id) for receipt in done.receipts)
+    runs = words.some(dict.fromkeys(str(receipt.run_id) for receipt in done.receipts))
     what = (
         f"Receipts {ids} of run {runs} are"
         if done.receipts[1:]
         else f"Receipt {ids} of run {runs} is"
     )
-    channels = dict.fromkeys(each.channel for each in done.receipts)
-    resume = " and ".join(md.code(f"/wheelgate resume {each}") for each in channels)
+    channels = dict.fromkeys(receipt.channel for receipt in done.receipts)
+    resume = " and ".join(md.code(f"/wheelgate resume {name}") for name in channels)
     its = "their" if done.receipts[1:] else "its"
     if yanked:
         line = f"{what} {done.outcome}. {its.title()} channel is on hold until {resume}."

@@ -84,8 +84,8 @@ def look_up(line: str) -> tuple[Command, str]:
 
 def overview(roles: Commands) -> str:
     rows = (
-        [f"`{PREFIX} {each.name}`", ", ".join(each.takes), each.does, each.role(roles)]
-        for each in COMMANDS.values()
+        [f"`{PREFIX} {command.name}`", ", ".join(command.takes), command.does, command.role(roles)]
+        for command in COMMANDS.values()
     )
     return md.table(["Command", "Arguments", "What it does", "Least role"], rows)
 

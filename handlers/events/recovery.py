@@ -43,10 +43,10 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
     newest = min(await deliveries.newest_time(context.app.api), now)
     until = min(looked.until, newest if looked.newest_before is None else now)
     failed = await deliveries.failed_since(context.app.api, until - OVERLAP_SECONDS)
-    early = [each for each in failed if each.delivered_at.timestamp() <= looked.first_start]
+    early = [item for item in failed if item.delivered_at.timestamp() <= looked.first_start]
     if looked.newest_before is None:
         looked = looked.replace(until=until, newest_before=max((e.id for e in early), default=0))
-    backlog = {each.id for each in early if each.id <= (looked.newest_before or 0)}
+    backlog = {item.id for item in early if item.id <= (looked.newest_before or 0)}
     lost: dict[str, DeliveryAttempt] = {}
     for attempt in failed:
         if attempt.id not in backlog and not _found_by_sweep(attempt):
@@ -54,8 +54,8 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
     new = [attempt for guid, attempt in lost.items() if guid not in looked.recovered]
     for start in range(0, len(new), BATCH):
         batch = new[start : start + BATCH]
-        await context.wake(*[wake for each in batch if (wake := await _wake_of(context, each))])
-        looked = looked.replace(recovered=looked.recovered | {each.guid for each in batch})
+        await context.wake(*[wake for item in batch if (wake := await _wake_of(context, item))])
+        looked = looked.replace(recovered=looked.recovered | {item.guid for item in batch})
         await notes.put(CURSOR, "", "", looked)
     await notes.put(
         CURSOR, "", "", looked.replace(until=max(until, newest), recovered=frozenset(lost))

@@ -21,7 +21,7 @@ def _only(*names: str, **nested: core_schema.CoreSchema) -> core_schema.CoreSche
     """Build the schema of a JSON object of which only these fields are kept, unvalidated."""
     fields = {name: core_schema.any_schema() for name in names} | nested
     return core_schema.typed_dict_schema(
-        {name: core_schema.typed_dict_field(each) for name, each in fields.items()}, total=False
+        {name: core_schema.typed_dict_field(schema) for name, schema in fields.items()}, total=False
     )
 
 

@@ -40,7 +40,7 @@ def test_a_rule_limits_what_follows_a_build(lines, families):
     assert [each.families for each in due(lines)] == families
 
 
-def test_a_failed_build_has_none_and_sunday_has_its_own():
+def test_a_failed_build_has_no_follow_ups_and_a_weekday_rule_applies_on_its_day():
     assert due("", built="failure") == []
     assert len(due('weekdays = ["sun"]', SUNDAY)) == 1
 

@@ -26,7 +26,7 @@ def verdict_with(job):
 
 @settings(max_examples=60)
 @given(JOBS)
-def test_idle_steps_change_no_verdict(job):
+def test_dropping_the_green_steps_changes_no_verdict(job):
     assert verdict_with(*without_idle_steps([job], PATTERNS)) == verdict_with(job)
 
 

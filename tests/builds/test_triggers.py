@@ -9,14 +9,14 @@ from tests.support.policies import changed
 from tests.support.runs import at
 
 
-def test_a_widened_source_brings_no_backlog_and_hides_no_push():
+def test_widening_a_source_builds_no_old_refs_and_misses_no_push():
     before = WatchState(at=at(0), heads={"narrow": {"2.13": "a", "2.14": "a"}})
     now = WatchState(at=at(5), heads={"wide": {"2.1": "a", "2.13": "a", "2.14": "b"}})
 
     assert moved_refs(before, now) == {"2.14"}
 
 
-def test_a_name_that_two_sources_have_moves_only_with_the_first():
+def test_a_ref_in_two_sources_follows_only_the_first():
     def sight(ours, theirs):
         return WatchState(at=at(0), heads={"fork": {"2.14": ours}, "upstream": {"2.14": theirs}})
 
@@ -35,7 +35,7 @@ def test_a_name_that_two_sources_have_moves_only_with_the_first():
         ("0 0 30 2 *", "0 0 30 2 *", (0, 9000), None),
     ],
 )
-def test_a_schedule_fires_once_between_two_looks(old, new, looks, fired):
+def test_a_schedule_fires_once_between_two_snapshots(old, new, looks, fired):
     before, now = (
         WatchState(at=at(looks[0]), schedule=old),
         WatchState(at=at(looks[1]), schedule=new),
@@ -44,7 +44,7 @@ def test_a_schedule_fires_once_between_two_looks(old, new, looks, fired):
     assert fired_at(before, now) == (fired and at(fired))
 
 
-def test_only_a_higher_version_is_news():
+def test_only_a_higher_version_of_a_variable_starts_a_build():
     assert has_newer({"rocm": "7.9"}, {"rocm": "7.10"})
     assert not has_newer({"rocm": "7.10"}, {"rocm": "7.9"})
     assert not has_newer({}, {"rocm": "7.9"})

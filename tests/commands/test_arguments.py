@@ -110,13 +110,13 @@ def test_a_reason_is_free_text(line, values, reason):
         ("build python=" + ",".join(f"3.{n}" for n in range(21)), "at most 20 of python"),
     ],
 )
-def test_a_mistake_is_named(line, message):
+def test_a_mistyped_command_gets_an_error_that_names_the_mistake(line, message):
     with pytest.raises(BadInput, match=re.escape(message)):
         read(line)
 
 
 @given(st.lists(st.sampled_from(["ref=", "origin=", " ", ",", "a/b", "--"]) | st.text(max_size=3)))
-def test_whatever_is_typed_only_checked_text_comes_out(pieces):
+def test_parsed_values_hold_only_safe_characters_for_any_input(pieces):
     with suppress(BadInput):
         found = read("build " + "".join(pieces))
         for value in (*found.settings.values(), *chain(*found.values.values())):
@@ -124,7 +124,7 @@ def test_whatever_is_typed_only_checked_text_comes_out(pieces):
 
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
-def test_a_role_holds_those_below_it(command):
+def test_a_command_permits_its_least_role_and_all_above_it(command):
     least = ROLES.index(command.role(Commands()))
     for role in ROLES[least:]:
         command.permit(Commands(), "someone", role)

@@ -40,7 +40,7 @@ def test_a_line_at_the_top_is_a_command(comment):
         "> On 1 Dec 2026, Eve wrote:\n> Please\r\r",
     ],
 )
-def test_one_below_anything_else_is_passed_over(above):
+def test_a_command_below_other_text_is_skipped(above):
     assert command_lines(f"{above}/wheelgate retry") == ([], ["retry"])
     assert command_lines(f"/wheelgate help\n{above}/wheelgate retry") == (["help"], ["retry"])
 
@@ -80,7 +80,7 @@ def test_nothing_that_a_mail_program_appends_changes_what_runs(own, appended):
         "\\/wheelgate retry",
     ],
 )
-def test_quoted_or_hidden_text_is_none(comment):
+def test_quoted_or_hidden_text_is_not_a_command(comment):
     assert command_lines(comment) == ([], [])
 
 

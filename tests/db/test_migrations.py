@@ -80,7 +80,7 @@ async def test_a_file_that_is_no_database_is_refused_and_kept(tmp_path):
 
 
 @pytest.mark.parametrize("url", ["mysql://127.0.0.1/db", "sqlite://", "wheelgate.sqlite"])
-def test_other_urls_are_refused(url):
+def test_a_url_that_is_not_sqlite_or_postgresql_is_refused(url):
     with pytest.raises(BadInput, match="DATABASE_URL must be"):
         Database(url, time.time)
 

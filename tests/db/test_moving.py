@@ -11,7 +11,7 @@ from tests.db.test_records import BUILD, PROMOTION
 from tests.support.renames import NEW, OLD
 
 
-async def test_the_new_names_rows_stay_and_other_repositories_are_left_alone(database_url):
+async def test_a_rename_keeps_the_new_names_rows_and_other_repositories(database_url):
     async with open_database(Settings({"DATABASE_URL": database_url}), time.time) as db:
         kind, other = Kind("any", type(PROMOTION)), f"{OLD}-tools"
         old = BUILD.replace(repository=OLD, run_id=1)

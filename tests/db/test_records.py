@@ -79,7 +79,7 @@ async def test_a_state_changes_only_as_its_table_allows(db, record, before, afte
 @pytest.mark.parametrize(
     ("table", "states"), [(TRANSITIONS, BuildState), (PROMOTION_TRANSITIONS, PromotionState)]
 )
-def test_each_table_has_every_state_and_each_is_reached_from_queued(table, states):
+def test_transition_tables_list_every_state_and_reach_it_from_queued(table, states):
     reached = {"queued"}
     for _ in table:
         reached |= {after for before in reached for after in table[before]}
@@ -108,7 +108,7 @@ async def test_a_change_and_its_wake_ups_commit_together_or_not_at_all(db):
     assert await stored() == ("running", 1, ["sweep:"])
 
 
-async def test_each_kind_of_run_is_read_as_itself(db):
+async def test_each_kind_of_run_record_is_read_back_as_its_own_type(db):
     fields = BUILD.model_dump(exclude={"kind"}) | {"id": "other", "run_id": None}
     await db.runs.add(BUILD, UnplannedRef(**fields))
 

@@ -86,7 +86,7 @@ def read(db, model):
         ("unapproved", "state released_at cells", ("unapproved", None, CELLS)),
     ],
 )
-def test_a_record_keeps_its_meaning(db, name, field, value):
+def test_a_migrated_record_keeps_its_meaning(db, name, field, value):
     records = {each.id: each for each in read(db, RunRecord) + read(db, Promotion)}
 
     assert attrgetter(*field.split())(records[name]) == value

@@ -54,7 +54,7 @@ async def test_nothing_is_sent_until_a_limit_lifts(github, repository, status, h
     assert statuses(github) == [status, 200]
 
 
-async def test_the_last_call_of_the_hour_is_not_followed_by_one_that_must_fail(github, repository):
+async def test_no_call_is_sent_once_the_hourly_quota_is_used_up(github, repository):
     github.limits.hourly = 1
     await repository.get()
     with pytest.raises(RateLimited):
@@ -120,7 +120,7 @@ async def test_a_token_is_kept_and_renewed_when_old_or_refused(github, repositor
     assert sum(call.path.endswith("access_tokens") for call in github.calls) == 3
 
 
-async def test_an_app_that_was_installed_anew_never_takes_things_for_gone(github, app, repository):
+async def test_a_reinstalled_app_raises_an_outage_instead_of_a_404(github, app, repository):
     github.installations["acme"] = github.next_id()
     with pytest.raises(Unavailable, match="uninstalled"):
         await repository.find("")

@@ -17,7 +17,7 @@ def pause_after(limits, **headers):
     return limit.value.seconds
 
 
-def test_calls_that_meet_one_limit_together_count_as_one():
+def test_concurrent_calls_that_hit_one_limit_back_off_once():
     limits = Limits(time := Time())
     for pause in (60, 120, 240):
         assert {pause_after(limits) for _ in range(16)} == {pause}

@@ -45,7 +45,7 @@ def test_presubmits_leave_the_last_tenth_of_the_hours_calls():
         limits.admit("GET", "/pulls")
 
 
-def test_those_that_wait_for_room_come_back_one_by_one_and_keep_their_place():
+def test_rate_limited_presubmits_retry_one_by_one_and_keep_their_place():
     limits = Limits(lambda: 1000)
     writes_admitted(limits)
 

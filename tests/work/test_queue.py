@@ -46,7 +46,7 @@ async def test_a_key_is_queued_once_and_again_if_woken_while_it_runs(work):
     assert list((await work.begin("a")).values()) == [{"late": True}]
 
 
-async def test_an_alarm_that_rings_while_its_key_is_queued_or_running_is_not_lost(work, clock):
+async def test_a_timer_that_fires_while_its_key_is_queued_or_running_is_not_lost(work, clock):
     await work.wake(Wake("a"))
     await work.wake(Wake("a", delay=5))
     clock.advance(6)
@@ -108,7 +108,7 @@ async def test_a_full_mailbox_takes_two_turns_and_pruning_spares_the_unread(work
     assert list((await work.begin("a")).values()) == [{"n": MAILBOX_BATCH}, {"n": 0}]
 
 
-async def test_news_wakes_parked_work_but_a_reminder_does_not(work):
+async def test_wake_queues_parked_work_but_remind_does_not(work):
     for _ in range(PARKED_AFTER):
         await work.begin("parked")
         await work.postpone("parked", lambda _: 3600, "It broke.")
@@ -155,7 +155,7 @@ async def test_what_was_marked_before_the_clock_went_back_is_queued_once(work, c
     assert [each["n"] for each in (await work.begin("timer")).values()] == [1, 2, 3]
 
 
-async def test_a_heartbeat_from_the_future_runs_out(work):
+async def test_a_heartbeat_dated_in_the_future_still_expires(work):
     replicas, beat = Replicas(work.connections), {"id": "gone", "seen_at": time.time() + 86400}
     await work.connections.write(lambda db: db.execute(replica.insert(), beat))
 

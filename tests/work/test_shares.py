@@ -5,8 +5,9 @@ import pytest
 
 from bot.errors import Unavailable
 from bot.work import shares
+from bot.work.keys import Priority
 from bot.work.patience import within
-from bot.work.shares import AT_ONCE, SHARE_SIZES, Priority, Scheduler, Share
+from bot.work.shares import AT_ONCE, SHARE_SIZES, Scheduler, Share
 
 
 def routine(owner):
@@ -32,7 +33,7 @@ class Turns(dict):
         return [name for name, granted in self.items() if granted.is_set()]
 
 
-async def test_a_free_slot_goes_by_priority_and_then_round_the_shares():
+async def test_free_slots_go_by_priority_and_then_round_robin_between_shares():
     turns, order = Turns(), []
     for number in range(AT_ONCE):
         turns.add(number, routine(number))
@@ -66,7 +67,7 @@ async def test_slow_turns_fill_their_own_share_and_nobody_elses(monkeypatch):
     assert turns.running[-2:] == [10 * size + 13, "healthy"]
 
 
-async def test_work_that_outlasts_the_patience_is_cancelled_and_not_waited_for():
+async def test_work_past_its_deadline_is_cancelled_and_not_waited_for():
     freed, seen = asyncio.Event(), []
 
     async def stubborn():

@@ -35,7 +35,7 @@ async def test_a_turn_that_times_out_in_a_store_ends_before_the_next_begins(worl
     assert seen[:4] == ["begun", "ended"] * 2
 
 
-async def test_only_an_event_makes_the_look_at_pull_requests_read_the_policy_again(world):
+async def test_the_pull_request_sweep_reads_the_policy_again_only_after_an_event(world):
     for message, readings in ((None, 0), ({}, 1)):
         before = len(world.github.calls)
         await world.context.wake(Wake(PullsKey("acme/wheels"), message))

@@ -25,8 +25,8 @@ _LEFT_OUT = {"other_ids", "state", "error", "run", "verdict", "progress", "diagn
 def with_copies(view: CheckView, records: Iterable[RunRecord]) -> CheckView:
     """Prepend to a check's text a hidden copy of each record that has a run."""
     started = [record for record in records if record.run_id]
-    for left_out in (_LEFT_OUT, _LEFT_OUT | {"retry_log"}) if started else ():
-        if len(comment := _comment(started, left_out)) <= MAX_BYTES:
+    for left_out in (_LEFT_OUT, _LEFT_OUT | {"retry_log"}):
+        if started and len(comment := _comment(started, left_out)) <= MAX_BYTES:
             return view.replace(text=md.fit(md.paragraphs(comment, view.text)))
     return view
 

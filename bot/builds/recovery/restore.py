@@ -55,7 +55,7 @@ async def restore_runs(
             if held - copied:
                 await restore_copies(context, repository, copies)
                 copied |= held
-            for run_id in (each for each in found if each in held or check.links_to(each)):
+            for run_id in (key for key in found if key in held or check.links_to(key)):
                 found[run_id].append(check)
     for run in await unknown_runs(context, repository, (r for r in runs if r.id not in copied)):
         in_check = id_in_checks(found[run.id])
