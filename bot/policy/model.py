@@ -254,6 +254,10 @@ class Channel(Table):
     """The channel whose releases it takes, in place of building."""
     soak_hours: int | None = Field(default=None, ge=0, le=87_600, strict=True)
     """With `from`, a release goes on by itself after this long. Default: only by `promote`."""
+    suite_python: Python | None = None
+    """With `from`, its run tests this Python alone, and so lets a candidate's other cells go on."""
+    rewrites: Name | None = None
+    """Each of its builds must be made from a release of this channel, as `stage` records."""
     workflows: tuple[Name, ...] = ()
     """The workflows of the matrix. Required, but for a channel with `from`."""
     python: tuple[Python, ...] = ()

@@ -7,7 +7,7 @@ from bot.policy.model import Channel, Policy
 SUITE_PLACEHOLDERS = ("receipt", "index_url", "version")
 _OF_BUILDING = (
     *("on", "observe", "schedule", "trusted_actors", "ship_tags", "paths", "labels", "matrix"),
-    *("scope", "allow_fewer_families", "staging", "staging_url", "known_good"),
+    *("scope", "allow_fewer_families", "staging", "staging_url", "known_good", "rewrites"),
 )
 
 
@@ -51,11 +51,25 @@ def with_inherited(policy: Policy) -> Policy:
     return policy.replace(channels=channels)
 
 
+def _building_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
+    for key in sorted({"soak_hours", "suite_python"} & channel.model_fields_set):
+        yield (*place, key), "has no effect without `from`."
+    if channel.rewrites:
+        others = [name for name, x in policy.channels.items() if x.release and x is not channel]
+        yield from unknown((*place, "rewrites"), "release channel", [channel.rewrites], others)
+        if channel.known_good or not channel.release:
+            yield (*place, "rewrites"), "needs `release`, and cannot have `known_good`."
+
+
 def onward_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
     if channel.takes_from is None:
-        if channel.soak_hours is not None:
-            yield (*place, "soak_hours"), "has no effect without `from`."
+        yield from _building_faults(policy, place, channel)
         return
+    if channel.suite_python and not (channel.workflows and channel.suite_python in channel.python):
+        yield (
+            (*place, "suite_python"),
+            "needs `workflows`, and must be in the channel's `python`.",
+        )
     origin = policy.channels[channel.takes_from]
     if not (channel.release and origin.release):
         yield (*place, "from"), "needs `release`, here and in that channel."

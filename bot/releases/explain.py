@@ -80,6 +80,8 @@ def _cell(cell: CellRecord, name: str) -> Iterator[str]:
     if not files:
         return
     yield f"Built for {Cell.of(cell).label}, commit {cell.commit or 'unknown'}"
+    if cell.rewritten_from:
+        yield f"Rewritten from release {cell.rewritten_from}, whose tests ran on other bytes."
     for file in files:
         yield f"File {file.url}, SHA-256 {file.sha256}"
         yield installed_by(file, cell)

@@ -87,6 +87,8 @@ class CellRecord(Model):
     """The PyTorch commit that the build reported."""
     sources: dict[str, str] = {}
     """The commit of each repository that the build reported with `--source`."""
+    rewritten_from: str | None = None
+    """The release whose files the build job had, by their hashes, and says that it rewrote."""
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
     files: tuple[ReleasedFile, ...] = ()
