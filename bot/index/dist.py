@@ -11,7 +11,7 @@ from zipfile import ZipFile
 from bot.errors import BadInput
 from bot.files import MIB
 from bot.wheels.binaries import Binaries
-from bot.wheels.contents import Contents, WheelSet, set_problems, wheel_problems
+from bot.wheels.contents import Contents, WheelSet
 from bot.wheels.digest import wheel_digest
 from bot.wheels.environment import Environment
 from bot.wheels.gpu_code import in_order
@@ -19,6 +19,7 @@ from bot.wheels.install_faults import broken
 from bot.wheels.manifest import MAX_FILES, check_file_name
 from bot.wheels.metadata import NoSdist, Wheel, parse_name, read_wheel, sdist_digest
 from bot.wheels.sdists import is_sdist
+from bot.wheels.set_faults import set_problems, wheel_problems
 from bot.wheels.tag_faults import platform_faults
 from bot.wheels.zips import layout_faults
 
