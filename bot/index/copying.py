@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bot.errors import BadInput, Refused, Unavailable
-from bot.index.pages import AfterWrite, tries
+from bot.index.pages import tries
 from bot.index.plan import Item, released_sha256
 from bot.index.problems import conflict, staged_changed
 from bot.index.records import publication_of
-from bot.store.base import WORKERS, SourceChanged, Store, TargetChanged, Upload, in_parallel
+from bot.store.base import SourceChanged, Store, TargetChanged, Upload, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.yanks import placed_files
@@ -19,11 +19,10 @@ Ahead = Mapping[str, Upload]
 """By key, the uploads that were copied while the tests ran, and lack only their completion."""
 
 
-def write_sidecar(store: Store, item: Item, after_write: AfterWrite = lambda key: None) -> None:
+def write_sidecar(store: Store, item: Item) -> None:
     # It follows from a file that never changes, so all writers agree and none needs a guard.
     if item.wheel.has_sidecar:
         store.put(f"{item.key}.metadata", item.wheel.metadata)
-        after_write(f"{item.key}.metadata")
 
 
 def abort_begun(destination: Destination, receipt_id: str) -> None:
@@ -38,20 +37,17 @@ def abort_begun(destination: Destination, receipt_id: str) -> None:
 @dataclass(frozen=True)
 class Copier:
     store: Store
-    after_write: AfterWrite
-    workers: int = WORKERS
     ahead: Ahead = field(default_factory=dict)
 
     def copy(self, items: Iterable[Item]) -> None:
         """Write the files and their sidecars, for pages that wheelgate writes afterwards."""
         items = _largest_first(items)
-        in_parallel(self._copy, items, self.workers)
-        sidecar = partial(write_sidecar, self.store, after_write=self.after_write)
-        in_parallel(sidecar, items, self.workers)
+        in_parallel(self._copy, items)
+        in_parallel(partial(write_sidecar, self.store), items)
 
     def land(self, items: Iterable[Item]) -> None:
         """Write each sidecar before its file, since another tool lists a file as it lands."""
-        in_parallel(self._land, _largest_first(items), self.workers)
+        in_parallel(self._land, _largest_first(items))
 
     def tidy(self, items: Iterable[Item], *, resumed: bool) -> None:
         """Abort the uploads that earlier tries left. `resumed` says that the draft was there."""
@@ -62,7 +58,7 @@ class Copier:
             self.store.abort_uploads(sizes, interrupted=sizes if resumed else ())
 
     def _land(self, item: Item) -> None:
-        write_sidecar(self.store, item, self.after_write)
+        write_sidecar(self.store, item)
         try:
             self._copy(item)
         except Refused:
@@ -70,7 +66,7 @@ class Copier:
             with suppress(BadInput, SourceChanged):
                 if info := self.store.stat(item.key):
                     theirs = replace(item, wheel=self.store.wheel(item.key, info))
-                    write_sidecar(self.store, theirs, self.after_write)
+                    write_sidecar(self.store, theirs)
             raise
 
     def _copy(self, item: Item) -> None:
@@ -91,7 +87,6 @@ class Copier:
                     continue
                 if released_sha256(store, item.key, info) != item.sha256:
                     raise Refused(conflict(name, "The release store").message) from None
-            self.after_write(item.key)
             return
 
 

@@ -24,7 +24,6 @@ _TRIES = 40
 _LONG = 64 * 1024
 _EMPTY = Page()
 
-AfterWrite = Callable[[str], object]
 Wanted = Mapping[str, WantedPage]
 """By folder."""
 

@@ -62,7 +62,7 @@ def publish(
         store.put(draft, encode(receipt))
     catalog.enter(store, plan.destination, receipt)
 
-    copier = Copier(store, lambda key: None, ahead=ahead or {})
+    copier = Copier(store, ahead or {})
     if not plan.destination.pages:
         # A yank may have hidden a shared file since the checks. None can now, as it has a holder.
         shared = [item.key for item in plan.items if item.source is None]
