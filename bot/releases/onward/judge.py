@@ -7,6 +7,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import BuildResult, CellVerdict, Target, Verdict
 from bot.policy.cell import Cell
 from bot.policy.refs import channel_has
+from bot.releases.onward.candidates import in_suite
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import CellRecord, Receipt
 from bot.wheels.released import manifests_of
@@ -46,7 +47,7 @@ def _reasons(terms: Terms, record: CellRecord) -> Iterator[Reason]:
         if family not in outcomes:
             message = f"The release does not hold {family}, which is a target of the channel."
             yield Reason(code=Code.FAMILY_NOT_BUILT, message=message, family=family)
-        elif outcomes[family] != "passed":
+        elif outcomes[family] != "passed" and in_suite(terms.policy, channel, cell):
             message = (
                 f"{family} was released untested, and no bypass counts here. "
                 "The channel's `families` names those that must have passed."

@@ -16,6 +16,7 @@ from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, plan_cell, planned_run, workflows_of
 from bot.releases.model import DISCARDABLE, WAITING, Promotion
+from bot.releases.onward.candidates import in_suite
 from bot.releases.runs import promotions_of_run
 from bot.store.urls import open_store
 from bot.wheels.metadata import parse_name
@@ -40,12 +41,14 @@ async def choose_suites(
 
     An id follows from the promotions alone, so a new database finds a run that is under way.
     """
+    channel = current.policy.channels[promotions[0].channel]
 
     async def is_spent(suite_id: str | None, cells: Iterable[Cell]) -> bool:
         """True if that suite lacks a cell, has no run, or has ended under another policy."""
         if (suite := await context.db.builds.first(id=suite_id)) is None:
             return False
-        if suite.error or not set(cells).issubset(suite.cells):
+        tested = {each for each in cells if in_suite(current.policy, channel, each)}
+        if suite.error or not tested.issubset(suite.cells):
             return True
         if suite.state != "finished" or not suite.run_id:
             return False
@@ -105,7 +108,9 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
     origin = policy.channels[channel.takes_from or ""].destination
     found = await context.blocking(read_all, open_store(origin.home), origin, ids)
     receipts = [each.receipt for each in found]
-    records = [(receipt, cell) for receipt in receipts for cell in receipt.cells]
+    records = [
+        (receipt, cell) for receipt in receipts for cell in _tested(policy, channel, receipt)
+    ]
     cells = tuple(Cell.of(cell) for _, cell in records)
     workflow = policy.workflows[_workflow_for(policy, channel, cells)]
     wanted = {key for text in (workflow.inputs or {}).values() for key in placeholders(text)}
@@ -131,6 +136,10 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
     )
 
 
+def _tested(policy: Policy, channel: Channel, receipt: Receipt) -> list[CellRecord]:
+    return [each for each in receipt.cells if in_suite(policy, channel, Cell.of(each))]
+
+
 def _workflow_for(policy: Policy, channel: Channel, cells: Sequence[Cell]) -> str:
     """The workflow that can test all these cells in one run."""
     platforms = {cell.platform for cell in cells}
@@ -146,8 +155,11 @@ def _planned(
 ) -> PlannedRun:
     """One run for these releases, or BadInput that says why there can be none."""
     channel = policy.channels[name].as_suite
-    records = {Cell.of(cell): (each.id, cell) for each in receipts for cell in each.cells}
-    if len(records) < sum(len(each.cells) for each in receipts):
+    tested = {each.id: _tested(policy, channel, each) for each in receipts}
+    records = {Cell.of(cell): (key, cell) for key, cells in tested.items() for cell in cells}
+    if not all(tested.values()):
+        raise BadInput("One of the releases has no cell that the suite tests. Promote again.")
+    if len(records) < sum(map(len, tested.values())):
         raise BadInput("One run cannot test two releases of the same cell.")
     key = _workflow_for(policy, channel, list(records))
     workflow, url = policy.workflows[key], policy.channels[channel.takes_from or ""].release_url
