@@ -41,7 +41,7 @@ class Dispatch(Model):
     inputs: dict[str, str] = {}
     sent_at: datetime | None = None
     accepted: bool = False
-    """GitHub took it, but did not name its run."""
+    """True if GitHub accepted the dispatch without returning a run id."""
 
 
 class Cancellation(Model):
@@ -50,7 +50,7 @@ class Cancellation(Model):
     state: Literal["cancelling", "cancelled"]
     """`cancelling` until the run is seen to end."""
     reason: str | None = None
-    """None if the run had already ended."""
+    """Why it was cancelled. None if the run had already ended."""
 
 
 class RunRecord(StateMachine):
@@ -66,37 +66,37 @@ class RunRecord(StateMachine):
     repository: str
     channel: str
     workflow: str
-    """Its name in the policy."""
+    """The workflow's name in the policy."""
     file: str
     policy_sha256: str
-    """The policy that was frozen for it."""
+    """The hash of the policy that was frozen for the run."""
     state: BuildState
     created_at: datetime
     cells: tuple[Cell, ...] = ()
-    """Empty for an observed run."""
+    """The cells that were dispatched. Empty for an observed run."""
     branch: str = ""
     branch_sha: str | None = None
     dispatch: Dispatch = Dispatch()
     error: str | None = None
-    """Why it has no run."""
+    """Why there is no run, such as a refused dispatch."""
     run_id: int | None = None
     run: Run | None = None
     cancellation: Cancellation | None = None
 
     @classmethod
     def parse(cls, body: str) -> Self:
-        """Stand-ins and carriers are stored as builds, so that one query finds all three."""
+        """Parse a stored body as its own type. Stand-ins and carriers are stored as builds."""
         record = _any_kind().validate_json(body)
         return cast(Self, _by_role(record) if isinstance(record, Build) else record)
 
     @property
     def place(self) -> dict[str, Any]:
-        """The columns by which its workflow's history is kept."""
+        """The repository, channel and workflow, as filters for the history tables."""
         return {"repository": self.repository, "channel": self.channel, "workflow": self.workflow}
 
     @property
     def subject(self) -> str:
-        """Its workflow and cells, as its name within the channel."""
+        """The run's display name within its channel: its workflow and its cells or ref."""
         if self.cells[1:]:
             return f"{self.workflow} {self.cells[0].ref}"
         return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])
@@ -107,12 +107,12 @@ class RunRecord(StateMachine):
 
     @property
     def rerun_unseen(self) -> bool:
-        """True if a re-run was asked for that the last reading did not show."""
+        """True if wheelgate asked for a re-run that GitHub has not shown yet."""
         return False
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What a verdict does not show: why it was cancelled or is not retried, and warnings."""
+        """Remarks beside the verdict: why the run was cancelled or not retried, and warnings."""
         reason = self.cancellation and self.cancellation.reason
         return (reason,) if reason and not self.error else ()
 
@@ -121,7 +121,7 @@ class RunRecord(StateMachine):
         return self.cancellation is not None and self.cancellation.state == "cancelling"
 
     def cancel(self, reason: str) -> Self:
-        """Drop it if it is queued, or else mark its run to be cancelled."""
+        """Return the record dropped if it is queued, or else marked for cancellation."""
         if self.state == "queued":
             done = Cancellation(state="cancelled", reason=reason)
             return self.replace(state="dropped", error=reason, cancellation=done)
@@ -134,7 +134,7 @@ class RunRecord(StateMachine):
         return self.replace(cancellation=done)
 
     def terms(self, policy: Policy) -> Terms | None:
-        """The terms that a policy sets this run. None if its channel or workflow is gone."""
+        """Return what a policy requires of this run. None if its channel or workflow is gone."""
         channel = policy.channels.get(self.channel)
         if channel is None:
             return None
@@ -148,25 +148,25 @@ class BuildRequest(Model):
     """Who or what asked for a build, and for what exactly."""
 
     trigger: str
-    """The entry of the channel's `on`; or `observed`, `command`, or `recovered` from a receipt.
+    """What started it: an entry of the channel's `on`, `observed`, `command` or `recovered`.
 
     In an onward channel, `onward` stands for a release that it takes, and `suite` tests one.
     """
     actor: str | None = None
     """Who gave the command."""
     families: tuple[str, ...] = ()
-    """Set if a command narrowed it."""
+    """The families that a command limited the build to. Empty for all."""
     variables: dict[str, str] = {}
     custom: bool = False
-    """A command gave it other families, variables or Pythons, or a part of what ships whole."""
+    """True if a command changed its families, variables or Pythons, or left out needed cells."""
     partial: bool = False
-    """It is a `fan_out` run of only some of its ref's cells."""
+    """True for a `fan_out` run of only some of its ref's cells."""
     source_sha: str | None = None
     """The commit of its ref when it was planned."""
 
     @property
     def variation(self) -> str:
-        """What makes a custom request so."""
+        """How a custom request differs from the channel's own, as a phrase for messages."""
         if self.partial and not self.families:
             return "lacks cells that must ship with it"
         return "has other families, variables or Pythons"
@@ -179,20 +179,20 @@ class Build(RunRecord):
     stand_in: bool = False
     request: BuildRequest
     commit: str | None = None
-    """The head of the pull request or merge group that it is for."""
+    """The head commit of its pull request or merge group. None for other builds."""
     pull: int | None = None
     fork: bool = False
     verdict: Verdict | None = None
-    """Of the last reading."""
+    """The gate's verdict when the run was last read."""
     progress: tuple[JobNews, ...] = ()
-    """What events have told since. It is only shown."""
+    """The job events since the run was last read. They are displayed, and never judged."""
     diagnoses: tuple[Diagnosis, ...] = ()
     advice: tuple[CellAdvice, ...] = ()
     warnings: tuple[str, ...] = ()
-    """Sentences on what the verdict does not show: a job long queued, a name already released."""
+    """Warnings beside the verdict, such as a job long queued or a file name already released."""
     retry_log: RetryLog = RetryLog()
     released: tuple[Manifest, ...] = ()
-    """The files that a suite tests."""
+    """In an onward channel's test run, the manifests of the released files that it tests."""
 
     @property
     def is_carrier(self) -> bool:
@@ -246,7 +246,7 @@ class Build(RunRecord):
         return replace(terms, channel=channel, cells=cells, ref=ref, partial=partial)
 
     def tag(self, policy: Policy, channel: Channel) -> str | None:
-        """What an observed run is on, if `ship_tags` takes that for a tag of this repository."""
+        """Return an observed run's tag, if `ship_tags` applies to it in this repository."""
         if not (self.observed and channel.ship_tags) or self.commit:
             return None
         source = source_of(policy, channel, self.branch)
@@ -255,7 +255,7 @@ class Build(RunRecord):
 
 
 class StandIn(Build):
-    """It replaces a build whose record is lost, and so has a later policy for its frozen one."""
+    """A replacement for a build whose record was lost. Its policy is later than the original's."""
 
     stand_in: Literal[True] = True
     branch_sha: None = None
@@ -263,7 +263,7 @@ class StandIn(Build):
 
 
 class Carrier(Build):
-    """It has no run, and freezes the policy under which an onward channel takes a release."""
+    """A build with no run, to freeze the policy under which an onward channel takes a release."""
 
     request: BuildRequest = BuildRequest(trigger="onward")
     run_id: None = None
@@ -291,7 +291,7 @@ class UnplannedRef(RunRecord):
 
 
 def verdict_of(record: RunRecord) -> Verdict | None:
-    """A record's verdict as it is shown: with the progress since its reading."""
+    """Return a record's verdict for display, with the job events since the run was last read."""
     if isinstance(record, Build) and record.verdict:
         return with_progress(record.verdict, record.progress)
     return None

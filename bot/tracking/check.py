@@ -1,4 +1,4 @@
-"""The check of a run that is not for a pull request."""
+"""Rendering the check of a run that is not for a pull request."""
 
 from collections.abc import Sequence
 

@@ -53,10 +53,10 @@ class Progress(Model):
     read_again_at: float
     jobs: tuple[Job, ...] = ()
     ahead: tuple[Job, ...] = ()
-    """Jobs whose end an event told, and the last reading did not show."""
+    """The jobs that an event reported as ended, and the API did not yet."""
     lagging: bool = False
     announced: str = ""
-    """The outcome that the check was last told to show at once."""
+    """The outcome at the last reading. A different one updates the check without delay."""
 
 
 PROGRESS = Kind("progress", Progress, keep_days=7)
@@ -81,7 +81,7 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
 
 
 async def _may_skip_reading(context: Context, build: RunRecord | None, progress: Progress) -> bool:
-    """While presubmits wait to write, they are searched for lost events hourly. Sweeps go on."""
+    """Tell if a presubmit's timed reading can be skipped, to save calls while rate-limited."""
     overdue_by = context.clock() - progress.read_again_at
     if not (build and is_presubmit(build)) or progress.lagging:
         return False
@@ -92,7 +92,7 @@ async def _may_skip_reading(context: Context, build: RunRecord | None, progress:
 async def _show_progress(
     context: Context, build: RunRecord, progress: Progress, told: Sequence[Job]
 ) -> Progress | None:
-    """Show what events tell. None, with nothing changed, if they call for a fresh reading."""
+    """Store job events for display. Returns None instead if they need the run to be read again."""
     if not isinstance(build, Build):
         return progress
     repository, run = build.repository, build.run
@@ -237,7 +237,7 @@ async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
 
 
 def _reading(run: Run, facts: RunFacts | None) -> dict[str, object]:
-    """A run that is stuck gives up its place among the runs in flight, and is still read."""
+    """Return the fields to update after a reading. A stuck run counts as finished."""
     ended = run.finished or (facts is not None and is_stuck(facts))
     return {"run": run, "state": "finished" if ended else "running"}
 
