@@ -48,7 +48,6 @@ class Caller:
     token: str = ""
     installation_id: int | None = None
     permissions: dict[str, str] = field(default_factory=dict)
-    repository_ids: set[int] | None = None
     expires_at: float = float("inf")
 
 

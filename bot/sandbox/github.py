@@ -78,8 +78,8 @@ class GitHub:
         self.manifests: dict[str, tuple[Json, int]] = {}
         self.downloads: dict[str, tuple[FakeArtifact, int]] = {}
         self.calls: list[server.Exchange] = []
-        self.tokens = access.Tokens(self._time)
-        self.limits = FakeLimits(self._time)
+        self.tokens = access.Tokens(clock)
+        self.limits = FakeLimits(clock)
         self.faults = Faults()
         self.webhooks = Webhooks(self.now, self.app_id)
         # GitHub's ids have outgrown 32 bits.
@@ -125,9 +125,6 @@ class GitHub:
     def bot_login(self) -> str:
         return f"{self.app_slug}[bot]"
 
-    def _time(self) -> float:
-        return self.clock()
-
     def now(self, at: float | None = None) -> int:
         """The clock, or the given time, in whole seconds."""
         return int(self.clock() if at is None else at)
@@ -135,16 +132,9 @@ class GitHub:
     def next_id(self) -> int:
         return next(self._ids)
 
-    def add_repository(
-        self,
-        full_name: str,
-        *,
-        installed: bool = True,
-        private: bool = False,
-        default_branch: str = "main",
-    ) -> FakeRepo:
+    def add_repository(self, full_name: str, *, installed: bool = True) -> FakeRepo:
         """Add a repository with one empty commit on its default branch. It sends no event."""
-        repo = FakeRepo(self, full_name, installed, private, default_branch)
+        repo = FakeRepo(self, full_name, installed)
         self.repositories[full_name.lower()] = repo
         if installed:
             self.installations.setdefault(repo.owner, self.next_id())
@@ -156,9 +146,6 @@ class GitHub:
     def expire_tokens(self) -> None:
         """Make every installation token so far answer 401."""
         self.tokens.expire()
-
-    def ping(self) -> None:
-        self.webhooks.send("ping", {"zen": "Test what you ship.", "hook_id": 1})
 
     def subscribed(self, event: str) -> bool:
         if event in ("check_suite", "check_run") and self.permissions.get("checks") == "write":

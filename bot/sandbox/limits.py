@@ -9,6 +9,7 @@ from bot.sandbox.access import Caller
 from bot.sandbox.refusal import Refusal
 
 HOUR = 3600
+ANONYMOUS_HOURLY = 60
 
 
 def primary_refusal(reset: float, status: int = 403) -> Refusal:
@@ -33,7 +34,6 @@ class FakeLimits:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.hourly = 5000
-        self.anonymous_hourly = 60
         self.secondary = False
         self._clock = clock
         self._quotas: dict[object, _Quota] = {}
@@ -67,7 +67,7 @@ class FakeLimits:
         quota = self._quotas.get(key)
         if quota is None or now >= quota.reset:
             quota = self._quotas[key] = _Quota(0, now + HOUR)
-        quota.limit = self.anonymous_hourly if caller.kind == "anonymous" else self.hourly
+        quota.limit = ANONYMOUS_HOURLY if caller.kind == "anonymous" else self.hourly
         return quota
 
     def _spend(self, caller: Caller, *, cost: int, allowed: int, seconds: int) -> None:

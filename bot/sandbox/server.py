@@ -21,8 +21,6 @@ from bot.sandbox.routes.call import Answer, ApiCall, Route
 if TYPE_CHECKING:
     from bot.sandbox.github import GitHub
 
-API_VERSIONS = ("2022-11-28", "2026-03-10")
-
 
 @dataclass
 class Exchange:
@@ -94,10 +92,7 @@ def _answer(
     try:
         if route is None:
             raise Refusal(404, "Not Found")
-        version = request.headers.get("X-GitHub-Api-Version", API_VERSIONS[0])
-        if version not in API_VERSIONS:
-            raise Refusal(400, f"API version {version} is not supported.")
-        call = ApiCall(github, request, caller, _parse(body), version)
+        call = ApiCall(github, request, caller, _parse(body))
         if (moved := call.redirect()) is None:
             call.authorise(route.need)
         response = _render(moved or route.handler(call), request, caller)

@@ -60,9 +60,6 @@ class Webhooks:
         self._drop, self._repeat, self._shuffle = drop, repeat, shuffle
         self._random = random.Random(seed)
 
-    def statuses(self, guid: str) -> list[int | None]:
-        return [delivery.status for delivery in self.log if delivery.guid == guid]
-
     def open(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._session = aiohttp.ClientSession()

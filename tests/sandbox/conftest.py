@@ -57,9 +57,9 @@ class Client:
         claims = {"iat": now - 60, "exp": now + 540, "iss": str(self.github.app_id)} | claims
         return self.using(_sign(self.github.private_key, claims))
 
-    async def as_installation(self, repo, **narrowing):
+    async def as_installation(self, repo):
         path = f"/app/installations/{repo.installation_id}/access_tokens"
-        return self.using((await self.as_app()(f"POST {path}", narrowing)).json["token"])
+        return self.using((await self.as_app()(f"POST {path}", {})).json["token"])
 
 
 _keys = {}

@@ -34,7 +34,8 @@ async def test_a_token_expires_after_an_hour_or_on_demand(github, repo, api, clo
 
 async def test_other_repositories_can_be_read_only_when_public(github, api, app, anonymous):
     github.add_repository("pytorch/pytorch", installed=False)
-    secret = github.add_repository("other/secret", private=True)
+    secret = github.add_repository("other/secret")
+    secret.private = True
     secret.add_collaborator("ada", "read")
     ada = api.using(github.user_token("ada"))
 
@@ -46,8 +47,9 @@ async def test_other_repositories_can_be_read_only_when_public(github, api, app,
     assert (await app("GET /repos/pytorch/pytorch/installation")).status == 404
 
 
-async def test_a_narrowed_token_cannot_do_more(repo, api):
-    narrow = await api.as_installation(repo, permissions={"pull_requests": "write"})
+async def test_commenting_needs_the_permission_for_that_kind_of_thread(github, repo, api):
+    del github.permissions["issues"]
+    narrow = await api.as_installation(repo)
     repo.open_pull()
     repo.open_issue()
 
@@ -80,8 +82,8 @@ async def test_a_304_is_free_and_etags_belong_to_a_token(github, repo, api):
 
 
 async def test_the_hourly_quota_runs_out_and_returns(github, repo, anonymous, clock):
-    github.limits.anonymous_hourly = 1
-    await anonymous("GET pulls")
+    for _ in range(60):
+        assert (await anonymous("GET pulls")).status == 200
     refused = await anonymous("GET pulls")
 
     assert (refused.status, refused.headers["X-RateLimit-Remaining"]) == (403, "0")

@@ -3,28 +3,23 @@ import zipfile
 
 import pytest
 
-from bot.sandbox.state.workflows import FakeInput
-
 DISPATCH = "POST actions/workflows/build.yml/dispatches"
 
 
 @pytest.fixture(autouse=True)
 def workflow(repo):
-    inputs = {
-        "id": FakeInput(required=True),
-        "python": FakeInput(default="3.12", choices=["3.12", "3.13"]),
-    }
+    inputs = {"id": {"required": True}, "python": {}}
     return repo.add_workflow("build.yml", inputs, run_name="Build ${{ inputs.id }}")
 
 
-async def test_a_dispatch_starts_a_run_with_defaults_for_empty_inputs(github, repo, api):
+async def test_a_dispatch_starts_a_run_with_every_declared_input(github, repo, api):
     started = []
     github.on_run = started.append
-    body = {"ref": "main", "inputs": {"id": "7", "python": ""}, "return_run_details": True}
+    body = {"ref": "main", "inputs": {"id": "7"}, "return_run_details": True}
     reply = await api(DISPATCH, body)
 
     assert started == repo.runs
-    assert started[0].inputs == {"id": "7", "python": "3.12"}
+    assert started[0].inputs == {"id": "7", "python": ""}
     run = (await api(f"GET {reply.json['run_url']}")).json
     assert (run["display_title"], run["actor"]["login"]) == ("Build 7", "wheelgate[bot]")
 
@@ -35,7 +30,7 @@ async def test_a_dispatch_starts_a_run_with_defaults_for_empty_inputs(github, re
         ({"ref": "missing"}, "No ref found"),
         ({"inputs": {}}, "Required input 'id'"),
         ({"inputs": {"id": "7", "typo": "x"}}, "Unexpected inputs"),
-        ({"inputs": {"id": "7", "python": "2.7"}}, "allowed values"),
+        ({"inputs": {"id": "7", "python": ["3.12"]}}, "Invalid value"),
         ({"inputs": {"id": "7" * 65_536}}, "too large"),
         ({"inputs": {str(n): "" for n in range(26)}}, "No more than 25"),
     ],
@@ -90,12 +85,10 @@ async def test_a_rerun_queues_failures_and_dependants_and_carries_the_rest(repo,
     assert [job.status for job in run.jobs] == ["queued"] * 3
 
 
-async def test_a_tolerated_failure_and_a_long_name_look_as_on_github(repo):
-    run = repo.start_run("build.yml")
-    job = run.add_job("test / " + "x" * 101, continue_on_error=True).finish("failure")
-    run.finish()
+async def test_each_part_of_a_long_job_name_is_shortened(repo):
+    job = repo.start_run("build.yml").add_job("test / " + "x" * 101)
 
-    assert (job.name, run.conclusion) == ("test / " + "x" * 97 + "...", "success")
+    assert job.name == "test / " + "x" * 97 + "..."
 
 
 async def test_jobs_come_in_pages(repo, api):
@@ -117,10 +110,8 @@ async def test_jobs_come_in_pages(repo, api):
         ("status=success", [1]),
         ("branch=topic", [2]),
         (f"head_sha={'a' * 40}", [1]),
-        ("created=1970-01-01", [1]),
-        ("created=>=1970-01-01T00:00:10Z", [2, 1]),
-        ("created=>1970-01-01T00:00:10Z", [2]),
-        ("created=1970-01-02..*", [2]),
+        ("created=>=1970-01-01", [2, 1]),
+        ("created=>=1970-01-02", [2]),
     ],
 )
 async def test_runs_are_filtered_newest_first(repo, api, query, ids):

@@ -25,7 +25,6 @@ async def check(repo, api):
         {"status": "completed"},
         {"conclusion": "stale"},
         {"conclusion": None},
-        {"started_at": "yesterday"},
     ],
 )
 async def test_a_bad_update_changes_nothing(api, check, fields):
@@ -69,7 +68,7 @@ async def test_a_forgotten_check_goes_stale(repo, api, check, clock):
     clock.now += 14 * 86_400
     api = await api.as_installation(repo)
 
-    assert (await api(f"GET check-runs/{check.id}")).json["conclusion"] == "stale"
+    assert (await api("GET commits/main/check-runs")).json["check_runs"][0]["conclusion"] == "stale"
 
 
 async def test_a_check_needs_a_known_commit(api):

@@ -67,7 +67,6 @@ async def tour_checks(api, repo):
     output = {"title": "Blocked", "summary": "gfx1151 failed", "annotations": [ANNOTATION]}
     update = {"conclusion": "failure", "output": output, "actions": [BUTTON]}
     await api(f"PATCH check-runs/{check.id}", update)
-    await api(f"GET check-runs/{check.id}")
     await api("GET commits/main/check-runs?check_name=gate")
     check.press("Retry")
     check.rerequest()
@@ -81,7 +80,7 @@ async def tour_issues(api, repo):
     pull.edit(body="Fixes a bug")
     comment = pull.comment("ada", "/wheelgate status")
     comment.edit("/wheelgate help")
-    for path in ("pulls", "pulls/1", "pulls/1/files", f"commits/{pull.head_sha}/pulls"):
+    for path in ("pulls", "pulls/1", "pulls/1/files"):
         await api(f"GET {path}")
     await api("POST issues", {"title": "Nightly", "body": "Blocked"})
     await api("POST issues/3/comments", {"body": "Still blocked"})
@@ -111,7 +110,6 @@ async def tour_reviews(api, repo):
 
 
 async def tour_app(app, anonymous, github):
-    github.ping()
     for path in ("/app", "installation", "/app/hook/deliveries?per_page=2"):
         await app(f"GET {path}")
     await app("GET /app/hook/deliveries/1")
@@ -130,7 +128,7 @@ async def test_every_route_and_webhook_follows_githubs_description(
 
     assert [call for call in github.calls if call.status >= 400] == []
     assert {(c.method, c.route) for c in github.calls} == {(r.method, r.path) for r in API}
-    assert {each.event for each in github.webhooks.log} == {"ping", *EVENT_PERMISSIONS}
+    assert {each.event for each in github.webhooks.log} == set(EVENT_PERMISSIONS)
     assert violations(github) == []
 
 

@@ -8,8 +8,6 @@ async def test_pushes_send_what_github_sends(repo, events):
     assert events() == ["push", "check_suite.requested"]
     repo.tag("v1")
     assert events() == ["push", "create"]
-    repo.tag("a", "b", "c", "d")
-    assert events() == []
 
 
 async def test_contents_are_read_at_a_ref(repo, api):
@@ -38,8 +36,7 @@ async def test_a_fork_shows_only_through_its_pull_request(repo, api, events):
     check = (await api("POST check-runs", {"name": "gate", "head_sha": sha})).json
     assert (check["pull_requests"], check["check_suite"]["head_branch"]) == ([], None)
     assert [check.name for check in pull.checks] == ["gate"]
-    assert (await api(f"GET commits/{sha}/pulls")).json == []
-    assert (await api("GET pulls?head=eve:fix")).json[0]["head"]["sha"] == sha
+    assert (await api("GET pulls")).json[0]["head"]["sha"] == sha
     assert [file["filename"] for file in (await api("GET pulls/1/files")).json] == ["a", "b"]
 
 
@@ -48,7 +45,7 @@ async def test_a_merge_brings_the_files_to_the_base(repo, api):
 
     assert repo.head().files == {"a": b"1"}
     assert (await api("GET pulls")).json == []
-    assert (await api(f"GET commits/{sha}/pulls")).json[0]["state"] == "closed"
+    assert (await api("GET pulls/1")).json["merge_commit_sha"] == sha
 
 
 async def test_the_app_hears_its_own_comments_and_reacts_once(github, repo, api):
@@ -62,10 +59,10 @@ async def test_the_app_hears_its_own_comments_and_reacts_once(github, repo, api)
     assert github.webhooks.log[-1].payload["sender"]["type"] == "Bot"
 
 
-async def test_issues_are_found_by_label_and_include_pull_requests(repo, api):
-    repo.open_issue(labels=["nightly"])
+async def test_issues_are_found_by_creator_and_include_pull_requests(repo, api):
+    repo.open_issue("ada")
     repo.open_pull()
 
     assert ["pull_request" in each for each in (await api("GET issues")).json] == [True, False]
-    assert [each["number"] for each in (await api("GET issues?labels=nightly")).json] == [1]
+    assert [each["number"] for each in (await api("GET issues?creator=ada")).json] == [1]
     assert (await api("DELETE issues/2/labels/nightly")).status == 404

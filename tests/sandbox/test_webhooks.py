@@ -14,7 +14,7 @@ async def test_a_payload_shows_the_moment_of_its_event(github, repo, inbox):
 async def test_replicas_take_turns(github, inbox):
     github.webhook_url = [github.webhook_url + suffix for suffix in "12"]
     for _ in range(4):
-        github.ping()
+        github.webhooks.send("ping", {})
     await github.delivered()
 
     assert Counter(path for *_, path in inbox) == {"/hook1": 2, "/hook2": 2}
@@ -51,7 +51,7 @@ async def test_drops_repeats_and_order_follow_a_seed(github, inbox):
 async def test_a_refused_delivery_can_be_found_and_sent_again(github, app, inbox, clock):
     secret, github.webhook_secret = github.webhook_secret, "another"
     for _ in range(3):
-        github.ping()
+        github.webhooks.send("ping", {})
     await github.delivered()
     github.webhook_secret = secret
 
@@ -59,7 +59,8 @@ async def test_a_refused_delivery_can_be_found_and_sent_again(github, app, inbox
     (oldest,) = (await app(f"GET {first.links['next']['url']}")).json
     await app(f"POST /app/hook/deliveries/{oldest['id']}/attempts")
     await github.delivered()
-    assert github.webhooks.statuses(oldest["guid"]) == [401, 202]
+    attempts = [each for each in github.webhooks.log if each.guid == oldest["guid"]]
+    assert [attempt.status for attempt in attempts] == [401, 202]
 
     clock.now += 3 * 86_400 + 1
     assert (await app("GET /app/hook/deliveries")).json == []

@@ -1,7 +1,6 @@
 """Workflows, runs, jobs and artifacts."""
 
 import operator
-import re
 import secrets
 from functools import partial
 
@@ -9,7 +8,7 @@ from bot.sandbox.refusal import Refusal, found
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, mapping, text
 from bot.sandbox.shapes import actions as shapes
 from bot.sandbox.shapes.common import epoch
-from bot.sandbox.state.actions import DAY, FakeRun
+from bot.sandbox.state.actions import FakeRun
 from bot.sandbox.state.workflows import FakeWorkflow
 
 WORKFLOW = REPO + "/actions/workflows/{workflow_id}"
@@ -36,38 +35,19 @@ def get_workflow(call: ApiCall) -> object:
 @routes.on("POST", f"{WORKFLOW}/dispatches", "actions:write")
 def dispatch(call: ApiCall) -> object:
     workflow, body, mode = _workflow(call), call.body, call.github.run_details
-    always_details = call.version != "2022-11-28"
-    permitted = {"ref", "inputs"}
-    if mode != "rejected" and not always_details:
-        permitted.add("return_run_details")
+    permitted = {"ref", "inputs"} | (set() if mode == "rejected" else {"return_run_details"})
     if extra := sorted(body.keys() - permitted):
         raise Refusal(422, f'Invalid request.\n\n"{extra[0]}" is not a permitted key.')
     run = workflow.dispatch(text(body, "ref"), mapping(body, "inputs"), call.caller.login)
-    if mode == "honoured" and (always_details or body.get("return_run_details")):
+    if mode == "honoured" and body.get("return_run_details"):
         return {"workflow_run_id": run.id, "run_url": run.url, "html_url": run.html_url}
     return Answer(status=204)
 
 
-def _within(moment: int, span: str) -> bool:
-    """Match GitHub's search syntax for dates: X, >X, >=X, <X, <=X and X..Y."""
-    if ".." in span:
-        start, _, end = span.partition("..")
-        return all(_within(moment, each) for each in (f">={start}", f"<={end}") if "*" not in each)
-    when = re.sub(r"^[<>]=?", "", span)
-    first = epoch(when)
-    last = first if "T" in when else first + DAY - 1
-    return {
-        "": first <= moment <= last,
-        ">": moment > last,
-        ">=": moment >= first,
-        "<": moment < first,
-        "<=": moment <= last,
-    }[span.removesuffix(when)]
-
-
 def _matches(run: FakeRun, name: str, wanted: str) -> bool:
+    """Apply one filter of a run listing. Of the date ranges, only `>=DATE` is understood."""
     if name == "created":
-        return _within(run.created_at, wanted)
+        return run.created_at >= epoch(wanted.removeprefix(">="))
     if name == "status":
         return wanted in (run.status, run.conclusion)
     return wanted == str(getattr(run, name))

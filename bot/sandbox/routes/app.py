@@ -1,8 +1,8 @@
 """The App: its installations, tokens, deliveries and registration."""
 
-from bot.sandbox.access import LEVELS, TOKEN_SECONDS, Caller, grants
+from bot.sandbox.access import TOKEN_SECONDS, Caller
 from bot.sandbox.refusal import Refusal, found
-from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, mapping
+from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes
 from bot.sandbox.shapes import common
 from bot.sandbox.shapes.common import Json, stamp
 from bot.sandbox.webhooks import FakeDelivery
@@ -29,24 +29,15 @@ def create_token(call: ApiCall) -> object:
     github, number = call.github, int(call.args["installation_id"])
     if number not in github.installations.values():
         raise Refusal(404, "Not Found")
-    permissions = mapping(call.body, "permissions") or github.permissions
-    for name, level in permissions.items():
-        if str(level) not in LEVELS or not grants(github.permissions, f"{name}:{level}"):
-            raise Refusal(422, "The permissions requested are not granted to this installation.")
     caller = Caller(
         "installation",
         github.bot_login,
         installation_id=number,
-        permissions={"metadata": "read", **permissions},
+        permissions=dict(github.permissions),
         expires_at=github.now() + TOKEN_SECONDS,
     )
-    token = {
-        "token": github.tokens.issue(caller, f"ghs_{github.app_id}_"),
-        "expires_at": stamp(caller.expires_at),
-        "permissions": caller.permissions,
-        "repository_selection": "selected",
-    }
-    return Answer(token, 201)
+    token = github.tokens.issue(caller, f"ghs_{github.app_id}_")
+    return Answer({"token": token, "expires_at": stamp(caller.expires_at)}, 201)
 
 
 def _deliveries(call: ApiCall) -> list[FakeDelivery]:

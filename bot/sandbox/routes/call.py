@@ -72,7 +72,6 @@ class ApiCall:
     request: web.Request
     caller: Caller
     json: Any
-    version: str
 
     def __post_init__(self) -> None:
         self.args = self.request.match_info

@@ -4,10 +4,8 @@ from bot.sandbox.refusal import Refusal
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice, mapping, text
 from bot.sandbox.routes.git import commit_at
 from bot.sandbox.shapes import checks as shapes
-from bot.sandbox.shapes.common import Json, epoch
-from bot.sandbox.state.checks import FakeCheck
+from bot.sandbox.shapes.common import Json
 
-CHECK = REPO + "/check-runs/{check_run_id}"
 MAX_OUTPUT_BYTES = 65_535
 BUTTON_LENGTHS = {"label": 20, "identifier": 20, "description": 40}
 STATUSES = ("queued", "in_progress", "completed")
@@ -27,11 +25,9 @@ routes = Routes()
 def _validate(fields: Json) -> None:
     for key in ("name", "external_id", "details_url"):
         text(fields, key, required=False)
-    for key in fields.keys() & {"started_at", "completed_at"}:
-        epoch(fields[key])
     if "status" in fields:
         choice(fields, "status", STATUSES)
-    if fields.get("status") == "completed" or fields.keys() & {"conclusion", "completed_at"}:
+    if fields.get("status") == "completed" or "conclusion" in fields:
         choice(fields, "conclusion", CONCLUSIONS)
     for button in array(fields, "actions", dict, most=3):
         for key, most in BUTTON_LENGTHS.items():
@@ -54,12 +50,6 @@ def _validate_output(output: Json) -> None:
             raise Refusal(422, "Invalid request.\n\nAn annotation needs start_line and end_line.")
 
 
-def _check(call: ApiCall) -> FakeCheck:
-    check = call.pick(call.repo.checks, "check_run_id")
-    check.age()
-    return check
-
-
 @routes.on("POST", f"{REPO}/check-runs", "checks:write")
 def create_check(call: ApiCall) -> object:
     text(call.body, "name")
@@ -70,17 +60,13 @@ def create_check(call: ApiCall) -> object:
     return Answer(shapes.check(call.repo.suite(sha).add_check(call.body)), 201)
 
 
-@routes.on("PATCH", CHECK, "checks:write")
+@routes.on("PATCH", REPO + "/check-runs/{check_run_id}", "checks:write")
 def update_check(call: ApiCall) -> object:
-    check = _check(call)
+    check = call.pick(call.repo.checks, "check_run_id")
+    check.age()
     _validate(call.body)
     check.write(call.body)
     return shapes.check(check)
-
-
-@routes.on("GET", CHECK, "checks:read")
-def get_check(call: ApiCall) -> object:
-    return shapes.check(_check(call))
 
 
 @routes.on("GET", REPO + "/commits/{ref}/check-runs", "checks:read")

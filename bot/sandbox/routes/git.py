@@ -67,9 +67,7 @@ def get_ref(call: ApiCall) -> object:
 
 @routes.on("GET", REPO + "/commits/{ref}", "contents:read")
 def get_commit(call: ApiCall) -> object:
-    commit = commit_at(call, call.args["ref"])
-    files = shapes.diff(call.repo, commit.parent, commit)
-    return shapes.commit(call.repo, commit) | {"files": files}
+    return shapes.commit(call.repo, commit_at(call, call.args["ref"]))
 
 
 @routes.on("GET", REPO + "/compare/{basehead}", "contents:read")

@@ -1,13 +1,11 @@
 """Pull requests, issues, comments, reactions and labels."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import TypeVar
 
 from bot.sandbox.refusal import Refusal, found
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice, text
-from bot.sandbox.routes.git import commit_at
-from bot.sandbox.shapes import common, git
+from bot.sandbox.shapes import common
 from bot.sandbox.shapes import issues as shapes
 from bot.sandbox.state.comments import FakeComment
 from bot.sandbox.state.issues import FakeIssue, FakePull
@@ -41,13 +39,6 @@ def _pull(call: ApiCall) -> FakePull:
     return found(next((pull for pull in call.repo.pulls if pull.number == number), None))
 
 
-def _pull_shape(call: ApiCall, pull: FakePull, *, listed: bool = True) -> common.Json:
-    hidden = shapes.ONLY_IN_ONE_PULL if listed else set()
-    if call.version != "2022-11-28":
-        hidden = hidden | {"merge_commit_sha"}
-    return {key: value for key, value in shapes.pull(pull).items() if key not in hidden}
-
-
 def _listed(call: ApiCall, threads: Iterable[Thread]) -> list[Thread]:
     """Those in the wanted state, newest first."""
     state = call.query.get("state", "open")
@@ -56,41 +47,17 @@ def _listed(call: ApiCall, threads: Iterable[Thread]) -> list[Thread]:
 
 @routes.on("GET", f"{REPO}/pulls", "pull_requests:read")
 def list_pulls(call: ApiCall) -> object:
-    pulls = [
-        pull
-        for pull in _listed(call, call.repo.pulls)
-        if call.query.get("head") in (None, f"{pull.head_repository.owner}:{pull.branch}")
-    ]
-    return call.page(pulls, partial(_pull_shape, call))
+    return call.page(_listed(call, call.repo.pulls), shapes.listed_pull)
 
 
 @routes.on("GET", PULL, "pull_requests:read")
 def get_pull(call: ApiCall) -> object:
-    return _pull_shape(call, _pull(call), listed=False)
+    return shapes.pull(_pull(call))
 
 
 @routes.on("GET", f"{PULL}/files", "pull_requests:read")
 def list_files(call: ApiCall) -> object:
-    pull = _pull(call)
-    files = git.diff(call.repo, pull.head.merge_base(pull.base_commit), pull.head)
-    return call.page(files, dict, most=MAX_FILES)
-
-
-@routes.on("GET", REPO + "/commits/{commit_sha}/pulls", "pull_requests:read")
-def list_pulls_of_commit(call: ApiCall) -> object:
-    """The pull requests that hold a commit. As on GitHub, a fork's open one is not found."""
-    commit = commit_at(call, call.args["commit_sha"])
-    pulls = [
-        pull
-        for pull in call.repo.pulls
-        if commit is pull.merge_commit
-        or (
-            pull.state == "open"
-            and pull.head_repository is call.repo
-            and commit in pull.head.since(pull.base_commit)
-        )
-    ]
-    return call.page(pulls, partial(_pull_shape, call))
+    return call.page(shapes.files(_pull(call)), dict, most=MAX_FILES)
 
 
 @routes.on("POST", f"{REPO}/issues", "issues:write", creates_content=True)
@@ -105,13 +72,8 @@ def create_issue(call: ApiCall) -> object:
 
 @routes.on("GET", f"{REPO}/issues", READ)
 def list_issues(call: ApiCall) -> object:
-    labels = set(filter(None, call.query.get("labels", "").split(",")))
-    issues = [
-        issue
-        for issue in _listed(call, call.repo.issues.values())
-        if labels <= set(issue.labels) and call.query.get("creator") in (None, issue.author)
-    ]
-    return call.page(issues, shapes.issue)
+    issues, creator = _listed(call, call.repo.issues.values()), call.query.get("creator")
+    return call.page([issue for issue in issues if creator in (None, issue.author)], shapes.issue)
 
 
 @routes.on("PATCH", ISSUE, WRITE)

@@ -52,7 +52,6 @@ def run(run: FakeRun) -> Json:
         "repository": common.minimal_repository(repo),
         "head_repository": common.minimal_repository(run.head_repository),
         "pull_requests": common.pull_references(repo, run.head_sha),
-        "referenced_workflows": [],
         "check_suite_id": run.suite_id,
         "check_suite_node_id": f"CS_{run.suite_id}",
         "created_at": stamp(run.created_at),
@@ -123,25 +122,16 @@ def event_job(job: FakeJob) -> Json:
 
 
 def artifact(artifact: FakeArtifact) -> Json:
-    run = artifact.run
-    url = f"{run.repo.url}/actions/artifacts/{artifact.id}"
-    digest = "sha256:" + hashlib.sha256(artifact.content).hexdigest()
+    url = f"{artifact.run.repo.url}/actions/artifacts/{artifact.id}"
     return {
         **identity("AR", artifact.id),
         "name": artifact.name,
         "size_in_bytes": len(artifact.content),
-        "digest": digest if artifact.has_digest else None,
+        "digest": "sha256:" + hashlib.sha256(artifact.content).hexdigest(),
         "url": url,
         "archive_download_url": f"{url}/zip",
         "expired": artifact.expired,
         "created_at": stamp(artifact.created_at),
         "updated_at": stamp(artifact.created_at),
         "expires_at": stamp(artifact.expires_at),
-        "workflow_run": {
-            "id": run.id,
-            "repository_id": run.repo.id,
-            "head_repository_id": run.head_repository.id,
-            "head_branch": run.branch,
-            "head_sha": run.head_sha,
-        },
     }

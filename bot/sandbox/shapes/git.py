@@ -58,24 +58,19 @@ def commit(repo: FakeRepo, commit: FakeCommit) -> Json:
 
 
 def diff(repo: FakeRepo, base: FakeCommit | None, head: FakeCommit) -> list[Json]:
-    entries = []
-    for path, status in head.changes(base).items():
-        old, new = base.files.get(path, b"") if base else b"", head.files.get(path, b"")
-        before, after = set(old.splitlines()), set(new.splitlines())
-        entries.append(
-            {
-                "sha": _blob_sha(new),
-                "filename": path,
-                "status": status,
-                "additions": len(after - before),
-                "deletions": len(before - after),
-                "changes": len(before ^ after),
-                "blob_url": f"{repo.html_url}/blob/{head.sha}/{path}",
-                "raw_url": f"{repo.html_url}/raw/{head.sha}/{path}",
-                "contents_url": f"{repo.url}/contents/{path}?ref={head.sha}",
-            }
-        )
-    return entries
+    """The files that differ between two commits. Lines are not counted."""
+    return [
+        {
+            "sha": _blob_sha(head.files.get(path, b"")),
+            "filename": path,
+            "status": status,
+            **dict.fromkeys(("additions", "deletions", "changes"), 0),
+            "blob_url": f"{repo.html_url}/blob/{head.sha}/{path}",
+            "raw_url": f"{repo.html_url}/raw/{head.sha}/{path}",
+            "contents_url": f"{repo.url}/contents/{path}?ref={head.sha}",
+        }
+        for path, status in head.changes(base).items()
+    ]
 
 
 def ref(repo: FakeRepo, name: str) -> Json:
@@ -104,16 +99,8 @@ def entry(repo: FakeRepo, commit: FakeCommit, path: str) -> Json:
 
 
 def _pushed_commit(repo: FakeRepo, commit: FakeCommit) -> Json:
-    changes = commit.changes(commit.parent)
-    return {
-        **simple_commit(commit),
-        "distinct": True,
-        "url": f"{repo.html_url}/commit/{commit.sha}",
-        **{
-            kind: [path for path, status in changes.items() if status == kind]
-            for kind in ("added", "removed", "modified")
-        },
-    }
+    url = f"{repo.html_url}/commit/{commit.sha}"
+    return simple_commit(commit) | {"distinct": True, "url": url}
 
 
 def push(

@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from bot.sandbox.state.repository import FakeRepo
 
 REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
-ONLY_IN_ONE_PULL = {
-    *("additions", "deletions", "changed_files", "comments", "review_comments", "commits"),
-    *("merged", "merged_by", "mergeable", "mergeable_state", "maintainer_can_modify"),
-}
 
 
 def label(repo: FakeRepo, name: str) -> Json:
@@ -54,7 +50,6 @@ def _thread(issue: FakeIssue) -> Json:
         "body": issue.body,
         "state": issue.state,
         "labels": [label(repo, name) for name in issue.labels],
-        "comments": len(issue.comments),
         "locked": False,
         "assignees": [],
         **dict.fromkeys(("assignee", "milestone", "active_lock_reason")),
@@ -82,6 +77,7 @@ def issue(issue: FakeIssue) -> Json:
         **_thread(issue),
         "url": url,
         "repository_url": issue.repo.url,
+        "comments": len(issue.comments),
         **common.links(url, "labels events"),
         "reactions": reactions(url, []),
         **({"pull_request": _pull_urls(issue)} if issue.is_pull else {}),
@@ -98,9 +94,13 @@ def _side(repo: FakeRepo, branch: str, sha: str) -> Json:
     }
 
 
-def pull(pull: FakePull) -> Json:
+def files(pull: FakePull) -> list[Json]:
+    return git.diff(pull.repo, pull.head.merge_base(pull.base_commit), pull.head)
+
+
+def listed_pull(pull: FakePull) -> Json:
+    """A pull request as listings and reviews show it, without its counts and merge state."""
     repo, merge = pull.repo, pull.merge_commit
-    files = git.diff(repo, pull.head.merge_base(pull.base_commit), pull.head)
     shape = _thread(pull) | _pull_urls(pull)
     shape |= common.links(shape["url"], "commits statuses review_comments review_comment")
     shape["issue_url"] = f"{repo.url}/issues/{pull.number}"
@@ -114,21 +114,27 @@ def pull(pull: FakePull) -> Json:
         "head": _side(pull.head_repository, pull.branch, pull.head_sha),
         "base": _side(repo, pull.base, pull.base_commit.sha),
         "draft": False,
-        "merged": merge is not None,
         "merged_at": stamp(merge.time) if merge else None,
-        "merged_by": common.user(repo.github, merge.author) if merge else None,
         "merge_commit_sha": merge.sha if merge else None,
-        "mergeable": None,
-        "mergeable_state": "unknown",
         "auto_merge": None,
-        "maintainer_can_modify": False,
         "requested_reviewers": [],
         "requested_teams": [],
-        "review_comments": sum(len(each.comments) for each in pull.reviews if each.submitted_at),
+    }
+
+
+def pull(pull: FakePull) -> Json:
+    merge = pull.merge_commit
+    return {
+        **listed_pull(pull),
+        "merged": merge is not None,
+        "merged_by": common.user(pull.repo.github, merge.author) if merge else None,
+        "mergeable": None,
+        "mergeable_state": "unknown",
+        "maintainer_can_modify": False,
+        "comments": len(pull.comments),
         "commits": len(pull.head.since(pull.base_commit)),
-        "changed_files": len(files),
-        "additions": sum(file["additions"] for file in files),
-        "deletions": sum(file["deletions"] for file in files),
+        "changed_files": len(pull.changes),
+        **dict.fromkeys(("review_comments", "additions", "deletions"), 0),
     }
 
 

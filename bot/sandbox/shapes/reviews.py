@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from bot.sandbox.state.reviews import FakeReview, FakeReviewComment
 
 
-def reviewed_pull(pull: FakePull) -> Json:
-    return {k: v for k, v in issues.pull(pull).items() if k not in issues.ONLY_IN_ONE_PULL}
-
-
 def _links(pull: FakePull, anchor: str, **others: str) -> Json:
     page = f"{pull.repo.html_url}/pull/{pull.number}#{anchor}"
     api = f"{pull.repo.url}/pulls/{pull.number}"

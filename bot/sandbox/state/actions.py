@@ -33,7 +33,6 @@ class FakeArtifact:
     content: bytes = field(repr=False)
     created_at: int
     expires_at: int
-    has_digest: bool = True
 
     @property
     def expired(self) -> bool:
@@ -50,7 +49,6 @@ class FakeJob:
     name: str
     labels: list[str]
     needs: list[FakeJob] = field(repr=False)
-    continue_on_error: bool
     attempt: int
     created_at: int
     started_at: int
@@ -170,7 +168,6 @@ class FakeRun:
         labels: Iterable[str] = ("ubuntu-latest",),
         *,
         needs: Iterable[FakeJob | str] = (),
-        continue_on_error: bool = False,
         at: float | None = None,
     ) -> FakeJob:
         now = self.repo.github.now(at)
@@ -180,7 +177,6 @@ class FakeRun:
             name=_shorten(name),
             labels=list(labels),
             needs=[self.job(need) if isinstance(need, str) else need for need in needs],
-            continue_on_error=continue_on_error,
             attempt=self.attempt,
             created_at=now,
             started_at=now,
@@ -216,7 +212,7 @@ class FakeRun:
         for job in self.jobs:
             if job.status != "completed":
                 job.finish("cancelled", at=at)
-        outcomes = {job.conclusion for job in self.jobs if not job.continue_on_error}
+        outcomes = {job.conclusion for job in self.jobs}
         if outcomes & {"failure", "timed_out"}:
             natural = "failure"
         else:
@@ -261,9 +257,7 @@ class FakeRun:
             needs = [successors[need] for need in job.needs if need in successors]
             if job in again or again.intersection(job.needs):
                 again.add(job)
-                successors[job] = self.add_job(
-                    job.name, job.labels, needs=needs, continue_on_error=job.continue_on_error
-                )
+                successors[job] = self.add_job(job.name, job.labels, needs=needs)
             else:
                 successors[job] = replace(
                     job,

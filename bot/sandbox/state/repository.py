@@ -21,20 +21,18 @@ ROLE_PERMISSIONS = {"admin": "admin", "maintain": "write", "write": "write"}
 
 
 class FakeRepo:
-    def __init__(
-        self, github: GitHub, full_name: str, installed: bool, private: bool, default_branch: str
-    ) -> None:
+    def __init__(self, github: GitHub, full_name: str, installed: bool) -> None:
         self.github = github
         self.id = github.next_id()
         self._set_name(full_name)
         self.installed = installed
-        self.private = private
-        self.default_branch = default_branch
+        self.private = False
+        self.default_branch = "main"
         self.created_at = github.now()
         self.parent: FakeRepo | None = None
         self.collaborators: dict[str, tuple[str, str]] = {}
         self.commits: dict[str, FakeCommit] = {}
-        self.refs = {f"refs/heads/{default_branch}": self.commit(None, {}, "Start", self.owner)}
+        self.refs = {"refs/heads/main": self.commit(None, {}, "Start", self.owner)}
         self.workflows: dict[str, FakeWorkflow] = {}
         self.runs: list[FakeRun] = []
         self.lag: Callable[[], tuple[float, float]] | None = None
@@ -98,9 +96,7 @@ class FakeRepo:
         name = f"{owner}/{self.name}"
         fork = self.github.repositories.get(name.lower())
         if fork is None:
-            fork = self.github.add_repository(
-                name, installed=False, private=self.private, default_branch=self.default_branch
-            )
+            fork = self.github.add_repository(name, installed=False)
             fork.parent, fork.commits, fork.refs = self, self.commits, dict(self.refs)
         return fork
 
@@ -139,13 +135,9 @@ class FakeRepo:
         self.move(f"refs/heads/{branch}", commit, author)
         return commit.sha
 
-    def tag(self, *names: str) -> None:
-        """Push tags on the default branch's head. More than three at once send no event."""
-        for name in names:
-            if len(names) > 3:
-                self.refs[f"refs/tags/{name}"] = self.head()
-            else:
-                self.move(f"refs/tags/{name}", self.head(), "octocat")
+    def tag(self, name: str) -> None:
+        """Push a tag on the default branch's head."""
+        self.move(f"refs/tags/{name}", self.head(), "octocat")
 
     def delete_branch(self, branch: str, *, author: str = "octocat") -> None:
         ref = f"refs/heads/{branch}"

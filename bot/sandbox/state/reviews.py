@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from bot.sandbox.shapes import reviews as shapes
+from bot.sandbox.shapes.issues import listed_pull
 from bot.sandbox.state.comments import FakeComment
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class FakeReview:
             sender,
             action=action,
             review=shapes.review(self),
-            pull_request=shapes.reviewed_pull(self.pull),
+            pull_request=listed_pull(self.pull),
             **extra,
         )
 
@@ -73,6 +74,6 @@ class FakeReviewComment(FakeComment):
                 sender,
                 action=action,
                 comment=shapes.review_comment(self),
-                pull_request=shapes.reviewed_pull(self.review.pull),
+                pull_request=listed_pull(self.review.pull),
                 **extra,
             )

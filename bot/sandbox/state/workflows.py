@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import yaml
 
@@ -20,21 +19,8 @@ MAX_INPUT_CHARACTERS = 65_535
 _INPUT_EXPRESSION = re.compile(r"\$\{\{\s*(?:github\.event\.)?inputs\.([\w-]+)\s*\}\}")
 
 
-@dataclass(frozen=True)
-class FakeInput:
-    required: bool = False
-    default: str | None = None
-    choices: Sequence[str] = ()
-
-    def declaration(self) -> dict[str, object]:
-        fields: dict[str, object] = {"type": "string", "required": self.required}
-        if self.choices:
-            fields |= {"type": "choice", "options": list(self.choices)}
-        return fields if self.default is None else fields | {"default": self.default}
-
-
-Inputs = Mapping[str, FakeInput | Mapping[str, Any]] | Iterable[str]
-"""Names, or each name with a FakeInput or its fields."""
+Inputs = Mapping[str, Mapping[str, bool]] | Iterable[str]
+"""A workflow's input names, each optionally with `{"required": True}`."""
 
 
 class FakeWorkflow:
@@ -46,18 +32,16 @@ class FakeWorkflow:
         self.path = f".github/workflows/{file}"
         self.run_name = run_name
         self.disabled = False
-        specs = inputs if isinstance(inputs, Mapping) else dict.fromkeys(inputs, FakeInput())
         self.inputs = {
-            key: spec if isinstance(spec, FakeInput) else FakeInput(**spec)
-            for key, spec in specs.items()
+            name: {"type": "string", **(inputs[name] if isinstance(inputs, Mapping) else {})}
+            for name in inputs
         }
 
     def source(self) -> str:
-        inputs = {name: spec.declaration() for name, spec in self.inputs.items()}
         document = {
             "name": self.name,
             "run-name": self.run_name,
-            "on": {"workflow_dispatch": {"inputs": inputs}},
+            "on": {"workflow_dispatch": {"inputs": self.inputs}},
             "jobs": {"build": {"runs-on": "ubuntu-latest", "steps": [{"run": "true"}]}},
         }
         return yaml.safe_dump({k: v for k, v in document.items() if v}, sort_keys=False)
@@ -92,19 +76,9 @@ class FakeWorkflow:
             raise Refusal(422, "inputs are too large.")
         if unexpected := [name for name in inputs if name not in self.inputs]:
             raise Refusal(422, f"Unexpected inputs provided: {json.dumps(unexpected)}")
-        values = {}
         for name, spec in self.inputs.items():
-            given = inputs.get(name, "")
-            if not isinstance(given, str | int | float):
+            if not isinstance(inputs.get(name, ""), str):
                 raise Refusal(422, f"Invalid value for input '{name}'")
-            value = (given if isinstance(given, str) else json.dumps(given)) or spec.default or ""
-            if spec.required and not value:
+            if spec.get("required") and not inputs.get(name):
                 raise Refusal(422, f"Required input '{name}' not provided")
-            if value and spec.choices and value not in spec.choices:
-                raise Refusal(
-                    422,
-                    f"Provided value '{value}' for input '{name}' "
-                    "not in the list of allowed values",
-                )
-            values[name] = value
-        return values
+        return {name: str(inputs.get(name, "")) for name in self.inputs}
