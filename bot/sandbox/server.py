@@ -15,7 +15,7 @@ from bot.sandbox.access import Caller
 from bot.sandbox.faults import ApiFault
 from bot.sandbox.limits import primary_refusal, secondary_refusal
 from bot.sandbox.refusal import Refusal
-from bot.sandbox.routes import API, pages
+from bot.sandbox.routes import API, pages, site
 from bot.sandbox.routes.call import Answer, ApiCall, Route
 
 if TYPE_CHECKING:
@@ -45,8 +45,17 @@ def application(github: GitHub) -> web.Application:
         serve = functools.partial(_serve, github, route)
         for pattern in route.patterns:
             app.router.add_route(route.method, github.prefix + pattern, serve)
-    app.router.add_route("*", "/{unknown:.*}", functools.partial(_serve, github, None))
+    app.router.add_route("*", "/{unknown:.*}", functools.partial(_serve_other, github))
     return app
+
+
+async def _serve_other(github: GitHub, request: web.Request) -> web.Response:
+    """Serve a public repository's page, or log the request as a call to an unknown route."""
+    parts = request.path.split("/")[1:]
+    repo = github.repositories.get("/".join(parts[:2]).lower())
+    if repo and not repo.private and request.method == "GET":
+        return site.page(repo, parts[2:])
+    return await _serve(github, None, request)
 
 
 async def _serve(github: GitHub, route: Route | None, request: web.Request) -> web.Response:

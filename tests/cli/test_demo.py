@@ -1,6 +1,11 @@
+import html
 import json
+import os
+import re
 import subprocess
 import sys
+from urllib.parse import urldefrag, urljoin
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -30,6 +35,35 @@ def test_the_story_ships_the_green_cell_and_holds_the_other():
     assert "gfx906 (bypassed): pip finds nothing" in story
     assert "/wheelgate retry" in story
     assert "gfx1151 passes. Check: Passed: 2 targets." in story
+
+
+def test_every_link_from_the_dashboard_to_github_opens_a_page(tmp_path):
+    command = [sys.executable, "-m", "handlers.cli", "demo"]
+    environ = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environ, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            home = next(line for line in process.stdout if "Ctrl-C" in line).split()[-1]
+            pages = crawl(home)
+        finally:
+            process.terminate()
+
+    headings = (re.search(r"<h1>acme/\w+: (\w+)", page) for page in pages)
+    assert {found[1] for found in headings if found} >= {"Run", "Job", "Commit", "Pull"}
+
+
+def crawl(home):
+    """Open each local link on each page of the dashboard, and return the texts. A 404 raises."""
+    opener, waiting, pages = build_opener(ProxyHandler({})), [home], {}
+    while waiting:
+        url = waiting.pop()
+        # Links with a query go back night by night, almost without end.
+        if url not in pages and url.startswith("http://127.0.0.1:") and "?" not in url:
+            with opener.open(url, timeout=60) as response:
+                pages[url] = response.read().decode(errors="replace")
+            if url.startswith(home):
+                links = re.findall(r'<a [^>]*href="([^"]+)"', pages[url])
+                waiting += [urldefrag(urljoin(url, html.unescape(link))).url for link in links]
+    return pages.values()
 
 
 def test_the_recorded_nights_ship_their_seven_cells(shared):
