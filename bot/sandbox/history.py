@@ -1,10 +1,8 @@
 """Playing a recorded run on the sandbox: its jobs at their times, and a real staging per build."""
 
-import json
 import tomllib
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedRun
@@ -16,6 +14,7 @@ from bot.sandbox.pipeline import Pipeline
 from bot.sandbox.state.actions import FakeRun
 from bot.sandbox.state.repository import FakeRepo
 from bot.sandbox.wheels import make_wheel, wheel_tag
+from bot.toml_text import toml_line
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
 _NOT_PLAYED = ("run_name", "pages", "release_days")
@@ -29,15 +28,7 @@ def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
     kept = {k: v for k, v in policy["channels"][channel].items() if k not in dropped}
     policy["channels"] = {channel: kept | keys | {"observe": ["schedule"], "retry": {"per_job": 0}}}
     policy["workflows"] = {name: policy["workflows"][name] for name in kept["workflows"]}
-    return "".join(f"{key} = {_toml(value)}\n" for key, value in policy.items())
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return "".join(f"{toml_line(key, value)}\n" for key, value in policy.items())
 
 
 class Recording:

@@ -3,7 +3,6 @@
 A starter is the examples of config/, with a project's own names and matrix.
 """
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from bot.examples import example
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.patterns import fill, placeholders
 from bot.policy.refs import version_order
+from bot.toml_text import toml_line, toml_value
 
 WORKFLOWS = ".github/workflows"
 PLATFORMS = ("linux", "linux-aarch64", "windows", "macos")
@@ -44,8 +44,8 @@ def no_server_files(project: Project) -> dict[str, str]:
         raise BadInput(f"Python {oldest} cannot run the job client in cibuildwheel. It needs 3.10.")
     # In GitHub's filters, + repeats a character.
     tags = [each.replace("{version}", "*").replace("+", r"\+") for each in project.tags or ["v*"]]
-    python = {'["3.12"]': toml(project.python)}
-    names = {'["v*"]': toml(tags), '["linux"]': toml(project.platforms), **python}
+    python = {'["3.12"]': toml_value(project.python)}
+    names = {'["v*"]': toml_value(tags), '["linux"]': toml_value(project.platforms), **python}
     return {
         DEFAULT_PATH: renamed(example_policy(project, "no-server.toml"), python),
         f"{WORKFLOWS}/release.yml": example_workflow(project, "no-server.yml", "matrix", names),
@@ -111,19 +111,7 @@ def _with_keys(table: str, replaced: str, /, **keys: Any) -> str:
 
 
 def toml_lines(keys: Mapping[str, Any]) -> str:
-    return "\n".join(f"{key} = {toml(value)}" for key, value in keys.items())
-
-
-def toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return (
-            f"{{ {', '.join(f'{toml_key(key)} = {toml(each)}' for key, each in value.items())} }}"
-        )
-    return json.dumps(value)
-
-
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name) else f'"{name}"'
+    return "\n".join(toml_line(key, value) for key, value in keys.items())
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str:

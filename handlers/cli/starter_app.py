@@ -8,6 +8,7 @@ from typing import Any
 
 from bot.examples import example
 from bot.policy.load import DEFAULT_PATH
+from bot.toml_text import toml_key, toml_value
 from bot.words import version_placeholder
 from handlers.cli.starter import (
     WORKFLOWS,
@@ -15,8 +16,6 @@ from handlers.cli.starter import (
     example_policy,
     example_workflow,
     renamed,
-    toml,
-    toml_key,
     toml_lines,
 )
 
@@ -84,7 +83,7 @@ def _policy(starter: AppStarter) -> str:
         heading = "[families]  # Each with the label of its test runner."
         tables.append("\n".join([heading, *_family_lines(starter)]))
     if starter.tags:
-        source = f"repository = {toml(starter.repository)}\nrefs = {toml(starter.tags)}"
+        source = toml_lines({"repository": starter.repository, "refs": starter.tags})
         tables.append(f"[sources.tags]\n{source}")
     tables += [workflow, *_channel_tables(starter)]
     return "\n\n".join(tables) + "\n"
@@ -102,7 +101,7 @@ def _family_lines(starter: AppStarter) -> Iterator[str]:
             platforms_of[_APPLE_GPU] = ["macos"]
     for family, platforms in platforms_of.items():
         if runners := {platform: f"{platform}-{family}" for platform in platforms}:
-            yield f"{toml_key(family)}.runners = {toml(runners)}"
+            yield f"{toml_key(family)}.runners = {toml_value(runners)}"
 
 
 def _channel_tables(starter: AppStarter) -> Iterator[str]:

@@ -10,7 +10,7 @@ import typer
 
 from bot.builds import verdicts
 from bot.builds.verdicts import as_json as verdict_json
-from bot.doctor.mending import mended_patterns, policy_line
+from bot.doctor.mending import mended_patterns
 from bot.errors import BadInput
 from bot.files import MIB, read_text
 from bot.gate.facts import RunFacts
@@ -23,6 +23,7 @@ from bot.markdown import plain
 from bot.policy.plan import all_cells, pick, workflows_of
 from bot.policy.values import check_python, check_ref
 from bot.releases.caveats import caveats
+from bot.toml_text import toml_line
 from handlers.cli import options
 
 MAX_JOB_LIST = 64 * MIB
@@ -137,7 +138,7 @@ def show_verdict(
     if verdicts.needs_job_names(result):
         typer.echo("Jobs that match no pattern:")
         typer.echo("\n".join(f"  {plain(name)}" for name in result.other_jobs))
-    if lines := [policy_line(key, pattern) for key, pattern in (mended or {}).items()]:
+    if lines := [toml_line(key, pattern) for key, pattern in (mended or {}).items()]:
         typer.echo("These patterns would fit the run's jobs:")
         typer.echo("\n".join(f"  {plain(line, 1000)}" for line in lines))
     typer.secho(plain(verdicts.headline(result)), bold=True, fg=colours[result.state])

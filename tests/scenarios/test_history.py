@@ -20,6 +20,7 @@ async def test_the_player_ships_what_passed_and_retries_nothing(tmp_path):
     rows += cell("2026-08-15", 2, build="failure", gfx94X=None, gfx1151=None)
     rows += cell("2026-08-15", 2, "3.12", gfx94X="in_progress")
     policy, said = adding("workflows.fanout", "require_evidence = true", BY_CELL), []
+    policy += '\n[[bypass]]\nfamilies = ["gfx1151"]\nreason = "No runner"\nuntil = 2026-01-31\n'
 
     async with open_rig(tmp_path, Clock(0)) as rig:
         played = await history_story(rig, said.append, HEADER + rows, "runs.csv", policy, "fanout")
