@@ -12,12 +12,12 @@ from bot.builds.start import Trigger, plan_builds, queue_runs, requeue_unsent
 from bot.errors import BadInput, Refused
 from bot.policy.plan import Selection, pick
 from bot.policy.refs import source_of
-from bot.work.context import Context
+from bot.words import split_names
 from handlers.cli import options
-from handlers.cli.server_env import Actor, actor_name, with_context
+from handlers.cli.server_env import Actor, actor_name, server_context
 
 
-def build(
+async def build(
     channel: options.ChannelName,
     repository: options.RepositoryName = None,
     refs: options.Refs = None,
@@ -40,8 +40,7 @@ def build(
     """
     settings, who = options.parse_assignments(assignments), actor_name(actor)
 
-    async def action(context: Context) -> list[tuple[Build, bool]]:
-        served = context.config.choose(repository)
+    async with server_context(repository) as (context, served):
         if context.in_shadow(served):
             raise Refused(f"{served} is in shadow mode, so nothing is dispatched.")
         current = await policies.required(context, served)
@@ -55,7 +54,7 @@ def build(
                 refs=[ref],
                 python=python or (),
                 workflows=workflows or (),
-                families=options.split_names(families),
+                families=split_names(families),
                 axes=options.chosen_axes(axes),
                 settings=settings,
             )
@@ -70,9 +69,8 @@ def build(
             )
         new = [*await requeue_unsent(context, planned), *await queue_runs(context, planned)]
         queued = {each.id for each in new}
-        return [(await context.db.builds.get(each.id), each.id in queued) for each in planned]
+        results = [(await context.db.builds.get(each.id), each.id in queued) for each in planned]
 
-    results = with_context(action)
     if as_json:
         options.print_json({"builds": [_as_json(*result) for result in results]})
     else:
@@ -91,12 +89,13 @@ def _line(build: Build, queued: bool) -> str:
 
 
 def _as_json(build: Build, queued: bool) -> dict[str, object]:
-    cell, sha = build.cells[0], build.request.source_sha
-    what: dict[str, object] = {
+    return {
+        "id": build.id,
         "workflow": build.file,
-        "python": cell.python,
-        "ref": cell.ref,
-        "sha": sha,
+        "python": build.cells[0].python,
+        "ref": build.cells[0].ref,
+        "sha": build.request.source_sha,
+        "cells": [cell.fields for cell in build.cells],
+        "queued": queued,
+        "run_id": build.run_id,
     }
-    what |= {"cells": [each.fields for each in build.cells]}
-    return {"id": build.id, **what, "queued": queued, "run_id": build.run_id}

@@ -1,7 +1,10 @@
 """The table of commands. Only the one that is asked for is loaded."""
 
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from inspect import iscoroutinefunction
+from typing import Annotated, Any
 
 import typer
 
@@ -44,6 +47,14 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _load(module: str, name: str) -> Callable[..., Any]:
+    """Import a command. An async one is wrapped to run in an event loop of its own."""
+    command: Callable[..., Any] = getattr(import_module(f"handlers.cli.{module}"), name)
+    if iscoroutinefunction(command):
+        return wraps(command)(lambda **given: import_module("asyncio").run(command(**given)))
+    return command
+
+
 def _app(wanted: str | None) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     version = typer.Option("--version", help="Show the version and exit.", callback=_show_version)
@@ -57,7 +68,7 @@ def _app(wanted: str | None) -> typer.Typer:
 
     for name, (module, summary) in COMMANDS.items():
         if name == wanted and module:
-            app.command(name)(getattr(import_module(f"handlers.cli.{module}"), name))
+            app.command(name)(_load(module, name))
         else:
             app.command(name, short_help=summary)(lambda: None)
     return app

@@ -1,6 +1,5 @@
 """wheelgate history. It uses the server's environment."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from bot.builds import policies
 from bot.db.database import Database
 from bot.errors import BadInput
-from bot.history import export as report
+from bot.history import export
 from bot.history.spreadsheet import write_row
 from bot.markdown import plain
 from bot.policy.plan import pick
@@ -22,7 +21,7 @@ from handlers.cli import options
 from handlers.cli.server_env import server_settings
 
 
-def history(
+async def history(
     channel: options.ChannelName,
     repository: options.RepositoryName = None,
     days: Annotated[
@@ -37,18 +36,14 @@ def history(
         raise BadInput("Choose --csv or --json, not both.")
     settings = server_settings()
     name = settings.config().choose(repository)
-
-    async def show() -> None:
-        async with open_database(settings) as db:
-            builds = await _builds(db, name, channel, days)
-            if as_csv:
-                await _print_csv(db, builds)
-            elif as_json:
-                options.print_json({"runs": [build_json(build) for build in builds]})
-            else:
-                _print_table(builds)
-
-    asyncio.run(show())
+    async with open_database(settings) as db:
+        builds = await _builds(db, name, channel, days)
+        if as_csv:
+            await _print_csv(db, builds)
+        elif as_json:
+            options.print_json({"runs": [build_json(build) for build in builds]})
+        else:
+            _print_table(builds)
 
 
 async def _builds(
@@ -65,10 +60,10 @@ async def _builds(
 
 async def _print_csv(db: Database, builds: list[BuildSummary]) -> None:
     with_axes = any(cell.cell.axes for each in builds for cell in each.cells)
-    typer.echo(write_row(report.header(with_axes=with_axes)))
+    typer.echo(write_row(export.header(with_axes=with_axes)))
     for each in builds:
         build = await db.builds.get(each.id) if each.verdict else None
-        if build and (rows := list(report.rows(build, with_axes=with_axes))):
+        if build and (rows := list(export.rows(build, with_axes=with_axes))):
             typer.echo("\n".join(map(write_row, rows)))
 
 

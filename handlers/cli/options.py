@@ -12,7 +12,7 @@ from bot.files import read_text
 from bot.policy.load import load_policy
 from bot.policy.model import Policy
 from bot.policy.plan import pick
-from bot.words import split_names as split_names
+from bot.words import split_names
 
 EXIT = {"passed": 0, "blocked": 1, "pending": 3}
 

@@ -19,14 +19,14 @@ from bot.work.context import Context
 from bot.work.keys import ReleaseKey
 from handlers.cli import options
 from handlers.cli.release import ReasonOption, decision_of, named_run
-from handlers.cli.server_env import Actor, with_context
+from handlers.cli.server_env import Actor, server_context
 from handlers.cli.verdict import show_verdict
 
 START_SECONDS = 5
 """The least time that a turn gets to begin."""
 
 
-def promote(
+async def promote(
     run: Annotated[str, typer.Argument(help="A run's id or URL. With --to, also a receipt's id.")],
     to: Annotated[
         str | None, typer.Option(metavar="CHANNEL", help="The onward channel that takes it.")
@@ -41,8 +41,8 @@ def promote(
     is_receipt = to and "/" not in run
     name, run_id = (repository, 0) if is_receipt else named_run(run, repository)
 
-    async def action(context: Context) -> int:
-        served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
+    async with server_context(name) as (context, served):
+        decision = decision_of(actor, reason, context.now())
         signer_of(context.settings)  # A bad key is refused before anything ships.
         if to:
             source = run if is_receipt else str(run_id)
@@ -51,23 +51,20 @@ def promote(
             asked = await approval.promote(context, served, run_id, decision, dry_run=dry_run)
             if not (queued := asked.promotions):
                 show_verdict(asked.verdict)
-                return options.EXIT[asked.verdict.state]
+                raise typer.Exit(options.EXIT[asked.verdict.state])
         done = queued if dry_run else await _wait_for(context, queued, wait)
         for promotion in done:
             typer.echo(f"{promotion.id}: {PROMOTION_STATES[promotion.state]}")
-            for line in promotion.details + (
-                promotion.receipt.warnings if promotion.receipt else ()
-            ):
+            warnings = promotion.receipt.warnings if promotion.receipt else ()
+            for line in promotion.details + warnings:
                 typer.echo(f"  {plain(line)}")
             if discard := promotion.discarded:
                 typer.echo(f"  {plain(f'Discarded by {discard.actor}: {discard.reason}', 800)}")
-        for promotion in () if dry_run else done:
-            # No server may be running to do it.
-            await sign_release(context, served, promotion.id)
-        states = {promotion.state for promotion in done} - {"released", "shadow"}
-        return 1 if states - set(OPEN) else 3 if states else 0
-
-    raise typer.Exit(with_context(action))
+        if not dry_run:
+            for promotion in done:  # There may be no server running to sign it.
+                await sign_release(context, served, promotion.id)
+    states = {promotion.state for promotion in done} - {"released", "shadow"}
+    raise typer.Exit(1 if states - set(OPEN) else 3 if states else 0)
 
 
 async def _wait_for(

@@ -1,5 +1,6 @@
 """wheelgate why and audit. With --policy they need only the release stores."""
 
+import asyncio
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +29,8 @@ _ALL_HELP = f"Show every receipt of a shared wheel, and not only {MAX_HOLDERS}."
 
 
 def chosen_policy(policy_file: Path | None, name: str | None, *, writes: bool = False) -> Policy:
-    return options.read_policy(policy_file) if policy_file else _in_force(name, writes)
+    """Read the policy in a file or, without one, the server's policy in force."""
+    return options.read_policy(policy_file) if policy_file else asyncio.run(_in_force(name, writes))
 
 
 def destinations(policy: Policy, channel: str | None = None) -> list[Destination]:
@@ -39,18 +41,14 @@ def destinations(policy: Policy, channel: str | None = None) -> list[Destination
     return [named.destination] if named else found
 
 
-def _in_force(name: str | None, writes: bool) -> Policy:
+async def _in_force(name: str | None, writes: bool) -> Policy:
     from bot.builds import policies
-    from bot.work.context import Context
-    from handlers.cli.server_env import with_context
+    from handlers.cli.server_env import server_context
 
-    async def action(context: Context) -> Policy:
-        repository = context.config.choose(name)
+    async with server_context(name) as (context, repository):
         if writes and context.in_shadow(repository):
             raise Refused(f"{repository} is in shadow mode, so nothing is written to its stores.")
         return (await policies.required(context, repository, afresh=False)).policy
-
-    return with_context(action)
 
 
 def why(

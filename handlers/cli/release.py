@@ -14,6 +14,7 @@ from bot.known_good import indexes
 from bot.known_good.discard import discard as discard_run
 from bot.known_good.site import Site, sites_of
 from bot.markdown import plain
+from bot.policy.model import Policy
 from bot.policy.plan import pick
 from bot.releases import holds, yanks
 from bot.releases.model import Decision
@@ -21,7 +22,7 @@ from bot.work.context import Context
 from handlers.cli import options
 from handlers.cli.records import destinations
 from handlers.cli.remote import parse_run_url
-from handlers.cli.server_env import Actor, actor_name, with_context
+from handlers.cli.server_env import Actor, actor_name, server_context
 
 MAX_REASON = 500
 
@@ -51,16 +52,13 @@ def named_run(run: str, repository: str | None) -> tuple[str | None, int]:
     return (repository, int(run)) if is_id else parse_run_url(run)
 
 
-def _say(*lines: str, notes: Iterable[str] = ()) -> None:
-    typer.echo("\n".join(plain(line, 2000) for line in (*lines, *notes)))
+def _say(*lines: str) -> None:
+    typer.echo("\n".join(plain(line, 2000) for line in lines))
 
 
-async def _repository_of(context: Context, name: str | None, channel: str) -> str:
-    repository = context.config.choose(name)
-    # The stored policy will do: a hold must work while GitHub is down.
-    current = await policies.required(context, repository, afresh=False)
-    pick("channel", channel, current.policy.channels)
-    return repository
+async def _stored_policy(context: Context, repository: str) -> Policy:
+    """Return the policy without asking GitHub, since a hold must work while GitHub is down."""
+    return (await policies.required(context, repository, afresh=False)).policy
 
 
 def _unlist(sites: Iterable[Site]) -> list[str]:
@@ -77,47 +75,36 @@ def _unlist(sites: Iterable[Site]) -> list[str]:
     return warnings
 
 
-async def _unlist_served(context: Context, repository: str) -> list[str]:
-    policy = (await policies.required(context, repository, afresh=False)).policy
-    sites = [s for s in sites_of(policy) if context.may_write(repository, s.destination.store)]
-    return await context.blocking(_unlist, sites)
-
-
-def hold(
+async def hold(
     channel: str,
     reason: PrivateReason,
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
     """Stop a channel's promotions. Its builds go on, and what passes waits."""
-
-    async def action(context: Context) -> holds.Held:
-        served = await _repository_of(context, repository, channel)
-        return await holds.hold(context, served, channel, decision_of(actor, reason, context.now()))
-
-    held = with_context(action)
+    async with server_context(repository) as (context, served):
+        pick("channel", channel, (await _stored_policy(context, served)).channels)
+        held = await holds.hold(context, served, channel, decision_of(actor, reason, context.now()))
     first = held.earlier
     state = f"already on hold, by {first.actor}: {first.reason}" if first else "now on hold."
-    _say(f"Channel {channel} is {state}", notes=held.warnings)
+    _say(f"Channel {channel} is {state}", *held.warnings)
 
 
-def resume(
+async def resume(
     channel: str,
     reason: ReasonOption = "Resumed by hand.",
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
     """Let a held channel promote again. What waited is judged again first."""
-
-    async def action(context: Context) -> bool:
-        served = await _repository_of(context, repository, channel)
+    async with server_context(repository) as (context, served):
+        pick("channel", channel, (await _stored_policy(context, served)).channels)
         decision = decision_of(actor, reason, context.now())
-        return await holds.resume(context, served, channel, decision)
+        was_held = await holds.resume(context, served, channel, decision)
+    _say(f"Channel {channel} {'is resumed' if was_held else 'was not on hold'}.")
 
-    _say(f"Channel {channel} {'is resumed' if with_context(action) else 'was not on hold'}.")
 
-
-def discard(
+async def discard(
     run: RunArgument,
     reason: PrivateReason,
     repository: options.RepositoryName = None,
@@ -126,17 +113,13 @@ def discard(
     """End a run's promotions that wait, keep its releases from going further, and take it out of
     the known-good indexes. Nothing undoes it."""
     name, run_id = named_run(run, repository)
-
-    async def action(context: Context) -> holds.Discarded:
-        served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
-        return await discard_run(context, served, run_id, decision)
-
-    done = with_context(action)
+    async with server_context(name) as (context, served):
+        done = await discard_run(context, served, run_id, decision_of(actor, reason, context.now()))
     ended = [each.id for each in done.promotions] or [f"Run {run_id}"]
-    _say(*(f"{each} is discarded." for each in ended), notes=done.warnings)
+    _say(*(f"{each} is discarded." for each in ended), *done.warnings)
 
 
-def _yank(
+async def _yank(
     receipt: str, name: str | None, actor: str | None, reason: str, file: Path | None, *, on: bool
 ) -> yanks.YankResult:
     if file:
@@ -144,17 +127,15 @@ def _yank(
         done = yanks.yank_in_store(destinations(policy), receipt, decision, yanked=on)
         more = yanks.tell_later_channels(policy, done.receipts) if on else []
         return replace(done, notes=done.notes + more + _unlist(sites_of(policy) if on else ()))
-
-    async def action(context: Context) -> yanks.YankResult:
-        served, decision = context.config.choose(name), decision_of(actor, reason, context.now())
+    async with server_context(name) as (context, served):
+        decision = decision_of(actor, reason, context.now())
         done = await yanks.set_yanked(context, served, receipt, decision, yanked=on)
-        warnings = await _unlist_served(context, served) if on else []
-        return replace(done, notes=done.notes + warnings)
+        sites = sites_of(await _stored_policy(context, served)) if on else ()
+        writable = [site for site in sites if context.may_write(served, site.destination.store)]
+        return replace(done, notes=done.notes + await context.blocking(_unlist, writable))
 
-    return with_context(action)
 
-
-def yank(
+async def yank(
     receipt: ReceiptArgument,
     reason: PublicReason,
     repository: options.RepositoryName = None,
@@ -163,14 +144,14 @@ def yank(
 ) -> None:
     """Mark the files of a run or a receipt as yanked, so that pip takes them only if pinned, and
     hold the channel. Nothing is deleted. The reason is public: pip shows it."""
-    done = _yank(receipt, repository, actor, reason, policy_file, on=True)
+    done = await _yank(receipt, repository, actor, reason, policy_file, on=True)
     lines = (
         f"{r.id} is {done.outcome}, and channel {r.channel} is on hold." for r in done.receipts
     )
-    _say(*lines, "The reason is public: pip shows it to users.", notes=done.notes)
+    _say(*lines, "The reason is public: pip shows it to users.", *done.notes)
 
 
-def unyank(
+async def unyank(
     receipt: ReceiptArgument,
     reason: PublicReason = "Restored by hand.",
     repository: options.RepositoryName = None,
@@ -178,6 +159,6 @@ def unyank(
     policy_file: StorePolicy = None,
 ) -> None:
     """Undo a yank. The channel stays on hold until `wheelgate resume`."""
-    done = _yank(receipt, repository, actor, reason, policy_file, on=False)
+    done = await _yank(receipt, repository, actor, reason, policy_file, on=False)
     lines = (f"{r.id} is no longer yanked. A hold on {r.channel} stays." for r in done.receipts)
-    _say(*lines, notes=done.notes)
+    _say(*lines, *done.notes)

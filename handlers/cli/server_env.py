@@ -1,11 +1,11 @@
 """Settings, context and the actor option for commands that use the server's database."""
 
-import asyncio
 import getpass
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
@@ -15,8 +15,6 @@ from bot.logs import configure_logs
 from bot.markdown import plain
 from bot.settings import Settings
 from bot.work.context import Context, open_context
-
-T = TypeVar("T")
 
 Actor = Annotated[str | None, typer.Option(help="Who is recorded. Default: your login here.")]
 
@@ -38,11 +36,10 @@ def server_settings() -> Settings:
     return settings
 
 
-def with_context(action: Callable[[Context], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with open_context(server_settings()) as context:
-            return await action(context)
-
-    Settings().config()  # With no environment at all, this is the fault to name.
+@asynccontextmanager
+async def server_context(repository: str | None) -> AsyncIterator[tuple[Context, str]]:
+    """Open the server's context, and resolve --repository to the name of a served repository."""
+    Settings().config()  # With no environment at all, report that and not the missing database.
     configure_logs(logging.ERROR)
-    return asyncio.run(run())
+    async with open_context(server_settings()) as context:
+        yield context, context.config.choose(repository)

@@ -21,7 +21,7 @@ ENV_FILE, KEY_FILE = ".env", "wheelgate.pem"
 MAX_NAME = 34
 
 
-def setup(
+async def setup(
     url: Annotated[str, typer.Option(help="Where GitHub will reach `wheelgate serve`.")],
     org: Annotated[
         str | None, typer.Option(help="The organization that owns the App. Default: you.")
@@ -42,19 +42,16 @@ def setup(
     name = name or f"wheelgate-{org or secrets.token_hex(3)}"[:MAX_NAME]
     webhook_url = url.rstrip("/").removesuffix("/webhook") + "/webhook"
     wanted = AppRequest(Settings().github_url, org, name, webhook_url)
-    app = asyncio.run(_register(wanted, _prepare_directory(directory), port, wait))
+    save = partial(_save, _prepare_directory(directory), wanted.github_url)
+    async with serving(wanted, port, save) as pages:
+        typer.echo(f"Open this in a browser on this machine: {pages.url}")
+        try:
+            app = await asyncio.wait_for(pages.done, wait)
+        except TimeoutError:
+            raise Unavailable(f"No App was registered in {wait} s. Run setup again.") from None
     typer.echo(f"Install the App on your repository: {install_url(app)}")
     typer.echo("Then write server.toml beside the credentials, as in docs/getting-started.md.")
     typer.echo(f"In that directory, run: set -a; . ./{ENV_FILE}; set +a; wheelgate doctor")
-
-
-async def _register(wanted: AppRequest, directory: Path, port: int, wait: int) -> Registered:
-    async with serving(wanted, port, partial(_save, directory, wanted.github_url)) as pages:
-        typer.echo(f"Open this in a browser on this machine: {pages.url}")
-        try:
-            return await asyncio.wait_for(pages.done, wait)
-        except TimeoutError:
-            raise Unavailable(f"No App was registered in {wait} s. Run setup again.") from None
 
 
 def _prepare_directory(directory: Path) -> Path:
