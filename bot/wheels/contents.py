@@ -1,7 +1,7 @@
-"""Whether a build is a complete set, and the order in which its pages may appear."""
+"""A build's wheels as a set: what they require of each other and of the release index."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -9,15 +9,10 @@ from functools import cached_property
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bot import words
 from bot.wheels.environment import Environment
-from bot.wheels.gpu_code import devices_without_code, in_order
-from bot.wheels.install_faults import broken
 from bot.wheels.manifest import without_spare_sdists
 from bot.wheels.metadata import Wheel, pinned_version
 from bot.wheels.pages import Link
-from bot.wheels.platforms import libc_of
-from bot.wheels.requirement_faults import conflicts, url_faults
 
 
 @dataclass(frozen=True)
@@ -32,10 +27,10 @@ def _matches(project: str, patterns: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class Contents:
-    """What a workflow's builds must and may hold."""
+    """The policy's rules for which projects a workflow's builds must and may contain."""
 
     packages: Sequence[str] = ()
-    """Every build holds each of these. If there is none, any project is allowed."""
+    """The projects that every build must contain. If empty, any project is allowed."""
     owns: Sequence[str] = ()
     device_extra: str | None = None
     devices: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -54,11 +49,11 @@ class Contents:
         return _matches(project, [*self.packages, *self.owns])
 
     def extras_of(self, family: str) -> dict[str, str]:
-        """By device, the extra that installs it."""
+        """Map each of a family's devices to the extra that installs its code."""
         if not (pattern := self.device_extra):
             return {}
         devices = self.devices.get(family, ())
-        return {each: canonicalize_name(pattern.replace("{device}", each)) for each in devices}
+        return {name: canonicalize_name(pattern.replace("{device}", name)) for name in devices}
 
     def is_device_extra(self, extra: str) -> bool:
         pattern = (self.device_extra or "").replace("{device}", "*")
@@ -85,7 +80,7 @@ class WheelSet:
     without_extras: Sequence[str] = ()
     """The extras that do not count, because an onward channel left their wheels behind."""
     gpu_code: Collection[str] = ()
-    """Of all its wheels together."""
+    """The GPU architectures that any of the wheels has code for."""
 
     @cached_property
     def requirements(self) -> list[tuple[Wheel, str, Requirement]]:
@@ -102,17 +97,18 @@ class WheelSet:
         return tuple(sorted(self._projects_installed(wheel.project, "") - {wheel.project}))
 
     def dependencies(self, wheel: Wheel) -> tuple[str, ...]:
-        """What a plain install of the wheel asks for outside this set: names, and name[extra]."""
-        reached, own = self.reached([(wheel.project, "")]), {x.project for x in self.wheels}
+        """List a plain install's requirements outside this set, as `name` and `name[extra]`."""
+        reached = self.reached([(wheel.project, "")])
         found: set[str] = set()
         for asker, extra, requirement in self.requirements:
             name = canonicalize_name(requirement.name)
-            if (asker.project, extra) in reached and name not in own:
-                found |= {name, *(f"{name}[{canonicalize_name(x)}]" for x in requirement.extras)}
+            if (asker.project, extra) in reached and name not in self._projects:
+                extras = map(canonicalize_name, requirement.extras)
+                found |= {name, *(f"{name}[{wanted}]" for wanted in extras)}
         return tuple(sorted(found))
 
     def extras(self, wheel: Wheel) -> dict[str, tuple[str, ...]]:
-        """By extra, the projects of this set that it adds to a plain install of the wheel."""
+        """Map each extra to the projects of this set that it adds to a plain install."""
         plain = self._projects_installed(wheel.project, "")
         added = {
             extra: self._projects_installed(wheel.project, extra) - plain
@@ -124,7 +120,7 @@ class WheelSet:
         return {name for name, _ in self.reached([(project, extra)])}
 
     def reached(self, roots: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
-        """These projects with their extras, and all of this set that installing them asks for."""
+        """Return the pairs of project and extra in this set that installing the roots brings in."""
         seen, queue = set(), list(roots)
         while queue:
             if (asked := queue.pop()) not in seen:
@@ -133,20 +129,23 @@ class WheelSet:
         return seen
 
     @cached_property
+    def _projects(self) -> set[str]:
+        return {wheel.project for wheel in self.wheels}
+
+    @cached_property
     def _required(self) -> dict[tuple[str, str], list[tuple[str, str]]]:
-        """For a project and an extra, the projects and extras of this set that it names."""
-        projects = {wheel.project for wheel in self.wheels}
+        """The dependency graph within this set, between pairs of project and extra."""
         required: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
         for wheel, extra, requirement in self.requirements:
-            if (name := canonicalize_name(requirement.name)) in projects:
+            if (name := canonicalize_name(requirement.name)) in self._projects:
                 extras = ["", *map(canonicalize_name, requirement.extras)]
-                required[wheel.project, extra] += [(name, each) for each in extras]
+                required[wheel.project, extra] += [(name, wanted) for wanted in extras]
         return required
 
 
 @dataclass(frozen=True)
 class Need:
-    """A requirement that the batch does not meet, so that the release index has to."""
+    """A requirement that no wheel being released meets, so that the release index has to."""
 
     wheel: Wheel
     extra: str
@@ -166,131 +165,16 @@ class Need:
         return f"{asker} {self.wheel.version} needs {self.project}{self.requirement.specifier}"
 
 
-def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
-    """What is wrong with a build, whatever the release index holds."""
-    yield from wheel_problems(build, contents)
-    first: dict[str, Wheel] = {}
-    earlier: dict[str, list[Wheel]] = defaultdict(list)
-    for wheel in sorted(build.wheels, key=lambda each: not each.tags):
-        first.setdefault(wheel.project, wheel)
-        other = next((x for x in earlier[wheel.project] if not _go_together(x, wheel)), None)
-        if contents.packages and not contents.is_own(wheel.project):
-            yield Problem(
-                "not_owned",
-                f"{wheel.name} is of the project {wheel.project}, which this workflow does not "
-                "own. Leave it out of the build, or add it to owns in the policy.",
-            )
-        elif not build.environment.accepts(wheel.name, wheel.requires_python):
-            yield Problem(
-                "wrong_cell",
-                f"{wheel.name} cannot be installed on {build.title}. Stage only its wheels.",
-            )
-            continue
-        elif other:
-            yield Problem(
-                "duplicate_project",
-                f"{other.name} and {wheel.name} are both staged, and a test installs only one. "
-                "Stage one version of each project, and one wheel of it for each C library.",
-            )
-        earlier[wheel.project].append(wheel)
-    if not build.wheels:
-        yield Problem("incomplete", f"{build.title} staged no wheel. Build it again.")
-    for package in contents.packages:
-        if canonicalize_name(package) not in first:
-            yield Problem(
-                "incomplete",
-                f"{build.title} has no {package} wheel. Build it, or take it out of packages "
-                "in the policy.",
-            )
-    if contents.packages and (host := first.get(canonicalize_name(contents.packages[0]))):
-        yield from _missing_extras(build, host, contents)
-        yield from _unnamed_families(build, host, contents)
-
-
-def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
-    """What keeps a build's wheels from being installed, or from running on its families."""
-    for wheel in (each for each in build.wheels if each.faults):
-        yield Problem("broken_wheel", broken(wheel.name, wheel.faults))
-    own = {wheel.project for wheel in build.wheels}
-    faults = (
-        *url_faults(build.requirements, lambda project: project in own or contents.is_own(project)),
-        *_conflicts(build, contents),
-    )
-    yield from (Problem("bad_requirement", message) for message in dict.fromkeys(faults))
-    for family in build.families:
-        devices = devices_without_code(build.gpu_code, family, contents.devices.get(family, ()))
-        if lacking := words.some(devices):
-            yield Problem(
-                "no_gpu_code",
-                f"{build.title} is staged for {family}, but has no code that runs on {lacking}. It "
-                f"has {words.some(in_order(build.gpu_code), 30)}. Compile for that GPU, as through "
-                "TORCH_CUDA_ARCH_LIST or PYTORCH_ROCM_ARCH, or exclude the family.",
-            )
-
-
-def _conflicts(build: WheelSet, contents: Contents) -> Iterator[str]:
-    """Those of each plain install and each device's extra, with the wheels that it brings in."""
-    by_asker = defaultdict(list)
-    for each in build.requirements:
-        by_asker[each[0].project, each[1]].append(each)
-    for wheel in build.wheels:
-        for extra in ("", *sorted(filter(contents.is_device_extra, wheel.extras))):
-            reached = sorted(build.reached([(wheel.project, ""), (wheel.project, extra)]))
-            yield from conflicts(wheel.name, (x for asker in reached for x in by_asker[asker]))
-
-
-def _go_together(one: Wheel, other: Wheel) -> bool:
-    """True for a wheel and its sdist, and for the manylinux and musllinux wheels of a version."""
-    if bool(one.tags) != bool(other.tags):
-        return one.version.public == other.version.public
-    libcs = {libc_of(one.tags), libc_of(other.tags)}
-    return one.version == other.version and libcs == {"glibc", "musl"}
-
-
-def _missing_extras(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
-    useful = {extra for wheel, extra, _ in build.requirements if wheel is host}
-    for family in build.families:
-        for device, extra in contents.extras_of(family).items():
-            if extra not in useful:
-                fault = "an empty" if extra in host.extras else "no"
-                yield Problem(
-                    "incomplete",
-                    f"{host.name} has {fault} extra {extra}, so pip would install no code for "
-                    f"{device}. Build every device of {family}, or correct its devices in the "
-                    "policy.",
-                )
-
-
-def _unnamed_families(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
-    """Wheels of a family that the manifest does not name, and that the gate so did not judge."""
-    brings: dict[str, set[str]] = defaultdict(set)
-    for wheel, extra, requirement in build.requirements:
-        if wheel is host:
-            brings[extra].add(canonicalize_name(requirement.name))
-
-    def projects(family: str) -> set[str]:
-        return {name for extra in contents.extras_of(family).values() for name in brings[extra]}
-
-    named = {host.project}.union(*map(projects, build.families))
-    for family in contents.devices:
-        others = projects(family) - named
-        if stray := next((wheel for wheel in build.wheels if wheel.project in others), None):
-            yield Problem(
-                "unnamed_family",
-                f"{stray.name} is for {family}, which the manifest does not name, so the gate did "
-                "not judge it. Name every built family in --families of wheelgate stage.",
-            )
-
-
 def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
-    """The requirements that hold a release, and that no wheel of the batch meets.
+    """List the requirements that must be met before a release, and that `batch` does not meet.
 
-    They are those on own projects, and the exact pins of a plain install or of a device's extra.
+    These are requirements on the workflow's own projects, and the exact pins of a plain install or
+    of a device's extra.
     """
     able = build.environment.for_each_python(build.wheels) if contents.test_pythons else []
     tested = (other for other in able[1:] if str(other.python) in contents.test_pythons)
     others = (replace(build, environment=environment) for environment in tested)
-    return [need for each in (build, *others) for need in _needs(each, batch, contents)]
+    return [need for variant in (build, *others) for need in _needs(variant, batch, contents)]
 
 
 def _needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
@@ -336,16 +220,18 @@ def awaited_pin(need: Need, others: Sequence[str] = ()) -> str:
 
 
 def page_order(wheels: Iterable[Wheel]) -> list[list[str]]:
-    """Projects in waves, dependencies first. A host follows the wheels that its extras name."""
-    requires: dict[str, set[str]] = defaultdict(set)
+    """Sort projects into waves for publishing, dependencies first.
+
+    A project follows the projects that its extras require, even if they require it in turn.
+    """
+    requires: dict[str, set[str]] = {}
     by_extra = set()
     for wheel in wheels:
-        requires[wheel.project].update(canonicalize_name(each.name) for each in wheel.requires)
-        by_extra |= {
-            (wheel.project, str(canonicalize_name(each.name)))
-            for each in wheel.requires
-            if "extra" in str(each.marker)
-        }
+        requires.setdefault(wheel.project, set())
+        for requirement in wheel.requires:
+            requires[wheel.project].add(required := str(canonicalize_name(requirement.name)))
+            if "extra" in str(requirement.marker):
+                by_extra.add((wheel.project, required))
     for host, device in by_extra:
         if device in requires and (device, host) not in by_extra:
             requires[device].discard(host)
