@@ -49,7 +49,7 @@ def record_findings(
     if not calls <= reached.keys():
         return
     text = "\n".join([scripts, *(text for each in reached.values() for text in each.texts)])
-    if builds and not STAGES.search(text):
+    if builds and not (STAGES.search(text) or "/config/action/stage@" in text):
         message = "No step or script writes a manifest, and nothing is released without."
         remedy = "Run `wheelgate stage` in each build job."
         yield Finding("error", "release_unstaged", subject, message, remedy)

@@ -10,6 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE))  # Isolated mode leaves it out.
 
+import inputs  # noqa: E402
 from pinned import unpack  # noqa: E402
 
 OF_JOB = (
@@ -25,9 +26,33 @@ runpy.run_path(client, run_name="__main__")
 
 
 def main() -> None:
-    if os.environ.get("WHEELGATE_CLIENT"):
+    labels = inputs.options("python", "ref", "family")
+    files = {"policy.toml": inputs.fetch_policy()} if inputs.given("policy") else {}
+    defaults = {"labels": labels, "policy": bool(files), "shadow": inputs.is_shadow()}
+    install(files | {"defaults.json": json.dumps(defaults).encode()})
+
+
+def install(files: dict[str, bytes]) -> Path:
+    """Install the client unless this job has it, put `files` in its folder, and return that."""
+    installed = os.environ.get("WHEELGATE_CLIENT")
+    client = Path(installed) if installed else copy_client()
+    for name, data in files.items():
+        (client / name).write_bytes(data)
+    if installed:
         print("wheelgate is installed in this job already, and keeps its records.")
-        return
+        return client
+    variables = {
+        "WHEELGATE_CLIENT": client,
+        "WHEELGATE_RECORDS": client / "records",
+        "WHEELGATE_CHECK_RUN_ID": os.environ.get("WHEELGATE_CHECK_RUN_ID", ""),
+    }
+    append("GITHUB_PATH", f"{client / 'bin'}\n")
+    # This comes last, since WHEELGATE_CLIENT tells later steps that the client works.
+    append("GITHUB_ENV", "".join(f"{name}={value}\n" for name, value in variables.items()))
+    return client
+
+
+def copy_client() -> Path:
     client = Path(os.environ["RUNNER_TEMP"], f"wheelgate-{uuid.uuid4().hex[:12]}")
     (client / "records").mkdir(parents=True)
     unpack(HERE / "requirements.txt", client / "lib")
@@ -38,15 +63,10 @@ def main() -> None:
         shutil.copy(HERE / name, client)
     job = {name: os.environ[name] for name in OF_JOB if name in os.environ}
     (client / "job.json").write_text(json.dumps(job))
+    (client / "defaults.json").write_text("{}")
     python = write_launcher(client)
-    variables = {
-        "WHEELGATE_CLIENT": client,
-        "WHEELGATE_RECORDS": client / "records",
-        "WHEELGATE_CHECK_RUN_ID": os.environ.get("WHEELGATE_CHECK_RUN_ID", ""),
-    }
-    append("GITHUB_ENV", "".join(f"{name}={value}\n" for name, value in variables.items()))
-    append("GITHUB_PATH", f"{client / 'bin'}\n")
     print(f"Installed wheelgate in {client}. It runs on {python}.")
+    return client
 
 
 def write_launcher(client: Path) -> str:

@@ -39,12 +39,12 @@ def test_the_pins_are_those_of_the_server_and_name_no_host(name):
     assert re.fullmatch(f"({line})+", (ROOT / "config/action" / name).read_text())
 
 
-def test_both_actions_pass_zizmor():
+def test_the_actions_pass_zizmor():
     files = [*ROOT.glob("config/action/**/action.yml")]
     command = [tool("zizmor"), "--offline", "--no-config", "--strict-collection", *files]
     done = subprocess.run(command, capture_output=True, text=True)
 
-    assert (len(files), done.returncode) == (2, 0), done.stdout + done.stderr
+    assert (len(files), done.returncode) == (3, 0), done.stdout + done.stderr
 
 
 @slow
@@ -122,6 +122,35 @@ class Job:
 @pytest.fixture
 def job(tmp_path, wheelhouse):
     return Job(tmp_path, wheelhouse)
+
+
+@pytest.mark.parametrize(
+    ("script", "inputs", "message"),
+    [
+        ("install.py", {"shadow": "yes"}, "shadow takes true or false, not 'yes'"),
+        ("stage.py", {"checkouts": "absent/*"}, "'absent/*' in checkouts matches no Git checkout"),
+        ("stage.py", {"checkouts": "'a tree'"}, "`git rev-parse HEAD` failed in"),
+    ],
+)
+def test_a_wrong_input_is_named_before_anything_is_installed(tmp_path, script, inputs, message):
+    (tmp_path / "a tree/.git").mkdir(parents=True)
+    environ = {"PATH": os.defpath, "WHEELGATE_INPUTS": json.dumps(inputs)}
+    command = [BASE, "-ISB", ROOT / "config/action" / script]
+    done = subprocess.run(command, cwd=tmp_path, env=environ, capture_output=True, text=True)
+
+    assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+
+
+@slow
+@pytest.mark.parametrize("status", [0, 7])
+def test_in_shadow_a_call_that_the_client_refuses_still_runs_its_command(job, status):
+    job.offer("python", BASE)
+    job.install(WHEELGATE_INPUTS=json.dumps({"shadow": "true"}))
+
+    done = job.run(f"wheelgate test --no-such-flag --junit t.xml -- sh -c 'exit {status}'")
+
+    assert done.returncode == status
+    assert "could not record these tests" in done.stdout
 
 
 def bare_python(folder, *, ensurepip):

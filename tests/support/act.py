@@ -173,7 +173,7 @@ class Act:
 
     async def _report(self, lines, titles, job_named):
         """Start and end the sandbox's jobs as act's log tells of them."""
-        jobs, clock = {}, self.run.repo.github.clock
+        jobs, forgiven, clock = {}, set(), self.run.repo.github.clock
         async for line in lines:
             entry = json.loads(line) if line[:1] == b"{" else {"msg": line.decode(), "level": ""}
             key, step = entry.get("job", "").strip(), entry.get("step")
@@ -183,9 +183,11 @@ class Act:
             if step and key not in jobs:
                 clock.advance(1)
                 jobs[key] = job_named(_job_name(key, titles)).start(), {}
+            if entry["msg"].startswith("Failed but continue"):
+                forgiven.add((key, step))
             if entry.get("stage") == "Main" and "stepResult" in entry and len(entry["stepID"]) == 1:
                 name = f"Run {step}" if re.fullmatch(r"\S+@\S+", step) else step
-                jobs[key][1][name] = entry["stepResult"]
+                jobs[key][1][name] = "success" if (key, step) in forgiven else entry["stepResult"]
             if "jobResult" in entry and key in jobs:
                 # act's own result is that of the whole matrix so far.
                 job, steps = jobs[key]
