@@ -23,7 +23,7 @@ from bot.wheels.manifest import Manifest
 from bot.wheels.metadata import parse_name
 
 TESTS = 412
-"""How many tests a played job runs."""
+"""How many tests a played job runs, unless min_tests asks for more."""
 
 
 @dataclass
@@ -155,11 +155,12 @@ class Pipeline:
         ]
         failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
         origin: dict[str, Any] = self._origin | {"axes": dict(self.cell.axes + leg)}
+        tests = max(TESTS, self.terms.workflow.min_tests or 0)
         return Evidence(
             **origin,
             family=family,
             installed=tuple(installed),
-            reports=(JUnitReport(name="pytest.xml", tests=TESTS, failed=len(failed), skipped=0),),
+            reports=(JUnitReport(name="pytest.xml", tests=tests, failed=len(failed), skipped=0),),
             failures=tuple(failed),
         )
 

@@ -3,38 +3,81 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 
 import pytest
 import yaml
 
 from bot.config import load_config
+from bot.doctor.action import action_findings, record_findings
+from bot.doctor.definition import parse_definition
 from bot.examples import example
-from bot.sandbox.wheels import build_wheels
+from bot.policy.load import load_policy
+from bot.policy.patterns import matches_any
+from bot.retries.provenance import Provenance, changes
+from bot.sandbox.wheels import build_wheels, make_wheel
 from bot.wheels.manifest import run_prefix
+from bot.wheels.metadata import project_of
 from tests.support.act import ACTION, PYTHON
-from tests.support.examples import ROOT, blocks, commands
-from tests.support.junit import SAMPLES, suite
+from tests.support.examples import ROOT, blocks, commands, tool
+from tests.support.generator import generate_pages
 from tests.support.policies import adding, changed
+from tests.support.runner import expand
 
 PAGE = "adopting.md"
-STAGE, OUTPUT, TEST, *_ = blocks(PAGE, "yaml")
+STAGE, UPLOAD_AND_OUTPUT, TEST, *_ = blocks(PAGE, "yaml")
+[WRAPPERS] = (each.splitlines() for each in blocks(PAGE, "sh") if each.startswith("${"))
 THEROCK = example("therock.toml")
 VERSION = "2.14.0+rocm10.1"
-REPORTS = f"""
-import pathlib, shutil, torch, unittest
-folder = pathlib.Path("external-builds/pytorch/pytorch/test/test-reports/python-pytest/test_ops")
-folder.mkdir(parents=True)
-for sample, name in (("first", "7c1e"), ("second", "02af")):
-    unittest.TestSuite().run(unittest.TestResult())
-    shutil.copy(f"{SAMPLES}/pytest-{{sample}}-try.xml", folder / f"test_ops-{{name}}.xml")
-(folder / "test_ops-b3d0.xml").write_text({suite(tests=0)!r})
-"""
-"""Leaves reports as PyTorch's runner does, each from a run of tests."""
+CELL = "release / Build | py 3.12 | torch release/2.13"
+SOURCES = {
+    "external-builds/pytorch/pytorch": "ROCm/pytorch",
+    "external-builds/pytorch/pytorch_audio": "pytorch/audio",
+    "external-builds/pytorch/pytorch_vision": "pytorch/vision",
+    "external-builds/pytorch/triton": "ROCm/triton",
+    "external-builds/pytorch/apex": "ROCm/apex",
+    ".": "ROCm/TheRock",
+}
+SCRIPTS = {
+    "self_test.py": """
+import rocm, unittest
+class Sdk(unittest.TestCase):
+    def test_version(self): assert rocm.__version__
+unittest.main()
+""",
+    "smoke_test.py": "import torch\ndef test_version(): assert torch.__version__",
+    "suite_test.py": """
+import os, torch
+def test_add(): assert torch.__version__
+def test_chronic(): assert "CHRONIC" not in os.environ
+def test_after(): assert torch.__version__
+""",
+    "run_suite.py": """
+import os, subprocess, sys
+report = "external-builds/pytorch/pytorch/test/test-reports/python-pytest/test_ops/test_ops-1.xml"
+command = [sys.executable, "-m", "pytest", "-x", f"--junitxml={report}", "suite_test.py"]
+os._exit(subprocess.run(command).returncode)
+""",
+}
+"""Stand-ins for the three suites. The first writes no report, and imports no staged project."""
+SUITES = {
+    "Run rocm-sdk sanity tests": "python self_test.py",
+    "Run PyTorch smoketests": "python -m pytest smoke_test.py --junitxml=smoke.xml",
+    "Run PyTorch tests": "python run_suite.py",
+}
 INSTALL = f"""
 python -m venv --without-pip env && echo "$PWD/env/bin" >> "$GITHUB_PATH"
+python -m pip --python env install pytest
 python -m pip --python env install --index-url "$INDEX_URL" "torch[device-$DEVICE]=={VERSION}"
+"""
+KNOWN = f"""
+[[known_failure]]
+tests = ["*::*test_chronic*"]
+issue = "https://example.com/issues/1"
+until = {datetime.now(UTC).date() + timedelta(30)}
 """
 
 
@@ -97,87 +140,192 @@ def test_the_channels_of_the_first_releases_guide_still_answer(wheelgate, shared
     assert (result.status, "release/2.1" in result.out) == (0, True)
 
 
-def test_the_build_role_covers_the_path_that_rockrel_stages_to():
-    [name] = re.findall(r"put `(\S+)` for `acme/wheels`", (ROOT / "docs" / PAGE).read_text())
+def test_each_stream_stages_where_its_role_may_write_and_its_channel_reads():
+    [name] = re.findall(r"`(\S+)` for `acme/wheels`", (ROOT / "docs" / PAGE).read_text())
     [statement] = json.loads(example("iam/build.json").replace("acme/wheels", name))["Statement"]
+    [step] = yaml.safe_load(STAGE)
+    streams = {key: each for key, each in load_policy(THEROCK).channels.items() if each.observe}
 
-    folder = run_prefix("arn:aws:s3:::example-wheels/staging/", "ROCm/rockrel", 4711)
+    assert len(streams) == 5
+    for stream, channel in streams.items():
+        assert expand(step["with"]["to"], {"inputs.release_type": stream}) == channel.staging
+        folder = run_prefix(channel.staging.replace("s3://", "arn:aws:s3:::"), "ROCm/rockrel", 1)
+        assert fnmatchcase(folder, statement["Resource"]) == (stream == "nightly")
 
-    assert fnmatchcase(folder, statement["Resource"])
+
+@pytest.mark.parametrize(
+    ("name", "ignored"),
+    [
+        ("Quartz - started - release PyTorch wheels (rockrel)", True),
+        ("Quartz - completed - release PyTorch wheels (rockrel)", True),
+        ("release / Quartz - completed - release PyTorch wheels", True),
+        (f"{CELL} / Quartz - completed - build PyTorch wheels", True),
+        (f"{CELL} / Dispatch PyTorch Full Test | torch release/2.13", True),
+        (f"{CELL} / Configure PyTorch Tests", False),
+        ("release / setup_matrix", False),
+    ],
+)
+def test_only_the_notifiers_and_the_full_suites_starter_are_ignored(name, ignored):
+    workflow = load_policy(THEROCK).workflows["linux-fanout"]
+    assert matches_any(workflow.ignore_jobs, name) == ignored
 
 
-def checkout_pytorch(folder):
-    """A repository with one commit, whose SHA is returned."""
-    folder.mkdir(parents=True)
+def checkout(folder, repository):
+    """Make a repository with one commit, and return its SHA."""
+    folder.mkdir(parents=True, exist_ok=True)
     git = ["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@example.com"]
-    for arguments in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "a"]):
+    origin = f"https://example.com/{repository}{'.git' * (folder.name != 'apex')}"
+    commit = ["commit", "-q", "--allow-empty", "-m", repository]
+    for arguments in (["init", "-q"], ["remote", "add", "origin", origin], commit):
         subprocess.run([*git, *arguments], check=True)
     return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
 
-def their_workflow(targets, localise):
+def their_workflow(targets, localise=str, released="", environ=()):
     """The page's steps, with just enough of TheRock's jobs around them."""
 
-    def job(name, steps, own=()):
+    def ours(text):
         owner, commit = ACTION.split("@")
-        steps = localise(steps).replace("OWNER/wheelgate", owner).replace("COMMIT", commit)
+        text = text.replace("OWNER/wheelgate", owner).replace("COMMIT", commit)
+        return yaml.safe_load(localise(text))
+
+    def job(name, *steps):
         setup = {"uses": "actions/setup-python@v6", "with": {"python-version": PYTHON}}
-        steps = [
-            {"uses": "actions/checkout@v5", "with": {"ref": "theirs"}},
-            setup,
-            *own,
-            *yaml.safe_load(steps),
-        ]
+        steps = [{"uses": "actions/checkout@v5", "with": {"ref": "theirs"}}, setup, *steps]
         return {"name": name, "runs-on": "ubuntu-latest", "steps": steps}
 
-    build = job("Build", STAGE) | {"outputs": yaml.safe_load(OUTPUT)}
-    test = job("${{ matrix.family }}", TEST, [{"run": INSTALL}])
+    outputs, (install, upload) = ours(UPLOAD_AND_OUTPUT), ours(TEST)
+    publish = {"id": "publish-pytorch-wheels", "if": outputs.pop("if")}
+    publish["run"] = f'echo "package_index_url={released}" >> "$GITHUB_OUTPUT"'
+    build = job("Build", publish, *ours(STAGE)) | {"outputs": outputs}
+    # Their test job is a called workflow, with the family as an input.
+    install["with"]["family"] = "${{ matrix.family }}"
+    suites = (
+        {"name": name, "shell": "bash", "run": f"{wrapper}\n{command}"}
+        for wrapper, (name, command) in zip(WRAPPERS, SUITES.items(), strict=True)
+    )
+    test = job("${{ matrix.family }}", {"run": INSTALL}, install, *suites, upload)
     test |= {"needs": "build", "strategy": {"matrix": {"include": targets}}}
     test["env"] = {
-        "AMDGPU_FAMILY": "${{ matrix.family }}",
         "DEVICE": "${{ matrix.device }}",
         "INDEX_URL": "${{ needs.build.outputs.package_index_url }}",
+        **dict(environ),
     }
-    names = ("python_version", "pytorch_git_ref", "amdgpu_families", "release_type")
-    return {
+    names = ("pytorch_git_ref", "amdgpu_families", "release_type")
+    workflow = {
         "name": "Theirs",
         "on": {"workflow_dispatch": {"inputs": {name: {"type": "string"} for name in names}}},
         "env": {"PACKAGE_DIST_DIR": "dist"},
         "jobs": {"build": build, "test": test},
     }
+    return yaml.dump(workflow, width=200)
+
+
+def test_the_steps_pass_actionlint_and_doctor(tmp_path):
+    text = their_workflow([{"family": "gfx1151", "device": "gfx1151"}])
+    (file := tmp_path / "theirs.yml").write_text(text)
+    done = subprocess.run([tool("actionlint"), file], capture_output=True, text=True)
+    definition = parse_definition(text)
+
+    assert done.returncode == 0, done.stdout
+    assert not [*action_findings("theirs.yml", definition)]
+    assert not [*record_findings("theirs.yml", {"theirs.yml": definition}, "", builds=True)]
+
+
+class Night:
+    """One build and its tests on gfx1151, under act."""
+
+    def __init__(self, world, act, folder):
+        self.world, self.act, self.index = world, act, world.stores / "theirs"
+        act.source = folder / "TheRock"
+        self.commits = {name: checkout(act.source / at, name) for at, name in SOURCES.items()}
+        for name, text in SCRIPTS.items():
+            (act.source / name).write_text(text)
+        wheels = {"devices": ["gfx1151"], "packages": ["torch", "torchaudio"], "version": VERSION}
+        build_wheels(
+            act.source / "dist", platform="linux", python=PYTHON, requires=["rocm==10.1"], **wheels
+        )
+        for store in (self.index, world.stores / "nightly"):
+            make_wheel(store / "rocm", "rocm", "10.1")
+            generate_pages(store)
+
+    async def start(self, more=""):
+        policy = adding("channels.nightly", 'families = ["gfx1151"]')
+        policy = re.sub(r"(?m)^test_steps = .*", f"test_steps = {json.dumps([*SUITES])}", policy)
+        policy = changed("/staging/", "/staging/nightly/", policy)
+        policy = changed('python = ["3.12"]', f'python = ["{PYTHON}"]', policy)
+        await self.world.start(policy + more)
+        self.story = await self.world.new_ref("release/2.14")
+
+    def upload_as_today(self):
+        for wheel in (self.act.source / "dist").iterdir():
+            (folder := self.index / project_of(wheel.name)).mkdir()
+            shutil.copy(wheel, folder)
+        generate_pages(self.index)
+
+    async def play(self, mode, *, index="theirs", token=None, **environ):
+        world, story = self.world, self.story
+        targets = [{"family": "gfx1151", "device": "gfx1151"}]
+        text = their_workflow(targets, world.localise, f"{world.index_url}theirs/", environ)
+        await self.act.play(
+            story.run,
+            {"theirs.yml": text},
+            "theirs.yml",
+            inputs={
+                "pytorch_git_ref": "release/2.14",
+                "amdgpu_families": "gfx1151",
+                "release_type": "nightly",
+            },
+            variables={"WHEELGATE": mode, "INDEX_NIGHTLY": f"{world.index_url}{index}/"},
+            job=lambda name: story.cell.job(None if name == "Build" else name),
+            token=token or world.github.user_token(),
+            environ={"GITHUB_API_URL": world.environ["WHEELGATE_GITHUB_URL"]},
+        )
+        story.run.finish()
+        await world.settle()
+
+
+@pytest.fixture
+def night(idle_world, act, tmp_path):
+    return Night(idle_world, act, tmp_path)
 
 
 @pytest.mark.slow
-async def test_the_steps_stage_install_and_prove_a_build_that_then_ships(idle_world, act, tmp_path):
-    policy = adding("workflows.linux", "require_evidence = true")
-    policy = re.sub(r"(?m)^test_steps = .*", 'test_steps = ["Run PyTorch tests"]', policy)
-    world = await idle_world.start(changed('python = ["3.12"]', f'python = ["{PYTHON}"]', policy))
-    story = await world.new_ref("release/2.14")
-    (world.stores / "nightly").mkdir(exist_ok=True)
-    devices = {name: family.devices[0] for name, family in world.policy.families.items()}
-    act.source = tmp_path / "TheRock"
-    commit = checkout_pytorch(act.source / "external-builds/pytorch/pytorch")
-    (act.source / "external-builds/pytorch/run_pytorch_tests.py").write_text(REPORTS)
-    wheels = {"devices": list(devices.values()), "packages": ["torch", "torchaudio"]}
-    build_wheels(act.source / "dist", platform="linux", python=PYTHON, version=VERSION, **wheels)
-    targets = [{"family": family, "device": devices[family]} for family in story.cell.tested]
+async def test_a_gated_build_ships_with_its_known_failure_and_its_six_commits(night):
+    await night.start(KNOWN)
+    await night.play("gate", CHRONIC="1")
 
-    await act.play(
-        story.run,
-        {"theirs.yml": yaml.dump(their_workflow(targets, world.localise), width=200)},
-        "theirs.yml",
-        inputs={
-            "python_version": PYTHON,
-            "pytorch_git_ref": "release/2.14",
-            "amdgpu_families": ";".join(devices),
-            "release_type": "nightly",
-        },
-        variables={"WHEELGATE_BUILD_ROLE": "build"},
-        job=lambda name: story.cell.job(None if name == "Build" else name),
-    )
-    await story.finish()
+    assert night.story.check.conclusion == "success", night.story.summary
+    assert await night.world.pip_install("torch[device-gfx1151]", python=PYTHON) == VERSION
+    [receipt] = night.world.receipts()
+    [cell] = receipt.cells
+    assert (cell.commit, cell.sources) == (night.commits["ROCm/pytorch"], night.commits)
+    assert "suite_test::test_chronic" in receipt.model_dump_json()
+    earlier = Provenance(sources=dict.fromkeys(night.commits, "0" * 40))
+    moved = changes(earlier, Provenance(sources=cell.sources), "ROCm/rockrel", "")
+    assert {each.name for each in moved} == {*SOURCES.values()}
 
-    assert story.check.conclusion == "success", story.summary
-    assert await world.pip_install("torch[device-gfx1151]", python=PYTHON) == VERSION
-    assert commit in world.receipts()[0].model_dump_json()
-    assert "boto3" not in act.downloads
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fails", [False, True])
+async def test_in_shadow_the_tests_keep_their_status_and_leave_evidence(night, fails):
+    await night.start(KNOWN)
+    night.upload_as_today()
+    await night.play("shadow", **({"CHRONIC": "1"} if fails else {}))
+
+    expected = "failure" if fails else "success"
+    assert [job.conclusion for job in night.story.run.jobs] == ["success", expected]
+    assert night.story.check.conclusion == expected, night.story.summary
+
+
+@pytest.mark.slow
+async def test_in_shadow_the_tests_run_though_every_step_of_wheelgate_fails(night):
+    await night.start()
+    night.upload_as_today()
+    await night.play("shadow", index="no-such-index", token="revoked")
+
+    assert "cannot read '.github/wheelgate.toml'" in night.act.log
+    assert "no-such-index" in night.act.log
+    assert not night.act.uploaded
+    assert [job.conclusion for job in night.story.run.jobs] == ["success", "success"]
+    assert "3 passed" in night.act.log

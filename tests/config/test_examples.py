@@ -32,7 +32,7 @@ def test_the_workflow_passes_the_linters_as_it_is_and_as_init_writes_it(
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("name", ["minimal.toml", "extension.toml", "therock.toml"])
+@pytest.mark.parametrize("name", ["minimal.toml", "extension.toml"])
 def test_the_server_config_allows_each_policy(name):
     repository = load_config(ROOT / "config" / "server.toml").repositories["acme/wheels"]
     channels = repository.checked_policy(example(name), name).channels

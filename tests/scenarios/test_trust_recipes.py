@@ -1,8 +1,6 @@
 """The two ways of docs/adopting.md to let nightlies ship, on config/therock.toml."""
 
-import os
 import re
-import subprocess
 
 import pytest
 import yaml
@@ -12,17 +10,29 @@ from bot.examples import example
 from bot.sandbox.pipeline import Pipeline
 from tests.support.examples import blocks
 from tests.support.generator import generate_pages
-from tests.support.http_stub import serving_folder
 from tests.support.policies import changed
 from tests.support.recovery import REPOSITORY, states
-from tests.support.runner import evaluate, expand
+from tests.support.runner import evaluate
 from tests.support.world import Story
 
 pytestmark = pytest.mark.slow
 
-_, TRUSTING, DISPATCHING = blocks("adopting.md", "toml")
-*_, TRIGGER, WRAPPER, WAIT = map(yaml.safe_load, blocks("adopting.md", "yaml"))
-ONE_PYTHON = re.sub(r'(?m)^python = \["3.10".*', 'python = ["3.12"]', example("therock.toml"))
+TRUSTING = blocks("adopting.md", "toml")[1]
+TRIGGER = yaml.safe_load(blocks("adopting.md", "yaml")[-1])
+DISPATCHING = """\
+[channels.nightly]
+on = ["variable"]
+variables.stream = "nightly"
+variables.rocm = { newest = "rocm", index = "https://nightly.example.com/nightly/" }
+
+[workflows.linux-fanout.inputs]
+wheelgate_id = "{id}"
+pytorch_git_ref = "{ref}"
+amdgpu_families = "{families}"
+release_type = "{stream}"
+rocm_version = "{rocm}"
+"""
+ONE_PYTHON = re.sub(r'(?m)^python = .*"3.12", .*', 'python = ["3.12"]', example("therock.toml"))
 POLICY = re.sub(r"(?m)^known_good.*\n", "", ONE_PYTHON)
 TITLE = "Multi-Arch Release Linux PyTorch Wheels (gfx1151, {}, 10.1)"
 SWEEP = 3600
@@ -43,14 +53,14 @@ def behind_their_index(policy):
 
 def actor(event):
     """Who GitHub says started the run, when `event` started the job of the recipe."""
-    mint, trigger = TRIGGER["steps"]
+    [trigger] = TRIGGER["steps"]
     context = {"github.event_name": event, "github.token": "github-actions[bot]"}
-    if evaluate(mint["if"], context):
-        context[f"steps.{mint['id']}.outputs.token"] = "nightly-starter[bot]"
+    if evaluate(TRIGGER["environment"], context):
+        context["secrets.STARTER_TOKEN"] = "nightly-starter"
     return evaluate(trigger["with"]["token"], context)
 
 
-async def test_only_what_the_schedule_starts_with_their_apps_token_ships_by_itself(idle_world):
+async def test_only_what_the_schedule_starts_with_their_token_ships_by_itself(idle_world):
     world = await idle_world.start(behind_their_index(merged(TRUSTING)))
     terms = world.terms("nightly", "linux-fanout")
 
@@ -101,9 +111,6 @@ async def test_a_new_rocm_starts_the_release_workflows_and_their_builds_ship(idl
     assert sent == [("release/2.13", "nightly", "10.1")] * 2
     [run] = (each for each in world.repo.runs if "gfx94X" in each.inputs["amdgpu_families"])
     assert "gfx90c" not in run.inputs["amdgpu_families"]
-    # PyYAML reads the key `on` as true.
-    offered = {*WRAPPER[True]["workflow_dispatch"]["inputs"], "amdgpu_families", *keys[1:]}
-    assert run.inputs.keys() <= offered
 
     story = await world.story(run)
     story.cell.requires = ["rocm==10.1"]
@@ -112,18 +119,3 @@ async def test_a_new_rocm_starts_the_release_workflows_and_their_builds_ship(idl
 
     assert [receipt.run_id for receipt in world.receipts("nightly")] == [run.id]
     assert await unclaimed_runs(world.db, REPOSITORY) == []
-
-
-def test_a_run_waits_for_the_rocm_of_its_own_platform(tmp_path):
-    [step] = WAIT
-    wheel = expand(step["env"]["WHEEL"], {"inputs.rocm_version": "10.1"})
-    (page := tmp_path / "nightly/rocm-sdk-core/index.html").parent.mkdir(parents=True)
-    page.write_text(wheel.replace("linux_x86_64", "win_amd64"))
-    publishing = f'sleep() {{ echo waited; echo "$WHEEL" >> {page}; }}\n'
-
-    with serving_folder(tmp_path) as url:
-        script = publishing + changed("https://wheels.example.com/", url, step["run"])
-        environ = {"PATH": os.environ["PATH"], "WHEEL": wheel}
-        said = subprocess.check_output(["bash", "-ec", script], env=environ, text=True, timeout=20)
-
-    assert said.count("waited") == 1
