@@ -62,10 +62,9 @@ def actor(event):
 
 async def test_only_what_the_schedule_starts_with_their_token_ships_by_itself(idle_world):
     world = await idle_world.start(behind_their_index(merged(TRUSTING)))
-    terms = world.terms("nightly", "linux-fanout")
 
     async def night(stream, by):
-        title = TITLE.format(stream)
+        terms, title = world.terms(stream, "linux-fanout"), TITLE.format(stream)
         run = world.repo.start_run(
             terms.workflow.file, event="workflow_dispatch", actor=by, title=title
         )
