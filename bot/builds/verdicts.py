@@ -16,7 +16,7 @@ LISTED_ENTRIES, NAMED_TESTS = 20, 5
 
 
 def mark(result: Target | BuildResult) -> str:
-    """An outcome with its symbol, linked to its job."""
+    """Format an outcome with its symbol, linked to its job."""
     label = md.link(status(result), result.job.html_url if result.job else None)
     return f"{SYMBOLS[result.outcome]} {label}"
 
@@ -76,7 +76,7 @@ def reasons(verdict: Verdict, *, blocks: bool) -> str:
 
 
 def failed_jobs(verdict: Verdict) -> str:
-    """The red jobs that are no known build or leg, each linked by its name."""
+    """List, with links, the failed jobs that belong to no known build or leg."""
 
     def line(each: OtherJob) -> str:
         assert each.job
@@ -100,7 +100,7 @@ def job_names(verdict: Verdict) -> str:
 
 
 def as_json(verdict: Verdict) -> dict[str, Any]:
-    """The public form, as `wheelgate verdict --json` prints it."""
+    """Convert a verdict to the public JSON that `wheelgate verdict --json` prints."""
     shipping = set(verdict.shipping)
     return {
         "state": verdict.state,
@@ -182,7 +182,7 @@ def headline(verdict: Verdict) -> str:
 
 
 def culprit(reason: Reason) -> str:
-    """What a headline blames for a reason."""
+    """Return what the headline names as a reason's cause: a family, the build or a failed job."""
     if reason.family and reason.family != ONLY_FAMILY:
         return reason.family
     if reason.code == Code.JOB_FAILED:
@@ -191,7 +191,7 @@ def culprit(reason: Reason) -> str:
 
 
 def grouped_reasons(verdict: Verdict, *, blocks: bool) -> dict[str, list[CellVerdict]]:
-    """Each message once, with the cells that it is about. The run's own have none."""
+    """Group reasons by message, each with its cells. A reason about the whole run has no cells."""
     groups: dict[str, list[CellVerdict]] = {
         reason.message: [] for reason in verdict.reasons if reason.blocks == blocks
     }
