@@ -34,8 +34,7 @@ class GitHub:
     """A local GitHub. Use it as `async with GitHub() as github`, from one event loop.
 
     `clock` gives epoch seconds and may be simulated. `prefix` is "/api/v3" on Enterprise Server.
-    `run_details` says what a dispatch does with `return_run_details`: github.com honours it, and
-    releases of Enterprise Server ignore or reject it. `record` keeps the bodies in `calls`.
+    `record` keeps request and response bodies in `calls`.
     """
 
     url: str
@@ -49,12 +48,12 @@ class GitHub:
         clock: Callable[[], float] = time.time,
         *,
         prefix: str = "",
-        run_details: Literal["honoured", "ignored", "rejected"] = "honoured",
         record: bool = True,
     ) -> None:
         self.clock = clock
         self.prefix = prefix
-        self.run_details = run_details
+        self.run_details: Literal["honoured", "ignored", "rejected"] = "honoured"
+        """What a dispatch does with `return_run_details`. Enterprise Server does not honour it."""
         self.record = record
         self.app_id = 4242
         self.app_slug = "wheelgate"
@@ -81,7 +80,10 @@ class GitHub:
         self.tokens = access.Tokens(clock)
         self.limits = FakeLimits(clock)
         self.faults = Faults()
-        self.webhooks = Webhooks(self.now, self.app_id)
+        self.webhook_secret = "sandbox-webhook-secret"
+        self.webhook_url: str | Sequence[str] | None = None
+        """Where events go. Several URLs take turns; with none, events are logged as undelivered."""
+        self.webhooks = Webhooks(self)
         # GitHub's ids have outgrown 32 bits.
         self._ids = itertools.count(20_000_000_001)
 
@@ -102,24 +104,6 @@ class GitHub:
     async def __aexit__(self, *_: object) -> None:
         await self._runner.cleanup()
         await self.webhooks.close()
-
-    @property
-    def webhook_secret(self) -> str:
-        return self.webhooks.secret
-
-    @webhook_secret.setter
-    def webhook_secret(self, secret: str) -> None:
-        self.webhooks.secret = secret
-
-    @property
-    def webhook_url(self) -> str | Sequence[str] | None:
-        """Several URLs take turns. While there is none, events are logged as undelivered."""
-        urls = self.webhooks.urls
-        return urls if len(urls) > 1 else next(iter(urls), None)
-
-    @webhook_url.setter
-    def webhook_url(self, url: str | Sequence[str] | None) -> None:
-        self.webhooks.urls = [url] if isinstance(url, str) else list(url or ())
 
     @property
     def bot_login(self) -> str:

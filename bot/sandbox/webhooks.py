@@ -1,5 +1,7 @@
 """Signed webhook deliveries, their log, and the ways in which they go wrong."""
 
+from __future__ import annotations
+
 import asyncio
 import hmac
 import itertools
@@ -7,13 +9,16 @@ import json
 import random
 import uuid
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
+if TYPE_CHECKING:
+    from bot.sandbox.github import GitHub
+
 MAX_BYTES = 25 * 1024 * 1024
+TIMEOUT_SECONDS = 10
 
 
 @dataclass
@@ -30,7 +35,6 @@ class FakeDelivery:
     repository_id: int | None
     redelivery: bool = False
     status: int | None = None
-    duration: float = 0.0
 
     @property
     def payload(self) -> Any:
@@ -38,19 +42,15 @@ class FakeDelivery:
 
 
 class Webhooks:
-    def __init__(self, now: Callable[[], int], app_id: int) -> None:
-        self.urls: list[str] = []
-        self.secret = "sandbox-webhook-secret"
-        self.concurrency = 4
-        self.timeout = 10.0
+    """Sends events to the App, a few at a time, and logs every attempt."""
+
+    def __init__(self, github: GitHub) -> None:
         self.log: list[FakeDelivery] = []
-        self._now = now
-        self._app_id = app_id
+        self.connections = asyncio.Semaphore(4)
+        self._github = github
         self._turns = itertools.count()
         self._waiting: deque[FakeDelivery] = deque()
-        self._sending: set[asyncio.Task[None]] = set()
-        self._idle = asyncio.Event()
-        self._idle.set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self.disturb()
 
     def disturb(
@@ -61,19 +61,17 @@ class Webhooks:
         self._random = random.Random(seed)
 
     def open(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._session = aiohttp.ClientSession()
+        self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS))
 
     async def close(self) -> None:
-        self._waiting.clear()
-        for task in self._sending:
+        for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._sending, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._session.close()
 
     async def delivered(self) -> None:
-        while self._waiting or self._sending:
-            await self._idle.wait()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
     def send(self, event: str, payload: dict[str, Any]) -> None:
         body = json.dumps(payload, separators=(",", ":"), ensure_ascii=False).encode()
@@ -85,7 +83,7 @@ class Webhooks:
             event=event,
             action=payload.get("action"),
             body=body,
-            time=self._now(),
+            time=self._github.now(),
             installation_id=payload.get("installation", {}).get("id"),
             repository_id=payload.get("repository", {}).get("id"),
         )
@@ -95,64 +93,50 @@ class Webhooks:
             self.redeliver(delivery)
 
     def redeliver(self, delivery: FakeDelivery) -> None:
-        self._queue(
-            replace(delivery, id=len(self.log) + 1, time=self._now(), redelivery=True, status=None)
-        )
+        number, now = len(self.log) + 1, self._github.now()
+        self._queue(replace(delivery, id=number, time=now, redelivery=True, status=None))
 
     def _queue(self, delivery: FakeDelivery, *, dropped: bool = False) -> None:
         self.log.append(delivery)
-        if dropped or not self.urls:
+        if dropped or not self._github.webhook_url:
             delivery.status = 0
             return
-        if not self._waiting:
-            # Not at once, so that a shuffle can choose among all that a story queues in one go.
-            self._loop.call_soon(self._pump)
         self._waiting.append(delivery)
-        self._idle.clear()
+        self._tasks.add(task := asyncio.create_task(self._send_next()))
+        task.add_done_callback(self._tasks.discard)
 
-    def _pump(self) -> None:
-        while self._waiting and len(self._sending) < self.concurrency:
+    async def _send_next(self) -> None:
+        """Wait for a connection, and post the oldest waiting delivery or, if shuffling, any."""
+        async with self.connections:
             if self._shuffle:
                 self._waiting.rotate(self._random.randrange(len(self._waiting)))
-            task = asyncio.create_task(self._post(self._waiting.popleft()))
-            self._sending.add(task)
-            task.add_done_callback(self._sent)
-        if not self._sending:
-            self._idle.set()
-
-    def _sent(self, task: asyncio.Task[None]) -> None:
-        self._sending.discard(task)
-        self._pump()
+            delivery = self._waiting.popleft()
+            delivery.status = await self._post(delivery)
 
     def headers(self, delivery: FakeDelivery) -> dict[str, str]:
-        secret = self.secret.encode()
+        secret = self._github.webhook_secret.encode()
         return {
             "Content-Type": "application/json",
             "User-Agent": "GitHub-Hookshot/sandbox",
             "X-GitHub-Delivery": delivery.guid,
             "X-GitHub-Event": delivery.event,
             "X-GitHub-Hook-ID": "1",
-            "X-GitHub-Hook-Installation-Target-ID": str(self._app_id),
+            "X-GitHub-Hook-Installation-Target-ID": str(self._github.app_id),
             "X-GitHub-Hook-Installation-Target-Type": "integration",
             "X-Hub-Signature": "sha1=" + hmac.digest(secret, delivery.body, "sha1").hex(),
             "X-Hub-Signature-256": "sha256=" + hmac.digest(secret, delivery.body, "sha256").hex(),
         }
 
-    async def _post(self, delivery: FakeDelivery) -> None:
-        if not self.urls:
-            delivery.status = 0
-            return
-        started = self._loop.time()
+    async def _post(self, delivery: FakeDelivery) -> int:
+        """Return the HTTP status of the App's answer, or 0 if none came."""
+        if not (urls := self._github.webhook_url):
+            return 0
+        url = urls if isinstance(urls, str) else urls[next(self._turns) % len(urls)]
         try:
             async with self._session.post(
-                self.urls[next(self._turns) % len(self.urls)],
-                data=delivery.body,
-                headers=self.headers(delivery),
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=self.timeout),
+                url, data=delivery.body, headers=self.headers(delivery), allow_redirects=False
             ) as response:
                 await response.read()
-                delivery.status = response.status
+                return response.status
         except (aiohttp.ClientError, TimeoutError):
-            delivery.status = 0
-        delivery.duration = self._loop.time() - started
+            return 0

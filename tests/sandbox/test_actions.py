@@ -49,11 +49,12 @@ async def test_a_sha_or_a_disabled_workflow_cannot_be_dispatched(repo, api, work
 
 
 @pytest.mark.parametrize(
-    ("github", "status"),
-    [({"prefix": "/api/v3", "run_details": "ignored"}, 204), ({"run_details": "rejected"}, 422)],
+    ("github", "run_details", "status"),
+    [({"prefix": "/api/v3"}, "ignored", 204), ({}, "rejected", 422)],
     indirect=["github"],
 )
-async def test_enterprise_server_returns_no_run(api, status):
+async def test_enterprise_server_returns_no_run(github, api, run_details, status):
+    github.run_details = run_details
     body = {"ref": "main", "inputs": {"id": "7"}}
 
     assert (await api(DISPATCH, body | {"return_run_details": True})).status == status

@@ -1,8 +1,9 @@
+import asyncio
 from collections import Counter
 
 
 async def test_a_payload_shows_the_moment_of_its_event(github, repo, inbox):
-    github.webhooks.concurrency = 1
+    github.webhooks.connections = asyncio.Semaphore(1)
     repo.start_run("build.yml").add_job("test").finish()
     await github.delivered()
 
@@ -32,7 +33,7 @@ async def test_events_need_an_installation_a_subscription_and_a_permission(githu
 
 
 async def test_drops_repeats_and_order_follow_a_seed(github, inbox):
-    github.webhooks.concurrency = 1
+    github.webhooks.connections = asyncio.Semaphore(1)
 
     async def play(seed):
         inbox.clear()

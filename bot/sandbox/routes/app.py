@@ -58,7 +58,7 @@ def _summary(delivery: FakeDelivery) -> Json:
         "guid": delivery.guid,
         "delivered_at": stamp(delivery.time),
         "redelivery": delivery.redelivery,
-        "duration": round(delivery.duration, 2),
+        "duration": 0,
         "status": "OK" if _succeeded(delivery) else failure,
         "status_code": delivery.status,
         "event": delivery.event,
