@@ -10,11 +10,9 @@ from bot.gate.verdict import BuildResult, CellVerdict, Outcome
 from bot.history.recorded import CONCLUSIONS, JOB_COLUMNS, RUN_COLUMNS, TIME_COLUMNS
 from bot.words import stamp
 
-HEADER = (*RUN_COLUMNS, *JOB_COLUMNS, *TIME_COLUMNS, "workflow")
 
-
-def header(*, with_axes: bool) -> tuple[str, ...]:
-    return (*HEADER, "axes") if with_axes else HEADER
+def header(*, with_axes: bool) -> list[str]:
+    return [*RUN_COLUMNS, *JOB_COLUMNS, *TIME_COLUMNS, "workflow", *(["axes"] if with_axes else [])]
 
 
 def rows(build: Build, *, with_axes: bool = False) -> Iterator[list[str]]:
@@ -55,12 +53,8 @@ def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
 
 def _row(kind: str, families: Sequence[str], outcome: Outcome, job: Job | None) -> list[str]:
     times = (job.started_at, job.completed_at) if job else (None, None)
-    return [
-        kind,
-        ";".join(families),
-        _conclusion(outcome, job),
-        *((t and stamp(t)) or "" for t in times),
-    ]
+    stamps = (stamp(time) if time else "" for time in times)
+    return [kind, ";".join(families), _conclusion(outcome, job), *stamps]
 
 
 def _conclusion(outcome: Outcome, job: Job | None) -> str:

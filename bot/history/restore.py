@@ -61,12 +61,10 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
         for test in jobs.tests:
             start = test.started_at or built.get(test.families[0], midnight)
             end = max(test.completed_at or start + _UNTIMED, start)
-            # A record has one row for a target, so each of its legs ended that way.
+            steps = steps_of_test(terms, test.conclusion)
+            # The CSV has one row for a target, so all of its legs get that row's conclusion.
             for leg in terms.legs(test.families[0], cell):
-                name, steps = (
-                    terms.job_name(cell, test.families[0], leg),
-                    steps_of_test(terms, test.conclusion),
-                )
+                name = terms.job_name(cell, test.families[0], leg)
                 yield Restored(cell, False, test, test.families, name, start, end, steps, leg)
 
 

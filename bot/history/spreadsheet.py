@@ -64,16 +64,15 @@ def read_rows(
                     f"{len(columns)}. Fix or delete it, and quote values that hold {delimiter!r}."
                 )
             if _column(values[width - 1]) != columns[width - 1]:
-                yield (
-                    line,
-                    {k: _unguarded(values[at]) for k, at in wanted.items() if at < len(values)},
-                )
+                row = {key: _unescape(values[i]) for key, i in wanted.items() if i < len(values)}
+                yield line, row
     except csv.Error as error:
         line = start + 1 + reader.line_num
         raise BadInput(f"{name}:{line}: not CSV: {error}. Look for an open quote.") from None
 
 
-def _unguarded(value: str) -> str:
+def _unescape(value: str) -> str:
+    """Undo the two ways of forcing a spreadsheet cell to be text: `="X"` and `'X`."""
     return value[2:-1] if value[:2] == '="' and value[-1] == '"' else value.removeprefix("'")
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import jwt
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from bot.sandbox.refusal import Refusal
 
@@ -24,15 +24,8 @@ def _key() -> rsa.RSAPrivateKey:
 
 
 def private_key() -> str:
-    return (
-        _key()
-        .private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
-        )
-        .decode()
-    )
+    pem = _key().private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    return pem.decode()
 
 
 def grants(permissions: dict[str, str], need: str) -> bool:

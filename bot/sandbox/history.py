@@ -68,23 +68,18 @@ class Recording:
         version = f"{release}+{self.record.night:%Y%m%d}.{pipeline.run.number}"
         host, *others = workflow.packages or ("torch",)
         tested = pipeline.tested
-        kernels = {
-            family: [
-                p.replace("*", family if family in tested else "rest") for p in workflow.owns[:1]
-            ]
-            for family in pipeline.families
-        }
-        extras = {
-            fill(workflow.device_extra, {"device": device}): [
-                f"{n}=={version}" for n in kernels[family]
-            ]
-            for family in pipeline.families
-            if workflow.device_extra and family in known
-            for device in known[family].devices
-        }
+        kernels, extras = set[str](), {}
+        for family in pipeline.families:
+            suffix = family if family in tested else "rest"
+            names = [pattern.replace("*", suffix) for pattern in workflow.owns[:1]]
+            kernels.update(names)
+            if workflow.device_extra and family in known:
+                for device in known[family].devices:
+                    extra = fill(workflow.device_extra, {"device": device})
+                    extras[extra] = [f"{name}=={version}" for name in names]
         tag = wheel_tag(pipeline.cell.platform, pipeline.python)
         make_wheel(dist, host, version, tag=tag, extras=extras)
-        for name in (*others, *{name for names in kernels.values() for name in names}):
+        for name in (*others, *kernels):
             make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])
 
 

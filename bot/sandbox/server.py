@@ -91,11 +91,8 @@ def _answer(
 ) -> web.Response:
     try:
         caller = github.tokens.identify(request.headers.get("Authorization"), github.app_id)
-        github.limits.admit(
-            caller,
-            writes=request.method != "GET",
-            creates_content=route is not None and route.creates_content,
-        )
+        creates_content = route is not None and route.creates_content
+        github.limits.admit(caller, writes=request.method != "GET", creates_content=creates_content)
     except Refusal as refusal:
         return _refused(refusal, github)
     try:

@@ -72,8 +72,8 @@ def gate(
             terms = terms_of(policy, channel, workflow, run, own_ref if ref is None else ref, day)
             default_branch = (await github.get())["default_branch"]
             check_origin(terms, run, github.name, own_ref, tag, default_branch)
-            own, needed = await _place(github, run, terms, job)
-            run, clearance = await _settled(github, terms, own, run.id)
+            own, needed = await _locate_job(github, run, terms, job)
+            run, clearance = await _read_until_settled(github, terms, own, run.id)
             if tag and await git.tag_commit(github, tag) != run.head_sha:
                 raise Refused(f"Tag '{tag}' has been moved or deleted since this run began.")
             return run, clearance, needed
@@ -112,7 +112,7 @@ def _api() -> str:
     return api
 
 
-async def _place(
+async def _locate_job(
     github: Repository, run: Run, terms: Terms, job: JobEnvironment
 ) -> tuple[OwnJob, list[NeededJob]]:
     """Read the run's workflow files, for this job's place and the jobs before it."""
@@ -131,7 +131,7 @@ async def _place(
     return OwnJob(job["run_attempt"], job["check_run_id"], job["runner"], later), list(needed)
 
 
-async def _settled(
+async def _read_until_settled(
     github: Repository, terms: Terms, own: OwnJob, run_id: int
 ) -> tuple[Run, Clearance]:
     """Read the run until every job's result shows, or the time is up."""
@@ -143,10 +143,8 @@ async def _settled(
             facts = await remote.read_facts(github, run, known)
             known = facts.artifacts or ()
             facts = own.before(replace(facts, artifacts=known))
-            clearance, running = (
-                Clearance(facts, terms, terms),
-                (x for x in facts.jobs if not x.done),
-            )
+            clearance = Clearance(facts, terms, terms)
+            running = (job for job in facts.jobs if not job.done)
             lags = any(not matches_any(terms.workflow.ignore_jobs, job.name) for job in running)
             if is_last or not (lags or clearance.verdict.state == "pending"):
                 return run, clearance

@@ -105,7 +105,7 @@ def test_the_history_of_a_run_whose_records_name_no_job_replays_to_its_verdict(o
     policy, [build] = unnamed(BY_CELL), builds_of(cell())
     artifacts = [manifest(), evidence("gfx94X"), evidence("gfx1151")]
     verdict = judge(terms(policy, "fanout", "fanout"), facts([job("a"), *others], artifacts))
-    lines = [export.HEADER, *export.rows(build.replace(verdict=verdict))]
+    lines = [export.header(with_axes=False), *export.rows(build.replace(verdict=verdict))]
 
     result = replay(*read("\n".join(map(write_row, lines)), policy))
 
@@ -144,7 +144,10 @@ def test_each_smaller_set_ships_what_the_gate_ships_under_that_what_if(rows, pol
 @given(ROWS, POLICIES)
 def test_history_replays_to_the_verdicts_that_it_was_written_from(rows, policy):
     builds = builds_of(rows, policy)[::-1]
-    lines = [export.HEADER, *(row for build in builds for row in export.rows(build))]
+    lines = [
+        export.header(with_axes=False),
+        *(row for build in builds for row in export.rows(build)),
+    ]
 
     result = replay(*read("\n".join(map(write_row, lines)), policy))
 

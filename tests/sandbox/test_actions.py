@@ -65,7 +65,7 @@ async def test_a_rerun_queues_failures_and_dependants_and_carries_the_rest(repo,
     run = repo.start_run("build.yml")
     build = run.add_job("build").finish()
     test = run.add_job("test", needs=[build]).finish("failure")
-    run.add_job("report", needs=["test"]).finish("skipped")
+    run.add_job("report", needs=[test]).finish("skipped")
     assert (await api(f"POST actions/jobs/{test.id}/rerun")).status == 403
 
     run.finish()

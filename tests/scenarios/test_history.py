@@ -25,11 +25,11 @@ async def test_the_player_ships_what_passed_and_retries_nothing(tmp_path):
     async with open_rig(tmp_path, Clock(0)) as rig:
         played = await history_story(rig, said.append, HEADER + rows, "runs.csv", policy, "fanout")
 
-    assert played.cells == 4
-    assert played.promoted == [Cell("linux", "3.10", "release/2.14").fields]
+    assert played["cells"] == 4
+    assert played["promoted"] == [Cell("linux", "3.10", "release/2.14").fields]
     assert "pip resolves torch[device-gfx942]==2.14.0+20260814.1 to 2 wheels" in "".join(said)
     replayed = replay(*read(HEADER + rows, policy)).known_good
-    assert played.known_good == [each.model_dump(mode="json") for each in replayed]
+    assert played["known_good"] == [each.model_dump(mode="json") for each in replayed]
     assert [each.families for each in replayed] == [
         ("gfx1151", "gfx94X"),
         ("gfx94X",),

@@ -79,7 +79,9 @@ def get_run(call: ApiCall) -> object:
 
 @routes.on("GET", RUN + "/attempts/{attempt_number}", "actions:read")
 def get_attempt(call: ApiCall) -> object:
-    return found(_run(call).shape_of_attempt(call.args["attempt_number"]))
+    run = _run(call)
+    attempts = dict(enumerate([*run.earlier_attempts, shapes.run(run)], 1))
+    return found(attempts.get(int(call.args["attempt_number"])))
 
 
 @routes.on("GET", f"{RUN}/jobs", "actions:read")

@@ -157,17 +157,12 @@ class FakeRun:
                 return job
         raise LookupError(f"no job {name!r} among {[job.name for job in self.jobs]}")
 
-    def shape_of_attempt(self, number: str) -> dict[str, object] | None:
-        """The run as the API showed it when an attempt ended, or shows it now."""
-        attempts = enumerate([*self.earlier_attempts, shapes.run(self)], 1)
-        return next((shape for each, shape in attempts if str(each) == number), None)
-
     def add_job(
         self,
         name: str,
         labels: Iterable[str] = ("ubuntu-latest",),
         *,
-        needs: Iterable[FakeJob | str] = (),
+        needs: Iterable[FakeJob] = (),
         at: float | None = None,
     ) -> FakeJob:
         now = self.repo.github.now(at)
@@ -176,7 +171,7 @@ class FakeRun:
             id=self.repo.github.next_id(),
             name=_shorten(name),
             labels=list(labels),
-            needs=[self.job(need) if isinstance(need, str) else need for need in needs],
+            needs=list(needs),
             attempt=self.attempt,
             created_at=now,
             started_at=now,

@@ -156,13 +156,12 @@ class FakeRepo:
             if pull.state == "open" and (pull.head_repository, pull.branch) == (self, name):
                 pull.synchronize(commit, author)
         if commit.sha not in self.suites:
-            self.suites[commit.sha] = FakeSuite(self, commit, name)
-            self.suites[commit.sha].request(author)
+            self.suite(commit.sha, name).request(author)
 
-    def suite(self, sha: str) -> FakeSuite:
-        """The App's check suite for a commit. One that no push announced has no branch."""
+    def suite(self, sha: str, branch: str | None = None) -> FakeSuite:
+        """The App's check suite for a commit, made on first use. Only a push gives it a branch."""
         if sha not in self.suites:
-            self.suites[sha] = FakeSuite(self, self.commits[sha], None)
+            self.suites[sha] = FakeSuite(self, self.commits[sha], branch)
         return self.suites[sha]
 
     def check(self, name: str, sha: str | None = None) -> FakeCheck:
@@ -188,7 +187,7 @@ class FakeRepo:
         event: str = "schedule",
         actor: str = "octocat",
         branch: str | None = None,
-        head_repository: FakeRepo | str | None = None,
+        head_repository: str | None = None,
         sha: str | None = None,
         inputs: Mapping[str, str] | None = None,
         title: str | None = None,
@@ -197,10 +196,7 @@ class FakeRepo:
     ) -> FakeRun:
         """Start a run that the App did not ask for. An unknown workflow, fork or SHA is made."""
         workflow = self.workflows.get(file) or self.add_workflow(file)
-        if isinstance(head_repository, str):
-            known = self.github.repositories.get(head_repository.lower())
-            head_repository = known or self.fork(head_repository.split("/")[0])
-        source = head_repository or self
+        source = self.fork(head_repository.split("/")[0]) if head_repository else self
         branch = branch or self.default_branch
         commit = source.named(branch) or source.head()
         if sha:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import tempfile
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,10 +25,8 @@ from handlers.cli.demo.pull_story import pull_story
 from handlers.cli.demo.release_story import CHANNEL, release_story
 from handlers.cli.demo.rig import Rig, Say, open_rig
 
-Story = Callable[[Rig, Say], Awaitable[dict[str, Any]]]
 
-
-def demo(
+async def demo(
     history: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Play recorded runs in place of the story.")
     ] = None,
@@ -44,29 +41,27 @@ def demo(
     """Play a release from end to end: the real server, a local GitHub, a directory store and real
     pip. It needs no account and no network. The dashboard listens on 127.0.0.1, at PORT if set."""
     configure_logs(logging.ERROR)
-    story: Story = _story
-    if history:
-        policy = read_text(policy_file) if policy_file else example("therock.toml")
-        story = partial(_history, history, policy, channel)
-    with tempfile.TemporaryDirectory(prefix="wheelgate-demo-") as root, suppress(KeyboardInterrupt):
-        clock = Clock(0 if history else None)
-        asyncio.run(_play(Path(root).resolve(), clock, story, once=once, as_json=as_json))
-
-
-async def _play(root: Path, clock: Clock, story: Story, *, once: bool, as_json: bool) -> None:
     say: Say = partial(typer.echo, err=as_json)
-    async with open_rig(root, clock, record=False) as rig:
-        rig.environ["PORT"] = os.environ.get("PORT", "0")
-        result = await story(rig, say)
-        promoted, cells = len(result["promoted"]), count(result["cells"], "cell")
-        say(f"\n{promoted} of {cells} {'was' if promoted == 1 else 'were'} promoted.")
-        if as_json:
-            options.print_json(result)
-        if once:
-            say("Without --once, the demo stays and serves its dashboard.")
-        else:
+    with tempfile.TemporaryDirectory(prefix="wheelgate-demo-") as root:
+        clock = Clock(0 if history else None)
+        async with open_rig(Path(root).resolve(), clock, record=False) as rig:
+            rig.environ["PORT"] = os.environ.get("PORT", "0")
+            if history:
+                policy = read_text(policy_file) if policy_file else example("therock.toml")
+                rows = read_text(history, MAX_CSV)
+                result = await history_story(rig, say, rows, str(history), policy, channel)
+            else:
+                result = await _story(rig, say)
+            promoted, cells = len(result["promoted"]), count(result["cells"], "cell")
+            say(f"\n{promoted} of {cells} {'was' if promoted == 1 else 'were'} promoted.")
+            if as_json:
+                options.print_json(result)
+            if once:
+                say("Without --once, the demo stays and serves its dashboard.")
+                return
             say(f"The dashboard, until you press Ctrl-C: {rig.server.url}/")
-            await asyncio.Event().wait()
+            with suppress(asyncio.CancelledError):  # Ctrl-C is the normal way out.
+                await asyncio.Event().wait()
 
 
 async def _story(rig: Rig, say: Say) -> dict[str, Any]:
@@ -78,8 +73,3 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
     receipts = records.receipts(rig.policy.channels[CHANNEL].destination)
     promoted = [Cell.of(cell).fields for each in receipts for cell in each.cells]
     return {"cells": cells, "promoted": promoted}
-
-
-async def _history(path: Path, policy: str, channel: str, rig: Rig, say: Say) -> dict[str, Any]:
-    played = await history_story(rig, say, read_text(path, MAX_CSV), str(path), policy, channel)
-    return {"cells": played.cells, "promoted": played.promoted, "known_good": played.known_good}

@@ -1,7 +1,6 @@
 """`wheelgate demo --history`: recorded runs, played as webhooks through the real server."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import Any
 
 from bot import words
@@ -24,18 +23,13 @@ from handlers.cli.demo.history_offers import offers_story
 from handlers.cli.demo.rig import Rig, Say
 
 
-@dataclass(frozen=True)
-class Played:
-    cells: int
-    promoted: list[dict[str, str]]
-    """The platform, Python and ref of each cell that has a receipt in the release store."""
-    known_good: list[dict[str, Any]]
-
-
 async def history_story(
     rig: Rig, say: Say, csv_text: str, name: str, policy_text: str, channel: str
-) -> Played:
-    """Play recorded runs on a rig that is not started, whose clock is before the first night."""
+) -> dict[str, Any]:
+    """Play recorded runs through the server, and return the demo's JSON result.
+
+    The rig must not be started yet, and its clock must be before the first night.
+    """
     runs = _playable_runs(csv_text, name, policy_text, channel)
     refs = sorted({cell.ref for run in runs for cell in run.cells})
     rig.push_policy(_served(rig, observing(policy_text, channel), channel, refs))
@@ -55,7 +49,8 @@ async def history_story(
     for line in await asyncio.gather(*(_resolve(rig, *each) for each in shipped)):
         say(line)
     promoted = [Cell.of(record).fields for record, _ in shipped]
-    return Played(cells, promoted, await offers_story(rig, say, channel, runs))
+    known_good = await offers_story(rig, say, channel, runs)
+    return {"cells": cells, "promoted": promoted, "known_good": known_good}
 
 
 def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> list[RecordedRun]:

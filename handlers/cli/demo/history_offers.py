@@ -43,21 +43,14 @@ async def offers_story(
 
 async def _resolve(rig: Rig, site: Site, entry: Entry) -> str:
     """Ask pip for the build's release, and leave it to pick the night."""
-    host, extra = (
-        parse_name(entry.files[0].name),
-        site.policy.workflows[entry.workflow].device_extra,
-    )
-    known = site.policy.families.get(entry.family)
+    host = parse_name(entry.files[0].name)
     assert host
-    extras = (
-        f"[{fill(extra, {'device': known.devices[0]})}]"
-        if extra and known and known.devices
-        else ""
-    )
-    requirement, index = (
-        f"{host.project}{extras}=={host.version.public}",
-        site.index_url(entry),
-    )
+    extra = site.policy.workflows[entry.workflow].device_extra
+    family = site.policy.families.get(entry.family)
+    devices = family.devices if family else ()
+    extras = f"[{fill(extra, {'device': devices[0]})}]" if extra and devices else ""
+    requirement = f"{host.project}{extras}=={host.version.public}"
+    index = site.index_url(entry)
     versions = await rig.pip(index, requirement, platform=entry.platform, python=entry.python)
     if versions[host.project] != str(host.version):
         raise Refused(f"{index} gave pip {versions[host.project]}, and not {host.version}.")
