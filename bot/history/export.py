@@ -1,4 +1,4 @@
-"""Judged runs in the CSV form that `wheelgate replay` reads."""
+"""Exports judged runs in the CSV form that `wheelgate replay` reads."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC
@@ -16,7 +16,7 @@ def header(*, with_axes: bool) -> list[str]:
 
 
 def rows(build: Build, *, with_axes: bool = False) -> Iterator[list[str]]:
-    """A row for each job's latest attempt. `success` stands only where the gate accepted it."""
+    """Yield a CSV row for each job's latest attempt. A green job that the gate rejected fails."""
     night = build.created_at.astimezone(UTC).date().isoformat()
     for cell in build.verdict.cells if build.verdict else ():
         for job in _jobs(cell):
@@ -38,7 +38,7 @@ def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
 
 
 def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
-    """A build's outcome, counting reasons that fit no test row, such as a missing manifest."""
+    """Return a build row's outcome, which also reflects blockers such as a missing manifest."""
     reasons = [
         reason
         for reason in cell.reasons

@@ -1,4 +1,4 @@
-"""Recorded runs: one CSV row for each job."""
+"""Parses recorded runs from CSV, which has one row for each job."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -55,7 +55,7 @@ class RecordedRun:
     night: date
     id: int
     workflow: str
-    """Its name in the policy."""
+    """The workflow's name in the policy."""
     cells: dict[Cell, RecordedCell] = field(default_factory=dict)
 
     @property
@@ -68,7 +68,7 @@ class RecordedRun:
 
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
-    """Parse runs, oldest first. The policy undoes a spreadsheet's damage, such as 3.1 for 3.10."""
+    """Parse runs, oldest first. Values that a spreadsheet changed, as 3.10 to 3.1, are restored."""
     rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS, _OPTIONAL_COLUMNS))
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)
@@ -91,7 +91,7 @@ def _field(row: dict[str, str], column: str, read: Callable[[str], T]) -> T:
 
 
 def _one_of(known: Iterable[str]) -> Callable[[str], str]:
-    by_lower = {each.lower(): each for each in known}
+    by_lower = {name.lower(): name for name in known}
 
     def read(value: str) -> str:
         if found := by_lower.get(value.lower().replace(" ", "_")):
@@ -108,7 +108,7 @@ def _word(value: str) -> str:
 
 
 def _split(value: str) -> list[str]:
-    return [name for each in re.split("[;,]", value) if (name := each.strip())]
+    return [name for part in re.split("[;,]", value) if (name := part.strip())]
 
 
 class _Reader:
@@ -119,7 +119,7 @@ class _Reader:
         self._matrix = channel.matrix
         self._seen: set[str] = set()
         self._known = {name.lower(): name for name in policy.families}
-        self._platform = _one_of(p for each in self._platforms.values() for p in each)
+        self._platform = _one_of(p for names in self._platforms.values() for p in names)
         self._kind, self._conclusion = _one_of(("build", "test")), _one_of(CONCLUSIONS)
 
     def add(self, line: int, row: dict[str, str]) -> None:
@@ -135,7 +135,7 @@ class _Reader:
         if kind == "test" and len(families) > 1:
             raise ValueError("a test row names one family. Give each a row of its own")
         jobs = cell.builds if kind == "build" else cell.tests
-        rival = next((each for each in jobs if not set(families).isdisjoint(each.families)), None)
+        rival = next((other for other in jobs if set(families) & set(other.families)), None)
         if rival is None:
             jobs.append(job)
         elif rival != job:
@@ -154,7 +154,7 @@ class _Reader:
 
     def _workflow(self, row: dict[str, str]) -> str:
         platform = _field(row, "platform", self._platform)
-        names = [name for name, each in self._platforms.items() if platform in each]
+        names = [name for name, platforms in self._platforms.items() if platform in platforms]
         if len(names) > 1 and not row.get("workflow"):
             raise ValueError(f"{' and '.join(names)} build for {platform}. Add a workflow column")
         return names[0] if len(names) == 1 else _field(row, "workflow", _one_of(names))
@@ -169,19 +169,19 @@ class _Reader:
             raise ValueError("is not a Python version such as 3.12")
         if value in self._pythons or not re.fullmatch(r"\d\.\d+", value):
             return value
-        same_number = (each for each in self._pythons if each.rstrip("0") == value.rstrip("0"))
+        same_number = (known for known in self._pythons if known.rstrip("0") == value.rstrip("0"))
         return next(same_number, value)
 
     def _axes(self, value: str) -> tuple[tuple[str, str], ...]:
-        pairs = (re.fullmatch(f"([^=]+)=({SEGMENT})", each) for each in re.split("[;, ]+", value))
-        axes = sorted((each[1], each[2]) if each else ("", "") for each in pairs)
+        pairs = (re.fullmatch(f"([^=]+)=({SEGMENT})", part) for part in re.split("[;, ]+", value))
+        axes = sorted((pair[1], pair[2]) if pair else ("", "") for pair in pairs)
         if [name for name, _ in axes] != sorted(self._matrix):
             example = ";".join(f"{name}={values[0]}" for name, values in self._matrix.items())
             raise ValueError(f'does not give each axis of the channel once, as in "{example}"')
         return tuple(axes)
 
     def _families(self, value: str) -> tuple[str, ...]:
-        names = [self._known.get(each.lower(), each) for each in _split(value)]
+        names = [self._known.get(name.lower(), name) for name in _split(value)]
         if not names or not all(re.fullmatch(SEGMENT, name) for name in names):
             raise ValueError('is not a list of families such as "A;B"')
         self._seen.update(names)

@@ -1,4 +1,4 @@
-"""Recorded runs through the gate, under a policy or a what-if."""
+"""Judges recorded runs with the gate, under a policy or a smaller set of targets."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -25,12 +25,12 @@ class PassedCell(AboutCell):
 
 class OfferedCell(PassedCell):
     families: tuple[str, ...]
-    """Those whose known-good index would have had this build."""
+    """The families whose known-good index would have offered this build."""
 
 
 @dataclass
 class FamilyRecord:
-    """Counts of cells."""
+    """For one family: in how many cells it was a target, passed, blocked, or alone blocked."""
 
     targets: int = 0
     passed: int = 0
@@ -46,15 +46,15 @@ class Replay:
     known_good: list[OfferedCell] = field(default_factory=list)
     families: dict[str, FamilyRecord] = field(default_factory=lambda: defaultdict(FamilyRecord))
     other_blockers: Counter[str] = field(default_factory=Counter)
-    """Cells by the code of each reason that names no family."""
+    """The number of cells blocked by each reason code that names no family."""
     prospects: Prospects = field(default_factory=Prospects)
 
     @property
     def ranking(self) -> list[tuple[str, FamilyRecord]]:
-        return sorted(self.families.items(), key=lambda each: (-each[1].blocks, each[0]))
+        return sorted(self.families.items(), key=lambda item: (-item[1].blocks, item[0]))
 
     def add(self, run: RecordedRun, verdict: Verdict, policy: Policy) -> None:
-        """Count a run's verdict. A cell that the run lacks can block others, but is not counted."""
+        """Add a run's verdict to the totals. Cells that the CSV lacks are not counted."""
         self.runs += 1
         self.prospects.add(verdict)
         self.passed += [
@@ -63,14 +63,14 @@ class Replay:
         # What the indexes would have offered, had each green test left its evidence.
         passed = passed_targets(verdict.replace(jobs_alone=False))
         allowed = (p for p in passed if p.family not in excluded_families(policy, p.cell.cell))
-        for cell, targets in groupby(allowed, lambda each: each.cell.cell):
-            families = tuple(sorted(each.family for each in targets))
+        for cell, targets in groupby(allowed, lambda target: target.cell.cell):
+            families = tuple(sorted(target.family for target in targets))
             self.known_good.append(
                 OfferedCell(night=run.night, run_id=run.id, families=families, **cell.fields)
             )
-        for each in verdict.cells:
-            if each.cell in run.cells:
-                self._count(each)
+        for cell_verdict in verdict.cells:
+            if cell_verdict.cell in run.cells:
+                self._count(cell_verdict)
 
     def _count(self, cell: CellVerdict) -> None:
         self.cells += 1

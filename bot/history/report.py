@@ -1,4 +1,4 @@
-"""A replay as text and as JSON."""
+"""Formats a replay's result as text and as JSON."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -55,11 +55,11 @@ def as_lines(result: Replay) -> Iterator[str]:
 
 
 def passed_lines(cells: Sequence[PassedCell]) -> Iterator[str]:
-    """A line for the Pythons that share a night and every other axis."""
+    """Format the cells that would ship, merging those that differ only in Python."""
     for name, group in groupby(cells, lambda c: f"{c.night} {c.platform} {c.ref}"):
         pythons: dict[str, list[str]] = defaultdict(list)
-        for each in group:
-            pythons[" ".join([name, *map("=".join, each.cell.axes)])].append(each.python)
+        for cell in group:
+            pythons[" ".join([name, *map("=".join, cell.cell.axes)])].append(cell.python)
         yield from (f"  {label}: Python {', '.join(found)}" for label, found in pythons.items())
 
 

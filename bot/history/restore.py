@@ -1,4 +1,4 @@
-"""What a record lacks, supplied so that the gate can judge it: names, times, steps, manifests."""
+"""Makes up the job names, times, steps and manifests that the gate needs and a CSV lacks."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _UNTIMED = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Restored:
-    """A recorded job, with all that GitHub would have told of it."""
+    """A recorded job, completed with a name, times and steps."""
 
     cell: Cell
     is_build: bool
@@ -33,7 +33,7 @@ class Restored:
 
 
 def with_job_names(terms: Terms) -> Terms:
-    """Give the workflow patterns if it lacks one. A row tells its job's cell and family anyway."""
+    """Add job name patterns to a workflow that has none, so that made-up names can be matched."""
     if terms.names_jobs:
         return terms
     cell, leg = ["python", "ref", *terms.axes], ["family", *values_of(terms.workflow.test_matrix)]
@@ -46,7 +46,7 @@ def with_job_names(terms: Terms) -> Terms:
 
 
 def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
-    """Each cell's builds, then its tests."""
+    """Yield a recorded run's jobs: for each cell, its builds and then its tests."""
     midnight = datetime.combine(run.night, time(), UTC)
     for cell, jobs in run.cells.items():
         built: dict[str, datetime] = {}
@@ -54,7 +54,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             start, end = _build_times(build, jobs, midnight)
             built |= dict.fromkeys(build.families, end)
             apart = terms.builds_per_family
-            for families in [(each,) for each in build.families] if apart else [build.families]:
+            for families in [(family,) for family in build.families] if apart else [build.families]:
                 name = terms.job_name(cell, families[0])
                 steps = {"Set up job": "success", "Build": build.conclusion}
                 yield Restored(cell, True, build, families, name, start, end, steps)
@@ -85,17 +85,17 @@ def steps_of_test(terms: Terms, conclusion: str) -> dict[str, str]:
 
 
 def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()) -> RunFacts:
-    """The run, to be judged by its jobs alone, without the tests of the `dropped` families."""
+    """Convert a recorded run to the gate's input, without the tests of `dropped` families."""
     jobs, artifacts = [], []
-    for number, each in enumerate(restored_jobs(run, terms)):
-        if not each.is_build and each.families[0] in dropped:
+    for number, job in enumerate(restored_jobs(run, terms)):
+        if not job.is_build and job.families[0] in dropped:
             continue
-        jobs.append(_job(number, each))
-        if each.is_build and each.record.conclusion == "success":
-            manifest = _manifest(run, terms, each)
+        jobs.append(_job(number, job))
+        if job.is_build and job.record.conclusion == "success":
+            manifest = _manifest(run, terms, job)
             artifacts.append(
                 Artifact(
-                    id=number, name=ARTIFACT_PREFIX, created_at=each.completed_at, manifest=manifest
+                    id=number, name=ARTIFACT_PREFIX, created_at=job.completed_at, manifest=manifest
                 )
             )
     return RunFacts(

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it, and as they can safely open it."""
+"""Reads CSV as spreadsheets save it, and writes CSV that they can open safely."""
 
 import csv
 import io
@@ -32,16 +32,16 @@ _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def write_row(values: Iterable[str]) -> str:
-    """One line. An apostrophe keeps a value from being taken for a formula."""
+    """Format one CSV line. A value that looks like a formula gets a leading apostrophe."""
     line = io.StringIO()
-    csv.writer(line).writerow(f"'{each}" if _FORMULA.match(each) else each for each in values)
+    csv.writer(line).writerow(f"'{value}" if _FORMULA.match(value) else value for value in values)
     return line.getvalue().removesuffix("\r\n")
 
 
 def read_rows(
     text: str, name: str, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[Row]:
-    """The rows below the header. Titles, comments, empty rows and repeated headers are left out."""
+    """Yield the rows below the header, skipping comments, empty rows and repeated headers."""
     if text.count("\n") > MAX_LINES:
         raise BadInput(f"{name} has more than the limit of {MAX_LINES:,} lines. Split it by date.")
     lines = text.removeprefix("\ufeff").split("\n")
@@ -87,8 +87,8 @@ def _header(lines: list[str], name: str, required: Sequence[str]) -> tuple[int, 
         for delimiter in ",;\t|":
             titles = next(csv.reader([head], delimiter=delimiter, skipinitialspace=True))
             columns = [_column(title) for title in titles]
-            missing = min(missing, [each for each in required if each not in columns], key=len)
-            if twice := not missing and [each for each in required if columns.count(each) > 1]:
+            missing = min(missing, [key for key in required if key not in columns], key=len)
+            if twice := not missing and [key for key in required if columns.count(key) > 1]:
                 raise BadInput(f"{name}:{index + 1}: column {twice[0]} is there twice. Keep one.")
             if not missing:
                 return index, delimiter, columns
@@ -99,7 +99,7 @@ def _header(lines: list[str], name: str, required: Sequence[str]) -> tuple[int, 
 
 
 def whole_number(value: str) -> int:
-    """Parse a spreadsheet's integer. Raises ValueError with the end of a sentence about it."""
+    """Parse an integer such as 4,711 or 4.711E+3. A ValueError's text follows the value's name."""
     if grouped := _THOUSANDS.match(value):
         value = grouped[0].replace(grouped[1], "")
     try:
@@ -133,13 +133,13 @@ class Dates:
     def __init__(self, values: Iterable[str]) -> None:
         dates = {_CLOCK.sub("", value[:_MAX_DATE]) for value in values}
         found = list(filter(None, map(_DAY_AND_MONTH.match, dates)))
-        self._day_first = any(int(each[1]) > 12 or each[2] == "." for each in found)
-        self._is_ambiguous = self._day_first == any(int(each[3]) > 12 for each in found)
+        self._day_first = any(int(match[1]) > 12 or match[2] == "." for match in found)
+        self._is_ambiguous = self._day_first == any(int(match[3]) > 12 for match in found)
         self._settings = _WholeDates()
         self._read: dict[str, datetime] = {}
 
     def read(self, value: str) -> datetime:
-        """Parse a time, as UTC unless it names a zone. Raises ValueError as `whole_number` does."""
+        """Parse a time, as UTC unless it names a zone. A ValueError's text follows the value."""
         if value not in self._read:
             self._read[value] = self._parse(value)
         return self._read[value]

@@ -1,4 +1,4 @@
-"""Who is calling: the App's JWT, installation tokens and user tokens."""
+"""Authentication of API calls: the App's JWT, installation tokens and user tokens."""
 
 import functools
 import secrets
@@ -73,7 +73,7 @@ class Tokens:
 
 
 def _check_jwt(token: str, app_id: int) -> None:
-    """Check against real time, because the App signs with its own clock."""
+    """Refuse an invalid JWT. Its times are checked against real time, by which the App signs."""
     try:
         claims = jwt.decode(
             token,

@@ -1,4 +1,4 @@
-"""Real pip, shut off from every setting, cache and index but the one that it is given."""
+"""Runs real pip, isolated from every setting, cache and index but the one that it is given."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from bot.sandbox.wheels import PLATFORM_TAGS
 
 
 def isolated_environment() -> dict[str, str]:
-    """This process's environment, without what would send an installer elsewhere."""
+    """Return this process's environment without pip, uv and proxy settings."""
     kept = {
         name: value
         for name, value in os.environ.items()

@@ -1,4 +1,4 @@
-"""Failures that a test orders for the REST API."""
+"""Fault injection: failures that a test schedules for the sandbox's REST API."""
 
 import random
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 How = int | Literal["primary", "secondary", "hang", "drop"]
-"""A status, a rate limit, a connection that hangs, or one that is dropped."""
+"""How a call fails: with an HTTP status, a rate limit, or a hung or dropped connection."""
 
 
 @dataclass
@@ -17,7 +17,7 @@ class ApiFault:
     query: dict[str, object] = field(default_factory=dict)
     times: float = 1
     after: bool = False
-    """The work is done, and only the answer is lost."""
+    """If true, the request takes effect, and only its response fails."""
     retry_after: float | None = 1
     """Seconds until a rate limit lifts."""
     limit_status: int = 403
@@ -38,24 +38,24 @@ class Faults:
     def __init__(self) -> None:
         self.max_page_size: int | None = None
         """A request for a larger page gets a 502."""
-        self._ordered: list[ApiFault] = []
+        self._scheduled: list[ApiFault] = []
         self._rate = 0.0
         self._random = random.Random(0)
 
     def fail(self, method: str, path: str, how: How = 500, **options: Any) -> ApiFault:
-        """Fail the next calls that match two globs. `options` are further fields of the fault."""
-        self._ordered.append(fault := ApiFault(how, method, path, **options))
+        """Fail the next calls whose method and path match these globs. See ApiFault's options."""
+        self._scheduled.append(fault := ApiFault(how, method, path, **options))
         return fault
 
     def fail_randomly(self, rate: float, *, seed: int = 0) -> None:
-        """Give this share of calls a 5xx or a dropped connection, half of them after the work."""
+        """Fail this fraction of calls with a 5xx or a dropped connection. Half take effect."""
         self._rate, self._random = rate, random.Random(seed)
 
     def clear(self) -> None:
-        self._ordered, self._rate, self.max_page_size = [], 0.0, None
+        self._scheduled, self._rate, self.max_page_size = [], 0.0, None
 
     def take(self, method: str, path: str, query: dict[str, str]) -> ApiFault | None:
-        for fault in self._ordered:
+        for fault in self._scheduled:
             if fault.matches(method, path, query):
                 fault.hits += 1
                 return fault

@@ -1,4 +1,4 @@
-"""The sandbox itself: one App, its repositories, and the server that shows them."""
+"""The fake GitHub: one App, its repositories, and the HTTP server for their API."""
 
 import itertools
 import time
@@ -41,7 +41,7 @@ class GitHub:
     """The base of the REST API, `prefix` included."""
     web_url: str
     blob_url: str
-    """Another origin, which serves artifacts."""
+    """The separate origin from which artifacts are downloaded."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class GitHub:
         """Called when a run is dispatched or re-run."""
         self.repositories: dict[str, FakeRepo] = {}
         self.redirects: dict[str, FakeRepo] = {}
-        """By the former names of repositories."""
+        """Renamed repositories, by their former names."""
         self.installations: dict[str, int] = {}
         self.manifests: dict[str, tuple[Json, int]] = {}
         self.downloads: dict[str, tuple[FakeArtifact, int]] = {}
@@ -110,7 +110,7 @@ class GitHub:
         return f"{self.app_slug}[bot]"
 
     def now(self, at: float | None = None) -> int:
-        """The clock, or the given time, in whole seconds."""
+        """Return `at` or, by default, the current time, in whole epoch seconds."""
         return int(self.clock() if at is None else at)
 
     def next_id(self) -> int:

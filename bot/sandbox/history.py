@@ -1,4 +1,4 @@
-"""Playing a recorded run on the sandbox: its jobs at their times, and a real staging per build."""
+"""Plays a recorded run on the sandbox: adds its jobs at their times, and stages small wheels."""
 
 import tomllib
 from functools import partial
@@ -18,11 +18,11 @@ from bot.toml_text import toml_line
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
 _NOT_PLAYED = ("run_name", "pages", "release_days")
-"""Records hold no titles, no other tool writes pages here, and what was released is to be seen."""
+"""Channel keys that cannot apply: a CSV has no run titles, and the demo must show every release."""
 
 
 def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
-    """The policy cut down to one channel that starts and retries nothing. The gate is unchanged."""
+    """Reduce a policy to one channel that only watches scheduled runs. Its gate is unchanged."""
     policy = tomllib.loads(policy_text)
     dropped = (*_STARTS_RUNS, *_NOT_PLAYED)
     kept = {k: v for k, v in policy["channels"][channel].items() if k not in dropped}
@@ -39,29 +39,29 @@ class Recording:
         self.end = max(j.completed_at if j.record.done else j.started_at for j in self._jobs)
 
     def play(self, repo: FakeRepo, clock: Clock) -> FakeRun:
-        """Play it as a scheduled run on the default branch. It stays open if the record does."""
+        """Add the run, as a scheduled one. It stays in progress if a job is unfinished."""
         clock.advance(self.end.timestamp() - clock())
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
         run.start(at=self.start)
         builds: dict[tuple[Cell, str], Pipeline] = {}
-        for each in self._jobs:
-            passed, end = each.record.conclusion == "success", each.completed_at.timestamp()
-            if each.is_build and passed:
-                pipeline = Pipeline.of(run, self.terms, clock, each.cell, each.families)
+        for job in self._jobs:
+            passed, end = job.record.conclusion == "success", job.completed_at.timestamp()
+            if job.is_build and passed:
+                pipeline = Pipeline.of(run, self.terms, clock, job.cell, job.families)
                 pipeline.manifest = pipeline.stage_from(partial(self._few_wheels, pipeline))
                 pipeline.upload(pipeline.manifest, at=end)
-                builds |= {(each.cell, family): pipeline for family in each.families}
-            elif passed and (built := builds.get((each.cell, each.families[0]))):
-                built.upload(built.evidence(each.families[0], leg=each.leg), at=end)
-            _add_job(run, each)
+                builds |= {(job.cell, family): pipeline for family in job.families}
+            elif passed and (built := builds.get((job.cell, job.families[0]))):
+                built.upload(built.evidence(job.families[0], leg=job.leg), at=end)
+            _add_job(run, job)
         if self.record.finished:
             run.finish(at=self.end.timestamp())
         return run
 
     def _few_wheels(self, pipeline: Pipeline, dist: Path) -> None:
-        """Write a build that the policy accepts, in a few wheels and not dozens.
+        """Write the few wheels that the policy needs to accept a build.
 
-        A tested family has a device wheel of its own, and all others share one.
+        Each tested family gets a device wheel of its own, and all others share one.
         """
         workflow, known = self.terms.workflow, self.terms.policy.families
         release = pipeline.version.partition("+")[0]

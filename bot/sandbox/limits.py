@@ -30,7 +30,7 @@ class _Quota:
 
 
 class FakeLimits:
-    """The limits of every caller. `secondary` is off, since stories play hours' work in seconds."""
+    """Each caller's rate limits. Secondary ones are opt-in, as tests play hours in seconds."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.hourly = 5000

@@ -6,7 +6,7 @@ T = TypeVar("T")
 
 
 class Refusal(Exception):
-    """An error answer. A story that asks for something GitHub would refuse gets it too."""
+    """An HTTP error from GitHub. Tests that change the sandbox's state directly can get it too."""
 
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)

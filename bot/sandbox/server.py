@@ -1,4 +1,4 @@
-"""What every request goes through: identity, limits, faults, ETags and the log."""
+"""The sandbox's HTTP server: authentication, rate limits, faults, ETags and the call log."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Exchange:
-    """One API call. `route` is None for an unknown path, and `status` 0 when no answer left."""
+    """One logged API call. `route` is None for an unknown path, and `status` 0 if unanswered."""
 
     method: str
     route: str | None

@@ -1,4 +1,4 @@
-"""Signed webhook deliveries, their log, and the ways in which they go wrong."""
+"""Signed webhook deliveries and their log. Tests can have them dropped, repeated or shuffled."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ TIMEOUT_SECONDS = 10
 
 @dataclass
 class FakeDelivery:
-    """One attempt. `status` is None while it is pending, and 0 when no answer came."""
+    """One delivery attempt. `status` is None while it is pending, and 0 if no answer came."""
 
     id: int
     guid: str
@@ -56,7 +56,7 @@ class Webhooks:
     def disturb(
         self, *, drop: float = 0, repeat: float = 0, shuffle: bool = False, seed: int = 0
     ) -> None:
-        """Drop and repeat these shares of later events. With no argument, deliver faithfully."""
+        """Drop and repeat these fractions of future events. With no argument, deliver normally."""
         self._drop, self._repeat, self._shuffle = drop, repeat, shuffle
         self._random = random.Random(seed)
 

@@ -1,4 +1,4 @@
-"""Small, real wheels in the shape of a multi-arch PyTorch build. Same input, same bytes."""
+"""Makes small, installable, reproducible wheels that mimic a multi-arch PyTorch build."""
 
 import base64
 import gzip
@@ -47,15 +47,15 @@ def make_wheel(
     salt: str = "",
     size: int = 0,
 ) -> Path:
-    """One installable wheel. `salt` changes its bytes; `size` adds that many random ones."""
+    """Write an installable wheel. `salt` changes its bytes; `size` adds that many random ones."""
     module = re.sub(r"[-.]", "_", project)
     info = f"{module}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {project}", f"Version: {version}"]
     metadata += [f"Requires-Python: {requires_python}"] if requires_python else []
-    metadata += [f"Requires-Dist: {each}" for each in requires]
+    metadata += [f"Requires-Dist: {requirement}" for requirement in requires]
     for extra, wanted in (extras or {}).items():
         metadata.append(f"Provides-Extra: {extra}")
-        metadata += [f'Requires-Dist: {each}; extra == "{extra}"' for each in wanted]
+        metadata += [f'Requires-Dist: {requirement}; extra == "{extra}"' for requirement in wanted]
     files = {f"{module}/__init__.py": f"__version__ = {version!r}\nsalt = {salt!r}\n".encode()}
     if size:
         files[f"{module}/kernels.bin"] = random.Random(project + salt).randbytes(size)
@@ -79,7 +79,7 @@ def make_wheel(
 def make_sdist(
     directory: Path, project: str, version: str, *, salt: str = "", mtime: int = 0
 ) -> Path:
-    """A source distribution that pip can build offline. `salt` changes a file in it."""
+    """Write a source distribution that pip can build offline. `salt` changes a file in it."""
     with TemporaryDirectory() as scratch:
         wheel = make_wheel(Path(scratch), project, version, salt=salt)
         files = {wheel.name: wheel.read_bytes()}
@@ -113,7 +113,7 @@ def build_wheels(
     salt: str = "",
     size: int = 0,
 ) -> list[Path]:
-    """One cell's wheels. The first package is the host: it has `version` and needs `requires`."""
+    """Write one cell's wheels. `version` and `requires` are those of the first package."""
     make = partial(make_wheel, directory, tag=wheel_tag(platform, python), salt=salt, size=size)
     host, paths = packages[0], []
     versions = {name: _companion_version(name, version) for name in packages} | {host: version}

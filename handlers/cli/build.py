@@ -68,8 +68,8 @@ async def build(
                 "excluded, or its workflows have no `inputs`."
             )
         new = [*await requeue_unsent(context, planned), *await queue_runs(context, planned)]
-        queued = {each.id for each in new}
-        results = [(await context.db.builds.get(each.id), each.id in queued) for each in planned]
+        queued = {run.id for run in new}
+        results = [(await context.db.builds.get(run.id), run.id in queued) for run in planned]
 
     if as_json:
         options.print_json({"builds": [_as_json(*result) for result in results]})

@@ -1,4 +1,4 @@
-"""What `init` and `doctor` can learn from a project's checkout."""
+"""Reads defaults for `init` and facts for `doctor` from a project's git checkout."""
 
 import re
 import subprocess
@@ -25,14 +25,14 @@ def tests_folder(directory: Path) -> str:
 
 
 def client_lines(directory: Path) -> str:
-    """Return the lines that name wheelgate, but for workflows, documents and ignored files."""
+    """Return the checkout's lines that mention wheelgate, outside workflows and documents."""
     others = (":!.github/workflows", ":!*.md", ":!*.rst")
     flags = ("--no-index", "--exclude-standard", "-Iih")
     return _git(directory, "grep", *flags, "wheelgate", "--", ".", *others)
 
 
 def _git(directory: Path, *arguments: str) -> str:
-    """What git prints, or nothing where there is no git or no repository."""
+    """Run git and return its output, or "" if there is no git or no repository."""
     command = ["git", "-C", str(directory), *arguments]
     try:
         done = subprocess.run(command, capture_output=True, timeout=10, check=False)

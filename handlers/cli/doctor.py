@@ -74,7 +74,7 @@ def doctor(
     else:
         results = asyncio.run(_of_server(repository))
     results = {name: list(dict.fromkeys(found)) for name, found in results.items()}
-    levels = Counter(each.level for found in results.values() for each in found)
+    levels = Counter(finding.level for found in results.values() for finding in found)
     if as_json:
         rows = [{"repository": n, **asdict(f)} for n, found in results.items() for f in found]
         faults = [row for row in rows if row["level"] != "note"]
@@ -136,8 +136,8 @@ async def _of_server(repository: str | None) -> dict[str, list[Finding]]:
 
 def _show(name: str, findings: list[Finding]) -> None:
     typer.secho(name, bold=True)
-    for each in findings:
-        level = typer.style(each.level, fg=_COLOURS[each.level])
-        typer.echo(f"  {level}: {plain(each.subject)}: {plain(each.message, 1000)}")
-        if each.remedy:
-            typer.echo(f"    {plain(each.remedy, 2000)}")
+    for finding in findings:
+        level = typer.style(finding.level, fg=_COLOURS[finding.level])
+        typer.echo(f"  {level}: {plain(finding.subject)}: {plain(finding.message, 1000)}")
+        if finding.remedy:
+            typer.echo(f"    {plain(finding.remedy, 2000)}")

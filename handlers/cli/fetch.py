@@ -71,7 +71,7 @@ def fetch(
 
 
 def _of_projects(projects: Collection[str], receipt: Receipt, *, for_pypi: bool) -> set[str]:
-    """The names of some projects' files. Those for PyPI lack the variants that go elsewhere."""
+    """Select these projects' file names. For PyPI, variants meant for other indexes are omitted."""
     known = sorted({project_of(file.name) for file in receipt.files})
     wanted = set(map(canonicalize_name, projects))
     if unknown := sorted(wanted.difference(known)):

@@ -36,7 +36,7 @@ from handlers.cli.verdict import show_verdict
 from handlers.job.actions import JobEnvironment, current_job, warn, write_file
 
 PATIENCE = SETTLING.total_seconds()
-"""For how many seconds it waits for GitHub to show the jobs' results."""
+"""Seconds to wait for GitHub to show every job's result."""
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
 _IN_ACTIONS = "what GitHub Actions sets it to"
 
@@ -92,7 +92,7 @@ def gate(
         if any(faults := [*faults, *wrong_for_pypi(cleared, facts, contents, found, tag)]):
             raise Refused("\n".join(filter(None, faults[:20])))
         draft = draft_of(cleared, terms, channel, policy_hash(text), run, facts)
-        cells = [each.manifests for each in cleared.cells]
+        cells = [cell.manifests for cell in cleared.cells]
         receipt = output.release(cells, wheels, contents, draft)
     except WheelgateError as error:
         _summarise(summary(verdict, str(error)))
@@ -115,7 +115,7 @@ def _api() -> str:
 async def _locate_job(
     github: Repository, run: Run, terms: Terms, job: JobEnvironment
 ) -> tuple[OwnJob, list[NeededJob]]:
-    """Read the run's workflow files, for this job's place and the jobs before it."""
+    """Read the run's workflow files, to identify this job and the jobs that it needs."""
     path, key = f"{FOLDER}/{run.file}", Settings().need("GITHUB_JOB", _IN_ACTIONS)
     texts: dict[str, str | None] = {}
     while files := unread_files(terms.policy, texts):

@@ -59,18 +59,18 @@ async def _builds(
 
 
 async def _print_csv(db: Database, builds: list[BuildSummary]) -> None:
-    with_axes = any(cell.cell.axes for each in builds for cell in each.cells)
+    with_axes = any(cell.cell.axes for summary in builds for cell in summary.cells)
     typer.echo(write_row(export.header(with_axes=with_axes)))
-    for each in builds:
-        build = await db.builds.get(each.id) if each.verdict else None
+    for summary in builds:
+        build = await db.builds.get(summary.id) if summary.verdict else None
         if build and (rows := list(export.rows(build, with_axes=with_axes))):
             typer.echo("\n".join(map(write_row, rows)))
 
 
 def _print_table(builds: list[BuildSummary]) -> None:
     rows = [
-        (str(each.night), str(each.run_id or "none"), plain(each.subject), plain(each.headline))
-        for each in builds
+        (str(build.night), str(build.run_id or "none"), plain(build.subject), plain(build.headline))
+        for build in builds
     ]
     lines = columns([("Night", "Run", "Build", "Verdict"), *rows], "<><<")
     typer.echo("\n".join(lines) if rows else "No runs.")

@@ -41,14 +41,14 @@ def read_policy(path: Path) -> Policy:
 
 
 def pick_families(flag: str, text: str, known: Collection[str]) -> list[str]:
-    """The families that a flag names, each once. There must be one, and all must be known."""
+    """Parse a flag's list of families. Refuse an empty list or an unknown name."""
     if names := dict.fromkeys(split_names(text)):
-        return [pick("family", name, {each: each for each in known}) for name in names]
+        return [pick("family", name, {family: family for family in known}) for name in names]
     raise BadInput(f'{flag} names no family. Write it like "A;B".')
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
-    pairs = [each.partition("=") for each in assignments or ()]
+    pairs = [text.partition("=") for text in assignments or ()]
     for name, equals, _ in pairs:
         if not equals:
             raise BadInput(f"--set takes NAME=VALUE, not {name!r}.")
@@ -56,7 +56,7 @@ def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
 
 
 def chosen_axes(assignments: Iterable[str] | None) -> dict[str, list[str]]:
-    """The values that `--axis` picks of each axis."""
+    """Parse `--axis NAME=VALUE` flags into the values chosen for each axis."""
     chosen: dict[str, list[str]] = {}
     for assignment in assignments or ():
         name, _, values = assignment.partition("=")

@@ -47,7 +47,7 @@ def plan(
     runs = plan_runs(policy, channel, request)
     together = ships_together(policy, channel)
     found = dead_ends(policy, channel, datetime.now(UTC).date(), refs or ())
-    blocked = [f"{each.message} {each.remedy}" for each in found]
+    blocked = [f"{dead_end.message} {dead_end.remedy}" for dead_end in found]
     if as_json:
         planned = [run.model_dump() for run in runs]
         options.print_json({"runs": planned, "ships": together, "never_passes": blocked})

@@ -23,7 +23,7 @@ from handlers.cli.server_env import Actor, server_context
 from handlers.cli.verdict import show_verdict
 
 START_SECONDS = 5
-"""The least time that a turn gets to begin."""
+"""The least time to wait for the queue to start a promotion, whatever --wait says."""
 
 
 async def promote(
@@ -71,7 +71,7 @@ async def _wait_for(
     context: Context, promotions: Sequence[Promotion], wait: int
 ) -> Sequence[Promotion]:
     """Wait until the promotions have had their turn in their store's queue."""
-    db, ids = context.db, [each.id for each in promotions if each.state != "refused"]
+    db, ids = context.db, [promotion.id for promotion in promotions if promotion.state != "refused"]
     deadline = time.monotonic() + wait
     while await db.promotions.count(id=ids, state=("queued", "publishing")):
         if not await db.replicas.alive(context.settings.lease_seconds):
@@ -79,12 +79,15 @@ async def _wait_for(
         if time.monotonic() >= deadline:
             break
         await asyncio.sleep(0.2)
-    after = {each.id: each for each in await db.promotions.find(id=ids)}
-    return [after.get(each.id, each) for each in promotions]
+    after = {promotion.id: promotion for promotion in await db.promotions.find(id=ids)}
+    return [after.get(promotion.id, promotion) for promotion in promotions]
 
 
 async def _serve_one_turn(context: Context, key: ReleaseKey, deadline: float) -> None:
-    """Stand in for a server that is not running. A turn that has begun outlasts the deadline."""
+    """Process the store's queue once in this process, because no server is running.
+
+    Work that has begun is finished even after the deadline.
+    """
     from bot.work.engine import run_engine  # DBOS is slow to import.
     from handlers.work import FLOWS
 

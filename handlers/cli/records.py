@@ -34,8 +34,9 @@ def chosen_policy(policy_file: Path | None, name: str | None, *, writes: bool = 
 
 
 def destinations(policy: Policy, channel: str | None = None) -> list[Destination]:
+    """Return a channel's release store or, by default, all of them. Refuse if there is none."""
     named = pick("channel", channel, policy.channels) if channel else None
-    found = [each for each in policy.destinations if named is None or named.release == each.store]
+    found = [place for place in policy.destinations if not named or named.release == place.store]
     if not found:
         raise BadInput(f"{f'Channel {channel}' if channel else 'The policy'} has no release store.")
     return [named.destination] if named else found
@@ -62,9 +63,9 @@ def why(
     """Say what a released wheel was tested on, and who let it out."""
     stores = destinations(chosen_policy(policy_file, repository), channel)
     limit = None if every else MAX_HOLDERS
-    histories = [wheel_history(each, wheel, limit) for each in stores]
+    histories = [wheel_history(store, wheel, limit) for store in stores]
     found = [(p, h.yanks.of(p.receipt.id)) for h in histories for p in h.publications]
-    others = [each for history in histories for each in history.others]
+    others = [receipt_id for history in histories for receipt_id in history.others]
     if not found:
         raise Refused(
             f"No receipt names {plain(wheel)}, so wheelgate did not release it. "
@@ -72,16 +73,16 @@ def why(
         )
     if as_json:
         documents: dict[str, list[object]] = {"receipts": [], "unfinished": []}
-        for each, yanks in found:
+        for publication, yanks in found:
             listed = {"yanks": [yank.model_dump(mode="json") for yank in yanks]}
-            document = each.receipt.model_dump(mode="json") | listed
-            documents["receipts" if each.finished else "unfinished"].append(document)
+            document = publication.receipt.model_dump(mode="json") | listed
+            documents["receipts" if publication.finished else "unfinished"].append(document)
         options.print_json({**documents, "other_receipts": others})
     else:
         texts = [explain(p.receipt, wheel, yanks, finished=p.finished) for p, yanks in found]
         more = [f"{count(len(others), 'more receipt')} between these name it. --all shows them."]
         typer.echo("\n\n".join(texts + (more if others else [])))
-    if not any(each.finished for each, _ in found):
+    if not any(publication.finished for publication, _ in found):
         raise typer.Exit(1 if all(yanks and yanks[-1].yanked for _, yanks in found) else 3)
 
 

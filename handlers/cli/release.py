@@ -115,8 +115,8 @@ async def discard(
     name, run_id = named_run(run, repository)
     async with server_context(name) as (context, served):
         done = await discard_run(context, served, run_id, decision_of(actor, reason, context.now()))
-    ended = [each.id for each in done.promotions] or [f"Run {run_id}"]
-    _say(*(f"{each} is discarded." for each in ended), *done.warnings)
+    ended = [promotion.id for promotion in done.promotions] or [f"Run {run_id}"]
+    _say(*(f"{subject} is discarded." for subject in ended), *done.warnings)
 
 
 async def _yank(

@@ -1,4 +1,4 @@
-"""A run named by its URL, read with the user's own token."""
+"""Reads a run from GitHub with the user's GITHUB_TOKEN, for `verdict` and `gate`."""
 
 import asyncio
 import os
@@ -51,7 +51,7 @@ def fetch_facts(url: str, file: str) -> RunFacts:
 
 @asynccontextmanager
 async def open_repository(api: str, name: str) -> AsyncIterator[Repository]:
-    """A repository that is read with GITHUB_TOKEN, and never written to."""
+    """Open a read-only client for a repository, authenticated with GITHUB_TOKEN."""
 
     async def authorization(_refused: bool) -> str | None:
         token = os.environ.get("GITHUB_TOKEN", "").strip()
@@ -71,9 +71,10 @@ async def read_run(repository: Repository, run_id: int) -> Run:
 
 
 async def read_facts(repository: Repository, run: Run, known: Sequence[Artifact] = ()) -> RunFacts:
-    """Read a run's jobs, then those of its artifacts that an earlier reading lacks."""
+    """Read a run's jobs and artifacts. Artifacts in `known` are not downloaded again."""
     jobs = await actions.list_jobs(repository, run.id)
-    found = [*known, *await artifacts.read_new(repository, run.id, {each.id for each in known})]
+    known_ids = {artifact.id for artifact in known}
+    found = [*known, *await artifacts.read_new(repository, run.id, known_ids)]
     jobs, _ = await endings.with_endings(repository, run.attempt, jobs, {}, datetime.now(UTC))
     unwanted = await read_unwanted(repository, run, range(2, run.attempt + 1), _may_be_wheelgate)
     jobs = mark_taken_along(jobs, unwanted, found)

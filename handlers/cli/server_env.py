@@ -24,7 +24,7 @@ def actor_name(given: str | None) -> str:
 
 
 def server_settings() -> Settings:
-    """The server's settings. Its SQLite file must exist: no server would read a new one."""
+    """Load the server's settings. Refuse a missing SQLite file: no server would see a new one."""
     settings = Settings()
     url = parse_url(settings.database_url)
     if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).is_file():

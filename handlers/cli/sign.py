@@ -23,8 +23,8 @@ def sign(
         raise BadInput("There is no key. Set WHEELGATE_SIGNING_KEY or WHEELGATE_SIGNING_KEY_FILE.")
     stores = destinations(chosen_policy(policy_file, repository, writes=True))
     found = [find_publications(stores, [name]) for name in receipts]
-    if unfinished := [each.receipt.id for _, some in found for each in some if not each.finished]:
+    if unfinished := [item.receipt.id for _, some in found for item in some if not item.finished]:
         raise Refused(f"Promotion {unfinished[0]} never finished, so it has no receipt to sign.")
     for destination, some in found:
-        for each in some:
-            typer.echo(write_summary(signer, destination.home, each.receipt))
+        for publication in some:
+            typer.echo(write_summary(signer, destination.home, publication.receipt))

@@ -1,6 +1,6 @@
-"""What both starters share, and the one that needs no server.
+"""Generates the files of `init --no-server`, and the parts that the App's starter shares.
 
-A starter is the examples of config/, with a project's own names and matrix.
+A starter is made from the examples in config/, with a project's own names and matrix.
 """
 
 import re
@@ -18,12 +18,12 @@ from bot.toml_text import toml_line, toml_value
 
 WORKFLOWS = ".github/workflows"
 PLATFORMS = ("linux", "linux-aarch64", "windows", "macos")
-"""Those for which the example workflows know a machine to build on."""
+"""The platforms for which the example workflows have a build runner."""
 
 
 @dataclass(frozen=True)
 class Project:
-    """What a starter builds and tests. Each value is already checked."""
+    """The validated options of `init` that say what to build and test."""
 
     package: str
     action: str
@@ -34,7 +34,7 @@ class Project:
     tags: Sequence[str]
     torch: str | None
     torch_indexes: Mapping[str, str]
-    """By platform. The key "" stands for every other."""
+    """The index to install torch from, by platform. The key "" holds the default."""
     tests: str
 
 
@@ -43,7 +43,7 @@ def no_server_files(project: Project) -> dict[str, str]:
     if version_order(oldest := min(project.python, key=version_order)) < version_order("3.10"):
         raise BadInput(f"Python {oldest} cannot run the job client in cibuildwheel. It needs 3.10.")
     # In GitHub's filters, + repeats a character.
-    tags = [each.replace("{version}", "*").replace("+", r"\+") for each in project.tags or ["v*"]]
+    tags = [tag.replace("{version}", "*").replace("+", r"\+") for tag in project.tags or ["v*"]]
     python = {'["3.12"]': toml_value(project.python)}
     names = {'["v*"]': toml_value(tags), '["linux"]': toml_value(project.platforms), **python}
     return {
@@ -58,7 +58,7 @@ def example_policy(project: Project, name: str) -> str:
     text = _with_keys(text, "platforms", platforms=project.platforms)
     if indexes := list(dict.fromkeys(project.torch_indexes.values())):
         # A platform without an index of its own takes torch from the usual one.
-        everywhere = all({"", each} & set(project.torch_indexes) for each in project.platforms)
+        everywhere = all({"", name} & set(project.torch_indexes) for name in project.platforms)
         kept = {} if everywhere else {"external": ["torch"]}
         text = _with_keys(text, "external", **kept, pins_from=indexes)
     return text
@@ -106,7 +106,7 @@ def _torch_index(indexes: Mapping[str, str], cell: str) -> str:
 
 
 def _with_keys(table: str, replaced: str, /, **keys: Any) -> str:
-    """Put some keys in place of the line of another."""
+    """Replace the TOML line that sets `replaced` with lines that set `keys`."""
     return re.sub(rf"(?m)^{replaced} = .*", lambda _: toml_lines(keys), table)
 
 

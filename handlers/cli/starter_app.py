@@ -1,4 +1,4 @@
-"""The starter for the App: a policy, two workflows and the bucket's IAM policies."""
+"""Generates the files of `init` for the App: a policy, two workflows and IAM policies."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _CELL = "fromJSON(inputs.cell)"
 
 @dataclass(frozen=True)
 class Region:
-    """Where a bucket is in AWS. The name is empty if it is not known."""
+    """An AWS region, with its partition and domain. The name is empty if it is not known."""
 
     name: str = ""
     partition: str = "aws"
@@ -52,7 +52,7 @@ class AppStarter(Project):
     url: str
     families: Sequence[str]
     refs: Sequence[str]
-    """Built each night."""
+    """The refs that are built each night."""
     pull_requests: bool
     scope: str
     installer: str
@@ -61,7 +61,7 @@ class AppStarter(Project):
 
     @property
     def releases(self) -> list[str]:
-        """The channels that ship. Each has the bucket's folder of its name."""
+        """The names of the channels that release. Each uses the bucket's folder of that name."""
         return [name for name, refs in (("nightly", self.refs), ("release", self.tags)) if refs]
 
 
@@ -93,11 +93,11 @@ def _family_lines(starter: AppStarter) -> Iterator[str]:
     """Yield each family's runners. A Mac gets no NVIDIA or AMD family, and mps if it has none."""
     platforms_of = {family: list(starter.platforms) for family in starter.families}
     if "macos" in starter.platforms:
-        others = [each for each in starter.platforms if each != "macos"]
+        others = [platform for platform in starter.platforms if platform != "macos"]
         platforms_of |= {f: others for f in starter.families if re.match(r"sm_?\d|gfx|cu", f)}
         if _APPLE_GPU in platforms_of and len(platforms_of) > 1:
             platforms_of[_APPLE_GPU] = ["macos"]
-        if not any("macos" in each for each in platforms_of.values()):
+        if not any("macos" in platforms for platforms in platforms_of.values()):
             platforms_of[_APPLE_GPU] = ["macos"]
     for family, platforms in platforms_of.items():
         if runners := {platform: f"{platform}-{family}" for platform in platforms}:

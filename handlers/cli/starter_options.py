@@ -1,4 +1,4 @@
-"""Checks of the options of `init`. Each returns the value as a starter takes it."""
+"""Validates the options of `init`. Each function returns the parsed value or raises BadInput."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -38,7 +38,7 @@ def each_once(check: Callable[[str], str], values: Iterable[str]) -> list[str]:
 
 
 def one_of(kind: str, name: str, known: Iterable[str]) -> str:
-    return pick(kind, name, {each: each for each in known})
+    return pick(kind, name, {choice: choice for choice in known})
 
 
 def region(name: str) -> Region:
@@ -81,11 +81,11 @@ def axes(assignments: Iterable[str]) -> dict[str, list[str]]:
 def torch(version: str | None, axes: Mapping[str, Sequence[str]]) -> str | None:
     if version is not None and "torch" in axes:
         raise BadInput("Give either --torch or --axis torch=A,B, not both.")
-    for each in axes.get("torch", [] if version is None else [version]):
+    for text in axes.get("torch", [] if version is None else [version]):
         try:
-            Version(check_name(each))
+            Version(check_name(text))
         except (InvalidVersion, BadInput):
-            raise BadInput(f"{each[:80]!r} is not a version of torch, such as 2.8.0.") from None
+            raise BadInput(f"{text[:80]!r} is not a version of torch, such as 2.8.0.") from None
     return version
 
 
@@ -93,12 +93,12 @@ def torch_indexes(
     given: Iterable[str], platforms: Sequence[str], axes: Collection[str]
 ) -> dict[str, str]:
     indexes: dict[str, str] = {}
-    for each in given:
-        platform, _, url = each.rpartition("=")
+    for text in given:
+        platform, _, url = text.rpartition("=")
         if not re.fullmatch(_URL, re.sub(r"\{\w+\}", "x", url), re.ASCII) or "/" in platform:
             raise BadInput(
                 "--torch-index takes an address like https://wheels.example.com/cu{cuda}, "
-                f"not {each[:80]!r}."
+                f"not {text[:80]!r}."
             )
         for name in placeholders(url):
             if name not in axes:

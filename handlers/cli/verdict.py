@@ -82,7 +82,7 @@ def _facts(run: str, terms: Terms) -> RunFacts:
 
 
 def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequence[str]) -> Terms:
-    """Add each pair of --ref and --python. One that is left out is what the jobs name."""
+    """Add the cells that --ref and --python ask for. Either defaults to what the jobs name."""
     single = terms.workflow.inputs is not None or terms.channel.ship_tags
     whole = terms.workflow.fan_out and terms.channel.scope == "run"
     if single and whole and not (refs or terms.channel.refs):
@@ -99,8 +99,8 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
     named = Roster(Terms(terms.policy, channel, terms.workflow), facts).cells
     seen = channel.replace(python=python or {cell.python for cell in named} or channel.python)
     if named and not terms.workflow.fan_out:
-        axes = [dict(cell.axes) for cell in named]
-        seen = seen.replace(matrix={name: {each[name] for each in axes} for name in channel.matrix})
+        matrix = {name: {cell.values[name] for cell in named} for name in channel.matrix}
+        seen = seen.replace(matrix=matrix)
     wanted = refs or {cell.ref for cell in named} or channel.refs
     cells = [
         cell

@@ -52,7 +52,7 @@ def play(world, channel, workflow):
     run.finish()
 
 
-async def test_a_sound_set_up_has_no_findings_and_is_left_as_it_was(world, doctor):
+async def test_a_correct_setup_has_no_findings_and_doctor_changes_nothing(world, doctor):
     play(world, "nightly", "linux")
     play(world, "fanout", "fanout")
     before = sorted(world.root.rglob("*"))
@@ -200,7 +200,7 @@ async def test_each_statement_of_the_iam_policy_is_needed_and_nothing_is_left_on
     assert minio.open_uploads(bucket) == []
 
 
-async def test_in_shadow_mode_it_only_reads(world, doctor, on_s3, minio, bucket, monkeypatch):
+async def test_doctor_only_reads_in_shadow_mode(world, doctor, on_s3, minio, bucket, monkeypatch):
     world.configure(store=bucket.store, shadow=True)
     # Any write or delete would be refused, and so be a finding.
     for statement in on_s3["Statement"][1:]:

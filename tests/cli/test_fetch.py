@@ -53,7 +53,7 @@ def url(local):
         yield address
 
 
-def test_it_gets_one_promotion_and_refuses_it_while_it_is_yanked(site, fetch, dist):
+def test_fetch_downloads_one_promotion_unless_it_is_yanked(site, fetch, dist):
     site.promote(site.staged(OLD))
     receipt = site.promote(site.staged())
     yank(site, receipt)
@@ -104,7 +104,7 @@ def test_different_files_of_one_name_keep_their_folders_and_cannot_go_to_pypi(lo
         (None, "does not offer"),
     ],
 )
-def test_one_bad_file_keeps_all_out(local, url, fetch, dist, damage, said):
+def test_one_bad_file_means_that_no_file_is_written(local, url, fetch, dist, damage, said):
     receipt = local.promote(local.staged())
     name = receipt.files[-1].name
     if damage:
@@ -188,7 +188,7 @@ def test_a_yanks_text_cannot_start_a_line_of_a_workflows_log(local, fetch):
 @pytest.mark.parametrize(
     ("answer", "status"), [((403, b""), 1), ((200, b"<html>"), 1), ((503, b""), 3), ((404, b""), 0)]
 )
-def test_doubt_about_yanks_refuses(local, fetch, answer, status):
+def test_an_unreadable_yank_log_refuses_the_fetch(local, fetch, answer, status):
     receipt = local.promote(local.staged())
     answers = {f"/{quote(k)}": (200, local.release.read(k).data) for k in local.release.walk("")}
     with serving(answers | {f"/{YANKS}": answer}) as server:
@@ -232,7 +232,7 @@ def test_bad_arguments(fetch, arguments, said):
     assert (done.status, said in done.err, "secret" in done.err) == (2, True, False)
 
 
-def test_the_check_names_its_extra(fetch, monkeypatch):
+def test_the_pypi_check_names_the_extra_to_install(fetch, monkeypatch):
     for name in ("bot.index.pypi", "bot.wheels.pypi.files", "bot.wheels.pypi.metadata"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     monkeypatch.setitem(sys.modules, "rfc3986", None)
@@ -248,7 +248,7 @@ def test_the_check_lists_every_fault_of_every_file(local, fetch, dist):
     assert done.err.count("has a local part") == done.err.count("auditwheel") == len(receipt.files)
 
 
-def test_the_check_asks_the_index_what_it_has(local, fetch):
+def test_the_pypi_check_compares_with_the_files_on_the_index(local, fetch):
     receipt = local.promote(local.staged("2.14.0", platform="windows"))
     [torch] = [file for file in receipt.files if file.name.startswith("torch-")]
 

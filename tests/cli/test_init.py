@@ -37,7 +37,7 @@ def environment(folder, cell):
     return {name: expand(text, {"inputs.cell": json.dumps(cell)}) for name, text in environ.items()}
 
 
-def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
+def test_init_without_options_writes_the_examples(wheelgate, tmp_path):
     result = wheelgate("init", tmp_path)
 
     assert (tmp_path / POLICY_FILE).read_text() == example("minimal.toml")
@@ -50,7 +50,7 @@ def test_without_options_it_writes_the_examples(wheelgate, tmp_path):
     assert "put your AWS account in place of 111122223333" in result.out
 
 
-def test_the_command_that_it_suggests_works_before_there_is_an_app(wheelgate, tmp_path):
+def test_the_suggested_doctor_command_works_without_an_app(wheelgate, tmp_path):
     (folder := tmp_path / "my project").mkdir()
     command = re.search(r"run `wheelgate (.*?)`", wheelgate("init", folder, ACTION).out)[1]
 
@@ -125,7 +125,7 @@ def test_the_bucket_is_addressed_in_its_own_region(wheelgate, tmp_path, region, 
     assert set(re.findall("arn:(.*?):", iam)) == {partition}
 
 
-def test_without_a_region_it_says_where_the_address_fails(wheelgate, tmp_path):
+def test_without_a_region_init_warns_that_the_url_fails_in_newer_regions(wheelgate, tmp_path):
     assert "write the files again with --region" in wheelgate("init", tmp_path).out
 
 
@@ -219,9 +219,7 @@ def test_each_cell_gets_its_torch_from_where_the_policy_looks_for_the_pin(
         ("mps", "linux", {"mps": "linux"}),
     ],
 )
-def test_a_mac_gets_no_family_that_it_cannot_have(
-    wheelgate, tmp_path, families, platforms, expected
-):
+def test_macos_gets_no_nvidia_or_amd_family(wheelgate, tmp_path, families, platforms, expected):
     flags = [f"--platform={each}" for each in platforms.split()]
     assert wheelgate("init", tmp_path, "--families", families, *flags).status == 0
 

@@ -47,7 +47,7 @@ def test_a_fan_out_workflow_is_one_run_of_many_cells(wheelgate):
     assert [len(run["cells"]) for run in runs] == [5]
 
 
-def test_nothing_to_test_is_none_rather_than_empty(wheelgate, tmp_path):
+def test_an_empty_list_of_tested_families_is_written_as_none(wheelgate, tmp_path):
     (policy := tmp_path / "p.toml").write_text(changed('on = ["ref"]', "test = []"))
     [run] = plan(wheelgate, "nightly", "--ref=release/2.14", "--json", policy=policy).json["runs"]
 

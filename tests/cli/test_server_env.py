@@ -7,7 +7,7 @@ from tests.support.examples import ROOT
     "command",
     ["hold nightly --reason=Broken", "build --channel nightly", "history --channel nightly"],
 )
-def test_in_another_directory_than_the_servers_nothing_seems_done(
+def test_commands_refuse_to_run_without_the_servers_database(
     wheelgate, tmp_path, monkeypatch, command
 ):
     monkeypatch.chdir(tmp_path)
@@ -20,7 +20,7 @@ def test_in_another_directory_than_the_servers_nothing_seems_done(
     assert f"There is no database at {tmp_path / 'wheelgate.sqlite'}" in result.err
 
 
-def test_doctor_without_the_servers_environment_names_both_ways_on(wheelgate, monkeypatch):
+def test_doctor_without_an_environment_suggests_loading_it_or_checkout(wheelgate, monkeypatch):
     monkeypatch.delenv("WHEELGATE_CONFIG", raising=False)
 
     result = wheelgate("doctor")

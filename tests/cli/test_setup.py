@@ -86,7 +86,7 @@ async def test_a_registered_app_is_one_that_doctor_accepts(tmp_path, prefix):
         assert [each["code"] for each in findings] == ["policy_unusable"]
 
 
-async def test_only_the_right_state_and_code_end_it_and_no_file_is_overwritten(tmp_path):
+async def test_setup_needs_the_right_state_and_code_and_overwrites_no_file(tmp_path):
     async with GitHub() as github, setting_up(github, tmp_path) as (process, url, browser):
         _, back = await submit(browser, url)
         for wrong in (url.with_query(None), back.update_query(state="é"), back % {"state": ""}):
@@ -108,13 +108,13 @@ async def test_only_the_right_state_and_code_end_it_and_no_file_is_overwritten(t
 
 
 @pytest.mark.parametrize("name", [".env", "wheelgate.pem"])
-def test_existing_credentials_stop_it_before_anything_is_registered(wheelgate, tmp_path, name):
+def test_existing_credentials_stop_setup_before_it_registers(wheelgate, tmp_path, name):
     (tmp_path / name).write_text("mine")
     result = wheelgate(*DOCUMENTED, "--directory", tmp_path, "--wait", 1)
     assert (result.status, result.out, (tmp_path / name).read_text()) == (1, "", "mine")
 
 
-def test_it_gives_up_if_no_browser_comes(wheelgate, tmp_path):
+def test_setup_times_out_without_a_browser(wheelgate, tmp_path):
     result = wheelgate(*DOCUMENTED, "--directory", tmp_path, "--wait", 1)
     assert (result.status, list(tmp_path.iterdir())) == (3, [])
 

@@ -61,14 +61,14 @@ def test_a_job_list_needs_the_patterns(verdict):
     assert (result.status, "needs build_job and test_job" in result.err) == (2, True)
 
 
-def test_a_red_job_of_no_pattern_is_named(verdict):
+def test_a_failed_job_that_matches_no_pattern_is_named(verdict):
     result = verdict(page([*green(), job("sdist", "failure")]))
 
     assert (result.status, "Job 'sdist' failed" in result.out) == (1, True)
 
 
 @pytest.mark.parametrize("form", ["{}{}", "{}\n{}\n", "[{},{}]"])
-def test_every_page_counts(verdict, form):
+def test_every_page_of_a_job_list_is_judged(verdict, form):
     pages = page(green(), 4), page([gpu("gfx906", "failure")], 4)
 
     assert "The test of gfx906 failed" in verdict(form.format(*pages)).out
@@ -97,7 +97,7 @@ def test_each_ref_and_python_pair_is_expected(verdict):
 
 
 @pytest.mark.parametrize("url", ["http://[x/a/b/actions/runs/1", "https://github.com/a/b/pull/1"])
-def test_a_url_that_is_no_runs_gets_one_line(wheelgate, tmp_path, url):
+def test_a_url_that_is_not_a_run_gives_a_one_line_error(wheelgate, tmp_path, url):
     (policy := tmp_path / "policy.toml").write_text(POLICY)
     result = wheelgate("verdict", url, "--policy", policy, "--channel=nightly", "--workflow=linux")
 
@@ -116,7 +116,7 @@ def test_a_url_that_is_no_runs_gets_one_line(wheelgate, tmp_path, url):
     ],
     ids=lambda value: value[:12],
 )
-def test_a_bad_job_list_gets_one_line(verdict, text, words):
+def test_a_bad_job_list_gives_a_one_line_error(verdict, text, words):
     result = verdict(text)
 
     assert (result.status, result.err.count("\n")) == (2, 1)

@@ -66,7 +66,7 @@ def test_what_a_spreadsheet_saves_reads_as_the_original(form):
         ("conclusion", "result", "the header lacks conclusion"),
     ],
 )
-def test_a_row_in_doubt_is_refused_with_its_line(old, new, message):
+def test_an_invalid_or_ambiguous_row_is_refused_with_its_line(old, new, message):
     with pytest.raises(BadInput) as error:
         read(PLAIN.replace(old, new))
 

@@ -87,7 +87,7 @@ def test_the_command_ranks_families_and_loads_no_engine(tmp_path):
 @pytest.mark.parametrize(
     "policy", [unnamed(BY_CELL), adding("workflows.fanout", "require_evidence = true", BY_CELL)]
 )
-def test_a_record_needs_neither_patterns_nor_evidence(policy):
+def test_replay_needs_neither_job_patterns_nor_evidence(policy):
     rows = cell() + cell(python="3.12", gfx1151="failure")
 
     assert [each.python for each in replay(*read(HEADER + rows, policy)).passed] == ["3.10"]

@@ -14,7 +14,7 @@ async def test_a_bad_jwt_is_refused(anonymous, claim, offset):
     assert (await anonymous.as_app(**{claim: value})("GET /app")).status == 401
 
 
-async def test_each_credential_works_only_in_its_place(app, api):
+async def test_jwts_and_tokens_work_only_on_their_own_routes(app, api):
     assert (await app("GET /app")).json["slug"] == "wheelgate"
     assert (await app.using(app.token[:-8] + "A" * 8)("GET /app")).status == 401
     assert (await api("GET /app")).status == 401

@@ -32,7 +32,7 @@ async def test_a_bad_update_changes_nothing(api, check, fields):
     assert check.writes == 1
 
 
-async def test_annotations_pile_up(api, check):
+async def test_annotations_are_appended_on_update(api, check):
     output = OUTPUT | {"summary": "x" * 65_535, "annotations": [NOTE] * 50}
     for _ in range(2):
         await api(f"PATCH check-runs/{check.id}", {"output": output})

@@ -132,7 +132,7 @@ async def test_every_route_and_webhook_follows_githubs_description(
     assert violations(github) == []
 
 
-async def test_refusals_follow_it_too(github, repo, api):
+async def test_error_responses_follow_githubs_description(github, repo, api):
     run = repo.start_run("build.yml")
     run.finish()
     replies = [

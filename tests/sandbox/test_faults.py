@@ -5,7 +5,7 @@ ISSUE = {"title": "Nightly"}
 
 
 @pytest.mark.parametrize("after", [False, True])
-async def test_a_call_fails_before_or_after_its_work(github, repo, api, after):
+async def test_a_call_fails_before_or_after_taking_effect(github, repo, api, after):
     github.faults.fail("POST", "*/issues", 502, times=2, after=after)
 
     assert [(await api("POST issues", ISSUE)).status for _ in range(3)] == [502, 502, 201]
@@ -23,7 +23,7 @@ async def test_an_answer_can_be_lost(github, repo, api, how, error):
     assert (len(repo.issues), github.calls[-1].status) == (1, 0)
 
 
-async def test_rate_limits_say_when_to_return(github, api, clock):
+async def test_rate_limit_faults_say_when_to_retry(github, api, clock):
     github.faults.fail("GET", "*", "primary", retry_after=30)
     github.faults.fail("GET", "*", "secondary", retry_after=7, limit_status=429)
     primary, secondary = await api("GET pulls"), await api("GET pulls")

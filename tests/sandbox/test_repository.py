@@ -48,7 +48,7 @@ async def test_a_merge_brings_the_files_to_the_base(repo, api):
     assert (await api("GET pulls/1")).json["merge_commit_sha"] == sha
 
 
-async def test_the_app_hears_its_own_comments_and_reacts_once(github, repo, api):
+async def test_own_comments_send_events_and_reactions_are_not_repeated(github, repo, api):
     issue = repo.open_issue()
     react = f"POST issues/comments/{issue.comment('ada', 'Hello').id}/reactions"
 

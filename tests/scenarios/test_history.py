@@ -15,7 +15,7 @@ from tests.support.recorded import BY_CELL, HEADER, cell, read
 pytestmark = pytest.mark.slow
 
 
-async def test_the_player_ships_what_passed_and_retries_nothing(tmp_path):
+async def test_demo_history_ships_what_passed_and_retries_nothing(tmp_path):
     rows = cell() + cell(python="3.12", gfx1151="cancelled")
     rows += cell("2026-08-15", 2, build="failure", gfx94X=None, gfx1151=None)
     rows += cell("2026-08-15", 2, "3.12", gfx94X="in_progress")

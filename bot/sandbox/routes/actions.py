@@ -1,4 +1,4 @@
-"""Workflows, runs, jobs and artifacts."""
+"""API routes for workflows, runs, jobs and artifacts."""
 
 import operator
 import secrets
@@ -20,7 +20,7 @@ routes = Routes()
 
 def _workflow(call: ApiCall) -> FakeWorkflow:
     key, workflows = call.args["workflow_id"], call.repo.workflows.values()
-    return found(next((each for each in workflows if key in (each.file, str(each.id))), None))
+    return found(next((known for known in workflows if key in (known.file, str(known.id))), None))
 
 
 def _run(call: ApiCall) -> FakeRun:
@@ -56,7 +56,7 @@ def _matches(run: FakeRun, name: str, wanted: str) -> bool:
 def _list_runs(call: ApiCall, runs: list[FakeRun]) -> Answer:
     names = ("branch", "created", "event", "head_sha", "status")
     filters = [(name, call.query[name]) for name in names if call.query.get(name)]
-    runs = [run for run in runs if all(_matches(run, *each) for each in filters)]
+    runs = [run for run in runs if all(_matches(run, *pair) for pair in filters)]
     runs.sort(key=operator.attrgetter("created_at", "id"), reverse=True)
     return call.page(runs, shapes.run, "workflow_runs", most=MAX_FILTERED_RUNS if filters else None)
 
@@ -108,7 +108,8 @@ def download_artifact(call: ApiCall) -> object:
         raise Refusal(401, "Requires authentication")
     if call.args["archive_format"] != "zip":
         raise Refusal(404, "Not Found")
-    artifact = call.pick((each for run in call.repo.runs for each in run.artifacts), "artifact_id")
+    artifacts = (artifact for run in call.repo.runs for artifact in run.artifacts)
+    artifact = call.pick(artifacts, "artifact_id")
     if artifact.expired:
         raise Refusal(410, "Artifact has expired")
     signature = secrets.token_hex(16)

@@ -1,4 +1,4 @@
-"""The App: its installations, tokens, deliveries and registration."""
+"""API routes for the App's installations, tokens, deliveries and registration."""
 
 from bot.sandbox.access import TOKEN_SECONDS, Caller
 from bot.sandbox.refusal import Refusal, found
@@ -41,10 +41,10 @@ def create_token(call: ApiCall) -> object:
 
 
 def _deliveries(call: ApiCall) -> list[FakeDelivery]:
-    """The finished attempts that GitHub still keeps, newest first."""
+    """Return the finished delivery attempts that GitHub still keeps, newest first."""
     oldest = call.github.now() - DELIVERY_SECONDS
     log = reversed(call.github.webhooks.log)
-    return [each for each in log if each.status is not None and each.time >= oldest]
+    return [sent for sent in log if sent.status is not None and sent.time >= oldest]
 
 
 def _succeeded(delivery: FakeDelivery) -> bool:
@@ -75,10 +75,10 @@ def list_deliveries(call: ApiCall) -> object:
         last = cursor.removeprefix("v1_")
         if not last.isdecimal():
             raise Refusal(400, "Invalid cursor")
-        deliveries = [each for each in deliveries if each.id < int(last)]
+        deliveries = [delivery for delivery in deliveries if delivery.id < int(last)]
     if status := call.query.get("status"):
-        deliveries = [each for each in deliveries if _succeeded(each) == (status == "success")]
-    answer = Answer([_summary(each) for each in deliveries[:size]])
+        deliveries = [sent for sent in deliveries if _succeeded(sent) == (status == "success")]
+    answer = Answer([_summary(delivery) for delivery in deliveries[:size]])
     if len(deliveries) > size:
         answer.headers = call.next_link(cursor=f"v1_{deliveries[size - 1].id}")
     return answer
@@ -101,7 +101,7 @@ def redeliver(call: ApiCall) -> object:
 
 @routes.on("POST", "/app-manifests/{code}/conversions", "nothing")
 def convert_manifest(call: ApiCall) -> object:
-    """Give the sandbox's one App a manifest's permissions and events, but not its hook URL."""
+    """Finish a registration: the App gets the manifest's permissions and events, not its URL."""
     github = call.github
     manifest, created_at = found(github.manifests.pop(call.args["code"], None))
     if github.now() - created_at >= MANIFEST_SECONDS:

@@ -1,4 +1,4 @@
-"""What a route is, and what it is given."""
+"""API routes, and the request object through which they authorise, validate and paginate."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ Handler = Callable[["ApiCall"], object]
 
 @dataclass
 class Answer:
-    """A route returns this, or just the JSON of a 200."""
+    """A route's response. For a plain 200, a route may return the JSON body instead."""
 
     body: object = None
     status: int = 200
@@ -43,13 +43,13 @@ class Route:
     method: str
     path: str
     need: str
-    """ "jwt", "nothing", or a permission on the repository such as "checks:write"."""
+    """What the caller needs: "jwt", "nothing", or a permission such as "checks:write"."""
     handler: Handler
     creates_content: bool
 
     @property
     def patterns(self) -> list[str]:
-        """What is below a repository is also served by its id, which is where redirects lead."""
+        """The route's aiohttp URL patterns: by repository name, and by id for redirects."""
         pattern = re.sub(r"\{(path|ref|basehead|name)\}", r"{\1:.*}", self.path)
         both = dict.fromkeys([pattern, pattern.replace(REPO, "/repositories/{repository_id}")])
         return [re.sub(r"\{((?!workflow)\w+_(?:id|number))\}", r"{\1:\\d+}", p) for p in both]
@@ -95,7 +95,7 @@ class ApiCall:
         return f"{self.args.get('owner')}/{self.args.get('repo')}".lower()
 
     def redirect(self) -> Answer | None:
-        """The answer to a call by a former name, from anyone who may see the repository."""
+        """Redirect a call that uses a repository's former name. Returns None for any other call."""
         if self._name not in self.github.redirects or self._name in self.github.repositories:
             return None
         if self.repo.private and self.caller.kind != "app" and not self.is_member:
@@ -170,7 +170,10 @@ class ApiCall:
         *,
         most: int | None = None,
     ) -> Answer:
-        """One page of `items`, bare or under `key`. Those past `most` are counted but hidden."""
+        """Return the requested page of `items`, as a list or under `key`.
+
+        Items past the first `most` count towards `total_count`, but are on no page.
+        """
         size, page, reachable = self.page_size, self.number("page", 1), items[:most]
         shown = [shape(item) for item in reachable[(page - 1) * size : page * size]]
         body = {"total_count": len(items), key: shown} if key else shown
@@ -179,7 +182,7 @@ class ApiCall:
 
 
 def text(fields: Json, key: str, *, most: int | None = None, required: bool = True) -> str:
-    """A string of a request's body, or the 422 that it earns."""
+    """Return a request body's string field. A missing, mistyped or long one gets a 422."""
     if key not in fields and not required:
         return ""
     if key not in fields:

@@ -1,4 +1,4 @@
-"""Check runs, and the limits on what one may hold."""
+"""API routes for check runs, with GitHub's limits on their fields."""
 
 from bot.sandbox.refusal import Refusal
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice, mapping, text

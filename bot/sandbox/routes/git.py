@@ -1,4 +1,4 @@
-"""Repositories, their files, refs, commits and collaborators."""
+"""API routes for repositories, files, refs, commits and collaborators."""
 
 import base64
 

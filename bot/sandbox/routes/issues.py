@@ -1,4 +1,4 @@
-"""Pull requests, issues, comments, reactions and labels."""
+"""API routes for pull requests, issues, comments, reactions and labels."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -40,9 +40,9 @@ def _pull(call: ApiCall) -> FakePull:
 
 
 def _listed(call: ApiCall, threads: Iterable[Thread]) -> list[Thread]:
-    """Those in the wanted state, newest first."""
+    """Filter issues or pull requests by the `state` parameter, newest first."""
     state = call.query.get("state", "open")
-    return [each for each in threads if state in ("all", each.state)][::-1]
+    return [thread for thread in threads if state in ("all", thread.state)][::-1]
 
 
 @routes.on("GET", f"{REPO}/pulls", "pull_requests:read")
@@ -98,13 +98,13 @@ def create_comment(call: ApiCall) -> object:
 @routes.on("GET", f"{ISSUE}/comments", READ)
 def list_comments(call: ApiCall) -> object:
     since = common.epoch(call.query["since"]) if "since" in call.query else 0
-    comments = [each for each in _issue(call).comments if each.updated_at >= since]
+    comments = [comment for comment in _issue(call).comments if comment.updated_at >= since]
     return call.page(comments, shapes.comment)
 
 
 @routes.on("POST", REPO + "/issues/comments/{comment_id}/reactions", WRITE, creates_content=True)
 def react(call: ApiCall) -> object:
-    comments = (each for issue in call.repo.issues.values() for each in issue.comments)
+    comments = (comment for issue in call.repo.issues.values() for comment in issue.comments)
     return _react(call, call.pick(comments, "comment_id"))
 
 
@@ -115,8 +115,8 @@ def react(call: ApiCall) -> object:
     creates_content=True,
 )
 def react_in_review(call: ApiCall) -> object:
-    reviews = (each for pull in call.repo.pulls for each in pull.reviews if each.submitted_at)
-    return _react(call, call.pick((c for each in reviews for c in each.comments), "comment_id"))
+    reviews = (review for pull in call.repo.pulls for review in pull.reviews if review.submitted_at)
+    return _react(call, call.pick((c for review in reviews for c in review.comments), "comment_id"))
 
 
 def _react(call: ApiCall, comment: FakeComment) -> Answer:

@@ -1,4 +1,4 @@
-"""Workflows, runs, jobs and artifacts."""
+"""GitHub's JSON for workflows, runs, jobs and artifacts."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def run(run: FakeRun) -> Json:
 
 
 def job(job: FakeJob) -> Json:
-    """A job as the API shows it, which may be behind its event."""
+    """A job as the REST API shows it: still in progress for `status_lag` seconds after its end."""
     behind = {"status": "in_progress", "conclusion": None, "completed_at": None}
     return event_job(job) | (behind if job.lags(job.status_lag) else {})
 

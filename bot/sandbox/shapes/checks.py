@@ -1,4 +1,4 @@
-"""Check suites and check runs."""
+"""GitHub's JSON for check suites and check runs."""
 
 from __future__ import annotations
 

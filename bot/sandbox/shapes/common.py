@@ -1,4 +1,4 @@
-"""Times, users, the App and repositories."""
+"""GitHub's JSON for times, users, the App and repositories."""
 
 from __future__ import annotations
 
@@ -142,7 +142,7 @@ def repository(repo: FakeRepo) -> Json:
 
 
 def envelope(repo: FakeRepo, sender: str) -> Json:
-    """What every webhook of a repository carries."""
+    """The fields that every webhook payload of a repository has."""
     return {
         "repository": repository(repo),
         "sender": user(repo.github, sender),

@@ -1,4 +1,4 @@
-"""Commits, refs, files and pushes."""
+"""GitHub's JSON for commits, refs, files and pushes."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def ref(repo: FakeRepo, name: str) -> Json:
 
 
 def entry(repo: FakeRepo, commit: FakeCommit, path: str) -> Json:
-    """A file or a directory, without its content."""
+    """A file or directory as the contents API lists it, without its content."""
     content, url = commit.files.get(path, b""), f"{repo.url}/contents/{path}?ref={commit.sha}"
     return {
         "type": "file" if path in commit.files else "dir",
@@ -117,7 +117,7 @@ def push(
         "forced": bool(before and after and before.since(after)),
         "base_ref": None,
         "compare": f"{repo.html_url}/compare/{old}...{new}",
-        "commits": [_pushed_commit(repo, each) for each in commits],
+        "commits": [_pushed_commit(repo, pushed) for pushed in commits],
         "head_commit": _pushed_commit(repo, after) if after else None,
         "pusher": _person(pusher),
     }

@@ -1,4 +1,4 @@
-"""Issues, pull requests, comments, labels and merge groups."""
+"""GitHub's JSON for issues, pull requests, comments, labels and merge groups."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def reactions(url: str, given: list[str]) -> Json:
 
 
 def _thread(issue: FakeIssue) -> Json:
-    """What an issue and a pull request share."""
+    """The fields that issues and pull requests have in common."""
     repo = issue.repo
     return {
         **identity("I", issue.id),

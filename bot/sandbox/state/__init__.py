@@ -1,1 +1,1 @@
-"""What the sandbox remembers. Each change queues the webhooks that GitHub would send."""
+"""The sandbox's repositories. Each change sends the webhooks that GitHub would."""

@@ -52,7 +52,7 @@ class FakeJob:
     attempt: int
     created_at: int
     started_at: int
-    """GitHub gives a queued job a start time too: its creation."""
+    """When the job started or, as on GitHub, when it was created if it is still queued."""
     status: str = "queued"
     conclusion: str | None = None
     completed_at: int | None = None
@@ -60,9 +60,9 @@ class FakeJob:
     steps: list[tuple[str, str | None]] = field(default_factory=list)
     annotations: list[str] = field(default_factory=list)
     status_lag: float = 0
-    """For so many seconds after its end, the API shows it in progress."""
+    """Seconds after the job's end for which the API still shows it in progress."""
     steps_lag: float = 0
-    """For so many, its steps after the first have no conclusion, in the API and in its event."""
+    """Seconds after the job's end for which its steps, but the first, show no conclusion."""
 
     def start(self, *, at: float | None = None, runner: str = "runner-1") -> FakeJob:
         self.status, self.runner = "in_progress", runner
@@ -92,7 +92,7 @@ class FakeJob:
         return self
 
     def interrupt(self, how: str, name: str = "", *, steps: Steps | None = None) -> FakeJob:
-        """End the job in one of the ENDINGS. `name` is that of the person, group or failed job."""
+        """End the job by a cause in ENDINGS. `name` is the user, group or job responsible."""
         conclusion, message = ENDINGS[how]
         self.annotations.append(message.format(name))
         if how == "lost" and steps is None:
@@ -133,7 +133,7 @@ class FakeRun:
     all_jobs: list[FakeJob] = field(default_factory=list, repr=False)
     artifacts: list[FakeArtifact] = field(default_factory=list, repr=False)
     unlisted: list[FakeArtifact] = field(default_factory=list, repr=False)
-    """Enterprise Server lists an artifact only when the run ends, and dates it then."""
+    """Uploads that Enterprise Server does not list, or date, until the run ends."""
 
     def __post_init__(self) -> None:
         self.repo = self.workflow.repo
@@ -214,14 +214,14 @@ class FakeRun:
             natural = "cancelled" if "cancelled" in outcomes else "success"
         self.status, self.conclusion = "completed", conclusion or natural
         self.updated_at = self.repo.github.now(at)
-        self.artifacts += [replace(each, created_at=self.updated_at) for each in self.unlisted]
+        self.artifacts += [replace(item, created_at=self.updated_at) for item in self.unlisted]
         self.unlisted.clear()
         self.announce("completed")
         suite = actions_suite(self)
         self.repo.emit("check_suite", self.actor, action="completed", check_suite=suite)
 
     def cancel(self, by: str = "octocat", *, how: str = "person") -> None:
-        """Cancel it as a person does, or a concurrency group."""
+        """Cancel the run. `how` is a key of ENDINGS, and `by` the user or concurrency group."""
         if self.status == "completed":
             raise Refusal(409, "Cannot cancel a workflow run that is completed.")
         for job in self.jobs:
@@ -233,7 +233,7 @@ class FakeRun:
         self.rerun(actor, jobs=[job for job in self.jobs if job.conclusion in FAILED])
 
     def rerun(self, actor: str = "octocat", *, jobs: Iterable[FakeJob] | None = None) -> None:
-        """Queue `jobs` (by default all) and their dependants anew, and carry the others over."""
+        """Start a new attempt: queue `jobs` (default: all) and their dependants; copy the rest."""
         github, previous = self.repo.github, self.jobs
         again = set(previous if jobs is None else jobs)
         if self.status != "completed":

@@ -83,7 +83,7 @@ class FakeCheck:
         return f"<Check {self.name!r} {self.conclusion or self.status}: {self.output.get('title')}>"
 
     def write(self, fields: Json) -> None:
-        """Apply a valid body. A completed check stays completed, and GitHub does not say so."""
+        """Apply a create or update request. As on GitHub, reopening is silently ignored."""
         github, was_completed = self.repo.github, self.status == "completed"
         self.writes += 1
         for key in ("name", "external_id", "details_url", "actions"):

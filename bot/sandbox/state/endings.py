@@ -1,4 +1,4 @@
-"""The ways in which a job ends through no step's result: its conclusion, and its annotation."""
+"""The conclusion and annotation that GitHub gives a job for each kind of interruption."""
 
 ENDINGS = {
     "time-out": ("cancelled", "The job has exceeded the maximum execution time of 6h0m0s"),

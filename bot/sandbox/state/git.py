@@ -23,7 +23,7 @@ class FakeCommit:
             commit = commit.parent
 
     def since(self, other: "FakeCommit | None") -> list["FakeCommit"]:
-        """The commits that `other` lacks, oldest first."""
+        """Return the commits in `other..self`, as git would list them, but oldest first."""
         known = set(other.history()) if other else set()
         return [commit for commit in self.history() if commit not in known][::-1]
 

@@ -72,7 +72,7 @@ class FakeIssue:
             self.announce("reopened", user)
 
     def announce(self, action: str, sender: str | None, **extra: object) -> None:
-        """Note a change. The sandbox sends no `issues` events."""
+        """Set `updated_at`. Pull requests also send a webhook; the App gets none for issues."""
         self.updated_at = self.repo.github.now()
 
 
@@ -119,14 +119,14 @@ class FakePull(FakeIssue):
         self.announce("synchronize", sender, before=before.sha, after=commit.sha)
 
     def merge(self, user: str = "octocat") -> str:
-        """Squash it into its base, and return the new commit's SHA."""
+        """Squash-merge the pull request, and return the new commit's SHA."""
         self.merge_commit = self._squash(user)
         self.close(user)
         self.repo.move(f"refs/heads/{self.base}", self.merge_commit, user)
         return self.merge_commit.sha
 
     def enqueue(self, user: str = "octocat") -> MergeGroup:
-        """Put it in the merge queue."""
+        """Add the pull request to the merge queue."""
         group = MergeGroup(self, self.repo.head(self.base), self._squash(user))
         self.repo.move(group.ref, group.head, user)
         self.repo.emit(

@@ -1,4 +1,4 @@
-"""A repository: its refs and people, and the way in to its runs, checks and issues."""
+"""A sandbox repository: its refs, collaborators, workflows, runs, checks and issues."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class FakeRepo:
         self.html_url = f"{self.github.web_url}/{full_name}"
 
     def rename(self, full_name: str, *, installed: bool = True) -> None:
-        """Rename it or, with another owner, transfer it to that owner's installation, if any.
+        """Rename the repository, or transfer it if the owner changes.
 
         The old name redirects until another repository takes it.
         """
@@ -74,14 +74,14 @@ class FakeRepo:
         return [issue for issue in self.issues.values() if isinstance(issue, FakePull)]
 
     def emit(self, event: str, sender: str, **payload: object) -> None:
-        """Queue a webhook, if the App is entitled to it."""
+        """Queue a webhook, if the App is installed here and subscribed to the event."""
         if self.installed and self.github.subscribed(event):
             self.github.webhooks.send(event, common.envelope(self, sender) | payload)
 
     def add_collaborator(
         self, login: str, role: str = "write", *, permission: str | None = None
     ) -> None:
-        """Give a role. A custom role also needs the `permission` that it is based on."""
+        """Give a user a role. A custom role also needs the `permission` that it is based on."""
         self.collaborators[login.lower()] = role, permission or ROLE_PERMISSIONS.get(role, "read")
 
     def access(self, login: str) -> tuple[str, str]:
@@ -114,12 +114,12 @@ class FakeRepo:
         return self.commits[sha]
 
     def named(self, ref: str) -> FakeCommit | None:
-        """The commit at a branch or tag, in any of its spellings."""
+        """Look up the commit of a branch or tag, by its short or full name."""
         names = (prefix + ref for prefix in ("", "refs/", "refs/heads/", "refs/tags/"))
         return next((self.refs[name] for name in names if name in self.refs), None)
 
     def resolve(self, ref: str) -> FakeCommit | None:
-        """The commit at a branch or tag, or with a SHA."""
+        """Look up a commit by branch, tag or SHA."""
         return self.head() if ref == "HEAD" else self.named(ref) or self.commits.get(ref)
 
     def head(self, branch: str | None = None) -> FakeCommit:
@@ -144,7 +144,7 @@ class FakeRepo:
         self.emit("push", author, **shapes.push(self, ref, self.refs.pop(ref), None, author))
 
     def move(self, ref: str, commit: FakeCommit, author: str) -> None:
-        """Point a full ref at a commit, with all that follows from a push."""
+        """Point a full ref at a commit, send the push's webhooks, and update open pull requests."""
         before, self.refs[ref] = self.refs.get(ref), commit
         self.emit("push", author, **shapes.push(self, ref, before, commit, author))
         _, kind, name = ref.split("/", 2)
@@ -194,7 +194,7 @@ class FakeRepo:
         run_id: int | None = None,
         at: float | None = None,
     ) -> FakeRun:
-        """Start a run that the App did not ask for. An unknown workflow, fork or SHA is made."""
+        """Start a run of a workflow file. A missing workflow, fork or commit is created."""
         workflow = self.workflows.get(file) or self.add_workflow(file)
         source = self.fork(head_repository.split("/")[0]) if head_repository else self
         branch = branch or self.default_branch

@@ -15,7 +15,7 @@ ReviewState = Literal["pending", "commented", "approved", "changes_requested", "
 
 
 class FakeReview:
-    """A review of the head at the time that it is begun. Nothing is sent until it is submitted."""
+    """A review of a pull request's current head. It sends no webhook until it is submitted."""
 
     def __init__(self, pull: FakePull, author: str) -> None:
         self.pull = pull

@@ -1,1 +1,1 @@
-"""Internal: `wheelgate demo`, and the rig that it shares with the tests."""
+"""Internal: `wheelgate demo`, and the local server setup that it shares with the tests."""

@@ -71,5 +71,5 @@ async def _story(rig: Rig, say: Say) -> dict[str, Any]:
     say("\n6. A pull request.")
     await pull_story(rig, lambda line: say(f"   {line}"))
     receipts = records.receipts(rig.policy.channels[CHANNEL].destination)
-    promoted = [Cell.of(cell).fields for each in receipts for cell in each.cells]
+    promoted = [Cell.of(cell).fields for receipt in receipts for cell in receipt.cells]
     return {"cells": cells, "promoted": promoted}

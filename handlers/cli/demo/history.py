@@ -45,8 +45,8 @@ async def history_story(
     workflows = {run.id: run.workflow for run in runs}
     found = await rig.context.blocking(receipts, rig.policy.channels[channel].destination)
     shipped = [(c, rig.terms(channel, workflows[r.run_id])) for r in found for c in r.cells]
-    shipped.sort(key=lambda each: (each[0].platform, each[0].ref, each[0].python))
-    for line in await asyncio.gather(*(_resolve(rig, *each) for each in shipped)):
+    shipped.sort(key=lambda pair: (pair[0].platform, pair[0].ref, pair[0].python))
+    for line in await asyncio.gather(*(_resolve(rig, *pair) for pair in shipped)):
         say(line)
     promoted = [Cell.of(record).fields for record, _ in shipped]
     known_good = await offers_story(rig, say, channel, runs)
@@ -68,7 +68,7 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
 
 
 def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
-    """The policy with the rig's stores in place of its own, whatever their kind."""
+    """Rewrite a policy to use the rig's local stores, and add any store that it lacks."""
     text = rig.localise(policy_text.replace('"file://', '"s3://local'))
     chosen, root = load_policy(text).channels[channel], f"{rig.stores.as_uri()}/"
     axes = "".join(f"{{{axis}}}/" for axis in chosen.matrix)
@@ -91,19 +91,19 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
     await rig.settle()
     build = await db.builds.first(run_id=record.id)
     if build is None or build.verdict is None:
-        errors = (each.error for each in await db.work.failing(at_least=1))
+        errors = (work.error for work in await db.work.failing(at_least=1))
         raise Refused(f"The server did not judge run {record.id}. {next(errors, '')}")
     [platform] = recording.terms.workflow.platforms
     say(f"{record.night} {platform:8}{verdicts.headline(build.verdict)}")
     for promotion in await db.promotions.find(build_id=build.id):
         if promotion.state != "released":
             say(f"  {PROMOTION_STATES[promotion.state]}: {' '.join(promotion.details)}")
-    judged = {each.cell for each in build.verdict.cells}
+    judged = {cell.cell for cell in build.verdict.cells}
     return sum(cell in judged or recording.terms.excludes(cell) for cell in set(record.cells))
 
 
 async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
-    """Have pip resolve, from the release index's pages, what the check tells users to install."""
+    """Check that pip resolves a released cell's install command, and return a line about it."""
     family = max(cell.targets, key=lambda target: target.outcome == "passed").family
     requirement = "==".join(install.of_release(cell, terms, family)[0].label.split()[:2])
     index = fill(terms.channel.release_url or "", Cell.of(cell).values | {"family": family})

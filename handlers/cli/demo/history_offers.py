@@ -1,4 +1,4 @@
-"""What the known-good indexes hold after recorded runs, and what pip makes of each."""
+"""Reports the known-good indexes after `demo --history`, and checks each with pip."""
 
 import asyncio
 from collections import defaultdict
@@ -22,10 +22,10 @@ from handlers.cli.demo.rig import Rig, Say
 async def offers_story(
     rig: Rig, say: Say, channel: str, runs: Sequence[RecordedRun]
 ) -> list[dict[str, Any]]:
-    """Report from the store. Returns the cells as `wheelgate replay --json` gives them."""
+    """Print what the known-good indexes offer, and return it as `replay --json` gives it."""
     site, nights = Site(rig.policy, channel), {run.id: run.night for run in runs}
     stored = await rig.context.blocking(indexes.read_all, site)
-    entries = listing.by_age(e for each in stored.values() for e in listing.listed(each))
+    entries = listing.by_age(e for index in stored.values() for e in listing.listed(index))
     families: dict[tuple[int, Cell], list[str]] = defaultdict(list)
     for entry in reversed(entries):
         families[entry.run_id, entry.cell].append(entry.family)
@@ -33,16 +33,16 @@ async def offers_story(
         OfferedCell(night=nights[run], run_id=run, families=tuple(sorted(names)), **cell.fields)
         for (run, cell), names in families.items()
     ]
-    cells.sort(key=lambda each: (each.night, each.run_id, each.label))
-    latest = {(site.index(each), each.platform): each for each in reversed(entries)}
+    cells.sort(key=lambda cell: (cell.night, cell.run_id, cell.label))
+    latest = {(site.index(entry), entry.platform): entry for entry in reversed(entries)}
     resolved = await asyncio.gather(*(_resolve(rig, site, latest[key]) for key in sorted(latest)))
     for line in (*known_good_lines(cells), *resolved):
         say(line)
-    return [each.model_dump(mode="json") for each in cells]
+    return [cell.model_dump(mode="json") for cell in cells]
 
 
 async def _resolve(rig: Rig, site: Site, entry: Entry) -> str:
-    """Ask pip for the build's release, and leave it to pick the night."""
+    """Check that pip picks this build when asked for its version without the local part."""
     host = parse_name(entry.files[0].name)
     assert host
     extra = site.policy.workflows[entry.workflow].device_extra

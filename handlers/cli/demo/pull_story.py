@@ -9,7 +9,7 @@ FAILURE = {"test_nn.py::test_conv2d_half": "HIP error: the GPU did not answer in
 
 
 async def pull_story(rig: Rig, say: Say) -> FakePull:
-    """Play the story. The policy needs a pull_request channel of one cell that tests `FAILING`."""
+    """Play the pull request. The policy needs a one-cell pull_request channel with `FAILING`."""
     before = len(rig.repo.runs)
     rig.repo.add_collaborator("contributor")
     pull = rig.repo.open_pull(
@@ -25,7 +25,7 @@ async def pull_story(rig: Rig, say: Say) -> FakePull:
         say(f"{what} Check: {check.output['title']}.")
 
     await show(f"Pull request {pull.number} is opened.")
-    run = next(each for each in rig.repo.runs[before:] if each.branch == pull.branch)
+    run = next(run for run in rig.repo.runs[before:] if run.branch == pull.branch)
     cell = await rig.pipeline(run)
     cell.build()
     cell.test(FAILING, "failure", evidence=cell.evidence(FAILING, FAILURE), minutes=1)

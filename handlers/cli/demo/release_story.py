@@ -18,7 +18,7 @@ FAILURE = {"test_linalg.py::test_matmul_bfloat16": "AssertionError: tensors are 
 
 
 async def release_story(rig: Rig, say: Say) -> int:
-    """Play the story, reading all it says from GitHub and the store. Returns how many cells."""
+    """Play and narrate a release, from push to pip install. Returns the number of cells."""
     say(f"1. Someone pushes {REF} to acme/pytorch.")
     rig.github.repositories["acme/pytorch"].push(REF)
     await rig.settle()
@@ -64,8 +64,8 @@ async def _known_good(rig: Rig, say: Say, blocked: Pipeline) -> None:
     build = await rig.context.db.builds.first(run_id=blocked.run.id)
     assert build
     assert build.verdict
-    for each in await asyncio.gather(*map(line, build.verdict.cells[0].targets)):
-        say(each)
+    for text in await asyncio.gather(*map(line, build.verdict.cells[0].targets)):
+        say(text)
 
 
 async def _test(rig: Rig, say: Say, cell: Pipeline, failing: str | None) -> None:
@@ -85,7 +85,7 @@ async def _test(rig: Rig, say: Say, cell: Pipeline, failing: str | None) -> None
 
 
 async def _install(rig: Rig, index: str, requirement: str, python: str) -> str | None:
-    """None if the index has no torch for that Python."""
+    """Install with pip and describe the result. Returns None if the index has no match."""
     target = Path(tempfile.mkdtemp(prefix="site-packages-", dir=rig.root))
     try:
         versions = await rig.pip(index, requirement, platform="linux", python=python, target=target)

@@ -1,4 +1,4 @@
-"""The real server between a sandbox GitHub and a directory store. The tests use it too."""
+"""The rig: the real server, wired to the sandbox GitHub and a directory store."""
 
 import asyncio
 import re
@@ -24,7 +24,7 @@ from handlers.web.server import Server, running
 REPOSITORY = "acme/wheels"
 
 Say = Callable[[str], object]
-"""Takes one line of a story."""
+"""A function that prints one line of the demo's narration."""
 
 
 class Rig:
@@ -36,7 +36,7 @@ class Rig:
         self.stores = root / "stores"
         self.stores.mkdir(exist_ok=True)
         self.index_url = index_url
-        """Where `stores` is served."""
+        """The URL at which the `stores` folder is served."""
         self.repo = github.add_repository(REPOSITORY)
         self.environ = {
             "WHEELGATE_CONFIG": str(root / "server.toml"),
@@ -64,7 +64,7 @@ class Rig:
         )
 
     def localise(self, policy: str) -> str:
-        """A policy with each of its buckets and hosts replaced by this rig's own."""
+        """Replace each bucket and host in a policy's text with the rig's local ones."""
         policy = re.sub(r"s3://[^/\"']+", lambda _: self.stores.as_uri(), policy)
         return re.sub(r"https?://[^/\"']+/", self.index_url, policy)
 
@@ -109,7 +109,7 @@ class Rig:
             await asyncio.sleep(0.02)
 
     async def skip(self, seconds: float) -> None:
-        """Let time pass, and settle."""
+        """Put the clock forward, and wait for the work that falls due."""
         await self.settle()
         self.clock.advance(seconds)
         await self.settle()
@@ -118,7 +118,7 @@ class Rig:
         return Terms(self.policy, self.policy.channels[channel], self.policy.workflows[workflow])
 
     async def pipeline(self, run: FakeRun) -> Pipeline:
-        """The runners' side of a run that the server dispatched."""
+        """Return a Pipeline that plays the jobs of a run that the server dispatched."""
         build = await self.context.db.builds.first(run_id=run.id)
         terms = build and build.terms(self.policy)
         if not build or not terms:
@@ -146,7 +146,7 @@ class Rig:
 async def open_rig(
     root: Path, clock: Clock | None = None, *, record: bool = True, prefix: str = ""
 ) -> AsyncIterator[Rig]:
-    """A rig whose server is yet to be started."""
+    """Start the sandbox GitHub and the index host. The caller starts the server: `rig.start()`."""
     clock = clock or Clock()
     async with (
         GitHub(clock, record=record, prefix=prefix) as github,
