@@ -47,7 +47,8 @@ def _describe(repo: FakeRepo, path: list[str]) -> Iterator[str]:
             yield from (check.output.get(part, "") for part in ("title", "summary"))
         case ["pull" | "issues", key] if issue := issues.get(key):
             yield f"{'Pull request' if issue.is_pull else 'Issue'} {key}, {issue.title}"
-            yield from (f"{post.author}: {post.body or ''}" for post in (issue, *issue.comments))
+            yield f"{issue.author}: {issue.body or ''}"
+            yield from (f"{comment.author}: {comment.body}" for comment in issue.comments)
         # A played build makes up the commit that it reports, so these two are not looked up.
         case ["commit", sha]:
             yield f"Commit {sha}"
