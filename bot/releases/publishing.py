@@ -27,6 +27,7 @@ from bot.releases import ahead, waiting
 from bot.releases.clearance import Stop, refused
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
+from bot.releases.onward.vouching import original_stopped
 from bot.releases.sources import Shipment, clear
 from bot.releases.stops import held, stopped, yanked_on_its_way
 from bot.store.directory import DirectoryStore
@@ -110,6 +111,7 @@ async def _begin(
     try:
         current = await policies.required(context, build.repository, afresh=False)
         stop = await stopped(context, current, promotion)
+        stop = stop or await original_stopped(context, current, cleared.receipt)
     except WheelgateError:
         await _move(context, build, promotion, "publishing", "queued")
         raise

@@ -12,7 +12,6 @@ from bot.gate.facts import Run
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.github import actions
-from bot.index.ledger import read_yanks
 from bot.index.records import publication_of
 from bot.policy.cell import Cell
 from bot.releases import latest, trust
@@ -20,15 +19,19 @@ from bot.releases.clearance import Clearance, Stop, refused, why_not
 from bot.releases.explain import removal_notes
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, channels_of
 from bot.releases.onward import rules
+from bot.releases.onward.candidates import in_suite
 from bot.releases.onward.suite import plan_suite
+from bot.releases.onward.vouching import (
+    awaited_candidate,
+    suite_of_candidate,
+    with_originals,
+    yanked_with_another,
+)
 from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
 from bot.releases.repeats import repeats_a_release, repeats_a_yank, taken_before
 from bot.releases.stops import stopped, yanked_on_its_way
-from bot.store.urls import open_store
-from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt, SuiteRecord
-from bot.wheels.yanks import placed_files
 from bot.words import moment
 from bot.work.context import Context
 
@@ -148,6 +151,15 @@ class _Clearing:
             decision = self._own_decision(f"The gate passed {_occasion(build, run)}.")
         sha256 = self.current.sha256
         receipt = draft_receipt(promotion.id, build, run, cells, decision, sha256, self.today)
+        if self.draft:  # It has begun, and a yank of its own stops it.
+            originals = {Cell.of(each): each.rewritten_from for each in self.draft.cells}
+            named = (x.replace(rewritten_from=originals.get(Cell.of(x))) for x in receipt.cells)
+            receipt = receipt.replace(cells=tuple(named))
+        elif name := self.today.channel.rewrites:
+            traced = await with_originals(context, self.current, name, cells, receipt)
+            if isinstance(traced, Stop):
+                return traced
+            receipt = traced
         return Shipment(cells, *both, receipt.replace(warnings=cleared.warnings))
 
     async def of_receipt(self) -> Shipment | Stop:
@@ -166,13 +178,13 @@ class _Clearing:
         if isinstance(cleared := Clearance(source, self.frozen, today, self.draft).clear(), Stop):
             return cleared
         source = rules.own_families(source, today, self.draft)
-        if stop := await context.blocking(_yanked_with_another, source, today.origin.destination):
+        if stop := await context.blocking(yanked_with_another, source, today.origin.destination):
             return stop
         if isinstance(decision := self._approval() or self._soaked(source), Stop):
             return decision
         if not self.draft and (twin := await context.blocking(taken_before, promotion, today)):
             return refused(f"The store has it already, as {twin}.")
-        if isinstance(suite := await self._suite(cleared.cells), Stop):
+        if isinstance(suite := await self._suite(source, cleared.cells), Stop):
             return suite
         sha256 = self.current.sha256
         receipt = rules.onward_receipt(source, self.build, promotion, decision, sha256, suite)
@@ -214,12 +226,17 @@ class _Clearing:
             )
         return found.receipt
 
-    async def _suite(self, cells: Sequence[CellVerdict]) -> SuiteRecord | Stop | None:
+    async def _suite(
+        self, source: Receipt, cells: Sequence[CellVerdict]
+    ) -> SuiteRecord | Stop | None:
         """The record of a suite that passes its frozen policy and today's, if one is needed."""
         context, needed = self.context, bool(self.today.channel.workflows)
         suite = await context.db.builds.first(id=self.promotion.suite_id)
         if self.draft and not (suite and suite.run_id):
             return self.draft.suite
+        if other := await suite_of_candidate(context, self.current, self.build.channel, source):
+            return other
+        cells = [x for x in cells if in_suite(self.today.policy, self.today.channel, x.cell)]
         if suite is None and not needed:
             return None
         if suite is None:
@@ -237,6 +254,8 @@ class _Clearing:
             if needed
             else frozen
         )
+        if today and needed:  # A known failure may have ended since the suite began.
+            today = replace(today, day=self.today.day)
         found = await read_run(context, self.current, suite, suite.run_id, frozen, today or frozen)
         if isinstance(found, Stop):
             return found
@@ -274,21 +293,11 @@ def _occasion(build: Build, run: Run) -> str:
     return f"a {build.request.trigger} build"
 
 
-def _yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
-    """Refuse a file that another release's yank has marked, since a copy would lose the mark."""
-    marks = read_yanks(open_store(origin.home)).marks()
-    for key, (_, file) in placed_files(source, origin).items():
-        if (reason := marks.get(key)) is not None:
-            fault = f"{file.name} was yanked with another release: {reason}"
-            return refused(fault, f"If it is sound, unyank {source.id} and promote again.")
-    return None
-
-
 async def _suite_under_way(context: Context, promotion: Promotion) -> Stop | None:
     """Stop if the database shows that a suite has not passed. It makes no call to GitHub."""
     suite = promotion.suite_id and await context.db.builds.first(id=promotion.suite_id)
     if not suite:
-        return None
+        return await awaited_candidate(context, promotion)
     if suite.error:
         return refused(f"Its tests have no run. {suite.error}")
     run = f"run {suite.run_id}" if suite.run_id else "a run that is yet to start"

@@ -6,8 +6,8 @@ from html import escape
 import aiohttp
 import pytest
 
-from tests.support.known_good import with_known_good
-from tests.support.onward import STABLE, go_on
+from tests.support.known_good import versions, with_known_good
+from tests.support.onward import STABLE, WITH_SUITE, go_on, nightly, suite_story
 from tests.support.policies import POLICY
 from tests.support.recovery import hold, states
 
@@ -19,10 +19,10 @@ def listing(policy, days=1):
     return f'{policy}\n[[known_failure]]\ntests = ["t::known*"]\nissue = "{ISSUE}"\nuntil = {until}'
 
 
-def pass_with_a_known_failure(cell):
-    evidence = cell.evidence("gfx1151")
+def pass_with_a_known_failure(cell, family="gfx1151", leg=()):
+    evidence = cell.evidence(family, leg=leg)
     reports = tuple(each.replace(failed=1, known=(TEST,)) for each in evidence.reports)
-    cell.test("gfx1151", evidence=evidence.replace(reports=reports))
+    cell.test(family, leg=leg, evidence=evidence.replace(reports=reports))
 
 
 async def night(world):
@@ -85,3 +85,29 @@ async def test_a_release_goes_on_only_while_its_entry_holds(idle_world, days, st
     await go_on(world, world.receipts()[0])
 
     assert sorted(await states(world)) == sorted(["released", state])
+
+
+@pytest.mark.parametrize("days", [0, 2])
+async def test_a_suite_needs_its_entry_on_the_day_of_the_promotion(idle_world, days):
+    world = await idle_world.start(listing(WITH_SUITE))
+    await go_on(world, await nightly(world))
+    suite = await suite_story(world)
+    await world.skip(days * 86400)
+
+    pass_with_a_known_failure(suite.cell, "gfx94X", (("shard", "1"),))
+    await suite.finish()
+
+    assert bool(world.released("stable")) == (not days)
+
+
+@pytest.mark.parametrize("days", [0, 2])
+async def test_a_known_good_index_needs_the_entry_today(idle_world, days):
+    world = await idle_world.start(listing(with_known_good()))
+    run = await world.new_ref()
+    run.cell.build()
+    await world.skip(days * 86400)
+
+    pass_with_a_known_failure(run.cell)
+    await run.finish()
+
+    assert bool(versions(world, "gfx1151")) == (not days)
