@@ -176,8 +176,8 @@ def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[Stage
             )
             if all(is_sdist(file.name) for file in staged):
                 message = (
-                    f"Only pip's report shows that {evidence.family} installed the staged sdist. "
-                    "Give `wheelgate evidence` --install-report."
+                    f"Nothing shows that {evidence.family} installed the staged sdist. Have pip "
+                    "install it by its address, or give `wheelgate evidence` --install-report."
                 )
             yield Code.UNPROVEN, message
             return

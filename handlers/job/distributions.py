@@ -8,6 +8,7 @@ digest, and so a false RECORD can cause a mismatch and never a match.
 # ruff: noqa: PTH110, PTH113, PTH116, PTH117, PTH118, PTH120, PTH123, PTH202
 
 import csv
+import json
 import os
 import posixpath
 import re
@@ -32,7 +33,8 @@ from bot.wheels.digest import (
     without_parents,
 )
 from bot.wheels.evidence import Installed
-from bot.wheels.install_report import MAX_INSTALLED, Installation
+from bot.wheels.install_report import MAX_INSTALLED, Installation, parse_install_report
+from bot.wheels.sdists import is_sdist
 from bot.words import some
 from handlers.job.interpreter import Interpreter, ask_interpreter
 
@@ -164,17 +166,25 @@ def hash_distributions(
             digest = None
             warn(f"{project} cannot match a staged wheel: {doubt}.")
         version = copies[0].name_and_version[1]
-        installed.append(
-            Installed(
-                project=project,
-                version=version,
-                filename="",
-                url="",
-                sha256=None,
-                content_sha256=digest,
-            )
-        )
+        unknown = Installed(project=project, version=version, filename="", url="", sha256=None)
+        entry = (_from_sdist(copies[0]) if digest else None) or unknown
+        installed.append(entry.replace(content_sha256=digest))
     return tuple(installed)
+
+
+def _from_sdist(distribution: Distribution) -> Installed | None:
+    """The sdist that it was built from, if it was installed by address. No digest can show that."""
+    path = os.path.join(distribution.site, distribution.info, "direct_url.json")
+    try:
+        with open(path, encoding="utf-8") as stream:
+            origin = json.loads(stream.read(MIB))
+        # pip's install report embeds this same record (PEP 610).
+        name, version = distribution.name_and_version
+        entry = {"download_info": origin, "metadata": {"name": name, "version": version}}
+        [found] = parse_install_report(json.dumps({"install": [entry]}), path).installed
+    except (OSError, ValueError, BadInput):
+        return None
+    return found if found.sha256 and is_sdist(found.filename) else None
 
 
 def is_of_tests(name: str) -> bool:
