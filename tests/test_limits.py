@@ -16,7 +16,7 @@ from bot.policy.load import load_frozen, load_policy
 from bot.policy.plan import Selection, plan_runs
 from bot.wheels.install_report import parse_install_report
 from bot.wheels.junit import parse_junit
-from bot.wheels.tries import TextStore
+from bot.wheels.report_model import TextStore
 from tests.support import oversized
 from tests.support.policies import POLICY, adding, changed
 

@@ -12,7 +12,15 @@ from defusedxml.ElementTree import DefusedXMLParser
 
 from bot.errors import BadInput
 from bot.files import MIB
-from bot.wheels.tries import MAX_TEXT, ParsedReport, SuiteRun, TextStore, TimeSpan, Try, TryOutcome
+from bot.wheels.report_model import (
+    MAX_TEXT,
+    ParsedReport,
+    SuiteRun,
+    TextStore,
+    TimeSpan,
+    Try,
+    TryOutcome,
+)
 from bot.words import count
 
 MAX_CASES = 2_000_000

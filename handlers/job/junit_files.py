@@ -13,7 +13,8 @@ from bot.files import MIB
 from bot.wheels.evidence import NAMED_MODULES, Evidence, JUnitReport
 from bot.wheels.junit import parse_junit
 from bot.wheels.known_failures import Listing
-from bot.wheels.tries import MergedResults, ParsedReport, TextStore, merge_tries
+from bot.wheels.report_model import ParsedReport, TextStore
+from bot.wheels.tries import MergedResults, merge_tries
 from handlers.job.actions import warn
 
 MAX_JUNIT_BYTES = 512 * MIB

@@ -11,7 +11,7 @@ from bot.files import read_text
 from bot.stars import matches_any
 from bot.wheels.evidence import Evidence
 from bot.wheels.known_failures import MAX_EXCUSED, Listing, in_force, is_too_broad, of_target
-from bot.wheels.tries import MAX_TEXT
+from bot.wheels.report_model import MAX_TEXT
 from bot.words import some
 from handlers.job.actions import warn
 from handlers.job.run_recorder import report_names

@@ -31,7 +31,8 @@ from bot.pulls.compare import compare
 from bot.pulls.review_checks import change_check
 from bot.wheels.install_report import parse_install_report
 from bot.wheels.junit import parse_junit
-from bot.wheels.tries import TextStore, merge_tries
+from bot.wheels.report_model import TextStore
+from bot.wheels.tries import merge_tries
 from handlers.commands.arguments import parse
 from handlers.commands.lines import command_lines
 from handlers.commands.table import COMMANDS

@@ -21,7 +21,8 @@ from bot.retries.report import causes_section, group_causes
 from bot.retries.triage import History, diagnose
 from bot.wheels.evidence import FailedTest
 from bot.wheels.junit import parse_junit
-from bot.wheels.tries import TextStore, merge_tries
+from bot.wheels.report_model import TextStore
+from bot.wheels.tries import merge_tries
 from tests.support.policies import POLICY
 from tests.support.reruns import retry_case
 from tests.support.runs import (

@@ -4,7 +4,8 @@ import io
 from pathlib import Path
 
 from bot.wheels.junit import parse_junit
-from bot.wheels.tries import TextStore, merge_tries
+from bot.wheels.report_model import TextStore
+from bot.wheels.tries import merge_tries
 
 SAMPLES = Path(__file__).parents[1] / "wheels/junit"
 BODIES = {"pass": "", "fail": '<failure message="values differ"/>', "skip": "<skipped/>"}

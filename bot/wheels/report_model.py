@@ -1,0 +1,104 @@
+"""A parsed JUnit report: its suites, and each try of a test in them."""
+
+import math
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import IO
+
+MAX_TEXT = 500
+
+
+class TextStore:
+    """Tests' names and messages, in a scratch file: those of a large job would fill the memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.size = 0
+
+    def add(self, name: str, message: str) -> int:
+        """Returns the number under which `get` finds them. Add all before getting any."""
+        offset = self.size
+        self.size += self._file.write(f"{name[:MAX_TEXT]}\0{message[:MAX_TEXT]}\0".encode())
+        return offset
+
+    def get(self, offset: int) -> tuple[str, str]:
+        self._file.seek(offset)
+        name, message, _ = self._file.read(8 * MAX_TEXT + 2).split(b"\0", 2)
+        return name.decode(), message.decode()
+
+
+class TryOutcome(Enum):
+    PASSED = auto()
+    SKIPPED = auto()
+    FLAKY = auto()
+    """It passed, after it had failed in the same process."""
+    FAILED = auto()
+    FAILED_TEARDOWN = auto()
+    FAILED_THEN_SKIPPED = auto()
+
+
+PASSES = (TryOutcome.PASSED, TryOutcome.FLAKY)
+FAILS = (TryOutcome.FAILED, TryOutcome.FAILED_TEARDOWN, TryOutcome.FAILED_THEN_SKIPPED)
+
+
+@dataclass(frozen=True, slots=True)
+class TimeSpan:
+    start: float
+    end: float
+    has_zone: bool
+
+
+@dataclass(eq=False)
+class ParsedReport:
+    name: str
+    folder: str
+    """Only reports of one folder can hold tries of one test."""
+    first_text: int
+    """The size of the `TextStore` before this report was read."""
+    tries: list["Try"] = field(default_factory=list)
+    faults: list[tuple[int, int]] = field(default_factory=list)
+    """Failures outside any test: each one's text, and how many it stands for."""
+    skipped_modules: set[str] = field(default_factory=set)
+    optional: bool = False
+    age_seconds: int | None = None
+    stamp: str | None = None
+
+
+@dataclass(eq=False, slots=True)
+class SuiteRun:
+    """One `<testsuite>` element."""
+
+    report: ParsedReport
+    hides_reruns: bool = False
+    """Its count of tests is not that of its cases. pytest-rerunfailures leaves each failed try
+    but the last as a case that looks like a pass, and is not counted."""
+    is_native: bool = False
+    """GoogleTest or CTest wrote it. Neither says which program or build a test belongs to."""
+    is_pytests: bool = False
+    """It has the name and the host that pytest gives its suites."""
+    cases: int = 0
+    passed_subtests: int = 0
+    skipped_subtests: int = 0
+    """Like `passed_subtests`, those that pytest counts beyond the cases that it lists."""
+
+
+@dataclass(slots=True)
+class Try:
+    test: int
+    """A fingerprint of all that the report tells of which test this is."""
+    suite: SuiteRun
+    outcome: TryOutcome
+    span: TimeSpan | None
+    text: int
+    """Its name and message in the `TextStore`."""
+
+    @property
+    def start(self) -> float:
+        return self.span.start if self.span else -math.inf
+
+    def is_timed_like(self, other: "Try") -> bool:
+        """Whether both tries have times that can be compared: with a time zone, or without."""
+        return bool(self.span and other.span and self.span.has_zone == other.span.has_zone)
+
+    def is_after(self, other: "Try") -> bool:
+        return bool(other.span and self.is_timed_like(other) and self.start >= other.span.end)

@@ -1,0 +1,108 @@
+"""Telling whether a run of tests is a retry of another, by their tests and their file names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
+from itertools import zip_longest
+from pathlib import PurePosixPath
+
+from bot.wheels.report_model import FAILS, PASSES, ParsedReport, SuiteRun, Try
+
+_REPEATS = "it repeats tests that had passed. Retry only the failed tests"
+_ADDS = "it adds tests, though the first run went on after failing. Retry only the failed tests"
+_OTHER_NAME = "it may be another suite, as its name differs. Name a retry like {}-retry.xml"
+
+_ID = re.compile(r"[0-9a-f]{4,}")
+_MODEL = re.compile(r"[a-f]*[0-9]*[a-f]?")
+"""Hexadecimal, and yet hardly random: a100, bf16, 910b, 20260105."""
+_RETRY = re.compile(r"(?:retry|rerun)[\W_]?[0-9]*")
+
+_Run = ParsedReport | SuiteRun
+"""One run of a test command: a report, or a suite of a report that holds several runs."""
+
+
+class Kinship(Enum):
+    """How the names of two JUnit files differ."""
+
+    RANDOM_ID = auto()
+    """ops-7c1e.xml and ops-02af.xml, as from PyTorch's runner."""
+    RETRY = auto()
+    """ops.xml and ops-retry2.xml, or one file."""
+    NUMBERED = auto()
+    """try1.xml and try2.xml, but also gpu0.xml and gpu1.xml."""
+    NONE = auto()
+
+
+def _kinship(one: str, other: str) -> Kinship:
+    names = [PurePosixPath(path).name.lower() for path in (one, other)]
+    pairs = zip_longest(*(re.split(r"[\W_]", name) for name in names), fillvalue="")
+    differing = [word for pair in pairs if pair[0] != pair[1] for word in pair]
+    if all(map(_ID.fullmatch, differing)) and not all(map(_MODEL.fullmatch, differing)):
+        return Kinship.RANDOM_ID
+    stems = {re.sub(r"[\W_]", "", _RETRY.sub("", name)) for name in names}
+    if len(stems) == 1:
+        return Kinship.RETRY
+    numbered = len({re.sub(r"[0-9]", "", stem) for stem in stems}) == 1
+    return Kinship.NUMBERED if numbered else Kinship.NONE
+
+
+@dataclass(frozen=True)
+class _RunTests:
+    """The tests that one run of a test command lists."""
+
+    tests: set[int]
+    passed: set[int]
+    not_failing: set[int]
+    """Those that it ran, and that failed in no report."""
+    failures: int
+    ends_in_failure: bool
+
+
+class RetryCheck:
+    """Tells a retry from a run of another configuration or project with the same test names."""
+
+    def __init__(self, tries: Sequence[Try]) -> None:
+        self._failing = {each.test for each in tries if each.outcome in FAILS}
+        self._tests_of = cache(self._list)
+        self._kinship = cache(_kinship)
+        self._doubt = cache(self._compare)
+
+    def doubt(self, failure: Try, later: Try) -> str:
+        """Why `later` does not count as a retry of `failure`. Empty if it does."""
+        first, second = failure.suite.report, later.suite.report
+        runs = (failure.suite, later.suite) if first is second else (first, second)
+        if not (doubt := self._doubt(*runs, self._kinship(first.name, second.name))):
+            return ""
+        why = doubt.format(PurePosixPath(first.name).stem)
+        return (
+            f"The run in {PurePosixPath(second.name).name} is not taken for a retry: {why}, "
+            "and give each configuration or project its own folder."
+        )
+
+    def _compare(self, first: _Run, second: _Run, names: Kinship) -> str:
+        """Apply the rules for a retry, of which the first that fits decides."""
+        before, after = self._tests_of(first), self._tests_of(second)
+        # PyTorch's runner stops at the first failure, and may then start the file anew.
+        if names is Kinship.RANDOM_ID and before.ends_in_failure and before.failures == 1:
+            return ""
+        if not before.passed.isdisjoint(after.tests):
+            return _REPEATS
+        adds_tests = not after.not_failing <= before.tests
+        if adds_tests and not before.ends_in_failure:
+            return _ADDS
+        # Another configuration would repeat what had passed. If nothing had, only the name tells.
+        resumes = before.passed and (names is Kinship.NUMBERED or not adds_tests)
+        return "" if resumes or names in (Kinship.RETRY, Kinship.RANDOM_ID) else _OTHER_NAME
+
+    def _list(self, run: _Run) -> _RunTests:
+        if isinstance(run, ParsedReport):
+            tries = run.tries
+        else:
+            tries = [each for each in run.report.tries if each.suite is run]
+        passed = {each.test for each in tries if each.outcome in PASSES}
+        failed = {each.test for each in tries if each.outcome in FAILS}
+        tests = {each.test for each in tries}
+        last_failed = tries[-1].outcome in FAILS
+        return _RunTests(tests, passed - failed, passed - self._failing, len(failed), last_failed)
