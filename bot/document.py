@@ -16,10 +16,10 @@ from bot.model import Model
 Place = tuple[str | int, ...]
 
 MAX_ITEMS = 20_000
-"""Keys, values, lists and tables, all together."""
+"""The limit on a file's keys, values, lists and tables together."""
 MAX_KEY_PARTS = 16
 MAX_WORD = 1000
-"""The characters of a number, or of a key without quotes."""
+"""The limit on the length of a number, or of a key without quotes."""
 MAX_PROBLEMS = 50
 
 # An open string ends with its line or the file, so that no text is scanned twice.
@@ -123,7 +123,7 @@ def refuse(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> None:
 
 
 def located(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> DocumentError:
-    """The error for faults that are known by their keys."""
+    """Build a DocumentError from faults and their keys, looking up each key's line."""
     lines: dict[Place, int] = {}
     for key, number in _key_lines(text):
         lines.setdefault(key, number)
@@ -191,7 +191,7 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
-    """Each line on which a key, or a table that holds it, stands. tomllib keeps none."""
+    """Yield the line number of each key and table, since tomllib reports no positions."""
     table: Place = ()
     entries: dict[Place, int] = {}
     for number, line in enumerate(_without_long_strings(text).split("\n"), 1):
@@ -207,7 +207,7 @@ def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
 
 
 def _without_long_strings(text: str) -> str:
-    """Strings of several lines are emptied, since what they hold may look like keys."""
+    """Empty the multi-line strings, whose contents may look like keys. Line numbers are kept."""
     return _ITEM.sub(
         lambda found: "\n" * found[0].count("\n") if found[0][:3] in ('"""', "'''") else found[0],
         text,

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Whether all of a text fits a pattern. It never goes back behind a `*`."""
+    """Whether a whole text matches a pattern. It never backtracks across a `*`."""
     if "*" not in pattern:
         return pattern == text
     first, *middle, last = pattern.split("*")

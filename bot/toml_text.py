@@ -20,7 +20,7 @@ def toml_value(value: Value) -> str:
     if isinstance(value, int | float | date):
         return value.isoformat() if isinstance(value, date) else json.dumps(value)
     if isinstance(value, Mapping):
-        return f"{{ {', '.join(toml_line(*each) for each in value.items())} }}"
+        return f"{{ {', '.join(toml_line(*pair) for pair in value.items())} }}"
     if not isinstance(value, str):
         return f"[{', '.join(map(toml_value, value))}]"
     # JSON's strings are TOML's too. The escapes keep a value on its line in Markdown.

@@ -16,7 +16,7 @@ def some(names: Iterable[str], limit: int = 3) -> str:
 
 
 def split_names(text: str) -> list[str]:
-    """The names between semicolons, commas or spaces."""
+    """Split text into names at semicolons, commas and spaces."""
     return [name for name in re.split(r"[;,\s]+", text) if name]
 
 
@@ -38,7 +38,7 @@ def moment(value: datetime) -> str:
 
 
 def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
-    """Aligned text, with `<` or `>` for each column."""
+    """Align rows in columns. `alignments` has `<` or `>` for each column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = zip(row, alignments, widths, strict=True)

@@ -28,15 +28,17 @@ from bot.wheels.receipt import Receipt
 def terms_of(
     policy: Policy, channel: str, workflow: str | None, run: Run, ref: str, day: date
 ) -> Terms:
-    """The terms of one ref's whole matrix, in which every build and test needs its record."""
+    """Build the gate's terms for one ref's whole matrix, with records required of every job."""
     chosen = pick("channel", channel, policy.channels)
     if chosen.release:
         raise BadInput(f"The App releases channel {channel}. Take its files with `fetch`.")
-    if key := next((x for x in ("ship_tags", "trusted_actors") if getattr(chosen, x)), None):
+    if key := next((key for key in ("ship_tags", "trusted_actors") if getattr(chosen, key)), None):
         raise BadInput(
             f"Only the App enforces {key}. Publish from a protected environment instead."
         )
-    own = {name: x for name, x in workflows_of(policy, chosen).items() if x.file == run.file}
+    own = {
+        name: flow for name, flow in workflows_of(policy, chosen).items() if flow.file == run.file
+    }
     if not own:
         raise BadInput(f"Channel {channel} has no workflow whose `file` is {run.file}.")
     if workflow is None and len(own) > 1:
@@ -48,7 +50,7 @@ def terms_of(
 def check_origin(
     terms: Terms, run: Run, repository: str, own_ref: str, tag: str | None, default_branch: str
 ) -> None:
-    """Raises Refused for a run that is not to be released. `tag` is `own_ref`, if that is a tag."""
+    """Refuse a run whose event or ref may not be released. `tag` is `own_ref`, if that is a tag."""
     channel, ref = terms.channel, terms.ref or ""
     if why := unreviewed(run, repository, pull=run.event.startswith("pull_request")):
         raise Refused(why)
@@ -65,15 +67,19 @@ def wrong_for_pypi(
     cleared: Cleared, facts: RunFacts, contents: Contents, found: Collection[str], tag: str | None
 ) -> Iterator[str]:
     """Yield the reasons not to spend a version on PyPI. `found` has the artifacts' file names."""
-    shipping = (file for cell in cleared.cells for each in cell.manifests for file in each.files)
+    shipping = (
+        file for cell in cleared.cells for manifest in cell.manifests for file in manifest.files
+    )
     names = filter(None, (parse_name(file.name) for file in shipping))
-    releases = {(x.project, x.version) for x in names if contents.goes_to_pypi(x.project)}
+    releases = {
+        (name.project, name.version) for name in names if contents.goes_to_pypi(name.project)
+    }
     releases = {(project, version) for project, version in releases if not version.local}
     versions = {version for _, version in releases}
     with suppress(InvalidVersion):  # Not every tag names a version.
         if tag and versions and Version(Version(tag).public) not in versions:
             yield f"Tag '{tag}' built version {max(versions)}. Correct the version, and tag again."
-    manifests = filter(None, (each.manifest for each in facts.artifacts or ()))
+    manifests = filter(None, (artifact.manifest for artifact in facts.artifacts or ()))
     staged = {file.name for manifest in manifests for file in manifest.files}
     for name in sorted(set(found) - staged):
         parsed = parse_name(name)
@@ -85,7 +91,7 @@ def wrong_for_pypi(
 def draft_of(
     cleared: Cleared, terms: Terms, channel: str, policy: str, run: Run, facts: RunFacts
 ) -> Receipt:
-    """The receipt with the staged files. `policy` is the SHA-256 of the policy's text."""
+    """Draft the receipt, with the staged files. `policy` is the SHA-256 of the policy's text."""
     assert facts.read_at
     return Receipt(
         id=promotion_id(run.id, cleared.cells),
@@ -101,19 +107,25 @@ def draft_of(
         actor=OWN_ACTOR,
         reason=f"The gate's job passed a {run.event} run by {run.actor}.",
         promoted_at=facts.read_at,
-        cells=tuple(cell_record(each, terms) for each in cleared.cells),
+        cells=tuple(cell_record(cell, terms) for cell in cleared.cells),
         warnings=cleared.warnings,
     )
 
 
 def summary(verdict: Verdict | None, outcome: Receipt | str) -> str:
-    """The job's summary, in the words of the App's check. A text says why nothing is released."""
+    """Format the job's summary like the App's check.
+
+    `outcome` is the receipt, or why there is none.
+    """
     if isinstance(outcome, Receipt):
         files = words.count(len({file.url for file in outcome.files}), "file")
         parts = [f"## Cleared for release: {files}", f"Receipt {md.code(outcome.id)}."]
         parts += (f"⚠️ {md.text(warning, 2000)}" for warning in outcome.warnings)
     else:
-        parts = ["## Not released", md.bullets(md.text(x, 2000) for x in outcome.splitlines())]
+        parts = [
+            "## Not released",
+            md.bullets(md.text(line, 2000) for line in outcome.splitlines()),
+        ]
     if verdict:
         parts += [
             md.section("The run", md.text(verdicts.headline(verdict))),

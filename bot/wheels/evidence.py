@@ -20,7 +20,7 @@ class Installed(Plain):
     """The normalised name."""
     version: str
     filename: str
-    """Empty, like `url`, where only the environment tells of it."""
+    """The file that was installed. It and `url` are empty without an install report."""
     url: str
     sha256: str | None
     content_sha256: str | None = None
@@ -50,7 +50,7 @@ class JUnitReport(Plain):
     cases: int | None = None
     """How many test cases the file holds, before tries are merged. None if that is unknown."""
     optional: bool = False
-    """It is from `--optional-junit`, and so it may hold no case."""
+    """True if it was given with `--optional-junit`, and so may hold no case."""
     age_seconds: int | None = None
     """How long before the evidence it was last written. None if that is unknown."""
     stamp: str | None = None
@@ -88,17 +88,17 @@ class Command(Plain):
     exit_status: int | None = None
     """None if it did not run to its end, as when the job was cancelled or wheelgate was killed."""
     hides_status: bool = False
-    """It is a shell's script that ends with the tests and `|| true` or the like."""
+    """True for a shell script that hides the tests' exit status, as with `|| true`."""
     imported: Many[str] = ()
     """The projects of which it loaded an installed module without an error."""
     strays: Many[StrayImport] = ()
-    """The first few of each project."""
+    """The first few modules of each project that were not loaded from its install."""
     crashed: Many[str] = ()
     """The projects that a Python process of a script had loaded, if it did not end normally."""
     runs: int = 0
     """How often it ran pytest or unittest."""
     failed_runs: int = 0
-    """Those of its runs that failed, crashed or could not start."""
+    """How many of its runs failed, crashed or could not start."""
     unrun_tests: int = 0
     """How many tests pytest selected that no run reached, as after `-x`."""
     reported_pytest_runs: int = 0
@@ -111,7 +111,7 @@ class Command(Plain):
 
     @property
     def gap(self) -> str | None:
-        """What its reports lack of its runs of pytest and unittest, and what to do about that."""
+        """Describe what its reports omit of its pytest and unittest runs, with the fix, or None."""
         if self.failed_runs > (self.reported_failed_runs or 0):
             return (
                 "had a run of pytest or unittest that failed, and no report shows that. Give each "
@@ -134,7 +134,7 @@ class Evidence(Upload):
     """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
     installed: Many[Installed]
     installs_unknown: bool = False
-    """A call could not read what was installed."""
+    """True if a call of the job client could not read what was installed."""
     reports: Many[JUnitReport]
     missing_reports: Many[str] = ()
     """The files and patterns of `--junit` that are known to have matched nothing."""
@@ -147,14 +147,14 @@ class Evidence(Upload):
     flaky_tests: int = 0
     """How many tests failed, then passed within the job."""
     flaky: Many[FailedTest] = ()
-    """The first of those, each with the message of its failure, if its report has one."""
+    """The first flaky tests, each with the message of its failure if the report has one."""
     skipped_modules: int | None = None
     """How many modules were skipped whole. Each counts as one skipped test. None if unknown."""
     skipped_module_names: Many[str] = ()
-    """The first of those."""
+    """The names of the first few modules that were skipped whole."""
     commands: Many[Command] = ()
     wrapped: bool = False
-    """It is all from `wheelgate test`, so its commands account for every report."""
+    """True if it is all from `wheelgate test`, whose commands then account for every report."""
     gpus: Many[str] = ()
     """One entry for each GPU that the runner showed, such as NVIDIA H100 (sm90)."""
 
@@ -165,19 +165,19 @@ class Evidence(Upload):
         return *run, self.platform, self.python, self.ref, self.family, self.axes
 
     def extends(self, earlier: "Evidence") -> bool:
-        """True if it says all that other evidence does, as after a further call."""
+        """Whether this evidence contains all of an earlier one, as after a further call in a job."""
         parts = ("reports", "commands", "installed", "interpreters", "missing_reports")
         return (
             self.labels == earlier.labels
             and self.installs_unknown >= earlier.installs_unknown
-            and all(set(getattr(earlier, x)) <= set(getattr(self, x)) for x in parts)
+            and all(set(getattr(earlier, part)) <= set(getattr(self, part)) for part in parts)
         )
 
     @property
     def is_red(self) -> bool:
         """True if a test failed, or the tests did not run to their end."""
-        ended = self.reports and all(each.exit_status == 0 for each in self.commands)
-        ended = ended and not any(each.gap for each in self.commands)
+        ended = self.reports and all(command.exit_status == 0 for command in self.commands)
+        ended = ended and not any(command.gap for command in self.commands)
         return bool(self.failed or self.missing_reports or not ended)
 
     @property
@@ -209,7 +209,9 @@ def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
         flaky=(earlier.flaky + later.flaky)[:MAX_FAILURES],
         skipped_modules=(earlier.skipped_modules or 0) + (later.skipped_modules or 0),
         skipped_module_names=modules[:NAMED_MODULES],
-        commands=tuple({each.id: each for each in earlier.commands + later.commands}.values()),
+        commands=tuple(
+            {command.id: command for command in earlier.commands + later.commands}.values()
+        ),
         wrapped=earlier.wrapped and later.wrapped,
         gpus=earlier.gpus or later.gpus,
     )

@@ -27,9 +27,9 @@ MAX_CASES = 2_000_000
 MAX_SUITES = 200_000
 MAX_DEPTH = 100
 MAX_TAG = 16 * MIB
-"""Of one tag with its attributes, or of one comment. The text between tags may be of any size."""
+"""The size limit of one tag or comment. The text between tags may be of any size."""
 MAX_NAMES = 10_000
-"""Different names of elements and attributes. The parser keeps each."""
+"""The limit on distinct names of elements and attributes, all of which the parser keeps."""
 OUTSIDE = "(outside any test)"
 
 _SUITES = ("testsuite", "testsuites")
@@ -94,7 +94,7 @@ class _Reason:
 
 
 class _ReportReader:
-    """A parser's target that keeps no tree."""
+    """An XML parser's target that fills a `ParsedReport` as it goes, and builds no tree."""
 
     def __init__(self, report: ParsedReport, texts: TextStore, room: int) -> None:
         self._report, self._texts, self._room = report, texts, room
@@ -176,11 +176,14 @@ class _ReportReader:
             self._suites[-1].failures += max(suite.failures, suite.declared_failures)
 
     def _has_unfinished_rerun(self, suite: _OpenSuite) -> bool:
-        """pytest-rerunfailures writes a failed try like a pass, and counts only a test's last."""
+        """Whether a test failed and its rerun was cut short.
+
+        pytest-rerunfailures writes a failed try like a pass, and counts only a test's last try.
+        """
         counted = suite.declared_tests
         if suite.name != "pytest" or counted is None or counted >= suite.cases:
             return False
-        return counted < len({each.test for each in self._report.tries[-suite.cases :]})
+        return counted < len({one.test for one in self._report.tries[-suite.cases :]})
 
     def _end_reason(self, tag: str, reason: str) -> None:
         if tag not in ("system-out", "rerun"):
@@ -232,7 +235,7 @@ class _ReportReader:
 def parse_junit(
     file: IO[bytes], name: str, folder: str, texts: TextStore, cases_so_far: int = 0
 ) -> ParsedReport:
-    """Every try of a test in the file. A DTD, and so any entity, is refused."""
+    """Parse a JUnit file into its tries. A DTD, and so any entity, is refused."""
     report = ParsedReport(name, folder, texts.size)
     reader: Any = _ReportReader(report, texts, MAX_CASES - cases_so_far)
     parser = DefusedXMLParser(target=reader, forbid_dtd=True)

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 from bot.stars import matches, matches_any
 
 MAX_PATTERNS = 2000
-"""Of all entries of a policy."""
+"""The limit on the patterns of all of a policy's entries together."""
 MAX_EXCUSED = 1000
 """The most known failures of one leg. Past that, none is excused."""
 
@@ -60,7 +60,11 @@ def selects_cell(keys: Selection, values: Mapping[str, str]) -> bool:
 
 def of_target(entries: Iterable[E], values: Mapping[str, str], family: str) -> list[E]:
     """A target's entries, also those that have ended. The one that ends last comes first."""
-    own = (x for x in entries if family in (x.families or [family]) and selects_cell(x, values))
+    own = (
+        entry
+        for entry in entries
+        if family in (entry.families or [family]) and selects_cell(entry, values)
+    )
     return sorted(own, key=lambda entry: entry.until, reverse=True)
 
 
@@ -79,16 +83,16 @@ _lists = lru_cache(maxsize=8192)(matches_any)
 
 
 class Listing:
-    """What a job's patterns make of the tests in its reports."""
+    """Matches a job's test results against its `[[known_failure]]` patterns, and counts them."""
 
     def __init__(self, patterns: Sequence[str], listable: Collection[str]) -> None:
-        """`listable` are the tests that a watched runner saw fail, by no crash or time-out."""
+        """Excuse only `listable` tests: those that were seen to fail, not to crash or hang."""
         self.patterns, self.listable = patterns, listable
         self.reported: set[str] = set()
         self.passes = Counter[str]()
         """For each pattern, how many of its tests passed at their first try."""
         # One search rules out most tests, which is far quicker than a match with each pattern.
-        pieces = (max(each.split("*"), key=len) for each in patterns)
+        pieces = (max(pattern.split("*"), key=len) for pattern in patterns)
         self._may_list = re.compile("|".join(map(re.escape, pieces))).search
 
     def excuses(self, test: str) -> bool:
@@ -99,7 +103,7 @@ class Listing:
 
     def count_pass(self, test: str) -> None:
         if self._may_list(test):
-            self.passes.update(each for each in self.patterns if matches(each, test))
+            self.passes.update(pattern for pattern in self.patterns if matches(pattern, test))
 
 
 def is_too_broad(pattern: str) -> bool:

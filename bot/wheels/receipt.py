@@ -34,11 +34,11 @@ class TargetRecord(Model):
     family: str
     outcome: Literal["passed", "bypassed"]
     executions: tuple[Execution, ...] = ()
-    """Oldest first, so every one but the last was retried. With legs, those of the most retried."""
+    """The test job's runs, oldest first. With legs, those of the leg that was retried most."""
     tests: int | None = None
     """How many tests ran, where the job left evidence."""
     legs: tuple[LegRecord, ...] = ()
-    """Empty for a target of one test job."""
+    """The target's legs. Empty if it has a single test job."""
     flaky: tuple[str, ...] = ()
     """The first tests that failed, then passed within a job."""
     known_failures: tuple[KnownFailures, ...] = ()
@@ -57,11 +57,11 @@ class TargetRecord(Model):
 class ReleasedFile(Model):
     name: str
     url: str
-    """Its place in the release store."""
+    """The file's URL in the release store."""
     size: int
     sha256: str
     kept: bool = False
-    """The store already held other bytes under this name. This run did not test them."""
+    """True if the store already had other bytes under this name, which this run did not test."""
     content_sha256: str | None = None
     """The digest of what installing it leaves. None for an sdist, and in an older receipt."""
     installed_by: tuple[str, ...] | None = None
@@ -69,7 +69,7 @@ class ReleasedFile(Model):
     requires: tuple[str, ...] | None = None
     """The build's other projects that a plain install brings in. None in an older receipt."""
     extras: dict[str, tuple[str, ...]] | None = None
-    """By extra, the further ones that it brings in. None in an older receipt."""
+    """The further projects that each extra brings in. None in an older receipt."""
     dependencies: tuple[str, ...] | None = None
     """What a plain install brings in from outside the build. None in an older receipt."""
     gpu_code: tuple[str, ...] | None = None
@@ -98,9 +98,9 @@ class CellRecord(Model):
     """When retention ended this cell's release. Files that others share or pin may remain."""
 
     def with_files(self, released: Iterable[ReleasedFile]) -> Self:
-        """Put the released files in place of the staged ones. No test saw one that was kept."""
+        """Replace the staged files by the released ones. A kept file gets no claim of a test."""
         staged = {(file.name, file.sha256): file for file in self.files}
-        untested = () if any(each.installed_by is not None for each in self.files) else None
+        untested = () if any(file.installed_by is not None for file in self.files) else None
 
         def placed(file: ReleasedFile) -> ReleasedFile:
             if same := staged.get((file.name, file.sha256)):
@@ -139,7 +139,7 @@ class Removal(Model):
     at: datetime
     release_days: int
     finished: bool = False
-    """Each file that is marked as removed has left the pages and the store."""
+    """True once every file that is marked as removed has left the pages and the store."""
     spared: tuple[str, ...] = ()
     """The names of the files that stay for now, as pinned or as part of a cell's newest release."""
 
@@ -169,12 +169,12 @@ class Receipt(Model):
     build_id: str | None = None
     """wheelgate's id of the build, which follows from what was asked for."""
     origins: tuple[EarlierRelease, ...] = ()
-    """In an onward channel, the releases before this one, the first first. The run is theirs."""
+    """In an onward channel, the earlier releases of these files and this run, oldest first."""
     suite: SuiteRecord | None = None
     removal: Removal | None = None
 
     def came_from(self, receipt_id: str) -> bool:
-        return any(each.receipt_id == receipt_id for each in self.origins)
+        return any(origin.receipt_id == receipt_id for origin in self.origins)
 
     @property
     def files(self) -> list[ReleasedFile]:

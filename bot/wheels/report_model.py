@@ -9,14 +9,14 @@ MAX_TEXT = 500
 
 
 class TextStore:
-    """Tests' names and messages, in a scratch file: those of a large job would fill the memory."""
+    """Keeps tests' names and messages in a scratch file, since a large job's would fill memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.size = 0
 
     def add(self, name: str, message: str) -> int:
-        """Returns the number under which `get` finds them. Add all before getting any."""
+        """Store a name and a message, and return their offset. Add all before calling `get`."""
         offset = self.size
         self.size += self._file.write(f"{name[:MAX_TEXT]}\0{message[:MAX_TEXT]}\0".encode())
         return offset
@@ -31,7 +31,7 @@ class TryOutcome(Enum):
     PASSED = auto()
     SKIPPED = auto()
     FLAKY = auto()
-    """It passed, after it had failed in the same process."""
+    """Failed, then passed in the same process."""
     FAILED = auto()
     FAILED_TEARDOWN = auto()
     FAILED_THEN_SKIPPED = auto()
@@ -52,12 +52,12 @@ class TimeSpan:
 class ParsedReport:
     name: str
     folder: str
-    """Only reports of one folder can hold tries of one test."""
+    """The report's folder. Only reports of one folder can hold tries of the same test."""
     first_text: int
     """The size of the `TextStore` before this report was read."""
     tries: list["Try"] = field(default_factory=list)
     faults: list[tuple[int, int]] = field(default_factory=list)
-    """Failures outside any test: each one's text, and how many it stands for."""
+    """Failures outside any test, each as its offset in the `TextStore` and a count."""
     skipped_modules: set[str] = field(default_factory=set)
     optional: bool = False
     age_seconds: int | None = None
@@ -70,16 +70,18 @@ class SuiteRun:
 
     report: ParsedReport
     hides_reruns: bool = False
-    """Its count of tests is not that of its cases. pytest-rerunfailures leaves each failed try
-    but the last as a case that looks like a pass, and is not counted."""
+    """True if the declared number of tests differs from the number of cases.
+
+    pytest-rerunfailures writes each failed try but the last like a pass, and does not count it.
+    """
     is_native: bool = False
-    """GoogleTest or CTest wrote it. Neither says which program or build a test belongs to."""
+    """True if GoogleTest or CTest wrote it. Neither says which program a test belongs to."""
     is_pytests: bool = False
-    """It has the name and the host that pytest gives its suites."""
+    """True if the suite has the name and the host attribute that pytest writes."""
     cases: int = 0
     passed_subtests: int = 0
     skipped_subtests: int = 0
-    """Like `passed_subtests`, those that pytest counts beyond the cases that it lists."""
+    """Skipped subtests, which pytest counts like passed ones without listing a case for them."""
 
 
 @dataclass(slots=True)
@@ -90,7 +92,7 @@ class Try:
     outcome: TryOutcome
     span: TimeSpan | None
     text: int
-    """Its name and message in the `TextStore`."""
+    """The offset of its name and message in the `TextStore`."""
 
     @property
     def start(self) -> float:

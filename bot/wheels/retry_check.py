@@ -16,7 +16,7 @@ _OTHER_NAME = "it may be another suite, as its name differs. Name a retry like {
 
 _ID = re.compile(r"[0-9a-f]{4,}")
 _MODEL = re.compile(r"[a-f]*[0-9]*[a-f]?")
-"""Hexadecimal, and yet hardly random: a100, bf16, 910b, 20260105."""
+"""Hexadecimal words that are unlikely to be random ids: a100, bf16, 910b, 20260105."""
 _RETRY = re.compile(r"(?:retry|rerun)[\W_]?[0-9]*")
 
 _Run = ParsedReport | SuiteRun
@@ -55,7 +55,7 @@ class _RunTests:
     tests: set[int]
     passed: set[int]
     not_failing: set[int]
-    """Those that it ran, and that failed in no report."""
+    """The tests that passed in this run and failed in no report."""
     failures: int
     ends_in_failure: bool
 
@@ -64,13 +64,13 @@ class RetryCheck:
     """Tells a retry from a run of another configuration or project with the same test names."""
 
     def __init__(self, tries: Sequence[Try]) -> None:
-        self._failing = {each.test for each in tries if each.outcome in FAILS}
+        self._failing = {one.test for one in tries if one.outcome in FAILS}
         self._tests_of = cache(self._list)
         self._kinship = cache(_kinship)
         self._doubt = cache(self._compare)
 
     def doubt(self, failure: Try, later: Try) -> str:
-        """Why `later` does not count as a retry of `failure`. Empty if it does."""
+        """Explain why `later` does not count as a retry of `failure`, or return "" if it does."""
         first, second = failure.suite.report, later.suite.report
         runs = (failure.suite, later.suite) if first is second else (first, second)
         if not (doubt := self._doubt(*runs, self._kinship(first.name, second.name))):
@@ -100,9 +100,9 @@ class RetryCheck:
         if isinstance(run, ParsedReport):
             tries = run.tries
         else:
-            tries = [each for each in run.report.tries if each.suite is run]
-        passed = {each.test for each in tries if each.outcome in PASSES}
-        failed = {each.test for each in tries if each.outcome in FAILS}
-        tests = {each.test for each in tries}
+            tries = [one for one in run.report.tries if one.suite is run]
+        passed = {one.test for one in tries if one.outcome in PASSES}
+        failed = {one.test for one in tries if one.outcome in FAILS}
+        tests = {one.test for one in tries}
         last_failed = tries[-1].outcome in FAILS
         return _RunTests(tests, passed - failed, passed - self._failing, len(failed), last_failed)

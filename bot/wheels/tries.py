@@ -1,4 +1,4 @@
-"""From every try of every test in a job's JUnit files to one result for each test.
+"""Merging all tries of each test in a job's JUnit files into one result.
 
 A pass excuses a failure only if it is surely the same test, surely came later, and is in a run
 that looks like a retry. The same test means the same folder, suite, host, class, name, source file
@@ -49,14 +49,14 @@ class MergedResults:
 @dataclass(slots=True)
 class _Decision:
     deciding: Try
-    """The test counts in this try's report, and with its outcome."""
+    """The try whose report and outcome the test counts with."""
     failure: Try | None = None
     """The try whose message is shown, for a test that failed or was flaky."""
     note: str = ""
 
 
 class _Earliest:
-    """The first failures by time, then by place in their file, whatever the files are called."""
+    """Keeps the earliest failures, by time and then by position, whatever their files' names."""
 
     def __init__(self, texts: TextStore) -> None:
         self._texts = texts
@@ -86,7 +86,7 @@ def merge_tries(
             failures.add(report, -math.inf, text)
     # Sorting takes less memory than a dictionary would, and keeps each file's order.
     by_test = attrgetter("test")
-    tries = sorted((each for report in reports for each in report.tries), key=by_test)
+    tries = sorted((one for report in reports for one in report.tries), key=by_test)
     retries, decided = RetryCheck(tries), Counter[SuiteRun]()
     for _, namesakes in groupby(tries, by_test):
         for decision in _decide_namesakes(list(namesakes), texts, retries):
@@ -110,21 +110,21 @@ def merge_tries(
         skipped[suite.report] += more_skipped
     totals = tuple(
         JUnitReport(
-            name=each.name,
-            tests=tests[each],
-            failed=failed[each],
-            skipped=skipped[each],
-            cases=len(each.tries),
-            optional=each.optional,
-            age_seconds=each.age_seconds,
-            stamp=each.stamp,
-            known=tuple(sorted(known[each])),
+            name=report.name,
+            tests=tests[report],
+            failed=failed[report],
+            skipped=skipped[report],
+            cases=len(report.tries),
+            optional=report.optional,
+            age_seconds=report.age_seconds,
+            stamp=report.stamp,
+            known=tuple(sorted(known[report])),
         )
-        for each in reports
+        for report in reports
     )
-    modules = sorted({name for each in reports for name in each.skipped_modules})
+    modules = sorted({name for report in reports for name in report.skipped_modules})
     runs = sum(_count_failed_runs(report, texts, listing) for report in reports)
-    pytests = len({x.suite for each in reports for x in each.tries if x.suite.is_pytests})
+    pytests = len({one.suite for report in reports for one in report.tries if one.suite.is_pytests})
     listed = failures.listed(), flaky_tests, flaky.listed()
     return MergedResults(totals, *listed, modules, runs, pytests)
 
@@ -140,23 +140,23 @@ def _count_failed_runs(report: ParsedReport, texts: TextStore, listing: Listing 
 def _decide_namesakes(
     tries: list[Try], texts: TextStore, retries: RetryCheck
 ) -> Iterator[_Decision]:
-    """One decision for each test among tries that share a fingerprint."""
+    """Decide each distinct test among tries that share a fingerprint."""
     if len(tries) == 1 and tries[0].outcome in (TryOutcome.PASSED, TryOutcome.SKIPPED):
         yield _Decision(tries[0])
         return
     by_suite: dict[SuiteRun, list[Try]] = defaultdict(list)
-    for each in tries:
-        _add_case(by_suite[each.suite], each)
+    for one in tries:
+        _add_case(by_suite[one.suite], one)
     by_folder: dict[str, list[Try]] = defaultdict(list)
     apart: list[list[Try]] = []
     for suite, listed in by_suite.items():
         if suite.is_native or len(listed) > 1:
-            apart += [[each] for each in listed]
+            apart += [[one] for one in listed]
         else:
             by_folder[suite.report.folder] += listed
     decisions = [_decide(one_test, texts, retries) for one_test in (*by_folder.values(), *apart)]
-    passes = (each.deciding for each in decisions if each.deciding.outcome in PASSES)
-    folders = {each.suite.report.folder for each in passes}
+    passes = (decision.deciding for decision in decisions if decision.deciding.outcome in PASSES)
+    folders = {one.suite.report.folder for one in passes}
     for decision in decisions:
         if folders and decision.deciding.outcome in FAILS:
             suite = decision.deciding.suite
@@ -181,23 +181,23 @@ def _add_case(listed: list[Try], new: Try) -> None:
 
 
 def _decide(tries: list[Try], texts: TextStore, retries: RetryCheck) -> _Decision:
-    """The result of one test, from one try in each process that ran it."""
+    """Decide one test's result, given one try from each process that ran it."""
     if len(tries) > 1:
         tries.sort(key=lambda one: _order(one, texts))
-    failures = [each for each in tries if each.outcome in FAILS]
-    passes = [each for each in tries if each.outcome in PASSES]
+    failures = [one for one in tries if one.outcome in FAILS]
+    passes = [one for one in tries if one.outcome in PASSES]
     if not failures:
-        flakes = [each for each in passes if each.outcome is TryOutcome.FLAKY]
+        flakes = [one for one in passes if one.outcome is TryOutcome.FLAKY]
         return _Decision((passes or tries)[-1], flakes[-1] if flakes else None)
     last = failures[-1]
-    if later := [one for one in passes if all(one.is_after(each) for each in failures)]:
+    if later := [one for one in passes if all(one.is_after(failure) for failure in failures)]:
         # A retry excuses only the run that it retries, so every failure must be of that chain.
-        doubts = [retries.doubt(failures[0], each) for each in failures[1:]]
-        doubts.append(min(retries.doubt(failures[0], each) for each in later))
+        doubts = [retries.doubt(failures[0], failure) for failure in failures[1:]]
+        doubts.append(min(retries.doubt(failures[0], one) for one in later))
         doubt = next(filter(None, doubts), "")
         return _Decision(failures[0], failures[0], doubt) if doubt else _Decision(later[-1], last)
-    if doubtful := [each for each in passes if not last.is_after(each)]:
-        timed = all(each.is_timed_like(last) for each in (*doubtful, *failures))
+    if doubtful := [one for one in passes if not last.is_after(one)]:
+        timed = all(one.is_timed_like(last) for one in (*doubtful, *failures))
         return _Decision(last, last, _SIMULTANEOUS if timed else _UNORDERED)
     gave_up = last.outcome is TryOutcome.FAILED_THEN_SKIPPED or tries[-1].is_after(last)
     return _Decision(last, last, _SKIPPED_LATER if gave_up else "")
