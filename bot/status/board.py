@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from bot.policy.cell import Cell
@@ -12,7 +13,8 @@ from bot.policy.model import Channel, Policy
 from bot.releases.model import OPEN, Decision, Promotion, Repair, RetentionReport
 from bot.retries.report import BrokenTarget
 from bot.status.gaps import Gap, find_gaps
-from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary, Obstacle
+from bot.status.night import CellKey, CountedCell, cell_key, count_cells
+from bot.status.summary import BuildSummary, CellSummary, Obstacle
 
 if TYPE_CHECKING:
     from bot.releases.onward.taking import ReadyRelease
@@ -26,11 +28,15 @@ _ENDED = ("withdrawn", "shadow", "discarded")
 
 @dataclass(frozen=True)
 class Blocker:
+    """A cause that blocks the latest verdict of some cells. /status.json has these fields."""
+
     cause: str
     cells: int
+    nights: dict[str, int]
+    """Those cells by the date of their verdict's build, latest first."""
     platforms: tuple[str, ...]
     message: str
-    """The most frequent message among the blocked cells."""
+    """The most frequent message in the latest of those nights."""
     cell: str
     """The label of the latest cell with that message. The run and the evidence are that cell's."""
     run_id: int | None
@@ -40,12 +46,10 @@ class Blocker:
     evidence: str | None
     job_url: str | None
     jobs: dict[str, str]
-    """By the label of each blocked cell that has one, the address of the job."""
+    """The URL of the failed job, by cell label."""
     retryable: bool
-
-    @property
-    def is_family(self) -> bool:
-        return self.cause not in (THE_BUILD, THE_RUN)
+    retry_runs: tuple[int, ...]
+    """The runs in which a retry may help, without those that later runs have replaced."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,8 @@ class Board:
     shadow: bool = False
     repairs: Sequence[Repair] = ()
     retention: RetentionReport | None = None
-    last_shipped: Sequence[Promotion] = ()
-    """The standing releases of the builds of the same night as `last_promoted`."""
+    last_shipped: Sequence[CountedCell] = ()
+    """The cells that shipped from the night of `last_promoted`."""
     ready: Sequence["ReadyRelease"] = ()
     """The releases that an onward channel has yet to take."""
 
@@ -78,11 +82,8 @@ class Board:
     def channel(self) -> Channel:
         return self.policy.channels[self.name]
 
-    def identity(self, workflow: str, cell: Cell) -> tuple[str, ...]:
-        """What makes cells of two builds the same. A workflow's only platform may be renamed."""
-        known = self.policy.workflows.get(workflow)
-        spans = known is None or len(known.platforms) > 1
-        return workflow, cell.platform if spans else "", *cell.key
+    def key(self, build: BuildSummary, cell: Cell) -> CellKey:
+        return cell_key(self.policy, build.workflow, cell)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -90,68 +91,107 @@ class Board:
 
     @cached_property
     def promotions_of(self) -> dict[str, list[Promotion]]:
-        """By build."""
-        found: dict[str, list[Promotion]] = {}
-        for each in self.promotions:
-            found.setdefault(each.build_id, []).append(each)
-        return found
+        return by_build(self.promotions)
 
     @cached_property
     def gating(self) -> list[BuildSummary]:
+        """The builds that count towards the channel's state."""
         return [b for b in self.builds if not b.ignored_because and b.state != "dropped"]
 
     @cached_property
-    def decided(self) -> list[tuple[BuildSummary, CellSummary]]:
-        """Each cell's latest verdict. One that is pending leaves the one before it standing."""
-        latest: dict[tuple[str, ...], tuple[BuildSummary, CellSummary]] = {}
+    def nights(self) -> dict[date, list[BuildSummary]]:
+        """The gating builds by night, latest first."""
+        return {night: list(builds) for night, builds in groupby(self.gating, lambda b: b.night)}
+
+    @property
+    def dates(self) -> list[date]:
+        """Every date from the first night to the last, including those without a build."""
+        days = range(min(self.nights).toordinal(), max(self.nights).toordinal() + 1)
+        return list(map(date.fromordinal, days))
+
+    def cells_of(self, night: date) -> list[CountedCell]:
+        return count_cells(self.policy, self.nights[night], self.promotions_of)
+
+    @cached_property
+    def decided(self) -> dict[CellKey, tuple[BuildSummary, CellSummary]]:
+        """Each cell's latest verdict that is not pending, newest first."""
+        latest: dict[CellKey, tuple[BuildSummary, CellSummary]] = {}
         for build in self.gating:
-            for each in build.cells:
-                if each.state != "pending":
-                    latest.setdefault(self.identity(build.workflow, each.cell), (build, each))
-        return list(latest.values())
+            for result in build.cells:
+                if result.state != "pending":
+                    latest.setdefault(self.key(build, result.cell), (build, result))
+        return latest
 
     @property
     def blocked(self) -> int:
-        return sum(cell.state == "blocked" for _, cell in self.decided)
+        return sum(result.state == "blocked" for _, result in self.decided.values())
+
+    @cached_property
+    def _newest_runs(self) -> dict[CellKey, BuildSummary]:
+        runs = (build for build in reversed(self.gating) if build.run_id)
+        return {self.key(b, c): b for b in runs for c in b.planned or (r.cell for r in b.cells)}
+
+    def replacement(self, build: BuildSummary, cell: Cell) -> BuildSummary | None:
+        """Find the newest build with a run that built a cell again after `build`."""
+        newest = self._newest_runs.get(self.key(build, cell), build)
+        return newest if newest.created_at > build.created_at else None
 
     @cached_property
     def blockers(self) -> list[Blocker]:
-        """What blocks the latest verdicts, by cause. The one that blocks most cells comes first."""
-        found: dict[str, list[tuple[BuildSummary, CellSummary, Obstacle]]] = defaultdict(list)
-        for build, cell in self.decided:
-            for obstacle in cell.obstacles:
-                found[obstacle.cause].append((build, cell, obstacle))
-        return sorted(map(_blocker, found.values()), key=lambda each: (-each.cells, each.cause))
+        """What blocks the latest verdicts: the latest night's causes first, by cells blocked."""
+        by_cause: dict[str, list[tuple[BuildSummary, Cell, Obstacle]]] = defaultdict(list)
+        for build, result in self.decided.values():
+            for obstacle in result.obstacles:
+                by_cause[obstacle.cause].append((build, result.cell, obstacle))
+        by_name = (self._blocker(by_cause[cause]) for cause in sorted(by_cause))
+        return sorted(by_name, key=lambda blocker: max(blocker.nights.items()), reverse=True)
+
+    def _blocker(self, found: list[tuple[BuildSummary, Cell, Obstacle]]) -> Blocker:
+        latest = found[0][0].night
+        [(message, _)] = Counter(o.message for b, _, o in found if b.night == latest).most_common(1)
+        build, cell, example = next(entry for entry in found if entry[2].message == message)
+        labels = Counter(o.label for *_, o in found if o.label and o.label != "unknown")
+        retry = {b.run_id: b for b, c, o in found if o.retryable and not self.replacement(b, c)}
+        return Blocker(
+            cause=example.cause,
+            cells=len(found),
+            nights=dict(Counter(str(b.night) for b, *_ in found)),
+            platforms=tuple(sorted({c.platform for _, c, _ in found})),
+            message=message,
+            cell=cell.label,
+            run_id=build.run_id,
+            run_url=build.url,
+            labels=dict(labels.most_common()),
+            evidence=example.evidence if example.label in labels else None,
+            job_url=example.job_url,
+            jobs={c.label: o.job_url for _, c, o in found if o.job_url},
+            retryable=example.retryable and build.run_id in retry,
+            retry_runs=tuple(filter(None, retry)),
+        )
 
     @cached_property
     def broken(self) -> list[BrokenTarget]:
         """The targets that went from passing to failing, and have not passed since."""
-        latest: dict[tuple[str, ...], BrokenTarget | None] = {}
+        latest: dict[tuple[CellKey, str], BrokenTarget | None] = {}
         for build in self.gating:
-            for cell in build.cells:
-                place = self.identity(build.workflow, cell.cell)
-                for family in (name for name, got in cell.outcomes.items() if got == "passed"):
-                    latest.setdefault((*place, family), None)
-            for each in build.broken:
-                latest.setdefault((*self.identity(build.workflow, each.cell), each.family), each)
-        return [each for each in latest.values() if each]
-
-    @cached_property
-    def released(self) -> Counter[str]:
-        """Cells by build, unless they are yanked."""
-        standing = (p for p in self.promotions if p.state == "released" and not p.yanked)
-        return Counter(each.build_id for each in standing for _ in each.cells)
+            for result in build.cells:
+                key = self.key(build, result.cell)
+                for family in (name for name, got in result.outcomes.items() if got == "passed"):
+                    latest.setdefault((key, family), None)
+            for target in build.broken:
+                latest.setdefault((self.key(build, target.cell), target.family), target)
+        return list(filter(None, latest.values()))
 
     @property
     def in_flight(self) -> list[BuildSummary]:
-        return [b for b in self.gating if b.state in ("queued", "sending", "running")]
+        return [build for build in self.gating if build.is_in_flight]
 
     @property
     def notes(self) -> list[tuple[BuildSummary, str]]:
         """The notes of builds that are in flight, or whose verdict blocks a cell."""
-        current = {build.id for build, cell in self.decided if cell.state == "blocked"}
-        current |= {build.id for build in self.in_flight}
-        return [(b, note) for b in self.gating if b.id in current for note in b.notes]
+        blocking = {build.id for build, cell in self.decided.values() if cell.state == "blocked"}
+        current = (build for build in self.gating if build.id in blocking or build.is_in_flight)
+        return [(build, note) for build in current for note in build.notes]
 
     @cached_property
     def follow_ups(self) -> list[BuildSummary]:
@@ -172,18 +212,19 @@ class Board:
         latest = {build.subject: build for build in reversed(self.gating)}
         return [b for b in self.gating if b.error and latest[b.subject] is b]
 
-    @property
+    @cached_property
     def waiting(self) -> list[Promotion]:
         """Promotions that passed the gate and did not ship, unless a later one has."""
-        places = {b.id: b.workflow for b in self.builds}
-        shipped: set[tuple[str, ...]] = set()
+        workflows = {build.id: build.workflow for build in self.builds}
+        shipped: set[CellKey] = set()
         waiting = []
-        for each in self.promotions:
-            cells = {self.identity(places.get(each.build_id, ""), cell) for cell in each.cells}
-            if each.state == "released":
+        for promotion in self.promotions:
+            workflow, state = workflows.get(promotion.build_id, ""), promotion.state
+            cells = {cell_key(self.policy, workflow, cell) for cell in promotion.cells}
+            if state == "released":
                 shipped |= cells
-            elif each.state == "publishing" or (each.state not in _ENDED and not cells <= shipped):
-                waiting.append(each)
+            elif state == "publishing" or (state not in _ENDED and not cells <= shipped):
+                waiting.append(promotion)
         return waiting
 
     @property
@@ -195,7 +236,7 @@ class Board:
         """The latest build with cells that have shipped or are free to, and none yanked."""
         stopped = {p.build_id for p in self.promotions if p.state in _STOPPED}
         stopped -= {p.build_id for p in self.promotions if p.state in (*OPEN, "released")}
-        bad = stopped | {each.build_id for each in self.promotions if each.yanked}
+        bad = stopped | {p.build_id for p in self.promotions if p.yanked}
         good = (b for b in self.gating if b.id not in bad and any(c.may_ship for c in b.cells))
         return next(good, self.last_promoted)
 
@@ -204,6 +245,7 @@ class Board:
         return self.last_promotion.at if self.last_promotion else self.first_built_at
 
     def is_stale(self, now: datetime, otherwise_since: datetime | None = None) -> bool:
+        """True if the channel should ship by itself, and has not for `stale_hours`."""
         since = self.quiet_since or otherwise_since
         if not self.channel.release or self.channel.takes_from or self.shadow or since is None:
             return False
@@ -214,7 +256,7 @@ def set_trials_aside(
     builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
     """Mark runs on other branches as ignored, unless they shipped or the channel has no others."""
-    shipped = {each.build_id for each in promotions if each.state == "released"}
+    shipped = {p.build_id for p in promotions if p.state == "released"}
     own = [build for build in builds if not build.ignored_because]
     trials = {b.id for b in own if b.observed_on not in (None, default_branch)}
     trials = trials - shipped if len(trials) < len(own) else set()
@@ -224,21 +266,9 @@ def set_trials_aside(
     ]
 
 
-def _blocker(found: list[tuple[BuildSummary, CellSummary, Obstacle]]) -> Blocker:
-    [(message, _)] = Counter(each.message for *_, each in found).most_common(1)
-    build, example, obstacle = next(each for each in found if each[2].message == message)
-    labels = Counter(each.label for *_, each in found if each.label and each.label != "unknown")
-    return Blocker(
-        cause=found[0][2].cause,
-        cells=len(found),
-        platforms=tuple(sorted({each.cell.platform for _, each, _ in found})),
-        message=message,
-        cell=example.cell.label,
-        run_id=build.run_id,
-        run_url=build.url,
-        labels=dict(labels.most_common()),
-        evidence=obstacle.evidence if obstacle.label in labels else None,
-        job_url=obstacle.job_url,
-        jobs={cell.cell.label: each.job_url for _, cell, each in found if each.job_url},
-        retryable=obstacle.retryable,
-    )
+def by_build(promotions: Sequence[Promotion]) -> dict[str, list[Promotion]]:
+    """Group promotions by the id of their build, keeping their order."""
+    found = defaultdict(list)
+    for promotion in promotions:
+        found[promotion.build_id].append(promotion)
+    return dict(found)

@@ -1,4 +1,4 @@
-"""Reading the state of channels from the database. It never calls GitHub."""
+"""Reads a channel's state from the database, without calling GitHub."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
@@ -13,13 +13,14 @@ from bot.releases.model import OPEN, Promotion
 from bot.releases.onward.taking import ready_releases
 from bot.releases.reconcile.pages import recent_repairs
 from bot.retention.flow import latest_report
-from bot.status.board import DAYS, Board, set_trials_aside
+from bot.status.board import DAYS, Board, by_build, set_trials_aside
 from bot.status.cache import Summaries
-from bot.status.summary import BuildSummary, summarise_build, summarise_promotion
+from bot.status.night import CountedCell, count_cells
+from bot.status.summary import BuildSummary, summarise_build
 from bot.work.context import Context
 
 MAX_BUILDS = 3000
-"""The newest that a board holds."""
+"""A board holds at most this many builds, the newest."""
 
 
 @lru_cache(maxsize=1)
@@ -29,36 +30,35 @@ def run_summaries(db: Database) -> Summaries[RunRecord, BuildSummary]:
 
 @lru_cache(maxsize=1)
 def _promotion_summaries(db: Database) -> Summaries[Promotion, Promotion]:
-    return Summaries(db.promotions, summarise_promotion)
+    """Promotions without the cells of their receipts, which are nearly all of their size."""
+    return Summaries(
+        db.promotions, lambda p: p.replace(receipt=p.receipt and p.receipt.replace(cells=()))
+    )
 
 
-def midnight(night: date) -> datetime:
+def _midnight(night: date) -> datetime:
     return datetime.combine(night, time(), UTC)
 
 
 async def read_board(
     context: Context, repository: str, name: str, policy: Policy, until: date | None = None
 ) -> Board:
-    """The DAYS nights that end with the channel's latest build, or its latest up to `until`."""
-    runs, promoted = run_summaries(context.db), _promotion_summaries(context.db)
+    """Read the DAYS nights that end with the channel's latest build, up to `until` if given."""
+    db, now = context.db, context.now()
+    runs, promoted = run_summaries(db), _promotion_summaries(db)
     where: dict[str, Any] = {"repository": repository, "channel": name}
-    before = midnight(until) + timedelta(days=1) if until else None
+    before = _midnight(until) + timedelta(days=1) if until else None
     newest = await runs.find(before=before, limit=1, **where)
-    since = midnight(newest[0].night if newest else context.now().date()) - timedelta(days=DAYS - 1)
+    since = _midnight(newest[0].night if newest else now.date()) - timedelta(days=DAYS - 1)
     promotions = await promoted.find(since=since, limit=MAX_BUILDS, **where)
     promotions += await promoted.find(before=since, state=OPEN, **where)
     standing = {"state": "released", "is_yanked": False, "newest": "released_at"}
     last = next(iter(await promoted.find(limit=1, **where, **standing)), None)
     builds = await runs.find(since=since, before=before, limit=MAX_BUILDS, **where)
-    if info := await context.db.notes.get(policies.REPOSITORIES, repository):
+    if info := await db.notes.get(policies.REPOSITORIES, repository):
         builds = set_trials_aside(builds, promotions, info.default_branch)
     last_promoted = (await runs.find(id=last.build_id))[0] if last else None
     is_taking = policy.channels[name].takes_from and not until
-    ready = (
-        await ready_releases(context.db, repository, policy, name, context.now())
-        if is_taking
-        else ()
-    )
     return Board(
         repository=repository,
         name=name,
@@ -67,20 +67,23 @@ async def read_board(
         promotions=promotions,
         last_promotion=last,
         last_promoted=last_promoted,
-        last_shipped=await _shipped(context.db, last_promoted.night, where)
+        last_shipped=await _shipped(db, policy, last_promoted.night, where)
         if last_promoted
         else (),
-        first_built_at=await context.db.runs.earliest(**where),
-        hold=await holds.hold_of(context.db, repository, name),
-        repairs=await recent_repairs(context.db, repository, name, context.now()),
-        retention=await latest_report(context.db, repository, name, policy),
-        ready=ready,
+        first_built_at=await db.runs.earliest(**where),
+        hold=await holds.hold_of(db, repository, name),
+        repairs=await recent_repairs(db, repository, name, now),
+        retention=await latest_report(db, repository, name, policy),
+        ready=await ready_releases(db, repository, policy, name, now) if is_taking else (),
         shadow=context.in_shadow(repository),
     )
 
 
-async def _shipped(db: Database, night: date, where: dict[str, Any]) -> list[Promotion]:
-    """The standing releases of a night's builds."""
-    span = {"since": midnight(night), "before": midnight(night) + timedelta(days=1)}
-    ids = [row.id for row in await db.runs.columns("id", limit=MAX_BUILDS, **span, **where)]
-    return await _promotion_summaries(db).find(build_id=ids, state="released", is_yanked=False)
+async def _shipped(
+    db: Database, policy: Policy, night: date, where: dict[str, Any]
+) -> list[CountedCell]:
+    """Read the cells that shipped from a night, which may be older than the board."""
+    span = {"since": _midnight(night), "before": _midnight(night + timedelta(days=1))}
+    builds = await run_summaries(db).find(limit=MAX_BUILDS, **span, **where)
+    promotions = await _promotion_summaries(db).find(build_id=[b.id for b in builds], **where)
+    return [c for c in count_cells(policy, builds, by_build(promotions)) if c.fate == "shipped"]

@@ -1,13 +1,12 @@
-"""One family's recent results."""
+"""One family's results in a channel's recent nights."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date
 
 from bot.gate.verdict import Outcome
-from bot.policy.cell import Cell
 from bot.policy.refs import version_order
-from bot.retries.report import BreakGroup, group_breaks, shared_notes
+from bot.retries.report import BreakGroup, group_breaks
 from bot.status.board import Board
 from bot.status.summary import Obstacle
 
@@ -17,47 +16,30 @@ MAX_FAULTS = 10
 @dataclass(frozen=True)
 class FamilyView:
     results: dict[str, dict[date, tuple[Outcome, int | None]]]
-    """For each cell and night, the latest outcome and its run."""
+    """For each cell's label and each night, the outcome and its run."""
     outcomes: Counter[str]
-    faults: list[tuple[Obstacle, int]]
-    to_retry: list[int]
-    """The runs with a failure of it that advises a retry, newest first."""
+    faults: list[tuple[Obstacle, int, date]]
+    """The commonest failures: the latest example, how many cells had it, and its night."""
     breaks: list[BreakGroup]
-
-    @property
-    def notes_on_breaks(self) -> list[str]:
-        return shared_notes(self.breaks)
 
 
 def family_view(board: Board, family: str) -> FamilyView:
-    results: dict[Cell, dict[date, tuple[Outcome, int | None]]] = {}
-    outcomes: Counter[str] = Counter()
-    faults: Counter[tuple[str, str | None]] = Counter()
-    latest: dict[tuple[str, str | None], Obstacle] = {}
-    to_retry: dict[int, None] = {}
-    for build in board.gating:
-        for result in build.cells:
-            if outcome := result.outcomes.get(family):
-                row = results.setdefault(result.cell, {})
-                row.setdefault(build.night, (outcome, build.run_id))
-                outcomes[outcome] += 1
-            for each in result.obstacles:
-                if each.cause == family:
-                    faults[each.message, each.label] += 1
-                    latest.setdefault((each.message, each.label), each)
-                    if each.retryable and build.run_id:
-                        to_retry[build.run_id] = None
-    rows = {_row_label(cell): row for cell, row in results.items()}
+    rows: dict[str, dict[date, tuple[Outcome, int | None]]] = defaultdict(dict)
+    faults: dict[object, list[tuple[Obstacle, date]]] = defaultdict(list)
+    for night in board.nights:
+        for cell, build, result, _, _ in board.cells_of(night):
+            if result is None or family not in result.outcomes:
+                continue
+            python, ref, *axes = cell.key
+            label = " ".join([cell.platform, ref, f"py{python}", *axes])
+            rows[label][night] = result.outcomes[family], build.run_id
+            for obstacle in result.obstacles:
+                if obstacle.cause == family:
+                    faults[obstacle.message, obstacle.label].append((obstacle, night))
+    commonest = sorted(faults.values(), key=len, reverse=True)[:MAX_FAULTS]
     return FamilyView(
         {label: rows[label] for label in sorted(rows, key=version_order)},
-        outcomes,
-        [(latest[key], cells) for key, cells in faults.most_common(MAX_FAULTS)],
-        list(to_retry),
-        group_breaks(each for each in board.broken if each.family == family),
+        Counter(outcome for row in rows.values() for outcome, _ in row.values()),
+        [(same[0][0], len(same), same[0][1]) for same in commonest],
+        group_breaks(target for target in board.broken if target.family == family),
     )
-
-
-def _row_label(cell: Cell) -> str:
-    """`Cell.label` with the ref before the Python, since the rows are grouped by ref."""
-    python, ref, *axes = cell.key
-    return " ".join([cell.platform, ref, f"py{python}", *axes])

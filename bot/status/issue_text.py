@@ -1,4 +1,4 @@
-"""A channel's tracking issue. It holds no ages, so that it changes only when something happens."""
+"""The text of a tracking issue. It gives no ages, so it changes only when something happens."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -11,6 +11,7 @@ from bot.retries.advice_text import advice_section
 from bot.retries.report import broke_section
 from bot.status.board import Blocker, Board
 from bot.status.gaps import Gap
+from bot.status.headline import night_headline
 from bot.status.summary import BuildSummary
 
 MAX_LISTED = 20
@@ -31,15 +32,17 @@ def title(board: Board) -> str:
 
 
 def body(board: Board, policy_error: str | None, today: date) -> str:
-    cells = [each.cell for _, each in board.decided]
-    advice = [x for build, cell in board.decided for x in build.advice if x.cell == cell.cell]
+    decided = board.decided.values()
+    cells = [result.cell for _, result in decided]
+    advice = [x for build, result in decided for x in build.advice if x.cell == result.cell]
     broken = policy_error and f"⚠️ The last good policy is in force: {md.text(policy_error)}"
     return md.fit(
         md.paragraphs(
             marker(board.name),
-            _shipped(board),
+            night_headline(board, max(board.nights)).sentence if board.nights else None,
+            _last_promotion(board),
             broken,
-            _in_the_way(board),
+            _obstacles(board),
             advice_section(advice, cells, board.policy, today),
             broke_section(board.broken, cells),
             _section("Ready to go on", _ready(board)),
@@ -57,16 +60,12 @@ def body(board: Board, policy_error: str | None, today: date) -> str:
 def stale_notice(board: Board) -> str:
     hours = words.count(board.channel.stale_hours, "hour")
     idle = "Nothing blocks. Check that the channel's builds are being started, and that they end."
-    return md.fit(
-        md.paragraphs(
-            stale_marker(board),
-            f"**Nothing has shipped from {md.code(board.name)} for {hours}.** {_shipped(board)}",
-            _in_the_way(board) or idle,
-        )
-    )
+    head = f"**Nothing has shipped from {md.code(board.name)} for {hours}.**"
+    said = f"{head} {_last_promotion(board)}"
+    return md.fit(md.paragraphs(stale_marker(board), said, _obstacles(board) or idle))
 
 
-def _shipped(board: Board) -> str:
+def _last_promotion(board: Board) -> str:
     if not board.channel.release:
         return "This channel has no release store."
     if (last := board.last_promotion) is None:
@@ -75,7 +74,7 @@ def _shipped(board: Board) -> str:
     return f"Last promotion: {words.moment(last.at)}, from {run}, receipt {md.code(last.id)}."
 
 
-def _in_the_way(board: Board) -> str:
+def _obstacles(board: Board) -> str:
     waiting = (
         f"Run {each.run_id}, {words.some(map(md.code, short_labels(each.cells).values()))}: "
         f"**{PROMOTION_STATES[each.state]}**. {md.text(' '.join(each.details))}"
@@ -93,12 +92,11 @@ def _in_the_way(board: Board) -> str:
 def _blockers(board: Board) -> str:
     if not board.blockers:
         return ""
+    heads = ["Blocker", "Cells", "Latest", "Kind", "For example"]
     return md.paragraphs(
         "### What blocks now",
-        f"{board.blocked} of {words.count(len(board.decided), 'cell')} blocked.",
-        md.table(
-            ["Blocker", "Cells", "Kind", "For example"], map(_blocker, board.blockers[:MAX_LISTED])
-        ),
+        f"The latest verdict blocks {board.blocked} of {words.count(len(board.decided), 'cell')}.",
+        md.table(heads, map(_blocker, board.blockers[:MAX_LISTED])),
     )
 
 
@@ -107,7 +105,8 @@ def _blocker(blocker: Blocker) -> list[str]:
     why = md.text(f"{blocker.message} {blocker.evidence or ''}")
     run = md.link(md.text(blocker.cell), blocker.run_url)
     job = f" {md.link('Open the job', blocker.job_url)}" if blocker.job_url else ""
-    return [md.text(blocker.cause), str(blocker.cells), kinds, f"{run}: {why}{job}"]
+    cause, night = md.text(blocker.cause), max(blocker.nights)
+    return [cause, str(blocker.cells), night, kinds, f"{run}: {why}{job}"]
 
 
 def _ready(board: Board) -> Iterable[str]:

@@ -1,128 +1,75 @@
-"""Whether a night shipped, and how much, in a sentence."""
+"""Counts a night's cells. Every figure that is shown for a night comes from `count_cells`."""
 
 from collections import Counter
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
-from bot import words
+from bot.policy.cell import Cell
+from bot.policy.model import Policy
 from bot.releases.model import Promotion
-from bot.status.board import Board
-from bot.status.summary import BuildSummary, CellSummary
+from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary
 
-_FATES = {
-    "shadow": ("would have shipped", "would have shipped"),
-    "yanked": ("was yanked", "were yanked"),
-    "waiting": ("passed and is not released", "passed and are not released"),
-    "blocked": ("is blocked", "are blocked"),
-    "running": ("is still running", "are still running"),
-    "unbuilt": ("got no run", "got no run"),
-}
+Fate = Literal[
+    "shipped", "shadow", "yanked", "waiting", "blocked", "in_blocked_run", "running", "without_run"
+]
+CellKey = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Night:
-    day: date
-    fates: Counter[str]
-    """Its cells, by `shipped` or a key of `_FATES`. One that was built twice counts once."""
-    empty_runs: int
-    """Runs in which no cell is known."""
-    unfinished: bool
+class CountedCell(NamedTuple):
+    """A cell of a night, with the one build of it that counts."""
 
-    @property
-    def result(self) -> str:
-        """One of `passed`, `blocked` and `pending`."""
-        return "passed" if self.fates["shipped"] else "pending" if self.unfinished else "blocked"
+    cell: Cell
+    build: BuildSummary
+    result: CellSummary | None
+    """None until the build has a verdict on the cell."""
+    promotion: Promotion | None
+    fate: Fate
 
 
-def night_of(board: Board, day: date) -> Night:
-    builds = [build for build in board.gating if build.night == day]
-    fates: dict[tuple[str, ...], str] = {}
-    empty = 0
-    for build in reversed(builds):
-        idle = "unbuilt" if build.error else "running"
-        own = dict.fromkeys(build.planned, idle)
-        own |= {each.cell: _judged(board, build, each) for each in build.cells}
-        for promotion in reversed(board.promotions_of.get(build.id, ())):
-            if fate := _promoted(promotion):
-                own |= dict.fromkeys(promotion.cells, fate)
-        empty += not own
-        for cell, fate in own.items():
-            if fates.get(key := board.identity(build.workflow, cell)) != "shipped":
-                fates[key] = fate
-    counts = Counter(fates.values())
-    unfinished = bool(counts["running"]) or any(
-        build.night == day and not build.cells for build in board.in_flight
-    )
-    return Night(day, counts, empty, unfinished)
+def cell_key(policy: Policy, workflow: str, cell: Cell) -> CellKey:
+    """Identify a cell across builds. A workflow's only platform is left out, as it may change."""
+    known = policy.workflows.get(workflow)
+    spans = known is None or len(known.platforms) > 1
+    return workflow, cell.platform if spans else "", *cell.key
 
 
-def _judged(board: Board, build: BuildSummary, cell: CellSummary) -> str:
-    if cell.may_ship:
-        return "waiting" if board.channel.release else "shipped"
-    # A cell that passed shares the fate of the run that it ships with.
-    state = build.verdict if cell.state == "passed" else cell.state
-    return "blocked" if state == "blocked" else "running"
+def count_cells(
+    policy: Policy, builds: Iterable[BuildSummary], promotions: Mapping[str, Sequence[Promotion]]
+) -> list[CountedCell]:
+    """List each cell of a night once: by its latest build that shipped, or else by its latest.
+
+    `builds` are the night's, and `promotions` are by build id. Both come newest first.
+    """
+    counted: dict[CellKey, CountedCell] = {}
+    for build in builds:
+        results = {result.cell: result for result in build.cells}
+        promoted = {cell: p for p in promotions.get(build.id, ())[::-1] for cell in p.cells}
+        for cell in {**dict.fromkeys(build.planned), **results, **promoted}:
+            result, promotion = results.get(cell), promoted.get(cell)
+            fate = _fate(build, result, promotion)
+            later = counted.get(key := cell_key(policy, build.workflow, cell))
+            if later is None or fate == "shipped" != later.fate:
+                counted[key] = CountedCell(cell, build, result, promotion, fate)
+    return list(counted.values())
 
 
-def _promoted(promotion: Promotion) -> str | None:
-    if promotion.yanked:
+def _fate(build: BuildSummary, result: CellSummary | None, promotion: Promotion | None) -> Fate:
+    if promotion and promotion.yanked:
         return "yanked"
-    return {"released": "shipped", "shadow": "shadow"}.get(promotion.state)
+    if promotion and promotion.state in ("released", "shadow"):
+        return "shipped" if promotion.state == "released" else "shadow"
+    if result is None:
+        return "without_run" if build.error else "running"
+    if result.may_ship:
+        return "waiting"
+    if result.state == "passed" and build.verdict == "blocked":
+        return "in_blocked_run"
+    return "blocked" if result.state == "blocked" else "running"
 
 
-def sentence(board: Board, night: Night, name: str) -> str:
-    """What became of a night. In a channel without a release store, cells only pass."""
-    done, total = night.fates["shipped"], night.fates.total()
-    amount = f"{done:,} of its {words.count(total, 'cell')}"
-    if not done:
-        amount = "nothing"
-    elif done == total:
-        amount = f"all its {total:,} cells" if total > 1 else "its one cell"
-    verb = "shipped" if board.channel.release else "passed"
-    head = f"has {verb} {amount} so far" if night.unfinished else f"{verb} {amount}"
-    rest = [f"{n:,} {forms[n > 1]}" for fate, forms in _FATES.items() if (n := night.fates[fate])]
-    if len(rest) == 1 and not done:
-        rest[0] = f"all its {total:,} cells" if total > 1 else "its one cell"
-        rest[0] += f" {_FATES[night.fates.most_common()[0][0]][total > 1]}"
-    elif rest and not done:
-        rest[0] = f"of its {words.count(total, 'cell')}, {rest[0]}"
-    if night.empty_runs:
-        rest.append(f"no cell is known of {words.count(night.empty_runs, 'run')}")
-    listed = " and ".join(filter(None, [", ".join(rest[:-1]), *rest[-1:]]))
-    return f"{name} {head}{listed and ': '}{listed}."
-
-
-def _taken(board: Board, now: datetime) -> tuple[str, str]:
-    """An onward channel has no nights: it ships when it takes a release."""
-    source, last = board.channel.takes_from, board.last_promotion
-    said = f"It has taken no release of {source} yet."
-    if last:
-        age = words.duration((now - last.at).total_seconds())
-        cells = words.count(len(last.cells), "cell")
-        said = f"It last took a release of {source} {age} ago, of {cells}."
-    if ready := sum(not each.obstacles for each in board.ready):
-        said += f" {words.count(ready, 'release is', 'releases are')} ready to go on."
-    return "passed" if last else "pending", said
-
-
-def headlines(board: Board, now: datetime, until: date | None = None) -> list[tuple[str, str]]:
-    """A result and a sentence for the latest night and, while that runs, for the one before."""
-    if board.channel.takes_from:
-        return [] if until else [_taken(board, now)]
-    days = sorted({build.night for build in board.gating}, reverse=True)
-    if not days:
-        return []
-    latest, quiet = night_of(board, days[0]), now - board.gating[0].created_at
-    if until:
-        name = f"The night of {latest.day}"
-        name = name if latest.day == until else f"No build started on {until}. {name}"
-    elif quiet > timedelta(days=1):
-        since = words.duration(quiet.total_seconds())
-        name = f"Nothing was built last night, or for {since}. The night of {latest.day}"
-    else:
-        name = f"Last night ({latest.day})"
-    found = [(latest.result, sentence(board, latest, name))]
-    if latest.result == "pending" and days[1:] and not until:
-        before = night_of(board, days[1])
-        found.append((before.result, sentence(board, before, f"The night of {before.day}")))
-    return found
+def worst_causes(cells: Iterable[CountedCell]) -> list[tuple[str, int]]:
+    """Rank causes by the cells that they block, down to the first that is a family."""
+    causes = Counter(o.cause for c in cells if c.result for o in c.result.obstacles)
+    ranked = sorted(causes.items(), key=lambda item: (-item[1], item[0]))
+    families = (n for n, (cause, _) in enumerate(ranked) if cause not in (THE_BUILD, THE_RUN))
+    return ranked[: next(families, 0) + 1]

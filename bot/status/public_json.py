@@ -8,6 +8,7 @@ from typing import Any, get_args
 from bot.gate.verdict import Outcome
 from bot.releases.model import Promotion
 from bot.status.board import Board
+from bot.status.night import Fate
 from bot.status.summary import BuildSummary
 from bot.words import stamp
 
@@ -21,6 +22,7 @@ def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[s
         "stale": board.is_stale(now),
         "hold": hold and {"actor": actor, "reason": reason, "at": stamp(hold.at)},
         "in_flight": len(board.in_flight),
+        "latest_night": _latest_night(board) if board.nights else None,
         "latest_run": run and build_json(run),
         "latest_good": good and build_json(good),
         "last_promotion": last and _promotion(last),
@@ -37,6 +39,12 @@ def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[s
         "policy_lacks": [asdict(each) for each in board.gaps],
         "follow_ups": [_follow_up(each) for each in board.follow_ups],
     }
+
+
+def _latest_night(board: Board) -> dict[str, Any]:
+    night = max(board.nights)
+    fates = Counter(cell.fate for cell in board.cells_of(night))
+    return {"date": str(night), "cells": fates.total()} | {f: fates[f] for f in get_args(Fate)}
 
 
 def build_json(build: BuildSummary) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A build and a promotion, cut down to what lists and totals need."""
+"""Summaries of builds, small enough to keep thousands in memory for lists and totals."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,7 @@ from bot.builds.model import Build, BuildState, FollowUpRun, RunRecord, verdict_
 from bot.gate.facts import Job
 from bot.gate.reasons import OF_BUILD_JOB, OF_MANIFEST, Code, Reason
 from bot.gate.verdict import CellVerdict, Outcome, State, Verdict
-from bot.policy.cell import Cell, short_labels
-from bot.releases.model import Promotion
+from bot.policy.cell import Cell
 from bot.retries.model import CellAdvice, Diagnosis
 from bot.retries.report import BrokenTarget, broken_targets
 
@@ -29,6 +28,8 @@ _RETRYABLE = {
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
+    """The first reason for which one cause blocks a cell."""
+
     cause: str
     """A family, THE_BUILD or THE_RUN."""
     message: str
@@ -64,8 +65,8 @@ class BuildSummary:
     """What the verdict does not show: warnings, and why it was cancelled or is not retried."""
     follows: str | None
     follow_up: str | None
-    conclusion: str | None
-    """Its run's own, which counts only for a follow-up."""
+    result: str
+    """Its verdict, or else one of `failed`, `passed` and `pending`."""
     observed_on: str | None
     """The branch, if someone else started the run."""
     ignored_because: str | None
@@ -93,24 +94,15 @@ class BuildSummary:
         return self.created_at.astimezone(UTC).date()
 
     @property
-    def labels(self) -> dict[Cell, str]:
-        return short_labels(each.cell for each in self.cells)
-
-    @property
-    def result(self) -> str:
-        """Its verdict, or else one of `failed`, `passed` and `pending`."""
-        if self.verdict:
-            return self.verdict
-        if self.error or self.conclusion not in (None, "success"):
-            return "failed"
-        recovered = self.state == "finished" and self.url is None and not self.follows
-        return "passed" if recovered or (self.follows and self.conclusion) else "pending"
+    def is_in_flight(self) -> bool:
+        return self.state in ("queued", "sending", "running")
 
 
 def summarise_build(build: RunRecord) -> BuildSummary:
     verdict, run = verdict_of(build), build.run
     judged = build if isinstance(build, Build) else None
     follow_up = build if isinstance(build, FollowUpRun) else None
+    result, headline = (verdict.state, verdicts.headline(verdict)) if verdict else _ending(build)
     return BuildSummary(
         id=build.id,
         workflow=intern(build.workflow),
@@ -121,12 +113,12 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         url=run.url if run else None,
         attempt=run.attempt if run else None,
         verdict=verdict.state if verdict else None,
-        headline=verdicts.headline(verdict) if verdict else _without_verdict(build),
+        headline=headline,
         error=build.error,
         notes=build.notes,
         follows=follow_up.follows if follow_up else None,
         follow_up=follow_up.rule if follow_up else None,
-        conclusion=run.conclusion if run else None,
+        result=result,
         observed_on=(build.branch or None) if judged and judged.observed else None,
         ignored_because=_ignored_because(build),
         cells=tuple(_cells(verdict, judged.diagnoses)) if judged and verdict else (),
@@ -145,7 +137,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
 
 
 def jobs_behind(verdict: Verdict, cell: CellVerdict, reason: Reason) -> list[Job]:
-    """The jobs that a reason is about: a build, the legs that have not passed, or another job."""
+    """Find the jobs that a reason is about: a build, legs that have not passed, or another."""
     if reason.code == Code.JOB_FAILED:
         jobs = (each.job for each in verdict.failed_jobs if each.job and cell.cell in each.cells)
         return [job for job in jobs if f"'{job.name}'" in reason.message]
@@ -167,11 +159,17 @@ def _families(verdict: Verdict) -> dict[tuple[str, str], str]:
     return found
 
 
-def _without_verdict(build: RunRecord) -> str:
-    if build.state == "finished" and not (build.run or build.error):
-        return "Known from the release store"
-    ending = build.run.conclusion if build.run else None
-    return build.error or (f"Ended: {ending}" if ending else build.state.capitalize())
+def _ending(build: RunRecord) -> tuple[str, str]:
+    """The result and headline of a build without a verdict. Only a follow-up passes by its run."""
+    if build.error:
+        return "failed", build.error
+    is_follow_up = isinstance(build, FollowUpRun)
+    if build.run and (conclusion := build.run.conclusion):
+        result = "failed" if conclusion != "success" else "passed" if is_follow_up else "pending"
+        return result, f"Ended: {conclusion}"
+    if build.state == "finished" and not (build.run or is_follow_up):
+        return "passed", "Known from the release store"
+    return "pending", build.state.capitalize()
 
 
 def _ignored_because(build: RunRecord) -> str | None:
@@ -201,8 +199,3 @@ def _cells(verdict: Verdict, diagnoses: Sequence[Diagnosis]) -> Iterator[CellSum
                 obstacles[cause] = Obstacle(intern(cause), message, label, evidence, url, retryable)
         outcomes = {intern(target.family): target.outcome for target in each.targets}
         yield CellSummary(cell, each.state, cell in shipping, outcomes, (*obstacles.values(),))
-
-
-def summarise_promotion(promotion: Promotion) -> Promotion:
-    """The promotion without the cells of its receipt, which are nearly all of its size."""
-    return promotion.replace(receipt=promotion.receipt and promotion.receipt.replace(cells=()))

@@ -9,7 +9,7 @@ from bot.retries.model import Diagnosis
 from bot.status import issue_text
 from bot.status.board import Board, set_trials_aside
 from bot.status.family import family_view
-from bot.status.heat import Square, heat_map
+from bot.status.heat import heat_map
 from bot.status.public_json import channel_json
 from bot.status.summary import summarise_build
 from tests.support.recorded import BY_CELL, builds_of, cell
@@ -147,12 +147,12 @@ def test_a_familys_page_has_a_row_for_each_cell_by_ref():
 def test_untested_is_never_counted_as_passed():
     board = board_of(builds_of(cell(gfx1151=None) + cell("2026-08-16", 2, gfx1151=None)))
     counts = channel_json(board, NOON)["latest_run"]["counts"]
-    heat = heat_map(board.gating)
+    heat = heat_map(board)["linux"]
 
     assert (counts["passed"], counts["bypassed"]) == (1, 2)
-    assert [night.day for night in heat.nights] == [14, 15, 16]
-    assert heat.platforms["linux"].bypassed == ["gfx906"]
-    assert heat.platforms["linux"].families["gfx1151"][date(2026, 8, 14)] == Square(0, 0, 2)
+    assert [night.day for night in board.dates] == [14, 15, 16]
+    assert heat["gfx906"] == {}
+    assert heat["gfx1151"][date(2026, 8, 14)] == {"missing": 2}
 
 
 def test_a_channel_is_stale_after_its_hours_unless_it_is_not_meant_to_ship():

@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -5,7 +6,10 @@ import pytest
 
 from bot.policy.cell import Cell
 from bot.releases.model import Decision
-from bot.status.night import headlines
+from bot.status.family import family_view
+from bot.status.headline import headlines
+from bot.status.heat import WHOLE_CELLS, heat_map
+from bot.status.public_json import channel_json
 from tests.status.test_board import CELL, FAILED, NOON, board_of, promotion
 from tests.support.recorded import BY_CELL, builds_of, cell
 
@@ -16,7 +20,7 @@ YANK = Decision(actor="ada", reason="Bad.", at=NOON)
 
 
 def said(board, now=NOON, until=None):
-    return [sentence for _, sentence in headlines(board, now, until)]
+    return [headline.sentence for headline in headlines(board, now, until)]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +47,7 @@ def said(board, now=NOON, until=None):
         (
             MIXED + cell(run=2, gfx1151="failure") + cell(run=2, python="3.12", gfx94X="failure"),
             [promotion(1, "released")],
-            "shipped 1 of its 2 cells: 1 is blocked",
+            "shipped 1 of its 2 cells: 1 is blocked. Of those that shipped, a later build blocks 1",
         ),
     ],
 )
@@ -79,10 +83,12 @@ def test_an_older_night_is_not_called_last_night():
     assert past.startswith("No build started on 2026-08-16. The night of 2026-08-14 ")
 
 
-def test_a_cell_that_passed_is_blocked_with_its_run():
+def test_a_cell_that_passed_in_a_blocked_run_is_counted_apart():
     whole = BY_CELL.replace('scope = "cell"', "")
 
-    assert said(board_of(builds_of(MIXED, whole)))[0].endswith("all its 2 cells are blocked.")
+    assert said(board_of(builds_of(MIXED, whole)))[0].endswith(
+        "of its 2 cells, 1 is blocked and 1 passed in a blocked run."
+    )
 
 
 def test_a_channel_without_a_store_only_passes():
@@ -90,3 +96,49 @@ def test_a_channel_without_a_store_only_passes():
     policy = board.policy.replace(channels={"fanout": board.channel.replace(release=None)})
 
     assert "passed 1 of its 2 cells" in said(replace(board, policy=policy))[0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_view_counts_a_cell_once_however_often_it_was_built(seed):
+    chance = random.Random(seed)
+    ends = [[chance.choice(["success", "failure"]) for _ in BOTH] for _ in range(3)]
+    rows = "".join(
+        cell(run=run, python=built.python, gfx1151=end)
+        for run, pair in enumerate(ends, 1)
+        for built, end in zip(BOTH, pair, strict=True)
+    )
+    released = [
+        promotion(run, "released").replace(cells=(built,))
+        for run, pair in enumerate(ends, 1)
+        for built, end in zip(BOTH, pair, strict=True)
+        if end == "success"
+    ]
+    board, shipped = board_of(builds_of(rows), *released), len({p.cells for p in released})
+
+    night = channel_json(board, NOON)["latest_night"]
+    assert (night["cells"], night["shipped"], night["blocked"]) == (2, shipped, 2 - shipped)
+    rows = heat_map(board)["linux"]
+    squares = [rows[name][NOON.date()] for name in (WHOLE_CELLS, "gfx1151")]
+    for counts in (*squares, family_view(board, "gfx1151").outcomes):
+        assert (counts["passed"], counts.total()) == (shipped, 2)
+    assert f"shipped {['nothing', '1 of its 2', 'all its 2'][shipped]}" in said(board)[0]
+
+
+def test_a_run_is_not_advised_for_a_retry_once_a_later_one_builds_its_cells():
+    running = cell("2026-08-15", 2, gfx1151="in_progress")
+
+    [before, _], [after, _] = (
+        board_of(builds_of(FAILED + more)).blockers for more in ("", running)
+    )
+
+    assert (before.retry_runs, before.retryable) == ((1,), True)
+    assert (after.cells, after.retry_runs, after.retryable) == (2, (), False)
+
+
+def test_the_headline_names_the_worst_family_even_if_more_builds_failed():
+    unbuilt = cell(build="failure", gfx94X=None, gfx1151=None)
+    rows = unbuilt + unbuilt.replace("2.14", "2.13") + cell(python="3.12", gfx1151="failure")
+
+    [headline] = headlines(board_of(builds_of(rows)), NOON)
+
+    assert [cause for cause, _ in headline.worst] == ["the build", "gfx1151"]

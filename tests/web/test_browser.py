@@ -154,7 +154,8 @@ async def test_a_matrix_leads_to_its_jobs_and_to_commands_that_install_from_mini
         browsers.visit(browser, url, width=width, height=640)
         [headline] = find(browser, ".headline")
         assert re.fullmatch(
-            r"fanout: Last night \(.{10}\) shipped nothing: all its 4 cells are blocked.",
+            r"fanout: Last night \(.{10}\) shipped nothing: of its 4 cells, 1 is blocked "
+            r"and 3 passed in a blocked run. Worst: gfx1151, in 1 cell.",
             headline.text,
         )
         assert headline.rect["y"] + headline.rect["height"] < 640

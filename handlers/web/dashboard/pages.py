@@ -147,13 +147,18 @@ async def run(request: web.Request, viewer: Viewer) -> web.Response:
         why = [each.reason for each in shown.unclaimed if each.run_id == int(given)]
         message = " ".join([f"wheelgate follows no run {given} of {shown.name}.", *why])
         raise Wrong(message, _channel_links(shown))
-    summary = await asyncio.to_thread(summarise_build, build)
+    board = None
+    if shown.policy and build.channel in shown.channels:
+        board = await read_board(viewer.context, shown.name, build.channel, shown.policy)
+    listed = [each for each in board.builds if each.id == build.id] if board else []
+    summary = listed[0] if listed else await asyncio.to_thread(summarise_build, build)
     proposed = await db.notes.get(COMMITS, shown.name, summary.commit) if summary.commit else None
     return await page(
         request,
         "run.html",
         viewer=viewer,
         shown=shown,
+        board=board,
         build=build,
         verdict=verdict_of(build),
         summary=summary,

@@ -17,10 +17,11 @@ from bot.policy.cell import Cell, short_labels
 from bot.releases import install
 from bot.releases.explain import installed_by, observations, removal_notes, tested
 from bot.releases.model import PROMOTION_STATES
+from bot.retries.report import shared_notes
 from bot.status.board import DAYS
-from bot.status.heat import heat_map
-from bot.status.night import headlines
-from bot.status.summary import jobs_behind
+from bot.status.headline import headlines
+from bot.status.heat import heat_map, level
+from bot.status.summary import THE_BUILD, THE_RUN, jobs_behind
 from bot.wheels.upload import ONLY_FAMILY
 from handlers.web import status
 from handlers.web.access import has_token
@@ -102,6 +103,9 @@ TEMPLATES.globals |= {
     "install_query": _install_query,
     "headlines": headlines,
     "heat_map": heat_map,
+    "level": level,
+    "shared_notes": shared_notes,
+    "NOT_FAMILIES": (THE_BUILD, THE_RUN),
     "jobs_behind": jobs_behind,
     "plain": plain,
     "short_labels": short_labels,
