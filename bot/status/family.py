@@ -1,16 +1,19 @@
 """One family's results in a channel's recent nights."""
 
+import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from bot.gate.verdict import Outcome
 from bot.policy.refs import version_order
 from bot.retries.report import BreakGroup, group_breaks
 from bot.status.board import Board
-from bot.status.summary import Obstacle
+from bot.status.summary import THE_BUILD, Obstacle
 
 MAX_FAULTS = 10
+_RETRY_ADVICE = re.compile(r"(?<=\.) [^.]*\b[Rr]etry [^.]*\.")
+"""Left out of past failures, whose runs may have been replaced."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,19 @@ def family_view(board: Board, family: str) -> FamilyView:
                 continue
             python, ref, *axes = cell.key
             label = " ".join([cell.platform, ref, f"py{python}", *axes])
-            rows[label][night] = result.outcomes[family], build.run_id
+            outcome = result.outcomes[family]
+            rows[label][night] = outcome, build.run_id
             for obstacle in result.obstacles:
-                if obstacle.cause == family:
+                if obstacle.cause == family or (obstacle.cause, outcome) == (THE_BUILD, "missing"):
                     faults[obstacle.message, obstacle.label].append((obstacle, night))
     commonest = sorted(faults.values(), key=len, reverse=True)[:MAX_FAULTS]
     return FamilyView(
         {label: rows[label] for label in sorted(rows, key=version_order)},
         Counter(outcome for row in rows.values() for outcome, _ in row.values()),
-        [(same[0][0], len(same), same[0][1]) for same in commonest],
+        [(_without_advice(same[0][0]), len(same), same[0][1]) for same in commonest],
         group_breaks(target for target in board.broken if target.family == family),
     )
+
+
+def _without_advice(obstacle: Obstacle) -> Obstacle:
+    return replace(obstacle, message=_RETRY_ADVICE.sub("", obstacle.message))

@@ -38,4 +38,6 @@ def level(square: Counter[str]) -> str:
     passed, total = square["passed"], square.total()
     if passed + square["pending"] == total:
         return "all" if passed == total else "open"
+    if square["missing"] + square["untested"] == total:
+        return "untried"
     return "most" if 2 * passed >= total else "few" if passed else "none"

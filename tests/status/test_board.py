@@ -9,7 +9,7 @@ from bot.retries.model import Diagnosis
 from bot.status import issue_text
 from bot.status.board import Board, set_trials_aside
 from bot.status.family import family_view
-from bot.status.heat import heat_map
+from bot.status.heat import heat_map, level
 from bot.status.public_json import channel_json
 from bot.status.summary import summarise_build
 from tests.support.recorded import BY_CELL, builds_of, cell
@@ -153,6 +153,13 @@ def test_untested_is_never_counted_as_passed():
     assert [night.day for night in board.dates] == [14, 15, 16]
     assert heat["gfx906"] == {}
     assert heat["gfx1151"][date(2026, 8, 14)] == {"missing": 2}
+
+
+def test_a_family_whose_build_failed_is_not_shown_as_failing_its_tests():
+    board = board_of(builds_of(cell(build="failure", gfx94X=None, gfx1151=None)))
+
+    assert level(heat_map(board)["linux"]["gfx1151"][NOON.date()]) == "untried"
+    assert {fault.cause for fault, *_ in family_view(board, "gfx1151").faults} == {"the build"}
 
 
 def test_a_channel_is_stale_after_its_hours_unless_it_is_not_meant_to_ship():

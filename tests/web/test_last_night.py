@@ -103,7 +103,7 @@ async def test_a_cell_that_was_built_twice_in_a_night_counts_once_everywhere(idl
         assert texts(browser, ".shipped a") == [f"linux py3.{n} release/2.14" for n in (12, 13)]
 
     def check_family():
-        assert find(browser, ".retry") == []
+        assert "retry" not in text(browser).lower()
         assert text(browser, ".marks") == "✓ 2 passed"
 
     await look(world, browser, f"{CHANNEL}/families/gfx1151", check_family)
@@ -111,8 +111,26 @@ async def test_a_cell_that_was_built_twice_in_a_night_counts_once_everywhere(idl
     status = json.loads((await get(world, "/status.json"))[1])
     night = status["repositories"]["acme/wheels"]["channels"]["fanout"]["latest_night"]
     assert (night["date"], night["cells"], night["shipped"]) == (today(world), 2, 2)
-    [issue] = world.repo.issues
+    [issue] = world.repo.issues.values()
     assert sentence in issue.body
+
+
+async def test_a_run_that_a_later_night_replaced_is_not_offered_for_a_retry(idle_world, browser):
+    world, cell = await start_at_dawn(idle_world, BY_CELL), ("3.12", "release/2.14")
+    first = await play(world, {cell: ["gfx1151"]})
+    await world.skip(DAY)
+    second = await play(world, {cell: ["gfx1151"]})
+
+    def check_family():
+        assert texts(browser, ".retry code") == [f"/wheelgate retry run={second.id}"]
+        assert "retry" not in text(browser, ".blockers")
+
+    def check_run():
+        assert find(browser, ".retry") == []
+        assert f"run {second.id}" in text(browser, ".notice")
+
+    await look(world, browser, f"{CHANNEL}/families/gfx1151", check_family)
+    await look(world, browser, f"{HOME}/runs/{first.id}", check_run)
 
 
 async def test_a_pull_requests_run_links_to_no_empty_family_page(idle_world, browser):
