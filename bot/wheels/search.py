@@ -1,0 +1,47 @@
+"""Search keys of released files, shared by `wheelgate why` and the dashboard's search.
+
+A key is a file's name, its SHA-256, `==VERSION` or `PROJECT==VERSION`, each in one spelling.
+The database stores keys, so a new spelling needs a migration.
+"""
+
+import re
+from contextlib import suppress
+
+from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.version import Version
+
+from bot.errors import BadInput
+from bot.wheels.metadata import parse_name
+from bot.wheels.pages import Link
+
+MAX_QUERY = 2000
+
+
+def keys_of(name: str, sha256: str) -> set[str]:
+    """Return the keys that find a file. As in pip, a version without its local part does too."""
+    keys = {name.lower(), sha256}
+    if parsed := parse_name(name):
+        for version in map(canonicalize_version, (parsed.version, parsed.version.public)):
+            keys |= {f"=={version}", f"{parsed.project}=={version}"}
+    return keys
+
+
+def key_of(query: str) -> str:
+    """Return the key for what a user typed, or pasted from pip's output."""
+    words = [word.strip("\"'") for word in query.lower().split()]
+    if len(query) > MAX_QUERY:
+        raise BadInput(f"A search can have at most {MAX_QUERY} characters.")
+    for word in words:
+        name = Link(word.replace("\\", "/")).name.removesuffix(".metadata")
+        if name.isprintable() and parse_name(name):
+            return name
+    text = "".join(words)
+    if digest := re.fullmatch(r"(?:--hash=)?(?:sha256[:=])?([0-9a-f]{64})", text):
+        return digest[1]
+    if pin := re.fullmatch(r"(?:([a-z0-9._-]+)(?:\[.*\])?==)?(.+)", Link(text).path):
+        with suppress(ValueError):
+            return f"{canonicalize_name(pin[1] or '')}=={canonicalize_version(Version(pin[2]))}"
+    raise BadInput(
+        f"“{query[:80]}” is not a wheel's file name or URL, a version, name==version, "
+        "or a SHA-256 of 64 digits."
+    )
