@@ -65,7 +65,7 @@ def copy_client() -> Path:
     (client / "job.json").write_text(json.dumps(job))
     (client / "defaults.json").write_text("{}")
     python = write_launcher(client)
-    print(f"Installed wheelgate in {client}. It runs on {python}.")
+    print(f"Installed wheelgate in {client}. It runs on {python}.", flush=True)
     return client
 
 
