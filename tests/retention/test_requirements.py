@@ -61,7 +61,7 @@ async def test_pip_installs_the_same_after_the_only_release_of_a_dependency_expi
 async def test_the_highest_version_that_meets_it_stays(local, expire, requirement, kept):
     for day in (1, 2, 3):
         release(local, day, f"helper {day}")
-    with patch("bot.wheels.contents.url_faults", return_value=()):  # Older releases may have URLs.
+    with patch("bot.wheels.set_faults._url_faults", return_value=()):  # URLs were once allowed.
         release(local, 50, f"torch 1 {requirement}")
 
     await expire(local, 60)
