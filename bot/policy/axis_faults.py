@@ -1,7 +1,6 @@
 """Checks of a channel's axes, and that job names and inputs tell their values apart."""
 
 from collections.abc import Iterator
-from math import prod
 
 from bot.document import Place
 from bot.policy.faults import (
@@ -14,16 +13,14 @@ from bot.policy.faults import (
 from bot.policy.legs import TEST_PYTHON, values_of
 from bot.policy.model import Channel, Policy, Selector, Workflow
 from bot.policy.patterns import MATRIX, placeholders
-from bot.policy.plan import plan_cells, several_values, varying_axes
+from bot.policy.plan import plan_cells, several_values, varying_axes, workflows_of
 
 _RESERVED = {*JOB_PLACEHOLDERS, *INPUT_PLACEHOLDERS, *FOLLOW_UP_PLACEHOLDERS, MATRIX, "tests"}
-MAX_CELLS = 4096
-"""The most combinations that a channel may have for one ref, before exclusions."""
 
 
 def shared_axes(policy: Policy, workflow: str) -> set[str]:
     """The further axes that every channel of a workflow has."""
-    matrices = [each.matrix for each in policy.channels.values() if workflow in each.workflows]
+    matrices = [channel.matrix for channel in policy.channels_of(workflow).values()]
     anywhere = {axis for each in policy.channels.values() for axis in each.matrix}
     return anywhere.intersection(*matrices)
 
@@ -36,7 +33,7 @@ def selector_faults(policy: Policy, place: Place, rule: Selector) -> Faults:
 
 
 def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
-    workflows = {x: policy.workflows[x] for x in channel.workflows if x in policy.workflows}
+    workflows = workflows_of(policy, channel)
     legs = {key for each in workflows.values() for key in values_of(each.test_matrix)}
     for axis in channel.matrix:
         if axis in _RESERVED or axis == TEST_PYTHON:
@@ -46,11 +43,6 @@ def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
         elif axis in legs or axis in policy.variables_of(channel):
             other = "key of test_matrix" if axis in legs else "variable"
             yield (*place, axis), f"a {other} has this name too. Rename one of them."
-    platforms = sum(len(each.platforms) for each in workflows.values())
-    cells = prod(map(len, [channel.python, *channel.matrix.values()])) * platforms
-    if cells > MAX_CELLS:
-        yield place, f"it gives each ref more than the limit of {MAX_CELLS:,} cells."
-        return
     for name, workflow in workflows.items():
         for message in _untold_axes(policy, channel, workflow):
             yield (*place[:-1], "workflows"), f"'{name}' {message}"

@@ -7,12 +7,13 @@ from bot.policy.automation import FollowUp
 from bot.policy.faults import FOLLOW_UP_PLACEHOLDERS, RECEIPT, Faults, unknown, unknown_placeholders
 from bot.policy.model import Policy
 from bot.policy.patterns import placeholders
+from bot.policy.plan import workflows_of
 from bot.words import version_placeholder
 
 
 def follow_up_faults(policy: Policy, name: str) -> Faults:
     channel, building = policy.channels[name], policy.building(name)
-    workflows = [policy.workflows[each] for each in building.workflows if each in policy.workflows]
+    workflows = workflows_of(policy, building).values()
     platforms = {platform for workflow in workflows for platform in workflow.platforms}
     known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel), *channel.matrix]
     known += [version_placeholder(each) for workflow in workflows for each in workflow.packages]

@@ -5,12 +5,13 @@ from math import prod
 from typing import Any
 
 from bot.document import MAX_KEY_PARTS, Place
-from bot.policy.axis_faults import MAX_CELLS
 from bot.policy.faults import Faults
 from bot.policy.model import Channel, Policy, Workflow
-from bot.policy.plan import MAX_INPUTS
+from bot.policy.plan import MAX_INPUTS, workflows_of
 
 MAX_TEXT = 1000
+MAX_CELLS = 4096
+"""The most combinations that a channel may have for one ref, before exclusions."""
 MAX_ALL_CELLS = 20_000
 MAX_STEPS = 1_000_000
 """Cells, times the families and the values of exclusions that each is planned from."""
@@ -62,6 +63,12 @@ def _largest(key: str | int) -> int:
 
 def matrix_faults(policy: Policy) -> Faults:
     """The channel or workflow at which the policy's matrices get too large to plan."""
+    for name, channel in policy.channels.items():
+        platforms = sum(len(flow.platforms) for flow in workflows_of(policy, channel).values())
+        if _cells_per_platform(channel) * platforms > MAX_CELLS:
+            fault = f"it gives each ref more than the limit of {MAX_CELLS:,} cells."
+            yield ("channels", name, "matrix"), fault
+            return
     excluded = sum(
         1 + sum(map(len, (rule.families, rule.refs, rule.platforms, rule.python)))
         + _count_values(rule.matrix)
@@ -94,14 +101,13 @@ def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
     for name, workflow in policy.workflows.items():
         yield ("workflows", name), workflow, 0
     for name, channel in policy.channels.items():
-        workflows = [policy.workflows[key] for key in channel.workflows if key in policy.workflows]
-        each = prod(map(len, [channel.python, *channel.matrix.values()]))
-        # Such a channel has a fault of its own, and is never planned.
-        if each * sum(len(w.platforms) for w in workflows) > MAX_CELLS:
-            continue
-        each *= _count_refs(policy, channel)
-        for workflow in workflows:
-            yield ("channels", name), workflow, each * len(workflow.platforms)
+        cells = _cells_per_platform(channel) * _count_refs(policy, channel)
+        for workflow in workflows_of(policy, channel).values():
+            yield ("channels", name), workflow, cells * len(workflow.platforms)
+
+
+def _cells_per_platform(channel: Channel) -> int:
+    return prod(map(len, [channel.python, *channel.matrix.values()]))
 
 
 def _count_refs(policy: Policy, channel: Channel) -> int:

@@ -353,9 +353,7 @@ class Policy(Table):
     def _fill_families(self) -> Self:
         """Give a policy without families its only one, and list the families' bypasses too."""
         if not self.families:
-            platforms = (
-                each for workflow in self.workflows.values() for each in workflow.platforms
-            )
+            platforms = (name for flow in self.workflows.values() for name in flow.platforms)
             family = Family(runners=dict.fromkeys(platforms, "any"))
             return self.replace(families={ONLY_FAMILY: family})
         own = (each for pair in self.families.items() for each in bypass_of(*pair))
@@ -367,8 +365,8 @@ class Policy(Table):
 
     def bypasses_of(self, cell: Cell, family: str) -> Iterator[Bypass]:
         """A target's bypasses, also those that have ended. Those of `[[bypass]]` come first."""
-        named = (x for x in self.bypass if family in (x.families or self.families))
-        return (each for each in named if each.fits(cell))
+        named = (bypass for bypass in self.bypass if family in (bypass.families or self.families))
+        return (bypass for bypass in named if bypass.fits(cell))
 
     def known_failures_of(self, cell: Cell, family: str) -> list[KnownFailure]:
         """A target's known failures, also those that have ended. The last to end comes first."""
@@ -380,6 +378,10 @@ class Policy(Table):
         names = sorted(self.channels, key=lambda name: len(self.upstream(name)))
         channels = (self.channels[name] for name in names)
         return list({each.release: each.destination for each in channels if each.release}.values())
+
+    def channels_of(self, workflow: str) -> dict[str, Channel]:
+        """Return the channels that use a workflow, by name."""
+        return {name: own for name, own in self.channels.items() if workflow in own.workflows}
 
     def upstream(self, name: str) -> list[str]:
         """The channels that a channel's releases have come through, the nearest first."""

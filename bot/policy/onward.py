@@ -3,6 +3,7 @@
 from bot.document import Place
 from bot.policy.faults import Faults, unknown
 from bot.policy.model import Channel, Policy
+from bot.policy.plan import workflows_of
 
 SUITE_PLACEHOLDERS = ("receipt", "index_url", "version")
 _OF_BUILDING = (
@@ -66,10 +67,8 @@ def onward_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
         yield from _building_faults(policy, place, channel)
         return
     if channel.suite_python and not (channel.workflows and channel.suite_python in channel.python):
-        yield (
-            (*place, "suite_python"),
-            "needs `workflows`, and must be in the channel's `python`.",
-        )
+        fault = "needs `workflows`, and must be in the channel's `python`."
+        yield (*place, "suite_python"), fault
     origin = policy.channels[channel.takes_from]
     if not (channel.release and origin.release):
         yield (*place, "from"), "needs `release`, here and in that channel."
@@ -79,8 +78,8 @@ def onward_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
         yield (*place, "release"), "has {family}, and the channel before it has not."
     if channel.workflows and not origin.release_url:
         yield (*place, "workflows"), "need `release_url` in the channel before, to install from."
-    for name in channel.workflows:
-        if (workflow := policy.workflows.get(name)) and workflow.inputs is None:
+    for name, workflow in workflows_of(policy, channel).items():
+        if workflow.inputs is None:
             yield (*place, "workflows"), f"'{name}' has no `inputs`, so it cannot be dispatched."
-        elif workflow and workflow.build_job:
+        elif workflow.build_job:
             yield (*place, "workflows"), f"'{name}' has a build_job, and must build nothing."

@@ -67,7 +67,8 @@ def building_channel(policy: Policy, name: str) -> Channel:
 
 
 def workflows_of(policy: Policy, channel: Channel) -> dict[str, Workflow]:
-    return {name: policy.workflows[name] for name in channel.workflows}
+    """Return a channel's workflows by name. Unknown names, which loading reports, are skipped."""
+    return {name: policy.workflows[name] for name in channel.workflows if name in policy.workflows}
 
 
 def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:

@@ -1,7 +1,7 @@
 """Checks between the tables of a policy: every name and placeholder must lead somewhere."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from math import prod
 
 from packaging.utils import canonicalize_name
@@ -19,9 +19,10 @@ from bot.policy.faults import (
 from bot.policy.follow_up_faults import follow_up_faults
 from bot.policy.globs import check_glob
 from bot.policy.legs import FAMILIES, MAX_LEGS, PLATFORMS, TEST_PYTHON, tables_of, values_of
-from bot.policy.model import Channel, KnownFailure, Policy, Selector, Workflow
+from bot.policy.model import Channel, KnownFailure, Policy, Selector, Workflow, bypass_of
 from bot.policy.onward import SUITE_PLACEHOLDERS, onward_faults
 from bot.policy.patterns import MATRIX, placeholders
+from bot.policy.plan import workflows_of
 from bot.policy.store_faults import known_good_faults, pages_faults, store_faults
 from bot.policy.values import BadValue, check_python
 from bot.wheels.contents import Contents
@@ -45,12 +46,7 @@ def faults(policy: Policy) -> Faults:
         for pattern in source.refs:
             yield from unknown_placeholders(("sources", name, "refs"), pattern, ["version"])
     for name, family in policy.families.items():
-        named = (
-            x
-            for each in policy.bypass
-            if each.families == (name,) and not each.covers_cells
-            for x in each.platforms
-        )
+        named = (platform for bypass in bypass_of(name, family) for platform in bypass.platforms)
         place = ("families", name, "bypass_tests_for_releases")
         yield from unknown(place, "platform", named, family.runners)
     for index, rule in enumerate(policy.exclude):
@@ -60,7 +56,7 @@ def faults(policy: Policy) -> Faults:
     yield from _known_failures(policy, platforms)
     for name, workflow in policy.workflows.items():
         yield from _platforms(("workflows", name), workflow, platforms)
-        yield from _must_install(("workflows", name, "must_install"), workflow)
+        yield from _unbuilt(("workflows", name, "must_install"), workflow.must_install, [workflow])
         yield from _job_patterns(policy, ("workflows", name), workflow, shared_axes(policy, name))
         for url in workflow.pins_from:
             known = ["platform", *shared_axes(policy, name)]
@@ -129,11 +125,13 @@ def _job_patterns(
             yield (*place, "device_extra"), "needs `packages`, whose first offers the extra."
 
 
-def _must_install(place: Place, workflow: Workflow) -> Faults:
-    contents = Contents(workflow.packages, workflow.owns)
-    for name in workflow.must_install if workflow.packages else ():
-        if not contents.is_own(canonicalize_name(name)):
-            yield place, f"'{name}' is not in packages or owns. {suggest(name, workflow.packages)}"
+def _unbuilt(place: Place, projects: Iterable[str], workflows: Iterable[Workflow]) -> Faults:
+    """Report projects that no workflow may build. One without `packages` may build any."""
+    allowed = ((*flow.packages, *flow.owns) if flow.packages else ["*"] for flow in workflows)
+    own = list(chain.from_iterable(allowed))
+    for name in projects:
+        if "*" not in name and not Contents(own).is_own(canonicalize_name(name)):
+            yield place, f"'{name}' is not in packages or owns. {suggest(name, own)}"
 
 
 def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
@@ -164,7 +162,7 @@ def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
 
 
 def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
-    users = [channel for channel in policy.channels.values() if name in channel.workflows]
+    users = policy.channels_of(name).values()
     # A channel that only observes fills no inputs.
     scopes = [set(policy.variables_of(user)) for user in users if user.on or not user.observe]
     anywhere = set(policy.variables).union(*(each.variables for each in policy.channels.values()))
@@ -200,24 +198,10 @@ def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
     yield from onward_faults(policy, place, channel)
     yield from matrix_faults(policy, (*place, "matrix"), channel)
     yield from store_faults(place, channel)
-    yield from _pypi(policy, (*place, "pypi"), channel)
-    for name in channel.workflows:
-        if workflow := policy.workflows.get(name):
-            for message in _workflow_conflicts(channel, workflow):
-                yield (*place, "workflows"), f"'{name}' {message}"
-
-
-def _pypi(policy: Policy, place: Place, channel: Channel) -> Faults:
-    """A misspelt project would ship unchecked. A workflow with no `packages` may build any."""
-    workflows = policy.workflows.values()
-    own = [
-        name
-        for each in workflows
-        for name in ((*each.packages, *each.owns) if each.packages else ["*"])
-    ]
-    for name in channel.pypi:
-        if "*" not in name and not Contents(own).is_own(canonicalize_name(name)):
-            yield place, f"'{name}' is not in packages or owns. {suggest(name, own)}"
+    yield from _unbuilt((*place, "pypi"), channel.pypi, policy.workflows.values())
+    for name, workflow in workflows_of(policy, channel).items():
+        for message in _workflow_conflicts(channel, workflow):
+            yield (*place, "workflows"), f"'{name}' {message}"
 
 
 def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
@@ -235,7 +219,7 @@ def _observers(policy: Policy) -> Faults:
     seen: dict[tuple[str, str], dict[str | None, str]] = {}
     for name, channel in policy.channels.items():
         title = channel.run_name
-        files = [policy.workflows[w].file for w in channel.workflows if w in policy.workflows]
+        files = [workflow.file for workflow in workflows_of(policy, channel).values()]
         for pair in ((file, event) for file in files for event in set(channel.observe)):
             titles = seen.setdefault(pair, {})
             same = (c for t, c in titles.items() if None in (t, title) or t == title)
@@ -257,12 +241,12 @@ def _automation(policy: Policy) -> Faults:
 
 
 def _pulls(policy: Policy) -> Faults:
+    """Check the keys for pull requests: which workflows may build forks, and path patterns."""
     releasing = {
-        policy.workflows[workflow].file: name
+        workflow.file: name
         for name, channel in policy.channels.items()
-        for workflow in channel.workflows
-        if channel.release and workflow in policy.workflows
-        if not policy.workflows[workflow].allow_forks
+        for workflow in workflows_of(policy, channel).values()
+        if channel.release and not workflow.allow_forks
     }
     for name, workflow in policy.workflows.items():
         if workflow.allow_forks and workflow.file in releasing:

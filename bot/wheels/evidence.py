@@ -165,7 +165,7 @@ class Evidence(Upload):
         return *run, self.platform, self.python, self.ref, self.family, self.axes
 
     def extends(self, earlier: "Evidence") -> bool:
-        """Whether this evidence contains all of an earlier one, as after a further call in a job."""
+        """Whether this evidence contains all of an earlier one, as after a job's next call."""
         parts = ("reports", "commands", "installed", "interpreters", "missing_reports")
         return (
             self.labels == earlier.labels
