@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from bot.doctor.definition import Definition
+from bot.doctor.definition import Definition, jobs_in
 from bot.doctor.finding import Finding
 
 _NO_COMMIT = "0" * 40
@@ -45,8 +45,7 @@ def record_findings(
     subject: str, reached: Mapping[str, Definition], scripts: str, *, builds: bool
 ) -> Iterator[Finding]:
     """Find a kind of record that neither the workflows nor the checkout's `scripts` write."""
-    calls = {job.calls for each in reached.values() for job in each.jobs.values() if job.uses}
-    if not calls <= reached.keys():
+    if any(job.uses and job.calls not in reached for job in jobs_in(reached)):
         return
     text = "\n".join([scripts, *(text for each in reached.values() for text in each.texts)])
     if builds and not (STAGES.search(text) or "/config/action/stage@" in text):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from bot.doctor.definition import Concurrency, Definition
+from bot.doctor.definition import Concurrency, Definition, JobDefinition, jobs_in
 from bot.doctor.expressions import as_text, evaluate
 from bot.doctor.finding import Finding
 from bot.doctor.matrices import rows_of
@@ -51,9 +51,8 @@ def concurrency_findings(
     file: str, definitions: Mapping[str, Definition], pairs: Iterable[RunPair]
 ) -> Iterator[Finding]:
     """Check the groups of a workflow and of those that it calls, all given in `definitions`."""
-    settings = [each.concurrency for each in definitions.values()]
-    settings += [job.concurrency for each in definitions.values() for job in each.jobs.values()]
-    if not any(each.group for each in settings):
+    holders: list[Definition | JobDefinition] = [*definitions.values(), *jobs_in(definitions)]
+    if not any(holder.concurrency.group for holder in holders):
         return
     for pair in pairs:
         ours, theirs = (list(islice(_members(file, definitions, run), MAX_JOBS)) for run in pair)

@@ -115,6 +115,9 @@ class Definition(Model):
             for event, inputs in declared.items()
         }
 
+    def permissions_of(self, job: JobDefinition) -> Permissions:
+        return self.permissions if job.permissions is None else job.permissions
+
     def needed_by(self, job: str) -> frozenset[str]:
         """The jobs that a job waits for, directly or through others."""
         found: set[str] = set()
@@ -135,10 +138,20 @@ def with_called(files: list[str], definitions: Mapping[str, Definition]) -> list
     """Return the files, and every workflow that they call, at any depth."""
     found = list(files)
     for file in found:
-        for job in definitions[file].jobs.values() if file in definitions else ():
-            if job.calls and job.calls not in found:
-                found.append(job.calls)
+        if file in definitions:
+            calls = dict.fromkeys(job.calls for job in definitions[file].jobs.values())
+            found += [called for called in calls if called and called not in found]
     return found
+
+
+def reached_from(file: str, definitions: Mapping[str, Definition]) -> dict[str, Definition]:
+    """Select a workflow and all that it calls, at any depth, as far as they have been read."""
+    files = with_called([file], definitions)
+    return {name: definitions[name] for name in files if name in definitions}
+
+
+def jobs_in(definitions: Mapping[str, Definition]) -> list[JobDefinition]:
+    return [job for definition in definitions.values() for job in definition.jobs.values()]
 
 
 def parse_definitions(texts: Mapping[str, str | None]) -> dict[str, Definition]:

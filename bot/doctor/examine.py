@@ -50,8 +50,8 @@ async def examine(context: Context, repository: str) -> list[Finding]:
         return found
     found += channel_findings(policy, context.now().date())
     with reporting("github_unreadable", "workflows", "Check the App's permissions, and try again."):
-        async for each in _workflows(context, repository, policy):
-            found.append(each)
+        async for finding in _workflows(context, repository, policy):
+            found.append(finding)
     for name, source in policy.sources.items():
         remedy = f"Correct its name or, if {source.repository} is private, install the App there."
         with reporting("source_unreadable", f"sources.{name}", remedy):
@@ -90,7 +90,7 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
             message = f"Its state on GitHub is {about['state']}, so it starts no run."
             yield Finding("error", "workflow_disabled", file, message, "Enable it under Actions.")
     for name, workflow in policy.workflows.items():
-        channels = [x for x in policy.channels.values() if name in x.workflows and not x.takes_from]
+        channels = [user for user in policy.channels_of(name).values() if not user.takes_from]
         if channels and texts[workflow.file]:
             # A release channel asks the most of a run.
             channel = max(channels, key=lambda each: (bool(each.release), bool(each.known_good)))

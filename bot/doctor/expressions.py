@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
+EXPRESSION_PATTERN = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 _TOKEN = re.compile(r"'(?:[^']|'')*'|-?\d+(?:\.\d+)?|[\w-]+|[=!<>]=|&&|\|\||\S")
 _LITERALS = {"true": True, "false": False, "null": None}
 
@@ -27,7 +27,7 @@ class Unknown(str):
 
 def evaluate(template: str, contexts: Mapping[str, Any]) -> Any:
     """The value of a lone expression, or else the text with each expression filled in."""
-    pieces = _EXPRESSION.split(template.strip())
+    pieces = EXPRESSION_PATTERN.split(template.strip())
     values = [_value(source, contexts) for source in pieces[1::2]]
     if pieces[::2] == ["", ""]:
         return values[0]

@@ -15,7 +15,7 @@ def fork_findings(subject: str, definition: Definition) -> Iterator[Finding]:
         message = f"It has allow_forks, and {credential}. A fork's code would get that."
         yield Finding("error", "fork_credentials", subject, message, _REMEDY)
     for name, job in definition.jobs.items():
-        if job.permissions is None and definition.permissions is None:
+        if definition.permissions_of(job) is None:
             yield Finding(
                 "error",
                 "fork_default_token",
@@ -38,8 +38,7 @@ def _credentials(definition: Definition) -> Iterator[str]:
             yield f"job '{name}' passes on every secret"
         if job.environment:
             yield f"job '{name}' has an environment, with its secrets"
-        granted = definition.permissions if job.permissions is None else job.permissions
-        for permission in _writes(granted):
+        for permission in _writes(definition.permissions_of(job)):
             yield f"job '{name}' has the permission {permission}"
 
 

@@ -64,7 +64,7 @@ def gate_findings(workflow: Workflow, definition: Definition) -> Iterator[Findin
             message = f"After a failed or skipped job, '{name}' is skipped and says nothing."
             remedy = "Give it `if: always()`, or `if: ${{ !cancelled() }}` if it also publishes."
             yield Finding("error", "gate_skipped", file, message, remedy)
-        granted = definition.permissions if job.permissions is None else job.permissions
+        granted = definition.permissions_of(job)
         for scope in ("actions", "contents"):
             level = granted.get(scope) if isinstance(granted, dict) else granted
             if level in (None, "none"):

@@ -28,8 +28,7 @@ def dispatch_findings(
         yield Finding("error", "not_dispatchable", subject, message, "Add one under `on`.")
         return
     for inputs in dispatches:
-        for code, message, remedy in _faults(trigger.inputs, inputs):
-            yield Finding("error", code, subject, message, remedy)
+        yield from _input_findings(subject, trigger.inputs, inputs)
     number = max(map(len, [trigger.inputs, *dispatches]))
     remedy = "Drop some, or join several into one."
     if number > MAX_INPUTS:
@@ -43,32 +42,27 @@ def dispatch_findings(
         yield Finding("error", "too_many_inputs", subject, message, remedy)
 
 
-def _faults(
-    declared: Mapping[str, Input], inputs: Mapping[str, str]
-) -> Iterator[tuple[str, str, str]]:
+def _input_findings(
+    subject: str, declared: Mapping[str, Input], inputs: Mapping[str, str]
+) -> Iterator[Finding]:
     for name, value in inputs.items():
         if name not in declared:
-            yield (
-                "input_unknown",
-                f"The policy passes the input '{name}', which the workflow does not declare.",
-                f"Declare it, or change the policy. {suggest(name, declared)}",
-            )
+            message = f"The policy passes the input '{name}', which the workflow does not declare."
+            remedy = f"Declare it, or change the policy. {suggest(name, declared)}"
+            yield Finding("error", "input_unknown", subject, message, remedy)
         elif (choices := declared[name].choices) and _is_known(value) and value not in choices:
-            yield (
-                "input_choice",
-                f"The policy sets '{name}' to '{value}', but it offers {', '.join(choices)}.",
-                "Add the value to the input's options, or pass one of those.",
-            )
+            message = f"The policy sets '{name}' to '{value}', but it offers {', '.join(choices)}."
+            remedy = "Add the value to the input's options, or pass one of those."
+            yield Finding("error", "input_choice", subject, message, remedy)
     for name, spec in declared.items():
         if spec.required and not spec.default and not inputs.get(name):
-            yield (
-                "input_required",
-                f"It requires the input '{name}', and the policy gives it no value.",
-                f"Set inputs.{name} in the policy, or give the input a default.",
-            )
+            message = f"It requires the input '{name}', and the policy gives it no value."
+            remedy = f"Set inputs.{name} in the policy, or give the input a default."
+            yield Finding("error", "input_required", subject, message, remedy)
     if dispatch_size(inputs) > MAX_CHARACTERS:
         message = f"Its inputs hold more than GitHub's {MAX_CHARACTERS:,} characters, as JSON."
-        yield "inputs_too_long", message, "Move the long values into a file of the repository."
+        remedy = "Move the long values into a file of the repository."
+        yield Finding("error", "inputs_too_long", subject, message, remedy)
 
 
 def _is_known(value: str) -> bool:

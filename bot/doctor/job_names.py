@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bot.doctor.definition import Definition, JobDefinition, repository_of, with_called
+from bot.doctor.definition import Definition, JobDefinition, jobs_in, reached_from, repository_of
 from bot.doctor.finding import Finding
 from bot.doctor.overlap import blanked, overlaps
 from bot.doctor.runs import nearest_names
@@ -16,15 +16,14 @@ _ASK_A_RUN = "Try it on a run with `wheelgate verdict`."
 
 def name_findings(policy: Policy, definitions: Mapping[str, Definition]) -> Iterator[Finding]:
     for name, workflow in policy.workflows.items():
-        channels = {k: c for k, c in policy.channels.items() if name in c.workflows}
+        channels = policy.channels_of(name)
         if not channels or workflow.file not in definitions:
             continue
         subject = f"{workflow.file} (workflows.{name})"
         for key, channel in channels.items():
             if channel.run_name:
                 yield from _of_title(subject, key, channel.run_name, definitions[workflow.file])
-        files = filter(definitions.get, with_called([workflow.file], definitions))
-        jobs = [job for file in files for job in definitions[file].jobs.values()]
+        jobs = jobs_in(reached_from(workflow.file, definitions))
         if unread := [x.calls or x.uses for x in jobs if x.uses and x.calls not in definitions]:
             message = f"It calls {some(unread)}, whose jobs and their settings are unchecked."
             yield Finding("skipped", "workflow_unread", subject, message, _how_to_read(unread))
@@ -58,11 +57,9 @@ def _of_steps(
 
 
 def _of_title(subject: str, channel: str, pattern: str, workflow: Definition) -> Iterator[Finding]:
-    title, remedy = (
-        blanked(workflow.run_name),
-        "Put the input that names the stream in its run-name.",
-    )
+    title = blanked(workflow.run_name)
     if not title:
+        remedy = "Put the input that names the stream in its run-name."
         message = f"It has no run-name, so the run_name of channel {channel} is unchecked."
         yield Finding("skipped", "run_name_unchecked", subject, message, remedy)
     elif not overlaps(pattern, title):

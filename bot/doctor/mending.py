@@ -1,6 +1,5 @@
 """Proposing a job pattern in place of one that fits no job. A proposal decides nothing."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
@@ -19,10 +18,6 @@ _MAX_NAMES, _MAX_LENGTH = 500, 600
 _MIN_LIKENESS = 0.6
 _OPTIONAL = {"runner", "platform", ANY}
 _WORD = re.compile(r"\w[\w.+/-]*")
-
-
-def policy_line(key: str, value: str | list[str]) -> str:
-    return f"{key} = {json.dumps(value, ensure_ascii=False)}"
 
 
 def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:

@@ -1,18 +1,15 @@
 """Whether a policy's pattern and a name in a workflow file can stand for the same text."""
 
-import re
-
+from bot.doctor.expressions import EXPRESSION_PATTERN
 from bot.policy.patterns import matches_any
 
 EXPRESSION = "\N{HORIZONTAL ELLIPSIS}"
 """What stands for an expression in a name."""
 
-_EXPRESSION = re.compile(r"\$\{\{(?:'[^']*'|[^'])*?\}\}")
-
 
 def blanked(name: str) -> str:
     """Return a name of a workflow file, with `EXPRESSION` for each of its expressions."""
-    return _EXPRESSION.sub(EXPRESSION, name.strip()).replace("\n", " ")
+    return EXPRESSION_PATTERN.sub(EXPRESSION, name.strip()).replace("\n", " ")
 
 
 def overlaps(pattern: str, name: str) -> bool:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from bot.doctor.action import TESTS
-from bot.doctor.definition import Definition, JobDefinition, with_called
+from bot.doctor.definition import Definition, JobDefinition, jobs_in, reached_from
 from bot.doctor.finding import Finding
-from bot.doctor.mending import LEVEL, policy_line
+from bot.doctor.mending import LEVEL
 from bot.doctor.overlap import EXPRESSION, blanked
 from bot.doctor.runs import MOVE_LATE_JOBS
 from bot.policy.model import Channel, Workflow
 from bot.policy.patterns import matches_any
+from bot.toml_text import toml_line
 
 AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
 
@@ -44,13 +45,12 @@ def _summing_up(file: str, workflow: Workflow, name: str) -> Iterator[Finding]:
         message = (
             f"Job '{name}' runs after a failed test. If it fails too, it blocks after a retry."
         )
-        line = policy_line("ignore_jobs", [*workflow.ignore_jobs, whole])
+        line = toml_line("ignore_jobs", [*workflow.ignore_jobs, whole])
         remedy = f"If it only reports or sums up the others, give the workflow: {line}"
         yield Finding("warning", "job_not_ignored", file, message, remedy)
 
 
 def _tests(job: JobDefinition, reached: Mapping[str, Definition]) -> bool:
     """Return whether a job writes evidence, itself or in a workflow that it calls."""
-    called = filter(None, map(reached.get, with_called([job.calls], reached)))
-    jobs = [job, *(each for definition in called for each in definition.jobs.values())]
+    jobs = [job, *jobs_in(reached_from(job.calls, reached))]
     return any(TESTS.search(step.get("run", "")) for each in jobs for step in each.steps)

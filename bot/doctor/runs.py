@@ -7,12 +7,13 @@ from datetime import timedelta
 from difflib import get_close_matches
 
 from bot.doctor.finding import Finding, Level
-from bot.doctor.mending import mended_patterns, policy_line
+from bot.doctor.mending import mended_patterns
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
 from bot.gate.reasons import Code
 from bot.gate.roster import Roster
 from bot.gate.terms import Terms
+from bot.toml_text import toml_line
 from bot.words import duration, some
 
 LONG_AFTER = timedelta(minutes=5)
@@ -97,7 +98,7 @@ def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
     message = f"No job of run {sample.facts.run_id} matches {key} = '{pattern}'."
     remedy = f"Correct or delete {key}. The nearest names: {nearest_names(pattern, names)}."
     if mended := mended_patterns(terms, sample.roster).get(key):
-        remedy += f" This would fit: {policy_line(key, mended)}"
+        remedy += f" This would fit: {toml_line(key, mended)}"
     return [Finding("error", "job_unmatched", subject, message, remedy)]
 
 
@@ -112,7 +113,7 @@ def _red_jobs(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
     if names := list(dict.fromkeys(name for name, _ in red)):
         runs = some(run for _, run in red)
         message = f"Every job must succeed, and in run {runs} these did not: {_quoted(names)}."
-        line = policy_line("ignore_jobs", [*samples[0].terms.workflow.ignore_jobs, *names])
+        line = toml_line("ignore_jobs", [*samples[0].terms.workflow.ignore_jobs, *names])
         remedy = f"Fix them. For those whose result need not count, give the workflow: {line}"
         yield Finding("warning", "job_not_ignored", subject, message, remedy)
 

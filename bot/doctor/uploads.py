@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from bot.doctor.definition import Definition, JobDefinition, repository_of, with_called
+from bot.doctor.definition import Definition, JobDefinition, reached_from, repository_of
 from bot.doctor.finding import Finding, Level
 from bot.doctor.gate_job import gate_step
 from bot.doctor.release_jobs import AFTER_FAILURE
@@ -22,8 +22,8 @@ def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Fi
     """Check a workflow that ships. `reached` has it and the workflows that it calls."""
     definition = reached[file]
     for name, job in definition.jobs.items():
-        files = filter(reached.get, with_called([job.calls], reached))
-        called = [each for each in files if _uploads_ungated(reached[each])]
+        callees = reached_from(job.calls, reached).items()
+        called = [path for path, callee in callees if _uploads_ungated(callee)]
         steps = [0] if called else _upload_steps(job)
         if fault := next(filter(None, (_fault(definition, name, n) for n in steps)), None):
             # Another repository's workflow may have an input that turns its upload off.
@@ -56,10 +56,8 @@ def _fault(definition: Definition, name: str, number: int) -> str:
     gate, at = next(((each, n) for each, n in gates if n is not None), (job, None))
     if at is None or (gate is job and number < at):
         return "without waiting for the gate"
-    step, conditions = (
-        gate.steps[at],
-        [each.get("if", "") for each in job.steps[number : number + 1]],
-    )
+    step = gate.steps[at]
+    conditions = [own.get("if", "") for own in job.steps[number : number + 1]]
     if gate is job:
         # pypa's action uploads `dist` unless it is told another folder.
         upload = {"with.packages-dir": "dist"} | job.steps[number]

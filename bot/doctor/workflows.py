@@ -8,6 +8,7 @@ from bot.doctor.definition import (
     Definition,
     parse_definition,
     parse_definitions,
+    reached_from,
     repository_of,
     with_called,
 )
@@ -95,16 +96,14 @@ def _of_gated_jobs(
         workflow = policy.workflows[name]
         if workflow.file not in definitions:
             continue
-        files = with_called([workflow.file], definitions)
-        reached = {file: definitions[file] for file in files if file in definitions}
+        reached = reached_from(workflow.file, definitions)
         for file, definition in reached.items():
             yield from fail_fast_findings(file, definition)
             yield from action_findings(file, definition)
-        channels = [each for each in policy.channels.values() if name in each.workflows]
+        channels = policy.channels_of(name).values()
         subject, own = f"{workflow.file} (workflows.{name})", reached[workflow.file]
-        gates_itself = any(ships_from_its_run(policy, each) for each in channels) or any(
-            gate_step(job) is not None for job in own.jobs.values()
-        )
+        has_gate = any(gate_step(job) is not None for job in own.jobs.values())
+        gates_itself = has_gate or any(ships_from_its_run(policy, user) for user in channels)
         if gates_itself:
             yield from gate_findings(workflow, own)
         if releasing := [each for each in channels if each.release]:
@@ -144,9 +143,8 @@ def _of_workflow(
         yield from run_name_findings(subject, definition, workflow.inputs, enterprise=enterprise)
     if workflow.allow_forks:
         yield from fork_findings(subject, definition)
-    for key, channel in policy.channels.items():
-        events = channel.observe if name in channel.workflows else ()
-        if events and not definition.on.keys() & set(events):
+    for key, channel in policy.channels_of(name).items():
+        if (events := channel.observe) and not definition.on.keys() & set(events):
             message = f"Channel {key} observes {', '.join(events)}, and none of them starts it."
             remedy = (
                 "Add the trigger, or correct `observe`. A called workflow has no run of its own."
@@ -157,9 +155,7 @@ def _of_workflow(
 def _planned_inputs(policy: Policy, name: str) -> Iterator[dict[str, str]]:
     """The inputs of every run that the channels can plan. Refs yet to come stay a placeholder."""
     workflow = policy.workflows[name]
-    for key, channel in policy.channels.items():
-        if name not in channel.workflows:
-            continue
+    for key, channel in policy.channels_of(name).items():
         refs = named_refs(policy, channel)
         for fork in (False, True) if workflow.allow_forks else (False,):
             request = Selection(refs=refs or [_ANY_REF], workflows=[name], fork=fork)
