@@ -41,7 +41,7 @@ _OPTIONAL = {
     "pull_request_review": "A command in a review's body goes unanswered.",
     "pull_request_review_comment": "A command in a review's inline comment goes unanswered.",
 }
-"""What the App works without, and the cost of that where the name does not tell."""
+"""The optional permissions and events, each with what is lost without it, if not obvious."""
 _SENT_TO_CHECK_WRITERS = ("check_run", "check_suite")
 _RANKS = {"read": 1, "write": 2, "admin": 3}
 _SETTINGS = "under 'Permissions & events' in the App's settings"

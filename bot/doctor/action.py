@@ -24,12 +24,12 @@ def action_findings(file: str, definition: Definition) -> Iterator[Finding]:
     """Find an Action that names no commit, and records that would stay on the runner."""
     for name, job in definition.jobs.items():
         used = [step.get("uses", "") for step in job.steps]
-        if any(each.endswith(f"@{_NO_COMMIT}") for each in used):
+        if any(uses.endswith(f"@{_NO_COMMIT}") for uses in used):
             message = "It names no commit of wheelgate's Action, so its jobs cannot start."
             yield Finding("error", "action_unset", file, message, SET_ACTION)
         runs = enumerate(step.get("run", "") for step in job.steps)
         writers = [n for n, run in runs if STAGES.search(run) or TESTS.search(run)]
-        has_action = any("/config/action@" in each for each in used)
+        has_action = any("/config/action@" in uses for uses in used)
         if has_action and writers and not any(map(_UPLOADS.search, used[writers[-1] :])):
             yield Finding(
                 "warning",
@@ -47,7 +47,7 @@ def record_findings(
     """Find a kind of record that neither the workflows nor the checkout's `scripts` write."""
     if any(job.uses and job.calls not in reached for job in jobs_in(reached)):
         return
-    text = "\n".join([scripts, *(text for each in reached.values() for text in each.texts)])
+    text = "\n".join([scripts, *(text for workflow in reached.values() for text in workflow.texts)])
     if builds and not (STAGES.search(text) or "/config/action/stage@" in text):
         message = "No step or script writes a manifest, and nothing is released without."
         remedy = "Run `wheelgate stage` in each build job."

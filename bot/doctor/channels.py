@@ -1,4 +1,4 @@
-"""What a policy alone tells of its channels: what ships, and whom they trust."""
+"""Findings that follow from a policy alone: what its channels ship, and whom they trust."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -17,8 +17,8 @@ def channel_findings(policy: Policy, day: date) -> Iterator[Finding]:
         if channel.release or ships_from_its_run(policy, channel):
             sentences = " ".join(ships_together(policy, name))
             yield Finding("note", "ships_together", subject, sentences, "")
-        for each in dead_ends(policy, name, day):
-            yield Finding("error", "cell_never_passes", subject, each.message, each.remedy)
+        for dead_end in dead_ends(policy, name, day):
+            yield Finding("error", "cell_never_passes", subject, dead_end.message, dead_end.remedy)
         if DEFAULT_TOKEN_ACTOR in map(str.lower, channel.trusted_actors):
             yield Finding(
                 "error",

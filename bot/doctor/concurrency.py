@@ -26,7 +26,7 @@ class JobCopy(NamedTuple):
     job: str
     row: int
     after: frozenset[str]
-    """The jobs that end before it starts. Its own name is there if its rows take turns."""
+    """The jobs that end before it starts. That includes its own job under `max-parallel: 1`."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class GroupMember:
     file: str
     job: str | None
     path: tuple[JobCopy, ...]
-    """The jobs that call its workflow, and last itself if it is a job."""
+    """The chain of jobs that call its workflow, followed by itself if it is a job."""
     setting: Concurrency
     group: str
-    """Empty if it has none, or one that queues and so cancels nothing."""
+    """The evaluated name of its group. Empty if it has none, or if the group only queues."""
     cancels_running: bool
 
     @property
@@ -60,11 +60,11 @@ def concurrency_findings(
             message = f"It has over {MAX_JOBS:,} jobs, so not all concurrency groups are checked."
             yield Finding("skipped", "concurrency_unchecked", file, message, "Check them by hand.")
             return
-        groups, taken = defaultdict(list), {each.group for each in theirs}
-        for member in filter(lambda each: each.group, ours):
+        groups, taken = defaultdict(list), {other.group for other in theirs}
+        for member in filter(lambda joined: joined.group, ours):
             groups[member.group].append(member)
         for group, members in groups.items():
-            for member in {(each.file, each.job): each for each in members}.values():
+            for member in {(one.file, one.job): one for one in members}.values():
                 if group in taken:
                     yield _between_runs(member, for_pulls="pull_request" in definitions[file].on)
                 if rival := _rival(member, members):
@@ -99,11 +99,11 @@ def _member(
 
 
 def _rival(member: GroupMember, members: Sequence[GroupMember]) -> GroupMember | None:
-    """Another member of its group in the same run, if one of them can be cancelled for it."""
-    rivals = [each for each in members if each is not member and _overlap(member, each)]
-    if holder := next((each for each in rivals if _is_inside(member, each)), None):
+    """Find another member of a group, in the same run, that can cancel this one or be cancelled."""
+    rivals = [other for other in members if other is not member and _overlap(member, other)]
+    if holder := next((other for other in rivals if _is_inside(member, other)), None):
         return holder
-    rivals = [each for each in rivals if not _is_inside(each, member)]
+    rivals = [other for other in rivals if not _is_inside(other, member)]
     # Of two, one only waits. A third takes the place of the one that waits.
     return rivals[0] if len(rivals) >= (1 if member.cancels_running else 2) else None
 
@@ -151,7 +151,7 @@ def _within_a_run(member: GroupMember, rival: GroupMember) -> Finding:
             sharers = "the other jobs of its matrix"
             remedy = "Add `-${{ strategy.job-index }}` to the group."
         else:
-            callers = " and ".join(dict.fromkeys(f"'{each.job}'" for each in (ours, theirs)))
+            callers = " and ".join(dict.fromkeys(f"'{copy.job}'" for copy in (ours, theirs)))
             sharers = f"its other calls from {callers}"
             remedy = "Add an input that differs in each call, as `-${{ inputs.NAME }}`, to it."
         message = f"{start} shared with {sharers}, so they can cancel each other in one run."

@@ -42,7 +42,8 @@ class Concurrency(Model):
 
 
 ConcurrencyOrName = Annotated[
-    Concurrency, BeforeValidator(lambda it: {"group": it} if isinstance(it, str) else it)
+    Concurrency,
+    BeforeValidator(lambda value: {"group": value} if isinstance(value, str) else value),
 ]
 
 
@@ -53,7 +54,7 @@ class Strategy(Model):
 
 
 def _as_strategy(value: Any) -> Any:
-    """An expression in place of the whole table leaves both its settings to the run."""
+    """Expand a `strategy` that is a single expression: its matrix and fail-fast are unknown."""
     return {"matrix": value, "fail-fast": value} if isinstance(value, str) else value
 
 
@@ -61,12 +62,16 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _text_or_empty(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
 def _only_texts(value: Any) -> dict[str, str]:
     return {key: text for key, text in _table(value).items() if isinstance(text, str)}
 
 
 def _as_steps(value: Any) -> list[dict[str, str]]:
-    """Keep each step's texts. Its input NAME gets the key `with.NAME`."""
+    """Flatten each step into its string values. An input NAME gets the key `with.NAME`."""
     steps = map(_table, value if isinstance(value, list) else [])
     return [
         _only_texts(step | {f"with.{k}": v for k, v in _table(step.get("with")).items()})
@@ -75,7 +80,7 @@ def _as_steps(value: Any) -> list[dict[str, str]]:
 
 
 class JobDefinition(Model):
-    name: Annotated[str, BeforeValidator(lambda it: it if isinstance(it, str) else "")] = ""
+    name: Annotated[str, BeforeValidator(_text_or_empty)] = ""
     condition: str = Field(default="", alias="if")
     permissions: Permissions = None
     secrets: Any = None
@@ -101,12 +106,12 @@ class Definition(Model):
     permissions: Permissions = None
     concurrency: ConcurrencyOrName = Field(default_factory=Concurrency)
     texts: tuple[str, ...] = ()
-    """Every value in the file, so without its comments."""
+    """Every string value in the file. Comments are left out."""
 
     @field_validator("on", mode="before")
     @classmethod
     def _as_table(cls, on: Any) -> Any:
-        """`on` is one event, a list of them, or a table. Only their inputs matter here."""
+        """Normalise `on`, which is an event, a list or a table, to a table of events and inputs."""
         if not isinstance(on, dict):
             return {str(event): {} for event in (on if isinstance(on, list) else [on])}
         declared = {event: _table(_table(on[event]).get("inputs")) for event in on}
@@ -130,7 +135,7 @@ class Definition(Model):
 
 
 def repository_of(file: str) -> str:
-    """The repository in a name that `JobDefinition.calls` gives. Empty for the policy's own."""
+    """Return the OWNER/NAME of a called workflow's file, or "" if it is in this repository."""
     return file.rpartition("/")[0]
 
 
@@ -155,7 +160,10 @@ def jobs_in(definitions: Mapping[str, Definition]) -> list[JobDefinition]:
 
 
 def parse_definitions(texts: Mapping[str, str | None]) -> dict[str, Definition]:
-    """Those that are workflows. In another repository's file, `./` is that repository."""
+    """Parse workflow files, skipping invalid ones.
+
+    A `./` call in another repository's file is resolved to that repository.
+    """
     definitions = {}
     for file, text in texts.items():
         with suppress(BadInput):

@@ -1,4 +1,4 @@
-"""Reading what `wheelgate doctor` judges. It changes nothing on GitHub."""
+"""Reading GitHub and the stores for `wheelgate doctor`. It changes nothing on GitHub."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ _IAM = "Check the AWS_* settings. config/iam/bot.json has the permissions that w
 
 
 async def examine(context: Context, repository: str) -> list[Finding]:
-    """Every finding for one repository. A check that cannot be made hides no other."""
+    """Run all checks on one repository. A check that fails to run does not stop the others."""
     found: list[Finding] = []
 
     @contextmanager
@@ -82,8 +82,8 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
     while files := unread_files(policy, texts):
         texts |= {file: await git.read_file(github, f"{FOLDER}/{file}") for file in files}
     enterprise = registration.is_enterprise_server(context.settings.github_url)
-    for each in workflow_findings(policy, texts, enterprise=enterprise):
-        yield each
+    for finding in workflow_findings(policy, texts, enterprise=enterprise):
+        yield finding
     for file in filter(texts.get, files_of(policy)):
         about = await github.find(f"actions/workflows/{file}")
         if about and about["state"] != "active":
@@ -93,20 +93,24 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
         channels = [user for user in policy.channels_of(name).values() if not user.takes_from]
         if channels and texts[workflow.file]:
             # A release channel asks the most of a run.
-            channel = max(channels, key=lambda each: (bool(each.release), bool(each.known_good)))
+            channel = max(channels, key=lambda user: (bool(user.release), bool(user.known_good)))
             terms = Terms(policy, channel, workflow, day=context.now().date())
             subject = f"{workflow.file} (workflows.{name})"
-            for each in run_findings(subject, await _samples(github, terms)):
-                yield each
+            for finding in run_findings(subject, await _samples(github, terms)):
+                yield finding
 
 
 async def _samples(github: Repository, terms: Terms) -> list[Sample]:
-    """Recent runs. Beyond the first with a good build, only those with a red job tell more."""
+    """Read a workflow's recent runs.
+
+    After the newest with a good build, only runs with a failed job are kept.
+    """
     path = f"actions/workflows/{terms.workflow.file}/runs"
     page = await github.find(path, status="completed", per_page=RECENT_RUNS)
     samples: list[Sample] = []
     for run in map(actions.parse_run, page["workflow_runs"] if page else ()):
-        jobs, is_older = await actions.list_jobs(github, run.id), any(x.has_build for x in samples)
+        jobs = await actions.list_jobs(github, run.id)
+        is_older = any(sample.has_build for sample in samples)
         if is_older and not any(job.failed for job in jobs):
             continue
         # Each record costs a call, and patterns tell the other jobs without them.
@@ -118,10 +122,10 @@ async def _samples(github: Repository, terms: Terms) -> list[Sample]:
 
 
 def _stores(policy: Policy) -> dict[str, bool]:
-    """Each store once, and whether wheelgate writes pages to it."""
+    """Map each of a policy's stores to whether wheelgate writes index pages to it."""
     channels = policy.channels.values()
-    staging = {home_of(each.staging): False for each in channels if each.staging}
-    written = (url for each in channels for url in (each.release, each.known_good) if url)
+    staging = {home_of(channel.staging): False for channel in channels if channel.staging}
+    written = (url for channel in channels for url in (channel.release, channel.known_good) if url)
     return staging | dict.fromkeys(map(home_of, written), True)
 
 

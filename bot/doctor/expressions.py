@@ -22,11 +22,11 @@ _TESTS: dict[str, Callable[[str, str], bool]] = {
 
 
 class Unknown(str):
-    """A value that only a real run has. It is true, and equal to an unknown of the same name."""
+    """A value that only a real run has. It is truthy, and equals an unknown of the same name."""
 
 
 def evaluate(template: str, contexts: Mapping[str, Any]) -> Any:
-    """The value of a lone expression, or else the text with each expression filled in."""
+    """Evaluate a template: a lone expression gives its value, and anything else gives text."""
     pieces = EXPRESSION_PATTERN.split(template.strip())
     values = [_value(source, contexts) for source in pieces[1::2]]
     if pieces[::2] == ["", ""]:
@@ -48,7 +48,7 @@ def _folded(value: Any) -> str:
 
 
 def _value(source: str, contexts: Mapping[str, Any]) -> Any:
-    """What cannot be read is unknown, and the same in every run."""
+    """Evaluate one expression. One that cannot be parsed is an `Unknown`, equal in every run."""
     reader = _ExpressionReader(source, contexts)
     try:
         value = reader.expression()
@@ -96,7 +96,7 @@ class _ExpressionReader:
         return self._contexts.get(name, Unknown(name)) if name.isidentifier() else token
 
     def _until(self, closing: str) -> list[Any]:
-        """The values, with commas between them, up to a closing bracket."""
+        """Parse comma-separated values up to a closing bracket."""
         values = []
         while not self._skip(closing):
             values.append(self.expression())

@@ -34,16 +34,19 @@ def place_in(definition: Definition, job: str, ignore_jobs: Sequence[str]) -> li
     """
     if job not in definition.jobs:
         raise BadInput(f"It has no job '{job}'. Put the gate there, not into a called workflow.")
-    names = {key: each.name or key for key, each in definition.jobs.items()}
+    names = {key: other.name or key for key, other in definition.jobs.items()}
     later = [key for key in names if job in definition.needed_by(key)]
     beside = names.keys() - {job, *later, *definition.needed_by(job)}
-    if loose := sorted(x for x in beside if not matches_any(ignore_jobs, names[x])):
+    if loose := sorted(key for key in beside if not matches_any(ignore_jobs, names[key])):
         raise BadInput(
             f"Job '{job}' does not wait for {some(loose, 10)}. Add each to its `needs`, "
             "or have it need the gate, or list its name in ignore_jobs."
         )
     return [
-        x + called for key in later for x in listed_names(names[key]) for called in ("", " / *")
+        name + called
+        for key in later
+        for name in listed_names(names[key])
+        for called in ("", " / *")
     ]
 
 

@@ -21,7 +21,7 @@ def dispatch_findings(
     *,
     enterprise: bool,
 ) -> Iterator[Finding]:
-    """Why GitHub would refuse these inputs. Values that are not yet known are placeholders."""
+    """Find why GitHub would refuse these dispatches. Values not yet known are placeholders."""
     trigger = definition.on.get("workflow_dispatch")
     if trigger is None:
         message = "The policy dispatches it, but it has no workflow_dispatch trigger."

@@ -1,4 +1,4 @@
-"""A policy's step and title patterns against the names that workflow files give."""
+"""Checks of a policy's `test_steps` and `run_name` against the names in workflow files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -24,7 +24,8 @@ def name_findings(policy: Policy, definitions: Mapping[str, Definition]) -> Iter
             if channel.run_name:
                 yield from _of_title(subject, key, channel.run_name, definitions[workflow.file])
         jobs = jobs_in(reached_from(workflow.file, definitions))
-        if unread := [x.calls or x.uses for x in jobs if x.uses and x.calls not in definitions]:
+        callers = (job for job in jobs if job.uses and job.calls not in definitions)
+        if unread := [job.calls or job.uses for job in callers]:
             message = f"It calls {some(unread)}, whose jobs and their settings are unchecked."
             yield Finding("skipped", "workflow_unread", subject, message, _how_to_read(unread))
         else:

@@ -15,7 +15,7 @@ _STAND_INS = 3
 
 
 def rows_of(job: JobDefinition) -> list[Any]:
-    """The `matrix` context of each of a job's copies. A job without a matrix has one, empty."""
+    """Expand a job's matrix into its `matrix` contexts. Without a matrix, there is one, empty."""
     matrix = job.strategy.matrix
     if not isinstance(matrix, dict):
         return _values("matrix", matrix) if matrix else [{}]
@@ -42,7 +42,7 @@ def _values(name: str, listed: Any) -> list[Any]:
 
 
 def _tables(listed: Any) -> list[dict[str, Any]]:
-    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
 def fail_fast_findings(file: str, definition: Definition) -> Iterator[Finding]:

@@ -21,14 +21,14 @@ _WORD = re.compile(r"\w[\w.+/-]*")
 
 
 def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
-    """By its key, a pattern that fits the run's jobs for each that fits none of them."""
+    """Propose a replacement for `build_job` and `test_job`, by key, where they match no job."""
     fitted = {"build_job" if place.leg is None else "test_job" for place in roster.named}
     given = {key: getattr(terms.workflow, key) for key in ("build_job", "test_job")}
     unfit = {key: pattern for key, pattern in given.items() if pattern and key not in fitted}
     if not unfit or roster.ambiguous:
         return {}
     named = {history for jobs in roster.named.values() for history in jobs}
-    others = [each.job.name for each in roster.jobs if each not in named]
+    others = [history.job.name for history in roster.jobs if history not in named]
     names = [name for name in others[:_MAX_NAMES] if "${{" not in name]
     spell = _speller(terms)
     found = {key: _mend(pattern, names, spell) for key, pattern in unfit.items()}
@@ -40,18 +40,19 @@ def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
 
 
 def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> str | None:
-    """The pattern of one of `names` that is most like `pattern`, and tells as much.
+    """Derive a pattern from the job name that is most like `pattern` and has its placeholders.
 
-    Each level of a name becomes a level of the pattern that fits it, or else what `spell` gives.
+    Each level of the name is replaced by a level of `pattern` that matches it, or else by what
+    `spell` gives.
     """
     own = pattern.split(LEVEL)
     needed = set(placeholders(pattern)) - _OPTIONAL
     # A level without fixed words fits anything, so it is kept only at its own place.
-    movable = [each for each in own if re.search(r"\w", PLACEHOLDER.sub("", each))]
+    movable = [part for part in own if re.search(r"\w", PLACEHOLDER.sub("", part))]
 
     def level(text: str, place: int) -> str:
         same_place = own[place:][:1] if -place <= len(own) else []
-        fitting = (x for x in [*same_place, *movable] if read_name(x, text) is not None)
+        fitting = (part for part in [*same_place, *movable] if read_name(part, text) is not None)
         return next(fitting, spell(text))
 
     def of_name(name: str) -> tuple[str, ...]:
@@ -63,7 +64,7 @@ def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> st
         return needed <= held and ("family" in held) == ("family" in needed)
 
     def likeness(levels: Sequence[str]) -> tuple[float, float]:
-        """Of the last level, which says what the job does, and then of the whole."""
+        """Score the likeness of the last level, which says what the job does, then of the whole."""
         last = _likeness(own[-1], levels[-1])
         if levels[-1].endswith(f" {own[-1]}"):  # Two levels may have become one.
             last = max(last, _MIN_LIKENESS)

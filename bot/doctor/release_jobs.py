@@ -21,7 +21,9 @@ def release_findings(
 ) -> Iterator[Finding]:
     """Check a workflow that some channels release from. `reached` has it and what it calls."""
     indexes = [
-        each.release_url.partition("{")[0].rstrip("/") for each in channels if each.release_url
+        channel.release_url.partition("{")[0].rstrip("/")
+        for channel in channels
+        if channel.release_url
     ]
     for file, definition in reached.items():
         tests = {name for name, job in definition.jobs.items() if _tests(job, reached)}
@@ -30,7 +32,7 @@ def release_findings(
                 continue
             steps = "\n".join(text for step in job.steps for text in step.values())
             message = f"Job '{name}' comes after the tests, and a release waits for it."
-            if job.environment or any(each in steps for each in ("wheelgate fetch", *indexes)):
+            if job.environment or any(sign in steps for sign in ("wheelgate fetch", *indexes)):
                 message += " If it waits for the release or an approval, nothing ships until then."
                 yield Finding("warning", "job_after_tests", file, message, MOVE_LATE_JOBS)
             elif AFTER_FAILURE.search(job.condition) and not job.uses:
@@ -53,4 +55,4 @@ def _summing_up(file: str, workflow: Workflow, name: str) -> Iterator[Finding]:
 def _tests(job: JobDefinition, reached: Mapping[str, Definition]) -> bool:
     """Return whether a job writes evidence, itself or in a workflow that it calls."""
     jobs = [job, *jobs_in(reached_from(job.calls, reached))]
-    return any(TESTS.search(step.get("run", "")) for each in jobs for step in each.steps)
+    return any(TESTS.search(step.get("run", "")) for inner in jobs for step in inner.steps)

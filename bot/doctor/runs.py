@@ -41,7 +41,7 @@ class Sample:
     """A finished run, judged by the cells that it holds."""
 
     def __init__(self, terms: Terms, facts: RunFacts) -> None:
-        if not any(each.manifest for each in facts.artifacts or ()):
+        if not any(artifact.manifest for artifact in facts.artifacts or ()):
             # Any cell stands in where the job names leave it to the dispatch or the manifest.
             one = terms.channel.replace(python=terms.channel.python[:1], refs=("any",), sources=())
             terms = replace(terms, channel=one)
@@ -60,11 +60,11 @@ class Sample:
 
 def run_findings(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
     """Check a workflow's runs, given newest first."""
-    if built := [each for each in samples if each.has_build]:
+    if built := [sample for sample in samples if sample.has_build]:
         yield from _unmatched(subject, built[0], "test_job") or _blockers(subject, built[0])
         yield from _late_jobs(subject, built[0])
         yield from _red_jobs(subject, built)
-    elif unmatched := [f for each in samples for f in _unmatched(subject, each, "build_job")]:
+    elif unmatched := [f for sample in samples for f in _unmatched(subject, sample, "build_job")]:
         yield unmatched[0]
     else:
         message = "No recent run has a build that succeeded, so its jobs and records are unchecked."
@@ -86,13 +86,13 @@ def _blockers(subject: str, sample: Sample) -> Iterator[Finding]:
 
 
 def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
-    """A finding if a pattern is given and fits no job. One file may serve several workflows."""
+    """Report a job pattern that matches no job. Workflows that share a file share its builds."""
     terms, names = sample.terms, [job.name for job in sample.facts.jobs]
     pattern, workflows = getattr(terms.workflow, key), terms.policy.workflows.values()
     readers = [terms.read_test_job]
     if key == "build_job":
-        siblings = (each for each in workflows if each.file == terms.workflow.file)
-        readers = [replace(terms, workflow=each).read_build_job for each in siblings]
+        siblings = (flow for flow in workflows if flow.file == terms.workflow.file)
+        readers = [replace(terms, workflow=flow).read_build_job for flow in siblings]
     if not (pattern and names) or any(read(name) for read in readers for name in names):
         return []
     message = f"No job of run {sample.facts.run_id} matches {key} = '{pattern}'."
@@ -103,11 +103,11 @@ def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
 
 
 def _red_jobs(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
-    tied = {history.job.name for each in samples for history in each.roster.ties}
+    tied = {history.job.name for sample in samples for history in sample.roster.ties}
     red = [
-        (failed.job.name, str(each.facts.run_id))
-        for each in samples
-        for failed in each.verdict.failed_jobs
+        (failed.job.name, str(sample.facts.run_id))
+        for sample in samples
+        for failed in sample.verdict.failed_jobs
         if failed.job and failed.job.name not in tied
     ]
     if names := list(dict.fromkeys(name for name, _ in red)):
@@ -119,13 +119,19 @@ def _red_jobs(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
 
 
 def _late_jobs(subject: str, sample: Sample) -> Iterator[Finding]:
-    """The jobs that ended long after the last test."""
-    ends = {x: end for x in sample.roster.jobs if (end := x.job.completed_at)}
+    """Warn of jobs that ended long after the last test, since a release waits for them."""
+    ends = {history: end for history in sample.roster.jobs if (end := history.job.completed_at)}
     tests = [
-        x for x, places in sample.roster.ties.items() if any(p.leg is not None for p in places)
+        history
+        for history, places in sample.roster.ties.items()
+        if any(p.leg is not None for p in places)
     ]
-    last = max((ends[each] for each in tests if each in ends), default=None)
-    late = {x.job.name: end - last for x, end in ends.items() if last and end - last > LONG_AFTER}
+    last = max((ends[history] for history in tests if history in ends), default=None)
+    late = {
+        history.job.name: end - last
+        for history, end in ends.items()
+        if last and end - last > LONG_AFTER
+    }
     if late and sample.terms.channel.release:
         message = (
             f"A release waits for {_quoted(list(late))}, which in run {sample.facts.run_id} ended "

@@ -18,9 +18,10 @@ _COMPARED_BRANCH = re.compile(r"github\.ref(?:\s*[!=]=\s*'refs/heads/|_name\s*[!
 def run_pairs(
     definition: Definition, events: Iterable[str], dispatches: Iterable[Mapping[str, str]]
 ) -> Iterator[RunPair]:
-    """Two runs for each observed event and each dispatch, as alike as two wanted runs can be.
+    """Yield two sample runs for each observed event and each dispatch, as alike as possible.
 
-    Those of `pull_request` are of two pull requests, since a superseded run is no longer wanted.
+    For `pull_request` they belong to different pull requests, since a superseded run may rightly be
+    cancelled.
     """
     # Files do not tell the default branch. One that the workflow singles out most likely is it.
     compared = _COMPARED_BRANCH.search("\n".join(definition.texts))
@@ -34,7 +35,7 @@ def run_pairs(
         return {"github": github, "inputs": inputs}
 
     started: list[tuple[str, Mapping[str, str]]] = [(event, {}) for event in events]
-    for event, given in [*started, *(("workflow_dispatch", each) for each in dispatches)]:
+    for event, given in [*started, *(("workflow_dispatch", inputs) for inputs in dispatches)]:
         if event in definition.on:
             yield run(event, given, 1), run(event, given, 2)
 
@@ -52,7 +53,7 @@ def inputs_of(
 
 
 def _github(event: str, branch: str, number: int) -> dict[str, Any]:
-    """The `github` context. What it leaves out is empty, as it is for most events."""
+    """Build a sample run's `github` context. Omitted fields are empty, as for most real events."""
     own = f"<{number}>"
     payload: dict[str, Any] = {"repository": {"default_branch": branch}}
     github: dict[str, Any] = {name: Unknown(name) for name in _ALIKE}

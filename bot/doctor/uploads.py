@@ -34,8 +34,9 @@ def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Fi
 
 def other_upload_findings(policy: Policy, others: Mapping[str, Definition]) -> Iterator[Finding]:
     """Check the workflows that the policy does not name. They may publish other projects."""
+    has_pypi = any(channel.pypi for channel in policy.channels.values())
     for file, definition in others.items():
-        if any(each.pypi for each in policy.channels.values()) and _uploads_ungated(definition):
+        if has_pypi and _uploads_ungated(definition):
             message = "It uploads to PyPI, and no gate judges it."
             remedy = "If it publishes a project of the policy's `pypi`, delete that step."
             yield Finding("warning", "upload_past_gate", file, message, remedy)
@@ -51,9 +52,9 @@ def _fault(definition: Definition, name: str, number: int) -> str:
     job = definition.jobs[name]
     if any("wheelgate fetch" in step.get("run", "") for step in job.steps[: number + 1]):
         return ""
-    before = (definition.jobs[each] for each in sorted(definition.needed_by(name)))
-    gates = ((each, gate_step(each)) for each in (job, *before))
-    gate, at = next(((each, n) for each, n in gates if n is not None), (job, None))
+    before = (definition.jobs[key] for key in sorted(definition.needed_by(name)))
+    gates = ((other, gate_step(other)) for other in (job, *before))
+    gate, at = next(((other, n) for other, n in gates if n is not None), (job, None))
     if at is None or (gate is job and number < at):
         return "without waiting for the gate"
     step = gate.steps[at]
@@ -65,12 +66,14 @@ def _fault(definition: Definition, name: str, number: int) -> str:
         taken = upload.get("run") or upload.get("with.args") or upload["with.packages-dir"]
     else:
         conditions.append(job.condition)
-        handed = [x.get("with.name", "artifact") for x in gate.steps[at:] if "with.path" in x]
+        uploads = (later for later in gate.steps[at:] if "with.path" in later)
+        handed = [later.get("with.name", "artifact") for later in uploads]
         taken = "\n".join([*job.given.values(), *map(_text, job.steps)])
-    heedless = (x for x in conditions if AFTER_FAILURE.search(x) and not _HEEDS_FAILURE.search(x))
+    after_failure = filter(AFTER_FAILURE.search, conditions)
+    heedless = (not _HEEDS_FAILURE.search(condition) for condition in after_failure)
     if any(heedless) or step.get("continue-on-error", "false") != "false":
         return "even if the gate blocks"
-    return "" if any(each in taken for each in handed) else "other files than the gate wrote"
+    return "" if any(folder in taken for folder in handed) else "other files than the gate wrote"
 
 
 def _upload_steps(job: JobDefinition) -> list[int]:

@@ -1,4 +1,4 @@
-"""A policy against the workflow files that it names, and those that they call."""
+"""Checks of a policy against the workflow files that it names, and those that they call."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -33,7 +33,7 @@ _ANY_REF = "wheelgate/any-ref"
 
 def files_of(policy: Policy) -> list[str]:
     files = [workflow.file for workflow in policy.workflows.values()]
-    files += [each.file for channel in policy.channels.values() for each in channel.follow_ups]
+    files += [rule.file for channel in policy.channels.values() for rule in channel.follow_ups]
     return list(dict.fromkeys(files))
 
 
@@ -84,7 +84,8 @@ def workflow_findings(
 
 
 def _gated(policy: Policy) -> list[str]:
-    return list(dict.fromkeys(name for each in policy.channels.values() for name in each.workflows))
+    names = (name for channel in policy.channels.values() for name in channel.workflows)
+    return list(dict.fromkeys(names))
 
 
 def _of_gated_jobs(
@@ -106,14 +107,14 @@ def _of_gated_jobs(
         gates_itself = has_gate or any(ships_from_its_run(policy, user) for user in channels)
         if gates_itself:
             yield from gate_findings(workflow, own)
-        if releasing := [each for each in channels if each.release]:
+        if releasing := [user for user in channels if user.release]:
             yield from release_findings(workflow, releasing, reached)
         if releasing or gates_itself:
             yield from upload_findings(workflow.file, reached)
             if scripts is not None:
-                builds = any(not each.takes_from for each in channels)
+                builds = any(not user.takes_from for user in channels)
                 yield from record_findings(subject, reached, scripts, builds=builds)
-        events = dict.fromkeys(event for each in channels for event in each.observe)
+        events = dict.fromkeys(event for user in channels for event in user.observe)
         dispatches = _planned_inputs(policy, name) if workflow.inputs is not None else ()
         pairs = run_pairs(own, events, dispatches)
         yield from concurrency_findings(workflow.file, reached, pairs)
@@ -124,10 +125,10 @@ def _of_follow_ups(
 ) -> Iterator[Finding]:
     for key, channel in policy.channels.items():
         fixed = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
-        for rule in (each for each in channel.follow_ups if each.file == file):
+        for rule in (rule for rule in channel.follow_ups if rule.file == file):
             subject = f"{file} (follow-up {rule.name} of channels.{key})"
             values = (fixed | {"channel": key, "python": p} for p in rule.python or channel.python)
-            dispatches = [{k: fill(v, each) for k, v in rule.inputs.items()} for each in values]
+            dispatches = [{k: fill(v, known) for k, v in rule.inputs.items()} for known in values]
             yield from dispatch_findings(subject, definition, dispatches, enterprise=enterprise)
             yield from run_name_findings(subject, definition, rule.inputs, enterprise=enterprise)
 
@@ -153,7 +154,7 @@ def _of_workflow(
 
 
 def _planned_inputs(policy: Policy, name: str) -> Iterator[dict[str, str]]:
-    """The inputs of every run that the channels can plan. Refs yet to come stay a placeholder."""
+    """Yield the inputs of every run that can be planned. Future refs stay `{ref}`."""
     workflow = policy.workflows[name]
     for key, channel in policy.channels_of(name).items():
         refs = named_refs(policy, channel)

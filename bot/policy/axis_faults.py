@@ -21,7 +21,7 @@ _RESERVED = {*JOB_PLACEHOLDERS, *INPUT_PLACEHOLDERS, *FOLLOW_UP_PLACEHOLDERS, MA
 def shared_axes(policy: Policy, workflow: str) -> set[str]:
     """The further axes that every channel of a workflow has."""
     matrices = [channel.matrix for channel in policy.channels_of(workflow).values()]
-    anywhere = {axis for each in policy.channels.values() for axis in each.matrix}
+    anywhere = {axis for channel in policy.channels.values() for axis in channel.matrix}
     return anywhere.intersection(*matrices)
 
 
@@ -34,7 +34,7 @@ def selector_faults(policy: Policy, place: Place, rule: Selector) -> Faults:
 
 def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
     workflows = workflows_of(policy, channel)
-    legs = {key for each in workflows.values() for key in values_of(each.test_matrix)}
+    legs = {key for flow in workflows.values() for key in values_of(flow.test_matrix)}
     for axis in channel.matrix:
         if axis in _RESERVED or axis == TEST_PYTHON:
             yield (*place, axis), f"wheelgate fills {{{axis}}} itself. Rename the axis."
@@ -49,7 +49,7 @@ def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
 
 
 def _untold_axes(policy: Policy, channel: Channel, workflow: Workflow) -> Iterator[str]:
-    """An axis with several values in one run must stand in job names, and in no input."""
+    """Check that an axis which varies within a run is in the job patterns, and in no input."""
     inputs = (*(workflow.inputs or {}).values(), *workflow.fork_inputs.values())
     used = {name for template in inputs for name in placeholders(template)}
     # An exclusion for some refs leaves the others their values, so it is left aside.

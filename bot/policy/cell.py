@@ -23,13 +23,13 @@ class Cell:
 
     @classmethod
     def named(cls, values: Mapping[str, str], axes: Iterable[str]) -> Self:
-        """The cell that some values name, by those of the axes that they have."""
+        """Build a cell from placeholder values, with those of `axes` that are among them."""
         own = tuple((name, values[name]) for name in sorted(axes) if name in values)
         return cls(values["platform"], values["python"], values["ref"], own)
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Its identity among the cells of one platform. Stored ids are made from it."""
+        """The cell's identity within its platform. Stored ids are derived from it."""
         return self.python, self.ref, *map("=".join, self.axes)
 
     @property
@@ -48,7 +48,7 @@ class Cell:
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The cell as JSON gives it."""
+        """The cell's fields as they appear in JSON records."""
         axes = dict(self.axes)
         return {"platform": self.platform, "python": self.python, "ref": self.ref, "axes": axes}
 
@@ -61,7 +61,7 @@ def short_labels(cells: Iterable[Cell]) -> dict[Cell, str]:
 
 
 class AboutCell(Model):
-    """The base of what holds a cell's axes as fields of its own JSON."""
+    """The base of models that have a cell's platform, Python, ref and axes as fields."""
 
     platform: str
     python: str

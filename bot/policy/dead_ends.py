@@ -47,20 +47,20 @@ def dead_ends(policy: Policy, name: str, day: date, refs: Sequence[str] = ()) ->
 def _faults(
     policy: Policy, cell: PlannedCell, day: date, *, tests_others: bool
 ) -> Iterator[tuple[str, str]]:
-    """Each fault of a cell, with its remedy."""
+    """Yield each reason why a cell can never pass, with its remedy."""
     in_force = []
-    for family in (each for each in cell.families if each not in cell.tested):
+    for family in (name for name in cell.families if name not in cell.tested):
         bypasses = list(policy.bypasses_of(cell.cell, family))
-        if bypass := next((each for each in bypasses if each.holds_on(day)), None):
+        if bypass := next((rule for rule in bypasses if rule.holds_on(day)), None):
             in_force.append(bypass)
-        elif ends := [each.until for each in bypasses if each.until]:
+        elif ends := [rule.until for rule in bypasses if rule.until]:
             yield f"the bypass of {family} ended on {max(ends)}", "Test it, or extend `until`."
         else:
             remedy = "Give it a runner and test it, exclude it, or give it a bypass."
             yield f"{family} is built, and has neither a test nor a bypass", remedy
     if len(in_force) < len(cell.families):
         return
-    if not all(each.covers_cells for each in in_force):
+    if not all(rule.covers_cells for rule in in_force):
         yield (
             "nothing is tested and bypass_tests_for_releases never covers a whole cell",
             "Test one family, or cover them all by [[bypass]].",

@@ -1,4 +1,4 @@
-"""What the checks between a policy's tables share: placeholders' names, and unknown names."""
+"""Placeholder names, and the messages for unknown names, for the checks of a policy."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -14,7 +14,7 @@ JOB_PLACEHOLDERS = (*_OF_CELL, "family", "runner", ANY)
 INPUT_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "tested", "head_repository", "head_sha")
 FOLLOW_UP_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "family", "runner", "run_id", "version", "index_url")
 RECEIPT = "receipt"
-"""Only a follow-up of a whole promotion fills it, so an axis or a variable may have this name."""
+"""Not a reserved name: only a follow-up of a whole promotion fills this placeholder."""
 
 
 def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:

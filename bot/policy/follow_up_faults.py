@@ -16,7 +16,7 @@ def follow_up_faults(policy: Policy, name: str) -> Faults:
     workflows = workflows_of(policy, building).values()
     platforms = {platform for workflow in workflows for platform in workflow.platforms}
     known = [*FOLLOW_UP_PLACEHOLDERS, *policy.variables_of(channel), *channel.matrix]
-    known += [version_placeholder(each) for workflow in workflows for each in workflow.packages]
+    known += [version_placeholder(project) for flow in workflows for project in flow.packages]
     seen: set[str] = set()
     for index, rule in enumerate(channel.follow_ups):
         place: Place = ("channels", name, "follow_ups", index)

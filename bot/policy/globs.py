@@ -28,10 +28,10 @@ def _translated(pattern: str) -> str:
 
 @lru_cache(maxsize=256)
 def _rules(patterns: tuple[str, ...]) -> list[tuple[bool, Expression]]:
-    """Neighbours that all select, or all exclude, as one expression. The last come first."""
+    """Compile each run of including or of excluding patterns into one expression, last first."""
     runs = groupby(reversed(patterns), lambda pattern: not pattern.startswith("!"))
     return [
-        (selected, Expression("|".join(_translated(each.removeprefix("!")) for each in run)))
+        (selected, Expression("|".join(_translated(pattern.removeprefix("!")) for pattern in run)))
         for selected, run in runs
     ]
 

@@ -19,15 +19,19 @@ class NameMatch:
 
     whole: dict[str, str] = field(default_factory=dict)
     starts: dict[str, str] = field(default_factory=dict)
-    """Values of which GitHub cut off the end, or all."""
+    """The beginnings, possibly empty, of values that GitHub cut off in a long name."""
 
     def completed(
         self, keys: Iterable[str], known: Mapping[str, Collection[str]]
     ) -> dict[str, str] | None:
-        """Its values, with those that the name leaves out or cuts short. None if several fit."""
+        """Return the values, completing missing and cut ones from `known`.
+
+        None unless each is unique.
+        """
         values = dict(self.whole)
         for key in (key for key in keys if key not in values):
-            candidates = [each for each in known[key] if each.startswith(self.starts.get(key, ""))]
+            start = self.starts.get(key, "")
+            candidates = [value for value in known[key] if value.startswith(start)]
             if len(candidates) != 1:
                 return None
             values[key] = candidates[0]
@@ -62,7 +66,10 @@ class _Segment:
         self._cut_at: dict[int, Expression | None] = {}
 
     def _whole(self, key: str) -> str:
-        """Where values overlap, the longest wins, and free text takes only what is left."""
+        """Build the expression for a whole value.
+
+        The longest choice wins, and free text is lazy.
+        """
         if key == ANY:
             return ".*?"
         values = sorted(self._choices.get(key, ()), key=len, reverse=True)
@@ -70,7 +77,7 @@ class _Segment:
         return "|".join(map(escape, values)) or free
 
     def _start(self, key: str) -> str:
-        """What is left of a value that was cut: the start of one of its choices, if it has any."""
+        """Build the expression for a value that was cut: a prefix of a choice, or free text."""
         values = self._choices.get(key, ())
         starts = {value[:length] for value in values for length in range(_CUT_LENGTH)}
         return "|".join(map(escape, sorted(starts))) or f"{self._character(key)}*"
@@ -107,7 +114,7 @@ class _Segment:
         return False
 
     def _cut_expression(self, count: int) -> Expression | None:
-        """`count` whole placeholders, and the start of what follows them."""
+        """Build the expression for `count` whole placeholders and the start of what follows."""
         pieces = list(map(escape, self.literals[count][:_CUT_LENGTH]))
         tails = ["".join(pieces[:length]) for length in range(1, len(pieces) + 1)]
         if count < len(self.keys):

@@ -13,7 +13,7 @@ MAX_LEGS = 256
 FAMILIES, PLATFORMS, TEST_PYTHON = "families", "platforms", "test_python"
 
 Leg = tuple[tuple[str, str], ...]
-"""Its keys and their values, sorted. The one test job of a target without legs has none."""
+"""A leg's keys and values, sorted. It is empty for a target with a single test job."""
 LegTable = Mapping[str, Sequence[str]]
 
 
@@ -71,7 +71,7 @@ def legs_of(matrix: Iterable[LegTable], platform: str, family: str) -> list[Leg]
 
 
 def values_of(matrix: Iterable[LegTable]) -> dict[str, tuple[str, ...]]:
-    """Every value of each key."""
+    """Collect all values of each key over a matrix's tables."""
     found: dict[str, tuple[str, ...]] = {}
     for table in matrix:
         for key, values in axes_of(table).items():

@@ -14,7 +14,7 @@ MAX_CELLS = 4096
 """The most combinations that a channel may have for one ref, before exclusions."""
 MAX_ALL_CELLS = 20_000
 MAX_STEPS = 1_000_000
-"""Cells, times the families and the values of exclusions that each is planned from."""
+"""The limit on planning work: cells, times the families and exclusion values of each."""
 
 _LARGEST_INTEGER = 2**63 - 1
 # A time further back than these would lie before the year 1.
@@ -32,7 +32,7 @@ _INPUT_TABLES = ("inputs", "fork_inputs", "variables")
 
 
 def value_faults(value: Any, place: Place = ()) -> Faults:
-    """Numbers, texts, lists and tables that are too large, in a policy that is not yet typed."""
+    """Find numbers, strings, lists and tables over their limits in the raw TOML values."""
     if len(place) > MAX_KEY_PARTS:
         yield place, "values are nested too deeply."
     elif isinstance(value, int) and abs(value) > (most := _largest(place[-1])):
@@ -46,14 +46,14 @@ def value_faults(value: Any, place: Place = ()) -> Faults:
         if len(value) > most:
             yield place, f"has {len(value):,} entries, and the limit is {most:,}. List fewer."
             return
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from value_faults(each, (*place, key))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from value_faults(item, (*place, key))
 
 
 def clamped(value: Any, key: str = "") -> Any:
     """A policy's values, with each number that is beyond its limit lowered to it."""
     if isinstance(value, dict):
-        return {name: clamped(each, name) for name, each in value.items()}
+        return {name: clamped(item, name) for name, item in value.items()}
     return min(value, _largest(key)) if isinstance(value, int) else value
 
 
@@ -62,7 +62,7 @@ def _largest(key: str | int) -> int:
 
 
 def matrix_faults(policy: Policy) -> Faults:
-    """The channel or workflow at which the policy's matrices get too large to plan."""
+    """Report the channel or workflow at which the matrices become too large to plan."""
     for name, channel in policy.channels.items():
         platforms = sum(len(flow.platforms) for flow in workflows_of(policy, channel).values())
         if _cells_per_platform(channel) * platforms > MAX_CELLS:
@@ -72,7 +72,7 @@ def matrix_faults(policy: Policy) -> Faults:
     excluded = sum(
         1 + sum(map(len, (rule.families, rule.refs, rule.platforms, rule.python)))
         + _count_values(rule.matrix)
-        for rule in (*policy.exclude, *(each for each in policy.bypass if each.covers_cells))
+        for rule in (*policy.exclude, *(bypass for bypass in policy.bypass if bypass.covers_cells))
     )  # fmt: skip
     all_cells = steps = 0
     for place, workflow, cells in _matrices(policy):
@@ -97,7 +97,7 @@ def _count_values(table: Mapping[str, tuple[str, ...]]) -> int:
 
 
 def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
-    """Each workflow by itself, and then with its cells in each channel."""
+    """Yield each workflow with no cells, then once per channel with its number of cells."""
     for name, workflow in policy.workflows.items():
         yield ("workflows", name), workflow, 0
     for name, channel in policy.channels.items():
@@ -111,6 +111,6 @@ def _cells_per_platform(channel: Channel) -> int:
 
 
 def _count_refs(policy: Policy, channel: Channel) -> int:
-    """A source's pattern counts as one."""
+    """Count a channel's refs, taking each pattern of a source as one."""
     sources = (policy.sources[name] for name in channel.sources if name in policy.sources)
     return len(channel.refs) + sum(len(source.refs) for source in sources) or 1

@@ -1,4 +1,4 @@
-"""From a policy's text to a checked policy."""
+"""Loading and checking a policy."""
 
 from functools import lru_cache
 from hashlib import sha256
@@ -20,7 +20,10 @@ def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
 
 @lru_cache(maxsize=256)
 def _policy_or_problems(text: str, name: str) -> Policy | list[document.LineProblem]:
-    """A refusal is cached too, since the server reads a broken policy until it is mended."""
+    """Load a policy or list its problems.
+
+    Both are cached, since the server rereads a broken one.
+    """
     try:
         return _checked(text, name)
     except document.DocumentError as error:

@@ -124,7 +124,7 @@ class Bypass(Selector):
     """Its last day (UTC), as a date without quotes."""
 
     def holds_on(self, day: date | None) -> bool:
-        """Where no day is known, a bypass with an end does not count."""
+        """Whether it is in force on a day. If no day is known, one with an end date is not."""
         return not self.until or bool(day and day <= self.until)
 
 
@@ -140,7 +140,7 @@ class KnownFailure(Selector):
 
 
 class _BypassOfFamily(Bypass):
-    """`bypass_tests_for_releases`. It needs no reason, and never covers a whole cell."""
+    """A bypass made from `bypass_tests_for_releases`. It never covers a whole cell."""
 
     covers_cells: ClassVar[bool] = False
 
@@ -322,7 +322,7 @@ class Channel(Table):
 
     @property
     def as_suite(self) -> Self:
-        """An onward channel as its own runs see it: their targets are the families it tests."""
+        """The onward channel as its test runs see it, with only the families that it tests."""
         return self.replace(families=self.test or self.families)
 
     @property
@@ -356,7 +356,7 @@ class Policy(Table):
             platforms = (name for flow in self.workflows.values() for name in flow.platforms)
             family = Family(runners=dict.fromkeys(platforms, "any"))
             return self.replace(families={ONLY_FAMILY: family})
-        own = (each for pair in self.families.items() for each in bypass_of(*pair))
+        own = (bypass for pair in self.families.items() for bypass in bypass_of(*pair))
         return self.replace(bypass=(*self.bypass, *own))
 
     @property
@@ -377,7 +377,8 @@ class Policy(Table):
         """Each release store, onward ones last, so that a run names its first release."""
         names = sorted(self.channels, key=lambda name: len(self.upstream(name)))
         channels = (self.channels[name] for name in names)
-        return list({each.release: each.destination for each in channels if each.release}.values())
+        stores = {channel.release: channel.destination for channel in channels if channel.release}
+        return list(stores.values())
 
     def channels_of(self, workflow: str) -> dict[str, Channel]:
         """Return the channels that use a workflow, by name."""

@@ -13,7 +13,7 @@ _OF_BUILDING = (
 
 
 def path_faults(policy: Policy) -> Faults:
-    """What must hold before a channel can inherit anything."""
+    """Check the chain of `from`, which must be sound before channels inherit along it."""
     paths: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
         place: Place = ("channels", name)
@@ -31,15 +31,15 @@ def path_faults(policy: Policy) -> Faults:
 
 
 def _path(policy: Policy, name: str) -> tuple[str, str]:
-    """The channel that builds an onward channel's releases, and how their ids end there."""
+    """Return the channel that builds an onward channel's releases, and their ids' suffix."""
     *onward, building = name, *policy.upstream(name)
     return building, "-".join(reversed(onward))
 
 
 def with_inherited(policy: Policy) -> Policy:
-    """An onward channel has the scope of the one before it, and its cells unless it names fewer."""
+    """Fill in what onward channels inherit: scope, axes, and by default Pythons and refs."""
     channels = dict(policy.channels)
-    for name in sorted(channels, key=lambda each: len(policy.upstream(each))):
+    for name in sorted(channels, key=lambda name: len(policy.upstream(name))):
         if origin := channels.get((channel := channels[name]).takes_from or ""):
             own = channel if channel.refs or channel.sources else origin
             channels[name] = channel.replace(
@@ -56,7 +56,8 @@ def _building_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
     for key in sorted({"soak_hours", "suite_python"} & channel.model_fields_set):
         yield (*place, key), "has no effect without `from`."
     if channel.rewrites:
-        others = [name for name, x in policy.channels.items() if x.release and x is not channel]
+        releasing = ((name, other) for name, other in policy.channels.items() if other.release)
+        others = [name for name, other in releasing if other is not channel]
         yield from unknown((*place, "rewrites"), "release channel", [channel.rewrites], others)
         if channel.known_good or not channel.release:
             yield (*place, "rewrites"), "needs `release`, and cannot have `known_good`."

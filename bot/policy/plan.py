@@ -20,7 +20,7 @@ T = TypeVar("T")
 MAX_MATRIX, MAX_INPUTS = 256, 65_535
 """GitHub's limits on the jobs of one matrix, and on the characters of one dispatch's inputs."""
 MAX_PLANNED_TEXT = 20_000_000
-"""The characters of all inputs of a plan."""
+"""The limit on the total length of all inputs in a plan."""
 
 
 class PlannedCell(AboutCell):
@@ -39,7 +39,7 @@ class PlannedRun(Model):
 
 @dataclass(frozen=True)
 class Selection:
-    """A part of a channel's matrix. What is left empty is the channel's own."""
+    """A requested part of a channel's matrix. An empty field selects all of the channel's."""
 
     refs: Collection[str]
     python: Collection[str] = ()
@@ -60,7 +60,7 @@ def pick(kind: str, name: str, known: Mapping[str, T]) -> T:
 
 
 def building_channel(policy: Policy, name: str) -> Channel:
-    """A channel that a build is asked of."""
+    """Look up a channel to build in, and refuse an onward channel."""
     if (channel := pick("channel", name, policy.channels)).takes_from:
         raise BadInput(f"Channel {name} builds nothing. Give it a release: promote RECEIPT --to.")
     return channel
@@ -101,7 +101,7 @@ def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> b
 def plan_runs(
     policy: Policy, channel_name: str, request: Selection, known: Mapping[str, str] | None = None
 ) -> list[PlannedRun]:
-    """The runs of a request. `known` fills placeholders; the unknown ones stay as they are."""
+    """Plan the runs for a request. `known` fills placeholders; unknown ones stay as they are."""
     channel = pick("channel", channel_name, policy.channels)
     _check(policy, channel, request)
     channel = narrowed(channel.as_suite if channel.takes_from else channel, request)
@@ -128,17 +128,17 @@ def planned_run(
     fork: bool = False,
     own: Mapping[Cell, Mapping[str, str]] | None = None,
 ) -> PlannedRun:
-    """One run of a workflow. `own` has further values of each cell, such as its version."""
-    workflow, more = policy.workflows[name], [(own or {}).get(each.cell, {}) for each in cells]
+    """Plan one run and fill its inputs. `own` has each cell's further values, such as a version."""
+    workflow, more = policy.workflows[name], [(own or {}).get(cell.cell, {}) for cell in cells]
     templates = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
     shared = {key: text for key, text in more[0].items() if all(m.get(key) == text for m in more)}
     filled = {**values, **_run_values(policy, channel, cells), **shared}
-    used = {each for template in templates.values() for each in placeholders(template)}
+    used = {key for template in templates.values() for key in placeholders(template)}
     if untold := sorted(used & varying_axes(cells)):
         raise BadInput(f"Workflow '{name}' {several_values(untold[0])}")
     if workflow.fan_out and MATRIX in used:
         filled[MATRIX] = _matrix_input(policy, workflow, cells, more)
-    fillings = (filled.get(each, "") for text in templates.values() for each in placeholders(text))
+    fillings = (filled.get(key, "") for text in templates.values() for key in placeholders(text))
     _check_planned_text(name, sum(map(len, fillings)))
     inputs = {key: fill(template, filled) for key, template in templates.items()}
     if workflow.fan_out and (size := dispatch_size(inputs)) > MAX_INPUTS:
@@ -173,7 +173,7 @@ def narrowed(channel: Channel, request: Selection) -> Channel:
 
 
 def cells_by_run(workflow: Workflow, cells: Sequence[PlannedCell]) -> list[list[PlannedCell]]:
-    """A `fan_out` workflow is dispatched once for each ref. Any other has a run for each cell."""
+    """Group cells into runs: one per cell or, with `fan_out`, one per dispatched ref."""
     if not workflow.fan_out:
         return [[cell] for cell in cells]
     groups: dict[str, list[PlannedCell]] = {}
@@ -234,7 +234,7 @@ def plan_cells(
 
 def varying_axes(cells: Iterable[AboutCell]) -> set[str]:
     """The axes that have several values among some cells."""
-    rows = [each.cell.values for each in cells]
+    rows = [cell.cell.values for cell in cells]
     return {axis for row in rows for axis, value in row.items() if value != rows[0].get(axis)}
 
 
@@ -283,7 +283,7 @@ def _matrix_input(
             f"{MAX_INPUTS:,} characters. Exclude cells, or split the matrix between workflows."
         )
     entries = [
-        {**each.cell.values, **_families([each]), **own, "tests": list(tests(each))}
-        for each, own in zip(cells, more, strict=True)
+        {**cell.cell.values, **_families([cell]), **own, "tests": list(tests(cell))}
+        for cell, own in zip(cells, more, strict=True)
     ]
     return json.dumps({"include": entries}, separators=(",", ":"))

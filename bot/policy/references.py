@@ -51,7 +51,7 @@ def faults(policy: Policy) -> Faults:
         yield from unknown(place, "platform", named, family.runners)
     for index, rule in enumerate(policy.exclude):
         yield from _selector(policy, ("exclude", index), rule, platforms)
-    for index, bypass in enumerate(each for each in policy.bypass if each.covers_cells):
+    for index, bypass in enumerate(rule for rule in policy.bypass if rule.covers_cells):
         yield from _selector(policy, ("bypass", index), bypass, platforms)
     yield from _known_failures(policy, platforms)
     for name, workflow in policy.workflows.items():
@@ -165,7 +165,7 @@ def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
     users = policy.channels_of(name).values()
     # A channel that only observes fills no inputs.
     scopes = [set(policy.variables_of(user)) for user in users if user.on or not user.observe]
-    anywhere = set(policy.variables).union(*(each.variables for each in policy.channels.values()))
+    anywhere = set[str]().union(*map(policy.variables_of, policy.channels.values()))
     known = {*INPUT_PLACEHOLDERS, *anywhere.intersection(*scopes), *shared_axes(policy, name)}
     if not workflow.build_job and all(user.takes_from for user in users):
         known.update(SUITE_PLACEHOLDERS, map(version_placeholder, workflow.packages))
@@ -215,7 +215,7 @@ def _workflow_conflicts(channel: Channel, workflow: Workflow) -> Iterator[str]:
 
 
 def _observers(policy: Policy) -> Faults:
-    """Two channels that observe the same runs are a fault, since a run belongs to one."""
+    """Report channels that observe the same runs, since a run can belong to only one."""
     seen: dict[tuple[str, str], dict[str | None, str]] = {}
     for name, channel in policy.channels.items():
         title = channel.run_name
@@ -235,7 +235,7 @@ def _observers(policy: Policy) -> Faults:
 def _automation(policy: Policy) -> Faults:
     for name, channel in policy.channels.items():
         variables = policy.variables_of(channel).values()
-        if "variable" in channel.on and all(isinstance(each, str) for each in variables):
+        if "variable" in channel.on and all(isinstance(value, str) for value in variables):
             yield ("channels", name, "on"), '"variable" needs a variable with `newest` to watch.'
         yield from follow_up_faults(policy, name)
 

@@ -17,7 +17,7 @@ def source_has(source: Source, ref: str) -> bool:
         if not ref.startswith(fixed_prefix(pattern)):
             continue
         versions = _expression(pattern).groups(ref)
-        if versions is not None and all(_in_range(each, source.versions) for each in versions):
+        if versions is not None and all(_in_range(text, source.versions) for text in versions):
             return True
     return False
 
@@ -58,7 +58,7 @@ def named_refs(policy: Policy, channel: Channel) -> list[str]:
 
 
 def sample_refs(policy: Policy, channel: Channel, singled: Iterable[str]) -> dict[str, str]:
-    """A channel's named refs, those of `singled` that it has, and its patterns, each by a label."""
+    """Label a channel's named refs, its patterns, and those of its refs that are in `singled`."""
     if not (channel.refs or channel.sources):
         return {"any tag": "*"}
     named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]

@@ -25,8 +25,8 @@ def store_faults(place: Place, channel: Channel) -> Faults:
 
 
 def pages_faults(policy: Policy) -> Faults:
-    """Channels that share a release store must agree on who writes its pages."""
-    generated = {each.release: name for name, each in policy.channels.items() if not each.pages}
+    """Check that channels which share a release store agree on who writes its pages."""
+    generated = {other.release: name for name, other in policy.channels.items() if not other.pages}
     for name, channel in policy.channels.items():
         if channel.release and channel.pages and (other := generated.get(channel.release)):
             fault = f"is also that of channel '{other}', which has `pages = false`. Set it in both."
@@ -43,8 +43,8 @@ def known_good_faults(policy: Policy) -> Faults:
         if not (channel.staging and channel.release):
             yield place, "needs `staging` and `release`: it offers only what could be promoted."
         others = (
-            (f"`{key}` of channel '{other}'", getattr(each, key))
-            for other, each in policy.channels.items()
+            (f"`{key}` of channel '{other}'", getattr(owner, key))
+            for other, owner in policy.channels.items()
             for key in ("staging", "release", "known_good")
             if (other, key) != (name, "known_good")
         )

@@ -8,12 +8,12 @@ from bot.words import count
 def ships_from_its_run(policy: Policy, channel: Channel) -> bool:
     """Return whether only `wheelgate gate` can serve a channel."""
     workflows = workflows_of(policy, channel).values()
-    is_for_the_app = any(each.inputs is not None or each.build_job for each in workflows)
+    is_for_the_app = any(flow.inputs is not None or flow.build_job for flow in workflows)
     return channel.needs_no_server and (bool(channel.pypi) or not is_for_the_app)
 
 
 def ships_together(policy: Policy, channel_name: str) -> list[str]:
-    """A sentence for each of a channel's workflows, and one if they ship apart."""
+    """Describe what ships together: a sentence per workflow, and one more if they ship apart."""
     channel = policy.channels[channel_name]
     if not (channel.release or ships_from_its_run(policy, channel)):
         return [f"Channel {channel_name} has no release store, so nothing ships."]
@@ -21,7 +21,7 @@ def ships_together(policy: Policy, channel_name: str) -> list[str]:
         tested = ", once a run of its own has tested them" if channel.workflows else ""
         return [f"Channel {channel_name} takes whole releases of {channel.takes_from}{tested}."]
     workflows = workflows_of(policy, channel)
-    sentences = [_of_workflow(policy, channel, *each) for each in workflows.items()]
+    sentences = [_of_workflow(policy, channel, *entry) for entry in workflows.items()]
     if len(workflows) > 1:
         sentences.append(
             f"Its {len(workflows)} workflows ship apart: one may release a version that another "
