@@ -1,4 +1,4 @@
-"""What a workflow's runners would do for one cell: build, stage, test and upload."""
+"""Plays one cell's jobs on the sandbox: builds and stages wheels, and uploads records."""
 
 import re
 import tempfile
@@ -28,7 +28,7 @@ TESTS = 412
 
 @dataclass
 class Pipeline:
-    """One build and its tests. A fan-out run has several; so has a cell with a build per family."""
+    """One build job and its test jobs, within a sandbox run that may have several."""
 
     run: FakeRun
     terms: Terms
@@ -38,18 +38,18 @@ class Pipeline:
     families: Sequence[str]
     version: str = ""
     requires: Sequence[str] = ()
-    """What the first package needs of other pipelines."""
+    """The first package's requirements on wheels that other pipelines build."""
     more: Mapping[str, str] = field(default_factory=dict)
     """The cell's platform and further axes, where the policy has several."""
     commit: str = ""
-    """What its build reports. By default one is made up from the run's id."""
+    """The source commit in the manifest. By default one is made up from the run's id."""
     manifest: Manifest | None = field(default=None, init=False)
 
     @classmethod
     def of(
         cls, run: FakeRun, terms: Terms, clock: Clock, cell: Cell, families: Sequence[str] = ()
     ) -> Self:
-        """That of a cell, by default with the families that the policy expects of it."""
+        """Make a cell's pipeline, by default with the families that the policy expects."""
         families = families or terms.expect(cell).families
         return cls(run, terms, clock, cell.python, cell.ref, families, more=cell.values)
 
@@ -67,7 +67,7 @@ class Pipeline:
         return [family for family in self.families if self.terms.is_tested(self.cell, family)]
 
     def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
-        """A family's test job, or the build job, in the latest attempt. It is queued if absent."""
+        """Find or queue a family's test job, or the build job, in the latest attempt."""
         name = self.terms.job_name(self.cell, family or self.families[0], leg if family else None)
         # Without a pattern, it gets a name that tells the gate nothing.
         name = name or f"job {zlib.crc32(repr((self.cell, family, leg)).encode()):x}"
@@ -121,7 +121,7 @@ class Pipeline:
 
     @property
     def _origin(self) -> dict[str, Any]:
-        """The run and the cell, as a manifest and evidence name them."""
+        """The fields that identify the run and the cell in a manifest or evidence."""
         run = {"repository": self.run.repo.full_name, "run_id": self.run.id}
         return (
             run
@@ -140,7 +140,7 @@ class Pipeline:
     def evidence(
         self, family: str, failures: Mapping[str, str] | None = None, leg: Leg = ()
     ) -> Evidence:
-        """Evidence that the staged wheels were installed. `failures` are names and messages."""
+        """Make evidence for the staged wheels. `failures` maps test names to messages."""
         staged = self.manifest
         installed = [
             Installed(
