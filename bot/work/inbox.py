@@ -13,27 +13,35 @@ FLOOD = 8
 class Inbox:
     def __init__(self, work: WorkQueue) -> None:
         self._work = work
-        self._batch: list[Wake] = []
+        self._waiting: list[tuple[Wake, asyncio.Future[None]]] = []
         self._writer: asyncio.Task[None] | None = None
-        """The task that commits `_batch`."""
-        self._writing = asyncio.Lock()
 
     async def store(self, wake: Wake) -> None:
         """Store a delivery, and return once it is on disk."""
-        self._batch.append(wake)
-        self._writer = self._writer or asyncio.create_task(self._write())
-        await asyncio.shield(self._writer)
+        stored = asyncio.get_running_loop().create_future()
+        self._waiting.append((wake, stored))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        await stored
 
     async def _write(self) -> None:
-        async with self._writing:
-            batch, self._batch, self._writer = self._batch, [], None
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
             if len(batch) >= FLOOD:
                 self._work.flooded_at = time.monotonic()
+            failure = None
             try:
-                await self._work.wake(*batch)
-            except Unavailable:
-                raise
+                await self._work.wake(*(wake for wake, _ in batch))
+            except Unavailable as error:
+                failure = error
             except Exception as error:
                 # Whatever it was, it is no fault of the deliveries that shared the transaction.
                 cause = str(error).partition("\n")[0]
-                raise Unavailable(f"The database failed: {cause}") from error
+                failure = Unavailable(f"The database failed: {cause}")
+            for _, stored in batch:
+                if stored.done():
+                    continue
+                if failure:
+                    stored.set_exception(failure)
+                else:
+                    stored.set_result(None)
