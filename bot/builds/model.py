@@ -205,7 +205,7 @@ class Build(RunRecord):
     @property
     def retries(self) -> tuple[str, ...]:
         """Each re-run that wheelgate asked for: of what, by whom and why."""
-        return tuple(each.summary for each in self.retry_log.reruns)
+        return tuple(rerun.summary for rerun in self.retry_log.reruns)
 
     @property
     def rerun_unseen(self) -> bool:
@@ -223,7 +223,7 @@ class Build(RunRecord):
         return self.replace(retry_log=self.retry_log.replace(**changes))
 
     def cancel(self, reason: str) -> Self:
-        withdrawn = tuple(each.replace(withdrawn=True) for each in self.retry_log.requests)
+        withdrawn = tuple(ask.replace(withdrawn=True) for ask in self.retry_log.requests)
         return super().cancel(reason).with_retry_log(requests=withdrawn)
 
     def terms(self, policy: Policy) -> Terms | None:

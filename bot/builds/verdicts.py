@@ -47,9 +47,9 @@ def _known_failures(cells: Sequence[CellVerdict]) -> str:
     found: dict[tuple[str, str, date], list[tuple[str, tuple[str, ...]]]] = {}
     for cell in cells:
         for target in cell.targets:
-            for each in target.known_failures:
-                key = target.family, each.issue, each.until
-                found.setdefault(key, []).append((md.code(cell.label), each.tests))
+            for known in target.known_failures:
+                key = target.family, known.issue, known.until
+                found.setdefault(key, []).append((md.code(cell.label), known.tests))
     lines = []
     for (family, issue, until), places in found.items():
         tests = words.some((md.code(x, 200) for _, names in places for x in names), NAMED_TESTS)
@@ -78,14 +78,14 @@ def reasons(verdict: Verdict, *, blocks: bool) -> str:
 def failed_jobs(verdict: Verdict) -> str:
     """List, with links, the failed jobs that belong to no known build or leg."""
 
-    def line(each: OtherJob) -> str:
-        assert each.job
-        holds = words.some(md.code(cell.label) for cell in each.cells)
-        holds = "every cell" if len(each.cells) == len(verdict.cells) else holds
-        link = md.link(md.text(each.job.name, 300), each.job.html_url)
-        return f"{link} holds {holds}." if each.cells and verdict.cells[1:] else link
+    def line(other: OtherJob) -> str:
+        assert other.job
+        holds = words.some(md.code(cell.label) for cell in other.cells)
+        holds = "every cell" if len(other.cells) == len(verdict.cells) else holds
+        link = md.link(md.text(other.job.name, 300), other.job.html_url)
+        return f"{link} holds {holds}." if other.cells and verdict.cells[1:] else link
 
-    listed = [line(each) for each in verdict.failed_jobs[:LISTED_JOBS]]
+    listed = [line(other) for other in verdict.failed_jobs[:LISTED_JOBS]]
     if more := len(verdict.failed_jobs) - len(listed):
         listed.append(f"and {more:,} more")
     return md.section("Failed jobs", md.bullets(listed))
@@ -107,7 +107,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "scope": verdict.scope,
         "reasons": [reason.model_dump() for reason in verdict.reasons],
         "jobs_alone": verdict.jobs_alone,
-        "failed_jobs": [each.job.name for each in verdict.failed_jobs if each.job],
+        "failed_jobs": [other.job.name for other in verdict.failed_jobs if other.job],
         "other_failed": verdict.other_failed,
         "cells": [
             {
@@ -121,7 +121,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
                     if any(leg.axes for leg in target.legs)
                 },
                 "known_failures": {
-                    target.family: [each.model_dump(mode="json") for each in target.known_failures]
+                    target.family: [item.model_dump(mode="json") for item in target.known_failures]
                     for target in cell.targets
                     if target.known_failures
                 },
@@ -206,6 +206,6 @@ def needs_job_names(verdict: Verdict) -> bool:
     """True if a job pattern may be wrong, so that listing the unmatched job names would help."""
     reasons = [*verdict.reasons, *(reason for cell in verdict.cells for reason in cell.reasons)]
     suspect = any(
-        each.code in (Code.TEST_MISSING, Code.BUILD_MISSING, Code.NO_CELLS) for each in reasons
+        reason.code in (Code.TEST_MISSING, Code.BUILD_MISSING, Code.NO_CELLS) for reason in reasons
     )
     return suspect and bool(verdict.other_jobs)

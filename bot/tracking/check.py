@@ -47,11 +47,11 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
     title = verdicts.headline(verdict) + (f"; {states}" if states else "")
     if failed and verdict.state != "blocked":
         # The gate did not make this check red, so its headline must not come first.
-        shipped = any(each.state in ("released", "publishing", "yanked") for each in promotions)
+        shipped = any(p.state in ("released", "publishing", "yanked") for p in promotions)
         headline = verdicts.headline(verdict).removeprefix("Passed: ")
         title = f"Not {'all ' if shipped else ''}released: {states}; {headline}"
     never = never_promoted(build, run, terms) if terms.channel.release else None
-    cells = [each.cell for each in verdict.cells]
+    cells = [cell.cell for cell in verdict.cells]
     return CheckView(
         name=name,
         conclusion="failure" if failed else "success" if verdict.state == "passed" else None,
@@ -93,7 +93,7 @@ def _follow_up_check(name: str, run: Run) -> CheckView:
 
 def _unread(build: Build) -> str | None:
     """Count the jobs that have ended since the reading. Without patterns, the matrix cannot."""
-    ended = len({each.job.id for each in build.progress if each.job.done})
+    ended = len({news.job.id for news in build.progress if news.job.done})
     return f"Ended, and yet to be judged: {words.count(ended, 'job')}." if ended else None
 
 

@@ -64,7 +64,7 @@ PROGRESS = Kind("progress", Progress, keep_days=7)
 
 async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) -> float | None:
     repository, run_id = key.repository, key.run_id
-    told = [without_steps(Job.model_validate(each["job"])) for each in messages if "job" in each]
+    told = [without_steps(Job.model_validate(msg["job"])) for msg in messages if "job" in msg]
     with structlog.contextvars.bound_contextvars(run_id=run_id):
         progress = await context.db.notes.get(PROGRESS, repository, str(run_id))
         build = await context.db.runs.first(repository=repository, run_id=run_id)
@@ -115,7 +115,7 @@ async def _show_progress(
         soon = context.clock() + pause
         progress = progress.replace(read_again_at=min(progress.read_again_at, soon))
     moved = {job.id for job in new}
-    shown = (*(each for each in build.progress if each.job.id not in moved), *events.shown())
+    shown = (*(item for item in build.progress if item.job.id not in moved), *events.shown())
     wakes = announcements(build, urgent=events.has_failure, pause=pause / 3)
     await context.db.builds.set(build.id, *wakes, progress=shown)
     await context.db.notes.put(PROGRESS, repository, str(run.id), progress)
@@ -263,7 +263,7 @@ async def _warnings(
         found.append(STAND_IN)
     releases = {}
     if terms.channel.release and not (build.commit or build.request.custom):
-        staged = [each.cell for each in verdict.cells if each.manifests]
+        staged = [cell.cell for cell in verdict.cells if cell.manifests]
         releases = await last_releases(context.db, build, staged)
     found += collisions(verdict, terms, releases)
     return (*found, *caveats(verdict, verdict.cells, terms.workflow))
