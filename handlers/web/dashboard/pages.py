@@ -19,7 +19,7 @@ from bot.status.boards import read_board, run_summaries
 from bot.status.family import family_view
 from bot.status.installs import install_rows, read_offers
 from bot.status.offers import Choice, Options, options_of
-from bot.status.summary import BuildSummary, summarise_build
+from bot.status.summary import summarise_build
 from handlers.web.access import RepositoryView, Viewer, has_token, has_wrong_token, viewer_of
 from handlers.web.dashboard.render import HEADERS, address, field_of, page, until_of, with_query
 from handlers.web.dashboard.wrong import Link, Wrong, is_local
@@ -110,17 +110,13 @@ async def repository(request: web.Request, viewer: Viewer) -> web.Response:
 async def channel(request: web.Request, viewer: Viewer) -> web.Response:
     shown = await _repository(request, viewer)
     board = await _board(request, viewer, shown)
-    runs = _whole_nights(board.builds)
+    last = board.builds[:LISTED_RUNS][-1].night if board.builds else date.min
+    runs = [build for build in board.builds if build.night >= last]
     earlier = runs and board.first_built_at and board.first_built_at < runs[-1].created_at
     older = runs[-1].night - timedelta(days=1) if earlier else None
     return await page(
         request, "channel.html", viewer=viewer, board=board, shown=shown, runs=runs, older=older
     )
-
-
-def _whole_nights(builds: Sequence[BuildSummary]) -> list[BuildSummary]:
-    last = builds[:LISTED_RUNS][-1].night if builds else date.min
-    return [build for build in builds if build.night >= last]
 
 
 @_page(_REPOSITORY + "/channels/{channel}/families/{family}")
