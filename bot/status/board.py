@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bot.releases.onward.taking import ReadyRelease
 
 DAYS = 14
-"""How far a board looks back from its channel's latest build."""
+"""How many nights a board covers, ending with its channel's latest build."""
 
 _STOPPED = ("unapproved", "refused", "conflict", "expired", "discarded")
 _ENDED = ("withdrawn", "shadow", "discarded")
@@ -58,11 +58,11 @@ class Board:
     name: str
     policy: Policy
     builds: Sequence[BuildSummary]
-    """Of the last DAYS, newest first."""
+    """The builds of the last DAYS nights, newest first."""
     promotions: Sequence[Promotion]
-    """Of those days and all that wait, newest first. Their receipts have no cells."""
+    """Those nights' promotions and all open ones, newest first. Their receipts have no cells."""
     last_promotion: Promotion | None
-    """The latest that is released and not yanked, however old."""
+    """The latest promotion that is released and not yanked, however old."""
     last_promoted: BuildSummary | None
     first_built_at: datetime | None
     hold: Decision | None = None
@@ -151,7 +151,7 @@ class Board:
         [(message, _)] = Counter(o.message for b, _, o in found if b.night == latest).most_common(1)
         build, cell, example = next(entry for entry in found if entry[2].message == message)
         labels = Counter(o.label for *_, o in found if o.label and o.label != "unknown")
-        retry = {b.run_id: b for b, c, o in found if o.retryable and not self.replacement(b, c)}
+        retry = [b.run_id for b, c, o in found if o.retryable and not self.replacement(b, c)]
         return Blocker(
             cause=example.cause,
             cells=len(found),
@@ -166,7 +166,7 @@ class Board:
             job_url=example.job_url,
             jobs={c.label: o.job_url for _, c, o in found if o.job_url},
             retryable=example.retryable and build.run_id in retry,
-            retry_runs=tuple(filter(None, retry)),
+            retry_runs=tuple(dict.fromkeys(filter(None, retry))),
         )
 
     @cached_property
@@ -195,7 +195,7 @@ class Board:
 
     @cached_property
     def follow_ups(self) -> list[BuildSummary]:
-        """The latest of each rule, cell and set of families."""
+        """The latest follow-up of each rule, cell and set of families."""
         latest: dict[str, BuildSummary] = {}
         for build in self.builds:
             if build.follows and build.state != "dropped":

@@ -1,4 +1,4 @@
-"""Summaries of large records, each worked out again only when its record has changed."""
+"""Caches summaries of large records, and makes one again only when its record has changed."""
 
 import asyncio
 from collections import defaultdict
@@ -11,12 +11,12 @@ from bot.db.records import R, Records
 
 S = TypeVar("S")
 KEPT = 6500
-"""For each channel: room for two boards, such as today's and an earlier night's."""
+"""Summaries kept for each channel: enough for today's board and an earlier night's."""
 _BATCH = 20
 
 
 class Summaries(Generic[R, S]):
-    """Each channel has its own cache. In a shared one, a page of all would evict its own rows."""
+    """A cache for each channel, since the overview would evict its own rows from a shared one."""
 
     def __init__(self, records: Records[R], summarise: Callable[[R], S], kept: int = KEPT) -> None:
         self._records, self._summarise = records, summarise
@@ -32,11 +32,8 @@ class Summaries(Generic[R, S]):
             found = {name: kept.get(name, (None, None)) for name in checksums}
             stale = [name for name, (checksum, _) in found.items() if checksum != checksums[name]]
             for start in range(0, len(stale), _BATCH):
-                batch = stale[start : start + _BATCH]
-                records = await self._records.find(id=batch)
-                for name, summary in await asyncio.to_thread(self._of, records):
-                    found[name] = kept[name] = checksums[name], summary
+                records: list[Any] = await self._records.find(id=stale[start : start + _BATCH])
+                summaries: list[S] = await asyncio.to_thread(list, map(self._summarise, records))
+                for record, summary in zip(records, summaries, strict=True):
+                    found[record.id] = kept[record.id] = checksums[record.id], summary
         return [summary for _, summary in found.values() if summary is not None]
-
-    def _of(self, records: list[Any]) -> list[tuple[str, S]]:
-        return [(record.id, self._summarise(record)) for record in records]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 from bot.gate.verdict import Outcome
@@ -21,14 +21,14 @@ class FamilyView:
     results: dict[str, dict[date, tuple[Outcome, int | None]]]
     """For each cell's label and each night, the outcome and its run."""
     outcomes: Counter[str]
-    faults: list[tuple[Obstacle, int, date]]
-    """The commonest failures: the latest example, how many cells had it, and its night."""
+    faults: list[tuple[str, Obstacle, int, date]]
+    """The commonest failures: message, example, number of cells and last night."""
     breaks: list[BreakGroup]
 
 
 def family_view(board: Board, family: str) -> FamilyView:
     rows: dict[str, dict[date, tuple[Outcome, int | None]]] = defaultdict(dict)
-    faults: dict[object, list[tuple[Obstacle, date]]] = defaultdict(list)
+    faults: dict[tuple[str, str | None], list[tuple[Obstacle, date]]] = defaultdict(list)
     for night in board.nights:
         for cell, build, result, _, _ in board.cells_of(night):
             if result is None or family not in result.outcomes:
@@ -39,15 +39,12 @@ def family_view(board: Board, family: str) -> FamilyView:
             rows[label][night] = outcome, build.run_id
             for obstacle in result.obstacles:
                 if obstacle.cause == family or (obstacle.cause, outcome) == (THE_BUILD, "missing"):
-                    faults[obstacle.message, obstacle.label].append((obstacle, night))
-    commonest = sorted(faults.values(), key=len, reverse=True)[:MAX_FAULTS]
+                    message = _RETRY_ADVICE.sub("", obstacle.message)
+                    faults[message, obstacle.label].append((obstacle, night))
+    commonest = sorted(faults.items(), key=lambda item: -len(item[1]))[:MAX_FAULTS]
     return FamilyView(
         {label: rows[label] for label in sorted(rows, key=version_order)},
         Counter(outcome for row in rows.values() for outcome, _ in row.values()),
-        [(_without_advice(same[0][0]), len(same), same[0][1]) for same in commonest],
+        [(message, same[0][0], len(same), same[0][1]) for (message, _), same in commonest],
         group_breaks(target for target in board.broken if target.family == family),
     )
-
-
-def _without_advice(obstacle: Obstacle) -> Obstacle:
-    return replace(obstacle, message=_RETRY_ADVICE.sub("", obstacle.message))

@@ -1,7 +1,8 @@
-"""What runs build or test and the policy lacks, with the policy lines that would add it."""
+"""Finds what runs build or test but the policy lacks, and writes the lines that add it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bot import words
@@ -32,25 +33,25 @@ class Gap:
 
 
 def find_gaps(policy: Policy, name: str, builds: Sequence[BuildSummary]) -> list[Gap]:
-    """The gaps that each workflow's latest night shows. `builds` are a channel's, newest first."""
+    """Find the gaps in each workflow's latest night. `builds` are a channel's, newest first."""
     channel, table = policy.channels[name], f"channels.{toml_key(name)}"
     judged = [build for build in builds if build.built and build.workflow in channel.workflows]
     nights = {build.workflow: build.night for build in reversed(judged)}
     latest = [build for build in judged if build.night == nights[build.workflow]]
-    # What wheelgate itself asked for is no news.
+    # Cells that wheelgate asked for came from the policy.
     cells = {cell for build in latest for cell in set(build.built) - set(build.planned)}
     cells = {cell for cell in cells if excluded_families(policy, cell) != set(policy.families)}
     return [
-        *_of_families(policy, channel, table, _runners(policy, channel, latest)),
-        *_of_cells(policy, name, table, cells),
+        *_family_gaps(policy, channel, table, _runners(policy, channel, latest)),
+        *_cell_gaps(policy, name, table, cells),
     ]
 
 
-def _of_cells(policy: Policy, name: str, table: str, cells: set[Cell]) -> Iterator[Gap]:
+def _cell_gaps(policy: Policy, name: str, table: str, cells: set[Cell]) -> Iterator[Gap]:
     channel = policy.channels[name]
 
     def gap(finding: str, key: str, value: Value) -> Gap:
-        """A further value may also need a place in job names or inputs."""
+        """Suggest a new value for a key, with the first policy fault that it would cause."""
         changed = policy.replace(
             channels={**policy.channels, name: channel.replace(**{key: value})}
         )
@@ -77,7 +78,7 @@ def _of_cells(policy: Policy, name: str, table: str, cells: set[Cell]) -> Iterat
 def _runners(
     policy: Policy, channel: Channel, builds: Sequence[BuildSummary]
 ) -> dict[str, dict[str, str]]:
-    """By family and platform, the runner that its test job names, or "" if it had no test."""
+    """Read the runner of each family and platform from its test job's name: "" if it had none."""
     devices = {device for family in policy.families.values() for device in family.devices}
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for build in builds:
@@ -93,7 +94,7 @@ def _runners(
     return {family: found[family] for family in _new(found, (), check_name)}
 
 
-def _of_families(
+def _family_gaps(
     policy: Policy, channel: Channel, table: str, seen: dict[str, dict[str, str]]
 ) -> Iterator[Gap]:
     for name, runners in seen.items():
@@ -111,7 +112,7 @@ def _of_families(
         elif new := {p: runner for p, runner in runners.items() if p not in known.runners}:
             finding = f"Runs hold {name} on {words.some(new)}, where the policy lacks it."
             yield Gap(finding, own, toml_line("runners", {**known.runners, **new}))
-    yield from _of_legs(policy, seen)
+    yield from _leg_gaps(policy, seen)
     lists = (
         ("families", channel.families, list(seen)),
         ("test", channel.test, [name for name, runners in seen.items() if any(runners.values())]),
@@ -122,8 +123,8 @@ def _of_families(
             yield Gap(finding, table, toml_line(key, [*listed, *lacking]))
 
 
-def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
-    """A family with a runner needs a leg. One that has none gets those of the first table."""
+def _leg_gaps(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
+    """Suggest the first `test_matrix` table's legs for each tested family that has no leg."""
     for name, workflow in policy.workflows.items():
         matrix, added = workflow.test_matrix, list[LegTable]()
         for platform in workflow.platforms if matrix else ():
@@ -140,11 +141,9 @@ def _of_legs(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
 
 
 def _new(values: Iterable[str], known: Sequence[str], check: Callable[[str], str]) -> list[str]:
-    """The values that are not known, and that a policy could hold."""
+    """List the values that are not in `known` and are valid in a policy."""
     found = []
     for value in sorted(set(values).difference(known), key=version_order):
-        try:
+        with suppress(BadInput):
             found.append(check(value))
-        except BadInput:
-            continue
     return found

@@ -1,6 +1,7 @@
-"""Keeping one issue up to date with a channel's state."""
+"""Keeps a channel's tracking issue up to date."""
 
 from datetime import datetime
+from functools import partial
 from hashlib import sha256
 
 from bot.builds import policies
@@ -19,7 +20,7 @@ class TrackingIssue(Model):
     number: int
     since: datetime
     digest: str | None = None
-    """Of the body that the issue is known to have."""
+    """The SHA-256 of the issue's body. None while an edit is unconfirmed."""
     told: str | None = None
     """The marker of the last notice that nothing ships."""
 
@@ -36,55 +37,41 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
     if not (current and channel and channel.tracking_issue) or context.in_shadow(repository):
         return None
     board = await read_board(context, repository, name, current.policy)
-    tracked = await context.db.notes.get(ISSUES, repository, name)
     body = report.body(board, current.info.policy_error, context.now().date())
-    tracked = await _write_body(context, board, body, tracked)
-    if tracked and board.is_stale(context.now(), tracked.since):
-        tracked = await _post_stale_notice(context, board, tracked)
-    if tracked is None:
-        # The issue was deleted. The next turn opens another.
-        await context.db.notes.delete(ISSUES, repository, name)
-        return REOPEN_SECONDS
-    return None
+    if await _write_issue(context, board, body):
+        return None
+    # The issue was deleted. The next turn opens another.
+    await context.db.notes.delete(ISSUES, repository, name)
+    return REOPEN_SECONDS
 
 
-async def _save(context: Context, board: Board, tracked: TrackingIssue) -> TrackingIssue:
-    await context.db.notes.put(ISSUES, board.repository, board.name, tracked)
-    return tracked
-
-
-async def _write_body(
-    context: Context, board: Board, body: str, tracked: TrackingIssue | None
-) -> TrackingIssue | None:
-    digest = sha256(body.encode()).hexdigest()
-    if tracked and tracked.digest == digest:
-        return tracked
+async def _write_issue(context: Context, board: Board, body: str) -> bool:
+    """Open or edit the issue, and post a stale notice if one is due. False if it was deleted."""
+    save = partial(context.db.notes.put, ISSUES, board.repository, board.name)
+    tracked = await context.db.notes.get(ISSUES, board.repository, board.name)
+    digest, marker = sha256(body.encode()).hexdigest(), report.stale_marker(board)
+    since, told = (tracked.since, tracked.told) if tracked else (context.now(), None)
+    notice_is_due = board.is_stale(context.now(), since) and told != marker
+    if tracked and tracked.digest == digest and not notice_is_due:
+        return True
     github = await context.github(board.repository)
     if tracked is None:
         # An earlier turn may have opened it without hearing the answer.
-        number = await threads.find_issue(
-            github, await context.app.login(), report.marker(board.name)
-        )
-        if number is None:
-            number = await threads.open_issue(github, report.title(board), body)
-            opened = TrackingIssue(number=number, since=context.now(), digest=digest)
-            return await _save(context, board, opened)
-        tracked = TrackingIssue(number=number, since=context.now())
-    await _save(context, board, tracked.replace(digest=None))
-    if not await threads.change_issue(github, tracked.number, body=body):
-        return None
-    return await _save(context, board, tracked.replace(digest=digest))
-
-
-async def _post_stale_notice(
-    context: Context, board: Board, tracked: TrackingIssue
-) -> TrackingIssue | None:
-    marker = report.stale_marker(board)
-    if tracked.told == marker:
-        return tracked
-    github = await context.github(board.repository)
-    if not await threads.change_issue(github, tracked.number, state="open"):
-        return None
-    if not await threads.has_comment(github, tracked.number, await context.app.login(), marker):
-        await threads.comment(github, tracked.number, report.stale_notice(board))
-    return await _save(context, board, tracked.replace(told=marker))
+        login = await context.app.login()
+        found = await threads.find_issue(github, login, report.marker(board.name))
+        title = f"wheelgate: channel {board.name}"[:256]
+        number = found or await threads.open_issue(github, title, body)
+        tracked = TrackingIssue(number=number, since=since, digest=None if found else digest)
+        await save(tracked)
+    if tracked.digest != digest:
+        await save(tracked.replace(digest=None))
+        if not await threads.change_issue(github, tracked.number, body=body):
+            return False
+        await save(tracked := tracked.replace(digest=digest))
+    if notice_is_due:
+        if not await threads.change_issue(github, tracked.number, state="open"):
+            return False
+        if not await threads.has_comment(github, tracked.number, await context.app.login(), marker):
+            await threads.comment(github, tracked.number, report.stale_notice(board))
+        await save(tracked.replace(told=marker))
+    return True

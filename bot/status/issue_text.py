@@ -27,10 +27,6 @@ def stale_marker(board: Board) -> str:
     return f"<!-- wheelgate:stale {board.last_promotion.id if board.last_promotion else 'none'} -->"
 
 
-def title(board: Board) -> str:
-    return f"wheelgate: channel {board.name}"[:256]
-
-
 def body(board: Board, policy_error: str | None, today: date) -> str:
     decided = board.decided.values()
     cells = [result.cell for _, result in decided]
@@ -76,9 +72,9 @@ def _last_promotion(board: Board) -> str:
 
 def _obstacles(board: Board) -> str:
     waiting = (
-        f"Run {each.run_id}, {words.some(map(md.code, short_labels(each.cells).values()))}: "
-        f"**{PROMOTION_STATES[each.state]}**. {md.text(' '.join(each.details))}"
-        for each in board.waiting
+        f"Run {p.run_id}, {words.some(map(md.code, short_labels(p.cells).values()))}: "
+        f"**{PROMOTION_STATES[p.state]}**. {md.text(' '.join(p.details))}"
+        for p in board.waiting
     )
     return md.paragraphs(
         f"⏸️ **On hold** since {words.moment(board.hold.at)}." if board.hold else None,
@@ -110,9 +106,11 @@ def _blocker(blocker: Blocker) -> list[str]:
 
 
 def _ready(board: Board) -> Iterable[str]:
-    for each in (each for each in board.ready if not each.obstacles):
-        due = f", or by itself at {words.moment(each.due)}" if each.due else ""
-        yield f"By {md.code(f'/wheelgate promote {each.receipt.id} --to {board.name}')}{due}."
+    for release in board.ready:
+        if not release.obstacles:
+            due = f", or by itself at {words.moment(release.due)}" if release.due else ""
+            command = md.code(f"/wheelgate promote {release.receipt.id} --to {board.name}")
+            yield f"By {command}{due}."
 
 
 def _gap(gap: Gap) -> str:

@@ -71,17 +71,8 @@ def build_json(build: BuildSummary) -> dict[str, Any]:
 
 
 def _follow_up(build: BuildSummary) -> dict[str, Any]:
-    return {
-        "id": build.id,
-        "name": build.follow_up,
-        "subject": build.subject,
-        "follows": build.follows,
-        "created_at": stamp(build.created_at),
-        "result": build.result,
-        "run_id": build.run_id,
-        "run_url": build.url,
-        "error": build.error,
-    }
+    own = {"name": build.follow_up, "subject": build.subject, "follows": build.follows}
+    return build_json(build) | own | {"result": build.result}
 
 
 def _promotion(promotion: Promotion) -> dict[str, Any]:

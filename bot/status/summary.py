@@ -66,7 +66,7 @@ class BuildSummary:
     follows: str | None
     follow_up: str | None
     result: str
-    """Its verdict, or else one of `failed`, `passed` and `pending`."""
+    """Its verdict, or else one of `failed`, `cancelled`, `passed` and `pending`."""
     observed_on: str | None
     """The branch, if someone else started the run."""
     ignored_because: str | None
@@ -81,7 +81,6 @@ class BuildSummary:
     commit: str | None
     """The head of the pull request or merge group that it is for."""
     pull: int | None
-    cancelled: bool
     broken: tuple[BrokenTarget, ...]
     advice: tuple[CellAdvice, ...]
     is_carrier: bool
@@ -102,7 +101,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
     verdict, run = verdict_of(build), build.run
     judged = build if isinstance(build, Build) else None
     follow_up = build if isinstance(build, FollowUpRun) else None
-    result, headline = (verdict.state, verdicts.headline(verdict)) if verdict else _ending(build)
+    result, headline = _result(build, verdict)
     return BuildSummary(
         id=build.id,
         workflow=intern(build.workflow),
@@ -132,7 +131,6 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         failed_jobs=tuple(x.job.name for x in verdict.failed_jobs if x.job) if verdict else (),
         broken=tuple(broken_targets(judged.diagnoses)) if judged else (),
         advice=judged.advice if judged else (),
-        cancelled=bool(build.cancellation and build.cancellation.reason),
     )
 
 
@@ -159,10 +157,15 @@ def _families(verdict: Verdict) -> dict[tuple[str, str], str]:
     return found
 
 
-def _ending(build: RunRecord) -> tuple[str, str]:
-    """The result and headline of a build without a verdict. Only a follow-up passes by its run."""
-    if build.error:
-        return "failed", build.error
+def _result(build: RunRecord, verdict: Verdict | None) -> tuple[str, str]:
+    """Work out a build's result and headline. Only a follow-up can pass by its run's conclusion."""
+    stopped = isinstance(build, Build) and build.commit and build.cancellation
+    if stopped and stopped.reason and not (verdict and verdict.state == "passed"):
+        return "cancelled", "Cancelled"
+    if verdict:
+        return verdict.state, verdicts.headline(verdict)
+    if build.error or build.state == "dropped":
+        return "cancelled" if build.state == "dropped" else "failed", build.error or "Dropped"
     is_follow_up = isinstance(build, FollowUpRun)
     if build.run and (conclusion := build.run.conclusion):
         result = "failed" if conclusion != "success" else "passed" if is_follow_up else "pending"

@@ -159,7 +159,7 @@ def test_a_family_whose_build_failed_is_not_shown_as_failing_its_tests():
     board = board_of(builds_of(cell(build="failure", gfx94X=None, gfx1151=None)))
 
     assert level(heat_map(board)["linux"]["gfx1151"][NOON.date()]) == "untried"
-    assert {fault.cause for fault, *_ in family_view(board, "gfx1151").faults} == {"the build"}
+    assert {fault.cause for _, fault, *_ in family_view(board, "gfx1151").faults} == {"the build"}
 
 
 def test_a_channel_is_stale_after_its_hours_unless_it_is_not_meant_to_ship():
