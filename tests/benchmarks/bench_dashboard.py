@@ -46,7 +46,8 @@ async def main(root):
         rig.push_policy(rig.localise(observing(example("therock.toml"), "nightly")))
         await rig.start()
         await fill(rig)
-        for path in ("/", "/", "/status.json", CHANNEL, f"{CHANNEL}/families/gfx1151"):
+        family, run = f"{CHANNEL}/families/gfx1151", f"/r/acme/wheels/runs/{10**9}"
+        for path in ("/", "/", "/status.json", CHANNEL, family, run):
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             wall, cpu = time.perf_counter(), time.process_time()
             async with aiohttp.request("GET", rig.server.url + path, raise_for_status=True) as got:

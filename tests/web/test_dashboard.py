@@ -62,6 +62,7 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
     assert (status["latest_good"], status["blockers"][0]["cause"]) == (None, "gfx1151")
 
     retry = re.search("<code>(/wheelgate .*?)</code>", (await get(world, "/"))[1])[1]
+    assert retry in (await get(world, f"{HOME}/runs/{run.run.id}"))[1]
     await open_issue(world).say(retry, "acme")
     await world.skip(10)
     await run.finish()
