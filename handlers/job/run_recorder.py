@@ -21,7 +21,7 @@ _ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
 
 
 def report_names(test: str) -> list[str]:
-    """The names that a report may give a test. PyTorch's runner cuts the module off its class."""
+    """List the names that a report may give a test, since PyTorch's runner drops the module."""
     owner, _, name = test.partition("::")
     parts = owner.split(".")
     return [".".join(parts[start:]) + f"::{name}" for start in range(len(parts))]
@@ -34,6 +34,8 @@ class _PytestTests:
         self.excuses = excuses
         self.selected: set[str] = set()
         self.ran: set[str] = set()
+        self.unlistable: set[str] = set()
+        """The tests that crashed, timed out or failed in teardown, in any try."""
 
     def pytest_sessionstart(self, session: Any) -> None:
         self.session = session
@@ -50,10 +52,10 @@ class _PytestTests:
 
     def pytest_runtest_logreport(self, report: Any) -> Iterator[None]:
         self.ran.add(report.nodeid)
+        if report.outcome in ("failed", "rerun") and not _is_plain_failure(report):
+            self.unlistable.add(report.nodeid)
         if report.failed and not hasattr(report, "wasxfail"):
-            # A teardown may be of a fixture that other tests share. A crashed worker has no phase.
-            in_test = report.when in ("setup", "call")
-            listable = in_test and "Failed: Timeout" not in str(report.longrepr)
+            listable = report.nodeid not in self.unlistable
             if self.excuses(self._junit_name(report.nodeid), listable):
                 # The session counts it next, for its exit status and for --maxfail.
                 self.session.testsfailed -= 1
@@ -71,6 +73,8 @@ class _PytestTests:
 
 
 class RunRecorder:
+    """Patches pytest and unittest to log each outermost run, and to pass known failures."""
+
     def __init__(self, log: Callable[[str, str], None], is_listed: Callable[[str], bool]) -> None:
         self.log, self.is_listed = log, is_listed
         self.in_tests = IN_TESTS in os.environ
@@ -119,7 +123,7 @@ class RunRecorder:
             self.log("ran", "\n".join(tests.ran))
 
     def _prepare(self, prepare: Any, *arguments: Any, **keywords: Any) -> Any:
-        """A wrong option or a broken conftest.py ends pytest before its run begins."""
+        """Log a failed run if pytest cannot start, as with a wrong option or conftest.py."""
         try:
             return prepare(*arguments, **keywords)
         except Exception:
@@ -133,7 +137,7 @@ class RunRecorder:
         return listable and any(map(self.is_listed, report_names(test)))
 
     def _excuse_unittests(self, result: Any) -> None:
-        """Have unittest's result pass while all its failures are known."""
+        """Make unittest's result succeed if every one of its failures is a known one."""
 
         def failures() -> list[Any]:
             return [*getattr(result, "failures", ()), *getattr(result, "errors", ())]
@@ -150,6 +154,14 @@ class RunRecorder:
             result.wasSuccessful = lambda: (
                 len(failures()) == len(excused) and not result.unexpectedSuccesses
             )
+
+
+def _is_plain_failure(report: Any) -> bool:
+    """Whether pytest reports a failure in a test or its setup, other than a time-out.
+
+    A teardown may be of a fixture that other tests share. A crashed worker's report has no phase.
+    """
+    return report.when in ("setup", "call") and "Failed: Timeout" not in str(report.longrepr)
 
 
 def _has_passed(result: Any) -> bool:
