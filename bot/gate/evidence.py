@@ -1,6 +1,7 @@
 """Whether evidence proves that the staged files passed their tests."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -15,6 +16,7 @@ from bot.gate.terms import Terms
 from bot.policy.legs import TEST_PYTHON
 from bot.policy.model import Workflow
 from bot.policy.patterns import fill
+from bot.stars import matches
 from bot.wheels.evidence import Evidence, Installed
 from bot.wheels.gpu_code import are_of_another_family
 from bot.wheels.known_failures import MAX_EXCUSED
@@ -41,7 +43,7 @@ def tests_run(evidence: Evidence) -> int:
 
 
 def tests_skipped(evidence: Evidence) -> int:
-    """A known failure proves as little as a skipped test, so it counts as one."""
+    """Count the skipped tests, and the known failures, which prove as little."""
     return sum(report.skipped + len(report.known) for report in evidence.reports)
 
 
@@ -267,6 +269,22 @@ def _is_release(version: str, wanted: str) -> bool:
     return f"{numbers}.".startswith(f"{wanted}.")
 
 
+def _pattern_of_every_test(legs: Sequence[Evidence]) -> str | None:
+    """Find a pattern that matches all of a target's known failures and all its passed tests.
+
+    The policy's loader cannot know that a word, such as the package's name, is in every test id.
+    """
+    if not (known := [name for leg in legs for name in leg.known_failures]):
+        return None
+    reports = [report for leg in legs for report in leg.reports]
+    # At most this many cases passed. A subtest counts as a test, but has no case to match.
+    passed = sum(min(x.tests - x.skipped, x.cases or x.tests) - len(x.known) for x in reports)
+    passed -= sum(leg.flaky_tests for leg in legs)
+    matched = sum((Counter(leg.listed_passes) for leg in legs), Counter[str]())
+    wide = (pattern for pattern, count in matched.items() if count >= passed)
+    return next((x for x in wide if all(matches(x, name) for name in known)), None)
+
+
 def target_flaws(
     workflow: Workflow, legs: Sequence[Evidence], installed: Iterable[str], *, whole: bool
 ) -> Flaws:
@@ -282,6 +300,12 @@ def target_flaws(
             "names. Stage it, and install it in a test job."
         )
         yield Code.NOT_INSTALLED, message
+    if pattern := _pattern_of_every_test(legs):
+        message = (
+            f"The known failure '{pattern}' matches every test that ran on {family}, so no failure "
+            "could block. List the tests that fail."
+        )
+        yield Code.TESTS_FAILED, message
     ran, skipped = sum(map(tests_run, legs)), sum(map(tests_skipped, legs))
     advice = "Check that the runner's GPU was found, and that the whole suite is selected."
     advice += _AS_SKIPPED if any(leg.known_failures for leg in legs) else ""

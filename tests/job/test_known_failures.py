@@ -31,6 +31,28 @@ suites = (f'<testsuite name="{name}">{cases}</testsuite>'.replace("C", name) for
 open("r.xml", "w").write(f"<testsuites>{''.join(suites)}</testsuites>")
 unittest.main()
 """
+# Like pytest-rerunfailures, it reports a failed try with the outcome "rerun".
+RERUNNING_PLUGIN = """
+from _pytest.runner import runtestprotocol
+def pytest_runtest_protocol(item, nextitem):
+    for is_last in (False, True):
+        reports = runtestprotocol(item, nextitem=nextitem, log=False)
+        again = not is_last and any(report.failed for report in reports)
+        for report in reports:
+            report.outcome = "rerun" if again and report.failed else report.outcome
+            item.ihook.pytest_runtest_logreport(report=report)
+        if not again:
+            return True
+        item._initrequest()
+"""
+# Like PyTorch's runner, it leaves only the class in each case's classname.
+CLASS_ONLY_RUNNER = """
+import pytest, re, sys
+status = pytest.main(sys.argv[1:])
+report = re.sub(r'classname="[^"]*[.]', 'classname="', open("r.xml").read())
+open("r.xml", "w").write(report)
+sys.exit(status)
+"""
 VETOING_PLUGIN = "def pytest_sessionfinish(session): session.exitstatus = 1"
 
 
@@ -169,6 +191,43 @@ def test_a_script_still_retries_a_flaky_test_beside_a_listed_one(job):
     assert job.test(["sh", "-c", f"{RUN} -x test_a.py test_z.py || {retry}"], FLAGS) == 0
     assert (job.evidence.flaky_tests, job.evidence.known_failures) == (1, ("test_a::test_known",))
     assert job.codes(LISTED) == []
+
+
+@pytest.mark.parametrize(("first", "status"), [("wrong", 0), ("Timeout (>1.0s)", 1)])
+def test_a_time_out_is_not_excused_by_a_plain_failure_of_its_rerun(job, first, status):
+    source = f"TRIES = ['wrong', '{first}']\ndef test_known(): pytest.fail(TRIES.pop())"
+    write({"rerunning.py": RERUNNING_PLUGIN, "test_b.py": GOOD + source})
+
+    assert job.test(f"{RUN} -p rerunning test_b.py", FLAGS) == status
+    assert job.evidence.commands[0].exit_status == status
+    assert bool(job.evidence.known_failures) == (status == 0)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "by_pytest", "by_class"),
+    [
+        ("*TestConv::test_fp16", 0, 0),
+        ("TestConv::test_fp16", 1, 0),
+        ("test.test_nn.TestConv::test_fp16", 0, 1),
+    ],
+)
+def test_a_pattern_must_fit_the_name_in_the_report(job, pattern, by_pytest, by_class):
+    source = "class TestConv(unittest.TestCase):\n def test_fp16(self): self.fail()"
+    write({"test/test_nn.py": GOOD + source, "runner.py": CLASS_ONLY_RUNNER})
+    write({"policy.toml": entry(pattern)})
+    class_only = RUN.replace("-m pytest", "runner.py")
+
+    assert [job.test(f"{x} test", FLAGS) for x in (RUN, class_only)] == [by_pytest, by_class]
+
+
+@pytest.mark.parametrize(("pattern", "codes"), [("vision.*", ["tests_failed"]), ("*_known", [])])
+def test_a_pattern_that_matches_every_test_of_a_target_excuses_none(job, pattern, codes):
+    subtests = "\ndef test_parts(subtests):\n for i in range(3):\n  with subtests.test(i=i): pass"
+    write({"vision/test_b.py": FILES["test_a.py"] + subtests, "policy.toml": entry(pattern)})
+
+    job.test(f"{RUN} vision", FLAGS)
+
+    assert job.codes(entry(pattern)) == codes
 
 
 def test_past_the_limit_nothing_is_excused(job, monkeypatch, capfd):
