@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from bot.policy.cell import Cell
@@ -268,7 +269,5 @@ def set_trials_aside(
 
 def by_build(promotions: Sequence[Promotion]) -> dict[str, list[Promotion]]:
     """Group promotions by the id of their build, keeping their order."""
-    found = defaultdict(list)
-    for promotion in promotions:
-        found[promotion.build_id].append(promotion)
-    return dict(found)
+    build_id = attrgetter("build_id")
+    return {key: list(own) for key, own in groupby(sorted(promotions, key=build_id), build_id)}

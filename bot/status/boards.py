@@ -58,6 +58,7 @@ async def read_board(
     if info := await db.notes.get(policies.REPOSITORIES, repository):
         builds = set_trials_aside(builds, promotions, info.default_branch)
     last_promoted = (await runs.find(id=last.build_id))[0] if last else None
+    shipped = await _shipped(db, policy, last_promoted.night, where) if last_promoted else ()
     is_taking = policy.channels[name].takes_from and not until
     return Board(
         repository=repository,
@@ -67,9 +68,7 @@ async def read_board(
         promotions=promotions,
         last_promotion=last,
         last_promoted=last_promoted,
-        last_shipped=await _shipped(db, policy, last_promoted.night, where)
-        if last_promoted
-        else (),
+        last_shipped=shipped,
         first_built_at=await db.runs.earliest(**where),
         hold=await holds.hold_of(db, repository, name),
         repairs=await recent_repairs(db, repository, name, now),

@@ -13,24 +13,18 @@ Row = dict[date, Counter[str]]
 """Each night's cells by outcome. A family's row has no night on which it was only bypassed."""
 
 
-def heat_map(board: Board) -> dict[str, dict[str, Row]]:
-    """Count outcomes by platform, family and night. A family that was never tested has none."""
-    platforms: dict[str, dict[str, Row]] = defaultdict(
-        lambda: defaultdict(lambda: defaultdict(Counter))
-    )
+def heat_map(board: Board) -> list[tuple[str, str, Row]]:
+    """List each platform, family and row. A family that was only ever bypassed has an empty row."""
+    rows: dict[tuple[str, str], Row] = defaultdict(lambda: defaultdict(Counter))
     for night in board.nights:
         for cell, _, result, _, fate in board.cells_of(night):
-            rows = platforms[cell.platform]
             unjudged = {"running": "pending", "without_run": "missing"}.get(fate, "passed")
-            rows[WHOLE_CELLS][night][result.state if result else unjudged] += 1
+            rows[cell.platform, WHOLE_CELLS][night][result.state if result else unjudged] += 1
             for family, outcome in result.outcomes.items() if result else ():
-                row = rows[family]
+                row = rows[cell.platform, family]
                 if outcome != "bypassed":
                     row[night][outcome] += 1
-    return {
-        platform: {name: rows[name] for name in sorted(rows, key=version_order)}
-        for platform, rows in sorted(platforms.items())
-    }
+    return [(*key, rows[key]) for key in sorted(rows, key=lambda k: (k[0], version_order(k[1])))]
 
 
 def level(square: Counter[str]) -> str:

@@ -31,6 +31,7 @@ def body(board: Board, policy_error: str | None, today: date) -> str:
     decided = board.decided.values()
     cells = [result.cell for _, result in decided]
     advice = [x for build, result in decided for x in build.advice if x.cell == result.cell]
+    repairs = (f"{words.moment(r.at)}: {md.text(r.summary)}" for r in board.repairs)
     broken = policy_error and f"⚠️ The last good policy is in force: {md.text(policy_error)}"
     return md.fit(
         md.paragraphs(
@@ -43,9 +44,7 @@ def body(board: Board, policy_error: str | None, today: date) -> str:
             broke_section(board.broken, cells),
             _section("Ready to go on", _ready(board)),
             md.section("The policy lacks", md.paragraphs(*map(_gap, board.gaps[:MAX_LISTED]))),
-            _section(
-                "Repairs", (f"{words.moment(r.at)}: {md.text(r.summary)}" for r in board.repairs)
-            ),
+            _section("Repairs", repairs),
             _section("Failed follow-ups, which gate nothing", map(_run, board.failed_follow_ups)),
             _section("Latest runs", map(_run, board.gating[:MAX_LISTED])),
             "wheelgate keeps this text up to date. Commands work here: comment `/wheelgate help`.",

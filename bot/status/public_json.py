@@ -26,7 +26,7 @@ def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[s
         "latest_run": run and build_json(run),
         "latest_good": good and build_json(good),
         "last_promotion": last and _promotion(last),
-        "waiting": [_promotion(each) for each in board.waiting],
+        "waiting": list(map(_promotion, board.waiting)),
         "ready": [
             {"id": r.receipt.id, "due": r.due and stamp(r.due), "obstacles": r.obstacles}
             for r in board.ready
@@ -34,10 +34,10 @@ def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[s
         "repairs": [each.model_dump() | {"at": stamp(each.at)} for each in board.repairs],
         "retention": board.retention
         and board.retention.model_dump() | {"at": stamp(board.retention.at)},
-        "without_run": [build_json(each) for each in board.without_run],
+        "without_run": list(map(build_json, board.without_run)),
         "blockers": [asdict(each) for each in board.blockers],
         "policy_lacks": [asdict(each) for each in board.gaps],
-        "follow_ups": [_follow_up(each) for each in board.follow_ups],
+        "follow_ups": list(map(_follow_up, board.follow_ups)),
     }
 
 

@@ -16,6 +16,7 @@ from bot.retries.report import BrokenTarget, broken_targets
 
 THE_BUILD = "the build"
 THE_RUN = "the run"
+_OF_BUILD = {*OF_BUILD_JOB, *OF_MANIFEST}
 _RETRYABLE = {
     Code.BUILD_FAILED,
     Code.BUILD_UNFINISHED,
@@ -139,7 +140,7 @@ def jobs_behind(verdict: Verdict, cell: CellVerdict, reason: Reason) -> list[Job
     if reason.code == Code.JOB_FAILED:
         jobs = (each.job for each in verdict.failed_jobs if each.job and cell.cell in each.cells)
         return [job for job in jobs if f"'{job.name}'" in reason.message]
-    if reason.code in OF_BUILD_JOB or reason.code in OF_MANIFEST:
+    if reason.code in _OF_BUILD:
         return [b.job for b in cell.builds if b.job and b.family == reason.family]
     legs = [leg for each in cell.targets if each.family == reason.family for leg in each.legs]
     meant = [leg for leg in legs if leg.outcome not in ("passed", "bypassed")]
@@ -189,16 +190,15 @@ def _ignored_because(build: RunRecord) -> str | None:
 
 def _cells(verdict: Verdict, diagnoses: Sequence[Diagnosis]) -> Iterator[CellSummary]:
     shipping, found = set(verdict.shipping), {(d.cell, d.family or THE_BUILD): d for d in diagnoses}
-    for each in verdict.cells:
-        cell, obstacles = each.cell, dict[str, Obstacle]()
-        for reason in each.reasons:
-            of_build = reason.code in OF_BUILD_JOB or reason.code in OF_MANIFEST
-            cause = reason.family or (THE_BUILD if of_build else THE_RUN)
+    for result in verdict.cells:
+        cell, obstacles = result.cell, dict[str, Obstacle]()
+        for reason in result.reasons:
+            cause = reason.family or (THE_BUILD if reason.code in _OF_BUILD else THE_RUN)
             if reason.blocks and cause not in obstacles:
                 known = found.get((cell, cause))
                 label, evidence = (known.label, intern(known.evidence)) if known else (None, None)
-                url = next((job.html_url for job in jobs_behind(verdict, each, reason)), None)
+                url = next((job.html_url for job in jobs_behind(verdict, result, reason)), None)
                 message, retryable = intern(reason.message), reason.code in _RETRYABLE
                 obstacles[cause] = Obstacle(intern(cause), message, label, evidence, url, retryable)
-        outcomes = {intern(target.family): target.outcome for target in each.targets}
-        yield CellSummary(cell, each.state, cell in shipping, outcomes, (*obstacles.values(),))
+        outcomes = {intern(target.family): target.outcome for target in result.targets}
+        yield CellSummary(cell, result.state, cell in shipping, outcomes, (*obstacles.values(),))

@@ -36,6 +36,10 @@ def following(build, run):
     return FollowUpRun(**shared, follows=build.id, rule="full", families=())
 
 
+def heat_rows(board):
+    return {family: row for _, family, row in heat_map(board)}
+
+
 def blockers(builds):
     return [(each.cause, each.cells) for each in board_of(builds).blockers]
 
@@ -147,7 +151,7 @@ def test_a_familys_page_has_a_row_for_each_cell_by_ref():
 def test_untested_is_never_counted_as_passed():
     board = board_of(builds_of(cell(gfx1151=None) + cell("2026-08-16", 2, gfx1151=None)))
     counts = channel_json(board, NOON)["latest_run"]["counts"]
-    heat = heat_map(board)["linux"]
+    heat = heat_rows(board)
 
     assert (counts["passed"], counts["bypassed"]) == (1, 2)
     assert [night.day for night in board.dates] == [14, 15, 16]
@@ -158,7 +162,7 @@ def test_untested_is_never_counted_as_passed():
 def test_a_family_whose_build_failed_is_not_shown_as_failing_its_tests():
     board = board_of(builds_of(cell(build="failure", gfx94X=None, gfx1151=None)))
 
-    assert level(heat_map(board)["linux"]["gfx1151"][NOON.date()]) == "untried"
+    assert level(heat_rows(board)["gfx1151"][NOON.date()]) == "untried"
     assert {fault.cause for _, fault, *_ in family_view(board, "gfx1151").faults} == {"the build"}
 
 

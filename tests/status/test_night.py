@@ -8,9 +8,9 @@ from bot.policy.cell import Cell
 from bot.releases.model import Decision
 from bot.status.family import family_view
 from bot.status.headline import headlines
-from bot.status.heat import WHOLE_CELLS, heat_map
+from bot.status.heat import WHOLE_CELLS
 from bot.status.public_json import channel_json
-from tests.status.test_board import CELL, FAILED, NOON, board_of, promotion
+from tests.status.test_board import CELL, FAILED, NOON, board_of, heat_rows, promotion
 from tests.support.recorded import BY_CELL, builds_of, cell
 
 GREEN = cell() + cell(python="3.12")
@@ -117,7 +117,7 @@ def test_every_view_counts_a_cell_once_however_often_it_was_built(seed):
 
     night = channel_json(board, NOON)["latest_night"]
     assert (night["cells"], night["shipped"], night["blocked"]) == (2, shipped, 2 - shipped)
-    rows = heat_map(board)["linux"]
+    rows = heat_rows(board)
     squares = [rows[name][NOON.date()] for name in (WHOLE_CELLS, "gfx1151")]
     for counts in (*squares, family_view(board, "gfx1151").outcomes):
         assert (counts["passed"], counts.total()) == (shipped, 2)
