@@ -84,7 +84,7 @@ async def test_status_follows_a_run_and_the_pages_give_a_command_that_works(worl
     assert pip_commands((await get(world, "/install?gpu=gfx1151"))[1]) == []
 
 
-async def test_all_that_stands_in_the_way_is_shown_as_text(idle_world):
+async def test_holds_errors_and_parked_work_are_shown_as_text(idle_world):
     idle_world.environ["WHEELGATE_DASHBOARD_TOKEN"] = TOKEN
     world = await idle_world.start()
     decision = Decision(actor="ada", reason=MARKUP, at=world.context.now())
@@ -164,6 +164,8 @@ async def test_earlier_nights_can_be_reached_and_bad_addresses_are_refused(world
     assert (
         f'{HOME}/runs/1?until=2026-08-06"' in (await get(world, f"{channel}?until=2026-08-06"))[1]
     )
+
+    assert "families/gfx1151?until=2026-08-01" in (await get(world, f"{HOME}/runs/1"))[1]
 
     await world.db.builds.set("build-20", branch="trial")
     assert '"label">branch trial<' in (await get(world, channel))[1]
