@@ -155,6 +155,8 @@ class Evidence(Upload):
     commands: Many[Command] = ()
     wrapped: bool = False
     """True if it is all from `wheelgate test`, whose commands then account for every report."""
+    shadow: bool = False
+    """True if the Action's `shadow` input ran some of the tests. Such evidence releases nothing."""
     gpus: Many[str] = ()
     """One entry for each GPU that the runner showed, such as NVIDIA H100 (sm90)."""
 
@@ -213,6 +215,7 @@ def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
             {command.id: command for command in earlier.commands + later.commands}.values()
         ),
         wrapped=earlier.wrapped and later.wrapped,
+        shadow=earlier.shadow or later.shadow,
         gpus=earlier.gpus or later.gpus,
     )
 
