@@ -117,7 +117,7 @@ def validated(model: type[T], values: Mapping[str, Any], text: str, name: str) -
 
 
 def refuse(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> None:
-    """Raise DocumentError if there are faults. Only as many as it holds are worked out."""
+    """Raise DocumentError if there are faults. It reads no more of them than the error shows."""
     if found := list(islice(faults, MAX_PROBLEMS + 1)):
         raise located(text, name, found)
 

@@ -117,7 +117,7 @@ def _overlap(a: GroupMember, b: GroupMember) -> bool:
 
 
 def _is_inside(inner: GroupMember, outer: GroupMember) -> bool:
-    """True if `outer` is its workflow or a caller of that, and so cannot end before it."""
+    """Whether `outer` is the workflow of `inner`, or calls it, and so cannot end before it."""
     if inner.path == outer.path:
         return inner.job is None
     return inner.path[: len(outer.path)] == outer.path

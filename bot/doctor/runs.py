@@ -51,7 +51,7 @@ class Sample:
 
     @property
     def has_build(self) -> bool:
-        """Whether a build succeeded. With no record or pattern to tell, every job must have."""
+        """Whether a build passed. Without records or `build_job`, all jobs must have passed."""
         builds = [build for cell in self.verdict.cells for build in cell.builds]
         if builds or self.roster.records or self.terms.workflow.build_job:
             return any(build.outcome == "passed" for build in builds)

@@ -15,5 +15,5 @@ def placeholders(template: str) -> list[str]:
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Fill in one pass, so that a value is never read as a template. Unknown names stay."""
+    """Fill placeholders in one pass, so a value is never read as a template. Unknown ones stay."""
     return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)

@@ -96,7 +96,7 @@ class Store(ABC):
         """The URL at which an installer can read the store directly, without a CDN."""
 
     def page_keys(self, folder: str) -> list[str]:
-        """The keys of a folder's page: its `index.html`, then the folder's own where that works."""
+        """List the keys of a folder's page: `index.html` and, on S3, the folder's own key."""
         at_bucket_root = not folder and self.url.count("/") == 3
         twin = self.serves_folders and not at_bucket_root
         return [folder + PAGE, folder] if twin else [folder + PAGE]
@@ -123,7 +123,7 @@ class Store(ABC):
 
     @abstractmethod
     def swap(self, key: str, data: bytes, etag: str | None) -> str:
-        """Write only if the object has this ETag or, given None, is absent. Returns the new one."""
+        """Write if the object has this ETag or, given None, is absent. Returns the new ETag."""
 
     @abstractmethod
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:

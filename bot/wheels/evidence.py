@@ -162,7 +162,7 @@ class Evidence(Upload):
 
     @property
     def labels(self) -> tuple[object, ...]:
-        """The attempt and the leg that it is about."""
+        """The values that identify the run, attempt and leg that the evidence is for."""
         run = self.repository, self.run_id, self.run_attempt
         return *run, self.platform, self.python, self.ref, self.family, self.axes
 

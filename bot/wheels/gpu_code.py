@@ -37,7 +37,7 @@ def devices_without_code(code: Collection[str], family: str, devices: Sequence[s
 
 
 def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
-    """Whether none of a runner's GPUs runs the code of a family, given by its name and devices.
+    """Whether no GPU of a runner fits a family. `names` are the family's name and devices.
 
     It is false if either side names no architecture.
     """

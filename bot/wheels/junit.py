@@ -71,7 +71,7 @@ class _OpenCase:
 
 @dataclass
 class _Reason:
-    """An element that may give a reason. Only the two ends of its text are kept."""
+    """The text of a failure's element, as it is streamed. Only its start and end are kept."""
 
     tag: str
     attributes: dict[str, str] = field(default_factory=dict)

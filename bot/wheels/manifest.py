@@ -1,4 +1,4 @@
-"""What a build staged."""
+"""The manifest: a build job's record of the files that it staged."""
 
 import hashlib
 import re
@@ -132,17 +132,17 @@ class Manifest(Upload):
         """Whether the files lie in this run's part of the given staging store."""
         prefix = run_prefix(fill_path(staging, self.path_values), self.repository, self.run_id)
         folders = {self.location, *map(self.folder_of, self.files)}
-        return all(re.fullmatch(f"{re.escape(prefix)}({SEGMENT}/)*", each) for each in folders)
+        return all(re.fullmatch(f"{re.escape(prefix)}({SEGMENT}/)*", folder) for folder in folders)
 
 
 def without_spare_sdists(files: Sequence[F]) -> list[F]:
-    """All but the source distributions of projects that have a wheel, which installers prefer."""
+    """Drop the sdists of projects that also have a wheel, which installers prefer."""
     built = {project_of(file.name) for file in files if not is_sdist(file.name)}
     return [file for file in files if not (is_sdist(file.name) and project_of(file.name) in built)]
 
 
 def fill_path(template: str, values: Mapping[str, str]) -> str:
-    """A store or its URL. A placeholder stays if its value is unknown, or unsafe in a path."""
+    """Fill the placeholders of a store or URL. Unknown and path-unsafe values are not filled."""
     safe = {name: value for name, value in values.items() if re.fullmatch(SEGMENT, value)}
     return PLACEHOLDER.sub(lambda found: safe.get(found[1], found[0]), template)
 
