@@ -101,7 +101,7 @@ class _Segment:
         return all(reading.whole.setdefault(key, value) == value for key, value in pairs)
 
     def _read_cut(self, text: str, reading: NameMatch) -> bool:
-        """Match a name that GitHub cut short, reading as many whole placeholders as it still has."""
+        """Match a name that GitHub cut short, reading all whole placeholders that it still has."""
         for count in range(len(self.keys), -1, -1):
             if count not in self._cut_at:
                 self._cut_at[count] = self._cut_expression(count)
