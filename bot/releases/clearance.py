@@ -3,7 +3,7 @@
 It does no I/O. `sources.py` reads what it needs for the server, and `wheelgate gate` for itself.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from bot.builds.model import Build
 from bot.builds.verdicts import grouped_reasons
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
-from bot.gate.known_failures import TargetEntries, names_in, of_release
+from bot.gate.known_failures import TargetEntries, names_in
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
@@ -22,7 +22,7 @@ from bot.releases.onward.judge import judge_receipt
 from bot.releases.onward.rules import own_families
 from bot.releases.trust import stopped_by_a_person
 from bot.releases.whole_version import split_version
-from bot.wheels.receipt import Receipt
+from bot.wheels.receipt import CellRecord, Receipt
 
 if TYPE_CHECKING:
     from bot.index.needs import Awaited
@@ -89,7 +89,8 @@ class Clearance:
             if reasons := why_not(self.verdict_today) or why_not(self.verdict):
                 return refused(f"Receipt {source.id} does not pass.", *reasons)
             own = own_families(source, today, self.draft)
-            if reasons := _unexcused(own, today) or _unexcused(own, self.frozen):
+            records = [record for cell in own.cells for record in records_behind(own, cell)]
+            if reasons := unexcused(records, today) or unexcused(records, self.frozen):
                 return refused(f"Receipt {source.id} does not pass.", *reasons)
             return Cleared(_judge(today, own).cells)
         passed = [cell for shipment in self.verdict.shipments for cell in shipment]
@@ -118,13 +119,27 @@ def _judge(terms: Terms, source: RunFacts | Receipt) -> Verdict:
     return judge(terms, source)
 
 
-def _unexcused(receipt: Receipt, terms: Terms) -> list[str]:
-    """The first objections to the known failures that a release shipped with."""
+def records_behind(receipt: Receipt, record: CellRecord) -> Iterator[CellRecord]:
+    """List the test results that a released cell rests on: its own, and those of each suite since.
+
+    A suite that did not test the cell stood for it with the ref's cells that it did test.
+    """
+    cell, families = Cell.of(record), {target.family for target in record.targets}
+    yield record
+    for suite in filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite)):
+        if own := next((tested for tested in suite.cells if Cell.of(tested) == cell), None):
+            yield own.replace(targets=tuple(t for t in own.targets if t.family in families))
+        else:
+            yield from (tested for tested in suite.cells if tested.ref == cell.ref)
+
+
+def unexcused(records: Iterable[CellRecord], terms: Terms) -> list[str]:
+    """Name the first known failures of these records that the terms do not list on their day."""
     found: list[str] = []
-    for record in receipt.cells:
-        for cell, family in ((Cell.of(record), each.family) for each in record.targets):
-            tests = names_in(of_release(receipt, cell, family))
-            found += TargetEntries(terms, cell, family).objections(tests)
+    for record in records:
+        for target in (target for target in record.targets if target.known_failures):
+            entries = TargetEntries(terms, Cell.of(record), target.family)
+            found += entries.objections(names_in(target.known_failures))
     return list(dict.fromkeys(found))[:10]
 
 

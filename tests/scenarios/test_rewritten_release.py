@@ -10,7 +10,16 @@ import pytest
 from bot.index.yanks import set_yanked
 from bot.releases import holds, publishing
 from bot.releases.explain import explain
-from tests.support.candidates import REF, VERIFIED, approve, candidate, play_suite, suites, take
+from tests.support.candidates import (
+    KNOWN,
+    REF,
+    VERIFIED,
+    approve,
+    candidate,
+    play_suite,
+    suites,
+    take,
+)
 from tests.support.real_jobs import PYTHON, real_job
 from tests.support.recovery import REPOSITORY, decision, hold, yank
 
@@ -75,9 +84,9 @@ def release_in(world, channel):
     return next(x for x in world.receipts(channel) if x.cells[0].python == PYTHON)
 
 
-async def verified(world):
+async def verified(world, known=()):
     await take(world, release_in(world, "prerelease"))
-    await play_suite(world, *suites(world))
+    await play_suite(world, *suites(world), known=known)
     return release_in(world, "verified")
 
 
@@ -131,6 +140,29 @@ async def test_the_receipt_of_a_final_version_names_its_candidate(world):
     assert [target.tests for target in receipt.cells[0].targets] == [1, 1]
     said = explain(receipt, receipt.files[0].name, (), finished=True)
     assert f"Rewritten from release {source.id}" in said
+
+
+async def rewrite_with_a_known_failure(world):
+    await world.change_policy((STABLE + KNOWN).replace("3.12", PYTHON))
+    return await final_run(world, await verified(world, known=["test_ops::test_known"]))
+
+
+async def test_a_final_version_lists_the_known_failures_of_its_candidate(world):
+    await approve(world, await rewrite_with_a_known_failure(world))
+
+    [receipt] = world.receipts("stable")
+    known = {t.family: [x.tests for x in t.known_failures] for t in receipt.cells[0].targets}
+    assert known == {"gfx94X-dcgpu": [("test_ops::test_known",)], "gfx1151": []}
+
+
+async def test_a_final_version_needs_its_candidates_known_failures_listed_today(world):
+    run = await rewrite_with_a_known_failure(world)
+    await world.change_policy(STABLE.replace("3.12", PYTHON))
+
+    await approve(world, run)
+
+    state, why = await outcome(world)
+    assert (state, "test_known failed on gfx94X-dcgpu" in why) == ("refused", True)
 
 
 async def test_a_candidate_that_never_passed_the_suite_is_refused(world):

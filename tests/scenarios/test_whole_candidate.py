@@ -3,7 +3,16 @@
 import pytest
 
 from bot.errors import Refused
-from tests.support.candidates import RC1, VERIFIED, candidate, cells_in, play_suite, suites, take
+from tests.support.candidates import (
+    KNOWN,
+    RC1,
+    VERIFIED,
+    candidate,
+    cells_in,
+    play_suite,
+    suites,
+    take,
+)
 from tests.support.policies import changed
 from tests.support.recovery import hold, yank
 
@@ -63,6 +72,23 @@ async def test_a_yanked_release_stands_for_nothing(idle_world):
     await yank(world, tested.id, on=False)
     await world.skip(300)
     assert cells_in(world, "verified") == LINUX + WINDOWS
+
+
+@pytest.mark.parametrize(("entry", "cells"), [(KNOWN, LINUX + WINDOWS), ("", LINUX)], ids=range(2))
+async def test_a_suite_stands_for_others_only_while_its_failures_are_listed(
+    idle_world, entry, cells
+):
+    world = await idle_world.start(VERIFIED + KNOWN)
+    await take(world, await candidate(world, "linux"))
+    await play_suite(world, *suites(world), known=["test_ops::test_known"])
+    windows = await candidate(world, "windows")
+    await world.change_policy(VERIFIED + entry)
+
+    await take(world, windows)
+
+    assert cells_in(world, "verified") == cells
+    refused = await world.db.promotions.find(channel="verified", state="refused")
+    assert ["test_known failed" in x.details[-1] for x in refused] == [True] * (4 - len(cells))
 
 
 async def test_no_bypass_counts_on_the_python_of_the_suite(idle_world):

@@ -84,6 +84,13 @@ pytorch_git_ref = "{ref}"
 pytorch_git_repo = "ROCm/pytorch"
 """
 )
+KNOWN = """
+[[known_failure]]
+tests = ["test_ops::test_known"]
+python = ["3.12"]
+issue = "https://example.com/issues/1"
+until = 2999-01-01
+"""
 SHARDS = {"default": 6, "distributed": 3, "inductor": 2}
 
 
@@ -117,7 +124,7 @@ def suites(world):
     return [run for run in world.repo.runs if "torch_version" in run.inputs]
 
 
-async def play_suite(world, run, failing=()):
+async def play_suite(world, run, failing=(), known=()):
     """Run the shards that have not ended, under the names that TheRock's workflow gives them."""
     build, family = await world.db.builds.first(run_id=run.id), run.inputs["amdgpu_family"]
     cell = Pipeline.of(run, build.terms(world.policy), world.clock, *build.cells)
@@ -130,7 +137,12 @@ async def play_suite(world, run, failing=()):
                 job.start()
                 failures = {"test_ops::test_add": "wrong"} if (config, shard) in failing else None
                 leg = (("config", config), ("shard", str(shard)))
-                cell.upload(cell.evidence(family, failures, leg).replace(check_run_id=job.id))
+                evidence = cell.evidence(family, failures, leg).replace(check_run_id=job.id)
+                if known:
+                    [report] = evidence.reports
+                    report = report.replace(failed=len(known), known=tuple(known))
+                    evidence = evidence.replace(reports=(report,))
+                cell.upload(evidence)
                 job.finish("failure" if failures else "success")
                 world.clock.advance(1)
     run.finish()

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from bot import words
 from bot.builds import policies
 from bot.builds.policies import InForce
+from bot.gate.known_failures import grouped
+from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.index.ledger import read_yanks
 from bot.policy.cell import Cell
-from bot.releases.clearance import Stop, refused
+from bot.releases.clearance import Stop, records_behind, refused, unexcused
 from bot.releases.model import Promotion
 from bot.releases.onward.candidates import in_suite, unvouched
 from bot.releases.stops import stopped
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.metadata import parse_name
-from bot.wheels.receipt import Receipt, SuiteRecord
+from bot.wheels.receipt import CellRecord, KnownFailures, Receipt, SuiteRecord
 from bot.wheels.yanks import placed_files
 from bot.work.context import Context
 
@@ -34,8 +36,10 @@ async def suite_of_candidate(
         tested = [each for each in receipt.cells if Cell.of(each) in passed]
         tested = [each for each in tested if in_suite(policy, channel, Cell.of(each))]
         fits = not unvouched(policy, channel, source.cells, tested)
-        if fits and not await stopped(context, current, promotion):
-            return receipt.suite
+        if fits and receipt.suite and not await stopped(context, current, promotion):
+            refs = {cell.ref for cell in source.cells}
+            results = [cell for cell in receipt.suite.cells if cell.ref in refs]
+            return _unlisted(context, current, promotion, results) or receipt.suite
     message = (
         f"It waits for a release of Python {channel.suite_python} with its ref, commit, versions "
         f"and families to pass the suite. Promote that one to {name} too."
@@ -58,28 +62,58 @@ async def awaited_candidate(context: Context, promotion: Promotion) -> Stop | No
 async def with_originals(
     context: Context, current: InForce, name: str, cells: Sequence[CellVerdict], receipt: Receipt
 ) -> Receipt | Stop:
-    """Name in a receipt the release of channel `name` that each of its cells rewrites."""
+    """Add to each cell the release of channel `name` that it rewrites, and its known failures."""
     releases, records = await _releases(context, current, name), []
     for cell, record in zip(cells, receipt.cells, strict=True):
         label, read = cell.cell.label, {x for m in cell.manifests for x in m.rewrites.items()}
         if not read:
             return refused(f"{label} rewrites no release of {name}. Stage it with --rewrites.")
         holders = (
-            each
-            for _, each in releases
-            for old in each.cells
+            (promotion, release, old)
+            for promotion, release in releases
+            for old in release.cells
             if Cell.of(old) == cell.cell and read <= {(f.name, f.sha256) for f in old.files}
         )
-        if (original := next(holders, None)) is None:
+        if (holder := next(holders, None)) is None:
             return refused(f"{label} rewrites files that are no release of that cell in {name}.")
+        promotion, original, old = holder
         if current.policy.channels[name].workflows and not original.suite:
             return refused(f"{label} rewrites {original.id}, which has passed no suite.")
         versions = {_release_of(file) for file, _ in read}
         if new := words.some(f.name for f in record.files if _release_of(f.name) not in versions):
             return refused(f"{original.id} has no such project or version as {new}.")
-        records.append(record.replace(rewritten_from=original.id))
+        families = {target.family for target in record.targets}
+        old = old.replace(targets=tuple(t for t in old.targets if t.family in families))
+        results = list(records_behind(original, old))
+        if stop := _unlisted(context, current, promotion, results):
+            return stop
+        records.append(_with_known_failures(record, results).replace(rewritten_from=original.id))
     receipt = receipt.replace(cells=tuple(records))
     return await original_stopped(context, current, receipt) or receipt
+
+
+def _unlisted(
+    context: Context, current: InForce, release: Promotion, results: Sequence[CellRecord]
+) -> Stop | None:
+    """Refuse to rest on a release's test results if today's policy does not list their failures."""
+    policy, name = current.policy, release.channel
+    workflow = policy.workflows[policy.building(name).workflows[0]]  # Entries hold for any.
+    reasons = unexcused(
+        results, Terms(policy, policy.channels[name], workflow, day=context.now().date())
+    )
+    return refused(f"It rests on the tests of {release.id}.", *reasons) if reasons else None
+
+
+def _with_known_failures(record: CellRecord, results: Sequence[CellRecord]) -> CellRecord:
+    """Add to each target of a cell its known failures in earlier results of that cell."""
+    same = [record, *(result for result in results if Cell.of(result) == Cell.of(record))]
+
+    def known(family: str) -> tuple[KnownFailures, ...]:
+        targets = (t for result in same for t in result.targets if t.family == family)
+        return grouped((x, test) for t in targets for x in t.known_failures for test in x.tests)
+
+    targets = (t.replace(known_failures=known(t.family)) for t in record.targets)
+    return record.replace(targets=tuple(targets))
 
 
 async def original_stopped(context: Context, current: InForce, receipt: Receipt) -> Stop | None:
