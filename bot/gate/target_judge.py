@@ -198,6 +198,12 @@ class TargetJudge:
             message = f"There is no manifest to hold the evidence of {family} against."
             blocks = not self.facts.awaits_artifacts
             yield Reason(code=Code.UNPROVEN, message=message, family=family, blocks=blocks)
+        if evidence.shadow and not self.facts.shadow:
+            message = (
+                f"{family} was tested with the Action's `shadow` input, so its evidence may be "
+                "incomplete and releases nothing. Turn that input off, and run the tests again."
+            )
+            yield Reason(code=Code.UNPROVEN, message=message, family=family)
         if shared := [x.name for x in evidence.reports if x.stamp in self.roster.shared_reports]:
             message = (
                 f"{family}'s JUnit report '{shared[0]}' is another leg's too, so the tests of one "

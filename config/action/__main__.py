@@ -33,7 +33,8 @@ def run_in_shadow(options: list[str], command: list[str]) -> int:
     if not process.stopped_by and any(x.startswith(("--junit", "--optional-")) for x in options):
         record = [sys.executable, "-ISXutf8", str(CLIENT), "evidence", "--environment=python"]
         try:
-            subprocess.run([*record, *options], timeout=SHADOW_SECONDS, check=True)
+            marked = {**os.environ, "WHEELGATE_SHADOW": "1"}
+            subprocess.run([*record, *options], env=marked, timeout=SHADOW_SECONDS, check=True)
         except (OSError, subprocess.SubprocessError):
             print("::warning::wheelgate could not record these tests.")
     return status - 2**32 if status >= 2**31 else status  # Python exits with a signed number.

@@ -70,6 +70,7 @@ def evidence(
         interpreters=tuple(dict.fromkeys(one.interpreter for one in found if one.interpreter)),
         installed=tuple(dict.fromkeys(each for one in found for each in one.installed)),
         installs_unknown=bool(faults),
+        shadow="WHEELGATE_SHADOW" in os.environ,  # The Action sets it for `test` in shadow.
     )
     counted = {x.stamp for x in (file.read() or file.blank).reports if x.stamp}
     # After a shell has expanded a glob, nothing tells the suites apart.

@@ -308,14 +308,17 @@ async def test_a_gated_build_ships_with_its_known_failure_and_its_six_commits(ni
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fails", [False, True])
-async def test_in_shadow_the_tests_keep_their_status_and_leave_evidence(night, fails):
+async def test_in_shadow_the_tests_keep_their_status_and_release_nothing(night, fails):
     await night.start(KNOWN)
     night.upload_as_today()
     await night.play("shadow", **({"CHRONIC": "1"} if fails else {}))
 
     expected = "failure" if fails else "success"
     assert [job.conclusion for job in night.story.run.jobs] == ["success", expected]
-    assert night.story.check.conclusion == expected, night.story.summary
+    assert night.story.check.conclusion == "failure", night.story.summary
+    assert night.world.receipts() == []
+    if not fails:  # The server is gating, and the variable was left behind.
+        assert "`shadow`" in night.story.summary.replace("\\", "")
 
 
 @pytest.mark.slow
