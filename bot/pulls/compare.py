@@ -98,6 +98,10 @@ class Comparison:
     """Each key whose value differs, before and after."""
     shortened: list[tuple[str, int | None, int]]
     """Each channel that deletes releases newly, or sooner, with its `release_days` then and now."""
+    narrowed_suites: list[tuple[str, str]]
+    """Each channel with a new `suite_python`, and that Python."""
+    dropped_rewrites: list[tuple[str, str]]
+    """Each channel whose `rewrites` is gone or changed, and the channel that it named."""
 
 
 def compare(
@@ -146,7 +150,21 @@ def compare(
             if old.get(key) != new.get(key)
         },
         shortened=list(_shortened(before, after)),
+        narrowed_suites=list(_new_values(before, after, "suite_python")),
+        dropped_rewrites=[
+            (name, source)
+            for name, source in (_new_values(after, before, "rewrites") if before else ())
+            if name in after.channels
+        ],
     )
+
+
+def _new_values(old: Policy | None, new: Policy, key: str) -> Iterator[tuple[str, str]]:
+    """Yield each channel that sets a key in `new` otherwise than in `old`, with the value."""
+    for name, channel in new.channels.items():
+        was = getattr(old.channels.get(name), key, None) if old else None
+        if (value := getattr(channel, key)) and value != was:
+            yield name, value
 
 
 def _shortened(before: Policy | None, after: Policy) -> Iterator[tuple[str, int | None, int]]:

@@ -55,6 +55,14 @@ def change_check(comparison: Comparison) -> CheckView:
         + " Older ones go once this is merged, and their names are never used again."
         for name, was, days in comparison.shortened
     ]
+    looser = [
+        f"{md.code(name)} runs its suite on Python {md.code(python)} alone, and takes the other "
+        "Pythons and platforms of that candidate without one."
+        for name, python in comparison.narrowed_suites
+    ] + [
+        f"{md.code(name)} no longer needs a release of {md.code(source)} behind each build."
+        for name, source in comparison.dropped_rewrites
+    ]
     settings = [
         (md.code(key, 200), *(md.code(value or "", 200) for value in values))
         for key, values in comparison.settings.items()
@@ -70,6 +78,7 @@ def change_check(comparison: Comparison) -> CheckView:
             md.section("⚠️ New bypasses", md.bullets(map(_bypass, comparison.bypasses))),
             md.section("⚠️ New known failures", md.bullets(map(_known, comparison.known_failures))),
             md.section("⚠️ Newly ignored jobs", md.bullets(ignored)),
+            md.section("⚠️ Looser checks", md.bullets(looser)),
             *map(_channel, comparison.channels),
         ),
         text=md.table(["Key", "Before", "After"], settings) if settings else "",
@@ -130,9 +139,11 @@ def _title(comparison: Comparison) -> str:
     shortened = len(comparison.shortened)
     blocked = len({each[0] for each in (*comparison.dead_ends, *comparison.unproven)})
     ignored, known = len(comparison.ignored_jobs), len(comparison.known_failures)
+    looser = len({name for name, _ in (*comparison.narrowed_suites, *comparison.dropped_rewrites)})
     facts = [
         (blocked, f"New blockers in {words.count(blocked, 'channel')}"),
         (shortened, f"Shorter retention in {words.count(shortened, 'channel')}"),
+        (looser, f"Looser checks in {words.count(looser, 'channel')}"),
         (gained, f"{words.count(gained, 'target')} gained"),
         (lost, f"{words.count(lost, 'target')} lost"),
         (bypasses, words.count(bypasses, "new bypass", "new bypasses")),

@@ -10,6 +10,8 @@ from bot.policy.globs import selects
 from bot.policy.load import load_policy
 from bot.pulls.compare import compare
 from bot.pulls.review_checks import change_check
+from tests.support.candidates import VERIFIED
+from tests.support.examples import blocks
 from tests.support.policies import POLICY, adding, changed
 from tests.support.pulls import PRESUBMIT
 
@@ -157,6 +159,21 @@ def test_only_a_new_entry_of_ignore_jobs_is_shown():
     before = adding("workflows.linux", 'ignore_jobs = ["docs"]')
     view = review_of(before, before.replace('"docs"', '"docs", "*"'))
     assert (view.title, "like `*` failed" in view.summary) == ("1 newly ignored job", True)
+
+
+def test_a_suite_that_stands_for_other_pythons_is_shown():
+    before = changed('suite_python = "3.12"', "", VERIFIED)
+    view = review_of(before, VERIFIED)
+    assert view.title == "Looser checks in 1 channel"
+    assert "`verified` runs its suite on Python `3.12` alone" in view.summary
+    assert review_of(VERIFIED, before).title == review_of(VERIFIED, VERIFIED).title
+
+
+@pytest.mark.parametrize("now", ["", 'rewrites = "nightly"'])
+def test_a_final_version_that_needs_another_candidate_or_none_is_shown(now):
+    before = "\n".join([POLICY, *blocks("onward.md", "toml")[:2]])
+    view = review_of(before, changed('rewrites = "stable"', now, before))
+    assert "`final` no longer needs a release of `stable`" in view.summary
 
 
 def test_a_cell_that_can_no_longer_pass_is_shown_once():
