@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -17,7 +18,14 @@ from bot.wheels.environment import Environment
 from bot.wheels.gpu_code import in_order
 from bot.wheels.install_faults import broken
 from bot.wheels.manifest import MAX_FILES, check_file_name
-from bot.wheels.metadata import NoSdist, Wheel, parse_name, read_wheel, sdist_digest
+from bot.wheels.metadata import (
+    NoSdist,
+    Wheel,
+    parse_name,
+    read_wheel,
+    reading_archive,
+    sdist_digest,
+)
 from bot.wheels.sdists import is_sdist
 from bot.wheels.set_faults import set_problems, wheel_problems
 from bot.wheels.tag_faults import platform_faults
@@ -140,9 +148,12 @@ def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
         raise BadInput(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def hash_originals(folder: Path) -> dict[str, str]:
-    """By name, the SHA-256 of each wheel and sdist in a folder that `wheelgate fetch` filled."""
-    hashes = {}
+def hash_originals(folder: Path, dist: Path) -> dict[str, str]:
+    """Hash each wheel and sdist that `wheelgate fetch` put in a folder.
+
+    Raises BadInput if a wheel in `dist` has a binary that they lack, and so is another build.
+    """
+    hashes, members = {}, set[tuple[int, int]]()
     for path in sorted(each for each in folder.rglob("*") if parse_name(each.name)):
         try:
             with path.open("rb") as file:
@@ -151,7 +162,24 @@ def hash_originals(folder: Path) -> dict[str, str]:
             raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     if not hashes:
         raise BadInput(f"There is no wheel in {folder}. Give --rewrites what `fetch` downloaded.")
+    for path in folder.rglob("*.whl"):
+        with _opened(path) as archive:
+            members.update((each.CRC, each.file_size) for each in archive.infolist())
+    for path in sorted(dist.glob("*.whl")):
+        with _opened(path) as archive:
+            changed = (x for x in archive.infolist() if (x.CRC, x.file_size) not in members)
+            if binary := next((x for x in changed if b"\0" in archive.open(x).read(MIB)), None):
+                raise BadInput(
+                    f"{binary.filename} in {path.name} is in no wheel of {folder}, and a rewrite "
+                    "may change only text. Rewrite the wheels that were fetched."
+                )
     return hashes
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
+    with reading_archive(path.name), ZipFile(path) as archive:
+        yield archive
 
 
 def _sha256(file: IO[bytes]) -> str:

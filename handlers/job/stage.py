@@ -130,7 +130,7 @@ def stage(
             families=words.split_names(families),
             commit=(commit or "").strip() or None,
             sources=sources,
-            rewrites=hash_originals(rewrites) if rewrites else {},
+            rewrites=hash_originals(rewrites, dist) if rewrites else {},
             url=url or None,
             dependency_index=dependency_index or None,
             sdists=sdists or shared,
