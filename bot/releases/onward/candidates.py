@@ -20,24 +20,41 @@ def in_suite(policy: Policy, channel: Channel, cell: Cell) -> bool:
 
 
 def unvouched(
-    policy: Policy, channel: Channel, cells: Sequence[CellRecord], tested: Sequence[CellRecord]
+    policy: Policy,
+    channel: Channel,
+    cells: Sequence[CellRecord],
+    tested: Sequence[CellRecord],
+    *,
+    same_run: bool = True,
 ) -> list[Cell]:
-    """The cells outside the suite for which none of the `tested` ones stands."""
+    """List the cells outside the suite that no `tested` cell of the same candidate covers.
+
+    On a platform of the suite, the tested cell must be of the same run, since runs never combine.
+    Another platform may have a run of its own, which only a reported commit ties to the candidate.
+    """
 
     def stands_for(leader: CellRecord, cell: CellRecord) -> bool:
-        own = Cell.of(cell.replace(python=leader.python))
-        if in_suite(policy, channel, own) and leader.platform != cell.platform:
-            return False
-        ours, theirs = _versions(cell), _versions(leader)
+        if in_suite(policy, channel, Cell.of(cell.replace(python=leader.python))):
+            is_tied = same_run and leader.platform == cell.platform
+        else:
+            is_tied = same_run or cell.commit is not None
         passed = {x.family for x in (*leader.targets, *cell.targets) if x.outcome == "passed"}
-        return (
-            (leader.ref, leader.axes, leader.commit) == (cell.ref, cell.axes, cell.commit)
-            and {ours[name] == theirs[name] for name in ours.keys() & theirs.keys()} == {True}
-            and passed.issuperset(plan_cell(policy, channel, Cell.of(cell)).families)
-        )
+        families = plan_cell(policy, channel, Cell.of(cell)).families
+        return is_tied and _is_same_source(leader, cell) and passed.issuperset(families)
 
     others = (each for each in cells if not in_suite(policy, channel, Cell.of(each)))
     return [Cell.of(cell) for cell in others if not any(stands_for(x, cell) for x in tested)]
+
+
+def _is_same_source(one: CellRecord, other: CellRecord) -> bool:
+    """Whether two cells share a project, and agree on each version and commit that both have."""
+    ours, theirs = _versions(one), _versions(other)
+    commits = {name.lower(): sha for name, sha in one.sources.items()}
+    return (
+        (one.ref, one.axes, one.commit) == (other.ref, other.axes, other.commit)
+        and all(commits.get(name.lower(), sha) == sha for name, sha in other.sources.items())
+        and {ours[name] == theirs[name] for name in ours.keys() & theirs.keys()} == {True}
+    )
 
 
 def _versions(cell: CellRecord) -> dict[str, Version]:
