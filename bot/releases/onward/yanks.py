@@ -8,6 +8,7 @@ from bot.errors import Refused, WheelgateError
 from bot.index.ledger import publication_ids, read_yanks
 from bot.index.records import read_all
 from bot.index.yanks import set_all_yanked, unmarked_note
+from bot.policy.model import Policy
 from bot.releases.model import Decision
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
@@ -15,7 +16,7 @@ from bot.wheels.receipt import Receipt
 
 
 def _earlier_ids(promotion_id: str) -> set[str]:
-    """What its id starts with, which includes the id of each release before it."""
+    """Return the prefixes of an id. They include the id of each release that it came from."""
     parts = promotion_id.split("-")
     return {"-".join(parts[:end]) for end in range(2, len(parts))}
 
@@ -51,6 +52,38 @@ def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision |
                 f"{error} If that store took the release, the server yanks it there later."
             )
     return notes
+
+
+def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
+    """Name the live releases that were rewritten from these, or from their onward copies.
+
+    A yank does not take them along: a candidate may be yanked just because its final is out.
+    """
+    ids, notes = {each.id for each in yanked}, []
+    channels = {each.channel for each in yanked}
+    for name, channel in policy.channels.items():
+        source = channel.rewrites
+        if not source or channels.isdisjoint([source, *policy.upstream(source)]):
+            continue
+        try:
+            store = open_store(channel.destination.home)
+            live = publication_ids(store) - read_yanks(store).yanked_receipts()
+            receipts = [each.receipt for each in read_all(store, channel.destination, live)]
+        except WheelgateError as error:
+            notes.append(f"{error} Check whether channel {name} has a release rewritten from it.")
+            continue
+        if finals := [each.id for each in receipts if _originals(each) & ids]:
+            notes.append(
+                f"Channel {name} still serves what was rewritten from it. If that has the same "
+                f"fault, run: wheelgate yank {','.join(finals)}"
+            )
+    return notes
+
+
+def _originals(receipt: Receipt) -> set[str]:
+    """Return the ids of the releases that a receipt rewrites, and of those that they came from."""
+    direct = {cell.rewritten_from for cell in receipt.cells if cell.rewritten_from}
+    return direct.union(*map(_earlier_ids, direct))
 
 
 def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequence[str]) -> bool:
