@@ -20,7 +20,7 @@ Ahead = Mapping[str, Upload]
 
 
 def write_sidecar(store: Store, item: Item) -> None:
-    # It follows from a file that never changes, so all writers agree and none needs a guard.
+    """Write a file's `.metadata`, unconditionally: the file never changes, so writers agree."""
     if item.wheel.has_sidecar:
         store.put(f"{item.key}.metadata", item.wheel.metadata)
 
@@ -45,19 +45,19 @@ class Copier:
         in_parallel(self._copy, items)
         in_parallel(partial(write_sidecar, self.store), items)
 
-    def land(self, items: Iterable[Item]) -> None:
+    def copy_for_generator(self, items: Iterable[Item]) -> None:
         """Write each sidecar before its file, since another tool lists a file as it lands."""
-        in_parallel(self._land, _largest_first(items))
+        in_parallel(self._copy_sidecar_first, _largest_first(items))
 
-    def tidy(self, items: Iterable[Item], *, resumed: bool) -> None:
+    def abort_leftovers(self, items: Iterable[Item], *, resumed: bool) -> None:
         """Abort the uploads that earlier tries left. `resumed` says that the draft was there."""
         if self.ahead and not resumed:
-            return  # What copied ahead also tidies up, after the release.
+            return  # The flow that copied ahead aborts them, after the release.
         sizes = {item.key: item.info.size for item in items}
         with suppress(Unavailable):  # Tidying up must not fail a release.
             self.store.abort_uploads(sizes, interrupted=sizes if resumed else ())
 
-    def _land(self, item: Item) -> None:
+    def _copy_sidecar_first(self, item: Item) -> None:
         write_sidecar(self.store, item)
         try:
             self._copy(item)

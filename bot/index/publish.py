@@ -69,12 +69,12 @@ def publish(
         hiding.place_files(store, plan.destination, shared)
         for wave in page_order(item.wheel for item in plan.items):
             _raise_if_yanked(receipt, read_yanks(store))
-            copier.land(item for item in plan.items if item.wheel.project in wave)
+            copier.copy_for_generator(item for item in plan.items if item.wheel.project in wave)
         _raise_if_yanked(receipt, read_yanks(store))
-        copier.tidy(plan.items, resumed=resumed)
+        copier.abort_leftovers(plan.items, resumed=resumed)
         return confirm(plan.destination, receipt)
     copier.copy(plan.items)
-    copier.tidy(plan.items, resumed=resumed)
+    copier.abort_leftovers(plan.items, resumed=resumed)
     pages = Pages(store, store.pages_at_once)
     links = {item.key: item.link.dated(receipt.promoted_at) for item in plan.items}
     records = Records(links, wheels=[item.wheel for item in plan.items])

@@ -36,7 +36,7 @@ class Copies(Model):
     tried: frozenset[str] = frozenset()
     """The manifests that were copied, or found to be untrusted."""
     cleaned: frozenset[str] = frozenset()
-    """The manifests that are done with, and are known to have no open upload."""
+    """The manifests that need no more copying, and have no open upload."""
 
 
 COPIES = Kind("copies", Copies, keep_days=30)

@@ -1,4 +1,4 @@
-"""A release belongs to its store. After a rename it passes to the channel that took that store."""
+"""Following a channel's rename. Its releases pass to the channel that took its store."""
 
 from collections.abc import Collection
 
@@ -16,7 +16,7 @@ async def present_channel(
 ) -> str | None:
     """Today's name for a channel of the policy `sha256`. None if it is gone, or that is unclear.
 
-    A name that this policy had too is another channel's, whatever store it had then.
+    A name that the old policy had too is another channel, whatever its store was then.
     """
     names = channels_of(policy, store)
     if channel in names:

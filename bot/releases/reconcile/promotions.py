@@ -33,10 +33,10 @@ Subscriber = Callable[[Context, Transaction, Released], None]
 
 
 class Copied(Model):
-    """The database has had every receipt of a channel's store."""
+    """Notes that all receipts of a channel's store have been copied to the database."""
 
     others: frozenset[str] = frozenset()
-    """Each channel that has ever been beside it, and so is not its former name."""
+    """Each channel that has ever shared its records, and so is no former name of it."""
 
 
 COPIED = Kind("receipts-copied", Copied)
@@ -45,7 +45,7 @@ COPIED = Kind("receipts-copied", Copied)
 async def reconcile_promotions(
     context: Context, place: ChannelStore, subscribers: Sequence[Subscriber], *, full: bool
 ) -> None:
-    """The store is listed only with `full`, or if the database is seen to be behind it."""
+    """Copy new promotions and yanks. The store is listed if `full`, or if the database lags."""
     db, store = context.db, open_store(place.destination.home)
     yanks, key = await context.blocking(read_yanks, store), f"{place.channel} {place.store}"
     copied = await db.notes.get(COPIED, place.repository, key)
@@ -201,7 +201,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
 
 
 async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog) -> None:
-    """A yank in the database stands, unless the store has its undoing."""
+    """Copy yanks and unyanks from the store, and write back a yank that the store has lost."""
     records, where = context.db.promotions, {"store": place.store, "channel": place.channel}
     yanked = await records.columns("id", **where, repository=place.repository, is_yanked=True)
     differing = sorted(yanks.yanked_receipts() ^ {each.id for each in yanked})
