@@ -20,7 +20,7 @@ from bot.releases.advice import discard_advice
 from bot.releases.clearance import Stop
 from bot.releases.explain import removal_notes
 from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, present_names, with_later
-from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream
+from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream, rewritten_notes
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
 from bot.releases.reconcile.promotions import copy_yank
@@ -85,7 +85,7 @@ def yank_in_store(
 
 def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
     """Let `fetch` see the hold of `yank_in_store` from later channels, and say what it misses."""
-    warnings = [MAY_HAVE_BEGUN]
+    warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, yanked)]
     for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
         for name in with_later(policy, channel)[1:]:
             try:
@@ -152,6 +152,8 @@ async def set_yanked(
             await discard_advice(context, repository, channel, run_id) if yanked else ()
         )
     await context.wake(*wakes)
+    if yanked:
+        done.notes.extend(await context.blocking(rewritten_notes, policy, done.receipts))
     return done
 
 
