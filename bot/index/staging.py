@@ -113,7 +113,10 @@ def stage(
     for manifest, build in cells:
         upload = partial(_upload, open_store(manifest.location) if to else None, build, report)
         files = in_parallel(upload, (hashed[wheel.name] for wheel in build.wheels))
-        manifests.append(manifest.replace(files=tuple(files)))
+        # One job may rewrite several Pythons, each of which is a release of its own.
+        fits = build.environment.accepts
+        originals = {name: sha for name, sha in manifest.rewrites.items() if fits(name, None)}
+        manifests.append(manifest.replace(files=tuple(files), rewrites=originals))
         folder = "../" if len(cells) == 1 else f"../../{manifest.build_label}/"
         for wheel, file in zip(build.wheels, files, strict=True):
             links.append((wheel.project, wheel_link(folder + quote(file.name), file.sha256, wheel)))
