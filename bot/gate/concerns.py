@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 
 from bot import words
+from bot.gate.facts import GREEN
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import unless_succeeded
 from bot.gate.reasons import Code, Reason
@@ -21,9 +22,6 @@ QUIET = timedelta(minutes=2)
 GitHub lists a job only some time after the last of its `needs` has ended.
 """
 NAMED_JOBS = 10
-
-_Targets = list[tuple[Cell, str | None]]
-"""Cells, each with a family or with None for all."""
 
 
 class Concerns:
@@ -53,16 +51,14 @@ class Concerns:
 
     def _add(self, history: JobHistory) -> None:
         roster, terms, job = self._roster, self._terms, history.standing
-        places = roster.ties.get(history)
+        places = roster.ties.get(history, ())
         if not places and matches_any(terms.workflow.ignore_jobs, job.name):
             return
         # A matrix that is cancelled before it is expanded is listed under a name that none keeps.
         gone = history.listings[-1].run_attempt < self._facts.attempt and not places
         if self._facts.finished and (job.succeeded or (gone and history.had_no_runner)):
             return
-        found: _Targets = (
-            [(x.cell, x.family) for x in places] if places else self._by_name(job.name)
-        )
+        found = [(place.cell, place.family) for place in places] or self._by_name(job.name)
         targets = [each for each in found if not self._is_left_out(*each)]
         if found and not targets:
             return
@@ -79,7 +75,7 @@ class Concerns:
             known = self.of_cell[cell].get(history, family)
             self.of_cell[cell][history] = family if known == family else None
 
-    def _by_name(self, name: str) -> _Targets:
+    def _by_name(self, name: str) -> list[tuple[Cell, str | None]]:
         """The targets that a name does not rule out. One that rules out all rules out none."""
         terms, cells = self._terms, set(self._cells)
         for by_value in self._axes.values():
@@ -112,9 +108,7 @@ class Concerns:
 
     def failures(self, jobs: Iterable[tuple[JobHistory, str | None]]) -> Iterator[Reason]:
         """A reason for each of these jobs that did not succeed, up to a limit."""
-        faults = [
-            (history, family) for history, family in jobs if has_failed(self._roster, history)
-        ]
+        faults = [(job, family) for job, family in jobs if has_failed(self._roster, job)]
         for history, family in faults[:NAMED_JOBS]:
             subject = f"Job '{history.job.name}'"
             fault = unless_succeeded(history, self._facts, "job", subject, family)
@@ -136,7 +130,7 @@ class Concerns:
 def has_failed(roster: Roster, history: JobHistory) -> bool:
     """True if a job, or its run, has ended without the job's success or skip."""
     job = history.standing
-    return job.conclusion not in ("success", "skipped") and (job.done or roster.facts.finished)
+    return job.conclusion not in GREEN and (job.done or roster.facts.finished)
 
 
 def _holds(name: str, word: str) -> bool:

@@ -13,6 +13,8 @@ from bot.plain import Many
 from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
+GREEN = frozenset({"success", "skipped"})
+"""The conclusions that are no failure."""
 SETTLING = timedelta(minutes=10)
 """How long after a job's or a run's end GitHub may still be writing about it."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 
-from bot.gate.facts import Job
+from bot.gate.facts import GREEN, Job
 
 _result = attrgetter("status", "conclusion", "started_at", "completed_at")
 """What a job keeps when it is carried over. Its steps may be written late."""
@@ -62,7 +62,7 @@ def histories(jobs: Iterable[Job]) -> list[JobHistory]:
         fresh = [JobHistory() for _ in new[len(free) :]]
         by_name[name] += fresh
         # It is unknown which namesake ran again, so a failure is the last to get a success.
-        free.sort(key=lambda each: each.standing.conclusion not in ("success", "skipped"))
+        free.sort(key=lambda each: each.standing.conclusion not in GREEN)
         new.sort(key=lambda job: (not job.succeeded, job.conclusion == "skipped"))
         for history, job in zip(fresh + free, new, strict=False):
             history.add(job, carried_over=False)

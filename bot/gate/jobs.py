@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from bot.gate.facts import EndingKind, Job, RunFacts
+from bot.gate.facts import GREEN, EndingKind, Job, RunFacts
 from bot.gate.histories import JobHistory
 from bot.gate.reasons import Code, Reason
 from bot.gate.verdict import Outcome
@@ -110,7 +110,7 @@ def step_faults(job: Job | None, patterns: tuple[str, ...], family: str) -> list
     reasons = []
     for pattern in patterns:
         steps = [step for step in (job and job.steps) or () if matches(pattern, step.name)]
-        failed = [step for step in steps if step.conclusion not in ("success", "skipped")]
+        failed = [step for step in steps if step.conclusion not in GREEN]
         if failed:
             code, fault = Code.STEP_FAILED, f"step '{failed[0].name}' did not succeed. Read its log"
         elif not steps:

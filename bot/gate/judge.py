@@ -7,7 +7,7 @@ from bot import words
 from bot.gate import records, shared
 from bot.gate.cell_judge import CellJudge
 from bot.gate.concerns import Concerns, has_failed
-from bot.gate.facts import RunFacts
+from bot.gate.facts import GREEN, RunFacts
 from bot.gate.jobs import in_run, result_fields
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Claim, Roster
@@ -16,7 +16,6 @@ from bot.gate.verdict import CellVerdict, OtherJob, Verdict
 from bot.policy.cell import Cell
 
 MAX_OTHER_JOBS = 30
-_GREEN = {"success", "skipped"}
 
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
@@ -70,7 +69,8 @@ def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]
     """Hold a cell in which no target passed, unless `[[bypass]]` lets tested cells speak for it."""
     if cell.state == "blocked" or any(each.outcome != "bypassed" for each in cell.targets):
         return cell
-    bypasses = [terms.bypass(cell.cell, each.family) for each in cell.targets]
+    bypasses = [terms.bypass(cell.cell, target.family) for target in cell.targets]
+    is_covered = all(bypass and bypass.covers_cells for bypass in bypasses)
     tested = [
         each
         for each in cells
@@ -79,7 +79,7 @@ def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]
     tested = [each for each in tested if each.platform == cell.platform] or tested
     waits = [each for each in tested if each.state != "passed"]
     failed = [each for each in waits if each.state == "blocked"]
-    if not (bypasses and all(each and each.covers_cells for each in bypasses)):
+    if not (bypasses and is_covered):
         message = "Nothing was tested in this cell. Test a family, or cover all by [[bypass]]."
     elif not tested:
         message = f"Nothing was tested in this cell, or in any other of {cell.ref} in this run."
@@ -88,9 +88,8 @@ def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]
         message = f"This cell is bypassed, so it ships only once the tested ones pass: {labels}."
     else:
         return cell
-    reason = Reason(code=Code.NOTHING_TESTED, message=message)
-    if waits and not failed and all(each and each.covers_cells for each in bypasses):
-        reason = reason.replace(blocks=False)
+    only_waits = bool(waits) and not failed and is_covered
+    reason = Reason(code=Code.NOTHING_TESTED, message=message, blocks=not only_waits)
     return cell.replace(reasons=(*cell.reasons, reason))
 
 
@@ -140,7 +139,7 @@ def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reas
         message = f"Attempt {facts.attempt} has listed no jobs yet."
         yield Reason(code=Code.ATTEMPT_PENDING, message=message, blocks=False)
     latest = {job.conclusion for job in facts.jobs if job.run_attempt == facts.attempt}
-    if facts.conclusion not in (None, *_GREEN) and latest <= _GREEN:
+    if facts.conclusion not in (None, *GREEN) and latest <= GREEN:
         message = (
             f"The run ended as '{facts.conclusion}', and no job says why. A job may never have "
             "begun, as with an empty matrix. See the run's page."

@@ -78,19 +78,8 @@ class Code(StrEnum):
     CELLS_MISSING = auto()
 
 
-OF_BUILD_JOB = {
-    Code.BUILD_MISSING,
-    Code.BUILD_PENDING,
-    Code.BUILD_RUNNING,
-    Code.BUILD_FAILED,
-    Code.BUILD_UNFINISHED,
-}
-OF_MANIFEST = {
-    Code.MANIFEST_MISSING,
-    Code.MANIFEST_UNREADABLE,
-    Code.MANIFEST_AMBIGUOUS,
-    Code.MANIFEST_FOREIGN,
-}
+OF_BUILD_JOB = {code for code in Code if code.startswith("build_")}
+OF_MANIFEST = {code for code in Code if code.startswith("manifest_")}
 
 
 class Reason(Model):

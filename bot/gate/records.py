@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 from bot import words
 from bot.gate.facts import RunFacts
@@ -14,21 +13,10 @@ from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import ARTIFACT_PREFIX as MANIFEST_PREFIX
 from bot.wheels.manifest import Manifest
 
-
-class _Kind(NamedTuple):
-    name: str
-    command: str
-    missing: Code
-    ambiguous: Code
-    foreign: Code
-
-
-_MANIFEST = _Kind(
-    "manifest", "stage", Code.MANIFEST_MISSING, Code.MANIFEST_AMBIGUOUS, Code.MANIFEST_FOREIGN
-)
-_EVIDENCE = _Kind(
-    "evidence", "test", Code.EVIDENCE_MISSING, Code.EVIDENCE_AMBIGUOUS, Code.EVIDENCE_FOREIGN
-)
+_CODES = {
+    "manifest": (Code.MANIFEST_MISSING, Code.MANIFEST_AMBIGUOUS, Code.MANIFEST_FOREIGN),
+    "evidence": (Code.EVIDENCE_MISSING, Code.EVIDENCE_AMBIGUOUS, Code.EVIDENCE_FOREIGN),
+}
 
 
 def needs_records(terms: Terms, facts: RunFacts) -> bool:
@@ -53,7 +41,8 @@ def how_to_record(place: Place) -> str:
 def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reason | None:
     """The one record of a build or leg whose job, if known, has ended. None if it needs none."""
     facts, claim = roster.facts, roster.claim(place)
-    kind = _MANIFEST if place.leg is None else _EVIDENCE
+    kind = "manifest" if place.leg is None else "evidence"
+    missing, ambiguous, foreign = _CODES[kind]
     owner = " of ".join(filter(None, ("the build" if place.leg is None else "", place.family)))
 
     def reason(code: Code, message: str, *, blocks: bool = True) -> Reason:
@@ -64,23 +53,23 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
         records = []
     if not records and facts.awaits_artifacts and (required or claim.records):
         code = Code.UNSETTLED if facts.finished else Code.ARTIFACT_PENDING
-        return reason(code, f"The {kind.name} of {owner} appears when the run ends.", blocks=False)
+        return reason(code, f"The {kind} of {owner} appears when the run ends.", blocks=False)
     if not records and claim.records:
         message = (
-            f"The {kind.name} of {owner} is from attempt {claim.records[0].run_attempt}, and its "
+            f"The {kind} of {owner} is from attempt {claim.records[0].run_attempt}, and its "
             "job has run again since. Have it upload a new one in every attempt."
         )
-        return reason(kind.missing, message)
+        return reason(missing, message)
     if not records:
-        message = f"There is no {kind.name} of {owner}. {how_to_record(place)}"
-        return reason(kind.missing, message) if required else None
+        message = f"There is no {kind} of {owner}. {how_to_record(place)}"
+        return reason(missing, message) if required else None
     if len(records) > 1:
         message = (
-            f"There are {len(records)} different {kind.name} records of {owner}. Give each job "
+            f"There are {len(records)} different {kind} records of {owner}. Give each job "
             "labels of its own, and name each --axis in the policy. A failure that names no job "
             "stands until all jobs are re-run."
         )
-        return reason(kind.ambiguous, message)
+        return reason(ambiguous, message)
     [record] = records
     is_old = place.leg is not None and record.run_attempt < facts.attempt and facts.finished
     if is_old and history is None and roster.has_silent_rerun(record.run_attempt):
@@ -88,17 +77,17 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
             f"The evidence of {owner} names no job, and may be of one that ran again and left "
             "none. Re-run all jobs. Then install wheelgate with its Action, or set test_job."
         )
-        return reason(kind.missing, message)
+        return reason(missing, message)
     names = (facts.repository.lower(), *facts.former_names)
     if record.run_id != facts.run_id or record.repository.lower() not in names:
         origin = f"run {record.run_id} of {record.repository}"
-        return reason(kind.foreign, f"The {kind.name} of {owner} was written in {origin}.")
+        return reason(foreign, f"The {kind} of {owner} was written in {origin}.")
     if history and claim.author and claim.author is not history and place.leg is not None:
         message = (
             f"The evidence of {owner} is from job '{claim.author.job.name}', and test_job names "
             f"'{history.job.name}'. Check the labels that each gives to wheelgate."
         )
-        return reason(kind.missing, message)
+        return reason(missing, message)
     return record
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from bot.gate.facts import Job
 from bot.gate.known_failures import grouped
@@ -15,17 +15,8 @@ from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import KnownFailures
 
 State = Literal["passed", "blocked", "pending"]
-Outcome = Literal["passed", "failed", "pending", "missing", "untested", "bypassed"]
-
-
-WORST_FIRST: tuple[Outcome, ...] = (
-    "failed",
-    "missing",
-    "untested",
-    "pending",
-    "bypassed",
-    "passed",
-)
+Outcome = Literal["failed", "missing", "untested", "pending", "bypassed", "passed"]
+WORST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
 
 
 class JobResult(Model):
