@@ -115,7 +115,7 @@ def _is_cleanup(name: str, job: Job) -> bool:
     return name in _CLOSING_STEPS or name.startswith("Post Run ") or name in posts
 
 
-def _shut_down_amid(job: Job, step: str) -> bool:
+def _shut_down_during(job: Job, step: str) -> bool:
     """True if a step failed because its machine was shut down: then no later step was begun."""
     later = dropwhile(lambda each: each.name != step, job.steps or ())
     begun = [s for s in later if s.conclusion != "skipped" and not _is_cleanup(s.name, job)]
@@ -165,13 +165,13 @@ class Causes:
         fault, failed = interruption(job), _failed_steps(job)
         if fault is Fault.CANCELLED and job.run_attempt in self._requeued:
             fault = Fault.REQUEUED
-        if not failed or _shut_down_amid(job, failed[0]):
+        if not failed or _shut_down_during(job, failed[0]):
             return Cause(fault)
         tests = self.terms.workflow.test_steps
         setup = (*self.terms.channel.retry.setup_steps, *_CLIENT_STEPS)
-        # Steps that run regardless, such as uploads, may fail in a set-up step's wake.
+        # Steps with `if: always()`, such as uploads, may also fail after a set-up step has.
         if matches_any(setup, failed[0]) and not any(matches_any(tests, each) for each in failed):
-            # And a set-up step may run regardless, after tests that timed out or were stopped.
+            # A set-up step with `if: always()` may fail after tests that timed out or were stopped.
             before = takewhile(lambda step: step.conclusion != "failure", job.steps or ())
             cut_short = any(step.conclusion == "cancelled" for step in before)
             return Cause(fault) if cut_short else Cause(Fault.SETUP_FAILED, failed[0])

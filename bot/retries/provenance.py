@@ -74,32 +74,22 @@ def changes(good: Provenance, bad: Provenance, repository: str, site: str) -> It
         (repository, "build scripts", good.scripts, bad.scripts),
         *((name, "", before.get(name.lower()), sha) for name, sha in sorted(bad.sources.items())),
     ]
-    moved: list[tuple[str | None, str, str, str]] = [
-        (name, role, old, new)
-        for name, role, old, new in pairs
-        if old and new and _differ(old, new)
-    ]
-    told: set[tuple[str, str, str]] = set()
-    for name, role, old, new in moved:
-        span = old[:7], new[:7]
-        # A ref without a source is in whichever repository moved between the same commits.
-        if name is None and any(n and (a[:7], b[:7]) == span for n, _, a, b in moved):
-            continue
-        if name is None:
-            yield Change(name="", role=role, before=old[:_SHOWN], after=new[:_SHOWN])
-        elif (name.lower(), *span) not in told:
-            told.add((name.lower(), *span))
-            url = f"{site}/{name}/compare/{old}...{new}"
-            yield Change(name=name, role=role, before=old[:_SHOWN], after=new[:_SHOWN], url=url)
+    moved: dict[tuple[str, str, str], Change] = {}
+    for name, role, old, new in pairs:
+        if old and new and not (old.startswith(new) or new.startswith(old)):
+            url = name and f"{site}/{name}/compare/{old}...{new}"
+            change = Change(
+                name=name or "", role=role, before=old[:_SHOWN], after=new[:_SHOWN], url=url
+            )
+            moved.setdefault((change.name.lower(), old[:7], new[:7]), change)
+    # A ref without a source is in whichever repository moved between the same commits.
+    named = {key[1:] for key, change in moved.items() if change.name}
+    yield from (change for key, change in moved.items() if change.name or key[1:] not in named)
     if good.variables is not None and bad.variables is not None:
         for name in sorted(good.variables.keys() | bad.variables.keys()):
             was, now = good.variables.get(name), bad.variables.get(name)
             if was != now:
                 yield Change(name=name, role="variable", before=was, after=now)
-
-
-def _differ(old: str, new: str) -> bool:
-    return not (old.startswith(new) or new.startswith(old))
 
 
 def unknowns(good: Provenance, bad: Provenance) -> Iterator[str]:

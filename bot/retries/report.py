@@ -34,22 +34,19 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
     """Group failures by cause, commonest first. Numbers in a test's message are ignored."""
     groups: dict[tuple[str, str], CauseGroup] = {}
     for job in diagnoses:
-        if not job.tests:
-            subject = "The build" if job.cell and not job.family else "The job"
-            cause = f"{subject} {job.cause or 'failed'}"
-            group = groups.setdefault(
-                (job.label, cause), CauseGroup(job.label, cause, job.evidence)
-            )
-            group.jobs.append(job)
-            group.varies |= job.evidence != group.evidence
-        for test in job.tests:
-            line = test.message.strip().partition("\n")[0]
-            key = (test.label, _VARYING.sub("#", line) or test.name)
-            group = groups.setdefault(
-                key, CauseGroup(test.label, line or "No message", test.evidence)
-            )
-            group.tests.append(test.name)
-            group.varies |= test.evidence != group.evidence
+        for failure in job.tests or [job]:
+            if isinstance(failure, Diagnosis):
+                subject = "The build" if job.cell and not job.family else "The job"
+                key = cause = f"{subject} {job.cause or 'failed'}"
+                tests = []
+            else:
+                line = failure.message.strip().partition("\n")[0]
+                key, cause = _VARYING.sub("#", line) or failure.name, line or "No message"
+                tests = [failure.name]
+            new = CauseGroup(failure.label, cause, failure.evidence)
+            group = groups.setdefault((failure.label, key), new)
+            group.tests += tests
+            group.varies |= failure.evidence != group.evidence
             if not group.jobs or group.jobs[-1] is not job:
                 group.jobs.append(job)
     return sorted(groups.values(), key=lambda group: -len(group.jobs))

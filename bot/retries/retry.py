@@ -11,7 +11,7 @@ from bot.builds.dispatch import cancel_build
 from bot.builds.model import Build, FollowUpRun, RunRecord
 from bot.builds.reading import read_facts
 from bot.errors import Refused
-from bot.gate.facts import SETTLING, RunFacts
+from bot.gate.facts import SETTLING, Run, RunFacts
 from bot.gate.judge import judge
 from bot.gate.terms import Terms
 from bot.github import actions
@@ -20,9 +20,9 @@ from bot.retries.attempts import fallback_attempt, next_attempt
 from bot.retries.decisions import RetryCase
 from bot.retries.failures import failures
 from bot.retries.history import triage
-from bot.retries.jobs import RunJob, requested, run_jobs
+from bot.retries.jobs import RunJob, requested
 from bot.retries.model import RetryRequest
-from bot.retries.queues import Pools, overdue
+from bot.retries.queues import overdue
 from bot.retries.rerun import spend_budget, start_attempt
 from bot.work.context import Context
 from bot.work.keys import READ, DispatchKey, RetryKey, RunKey
@@ -80,9 +80,7 @@ async def _request(
         raise Refused(f"Run {build.run_id} was deleted. Start a new build.")
     if (context.now() - run.created_at).days >= 30:
         raise Refused(f"GitHub re-runs nothing older than 30 days, as run {run.id} is.")
-    facts = await read_facts(context, build.repository, run)
-    verdict = judge(terms, facts)
-    jobs = run_jobs(Pools(terms, await _today(context, build, terms), facts, verdict))
+    case = await _read_case(context, build, terms, run)
     request = RetryRequest(
         id=request_id,
         actor=actor,
@@ -90,27 +88,31 @@ async def _request(
         attempt=run.attempt,
         waits=not run.finished,
     )
-    if any(requested(request, jobs, run.attempt)):
+    if any(requested(request, case.jobs, run.attempt)):
         return request
-    found = [x for x in failures(verdict) if not families or x.family in (None, *families)]
+    found = [x for x in failures(case.verdict) if not families or x.family in (None, *families)]
     if any(each.is_build and each.family is None for each in found):
         raise Refused(f"The build of run {run.id} failed. Retry without naming a family.")
     if not all(each.job for each in found):
         raise Refused("The failing evidence names no job. Re-run its job on GitHub.")
-    if not families and any(each.blocks for each in jobs):
+    if not families and any(job.blocks for job in case.jobs):
         raise Refused("The policy bypasses the runners that the failed jobs need. Name the family.")
     what = f"No test of {', '.join(families)}" if families else "No job"
     raise Refused(f"{what} has failed in run {run.id}, so there is nothing to retry.")
 
 
-async def _today(context: Context, build: Build, terms: Terms) -> Terms:
-    """A run's terms with the bypasses that are in force now."""
+async def _read_case(context: Context, build: Build, terms: Terms, run: Run) -> RetryCase:
+    """Read a run from GitHub, judge it and label its failures."""
+    facts = await read_facts(context, build.repository, run)
+    verdict = judge(terms, facts)
+    diagnoses = await triage(context.db, build, terms, facts, verdict)
     current = await policies.in_force(context, build.repository)
-    policy = current.policy if current else terms.policy
-    return replace(terms, policy=policy, day=context.now().date())
+    today = replace(terms, policy=(current or terms).policy, day=context.now().date())
+    return RetryCase(terms, today, build, run, facts, verdict, diagnoses)
 
 
 async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
+    """Re-run or cancel a build's run if that is due. Return the seconds until the next look."""
     repository = key.repository
     build = await context.db.builds.get(key.build_id)
     if build.run_id is None or context.in_shadow(repository):
@@ -123,11 +125,8 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
     terms = await policies.frozen_terms(context.db, build)
     rules = terms.channel.retry
     if run.finished or rules.cancel_stuck or rules.cancel_hopeless:
-        facts = await read_facts(context, repository, run)
-        verdict = judge(terms, facts)
-        diagnoses = await triage(context.db, build, terms, facts, verdict)
-        today = await _today(context, build, terms)
-        case = RetryCase(terms, today, build, run, facts, verdict, diagnoses)
+        case = await _read_case(context, build, terms, run)
+        facts = case.facts
         if case.is_unsettled() and not case.asked():
             return None  # The reading that finds it settled wakes this flow again.
         if facts.ended_at and facts.awaits_artifacts and case.automatic() and not case.asked():
