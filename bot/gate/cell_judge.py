@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.gate.concerns import Concerns
-from bot.gate.facts import RunFacts
+from bot.gate.facts import GREEN, RunFacts
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import blocked, in_run, result_fields, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
@@ -33,14 +33,14 @@ class CellJudge:
     needs_records: bool
     cell: Cell
     claims: dict[Place, Claim]
-    """Those of this cell."""
+    """The records and jobs of this cell, by build and leg."""
 
     def judge(self, run_reasons: list[Reason]) -> CellVerdict:
         expected = self.terms.expect(self.cell).families
         reasons = list(run_reasons)
         builds: list[BuildResult] = []
         targets: list[Target] = []
-        released = [(each, list[Reason]()) for each in self._released(expected)]
+        released = [(build, list[Reason]()) for build in self._released(expected)]
         for build, found in released or map(self._build, self._build_slots(expected)):
             builds.append(build)
             own = (build.family,) if build.family else expected
@@ -64,7 +64,7 @@ class CellJudge:
         return verdict.replace(reasons=tuple(reasons))
 
     def _never_installed(self, verdict: CellVerdict) -> Iterator[Reason]:
-        """Without `packages`, nothing says which wheels may ship untested, so none may.
+        """Block on staged wheels that no test installed, if the workflow has no `packages`.
 
         Only a wheel that is for bypassed families alone is spared.
         """
@@ -72,13 +72,14 @@ class CellJudge:
         proofs = [target.installed for target in verdict.targets if target.installed is not None]
         if self.terms.workflow.packages or not proofs or legs - {"bypassed"} != {"passed"}:
             return
-        bypassed = {each.family for each in verdict.targets if each.outcome == "bypassed"}
-        untested = {each.family for each in verdict.targets if each.installed is None} & bypassed
+        spared = [target for target in verdict.targets if target.outcome == "bypassed"]
+        bypassed = {target.family for target in spared}
+        untested = {target.family for target in spared if target.installed is None}
         staged = {
             file.name
-            for each in verdict.manifests
-            for file in each.testable
-            if not (untested.issuperset(each.families) or self._is_only_for(file, bypassed))
+            for manifest in verdict.manifests
+            for file in manifest.testable
+            if not (untested.issuperset(manifest.families) or self._is_only_for(file, bypassed))
         }
         if self.needs_records and (names := words.some(sorted(staged.difference(*proofs)))):
             message = (
@@ -88,17 +89,17 @@ class CellJudge:
             yield Reason(code=Code.NOT_INSTALLED, message=message)
 
     def _is_only_for(self, file: StagedFile, families: set[str]) -> bool:
-        """Whether a wheel is named after some families or their devices, or has only their code."""
-        known = self.terms.policy.families
-        chips = families.union(*(known[each].devices for each in families if each in known))
-        endings = tuple(f"-{canonicalize_name(each)}" for each in chips)
+        """Whether a wheel is named after these families or their chips, or has only their code."""
+        chips = {chip for family in families for chip in self.terms.chips(family)}
+        endings = tuple(f"-{canonicalize_name(chip)}" for chip in chips)
         has_their_code = bool(file.gpu_code) and chips.issuperset(file.gpu_code or ())
         return has_their_code or project_of(file.name).endswith(endings)
 
     def _other_jobs(self, verdict: CellVerdict) -> Iterator[tuple[JobHistory, str | None]]:
-        """The jobs that concern the cell, unless a build or a leg has told of their fault."""
-        results = [*verdict.builds, *(leg for target in verdict.targets for leg in target.legs)]
-        told = {x.job.id for x in results if x.job and x.outcome not in ("passed", "bypassed")}
+        """Yield the jobs that count for the cell, except those that a build or leg reports on."""
+        parts = [*verdict.builds, *(leg for target in verdict.targets for leg in target.legs)]
+        faults = (part for part in parts if part.outcome not in ("passed", "bypassed"))
+        told = {part.job.id for part in faults if part.job}
         families = {target.family for target in verdict.targets}
         for history, family in self.concerns.of_cell[self.cell].items():
             if history.job.id not in told:
@@ -110,10 +111,7 @@ class CellJudge:
             (family, leg) for family in families for leg in self.terms.legs(family, self.cell)
         }
         others = (place for place in self.claims if (place.family, place.leg) not in planned)
-        return [x for x in others if not is_left_out(self.roster, x.cell, x.family)]
-
-    def _tests(self, family: str) -> list[Claim]:
-        return [x for at, x in self.claims.items() if at.family == family and at.leg is not None]
+        return [place for place in others if not is_left_out(self.roster, place.cell, place.family)]
 
     def _other_tests(self, targets: set[str]) -> dict[str, str]:
         return {
@@ -124,11 +122,12 @@ class CellJudge:
         }
 
     def _released(self, expected: tuple[str, ...]) -> Iterator[BuildResult]:
-        """What stands for the builds in a run that only tests. It holds the targets' families."""
-        manifests = [each for each in self.terms.released if Cell.of(each) == self.cell]
+        """Present released files as passed builds, for a run that tests and builds nothing."""
+        manifests = [manifest for manifest in self.terms.released if Cell.of(manifest) == self.cell]
         for family in expected if manifests[1:] else [None] * len(manifests):
-            found = next((each for each in manifests if family in each.families), manifests[0])
-            held = tuple(f for f in found.families if f in ([family] if family else expected))
+            found = next((own for own in manifests if family in own.families), manifests[0])
+            wanted = [family] if family else expected
+            held = tuple(name for name in found.families if name in wanted)
             yield BuildResult(
                 family=family, outcome="passed", manifest=found.replace(families=held)
             )
@@ -156,7 +155,7 @@ class CellJudge:
             fault = history and unless_succeeded(history, self.facts, "build", subject, family)
             found = self._manifest(place)
             # A job that tests too has built what it staged, and its legs tell how it ended.
-            tests = (x.history for at, x in self.claims.items() if at.leg is not None)
+            tests = (claim.history for at, claim in self.claims.items() if at.leg is not None)
             if fault and not (isinstance(found, Manifest) and history in tests):
                 outcome, reasons = fault
             else:
@@ -167,8 +166,8 @@ class CellJudge:
 
     def _no_build(self, place: Place, subject: str) -> Reason:
         code, message = Code.MANIFEST_MISSING, f"{subject} left no manifest. {how_to_record(place)}"
-        records = (record for claim in self.claims.values() for record in claim.records)
-        failures = (test for x in records if isinstance(x, Evidence) for test in x.failures)
+        records = (record for claim in self.claims.values() for record in claim.evidence)
+        failures = (test for record in records for test in record.failures)
         if failed := words.some(test.name for test in failures):  # As within cibuildwheel.
             message = f"{subject} left no manifest, and these tests failed: {failed}. Fix them."
         elif self.terms.workflow.build_job:
@@ -188,24 +187,22 @@ class CellJudge:
     def _families(
         self, expected: tuple[str, ...], manifest: Manifest | None
     ) -> tuple[list[str], list[str]]:
-        """The families to judge, and those that should have been built and were not."""
+        """Return the families to judge, and the expected ones that the manifest lacks."""
         if manifest is None:
             return list(expected), []
-        built = [f for f in dict.fromkeys(expected + manifest.families) if f in manifest.families]
-        absent = [family for family in expected if family not in built]
+        absent = [family for family in expected if family not in manifest.families]
+        built = [name for name in dict.fromkeys(expected + manifest.families) if name not in absent]
         if self.terms.channel.allow_fewer_families:
             return built + list(filter(self._is_doubted, absent)), []
         return built, absent
 
     def _is_doubted(self, family: str) -> bool:
-        """True if a test of the family has not passed. No manifest can leave such a one out."""
+        """Whether a test of the family has not passed, so that a manifest may not omit it."""
         return any(
-            (claim.history and claim.history.standing.conclusion not in ("success", "skipped"))
-            or any(
-                isinstance(each, Evidence) and (each.failed or each.known_failures)
-                for each in claim.records
-            )
-            for claim in self._tests(family)
+            (claim.history and claim.history.standing.conclusion not in GREEN)
+            or any(record.failed or record.known_failures for record in claim.evidence)
+            for place, claim in self.claims.items()
+            if place.family == family and place.leg is not None
         )
 
     def _not_built(self, family: str) -> tuple[Target, list[Reason]]:

@@ -40,8 +40,8 @@ def command_flaws(
 
 
 def _strays(command: Command, projects: Set[str]) -> str:
-    theirs = (each for each in command.strays if each.project in projects)
-    return words.some(f"{each.module} from {each.origin}" for each in theirs)
+    theirs = (stray for stray in command.strays if stray.project in projects)
+    return words.some(f"{stray.module} from {stray.origin}" for stray in theirs)
 
 
 def _bad_ending(command: Command, staged: Set[str], *, is_self_test: bool) -> str | None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache, partial
+from itertools import starmap
 
 from bot import words
 from bot.gate.facts import GREEN
@@ -17,7 +18,7 @@ from bot.policy.cell import Cell
 from bot.policy.patterns import matches_any
 
 QUIET = timedelta(minutes=2)
-"""How long no job must have ended, where a release does not wait for the run's end.
+"""How long to wait after the last job's end, where a release does not wait for the run's end.
 
 GitHub lists a job only some time after the last of its `needs` has ended.
 """
@@ -31,7 +32,7 @@ class Concerns:
         """The jobs that count for each cell, with the family if a job concerns only one."""
         self.counted: list[JobHistory] = []
         self.settles_at: datetime | None = None
-        """The first time at which a quiet period that was asked about ends."""
+        """When the earliest quiet period that a cell is waiting for ends."""
         self._dead_pool: list[JobHistory] = []
         self._built = set(roster.cells)
         if not self._terms.released:
@@ -47,7 +48,7 @@ class Concerns:
         self.run_has_ended = self._facts.finished or (
             bool(self._dead_pool) and self._is_quiet(self.counted)
         )
-        """It is finished, or waits only for the runners of bypassed targets."""
+        """The run is finished, or its only open jobs are queued for bypassed targets."""
 
     def _add(self, history: JobHistory) -> None:
         roster, terms, job = self._roster, self._terms, history.standing
@@ -59,10 +60,10 @@ class Concerns:
         if self._facts.finished and (job.succeeded or (gone and history.had_no_runner)):
             return
         found = [(place.cell, place.family) for place in places] or self._by_name(job.name)
-        targets = [each for each in found if not self._is_left_out(*each)]
+        targets = [target for target in found if not self._is_left_out(*target)]
         if found and not targets:
             return
-        if targets and history.had_no_runner and all(self._is_bypassed(*x) for x in targets):
+        if targets and history.had_no_runner and all(starmap(self._is_bypassed, targets)):
             self._dead_pool += [] if job.done else [history]
             return
         self.counted.append(history)
@@ -76,30 +77,38 @@ class Concerns:
             self.of_cell[cell][history] = family if known == family else None
 
     def _by_name(self, name: str) -> list[tuple[Cell, str | None]]:
-        """The targets that a name does not rule out. One that rules out all rules out none."""
+        """List the targets that a job's name may refer to. A family of None stands for all.
+
+        A name that fits no cell counts for every cell.
+        """
         terms, cells = self._terms, set(self._cells)
         for by_value in self._axes.values():
-            if named := [found for value, found in by_value.items() if _holds(name, value)]:
+            if named := [found for value, found in by_value.items() if _has_word(name, value)]:
                 cells &= set().union(*named)
         known = terms.policy.families if terms.policy.has_families else {}
-        families = [f for f in known if any(_holds(name, x) for x in (f, *known[f].devices))]
+        is_named = partial(_has_word, name)
+        families = [family for family in known if any(map(is_named, terms.chips(family)))]
         wanted: Sequence[str | None] = families or [None]
         return [(cell, family) for cell in cells or self._roster.cells for family in wanted]
 
     def _is_bypassed(self, cell: Cell, family: str | None) -> bool:
         families = [family] if family else self._terms.expect(cell).families
-        return all(self._terms.bypass(cell, each) for each in families)
+        return all(self._terms.bypass(cell, family) for family in families)
+
+    def cells_of(self, history: JobHistory) -> dict[Cell, str | None]:
+        """Return the cells that a job counts for, each with its family if it concerns only one."""
+        return {cell: jobs[history] for cell, jobs in self.of_cell.items() if history in jobs}
 
     def has_ended(self, cell: Cell) -> bool:
-        """Whether no further job can concern a cell."""
+        """Whether all jobs that count for a cell have ended, and no further one can appear."""
         if self.run_has_ended or self._terms.channel.scope == "run":
             return self.run_has_ended
         return self._is_quiet(self.of_cell[cell])
 
     def _is_quiet(self, jobs: Collection[JobHistory]) -> bool:
-        if not jobs or not all(each.job.done for each in jobs):
+        if not jobs or not all(history.job.done for history in jobs):
             return False
-        ends = [each.job.completed_at for each in jobs]
+        ends = [history.job.completed_at for history in jobs]
         last, now = max(filter(None, ends), default=None), self._facts.read_at
         if last and now and now < last + QUIET:
             self.settles_at = min(self.settles_at or last + QUIET, last + QUIET)
@@ -107,7 +116,7 @@ class Concerns:
         return True
 
     def failures(self, jobs: Iterable[tuple[JobHistory, str | None]]) -> Iterator[Reason]:
-        """A reason for each of these jobs that did not succeed, up to a limit."""
+        """Yield a reason for each of these jobs that did not succeed, naming up to NAMED_JOBS."""
         faults = [(job, family) for job, family in jobs if has_failed(self._roster, job)]
         for history, family in faults[:NAMED_JOBS]:
             subject = f"Job '{history.job.name}'"
@@ -118,9 +127,9 @@ class Concerns:
             yield Reason(code=Code.JOB_FAILED, message=message)
 
     def wait(self, cell: Cell) -> Reason:
-        """What a cell that has not ended is waiting for."""
+        """Return the reason why a cell with no blocker is still pending."""
         jobs = self.of_cell[cell] if self._terms.channel.scope == "cell" else self.counted
-        if names := words.some(f"'{each.job.name}'" for each in jobs if not each.job.done):
+        if names := words.some(f"'{history.job.name}'" for history in jobs if not history.job.done):
             message = f"Every job must succeed, and these have not ended: {names}."
             return Reason(code=Code.OTHER_JOB_RUNNING, message=message, blocks=False)
         message = "The run has not ended, so a further job may yet appear."
@@ -128,13 +137,13 @@ class Concerns:
 
 
 def has_failed(roster: Roster, history: JobHistory) -> bool:
-    """True if a job, or its run, has ended without the job's success or skip."""
+    """Whether a job has failed, counting one that was still open when its run ended."""
     job = history.standing
     return job.conclusion not in GREEN and (job.done or roster.facts.finished)
 
 
-def _holds(name: str, word: str) -> bool:
-    """True for `gfx1151` in `test-gfx1151` and `3.12` in `py3.12`, but not `3.1` in `3.12`."""
+def _has_word(name: str, word: str) -> bool:
+    """Whether a job's name has a word: `test-gfx1151` has `gfx1151`, and `3.12` lacks `3.1`."""
     name, word = name.lower(), word.lower()
     if not word or word not in name:
         return False

@@ -1,4 +1,4 @@
-"""What GitHub says about a run: the gate's only view of the world."""
+"""What GitHub reports about a run. Apart from the policy, it is the gate's only input."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -31,17 +31,17 @@ class EndingKind(StrEnum):
 
 
 class Ending(Model):
-    """Why a job failed or was cancelled, as its annotations tell."""
+    """Why a job failed or was cancelled, according to its annotations."""
 
     kind: EndingKind
     group: str = ""
     """The concurrency group that cancelled it."""
     by_app: bool = False
-    """The "person" who cancelled it is a GitHub App, such as wheelgate."""
+    """A GitHub App, such as wheelgate, cancelled it. GitHub words that as for a person."""
 
 
 def _storable(text: str) -> str:
-    """A name that was cut within a surrogate pair arrives in JSON, and has no UTF-8."""
+    """Replace lone surrogates, which GitHub leaves when it cuts a name and UTF-8 cannot encode."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -57,7 +57,7 @@ _cached_step = lru_cache(maxsize=4096)(Step)
 
 
 def _shared(step: object) -> object:
-    """One object for equal steps. The jobs of a matrix repeat theirs, and each takes 500 bytes."""
+    """Reuse one object for equal steps. A matrix's jobs repeat theirs, at 500 bytes each."""
     if type(step) is dict:
         name, conclusion = step.get("name"), step.get("conclusion")
         if type(name) is str and len(name) < 300 and conclusion in ("success", "skipped", None):
@@ -83,7 +83,7 @@ class Job(Model):
     check_run_url: str | None = None
     ending: Ending | None = None
     taken_along: Literal["known", "suspected"] | None = Field(default=None, exclude=True)
-    """Set if it had failed, and ran again only with other jobs. Such an execution never counts."""
+    """Set if the job had failed, and was re-run only along with others. The re-run never counts."""
 
     @property
     def check_run_id(self) -> int:
@@ -91,7 +91,7 @@ class Job(Model):
         return int(number) if number.isdecimal() and len(number) < 19 else self.id
 
     def seconds_until(self, moment: datetime | None) -> float | None:
-        """How long it had run by a moment, or in all. None if its start or its end is unknown."""
+        """Return the job's running time up to a moment, or in all. None if that is unknown."""
         start, end = self.started_at, self.completed_at
         if not (start and end):
             return None
@@ -120,7 +120,7 @@ class Job(Model):
 
 
 class Artifact(Model):
-    """One record with the artifact that it came in, or an artifact and why it is unreadable."""
+    """A manifest or evidence read from an artifact, or the error that kept it from being read."""
 
     id: int
     name: str
@@ -133,24 +133,24 @@ class Artifact(Model):
 @dataclass(frozen=True)
 class RunFacts:
     jobs: tuple[Job, ...]
-    """Of every attempt."""
+    """The jobs of every attempt."""
     finished: bool
     repository: str = ""
     run_id: int = 0
     attempt: int = 1
     conclusion: str | None = None
-    """The run's own. It counts only where no listed job explains it."""
+    """The run's conclusion. A failure blocks by itself only if no listed job explains it."""
     jobs_missing: int = 0
     """How many jobs GitHub counted but did not list."""
     artifacts: tuple[Artifact, ...] | None = None
-    """None where nobody looked: such a verdict is about the jobs alone, and promotes nothing."""
+    """None if they were not read. The verdict is then on the jobs alone, and promotes nothing."""
     read_at: datetime | None = None
-    """None for a record of the past, which is settled."""
+    """When these facts were read. None for a saved run, where nothing is left to wait for."""
     ended_at: datetime | None = None
     late_artifacts: bool = False
     """Artifacts may appear only when the run ends, as on Enterprise Server."""
     former_names: tuple[str, ...] = ()
-    """Of the repository, in lower case. A job that began before a rename writes the old one."""
+    """The repository's earlier names, in lower case. A job begun before a rename writes one."""
     shadow: bool = False
     """Nothing can be released: the server only watches this repository, or the run is replayed."""
 
@@ -167,11 +167,16 @@ class RunFacts:
 
     @cached_property
     def unsettled_jobs(self) -> list[Job]:
-        return [j for j in self.jobs if j.run_attempt == self.attempt and self.is_unsettled(j)]
+        return list(filter(self.is_unsettled, self.latest_jobs))
+
+    @cached_property
+    def latest_jobs(self) -> list[Job]:
+        """The jobs that the latest attempt lists."""
+        return [job for job in self.jobs if job.run_attempt == self.attempt]
 
     @property
     def awaits_artifacts(self) -> bool:
-        """True if artifacts of jobs that have ended may be yet to appear."""
+        """Whether to wait for artifacts, on a server that lists them only after the run's end."""
         if not self.late_artifacts or self.artifacts is None:
             return False
         return not self.finished or self.is_recent(self.ended_at)

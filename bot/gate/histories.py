@@ -9,16 +9,16 @@ from operator import attrgetter
 from bot.gate.facts import GREEN, Job
 
 _result = attrgetter("status", "conclusion", "started_at", "completed_at")
-"""What a job keeps when it is carried over. Its steps may be written late."""
+"""The fields that stay equal when a later attempt lists a job without running it again."""
 
 
 @dataclass(eq=False)
 class JobHistory:
     listings: list[Job] = field(default_factory=list)
     executions: list[Job] = field(default_factory=list)
-    """Each time that it ran, oldest first. A listing that was only carried over is not one."""
+    """Each time that the job ran, oldest first, without the copies that later attempts list."""
     taken_along: Job | None = None
-    """Its latest listing, if that is of an execution which does not count."""
+    """The latest listing, if it was re-run only along with other jobs. That does not count."""
 
     @property
     def job(self) -> Job:
@@ -26,8 +26,8 @@ class JobHistory:
 
     @property
     def standing(self) -> Job:
-        """Its latest execution that was not skipped, since a skip hides no result."""
-        return next((x for x in self.executions[::-1] if x.conclusion != "skipped"), self.job)
+        """The latest execution that was not skipped, so that a skip cannot hide a failure."""
+        return next((job for job in self.executions[::-1] if job.conclusion != "skipped"), self.job)
 
     @property
     def had_no_runner(self) -> bool:
@@ -43,7 +43,7 @@ class JobHistory:
 
 
 def histories(jobs: Iterable[Job]) -> list[JobHistory]:
-    """One history for each job. Jobs may share a name, as when GitHub cuts it short."""
+    """Group the listings of all attempts by job. Several jobs may share a name that GitHub cut."""
     by_name: dict[str, list[JobHistory]] = defaultdict(list)
     in_order = sorted(jobs, key=lambda job: (job.run_attempt, job.name, job.id))
     for (_, name), group in groupby(in_order, lambda job: (job.run_attempt, job.name)):
@@ -53,7 +53,7 @@ def histories(jobs: Iterable[Job]) -> list[JobHistory]:
         new = []
         for job in group:
             if known and job.done and (same := known.get(_result(job))):
-                history = next((x for x in same if x.listings[-1].steps == job.steps), same[0])
+                history = min(same, key=lambda old: old.listings[-1].steps != job.steps)
                 same.remove(history)
                 history.add(job, carried_over=True)
             else:
@@ -62,7 +62,7 @@ def histories(jobs: Iterable[Job]) -> list[JobHistory]:
         fresh = [JobHistory() for _ in new[len(free) :]]
         by_name[name] += fresh
         # It is unknown which namesake ran again, so a failure is the last to get a success.
-        free.sort(key=lambda each: each.standing.conclusion not in GREEN)
+        free.sort(key=lambda history: history.standing.conclusion not in GREEN)
         new.sort(key=lambda job: (not job.succeeded, job.conclusion == "skipped"))
         for history, job in zip(fresh + free, new, strict=False):
             history.add(job, carried_over=False)

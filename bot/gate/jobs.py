@@ -1,4 +1,4 @@
-"""What one job's state means."""
+"""Turning one job's status, conclusion and steps into an outcome and reasons."""
 
 from typing import Any, Literal
 
@@ -43,7 +43,7 @@ def in_run(facts: RunFacts) -> str:
 
 
 def result_fields(history: JobHistory | None) -> dict[str, Any]:
-    """What a verdict keeps of a job."""
+    """Return the fields of a `JobResult` that come from a job's history."""
     if history is None:
         return {}
     return {"executions": tuple(history.executions), "taken_along": bool(history.taken_along)}
@@ -56,7 +56,7 @@ def unless_succeeded(
     subject: str,
     family: str | None,
 ) -> Judgement | None:
-    """Why a job does not count as a success, if it does not."""
+    """Return the outcome and reason for a job that failed or is still open. None if it passed."""
     job = history.standing if kind == "job" else history.job
     failed, unfinished, running = _CODES[kind]
     if facts.is_unsettled(job):
@@ -64,7 +64,7 @@ def unless_succeeded(
         return waiting(Code.UNSETTLED, message, family)
     if job.done and not job.succeeded:
         ending = _in_words(job)
-        step = next((s.name for s in job.steps or () if s.conclusion == "failure"), None)
+        step = next((step.name for step in job.steps or () if step.conclusion == "failure"), None)
         where = f" in step '{step}'" if step else ""
         advice = _advice(history.taken_along)
         advice += " If its result need not count, list it in ignore_jobs." * (kind == "job")
@@ -102,7 +102,7 @@ def _in_words(job: Job) -> str:
 
 
 def step_faults(job: Job | None, patterns: tuple[str, ...], family: str) -> list[Reason]:
-    """Why a green job fails `test_steps`: for a pattern, a step failed or none succeeded."""
+    """Check a green job against `test_steps`: each pattern needs a success and no failure."""
     if job is None and patterns:
         message = f"No job is known to be the test of {family}, so test_steps cannot be checked."
         advice = "Correct test_job, or install wheelgate with its Action."

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bot import words
-from bot.gate import records, shared
+from bot.gate import records
 from bot.gate.cell_judge import CellJudge
 from bot.gate.concerns import Concerns, has_failed
 from bot.gate.facts import GREEN, RunFacts
 from bot.gate.jobs import in_run, result_fields
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Claim, Roster
+from bot.gate.shared import serves_a_cell
 from bot.gate.terms import Place, Terms
 from bot.gate.verdict import CellVerdict, OtherJob, Verdict
 from bot.policy.cell import Cell
@@ -19,16 +20,19 @@ MAX_OTHER_JOBS = 30
 
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
-    """The verdict on a run. A cell passes if, and only if, no reason stands against it."""
+    """Judge a run. A cell passes if, and only if, there is no reason to block it or to wait."""
     roster, needs_records = Roster(terms, facts), records.needs_records(terms, facts)
     concerns = Concerns(roster)
     claims: dict[Cell, dict[Place, Claim]] = defaultdict(dict)
     for place, claim in roster.claims.items():
         claims[place.cell][place] = claim
     reasons = [*_run_reasons(terms, facts, roster), *records.unreadable(facts)]
-    outside = (place for cell in claims.keys() - set(roster.cells) for place in claims[cell])
-    outside = (x for x in outside if not records.is_left_out(roster, x.cell, x.family))
-    outside = (x for x in outside if not shared.serves_a_cell(roster, x))
+    outside = (
+        place
+        for cell in claims.keys() - set(roster.cells)
+        for place in claims[cell]
+        if not (records.is_left_out(roster, cell, place.family) or serves_a_cell(roster, place))
+    )
     reasons += records.unplanned(roster, sorted(outside, key=lambda place: place.label))
     reasons += records.mislabelled(roster)
     if not needs_records:
@@ -37,16 +41,14 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
         message = "The run holds several cells. Set fan_out = true, so that none can be missing."
         reasons.append(Reason(code=Code.FAN_OUT_NOT_SET, message=message))
     if not roster.cells:
-        reasons += concerns.failures((each, None) for each in concerns.counted)
+        reasons += concerns.failures((history, None) for history in concerns.counted)
     run = terms, facts, roster, concerns, needs_records
     cells = [CellJudge(*run, cell, claims[cell]).judge(reasons) for cell in roster.cells]
-    cells = [_unless_ended(concerns, each) for each in cells]
-    cells = [_unless_tested(terms, each, cells) for each in cells]
-    untied = (each.job.name for each in roster.jobs if each not in roster.ties)
-    uncounted = set(roster.jobs).difference(concerns.counted)
-    failed = {
-        each.job.name for each in uncounted if each.standing.failed and not each.had_no_runner
-    }
+    cells = [_unless_ended(concerns, verdict) for verdict in cells]
+    cells = [_unless_tested(terms, verdict, cells) for verdict in cells]
+    untied = (history.job.name for history in roster.jobs if history not in roster.ties)
+    uncounted = (job for job in set(roster.jobs) - set(concerns.counted) if not job.had_no_runner)
+    failed = {history.job.name for history in uncounted if history.standing.failed}
     return Verdict(
         scope=terms.channel.scope,
         jobs_alone=not needs_records,
@@ -66,25 +68,21 @@ def _unless_ended(concerns: Concerns, cell: CellVerdict) -> CellVerdict:
 
 
 def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]) -> CellVerdict:
-    """Hold a cell in which no target passed, unless `[[bypass]]` lets tested cells speak for it."""
-    if cell.state == "blocked" or any(each.outcome != "bypassed" for each in cell.targets):
+    """Hold an untested cell, unless `[[bypass]]` covers it and its ref's tested cells passed."""
+    if cell.state == "blocked" or _has_tests(cell):
         return cell
     bypasses = [terms.bypass(cell.cell, target.family) for target in cell.targets]
     is_covered = all(bypass and bypass.covers_cells for bypass in bypasses)
-    tested = [
-        each
-        for each in cells
-        if each.ref == cell.ref and any(target.outcome != "bypassed" for target in each.targets)
-    ]
-    tested = [each for each in tested if each.platform == cell.platform] or tested
-    waits = [each for each in tested if each.state != "passed"]
-    failed = [each for each in waits if each.state == "blocked"]
+    tested = [other for other in cells if other.ref == cell.ref and _has_tests(other)]
+    tested = [other for other in tested if other.platform == cell.platform] or tested
+    waits = [other for other in tested if other.state != "passed"]
+    failed = [other for other in waits if other.state == "blocked"]
     if not (bypasses and is_covered):
         message = "Nothing was tested in this cell. Test a family, or cover all by [[bypass]]."
     elif not tested:
         message = f"Nothing was tested in this cell, or in any other of {cell.ref} in this run."
     elif waits:
-        labels = words.some(each.label for each in failed or waits)
+        labels = words.some(other.label for other in failed or waits)
         message = f"This cell is bypassed, so it ships only once the tested ones pass: {labels}."
     else:
         return cell
@@ -93,13 +91,17 @@ def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]
     return cell.replace(reasons=(*cell.reasons, reason))
 
 
+def _has_tests(cell: CellVerdict) -> bool:
+    return any(target.outcome != "bypassed" for target in cell.targets)
+
+
 def _failed_jobs(
     roster: Roster, concerns: Concerns, cells: Sequence[CellVerdict]
 ) -> Iterator[OtherJob]:
     own = {job.id for cell in cells for job in cell.jobs}
     for history in concerns.counted:
         if history.job.id not in own and has_failed(roster, history):
-            held = {x: jobs[history] for x, jobs in concerns.of_cell.items() if history in jobs}
+            held = concerns.cells_of(history)
             family, *others = set(held.values()) or {None}
             yield OtherJob(
                 outcome="failed",
@@ -110,7 +112,7 @@ def _failed_jobs(
 
 
 def _name_reasons(terms: Terms, roster: Roster) -> Iterator[Reason]:
-    """What keeps a run from being judged by its jobs' names alone."""
+    """Block a verdict on jobs alone if the job name patterns are missing or ambiguous."""
     if not terms.names_jobs:
         message = "Without the run's records, only build_job and test_job can tell what passed."
         yield Reason(code=Code.JOB_AMBIGUOUS, message=message)
@@ -138,7 +140,7 @@ def _run_reasons(terms: Terms, facts: RunFacts, roster: Roster) -> Iterator[Reas
     elif not facts.finished and all(job.run_attempt < facts.attempt for job in facts.jobs):
         message = f"Attempt {facts.attempt} has listed no jobs yet."
         yield Reason(code=Code.ATTEMPT_PENDING, message=message, blocks=False)
-    latest = {job.conclusion for job in facts.jobs if job.run_attempt == facts.attempt}
+    latest = {job.conclusion for job in facts.latest_jobs}
     if facts.conclusion not in (None, *GREEN) and latest <= GREEN:
         message = (
             f"The run ended as '{facts.conclusion}', and no job says why. A job may never have "

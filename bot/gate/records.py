@@ -1,7 +1,7 @@
-"""Whether a build or a leg has its one record, and which records belong to neither."""
+"""Finding the manifest or evidence of each build and leg, and the records that fit none."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from bot import words
 from bot.gate.facts import RunFacts
@@ -9,9 +9,9 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Record, Roster
 from bot.gate.terms import Place, Terms
 from bot.policy.cell import Cell
-from bot.wheels.evidence import Evidence
+from bot.wheels.evidence import Installed
 from bot.wheels.manifest import ARTIFACT_PREFIX as MANIFEST_PREFIX
-from bot.wheels.manifest import Manifest
+from bot.wheels.manifest import Manifest, StagedFile
 
 _CODES = {
     "manifest": (Code.MANIFEST_MISSING, Code.MANIFEST_AMBIGUOUS, Code.MANIFEST_FOREIGN),
@@ -25,7 +25,7 @@ def needs_records(terms: Terms, facts: RunFacts) -> bool:
         return False
     if not terms.names_jobs:
         return True
-    if facts.shadow and not any(each.evidence for each in facts.artifacts):
+    if facts.shadow and not any(artifact.evidence for artifact in facts.artifacts):
         return False
     return bool(terms.workflow.needs_evidence or terms.channel.release or terms.channel.known_good)
 
@@ -39,7 +39,10 @@ def how_to_record(place: Place) -> str:
 
 
 def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reason | None:
-    """The one record of a build or leg whose job, if known, has ended. None if it needs none."""
+    """Return the manifest or evidence of a build or leg, or the reason why none counts.
+
+    Return None if it has none and none is required. Its job, if known, must have ended.
+    """
     facts, claim = roster.facts, roster.claim(place)
     kind = "manifest" if place.leg is None else "evidence"
     missing, ambiguous, foreign = _CODES[kind]
@@ -92,23 +95,23 @@ def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reaso
 
 
 def unreadable(facts: RunFacts) -> Iterator[Reason]:
-    """An artifact that cannot be read may hold any record, so it holds the whole run."""
-    for each in (each for each in facts.artifacts or () if each.error):
-        is_manifest = each.name.startswith(MANIFEST_PREFIX)
+    """Block the whole run for each unreadable artifact, since it might hold any record."""
+    for artifact in (artifact for artifact in facts.artifacts or () if artifact.error):
+        is_manifest = artifact.name.startswith(MANIFEST_PREFIX)
         message = (
-            f"Artifact '{each.name}' cannot be read: {each.error} Delete it and re-run its job, "
-            "or re-run all jobs. If it holds no record, give it another name."
+            f"Artifact '{artifact.name}' cannot be read: {artifact.error} Delete it and re-run "
+            "its job, or re-run all jobs. If it holds no record, give it another name."
         )
         code = Code.MANIFEST_UNREADABLE if is_manifest else Code.EVIDENCE_UNREADABLE
         yield Reason(code=code, message=message)
 
 
 def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
-    """One reason for the records of some places, which are neither planned nor excluded.
+    """Block on records for builds or legs that the policy neither plans nor excludes.
 
-    A record is forgotten once the job that it names has corrected it.
+    A record no longer counts once its job has run again and corrected it.
     """
-    standing = [x for x in places if not all(map(roster.is_corrected, roster.claim(x).records))]
+    standing = [at for at in places if not all(map(roster.is_corrected, roster.claim(at).records))]
     if not standing:
         return []
     message = (
@@ -120,22 +123,20 @@ def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
 
 
 def mislabelled(roster: Roster) -> Iterator[Reason]:
-    """Failed tests hold the wheels that they ran on, whichever cell their labels name."""
+    """Block if failed tests ran on the wheels of another cell than their labels name."""
     failed = [
         (place, record)
         for place, claim in roster.claims.items()
-        for record in claim.records
-        if isinstance(record, Evidence)
+        for record in claim.evidence
         if record.is_red or (claim.author and claim.author.standing.failed)
     ]
     staged: dict[Cell, set[str | None]] = defaultdict(set)
     for place, records in roster.records.items() if failed else ():
-        files = (file for each in records if isinstance(each, Manifest) for file in each.files)
-        staged[place.cell].update(x for file in files for x in (file.sha256, file.content_sha256))
+        manifests = (record for record in records if isinstance(record, Manifest))
+        staged[place.cell].update(*(_digests(manifest.files) for manifest in manifests))
     shipping = set().union(*(staged[cell] for cell in roster.cells)) - {None}
     for place, evidence in failed:
-        used = {x for each in evidence.installed for x in (each.sha256, each.content_sha256)}
-        if (used & shipping) - staged[place.cell]:
+        if (_digests(evidence.installed) & shipping) - staged[place.cell]:
             message = (
                 f"Tests failed on another cell's wheels, under the labels {place.label}. Correct "
                 "them, or give a further Python as test_python in test_matrix."
@@ -143,13 +144,20 @@ def mislabelled(roster: Roster) -> Iterator[Reason]:
             yield Reason(code=Code.TESTS_FAILED, message=message)
 
 
+def _digests(files: Iterable[StagedFile | Installed]) -> set[str | None]:
+    return {digest for file in files for digest in (file.sha256, file.content_sha256)}
+
+
 def is_left_out(roster: Roster, cell: Cell, family: str | None) -> bool:
-    """True for an excluded cell, another workflow's platform, or an excluded, unstaged family."""
+    """Whether a target is not judged here: it is excluded and unstaged, or another workflow's.
+
+    An excluded cell is left out even if it was staged.
+    """
     terms = roster.terms
     if cell in roster.excluded or cell.platform in terms.other_platforms:
         return True
     if family not in terms.excluded_families(cell):
         return False
-    places = (Place(cell, each, None) for each in (None, family))
+    places = (Place(cell, own, None) for own in (None, family))
     staged = (record for place in places for record in roster.claim(place).records)
     return not any(family in getattr(record, "families", ()) for record in staged)

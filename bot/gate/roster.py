@@ -22,25 +22,29 @@ Record = Manifest | Evidence
 
 
 class Claim(NamedTuple):
-    """What a run has for one build or leg."""
+    """The records and jobs that a run has for one build or leg."""
 
     records: list[Record]
     """Its records that no later one has replaced, the latest first."""
     author: JobHistory | None
-    """The job that the first of them names."""
+    """The job that wrote the latest of those records, if it is known."""
     named: list[JobHistory]
-    """The jobs that a pattern ties to it, one that did not succeed first."""
+    """The jobs that `build_job` or `test_job` ties to it, those that did not succeed first."""
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return [record for record in self.records if isinstance(record, Evidence)]
 
     @property
     def history(self) -> JobHistory | None:
-        """The job that decides. Of several that a pattern names, each must have succeeded."""
+        """The job whose result counts. If a pattern ties several, an unsuccessful one is chosen."""
         if self.author in self.named and self.named[0].job.succeeded:
             return self.author
         return self.named[0] if self.named else self.author
 
 
 def _repeats(record: Record, other: Record) -> bool:
-    """True if a record was uploaded twice, or is what a job had before it added to `other`."""
+    """Whether a record duplicates `other`, or is an earlier state of the same job's evidence."""
     if isinstance(record, Evidence) and isinstance(other, Evidence):
         has_id = record.check_run_id or record.commands
         if has_id and record.check_run_id == other.check_run_id:
@@ -54,7 +58,7 @@ class Roster:
         self.records: dict[Place, list[Record]] = defaultdict(list)
         self.named: dict[Place, list[JobHistory]] = defaultdict(list)
         self.ambiguous: list[str] = []
-        """The names that fit a pattern, and do not tell one place."""
+        """The job names that match a pattern, but do not identify one build or leg."""
         self._by_check_run: dict[int, JobHistory] = {}
         self._by_runner: dict[tuple[str | None, int], list[JobHistory]] = defaultdict(list)
         for history in self.jobs:
@@ -62,11 +66,13 @@ class Roster:
                 self._by_check_run[job.check_run_id] = history
             for job in history.executions:
                 self._by_runner[job.runner_name, job.run_attempt].append(history)
-        for record in filter(None, (x.manifest or x.evidence for x in facts.artifacts or ())):
-            known = self.records[terms.place_of(record)]
-            if not any(_repeats(record, each) for each in known):
-                known[:] = [*(each for each in known if not _repeats(each, record)), record]
-        self._uploads = {id(x.evidence): x.created_at for x in facts.artifacts or () if x.evidence}
+        self._uploads: dict[int, datetime | None] = {}
+        for artifact in facts.artifacts or ():
+            self._uploads[id(artifact.evidence)] = artifact.created_at
+            if record := artifact.manifest or artifact.evidence:
+                known = self.records[terms.place_of(record)]
+                if not any(_repeats(record, other) for other in known):
+                    known[:] = [*(other for other in known if not _repeats(other, record)), record]
         self._read_names()
         self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
         self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
@@ -79,7 +85,7 @@ class Roster:
         return self.claims.get(place) or Claim([], None, [])
 
     def author_of(self, record: Record) -> JobHistory | None:
-        """The job that a record names: by its check run, or as the only one of its runner."""
+        """Find the job that wrote a record, by its check run id or else by its runner's name."""
         if record.run_id != self.facts.run_id:
             return None
         if record.check_run_id in self._by_check_run:
@@ -95,31 +101,31 @@ class Roster:
             return False
         if not (isinstance(record, Evidence) and record.is_red):
             return author.standing.run_attempt > record.run_attempt
-        newer = (
-            x for xs in self.records.values() for x in xs if x.run_attempt > record.run_attempt
+        return any(
+            later.run_attempt > record.run_attempt and self.author_of(later) is author
+            for later in chain(*self.records.values())
         )
-        return any(self.author_of(each) is author for each in newer)
 
     def uploaded_at(self, evidence: Evidence) -> datetime | None:
-        """When GitHub got one of the run's evidence records."""
+        """Return the time at which the artifact with this evidence was uploaded."""
         return self._uploads[id(evidence)]
 
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
         """The evidence that one execution of a leg's job left."""
-        found = (x for x in self.records.get(place, ()) if x.run_attempt == job.run_attempt)
-        return next((each for each in found if isinstance(each, Evidence)), None)
+        found = (record for record in self.records.get(place, ()) if isinstance(record, Evidence))
+        return next((record for record in found if record.run_attempt == job.run_attempt), None)
 
     def _claim(self, place: Place) -> Claim:
         records = self.records.get(place, [])
-        named = sorted(self.named.get(place, ()), key=lambda each: each.job.succeeded)
+        named = sorted(self.named.get(place, ()), key=lambda history: history.job.succeeded)
         authors = filter(None, (*map(self.author_of, records), *named))
-        if stood := [each.job.run_attempt for each in authors if each.taken_along]:
-            records = [each for each in records if each.run_attempt <= min(stood)]
-        attempts = [each.run_attempt for each in records]
+        if stood := [history.job.run_attempt for history in authors if history.taken_along]:
+            records = [record for record in records if record.run_attempt <= min(stood)]
+        attempts = [record.run_attempt for record in records]
         latest = max(attempts, default=0)
 
         def stands(record: Record) -> bool:
-            """A later attempt replaces neither two that differ, nor another job's record."""
+            """Whether a record still counts. A re-run clears no conflict or other job's record."""
             if record.run_attempt == latest or attempts.count(record.run_attempt) > 1:
                 return True
             if self.author_of(record):
@@ -127,43 +133,50 @@ class Roster:
             is_red = isinstance(record, Evidence) and record.is_red
             return is_red and not self._was_retried(record.run_attempt, named)
 
-        found = sorted(filter(stands, records), key=lambda each: -each.run_attempt)
+        found = sorted(filter(stands, records), key=lambda record: -record.run_attempt)
         return Claim(found, next(filter(None, map(self.author_of, found)), None), named)
 
     def _was_retried(self, attempt: int, named: list[JobHistory]) -> bool:
-        """Whether the job behind a failure that names none is sure to have run again.
+        """Whether the unknown job that left failing evidence in an attempt has surely run again.
 
-        That is so if all have, or the one that a pattern names and that was not cut short.
+        That is so if all jobs have, or one that a pattern ties to the leg and that was not cut off.
         """
-        ran = {h: job for h in self.jobs for job in h.executions if job.run_attempt == attempt}
-        again = {h for h, job in ran.items() if h.standing.run_attempt > attempt or job.never_ran}
-        ended = (ran[each] for each in again.intersection(named))
-        return again == ran.keys() or any(
-            job.conclusion in ("success", "failure") and not job.ending for job in ended
-        )
+        all_ran_again = True
+        for history in self.jobs:
+            for job in (job for job in history.executions if job.run_attempt == attempt):
+                again = history.standing.run_attempt > attempt or job.never_ran
+                ended = job.conclusion in ("success", "failure") and not job.ending
+                if again and ended and history in named:
+                    return True
+                all_ran_again &= again
+        return all_ran_again
 
     def has_silent_rerun(self, attempt: int) -> bool:
-        """Whether more unknown jobs ran after an attempt than are sure to have left a record.
+        """Whether an unidentified job may have been re-run after an attempt and left no record.
 
-        One job may leave many, so records of one runner and attempt count once.
+        It compares the number of such jobs with the number of new records. One job may leave many,
+        so records of one runner and attempt count once.
         """
-        untied = (each.standing for each in self.jobs if each not in self.ties)
-        records = (x.records[0] for x in self.claims.values() if x.records and not x.history)
-        new = len({(x.runner, x.run_attempt) for x in records if x.run_attempt > attempt})
+        untied = (history.standing for history in self.jobs if history not in self.ties)
+        unknown = (claim for claim in self.claims.values() if claim.records and not claim.history)
+        writers = {(claim.records[0].runner, claim.records[0].run_attempt) for claim in unknown}
+        new = sum(written_in > attempt for _, written_in in writers)
         return sum(job.run_attempt > attempt and not job.never_ran for job in untied) > new
 
     @cached_property
     def shared_builds(self) -> list[Place]:
-        """The places of the manifests whose files join every cell of their ref."""
+        """The places of the shared manifests, whose files join every cell of their ref."""
         builds = (place for place in self.records if place.leg is None)
-        return [x for x in builds if x.cell.platform == x.cell.python == EVERY]
+        return [place for place in builds if place.cell.platform == place.cell.python == EVERY]
 
     @cached_property
     def shared_reports(self) -> set[str]:
-        """The stamps of the report files that several legs offer as their own."""
-        found = (x for claim in self.claims.values() for x in claim.records[:1])
-        stamps = ({r.stamp for r in each.reports} for each in found if isinstance(each, Evidence))
-        return {x for x, legs in Counter(chain(*stamps)).items() if x and legs > 1}
+        """The stamps of the JUnit files that appear in the evidence of more than one leg."""
+        found = (record for claim in self.claims.values() for record in claim.records[:1])
+        stamps = (
+            {r.stamp for r in record.reports} for record in found if isinstance(record, Evidence)
+        )
+        return {stamp for stamp, legs in Counter(chain(*stamps)).items() if stamp and legs > 1}
 
     def _read_names(self) -> None:
         terms = self.terms
@@ -186,9 +199,9 @@ class Roster:
             self.named[Place(cell, values.get("family"), leg)].append(history)
 
     def _known_values(self, readings: Iterable[NameMatch]) -> dict[str, Collection[str]]:
-        """What a placeholder can stand for where a name leaves it out or cuts it short."""
+        """List each placeholder's possible values, to complete job names that omit or cut one."""
         terms, staged = self.terms, [cell.values for cell in self._staged_cells()]
-        named = [*(cell.values for cell in terms.cells), *(each.whole for each in readings)]
+        named = [*(cell.values for cell in terms.cells), *(reading.whole for reading in readings)]
 
         def among(rows: Iterable[Mapping[str, str]], axis: str) -> set[str]:
             return {row[axis] for row in rows if row.get(axis)}
@@ -206,7 +219,7 @@ class Roster:
         return known | values_of(terms.workflow.test_matrix)
 
     def _staged_cells(self) -> set[Cell]:
-        """The cells of the manifests, if they have the workflow's platform and axes."""
+        """The cells that have a manifest, and whose platform and axes fit the workflow."""
         terms, cells = self.terms, {place.cell for place in self.records if place.leg is None}
         fitting = (cell for cell in cells if dict(cell.axes).keys() == terms.channel.matrix.keys())
         return {cell for cell in fitting if cell.platform in terms.workflow.platforms}
@@ -233,6 +246,5 @@ class Roster:
 
     def _planned(self, refs: Iterable[str]) -> list[Cell]:
         terms = self.terms
-        return [
-            x.cell for x in plan_cells(terms.policy, terms.channel, terms.workflow.platforms, refs)
-        ]
+        planned = plan_cells(terms.policy, terms.channel, terms.workflow.platforms, refs)
+        return [plan.cell for plan in planned]

@@ -15,7 +15,7 @@ def serves_a_cell(roster: Roster, place: Place) -> bool:
 
 def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Reason:
     """Add the shared files of its ref to a cell's manifest, or say why they cannot be added."""
-    for place in (each for each in roster.shared_builds if each.cell.ref == manifest.ref):
+    for place in (place for place in roster.shared_builds if place.cell.ref == manifest.ref):
         if (history := roster.claim(place).history) and not history.job.done:
             continue  # Every cell waits for that job.
         found = record_of(roster, place, required=True)
@@ -34,7 +34,7 @@ def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Re
 
 
 def outside_staging(manifest: Manifest, staging: str, place: Place) -> Reason | None:
-    """The reason to block a manifest whose files are not in its run's part of a staging store."""
+    """Return a blocker if a manifest's files are outside its run's part of the staging store."""
     if not staging or manifest.is_inside(staging):
         return None
     message = (

@@ -17,7 +17,10 @@ from bot.wheels.manifest import Manifest
 
 
 class Place(NamedTuple):
-    """A build or a leg. A build has no leg, and a family only where each has its own."""
+    """Identifies a build or a test leg.
+
+    For a build, `leg` is None, and so is `family` unless each family is built separately.
+    """
 
     cell: Cell
     family: str | None
@@ -36,13 +39,13 @@ class Terms:
     cells: tuple[Cell, ...] = ()
     """The cells that were asked for. Empty for a run that someone else started."""
     ref: str | None = None
-    """The one ref of a run that a tag started, or of a dispatched `fan_out` run."""
+    """The run's only ref, if a tag started it or it is a dispatched `fan_out` run."""
     partial: bool = False
     """A command asked a `fan_out` run for `cells` alone, and not for the whole matrix."""
     day: date | None = None
     """The day (UTC) on which a bypass or a known failure must still hold."""
     released: tuple[Manifest, ...] = ()
-    """The files of an onward channel's run, which tests them and builds nothing."""
+    """The released files that an onward channel's run tests. Such a run builds nothing."""
 
     @property
     def origin(self) -> Channel:
@@ -50,7 +53,7 @@ class Terms:
         return self.policy.channels[self.channel.takes_from or ""]
 
     def cell(self, python: str, ref: str, more: Mapping[str, str] | None = None) -> Cell:
-        """`more` gives the platform and further axes. One that it lacks has its first value."""
+        """Make a cell. `more` gives its platform and further axes, which default to the first."""
         first = {axis: values[0] for axis, values in self.axes.items()}
         values = {**first, **(more or {}), "python": python, "ref": ref}
         return Cell.named(values, self.channel.matrix)
@@ -71,18 +74,23 @@ class Terms:
 
     @cached_property
     def other_platforms(self) -> set[str]:
-        """Those that the same file builds for other workflows of the policy."""
-        same = (each for each in self.policy.workflows.values() if each.file == self.workflow.file)
-        return {x for each in same for x in each.platforms}.difference(self.workflow.platforms)
+        """The platforms that the same workflow file builds for other workflows of the policy."""
+        same = (flow for flow in self.policy.workflows.values() if flow.file == self.workflow.file)
+        return {name for flow in same for name in flow.platforms} - set(self.workflow.platforms)
 
     def place_of(self, record: Manifest | Evidence) -> Place:
-        """The build or leg that a record's labels name. `--axis` gives both axes and legs' keys."""
+        """Find the build or leg that a record's labels name. `--axis` may give a key of either."""
         if isinstance(record, Manifest):
             family = ";".join(record.families) if self.builds_per_family else None
             return Place(Cell.of(record), family, None)
         matrix = self.channel.matrix
         leg = {key: value for key, value in record.axes.items() if key not in matrix}
         return Place(Cell.named(Cell.of(record).values, matrix), record.family, leg_of(leg))
+
+    def chips(self, family: str) -> tuple[str, ...]:
+        """Return a family's name, followed by its devices if the policy knows it."""
+        known = self.policy.families.get(family)
+        return family, *(known.devices if known else ())
 
     def expect(self, cell: Cell) -> PlannedCell:
         return plan_cell(self.policy, self.channel, cell)
@@ -91,9 +99,13 @@ class Terms:
         return excluded_families(self.policy, cell)
 
     def excludes(self, cell: Cell) -> bool:
-        """True if `[[exclude]]` leaves a cell no family. An unknown platform never had one."""
+        """Whether `[[exclude]]` covers each family of a cell's platform.
+
+        For a platform on which no family has a runner, it must cover all of the policy's families.
+        """
         families = self.policy.families
-        own = [x for x in self.channel.families or families if cell.platform in families[x].runners]
+        wanted = self.channel.families or families
+        own = [name for name in wanted if cell.platform in families[name].runners]
         return self.excluded_families(cell).issuperset(own or families)
 
     def legs(self, family: str, cell: Cell | None = None) -> list[Leg]:
@@ -111,7 +123,7 @@ class Terms:
         return _read(self._patterns[1], name, self._test_choices)
 
     def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
-        """The name of a leg's job or, without one, of the family's build job."""
+        """Fill in the `test_job` pattern for a leg or, without one, the `build_job` pattern."""
         known = self.policy.families.get(family)
         runner = (known and known.runners.get(cell.platform)) or "runner"
         values = cell.values | dict(leg or ()) | {"family": family, "runner": runner, ANY: ANY}
@@ -125,7 +137,7 @@ class Terms:
 
     @cached_property
     def _cell_choices(self) -> list[Choices]:
-        """The policy's own values, where text around them could take a part; then any values."""
+        """The values to try for a cell's placeholders in a job name: the policy's, then any."""
         platform = (("platform", self.workflow.platforms),)
         own = dict(self.axes)
         if ANY in placeholders(self.workflow.build_job + self.workflow.test_job):
@@ -134,7 +146,11 @@ class Terms:
 
     @cached_property
     def _test_choices(self) -> list[Choices]:
-        """A named leg; a further leg of a known family; a named leg of another; anything."""
+        """The values to try for the placeholders of `test_job`, the most specific first.
+
+        The order is a planned leg, another leg of a known family, a planned leg of another family,
+        and then anything.
+        """
         legs = tuple(values_of(self.workflow.test_matrix).items())
         family, free = ("family", tuple(self.policy.families)), [(key, ()) for key, _ in legs]
         of_legs = [(family, *legs), (family, *free), legs, ()] if legs else [()]
@@ -144,17 +160,20 @@ class Terms:
         return is_tested(self.policy, self.channel, cell.platform, family)
 
     def bypass(self, cell: Cell, family: str) -> Bypass | None:
-        """The bypass that holds for a target. None counts in the run of an onward channel."""
+        """Return the bypass in force for a target, if any. An onward channel's run has none."""
         found = () if self.released else self.policy.bypasses_of(cell, family)
-        return next((each for each in found if each.holds_on(self.day)), None)
+        return next((bypass for bypass in found if bypass.holds_on(self.day)), None)
 
     def bypass_end(self, cell: Cell, family: str) -> date | None:
         """The last day of a target's bypass, if that is past."""
-        ends = (each.until for each in self.policy.bypasses_of(cell, family) if each.until)
+        ends = (bypass.until for bypass in self.policy.bypasses_of(cell, family) if bypass.until)
         return None if self.released or self.bypass(cell, family) else max(ends, default=None)
 
 
 def _read(pattern: str, name: str, choices: list[Choices]) -> NameMatch | None:
-    """The policy's own values are tried first, since they may hold spaces or separators."""
-    readings = (read_name(pattern, name, each) for each in choices if pattern)
+    """Parse a job name by a pattern, with the first set of choices that fits.
+
+    The policy's own values come first, since they may contain spaces or separators.
+    """
+    readings = (read_name(pattern, name, values) for values in choices if pattern)
     return next(filter(None, readings), None)

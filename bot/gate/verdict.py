@@ -1,7 +1,8 @@
-"""What the gate answers."""
+"""The gate's result: a verdict on a run, its cells, and their builds and targets."""
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain
 from typing import Literal, get_args
 
 from bot.gate.facts import Job
@@ -24,7 +25,7 @@ class JobResult(Model):
     executions: tuple[Job, ...] = ()
     """Each time that its job ran, oldest first."""
     taken_along: bool = False
-    """It has run again since, but only in a re-run of other jobs, which does not count."""
+    """The job was re-run since, but only along with other jobs, which does not count."""
 
     @property
     def job(self) -> Job | None:
@@ -35,9 +36,9 @@ class OtherJob(JobResult):
     """A job that did not succeed, and that is not known to be a build or a leg."""
 
     cells: tuple[Cell, ...]
-    """Those that it holds."""
+    """The cells that its failure blocks."""
     family: str | None = None
-    """Set if it concerns only one."""
+    """The family that it blocks, if it concerns only one."""
 
 
 class LegResult(JobResult):
@@ -45,14 +46,14 @@ class LegResult(JobResult):
 
     axes: dict[str, str] = {}
     tests: int | None = None
-    """How many ran. None without evidence."""
+    """How many tests ran. None without evidence."""
     skipped_tests: int = 0
     skipped_modules: int = 0
     skipped_module_names: tuple[str, ...] = ()
     failed_tests: int = 0
     failures: tuple[FailedTest, ...] = ()
     known_failures: tuple[KnownFailures, ...] = ()
-    """They count as skipped, and not as failed."""
+    """The failed tests that the policy excuses. They count as skipped, and not as failed."""
     listed_passes: dict[str, int] = {}
     flaky_tests: int = 0
     flaky: tuple[FailedTest, ...] = ()
@@ -82,8 +83,10 @@ class Target(Model):
 
     @property
     def executions(self) -> tuple[Job, ...]:
-        """Those of the leg that fared worst or, among equals, took the most tries."""
-        ranked = sorted(self.legs, key=lambda x: (WORST_FIRST.index(x.outcome), -len(x.executions)))
+        """The executions of the leg with the worst outcome or, among equals, the most tries."""
+        ranked = sorted(
+            self.legs, key=lambda leg: (WORST_FIRST.index(leg.outcome), -len(leg.executions))
+        )
         return ranked[0].executions if ranked else ()
 
     @property
@@ -110,14 +113,13 @@ class Target(Model):
 
     @property
     def known_failures(self) -> tuple[KnownFailures, ...]:
-        return grouped(
-            (x, test) for leg in self.legs for x in leg.known_failures for test in x.tests
-        )
+        groups = (group for leg in self.legs for group in leg.known_failures)
+        return grouped((group, test) for group in groups for test in group.tests)
 
 
 class BuildResult(JobResult):
     family: str | None = None
-    """Set where each family has a build of its own."""
+    """The family, if each family has a build of its own."""
     manifest: Manifest | None = None
 
 
@@ -126,7 +128,7 @@ class CellVerdict(AboutCell):
     targets: tuple[Target, ...]
     reasons: tuple[Reason, ...]
     other_tests: dict[str, str] = {}
-    """Families that are no target and that a test job ran for, each with that job's name."""
+    """The families that were tested though they are not targets, each with its job's name."""
 
     @property
     def state(self) -> State:
@@ -149,10 +151,10 @@ class Verdict(Model):
     """Builds and tests did not have to leave records. Such a verdict releases nothing."""
     cells: tuple[CellVerdict, ...]
     reasons: tuple[Reason, ...] = ()
-    """Those of the run as a whole. Every cell repeats them."""
+    """The reasons that concern the whole run. Every cell repeats them."""
     failed_jobs: tuple[OtherJob, ...] = ()
     settles_at: datetime | None = None
-    """When to judge again if nothing happens, since a cell is waiting for quiet."""
+    """When to judge again without an event, because a cell is waiting for late jobs to appear."""
     other_jobs: tuple[str, ...] = ()
     """The jobs that no pattern or record ties to a build or a leg."""
     other_failed: tuple[str, ...] = ()
@@ -160,13 +162,13 @@ class Verdict(Model):
 
     @property
     def state(self) -> State:
-        return state_of([*self.reasons, *(r for cell in self.cells for r in cell.reasons)])
+        return state_of(chain(self.reasons, *(cell.reasons for cell in self.cells)))
 
     @property
     def shipping(self) -> list[Cell]:
-        """The cells that passed, and that no other cell holds."""
+        """The cells that passed. Under run scope, there are none unless the whole run passed."""
         whole = self.scope == "cell" or self.state == "passed"
-        return [each.cell for each in self.cells if whole and each.state == "passed"]
+        return [cell.cell for cell in self.cells if whole and cell.state == "passed"]
 
     @property
     def shipments(self) -> list[tuple[CellVerdict, ...]]:
