@@ -20,21 +20,21 @@ from bot.work.queue import Messages
 
 
 class ProposedCommit(Model):
-    """What is kept about a commit that is, or was, up for merging."""
+    """The stored state of a commit that is, or was, the head of a pull request or merge group."""
 
     schema_version: int = 1
     pulls: frozenset[int] = frozenset()
     groups: frozenset[str] = frozenset()
     proposals: tuple[Proposal, ...] = ()
-    """Those that it is the head of, or else those that it last was."""
+    """The pull requests and merge groups whose head it is or, if there are none, last was."""
     live: bool = False
     needed: frozenset[str] = frozenset()
     """The channels that must pass."""
     refs: dict[str, tuple[str, ...]] = {}
-    """Their refs, as they were listed under `policy_sha256`."""
+    """The refs of each needed channel, as they were listed under the policy `policy_sha256`."""
     policy_sha256: str = ""
     withdrawn: frozenset[str] = frozenset()
-    """Builds that were cancelled since nobody needed them. They start anew if someone does."""
+    """The builds that were cancelled when the commit ceased to be a head. They may start anew."""
     policy_fault: str | None = None
     """The title of its failed policy review. Empty if it passed or needs none; None until then."""
 
@@ -44,21 +44,21 @@ COMMITS = Kind("commit", ProposedCommit, keep_days=120)
 
 async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWithTerms]:
     builds = await context.db.builds.find(repository=repository, commit=sha)
-    return [(b, await policies.frozen_terms(context.db, b)) for b in builds]
+    return [(pair, await policies.frozen_terms(context.db, pair)) for pair in builds]
 
 
 async def read_commit(
     context: Context, repository: str, sha: str, known: ProposedCommit, messages: Messages
 ) -> ProposedCommit:
-    """Read a commit's proposals afresh, and their files only if a message tells of a change."""
+    """Re-read a commit's pull requests and merge groups, and their files if an event came."""
     github = await context.github(repository)
     numbers = known.pulls | {message["pull"] for message in messages if "pull" in message}
     groups = known.groups | {message["queue"] for message in messages if "queue" in message}
     found = [await pulls.get_pull(github, number) for number in sorted(numbers)]
     found += [await pulls.get_group(github, branch) for branch in sorted(groups)]
-    listed = {(p.number, p.base): p.changes for p in known.proposals}
+    listed = {(pull.number, pull.base): pull.changes for pull in known.proposals}
     live = []
-    for proposal in (each for each in found if each and each.open and each.sha == sha):
+    for proposal in (pull for pull in found if pull and pull.open and pull.sha == sha):
         if proposal.number is None and proposal.branch not in known.groups:
             group = KnownGroup(repository=repository, branch=proposal.branch, sha=sha)
             await context.db.records(KnownGroup).put(group)
@@ -75,7 +75,10 @@ async def read_commit(
 async def with_needs(
     context: Context, commit: ProposedCommit, current: InForce, builds: Sequence[BuildWithTerms]
 ) -> ProposedCommit:
-    """Add the channels that must pass. One with a build stays, so that no label hides a failure."""
+    """Record the channels that must pass for a commit, with their refs.
+
+    A channel that has a build stays needed, so that removing a label cannot hide a failure.
+    """
     if not commit.live:
         return commit
     channels = pull_channels(current.policy)
@@ -83,7 +86,7 @@ async def with_needs(
     needed = [
         name
         for name, channel in channels.items()
-        if name in begun or any(why_not_needed(channel, p) is None for p in commit.proposals)
+        if name in begun or any(why_not_needed(channel, pull) is None for pull in commit.proposals)
     ]
     listed = commit.refs if commit.policy_sha256 == current.sha256 else {}
     refs = {name: listed.get(name, ()) for name in needed}
@@ -97,7 +100,7 @@ async def with_needs(
 def roll_up(
     sha: str, commit: ProposedCommit, policy: Policy, builds: Sequence[BuildWithTerms]
 ) -> Rollup:
-    standing = [each for each in builds if not (commit.live and each[0].id in commit.withdrawn)]
+    standing = [pair for pair in builds if not (commit.live and pair[0].id in commit.withdrawn)]
     parts: list[RequiredRun] = []
     skipped = {}
     for name, channel in pull_channels(policy).items():
@@ -105,7 +108,7 @@ def roll_up(
             parts += required_runs(policy, name, commit.refs[name], commit.proposals, standing)
         else:
             skipped[name] = why_not_needed(channel, commit.proposals[0]) or ""
-    counted = {(p.channel, p.workflow, p.build.cells) for p in parts if p.build}
+    counted = {(part.channel, part.workflow, part.build.cells) for part in parts if part.build}
     extras = (
         (build, terms)
         for build, terms in standing
@@ -124,7 +127,7 @@ def roll_up(
 
 
 async def refs_of(context: Context, current: InForce, channel: Channel) -> tuple[str, ...]:
-    """The channel's refs today. An observed run names its own, beyond those that are listed."""
+    """List a channel's current refs. Its sources are read only if wheelgate starts its builds."""
     found: set[str] = set()
     for source in (current.policy.sources[name] for name in channel.sources if channel.on):
         found |= (await heads_of(context, current.repository, source)).keys()

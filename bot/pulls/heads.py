@@ -1,4 +1,4 @@
-"""Knowing which commit is each pull request's head, whether or not an event told."""
+"""Tracking the head commit of each pull request and merge group, by events and by sweeps."""
 
 from datetime import datetime, timedelta
 from hashlib import sha256
@@ -28,7 +28,7 @@ class KnownPull(Record):
     repository: str
     number: int | None
     heads: tuple[str, ...]
-    """The present one is last."""
+    """The commits that have been its head, the current one last."""
     head_since: datetime | None = None
     """When the head moved, by GitHub's clock. None if it was never seen to move."""
     open: bool
@@ -91,7 +91,8 @@ async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None
     if current is None:
         return
     github = await context.github(repository)
-    known = {p.number: p for p in await context.db.records(KnownPull).find(repository=repository)}
+    stored = await context.db.records(KnownPull).find(repository=repository)
+    known = {pull.number: pull for pull in stored}
     listed = {pull.number: pull for pull in await pulls.open_pulls(github)}
     since = max(current.info.first_seen, context.now() - LOOK_BACK)
 
@@ -107,7 +108,7 @@ async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None
         recent = pull.updated_at is not None and pull.updated_at >= context.now() - LOOK_BACK
         if recent and number not in news and await has_pending_check(context, repository, pull):
             news.append(number)
-    await context.db.work.remind(*(Wake(PullKey(repository, n)) for n in news if n))
+    await context.db.work.remind(*(Wake(PullKey(repository, number)) for number in news if number))
     if recheck:
         await context.db.notes.put(RECHECKED, repository, "", Rechecked(at=context.now()))
     if pull_channels(current.policy) or current.policy.readiness:

@@ -1,4 +1,4 @@
-"""A commit that someone asks to merge, and the channels that must pass for it."""
+"""Which channels must pass for a pull request or merge group."""
 
 from bot.github.model import Proposal
 from bot.policy.globs import selects
@@ -6,7 +6,7 @@ from bot.policy.model import Channel, Policy
 
 
 def pull_channels(policy: Policy) -> dict[str, Channel]:
-    """The channels that have to do with pull requests or merge groups."""
+    """Return the channels that build or observe pull requests or merge groups."""
     return {
         name: channel
         for name, channel in policy.channels.items()
@@ -15,7 +15,10 @@ def pull_channels(policy: Policy) -> dict[str, Channel]:
 
 
 def why_not_needed(channel: Channel, proposal: Proposal) -> str | None:
-    """Why a proposal need not pass a channel, if so. An incomplete file list matches any path."""
+    """Say why a pull request or merge group need not pass a channel. None if it must.
+
+    An incomplete list of changed files matches any path.
+    """
     if "pull_request" not in channel.on and proposal.event not in channel.observe:
         return f"it does not observe {proposal.event} runs"
     labels = {label.casefold() for label in proposal.labels}

@@ -1,4 +1,4 @@
-"""The builds and checks of a proposed commit that a lost or restored database lacks."""
+"""Recovering a pull request's builds and checks after the database was lost or restored."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ CLOSED = (
 
 
 async def _commit_checks(context: Context, repository: str, sha: str) -> list[Check]:
-    """The roll-up and the families' checks, oldest first."""
+    """List a commit's roll-up check and its families' checks, oldest first."""
     return [
         check
         for check in await read_checks(context, repository, sha)
@@ -42,7 +42,7 @@ async def restore_commit(context: Context, repository: str, sha: str) -> list[Ch
 
 
 async def close_checks(context: Context, repository: str, sha: str, found: Sequence[Check]) -> None:
-    """Fail the pending checks of a commit with no known proposal, unless GitHub lists one."""
+    """Fail a commit's pending checks, unless it heads an open pull request or merge group."""
     if pending := [check for check in found if not check.completed]:
         github = await context.github(repository)
         numbers = [pull.number for pull in await pulls.open_pulls(github) if pull.sha == sha]

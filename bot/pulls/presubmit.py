@@ -1,4 +1,4 @@
-"""One commit that is up for merging: start what it needs, stop what it doesn't, write checks."""
+"""Reconciling a pull request's commit: starting and cancelling its builds, and writing checks."""
 
 from collections.abc import Sequence
 
@@ -33,10 +33,10 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
     found = await restore_commit(context, repository, sha) if messages or not known.live else []
     # Read before the proposals, so that a build which starts in between is not taken as unwanted.
     builds = await builds_of(context, repository, sha)
-    asking = frozenset(build.pull for build, _ in builds if build.pull)
-    commit = known.replace(pulls=known.pulls | asking)
-    groups = {b.branch for b, _ in builds if b.branch.startswith(pulls.QUEUE)} - known.groups
-    told = [*messages, *({"queue": branch} for branch in groups)]
+    own = [build for build, _ in builds]
+    commit = known.replace(pulls=known.pulls | {build.pull for build in own if build.pull})
+    groups = {build.branch for build in own if build.branch.startswith(pulls.QUEUE)}
+    told = [*messages, *({"queue": branch} for branch in groups - known.groups)]
     commit = await read_commit(context, repository, sha, commit, told)
     if builds and not (commit.pulls or commit.groups):
         # An observed run came before its pull request's event, or that was lost.
@@ -50,12 +50,12 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
         fault = review.title if review and review.conclusion == "failure" else ""
         commit = commit.replace(policy_fault=fault)
     if not commit.live:
-        unfinished = (b.id for b, _ in builds if not b.observed and _is_undecided(b))
+        unfinished = (build.id for build in own if not build.observed and _is_undecided(build))
         commit = commit.replace(withdrawn=commit.withdrawn.union(unfinished))
     if commit != known:
         await notes.put(COMMITS, repository, sha, commit)
     if not commit.live:
-        await _stop(context, repository, sha, commit, [b for b, _ in builds if not b.cancellation])
+        await _stop(context, repository, sha, commit, [one for one in own if not one.cancellation])
     try:
         if current and commit.policy_sha256:
             await _build_and_report(context, sha, commit, current, builds)
@@ -71,7 +71,11 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
 async def _stop(
     context: Context, repository: str, sha: str, commit: ProposedCommit, builds: Sequence[Build]
 ) -> None:
-    """Cancel a commit's builds. An observed one may precede its event, so it needs more proof."""
+    """Cancel the builds of a commit that is no longer a head.
+
+    An observed run can arrive before its pull request's event, so it is cancelled only if GitHub
+    lists no open pull request with this head.
+    """
     abandoned = False
     if commit.proposals and any(build.observed for build in builds):
         still_open = await pulls.open_pulls(await context.github(repository))
@@ -124,7 +128,7 @@ async def _build_and_report(
 
 
 def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> list[str]:
-    """The families that get a check. One that only a manifest names may be a fork's invention."""
+    """List the families that get a check. A fork's manifest cannot add one to the policy's."""
     begun = policy.has_families and any(part.build for part in rollup.parts)
     now = [name for name in rollup.families if begun and name in policy.families]
     before = [check.subject for check in written if check.kind == CheckKind.FAMILY]
@@ -140,7 +144,7 @@ async def _queue_due_builds(
     builds: Sequence[BuildWithTerms],
 ) -> None:
     due = {
-        (part.workflow, tuple(each.cell for each in part.planned))
+        (part.workflow, tuple(planned.cell for planned in part.planned))
         for part in rollup.parts
         if part.channel == channel and is_due(part)
     }
@@ -150,4 +154,4 @@ async def _queue_due_builds(
     trigger = Trigger("pull_request", head=own, nonce=nonce)
     request = Selection(refs=commit.refs[channel])
     planned = await plan_builds(context, current, channel, request, trigger)
-    await queue_runs(context, [b for b in planned if (b.workflow, b.cells) in due])
+    await queue_runs(context, [build for build in planned if (build.workflow, build.cells) in due])

@@ -24,7 +24,7 @@ def is_exempt(rules: Readiness, pull: Proposal) -> bool:
 
 
 def check_rules(rules: Readiness, pull: Proposal) -> list[RuleResult]:
-    """The result of each rule that is on. Comments and headings do not count as description."""
+    """Check each enabled rule. Comments and headings do not count as part of the description."""
     if pull.number is None or is_exempt(rules, pull):
         return []
     written = " ".join(_TEMPLATE.sub("", pull.body).split())

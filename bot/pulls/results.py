@@ -1,4 +1,4 @@
-"""What a run's cells show a contributor: times, counts and failing tests."""
+"""Markdown for a pull request's checks: durations, test counts and failing tests."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
 from bot.builds.model import Build, RunRecord, verdict_of
-from bot.gate.verdict import BuildResult, CellVerdict, Target
+from bot.gate.verdict import BuildResult, CellVerdict, Target, Verdict
 from bot.retries.model import Diagnosis, Label
 from bot.wheels.upload import ONLY_FAMILY
 
@@ -14,7 +14,7 @@ FIRST_FAILURES = 5
 
 
 def mark(result: Target | BuildResult) -> str:
-    """An outcome, with how long its job took and how many tests it ran."""
+    """Format an outcome, with how long its job took and how many tests it ran."""
     job, facts = result.job, [verdicts.mark(result)]
     if job and job.done and job.started_at and job.completed_at and job.conclusion != "skipped":
         facts.append(words.duration((job.completed_at - job.started_at).total_seconds()))
@@ -25,7 +25,7 @@ def mark(result: Target | BuildResult) -> str:
 
 
 def title(family: str) -> str:
-    """A family's name. The one target of a policy without families is just its tests."""
+    """Format a family's name, or "Tests" if the policy has no families."""
     return "Tests" if family == ONLY_FAMILY else md.text(family)
 
 
@@ -40,7 +40,7 @@ def name(build: RunRecord) -> str:
 
 
 def status_line(build: RunRecord) -> str:
-    """One line on a build, whatever became of it."""
+    """Format one line with a build's name and its verdict, error or state."""
     if verdict := verdict_of(build):
         state = md.text(verdicts.headline(verdict))
     else:
@@ -50,13 +50,13 @@ def status_line(build: RunRecord) -> str:
 
 
 def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[str]:
-    """List items on what failed in a cell: in its builds, and in one family or all."""
+    """Yield a Markdown list item for each failed build and target of a cell, or of one family."""
     results: list[Target | BuildResult] = [*cell.builds, *cell.targets]
     for result in results:
         if result.outcome != "failed" or (family and result.family not in (None, family)):
             continue
         place = cell.cell, result.family
-        diagnosis = next((d for d in build.diagnoses if (d.cell, d.family) == place), None)
+        diagnosis = next((own for own in build.diagnoses if (own.cell, own.family) == place), None)
         tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
         if tests or diagnosis:
             what = title(result.family) if isinstance(result, Target) else "The build"
@@ -64,11 +64,11 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
             yield "\n  - ".join([f"{what} in {md.code(cell.label)}{why}", *tests])
 
 
-def other_failures(build: Build, family: str | None) -> Iterator[str]:
-    """List items on the red jobs that are no known build or test."""
-    for each in build.verdict.failed_jobs if build.verdict else ():
-        if each.job and (family is None or each.family in (None, family)):
-            yield md.link(md.text(each.job.name, 300), each.job.html_url)
+def other_failures(verdict: Verdict, family: str | None) -> Iterator[str]:
+    """Yield a Markdown list item for each failed job that is no known build or test."""
+    for other in verdict.failed_jobs:
+        if other.job and (family is None or other.family in (None, family)):
+            yield md.link(md.text(other.job.name, 300), other.job.html_url)
 
 
 def _label(label: Label) -> str:
@@ -77,7 +77,7 @@ def _label(label: Label) -> str:
 
 
 def _tests(target: Target, diagnosis: Diagnosis | None) -> Iterator[str]:
-    labels = {each.name: _label(each.label) for each in diagnosis.tests} if diagnosis else {}
+    labels = {test.name: _label(test.label) for test in diagnosis.tests} if diagnosis else {}
     shown = target.failures[:FIRST_FAILURES]
     for test in shown:
         yield f"{md.code(test.name, 200)}{labels.get(test.name, '')}: {md.text(test.message, 300)}"

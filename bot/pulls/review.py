@@ -24,8 +24,12 @@ RECENT_RUNS = 20
 async def review_policy(
     context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
 ) -> CheckView | None:
-    """The check on a change to the policy since the merge base, or None if there is no change."""
-    suspects = (p for p in proposals if DEFAULT_PATH in p.changes.paths or not p.changes.complete)
+    """Make the check that reviews a policy change since the merge base. None if it is unchanged."""
+    suspects = (
+        pull
+        for pull in proposals
+        if DEFAULT_PATH in pull.changes.paths or not pull.changes.complete
+    )
     pull = next(suspects, None)
     config = context.config.repositories[repository]
     if pull is None or config.policy:
@@ -50,7 +54,7 @@ async def review_policy(
 
 
 async def _records(context: Context, repository: str) -> list[LegRecord]:
-    """The tests that the latest runs name, newest first. Pull requests' runs are left out."""
+    """Collect the test results of the latest runs, newest first, without pull requests' runs."""
     return [
         record
         for build in await context.db.builds.find(
@@ -107,7 +111,7 @@ async def review_readiness(
     await write_check(context, repository, proposals[0].sha, CheckId(CheckKind.READINESS), view)
     github = await context.github(repository)
     for pull, results in found:
-        wanted = not all(each.passed for each in results)
+        wanted = not all(result.passed for result in results)
         present = rules.label.casefold() in map(str.casefold, pull.labels)
         if rules.label and pull.number is not None and wanted != present:
             await threads.set_label(github, pull.number, rules.label, on=wanted)

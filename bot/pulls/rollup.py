@@ -7,19 +7,19 @@ from bot import words
 from bot.builds.model import Build, verdict_of
 from bot.gate.reasons import Code, Reason
 from bot.gate.terms import Terms
-from bot.gate.verdict import CellVerdict, State, state_of
+from bot.gate.verdict import CellVerdict, State, Target, state_of
 from bot.github.model import Proposal
 from bot.policy.model import Policy, Workflow
 from bot.policy.patterns import placeholders
 from bot.policy.plan import PlannedCell, cells_by_run, plan_cells
 
 BuildWithTerms = tuple[Build, Terms]
-"""A build, and what it was held to when it started."""
+"""A build, and the terms that were frozen when it started."""
 
 
 @dataclass(frozen=True)
 class RequiredRun:
-    """One run that a commit needs."""
+    """One run that must pass for a commit, with its build if it has one."""
 
     channel: str
     workflow: str
@@ -28,29 +28,35 @@ class RequiredRun:
     build: Build | None = None
     terms: Terms | None = None
     obstacle: Reason | None = None
-    """What stands in the way, besides its run's verdict."""
+    """A reason to block or wait that is not in the run's verdict, as when it has not started."""
 
     @property
     def cells(self) -> tuple[CellVerdict, ...]:
         verdict = self.build and verdict_of(self.build)
         return verdict.cells if verdict else ()
 
+    def targets(self, family: str | None = None) -> list[Target]:
+        """List the targets of one family, or of all, that are not bypassed."""
+        own = (target for cell in self.cells for target in cell.targets)
+        return [one for one in own if family in (None, one.family) and one.outcome != "bypassed"]
+
     def reasons(self, family: str | None = None) -> list[Reason]:
-        """All reasons against it, or those that bear on one family."""
+        """List its reasons to block or wait: all of them, or those that concern one family."""
         found = [self.obstacle] if self.obstacle else []
         if self.build and self.build.verdict:
             found += self.build.verdict.reasons
         for cell in self.cells:
-            if family is None or any(target.family == family for target in cell.targets):
-                found += [r for r in cell.reasons if family is None or r.family in (None, family)]
+            if family is None:
+                found += cell.reasons
+            elif any(target.family == family for target in cell.targets):
+                found += [reason for reason in cell.reasons if reason.family in (None, family)]
         return found
 
     @property
     def families(self) -> list[str]:
         """The families that need a test result."""
-        targets = (t for cell in self.cells for t in cell.targets if t.outcome != "bypassed")
         tested = (family for cell in self.planned for family in cell.tested)
-        return list(dict.fromkeys([*tested, *(target.family for target in targets)]))
+        return list(dict.fromkeys([*tested, *(target.family for target in self.targets())]))
 
 
 @dataclass(frozen=True)
@@ -60,18 +66,18 @@ class Rollup:
     skipped: Mapping[str, str]
     """The channels that are not needed, each with the reason."""
     extras: tuple[BuildWithTerms, ...] = ()
-    """Builds that a command asked for, and that count for nothing."""
+    """The commit's other builds, as from a command. They do not affect the result."""
     ended: str | None = None
     """Why the commit is no longer up for merging."""
     policy_fault: str | None = None
-    """Set if the commit breaks the policy. That blocks it as a whole, and no single family."""
+    """Set if the commit makes the policy invalid. That fails the roll-up, but no family's check."""
 
     @property
     def families(self) -> list[str]:
         return list(dict.fromkeys(family for part in self.parts for family in part.families))
 
     def of(self, family: str | None) -> list[RequiredRun]:
-        """The parts that bear on a family, with those whose cells are not known yet."""
+        """List the required runs that concern a family, and those whose cells are not known yet."""
         return [
             part
             for part in self.parts
@@ -95,12 +101,12 @@ class Rollup:
 
 
 def is_due(part: RequiredRun) -> bool:
-    """Whether wheelgate is to start this part without being asked."""
+    """Whether a required run has no build yet, and may start without anyone's approval."""
     return part.obstacle is not None and part.obstacle.code == Code.NOT_STARTED
 
 
 def pins_commit(workflow: Workflow, *, fork: bool) -> bool:
-    """Whether its inputs name the commit. Otherwise it builds the branch it is dispatched on."""
+    """Whether a workflow's inputs name the commit. If not, it builds its branch's current head."""
     inputs = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
     return any("head_sha" in placeholders(template) for template in inputs.values())
 
@@ -123,22 +129,22 @@ def required_runs(
     proposals: Sequence[Proposal],
     builds: Iterable[BuildWithTerms],
 ) -> Iterator[RequiredRun]:
-    """What a needed channel asks of a commit, each part with the newest build that answers it."""
+    """Yield the runs that a channel requires for a commit, each with its newest matching build."""
     channel = policy.channels[channel_name]
     newest_first = sorted(
-        (each for each in builds if each[0].channel == channel_name and not each[0].request.custom),
-        key=lambda each: (each[0].created_at, each[0].run_id or 0),
+        (pair for pair in builds if pair[0].channel == channel_name and not pair[0].request.custom),
+        key=lambda pair: (pair[0].created_at, pair[0].run_id or 0),
         reverse=True,
     )
     fork = all(proposal.fork for proposal in proposals)
-    heads = dict.fromkeys((p.event, p.repository, p.branch) for p in proposals)
+    heads = dict.fromkeys((pull.event, pull.repository, pull.branch) for pull in proposals)
     if "pull_request" in channel.on and not refs:
         message = f"No ref of channel {channel_name} can be found. Check its sources in the policy."
         yield RequiredRun(channel_name, "", (), obstacle=Reason(code=Code.NO_REFS, message=message))
     for name in channel.workflows:
         workflow = policy.workflows[name]
         planned = tuple(plan_cells(policy, channel, workflow.platforms, refs))
-        own = [each for each in newest_first if each[0].workflow == name]
+        own = [pair for pair in newest_first if pair[0].workflow == name]
         for cells in cells_by_run(workflow, planned) if "pull_request" in channel.on else ():
             part = RequiredRun(channel_name, name, tuple(cells))
             yield _dispatched(part, workflow, own, fork=fork)
@@ -151,9 +157,9 @@ def required_runs(
 def _dispatched(
     part: RequiredRun, workflow: Workflow, builds: Sequence[BuildWithTerms], *, fork: bool
 ) -> RequiredRun:
-    cells = {each.cell for each in part.planned}
+    cells = {planned.cell for planned in part.planned}
     for build, terms in builds:
-        if set(build.cells) == cells and all(_covers(terms, each) for each in part.planned):
+        if set(build.cells) == cells and all(_covers(terms, planned) for planned in part.planned):
             return replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
     if not fork:
         return replace(part, obstacle=_waiting(Code.NOT_STARTED, "The build is yet to start."))
@@ -189,11 +195,11 @@ def _observed(
         if not (run and build.observed and (run.event, run.head_repository, build.branch) == head):
             continue
         part = replace(part, build=build, terms=terms, obstacle=_obstacle(build, terms))
-        held = {each.cell for each in part.cells}
+        held = {cell.cell for cell in part.cells}
         lacking = [
-            each.label if workflow.platforms[1:] else each.cell.short_label
-            for each in part.planned
-            if each.cell not in held or not _covers(terms, each)
+            planned.label if workflow.platforms[1:] else planned.cell.short_label
+            for planned in part.planned
+            if planned.cell not in held or not _covers(terms, planned)
         ]
         if lacking and not part.obstacle:
             message = f"Run {run.id} lacks {words.some(lacking, 10)}, as the channel asks for it."

@@ -18,9 +18,9 @@ from bot.releases import install
 from bot.tracking.check import RETRY
 
 ROLLUP_NAME = "wheelgate"
-"""Branch protection requires it by this name."""
+"""The name of the check that branch protection requires."""
 SECTION_BYTES = 12_000
-"""No section may crowd out the next."""
+"""The size limit of each section, so that the later ones still fit in the check."""
 JOBS_ALONE = "This goes by the jobs' results. No evidence of what they tested was required."
 
 _CONCLUSIONS: dict[State, Literal["success", "failure"] | None] = {
@@ -37,28 +37,30 @@ def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
     )
     broken = "⚠️ The default branch's policy is broken, so the last good one is in force."
     view = family_check(rollup, None)
-    return CheckView(
-        **view.model_dump(exclude={"summary"}),
-        summary=md.paragraphs(
-            f"{broken} {md.text(policy_error)}" if policy_error else None,
-            view.summary,
-            md.bullets(skipped),
-            _section("Other builds, which do not count", (_extra(b) for b, _ in rollup.extras)),
-        ),
+    extras = (_extra(build) for build, _ in rollup.extras)
+    summary = md.paragraphs(
+        f"{broken} {md.text(policy_error)}" if policy_error else None,
+        view.summary,
+        md.bullets(skipped),
+        _section("Other builds, which do not count", extras),
     )
+    return CheckView(**view.model_dump(exclude={"summary"}), summary=summary)
 
 
 def family_check(rollup: Rollup, family: str | None) -> CheckView:
-    """The check of one family or, for None, of all."""
+    """Make the check of one family or, for None, the body of the roll-up check."""
     parts, state = rollup.of(family), rollup.state(family)
     builds = [part.build for part in parts if part.build]
-    cells = [(p.build, p.terms, cell) for p in parts if p.build and p.terms for cell in p.cells]
-    failures = (line for build, _, cell in cells for line in results.failures(build, cell, family))
-    others = (line for build in builds for line in results.other_failures(build, family))
+    judged = [build.verdict for build in builds if build.verdict]
+    cells = [(part.build, cell) for part in parts if part.build for cell in part.cells]
+    failures = (line for build, cell in cells for line in results.failures(build, cell, family))
+    others = (line for verdict in judged for line in results.other_failures(verdict, family))
     installs = (
         f"{md.code(cell.label)}: {md.code(line, install.MAX_LENGTH)}"
-        for _, terms, cell in cells
-        for line in install.from_staging(cell, terms, family)
+        for part in parts
+        if part.terms
+        for cell in part.cells
+        for line in install.from_staging(cell, part.terms, family)
     )
     notes = (
         f"{results.run_link(build)}: {md.text(note)}"
@@ -71,7 +73,7 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
         title=_title(rollup, family),
         summary=md.paragraphs(
             f"Commit {md.code(rollup.sha[:7])}. {_advice(rollup, family)}".strip(),
-            JOBS_ALONE if any(b.verdict and b.verdict.jobs_alone for b in builds) else None,
+            JOBS_ALONE if any(verdict.jobs_alone for verdict in judged) else None,
             _section("What stands in the way", _reasons(parts, family, blocks=True)),
             _section("Failures", [*failures, *others]),
             md.fit(_table(parts, family), 2 * SECTION_BYTES) if parts else None,
@@ -80,7 +82,7 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
             _section("Install the staged build", installs),
             _section("Notes", notes),
             _section("Waiting for", _reasons(parts, family, blocks=False)),
-            next(filter(None, (verdicts.job_names(b.verdict) for b in builds if b.verdict)), None),
+            next(filter(None, map(verdicts.job_names, judged)), None),
         ),
         details_url=builds[0].run.url if len(builds) == 1 and builds[0].run else None,
         buttons=(RETRY,) if _has_failed_job(parts, family) and not rollup.ended else (),
@@ -92,9 +94,12 @@ def _codes(parts: Iterable[RequiredRun]) -> set[Code]:
 
 
 def _has_failed_job(parts: Sequence[RequiredRun], family: str | None) -> bool:
-    """Whether a retry finds a job. One that names no family may be that of any without a test."""
+    """Whether there is a failed job to retry, for one family or any.
+
+    A failed job that names no family counts for each family whose test is missing.
+    """
     cells = [cell for part in parts for cell in part.cells]
-    outcomes = {t.outcome for cell in cells for t in cell.targets if family in (None, t.family)}
+    outcomes = {target.outcome for part in parts for target in part.targets(family)}
     judged = [part.build.verdict for part in parts if part.build and part.build.verdict]
     others = {job.family for verdict in judged for job in verdict.failed_jobs}
     return (
@@ -111,14 +116,9 @@ def _title(rollup: Rollup, family: str | None) -> str:
         return rollup.policy_fault
     if not parts:
         return "No build is needed"
-    outcomes = [
-        target.outcome
-        for part in parts
-        for cell in part.cells
-        for target in cell.targets
-        if family in (None, target.family) and target.outcome != "bypassed"
-    ]
-    unseen = [name for p in parts if not p.cells for cell in p.planned for name in cell.tested]
+    outcomes = [target.outcome for part in parts for target in part.targets(family)]
+    unjudged = (cell for part in parts if not part.cells for cell in part.planned)
+    unseen = [name for cell in unjudged for name in cell.tested]
     total = words.count(len(outcomes) + sum(family in (None, name) for name in unseen), "target")
     progress = f"{outcomes.count('passed')} of {total} passed"
     if state == "passed":
@@ -158,15 +158,15 @@ def _advice(rollup: Rollup, family: str | None) -> str:
 
 
 def _labels(part: RequiredRun) -> list[str]:
-    return [md.code(c.label) for c in part.cells or part.planned]
+    return [md.code(cell.label) for cell in part.cells or part.planned]
 
 
 def _reasons(parts: Sequence[RequiredRun], family: str | None, *, blocks: bool) -> Iterator[str]:
-    """Each message once, with the cells that it is about."""
+    """Yield each distinct reason as Markdown, with the cells that it is about."""
     groups: dict[str, list[str]] = {}
     for part in parts:
         labels = _labels(part)
-        for reason in dict.fromkeys(r for r in part.reasons(family) if r.blocks == blocks):
+        for reason in dict.fromkeys(why for why in part.reasons(family) if why.blocks == blocks):
             held = [md.code(cell.label) for cell in part.cells if reason in cell.reasons]
             groups.setdefault(reason.message, []).extend(held or labels)
     for message, labels in groups.items():
@@ -174,21 +174,20 @@ def _reasons(parts: Sequence[RequiredRun], family: str | None, *, blocks: bool) 
 
 
 def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
-    """Cells by families. A large table has only symbols; the families' checks have the rest."""
-    families = [family] if family else list(dict.fromkeys(f for p in parts for f in p.families))
+    """Render the table of cells by families. A large one shows only each outcome's symbol."""
+    families = (
+        [family] if family else list(dict.fromkeys(f for part in parts for f in part.families))
+    )
     large = len(families) * sum(len(_labels(part)) for part in parts) > 100
+    mark = (lambda result: verdicts.SYMBOLS[result.outcome]) if large else results.mark
     rows = []
     for part in parts:
         run = results.run_link(part.build) if part.build else "no run"
         where = f"{md.text(part.channel)}, {run}"
         for cell in part.cells:
-            marks = {
-                target.family: verdicts.SYMBOLS[target.outcome] if large else results.mark(target)
-                for target in cell.targets
-            }
-            built = [b for b in cell.builds if not family or b.family in (None, family)]
-            shown = (verdicts.SYMBOLS[b.outcome] if large else results.mark(b) for b in built)
-            row = [md.code(cell.label), where, "<br>".join(shown)]
+            marks = {target.family: mark(target) for target in cell.targets}
+            built = [build for build in cell.builds if not family or build.family in (None, family)]
+            row = [md.code(cell.label), where, "<br>".join(map(mark, built))]
             rows.append(row + [marks.get(name, "") for name in families])
         symbol = verdicts.SYMBOLS["failed" if part.obstacle and part.obstacle.blocks else "pending"]
         for label in () if part.cells else _labels(part):

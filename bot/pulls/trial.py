@@ -30,7 +30,7 @@ _ADVICE = "Shorten its lists and patterns, or re-run this check."
 
 
 class Trial(NamedTuple):
-    """A change from `old` to `new`, and the facts that it is reviewed by."""
+    """The old and new text of a policy, and the other inputs of its review."""
 
     config: RepositoryConfig
     in_force: Policy | None
@@ -42,7 +42,7 @@ class Trial(NamedTuple):
 
 
 async def try_policy(trial: Trial) -> CheckView:
-    """The check on a change. Raises BadInput if there is no answer."""
+    """Review a policy change in a subprocess. Raise BadInput if that times out or is killed."""
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         *("-m", __name__),

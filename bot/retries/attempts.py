@@ -17,26 +17,26 @@ class NextAttempt:
     job_id: int | None
     """The one job to run again, or None for all that failed."""
     takes_along: bool = False
-    """It also runs jobs that deserve no retry, and whose failures will stand."""
+    """It also re-runs failed jobs that deserve no retry. Their failures will still count."""
 
 
 def next_attempt(
     case: RetryCase, automatic: Sequence[RunJob], *, may_take_along: bool = True
 ) -> NextAttempt | None:
-    """The next re-run, for what people asked for and for some failures that deserve one."""
+    """Plan the next re-run, of the jobs that people asked for and those in `automatic`."""
     jobs = _Candidates(case, automatic)
     if not jobs.wanted:
         return None
     # Other failed jobs come along only if that saves attempts.
     at_once = len(jobs.together) > bool(jobs.others) and not case.why_not_all_failed(jobs.together)
     if at_once and jobs.along:
-        unasked = (each for each in jobs.together if each not in jobs.asked)
+        unasked = (job for job in jobs.together if job not in jobs.asked)
         at_once = may_take_along and case.needs_joint_rerun(unasked)
     return jobs.all_failed() if at_once else jobs.first_alone()
 
 
 def fallback_attempt(case: RetryCase, automatic: Sequence[RunJob]) -> NextAttempt | str:
-    """The re-run of all failed jobs that replaces a refused one of a single job, or why none can.
+    """Plan a re-run of all failed jobs after GitHub refused one job, or say why that is unsafe.
 
     GitHub may refuse to re-run one job of a called workflow.
     """
@@ -47,13 +47,13 @@ def fallback_attempt(case: RetryCase, automatic: Sequence[RunJob]) -> NextAttemp
 
 
 class _Candidates:
-    """A run's jobs, sorted by whether they are to run again."""
+    """A run's jobs, divided into those to re-run and the other failed ones."""
 
     def __init__(self, case: RetryCase, automatic: Sequence[RunJob]) -> None:
         self._case, self.asked = case, case.asked()
         reasons = {job: f"asked by {actor}" for job, actor in self.asked.items()}
         for job in automatic:
-            first = min(job.diagnoses, key=lambda each: each.elsewhere)
+            first = min(job.diagnoses, key=lambda found: found.elsewhere)
             reasons.setdefault(job, f"{first.label}, {first.cause}")
         self.wanted = {job: why for job, why in reasons.items() if job.listed}
         self.together = [job for job in self.wanted if job.is_red]
@@ -62,7 +62,7 @@ class _Candidates:
 
     def first_alone(self) -> NextAttempt:
         # A skipped job would be skipped again, until the job that it needs has passed.
-        first = min(self.wanted, key=lambda each: each.job.conclusion == "skipped")
+        first = min(self.wanted, key=lambda job: job.job.conclusion == "skipped")
         assert first.listed
         return NextAttempt(self._rerun([first], []), first.listed.id)
 
@@ -70,26 +70,29 @@ class _Candidates:
         return NextAttempt(self._rerun(self.together, self.along), None, bool(self.along))
 
     def _rerun(self, jobs: Sequence[RunJob], along: Sequence[RunJob]) -> Rerun:
-        """GitHub re-runs a job's dependants too and does not name them, so any job may run."""
+        """Make the record of a re-run, with every other failure that must still count after it.
+
+        GitHub also re-runs a job's dependants and does not name them, so any job may run.
+        """
         attempt = self._case.facts.attempt + 1
         unasked = [job for job in jobs if job not in self.asked]
         repaired = {cell for job in jobs for cell in job.cells}
-        standing = (x for x in self._case.jobs if x not in self.wanted and x.stands(repaired))
+        rest = (job for job in self._case.jobs if job not in self.wanted)
         return Rerun(
             attempt=attempt,
-            jobs=tuple(each.key for each in jobs),
-            automatic=tuple(each.key for each in (*unasked, *along)) if unasked else (),
-            unwanted=tuple(each.key for each in standing),
+            jobs=tuple(job.key for job in jobs),
+            automatic=tuple(job.key for job in (*unasked, *along)) if unasked else (),
+            unwanted=tuple(job.key for job in rest if job.stands(repaired)),
             summary=_summary(attempt, {job: self.wanted[job] for job in jobs}, along),
         )
 
 
 def _summary(attempt: int, reasons: Mapping[RunJob, str], along: Sequence[RunJob]) -> str:
-    named = [f"'{each.job.name}' ({why})" for each, why in reasons.items()][:NAMED_JOBS]
+    named = [f"'{job.job.name}' ({why})" for job, why in reasons.items()][:NAMED_JOBS]
     rest = len(reasons) - NAMED_JOBS
     more = f" and {words.count(rest, 'more job')}" if rest > 0 else ""
     summary = f"Attempt {attempt} re-ran {', '.join(named)}{more}."
     if not along:
         return summary
-    names = words.some(f"'{each.job.name}'" for each in along)
+    names = words.some(f"'{job.job.name}'" for job in along)
     return f"{summary} GitHub took {names} along, which clears no failure."

@@ -1,8 +1,9 @@
-"""What broke: for a target that went from passing to failing, where, and what changed there."""
+"""Finding the build in which a target began to fail, and what changed since its last pass."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from bot import words
 from bot.policy.cell import Cell
@@ -13,17 +14,17 @@ from bot.retries.provenance import Provenance, changes, unknowns
 
 TargetKey = tuple[Cell, str]
 KEPT_PASSES = 2
-"""A re-run may yet turn the last pass into a failure, so the one before it is kept too."""
+"""How many passes to keep for a target. A re-run may yet turn the last one into a failure."""
 NAMED_TESTS = 10
 
 
 @dataclass(frozen=True)
 class Result:
-    """A run in which one target was good or bad."""
+    """One target's result in one run: good if it passed, bad if it had a real failure."""
 
     run: RunOutcomes
     legs: tuple[JobOutcome, ...]
-    """All of a good target's, or those of a bad one that really failed."""
+    """All the legs if the target is good, or the legs with real failures if it is bad."""
     build: JobOutcome | None
 
     @property
@@ -48,7 +49,7 @@ class Result:
 
 
 def results(run: RunOutcomes) -> dict[TargetKey, Result]:
-    """A target is bad if a leg really failed, and good if all passed. Any other is left out."""
+    """Return a run's good and bad targets. Others, as with a lost runner, are left out."""
     builds = {(job.cell, job.family): job for job in run.jobs if job.is_build}
     found = {}
     for (cell, family), legs in run.targets.items():
@@ -60,7 +61,7 @@ def results(run: RunOutcomes) -> dict[TargetKey, Result]:
 
 
 def _by_target(runs: Iterable[RunOutcomes]) -> dict[TargetKey, list[Result]]:
-    """Oldest first."""
+    """Collect each target's results, oldest first."""
     found: dict[TargetKey, list[Result]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.order):
         for key, result in results(run).items():
@@ -69,34 +70,33 @@ def _by_target(runs: Iterable[RunOutcomes]) -> dict[TargetKey, list[Result]]:
 
 
 def landmarks(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
-    """Runs cut down to each target's last passes, and the failure that followed each."""
+    """Reduce runs to each target's last passes, and the result that followed each."""
     kept: dict[int, tuple[RunOutcomes, dict[int, JobOutcome]]] = {}
     for line in _by_target(runs).values():
-        passes = [number for number, each in enumerate(line) if each.is_good]
-        for each in (each for n in passes[-KEPT_PASSES:] for each in line[n : n + 2]):
-            _, jobs = kept.setdefault(each.run.run_id, (each.run, {}))
-            jobs.update((id(job), job) for job in (*each.legs, each.build) if job)
+        passes = [number for number, result in enumerate(line) if result.is_good]
+        for result in chain(*(line[start : start + 2] for start in passes[-KEPT_PASSES:])):
+            _, jobs = kept.setdefault(result.run.run_id, (result.run, {}))
+            jobs.update((id(job), job) for job in (*result.legs, result.build) if job)
     return tuple(run.replace(jobs=tuple(jobs.values())) for run, jobs in kept.values())
 
 
 def outdated(was: RunOutcomes | None, now: RunOutcomes, others: Iterable[RunOutcomes]) -> list[int]:
-    """The later runs in which a target is bad whose result in this run has changed."""
-    before, after = (
-        {(k, r.is_good) for k, r in results(x).items()} if x else set() for x in (was, now)
-    )
+    """List the later runs to triage again, since a target that they fail changed in this one."""
+    before = {(key, result.is_good) for key, result in results(was).items()} if was else set()
+    after = {(key, result.is_good) for key, result in results(now).items()}
     changed = {key for key, _ in before ^ after}
     return [
         run.run_id
         for run in others
         if run.order > now.order
-        and any(key in changed and not each.is_good for key, each in results(run).items())
+        and any(key in changed and not result.is_good for key, result in results(run).items())
     ]
 
 
 def breakages(
     now: RunOutcomes, earlier: Iterable[RunOutcomes], platforms: Sequence[str], site: str
 ) -> dict[TargetKey, Breakage]:
-    """What broke each bad target of a run that was once good.
+    """Compare the last good and first bad build of each failing target that once passed.
 
     `platforms` are the workflow's, and `site` is GitHub's web address.
     """
@@ -104,7 +104,7 @@ def breakages(
     found = {}
     for key, result in results(now).items():
         line = [*past.get(key, ()), result]
-        last = max((number for number, each in enumerate(line) if each.is_good), default=None)
+        last = max((number for number, result in enumerate(line) if result.is_good), default=None)
         if last is None or result.is_good:
             continue
         # Nothing broke if the only failures are ones that the good build had excused.
@@ -116,11 +116,11 @@ def breakages(
 def with_breakages(
     diagnoses: Iterable[Diagnosis], found: dict[TargetKey, Breakage]
 ) -> tuple[Diagnosis, ...]:
-    """Give the first diagnosis of each target its breakage."""
+    """Attach each target's breakage to the first of its diagnoses."""
     left = dict(found)
     return tuple(
-        each.replace(broke=left.pop((each.cell, each.family or ""), None)) if each.cell else each
-        for each in diagnoses
+        job.replace(broke=left.pop((job.cell, job.family or ""), None)) if job.cell else job
+        for job in diagnoses
     )
 
 
@@ -132,7 +132,7 @@ def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:
         url = f"{site}/{repository}/actions/runs/{run.run_id}"
         return PastBuild(run_id=run.run_id, at=run.at, url=url, version=version)
 
-    unrecorded = [f"run {each.run.run_id}" for each in (good, bad) if each.provenance is None]
+    unrecorded = [f"run {result.run.run_id}" for result in (good, bad) if result.provenance is None]
     lacks = [f"What went into {' and '.join(unrecorded)} was not recorded."]
     return Breakage(
         good=named(good),
@@ -145,13 +145,13 @@ def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:
 
 
 def _test_lists(good: Result, bad: Result, now: Result) -> Iterator[TestList]:
-    """The failed tests of the legs that the good build ran too. It failed none of them."""
+    """List the tests that fail since the last good build, in the legs that it also ran."""
     compared, first = {leg.leg for leg in good.legs}, set(bad.tests)
 
     def listed(title: str, result: Result, shown: set[str]) -> Iterator[TestList]:
         legs = [leg for leg in result.legs if leg.leg in compared]
         old = shown | good.known
-        names = list(dict.fromkeys(n for leg in legs for n in leg.tests if n not in old))
+        names = list(dict.fromkeys(name for leg in legs for name in leg.tests if name not in old))
         unnamed = 0 if shown else sum(leg.unlisted or 0 for leg in legs)
         if names:
             more = len(names[NAMED_TESTS:]) + unnamed
@@ -166,5 +166,5 @@ def _test_lists(good: Result, bad: Result, now: Result) -> Iterator[TestList]:
 
 def _new_legs(good: Result, *bad: Result) -> str:
     compared = {leg.leg for leg in good.legs}
-    new = (leg.leg for each in bad for leg in each.legs if leg.leg not in compared)
+    new = (leg.leg for result in bad for leg in result.legs if leg.leg not in compared)
     return words.some(leg_label(leg) or "the unsplit test job" for leg in new)

@@ -1,4 +1,4 @@
-"""What went wrong in one execution of a job, told from the job and its evidence."""
+"""Classifying why one execution of a job failed, from its steps, annotations and evidence."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from bot.wheels.evidence import Evidence, FailedTest
 QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
 """GitHub cancels a job that has waited a day for a runner."""
 NOT_ACQUIRED = timedelta(minutes=14)
-"""And, after about 15 minutes, one that was handed to a runner which never took it."""
+"""GitHub cancels a job after about 15 minutes if its assigned runner never takes it."""
 _CLOSING_STEPS = ("Stop containers", "Complete runner", "Complete job")
 _CLIENT_STEPS = (
     "Install wheelgate",
@@ -28,7 +28,7 @@ _CLIENT_STEPS = (
 
 
 class Fault(Enum):
-    """How a job failed: its kind, and words that follow "It". The history stores its name."""
+    """How a job failed. Each value is a kind and a phrase. Stored outcomes hold the names."""
 
     SETUP_FAILED = "infrastructure", "failed in set-up"
     CLEANUP_FAILED = "infrastructure", "failed in clean-up"
@@ -47,7 +47,7 @@ class Fault(Enum):
 
 
 Signature = tuple[str, str | None]
-"""A fault's name and its step: what is the same when a job fails the same way again."""
+"""A fault's name and its step. Two failures with equal signatures count as the same failure."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ _BY_ENDING = {
 
 
 def interruption(job: Job) -> Fault:
-    """Why a job ended, if no step of it failed. Its annotations decide, or else its steps."""
+    """Classify how a job ended, ignoring failed steps: by its annotations, or else its state."""
     if job.ending:
         return _BY_ENDING[job.ending.kind]
     if not job.done:
@@ -115,25 +115,29 @@ def _is_cleanup(name: str, job: Job) -> bool:
     return name in _CLOSING_STEPS or name.startswith("Post Run ") or name in posts
 
 
-def _shut_down_during(job: Job, step: str) -> bool:
-    """True if a step failed because its machine was shut down: then no later step was begun."""
-    later = dropwhile(lambda each: each.name != step, job.steps or ())
-    begun = [s for s in later if s.conclusion != "skipped" and not _is_cleanup(s.name, job)]
+def _shut_down_during(job: Job, name: str) -> bool:
+    """Whether a step failed because its machine was shut down, with no later step begun."""
+    later = dropwhile(lambda step: step.name != name, job.steps or ())
+    ran = (step.name for step in later if step.conclusion != "skipped")
+    begun = [step for step in ran if not _is_cleanup(step, job)]
     return job.ending is not None and job.ending.kind == EndingKind.SHUT_DOWN and len(begun) == 1
 
 
 def _shows_failure(evidence: Evidence) -> bool:
-    return bool(evidence.failed or any(each.exit_status for each in evidence.commands))
+    return bool(evidence.failed or any(command.exit_status for command in evidence.commands))
 
 
 class Causes:
     def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
-        """`requeued` are the attempts that wheelgate cancelled to run their jobs again."""
+        """Prepare to classify a run's failures.
+
+        `requeued` are the attempts that wheelgate cancelled in order to run their jobs again.
+        """
         self.terms, self._requeued = terms, requeued
         self.roster = Roster(terms, facts)
 
     def of(self, job: Job | None, place: Place | None = None) -> Cause:
-        """Why a job failed, or a build or leg. A failed test outweighs a broken runner."""
+        """Classify the failure of a job, build or leg. A failed test outranks a broken runner."""
         evidence = self.evidence(place, job) if place else None
         step = next(iter(_failed_steps(job)), None) if job else None
         if evidence and _shows_failure(evidence):
@@ -148,17 +152,18 @@ class Causes:
     def evidence(self, place: Place, job: Job | None) -> Evidence | None:
         if job:
             return self.roster.evidence_of(place, job)
-        return next((x for x in self.roster.claim(place).records if isinstance(x, Evidence)), None)
+        return next(iter(self.roster.claim(place).evidence), None)
 
     @cached_property
     def _with_failed_tests(self) -> set[int]:
-        """The executions that left failing evidence, for any leg."""
+        """The ids of the jobs that left failing evidence for any leg."""
         found = set()
         for place, records in self.roster.records.items():
-            for record in (x for x in records if isinstance(x, Evidence) and _shows_failure(x)):
-                author = self.roster.author_of(record)
+            evidence = (record for record in records if isinstance(record, Evidence))
+            for record in filter(_shows_failure, evidence):
+                author, attempt = self.roster.author_of(record), record.run_attempt
                 for history in [author] if author else self.roster.claim(place).named:
-                    found |= {x.id for x in history.listings if x.run_attempt == record.run_attempt}
+                    found |= {job.id for job in history.listings if job.run_attempt == attempt}
         return found
 
     def _by_steps(self, job: Job) -> Cause:
@@ -170,7 +175,7 @@ class Causes:
         tests = self.terms.workflow.test_steps
         setup = (*self.terms.channel.retry.setup_steps, *_CLIENT_STEPS)
         # Steps with `if: always()`, such as uploads, may also fail after a set-up step has.
-        if matches_any(setup, failed[0]) and not any(matches_any(tests, each) for each in failed):
+        if matches_any(setup, failed[0]) and not any(matches_any(tests, name) for name in failed):
             # A set-up step with `if: always()` may fail after tests that timed out or were stopped.
             before = takewhile(lambda step: step.conclusion != "failure", job.steps or ())
             cut_short = any(step.conclusion == "cancelled" for step in before)

@@ -19,10 +19,10 @@ class Failure:
     family: str | None
     is_build: bool
     job: Job | None
-    """Its latest execution, with the attempt in which it really ran. None if no record names it."""
+    """The latest execution of its job. None if its job is unknown."""
     leg: Leg = ()
     void: bool = False
-    """It is a test, and not of a build that passed."""
+    """It is a leg that did not test the latest successful build."""
     result: LegResult | None = None
 
     @property
@@ -37,9 +37,9 @@ def legs_of(cell: CellVerdict, build: BuildResult) -> Iterator[tuple[str, LegRes
 
 
 def failures(verdict: Verdict) -> Iterator[Failure]:
-    """The failed builds and legs. A failed build's leg is one only if a test of it failed."""
+    """Yield the failed builds and legs. A failed build's legs count only if a test failed."""
     for cell in verdict.cells:
-        unstaged = {each.family for each in cell.reasons if each.code in OF_MANIFEST}
+        unstaged = {reason.family for reason in cell.reasons if reason.code in OF_MANIFEST}
         for build in cell.builds:
             is_sound = build.outcome == "passed" and build.family not in unstaged
             if build.job and (build.outcome == "failed" or build.family in unstaged):

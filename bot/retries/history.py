@@ -28,20 +28,20 @@ from bot.work.queue import Transaction, Wake
 
 
 class Landmarks(Model):
-    """What outlives a ref's rows: each target's last good and first bad builds."""
+    """Each target's last good and first bad builds, kept after a ref's outcomes have expired."""
 
     runs: tuple[RunOutcomes, ...] = ()
 
 
 LANDMARKS = Kind("landmarks", Landmarks, keep_days=400)
-"""By repository, and by channel, workflow, ref and trial branch."""
+"""The landmarks of each repository, channel, workflow, ref and trial branch."""
 
 
 async def triage(
     db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> tuple[Diagnosis, ...]:
     """Label each of a verdict's failures, and say what broke."""
-    cells = {each.cell for each in failures(verdict)}
+    cells = {failure.cell for failure in failures(verdict)}
     if verdict.state != "blocked":
         return ()
     causes = Causes(terms, facts, build.retry_log.requeued)
@@ -57,12 +57,12 @@ async def triage(
         expired: list[RunOutcomes] = []
         for run in () if build.commit else own:
             kept = await db.notes.get(LANDMARKS, build.repository, _note_name(run))
-            expired += (each for each in _expired(kept, run, rows) if each.order < order)
+            expired += (old for old in _expired(kept, run, rows) if old.order < order)
     except Exception as error:
         # The verdict must still be stored and shown.
         log.warning("history not read", error=str(error))
         return diagnose(verdict, causes, None)
-    before = {cell: each for cell, each in releases.items() if each.run_id not in later}
+    before = {cell: last for cell, last in releases.items() if last.run_id not in later}
     diagnoses = diagnose(verdict, causes, History(recent, before, expired))
     found: dict[TargetKey, Breakage] = {}
     for run in () if build.commit or build.fork or build.request.custom else own:
@@ -78,7 +78,7 @@ async def known_failure_advice(
     verdict: Verdict,
     diagnoses: Sequence[Diagnosis],
 ) -> tuple[CellAdvice, ...]:
-    """What to add to `[[known_failure]]` or take out. Only listed passes cost a read."""
+    """Suggest changes to `[[known_failure]]`. The history is read only if a listed test passed."""
     legs = (leg for cell in verdict.cells for target in cell.targets for leg in target.legs)
     has_passes = any(leg.listed_passes for leg in legs)
     if build.commit or build.fork or build.request.custom or not (diagnoses or has_passes):
@@ -96,7 +96,7 @@ async def known_failure_advice(
 async def _earlier(
     db: Database, build: Build, own: Sequence[RunOutcomes]
 ) -> tuple[list[RunOutcomes], list[RunOutcomes]]:
-    """All rows of a run's refs, and those of them that count as its history."""
+    """Return all stored outcomes of a run's refs, and the earlier ones that it is compared with."""
     rows = await db.records(RunOutcomes).find(**build.place, ref=[run.ref for run in own])
     others = {own[0].run_id, *await _proposed(db, build, rows)}
     before = (row for row in rows if row.order < own[0].order and row.run_id not in others)
@@ -106,7 +106,7 @@ async def _earlier(
 async def remember_outcomes(
     db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> None:
-    """Add a run to the history as far as it has got, unless it is a fork's or a varied build."""
+    """Store a run's outcomes so far, unless it is from a fork or a command varied its build."""
     if build.fork or build.request.custom:
         return
     causes = Causes(terms, facts, build.retry_log.requeued)
@@ -127,7 +127,7 @@ async def remember_outcomes(
 
 
 def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transaction) -> None:
-    """Store a run and its ref's landmarks, and have the later runs read that it bears on."""
+    """Store a run's outcomes and its ref's landmarks, and wake the later runs that they affect."""
     records, name = db.records(RunOutcomes), _note_name(run)
     db.notes.add_in(tx, LANDMARKS, run.repository, name, Landmarks())
     kept = db.notes.get_locked_in(tx, LANDMARKS, run.repository, name)
@@ -144,7 +144,7 @@ def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transa
 async def _outcomes(
     db: Database, build: Build, facts: RunFacts, verdict: Verdict, causes: Causes
 ) -> tuple[list[RunOutcomes], str]:
-    """A run's rows, and the web address of its GitHub."""
+    """Return a run's outcomes for each ref, and the web address of its GitHub host."""
     info = await db.notes.get(REPOSITORIES, build.repository)
     elsewhere = info and build.branch != info.default_branch
     trial = build.branch if elsewhere and build.observed and not build.commit else ""
@@ -153,7 +153,7 @@ async def _outcomes(
 
 
 async def _proposed(db: Database, build: Build, rows: Sequence[RunOutcomes]) -> set[int]:
-    """The runs that were for pull requests. They count only for other such runs."""
+    """Return the ids of the pull request runs to leave out. A pull request's build keeps all."""
     if build.commit or not rows:
         return set()
     where = {"repository": build.repository, "run_id": [row.run_id for row in rows]}
@@ -165,12 +165,12 @@ def _note_name(run: RunOutcomes) -> str:
 
 
 def _line(run: RunOutcomes, others: Iterable[RunOutcomes]) -> list[RunOutcomes]:
-    return [each for each in others if (each.ref, each.trial) == (run.ref, run.trial)]
+    return [other for other in others if (other.ref, other.trial) == (run.ref, run.trial)]
 
 
 def _expired(
     kept: Landmarks | None, run: RunOutcomes, rows: Iterable[RunOutcomes]
 ) -> list[RunOutcomes]:
-    """The landmarks of a run's ref that have no row any more."""
+    """Return the landmarks of a run's ref whose full outcomes are no longer stored."""
     live = {row.run_id for row in rows if row.ref == run.ref}
-    return [each for each in (kept.runs if kept else ()) if each.run_id not in live]
+    return [old for old in (kept.runs if kept else ()) if old.run_id not in live]

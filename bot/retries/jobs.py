@@ -1,4 +1,4 @@
-"""The jobs that a re-run could take: each once, whatever builds and legs it stands for."""
+"""The candidates for a re-run: one entry for each job, even if it serves several builds or legs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,27 +14,27 @@ from bot.retries.queues import Pools
 
 @dataclass(eq=False)
 class RunJob:
-    """One job of a run, with what the verdict holds against it."""
+    """One job of a run, with the cells and families that its failure blocks."""
 
     key: str
-    """What the retry log calls it."""
+    """The job's key in the retry log."""
     job: Job
     """Its latest execution that counts, with the attempt in which it really ran."""
     listed: Job | None
-    """As the latest attempt lists it."""
+    """The job as the latest attempt lists it. None if that attempt does not."""
     taken_along: bool
     is_bypassed: bool = False
     """It needs, or may need, a pool that today's policy bypasses."""
     is_on_dead_pool: bool = False
-    """It is known to need one, and got no runner."""
+    """It is known to need a bypassed pool, and got no runner."""
     blocks: bool = False
-    """The gate holds its failure against the run."""
+    """Its failure blocks a cell or the run."""
     cells: set[Cell] = field(default_factory=set)
-    """Those that its failure holds, or kept from starting."""
+    """The cells that its failure blocks, or kept from starting."""
     families: set[str] = field(default_factory=set)
-    """Those whose retry is for this job."""
+    """The families for which `/wheelgate retry FAMILY` re-runs this job."""
     follows: set[Cell] = field(default_factory=set)
-    """The cells whose failed or missing build may be why it failed as their test."""
+    """The cells that it failed to test, perhaps because their build failed or is missing."""
     diagnoses: list[Diagnosis] = field(default_factory=list)
 
     @property
@@ -47,7 +47,7 @@ class RunJob:
         return self.listed is not None and not self.listed.done
 
     def stands(self, repaired: set[Cell]) -> bool:
-        """Whether its failure must outlast a re-run of other jobs, which is for some cells.
+        """Whether its failure still counts if it is re-run with the jobs of the `repaired` cells.
 
         A skip is no failure, and the tests of a build that runs again get new wheels.
         """
@@ -60,11 +60,11 @@ class RunJob:
 
     @property
     def by_fail_fast(self) -> bool:
-        return bool(self.diagnoses) and all(each.by_fail_fast for each in self.diagnoses)
+        return bool(self.diagnoses) and all(found.by_fail_fast for found in self.diagnoses)
 
 
 def run_jobs(pools: Pools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
-    """The jobs that have not ended well, or that the verdict blames, in the verdict's order."""
+    """List the jobs that failed, are still open or block the run, the diagnosed ones first."""
     verdict, facts = pools.verdict, pools.facts
     by_id: dict[int, RunJob] = {}
     for history, key in job_keys(histories(facts.jobs)).items():
@@ -89,30 +89,31 @@ def run_jobs(pools: Pools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
         lacking = (family for cell in other.cells for family in idle.get(cell, ()))
         own.families.update([other.family] if other.family else lacking)
     diagnosed = []
-    for diagnosis in (each for each in diagnoses if each.job_id):
+    for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.job_id):
         diagnosed.append(own := by_id[diagnosis.job_id])
         own.diagnoses.append(diagnosis)
         own.cells = own.cells or set(idle)
-    rest = (x for x in by_id.values() if x.blocks or x.follows or x.is_red or x.is_waiting)
+    jobs = by_id.values()
+    rest = (job for job in jobs if job.blocks or job.follows or job.is_red or job.is_waiting)
     found = list(dict.fromkeys([*diagnosed, *rest]))
-    for each in found:
-        each.is_bypassed = pools.is_bypassed(each.job)
-        each.is_on_dead_pool = each.job.got_no_runner and pools.is_bypassed(each.job, guess=False)
+    for own in found:
+        own.is_bypassed = pools.is_bypassed(own.job)
+        own.is_on_dead_pool = own.job.got_no_runner and pools.is_bypassed(own.job, guess=False)
     return found
 
 
 def requested(request: RetryRequest, jobs: Iterable[RunJob], attempt: int) -> Iterator[RunJob]:
-    """The jobs that a request still stands for: those that have not run since.
+    """Yield the jobs that a retry request covers, and that have not run again since.
 
-    One that waited in vain for a bypassed pool is queued again only if its family is named.
+    A job that got no runner from a bypassed pool is included only if its family is named.
     """
-    for each in () if request.withdrawn else jobs:
-        is_due = each.blocks and each.job.run_attempt <= request.attempt
+    for job in () if request.withdrawn else jobs:
+        is_due = job.blocks and job.job.run_attempt <= request.attempt
         if request.families:
-            is_due = is_due and not each.families.isdisjoint(request.families)
-        elif each.is_on_dead_pool:
+            is_due = is_due and not job.families.isdisjoint(request.families)
+        elif job.is_on_dead_pool:
             is_due = False
         else:
-            is_due = is_due or (each.is_red and request.attempt == attempt)
+            is_due = is_due or (job.is_red and request.attempt == attempt)
         if is_due:
-            yield each
+            yield job

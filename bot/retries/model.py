@@ -8,7 +8,7 @@ from bot.policy.cell import Cell
 
 Label = Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
 PASSES_IN_A_ROW = 5
-"""After so many, the present run included, a known failure is said to pass."""
+"""How many passes in a row, this run included, lead to the advice to remove a known failure."""
 
 
 class TestDiagnosis(Model):
@@ -19,7 +19,7 @@ class TestDiagnosis(Model):
     listable: bool = False
     """It failed in a way that a known failure can excuse."""
     listed: bool = False
-    """It did, and the run's policy lists it, but its job did not excuse it."""
+    """It is listable and the run's policy lists it, but its job did not excuse it."""
 
 
 class PastBuild(Model):
@@ -33,13 +33,13 @@ class Change(Model):
     """A repository that moved, or a variable that changed."""
 
     name: str
-    """Empty for a ref whose repository is unknown."""
+    """The repository or variable. Empty for a ref whose repository is unknown."""
     role: str
     """`the ref`, `build scripts` or `variable`. Empty for a further source."""
     before: str | None
     after: str | None
     url: str | None = None
-    """Where GitHub compares the commits."""
+    """The URL of GitHub's comparison of the two commits."""
 
 
 class TestList(Model):
@@ -49,20 +49,20 @@ class TestList(Model):
 
 
 class Breakage(Model):
-    """Where a target went from passing to failing."""
+    """A failing target's last good and first bad builds, and what changed between them."""
 
     good: PastBuild
     bad: PastBuild
     changes: tuple[Change, ...] = ()
     unknown: tuple[str, ...] = ()
-    """Sentences on what the two builds cannot be compared in."""
+    """Sentences that say what could not be compared, and why."""
     tests: tuple[TestList, ...] = ()
     new_legs: str = ""
     """The failed legs that the good build did not run."""
 
 
 class Diagnosis(Model):
-    """What kind of failure a job's was. It explains, and never excuses."""
+    """The label and cause of one job's failure. It never changes the verdict."""
 
     cell: Cell | None
     """None for a job that is not known to be a build or a leg."""
@@ -70,13 +70,13 @@ class Diagnosis(Model):
     """None for a build of all families."""
     label: Label
     evidence: str
-    """In a sentence."""
+    """A sentence that says why it has this label."""
     leg: str = ""
     job: str = ""
     """The job's name. Empty for evidence that names no job."""
     job_id: int = 0
     cause: str = ""
-    """What went wrong, in words that are the same for every job that it befell."""
+    """What went wrong, worded alike for all jobs with this cause so that they can be grouped."""
     tests: tuple[TestDiagnosis, ...] = ()
     """Each failed test, where the job left a JUnit report."""
     by_fail_fast: bool = False
@@ -101,20 +101,20 @@ class CellAdvice(Model):
     chronic: dict[str, tuple[str, ...]] = {}
     """By family, the chronic failures that an entry could excuse."""
     would_ship: bool = False
-    """It is blocked, and the gate would pass it if all the run's chronic failures were listed."""
+    """The cell is blocked, and would pass if all the run's chronic failures were listed."""
     passing: dict[str, tuple[str, ...]] = {}
     """By family, the listed patterns whose tests have passed PASSES_IN_A_ROW times."""
 
 
 class RetryRequest(Model):
-    """A person's request that what failed up to one attempt be run again."""
+    """A person's request to re-run the jobs that had failed by a given attempt."""
 
     id: str
     actor: str
     families: tuple[str, ...] = ()
     attempt: int
     waits: bool = False
-    """The run was in progress."""
+    """The run was in progress when the request came, so the re-run waits for its end."""
     withdrawn: bool = False
 
 
@@ -123,25 +123,25 @@ class Rerun(Model):
 
     attempt: int
     jobs: tuple[str, ...]
-    """Each by its key, as in the next two fields."""
+    """The keys of the jobs that it is meant to re-run."""
     automatic: tuple[str, ...] = ()
-    """The jobs that count against the budgets, with those that it only takes along."""
+    """The keys of the jobs that are charged to the budgets, including those that it takes along."""
     unwanted: tuple[str, ...] = ()
-    """The failures that it is not meant for. If it runs one again, that does not count."""
+    """The keys of the other failed jobs. If it re-runs one of them, that result does not count."""
     summary: str
     accepted: bool = False
 
 
 class RetryLog(Model):
-    """What was asked for, and done, about one build's failures."""
+    """One build's retry requests, and the re-runs and cancellations that wheelgate made."""
 
     requests: tuple[RetryRequest, ...] = ()
     reruns: tuple[Rerun, ...] = ()
     requeued: tuple[int, ...] = ()
     """The attempts that wheelgate cancelled in order to queue their unfinished jobs again."""
     not_retried: str | None = None
-    """Why failures that would be re-run are not."""
+    """Why failures that the policy would re-run were not re-run."""
 
     @property
     def unwanted(self) -> dict[int, tuple[str, ...]]:
-        return {each.attempt: each.unwanted for each in self.reruns}
+        return {rerun.attempt: rerun.unwanted for rerun in self.reruns}

@@ -1,4 +1,4 @@
-"""What a run leaves behind for the triage of later ones."""
+"""The stored outcome of each job of a run, with which later failures are compared."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,21 +28,24 @@ class JobOutcome(Model):
     is_build: bool = False
     ending: Literal["passed", "infrastructure", "real"]
     tests: tuple[str, ...] = ()
-    """Those that failed at the end."""
+    """The tests that failed in its last execution."""
     known: tuple[str, ...] = ()
     """The known failures that were excused."""
     listed_passes: tuple[str, ...] = ()
     """The patterns of known failures of which a test passed."""
     flaky_tests: tuple[str, ...] = ()
-    """Those that failed, then passed on the same build: within the job, or on a retry."""
+    """The tests that failed, then passed on the same build: within the job, or on a retry."""
     flaky_causes: tuple[Signature, ...] = ()
-    """The same for failures that named no test."""
+    """The failures that named no test, and that a retry on the same build cleared."""
     unlisted: int | None = None
     """How many more tests failed than `tests` names. None in an older row."""
     decisive: bool = True
-    """False for a pass beside a leg that did not pass, and for a job that tested nothing."""
+    """Whether it makes its target good or bad. Not if it tested nothing, or passed alone.
+
+    A leg passes alone if another leg of its target did not pass.
+    """
     provenance: Provenance | None = None
-    """Of a build that passed. None in an older row."""
+    """What went into a build that passed. None in an older row."""
 
 
 class RunOutcomes(OfRef):
@@ -65,7 +68,7 @@ class RunOutcomes(OfRef):
         return found
 
     def on(self, platforms: Sequence[str]) -> Self:
-        """The run under the present name of its platform, if it and its workflow have only one."""
+        """Rename the run's platform to the workflow's current one, if each has only one."""
         own = {job.cell.platform for job in self.jobs}
         if len(own) != 1 or len(platforms) != 1 or platforms[0] in own:
             return self
@@ -76,8 +79,8 @@ class RunOutcomes(OfRef):
 def run_outcomes(
     build: Build, run_id: int, verdict: Verdict, causes: Causes, trial: str = ""
 ) -> list[RunOutcomes]:
-    """A row for each ref of a run."""
-    manifests = {(c.cell, b.family): b.manifest for c in verdict.cells for b in c.builds}
+    """Make the rows to store for a run, one for each ref."""
+    manifests = {(cell.cell, b.family): b.manifest for cell in verdict.cells for b in cell.builds}
     by_ref: dict[str, list[JobOutcome]] = {cell.ref: [] for cell in verdict.cells}
     for job in job_outcomes(verdict, causes):
         provenance = None
@@ -92,20 +95,20 @@ def run_outcomes(
 
 def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
     """How each job of a verdict ended. Cancelled and skipped jobs are left out."""
-    for each in failures(verdict):
-        cause = causes.of(each.job, each.place)
+    for failure in failures(verdict):
+        cause = causes.of(failure.job, failure.place)
         if cause.kind != "no_result":
             yield JobOutcome(
-                cell=each.cell,
-                family=each.family,
-                leg=each.leg,
-                is_build=each.is_build,
+                cell=failure.cell,
+                family=failure.family,
+                leg=failure.leg,
+                is_build=failure.is_build,
                 ending=cause.kind,
                 tests=tuple(test.name for test in cause.tests),
-                known=names_in(each.result.known_failures) if each.result else (),
-                listed_passes=tuple(each.result.listed_passes) if each.result else (),
+                known=names_in(failure.result.known_failures) if failure.result else (),
+                listed_passes=tuple(failure.result.listed_passes) if failure.result else (),
                 unlisted=cause.unlisted,
-                decisive=not each.void and cause.fault is not Fault.UNPROVEN,
+                decisive=not failure.void and cause.fault is not Fault.UNPROVEN,
             )
     for cell in () if causes.terms.released else verdict.cells:
         key = Cell.of(cell)
@@ -136,5 +139,5 @@ def _passed(place: Place, leg: LegResult, built_in: int, causes: Causes) -> JobO
         known=names_in(leg.known_failures),
         listed_passes=tuple(leg.listed_passes),
         flaky_tests=tuple(dict.fromkeys(test.name for test in flaky)),
-        flaky_causes=tuple(dict.fromkeys(c.signature for c in unnamed)),
+        flaky_causes=tuple(dict.fromkeys(cause.signature for cause in unnamed)),
     )

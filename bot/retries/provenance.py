@@ -17,7 +17,7 @@ from bot.wheels.metadata import parse_name
 
 _SHA = re.compile("[0-9a-f]{7,64}")
 _SHOWN = 10
-"""Digits of a commit."""
+"""How many digits of a commit's hash are shown."""
 
 
 class Provenance(Model):
@@ -29,10 +29,10 @@ class Provenance(Model):
     scripts: str | None = None
     """The commit that the workflow ran at."""
     sources: dict[str, str] = {}
-    """What `stage --source` gave."""
+    """The commit of each further repository, from `stage --source`."""
     variables: dict[str, str] | None = None
     version: str | None = None
-    """Of the workflow's first package."""
+    """The version of the workflow's first package."""
 
 
 def provenance_of(build: Build, terms: Terms, ref: str, manifest: Manifest | None) -> Provenance:
@@ -52,7 +52,7 @@ def provenance_of(build: Build, terms: Terms, ref: str, manifest: Manifest | Non
     constants = {k: v for k, v in declared.items() if isinstance(v, str) and k in used}
     return Provenance(
         source=repository,
-        commit=next((each.lower() for each in commits if _SHA.fullmatch(each.lower())), None),
+        commit=next((sha.lower() for sha in commits if _SHA.fullmatch(sha.lower())), None),
         scripts=build.run.head_sha if build.run else None,
         sources=sources,
         variables=constants | request.variables if dispatched else None,
@@ -93,7 +93,7 @@ def changes(good: Provenance, bad: Provenance, repository: str, site: str) -> It
 
 
 def unknowns(good: Provenance, bad: Provenance) -> Iterator[str]:
-    """A sentence for each thing that two builds cannot be compared in."""
+    """Yield a sentence for each input that cannot be compared between two builds."""
     if not (good.commit and bad.commit):
         which = _which(good.commit, bad.commit)
         yield f"The ref's commit is unknown for {which}: give it to wheelgate stage with --commit."

@@ -24,7 +24,7 @@ class Pools:
 
     @cached_property
     def _roster(self) -> Roster:
-        """Without the bypasses, since the gate leaves out the jobs that they cover."""
+        """The run's roster as if nothing were bypassed, so that bypassed targets' jobs count."""
         return Roster(replace(self.terms, policy=self.terms.policy.replace(bypass=())), self.facts)
 
     @cached_property
@@ -33,16 +33,15 @@ class Pools:
 
     @cached_property
     def _histories(self) -> dict[int, JobHistory]:
-        return {job.id: each for each in self._roster.jobs for job in each.listings}
+        return {job.id: history for history in self._roster.jobs for job in history.listings}
 
     def _builds(self, job: Job) -> Iterator[tuple[CellVerdict, BuildResult, str | None]]:
-        """The builds that a job may be or test, each with the family if the job tells one."""
-        history = self._histories[job.id]
-        for cell in self.verdict.cells:
-            if history in (jobs := self._concerns.of_cell[cell.cell]):
-                family = jobs[history]
-                own = (x for x in cell.builds if not (x.family and family) or x.family == family)
-                yield from ((cell, build, family) for build in own)
+        """Yield each build that a job may run or test, with its cell and any known family."""
+        families = self._concerns.cells_of(self._histories[job.id])
+        for cell in (cell for cell in self.verdict.cells if cell.cell in families):
+            for build in cell.builds:
+                if (family := families[cell.cell]) is None or build.family in (None, family):
+                    yield cell, build, family
 
     def is_bypassed(self, job: Job, *, guess: bool = True) -> bool:
         """Whether each leg that a job is, or may be, has a bypass.
@@ -52,7 +51,7 @@ class Pools:
         """
         history, bypass = self._histories[job.id], self.today.bypass
         if places := self._roster.ties.get(history):
-            return all(x.leg is not None and bypass(x.cell, x.family or "") for x in places)
+            return all(at.leg is not None and bypass(at.cell, at.family or "") for at in places)
         open_legs = []
         for cell, build, named in self._builds(job):
             if not (build.job or build.manifest):
@@ -63,31 +62,30 @@ class Pools:
                 fits = family == named if named else self.terms.is_tested(cell.cell, family)
                 if fits and not leg.job and leg.tests is None:
                     open_legs.append((cell.cell, family))
-        return bool(open_legs) and all(bypass(*each) for each in open_legs)
+        return bool(open_legs) and all(bypass(*leg) for leg in open_legs)
 
     def _has_no_tests(self, cell: CellVerdict) -> bool:
-        return all(self.today.bypass(cell.cell, each.family) for each in cell.targets)
+        return all(self.today.bypass(cell.cell, target.family) for target in cell.targets)
 
     def queued_since(self, job: Job) -> datetime | None:
-        """Since when a job could have had a runner. None while a build that it may test runs."""
+        """When a job became ready for a runner. None while a build that it may test is running."""
         builds = [build.job for _, build, _ in self._builds(job) if build.job]
-        if any(each.id == job.id for each in builds):
+        if any(build.id == job.id for build in builds):
             builds = []
-        times = [job.created_at, *(each.completed_at for each in builds)]
+        times = [job.created_at, *(build.completed_at for build in builds)]
         return max(filter(None, times)) if all(times) else None
 
 
 def overdue(terms: Terms, facts: RunFacts, verdict: Verdict, now: datetime) -> list[Job]:
-    """The jobs that have waited for a runner beyond the deadline.
+    """List the jobs that have waited for a runner for longer than `queue_minutes`.
 
-    A bypassed target's job is one only in a blocked run, where it keeps a re-run from starting.
+    A bypassed target's job is listed only in a blocked run, where it delays the re-run.
     """
     deadline = now - timedelta(minutes=terms.channel.retry.queue_minutes)
     pools = Pools(terms, terms, facts, verdict)
-    latest = (job for job in facts.jobs if job.run_attempt == facts.attempt and not facts.finished)
     return [
         job
-        for job in latest
+        for job in (() if facts.finished else facts.latest_jobs)
         if job.status == "queued" and (job.created_at or now) < deadline
         if (pools.queued_since(job) or now) < deadline
         if verdict.state == "blocked" or not pools.is_bypassed(job, guess=False)

@@ -12,7 +12,7 @@ from bot.retries.model import Breakage, Change, Diagnosis, Label, PastBuild
 
 MAX_CAUSES = 30
 MAX_BROKE_BYTES = 16_000
-"""What broke leaves the rest of a check or an issue its room."""
+"""The size limit of "What broke", so that the other sections of a check or an issue still fit."""
 _VARYING = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -23,11 +23,11 @@ class CauseGroup:
     label: Label
     cause: str
     evidence: str
-    """That of the first failure."""
+    """Why the group's first failure has its label."""
     jobs: list[Diagnosis] = field(default_factory=list)
     tests: list[str] = field(default_factory=list)
     varies: bool = False
-    """Another failure has other evidence."""
+    """Some other failure of the group has its label for another reason."""
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
@@ -53,9 +53,9 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
 
 
 def causes_section(diagnoses: Sequence[Diagnosis], cells: Iterable[Cell] = ()) -> str:
-    """`cells` are all of the run's. If they are of several platforms, each is named."""
+    """Render the "Causes" section. Labels are shortened against all of the run's `cells`."""
     groups = group_causes(diagnoses)
-    labels = short_labels([*cells, *(each.cell for each in diagnoses if each.cell)])
+    labels = short_labels([*cells, *(job.cell for job in diagnoses if job.cell)])
     lines = [_line(group, labels) for group in groups[:MAX_CAUSES]]
     if len(groups) > MAX_CAUSES:
         lines.append(f"And {words.count(len(groups) - MAX_CAUSES, 'more cause')}.")
@@ -65,7 +65,8 @@ def causes_section(diagnoses: Sequence[Diagnosis], cells: Iterable[Cell] = ()) -
 def _line(group: CauseGroup, labels: Mapping[Cell, str]) -> str:
     what = md.text(group.cause, 200)
     if group.tests:
-        what = f"{md.code(group.cause, 200)} in {words.some(md.code(t, 200) for t in group.tests)}"
+        tests = words.some(md.code(test, 200) for test in group.tests)
+        what = f"{md.code(group.cause, 200)} in {tests}"
     legs: dict[str, list[str]] = {job.family: [] for job in group.jobs if job.family}
     for job in group.jobs:
         if job.family and job.leg:
@@ -98,46 +99,47 @@ class BreakGroup:
     """The targets that broke between the same two builds."""
 
     between: Breakage
-    """Without any one target's tests and legs."""
+    """The two builds and their changes, without the tests and legs of any one target."""
     targets: list[BrokenTarget] = field(default_factory=list)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences on what is unknown."""
+        """Sentences that say what could not be compared, or that no change was found."""
         notes = self.between.unknown
         if not (notes or self.between.changes):
             notes = ("No recorded commit or variable changed.",)
-        if not any(each.broke.tests or each.broke.new_legs for each in self.targets):
+        if not any(target.broke.tests or target.broke.new_legs for target in self.targets):
             notes += ("No JUnit report names the failed tests.",)
         return notes
 
 
 def broken_targets(diagnoses: Iterable[Diagnosis]) -> list[BrokenTarget]:
     return [
-        BrokenTarget(each.cell, each.family, each.broke)
-        for each in diagnoses
-        if each.cell and each.family and each.broke
+        BrokenTarget(job.cell, job.family, job.broke)
+        for job in diagnoses
+        if job.cell and job.family and job.broke
     ]
 
 
 def group_breaks(targets: Iterable[BrokenTarget]) -> list[BreakGroup]:
-    """The latest break comes first."""
+    """Group targets by the two builds that they broke between, the latest break first."""
     groups: dict[Breakage, BreakGroup] = {}
-    for each in targets:
-        between = each.broke.replace(tests=(), new_legs="")
-        groups.setdefault(between, BreakGroup(between)).targets.append(each)
-    return sorted(groups.values(), key=lambda g: (g.between.bad.at, len(g.targets)), reverse=True)
+    for target in targets:
+        between = target.broke.replace(tests=(), new_legs="")
+        groups.setdefault(between, BreakGroup(between)).targets.append(target)
+    found = groups.values()
+    return sorted(found, key=lambda group: (group.between.bad.at, len(group.targets)), reverse=True)
 
 
 def shared_notes(groups: Sequence[BreakGroup]) -> list[str]:
-    """The notes that hold for each of several groups, so that they can be said once."""
+    """Return the notes that all of several groups have, so that they can be shown once."""
     first = groups[0].notes if groups[1:] else ()
-    return [note for note in first if all(note in each.notes for each in groups)]
+    return [note for note in first if all(note in group.notes for group in groups)]
 
 
 def broke_section(targets: Sequence[BrokenTarget], cells: Iterable[Cell] = ()) -> str:
-    """`cells` are as for `causes_section`."""
-    labels = short_labels([*cells, *(each.cell for each in targets)])
+    """Render the "What broke" section. Labels are shortened against all of the run's `cells`."""
+    labels = short_labels([*cells, *(target.cell for target in targets)])
     groups = group_breaks(targets)
     shared = shared_notes(groups)
     items = ("\n  - ".join(_break_lines(group, labels, shared)) for group in groups)
@@ -150,8 +152,8 @@ def _break_lines(
 ) -> Iterator[str]:
     def named(targets: Iterable[BrokenTarget]) -> str:
         families: dict[str, list[str]] = {}
-        for each in targets:
-            families.setdefault(each.family, []).append(md.code(labels[each.cell]))
+        for target in targets:
+            families.setdefault(target.family, []).append(md.code(labels[target.cell]))
         return "; ".join(f"**{md.text(f)}** in {words.some(own, 6)}" for f, own in families.items())
 
     between = group.between
@@ -159,13 +161,13 @@ def _break_lines(
     yield f"Last good: {_build(between.good)}. First bad: {_build(between.bad)}."
     yield from map(_change, between.changes)
     alike: dict[str, list[BrokenTarget]] = {}
-    for each in group.targets:
-        for tests in each.broke.tests:
+    for target in group.targets:
+        for tests in target.broke.tests:
             names = ", ".join(md.code(name, 200) for name in tests.names)
             more = f" and {tests.more:,} more" if tests.more else ""
-            alike.setdefault(f"{tests.title}: {names}{more}.", []).append(each)
-        if legs := each.broke.new_legs:
-            alike.setdefault(f"The last good build did not run {md.text(legs)}.", []).append(each)
+            alike.setdefault(f"{tests.title}: {names}{more}.", []).append(target)
+        if legs := target.broke.new_legs:
+            alike.setdefault(f"The last good build did not run {md.text(legs)}.", []).append(target)
     for line, targets in alike.items():
         yield line if targets == group.targets else f"{line} On {named(targets)}."
     if notes := [md.text(note) for note in group.notes if note not in said]:

@@ -1,4 +1,4 @@
-"""Asking GitHub for one more attempt, once, and paying for it from the day's budget."""
+"""Requesting a re-run from GitHub, and charging it to the daily retry budget."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -37,7 +37,7 @@ async def spend_budget(
     spent = {unit.number: unit.holder for unit in await units.find(**day)} if jobs else {}
     holders = set(spent.values())
     free = (number for number in range(case.rules.per_day) if number not in spent)
-    tries = Counter(job for each in case.done for job in {*each.jobs, *each.automatic})
+    tries = Counter(job for rerun in case.done for job in {*rerun.jobs, *rerun.automatic})
     due = {job: f"{build.id} {tries[job]} {job}" for job in jobs}
     if all_or_none and len(spent) + len(set(due.values()) - holders) > case.rules.per_day:
         return []

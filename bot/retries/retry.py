@@ -32,7 +32,7 @@ SETTLE_SECONDS = 5
 
 
 def may_retry(build: Build, terms: Terms, facts: RunFacts, now: datetime) -> bool:
-    """Whether the retry flow may have something to do. It reads the run for itself."""
+    """Whether to wake the retry flow, which reads the run again before it acts."""
     rules, verdict = terms.channel.retry, build.verdict
     if build.run and build.run.finished:
         return bool(build.retry_log.requests or (verdict and verdict.state == "blocked"))
@@ -48,7 +48,7 @@ async def ask_retry(
     request_id: str,
     families: Sequence[str] = (),
 ) -> Literal["now", "when_run_ends"]:
-    """Have all failures, or those of some families, run again, outside the automatic budgets."""
+    """Record a person's request to re-run all failures, or some families'. It spends no budget."""
     record = await context.db.runs.get(record.id)
     if context.in_shadow(record.repository):
         raise Refused(f"{record.repository} is in shadow mode, so nothing is re-run.")
@@ -56,12 +56,12 @@ async def ask_retry(
         raise Refused("A follow-up gates nothing, so wheelgate does not retry it. Use GitHub's UI.")
     if not isinstance(record, Build) or record.run_id is None:
         raise Refused("This build has no run, so there is nothing to retry.")
-    request = next((each for each in record.retry_log.requests if each.id == request_id), None)
+    request = next((known for known in record.retry_log.requests if known.id == request_id), None)
     if request is None:
         request = new = await _request(context, record, actor, request_id, families)
 
         def add(now: Build) -> Build:
-            others = (each for each in now.retry_log.requests if each.id != request_id)
+            others = (known for known in now.retry_log.requests if known.id != request_id)
             return now.stop_cancelling().with_retry_log(requests=(*others, new))
 
         await context.db.builds.change(record.id, add, Wake(RetryKey(record.repository, record.id)))
@@ -90,10 +90,12 @@ async def _request(
     )
     if any(requested(request, case.jobs, run.attempt)):
         return request
-    found = [x for x in failures(case.verdict) if not families or x.family in (None, *families)]
-    if any(each.is_build and each.family is None for each in found):
+    found = list(failures(case.verdict))
+    if families:
+        found = [failure for failure in found if failure.family in (None, *families)]
+    if any(failure.is_build and failure.family is None for failure in found):
         raise Refused(f"The build of run {run.id} failed. Retry without naming a family.")
-    if not all(each.job for each in found):
+    if not all(failure.job for failure in found):
         raise Refused("The failing evidence names no job. Re-run its job on GitHub.")
     if not families and any(job.blocks for job in case.jobs):
         raise Refused("The policy bypasses the runners that the failed jobs need. Name the family.")
@@ -120,7 +122,7 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
     run = await actions.get_run(await context.github(repository), build.run_id)
     if run is None:
         return None
-    if any(each.accepted and each.attempt > run.attempt for each in build.retry_log.reruns):
+    if any(rerun.accepted and rerun.attempt > run.attempt for rerun in build.retry_log.reruns):
         return SETTLE_SECONDS
     terms = await policies.frozen_terms(context.db, build)
     rules = terms.channel.retry
@@ -138,7 +140,7 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
 
 async def _rerun(context: Context, case: RetryCase) -> None:
     build, run, asked = case.build, case.run, case.asked()
-    due = [each for each in case.automatic() if each not in asked]
+    due = [job for job in case.automatic() if job not in asked]
     attempt, why_not = next_attempt(case, due), case.why_not_retried()
     if attempt and attempt.takes_along:
         needed = attempt.rerun.automatic
@@ -148,8 +150,8 @@ async def _rerun(context: Context, case: RetryCase) -> None:
     taken = attempt.rerun.automatic if attempt else ()
     if len(await spend_budget(context, case, taken)) < len(taken):
         why_not = f"The budget retry.per_day ({case.rules.per_day}) is used up."
-        paid = await spend_budget(context, case, [each.key for each in due])
-        due = [each for each in due if each.key in paid]
+        paid = await spend_budget(context, case, [job.key for job in due])
+        due = [job for job in due if job.key in paid]
         attempt = next_attempt(case, due, may_take_along=False)
     if attempt and (refusal := await start_attempt(context, case, attempt)):
         obstacle = "" if attempt.job_id is None else await _rerun_all_failed(context, case, due)
@@ -193,7 +195,7 @@ async def _cancel_if_due(context: Context, case: RetryCase) -> None:
         reason = "It could no longer pass, so it was cancelled to free its runners."
         await cancel_build(context, build, reason)
         return
-    stuck = [each.key for each in case.to_requeue(context.now())]
+    stuck = [job.key for job in case.to_requeue(context.now())]
     if stuck and await spend_budget(context, case, stuck) == stuck:
         requeued = tuple({*build.retry_log.requeued, run.attempt})
         await context.db.builds.change(build.id, lambda now: now.with_retry_log(requeued=requeued))

@@ -1,4 +1,4 @@
-"""Labelling each failure, with the evidence. It never changes a verdict."""
+"""Labelling failures as infrastructure, flaky, new or chronic. It never changes a verdict."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from bot.retries.outcomes import JobOutcome, RunOutcomes
 from bot.wheels.known_failures import entry_for, in_force
 
 CHRONIC_RUNS = 3
-"""In a row, the present one included."""
+"""How many failed runs in a row, this one included, make a failure chronic."""
 
 Labelled = tuple[Label, str]
 _GRAVEST_FIRST: tuple[Label, ...] = ("new", "unknown", "chronic", "flaky")
@@ -39,14 +39,14 @@ class History(NamedTuple):
     runs: Sequence[RunOutcomes]
     releases: Mapping[Cell, LastRelease]
     expired: Sequence[RunOutcomes] = ()
-    """What is left of older runs: last passes, and first failures after them."""
+    """The landmarks of runs whose outcomes have expired: last passes, and the next failures."""
 
 
 _Siblings = defaultdict[object, list[PastJob]]
 
 
 def _sibling_key(job: JobOutcome | Failure) -> object:
-    """What is equal for the jobs that differ only in Python or leg."""
+    """Return a key that is equal for jobs which differ only in Python or leg."""
     return job.cell.platform, job.cell.ref, job.cell.axes, job.family, job.is_build
 
 
@@ -64,26 +64,26 @@ def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Di
     platforms, found = causes.terms.workflow.platforms, []
     recent = _siblings(past.runs if past else (), platforms)
     older = _siblings(past.expired if past else (), platforms)
-    for each in failures(verdict):
-        cause = causes.of(each.job, each.place)
-        record = _JobHistory(each, recent, older, past.releases.get(each.cell)) if past else None
-        entries = causes.terms.policy.known_failures_of(each.cell, each.family or "")
-        own = _diagnose(each.job, cause, record, in_force(entries, causes.terms.day))
+    for failure in failures(verdict):
+        cause = causes.of(failure.job, failure.place)
+        record = past and _JobHistory(failure, recent, older, past.releases.get(failure.cell))
+        entries = causes.terms.policy.known_failures_of(failure.cell, failure.family or "")
+        own = _diagnose(failure.job, cause, record, in_force(entries, causes.terms.day))
         lacks = past is None and cause.kind == "real"
-        place = {"cell": each.cell, "family": each.family, "leg": leg_label(each.leg)}
+        place = {"cell": failure.cell, "family": failure.family, "leg": leg_label(failure.leg)}
         found.append(own.replace(**place, lacks_history=lacks))
-    for job in filter(None, (each.job for each in verdict.failed_jobs)):
+    for job in filter(None, (other.job for other in verdict.failed_jobs)):
         own = _diagnose(job, cause := causes.of(job), None)
         found.append(own.replace(evidence=_NO_RECORD) if cause.kind == "real" else own)
     return (*found, *_lost_ignored_jobs(verdict, causes))
 
 
 def _lost_ignored_jobs(verdict: Verdict, causes: Causes) -> Iterator[Diagnosis]:
-    """Those of `ignore_jobs` whose loss may have kept a build or a test from starting."""
+    """Diagnose the ignored jobs that were lost, and may have kept a build or test from starting."""
     roster, ignored = causes.roster, causes.terms.workflow.ignore_jobs
     if not (ignored and roster.facts.finished) or (verdict.cells and not unstarted(verdict)):
         return
-    for job in (each.job for each in roster.jobs if each not in roster.ties):
+    for job in (history.job for history in roster.jobs if history not in roster.ties):
         if job.failed and matches_any(ignored, job.name):
             own = _diagnose(job, causes.of(job), None)
             if own.label == "infrastructure" or own.by_fail_fast:
@@ -139,7 +139,7 @@ def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
 
 
 def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
-    """A job's label from its failed tests: the gravest, so it is flaky only if all of them are."""
+    """Label a job by the gravest label of its failed tests. It is flaky only if all of them are."""
     gravest = min(tests, key=lambda test: _GRAVEST_FIRST.index(test.label))
     if gravest.label == "flaky" and unlisted:
         return "unknown", f"Its evidence leaves {unlisted} of the failed tests unnamed."
@@ -147,34 +147,34 @@ def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
 
 
 class _JobHistory:
-    """How one job has fared before."""
+    """One job's outcomes in earlier runs, from which its failure is labelled."""
 
     def __init__(
         self, failure: Failure, recent: _Siblings, older: _Siblings, release: LastRelease | None
     ) -> None:
         def own(jobs: Iterable[PastJob]) -> list[PastJob]:
             place = failure.cell.key, failure.leg
-            return [each for each in jobs if (each.job.cell.key, each.job.leg) == place]
+            return [past for past in jobs if (past.job.cell.key, past.job.leg) == place]
 
         self._ref, self._leg = recent[_sibling_key(failure)], failure.leg
         self._cell = own(self._ref)
-        self._results = [each for each in self._cell if each.job.ending != "infrastructure"]
+        self._results = [past for past in self._cell if past.job.ending != "infrastructure"]
         self._older = own(older[_sibling_key(failure)])
         self._release = release if release and self._passed_at(release, failure) else None
 
     def _passed_at(self, release: LastRelease, failure: Failure) -> bool:
         """True if the job is known to have run and passed in the build that was promoted."""
         known = (*self._cell, *self._older)
-        if then := [each.job for each in known if each.run.run_id == release.run_id]:
+        if then := [past.job for past in known if past.run.run_id == release.run_id]:
             return then[0].ending == "passed"
-        if any(each.run.run_id == release.run_id for each in self._ref):
+        if any(past.run.run_id == release.run_id for past in self._ref):
             return False
         if failure.is_build and failure.family is None:
             return True
         return not failure.leg and failure.family in release.tests
 
     def broken_runner(self) -> Labelled | None:
-        streak = list(takewhile(lambda each: each.job.ending == "infrastructure", self._cell))
+        streak = list(takewhile(lambda past: past.job.ending == "infrastructure", self._cell))
         return _chronic(streak, "The infrastructure has failed it")
 
     def of_job(self, cause: Cause) -> Labelled:
@@ -204,18 +204,19 @@ class _JobHistory:
         failed: Callable[[JobOutcome], bool],
         flaked: Callable[[JobOutcome], bool],
     ) -> Labelled:
-        results = [each for each in self._results if tells(each.job)]
-        older = [each for each in self._older if tells(each.job)]
-        streak = list(takewhile(lambda each: failed(each.job), results))
+        results = [past for past in self._results if tells(past.job)]
+        older = [past for past in self._older if tells(past.job)]
+        streak = list(takewhile(lambda past: failed(past.job), results))
         if chronic := _chronic(streak, "It has failed"):
             longer = len(streak) == len(results) and older and failed(older[0].job)
             return "chronic", chronic[1] + (f" It also failed in {older[0]}." if longer else "")
-        if flake := next((each for each in self._ref if flaked(each.job)), None):
+        if flake := next((past for past in self._ref if flaked(past.job)), None):
             return "flaky", f"It failed, then passed on a retry, in {flake}."
         results += older
-        streak = list(takewhile(lambda each: failed(each.job), results))
+        streak = list(takewhile(lambda past: failed(past.job), results))
         also = f" It also failed in {streak[-1]}." if streak else ""
-        release, failed_in = self._release, {x.run.run_id for x in results if failed(x.job)}
+        release = self._release
+        failed_in = {past.run.run_id for past in results if failed(past.job)}
         # A promoted build may have had it as a known failure.
         if release and release.run_id not in failed_in:
             where = f"run {release.run_id} on {release.at:%Y-%m-%d}"

@@ -1,4 +1,4 @@
-"""What GitHub Actions tells a job, and what a job leaves for later steps."""
+"""Reading a job's GitHub Actions environment, and writing its records and step outputs."""
 
 import os
 import re
@@ -75,7 +75,7 @@ def write_file(path: Path, text: str, mode: str = "w") -> None:
 
 
 def set_outputs(outputs: Mapping[str, str]) -> None:
-    """Hand values to later steps, if this is a step."""
+    """Write step outputs to GITHUB_OUTPUT, if that is set."""
     for name, value in outputs.items():
         if "\n" in value or "\r" in value:
             raise BadInput(f"The output {name} would hold a line break. Check the arguments.")

@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from functools import cached_property, partial
 from io import FileIO
-from itertools import takewhile
+from itertools import product, takewhile
 
 from packaging.utils import canonicalize_name
 
@@ -54,7 +54,7 @@ _NOT_THE_PRODUCT = PREFIX_FOLDERS | {
 
 
 class UnprovenInstall(Exception):
-    """Why no digest would say what the tests imported."""
+    """Raised if a project's installed files may not be those that the tests import."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Distribution:
 
     @cached_property
     def name_and_version(self) -> tuple[str, str]:
-        """From its metadata, or else from the folder's name."""
+        """The project's name and version, from its metadata or else from the folder's name."""
         name, _, version = self.info.rpartition(".")[0].partition("-")
         fields = {"name": name, "version": version.partition("-")[0]}
         file = "METADATA" if self.info.endswith(".dist-info") else "PKG-INFO"
@@ -111,7 +111,7 @@ class Distribution:
             return frozenset()
 
     def place(self, path: str) -> str:
-        """Where a recorded file is. `pip install --target` moves some, and does not record it."""
+        """Return the real path of a RECORD entry, since `pip install --target` moves some."""
         inner = without_parents(path)
         if inner != path and inner not in self.recorded and os.path.isfile(f"{self.site}/{inner}"):
             return inner
@@ -139,10 +139,10 @@ def find_distributions(interpreter: Interpreter) -> list[Distribution]:
 def in_use(distributions: Iterable[Distribution]) -> dict[str, list[Distribution]]:
     """Return, by project, its copies in the first folder that has any."""
     found: dict[str, list[Distribution]] = {}
-    for each in distributions:
-        copies = found.setdefault(each.project, [])
-        if not copies or copies[0].site == each.site:
-            copies.append(each)
+    for dist in distributions:
+        copies = found.setdefault(dist.project, [])
+        if not copies or copies[0].site == dist.site:
+            copies.append(dist)
     return found
 
 
@@ -152,10 +152,10 @@ def hash_distributions(
     warn: Callable[[str], None],
     only: Collection[str] = (),
 ) -> tuple[Installed, ...]:
-    """Return an entry for each project, or `only` some, with the digest of the copy in use."""
+    """Hash the copy that Python would import of each project, or of those in `only`."""
     owned: dict[str, set[str]] = defaultdict(set)
-    for each in distributions:
-        owned[each.site].update(os.path.normcase(each.place(path)) for path in each.files)
+    for dist in distributions:
+        owned[dist.site].update(os.path.normcase(dist.place(path)) for path in dist.files)
     installed = []
     for project, copies in sorted(in_use(distributions).items()):
         if only and project not in only:
@@ -173,7 +173,7 @@ def hash_distributions(
 
 
 def _from_sdist(distribution: Distribution) -> Installed | None:
-    """The sdist that it was built from, if it was installed by address. No digest can show that."""
+    """Identify the sdist that a project was built from, if pip installed it by URL or path."""
     path = os.path.join(distribution.site, distribution.info, "direct_url.json")
     try:
         with open(path, encoding="utf-8") as stream:
@@ -188,12 +188,12 @@ def _from_sdist(distribution: Distribution) -> Installed | None:
 
 
 def is_of_tests(name: str) -> bool:
-    """True for a name that a module or package of tests has, at any depth."""
+    """Whether a module or package is named like tests, as `conftest` or `test_ops` is."""
     return bool(re.fullmatch(r"conftest|tests?|test_\w*|\w*_tests?", name))
 
 
 def is_product(name: str, project: str = "") -> bool:
-    """False for a top-level name such as `tests`, which wheels and checkouts have alike."""
+    """Whether a top-level name is a project's own code, unlike `tests`, `docs` or `tools`."""
     return name == project.replace("-", "_") or not (name in _NOT_THE_PRODUCT or is_of_tests(name))
 
 
@@ -205,7 +205,7 @@ def _digest(
 ) -> str:
     distribution, site = copies[0], copies[0].site
     if len(copies) > 1:
-        raise UnprovenInstall(f"{site} holds {some(each.info for each in copies)}")
+        raise UnprovenInstall(f"{site} holds {some(copy.info for copy in copies)}")
     try:
         files = _existing(distribution, distribution.recorded)
         packaged = [path for path in files if not path.startswith("../")]
@@ -221,7 +221,7 @@ def _digest(
 
 
 def _existing(distribution: Distribution, paths: Collection[str]) -> dict[str, ContentFile]:
-    """Those of the paths that are regular files, or links to one."""
+    """Return the given paths that are regular files or links to one, ready to be hashed."""
     files = {}
     for path in paths:
         if "__pycache__/" in path and path.endswith(".pyc"):
@@ -251,11 +251,12 @@ def _check_imports(
         is_data = inside == [top] and not is_module
         if is_data or name not in imports or not is_product(name, distribution.project):
             continue
-        earlier = list(takewhile(lambda each: os.path.normcase(each) not in own, imports[name]))
+        earlier = list(takewhile(lambda path: os.path.normcase(path) not in own, imports[name]))
         if earlier == imports[name]:
             raise UnprovenInstall(f"`import {name}` finds {some(earlier) or 'another module'}")
         # A namespace package has several folders, and the first that has a file wins.
-        for rival in (os.path.join(os.path.dirname(each), p) for each in earlier for p in inside):
+        for folder, path in product(earlier, inside):
+            rival = os.path.join(os.path.dirname(folder), path)
             if os.path.exists(rival):
                 raise UnprovenInstall(f"{rival} comes before its own file")
 

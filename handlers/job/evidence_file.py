@@ -91,7 +91,7 @@ class EvidenceFile:
         set_outputs({"evidence_artifact": name})
 
     def update(self, change: Callable[[Evidence | None], Evidence]) -> Evidence:
-        """Write what `change` makes of the earlier calls' evidence, whole or not at all."""
+        """Replace the file atomically with `change(earlier evidence)`, under a lock."""
         try:
             target = self.path.resolve()
             if target.exists() and not target.is_file():
@@ -135,7 +135,7 @@ class EvidenceFile:
 
 @contextmanager
 def _locked(target: Path) -> Iterator[Path]:
-    """Create the file that is to replace `target`. While it exists, other calls wait."""
+    """Lock `target` by creating its replacement file. Other calls wait while that exists."""
     draft = target.with_name(f".{target.name}.lock")
     target.parent.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + LOCK_SECONDS

@@ -35,7 +35,7 @@ _TOOLS = {
 
 
 class GpuQuery:
-    """Runs the tools beside the tests, since they can take seconds."""
+    """Runs `nvidia-smi` and `rocminfo` in the background, since they can take seconds."""
 
     def __init__(self, python: str, scratch: Path) -> None:
         self._scratch, self._deadline = scratch, time.monotonic() + TIMEOUT_SECONDS
@@ -65,4 +65,4 @@ class GpuQuery:
             with suppress(OSError):  # The tests may have cleared the scratch folder.
                 text = (self._scratch / tool).read_text(encoding="utf-8", errors="replace")
                 gpus += _TOOLS[tool][1](text)
-        return tuple(each[:200] for each in gpus[:MAX_GPUS])
+        return tuple(gpu[:200] for gpu in gpus[:MAX_GPUS])

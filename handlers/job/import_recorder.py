@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 OUTERMOST = "WHEELGATE_OUTERMOST"
-"""Set for the command. A Python process removes it, so those that it starts do not have it."""
+"""The variable that marks the command's outermost Python processes. Each removes it."""
 
 
 class _Recorder:

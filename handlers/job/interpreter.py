@@ -16,9 +16,9 @@ TIMEOUT_SECONDS = 120
 @dataclass(frozen=True)
 class Interpreter:
     version: str
-    """Such as 3.12."""
+    """The Python version, such as 3.12."""
     label: str
-    """As a policy writes it: 3.13t if it is free-threaded."""
+    """The version as a policy writes it: 3.13t if it is free-threaded."""
     sites: dict[str, list[str]]
     """Each folder of `sys.path` in order, with its `.dist-info` and `.egg-info` entries."""
     imports: dict[str, list[str]]
@@ -26,7 +26,7 @@ class Interpreter:
 
 
 def ask_interpreter(python: str) -> Interpreter:
-    """Run the probe with this process's variables, so that PYTHONPATH counts as in the tests."""
+    """Ask a Python for its packages and import paths. It inherits PYTHONPATH, as the tests do."""
     program = shutil.which(python)
     if not program:
         fault = "is a folder" if os.path.isdir(python) else "is not a program"  # noqa: PTH112

@@ -22,7 +22,7 @@ def locations(name: str) -> list[str] | None:
     if spec is None:
         return None
     origin = [spec.origin] if spec.origin and spec.has_location else []
-    paths = [Path(each) for each in spec.submodule_search_locations or origin]
+    paths = [Path(path) for path in spec.submodule_search_locations or origin]
     # A file may be a link into uv's cache, so only its folder is resolved.
     return [str(path.parent.resolve() / path.name) for path in paths]
 

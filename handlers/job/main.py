@@ -40,7 +40,7 @@ def _run(arguments: Sequence[str], extras: dict[str, Any]) -> int:
     name, *rest = arguments or ["--help"]
     if name in ("-h", "--help"):
         print("Usage: wheelgate COMMAND ...\n\nThe job client of wheelgate.\n\nCommands:")
-        print(*(f"  {each:10}{summary}" for each, summary in COMMANDS.items()), sep="\n")
+        print(*(f"  {known:10}{summary}" for known, summary in COMMANDS.items()), sep="\n")
         return 0
     if name not in COMMANDS:
         raise BadInput(

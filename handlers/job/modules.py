@@ -12,27 +12,27 @@ _MODULE_FILE = re.compile(r"(\w+)(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
 
 
 class ModuleOwners:
-    """The top-level modules of installed projects, and those that lie in namespace packages."""
+    """Maps top-level modules, and those in namespace packages, to their installed projects."""
 
     def __init__(self, distributions: Iterable[Distribution], search_path: Sequence[str]) -> None:
         self._owners: dict[str, set[Distribution]] = defaultdict(set)
         namespaces: dict[str, set[Distribution]] = defaultdict(set)
         distributions = [copies[0] for copies in in_use(distributions).values()]
-        for each in distributions:
-            for name in _modules_of(each, search_path):
-                self._owners[name].add(each)
+        for dist in distributions:
+            for name in _modules_of(dist, search_path):
+                self._owners[name].add(dist)
                 while name := name.rpartition(".")[0]:
-                    namespaces[name].add(each)
+                    namespaces[name].add(dist)
         # A wheel may put modules into another wheel's package. That is no namespace package.
         for name in namespaces.keys() - self._owners.keys():
             self._owners[f"{name}.*"] = namespaces[name]
         for name, owners in namespaces.items():
             self._owners[name] |= owners
         # A broken wheel may lack the very module that its project is named after.
-        for each in distributions:
-            name = each.project.replace("-", "_")
+        for dist in distributions:
+            name = dist.project.replace("-", "_")
             if name not in sys.stdlib_module_names and " " not in name:
-                self._owners.setdefault(name, {each})
+                self._owners.setdefault(name, {dist})
 
     @property
     def watched(self) -> list[str]:
@@ -70,7 +70,7 @@ def _outermost(paths: Iterable[str]) -> Iterator[str]:
     for name, inside in folders.items():
         if not name.isidentifier() or name == "__pycache__":
             continue
-        if any(each.startswith("__init__.") and _MODULE_FILE.fullmatch(each) for each in inside):
+        if any(path.startswith("__init__.") and _MODULE_FILE.fullmatch(path) for path in inside):
             yield name
         else:
             yield from (f"{name}.{inner}" for inner in _outermost(inside))

@@ -1,4 +1,4 @@
-"""Running a command as if nothing stood between it and the job."""
+"""Running the test command, with its streams, signals and exit status passed through."""
 
 import os
 import shutil
@@ -30,8 +30,8 @@ class Process:
     def __enter__(self) -> "Process":
         numbers = [getattr(signal, name) for name in (*_STOPPING, *_OTHER) if hasattr(signal, name)]
         # The command inherits an ignored signal, as under nohup.
-        heeded = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN]
-        self._handlers = {each: signal.signal(each, self._pass_on) for each in heeded}
+        heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+        self._handlers = {number: signal.signal(number, self._pass_on) for number in heeded}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -70,7 +70,7 @@ class Process:
 
 
 def _reaches_command_anyway(number: int) -> bool:
-    """True for a key press, which a terminal or a Windows console sends to the whole group."""
+    """Whether the terminal or console already sent a signal to the command, as for Ctrl-C."""
     if sys.platform == "win32":
         return True
     with suppress(OSError):

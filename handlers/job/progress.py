@@ -24,7 +24,7 @@ def size_text(size: float) -> str:
 
 
 class PrintedReport(StageReport):
-    """A line for each file. Between them, a bar on a terminal, and in a log a line now and then."""
+    """Prints a line for each staged file, and progress as a bar or, in a log, every 30 seconds."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._lock = clock, threading.Lock()
