@@ -138,7 +138,7 @@ def test_failed_tests_count_against_the_cell_that_the_evidence_names():
     assert [each.state for each in verdict.cells] == ["passed", "blocked", "passed"]
 
 
-def test_an_axis_that_exclusions_leave_one_value_need_not_stand_in_names():
+def test_job_names_may_omit_an_axis_with_one_value_left():
     policy = changed('["linux", "windows"]', '["windows"]', EXTENSION)
     terms = terms_of(changed("{platform} cu{cuda} /", "Wheel /", policy))
 
@@ -165,13 +165,13 @@ def test_a_value_that_the_policy_lacks_is_a_cell_of_its_own():
         (f"test (x) sm90 [{'y' * 82}...", {"family": "sm90"}),
     ],
 )
-def test_any_stands_for_text_within_one_level(name, values):
+def test_the_any_placeholder_matches_within_one_level_of_a_name(name, values):
     found = read_name("test ({any}) {family} [{any}]", name)
 
     assert (found and found.whole) == values
 
 
-def test_any_takes_nothing_of_a_known_family():
+def test_the_any_placeholder_swallows_no_part_of_a_known_family():
     terms = runs.terms(
         changed("Test | {family} | {runner} / Test PyTorch | {family}", "{any}-{family}")
     )
@@ -182,7 +182,7 @@ def test_any_takes_nothing_of_a_known_family():
 @pytest.mark.parametrize(
     ("end", "ships"), [("success", True), ("failure", False), ("skipped", False)]
 )
-def test_each_of_two_jobs_that_differ_only_in_any_must_succeed(end, ships):
+def test_two_jobs_that_match_one_leg_must_both_succeed(end, ships):
     terms = terms_of()
     jobs = [*facts_of(green_run(terms)).jobs, job("linux cu126 / Test sm90 on other", end)]
     proofs = runs.records(jobs[:-1], terms)

@@ -127,7 +127,7 @@ def test_any_one_of_a_familys_devices_will_do():
         (changed('devices = ["gfx1151"]', 'devices = ["gfx1150"]'), False),
     ],
 )
-def test_where_extras_do_not_tell_the_wheels_names_do(policy, old):
+def test_without_extras_device_wheels_are_found_by_name(policy, old):
     wrong = verdict(policy, old=old, installed=by_pip("torch", OTHER))
 
     assert (codes(verdict(policy, old=old)), codes(wrong)) == ([], ["device_not_installed"])

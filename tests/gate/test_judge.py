@@ -39,7 +39,7 @@ def test_every_target_passed():
     assert outcomes(result) == {"gfx94X": "passed", "gfx1151": "passed", "gfx906": "bypassed"}
 
 
-def test_jobs_alone_tell_nothing_without_patterns():
+def test_a_verdict_on_jobs_alone_needs_name_patterns():
     assert "job_ambiguous" in codes(verdict(green(), unnamed()))
 
 
@@ -170,7 +170,7 @@ def test_a_partial_job_list_never_passes():
     assert (result.state, result.cells[0].state, result.shipping) == ("blocked", "blocked", [])
 
 
-def test_two_jobs_for_one_target_are_doubt():
+def test_two_jobs_for_one_target_block():
     assert codes(verdict([*green(), gpu("gfx1151", runner="other")])) == ["job_ambiguous"]
 
 

@@ -97,7 +97,7 @@ def test_a_rerun_does_not_erase_failures_that_a_second_job_gave_the_same_labels(
     assert codes(verdict(jobs, red)) == ["evidence_ambiguous"]
 
 
-def test_nor_does_it_where_the_legs_own_job_left_no_evidence_at_first():
+def test_a_rerun_keeps_a_second_jobs_failures_if_the_first_left_no_evidence():
     suite = job(SUITE)
     jobs = [*green()[:2], suite, gpu("gfx1151", "failure"), gpu("gfx1151", **AGAIN)]
 
@@ -219,7 +219,7 @@ def test_a_red_record_stands_if_its_job_leaves_none_when_it_runs_again():
     assert codes(result) == ["evidence_ambiguous"]
 
 
-def test_a_job_whose_tests_fail_before_it_stages_is_told_by_those_tests():
+def test_a_build_whose_tests_fail_before_staging_names_those_tests():
     failed, failures = job("wheels", "failure"), (FailedTest(name="test_gemm", message="no"),)
     red = evidence("gfx1151", **RED, failures=failures, **of_job(failed))
     [cell] = judge(terms(unnamed(), cells=[("3.12", REF)]), facts([failed], [red])).cells

@@ -116,7 +116,7 @@ def test_a_python_that_the_job_did_not_build_blocks():
 
 
 @pytest.mark.parametrize("name", ["wheels py{}", "x" * 97 + "...", "wheels"])
-def test_a_red_job_holds_only_its_records_cell_whatever_it_is_called(name):
+def test_a_failed_job_blocks_only_the_cell_that_its_record_names(name):
     jobs, artifacts = job_for_each_python(name)
     red = [jobs[0].replace(conclusion="failure"), *jobs[1:]]
 
@@ -126,7 +126,7 @@ def test_a_red_job_holds_only_its_records_cell_whatever_it_is_called(name):
 
 
 @pytest.mark.parametrize(("runners", "expected"), [("abcd", PYTHONS[1:]), ("aacd", [])])
-def test_a_runner_that_ran_one_job_names_that_job(runners, expected):
+def test_a_record_is_tied_to_the_only_job_of_its_runner(runners, expected):
     jobs = [job("wheels", runner_name=name, steps=STEPS) for name in runners]
     jobs[0] = jobs[0].replace(conclusion="failure")
     labels = [{"python": p, "runner": name} for p, name in zip(PYTHONS, runners, strict=True)]

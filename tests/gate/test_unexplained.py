@@ -68,7 +68,7 @@ def test_an_ignored_job_explains_a_red_run():
         (ONE, None, ["build", "integration"], True),
     ],
 )
-def test_a_failure_of_no_known_job_needs_a_rerun_that_answers_for_it(
+def test_an_unknown_jobs_failure_stands_until_it_surely_ran_again(
     flaw, policy, ending, again, ships
 ):
     jobs = [job("integration"), job("test", "failure", ending=ending)]
@@ -134,7 +134,7 @@ def test_steps_after_the_upload_do_not_excuse_an_old_report(age, expected):
     assert codes(verdict([test], proof(minute=1, **of_job(test), reports=reports))) == expected
 
 
-def test_with_its_purpose_unknown_a_rerun_clears_no_green_jobs_failed_tests():
+def test_an_unlogged_rerun_does_not_clear_a_green_jobs_failed_tests():
     jobs = [job("fixtures", "failure"), job("test")]
     jobs += [job(each.name, attempt=2, start=100) for each in jobs]
     records = proof(**of_job(jobs[1]), **RED), proof(**of_job(jobs[3]))

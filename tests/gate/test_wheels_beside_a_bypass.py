@@ -20,7 +20,7 @@ NO_PACKAGES = "\n".join(line for line in POLICY.splitlines() if not line.startsw
         ("amd_torch_device_gfx906", None, []),
     ],
 )
-def test_a_wheel_that_no_test_installed(project, gpu_code, codes):
+def test_only_a_bypassed_familys_wheel_may_ship_uninstalled(project, gpu_code, codes):
     manifest = runs.manifest()
     name = runs.WHEEL.replace("torch", project)
     file = StagedFile(name=name, size=1, sha256="c" * 64, etag="e", gpu_code=gpu_code)

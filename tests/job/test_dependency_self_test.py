@@ -23,7 +23,7 @@ def job(tmp_path, monkeypatch):
     return job
 
 
-def test_it_blocks_until_another_command_has_imported_the_build(job):
+def test_a_self_test_blocks_until_another_command_imports_the_build(job):
     job.test(SELF_TEST)
     assert job.codes() == ["command_failed"]
 

@@ -16,7 +16,7 @@ from tests.support.installs import write_wheel
         ("{ref}/", "", "cannot hold the ref"),
     ],
 )
-def test_the_refusal_says_what_to_do(tmp_path, monkeypatch, capsys, path, flags, advice):
+def test_a_refused_url_comes_with_advice(tmp_path, monkeypatch, capsys, path, flags, advice):
     monkeypatch.chdir(tmp_path)
     for name, value in {"REPOSITORY": "acme/wheels", "RUN_ID": "7", "RUN_ATTEMPT": "1"}.items():
         monkeypatch.setenv(f"GITHUB_{name}", value)

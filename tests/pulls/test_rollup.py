@@ -101,7 +101,7 @@ def test_each_family_has_a_state_of_its_own():
 
 
 @given(st.lists(st.tuples(st.sampled_from([REF, "nightly"]), st.booleans(), st.booleans())))
-def test_it_passes_only_if_the_newest_whole_build_of_every_cell_did(history):
+def test_a_commit_passes_only_if_each_cells_newest_whole_build_did(history):
     builds = [
         built([] if passed else ["gfx94X"], ref=ref, custom=custom, created_at=at(minute))
         for minute, (ref, passed, custom) in enumerate(history)

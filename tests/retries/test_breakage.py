@@ -100,7 +100,7 @@ def played(names):
 
 
 @pytest.mark.parametrize("name", NIGHTS)
-def test_a_night_is_good_or_bad_or_neither(name):
+def test_only_a_pass_or_a_real_failure_counts_as_a_targets_result(name):
     expected = (2, 3) if "good" in name else (1, 2) if "bad" in name else (1, 3)
 
     assert span(broke(*played(["good", name, "bad"]))) == expected
@@ -246,7 +246,7 @@ def test_the_planned_commit_counts_only_if_the_workflow_was_given_it(staged, inp
     assert provenance_of(planned, TERMS, REF, manifest(**staged).manifest).commit == commit
 
 
-def test_names_stay_text_and_many_breaks_leave_the_check_its_room():
+def test_names_are_escaped_and_the_section_keeps_its_size_limit():
     good = row(1, night(PASS), variables={"gone": "1", "v": "", "same": "1"})
     bad = row(2, night(REAL, ["`<b>\n@team"]), variables={"v": "` [x](y)\n# z", "same": "1"})
     found = broke(good, bad)

@@ -43,7 +43,7 @@ def test_a_bypass_of_other_cells_or_days_does_not_count(limit):
     assert len(story.play()) == 1
 
 
-def test_a_person_queues_it_there_again_only_by_naming_the_family():
+def test_a_retry_takes_a_bypassed_job_only_if_it_names_the_family():
     def retried(*families):
         story = Story(terms(), [build(), gpu("gfx94X", **REAL), gpu("gfx1151", **DEAD)])
         story.today = BYPASSED
@@ -65,7 +65,7 @@ def test_a_job_without_a_record_may_be_the_bypassed_test(name, end, again):
 
 
 @pytest.mark.parametrize("name", ["three", "report on gfx1151"])
-def test_it_is_not_where_that_test_has_its_evidence_or_the_build_is_missing(name):
+def test_an_unknown_job_is_not_bypassed_beside_evidence_or_without_a_build(name):
     tested = job("four", start=20)
     story = nameless(job(name, **DEAD), tested, left=[evidence("gfx1151", **of_job(tested))])
     unbuilt = Story(terms(NAMELESS, cells=CELL), [job("one", **DEAD)])
@@ -79,7 +79,7 @@ def test_it_is_not_where_that_test_has_its_evidence_or_the_build_is_missing(name
     ("other", "reported"),
     [({}, False), ({"conclusion": "in_progress"}, False), (LOST, True)],
 )
-def test_its_wait_is_reported_only_where_it_holds_up_a_retry(other, reported):
+def test_a_bypassed_jobs_wait_is_reported_only_if_it_delays_a_retry(other, reported):
     run = facts([build(), gpu("gfx94X", **other), stuck := waiting()], finished=False)
 
     assert overdue(BYPASSED, run, judge(BYPASSED, run), LATE) == [stuck] * reported
@@ -111,7 +111,7 @@ def test_a_stuck_run_is_cancelled_only_for_other_jobs_than_the_bypassed(frozen, 
 
 
 @pytest.mark.parametrize("frozen", [terms(), BYPASSED])
-def test_after_that_cancel_it_stays_cancelled(frozen):
+def test_a_bypassed_job_is_not_rerun_after_its_stuck_run_is_cancelled(frozen):
     by_wheelgate = STOPPED | {"ending": STOPPED["ending"].replace(by_app=True), "steps": {}}
     lost = gpu("gfx94X", **LOST)
     story = Story(frozen, [build(), lost, gpu("gfx1151", **by_wheelgate)], requeued=(1,))

@@ -185,7 +185,7 @@ def test_a_job_that_got_no_runner_needs_no_annotation_in_a_run_that_was_not_canc
         "Run acme/wheelgate/config/action/upload@v1",
     ],
 )
-def test_the_job_clients_steps_are_the_infrastructures_unless_the_tests_went_wrong(step):
+def test_a_failed_client_step_is_infrastructure_unless_the_tests_went_wrong(step):
     def kind(steps):
         job = gpu("gfx1151", "failure", steps=steps)
         own_list = terms(adding("channels.nightly", 'retry = { setup_steps = ["Mount"] }'))
@@ -220,7 +220,7 @@ def test_the_reason_names_the_concurrency_group(written):
     assert "concurrency group '{}'".format(written.strip("'")) in reason.message
 
 
-def test_only_githubs_own_words_give_an_ending():
+def test_only_githubs_own_annotations_say_why_a_job_ended():
     timed_out, lost = (ENDINGS[how][1] for how in ("time-out", "lost"))
 
     assert ending_of([STEP_FAILED, STEP_CANCELLED]) is None
@@ -242,7 +242,7 @@ def test_only_githubs_own_words_give_an_ending():
         ({"Initialize containers": "failure"}, "infrastructure"),
     ],
 )
-def test_only_the_runners_own_steps_and_well_known_actions_are_the_infrastructures(steps, kind):
+def test_only_runner_steps_and_well_known_actions_count_as_infrastructure(steps, kind):
     assert cause(gpu("gfx1151", "failure", steps=steps)).kind == kind
 
 

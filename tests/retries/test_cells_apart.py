@@ -64,7 +64,7 @@ def history(*runs):
         ([(LOST,)] * 2, LOST, "chronic", ["linux 3.12 cu126"]),
     ],
 )
-def test_only_a_flake_carries_over_and_only_to_another_python(earlier, now, label, cells):
+def test_cells_share_only_flakes_and_only_across_pythons(earlier, now, label, cells):
     past = history(*(run(["linux 3.12 cu126"], *tries) for tries in earlier))
 
     found = diagnose(*run(CELLS, now), past)

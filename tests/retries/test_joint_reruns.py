@@ -40,7 +40,7 @@ def message(story, finished=True):
 
 
 @pytest.mark.parametrize("end", [PASS, REAL, LOST, DEAD])
-def test_a_real_failure_stands_whatever_becomes_of_its_incidental_execution(end):
+def test_a_real_failure_that_is_taken_along_stands_however_it_ends(end):
     story = four_lost()
 
     assert len(story.play(lambda name: end if name == BROKEN else PASS)) == 5
@@ -50,7 +50,7 @@ def test_a_real_failure_stands_whatever_becomes_of_its_incidental_execution(end)
     assert ("It passed when it ran again" in message(story)) == (end is PASS)
 
 
-def test_it_stands_while_it_runs_and_through_later_attempts():
+def test_a_failure_taken_along_stands_while_it_runs_and_in_later_attempts():
     story = four_lost()
     story.step({"conclusion": "in_progress"})
     assert story.case(finished=False).verdict.cells[0].state == "blocked"
@@ -61,7 +61,7 @@ def test_it_stands_while_it_runs_and_through_later_attempts():
     assert (story.attempt, shipping(story)) == (3, GOOD)
 
 
-def test_a_real_failure_of_a_build_stands_too():
+def test_a_failed_build_that_is_taken_along_stands():
     story = four_lost([job(fanned("3.12")[0].name, "failure", steps={"Compile": "failure"})])
     assert len(story.step()) == 5
     story.jobs += [job(t.name, attempt=2, start=55) for t in fanned("3.12")[1:]]
@@ -69,7 +69,7 @@ def test_a_real_failure_of_a_build_stands_too():
     assert (shipping(story), codes(story.case().verdict)) == (GOOD, ["build_failed"])
 
 
-def test_a_persons_retry_clears_it_though_github_shows_it_green():
+def test_a_persons_retry_clears_a_failure_that_was_taken_along():
     story = four_lost()
     story.play()
     story.ask()
@@ -77,7 +77,7 @@ def test_a_persons_retry_clears_it_though_github_shows_it_green():
     assert (story.play(), shipping(story)) == ([BROKEN], ["3.12", *GOOD])
 
 
-def test_an_incidental_pass_does_not_make_the_failure_flaky():
+def test_a_pass_when_taken_along_does_not_make_the_failure_flaky():
     story = four_lost()
     story.play()
     case = story.case()
@@ -89,7 +89,7 @@ def test_an_incidental_pass_does_not_make_the_failure_flaky():
     assert not any(each.flaky_causes for each in outcomes)
 
 
-def test_it_is_not_retried_when_its_label_changes():
+def test_a_failure_taken_along_is_not_retried_when_its_label_changes():
     story = four_lost()
     story.play()
     first = next(each for each in story.jobs if each.name == BROKEN)

@@ -62,7 +62,7 @@ def test_a_dependant_that_really_failed_stands_unless_it_is_ignored(held, state)
 
 
 @pytest.mark.parametrize("held", [terms(cells=CELL), IGNORING])
-def test_the_tests_that_a_lost_job_kept_from_starting_follow_it(held):
+def test_tests_that_a_lost_job_kept_from_starting_run_after_its_retry(held):
     tests = [gpu(family, **SKIPPED) for family in ("gfx94X", "gfx1151")]
     story = Story(held, [build(), job("Configure", **LOST), *tests])
     story.needs = {each.name: ["Configure"] for each in tests}
@@ -86,7 +86,7 @@ def test_an_ignored_job_is_retried_only_if_its_loss_may_have_kept_others_waiting
 
 
 @pytest.mark.parametrize(("shown", "passes"), [({"reports": ()}, True), (FAILING, False)])
-def test_the_red_test_of_a_lost_build_follows_it_unless_a_test_failed(shown, passes):
+def test_a_lost_builds_red_test_job_starts_afresh_unless_a_test_failed(shown, passes):
     built, red = build(**LOST), gpu("gfx1151", **REAL)
     story = Story(terms(), [built, red])
     story.needs = {red.name: [built.name]}
@@ -160,7 +160,7 @@ def test_a_job_of_several_builds_and_legs_is_re_run_and_charged_once():
     assert [each.automatic for each in story.log.reruns] == [("wheels",)] * 2
 
 
-def test_such_a_job_goes_by_the_legs_whose_tests_failed():
+def test_a_job_of_several_legs_is_labelled_by_those_whose_tests_failed():
     story = cibuildwheel(LOST, [("3.12", "gfx1151")])
     assert story.play() == []
 

@@ -55,7 +55,7 @@ def test_a_run_is_not_hopeless_while_a_sibling_awaits_its_turn():
     assert not story.case(finished=False).is_hopeless()
 
 
-def test_a_support_job_that_fail_fast_cancelled_follows_too():
+def test_a_support_job_that_fail_fast_cancelled_is_rerun_too():
     lost, support = cell("3.12", LOST, REAL), job(f"py 3.13 | {REF} / Configure", **SIBLING)
     story = Story(FAN_OUT, [*lost, fanned("3.13")[0], support])
 
@@ -94,7 +94,7 @@ def test_the_single_re_runs_that_a_dead_pool_forces_are_charged_once():
     assert (len(story.play()), story.case().verdict.state) == (8, "passed")
 
 
-def test_such_a_series_is_not_hopeless_while_it_runs():
+def test_a_run_is_not_hopeless_during_single_reruns():
     story = lost_shards(per_run=1, cancel_hopeless=True)
 
     assert story.step({"conclusion": "in_progress"})
@@ -109,14 +109,14 @@ def test_such_a_series_is_not_hopeless_while_it_runs():
         ({"per_run": 0}, [], "per_run (0)"),
     ],
 )
-def test_both_budgets_bound_such_a_series(rules, tries, words):
+def test_both_budgets_limit_single_reruns(rules, tries, words):
     story = lost_shards(**rules)
 
     assert list(Counter(story.play(LOST)).values()) == tries
     assert words in story.case().why_not_retried()
 
 
-def test_such_a_series_ends_at_the_limit_of_attempts(monkeypatch):
+def test_single_reruns_end_at_the_limit_of_attempts(monkeypatch):
     monkeypatch.setattr(decisions, "MAX_ATTEMPTS", 3)
     story = lost_shards()
 
