@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c r
 # The tests start many processes, and each would otherwise compile the sources anew.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
-.PHONY: demo test test-all lint bench pins
+.PHONY: demo test test-all lint bench docs pins
 
 # In a terminal the demo stays to serve its dashboard. In a script it exits.
 demo: .venv/has-wheelgate
@@ -26,6 +26,9 @@ lint: .venv/has-test .venv/has-lint
 
 bench: .venv/has-test .tools/awscli
 	$(BIN)/python -m tests.benchmarks
+
+docs: .venv/has-wheelgate
+	$(BIN)/python -m docs.reference.make
 
 .tools/awscli:
 	$(PYTHON) -m venv $@

@@ -1,46 +1,21 @@
 """The reference pages keep up with the code, and their examples run."""
 
-import json
 import re
 
 import pytest
 
-from bot.config import RepositoryConfig, load_config
+from bot.config import load_config
 from bot.gate.reasons import Code
-from bot.policy import model
-from bot.policy.automation import FollowUp, Retry
 from bot.policy.faults import INPUT_PLACEHOLDERS
-from bot.policy.pulls import Readiness
-from handlers.cli.commands import COMMANDS
+from docs.reference.make import pages
 from tests.support.examples import ROOT, blocks, commands
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-TABLES = [model.Source, model.Family, model.Exclusion, model.Workflow, model.Channel]
-TABLES += [Readiness, RepositoryConfig]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def rows(table):
-    """A table's keys as docs/policy.md lists them."""
-    for key, field in table.model_fields.items():
-        simple = isinstance(field.default, int | str) and field.default != ""
-        default = f"`{json.dumps(field.default)}`" if simple else ""
-        default = "required" if field.is_required() else default
-        yield f"| `{field.alias or key}` | {default} | {field.description} |"
-
-
-@pytest.mark.parametrize("table", TABLES)
-def test_the_policy_reference_has_every_key(table):
-    page = (ROOT / "docs/policy.md").read_text()
-
-    assert [row for row in rows(table) if row not in page] == []
-
-
-def test_the_automation_page_has_every_key():
-    page = (ROOT / "docs/automation.md").read_text()
-
-    assert [
-        key for key in Retry.model_fields | FollowUp.model_fields if f"`{key}`" not in page
-    ] == []
+def test_the_generated_pages_are_current():
+    """If this fails, run `make docs`."""
+    assert [path.name for path, text in pages().items() if path.read_text() != text] == []
 
 
 def test_the_policy_reference_has_every_placeholder():
@@ -59,16 +34,6 @@ def test_the_policy_references_examples_run(wheelgate, tmp_path, monkeypatch):
     assert wheelgate(*plan).out == blocks("policy.md", "text")[0]
     config = load_config(tmp_path / "server.toml").repositories["acme/wheels"]
     assert list(config.checked_policy(policy, "policy.toml").channels) == ["nightly"]
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_command_reference_has_every_flag(wheelgate, name):
-    [row] = re.findall(rf"(?m)^\| `{name}\b[^`]*`", (ROOT / "docs/cli.md").read_text())
-    flags = set(
-        re.findall(r"(?m)^  (--[\w-]+)", wheelgate(name, "--help").out.lower().split("options:")[1])
-    )
-
-    assert set(re.findall(r"--[\w-]+", row)) == flags - {"--help"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
