@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bot.config import RepositoryConfig
 from bot.policy import automation, model, pulls
-from handlers.cli.commands import COMMANDS, run
+from handlers.cli.commands import COMMANDS
+from handlers.cli.main import run
 
 HERE = Path(__file__).parent
 GENERATED = "`make docs` writes this page from the code."
