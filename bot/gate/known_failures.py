@@ -9,7 +9,7 @@ from bot.policy.cell import Cell
 from bot.policy.model import KnownFailure
 from bot.wheels.evidence import FailedTest
 from bot.wheels.known_failures import entry_for, in_force
-from bot.wheels.receipt import KnownFailures, Receipt
+from bot.wheels.receipt import KnownFailures, Receipt, TargetRecord
 
 
 class TargetEntries:
@@ -69,9 +69,14 @@ def names_in(groups: Iterable[KnownFailures]) -> list[str]:
     return [test for group in groups for test in group.tests]
 
 
+def release_results(receipt: Receipt, cell: Cell, family: str) -> list[TargetRecord]:
+    """List a target's results in the run that built a release, and in each onward suite since."""
+    suites = filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite))
+    records = (record for run in (receipt, *suites) for record in run.cells)
+    return [t for r in records if Cell.of(r) == cell for t in r.targets if t.family == family]
+
+
 def of_release(receipt: Receipt, cell: Cell, family: str) -> tuple[KnownFailures, ...]:
-    """A target's known failures in the run that built a release, and in each suite since."""
-    suites = filter(None, (*(each.suite for each in receipt.origins), receipt.suite))
-    records = (x for run in (receipt.cells, *(each.cells for each in suites)) for x in run)
-    targets = (t for x in records if Cell.of(x) == cell for t in x.targets if t.family == family)
+    """Collect a target's known failures from every run that tested a release."""
+    targets = release_results(receipt, cell, family)
     return grouped((x, test) for t in targets for x in t.known_failures for test in x.tests)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from bot.markdown import plain
 from bot.policy.cell import Cell
 from bot.releases.model import PROMOTION_STATES, PromotionState
-from bot.wheels.pages import Link
 from bot.wheels.receipt import (
     CellRecord,
     EarlierRelease,
@@ -14,13 +13,14 @@ from bot.wheels.receipt import (
     SuiteRecord,
     TargetRecord,
 )
+from bot.wheels.search import key_of, matching
 from bot.wheels.upload import ONLY_FAMILY
 from bot.wheels.yanks import YankRecord
 from bot.words import count, moment
 
 
-def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finished: bool) -> str:
-    name = Link(wheel.replace("\\", "/")).name.lower()
+def explain(receipt: Receipt, query: str, yanks: Sequence[YankRecord], *, finished: bool) -> str:
+    """Describe a receipt, with the cells and files that match a search."""
     title, verb = f"Receipt {receipt.id}", "Let out"
     if not finished:
         state: PromotionState = "yanked" if yanks and yanks[-1].yanked else "publishing"
@@ -32,7 +32,7 @@ def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finish
         f"{verb} by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
         f"Run {receipt.run_url}, attempt {receipt.run_attempt}, scripts at {receipt.head_sha[:12]}",
         f"Policy {receipt.policy_sha256[:12]}",
-        *(line for cell in receipt.cells for line in _cell(cell, name)),
+        *(line for cell in receipt.cells for line in _cell(cell, key_of(query))),
         *(f"Retry: {retry}" for retry in receipt.retries),
         *(f"Warning: {warning}" for warning in receipt.warnings),
         *(
@@ -45,7 +45,7 @@ def explain(receipt: Receipt, wheel: str, yanks: Sequence[YankRecord], *, finish
 
 
 def removal_notes(receipt: Receipt) -> list[str]:
-    """A sentence on what retention has done to a release, if it has done anything."""
+    """Say what retention removed from a release. The list is empty if it removed nothing."""
     if (removal := receipt.removal) is None:
         return []
     ended = sum(cell.removed_at is not None for cell in receipt.cells)
@@ -75,9 +75,8 @@ def _suite(suite: SuiteRecord | None, channel: str) -> Iterator[str]:
                 yield from _target(f"{Cell.of(cell).label}, {target.family}", target)
 
 
-def _cell(cell: CellRecord, name: str) -> Iterator[str]:
-    files = [file for file in cell.files if file.name.lower() == name]
-    if not files:
+def _cell(cell: CellRecord, key: str) -> Iterator[str]:
+    if not (files := matching(key, cell.files)):
         return
     yield f"Built for {Cell.of(cell).label}, commit {cell.commit or 'unknown'}"
     if cell.rewritten_from:
@@ -126,7 +125,7 @@ def observations(target: TargetRecord) -> list[str]:
 
 
 def installed_by(file: ReleasedFile, cell: CellRecord) -> str:
-    """Which targets' evidence shows the file installed."""
+    """Say which families' tests installed a file, according to their evidence."""
     if is_untested(cell):
         return "Nothing was tested in this cell: it shipped under a bypass."
     if file.installed_by is None:
@@ -145,6 +144,7 @@ def is_untested(cell: CellRecord) -> bool:
 
 
 def tested(target: TargetRecord) -> str:
+    """Sum up a target's result, such as `passed, 120 tests, on runner-1`."""
     if target.outcome == "bypassed":
         ran = sum(job.conclusion == "success" for leg in target.legs for job in leg.executions[-1:])
         return f"bypassed, {f'{ran} of {len(target.legs)} legs passed' if ran else 'not tested'}"

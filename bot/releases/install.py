@@ -24,13 +24,13 @@ from bot.wheels.receipt import CellRecord, ReleasedFile
 File = StagedFile | ReleasedFile
 
 MAX_LENGTH = 8000
-"""A limit for showing a command, which a shorter one would cut. It is about that of cmd.exe."""
+"""The longest command that a check shows whole. It is about the limit of cmd.exe."""
 PIP_NOTE = "pip keeps an installed copy of the same version, so uninstall that first."
 
 
 @dataclass(frozen=True)
 class Install:
-    """One install. Its commands read the same in sh, PowerShell and cmd.exe."""
+    """The arguments that install one build. They work alike in sh, PowerShell and cmd.exe."""
 
     label: str
     """What it installs, such as `torch[device-gfx1151] 2.14.0`."""
@@ -130,7 +130,7 @@ def from_staging(cell: CellVerdict, terms: Terms, family: str | None) -> Iterato
 
 
 def _torch_pin(cell: Cell, projects: Collection[str]) -> list[str]:
-    """The torch that an axis names. An extension often pins none, and works with no other."""
+    """Pin torch to the cell's `torch` axis, since an extension often fails to pin it itself."""
     version = dict(cell.axes).get("torch", "")
     if "torch" in projects or not (found := re.fullmatch(r"\d+\.\d+(\.\d+)?", version)):
         return []
@@ -142,7 +142,7 @@ def _commands(installs: Iterable[Install]) -> list[str]:
 
 
 def _main_project(files: Sequence[File]) -> str:
-    """For a workflow without `packages`: the first project that no other one brings in."""
+    """Pick the project that users install, without `packages`: one that no other requires."""
     brought = {name for file in files for names in (file.extras or {}).values() for name in names}
     required = {name for file in files for name in file.requires or ()}
     projects = [project_of(file.name) for file in files]
@@ -150,7 +150,7 @@ def _main_project(files: Sequence[File]) -> str:
 
 
 def _brought(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
-    """The build's projects that come with the host. An older record has only names to go by."""
+    """List the build's projects that the main wheel requires. Older records give only names."""
     if host.extras is None:
         return {name for name in projects if name.endswith(f"-{canonicalize_name(device)}")}
     return {*(host.requires or ()), *host.extras.get(canonicalize_name(extra), ())}
@@ -162,5 +162,5 @@ def _libc(path: str) -> str:
 
 
 def _address(url: str) -> str:
-    """A folder's URL, with nothing that a shell reads inside double quotes."""
+    """Percent-encode a folder's URL, so that no shell expands it inside double quotes."""
     return quote(url.rstrip("/"), safe=":/%[]@+=,") + "/"

@@ -1,42 +1,51 @@
-"""Reading what a channel offers, however old, and the commands that install it."""
+"""Reads a channel's newest releases and known-good builds, and their install commands."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.db.database import Database
-from bot.gate import known_failures
+from bot.gate.known_failures import grouped, release_results
 from bot.gate.terms import Terms
+from bot.gate.verdict import LegResult
 from bot.known_good import newest as known_good
 from bot.known_good.model import Entry
 from bot.known_good.site import Site
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
-from bot.releases.explain import tested
 from bot.releases.install import Install, of_release
 from bot.releases.model import Promotion
 from bot.status.cache import Summaries
 from bot.status.offers import Choice, Offers, Release, for_device, newest, release_of
-from bot.wheels.gpu_code import in_order
-from bot.wheels.receipt import KnownFailures
+from bot.wheels.gpu_code import are_of_another_family, in_order
+from bot.wheels.receipt import KnownFailures, TargetRecord
 
 KEPT_RELEASES = 200_000
 
 
 @dataclass(frozen=True)
 class Installable:
+    """A release or a known-good build, as the user of one GPU needs to see it."""
+
     run_id: int
     at: datetime
     """When it was released or, if it is only known good, built."""
     installs: list[Install]
+    known_failures: tuple[KnownFailures, ...]
+    gpus: list[str]
+    """The GPUs that its tests ran on, where the evidence names them."""
+    ran_on_this_gpu: bool | None
+    """None if the family has several devices and the evidence names none."""
     receipt: str = ""
-    tested: str = ""
+    target: TargetRecord | None = None
+    """A release's result for the family: one that passed, if any of its runs has one."""
     index_url: str = ""
     gpu_code: tuple[str, ...] = ()
-    known_failures: tuple[KnownFailures, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class InstallRow:
     family: str
     release: Installable | None
     known_good: Installable | None
+    yanked: Release | None
+    """The newest yanked release, if it is newer than `release`."""
 
 
 @lru_cache(maxsize=1)
@@ -53,85 +64,102 @@ def _releases(db: Database) -> Summaries[Promotion, Release]:
 
 
 async def read_offers(db: Database, repository: str, name: str, policy: Policy) -> Offers:
-    where = {"repository": repository, "channel": name}
-    releases = await _releases(db).find(**where, state="released", is_yanked=False)
+    releases = await _releases(db).find(repository=repository, channel=name, state="released")
+    standing = await asyncio.to_thread(newest, (r for r in releases if not r.is_yanked))
     good: dict[Cell, dict[str, Entry]] = {}
     if policy.channels[name].known_good:
-        for each in await known_good.newest_offers(db, repository, name):
-            good.setdefault(each.cell, {})[each.family] = each
-    return Offers(repository, name, policy, await asyncio.to_thread(newest, releases), good)
+        for entry in await known_good.newest_offers(db, repository, name):
+            good.setdefault(entry.cell, {})[entry.family] = entry
+    yanked = newest(release for release in releases if release.is_yanked)
+    return Offers(repository, name, policy, standing, good, yanked)
 
 
 async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[InstallRow]:
-    """A row for each cell that offers the chosen GPU."""
+    """Read a row for each chosen cell that offers a build for the chosen GPU."""
     reader, wanted = _InstallReader(db, offers, choice.gpu), choice.families(offers.policy)
-    return [
-        InstallRow(cell, name, await reader.release(cell, name), await reader.good(cell, name))
-        for cell in offers.cells(choice)
-        for name in offers.families(cell)
-        if name in wanted
-    ]
+    targets = ((cell, name) for cell in offers.cells(choice) for name in offers.families(cell))
+    return [await reader.row(cell, family) for cell, family in targets if family in wanted]
 
 
 class _InstallReader:
-    """Reads each record once, since one may serve many cells."""
+    """Reads the rows of one channel. It caches records, since one may serve many cells."""
 
     def __init__(self, db: Database, offers: Offers, gpu: str) -> None:
         self._db, self._offers, self._gpu = db, offers, gpu
         self._today = offers.policy.channels[offers.name]
         self._promotions: dict[str, Promotion] = {}
-        self._builds: dict[tuple[str, object], Build | None] = {}
-        self._terms: dict[tuple[str, object], Terms | None] = {}
+        self._builds: dict[tuple[str, object], tuple[Build | None, Terms | None]] = {}
 
-    async def release(self, cell: Cell, family: str) -> Installable | None:
-        if (found := self._offers.released.get(cell, {}).get(family)) is None:
-            return None
-        if found.id not in self._promotions:
-            self._promotions[found.id] = await self._db.promotions.get(found.id)
-        receipt, build_id = self._promotions[found.id].receipt, self._promotions[found.id].build_id
-        assert receipt
-        record = next(each for each in receipt.cells if Cell.of(each) == cell)
-        target = next(each for each in record.targets if each.family == family)
-        terms = for_device(await self._frozen("id", build_id), family, self._gpu)
-        installs = of_release(record, terms, family) if terms else []
-        code = in_order(name for file in record.files for name in file.gpu_code or ())
-        known, result = known_failures.of_release(receipt, cell, family), tested(target)
-        return Installable(found.run_id, found.at, installs, found.id, result, "", code, known)
-
-    async def good(self, cell: Cell, family: str) -> Installable | None:
-        if (offer := self._offers.known_good.get(cell, {}).get(family)) is None:
-            return None
-        policy, terms = self._offers.policy, await self._frozen("run_id", offer.run_id)
-        # The store's records outlive a lost database.
-        if terms is None and offer.workflow in policy.workflows:
-            terms = Terms(policy, self._today, policy.workflows[offer.workflow])
-        terms = for_device(terms, family, self._gpu)
-        site = Site(policy, self._offers.name)
-        installs = known_good.installs(site, offer, terms) if terms else []
-        build = await self._build("run_id", offer.run_id)
-        cells = build.verdict.cells if build and build.verdict else ()
-        targets = (t for x in cells if x.cell == cell for t in x.targets if t.family == family)
-        return Installable(
-            offer.run_id,
-            offer.built_at,
-            installs,
-            index_url=site.index_url(offer),
-            known_failures=next((each.known_failures for each in targets), ()),
+    async def row(self, cell: Cell, family: str) -> InstallRow:
+        release = self._offers.released.get(cell, {}).get(family)
+        entry = self._offers.known_good.get(cell, {}).get(family)
+        yanked = self._offers.yanked.get(cell, {}).get(family)
+        return InstallRow(
+            cell,
+            family,
+            await self._release(release.id, cell, family) if release else None,
+            await self._known_good(entry) if entry else None,
+            yanked if yanked and release and yanked.run_id > release.run_id else None,
         )
 
-    async def _build(self, column: str, value: object) -> Build | None:
+    async def _release(self, promotion_id: str, cell: Cell, family: str) -> Installable:
+        if promotion_id not in self._promotions:
+            self._promotions[promotion_id] = await self._db.promotions.get(promotion_id)
+        promotion = self._promotions[promotion_id]
+        assert promotion.receipt
+        record = next(record for record in promotion.receipt.cells if Cell.of(record) == cell)
+        results = release_results(promotion.receipt, cell, family)
+        _, terms = await self._build("id", promotion.build_id)
+        terms = for_device(terms, family, self._gpu)
+        return self._installable(
+            promotion.run_id,
+            promotion.at,
+            of_release(record, terms, family) if terms else [],
+            results,
+            receipt=promotion_id,
+            target=max(results, key=lambda target: target.outcome == "passed"),
+            gpu_code=in_order(name for file in record.files for name in file.gpu_code or ()),
+        )
+
+    async def _known_good(self, entry: Entry) -> Installable:
+        policy, (build, terms) = self._offers.policy, await self._build("run_id", entry.run_id)
+        # The store's records outlive a lost database.
+        if terms is None and entry.workflow in policy.workflows:
+            terms = Terms(policy, self._today, policy.workflows[entry.workflow])
+        terms, site = for_device(terms, entry.family, self._gpu), Site(policy, self._offers.name)
+        cells = build.verdict.cells if build and build.verdict else ()
+        targets = (target for cell in cells if cell.cell == entry.cell for target in cell.targets)
+        return self._installable(
+            entry.run_id,
+            entry.built_at,
+            known_good.installs(site, entry, terms) if terms else [],
+            [leg for target in targets if target.family == entry.family for leg in target.legs],
+            index_url=site.index_url(entry),
+        )
+
+    def _installable(
+        self,
+        run_id: int,
+        at: datetime,
+        installs: list[Install],
+        results: Sequence[TargetRecord | LegResult],
+        **fields: Any,
+    ) -> Installable:
+        known = grouped((k, test) for r in results for k in r.known_failures for test in k.tests)
+        gpus = sorted({gpu for result in results for gpu in result.gpus})
+        families = self._offers.policy.families.values()
+        has_peers = any(self._gpu in family.devices and family.devices[1:] for family in families)
+        here = None if has_peers and not gpus else not are_of_another_family(gpus, [self._gpu])
+        return Installable(run_id, at, installs, known, gpus, here, **fields)
+
+    async def _build(self, column: str, value: object) -> tuple[Build | None, Terms | None]:
+        """Read a build and its terms, with today's `release_url` if its store is unchanged."""
         if (key := (column, value)) not in self._builds:
             where = {"repository": self._offers.repository, column: value}
-            self._builds[key] = await self._db.builds.first(**where)
-        return self._builds[key]
-
-    async def _frozen(self, column: str, value: object) -> Terms | None:
-        """A build's terms, with today's address of the release if its store is still the same."""
-        if (key := (column, value)) not in self._terms:
-            build = await self._build(column, value)
+            build = await self._db.builds.first(**where)
             terms = await policies.frozen_terms(self._db, build) if build else None
             if terms and terms.channel.release == self._today.release:
                 channel = terms.channel.replace(release_url=self._today.release_url)
                 terms = replace(terms, channel=channel)
-            self._terms[key] = terms
-        return self._terms[key]
+            self._builds[key] = build, terms
+        return self._builds[key]

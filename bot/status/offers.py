@@ -9,7 +9,7 @@ from bot.gate.terms import Terms
 from bot.known_good.model import Entry
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
-from bot.policy.refs import matrix_order, version_order
+from bot.policy.refs import matrix_order, named_refs, version_order
 from bot.releases.model import Promotion
 from bot.wheels.upload import ONLY_FAMILY
 
@@ -22,12 +22,13 @@ class Release:
     run_id: int
     at: datetime
     families: tuple[tuple[Cell, tuple[str, ...]], ...]
-    """By cell."""
+    """The families that each of its cells holds."""
+    is_yanked: bool = False
 
 
 @dataclass(frozen=True)
 class Choice:
-    """What a user has chosen. What they left open fits everything."""
+    """The values of the install form. A field that was left empty matches everything."""
 
     gpu: str = ""
     """A family or a device."""
@@ -38,6 +39,7 @@ class Choice:
         return all(self.values.get(axis, own) == own for axis, own in cell.values.items())
 
     def families(self, policy: Policy) -> set[str]:
+        """Return the chosen name itself, and the families that have it as a device."""
         if not policy.has_families:
             return {self.gpu, *policy.families}
         return {self.gpu} | {n for n, each in policy.families.items() if self.gpu in each.devices}
@@ -45,7 +47,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Offers:
-    """Those of one channel."""
+    """What one channel has released or offers as known good."""
 
     repository: str
     name: str
@@ -53,15 +55,16 @@ class Offers:
     released: dict[Cell, dict[str, Release]]
     """The newest, by cell and family."""
     known_good: dict[Cell, dict[str, Entry]]
+    yanked: dict[Cell, dict[str, Release]] = field(default_factory=dict)
+    """The newest yanked release, by cell and family."""
 
     @property
     def is_empty(self) -> bool:
         return not (self.released or self.known_good)
 
     def cells(self, choice: Choice) -> list[Cell]:
-        """The cells that offer anything and fit, whatever the GPU. The newest ref comes first."""
-        cells = sorted(filter(choice.fits, {*self.released, *self.known_good}), key=matrix_order)
-        return sorted(cells, key=lambda cell: version_order(cell.ref), reverse=True)
+        """List the chosen cells that offer anything, for any GPU."""
+        return newest_ref_first(filter(choice.fits, {*self.released, *self.known_good}))
 
     def families(self, cell: Cell) -> list[str]:
         both = {*self.released.get(cell, ()), *self.known_good.get(cell, ())}
@@ -70,37 +73,41 @@ class Offers:
 
 @dataclass(frozen=True)
 class Options:
-    """What can be chosen: all that the policies name, and all that is offered."""
+    """The values that the install form lists."""
 
     devices: list[str]
     families: list[str]
     axes: dict[str, list[str]]
 
 
+def newest_ref_first(cells: Iterable[Cell]) -> list[Cell]:
+    return sorted(sorted(cells, key=matrix_order), key=lambda c: version_order(c.ref), reverse=True)
+
+
 def release_of(promotion: Promotion) -> Release:
     cells = promotion.receipt.cells if promotion.receipt else ()
     live = (cell for cell in cells if not cell.removed_at)
     held = (_shared((Cell.of(c), tuple(target.family for target in c.targets))) for c in live)
-    return Release(promotion.id, promotion.run_id, promotion.at, tuple(held))
+    return Release(promotion.id, promotion.run_id, promotion.at, tuple(held), promotion.is_yanked)
 
 
 @lru_cache(maxsize=4096)
 def _shared(held: tuple[Cell, tuple[str, ...]]) -> tuple[Cell, tuple[str, ...]]:
-    """One copy of what the releases of most nights have in common."""
+    """Intern a cell and its families, which most nights' releases have in common."""
     return held
 
 
 def newest(releases: Iterable[Release]) -> dict[Cell, dict[str, Release]]:
-    """The later run wins, even if the earlier one was released after it."""
+    """Pick the latest run's release for each cell and family, whichever was released last."""
     found: dict[Cell, dict[str, Release]] = {}
-    for release in sorted(releases, key=lambda each: (each.run_id, each.at)):
+    for release in sorted(releases, key=lambda release: (release.run_id, release.at)):
         for cell, families in release.families:
             found.setdefault(cell, {}).update(dict.fromkeys(families, release))
     return found
 
 
 def for_device(terms: Terms | None, family: str, gpu: str) -> Terms | None:
-    """A build's terms, with no other device in the family. None if it was not built for that."""
+    """Narrow a family to one device in a build's terms. None if the build lacks that device."""
     if terms is None or family in (gpu, ONLY_FAMILY) or not terms.workflow.device_extra:
         return terms
     families = terms.policy.families
@@ -110,22 +117,27 @@ def for_device(terms: Terms | None, family: str, gpu: str) -> Terms | None:
     return replace(terms, policy=terms.policy.replace(families=narrowed))
 
 
-def options_of(channels: Collection[Offers]) -> Options:
+def options_of(channels: Collection[Offers], built: Iterable[Cell] = ()) -> Options:
+    """Collect all that the policies name, that is or was offered, and that was `built` lately."""
     devices: set[str] = set()
     families: set[str] = set()
     axes: dict[str, set[str]] = {"platform": set(), "python": set(), "ref": set()}
-    for each in channels:
-        policy, channel = each.policy, each.policy.channels[each.name]
+    cells = set(built)
+    for offers in channels:
+        policy, channel = offers.policy, offers.policy.channels[offers.name]
         families.update(channel.families or policy.families)
         axes["python"].update(channel.python)
+        axes["ref"].update(named_refs(policy, channel))
         axes["platform"].update(*(policy.workflows[w].platforms for w in channel.workflows))
         for axis, values in channel.matrix.items():
             axes.setdefault(axis, set()).update(values)
-        for cell in each.cells(Choice()):
-            families.update(each.families(cell))
-            for axis, value in cell.values.items():
-                axes.setdefault(axis, set()).add(value)
+        for held in (offers.released, offers.known_good, offers.yanked):
+            cells.update(held)
+            families.update(*held.values())
         devices.update(*(f.devices for name, f in policy.families.items() if name in families))
+    for cell in cells:
+        for axis, value in cell.values.items():
+            axes.setdefault(axis, set()).add(value)
     return Options(
         sorted(devices, key=version_order),
         sorted(families - devices - {ONLY_FAMILY}, key=version_order),

@@ -5,6 +5,7 @@ The database stores keys, so a new spelling needs a migration.
 """
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from packaging.utils import canonicalize_name, canonicalize_version
@@ -13,6 +14,7 @@ from packaging.version import Version
 from bot.errors import BadInput
 from bot.wheels.metadata import parse_name
 from bot.wheels.pages import Link
+from bot.wheels.receipt import ReleasedFile
 
 MAX_QUERY = 2000
 
@@ -24,6 +26,10 @@ def keys_of(name: str, sha256: str) -> set[str]:
         for version in map(canonicalize_version, (parsed.version, parsed.version.public)):
             keys |= {f"=={version}", f"{parsed.project}=={version}"}
     return keys
+
+
+def matching(key: str, files: Iterable[ReleasedFile]) -> list[ReleasedFile]:
+    return [file for file in files if key in keys_of(file.name, file.sha256)]
 
 
 def key_of(query: str) -> str:

@@ -1,4 +1,4 @@
-"""Who may see which repository. It is told from the database, without a call to GitHub."""
+"""Decides who may see which repository, from the database and without calling GitHub."""
 
 import hmac
 from dataclasses import dataclass, replace
@@ -43,10 +43,11 @@ class RepositoryView:
 
 @dataclass(frozen=True)
 class Viewer:
+    """The sender of a request, and what they may see."""
+
     context: Context
     has_token: bool
     repositories: dict[str, RepositoryInfo | None]
-    """Of the repositories that they may see."""
 
     async def repository(self, name: str) -> RepositoryView:
         info = self.repositories[name]
@@ -64,12 +65,12 @@ class Viewer:
         return self._visible(await self.context.db.work.failing())
 
     async def stuck(self) -> list[StuckWork]:
-        """Without what is parked."""
+        """List the visible work that is slow or failing, and not yet parked."""
         stuck = await self.context.db.work.stuck()
         return self._visible([each for each in stuck if each.failures < PARKED_AFTER])
 
     def _visible(self, work: list[W]) -> list[W]:
-        """The work that they may see. Errors may quote secrets, so they need the token."""
+        """Filter work for this viewer. Errors may quote secrets, so they need the token."""
         if self.has_token:
             return work
         return [replace(each, error="") for each in work if self._is_public(each.key)]
@@ -97,9 +98,13 @@ def has_token(request: web.Request) -> bool:
         return False
 
 
+def is_signed_out(request: web.Request) -> bool:
+    """True if the server has a token and the request lacks it. No repository affects this."""
+    return request.app[CONTEXT].settings.dashboard_token is not None and not has_token(request)
+
+
 def has_wrong_token(request: web.Request) -> bool:
-    is_set = request.app[CONTEXT].settings.dashboard_token is not None
-    return is_set and "Authorization" in request.headers and not has_token(request)
+    return "Authorization" in request.headers and is_signed_out(request)
 
 
 def _same(given: str, token: str) -> bool:
@@ -107,7 +112,7 @@ def _same(given: str, token: str) -> bool:
 
 
 async def viewer_of(request: web.Request) -> Viewer:
-    """A wrong bearer token is refused. A browser with an outdated password sees what is public."""
+    """Identify the viewer. A wrong bearer token is refused; a wrong password sees public pages."""
     if has_wrong_token(request) and request.headers["Authorization"].lower().startswith("bearer"):
         raise web.HTTPUnauthorized(text="The token is wrong.\n", headers=CHALLENGE)
     context, trusted = request.app[CONTEXT], has_token(request)

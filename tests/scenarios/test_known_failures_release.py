@@ -45,7 +45,7 @@ async def test_the_check_the_receipt_why_and_the_install_page_list_it(idle_world
     assert f"]({issue}): `{TEST}`" in run.summary
     _, said = await world.wheelgate("why", receipt.files[-1].name)
     assert f"see {issue}\n* {TEST}" in said
-    pages = {"install?gpu=gfx1151": 2, "install?gpu=gfx942": 0}
+    pages = {"install?gpu=gfx1151": 1, "install?gpu=gfx942": 0}
     for path, times in (pages | {f"r/acme/wheels/receipts/{receipt.id}": 1}).items():
         async with aiohttp.request("GET", f"{world.server.url}/{path}") as page:
             html = await page.text()

@@ -27,7 +27,7 @@ async def get(world, path, token=None):
 
 
 def pip_commands(page):
-    return [html.unescape(each) for each in re.findall("<code>(pip install .*?)</code>", page)]
+    return [html.unescape(each) for each in re.findall(">(pip install [^<]*)</", page)]
 
 
 async def resolve(world, command, platform="linux", python="3.12"):

@@ -4,32 +4,50 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date, timedelta
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from bot import words
 from bot.builds import policies
 from bot.builds.model import verdict_of
 from bot.errors import BadInput, Unavailable, suggest
 from bot.pulls.commits import COMMITS
+from bot.status.absences import absences, recent_cells
 from bot.status.board import Board
 from bot.status.boards import read_board, run_summaries
 from bot.status.family import family_view
 from bot.status.installs import install_rows, read_offers
 from bot.status.offers import Choice, Options, options_of
 from bot.status.summary import summarise_build
-from handlers.web.access import RepositoryView, Viewer, has_token, has_wrong_token, viewer_of
+from bot.wheels.search import key_of, matching
+from handlers.web.access import (
+    RepositoryView,
+    Viewer,
+    has_token,
+    has_wrong_token,
+    is_signed_out,
+    viewer_of,
+)
 from handlers.web.dashboard.render import HEADERS, address, field_of, page, until_of, with_query
-from handlers.web.dashboard.wrong import Link, Wrong, is_local
+from handlers.web.dashboard.wrong import Link, Private, Wrong, is_local
 from handlers.web.state import CONTEXT
 
 LISTED_RUNS = 60
 """A channel's page lists whole nights until it has this many."""
+LISTED_RECEIPTS = 20
 
 _REPOSITORY = "/r/{owner}/{name}"
-_ASSETS = {"dashboard.css": "text/css", "icon.svg": "image/svg+xml"}
+_ASSETS = {
+    "dashboard.css": "text/css",
+    "icon.svg": "image/svg+xml",
+    "install.css": "text/css",
+    "install.js": "text/javascript",
+}
+_DETAILS = {"python": r"^(?:python ?)?(\d+\.\d+)(?:\.\d+(?:[abrc]+\d+)?)?", "gpu": r"^(\w+):.*"}
+"""Group 1 is what counts of a value such as `Python 3.12.3` or `gfx942:sramecc+:xnack-`."""
 
 Page = Callable[[web.Request, Viewer], Awaitable[web.Response]]
 
@@ -44,7 +62,10 @@ def _page(route: str) -> Callable[[Page], Handler]:
                 today = [("Show this page as of today", request.rel_url.raw_path)]
                 raise Wrong(f"until must be a date such as 2026-08-14, not “{given}”.", today, 400)
             try:
-                return await show(request, await viewer_of(request))
+                viewer = await viewer_of(request)
+                if not (viewer.repositories or request.match_info) and is_signed_out(request):
+                    return await page(request, "sign_in.html", until=None)
+                return await show(request, viewer)
             except web.HTTPUnauthorized:
                 raise Wrong("The token is wrong.", code=401) from None
             except BadInput as error:
@@ -60,10 +81,10 @@ def _page(route: str) -> Callable[[Page], Handler]:
 
 
 async def _repository(request: web.Request, viewer: Viewer) -> RepositoryView:
-    """One that does not exist and one that the viewer may not see look the same."""
+    """Read the repository of a URL. A missing one and a hidden one get the same answer."""
     name = "{owner}/{name}".format_map(request.match_info).lower()
     if name not in viewer.repositories:
-        raise Wrong(f"There is no repository {name[:200]} here, or it is private.")
+        raise Private(f"There is no repository {name[:200]} here, or it is private.")
     return await viewer.repository(name)
 
 
@@ -179,34 +200,63 @@ async def receipt(request: web.Request, viewer: Viewer) -> web.Response:
     )
 
 
+@_page("/search")
+async def search(request: web.Request, viewer: Viewer) -> web.Response:
+    query, key, fault, found = request.query.get("q", "").strip(), "", "", []
+    if query:
+        try:
+            key, promotions = key_of(query), viewer.context.db.promotions
+            found = await promotions.search(key, list(viewer.repositories), LISTED_RECEIPTS + 1)
+        except BadInput as error:
+            fault = str(error)
+    return await page(
+        request,
+        "search.html",
+        code=400 if fault else 200,
+        query=query,
+        fault=fault,
+        promotions=found[:LISTED_RECEIPTS],
+        has_more=len(found) > LISTED_RECEIPTS,
+        matching=partial(matching, key),
+        until=None,
+    )
+
+
 @_page("/install")
 async def install(request: web.Request, viewer: Viewer) -> web.Response:
     db, channels = viewer.context.db, []
-    for name in viewer.repositories:
-        shown = await viewer.repository(name)
-        for each, known in shown.channels.items():
-            if shown.policy and (known.release or known.known_good):
-                channels.append(await read_offers(db, name, each, shown.policy))
-    options = await asyncio.to_thread(options_of, channels)
+    for repository in viewer.repositories:
+        shown = await viewer.repository(repository)
+        for name, channel in shown.channels.items():
+            if shown.policy and (channel.release or channel.known_good):
+                board = await read_board(viewer.context, repository, name, shown.policy)
+                channels.append((await read_offers(db, repository, name, shown.policy), board))
+    built = (cell for _, board in channels for cell in recent_cells(board))
+    options = await asyncio.to_thread(options_of, [offers for offers, _ in channels], built)
     choice = _choice(request, options)
-    sections = [(c, await install_rows(db, c, choice)) for c in channels]
+    sections = [
+        (offers, await install_rows(db, offers, choice), absences(offers, board, choice))
+        for offers, board in channels
+    ]
     return await page(
         request, "install.html", options=options, choice=choice, sections=sections, until=None
     )
 
 
 def _choice(request: web.Request, options: Options) -> Choice:
-    """The choice that the form sent. The only GPU need not be chosen."""
+    """Read the install form. If there is only one GPU, it need not be chosen."""
 
     def chosen(name: str, known: Sequence[str]) -> str:
         given = request.query.get(name, "").strip()
-        fitting = [each for each in known if each.lower() == given.lower()]
-        if given and not fitting:
-            kept = {key: value for key, value in request.query.items() if key != name}
-            message = f"Nothing here is built for {name} “{given[:80]}”."
-            hint = suggest(given[:80], known) if known else ""
-            raise Wrong(f"{message} {hint}", [("Choose again", with_query("/install", kept))])
-        return given if given in known or not given else fitting[0]
+        if given in known or not given:
+            return given
+        short = re.sub(_DETAILS.get(name, "()"), r"\1", given.lower())
+        if fitting := [value for value in known if value.lower() == short]:
+            return fitting[0]
+        kept = {key: value for key, value in request.query.items() if key != name}
+        message = f"No policy, release or recent run here names {name} “{given[:80]}”."
+        hint = f"Choose from: {words.some(known, 30)}." if known else ""
+        raise Wrong(f"{message} {hint}", [("Choose again", with_query("/install", kept))])
 
     gpus = [*options.devices, *options.families]
     only = gpus[0] if len(gpus) == 1 else ""
@@ -216,7 +266,7 @@ def _choice(request: web.Request, options: Options) -> Choice:
 
 @routes.get("/sign-in")
 async def sign_in(request: web.Request) -> web.Response:
-    """Has the browser ask for the token, which it then sends with every page."""
+    """Make the browser ask for the token, which it then sends with every page."""
     asked = request.query.get("next", "/")
     back = asked if is_local(asked) else "/"
     if has_token(request):

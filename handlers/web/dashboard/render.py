@@ -1,4 +1,4 @@
-"""From a template to a response. Everything is escaped, and a page can run and load nothing."""
+"""Renders templates. Every value is escaped, and a page loads only the site's own files."""
 
 import asyncio
 from collections.abc import Mapping
@@ -24,13 +24,13 @@ from bot.status.heat import heat_map, level
 from bot.status.summary import THE_BUILD, THE_RUN, jobs_behind
 from bot.wheels.upload import ONLY_FAMILY
 from handlers.web import status
-from handlers.web.access import has_token
+from handlers.web.access import has_wrong_token, is_signed_out
 from handlers.web.state import CONTEXT
 
 HEADERS = status.HEADERS | {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; "
-        "form-action 'self'; frame-ancestors 'none'"
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "Referrer-Policy": "no-referrer",
 }
@@ -120,13 +120,13 @@ async def page(
     request: web.Request, template: str, *, code: int = 200, **values: Any
 ) -> web.Response:
     context = request.app[CONTEXT]
-    offer = context.settings.dashboard_token is not None and not has_token(request)
     back = "" if request.raw_path == "/" else request.raw_path.encode(errors="replace")
     common = {
         "now": context.now(),
         "here": request.rel_url.raw_path,
         "until": until_of(request),
-        "sign_in": with_query("/sign-in", {"next": back}) if offer else None,
+        "sign_in": with_query("/sign-in", {"next": back}) if is_signed_out(request) else None,
+        "wrong_token": has_wrong_token(request),
     }
     html = await asyncio.to_thread(lambda: TEMPLATES.get_template(template).render(common | values))
     return web.Response(text=html, status=code, content_type="text/html", headers=HEADERS)

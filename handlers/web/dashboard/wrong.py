@@ -1,4 +1,4 @@
-"""The site's own page for a request that it cannot answer."""
+"""The dashboard's error pages."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from handlers.web.access import CHALLENGE, has_wrong_token
+from handlers.web.access import CHALLENGE, is_signed_out
 from handlers.web.dashboard.render import page
 
 Link = tuple[str, str]
@@ -16,19 +16,25 @@ _TITLES = {400: "Wrong address", 401: "Sign in", 404: "Not found", 503: "Not ava
 
 
 class Wrong(Exception):
-    """What is missing or wrong, in a sentence, and where to go from there."""
+    """An error to show as a page, with links that lead on from it."""
 
     def __init__(self, message: str, links: Sequence[Link] = (), code: int = 404) -> None:
         super().__init__(message)
         self.links, self.code = links, code
 
 
+class Private(Wrong):
+    """A repository is missing or hidden. A signed-out visitor is asked to sign in either way."""
+
+
 def is_local(address: str) -> bool:
-    """True for an address that a browser can only take for one of this site."""
+    """True for a path that no browser would read as the URL of another site."""
     return bool(re.fullmatch(r"/(?![/\\])[!-~]*", address))
 
 
 async def wrong_page(request: web.Request, wrong: Wrong) -> web.Response:
+    if isinstance(wrong, Private) and is_signed_out(request):
+        return await page(request, "sign_in.html", code=wrong.code, until=None)
     values = {"sign_in": None} if wrong.code == 401 else {}
     response = await page(
         request,
@@ -37,7 +43,6 @@ async def wrong_page(request: web.Request, wrong: Wrong) -> web.Response:
         title=_TITLES[wrong.code],
         message=str(wrong),
         links=wrong.links,
-        wrong_token=wrong.code == 404 and has_wrong_token(request),
         until=None,
         **values,
     )
@@ -47,7 +52,7 @@ async def wrong_page(request: web.Request, wrong: Wrong) -> web.Response:
 
 @web.middleware
 async def own_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Answers a `Wrong`, and an address that fits no route."""
+    """Render the error page for a `Wrong`, or for a URL that matches no route."""
     try:
         return await handler(request)
     except Wrong as wrong:
