@@ -191,7 +191,7 @@ async def test_a_matrix_leads_to_its_jobs_and_to_commands_that_install_from_mini
         assert [each.text for each in find(browser, ".install h3")] == [f"{broken} family gfx94X"]
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
         assert f"{bucket.url}good/gfx94X/cu130/" in text(browser, ".install p code")
-        commands = [each.text for each in find(browser, ".install pre") if each.is_displayed()]
+        commands = [each.text for each in find(browser, ".install textarea") if each.is_displayed()]
         follow(browser, "released 20 days ago")
         assert "Bypassed until 2999-01-01: No <runner> yet." in text(browser)
         return commands

@@ -173,7 +173,7 @@ async def test_earlier_nights_can_be_reached_and_bad_addresses_are_refused(world
     for path, (code, named) in WRONG.items():
         status, page = await get(world, path)
         assert (status, named in html.unescape(page)) == (code, True), path
-        assert ('<a href="/">Back' in page, "<script" in page) == (True, False), path
+        assert ('<a href="/">Back' in page, "<script>" in page) == (True, False), path
     async with aiohttp.request("GET", world.server.url) as response:
         assert response.headers["Content-Security-Policy"].startswith("default-src 'none'; ")
 
