@@ -1,0 +1,43 @@
+"""What the install and search pages say, read over HTTP."""
+
+from bot.releases.model import Decision
+from tests.web.visits import HOME, TOKEN, get, pip_commands
+
+
+async def test_after_a_yank_the_release_before_it_is_offered_with_a_notice(world):
+    for _ in range(2):
+        await (await world.fan_out(event="schedule")).finish()
+        await world.skip(86400)
+    first, second = world.receipts("fanout")
+    yank = Decision(actor="ada", reason="Bad.", at=world.context.now())
+    await world.db.promotions.set(second.id, yanked=yank)
+
+    _, page = await get(world, "/install?gpu=gfx942:sramecc%2B:xnack-&python=3.13.0rc1")
+
+    [command] = pip_commands(page)
+    assert any(file.sha256 in command for file in first.files)
+    assert f'was yanked.</strong> <a href="{HOME}/receipts/{second.id}">' in page
+
+
+async def test_beside_a_public_repository_a_private_one_looks_like_a_missing_one(idle_world):
+    idle_world.repo.private = True
+    idle_world.github.add_repository("acme/open")
+    idle_world.environ["WHEELGATE_DASHBOARD_TOKEN"] = TOKEN
+    config = idle_world.root / "server.toml"
+    config.write_text(config.read_text() + '[repositories."acme/open"]\nstores = []\n')
+    world = await idle_world.start()
+    await (await world.new_ref()).finish()
+    [receipt] = world.receipts()
+    sha256 = receipt.files[0].sha256
+    assert "acme/open" in (await get(world, "/"))[1]
+
+    for path, real, missing in (
+        ("/search?q={}", sha256, "0" * 64),
+        ("/install?gpu={}", "gfx942", "gfx943"),
+        ("/r/acme/{}/runs/1", "wheels", "absent"),
+    ):
+        pages = [await get(world, path.format(name)) for name in (real, missing)]
+        (status, page), (other_status, other) = ((s, p.partition("<footer")[0]) for s, p in pages)
+        assert (status, page.replace(real, missing)) == (other_status, other)
+        assert "/sign-in" in page.partition("</h1>")[2].partition("</p>")[0]
+    assert receipt.id in (await get(world, f"/search?q={sha256}", TOKEN))[1]
