@@ -1,6 +1,6 @@
 """The entry point to the database: the work queue, notes, runs and promotions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import sqlalchemy as sa
@@ -11,8 +11,41 @@ from bot.db.connection import Connections
 from bot.db.notes import Notes
 from bot.db.records import R, Records
 from bot.releases.model import Promotion
-from bot.work.queue import WorkQueue
+from bot.wheels.search import keys_of
+from bot.work.queue import Transaction, WorkQueue
 from bot.work.replicas import Replicas
+
+
+class Promotions(Records[Promotion]):
+    """Promotions. Storing a receipt also indexes its files, in the same transaction."""
+
+    def add_in(self, tx: Transaction, *records: Promotion) -> list[Promotion]:
+        added = super().add_in(tx, *records)
+        for promotion in added:
+            self._index(tx, promotion)
+        return added
+
+    def update_in(self, tx: Transaction, locked: Promotion, new: Promotion) -> Promotion:
+        if locked.receipt is None:
+            self._index(tx, new)
+        return super().update_in(tx, locked, new)
+
+    def _index(self, tx: Transaction, promotion: Promotion) -> None:
+        files = promotion.receipt.files if promotion.receipt else ()
+        if keys := {key for file in files for key in keys_of(file.name, file.sha256)}:
+            row = {"released_at": promotion.at.timestamp(), "promotion_id": promotion.id}
+            insert = self._db.insert(schema.search).on_conflict_do_nothing()
+            tx.db.execute(insert, [row | {"key": key} for key in keys])
+
+    async def search(self, key: str, repositories: Collection[str], limit: int) -> list[Promotion]:
+        """Return these repositories' latest releases that have a file with a search key."""
+        index, table = schema.search.c, self._table.c
+        # A subquery, unlike a join, leaves the planner no way but to start from the key.
+        owner = sa.select(table.repository).where(table.id == index.promotion_id).scalar_subquery()
+        query = sa.select(index.promotion_id).where(index.key == key, owner.in_(repositories))
+        latest = query.order_by(index.released_at.desc()).limit(limit)
+        ids = await self._db.read(lambda db: list(db.scalars(latest)))
+        return await self.find(id=ids, newest="released_at")
 
 
 class Database:
@@ -24,7 +57,7 @@ class Database:
         self.runs = self.records(RunRecord)
         """All kinds of run record: builds, follow-ups, and refs that could not be planned."""
         self.builds = Records(self.work, Build, kind="build")
-        self.promotions = self.records(Promotion)
+        self.promotions = Promotions(self.work, Promotion)
 
     def records(self, model: type[R]) -> Records[R]:
         return Records(self.work, model)

@@ -45,6 +45,15 @@ note = sa.Table(
     sa.Column("body", sa.Text, nullable=False),
 )
 
+search = sa.Table(
+    "app_search",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("released_at", sa.Double, primary_key=True),
+    sa.Column("promotion_id", sa.Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 
 def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
     """Define a table of records with a state. Its checksum column shows when a body has changed."""
