@@ -72,7 +72,7 @@ def names_in(groups: Iterable[KnownFailures]) -> list[str]:
 def release_results(receipt: Receipt, cell: Cell, family: str) -> list[TargetRecord]:
     """List a target's results in the run that built a release, and in each onward suite since."""
     suites = filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite))
-    records = (record for run in (receipt, *suites) for record in run.cells)
+    records = (record for run in (receipt.cells, *(s.cells for s in suites)) for record in run)
     return [t for r in records if Cell.of(r) == cell for t in r.targets if t.family == family]
 
 

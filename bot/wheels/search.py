@@ -23,7 +23,7 @@ def keys_of(name: str, sha256: str) -> set[str]:
     """Return the keys that find a file. As in pip, a version without its local part does too."""
     keys = {name.lower(), sha256}
     if parsed := parse_name(name):
-        for version in map(canonicalize_version, (parsed.version, parsed.version.public)):
+        for version in map(canonicalize_version, (str(parsed.version), parsed.version.public)):
             keys |= {f"=={version}", f"{parsed.project}=={version}"}
     return keys
 
