@@ -139,6 +139,7 @@ def _entries(
     environment = Environment.of(cell.platform, cell.python, wheels)
     whole = WheelSet(cell.label, manifest.families, environment, wheels)
     waves = {name: place for place, wave in enumerate(page_order(wheels)) for name in wave}
+    known = {target.family: target.known_failures for target in targets[0].cell.targets}
 
     def entry(family: str) -> Entry:
         chosen = select(whole, family, rules)
@@ -168,6 +169,7 @@ def _entries(
             files=tuple(files),
             released_needs=chosen.released_needs,
             withheld=chosen.withheld,
+            known_failures=known[family],
         )
 
     return [made for target in targets if (made := entry(target.family)).files]

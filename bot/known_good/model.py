@@ -12,6 +12,7 @@ from bot.model import Model
 from bot.policy.cell import AboutCell, Cell
 from bot.wheels.manifest import StagedFile
 from bot.wheels.metadata import parse_name, project_of
+from bot.wheels.receipt import KnownFailures
 
 Series = tuple[Cell, str]
 """A cell, and the project that users install, since two workflows may build one cell."""
@@ -65,6 +66,8 @@ class Entry(AboutCell):
     """Requirements on the workflow's own projects that only the release index meets."""
     withheld: tuple[str, ...] = ()
     """The foreign projects that only other families need, unless their names say so."""
+    known_failures: tuple[KnownFailures, ...] = ()
+    """The tests that failed on this target and were excused."""
     barred: bool = False
     """The build is not offered. The entry is kept while a yank or a discard is in force."""
 

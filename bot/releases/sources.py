@@ -152,8 +152,12 @@ class _Clearing:
         sha256 = self.current.sha256
         receipt = draft_receipt(promotion.id, build, run, cells, decision, sha256, self.today)
         if self.draft:  # It has begun, and a yank of its own stops it.
-            originals = {Cell.of(each): each.rewritten_from for each in self.draft.cells}
-            named = (x.replace(rewritten_from=originals.get(Cell.of(x))) for x in receipt.cells)
+            traced_cells = {
+                Cell.of(cell): {"rewritten_from": cell.rewritten_from, "targets": cell.targets}
+                for cell in self.draft.cells
+                if cell.rewritten_from  # Its targets have the original's known failures too.
+            }
+            named = (cell.replace(**traced_cells.get(Cell.of(cell), {})) for cell in receipt.cells)
             receipt = receipt.replace(cells=tuple(named))
         elif name := self.today.channel.rewrites:
             traced = await with_originals(context, self.current, name, cells, receipt)

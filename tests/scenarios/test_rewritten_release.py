@@ -4,9 +4,12 @@ import base64
 import hashlib
 import re
 import zipfile
+from unittest.mock import patch
 
 import pytest
 
+from bot.errors import Unavailable
+from bot.index.copying import Copier
 from bot.index.yanks import set_yanked
 from bot.releases import holds, publishing
 from bot.releases.explain import explain
@@ -147,8 +150,16 @@ async def rewrite_with_a_known_failure(world):
     return await final_run(world, await verified(world, known=["test_ops::test_known"]))
 
 
-async def test_a_final_version_lists_the_known_failures_of_its_candidate(world):
-    await approve(world, await rewrite_with_a_known_failure(world))
+@pytest.mark.parametrize("resumed", [False, True])
+async def test_a_final_version_lists_the_known_failures_of_its_candidate(world, resumed):
+    run = await rewrite_with_a_known_failure(world)
+    if resumed:
+        with patch.object(Copier, "copy", side_effect=Unavailable("The store is down.")):
+            await approve(world, run)
+        assert world.released("stable") == []
+        await world.skip(600)
+    else:
+        await approve(world, run)
 
     [receipt] = world.receipts("stable")
     known = {t.family: [x.tests for x in t.known_failures] for t in receipt.cells[0].targets}
