@@ -1,4 +1,4 @@
-"""The known failures that a policy change adds or extends, and what recent runs show of them."""
+"""Counts the tests that a `[[known_failure]]` under review matches in its targets' last run."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,9 +17,9 @@ class LegRecord(NamedTuple):
     cell: Cell
     family: str
     failed: tuple[str, ...]
-    """Listed or not."""
+    """The names of its failed tests, whether or not they were excused."""
     unnamed: int
-    """How many more failed."""
+    """How many more tests failed than the evidence names."""
     passes: dict[str, int]
     """By each pattern that the run's own policy had, how many of its tests passed."""
 
@@ -29,7 +29,7 @@ class Matches(NamedTuple):
 
     run_id: int
     targets: int
-    """Those of its targets that left evidence."""
+    """How many of the entry's targets left evidence."""
     failing_targets: int
     failed: int
     passed: int
@@ -49,7 +49,7 @@ def leg_records(run_id: int, verdict: Verdict) -> Iterator[LegRecord]:
 
 
 def in_last_run(entry: KnownFailure, records: Sequence[LegRecord]) -> Matches | None:
-    """What an entry matches in the last run that tested its targets. Records are newest first."""
+    """Count an entry's matches in the last run that tested its targets. The newest come first."""
     own = [x for x in records if x.family in (entry.families or [x.family]) and entry.fits(x.cell)]
     if not (legs := [each for each in own if each.run_id == own[0].run_id]):
         return None

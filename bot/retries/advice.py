@@ -28,7 +28,7 @@ _PATTERN = TypeAdapter[str](TestPattern)
 def advise(
     verdict: Verdict, causes: Causes, diagnoses: Sequence[Diagnosis], passing: ByTarget
 ) -> tuple[CellAdvice, ...]:
-    """The advice for each cell that has some. `passing` is from `passing_patterns`."""
+    """Return the advice for each cell that has any. `passing` is from `passing_patterns`."""
     chronic = _chronic_tests(diagnoses)
     would_ship = _would_ship(verdict, causes, chronic) if chronic else set()
 
@@ -45,7 +45,7 @@ def advise(
 
 
 def _chronic_tests(diagnoses: Iterable[Diagnosis]) -> ByTarget:
-    """The chronic failures that a new entry would excuse."""
+    """Find, by target, the unlisted chronic failures that a new entry would excuse."""
     found: dict[TargetKey, set[str]] = defaultdict(set)
     for job in diagnoses:
         for test in job.tests:
@@ -64,7 +64,7 @@ def _is_pattern(name: str) -> bool:
 
 
 def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell]:
-    """The further cells that the gate passes if the run is judged with these tests excused."""
+    """Find the blocked cells that would ship, by judging the run again with these tests excused."""
     terms, facts = causes.terms, causes.roster.facts
     if not (terms.channel.release and terms.day):
         return set()
@@ -105,7 +105,7 @@ def _fails_only_in(names: Collection[str], evidence: Evidence, job: Job) -> bool
 
 
 def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
-    """A run as it would be if one leg's job had excused its failed tests."""
+    """Return the run's facts as if one leg's job had excused its failed tests and succeeded."""
     names = (test.name for test in evidence.failures)
     excused = evidence.replace(
         failures=(),
@@ -134,7 +134,7 @@ def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
 
 
 def passing_patterns(now: Iterable[RunOutcomes], earlier: Iterable[RunOutcomes]) -> ByTarget:
-    """By target, the listed patterns that passed now, and PASSES_IN_A_ROW times in a row."""
+    """Find, by target, the listed patterns whose tests passed in the last PASSES_IN_A_ROW runs."""
     past: dict[TargetKey, list[list[JobOutcome]]] = defaultdict(list)
     for run in sorted(earlier, key=lambda run: run.order, reverse=True):
         for key, legs in run.targets.items():
@@ -144,7 +144,10 @@ def passing_patterns(now: Iterable[RunOutcomes], earlier: Iterable[RunOutcomes])
 
 
 def _passing(runs: Sequence[Sequence[JobOutcome]]) -> list[str]:
-    """`runs` are one target's legs, newest first. Runs that skip a pattern do not count."""
+    """Find the patterns that keep passing in one target's runs, which are given newest first.
+
+    A run in which none of a pattern's tests ran neither extends its streak nor ends it.
+    """
     needed = {pattern: PASSES_IN_A_ROW for leg in runs[0] for pattern in leg.listed_passes}
     found = []
     for legs in runs:

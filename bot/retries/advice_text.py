@@ -15,7 +15,7 @@ from bot.wheels.known_failures import entry_for, in_force
 NOTICE = timedelta(days=7)
 SUGGESTED_TERM = timedelta(days=30)
 MAX_BYTES = 10_000
-"""Of the suggested lines, and of the notes. Both leave the rest of a check or an issue its room."""
+"""The size limit of the suggested lines, and of the notes, so that the rest of a check fits."""
 ISSUE_PLACEHOLDER = "LINK TO THE ISSUE"
 """The policy refuses it, so that no entry is merged without an issue."""
 
@@ -23,7 +23,7 @@ ISSUE_PLACEHOLDER = "LINK TO THE ISSUE"
 def advice_section(
     advice: Sequence[CellAdvice], cells: Sequence[Cell], policy: Policy, day: date | None
 ) -> str:
-    """`cells` are all that the check or the issue is about."""
+    """Write the section of a check or the tracking issue. `cells` are all those that it covers."""
     if day is None:
         return ""
     notes = [*_endings(cells, policy, day), *_passing(advice, cells, policy, day)]
@@ -62,7 +62,7 @@ def _suggestion(advice: Sequence[CellAdvice], policy: Policy, day: date) -> str:
 
 
 def _entries(failures: Iterable[tuple[Cell, str, str]], policy: Policy, day: date) -> Iterator[str]:
-    """Entries that list each test on exactly the targets where it fails."""
+    """Write TOML entries that list each test on exactly the targets where it fails."""
     by_axes: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
     for cell, family, test in failures:
         axes = dict(cell.axes)
