@@ -35,14 +35,16 @@ async def suite_of_candidate(
         passed = {Cell.of(each) for each in receipt.suite.cells} if receipt.suite else ()
         tested = [each for each in receipt.cells if Cell.of(each) in passed]
         tested = [each for each in tested if in_suite(policy, channel, Cell.of(each))]
-        fits = not unvouched(policy, channel, source.cells, tested)
+        same_run = receipt.run_id == source.run_id
+        fits = not unvouched(policy, channel, source.cells, tested, same_run=same_run)
         if fits and receipt.suite and not await stopped(context, current, promotion):
             refs = {cell.ref for cell in source.cells}
             results = [cell for cell in receipt.suite.cells if cell.ref in refs]
             return _unlisted(context, current, promotion, results) or receipt.suite
     message = (
-        f"It waits for a release of Python {channel.suite_python} with its ref, commit, versions "
-        f"and families to pass the suite. Promote that one to {name} too."
+        f"It waits for a release of Python {channel.suite_python} with its ref, commits, versions "
+        "and families to pass the suite, from its own run if that built the suite's platform. "
+        f"Promote that one to {name} too."
     )
     return Stop("testing", (message,))
 
