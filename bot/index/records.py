@@ -17,8 +17,9 @@ from bot.index.ledger import (
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
-from bot.wheels.pages import Link
+from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Receipt
+from bot.wheels.search import key_of, matching
 from bot.wheels.yanks import YankLog, placed_files
 
 MAX_HOLDERS = 20
@@ -98,11 +99,18 @@ def _named(destination: Destination, name: str) -> list[Publication]:
 
 
 def wheel_history(
-    destination: Destination, wheel: str, limit: int | None = MAX_HOLDERS
+    destination: Destination, query: str, limit: int | None = MAX_HOLDERS
 ) -> WheelHistory:
-    """The first and the latest promotions that hold a wheel, given by its name, path or URL."""
-    store, name = open_store(destination.home), Link(wheel.replace("\\", "/")).name
-    holders = holders_of(store, destination, [name]).values()
-    ids = list(dict.fromkeys(holder for found in holders for holder in found.receipts))
+    """Find the first and the latest promotions that hold a file, as `key_of` reads the query.
+
+    The catalog finds a file's name. A version or a hash takes a read of every receipt.
+    """
+    store, key = open_store(destination.home), key_of(query)
+    if parse_name(key):
+        holders = holders_of(store, destination, [key]).values()
+        ids = list(dict.fromkeys(holder for found in holders for holder in found.receipts))
+    else:
+        every = read_all(store, destination, publication_ids(store))
+        ids = [found.receipt.id for found in every if matching(key, found.receipt.files)]
     others = ids[1 : max(len(ids) - limit + 1, 1)] if limit else []
     return WheelHistory(read_all(store, destination, {*ids} - {*others}), others, read_yanks(store))

@@ -53,7 +53,7 @@ async def _in_force(name: str | None, writes: bool) -> Policy:
 
 
 def why(
-    wheel: Annotated[str, typer.Argument(help="A wheel's file name, path or URL.")],
+    wheel: Annotated[str, typer.Argument(help="A wheel's name or URL, a version or a SHA-256.")],
     policy_file: OptionalPolicy = None,
     repository: options.RepositoryName = None,
     channel: OptionalChannel = None,

@@ -1,6 +1,7 @@
 """Between a passed verdict and the release: trust, holds, dependencies, conflicts and yanks."""
 
 import json
+import re
 
 import pytest
 
@@ -257,6 +258,9 @@ async def test_why_and_audit_need_only_the_store(world, wheelgate):
     assert f"gfx1151: passed, {TESTS} tests, on runner-1" in answer
     assert "gfx906: bypassed, not tested" in answer
     assert "Let out by wheelgate" in answer
+    sha256 = re.search("SHA-256 ([0-9a-f]{64})", answer)[1]
+    for query in (f"sha256:{sha256}", "==".join(wheel.split("-")[:2])):
+        assert f"SHA-256 {sha256}" in wheelgate("why", query, "--policy", policy).out
     assert wheelgate("why", "other-1-py3-none-any.whl", "--policy", policy).status == 1
     status, output = await world.wheelgate("why", wheel, "--json")
     assert (status, json.loads(output)["receipts"][0]["run_id"]) == (0, run.run.id)
