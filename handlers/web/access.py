@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import TypeVar
 
 from aiohttp import BasicAuth, web
@@ -12,6 +13,8 @@ from bot.builds.policies import RepositoryInfo
 from bot.builds.streams import UnclaimedRun
 from bot.errors import BadInput
 from bot.policy.model import Channel, Policy
+from bot.status.board import Board
+from bot.status.boards import read_board
 from bot.work.context import Context
 from bot.work.keys import ServedKey, SourceKey, parse_key
 from bot.work.names import Renamed
@@ -61,19 +64,27 @@ class Viewer:
         unclaimed = await unclaimed_runs(self.context.db, name)
         return RepositoryView(name, info, policy, shadow, error, renamed, unclaimed)
 
+    async def boards(self, shown: RepositoryView, until: date | None = None) -> list[Board]:
+        """Read the board of each of a repository's channels."""
+        if (policy := shown.policy) is None:
+            return []
+        return [
+            await read_board(self.context, shown.name, c, policy, until) for c in policy.channels
+        ]
+
     async def parked(self) -> list[FailingWork]:
         return self._visible(await self.context.db.work.failing())
 
     async def stuck(self) -> list[StuckWork]:
         """List the visible work that is slow or failing, and not yet parked."""
         stuck = await self.context.db.work.stuck()
-        return self._visible([each for each in stuck if each.failures < PARKED_AFTER])
+        return self._visible([work for work in stuck if work.failures < PARKED_AFTER])
 
     def _visible(self, work: list[W]) -> list[W]:
         """Filter work for this viewer. Errors may quote secrets, so they need the token."""
         if self.has_token:
             return work
-        return [replace(each, error="") for each in work if self._is_public(each.key)]
+        return [replace(item, error="") for item in work if self._is_public(item.key)]
 
     def _is_public(self, name: str) -> bool:
         key = parse_key(name, FLOWS)

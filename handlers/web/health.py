@@ -23,5 +23,5 @@ async def healthz(request: web.Request) -> web.Response:
         problem = "The database does not answer."
     if problem:
         return web.json_response({"status": "failing", "problem": problem}, status=503)
-    # A restart would not mend a store or a repository, so stuck work is told, and is no failure.
+    # A restart would not fix a store or a repository, so stuck work is reported but is no failure.
     return web.json_response({"status": "ok"} | ({"stuck": len(stuck)} if stuck else {}))

@@ -41,11 +41,11 @@ async def metrics(request: web.Request) -> web.Response:
 
 
 async def _shared(context: Context) -> dict[str, tuple[str, float]]:
-    """What the database holds, and so every replica reports alike."""
+    """Read the gauges that come from the database, and so are the same on every replica."""
     db = context.db
     alive = await db.replicas.alive(context.settings.lease_seconds)
     stuck = await db.work.stuck()
-    running = [each.running_seconds or 0 for each in stuck]
+    running = [work.running_seconds or 0 for work in stuck]
     return {
         "replicas": ("Servers that are alive.", len(alive)),
         "work_busy": ("Work that is queued, running or due.", len(await db.work.busy())),

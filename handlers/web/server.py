@@ -53,7 +53,7 @@ async def running(
 
 
 def _check(settings: Settings) -> None:
-    """Refuse to start on what could only fail later."""
+    """Validate the settings and local policies, so that a mistake stops the start."""
     _ = settings.webhook_secrets, settings.port, settings.lease_seconds, settings.sweep_seconds
     signer_of(settings)
     config = settings.config()
@@ -65,7 +65,7 @@ def _check(settings: Settings) -> None:
 
 
 def _bind(settings: Settings) -> socket.socket:
-    """Bind the port, but do not listen yet. It comes first, so a port in use cuts no work short."""
+    """Bind the port, but do not listen yet. A port in use then fails before any work starts."""
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:

@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""The keys under which the application holds what its routes share."""
 
 from aiohttp import web
 

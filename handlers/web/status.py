@@ -1,4 +1,4 @@
-"""GET /status.json"""
+"""GET /status.json: the state of every visible channel, for programs."""
 
 import asyncio
 import json
@@ -8,7 +8,6 @@ from typing import Any
 from aiohttp import web
 
 from bot.errors import Unavailable
-from bot.status.boards import read_board
 from bot.status.public_json import channel_json
 from bot.words import stamp
 from handlers.web.access import Viewer, viewer_of
@@ -36,21 +35,18 @@ async def status(request: web.Request) -> web.Response:
 
 async def _repository(viewer: Viewer, name: str) -> dict[str, Any]:
     context, shown = viewer.context, await viewer.repository(name)
-    channels = {}
-    for each in shown.channels:
-        assert shown.policy
-        board = await read_board(context, name, each, shown.policy)
-        channels[each] = await asyncio.to_thread(
-            channel_json, board, context.now(), viewer.has_token
-        )
+    channels = {
+        board.name: await asyncio.to_thread(channel_json, board, context.now(), viewer.has_token)
+        for board in await viewer.boards(shown)
+    }
     renamed = shown.renamed
     return {
         "shadow": shown.shadow,
         "policy_error": shown.policy_error,
         "renamed": {"to": renamed.new, "message": str(renamed)} if renamed else None,
         "unclaimed_runs": [
-            each.model_dump() | {"created_at": stamp(each.created_at), "reason": each.reason}
-            for each in shown.unclaimed
+            run.model_dump() | {"created_at": stamp(run.created_at), "reason": run.reason}
+            for run in shown.unclaimed
         ],
         "channels": channels,
     }

@@ -77,7 +77,7 @@ def _verify(body: bytes, signature: str, secrets: Sequence[str]) -> None:
 
 
 def _event(request: web.Request, body: bytes) -> Event:
-    """As `Event.from_http`, whose parsing would be the largest cost of a delivery."""
+    """Parse a delivery. `Event.from_http` does too, but would be its largest cost."""
     name, delivery = (request.headers.get(f"x-github-{each}", "") for each in ("event", "delivery"))
     if not (_TOKEN.fullmatch(name) and _TOKEN.fullmatch(delivery)):
         raise BadInput("X-GitHub-Event or X-GitHub-Delivery is missing or malformed.")

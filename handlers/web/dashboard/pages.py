@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import date, timedelta
 from functools import cache, partial
 from importlib.resources import files
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -55,6 +56,8 @@ routes = web.RouteTableDef()
 
 
 def _page(route: str) -> Callable[[Page], Handler]:
+    """Register a page, which gets the viewer, and whose errors become error pages."""
+
     def register(show: Page) -> Handler:
         async def handler(request: web.Request) -> web.Response:
             if "until" in request.query and until_of(request) is None:
@@ -101,24 +104,12 @@ async def _board(request: web.Request, viewer: Viewer, shown: RepositoryView) ->
 
 @_page("/")
 async def overview(request: web.Request, viewer: Viewer) -> web.Response:
-    repositories, until = [], until_of(request)
+    repositories = []
     for name in viewer.repositories:
-        shown = await viewer.repository(name)
-        boards = [
-            await read_board(viewer.context, name, each, shown.policy, until)
-            for each in shown.channels
-            if shown.policy
-        ]
+        boards = await viewer.boards(shown := await viewer.repository(name), until_of(request))
         repositories.append((shown, sorted(boards, key=lambda board: not board.is_active)))
-    parked, stuck = await viewer.parked(), await viewer.stuck()
-    return await page(
-        request,
-        "overview.html",
-        viewer=viewer,
-        repositories=repositories,
-        parked=parked,
-        stuck=stuck,
-    )
+    work: dict[str, Any] = {"parked": await viewer.parked(), "stuck": await viewer.stuck()}
+    return await page(request, "overview.html", viewer=viewer, repositories=repositories, **work)
 
 
 @_page(_REPOSITORY)
@@ -225,12 +216,10 @@ async def search(request: web.Request, viewer: Viewer) -> web.Response:
 @_page("/install")
 async def install(request: web.Request, viewer: Viewer) -> web.Response:
     db, channels = viewer.context.db, []
-    for repository in viewer.repositories:
-        shown = await viewer.repository(repository)
-        for name, channel in shown.channels.items():
-            if shown.policy and (channel.release or channel.known_good):
-                board = await read_board(viewer.context, repository, name, shown.policy)
-                channels.append((await read_offers(db, repository, name, shown.policy), board))
+    for name in viewer.repositories:
+        for board in await viewer.boards(await viewer.repository(name)):
+            if board.channel.release or board.channel.known_good:
+                channels.append((await read_offers(db, name, board.name, board.policy), board))
     built = (cell for _, board in channels for cell in recent_cells(board))
     options = await asyncio.to_thread(options_of, [offers for offers, _ in channels], built)
     choice = _choice(request, options)

@@ -12,6 +12,7 @@ from jinja2.runtime import Context
 
 from bot import words
 from bot.builds import verdicts
+from bot.gate.known_failures import release_results
 from bot.markdown import plain
 from bot.policy.cell import Cell, short_labels
 from bot.releases import install
@@ -41,19 +42,19 @@ def address(repository: str, *parts: object) -> str:
 
 
 def with_query(path: str, query: Mapping[str, object]) -> str:
-    """An address with those of some parameters that have a value."""
+    """Append a query to a path, leaving out empty parameters."""
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
 
 
 @pass_context
 def _path(context: Context, repository: str, *parts: object) -> str:
-    """The address of a repository's page. A past view keeps its date."""
+    """Link to a repository's page, keeping the date of a past view."""
     return with_query(address(repository, *parts), {"until": context["until"]})
 
 
 def field_of(axis: str) -> str:
-    """An axis's name in the install page's address, where some names are taken."""
+    """Name an axis's field in the install form, where `gpu` and `until` are reserved."""
     return f"axis:{axis}" if axis in ("gpu", "until") else axis
 
 
@@ -62,7 +63,7 @@ def _install_query(gpu: str, cell: Cell) -> dict[str, str]:
 
 
 def until_of(request: web.Request) -> date | None:
-    """The last night of a past view. None if the address has none, or a wrong one."""
+    """Parse `until`, the last night of a past view. None if it is absent or invalid."""
     try:
         night = date.fromisoformat(request.query.get("until", ""))
     except ValueError:
@@ -71,6 +72,7 @@ def until_of(request: web.Request) -> date | None:
 
 
 def _printable(value: Any) -> Any:
+    """Strip control characters from a template's value, and limit its length."""
     if type(value) is not str:
         return "" if value is None else value
     # A template's own separators pass through here too.
@@ -110,6 +112,7 @@ TEMPLATES.globals |= {
     "plain": plain,
     "short_labels": short_labels,
     "tested": tested,
+    "release_results": release_results,
     "removal_notes": removal_notes,
     "installed_by": installed_by,
     "observations": observations,
