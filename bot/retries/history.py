@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from pydantic import ValidationError
 
@@ -37,93 +38,112 @@ LANDMARKS = Kind("landmarks", Landmarks, keep_days=400)
 """The landmarks of each repository, channel, workflow, ref and trial branch."""
 
 
-async def triage(
-    db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
-) -> tuple[Diagnosis, ...]:
-    """Label each of a verdict's failures, and say what broke."""
-    cells = {failure.cell for failure in failures(verdict)}
-    if verdict.state != "blocked":
-        return ()
-    causes = Causes(terms, facts, build.retry_log.requeued)
-    if not cells:
-        return diagnose(verdict, causes, History((), {}))
-    try:
-        own, site = await _outcomes(db, build, facts, verdict, causes)
-        own = [run for run in own if any(cell.ref == run.ref for cell in cells)]
-        rows, recent = await _earlier(db, build, own)
-        releases = await last_releases(db, build, cells)
-        order = build.created_at, facts.run_id
-        later = {facts.run_id, *(row.run_id for row in rows if row.order > order)}
-        expired: list[RunOutcomes] = []
-        for run in () if build.commit else own:
-            kept = await db.notes.get(LANDMARKS, build.repository, _note_name(run))
-            expired += (old for old in _expired(kept, run, rows) if old.order < order)
-    except Exception as error:
-        # The verdict must still be stored and shown.
-        log.warning("history not read", error=str(error))
-        return diagnose(verdict, causes, None)
-    before = {cell: last for cell, last in releases.items() if last.run_id not in later}
-    diagnoses = diagnose(verdict, causes, History(recent, before, expired))
-    found: dict[TargetKey, Breakage] = {}
-    for run in () if build.commit or build.fork or build.request.custom else own:
-        found |= breakages(run, _line(run, [*expired, *recent]), terms.workflow.platforms, site)
-    return with_breakages(diagnoses, found)
+@dataclass(frozen=True)
+class RunHistory:
+    """Compares one judged run with the stored outcomes of earlier runs, and stores its own."""
 
+    db: Database
+    build: Build
+    terms: Terms
+    facts: RunFacts
+    verdict: Verdict
 
-async def known_failure_advice(
-    db: Database,
-    build: Build,
-    terms: Terms,
-    facts: RunFacts,
-    verdict: Verdict,
-    diagnoses: Sequence[Diagnosis],
-) -> tuple[CellAdvice, ...]:
-    """Suggest changes to `[[known_failure]]`. The history is read only if a listed test passed."""
-    legs = (leg for cell in verdict.cells for target in cell.targets for leg in target.legs)
-    has_passes = any(leg.listed_passes for leg in legs)
-    if build.commit or build.fork or build.request.custom or not (diagnoses or has_passes):
-        return ()
-    causes, passing = Causes(terms, facts, build.retry_log.requeued), None
-    if has_passes:
+    @cached_property
+    def _causes(self) -> Causes:
+        return Causes(self.terms, self.facts, self.build.retry_log.requeued)
+
+    @property
+    def _is_regular(self) -> bool:
+        """Whether it is a channel's own build: not of a pull request, nor varied by a command."""
+        return not (self.build.commit or self.build.fork or self.build.request.custom)
+
+    async def triage(self) -> tuple[Diagnosis, ...]:
+        """Label each of the verdict's failures, and say what broke."""
+        db, build, verdict = self.db, self.build, self.verdict
+        if verdict.state != "blocked":
+            return ()
+        if not (cells := {failure.cell for failure in failures(verdict)}):
+            return diagnose(verdict, self._causes, History((), {}))
         try:
-            own, _ = await _outcomes(db, build, facts, verdict, causes)
-            passing = passing_patterns(own, (await _earlier(db, build, own))[1])
+            own, site = await self._outcomes()
+            own = [run for run in own if any(cell.ref == run.ref for cell in cells)]
+            rows, recent = await self._earlier(own)
+            releases = await last_releases(db, build, cells)
+            order = build.created_at, self.facts.run_id
+            later = {self.facts.run_id, *(row.run_id for row in rows if row.order > order)}
+            expired: list[RunOutcomes] = []
+            for run in () if build.commit else own:
+                kept = await db.notes.get(LANDMARKS, build.repository, _note_name(run))
+                expired += (old for old in _expired(kept, run, rows) if old.order < order)
         except Exception as error:
+            # The verdict must still be stored and shown.
             log.warning("history not read", error=str(error))
-    return advise(verdict, causes, diagnoses, passing or {})
+            return diagnose(verdict, self._causes, None)
+        before = {cell: last for cell, last in releases.items() if last.run_id not in later}
+        found: dict[TargetKey, Breakage] = {}
+        for run in own if self._is_regular else ():
+            past = _same_branch(run, [*expired, *recent])
+            found |= breakages(run, past, self.terms.workflow.platforms, site)
+        diagnoses = diagnose(verdict, self._causes, History(recent, before, expired))
+        return with_breakages(diagnoses, found)
 
+    async def advice(self, diagnoses: Sequence[Diagnosis]) -> tuple[CellAdvice, ...]:
+        """Suggest changes to `[[known_failure]]`. Earlier runs are read if a listed test passed."""
+        targets = (target for cell in self.verdict.cells for target in cell.targets)
+        has_passes = any(leg.listed_passes for target in targets for leg in target.legs)
+        if not (self._is_regular and (diagnoses or has_passes)):
+            return ()
+        passing = None
+        if has_passes:
+            try:
+                own, _ = await self._outcomes()
+                passing = passing_patterns(own, (await self._earlier(own))[1])
+            except Exception as error:
+                log.warning("history not read", error=str(error))
+        return advise(self.verdict, self._causes, diagnoses, passing or {})
 
-async def _earlier(
-    db: Database, build: Build, own: Sequence[RunOutcomes]
-) -> tuple[list[RunOutcomes], list[RunOutcomes]]:
-    """Return all stored outcomes of a run's refs, and the earlier ones that it is compared with."""
-    rows = await db.records(RunOutcomes).find(**build.place, ref=[run.ref for run in own])
-    others = {own[0].run_id, *await _proposed(db, build, rows)}
-    before = (row for row in rows if row.order < own[0].order and row.run_id not in others)
-    return rows, [row for row in before if row.trial in ("", own[0].trial)]
+    async def remember(self) -> None:
+        """Store the run's outcomes so far, unless it is a fork's or a command varied its build."""
+        build, records = self.build, self.db.records(RunOutcomes)
+        if build.fork or build.request.custom:
+            return
+        try:
+            stored = await records.find(**build.place, run_id=self.facts.run_id)
+            own, _ = await self._outcomes()
+            for run in (run for run in own if run not in stored and (run.jobs or stored)):
+                if build.commit:
+                    await records.put(run)
+                else:
+                    ids = await records.columns("run_id", **build.place, ref=run.ref)
+                    proposed = await self._proposed(ids)
+                    await self.db.work.commit(partial(_store, self.db, run, proposed))
+        except ValidationError as error:
+            # A row that cannot be read must not keep a verdict from being stored.
+            log.warning("history not written", error=str(error))
 
+    async def _outcomes(self) -> tuple[list[RunOutcomes], str]:
+        """Return the run's outcomes for each ref, and the web address of its GitHub host."""
+        build, info = self.build, await self.db.notes.get(REPOSITORIES, self.build.repository)
+        elsewhere = info and build.branch != info.default_branch
+        trial = build.branch if elsewhere and build.observed and not build.commit else ""
+        site = info.url.rsplit("/", 2)[0] if info else ""
+        return run_outcomes(build, self.facts.run_id, self.verdict, self._causes, trial), site
 
-async def remember_outcomes(
-    db: Database, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
-) -> None:
-    """Store a run's outcomes so far, unless it is from a fork or a command varied its build."""
-    if build.fork or build.request.custom:
-        return
-    causes = Causes(terms, facts, build.retry_log.requeued)
-    try:
-        stored = await db.records(RunOutcomes).find(**build.place, run_id=facts.run_id)
-        own, _ = await _outcomes(db, build, facts, verdict, causes)
-        for run in own:
-            if run in stored or not (run.jobs or stored):
-                continue
-            if build.commit:
-                await db.records(RunOutcomes).put(run)
-                continue
-            ids = await db.records(RunOutcomes).columns("run_id", **build.place, ref=run.ref)
-            await db.work.commit(partial(_store, db, run, await _proposed(db, build, ids)))
-    except ValidationError as error:
-        # A row that cannot be read must not keep a verdict from being stored.
-        log.warning("history not written", error=str(error))
+    async def _earlier(self, own: list[RunOutcomes]) -> tuple[list[RunOutcomes], list[RunOutcomes]]:
+        """Return all stored outcomes of the run's refs, and the earlier ones to compare it with."""
+        refs = [run.ref for run in own]
+        rows = await self.db.records(RunOutcomes).find(**self.build.place, ref=refs)
+        others = {own[0].run_id, *await self._proposed(rows)}
+        before = (row for row in rows if row.order < own[0].order and row.run_id not in others)
+        return rows, [row for row in before if row.trial in ("", own[0].trial)]
+
+    async def _proposed(self, rows: Sequence[RunOutcomes]) -> set[int]:
+        """Return the ids of pull request runs to leave out. A pull request's build keeps all."""
+        if self.build.commit or not rows:
+            return set()
+        where = {"repository": self.build.repository, "run_id": [row.run_id for row in rows]}
+        runs = await self.db.runs.columns("run_id", "commit", **where)
+        return {run.run_id for run in runs if run.commit}
 
 
 def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transaction) -> None:
@@ -133,7 +153,7 @@ def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transa
     kept = db.notes.get_locked_in(tx, LANDMARKS, run.repository, name)
     place = run.model_dump(include={"repository", "channel", "workflow", "ref"})
     rows = [row for row in records.find_in(tx.db, **place) if row.run_id not in proposed]
-    others = _line(run, (row for row in rows if row.run_id != run.run_id))
+    others = _same_branch(run, (row for row in rows if row.run_id != run.run_id))
     runs = [*_expired(kept, run, [run, *rows]), *others, run]
     records.put_in(tx, run)
     db.notes.put_in(tx, LANDMARKS, run.repository, name, Landmarks(runs=landmarks(runs)))
@@ -141,30 +161,11 @@ def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transa
     tx.wake(*(Wake(RunKey(run.repository, id_), READ) for id_ in outdated(was, run, others)))
 
 
-async def _outcomes(
-    db: Database, build: Build, facts: RunFacts, verdict: Verdict, causes: Causes
-) -> tuple[list[RunOutcomes], str]:
-    """Return a run's outcomes for each ref, and the web address of its GitHub host."""
-    info = await db.notes.get(REPOSITORIES, build.repository)
-    elsewhere = info and build.branch != info.default_branch
-    trial = build.branch if elsewhere and build.observed and not build.commit else ""
-    site = info.url.rsplit("/", 2)[0] if info else ""
-    return run_outcomes(build, facts.run_id, verdict, causes, trial), site
-
-
-async def _proposed(db: Database, build: Build, rows: Sequence[RunOutcomes]) -> set[int]:
-    """Return the ids of the pull request runs to leave out. A pull request's build keeps all."""
-    if build.commit or not rows:
-        return set()
-    where = {"repository": build.repository, "run_id": [row.run_id for row in rows]}
-    return {run.run_id for run in await db.runs.columns("run_id", "commit", **where) if run.commit}
-
-
 def _note_name(run: RunOutcomes) -> str:
     return json.dumps([run.channel, run.workflow, run.ref, run.trial])
 
 
-def _line(run: RunOutcomes, others: Iterable[RunOutcomes]) -> list[RunOutcomes]:
+def _same_branch(run: RunOutcomes, others: Iterable[RunOutcomes]) -> list[RunOutcomes]:
     return [other for other in others if (other.ref, other.trial) == (run.ref, run.trial)]
 
 

@@ -19,7 +19,7 @@ from bot.policy.plan import pick
 from bot.retries.attempts import fallback_attempt, next_attempt
 from bot.retries.decisions import RetryCase
 from bot.retries.failures import failures
-from bot.retries.history import triage
+from bot.retries.history import RunHistory
 from bot.retries.jobs import RunJob, requested
 from bot.retries.model import RetryRequest
 from bot.retries.queues import overdue
@@ -107,7 +107,7 @@ async def _read_case(context: Context, build: Build, terms: Terms, run: Run) -> 
     """Read a run from GitHub, judge it and label its failures."""
     facts = await read_facts(context, build.repository, run)
     verdict = judge(terms, facts)
-    diagnoses = await triage(context.db, build, terms, facts, verdict)
+    diagnoses = await RunHistory(context.db, build, terms, facts, verdict).triage()
     current = await policies.in_force(context, build.repository)
     today = replace(terms, policy=(current or terms).policy, day=context.now().date())
     return RetryCase(terms, today, build, run, facts, verdict, diagnoses)

@@ -27,7 +27,7 @@ from bot.releases.ahead import wakes as staged_wakes
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
 from bot.releases.release import offer, standing_verdict
-from bot.retries.history import known_failure_advice, remember_outcomes, triage
+from bot.retries.history import RunHistory
 from bot.retries.queues import overdue
 from bot.retries.retry import may_retry
 from bot.tracking.progress import Events, news
@@ -142,11 +142,11 @@ async def _judge_afresh(
     facts = await read_facts(context, repository, run)
     facts = replace(facts, jobs=without_idle_steps(facts.jobs, terms.workflow.test_steps))
     verdict = await standing_verdict(context, before, run, judge(terms, facts))
-    reading = context.db, before.replace(run=run), terms, facts, verdict
-    diagnoses = await triage(*reading)
-    advice = await known_failure_advice(*reading, diagnoses)
+    history = RunHistory(context.db, before.replace(run=run), terms, facts, verdict)
+    diagnoses = await history.triage()
+    advice = await history.advice(diagnoses)
     warnings = await _warnings(context, before, terms, facts, verdict)
-    await remember_outcomes(*reading)
+    await history.remember()
     last = await context.db.notes.get(PROGRESS, repository, str(run_id))
     shipping = [cell.label for cell in verdict.shipping]
     outcome = repr(((verdict.state, shipping), run.attempt, run.finished, warnings))
