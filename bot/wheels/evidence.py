@@ -143,7 +143,7 @@ class Evidence(Upload):
     failures: Many[FailedTest] = ()
     """The first failing tests that are no known failures. The reports hold the full count."""
     listed_passes: ByName[int] = field(default_factory=dict)
-    """By the pattern of a known failure, how many of its tests passed. The gate ignores it."""
+    """By the pattern of a known failure, how many of its tests passed."""
     flaky_tests: int = 0
     """How many tests failed, then passed within the job."""
     flaky: Many[FailedTest] = ()

@@ -30,21 +30,24 @@ class _Entry:
 
 
 class WatchedFailures:
-    """The listable failures that a command's runners had. Only those can be excused."""
+    """The failures that pytest or unittest logged as excusable, to compare with the reports."""
 
     def __init__(self, failed: Sequence[str], patterns: Sequence[str], earlier: int) -> None:
         """`earlier` is the number of known failures in the leg's earlier calls."""
         tests = [[name[:MAX_TEXT] for name in report_names(test)] for test in failed]
         self._names = {name for names in tests for name in names}
         self.listed = [names for names in tests if any(matches_any(patterns, x) for x in names)]
-        """The names that a report may give each test that did not fail its run."""
+        """For each test that a runner excused, the names that a report may give it."""
         self.listing = Listing(patterns, self._names) if patterns else None
         if earlier + len(self.listed) > MAX_EXCUSED:
             warn(f"over the limit of {MAX_EXCUSED:,} listed tests failed, so none is excused.")
             self.listing = None
 
     def compare(self, evidence: Evidence) -> Evidence:
-        """Mark a call's listable failures. A known one that no report shows fails its run."""
+        """Mark the failures that an entry could excuse.
+
+        Count one more failed run if a runner excused a test that no report shows as failed.
+        """
         [call], reported = evidence.commands, self.listing.reported if self.listing else set()
         hidden = any(map(reported.isdisjoint, self.listed))
         return evidence.replace(
@@ -54,7 +57,7 @@ class WatchedFailures:
 
 
 def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:
-    """The patterns of the entries that hold for a leg's target today."""
+    """Read the patterns that hold for a leg's target today, and warn of entries that ended."""
     values = {**leg.axes, "platform": leg.platform, "python": leg.python, "ref": leg.ref}
     entries = of_target(_read(policy), values, leg.family)
     holding = in_force(entries, datetime.now(timezone.utc).date())
@@ -64,7 +67,7 @@ def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:
 
 
 def _read(policy: Path) -> list[_Entry]:
-    """The server checks the whole policy. This checks only what it uses."""
+    """Read and check a policy's `[[known_failure]]` entries. The server checks the rest."""
     import dacite
 
     if sys.version_info >= (3, 11):
