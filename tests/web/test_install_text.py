@@ -1,6 +1,10 @@
 """What the install and search pages say, read over HTTP."""
 
+import re
+
 from bot.releases.model import Decision
+from tests.support.policies import POLICY
+from tests.support.recovery import hold
 from tests.web.visits import HOME, TOKEN, get, pip_commands
 
 
@@ -41,3 +45,23 @@ async def test_beside_a_public_repository_a_private_one_looks_like_a_missing_one
         assert (status, page.replace(real, missing)) == (other_status, other)
         assert "/sign-in" in page.partition("</h1>")[2].partition("</p>")[0]
     assert receipt.id in (await get(world, f"/search?q={sha256}", TOKEN))[1]
+
+
+async def test_other_reasons_for_no_release(idle_world):
+    excluded = '[[exclude]]\nfamilies = ["gfx906"]\n'
+    world = await idle_world.start(POLICY + excluded)
+    broken = await world.new_ref("release/2.13")
+    broken.cell.build("failure")
+    await broken.finish()
+    await hold(world)
+    await (await world.new_ref("release/2.14")).finish()
+    reasons = {
+        "gpu=gfx942&ref=release/2.13": "The build failed.",
+        "gpu=gfx942&ref=release/2.14": "Nothing failed, but the build has not been released.",
+        "gpu=gfx906&ref=release/2.14": "The policy excludes it.",
+        "gpu=gfx942&python=3.13": "No recent run of this channel has built it.",
+    }
+
+    for query, reason in reasons.items():
+        _, page = await get(world, f"/install?{query}")
+        assert re.search("<li><b>(.*?)</b>", page)[1] == reason
