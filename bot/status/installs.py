@@ -1,16 +1,15 @@
 """Reads a channel's newest releases and known-good builds, and their install commands."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
 
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.db.database import Database
-from bot.gate.known_failures import grouped, release_results
+from bot.gate import known_failures
 from bot.gate.terms import Terms
 from bot.gate.verdict import LegResult
 from bot.known_good import newest as known_good
@@ -108,14 +107,15 @@ class _InstallReader:
         promotion = self._promotions[promotion_id]
         assert promotion.receipt
         record = next(record for record in promotion.receipt.cells if Cell.of(record) == cell)
-        results = release_results(promotion.receipt, cell, family)
+        results = known_failures.release_results(promotion.receipt, cell, family)
         _, terms = await self._build("id", promotion.build_id)
         terms = for_device(terms, family, self._gpu)
-        return self._installable(
+        return Installable(
             promotion.run_id,
             promotion.at,
             of_release(record, terms, family) if terms else [],
-            results,
+            known_failures.of_release(promotion.receipt, cell, family),
+            *self._tested_on(results),
             receipt=promotion_id,
             target=max(results, key=lambda target: target.outcome == "passed"),
             gpu_code=in_order(name for file in record.files for name in file.gpu_code or ()),
@@ -129,28 +129,23 @@ class _InstallReader:
         terms, site = for_device(terms, entry.family, self._gpu), Site(policy, self._offers.name)
         cells = build.verdict.cells if build and build.verdict else ()
         targets = (target for cell in cells if cell.cell == entry.cell for target in cell.targets)
-        return self._installable(
+        legs = (leg for target in targets if target.family == entry.family for leg in target.legs)
+        return Installable(
             entry.run_id,
             entry.built_at,
             known_good.installs(site, entry, terms) if terms else [],
-            [leg for target in targets if target.family == entry.family for leg in target.legs],
+            entry.known_failures,
+            *self._tested_on(legs),
             index_url=site.index_url(entry),
         )
 
-    def _installable(
-        self,
-        run_id: int,
-        at: datetime,
-        installs: list[Install],
-        results: Sequence[TargetRecord | LegResult],
-        **fields: Any,
-    ) -> Installable:
-        known = grouped((k, test) for r in results for k in r.known_failures for test in k.tests)
-        gpus = sorted({gpu for result in results for gpu in result.gpus})
+    def _tested_on(self, runs: Iterable[TargetRecord | LegResult]) -> tuple[list[str], bool | None]:
+        """Return the GPUs that tests ran on, and whether the chosen one is among them."""
+        gpus = sorted({gpu for run in runs for gpu in run.gpus})
         families = self._offers.policy.families.values()
-        has_peers = any(self._gpu in family.devices and family.devices[1:] for family in families)
-        here = None if has_peers and not gpus else not are_of_another_family(gpus, [self._gpu])
-        return Installable(run_id, at, installs, known, gpus, here, **fields)
+        if not gpus and any(self._gpu in f.devices and f.devices[1:] for f in families):
+            return gpus, None
+        return gpus, not are_of_another_family(gpus, [self._gpu])
 
     async def _build(self, column: str, value: object) -> tuple[Build | None, Terms | None]:
         """Read a build and its terms, with today's `release_url` if its store is unchanged."""

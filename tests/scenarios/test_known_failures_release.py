@@ -9,7 +9,7 @@ import pytest
 from tests.support.known_good import versions, with_known_good
 from tests.support.onward import STABLE, WITH_SUITE, go_on, nightly, suite_story
 from tests.support.policies import POLICY
-from tests.support.recovery import hold, states
+from tests.support.recovery import hold, restart, states
 
 ISSUE, TEST = "https://example.com/issues/1?a&b", "t::known[<b>]"
 
@@ -111,3 +111,20 @@ async def test_a_known_good_index_needs_the_entry_today(idle_world, days):
     await run.finish()
 
     assert bool(versions(world, "gfx1151")) == (not days)
+
+
+@pytest.mark.slow
+async def test_a_known_good_build_still_lists_it_after_a_lost_database(idle_world):
+    world = await idle_world.start(listing(with_known_good()))
+    run = await world.new_ref()
+    run.cell.build()
+    pass_with_a_known_failure(run.cell)
+    await run.finish(failing=["gfx94X"])
+    await world.skip(5 * 86400)
+
+    await restart(world, restored=False)
+    await world.skip(600)
+
+    assert await world.db.builds.count(run_id=run.run.id) == 0
+    async with aiohttp.request("GET", f"{world.server.url}/install?gpu=gfx1151") as page:
+        assert "t::known[&lt;b&gt;]" in await page.text()
