@@ -1,4 +1,4 @@
-"""A suite on one Python that stands for a whole candidate: one commit and version of a ref."""
+"""Decides which cells of a release candidate a suite on one Python covers (`suite_python`)."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from bot.wheels.receipt import CellRecord
 
 
 def in_suite(policy: Policy, channel: Channel, cell: Cell) -> bool:
-    """Whether a cell must pass by itself. With `suite_python`, the others follow one that has."""
+    """Whether the channel's suite must test this cell itself. Without `suite_python`, all are."""
     if not channel.suite_python:
         return True
     platforms = {each for name in channel.workflows for each in policy.workflows[name].platforms}

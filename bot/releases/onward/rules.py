@@ -19,7 +19,7 @@ LOOK_BACK = timedelta(days=7)
 
 
 def onward_id(receipt_id: str, channel: str) -> str:
-    """It starts with the id of each release before it, which is how a yank finds it."""
+    """Make an onward promotion's id. It extends its source's, which is how a yank finds it."""
     return f"{receipt_id}-{channel}"
 
 
@@ -56,7 +56,7 @@ def soaked_at(channel: Channel, released_at: datetime) -> datetime | None:
 
 
 def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
-    """Of releases that are given newest first, those that are the newest of one of their cells."""
+    """Yield each release that is the newest of one of its cells. Give the newest first."""
     seen: set[Cell] = set()
     for each in releases:
         if not seen.issuperset(each.cells):
@@ -131,7 +131,7 @@ def onward_receipt(
     current_policy: str,
     suite: SuiteRecord | None,
 ) -> Receipt:
-    """The source's receipt, with the path that its files have taken since."""
+    """Make the onward channel's receipt from its source's, adding that to `origins`."""
     last = EarlierRelease(
         receipt_id=source.id, **source.model_dump(include=set(EarlierRelease.model_fields))
     )

@@ -45,7 +45,7 @@ class ReadyRelease:
     due: datetime | None
     """When it goes on by itself."""
     obstacles: tuple[str, ...]
-    """What the gate has against its receipt."""
+    """Why the channel's gate would refuse its receipt."""
 
 
 async def promote_onward(
@@ -136,7 +136,7 @@ async def _queue(
 
 
 async def tried(context: Context, build: Build, promotion: Promotion) -> Promotion:
-    """What would become of a promotion in its turn. Nothing is stored."""
+    """Dry-run a queued promotion, and return it in the state that it would reach."""
     if promotion.state != "queued":
         return promotion
     stop = await attempt(context, build, promotion, dry_run=True)

@@ -1,4 +1,4 @@
-"""A yank follows the files into every channel that took them. It needs only the stores."""
+"""Carries a yank into the channels that took the release. It needs only the stores."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -36,7 +36,7 @@ def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> li
 
 
 def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision | None) -> list[str]:
-    """Take a yank into other stores, and say what came of it. An unyank is not taken along."""
+    """Repeat a yank in later stores, and return notes. For an unyank, name what stays yanked."""
     notes = []
     for other in others:
         try:
@@ -100,7 +100,7 @@ def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequenc
 
 
 def refuse_if_yanked_upstream(others: Sequence[Destination], receipts: Sequence[Receipt]) -> None:
-    """Raises Refused for an unyank that a yank before it would undo again."""
+    """Raise Refused for an unyank of a release whose source is still yanked."""
     sources = {origin.receipt_id: each.id for each in receipts for origin in each.origins}
     for other in others if sources else ():
         if yanked := sorted(read_yanks(open_store(other.home)).yanked_receipts() & {*sources}):
