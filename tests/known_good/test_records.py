@@ -47,6 +47,8 @@ def test_the_records_of_2de6d4b_open_whole():
         again = record.model_dump(mode="json")
         for file in (file for entry in again["entries"] for file in entry["files"]):
             assert {file.pop(x) for x in ("location", "dependencies", "gpu_code")} == {None}
+        for entry in again["entries"]:
+            assert entry.pop("known_failures") == []
         assert again == json.loads(text)
 
 
