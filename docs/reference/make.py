@@ -1,17 +1,30 @@
 """Writes the pages beside this file from the code. From the repository's root: make docs"""
 
+import ast
+import inspect
 import json
 import re
+import tomllib
 from contextlib import redirect_stdout, suppress
+from importlib import import_module
 from io import StringIO
 from pathlib import Path
 
+import yaml
+from prometheus_client.metrics import MetricWrapperBase
+
+import bot.metrics
+import handlers.web.metrics
 from bot.config import RepositoryConfig
+from bot.files import MIB
 from bot.policy import automation, model, pulls
+from bot.policy.limits import _ENTRIES, _LARGEST
 from handlers.cli.commands import COMMANDS
 from handlers.cli.main import run
+from handlers.commands.table import overview
 
 HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
 GENERATED = "`make docs` writes this page from the code."
 TABLES = {
     "[sources.NAME]": model.Source,
@@ -26,6 +39,39 @@ TABLES = {
     "[commands]": pulls.Commands,
     "[readiness]": pulls.Readiness,
     "[repositories.NAME]": RepositoryConfig,
+}
+# The modules whose MAX_ constants bound each input.
+INPUTS = {
+    "A policy, or the server's config": [
+        "bot.document",
+        "bot.policy.limits",
+        "bot.policy.legs",
+        "bot.policy.plan",
+        "bot.wheels.known_failures",
+        "bot.config",
+    ],
+    "The review of a policy": ["bot.pulls.trial", "bot.pulls.compare"],
+    "Artifacts with manifests or evidence": ["bot.github.artifacts"],
+    "A build": ["bot.wheels.manifest", "bot.wheels.metadata"],
+    "An sdist": ["bot.wheels.sdists"],
+    "A test environment, or a pip install report": [
+        "bot.wheels.install_report",
+        "handlers.job.evidence",
+        "handlers.job.distributions",
+        "handlers.job.gpus",
+    ],
+    "JUnit reports": ["handlers.job.junit_files", "bot.wheels.junit"],
+    "A saved job list": ["handlers.cli.verdict", "bot.github.joblist"],
+    "A history CSV": ["bot.history.recorded", "bot.history.spreadsheet", "bot.history.target_sets"],
+    "A store": ["bot.store.base"],
+    "A page that a variable is read from": ["bot.builds.variables"],
+    "A webhook": ["handlers.web.webhook"],
+    "Commands": [
+        "handlers.commands.flow",
+        "handlers.commands.arguments",
+        "handlers.commands.building",
+        "handlers.cli.release",
+    ],
 }
 
 
@@ -61,17 +107,88 @@ def flags_of(command):
 
 def commands():
     yield "# Commands"
-    yield f"`wheelgate COMMAND --help` explains [a command](../cli.md) and its flags. {GENERATED}"
+    yield f"`wheelgate COMMAND --help` explains [a command](../commands.md) and its flags. {GENERATED}"
     rows = (
         [f"`{name}`", summary, " ".join(f"`{flag}`" for flag in flags_of(name))]
         for name, (_, summary) in COMMANDS.items()
     )
     yield table(["Command", "What it does", "Flags"], rows)
+    yield "## Slash commands"
+    yield overview(pulls.Commands())
+    for action in ("config/action", "config/action/stage"):
+        yield f"## Inputs of `{action}`"
+        inputs = yaml.safe_load((ROOT / action / "action.yml").read_text())["inputs"]
+        rows = ([f"`{name}`", each["description"]] for name, each in inputs.items())
+        yield table(["Input", "Meaning"], rows)
+
+
+def amount(value):
+    return f"{value // MIB:,} MiB" if value % MIB == 0 else f"{value:,}"
+
+
+def limits_of(name):
+    """Yield a row for each MAX_ constant that a module defines."""
+    module = import_module(name)
+    pattern = r'(?m)^(MAX_[\w, ]+) = .*\n(?:"""(.*)""")?'
+    for constants, note in re.findall(pattern, inspect.getsource(module)):
+        for constant in constants.split(", "):
+            link = f"[`{constant}`](../../{name.replace('.', '/')}.py)"
+            yield [link, amount(getattr(module, constant)), note]
+
+
+def limits():
+    yield "# Limits"
+    yield f"[The manual](../limits.md) says what happens beyond them. {GENERATED}"
+    for heading, modules in INPUTS.items():
+        yield f"## {heading}"
+        yield table(["Limit", "Value", "Note"], (r for name in modules for r in limits_of(name)))
+    yield "## Keys of a policy"
+    rows = [[f"`{key}`", f"{most:,} entries"] for key, most in _ENTRIES.items()]
+    rows += [[f"`{key}`", f"{most:,}"] for key, most in _LARGEST.items()]
+    yield table(["Key", "At most"], rows)
+
+
+def metrics():
+    yield "# Metrics"
+    yield f"`GET /metrics` serves these in Prometheus's format. {GENERATED}"
+    yield "## Of one process"
+    rows = (
+        [
+            f"`{each._name}{'_total' if each._type == 'counter' else ''}`",
+            each._type,
+            " ".join(f"`{label}`" for label in each._labelnames),
+            each._documentation,
+        ]
+        for each in vars(bot.metrics).values()
+        if isinstance(each, MetricWrapperBase)
+    )
+    yield table(["Metric", "Type", "Labels", "Meaning"], rows)
+    yield "## Read from the database"
+    gauges = re.findall(r'"(\w+)": \(\s*"([^"]+)"', inspect.getsource(handlers.web.metrics))
+    yield table(["Gauge", "Meaning"], ([f"`wheelgate_{name}`", text] for name, text in gauges))
+
+
+def summary_of(package):
+    text = ast.get_docstring(ast.parse((ROOT / package / "__init__.py").read_text()))
+    line = text.splitlines()[0].removeprefix("Internal: ")
+    return line[0].upper() + line[1:]
+
+
+def tree():
+    yield "# The tree"
+    yield f"The packages of [the architecture](../architecture.md), top layer first. {GENERATED}"
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    [layers] = (each["layers"] for each in settings["contracts"] if "layers" in each)
+    packages = [name.replace(".", "/") for name in re.findall(r"[\w.]+", " ".join(layers))]
+    packages[1:1] = sorted(
+        f"handlers/{each.parent.name}" for each in ROOT.glob("handlers/*/__init__.py")
+    )
+    yield table(["Folder", "Subject"], ([f"`{name}`", summary_of(name)] for name in packages))
 
 
 def pages():
-    parts = {"keys.md": keys(), "commands.md": commands()}
-    return {HERE / name: "\n\n".join(paragraphs) + "\n" for name, paragraphs in parts.items()}
+    writers = (keys, commands, limits, metrics, tree)
+    return {HERE / f"{write.__name__}.md": "\n\n".join(write()) + "\n" for write in writers}
 
 
 if __name__ == "__main__":

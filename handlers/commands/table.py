@@ -1,4 +1,4 @@
-"""Every command. Parsing, permission, help and docs/commands.md all come from this table."""
+"""Every command. Parsing, permission, help and the reference all come from this table."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

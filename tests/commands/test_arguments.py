@@ -1,7 +1,6 @@
 import re
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,7 +10,7 @@ from bot.errors import BadInput, Refused
 from bot.policy.load import load_policy
 from bot.policy.pulls import Commands
 from handlers.commands.arguments import parse
-from handlers.commands.table import COMMANDS, ROLES, look_up, overview
+from handlers.commands.table import COMMANDS, ROLES, look_up
 from tests.support.pulls import PRESUBMIT
 
 BOTH = {"family": ["gfx94X", "gfx1151"]}
@@ -133,6 +132,5 @@ def test_a_command_permits_its_least_role_and_all_above_it(command):
             command.permit(Commands(), "someone", role)
 
 
-def test_the_policy_and_the_docs_keep_in_step_with_the_table():
+def test_the_policy_has_a_role_for_each_command():
     assert list(Commands.model_fields) == list(COMMANDS)
-    assert overview(Commands()) in (Path(__file__).parents[2] / "docs/commands.md").read_text()
