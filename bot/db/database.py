@@ -1,5 +1,6 @@
 """The entry point to the database: the work queue, notes, runs and promotions."""
 
+import hashlib
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -14,6 +15,11 @@ from bot.releases.model import Promotion
 from bot.wheels.search import keys_of
 from bot.work.queue import Transaction, WorkQueue
 from bot.work.replicas import Replicas
+
+
+def _hash(key: str) -> int:
+    """Hash a search key to 64 bits. Stored as text, the keys would outweigh the receipts."""
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big", signed=True)
 
 
 class Promotions(Records[Promotion]):
@@ -32,18 +38,20 @@ class Promotions(Records[Promotion]):
 
     def _index(self, tx: Transaction, promotion: Promotion) -> None:
         files = promotion.receipt.files if promotion.receipt else ()
-        if keys := {key for file in files for key in keys_of(file.name, file.sha256)}:
+        if hashes := {_hash(key) for file in files for key in keys_of(file.name, file.sha256)}:
             row = {"released_at": promotion.at.timestamp(), "promotion_id": promotion.id}
             insert = self._db.insert(schema.search).on_conflict_do_nothing()
-            tx.db.execute(insert, [row | {"key": key} for key in keys])
+            tx.db.execute(insert, [row | {"key_hash": key_hash} for key_hash in hashes])
 
     async def search(self, key: str, repositories: Collection[str], limit: int) -> list[Promotion]:
         """Return these repositories' latest releases that have a file with a search key."""
         index, table = schema.search.c, self._table.c
         # A subquery, unlike a join, leaves the planner no way but to start from the key.
         owner = sa.select(table.repository).where(table.id == index.promotion_id).scalar_subquery()
-        query = sa.select(index.promotion_id).where(index.key == key, owner.in_(repositories))
-        latest = query.order_by(index.released_at.desc()).limit(limit)
+        query = sa.select(index.promotion_id).filter_by(key_hash=_hash(key))
+        latest = (
+            query.where(owner.in_(repositories)).order_by(index.released_at.desc()).limit(limit)
+        )
         ids = await self._db.read(lambda db: list(db.scalars(latest)))
         return await self.find(id=ids, newest="released_at")
 

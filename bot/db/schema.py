@@ -48,7 +48,7 @@ note = sa.Table(
 search = sa.Table(
     "app_search",
     metadata,
-    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("key_hash", sa.BigInteger, primary_key=True),
     sa.Column("released_at", sa.Double, primary_key=True),
     sa.Column("promotion_id", sa.Text, primary_key=True),
     sqlite_with_rowid=False,
