@@ -1,21 +1,19 @@
 """The verdict on one cell: its builds, each of its targets, and the other jobs that concern it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
 from bot import words
 from bot.gate.concerns import Concerns
-from bot.gate.facts import GREEN, RunFacts
+from bot.gate.facts import GREEN
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import blocked, in_run, result_fields, unless_succeeded, waiting
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import how_to_record, is_left_out, record_of, unplanned
-from bot.gate.roster import Claim, Roster
 from bot.gate.shared import outside_staging, with_shared
 from bot.gate.target_judge import TargetJudge
-from bot.gate.terms import Place, Terms
+from bot.gate.terms import Place
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
 from bot.policy.patterns import fill
@@ -24,16 +22,11 @@ from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.metadata import project_of
 
 
-@dataclass(frozen=True)
 class CellJudge:
-    terms: Terms
-    facts: RunFacts
-    roster: Roster
-    concerns: Concerns
-    needs_records: bool
-    cell: Cell
-    claims: dict[Place, Claim]
-    """The records and jobs of this cell, by build and leg."""
+    def __init__(self, concerns: Concerns, cell: Cell) -> None:
+        self.concerns, self.cell, self.claims = concerns, cell, concerns.roster.claims_of[cell]
+        self.roster, self.terms, self.facts = concerns.roster, concerns.terms, concerns.facts
+        self.needs_records = concerns.needs_records
 
     def judge(self, run_reasons: list[Reason]) -> CellVerdict:
         expected = self.terms.expect(self.cell).families
@@ -43,10 +36,9 @@ class CellJudge:
         released = [(build, list[Reason]()) for build in self._released(expected)]
         for build, found in released or map(self._build, self._build_slots(expected)):
             builds.append(build)
-            own = (build.family,) if build.family else expected
-            families, absent = self._families(own, build.manifest)
-            run = self.terms, self.facts, self.roster, self.concerns, self.needs_records
-            judged = [TargetJudge(*run, self.cell, family, build).judge() for family in families]
+            wanted = (build.family,) if build.family else expected
+            families, absent = self._families(wanted, build.manifest)
+            judged = [TargetJudge(self.concerns, self.cell, own, build).judge() for own in families]
             judged += map(self._not_built, absent)
             targets += [target for target, _ in judged]
             reasons += found + [reason for _, more in judged for reason in more]

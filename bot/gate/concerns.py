@@ -12,7 +12,7 @@ from bot.gate.facts import GREEN
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import unless_succeeded
 from bot.gate.reasons import Code, Reason
-from bot.gate.records import is_left_out
+from bot.gate.records import is_left_out, needs_records
 from bot.gate.roster import Roster
 from bot.policy.cell import Cell
 from bot.policy.patterns import matches_any
@@ -26,8 +26,11 @@ NAMED_JOBS = 10
 
 
 class Concerns:
+    """The jobs of a run that must succeed, and the cells that each would block."""
+
     def __init__(self, roster: Roster) -> None:
-        self._roster, self._terms, self._facts = roster, roster.terms, roster.facts
+        self.roster, self.terms, self.facts = roster, roster.terms, roster.facts
+        self.needs_records = needs_records(self.terms, self.facts)
         self.of_cell: dict[Cell, dict[JobHistory, str | None]] = defaultdict(dict)
         """The jobs that count for each cell, with the family if a job concerns only one."""
         self.counted: list[JobHistory] = []
@@ -35,7 +38,7 @@ class Concerns:
         """When the earliest quiet period that a cell is waiting for ends."""
         self._dead_pool: list[JobHistory] = []
         self._built = set(roster.cells)
-        if not self._terms.released:
+        if not self.terms.released:
             self._built &= {place.cell for place in roster.claims if place.leg is None}
         self._cells = {*roster.cells, *roster.excluded}
         self._axes: dict[str, dict[str, set[Cell]]] = defaultdict(lambda: defaultdict(set))
@@ -45,19 +48,19 @@ class Concerns:
         self._is_left_out = cache(partial(is_left_out, roster))
         for history in roster.jobs:
             self._add(history)
-        self.run_has_ended = self._facts.finished or (
+        self.run_has_ended = self.facts.finished or (
             bool(self._dead_pool) and self._is_quiet(self.counted)
         )
         """The run is finished, or its only open jobs are queued for bypassed targets."""
 
     def _add(self, history: JobHistory) -> None:
-        roster, terms, job = self._roster, self._terms, history.standing
+        roster, terms, job = self.roster, self.terms, history.standing
         places = roster.ties.get(history, ())
         if not places and matches_any(terms.workflow.ignore_jobs, job.name):
             return
         # A matrix that is cancelled before it is expanded is listed under a name that none keeps.
-        gone = history.listings[-1].run_attempt < self._facts.attempt and not places
-        if self._facts.finished and (job.succeeded or (gone and history.had_no_runner)):
+        gone = history.listings[-1].run_attempt < self.facts.attempt and not places
+        if self.facts.finished and (job.succeeded or (gone and history.had_no_runner)):
             return
         found = [(place.cell, place.family) for place in places] or self._by_name(job.name)
         targets = [target for target in found if not self._is_left_out(*target)]
@@ -81,7 +84,7 @@ class Concerns:
 
         A name that fits no cell counts for every cell.
         """
-        terms, cells = self._terms, set(self._cells)
+        terms, cells = self.terms, set(self._cells)
         for by_value in self._axes.values():
             if named := [found for value, found in by_value.items() if _has_word(name, value)]:
                 cells &= set().union(*named)
@@ -89,11 +92,11 @@ class Concerns:
         is_named = partial(_has_word, name)
         families = [family for family in known if any(map(is_named, terms.chips(family)))]
         wanted: Sequence[str | None] = families or [None]
-        return [(cell, family) for cell in cells or self._roster.cells for family in wanted]
+        return [(cell, family) for cell in cells or self.roster.cells for family in wanted]
 
     def _is_bypassed(self, cell: Cell, family: str | None) -> bool:
-        families = [family] if family else self._terms.expect(cell).families
-        return all(self._terms.bypass(cell, family) for family in families)
+        families = [family] if family else self.terms.expect(cell).families
+        return all(self.terms.bypass(cell, family) for family in families)
 
     def cells_of(self, history: JobHistory) -> dict[Cell, str | None]:
         """Return the cells that a job counts for, each with its family if it concerns only one."""
@@ -101,7 +104,7 @@ class Concerns:
 
     def has_ended(self, cell: Cell) -> bool:
         """Whether all jobs that count for a cell have ended, and no further one can appear."""
-        if self.run_has_ended or self._terms.channel.scope == "run":
+        if self.run_has_ended or self.terms.channel.scope == "run":
             return self.run_has_ended
         return self._is_quiet(self.of_cell[cell])
 
@@ -109,7 +112,7 @@ class Concerns:
         if not jobs or not all(history.job.done for history in jobs):
             return False
         ends = [history.job.completed_at for history in jobs]
-        last, now = max(filter(None, ends), default=None), self._facts.read_at
+        last, now = max(filter(None, ends), default=None), self.facts.read_at
         if last and now and now < last + QUIET:
             self.settles_at = min(self.settles_at or last + QUIET, last + QUIET)
             return False
@@ -117,10 +120,10 @@ class Concerns:
 
     def failures(self, jobs: Iterable[tuple[JobHistory, str | None]]) -> Iterator[Reason]:
         """Yield a reason for each of these jobs that did not succeed, naming up to NAMED_JOBS."""
-        faults = [(job, family) for job, family in jobs if has_failed(self._roster, job)]
+        faults = [(job, family) for job, family in jobs if has_failed(self.roster, job)]
         for history, family in faults[:NAMED_JOBS]:
             subject = f"Job '{history.job.name}'"
-            fault = unless_succeeded(history, self._facts, "job", subject, family)
+            fault = unless_succeeded(history, self.facts, "job", subject, family)
             yield from fault[1] if fault else ()
         if more := faults[NAMED_JOBS:]:
             message = f"{words.count(len(more), 'more job')} did not succeed."
@@ -128,7 +131,7 @@ class Concerns:
 
     def wait(self, cell: Cell) -> Reason:
         """Return the reason why a cell with no blocker is still pending."""
-        jobs = self.of_cell[cell] if self._terms.channel.scope == "cell" else self.counted
+        jobs = self.of_cell[cell] if self.terms.channel.scope == "cell" else self.counted
         if names := words.some(f"'{history.job.name}'" for history in jobs if not history.job.done):
             message = f"Every job must succeed, and these have not ended: {names}."
             return Reason(code=Code.OTHER_JOB_RUNNING, message=message, blocks=False)

@@ -27,9 +27,9 @@ from bot.wheels.sdists import is_sdist
 Flaws = Iterator[tuple[Code, str]]
 
 ROUNDING_SECONDS = 2
-"""By how much a report's age may exceed the time from its job's start to the upload."""
+"""The margin by which a JUnit report may seem older than the job that wrote it."""
 NEW_SECONDS = 30
-"""How old a report may be if its job is unknown."""
+"""The maximum age of a JUnit report whose evidence names no job."""
 MOSTLY_SKIPPED = 0.9
 """A leg that skips this share of its tests blocks, unless `max_skipped` is as high."""
 
@@ -39,7 +39,7 @@ _canonical = lru_cache(maxsize=8192)(canonicalize_name)
 
 
 def tests_run(evidence: Evidence) -> int:
-    return sum(max(x.tests - x.skipped - len(x.known), 0) for x in evidence.reports)
+    return sum(max(junit.tests - junit.skipped - len(junit.known), 0) for junit in evidence.reports)
 
 
 def tests_skipped(evidence: Evidence) -> int:
@@ -50,24 +50,25 @@ def tests_skipped(evidence: Evidence) -> int:
 def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
     """The names of the staged files that a job is proven to have installed."""
     pairs = _of_staged_projects(evidence, manifest)
-    proven = {file.name for each, staged in pairs for file in staged if _is(each, file)}
+    proven = {file.name for package, staged in pairs for file in staged if _is(package, file)}
     return [file.name for file in manifest.files if file.name in proven]
 
 
 def imported_projects(evidence: Evidence, installed: Iterable[str]) -> tuple[str, ...]:
     """The projects of a job's `installed_files` that its tests are proven to have imported."""
-    staged = set(map(project_of, installed))
-    return tuple(sorted(staged & {name for each in evidence.commands for name in each.imported}))
+    imported = {name for command in evidence.commands for name in command.imported}
+    return tuple(sorted(imported.intersection(map(project_of, installed))))
 
 
 def _of_staged_projects(
     evidence: Evidence, manifest: Manifest
 ) -> list[tuple[Installed, list[StagedFile]]]:
-    """Each installed package of a staged project, with that project's files."""
+    """Pair each installed package of a staged project with that project's staged files."""
     staged: dict[str, list[StagedFile]] = {}
     for file in manifest.testable:
         staged.setdefault(project_of(file.name), []).append(file)
-    return [(x, files) for x in evidence.installed if (files := staged.get(_canonical(x.project)))]
+    pairs = ((package, staged.get(_canonical(package.project))) for package in evidence.installed)
+    return [(package, files) for package, files in pairs if files]
 
 
 def _is(installed: Installed, file: StagedFile) -> bool:
@@ -83,18 +84,18 @@ def leg_flaws(
     job: Job | None,
     uploaded: datetime | None,
 ) -> Flaws:
-    """What is wrong with one job's evidence. Without a manifest, only its tests can be judged."""
+    """List the faults of one job's evidence. Without a manifest, only its tests are checked."""
     present: set[str] = set()
     if manifest:
         pairs = _of_staged_projects(evidence, manifest)
         yield from _other_bytes(evidence, pairs)
-        present = {str(_canonical(each.project)) for each, _ in pairs}
+        present = {str(_canonical(package.project)) for package, _ in pairs}
         yield from _not_installed(terms, evidence.family, manifest, present)
     if evidence.installs_unknown and evidence.installed:
         message = f"A call of {evidence.family} could not read what was installed. See its log."
         yield Code.NOT_INSTALLED, message
     dependencies: set[str] = set()
-    if manifest and any(present.intersection(each.imported) for each in evidence.commands):
+    if manifest and any(present.intersection(command.imported) for command in evidence.commands):
         dependencies = {name for file in manifest.files for name in file.dependencies or ()}
     for command in evidence.commands:
         yield from command_flaws(evidence.family, command, present, dependencies)
@@ -168,10 +169,10 @@ def _quoted(names: Iterable[str]) -> str:
 
 
 def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[StagedFile]]]) -> Flaws:
-    for each, staged in pairs:
-        if any(_is(each, file) for file in staged):
+    for package, staged in pairs:
+        if any(_is(package, file) for file in staged):
             continue
-        if not each.filename and not any(file.content_sha256 for file in staged):
+        if not package.filename and not any(file.content_sha256 for file in staged):
             message = (
                 f"The manifest has no digests to hold the environment of {evidence.family} "
                 "against. Upgrade wheelgate in the build job."
@@ -183,15 +184,16 @@ def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[Stage
                 )
             yield Code.UNPROVEN, message
             return
-        what = f"{each.filename} from {each.url}, whose hash is not the staged one"
-        if not each.filename:
-            what = f"{each.project} {each.version}, whose installed files are not the staged ones"
+        what = f"{package.filename} from {package.url}, whose hash is not the staged one"
+        if not package.filename:
+            name = f"{package.project} {package.version}"
+            what = f"{name}, whose installed files are not the staged ones"
         advice = "Install this build's own wheel, by its exact version or its path."
         yield Code.WRONG_WHEEL, f"{evidence.family} tested {what}. {advice}"
 
 
 def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[str]) -> Flaws:
-    """Each job needs the first package, and every wheel of one of its family's own devices."""
+    """Check that a job installed the first package, and the wheels of one of its devices."""
     workflow = terms.workflow
     staged = {project_of(file.name): file for file in manifest.testable}
     hosts = workflow.packages[:1]
@@ -204,14 +206,13 @@ def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[s
         return
     required = {_canonical(name) for name in (*hosts, *workflow.must_install)}
     roots = [staged[name] for name in present if name in required or not hosts]
-    known = terms.policy.families.get(family)
-    devices = known.devices if known else ()
-    needs = [need for each in devices if (need := _by_extra(each, workflow, roots))]
+    _, *devices = terms.chips(family)
+    needs = [need for device in devices if (need := _by_extra(device, workflow, roots))]
     # Without extras to go by, a wheel that is named after a device or the family stands for it.
-    endings = tuple(f"-{_canonical(each)}" for each in (*devices, family))
+    endings = tuple(f"-{_canonical(name)}" for name in terms.chips(family))
     needs = needs or [{name} for name in sorted(staged, key=len) if name.endswith(endings)]
     if lacking := min((need - present for need in needs), key=len, default=None):
-        names = words.some(sorted(staged[n].name if n in staged else n for n in lacking))
+        names = words.some(sorted(staged[key].name if key in staged else key for key in lacking))
         message = (
             f"{family} did not install {names}, so its own GPU code was not tested. "
             "Install the extra of one of its devices."
@@ -226,8 +227,7 @@ def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> s
 
 
 def _other_gpu(terms: Terms, evidence: Evidence) -> Flaws:
-    known = terms.policy.families.get(evidence.family)
-    if are_of_another_family(evidence.gpus, [evidence.family, *(known.devices if known else ())]):
+    if are_of_another_family(evidence.gpus, terms.chips(evidence.family)):
         message = (
             f"{evidence.family} was tested on {words.some(dict.fromkeys(evidence.gpus))}, which "
             "runs other code. Correct the job's runner, or add that GPU to the family's devices."
@@ -238,7 +238,7 @@ def _other_gpu(terms: Terms, evidence: Evidence) -> Flaws:
 def _other_python(evidence: Evidence) -> Flaws:
     wanted = evidence.axes.get(TEST_PYTHON, evidence.python)
     short = re.sub(r"^(\d+\.\d+).*", r"\1", wanted)
-    if others := [each for each in evidence.interpreters if each != short]:
+    if others := [python for python in evidence.interpreters if python != short]:
         message = (
             f"{evidence.family} was tested with Python {others[0]}, not {wanted}. Use that "
             f"Python, or name the job's own as {TEST_PYTHON} in test_matrix."
@@ -247,12 +247,12 @@ def _other_python(evidence: Evidence) -> Flaws:
 
 
 def _other_versions(evidence: Evidence) -> Flaws:
-    """A key of a leg that is named after a project, as in torch=2.13, gives its version."""
+    """Check the installed version of each project that an axis names, as in torch=2.13."""
     for key, wanted in evidence.axes.items():
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", wanted):
             continue
         project = _canonical(key)
-        found = [x.version for x in evidence.installed if _canonical(x.project) == project]
+        found = [pkg.version for pkg in evidence.installed if _canonical(pkg.project) == project]
         # Reports list what was ever installed. `wheelgate test` lists what the tests could use.
         wrong = [version for version in found if not _is_release(version, wanted)]
         if wrong and (evidence.wrapped or wrong == found):
@@ -264,7 +264,7 @@ def _other_versions(evidence: Evidence) -> Flaws:
 
 
 def _is_release(version: str, wanted: str) -> bool:
-    """True for 2.13.1 and 2.13.0a0+git7 as 2.13, and for 2.13 as 2.13.0."""
+    """Whether a version is of a release: 2.13.1 and 2.13.0a0+git7 are of 2.13, 2.13 of 2.13.0."""
     numbers = re.sub(r"[^0-9.].*", "", version).rstrip(".") + ".0" * wanted.count(".")
     return f"{numbers}.".startswith(f"{wanted}.")
 
@@ -278,22 +278,26 @@ def _pattern_of_every_test(legs: Sequence[Evidence]) -> str | None:
         return None
     reports = [report for leg in legs for report in leg.reports]
     # At most this many cases passed. A subtest counts as a test, but has no case to match.
-    passed = sum(min(x.tests - x.skipped, x.cases or x.tests) - len(x.known) for x in reports)
+    passed = sum(min(junit.tests - junit.skipped, junit.cases or junit.tests) for junit in reports)
+    passed -= sum(len(report.known) for report in reports)
     passed -= sum(leg.flaky_tests for leg in legs)
     matched = sum((Counter(leg.listed_passes) for leg in legs), Counter[str]())
     wide = (pattern for pattern, count in matched.items() if count >= passed)
-    return next((x for x in wide if all(matches(x, name) for name in known)), None)
+    return next(
+        (pattern for pattern in wide if all(matches(pattern, name) for name in known)), None
+    )
 
 
 def target_flaws(
     workflow: Workflow, legs: Sequence[Evidence], installed: Iterable[str], *, whole: bool
 ) -> Flaws:
-    """What a target's legs lack between them. It is not `whole` if a leg was bypassed.
+    """Check `must_install`, `min_tests` and the skipped tests over all of a target's legs.
 
-    That leg might have installed any project and run any number of tests.
+    `whole` is false if a leg was bypassed. That leg might have installed any project and run any
+    number of tests, so the first two checks are then left out.
     """
     family, present = legs[0].family, set(map(project_of, installed))
-    lacking = [p for p in workflow.must_install if _canonical(p) not in present]
+    lacking = [project for project in workflow.must_install if _canonical(project) not in present]
     if whole and lacking:
         message = (
             f"No test of {family} installed the staged {', '.join(lacking)}, which must_install "

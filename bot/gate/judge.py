@@ -1,6 +1,5 @@
 """The gate. Everything that releases, or says what would be released, calls `judge`."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bot import words
@@ -10,40 +9,35 @@ from bot.gate.concerns import Concerns, has_failed
 from bot.gate.facts import GREEN, RunFacts
 from bot.gate.jobs import in_run, result_fields
 from bot.gate.reasons import Code, Reason
-from bot.gate.roster import Claim, Roster
+from bot.gate.roster import Roster
 from bot.gate.shared import serves_a_cell
-from bot.gate.terms import Place, Terms
+from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, OtherJob, Verdict
-from bot.policy.cell import Cell
 
 MAX_OTHER_JOBS = 30
 
 
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """Judge a run. A cell passes if, and only if, there is no reason to block it or to wait."""
-    roster, needs_records = Roster(terms, facts), records.needs_records(terms, facts)
+    roster = Roster(terms, facts)
     concerns = Concerns(roster)
-    claims: dict[Cell, dict[Place, Claim]] = defaultdict(dict)
-    for place, claim in roster.claims.items():
-        claims[place.cell][place] = claim
     reasons = [*_run_reasons(terms, facts, roster), *records.unreadable(facts)]
     outside = (
         place
-        for cell in claims.keys() - set(roster.cells)
-        for place in claims[cell]
+        for cell in roster.claims_of.keys() - set(roster.cells)
+        for place in roster.claims_of[cell]
         if not (records.is_left_out(roster, cell, place.family) or serves_a_cell(roster, place))
     )
     reasons += records.unplanned(roster, sorted(outside, key=lambda place: place.label))
     reasons += records.mislabelled(roster)
-    if not needs_records:
+    if not concerns.needs_records:
         reasons += _name_reasons(terms, roster)
     elif roster.cells[1:] and not (terms.workflow.fan_out or terms.cells):
         message = "The run holds several cells. Set fan_out = true, so that none can be missing."
         reasons.append(Reason(code=Code.FAN_OUT_NOT_SET, message=message))
     if not roster.cells:
         reasons += concerns.failures((history, None) for history in concerns.counted)
-    run = terms, facts, roster, concerns, needs_records
-    cells = [CellJudge(*run, cell, claims[cell]).judge(reasons) for cell in roster.cells]
+    cells = [CellJudge(concerns, cell).judge(reasons) for cell in roster.cells]
     cells = [_unless_ended(concerns, verdict) for verdict in cells]
     cells = [_unless_tested(terms, verdict, cells) for verdict in cells]
     untied = (history.job.name for history in roster.jobs if history not in roster.ties)
@@ -51,7 +45,7 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     failed = {history.job.name for history in uncounted if history.standing.failed}
     return Verdict(
         scope=terms.channel.scope,
-        jobs_alone=not needs_records,
+        jobs_alone=not concerns.needs_records,
         cells=tuple(cells),
         reasons=tuple(reasons),
         failed_jobs=tuple(_failed_jobs(roster, concerns, cells)),

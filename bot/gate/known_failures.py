@@ -1,4 +1,4 @@
-"""Holding the tests that failed on a target against its known failures in one policy."""
+"""Checking a target's failed tests against the policy's known failures."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
@@ -13,7 +13,7 @@ from bot.wheels.receipt import KnownFailures, Receipt, TargetRecord
 
 
 class TargetEntries:
-    """One target's `[[known_failure]]` entries, on the day of the terms."""
+    """The `[[known_failure]]` entries of one target, and which are in force on `terms.day`."""
 
     def __init__(self, terms: Terms, cell: Cell, family: str) -> None:
         self._family = family
@@ -21,7 +21,7 @@ class TargetEntries:
         self._holding = in_force(self._all, terms.day)
 
     def listed(self, tests: Iterable[str]) -> tuple[KnownFailures, ...]:
-        return grouped((x, test) for test in tests if (x := entry_for(self._holding, test)))
+        return grouped((own, test) for test in tests if (own := entry_for(self._holding, test)))
 
     def unlisted(self, tests: Iterable[str]) -> list[str]:
         return [test for test in tests if not entry_for(self._holding, test)]
@@ -43,11 +43,11 @@ class TargetEntries:
         """Say why the job did not excuse some failures, if the target has any entry."""
         if not self._all:
             return
-        yield from self.objections(each.name for each in failures if each.listable)
-        listed = [each for each in failures if entry_for(self._holding, each.name)]
-        if names := words.some(each.name for each in listed if each.listable):
+        yield from self.objections(test.name for test in failures if test.listable)
+        listed = [test for test in failures if entry_for(self._holding, test.name)]
+        if names := words.some(test.name for test in listed if test.listable):
             yield f"The job did not excuse {names}. Give `wheelgate test` this policy by --policy."
-        if names := words.some(each.name for each in listed if not each.listable):
+        if names := words.some(test.name for test in listed if not test.listable):
             yield (
                 f"The entry for {names} does not excuse a crash, a time-out, an error in "
                 "collection or teardown, or a test that `wheelgate test` did not watch."
@@ -55,7 +55,7 @@ class TargetEntries:
 
 
 def grouped(pairs: Iterable[tuple[KnownFailure | KnownFailures, str]]) -> tuple[KnownFailures, ...]:
-    """Gather tests, each given with its entry, by their issue and last day."""
+    """Group (entry, test name) pairs by the entry's issue and last day."""
     tests: dict[tuple[str, date], set[str]] = {}
     for entry, test in pairs:
         tests.setdefault((entry.issue, entry.until), set()).add(test)
@@ -72,11 +72,12 @@ def names_in(groups: Iterable[KnownFailures]) -> list[str]:
 def release_results(receipt: Receipt, cell: Cell, family: str) -> list[TargetRecord]:
     """List a target's results in the run that built a release, and in each onward suite since."""
     suites = filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite))
-    records = (record for run in (receipt.cells, *(s.cells for s in suites)) for record in run)
-    return [t for r in records if Cell.of(r) == cell for t in r.targets if t.family == family]
+    runs = receipt.cells, *(suite.cells for suite in suites)
+    records = (record for run in runs for record in run if Cell.of(record) == cell)
+    return [target for record in records for target in record.targets if target.family == family]
 
 
 def of_release(receipt: Receipt, cell: Cell, family: str) -> tuple[KnownFailures, ...]:
     """Collect a target's known failures from every run that tested a release."""
-    targets = release_results(receipt, cell, family)
-    return grouped((x, test) for t in targets for x in t.known_failures for test in x.tests)
+    groups = (own for run in release_results(receipt, cell, family) for own in run.known_failures)
+    return grouped((group, test) for group in groups for test in group.tests)

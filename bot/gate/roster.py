@@ -53,6 +53,8 @@ def _repeats(record: Record, other: Record) -> bool:
 
 
 class Roster:
+    """A run's records and jobs, indexed by the build or leg that each belongs to."""
+
     def __init__(self, terms: Terms, facts: RunFacts) -> None:
         self.terms, self.facts, self.jobs = terms, facts, histories(facts.jobs)
         self.records: dict[Place, list[Record]] = defaultdict(list)
@@ -75,8 +77,11 @@ class Roster:
                     known[:] = [*(other for other in known if not _repeats(other, record)), record]
         self._read_names()
         self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
+        self.claims_of: dict[Cell, dict[Place, Claim]] = defaultdict(dict)
         self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
+        """The builds and legs that each job is tied to, by a record or a name pattern."""
         for place, claim in self.claims.items():
+            self.claims_of[place.cell][place] = claim
             for history in dict.fromkeys(filter(None, (claim.author, *claim.named))):
                 self.ties[history].append(place)
         self.cells, self.excluded = self._cells()

@@ -1,14 +1,12 @@
-"""The verdict on one target: each of its legs, then what they must show between them."""
+"""The verdict on one target: each of its legs, then the checks over all its legs together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from bot import words
 from bot.gate import evidence as proofs
 from bot.gate.concerns import Concerns
-from bot.gate.facts import Job, RunFacts
+from bot.gate.facts import Job
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import (
     Judgement,
@@ -22,8 +20,7 @@ from bot.gate.jobs import (
 from bot.gate.known_failures import TargetEntries
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import how_to_record, record_of
-from bot.gate.roster import Roster
-from bot.gate.terms import Place, Terms
+from bot.gate.terms import Place
 from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_label
@@ -31,6 +28,7 @@ from bot.wheels.evidence import MAX_FAILURES, Evidence, FailedTest
 from bot.wheels.manifest import Manifest
 
 NAMED_LEGS = 6
+_BLOCKING = ("untested", "missing", "failed")
 
 
 class _JudgedLeg(NamedTuple):
@@ -40,40 +38,32 @@ class _JudgedLeg(NamedTuple):
     installed: list[str]
 
 
-@dataclass(frozen=True)
 class TargetJudge:
-    terms: Terms
-    facts: RunFacts
-    roster: Roster
-    concerns: Concerns
-    needs_records: bool
-    cell: Cell
-    family: str
-    build: BuildResult
+    def __init__(self, concerns: Concerns, cell: Cell, family: str, build: BuildResult) -> None:
+        self.concerns, self.cell, self.family, self.build = concerns, cell, family, build
+        self.roster, self.terms, self.facts = concerns.roster, concerns.terms, concerns.facts
+        self.needs_records = concerns.needs_records
+        self._entries = TargetEntries(self.terms, cell, family)
 
     def judge(self) -> tuple[Target, list[Reason]]:
         legs = [self._leg(leg) for leg in self.terms.legs(self.family, self.cell)]
-        results, reasons = [each.result for each in legs], _merged(legs)
-        manifest, found = self.build.manifest, [each.evidence for each in legs if each.evidence]
-        ran = [each for each in results if each.outcome != "bypassed"]
-        names = {name for each in legs for name in each.installed}
+        results, reasons = [leg.result for leg in legs], _merged(legs)
+        manifest, found = self.build.manifest, [leg.evidence for leg in legs if leg.evidence]
+        ran = [leg for leg in results if leg.outcome != "bypassed"]
+        names = {name for leg in legs for name in leg.installed}
         installed = tuple(sorted(names)) if manifest and found else None
-        if installed is not None and all(each.outcome == "passed" for each in ran):
+        if installed is not None and all(leg.outcome == "passed" for leg in ran):
             whole = len(ran) == len(results)
             flaws = proofs.target_flaws(self.terms.workflow, found, installed, whole=whole)
             if reasons := list(self._reasons(flaws)):
-                results = [x.replace(outcome="failed") if x in ran else x for x in results]
-        outcome = min((each.outcome for each in results), key=WORST_FIRST.index)
+                results = [leg.replace(outcome="failed") if leg in ran else leg for leg in results]
+        outcome = min((leg.outcome for leg in results), key=WORST_FIRST.index)
         target = Target(family=self.family, outcome=outcome, legs=results, installed=installed)
-        unrun = [x for x in results if all(job.never_ran for job in x.executions) and not x.tests]
-        lacks_bypass = any(x.outcome in ("untested", "missing", "failed") for x in unrun)
+        unrun = (leg for leg in results if all(job.never_ran for job in leg.executions))
+        lacks_bypass = any(leg.outcome in _BLOCKING and not leg.tests for leg in unrun)
         if lacks_bypass and self.build.outcome == "passed":
             reasons += self._ended_bypass()
         return target, reasons
-
-    @cached_property
-    def _entries(self) -> TargetEntries:
-        return TargetEntries(self.terms, self.cell, self.family)
 
     def _ended_bypass(self) -> Iterator[Reason]:
         if until := self.terms.bypass_end(self.cell, self.family):
@@ -84,7 +74,7 @@ class TargetJudge:
         place = Place(self.cell, self.family, leg)
         claim, evidence = self.roster.claim(place), None
         history = claim.history
-        unrun = not claim.records and all(each.had_no_runner for each in claim.named)
+        unrun = not claim.records and all(named.had_no_runner for named in claim.named)
         if unrun and self.terms.bypass(self.cell, self.family):
             outcome, reasons = self._bypassed(history)
             history = None if history and history.standing.conclusion == "skipped" else history
@@ -108,7 +98,7 @@ class TargetJudge:
         return _JudgedLeg(result, reasons, evidence, installed)
 
     def _bypassed(self, history: JobHistory | None) -> Judgement:
-        """A leg that has a bypass and has not run. It is bypassed once it can no longer run."""
+        """Judge a leg that has a bypass and has not run. It is pending while it might still run."""
         family = self.family
         ended = self.concerns.has_ended(self.cell) if history else self.concerns.run_has_ended
         late = self.facts.awaits_artifacts and history is None and not self.terms.names_jobs
@@ -121,7 +111,7 @@ class TargetJudge:
         return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
 
     def _unseen(self, place: Place) -> Judgement:
-        """A leg with no bypass, no job that is known to be its own, and no evidence."""
+        """Judge a leg that has no bypass, no known job and no evidence."""
         family, build, workflow = self.family, self.build, self.terms.workflow
         if not self.terms.is_tested(self.cell, family):
             unknown = build.outcome == "pending" or (
@@ -155,7 +145,7 @@ class TargetJudge:
         if self.build.outcome != "passed":
             return _without_build(self.build)
         evidence = found if isinstance(found, Evidence) else None
-        attempt = min((each.run_attempt for each in (job, evidence) if each), default=facts.attempt)
+        attempt = min((part.run_attempt for part in (job, evidence) if part), default=facts.attempt)
         if attempt < self._built_in():
             return self._void(may_wait=True)
         if history and (
@@ -174,12 +164,12 @@ class TargetJudge:
         return "failed", reasons
 
     def _built_in(self) -> int:
-        """The attempt that built what is to be tested. Released files come from another run."""
+        """The attempt that built the wheels under test, or 0 if they come from another run."""
         built = self.build.manifest or self.build.job
         return built.run_attempt if built and not self.terms.released else 0
 
     def _began_too_early(self, job: Job) -> bool:
-        """Without evidence, only the order of two jobs says that one tested the other's wheels."""
+        """Whether a test job may have begun before its build ended, and so tested other wheels."""
         built = self.build.job
         if built is None or built.id == job.id:
             return False
@@ -204,7 +194,8 @@ class TargetJudge:
                 "incomplete and releases nothing. Turn that input off, and run the tests again."
             )
             yield Reason(code=Code.UNPROVEN, message=message, family=family)
-        if shared := [x.name for x in evidence.reports if x.stamp in self.roster.shared_reports]:
+        stamps = self.roster.shared_reports
+        if shared := [report.name for report in evidence.reports if report.stamp in stamps]:
             message = (
                 f"{family}'s JUnit report '{shared[0]}' is another leg's too, so the tests of one "
                 "wrote none. Delete old reports first, or run the tests through `wheelgate test`."
@@ -225,7 +216,7 @@ def _without_build(build: BuildResult) -> Judgement:
 
 
 def _fields_of(evidence: Evidence, installed: list[str], entries: TargetEntries) -> dict[str, Any]:
-    """What a verdict keeps of a leg's evidence."""
+    """Return the fields of a `LegResult` that come from the leg's evidence."""
     message = "The job took it for a known failure."
     unlisted = [
         FailedTest(name=name, message=message, listable=True)
@@ -249,11 +240,11 @@ def _fields_of(evidence: Evidence, installed: list[str], entries: TargetEntries)
 
 
 def _merged(legs: list[_JudgedLeg]) -> list[Reason]:
-    """Each reason once, with the legs that it is about."""
+    """Merge the equal reasons of a target's legs, and name the legs that each is about."""
     about: dict[Reason, list[Leg]] = {}
-    for each in legs:
-        for reason in each.reasons:
-            about.setdefault(reason, []).append(each.result.key)
+    for leg in legs:
+        for reason in leg.reasons:
+            about.setdefault(reason, []).append(leg.result.key)
     return [
         reason if len(legs) == 1 and not keys[0] else _about_legs(reason, keys, len(legs))
         for reason, keys in about.items()
