@@ -13,6 +13,7 @@ from handlers.job.actions import warn
 from handlers.job.distributions import read_environment
 from handlers.job.evidence_file import EvidenceFile, add_shared_arguments
 from handlers.job.junit_files import short, with_reports
+from handlers.job.main import add_repeatable
 
 MAX_INSTALL_REPORT = 64 * MIB
 
@@ -20,14 +21,7 @@ MAX_INSTALL_REPORT = 64 * MIB
 def add_arguments(parser: ArgumentParser) -> None:
     add_shared_arguments(parser)
     add = parser.add_argument
-    add(
-        "--install-report",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="The file from pip install --report. May be repeated.",
-    )
+    add_repeatable(parser, "--install-report FILE", "The file from pip install --report.")
     add(
         "--environment",
         metavar="PYTHON",
@@ -38,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def evidence(
     *,
-    install_report: list[Path],
+    install_report: list[str],
     environment: str | None,
     junit: list[str],
     optional_junit: list[str],
@@ -61,20 +55,20 @@ def evidence(
     _warn_of_expanded_glob(optional_junit, more)
     faults: list[BadInput] = []
     try:
-        found = [_installation(path) for path in install_report]
+        found = [_installation(Path(name)) for name in install_report]
         found += [] if environment is None else [read_environment(environment, warn)]
     except BadInput as error:
         # What an unreadable report installed is unknown, so the others prove nothing.
         faults, found = [error], []
     result = file.blank.replace(
         interpreters=tuple(dict.fromkeys(one.interpreter for one in found if one.interpreter)),
-        installed=tuple(dict.fromkeys(each for one in found for each in one.installed)),
+        installed=tuple(dict.fromkeys(package for one in found for package in one.installed)),
         installs_unknown=bool(faults),
         shadow="WHEELGATE_SHADOW" in os.environ,  # The Action sets it for `test` in shadow.
     )
-    counted = {x.stamp for x in (file.read() or file.blank).reports if x.stamp}
+    counted = {report.stamp for report in (file.read() or file.blank).reports if report.stamp}
     # After a shell has expanded a glob, nothing tells the suites apart.
-    suites = [[*junit, *more]] if more else [[each] for each in junit]
+    suites = [[*junit, *more]] if more else [[pattern] for pattern in junit]
     result = with_reports(result, suites, optional_junit, counted, faults)
     whole = file.update(lambda earlier: combine(earlier, result))
     if faults:
@@ -83,7 +77,7 @@ def evidence(
 
 
 def _warn_of_expanded_glob(optional: list[str], more: list[str]) -> None:
-    """A shell gives the flag only a glob's first file. The others arrive as required ones."""
+    """Warn if the shell expanded a glob of --optional-junit, and so made its files required."""
     files = filter(os.path.isfile, set(optional).difference(more))
     folders = {Path(name).parent for name in files}
     if name := next((name for name in more if Path(name).parent in folders), None):

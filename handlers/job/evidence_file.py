@@ -16,6 +16,7 @@ from bot.wheels.upload import ONLY_FAMILY
 from bot.words import count
 from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
 from handlers.job.interpreter import ask_interpreter
+from handlers.job.main import add_repeatable
 
 MAX_BYTES = 16 * MIB
 LOCK_SECONDS = 10
@@ -31,27 +32,11 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
         default=ONLY_FAMILY,
         help="The family that this job tests, if the policy has any.",
     )
-    add(
-        "--axis",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="A value of this cell or leg, such as shard=2. May be repeated.",
-    )
+    add_repeatable(parser, "--axis NAME=VALUE", "A value of this cell or leg, such as shard=2.")
     add("--out", help="The evidence's file, or a folder/. By default the Action's folder.")
-    add(
-        "--junit",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="JUnit files that must hold tests. May be repeated.",
-    )
-    add(
-        "--optional-junit",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="The same for files that may be absent or hold no test, as of retries.",
+    add_repeatable(parser, "--junit GLOB", "JUnit files that must hold tests.")
+    add_repeatable(
+        parser, "--optional-junit GLOB", "JUnit files that may be absent or empty, as of retries."
     )
 
 

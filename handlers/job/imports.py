@@ -16,7 +16,7 @@ from handlers.job.junit_files import short
 from handlers.job.modules import ModuleOwners
 
 MAX_STRAYS = 3
-"""For one project."""
+"""The most imports from outside a project's install that are recorded for it."""
 _OF_TESTS = ("began", "passed", "selected", "ran", "listable", "unlistable")
 
 # It starts the recorder, takes itself off sys.path, and gives way to the sitecustomize that
@@ -42,23 +42,23 @@ class _Process:
     loads: set[tuple[str, str, str]] = field(default_factory=set)
     """Each module's name and file, and the version of the Python that began to load it."""
     finished: set[str] = field(default_factory=set)
-    """The files of those that loaded without an error."""
+    """The files of the modules that loaded without an error."""
     tests: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """The runs of pytest or unittest that `began` and `passed`, and its tests by each event."""
+    """By event, the ids of test runs (`began`, `passed`) or the names of tests (the others)."""
 
 
 class ImportWatch:
-    """Watches through a `sitecustomize` in a scratch folder, so that nothing is installed."""
+    """Records a command's imports through a `sitecustomize` module in a scratch folder."""
 
     def __init__(
         self, owners: ModuleOwners, version: str, scratch: Path, patterns: Sequence[str]
     ) -> None:
-        """`version` is that of the environment's Python. `patterns` list the known failures."""
+        """Write the module. `version` is the tests' Python, and `patterns` the known failures."""
         self._owners, self._version, self._folder = owners, version, scratch / "imports"
         self._folder.mkdir()
         modules = stars, run_recorder, import_recorder
         script = _SITECUSTOMIZE.format(
-            sources=[Path(each.__file__ or "").read_text(encoding="utf-8") for each in modules],
+            sources=[Path(module.__file__ or "").read_text(encoding="utf-8") for module in modules],
             patterns=patterns,
             folder=str(self._folder),
             watched=" ".join(owners.watched),
@@ -68,7 +68,7 @@ class ImportWatch:
     def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Return the environment variables for the command."""
         path = os.pathsep.join(filter(None, (str(self._folder), inherited.get("PYTHONPATH"))))
-        kept = {name: x for name, x in inherited.items() if name != run_recorder.IN_TESTS}
+        kept = {name: value for name, value in inherited.items() if name != run_recorder.IN_TESTS}
         return {**kept, "PYTHONPATH": path, import_recorder.OUTERMOST: "1"}
 
     def add_to(self, command: Command, pid: int | None) -> tuple[Command, list[str]]:
@@ -81,15 +81,16 @@ class ImportWatch:
         processes = dict(self._processes())
         imported, strays = set[str](), defaultdict[str, list[StrayImport]](list)
         finished = {path for process in processes.values() for path in process.finished}
-        for module, path, version in sorted({x for each in processes.values() for x in each.loads}):
+        loads = {load for process in processes.values() for load in process.loads}
+        for module, path, version in sorted(loads):
             owners = self._owners.of(module)
-            installers = [each for each in owners if _has_installed(each, Path(path))]
+            installers = [owner for owner in owners if _has_installed(owner, Path(path))]
             top, *inner = module.split(".")
             if installers and version == self._version:
-                imported.update(each.project for each in installers if path in finished)
+                imported.update(owner.project for owner in installers if path in finished)
             elif (owners or is_product(top)) and not any(map(is_of_tests, inner)):
                 origin = short(path if version == self._version else f"{path} (Python {version})")
-                for project in [each.project for each in owners] or [""]:
+                for project in [owner.project for owner in owners] or [""]:
                     strays[project].append(
                         StrayImport(project=project, module=module, origin=origin)
                     )
@@ -106,7 +107,7 @@ class ImportWatch:
         )
         command = command.replace(
             imported=tuple(sorted(imported)),
-            strays=tuple(each for name in sorted(strays) for each in strays[name][:MAX_STRAYS]),
+            strays=tuple(stray for name in sorted(strays) for stray in strays[name][:MAX_STRAYS]),
             crashed=tuple(sorted(crashed)),
             runs=len(began),
             failed_runs=len(began - passed),
@@ -132,7 +133,7 @@ class ImportWatch:
 
 
 def _has_installed(distribution: Distribution, path: Path) -> bool:
-    """True if the path leads through the project's site folder, by any name, to one of its files.
+    """Whether a path is one of a project's installed files, even through a linked folder.
 
     The file itself is not compared, since uv links every environment's copy to the same one.
     """

@@ -6,6 +6,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from bot.errors import BadInput
@@ -29,12 +30,12 @@ def with_reports(
     faults: list[BadInput],
     listing: Listing | None = None,
 ) -> Evidence:
-    """Put the results of the JUnit files that are not `stale` into evidence and its one command.
+    """Add the results of the JUnit files that are not `stale` to one command's evidence.
 
     Each suite has the patterns of its required reports. An unreadable file is a failure, and joins
     `faults`.
     """
-    files, missing = _find_reports([x for suite in suites for x in suite], optional, stale)
+    files, missing = _find_reports(list(chain(*suites)), optional, stale)
     results = _results(files, faults, listing)
     for report in results.reports:
         if report.lacks_cases:
@@ -43,8 +44,8 @@ def with_reports(
     reported = {"reported_failed_runs": failed, "reported_pytest_runs": results.pytest_runs}
     return evidence.replace(
         reports=results.reports,
-        commands=tuple(x.replace(**reported) for x in evidence.commands),
-        skipped_suites=tuple(name for x in suites for name in _if_skipped(x, results.reports)),
+        commands=tuple(call.replace(**reported) for call in evidence.commands),
+        skipped_suites=tuple(chain(*(_if_skipped(suite, results.reports) for suite in suites))),
         missing_reports=tuple(map(short, missing)),
         failures=results.failures,
         listed_passes=dict(listing.passes) if listing else {},
@@ -58,13 +59,13 @@ def with_reports(
 def _if_skipped(suite: Sequence[str], reports: Sequence[JUnitReport]) -> list[str]:
     """The name of a suite's first required report, if its reports show only skipped tests."""
     names = {short(path.as_posix()) for pattern in suite for path in _matching(pattern)}
-    own = [each for each in reports if each.name in names]
+    own = [report for report in reports if report.name in names]
     if any(
-        each.tests > each.skipped + len(each.known) or (each.cases or 0) > each.tests
-        for each in own
+        report.tests > report.skipped + len(report.known) or (report.cases or 0) > report.tests
+        for report in own
     ):
         return []  # A case that does not count here has run again in another report.
-    return [each.name for each in own if each.tests and not each.optional][:1]
+    return [report.name for report in own if report.tests and not report.optional][:1]
 
 
 def _find_reports(
@@ -75,11 +76,11 @@ def _find_reports(
     Files with a `stale` stamp are left out. Of several patterns that match a file, the narrowest
     decides, and among equals a required one.
     """
-    matches = [(_matching(each), False, each) for each in dict.fromkeys(required)]
-    matches += [(_matching(each), True, each) for each in optional]
+    matches = [(_matching(pattern), False, pattern) for pattern in dict.fromkeys(required)]
+    matches += [(_matching(pattern), True, pattern) for pattern in optional]
     found: dict[Path, tuple[Path, bool]] = {}
     missing = []
-    for paths, is_optional, pattern in sorted(matches, key=lambda each: len(each[0])):
+    for paths, is_optional, pattern in sorted(matches, key=lambda match: len(match[0])):
         fresh = [path for path in paths if stamp(path) not in stale]
         for path in fresh:
             found.setdefault(path.resolve(), (path, is_optional))
@@ -96,7 +97,7 @@ def stamps(patterns: Iterable[str]) -> set[str]:
 
 
 def stamp(path: Path) -> str:
-    """Identify a file as it is now. Writing to it changes that, and renaming it does not."""
+    """Return a file's inode, size and mtime as text. A write changes it, and a rename does not."""
     try:
         status = path.stat()
     except OSError:
@@ -119,7 +120,7 @@ def _matching(pattern: str) -> list[Path]:
 def _results(
     paths: Mapping[Path, bool], faults: list[BadInput], listing: Listing | None
 ) -> MergedResults:
-    """`paths` tells of each file whether it is optional."""
+    """Parse JUnit files and merge their results. `paths` maps each to whether it is optional."""
     with tempfile.SpooledTemporaryFile(4 * MIB) as scratch:
         texts, reports, cases = TextStore(scratch), [], 0
 
@@ -147,7 +148,7 @@ def _results(
 
 
 def _time_in(folder: Path) -> float:
-    """The time by the clock that dates a folder's files, which on a share is the server's."""
+    """Return the time by a folder's file system, which on a network share is the server's."""
     probe = folder / f".wheelgate-{uuid.uuid4().hex}"
     try:
         probe.touch(exist_ok=False)

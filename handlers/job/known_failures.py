@@ -33,10 +33,10 @@ class WatchedFailures:
     """The failures that pytest or unittest logged as excusable, to compare with the reports."""
 
     def __init__(self, failed: Sequence[str], patterns: Sequence[str], earlier: int) -> None:
-        """`earlier` is the number of known failures in the leg's earlier calls."""
+        """Match failures to patterns. `earlier` counts the known failures of earlier calls."""
         tests = [[name[:MAX_TEXT] for name in report_names(test)] for test in failed]
         self._names = {name for names in tests for name in names}
-        self.listed = [names for names in tests if any(matches_any(patterns, x) for x in names)]
+        self.listed = [own for own in tests if any(matches_any(patterns, name) for name in own)]
         """For each test that a runner excused, the names that a report may give it."""
         self.listing = Listing(patterns, self._names) if patterns else None
         if earlier + len(self.listed) > MAX_EXCUSED:
@@ -50,10 +50,9 @@ class WatchedFailures:
         """
         [call], reported = evidence.commands, self.listing.reported if self.listing else set()
         hidden = any(map(reported.isdisjoint, self.listed))
-        return evidence.replace(
-            commands=(call.replace(failed_runs=call.failed_runs + hidden),),
-            failures=tuple(x.replace(listable=x.name in self._names) for x in evidence.failures),
-        )
+        call = call.replace(failed_runs=call.failed_runs + hidden)
+        failures = (test.replace(listable=test.name in self._names) for test in evidence.failures)
+        return evidence.replace(commands=(call,), failures=tuple(failures))
 
 
 def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:
@@ -61,9 +60,9 @@ def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:
     values = {**leg.axes, "platform": leg.platform, "python": leg.python, "ref": leg.ref}
     entries = of_target(_read(policy), values, leg.family)
     holding = in_force(entries, datetime.now(timezone.utc).date())
-    for each in entries[len(holding) :]:
-        warn(f"the known failure of {some(each.tests)} ended on {each.until}.")
-    return tuple(dict.fromkeys(pattern for each in holding for pattern in each.tests))
+    for entry in entries[len(holding) :]:
+        warn(f"the known failure of {some(entry.tests)} ended on {entry.until}.")
+    return tuple(dict.fromkeys(pattern for entry in holding for pattern in entry.tests))
 
 
 def _read(policy: Path) -> list[_Entry]:
@@ -84,16 +83,16 @@ def _read(policy: Path) -> list[_Entry]:
         entries = [dacite.from_dict(_Entry, table, config) for table in tables]
     except (ValueError, TypeError, AttributeError, RecursionError, dacite.DaciteError) as error:
         raise BadInput(f"Cannot read the known failures of {policy}: {error!s:.300}.") from None
-    if broad := [pattern for each in entries for pattern in each.tests if is_too_broad(pattern)]:
+    if broad := [pattern for entry in entries for pattern in entry.tests if is_too_broad(pattern)]:
         raise BadInput(f"{policy}: the known failure {broad[0][:80]!r} could match every test.")
     return entries
 
 
 def _texts(value: object) -> object:
-    """A list as a tuple. An axis may have numbers as its values."""
+    """Turn a TOML list into a tuple, and its numbers, which an axis may have, into text."""
     if not isinstance(value, list):
         return value
-    return tuple(str(each) if isinstance(each, int) else each for each in value)
+    return tuple(str(item) if isinstance(item, int) else item for item in value)
 
 
 def _day(value: object) -> object:

@@ -24,6 +24,13 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(f"{message[:1].upper()}{message[1:300]}. See {self.prog} --help.")
 
 
+def add_repeatable(parser: argparse.ArgumentParser, usage: str, text: str) -> None:
+    """Add an option, given as in `--junit GLOB`, whose values are collected in a list."""
+    flag, metavar = usage.split()
+    text += " May be repeated."
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+
+
 def run(arguments: Sequence[str], **extras: Any) -> int:
     """Run one command line and return its exit status. `extras` go to the command as they are."""
     try:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 IN_TESTS = "WHEELGATE_IN_TESTS"
-"""Set while a test runner runs. A run within that one may well be meant to fail."""
+"""The variable that is set while tests run. Nested runs are ignored: they may be meant to fail."""
 _ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
 
 
@@ -80,7 +80,7 @@ class RunRecorder:
         self.in_tests = IN_TESTS in os.environ
 
     def watch(self, name: str) -> None:
-        """Have a newly imported test runner log its runs, since a script may drop their status."""
+        """Patch a newly imported test runner to log its runs, as a script may drop the status."""
         if self.in_tests:
             return
         module: Any = sys.modules.get(name)
@@ -165,7 +165,7 @@ def _is_plain_failure(report: Any) -> bool:
 
 
 def _has_passed(result: Any) -> bool:
-    """Judge pytest's exit status, of which 5 means no test, or unittest's result."""
+    """Whether a pytest exit status or a unittest result is a pass. Status 5, no tests, is one."""
     if isinstance(result, int):
         return result in (0, 5)
     return not hasattr(result, "wasSuccessful") or bool(result.wasSuccessful())

@@ -16,6 +16,7 @@ from bot.wheels.metadata import parse_name
 from bot.wheels.sdists import is_sdist
 from bot.wheels.upload import ONLY_FAMILY
 from handlers.job.actions import RecordPlace, current_job, parse_axes, set_outputs, write_file
+from handlers.job.main import add_repeatable
 from handlers.job.progress import PrintedReport
 
 
@@ -38,18 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--commit", help="The commit that was built.")
     add("--url", help="Where test jobs can read the store.")
     add("--dependency-index", help="An index with the packages that the wheels require.")
-    add(
-        "--axis",
-        action="append",
-        metavar="NAME=VALUE",
-        help="An axis of the channel's matrix. May be repeated.",
-    )
-    add(
-        "--source",
-        action="append",
-        metavar="OWNER/NAME@SHA",
-        help="A further commit that was built. May be repeated.",
-    )
+    add_repeatable(parser, "--axis NAME=VALUE", "An axis of the channel's matrix.")
+    add_repeatable(parser, "--source OWNER/NAME@SHA", "A further commit that was built.")
     add("--rewrites", type=Path, metavar="DIR", help="The fetched release that DIST was made from.")
     add("--sdists", action="store_true", help="Stage source distributions too.")
     add(
@@ -80,8 +71,8 @@ def stage(
     commit: str | None,
     url: str | None,
     dependency_index: str | None,
-    axis: list[str] | None,
-    source: list[str] | None,
+    axis: list[str],
+    source: list[str],
     rewrites: Path | None,
     sdists: bool,
     policy: Path | None,
@@ -93,7 +84,7 @@ def stage(
     manifest_artifact and each PROJECT_version in GITHUB_OUTPUT. Upload the manifests with the
     Action's upload step, or as an artifact named by manifest_artifact.
     """
-    job, axes, sources = current_job(), parse_axes(axis or ()), _parse_sources(source or ())
+    job, axes, sources = current_job(), parse_axes(axis), _parse_sources(source)
     if own := sorted(axes.keys() & {"platform", "python", "ref", "family"}):
         raise BadInput(f"--axis cannot give {own[0]}, which has a flag of its own.")
     pythons, place = words.split_names(python or ""), RecordPlace(manifest, "--manifest")
@@ -137,15 +128,15 @@ def stage(
             outlook=outlook,
             report=report,
         )
-    for each in manifests:
-        write_file(place.file(f"{ARTIFACT_PREFIX}-{each.build_label}"), each.to_json())
+    for written in manifests:
+        write_file(place.file(f"{ARTIFACT_PREFIX}-{written.build_label}"), written.to_json())
     set_outputs(_outputs(manifests))
     print(_summary(manifests))
 
 
 def _outputs(manifests: Sequence[Manifest]) -> dict[str, str]:
     first = manifests[0]
-    names = filter(None, (parse_name(file.name) for each in manifests for file in each.testable))
+    names = filter(None, (parse_name(file.name) for own in manifests for file in own.testable))
     return {
         **({"index_url": first.index_url} if first.index_url else {}),
         "manifest_artifact": f"{ARTIFACT_PREFIX}-{first.build_label}-{first.run_attempt}",
@@ -154,10 +145,10 @@ def _outputs(manifests: Sequence[Manifest]) -> dict[str, str]:
 
 
 def _summary(manifests: Sequence[Manifest]) -> str:
-    names = {file.name for each in manifests for file in each.files}
+    names = {file.name for manifest in manifests for file in manifest.files}
     kinds = ["sdist" if is_sdist(name) else "wheel" for name in names]
     counts = (words.count(kinds.count(kind), kind) for kind in ("wheel", "sdist") if kind in kinds)
-    pythons = ", ".join(each.python for each in manifests)
+    pythons = ", ".join(manifest.python for manifest in manifests)
     them = "it" if len(kinds) == 1 else "them"
     url = manifests[0].index_url
     then = f"Install {them} from {url}" if url else f"Upload {them} as an artifact, for the gate."
@@ -171,7 +162,7 @@ def _parse_sources(given: Iterable[str]) -> dict[str, str]:
         repository, _, sha = text.strip().partition("@")
         if not SOURCE.fullmatch(f"{repository}@{sha.lower()}"):
             raise BadInput(f"--source takes OWNER/NAME@SHA with a full SHA, not {text[:120]!r}.")
-        repository = next((x for x in sources if x.lower() == repository.lower()), repository)
+        repository = next((old for old in sources if old.lower() == repository.lower()), repository)
         if sources.setdefault(repository, sha.lower()) != sha.lower():
             raise BadInput(f"--source gives {repository} two commits. Give one.")
     return sources

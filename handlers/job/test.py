@@ -98,7 +98,7 @@ def test(
     with tempfile.TemporaryDirectory(prefix="wheelgate-", ignore_cleanup_errors=True) as scratch:
         interpreter = ask_interpreter(environment)
         distributions = find_distributions(interpreter)
-        records = {each: stamp(Path(each.record)) for each in distributions if each.files}
+        records = {dist: stamp(Path(dist.record)) for dist in distributions if dist.files}
         installed = hash_distributions(distributions, interpreter, warn)
         python = shutil.which(environment) or environment
         gpus = GpuQuery(python, Path(scratch))
@@ -114,7 +114,7 @@ def test(
             )
             watched = WatchedFailures(failed, patterns, len(at_start.known_failures))
             faults: list[BadInput] = []
-            suites, result = [[each] for each in junit], unfinished.replace(commands=(call,))
+            suites, result = [[pattern] for pattern in junit], unfinished.replace(commands=(call,))
             result = with_reports(result, suites, optional_junit, stale, faults, watched.listing)
             result = _with_outcome(watched.compare(result), is_the_test=is_the_test).replace(
                 interpreters=(interpreter.version,),
@@ -124,7 +124,7 @@ def test(
             # The tests may have deleted the file, and with it the earlier calls.
             whole = file.update(lambda now: combine(_if_holding(now, call) or at_start, result))
 
-    if policy and (names := some(each.name for each in result.failures if each.listable)):
+    if policy and (names := some(test.name for test in result.failures if test.listable)):
         warn(f"failed, and not excused as a known failure of this target today: {names}.")
     for message in (*map(str, faults), *_doubts(result), f"wrote {file.summary(whole)}"):
         warn(message)
@@ -146,8 +146,8 @@ def _is_runner(word: str) -> bool:
 def _reinstalled(
     records: Mapping[Distribution, str], interpreter: Interpreter
 ) -> tuple[Installed, ...]:
-    """Hash again each project whose RECORD has lost its stamp. One that is gone gets no digest."""
-    changed = {each.project for each, was in records.items() if stamp(Path(each.record)) != was}
+    """Rehash the projects whose RECORD changed during the tests. A removed one has no digest."""
+    changed = {dist.project for dist, was in records.items() if stamp(Path(dist.record)) != was}
     if not changed:
         return ()
     warn(
@@ -158,11 +158,11 @@ def _reinstalled(
 
 
 def _if_holding(evidence: Evidence | None, call: Command) -> Evidence | None:
-    return evidence if evidence and any(each.id == call.id for each in evidence.commands) else None
+    return evidence if evidence and any(own.id == call.id for own in evidence.commands) else None
 
 
 def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
-    """Count the command as a test or a failure where no report does that."""
+    """Add a report for the command itself, if it is the test or failed with no failed test."""
     [call] = evidence.commands
     fails = bool(call.exit_status) and not evidence.failed
     counts = is_the_test and call.exit_status is not None
@@ -176,11 +176,11 @@ def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
 def _doubts(evidence: Evidence) -> list[str]:
     """List what will block, for the job's log. The job does not know which projects are staged."""
     [call] = evidence.commands
-    proven = {each.project for each in evidence.installed if each.content_sha256}
+    proven = {package.project for package in evidence.installed if package.content_sha256}
     doubts = [
-        f"{each.module} came from {each.origin}. That blocks if {each.project} is staged."
-        for each in call.strays
-        if each.project in proven
+        f"{stray.module} came from {stray.origin}. That blocks if {stray.project} is staged."
+        for stray in call.strays
+        if stray.project in proven
     ]
     if call.exit_status == 0 and call.gap:
         doubts.append(f"this blocks, since the command {call.gap}")
@@ -196,7 +196,7 @@ def _doubts(evidence: Evidence) -> list[str]:
 
 
 def _name(command: Sequence[str]) -> str:
-    """Name a command by its program, module and script. Any other word may hold a secret."""
+    """Name a command by its program, module and script only, since other words may hold secrets."""
     if not shutil.which(command[0]):
         return "(no such program)"
 
