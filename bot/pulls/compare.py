@@ -19,7 +19,7 @@ from bot.pulls.known_failures import LegRecord, Matches, in_last_run
 from bot.stars import matches_any
 
 MAX_TARGETS = 100_000
-"""Anyone may propose a policy, so the work that it causes is bounded."""
+"""The size limit of a matrix under review, since anyone may propose a policy."""
 _ANY_RUN = RunFacts((), finished=True, artifacts=())
 _MORE_TESTS = ("more tests",)
 
@@ -35,7 +35,7 @@ class PlannedTarget(NamedTuple):
 
 
 class NewBypass(NamedTuple):
-    """An entry that is new, wider or longer, and what it covers in all channels."""
+    """A `[[bypass]]` entry that is new, wider or longer, with what it covers in all channels."""
 
     entry: Bypass
     platforms: tuple[str, ...]
@@ -44,13 +44,13 @@ class NewBypass(NamedTuple):
 
 
 class NewKnownFailure(NamedTuple):
-    """An entry that excuses a failure which the old policy did not."""
+    """A `[[known_failure]]` entry that excuses a failure which the old policy did not."""
 
     entry: KnownFailure
     changes: tuple[str, ...]
     """How it goes beyond the old entries of its tests. Empty if there were none."""
     tests: tuple[str, ...]
-    """The patterns that excuse more."""
+    """Its patterns that excuse more than the old policy did."""
     targets: int
     matches: Matches | None
 
@@ -61,7 +61,7 @@ class Matrix:
     builds: int = 0
     minutes: int = 0
     unpriced: frozenset[str] = frozenset()
-    """Its workflows that have no `build_minutes`."""
+    """The channel's workflows that have no `build_minutes`."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ class Comparison:
     bypasses: list[NewBypass]
     known_failures: list[NewKnownFailure]
     ignored_jobs: list[tuple[str, str]]
-    """Each workflow with a new entry of its `ignore_jobs`."""
+    """Each new entry of `ignore_jobs`, after the name of its workflow."""
     dead_ends: list[DeadEnd]
-    """The cells that newly can never pass."""
+    """The cells that can never pass under the new policy, and could before."""
     unproven: list[tuple[str, str]]
     """Each channel that newly needs evidence, with a workflow that leaves none."""
     settings: dict[str, tuple[str | None, str | None]]
@@ -111,12 +111,16 @@ def compare(
     without_evidence: Collection[str] = (),
     records: Sequence[LegRecord] = (),
 ) -> Comparison:
-    """What changes on `day`. The latest tests of the workflows `without_evidence` left none."""
+    """Compare two policies as they apply on `day`.
+
+    `without_evidence` names the workflows whose latest tests left no evidence.
+    """
     # A rule that came or went singles out a ref which a pattern would otherwise hide.
-    was, now = ({repr(x): x for x in (*p.exclude, *p.bypass)} for p in (before or after, after))
+    was = {repr(rule): rule for rule in (*(before or after).exclude, *(before or after).bypass)}
+    now = {repr(rule): rule for rule in (*after.exclude, *after.bypass)}
     rules: list[Selector] = [(was | now)[key] for key in was.keys() ^ now.keys()]
     rules += (
-        each for each in after.known_failure if not before or each not in before.known_failure
+        entry for entry in after.known_failure if not before or entry not in before.known_failure
     )
     singled = sorted({ref for rule in rules for ref in rule.refs})
     _check_size(after, len(singled))
@@ -130,24 +134,23 @@ def compare(
         ChannelChange(name, _matrix(before, name, singled), _matrix(after, name, singled))
         for name in names
     )
-    old, new = (dict(_settings(_as_written(p))) if p else {} for p in (before, after))
-    cells = {name: [x for *_, x in _cells(after, name, singled)] for name in after.channels}
+    new = dict(_settings(_as_written(after)))
+    old = dict(_settings(_as_written(before))) if before else new
+    cells = {name: [cell for *_, cell in _cells(after, name, singled)] for name in after.channels}
     needed = _needing_evidence(before)
     return Comparison(
         channels=[change for change in changes if change.gained or change.lost or change.minutes],
-        bypasses=[_coverage(after, each, cells) for each in _new_bypasses(before, after)],
+        bypasses=[_coverage(after, entry, cells) for entry in _new_bypasses(before, after)],
         known_failures=list(_new_known_failures(before, after, cells, records)),
         ignored_jobs=list(_new_ignores(before, after)),
         dead_ends=list(_new_dead_ends(before, after, day)),
         unproven=[
-            each
-            for each in _needing_evidence(after)
-            if each[1] in without_evidence and each not in needed
+            pair
+            for pair in _needing_evidence(after)
+            if pair[1] in without_evidence and pair not in needed
         ],
         settings={
-            key: (old.get(key), new.get(key))
-            for key in (new | old if before else ())
-            if old.get(key) != new.get(key)
+            key: (old.get(key), new.get(key)) for key in new | old if old.get(key) != new.get(key)
         },
         shortened=list(_shortened(before, after)),
         narrowed_suites=list(_new_values(before, after, "suite_python")),
@@ -196,13 +199,13 @@ def _without(matrix: Matrix, other: Matrix) -> list[PlannedTarget]:
 
 
 def _new_bypasses(before: Policy | None, after: Policy) -> Iterator[Bypass]:
-    """The entries that allow more, or for longer, than the old policy's did."""
+    """Yield the `[[bypass]]` entries that cover more, or last longer, than the old policy's."""
     for bypass in after.bypass:
         old = (
-            each
-            for each in (before.bypass if before else ())
-            if (bypass.until or date.max) <= (each.until or date.max)
-            and (each.covers_cells or not bypass.covers_cells)
+            was
+            for was in (before.bypass if before else ())
+            if (bypass.until or date.max) <= (was.until or date.max)
+            and (was.covers_cells or not bypass.covers_cells)
         )
         if _is_wider(after, bypass, before, old):
             yield bypass
@@ -218,7 +221,7 @@ def _new_known_failures(
         grown = {pattern: _growth(after, entry, pattern, before) for pattern in entry.tests}
         if tests := tuple(pattern for pattern, change in grown.items() if change):
             is_new = set(grown.values()) == {_MORE_TESTS}
-            changes = () if is_new else sorted({x for change in grown.values() for x in change})
+            changes = () if is_new else sorted(set().union(*grown.values()))
             targets = sum(len(families) for *_, families in _selected(entry, cells))
             matches = in_last_run(entry, records)
             yield NewKnownFailure(entry, tuple(changes), tests, targets, matches)
@@ -230,19 +233,19 @@ def _growth(
     """How one pattern of an entry excuses more than the old entries did."""
     old = before.known_failure if before else ()
     # A pattern that matches another's text matches all of that one's tests.
-    if not (listing := [each for each in old if matches_any(each.tests, pattern)]):
+    if not (listing := [end for end in old if matches_any(end.tests, pattern)]):
         return _MORE_TESTS
-    if not _is_wider(after, entry, before, (x for x in listing if entry.until <= x.until)):
+    if not _is_wider(after, entry, before, (was for was in listing if entry.until <= was.until)):
         return ()
     if not _is_wider(after, entry, before, listing):
         return ("a later day",)
-    is_later = all(each.until < entry.until for each in listing)
+    is_later = all(was.until < entry.until for was in listing)
     return ("a later day", "more targets") if is_later else ("more targets",)
 
 
 def _is_wider(after: Policy, new: Selector, before: Policy | None, old: Iterable[Selector]) -> bool:
     """Whether an entry selects a target that the old ones do not."""
-    covered = (_pairs(before, each) for each in old if before and _includes(each, new))
+    covered = (_pairs(before, end) for end in old if before and _includes(end, new))
     return bool(_pairs(after, new).difference(*covered))
 
 
@@ -267,16 +270,16 @@ def _selected(
 ) -> Iterator[tuple[str, PlannedCell, set[str]]]:
     """Each cell that an entry fits, with its channel and the families that the entry selects."""
     for name, planned in cells.items():
-        for each in (each for each in planned if entry.fits(each.cell)):
-            yield name, each, set(each.families).intersection(entry.families or each.families)
+        for cell in (cell for cell in planned if entry.fits(cell.cell)):
+            yield name, cell, set(cell.families).intersection(entry.families or cell.families)
 
 
 def _coverage(policy: Policy, bypass: Bypass, cells: Mapping[str, list[PlannedCell]]) -> NewBypass:
     targets, whole = 0, []
-    for name, each, covered in _selected(bypass, cells):
+    for name, planned, covered in _selected(bypass, cells):
         targets += len(covered)
-        if bypass.covers_cells and covered == set(each.families):
-            whole.append(f"{name}: {each.label}")
+        if bypass.covers_cells and covered == set(planned.families):
+            whole.append(f"{name}: {planned.label}")
     platforms = sorted({platform for _, platform in _pairs(policy, bypass)})
     return NewBypass(bypass, tuple(platforms), targets, tuple(whole))
 
@@ -285,16 +288,16 @@ def _new_ignores(before: Policy | None, after: Policy) -> Iterator[tuple[str, st
     for name, workflow in after.workflows.items():
         old = before.workflows.get(name) if before else None
         known = old.ignore_jobs if old else ()
-        yield from ((name, each) for each in workflow.ignore_jobs if each not in known)
+        yield from ((name, job) for job in workflow.ignore_jobs if job not in known)
 
 
 def _new_dead_ends(before: Policy | None, after: Policy, day: date) -> Iterator[DeadEnd]:
     for name in after.channels:
         old = dead_ends(before, name, day) if before and name in before.channels else []
-        known = {(each.fault, label) for each in old for label in each.labels}
-        for each in dead_ends(after, name, day):
-            if labels := tuple(x for x in each.labels if (each.fault, x) not in known):
-                yield each._replace(labels=labels)
+        known = {(end.fault, label) for end in old for label in end.labels}
+        for end in dead_ends(after, name, day):
+            if labels := tuple(label for label in end.labels if (end.fault, label) not in known):
+                yield end._replace(labels=labels)
 
 
 def _needing_evidence(policy: Policy | None) -> list[tuple[str, str]]:
@@ -340,14 +343,14 @@ def _matrix(policy: Policy | None, name: str, singled: list[str]) -> Matrix:
 
 
 def _written_rules(policy: Policy) -> list[Selector]:
-    return [*policy.exclude, *(each for each in policy.bypass if each.covers_cells)]
+    return [*policy.exclude, *(entry for entry in policy.bypass if entry.covers_cells)]
 
 
 def _as_written(policy: Policy) -> dict[str, Any]:
     """The policy's keys, without the family and the bypasses that loading adds."""
     written = policy.replace(
         families=policy.families if policy.has_families else {},
-        bypass=tuple(each for each in policy.bypass if each.covers_cells),
+        bypass=tuple(entry for entry in policy.bypass if entry.covers_cells),
     )
     return written.model_dump(mode="json")
 
@@ -358,7 +361,7 @@ def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from _settings(value, f"{prefix}{key}.")
         elif value and isinstance(value, list) and isinstance(value[0], dict):
             for entry in value:
-                given = {name: each for name, each in entry.items() if each}
+                given = {name: given for name, given in entry.items() if given}
                 yield f"{prefix}{key} {json.dumps(given)}", "present"
         elif value not in (None, []) and (value is not False or key == "pages"):
             yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False)

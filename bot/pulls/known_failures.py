@@ -21,11 +21,11 @@ class LegRecord(NamedTuple):
     unnamed: int
     """How many more tests failed than the evidence names."""
     passes: dict[str, int]
-    """By each pattern that the run's own policy had, how many of its tests passed."""
+    """How many tests passed, for each known-failure pattern of the run's own policy."""
 
 
 class Matches(NamedTuple):
-    """What an entry matches in one run."""
+    """How many targets and tests of one run a `[[known_failure]]` entry matches."""
 
     run_id: int
     targets: int
@@ -33,7 +33,7 @@ class Matches(NamedTuple):
     failing_targets: int
     failed: int
     passed: int
-    """A lower bound, since evidence counts passes by pattern and does not name them."""
+    """How many matching tests passed, at least. Evidence only counts passes by pattern."""
     unnamed: int
 
 
@@ -50,18 +50,19 @@ def leg_records(run_id: int, verdict: Verdict) -> Iterator[LegRecord]:
 
 def in_last_run(entry: KnownFailure, records: Sequence[LegRecord]) -> Matches | None:
     """Count an entry's matches in the last run that tested its targets. The newest come first."""
-    own = [x for x in records if x.family in (entry.families or [x.family]) and entry.fits(x.cell)]
-    if not (legs := [each for each in own if each.run_id == own[0].run_id]):
+    own = [leg for leg in records if leg.family in (entry.families or [leg.family])]
+    own = [leg for leg in own if entry.fits(leg.cell)]
+    if not (legs := [leg for leg in own if leg.run_id == own[0].run_id]):
         return None
     names = {name for leg in legs for name in leg.failed}
     failed = {name for name in names if matches_any(entry.tests, name)}
-    exact = {pattern for pattern in entry.tests if "*" not in pattern}
-    passed = {pattern for leg in legs for pattern in leg.passes if pattern in exact}
-    most = max((n for leg in legs for x, n in leg.passes.items() if x in entry.tests), default=0)
+    passes = [pair for leg in legs for pair in leg.passes.items() if pair[0] in entry.tests]
+    passed = {pattern for pattern, _ in passes if "*" not in pattern}
+    most = max((count for _, count in passes), default=0)
     return Matches(
         run_id=legs[0].run_id,
         targets=len({(leg.cell, leg.family) for leg in legs}),
-        failing_targets=len({(x.cell, x.family) for x in legs if failed.intersection(x.failed)}),
+        failing_targets=len({(leg.cell, leg.family) for leg in legs if failed & set(leg.failed)}),
         failed=len(failed),
         passed=max(len(passed), most),
         unnamed=sum(leg.unnamed for leg in legs),

@@ -1,7 +1,7 @@
 """Whether a pull request is ready for review. It has no bearing on any build."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.github.model import Proposal
 from bot.policy.globs import selects
@@ -12,8 +12,7 @@ _TEMPLATE = re.compile(r"<!--.*?(?:-->|\Z)|^#{1,6}[ \t][^\n]*", re.DOTALL | re.M
 _ISSUE = r"(?<!&)#\d+\b|\bGH-\d+\b|/issues/\d+\b"
 
 
-@dataclass(frozen=True)
-class RuleResult:
+class RuleResult(NamedTuple):
     rule: str
     passed: bool
     message: str

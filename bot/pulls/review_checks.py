@@ -20,7 +20,7 @@ def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> Check
     problems = error.problems if isinstance(error, DocumentError) else []
     over = "over " if isinstance(error, DocumentError) and error.has_more else ""
     effect = "the last good policy stays in force" if has_fallback else "nothing is built"
-    lines = [f"Line {each.line}: {md.text(each.message)}" for each in problems]
+    lines = [f"Line {problem.line}: {md.text(problem.message)}" for problem in problems]
     return CheckView(
         name=POLICY_NAME,
         conclusion="failure",
@@ -30,16 +30,16 @@ def invalid_check(error: BadInput, *, merged: bool, has_fallback: bool) -> Check
             f"{'Until this is fixed' if merged else 'If this is merged as it is'}, {effect}.",
         ),
         annotations=tuple(
-            Annotation(path=DEFAULT_PATH, line=each.line, message=md.plain(each.message))
-            for each in problems
+            Annotation(path=DEFAULT_PATH, line=problem.line, message=md.plain(problem.message))
+            for problem in problems
         ),
     )
 
 
 def change_check(comparison: Comparison) -> CheckView:
     blocked = [
-        f"In {md.code(each.channel)}, {md.text(each.message)} {md.text(each.remedy)}"
-        for each in comparison.dead_ends
+        f"In {md.code(end.channel)}, {md.text(end.message)} {md.text(end.remedy)}"
+        for end in comparison.dead_ends
     ] + [
         f"{md.code(channel)} needs evidence of each test, and the latest tests of workflow "
         f"{md.code(workflow)} left none. Run them through `wheelgate test`, and upload its record."
@@ -134,10 +134,11 @@ def _matches(found: Matches | None, has_star: bool) -> Iterator[str]:
 
 def _title(comparison: Comparison) -> str:
     channels = comparison.channels
-    gained, lost = sum(len(c.gained) for c in channels), sum(len(c.lost) for c in channels)
-    minutes, bypasses = sum(c.minutes for c in channels), len(comparison.bypasses)
+    gained = sum(len(change.gained) for change in channels)
+    lost = sum(len(change.lost) for change in channels)
+    minutes, bypasses = sum(change.minutes for change in channels), len(comparison.bypasses)
     shortened = len(comparison.shortened)
-    blocked = len({each[0] for each in (*comparison.dead_ends, *comparison.unproven)})
+    blocked = len({blocker[0] for blocker in (*comparison.dead_ends, *comparison.unproven)})
     ignored, known = len(comparison.ignored_jobs), len(comparison.known_failures)
     looser = len({name for name, _ in (*comparison.narrowed_suites, *comparison.dropped_rewrites)})
     facts = [
@@ -173,8 +174,10 @@ def _channel(change: ChannelChange) -> str:
 def _rows(
     change: str, targets: Iterable[PlannedTarget], axes: Sequence[str]
 ) -> Iterator[list[str]]:
-    """Families, Pythons, further axes and refs are folded wherever all else is the same."""
-    rows = ((*each[:5], *(dict(each.axes).get(name, "") for name in axes)) for each in targets)
+    """Make table rows, merging those that differ only in family, Python, a further axis or ref."""
+    rows = (
+        (*target[:5], *(dict(target.axes).get(name, "") for name in axes)) for target in targets
+    )
     for row in words.fold(rows, (3, 2, *range(5, 5 + len(axes)), 0)):
         yield [change, *(md.text(", ".join(values), 2000) for values in row)]
 
@@ -182,12 +185,12 @@ def _rows(
 def readiness_check(
     rules: Readiness, results: Sequence[tuple[Proposal, Sequence[RuleResult]]]
 ) -> CheckView:
-    broken = [each.rule.lower() for _, found in results for each in found if not each.passed]
+    broken = [result.rule.lower() for _, found in results for result in found if not result.passed]
     sections = []
     for pull, found in results:
         if len(results) > 1 and pull.number is not None:
             sections.append(f"### Pull request {pull.number}")
-        rows = [("✅" if f.passed else "❌", f.rule, md.text(f.message, 2000)) for f in found]
+        rows = [("✅" if passed else "❌", rule, md.text(why, 2000)) for rule, passed, why in found]
         exempt = f"{md.text(pull.author)} is exempt." if is_exempt(rules, pull) else None
         table = md.table(["", "Rule", "Result"], rows) if rows else None
         sections.append(table or exempt or "No rule applies.")

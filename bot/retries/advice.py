@@ -30,18 +30,18 @@ def advise(
 ) -> tuple[CellAdvice, ...]:
     """Return the advice for each cell that has any. `passing` is from `passing_patterns`."""
     chronic = _chronic_tests(diagnoses)
-    would_ship = _would_ship(verdict, causes, chronic) if chronic else set()
+    freed = _would_ship(verdict, causes, chronic) if chronic else set()
 
     def of(cell: Cell, found: ByTarget) -> dict[str, tuple[str, ...]]:
         return {family: tuple(own) for (where, family), own in found.items() if where == cell}
 
     advice = (
         CellAdvice(
-            cell=x, chronic=of(x, chronic), would_ship=x in would_ship, passing=of(x, passing)
+            cell=key, chronic=of(key, chronic), would_ship=key in freed, passing=of(key, passing)
         )
-        for x in (each.cell for each in verdict.cells)
+        for key in (judged.cell for judged in verdict.cells)
     )
-    return tuple(each for each in advice if each.chronic or each.would_ship or each.passing)
+    return tuple(entry for entry in advice if entry.chronic or entry.would_ship or entry.passing)
 
 
 def _chronic_tests(diagnoses: Iterable[Diagnosis]) -> ByTarget:
@@ -68,11 +68,11 @@ def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell
     terms, facts = causes.terms, causes.roster.facts
     if not (terms.channel.release and terms.day):
         return set()
-    for each in failures(verdict):
-        names = chronic.get((each.cell, each.family or ""), ())
-        evidence = causes.evidence(each.place, each.job)
-        if each.job and evidence and _fails_only_in(names, evidence, each.job):
-            facts = _with_excused(facts, evidence, each.job)
+    for failure in failures(verdict):
+        names = chronic.get((failure.cell, failure.family or ""), ())
+        evidence = causes.evidence(failure.place, failure.job)
+        if failure.job and evidence and _fails_only_in(names, evidence, failure.job):
+            facts = _with_excused(facts, evidence, failure.job)
     entries = (
         KnownFailure.model_construct(
             tests=tuple(tests),
@@ -92,7 +92,7 @@ def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell
 
 def _fails_only_in(names: Collection[str], evidence: Evidence, job: Job) -> bool:
     """True if these tests account for every failure, failed command and failed step of a leg."""
-    statuses = [each.exit_status for each in evidence.commands if each.exit_status != 0]
+    statuses = [command.exit_status for command in evidence.commands if command.exit_status != 0]
     steps = sum(step.conclusion == "failure" for step in job.steps or ())
     return (
         0 < evidence.failed == len(evidence.failures)
@@ -110,10 +110,10 @@ def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
     excused = evidence.replace(
         failures=(),
         reports=tuple(
-            each.replace(known=(*each.known, *islice(names, each.unexcused)))
-            for each in evidence.reports
+            report.replace(known=(*report.known, *islice(names, report.unexcused)))
+            for report in evidence.reports
         ),
-        commands=tuple(each.replace(exit_status=0) for each in evidence.commands),
+        commands=tuple(command.replace(exit_status=0) for command in evidence.commands),
     )
     steps = tuple(
         step.replace(conclusion="success") if step.conclusion == "failure" else step
@@ -121,14 +121,14 @@ def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
     )
     # Each later attempt lists the job again, under a new id.
     jobs = tuple(
-        each.replace(conclusion="success", steps=steps)
-        if (each.name, each.started_at) == (job.name, job.started_at)
-        else each
-        for each in facts.jobs
+        listed.replace(conclusion="success", steps=steps)
+        if (listed.name, listed.started_at) == (job.name, job.started_at)
+        else listed
+        for listed in facts.jobs
     )
     artifacts = tuple(
-        each.replace(evidence=excused) if each.evidence is evidence else each
-        for each in facts.artifacts or ()
+        artifact.replace(evidence=excused) if artifact.evidence is evidence else artifact
+        for artifact in facts.artifacts or ()
     )
     return replace(facts, jobs=jobs, artifacts=artifacts, conclusion=None)
 

@@ -17,7 +17,7 @@ SUGGESTED_TERM = timedelta(days=30)
 MAX_BYTES = 10_000
 """The size limit of the suggested lines, and of the notes, so that the rest of a check fits."""
 ISSUE_PLACEHOLDER = "LINK TO THE ISSUE"
-"""The policy refuses it, so that no entry is merged without an issue."""
+"""The `issue` of a suggested entry. It is invalid, so the entry cannot be merged unedited."""
 
 
 def advice_section(
@@ -32,9 +32,8 @@ def advice_section(
 
 
 def _suggestion(advice: Sequence[CellAdvice], policy: Policy, day: date) -> str:
-    chronic = [
-        (x.cell, family, t) for x in advice for family, own in x.chronic.items() for t in own
-    ]
+    targets = ((tip.cell, *pair) for tip in advice for pair in tip.chronic.items())
+    chronic = [(cell, family, test) for cell, family, tests in targets for test in tests]
     unlisted = [
         (cell, family, test)
         for cell, family, test in chronic
@@ -49,7 +48,7 @@ def _suggestion(advice: Sequence[CellAdvice], policy: Policy, day: date) -> str:
         effect = f"There is no room here for {words.count(left, 'more failure')}."
     elif len(unlisted) < len(chronic):
         effect = "The policy has listed others since they ran."
-    elif released := sum(each.would_ship for each in advice):
+    elif released := sum(tip.would_ship for tip in advice):
         cells = words.count(released, "cell")
         effect = f"Going by the tests that ran, they would have released {cells}."
     if any("*" in test for *_, test in unlisted):
@@ -88,7 +87,7 @@ def _entries(failures: Iterable[tuple[Cell, str, str]], policy: Policy, day: dat
 
 
 def _endings(cells: Sequence[Cell], policy: Policy, day: date) -> Iterator[str]:
-    for entry in sorted(policy.known_failure, key=lambda each: each.until):
+    for entry in sorted(policy.known_failure, key=lambda entry: entry.until):
         if entry.until - day <= NOTICE and any(map(entry.fits, cells)):
             ends = "ends" if day <= entry.until else "ended"
             yield (
@@ -100,13 +99,13 @@ def _endings(cells: Sequence[Cell], policy: Policy, day: date) -> Iterator[str]:
 def _passing(
     advice: Sequence[CellAdvice], cells: Sequence[Cell], policy: Policy, day: date
 ) -> Iterator[str]:
-    labels = short_labels([*cells, *(each.cell for each in advice)])
+    labels = short_labels([*cells, *(tip.cell for tip in advice)])
     found: dict[tuple[int, tuple[str, ...]], list[str]] = defaultdict(list)
-    for each in advice:
-        for family, passing in each.passing.items():
-            for entry in in_force(policy.known_failures_of(each.cell, family), day):
+    for tip in advice:
+        for family, passing in tip.passing.items():
+            for entry in in_force(policy.known_failures_of(tip.cell, family), day):
                 if tests := tuple(test for test in entry.tests if test in passing):
-                    target = f"{md.text(family)} in {md.code(labels[each.cell])}"
+                    target = f"{md.text(family)} in {md.code(labels[tip.cell])}"
                     found[policy.known_failure.index(entry), tests].append(target)
     for (index, tests), targets in found.items():
         yield (
@@ -116,4 +115,5 @@ def _passing(
 
 
 def _named(tests: Iterable[str], entry: KnownFailure) -> str:
-    return f"{words.some((md.code(x, 200) for x in tests), 6)} ({md.link('issue', entry.issue)})"
+    names = words.some((md.code(test, 200) for test in tests), 6)
+    return f"{names} ({md.link('issue', entry.issue)})"

@@ -61,7 +61,7 @@ def test_a_listed_failure_passes_and_counts_as_skipped():
     ],
     ids=range(9),
 )
-def test_the_jobs_word_is_not_enough(known, changes, words):
+def test_a_failure_that_the_job_excused_blocks_unless_the_policy_lists_it(known, changes, words):
     found = verdict(known, **changes)
 
     assert found.state == "blocked"

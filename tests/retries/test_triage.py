@@ -97,7 +97,7 @@ def labelled(run, past):
         ("success", {"steps": {"Run smoke tests": "skipped"}}, "new"),
     ],
 )
-def test_only_plain_signs_make_a_failure_the_infrastructures(conclusion, fields, label):
+def test_a_failure_is_infrastructure_only_on_clear_signs(conclusion, fields, label):
     run = facts([build(), gpu("gfx94X"), gpu("gfx1151", conclusion, **fields)])
 
     assert [each.label for each in labelled(run, history(night(None)))] == [label]
@@ -124,7 +124,7 @@ def test_only_plain_signs_make_a_failure_the_infrastructures(conclusion, fields,
         ([night(REAL, failed="a")] * 2, night(REAL, failed="ab"), "new", "b: "),
     ],
 )
-def test_a_failure_is_held_against_earlier_runs(earlier, now, label, words):
+def test_a_failure_is_labelled_by_earlier_runs(earlier, now, label, words):
     [diagnosis] = labelled(now, history(*earlier))
 
     assert diagnosis.label == label
@@ -231,7 +231,7 @@ def test_the_defaults_rerun_lost_runners_and_never_a_real_failure(ends, lint_fai
         {"conclusion": "cancelled"},
     ],
 )
-def test_what_keeps_a_lost_runner_from_its_retry(changes):
+def test_budgets_and_settings_can_prevent_a_lost_runners_retry(changes):
     assert rerun(situation(night(LOST))) == ["gfx1151"]
     assert rerun(situation(night(LOST), **changes)) == []
 
