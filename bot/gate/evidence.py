@@ -221,7 +221,7 @@ def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[s
 
 
 def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> set[str]:
-    """The staged projects that these packages' extra for a device brings in."""
+    """List the staged projects that are installed by these packages' extra for a device."""
     extra = _canonical(fill(workflow.device_extra or "", {"device": device}))
     return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 

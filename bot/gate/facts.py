@@ -152,7 +152,7 @@ class RunFacts:
     former_names: tuple[str, ...] = ()
     """The repository's earlier names, in lower case. A job begun before a rename writes one."""
     shadow: bool = False
-    """Nothing can be released: the server only watches this repository, or the run is replayed."""
+    """The run is in shadow mode or is replayed, so that nothing can be released from it."""
 
     def is_recent(self, moment: datetime | None) -> bool:
         return bool(self.read_at and moment and self.read_at - moment < SETTLING)
@@ -192,7 +192,7 @@ class Run(Model):
     status: str
     attempt: int
     actor: str
-    """Who started it, whoever re-ran it."""
+    """The user who first started the run. A re-run does not change it."""
     head_repository: str
     head_branch: str | None
     head_sha: str

@@ -1,4 +1,4 @@
-"""Why something is blocked or pending. Stored verdicts hold the codes, so none may go."""
+"""The reasons why a run is blocked or pending. Stored verdicts use the codes: delete none."""
 
 from enum import StrEnum, auto
 

@@ -101,7 +101,7 @@ class Roster:
         return found[0] if len(found) == 1 else None
 
     def is_corrected(self, record: Record) -> bool:
-        """Whether a record's job has run again and, if the record is red, left a newer one."""
+        """Whether a record is obsolete: its job ran again and, if it failed, left a newer one."""
         if (author := self.author_of(record)) is None:
             return False
         if not (isinstance(record, Evidence) and record.is_red):

@@ -8,7 +8,7 @@ from bot.wheels.manifest import Manifest
 
 
 def serves_a_cell(roster: Roster, place: Place) -> bool:
-    """Whether a place is a shared build of a ref that the run has, or may yet have."""
+    """Whether a record is a shared manifest for one of the run's refs, or none is known yet."""
     refs = {cell.ref for cell in (*roster.cells, *roster.excluded)}
     return place in roster.shared_builds and (place.cell.ref in refs or not refs)
 

@@ -41,9 +41,9 @@ class Terms:
     ref: str | None = None
     """The run's only ref, if a tag started it or it is a dispatched `fan_out` run."""
     partial: bool = False
-    """A command asked a `fan_out` run for `cells` alone, and not for the whole matrix."""
+    """True if a command asked a `fan_out` run to build only `cells`, not the whole matrix."""
     day: date | None = None
-    """The day (UTC) on which a bypass or a known failure must still hold."""
+    """The day (UTC) against which the `until` of bypasses and known failures is checked."""
     released: tuple[Manifest, ...] = ()
     """The released files that an onward channel's run tests. Such a run builds nothing."""
 

@@ -36,7 +36,7 @@ class ProposedCommit(Model):
     withdrawn: frozenset[str] = frozenset()
     """The builds that were cancelled when the commit ceased to be a head. They may start anew."""
     policy_fault: str | None = None
-    """The title of its failed policy review. Empty if it passed or needs none; None until then."""
+    """The title of its failed policy review, or else empty. None until it has been reviewed."""
 
 
 COMMITS = Kind("commit", ProposedCommit, keep_days=120)

@@ -26,7 +26,7 @@ _MORE_TESTS = ("more tests",)
 
 class PlannedTarget(NamedTuple):
     ref: str
-    """A ref, or a source's pattern, which counts as one."""
+    """The ref, or a source's pattern for refs, which counts as one ref."""
     platform: str
     python: str
     family: str
@@ -48,7 +48,7 @@ class NewKnownFailure(NamedTuple):
 
     entry: KnownFailure
     changes: tuple[str, ...]
-    """How it goes beyond the old entries of its tests. Empty if there were none."""
+    """How it extends the old entries for its tests, as in "a later day". Empty if it is new."""
     tests: tuple[str, ...]
     """Its patterns that excuse more than the old policy did."""
     targets: int
@@ -97,7 +97,7 @@ class Comparison:
     settings: dict[str, tuple[str | None, str | None]]
     """Each key whose value differs, before and after."""
     shortened: list[tuple[str, int | None, int]]
-    """Each channel that deletes releases newly, or sooner, with its `release_days` then and now."""
+    """Each channel that now deletes releases sooner, with its old and new `release_days`."""
     narrowed_suites: list[tuple[str, str]]
     """Each channel with a new `suite_python`, and that Python."""
     dropped_rewrites: list[tuple[str, str]]
@@ -230,7 +230,7 @@ def _new_known_failures(
 def _growth(
     after: Policy, entry: KnownFailure, pattern: str, before: Policy | None
 ) -> tuple[str, ...]:
-    """How one pattern of an entry excuses more than the old entries did."""
+    """Describe how a pattern excuses more than the old entries did. Empty if it does not."""
     old = before.known_failure if before else ()
     # A pattern that matches another's text matches all of that one's tests.
     if not (listing := [end for end in old if matches_any(end.tests, pattern)]):
@@ -347,7 +347,7 @@ def _written_rules(policy: Policy) -> list[Selector]:
 
 
 def _as_written(policy: Policy) -> dict[str, Any]:
-    """The policy's keys, without the family and the bypasses that loading adds."""
+    """Dump a policy as it was written, without the family and bypasses that loading adds."""
     written = policy.replace(
         families=policy.families if policy.has_families else {},
         bypass=tuple(entry for entry in policy.bypass if entry.covers_cells),

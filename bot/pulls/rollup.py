@@ -54,7 +54,7 @@ class RequiredRun:
 
     @property
     def families(self) -> list[str]:
-        """The families that need a test result."""
+        """The families that must be tested in this run."""
         tested = (family for cell in self.planned for family in cell.tested)
         return list(dict.fromkeys([*tested, *(target.family for target in self.targets())]))
 

@@ -19,14 +19,14 @@ class RunJob:
     key: str
     """The job's key in the retry log."""
     job: Job
-    """Its latest execution that counts, with the attempt in which it really ran."""
+    """The job's latest execution whose result counts, which may be from an earlier attempt."""
     listed: Job | None
     """The job as the latest attempt lists it. None if that attempt does not."""
     taken_along: bool
     is_bypassed: bool = False
-    """It needs, or may need, a pool that today's policy bypasses."""
+    """It is, or may be, the test of a target that today's policy bypasses."""
     is_on_dead_pool: bool = False
-    """It is known to need a bypassed pool, and got no runner."""
+    """It is known to test a bypassed target, and it got no runner."""
     blocks: bool = False
     """Its failure blocks a cell or the run."""
     cells: set[Cell] = field(default_factory=set)

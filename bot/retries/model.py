@@ -65,9 +65,9 @@ class Diagnosis(Model):
     """The label and cause of one job's failure. It never changes the verdict."""
 
     cell: Cell | None
-    """None for a job that is not known to be a build or a leg."""
+    """The job's cell. None if the job is not known to be a build or a leg."""
     family: str | None
-    """None for a build of all families."""
+    """The job's family. None for a build of all families."""
     label: Label
     evidence: str
     """A sentence that says why it has this label."""
@@ -82,11 +82,11 @@ class Diagnosis(Model):
     by_fail_fast: bool = False
     """It was cancelled because a job beside it failed."""
     elsewhere: bool = False
-    """Its job failed for the tests of another leg."""
+    """The leg has no failed test: its job failed in the tests of another leg."""
     lacks_history: bool = False
     """Its label needed earlier runs, which could not be looked up."""
     broke: Breakage | None = None
-    """Set on the first failed job of a target that once passed."""
+    """What changed since the target last passed. Only its first diagnosis has this."""
 
     @property
     def subject(self) -> str:
@@ -119,7 +119,7 @@ class RetryRequest(Model):
 
 
 class Rerun(Model):
-    """One attempt that wheelgate asked GitHub for. It is stored before it is asked for."""
+    """A re-run that wheelgate requested. It is stored before the request is sent."""
 
     attempt: int
     jobs: tuple[str, ...]

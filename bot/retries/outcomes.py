@@ -52,7 +52,7 @@ class RunOutcomes(OfRef):
     table = "app_outcomes"
     jobs: tuple[JobOutcome, ...]
     trial: str = ""
-    """The branch, if someone else started the run on another than the default one."""
+    """The branch of an observed run, unless it is the default. Each has a history of its own."""
 
     @property
     def order(self) -> tuple[datetime, int]:

@@ -67,7 +67,7 @@ def _version(manifest: Manifest, terms: Terms) -> str | None:
 
 
 def changes(good: Provenance, bad: Provenance, repository: str, site: str) -> Iterator[Change]:
-    """The repositories that moved and the variables that changed. `site` is GitHub's address."""
+    """Yield the commits and variables that differ between two builds. `site` is GitHub's URL."""
     before = {name.lower(): sha for name, sha in good.sources.items()}
     pairs = [
         (bad.source if good.source == bad.source else None, "the ref", good.commit, bad.commit),

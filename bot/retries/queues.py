@@ -1,4 +1,4 @@
-"""Which jobs need a bypassed pool of runners, and which have waited too long for a runner."""
+"""Which jobs test a bypassed target, and which have waited too long for a runner."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from bot.retries.failures import legs_of
 class Pools:
     terms: Terms
     today: Terms
-    """The run's terms, with the policy and the day whose bypasses count."""
+    """The run's terms with today's policy and date, which decide what is bypassed."""
     facts: RunFacts
     verdict: Verdict
 
@@ -44,7 +44,7 @@ class Pools:
                     yield cell, build, family
 
     def is_bypassed(self, job: Job, *, guess: bool = True) -> bool:
-        """Whether each leg that a job is, or may be, has a bypass.
+        """Whether a job tests only bypassed targets, as far as can be told.
 
         A job with no record may be any leg that has none, unless its name rules that out. If it
         names no family, that is a guess, which is made only for a job that got no runner.

@@ -22,7 +22,7 @@ class JobEnvironment(TypedDict):
 
 
 def current_job() -> JobEnvironment:
-    """Read the run and the job from the environment. Only the run must be there."""
+    """Read the run's and job's ids from the environment. The job's may be missing."""
     check_run = os.environ.get("WHEELGATE_CHECK_RUN_ID", "")
     return JobEnvironment(
         repository=_variable("GITHUB_REPOSITORY", r"[\w.-]+/[\w.-]+", "owner/name"),
@@ -34,7 +34,7 @@ def current_job() -> JobEnvironment:
 
 
 class RecordPlace:
-    """Where a command writes: to one file, or to a folder that gets a file for each record."""
+    """Where records are written: one file, or a folder that gets a file for each record."""
 
     def __init__(self, given: str | None, flag: str) -> None:
         if not (place := given or os.environ.get(RECORDS)):

@@ -137,7 +137,7 @@ def find_distributions(interpreter: Interpreter) -> list[Distribution]:
 
 
 def in_use(distributions: Iterable[Distribution]) -> dict[str, list[Distribution]]:
-    """Return, by project, its copies in the first folder that has any."""
+    """Find the copies of each project that Python uses: those in the first folder that has any."""
     found: dict[str, list[Distribution]] = {}
     for dist in distributions:
         copies = found.setdefault(dist.project, [])

@@ -1,4 +1,4 @@
-"""wheelgate evidence"""
+"""The `wheelgate evidence` command, which records tests after they have run."""
 
 import os
 from argparse import ArgumentParser

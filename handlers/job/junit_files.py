@@ -106,7 +106,7 @@ def stamp(path: Path) -> str:
 
 
 def short(name: str) -> str:
-    """Cut a name to its end, and make it valid UTF-8."""
+    """Keep the last 200 characters of a name, and make them valid UTF-8."""
     return name[-200:].encode(errors="replace").decode()
 
 

@@ -1,4 +1,4 @@
-"""wheelgate stage"""
+"""The `wheelgate stage` command, which uploads a build and writes its manifests."""
 
 import os
 from argparse import ArgumentParser

@@ -1,4 +1,4 @@
-"""wheelgate test"""
+"""The `wheelgate test` command, which runs tests and records what they ran against."""
 
 import os
 import re
