@@ -15,7 +15,7 @@ from bot.policy.dead_ends import DeadEnd, dead_ends
 from bot.policy.model import Bypass, KnownFailure, Policy, Selector, Workflow
 from bot.policy.plan import PlannedCell, builds_per_family, plan_cells
 from bot.policy.refs import sample_refs
-from bot.pulls.known_failures import LegRecord, Matches, in_last_run
+from bot.pulls.known_failures import LegRecord, in_last_run
 from bot.stars import matches_any
 
 MAX_TARGETS = 100_000
@@ -52,7 +52,7 @@ class NewKnownFailure(NamedTuple):
     tests: tuple[str, ...]
     """Its patterns that excuse more than the old policy did."""
     targets: int
-    matches: Matches | None
+    matches: str
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,7 @@ def _new_known_failures(
             is_new = set(grown.values()) == {_MORE_TESTS}
             changes = () if is_new else sorted(set().union(*grown.values()))
             targets = sum(len(families) for *_, families in _selected(entry, cells))
-            matches = in_last_run(entry, records)
+            matches = " ".join(in_last_run(entry, records))
             yield NewKnownFailure(entry, tuple(changes), tests, targets, matches)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from bot import words
 from bot.gate.known_failures import names_in
 from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
@@ -24,19 +25,6 @@ class LegRecord(NamedTuple):
     """How many tests passed, for each known-failure pattern of the run's own policy."""
 
 
-class Matches(NamedTuple):
-    """How many targets and tests of one run a `[[known_failure]]` entry matches."""
-
-    run_id: int
-    targets: int
-    """How many of the entry's targets left evidence."""
-    failing_targets: int
-    failed: int
-    passed: int
-    """How many matching tests passed, at least. Evidence only counts passes by pattern."""
-    unnamed: int
-
-
 def leg_records(run_id: int, verdict: Verdict) -> Iterator[LegRecord]:
     for cell in verdict.cells:
         for target in cell.targets:
@@ -48,22 +36,27 @@ def leg_records(run_id: int, verdict: Verdict) -> Iterator[LegRecord]:
                 )
 
 
-def in_last_run(entry: KnownFailure, records: Sequence[LegRecord]) -> Matches | None:
-    """Count an entry's matches in the last run that tested its targets. The newest come first."""
+def in_last_run(entry: KnownFailure, records: Sequence[LegRecord]) -> Iterator[str]:
+    """Say what an entry matches in the last run that tested its targets. The newest come first."""
     own = [leg for leg in records if leg.family in (entry.families or [leg.family])]
     own = [leg for leg in own if entry.fits(leg.cell)]
     if not (legs := [leg for leg in own if leg.run_id == own[0].run_id]):
-        return None
+        yield "No recent run has evidence of them."
+        return
     names = {name for leg in legs for name in leg.failed}
     failed = {name for name in names if matches_any(entry.tests, name)}
-    passes = [pair for leg in legs for pair in leg.passes.items() if pair[0] in entry.tests]
-    passed = {pattern for pattern, _ in passes if "*" not in pattern}
-    most = max((count for _, count in passes), default=0)
-    return Matches(
-        run_id=legs[0].run_id,
-        targets=len({(leg.cell, leg.family) for leg in legs}),
-        failing_targets=len({(leg.cell, leg.family) for leg in legs if failed & set(leg.failed)}),
-        failed=len(failed),
-        passed=max(len(passed), most),
-        unnamed=sum(leg.unnamed for leg in legs),
+    targets = words.count(len({(leg.cell, leg.family) for leg in legs}), "target")
+    failing = len({(leg.cell, leg.family) for leg in legs if failed.intersection(leg.failed)})
+    yield (
+        f"In run {legs[0].run_id} it matches {words.count(len(failed), 'failed test')}, on "
+        f"{failing} of the {targets} with evidence."
     )
+    if unnamed := sum(leg.unnamed for leg in legs):
+        yield f"That evidence leaves {words.count(unnamed, 'failure')} unnamed."
+    # Evidence counts passes by pattern and does not name them, so this is a lower bound.
+    passes = [pair for leg in legs for pair in leg.passes.items() if pair[0] in entry.tests]
+    exact = {pattern for pattern, _ in passes if "*" not in pattern}
+    if passed := max([len(exact), *(count for _, count in passes)]):
+        yield f"It also matches at least {words.count(passed, 'test')} that passed."
+    elif any("*" in pattern for pattern in entry.tests):
+        yield "Evidence does not name the tests that passed, so `*` may match more."

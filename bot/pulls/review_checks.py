@@ -10,7 +10,6 @@ from bot.github.model import Annotation, CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.pulls import Readiness
 from bot.pulls.compare import ChannelChange, Comparison, NewBypass, NewKnownFailure, PlannedTarget
-from bot.pulls.known_failures import Matches
 from bot.pulls.readiness import RuleResult, is_exempt
 
 POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
@@ -111,25 +110,8 @@ def _known(new: NewKnownFailure) -> str:
         f"**{', '.join(new.changes).capitalize() or 'New'}**: "
         f"{words.some((md.code(test, 200) for test in new.tests), 10)} may fail on "
         f"{md.text(where) or 'every target'} until {entry.until} ({md.link('issue', entry.issue)})."
-        f"\n  - It covers {words.count(new.targets, 'target')}. "
-        + " ".join(_matches(new.matches, any("*" in test for test in entry.tests)))
+        f"\n  - It covers {words.count(new.targets, 'target')}. {new.matches}"
     )
-
-
-def _matches(found: Matches | None, has_star: bool) -> Iterator[str]:
-    if found is None:
-        yield "No recent run has evidence of them."
-        return
-    yield (
-        f"In run {found.run_id} it matches {words.count(found.failed, 'failed test')}, on "
-        f"{found.failing_targets} of the {words.count(found.targets, 'target')} with evidence."
-    )
-    if found.unnamed:
-        yield f"That evidence leaves {words.count(found.unnamed, 'failure')} unnamed."
-    if found.passed:
-        yield f"It also matches at least {words.count(found.passed, 'test')} that passed."
-    elif has_star:
-        yield "Evidence does not name the tests that passed, so `*` may match more."
 
 
 def _title(comparison: Comparison) -> str:
