@@ -17,8 +17,12 @@ import bot.metrics
 import handlers.web.metrics
 from bot.config import RepositoryConfig
 from bot.files import MIB
+from bot.gate.reasons import Code
 from bot.policy import automation, model, pulls
 from bot.policy.limits import _ENTRIES, _LARGEST
+from bot.releases.model import Repair, RetentionReport
+from bot.status.board import Blocker
+from bot.status.gaps import Gap
 from handlers.cli.commands import COMMANDS
 from handlers.cli.main import run
 from handlers.commands.table import overview
@@ -168,6 +172,32 @@ def metrics():
     yield table(["Gauge", "Meaning"], ([f"`wheelgate_{name}`", text] for name, text in gauges))
 
 
+def reasons():
+    yield "# Reasons"
+    yield "Each reason of [the gate](../gate.md) has a message, and one of these codes."
+    yield GENERATED
+    for heading, members in re.findall(r"# (.*)\n((?: +\w+ = .*\n)+)", inspect.getsource(Code)):
+        yield f"## {heading}"
+        yield ", ".join(f"`{Code[name]}`" for name in re.findall(r"(\w+) =", members))
+
+
+def status():
+    yield "# Objects in status.json"
+    yield f"[The manual](../dashboard.md#statusjson) has the other fields. {GENERATED}"
+    kinds = {
+        "blockers": Blocker,
+        "policy_lacks": Gap,
+        "repairs": Repair,
+        "retention": RetentionReport,
+    }
+    for name, kind in kinds.items():
+        yield f"## `{name}`"
+        pattern = r'(?m)^    (\w+): ([^=\n]+?)(?: = .*)?\n(?:    """(.*)""")?'
+        fields = re.findall(pattern, inspect.getsource(kind))
+        rows = ([f"`{key}`", f"`{hint}`".replace("|", "or"), note] for key, hint, note in fields)
+        yield table(["Field", "Type", "Note"], rows)
+
+
 def summary_of(package):
     text = ast.get_docstring(ast.parse((ROOT / package / "__init__.py").read_text()))
     line = text.splitlines()[0].removeprefix("Internal: ")
@@ -187,7 +217,7 @@ def tree():
 
 
 def pages():
-    writers = (keys, commands, limits, metrics, tree)
+    writers = (keys, commands, limits, metrics, reasons, status, tree)
     return {HERE / f"{write.__name__}.md": "\n\n".join(write()) + "\n" for write in writers}
 
 
