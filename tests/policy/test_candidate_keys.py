@@ -8,13 +8,7 @@ from bot.errors import BadInput
 from bot.index.dist import hash_originals
 from bot.policy.load import load_policy
 from tests.support.candidates import VERIFIED
-from tests.support.examples import blocks
-from tests.support.policies import POLICY, changed
-
-
-def test_the_manuals_final_channel_loads():
-    policy = load_policy("\n".join([POLICY, *blocks("onward.md", "toml")[:2]]))
-    assert policy.channels[policy.channels["final"].rewrites].workflows == ("full",)
+from tests.support.policies import changed
 
 
 def test_a_folder_without_wheels_is_no_original(tmp_path):

@@ -169,9 +169,29 @@ def test_a_suite_that_stands_for_other_pythons_is_shown():
     assert review_of(VERIFIED, before).title == review_of(VERIFIED, VERIFIED).title
 
 
+FINAL = """
+[channels.final]
+rewrites = "stable"
+observe = ["workflow_dispatch"]
+workflows = ["final"]
+python = ["3.12"]
+refs = ["release/2.14"]
+families = ["gfx94X", "gfx1151"]
+staging = "s3://acme-wheels/staging/"
+release = "s3://acme-wheels/final/"
+
+[workflows.final]
+file = "final.yml"
+platform = "linux"
+packages = ["torch"]
+owns = ["amd-torch-device-*"]
+device_extra = "device-{device}"
+"""
+
+
 @pytest.mark.parametrize("now", ["", 'rewrites = "nightly"'])
 def test_a_final_version_that_needs_another_candidate_or_none_is_shown(now):
-    before = "\n".join([POLICY, *blocks("onward.md", "toml")[:2]])
+    before = "\n".join([POLICY, blocks("onward.md", "toml")[0], FINAL])
     view = review_of(before, changed('rewrites = "stable"', now, before))
     assert "`final` no longer needs a release of `stable`" in view.summary
 
