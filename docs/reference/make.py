@@ -111,7 +111,7 @@ def flags_of(command):
 
 def commands():
     yield "# Commands"
-    yield f"`wheelgate COMMAND --help` explains [a command](../commands.md) and its flags."
+    yield "`wheelgate COMMAND --help` explains [a command](../commands.md) and its flags."
     yield GENERATED
     rows = (
         [f"`{name}`", summary, " ".join(f"`{flag}`" for flag in flags_of(name))]
