@@ -56,7 +56,10 @@ def unless_succeeded(
     subject: str,
     family: str | None,
 ) -> Judgement | None:
-    """Return the outcome and reason for a job that failed or is still open. None if it passed."""
+    """Return the outcome and reason for a job that failed or is still open. None if it passed.
+
+    The reason advises no retry, since it is still shown after a later run has replaced this one.
+    """
     job = history.standing if kind == "job" else history.job
     failed, unfinished, running = _CODES[kind]
     if facts.is_unsettled(job):
@@ -66,29 +69,31 @@ def unless_succeeded(
         ending = _in_words(job)
         step = next((step.name for step in job.steps or () if step.conclusion == "failure"), None)
         where = f" in step '{step}'" if step else ""
-        advice = _advice(history.taken_along)
-        advice += " If its result need not count, list it in ignore_jobs." * (kind == "job")
-        return blocked("failed", failed, f"{subject} {ending}{where}. {advice}", family)
+        sentences = [f"{subject} {ending}{where}."]
+        if history.taken_along:
+            sentences.append(_why_it_stands(history.taken_along))
+        if kind == "job":
+            sentences.append("If its result need not count, list it in ignore_jobs.")
+        return blocked("failed", failed, " ".join(sentences), family)
     if job.done:
         return None
     if facts.finished:
-        message = f"{subject} had not ended when the run did. Retry it."
+        message = f"{subject} had not ended when the run did."
         return blocked("failed", unfinished, message, family)
     if job.status == "in_progress":
         return waiting(running, f"{subject} is running.", family)
     return waiting(Code.WAITING_FOR_RUNNER, f"{subject} is waiting for a runner.", family)
 
 
-def _advice(repeat: Job | None) -> str:
-    if repeat is None:
-        return "Fix the failure, or retry the job."
+def _why_it_stands(repeat: Job) -> str:
+    """Explain why a re-run did not clear a job's failure."""
     again = "passed when it ran again" if repeat.succeeded else "was run again"
     why = "but only because wheelgate re-ran other jobs"
     if repeat.taken_along == "suspected":
         why = "but other jobs were re-run with it and no record says that it was meant to be"
     return (
-        f"It {again}, {why}, so the failure stands. Fix it, or retry it on purpose: "
-        "with wheelgate's retry command or button, or with 'Re-run this job' on GitHub."
+        f"It {again}, {why}, so the failure stands. A re-run counts only if it was asked for, "
+        "with wheelgate's command or button, or with 'Re-run this job' on GitHub."
     )
 
 

@@ -1,6 +1,5 @@
 """One family's results in a channel's recent nights."""
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date
@@ -12,8 +11,6 @@ from bot.status.board import Board
 from bot.status.summary import THE_BUILD, Obstacle
 
 MAX_FAULTS = 10
-_RETRY_ADVICE = re.compile(r"(?<=\.) [^.]*\b[Rr]etry [^.]*\.")
-"""Left out of past failures, whose runs may have been replaced."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,7 @@ class FamilyView:
 
 
 def family_view(board: Board, family: str) -> FamilyView:
+    """Collect a family's outcomes and failures, counting each cell once a night."""
     rows: dict[str, dict[date, tuple[Outcome, int | None]]] = defaultdict(dict)
     faults: dict[tuple[str, str | None], list[tuple[Obstacle, date]]] = defaultdict(list)
     for night in board.nights:
@@ -39,8 +37,7 @@ def family_view(board: Board, family: str) -> FamilyView:
             rows[label][night] = outcome, build.run_id
             for obstacle in result.obstacles:
                 if obstacle.cause == family or (obstacle.cause, outcome) == (THE_BUILD, "missing"):
-                    message = _RETRY_ADVICE.sub("", obstacle.message)
-                    faults[message, obstacle.label].append((obstacle, night))
+                    faults[obstacle.message, obstacle.label].append((obstacle, night))
     commonest = sorted(faults.items(), key=lambda item: -len(item[1]))[:MAX_FAULTS]
     return FamilyView(
         {label: rows[label] for label in sorted(rows, key=version_order)},

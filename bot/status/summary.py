@@ -24,7 +24,7 @@ _RETRYABLE = {
     Code.TEST_UNFINISHED,
     Code.JOB_FAILED,
 }
-"""The reasons that advise a retry."""
+"""The reasons that a retry may clear."""
 
 
 @dataclass(frozen=True, slots=True)

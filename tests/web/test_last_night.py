@@ -126,7 +126,7 @@ async def test_a_run_that_a_later_night_replaced_is_not_offered_for_a_retry(idle
         assert "retry" not in text(browser, ".blockers")
 
     def check_run():
-        assert find(browser, ".retry") == []
+        assert "retry" not in text(browser).lower()
         assert f"run {second.id}" in text(browser, ".notice")
 
     await look(world, browser, f"{CHANNEL}/families/gfx1151", check_family)
