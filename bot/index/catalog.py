@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import cache
 from typing import Literal, NamedTuple
 
+from packaging.utils import canonicalize_version
 from packaging.version import InvalidVersion, Version
 
 from bot.errors import Refused
@@ -115,6 +116,15 @@ def local_variants(store: Store, version: Version) -> list[Version]:
         with suppress(InvalidVersion):
             found.add(Version(name_of(key).removesuffix(".json")))
     return sorted(found)
+
+
+def versions_like(store: Store, wanted: Version) -> list[Version]:
+    """List the versions on record that pip takes for `==wanted`, such as 2.1.0+cpu for 2.1."""
+    found = []
+    for key in store.walk(ENTRIES + canonicalize_version(wanted.base_version)):
+        with suppress(InvalidVersion):
+            found.append(Version(name_of(key).removesuffix(".json")))
+    return [version for version in found if wanted in (version, Version(version.public))]
 
 
 def first_releases(store: Store, destination: Destination, holders: Files) -> list[Release]:

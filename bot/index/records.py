@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from packaging.version import Version
+
 from bot.errors import BadInput, Unavailable
-from bot.index.catalog import holders_of
+from bot.index.catalog import holders_in, holders_of, read_head, versions_like
 from bot.index.ledger import (
     Publication,
     publication_ids,
@@ -14,12 +16,13 @@ from bot.index.ledger import (
     read_yanks,
     readable_publication,
 )
+from bot.policy.refs import version_order
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
-from bot.wheels.layout import Destination
+from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import Receipt
-from bot.wheels.search import key_of, matching
+from bot.wheels.search import key_of, keys_of, matching
 from bot.wheels.yanks import YankLog, placed_files
 
 MAX_HOLDERS = 20
@@ -103,12 +106,17 @@ def wheel_history(
 ) -> WheelHistory:
     """Find the first and the latest promotions that hold a file, as `key_of` reads the query.
 
-    The catalog finds a file's name. A version or a hash takes a read of every receipt.
+    The catalog finds a file's name or a version. A hash takes a read of every receipt.
     """
     store, key = open_store(destination.home), key_of(query)
     if parse_name(key):
         holders = holders_of(store, destination, [key]).values()
         ids = list(dict.fromkeys(holder for found in holders for holder in found.receipts))
+    elif "==" in key and read_head(store).complete:
+        versions = versions_like(store, Version(key.partition("==")[2]))
+        files = holders_in(store, destination, versions).items()
+        holding = (found.receipts for path, found in files if key in keys_of(name_of(path), ""))
+        ids = sorted(set().union(*holding), key=version_order)
     else:
         every = read_all(store, destination, publication_ids(store))
         ids = [found.receipt.id for found in every if matching(key, found.receipt.files)]

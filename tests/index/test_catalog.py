@@ -61,7 +61,11 @@ def test_the_store_calls_are_the_same_with_36_receipts_and_with_many(local, monk
     def calls_of_commands():
         calls.clear()
         wheel_history(local.destination, HOST)
+        for query in (NEW, f"torch=={NEW}"):
+            [found] = wheel_history(local.destination, query).publications
+            assert found.receipt.id == receipt.id
         shared = wheel_history(local.destination, TRITON)
+        assert len(wheel_history(local.destination, "triton==3.3.1").others) == len(shared.others)
         yank(local, "4711")
         yank(local, receipt.id, yanked=False)
         return dict(calls), len(shared.publications), len(shared.others)
