@@ -45,6 +45,8 @@ class Installable:
     """A release's result for the family: one that passed, if any of its runs has one."""
     index_url: str = ""
     gpu_code: tuple[str, ...] = ()
+    hashes: frozenset[str] = frozenset()
+    """The SHA-256 of each file of a release's cell."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class InstallRow:
     known_good: Installable | None
     yanked: Release | None
     """The newest yanked release, if it is newer than `release`."""
+    same_as: str = ""
+    """A channel higher on the page whose commands install the same files as `release`."""
 
 
 @lru_cache(maxsize=1)
@@ -78,6 +82,16 @@ async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[Ins
     reader, wanted = _InstallReader(db, offers, choice.gpu), choice.families(offers.policy)
     targets = ((cell, name) for cell in offers.cells(choice) for name in offers.families(cell))
     return [await reader.row(cell, family) for cell, family in targets if family in wanted]
+
+
+def mark_repeat(row: InstallRow, above: Iterable[tuple[str, InstallRow]]) -> InstallRow:
+    """Set `same_as` from other channels' rows. An onward channel may take only some files."""
+    for channel, other in above:
+        if row.release and other.release and other.release.installs and row.family == other.family:
+            ours, theirs = row.release.hashes, other.release.hashes
+            if row.cell == other.cell and (ours <= theirs or theirs <= ours):
+                return replace(row, same_as=channel)
+    return row
 
 
 class _InstallReader:
@@ -119,6 +133,7 @@ class _InstallReader:
             receipt=promotion_id,
             target=max(results, key=lambda target: target.outcome == "passed"),
             gpu_code=in_order(name for file in record.files for name in file.gpu_code or ()),
+            hashes=frozenset(file.sha256 for file in record.files),
         )
 
     async def _known_good(self, entry: Entry) -> Installable:

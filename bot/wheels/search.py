@@ -1,7 +1,7 @@
 """Search keys of released files, shared by `wheelgate why` and the dashboard's search.
 
 A key is a file's name, its SHA-256, `==VERSION` or `PROJECT==VERSION`, each in one spelling.
-The database stores keys, so a new spelling needs a migration.
+The database stores their hashes, so a new spelling needs a migration.
 """
 
 import re
@@ -17,6 +17,8 @@ from bot.wheels.pages import Link
 from bot.wheels.receipt import ReleasedFile
 
 MAX_QUERY = 2000
+_PIN = re.compile(r"(?:([a-z0-9._-]+)(?:\[.*\])? ?== ?|([a-z][a-z0-9._-]*)[ -])?(\S+)")
+"""A version, alone or after a project as pip prints it: `torch==2.1`, `torch 2.1`, `torch-2.1`."""
 
 
 def keys_of(name: str, sha256: str) -> set[str]:
@@ -29,6 +31,7 @@ def keys_of(name: str, sha256: str) -> set[str]:
 
 
 def matching(key: str, files: Iterable[ReleasedFile]) -> list[ReleasedFile]:
+    """Return the files that a search key finds."""
     return [file for file in files if key in keys_of(file.name, file.sha256)]
 
 
@@ -41,12 +44,13 @@ def key_of(query: str) -> str:
         name = Link(word.replace("\\", "/")).name.removesuffix(".metadata")
         if name.isprintable() and parse_name(name):
             return name
-    text = "".join(words)
-    if digest := re.fullmatch(r"(?:--hash=)?(?:sha256[:=])?([0-9a-f]{64})", text):
+    text = " ".join(words)
+    if digest := re.search(r"(?:^|[ :=])([0-9a-f]{64})(?: |$)", text):
         return digest[1]
-    if pin := re.fullmatch(r"(?:([a-z0-9._-]+)(?:\[.*\])?==)?(.+)", Link(text).path):
+    if pin := _PIN.fullmatch(Link(text).path):
+        project = canonicalize_name(pin[1] or pin[2] or "")
         with suppress(ValueError):
-            return f"{canonicalize_name(pin[1] or '')}=={canonicalize_version(Version(pin[2]))}"
+            return f"{project}=={canonicalize_version(Version(pin[3]))}"
     raise BadInput(
         f"“{query[:80]}” is not a wheel's file name or URL, a version, name==version, "
         "or a SHA-256 of 64 digits."

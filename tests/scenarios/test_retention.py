@@ -63,6 +63,8 @@ async def test_every_view_says_that_a_release_is_removed_and_its_onward_copy_sta
     assert (status, "It was deleted at" in said, "after 30 days" in said) == (0, True, True)
     _, page = await get(world, f"{HOME}/receipts/{untaken.id}")
     assert ("was removed" in page, pip_commands(page)) == (True, [])
+    _, page = await get(world, f"/search?q={untaken.files[0].sha256}")
+    assert ("was removed" in page, "Released, and not yanked" in page) == (True, False)
     with pytest.raises(Refused, match="was removed"):
         await go_on(world, untaken)
 

@@ -1,8 +1,10 @@
 """What the install and search pages say, read over HTTP."""
 
 import re
+from urllib.parse import quote
 
 from bot.releases.model import Decision
+from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY
 from tests.support.recovery import hold
 from tests.web.visits import HOME, TOKEN, get, pip_commands
@@ -65,3 +67,41 @@ async def test_other_reasons_for_no_release(idle_world):
     for query, reason in reasons.items():
         _, page = await get(world, f"/install?{query}")
         assert re.search("<li><b>(.*?)</b>", page)[1] == reason
+
+
+async def test_a_build_that_two_channels_released_is_shown_once(idle_world):
+    world = await idle_world.start(STABLE)
+    await go_on(world, await nightly(world))
+
+    async def stable_section():
+        _, page = await get(world, "/install?gpu=gfx942")
+        return page.partition(">stable</a>")[2]
+
+    shown, _, folded = (await stable_section()).partition("<details")
+    assert pip_commands(shown) == []
+    assert "The same files as in nightly" in folded
+    assert "/stable/" in pip_commands(folded)[0]
+
+    await nightly(world)
+
+    assert len(pip_commands((await stable_section()).partition("<details")[0])) == 1
+
+
+async def test_users_text_stays_text_in_search_results_and_the_sign_in_page(idle_world):
+    idle_world.environ["WHEELGATE_DASHBOARD_TOKEN"] = TOKEN
+    world, markup = await idle_world.start(), '"><script>x</script>'
+    receipt = await nightly(world)
+    yank = Decision(actor=markup, reason=markup, at=world.context.now())
+    await world.db.promotions.set(receipt.id, yanked=yank)
+    name, encoded = quote(receipt.files[0].name), quote(markup, safe="")
+
+    for path in (
+        f"/search?q={encoded}+{name}",
+        f"/search?q={encoded}%00%ff",
+        f"/r/acme/{encoded}/runs/1?{encoded}",
+        f"/sign-in?next=/{encoded}",
+        f"/install?gpu={encoded}",
+    ):
+        status, page = await get(world, path)
+        assert (status < 500, "<script>" in page) == (True, False), path
+    assert "Yanked." in (await get(world, f"/search?q={encoded}+{name}"))[1]

@@ -22,6 +22,9 @@ ENCODED, SHA256 = NAME.replace("+", "%2B"), "0a" * 32
         "2.14",
         "Amd.Torch[device-gfx942] == 2.14.0",
         "amd-torch==2.14.0+rocm7.1",
+        "amd-torch   2.14.0+rocm7.1",
+        "amd-torch-2.14.0+rocm7.1",
+        f"amd-torch==2.14.0 --hash=sha256:{SHA256}",
         SHA256,
         f"sha256:{SHA256.upper()}",
         f"--hash=sha256:{SHA256}",
@@ -38,7 +41,9 @@ def test_a_near_miss_does_not_find_it(query):
     assert key_of(query) not in keys_of(NAME, SHA256)
 
 
-@pytest.mark.parametrize("query", ["", "torch", "torch>=2", SHA256[:-2], "a%00-1.zip", "1" * 5000])
+@pytest.mark.parametrize(
+    "query", ["", "torch", "torch>=2", "2.14 1", SHA256[:-2], "a%00-1.zip", "1" * 5000]
+)
 def test_anything_else_is_refused(query):
     with pytest.raises(BadInput, match=r"is not a wheel's file name|at most 2000"):
         key_of(query)

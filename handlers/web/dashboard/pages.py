@@ -20,8 +20,8 @@ from bot.status.absences import absences, recent_cells
 from bot.status.board import Board
 from bot.status.boards import read_board, run_summaries
 from bot.status.family import family_view
-from bot.status.installs import install_rows, read_offers
-from bot.status.offers import Choice, Options, options_of
+from bot.status.installs import InstallRow, install_rows, mark_repeat, read_offers
+from bot.status.offers import Choice, Offers, Options, options_of
 from bot.status.summary import summarise_build
 from bot.wheels.search import key_of, matching
 from handlers.web.access import (
@@ -223,10 +223,11 @@ async def install(request: web.Request, viewer: Viewer) -> web.Response:
     built = (cell for _, board in channels for cell in recent_cells(board))
     options = await asyncio.to_thread(options_of, [offers for offers, _ in channels], built)
     choice = _choice(request, options)
-    sections = [
-        (offers, await install_rows(db, offers, choice), absences(offers, board, choice))
-        for offers, board in channels
-    ]
+    sections: list[tuple[Offers, list[InstallRow], object]] = []
+    for offers, board in channels:
+        above = [(other.name, row) for other, rows, _ in sections for row in rows]
+        rows = [mark_repeat(row, above) for row in await install_rows(db, offers, choice)]
+        sections.append((offers, rows, absences(offers, board, choice)))
     return await page(
         request, "install.html", options=options, choice=choice, sections=sections, until=None
     )

@@ -109,7 +109,6 @@ TEMPLATES.globals |= {
     "shared_notes": shared_notes,
     "NOT_FAMILIES": (THE_BUILD, THE_RUN),
     "jobs_behind": jobs_behind,
-    "plain": plain,
     "short_labels": short_labels,
     "tested": tested,
     "release_results": release_results,
