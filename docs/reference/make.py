@@ -6,7 +6,6 @@ import json
 import re
 import tomllib
 from contextlib import redirect_stdout, suppress
-from importlib import import_module
 from io import StringIO
 from pathlib import Path
 
@@ -16,10 +15,7 @@ from prometheus_client.metrics import MetricWrapperBase
 import bot.metrics
 import handlers.web.metrics
 from bot.config import RepositoryConfig
-from bot.files import MIB
-from bot.gate.reasons import Code
 from bot.policy import automation, model, pulls
-from bot.policy.limits import _ENTRIES, _LARGEST
 from bot.releases.model import Repair, RetentionReport
 from bot.status.board import Blocker
 from bot.status.gaps import Gap
@@ -43,39 +39,6 @@ TABLES = {
     "[commands]": pulls.Commands,
     "[readiness]": pulls.Readiness,
     "[repositories.NAME]": RepositoryConfig,
-}
-# The modules whose MAX_ constants bound each input.
-INPUTS = {
-    "A policy, or the server's config": [
-        "bot.document",
-        "bot.policy.limits",
-        "bot.policy.legs",
-        "bot.policy.plan",
-        "bot.wheels.known_failures",
-        "bot.config",
-    ],
-    "The review of a policy": ["bot.pulls.trial", "bot.pulls.compare"],
-    "Artifacts with manifests or evidence": ["bot.github.artifacts"],
-    "A build": ["bot.wheels.manifest", "bot.wheels.metadata"],
-    "An sdist": ["bot.wheels.sdists"],
-    "A test environment, or a pip install report": [
-        "bot.wheels.install_report",
-        "handlers.job.evidence",
-        "handlers.job.distributions",
-        "handlers.job.gpus",
-    ],
-    "JUnit reports": ["handlers.job.junit_files", "bot.wheels.junit"],
-    "A saved job list": ["handlers.cli.verdict", "bot.github.joblist"],
-    "A history CSV": ["bot.history.recorded", "bot.history.spreadsheet", "bot.history.target_sets"],
-    "A store": ["bot.store.base"],
-    "A page that a variable is read from": ["bot.builds.variables"],
-    "A webhook": ["handlers.web.webhook"],
-    "Commands": [
-        "handlers.commands.flow",
-        "handlers.commands.arguments",
-        "handlers.commands.building",
-        "handlers.cli.release",
-    ],
 }
 
 
@@ -127,32 +90,6 @@ def commands():
         yield table(["Input", "Meaning"], rows)
 
 
-def amount(value):
-    return f"{value // MIB:,} MiB" if value % MIB == 0 else f"{value:,}"
-
-
-def limits_of(name):
-    """Yield a row for each MAX_ constant that a module defines."""
-    module = import_module(name)
-    pattern = r'(?m)^(MAX_[\w, ]+) = .*\n(?:"""(.*)""")?'
-    for constants, note in re.findall(pattern, inspect.getsource(module)):
-        for constant in constants.split(", "):
-            link = f"[`{constant}`](../../{name.replace('.', '/')}.py)"
-            yield [link, amount(getattr(module, constant)), note]
-
-
-def limits():
-    yield "# Limits"
-    yield f"[The manual](../limits.md) says what happens beyond them. {GENERATED}"
-    for heading, modules in INPUTS.items():
-        yield f"## {heading}"
-        yield table(["Limit", "Value", "Note"], (r for name in modules for r in limits_of(name)))
-    yield "## Keys of a policy"
-    rows = [[f"`{key}`", f"{most:,} entries"] for key, most in _ENTRIES.items()]
-    rows += [[f"`{key}`", f"{most:,}"] for key, most in _LARGEST.items()]
-    yield table(["Key", "At most"], rows)
-
-
 def metrics():
     yield "# Metrics"
     yield f"`GET /metrics` serves these in Prometheus's format. {GENERATED}"
@@ -171,15 +108,6 @@ def metrics():
     yield "## Read from the database"
     gauges = re.findall(r'"(\w+)": \(\s*"([^"]+)"', inspect.getsource(handlers.web.metrics))
     yield table(["Gauge", "Meaning"], ([f"`wheelgate_{name}`", text] for name, text in gauges))
-
-
-def reasons():
-    yield "# Reasons"
-    yield "Each reason of [the gate](../gate.md) has a message, and one of these codes."
-    yield GENERATED
-    for heading, members in re.findall(r"# (.*)\n((?: +\w+ = .*\n)+)", inspect.getsource(Code)):
-        yield f"## {heading}"
-        yield ", ".join(f"`{Code[name]}`" for name in re.findall(r"(\w+) =", members))
 
 
 def status():
@@ -218,7 +146,7 @@ def tree():
 
 
 def pages():
-    writers = (keys, commands, limits, metrics, reasons, status, tree)
+    writers = (keys, commands, metrics, status, tree)
     return {HERE / f"{write.__name__}.md": "\n\n".join(write()) + "\n" for write in writers}
 
 

@@ -48,7 +48,7 @@ def test_every_link_leads_somewhere(page):
 
 def test_every_reason_of_the_gate_is_documented():
     gate = "".join(path.read_text() for path in (ROOT / "bot/gate").glob("*.py"))
-    page = (ROOT / "docs/reference/reasons.md").read_text()
+    page = (ROOT / "docs/reasons.md").read_text()
 
     given = {Code[name] for name in re.findall(r"\bCode\.(\w+)", gate)}
     assert [code for code in given if f"`{code}`" not in page] == []

@@ -115,7 +115,8 @@ def test_a_wheel_leads_to_its_receipt_by_name_path_or_url(site):
     receipt = site.promote(site.staged(NEW))
     for name in (HOST, f"C:\\dist\\{HOST}", f"http://127.0.0.1/{site.links('torch')[1].href}"):
         assert find_receipts(site.destination, name) == [receipt]
-    assert find_receipts(site.destination, "torch") == []
+    with pytest.raises(BadInput, match="is not a wheel's file name"):
+        find_receipts(site.destination, "torch")
 
 
 @pytest.mark.parametrize("seed", range(3))
