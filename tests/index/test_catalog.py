@@ -61,11 +61,7 @@ def test_the_store_calls_are_the_same_with_36_receipts_and_with_many(local, monk
     def calls_of_commands():
         calls.clear()
         wheel_history(local.destination, HOST)
-        for query in (NEW, f"torch=={NEW}"):
-            [found] = wheel_history(local.destination, query).publications
-            assert found.receipt.id == receipt.id
         shared = wheel_history(local.destination, TRITON)
-        assert len(wheel_history(local.destination, "triton==3.3.1").others) == len(shared.others)
         yank(local, "4711")
         yank(local, receipt.id, yanked=False)
         return dict(calls), len(shared.publications), len(shared.others)
@@ -79,6 +75,23 @@ def test_the_store_calls_are_the_same_with_36_receipts_and_with_many(local, monk
 
     assert calls_of_commands() == (few[0], MAX_HOLDERS, many - MAX_HOLDERS)
     assert sum(few[0].values()) < 120
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [(NEW, 1), (f"torch=={NEW}", 1), ("2.0.1.0", 1), (f"triton=={NEW}", 0), ("triton 3.3.1", 30)],
+)
+def test_a_version_is_found_without_reading_other_receipts(local, monkeypatch, query, count):
+    add_nights(local, promote(local, NEW), range(1, 30))
+    store, keys = type(local.release), []
+    real = store.read
+    monkeypatch.setattr(store, "read", lambda self, key: keys.append(key) or real(self, key))
+
+    found = wheel_history(local.destination, query)
+
+    assert len(found.publications) + len(found.others) == count
+    read = [key for key in keys if "/receipts/" in key]
+    assert len(read) == min(count, MAX_HOLDERS)
 
 
 def test_a_store_of_the_first_release_is_read_as_it_is_and_gets_a_catalog_at_a_yank(site):

@@ -67,6 +67,7 @@ async def test_the_dashboard_opens_each_old_release(world):
     assert set(pages.values()) == {200}
     for name, channel in releases.items():
         assert f"/r/acme/wheels/receipts/{receipt_of(world, name, channel)['id']}" in pages
+        assert await views.is_found_by_search(world, receipt_of(world, name, channel))
 
 
 async def test_the_stores_pass_a_deep_audit_and_nothing_is_built_again(world):

@@ -58,6 +58,14 @@ async def test_the_dashboard_opens_each_old_run(world):
     )
 
 
+async def test_search_finds_each_old_release(world):
+    old = [
+        r for run in world.repo.runs if world.is_old(run) for r in world.receipts_of(run, "nightly")
+    ]
+
+    assert {await views.is_found_by_search(world, receipt) for receipt in old} == {True}
+
+
 async def test_the_tracking_issue_is_kept_up_and_no_other_is_opened(world):
     own = [each for each in world.repo.issues.values() if each.author == world.github.bot_login]
 

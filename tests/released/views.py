@@ -43,6 +43,12 @@ async def open_pages(world):
     return statuses
 
 
+async def is_found_by_search(world, receipt):
+    """True if the search page finds a stored receipt by one of its files' hashes."""
+    page = await fetch(world, f"/search?q={receipt['cells'][0]['files'][0]['sha256']}")
+    return f"/receipts/{receipt['id']}" in page.text
+
+
 def _data(text):
     return json.loads(
         text, object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k not in PROSE}

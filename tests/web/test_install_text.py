@@ -6,7 +6,7 @@ from urllib.parse import quote
 from bot.releases.model import Decision
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY
-from tests.support.recovery import hold
+from tests.support.recovery import hold, restart
 from tests.web.visits import HOME, TOKEN, get, pip_commands
 
 
@@ -105,3 +105,12 @@ async def test_users_text_stays_text_in_search_results_and_the_sign_in_page(idle
         status, page = await get(world, path)
         assert (status < 500, "<script>" in page) == (True, False), path
     assert "Yanked." in (await get(world, f"/search?q={encoded}+{name}"))[1]
+
+
+async def test_search_finds_a_release_after_the_database_is_lost(world):
+    receipt = await nightly(world)
+
+    await restart(world, restored=False)
+    await world.settle()
+
+    assert receipt.id in (await get(world, f"/search?q={receipt.files[0].sha256}"))[1]
