@@ -107,7 +107,7 @@ def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
 
 
 def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
-    """A finding for each change, except for a missing upload time, which older links lack."""
+    """Turn each page correction into a finding. Missing upload times are normal in old links."""
     faults = (change for change in changes if change.code != "undated")
     return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
 
@@ -133,7 +133,7 @@ def _unfinished(store: Store, receipt_id: str, keys: Collection[str]) -> AuditFi
 
 
 def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[AuditFinding]:
-    """Find the entries that lack a receipt. A store with no catalog gets one at the next write."""
+    """Report catalog entries that omit a receipt. A missing catalog is built at the next write."""
     if not catalog.read_head(store).complete:
         return []
     entries = catalog.entries_of(receipts)

@@ -1,4 +1,4 @@
-"""Checking that some cells can ship together, which gives their plan. Nothing here writes."""
+"""Checking that cells can be released together, and planning their promotion. Read-only."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ from bot.wheels.set_faults import set_problems
 from bot.wheels.warnings import shadow_warning, tag_warning, uneven_requirements
 
 MAX_SIDECARS = 4
-"""How many released wheels of a version are compared with a new one."""
+"""The most released wheels of one version whose requirements are compared with a new wheel's."""
 
 
 def prepare(
@@ -40,7 +40,10 @@ def prepare(
     contents: Contents,
     open_source: Callable[[str], Store] = open_store,
 ) -> Plan:
-    """Check that all these cells can ship together. Each cell is its manifests."""
+    """Check that these cells can ship together, and return the plan of their promotion.
+
+    Each cell is given as a list of its manifests.
+    """
     if bad := tuple(_bad_cells(cells, destination)):
         return Plan(destination, bad)
     manifests = [manifest for cell in cells for manifest in cell]
@@ -156,8 +159,8 @@ def _released_files(
 def _shadowed(
     build: WheelSet, items: Sequence[Item], batch: Sequence[Item], links: Mapping[str, list[Link]]
 ) -> Iterator[str]:
-    """Warn of each file to which pip will prefer another, be it released or in this `batch`."""
-    # A wheel that an extra pins is never picked by its rank.
+    """Warn of each new file that pip would skip for a released file or another in `batch`."""
+    # pip cannot prefer another version of a wheel that an extra pins.
     pinned = {canonicalize_name(each.name) for _, extra, each in build.requirements if extra}
     for item in (item for item in items if item.wheel.project not in pinned):
         page = links[item.folder] + [other.link for other in batch if other.folder == item.folder]

@@ -39,7 +39,7 @@ class NameCheck:
         first = {item.key: item for item in reversed(staged)}
         shipping = in_parallel(self._released_or_staged, reversed(first.values()))
         self.items = {item.key: item for item in shipping}
-        """By key, the file that ships there."""
+        """The file that will be released under each store key."""
         folders = sorted({item.folder for item in shipping})
         seen = in_parallel(Pages(self.store).read, folders, self.store.pages_at_once)
         self.pages = dict(zip(folders, seen, strict=True))
@@ -56,7 +56,7 @@ class NameCheck:
                 self._check_kept(item, holders.get(item.key), yanks)
 
     def _released_or_staged(self, item: Item) -> Item:
-        """The released file of that name if there is one, or else the staged one."""
+        """Return the released file with this item's name if there is one, or else the item."""
         if (info := self.store.stat(item.key)) is None:
             return item
         with unchanging(self.store, item.key):
@@ -66,16 +66,16 @@ class NameCheck:
         return replace(item, wheel=wheel, info=info, sha256=sha256, source=None)
 
     def _may_keep(self, item: Item) -> bool:
-        """Whether other bytes under its name may ship in its place."""
+        """Whether a file of the same name but with other bytes may ship in place of this item."""
         return is_sdist(item.wheel.name) or self._contents.keeps(item.wheel.project)
 
     def _competing_links(self, folder: str) -> list[Link]:
-        """A page's links to the versions that ship, and to those that pip may prefer."""
+        """Return a page's links to the versions being released, and to any that pip may prefer."""
         versions = {str(x.wheel.version) for x in self.items.values() if x.folder == folder}
         return self.pages[folder].merged.of_versions(*map(same_or_preferred, versions))
 
     def _check_absent(self, holders: Mapping[str, Holders], yanked: Collection[str]) -> None:
-        """Refuse a name that retention removed, or that a yank took away with other bytes."""
+        """Refuse a file name that retention removed, or that a yanked file with other bytes had."""
         removed = removed_names(self._destination, holders)
         for key, item in sorted(self.items.items()):
             name = item.wheel.name
@@ -95,12 +95,12 @@ class NameCheck:
         return bool(hidden and (hidden.checksum or hidden.recorded) not in (None, item.sha256))
 
     def _check_file(self, staged: Item, *, is_yanked: bool) -> None:
-        """Compare a staged file with the one that ships under its name, and with that's links."""
+        """Report conflicts of a staged file with the file and links that have the same name."""
         final, name = self.items[staged.key], staged.wheel.name
         holder = "Another cell of this run" if final.source else "The release store"
         listed = [link for link in self.links[final.folder] if link.name == name]
         differs = final.sha256 != staged.sha256
-        if differs and is_sdist(name):  # Its bytes hold the time of its build.
+        if differs and is_sdist(name):  # An sdist's bytes include its build time.
             differs = self._sdist_digest(final) != self._sdist_digest(staged)
         if differs and staged.spare:
             self.warnings.append(f"{holder} already has {name} with other contents, which ships.")
@@ -127,7 +127,10 @@ class NameCheck:
             )
 
     def _check_kept(self, item: Item, held: Holders | None, yanks: YankLog) -> None:
-        """Keep only released bytes, and none that an unfinished promotion left behind."""
+        """Check that a stored file which ships in place of a staged one was really released.
+
+        A file that an unfinished promotion left behind makes this promotion wait, or is refused.
+        """
         name = item.wheel.name
         if held is None:
             # An older wheelgate copied its files before it wrote any record of them.

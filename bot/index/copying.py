@@ -16,17 +16,17 @@ from bot.wheels.layout import Destination
 from bot.wheels.yanks import placed_files
 
 Ahead = Mapping[str, Upload]
-"""By key, the uploads that were copied while the tests ran, and lack only their completion."""
+"""Multipart uploads that were copied during the tests and only need completing, by store key."""
 
 
 def write_sidecar(store: Store, item: Item) -> None:
-    """Write a file's `.metadata`, unconditionally: the file never changes, so writers agree."""
+    """Write a wheel's `.metadata` file. All writers write the same bytes, so it needs no guard."""
     if item.wheel.has_sidecar:
         store.put(f"{item.key}.metadata", item.wheel.metadata)
 
 
 def abort_begun(destination: Destination, receipt_id: str) -> None:
-    """Abort the uploads of a promotion that has a draft and will not be finished."""
+    """Abort the open multipart uploads of a promotion that began and will never finish."""
     if begun := publication_of(destination, receipt_id):
         files = placed_files(begun.receipt, destination)
         sizes = {key: file.size for key, (_, file) in files.items()}
@@ -40,17 +40,23 @@ class Copier:
     ahead: Ahead = field(default_factory=dict)
 
     def copy(self, items: Iterable[Item]) -> None:
-        """Write the files and their sidecars, for pages that wheelgate writes afterwards."""
+        """Copy the files and then their `.metadata` sidecars, before any page links to them."""
         items = _largest_first(items)
         in_parallel(self._copy, items)
         in_parallel(partial(write_sidecar, self.store), items)
 
     def copy_for_generator(self, items: Iterable[Item]) -> None:
-        """Write each sidecar before its file, since another tool lists a file as it lands."""
+        """Copy files to a store whose pages another tool generates.
+
+        That tool may list a file at once, so each `.metadata` sidecar is written first.
+        """
         in_parallel(self._copy_sidecar_first, _largest_first(items))
 
     def abort_leftovers(self, items: Iterable[Item], *, resumed: bool) -> None:
-        """Abort the uploads that earlier tries left. `resumed` says that the draft was there."""
+        """Abort multipart uploads left by earlier tries.
+
+        `resumed` means that an earlier try had stored the promotion's draft receipt.
+        """
         if self.ahead and not resumed:
             return  # The flow that copied ahead aborts them, after the release.
         sizes = {item.key: item.info.size for item in items}

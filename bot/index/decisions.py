@@ -26,7 +26,7 @@ UNKNOWN_ACTOR, UNKNOWN_REASON = "Someone", "The reason is encrypted with another
 
 
 def cipher_of(private_key: str) -> Fernet:
-    """The log's cipher. Its key is derived from the App's PEM key, whatever its line ends."""
+    """Derive the decision log's cipher from the App's PEM key, ignoring its line endings."""
     secret = f"wheelgate decisions {''.join(private_key.split())}"
     return Fernet(urlsafe_b64encode(sha256(secret.encode()).digest()))
 
@@ -35,7 +35,10 @@ class DecisionRecord(Model):
     repository: str
     channel: str
     action: Literal["hold", "resume", "discard", "cancel"]
-    """A cancel ends only what has yet to ship in its channel. A discard also stops releases."""
+    """A cancel stops only a run's unreleased files in one channel.
+
+    A discard also stops what the run has released from going further.
+    """
     actor: str
     reason: str
     at: datetime
@@ -47,7 +50,7 @@ class DecisionRecord(Model):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """The fields that identify a record. The repository may be renamed, so it is left out."""
+        """The fields that identify a decision. The repository may be renamed, so it is omitted."""
         return self.channel, self.action, self.actor, self.reason, self.at, self.run_id
 
     def encrypt(self, cipher: Fernet | None) -> Self:
@@ -67,26 +70,32 @@ class DecisionRecord(Model):
 
 
 class ChannelStops(Model):
-    """The holds and discards that stop a channel's releases, with those of earlier channels."""
+    """The holds and discards that block a channel's releases, including upstream channels'."""
 
     repository: str
     channel: str
     records: tuple[DecisionRecord, ...]
     seen: int
-    """How many of the log's own records this takes into account."""
+    """How many records the decision log had when this summary was written."""
 
 
 class DecisionLog(Model):
     schema_version: Literal[1] = 1
     records: tuple[DecisionRecord, ...] = ()
-    """In the order of their arrival. A resume ends the holds before it, whatever their times."""
+    """The decisions in order of arrival.
+
+    A resume ends the holds before it, whatever their times.
+    """
     stops: tuple[ChannelStops, ...] = ()
-    """For `fetch`, which knows neither the policy nor any other store."""
+    """Each channel's holds and discards, for `wheelgate fetch`, which cannot read the policy.
+
+    Nor can it read the stores of upstream channels.
+    """
 
     @field_validator("records")
     @classmethod
     def _mark_cancels(cls, records: Sequence[DecisionRecord]) -> tuple[DecisionRecord, ...]:
-        """Read as cancels the discards that an older, unencrypted log has in their place."""
+        """Convert to cancels the records that older versions of wheelgate logged as discards."""
         return tuple(
             r.replace(action="cancel") if r.run_id and r.reason == f"Cancelled by {r.actor}." else r
             for r in records
@@ -103,9 +112,10 @@ def read_decisions(
 def add_decisions(
     destination: Destination, records: Sequence[DecisionRecord], cipher: Fernet | None
 ) -> Sequence[DecisionRecord]:
-    """Append those that the log lacks, encrypt any in plain text, and return all, decrypted.
+    """Append new records to the decision log, and return the whole log, decrypted.
 
-    With no cipher the records are stored in plain text, so they must be public already.
+    Any plain-text records are encrypted too. With no cipher the records are stored in plain text,
+    so they must be public already.
     """
 
     def appended(log: DecisionLog) -> DecisionLog:
@@ -118,7 +128,7 @@ def add_decisions(
 
 
 def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
-    """The other channels whose records are in the same folder as a channel's."""
+    """Name the other channels that keep their records in the same store folder as `channel`."""
     homes = {name: each.destination.home for name, each in policy.channels.items() if each.release}
     return frozenset(name for name in homes if homes[name] == homes[channel]) - {channel}
 
@@ -126,15 +136,16 @@ def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
 def of_channel(
     records: Iterable[DecisionRecord], names: Collection[str], others: Collection[str]
 ) -> list[DecisionRecord]:
-    """One channel's records: those under the repository's `names`, but for `others` channels'.
+    """Select one channel's decisions: all of the repository's, except the `others` channels'.
 
-    So the records of a channel that was renamed pass to the channel that took its store.
+    `names` are the repository's current and former names. Selecting by exclusion lets a renamed
+    channel keep its records.
     """
     return [r for r in records if r.repository.lower() in names and r.channel not in others]
 
 
 def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:
-    """The holds that no resume has ended. `records` are one channel's, under any of its names."""
+    """Return the holds that no resume has ended, given all of one channel's decision records."""
     holds: list[DecisionRecord] = []
     for record in records:
         if record.action == "hold":
@@ -181,7 +192,7 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
 
 
 def what_stops(log: DecisionLog, receipt: Receipt) -> DecisionRecord | None:
-    """The decision that stops a release's fetch: its run's discard, or else a channel's hold."""
+    """Return the decision that forbids fetching a release: its run's discard, or else a hold."""
     key = receipt.repository.lower(), receipt.channel
     # If its channel or repository was renamed since, any entry may be the one that is meant.
     entries = [e for e in log.stops if (e.repository, e.channel) == key] or log.stops
@@ -194,6 +205,6 @@ def what_stops(log: DecisionLog, receipt: Receipt) -> DecisionRecord | None:
 
 
 def _in_force(records: Sequence[DecisionRecord], channel: str) -> list[DecisionRecord]:
-    """A channel's standing holds and its discards, without actors and reasons."""
+    """Return a channel's active holds and its discards, with actors and reasons blanked."""
     found = [*standing_holds(records, channel), *(r for r in records if r.action == "discard")]
     return [each.replace(channel=channel, actor="", reason="", encrypted=None) for each in found]

@@ -35,10 +35,11 @@ def dependency_links(
     elsewhere: Callable[[Need], bool],
     warn: Callable[[str], object],
 ) -> dict[str, list[Link]]:
-    """By project, absolute links to what the build may need, and to no other build's wheel.
+    """Collect, by project, a dependency index's links to the packages that a build may need.
 
-    Raises BadInput if the URL is no package index. A pin that an index lacks may only be late,
-    so it gets a warning, unless it is met `elsewhere`.
+    Links are absolute, and other builds' wheels are left out. Raises BadInput if the URL is no
+    package index. A pinned version that the index lacks may only be late, so it gets a warning,
+    unless `elsewhere` says that another index has it.
     """
     scheme, _, rest = index_url.partition("://")
     if scheme not in ("http", "https", "file") or "@" in rest.partition("/")[0]:
@@ -75,7 +76,7 @@ class _Index:
         self.pins: set[Version | None] = set()
         self.unpinned: set[str] = set()
         self.asked: dict[str, set[SpecifierSet]] = defaultdict(set)
-        """By project, the versions that are offered even with the local version of this build."""
+        """By project, required versions to link even if they share this build's local version."""
         self.pages: dict[str, list[Link]] = {}
         self.expected: dict[str, list[Link]] = defaultdict(list)
         self.followed: set[Requirement] = set()
@@ -85,9 +86,9 @@ class _Index:
         self.listed = sorted(filter(is_normalized_name, names))
 
     def exists(self) -> bool:
-        """Whether some project's page lists a file of it, or the root is that of an empty index.
+        """Whether the URL is a package index: a project page lists a file, or the index is empty.
 
-        A status cannot tell: S3 answers 403 both for an absent key and to a stranger.
+        The HTTP status cannot tell: S3 answers 403 both for a missing key and for denied access.
         """
         if _API_VERSION in self.root.data and not _links(self.root):
             return True
@@ -102,14 +103,14 @@ class _Index:
         self.pages.update(zip(new, in_parallel(self._page, new), strict=True))
 
     def follow(self, requirements: Iterable[Requirement], *, direct: bool = False) -> None:
-        """Load these requirements' pages, and those of what they require in turn."""
+        """Load the index pages of these requirements and of their transitive dependencies."""
         while pending := [x for x in requirements if canonicalize_name(x.name) not in self.built]:
             for each in pending:
                 project, pin = canonicalize_name(each.name), pinned_version(each)
                 self.pins.add(pin)
                 if not pin:
                     self.unpinned.add(project)
-                # What the build itself requires may be a wheel that it should have held.
+                # A direct requirement may be a wheel that the build itself should have included.
                 if not direct or project == "torch" or (pin and not pin.local):
                     self.asked[project].add(each.specifier)
             fresh = set(pending) - self.followed
@@ -126,9 +127,10 @@ class _Index:
         return not (need.own or need.is_met_by(self.pages.get(need.project, ())))
 
     def anticipate(self, pin: Requirement) -> bool:
-        """Link to where a version that is yet to come will lie, going by the latest one.
+        """Add links for a pinned version that is not published yet, and return whether any exist.
 
-        The same goes for the projects that share its versions, as `rocm-sdk-core` does `rocm`'s.
+        The URLs are guessed from the latest version's. Projects that are versioned together, such
+        as `rocm` and `rocm-sdk-core`, get such links too.
         """
         project, coming = canonicalize_name(pin.name), pinned_version(pin)
         latest = max(filter(None, (link.version for link in self._usable(project))), default=None)
@@ -161,7 +163,7 @@ class _Index:
         return not required or any(label in f".{version.local}." for label in self.labels)
 
     def _requires(self, requirement: Requirement) -> list[Requirement]:
-        """What the best file for a requirement requires, under each Python."""
+        """List the dependencies of the best match for a requirement, for each of the Pythons."""
         links, found = self.offered(canonicalize_name(requirement.name)), []
         for environment in self.environments:
             usable = {x.version: x for x in links if environment.satisfies(x, requirement)}
@@ -175,7 +177,7 @@ class _Index:
         return found
 
     def _required_by(self, link: Link) -> list[Requirement]:
-        """The files of one version are taken to have the same requirements, as uv takes them."""
+        """Read a linked file's requirements. Like uv, assume that a version's files all agree."""
         key = f"{project_of(link.name)} {link.version}"
         if key not in self._lines:
             try:
@@ -206,7 +208,7 @@ def _links(page: Fetched) -> list[Link]:
 
 
 def _renamed(link: Link, old: Version, new: Version) -> Link | None:
-    """A link to another version of a file, whose hash nobody knows yet."""
+    """Guess the link to version `new` of a file from its link for version `old`, with no hash."""
     href = link.href.partition("#")[0]
     for safe in ("", "+!"):
         before, after = (quote(str(version), safe) for version in (old, new))

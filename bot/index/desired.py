@@ -1,4 +1,4 @@
-"""The pages of a release store, as they follow from its records."""
+"""Working out from a release store's records what its index pages should show."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,24 +15,30 @@ from bot.wheels.yanks import YankLog
 
 @dataclass(frozen=True)
 class Records:
-    """What the ledger says of some files: all of them for an audit, else those at hand."""
+    """The facts about a set of released files from which their index pages are derived.
+
+    An audit passes all of a store's files, and other callers only the files that they change.
+    """
 
     links: Mapping[str, Link] = field(default_factory=dict)
     """By key, the link of each released file that is in the store."""
     removed: Collection[str] = ()
     """The keys of files that retention has removed."""
     others: Collection[str] = ()
-    """The keys of further files, of which only the marks are wanted."""
+    """The keys of further files whose links only need their yank or superseded marks updated."""
     wheels: Sequence[Wheel] = ()
-    """The metadata of these files, which puts their pages in order."""
+    """The files' metadata, used to write their pages in dependency order."""
     folders: Collection[str] = ()
-    """Further pages that their index's root page must name."""
+    """The folders of further project pages that the root page must link to."""
 
 
 def desired(
     destination: Destination, records: Records, yanks: YankLog, rivals: RivalLog
 ) -> dict[str, WantedPage]:
-    """By folder, what each page must show of these files and of their rivals."""
+    """Work out, by folder, what each index page must show for the files in `records`.
+
+    The pages also cover competing builds in `rivals`, which may need a superseded mark.
+    """
     links: dict[str, dict[str, Link]] = defaultdict(dict)
     marks: dict[str, dict[str, str | None]] = defaultdict(dict)
     ranks: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -68,7 +74,7 @@ def desired(
 
 
 def in_waves(keys: Iterable[str], wheels: Sequence[Wheel]) -> list[list[str]]:
-    """Group keys in dependency order. Projects that `wheels` lacks come last."""
+    """Group file keys into batches, dependencies first. Projects not in `wheels` come last."""
     by_project = defaultdict(list)
     for key in sorted(keys):
         by_project[project_of(name_of(key))].append(key)
@@ -79,6 +85,6 @@ def in_waves(keys: Iterable[str], wheels: Sequence[Wheel]) -> list[list[str]]:
 
 
 def _split(folder: str) -> tuple[str, str]:
-    """A page's index and project."""
+    """Split a page's folder into its index prefix and its project name."""
     index, slash, project = folder.rstrip("/").rpartition("/")
     return index + slash, project

@@ -25,23 +25,23 @@ class WantedPage:
 
     links: Mapping[str, Link] = field(default_factory=dict)
     marks: Mapping[str, str | None] = field(default_factory=dict)
-    """Each file's yank reason, or None after an unyank. A mark that is not listed stays."""
+    """Each file's yank reason, or None after an unyank. Unlisted files keep their yank state."""
     superseded: Mapping[str, bool] = field(default_factory=dict)
     """Whether each competing build is marked as superseded. A yank takes precedence."""
     gone: Collection[str] = ()
     whole: bool = False
-    """The page is exactly `links`, with their own marks."""
+    """If set, the page must have exactly `links`, and every other link is removed."""
     optional: bool = False
-    """The page is left alone if another tool wrote it."""
+    """If set, the page is left alone when another tool wrote it."""
     wave: int = 0
-    """A project's dependencies have lower waves, and the root page has the highest."""
+    """The page's place in the write order: dependencies first, and the root page last."""
 
     @property
     def may_withdraw(self) -> bool:
         return self.whole or bool(self.gone) or any(x is not None for x in self.marks.values())
 
     def corrected(self, name: str, old: Sequence[Link]) -> list[Link]:
-        """The links that a name should have in place of these."""
+        """Return the links that the page should have for a file name, given its `old` links."""
         link = self.links.get(name)
         if name in self.gone or self.whole:
             return [link] if link and name not in self.gone else []
@@ -58,7 +58,7 @@ class WantedPage:
 
 @dataclass(frozen=True)
 class Change:
-    """The correction of one name on a page."""
+    """A correction to the links of one file name on an index page."""
 
     folder: str
     name: str
@@ -89,10 +89,11 @@ def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
 
 
 def due_first(changes: Sequence[Change]) -> list[Change]:
-    """The changes of a page to make in the first pass, before any page gains a link.
+    """Select the changes to a page that must be made before any page gains a link.
 
-    A page that only loses is corrected at once, so a yank and the marks that it lifts are one
-    write. One that also gains keeps its marks for the write that brings the new link.
+    If the page gains a link, only its removals are made now, and its yank marks are written with
+    the new link. Otherwise a removal or yank makes all its changes due, so that a yank and the
+    superseded marks that it clears take one write.
     """
     if any(change.code == "missing_link" for change in changes):
         return [change for change in changes if not change.links]

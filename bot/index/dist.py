@@ -45,7 +45,7 @@ class HashedFile:
 
 
 def read_dist(dist: Path, sdists: bool, left_out: Callable[[str, str], object]) -> list[Wheel]:
-    """The files to stage. `left_out` gets the name of each other one, and the reason."""
+    """Read the wheels and sdists to stage. `left_out` gets each skipped name, with the reason."""
     chosen, has_sdist = [], False
     for path in sorted(dist.glob("*")):
         like_sdist = is_sdist(path.name) and parse_name(path.name) is not None
@@ -81,9 +81,10 @@ def read_dist(dist: Path, sdists: bool, left_out: Callable[[str, str], object]) 
 def split_by_python(
     wheels: Sequence[Wheel], platform: str, pythons: Sequence[str], families: Sequence[str]
 ) -> dict[str, WheelSet]:
-    """Give each Python the files that it can install. With no `pythons`, the tags name them.
+    """Group the files by the Python versions that can install them.
 
-    Raises BadInput if a file fits no Python, or if a Python's files are not a sound set.
+    With no `pythons`, the versions come from the wheels' tags. Raises BadInput if a file fits no
+    Python, or if one Python's files are not a valid wheel set.
     """
     pythons = pythons or _tagged_pythons(wheels)
     environments = {python: Environment.of(platform, python, wheels) for python in pythons}
@@ -109,7 +110,7 @@ def split_by_python(
 
 
 def shared_set(wheels: Sequence[Wheel], families: Sequence[str]) -> WheelSet:
-    """The files as a set for every cell. Raises BadInput if one is for some machines only."""
+    """Make one wheel set that all cells share. Raises BadInput for a wheel that is not pure."""
     for wheel in wheels:
         if any((tag.abi, tag.platform) != ("none", "any") for tag in wheel.tags):
             raise BadInput(f"{wheel.name} is no pure wheel, so stage it without --shared.")
@@ -149,9 +150,10 @@ def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
 
 
 def hash_originals(folder: Path, dist: Path) -> dict[str, str]:
-    """Hash each wheel and sdist that `wheelgate fetch` put in a folder.
+    """Return the SHA-256 of each wheel and sdist that `wheelgate fetch` put in a folder.
 
-    Raises BadInput if a wheel in `dist` has a binary that they lack, and so is another build.
+    Raises BadInput if a wheel in `dist` has a binary that no fetched wheel has, since it is then a
+    different build and not a repackaged one.
     """
     hashes, members = {}, set[tuple[int, int]]()
     for path in sorted(each for each in folder.rglob("*") if parse_name(each.name)):
@@ -190,7 +192,10 @@ def _sha256(file: IO[bytes]) -> str:
 
 
 def _read_members(wheel: Wheel, file: IO[bytes]) -> tuple[str, tuple[str, ...]]:
-    """A wheel's content digest and GPU code. Raises BadInput for what only its bytes show."""
+    """Return a wheel's content digest and the GPU architectures that it has code for.
+
+    Raises BadInput if the archive is malformed, or a binary does not fit the platform tag.
+    """
     digest = wheel_digest(wheel.name, file, binaries := Binaries())
     with ZipFile(file) as archive:
         layout = layout_faults(archive, file, for_pypi=False)

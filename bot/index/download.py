@@ -109,7 +109,10 @@ def _refuse_withdrawn(reader: Reader, receipt: Receipt) -> None:
 
 
 def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
-    """The files by their local paths. Different files of one name keep their indexes' folders."""
+    """Map local download paths to a receipt's files.
+
+    Files that share a name but differ in bytes go into subfolders named after their indexes.
+    """
     by_name: dict[str, dict[str, ReleasedFile]] = defaultdict(dict)
     for file in receipt.files:
         by_name[file.name].setdefault(file.sha256, file)
@@ -129,7 +132,7 @@ def _by_path(receipt: Receipt) -> dict[str, ReleasedFile]:
 
 
 def _is_distribution(file: ReleasedFile) -> bool:
-    """Whether staging would have taken its name, and the store has it under that name."""
+    """Whether a file has a valid wheel or sdist name, and its URL ends with that name."""
     try:
         return file.url.endswith(f"/{check_file_name(file.name)}")
     except ValueError:
@@ -137,13 +140,16 @@ def _is_distribution(file: ReleasedFile) -> bool:
 
 
 def _is_plain(name: str) -> bool:
-    """Whether it names one entry of a folder, on any system."""
+    """Whether a name is safe as a single path component on every operating system."""
     is_reserved = name in (".", "..", PARTIAL)
     return name.isprintable() and not is_reserved and bool(re.fullmatch(r"[^/\\:]+", name))
 
 
 def _missing(folder: Path, files: Mapping[str, ReleasedFile]) -> list[str]:
-    """The files that a folder lacks. It may hold nothing else, since it is uploaded whole."""
+    """List the files that the download folder still lacks.
+
+    Raises BadInput if the folder has any other file, since users upload all of it.
+    """
     there = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if not p.is_dir()}
     there = {name: path for name, path in there.items() if not name.startswith(f"{PARTIAL}/")}
     others = sorted(there.keys() - files.keys())
@@ -161,7 +167,7 @@ def _sha256(path: Path) -> str:
 
 
 def _keys(reader: Reader, file: ReleasedFile) -> list[str]:
-    """The keys at which a file may lie. A mirror may begin at any folder of the receipt's URL."""
+    """List the keys to try for a file, since a mirror may be rooted at any folder of its URL."""
     parts = file.url.partition("://")[2].split("/")
     keys = ["/".join(parts[-n:]) for n in range(1, len(parts)) if all(map(_is_plain, parts[-n:]))]
     return [key for key in keys if reader.url + key == file.url] or keys

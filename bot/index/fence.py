@@ -1,9 +1,10 @@
-"""The object in a release store through which every promotion and removal begins.
+"""The fence: an object in a release store that lets one promotion or removal begin at a time.
 
-An actor reads the fence, decides, and claims the fence. It then reads holds and yanks, and commits
-its intent. Claim and commit are conditional writes, so both fail if another has acted meanwhile.
-Whoever reads the fence next revokes a claim, or carries an intent into the ledger. So an actor
-that was frozen at any point either cannot begin, or can only repeat what others know of.
+A replica reads the fence, decides what to do, and claims the fence. It then reads holds and yanks,
+and commits its intent (a draft receipt or removal marks) to the fence. Claim and commit are
+conditional writes, so both fail if another replica has acted meanwhile. The next reader revokes a
+claim, or copies a committed intent into the store's records. So a replica that stalled at any point
+either cannot begin, or can only repeat work that the others know of.
 """
 
 from contextlib import suppress
@@ -28,18 +29,19 @@ class Stale(Unavailable):
 class FenceRecord(Model):
     schema_version: Literal[1] = 1
     token: str = ""
-    """New with each write, so that an ETag never returns."""
+    """A random value, new with each write, so that the fence never has the same ETag twice."""
     claimed: bool = False
     draft: Receipt | None = None
-    """A promotion that has begun, until its draft is stored."""
+    """The draft receipt of a promotion that has begun, kept here until it is in `drafts/`."""
     marks: tuple[Marks, ...] = ()
-    """A removal that has begun, until its files have left the catalog and the pages."""
+    """What a removal in progress deletes, kept here until the catalog and pages are updated."""
 
 
 class Fence:
-    """A store's fence as one actor last saw it.
+    """One replica's handle on the fence, the lock for starting promotions and removals.
 
-    Opening it revokes another actor's claim, and writes that one's intent into the ledger.
+    Opening it revokes another replica's claim, and stores any draft receipt or removal marks that
+    the other replica had committed.
     """
 
     def __init__(self, destination: Destination) -> None:
@@ -55,14 +57,14 @@ class Fence:
 
     @property
     def marks(self) -> tuple[Marks, ...]:
-        """The marks of a removal whose files may still be offered. Promotions wait for it."""
+        """What an unfinished removal deletes. Promotions wait until the pages no longer list it."""
         return self._record.marks
 
     def claim(self) -> None:
         self._write(claimed=True, marks=self._record.marks)
 
     def begin(self, draft: Receipt | None = None, marks: tuple[Marks, ...] = ()) -> None:
-        """Commit a promotion or a removal, and put it into the ledger."""
+        """Commit a draft receipt or removal marks to the claimed fence, then store them."""
         assert self._record.claimed
         self._write(draft=draft, marks=marks)
         self._carry_out()
@@ -70,7 +72,7 @@ class Fence:
             self.release()
 
     def release(self) -> None:
-        """Clear the fence. Nothing is written if another actor has taken it over."""
+        """Clear the fence, unless another replica has taken it over."""
         with suppress(Stale):
             self._write()
 

@@ -21,7 +21,7 @@ _MAX_REDIRECTS = 10
 class Fetched(NamedTuple):
     status: int
     url: str
-    """After redirects."""
+    """The final URL, after redirects."""
     data: bytes = b""
     too_large: bool = False
 
@@ -36,7 +36,7 @@ class StatusError(Exception):
 def fetch(
     url: str, limit: int, seconds: float = 600, *, accept: str = "text/html, */*;q=0.1"
 ) -> Fetched:
-    """Read at most `limit` bytes, once decoded, within `seconds`.
+    """Fetch a URL within `seconds`, reading at most `limit` bytes after decompression.
 
     Raises Unavailable if no answer comes.
     """
@@ -62,7 +62,7 @@ def fetch(
 
 
 def stream(url: str) -> Iterator[bytes]:
-    """Read a file of any size, as it is stored. Raises StatusError or Unavailable."""
+    """Stream a file of any size, without decompressing it. Raises StatusError or Unavailable."""
     with _open(url, "*/*", _SILENCE_SECONDS) as (_, answer):
         yield from answer.stream(MIB, decode_content=False)
 

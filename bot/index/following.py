@@ -1,4 +1,4 @@
-"""Updating a release store's pages to match its ledger."""
+"""Updating a release store's index pages to match its receipts and its yank log."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -29,10 +29,11 @@ def follow(
     on_yanks: Callable[[YankLog], object] = lambda log: None,
     seen: Mapping[str, SeenPage] | None = None,
 ) -> list[Change]:
-    """Write the pages that some records call for, and return the changes.
+    """Update the index pages of the files in `records`, and return the changes.
 
-    A yank writes its log and then reads the pages. This writes pages and then looks at the log, so
-    one always sees the other. `on_yanks` gets each new state of the log, and may raise to stop.
+    A yank writes the yank log and then reads the pages. This function writes pages and then reads
+    the log, so one of the two always sees the other's write. `on_yanks` is called with each new
+    state of the log, and may raise to stop.
     """
     store = pages.store
 

@@ -1,4 +1,4 @@
-"""What `stage --policy` can tell about a build's release."""
+"""Predicting from the policy, for `wheelgate stage --policy`, whether a build can be released."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from bot.wheels.set_faults import set_problems
 
 
 class PolicyOutlook(Outlook):
-    """Says why a build would wait or be refused, by the policy and the indexes that it names."""
+    """Warns of what would delay or refuse a build's release, using the policy and its indexes."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy, self._indexes = policy, OtherIndexes()

@@ -1,4 +1,4 @@
-"""An index whose pages another tool generates (`pages = false`): what `release_url` offers."""
+"""Checking what `release_url` serves when another tool generates the pages (`pages = false`)."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -35,7 +35,7 @@ class ServedFile:
         return name_of(self.key)
 
     def is_linked_by(self, link: Link) -> bool:
-        """False if the link gives the hash of other bytes."""
+        """Whether a link may lead to this file: it has the file's SHA-256, or no hash at all."""
         return link.sha256 in (None, self.sha256)
 
 
@@ -51,7 +51,10 @@ def served_files(receipts: Iterable[Receipt], destination: Destination) -> list[
 
 
 def offered_links(files: Collection[ServedFile]) -> dict[ServedFile, Link]:
-    """The link to each file that has one. Raises Unavailable if a page cannot be read."""
+    """Find each file's link on its index page, if any.
+
+    Raises Unavailable for an unreadable page.
+    """
     by_page: dict[tuple[str, str], dict[str, list[ServedFile]]] = defaultdict(dict)
     for file in files:
         by_page[file.index_url, project_of(file.name)].setdefault(file.name, []).append(file)
@@ -64,7 +67,7 @@ def offered_links(files: Collection[ServedFile]) -> dict[ServedFile, Link]:
 
 
 def why_not_installable(receipt: Receipt, destination: Destination) -> list[str]:
-    """Empty once `release_url` links to each of a receipt's files, and serves it."""
+    """List why a receipt's files cannot be installed from `release_url` yet, if they cannot."""
     files = served_files([receipt], destination)
     if unplaced := placed_files(receipt, destination).keys() - {file.key for file in files}:
         return [f"release_url has no address for {min(unplaced)}. Check its placeholders."]
@@ -97,7 +100,10 @@ def _link_fault(file: ServedFile, link: Link) -> str | None:
 def page_faults(
     destination: Destination, receipts: Collection[Receipt], intact: Collection[str], log: YankLog
 ) -> Iterator[tuple[str, str]]:
-    """The code and message of each fault. `intact` has the keys of the files that are released."""
+    """Audit the pages that another tool generates, yielding each fault's code and message.
+
+    `intact` has the keys of the stored files that match their receipts.
+    """
     if destination.url is None:
         yield (
             "pages_unread",

@@ -1,7 +1,7 @@
-"""Moving yanked files out of the store, where another tool generates the pages.
+"""Yanking by moving files out of sight, in stores whose pages another tool generates.
 
-A hidden file lies in the ledger's folder, under a name that no generator takes for a wheel. That
-copy outlives an unyank, so a yank and an unyank that overlap can never delete one copy each.
+A hidden file is kept in `_wheelgate/`, under a name that no generator takes for a wheel. That copy
+outlives an unyank, so a yank and an unyank that overlap can never delete one copy each.
 """
 
 from collections.abc import Collection
@@ -22,7 +22,7 @@ from bot.wheels.yanks import Holders, hidden_key, placed_files
 
 
 def misplaced(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, bool]:
-    """By key, the files to move: True to hide a yanked one, False to restore a hidden one.
+    """Find the files to move, by key: True to hide a yanked file, False to restore a hidden one.
 
     A yanked file is not hidden if a later promotion has released it again.
     """
@@ -48,9 +48,10 @@ def place_files(
     destination: Destination,
     keys: Collection[str],
 ) -> None:
-    """Hide files hosts first, and bring them back dependencies first. It is safe to repeat.
+    """Hide yanked files and restore unyanked ones.
 
-    Only the released bytes are moved, and nothing is overwritten.
+    It is safe to repeat. A wheel is hidden before its dependencies, and restored after them. Only
+    the released bytes are moved, and nothing is overwritten.
     """
     stuck: set[str] = set()
 
@@ -85,7 +86,7 @@ def place_files(
 
 
 def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, str]:
-    """By key, the SHA-256 of these files in the promotions that were last yanked with them."""
+    """Look up each file's SHA-256, by key, in the receipt of its latest yank or unyank."""
     last = {key: record.receipt_id for record in read_yanks(store).records for key in record.files}
     found = read_all(store, destination, {last[key] for key in keys})
     placed = (pair for each in found for pair in placed_files(each.receipt, destination).items())

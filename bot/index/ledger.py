@@ -28,7 +28,7 @@ _yank_logs: dict[str, tuple[YankLog | None, str | None]] = {}
 
 @dataclass(frozen=True)
 class Publication:
-    """A promotion that the store has on record. Until it is finished, `receipt` is the draft."""
+    """A promotion's stored receipt or, while the promotion is unfinished, its draft receipt."""
 
     receipt: Receipt
     finished: bool
@@ -41,7 +41,7 @@ def receipt_key(receipt_id: str, folder: str = RECEIPTS) -> str:
 
 
 def list_promotions(store: Store, start: str = "") -> dict[str, bool]:
-    """By id, whether each promotion has its receipt. With `start`, only ids that begin so."""
+    """Map each promotion id that begins with `start` to whether the promotion is finished."""
     return {
         found[1]: folder == RECEIPTS
         for folder in (DRAFTS, RECEIPTS)
@@ -73,14 +73,14 @@ def read_publication(store: Store, receipt_id: str) -> Publication | None:
 
 
 def readable_publication(store: Store, receipt_id: str) -> Publication | None:
-    """As `read_publication`, but None for one that is damaged. The audit reports those."""
+    """Read a promotion's receipt or draft, or return None if it is damaged. Audits report those."""
     with suppress(Refused):
         return read_publication(store, receipt_id)
     return None
 
 
 def stand_in_for(store: Store, receipt: Receipt) -> None:
-    """Store a copy of a receipt as its draft, if the store cannot read its own."""
+    """Store `receipt` as the promotion's draft, as a fallback if the stored one is unreadable."""
     try:
         read_publication(store, receipt.id)
     except Refused:
@@ -111,7 +111,7 @@ def decode(data: bytes, kind: type[M], url: str) -> M:
 
 
 def read_record(store: Store, key: str, kind: type[M]) -> tuple[M | None, str | None]:
-    """A record and its ETag, if it exists."""
+    """Read a JSON record and its ETag from the store. Both are None if it does not exist."""
     blob = store.read(key)
     return (decode(blob.data, kind, store.url + key), blob.etag) if blob else (None, None)
 
@@ -122,7 +122,10 @@ def update_record(
     kind: type[M],
     change: Callable[[M], M],
 ) -> M:
-    """Read, change and conditionally write a record, retrying on a conflict. It starts empty."""
+    """Read, change and conditionally write a JSON record, retrying on a conflict.
+
+    A record that does not exist yet starts from its model's defaults.
+    """
     for _ in tries(store.url + key):
         found, etag = read_record(store, key, kind)
         if (new := change(old := found or kind())) == old:

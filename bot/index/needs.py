@@ -1,4 +1,4 @@
-"""Looking for what a build requires: in the release index, then in `pins_from`."""
+"""Looking up a build's requirements in the release index, and then in the `pins_from` indexes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,15 +20,15 @@ from bot.wheels.pages import Link
 
 @dataclass
 class PagesRead:
-    """A cache of the pages that one turn has read for a release store."""
+    """A cache of the index pages read while one work item processes a release store."""
 
     in_store: dict[str, Page] = field(default_factory=dict)
-    """By folder."""
+    """The release store's own pages, by folder."""
     elsewhere: OtherIndexes = field(default_factory=OtherIndexes)
 
 
 class Awaited:
-    """The requirements of a promotion that no index meets, as problems or as reasons to wait."""
+    """Finds a promotion's unmet requirements, and sorts them into problems and reasons to wait."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Awaited:
         self.problems: list[Problem] = []
         self.waiting: list[str] = []
         self.outage = False
-        """An index that might end the waiting could not be read."""
+        """True if an index that might meet a missing requirement could not be read."""
         unreleased = self._not_on_own_pages if destination.pages else self._not_at_release_url
         for manifest, need in unreleased(read):
             urls = filled(pins_from, manifest.path_values, manifest.families)
@@ -57,7 +57,7 @@ class Awaited:
                 self.waiting.append(awaited_pin(need, urls))
 
     def is_unchanged(self, read: PagesRead) -> bool:
-        """Read the indexes again. True if they give the very same reasons to wait."""
+        """Look the requirements up again, and return whether the reasons to wait are the same."""
         try:
             again = Awaited(self._destination, self._pins_from, self._needs, read)
         except WheelgateError:
@@ -76,9 +76,11 @@ class Awaited:
                     yield manifest, need
 
     def _not_at_release_url(self, read: PagesRead) -> Iterator[tuple[Manifest, Need]]:
-        """The needs that `release_url` does not meet. One that it may yet meet goes to `waiting`.
+        """Yield the requirements that the index at `release_url` does not meet.
 
-        Another tool's pages may lie elsewhere, lag behind the store, and know no yank or removal.
+        If that index is down or merely behind the store, the requirement goes to `waiting` instead.
+        Its pages come from another tool, so they may be hosted elsewhere, and may still list yanked
+        or removed files.
         """
         where, store, asked = self._destination, self._store, []
         for manifest, needs in self._needs:

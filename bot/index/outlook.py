@@ -1,4 +1,4 @@
-"""What `stage` can tell about a build's release without the policy."""
+"""The warnings that `wheelgate stage` can give about a build's release without a policy."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from bot.wheels.manifest import Manifest
 
 
 class Outlook:
-    """Warns of pins that may hold a release. `PolicyOutlook` knows whether they will."""
+    """Warns of pinned dependencies that may delay a release. `PolicyOutlook` looks them up."""
 
     def warnings(self, build: WheelSet, manifest: Manifest) -> Iterator[str]:
         if pins := [each for each in needs(build, build.wheels, Contents()) if not each.own]:
@@ -19,5 +19,5 @@ class Outlook:
             )
 
     def met_elsewhere(self, manifest: Manifest, need: Need) -> bool:
-        """Whether users are known to take a pin from another index than the release."""
+        """Whether users are known to get a pinned dependency from outside the release index."""
         return False

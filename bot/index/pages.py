@@ -25,7 +25,7 @@ _LONG = 64 * 1024
 _EMPTY = Page()
 
 Wanted = Mapping[str, WantedPage]
-"""By folder."""
+"""What each index page should show, by the page's folder."""
 
 
 def tries(subject: str) -> Iterator[int]:
@@ -44,12 +44,12 @@ def key_of(folder: str, link: Link) -> str | None:
 
 @dataclass(frozen=True)
 class PageCopy:
-    """A page as it was read from one key: `index.html`, or its twin."""
+    """An index page as read from one of its two keys, `PROJECT/index.html` or `PROJECT/`."""
 
     page: Page = _EMPTY
     etag: str | None = None
     is_foreign: bool = False
-    """Another tool wrote it."""
+    """True if a tool other than wheelgate wrote the page."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Pages:
         return self.page(folder).links()
 
     def page(self, folder: str) -> Page:
-        """A page's links together with its twin's."""
+        """Read a folder's index page, merging its copies at `index.html` and the folder's key."""
         return self.read(folder).merged
 
     def read(self, folder: str) -> SeenPage:
@@ -86,7 +86,7 @@ class Pages:
         return SeenPage(copies, self._merge(folder, copies))
 
     def diff(self, wanted: Wanted) -> list[Change]:
-        """How the stored pages and their twins differ from the wanted ones."""
+        """List how each stored copy of the pages differs from what it should show."""
         found = in_parallel(lambda at: self.read(at).diff(at, wanted[at]), wanted, self.workers)
         return [change for changes in found for change in changes]
 
@@ -96,11 +96,13 @@ class Pages:
         check: Callable[[], object] = lambda: None,
         seen: Mapping[str, SeenPage] | None = None,
     ) -> list[Change]:
-        """Correct the pages, and return what was wrong. It is safe to repeat from any point.
+        """Correct the pages, and return the changes.
 
-        Links are withdrawn hosts first, and then offered dependencies first, so whatever pip finds
-        can be installed. `check` raises if the records have changed. It runs before a link is
-        altered, and after each wave that wrote. `seen` saves reading pages that have not changed.
+        It is safe to repeat from any point. A wheel's link is withdrawn before its dependencies'
+        links, and added after them, so whatever pip finds can be installed. `check` raises if the
+        records have changed. It runs before a link is altered, and after each batch of pages that
+        was written. `seen` has pages that the caller has already read, which saves reading them
+        again.
         """
         done: list[Change] = []
         pending = dict(wanted)
@@ -132,8 +134,8 @@ class Pages:
         check: Callable[[], object],
         seen: SeenPage | None,
     ) -> tuple[list[Change], bool]:
-        """Write one page. Returns the changes that were made, and whether those were all."""
-        # Only a write shows that a page is still as it was seen, and its twin may need none.
+        """Correct one page. Returns the changes made, and whether the page now needs no more."""
+        # Reuse an earlier read only if a conditional write to each copy will verify it.
         if seen and not (seen.is_one_page and seen.diff(folder, wanted)):
             seen = None
         for _ in tries(self.store.url + folder):
@@ -158,7 +160,7 @@ class Pages:
         return key is not None and link.version is not None and self.store.stat(key) is None
 
     def _copies(self, keys: Sequence[str]) -> list[PageCopy]:
-        """Read these keys in order. Those with the same bytes share one parsed page."""
+        """Read the copies of a page at these keys, in order. Identical copies are parsed once."""
         copies: list[PageCopy] = []
         last = None
         for key in keys:
@@ -174,7 +176,7 @@ class Pages:
         return copies
 
     def _has_etag_of(self, key: str, long_page: Blob) -> bool:
-        """Whether a key holds this page, by its ETag. A short page is read instead."""
+        """Compare a key's ETag with a long page's, to save a download. False for a short page."""
         info = self.store.stat(key) if len(long_page.data) > _LONG else None
         return info is not None and (info.etag, info.size) == (long_page.etag, len(long_page.data))
 

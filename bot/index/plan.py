@@ -1,4 +1,4 @@
-"""What a promotion will write, as its checks have found it."""
+"""The plan of a promotion: the files to write, and the problems that its checks found."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -28,7 +28,7 @@ class Item:
     source: Store | None
     """The staging prefix to copy from, or None if the release store has the file."""
     spare: bool = False
-    """It is an sdist beside a wheel of its project, so no test installed it."""
+    """True for an sdist whose project also has a wheel in the build, so no test installed it."""
 
     @property
     def folder(self) -> str:
@@ -52,17 +52,17 @@ class Plan:
     problems: tuple[Problem, ...] = ()
     waiting: tuple[str, ...] = ()
     outage: bool = False
-    """An index that might end the waiting could not be read."""
+    """True if an index that might meet a missing requirement could not be read."""
     awaited: Awaited | None = field(default=None, repr=False)
-    """Set if it waits for dependencies, and for nothing else."""
+    """The unmet requirements, if they are the only reason for the promotion to wait."""
     warnings: tuple[str, ...] = ()
     doubts: Mapping[str, str] = field(default_factory=dict)
-    """The warnings that a maintainer must accept once, by keys that hold no version."""
+    """Warnings that a maintainer must accept, keyed without versions so that once is enough."""
     files: tuple[tuple[ReleasedFile, ...], ...] = ()
-    """For each cell, in order. Empty if a staged file could not be read."""
+    """The files to release for each cell, in order. Empty if a staged file could not be read."""
     items: tuple[Item, ...] = field(default=(), repr=False)
     pages: dict[str, SeenPage] = field(default_factory=dict, repr=False)
-    """Each page as the checks saw it, by folder."""
+    """The index pages as they were read during the checks, by folder."""
     for_pypi: frozenset[str] = frozenset()
     """The names of the files that go on to PyPI."""
 
@@ -82,7 +82,7 @@ def unchanging(store: Store, key: str) -> Iterator[None]:
 
 
 def with_sha256(store: Store, key: str, sha256: str | None) -> Info | None:
-    """The object at a key, if it has these bytes."""
+    """Return the size and ETag of the object at a key if it has this SHA-256, or else None."""
     with suppress(SourceChanged):
         if (info := store.stat(key)) and released_sha256(store, key, info) == sha256:
             return info

@@ -1,4 +1,4 @@
-"""The refusals of a file that both the checks and the copy can meet."""
+"""Problems with a file that can arise both while checking it and while copying it."""
 
 from bot.wheels.contents import Problem
 from bot.wheels.metadata import project_of

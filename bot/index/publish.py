@@ -1,6 +1,7 @@
-"""The writes of a promotion: the receipt's draft, files, sidecars, pages, and last the receipt.
+"""Publishing a promotion: its draft receipt, files, sidecars, pages, and last its receipt.
 
-With `pages = false` another tool lists each file as it lands, so the files take the pages' order.
+With `pages = false` another tool lists each file as soon as it is stored, so the files are copied
+in dependency order.
 """
 
 from collections.abc import Callable
@@ -27,11 +28,14 @@ from bot.wheels.yanks import YankLog, placed_files
 
 
 class Yanked(Exception):
-    """The promotion was yanked while it was being published. Its links may lack their marks."""
+    """The promotion was yanked while being published, so its links may not be marked yanked yet."""
 
 
 class NotInstallable(Exception):
-    """Every file is in the store, but `release_url` does not offer them yet. `args` say why."""
+    """The files are stored, but `release_url` does not list them all yet.
+
+    `args` has the reasons.
+    """
 
 
 def publish(
@@ -41,9 +45,10 @@ def publish(
     ahead: Ahead | None = None,
     begin: Callable[[Receipt], None] | None = None,
 ) -> Receipt:
-    """Carry out a plan and return the stored receipt. It is safe to repeat from any point.
+    """Carry out a promotion's plan and return the stored receipt.
 
-    `begin` stores the draft of a new promotion, in place of a plain write.
+    It is safe to repeat. `begin`, if given, is called to store the draft receipt, in place of a
+    plain write.
     """
     store, key = open_store(plan.destination.home), receipt_key(receipt.id)
     if existing := read_receipt(store, key):
@@ -90,7 +95,7 @@ def publish(
 
 
 def has_landed(destination: Destination, draft: Receipt) -> bool:
-    """Whether the store has each of a draft's files, with its sidecar."""
+    """Whether the store has every file of a draft receipt, and each wheel's `.metadata` sidecar."""
     store, files = open_store(destination.home), placed_files(draft, destination)
 
     def is_there(key: str, file: ReleasedFile) -> bool:
@@ -110,7 +115,7 @@ def confirm(destination: Destination, draft: Receipt) -> Receipt:
 
 
 def _write_receipt(store: Store, receipt: Receipt) -> Receipt:
-    """Store a receipt and return it or, if another replica came first, the stored one."""
+    """Store a receipt and return it. If another replica stored one first, return that one."""
     key = receipt_key(receipt.id)
     for _ in tries(store.url + key):
         with suppress(TargetChanged):

@@ -20,7 +20,7 @@ K = TypeVar("K")
 
 
 def file_rules() -> Callable[[str, IO[bytes]], Iterator[str]]:
-    """Import the check of a single file, which needs the `pypi` extra."""
+    """Import and return the function that checks a file for PyPI. It needs the `pypi` extra."""
     try:
         from bot.wheels.pypi.files import file_faults
     except ModuleNotFoundError as error:
@@ -35,7 +35,7 @@ def pypi_faults(
     limits: UploadLimits,
     now: datetime,
 ) -> dict[str, list[str]]:
-    """By file name, every reason for which PyPI would refuse it."""
+    """List, by file name, every reason for which PyPI would refuse these files."""
     file_faults = file_rules()
     found: dict[str, list[str]] = defaultdict(list)
     projects: dict[str, list[ReleasedFile]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Reading a release store by key alone, directly or at its public URL."""
+"""Reading single files of a release store, directly or at its public URL, without listing it."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -17,7 +17,7 @@ class Reader(Protocol):
     def read(self, key: str) -> bytes | None: ...
 
     def chunks(self, key: str) -> Iterator[bytes]:
-        """Raises FileNotFoundError if there is no such file."""
+        """Stream a file's bytes. Raises FileNotFoundError if there is no such file."""
 
 
 class StoreReader:
@@ -67,7 +67,10 @@ class WebReader:
 
 
 def open_reader(url: str) -> Reader:
-    """`url` is a channel's `release` or `release_url`, with its placeholders or up to them."""
+    """Open a release store for reading, given a channel's `release` or `release_url`.
+
+    The URL may include its placeholders, or end before the first one.
+    """
     if url.startswith(("s3://", "file://")):
         return StoreReader(home_of(url))
     if not url.startswith(("http://", "https://")):
@@ -77,7 +80,10 @@ def open_reader(url: str) -> Reader:
 
 
 def check_plain(url: str) -> None:
-    """Reject URLs with credentials, a query or a fragment: they are printed, and get a suffix."""
+    """Raise BadInput unless a URL is plain HTTP(S), with no credentials, query or fragment.
+
+    Such URLs are printed in messages, and paths are appended to them.
+    """
     try:
         parts = urlsplit(url)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The marks that retention leaves in receipts. A mark is never taken back."""
+"""Recording in receipts which cells and files retention has removed. This is never undone."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ class Marks(Model):
     draft: bool
     removal: Removal
     places: frozenset[tuple[int, int | None]]
-    """The position of each cell that is removed, alone and with that of each removed file."""
+    """Receipt positions: (cell, None) for a removed cell, and (cell, file) for a removed file."""
 
     @classmethod
     def of(cls, publication: Publication) -> Self:
@@ -34,7 +34,10 @@ class Marks(Model):
         return cls(id=receipt.id, draft=draft, removal=receipt.removal, places=places)
 
     def write(self, store: Store) -> None:
-        """Add the marks to the stored receipt. Editing its JSON keeps a later version's fields."""
+        """Mark the cells and files as removed in the stored receipt.
+
+        The raw JSON is edited, so that fields written by a newer wheelgate are kept.
+        """
         key = receipt_key(self.id, DRAFTS if self.draft else RECEIPTS)
         removal = self.removal.model_dump(mode="json")
         for _ in tries(store.url + key):
@@ -56,7 +59,7 @@ class Marks(Model):
 
 
 def _parts(receipt: dict[str, Any]) -> dict[tuple[int, int | None], dict[str, Any]]:
-    """A receipt's cells and files, by position."""
+    """Map (cell, None) to each cell of a receipt's JSON, and (cell, file) to each file."""
     parts: dict[tuple[int, int | None], dict[str, Any]] = {}
     for at, cell in enumerate(receipt["cells"]):
         parts[at, None] = cell
@@ -71,6 +74,6 @@ def removed_files(receipts: Iterable[Receipt], destination: Destination) -> set[
 
 
 def removed_names(destination: Destination, holders: Mapping[str, Holders]) -> set[tuple[str, str]]:
-    """The index and name of each removed file. Unlike its key, they outlast a change of layout."""
+    """Return each removed file's index and name, which identify it even after a layout change."""
     urls = (destination.home + key for key, held in holders.items() if held.removed)
     return {(index, name_of(key)) for index, key in filter(None, map(destination.locate, urls))}

@@ -27,7 +27,7 @@ class Examined:
     intact: list[Item]
     """The files that match their receipts. Only these get a link."""
     faults: list[tuple[str, FileFault]]
-    """Each with the key of its file."""
+    """The store key and the fault of each file that is missing, changed or has a bad sidecar."""
     changes: list[Change]
 
 
@@ -39,7 +39,10 @@ def examine(
     repair: bool,
     deep: bool = False,
 ) -> Examined:
-    """Check these released files, and the pages that follow from them and from `rest`."""
+    """Check released files, their sidecars and their index pages, and optionally repair them.
+
+    `rest` describes further files that the pages must account for, such as removed ones.
+    """
     store, intact, links = open_store(destination.home), [], {}
     faults: list[tuple[str, FileFault]] = []
 
@@ -71,9 +74,10 @@ def examine(
 def repair_links(
     destination: Destination, names: Mapping[str, Collection[str]], folders: Collection[str] = ()
 ) -> tuple[list[Change], set[str]]:
-    """Repair the links of these names, by folder, and the root pages that must name `folders`.
+    """Repair the links to the given file names, and the root pages' links to `folders`.
 
-    Returns what was wrong, and the keys of the files that were lost or removed.
+    `names` maps each page's folder to file names. Returns the corrections, and the keys of the
+    files that are lost, changed or removed.
     """
     store, asked = open_store(destination.home), {name for some in names.values() for name in some}
     holders = {
@@ -97,7 +101,7 @@ def sidecar_sha256(store: Store, key: str) -> str | None:
 
 
 def _stored(store: Store, release: Release, deep: bool) -> Item | FileFault:
-    """The stored file, if it matches its receipt. `deep` trusts no recorded hash."""
+    """Return the stored file if it matches its receipt, or else the fault. `deep` rehashes it."""
     key, file = release.key, release.file
     if (info := store.stat(key)) is None:
         return "missing_file"

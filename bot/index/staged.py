@@ -25,7 +25,7 @@ _lock = threading.Lock()
 _checked: LRUCache[tuple[str, str, str], Checked] = LRUCache(
     _KEPT_BYTES, lambda checked: len(checked[1].metadata) + _BYTES_OF_A_WHEEL
 )
-"""By folder, name and SHA-256, the files that this process has found to be as staged."""
+"""A cache of staged files that matched their manifests, by folder, name and SHA-256."""
 
 
 def check_staged(source: Store, manifest: Manifest, file: StagedFile) -> Checked | Problem:
@@ -58,7 +58,10 @@ def unchecked(manifests: Iterable[Manifest]) -> list[tuple[Manifest, StagedFile]
 
 
 def check_ahead(manifests: Iterable[Manifest]) -> None:
-    """Check files now, so that their promotion need not read them. It reports any fault."""
+    """Check staged files early and cache the results.
+
+    Faults are left for the promotion to report.
+    """
 
     def check(manifest: Manifest, file: StagedFile) -> None:
         check_staged(open_store(manifest.folder_of(file)), manifest, file)
@@ -76,7 +79,10 @@ def placed(manifests: Iterable[Manifest], where: Destination) -> Placed:
 
 
 def copy_ahead(store: Store, files: Placed) -> dict[str, Upload | None]:
-    """Copy the files that are as staged and not yet released. None stands for a failed copy."""
+    """Start multipart copies of the staged files that are valid and not yet released.
+
+    Returns the uncompleted uploads by key, with None where a copy failed or is unsupported.
+    """
     made: dict[str, Upload | None] = {}
 
     def copy(key: str) -> None:

@@ -35,7 +35,7 @@ _OWN_FLAGS = {"python": "--python 3.12", "platform": "--platform linux", "family
 
 
 class StageReport:
-    """What `stage` tells as it works, from several threads. This one says nothing."""
+    """Progress callbacks that `stage` calls from several threads. This base class does nothing."""
 
     def warn(self, message: str) -> None: ...
 
@@ -62,11 +62,12 @@ def stage(
     report: StageReport | None = None,
     **origin: Any,
 ) -> list[Manifest]:
-    """Upload the wheels in `dist` with one index, and return a manifest for each Python.
+    """Upload the wheels in `dist` with one package index, and return a manifest for each Python.
 
-    Each Python's files go to a prefix that only its build uses. With no `pythons`, the wheels' tags
-    name them. `origin` has the manifests' other fields: the run, the job, the ref and the commits.
-    With no `to`, nothing is uploaded. The platform `EVERY` with that Python makes a shared build.
+    Each Python's files go to a prefix that only its build uses. With no `pythons`, the versions
+    come from the wheels' tags. `origin` has the manifests' other fields: the run, the job, the ref
+    and the commits. With no `to`, nothing is uploaded. If both the platform and the Python are
+    `EVERY`, all cells share the build.
     """
     _check_repository(origin["repository"])
     dist, families = Path(dist), tuple(dict.fromkeys(families))
@@ -140,7 +141,7 @@ def _look_ahead(
     outlook: Outlook,
     warnings: list[str],
 ) -> list[tuple[str, Link]]:
-    """Add what may hold a build's release to `warnings`, and return its dependencies' links."""
+    """Add to `warnings` what may delay a build's release, and return links to its dependencies."""
     warnings += outlook.warnings(build, manifest)
     if not dependency_index:
         return []
@@ -150,7 +151,7 @@ def _look_ahead(
 
 
 def _write_index(store: Store, links: Iterable[tuple[str, Link]]) -> None:
-    """Write each project's page, then the root page. A file's last link counts."""
+    """Write each project's page, then the root page. Of several links to a file the last wins."""
     now = datetime.now(timezone.utc)
     pages: dict[str, dict[str, Link]] = {}
     for project, link in links:
@@ -173,9 +174,9 @@ def clean_staging(
     spare: Collection[int],
     keep: Collection[str] = (),
 ) -> list[int]:
-    """Delete the builds of each run whose last write is older, and return those runs' ids.
+    """Delete the staged builds of runs last written before `older_than`, and return the run ids.
 
-    `spare` are runs to leave alone, and `keep` the locations of single builds.
+    The runs in `spare` are left alone, and so are the builds at the locations in `keep`.
     """
     _check_repository(repository)
     removed, kept = set(), tuple(keep)
@@ -194,7 +195,7 @@ def clean_staging(
 
 
 def _roots(staging: str) -> list[str]:
-    """The store itself or, if its path has placeholders, those that exist."""
+    """Expand the placeholders in a staging store's URL into the folders that exist."""
     home = home_of(staging)
     folder, _, rest = staging.removeprefix(home).partition("/")
     if not PLACEHOLDER.search(staging):
@@ -204,7 +205,7 @@ def _roots(staging: str) -> list[str]:
 
 
 def _folder(base: str, manifest: Manifest) -> str:
-    """The build's own part of a store, or of the URL that serves it."""
+    """Return a build's folder under `base`, which is a staging store or the URL that serves it."""
     run = run_prefix(_filled(base, manifest), manifest.repository, manifest.run_id)
     return f"{run}attempt-{manifest.run_attempt}/{manifest.build_label}/"
 

@@ -1,4 +1,4 @@
-"""Finding builds whose versions sort against the order of their runs, and marking them."""
+"""Marking older builds as superseded when their higher versions would make pip prefer them."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -21,13 +21,13 @@ from bot.wheels.receipt import Receipt
 from bot.wheels.superseded import Rival, RivalLog, group_of, rivals_in, version_of
 
 _LOWER_VERSIONS = 4
-"""How many of the next lower versions are searched for a later run, in case this one is late."""
+"""How many lower versions to search for a newer run's files, in case runs are promoted late."""
 
 
 def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
-    """Mark the older builds that pip would prefer, once a promotion is on the pages.
+    """Mark as superseded the older builds that pip would prefer to a newly listed promotion.
 
-    Returns the receipt, with a note of the mark in place of each warning that it settles.
+    Returns the receipt, in which a note of each mark replaces the warning about that file.
     """
     store, destination = pages.store, plan.destination
     # uv installs a marked file only if the user pins it, so what a build pins itself gets no mark.
@@ -52,17 +52,21 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
 
 
 def forget(store: Store, removed: Collection[str]) -> set[str]:
-    """Drop removed files from `superseded.json`. Returns the keys of the files they rivalled."""
+    """Drop removed files from `superseded.json`, and return the keys of all that competed."""
     if rivals := read_rivals(store).around(removed).keys:
         update_record(store, RIVALS, RivalLog, lambda x: x.minus(removed))
     return rivals
 
 
 def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> list[Rival]:
-    """The released files of each group in which a `new` file sorts against its cell's runs."""
+    """Find released files that compete with a `new` file, where version and run order disagree.
+
+    They disagree if, in one cell, an older run has a higher version or a newer run a lower one. All
+    files of such a group of competing builds are returned.
+    """
 
     def held(versions: list[Version], groups: set[str]) -> dict[str, list[str]]:
-        """By key, the promotions that hold the groups' files of these versions."""
+        """Map the key of each file of these versions and groups to its promotions' ids."""
         files = catalog.holders_in(store, destination, versions).items()
         found = ((key, x) for key, x in files if group_of(destination, key) in groups)
         return {key: holders.unexpired for key, holders in found if not holders.removed}

@@ -1,4 +1,4 @@
-"""The audit of requirements: those of released files that their index does not meet."""
+"""Auditing a release index for requirements of its files that it does not meet."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,9 +28,10 @@ def unmet_requirements(
     log: YankLog,
     external: Sequence[str],
 ) -> Iterator[str]:
-    """A message for each requirement that no file meets on its cell's Python and platform.
+    """Yield a message for each requirement that no file meets on its cell's Python and platform.
 
-    It covers the projects that wheelgate has released to the index, but for the `external` ones.
+    Only requirements on projects that wheelgate has released to the index are checked, and
+    `external` projects are skipped.
     """
     yanked = log.yanked_files()
     offers = _Offers(destination, receipts, {item.key: item for item in intact}, yanked)
@@ -52,9 +53,10 @@ def unmet_requirements(
 
 
 class _Offers:
-    """What an index offers: the files on record, and the links of other pipelines.
+    """Looks up requirements among an index's files: those in receipts, and other pipelines'.
 
-    A lost file or link has a finding of its own, so a file on record counts as there.
+    A file in a receipt counts as present even if it or its link is lost, since the audit reports
+    that separately.
     """
 
     def __init__(
@@ -102,7 +104,7 @@ class _Offers:
 def _builds(
     receipt: Receipt, destination: Destination, offered: dict[str, Item]
 ) -> Iterator[tuple[str, WheelSet]]:
-    """The files of each cell that are still released, by index."""
+    """Yield the index and the wheel set of each cell of a receipt, without files that are gone."""
     spared = receipt.removal.spared if receipt.removal else ()
     for cell in receipt.cells:
         files = (file for file in cell.files if not cell.removed_at or file.name in spared)

@@ -21,13 +21,13 @@ from bot.wheels.layout import Destination, folder_of, name_of
 from bot.wheels.yanks import YankLog, YankRecord, placed_files, refuse_if_all_spared, spared_files
 
 _PAGES_AT_ONCE = 2
-"""A long page takes about 10 MB while it is changed."""
+"""How many pages a yank edits in parallel. A long page takes about 10 MB of memory meanwhile."""
 
 
 def check_yank(destination: Destination, together: Sequence[Publication]) -> dict[str, list[str]]:
-    """By name, the files that a yank would spare, each with the live promotions that hold it.
+    """Find the files that a yank would leave installable, since other promotions include them.
 
-    Raises Refused if it would spare all.
+    Maps each file name to those promotions' ids. Raises Refused if no file would be yanked.
     """
     store = open_store(destination.home)
     catalog.complete(store)
@@ -54,9 +54,10 @@ def set_all_yanked(
     reason: str,
     at: datetime,
 ) -> list[YankRecord]:
-    """Yank whole promotions, or offer them again. It is safe to repeat from any point.
+    """Yank or unyank whole promotions.
 
-    Of an unfinished one only the visible files get a mark, so another build can release the rest.
+    It is safe to repeat from any point. For an unfinished promotion only the files that pip can
+    already find are yanked, so another build can still release the rest.
     """
     store = open_store(destination.home)
     found = in_parallel(partial(_publication, destination), receipt_ids)
@@ -84,7 +85,7 @@ def set_all_yanked(
             log = log.plus(record)
         return log
 
-    # Publishing writes and then reads the log, so the second look sees all that it did not mark.
+    # A publisher writes links and then reads the log, so a second pass finds any left unmarked.
     for _ in range(2 if partly else 1):
         doubtful = {key: file.sha256 for each in partly for key, (_, file) in placed[each].items()}
         invisible = doubtful.keys() - _visible(pages, destination, doubtful)
@@ -125,7 +126,7 @@ def _publication(destination: Destination, receipt_id: str) -> Publication:
 
 
 def _visible(pages: Pages, destination: Destination, hashes: dict[str, str]) -> set[str]:
-    """The keys at which pip can find these files. `hashes` has each one's SHA-256."""
+    """Return the keys of the files that pip can already find. `hashes` maps keys to SHA-256s."""
     found = in_parallel(lambda key: with_sha256(pages.store, key, hashes[key]), hashes)
     stored = {key for key, info in zip(hashes, found, strict=True) if info}
     if not destination.pages:

@@ -1,1 +1,1 @@
-"""For each family, an index of the staged builds that passed on it."""
+"""Known-good indexes: for each GPU family, a package index of the staged builds that passed."""

@@ -36,15 +36,18 @@ from bot.work.context import Context
 class Admission:
     entries: list[Entry] = field(default_factory=list)
     waits: bool = False
-    """More may be admitted later, with no change to the run."""
+    """True if a later try may admit more targets, even if the run does not change."""
     verdicts: tuple[Verdict, ...] = ()
-    """The run's verdicts under both policies, if it was read from GitHub."""
+    """The run's verdicts under its original policy and today's. Empty if GitHub was not read."""
 
 
 async def admit(
     context: Context, current: InForce, build: Build, new: Sequence[Passed]
 ) -> Admission:
-    """Make entries for the targets that pass every check. The files are checked before the run."""
+    """Make known-good entries for the targets that pass every check of a promotion.
+
+    The staged files are checked first, and then the run is read again from GitHub.
+    """
     frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
     if not (build.run and today) or why_forbidden(context, build, build.run, frozen, today):
         return Admission()
@@ -72,7 +75,7 @@ async def admit(
 async def _trusted(
     context: Context, build: Build, reading: Reading, entries: Sequence[Entry]
 ) -> list[Entry]:
-    """The entries that need no maintainer, and those that were released with one's approval."""
+    """Keep the entries that need no maintainer's approval, or whose files were already released."""
     verdict, today, found = reading.clearance.verdict, reading.clearance.today, []
     shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
     cells = {cell.cell: cell for cell in verdict.cells if not today.excludes(cell.cell)}
@@ -97,7 +100,7 @@ def _with_only(cell: CellVerdict, family: str) -> CellVerdict:
 async def _checked(
     context: Context, site: Site, build: Build, new: Sequence[Passed], frozen: Terms, today: Terms
 ) -> Admission:
-    """An entry for each target whose build is a complete set."""
+    """Make an entry for each target whose staged files pass a promotion's checks."""
     by_build: dict[str, list[Passed]] = defaultdict(list)
     for target in new:
         by_build[target.identity[2]].append(target)
@@ -117,7 +120,7 @@ async def _checked(
 def _entries(
     site: Site, build: Build, targets: Sequence[Passed], plan: Plan, today: Terms
 ) -> list[Entry]:
-    """An entry for each of one staged build's targets, with the wheels that its family needs."""
+    """Make a known-good entry for each target of one staged build, with its family's wheels."""
     cell, result = targets[0].cell.cell, targets[0].build
     manifest, run, rules = result.manifest, build.run, contents_for(today)
     assert manifest
@@ -125,7 +128,10 @@ def _entries(
     planned = {item.sha256: item.wheel for item in plan.items}
 
     def read(file: StagedFile) -> tuple[Wheel, bool]:
-        """The staged wheel, never a kept one, and whether its sidecar matches it."""
+        """Read a staged wheel's metadata, and whether its `.metadata` sidecar matches.
+
+        A released file of the same name is never used, even under `keep_released`.
+        """
         staging, wheel = open_store(manifest.folder_of(file)), planned.get(file.sha256)
         if wheel is None and (info := staging.stat(file.name)):
             wheel = staging.wheel(file.name, info)

@@ -22,7 +22,7 @@ _FAULTS = {
 
 
 def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[AuditFinding]:
-    """Find the faults. `rebuild` rewrites pages, without the builds that staging has lost."""
+    """Audit a channel's known-good indexes. `rebuild` rewrites the pages without lost builds."""
     released, findings = ReleaseView(site), list[AuditFinding]()
     faults: dict[str, str | None] = {}
     for index in indexes.index_names(site):
@@ -75,7 +75,10 @@ def _fault(location: str, file: OfferedFile, deep: bool) -> FileFault | None:
 
 
 def _repaired(entry: Entry, faults: dict[str, str | None]) -> Entry | None:
-    """The entry without its bad sidecars, or None if it lost a file. Staging is read-only."""
+    """Return the entry without its bad sidecars, or None if a file is lost or changed.
+
+    The server cannot write to staging, so the sidecars themselves are not repaired.
+    """
     codes = [faults.get(entry.folder_of(file) + file.name) for file in entry.files]
     if {"missing_file", "changed_file"} & set(codes):
         return None

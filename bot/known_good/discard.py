@@ -1,4 +1,4 @@
-"""Discarding a run, also one that only the known-good records remember."""
+"""Discarding a run, even if the database has forgotten it and only known-good records have it."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Keeping a channel's known-good indexes up to date with its runs and its decisions."""
+"""Updating a channel's known-good indexes as runs pass or fail, and after holds and discards."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -34,27 +34,30 @@ from bot.work.keys import KnownGoodKey
 from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
 
 READ_SECONDS = 20 * 60
-"""The least time between two readings of an unfinished run, since each costs calls."""
+"""The minimum time between two reads of an unfinished run from GitHub, to save API calls."""
 WAIT_SECONDS, LONGEST_SECONDS = 300, 3600
-"""The bounds of a waiting build's backoff, since each try may hash all its wheels."""
+"""The minimum and maximum delay before a waiting build is checked again.
+
+Each check may hash all of its wheels.
+"""
 
 
 class Backlog(Model):
     store: str
     due: dict[int, float] = {}
-    """The runs that may have targets to add, each with the time to look at it."""
+    """For each run that may have targets to add, the time at which to check it."""
     read_at: dict[int, float] = {}
     written: str = ""
-    """The fingerprint of the records, the pages and the release when they last agreed."""
+    """A hash of the index records, pages and release store, taken when the pages were current."""
     caught_up: bool = False
-    """False if recent runs must be scanned for verdicts that came while writing was off."""
+    """False if recent runs must be rescanned, as verdicts came while no index could be written."""
 
 
 BACKLOG = Kind("known-good-backlog", Backlog)
 
 
 async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict) -> list[Wake]:
-    """The wakes that update the known-good indexes after a build's new verdict."""
+    """Return the work-queue wake-ups that update the known-good indexes after a new verdict."""
     if before.commit:
         return []
     wakes = await holds.known_good_wakes(context, before.repository, before.channel, run.id)
@@ -74,7 +77,7 @@ async def _mark_rescan_needed(context: Context, repository: str, channel: str) -
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """Look at a released run again, since one that needed approval is known-good only now."""
+    """Queue a released run for the known-good indexes, which skip it while it needs approval."""
     build = event.build
     if event.terms.channel.known_good and not event.old_news:
         tx.wake(Wake(KnownGoodKey(build.repository, build.channel), {"run": build.run_id}))
@@ -105,7 +108,7 @@ class _Turn:
     site: Site
     backlog: Backlog
     failures: list[Exception] = field(default_factory=list)
-    """Raised at the end, so that one run's failure holds up no other run or removal."""
+    """Errors to raise at the end, so that one run's failure delays no other run or removal."""
 
     @property
     def repository(self) -> str:
@@ -146,7 +149,7 @@ class _Turn:
             await self.context.db.notes.put(BACKLOG, self.repository, self.site.name, changed)
 
     async def _is_held(self) -> bool:
-        """Whether the channel is on hold, or its release store may not be written."""
+        """Whether the channel is on hold, or this server may not write its release store."""
         if not await refresh_decisions(self.context, self.repository, self.site.name):
             return True
         return await holds.hold_of(self.context.db, self.repository, self.site.name) is not None
@@ -158,7 +161,7 @@ class _Turn:
             await self._note_newest(await self.context.blocking(indexes.read_all, self.site))
 
     async def _failed(self, by_run: Mapping[int, Sequence[Entry]]) -> list[Entry]:
-        """The entries that are discarded or no longer pass. Only the database is read."""
+        """Find the entries whose runs are discarded or no longer pass, from the database alone."""
         db, failed = self.context.db, list[Entry]()
         discarded = {d.run_id for d in await discards_of(db, self.repository, (), self.site.name)}
         for run_id, entries in by_run.items():
@@ -171,7 +174,7 @@ class _Turn:
         return failed
 
     async def _add(self, run_id: int, known: Sequence[Entry]) -> float | None:
-        """Record a run's new targets. Returns the seconds until it must be looked at again."""
+        """Add a run's newly passed targets to the indexes. Returns the seconds until a recheck."""
         context, now = self.context, self.context.clock()
         build = await context.db.builds.first(repository=self.repository, run_id=run_id)
         if not (build and build.run and (new := self._new_targets(build, build.run, known))):
@@ -207,7 +210,7 @@ class _Turn:
         ]
 
     async def _write_pages(self) -> None:
-        """Refresh the pages, unless neither they nor their sources have changed."""
+        """Rewrite the known-good pages if they, their records or the release store have changed."""
         context, site, released = self.context, self.site, ReleaseView(self.site)
         offers = await newest_offers(context.db, self.repository, site.name)
 

@@ -1,6 +1,6 @@
-"""The known-good store: a record for each index, and the pages that follow from it.
+"""The known-good store: a JSON record for each index, and the pages generated from it.
 
-A record changes before its pages, so whoever writes pages next completes what was cut short.
+A record is written before its pages, so the next update of the pages completes an interrupted one.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,7 +40,7 @@ def read_all(site: Site) -> dict[str, Entries]:
 
 
 def change(site: Site, index: str, how: Callable[[Entry], Entry | None], new: Entries = ()) -> None:
-    """Update an index's record, but no page: map its entries by `how`, and add the `new` ones."""
+    """Apply `how` to each entry of an index's record, and add `new`. No page is written."""
 
     def changed(record: IndexRecord) -> IndexRecord:
         entries = (*filter(None, map(how, record.entries)), *new)
@@ -58,7 +58,7 @@ def add(site: Site, entries: Entries) -> None:
 
 
 def bar(site: Site, entries: Entries) -> None:
-    """Take entries off the pages, without reading the release store."""
+    """Mark entries as barred and remove their links, without reading the release store."""
     seen = {entry.target: entry for entry in entries}
     for index in sorted(set(map(site.index, entries))):
         change(site, index, lambda e: e.replace(barred=True) if seen.get(e.target) == e else e)
@@ -72,7 +72,7 @@ def forget(site: Site, barred: Entries) -> None:
 
 
 def refresh(site: Site, released: ReleaseView | None = None) -> dict[str, Entries]:
-    """Bar what is yanked or discarded, and bring every page up to date. Returns the entries."""
+    """Withdraw yanked and discarded builds, update all pages, and return the entries by index."""
     released = released or ReleaseView(site)
     return {index: refresh_index(site, index, released) for index in index_names(site)}
 
@@ -95,7 +95,7 @@ def refresh_index(site: Site, index: str, released: ReleaseView | None) -> Entri
 
 
 def expire(site: Site, older_than: datetime) -> set[str]:
-    """Drop old builds but each cell's newest. Returns the locations that staging must keep."""
+    """Drop old builds, except each cell's newest. Returns the staging folders still in use."""
     released, needed = ReleaseView(site), set[str]()
     for index, entries in read_all(site).items():
         spared = {each.target for each in listing.newest(listing.listed(entries)).values()}
@@ -105,7 +105,10 @@ def expire(site: Site, older_than: datetime) -> set[str]:
 
 
 def wanted_pages(site: Site, index: str, entries: Entries, released: ReleaseView | None) -> Wanted:
-    """An index's pages. Without `released`, no build is added and the copied links stay."""
+    """Work out what a known-good index's pages should show.
+
+    Without `released`, no build is added, and links copied from the release index stay as they are.
+    """
     projects = filter(is_normalized_name, site.store.folders(index))
     copied: dict[str, list[Link]] = {project: [] for project in projects}
     if released:

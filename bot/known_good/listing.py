@@ -1,4 +1,4 @@
-"""The pages that follow from an index's entries."""
+"""Working out a known-good index's pages from its entries."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,13 +8,14 @@ from bot.known_good.model import Entry, OfferedFile, Series
 from bot.wheels.pages import SUPERSEDED, Link
 
 RUN = "data-wheelgate-run"
-"""The attribute that tells a link into staging from one that is copied from the release."""
+"""The HTML attribute that marks links to staged files. Links copied from the release lack it."""
 
 
 def listed(entries: Iterable[Entry]) -> list[Entry]:
-    """The entries that can be offered together, with each cell's newest before its others.
+    """Select the entries that an index can list together, with each cell's newest build first.
 
-    A page has one link for a name, so a build is left out if a newer one has other bytes there.
+    A page has one link for each file name, so a build is left out if an entry before it has the
+    same file name with other bytes.
     """
     live = by_age(entry for entry in entries if not entry.barred)
     first = newest(live)
@@ -33,18 +34,18 @@ def by_age(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def newest(entries: Sequence[Entry]) -> dict[Series, Entry]:
-    """The first entry of each series."""
+    """Pick the first entry for each cell and main project. `entries` must be newest first."""
     return {entry.series: entry for entry in reversed(entries)}
 
 
 def wanted_pages(
     index: str, entries: Sequence[Entry], copied: Mapping[str, Iterable[Link]]
 ) -> dict[str, WantedPage]:
-    """An index's pages by folder: its builds' links, and those `copied` from the release."""
+    """Build an index's pages, by folder, from its entries and links `copied` from the release."""
     links = _staged_links(listed(entries))
     for project, page in copied.items():
         links[project] = {link.name: link for link in page} | links[project]
-    # Barred builds count here, so that their hosts leave before what those need.
+    # Barred builds count here, so that their wheels are unlisted before their dependencies.
     waves = {file.project: file.wave for entry in by_age(entries)[::-1] for file in entry.files}
     pages = {
         f"{index}{project}/": WantedPage(page, whole=True, wave=waves.get(project, -1))
@@ -55,7 +56,11 @@ def wanted_pages(
 
 
 def _staged_links(entries: Sequence[Entry]) -> defaultdict[str, dict[str, Link]]:
-    """The builds' links by project and name. Those that outrank a cell's newest are marked."""
+    """Build the links to the entries' staged files, by project and file name.
+
+    An older build's file is marked as superseded if its version is at least as high as that of the
+    cell's newest build, so that pip installs the newest.
+    """
     latest = newest(entries)
     current = {file.name for entry in latest.values() for file in entry.files}
     versions = {key: {f.project: f.version for f in entry.files} for key, entry in latest.items()}

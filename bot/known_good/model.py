@@ -15,20 +15,20 @@ from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.receipt import KnownFailures
 
 Series = tuple[Cell, str]
-"""A cell, and the project that users install, since two workflows may build one cell."""
+"""A cell and its main project, such as torch. Two workflows may build one cell's projects."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OfferedFile(StagedFile):
     metadata_sha256: str | None
-    """None if staging has no sound sidecar."""
+    """The SHA-256 of the file's staged `.metadata` sidecar, or None if that is absent or wrong."""
     requires_python: str | None = None
     wave: int = 0
-    """Its page is written after those of lower waves."""
+    """The place of the project's page in the write order, which has dependencies first."""
     pinned: bool = False
-    """Another wheel of the build pins it, so no installer picks it by its version's rank."""
+    """True if another wheel of the build pins this one, so a higher version cannot displace it."""
     replaceable: bool = False
-    """`keep_released` names its project, so other bytes of this name may stand in for it."""
+    """True if `keep_released` names the project, so a same-named file with other bytes will do."""
 
     @property
     def project(self) -> str:
@@ -42,47 +42,50 @@ class OfferedFile(StagedFile):
 
 
 class Entry(AboutCell):
-    """One build, as one family's index holds it."""
+    """The record of a staged build that passed on one GPU family, in that family's index."""
 
     family: str
     workflow: str
-    """Its name in the policy."""
+    """The workflow's name in the policy."""
     run_id: int
     run_url: str
     built_at: datetime
     """When the build job started."""
     build_id: str
     run_created_at: datetime
-    """The sort key of builds, so that a rebuild of an old run does not become the newest."""
+    """When the run was created. Builds sort by this, so a rebuilt old run is not the newest."""
     run_attempt: int
     """The run's attempt when the target was seen to pass."""
     location: str
-    """The build's staging prefix."""
+    """The URL of the build's folder in the staging store."""
     url: str
-    """The prefix's URL when the build was added. `Site.served` gives today's."""
+    """The staging prefix's URL when the entry was added. `Site.served` gives the current URL."""
     files: tuple[OfferedFile, ...]
-    """The project that users install comes first."""
+    """The build's files for this family, with the main project (such as torch) first."""
     released_needs: tuple[str, ...] = ()
     """Requirements on the workflow's own projects that only the release index meets."""
     withheld: tuple[str, ...] = ()
-    """The foreign projects that only other families need, unless their names say so."""
+    """Other pipelines' projects that only other families need, and that this index leaves out.
+
+    Projects that are named after another family are left out without being listed here.
+    """
     known_failures: tuple[KnownFailures, ...] = ()
     """The tests that failed on this target and were excused."""
     barred: bool = False
-    """The build is not offered. The entry is kept while a yank or a discard is in force."""
+    """True if the build is withdrawn from the pages. The entry stays during a yank or discard."""
 
     @property
     def target(self) -> tuple[int, Cell, str]:
-        """The entry's identity. A rebuild in the same run replaces the entry."""
+        """The run, cell and family that identify the entry. A rebuild in that run replaces it."""
         return self.run_id, self.cell, self.family
 
     @property
     def series(self) -> Series:
-        """The cell and main project, in which builds succeed each other."""
+        """The entry's cell and main project. A newer build with the same pair succeeds this one."""
         return self.cell, self.files[0].project
 
     def folder_of(self, file: OfferedFile) -> str:
-        """The staging prefix of a file. A shared one lies in that of the job that staged it."""
+        """Return a file's staging prefix. A file shared by all cells has a prefix of its own."""
         return file.location or self.location
 
     def url_of(self, file: OfferedFile) -> str:
@@ -92,7 +95,7 @@ class Entry(AboutCell):
 
 
 class IndexRecord(Model):
-    """The builds of one index. Its pages follow from this."""
+    """The stored list of one known-good index's builds, from which its pages are generated."""
 
     schema_version: Literal[1] = 1
     entries: tuple[Entry, ...] = ()

@@ -11,7 +11,7 @@ from bot.known_good.site import Site
 from bot.releases import install
 
 NEWEST = Kind("known-good-offers", IndexRecord)
-"""By repository and channel."""
+"""The database note that lists the newest known-good builds, by repository and channel."""
 
 
 async def newest_offers(db: Database, repository: str, channel: str) -> tuple[Entry, ...]:
@@ -20,7 +20,7 @@ async def newest_offers(db: Database, repository: str, channel: str) -> tuple[En
 
 
 def installs(site: Site, entry: Entry, terms: Terms) -> list[install.Install]:
-    """The commands for a build: one install for each of its family's devices."""
+    """Return the install commands for a known-good build, one for each device of its family."""
     by_url = dict(zip(map(site.served(entry).url_of, entry.files), entry.files, strict=True))
     base = commonprefix(list(by_url)).rpartition("/")[0]  # noqa: RUF071 - cut at a slash
     files = {unquote(url.removeprefix(f"{base}/")): file for url, file in by_url.items()}

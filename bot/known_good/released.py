@@ -1,4 +1,4 @@
-"""What the known-good indexes read from the release store: decisions, and dependencies."""
+"""Reading discards, yanks and dependency links from the release store, for known-good indexes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ from bot.wheels.pages import Link
 
 @dataclass
 class ReleaseView:
-    """A cached view of a channel's release store, for one turn."""
+    """A view of a channel's release store, cached for one update of its known-good indexes."""
 
     site: Site
     _hashes: dict[str, set[str] | None] = field(default_factory=dict)
@@ -66,10 +66,11 @@ class ReleaseView:
         return self._hashes[receipt_id]
 
     def dependencies(self, entries: list[Entry]) -> dict[str, list[Link]]:
-        """By project, the release's links that one index's builds may need.
+        """Collect, by project, the release index's links that these known-good builds may need.
 
-        These are all projects of other pipelines, since an sdist tells its requirements only when
-        it is built. The staging index has such pages too, but whoever may stage can change them.
+        Every project of another pipeline is included, since an sdist reveals its requirements only
+        when it is built. The staging index has such pages too, but anyone who may stage can change
+        them.
         """
         devices = self.site.devices
         taken = {file.project for entry in entries for file in entry.files}
@@ -90,7 +91,7 @@ class ReleaseView:
         return found
 
     def fingerprint(self, entries: Iterable[Entry]) -> str:
-        """A text that changes whenever these builds' pages would, because of the release store."""
+        """Return a string that changes with any release-store data that these builds' pages use."""
         indexes = sorted({self.site.release_index(entry) for entry in entries})
         decided = sorted(map(str, self._discarded)), self._yanked[0], sorted(self._yanked[1])
         return repr((decided, list(map(self._foreign_pages, indexes))))

@@ -11,9 +11,12 @@ from bot.known_good.model import Entry
 from bot.policy.cell import Cell
 
 _OF_WHOLE_CELL = (Code.JOB_AMBIGUOUS, Code.EVIDENCE_AMBIGUOUS)
-"""Reasons that block every family, since the job or evidence in doubt may be any one's."""
+"""Reason codes that block all of a cell's families, since it is unknown which one they concern."""
 _OF_RELEASE = (Code.RUN_PENDING, Code.OTHER_JOB_RUNNING)
-"""Reasons that hold only a release. An entry is removed later if such a job fails."""
+"""Reason codes that delay a release, but not a known-good entry.
+
+If a job that is still running fails, the entry is removed then.
+"""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Passed:
 
 
 def target_state(cell: CellVerdict, target: Target) -> State:
-    """One target's state, from every reason that is not about another family alone."""
+    """Work out one target's state, ignoring reasons that concern only other families."""
     ours = (
         r for r in cell.reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL
     )
@@ -58,7 +61,10 @@ def built_at(build: BuildResult, run: Run) -> datetime:
 
 
 def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
-    """Whether a later verdict on its run removes an entry. A re-run does so only if it fails."""
+    """Whether a newer verdict on an entry's run means that it is no longer known-good.
+
+    A re-run in progress does not count until it fails.
+    """
     cell = next((cell for cell in verdict.cells if cell.cell == entry.cell), None)
     target = cell and next((each for each in cell.targets if each.family == entry.family), None)
     if not (cell and target):
@@ -81,7 +87,7 @@ def is_news(before: Verdict | None, after: Verdict) -> bool:
 
 
 def _blocked(verdict: Verdict | None) -> set[tuple[Cell, str, int]]:
-    """Each target that is blocked or has failed before, with how often its jobs failed."""
+    """Collect the targets that are blocked or had failed jobs, each with its count of failures."""
     return {
         (cell.cell, target.family, failures)
         for cell in (verdict.cells if verdict else ())

@@ -15,14 +15,14 @@ from bot.wheels.metadata import Wheel, pinned_version
 @dataclass(frozen=True)
 class FamilyWheels:
     wheels: list[Wheel]
-    """The project that users install comes first."""
+    """The family's wheels, with the main project (such as torch) first."""
     pinned: set[str]
     withheld: tuple[str, ...]
     released_needs: tuple[str, ...]
 
 
 def is_named_for_another(name: str, family: str, devices: Mapping[str, Sequence[str]]) -> bool:
-    """Whether a project or extra is named after other families or their devices only."""
+    """Whether a project or extra is named after another GPU family or device, and not this one."""
     named = _families_in(name, devices)
     return bool(named) and family not in named
 
@@ -36,7 +36,7 @@ def _families_in(name: str, devices: Mapping[str, Sequence[str]]) -> set[str]:
 
 
 def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
-    """Choose a family's wheels: the hosts, and all that its device extras bring in."""
+    """Choose a family's wheels: those common to all families, and those its device extras need."""
     devices, staged = contents.devices, {wheel.project for wheel in build.wheels}
     packages: list[str] = [canonicalize_name(name) for name in contents.packages]
     edges = [(w.project, x, str(canonicalize_name(r.name))) for w, x, r in build.requirements]
@@ -78,7 +78,7 @@ def select(build: WheelSet, family: str, contents: Contents) -> FamilyWheels:
 
 
 def without_other_families(entry: Entry, devices: Mapping[str, Sequence[str]]) -> Entry:
-    """Drop other families' extras from an entry, so that records do not grow with their number."""
+    """Drop other families' extras from an entry, so its size is independent of the family count."""
     projects = {file.project for file in entry.files}
 
     def narrowed(file: OfferedFile) -> OfferedFile:
@@ -94,7 +94,7 @@ def without_other_families(entry: Entry, devices: Mapping[str, Sequence[str]]) -
 
 
 def _reached(projects: Iterable[str], edges: Sequence[tuple[str, str]]) -> set[str]:
-    """These projects, and all that they require in turn."""
+    """Return these projects and their transitive dependencies."""
     found = set(projects)
     while more := {to for of, to in edges if of in found} - found:
         found |= more

@@ -15,7 +15,10 @@ from bot.wheels.manifest import Manifest
 
 @dataclass(frozen=True)
 class Site:
-    """A channel that has `known_good`. An index is a key prefix of `store`, such as `gfx1151/`."""
+    """The locations and URLs of one channel's known-good indexes.
+
+    Each index is a key prefix of `store`, such as `gfx1151/`.
+    """
 
     policy: Policy
     name: str
@@ -55,7 +58,7 @@ class Site:
         return _served(self.destination.store, self.channel.known_good_url, _values(entry))
 
     def release_index(self, entry: Entry) -> tuple[str, str]:
-        """The store and the address of the index to which a build would be promoted."""
+        """Return the store and the URL of the release index to which a build would be promoted."""
         store, values = self.channel.destination.store, _values(entry)
         return _folder(store, values), _served(store, self.channel.release_url, values)
 
@@ -68,7 +71,7 @@ class Site:
         return open_store(build.location).public_url
 
     def served(self, entry: Entry) -> Entry:
-        """The entry with today's address, unless the channel's `staging` has moved since."""
+        """Return the entry with its URL under the current policy, unless `staging` has moved."""
         values = _values(entry)
         is_inside = entry.location.startswith(_folder(self.channel.staging or "", values))
         return entry.replace(url=self.staged_url(entry, values)) if is_inside else entry

@@ -1,6 +1,6 @@
-"""Which released files must stay so that a kept cell can still be installed.
+"""Finding the released files that must stay so that the remaining releases can be installed.
 
-Markers and extras are ignored: that may keep too much, and a wrong guess could lose a file.
+Markers and extras are ignored: that may keep too much, but a wrong guess could lose a file.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -28,18 +28,18 @@ class Declared(NamedTuple):
 
 
 class KeptFile(NamedTuple):
-    """A file that stays, in the form that a release's summary stores."""
+    """The version, tags and requirements of a kept file, as a release's summary stores them."""
 
     project: str
     version: str
     tags: str
     requires_python: str
     requires: tuple[tuple[str, str], ...]
-    """Each is a project and a specifier."""
+    """The file's requirements, each as a project name and a version specifier."""
 
 
 KeptCell = tuple[KeptFile, ...]
-"""Files that stay or go together."""
+"""Files that retention keeps and that are installed together, such as one cell's wheels."""
 
 
 class Candidate(NamedTuple):
@@ -50,9 +50,9 @@ class Candidate(NamedTuple):
     tags: frozenset[Tag]
     requires_python: str
     offered: bool
-    """False if it is yanked, or its promotion is unfinished."""
+    """False if the file is yanked, or its promotion is unfinished."""
     requires: Sequence[Requirement] = ()
-    """Known once it is verified."""
+    """The file's requirements. Empty until its metadata has been read from the store."""
 
     @property
     def rank(self) -> tuple[bool, Version]:
@@ -60,7 +60,10 @@ class Candidate(NamedTuple):
 
 
 class Constraint(NamedTuple):
-    """A requirement on some machines, or the version that is `installed` there."""
+    """A version specifier for a project, on the platforms and Pythons in `where`.
+
+    It is a requirement or, if `installed` is set, the version that is installed there.
+    """
 
     project: str
     specifier: str
@@ -75,14 +78,14 @@ class Constraint(NamedTuple):
         )
 
     def unmet(self, others: Iterable["Constraint"]) -> "Constraint":
-        """The constraint for only those machines on which no installed version meets it."""
+        """Narrow this constraint to the machines where no installed version already meets it."""
         installed = (x for x in others if x.installed and x.project == self.project)
         met = (x.where for x in installed if not _are_disjoint(self.specifier, x.specifier))
         return self._replace(where=self.where.difference(*met))
 
 
 def kept_cell(files: Mapping[str, Declared]) -> KeptCell:
-    """Summarise some files, given by name."""
+    """Summarise the versions, tags and requirements of files, given their metadata by file name."""
     return tuple(
         KeptFile(
             parsed.project,
@@ -97,7 +100,7 @@ def kept_cell(files: Mapping[str, Declared]) -> KeptCell:
 
 
 def _pairs(requires: Iterable[Requirement]) -> tuple[tuple[str, str], ...]:
-    """Each project and specifier. A requirement by URL asks for the version in its file's name."""
+    """Turn requirements into (project, specifier) pairs. A URL pins its file name's version."""
     found = set()
     for each in requires:
         version = Link(each.url).version if each.url else None
@@ -112,18 +115,19 @@ class Index:
     """Resolves requirements against the files of one index."""
 
     files_of: Callable[[str], Sequence[Candidate]]
-    """A project's files, the highest rank first."""
+    """Lists a project's files: installable ones first, and then by descending version."""
     verified: Callable[[Candidate], Candidate | None]
-    """A file as the store has it, or None if it is lost or damaged."""
+    """Adds a candidate's metadata from the store, or gives None if the file is lost or damaged."""
     platforms: frozenset[str]
     """The platform tags of the store's files."""
 
     def needed(self, cells: Collection[KeptCell], at_stake: Collection[str]) -> set[str]:
-        """The keys of the files that these cells need, of the projects `at_stake` at least.
+        """Find the keys of the files that these cells need in order to stay installable.
 
-        Those are the highest version that meets each requirement, each variant that meets a pin,
-        and one set of versions that installs with the whole cell. If no such set is found, they
-        are all that the cell could use. Each holds with and without `--pre` and `--only-binary`.
+        They are the highest version that meets each requirement, each local variant that meets a
+        pin, and one set of versions that installs with the whole cell. If no such set is found,
+        every file that the cell could use is needed. This is worked out with and without `--pre`
+        and `--only-binary`. The result is complete only for the projects in `at_stake`.
         """
         tags = {file.tags for cell in cells for file in cell}
         among = self.platforms.union(tag.platform for text in tags for tag in _tags(text))
@@ -153,7 +157,7 @@ class Index:
         )
 
     def _highest(self, asked: Constraint, mode: "_Mode") -> Iterator[str]:
-        """The keys of the highest version on each machine or, for a pin, of every variant."""
+        """Yield the keys of each machine's highest match for a requirement, or all for a pin."""
         left, meeting = asked.where, self._meeting(asked.project, asked.specifier)
         for _, equals in groupby(filter(mode.allows, meeting), lambda file: file.rank):
             files = list(filter(None, (self.verified(x) for x in equals if left & mode.serves(x))))
@@ -166,9 +170,9 @@ class Index:
     def _resolve(
         self, own: Sequence[Constraint], unmet: Sequence[Constraint], mode: "_Mode"
     ) -> set[str] | None:
-        """Pick for each requirement, direct or not, the highest version that fits all so far.
+        """Resolve requirements transitively, picking the highest version that fits earlier picks.
 
-        It never backtracks, and returns None where pip would have to.
+        Returns the files' keys. It never backtracks, and returns None where pip would have to.
         """
         known, keys = list(own), set()
         queue = sorted(unmet, key=lambda each: not _is_pin(each.specifier))
@@ -199,7 +203,7 @@ class Index:
         return keys
 
     def _all_usable(self, unmet: Iterable[Constraint]) -> set[str]:
-        """The keys of every file that meets one of these requirements, or one of such a file."""
+        """Return the keys of all files that meet these requirements or, in turn, those files'."""
         keys, seen = set[str](), set[tuple[str, str]]()
         asked = {(asked.project, asked.specifier) for asked in unmet}
         while asked := asked - seen:
@@ -227,7 +231,7 @@ class _Mode(NamedTuple):
 
 
 def _constraints_of(file: KeptFile, among: frozenset[str]) -> list[Constraint]:
-    """A file's own version and its requirements. An sdist meets no other file's requirement."""
+    """Make constraints of a file's version and requirements. An sdist never counts as installed."""
     where = machines(_tags(file.tags), file.requires_python, among)
     version = Constraint(file.project, f"==={file.version}", where, installed=bool(file.tags))
     return [version, *(Constraint(*required, where) for required in file.requires)]

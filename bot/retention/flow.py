@@ -1,4 +1,7 @@
-"""A channel's daily pass under `release_days`, in steps between which promotions get their turn."""
+"""A channel's daily removal of releases older than `release_days`.
+
+It runs in short steps, so that promotions can run in between.
+"""
 
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
@@ -46,7 +49,7 @@ class RetentionPass(Model):
     channel: str
     report: RetentionReport
     next_at: datetime | None = None
-    """None while the pass is under way."""
+    """When the next retention pass is due, or None while this one is under way."""
     visited: tuple[str, ...] = ()
     writing: tuple[str, ...] = ()
     """The releases whose removal may have stopped half-way."""
@@ -54,13 +57,13 @@ class RetentionPass(Model):
 
 PASSES = Kind("retention-pass", RetentionPass)
 SUMMARIES = Kind("release-summary", ReleaseSummary)
-"""Both are by store. Summaries follow from the receipts, so losing them only costs a reading."""
+"""Cached summaries of receipts, keyed by store like `PASSES`. Lost ones are simply read again."""
 
 
 async def latest_report(
     db: Database, repository: str, name: str, policy: Policy
 ) -> RetentionReport | None:
-    """None if the latest pass found nothing to do."""
+    """Return the report of a channel's latest retention pass, or None if it had nothing to do."""
     channel = policy.channels[name]
     if not (channel.release and channel.release_days):
         return None
@@ -74,7 +77,7 @@ async def promote_then_run_retention(
     key: ReleaseKey,
     messages: Messages,
 ) -> float | None:
-    """Advance a store's promotions and then its retention, in one turn."""
+    """Process a release store's promotions, and then one step of retention, in one work item."""
     for each in await context.db.notes.all(PASSES, key.store):
         if each.writing:
             await advance(context, key.store, each.repository, each.channel)
@@ -105,7 +108,7 @@ async def _finish_removal(context: Context, place: ChannelStore) -> None:
 async def advance(
     context: Context, store: str, repository: str, channel: str, *, begun: Removal | None = None
 ) -> str | None:
-    """Take one step of a channel's pass, if that is due or a removal has `begun`.
+    """Run one step of a channel's retention pass, if one is due or a removal has `begun`.
 
     An error is stored in the pass's report, and its message is returned.
     """
@@ -157,7 +160,7 @@ class _Step:
         await self.db.notes.put(PASSES, self.place.store, name, state)
 
     async def take(self, state: RetentionPass, *, paused: bool) -> None:
-        """Remove one batch of old releases. While `paused`, only finish what has begun."""
+        """Remove one batch of old releases. While `paused`, only finish removals already begun."""
         context, report = self.context, state.report
         fence = None if report.shadow else await context.blocking(Fence, self.destination)
         fenced = [marks.id for marks in fence.marks] if fence else []
@@ -238,7 +241,7 @@ class _Step:
         await self.context.wake(Wake(ReleaseKey(self.place.store), again))
 
     async def _summaries(self, writing: Collection[str]) -> list[ReleaseSummary] | None:
-        """Summarise each promotion of the store. None if a further batch must be read first."""
+        """Summarise each promotion of the store, or return None if more must be read first."""
         context, store = self.context, open_store(self.destination.home)
         listed = await context.blocking(list_promotions, store)
         known = {each.id: each for each in await self.db.notes.all(SUMMARIES, self.place.store)}
@@ -283,13 +286,16 @@ class _Step:
         return [release for release in named if release.repository in own]
 
     def _cutoff(self, report: RetentionReport) -> datetime:
-        """The time before which releases are old. Each outlasts any onward soak by a day."""
+        """Return the time before which releases are old enough to remove.
+
+        A release stays at least a day longer than the `soak_hours` of any onward channel.
+        """
         takers = (c for c in self.policy.channels.values() if c.takes_from == self.place.channel)
         soaks = (timedelta(hours=c.soak_hours) + EVERY for c in takers if c.soak_hours)
         return report.at - max([timedelta(days=report.release_days), *soaks])
 
     async def _being_taken(self) -> set[str]:
-        """The releases whose files an onward promotion has yet to copy."""
+        """The ids of the releases that a promotion to an onward channel has yet to copy."""
         waiting = await self.db.promotions.find(repository=self.place.repository, state=OPEN)
         return {promotion.source_id for promotion in waiting if promotion.source_id}
 
@@ -298,7 +304,10 @@ class _Step:
         return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
 
     async def _claims(self) -> Claims:
-        """The files that waiting promotions hold, and what they and known-good builds require."""
+        """Collect the files that waiting promotions include, and the requirements to keep met.
+
+        Those are the requirements of the waiting promotions and of known-good builds.
+        """
         builds: list[dict[str, str]] = []
         states = (*OPEN, "unapproved")
         for promotion in await self.db.promotions.find(store=self.place.store, state=states):

@@ -1,6 +1,10 @@
-"""The writes of a removal: the receipts' marks, the catalog, pages, files, and last the receipts.
+"""Planning and carrying out the removal of old releases from a store.
 
-It is safe to repeat from any point. A file that a receipt marks goes, whatever happens later.
+A removal marks the receipts, updates the catalog and the pages, deletes the files, and last records
+in the receipts that it has finished.
+
+It is safe to repeat from any point. Once a receipt marks a file as removed, the file is deleted
+whatever happens later.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -32,10 +36,10 @@ class RemovalPlan:
     marked: list[Publication]
     """The promotions, with the marks that their receipts get."""
     deleted: set[str]
-    """The keys of the files to delete."""
+    """The promotions, with their receipts as they will be once marked as removed."""
     size: int
     has_work: bool
-    """It deletes a file or changes a receipt."""
+    """True if the plan deletes a file or changes a receipt."""
 
 
 def plan_removal(
@@ -83,7 +87,7 @@ def plan_removal(
 
 
 def remove(plan: RemovalPlan, fence: Fence) -> list[Publication]:
-    """Carry out a plan under a claimed fence, and return its promotions as they now are."""
+    """Carry out a removal, and return the updated promotions. The caller has claimed `fence`."""
     store, receipts = open_store(plan.destination.home), [begun.receipt for begun in plan.marked]
     destination = catalog.as_recorded(store, plan.destination)
     fence.begin(marks=tuple(Marks.of(begun) for begun in plan.marked if begun.receipt.removal))
@@ -118,7 +122,7 @@ def _shared(
     kept: Iterable[ReleaseSummary],
     listed: set[str],
 ) -> set[str]:
-    """The keys in `holders` that a kept release holds too, or one whose receipt is lost.
+    """Find the keys in `holders` that are also part of a kept release, or of a lost receipt.
 
     Files are compared by page and name, since another layout gives the same link another key.
     """
@@ -132,7 +136,7 @@ def _shared(
 
 
 def _is_foreign(store: Store, hashes: Collection[tuple[str, str]], key: str) -> bool:
-    """Whether something that wheelgate did not copy there lies under a key."""
+    """Whether the object at a key is something other than the file that wheelgate released."""
     if (info := store.stat(key)) is None:
         return False
     if store.records_hashes and not info.recorded:

@@ -23,30 +23,30 @@ class ReleaseSummary(Model):
     run_id: int
     at: datetime
     finished: bool
-    """False for a draft."""
+    """False if the promotion is unfinished, and so has only a draft receipt."""
     targets: tuple[str, ...] = ()
-    """Each family of each cell that is still released."""
+    """A label for each target (one family of one cell) that has not been removed."""
     files: dict[str, str] = {}
-    """By key, the Requires-Python of each file that it still holds."""
+    """The Requires-Python of each of the release's remaining files, by store key."""
     cells: tuple[KeptCell, ...] = ()
-    """Those files with their requirements. After a removal, each file stands alone."""
+    """The remaining files and their requirements, grouped by cell or, after a removal, singly."""
     removal: Removal | None = None
 
     @property
     def is_gone(self) -> bool:
-        """True once it holds no file. Those that it shared are left to their other holders."""
+        """Whether the release is fully removed. Files shared with other releases may remain."""
         return self.removal is not None and self.removal.finished and not self.removal.spared
 
 
 @dataclass
 class Claims:
-    """The files that unreleased builds hold or require, which must stay."""
+    """The files that unreleased builds include or require, which retention must keep."""
 
     names: set[str] = field(default_factory=set)
-    """The files that waiting promotions hold."""
+    """The names of the files that waiting promotions include."""
     cells: set[KeptCell] = field(default_factory=set)
     unreadable: list[set[str]] = field(default_factory=list)
-    """The projects of each build whose requirements are unknown. It may need any other project."""
+    """The projects of each build whose metadata is unreadable. All other projects are then kept."""
 
     def covers(self, name: str) -> bool:
         return name in self.names or any(project_of(name) not in own for own in self.unreadable)
@@ -54,11 +54,14 @@ class Claims:
 
 @dataclass
 class FileFates:
-    """The keys of the files of some old releases, by what becomes of them."""
+    """The keys of old releases' files, split into those to delete and those to keep for now."""
 
     deleted: set[str]
     spared: set[str]
-    """Required, or part of a cell's newest release. A later pass looks at these again."""
+    """Files that are required, or are in a cell's newest release.
+
+    A later pass checks them again.
+    """
 
 
 def targets_of(receipt: Receipt, cell: CellRecord) -> list[str]:
@@ -87,9 +90,9 @@ def is_removing(release: Receipt | ReleaseSummary) -> bool:
 def of_channel(
     releases: Sequence[ReleaseSummary], channel: str, inherited: Collection[str]
 ) -> list[ReleaseSummary]:
-    """The releases under a channel's name, and the `inherited` ones of its former names.
+    """Select a channel's releases, including the `inherited` ids from its former names.
 
-    A name that was still in use after the channel's first release was another channel's.
+    A name that was still in use after the channel's first release belongs to another channel.
     """
     own = [release for release in releases if release.channel == channel]
     first = min((release.at for release in own), default=None)
@@ -100,9 +103,9 @@ def of_channel(
 def newest_targets(
     releases: Iterable[ReleaseSummary], yanked: Collection[str]
 ) -> dict[str, set[str]]:
-    """By id, the targets of which a release is the newest, or the newest that is not yanked.
+    """Map each release's id to the targets for which it is the newest, or the newest unyanked.
 
-    The later run is the newer, as on the install page.
+    Releases are ordered by run, as on the install page.
     """
     newest: dict[tuple[str, bool], str] = {}
     finished = (release for release in releases if release.finished)
@@ -123,7 +126,10 @@ def due_releases(
     newest: Mapping[str, set[str]],
     yanked: Collection[str],
 ) -> list[ReleaseSummary]:
-    """The old releases that may have files to delete. Newest first, as they need older ones."""
+    """List the old releases that may have files to delete.
+
+    The newest come first, since they may depend on files of older ones.
+    """
 
     def is_due(each: ReleaseSummary) -> bool:
         if each.is_gone or each.at >= before or not (each.finished or each.id in yanked):
@@ -143,10 +149,11 @@ def select(
     required: set[str],
     required_by: Callable[[Collection[str]], set[str]],
 ) -> FileFates:
-    """Decide which files of old releases are deleted. `holders` has each of them, by key.
+    """Decide which files of old releases to delete, and which to keep for now.
 
-    Other releases hold the `shared` files and need the `required` ones. `required_by` gives the
-    files that some further files need.
+    `holders` maps each file's key to the promotions that include it. Other releases include the
+    `shared` files, and depend on the `required` ones. `required_by` returns the dependencies of any
+    given files.
     """
     marked = {key for key, held in holders.items() if held.removed}
     unmarked = holders.keys() - marked
@@ -177,7 +184,7 @@ def with_removal(
     newest: Mapping[str, set[str]],
     begun: Removal,
 ) -> Receipt:
-    """The receipt with marks on the cells and files to remove. It is the same if none is new."""
+    """Return the receipt with the cells and files to remove marked. Existing marks stay as is."""
 
     def key_of(url: str) -> str:
         return (destination.locate(url) or ("", ""))[1]

@@ -22,7 +22,10 @@ from bot.wheels.yanks import placed_files
 
 
 def read_all(store: Store, ids: Iterable[str]) -> list[Publication]:
-    """Read promotions. No draft stands in for an unreadable receipt, since it lacks the marks."""
+    """Read these promotions' receipts, or the drafts of unfinished ones.
+
+    An unreadable receipt is an error: its draft does not say which files were removed.
+    """
 
     def read(receipt_id: str) -> Publication:
         for folder in (RECEIPTS, DRAFTS):
@@ -34,7 +37,7 @@ def read_all(store: Store, ids: Iterable[str]) -> list[Publication]:
 
 
 def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
-    """Summarise a release by the files that it still holds: after a removal, the spared ones."""
+    """Summarise a release for retention, counting only the files that no removal has taken."""
     receipt, removal = found.receipt, found.receipt.removal
     placed = placed_files(receipt, destination)
     held = [
@@ -58,7 +61,7 @@ def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
 
 
 def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> Claims:
-    """Read what staged builds require. Each build maps its files' names to their folders."""
+    """Read the requirements of staged builds, each given as a map of file names to folders."""
     claims = Claims(names)
 
     @cache
@@ -78,7 +81,7 @@ def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> Claims:
 
 
 def read_declared(store: Store, keys: Collection[str]) -> dict[str, Declared]:
-    """By key, what each file requires. One whose metadata is lost or damaged is left out."""
+    """Read each file's requirements, by key. Files with lost or damaged metadata are left out."""
     found = zip(keys, in_parallel(lambda key: _declared(store, key), keys), strict=True)
     return {key: each for key, each in found if each}
 
@@ -103,7 +106,10 @@ def stored_wheel(store: Store, key: str) -> Wheel | None:
 
 
 class Resolver:
-    """Finds the files of a store that kept cells need, in the indexes of those `at_stake`."""
+    """Finds the stored files that kept cells depend on.
+
+    It searches only the indexes of the files `at_stake`, which are the candidates for deletion.
+    """
 
     def __init__(
         self,
@@ -134,7 +140,7 @@ class Resolver:
     def _files(self) -> dict[str, dict[str, tuple[str, bool]]]:
         """By project and key, each file's Requires-Python and whether a finished release has it."""
         files: dict[str, dict[str, tuple[str, bool]]] = defaultdict(dict)
-        for key in self._at_stake:  # No summary has a file that two removals left to each other.
+        for key in self._at_stake:  # A file that two removed releases shared is in no summary.
             files[project_of(name_of(key))][key] = "", False
         for release in sorted(self._releases, key=lambda each: each.finished):
             for key, python in release.files.items():

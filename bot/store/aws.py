@@ -19,7 +19,7 @@ _PATHS_PER_INVALIDATION = 1000
 SILENCE_SECONDS = 20
 """The read timeout of one try. A call has three tries."""
 TRANSFER_SILENCE_SECONDS = 300
-"""The read timeout of a call that moves a wheel, which the store answers only when it is done."""
+"""The read timeout of a call that transfers a wheel, which S3 answers only when it is done."""
 _TRANSFERS = ("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "DeleteObjects")
 _SMALL_BODY = 64 * 1024
 _creating = threading.Lock()
@@ -55,7 +55,7 @@ def _client(service: Any, settings: object) -> Any:
 
 
 def _set_deadline(params: dict[str, Any], model: Any, context: dict[str, Any], **_: Any) -> None:
-    """Shorten the timeout of a call that moves no wheel, since its thread cannot be stopped."""
+    """Shorten the timeout of calls that transfer no wheel, since threads cannot be cancelled."""
     sends_file = hasattr(params.get("Body"), "read") and not isinstance(params["Body"], io.BytesIO)
     if not (sends_file or model.name in _TRANSFERS):
         context["read_timeout"] = SILENCE_SECONDS

@@ -18,7 +18,7 @@ WORKERS = 16
 _FEWEST_WORKERS = 3
 _overlapping: set[object] = set()
 MAX_DOCUMENT = 64 * MIB
-"""The most that is ever read at once: a page, a receipt or a wheel's table of contents."""
+"""The size limit for one read into memory: a page, a receipt or a wheel's table of contents."""
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -59,7 +59,7 @@ class Info:
     checksum: str | None = None
     """The SHA-256 that the store itself worked out."""
     recorded: str | None = None
-    """The SHA-256 that a promotion noted on the object. In staging, anyone could forge it."""
+    """The SHA-256 that a promotion put in the object's metadata. In staging it could be forged."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Blob:
 
 @dataclass(frozen=True)
 class Upload:
-    """A multipart copy with all its parts. Nobody can read it until it is completed."""
+    """A multipart copy whose parts are all uploaded. It is invisible until it is completed."""
 
     id: str
     sha256: str
@@ -80,13 +80,16 @@ class Upload:
 
 
 class Store(ABC):
-    """Objects under a URL that ends with a slash. Every write is atomic."""
+    """An object store, such as an S3 prefix or a directory, in which every write is atomic.
+
+    Its URL ends with a slash.
+    """
 
     url: str
     serves_folders: bool
     """Whether a page can also be stored under its folder's own key, such as `torch/`."""
     records_hashes: bool
-    """Whether `Info.recorded` tells the files that wheelgate copied from all others."""
+    """Whether files that wheelgate copied here, and no others, have `Info.recorded` set."""
     pages_at_once = WORKERS
     """How many pages a promotion reads or writes side by side."""
 
@@ -152,10 +155,10 @@ class Store(ABC):
 
     @abstractmethod
     def abort_uploads(self, sizes: Mapping[str, int], interrupted: Collection[str] = ()) -> None:
-        """Drop what wheelgate's copies of files with these keys and sizes have left behind.
+        """Abort the unfinished uploads that wheelgate left for these keys, given each file's size.
 
-        An upload without parts does not show who began it, so it is dropped only at a key
-        whose copy is known to have been `interrupted`.
+        An upload without parts does not show who began it, so it is aborted only at a key whose
+        copy is known to have been `interrupted`.
         """
 
     @abstractmethod
@@ -174,7 +177,7 @@ class Store(ABC):
         return {key: at.isoformat() for key, at in self.walk(prefix).items()}
 
     def sha256(self, key: str, info: Info) -> str:
-        """The store's own checksum or, failing that, the hash of the streamed object."""
+        """Return an object's SHA-256: the store's own checksum, or else computed by reading it."""
         if info.checksum:
             return info.checksum
         digest = hashlib.sha256()
@@ -188,9 +191,10 @@ class Store(ABC):
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS) -> list[R]:
-    """Map a function over items in threads. After a failure, work not yet started is dropped.
+    """Map a function over items in threads.
 
-    Calls that overlap share the workers: every busy thread makes the event loop wait for the GIL.
+    After a failure, work not yet started is dropped. Concurrent calls split the workers among them,
+    since every busy thread makes the event loop wait for the GIL.
     """
     items = list(items)
     if workers == 1 or len(items) < 2:

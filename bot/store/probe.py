@@ -15,7 +15,7 @@ _WRONG = sha256(b"other bytes").hexdigest()
 
 
 def try_reading(store: Store) -> None:
-    """Check that a store can be listed, and tells a missing key from a forbidden one."""
+    """Check that a store can be listed, and reports a missing key as missing, not as forbidden."""
     store.folders(FOLDER)
     store.read(f"{FOLDER}absent")
 

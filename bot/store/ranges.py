@@ -11,7 +11,7 @@ _WINDOW = 64 * 1024
 
 class RangeFile(io.RawIOBase):
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        """Read through `fetch(start, end)`, which returns that range of bytes without `end`."""
+        """Read through `fetch(start, end)`, which returns the bytes from `start` up to `end`."""
         self._size, self._fetch = size, fetch
         self._position = self._start = 0
         self._window = b""

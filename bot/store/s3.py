@@ -50,7 +50,7 @@ _WRONG_BYTES = ("BadDigest", "XAmzContentChecksumMismatch")
 
 
 def part_ranges(size: int, part: int) -> list[tuple[int, int]]:
-    """Split a size into the byte ranges of parts, enlarging them if S3 would get too many."""
+    """Split a file into multipart byte ranges, using larger parts if S3's limit requires it."""
     part = max(part, -(-size // _MAX_PARTS))
     return [(start, min(start + part, size)) for start in range(0, size, part)]
 
