@@ -46,7 +46,7 @@ class Promotions(Records[Promotion]):
     async def search(self, key: str, repositories: Collection[str], limit: int) -> list[Promotion]:
         """Return these repositories' latest releases that have a file with a search key."""
         index, table = schema.search.c, self._table.c
-        # A subquery, unlike a join, leaves the planner no way but to start from the key.
+        # A subquery makes the planner start from the key. A join may not.
         owner = sa.select(table.repository).where(table.id == index.promotion_id).scalar_subquery()
         query = sa.select(index.promotion_id).filter_by(key_hash=_hash(key))
         latest = (

@@ -85,7 +85,7 @@ def as_recorded(store: Store, destination: Destination) -> Destination:
 
 
 def holders_of(store: Store, destination: Destination, names: Collection[str]) -> Files:
-    """By key, the promotions that hold these wheels."""
+    """Map the store key of each of these wheels to the promotions that hold it."""
     wanted = {name.lower() for name in names}
     versions = [parsed.version for name in wanted if (parsed := parse_name(name))]
     found = holders_in(store, destination, versions)
@@ -93,7 +93,7 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
 
 
 def holders_in(store: Store, destination: Destination, versions: Iterable[Version]) -> Files:
-    """By key, the holders of these versions' files. Without a catalog, receipts are read."""
+    """Map these versions' files to their holders. Without a catalog, every receipt is read."""
     keys, entries, found = sorted(set(map(_version_key, versions))), None, Files()
     if not keys:
         return found

@@ -8,6 +8,7 @@ from bot.gate.verdict import Outcome
 from bot.policy.refs import version_order
 from bot.retries.report import BreakGroup, group_breaks
 from bot.status.board import Board
+from bot.status.night import CellKey
 from bot.status.summary import THE_BUILD, Obstacle
 
 MAX_FAULTS = 10
@@ -26,22 +27,31 @@ class FamilyView:
 def family_view(board: Board, family: str) -> FamilyView:
     """Collect a family's outcomes and failures, counting each cell once a night."""
     rows: dict[str, dict[date, tuple[Outcome, int | None]]] = defaultdict(dict)
-    faults: dict[tuple[str, str | None], list[tuple[Obstacle, date]]] = defaultdict(list)
     for night in board.nights:
         for cell, build, result, _, _ in board.cells_of(night):
-            if result is None or family not in result.outcomes:
-                continue
-            python, ref, *axes = cell.key
-            label = " ".join([cell.platform, ref, f"py{python}", *axes])
-            outcome = result.outcomes[family]
-            rows[label][night] = outcome, build.run_id
-            for obstacle in result.obstacles:
-                if obstacle.cause == family or (obstacle.cause, outcome) == (THE_BUILD, "missing"):
-                    faults[obstacle.message, obstacle.label].append((obstacle, night))
-    commonest = sorted(faults.items(), key=lambda item: -len(item[1]))[:MAX_FAULTS]
+            if result and family in result.outcomes:
+                python, ref, *axes = cell.key
+                label = " ".join([cell.platform, ref, f"py{python}", *axes])
+                rows[label][night] = result.outcomes[family], build.run_id
     return FamilyView(
         {label: rows[label] for label in sorted(rows, key=version_order)},
         Counter(outcome for row in rows.values() for outcome, _ in row.values()),
-        [(message, same[0][0], len(same), same[0][1]) for (message, _), same in commonest],
+        _faults(board, family),
         group_breaks(target for target in board.broken if target.family == family),
     )
+
+
+def _faults(board: Board, family: str) -> list[tuple[str, Obstacle, int, date]]:
+    """Rank the failures of every build, also where another build of that night shipped the cell."""
+    latest: dict[tuple[date, CellKey], Obstacle] = {}
+    for build in board.gating:
+        for result in build.cells:
+            outcome = result.outcomes.get(family)
+            for obstacle in result.obstacles:
+                if obstacle.cause == family or (obstacle.cause, outcome) == (THE_BUILD, "missing"):
+                    latest.setdefault((build.night, board.key(build, result.cell)), obstacle)
+    faults: dict[tuple[str, str | None], list[tuple[Obstacle, date]]] = defaultdict(list)
+    for (night, _), obstacle in latest.items():
+        faults[obstacle.message, obstacle.label].append((obstacle, night))
+    commonest = sorted(faults.items(), key=lambda item: -len(item[1]))[:MAX_FAULTS]
+    return [(message, same[0][0], len(same), same[0][1]) for (message, _), same in commonest]

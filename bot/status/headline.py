@@ -72,13 +72,13 @@ def night_headline(board: Board, night: date, name: str = "") -> Headline:
     head = f"has {verb} {amount} so far" if running else f"{verb} {amount}"
     sentence = f"{name or f'The night of {night}'} {head}{listed and ': '}{listed}."
     shipped = {board.key(c.build, c.cell) for c in cells if c.fate == "shipped"}
-    if broken := sum(
-        board.decided[key][1].state == "blocked" for key in shipped & {*board.decided}
-    ):
-        sentence += f" Of those that shipped, a later build blocks {broken:,}."
+    latest = (board.decided[key][1] for key in shipped & {*board.decided})
+    if broken := [result for result in latest if result.state == "blocked"]:
+        sentence += f" Of those that shipped, a later build blocks {len(broken):,}."
+    worst = worst_causes([*(cell.result for cell in cells if cell.result), *broken])
     good = done + fates["shadow"]
     result = "blocked" if not good else "partial" if good < len(cells) or broken else "passed"
-    return Headline("pending" if running else result, sentence, worst_causes(cells))
+    return Headline("pending" if running else result, sentence, worst)
 
 
 def _onward_headline(board: Board, now: datetime) -> Headline:

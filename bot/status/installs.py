@@ -85,7 +85,7 @@ async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[Ins
 
 
 def mark_repeat(row: InstallRow, above: Iterable[tuple[str, InstallRow]]) -> InstallRow:
-    """Set `same_as` from other channels' rows. An onward channel may take only some files."""
+    """Mark a row whose release a channel above it also shows, whole or in part."""
     for channel, other in above:
         if row.release and other.release and other.release.installs and row.family == other.family:
             ours, theirs = row.release.hashes, other.release.hashes

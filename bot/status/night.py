@@ -67,9 +67,9 @@ def _fate(build: BuildSummary, result: CellSummary | None, promotion: Promotion 
     return "blocked" if result.state == "blocked" else "running"
 
 
-def worst_causes(cells: Iterable[CountedCell]) -> list[tuple[str, int]]:
+def worst_causes(results: Iterable[CellSummary]) -> list[tuple[str, int]]:
     """Rank causes by the cells that they block, down to the first that is a family."""
-    causes = Counter(o.cause for c in cells if c.result for o in c.result.obstacles)
+    causes = Counter(obstacle.cause for result in results for obstacle in result.obstacles)
     ranked = sorted(causes.items(), key=lambda item: (-item[1], item[0]))
     families = (n for n, (cause, _) in enumerate(ranked) if cause not in (THE_BUILD, THE_RUN))
     return ranked[: next(families, 0) + 1]

@@ -115,6 +115,25 @@ async def test_a_cell_that_was_built_twice_in_a_night_counts_once_everywhere(idl
     assert sentence in issue.body
 
 
+async def test_a_failure_beside_a_release_of_the_same_night_is_still_named(idle_world, browser):
+    world, (one, two) = await start_at_dawn(idle_world, BY_CELL), ("3.12", "3.13")
+    await play(world, {(one, "release/2.14"): [], (two, "release/2.14"): ["gfx1151"]})
+    await world.skip(3600)
+    await play(world, {(one, "release/2.14"): ["gfx94X"], (two, "release/2.14"): []})
+
+    def check_overview():
+        assert text(browser, ".headline").endswith("blocks 1. Worst: gfx94X, in 1 cell.")
+
+    def check_family():
+        [fault] = texts(browser, ".blockers li")
+        assert fault.startswith("1 cell")
+        assert f"The test of {text(browser, 'h1')} failed" in fault
+
+    for family in ("gfx94X", "gfx1151"):
+        await look(world, browser, f"{CHANNEL}/families/{family}", check_family)
+    await look(world, browser, "/", check_overview)
+
+
 async def test_a_run_that_a_later_night_replaced_is_not_offered_for_a_retry(idle_world, browser):
     world, cell = await start_at_dawn(idle_world, BY_CELL), ("3.12", "release/2.14")
     first = await play(world, {cell: ["gfx1151"]})
