@@ -104,7 +104,7 @@ class Connections:
                 await self.write(self._upgrade)
 
     async def migrate_with(self, library: Callable[[], None]) -> None:
-        """Run a library's own migration, such as DBOS's, with the same error handling."""
+        """Run a library's schema migration, such as DBOS's, handling errors as `migrate` does."""
         with self._setting_up():
             await self._offload(self._threads, library)
 
@@ -146,7 +146,7 @@ def _is_current(connection: sa.Connection) -> bool:
 
 
 def _use_write_ahead_log(connection: sa.Connection) -> None:
-    """Switch SQLite to WAL mode. It retries, since that fails while another process does so."""
+    """Switch SQLite to WAL mode, retrying while another process is making the same switch."""
     for _ in range(100):
         with suppress(sa.exc.OperationalError):
             connection.exec_driver_sql("PRAGMA journal_mode=WAL").scalar()

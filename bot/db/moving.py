@@ -13,23 +13,23 @@ from bot.work.keys import ReleaseKey
 from bot.work.queue import Transaction, Wake
 
 IDENTITY = "identity"
-"""The kind of note that maps a name to a repository's id. It is never moved."""
+"""The kind of note that maps a repository's name to its id. It stays under the old name."""
 
 _BUILD, _PROMOTION = metadata.tables["app_build"], metadata.tables["app_promotion"]
 _NAME_FIELDS = ("repository", "head_repository")
 _NESTED = ("run", "planned", "proposals")
-"""The nested fields in which names are replaced too. Manifests, evidence and receipts are not."""
+"""The nested JSON fields that a rename updates. Manifests, evidence and receipts never change."""
 _BUILD_FIELDS = ("build_id", "follows")
 
 
 def names_in_use(db: sa.Connection) -> set[str]:
-    """Return the names of all repositories in the database, as the scopes of notes show them."""
+    """Return every repository name under which the notes table has an entry."""
     scopes = db.scalars(sa.select(note.c.scope).distinct())
     return {scope for scope in scopes if re.fullmatch(r"[\w.-]+/[\w.-]+", scope)}
 
 
 def move(tx: Transaction, old: str, new: str) -> None:
-    """Move rows, notes and pending work. Where both names have a row, the new name's stays."""
+    """Move a repository's data from name `old` to `new`. On a conflict, the row of `new` wins."""
     twins = _twin_builds(tx.db, old, new)
     tx.db.execute(_BUILD.delete().where(_BUILD.c.id.in_(twins)))
     for table in metadata.sorted_tables:
@@ -92,7 +92,10 @@ def _move_rows(
 
 
 def _move_work(tx: Transaction, old: str, new: str) -> None:
-    """Move pending work and its unread messages to the new name. Flows then reset their timers."""
+    """Move pending work and its unread messages to the new name, and queue it to run now.
+
+    Timers are not moved, since each handler sets its timer again when it runs.
+    """
     for key in tx.db.scalars(sa.select(work.c.key).order_by(work.c.key)).all():
         if (moved := renamed_key(key, old, new)) != key:
             tx.db.execute(delivery.update().filter_by(key=key, handled=False).values(key=moved))

@@ -18,7 +18,10 @@ N = TypeVar("N", bound=Model)
 @dataclass(frozen=True)
 class Kind(Generic[N]):
     name: str
-    """Stored with each note, so it cannot change. New fields need defaults, or a new kind."""
+    """The kind's name, which is stored with each note and so must never change.
+
+    To add a field to the kind's model, give the field a default or define a new kind.
+    """
     model: type[N]
     keep_days: int | None = None
     """Notes are pruned this long after they were last written. None keeps them."""
@@ -49,7 +52,7 @@ class Notes:
         return None if body is None else kind.model.model_validate_json(body)
 
     def by_scope_in(self, db: sa.Connection, kind: Kind[N]) -> dict[str, N]:
-        """Return a kind's notes by their scope. The kind must have one note for each scope."""
+        """Return all notes of one kind, by scope. Only for kinds with one note in each scope."""
         rows = db.execute(sa.select(note.c.scope, note.c.body).filter_by(kind=kind.name))
         return {scope: kind.model.model_validate_json(body) for scope, body in rows}
 
@@ -64,7 +67,7 @@ class Notes:
         await self._work.commit(lambda tx: self.put_in(tx, kind, scope, name, value))
 
     def add_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str, value: N) -> bool:
-        """Store a note unless there is one. True if this call stored it."""
+        """Store a note unless it already exists. Returns True if this call stored it."""
         insert = self._db.insert(note).on_conflict_do_nothing().returning(note.c.id)
         return tx.db.execute(insert, self._row(kind, scope, name, value)).first() is not None
 

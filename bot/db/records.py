@@ -1,4 +1,4 @@
-"""Typed rows: a JSON body, with the fields that are searched as columns."""
+"""Stores models as rows: the whole model as JSON, plus a column for each searchable field."""
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -19,10 +19,10 @@ class IllegalTransition(Exception):
 
 
 class Records(Generic[R]):
-    """The rows of one model. A method whose name ends in `_in` joins the caller's transaction.
+    """Reads and writes one model's table. Methods ending in `_in` use the caller's transaction.
 
-    A filter matches a column against one value, or a tuple or list of them. `since` and `before`
-    bound `created_at`.
+    A keyword filter matches a column against one value, or a tuple or list of values. `since` and
+    `before` bound `created_at`.
     """
 
     def __init__(self, work: WorkQueue, model: type[R], **always: Any) -> None:
@@ -66,7 +66,10 @@ class Records(Generic[R]):
         return [self._model.parse(body) for body in db.scalars(self._select("body", **filters))]
 
     async def find(self, **filters: Any) -> list[R]:
-        """Return up to `limit` matches, latest first by `created_at` or the column `newest`."""
+        """Return the records that match the filters, newest first, up to an optional `limit`.
+
+        `newest` names the column to sort by, which is `created_at` by default.
+        """
         return await self._db.read(lambda db: self.find_in(db, **filters))
 
     async def first(self, **filters: Any) -> R | None:
@@ -95,7 +98,7 @@ class Records(Generic[R]):
         return [record for record in records if tx.db.execute(insert, self._row(record)).first()]
 
     async def add(self, *records: R, wakes: Iterable[Wake] = ()) -> list[R]:
-        """Store the records that are new, all at once, and return them."""
+        """Insert the records that do not exist yet, in one transaction, and return those."""
         if not records:
             return []
         return await self._work.commit(lambda tx: self.add_in(tx, *records), wakes)
@@ -118,7 +121,7 @@ class Records(Generic[R]):
         return self._model.parse(tx.db.execute(query).scalar_one())
 
     def update_in(self, tx: Transaction, locked: R, new: R) -> R:
-        """Store a locked record's new value. Every change of state is checked here."""
+        """Replace a locked record with `new`. Raises IllegalTransition for a forbidden state."""
         if new is not locked:
             row = self._row(new)
             if isinstance(locked, StateMachine) and not locked.may_become(row["state"]):

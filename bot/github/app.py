@@ -1,4 +1,4 @@
-"""The App's identity, and a client for each of its installations."""
+"""Authenticates as the GitHub App, and keeps an API client for each of its installations."""
 
 import asyncio
 import time
@@ -50,7 +50,7 @@ class App:
         self.on_astray: OnAstray | None = None
 
     def _sign(self, now: float) -> str:
-        """Make the App's JWT. GitHub refuses one from the future, or for over ten minutes."""
+        """Make the App's JWT, backdated and valid for under ten minutes, as GitHub requires."""
         claims = {"iat": int(now) - 60, "exp": int(now) + 9 * 60, "iss": self.id}
         try:
             return jwt.encode(claims, _parsed(self._private_key), algorithm="RS256")
@@ -67,7 +67,10 @@ class App:
         return self._login
 
     async def repository(self, name: str, *, shadow: bool, via: str | None = None) -> Repository:
-        """Return a repository's client. One without the App is read with the token of `via`."""
+        """Return a repository's API client.
+
+        If the App is not installed there, the client uses the token for the repository `via`.
+        """
         installation = await self._installation(name)
         if installation is None and via is not None:
             installation = await self._installation(via)
@@ -88,7 +91,7 @@ class App:
         return Repository(self._clients[installation], name, shadow=shadow)
 
     async def about(self, name: str) -> Any:
-        """Fetch a repository by name, also if it was transferred away from its installation."""
+        """Fetch a repository's details, even after a transfer to an owner without the App."""
         with suppress_status(404):
             return await (await self.repository(name, shadow=True)).get()
         self._installations.pop(name, None)
@@ -109,7 +112,7 @@ class App:
 
 
 class _Token:
-    """An installation's token, renewed before its hour is up."""
+    """An App installation's access token, renewed before it expires after an hour."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A run's manifest and evidence artifacts, read within limits."""
+"""Downloads and parses a run's manifest and evidence artifacts, with limits on size and number."""
 
 import asyncio
 import zipfile
@@ -30,9 +30,9 @@ _MANIFEST, _EVIDENCE = TypeAdapter(manifest.Manifest), TypeAdapter(evidence.Evid
 
 
 async def read_new(repository: Repository, run_id: int, known: Collection[int]) -> list[Artifact]:
-    """Download a run's artifacts, and return one `Artifact` for each record in them.
+    """Download a run's artifacts, and return one `Artifact` for each manifest or evidence file.
 
-    Those whose id is in `known` are skipped, since an artifact never changes.
+    Artifacts whose id is in `known` are skipped, since an artifact never changes.
     """
     pages = await repository.api.all_pages(repository.url(f"actions/runs/{run_id}/artifacts"))
     listed = {item["id"]: item for page in pages for item in page["artifacts"]}
@@ -75,9 +75,9 @@ async def _with_content(
 
 
 def parse_records(artifact: Artifact, files: Sequence[tuple[str, bytes]]) -> list[Artifact]:
-    """Parse an artifact's files as manifests or as evidence, according to its name.
+    """Parse an artifact's files as manifests or as evidence, according to the artifact's name.
 
-    One file that is no such record makes the whole artifact unreadable, and raises BadInput.
+    Raises BadInput if any file is invalid, so that no part of the artifact is used.
     """
     check_json_size(b"".join(content for _, content in files), "it", MAX_VALUES)
     found = []
@@ -109,7 +109,10 @@ async def _download(repository: Repository, item: Mapping[str, Any]) -> list[tup
 
 
 def _unpack(data: bytes) -> list[tuple[str, bytes]]:
-    """Return the name and content of each file in a zip. With `archive: false` there is no zip."""
+    """Return the name and content of each file in a zip.
+
+    An artifact uploaded with `archive: false` is not zipped, and is returned as one unnamed file.
+    """
     if not data.startswith(b"PK"):
         return [("", data)]
     try:

@@ -11,7 +11,7 @@ from bot.model import Model
 
 
 class Check(Model):
-    """One of the App's checks, as GitHub has it."""
+    """A check run, as read from GitHub."""
 
     id: int
     name: str
@@ -51,9 +51,9 @@ async def create(repository: Repository, sha: str, external_id: str, view: Check
 async def update(
     repository: Repository, check_id: int, view: CheckView, external_id: str | None = None
 ) -> bool:
-    """Update a check, and return whether it is completed. GitHub does not reopen one.
+    """Update a check run, and return whether it is completed. GitHub never reopens a check.
 
-    Annotations are left out, since GitHub would append them to those it has.
+    Annotations are not sent, since GitHub would add them to the existing ones as duplicates.
     """
     body = _body(view, annotate=False) | ({"external_id": external_id} if external_id else {})
     check = await repository.patch(f"check-runs/{check_id}", body)

@@ -30,9 +30,9 @@ _BELOW_REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)/")
 
 Answer = tuple[int, Mapping[str, str], bytes]
 Authorization = Callable[[bool], Awaitable[str | None]]
-"""Returns the Authorization header. The argument is True if GitHub refused the last one."""
+"""A callback that returns the Authorization header. It gets True if GitHub refused the last one."""
 OnAstray = Callable[[str], Awaitable[None]]
-"""Called with a repository's name after a redirect or 404, to detect a rename. It may raise."""
+"""A callback that checks for a rename. It gets the repository's name after a redirect or a 404."""
 AnswerCache = LRUCache[tuple[int, str], Answer]
 
 
@@ -152,7 +152,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         return status, response.headers, content
 
     async def pages(self, url: str) -> AsyncIterator[Any]:
-        """Yield each page of a list whole. gidgethub's own paging hides the total count."""
+        """Yield each raw page of a list, including the total count that gidgethub hides."""
         following: str | None = url
         while following:
             accept = sansio.accept_format()
@@ -162,7 +162,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
     async def all_pages(
         self, url: str, parse: Callable[[Any], Any] = lambda page: page
     ) -> list[Any]:
-        """Read every page: large ones to save calls, or small ones if GitHub fails on those."""
+        """Fetch all pages of a list. If GitHub fails on large pages, retry with small ones."""
         large, small = (f"{url}{'&' if '?' in url else '?'}per_page={n}" for n in PAGE_SIZES)
         try:
             return [parse(page) async for page in self.pages(large)]

@@ -12,7 +12,7 @@ from bot.model import Model
 class DeliveryAttempt(Model):
     id: int
     guid: str
-    """The delivery's id, which a redelivery shares."""
+    """The webhook delivery's id, which stays the same when it is redelivered."""
     delivered_at: AwareDatetime
     status_code: int
     event: str

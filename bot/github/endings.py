@@ -10,7 +10,7 @@ from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.repository import Repository
 
 MAX_ANNOTATED = 100
-"""The most jobs of a run whose annotations are fetched. Others are judged by their steps."""
+"""How many of a run's failed jobs have annotations fetched. The rest are judged by their steps."""
 # The first that fits counts. So a person's cancel outweighs everything, and a time-out outweighs
 # a runner that was lost in its wake.
 _PHRASES = {
@@ -37,7 +37,10 @@ async def with_endings(
     known: Mapping[int, Ending | None],
     now: datetime,
 ) -> tuple[tuple[Job, ...], dict[int, Ending | None]]:
-    """Add to failed jobs why they ended. Also returns those causes by job id, for caching."""
+    """Return the jobs with each failed job's `ending` (why it ended) filled in.
+
+    Also returns those endings by job id, which the next call can take as `known` to save requests.
+    """
     # A job that was carried over has none of its own, so its first listing stands for it.
     by_attempt = sorted((job for job in jobs if job.failed), key=lambda job: -job.run_attempt)
     first, found = {(job.name, job.started_at): job for job in by_attempt}, dict(known)
@@ -57,7 +60,7 @@ async def with_endings(
 
 
 async def read_messages(repository: Repository, job: Job) -> list[str]:
-    """Fetch GitHub's own annotations on a job, without those of tests or compilers on files."""
+    """Fetch the messages of a job's annotations, except those attached to a source file."""
     if not (check_run := re.search(r"/check-runs/(\d+)$", job.check_run_url or "")):
         return []
     try:

@@ -27,12 +27,12 @@ class Unanswered(Unavailable):
 
 
 class Shadowed(Refused):
-    """A write that shadow mode kept from being sent."""
+    """A write to GitHub was not sent, because the repository is in read-only shadow mode."""
 
 
 @contextmanager
 def suppress_status(*statuses: int) -> Iterator[None]:
-    """Like `contextlib.suppress`, for refusals with one of these statuses."""
+    """Suppress a `GitHubRefused` error that has one of these HTTP statuses."""
     try:
         yield
     except GitHubRefused as error:

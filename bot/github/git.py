@@ -14,7 +14,7 @@ async def branch_head(repository: Repository, branch: str) -> str | None:
 
 
 async def resolve(repository: Repository, ref: str) -> str | None:
-    """The commit of a branch or, failing that, of a tag."""
+    """Return the commit SHA of the branch named `ref` or, if there is none, of the tag."""
     return await branch_head(repository, ref) or await tag_commit(repository, ref)
 
 
@@ -28,7 +28,7 @@ async def tag_commit(repository: Repository, ref: str) -> str | None:
 async def refs_starting(
     repository: Repository, prefix: str, kinds: Sequence[str] = ("tags", "heads")
 ) -> dict[str, str]:
-    """Map branches and tags with a prefix to their SHAs. A branch wins over a tag of its name."""
+    """Map the branches and tags that start with `prefix` to SHAs. On a clash, the branch wins."""
     return {
         item["ref"].removeprefix(f"refs/{kind}/"): item["object"]["sha"]
         for kind in kinds
@@ -37,7 +37,10 @@ async def refs_starting(
 
 
 async def is_on_branch(repository: Repository, sha: str, branch: str) -> bool:
-    """Tell if a branch contains a commit. A run's branch name is no proof, as it may be a tag's."""
+    """Tell if a branch contains a commit.
+
+    A run's `head_branch` does not prove this, since it may be a tag with the same name.
+    """
     head = await branch_head(repository, branch)
     return head is not None and await is_ancestor(repository, sha, head)
 
@@ -50,7 +53,7 @@ async def is_ancestor(repository: Repository, sha: str, head: str) -> bool:
 
 
 async def read_file(repository: Repository, path: str, ref: str | None = None) -> str | None:
-    """A text file at a ref, or on the default branch. None if there is none."""
+    """Read a text file at `ref`, or on the default branch. Returns None if it does not exist."""
     found = await repository.find(f"contents/{path}", **({"ref": ref} if ref else {}))
     if found is None:
         return None

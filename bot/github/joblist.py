@@ -1,4 +1,4 @@
-"""Pages of GitHub's job list, from the API or as `gh api --paginate` saves them."""
+"""Parses a run's job list, as the API returns it or as `gh api --paginate` saves it."""
 
 import json
 import re
@@ -27,7 +27,7 @@ class JobPage(Model):
 
 
 def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
-    """Merge pages of jobs without duplicates. Also returns how many jobs are missing from them."""
+    """Return the distinct jobs of all pages, and how many jobs GitHub counted but did not list."""
     parsed = [JobPage.model_validate(page) for page in pages]
     jobs = {(job.id, job.run_attempt): job for page in parsed for job in page.jobs}
     counted = max((page.total_count for page in parsed), default=0)
@@ -35,7 +35,7 @@ def merge_pages(pages: Sequence[Any]) -> tuple[tuple[Job, ...], int]:
 
 
 def saved_facts(text: str, name: str) -> RunFacts:
-    """Parse a saved job list into a run's facts. The run counts as finished if all its jobs are."""
+    """Parse a saved job list into the gate's input. The run is finished if all its jobs are."""
     check_json_size(text, name)
     try:
         pages = _saved_pages(text, name)
@@ -104,7 +104,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _as_pages(value: Any) -> list[Any]:
-    """Split a JSON value into pages. It is a page, `--slurp`'s list of them, or a job list."""
+    """Return the pages in a JSON value: one page, a list of pages, or a bare list of jobs."""
     if not isinstance(value, list):
         return [value]
     return value if all(isinstance(v, dict) and "jobs" in v for v in value) else [{"jobs": value}]

@@ -13,20 +13,20 @@ WRITES_PER_MINUTE = 80
 CONTENT_PER_HOUR = 500
 """GitHub's hourly limit on new issues, comments and reactions."""
 PRESUBMIT_WRITES = 60
-"""Presubmits stop at so many writes a minute, which leaves the rest to other work."""
+"""The writes a minute at which pull request work pauses, leaving the rest for other work."""
 PRESUBMIT_QUOTA = 0.9
-"""The fraction of the hourly quota at which presubmits stop until the next hour."""
+"""The fraction of the hourly API quota at which pull request work pauses until the quota resets."""
 TURN_WRITES = 8
-"""How many writes must be available before a presubmit's turn begins to read."""
+"""Pull request work starts only if the rate limit has room for this many writes."""
 TURN_SPACING = 4
-"""Seconds between the retries of rate-limited presubmits, so that they do not retry at once."""
+"""Seconds between the retries of rate-limited pull requests, so that they do not retry together."""
 
 _presubmit = ContextVar("presubmit", default=False)
 
 
 @contextmanager
 def as_presubmit(is_presubmit: bool = True) -> Iterator[None]:
-    """Mark this block's calls as a presubmit's, which may use only part of each rate limit."""
+    """Mark the block's API calls as pull request work, which may use only part of a rate limit."""
     token = _presubmit.set(is_presubmit)
     try:
         yield
@@ -42,7 +42,7 @@ class _Window:
         self.times: deque[float] = deque(maxlen=calls)
 
     def below_at(self, calls: int) -> float:
-        """Return the time at which the window will hold fewer than so many calls."""
+        """Return the time from which fewer than `calls` calls will be in the window."""
         return self.times[-calls] + self._seconds if len(self.times) >= calls else 0
 
 
@@ -51,7 +51,7 @@ class Limits:
         self._date, self._clock = clock, ForwardClock(clock)
         self._blocked_until = 0.0
         self._reserved_until = 0.0
-        """Until this time, the rest of the hourly quota is withheld from presubmits."""
+        """Until this time, pull request work may not use what is left of the hourly quota."""
         self._next_tries: dict[str, float] = {}
         self._strikes = 0
         self._writes = _Window(WRITES_PER_MINUTE, 60)
@@ -69,9 +69,10 @@ class Limits:
             window.times.append(self._clock())
 
     def require_room(self, waiter: str | None = None) -> None:
-        """Raise RateLimited unless a presubmit could now make several writes.
+        """Raise RateLimited unless the rate limit has room for a pull request's next few writes.
 
-        With a `waiter`, retry times are spaced out in order of arrival, and each keeps its place.
+        `waiter` identifies the caller. Refused callers get staggered retry times in order of
+        arrival, and asking again does not change a caller's time.
         """
         try:
             self._wait_until(self._writes.below_at(PRESUBMIT_WRITES - TURN_WRITES + 1))
@@ -86,7 +87,7 @@ class Limits:
 
     @property
     def has_backlog(self) -> bool:
-        """True while presubmits are waiting for the write limit."""
+        """True while pull request work is waiting for the rate limit on writes to lift."""
         return max(self._next_tries.values(), default=0) > self._clock()
 
     def _wait_until(self, *times: float) -> None:

@@ -1,4 +1,4 @@
-"""Checks as wheelgate writes them, and pull requests and merge groups as it reads them."""
+"""Data models for the content of a check run, and for pull requests and merge groups."""
 
 from typing import Annotated, Literal
 
@@ -26,7 +26,7 @@ class Annotation(Model):
 class CheckView(Model):
     name: Line
     conclusion: Literal["success", "failure"] | None
-    """None while in progress. `neutral` and `skipped` are never used, as GitHub lets them pass."""
+    """None while in progress. Never `neutral` or `skipped`, which would not block a merge."""
     title: Line
     summary: Markdown
     text: Markdown = ""
@@ -56,7 +56,7 @@ class Proposal(Model):
     """The pull request's number. None for a merge group."""
     sha: str
     repository: str
-    """The head's repository, in lower case. Empty for a fork that was deleted."""
+    """The repository of the head branch, in lower case. Empty for a fork that was deleted."""
     branch: str
     base: str
     fork: bool = False

@@ -46,7 +46,7 @@ async def open_pulls(repository: Repository) -> list[Proposal]:
 
 
 async def get_group(repository: Repository, branch: str) -> Proposal | None:
-    """The merge group on a branch, with the labels of the pull request that it is named after."""
+    """Fetch the merge group on a merge queue branch, with the labels of its pull request."""
     named, sha = _GROUP.fullmatch(branch), await git.branch_head(repository, branch)
     if named is None or sha is None:
         return None
@@ -62,14 +62,17 @@ async def get_group(repository: Repository, branch: str) -> Proposal | None:
 
 
 async def queued_groups(repository: Repository) -> dict[str, str]:
-    """The head of each merge group, by its branch."""
+    """Map the branch of each merge group in the merge queue to its head commit's SHA."""
     refs = await repository.find(f"git/matching-refs/heads/{QUEUE.rstrip('/')}") or []
     heads = {ref["ref"].removeprefix("refs/heads/"): ref["object"]["sha"] for ref in refs}
     return {branch: sha for branch, sha in heads.items() if _GROUP.fullmatch(branch)}
 
 
 async def changes(repository: Repository, proposal: Proposal) -> Changes:
-    """List the files that a proposal changes. The list is incomplete if GitHub refuses the diff."""
+    """List the files that a pull request or merge group changes.
+
+    If GitHub refuses to produce the diff, the result is empty and marked incomplete.
+    """
     with suppress_status(404, 406, 422):
         return await _listed(repository, proposal)
     return Changes(complete=False)

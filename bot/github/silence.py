@@ -1,4 +1,7 @@
-"""A circuit breaker that keeps one unresponsive repository from delaying a shared store."""
+"""A circuit breaker for repositories whose GitHub API calls time out.
+
+It keeps one such repository from delaying the others that promote to the same release store.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,13 +13,16 @@ from bot.clock import ForwardClock
 from bot.errors import Unavailable
 
 SHARED_READ_SECONDS = 12
-"""The time-out of a read in a shared store's turn. GitHub itself ends a call after 10 s."""
+"""The time-out of GitHub reads during work on a shared release store. GitHub's own is 10 s."""
 SILENT_SECONDS = 120
-"""How long a shared store's turns skip a repository after a time-out, unless it answers."""
+"""How long work on a shared release store skips a repository after a GitHub call timed out.
+
+Any answer from GitHub for that repository ends the skipping early.
+"""
 _REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)")
 
 shared_work = ContextVar("shared_work", default=False)
-"""True in the turn of a store that several repositories share. Its reads give up early."""
+"""True during work on a release store that several repositories share. GitHub reads fail fast."""
 
 
 class Silences:
@@ -24,7 +30,10 @@ class Silences:
         self._silent = TTLCache[str, bool](10_000, SILENT_SECONDS, timer=ForwardClock(clock))
 
     def read_deadline(self, path: str) -> float | None:
-        """Return a read's time-out, or None for the default. Raises Unavailable to skip it."""
+        """Return the time-out for a GET of `path`, or None for the default.
+
+        During work on a shared release store, raises Unavailable if the repository just timed out.
+        """
         found = _REPOSITORY.search(path)
         if not (found and shared_work.get()):
             return None

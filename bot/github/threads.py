@@ -8,12 +8,12 @@ from bot.github.repository import Repository
 from bot.policy.pulls import Role
 
 CommentKind = Literal["comment", "review", "review_comment"]
-"""Where a comment is: in the conversation, a review's body, or the diff. Each has its own ids."""
+"""Where a comment is: the conversation, a review's body, or the diff. Ids are unique per kind."""
 _REACTIONS_UNDER = {"comment": "issues", "review_comment": "pulls"}
 
 
 async def role_of(repository: Repository, login: str) -> Role | None:
-    """A user's role in the repository. A custom role counts as the one that it is based on."""
+    """Fetch a user's role in the repository. A custom role counts as its base role."""
     found = await repository.find(f"collaborators/{login}/permission") or {}
     base, name = found.get("permission"), found.get("role_name")
     role = name if (base, name) in (("write", "maintain"), ("read", "triage")) else base
@@ -67,7 +67,7 @@ async def open_issue(repository: Repository, title: str, body: str) -> int:
 
 
 async def change_issue(repository: Repository, number: int, **fields: str) -> bool:
-    """Update an issue. False if it was deleted."""
+    """Update an issue. Returns False if the issue was deleted."""
     with suppress_status(404, 410):
         await repository.patch(f"issues/{number}", fields)
         return True

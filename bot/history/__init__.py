@@ -1,1 +1,1 @@
-"""Internal: recorded runs, replay and what-if."""
+"""Internal: exports past runs as CSV, and replays them to show what a policy would have shipped."""

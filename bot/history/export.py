@@ -16,7 +16,10 @@ def header(*, with_axes: bool) -> list[str]:
 
 
 def rows(build: Build, *, with_axes: bool = False) -> Iterator[list[str]]:
-    """Yield a CSV row for each job's latest attempt. A green job that the gate rejected fails."""
+    """Yield a CSV row for each job's latest attempt.
+
+    A job that succeeded on GitHub, but that the gate rejected, is written as a failure.
+    """
     night = build.created_at.astimezone(UTC).date().isoformat()
     for cell in build.verdict.cells if build.verdict else ():
         for job in _jobs(cell):
@@ -38,7 +41,7 @@ def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
 
 
 def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
-    """Return a build row's outcome, which also reflects blockers such as a missing manifest."""
+    """Return a build job's outcome for the CSV. A blocker such as a missing manifest fails it."""
     reasons = [
         reason
         for reason in cell.reasons

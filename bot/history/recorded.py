@@ -68,7 +68,7 @@ class RecordedRun:
 
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
-    """Parse runs, oldest first. Values that a spreadsheet changed, as 3.10 to 3.1, are restored."""
+    """Parse a history CSV into runs, oldest first. Undoes spreadsheet damage, as 3.1 for 3.10."""
     rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS, _OPTIONAL_COLUMNS))
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)

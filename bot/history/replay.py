@@ -30,7 +30,7 @@ class OfferedCell(PassedCell):
 
 @dataclass
 class FamilyRecord:
-    """For one family: in how many cells it was a target, passed, blocked, or alone blocked."""
+    """One family's cell counts: required to pass, passed, a blocker, and the only blocker."""
 
     targets: int = 0
     passed: int = 0
@@ -46,7 +46,7 @@ class Replay:
     known_good: list[OfferedCell] = field(default_factory=list)
     families: dict[str, FamilyRecord] = field(default_factory=lambda: defaultdict(FamilyRecord))
     other_blockers: Counter[str] = field(default_factory=Counter)
-    """The number of cells blocked by each reason code that names no family."""
+    """How many cells each reason code blocked, for reasons that are not about one family."""
     prospects: Prospects = field(default_factory=Prospects)
 
     @property
@@ -94,7 +94,10 @@ def replay(
     channel: Channel,
     targets: Collection[str] | None = None,
 ) -> Replay:
-    """Judge recorded runs by their jobs alone. With `targets`, other families are bypassed."""
+    """Judge recorded runs by their job results, and total what would have shipped.
+
+    With `targets`, only those families must pass their tests.
+    """
     everyone = recorded_families(runs) | set(policy.families)
     dropped = set() if targets is None else everyone - set(targets)
     policy = _with_bypasses(policy, dropped)

@@ -14,12 +14,12 @@ from bot.wheels.manifest import ARTIFACT_PREFIX, Manifest, run_prefix
 
 _REPOSITORY = "recorded/runs"
 _UNTIMED = timedelta(hours=1)
-"""How long a job takes where the record does not say."""
+"""The duration assumed for a job whose end time is not in the CSV."""
 
 
 @dataclass(frozen=True)
 class Restored:
-    """A recorded job, completed with a name, times and steps."""
+    """A job from a history CSV, with the name, times and steps that the CSV lacks filled in."""
 
     cell: Cell
     is_build: bool
@@ -33,7 +33,10 @@ class Restored:
 
 
 def with_job_names(terms: Terms) -> Terms:
-    """Add job name patterns to a workflow that has none, so that made-up names can be matched."""
+    """Give a workflow default `build_job` and `test_job` patterns if it has none.
+
+    A CSV has no job names, so replay generates them from the patterns for the gate to match.
+    """
     if terms.names_jobs:
         return terms
     cell, leg = ["python", "ref", *terms.axes], ["family", *values_of(terms.workflow.test_matrix)]
@@ -71,7 +74,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
 def _build_times(
     build: RecordedJob, cell: RecordedCell, midnight: datetime
 ) -> tuple[datetime, datetime]:
-    """A build's start and end. Without a recorded end, it ended before its first test started."""
+    """Return a build job's start and end. A missing end is put before its tests start."""
     starts = [t.started_at for t in cell.tests if t.started_at and t.families[0] in build.families]
     start = build.started_at or midnight
     end = build.completed_at or min([start + _UNTIMED, *starts])
@@ -79,7 +82,7 @@ def _build_times(
 
 
 def steps_of_test(terms: Terms, conclusion: str) -> dict[str, str]:
-    """The steps of a test job: all succeed but the last, which has the job's conclusion."""
+    """Make up a test job's steps: all succeed but the last, which has the job's conclusion."""
     names = [pattern.replace("*", "") for pattern in terms.workflow.test_steps] or ["Run tests"]
     return dict.fromkeys(["Set up job", *names], "success") | {names[-1]: conclusion}
 

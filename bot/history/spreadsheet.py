@@ -16,7 +16,7 @@ from bot.files import fold
 from bot.words import count
 
 Row = tuple[int, dict[str, str]]
-"""A line's number, and its values by column."""
+"""A CSV row: its line number, and its values by column name."""
 
 MAX_LINES = 500_000
 MAX_LINE = 1_000_000
@@ -99,7 +99,10 @@ def _header(lines: list[str], name: str, required: Sequence[str]) -> tuple[int, 
 
 
 def whole_number(value: str) -> int:
-    """Parse an integer such as 4,711 or 4.711E+3. A ValueError's text follows the value's name."""
+    """Parse an integer as a spreadsheet may write it, such as 4,711 or 4.711E+3.
+
+    Raises ValueError with a phrase such as "is not a whole number", for the caller to complete.
+    """
     if grouped := _THOUSANDS.match(value):
         value = grouped[0].replace(grouped[1], "")
     try:
@@ -115,9 +118,10 @@ def whole_number(value: str) -> int:
 
 
 class _WholeDates(parserinfo):
-    """Settings that keep dateutil from guessing. They apply to text in lower case.
+    """Parser settings that keep dateutil from guessing. The input must be in lower case.
 
-    By default it fills in what a date lacks, ignores a zone such as EST, and takes UTC+2 for UTC-2.
+    By default dateutil fills in missing parts of a date, ignores a zone such as EST, and reads
+    UTC+2 as UTC-2.
     """
 
     JUMP = [*parserinfo.JUMP, "utc", "gmt"]
@@ -128,7 +132,7 @@ class _WholeDates(parserinfo):
 
 
 class Dates:
-    """Reads the dates of one file, which together show whether the day or the month is first."""
+    """Parses one file's dates, inferring from all of them whether the day or the month is first."""
 
     def __init__(self, values: Iterable[str]) -> None:
         dates = {_CLOCK.sub("", value[:_MAX_DATE]) for value in values}
@@ -139,7 +143,10 @@ class Dates:
         self._read: dict[str, datetime] = {}
 
     def read(self, value: str) -> datetime:
-        """Parse a time, as UTC unless it names a zone. A ValueError's text follows the value."""
+        """Parse a date or time, as UTC unless it names a zone.
+
+        Raises ValueError with a phrase such as "is not a date", for the caller to complete.
+        """
         if value not in self._read:
             self._read[value] = self._parse(value)
         return self._read[value]

@@ -1,4 +1,4 @@
-"""Finds the smaller sets of targets under which most cells would ship, without judging again."""
+"""Suggests which families to require so that the most cells would ship, from existing verdicts."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -8,23 +8,26 @@ from bot.gate.reasons import Code
 from bot.gate.verdict import CellVerdict, Verdict
 
 _EFFORT = 12_000
-"""Sets the beam's width, so that the search is exhaustive for up to nine families."""
+"""The beam search's budget: its width is this over the squared number of families.
+
+With this value, the search is exhaustive for up to nine families.
+"""
 MAX_SEARCHED = 200
-"""With more families than this, no sets are suggested: the search takes cubic time."""
+"""The most families for which subsets are suggested, since the search takes cubic time."""
 
 
 @dataclass(frozen=True)
 class _Requirement:
-    """What a set of targets must satisfy for a group of cells to ship."""
+    """The conditions that a set of required families must meet for a group of cells to ship."""
 
     obstacles: frozenset[str]
-    """The families that block any of the cells. The set must hold none of them."""
+    """The families that block any of the cells. The cells ship only if none of them is required."""
     passes: frozenset[frozenset[str]]
-    """For each cell, the families that passed. The set must hold at least one of each."""
+    """For each cell, the families that passed. At least one of them must be a required family."""
 
 
 class Prospects:
-    """Counts cells by what a set of targets must satisfy for them to ship."""
+    """Tallies verdicts, to tell how many cells would ship if only some families had to pass."""
 
     def __init__(self) -> None:
         self._cells: Counter[_Requirement] = Counter()
@@ -47,7 +50,10 @@ class Prospects:
         )
 
     def best_sets(self, families: Collection[str]) -> Iterator[tuple[list[str], int]]:
-        """For each smaller size, largest first, yield the best set found and its cell count."""
+        """Yield the subset of `families` found to ship the most cells, and how many, per size.
+
+        Sizes run from all families but one down to a single family.
+        """
         beam = [frozenset(families)]
         for _ in range(len(families) - 1 if len(families) <= MAX_SEARCHED else 0):
             smaller = {targets - {family} for targets in beam for family in targets}

@@ -1,1 +1,1 @@
-"""Announcing a channel's events to the receivers in the server's config."""
+"""Announces releases and other channel events to the configured webhook and Slack receivers."""

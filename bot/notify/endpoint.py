@@ -1,4 +1,4 @@
-"""Sending one event to one receiver, without exposing its URL or secret."""
+"""Posts an announcement to a webhook or Slack receiver, without exposing its URL or secret."""
 
 import asyncio
 import base64
@@ -34,7 +34,7 @@ class Endpoint:
 @dataclass(frozen=True)
 class SendFailure:
     cause: str
-    """The HTTP status or the exception's type, but no message, which might quote the URL."""
+    """The HTTP status or the exception's type, but not its text, which might quote the URL."""
     status: int | None = None
     retry_after: float = 0
 

@@ -1,4 +1,4 @@
-"""The events that are announced. Each id is derived from what happened, so it is stable."""
+"""Builds the events to announce. An event's id is a hash of what happened, so repeats match."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -102,7 +102,7 @@ def held(repository: str, channel: str, hold: Decision) -> ChannelEvent:
 
 
 def blocked(build: Build) -> ChannelEvent | None:
-    """Build the event for a run that ended blocked. None if it did not, or a re-run is coming."""
+    """Build the event for a run that ended blocked. None for other runs, or if a re-run is due."""
     run, summary = build.run, summarise_build(build)
     if not run or build.state != "finished" or summary.verdict != "blocked" or build.rerun_unseen:
         return None
@@ -118,7 +118,7 @@ def blocked(build: Build) -> ChannelEvent | None:
 
 
 def of_board(board: Board, now: datetime) -> Iterator[ChannelEvent]:
-    """Yield events for a channel's runs that passed but cannot ship, and for its going stale."""
+    """Yield an event for each run that passed but cannot ship, and one if the channel is stale."""
     urls = {build.run_id: build.url for build in board.builds}
     for waiting in (p for p in board.waiting if p.state in ("refused", "conflict")):
         yield _event(

@@ -1,4 +1,4 @@
-"""An event as the body of a request, for each kind of receiver."""
+"""Formats an event as the body of a webhook or Slack request."""
 
 import html
 import json

@@ -1,4 +1,4 @@
-"""Finding a channel's yanks, holds, blocked runs and staleness that are not yet announced."""
+"""Finds and queues a channel's unannounced events: yanks, holds, blocked runs and staleness."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -29,7 +29,7 @@ MAX_AGE = timedelta(days=7)
 
 
 class NewsStart(Model):
-    """When this database first had receivers for a repository."""
+    """When announcements were first enabled for a repository, as far as this database knows."""
 
     at: datetime
 
@@ -38,15 +38,14 @@ START = Kind("news-start", NewsStart)
 
 
 class AnnouncedLog(Model):
-    """A release store's log of recent announcements, other than those of releases.
+    """A file in a release store that lists the recently announced events, except for releases.
 
-    With it, a new or restored database can tell what was already announced from what happened while
-    no server ran.
+    It lets a server with a new or restored database announce what it missed, and repeat nothing.
     """
 
     schema_version: Literal[1] = 1
     since: datetime | None = None
-    """When the store's channels first had receivers."""
+    """When announcements were first enabled for the channels of this release store."""
     events: dict[str, datetime] = {}
     """The time of each announced event, by its id."""
 
@@ -106,7 +105,10 @@ async def _queue_unless_logged(
 
 
 async def _decisions(context: Context, place: ChannelStore, since: datetime) -> list[ChannelEvent]:
-    """Read holds and yanks from the store's logs, including those undone or made with no server."""
+    """Build events for the holds and yanks in a release store's logs since a time.
+
+    The logs also have those that were later undone, or were made while no server ran.
+    """
     repository, channel = place.repository, place.channel
     cipher = cipher_of(context.settings.private_key)
     found = [

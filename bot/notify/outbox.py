@@ -1,4 +1,4 @@
-"""Each receiver's stored events, and their delivery. A slow receiver delays no other work."""
+"""An outbox of announcements for each receiver, so that a slow receiver delays no other work."""
 
 from collections.abc import Container, Iterable
 from http import HTTPStatus
@@ -20,7 +20,7 @@ from bot.work.queue import Messages, Transaction, Wake
 PAUSES = (5, 60, 300, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 8 * 3600)
 """The seconds between attempts to deliver an event: ten attempts, over about a day."""
 THROTTLE_SECONDS = 60
-"""How long a receiver gets nothing after a 429 without Retry-After."""
+"""How long sending to a receiver pauses after it answers 429 without Retry-After."""
 
 
 class OutgoingEvent(Model):
@@ -67,14 +67,20 @@ def queue_in(context: Context, tx: Transaction, found: Iterable[ChannelEvent]) -
 
 
 async def enable(notes: Notes, keys: Container[str]) -> None:
-    """Enable again the receivers that a 410 disabled, if their work key is in `keys`."""
+    """Re-enable the receivers that were disabled for answering 410 Gone.
+
+    Only receivers whose work-queue key is in `keys` are affected.
+    """
     for name in await notes.by_scope(RECEIVERS):
         if str(ReceiverKey(name)) in keys:
             await notes.delete(RECEIVERS, name)
 
 
 async def deliver(context: Context, key: ReceiverKey, _: Messages) -> float | None:
-    """Try to send a receiver's oldest due event. One that fails does not delay the next."""
+    """Try to send a receiver's oldest due event, and return the seconds until the next try.
+
+    An event that fails is retried later, and does not delay the events behind it.
+    """
     name, notes, now = key.name, context.db.notes, context.clock()
     receiver, waiting = context.config.receivers.get(name), await notes.all(OUTBOX, name)
     if receiver is None or not waiting:

@@ -29,7 +29,7 @@ def private_key() -> str:
 
 
 def grants(permissions: dict[str, str], need: str) -> bool:
-    """Whether `permissions` cover a need such as "checks:write" or "issues|pull_requests:read"."""
+    """Tell if `permissions` grant `need`, such as "checks:write" or "issues|pull_requests:read"."""
     names, level = need.split(":")
     return any(LEVELS[permissions.get(name, "none")] >= LEVELS[level] for name in names.split("|"))
 
@@ -73,7 +73,7 @@ class Tokens:
 
 
 def _check_jwt(token: str, app_id: int) -> None:
-    """Refuse an invalid JWT. Its times are checked against real time, by which the App signs."""
+    """Refuse an invalid App JWT. Expiry goes by real time, not by the sandbox's clock."""
     try:
         claims = jwt.decode(
             token,

@@ -33,9 +33,9 @@ def pip_install(
     platform: str | None = None,
     python: str | None = None,
 ) -> dict[str, Any]:
-    """Install into `target` or, without one, only resolve. Returns pip's install report.
+    """Run pip to install into `target`, or as a dry run without it. Returns pip's JSON report.
 
-    `platform` and `python` choose wheels for another machine. If pip fails, it raises `Refused`.
+    `platform` and `python` select wheels for another machine. Raises Refused if pip fails.
     """
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.json")

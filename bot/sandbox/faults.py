@@ -19,10 +19,10 @@ class ApiFault:
     after: bool = False
     """If true, the request takes effect, and only its response fails."""
     retry_after: float | None = 1
-    """Seconds until a rate limit lifts."""
+    """For an injected rate limit, the seconds that the response tells the caller to wait."""
     limit_status: int = 403
     seconds: float = 3600
-    """How long a call hangs."""
+    """For an injected hang, how long the call hangs."""
     hits: int = 0
 
     def matches(self, method: str, path: str, query: dict[str, str]) -> bool:
@@ -37,18 +37,21 @@ class ApiFault:
 class Faults:
     def __init__(self) -> None:
         self.max_page_size: int | None = None
-        """A request for a larger page gets a 502."""
+        """If set, a request whose `per_page` is larger than this gets a 502."""
         self._scheduled: list[ApiFault] = []
         self._rate = 0.0
         self._random = random.Random(0)
 
     def fail(self, method: str, path: str, how: How = 500, **options: Any) -> ApiFault:
-        """Fail the next calls whose method and path match these globs. See ApiFault's options."""
+        """Fail the next calls that match the method and path globs. `options` go to ApiFault."""
         self._scheduled.append(fault := ApiFault(how, method, path, **options))
         return fault
 
     def fail_randomly(self, rate: float, *, seed: int = 0) -> None:
-        """Fail this fraction of calls with a 5xx or a dropped connection. Half take effect."""
+        """Fail a fraction `rate` of calls, at random, with a 5xx or a dropped connection.
+
+        Half of the failed calls still take effect, and lose only their response.
+        """
         self._rate, self._random = rate, random.Random(seed)
 
     def clear(self) -> None:

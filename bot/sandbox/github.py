@@ -31,14 +31,14 @@ EVENT_PERMISSIONS = {
 
 
 class GitHub:
-    """A local GitHub. Use it as `async with GitHub() as github`, from one event loop.
+    """A fake GitHub on localhost. Use it as `async with GitHub() as github`, in one event loop.
 
-    `clock` gives epoch seconds and may be simulated. `prefix` is "/api/v3" on Enterprise Server.
-    `record` keeps request and response bodies in `calls`.
+    `clock` returns epoch seconds and may be simulated. Set `prefix` to "/api/v3" to act as GitHub
+    Enterprise Server. With `record`, request and response bodies are kept in `calls`.
     """
 
     url: str
-    """The base of the REST API, `prefix` included."""
+    """The base URL of the REST API, including any path prefix such as /api/v3."""
     web_url: str
     blob_url: str
     """The separate origin from which artifacts are downloaded."""
@@ -53,7 +53,7 @@ class GitHub:
         self.clock = clock
         self.prefix = prefix
         self.run_details: Literal["honoured", "ignored", "rejected"] = "honoured"
-        """What a dispatch does with `return_run_details`. Enterprise Server does not honour it."""
+        """How workflow dispatches treat `return_run_details`, which Enterprise Server lacks."""
         self.record = record
         self.app_id = 4242
         self.app_slug = "wheelgate"
@@ -82,7 +82,7 @@ class GitHub:
         self.faults = Faults()
         self.webhook_secret = "sandbox-webhook-secret"
         self.webhook_url: str | Sequence[str] | None = None
-        """Where events go. Several URLs take turns; with none, events are logged as undelivered."""
+        """Where webhooks are sent, round-robin if several. With None, they count as undelivered."""
         self.webhooks = Webhooks(self)
         # GitHub's ids have outgrown 32 bits.
         self._ids = itertools.count(20_000_000_001)
@@ -117,7 +117,7 @@ class GitHub:
         return next(self._ids)
 
     def add_repository(self, full_name: str, *, installed: bool = True) -> FakeRepo:
-        """Add a repository with one empty commit on its default branch. It sends no event."""
+        """Add a repository with one empty commit on its default branch. No webhook is sent."""
         repo = FakeRepo(self, full_name, installed)
         self.repositories[full_name.lower()] = repo
         if installed:
@@ -128,7 +128,7 @@ class GitHub:
         return self.tokens.issue(access.Caller("user", login), "ghp_")
 
     def expire_tokens(self) -> None:
-        """Make every installation token so far answer 401."""
+        """Expire all installation tokens issued so far, so that calls with them get a 401."""
         self.tokens.expire()
 
     def subscribed(self, event: str) -> bool:

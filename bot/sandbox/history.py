@@ -1,4 +1,4 @@
-"""Plays a recorded run on the sandbox: adds its jobs at their times, and stages small wheels."""
+"""Re-creates a run from a history CSV on the fake GitHub, with its jobs and small staged wheels."""
 
 import tomllib
 from functools import partial
@@ -18,11 +18,14 @@ from bot.toml_text import toml_line
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
 _NOT_PLAYED = ("run_name", "pages", "release_days")
-"""Channel keys that cannot apply: a CSV has no run titles, and the demo must show every release."""
+"""Channel settings to drop: a CSV has no run titles, and the demo must show every release."""
 
 
 def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
-    """Reduce a policy to one channel that only watches scheduled runs. Its gate is unchanged."""
+    """Return a policy's TOML cut down to one channel, which observes scheduled runs.
+
+    The channel starts and retries no runs, but judges them by the same rules.
+    """
     policy = tomllib.loads(policy_text)
     dropped = (*_STARTS_RUNS, *_NOT_PLAYED)
     kept = {k: v for k, v in policy["channels"][channel].items() if k not in dropped}
@@ -39,7 +42,7 @@ class Recording:
         self.end = max(j.completed_at if j.record.done else j.started_at for j in self._jobs)
 
     def play(self, repo: FakeRepo, clock: Clock) -> FakeRun:
-        """Add the run, as a scheduled one. It stays in progress if a job is unfinished."""
+        """Create the recorded run in `repo` as a scheduled run. It ends if all its jobs ended."""
         clock.advance(self.end.timestamp() - clock())
         run = repo.start_run(self.terms.workflow.file, run_id=self.record.id, at=self.start)
         run.start(at=self.start)
@@ -84,7 +87,7 @@ class Recording:
 
 
 def _add_job(run: FakeRun, restored: Restored) -> None:
-    """Add a job in its recorded state, and send a webhook for that state alone."""
+    """Add a job in its final recorded state, without the webhooks for its earlier states."""
     record, start = restored.record, restored.started_at.timestamp()
     run.repo.installed = False
     job = run.add_job(restored.name, at=start)

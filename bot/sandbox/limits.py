@@ -30,7 +30,10 @@ class _Quota:
 
 
 class FakeLimits:
-    """Each caller's rate limits. Secondary ones are opt-in, as tests play hours in seconds."""
+    """Enforces GitHub's rate limits for each caller.
+
+    Secondary limits are off by default, since tests make hours' worth of calls in seconds.
+    """
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.hourly = 5000

@@ -1,4 +1,4 @@
-"""Plays one cell's jobs on the sandbox: builds and stages wheels, and uploads records."""
+"""Simulates one cell's CI jobs on the fake GitHub: wheels, staging, manifests and evidence."""
 
 import re
 import tempfile
@@ -23,12 +23,12 @@ from bot.wheels.manifest import Manifest
 from bot.wheels.metadata import parse_name
 
 TESTS = 412
-"""How many tests a played job runs, unless min_tests asks for more."""
+"""How many tests a simulated test job reports, unless the policy's `min_tests` is higher."""
 
 
 @dataclass
 class Pipeline:
-    """One build job and its test jobs, within a sandbox run that may have several."""
+    """Simulates one build job and its test jobs. A run on the fake GitHub may have several."""
 
     run: FakeRun
     terms: Terms
@@ -38,9 +38,9 @@ class Pipeline:
     families: Sequence[str]
     version: str = ""
     requires: Sequence[str] = ()
-    """The first package's requirements on wheels that other pipelines build."""
+    """Dependencies of the main package, such as torch, on wheels that other pipelines build."""
     more: Mapping[str, str] = field(default_factory=dict)
-    """The cell's platform and further axes, where the policy has several."""
+    """The cell's values for axes other than Python and ref, such as its platform."""
     commit: str = ""
     """The source commit in the manifest. By default one is made up from the run's id."""
     manifest: Manifest | None = field(default=None, init=False)
@@ -67,7 +67,7 @@ class Pipeline:
         return [family for family in self.families if self.terms.is_tested(self.cell, family)]
 
     def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
-        """Find or queue a family's test job, or the build job, in the latest attempt."""
+        """Return a family's test job, or the build job if `family` is None. Queues it if new."""
         name = self.terms.job_name(self.cell, family or self.families[0], leg if family else None)
         # Without a pattern, it gets a name that tells the gate nothing.
         name = name or f"job {zlib.crc32(repr((self.cell, family, leg)).encode()):x}"
@@ -89,7 +89,7 @@ class Pipeline:
         return job
 
     def stage(self, **changes: Any) -> Manifest:
-        """Make the wheels and stage them. `changes` go to `build_wheels`."""
+        """Make the wheels and stage them. `changes` override the arguments of `build_wheels`."""
         workflow, known = self.terms.workflow, self.terms.policy.families
         wheels: dict[str, Any] = {
             "platform": self.cell.platform,
@@ -173,7 +173,7 @@ class Pipeline:
         evidence: Evidence | None = None,
         minutes: float = 0,
     ) -> FakeJob:
-        """Run a family's test job. It leaves evidence if given some, or if it passes."""
+        """Simulate a family's test job. It uploads `evidence`, or default evidence if it passes."""
         job = self.job(family, leg)
         job = job if job.status == "in_progress" else job.start()
         self.clock.advance(minutes * 60)
@@ -184,7 +184,10 @@ class Pipeline:
         return job
 
     def play(self, failing: Collection[str] = (), only: Iterable[str] | None = None) -> None:
-        """Run every job of the latest attempt that has not ended. The run itself stays open."""
+        """Simulate the unfinished build and test jobs, without ending the workflow run.
+
+        Tests fail for the families in `failing`. With `only`, just those families are tested.
+        """
         if self.job().status != "completed":
             self.build()
         if self.job().conclusion == "success":

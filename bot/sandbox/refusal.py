@@ -1,4 +1,4 @@
-"""GitHub's error answers."""
+"""The HTTP error responses of the fake GitHub."""
 
 from typing import TypeVar
 
@@ -6,7 +6,7 @@ T = TypeVar("T")
 
 
 class Refusal(Exception):
-    """An HTTP error from GitHub. Tests that change the sandbox's state directly can get it too."""
+    """An HTTP error response of the fake GitHub. Direct calls from tests can raise it too."""
 
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)

@@ -56,7 +56,10 @@ class Webhooks:
     def disturb(
         self, *, drop: float = 0, repeat: float = 0, shuffle: bool = False, seed: int = 0
     ) -> None:
-        """Drop and repeat these fractions of future events. With no argument, deliver normally."""
+        """Make webhooks unreliable: lose a fraction `drop`, and send a fraction `repeat` twice.
+
+        `shuffle` sends them out of order. A call with no arguments restores normal delivery.
+        """
         self._drop, self._repeat, self._shuffle = drop, repeat, shuffle
         self._random = random.Random(seed)
 
@@ -106,7 +109,7 @@ class Webhooks:
         task.add_done_callback(self._tasks.discard)
 
     async def _send_next(self) -> None:
-        """Wait for a connection, and post the oldest waiting delivery or, if shuffling, any."""
+        """Post one waiting webhook once a connection is free: the oldest, or any if shuffling."""
         async with self.connections:
             if self._shuffle:
                 self._waiting.rotate(self._random.randrange(len(self._waiting)))
@@ -128,7 +131,7 @@ class Webhooks:
         }
 
     async def _post(self, delivery: FakeDelivery) -> int:
-        """Return the HTTP status of the App's answer, or 0 if none came."""
+        """Post a webhook to the App, and return the HTTP status, or 0 if no answer came."""
         if not (urls := self._github.webhook_url):
             return 0
         url = urls if isinstance(urls, str) else urls[next(self._turns) % len(urls)]

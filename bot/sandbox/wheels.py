@@ -47,7 +47,7 @@ def make_wheel(
     salt: str = "",
     size: int = 0,
 ) -> Path:
-    """Write an installable wheel. `salt` changes its bytes; `size` adds that many random ones."""
+    """Write an installable wheel. `salt` varies its content, and `size` adds random bytes."""
     module = re.sub(r"[-.]", "_", project)
     info = f"{module}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {project}", f"Version: {version}"]
@@ -79,7 +79,7 @@ def make_wheel(
 def make_sdist(
     directory: Path, project: str, version: str, *, salt: str = "", mtime: int = 0
 ) -> Path:
-    """Write a source distribution that pip can build offline. `salt` changes a file in it."""
+    """Write a source distribution that pip can build offline. `salt` varies its content."""
     with TemporaryDirectory() as scratch:
         wheel = make_wheel(Path(scratch), project, version, salt=salt)
         files = {wheel.name: wheel.read_bytes()}
@@ -113,7 +113,10 @@ def build_wheels(
     salt: str = "",
     size: int = 0,
 ) -> list[Path]:
-    """Write one cell's wheels. `version` and `requires` are those of the first package."""
+    """Write the wheels of `packages` and their device wheels, for one platform and Python.
+
+    `version` and `requires` apply to the first package. The others' versions are derived from it.
+    """
     make = partial(make_wheel, directory, tag=wheel_tag(platform, python), salt=salt, size=size)
     host, paths = packages[0], []
     versions = {name: _companion_version(name, version) for name in packages} | {host: version}

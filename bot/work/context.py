@@ -1,4 +1,4 @@
-"""The context that every flow gets: settings, database, GitHub App, clock and threads."""
+"""What background work needs to run: settings, database, GitHub App, clock and threads."""
 
 import asyncio
 import sys
@@ -44,9 +44,10 @@ class Context:
         return not self.in_shadow(repository) and self.config.repositories[repository].allows(store)
 
     async def github(self, repository: str) -> Repository:
-        """Return a GitHub client for a served repository. In shadow mode, writes raise Shadowed.
+        """Return a GitHub client for a repository in the server's config.
 
-        Raises Renamed, as do its calls, while the config has an outdated name.
+        In shadow mode, the client's writes raise Shadowed. If the repository was renamed and the
+        config still has the old name, this method and the client's calls raise Renamed.
         """
         await self.names.require(repository)
         return await self.app.repository(repository, shadow=self.in_shadow(repository))
@@ -55,7 +56,7 @@ class Context:
         await self.db.work.wake(*wakes)
 
     async def blocking(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run a blocking function, such as a call to a store, on a thread."""
+        """Run a blocking function, such as an S3 request, on a thread."""
         call = self.threads.submit(function, *args, **kwargs)
         try:
             return await asyncio.wrap_future(call)
@@ -67,10 +68,10 @@ class Context:
 
 
 Flow = Callable[[Context, Any, Messages], Awaitable[float | None]]
-"""A function that reconciles one key, given the key and its unread messages.
+"""The handler for one kind of work-queue key, called with the key and its unread messages.
 
-It may be cut short anywhere and called again with the same messages. It returns the seconds after
-which it wants to run again, or None. Any turn of a key cancels that key's timer.
+It may be interrupted anywhere and called again with the same messages. It returns the seconds after
+which to call it again, or None. Each call, known as a turn, cancels the key's earlier timer.
 """
 Flows = Mapping[type[Key], Flow]
 

@@ -1,4 +1,8 @@
-"""The DBOS engine, which runs one turn of a key at a time, across crashes and replicas."""
+"""Runs the work queue on DBOS, a library for workflows that survive crashes.
+
+A turn is one call of a work-queue key's handler. Two turns of the same key never overlap, even on
+different replicas.
+"""
 
 import asyncio
 import math
@@ -25,13 +29,13 @@ APPLICATION, VERSION, QUEUE, WORKFLOW = "wheelgate", "1", "work", "turn"
 
 TICK_SECONDS = 0.25
 POLL_SECONDS = 0.5
-"""How often to poll for work that another replica queued. A replica's own starts at once."""
+"""How often to poll for work that another replica queued. Work queued here starts at once."""
 PASS_ON_SECONDS = 5
-"""How long a turn waits for a slot in a busy replica before it is offered to the others."""
+"""How long work waits for a scheduler slot in a busy replica before other replicas may take it."""
 FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 2, 10
-"""During a flood of webhooks: the CPU time between two turns, and a turn's longest delay."""
+"""In a webhook flood: the CPU time between starting two work items, and an item's longest wait."""
 CALM_SECONDS = 0.5
-"""A flood of webhooks is over after this pause. A turn itself can cause a shorter one."""
+"""A webhook flood is over after this pause. Running queued work can itself cause a shorter one."""
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
@@ -53,17 +57,17 @@ class Engine:
     """The engine that DBOS workflows call. DBOS allows only one in a process."""
 
     def __init__(self, context: Context, flows: Flows, only: Key | None = None) -> None:
-        """Create an engine. With `only`, it runs that one key and leaves the rest to a server."""
+        """Create an engine. Given `only`, it runs just that work-queue key and requeues others."""
         self.context, self._flows, self._only = context, flows, only
         self.results: list[Exception | None] = []
-        """The error of each finished turn of `only`, or None for a success."""
+        """The outcome of each attempt at the work-queue key `only`: its error, or None."""
         self._first_wake = Wake(only) if only else Wake(SweepKey(), STARTED)
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
         self._turns: dict[asyncio.Task[object], str | None] = {}
-        """The running turns, each with the id of its workflow."""
+        """The asyncio tasks that are handling queued work, each with its DBOS workflow id."""
         self._idle: set[str | None] = set()
-        """The ids of this replica's workflows that had no running turn at the last check."""
+        """The ids of this replica's DBOS workflows that had no running task at the last check."""
         self._dropped: set[str | None] = set()
         self._stopping = False
         self._paced_until = 0.0
@@ -95,7 +99,7 @@ class Engine:
             DBOS.wake_queue(QUEUE)
 
     async def turn(self, key: str, workflow: str | None = None) -> None:
-        """Take one turn of a key, and retry through any outage of the database."""
+        """Handle a work-queue key once, retrying for as long as the database is down."""
         if workflow in self._dropped:
             return
         self._idle.discard(workflow)
@@ -113,7 +117,7 @@ class Engine:
             del self._turns[task]
 
     async def _wait_out_flood(self) -> None:
-        """Delay a turn while deliveries pile up, since GitHub drops one that waits too long."""
+        """Delay queued work during a webhook flood, since GitHub gives up on slow answers."""
         work, deadline = self.context.db.work, time.monotonic() + FLOOD_WAIT_SECONDS
         start = self._paced_until = max(self._paced_until, time.process_time()) + FLOOD_PACE_SECONDS
         while time.monotonic() < work.flooded_at + CALM_SECONDS:
@@ -133,7 +137,10 @@ class Engine:
         return True
 
     async def _run_when_scheduled(self, key: str) -> bool:
-        """Wait for a scheduler slot and run the turn. False if it is left to another server."""
+        """Wait for a scheduler slot, then handle a work-queue key.
+
+        Returns False, with nothing run, if this server is stopping or too busy.
+        """
         share = Share(Priority.ROUTINE, key)
         # A key that cannot be read still gets its turn, which records the failure.
         with suppress(ValueError, TypeError, BadInput):
@@ -210,7 +217,7 @@ class Engine:
         self._beat_at = now
 
     async def take_over(self) -> None:
-        """Recover the workflows that DBOS dropped, and those of dead replicas."""
+        """Restart the work that DBOS abandoned in this process, and the work of dead replicas."""
         db, lease = self.context.db, self.context.settings.lease_seconds
         unfinished = await DBOS.list_workflows_async(
             status=["PENDING", "ERROR"], load_input=False, load_output=False
@@ -231,10 +238,10 @@ class Engine:
             self.notify()
 
     async def _requeue_dropped(self, own: list[WorkflowStatus]) -> None:
-        """Queue again the keys whose workflow had no running turn at two checks in a row.
+        """Requeue this replica's DBOS workflows that had no running task at two checks in a row.
 
-        DBOS gives up on a workflow when one of its own writes fails, as on a full disk. One that is
-        left pending would block its key until a restart.
+        DBOS abandons a workflow when one of its own writes fails, as on a full disk. The workflow
+        stays pending, and would block its work-queue key until a restart.
         """
         idle = {w.workflow_id for w in own} - set(self._turns.values())
         dropped = [w for w in own if w.workflow_id in idle & self._idle]
@@ -247,7 +254,7 @@ class Engine:
             await DBOS.delete_workflows_async([workflow.workflow_id])
 
     async def prune(self) -> None:
-        """Delete old workflows, which DBOS would keep for ever."""
+        """Delete old, finished DBOS workflows, which DBOS would keep for ever."""
         before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - HISTORY_SECONDS))
         while old := await DBOS.list_workflows_async(
             status=["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"],
@@ -259,7 +266,7 @@ class Engine:
             await DBOS.delete_workflows_async([workflow.workflow_id for workflow in old])
 
     async def stop(self) -> None:
-        """Drain running turns and stop DBOS. Unfinished turns stay pending for another server."""
+        """Let running work finish, then stop DBOS. What takes too long stays for another server."""
         self._stopping = True
         launched, self.context.db.work.queue = self.context.db.work.queue, None
         with suppress(Exception):

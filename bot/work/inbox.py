@@ -1,4 +1,4 @@
-"""Group commit: deliveries that arrive together share one transaction."""
+"""Stores incoming webhooks in batches, so that those that arrive together share a transaction."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from bot.errors import Unavailable
 from bot.work.queue import Wake, WorkQueue
 
 FLOOD = 8
-"""A batch of this many deliveries counts as a flood, during which turns are delayed."""
+"""This many webhooks in one batch count as a flood, during which queued work is delayed."""
 
 
 class Inbox:
@@ -17,7 +17,7 @@ class Inbox:
         self._writer: asyncio.Task[None] | None = None
 
     async def store(self, wake: Wake) -> None:
-        """Store a delivery, and return once it is on disk."""
+        """Store the work that a webhook asks for, and return once it is on disk."""
         stored = asyncio.get_running_loop().create_future()
         self._waiting.append((wake, stored))
         if self._writer is None or self._writer.done():

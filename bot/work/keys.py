@@ -1,7 +1,7 @@
-"""Work keys. Each names one thing to reconcile, such as a run or a release store.
+"""Work-queue keys. Each names one piece of background work, such as tracking one workflow run.
 
-A key is stored as its kind and its fields, joined by colons, and its messages as JSON. Pending work
-outlives a release, so neither form may change.
+A key is stored as its kind and its fields, joined by colons. The messages sent to a key are stored
+as JSON. Pending work must survive an upgrade of wheelgate, so neither format may change.
 """
 
 from collections.abc import Iterable
@@ -10,15 +10,15 @@ from enum import IntEnum
 from typing import Any, ClassVar, dataclass_transform
 
 READ = {"read": True}
-"""A message that asks for the key's run or commit to be read from GitHub again."""
+"""A work-queue message: fetch the workflow run or the commit from GitHub again."""
 RECHECK = {"recheck": True}
-"""A message that asks for open pull requests to be searched for pending checks."""
+"""A work-queue message: search the open pull requests for checks that are still pending."""
 STARTED = {"started": True}
-"""A message that tells a sweep that the server has just started."""
+"""A work-queue message that tells the periodic sweep that the server has just started."""
 
 
 def reconciling(repository: str, channel: str, *, full: bool = False) -> dict[str, Any]:
-    """Build the message that asks to reconcile a channel's release store with the database."""
+    """Build the work-queue message that asks to reconcile a release store with the database."""
     return {"repository": repository, "channel": channel, "full": full}
 
 
@@ -31,7 +31,10 @@ class Priority(IntEnum):
 
 @dataclass_transform(frozen_default=True)
 class Key:
-    """The base of all keys. Subclasses are frozen dataclasses; only the last field may hold `:`."""
+    """The base of work-queue keys, which are frozen dataclasses.
+
+    Only the last field may contain `:`, since colons separate the fields when a key is stored.
+    """
 
     kind: ClassVar[str]
     priority: ClassVar[Priority]
@@ -45,7 +48,7 @@ class Key:
 
 
 def parse_key(text: str, known: Iterable[type[Any]]) -> Key | None:
-    """Parse a key's stored form. Returns None if its kind is not among the known ones."""
+    """Parse a stored work-queue key. Returns None if no class in `known` has its kind."""
     kind, _, rest = text.partition(":")
     for cls in known:
         if cls.kind == kind:
@@ -57,98 +60,119 @@ def parse_key(text: str, known: Iterable[type[Any]]) -> Key | None:
 
 
 class SweepKey(Key, kind="sweep"):
-    """Run the periodic sweep, which finds the changes that no webhook reported."""
+    """Work-queue key for the periodic sweep, which finds changes that no webhook reported."""
 
 
 class DeliveriesKey(Key, kind="deliveries"):
-    """Recover the webhooks that GitHub could not deliver."""
+    """Work-queue key for recovering the webhooks that GitHub could not deliver."""
 
 
 class SourceKey(Key, kind="source", priority=Priority.RELEASE):
-    """Pass a push, to any repository, on to its channels. Message: {"ref": branch or tag}."""
+    """Work-queue key for passing a push on to the channels that build from that repository.
+
+    The repository need not be in the server's config. Message: {"ref": the pushed branch or tag}.
+    """
 
     repository: str
 
 
 class ReleaseKey(Key, kind="release", priority=Priority.RELEASE):
-    """Run a release store's promotions and retention. Message: see `reconciling`."""
+    """Work-queue key for a release store's promotions and retention.
+
+    Its messages are built by `reconciling`.
+    """
 
     store: str
 
 
 class ReceiverKey(Key, kind="receiver"):
-    """Deliver the announcements that wait for one receiver in the server's config."""
+    """Work-queue key for sending pending announcements to one webhook or Slack receiver."""
 
     name: str
 
 
 class ServedKey(Key):
-    """The base of keys for one repository. Their work is dropped if it is no longer served."""
+    """The base of work-queue keys for one repository in the server's config.
+
+    Pending work is dropped if the repository is removed from the config.
+    """
 
     repository: str
 
 
 class RepositoryKey(ServedKey, kind="repository"):
-    """Read a repository's policy again, and look for runs that no webhook reported."""
+    """Work-queue key for reloading a repository's policy and finding runs that were missed."""
 
 
 class DispatchKey(ServedKey, kind="dispatch", priority=Priority.RELEASE):
-    """Dispatch a repository's queued runs."""
+    """Work-queue key for dispatching a repository's queued workflow runs."""
 
 
 class PullsKey(ServedKey, kind="pulls", priority=Priority.PRESUBMIT):
-    """Find pull requests and merge groups that no webhook reported. Messages: {}, or RECHECK."""
+    """Work-queue key for finding pull requests and merge groups that no webhook reported.
+
+    Messages: {}, or RECHECK to look for pending checks too.
+    """
 
 
 class CleanupKey(ServedKey, kind="cleanup"):
-    """Delete a repository's old staged builds."""
+    """Work-queue key for deleting a repository's old staged builds."""
 
 
 class ChannelKey(ServedKey, kind="channel", priority=Priority.RELEASE):
-    """Start the builds that are due in a channel. Message: {"ref": a ref that moved}."""
+    """Work-queue key for starting a channel's due builds. Message: {"ref": a ref that moved}."""
 
     channel: str
 
 
 class RunKey(ServedKey, kind="run"):
-    """Track one workflow run. Messages: {"job": a job from a webhook}, or READ."""
+    """Work-queue key for tracking one workflow run. Messages: {"job": a webhook's job}, or READ."""
 
     run_id: int
 
 
 class PickUpKey(ServedKey, kind="pick-up"):
-    """Restore the runs that a lost database knew. Message: {"run": a run as GitHub lists it}."""
+    """Work-queue key for rebuilding run records from GitHub after the database was lost.
+
+    Message: {"run": a workflow run as GitHub lists it}.
+    """
 
 
 class SuiteKey(ServedKey, kind="suite"):
-    """Catch up on a commit's runs, after one of its check suites has ended."""
+    """Work-queue key for refreshing a commit's runs after one of its check suites has ended."""
 
     sha: str
 
 
 class CheckKey(ServedKey, kind="check", priority=Priority.RELEASE):
-    """Write the check of a run that is not for a pull request."""
+    """Work-queue key for writing the GitHub check of a run that is not for a pull request."""
 
     build_id: str
 
 
 class CommitKey(ServedKey, kind="commit", priority=Priority.PRESUBMIT):
-    """Update the builds and checks of a pull request's or merge group's head commit.
+    """Work-queue key for the builds and checks of a pull request's or merge group's head commit.
 
-    Messages: {"pull": a number}, {"queue": a merge queue's branch}, or READ.
+    Messages: {"pull": the pull request's number}, {"queue": the merge group's branch}, or READ.
     """
 
     sha: str
 
 
 class PullKey(ServedKey, kind="pull", priority=Priority.PRESUBMIT):
-    """Follow a pull request's head. Message: {"sha": the commit that a webhook named}."""
+    """Work-queue key for tracking which commit is a pull request's head.
+
+    Message: {"sha": the commit that a webhook named}.
+    """
 
     number: int
 
 
 class CommandKey(ServedKey, kind="command", priority=Priority.COMMAND):
-    """Run the slash commands of an issue, or the buttons of a commit. Message: {"call": a Call}."""
+    """Work-queue key for an issue's slash commands, or button presses on a commit's checks.
+
+    Message: {"call": the command, as a `Call`}.
+    """
 
     issue_or_sha: str
 
@@ -162,13 +186,13 @@ class FollowUpKey(ServedKey, kind="follow-up", priority=Priority.RELEASE):
 
 
 class StagedKey(ServedKey, kind="staged"):
-    """Check and copy a build's staged files ahead of its release, while its tests run."""
+    """Work-queue key for verifying and copying a build's staged files while its tests still run."""
 
     build_id: str
 
 
 class KnownGoodKey(ServedKey, kind="known-good"):
-    """Update a channel's known-good indexes. Message: {"run": the id of a run to consider}."""
+    """Work-queue key for updating a channel's known-good indexes. Message: {"run": a run's id}."""
 
     channel: str
 
@@ -178,10 +202,10 @@ class TrackingIssueKey(ServedKey, kind="tracking"):
 
 
 class NewsKey(ServedKey, kind="news"):
-    """Find a channel's yanks, holds, blocked runs and staleness, and announce them."""
+    """Work-queue key for announcing a channel's yanks, holds, blocked runs and staleness."""
 
     channel: str
 
 
 class SigningKey(ServedKey, kind="signing"):
-    """Sign a repository's releases that have no signed summary yet."""
+    """Work-queue key for signing those of a repository's releases that are not signed yet."""

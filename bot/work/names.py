@@ -1,7 +1,7 @@
-"""Following renames and transfers of repositories, which change the name and keep the id.
+"""Handles renames and transfers of repositories, which change the name and keep the id.
 
-Work under an outdated name waits. Work under a new name begins once all that was stored under the
-former names has moved to it.
+A renamed repository's work waits until the server's config has the new name, and all data stored
+under its former names has moved to the new one.
 """
 
 from collections.abc import Collection, Mapping
@@ -20,7 +20,7 @@ from bot.work.queue import Transaction
 
 
 class Identity(Model):
-    """The repository that a name stood for when GitHub was last asked."""
+    """What GitHub last reported for a repository name: its id, its privacy and any rename."""
 
     id: int
     private: bool = True
@@ -50,7 +50,7 @@ class Names:
     def __init__(self, config: ServerConfig, db: Database, app: App) -> None:
         self._served, self._db, self._app = config.repositories, db, app
         self._asked: set[str] = set()
-        """The names that this process has asked GitHub about."""
+        """The repository names that this process has looked up on GitHub."""
 
     async def known(self, name: str) -> Identity | None:
         return await self._db.notes.get(IDENTITIES, name)
@@ -66,7 +66,10 @@ class Names:
         return min(same, key=lambda name: bool(known[name].renamed_to), default=None)
 
     async def require(self, repository: str) -> Identity:
-        """Return a served repository's identity, asking GitHub only if need be. Raises Renamed."""
+        """Return a repository's stored identity, fetching it from GitHub if it is missing.
+
+        Raises Renamed if the server's config has an outdated name for the repository.
+        """
         known = await self.known(repository)
         if known is None or (known.renamed_to and repository not in self._asked):
             await self.confirm(repository)
@@ -76,7 +79,7 @@ class Names:
         return known
 
     async def confirm(self, repository: str) -> Any:
-        """Read a served repository from GitHub. Raises Renamed if its name has changed."""
+        """Fetch a repository from GitHub and record its id. Raises Renamed if it has a new name."""
         known, about = await self.known(repository), await self._app.about(repository)
         if known and known.id != about["id"]:
             about = await self._displaced(repository, known) or about
@@ -106,7 +109,7 @@ class Names:
                 raise Unavailable(str(error)) from error
 
     async def leads_to(self, name: str, repository: str, repository_id: int) -> bool:
-        """Ask GitHub whether a name is, or redirects to, a served repository."""
+        """Ask GitHub whether `name` is, or redirects to, the repository with `repository_id`."""
         github = await self._app.repository(repository, shadow=True)
         with suppress_status(403, 404, 451):
             return bool((await github.api.getitem(f"/repos/{name}"))["id"] == repository_id)
@@ -115,7 +118,10 @@ class Names:
         return False
 
     async def forward(self, name: str) -> bool:
-        """Move an unserved name's data to the served repository that had the name, if any."""
+        """Move the data under a repository's former name to its name in the server's config.
+
+        Returns False if `name` is not a former name of any repository in the config.
+        """
         for repository in self._served:
             if await self.known(repository) is None:
                 await self.require(repository)
@@ -160,7 +166,10 @@ class Names:
         return [name for name in former if name != repository]
 
     async def _displaced(self, name: str, known: Identity) -> Any:
-        """Fetch the repository that had a name before. None if deleted, or its data has moved."""
+        """Fetch the repository that had `name` before another repository took that name.
+
+        Returns None if it was deleted, or if its data has already moved to its new name.
+        """
         successor = await self.known(known.renamed_to) if known.renamed_to else None
         if successor and name in successor.former_names:
             return None
@@ -173,7 +182,7 @@ class Names:
 def merged(
     name: str, repository_id: int, former: Collection[str], known: Mapping[str, Identity]
 ) -> Identity:
-    """Build a repository's identity, with the former names from all its earlier identities."""
+    """Build a repository's `Identity`, listing every former name that is known for its id."""
     own = [known[n] for n in (name, *former) if n in known and known[n].id == repository_id]
     names = {*former, *(old for identity in own for old in identity.former_names)} - {name}
     return Identity(id=repository_id, former_names=tuple(sorted(names)))

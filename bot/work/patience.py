@@ -10,9 +10,10 @@ T = TypeVar("T")
 
 
 async def within(seconds: float, subject: str, work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.wait_for`, but it does not wait for a store's thread to end.
+    """Await `work`, and raise Unavailable if it takes longer than `seconds`.
 
-    So the work must be safe beside whatever comes next. Raises Unavailable at the deadline.
+    Unlike `asyncio.wait_for`, this does not wait for the cancelled work to end. A blocked thread
+    may therefore still be running, and must be safe alongside whatever the caller does next.
     """
     task = asyncio.create_task(work)
     try:

@@ -1,7 +1,8 @@
 """The work queue's tables: each key's unread messages, timer and failures.
 
-A key, such as `run:acme/wheels:4711`, names one thing to reconcile. It is queued at most once at a
-time, however often it is woken, and waking it while it runs queues it again.
+A key, such as `run:acme/wheels:4711`, names one piece of background work. To wake a key is to ask
+for a turn: one call of its handler. A key is in the queue at most once, however often it is woken.
+Waking it during its turn queues it again.
 """
 
 import json
@@ -24,11 +25,11 @@ Message = Mapping[str, Any]
 Messages = Sequence[Message]
 
 PARKED_AFTER = 8
-"""After so many failures in a row a key is parked: routine wake-ups no longer retry it."""
+"""After this many failures in a row, work is parked: periodic wake-ups no longer retry it."""
 STUCK_SECONDS = 60
 MAILBOX_BATCH = 2000
 TURN_SECONDS = 30 * 60
-"""The longest that one turn of a key may take."""
+"""The time limit for one call of a work-queue key's handler."""
 
 _UNQUEUED, _LONG_AGO = work.c.queued_at.is_(None), sa.bindparam("long_ago", type_=sa.Double)
 _AHEAD = sa.bindparam("ahead", type_=sa.Double)
@@ -55,10 +56,10 @@ _MAILBOX = (
 
 @dataclass(frozen=True)
 class Wake:
-    """A request to run one key's flow, now or after a delay, with an optional message."""
+    """A request to handle a work-queue key, now or after a delay, with an optional message."""
 
     key: Key | str
-    """A key, or its stored form."""
+    """The work-queue key, as an object or as the string that is stored."""
     message: Message | None = None
     delay: float = 0
     id: str = field(default_factory=lambda: uuid4().hex)
@@ -71,7 +72,7 @@ class Transaction:
     wakes: list[Wake]
 
     def wake(self, *wakes: Wake) -> None:
-        """Add wake-ups that take effect only if the transaction commits."""
+        """Request background work, which is queued only if this transaction commits."""
         self.wakes += wakes
 
 
@@ -86,14 +87,14 @@ class FailingWork:
 class StuckWork:
     key: str
     running_seconds: int | None
-    """How long the running turn has taken. None while the key waits for a retry."""
+    """How long the current attempt has been running. None while the work waits for a retry."""
     failures: int
     error: str
 
 
 class Queue(Protocol):
     def enqueue(self, db: sa.Connection, key: str) -> None:
-        """Queue a turn of the key, as a part of the caller's transaction."""
+        """Add a work-queue key to the queue, as a part of the caller's transaction."""
 
     def notify(self) -> None: ...
 
@@ -102,7 +103,7 @@ class WorkQueue:
     def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
         self.connections, self.clock = connections, clock
         self.queue: Queue | None = None
-        """The engine's queue. Without one, wake-ups are stored as due timers for a server."""
+        """The running engine, if any. Without it, work is stored as due, for a server to queue."""
         self.flooded_at = -math.inf
         """When this process last had a flood of webhooks, by the monotonic clock."""
         insert = connections.insert(work)
@@ -113,18 +114,18 @@ class WorkQueue:
         )
 
     async def wake(self, *wakes: Wake) -> None:
-        """Store the messages and the wake-ups in one transaction."""
+        """Queue or schedule the requested work, and store its messages, in one transaction."""
         if wakes:
             await self.commit(lambda _: None, wakes)
 
     async def remind(self, *wakes: Wake) -> None:
-        """Wake keys for routine work. Unlike `wake`, it skips those that are parked."""
+        """Like `wake`, but skip work that is parked because it failed too often in a row."""
         if wakes:
             parked = {failed.key for failed in await self.failing()}
             await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
 
     async def commit(self, change: Callable[[Transaction], T], wakes: Iterable[Wake] = ()) -> T:
-        """Run a function in a transaction that also stores its wake-ups and `wakes`."""
+        """Run `change` in a transaction that also queues the work it requests, and `wakes`."""
 
         def transaction(db: sa.Connection) -> tuple[T, bool]:
             result = change(tx := Transaction(db, list(wakes)))
@@ -158,10 +159,10 @@ class WorkQueue:
         return bool(queued)
 
     async def wake_due(self) -> None:
-        """Queue the keys whose timer is due, and those whose queued or running turn was lost.
+        """Queue the work whose timer is due, or that was queued or started but never finished.
 
-        A key that was marked before the clock went back is queued too. A turn may come early, and
-        its flow then sets the timer by the present clock.
+        Work with a timestamp in the future is queued too, since the clock must have gone back. If
+        it then runs too early, its handler sets a new timer by the present clock.
         """
         now = self.clock()
         times = {"now": now, "long_ago": now - TURN_SECONDS - 300, "ahead": now + TOLERANCE_SECONDS}
@@ -176,7 +177,7 @@ class WorkQueue:
             await self.commit(transaction)
 
     async def begin(self, key: str) -> dict[str, Message]:
-        """Mark a key's turn as started, and return its unread messages by id, oldest first."""
+        """Mark a key's work as started, and return its unread messages by id, oldest first."""
 
         def transaction(db: sa.Connection) -> Sequence[sa.Row[str, str]]:
             db.execute(self._mark_started, {"key": key, "started_at": self.clock()})
@@ -187,7 +188,7 @@ class WorkQueue:
         }
 
     async def hand_back(self, key: str) -> None:
-        """Return a turn that was not started to the queue, for any server to take."""
+        """Put work that this server took but did not start back in the queue, for any server."""
         now = self.clock()
         due = work.update().filter_by(key=key).values(queued_at=None, due_at=now, set_at=now)
         await self.connections.write(lambda db: db.execute(due))
@@ -207,7 +208,10 @@ class WorkQueue:
         await self.commit(transaction, [] if again_in is None else [Wake(key, delay=again_in)])
 
     async def postpone(self, key: str, delay: Callable[[int], float], error: str | None) -> None:
-        """End a turn and retry it later with the same messages. An error counts as a failure."""
+        """Schedule a retry of a key's work, with the same messages.
+
+        An `error` counts as a failure. `delay` maps the failures in a row to the seconds to wait.
+        """
         failed = {"failures": work.c.failures + 1, "error": error} if error else {}
         update = work.update().filter_by(key=key).values(started_at=None, **failed)
 
@@ -218,7 +222,7 @@ class WorkQueue:
         await self.commit(transaction)
 
     async def failing(self, at_least: int = PARKED_AFTER) -> list[FailingWork]:
-        """List the keys with at least so many failures in a row: by default, the parked ones."""
+        """List the work that has failed `at_least` times in a row: by default, parked work."""
         query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
         query = query.where(work.c.failures >= at_least)
         return await self.connections.read(
@@ -226,7 +230,7 @@ class WorkQueue:
         )
 
     async def stuck(self) -> list[StuckWork]:
-        """The work whose turn has taken over a minute, or whose last turn failed."""
+        """List the work that has been running for over a minute, or whose last attempt failed."""
         now, c = self.clock(), work.c
         query = sa.select(c.key, c.started_at, c.failures, c.error).order_by(c.key)
         query = query.where((c.started_at < now - STUCK_SECONDS) | (c.failures > 0))
@@ -237,7 +241,7 @@ class WorkQueue:
         ]
 
     async def busy(self) -> list[str]:
-        """The keys that are queued, running or due."""
+        """List the work-queue keys that are queued, running or due."""
         active = work.c.queued_at.is_not(None) | work.c.started_at.is_not(None)
         query = sa.select(work.c.key).where(active | (work.c.due_at <= self.clock()))
         return await self.connections.read(lambda db: list(db.scalars(query)))
@@ -249,7 +253,7 @@ class WorkQueue:
         return 0 if since is None else max(self.clock() - since, 0)
 
     async def prune(self, older_than: float) -> None:
-        """Delete old handled messages, in small transactions so that no delivery waits."""
+        """Delete old handled messages, in small transactions so as not to delay webhooks."""
         old = delivery.c.handled & (delivery.c.received_at < older_than)
         some = sa.select(delivery.c.id).where(old).limit(MAILBOX_BATCH)
         delete = delivery.delete().where(delivery.c.id.in_(some))
@@ -258,7 +262,7 @@ class WorkQueue:
 
 
 def _redate_messages(db: sa.Connection, keys: Sequence[str], now: float) -> None:
-    """Redate future-dated unread messages to just before now, so that newer ones come after."""
+    """Backdate unread messages dated in the future, so that they sort before later arrivals."""
     unread = delivery.c.key.in_(keys) & (delivery.c.handled == sa.false())
     ahead = sa.select(delivery.c.id).where(unread, delivery.c.received_at > now + TOLERANCE_SECONDS)
     for place, name in enumerate(db.scalars(ahead.order_by(delivery.c.received_at.desc())).all()):

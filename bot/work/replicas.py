@@ -24,7 +24,10 @@ class Replicas:
         await self._db.write(lambda db: db.execute(upsert))
 
     async def alive(self, lease: float) -> set[str]:
-        """Return the replicas heard within the lease, and reset heartbeats dated in the future."""
+        """Return the replicas with a heartbeat in the last `lease` seconds.
+
+        A heartbeat dated in the future, as after the clock went back, is reset to now.
+        """
         query = sa.select(replica.c.id, replica.c.seen_at > self._now + TOLERANCE_SECONDS)
         query = query.where(replica.c.seen_at > self._now - lease)
         heard = await self._db.read(lambda db: db.execute(query).all())
@@ -34,6 +37,6 @@ class Replicas:
         return {name for name, _ in heard}
 
     async def leave(self, name: str) -> None:
-        """Delete a replica's heartbeat, and all that are more than a day old."""
+        """Delete this replica's heartbeat, and any other heartbeat that is over a day old."""
         gone = (replica.c.id == name) | (replica.c.seen_at < self._now - 86400)
         await self._db.write(lambda db: db.execute(replica.delete().where(gone)))

@@ -1,4 +1,4 @@
-"""The scheduler: it starts turns by priority, with a limit for each store and repository."""
+"""Starts queued work by priority, with a concurrency limit for each store and repository."""
 
 import asyncio
 from collections import Counter, deque
@@ -11,9 +11,9 @@ from bot.work import keys
 from bot.work.keys import Priority
 
 AT_ONCE = 16
-"""How many turns may compete for one process's CPU."""
+"""How many work items may compete for one process's CPU."""
 SLOW_SECONDS = 2
-"""After this long a turn is assumed to wait on the network, and stops counting in AT_ONCE."""
+"""After this long, work is assumed to wait on the network, and no longer counts towards AT_ONCE."""
 
 
 SHARE_SIZES = {
@@ -25,7 +25,7 @@ SHARE_SIZES = {
 
 
 class Share(NamedTuple):
-    """A group of turns with one concurrency limit, such as one repository's dispatches."""
+    """A group of work items with one concurrency limit, such as one repository's dispatches."""
 
     priority: Priority
     owner: str
@@ -44,17 +44,17 @@ async def share_of(db: Database, key: keys.Key | None) -> Share:
 
 
 class Scheduler:
-    """Hands out slots to the turns that this process has taken from the queue."""
+    """Decides when each work item that this process has taken from the queue may start."""
 
     def __init__(self) -> None:
         self._waiting: dict[Share, deque[asyncio.Event]] = {}
         self._running = Counter[Share]()
         self._recent: dict[asyncio.Event, asyncio.TimerHandle] = {}
-        """The running turns that began less than SLOW_SECONDS ago."""
+        """The running work items that began less than SLOW_SECONDS ago."""
 
     @contextmanager
     def slot(self, share: Share) -> Iterator[asyncio.Event]:
-        """Queue for a slot, and free it on exit. The event is set when the turn may start."""
+        """Wait in line to run work. Yields an event, set once it may start; exit frees the slot."""
         granted = asyncio.Event()
         self._waiting.setdefault(share, deque()).append(granted)
         self._grant()
@@ -81,7 +81,7 @@ class Scheduler:
             granted.set()
 
     def _leave_line(self, share: Share, granted: asyncio.Event) -> None:
-        """Remove a waiting turn, and move its share behind the others of its priority."""
+        """Remove a waiter, and move its group behind the others, so that groups alternate."""
         line = self._waiting.pop(share)
         line.remove(granted)
         if line:

@@ -37,7 +37,7 @@ _RETIRE = "UPDATE app_delivery SET handled = true, message = '' WHERE id IN (SEL
 
 
 def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) -> set[str]:
-    """Insert the new ones of the (id, key, message, time) rows. Returns the ids still unread."""
+    """Insert (id, key, message, time) rows, skipping known ids. Returns the ids still unread."""
     waiting: set[str] = set()
     for rows in _in_lock_order([(*message, False) for message in messages]):
         ids = [row[0] for row in rows]
@@ -50,7 +50,10 @@ def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) 
 
 
 def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[str]:
-    """Bring each key's timer forward, or queue the key for None. Returns the newly queued."""
+    """Schedule each work-queue key for its time in `due`, or queue it now if that is None.
+
+    An earlier timer is kept. Returns the keys that this call queued.
+    """
     marks = [
         (key, now, None, None) if at is None else (key, None, at, now) for key, at in due.items()
     ]

@@ -1,4 +1,4 @@
-"""Running one turn of a key: read its messages, call its flow, and record the outcome."""
+"""Handles a work-queue key once: reads its messages, calls its handler, records the outcome."""
 
 import asyncio
 import time
@@ -20,20 +20,23 @@ from bot.work.names import Renamed
 from bot.work.queue import TURN_SECONDS
 
 PARKED_SECONDS = 3600
-"""The longest pause before a failed turn is retried."""
+"""The longest pause before failed work is retried."""
 GITHUB_TURN_SECONDS = 10 * 60
-"""The deadline of a turn that is about one run or commit, and so copies no files."""
+"""The shorter time limit for work on one run, check, pull request or commit: it copies no files."""
 
 
 def backoff(failures: int) -> float:
-    """Return the seconds before a failed turn is retried. They double with each failure."""
+    """Return the seconds to wait before retrying failed work, doubling with each failure."""
     return float(min(2 ** min(failures - 1, 12), PARKED_SECONDS))
 
 
 async def take_turn(
     context: Context, flows: Flows, name: str, priority: Priority
 ) -> Exception | None:
-    """Run a stored key's flow, and return its error. Raises only if the database is down."""
+    """Call the handler of the work-queue key `name`, and return the handler's error or None.
+
+    Failed work is scheduled for a retry. This raises only if the database is down.
+    """
     work, began = context.db.work, time.monotonic()
     messages = await work.begin(name)
     again_in, outcome, kind = None, "done", "unknown"
@@ -91,13 +94,16 @@ async def _deadline(key: Key) -> AsyncIterator[None]:
 
 
 def _is_shared(context: Context, key: Key) -> bool:
-    """Tell if a key is a release store that several repositories promote to."""
+    """Tell if a work-queue key is for a release store that several repositories promote to."""
     served = context.config.repositories.values()
     return isinstance(key, keys.ReleaseKey) and sum(c.allows(key.store) for c in served) > 1
 
 
 async def _check_name(context: Context, key: Key) -> None:
-    """Move a former name's data before a flow reads any, and refuse an outdated name."""
+    """Handle a rename of the key's repository before its work starts.
+
+    Data under former names is moved. Raises Renamed if the server's config has an outdated name.
+    """
     # A repository's own flow asks GitHub itself, and so notices a rename that was undone.
     asks_itself = isinstance(key, keys.RepositoryKey) and await context.names.known(key.repository)
     if isinstance(key, keys.ServedKey) and not asks_itself:

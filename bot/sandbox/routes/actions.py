@@ -45,7 +45,7 @@ def dispatch(call: ApiCall) -> object:
 
 
 def _matches(run: FakeRun, name: str, wanted: str) -> bool:
-    """Apply one filter of a run listing. Of the date ranges, only `>=DATE` is understood."""
+    """Tell if a run matches one query parameter. The only date range supported is `>=DATE`."""
     if name == "created":
         return run.created_at >= epoch(wanted.removeprefix(">="))
     if name == "status":

@@ -101,7 +101,10 @@ def redeliver(call: ApiCall) -> object:
 
 @routes.on("POST", "/app-manifests/{code}/conversions", "nothing")
 def convert_manifest(call: ApiCall) -> object:
-    """Finish a registration: the App gets the manifest's permissions and events, not its URL."""
+    """Exchange an App manifest's one-time code for the App's credentials.
+
+    The App takes the manifest's permissions and events. The manifest's webhook URL is ignored.
+    """
     github = call.github
     manifest, created_at = found(github.manifests.pop(call.args["code"], None))
     if github.now() - created_at >= MANIFEST_SECONDS:

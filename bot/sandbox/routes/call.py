@@ -158,7 +158,7 @@ class ApiCall:
         return size
 
     def next_link(self, **query: str | int) -> dict[str, str]:
-        """The header that points to the next page."""
+        """Build the `Link` header that points to the next page."""
         url = self.request.rel_url.update_query(query)
         return {"Link": f'<{self.github.web_url}{url}>; rel="next"'}
 
@@ -182,7 +182,7 @@ class ApiCall:
 
 
 def text(fields: Json, key: str, *, most: int | None = None, required: bool = True) -> str:
-    """Return a request body's string field. A missing, mistyped or long one gets a 422."""
+    """Return a string field of a request body. Answers 422 if missing, mistyped or too long."""
     if key not in fields and not required:
         return ""
     if key not in fields:

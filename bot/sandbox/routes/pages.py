@@ -1,4 +1,4 @@
-"""What GitHub serves outside its API: the manifest form and artifact storage."""
+"""Routes outside the REST API: the form that registers an App, and artifact downloads."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def add_to(app: web.Application, github: GitHub) -> None:
 
 
 async def _register(github: GitHub, request: web.Request) -> web.Response:
-    """Take the browser's form as if the user had approved it."""
+    """Accept a posted App manifest as if the user approved it, and redirect with a code."""
     form = await request.post()
     try:
         manifest = json.loads(str(form["manifest"]))

@@ -1,4 +1,4 @@
-"""A plain HTML page in place of each page of GitHub's site that the bot links to."""
+"""Plain HTML stand-ins for the GitHub web pages that wheelgate links to."""
 
 from collections.abc import Iterator
 from html import escape
@@ -18,7 +18,7 @@ _PAGE = """<!doctype html>
 
 
 def page(repo: FakeRepo, path: list[str]) -> web.Response:
-    """Describe what a path below a repository stands for. An unknown one gets a 404."""
+    """Render a stand-in for one of a repository's web pages. An unknown path gets a 404."""
     lines = [escape(line) for line in _describe(repo, path)]
     heading, *details = lines or ["Not found"]
     text = _PAGE.format(
@@ -29,7 +29,7 @@ def page(repo: FakeRepo, path: list[str]) -> web.Response:
 
 
 def _describe(repo: FakeRepo, path: list[str]) -> Iterator[str]:
-    """Yield a heading and then details, or nothing if the repository has no such thing."""
+    """Yield the heading and the detail lines of the page at `path`, or nothing if it is unknown."""
     runs = {str(run.id): run for run in repo.runs}
     checks = {str(check.id): check for check in repo.checks}
     issues = {str(number): issue for number, issue in repo.issues.items()}

@@ -1,1 +1,1 @@
-"""The JSON that GitHub uses for each kind of state, in answers and in webhooks."""
+"""Renders the fake GitHub's objects as the JSON of API responses and webhooks."""

@@ -67,7 +67,7 @@ def run(run: FakeRun) -> Json:
 
 
 def job(job: FakeJob) -> Json:
-    """A job as the REST API shows it: still in progress for `status_lag` seconds after its end."""
+    """Render a job's REST JSON. It still shows as in progress for `status_lag` s after it ends."""
     behind = {"status": "in_progress", "conclusion": None, "completed_at": None}
     return event_job(job) | (behind if job.lags(job.status_lag) else {})
 

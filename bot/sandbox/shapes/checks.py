@@ -44,7 +44,7 @@ def suite(suite: FakeSuite) -> Json:
 
 
 def actions_suite(run: FakeRun) -> Json:
-    """The suite that GitHub Actions keeps for a run."""
+    """Render the JSON of the check suite that GitHub Actions creates for a workflow run."""
     return {
         **_suite(run, run.suite_id),
         "app": common.app(run.repo.github) | ACTIONS_APP,

@@ -151,7 +151,10 @@ def envelope(repo: FakeRepo, sender: str) -> Json:
 
 
 def pull_references(repo: FakeRepo, sha: str) -> list[Json]:
-    """The `pull_requests` of a run or a check, which leave out those from forks."""
+    """List the open pull requests whose head is `sha`, for a run's or a check's JSON.
+
+    As on GitHub, pull requests from forks are left out.
+    """
     where = {"id": repo.id, "url": repo.url, "name": repo.name}
     return [
         {

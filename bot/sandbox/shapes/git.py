@@ -58,7 +58,7 @@ def commit(repo: FakeRepo, commit: FakeCommit) -> Json:
 
 
 def diff(repo: FakeRepo, base: FakeCommit | None, head: FakeCommit) -> list[Json]:
-    """The files that differ between two commits. Lines are not counted."""
+    """Render the JSON of the files that differ between two commits, without real line counts."""
     return [
         {
             "sha": _blob_sha(head.files.get(path, b"")),

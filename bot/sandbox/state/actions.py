@@ -1,4 +1,4 @@
-"""Runs, their attempts, jobs and artifacts."""
+"""The fake GitHub's workflow runs, with their attempts, jobs and artifacts."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class FakeJob:
     status_lag: float = 0
     """Seconds after the job's end for which the API still shows it in progress."""
     steps_lag: float = 0
-    """Seconds after the job's end for which its steps, but the first, show no conclusion."""
+    """Seconds after the job's end for which the API shows a conclusion only for its first step."""
 
     def start(self, *, at: float | None = None, runner: str = "runner-1") -> FakeJob:
         self.status, self.runner = "in_progress", runner
@@ -74,7 +74,7 @@ class FakeJob:
     def finish(
         self, conclusion: str = "success", *, steps: Steps | None = None, at: float | None = None
     ) -> FakeJob:
-        """End the job. A queued one starts first, unless it is skipped or cancelled."""
+        """End the job. A queued job is started first, unless it ends as skipped or cancelled."""
         if self.status == "queued" and conclusion not in ("skipped", "cancelled"):
             self.start(at=at)
         self.status, self.conclusion = "completed", conclusion
@@ -92,7 +92,10 @@ class FakeJob:
         return self
 
     def interrupt(self, how: str, name: str = "", *, steps: Steps | None = None) -> FakeJob:
-        """End the job by a cause in ENDINGS. `name` is the user, group or job responsible."""
+        """End the job abnormally, as by a time-out or a lost runner. `how` is a key of ENDINGS.
+
+        `name` is the user, concurrency group or job that the annotation gives as the cause.
+        """
         conclusion, message = ENDINGS[how]
         self.annotations.append(message.format(name))
         if how == "lost" and steps is None:
@@ -133,7 +136,7 @@ class FakeRun:
     all_jobs: list[FakeJob] = field(default_factory=list, repr=False)
     artifacts: list[FakeArtifact] = field(default_factory=list, repr=False)
     unlisted: list[FakeArtifact] = field(default_factory=list, repr=False)
-    """Uploads that Enterprise Server does not list, or date, until the run ends."""
+    """Artifacts that stay hidden until the run ends, as on GitHub Enterprise Server."""
 
     def __post_init__(self) -> None:
         self.repo = self.workflow.repo
@@ -183,7 +186,7 @@ class FakeRun:
     def upload_artifact(
         self, name: str, content: Mapping[str, bytes | str] | bytes, *, at: float | None = None
     ) -> FakeArtifact:
-        """Upload files as a zip, or bytes as they are."""
+        """Add an artifact to the run. A mapping of files is zipped; bytes are stored unchanged."""
         if not isinstance(content, bytes):
             buffer = io.BytesIO()
             with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -203,7 +206,7 @@ class FakeRun:
             self.announce("in_progress")
 
     def finish(self, conclusion: str | None = None, *, at: float | None = None) -> None:
-        """End the run and cancel its unfinished jobs. By default the jobs decide how it ends."""
+        """End the run and cancel its unfinished jobs. `conclusion` defaults to the worst job's."""
         for job in self.jobs:
             if job.status != "completed":
                 job.finish("cancelled", at=at)
@@ -233,7 +236,10 @@ class FakeRun:
         self.rerun(actor, jobs=[job for job in self.jobs if job.conclusion in FAILED])
 
     def rerun(self, actor: str = "octocat", *, jobs: Iterable[FakeJob] | None = None) -> None:
-        """Start a new attempt: queue `jobs` (default: all) and their dependants; copy the rest."""
+        """Start a new attempt that re-runs `jobs` (default: all) and the jobs that need them.
+
+        The other jobs are copied into the new attempt with their results.
+        """
         github, previous = self.repo.github, self.jobs
         again = set(previous if jobs is None else jobs)
         if self.status != "completed":

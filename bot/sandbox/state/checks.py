@@ -54,7 +54,7 @@ class FakeSuite:
             self.announce(action, user)
 
     def rerequest(self, user: str = "octocat") -> None:
-        """Press "Re-run all checks"."""
+        """Simulate a user pressing "Re-run all checks" on the check suite."""
         self.request(user, "rerequested")
 
     def announce(self, action: str, sender: str) -> None:
@@ -83,7 +83,7 @@ class FakeCheck:
         return f"<Check {self.name!r} {self.conclusion or self.status}: {self.output.get('title')}>"
 
     def write(self, fields: Json) -> None:
-        """Apply a create or update request. As on GitHub, reopening is silently ignored."""
+        """Apply the fields of a create or update request. A completed check stays completed."""
         github, was_completed = self.repo.github, self.status == "completed"
         self.writes += 1
         for key in ("name", "external_id", "details_url", "actions"):
@@ -110,7 +110,7 @@ class FakeCheck:
             self.status, self.conclusion, self.completed_at = "completed", "stale", now
 
     def press(self, label: str, user: str = "octocat") -> None:
-        """Press a button. GitHub shows buttons only on a completed check."""
+        """Simulate a user pressing one of the check's buttons. Only a completed check has any."""
         shown = self.actions if self.status == "completed" else []
         buttons = {action["label"]: action["identifier"] for action in shown}
         if label not in buttons:
@@ -118,7 +118,7 @@ class FakeCheck:
         self._announce("requested_action", user, requested_action={"identifier": buttons[label]})
 
     def rerequest(self, user: str = "octocat") -> None:
-        """Press GitHub's own "Re-run", which leaves the check as it is."""
+        """Simulate a user pressing GitHub's "Re-run". The App is told; the check is unchanged."""
         self._announce("rerequested", user)
 
     def _announce(self, action: str, sender: str, **extra: object) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 Files = Mapping[str, str | bytes | None]
-"""Changes to a tree. None deletes a file."""
+"""File changes for a commit: the new content by path, or None to delete the file."""
 
 
 @dataclass(eq=False)

@@ -72,7 +72,7 @@ class FakeIssue:
             self.announce("reopened", user)
 
     def announce(self, action: str, sender: str | None, **extra: object) -> None:
-        """Set `updated_at`. Pull requests also send a webhook; the App gets none for issues."""
+        """Mark the issue as updated. Only the pull request subclass also sends a webhook."""
         self.updated_at = self.repo.github.now()
 
 

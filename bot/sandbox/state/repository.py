@@ -36,7 +36,7 @@ class FakeRepo:
         self.workflows: dict[str, FakeWorkflow] = {}
         self.runs: list[FakeRun] = []
         self.lag: Callable[[], tuple[float, float]] | None = None
-        """Gives each job that ends its `status_lag` and `steps_lag`."""
+        """If set, returns the (`status_lag`, `steps_lag`) API delays for each job that ends."""
         self.suites: dict[str, FakeSuite] = {}
         self.checks: list[FakeCheck] = []
         self.issues: dict[int, FakeIssue] = {}
@@ -92,7 +92,7 @@ class FakeRepo:
         return self.collaborators.get(login.lower(), stranger)
 
     def fork(self, owner: str) -> FakeRepo:
-        """The user's fork, which is made on first use and shares this repository's commits."""
+        """Return `owner`'s fork, made on first use. It shares this repository's commits."""
         name = f"{owner}/{self.name}"
         fork = self.github.repositories.get(name.lower())
         if fork is None:
@@ -159,7 +159,10 @@ class FakeRepo:
             self.suite(commit.sha, name).request(author)
 
     def suite(self, sha: str, branch: str | None = None) -> FakeSuite:
-        """The App's check suite for a commit, made on first use. Only a push gives it a branch."""
+        """Return the App's check suite for a commit, creating it on first use.
+
+        As on GitHub, a suite has a branch only if a push created it.
+        """
         if sha not in self.suites:
             self.suites[sha] = FakeSuite(self, self.commits[sha], branch)
         return self.suites[sha]

@@ -25,7 +25,7 @@ Inputs = Mapping[str, Mapping[str, bool]] | Iterable[str]
 
 class FakeWorkflow:
     def __init__(self, repo: FakeRepo, file: str, inputs: Inputs, run_name: str | None) -> None:
-        """`run_name` may hold `${{ inputs.NAME }}`."""
+        """Create a workflow. `run_name` is its runs' title, and may use `${{ inputs.NAME }}`."""
         self.repo = repo
         self.id = repo.github.next_id()
         self.file = self.name = file

@@ -1,6 +1,7 @@
-"""Convert builds and promotions to schema version 2, and move searched notes to tables.
+"""Convert builds and promotions to schema version 2, and give some kinds of note their own table.
 
-A row that cannot be converted is logged, and kept unchanged as a note of a kind `unmigrated-*`.
+A row that cannot be converted is logged, and kept unchanged in the notes table under a kind that
+starts with `unmigrated-`.
 """
 
 import json
@@ -132,7 +133,7 @@ def _job_outcome(old: Body, platform: str) -> Body:
 
 
 def _rewrite(name: str, convert: Callable[[Body], Body], added: dict[str, Any]) -> None:
-    """Add columns and a checksum, and convert the bodies one at a time, since some are large."""
+    """Add columns and a checksum to a table, and convert its large JSON bodies one at a time."""
     for column, kind in (added | {"checksum": sa.BigInteger()}).items():
         op.add_column(name, sa.Column(column, kind))
     db, table = op.get_bind(), sa.table(name, *map(sa.column, ("id", "body", "checksum", *added)))

@@ -1,4 +1,4 @@
-"""Add tables for the links that release pages must have. The server fills them from receipts."""
+"""Add tables for the release index's pages and links. The server fills them from receipts."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Add the platform and further axes to the key of a cell's last release."""
+"""Add the platform and custom axes to the primary key of the table of each cell's last release."""
 
 import sqlalchemy as sa
 from alembic import op

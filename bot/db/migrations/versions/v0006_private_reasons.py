@@ -1,7 +1,8 @@
 """Remove who held or discarded a promotion, and why, from its public details.
 
-The checks that showed a reason are written again. Each discard or cancel stays in its promotion,
-and gets a note. Retention's summaries are deleted, since it makes them anew from the receipts.
+GitHub checks that showed a reason are queued to be written again. Who discarded or cancelled a
+promotion, and why, stays in its private record and is copied to the notes table. Cached retention
+summaries are deleted, and get rebuilt from the receipts.
 """
 
 import json
