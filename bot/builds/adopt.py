@@ -19,7 +19,7 @@ UNCLAIMED = Kind("unclaimed-run", UnclaimedRun, keep_days=14)
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
     """Return a run's record. A new run is attached to its dispatch, or stored as observed.
 
-    Call `recover` first, or a run whose record was lost is taken for a new one.
+    Call `recover` first, or a run whose record was lost is mistaken for a new run.
     """
     builds = context.db.runs
     if known := await builds.first(repository=repository, run_id=run.id):

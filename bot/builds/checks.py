@@ -23,11 +23,14 @@ class CheckKind(StrEnum):
 
 
 class CheckId(NamedTuple):
-    """A check's kind and subject. It is stored as the `external_id`, which button events return."""
+    """Identifies a check by kind and subject. GitHub stores it as the check's `external_id`.
+
+    A button press returns that id, which tells wheelgate what the button was for.
+    """
 
     kind: CheckKind
     subject: str = ""
-    """A build's id, or a family."""
+    """What the check is about: a build's id or a family's name, depending on `kind`."""
 
     def __str__(self) -> str:
         return ":".join(filter(None, self))
@@ -39,7 +42,7 @@ class CheckId(NamedTuple):
 
 
 class WrittenCheck(Record):
-    """A check as it was last written. Without a digest, the outcome of that write is unknown."""
+    """A GitHub check as wheelgate last wrote it. With no `digest`, that write may have failed."""
 
     table = "app_check"
     repository: str
@@ -54,7 +57,7 @@ class WrittenCheck(Record):
 
 
 def id_in_checks(checks: Sequence[Check]) -> str | None:
-    """Return the build id in the newest of the checks that is for a build."""
+    """Return the build id stored in the newest build check among `checks`, if there is one."""
     named = (CheckId.parse(check.external_id) for check in reversed(checks))
     return next((about.subject for about in named if about and about.kind == CheckKind.BUILD), None)
 
@@ -100,11 +103,12 @@ async def write_checks(
     *,
     in_flight: bool = False,
 ) -> None:
-    """Create or update the checks that have changed. Only one key may write a given CheckId.
+    """Create or update a commit's GitHub checks, skipping those whose content has not changed.
 
-    A row may be missing or come from a backup, so it is relied on only to show progress: in a
-    pending check, or in a concluded one while a run is `in_flight`. Before any other write,
-    GitHub is asked which checks there are.
+    Only one work-queue key may write a given CheckId. The database's row for a check may be missing
+    or come from a backup, so it is relied on only for progress updates: to a pending check, or to a
+    concluded check while a run is `in_flight`. Before any other write, GitHub is asked which checks
+    exist.
     """
     if context.in_shadow(repository):
         return
@@ -134,7 +138,10 @@ async def write_checks(
 
 
 def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> list[int]:
-    """Pick the ids to update: the newest check and older pending ones. Empty to create one."""
+    """Return the ids of the checks to update: the newest match and any older pending ones.
+
+    An empty list means that a new check must be created.
+    """
     # GitHub's list may lack a check that was just created.
     completed = {row.check_id: row.completed} if row.check_id else {}
     for check in found:

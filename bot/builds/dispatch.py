@@ -32,7 +32,10 @@ CLOCK_JUMP = timedelta(days=2)
 """How far back the final search for a run goes, in case the clock was ahead at its dispatch."""
 
 Objection = Callable[[Context, FollowUpRun], Awaitable[str | None]]
-"""Returns why a follow-up must be dropped, or None. If it raises, the follow-up stays queued."""
+"""A callback that says why a queued follow-up run must be dropped, or returns None.
+
+If it raises, the follow-up stays queued.
+"""
 
 
 async def dispatch(
@@ -78,7 +81,7 @@ async def _is_withheld(context: Context, run: RunRecord, objection: Objection) -
 
 
 async def _is_overtaken(context: Context, repository: str, seen: Container[str]) -> bool:
-    """Tell if a build of higher priority than presubmits was queued since this turn began."""
+    """Tell if a non-presubmit run was queued after the ids in `seen` were read. It goes first."""
     now = await context.db.runs.columns("id", repository=repository, state="queued", commit=None)
     return any(row.id not in seen for row in now)
 
@@ -86,7 +89,10 @@ async def _is_overtaken(context: Context, repository: str, seen: Container[str])
 async def _search_before_sending(
     context: Context, build: RunRecord, queued: Iterable[RunRecord]
 ) -> None:
-    """Restore the unknown runs of a build's workflow and branch. One may be the build's own."""
+    """Before a dispatch, look on GitHub for runs that the database lacks, and restore them.
+
+    Only the build's workflow and branch are searched. The build may have a run there already.
+    """
     repository = build.repository
     github, login = await context.github(repository), await context.app.login()
     if is_presubmit(build):
@@ -102,7 +108,7 @@ async def _search_before_sending(
 
 
 async def _move(context: Context, build: RunRecord, state: BuildState, **fields: object) -> bool:
-    """Change a run's state. Returns False, and changes nothing, if it changed in the meantime."""
+    """Change a run record's state. Returns False, with no change, if another task changed it."""
 
     def move(tx: Transaction) -> bool:
         now = runs.lock_in(tx, build.id)
@@ -122,7 +128,7 @@ async def _move(context: Context, build: RunRecord, state: BuildState, **fields:
 async def cancel_build(context: Context, build: RunRecord, reason: str) -> bool:
     """Drop a queued build, or cancel its run once it has one, and stop its automatic retries.
 
-    False if there was nothing left to stop. A repeat with the same reason gives the same answer.
+    Returns False if nothing was left to stop. A repeat with the same reason gives the same result.
     """
     if context.in_shadow(build.repository) and build.run_id:
         return False
@@ -145,7 +151,7 @@ async def cancel_build(context: Context, build: RunRecord, reason: str) -> bool:
 
 
 async def _send(context: Context, queued: RunRecord) -> bool:
-    """Record a dispatch, then send it. True if it may have started a run."""
+    """Mark a build as being sent, then dispatch it. Returns True if a run may have started."""
     github = await context.github(queued.repository)
     sent = queued.dispatch.replace(sent_at=context.now())
     if not await _move(context, queued, "sending", dispatch=sent):
@@ -170,7 +176,10 @@ async def _send(context: Context, queued: RunRecord) -> bool:
 
 
 async def attach_run(context: Context, build: RunRecord, run_id: int) -> RunRecord | None:
-    """Attach a run to its build, and have it read. None if the build has another or was dropped."""
+    """Link a GitHub run to its build, and schedule a read of the run.
+
+    Returns the updated build, or None if the build already has another run or was dropped.
+    """
 
     def running(now: RunRecord) -> RunRecord:
         if now.run_id or not now.may_become("running"):
@@ -189,7 +198,10 @@ async def _started_under_other_id(context: Context, build: RunRecord) -> RunReco
 
 
 async def _earliest_send(context: Context, queued: Sequence[RunRecord]) -> datetime:
-    """Return the earliest time at which a database that was since lost may have sent these."""
+    """Return the earliest time at which the queued runs may have been dispatched already.
+
+    A dispatch leaves no record if the database has since been lost or restored.
+    """
     times = [context.now() - LOOK_BACK, *(run.created_at - CLOCK_SKEW for run in queued)]
     followed = list({run.follows for run in queued if isinstance(run, FollowUpRun)})
     first = await context.db.runs.earliest(id=followed) if followed else None
@@ -197,7 +209,7 @@ async def _earliest_send(context: Context, queued: Sequence[RunRecord]) -> datet
 
 
 async def _look_for_runs(context: Context, repository: str) -> None:
-    """Find the runs of dispatches whose answer was lost or named no run."""
+    """Search GitHub for the runs of dispatches that got no response, or one without a run id."""
     listed: dict[tuple[str, date], list[Run]] = {}
     sending = await context.db.runs.find(repository=repository, state="sending")
     for build in sending:

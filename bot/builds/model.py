@@ -54,7 +54,10 @@ class Cancellation(Model):
 
 
 class RunRecord(StateMachine):
-    """A run that wheelgate dispatches or observes. All kinds share a table and a queue."""
+    """The stored record of a workflow run that wheelgate dispatches or observes.
+
+    All subclasses share one table and one dispatch queue.
+    """
 
     table = "app_build"
     transitions = TRANSITIONS
@@ -62,11 +65,11 @@ class RunRecord(StateMachine):
     schema_version: Literal[2] = 2
     id: str
     other_ids: tuple[str, ...] = ()
-    """The ids that the same run has under the repository's other names."""
+    """The ids that this record would have under the repository's other names, after a rename."""
     repository: str
     channel: str
     workflow: str
-    """The workflow's name in the policy."""
+    """The name under which the policy lists the run's workflow."""
     file: str
     policy_sha256: str
     """The hash of the policy that was frozen for the run."""
@@ -85,7 +88,7 @@ class RunRecord(StateMachine):
 
     @classmethod
     def parse(cls, body: str) -> Self:
-        """Parse a stored body as its own type. Stand-ins and carriers are stored as builds."""
+        """Parse a record's stored JSON into the right subclass, including StandIn and Carrier."""
         record = _any_kind().validate_json(body)
         return cast(Self, _by_role(record) if isinstance(record, Build) else record)
 
@@ -145,28 +148,28 @@ class RunRecord(StateMachine):
 
 
 class BuildRequest(Model):
-    """Who or what asked for a build, and for what exactly."""
+    """What triggered a build, who asked for it, and how it differs from the channel's default."""
 
     trigger: str
-    """What started it: an entry of the channel's `on`, `observed`, `command` or `recovered`.
+    """The trigger: an entry of the channel's `on`, or `observed`, `command` or `recovered`.
 
-    In an onward channel, `onward` stands for a release that it takes, and `suite` tests one.
+    In an onward channel it is `onward` for a Carrier, and `suite` for a run that tests a release.
     """
     actor: str | None = None
-    """Who gave the command."""
+    """The user whose command started the build, if a command did."""
     families: tuple[str, ...] = ()
     """The families that a command limited the build to. Empty for all."""
     variables: dict[str, str] = {}
     custom: bool = False
-    """True if a command changed its families, variables or Pythons, or left out needed cells."""
+    """True if a command changed the families, variables or Pythons, or left out needed cells."""
     partial: bool = False
     """True for a `fan_out` run of only some of its ref's cells."""
     source_sha: str | None = None
-    """The commit of its ref when it was planned."""
+    """The commit that the source ref pointed to when the build was planned."""
 
     @property
     def variation(self) -> str:
-        """How a custom request differs from the channel's own, as a phrase for messages."""
+        """A phrase for messages that says how a custom build differs from the channel's default."""
         if self.partial and not self.families:
             return "lacks cells that must ship with it"
         return "has other families, variables or Pythons"
@@ -204,7 +207,7 @@ class Build(RunRecord):
 
     @property
     def retries(self) -> tuple[str, ...]:
-        """Each re-run that wheelgate asked for: of what, by whom and why."""
+        """A summary of each re-run that wheelgate requested: which jobs, for whom and why."""
         return tuple(rerun.summary for rerun in self.retry_log.reruns)
 
     @property
@@ -246,7 +249,10 @@ class Build(RunRecord):
         return replace(terms, channel=channel, cells=cells, ref=ref, partial=partial)
 
     def tag(self, policy: Policy, channel: Channel) -> str | None:
-        """Return an observed run's tag, if `ship_tags` applies to it in this repository."""
+        """Return the git tag that an observed run was started for, if the channel ships tags.
+
+        Returns None unless the channel has this repository as that tag's source.
+        """
         if not (self.observed and channel.ship_tags) or self.commit:
             return None
         source = source_of(policy, channel, self.branch)
@@ -255,7 +261,10 @@ class Build(RunRecord):
 
 
 class StandIn(Build):
-    """A replacement for a build whose record was lost. Its policy is later than the original's."""
+    """A placeholder for a build whose record was lost with the database.
+
+    It uses the policy in force when it was created, since the original build's policy is unknown.
+    """
 
     stand_in: Literal[True] = True
     branch_sha: None = None
@@ -263,20 +272,20 @@ class StandIn(Build):
 
 
 class Carrier(Build):
-    """A build with no run, to freeze the policy under which an onward channel takes a release."""
+    """A build record with no run, which holds the frozen policy of an onward promotion."""
 
     request: BuildRequest = BuildRequest(trigger="onward")
     run_id: None = None
 
 
 class FollowUpRun(RunRecord):
-    """A run that follows a build or its release. It has no verdict, and gates nothing."""
+    """A workflow run that is started after a build or a release. It is not judged by the gate."""
 
     kind: Literal["follow-up"] = "follow-up"
     follows: str
-    """The id of the build."""
+    """The id of the build that this run follows."""
     rule: str
-    """Its name in the channel's `follow_ups`."""
+    """The name of the entry in the channel's `follow_ups` that started this run."""
     families: tuple[str, ...]
 
     @property
@@ -285,7 +294,7 @@ class FollowUpRun(RunRecord):
 
 
 class UnplannedRef(RunRecord):
-    """A ref for which no build could be planned. It shows its error wherever builds show."""
+    """A record of why no build could be planned for a ref. It is listed among the builds."""
 
     kind: Literal["unplanned"] = "unplanned"
 

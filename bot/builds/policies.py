@@ -1,4 +1,4 @@
-"""The policy in force for each repository, and the frozen ones of its runs."""
+"""Loading each repository's current policy, and the policies frozen for its runs."""
 
 import asyncio
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ class JobNews(Model):
 def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
     """Return a verdict for display, whose pending builds and legs show their jobs' latest state.
 
-    No state changes, and nothing passes: a green job stays pending until its records are read.
+    The verdict's state never changes: a successful job stays pending until its records are read.
     """
     if not progress:
         return verdict

@@ -1,4 +1,4 @@
-"""Finding out from GitHub which jobs the attempts of a run were meant to re-run."""
+"""Finding out from GitHub which jobs each re-run of a workflow run was requested for."""
 
 from collections.abc import Callable, Iterable
 
@@ -17,10 +17,11 @@ async def read_unwanted(
     is_wheelgate: Callable[[str], bool],
     app_id: str | None = None,
 ) -> dict[int, tuple[str, ...] | None]:
-    """Map attempts to the failed jobs that they re-ran only as a side effect. None if unknown.
+    """Map each run attempt to the failed jobs that it re-ran only as a side effect.
 
-    An attempt that someone else started is meant for all its jobs. For wheelgate's own, only the
-    copy of the retry log in the run's check has the answer.
+    The value is None if that is unknown. An attempt that someone else started counts as requested
+    for all its jobs. For an attempt that wheelgate started, the only source is the copy of the
+    retry log in the run's check.
     """
     found: dict[int, tuple[str, ...] | None] = {}
     for attempt in attempts:

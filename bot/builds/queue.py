@@ -9,7 +9,10 @@ from bot.policy.refs import matrix_order
 
 AUTOMATIC = ("ref", "schedule", "variable")
 COALESCE = timedelta(hours=2)
-"""How long a run in flight delays its cell's next build. A job may wait a day for a runner."""
+"""The longest that a push's build waits for a running build of the same cells.
+
+There is a limit because a job may wait a day for a runner.
+"""
 
 
 def _trigger(build: RunRecord) -> str | None:
@@ -21,7 +24,7 @@ def is_presubmit(build: RunRecord) -> bool:
 
 
 def _cells_key(build: RunRecord) -> tuple[object, ...]:
-    """Return what identifies builds of the same cells: the cell, or the ref for a run of many."""
+    """Return a value that is equal for builds of the same cells. Multi-cell runs go by ref."""
     cells = [build.cells[0].ref] if build.cells[1:] else [cell.key for cell in build.cells]
     return build.channel, build.workflow, *cells
 
@@ -53,7 +56,7 @@ def _lane(build: RunRecord) -> tuple[str, bool, bool]:
 
 
 class InFlight:
-    """Counts the runs in flight in each channel. Builds, follow-ups and presubmits count apart."""
+    """Counts each channel's active runs, separately for builds, follow-ups and presubmits."""
 
     def __init__(self, flying: Iterable[RunRecord], now: datetime) -> None:
         self._now = now

@@ -17,7 +17,7 @@ from bot.model import Model, Record
 from bot.work.context import Context
 
 MAX_NAMES = 3
-"""The most repository names in a run's records to look up, since a fork can write any."""
+"""How many repository names from a run's records are looked up. A fork can write any number."""
 
 
 class Endings(Model):
@@ -28,7 +28,7 @@ ENDINGS = Kind("endings", Endings, keep_days=35)
 
 
 class OtherAttempts(Model):
-    """The jobs re-run as a side effect, for the attempts that a build's retry log lacks."""
+    """For each attempt missing from a build's retry log, the jobs it re-ran as a side effect."""
 
     unwanted: dict[int, tuple[str, ...] | None] = {}
 
@@ -52,7 +52,10 @@ async def known_artifacts(context: Context, repository: str, run_id: int) -> lis
 
 
 def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[StoredArtifact]:
-    """Group records into one row per artifact. Unreadable ones are left out, to be read again."""
+    """Group manifests and evidence into one database row for each artifact.
+
+    Unreadable artifacts get no row, so they are downloaded again next time.
+    """
     for _, (first, *others) in groupby((x for x in found if not x.error), attrgetter("id")):
         yield StoredArtifact(
             **vars(first), repository=repository, run_id=run_id, others=tuple(others)
@@ -88,7 +91,10 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
 
 
 async def _unwanted(context: Context, repository: str, run: Run) -> Unwanted:
-    """Map each re-run to the failed jobs that it took along. None where that is not stored yet."""
+    """Map each re-run attempt to the failed jobs that it re-ran as a side effect, or to None.
+
+    None means that the database does not have the answer yet.
+    """
     if run.attempt == 1:
         return {}
     build = await context.db.runs.first(repository=repository, run_id=run.id)
@@ -111,7 +117,7 @@ async def _former_names(
 async def _with_endings(
     context: Context, github: Repository, run: Run, jobs: tuple[Job, ...]
 ) -> tuple[Job, ...]:
-    """Read the annotations of each job that failed or was cancelled, once."""
+    """Add to each failed or cancelled job the cause from its annotations, which is cached."""
     if not any(job.failed for job in jobs):
         return jobs
     stored = await context.db.notes.get(ENDINGS, github.name, str(run.id)) or Endings()

@@ -9,7 +9,7 @@ from bot.work.context import Context
 
 
 async def heads_of(context: Context, repository: str, source: Source) -> dict[str, str]:
-    """Map a source's refs to their commits. While nothing changes, the calls cost no quota."""
+    """Map a source repository's refs to their commits. Unchanged responses cost no API quota."""
     github = await context.app.repository(source.repository, shadow=True, via=repository)
     found: dict[str, str] = {}
     try:

@@ -106,7 +106,7 @@ def _identity(policy: Policy, run: PlannedRun) -> list[object]:
 def _with_differences(
     asked: BuildRequest, policy: Policy, channel: Channel, run: PlannedRun
 ) -> BuildRequest:
-    """Record in a request how its run differs from the one that the channel would plan."""
+    """Return the request, marked with any families, cells or Pythons that differ from default."""
     workflow, cells = policy.workflows[run.name], [plan.cell for plan in run.cells]
     narrowed = any(plan != plan_cell(policy, channel, plan.cell) for plan in run.cells)
     families = dict.fromkeys(family for plan in run.cells for family in plan.families)
@@ -126,9 +126,9 @@ def build_id_of(*identity: object) -> str:
 
 
 async def ids_of(context: Context, repository: str, *identity: object) -> list[str]:
-    """Return a run's id under each name that the repository has had, the one to use first.
+    """Return the ids that a run would have under the repository's present and former names.
 
-    That is the id which is already stored, or else the one for the present name.
+    The first is the id to use: one that is already stored, or else the id for the present name.
     """
     names = (repository, *await context.names.former(repository))
     ids = [build_id_of(name, *identity) for name in names]
@@ -138,14 +138,14 @@ async def ids_of(context: Context, repository: str, *identity: object) -> list[s
 
 
 async def queue_runs(context: Context, planned: Sequence[RunRecord]) -> list[RunRecord]:
-    """Store the runs that are new, and return them."""
+    """Store the planned runs that are new, wake the dispatcher, and return the new runs."""
     wakes = [Wake(DispatchKey(run.repository)) for run in planned]
     wakes += [wake for run in planned if run.error for wake in announcements(run)]
     return await context.db.runs.add(*planned, wakes=wakes)
 
 
 async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Build]:
-    """Queue again those of the builds that were dropped or refused, and return them."""
+    """Requeue the given builds that are stored as dropped or refused, and return those builds."""
     unsent = ("dropped", "refused")
     planned = {build.id: build for build in builds}
 

@@ -17,7 +17,7 @@ class UnclaimedRun(Model):
     file: str
     created_at: datetime
     watching: tuple[str, ...]
-    """The channels that observe its workflow and event."""
+    """The channels that observe the run's workflow and event."""
     fitting: tuple[str, ...]
     """The channels whose `run_name` matches the title."""
 
@@ -29,7 +29,7 @@ class UnclaimedRun(Model):
 
 
 def _watching(policy: Policy, run: Run) -> dict[str, str]:
-    """Map the channels that observe a run's workflow and event to their name for the workflow."""
+    """Map each channel that observes a run's workflow file and event to the workflow's name."""
     return {
         name: workflow
         for name, channel in policy.channels.items()

@@ -1,4 +1,7 @@
-"""Marking failed jobs that ran again only because others were re-run. Such tries do not count."""
+"""Marking failed jobs that ran again only as a side effect of another job's re-run.
+
+The gate ignores such an execution, so the earlier failure stands.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,7 +10,7 @@ from bot.gate.facts import Artifact, Job
 from bot.gate.histories import JobHistory, histories
 
 Unwanted = Mapping[int, Collection[str] | None]
-"""Maps each attempt to the keys of the failed jobs that it took along. None if unknown."""
+"""Maps each run attempt to the failed jobs that it re-ran as a side effect. None if unknown."""
 
 
 def job_keys(jobs: Iterable[JobHistory]) -> dict[JobHistory, str]:
@@ -46,7 +49,10 @@ def mark_taken_along(
 
 
 def _suspected(jobs: Iterable[JobHistory], attempt: int, failed: set[int]) -> list[JobHistory]:
-    """List the failed jobs that an attempt may have taken along. Empty if it re-ran only one."""
+    """List the failed jobs that a run attempt may have re-run only as a side effect.
+
+    The list is empty if the attempt re-ran just one failed job, which must be the requested job.
+    """
     retried, ran = 0, []
     for history in jobs:
         before = [job for job in history.executions if job.run_attempt < attempt]

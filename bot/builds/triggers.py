@@ -22,7 +22,7 @@ class WatchState(Model):
 
 
 def moved_refs(before: WatchState, now: WatchState) -> set[str]:
-    """Return the refs that are new or have moved, but not the first refs of a new source."""
+    """Return the refs that are new or have moved. The refs of a newly added source are skipped."""
     known = {ref: sha for ref, (_, sha) in _owners(before).items()}
     return {
         ref
@@ -58,5 +58,5 @@ def next_time(schedule: str, after: datetime) -> datetime:
 
 
 def has_newer(before: Mapping[str, str], now: Mapping[str, str]) -> bool:
-    """True if a variable has a higher version. A lower one, as after a yank, does not count."""
+    """Tell if any variable's version has risen. A lower version, as after a yank, is ignored."""
     return any(name in before and Version(now[name]) > Version(before[name]) for name in now)

@@ -22,9 +22,10 @@ def mark(result: Target | BuildResult) -> str:
 
 
 def matrix(cells: Sequence[CellVerdict]) -> str:
-    """Cells by families. Families that are only ever bypassed are listed below it.
+    """Render a Markdown table of outcomes, with a row for each cell and a column for each family.
 
-    So are the known failures, since a pass with some proves less.
+    Families that are bypassed in every cell are listed below the table. So are known failures,
+    since a pass that excuses failed tests proves less.
     """
     targets = [target for cell in cells for target in cell.targets]
     shown = list(dict.fromkeys(t.family for t in targets if _is_shown(t)))
@@ -43,7 +44,7 @@ def matrix(cells: Sequence[CellVerdict]) -> str:
 
 
 def _known_failures(cells: Sequence[CellVerdict]) -> str:
-    """A line for each family and entry, with its first tests."""
+    """Render the known failures: a line for each family and policy entry, naming a few tests."""
     found: dict[tuple[str, str, date], list[tuple[str, tuple[str, ...]]]] = {}
     for cell in cells:
         for target in cell.targets:
@@ -146,7 +147,7 @@ SYMBOLS: dict[Outcome, str] = {
 
 
 def status(result: Target | BuildResult) -> str:
-    """An outcome in a word or two, with the retries that led to it."""
+    """Describe an outcome briefly, such as `passed on try 2` or `failed, 3 of 4 legs passed`."""
     job, word = result.job, str(result.outcome)
     if job and result.outcome == "pending" and not job.done:
         word = "running" if job.status == "in_progress" else "queued"

@@ -27,10 +27,10 @@ WATCH_STATES = Kind("sight", WatchState)
 
 
 async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
-    """Wake each channel that builds a ref that was pushed.
+    """Handle pushes to a source repository: wake each channel that builds one of the pushed refs.
 
-    It calls no API, since one unreadable repository would delay all. A repository whose policy has
-    not been read yet gets the push as a message, unless its work is parked.
+    No API is called, since one unreadable repository would delay all the others. A repository whose
+    policy has not been read yet gets the push as a message, unless its work is parked.
     """
     source, refs = key.repository, sorted({message["ref"] for message in messages})
     wakes, unread = list[Wake](), list[Wake]()
@@ -48,7 +48,7 @@ async def source_moved(context: Context, key: SourceKey, messages: Messages) -> 
 
 
 def early_pushes(current: InForce, messages: Messages) -> Iterator[Wake]:
-    """The wake-ups for pushes that came before a repository was first read."""
+    """Yield channel wake-ups for pushes that arrived before the repository's policy was read."""
     for message in messages:
         if "source" in message:
             yield from _channel_wakes(current, message["source"], message["refs"])
@@ -63,7 +63,10 @@ def _channel_wakes(current: InForce, source: str, refs: Sequence[str]) -> Iterat
 
 
 async def start_channel(context: Context, key: ChannelKey, messages: Messages) -> float | None:
-    """Queue builds for what changed since the channel's last snapshot, then store a new one."""
+    """Queue builds for a channel's moved refs, due schedule or newer variables.
+
+    Changes are found by comparing with the channel's last snapshot, which is then replaced.
+    """
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository, afresh=True)
     if current is None or name not in current.policy.channels:
@@ -100,7 +103,10 @@ async def start_channel(context: Context, key: ChannelKey, messages: Messages) -
 
 
 async def _redate_builds(context: Context, repository: str, channel: str) -> None:
-    """Redate future-dated queued builds to just before now, or they would supersede newer ones."""
+    """Backdate queued builds whose creation time is in the future, as after a clock jump.
+
+    Otherwise they would supersede builds that are really newer.
+    """
     now, runs = context.now(), context.db.runs
     ahead = now + timedelta(seconds=TOLERANCE_SECONDS)
     found = await runs.columns(

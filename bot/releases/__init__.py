@@ -1,1 +1,1 @@
-"""Internal: from a verdict that passed to a release, and holds and yanks."""
+"""Internal: turning a passing verdict into a release, holding channels and yanking releases."""

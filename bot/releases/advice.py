@@ -1,4 +1,4 @@
-"""Advice after a yank, on the parts of its run that the yank does not stop."""
+"""Advice after a yank, about the cells of the same run that the yank does not stop."""
 
 from bot.releases.holds import known_good_wakes
 from bot.releases.model import WAITING
@@ -6,7 +6,7 @@ from bot.work.context import Context
 
 
 async def discard_advice(context: Context, repository: str, channel: str, run_id: int) -> list[str]:
-    """Say which of a yanked run's other cells may yet ship, or are still known-good."""
+    """Advise discarding a yanked run if its other cells may still ship or stay known-good."""
     build = await context.db.builds.first(repository=repository, run_id=run_id, channel=channel)
     if not (build and build.verdict):
         return []

@@ -1,6 +1,6 @@
-"""Checking and copying a build's files while its tests run, and aborting what will not ship.
+"""Checking and copying a build's files while its tests run, and aborting unneeded copies.
 
-A copy is a multipart upload that only a promotion completes, so nobody can read it before.
+Each copy is a multipart upload that only a promotion completes, so it is unreadable until then.
 """
 
 from collections.abc import Sequence
@@ -23,27 +23,27 @@ from bot.work.keys import StagedKey
 from bot.work.queue import Messages, Wake
 
 LOOK_SECONDS = 300
-"""How often open uploads are checked for a reason to abort them that woke nobody."""
+"""How often open uploads are polled, in case one must be aborted and no event said so."""
 
 
 class Copies(Model):
-    """What has been copied ahead for one build. Manifests are named by their locations."""
+    """The state of one build's early uploads to the release store, made while its tests run."""
 
     uploads: dict[str, Upload] = {}
-    """By key."""
+    """The open multipart uploads, by object key."""
     copying: dict[str, int] = {}
-    """The sizes, by key, of files that may have an upload whose id is not recorded."""
+    """The sizes, by object key, of files that may have an upload whose id was not recorded."""
     tried: frozenset[str] = frozenset()
-    """The manifests that were copied, or found to be untrusted."""
+    """The locations of the manifests whose files were copied, or were skipped as untrusted."""
     cleaned: frozenset[str] = frozenset()
-    """The manifests that need no more copying, and have no open upload."""
+    """The locations of the manifests that need no more copying and have no open upload."""
 
 
 COPIES = Kind("copies", Copies, keep_days=30)
 
 
 def wakes(context: Context, build: Build, terms: Terms) -> list[Wake]:
-    """The wake-up for a build whose verdict or promotion has changed, if there may be work."""
+    """Return the wake-up for `prepare_files`, if the build may have files to check or copy."""
     if not _may_be_promoted(context, build, terms):
         return []
     has_work = _can_copy(terms) or unchecked(_manifests(_being_tested(build)))
@@ -55,9 +55,9 @@ async def uploads_of(context: Context, build: Build) -> dict[str, Upload]:
 
 
 async def prepare_files(context: Context, key: StagedKey, _: Messages) -> float | None:
-    """Bring a build's uploads in line with its verdict, copying one cell in each turn.
+    """Check a build's staged files, abort unneeded uploads, and start uploading one more cell.
 
-    It may move gigabytes, so it has a key of its own, which no promotion waits for.
+    This may move gigabytes, so it has its own work-queue key, which no promotion waits for.
     """
     build = await context.db.builds.first(id=key.build_id)
     if build is None:
@@ -92,7 +92,7 @@ async def prepare_files(context: Context, key: StagedKey, _: Messages) -> float 
 async def _abort_unwanted(
     context: Context, build: Build, terms: Terms, store: Store, testing: Sequence[CellVerdict]
 ) -> Copies:
-    """Abort every upload but those of cells that are being tested or wait for their release."""
+    """Abort a build's open uploads, except for cells that are under test or awaiting release."""
     before = await context.db.notes.get(COPIES, build.id) or Copies()
     promotions = await context.db.promotions.find(build_id=build.id)
     cells, where = build.verdict.cells if build.verdict else (), terms.channel.destination
@@ -121,7 +121,7 @@ async def _abort_unwanted(
 
 
 async def _is_trusted(context: Context, build: Build, frozen: Terms, cell: CellVerdict) -> bool:
-    """Whether the cell would go to this store without a maintainer's approval, if it passed."""
+    """Tell if the cell, should it pass, would ship to the same store with no approval needed."""
     assert build.run
     current = await policies.required(context, build.repository, afresh=False)
     today = build.terms(current.policy)
@@ -139,7 +139,7 @@ def _may_be_promoted(context: Context, build: Build, terms: Terms) -> bool:
 
 
 def _being_tested(build: Build) -> list[CellVerdict]:
-    """The cells that have no verdict yet, in a run that may still pass."""
+    """Return the build's cells that are not blocked but cannot ship yet, if the run may pass."""
     verdict = build.verdict
     if verdict is None or build.cancellation or build.is_stand_in:
         return []

@@ -33,7 +33,7 @@ class Approval:
 async def promote(
     context: Context, repository: str, run_id: int, decision: Decision, *, dry_run: bool = False
 ) -> Approval:
-    """Approve and queue what passes now. Approval replaces the trust check, never the gate."""
+    """Approve and queue a run's passing cells. Approval skips the trust check, never the gate."""
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
         raise BadInput(f"{repository} has no run {run_id}.")

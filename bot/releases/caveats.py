@@ -1,4 +1,4 @@
-"""What a pass does not prove. Checks and receipts warn of it, and it blocks nothing."""
+"""Warnings about a passing run, such as flaky tests or untested packages. They never block."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ def caveats(
     cells: Sequence[CellVerdict],
     workflow: Workflow,
 ) -> list[str]:
-    """About some cells of a verdict. Each sentence stands once, with its cells."""
+    """List the warnings about the tests of `cells`, each once, naming the cells it applies to."""
     found: dict[str, list[str]] = {}
     labels = short_labels(each.cell for each in (*verdict.cells, *cells))
     for each in cells:
@@ -49,7 +49,10 @@ def _of_target(target: Target) -> Iterator[str]:
 
 
 def _uninstalled(cell: CellVerdict, workflow: Workflow) -> Iterator[str]:
-    """The workflow's packages that no test installed, where every test left evidence."""
+    """Yield a warning if a passed cell ran no tests, or its tests left a package uninstalled.
+
+    Packages are reported only if every test left evidence of what it installed.
+    """
     tested = [target.installed for target in cell.targets if target.outcome != "bypassed"]
     if cell.state == "passed" and not tested:
         yield "Nothing was tested: every target is bypassed."

@@ -1,6 +1,7 @@
-"""The one clearance: a run or a receipt, judged under its frozen policy and under today's.
+"""Deciding if a run or receipt may ship: it must pass both its frozen policy and today's.
 
-It does no I/O. `sources.py` reads what it needs for the server, and `wheelgate gate` for itself.
+This module does no I/O. The server reads the inputs in `sources.py`, and `wheelgate gate` reads its
+own.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -30,20 +31,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Stop:
-    """Why a promotion does not go on, and the state that it takes."""
+    """Why a promotion cannot proceed, and the state that it should move to."""
 
     state: PromotionState
     details: tuple[str, ...]
     undecided: bool = False
-    """The run does not pass now, but has not failed either."""
+    """True if the promotion may still go ahead, as when its run is being re-run."""
     yank: Decision | None = None
     discard: Decision | None = None
     start: Build | None = None
-    """The run that it waits for, if that is yet to be queued."""
+    """A test run that the promotion waits for, and that the caller must queue."""
     awaited: "Awaited | None" = field(default=None, compare=False)
-    """The dependencies that it waits for."""
+    """The unpublished dependencies that the promotion waits for."""
     again_in: float | None = field(default=None, compare=False)
-    """The seconds after which to look again, if that is sooner than usual."""
+    """The seconds until the promotion is tried again, if that is sooner than usual."""
 
 
 def refused(*details: str) -> Stop:
@@ -52,12 +53,12 @@ def refused(*details: str) -> Stop:
 
 @dataclass(frozen=True)
 class Cleared:
-    """Cells that pass both policies. Their manifests name the only files that may move."""
+    """The cells that pass both the frozen policy and today's. Only their files may be released."""
 
     cells: tuple[CellVerdict, ...]
     warnings: tuple[str, ...] = ()
     doubt: str | None = None
-    """Why they ship only on a maintainer's word."""
+    """Why these cells need a maintainer's approval, or None if they do not."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Clearance:
     frozen: Terms
     today: Terms
     draft: Receipt | None = None
-    """Of an onward promotion that has begun, which keeps its families."""
+    """The draft receipt of an onward promotion that has begun. Its families still ship."""
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -79,11 +80,14 @@ class Clearance:
 
     @property
     def doubt(self) -> str | None:
-        """Why no part of the source goes anywhere without a maintainer."""
+        """Why the whole run needs a maintainer's approval: a person cancelled it. Else None."""
         return None if isinstance(self.source, Receipt) else stopped_by_a_person(self.source)
 
     def clear(self, wanted: Collection[Cell] | None = None) -> Cleared | Stop:
-        """Clear some cells together, or by default all that the frozen policy lets ship."""
+        """Check that the `wanted` cells may ship together under the frozen policy and today's.
+
+        By default, these are all the cells that the frozen policy lets ship.
+        """
         source, today = self.source, self.today
         if isinstance(source, Receipt):
             if reasons := why_not(self.verdict_today) or why_not(self.verdict):
@@ -105,7 +109,7 @@ class Clearance:
         return Cleared(cells, tuple(warnings), self.doubt or split_version(cells, today))
 
     def withdrawn(self, cells: Collection[Cell]) -> Stop:
-        """The stop for cells that do not pass with the files that were to ship."""
+        """Return the Stop that withdraws a promotion whose cells no longer pass with its files."""
         verdict = self.verdict
         own = {each.state for each in verdict.cells if each.cell in cells}
         states = own if verdict.scope == "cell" and cells else {verdict.state}
@@ -120,9 +124,9 @@ def _judge(terms: Terms, source: RunFacts | Receipt) -> Verdict:
 
 
 def records_behind(receipt: Receipt, record: CellRecord) -> Iterator[CellRecord]:
-    """List the test results that a released cell rests on: its own, and those of each suite since.
+    """Yield a released cell's test results: from its build, then from each onward test suite.
 
-    A suite that did not test the cell stood for it with the ref's cells that it did test.
+    If a suite did not test this cell, the suite's results for other cells of the same ref count.
     """
     cell, families = Cell.of(record), {target.family for target in record.targets}
     yield record
@@ -134,7 +138,7 @@ def records_behind(receipt: Receipt, record: CellRecord) -> Iterator[CellRecord]
 
 
 def unexcused(records: Iterable[CellRecord], terms: Terms) -> list[str]:
-    """Name the first known failures of these records that the terms do not list on their day."""
+    """List up to ten known failures in `records` that the policy does not excuse on `terms.day`."""
     found: list[str] = []
     for record in records:
         for target in (target for target in record.targets if target.known_failures):
@@ -144,5 +148,5 @@ def unexcused(records: Iterable[CellRecord], terms: Terms) -> list[str]:
 
 
 def why_not(verdict: Verdict) -> list[str]:
-    """The first reasons against a verdict, the blocking ones first."""
+    """Return up to ten messages that say why a verdict has not passed, blockers first."""
     return [*grouped_reasons(verdict, blocks=True), *grouped_reasons(verdict, blocks=False)][:10]

@@ -105,7 +105,7 @@ def _target(title: str, target: TargetRecord) -> Iterator[str]:
 
 
 def observations(target: TargetRecord) -> list[str]:
-    """Say what a target's evidence shows beyond its counts, and what it cannot show."""
+    """Describe a target's bypass, GPUs and imported packages, and any gap in its evidence."""
     sentences = []
     if target.bypass_reason or target.bypass_until:
         until = f" until {target.bypass_until}" if target.bypass_until else ""

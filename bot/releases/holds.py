@@ -1,8 +1,9 @@
 """Holding a channel, resuming it, and discarding a run.
 
-A hold or a discard takes effect in the database, and is then saved in the release store. Each is
-written before it looks for promotions that have begun, and a promotion is marked as begun before
-it looks for them. So either the promotion stops, or the answer names it.
+A hold or discard takes effect in the database, and is then saved in the release store. It is
+written before the search for promotions that are publishing, and a promotion is marked as
+publishing before it checks for holds and discards. So either the promotion stops, or the reply to
+the user names it.
 """
 
 from collections.abc import Collection, Sequence
@@ -41,13 +42,13 @@ from bot.work.patience import within
 from bot.work.queue import Transaction, Wake
 
 SAVE_SECONDS = 5
-"""How long the answer to a hold or a discard waits for the store."""
+"""How long a hold or discard waits for the release store before it replies to the user."""
 
 
 @dataclass(frozen=True)
 class Held:
     earlier: Decision | None
-    """The hold that already stood."""
+    """The earlier hold, if the channel was already on hold."""
     warnings: list[str]
 
 
@@ -55,7 +56,7 @@ class Held:
 class Discarded:
     run_id: int
     promotions: Sequence[Promotion]
-    """Those that it ended. Empty if none was waiting."""
+    """The promotions that were discarded. Empty if none was waiting."""
     warnings: list[str]
 
 
@@ -70,7 +71,10 @@ async def hold(
     decision: Decision,
     yanking: Collection[str] = (),
 ) -> Held:
-    """Hold a channel. `yanking` are the promotions that the caller yanks, which need no warning."""
+    """Put a channel on hold, and warn of promotions that are already publishing.
+
+    No warning is given for the promotion ids in `yanking`, which the caller is about to yank.
+    """
     db = context.db
 
     def change(tx: Transaction) -> Hold | None:
@@ -95,7 +99,7 @@ async def hold(
 
 
 async def resume(context: Context, repository: str, channel: str, decision: Decision) -> bool:
-    """End a hold, and have what waited judged again. False if the channel was not on hold."""
+    """Lift a channel's hold, and retry its held promotions. False if it was not on hold."""
     db, place = context.db, await refresh_decisions(context, repository, channel)
     channels = await _with_later(context, repository, channel)
     was_held = await hold_of(db, repository, channel) is not None
@@ -121,9 +125,10 @@ async def discard(
     decision: Decision,
     action: Literal["discard", "cancel"] = "discard",
 ) -> Discarded:
-    """Stop a run for good. No promotion of it begins in any channel, nor is it known-good.
+    """Permanently bar a run from promotion in every channel, and from the known-good indexes.
 
-    A `cancel` stops it only in its own channel: what it has released may go onward and be fetched.
+    The action `cancel` bars it only in its own channel: what the run has already released can still
+    be fetched, and promoted to onward channels.
     """
     build = await context.db.builds.first(repository=repository, run_id=run_id)
     if build is None:
@@ -157,7 +162,10 @@ async def discard(
 
 
 async def _promotions_of(db: Database, build: Build, action: str) -> list[Promotion]:
-    """The promotions that a discard or cancel concerns. For a suite, those that it tests."""
+    """Return the promotions that discarding or cancelling a build affects.
+
+    Discarding an onward channel's test run affects the unreleased promotions that it tests.
+    """
     if action == "cancel":
         return await db.promotions.find(build_id=build.id)
     if build.released:
@@ -183,9 +191,9 @@ async def _with_later(context: Context, repository: str, channel: str) -> list[s
 
 
 async def save_decisions(context: Context, repository: str, channel: str) -> list[str]:
-    """Write a channel's decisions to its store and to those of later channels.
+    """Save a channel's holds and discards in its release store, and update its onward channels.
 
-    A failure is a warning: each sweep tries again.
+    Failures are returned as warnings, since every sweep tries again.
     """
 
     async def write(place: ChannelStore) -> None:

@@ -24,7 +24,7 @@ from bot.wheels.receipt import CellRecord, ReleasedFile
 File = StagedFile | ReleasedFile
 
 MAX_LENGTH = 8000
-"""The longest command that a check shows whole. It is about the limit of cmd.exe."""
+"""The longest install command that a check shows uncut. It is about cmd.exe's limit."""
 PIP_NOTE = "pip keeps an installed copy of the same version, so uninstall that first."
 
 
@@ -50,7 +50,10 @@ class Install:
 
 
 def of_release(cell: CellRecord, terms: Terms, family: str) -> list[Install]:
-    """An install for each of a family's devices, or none if the channel has no `release_url`."""
+    """Return the install commands of a released cell, for each of a family's devices.
+
+    The list is empty if the channel has no `release_url`.
+    """
     channel, values = terms.channel, Cell.of(cell).values | {"family": family}
     if cell.removed_at or not (channel.release and channel.release_url):
         return []
@@ -80,9 +83,10 @@ def of_index(
     *,
     files_url: str | None = None,
 ) -> list[Install]:
-    """An install of a build's first package for each device extra and each C library.
+    """Return install commands for a build's main package: one per device extra and C library.
 
-    `files` are by their path under `files_url`, by default `index_url`. Both may hold placeholders.
+    The keys of `files` are paths under `files_url`, which defaults to `index_url`. Both URLs may
+    contain placeholders.
     """
     workflow, values = terms.workflow, cell.values | {"family": family}
     index, *others = (_address(fill(url, values)) for url in (index_url, *workflow.pins_from))
@@ -116,13 +120,13 @@ def of_index(
 
 
 def example(cell: CellRecord, terms: Terms) -> list[str]:
-    """The pip and the uv command for one device, a tested one where the cell has any."""
+    """Return example pip and uv commands for a released cell, preferring a tested family."""
     family = max(cell.targets, key=lambda target: target.outcome == "passed").family
     return _commands(of_release(cell, terms, family)[:1])
 
 
 def from_staging(cell: CellVerdict, terms: Terms, family: str | None) -> Iterator[str]:
-    """The pip and the uv command for each build of the cell that holds the family."""
+    """Yield the pip and uv commands that install a cell's staged builds for a family."""
     for manifest in cell.manifests:
         chosen = next((name for name in manifest.families if family in (None, name)), "")
         if chosen in terms.policy.families:
@@ -142,7 +146,7 @@ def _commands(installs: Iterable[Install]) -> list[str]:
 
 
 def _main_project(files: Sequence[File]) -> str:
-    """Pick the project that users install, without `packages`: one that no other requires."""
+    """Guess which project users install when `packages` is unset: one that no other requires."""
     brought = {name for file in files for names in (file.extras or {}).values() for name in names}
     required = {name for file in files for name in file.requires or ()}
     projects = [project_of(file.name) for file in files]
@@ -150,7 +154,10 @@ def _main_project(files: Sequence[File]) -> str:
 
 
 def _brought(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
-    """List the build's projects that the main wheel requires. Older records give only names."""
+    """Return the projects that the main wheel `host` requires when installed with `extra`.
+
+    Older records list no requirements, so projects named after the device are returned instead.
+    """
     if host.extras is None:
         return {name for name in projects if name.endswith(f"-{canonicalize_name(device)}")}
     return {*(host.requires or ()), *host.extras.get(canonicalize_name(extra), ())}

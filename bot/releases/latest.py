@@ -72,7 +72,11 @@ def _tag_order(tag: str) -> tuple[object, ...]:
 async def why_surprising(
     db: Database, build: Build, cells: Sequence[CellVerdict], today: Terms, *, whole: bool = True
 ) -> list[str]:
-    """The changes since the last release that need approval. `whole` cells have all families."""
+    """List the changes since each cell's last release that need a maintainer's approval.
+
+    Pass `whole=False` if `cells` hold only some of their families, to skip the checks that need
+    all.
+    """
     found: dict[str, list[str]] = defaultdict(list)
     baselines = _Baselines(db, build)
     for cell in cells:
@@ -94,7 +98,7 @@ class _Baselines:
         self._promotions: dict[str, Promotion | None] = {}
 
     async def of(self, cell: Cell, *, is_tag: bool) -> tuple[Receipt, CellRecord] | None:
-        """The cell's latest release that is not yanked. For a new tag, that of the tag before."""
+        """Find the cell's latest unyanked release. A new tag falls back to the previous tag's."""
         # Not by the workflow's name, which the policy may change. A receipt tells its file.
         where = {"repository": self._build.repository, "channel": self._build.channel}
         where |= {"python": cell.python} | ({} if is_tag else {"ref": cell.ref})
@@ -128,7 +132,7 @@ class _Baselines:
 
 
 async def newer_releases(db: Database, build: Build, promotion: Promotion) -> tuple[str, ...]:
-    """A warning for each later build of the same cell that is released already."""
+    """Return a warning for each newer build of the promotion's cells that is already released."""
     warnings = []
     for other in await db.promotions.find(
         repository=build.repository, channel=build.channel, state="released", since=build.created_at

@@ -52,7 +52,7 @@ TRANSITIONS: dict[PromotionState, tuple[PromotionState, ...]] = {
 
 
 OWN_ACTOR = "wheelgate"
-"""The actor of automatic decisions."""
+"""The actor name recorded for decisions that wheelgate makes by itself."""
 
 
 class Decision(Model):
@@ -69,7 +69,7 @@ class Decision(Model):
 
 class Hold(Decision):
     later: tuple[Decision, ...] = ()
-    """Further holds of the same channel. A resume ends only those that it has read."""
+    """Holds placed while the channel was already held. A resume lifts only the holds it saw."""
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
@@ -89,7 +89,10 @@ class ChannelStore:
     channel: str
     destination: Destination
     others: frozenset[str] = frozenset()
-    """The other channels that share its records. Records under unknown names are its own."""
+    """The other channels whose receipts and decisions are kept in the same place.
+
+    A record under any name not listed here belongs to this channel, which may have been renamed.
+    """
 
     @property
     def store(self) -> str:
@@ -102,25 +105,25 @@ def channels_of(policy: Policy, store: str) -> list[str]:
 
 
 def present_names(policy: Policy, channel: str, store: str) -> list[str]:
-    """Today's possible names for a channel that released to a store, and may be renamed."""
+    """Return the names that a channel may have today, given its earlier name and release store."""
     if channel in (names := channels_of(policy, store)) or not names:
         return [channel]
     return [*names, channel] if channel in policy.channels else names
 
 
 def with_later(policy: Policy, channel: str) -> list[str]:
-    """A channel, and those that take its releases, directly or not."""
+    """Return a channel's name, then those of all the onward channels downstream of it."""
     return [channel, *(name for name in policy.channels if channel in policy.upstream(name))]
 
 
 class Repair(Model):
-    """What one sweep put back on a channel's pages."""
+    """A count of the links and yank marks that one sweep corrected on a channel's index pages."""
 
     at: datetime
     links: int
     marks: int
     files: tuple[str, ...]
-    """The first of their names."""
+    """The names of the first few files whose links were corrected."""
 
     @property
     def summary(self) -> str:
@@ -130,7 +133,7 @@ class Repair(Model):
 
 
 class RetentionReport(Model):
-    """What a channel's latest pass under `release_days` deleted or, in shadow mode, would."""
+    """What a channel's latest `release_days` clean-up deleted, or would delete in shadow mode."""
 
     at: datetime
     release_days: int
@@ -139,9 +142,9 @@ class RetentionReport(Model):
     files: int = 0
     size: int = 0
     names: tuple[str, ...] = ()
-    """The first of the files."""
+    """The names of the first few deleted files."""
     unexamined: int = 0
-    """Further old releases. Shadow mode reads only one batch."""
+    """How many more old releases were not examined, since shadow mode reads only one batch."""
     error: str | None = None
 
     @property
@@ -164,7 +167,7 @@ class Promotion(StateMachine):
 
     schema_version: Literal[2] = 2
     id: str
-    """Also its receipt's id."""
+    """The promotion's id, which is also the id of its receipt."""
     repository: str
     channel: str
     build_id: str
@@ -174,18 +177,18 @@ class Promotion(StateMachine):
     state: PromotionState
     created_at: datetime
     details: tuple[str, ...] = ()
-    """Public sentences that say why it is in this state."""
+    """Sentences that explain the promotion's state. They are shown publicly."""
     approval: Decision | None = None
     receipt: Receipt | None = None
     yanked: Decision | None = None
     discarded: Decision | None = None
     source_id: str | None = None
-    """In an onward channel, the receipt that it takes. `run_id` is then that one's."""
+    """In an onward channel, the id of the upstream receipt. `run_id` is then that receipt's run."""
     suite_id: str | None = None
-    """The id of the build that tests it there, if the channel has workflows."""
+    """The id of the build that tests the release for an onward channel, if that runs tests."""
 
     def as_released(self, receipt: Receipt) -> Self:
-        """The promotion in state `released`, with its receipt's cells, which lack excluded ones."""
+        """Return a copy in state `released`, with the receipt's cells, so without excluded ones."""
         receipt = receipt.replace(repository=self.repository)
         cells = tuple(map(Cell.of, receipt.cells))
         return self.replace(state="released", details=(), receipt=receipt, cells=cells)
@@ -196,7 +199,7 @@ class Promotion(StateMachine):
 
     @property
     def at(self) -> datetime:
-        """When it was released, or else queued."""
+        """When the promotion was released or, if it has not been, when it was queued."""
         return self.released_at or self.created_at
 
     @property
@@ -213,7 +216,7 @@ class Released:
     receipt: Receipt
     destination: Destination
     old_news: bool = False
-    """The release is only being copied from the store. Nothing should start because of it."""
+    """True if the release happened earlier and is only being recorded, so nothing should start."""
 
 
 PROMOTION_STATES: dict[PromotionState, str] = {
@@ -236,7 +239,7 @@ PROMOTION_STATES: dict[PromotionState, str] = {
 
 
 class OfRef(Record):
-    """The base of records that are keyed by workflow and ref."""
+    """A base class for database rows that are keyed by channel, workflow and ref."""
 
     repository: str
     channel: str
@@ -252,10 +255,10 @@ class LastRelease(OfRef):
     table = "app_cell_release"
     python: str
     variant: str = ""
-    """The cell's platform and further axes. Empty in an older row, whose cell had no axes."""
+    """The cell's platform and extra axes. Empty in rows from versions that had no such axes."""
     files: dict[str, str] = {}
-    """Each name with its SHA-256."""
+    """The SHA-256 of each released file, by file name."""
     tests: dict[str, int] = {}
-    """How many ran on each family."""
+    """How many tests ran, by family."""
     receipt_id: str = ""
-    """Empty in an older row."""
+    """The id of the release's receipt. Empty in rows written by older versions."""

@@ -22,9 +22,9 @@ MAX_BRANCHES = 30
 
 class _Tag(NamedTuple):
     commit: str | None
-    """None if there is no such tag."""
+    """The commit that the tag points to. None if there is no such tag."""
     merged: bool = False
-    """The tag is on a trusted branch, or the ref is one."""
+    """True if the tag's commit is on a trusted branch, or the ref is itself a trusted branch."""
     is_branch: bool = False
 
 
@@ -39,7 +39,7 @@ class Origin:
     async def why_untrusted(
         self, cells: Sequence[CellVerdict], policies: Sequence[Terms]
     ) -> str | None:
-        """Why a maintainer must promote these cells, under any of the policies."""
+        """Return why any of the `policies` requires approval for these cells, or None."""
         build, run, on_default = self._build, self._run, await self._is_on_default_branch()
         for terms in policies:
             why = trust.needs_approval(build, run, terms, cells, on_default_branch=on_default)
@@ -57,7 +57,10 @@ class Origin:
         return self._on_default
 
     async def _why_not_as_tag(self, terms: Terms, cells: Sequence[CellVerdict]) -> str | None:
-        """With `ship_tags`, check each source ref as a tag, whatever started the run."""
+        """With `ship_tags`, return why a cell's ref is not a trusted tag or branch, or None.
+
+        The refs are checked whatever event started the run.
+        """
         if not terms.channel.ship_tags:
             return None
         if not self._on_default and (own := self._build.tag(terms.policy, terms.channel)):

@@ -1,4 +1,4 @@
-"""One try of one promotion: from its checks to its receipt, or from its draft to its end."""
+"""Checking and publishing one promotion, or finishing one that was interrupted."""
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -40,21 +40,22 @@ from bot.work.keys import ReleaseKey
 from bot.work.queue import Wake
 
 CONFIRM_SECONDS = 15
-"""How often `release_url` is read at first, while another tool has yet to list a build."""
+"""How often `release_url` is polled at first, until an external indexer lists a release."""
 CONFIRM_EAGERLY = timedelta(minutes=10)
 NOT_INSTALLABLE = "Its files are in the store, but it cannot be installed yet."
 GUARDED = Kind("store-guarded", Model, keep_days=30)
-"""By address, the stores that were found to enforce conditional writes."""
+"""Remembers, by URL, the stores that were found to enforce conditional writes."""
 ACCEPTED = Kind("doubt-accepted", Model)
-"""By store, the keys of the doubts that have been accepted."""
+"""Remembers, for each store, the warnings about wheels that a maintainer has already accepted."""
 
 
 async def attempt(
     context: Context, build: Build, promotion: Promotion, *, dry_run: bool
 ) -> Receipt | Stop | None:
-    """Make every check, then publish. A dry run that would have published ends as `shadow`.
+    """Run every check on a promotion, then publish it. Returns its receipt, or why it stopped.
 
-    None if someone has ended the promotion meanwhile.
+    A dry run that would have published stops in state `shadow`. Returns None if another task has
+    changed the promotion's state meanwhile.
     """
     frozen = await policies.frozen_terms(context.db, build)
     stop = expired(context, promotion, frozen)
@@ -83,7 +84,10 @@ async def attempt(
 async def _unaccepted(
     context: Context, promotion: Promotion, plan: Plan, *, dry_run: bool
 ) -> Stop | None:
-    """Stop for approval if a plan has a doubt that is new in this store, or else accept it."""
+    """Stop an unapproved promotion if its plan has a warning that a maintainer must accept.
+
+    Otherwise record those warnings as accepted, so that each needs approval only once per store.
+    """
     notes, store = context.db.notes, promotion.store
     new = [key for key in plan.doubts if not await notes.get(ACCEPTED, store, key)]
     if new and not (promotion.approval or promotion.source_id):
@@ -103,7 +107,7 @@ async def _begin(
     plan: Plan,
     fence: Fence,
 ) -> Receipt | Stop | None:
-    """Claim the fence and publish, unless a hold, discard or yank has come since the checks."""
+    """Claim the store's write fence and publish, unless a hold, discard or yank just arrived."""
     # Claim and state come first: a hold or discard that `stopped` misses then sees it, and says so.
     await context.blocking(fence.claim)
     if not await _move(context, build, promotion, promotion.state, "publishing"):
@@ -132,7 +136,7 @@ async def _begin(
 async def _move(
     context: Context, build: Build, promotion: Promotion, old: PromotionState, new: PromotionState
 ) -> bool:
-    """Change a promotion's state, unless someone else has. True if it now has the new one."""
+    """Move a promotion from state `old` to `new`. Returns True if it is now in state `new`."""
     after = await context.db.promotions.change(
         promotion.id,
         lambda now: now.replace(state=new, details=()) if now.state == old else now,
@@ -142,7 +146,7 @@ async def _move(
 
 
 async def _unguarded(context: Context, where: Destination) -> Stop | None:
-    """Refuse a store that ignores conditional writes. In a directory, wheelgate enforces them."""
+    """Refuse a bucket that ignores conditional writes. Directory stores always enforce them."""
     store = await context.blocking(open_store, where.home)
     if isinstance(store, DirectoryStore) or await context.db.notes.get(GUARDED, store.public_url):
         return None
@@ -180,7 +184,7 @@ async def finish(
 async def check_draft(
     context: Context, build: Build, promotion: Promotion, draft: Receipt
 ) -> tuple[Shipment, Plan] | Stop:
-    """Make every check of a promotion that has begun."""
+    """Repeat every check for a promotion that has already written its draft receipt."""
     frozen = await policies.frozen_terms(context.db, build)
     cleared = expired(context, promotion, frozen) or await clear(context, build, promotion, draft)
     if isinstance(cleared, Stop):
@@ -232,7 +236,10 @@ async def _write(
 async def _abandon(
     context: Context, where: Destination, promotion: Promotion, why: Sequence[str]
 ) -> Stop:
-    """Yank what pip can see of an unfinished promotion. An earlier yank keeps its actor."""
+    """Give up an unfinished promotion, and yank whatever it has already published.
+
+    If it was yanked before, that yank's actor and reason are kept.
+    """
     reason = " ".join(["Its release was not finished.", *why[:1]])
     own = Decision(actor=OWN_ACTOR, reason=reason, at=context.now())
     earlier = (await context.blocking(read_yanks, open_store(where.home))).standing(promotion.id)

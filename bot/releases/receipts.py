@@ -1,4 +1,4 @@
-"""A verdict as the record of a promotion."""
+"""Building a promotion's id and receipt from the gate's verdict."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,14 +15,17 @@ from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, Releas
 
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
-    """An id from the run and its staged files: a rebuild changes it, a retried test does not."""
+    """Derive an id from the run and its staged files. A rebuild changes it; a retest does not."""
     manifests = (each for cell in cells for each in cell.manifests)
     files = (f"{m.folder_of(f)}{f.name} {f.sha256}\n" for m in manifests for f in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
 
 
 def has_files(receipt: Receipt, cell: CellVerdict) -> bool:
-    """Whether a receipt or draft is of this build of a cell. Its id depends on the policy too."""
+    """Tell if a receipt covers all of a cell's staged files.
+
+    Comparing promotion ids is not enough, since an id also depends on how the policy groups cells.
+    """
     released = [f for each in receipt.cells if Cell.of(each) == cell.cell for f in each.files]
     hashes, kept = {f.sha256 for f in released}, {f.name for f in released if f.kept}
     staged = (file for manifest in cell.manifests for file in manifest.files)
@@ -30,7 +33,7 @@ def has_files(receipt: Receipt, cell: CellVerdict) -> bool:
 
 
 def is_released(cells: Sequence[CellVerdict], receipts: Sequence[Receipt]) -> bool:
-    """Whether a run's receipts hold these cells already, as after a change of `scope`."""
+    """Tell if these cells' files are all in `receipts` already, as after a change of `scope`."""
     return all(any(has_files(receipt, cell) for receipt in receipts) for cell in cells)
 
 
@@ -43,7 +46,7 @@ def draft_receipt(
     current_policy: str,
     today: Terms,
 ) -> Receipt:
-    """The receipt with the staged files, which publishing replaces by the released ones."""
+    """Create a promotion's draft receipt. Publishing replaces its staged files by released ones."""
     return Receipt(
         id=receipt_id,
         build_id=build.id,
@@ -81,7 +84,10 @@ def cell_record(cell: CellVerdict, terms: Terms) -> CellRecord:
 
 
 def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
-    """With a build for each family, two manifests may hold one name with other bytes."""
+    """Yield a receipt entry for each staged file, with the families whose tests installed it.
+
+    Files are told apart by hash too, since per-family builds may give different files one name.
+    """
     staged = [(manifest, file) for manifest in cell.manifests for file in manifest.files]
     proofs = {each.family: each.installed for each in cell.targets if each.installed is not None}
     by: dict[tuple[str, str], list[str]] = defaultdict(list)

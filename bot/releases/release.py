@@ -1,4 +1,4 @@
-"""Promotions, one at a time for each release store."""
+"""Queueing promotions and working through them, one at a time for each release store."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,16 +39,16 @@ from bot.work.keys import READ, ReleaseKey, RunKey
 from bot.work.queue import Messages, Transaction, Wake
 
 WAIT_SECONDS = 120
-"""How often a promotion that waits looks for its dependency."""
+"""How often a waiting promotion checks whether its dependency has been published."""
 STALE_SECONDS = 1
 EXPIRY_SECONDS = 3600
-"""How often one that needs a maintainer is checked for its age."""
+"""How often a promotion that awaits approval is checked for expiry."""
 
 
 def promotions_of(
     context: Context, build: Build, terms: Terms, shipped: Sequence[Receipt] = ()
 ) -> list[Promotion]:
-    """A new promotion for each group of cells that a verdict lets ship, and `shipped` lacks."""
+    """Create a promotion for each group of cells that may ship and is not already in `shipped`."""
     run, store = build.run, terms.channel.release
     if not (run and store and build.verdict) or never_promoted(build, run, terms):
         return []
@@ -70,9 +70,10 @@ def promotions_of(
 
 
 async def standing_verdict(context: Context, build: Build, run: Run, fresh: Verdict) -> Verdict:
-    """The verdict to store. A run that was released or discarded keeps its own until a re-run.
+    """Choose the verdict to store: `fresh`, unless the run passed and was released or discarded.
 
-    A stricter gate may judge the same ended run otherwise, but nothing is left for it to stop.
+    Such a run keeps its stored verdict until it is re-run. A stricter version of the gate might
+    block it, but has nothing left to stop.
     """
     stored, records = build.verdict, context.db.promotions
     if not (stored and stored.state == "passed" != fresh.state and build.run and run.finished):
@@ -85,7 +86,7 @@ async def standing_verdict(context: Context, build: Build, run: Run, fresh: Verd
 
 
 def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None:
-    """Queue what passes, and withdraw what waited but passes no longer."""
+    """Queue promotions for a build's passing cells, and withdraw any that no longer pass."""
     records = context.db.promotions
     if build.released and terms.channel.release:
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
@@ -115,9 +116,10 @@ async def release(
     subscribers: Sequence[Subscriber],
     take_over: Callable[[Context, ChannelStore], Awaitable[None]],
 ) -> float | None:
-    """Reconcile the database with a store, then advance each of its promotions, whichever fail.
+    """Sync the database with a release store, then advance each of the store's open promotions.
 
-    `take_over` first finishes what an earlier turn has left in the store's fence.
+    One promotion's failure does not stop the others. `take_over` is called first, to finish any
+    write that an earlier worker left recorded in the store's write fence.
     """
     store, records, failures = key.store, context.db.promotions, list[Exception]()
     active: dict[str, Any] = {"store": store, "state": (*OPEN, "unapproved")}
@@ -177,7 +179,7 @@ def _collecting(failures: list[Exception], kind: type[Exception] = Exception) ->
 async def _place_in(
     context: Context, store: str, repository: str, channel: str
 ) -> ChannelStore | None:
-    """The channel with its store, or None if it no longer releases to this one."""
+    """Return a channel's ChannelStore, or None if the channel no longer releases to `store`."""
     place = await channel_store(context, repository, channel)
     return place if place and place.store == store else None
 

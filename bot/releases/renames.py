@@ -1,4 +1,4 @@
-"""Following a channel's rename. Its releases pass to the channel that took its store."""
+"""Handling a renamed channel: its releases belong to the channel that now uses its store."""
 
 from collections.abc import Collection
 
@@ -14,9 +14,10 @@ from bot.work.context import Context
 async def present_channel(
     db: Database, policy: Policy, store: str, channel: str, sha256: str
 ) -> str | None:
-    """Today's name for a channel of the policy `sha256`. None if it is gone, or that is unclear.
+    """Return today's name for a channel of the older policy with hash `sha256`.
 
-    A name that the old policy had too is another channel, whatever its store was then.
+    Returns None if the channel is gone or its new name is ambiguous. A name that the older policy
+    also had is a different channel, whatever store it used then.
     """
     names = channels_of(policy, store)
     if channel in names:
@@ -30,10 +31,11 @@ async def present_channel(
 
 
 async def is_surely_renamed(context: Context, place: ChannelStore, promotion_id: str) -> bool:
-    """True if the policy of a release under another name shows that `place.channel` came later.
+    """Tell if a release made under another channel name really belongs to `place.channel`.
 
-    A channel that moved into a dropped channel's store looks renamed until that policy is read.
-    A lost database gets it back from the release's commit, unless it had changed since.
+    It does if the policy of that release had no channel of the present name. Without that check, a
+    channel that moved into a dropped channel's store would look renamed. If the database has lost
+    that policy, it is read from the release's commit, provided that its hash matches.
     """
     db, promotion = context.db, await context.db.promotions.get(promotion_id)
     if not (receipt := promotion.receipt):
@@ -46,7 +48,7 @@ async def is_surely_renamed(context: Context, place: ChannelStore, promotion_id:
 
 
 async def rename_waiting(context: Context, repository: str, store: str, channel: str) -> None:
-    """Give a channel's open promotions its present name."""
+    """Move a renamed channel's unfinished promotions to the channel's new name."""
     db, current = context.db, await policies.in_force(context, repository)
     if current is None or channel in channels_of(current.policy, store):
         return
@@ -60,7 +62,10 @@ async def rename_waiting(context: Context, repository: str, store: str, channel:
 async def onward_ids(
     db: Database, repository: str, channel: str, sources: Collection[str]
 ) -> dict[str, str]:
-    """Map each source release to its onward promotion's id, which may end in a former name."""
+    """Map upstream receipt ids to the ids of their promotions in an onward channel.
+
+    An existing promotion keeps its id, which may end in a former name of the channel.
+    """
     rows = await db.promotions.columns("id", repository=repository, channel=channel)
     known = {row.id[:at]: row.id for row in rows for at, c in enumerate(row.id) if c == "-"}
     return {each: known.get(each) or onward_id(each, channel) for each in sources}

@@ -22,7 +22,7 @@ async def repeats_a_release(context: Context, build: Build, cells: Sequence[Cell
 
 
 def taken_before(promotion: Promotion, today: Terms) -> str | None:
-    """The id under which an onward channel took the same release, when it had another name."""
+    """Return the id of a promotion of the same release under the onward channel's former name."""
     start, where = f"{promotion.source_id}-", today.channel.destination
     store, names = open_store(where.home), today.policy.channels
     ids = [each for each in publication_ids(store, start) if each.removeprefix(start) not in names]
@@ -33,7 +33,7 @@ def taken_before(promotion: Promotion, today: Terms) -> str | None:
 async def repeats_a_yank(
     context: Context, build: Build, cells: Sequence[CellVerdict], where: Destination
 ) -> str | None:
-    """Why a maintainer must decide, if this build of one of these cells was yanked."""
+    """Return why approval is needed if the same build of any of these cells was yanked before."""
     place = {"repository": build.repository, "store": where.store}
     for other in await context.db.promotions.find(**place, is_yanked=True):
         shared = [cell for cell in cells if cell.cell in other.cells]

@@ -19,7 +19,7 @@ PROMOTE = Button(label="Promote", identifier="promote", description="Release wha
 
 
 def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
-    """The check's section on promotions. It leaves out the warnings that are `shown` already."""
+    """Render the Release section of a build's check, without the warnings already in `shown`."""
     first = [promotion.id for promotion in promotions if promotion.receipt][:MAX_EXAMPLES]
     lines = [
         x for each in promotions for x in _promotion_lines(each, terms, shown, each.id in first)
@@ -54,7 +54,7 @@ def _folded(installs: Sequence[str]) -> list[str]:
 
 
 def _installs(receipt: Receipt, terms: Terms) -> list[str]:
-    """The commands of a few cells, and first of one cell of each platform."""
+    """Render install commands for a few of a receipt's cells, covering each platform first."""
     leading = list({cell.platform: cell for cell in reversed(receipt.cells)}.values())
     cells = sorted(receipt.cells, key=lambda cell: cell not in leading)
     lines = [

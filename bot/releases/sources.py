@@ -1,4 +1,4 @@
-"""Reading a promotion's source afresh for its clearance: a run, or another channel's receipt."""
+"""Re-reading and re-judging a promotion's source before it ships: a run or an upstream receipt."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ from bot.work.context import Context
 
 @dataclass(frozen=True)
 class Shipment:
-    """Cleared cells, with the terms that they passed and the receipt to publish."""
+    """The cells that may be published, with their frozen and current terms and their receipt."""
 
     cells: tuple[CellVerdict, ...]
     frozen: Terms
@@ -49,7 +49,10 @@ class Shipment:
 async def clear(
     context: Context, build: Build, promotion: Promotion, draft: Receipt | None = None
 ) -> Shipment | Stop:
-    """Judge a promotion again under today's policy. One with a `draft` counts as approved."""
+    """Judge a promotion again under its frozen policy and today's, and return what may ship.
+
+    Pass the `draft` receipt of a promotion that has begun publishing: it needs no new approval.
+    """
     if not draft and (stop := await _suite_under_way(context, promotion)):
         current = await policies.required(context, build.repository, afresh=False)
         return await stopped(context, current, promotion) or stop
@@ -69,7 +72,7 @@ async def clear(
 
 
 class Reading:
-    """A run as GitHub has it now, with its clearance."""
+    """A run freshly read from GitHub, with its verdicts under the frozen policy and today's."""
 
     def __init__(
         self, context: Context, current: InForce, build: Build, run: Run, clearance: Clearance
@@ -101,7 +104,7 @@ async def read_run(
 
 
 def why_forbidden(context: Context, build: Build, run: Run | None, *both: Terms) -> str | None:
-    """Why nobody can release this build, by the server's config or by one of the policies."""
+    """Return why the server's config or a policy forbids releasing this build, even if approved."""
     allows = context.config.repositories[build.repository].allows
     for terms in both:
         source = terms.origin.release if terms.channel.takes_from else terms.channel.staging
@@ -167,7 +170,7 @@ class _Clearing:
         return Shipment(cells, *both, receipt.replace(warnings=cleared.warnings))
 
     async def of_receipt(self) -> Shipment | Stop:
-        """Clear an onward promotion by its source's receipt, without staging or the first run."""
+        """Check an onward promotion against its upstream receipt. The build's run is not read."""
         context, promotion, today = self.context, self.promotion, self.today
         if fault := why_forbidden(context, self.build, None, today):
             return refused(fault)
@@ -233,7 +236,10 @@ class _Clearing:
     async def _suite(
         self, source: Receipt, cells: Sequence[CellVerdict]
     ) -> SuiteRecord | Stop | None:
-        """The record of a suite that passes its frozen policy and today's, if one is needed."""
+        """Check that the onward channel's test run passes both its frozen policy and today's.
+
+        Returns the run's record, a Stop if it has not passed, or None if no test run is needed.
+        """
         context, needed = self.context, bool(self.today.channel.workflows)
         suite = await context.db.builds.first(id=self.promotion.suite_id)
         if self.draft and not (suite and suite.run_id):
@@ -280,7 +286,7 @@ class _Clearing:
 def _same_files(
     verdict: Verdict, promotion: Promotion, draft: Receipt | None
 ) -> tuple[CellVerdict, ...] | None:
-    """A promotion's cells, if they still pass with its files."""
+    """Return a promotion's cells from a new verdict, if they still pass with the same files."""
     same = (c for c in verdict.shipments if promotion_id(promotion.run_id, c) == promotion.id)
     if (found := next(same, None)) or draft is None:
         return found
@@ -298,7 +304,10 @@ def _occasion(build: Build, run: Run) -> str:
 
 
 async def _suite_under_way(context: Context, promotion: Promotion) -> Stop | None:
-    """Stop if the database shows that a suite has not passed. It makes no call to GitHub."""
+    """Return a Stop if the database shows that a promotion's test suite has not passed yet.
+
+    This avoids reading the suite's run from GitHub.
+    """
     suite = promotion.suite_id and await context.db.builds.first(id=promotion.suite_id)
     if not suite:
         return await awaited_candidate(context, promotion)

@@ -1,4 +1,4 @@
-"""The holds, discards and yanks that stop a build, in its own channel or any before it."""
+"""Finding the holds, discards and yanks that stop a promotion, in its channel or upstream."""
 
 from bot.builds import policies
 from bot.builds.model import FollowUpRun
@@ -16,7 +16,7 @@ from bot.work.context import Context
 
 
 async def stopped(context: Context, current: InForce, promotion: Promotion) -> Stop | None:
-    """The yank, discard or hold that stops a promotion, in its channel or an earlier one."""
+    """Return a Stop if a yank, discard or hold blocks a promotion, in its channel or upstream."""
     if stop := await context.blocking(yanked_on_its_way, current.policy, promotion):
         return stop
     repository = promotion.repository
@@ -35,9 +35,10 @@ async def stopped(context: Context, current: InForce, promotion: Promotion) -> S
 
 
 async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
-    """Why a release's follow-up must never start. Raises Unavailable while it must wait.
+    """Return why a release's follow-up run must be dropped: the release was yanked or discarded.
 
-    A follow-up may upload the release to an index from which nothing can be taken back.
+    Raises Unavailable during a hold, so that the follow-up waits. A follow-up may upload the
+    release to an index from which nothing can be taken back.
     """
     rules = (await policies.frozen_terms(context.db, run)).channel.follow_ups
     if any(x.name == run.rule and (x.per, x.after) == ("cell", "build") for x in rules):
@@ -56,7 +57,7 @@ async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
 
 
 async def held(context: Context, repository: str, channel: str) -> Stop | None:
-    """Stop if the database has a hold. Details are public, so they name no actor or reason."""
+    """Return a Stop if the channel is on hold. Its text is public, so it has no actor or reason."""
     if await holds.hold_of(context.db, repository, channel):
         return Stop("held", (f"Channel {channel} is on hold.",))
     return None

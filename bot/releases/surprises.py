@@ -1,4 +1,4 @@
-"""What a maintainer must approve in a build, by comparison with the last release of its cell."""
+"""Finding changes since a cell's last release that need approval, such as a missing wheel."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,11 +16,14 @@ from bot.wheels.receipt import CellRecord, Receipt
 from bot.wheels.released import manifests_of
 
 _Files = Mapping[tuple[str, bool, bool], StagedFile]
-"""Files by kind: the project, whether it is a wheel, and whether it is for musl."""
+"""Staged files, keyed by project, whether the file is a wheel, and whether it is for musl."""
 
 
 def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms) -> Iterator[str]:
-    """Describe each surprising change since `record`, which is the cell's in receipt `last`."""
+    """Describe each suspicious change in a cell since its last release, such as far fewer tests.
+
+    `last` is that release's receipt, and `record` is the cell's entry in it.
+    """
     store = today.channel.destination
     before = {target.family: target.tests or 0 for target in record.targets}
     for target in cell.targets:
@@ -44,7 +47,10 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
 
 
 def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) -> Iterator[str]:
-    """Describe a lost family and a project that is now untested, given all of a cell's targets."""
+    """Describe the families that a cell has lost since its last release, and untested projects.
+
+    `cell` must hold all of its targets, and `record` is its entry in the last receipt.
+    """
     ran = {each.family: each.installed or () for each in cell.targets if each.outcome == "passed"}
     tested = {project_of(x.name) for x in record.files if ran.keys() & (x.installed_by or ())}
     staged = {project_of(file.name) for manifest in cell.manifests for file in manifest.files}
@@ -93,7 +99,10 @@ def _changes(old: StagedFile, new: StagedFile, *, by_local: bool) -> Iterator[st
 
 
 def _version(file: StagedFile, with_local: bool) -> Version:
-    """A file's version. The local part matters only where no page marks superseded builds."""
+    """Return a file's version, keeping a local part such as `+cu128` only if `with_local`.
+
+    The local part matters only where the index pages cannot mark older builds as superseded.
+    """
     parsed = parse_name(file.name)
     assert parsed
     return parsed.version if with_local else Version(parsed.version.public)

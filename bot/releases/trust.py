@@ -1,4 +1,4 @@
-"""Which runs may be released, and which need approval. The gate must pass them too."""
+"""The rules for which runs may be released and which need approval, apart from test results."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -36,7 +36,10 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
 
 
 def unreviewed(run: Run, repository: str, *, pull: bool = False, fork: bool = False) -> str | None:
-    """Why a run's code is never released. `pull` and `fork` tell what a dispatch was for."""
+    """Return why a run can never be released if it built a pull request's or a fork's code.
+
+    `pull` and `fork` say so for a dispatched run, whose own event and repository do not show it.
+    """
     if pull or run.event in PULL_EVENTS:
         return "A run for a pull request or merge group is never promoted."
     if fork or run.head_repository != repository:
@@ -47,9 +50,9 @@ def unreviewed(run: Run, repository: str, *, pull: bool = False, fork: bool = Fa
 def needs_approval(
     build: Build, run: Run, terms: Terms, cells: Iterable[CellVerdict], *, on_default_branch: bool
 ) -> str | None:
-    """Why a maintainer must promote this run, if it does not ship by itself.
+    """Return why a run needs a maintainer's approval, or None if it may ship automatically.
 
-    A tag's run also needs `tag_fault`.
+    For the run of a tag, the caller must also check `tag_fault`.
     """
     channel = terms.channel
     tag = build.tag(terms.policy, channel)
@@ -86,7 +89,11 @@ def tag_fault(
     *,
     merged: bool,
 ) -> str | None:
-    """Why a maintainer must promote a tag's build. The tag is now at `tagged`."""
+    """Return why a tag's build needs approval, such as a moved or unmerged tag, or None.
+
+    `tagged` is the commit that the tag points to now, and `planned` is the commit that was to be
+    built.
+    """
     reported = (manifest.commit or "" for cell in cells for manifest in cell.manifests)
     commits = [planned or tagged, *(c for c in reported if re.fullmatch("[0-9a-f]{7,}", c))]
     if other := next((commit for commit in commits if not tagged.startswith(commit)), None):

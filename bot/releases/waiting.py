@@ -1,6 +1,7 @@
 """Polling a promotion that waits for a dependency, without repeating all its other checks.
 
-This only ever keeps a promotion waiting. Once anything has changed, every check is made again.
+The shortcut can only keep a promotion waiting. Once anything has changed, every check is made
+again.
 """
 
 from dataclasses import dataclass
@@ -29,7 +30,10 @@ class _LastCheck:
 
 
 _last_checks: dict[tuple[str, str], _LastCheck] = {}
-"""By store and promotion. Another process, or this one after a restart, makes a full check."""
+"""The last full check of each waiting promotion, by store and promotion id.
+
+It is only in memory, so another process, or this one after a restart, makes a full check.
+"""
 
 
 async def remember(context: Context, promotion: Promotion, frozen: Terms, awaited: Awaited) -> None:
@@ -42,7 +46,7 @@ async def remember(context: Context, promotion: Promotion, frozen: Terms, awaite
 
 
 async def still_waits(context: Context, promotion: Promotion, read: PagesRead) -> bool:
-    """True if the indexes still lack what the last full check waited for."""
+    """Tell if a waiting promotion's dependencies are still missing, so no full check is needed."""
     last = _last_checks.pop(key := (promotion.store, promotion.id), None)
     if not (last and promotion.state == "waiting" and last.is_fresh(context.now())):
         return False
@@ -54,7 +58,10 @@ async def still_waits(context: Context, promotion: Promotion, read: PagesRead) -
 
 
 async def _inputs(context: Context, promotion: Promotion) -> object:
-    """What forces a full check when it changes. A new verdict acts on the promotion itself."""
+    """Return the policy, hold and approval state whose change forces a promotion's full check.
+
+    The verdict is not included, since a new verdict updates the promotion directly.
+    """
     current = await policies.required(context, promotion.repository, afresh=False)
     hold = await holds.hold_of(context.db, promotion.repository, promotion.channel)
     return current.sha256, current.info.policy_error, hold, promotion.approval

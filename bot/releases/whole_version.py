@@ -1,4 +1,4 @@
-"""Checking that all cells of a run built one version, so that none lacks a platform."""
+"""Checking that a run's cells built the same version, so that no version lacks a platform."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from bot.wheels.metadata import parse_name
 
 
 def split_version(cells: Sequence[CellVerdict], terms: Terms) -> str | None:
-    """Why a maintainer must decide, if platforms or Pythons of one ref differ in their version.
+    """Return why approval is needed if one ref's platforms or Pythons built different versions.
 
     Local parts such as `+cu128` may differ, and so may the versions for two values of an axis.
     """

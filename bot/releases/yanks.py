@@ -1,4 +1,4 @@
-"""Yanking releases, and undoing that. The store decides; the database gets a copy."""
+"""Yanking and unyanking releases. The store is the source of truth, and the database a copy."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -49,20 +49,23 @@ class YankResult:
     receipts: list[Receipt]
     records: list[YankRecord]
     notes: list[str]
-    """Which files were spared and why, and what is left to do."""
+    """Messages for the user: which files were not yanked and why, and what is left to do."""
     marked: bool
-    """False if another tool's pages still offer the files."""
+    """False if index pages written by another tool still offer the yanked files."""
 
     @property
     def outcome(self) -> str:
-        """The state of the yanked receipts, in words."""
+        """A phrase for messages that says whether the yanked files can still be installed."""
         return "yanked" if self.marked else "recorded as yanked, but still installable"
 
 
 def yank_in_store(
     destinations: Sequence[Destination], names: str, decision: Decision, *, yanked: bool
 ) -> YankResult:
-    """Yank or unyank with no database. A server reads the hold before it promotes anything."""
+    """Yank or unyank releases directly in the store, without a database.
+
+    A yank also puts the channel on hold in the store, which a server reads before any promotion.
+    """
     destination, found = find_publications(destinations, _split(names))
     receipts = [begun.receipt for begun in found]
     others = [where for where in destinations if where != destination]
@@ -84,7 +87,10 @@ def yank_in_store(
 
 
 def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
-    """Let `fetch` see the hold of `yank_in_store` from later channels, and say what it misses."""
+    """After `yank_in_store`, publish its hold in the onward channels' stores, for `fetch` to see.
+
+    Returns warnings about what the yank and the hold do not stop.
+    """
     warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, yanked)]
     for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
         for name in with_later(policy, channel)[1:]:
@@ -98,7 +104,7 @@ def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
 async def set_yanked(
     context: Context, repository: str, names: str, decision: Decision, *, yanked: bool
 ) -> YankResult:
-    """Yank or unyank. A yank first holds the channel, so nothing ships. An unyank keeps that."""
+    """Yank or unyank releases. A yank first puts the channel on hold, which an unyank leaves on."""
     if context.in_shadow(repository):
         raise Refused(f"{repository} is in shadow mode, so nothing is written to its stores.")
     known = [p for name in _split(names) for p in await _in_database(context, repository, name)]
@@ -165,7 +171,10 @@ def _write(
     yanked: bool,
     notes: list[str],
 ) -> YankResult:
-    """Write a yank to its store and then to the later ones, whose sweeps repeat what fails."""
+    """Write a yank or unyank to the release's store, and repeat a yank in the onward stores.
+
+    If an onward store fails, its next sweep repeats the yank.
+    """
     ids = [receipt.id for receipt in receipts]
     records = yanks.set_all_yanked(destination, ids, yanked, **vars(decision))
     unmarked = list(filter(None, (yanks.unmarked_note(destination, record) for record in records)))
@@ -178,7 +187,7 @@ def _write(
 
 
 def _find_again(destination: Destination, found: list[Receipt], names: str) -> list[Receipt]:
-    """Look a run up again once its channel is held, since it may have released more till then."""
+    """Search again for the receipts to yank, since a run may have released more before the hold."""
     if {begun.id for begun in found} == {*_split(names)}:
         return found
     with suppress(WheelgateError):  # A damaged fence must not stop a yank.
@@ -192,7 +201,10 @@ def _find_again(destination: Destination, found: list[Receipt], names: str) -> l
 def _restorable(
     receipts: Sequence[Receipt], faults: Mapping[str, str | None], names: str
 ) -> tuple[list[Receipt], list[str]]:
-    """The receipts to unyank, and a note on each other one. Refuses one that is named by its id."""
+    """Return the receipts that can be unyanked, and a note for each that `faults` rules out.
+
+    Raises Refused if a ruled-out receipt was named by its id, or if no receipt is left.
+    """
     notes = {key: f"Promotion {key} never finished, {why}" for key, why in faults.items() if why}
     rest = [receipt for receipt in receipts if receipt.id not in notes]
     if refused := [note for key, note in notes.items() if key in _split(names) or not rest]:
@@ -212,7 +224,7 @@ def _hold(yanked: Sequence[Receipt | Promotion], yank: Decision) -> Decision:
 
 
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
-    """The promotions that have begun, and that `find_publications` would find by this name."""
+    """Find the begun or released promotions that `name`, a run id or a receipt id, refers to."""
     if (run := run_named(name)) is None:
         return []
     run_id, channel = run
@@ -225,7 +237,10 @@ async def _in_database(context: Context, repository: str, name: str) -> list[Pro
 async def _find(
     context: Context, repository: str, policy: Policy, names: str, known: Sequence[Promotion]
 ) -> tuple[Destination, list[Publication]]:
-    """Look in the store that the database names or, if it names none, in today's policy's."""
+    """Find the named releases and their store, to yank or unyank them.
+
+    The store of the `known` promotions is searched or, without any, every store of today's policy.
+    """
     stores = {where.store: where for where in policy.destinations}
     if known:
         store = known[0].store
@@ -247,7 +262,7 @@ async def _find(
 async def _why_not_finish(
     context: Context, draft: Receipt, known: Mapping[str, Promotion]
 ) -> str | None:
-    """Check an unfinished promotion again, since an unyank would let it finish."""
+    """Return why an unfinished promotion may not resume publishing after an unyank, or None."""
     if (promotion := known.get(draft.id)) is None:
         raise Unavailable(f"The server has yet to read promotion {draft.id}. Try again.")
     build = await context.db.builds.get(promotion.build_id)
@@ -256,7 +271,10 @@ async def _why_not_finish(
 
 
 def _spared_notes(destination: Destination, together: Sequence[Publication]) -> list[str]:
-    """Name the files that a yank would spare. Raises Refused if it would spare all."""
+    """Name the files that a yank would skip, since another release or pipeline published them.
+
+    Raises Refused if that is true of every file.
+    """
     return [
         f"Spared {name}, which "
         + (f"{words.some(reversed(ids))} also released." if ids else "another pipeline published.")

@@ -1,1 +1,1 @@
-"""Internal: tracking a run to its verdict, and what follows from that."""
+"""Internal: following a run to its verdict, showing its check, and starting follow-up runs."""

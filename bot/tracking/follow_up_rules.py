@@ -31,7 +31,7 @@ class DueFollowUp:
     cells: tuple[Cell, ...]
     families: tuple[str, ...]
     identity: tuple[str, ...]
-    """What the run's id is derived from, so that equal follow-ups start only once."""
+    """The values that the follow-up run's id is derived from, so that it starts only once."""
     values: dict[str, str]
 
 

@@ -1,4 +1,4 @@
-"""Queueing the runs that follow a build or a promotion. They gate nothing."""
+"""Queueing follow-up workflow runs after a build or a promotion. They never block a release."""
 
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
@@ -18,7 +18,7 @@ def on_released(_context: Context, tx: Transaction, event: Released) -> None:
 
 
 async def start_follow_ups(context: Context, key: FollowUpKey, messages: Messages) -> None:
-    """Queue a build's follow-ups that are due, if it is released or is trusted to ship."""
+    """Queue the follow-up runs due for a build's cells that are released or need no approval."""
     build = await context.db.builds.get(key.build_id)
     if messages:
         await _follow_promotions(context, build, [msg["id"] for msg in messages])
@@ -26,7 +26,7 @@ async def start_follow_ups(context: Context, key: FollowUpKey, messages: Message
 
 
 async def _follow_promotions(context: Context, build: Build, ids: list[str]) -> None:
-    """Queue the follow-ups of promotions just released. A rebuilt database repeats none."""
+    """Queue the follow-up runs of newly released promotions. Restored releases start none."""
     terms = await policies.frozen_terms(context.db, build)
     found = await context.db.promotions.find(id=ids, state="released", is_yanked=False)
     due = [d for p in found if p.receipt for d in due_for_promotion(build, terms, p.receipt)]

@@ -1,4 +1,4 @@
-"""Restoring the runs that a lost database knew, and failing the checks of those that cannot be."""
+"""Restoring run records after a database loss. A run that cannot be restored fails its check."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -64,9 +64,10 @@ def _since_first_served(
 async def _tie_by_planning(
     context: Context, current: InForce, runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]
 ) -> None:
-    """Match runs to builds by planning their commit's policy again and comparing the ids.
+    """Match unknown runs to builds by re-planning the matrix at their commit and comparing ids.
 
-    An id is a hash of all that was planned, so no narrowed, varied or proposed build has one.
+    An id is a hash of the whole plan, so a customised build or a pull request's build never
+    matches.
     """
     repository, planned = current.repository, dict[str, list[Build]]()
     local = context.config.repositories[repository].policy
@@ -87,7 +88,7 @@ async def _tie_by_planning(
 
 
 async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
-    """Plan the builds of every channel that starts its own, at its sources' present commits."""
+    """Plan every build of the channels that dispatch runs, at their sources' current commits."""
     builds, policy = [], current.policy
     for name, channel in policy.channels.items():
         if (kind := next((on for on in channel.on if on != "pull_request"), None)) is None:
@@ -104,7 +105,10 @@ async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
 
 
 async def _fail_lost_check(context: Context, repository: str, run: Run, check: Check) -> None:
-    """Fail the check of a run that cannot be restored, or leave it to its pull request's flow."""
+    """Fail the pending build check of a run whose record cannot be restored.
+
+    For any other kind of check, wake the handler of the pull request's commit instead.
+    """
     about = CheckId.parse(check.external_id)
     if about is None or about.kind != CheckKind.BUILD:
         await context.wake(Wake(CommitKey(repository, run.head_sha), READ))

@@ -1,4 +1,4 @@
-"""Deciding from job events whether a run must be read from GitHub again. They judge nothing."""
+"""Deciding from job webhooks whether a run must be read from GitHub and judged again."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.known_good.rules import passed_targets
 
 SPARE_READINGS = 10
-"""How many green jobs, beyond two per build, may each cause a speculative read of their run."""
+"""How many successful jobs, beyond two per build, may each trigger a speculative run read."""
 
 
 def _rank(job: Job) -> int:
@@ -21,7 +21,10 @@ def _rank(job: Job) -> int:
 
 
 def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
-    """Return the jobs whose events show a later status than the known one, in any event order."""
+    """Return the jobs from webhooks (`told`) whose status is later than the `known` status.
+
+    The result does not depend on the order in which the webhooks arrived.
+    """
     ranks = {job.id: _rank(job) for job in known}
     latest = {job.id: job for job in sorted(told, key=_rank)}
     return [job for job in latest.values() if _rank(job) > ranks.get(job.id, -1)]
@@ -45,7 +48,7 @@ class Events:
 
     @property
     def has_results(self) -> bool:
-        """True if reading the run would show more than the events: records, or a new cell."""
+        """True if a job has ended or the cells have changed, so reading the run would show more."""
         cells = {cell.cell for cell in self._verdict.cells}
         return any(entry.job.done for entry in self._moved) or cells != set(self._roster.cells)
 
@@ -56,7 +59,10 @@ class Events:
                 yield from [JobNews(job=job, **x._asdict()) for x in places] or [JobNews(job=job)]
 
     def call_for_reading(self) -> bool:
-        """Tell if reading the run now may change what ships, is blocked, is offered or starts."""
+        """Tell if the events call for reading the run from GitHub now, and not on the timer.
+
+        They do if they may change what ships, is blocked or is known-good, or start other work.
+        """
         if all(entry.job.done for entry in self._concerns.counted):
             return True
         # The verdict still holds the earlier result of a job that is run again.
@@ -85,7 +91,10 @@ class Events:
         return skipped or has_failed(self._roster, history)
 
     def _failure_decides(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
-        """Tell if a failure needs a reading. It does not if all that it affects is blocked."""
+        """Tell if a job's failure calls for reading the run now.
+
+        Usually it does not if every cell that the job affects is blocked already.
+        """
         verdict, channel = self._verdict, self._terms.channel
         if not self._is_lost(cells) or channel.retry.cancel_hopeless:
             return True
@@ -98,7 +107,11 @@ class Events:
         )
 
     def _is_awaited(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
-        """Tell if a green job may be a build that other work awaits, or a first known-good test."""
+        """Tell if a successful job may unblock other work, so the run should be read now.
+
+        It may be a build that a follow-up or an early upload waits for, or the run's first passing
+        test for a known-good index.
+        """
         verdict, channel, workflow = self._verdict, self._terms.channel, self._terms.workflow
         places = self._roster.ties.get(history, ())
         is_build = any(place.leg is None for place in places)

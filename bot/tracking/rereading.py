@@ -11,11 +11,11 @@ from bot.gate.verdict import Verdict
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
 REREAD_SECONDS = 20 * 60
 SECONDS_PER_JOB = 14
-"""What each job adds to the pause between readings, since large runs cost more calls to read."""
+"""The seconds that each job adds between reads of its run, since large runs cost more calls."""
 
 
 def result_seconds(jobs: int) -> float:
-    """Return how long a job result that decides nothing may go unread: five minutes to an hour."""
+    """Return how long a non-urgent job result may wait for a read of its run: 5 to 60 minutes."""
     return min(max(SECONDS_PER_JOB * jobs, 300), 3600)
 
 
@@ -25,7 +25,7 @@ def reread_seconds(jobs: int) -> float:
 
 
 def still_ahead(facts: RunFacts, told: Iterable[Job]) -> tuple[Job, ...]:
-    """Return the jobs that a recent event reported as ended, but the API does not yet."""
+    """Return the jobs that a recent webhook reported as ended, but the API still shows as open."""
     done = {job.id for job in facts.jobs if job.done}
     ended = {job.id: job for job in told if job.done and facts.is_recent(job.completed_at)}
     return tuple(job for job in ended.values() if job.id not in done)
@@ -47,11 +47,11 @@ def is_stuck(facts: RunFacts) -> bool:
 def lag_seconds(
     terms: Terms, facts: RunFacts, verdict: Verdict, ahead: Iterable[Job], *, each_result: bool
 ) -> float | None:
-    """The pause before the next reading, if the verdict may change with no further event.
+    """Return the seconds until a run is read again, if its verdict may change with no webhook.
 
-    Either a quiet period ends, or GitHub has yet to write something that matters. Then the pause is
-    as long as the lag has lasted, so it doubles. `each_result` is for a pull request, where each
-    family has a check of its own.
+    That happens when a quiet period ends, or when GitHub's API lags behind. For a lag, the pause is
+    as long as the lag has lasted, so it doubles each time. `each_result` makes every job's lag
+    count, for a pull request, where each family has its own check.
     """
     moments = [idle_since(facts), *(job.completed_at for job in ahead)]
     if facts.finished or each_result or _decides(facts, verdict):
@@ -72,7 +72,7 @@ def lag_seconds(
 
 
 def _decides(facts: RunFacts, verdict: Verdict) -> bool:
-    """Tell if the jobs that GitHub has not finished writing could change the verdict now."""
+    """Tell if the jobs whose results GitHub's API still lacks could change the verdict now."""
     if verdict.state != "blocked" and not all(job.succeeded for job in facts.unsettled_jobs):
         return True
     groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]

@@ -12,9 +12,9 @@ def without_steps(job: Job) -> Job:
 
 
 def without_idle_steps(jobs: Sequence[Job], test_steps: tuple[str, ...]) -> tuple[Job, ...]:
-    """Of a green job, keep the first step, the test steps, and any that failed or is open.
+    """Drop the steps of successful jobs that the gate never looks at.
 
-    The gate looks at no other.
+    The first step, the test steps, and any failed or unfinished steps are kept.
     """
     names = {step.name for job in jobs if job.succeeded for step in job.steps or ()}
     tests = {name for name in names if matches_any(test_steps, name)}

@@ -89,7 +89,7 @@ async def suite_ended(context: Context, key: keys.SuiteKey, _: Messages) -> None
 
 
 async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> None:
-    """Wake the listed runs that are new or changed, and restore those that a lost database knew."""
+    """Schedule a read of each new or changed run, and restore runs that the database has lost."""
     repository, listed = current.repository, {run.id: run for run in runs}
     builds = await context.db.runs.find(repository=repository, run_id=list(listed))
     known = {build.run_id: build.run for build in builds}

@@ -48,15 +48,15 @@ from bot.work.queue import Message, Transaction, Wake
 
 
 class Progress(Model):
-    """A run's jobs as they were last read, with what events have told since."""
+    """A run's jobs as last read from GitHub and updated by webhooks, and when to read it again."""
 
     read_again_at: float
     jobs: tuple[Job, ...] = ()
     ahead: tuple[Job, ...] = ()
-    """The jobs that an event reported as ended, and the API did not yet."""
+    """The jobs that a webhook reported as ended while the API still showed them as unfinished."""
     lagging: bool = False
     announced: str = ""
-    """The outcome at the last reading. A different one updates the check without delay."""
+    """A summary of the last verdict and run state. When it changes, the check updates at once."""
 
 
 PROGRESS = Kind("progress", Progress, keep_days=7)
@@ -92,7 +92,7 @@ async def _may_skip_reading(context: Context, build: RunRecord | None, progress:
 async def _show_progress(
     context: Context, build: RunRecord, progress: Progress, told: Sequence[Job]
 ) -> Progress | None:
-    """Store job events for display. Returns None instead if they need the run to be read again."""
+    """Store job webhooks for display. Returns None instead if the run must be read again now."""
     if not isinstance(build, Build):
         return progress
     repository, run = build.repository, build.run
@@ -183,7 +183,7 @@ async def _judge_afresh(
 async def _plan_reading(
     context: Context, build: Build, facts: RunFacts, progress: Progress, told: Sequence[Job]
 ) -> float | None:
-    """Store a reading's progress, and return the seconds until the next one, if there is one."""
+    """Store when a run is next read from GitHub. Returns the seconds until then, or None."""
     assert build.verdict
     terms = await policies.frozen_terms(context.db, build)
     has_results = facts.unsettled_jobs or progress.ahead
@@ -219,7 +219,7 @@ def _next_steps(context: Context, build: Build, terms: Terms, facts: RunFacts) -
 
 
 def _pause(context: Context, build: RunRecord, progress: Progress) -> float | None:
-    """The seconds until the next reading. None once the run has ended and settled."""
+    """Return the seconds until a run is read again. None once it has ended and the API agrees."""
     if build.run and build.run.finished and not progress.lagging:
         return None
     return max(progress.read_again_at - context.clock(), 0)
@@ -237,13 +237,13 @@ async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
 
 
 def _reading(run: Run, facts: RunFacts | None) -> dict[str, object]:
-    """Return the fields to update after a reading. A stuck run counts as finished."""
+    """Return the record fields to update after reading a run. A stuck run counts as finished."""
     ended = run.finished or (facts is not None and is_stuck(facts))
     return {"run": run, "state": "finished" if ended else "running"}
 
 
 async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
-    """Record a follow-up's state. It is never judged, so its job events cost no calls."""
+    """Store a follow-up run's state. Such a run is never judged, so its jobs are not read."""
     repository = follow_up.repository
     freed = [Wake(DispatchKey(repository))] if run.finished else []
     await context.db.runs.set(

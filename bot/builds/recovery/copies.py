@@ -1,4 +1,4 @@
-"""Backing up a run's record in a hidden comment in its check.
+"""Backing up a run's record in a hidden comment in its GitHub check.
 
 GitHub does not report a run's inputs. The copy says what was asked for, by whom and under which
 policy, and only the App can write to its checks. It holds no verdict: a run is always read again.
@@ -16,7 +16,10 @@ from bot.builds.model import RunRecord
 from bot.github.model import CheckView
 
 MAX_BYTES = 20_000
-"""The size limit of a check's copies. Above it, retry logs are left out, and then the copies."""
+"""The size limit of the run records backed up in one check.
+
+Above it, their retry logs are left out. If they are still too large, none is backed up.
+"""
 
 _COMMENT = re.compile(r"<!-- wheelgate:runs ([\w+/=]+) -->")
 _LEFT_OUT = {"other_ids", "state", "error", "run", "verdict", "progress", "diagnoses", "warnings"}
@@ -39,9 +42,10 @@ def _comment(records: Sequence[RunRecord], left_out: set[str]) -> str:
 
 
 def copies_in(text: str) -> list[RunRecord]:
-    """Parse the records in a check's text, with the state `running`. Empty if none can be read.
+    """Parse the run records backed up in a check's text, giving each the state `running`.
 
-    Only the start counts, since the rest of the text quotes what jobs wrote.
+    Returns an empty list if none can be read. Only a comment at the very start counts, since the
+    rest of the text quotes job output.
     """
     if (found := _COMMENT.match(text)) is None:
         return []

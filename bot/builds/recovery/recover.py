@@ -16,7 +16,10 @@ from bot.work.context import Context
 
 
 async def recover(context: Context, repository: str, run: Run) -> None:
-    """Restore a run's record and the purpose of its re-runs. With both stored, it makes no call."""
+    """Restore what the database lacks about a run: its record, and what each re-run was for.
+
+    If both are stored already, GitHub is not called.
+    """
     stored = partial(context.db.runs.first, repository=repository, run_id=run.id)
     known = await stored()
     if known is None:
@@ -28,7 +31,7 @@ async def recover(context: Context, repository: str, run: Run) -> None:
 
 
 async def _recover_record(context: Context, repository: str, run: Run) -> None:
-    """Restore a record from its run's checks or title, or store a stand-in for an observed run."""
+    """Restore a run's record from its checks or title. An observed run may get a placeholder."""
     is_ours = is_dispatched(run, await context.app.login())
     if observed := await new_observed(context, repository, run):
         checks = await restore_runs(context, repository, [run])
@@ -39,7 +42,7 @@ async def _recover_record(context: Context, repository: str, run: Run) -> None:
 
 
 async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """The build that a run would be if a channel observes it. Nothing is stored."""
+    """Return an unsaved build record for a run that a channel observes, or None if none does."""
     if (observed := await new_observed(context, repository, run)) is None:
         return None
     checks = await read_checks(context, repository, run.head_sha)
@@ -47,7 +50,7 @@ async def as_observed(context: Context, repository: str, run: Run) -> Build | No
 
 
 def _stand_in(observed: Build, checks: Sequence[Check]) -> StandIn | None:
-    """Create a stand-in if an observed run has a check, which shows that its record was lost."""
+    """Create a placeholder build if an observed run already has a check, so its record was lost."""
     if lost := id_in_checks(checks):
         return StandIn(**vars(observed) | {"id": lost, "branch_sha": None, "stand_in": True})
     return None

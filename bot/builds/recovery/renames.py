@@ -11,7 +11,7 @@ _NAME = re.compile(r"\w[\w.-]{0,99}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
 
 
 async def is_own(context: Context, repository: str, name: str) -> bool:
-    """Tell if a name in a receipt, hold or manifest is, or was, that of this served repository.
+    """Tell if `name`, from a receipt, hold or manifest, is this repository's name or a former one.
 
     GitHub is asked about a name that is not known yet. Raises Unavailable if it cannot say.
     """

@@ -30,7 +30,7 @@ LOOK_BACK = timedelta(days=3)
 
 
 def pick_up_once(repository: str, run: Run) -> Wake:
-    """Return the wake-up that restores an unknown run. Its fixed id makes a repeat do nothing."""
+    """Return the wake-up that restores a run missing from the database. Duplicates are ignored."""
     message = {"run": run.model_dump(mode="json")}
     return Wake(PickUpKey(repository), message, id=f"pick-up:{repository}:{run.id}")
 
@@ -45,7 +45,7 @@ async def unknown_runs(context: Context, repository: str, runs: Iterable[Run]) -
 async def restore_runs(
     context: Context, repository: str, runs: Sequence[Run]
 ) -> dict[int, list[Check]]:
-    """Restore the records of unknown runs where possible. Returns each run's checks by its id."""
+    """Restore the missing records of these runs where possible. Returns their checks by run id."""
     found: dict[int, list[Check]] = {run.id: [] for run in runs}
     copied: set[int | None] = set()
     for sha in dict.fromkeys(run.head_sha for run in runs):
@@ -80,7 +80,10 @@ async def tie_by_id(
 
 
 async def restore_copies(context: Context, repository: str, copies: Iterable[RunRecord]) -> None:
-    """Store the copied records that are missing or have a stand-in, if their policy is found."""
+    """Store run records that were backed up in checks, where the database lacks the real record.
+
+    A record is skipped if its frozen policy cannot be found.
+    """
     for copy in copies:
         known = await context.db.runs.first(repository=repository, run_id=copy.run_id)
         if known and (copy.is_stand_in or not known.is_stand_in):
@@ -97,9 +100,10 @@ async def restore_copies(context: Context, repository: str, copies: Iterable[Run
 async def store_policy_at(
     context: Context, repository: str, sha: str, wanted: str | None = None
 ) -> str | None:
-    """Store a commit's policy and return its hash. None if it is invalid, or not `wanted`.
+    """Store the policy file at commit `sha`, and return the policy's hash.
 
-    The hash is compared before parsing, since a run's frozen policy is loaded without limits.
+    Returns None if the policy is missing or invalid, or its hash is not `wanted`. The hash is
+    compared before parsing, since a run's frozen policy is loaded without limits.
     """
     with suppress(BadInput):
         text = await git.read_file(await context.github(repository), DEFAULT_PATH, sha)
@@ -112,7 +116,7 @@ async def store_policy_at(
 
 
 async def _store(context: Context, record: RunRecord) -> None:
-    """Store a restored record, replacing its stand-in or a record that has no run."""
+    """Store a restored run record, replacing its placeholder or a record that has no run yet."""
     repository, runs = record.repository, context.db.runs
 
     def store(tx: Transaction) -> bool:

@@ -14,20 +14,21 @@ def is_dispatched(run: Run, app_login: str) -> bool:
 
 
 def is_run_of(build: RunRecord, run: Run, app_login: str) -> bool:
-    """Tell if a run is a build's: its title has the id, and the App, not a forger, ran it."""
+    """Tell if the App dispatched this run for `build`, going by the build id in the run's title."""
     return is_dispatched(run, app_login) and run.file == build.file and build.id in run.title
 
 
 def id_of(run: Run, in_check: str | None) -> str | None:
-    """Return the build id from a run's check or, less reliably, the only one in its title."""
+    """Return a run's build id: `in_check` if given, else the only id in the run's title, if any."""
     found = set(_BUILD_ID.findall(run.title))
     return in_check or (found.pop() if len(found) == 1 else None)
 
 
 def is_earlier_run_of(build: RunRecord, run: Run, in_check: str | None, app_login: str) -> bool:
-    """Tell if a run is a build's although no dispatch is recorded. Stricter than `is_run_of`.
+    """Tell if a run belongs to `build` although the database has no record of dispatching it.
 
-    A pull request's branch can give its workflow any run-name, so the branch must be the build's.
+    This is stricter than `is_run_of`: the run must be on the build's branch, since a pull request's
+    branch can give its workflow any run-name.
     """
     passed = any(build.id in value for value in build.dispatch.inputs.values())
     named = id_of(run, in_check) in (build.id, *build.other_ids)

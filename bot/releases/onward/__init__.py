@@ -1,1 +1,1 @@
-"""Onward channels, which take the releases of another: the same bytes, through the same checks."""
+"""Onward channels, which re-release another channel's files unchanged, after the same checks."""

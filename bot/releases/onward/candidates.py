@@ -1,4 +1,4 @@
-"""Decides which cells of a release candidate a suite on one Python covers (`suite_python`)."""
+"""Deciding which cells a test suite covers when it runs on only one Python (`suite_python`)."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from bot.wheels.receipt import CellRecord
 
 
 def in_suite(policy: Policy, channel: Channel, cell: Cell) -> bool:
-    """Whether the channel's suite must test this cell itself. Without `suite_python`, all are."""
+    """Tell if the channel's test suite must run on this cell. True if `suite_python` is unset."""
     if not channel.suite_python:
         return True
     platforms = {each for name in channel.workflows for each in policy.workflows[name].platforms}
@@ -27,10 +27,11 @@ def unvouched(
     *,
     same_run: bool = True,
 ) -> list[Cell]:
-    """List the cells outside the suite that no `tested` cell of the same candidate covers.
+    """List the cells that the test suite skips and that no `tested` cell can stand in for.
 
-    On a platform of the suite, the tested cell must be of the same run, since runs never combine.
-    Another platform may have a run of its own, which only a reported commit ties to the candidate.
+    A tested cell stands in only for cells of the same sources and versions. On a platform that the
+    suite tests, both must come from one run, since runs never combine. A cell of another platform
+    may come from another run, but only if it reports its commit.
     """
 
     def stands_for(leader: CellRecord, cell: CellRecord) -> bool:

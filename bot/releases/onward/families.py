@@ -12,7 +12,7 @@ from bot.wheels.receipt import CellRecord, ReleasedFile
 
 
 def with_families(cell: CellRecord, own: Collection[str], terms: Terms) -> CellRecord:
-    """The cell without the other families' targets, and without the files that only they need."""
+    """Return a released cell reduced to the families in `own`: their targets and needed files."""
     origin = terms.origin.destination
     if not (others := [each.family for each in cell.targets if each.family not in own]):
         return cell
@@ -46,7 +46,10 @@ def _without_device_wheels(
         return {extra for family in families for extra in contents.extras_of(family).values()}
 
     def projects_of(families: Collection[str]) -> set[str]:
-        """What their extras bring in, and what is named after one of them or of their devices."""
+        """Return the projects that these families' extras require, or that are named after them.
+
+        A project counts as named after a family if it ends in the family's name or a device's.
+        """
         extras = extras_of(families)
         names = (name for each in families for name in (each, *devices.get(each, ())))
         endings = tuple(f"-{canonicalize_name(name)}" for name in names)

@@ -1,4 +1,4 @@
-"""The gate of an onward channel: a receipt must show every one of its targets as passed."""
+"""The gate of an onward channel: the upstream receipt must show that each target passed."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,10 @@ _MISPLACED = Reason(
 
 
 def judge_receipt(terms: Terms, receipt: Receipt, origin: Destination) -> Verdict:
-    """A release goes on whole or not at all. Its manifests point into the origin's store."""
+    """Judge an upstream receipt for an onward channel. All its cells ship, or none does.
+
+    The verdict's manifests point at the files in `origin`, the upstream release store.
+    """
     cells = []
     for record in receipt.cells:
         manifests = manifests_of(receipt, record, origin)

@@ -1,4 +1,4 @@
-"""What an onward channel makes of another's receipt: its build, its suite, and its own receipt."""
+"""Pure rules that derive an onward promotion's id, build and receipt from the upstream receipt."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -15,16 +15,19 @@ from bot.wheels.manifest import Manifest
 from bot.wheels.receipt import CellRecord, EarlierRelease, Receipt, SuiteRecord
 
 LOOK_BACK = timedelta(days=7)
-"""A release that soaked longer ago than this goes on only by hand."""
+"""How long after its soak time ends a release can still be promoted onward automatically."""
 
 
 def onward_id(receipt_id: str, channel: str) -> str:
-    """Make an onward promotion's id. It extends its source's, which is how a yank finds it."""
+    """Return an onward promotion's id: the upstream receipt's id plus the channel's name.
+
+    A yank of the upstream release finds the onward promotion by this prefix.
+    """
     return f"{receipt_id}-{channel}"
 
 
 def workflow_of(policy: Policy, name: str, receipt: Receipt) -> str | None:
-    """The policy's name for the workflow that built a release, if it still has that."""
+    """Return the policy's name for the workflow that built a release. None if it is gone."""
     for key in policy.building(name).workflows:
         workflow = policy.workflows[key]
         if workflow.file == receipt.workflow and receipt.cells[0].platform in workflow.platforms:
@@ -33,7 +36,7 @@ def workflow_of(policy: Policy, name: str, receipt: Receipt) -> str | None:
 
 
 def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Receipt) -> Carrier:
-    """The build that stands for a release in an onward channel. It has no run."""
+    """Create the run-less build record that holds an onward promotion's frozen policy."""
     workflow = workflow_of(policy, promotion.channel, receipt)
     assert workflow
     return Carrier(
@@ -50,13 +53,13 @@ def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Recei
 
 
 def soaked_at(channel: Channel, released_at: datetime) -> datetime | None:
-    """When a release goes on by itself. None if it never does."""
+    """Return when a release is due for automatic onward promotion. None without `soak_hours`."""
     hours = channel.soak_hours
     return None if hours is None else released_at + timedelta(hours=hours)
 
 
 def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
-    """Yield each release that is the newest of one of its cells. Give the newest first."""
+    """Yield each release that is the newest for at least one cell. Pass them newest first."""
     seen: set[Cell] = set()
     for each in releases:
         if not seen.issuperset(each.cells):
@@ -65,9 +68,9 @@ def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
 
 
 def own_families(receipt: Receipt, terms: Terms, draft: Receipt | None = None) -> Receipt:
-    """The part of a release that a channel takes: all but what only other families need.
+    """Reduce an upstream receipt to the onward channel's families and the files that they need.
 
-    A promotion that has begun keeps the families of its `draft`.
+    If the promotion has begun, the families in its `draft` receipt are kept too.
     """
     begun = {Cell.of(each): each.targets for each in draft.cells} if draft else {}
 
@@ -96,14 +99,17 @@ def is_same_release(one: Receipt, other: Receipt) -> bool:
 
 
 def part_of(verdict: Verdict, cells: Collection[Cell]) -> Verdict:
-    """A suite's verdict on one of the releases that it tests, whose cells pass or fail together."""
+    """Narrow a test suite's verdict to the cells of one release, which pass or fail together.
+
+    A verdict whose scope is the whole run is returned unchanged.
+    """
     if verdict.scope == "run":
         return verdict
     return verdict.replace(scope="run", cells=tuple(x for x in verdict.cells if x.cell in cells))
 
 
 def has_tested(suite: Build, released: Iterable[Manifest]) -> bool:
-    """Whether a suite was planned for all these files."""
+    """Tell if a test suite's run was planned for every file in the `released` manifests."""
 
     def files(manifests: Iterable[Manifest]) -> set[tuple[Cell, str, str]]:
         return {(Cell.of(m), file.name, file.sha256) for m in manifests for file in m.files}
@@ -131,7 +137,7 @@ def onward_receipt(
     current_policy: str,
     suite: SuiteRecord | None,
 ) -> Receipt:
-    """Make the onward channel's receipt from its source's, adding that to `origins`."""
+    """Make an onward channel's receipt from the upstream receipt, which is added to `origins`."""
     last = EarlierRelease(
         receipt_id=source.id, **source.model_dump(include=set(EarlierRelease.model_fields))
     )

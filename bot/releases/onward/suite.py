@@ -1,4 +1,4 @@
-"""The run that tests releases for an onward channel. It builds nothing."""
+"""Planning a suite: the workflow run that tests released files for an onward channel."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ _RESOLVED_LATE = ("id", "channel", "head_repository", "head_sha")
 
 
 async def tested_by(db: Database, suite: Build) -> list[Promotion]:
-    """The promotions that a suite tests."""
+    """Return the onward promotions whose files the run `suite` tests."""
     found = await promotions_of_run(db, suite.repository, suite.released[0].run_id)
     return [each for each in found if each.suite_id == suite.id]
 
@@ -37,14 +37,15 @@ async def tested_by(db: Database, suite: Build) -> list[Promotion]:
 async def choose_suites(
     context: Context, current: InForce, promotions: Sequence[Promotion], sources: Sequence[Receipt]
 ) -> dict[str, str]:
-    """By promotion, the id of a suite for each that has no usable one. They share where they can.
+    """Assign a test run (suite) to each onward promotion that has no usable suite yet.
 
-    An id follows from the promotions alone, so a new database finds a run that is under way.
+    Returns suite ids by promotion id. Promotions share a suite where they can. A suite's id is
+    derived from the promotions alone, so that a new database finds a run that is under way.
     """
     channel = current.policy.channels[promotions[0].channel]
 
     async def is_spent(suite_id: str | None, cells: Iterable[Cell]) -> bool:
-        """True if that suite lacks a cell, has no run, or has ended under another policy."""
+        """Tell if a suite is unusable: it lacks a cell or a run, or ended under another policy."""
         if (suite := await context.db.builds.first(id=suite_id)) is None:
             return False
         tested = {each for each in cells if in_suite(current.policy, channel, each)}
@@ -96,7 +97,7 @@ def _groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list[list
 
 
 async def plan_suite(context: Context, current: InForce, promotion: Promotion) -> Build:
-    """The suite of a promotion, and of those that wait for the same one. Nothing is stored.
+    """Plan, without storing it, the test run for a promotion and the others with its suite id.
 
     Raises BadInput if the policy cannot test these releases.
     """
@@ -141,7 +142,7 @@ def _tested(policy: Policy, channel: Channel, receipt: Receipt) -> list[CellReco
 
 
 def _workflow_for(policy: Policy, channel: Channel, cells: Sequence[Cell]) -> str:
-    """The workflow that can test all these cells in one run."""
+    """Return the name of a workflow that can test all these cells in one run, or raise BadInput."""
     platforms = {cell.platform for cell in cells}
     for name, workflow in workflows_of(policy, channel).items():
         if platforms <= set(workflow.platforms) and (workflow.fan_out or len(cells) == 1):
@@ -153,7 +154,7 @@ def _workflow_for(policy: Policy, channel: Channel, cells: Sequence[Cell]) -> st
 def _planned(
     policy: Policy, name: str, receipts: Sequence[Receipt], known: Mapping[str, str]
 ) -> PlannedRun:
-    """One run for these releases, or BadInput that says why there can be none."""
+    """Plan one workflow run that tests all these releases. Raises BadInput if none can."""
     channel = policy.channels[name].as_suite
     tested = {each.id: _tested(policy, channel, each) for each in receipts}
     records = {Cell.of(cell): (key, cell) for key, cells in tested.items() for cell in cells}
@@ -179,7 +180,7 @@ def _planned(
 def _values(
     receipt_id: str, record: CellRecord, tested: Sequence[str], workflow: Workflow, url: str
 ) -> dict[str, str]:
-    """What a cell's test jobs need to install it."""
+    """Return the placeholder values, such as index URL and version, for a cell's test jobs."""
     family = {} if tested[1:] else {"family": tested[0]}
     values = {"receipt": receipt_id, "index_url": fill(url, Cell.of(record).values | family)}
     names = filter(None, (parse_name(file.name) for file in record.files))

@@ -1,4 +1,4 @@
-"""Queueing releases for an onward channel: on a maintainer's word, or once they have soaked."""
+"""Queueing releases for an onward channel, on a maintainer's command or after `soak_hours`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -39,13 +39,13 @@ from bot.work.queue import Transaction, Wake
 
 @dataclass(frozen=True)
 class ReadyRelease:
-    """A release that an onward channel has yet to take."""
+    """An upstream release that has not been promoted to an onward channel yet."""
 
     receipt: Receipt
     due: datetime | None
-    """When it goes on by itself."""
+    """When the release will be promoted automatically. None if that needs a maintainer."""
     obstacles: tuple[str, ...]
-    """Why the channel's gate would refuse its receipt."""
+    """Why the onward channel's gate would refuse the release. Empty if it would not."""
 
 
 async def promote_onward(
@@ -57,9 +57,10 @@ async def promote_onward(
     *,
     dry_run: bool = False,
 ) -> list[Promotion]:
-    """Approve and queue a receipt, or each of a run's receipts whose cells are the channel's.
+    """Approve and queue releases for the onward channel `to`. `name` is a receipt or run id.
 
-    One that cannot go is returned as refused, and is not stored. Raises Refused if none can.
+    For a run, the receipts with cells of that channel are taken. A release that cannot be promoted
+    is returned as refused, and is not stored. Raises Refused if none can be promoted.
     """
     current = await policies.required(context, repository)
     channel = pick("channel", to, current.policy.channels)
@@ -105,9 +106,9 @@ async def _queue(
     *,
     dry_run: bool = False,
 ) -> list[Promotion]:
-    """Store the promotions of one run's receipts at once, so that their suite finds them all.
+    """Queue onward promotions for one run's receipts in one transaction, to share a test suite.
 
-    A dry run stores nothing, and tells what would become of each.
+    A dry run stores nothing, and returns each promotion in the state that it would reach.
     """
     records, new = context.db.promotions, await _new(context, current, name, receipts)
     carriers = [
@@ -145,7 +146,7 @@ async def tried(context: Context, build: Build, promotion: Promotion) -> Promoti
 
 
 async def reconcile_onward(context: Context, place: ChannelStore) -> None:
-    """Follow the yanks of the channels before this one, and queue what has soaked there."""
+    """Repeat upstream yanks in an onward channel, and queue releases whose soak time is over."""
     current = await policies.required(context, place.repository, afresh=False)
     db, policy, name = context.db, current.policy, place.channel
     if not (before := [policy.channels[each].destination for each in policy.upstream(name)]):
@@ -177,7 +178,10 @@ async def _will_release_more(db: Database, repository: str, run_id: int) -> bool
 async def ready_releases(
     db: Database, repository: str, policy: Policy, name: str, now: datetime
 ) -> list[ReadyRelease]:
-    """The recent releases that an onward channel has not taken, each the newest of a cell."""
+    """List the recent upstream releases that await promotion to the onward channel `name`.
+
+    A release is listed only if it is the newest for at least one of its cells.
+    """
     return [
         ReadyRelease(
             each,
@@ -191,9 +195,9 @@ async def ready_releases(
 async def _untaken(
     db: Database, repository: str, policy: Policy, name: str, now: datetime, *, soaked: bool
 ) -> list[tuple[Receipt, datetime]]:
-    """The newest releases of their cells that a channel lacks, each with the start of its soak.
+    """List each cell's newest upstream release that the channel lacks, with its soak's start.
 
-    In a channel with a suite, a run's releases soak together, from the last of them.
+    If the channel runs a test suite, all releases of one run start soaking with the last of them.
     """
     channel = policy.channels[name]
     soak = timedelta(hours=channel.soak_hours or 0)
@@ -239,7 +243,7 @@ async def _new(
 
 
 def _verdict(policy: Policy, name: str, receipt: Receipt) -> Verdict | None:
-    """What a channel's gate says of a receipt. None if the policy lacks its workflow."""
+    """Judge a receipt at onward channel `name`. None if the policy lacks the receipt's workflow."""
     if (key := rules.workflow_of(policy, name, receipt)) is None:
         return None
     terms = Terms(policy, policy.channels[name], policy.workflows[key])
@@ -247,7 +251,7 @@ def _verdict(policy: Policy, name: str, receipt: Receipt) -> Verdict | None:
 
 
 def _has_cells(policy: Policy, name: str, receipt: Receipt) -> bool:
-    """False if a receipt holds only cells that are not the channel's."""
+    """Tell if any of a receipt's cells belongs to channel `name`. True if it cannot be judged."""
     verdict = _verdict(policy, name, receipt)
     return not verdict or any(
         Code.NO_CELLS not in {x.code for x in cell.reasons} for cell in verdict.cells

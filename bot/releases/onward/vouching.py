@@ -1,4 +1,8 @@
-"""Finding the release that another rests on: its candidate's tested cell, or what it rewrites."""
+"""Finding the earlier release whose tests a promotion relies on.
+
+That is a release of the same sources that passed the test suite on another Python or platform, or
+the release whose wheels a run has repackaged (`rewrites`).
+"""
 
 from collections.abc import Sequence
 
@@ -25,7 +29,10 @@ from bot.work.context import Context
 async def suite_of_candidate(
     context: Context, current: InForce, name: str, source: Receipt
 ) -> SuiteRecord | Stop | None:
-    """The passed suite that stands for a release. None if the release must pass one itself."""
+    """Find a passed test suite of another release that also covers the `source` release.
+
+    Returns None if `source` must pass a suite itself, and a Stop if it must wait or is refused.
+    """
     policy, channel = current.policy, current.policy.channels[name]
     if own := [each for each in source.cells if in_suite(policy, channel, Cell.of(each))]:
         left = words.some(each.label for each in unvouched(policy, channel, source.cells, own))
@@ -50,7 +57,10 @@ async def suite_of_candidate(
 
 
 async def awaited_candidate(context: Context, promotion: Promotion) -> Stop | None:
-    """Whether a promotion still waits for its candidate's suite, by the database alone."""
+    """Return a Stop if a promotion is still waiting for another release to pass the test suite.
+
+    It reads no run from GitHub.
+    """
     if promotion.state != "testing":
         return None
     source = await context.db.promotions.first(id=promotion.source_id)
@@ -64,7 +74,11 @@ async def awaited_candidate(context: Context, promotion: Promotion) -> Stop | No
 async def with_originals(
     context: Context, current: InForce, name: str, cells: Sequence[CellVerdict], receipt: Receipt
 ) -> Receipt | Stop:
-    """Add to each cell the release of channel `name` that it rewrites, and its known failures."""
+    """Record in a receipt which release of channel `name` each cell was repackaged from.
+
+    Each cell also inherits that original's known failures. Returns a Stop if an original is
+    missing, does not match, or is held, yanked or discarded.
+    """
     releases, records = await _releases(context, current, name), []
     for cell, record in zip(cells, receipt.cells, strict=True):
         label, read = cell.cell.label, {x for m in cell.manifests for x in m.rewrites.items()}
@@ -97,7 +111,7 @@ async def with_originals(
 def _unlisted(
     context: Context, current: InForce, release: Promotion, results: Sequence[CellRecord]
 ) -> Stop | None:
-    """Refuse to rest on a release's test results if today's policy does not list their failures."""
+    """Refuse to rely on a release's tests if today's policy does not excuse their failures."""
     policy, name = current.policy, release.channel
     workflow = policy.workflows[policy.building(name).workflows[0]]  # Entries hold for any.
     reasons = unexcused(
@@ -107,7 +121,7 @@ def _unlisted(
 
 
 def _with_known_failures(record: CellRecord, results: Sequence[CellRecord]) -> CellRecord:
-    """Add to each target of a cell its known failures in earlier results of that cell."""
+    """Return a cell's record with the known failures of its earlier test `results` merged in."""
     same = [record, *(result for result in results if Cell.of(result) == Cell.of(record))]
 
     def known(family: str) -> tuple[KnownFailures, ...]:
@@ -119,7 +133,7 @@ def _with_known_failures(record: CellRecord, results: Sequence[CellRecord]) -> C
 
 
 async def original_stopped(context: Context, current: InForce, receipt: Receipt) -> Stop | None:
-    """The hold, yank or discard of a release that a receipt's own run rewrote."""
+    """Return a Stop if a release that this run repackaged is held, yanked or discarded."""
     ids = [] if receipt.origins else [x.rewritten_from for x in receipt.cells if x.rewritten_from]
     for each in await context.db.promotions.find(id=ids) if ids else ():
         assert each.receipt
@@ -132,7 +146,10 @@ async def original_stopped(context: Context, current: InForce, receipt: Receipt)
 
 
 def yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
-    """Refuse a file that another release's yank has marked, since a copy would lose the mark."""
+    """Refuse to promote a release if one of its files was yanked as part of another release.
+
+    The onward copy of that file would not be marked as yanked.
+    """
     marks = read_yanks(open_store(origin.home)).marks()
     for key, (_, file) in placed_files(source, origin).items():
         if (reason := marks.get(key)) is not None:
@@ -152,6 +169,6 @@ async def _releases(
 
 
 def _release_of(file: str) -> tuple[str, str] | None:
-    """A file's project and version, without the parts that a rewrite may change."""
+    """Return a file's project and base version, which stay the same when a wheel is repackaged."""
     name = parse_name(file)
     return (name.project, name.version.base_version) if name else None

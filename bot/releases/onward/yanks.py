@@ -1,4 +1,4 @@
-"""Carries a yank into the channels that took the release. It needs only the stores."""
+"""Repeating a yank in the onward channels that copied the release. No database is needed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -16,13 +16,13 @@ from bot.wheels.receipt import Receipt
 
 
 def _earlier_ids(promotion_id: str) -> set[str]:
-    """Return the prefixes of an id. They include the id of each release that it came from."""
+    """Return a promotion id's prefixes, which include the ids of all its upstream releases."""
     parts = promotion_id.split("-")
     return {"-".join(parts[:end]) for end in range(2, len(parts))}
 
 
 def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> list[str]:
-    """Yank the promotions of a store that came from these receipts, and say what came of it."""
+    """Yank an onward store's copies of the receipts `ids`, and return notes for the user."""
     store, runs = open_store(onward.home), {each.partition("-")[0] for each in ids}
     listed = (each for run in runs for each in publication_ids(store, f"{run}-"))
     found = read_all(store, onward, [each for each in listed if _earlier_ids(each) & {*ids}])
@@ -36,7 +36,10 @@ def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> li
 
 
 def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision | None) -> list[str]:
-    """Repeat a yank in later stores, and return notes. For an unyank, name what stays yanked."""
+    """Repeat a yank of the receipts `ids` in the onward stores, and return notes for the user.
+
+    For an unyank, `yank` is None: nothing changes, and the notes name the copies that stay yanked.
+    """
     notes = []
     for other in others:
         try:
@@ -55,9 +58,10 @@ def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision |
 
 
 def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
-    """Name the live releases that were rewritten from these, or from their onward copies.
+    """Return notes that name the unyanked releases repackaged from the `yanked` releases.
 
-    A yank does not take them along: a candidate may be yanked just because its final is out.
+    Releases repackaged from their onward copies count too. None is yanked automatically, since a
+    release candidate may be yanked just because its final version is out.
     """
     ids, notes = {each.id for each in yanked}, []
     channels = {each.channel for each in yanked}
@@ -81,15 +85,15 @@ def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
 
 
 def _originals(receipt: Receipt) -> set[str]:
-    """Return the ids of the releases that a receipt rewrites, and of those that they came from."""
+    """Return the ids of the releases that a receipt was repackaged from, and of their upstreams."""
     direct = {cell.rewritten_from for cell in receipt.cells if cell.rewritten_from}
     return direct.union(*map(_earlier_ids, direct))
 
 
 def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequence[str]) -> bool:
-    """Yank the `live` promotions whose source is yanked, as after a crash between the two yanks.
+    """Yank each `live` onward promotion whose upstream release is yanked, as after a crash.
 
-    True if there were any. Otherwise it reads only the earlier channels' logs.
+    Returns True if any was yanked. If none needs it, only the upstream yank logs are read.
     """
     sources = {earlier for each in live for earlier in _earlier_ids(each)}
     missed = defaultdict(list)

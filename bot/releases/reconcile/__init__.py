@@ -1,1 +1,1 @@
-"""Bringing the database and a release store into agreement. The stricter side wins."""
+"""Syncing the database with a release store. A hold or yank that only one of them has is kept."""

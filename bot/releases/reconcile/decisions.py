@@ -24,12 +24,12 @@ from bot.work.queue import Transaction, Wake
 
 HOLDS = Kind("hold", Hold)
 DISCARDS = Kind("discard", DecisionRecord)
-"""By channel and run. A discard stops the run in later channels too, and a cancel does not."""
+"""The stored discards and cancels, by channel and run. Only a discard affects onward channels."""
 DISCARDED = "A maintainer discarded it."
 
 
 async def channel_store(context: Context, repository: str, channel: str) -> ChannelStore | None:
-    """A channel's release store by the stored policy. None if it has none that may be written."""
+    """Return a channel's release store under the cached policy. None if it has no writable one."""
     current = await policies.in_force(context, repository)
     found = current.policy.channels.get(channel) if current else None
     if not (current and found and found.release and context.may_write(repository, found.release)):
@@ -55,7 +55,7 @@ def discard_record(
 async def discards_of(
     db: Database, repository: str, earlier: Collection[str], channel: str | None = None
 ) -> list[DecisionRecord]:
-    """The discards of some `earlier` channels, and the discards and cancels of `channel`."""
+    """Return the discards in the `earlier` channels, and the discards and cancels in `channel`."""
     return [
         each
         for each in await db.notes.all(DISCARDS, repository)
@@ -76,7 +76,10 @@ async def note_discards(db: Database, records: Iterable[DecisionRecord]) -> None
 async def reconcile_decisions(
     context: Context, place: ChannelStore, added: Sequence[DecisionRecord] = ()
 ) -> None:
-    """Write the database's decisions and then `added` to the store's log, and read the log back."""
+    """Sync a channel's holds and discards between the database and the store's decision log.
+
+    The database's decisions are written first, then `added`, and then the log is read back.
+    """
     db, where = context.db, {"repository": place.repository, "channel": place.channel}
     hold = await db.notes.get(HOLDS, place.repository, place.channel)
     noted = await discards_of(db, place.repository, (), place.channel)
@@ -100,14 +103,17 @@ async def reconcile_decisions(
 
 
 async def refresh_decisions(context: Context, repository: str, channel: str) -> ChannelStore | None:
-    """Reconcile a channel's decisions with its store. None if it has none that may be written."""
+    """Sync a channel's holds and discards with its release store, and return that store.
+
+    Returns None if the channel has no writable release store.
+    """
     if place := await channel_store(context, repository, channel):
         await reconcile_decisions(context, place)
     return place
 
 
 async def publish_stops(context: Context, place: ChannelStore) -> None:
-    """Update the holds and discards that a channel's log lists for `fetch`."""
+    """Write the holds and discards that affect a channel to its store, for `wheelgate fetch`."""
     policy = (await policies.required(context, place.repository, afresh=False)).policy
     names = [place.repository, *await context.names.former(place.repository)]
     await context.blocking(write_stops, policy, place.channel, names)
@@ -120,7 +126,7 @@ def _standing(place: ChannelStore, log: Sequence[DecisionRecord]) -> list[Decisi
 def _take_holds(
     context: Context, tx: Transaction, place: ChannelStore, log: Sequence[DecisionRecord]
 ) -> None:
-    """Replace the database's holds by the log's, keeping any that the log has yet to get."""
+    """Copy a channel's holds from the store's log to the database, keeping any not yet logged."""
     notes, key = context.db.notes, (HOLDS, place.repository, place.channel)
     known, now = [Decision.of(record) for record in log], notes.get_locked_in(tx, *key)
     unseen = [each for each in (now.decisions if now else ()) if each not in known]
@@ -132,7 +138,7 @@ def _take_holds(
 
 
 async def mark_discarded(context: Context, promotion: Promotion, decision: Decision) -> Promotion:
-    """End a promotion in the database, unless its publishing has begun."""
+    """Mark a promotion as discarded in the database, unless its publishing has begun."""
 
     def discarded(now: Promotion) -> Promotion:
         if now.state not in DISCARDABLE:

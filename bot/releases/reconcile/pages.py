@@ -1,7 +1,8 @@
-"""The sweep that repairs a release store's pages. The database only says where to look.
+"""The sweep that repairs the links and yank marks on a release store's index pages.
 
-A page is read only if it or a log of marks has changed, and then only the anchors that are new
-since it was last found right are compared with the ledger.
+The database only says which pages to check. A page is read only if it has changed, or the log of
+yanked or of superseded files has. Then only the links that are new since the page was last verified
+are compared with the ledger.
 """
 
 import zlib
@@ -38,13 +39,16 @@ MAX_REPAIRS = 10
 MAX_NAMES = 5
 UNSEEN = "unseen"
 NEWEST_LINKS = 20
-"""On a page that is new to the sweep, older links are checked only for their hashes and marks."""
+"""How many of its newest links are checked in full when a page is swept for the first time.
+
+Older links are checked only for their hashes and yank marks.
+"""
 LINKS_AT_ONCE = 100
-"""Of a page's altered links, the most that a sweep checks, since promotions wait for it."""
+"""The most changed links per page that one sweep checks, since promotions wait for the sweep."""
 
 
 class KnownPage(Record):
-    """A page that has links of ours, with its ETags when it was last found right."""
+    """An index page that links to released files, with its ETags from when it was last verified."""
 
     table = "app_page"
     store: str
@@ -53,7 +57,7 @@ class KnownPage(Record):
 
 
 class KnownLink(Record):
-    """A released file that its page must offer."""
+    """A released file that must be linked from its project's index page."""
 
     table = "app_link"
     store: str
@@ -64,7 +68,7 @@ class KnownLink(Record):
 
 class RepairLog(Model):
     repairs: tuple[Repair, ...] = ()
-    """Newest first."""
+    """A channel's recent repairs of index pages, newest first."""
 
 
 class SoundAnchors(Model):
@@ -75,15 +79,15 @@ class FollowedLogs(Model):
     etags: str = ""
     pages: bool = True
     yanks: int = 0
-    """How many records of the yank log have had their files hidden or brought back."""
+    """How many yank log records have been applied, by hiding or restoring their files."""
 
 
 @dataclass(frozen=True)
 class _Scan:
     suspects: set[str]
-    """The names to compare with the ledger."""
+    """The file names whose links may be wrong, and must be compared with the ledger."""
     anchors: SoundAnchors
-    """The anchors to remember as right, if no repair follows."""
+    """The checksums of the page's links, to store as verified if the page needs no repair."""
     is_whole: bool
 
 
@@ -112,7 +116,10 @@ async def recent_repairs(
 
 
 async def reconcile_pages(context: Context, place: ChannelStore) -> None:
-    """Repair the pages that have changed. An idle sweep costs a call or two for each page."""
+    """Check the index pages that have changed, and repair any wrong links or yank marks.
+
+    If nothing has changed, this costs one or two store requests for each page.
+    """
     db, store = context.db, open_store(place.destination.home)
     destination = await context.blocking(catalog.as_recorded, store, place.destination)
     known = await db.records(KnownPage).find(store=place.store) if destination.pages else []
@@ -134,7 +141,7 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
 
 
 def _etags(store: Store, folders: Iterable[str]) -> tuple[str, dict[str, str]]:
-    """The ETags of the two logs of marks and, by folder, those of a page and its twin."""
+    """Return the ETags of the logs of yanked and superseded files, and those of each index page."""
 
     def of(keys: Iterable[str]) -> str:
         return " ".join(info.etag if info else "" for info in map(store.stat, keys))
@@ -167,7 +174,11 @@ async def _repair(
 def _follow_logs(
     destination: Destination, before: FollowedLogs
 ) -> tuple[FollowedLogs, dict[str, dict[str, str | None]]]:
-    """Hide or bring back the files of new yank records. Returns the marks, by folder and name."""
+    """Apply new yank records, hiding or restoring files where another tool writes the pages.
+
+    Returns the new position in the log, and the yank mark that each link should have, by folder and
+    file name.
+    """
     store = open_store(destination.home)
     yanks = read_yanks(store)
     is_continued = before.pages == destination.pages and before.yanks <= len(yanks.records)
@@ -218,7 +229,7 @@ async def _scan(
 
 
 async def forget_links(db: Database, destination: Destination, keys: Iterable[str]) -> None:
-    """Stop expecting links to these files, which are gone."""
+    """Remove deleted files from the database's list of links that the index pages must have."""
     names = defaultdict(list)
     for key in keys:
         if folder := destination.page_of(key):

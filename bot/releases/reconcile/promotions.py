@@ -29,14 +29,17 @@ from bot.work.queue import Transaction
 BATCH = 100
 
 Subscriber = Callable[[Context, Transaction, Released], None]
-"""Writes and wakes in the transaction that records a release. Slow work needs a key of its own."""
+"""A callback that runs inside the transaction that records a release.
+
+It may write rows and add wake-ups. Slow work belongs under a work-queue key of its own.
+"""
 
 
 class Copied(Model):
-    """Notes that all receipts of a channel's store have been copied to the database."""
+    """A marker that all receipts in a channel's store have been copied to the database."""
 
     others: frozenset[str] = frozenset()
-    """Each channel that has ever shared its records, and so is no former name of it."""
+    """The channels that ever shared this channel's records, so are not its former names."""
 
 
 COPIED = Kind("receipts-copied", Copied)
@@ -45,7 +48,10 @@ COPIED = Kind("receipts-copied", Copied)
 async def reconcile_promotions(
     context: Context, place: ChannelStore, subscribers: Sequence[Subscriber], *, full: bool
 ) -> None:
-    """Copy new promotions and yanks. The store is listed if `full`, or if the database lags."""
+    """Copy a store's new receipts, draft receipts and yanks into the database.
+
+    All receipts are listed only if `full` is set, or if the database is behind the store.
+    """
     db, store = context.db, open_store(place.destination.home)
     yanks, key = await context.blocking(read_yanks, store), f"{place.channel} {place.store}"
     copied = await db.notes.get(COPIED, place.repository, key)
@@ -156,7 +162,7 @@ async def _record(
 
 
 async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> Build:
-    """The build of a promotion that the database lacks. If that is lost too, a stand-in."""
+    """Return the build of a receipt found in the store, creating a placeholder if it was lost."""
     builds = context.db.builds
     current = await policies.required(context, place.repository, afresh=False)
     names = [place.repository, *await context.names.former(place.repository)]
@@ -175,7 +181,7 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
 
 
 def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> StandIn:
-    """A finished build with a receipt's ids. Without a build id it counts as observed."""
+    """Create a placeholder for a receipt's lost build. With no build id, it counts as observed."""
     cells = tuple(map(Cell.of, receipt.cells))
     workflows = {n: current.policy.workflows[n] for n in current.policy.building(channel).workflows}
 
@@ -217,7 +223,7 @@ async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog
 
 
 def _is_undone(yank: Decision, records: Sequence[YankRecord]) -> bool:
-    """Whether records that end with an unyank hold this yank, or end after it."""
+    """Tell if a receipt's yank log, which ends in an unyank, has `yank` or a later record."""
     return any(Decision.of(each) == yank or each.at > yank.at for each in records)
 
 
@@ -231,7 +237,10 @@ async def _yank_again(
 
 
 async def copy_yank(context: Context, promotion: Promotion, yank: Decision | None) -> None:
-    """Note a yank, or its undoing. An unfinished promotion that is unyanked goes on."""
+    """Record a yank in the database, or an unyank if `yank` is None.
+
+    An unfinished promotion that is unyanked resumes publishing.
+    """
 
     def marked(now: Promotion) -> Promotion:
         if yank is None and now.state == "yanked":
