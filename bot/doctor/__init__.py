@@ -1,1 +1,1 @@
-"""Internal: what `wheelgate doctor` reads and finds."""
+"""Internal: the checks that `wheelgate doctor` runs on the App, policy, workflows and stores."""

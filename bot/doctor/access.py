@@ -41,14 +41,14 @@ _OPTIONAL = {
     "pull_request_review": "A command in a review's body goes unanswered.",
     "pull_request_review_comment": "A command in a review's inline comment goes unanswered.",
 }
-"""The optional permissions and events, each with what is lost without it, if not obvious."""
+"""Maps each optional App permission or event to a note, if any, on what fails without it."""
 _SENT_TO_CHECK_WRITERS = ("check_run", "check_suite")
 _RANKS = {"read": 1, "write": 2, "admin": 3}
 _SETTINGS = "under 'Permissions & events' in the App's settings"
 
 
 class Grant(Model):
-    """What an App asks for, or what one installation has accepted."""
+    """The permissions and events that a GitHub App requests, or that an installation accepted."""
 
     permissions: dict[str, str]
     events: tuple[str, ...]

@@ -8,7 +8,10 @@ from bot.doctor.finding import Finding
 
 _NO_COMMIT = "0" * 40
 UNSET_ACTION = f"OWNER/wheelgate@{_NO_COMMIT}"
-"""The starter's placeholder. Unlike a word, this commit cannot be a stranger's branch."""
+"""The placeholder for the Action in generated workflows, until the user fills it in.
+
+It uses an all-zero commit, because a word could be the name of a stranger's branch.
+"""
 SET_ACTION = (
     "In each `uses: OWNER/wheelgate/...`, put the owner of your copy of wheelgate and a commit "
     "of it. `wheelgate init --action OWNER/wheelgate@COMMIT` does that."
@@ -21,7 +24,7 @@ _UPLOADS = re.compile(r"/(config/action/upload|upload-artifact)@")
 
 
 def action_findings(file: str, definition: Definition) -> Iterator[Finding]:
-    """Find an Action that names no commit, and records that would stay on the runner."""
+    """Report jobs that still use the Action's placeholder commit, or never upload their records."""
     for name, job in definition.jobs.items():
         used = [step.get("uses", "") for step in job.steps]
         if any(uses.endswith(f"@{_NO_COMMIT}") for uses in used):
@@ -44,7 +47,7 @@ def action_findings(file: str, definition: Definition) -> Iterator[Finding]:
 def record_findings(
     subject: str, reached: Mapping[str, Definition], scripts: str, *, builds: bool
 ) -> Iterator[Finding]:
-    """Find a kind of record that neither the workflows nor the checkout's `scripts` write."""
+    """Report an error if no workflow step or script writes a manifest, or none writes evidence."""
     if any(job.uses and job.calls not in reached for job in jobs_in(reached)):
         return
     text = "\n".join([scripts, *(text for workflow in reached.values() for text in workflow.texts)])

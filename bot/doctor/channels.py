@@ -1,4 +1,4 @@
-"""Findings that follow from a policy alone: what its channels ship, and whom they trust."""
+"""Checks that need only the policy: what ships together, cells that cannot pass, unsafe actors."""
 
 from collections.abc import Iterator
 from datetime import date

@@ -1,6 +1,6 @@
-"""Concurrency groups in which one gated run, or one of its jobs, can cancel another.
+"""Finds concurrency groups through which gated runs, or jobs of one run, cancel each other.
 
-Each group's name is worked out for every job of two runs. Equal names are one group.
+It evaluates each job's group name in two sample runs, and looks for equal names.
 """
 
 from collections import defaultdict
@@ -21,25 +21,25 @@ MAX_LEVELS = 10
 
 
 class JobCopy(NamedTuple):
-    """One row of a job's matrix."""
+    """One instance of a workflow job, for one combination of its matrix values."""
 
     job: str
     row: int
     after: frozenset[str]
-    """The jobs that end before it starts. That includes its own job under `max-parallel: 1`."""
+    """The jobs that must end before this one starts, including itself under `max-parallel: 1`."""
 
 
 @dataclass(frozen=True)
 class GroupMember:
-    """A workflow or a job, with the group that it joins in one run."""
+    """A workflow or a job, with the concurrency group that it joins in one run."""
 
     file: str
     job: str | None
     path: tuple[JobCopy, ...]
-    """The chain of jobs that call its workflow, followed by itself if it is a job."""
+    """The chain of jobs that call the member's workflow, then the member itself if it is a job."""
     setting: Concurrency
     group: str
-    """The evaluated name of its group. Empty if it has none, or if the group only queues."""
+    """The concurrency group's evaluated name. Empty if there is none, or it never cancels."""
     cancels_running: bool
 
     @property
@@ -50,7 +50,7 @@ class GroupMember:
 def concurrency_findings(
     file: str, definitions: Mapping[str, Definition], pairs: Iterable[RunPair]
 ) -> Iterator[Finding]:
-    """Check the groups of a workflow and of those that it calls, all given in `definitions`."""
+    """Check the concurrency groups of a workflow, and of the workflows that it calls."""
     holders: list[Definition | JobDefinition] = [*definitions.values(), *jobs_in(definitions)]
     if not any(holder.concurrency.group for holder in holders):
         return
@@ -99,7 +99,7 @@ def _member(
 
 
 def _rival(member: GroupMember, members: Sequence[GroupMember]) -> GroupMember | None:
-    """Find another member of a group, in the same run, that can cancel this one or be cancelled."""
+    """Find a job or workflow in the same run and concurrency group that conflicts with `member`."""
     rivals = [other for other in members if other is not member and _overlap(member, other)]
     if holder := next((other for other in rivals if _is_inside(member, other)), None):
         return holder
@@ -117,7 +117,7 @@ def _overlap(a: GroupMember, b: GroupMember) -> bool:
 
 
 def _is_inside(inner: GroupMember, outer: GroupMember) -> bool:
-    """Whether `outer` is the workflow of `inner`, or calls it, and so cannot end before it."""
+    """Whether `outer` contains or calls `inner`, and so cannot end before `inner` does."""
     if inner.path == outer.path:
         return inner.job is None
     return inner.path[: len(outer.path)] == outer.path

@@ -1,4 +1,4 @@
-"""The parts of a workflow's YAML that bear on a policy."""
+"""Parses the parts of a GitHub Actions workflow file that `wheelgate doctor` checks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -54,7 +54,7 @@ class Strategy(Model):
 
 
 def _as_strategy(value: Any) -> Any:
-    """Expand a `strategy` that is a single expression: its matrix and fail-fast are unknown."""
+    """If `strategy` is one `${{ }}` expression, use it for both `matrix` and `fail-fast`."""
     return {"matrix": value, "fail-fast": value} if isinstance(value, str) else value
 
 
@@ -71,7 +71,7 @@ def _only_texts(value: Any) -> dict[str, str]:
 
 
 def _as_steps(value: Any) -> list[dict[str, str]]:
-    """Flatten each step into its string values. An input NAME gets the key `with.NAME`."""
+    """Turn each workflow step into a flat dict of strings, with its inputs under `with.NAME`."""
     steps = map(_table, value if isinstance(value, list) else [])
     return [
         _only_texts(step | {f"with.{k}": v for k, v in _table(step.get("with")).items()})
@@ -111,7 +111,7 @@ class Definition(Model):
     @field_validator("on", mode="before")
     @classmethod
     def _as_table(cls, on: Any) -> Any:
-        """Normalise `on`, which is an event, a list or a table, to a table of events and inputs."""
+        """Normalise a workflow's `on` (string, list or mapping) to a dict of events and inputs."""
         if not isinstance(on, dict):
             return {str(event): {} for event in (on if isinstance(on, list) else [on])}
         declared = {event: _table(_table(on[event]).get("inputs")) for event in on}
@@ -150,7 +150,7 @@ def with_called(files: list[str], definitions: Mapping[str, Definition]) -> list
 
 
 def reached_from(file: str, definitions: Mapping[str, Definition]) -> dict[str, Definition]:
-    """Select a workflow and all that it calls, at any depth, as far as they have been read."""
+    """Return the definitions of a workflow and of all that it calls, directly or indirectly."""
     files = with_called([file], definitions)
     return {name: definitions[name] for name in files if name in definitions}
 
@@ -194,7 +194,7 @@ def _table(value: Any) -> dict[str, Any]:
 
 
 def _texts(node: Any, seen: set[int]) -> Iterator[str]:
-    """Every string in a YAML tree. An anchored node is visited once, whatever its aliases."""
+    """Yield every string in a YAML tree, visiting a list or mapping with aliases only once."""
     if isinstance(node, str):
         yield node
     elif id(node) not in seen:

@@ -101,9 +101,9 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
 
 
 async def _samples(github: Repository, terms: Terms) -> list[Sample]:
-    """Read a workflow's recent runs.
+    """Read and judge a workflow's recent runs, newest first.
 
-    After the newest with a good build, only runs with a failed job are kept.
+    Once a run with a successful build is found, older runs are kept only if they have a failed job.
     """
     path = f"actions/workflows/{terms.workflow.file}/runs"
     page = await github.find(path, status="completed", per_page=RECENT_RUNS)

@@ -1,4 +1,4 @@
-"""Enough of GitHub's `${{ }}` expressions to tell whether two jobs would get the same text."""
+"""A partial evaluator of GitHub's `${{ }}` expressions, enough to compare two jobs' values."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,11 +22,11 @@ _TESTS: dict[str, Callable[[str, str], bool]] = {
 
 
 class Unknown(str):
-    """A value that only a real run has. It is truthy, and equals an unknown of the same name."""
+    """A symbolic value, for one known only at run time. It is truthy, and is compared by name."""
 
 
 def evaluate(template: str, contexts: Mapping[str, Any]) -> Any:
-    """Evaluate a template: a lone expression gives its value, and anything else gives text."""
+    """Evaluate the `${{ }}` expressions in a string. A lone expression keeps its value's type."""
     pieces = EXPRESSION_PATTERN.split(template.strip())
     values = [_value(source, contexts) for source in pieces[1::2]]
     if pieces[::2] == ["", ""]:
@@ -48,7 +48,7 @@ def _folded(value: Any) -> str:
 
 
 def _value(source: str, contexts: Mapping[str, Any]) -> Any:
-    """Evaluate one expression. One that cannot be parsed is an `Unknown`, equal in every run."""
+    """Evaluate one expression. If it cannot be parsed, return its source as an `Unknown`."""
     reader = _ExpressionReader(source, contexts)
     try:
         value = reader.expression()

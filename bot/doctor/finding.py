@@ -1,11 +1,14 @@
-"""One thing that `wheelgate doctor` has to say."""
+"""The type of the errors, warnings and notes that `wheelgate doctor` reports."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["error", "warning", "skipped", "note"]
-"""An error stops or endangers a release. `skipped` says that a check could not be made, and a
-note says what the policy does."""
+"""The severity of a finding.
+
+An `error` stops or endangers a release, `skipped` means that a check could not be made, and a
+`note` describes what the policy does.
+"""
 
 
 @dataclass(frozen=True)

@@ -16,21 +16,22 @@ _EVEN_AFTER_FAILURE = re.compile(r"\balways\(\)|!\s*cancelled\(\)")
 
 
 def gate_step(job: JobDefinition) -> int | None:
-    """Return the number of the step that runs the gate, if the job has one."""
+    """Return the index of the job's step that runs `wheelgate gate`, or None."""
     return next((n for n, step in enumerate(job.steps) if GATES.search(step.get("run", ""))), None)
 
 
 def listed_names(name: str) -> list[str]:
-    """Return patterns for a job's name on GitHub: plain, with a matrix's values, and cut short."""
+    """Return globs for a job's name as GitHub shows it: plain, with matrix values, or truncated."""
     pattern = re.sub(rf" *{EXPRESSION} *", "*", blanked(name))
     return [pattern, f"{pattern} (*)", f"{pattern.partition('*')[0][:90]}*..."]
 
 
 def place_in(definition: Definition, job: str, ignore_jobs: Sequence[str]) -> list[str]:
-    """Return patterns for the names of the jobs that need the gate's job.
+    """Check the gate job's `needs`, and return name globs for the jobs that run after it.
 
-    Raises BadInput unless it needs all the others. GitHub lists a job only once its own needs have
-    ended, so no job list can show that none is still to come.
+    Raise BadInput if some job that is not ignored runs neither before nor after the gate. GitHub
+    lists a job only once its `needs` have ended, so the gate could not tell that one is still to
+    come.
     """
     if job not in definition.jobs:
         raise BadInput(f"It has no job '{job}'. Put the gate there, not into a called workflow.")

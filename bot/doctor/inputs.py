@@ -21,7 +21,10 @@ def dispatch_findings(
     *,
     enterprise: bool,
 ) -> Iterator[Finding]:
-    """Find why GitHub would refuse these dispatches. Values not yet known are placeholders."""
+    """Report why GitHub would reject these sets of `workflow_dispatch` inputs.
+
+    A value that is known only at dispatch time is given as a placeholder, such as `{ref}`.
+    """
     trigger = definition.on.get("workflow_dispatch")
     if trigger is None:
         message = "The policy dispatches it, but it has no workflow_dispatch trigger."

@@ -11,11 +11,15 @@ from bot.doctor.finding import Finding
 from bot.policy.legs import MAX_LEGS
 
 _STAND_INS = 3
-"""The size assumed of a computed list: one job that runs, one that waits, one that displaces it."""
+"""How many values to assume for a matrix list that is computed at run time.
+
+Three jobs are enough to show a concurrency conflict: one runs, one waits, and the third cancels the
+waiting one.
+"""
 
 
 def rows_of(job: JobDefinition) -> list[Any]:
-    """Expand a job's matrix into its `matrix` contexts. Without a matrix, there is one, empty."""
+    """Return the `matrix` context of each instance of a job, or `[{}]` if it has no matrix."""
     matrix = job.strategy.matrix
     if not isinstance(matrix, dict):
         return _values("matrix", matrix) if matrix else [{}]

@@ -1,4 +1,4 @@
-"""Proposing a job pattern in place of one that fits no job. A proposal decides nothing."""
+"""Suggests a corrected `build_job` or `test_job` pattern when the policy's matches no job."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +21,7 @@ _WORD = re.compile(r"\w[\w.+/-]*")
 
 
 def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
-    """Propose a replacement for `build_job` and `test_job`, by key, where they match no job."""
+    """Map `build_job` or `test_job` to a suggested pattern, if the current one matches no job."""
     fitted = {"build_job" if place.leg is None else "test_job" for place in roster.named}
     given = {key: getattr(terms.workflow, key) for key in ("build_job", "test_job")}
     unfit = {key: pattern for key, pattern in given.items() if pattern and key not in fitted}
@@ -40,10 +40,10 @@ def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
 
 
 def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> str | None:
-    """Derive a pattern from the job name that is most like `pattern` and has its placeholders.
+    """Build a corrected job-name pattern from the real job name that is closest to `pattern`.
 
-    Each level of the name is replaced by a level of `pattern` that matches it, or else by what
-    `spell` gives.
+    Names are split at " / ". Each part is replaced by a part of `pattern` that matches it, or else
+    `spell` puts placeholders into it. The result must keep the placeholders that `pattern` needs.
     """
     own = pattern.split(LEVEL)
     needed = set(placeholders(pattern)) - _OPTIONAL
@@ -64,7 +64,7 @@ def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> st
         return needed <= held and ("family" in held) == ("family" in needed)
 
     def likeness(levels: Sequence[str]) -> tuple[float, float]:
-        """Score the likeness of the last level, which says what the job does, then of the whole."""
+        """Score a name's similarity to `pattern`: its last " / " part first, then the whole."""
         last = _likeness(own[-1], levels[-1])
         if levels[-1].endswith(f" {own[-1]}"):  # Two levels may have become one.
             last = max(last, _MIN_LIKENESS)
@@ -82,7 +82,7 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _speller(terms: Terms) -> Callable[[str], str]:
-    """A function that puts placeholders in place of the values that the policy knows."""
+    """Return a function that turns policy values in a job name into placeholders like `{ref}`."""
     policy, channel = terms.policy, terms.channel
     used = placeholders(terms.workflow.build_job + terms.workflow.test_job)
     values = {axis: known for axis, known in terms.axes.items() if axis in used}

@@ -1,19 +1,19 @@
-"""Whether a policy's pattern and a name in a workflow file can stand for the same text."""
+"""Tests whether a policy's glob can match a workflow's name that has `${{ }}` expressions."""
 
 from bot.doctor.expressions import EXPRESSION_PATTERN
 from bot.policy.patterns import matches_any
 
 EXPRESSION = "\N{HORIZONTAL ELLIPSIS}"
-"""What stands for an expression in a name."""
+"""The character that replaces each `${{ }}` expression in a job, step or run name."""
 
 
 def blanked(name: str) -> str:
-    """Return a name of a workflow file, with `EXPRESSION` for each of its expressions."""
+    """Replace each `${{ }}` expression in a job, step or run name with an ellipsis."""
     return EXPRESSION_PATTERN.sub(EXPRESSION, name.strip()).replace("\n", " ")
 
 
 def overlaps(pattern: str, name: str) -> bool:
-    """Return whether some text fits both, if `*` and each expression stand for any text."""
+    """Whether a glob can match a name, where each ellipsis in the name stands for any text."""
     ours, theirs = pattern.split("*"), name.split(EXPRESSION)
     if len(ours) == 1 or len(theirs) == 1:
         return matches_any([pattern], name) or matches_any(["*".join(theirs)], pattern)

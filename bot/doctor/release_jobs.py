@@ -1,4 +1,4 @@
-"""What would block or delay a release, as the workflow files show."""
+"""Finds workflow jobs that run after the tests, and so can delay or block a release."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,10 @@ AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")
 def release_findings(
     workflow: Workflow, channels: Sequence[Channel], reached: Mapping[str, Definition]
 ) -> Iterator[Finding]:
-    """Check a workflow that some channels release from. `reached` has it and what it calls."""
+    """Report a release workflow's jobs that run after the tests, since the release waits for them.
+
+    `reached` holds the definitions of the workflow and of those that it calls.
+    """
     indexes = [
         channel.release_url.partition("{")[0].rstrip("/")
         for channel in channels

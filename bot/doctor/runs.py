@@ -34,11 +34,11 @@ _OF_SET_UP: dict[Code, tuple[Level, str]] = {
     Code.MANIFEST_UNREADABLE: ("skipped", "artifact_unreadable"),
     Code.EVIDENCE_UNREADABLE: ("skipped", "artifact_unreadable"),
 }
-"""The gate's reasons that the next run is likely to repeat, each with its finding."""
+"""Maps each gate reason that points to a set-up mistake to its finding's level and code."""
 
 
 class Sample:
-    """A finished run, judged by the cells that it holds."""
+    """A recent finished run and its verdict, judged only on the cells that it built."""
 
     def __init__(self, terms: Terms, facts: RunFacts) -> None:
         if not any(artifact.manifest for artifact in facts.artifacts or ()):
@@ -51,7 +51,7 @@ class Sample:
 
     @property
     def has_build(self) -> bool:
-        """Whether a build passed. Without records or `build_job`, all jobs must have passed."""
+        """Whether a build in the run passed or, if builds cannot be identified, every job did."""
         builds = [build for cell in self.verdict.cells for build in cell.builds]
         if builds or self.roster.records or self.terms.workflow.build_job:
             return any(build.outcome == "passed" for build in builds)
@@ -59,7 +59,7 @@ class Sample:
 
 
 def run_findings(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
-    """Check a workflow's runs, given newest first."""
+    """Report what would block a workflow's next run, going by its recent runs (newest first)."""
     if built := [sample for sample in samples if sample.has_build]:
         yield from _unmatched(subject, built[0], "test_job") or _blockers(subject, built[0])
         yield from _late_jobs(subject, built[0])
@@ -86,7 +86,10 @@ def _blockers(subject: str, sample: Sample) -> Iterator[Finding]:
 
 
 def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
-    """Report a job pattern that matches no job. Workflows that share a file share its builds."""
+    """Report an error if the `build_job` or `test_job` pattern in `key` matches no job of a run.
+
+    For `build_job`, a match by any policy workflow that uses the same file is enough.
+    """
     terms, names = sample.terms, [job.name for job in sample.facts.jobs]
     pattern, workflows = getattr(terms.workflow, key), terms.policy.workflows.values()
     readers = [terms.read_test_job]

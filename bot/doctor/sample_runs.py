@@ -1,4 +1,4 @@
-"""Pairs of runs that a policy gates and that may overlap, as a workflow's expressions see them."""
+"""Makes expression contexts for pairs of simultaneous runs, to test concurrency groups with."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ _COMPARED_BRANCH = re.compile(r"github\.ref(?:\s*[!=]=\s*'refs/heads/|_name\s*[!
 def run_pairs(
     definition: Definition, events: Iterable[str], dispatches: Iterable[Mapping[str, str]]
 ) -> Iterator[RunPair]:
-    """Yield two sample runs for each observed event and each dispatch, as alike as possible.
+    """Yield the contexts of two near-identical runs for each event and each set of dispatch inputs.
 
     For `pull_request` they belong to different pull requests, since a superseded run may rightly be
     cancelled.
@@ -43,7 +43,7 @@ def run_pairs(
 def inputs_of(
     trigger: EventDefinition | None, given: Mapping[str, Any], contexts: Contexts | None = None
 ) -> dict[str, Any]:
-    """The `inputs` context: what was given, and the defaults of the rest."""
+    """Build a workflow's `inputs` context from the given values and the declared defaults."""
     inputs = {}
     for name, spec in trigger.inputs.items() if trigger else ():
         default = evaluate(spec.default, contexts or {})

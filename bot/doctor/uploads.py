@@ -1,4 +1,4 @@
-"""Steps that upload to PyPI what no gate has passed."""
+"""Finds workflow steps that can upload files to PyPI that the gate has not passed."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,10 @@ _REMEDY = "Upload only what `wheelgate gate` or `wheelgate fetch` wrote, once th
 
 
 def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Finding]:
-    """Check a workflow that ships. `reached` has it and the workflows that it calls."""
+    """Report a release workflow's jobs that can upload to PyPI without passing the gate.
+
+    `reached` holds the definitions of the workflow and of those that it calls.
+    """
     definition = reached[file]
     for name, job in definition.jobs.items():
         callees = reached_from(job.calls, reached).items()
@@ -33,7 +36,10 @@ def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Fi
 
 
 def other_upload_findings(policy: Policy, others: Mapping[str, Definition]) -> Iterator[Finding]:
-    """Check the workflows that the policy does not name. They may publish other projects."""
+    """Warn of ungated PyPI uploads in workflows that the policy does not name.
+
+    It is only a warning, since they may publish other projects.
+    """
     has_pypi = any(channel.pypi for channel in policy.channels.values())
     for file, definition in others.items():
         if has_pypi and _uploads_ungated(definition):
@@ -48,7 +54,7 @@ def _uploads_ungated(definition: Definition) -> bool:
 
 
 def _fault(definition: Definition, name: str, number: int) -> str:
-    """Say how a job's upload, in the step of that number, gets past the gate."""
+    """Say how the upload in step `number` of job `name` evades the gate. Empty if it cannot."""
     job = definition.jobs[name]
     if any("wheelgate fetch" in step.get("run", "") for step in job.steps[: number + 1]):
         return ""

@@ -40,9 +40,10 @@ def files_of(policy: Policy) -> list[str]:
 def unread_files(
     policy: Policy, texts: Mapping[str, str | None], others: Collection[str] = ()
 ) -> list[str]:
-    """The files still to read into `texts`: the policy's, then those that gated workflows call.
+    """List the workflow files missing from `texts`: those the policy names, and those they call.
 
-    `others` names, in lower case, the further repositories whose files can be read.
+    Only the calls of gated workflows are followed. `others` names, in lower case, the other
+    repositories whose files can be read.
     """
     gated = [policy.workflows[name].file for name in _gated(policy)]
     wanted = [*files_of(policy), *with_called(gated, parse_definitions(texts))]
@@ -57,9 +58,10 @@ def workflow_findings(
     enterprise: bool = False,
     scripts: str | None = None,
 ) -> Iterator[Finding]:
-    """Check a policy against its workflows. `texts` has all `unread_files`, None if absent.
+    """Check a policy against its workflow files.
 
-    `scripts` has the lines of the checkout's other files that run the job client, if known.
+    `texts` maps each file to its content, or to None if it does not exist. `scripts` holds the
+    lines in the repository's other files that run the job client, if known.
     """
     for file, text in texts.items():
         if text is None:
@@ -154,7 +156,7 @@ def _of_workflow(
 
 
 def _planned_inputs(policy: Policy, name: str) -> Iterator[dict[str, str]]:
-    """Yield the inputs of every run that can be planned. Future refs stay `{ref}`."""
+    """Yield the dispatch inputs of each run of a workflow, with `{ref}` for refs not yet known."""
     workflow = policy.workflows[name]
     for key, channel in policy.channels_of(name).items():
         refs = named_refs(policy, channel)

@@ -1,1 +1,1 @@
-"""Internal: from jobs and evidence to a verdict. No I/O."""
+"""Internal: the rules that turn a run's jobs and test evidence into a verdict. No I/O."""

@@ -56,9 +56,9 @@ class CellJudge:
         return verdict.replace(reasons=tuple(reasons))
 
     def _never_installed(self, verdict: CellVerdict) -> Iterator[Reason]:
-        """Block on staged wheels that no test installed, if the workflow has no `packages`.
+        """Yield a blocker for staged wheels that no test installed, if `packages` is not set.
 
-        Only a wheel that is for bypassed families alone is spared.
+        A wheel that is meant only for bypassed families need not be installed.
         """
         legs = {leg.outcome for target in verdict.targets for leg in target.legs}
         proofs = [target.installed for target in verdict.targets if target.installed is not None]
@@ -81,14 +81,17 @@ class CellJudge:
             yield Reason(code=Code.NOT_INSTALLED, message=message)
 
     def _is_only_for(self, file: StagedFile, families: set[str]) -> bool:
-        """Whether a wheel is named after these families or their chips, or has only their code."""
+        """Whether a wheel is only for these families, going by its name or its GPU code."""
         chips = {chip for family in families for chip in self.terms.chips(family)}
         endings = tuple(f"-{canonicalize_name(chip)}" for chip in chips)
         has_their_code = bool(file.gpu_code) and chips.issuperset(file.gpu_code or ())
         return has_their_code or project_of(file.name).endswith(endings)
 
     def _other_jobs(self, verdict: CellVerdict) -> Iterator[tuple[JobHistory, str | None]]:
-        """Yield the jobs that count for the cell, except those that a build or leg reports on."""
+        """Yield the jobs that can block the cell, each with the one family that it concerns.
+
+        A job is left out if the result of a build or leg already reports it as not passed.
+        """
         parts = [*verdict.builds, *(leg for target in verdict.targets for leg in target.legs)]
         faults = (part for part in parts if part.outcome not in ("passed", "bypassed"))
         told = {part.job.id for part in faults if part.job}
@@ -114,7 +117,7 @@ class CellJudge:
         }
 
     def _released(self, expected: tuple[str, ...]) -> Iterator[BuildResult]:
-        """Present released files as passed builds, for a run that tests and builds nothing."""
+        """Yield a passed build result for files already released, which this run only tests."""
         manifests = [manifest for manifest in self.terms.released if Cell.of(manifest) == self.cell]
         for family in expected if manifests[1:] else [None] * len(manifests):
             found = next((own for own in manifests if family in own.families), manifests[0])
@@ -189,7 +192,7 @@ class CellJudge:
         return built, absent
 
     def _is_doubted(self, family: str) -> bool:
-        """Whether a test of the family has not passed, so that a manifest may not omit it."""
+        """Whether a family has a test that did not pass, and so is judged even if not built."""
         return any(
             (claim.history and claim.history.standing.conclusion not in GREEN)
             or any(record.failed or record.known_failures for record in claim.evidence)

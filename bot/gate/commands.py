@@ -1,4 +1,4 @@
-"""Whether a command of `wheelgate test` ended well, and used the staged projects."""
+"""Checks that a command run by `wheelgate test` succeeded and imported the staged wheels."""
 
 from collections.abc import Iterator, Set
 
@@ -10,9 +10,10 @@ from bot.wheels.evidence import Command
 def command_flaws(
     family: str, command: Command, staged: Set[str], dependencies: Set[str]
 ) -> Iterator[tuple[Code, str]]:
-    """List what is wrong with a command. `staged` are the staged projects that were installed.
+    """Yield a reason code and a message for each problem with a test command.
 
-    A command that names no report may import one of `dependencies` instead, as an SDK's self-test.
+    `staged` names the staged projects that were installed, and the command must import one. If it
+    declares no JUnit report, as with an SDK's self-test, importing one of `dependencies` is enough.
     """
     uses_build = not staged.isdisjoint(command.imported)
     uses_dependency = not dependencies.isdisjoint(command.imported)

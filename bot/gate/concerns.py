@@ -1,4 +1,4 @@
-"""Which cells each job concerns, and whether the jobs that a cell waits for have ended."""
+"""Works out which cells each job can block, and whether all of a cell's jobs have ended."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ from bot.policy.cell import Cell
 from bot.policy.patterns import matches_any
 
 QUIET = timedelta(minutes=2)
-"""How long to wait after the last job's end, where a release does not wait for the run's end.
+"""How long to wait for further jobs to appear, before a cell passes in an unfinished run.
 
 GitHub lists a job only some time after the last of its `needs` has ended.
 """
@@ -32,10 +32,10 @@ class Concerns:
         self.roster, self.terms, self.facts = roster, roster.terms, roster.facts
         self.needs_records = needs_records(self.terms, self.facts)
         self.of_cell: dict[Cell, dict[JobHistory, str | None]] = defaultdict(dict)
-        """The jobs that count for each cell, with the family if a job concerns only one."""
+        """The jobs that can block each cell, each with its family if it concerns only one."""
         self.counted: list[JobHistory] = []
         self.settles_at: datetime | None = None
-        """When the earliest quiet period that a cell is waiting for ends."""
+        """The earliest time at which a cell's wait for further jobs (see QUIET) ends."""
         self._dead_pool: list[JobHistory] = []
         self._built = set(roster.cells)
         if not self.terms.released:
@@ -51,7 +51,7 @@ class Concerns:
         self.run_has_ended = self.facts.finished or (
             bool(self._dead_pool) and self._is_quiet(self.counted)
         )
-        """The run is finished, or its only open jobs are queued for bypassed targets."""
+        """True if the run is finished, or only queued jobs of bypassed targets remain."""
 
     def _add(self, history: JobHistory) -> None:
         roster, terms, job = self.roster, self.terms, history.standing
@@ -80,9 +80,9 @@ class Concerns:
             self.of_cell[cell][history] = family if known == family else None
 
     def _by_name(self, name: str) -> list[tuple[Cell, str | None]]:
-        """List the targets that a job's name may refer to. A family of None stands for all.
+        """List the (cell, family) pairs that a job may belong to, going by words in its name.
 
-        A name that fits no cell counts for every cell.
+        A family of None means all families. A name that matches no cell belongs to every cell.
         """
         terms, cells = self.terms, set(self._cells)
         for by_value in self._axes.values():
@@ -99,11 +99,11 @@ class Concerns:
         return all(self.terms.bypass(cell, family) for family in families)
 
     def cells_of(self, history: JobHistory) -> dict[Cell, str | None]:
-        """Return the cells that a job counts for, each with its family if it concerns only one."""
+        """Return the cells that a job can block, each with its family if it concerns only one."""
         return {cell: jobs[history] for cell, jobs in self.of_cell.items() if history in jobs}
 
     def has_ended(self, cell: Cell) -> bool:
-        """Whether all jobs that count for a cell have ended, and no further one can appear."""
+        """Whether all jobs that can block a cell have ended, and no further job can appear."""
         if self.run_has_ended or self.terms.channel.scope == "run":
             return self.run_has_ended
         return self._is_quiet(self.of_cell[cell])
@@ -140,13 +140,13 @@ class Concerns:
 
 
 def has_failed(roster: Roster, history: JobHistory) -> bool:
-    """Whether a job has failed, counting one that was still open when its run ended."""
+    """Whether a job failed. A job that was unfinished when its run ended counts as failed."""
     job = history.standing
     return job.conclusion not in GREEN and (job.done or roster.facts.finished)
 
 
 def _has_word(name: str, word: str) -> bool:
-    """Whether a job's name has a word: `test-gfx1151` has `gfx1151`, and `3.12` lacks `3.1`."""
+    """Whether a name contains a whole word: `gfx1151` in `test-gfx1151`, not `3.1` in `3.12`."""
     name, word = name.lower(), word.lower()
     if not word or word not in name:
         return False

@@ -29,9 +29,9 @@ Flaws = Iterator[tuple[Code, str]]
 ROUNDING_SECONDS = 2
 """The margin by which a JUnit report may seem older than the job that wrote it."""
 NEW_SECONDS = 30
-"""The maximum age of a JUnit report whose evidence names no job."""
+"""The maximum age of a JUnit report when the job that wrote it is unknown."""
 MOSTLY_SKIPPED = 0.9
-"""A leg that skips this share of its tests blocks, unless `max_skipped` is as high."""
+"""The share of skipped tests at which a leg is blocked, unless `max_skipped` allows it."""
 
 _AS_SKIPPED = " Known failures count as skipped."
 # Each job of a run lists much the same packages.
@@ -43,7 +43,7 @@ def tests_run(evidence: Evidence) -> int:
 
 
 def tests_skipped(evidence: Evidence) -> int:
-    """Count the skipped tests, and the known failures, which prove as little."""
+    """Count a leg's skipped tests. Known failures are included, since they prove nothing either."""
     return sum(report.skipped + len(report.known) for report in evidence.reports)
 
 
@@ -55,7 +55,7 @@ def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
 
 
 def imported_projects(evidence: Evidence, installed: Iterable[str]) -> tuple[str, ...]:
-    """The projects of a job's `installed_files` that its tests are proven to have imported."""
+    """Return the projects of the `installed` wheels that the evidence shows tests imported."""
     imported = {name for command in evidence.commands for name in command.imported}
     return tuple(sorted(imported.intersection(map(project_of, installed))))
 
@@ -84,7 +84,7 @@ def leg_flaws(
     job: Job | None,
     uploaded: datetime | None,
 ) -> Flaws:
-    """List the faults of one job's evidence. Without a manifest, only its tests are checked."""
+    """Yield each problem in a test job's evidence. Install checks need the build's manifest."""
     present: set[str] = set()
     if manifest:
         pairs = _of_staged_projects(evidence, manifest)
@@ -116,9 +116,10 @@ def leg_flaws(
 
 
 def _stale_reports(evidence: Evidence, job: Job | None, uploaded: datetime | None) -> Flaws:
-    """Find reports that are older than their job. Where the job is unknown, they must be new.
+    """Yield a problem if a JUnit report is older than its job, and so is from an earlier job.
 
-    It compares two lengths of time, so the runner's clock need not agree with GitHub's.
+    If the job is unknown, the age limit is NEW_SECONDS. The report's age is compared with the job's
+    running time, so the runner's clock need not agree with GitHub's.
     """
     if evidence.wrapped or (ran := job.seconds_until(uploaded) if job else NEW_SECONDS) is None:
         return
@@ -193,7 +194,11 @@ def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[Stage
 
 
 def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[str]) -> Flaws:
-    """Check that a job installed the first package, and the wheels of one of its devices."""
+    """Check that a test job installed the main package, and the GPU wheels for its family.
+
+    The main package is the first in `packages`. The wheels for any one of the family's devices are
+    enough.
+    """
     workflow = terms.workflow
     staged = {project_of(file.name): file for file in manifest.testable}
     hosts = workflow.packages[:1]
@@ -221,7 +226,7 @@ def _not_installed(terms: Terms, family: str, manifest: Manifest, present: set[s
 
 
 def _by_extra(device: str, workflow: Workflow, roots: Sequence[StagedFile]) -> set[str]:
-    """List the staged projects that are installed by these packages' extra for a device."""
+    """Return the staged projects that the `roots` wheels require through a device's extra."""
     extra = _canonical(fill(workflow.device_extra or "", {"device": device}))
     return {name for root in roots for name in (root.extras or {}).get(extra, ())}
 
@@ -247,7 +252,7 @@ def _other_python(evidence: Evidence) -> Flaws:
 
 
 def _other_versions(evidence: Evidence) -> Flaws:
-    """Check the installed version of each project that an axis names, as in torch=2.13."""
+    """Check that a matrix value such as torch=2.13 matches the installed version of torch."""
     for key, wanted in evidence.axes.items():
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", wanted):
             continue
@@ -264,15 +269,19 @@ def _other_versions(evidence: Evidence) -> Flaws:
 
 
 def _is_release(version: str, wanted: str) -> bool:
-    """Whether a version is of a release: 2.13.1 and 2.13.0a0+git7 are of 2.13, 2.13 of 2.13.0."""
+    """Whether a version is in the `wanted` release series, as 2.13.1 and 2.13.0a0 are in 2.13.
+
+    Missing parts count as zero, so 2.13 also matches 2.13.0.
+    """
     numbers = re.sub(r"[^0-9.].*", "", version).rstrip(".") + ".0" * wanted.count(".")
     return f"{numbers}.".startswith(f"{wanted}.")
 
 
 def _pattern_of_every_test(legs: Sequence[Evidence]) -> str | None:
-    """Find a pattern that matches all of a target's known failures and all its passed tests.
+    """Find a known-failure pattern so broad that it matches every test that a target ran.
 
-    The policy's loader cannot know that a word, such as the package's name, is in every test id.
+    Loading the policy cannot catch this, since only a run shows that a word, such as the package's
+    name, is in every test id.
     """
     if not (known := [name for leg in legs for name in leg.known_failures]):
         return None

@@ -14,9 +14,9 @@ from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
 GREEN = frozenset({"success", "skipped"})
-"""The conclusions that are no failure."""
+"""The job conclusions that do not count as a failure."""
 SETTLING = timedelta(minutes=10)
-"""How long after a job's or a run's end GitHub may still be writing about it."""
+"""How long after a job or run ends GitHub may still be updating its result."""
 
 
 class EndingKind(StrEnum):
@@ -35,13 +35,13 @@ class Ending(Model):
 
     kind: EndingKind
     group: str = ""
-    """The concurrency group that cancelled it."""
+    """The name of the concurrency group, if the job was cancelled because of one."""
     by_app: bool = False
-    """A GitHub App, such as wheelgate, cancelled it. GitHub words that as for a person."""
+    """True if a GitHub App cancelled the job. GitHub's annotation reads as if a person had."""
 
 
 def _storable(text: str) -> str:
-    """Replace lone surrogates, which GitHub leaves when it cuts a name and UTF-8 cannot encode."""
+    """Replace lone surrogates, which UTF-8 cannot encode. GitHub leaves them in truncated names."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -57,7 +57,7 @@ _cached_step = lru_cache(maxsize=4096)(Step)
 
 
 def _shared(step: object) -> object:
-    """Reuse one object for equal steps. A matrix's jobs repeat theirs, at 500 bytes each."""
+    """Return one cached object for equal job steps, to save 500 bytes for each repeated step."""
     if type(step) is dict:
         name, conclusion = step.get("name"), step.get("conclusion")
         if type(name) is str and len(name) < 300 and conclusion in ("success", "skipped", None):
@@ -83,7 +83,10 @@ class Job(Model):
     check_run_url: str | None = None
     ending: Ending | None = None
     taken_along: Literal["known", "suspected"] | None = Field(default=None, exclude=True)
-    """Set if the job had failed, and was re-run only along with others. The re-run never counts."""
+    """Set if this re-run of a failed job was a side effect of re-running other jobs.
+
+    The gate ignores such a re-run, so the earlier failure still counts.
+    """
 
     @property
     def check_run_id(self) -> int:
@@ -91,7 +94,7 @@ class Job(Model):
         return int(number) if number.isdecimal() and len(number) < 19 else self.id
 
     def seconds_until(self, moment: datetime | None) -> float | None:
-        """Return the job's running time up to a moment, or in all. None if that is unknown."""
+        """Return the seconds that the job had run by `moment`, or in total. None if unknown."""
         start, end = self.started_at, self.completed_at
         if not (start and end):
             return None
@@ -107,7 +110,7 @@ class Job(Model):
 
     @property
     def failed(self) -> bool:
-        """True for the conclusions that GitHub's "re-run failed jobs" takes."""
+        """True if the job failed, timed out or was cancelled: what "Re-run failed jobs" re-runs."""
         return self.conclusion in ("failure", "cancelled", "timed_out")
 
     @property
@@ -143,16 +146,16 @@ class RunFacts:
     jobs_missing: int = 0
     """How many jobs GitHub counted but did not list."""
     artifacts: tuple[Artifact, ...] | None = None
-    """None if they were not read. The verdict is then on the jobs alone, and promotes nothing."""
+    """The run's manifests and evidence. None if not read, in which case nothing is released."""
     read_at: datetime | None = None
     """When these facts were read. None for a saved run, where nothing is left to wait for."""
     ended_at: datetime | None = None
     late_artifacts: bool = False
-    """Artifacts may appear only when the run ends, as on Enterprise Server."""
+    """True if GitHub may list artifacts only after the run ends, as Enterprise Server does."""
     former_names: tuple[str, ...] = ()
-    """The repository's earlier names, in lower case. A job begun before a rename writes one."""
+    """The repository's earlier names, in lower case. Records from before a rename use them."""
     shadow: bool = False
-    """The run is in shadow mode or is replayed, so that nothing can be released from it."""
+    """True if the run is only being observed (shadow mode or a replay), and releases nothing."""
 
     def is_recent(self, moment: datetime | None) -> bool:
         return bool(self.read_at and moment and self.read_at - moment < SETTLING)

@@ -1,4 +1,4 @@
-"""Following each job through a run's attempts. GitHub lists it anew in each, under a new id."""
+"""Tracks each job across a run's attempts. GitHub gives it a new id in every attempt."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class JobHistory:
     executions: list[Job] = field(default_factory=list)
     """Each time that the job ran, oldest first, without the copies that later attempts list."""
     taken_along: Job | None = None
-    """The latest listing, if it was re-run only along with other jobs. That does not count."""
+    """The job's latest re-run, if it was a side effect of re-running others and so is ignored."""
 
     @property
     def job(self) -> Job:
@@ -43,7 +43,7 @@ class JobHistory:
 
 
 def histories(jobs: Iterable[Job]) -> list[JobHistory]:
-    """Group the listings of all attempts by job. Several jobs may share a name that GitHub cut."""
+    """Group the jobs of all attempts into one history per job, even if jobs share a name."""
     by_name: dict[str, list[JobHistory]] = defaultdict(list)
     in_order = sorted(jobs, key=lambda job: (job.run_attempt, job.name, job.id))
     for (_, name), group in groupby(in_order, lambda job: (job.run_attempt, job.name)):

@@ -1,4 +1,4 @@
-"""The gate. Everything that releases, or says what would be released, calls `judge`."""
+"""The gate's entry point: `judge` decides what a run may release, for real or as a preview."""
 
 from collections.abc import Iterator, Sequence
 
@@ -62,7 +62,11 @@ def _unless_ended(concerns: Concerns, cell: CellVerdict) -> CellVerdict:
 
 
 def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]) -> CellVerdict:
-    """Hold an untested cell, unless `[[bypass]]` covers it and its ref's tested cells passed."""
+    """Add a reason that keeps a cell from shipping if none of its targets was tested.
+
+    The cell may still ship if `[[bypass]]` covers all of it and the tested cells of the same ref
+    passed.
+    """
     if cell.state == "blocked" or _has_tests(cell):
         return cell
     bypasses = [terms.bypass(cell.cell, target.family) for target in cell.targets]
@@ -106,7 +110,10 @@ def _failed_jobs(
 
 
 def _name_reasons(terms: Terms, roster: Roster) -> Iterator[Reason]:
-    """Block a verdict on jobs alone if the job name patterns are missing or ambiguous."""
+    """Yield blockers if `build_job` or `test_job` is unset or ambiguous.
+
+    They are needed when a run is judged without manifests and evidence.
+    """
     if not terms.names_jobs:
         message = "Without the run's records, only build_job and test_job can tell what passed."
         yield Reason(code=Code.JOB_AMBIGUOUS, message=message)

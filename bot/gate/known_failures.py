@@ -27,7 +27,7 @@ class TargetEntries:
         return [test for test in tests if not entry_for(self._holding, test)]
 
     def objections(self, tests: Iterable[str]) -> Iterator[str]:
-        """Say which of the failed tests have no entry, and which have one that has ended."""
+        """Yield messages that name failed tests with a missing or expired known-failure entry."""
         by_end: dict[date | None, list[str]] = {}
         for test in self.unlisted(tests):
             entry = entry_for(self._all, test)
@@ -40,7 +40,7 @@ class TargetEntries:
                 yield f"{failed}, and the policy does not list that as a known failure."
 
     def why_not_excused(self, failures: Sequence[FailedTest]) -> Iterator[str]:
-        """Say why the job did not excuse some failures, if the target has any entry."""
+        """Explain why failed tests were not accepted as known failures, if the target lists any."""
         if not self._all:
             return
         yield from self.objections(test.name for test in failures if test.listable)
@@ -70,7 +70,7 @@ def names_in(groups: Iterable[KnownFailures]) -> list[str]:
 
 
 def release_results(receipt: Receipt, cell: Cell, family: str) -> list[TargetRecord]:
-    """List a target's results in the run that built a release, and in each onward suite since."""
+    """List a target's results from a release's build run and from each later channel's test run."""
     suites = filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite))
     runs = receipt.cells, *(suite.cells for suite in suites)
     records = (record for run in runs for record in run if Cell.of(record) == cell)

@@ -1,4 +1,4 @@
-"""The reasons why a run is blocked or pending. Stored verdicts use the codes: delete none."""
+"""The reasons why a run is blocked or pending. Never delete a code: stored verdicts use them."""
 
 from enum import StrEnum, auto
 
@@ -89,4 +89,4 @@ class Reason(Model):
     message: str
     family: str | None = None
     blocks: bool = True
-    """False if it is only something to wait for."""
+    """True if the reason blocks the release, False if it only keeps the verdict pending."""

@@ -1,4 +1,4 @@
-"""Finding the manifest or evidence of each build and leg, and the records that fit none."""
+"""Finds each build's manifest and each leg's evidence, and reports records that match neither."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -20,7 +20,7 @@ _CODES = {
 
 
 def needs_records(terms: Terms, facts: RunFacts) -> bool:
-    """Whether every build and leg must have its record. Otherwise the verdict is on jobs alone."""
+    """Whether manifests and evidence are required. If not, only the jobs' results are judged."""
     if facts.artifacts is None:
         return False
     if not terms.names_jobs:
@@ -39,9 +39,10 @@ def how_to_record(place: Place) -> str:
 
 
 def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reason | None:
-    """Return the manifest or evidence of a build or leg, or the reason why none counts.
+    """Return a build's manifest or a leg's evidence, or the reason why it is missing or unusable.
 
-    Return None if it has none and none is required. Its job, if known, must have ended.
+    Return None if there is no record and none is required. Call this only once the job, if known,
+    has ended.
     """
     facts, claim = roster.facts, roster.claim(place)
     kind = "manifest" if place.leg is None else "evidence"
@@ -107,9 +108,9 @@ def unreadable(facts: RunFacts) -> Iterator[Reason]:
 
 
 def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
-    """Block on records for builds or legs that the policy neither plans nor excludes.
+    """Return a blocker if the run has records for builds or legs that the policy does not know.
 
-    A record no longer counts once its job has run again and corrected it.
+    Records that a re-run of their job has superseded are ignored.
     """
     standing = [at for at in places if not all(map(roster.is_corrected, roster.claim(at).records))]
     if not standing:
@@ -123,7 +124,7 @@ def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
 
 
 def mislabelled(roster: Roster) -> Iterator[Reason]:
-    """Block if failed tests ran on the wheels of another cell than their labels name."""
+    """Yield a blocker if tests labelled as one cell failed on another cell's wheels."""
     failed = [
         (place, record)
         for place, claim in roster.claims.items()
@@ -149,9 +150,9 @@ def _digests(files: Iterable[StagedFile | Installed]) -> set[str | None]:
 
 
 def is_left_out(roster: Roster, cell: Cell, family: str | None) -> bool:
-    """Whether a target is not judged here: it is excluded and unstaged, or another workflow's.
+    """Whether the gate skips a target, as excluded by the policy or built by another workflow.
 
-    An excluded cell is left out even if it was staged.
+    An excluded family is still judged if its wheels were staged. An excluded cell never is.
     """
     terms = roster.terms
     if cell in roster.excluded or cell.platform in terms.other_platforms:

@@ -1,4 +1,4 @@
-"""Sorting a run's records and jobs into its cells, builds and legs."""
+"""Matches a run's jobs, manifests and evidence to the cells, builds and legs they belong to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -25,11 +25,11 @@ class Claim(NamedTuple):
     """The records and jobs that a run has for one build or leg."""
 
     records: list[Record]
-    """Its records that no later one has replaced, the latest first."""
+    """The manifests or evidence that no later record has superseded, newest first."""
     author: JobHistory | None
-    """The job that wrote the latest of those records, if it is known."""
+    """The job that wrote the newest of `records`, if that job is known."""
     named: list[JobHistory]
-    """The jobs that `build_job` or `test_job` ties to it, those that did not succeed first."""
+    """The jobs whose names match this build or leg by `build_job` or `test_job`, failures first."""
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -37,14 +37,14 @@ class Claim(NamedTuple):
 
     @property
     def history(self) -> JobHistory | None:
-        """The job whose result counts. If a pattern ties several, an unsuccessful one is chosen."""
+        """The job that decides this build or leg. If several match, an unsuccessful one wins."""
         if self.author in self.named and self.named[0].job.succeeded:
             return self.author
         return self.named[0] if self.named else self.author
 
 
 def _repeats(record: Record, other: Record) -> bool:
-    """Whether a record duplicates `other`, or is an earlier state of the same job's evidence."""
+    """Whether a record duplicates `other`, or is an earlier upload of the same job's evidence."""
     if isinstance(record, Evidence) and isinstance(other, Evidence):
         has_id = record.check_run_id or record.commands
         if has_id and record.check_run_id == other.check_run_id:
@@ -79,7 +79,7 @@ class Roster:
         self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
         self.claims_of: dict[Cell, dict[Place, Claim]] = defaultdict(dict)
         self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
-        """The builds and legs that each job is tied to, by a record or a name pattern."""
+        """The builds and legs that each job belongs to, going by its records or its name."""
         for place, claim in self.claims.items():
             self.claims_of[place.cell][place] = claim
             for history in dict.fromkeys(filter(None, (claim.author, *claim.named))):
@@ -101,7 +101,10 @@ class Roster:
         return found[0] if len(found) == 1 else None
 
     def is_corrected(self, record: Record) -> bool:
-        """Whether a record is obsolete: its job ran again and, if it failed, left a newer one."""
+        """Whether a re-run of its job has superseded a record.
+
+        Evidence of a failure is superseded only if the re-run left a newer record.
+        """
         if (author := self.author_of(record)) is None:
             return False
         if not (isinstance(record, Evidence) and record.is_red):
@@ -116,7 +119,7 @@ class Roster:
         return self._uploads[id(evidence)]
 
     def evidence_of(self, place: Place, job: Job) -> Evidence | None:
-        """The evidence that one execution of a leg's job left."""
+        """Return the evidence that a leg's job wrote in the run attempt that `job` belongs to."""
         found = (record for record in self.records.get(place, ()) if isinstance(record, Evidence))
         return next((record for record in found if record.run_attempt == job.run_attempt), None)
 
@@ -130,7 +133,10 @@ class Roster:
         latest = max(attempts, default=0)
 
         def stands(record: Record) -> bool:
-            """Whether a record still counts. A re-run clears no conflict or other job's record."""
+            """Whether a record still counts, or a re-run of the same job has superseded it.
+
+            Conflicting records from a single attempt are never superseded.
+            """
             if record.run_attempt == latest or attempts.count(record.run_attempt) > 1:
                 return True
             if self.author_of(record):
@@ -142,9 +148,10 @@ class Roster:
         return Claim(found, next(filter(None, map(self.author_of, found)), None), named)
 
     def _was_retried(self, attempt: int, named: list[JobHistory]) -> bool:
-        """Whether the unknown job that left failing evidence in an attempt has surely run again.
+        """Whether the unidentified job that wrote failing evidence in `attempt` was surely re-run.
 
-        That is so if all jobs have, or one that a pattern ties to the leg and that was not cut off.
+        That is certain if every job of the attempt was re-run, or if one of `named`, the jobs whose
+        names match the leg, ran to its end and was then re-run.
         """
         all_ran_again = True
         for history in self.jobs:
@@ -157,10 +164,10 @@ class Roster:
         return all_ran_again
 
     def has_silent_rerun(self, attempt: int) -> bool:
-        """Whether an unidentified job may have been re-run after an attempt and left no record.
+        """Whether an unidentified job may have re-run after `attempt` and left no record.
 
-        It compares the number of such jobs with the number of new records. One job may leave many,
-        so records of one runner and attempt count once.
+        True if more such jobs were re-run than wrote new records. Records from the same runner and
+        attempt are taken to come from one job.
         """
         untied = (history.standing for history in self.jobs if history not in self.ties)
         unknown = (claim for claim in self.claims.values() if claim.records and not claim.history)
@@ -170,13 +177,13 @@ class Roster:
 
     @cached_property
     def shared_builds(self) -> list[Place]:
-        """The places of the shared manifests, whose files join every cell of their ref."""
+        """The builds whose files, such as sdists, are added to every cell of their ref."""
         builds = (place for place in self.records if place.leg is None)
         return [place for place in builds if place.cell.platform == place.cell.python == EVERY]
 
     @cached_property
     def shared_reports(self) -> set[str]:
-        """The stamps of the JUnit files that appear in the evidence of more than one leg."""
+        """The fingerprints of the JUnit files that appear in the evidence of more than one leg."""
         found = (record for claim in self.claims.values() for record in claim.records[:1])
         stamps = (
             {r.stamp for r in record.reports} for record in found if isinstance(record, Evidence)
@@ -204,7 +211,10 @@ class Roster:
             self.named[Place(cell, values.get("family"), leg)].append(history)
 
     def _known_values(self, readings: Iterable[NameMatch]) -> dict[str, Collection[str]]:
-        """List each placeholder's possible values, to complete job names that omit or cut one."""
+        """Map each job-name placeholder to its possible values, to complete truncated job names.
+
+        The values also fill in placeholders that a name pattern leaves out.
+        """
         terms, staged = self.terms, [cell.values for cell in self._staged_cells()]
         named = [*(cell.values for cell in terms.cells), *(reading.whole for reading in readings)]
 
@@ -230,7 +240,7 @@ class Roster:
         return {cell for cell in fitting if cell.platform in terms.workflow.platforms}
 
     def _cells(self) -> tuple[list[Cell], set[Cell]]:
-        """The cells to judge, and those of the run that the policy excludes."""
+        """Return the cells to judge, and the run's cells that the policy excludes."""
         terms = self.terms
         seen = {place.cell for place in self.claims} - set(terms.cells)
         excluded = set(filter(terms.excludes, seen))

@@ -8,13 +8,13 @@ from bot.wheels.manifest import Manifest
 
 
 def serves_a_cell(roster: Roster, place: Place) -> bool:
-    """Whether a record is a shared manifest for one of the run's refs, or none is known yet."""
+    """Whether a build is shared by the cells of one of the run's refs, or no ref is known yet."""
     refs = {cell.ref for cell in (*roster.cells, *roster.excluded)}
     return place in roster.shared_builds and (place.cell.ref in refs or not refs)
 
 
 def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Reason:
-    """Add the shared files of its ref to a cell's manifest, or say why they cannot be added."""
+    """Add the files that all cells of a ref share to one cell's manifest, or return why not."""
     for place in (place for place in roster.shared_builds if place.cell.ref == manifest.ref):
         if (history := roster.claim(place).history) and not history.job.done:
             continue  # Every cell waits for that job.
@@ -34,7 +34,7 @@ def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Re
 
 
 def outside_staging(manifest: Manifest, staging: str, place: Place) -> Reason | None:
-    """Return a blocker if a manifest's files are outside its run's part of the staging store."""
+    """Return a blocker if a manifest's files are outside its run's folder in the staging store."""
     if not staging or manifest.is_inside(staging):
         return None
     message = (

@@ -211,7 +211,7 @@ class TargetJudge:
 
 
 def _without_build(build: BuildResult) -> Judgement:
-    """The outcome of a test whose build has not passed. The build gives the reason."""
+    """Return a leg's outcome when its build has not passed. Only the build reports a reason."""
     return "pending" if build.outcome == "pending" else "missing", []
 
 

@@ -37,35 +37,35 @@ class Terms:
     channel: Channel
     workflow: Workflow
     cells: tuple[Cell, ...] = ()
-    """The cells that were asked for. Empty for a run that someone else started."""
+    """The cells that wheelgate asked the run to build. Empty if it did not start the run."""
     ref: str | None = None
-    """The run's only ref, if a tag started it or it is a dispatched `fan_out` run."""
+    """The one ref that the run builds. Set for a tag's run and for a dispatched `fan_out` run."""
     partial: bool = False
     """True if a command asked a `fan_out` run to build only `cells`, not the whole matrix."""
     day: date | None = None
     """The day (UTC) against which the `until` of bypasses and known failures is checked."""
     released: tuple[Manifest, ...] = ()
-    """The released files that an onward channel's run tests. Such a run builds nothing."""
+    """Manifests of another channel's release, if this run tests those files and builds none."""
 
     @property
     def origin(self) -> Channel:
-        """The channel whose releases an onward channel takes."""
+        """The channel whose releases this channel tests and republishes."""
         return self.policy.channels[self.channel.takes_from or ""]
 
     def cell(self, python: str, ref: str, more: Mapping[str, str] | None = None) -> Cell:
-        """Make a cell. `more` gives its platform and further axes, which default to the first."""
+        """Make a cell. An axis that `more` omits, such as the platform, gets its first value."""
         first = {axis: values[0] for axis, values in self.axes.items()}
         values = {**first, **(more or {}), "python": python, "ref": ref}
         return Cell.named(values, self.channel.matrix)
 
     @cached_property
     def axes(self) -> dict[str, tuple[str, ...]]:
-        """The platform and the further axes, with the values that the policy gives them."""
+        """Map `platform` and each of the channel's matrix axes to its values in the policy."""
         return {"platform": self.workflow.platforms, **self.channel.matrix}
 
     @property
     def names_jobs(self) -> bool:
-        """Whether patterns name the build and test jobs, as a verdict on jobs alone needs."""
+        """Whether `build_job` and `test_job` are set, so that jobs can be identified by name."""
         return bool(self.workflow.test_job and (self.workflow.build_job or self.channel.takes_from))
 
     @cached_property
@@ -74,12 +74,16 @@ class Terms:
 
     @cached_property
     def other_platforms(self) -> set[str]:
-        """The platforms that the same workflow file builds for other workflows of the policy."""
+        """The platforms of the policy's other workflow entries that use the same workflow file."""
         same = (flow for flow in self.policy.workflows.values() if flow.file == self.workflow.file)
         return {name for flow in same for name in flow.platforms} - set(self.workflow.platforms)
 
     def place_of(self, record: Manifest | Evidence) -> Place:
-        """Find the build or leg that a record's labels name. `--axis` may give a key of either."""
+        """Return the build that a manifest belongs to, or the leg that evidence belongs to.
+
+        An `--axis` label is part of the cell if the channel's matrix has that key, and otherwise
+        part of the leg.
+        """
         if isinstance(record, Manifest):
             family = ";".join(record.families) if self.builds_per_family else None
             return Place(Cell.of(record), family, None)
@@ -88,7 +92,7 @@ class Terms:
         return Place(Cell.named(Cell.of(record).values, matrix), record.family, leg_of(leg))
 
     def chips(self, family: str) -> tuple[str, ...]:
-        """Return a family's name, followed by its devices if the policy knows it."""
+        """Return a family's name, followed by the devices that the policy lists for it."""
         known = self.policy.families.get(family)
         return family, *(known.devices if known else ())
 
@@ -109,9 +113,9 @@ class Terms:
         return self.excluded_families(cell).issuperset(own or families)
 
     def legs(self, family: str, cell: Cell | None = None) -> list[Leg]:
-        """The test jobs that the policy names for a target. Without `test_matrix` there is one.
+        """List the legs that the policy plans for a target. Without `test_matrix` there is one.
 
-        The cell may be left out where the workflow has one platform.
+        `cell` may be omitted if the workflow has only one platform.
         """
         [platform] = [cell.platform] if cell else self.workflow.platforms
         return legs_of(self.workflow.test_matrix, platform, family) or [()]
@@ -123,7 +127,7 @@ class Terms:
         return _read(self._patterns[1], name, self._test_choices)
 
     def job_name(self, cell: Cell, family: str, leg: Leg | None = None) -> str:
-        """Fill in the `test_job` pattern for a leg or, without one, the `build_job` pattern."""
+        """Return a job's expected name, from `test_job` if `leg` is given or else `build_job`."""
         known = self.policy.families.get(family)
         runner = (known and known.runners.get(cell.platform)) or "runner"
         values = cell.values | dict(leg or ()) | {"family": family, "runner": runner, ANY: ANY}
@@ -137,7 +141,7 @@ class Terms:
 
     @cached_property
     def _cell_choices(self) -> list[Choices]:
-        """The values to try for a cell's placeholders in a job name: the policy's, then any."""
+        """The sets of axis values to try when parsing a job name: the policy's first, then any."""
         platform = (("platform", self.workflow.platforms),)
         own = dict(self.axes)
         if ANY in placeholders(self.workflow.build_job + self.workflow.test_job):
@@ -160,20 +164,20 @@ class Terms:
         return is_tested(self.policy, self.channel, cell.platform, family)
 
     def bypass(self, cell: Cell, family: str) -> Bypass | None:
-        """Return the bypass in force for a target, if any. An onward channel's run has none."""
+        """Return a target's active bypass, if any. A run that re-tests a release gets none."""
         found = () if self.released else self.policy.bypasses_of(cell, family)
         return next((bypass for bypass in found if bypass.holds_on(self.day)), None)
 
     def bypass_end(self, cell: Cell, family: str) -> date | None:
-        """The last day of a target's bypass, if that is past."""
+        """Return the last day of a target's expired bypass. None if it has an active one."""
         ends = (bypass.until for bypass in self.policy.bypasses_of(cell, family) if bypass.until)
         return None if self.released or self.bypass(cell, family) else max(ends, default=None)
 
 
 def _read(pattern: str, name: str, choices: list[Choices]) -> NameMatch | None:
-    """Parse a job name by a pattern, with the first set of choices that fits.
+    """Extract placeholder values from a job name, trying each set of allowed values in turn.
 
-    The policy's own values come first, since they may contain spaces or separators.
+    The policy's own values are tried first, since they may contain spaces or separators.
     """
     readings = (read_name(pattern, name, values) for values in choices if pattern)
     return next(filter(None, readings), None)

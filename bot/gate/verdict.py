@@ -25,7 +25,7 @@ class JobResult(Model):
     executions: tuple[Job, ...] = ()
     """Each time that its job ran, oldest first."""
     taken_along: bool = False
-    """The job was re-run since, but only along with other jobs, which does not count."""
+    """True if a later re-run is ignored, as a mere side effect of re-running other jobs."""
 
     @property
     def job(self) -> Job | None:
@@ -42,7 +42,7 @@ class OtherJob(JobResult):
 
 
 class LegResult(JobResult):
-    """One of a target's test jobs. The counts and tests are those of its evidence."""
+    """The result of one leg of a target's tests. Counts and test names come from its evidence."""
 
     axes: dict[str, str] = {}
     tests: int | None = None
@@ -58,7 +58,7 @@ class LegResult(JobResult):
     flaky_tests: int = 0
     flaky: tuple[FailedTest, ...] = ()
     wrapped: bool = False
-    """`wheelgate test` ran all its tests."""
+    """True if all of the leg's tests were run through `wheelgate test`."""
     imported: tuple[str, ...] = ()
     """The staged projects that its tests are proven to have imported."""
     gpus: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class LegResult(JobResult):
 
 
 class Target(Model):
-    """One family of one cell. Its outcome is the worst of its legs'."""
+    """The test result for one family of one cell. Its outcome is that of its worst leg."""
 
     family: str
     outcome: Outcome
@@ -83,7 +83,7 @@ class Target(Model):
 
     @property
     def executions(self) -> tuple[Job, ...]:
-        """The executions of the leg with the worst outcome or, among equals, the most tries."""
+        """The job executions of the leg with the worst outcome. The most retried leg wins a tie."""
         ranked = sorted(
             self.legs, key=lambda leg: (WORST_FIRST.index(leg.outcome), -len(leg.executions))
         )
@@ -128,7 +128,7 @@ class CellVerdict(AboutCell):
     targets: tuple[Target, ...]
     reasons: tuple[Reason, ...]
     other_tests: dict[str, str] = {}
-    """The families that were tested though they are not targets, each with its job's name."""
+    """Maps each family that was tested, but is not a target of this cell, to its job's name."""
 
     @property
     def state(self) -> State:
@@ -136,7 +136,7 @@ class CellVerdict(AboutCell):
 
     @property
     def jobs(self) -> list[Job]:
-        """The latest execution of each job that the gate looks at."""
+        """The latest execution of each of the cell's build and test jobs."""
         builds = [build.job for build in self.builds if build.job]
         return builds + [job for target in self.targets for job in target.jobs]
 
@@ -148,7 +148,7 @@ class CellVerdict(AboutCell):
 class Verdict(Model):
     scope: Literal["run", "cell"]
     jobs_alone: bool = False
-    """Builds and tests did not have to leave records. Such a verdict releases nothing."""
+    """True if only job results were judged, with no records required. Nothing is then released."""
     cells: tuple[CellVerdict, ...]
     reasons: tuple[Reason, ...] = ()
     """The reasons that concern the whole run. Every cell repeats them."""
@@ -156,9 +156,9 @@ class Verdict(Model):
     settles_at: datetime | None = None
     """When to judge again without an event, because a cell is waiting for late jobs to appear."""
     other_jobs: tuple[str, ...] = ()
-    """The jobs that no pattern or record ties to a build or a leg."""
+    """The names of the jobs that are not known to be a build or a test leg."""
     other_failed: tuple[str, ...] = ()
-    """The jobs that failed and do not count: ignored ones, and those of excluded targets."""
+    """The names of failed jobs that block nothing: ignored jobs, and jobs of excluded targets."""
 
     @property
     def state(self) -> State:
@@ -166,7 +166,7 @@ class Verdict(Model):
 
     @property
     def shipping(self) -> list[Cell]:
-        """The cells that passed. Under run scope, there are none unless the whole run passed."""
+        """The cells that passed. With `scope = "run"`, it is empty unless the whole run passed."""
         whole = self.scope == "cell" or self.state == "passed"
         return [cell.cell for cell in self.cells if whole and cell.state == "passed"]
 

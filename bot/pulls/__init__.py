@@ -1,1 +1,1 @@
-"""Internal: pull requests and merge groups."""
+"""Internal: building and checking pull requests and merge groups."""

@@ -1,4 +1,4 @@
-"""The pull requests and merge groups whose head a commit is, and the channels that it needs."""
+"""Tracks which pull requests and merge groups a commit heads, and which channels it must pass."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,17 +26,17 @@ class ProposedCommit(Model):
     pulls: frozenset[int] = frozenset()
     groups: frozenset[str] = frozenset()
     proposals: tuple[Proposal, ...] = ()
-    """The pull requests and merge groups whose head it is or, if there are none, last was."""
+    """The pull requests and merge groups that the commit heads or, if none, that it last headed."""
     live: bool = False
     needed: frozenset[str] = frozenset()
     """The channels that must pass."""
     refs: dict[str, tuple[str, ...]] = {}
-    """The refs of each needed channel, as they were listed under the policy `policy_sha256`."""
+    """The refs to build for each required channel, cached for the policy in `policy_sha256`."""
     policy_sha256: str = ""
     withdrawn: frozenset[str] = frozenset()
-    """The builds that were cancelled when the commit ceased to be a head. They may start anew."""
+    """The ids of builds cancelled when the commit stopped being a head. They may be restarted."""
     policy_fault: str | None = None
-    """The title of its failed policy review, or else empty. None until it has been reviewed."""
+    """The title of the commit's failed policy check. Empty if none failed, None until reviewed."""
 
 
 COMMITS = Kind("commit", ProposedCommit, keep_days=120)
@@ -50,7 +50,11 @@ async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWi
 async def read_commit(
     context: Context, repository: str, sha: str, known: ProposedCommit, messages: Messages
 ) -> ProposedCommit:
-    """Re-read a commit's pull requests and merge groups, and their files if an event came."""
+    """Refresh a commit's pull requests and merge groups from GitHub.
+
+    A pull request's changed files are fetched again only if `messages` has an event or its base
+    changed.
+    """
     github = await context.github(repository)
     numbers = known.pulls | {message["pull"] for message in messages if "pull" in message}
     groups = known.groups | {message["queue"] for message in messages if "queue" in message}
@@ -75,9 +79,10 @@ async def read_commit(
 async def with_needs(
     context: Context, commit: ProposedCommit, current: InForce, builds: Sequence[BuildWithTerms]
 ) -> ProposedCommit:
-    """Record the channels that must pass for a commit, with their refs.
+    """Return the commit's state with the channels that it must pass, and their refs.
 
-    A channel that has a build stays needed, so that removing a label cannot hide a failure.
+    A channel that already has a build stays required, so that removing a label cannot hide a
+    failure.
     """
     if not commit.live:
         return commit
@@ -127,7 +132,7 @@ def roll_up(
 
 
 async def refs_of(context: Context, current: InForce, channel: Channel) -> tuple[str, ...]:
-    """List a channel's current refs. Its sources are read only if wheelgate starts its builds."""
+    """List the refs that a channel builds. Source repositories are queried only if it sets `on`."""
     found: set[str] = set()
     for source in (current.policy.sources[name] for name in channel.sources if channel.on):
         found |= (await heads_of(context, current.repository, source)).keys()

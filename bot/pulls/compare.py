@@ -1,4 +1,4 @@
-"""What a change to a policy does to the matrix."""
+"""Compares two policies, to show what a change adds to the matrix, removes or loosens."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,14 +19,14 @@ from bot.pulls.known_failures import LegRecord, in_last_run
 from bot.stars import matches_any
 
 MAX_TARGETS = 100_000
-"""The size limit of a matrix under review, since anyone may propose a policy."""
+"""The largest matrix that policy review will expand, since anyone may propose a policy."""
 _ANY_RUN = RunFacts((), finished=True, artifacts=())
 _MORE_TESTS = ("more tests",)
 
 
 class PlannedTarget(NamedTuple):
     ref: str
-    """The ref, or a source's pattern for refs, which counts as one ref."""
+    """The ref to build, or a source's ref pattern, which is counted as a single ref."""
     platform: str
     python: str
     family: str
@@ -48,9 +48,9 @@ class NewKnownFailure(NamedTuple):
 
     entry: KnownFailure
     changes: tuple[str, ...]
-    """How it extends the old entries for its tests, as in "a later day". Empty if it is new."""
+    """How the entry widens older ones for the same tests, such as "a later day". Empty if new."""
     tests: tuple[str, ...]
-    """Its patterns that excuse more than the old policy did."""
+    """The entry's test patterns that excuse more failures than the old policy did."""
     targets: int
     matches: str
 
@@ -89,19 +89,19 @@ class Comparison:
     bypasses: list[NewBypass]
     known_failures: list[NewKnownFailure]
     ignored_jobs: list[tuple[str, str]]
-    """Each new entry of `ignore_jobs`, after the name of its workflow."""
+    """A (workflow name, job pattern) pair for each new entry of `ignore_jobs`."""
     dead_ends: list[DeadEnd]
     """The cells that can never pass under the new policy, and could before."""
     unproven: list[tuple[str, str]]
-    """Each channel that newly needs evidence, with a workflow that leaves none."""
+    """The (channel, workflow) pairs that now require evidence, but whose latest tests left none."""
     settings: dict[str, tuple[str | None, str | None]]
-    """Each key whose value differs, before and after."""
+    """Maps each policy key that changed to its old and new values."""
     shortened: list[tuple[str, int | None, int]]
     """Each channel that now deletes releases sooner, with its old and new `release_days`."""
     narrowed_suites: list[tuple[str, str]]
-    """Each channel with a new `suite_python`, and that Python."""
+    """A (channel, Python version) pair for each channel whose `suite_python` is new or changed."""
     dropped_rewrites: list[tuple[str, str]]
-    """Each channel whose `rewrites` is gone or changed, and the channel that it named."""
+    """A (channel, old value) pair for each channel whose `rewrites` key was removed or changed."""
 
 
 def compare(
@@ -163,7 +163,7 @@ def compare(
 
 
 def _new_values(old: Policy | None, new: Policy, key: str) -> Iterator[tuple[str, str]]:
-    """Yield each channel that sets a key in `new` otherwise than in `old`, with the value."""
+    """Yield (channel name, new value) for each channel where `new` adds or changes `key`."""
     for name, channel in new.channels.items():
         was = getattr(old.channels.get(name), key, None) if old else None
         if (value := getattr(channel, key)) and value != was:
@@ -230,7 +230,7 @@ def _new_known_failures(
 def _growth(
     after: Policy, entry: KnownFailure, pattern: str, before: Policy | None
 ) -> tuple[str, ...]:
-    """Describe how a pattern excuses more than the old entries did. Empty if it does not."""
+    """Describe how a known-failure pattern excuses more than the old policy did. Empty if not."""
     old = before.known_failure if before else ()
     # A pattern that matches another's text matches all of that one's tests.
     if not (listing := [end for end in old if matches_any(end.tests, pattern)]):
@@ -244,13 +244,13 @@ def _growth(
 
 
 def _is_wider(after: Policy, new: Selector, before: Policy | None, old: Iterable[Selector]) -> bool:
-    """Whether an entry selects a target that the old ones do not."""
+    """Whether the policy entry `new` covers a target that none of the `old` entries covers."""
     covered = (_pairs(before, end) for end in old if before and _includes(end, new))
     return bool(_pairs(after, new).difference(*covered))
 
 
 def _pairs(policy: Policy, entry: Selector) -> set[tuple[str, str]]:
-    """The families and platforms that an entry covers."""
+    """Return the (family, platform) pairs that a bypass or known-failure entry covers."""
     return {
         (family, platform)
         for family in entry.families or policy.families
@@ -259,7 +259,7 @@ def _pairs(policy: Policy, entry: Selector) -> set[tuple[str, str]]:
 
 
 def _includes(old: Selector, new: Selector) -> bool:
-    """Whether one entry selects all that another does, families and platforms aside."""
+    """Whether the entry `old` covers every ref, Python and matrix value that `new` covers."""
     lists = [(old.refs, new.refs), (old.python, new.python)]
     lists += [(values, new.matrix.get(axis, ())) for axis, values in old.matrix.items()]
     return all(not was or (now and set(now) <= set(was)) for was, now in lists)
@@ -268,7 +268,7 @@ def _includes(old: Selector, new: Selector) -> bool:
 def _selected(
     entry: Selector, cells: Mapping[str, list[PlannedCell]]
 ) -> Iterator[tuple[str, PlannedCell, set[str]]]:
-    """Each cell that an entry fits, with its channel and the families that the entry selects."""
+    """Yield (channel name, cell, covered families) for each cell that a policy entry matches."""
     for name, planned in cells.items():
         for cell in (cell for cell in planned if entry.fits(cell.cell)):
             yield name, cell, set(cell.families).intersection(entry.families or cell.families)
@@ -313,7 +313,7 @@ def _needing_evidence(policy: Policy | None) -> list[tuple[str, str]]:
 def _cells(
     policy: Policy, name: str, singled: list[str]
 ) -> Iterator[tuple[str, Workflow, PlannedCell]]:
-    """A channel's cells, each with the label of its ref and with its workflow."""
+    """Yield (ref label, workflow, cell) for each cell that a channel plans."""
     channel = policy.channels[name]
     for label, ref in sample_refs(policy, channel, singled).items():
         for workflow in (policy.workflows[key] for key in channel.workflows):
@@ -347,7 +347,7 @@ def _written_rules(policy: Policy) -> list[Selector]:
 
 
 def _as_written(policy: Policy) -> dict[str, Any]:
-    """Dump a policy as it was written, without the family and bypasses that loading adds."""
+    """Convert a policy to a dict, without the default family and bypasses that loading adds."""
     written = policy.replace(
         families=policy.families if policy.has_families else {},
         bypass=tuple(entry for entry in policy.bypass if entry.covers_cells),

@@ -1,4 +1,4 @@
-"""Tracking the head commit of each pull request and merge group, by events and by sweeps."""
+"""Tracks the head commit of each pull request and merge group, by webhooks and by polling."""
 
 from datetime import datetime, timedelta
 from hashlib import sha256
@@ -16,7 +16,7 @@ from bot.work.keys import RECHECK, CommitKey, PullKey, PullsKey
 from bot.work.queue import Messages, Wake
 
 LAG_SECONDS = 10
-"""How soon a pull request is read again when GitHub's API is behind its own event."""
+"""The delay before re-reading a pull request whose API data lags behind its webhook."""
 LOOK_BACK = timedelta(days=7)
 MAX_HEADS = 500
 
@@ -45,7 +45,7 @@ class KnownGroup(Record):
 
 
 class Rechecked(Model):
-    """When open pull requests were last searched for pending checks. A new database has none."""
+    """When a repository's open pull requests were last scanned for checks left pending."""
 
     at: datetime
 
@@ -80,9 +80,10 @@ async def track_pull(context: Context, key: PullKey, messages: Messages) -> floa
 
 
 async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None:
-    """Find changed pull requests and merge groups, and those left with a pending check.
+    """Poll GitHub, and queue work for the pull requests and merge groups that changed.
 
-    Any other pull request that has been idle since the first start is left alone.
+    Pull requests whose check was left pending are queued too. Others with no activity since
+    wheelgate first saw the repository are ignored.
     """
     repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.

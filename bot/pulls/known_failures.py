@@ -1,4 +1,4 @@
-"""Counts the tests that a `[[known_failure]]` under review matches in its targets' last run."""
+"""For policy review: counts the tests that a proposed `[[known_failure]]` matched in a past run."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from bot.stars import matches_any
 
 
 class LegRecord(NamedTuple):
-    """The tests that one leg's evidence names."""
+    """One leg's test results in a past run, taken from its evidence."""
 
     run_id: int
     cell: Cell
@@ -37,7 +37,10 @@ def leg_records(run_id: int, verdict: Verdict) -> Iterator[LegRecord]:
 
 
 def in_last_run(entry: KnownFailure, records: Sequence[LegRecord]) -> Iterator[str]:
-    """Say what an entry matches in the last run that tested its targets. The newest come first."""
+    """Describe which tests a known-failure entry matches in the last run that tested its targets.
+
+    `records` must be sorted newest first.
+    """
     own = [leg for leg in records if leg.family in (entry.families or [leg.family])]
     own = [leg for leg in own if entry.fits(leg.cell)]
     if not (legs := [leg for leg in own if leg.run_id == own[0].run_id]):

@@ -19,7 +19,7 @@ CLOSED = (
 
 
 async def _commit_checks(context: Context, repository: str, sha: str) -> list[Check]:
-    """List a commit's roll-up check and its families' checks, oldest first."""
+    """List a commit's overall `wheelgate` check and its per-family checks, oldest first."""
     return [
         check
         for check in await read_checks(context, repository, sha)
@@ -33,7 +33,7 @@ async def has_pending_check(context: Context, repository: str, pull: Proposal) -
 
 
 async def restore_commit(context: Context, repository: str, sha: str) -> list[Check]:
-    """Restore the builds and checks that GitHub has of a commit, and return the checks."""
+    """Restore a commit's builds and checks to the database from GitHub, and return the checks."""
     found = await _commit_checks(context, repository, sha)
     for check in reversed(found):
         await restore_copies(context, repository, copies_in(check.text))

@@ -71,10 +71,10 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
 async def _stop(
     context: Context, repository: str, sha: str, commit: ProposedCommit, builds: Sequence[Build]
 ) -> None:
-    """Cancel the builds of a commit that is no longer a head.
+    """Cancel the builds of a commit that no longer heads a pull request or merge group.
 
-    An observed run can arrive before its pull request's event, so it is cancelled only if GitHub
-    lists no open pull request with this head.
+    A run that wheelgate did not start can be reported before its pull request is. So such a run is
+    cancelled only if GitHub lists no open pull request with this head.
     """
     abandoned = False
     if commit.proposals and any(build.observed for build in builds):
@@ -128,7 +128,10 @@ async def _build_and_report(
 
 
 def _families(rollup: Rollup, policy: Policy, written: Sequence[CheckId]) -> list[str]:
-    """List the families that get a check. A fork's manifest cannot add one to the policy's."""
+    """List the families that get their own check: the policy's, and any that already have one.
+
+    A family that only a manifest names gets none, so that a fork cannot create checks.
+    """
     begun = policy.has_families and any(part.build for part in rollup.parts)
     now = [name for name in rollup.families if begun and name in policy.families]
     before = [check.subject for check in written if check.kind == CheckKind.FAMILY]

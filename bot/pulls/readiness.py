@@ -23,7 +23,10 @@ def is_exempt(rules: Readiness, pull: Proposal) -> bool:
 
 
 def check_rules(rules: Readiness, pull: Proposal) -> list[RuleResult]:
-    """Check each enabled rule. Comments and headings do not count as part of the description."""
+    """Check a pull request against each readiness rule that the policy enables.
+
+    HTML comments and headings do not count as part of its description.
+    """
     if pull.number is None or is_exempt(rules, pull):
         return []
     written = " ".join(_TEMPLATE.sub("", pull.body).split())

@@ -65,14 +65,14 @@ def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[st
 
 
 def other_failures(verdict: Verdict, family: str | None) -> Iterator[str]:
-    """Yield a Markdown list item for each failed job that is no known build or test."""
+    """Yield a Markdown link to each failed job that is not known to be a build or a test."""
     for other in verdict.failed_jobs:
         if other.job and (family is None or other.family in (None, family)):
             yield md.link(md.text(other.job.name, 300), other.job.html_url)
 
 
 def _label(label: Label) -> str:
-    """A diagnosis's label as a suffix. `unknown` is left out, since it tells nothing."""
+    """Format a triage label, such as "flaky", to follow a name. Empty for "unknown"."""
     return "" if label == "unknown" else f" (**{label}**)"
 
 

@@ -1,4 +1,4 @@
-"""The checks that need no build: a change to the policy, and readiness for review."""
+"""Pull request checks that need no build: review of a policy change, and readiness for review."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ RECENT_RUNS = 20
 async def review_policy(
     context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
 ) -> CheckView | None:
-    """Make the check that reviews a policy change since the merge base. None if it is unchanged."""
+    """Make the check that reviews a pull request's change to the policy. None if there is none."""
     suspects = (
         pull
         for pull in proposals

@@ -1,4 +1,4 @@
-"""The checks on a policy and on a pull request's readiness."""
+"""Renders the GitHub checks for policy review and for a pull request's readiness."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -156,7 +156,7 @@ def _channel(change: ChannelChange) -> str:
 def _rows(
     change: str, targets: Iterable[PlannedTarget], axes: Sequence[str]
 ) -> Iterator[list[str]]:
-    """Make table rows, merging those that differ only in family, Python, a further axis or ref."""
+    """Make table rows for targets that a policy change adds or removes, merging similar rows."""
     rows = (
         (*target[:5], *(dict(target.axes).get(name, "") for name in axes)) for target in targets
     )

@@ -1,4 +1,4 @@
-"""Whether everything that a pull request's commit needs has passed."""
+"""Combines the runs that a pull request's commit requires into one result, the roll-up."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from bot.policy.patterns import placeholders
 from bot.policy.plan import PlannedCell, cells_by_run, plan_cells
 
 BuildWithTerms = tuple[Build, Terms]
-"""A build, and the terms that were frozen when it started."""
+"""A build, with the policy, channel and workflow as they were when it started."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class RequiredRun:
         return [one for one in own if family in (None, one.family) and one.outcome != "bypassed"]
 
     def reasons(self, family: str | None = None) -> list[Reason]:
-        """List its reasons to block or wait: all of them, or those that concern one family."""
+        """List why this run is blocked or pending: all reasons, or those for one family."""
         found = [self.obstacle] if self.obstacle else []
         if self.build and self.build.verdict:
             found += self.build.verdict.reasons
@@ -66,11 +66,11 @@ class Rollup:
     skipped: Mapping[str, str]
     """The channels that are not needed, each with the reason."""
     extras: tuple[BuildWithTerms, ...] = ()
-    """The commit's other builds, as from a command. They do not affect the result."""
+    """The commit's builds that do not affect the result, such as those started by a command."""
     ended: str | None = None
-    """Why the commit is no longer up for merging."""
+    """A message saying that the commit was superseded or closed. None while it can be merged."""
     policy_fault: str | None = None
-    """Set if the commit makes the policy invalid. That fails the roll-up, but no family's check."""
+    """The error title if the commit breaks the policy. It fails only the overall check."""
 
     @property
     def families(self) -> list[str]:
@@ -91,7 +91,7 @@ class Rollup:
         return "blocked" if state == "pending" and self.ended else state
 
     def unbuildable(self, channel: str, error: str) -> "Rollup":
-        """A copy in which a channel's unstarted builds are blocked by an error."""
+        """Return a copy of the roll-up in which `error` blocks a channel's unstarted builds."""
         reason = Reason(code=Code.NOT_PLANNED, message=error)
         parts = (
             replace(part, obstacle=reason) if part.channel == channel and is_due(part) else part
@@ -106,13 +106,13 @@ def is_due(part: RequiredRun) -> bool:
 
 
 def pins_commit(workflow: Workflow, *, fork: bool) -> bool:
-    """Whether a workflow's inputs name the commit. If not, it builds its branch's current head."""
+    """Whether a workflow is given `{head_sha}` as an input. If not, it builds the branch's tip."""
     inputs = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
     return any("head_sha" in placeholders(template) for template in inputs.values())
 
 
 def closed_to_forks(name: str, workflow: Workflow) -> str | None:
-    """Why a fork's commit cannot be built by a workflow, if that is so."""
+    """Return why a workflow may not build a fork's commit, or None if it may."""
     if workflow.allow_forks and pins_commit(workflow, fork=True):
         return None
     lack = "an input with {head_sha}" if workflow.allow_forks else "allow_forks"
@@ -169,7 +169,7 @@ def _dispatched(
 
 
 def _covers(terms: Terms, today: PlannedCell) -> bool:
-    """True if a build's frozen policy asked at least as much of a cell as today's does."""
+    """Whether a build's policy required all the builds and tests of a cell that today's does."""
     then = terms.expect(today.cell)
     return set(today.families) <= set(then.families) and set(today.tested) <= set(then.tested)
 

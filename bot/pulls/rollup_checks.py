@@ -1,4 +1,4 @@
-"""The checks of a pull request's commit: the roll-up, and one for each family."""
+"""Renders the GitHub checks of a pull request's commit: one overall, and one for each family."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -48,7 +48,7 @@ def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
 
 
 def family_check(rollup: Rollup, family: str | None) -> CheckView:
-    """Make the check of one family or, for None, the body of the roll-up check."""
+    """Render one family's check or, if `family` is None, the body of the overall check."""
     parts, state = rollup.of(family), rollup.state(family)
     builds = [part.build for part in parts if part.build]
     judged = [build.verdict for build in builds if build.verdict]

@@ -1,7 +1,7 @@
-"""Trying out a proposed policy, in a process of its own.
+"""Reviews a pull request's policy in a subprocess, with limits on time and memory.
 
-Anyone may propose one, and its patterns and lists decide how long it takes to read. A thread
-could not be stopped, and would hold up the webhooks meanwhile.
+Anyone may propose a policy, and its patterns and lists decide how long it takes to load. A thread
+could not be stopped, and would delay the webhooks meanwhile.
 """
 
 import asyncio

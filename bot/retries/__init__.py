@@ -1,1 +1,1 @@
-"""Internal: why jobs fail, and running them again."""
+"""Internal: diagnosing why jobs failed, and re-running them."""

@@ -1,4 +1,4 @@
-"""Which chronic failures could be listed as known failures, and which listed tests pass again."""
+"""Suggests `[[known_failure]]` entries to add for chronic failures, or to drop as fixed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -28,7 +28,10 @@ _PATTERN = TypeAdapter[str](TestPattern)
 def advise(
     verdict: Verdict, causes: Causes, diagnoses: Sequence[Diagnosis], passing: ByTarget
 ) -> tuple[CellAdvice, ...]:
-    """Return the advice for each cell that has any. `passing` is from `passing_patterns`."""
+    """Return each cell's suggestions for adding or removing `[[known_failure]]` entries.
+
+    `passing` holds each target's known-failure patterns whose tests now keep passing.
+    """
     chronic = _chronic_tests(diagnoses)
     freed = _would_ship(verdict, causes, chronic) if chronic else set()
 
@@ -45,7 +48,7 @@ def advise(
 
 
 def _chronic_tests(diagnoses: Iterable[Diagnosis]) -> ByTarget:
-    """Find, by target, the unlisted chronic failures that a new entry would excuse."""
+    """Map each target to its chronically failing tests that could be added as known failures."""
     found: dict[TargetKey, set[str]] = defaultdict(set)
     for job in diagnoses:
         for test in job.tests:
@@ -64,7 +67,7 @@ def _is_pattern(name: str) -> bool:
 
 
 def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell]:
-    """Find the blocked cells that would ship, by judging the run again with these tests excused."""
+    """Find the blocked cells that would ship if the `chronic` tests were known failures."""
     terms, facts = causes.terms, causes.roster.facts
     if not (terms.channel.release and terms.day):
         return set()
@@ -91,7 +94,7 @@ def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell
 
 
 def _fails_only_in(names: Collection[str], evidence: Evidence, job: Job) -> bool:
-    """True if these tests account for every failure, failed command and failed step of a leg."""
+    """Whether the tests in `names` explain all of a leg's failed tests, commands and steps."""
     statuses = [command.exit_status for command in evidence.commands if command.exit_status != 0]
     steps = sum(step.conclusion == "failure" for step in job.steps or ())
     return (
@@ -105,7 +108,7 @@ def _fails_only_in(names: Collection[str], evidence: Evidence, job: Job) -> bool
 
 
 def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
-    """Return the run's facts as if one leg's job had excused its failed tests and succeeded."""
+    """Return the run's facts as if `job` had succeeded, with its failed tests as known failures."""
     names = (test.name for test in evidence.failures)
     excused = evidence.replace(
         failures=(),
@@ -134,7 +137,7 @@ def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
 
 
 def passing_patterns(now: Iterable[RunOutcomes], earlier: Iterable[RunOutcomes]) -> ByTarget:
-    """Find, by target, the listed patterns whose tests passed in the last PASSES_IN_A_ROW runs."""
+    """Find each target's known-failure patterns that passed in PASSES_IN_A_ROW runs in a row."""
     past: dict[TargetKey, list[list[JobOutcome]]] = defaultdict(list)
     for run in sorted(earlier, key=lambda run: run.order, reverse=True):
         for key, legs in run.targets.items():
@@ -144,9 +147,10 @@ def passing_patterns(now: Iterable[RunOutcomes], earlier: Iterable[RunOutcomes])
 
 
 def _passing(runs: Sequence[Sequence[JobOutcome]]) -> list[str]:
-    """Find the patterns that keep passing in one target's runs, which are given newest first.
+    """Find the known-failure patterns whose tests passed PASSES_IN_A_ROW times in a row.
 
-    A run in which none of a pattern's tests ran neither extends its streak nor ends it.
+    `runs` holds one target's legs in each run, newest first. A run in which none of a pattern's
+    tests ran neither extends its streak nor ends it.
     """
     needed = {pattern: PASSES_IN_A_ROW for leg in runs[0] for pattern in leg.listed_passes}
     found = []

@@ -15,7 +15,7 @@ from bot.wheels.known_failures import entry_for, in_force
 NOTICE = timedelta(days=7)
 SUGGESTED_TERM = timedelta(days=30)
 MAX_BYTES = 10_000
-"""The size limit of the suggested lines, and of the notes, so that the rest of a check fits."""
+"""The byte limit for the suggested TOML, and again for the notes, so that a check still fits."""
 ISSUE_PLACEHOLDER = "LINK TO THE ISSUE"
 """The `issue` of a suggested entry. It is invalid, so the entry cannot be merged unedited."""
 
@@ -23,7 +23,10 @@ ISSUE_PLACEHOLDER = "LINK TO THE ISSUE"
 def advice_section(
     advice: Sequence[CellAdvice], cells: Sequence[Cell], policy: Policy, day: date | None
 ) -> str:
-    """Write the section of a check or the tracking issue. `cells` are all those that it covers."""
+    """Render the "Known failures to review" section of a check or of the tracking issue.
+
+    `cells` are all the cells that the check or issue reports on.
+    """
     if day is None:
         return ""
     notes = [*_endings(cells, policy, day), *_passing(advice, cells, policy, day)]
@@ -61,7 +64,7 @@ def _suggestion(advice: Sequence[CellAdvice], policy: Policy, day: date) -> str:
 
 
 def _entries(failures: Iterable[tuple[Cell, str, str]], policy: Policy, day: date) -> Iterator[str]:
-    """Write TOML entries that list each test on exactly the targets where it fails."""
+    """Yield `[[known_failure]]` entries that cover each test on just the targets where it fails."""
     by_axes: dict[tuple[str, ...], list[tuple[str, ...]]] = defaultdict(list)
     for cell, family, test in failures:
         axes = dict(cell.axes)

@@ -1,4 +1,4 @@
-"""Which jobs the next attempt takes. GitHub re-runs either all failed jobs or one."""
+"""Chooses the jobs for a run's next attempt. GitHub re-runs either all failed jobs or one job."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class NextAttempt:
     job_id: int | None
     """The one job to run again, or None for all that failed."""
     takes_along: bool = False
-    """It also re-runs failed jobs that deserve no retry. Their failures will still count."""
+    """True if failed jobs that are not due a retry re-run too. Their failures still count."""
 
 
 def next_attempt(
@@ -36,9 +36,10 @@ def next_attempt(
 
 
 def fallback_attempt(case: RetryCase, automatic: Sequence[RunJob]) -> NextAttempt | str:
-    """Plan a re-run of all failed jobs after GitHub refused one job, or say why that is unsafe.
+    """Plan a re-run of all failed jobs, or return why that is unsafe.
 
-    GitHub may refuse to re-run one job of a called workflow.
+    This is the fallback when GitHub refuses to re-run a single job, as it may for a job of a called
+    workflow.
     """
     jobs = _Candidates(case, automatic)
     if not jobs.together:
@@ -70,9 +71,10 @@ class _Candidates:
         return NextAttempt(self._rerun(self.together, self.along), None, bool(self.along))
 
     def _rerun(self, jobs: Sequence[RunJob], along: Sequence[RunJob]) -> Rerun:
-        """Make the record of a re-run, with every other failure that must still count after it.
+        """Make the retry-log entry for a re-run of `jobs`.
 
-        GitHub also re-runs a job's dependants and does not name them, so any job may run.
+        The entry lists every other failed job whose failure must still count afterwards, because
+        GitHub also re-runs dependent jobs without saying which.
         """
         attempt = self._case.facts.attempt + 1
         unasked = [job for job in jobs if job not in self.asked]

@@ -14,13 +14,13 @@ from bot.retries.provenance import Provenance, changes, unknowns
 
 TargetKey = tuple[Cell, str]
 KEPT_PASSES = 2
-"""How many passes to keep for a target. A re-run may yet turn the last one into a failure."""
+"""How many passing runs to keep per target. A re-run may still turn the latest into a failure."""
 NAMED_TESTS = 10
 
 
 @dataclass(frozen=True)
 class Result:
-    """One target's result in one run: good if it passed, bad if it had a real failure."""
+    """One target's result in one run: good if it passed, bad if the code under test failed."""
 
     run: RunOutcomes
     legs: tuple[JobOutcome, ...]
@@ -49,7 +49,7 @@ class Result:
 
 
 def results(run: RunOutcomes) -> dict[TargetKey, Result]:
-    """Return a run's good and bad targets. Others, as with a lost runner, are left out."""
+    """Return the result of each target in a run, leaving out infrastructure failures."""
     builds = {(job.cell, job.family): job for job in run.jobs if job.is_build}
     found = {}
     for (cell, family), legs in run.targets.items():
@@ -70,7 +70,7 @@ def _by_target(runs: Iterable[RunOutcomes]) -> dict[TargetKey, list[Result]]:
 
 
 def landmarks(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
-    """Reduce runs to each target's last passes, and the result that followed each."""
+    """Trim a run history to each target's last few passing results, and the result after each."""
     kept: dict[int, tuple[RunOutcomes, dict[int, JobOutcome]]] = {}
     for line in _by_target(runs).values():
         passes = [number for number, result in enumerate(line) if result.is_good]
@@ -81,7 +81,11 @@ def landmarks(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
 
 
 def outdated(was: RunOutcomes | None, now: RunOutcomes, others: Iterable[RunOutcomes]) -> list[int]:
-    """List the later runs to triage again, since a target that they fail changed in this one."""
+    """Return the ids of later runs that need new triage because this run's outcomes changed.
+
+    `was` and `now` are this run's old and new outcomes. A later run is affected if it failed on a
+    target whose result differs between them.
+    """
     before = {(key, result.is_good) for key, result in results(was).items()} if was else set()
     after = {(key, result.is_good) for key, result in results(now).items()}
     changed = {key for key, _ in before ^ after}
@@ -116,7 +120,7 @@ def breakages(
 def with_breakages(
     diagnoses: Iterable[Diagnosis], found: dict[TargetKey, Breakage]
 ) -> tuple[Diagnosis, ...]:
-    """Attach each target's breakage to the first of its diagnoses."""
+    """Attach each target's last-good and first-bad comparison to its first diagnosis."""
     left = dict(found)
     return tuple(
         job.replace(broke=left.pop((job.cell, job.family or ""), None)) if job.cell else job
@@ -145,7 +149,7 @@ def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:
 
 
 def _test_lists(good: Result, bad: Result, now: Result) -> Iterator[TestList]:
-    """List the tests that fail since the last good build, in the legs that it also ran."""
+    """List the tests that began to fail after the last good build, in legs that build also ran."""
     compared, first = {leg.leg for leg in good.legs}, set(bad.tests)
 
     def listed(title: str, result: Result, shown: set[str]) -> Iterator[TestList]:

@@ -24,11 +24,11 @@ _CLIENT_STEPS = (
     "Run */wheelgate/config/action@*",
     "Run */wheelgate/config/action/upload@*",
 )
-"""wheelgate's own steps. They count as set-up whatever `retry.setup_steps` lists."""
+"""The names of the steps of wheelgate's Action, which always count as set-up steps."""
 
 
 class Fault(Enum):
-    """How a job failed. Each value is a kind and a phrase. Stored outcomes hold the names."""
+    """The ways a job can fail, as (category, message). The database stores the member names."""
 
     SETUP_FAILED = "infrastructure", "failed in set-up"
     CLEANUP_FAILED = "infrastructure", "failed in clean-up"
@@ -47,7 +47,7 @@ class Fault(Enum):
 
 
 Signature = tuple[str, str | None]
-"""A fault's name and its step. Two failures with equal signatures count as the same failure."""
+"""Identifies a job failure across runs: the name of its `Fault`, and the step that failed."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Causes:
         self.roster = Roster(terms, facts)
 
     def of(self, job: Job | None, place: Place | None = None) -> Cause:
-        """Classify the failure of a job, build or leg. A failed test outranks a broken runner."""
+        """Classify why a job, build or leg failed. A failed test takes priority over all else."""
         evidence = self.evidence(place, job) if place else None
         step = next(iter(_failed_steps(job)), None) if job else None
         if evidence and _shows_failure(evidence):

@@ -27,7 +27,7 @@ class RetryCase:
 
     terms: Terms
     today: Terms
-    """The terms under today's policy, whose bypasses tell which runners are unavailable."""
+    """The run's terms with the current policy, whose bypasses show which runners are down."""
     build: Build
     run: Run
     facts: RunFacts
@@ -61,7 +61,10 @@ class RetryCase:
 
     @cached_property
     def deserving(self) -> list[RunJob]:
-        """The failed jobs that the policy would re-run, with the jobs that fail-fast cancelled."""
+        """The failed jobs that the policy would retry if the budgets allow.
+
+        Jobs that fail-fast cancelled because of those failures are included.
+        """
         if self.build.cancellation or self.is_unsettled() or self._needs_a_person():
             return []
         own = [job for job in self._failed if not job.by_fail_fast]
@@ -77,10 +80,11 @@ class RetryCase:
         ]
 
     def _has_retried_label(self, job: RunJob) -> bool:
-        """Whether each failure of a job is of a kind that the policy re-runs.
+        """Whether all of a job's failures have a triage label that `retry.on` lists.
 
-        Only a person retries one that was taken along, since GitHub may have dropped the evidence
-        that its label rests on. The same goes for one that fails only in listed tests.
+        It is false for a job that was already re-run as a side effect of re-running others, since
+        GitHub may have dropped the evidence behind its label. It is also false if only known
+        failures failed.
         """
         if any(own.tests and all(test.listed for test in own.tests) for own in job.diagnoses):
             return False
@@ -103,7 +107,7 @@ class RetryCase:
         return not all(job.succeeded for job in self.facts.unsettled_jobs)
 
     def automatic(self) -> list[RunJob]:
-        """List the jobs to re-run within `per_job` and `per_run`, the least broken cells first."""
+        """List the jobs to retry within the budgets, starting with the cells that failed least."""
         faults = Counter(cell for job in self._failed for cell in job.cells)
 
         def distance(job: RunJob) -> tuple[bool, int]:
@@ -136,9 +140,10 @@ class RetryCase:
 
     @cached_property
     def _must_rerun_singly(self) -> bool:
-        """Whether a bypassed job with no runner is all that prevents re-running all failed jobs.
+        """Whether jobs must be re-run one by one, because a bypassed job can get no runner.
 
-        `per_run` then counts rounds, in which each job is re-run once, in place of attempts.
+        "Re-run failed jobs" would queue that job again. In this case `per_run` limits the re-runs
+        of each job, not the run's attempts.
         """
         bypassed = (job for job in self.jobs if job.is_bypassed)
         dead = {entry for entry in bypassed if entry.job.got_no_runner or entry.is_waiting}
@@ -204,7 +209,7 @@ class RetryCase:
 
     @cached_property
     def _lost_cells(self) -> set[Cell]:
-        """The cells that no automatic retry can get released."""
+        """The cells that stay blocked even if every remaining automatic retry succeeds."""
         left = (job for job in self._failed if job.blocks and job not in self._affordable)
         known = (job for job in left if not any(own.lacks_history for own in job.diagnoses))
         lost = {cell for job in known for cell in job.cells}
@@ -231,10 +236,10 @@ class RetryCase:
         return bool(cells) and named_all and not self.asked() and cells <= self._lost_cells
 
     def to_requeue(self, now: datetime) -> list[RunJob]:
-        """List the jobs to re-run by cancelling a run that is stuck waiting for runners.
+        """List the jobs to re-run after cancelling a run that is stuck waiting for runners.
 
-        It is empty while any job is running. A bypassed target's job is never listed. If only such
-        jobs are waiting, the failed jobs that deserve a retry are listed.
+        The list is empty while any job is running, and never has a bypassed target's job. If only
+        such jobs are waiting, it has the failed jobs that are due a retry.
         """
         rules = self.rules
         if not rules.cancel_stuck or "infrastructure" not in rules.on or self.build.cancellation:

@@ -22,7 +22,7 @@ class Failure:
     """The latest execution of its job. None if its job is unknown."""
     leg: Leg = ()
     void: bool = False
-    """It is a leg that did not test the latest successful build."""
+    """True for a leg that did not test the latest successful build."""
     result: LegResult | None = None
 
     @property
@@ -37,7 +37,7 @@ def legs_of(cell: CellVerdict, build: BuildResult) -> Iterator[tuple[str, LegRes
 
 
 def failures(verdict: Verdict) -> Iterator[Failure]:
-    """Yield the failed builds and legs. A failed build's legs count only if a test failed."""
+    """Yield the failed builds and legs. A failed build's legs are included only if tests failed."""
     for cell in verdict.cells:
         unstaged = {reason.family for reason in cell.reasons if reason.code in OF_MANIFEST}
         for build in cell.builds:
@@ -53,7 +53,7 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
 
 
 def unstarted(verdict: Verdict) -> dict[Cell, set[str]]:
-    """By cell, the families whose build or test was skipped, or left neither job nor record."""
+    """Map each cell to the families whose build or test was skipped, or left no job or record."""
     found: dict[Cell, set[str]] = {}
     for cell in verdict.cells:
         for build in cell.builds:

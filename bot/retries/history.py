@@ -35,7 +35,7 @@ class Landmarks(Model):
 
 
 LANDMARKS = Kind("landmarks", Landmarks, keep_days=400)
-"""The landmarks of each repository, channel, workflow, ref and trial branch."""
+"""Stores the last good and first bad builds per repository, channel, workflow, ref and branch."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class RunHistory:
 
     @property
     def _is_regular(self) -> bool:
-        """Whether it is a channel's own build: not of a pull request, nor varied by a command."""
+        """Whether the build is ordinary: not for a pull request, nor customised by a command."""
         return not (self.build.commit or self.build.fork or self.build.request.custom)
 
     async def triage(self) -> tuple[Diagnosis, ...]:
-        """Label each of the verdict's failures, and say what broke."""
+        """Label each failure (flaky, new and so on), and find what changed since it last passed."""
         db, build, verdict = self.db, self.build, self.verdict
         if verdict.state != "blocked":
             return ()
@@ -88,7 +88,7 @@ class RunHistory:
         return with_breakages(diagnoses, found)
 
     async def advice(self, diagnoses: Sequence[Diagnosis]) -> tuple[CellAdvice, ...]:
-        """Suggest changes to `[[known_failure]]`. Earlier runs are read if a listed test passed."""
+        """Suggest `[[known_failure]]` entries to add for chronic failures, or to drop as fixed."""
         targets = (target for cell in self.verdict.cells for target in cell.targets)
         has_passes = any(leg.listed_passes for target in targets for leg in target.legs)
         if not (self._is_regular and (diagnoses or has_passes)):
@@ -103,7 +103,7 @@ class RunHistory:
         return advise(self.verdict, self._causes, diagnoses, passing or {})
 
     async def remember(self) -> None:
-        """Store the run's outcomes so far, unless it is a fork's or a command varied its build."""
+        """Store the run's outcomes so far, unless a fork started it or a command customised it."""
         build, records = self.build, self.db.records(RunOutcomes)
         if build.fork or build.request.custom:
             return
@@ -130,7 +130,7 @@ class RunHistory:
         return run_outcomes(build, self.facts.run_id, self.verdict, self._causes, trial), site
 
     async def _earlier(self, own: list[RunOutcomes]) -> tuple[list[RunOutcomes], list[RunOutcomes]]:
-        """Return all stored outcomes of the run's refs, and the earlier ones to compare it with."""
+        """Return all stored outcomes for this run's refs, and those of comparable earlier runs."""
         refs = [run.ref for run in own]
         rows = await self.db.records(RunOutcomes).find(**self.build.place, ref=refs)
         others = {own[0].run_id, *await self._proposed(rows)}
@@ -138,7 +138,10 @@ class RunHistory:
         return rows, [row for row in before if row.trial in ("", own[0].trial)]
 
     async def _proposed(self, rows: Sequence[RunOutcomes]) -> set[int]:
-        """Return the ids of pull request runs to leave out. A pull request's build keeps all."""
+        """Return the ids of the pull request runs in `rows`, to leave out of the history.
+
+        The set is empty if this build is itself for a pull request.
+        """
         if self.build.commit or not rows:
             return set()
         where = {"repository": self.build.repository, "run_id": [row.run_id for row in rows]}
@@ -147,7 +150,10 @@ class RunHistory:
 
 
 def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transaction) -> None:
-    """Store a run's outcomes and its ref's landmarks, and wake the later runs that they affect."""
+    """Store a run's outcomes, and update its ref's last good and first bad builds.
+
+    Later runs whose triage this changes are queued to be read again.
+    """
     records, name = db.records(RunOutcomes), _note_name(run)
     db.notes.add_in(tx, LANDMARKS, run.repository, name, Landmarks())
     kept = db.notes.get_locked_in(tx, LANDMARKS, run.repository, name)
@@ -172,6 +178,6 @@ def _same_branch(run: RunOutcomes, others: Iterable[RunOutcomes]) -> list[RunOut
 def _expired(
     kept: Landmarks | None, run: RunOutcomes, rows: Iterable[RunOutcomes]
 ) -> list[RunOutcomes]:
-    """Return the landmarks of a run's ref whose full outcomes are no longer stored."""
+    """Return the last-good and first-bad runs in `kept` whose full outcomes have been deleted."""
     live = {row.run_id for row in rows if row.ref == run.ref}
     return [old for old in (kept.runs if kept else ()) if old.run_id not in live]

@@ -24,22 +24,22 @@ class RunJob:
     """The job as the latest attempt lists it. None if that attempt does not."""
     taken_along: bool
     is_bypassed: bool = False
-    """It is, or may be, the test of a target that today's policy bypasses."""
+    """True if the job tests, or may test, a target that the current policy bypasses."""
     is_on_dead_pool: bool = False
-    """It is known to test a bypassed target, and it got no runner."""
+    """True if the job is known to test a bypassed target, and it got no runner."""
     blocks: bool = False
-    """Its failure blocks a cell or the run."""
+    """True if the job's failure blocks a cell or the whole run."""
     cells: set[Cell] = field(default_factory=set)
     """The cells that its failure blocks, or kept from starting."""
     families: set[str] = field(default_factory=set)
     """The families for which `/wheelgate retry FAMILY` re-runs this job."""
     follows: set[Cell] = field(default_factory=set)
-    """The cells that it failed to test, perhaps because their build failed or is missing."""
+    """The cells in which this test job failed, perhaps only for lack of a successful build."""
     diagnoses: list[Diagnosis] = field(default_factory=list)
 
     @property
     def is_red(self) -> bool:
-        """True if "re-run failed jobs" would take it."""
+        """True if GitHub's "Re-run failed jobs" would re-run this job."""
         return self.listed is not None and self.listed.failed
 
     @property
@@ -47,9 +47,10 @@ class RunJob:
         return self.listed is not None and not self.listed.done
 
     def stands(self, repaired: set[Cell]) -> bool:
-        """Whether its failure still counts if it is re-run with the jobs of the `repaired` cells.
+        """Whether this job's failure must still count if a re-run of other jobs re-runs it too.
 
-        A skip is no failure, and the tests of a build that runs again get new wheels.
+        `repaired` are the cells of those other jobs. It does not count if the job was only skipped,
+        or if it tests a build that is being redone.
         """
         if self.blocks:
             return self.job.conclusion != "skipped"
@@ -103,9 +104,9 @@ def run_jobs(pools: Pools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
 
 
 def requested(request: RetryRequest, jobs: Iterable[RunJob], attempt: int) -> Iterator[RunJob]:
-    """Yield the jobs that a retry request covers, and that have not run again since.
+    """Yield the jobs that a person's retry request covers, and that have not run again since.
 
-    A job that got no runner from a bypassed pool is included only if its family is named.
+    A bypassed target's job that got no runner is included only if the request names its family.
     """
     for job in () if request.withdrawn else jobs:
         is_due = job.blocks and job.job.run_attempt <= request.attempt

@@ -17,9 +17,9 @@ class TestDiagnosis(Model):
     label: Label
     evidence: str
     listable: bool = False
-    """It failed in a way that a known failure can excuse."""
+    """True if a `[[known_failure]]` entry could excuse this failure, unlike a crash or time-out."""
     listed: bool = False
-    """It is listable and the run's policy lists it, but its job did not excuse it."""
+    """True if the policy has this test as a known failure, but the job did not apply the entry."""
 
 
 class PastBuild(Model):
@@ -30,12 +30,12 @@ class PastBuild(Model):
 
 
 class Change(Model):
-    """A repository that moved, or a variable that changed."""
+    """One difference between two builds: a repository's commit, or a variable's value."""
 
     name: str
-    """The repository or variable. Empty for a ref whose repository is unknown."""
+    """The name of the repository or variable. Empty if the built ref's repository is unknown."""
     role: str
-    """`the ref`, `build scripts` or `variable`. Empty for a further source."""
+    """What changed: `the ref`, `build scripts` or `variable`. Empty for any other repository."""
     before: str | None
     after: str | None
     url: str | None = None
@@ -70,7 +70,7 @@ class Diagnosis(Model):
     """The job's family. None for a build of all families."""
     label: Label
     evidence: str
-    """A sentence that says why it has this label."""
+    """A sentence that explains why the failure got its label."""
     leg: str = ""
     job: str = ""
     """The job's name. Empty for evidence that names no job."""
@@ -80,30 +80,30 @@ class Diagnosis(Model):
     tests: tuple[TestDiagnosis, ...] = ()
     """Each failed test, where the job left a JUnit report."""
     by_fail_fast: bool = False
-    """It was cancelled because a job beside it failed."""
+    """True if fail-fast cancelled the job because another job of its matrix failed."""
     elsewhere: bool = False
-    """The leg has no failed test: its job failed in the tests of another leg."""
+    """True if the job runs several legs, and the failed tests belong to another of them."""
     lacks_history: bool = False
-    """Its label needed earlier runs, which could not be looked up."""
+    """True if the earlier runs needed to label this failure could not be read."""
     broke: Breakage | None = None
-    """What changed since the target last passed. Only its first diagnosis has this."""
+    """What changed since the target last passed. Set only on the target's first diagnosis."""
 
     @property
     def subject(self) -> str:
-        """Its family, `the build`, or the name of a job that is neither."""
+        """What failed, for display: the family, "the build", or else the job's name."""
         return self.family or ("the build" if self.cell else self.job)
 
 
 class CellAdvice(Model):
-    """What a run suggests about `[[known_failure]]` for one cell."""
+    """The `[[known_failure]]` entries that a run suggests adding or removing for one cell."""
 
     cell: Cell
     chronic: dict[str, tuple[str, ...]] = {}
-    """By family, the chronic failures that an entry could excuse."""
+    """By family, the chronically failing tests that could be added as known failures."""
     would_ship: bool = False
-    """The cell is blocked, and would pass if all the run's chronic failures were listed."""
+    """True if the blocked cell would ship with the run's chronic failures as known failures."""
     passing: dict[str, tuple[str, ...]] = {}
-    """By family, the listed patterns whose tests have passed PASSES_IN_A_ROW times."""
+    """By family, the known-failure patterns whose tests passed PASSES_IN_A_ROW times in a row."""
 
 
 class RetryRequest(Model):
@@ -125,9 +125,9 @@ class Rerun(Model):
     jobs: tuple[str, ...]
     """The keys of the jobs that it is meant to re-run."""
     automatic: tuple[str, ...] = ()
-    """The keys of the jobs that are charged to the budgets, including those that it takes along."""
+    """The keys of the jobs charged to the retry budgets, including any re-run as a side effect."""
     unwanted: tuple[str, ...] = ()
-    """The keys of the other failed jobs. If it re-runs one of them, that result does not count."""
+    """The keys of the other failed jobs. If GitHub re-runs one too, its new result is ignored."""
     summary: str
     accepted: bool = False
 

@@ -30,29 +30,32 @@ class JobOutcome(Model):
     tests: tuple[str, ...] = ()
     """The tests that failed in its last execution."""
     known: tuple[str, ...] = ()
-    """The known failures that were excused."""
+    """The names of the tests that failed and were excused as known failures."""
     listed_passes: tuple[str, ...] = ()
-    """The patterns of known failures of which a test passed."""
+    """The known-failure patterns that matched at least one passing test."""
     flaky_tests: tuple[str, ...] = ()
     """The tests that failed, then passed on the same build: within the job, or on a retry."""
     flaky_causes: tuple[Signature, ...] = ()
-    """The failures that named no test, and that a retry on the same build cleared."""
+    """The job's failures outside any test that went away on a retry of the same build."""
     unlisted: int | None = None
-    """How many more tests failed than `tests` names. None in an older row."""
+    """How many more tests failed than `tests` names. None if an older version stored the row."""
     decisive: bool = True
-    """Whether it makes its target good or bad. Not if it tested nothing, or passed alone.
+    """Whether this outcome counts when finding its target's last good and first bad builds.
 
-    A leg passes alone if another leg of its target did not pass.
+    False if the job tested nothing, or if it passed while another leg of the target did not.
     """
     provenance: Provenance | None = None
-    """What went into a build that passed. None in an older row."""
+    """The commits and variables of a passed build. None if an older version stored the row."""
 
 
 class RunOutcomes(OfRef):
     table = "app_outcomes"
     jobs: tuple[JobOutcome, ...]
     trial: str = ""
-    """The branch of an observed run, unless it is the default. Each has a history of its own."""
+    """The run's branch, if wheelgate did not start it and it is not the default branch.
+
+    Each such branch has a history of its own.
+    """
 
     @property
     def order(self) -> tuple[datetime, int]:
@@ -68,7 +71,10 @@ class RunOutcomes(OfRef):
         return found
 
     def on(self, platforms: Sequence[str]) -> Self:
-        """Rename the run's platform to the workflow's current one, if each has only one."""
+        """Return these outcomes under the workflow's current platform name, in case it was renamed.
+
+        Nothing changes unless both the run and the workflow have exactly one platform.
+        """
         own = {job.cell.platform for job in self.jobs}
         if len(own) != 1 or len(platforms) != 1 or platforms[0] in own:
             return self

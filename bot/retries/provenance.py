@@ -1,4 +1,4 @@
-"""What went into a build, and how two builds differ in that."""
+"""The commits and variables that went into a build, and how they differ between two builds."""
 
 import re
 from collections.abc import Iterator
@@ -21,15 +21,15 @@ _SHOWN = 10
 
 
 class Provenance(Model):
-    """What went into one build. None stands for unknown."""
+    """The commits and variables that went into one build. A field is None if it is unknown."""
 
     source: str | None = None
-    """The repository of its ref."""
+    """The repository that holds the ref that was built."""
     commit: str | None = None
     scripts: str | None = None
     """The commit that the workflow ran at."""
     sources: dict[str, str] = {}
-    """The commit of each further repository, from `stage --source`."""
+    """The commit of each other repository in the build, as given to `wheelgate stage --source`."""
     variables: dict[str, str] | None = None
     version: str | None = None
     """The version of the workflow's first package."""

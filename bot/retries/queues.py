@@ -24,7 +24,7 @@ class Pools:
 
     @cached_property
     def _roster(self) -> Roster:
-        """The run's roster as if nothing were bypassed, so that bypassed targets' jobs count."""
+        """The run's jobs matched to builds and legs, as if the policy had no bypasses."""
         return Roster(replace(self.terms, policy=self.terms.policy.replace(bypass=())), self.facts)
 
     @cached_property
@@ -36,7 +36,7 @@ class Pools:
         return {job.id: history for history in self._roster.jobs for job in history.listings}
 
     def _builds(self, job: Job) -> Iterator[tuple[CellVerdict, BuildResult, str | None]]:
-        """Yield each build that a job may run or test, with its cell and any known family."""
+        """Yield (cell, build, family or None) for each build that a job may produce or test."""
         families = self._concerns.cells_of(self._histories[job.id])
         for cell in (cell for cell in self.verdict.cells if cell.cell in families):
             for build in cell.builds:
@@ -46,8 +46,9 @@ class Pools:
     def is_bypassed(self, job: Job, *, guess: bool = True) -> bool:
         """Whether a job tests only bypassed targets, as far as can be told.
 
-        A job with no record may be any leg that has none, unless its name rules that out. If it
-        names no family, that is a guess, which is made only for a job that got no runner.
+        An unidentified job is matched by name against the legs that have no job or evidence. If its
+        name has no family, it is matched only if it never got a runner and either `guess` is set or
+        the whole cell is bypassed.
         """
         history, bypass = self._histories[job.id], self.today.bypass
         if places := self._roster.ties.get(history):

@@ -23,11 +23,11 @@ class CauseGroup:
     label: Label
     cause: str
     evidence: str
-    """Why the group's first failure has its label."""
+    """A sentence that explains the label of the group's first failure."""
     jobs: list[Diagnosis] = field(default_factory=list)
     tests: list[str] = field(default_factory=list)
     varies: bool = False
-    """Some other failure of the group has its label for another reason."""
+    """True if `evidence` does not hold for every failure in the group."""
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
@@ -53,7 +53,7 @@ def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
 
 
 def causes_section(diagnoses: Sequence[Diagnosis], cells: Iterable[Cell] = ()) -> str:
-    """Render the "Causes" section. Labels are shortened against all of the run's `cells`."""
+    """Render a check's "Causes" section. Cell names show the platform if `cells` have several."""
     groups = group_causes(diagnoses)
     labels = short_labels([*cells, *(job.cell for job in diagnoses if job.cell)])
     lines = [_line(group, labels) for group in groups[:MAX_CAUSES]]
@@ -132,13 +132,13 @@ def group_breaks(targets: Iterable[BrokenTarget]) -> list[BreakGroup]:
 
 
 def shared_notes(groups: Sequence[BreakGroup]) -> list[str]:
-    """Return the notes that all of several groups have, so that they can be shown once."""
+    """Return the notes common to all groups, to be shown only once. Empty for a single group."""
     first = groups[0].notes if groups[1:] else ()
     return [note for note in first if all(note in group.notes for group in groups)]
 
 
 def broke_section(targets: Sequence[BrokenTarget], cells: Iterable[Cell] = ()) -> str:
-    """Render the "What broke" section. Labels are shortened against all of the run's `cells`."""
+    """Render the "What broke" section. Cell names show the platform if `cells` have several."""
     labels = short_labels([*cells, *(target.cell for target in targets)])
     groups = group_breaks(targets)
     shared = shared_notes(groups)

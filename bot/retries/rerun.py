@@ -16,7 +16,7 @@ from bot.work.context import Context
 
 
 class BudgetUnit(Record):
-    """One unit of the daily retry budget. Its unique key keeps it from being spent twice."""
+    """One spent retry of a channel's daily budget. A unique key prevents spending it twice."""
 
     table = "app_retry_budget"
     repository: str
@@ -24,13 +24,13 @@ class BudgetUnit(Record):
     day: str
     number: int
     holder: str
-    """The build, try and job that it was spent on."""
+    """What the retry was spent on: the build's id, the job's re-run count and the job's key."""
 
 
 async def spend_budget(
     context: Context, case: RetryCase, jobs: Sequence[str], *, all_or_none: bool = False
 ) -> list[str]:
-    """Charge jobs to the daily retry budget, once per try, and return those that it covers."""
+    """Charge each job's next re-run to the daily retry budget, and return the jobs that fit."""
     build, units = case.build, context.db.records(BudgetUnit)
     day: dict[str, Any] = {"repository": build.repository, "channel": build.channel}
     day["day"] = f"{context.now():%Y-%m-%d}"
@@ -52,9 +52,9 @@ async def spend_budget(
 
 
 async def start_attempt(context: Context, case: RetryCase, attempt: NextAttempt) -> str | None:
-    """Ask for a re-run, and return GitHub's refusal if it refuses.
+    """Ask GitHub for a re-run. Return its error message if it refuses, or else None.
 
-    The re-run is recorded before it is asked for, so that no receipt can be written without it.
+    The re-run is stored first, so that a release's receipt cannot omit it.
     """
     build, rerun, done = case.build, attempt.rerun, case.done
     github = await context.github(build.repository)

@@ -32,7 +32,7 @@ SETTLE_SECONDS = 5
 
 
 def may_retry(build: Build, terms: Terms, facts: RunFacts, now: datetime) -> bool:
-    """Whether to wake the retry flow, which reads the run again before it acts."""
+    """Whether a run may need a retry or a cancellation, so that `retry` should be queued."""
     rules, verdict = terms.channel.retry, build.verdict
     if build.run and build.run.finished:
         return bool(build.retry_log.requests or (verdict and verdict.state == "blocked"))
@@ -48,7 +48,7 @@ async def ask_retry(
     request_id: str,
     families: Sequence[str] = (),
 ) -> Literal["now", "when_run_ends"]:
-    """Record a person's request to re-run all failures, or some families'. It spends no budget."""
+    """Store a person's request to re-run failed jobs, of all or some families, outside budgets."""
     record = await context.db.runs.get(record.id)
     if context.in_shadow(record.repository):
         raise Refused(f"{record.repository} is in shadow mode, so nothing is re-run.")
@@ -114,7 +114,7 @@ async def _read_case(context: Context, build: Build, terms: Terms, run: Run) -> 
 
 
 async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
-    """Re-run or cancel a build's run if that is due. Return the seconds until the next look."""
+    """Re-run or cancel a build's run if that is due. Return the seconds until the next check."""
     repository = key.repository
     build = await context.db.builds.get(key.build_id)
     if build.run_id is None or context.in_shadow(repository):

@@ -39,19 +39,22 @@ class History(NamedTuple):
     runs: Sequence[RunOutcomes]
     releases: Mapping[Cell, LastRelease]
     expired: Sequence[RunOutcomes] = ()
-    """The landmarks of runs whose outcomes have expired: last passes, and the next failures."""
+    """Older runs of which only each target's last good and first bad results are still stored."""
 
 
 _Siblings = defaultdict[object, list[PastJob]]
 
 
 def _sibling_key(job: JobOutcome | Failure) -> object:
-    """Return a key that is equal for jobs which differ only in Python or leg."""
+    """Return a grouping key that is equal for jobs that differ only in Python version or leg."""
     return job.cell.platform, job.cell.ref, job.cell.axes, job.family, job.is_build
 
 
 def _siblings(runs: Iterable[RunOutcomes], platforms: Sequence[str]) -> _Siblings:
-    """Group past jobs by `_sibling_key`, newest first. `platforms` are the workflow's."""
+    """Group past jobs that differ only in Python version or leg, newest first.
+
+    `platforms` are the workflow's current platforms, in case one was renamed.
+    """
     found = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.order, reverse=True):
         for job in run.on(platforms).jobs:
@@ -79,7 +82,10 @@ def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Di
 
 
 def _lost_ignored_jobs(verdict: Verdict, causes: Causes) -> Iterator[Diagnosis]:
-    """Diagnose the ignored jobs that were lost, and may have kept a build or test from starting."""
+    """Diagnose `ignore_jobs` jobs whose loss may have kept a build or test from starting.
+
+    Only jobs that failed for infrastructure reasons or were cancelled by fail-fast are included.
+    """
     roster, ignored = causes.roster, causes.terms.workflow.ignore_jobs
     if not (ignored and roster.facts.finished) or (verdict.cells and not unstarted(verdict)):
         return
@@ -139,7 +145,7 @@ def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
 
 
 def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
-    """Label a job by the gravest label of its failed tests. It is flaky only if all of them are."""
+    """Give a job the most serious label of its failed tests. It is flaky only if they all are."""
     gravest = min(tests, key=lambda test: _GRAVEST_FIRST.index(test.label))
     if gravest.label == "flaky" and unlisted:
         return "unknown", f"Its evidence leaves {unlisted} of the failed tests unnamed."
