@@ -1,1 +1,1 @@
-"""Internal: every way in. A handler parses, calls `bot` and answers."""
+"""Internal: the entry points. Each handler parses its input, calls `bot` and replies."""

@@ -1,6 +1,6 @@
-"""The table of flows by kind of key, and the functions that run on each release.
+"""Maps each kind of work-queue key to its handler, and lists the hooks run after a release.
 
-A kind of key that was once released must stay, since a database may hold pending work for it.
+Never remove a kind of key that a published version had: a database may hold work for it.
 """
 
 from functools import partial
@@ -35,7 +35,7 @@ ON_RELEASED: list[promotions.Subscriber] = [
 async def _channel_changed(
     context: Context, key: keys.TrackingIssueKey, messages: Messages
 ) -> float | None:
-    """Update a channel's tracking issue, and look for announcements that the change may cause."""
+    """Update a channel's tracking issue, and queue a check for announcements to send."""
     if context.config.receivers:
         await context.wake(Wake(keys.NewsKey(key.repository, key.channel)))
     return await issue.update_issue(context, key, messages)

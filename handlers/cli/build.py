@@ -1,4 +1,4 @@
-"""wheelgate build. It uses the server's environment."""
+"""The `wheelgate build` command, which queues a channel's builds in the server's database."""
 
 from typing import Annotated
 from uuid import uuid4

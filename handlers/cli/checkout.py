@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def origin_repository(directory: Path) -> str | None:
-    """The owner/name in the address of the remote `origin`."""
+    """Return the owner/name in the URL of the git remote `origin`, or None."""
     address = _git(directory, "config", "--get", "remote.origin.url")
     pattern = r"(?:\w+://[^/]+/|[^/:]+:)(\w[\w.-]*/[\w.-]+?)(?:\.git)?/?"
     found = re.fullmatch(pattern, address, re.ASCII)
@@ -14,7 +14,7 @@ def origin_repository(directory: Path) -> str | None:
 
 
 def origin_branch(directory: Path) -> str | None:
-    """The default branch of `origin`, as of the clone."""
+    """Return the default branch of the git remote `origin`, as recorded when it was cloned."""
     head = _git(directory, "symbolic-ref", "refs/remotes/origin/HEAD")
     name = head.removeprefix("refs/remotes/origin/")
     return name if re.fullmatch(r"\w[\w.+/-]*", name, re.ASCII) else None

@@ -1,4 +1,4 @@
-"""The table of commands. Only the one that is asked for is loaded."""
+"""Lists and runs the `wheelgate` subcommands, importing only the one that is called."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -48,7 +48,7 @@ def _show_version(asked: bool) -> None:
 
 
 def _load(module: str, name: str) -> Callable[..., Any]:
-    """Import a command. An async one is wrapped to run in an event loop of its own."""
+    """Import a subcommand's function. If it is async, wrap it in `asyncio.run`."""
     command: Callable[..., Any] = getattr(import_module(f"handlers.cli.{module}"), name)
     if iscoroutinefunction(command):
         return wraps(command)(lambda **given: import_module("asyncio").run(command(**given)))

@@ -1,4 +1,4 @@
-"""wheelgate doctor"""
+"""The `wheelgate doctor` command, which checks a setup for mistakes before its first run."""
 
 import asyncio
 import logging
@@ -56,9 +56,11 @@ def doctor(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Find what would fail in the first night: in the App's permissions, the policy, its workflows,
-    their recent runs and the stores. It uses the server's environment, and exits with 1 if it
-    finds an error."""
+    """Check the App's permissions, the policy, its workflows, their recent runs and the stores for
+    mistakes that would fail a build or release.
+
+    It uses the server's environment, and exits with 1 if it finds an error.
+    """
     if checkout is not None:
         policy = options.read_policy(policy_file or checkout / DEFAULT_PATH)
         results = {str(checkout): _of_checkout(checkout, policy, _parse_called(called or ()))}

@@ -1,4 +1,4 @@
-"""`wheelgate fetch`."""
+"""The `wheelgate fetch` command, which downloads and verifies the files of one promotion."""
 
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
@@ -50,8 +50,8 @@ def fetch(
 ) -> None:
     """Download exactly one promotion's files, and check each against its receipt.
 
-    It is refused if it is yanked, its run is discarded, or a channel on its way is on hold. The
-    folder gets every file or none. The output suits `sha256sum -c`.
+    It refuses if the promotion is yanked, its run is discarded, or a channel that it passed through
+    is on hold. The folder gets every file or none. The output suits `sha256sum -c`.
     """
     if not check and (index is not None or file_limit or project_limit):
         raise BadInput("--index, --file-limit and --project-limit need --check pypi.")
@@ -71,7 +71,10 @@ def fetch(
 
 
 def _of_projects(projects: Collection[str], receipt: Receipt, *, for_pypi: bool) -> set[str]:
-    """Select these projects' file names. For PyPI, variants meant for other indexes are omitted."""
+    """Return the names of a receipt's files that belong to the given projects.
+
+    With `for_pypi`, leave out the build variants that are meant for other indexes.
+    """
     known = sorted({project_of(file.name) for file in receipt.files})
     wanted = set(map(canonicalize_name, projects))
     if unknown := sorted(wanted.difference(known)):

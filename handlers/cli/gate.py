@@ -1,4 +1,4 @@
-"""wheelgate gate"""
+"""The `wheelgate gate` command, which judges a run from inside its last job, with no server."""
 
 import asyncio
 import os
@@ -56,7 +56,7 @@ def gate(
         str | None, typer.Option(help="The ref that was built. By default the run's own.")
     ] = None,
 ) -> None:
-    """In a run's last job: judge the run, and put its tested files into a folder, or none.
+    """In a run's last job: judge the run and, only if it passed, put its tested files in a folder.
 
     It needs GITHUB_TOKEN, with `actions: read` and `contents: read`.
     """
@@ -134,7 +134,7 @@ async def _locate_job(
 async def _read_until_settled(
     github: Repository, terms: Terms, own: OwnJob, run_id: int
 ) -> tuple[Run, Clearance]:
-    """Read the run until every job's result shows, or the time is up."""
+    """Poll GitHub until it shows every job's result, or `PATIENCE` seconds have passed."""
     deadline, pause, known = time.monotonic() + PATIENCE, FIRST_PAUSE, tuple[Artifact, ...]()
     while True:
         is_last = time.monotonic() >= deadline

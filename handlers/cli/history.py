@@ -1,4 +1,4 @@
-"""wheelgate history. It uses the server's environment."""
+"""The `wheelgate history` command, which lists a channel's runs from the server's database."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -30,8 +30,11 @@ async def history(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for `replay`.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """List a channel's runs, oldest first. Pull requests' runs, follow-ups and runs that a
-    command narrowed are left out."""
+    """List a channel's runs, oldest first.
+
+    It leaves out pull requests' runs, follow-ups, and runs that a command limited to part of the
+    matrix.
+    """
     if as_csv and as_json:
         raise BadInput("Choose --csv or --json, not both.")
     settings = server_settings()

@@ -1,4 +1,4 @@
-"""wheelgate init and wheelgate schema"""
+"""The commands `wheelgate init`, which writes starter files, and `wheelgate schema`."""
 
 import json
 import shlex

@@ -1,4 +1,4 @@
-"""wheelgate parked"""
+"""The `wheelgate parked` command, which lists or retries queued work that keeps failing."""
 
 from dataclasses import asdict
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""wheelgate plan"""
+"""The `wheelgate plan` command, which shows the runs that a channel would dispatch."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -28,8 +28,10 @@ def plan(
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show the runs that a channel would dispatch. It asks nobody, so a placeholder that needs
-    GitHub or an index stays as it is."""
+    """Show the runs that a channel would dispatch.
+
+    It works offline, so a placeholder whose value comes from GitHub or an index is left unfilled.
+    """
     policy = options.read_policy(policy_file)
     chosen = pick("channel", channel, policy.channels)
     patterns = [p for s in chosen.sources for p in policy.sources[s].refs if fixed_prefix(p) != p]

@@ -1,4 +1,4 @@
-"""wheelgate promote. It uses the server's environment."""
+"""The `wheelgate promote` command, which releases a run by hand, using the server's database."""
 
 import asyncio
 import time
@@ -37,7 +37,10 @@ async def promote(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check all, write nothing.")] = False,
     wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for the server.")] = 300,
 ) -> None:
-    """Release what passes the gate in a run that does not ship by itself. It forces nothing."""
+    """Release the passing cells of a run that is not released automatically.
+
+    It never overrides the gate.
+    """
     is_receipt = to and "/" not in run
     name, run_id = (repository, 0) if is_receipt else named_run(run, repository)
 
@@ -70,7 +73,7 @@ async def promote(
 async def _wait_for(
     context: Context, promotions: Sequence[Promotion], wait: int
 ) -> Sequence[Promotion]:
-    """Wait until the promotions have had their turn in their store's queue."""
+    """Wait up to `wait` seconds for queued promotions to be processed, and return them updated."""
     db, ids = context.db, [promotion.id for promotion in promotions if promotion.state != "refused"]
     deadline = time.monotonic() + wait
     while await db.promotions.count(id=ids, state=("queued", "publishing")):
@@ -84,7 +87,7 @@ async def _wait_for(
 
 
 async def _serve_one_turn(context: Context, key: ReleaseKey, deadline: float) -> None:
-    """Process the store's queue once in this process, because no server is running.
+    """Process a release store's queued promotions once in this process, as no server is running.
 
     Work that has begun is finished even after the deadline.
     """

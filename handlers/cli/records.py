@@ -1,4 +1,7 @@
-"""wheelgate why and audit. With --policy they need only the release stores."""
+"""The commands `wheelgate why` and `wheelgate audit`, which inspect what was released.
+
+With --policy they need only the release stores, and no database.
+"""
 
 import asyncio
 from dataclasses import asdict
@@ -29,7 +32,7 @@ _ALL_HELP = f"Show every receipt of a shared wheel, and not only {MAX_HOLDERS}."
 
 
 def chosen_policy(policy_file: Path | None, name: str | None, *, writes: bool = False) -> Policy:
-    """Read the policy in a file or, without one, the server's policy in force."""
+    """Load `policy_file` or, if it is None, the server's current policy for repository `name`."""
     return options.read_policy(policy_file) if policy_file else asyncio.run(_in_force(name, writes))
 
 
@@ -94,8 +97,11 @@ def audit(
     deep: Annotated[bool, typer.Option("--deep", help="Read and hash every file.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Check each release store against its receipts and pages, and the known-good indexes against
-    their records and staging. Exits with 1 if a fault stays."""
+    """Check each release store against its receipts and index pages, and each known-good index
+    against its records and the staged files.
+
+    It exits with 1 if any fault is left unrepaired.
+    """
     policy = chosen_policy(policy_file, repository, writes=rebuild)
     stores = destinations(policy, channel)
     sites = [site for site in sites_of(policy) if channel in (None, site.name)]

@@ -1,4 +1,4 @@
-"""wheelgate hold, resume, discard, yank and unyank."""
+"""The commands that stop or restore releases: hold, resume, discard, yank and unyank."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -57,12 +57,15 @@ def _say(*lines: str) -> None:
 
 
 async def _stored_policy(context: Context, repository: str) -> Policy:
-    """Return the policy without asking GitHub, since a hold must work while GitHub is down."""
+    """Return the stored policy without calling GitHub, so that `hold` works during an outage."""
     return (await policies.required(context, repository, afresh=False)).policy
 
 
 def _unlist(sites: Iterable[Site]) -> list[str]:
-    """Take what is yanked off the known-good pages, even if no server is running."""
+    """Remove yanked builds from the known-good indexes, and return a warning for each failure.
+
+    The command does this itself because no server may be running.
+    """
     warnings = []
     for site in sites:
         try:
@@ -81,7 +84,7 @@ async def hold(
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
-    """Stop a channel's promotions. Its builds go on, and what passes waits."""
+    """Stop a channel's promotions. Builds continue, and those that pass wait for `resume`."""
     async with server_context(repository) as (context, served):
         pick("channel", channel, (await _stored_policy(context, served)).channels)
         held = await holds.hold(context, served, channel, decision_of(actor, reason, context.now()))
@@ -96,7 +99,7 @@ async def resume(
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
-    """Let a held channel promote again. What waited is judged again first."""
+    """Let a channel that is on hold promote again. Waiting promotions are judged again first."""
     async with server_context(repository) as (context, served):
         pick("channel", channel, (await _stored_policy(context, served)).channels)
         decision = decision_of(actor, reason, context.now())
@@ -110,8 +113,11 @@ async def discard(
     repository: options.RepositoryName = None,
     actor: Actor = None,
 ) -> None:
-    """End a run's promotions that wait, keep its releases from going further, and take it out of
-    the known-good indexes. Nothing undoes it."""
+    """Cancel a run's waiting promotions, keep its releases out of onward channels, and remove it
+    from the known-good indexes.
+
+    This cannot be undone.
+    """
     name, run_id = named_run(run, repository)
     async with server_context(name) as (context, served):
         done = await discard_run(context, served, run_id, decision_of(actor, reason, context.now()))

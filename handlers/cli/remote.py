@@ -32,7 +32,10 @@ def parse_run_url(url: str) -> tuple[str, int]:
 
 
 def fetch_facts(url: str, file: str) -> RunFacts:
-    """Read a run from GitHub. Without any of wheelgate's artifacts, its jobs alone are judged."""
+    """Fetch the jobs and artifacts of the run at `url`, which must be of workflow `file`.
+
+    If the run has no wheelgate artifacts, it is judged by its jobs alone.
+    """
     name, run_id = parse_run_url(url)
     # The token goes to the configured API alone, whatever host the URL names.
     settings, host = Settings(), urlsplit(url).hostname
@@ -89,5 +92,8 @@ async def read_facts(repository: Repository, run: Run, known: Sequence[Artifact]
 
 
 def _may_be_wheelgate(login: str) -> bool:
-    """True for any App but Actions itself, since the command does not know wheelgate's login."""
+    """Tell if a login could be wheelgate's: that of any GitHub App except GitHub Actions.
+
+    The command line does not know the name under which wheelgate is registered.
+    """
     return login.endswith("[bot]") and login != "github-actions[bot]"

@@ -1,4 +1,4 @@
-"""wheelgate replay"""
+"""The `wheelgate replay` command, which judges recorded runs from a CSV file under a policy."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,8 +24,11 @@ def replay(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Judge recorded runs, as `wheelgate history --csv` writes them. Shows which cells would
-    ship, which families block most, and what fewer targets would let out."""
+    """Judge the runs in a CSV file that `wheelgate history --csv` wrote.
+
+    It shows which cells would ship, which families block most, and what would ship if fewer targets
+    had to pass.
+    """
     policy = options.read_policy(policy_file)
     chosen = pick("channel", channel, policy.channels)
     runs = read_runs(read_text(csv, MAX_CSV), str(csv), policy, chosen)

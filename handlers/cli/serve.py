@@ -1,4 +1,4 @@
-"""wheelgate serve"""
+"""The `wheelgate serve` command, which runs the GitHub App's server until it is stopped."""
 
 import asyncio
 import gc
@@ -14,7 +14,7 @@ from bot.settings import Settings
 from handlers.web.server import running
 
 EXIT_SECONDS = 23
-"""From SIGTERM to the end of the process, whatever hangs. Platforms kill it after 30."""
+"""The most seconds from SIGTERM to exit, even if work hangs. Hosts send SIGKILL after 30."""
 
 
 def serve() -> None:
@@ -53,7 +53,10 @@ async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
 
 
 def _exit_within(seconds: float) -> None:
-    """End the process after a delay, without waiting for threads. Cut-off work is repeated."""
+    """Force the process to exit after a delay, without waiting for threads.
+
+    Work that this interrupts stays in the queue and is run again.
+    """
     timer = threading.Timer(seconds, os._exit, [0])
     timer.daemon = True
     timer.start()

@@ -24,7 +24,10 @@ def actor_name(given: str | None) -> str:
 
 
 def server_settings() -> Settings:
-    """Load the server's settings. Refuse a missing SQLite file: no server would see a new one."""
+    """Load the server's settings, and raise BadInput if its SQLite file does not exist.
+
+    Creating the file would give the command a database that no server reads.
+    """
     settings = Settings()
     url = parse_url(settings.database_url)
     if url.get_backend_name() == "sqlite" and not (path := Path(url.database or "")).is_file():

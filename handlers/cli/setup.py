@@ -1,4 +1,4 @@
-"""wheelgate setup"""
+"""The `wheelgate setup` command, which registers the GitHub App and saves its credentials."""
 
 import asyncio
 import os
@@ -55,7 +55,10 @@ async def setup(
 
 
 def _prepare_directory(directory: Path) -> Path:
-    """Create the directory and check it now, since GitHub gives the credentials only once."""
+    """Create the directory for the App's credentials, and check that they can be saved there.
+
+    This comes before registration, since GitHub gives the credentials only once.
+    """
     directory = directory.absolute()
     if re.search(r"[\n\r]|\\[nt]", directory.as_posix()):
         raise BadInput(f"An env file cannot name {str(directory)!r}. Choose another --directory.")

@@ -1,4 +1,7 @@
-"""wheelgate sign. With --policy it needs only the key and the release stores."""
+"""The `wheelgate sign` command, which signs the receipts of past releases.
+
+With --policy it needs only the signing key and the release stores.
+"""
 
 from typing import Annotated
 
@@ -17,8 +20,10 @@ def sign(
     policy_file: OptionalPolicy = None,
     repository: options.RepositoryName = None,
 ) -> None:
-    """Sign receipts as the store has them, replacing their summaries. The server signs its own
-    releases; this is for earlier ones, and for a new key."""
+    """Write a new signed summary for each given receipt in the release store.
+
+    The server signs its own releases. Use this for earlier releases, or after changing the key.
+    """
     if (signer := signer_of(Settings())) is None:
         raise BadInput("There is no key. Set WHEELGATE_SIGNING_KEY or WHEELGATE_SIGNING_KEY_FILE.")
     stores = destinations(chosen_policy(policy_file, repository, writes=True))

@@ -1,6 +1,6 @@
-"""Generates the files of `init --no-server`, and the parts that the App's starter shares.
+"""Generates the policy and workflow of `init --no-server`, with helpers for the App's `init`.
 
-A starter is made from the examples in config/, with a project's own names and matrix.
+The files are the examples in config/, filled in with a project's own names and matrix.
 """
 
 import re
@@ -27,7 +27,7 @@ class Project:
 
     package: str
     action: str
-    """Where wheelgate's Action is, as OWNER/NAME@COMMIT."""
+    """The reference to wheelgate's GitHub Action, as OWNER/NAME@COMMIT."""
     platforms: Sequence[str]
     python: Sequence[str]
     axes: Mapping[str, Sequence[str]]
@@ -39,7 +39,7 @@ class Project:
 
 
 def no_server_files(project: Project) -> dict[str, str]:
-    """Return each file's text by its path in the checkout."""
+    """Return the policy and workflow that `init --no-server` writes, as text by file path."""
     if version_order(oldest := min(project.python, key=version_order)) < version_order("3.10"):
         raise BadInput(f"Python {oldest} cannot run the job client in cibuildwheel. It needs 3.10.")
     # In GitHub's filters, + repeats a character.
@@ -65,9 +65,10 @@ def example_policy(project: Project, name: str) -> str:
 
 
 def example_workflow(project: Project, name: str, cell: str, more: Mapping[str, str]) -> str:
-    """Return an example workflow with the project's Action, torch and tests.
+    """Return an example workflow, filled in with the project's Action, torch and test folder.
 
-    `cell` is the expression that holds a job's cell, and `more` has further texts to replace.
+    `cell` is the Actions expression for a job's matrix values, such as `matrix`. `more` maps
+    further strings of the example to their replacements.
     """
     names = {
         **dict(zip(UNSET_ACTION.split("@"), project.action.split("@"), strict=True)),
@@ -79,7 +80,7 @@ def example_workflow(project: Project, name: str, cell: str, more: Mapping[str, 
 
 
 def _torch(project: Project, cell: str) -> str:
-    """Return the requirement that the workflow installs before anything else."""
+    """Return the torch requirement that the generated workflow installs first, or "" for none."""
     if "torch" in project.axes:
         return f"torch==${{{{ {cell}.torch }}}}"
     if project.torch:
@@ -88,7 +89,7 @@ def _torch(project: Project, cell: str) -> str:
 
 
 def _torch_index(indexes: Mapping[str, str], cell: str) -> str:
-    """Return text for a workflow's `env` that gives each cell its index."""
+    """Return the workflow's TORCH_INDEX value: a URL, or an expression that picks one per cell."""
 
     def expression(url: str) -> str:
         axes = list(dict.fromkeys(placeholders(url)))

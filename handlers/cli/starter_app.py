@@ -42,7 +42,7 @@ class Region:
 
 @dataclass(frozen=True)
 class AppStarter(Project):
-    """A project, with the choices that only the App needs."""
+    """The validated options of `init` for the GitHub App, beyond those of `Project`."""
 
     repository: str
     branch: str
@@ -57,16 +57,16 @@ class AppStarter(Project):
     scope: str
     installer: str
     release_days: int | None
-    """For how long nightlies are kept."""
+    """How many days nightly releases are kept. None keeps them forever."""
 
     @property
     def releases(self) -> list[str]:
-        """The names of the channels that release. Each uses the bucket's folder of that name."""
+        """The names of the channels that publish releases, each to a bucket folder of its name."""
         return [name for name, refs in (("nightly", self.refs), ("release", self.tags)) if refs]
 
 
 def app_files(starter: AppStarter) -> dict[str, str]:
-    """Return each file's text by its path in the checkout."""
+    """Return the policy, workflows and IAM policies that `init` writes, as text by file path."""
     iam = [*IAM_FILES, "retention"] if starter.release_days else IAM_FILES
     return {
         DEFAULT_PATH: _policy(starter),
@@ -90,7 +90,10 @@ def _policy(starter: AppStarter) -> str:
 
 
 def _family_lines(starter: AppStarter) -> Iterator[str]:
-    """Yield each family's runners. A Mac gets no NVIDIA or AMD family, and mps if it has none."""
+    """Yield the policy's `[families]` lines, which name a test runner for each platform.
+
+    NVIDIA and AMD families get no macOS runner. If that leaves macOS with no family, it gets `mps`.
+    """
     platforms_of = {family: list(starter.platforms) for family in starter.families}
     if "macos" in starter.platforms:
         others = [platform for platform in starter.platforms if platform != "macos"]
@@ -158,7 +161,10 @@ def _cell_workflow(starter: AppStarter) -> str:
 
 
 def _iam(starter: AppStarter, name: str) -> str:
-    """Return an IAM policy that covers each release folder. Retention covers only nightlies."""
+    """Return the example IAM policy `name`, filled in for the project's bucket and channels.
+
+    The `retention` policy covers only the nightly channel's folder.
+    """
     folders = ["nightly"] if name == "retention" else starter.releases
     owner, _, project = starter.repository.partition("/")
     document = json.loads(example(f"iam/{name}.json"))

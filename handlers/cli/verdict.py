@@ -1,4 +1,4 @@
-"""wheelgate verdict"""
+"""The `wheelgate verdict` command, which judges one run and prints the result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -82,7 +82,10 @@ def _facts(run: str, terms: Terms) -> RunFacts:
 
 
 def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequence[str]) -> Terms:
-    """Add the cells that --ref and --python ask for. Either defaults to what the jobs name."""
+    """Return `terms` with the cells that the run must have, according to --ref and --python.
+
+    If only one flag is given, the other's values are taken from the run's job names.
+    """
     single = terms.workflow.inputs is not None or terms.channel.ship_tags
     whole = terms.workflow.fan_out and terms.channel.scope == "run"
     if single and whole and not (refs or terms.channel.refs):

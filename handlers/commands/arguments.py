@@ -58,7 +58,10 @@ class Arguments:
 def parse(
     text: str, takes: Sequence[str], policy: Policy, heads: Collection[str] = ()
 ) -> Arguments:
-    """Parse a command's arguments. `heads` are the commits of its pull request, if it is on one."""
+    """Parse a slash command's arguments. `takes` names the arguments that the command accepts.
+
+    `heads` are the known head commits of the pull request that was commented on, if any.
+    """
     if "to" in takes and (onward := _onward(text, policy)):
         return onward
     if "reason" in takes:
@@ -99,7 +102,10 @@ def _groups(text: str, takes: Sequence[str]) -> Iterator[tuple[str | None, list[
 
 
 def _axis_of(word: str, axes: Mapping[str, Collection[str]], policy: Policy) -> str | None:
-    """Return the matrix axis that a bare word is a value of. None if it may mean something else."""
+    """Return the matrix axis that has `word` as a value, such as `cuda` for `126`.
+
+    Return None if no axis has it, or if it also names a channel, family, platform, Python or ref.
+    """
     fitting = [axis for axis, values in axes.items() if word in values]
     channels = policy.channels.values()
     named = any(_named(kind, word, policy) for kind in ("channel", "family", "platform"))
@@ -121,12 +127,15 @@ def _known(kind: str, policy: Policy) -> Collection[str] | None:
 
 
 def _policy_spelling(name: str, known: Collection[str]) -> str | None:
-    """Look a name up in any case, and return it as the policy spells it."""
+    """Look a name up in `known`, ignoring case, and return it as it is spelled there."""
     return name if name in known else next((k for k in known if k.lower() == name.lower()), None)
 
 
 def _named(kind: str, word: str, policy: Policy) -> str | None:
-    """Resolve a word to a name in the policy. A unique device or prefix also names a family."""
+    """Return the policy's channel, family or platform (by `kind`) that `word` names, or None.
+
+    A family can also be named by a device or by the part before its hyphen, if that is unambiguous.
+    """
     found = _policy_spelling(word, _known(kind, policy) or ())
     if found or kind != "family":
         return found
@@ -193,7 +202,10 @@ def _checked(kind: str, value: str, policy: Policy) -> str:
 
 
 def _onward(text: str, policy: Policy) -> Arguments | None:
-    """Parse `RECEIPT --to CHANNEL`. None if the text is not that, as when `to` starts a reason."""
+    """Parse `RECEIPT --to CHANNEL`, the form of `promote` for an onward channel.
+
+    Return None for any other text, such as a run id followed by a reason that starts with "to".
+    """
     text = " ".join(text.split())
     found = re.match(rf"(?i)(?:receipt[ =:]+)?(\S+) ({_DASHES}?)to[ =:]+(\S+)(.*)", text)
     if found is None:
@@ -217,7 +229,7 @@ def _reason(text: str) -> str:
 
 
 def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
-    """Parse a first word that may name the target, and the rest as a reason."""
+    """Parse `[TARGET] REASON`, where the target is a channel, run or receipt, as `kind` says."""
     found = Arguments()
     keys = "receipt|run" if kind == "receipt" else kind
     keyed = re.match(rf"(?i){_DASHES}?(?:{keys})(?:\s*[=:]\s*|\s+)", text)
@@ -237,7 +249,10 @@ def _target_and_reason(text: str, kind: str, policy: Policy) -> Arguments:
 
 
 def _refuse_stray_channel(reason: str, policy: Policy) -> None:
-    """Refuse a reason with a word like a channel's name, since that may be the intended target."""
+    """Raise BadInput if a word in a command's free-text reason resembles a channel's name.
+
+    The author may have meant the command to act on that channel.
+    """
     names = {name.lower(): name for name in policy.channels}
     for word in re.findall(r"[\w+-]+(?:\.[\w+-]+)*", reason.lower()):
         if near := get_close_matches(word, names, n=1, cutoff=0.8):

@@ -1,4 +1,4 @@
-"""The commands on builds: status, plan, build, retry and cancel."""
+"""The slash commands for builds: status, plan, build, retry and cancel."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -37,7 +37,11 @@ class ChosenBuilds(Model):
     """The new builds that a `build` command is to queue."""
     subject: str = ""
     noted: frozenset[str] = frozenset()
-    """The ids of the builds that the reply remarks on: not required, or failed and not retried."""
+    """The ids of the builds that may get a remark in the reply.
+
+    For `build`, those that the pull request does not require. For `retry`, those for which a
+    refusal is reported.
+    """
 
 
 CHOSEN = Kind("command-builds", ChosenBuilds, keep_days=10)
@@ -148,7 +152,11 @@ async def _requests(
 
 
 async def _channels(cmd: Invocation, arguments: Arguments, pull: Proposal | None) -> Sequence[str]:
-    """Choose the channels to build. On a pull request, those it needs or that have the refs."""
+    """Choose the channels that a `build` or `plan` command applies to.
+
+    On a pull request, unless a channel is named, prefer the channels that have the requested refs
+    and that the pull request requires.
+    """
     if pull is None or arguments.one("channel"):
         return [cmd.channel(arguments)]
     commit, _ = await cmd.commit(pull)
@@ -190,7 +198,10 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
 
 
 async def _retry_candidates(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
-    """Choose the builds to retry: those not passed, or a lone one, as its verdict may be stale."""
+    """Choose the builds that a `retry` command applies to: those that have not passed.
+
+    If only one build matches, it is chosen even if it passed, as its verdict may be out of date.
+    """
     subject, builds = await cmd.builds(arguments)
     states = {run.id: verdict.state for run in builds if (verdict := verdict_of(run))}
     noted = builds

@@ -12,7 +12,10 @@ from handlers.commands.call import Call
 
 
 async def as_command(context: Context, repository: str, call: Call) -> tuple[Call, list[str]]:
-    """Return a button's call, with its pull request filled in, and its command line, if any."""
+    """Translate a button press into a list of at most one slash command.
+
+    Also return `call`, with the pull request's number added if the check belongs to one.
+    """
     assert call.sha
     if call.text not in (RETRY.identifier, PROMOTE.identifier):
         return call, []
@@ -32,7 +35,7 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
 
 
 async def builds_behind(context: Context, repository: str, call: Call) -> list[RunRecord]:
-    """Find the builds of the check that was pressed, or of all checks on its commit."""
+    """Find the builds that a button press refers to: one check's, or all those of the commit."""
     assert call.sha
     pressed = CheckId.parse(call.check)
     checks = [pressed] if call.check else await checks_of(context, repository, call.sha)

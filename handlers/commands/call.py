@@ -12,7 +12,10 @@ PREFIX = "/wheelgate"
 
 
 class TrackingClaim(Model):
-    """The channel in an issue's tracking marker, and its author. Only the App's is trusted."""
+    """The channel that an issue's body says it tracks, and the login of the issue's author.
+
+    Anyone can write such a body, so it is trusted only if the author is the App.
+    """
 
     channel: str
     by: str
@@ -30,13 +33,13 @@ class Call(Model):
     kind: CommentKind = "comment"
     at: AwareDatetime | None = None
     reviewed: str | None = None
-    """The commit that a review was written on. If None, the head at the time `at` is meant."""
+    """The commit that a review was written on. If None, commands apply to the head as of `at`."""
     issue: int | None = None
     on_pull: bool = False
     tracked: TrackingClaim | None = None
 
     sha: str | None = None
-    """The commit whose button was pressed."""
+    """For a button press, the commit that the button's check belongs to."""
     check: str = ""
     """The external id of the button's check. Empty for "Re-run all checks"."""
 

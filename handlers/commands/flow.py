@@ -31,7 +31,7 @@ from handlers.commands.table import help_text, look_up
 MAX_COMMANDS = 5
 MAX_LINE = 2000
 MAX_TRIES = 6
-"""After so many failed tries the author is told of the outage, and later commands can run."""
+"""How often a command is tried before its author is told of an outage and the queue moves on."""
 HUNG_SECONDS = 45
 """A command that took this long to fail is not tried again."""
 CLOCK_SKEW = timedelta(minutes=10)
@@ -48,7 +48,7 @@ class CallProgress(Model):
     """How many commands were skipped because they were below other text."""
     tries: int = 0
     replying_since: datetime | None = None
-    """When the reply was first sent. If set, a retry looks for it before sending another."""
+    """When posting the reply was first attempted. If set, a retry checks GitHub before posting."""
     done: bool = False
 
 
@@ -78,7 +78,10 @@ async def run_commands(context: Context, key: CommandKey, messages: Messages) ->
 
 
 async def _answered(context: Context, repository: str, call: Call) -> bool:
-    """Tell if GitHub already has the reply to a comment, which a restored database may not know."""
+    """Tell if wheelgate has already replied to a comment, by asking GitHub.
+
+    A database that was restored from a backup may have no record of the reply.
+    """
     if call.issue is None or call.at is None:
         return False
     github, login = await context.github(repository), await context.app.login()
@@ -94,7 +97,10 @@ def _marker(call: Call) -> str:
 async def _run_lines(
     context: Context, repository: str, call: Call, lines: Sequence[str], handled: CallProgress
 ) -> CallProgress:
-    """Run the commands in order, up to the first that is refused, unless they were answered."""
+    """Run a comment's commands in order, storing each answer, and stop at the first refusal.
+
+    Run nothing if GitHub already has wheelgate's reply to the comment.
+    """
     while not handled.refused and (index := len(handled.answers)) < len(lines):
         began = time.monotonic()
         try:
@@ -124,9 +130,10 @@ async def _run_lines(
 
 
 def _heading(line: str, actor: str) -> str:
-    """Quote a command and its author, or only its verb if its reason may be private.
+    """Return the reply's heading for a command, which quotes the command and names its author.
 
-    The reply outlasts a deleted comment, and its answer names the channel or the run.
+    For `hold`, `resume` and `discard`, quote only the command's name: the reason may be private,
+    and the reply stays after the comment is deleted. The answer below names the channel or run.
     """
     with suppress(BadInput):
         if look_up(line)[0].name not in ("hold", "resume", "discard"):

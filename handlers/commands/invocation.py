@@ -31,13 +31,13 @@ class Invocation:
     current: InForce
     call: Call
     request_id: str
-    """Identifies one command of a call, and is the same when the command is retried."""
+    """A unique id for this command in its comment or button press. A retry keeps the same id."""
     pull: Proposal | None = None
     seen: KnownPull | None = None
     tracked: str | None = None
     """The channel, if the command was given on its tracking issue."""
     pressed: Sequence[RunRecord] | None = None
-    """The builds of the check whose button was pressed, if it is not on a pull request."""
+    """The builds that a pressed check button refers to. None for comments and pull requests."""
 
     @property
     def policy(self) -> Policy:
@@ -51,14 +51,17 @@ class Invocation:
         return Decision(actor=self.call.actor, reason=reason, at=self.context.now())
 
     def channel(self, arguments: Arguments) -> str:
-        """The channel that is named or implied."""
+        """Return the channel named in the arguments, or else that of the tracking issue."""
         if name := arguments.one("channel") or self.tracked:
             pick("channel", name, self.policy.channels)
             return name
         raise BadInput(f"Name a channel. {suggest('', self.policy.channels)}")
 
     def head(self, arguments: Arguments) -> Proposal | None:
-        """Return the pull request that the command is about, if any. Refuses if its head moved."""
+        """Return the pull request that the command is about, if any.
+
+        Raise Refused if it is closed, or if its head is no longer the commit that the author meant.
+        """
         pull, seen, named = self.pull, self.seen, arguments.one("commit")
         if pull is None or seen is None or not self._is_about_pull(arguments):
             if named:
@@ -85,7 +88,10 @@ class Invocation:
         return pull
 
     async def commit(self, pull: Proposal) -> tuple[ProposedCommit, Rollup]:
-        """The head commit and its roll-up, read afresh. Nothing is stored."""
+        """Read a pull request's head commit from GitHub, and combine its builds into one result.
+
+        Nothing is stored.
+        """
         context, repository = self.context, self.repository
         if not pull_channels(self.policy):
             raise Refused("No channel of the policy builds pull requests.")
@@ -98,7 +104,7 @@ class Invocation:
         return commit, roll_up(pull.sha, commit, self.policy, builds)
 
     async def builds(self, arguments: Arguments) -> tuple[str, list[RunRecord]]:
-        """Return a description of the command's target, and the newest build of each cell."""
+        """Return a label such as "run 42" for what the command refers to, and its latest builds."""
         channel = arguments.one("channel")
         if self.pressed is not None:
             subject, found = f"commit {(self.call.sha or '')[:7]}", list(self.pressed)
@@ -130,7 +136,10 @@ class Invocation:
         return channel in (None, build.channel) and all(narrowed)
 
     async def _of_run(self, run_id: int) -> RunRecord:
-        """Return a run's record. An unknown run is refused, since adopting it might ship it."""
+        """Return the stored record of a run, and raise Refused if there is none.
+
+        An unknown run is not tracked on demand, since that could release it.
+        """
         if build := await self.context.db.runs.first(repository=self.repository, run_id=run_id):
             return build
         raise Refused(

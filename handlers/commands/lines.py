@@ -1,7 +1,7 @@
-"""Finding the commands in a comment. Only those at its top are run.
+"""Finds the slash commands in a comment. Only those at the top of the comment are run.
 
-A mail program may append the message that it answers with no quote marks, under a heading in any
-language. Whatever follows other text may therefore be somebody else's.
+A reply sent by email may end with the original message, unquoted and under a heading in any
+language. So a command that follows other text may have been written by somebody else.
 """
 
 import re
@@ -23,7 +23,10 @@ _INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 
 
 def command_lines(comment: str) -> tuple[list[str], list[str]]:
-    """Return the commands at a comment's top, and those below other text, without the prefix."""
+    """Return two lists: the commands at the top of a comment, and those below other text.
+
+    The `/wheelgate` prefix is removed from each.
+    """
     lines = re.split(r"\r\n?|\n", comment)
     opening = takewhile(lambda line: not line.strip() or _START.match(line), map(_clean, lines))
     top = len(list(opening))
@@ -31,7 +34,7 @@ def command_lines(comment: str) -> tuple[list[str], list[str]]:
 
 
 def _commands(lines: list[str]) -> Iterator[str]:
-    """What follows the prefix on each line that starts with it, outside code and quotes."""
+    """Yield the rest of each line that starts with `/wheelgate`, outside code and block quotes."""
     quoted = 0
     for token in _MARKDOWN.parse("\n".join(lines)):
         if token.type in ("blockquote_open", "blockquote_close"):

@@ -1,4 +1,4 @@
-"""The commands on releases: promote, hold, resume, discard, yank and unyank."""
+"""The slash commands for releases: promote, hold, resume, discard, yank and unyank."""
 
 from bot import markdown as md
 from bot import words

@@ -1,4 +1,4 @@
-"""What wheelgate answers to a command."""
+"""The Markdown texts of wheelgate's replies to slash commands."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -15,7 +15,10 @@ from bot.releases.yanks import YankResult
 
 
 def passed_over(number: int) -> str:
-    """Explain why commands were skipped, without quoting them, since they may be an outsider's."""
+    """Write the notice that commands below other text in a comment were not run.
+
+    It does not quote them, since someone other than the commenter may have written them.
+    """
     return (
         f"**Passed over:** {words.count(number, 'command')} below other text. Only commands at "
         "the top of a comment run, because a reply by mail may end with someone else's message. "

@@ -1,4 +1,4 @@
-"""Every command. Parsing, permission, help and the reference all come from this table."""
+"""The table of slash commands, which drives parsing, permissions, help and the reference docs."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 class Command:
     name: str
     takes: tuple[str, ...]
-    """The names of its arguments. With `reason`, a target comes first and the rest is free text."""
+    """The arguments it accepts. If `reason` is one, the text after the first argument is free."""
     does: str
     run: Callable[[Invocation, Arguments], Awaitable[str]] | None
     """Runs the command and returns the reply. None for `help`, which needs no policy."""
@@ -74,7 +74,7 @@ COMMANDS = {
 
 
 def look_up(line: str) -> tuple[Command, str]:
-    """The command that a line starts with, and the rest. An empty line asks for help."""
+    """Return the command that a line starts with, and its arguments. An empty line means `help`."""
     word, _, rest = " ".join(line.split()).partition(" ")
     name = word.strip(QUOTES + ".,;:!?-").lower() or "help"
     if name not in COMMANDS:

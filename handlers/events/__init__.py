@@ -1,1 +1,1 @@
-"""Internal: GitHub's events, by subject. Each turns a payload into a wake-up."""
+"""Internal: handlers of GitHub's webhook events. Each turns a payload into queued work."""

@@ -1,4 +1,4 @@
-"""`check_suite` and `check_run`: a push, the end of a run, or a press of a button or Re-run."""
+"""Handles `check_suite` and `check_run` webhooks: pushes, finished runs and button presses."""
 
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
@@ -10,7 +10,10 @@ from handlers.commands.call import Call
 from handlers.events.delivery import AppPayload, Delivery, Number, Sha, UserPayload
 
 ECHO_SECONDS = 3
-"""The delay of a finished suite's work, since `workflow_run` usually reports it more cheaply."""
+"""How long to wait before handling a completed check suite.
+
+A `workflow_run` event usually reports the same run by then, and is cheaper to handle.
+"""
 
 router = Router()
 
@@ -77,7 +80,10 @@ async def pressed(event: Event, delivery: Delivery) -> None:
 
 
 def _press(event: Event, delivery: Delivery, verb: str, sha: str, check: str = "") -> None:
-    """Queue a button press as a command. Without `check` it is for all checks of the commit."""
+    """Queue a button press as a command.
+
+    If `check` is empty, it covers all checks of the commit.
+    """
     actor = UserPayload.model_validate(event.data.get("sender")).login
     call = Call(id=f"press-{delivery.id}", actor=actor, text=verb, sha=sha, check=check)
     delivery.wake(CommandKey(delivery.repository, sha), call.message())

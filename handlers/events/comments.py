@@ -1,4 +1,4 @@
-"""Events for new comments and reviews, which may hold commands. Edits are ignored."""
+"""Handles webhooks for new comments and reviews, which may hold commands. Edits are ignored."""
 
 import re
 from typing import Any
@@ -34,10 +34,13 @@ class ReviewPayload(TextPayload):
 
 
 class ReviewCommentPayload(CommentPayload):
-    """An inline comment. It arrives when its review is submitted, and is dated when drafted."""
+    """An inline comment of a pull request review.
+
+    Its webhook arrives when the review is submitted, but `created_at` is when it was drafted.
+    """
 
     original_commit_id: Sha
-    """The commit that it was written on. GitHub moves `commit_id` along with the head."""
+    """The commit that the comment was written on. GitHub's `commit_id` changes with each push."""
     in_reply_to_id: Id | None = None
 
 
@@ -77,7 +80,7 @@ async def commented_in_review(event: Event, delivery: Delivery) -> None:
 
 
 def _call(kind: CommentKind, text: TextPayload) -> Call | None:
-    """Build the call for a comment. None unless a person wrote it and it has `/wheelgate`."""
+    """Turn a comment into a `Call` to queue. None if a bot wrote it or it has no `/wheelgate`."""
     if text.user is None or text.user.is_bot or not text.body or PREFIX not in text.body.lower():
         return None
     return Call(
@@ -91,5 +94,5 @@ def _on_pull(event: Event, call: Call) -> Call:
 
 
 def _queue(delivery: Delivery, call: Call) -> None:
-    """Queue a call under its issue's key, so that all its comments run in order of arrival."""
+    """Queue a comment's commands. Each issue has one queue, so comments run in order of arrival."""
     delivery.wake(CommandKey(delivery.repository, str(call.issue)), call.message())

@@ -1,4 +1,4 @@
-"""Payload types that events share, and the `Delivery` on which a handler sets its wake-up."""
+"""Payload types that webhook handlers share, and `Delivery`, which records the work to queue."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -21,7 +21,7 @@ class AppPayload(Model):
     client_id: str | None = None
 
     def has_id(self, app_id: str) -> bool:
-        """True if `app_id` is its numeric id or its client id. Either may be configured."""
+        """True if `app_id` is this App's numeric id or client id. The settings may hold either."""
         return app_id in (str(self.id), self.client_id)
 
 
@@ -43,5 +43,8 @@ class Delivery:
     wake_up: Wake | None = None
 
     def wake(self, key: Key, message: Message | None = None, delay: float = 0) -> None:
-        """Set the one key to wake. The wake-up has the delivery's id, so a repeat does nothing."""
+        """Record the work that this webhook delivery queues, replacing any recorded before.
+
+        The work carries the delivery's id, so a repeated delivery queues nothing new.
+        """
         self.wake_up = Wake(key, message or {}, delay, self.id)

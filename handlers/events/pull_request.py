@@ -1,4 +1,4 @@
-"""`pull_request` and `merge_group`: one was opened, changed or closed."""
+"""Handles the webhooks for a pull request or merge group that was opened, changed or closed."""
 
 from gidgethub.routing import Router
 from gidgethub.sansio import Event

@@ -1,4 +1,4 @@
-"""`push` and `create`: a branch or tag moved, here or in a source of refs."""
+"""Handles `push` and `create` webhooks: a branch or tag was pushed, which may start builds."""
 
 from gidgethub.routing import Router
 from gidgethub.sansio import Event

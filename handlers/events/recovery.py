@@ -1,6 +1,7 @@
-"""Recovering failed webhook deliveries, which GitHub keeps for three days and never resends.
+"""Recovers failed webhook deliveries, which GitHub keeps for three days and never resends.
 
-They are read from GitHub's log, not redelivered: that writes nothing, and keeps their order.
+Their payloads are read from GitHub's delivery log. Unlike asking for redelivery, that writes
+nothing to GitHub and keeps them in order.
 """
 
 from gidgethub.sansio import Event
@@ -18,16 +19,22 @@ from bot.work.queue import Messages, Wake
 from handlers.events.routing import route
 
 OVERLAP_SECONDS = 600
-"""How far each search overlaps the last, since GitHub lists a delivery attempt with a delay."""
+"""How far each search of GitHub's delivery log overlaps the last, as entries appear late."""
 BATCH = 50
 
 
 class RecoveryCursor(Model):
     first_start: float
     newest_before: int | None = None
-    """The id of the last attempt before the server's first start. Times are too coarse."""
+    """The id of the last failed delivery before the server first started, or 0 if none.
+
+    Deliveries up to it are not recovered. Timestamps alone are too coarse to draw that line.
+    """
     until: float
-    """The newest attempt's time at the last search. A fast local clock thus skips nothing."""
+    """The time of the newest delivery seen by the last search, from which the next one resumes.
+
+    It comes from GitHub, so no delivery is skipped if the local clock runs fast.
+    """
     recovered: frozenset[str] = frozenset()
     """The GUIDs of recovered deliveries that the next search will list again."""
 
@@ -63,7 +70,10 @@ async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
 
 
 def _found_by_sweep(attempt: DeliveryAttempt) -> bool:
-    """Tell if a delivery is about a run or job. The sweep catches up on those with fewer calls."""
+    """Tell if a failed delivery is about a run or job, and so need not be recovered.
+
+    The periodic poll of GitHub finds those changes with fewer API calls.
+    """
     if attempt.event in ("check_run", "check_suite"):
         return attempt.action in ("created", "completed", "requested")
     return attempt.event in ("workflow_job", "workflow_run")

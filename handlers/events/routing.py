@@ -1,4 +1,4 @@
-"""Routing a verified webhook event to the wake-up that it causes."""
+"""Routes a verified webhook event to its handler, which decides what work to queue."""
 
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +16,7 @@ from handlers.events.delivery import Delivery, Id
 
 _SERVED = Router(push.router, runs.router, checks.router, pull_request.router, comments.router)
 _OTHERS = push.router
-"""The handlers for repositories that are not served, which may still be a source of refs."""
+"""The handlers for repositories outside the server's config. A policy may watch their refs."""
 
 
 class _Repository(Model):
@@ -35,9 +35,9 @@ async def route(
     app_id: str,
     served_as: Callable[[int], Awaitable[str | None]] | None = None,
 ) -> Wake | None:
-    """An event's wake-up, or None if it is not ours. Raises BadInput if it is malformed.
+    """Return the work to queue for a webhook event, if any. Raise BadInput if it is malformed.
 
-    `served_as` finds a repository by its id, if the event and the config name it differently.
+    `served_as` maps a repository's id to its name in the config, which differs after a rename.
     """
     try:
         envelope = _Envelope.model_validate(event.data)

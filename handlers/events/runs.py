@@ -1,4 +1,4 @@
-"""`workflow_run` and `workflow_job`: a run or one of its jobs was queued, began or ended."""
+"""Handles `workflow_run` and `workflow_job` webhooks: a run or job was queued, began or ended."""
 
 from typing import Any
 
@@ -12,13 +12,13 @@ from bot.work.keys import READ, RunKey
 from handlers.events.delivery import Delivery, Id
 
 PROGRESS_SECONDS = 10
-"""The delay for events of unfinished jobs. They are many, and cannot change a verdict."""
+"""How long to delay events of unfinished jobs, which are many and cannot change a verdict."""
 
 router = Router()
 
 
 def _only(*names: str, **nested: core_schema.CoreSchema) -> core_schema.CoreSchema:
-    """Build the schema of a JSON object of which only these fields are kept, unvalidated."""
+    """Build a pydantic schema that keeps only the named fields of a JSON object, unvalidated."""
     fields = {name: core_schema.any_schema() for name in names} | nested
     return core_schema.typed_dict_schema(
         {name: core_schema.typed_dict_field(schema) for name, schema in fields.items()}, total=False

@@ -1,5 +1,5 @@
 """The job client: the commands that run in a build or test job.
 
-It and all that it imports run on CPython 3.10, with no compiled package. boto3 is imported only
-to stage to S3.
+This package and all that it imports must run on CPython 3.10, with no compiled dependency. boto3 is
+imported only to stage to S3.
 """

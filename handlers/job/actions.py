@@ -10,7 +10,7 @@ from typing import TypedDict
 from bot.errors import BadInput
 
 RECORDS = "WHEELGATE_RECORDS"
-"""The variable in which the Action names the folder of this job's records."""
+"""The environment variable that wheelgate's Action sets to the folder for this job's records."""
 
 
 class JobEnvironment(TypedDict):
@@ -22,7 +22,7 @@ class JobEnvironment(TypedDict):
 
 
 def current_job() -> JobEnvironment:
-    """Read the run's and job's ids from the environment. The job's may be missing."""
+    """Read the repository, run, attempt and job from the environment. The job's id is optional."""
     check_run = os.environ.get("WHEELGATE_CHECK_RUN_ID", "")
     return JobEnvironment(
         repository=_variable("GITHUB_REPOSITORY", r"[\w.-]+/[\w.-]+", "owner/name"),
@@ -45,7 +45,7 @@ class RecordPlace:
         self.is_folder = not given or place.endswith(("/", os.sep)) or os.path.isdir(place)  # noqa: PTH112
 
     def file(self, name: str) -> Path:
-        """The file for the record of this name."""
+        """Return the path to which the record called `name` is written."""
         return self.path / f"{name}.json" if self.is_folder else self.path
 
 
@@ -54,7 +54,7 @@ def warn(message: str) -> None:
 
 
 def parse_axes(assignments: Iterable[str]) -> dict[str, str]:
-    """The values of `--axis NAME=VALUE`, sorted by name."""
+    """Parse `--axis NAME=VALUE` flags into a dict, sorted by name."""
     axes: dict[str, str] = {}
     for assignment in assignments:
         name, _, value = (part.strip() for part in assignment.partition("="))

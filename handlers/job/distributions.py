@@ -1,7 +1,7 @@
-"""The projects that an interpreter has installed, each with the digest of its files.
+"""Lists the projects installed in a Python environment, and hashes the files of each.
 
-RECORD only says where to look. A member that it omits, or that is gone, is missing from the
-digest, and so a false RECORD can cause a mismatch and never a match.
+A project's RECORD file only says which files to hash. A file that it omits, or that is gone, is
+missing from the digest, so a false RECORD can cause a mismatch with a wheel but never a match.
 """
 
 # Strings and os.path take a fraction of pathlib's time, for tens of thousands of files.
@@ -61,7 +61,7 @@ class UnprovenInstall(Exception):
 class Distribution:
     site: str
     info: str
-    """The name of its `.dist-info` or `.egg-info` in `site`."""
+    """The name of the project's `.dist-info` or `.egg-info` entry in the folder `site`."""
 
     @cached_property
     def name_and_version(self) -> tuple[str, str]:
@@ -81,12 +81,12 @@ class Distribution:
 
     @property
     def record(self) -> str:
-        """The path of its RECORD."""
+        """The path of the project's RECORD file, which lists its installed files."""
         return os.path.join(self.site, self.info, "RECORD")
 
     @cached_property
     def recorded(self) -> frozenset[str]:
-        """The paths in its RECORD, normalised and relative to `site`."""
+        """The paths in the project's RECORD file, normalised and relative to the folder `site`."""
         record = self.record
         try:
             if os.path.getsize(record) > MAX_RECORD:
@@ -104,14 +104,14 @@ class Distribution:
 
     @property
     def files(self) -> frozenset[str]:
-        """Like `recorded`, but empty if its RECORD is absent or unreadable."""
+        """The paths in the project's RECORD file, or none if that file is absent or unreadable."""
         try:
             return self.recorded
         except UnprovenInstall:
             return frozenset()
 
     def place(self, path: str) -> str:
-        """Return the real path of a RECORD entry, since `pip install --target` moves some."""
+        """Return where a file listed in RECORD really is, as `pip install --target` moves some."""
         inner = without_parents(path)
         if inner != path and inner not in self.recorded and os.path.isfile(f"{self.site}/{inner}"):
             return inner
@@ -130,14 +130,14 @@ def read_environment(python: str, warn: Callable[[str], None]) -> Installation:
 
 
 def find_distributions(interpreter: Interpreter) -> list[Distribution]:
-    """List every copy of every project, in the order of `sys.path`."""
+    """List every installed project in `sys.path` order, including copies that others shadow."""
     if sum(map(len, interpreter.sites.values())) > MAX_INSTALLED:
         raise BadInput(f"The environment has more than the limit of {MAX_INSTALLED} packages.")
     return [Distribution(site, info) for site, infos in interpreter.sites.items() for info in infos]
 
 
 def in_use(distributions: Iterable[Distribution]) -> dict[str, list[Distribution]]:
-    """Find the copies of each project that Python uses: those in the first folder that has any."""
+    """Map each project to its installs in the first `sys.path` folder that has one."""
     found: dict[str, list[Distribution]] = {}
     for dist in distributions:
         copies = found.setdefault(dist.project, [])
@@ -152,7 +152,10 @@ def hash_distributions(
     warn: Callable[[str], None],
     only: Collection[str] = (),
 ) -> tuple[Installed, ...]:
-    """Hash the copy that Python would import of each project, or of those in `only`."""
+    """Hash the installed files of each project, or only of the projects in `only`.
+
+    If a project is installed in several folders, hash the copy that Python would import.
+    """
     owned: dict[str, set[str]] = defaultdict(set)
     for dist in distributions:
         owned[dist.site].update(os.path.normcase(dist.place(path)) for path in dist.files)
@@ -221,7 +224,7 @@ def _digest(
 
 
 def _existing(distribution: Distribution, paths: Collection[str]) -> dict[str, ContentFile]:
-    """Return the given paths that are regular files or links to one, ready to be hashed."""
+    """Map each of a project's paths to a file to hash, skipping all but existing regular files."""
     files = {}
     for path in paths:
         if "__pycache__/" in path and path.endswith(".pyc"):
@@ -240,7 +243,7 @@ def _existing(distribution: Distribution, paths: Collection[str]) -> dict[str, C
 def _check_imports(
     distribution: Distribution, paths: Sequence[str], imports: Mapping[str, list[str]]
 ) -> None:
-    """Raise if importing one of the project's packages or modules would use other files."""
+    """Raise UnprovenInstall if other files shadow one of the project's packages or modules."""
     by_top = defaultdict(list)
     for path in paths:
         by_top[path.partition("/")[0]].append(path)
@@ -262,7 +265,7 @@ def _check_imports(
 
 
 def _unowned_code(site: str, paths: Sequence[str], owned: Collection[str]) -> Iterator[str]:
-    """Code that no RECORD lists, in or under the folders that hold the given files."""
+    """Yield the code files that no project's RECORD lists, in or under the folders of `paths`."""
     walked = {""}
     for start in sorted({path.rpartition("/")[0] for path in paths}):
         if start in walked or start.partition("/")[0] in PREFIX_FOLDERS:

@@ -77,7 +77,10 @@ def evidence(
 
 
 def _warn_of_expanded_glob(optional: list[str], more: list[str]) -> None:
-    """Warn if the shell expanded a glob of --optional-junit, and so made its files required."""
+    """Warn if the shell seems to have expanded an unquoted --optional-junit glob.
+
+    All its files but the first then arrive as positional arguments, which count as required.
+    """
     files = filter(os.path.isfile, set(optional).difference(more))
     folders = {Path(name).parent for name in files}
     if name := next((name for name in more if Path(name).parent in folders), None):

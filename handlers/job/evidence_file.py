@@ -1,4 +1,4 @@
-"""What `test` and `evidence` share: their labels, and the file that each call adds to."""
+"""The evidence file that `wheelgate test` and `wheelgate evidence` write, and their flags."""
 
 import os
 import time
@@ -41,7 +41,7 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
 
 
 class EvidenceFile:
-    """The evidence of one leg in one attempt. Calls may add to it at the same time."""
+    """The evidence file of one leg in one run attempt. Concurrent commands may add to it."""
 
     def __init__(
         self,
@@ -90,7 +90,10 @@ class EvidenceFile:
         return evidence
 
     def read(self) -> Evidence | None:
-        """Return the file's evidence of this attempt, if any. Raise if it is another leg's."""
+        """Return the evidence that is already in the file, if it is from this run attempt.
+
+        Raise BadInput if it belongs to another leg, whose evidence would be overwritten.
+        """
         try:
             if not self.path.is_file():
                 return None
@@ -120,7 +123,10 @@ class EvidenceFile:
 
 @contextmanager
 def _locked(target: Path) -> Iterator[Path]:
-    """Lock `target` by creating its replacement file. Other calls wait while that exists."""
+    """Lock `target` by creating a lock file, and yield that file's path.
+
+    The caller writes the new content there and renames it to `target`, which releases the lock.
+    """
     draft = target.with_name(f".{target.name}.lock")
     target.parent.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + LOCK_SECONDS

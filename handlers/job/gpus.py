@@ -1,4 +1,4 @@
-"""The GPUs that a runner shows, by `nvidia-smi` and `rocminfo`."""
+"""Detects a runner's GPUs with `nvidia-smi` and `rocminfo`."""
 
 import os
 import re
@@ -53,7 +53,7 @@ class GpuQuery:
                     )
 
     def result(self, *, wait: bool) -> tuple[str, ...]:
-        """Return one entry for each GPU, and kill a tool that has not answered in time."""
+        """Return the name of each GPU found. Kill a query that has not finished in time."""
         gpus: list[str] = []
         for tool, process in self._running.items():
             try:

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 OUTERMOST = "WHEELGATE_OUTERMOST"
-"""The variable that marks the command's outermost Python processes. Each removes it."""
+"""The environment variable that marks the test command's top-level Python processes.
+
+Each of them unsets it, so that its child processes do not inherit it.
+"""
 
 
 class _Recorder:
@@ -29,9 +32,9 @@ class _Recorder:
         self.getpid, self.version = os.getpid, "{}.{}".format(*sys.version_info)
         self.prefixes = (os.path.join(sys.prefix, ""), os.path.join(sys.base_prefix, ""))
         self.roots: set[tuple[str, str]] = set()
-        """The top-level name of each watched module, with the folder that it was found in."""
+        """A pair for each watched module seen: its top-level name, and the folder it came from."""
         self.unfinished: dict[str, str] = {}
-        """The file of each logged module that has not finished loading."""
+        """The file path, by module name, of each logged import that has not finished loading."""
 
     def log(self, event: str, module: str = "", path: str = "") -> None:
         try:
@@ -78,10 +81,11 @@ class _Recorder:
 
 
 def start(folder: str, watched: set[str], run_recorder: Any, is_listed: Any) -> None:
-    """Log the modules that `watched` names. `NAME.*` stands for each child of a package.
+    """Hook Python's import system to log where modules are loaded from, to files in `folder`.
 
-    A submodule is logged if it comes from another copy of its package. Any other top-level module
-    is logged if it lies outside Python's own folders, as in a checkout.
+    It logs the modules in `watched`, where `NAME.*` means each child of a package. It also logs a
+    submodule that comes from another copy of a watched package, and any top-level module from
+    outside Python's own folders, as from a checkout.
     """
     recorder = _Recorder(folder, watched)
     runs = run_recorder(recorder.log, is_listed)

@@ -1,4 +1,4 @@
-"""Watching where a command's Python processes import the installed projects from."""
+"""Records which files the test command's Python processes import installed projects from."""
 
 import ast
 import os
@@ -16,7 +16,7 @@ from handlers.job.junit_files import short
 from handlers.job.modules import ModuleOwners
 
 MAX_STRAYS = 3
-"""The most imports from outside a project's install that are recorded for it."""
+"""How many imports from outside a project's installed files are recorded, at most."""
 _OF_TESTS = ("began", "passed", "selected", "ran", "listable", "unlistable")
 
 # It starts the recorder, takes itself off sys.path, and gives way to the sitecustomize that
@@ -40,11 +40,11 @@ import sitecustomize
 class _Process:
     events: set[str] = field(default_factory=set)
     loads: set[tuple[str, str, str]] = field(default_factory=set)
-    """Each module's name and file, and the version of the Python that began to load it."""
+    """Each import that the process began, as (module name, file path, Python version)."""
     finished: set[str] = field(default_factory=set)
     """The files of the modules that loaded without an error."""
     tests: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """By event, the ids of test runs (`began`, `passed`) or the names of tests (the others)."""
+    """Maps `began` and `passed` to ids of test runs, and the other logged events to test names."""
 
 
 class ImportWatch:
@@ -53,7 +53,10 @@ class ImportWatch:
     def __init__(
         self, owners: ModuleOwners, version: str, scratch: Path, patterns: Sequence[str]
     ) -> None:
-        """Write the module. `version` is the tests' Python, and `patterns` the known failures."""
+        """Write the `sitecustomize` module that starts the recording.
+
+        `version` is the tests' Python version. `patterns` match the tests that are known failures.
+        """
         self._owners, self._version, self._folder = owners, version, scratch / "imports"
         self._folder.mkdir()
         modules = stars, run_recorder, import_recorder
@@ -66,17 +69,19 @@ class ImportWatch:
         (self._folder / "sitecustomize.py").write_text(script, encoding="ascii")
 
     def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Return the environment variables for the command."""
+        """Return the test command's environment variables, set up so that imports are recorded."""
         path = os.pathsep.join(filter(None, (str(self._folder), inherited.get("PYTHONPATH"))))
         kept = {name: value for name, value in inherited.items() if name != run_recorder.IN_TESTS}
         return {**kept, "PYTHONPATH": path, import_recorder.OUTERMOST: "1"}
 
     def add_to(self, command: Command, pid: int | None) -> tuple[Command, list[str]]:
-        """Return the command's record with its imports, runs and crashes, and listable failures.
+        """Add the logged imports, test runs and crashes to `command`, the test command's record.
 
-        Only a process that a shell or the like started can count as crashed: the command has its
-        exit status, and tests may well kill the processes that they start. `pid` is the command's,
-        or None if that is known to be no shell.
+        Return that record, and the names of the failed tests that a known failure could excuse.
+
+        Only a top-level Python process started by a shell or similar wrapper can count as crashed:
+        the command itself has an exit status, and tests may kill their own child processes. `pid`
+        is the command's process id, or None if the command is known not to be a shell.
         """
         processes = dict(self._processes())
         imported, strays = set[str](), defaultdict[str, list[StrayImport]](list)
@@ -135,7 +140,7 @@ class ImportWatch:
 def _has_installed(distribution: Distribution, path: Path) -> bool:
     """Whether a path is one of a project's installed files, even through a linked folder.
 
-    The file itself is not compared, since uv links every environment's copy to the same one.
+    It compares folders and not files, since uv links the files of all environments to one cache.
     """
     for folder in path.parents:
         if path.relative_to(folder).as_posix() in distribution.files:

@@ -1,4 +1,4 @@
-"""Asking another Python where it imports from."""
+"""Queries the tests' Python interpreter for its version, installed projects and import paths."""
 
 import json
 import os
@@ -22,7 +22,7 @@ class Interpreter:
     sites: dict[str, list[str]]
     """Each folder of `sys.path` in order, with its `.dist-info` and `.egg-info` entries."""
     imports: dict[str, list[str]]
-    """For each top-level name in those folders, the file or folders that an import would use."""
+    """For each top-level module in `sites`, the file or folders that importing it would use."""
 
 
 def ask_interpreter(python: str) -> Interpreter:

@@ -1,4 +1,4 @@
-"""A script for the interpreter under test: it writes down where that one imports from.
+"""A script that the tests' Python runs to write its version, packages and import paths as JSON.
 
 It must run on CPython 3.9 with the standard library alone, and it imports no installed package.
 """

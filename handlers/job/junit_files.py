@@ -30,10 +30,11 @@ def with_reports(
     faults: list[BadInput],
     listing: Listing | None = None,
 ) -> Evidence:
-    """Add the results of the JUnit files that are not `stale` to one command's evidence.
+    """Return a test command's evidence with the results of its JUnit files added.
 
-    Each suite has the patterns of its required reports. An unreadable file is a failure, and joins
-    `faults`.
+    `suites` has the globs of each test suite's required files, and `optional` those of optional
+    files. A file whose `stamp()` is in `stale` is old, and is ignored. An unreadable file counts as
+    a failed test, and its error is appended to `faults`.
     """
     files, missing = _find_reports(list(chain(*suites)), optional, stale)
     results = _results(files, faults, listing)
@@ -57,7 +58,7 @@ def with_reports(
 
 
 def _if_skipped(suite: Sequence[str], reports: Sequence[JUnitReport]) -> list[str]:
-    """The name of a suite's first required report, if its reports show only skipped tests."""
+    """If a suite skipped all its tests, list its first required report's name. Else return []."""
     names = {short(path.as_posix()) for pattern in suite for path in _matching(pattern)}
     own = [report for report in reports if report.name in names]
     if any(
@@ -71,10 +72,11 @@ def _if_skipped(suite: Sequence[str], reports: Sequence[JUnitReport]) -> list[st
 def _find_reports(
     required: Sequence[str], optional: Sequence[str], stale: Collection[str]
 ) -> tuple[dict[Path, bool], list[str]]:
-    """Return each file once, with whether it is optional, and the required patterns that have none.
+    """Find the JUnit files that match the required and optional globs.
 
-    Files with a `stale` stamp are left out. Of several patterns that match a file, the narrowest
-    decides, and among equals a required one.
+    Return a map from each file to whether it is optional, and the required globs that found no
+    file. Files whose `stamp()` is in `stale` are ignored. If several globs match a file, the one
+    with the fewest matches decides whether it is optional, and a required glob wins a tie.
     """
     matches = [(_matching(pattern), False, pattern) for pattern in dict.fromkeys(required)]
     matches += [(_matching(pattern), True, pattern) for pattern in optional]
@@ -92,7 +94,7 @@ def _find_reports(
 
 
 def stamps(patterns: Iterable[str]) -> set[str]:
-    """Return the stamps of the files that match now."""
+    """Fingerprint the files that match the globs now, to tell later which were written since."""
     return {stamp(path) for pattern in patterns for path in _matching(pattern)}
 
 
@@ -148,7 +150,7 @@ def _results(
 
 
 def _time_in(folder: Path) -> float:
-    """Return the time by a folder's file system, which on a network share is the server's."""
+    """Return the current time by the clock of a folder's file system, which may be a remote one."""
     probe = folder / f".wheelgate-{uuid.uuid4().hex}"
     try:
         probe.touch(exist_ok=False)

@@ -1,4 +1,4 @@
-"""A target's known failures in the job's copy of the policy, and which of them a command had."""
+"""Reads the policy's known failures in a test job, and matches them to the tests that failed."""
 
 import sys
 from collections.abc import Sequence
@@ -30,23 +30,27 @@ class _Entry:
 
 
 class WatchedFailures:
-    """The failures that pytest or unittest logged as excusable, to compare with the reports."""
+    """Cross-checks the failures seen inside pytest or unittest with those in the JUnit reports."""
 
     def __init__(self, failed: Sequence[str], patterns: Sequence[str], earlier: int) -> None:
-        """Match failures to patterns. `earlier` counts the known failures of earlier calls."""
+        """Match the names of the failed tests against the patterns of the known failures.
+
+        `earlier` is the number of known failures already in this leg's evidence, for the limit.
+        """
         tests = [[name[:MAX_TEXT] for name in report_names(test)] for test in failed]
         self._names = {name for names in tests for name in names}
         self.listed = [own for own in tests if any(matches_any(patterns, name) for name in own)]
-        """For each test that a runner excused, the names that a report may give it."""
+        """For each failed test that is a known failure, the names it may have in a JUnit report."""
         self.listing = Listing(patterns, self._names) if patterns else None
         if earlier + len(self.listed) > MAX_EXCUSED:
             warn(f"over the limit of {MAX_EXCUSED:,} listed tests failed, so none is excused.")
             self.listing = None
 
     def compare(self, evidence: Evidence) -> Evidence:
-        """Mark the failures that an entry could excuse.
+        """Mark the failed tests in the evidence that a `[[known_failure]]` entry could excuse.
 
-        Count one more failed run if a runner excused a test that no report shows as failed.
+        If a test was excused while it ran but no JUnit report shows it as failed, count one more
+        failed run of the test runner.
         """
         [call], reported = evidence.commands, self.listing.reported if self.listing else set()
         hidden = any(map(reported.isdisjoint, self.listed))
@@ -56,7 +60,10 @@ class WatchedFailures:
 
 
 def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:
-    """Read the patterns that hold for a leg's target today, and warn of entries that ended."""
+    """Return the test patterns of the known failures that apply to a leg's target today.
+
+    Warn about entries that have expired.
+    """
     values = {**leg.axes, "platform": leg.platform, "python": leg.python, "ref": leg.ref}
     entries = of_target(_read(policy), values, leg.family)
     holding = in_force(entries, datetime.now(timezone.utc).date())
@@ -89,7 +96,7 @@ def _read(policy: Path) -> list[_Entry]:
 
 
 def _texts(value: object) -> object:
-    """Turn a TOML list into a tuple, and its numbers, which an axis may have, into text."""
+    """Turn a TOML list into a tuple, and any integers in it, such as axis values, into strings."""
     if not isinstance(value, list):
         return value
     return tuple(str(item) if isinstance(item, int) else item for item in value)

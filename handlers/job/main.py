@@ -1,4 +1,4 @@
-"""The job client's entry point. The full `wheelgate` command hands these commands to it."""
+"""The job client's entry point: `stage`, `test` and `evidence`. The full CLI delegates to it."""
 
 import argparse
 import gc
@@ -25,14 +25,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def add_repeatable(parser: argparse.ArgumentParser, usage: str, text: str) -> None:
-    """Add an option, given as in `--junit GLOB`, whose values are collected in a list."""
+    """Add a repeatable option to a parser.
+
+    `usage` is its flag and metavar, as in `--junit GLOB`.
+    """
     flag, metavar = usage.split()
     text += " May be repeated."
     parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
 
 
 def run(arguments: Sequence[str], **extras: Any) -> int:
-    """Run one command line and return its exit status. `extras` go to the command as they are."""
+    """Run one command line and return its exit status. `extras` are passed on as keywords."""
     try:
         return _run(arguments, extras)
     except WheelgateError as error:

@@ -36,18 +36,21 @@ class ModuleOwners:
 
     @property
     def watched(self) -> list[str]:
-        """The names of the modules. `NAME.*` stands for each child of a namespace package."""
+        """The modules whose imports are logged.
+
+        `NAME.*` means each child of a namespace package.
+        """
         return sorted(self._owners)
 
     def of(self, module: str) -> set[Distribution]:
-        """Return the projects that have a module or, failing that, the nearest package above it."""
+        """Return the installed projects that provide a module, or else its nearest parent."""
         parent = module.rpartition(".")[0]
         owners = self._owners.get(module) or self._owners.get(f"{parent}.*")
         return owners or (self.of(parent) if parent else set())
 
 
 def _modules_of(distribution: Distribution, search_path: Sequence[str]) -> Iterator[str]:
-    """List a project's modules and packages that lie in no package of its own."""
+    """List a project's top-level modules and packages, and those inside namespace packages."""
     # A .pth file may put a folder of the project on sys.path.
     site, files = distribution.site + os.sep, distribution.files
     names = set(_outermost(files))
@@ -59,7 +62,7 @@ def _modules_of(distribution: Distribution, search_path: Sequence[str]) -> Itera
 
 
 def _outermost(paths: Iterable[str]) -> Iterator[str]:
-    """Name the modules and packages among these files, and look into namespace packages."""
+    """Yield the top-level modules and packages in `paths`, descending into namespace packages."""
     folders = defaultdict(list)
     for path in paths:
         top, slash, rest = path.partition("/")

@@ -16,9 +16,9 @@ _OTHER = ("SIGUSR1", "SIGUSR2")
 
 
 class Process:
-    """A command that shares this process's streams and process group, and gets its signals.
+    """Runs a child process with this process's streams and process group, forwarding signals.
 
-    Within `with`, those signals do not end this process, so it can still write the evidence.
+    Inside `with`, a forwarded signal does not end this process, so it can still write the evidence.
     """
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Process:
         return self._child.pid if self._child else None
 
     def run(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
-        """Return the command's exit status as a shell would: 128 + N after signal N."""
+        """Run a command, and return its exit status as a shell would: 128 + N after signal N."""
         # Windows would look beside wheelgate's own Python first, and would find no .bat file.
         program = shutil.which(command[0]) if sys.platform == "win32" else None
         try:

@@ -57,7 +57,7 @@ class PrintedReport(StageReport):
         self._line(f"{verb} {file.name}  {size_text(file.size)}  sha256:{file.sha256}")
 
     def close(self) -> None:
-        """Take the bar off the terminal."""
+        """Erase the progress bar from the terminal."""
         self._draw("")
 
     def _show(self, sent: int, seconds: float) -> None:

@@ -1,8 +1,8 @@
 """Runs in each Python process of the tests, and logs its runs of pytest and unittest.
 
-It also keeps a known failure from failing its run, like an expected failure. So a script goes on
-to its later suites, and the command's exit status still tells whether it ran to its end.
-It must run on Python 3.7 with the standard library alone.
+It also stops a known failure from failing pytest or unittest, as if the test were marked xfail. A
+test script thus goes on to its later suites, and its exit status still shows whether it finished.
+This module must run on Python 3.7 with the standard library alone.
 """
 
 from __future__ import annotations
@@ -16,26 +16,32 @@ if TYPE_CHECKING:
     from typing import Any
 
 IN_TESTS = "WHEELGATE_IN_TESTS"
-"""The variable that is set while tests run. Nested runs are ignored: they may be meant to fail."""
+"""The environment variable that is set while pytest or unittest runs.
+
+A test run that starts while it is set is ignored, since a test may expect that run to fail.
+"""
 _ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
 
 
 def report_names(test: str) -> list[str]:
-    """List the names that a report may give a test, since PyTorch's runner drops the module."""
+    """List the names that a test may have in a JUnit report, with less and less of its module.
+
+    PyTorch's test runner leaves the module out.
+    """
     owner, _, name = test.partition("::")
     parts = owner.split(".")
     return [".".join(parts[start:]) + f"::{name}" for start in range(len(parts))]
 
 
 class _PytestTests:
-    """A pytest plugin that notes which tests a run meant to run, which it did, and which failed."""
+    """A pytest plugin that records which tests were selected, which ran and which failed."""
 
     def __init__(self, excuses: Callable[[str, bool], bool]) -> None:
         self.excuses = excuses
         self.selected: set[str] = set()
         self.ran: set[str] = set()
         self.unlistable: set[str] = set()
-        """The tests that crashed, timed out or failed in teardown, in any try."""
+        """The tests that cannot be excused: they once crashed, timed out or failed in teardown."""
 
     def pytest_sessionstart(self, session: Any) -> None:
         self.session = session
@@ -73,14 +79,17 @@ class _PytestTests:
 
 
 class RunRecorder:
-    """Patches pytest and unittest to log each outermost run, and to pass known failures."""
+    """Patches pytest and unittest to log each top-level test run and to excuse known failures."""
 
     def __init__(self, log: Callable[[str, str], None], is_listed: Callable[[str], bool]) -> None:
         self.log, self.is_listed = log, is_listed
         self.in_tests = IN_TESTS in os.environ
 
     def watch(self, name: str) -> None:
-        """Patch a newly imported test runner to log its runs, as a script may drop the status."""
+        """If the module just imported is part of pytest or unittest, patch it to log test runs.
+
+        The exit status is not enough, since a script that starts a test run may ignore it.
+        """
         if self.in_tests:
             return
         module: Any = sys.modules.get(name)
@@ -95,7 +104,7 @@ class RunRecorder:
             module._prepareconfig = lambda *args, **more: self._prepare(prepare, *args, **more)
 
     def _run(self, run: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Log an outermost run as it begins, and again if it passes."""
+        """Call a test runner, and log that it began and whether it passed, unless it is nested."""
         if self.in_tests:
             return run(*arguments, **keywords)
         number = os.urandom(8).hex()
@@ -123,7 +132,7 @@ class RunRecorder:
             self.log("ran", "\n".join(tests.ran))
 
     def _prepare(self, prepare: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Log a failed run if pytest cannot start, as with a wrong option or conftest.py."""
+        """Call pytest's setup, and log a failed run if it raises, as on a bad option."""
         try:
             return prepare(*arguments, **keywords)
         except Exception:
@@ -132,7 +141,7 @@ class RunRecorder:
             raise
 
     def _excuses(self, test: str, listable: bool) -> bool:
-        """Log a test's failure, and return whether it is a known one."""
+        """Log a failed test, and return whether it is excused as a known failure."""
         self.log("listable" if listable else "unlistable", test)
         return listable and any(map(self.is_listed, report_names(test)))
 
@@ -159,13 +168,14 @@ class RunRecorder:
 def _is_plain_failure(report: Any) -> bool:
     """Whether pytest reports a failure in a test or its setup, other than a time-out.
 
-    A teardown may be of a fixture that other tests share. A crashed worker's report has no phase.
+    Only those can be excused. A failed teardown may be of a fixture that other tests share, and a
+    crashed worker's report has no phase.
     """
     return report.when in ("setup", "call") and "Failed: Timeout" not in str(report.longrepr)
 
 
 def _has_passed(result: Any) -> bool:
-    """Whether a pytest exit status or a unittest result is a pass. Status 5, no tests, is one."""
+    """Whether a pytest exit status or unittest result means success. Status 5 (no tests) does."""
     if isinstance(result, int):
         return result in (0, 5)
     return not hasattr(result, "wasSuccessful") or bool(result.wasSuccessful())

@@ -138,7 +138,7 @@ def test(
 
 
 def _is_runner(word: str) -> bool:
-    """True for pytest or unittest, but not for a project's folder of that name."""
+    """Tell if a command-line word names pytest or unittest, and not a folder of that name."""
     path = Path(word)
     return bool(_RUNNER.fullmatch(path.name)) and (word == path.name or not path.is_dir())
 
@@ -146,7 +146,10 @@ def _is_runner(word: str) -> bool:
 def _reinstalled(
     records: Mapping[Distribution, str], interpreter: Interpreter
 ) -> tuple[Installed, ...]:
-    """Rehash the projects whose RECORD changed during the tests. A removed one has no digest."""
+    """Rehash the projects whose RECORD file changed during the tests, as after a reinstall.
+
+    A project that was removed gets no digest.
+    """
     changed = {dist.project for dist, was in records.items() if stamp(Path(dist.record)) != was}
     if not changed:
         return ()
@@ -162,7 +165,10 @@ def _if_holding(evidence: Evidence | None, call: Command) -> Evidence | None:
 
 
 def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
-    """Add a report for the command itself, if it is the test or failed with no failed test."""
+    """Add a test report that stands for the test command's own exit status, where needed.
+
+    It is needed if the command itself counts as the one test, or if it failed though no test did.
+    """
     [call] = evidence.commands
     fails = bool(call.exit_status) and not evidence.failed
     counts = is_the_test and call.exit_status is not None
@@ -174,7 +180,10 @@ def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
 
 
 def _doubts(evidence: Evidence) -> list[str]:
-    """List what will block, for the job's log. The job does not know which projects are staged."""
+    """List warnings, for the job's log, about evidence that will or may block the release.
+
+    Some are conditional, since the test job does not know which projects were staged.
+    """
     [call] = evidence.commands
     proven = {package.project for package in evidence.installed if package.content_sha256}
     doubts = [
@@ -196,7 +205,7 @@ def _doubts(evidence: Evidence) -> list[str]:
 
 
 def _name(command: Sequence[str]) -> str:
-    """Name a command by its program, module and script only, since other words may hold secrets."""
+    """Name a command by its program, module and script only, as other arguments may be secret."""
     if not shutil.which(command[0]):
         return "(no such program)"
 
@@ -210,6 +219,9 @@ def _name(command: Sequence[str]) -> str:
 
 
 def _is_launcher(command: Sequence[str], python: str) -> bool:
-    """True on Windows for a program of the environment, which runs Python as another process."""
+    """Tell if the command is a Windows launcher, such as a virtual environment's pytest.exe.
+
+    A launcher runs Python as a child process.
+    """
     program = shutil.which(command[0]) if sys.platform == "win32" else None
     return program is not None and Path(program).resolve().parent == Path(python).resolve().parent

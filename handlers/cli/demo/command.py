@@ -1,4 +1,4 @@
-"""wheelgate demo"""
+"""The `wheelgate demo` command, which runs a sample release against a local fake GitHub."""
 
 import asyncio
 import logging

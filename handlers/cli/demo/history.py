@@ -1,4 +1,4 @@
-"""`wheelgate demo --history`: recorded runs, played as webhooks through the real server."""
+"""Implements `wheelgate demo --history`: replays recorded runs as webhooks to the server."""
 
 import asyncio
 from typing import Any
@@ -26,9 +26,9 @@ from handlers.cli.demo.rig import Rig, Say
 async def history_story(
     rig: Rig, say: Say, csv_text: str, name: str, policy_text: str, channel: str
 ) -> dict[str, Any]:
-    """Play recorded runs through the server, and return the demo's JSON result.
+    """Replay the runs of a CSV file through the server, and return the demo's JSON result.
 
-    The rig must not be started yet, and its clock must be before the first night.
+    `rig` must not be started yet, and its clock must be set before the earliest run.
     """
     runs = _playable_runs(csv_text, name, policy_text, channel)
     refs = sorted({cell.ref for run in runs for cell in run.cells})
@@ -68,7 +68,7 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
 
 
 def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
-    """Rewrite a policy to use the rig's local stores, and add any store that it lacks."""
+    """Return the policy's text with the demo's local stores, adding any that the channel lacks."""
     text = rig.localise(policy_text.replace('"file://', '"s3://local'))
     chosen, root = load_policy(text).channels[channel], f"{rig.stores.as_uri()}/"
     axes = "".join(f"{{{axis}}}/" for axis in chosen.matrix)
@@ -85,7 +85,7 @@ def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
 
 
 async def _play(rig: Rig, say: Say, recording: Recording) -> int:
-    """Play one run, and return how many of its recorded cells the server judged or excluded."""
+    """Replay one recorded run, and return how many of its cells the server judged or excluded."""
     record, db = recording.record, rig.context.db
     recording.play(rig.repo, rig.clock)
     await rig.settle()

@@ -22,7 +22,7 @@ from handlers.cli.demo.rig import Rig, Say
 async def offers_story(
     rig: Rig, say: Say, channel: str, runs: Sequence[RecordedRun]
 ) -> list[dict[str, Any]]:
-    """Print what the known-good indexes offer, and return it as `replay --json` gives it."""
+    """Print the builds in the known-good indexes, and return them in `replay --json` format."""
     site, nights = Site(rig.policy, channel), {run.id: run.night for run in runs}
     stored = await rig.context.blocking(indexes.read_all, site)
     entries = listing.by_age(e for index in stored.values() for e in listing.listed(index))
@@ -42,7 +42,7 @@ async def offers_story(
 
 
 async def _resolve(rig: Rig, site: Site, entry: Entry) -> str:
-    """Check that pip picks this build when asked for its version without the local part."""
+    """Check that pip picks a known-good build when given its version without `+local`."""
     host = parse_name(entry.files[0].name)
     assert host
     extra = site.policy.workflows[entry.workflow].device_extra

@@ -1,4 +1,4 @@
-"""A pull request whose build fails on one family, and passes after a retry by comment."""
+"""The demo's pull request: a test fails on one family, and passes after `/wheelgate retry`."""
 
 from bot.pulls.rollup_checks import ROLLUP_NAME
 from bot.sandbox.state.issues import FakePull
@@ -9,7 +9,10 @@ FAILURE = {"test_nn.py::test_conv2d_half": "HIP error: the GPU did not answer in
 
 
 async def pull_story(rig: Rig, say: Say) -> FakePull:
-    """Play the pull request. The policy needs a one-cell pull_request channel with `FAILING`."""
+    """Open a pull request in the demo, fail one of its tests, retry it, and narrate each step.
+
+    The policy must have a pull_request channel of one cell that tests the family `FAILING`.
+    """
     before = len(rig.repo.runs)
     rig.repo.add_collaborator("contributor")
     pull = rig.repo.open_pull(

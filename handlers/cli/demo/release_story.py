@@ -1,4 +1,4 @@
-"""The demo's story: a new ref, a family that fails, and a cell that ships."""
+"""The demo's release: a branch is pushed, one cell fails a test, and another is released."""
 
 import asyncio
 import tempfile

@@ -1,4 +1,4 @@
-"""The rig: the real server, wired to the sandbox GitHub and a directory store."""
+"""The setup for demos and tests: the real server, a fake GitHub and stores in a local folder."""
 
 import asyncio
 import re
@@ -56,7 +56,7 @@ class Rig:
         return self.server.context
 
     def configure(self, *, store: str | None = None, shadow: bool = False) -> None:
-        """Write the server's config. It is read at the start."""
+        """Write the server's config file. A change takes effect when the server next starts."""
         (self.root / "server.toml").write_text(
             f'[repositories."{REPOSITORY}"]\n'
             f'stores = ["{store or self.stores.as_uri()}"]\n'
@@ -64,7 +64,7 @@ class Rig:
         )
 
     def localise(self, policy: str) -> str:
-        """Replace each bucket and host in a policy's text with the rig's local ones."""
+        """Point the S3 and HTTP URLs in a policy's text at the local stores and web server."""
         policy = re.sub(r"s3://[^/\"']+", lambda _: self.stores.as_uri(), policy)
         return re.sub(r"https?://[^/\"']+/", self.index_url, policy)
 
@@ -118,7 +118,7 @@ class Rig:
         return Terms(self.policy, self.policy.channels[channel], self.policy.workflows[workflow])
 
     async def pipeline(self, run: FakeRun) -> Pipeline:
-        """Return a Pipeline that plays the jobs of a run that the server dispatched."""
+        """Return a `Pipeline` that simulates the jobs of a run that the server dispatched."""
         build = await self.context.db.builds.first(run_id=run.id)
         terms = build and build.terms(self.policy)
         if not build or not terms:
@@ -135,7 +135,10 @@ class Rig:
         python: str,
         target: Path | None = None,
     ) -> dict[str, str]:
-        """The versions that real pip resolves, or installs into `target`."""
+        """Resolve a requirement with pip, or install it into `target`.
+
+        Return versions by project.
+        """
         report = await self.context.blocking(
             pip_install, index_url, [requirement], target, platform=platform, python=python
         )
@@ -146,7 +149,10 @@ class Rig:
 async def open_rig(
     root: Path, clock: Clock | None = None, *, record: bool = True, prefix: str = ""
 ) -> AsyncIterator[Rig]:
-    """Start the sandbox GitHub and the index host. The caller starts the server: `rig.start()`."""
+    """Start the fake GitHub and a web server for the stores, and yield a `Rig` that uses them.
+
+    The wheelgate server is not running until the caller awaits `rig.start()`.
+    """
     clock = clock or Clock()
     async with (
         GitHub(clock, record=record, prefix=prefix) as github,
