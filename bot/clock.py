@@ -1,9 +1,9 @@
-"""Coping with a clock that jumps."""
+"""Helpers that tolerate a system clock that is set back."""
 
 from collections.abc import Callable
 
 TOLERANCE_SECONDS = 60
-"""How far in the future a stored time may be before the clock is taken to have gone back."""
+"""A stored time more than this far in the future means that the clock was set back."""
 
 
 class ForwardClock:

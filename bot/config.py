@@ -1,4 +1,4 @@
-"""The server's config file: which repositories it serves, what each may touch, and who is told."""
+"""The server's config file: its repositories, their stores, and notification receivers."""
 
 import re
 from collections.abc import Iterator
@@ -17,16 +17,16 @@ from bot.policy.values import Name, RepositorySlug, StoreUrl
 
 EventType = Literal["released", "yanked", "held", "blocked", "stale"]
 MAX_RECEIVERS = 8
-"""The limit is half of a replica's workers, so that receivers that hang cannot take them all."""
+"""The most notification receivers: half of a replica's workers, so hung ones cannot block all."""
 
 
 class RepositoryConfig(Table):
     policy: str | None = None
-    """A file relative to the config. Default: .github/wheelgate.toml in the repository."""
+    """A policy file, relative to the config. Default: the repository's .github/wheelgate.toml."""
     stores: tuple[StoreUrl, ...] = ()
     """The URL prefixes of the stores that the repository's policy may use."""
     shadow: StrictBool = False
-    """Judge and show, but write nothing to GitHub or a store."""
+    """Shadow mode: judge runs and show the results, but write nothing to GitHub or a store."""
 
     def allows(self, store: str) -> bool:
         return store.startswith(self.stores)
@@ -60,14 +60,14 @@ VariableName = Annotated[str, AfterValidator(_check_variable)]
 class ReceiverConfig(Table):
     kind: Literal["webhook", "slack"]
     url_env: VariableName
-    """The environment variable that holds its URL."""
+    """The environment variable that holds the receiver's URL."""
     secret_env: VariableName | None = None
     """The environment variable that holds a webhook's secret."""
     events: tuple[EventType, ...] = get_args(EventType)
     repositories: tuple[RepositorySlug, ...] | None = None
-    """Default: all."""
+    """The repositories whose events the receiver gets. Default: all."""
     channels: tuple[Name, ...] | None = None
-    """Default: all."""
+    """The channels whose events the receiver gets. Default: all."""
 
     @model_validator(mode="after")
     def _check_secret(self) -> Self:
@@ -95,7 +95,7 @@ class ServerConfig(Table):
         return name.lower() if name.lower() in self.repositories else None
 
     def choose(self, name: str | None) -> str:
-        """Resolve `--repository`, which may be omitted if only one repository is served."""
+        """Return the repository that `--repository` names, or by default the only one served."""
         if name is None and len(self.repositories) == 1:
             return next(iter(self.repositories))
         if served := self.served(name or ""):

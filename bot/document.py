@@ -1,4 +1,4 @@
-"""A user's TOML file as a typed value, or errors that name their place."""
+"""Parsing a user's TOML file into a typed model, with errors that give the key and line."""
 
 import re
 import tomllib
@@ -48,7 +48,10 @@ _TYPES = {
 
 
 class Table(Model):
-    """A table of a user's file. An unknown key is a mistake, and docstrings reach the schema."""
+    """The base model for a table in a user's TOML file.
+
+    Unknown keys are errors. Each field's docstring becomes its description in the JSON Schema.
+    """
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
@@ -63,7 +66,7 @@ class LineProblem:
 
 
 class DocumentError(BadInput):
-    """The problems of one file, up to `MAX_PROBLEMS`. The message holds the first."""
+    """An error that lists up to `MAX_PROBLEMS` problems of one file. Its message is the first."""
 
     def __init__(self, name: str, problems: list[LineProblem]) -> None:
         self.found = problems
@@ -79,7 +82,10 @@ def parse(model: type[T], text: str, name: str) -> T:
 
 
 def check_size(text: str, name: str) -> None:
-    """Refuse what tomllib would be slow to read. A dotted key costs it the square of its parts."""
+    """Refuse TOML text that is too large or complex for tomllib to parse quickly.
+
+    For example, tomllib takes quadratic time in the number of parts of a dotted key.
+    """
     items = 0
     for found in _ITEM.finditer(text):
         parts = re.findall(_WORD, found["dotted"] or "")
@@ -117,7 +123,7 @@ def validated(model: type[T], values: Mapping[str, Any], text: str, name: str) -
 
 
 def refuse(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> None:
-    """Raise DocumentError if there are faults. It reads no more of them than the error shows."""
+    """Raise DocumentError if `faults` yields any. Stops reading once it is past `MAX_PROBLEMS`."""
     if found := list(islice(faults, MAX_PROBLEMS + 1)):
         raise located(text, name, found)
 
@@ -171,7 +177,7 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[Place, s
 
 
 def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
-    """The valid keys of the table at a place."""
+    """List the keys that are valid in the TOML table at the key path `place`."""
     names_a_key = False
     for part in place:
         if names_a_key or isinstance(part, int):

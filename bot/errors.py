@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 MAX_CHOICES = 50
 _EFFORT = 20_000
-"""The most pairs of characters that one suggestion may compare."""
+"""The work limit for one "Did you mean" suggestion, in pairs of characters compared."""
 
 
 class WheelgateError(Exception):
-    """Something that the user can act on. It is shown without a traceback."""
+    """The base of errors that the user can act on. They are shown without a traceback."""
 
 
 class BadInput(WheelgateError):
@@ -25,7 +25,7 @@ class BadInput(WheelgateError):
 
 
 class Refused(WheelgateError):
-    """The request is understood, and the answer is no. The command line exits with 1."""
+    """A valid request that wheelgate declines to carry out. The command line exits with 1."""
 
 
 class Unavailable(WheelgateError):
@@ -33,7 +33,7 @@ class Unavailable(WheelgateError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid name, or else lists them."""
+    """Return a sentence that suggests the known name closest to `name`, or lists all of them."""
     by_lower = {choice.lower(): choice for choice in known}
     wanted = normalize("NFKC", name[:100]).lower()
     if nearest := get_close_matches(wanted, _candidates(wanted, list(by_lower)), n=1, cutoff=0.6):
@@ -56,7 +56,7 @@ def _candidates(name: str, known: list[str]) -> list[str]:
 
 
 def first_problem(error: "ValidationError") -> str:
-    """Format the first fault of a failed validation, with its place, as one line."""
+    """Format the first error of a pydantic validation, with its field's path, as one line."""
     fault = error.errors(include_url=False, include_input=False)[0]
     place = ".".join(str(part)[:100] for part in fault["loc"])
     message = fault["msg"].removeprefix("Value error, ")

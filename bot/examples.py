@@ -1,4 +1,4 @@
-"""The files of config/, which a built wheel carries as bot/_config/."""
+"""Reading the example files in config/, which an installed wheelgate has in bot/_config/."""
 
 from pathlib import Path
 

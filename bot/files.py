@@ -25,7 +25,7 @@ def decode(data: bytes, name: str) -> str:
 def fold(text: str) -> str:
     """Normalize to NFKC, which turns wide letters and no-break spaces into plain ones.
 
-    It goes piece by piece, since a run of combining marks costs the square of its length.
+    Works in chunks, since normalizing a long run of combining marks takes quadratic time.
     """
     if text.isascii():
         return text
@@ -33,7 +33,10 @@ def fold(text: str) -> str:
 
 
 def check_json_size(data: str | bytes, name: str, limit: int = MAX_JSON_VALUES) -> None:
-    """Refuse JSON of very many values, since each may take a hundred times its text in memory."""
+    """Refuse JSON with too many values to parse safely, as counted by its commas and brackets.
+
+    A parsed value may take a hundred times as much memory as its text.
+    """
     marks = map(data.count, ",[{") if isinstance(data, str) else map(data.count, b",[{")
     if sum(marks) > limit:
         raise BadInput(f"{name} has more than the limit of {limit:,} commas and brackets.")

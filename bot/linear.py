@@ -1,7 +1,7 @@
-"""Regular expressions that match in time linear in the text, by RE2.
+"""Regular expressions that match in linear time, using RE2.
 
-An expression that is built from a policy's pattern meets text that anyone can send, and `re` may
-backtrack over that for hours. RE2's classes of digits and spaces know only ASCII.
+Patterns from a policy are matched against untrusted text, on which `re` could backtrack for hours.
+In RE2, the classes of digits and spaces match only ASCII.
 """
 
 import re2  # type: ignore[import-untyped]
@@ -27,7 +27,7 @@ class Expression:
         return self._compiled.fullmatch(_encode(text)) is not None
 
     def groups(self, text: str) -> tuple[str, ...] | None:
-        """Return the groups of a full match, or None. A group that took no part is ""."""
+        """Return the groups of a full match, or None. An unmatched group is an empty string."""
         found = self._compiled.fullmatch(_encode(text))
         if found is None:
             return None

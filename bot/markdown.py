@@ -1,4 +1,4 @@
-"""Other people's text inside GitHub's Markdown: it stays text, and pings nobody."""
+"""Building GitHub Markdown, with untrusted text escaped so that it adds no markup or mention."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,13 +25,13 @@ def text(value: str, limit: int = 600) -> str:
 
 
 def code(value: str, limit: int = 600) -> str:
-    """Format a code span. Unlike the result of `text`, it can be copied as it is."""
+    """Format an inline code span. Unlike `text`, it adds no escapes, so it can be copied."""
     line = plain(value, limit).replace("`", "'").replace("|", "¦")
     return f"`{line}`" if line else ""
 
 
 def link(label: str, url: str | None) -> str:
-    """A link, or just the label if there is no web address. `label` is Markdown already."""
+    """Format a link, or return just the label if `url` is not http(s). `label` is not escaped."""
     if not url or not url.startswith(("https://", "http://")):
         return label
     return f"[{label}]({quote(url, safe=':/?=&%#+,;@', errors='replace')})"

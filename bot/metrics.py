@@ -1,4 +1,4 @@
-"""The Prometheus metrics of one process. No label holds a repository's name or anyone's text."""
+"""The Prometheus metrics of one process. Labels never hold repository names or users' text."""
 
 from prometheus_client import Counter, Gauge, Histogram
 

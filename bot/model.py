@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Model(BaseModel):
-    """An immutable value that ignores fields which a later release has added."""
+    """An immutable pydantic model. It ignores unknown fields, which a newer wheelgate may write."""
 
     # Validators are built on first use, which keeps the command line's start-up short.
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -20,7 +20,10 @@ class Model(BaseModel):
 
 
 class Record(Model):
-    """A row of a table. Each column is the attribute of that name, and `body` is the whole."""
+    """A model that is stored as a database row.
+
+    The `body` column holds the model as JSON. Each other column copies the attribute of its name.
+    """
 
     table: ClassVar[str]
 
@@ -30,7 +33,7 @@ class Record(Model):
 
 
 class StateMachine(Record):
-    """A record whose state may change only as `transitions` allows."""
+    """A database record whose `state` may change only as `transitions` allows."""
 
     transitions: ClassVar[Mapping[Any, Collection[Any]]]
     state: str

@@ -1,6 +1,7 @@
-"""The base of the job client's formats: dataclasses that need no compiled package.
+"""The base of the job client's JSON formats: dataclasses that work without pydantic.
 
-The server validates them with pydantic, which reads the annotations and calls `__post_init__`.
+Jobs thus need no compiled package. The server validates the same classes with pydantic, which reads
+the annotations and calls `__post_init__`.
 """
 
 import dataclasses
@@ -13,7 +14,10 @@ P = TypeVar("P", bound="Plain")
 
 
 class _FailFast:
-    """Tells pydantic to stop at a collection's first bad entry, without importing it."""
+    """An annotation that makes pydantic stop at a collection's first bad entry.
+
+    It works without importing pydantic.
+    """
 
     def __get_pydantic_core_schema__(self, source: object, handler: Callable[..., Any]) -> Any:
         return {**handler(source), "fail_fast": True}
@@ -21,7 +25,7 @@ class _FailFast:
 
 Many = Annotated[tuple[T, ...], _FailFast()]
 ByName = Annotated[dict[str, T], _FailFast()]
-"""`Many` and `ByName` stop validating at the first bad entry, since errors take much memory."""
+"""A dict with string keys. Like `Many`, it fails at its first bad entry, to save memory."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +41,7 @@ class Plain:
 
     @classmethod
     def from_json(cls: type[P], text: str) -> P:
-        """Read JSON in a job, ignoring unknown fields. Raises ValueError if it does not fit."""
+        """Parse JSON without pydantic, ignoring unknown fields. Raises ValueError if invalid."""
         import dacite  # Few jobs read anything back.
 
         try:

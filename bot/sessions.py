@@ -9,8 +9,8 @@ from bot.proxies import proxy_for
 def open_session() -> aiohttp.ClientSession:
     """Make a session that honours HTTPS_PROXY, HTTP_PROXY and NO_PROXY, and keeps no cookies.
 
-    aiohttp's `trust_env` is not used, since it also sends the passwords in ~/.netrc. Connections
-    have no limit, which calls that hang would use up.
+    aiohttp's `trust_env` is not used, since it also sends the passwords in ~/.netrc. The number of
+    connections is unlimited, so that hung calls cannot exhaust the pool.
     """
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),

@@ -16,7 +16,7 @@ GITHUB_URL = "https://api.github.com"
 
 @dataclass(frozen=True)
 class Settings:
-    """Reads each setting on first use, so a command needs only the variables that it uses."""
+    """Settings from the environment. Each is read on use, so a command needs only those it uses."""
 
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
 

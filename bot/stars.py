@@ -1,6 +1,6 @@
-"""Patterns in which `*`, and nothing else, stands for any text.
+"""Wildcard patterns in which `*` matches any text, and no other character is special.
 
-The tests' own processes run this too, so it must run on Python 3.7, and imports nothing.
+Users' test processes load this module too, so it must run on Python 3.7 and import nothing.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ def split_names(text: str) -> list[str]:
 
 
 def version_placeholder(project: str) -> str:
-    """The name of a project's version as a step's output and in a workflow's inputs."""
+    """Return the placeholder and step output name for a project's version: `torch_version`."""
     return f"{project.lower().replace('-', '_').replace('.', '_')}_version"
 
 
@@ -48,7 +48,7 @@ def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
 def fold(rows: Iterable[Sequence[str]], order: Iterable[int]) -> list[tuple[tuple[str, ...], ...]]:
     """Merge rows that differ in only one column, for each column of `order` in turn.
 
-    Each combination of a merged row's values is one of the given rows.
+    Each result has a tuple of values per column, and every combination of those is an input row.
     """
     folded = [tuple[tuple[str, ...], ...]((value,) for value in row) for row in rows]
     for column in order:

@@ -1,1 +1,1 @@
-"""A release with no server: the run's last job judges the run, and hands on its files."""
+"""`wheelgate gate`: a run's last job judges the run and outputs its files, with no server."""

@@ -1,4 +1,4 @@
-"""Finding the manifests' files among a run's artifacts. A folder gets all of them, or none."""
+"""Collecting the files to release from a run's artifacts into an output folder, atomically."""
 
 import hashlib
 import os
@@ -21,7 +21,10 @@ from bot.wheels.receipt import Receipt
 
 
 class Output:
-    """The folder of `--to`, and the receipt beside it. Placeholders make folders within it."""
+    """The output folder of `wheelgate gate --to`, and the receipt file beside it.
+
+    Placeholders in the path, such as `{family}`, become subfolders.
+    """
 
     def __init__(self, to: Path) -> None:
         fixed = next((n for n, x in enumerate(to.parts) if PLACEHOLDER.search(x)), len(to.parts))
@@ -33,7 +36,7 @@ class Output:
     def release(
         self, cells: Sequence[Sequence[Manifest]], wheels: Path, contents: Contents, draft: Receipt
     ) -> Receipt:
-        """Check the cells' files as a promotion would, and put them into place in one step."""
+        """Run a promotion's checks on the cells' files, then fill the output folder atomically."""
         try:
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(prefix=".wheelgate-", dir=self.folder.parent) as scratch:
@@ -54,7 +57,7 @@ class Output:
             ) from None
 
     def _commit(self, new: Path, receipt: Receipt) -> None:
-        """The receipt comes first, so that no file is ever without one."""
+        """Write the receipt, then move `new` into place, so that no file lacks a receipt."""
         try:
             self.receipt.write_text(receipt.model_dump_json(indent=2) + "\n", encoding="utf-8")
             if self.folder.exists():
@@ -66,7 +69,10 @@ class Output:
 
 
 class _Found(DirectoryStore):
-    """A private folder that is named by the SHA-256 of its file, which so is hashed only once."""
+    """A store over a scratch folder that is named after the SHA-256 of the file in it.
+
+    The checksum is read from the folder's name, so the file is not hashed again.
+    """
 
     def stat(self, key: str) -> Info:
         return Info((self.root / key).stat().st_size, self.root.name, checksum=self.root.name)
@@ -78,7 +84,10 @@ class _Found(DirectoryStore):
 def _collect(
     cells: Sequence[Sequence[Manifest]], wheels: Path, found: Path
 ) -> list[list[Manifest]]:
-    """Put each file at `found`/SHA256/NAME, and return manifests that point there."""
+    """Find each manifest's files under `wheels` by hash, and link them as `found`/SHA256/NAME.
+
+    Returns the manifests, with their files' locations changed to those folders.
+    """
     by_size: dict[int, list[Path]] = defaultdict(list)
     for path in filter(Path.is_file, sorted(wheels.rglob("*"))):
         by_size[path.stat().st_size].append(path)
@@ -110,7 +119,10 @@ def _collect(
 
 
 def _lay_out(plan: Plan, draft: Receipt, found: Path, new: Path, *, split: bool) -> Receipt:
-    """Fill the folder `new`, and return the receipt. A file's `url` is its path in the folder."""
+    """Link the planned files into the folder `new`, and return the completed receipt.
+
+    In that receipt, each file's `url` is its path within the folder.
+    """
     paths = {}
     for item in plan.items:
         name = item.wheel.name
@@ -126,7 +138,7 @@ def _lay_out(plan: Plan, draft: Receipt, found: Path, new: Path, *, split: bool)
 
 
 def _link(source: Path, target: Path) -> None:
-    """Link a file, or else copy it. A runner may have no room for a second copy of the wheels."""
+    """Hard-link a file to save the runner's disk space, or copy it if linking fails."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         target.hardlink_to(source.resolve())

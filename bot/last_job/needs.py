@@ -1,4 +1,4 @@
-"""The gate job's place in its run: which jobs it judges, and which it leaves out."""
+"""Which jobs of its own run `wheelgate gate` judges, and which it leaves out."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +14,14 @@ from bot.policy.patterns import matches_any
 
 @dataclass(frozen=True)
 class NeededJob:
-    """A job that the workflow files put before the gate."""
+    """A job that must end before the gate's job starts, according to the workflow's `needs`."""
 
     title: str
     names: Sequence[str]
-    """Patterns for its names on GitHub, which lists a skipped caller in place of its jobs."""
+    """Patterns for the job's names in GitHub's job list.
+
+    They include the job that calls its reusable workflow, which GitHub lists instead if skipped.
+    """
     shares: bool
 
     def is_named(self, name: str) -> bool:
@@ -44,9 +47,10 @@ def needed_jobs(
 
 
 def unaccounted(needed: Iterable[NeededJob], roster: Roster) -> Iterator[str]:
-    """Yield a reason for each needed job that never began, or that staged no shared files.
+    """Yield a message for each needed job that never began, or left no `stage --shared` manifest.
 
-    The App learns of a job that never began from the run's conclusion, which a running run lacks.
+    The App detects a job that never began from the run's conclusion. The gate's job cannot, since
+    its run is still in progress.
     """
     authors = [roster.claim(place).author for place in roster.shared_builds]
     sharers = [author.job.name for author in authors if author]
@@ -70,12 +74,12 @@ class OwnJob:
     check_run_id: int | None
     runner: str | None
     later: Sequence[str]
-    """Patterns for the names of the jobs that need it."""
+    """Patterns for the names of the jobs that depend on the gate's job through `needs`."""
 
     def before(self, facts: RunFacts) -> RunFacts:
-        """Return the run as if it had ended before this job.
+        """Return the run's facts without the gate's job and later jobs, and marked as finished.
 
-        Raises Unavailable while GitHub's job list lags.
+        Raises Unavailable if GitHub's job list does not show the gate's job yet.
         """
         own = self._listing(facts)
         gates = {job.run_attempt: job for job in facts.jobs if job.name == own.name}
@@ -107,7 +111,7 @@ class OwnJob:
         return bool(self.runner) and job.runner_name == self.runner
 
     def _follows(self, job: Job, gate: Job | None) -> bool:
-        """Whether a job needs the gate: its name says so, and it did not run before the gate."""
+        """Whether a job needs the gate's job: its name matches `later`, and it ran no earlier."""
         if not matches_any(self.later, job.name):
             return False
         if job.run_attempt == self.attempt:

@@ -1,4 +1,4 @@
-"""What the gate's job decides: the terms of its run, the receipt, and the job's summary."""
+"""The decisions of `wheelgate gate`: what may be released, the receipt and the job summary."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -28,7 +28,7 @@ from bot.wheels.receipt import Receipt
 def terms_of(
     policy: Policy, channel: str, workflow: str | None, run: Run, ref: str, day: date
 ) -> Terms:
-    """Build the gate's terms for one ref's whole matrix, with records required of every job."""
+    """Build the rules to judge a run by: all cells of one ref, with manifests and evidence."""
     chosen = pick("channel", channel, policy.channels)
     if chosen.release:
         raise BadInput(f"The App releases channel {channel}. Take its files with `fetch`.")
@@ -50,7 +50,10 @@ def terms_of(
 def check_origin(
     terms: Terms, run: Run, repository: str, own_ref: str, tag: str | None, default_branch: str
 ) -> None:
-    """Refuse a run whose event or ref may not be released. `tag` is `own_ref`, if that is a tag."""
+    """Refuse a run whose triggering event or ref may not be released.
+
+    `own_ref` is the ref that the run is on. `tag` is the same if that is a tag, or else None.
+    """
     channel, ref = terms.channel, terms.ref or ""
     if why := unreviewed(run, repository, pull=run.event.startswith("pull_request")):
         raise Refused(why)
@@ -66,7 +69,10 @@ def check_origin(
 def wrong_for_pypi(
     cleared: Cleared, facts: RunFacts, contents: Contents, found: Collection[str], tag: str | None
 ) -> Iterator[str]:
-    """Yield the reasons not to spend a version on PyPI. `found` has the artifacts' file names."""
+    """Yield reasons not to upload to PyPI: a version unlike the tag, or a file no job staged.
+
+    `found` has the names of the files in the downloaded artifacts.
+    """
     shipping = (
         file for cell in cleared.cells for manifest in cell.manifests for file in manifest.files
     )
@@ -91,7 +97,7 @@ def wrong_for_pypi(
 def draft_of(
     cleared: Cleared, terms: Terms, channel: str, policy: str, run: Run, facts: RunFacts
 ) -> Receipt:
-    """Draft the receipt, with the staged files. `policy` is the SHA-256 of the policy's text."""
+    """Build a draft receipt that lists the staged files. `policy` is the policy's SHA-256."""
     assert facts.read_at
     return Receipt(
         id=promotion_id(run.id, cleared.cells),
@@ -113,9 +119,9 @@ def draft_of(
 
 
 def summary(verdict: Verdict | None, outcome: Receipt | str) -> str:
-    """Format the job's summary like the App's check.
+    """Format the gate job's Markdown summary, in the same layout as the App's check.
 
-    `outcome` is the receipt, or why there is none.
+    `outcome` is the receipt, or the reason why nothing was released.
     """
     if isinstance(outcome, Receipt):
         files = words.count(len({file.url for file in outcome.files}), "file")

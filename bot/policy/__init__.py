@@ -1,1 +1,1 @@
-"""Internal: from a policy file to planned cells. No I/O."""
+"""Internal: parsing and checking a policy file, and planning its cells and runs. No I/O."""

@@ -1,4 +1,4 @@
-"""The policy's tables for what wheelgate does unasked: retries and follow-up runs."""
+"""The policy's tables for automatic retries and follow-up runs."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 
 class Retry(Table):
-    """Which failed jobs are re-run without being asked."""
+    """Which failed jobs are re-run automatically."""
 
     on: tuple[Literal["infrastructure", "flaky"], ...] = ("infrastructure", "flaky")
     """The kinds of failure that are re-run."""
@@ -30,28 +30,28 @@ class Retry(Table):
         "Run actions/setup-*",
         "Run actions/download-artifact@*",
     )
-    """Steps whose failure is the infrastructure's; `*` stands for any text."""
+    """Steps whose failure counts as an infrastructure failure; `*` stands for any text."""
     queue_minutes: int = Field(default=360, ge=1, strict=True)
-    """A job that waits longer for a runner is reported."""
+    """A job that waits more than this many minutes for a runner is reported as stuck."""
     cancel_stuck: StrictBool = False
-    """Cancel a run with such a job once nothing else in it runs, and re-run its unfinished jobs."""
+    """Cancel a run with a job queued past `queue_minutes` once nothing else runs, and retry it."""
     cancel_hopeless: StrictBool = False
-    """Cancel a run that no automatic retry can get through the gate, to free its runners."""
+    """Cancel a run that cannot pass the gate even with automatic retries, to free its runners."""
 
 
 class FollowUp(Table):
     """A run to dispatch after a build or a promotion."""
 
     name: Name
-    """What its check is called. It is unique in the channel."""
+    """The name of the follow-up's check. It must be unique in the channel."""
     file: WorkflowFile
-    """Its workflow's name in .github/workflows."""
+    """The workflow's file name in .github/workflows."""
     after: Literal["build", "promotion"] = "build"
-    """Whether it follows a cell's successful build, whatever the tests say, or its release."""
+    """Dispatch after a cell's successful build, even if its tests fail, or after its release."""
     per: Literal["cell", "promotion"] = "cell"
-    """A run for each cell, or one for a whole promotion, which gets `{receipt}`."""
+    """Dispatch one run per cell, or one per promotion. Only the latter can use `{receipt}`."""
     families: tuple[Name, ...] = ()
-    """Only for these families. If an input holds `{family}` or `{runner}`, each gets a run."""
+    """Only for these families. If an input uses `{family}` or `{runner}`, each gets its own run."""
     only_bypassed: StrictBool = False
     """Only for families that ship untested."""
     python: tuple[Python, ...] = ()
@@ -61,7 +61,7 @@ class FollowUp(Table):
     platforms: tuple[Name, ...] = ()
     """Only on these platforms."""
     cadence: Literal["always", "daily", "weekly"] = "always"
-    """For every build of a cell, or for its first of each day or week (UTC, from Monday)."""
+    """Dispatch for every build of a cell, or only its first each day or week (UTC, from Monday)."""
     weekdays: tuple[Weekday, ...] = ()
     """Only for builds that were started on these days (UTC)."""
     inputs: dict[str, str] = {}

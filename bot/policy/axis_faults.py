@@ -1,4 +1,4 @@
-"""Checks of a channel's axes, and that job names and inputs tell their values apart."""
+"""Checks of a channel's matrix axes, and of their placeholders in job names and inputs."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _RESERVED = {*JOB_PLACEHOLDERS, *INPUT_PLACEHOLDERS, *FOLLOW_UP_PLACEHOLDERS, MA
 
 
 def shared_axes(policy: Policy, workflow: str) -> set[str]:
-    """The further axes that every channel of a workflow has."""
+    """Return the names of the `matrix` axes that all channels using this workflow have."""
     matrices = [channel.matrix for channel in policy.channels_of(workflow).values()]
     anywhere = {axis for channel in policy.channels.values() for axis in channel.matrix}
     return anywhere.intersection(*matrices)
@@ -49,7 +49,11 @@ def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
 
 
 def _untold_axes(policy: Policy, channel: Channel, workflow: Workflow) -> Iterator[str]:
-    """Check that an axis which varies within a run is in the job patterns, and in no input."""
+    """Yield a message for each varying axis that the workflow's job names or inputs mishandle.
+
+    With `fan_out`, the axis must be in the job patterns and in no input. Without it, a `matrix`
+    axis must be in an input.
+    """
     inputs = (*(workflow.inputs or {}).values(), *workflow.fork_inputs.values())
     used = {name for template in inputs for name in placeholders(template)}
     # An exclusion for some refs leaves the others their values, so it is left aside.

@@ -17,19 +17,19 @@ class Cell:
 
     @classmethod
     def of(cls, document: Any) -> Self:
-        """The cell that a manifest or a receipt's record names."""
+        """Build a cell from the platform, Python, ref and axes of a manifest or receipt entry."""
         axes = tuple(sorted(document.axes.items()))
         return cls(document.platform, document.python, document.ref, axes)
 
     @classmethod
     def named(cls, values: Mapping[str, str], axes: Iterable[str]) -> Self:
-        """Build a cell from placeholder values, with those of `axes` that are among them."""
+        """Build a cell from placeholder values. `axes` names the `matrix` axes to include."""
         own = tuple((name, values[name]) for name in sorted(axes) if name in values)
         return cls(values["platform"], values["python"], values["ref"], own)
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The cell's identity within its platform. Stored ids are derived from it."""
+        """The Python, ref and axes that identify a cell on its platform. Stored ids use it."""
         return self.python, self.ref, *map("=".join, self.axes)
 
     @property
@@ -38,12 +38,12 @@ class Cell:
 
     @property
     def short_label(self) -> str:
-        """The label for places where the platform is known."""
+        """The cell's label without its platform, such as `py3.12 main`."""
         return f"py{' '.join(self.key)}"
 
     @property
     def values(self) -> dict[str, str]:
-        """The value of each axis, by its name in placeholders."""
+        """Map each axis name, including `platform`, `python` and `ref`, to the cell's value."""
         return dict(self.axes, platform=self.platform, python=self.python, ref=self.ref)
 
     @property
@@ -54,7 +54,7 @@ class Cell:
 
 
 def short_labels(cells: Iterable[Cell]) -> dict[Cell, str]:
-    """A label for each cell of a run. It has the platform only if the run has several."""
+    """Map each cell to a label, which names the platform only if the cells have several."""
     listed = list(cells)
     several = len({cell.platform for cell in listed}) > 1
     return {cell: cell.label if several else cell.short_label for cell in listed}

@@ -1,4 +1,4 @@
-"""The cells that a policy blocks whatever a run does."""
+"""Finding cells that can never pass under a policy, even if every job succeeds."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from bot.policy.refs import sample_refs
 
 
 class DeadEnd(NamedTuple):
-    """The cells of a channel that one fault blocks."""
+    """The cells of a channel that one mistake in the policy always blocks, with the remedy."""
 
     channel: str
     labels: tuple[str, ...]
@@ -28,7 +28,8 @@ class DeadEnd(NamedTuple):
 def dead_ends(policy: Policy, name: str, day: date, refs: Sequence[str] = ()) -> list[DeadEnd]:
     """Find a channel's cells that are blocked on `day` even if every job passes.
 
-    Without `refs`, a source's pattern stands for all its refs that no rule singles out.
+    Without `refs`, it checks each ref that the channel, an exclusion or a bypass names, and each
+    source's pattern as if that were one ref.
     """
     channel, found = policy.channels[name], defaultdict[tuple[str, str], list[str]](list)
     if channel.takes_from:

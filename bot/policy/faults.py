@@ -1,4 +1,4 @@
-"""Placeholder names, and the messages for unknown names, for the checks of a policy."""
+"""Shared by the policy's checks: the valid placeholders, and messages for unknown names."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -14,7 +14,10 @@ JOB_PLACEHOLDERS = (*_OF_CELL, "family", "runner", ANY)
 INPUT_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "tested", "head_repository", "head_sha")
 FOLLOW_UP_PLACEHOLDERS = (*_OF_ANY_DISPATCH, "family", "runner", "run_id", "version", "index_url")
 RECEIPT = "receipt"
-"""Not a reserved name: only a follow-up of a whole promotion fills this placeholder."""
+"""The placeholder for a receipt's id in a follow-up with `per = "promotion"`.
+
+The name is not reserved, so an axis or a variable may have it too.
+"""
 
 
 def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:

@@ -28,7 +28,10 @@ def _translated(pattern: str) -> str:
 
 @lru_cache(maxsize=256)
 def _rules(patterns: tuple[str, ...]) -> list[tuple[bool, Expression]]:
-    """Compile each run of including or of excluding patterns into one expression, last first."""
+    """Compile patterns into (includes, expression) pairs, with the last pattern first.
+
+    Consecutive patterns that all include, or all exclude, share one expression.
+    """
     runs = groupby(reversed(patterns), lambda pattern: not pattern.startswith("!"))
     return [
         (selected, Expression("|".join(_translated(pattern.removeprefix("!")) for pattern in run)))
@@ -50,7 +53,7 @@ def check_glob(pattern: str) -> str:
 
 
 def selects(patterns: Sequence[str], path: str) -> bool:
-    """Whether patterns select a path. The last that matches decides, and one with `!` excludes."""
+    """Whether the patterns select a path. The last match decides, and a leading `!` excludes."""
     return next(
         (selected for selected, rule in _rules(tuple(patterns)) if rule.matches(path)), False
     )

@@ -1,4 +1,7 @@
-"""Reading a job's name by a policy's pattern. The name is all that GitHub tells of a matrix."""
+"""Extracting matrix values from a job's name, using a pattern from the policy.
+
+GitHub's API shows a job's matrix values nowhere but in its name.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +18,7 @@ _MAX_NAME = 2000
 
 @dataclass
 class NameMatch:
-    """The placeholders' values in one name."""
+    """The placeholder values that were extracted from one job's name."""
 
     whole: dict[str, str] = field(default_factory=dict)
     starts: dict[str, str] = field(default_factory=dict)
@@ -24,9 +27,9 @@ class NameMatch:
     def completed(
         self, keys: Iterable[str], known: Mapping[str, Collection[str]]
     ) -> dict[str, str] | None:
-        """Return the values, completing missing and cut ones from `known`.
+        """Return a value for each key, completing missing and truncated ones from `known`.
 
-        None unless each is unique.
+        Returns None if such a key has no candidate in `known`, or several.
         """
         values = dict(self.whole)
         for key in (key for key in keys if key not in values):
@@ -39,11 +42,14 @@ class NameMatch:
 
 
 Choices = tuple[tuple[str, tuple[str, ...]], ...]
-"""Placeholders, each with the only values that it may have. With none listed, any text fits."""
+"""Pairs of a placeholder and its allowed values. If none are listed, any text matches."""
 
 
 def read_name(pattern: str, name: str, choices: Choices = ()) -> NameMatch | None:
-    """Match a job's name to a pattern, with a segment for each level of a called workflow."""
+    """Extract the placeholder values from a job's name, or return None if it does not match.
+
+    The parts between ` / `, one for each level of reusable workflows, are matched separately.
+    """
     segments, parts = _segments(pattern, choices), name.split(_SEPARATOR)
     if len(segments) != len(parts) or "${{" in name or len(name) > _MAX_NAME:
         return None
@@ -66,9 +72,9 @@ class _Segment:
         self._cut_at: dict[int, Expression | None] = {}
 
     def _whole(self, key: str) -> str:
-        """Build the expression for a whole value.
+        """Build the regex for a placeholder's untruncated value.
 
-        The longest choice wins, and free text is lazy.
+        Allowed values are tried longest first. If none are listed, it matches free text.
         """
         if key == ANY:
             return ".*?"
@@ -77,7 +83,7 @@ class _Segment:
         return "|".join(map(escape, values)) or free
 
     def _start(self, key: str) -> str:
-        """Build the expression for a value that was cut: a prefix of a choice, or free text."""
+        """Build the regex for a truncated value: a prefix of an allowed value, or free text."""
         values = self._choices.get(key, ())
         starts = {value[:length] for value in values for length in range(_CUT_LENGTH)}
         return "|".join(map(escape, sorted(starts))) or f"{self._character(key)}*"
@@ -86,7 +92,7 @@ class _Segment:
         return "." if key in ("runner", ANY) or key in self._choices else r"\S"
 
     def _head(self, count: int) -> str:
-        """The expression up to the end of the first `count` placeholders."""
+        """Build the regex for the pattern up to and including its first `count` placeholders."""
         pairs = zip(self.literals[:count], self.keys[:count], strict=True)
         return "".join(f"{escape(literal)}({self._whole(key)})" for literal, key in pairs)
 
@@ -101,7 +107,7 @@ class _Segment:
         return all(reading.whole.setdefault(key, value) == value for key, value in pairs)
 
     def _read_cut(self, text: str, reading: NameMatch) -> bool:
-        """Match a name that GitHub cut short, reading all whole placeholders that it still has."""
+        """Match a name that GitHub truncated, and add the values that remain in it to `reading`."""
         for count in range(len(self.keys), -1, -1):
             if count not in self._cut_at:
                 self._cut_at[count] = self._cut_expression(count)
@@ -114,7 +120,7 @@ class _Segment:
         return False
 
     def _cut_expression(self, count: int) -> Expression | None:
-        """Build the expression for `count` whole placeholders and the start of what follows."""
+        """Build the regex for a name that is truncated after `count` complete placeholders."""
         pieces = list(map(escape, self.literals[count][:_CUT_LENGTH]))
         tails = ["".join(pieces[:length]) for length in range(1, len(pieces) + 1)]
         if count < len(self.keys):

@@ -71,7 +71,7 @@ def legs_of(matrix: Iterable[LegTable], platform: str, family: str) -> list[Leg]
 
 
 def values_of(matrix: Iterable[LegTable]) -> dict[str, tuple[str, ...]]:
-    """Collect all values of each key over a matrix's tables."""
+    """Map each key of a matrix's tables to all of its values, without duplicates."""
     found: dict[str, tuple[str, ...]] = {}
     for table in matrix:
         for key, values in axes_of(table).items():

@@ -1,4 +1,4 @@
-"""How large a policy may be. Anyone may propose one, so the work that it causes is bounded."""
+"""Size limits for a policy. Anyone can propose one in a pull request, so its cost is bounded."""
 
 from collections.abc import Iterator, Mapping
 from math import prod
@@ -11,10 +11,10 @@ from bot.policy.plan import MAX_INPUTS, workflows_of
 
 MAX_TEXT = 1000
 MAX_CELLS = 4096
-"""The most combinations that a channel may have for one ref, before exclusions."""
+"""The most cells that a channel may have for one ref, before exclusions."""
 MAX_ALL_CELLS = 20_000
 MAX_STEPS = 1_000_000
-"""The limit on planning work: cells, times the families and exclusion values of each."""
+"""The limit on planning work: roughly cells * (families + values listed in exclusions)."""
 
 _LARGEST_INTEGER = 2**63 - 1
 # A time further back than these would lie before the year 1.
@@ -51,7 +51,7 @@ def value_faults(value: Any, place: Place = ()) -> Faults:
 
 
 def clamped(value: Any, key: str = "") -> Any:
-    """A policy's values, with each number that is beyond its limit lowered to it."""
+    """Return a policy's raw TOML values, with each integer capped at its limit."""
     if isinstance(value, dict):
         return {name: clamped(item, name) for name, item in value.items()}
     return min(value, _largest(key)) if isinstance(value, int) else value
@@ -97,7 +97,10 @@ def _count_values(table: Mapping[str, tuple[str, ...]]) -> int:
 
 
 def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
-    """Yield each workflow with no cells, then once per channel with its number of cells."""
+    """Yield (key path, workflow, cell count) for each use of a workflow by a channel.
+
+    Every workflow is first yielded once with a count of 0, so that unused ones are checked too.
+    """
     for name, workflow in policy.workflows.items():
         yield ("workflows", name), workflow, 0
     for name, channel in policy.channels.items():

@@ -20,9 +20,9 @@ def load_policy(text: str, name: str = DEFAULT_PATH) -> Policy:
 
 @lru_cache(maxsize=256)
 def _policy_or_problems(text: str, name: str) -> Policy | list[document.LineProblem]:
-    """Load a policy or list its problems.
+    """Return the policy, or the list of its problems.
 
-    Both are cached, since the server rereads a broken one.
+    Problems are returned and not raised so that they are cached: the server rereads broken files.
     """
     try:
         return _checked(text, name)
@@ -44,7 +44,10 @@ def _checked(text: str, name: str) -> Policy:
 
 @lru_cache(maxsize=256)
 def load_frozen(text: str, name: str = DEFAULT_PATH) -> Policy:
-    """Parse a policy that was once accepted, without today's limits and checks between tables."""
+    """Parse a stored policy that was valid when it was saved.
+
+    Size limits and cross-table checks are skipped, since they may have become stricter.
+    """
     values = limits.clamped(document.read_toml(text, name))
     return onward.with_inherited(document.validated(Policy, values, text, name))
 

@@ -1,4 +1,4 @@
-"""The policy file. Each docstring here is the key's description in the JSON Schema."""
+"""The policy file's model. Each key's docstring is its description in the JSON Schema."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -33,7 +33,7 @@ class Source(Table):
     """A repository whose refs are built."""
 
     repository: RepositorySlug
-    """Its owner/name."""
+    """The repository, as owner/name."""
     refs: tuple[str, ...] = Field(min_length=1)
     """Branches or tags. `{version}` stands for a version, `*` for any text."""
     versions: Versions = ""
@@ -44,7 +44,7 @@ class Newest(Table):
     """The newest version of a project on a package index."""
 
     newest: Name
-    """The project."""
+    """The project's name."""
     index: IndexUrl
     """The index's URL."""
 
@@ -59,11 +59,11 @@ class FamilyBypass(Table):
     """The table form of `bypass_tests_for_releases`."""
 
     platforms: tuple[Name, ...] | None = None
-    """Where it holds. Default: everywhere."""
+    """The platforms on which the bypass applies. Default: all."""
     reason: str | None = Field(default=None, min_length=1, max_length=300)
-    """Why it is needed. Policy review and receipts show it."""
+    """Why the bypass is needed. Policy review and receipts show it."""
     until: date | None = Field(default=None, strict=True)
-    """Its last day (UTC), as a date without quotes."""
+    """The last day (UTC) on which the bypass applies, as a date without quotes."""
 
 
 def _bypass_form(value: object) -> str:
@@ -84,18 +84,18 @@ class Family(Table):
     """A group of chips that are built and tested together."""
 
     devices: tuple[Name, ...] = ()
-    """Its chips, as gfx942 or sm90. They name extras, the GPU code it needs, and its test GPUs."""
+    """The family's chips, as gfx942 or sm90. Its extras, GPU code and test GPUs must match them."""
     runners: dict[Name, str]
-    """The platforms that it is built on, each with its test runner, or "" for none."""
+    """Maps each platform that the family is built on to its test runner, or to "" for none."""
     bypass_tests_for_releases: AnyBypass = False
-    """Lets it ship untested: true, a list of platforms, or a table with a reason and an end."""
+    """Lets the family ship untested: true, a list of platforms, or a table with an expiry."""
 
 
 class Selector(Table):
-    """Some targets. A key that is left out matches everything."""
+    """The keys by which a policy entry selects targets. An omitted key matches everything."""
 
     families: tuple[Name, ...] = ()
-    """These families."""
+    """For these families."""
     refs: tuple[str, ...] = ()
     """For these refs; `*` stands for any text."""
     platforms: tuple[Name, ...] = ()
@@ -103,10 +103,10 @@ class Selector(Table):
     python: tuple[Python, ...] = ()
     """For these Python versions."""
     matrix: Matrix = {}
-    """For these values of a channel's further axes. A cell without such an axis is not meant."""
+    """For these values of a channel's `matrix` axes. A cell that lacks the axis does not match."""
 
     def fits(self, cell: Cell) -> bool:
-        """Whether it selects some family of a cell."""
+        """Whether the cell's platform, Python, ref and axes match. Families are not compared."""
         return selects_cell(self, cell.values)
 
 
@@ -119,12 +119,12 @@ class Bypass(Selector):
 
     covers_cells: ClassVar[bool] = True
     reason: str = Field(min_length=1, max_length=300)
-    """Why it is needed. Policy review and receipts show it."""
+    """Why the bypass is needed. Policy review and receipts show it."""
     until: date | None = Field(default=None, strict=True)
-    """Its last day (UTC), as a date without quotes."""
+    """The last day (UTC) on which the bypass applies, as a date without quotes."""
 
     def holds_on(self, day: date | None) -> bool:
-        """Whether it is in force on a day. If no day is known, one with an end date is not."""
+        """Whether the bypass applies on `day`. If that is None, only one with no expiry does."""
         return not self.until or bool(day and day <= self.until)
 
 
@@ -132,21 +132,21 @@ class KnownFailure(Selector):
     """Tests that may fail on some targets. A key that is left out matches everything."""
 
     tests: tuple[TestPattern, ...] = Field(min_length=1)
-    """Each as CLASSNAME::NAME of the JUnit report; `*` stands for any text."""
+    """The tests, each as CLASSNAME::NAME from the JUnit report; `*` stands for any text."""
     issue: IssueUrl
-    """The URL of the issue that tracks them. Checks, receipts and the install page link to it."""
+    """The URL of the tracking issue. Checks, receipts and the install page link to it."""
     until: date = Field(strict=True)
-    """Its last day (UTC), as a date without quotes."""
+    """The last day (UTC) on which the tests may fail, as a date without quotes."""
 
 
 class _BypassOfFamily(Bypass):
-    """A bypass made from `bypass_tests_for_releases`. It never covers a whole cell."""
+    """A family's `bypass_tests_for_releases` as a bypass. It cannot ship a cell with no tests."""
 
     covers_cells: ClassVar[bool] = False
 
 
 def bypass_of(name: str, family: Family) -> Iterator[Bypass]:
-    """A family's `bypass_tests_for_releases` as an entry, if it has one."""
+    """Yield a family's `bypass_tests_for_releases` as a `Bypass`, if it is set."""
     given = family.bypass_tests_for_releases
     if not isinstance(given, FamilyBypass):
         given = FamilyBypass.model_construct(platforms=None if given is True else given or ())
@@ -163,51 +163,51 @@ class Workflow(Table):
     """A GitHub Actions workflow that builds and tests in one run."""
 
     file: WorkflowFile
-    """Its name in .github/workflows."""
+    """The workflow's file name in .github/workflows."""
     platforms: tuple[Name, ...] = ()
-    """The platforms that it builds for. Several need `fan_out`."""
+    """The platforms that the workflow builds for. More than one requires `fan_out`."""
     platform_shorthand: Name | None = Field(default=None, alias="platform", exclude=True)
     """Short for `platforms` with one entry."""
     build_job: str = ""
-    """The build job's name. With `{family}`, each family has a build of its own."""
+    """The pattern of the build job's name. With `{family}`, each family has a build of its own."""
     test_job: str = ""
-    """A test job's name. It must hold `{family}`, if there are any, and each key of a leg."""
+    """The pattern of test job names, with each `test_matrix` key and, for families, `{family}`."""
     ignore_jobs: tuple[str, ...] = ()
     """Jobs whose result does not count, unless they build or test; `*` stands for any text."""
     test_matrix: TestMatrix = ()
-    """The legs of each target: a table of lists, or a list of such tables."""
+    """Splits each target's tests into jobs (legs): a table of lists, or a list of such tables."""
     test_steps: tuple[str, ...] = ()
     """Steps of a test job that must succeed; `*` stands for any text."""
     require_evidence: StrictBool = False
-    """Require records even where the patterns name all jobs and nothing is released."""
+    """Require manifests and test evidence even if nothing is released and job names would do."""
     must_install: tuple[Name, ...] = ()
-    """Staged projects that every target must have installed. It needs evidence."""
+    """Staged projects that each target's tests must have installed. This requires evidence."""
     min_tests: int | None = Field(default=None, ge=1, strict=True)
-    """The fewest tests that must run on a target. Without it, no module may be skipped whole."""
+    """The fewest tests that must run on a target. If unset, skipping a whole module blocks."""
     max_skipped: float | None = Field(default=None, ge=0, le=1, strict=True)
     """The largest share of a target's tests that may be skipped. Default: under 0.9 of each leg."""
     fan_out: StrictBool = False
-    """One run holds many cells. With `inputs`, it is dispatched once for each ref."""
+    """One run builds many cells. If the workflow has `inputs`, one run is dispatched per ref."""
     packages: tuple[Name, ...] = ()
-    """Projects that every build must hold. Tests must install the first; with none, every wheel."""
+    """Projects every build must contain. Tests must install the first (if unset, every wheel)."""
     owns: tuple[str, ...] = ()
-    """Further projects that a build may hold; `*` stands for any text."""
+    """Projects besides `packages` that a build may contain; `*` stands for any text."""
     device_extra: str | None = None
-    """The extra that the first package must offer for each `{device}` built."""
+    """The extra, named with `{device}`, that the first of `packages` must offer for each device."""
     keep_released: tuple[str, ...] = ()
-    """Projects whose released file stays when a build makes other bytes under its name."""
+    """Projects whose released file is kept if a later build has the same name with other bytes."""
     external: tuple[str, ...] = ()
     """Pinned projects that users get from another index, so no promotion waits for them."""
     pins_from: tuple[IndexUrl, ...] = ()
-    """Further indexes in which an exact pin may be met."""
+    """Package indexes, besides the release index, that may satisfy a wheel's exact pins."""
     allow_forks: StrictBool = False
-    """It may build a fork's code, so it must have no secrets and no id-token."""
+    """The workflow may build a fork's code. It must then have no secrets and no id-token."""
     build_minutes: int | None = Field(default=None, ge=0, strict=True)
     """Runner minutes per build, for the review of policy changes."""
     inputs: dict[str, str] | None = None
-    """The dispatch inputs. Without this table the workflow is only observed."""
+    """The dispatch inputs. Without this table, wheelgate only judges runs that others start."""
     fork_inputs: dict[str, str] = {}
-    """Inputs that replace those above when a fork's code is built."""
+    """Inputs that override `inputs` when a fork's code is built."""
 
     @model_validator(mode="after")
     def _fill_platforms(self) -> Self:
@@ -235,35 +235,35 @@ class Channel(Table):
     on: tuple[Literal["ref", "schedule", "variable", "pull_request"], ...] = ()
     """What makes wheelgate dispatch the matrix."""
     observe: tuple[ObservedEvent, ...] = ()
-    """The events whose runs, started by others, wheelgate judges."""
+    """Judge runs that wheelgate did not start, if one of these events triggered them."""
     run_name: str | None = Field(default=None, min_length=1)
-    """Observe only runs whose title fits; `*` stands for any text."""
+    """Observe only runs whose title matches this pattern; `*` stands for any text."""
     schedule: Cron | None = None
     """When `on = ["schedule"]` fires: a cron line, in UTC."""
     trusted_actors: tuple[str, ...] = ()
     """Logins whose observed runs on the default branch are promoted automatically."""
     ship_tags: StrictBool = False
-    """A source's tag ships by itself if, and only if, its commit is on the default branch."""
+    """Release a source's tag automatically if, and only if, its commit is on the default branch."""
     tag_branches: tuple[str, ...] = ()
-    """Further branches that count for `ship_tags`; `*` stands for any text."""
+    """Branches besides the default whose tags `ship_tags` releases; `*` stands for any text."""
     paths: tuple[str, ...] = ()
     """A pull request is built only if it changes one of these paths."""
     labels: tuple[str, ...] = ()
     """A pull request is built only if it has one of these labels."""
     takes_from: Name | None = Field(default=None, alias="from")
-    """The channel whose releases it takes, in place of building."""
+    """Another channel whose releases this channel promotes further, instead of building."""
     soak_hours: int | None = Field(default=None, ge=0, le=87_600, strict=True)
-    """With `from`, a release goes on by itself after this long. Default: only by `promote`."""
+    """With `from`, promote a release automatically after this many hours. Default: on request."""
     suite_python: Python | None = None
-    """With `from`, its run tests this Python alone, and so lets a candidate's other cells go on."""
+    """With `from`, test only this Python. A candidate's other cells ship once a tested one has."""
     rewrites: Name | None = None
-    """Each of its builds must be made from a release of this channel, as `stage` records."""
+    """The channel whose released wheels each build must be repackaged from (`stage --rewrites`)."""
     workflows: tuple[Name, ...] = ()
-    """The workflows of the matrix. Required, but for a channel with `from`."""
+    """The workflows of the matrix. Required unless the channel has `from`."""
     python: tuple[Python, ...] = ()
-    """The Python versions of the matrix. Required, but for a channel with `from`."""
+    """The Python versions of the matrix. Required unless the channel has `from`."""
     matrix: Matrix = {}
-    """Further axes, each with its values. Each is a placeholder in job names, inputs and stores."""
+    """Extra matrix axes and their values. Each is a placeholder in job names, inputs and stores."""
     refs: tuple[Ref, ...] = ()
     """The refs of the matrix, by name."""
     sources: tuple[Name, ...] = ()
@@ -273,7 +273,7 @@ class Channel(Table):
     test: tuple[Name, ...] | None = None
     """The families to test. Default: all that have a runner."""
     variables: dict[Name, Variable] = {}
-    """Variables of this channel. They replace those of the policy."""
+    """Variables for this channel. They override the policy's top-level ones of the same name."""
     max_runs: int = Field(default=50, ge=1, strict=True)
     """How many dispatched runs may be in flight at once."""
     scope: Literal["run", "cell"] = "run"
@@ -281,7 +281,7 @@ class Channel(Table):
     allow_fewer_families: StrictBool = False
     """A build may hold fewer families than the policy expects."""
     staging: StoreUrl | None = None
-    """The store that builds stage into."""
+    """The store that build jobs upload their wheels to."""
     staging_url: IndexUrl | None = None
     """Where the staging store is served."""
     staging_days: int = Field(default=30, ge=1, strict=True)
@@ -291,38 +291,38 @@ class Channel(Table):
     release_url: IndexUrl | None = None
     """Where the release store is served."""
     layout: Literal["by-project", "flat"] = "by-project"
-    """Whether files lie beside their project's page, or all in the store's root."""
+    """Whether files are stored beside their project's index page, or all in the store's root."""
     pages: StrictBool = True
     """False if another tool writes the release store's index pages."""
     release_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
     """After this many days a release is deleted, unless it is a cell's newest. Default: never."""
     known_good: StoreUrl | None = None
-    """A store for indexes of the staged builds that passed. With families, it has `{family}`."""
+    """The store for indexes of staged builds that passed. With families, it must use `{family}`."""
     known_good_url: IndexUrl | None = None
     """Where the known-good store is served."""
     pypi: tuple[str, ...] = ()
-    """Projects that go on to PyPI, and so must keep its rules; `*` stands for any text."""
+    """Projects that are also published to PyPI, so must meet its rules; `*` stands for any text."""
     pypi_file_limit: int = Field(default=100, ge=1, strict=True)
-    """The largest file that PyPI takes for them, in MiB."""
+    """PyPI's file size limit for the projects in `pypi`, in MiB."""
     cloudfront_distribution: Name | None = None
-    """The id of a distribution whose changed pages are invalidated."""
+    """The id of a CloudFront distribution in which changed index pages are invalidated."""
     retry: Retry = Retry()
-    """Which failed jobs are re-run without being asked."""
+    """Which failed jobs are re-run automatically."""
     follow_ups: tuple[FollowUp, ...] = ()
-    """Runs to dispatch after a build or a promotion. They gate nothing."""
+    """Runs to dispatch after a build or a promotion. Their results never block a release."""
     tracking_issue: StrictBool = False
     """Keep one issue up to date with this channel's state."""
     stale_hours: int = Field(default=48, ge=1, strict=True)
-    """The tracking issue says so once when nothing has shipped for this long."""
+    """After this many hours without a release, the channel is reported as stale, once."""
 
     @property
     def needs_no_server(self) -> bool:
-        """Whether it has none of the keys by which the App starts, judges or releases a run."""
+        """Whether the channel sets none of the App's keys `on`, `observe`, `from` and `staging`."""
         return not (self.on or self.observe or self.takes_from or self.staging)
 
     @property
     def as_suite(self) -> Self:
-        """The onward channel as its test runs see it, with only the families that it tests."""
+        """A copy limited to the families in `test`, for planning an onward channel's test runs."""
         return self.replace(families=self.test or self.families)
 
     @property
@@ -351,7 +351,7 @@ class Policy(Table):
 
     @model_validator(mode="after")
     def _fill_families(self) -> Self:
-        """Give a policy without families its only one, and list the families' bypasses too."""
+        """Add a default family if there is none, or else add the families' bypasses to `bypass`."""
         if not self.families:
             platforms = (name for flow in self.workflows.values() for name in flow.platforms)
             family = Family(runners=dict.fromkeys(platforms, "any"))
@@ -364,17 +364,20 @@ class Policy(Table):
         return self.families.keys() != {ONLY_FAMILY}
 
     def bypasses_of(self, cell: Cell, family: str) -> Iterator[Bypass]:
-        """A target's bypasses, also those that have ended. Those of `[[bypass]]` come first."""
+        """Yield a target's bypasses, including expired ones. `[[bypass]]` entries come first."""
         named = (bypass for bypass in self.bypass if family in (bypass.families or self.families))
         return (bypass for bypass in named if bypass.fits(cell))
 
     def known_failures_of(self, cell: Cell, family: str) -> list[KnownFailure]:
-        """A target's known failures, also those that have ended. The last to end comes first."""
+        """List a target's known failures, including expired ones, latest expiry first."""
         return of_target(self.known_failure, cell.values, family)
 
     @property
     def destinations(self) -> list[Destination]:
-        """Each release store, onward ones last, so that a run names its first release."""
+        """All release stores, with those of onward channels last.
+
+        A search by run id thus finds the run's original release first.
+        """
         names = sorted(self.channels, key=lambda name: len(self.upstream(name)))
         channels = (self.channels[name] for name in names)
         stores = {channel.release: channel.destination for channel in channels if channel.release}
@@ -385,7 +388,7 @@ class Policy(Table):
         return {name: own for name, own in self.channels.items() if workflow in own.workflows}
 
     def upstream(self, name: str) -> list[str]:
-        """The channels that a channel's releases have come through, the nearest first."""
+        """List the channels reached by following `from` from this channel, nearest first."""
         found: list[str] = []
         while (channel := self.channels.get(name)) and (name := channel.takes_from or ""):
             if name in found:
@@ -394,7 +397,7 @@ class Policy(Table):
         return found
 
     def building(self, name: str) -> Channel:
-        """The channel that builds what a channel releases."""
+        """Return the channel that builds this channel's wheels: the start of its `from` chain."""
         return self.channels[[name, *self.upstream(name)][-1]]
 
     def variables_of(self, channel: Channel) -> dict[str, str | Newest]:

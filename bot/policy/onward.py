@@ -1,4 +1,4 @@
-"""Onward channels in a policy: what they inherit, and the checks of their keys."""
+"""Inheritance and checks for onward channels, which take another channel's releases by `from`."""
 
 from bot.document import Place
 from bot.policy.faults import Faults, unknown
@@ -13,7 +13,7 @@ _OF_BUILDING = (
 
 
 def path_faults(policy: Policy) -> Faults:
-    """Check the chain of `from`, which must be sound before channels inherit along it."""
+    """Check each channel's `from` chain, which must be valid before settings are inherited."""
     paths: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
         place: Place = ("channels", name)
@@ -31,13 +31,13 @@ def path_faults(policy: Policy) -> Faults:
 
 
 def _path(policy: Policy, name: str) -> tuple[str, str]:
-    """Return the channel that builds an onward channel's releases, and their ids' suffix."""
+    """Return the first channel of a `from` chain, and the receipt id suffix that the rest add."""
     *onward, building = name, *policy.upstream(name)
     return building, "-".join(reversed(onward))
 
 
 def with_inherited(policy: Policy) -> Policy:
-    """Fill in what onward channels inherit: scope, axes, and by default Pythons and refs."""
+    """Give each channel with `from` its source's scope and axes, and any unset Pythons and refs."""
     channels = dict(policy.channels)
     for name in sorted(channels, key=lambda name: len(policy.upstream(name))):
         if origin := channels.get((channel := channels[name]).takes_from or ""):

@@ -1,4 +1,4 @@
-"""Text with `{placeholders}` or `*` in it."""
+"""Finding and filling the `{placeholders}` in a policy's templates."""
 
 import re
 from collections.abc import Mapping
@@ -15,5 +15,5 @@ def placeholders(template: str) -> list[str]:
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Fill placeholders in one pass, so a value is never read as a template. Unknown ones stay."""
+    """Fill placeholders, leaving unknown ones as they are. Inserted values are not expanded."""
     return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)

@@ -1,4 +1,4 @@
-"""The runs and cells that a channel stands for."""
+"""Expanding a channel's matrix into cells, and into workflow runs with their inputs."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -32,14 +32,14 @@ class PlannedRun(Model):
     name: str
     """The workflow's name in the policy."""
     workflow: str
-    """Its file."""
+    """The workflow's file name."""
     inputs: dict[str, str]
     cells: tuple[PlannedCell, ...]
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A requested part of a channel's matrix. An empty field selects all of the channel's."""
+    """The part of a channel's matrix that a request asks to build. An empty filter selects all."""
 
     refs: Collection[str]
     python: Collection[str] = ()
@@ -48,19 +48,19 @@ class Selection:
     families: Collection[str] = ()
     axes: Mapping[str, Collection[str]] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)
-    """Values that a person gave to declared variables."""
+    """Values from the request that override the policy's variables."""
     fork: bool = False
 
 
 def pick(kind: str, name: str, known: Mapping[str, T]) -> T:
-    """A named entry of the policy, or an error that offers the nearest name."""
+    """Return `known[name]`, or raise BadInput with a suggestion of the closest name."""
     if name not in known:
         raise BadInput(f"Unknown {kind} {name[:80]!r}. {suggest(name, known)}")
     return known[name]
 
 
 def building_channel(policy: Policy, name: str) -> Channel:
-    """Look up a channel to build in, and refuse an onward channel."""
+    """Look up a channel by name. Raises BadInput if it has `from`, and so builds nothing."""
     if (channel := pick("channel", name, policy.channels)).takes_from:
         raise BadInput(f"Channel {name} builds nothing. Give it a release: promote RECEIPT --to.")
     return channel
@@ -72,7 +72,7 @@ def workflows_of(policy: Policy, channel: Channel) -> dict[str, Workflow]:
 
 
 def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
-    """What the policy expects of one cell. It has no families if all are excluded."""
+    """Work out which families the policy builds and tests in a cell: none if all are excluded."""
     wanted = set(channel.families or policy.families) - excluded_families(policy, cell)
     platform = cell.platform
     built = tuple(n for n, f in policy.families.items() if n in wanted and platform in f.runners)
@@ -87,7 +87,7 @@ def excluded_families(policy: Policy, cell: Cell) -> set[str]:
 
 
 def builds_per_family(channel: Channel, workflow: Workflow) -> bool:
-    """Whether each family has a build of its own, as `build_job` or else the stores tell."""
+    """Whether families are built separately: `build_job`, or else a store's URL, has `{family}`."""
     stores = "" if channel.takes_from else f"{channel.staging}{channel.release}"
     return "{family}" in (workflow.build_job or stores)
 
@@ -101,7 +101,7 @@ def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> b
 def plan_runs(
     policy: Policy, channel_name: str, request: Selection, known: Mapping[str, str] | None = None
 ) -> list[PlannedRun]:
-    """Plan the runs for a request. `known` fills placeholders; unknown ones stay as they are."""
+    """Plan the runs for a request. `known` has placeholder values; other placeholders remain."""
     channel = pick("channel", channel_name, policy.channels)
     _check(policy, channel, request)
     channel = narrowed(channel.as_suite if channel.takes_from else channel, request)
@@ -128,7 +128,7 @@ def planned_run(
     fork: bool = False,
     own: Mapping[Cell, Mapping[str, str]] | None = None,
 ) -> PlannedRun:
-    """Plan one run and fill its inputs. `own` has each cell's further values, such as a version."""
+    """Plan one run and fill its inputs. `own` has per-cell placeholder values, like a version."""
     workflow, more = policy.workflows[name], [(own or {}).get(cell.cell, {}) for cell in cells]
     templates = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
     shared = {key: text for key, text in more[0].items() if all(m.get(key) == text for m in more)}
@@ -150,7 +150,7 @@ def planned_run(
 
 
 def dispatch_size(inputs: Mapping[str, str]) -> int:
-    """Count the inputs as they are sent: as JSON, with names, escapes, the id and the commits."""
+    """Return the length of the inputs as JSON, once the run's id and commits are filled in."""
     late = {"id": "0" * 16, "sha": "0" * 40, "head_sha": "0" * 40}
     return len(json.dumps({name: fill(text, late) for name, text in inputs.items()}))
 
@@ -164,7 +164,7 @@ def _check_planned_text(workflow: str, size: int) -> None:
 
 
 def narrowed(channel: Channel, request: Selection) -> Channel:
-    """A channel with the families, Pythons and values of further axes that a request names."""
+    """Return a copy of the channel limited to the request's families, Pythons and axis values."""
     return channel.replace(
         families=tuple(request.families) or channel.families,
         python=tuple(request.python) or channel.python,
@@ -218,7 +218,7 @@ def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, W
 
 
 def all_cells(channel: Channel, platforms: Iterable[str], refs: Iterable[str]) -> Iterator[Cell]:
-    """Every combination of a channel's axes, whatever is excluded."""
+    """Yield a cell for every combination of a channel's axes, including excluded ones."""
     axes = ([(axis, value) for value in values] for axis, values in sorted(channel.matrix.items()))
     for ref, platform, python, more in product(refs, platforms, channel.python, product(*axes)):
         yield Cell(platform, python, ref, more)
@@ -227,13 +227,13 @@ def all_cells(channel: Channel, platforms: Iterable[str], refs: Iterable[str]) -
 def plan_cells(
     policy: Policy, channel: Channel, platforms: Iterable[str], refs: Iterable[str]
 ) -> list[PlannedCell]:
-    """The cells of some platforms and refs, unless excluded."""
+    """Plan the channel's cells for these platforms and refs, leaving out fully excluded cells."""
     cells = dict.fromkeys(all_cells(channel, platforms, refs))
     return [each for cell in cells if (each := plan_cell(policy, channel, cell)).families]
 
 
 def varying_axes(cells: Iterable[AboutCell]) -> set[str]:
-    """The axes that have several values among some cells."""
+    """Return the names of the axes whose value differs between the given cells."""
     rows = [cell.cell.values for cell in cells]
     return {axis for row in rows for axis, value in row.items() if value != rows[0].get(axis)}
 
@@ -262,7 +262,7 @@ def _matrix_input(
     cells: Sequence[PlannedCell],
     more: Sequence[Mapping[str, str]],
 ) -> str:
-    """The cells as JSON for `strategy.matrix`, each with a matrix's entries for its test jobs."""
+    """Format the cells as JSON for `strategy.matrix`. Each lists its test jobs under `tests`."""
     if len(cells) > MAX_MATRIX:
         raise BadInput(
             f"{workflow.file} would get {len(cells)} cells, and a matrix on GitHub takes "

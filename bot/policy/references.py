@@ -1,4 +1,4 @@
-"""Checks between the tables of a policy: every name and placeholder must lead somewhere."""
+"""Cross-checks of a policy's tables: every name and placeholder that is used must be defined."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, product
@@ -126,7 +126,7 @@ def _job_patterns(
 
 
 def _unbuilt(place: Place, projects: Iterable[str], workflows: Iterable[Workflow]) -> Faults:
-    """Report projects that no workflow may build. One without `packages` may build any."""
+    """Report projects outside every workflow's `packages` and `owns`. No `packages` allows any."""
     allowed = ((*flow.packages, *flow.owns) if flow.packages else ["*"] for flow in workflows)
     own = list(chain.from_iterable(allowed))
     for name in projects:

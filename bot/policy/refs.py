@@ -37,7 +37,7 @@ def _in_range(text: str, versions: str) -> bool:
 
 
 def source_of(policy: Policy, channel: Channel, ref: str) -> Source | None:
-    """The first of the channel's sources that has the ref."""
+    """Return the channel's first source whose patterns match the ref, or None."""
     sources = (policy.sources[name] for name in channel.sources)
     return next((source for source in sources if source_has(source, ref)), None)
 
@@ -47,18 +47,21 @@ def channel_has(policy: Policy, channel: Channel, ref: str) -> bool:
 
 
 def fixed_prefix(pattern: str) -> str:
-    """The text that every ref of a pattern starts with."""
+    """Return the literal start of a ref pattern, up to its first `*` or placeholder."""
     return re.split(r"[*{]", pattern)[0]
 
 
 def named_refs(policy: Policy, channel: Channel) -> list[str]:
-    """The channel's refs that are known without asking GitHub."""
+    """List the refs that a channel and its sources name literally, without a wildcard."""
     patterns = (pattern for name in channel.sources for pattern in policy.sources[name].refs)
     return list(dict.fromkeys([*channel.refs, *(p for p in patterns if fixed_prefix(p) == p)]))
 
 
 def sample_refs(policy: Policy, channel: Channel, singled: Iterable[str]) -> dict[str, str]:
-    """Label a channel's named refs, its patterns, and those of its refs that are in `singled`."""
+    """Return example refs that cover a channel without asking GitHub, keyed by a display label.
+
+    They are its literal refs, the refs in `singled` that belong to it, and its sources' patterns.
+    """
     if not (channel.refs or channel.sources):
         return {"any tag": "*"}
     named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]
@@ -76,6 +79,6 @@ def version_order(text: str) -> list[tuple[str, int]]:
 
 
 def matrix_order(cell: Cell) -> tuple[object, ...]:
-    """A sort key: by ref, platform, Python, and then the further axes."""
+    """A sort key for cells: by ref, platform, Python, and then the `matrix` axes."""
     axes = [version_order(value) for _, value in cell.axes]
     return version_order(cell.ref), cell.platform, version_order(cell.python), axes

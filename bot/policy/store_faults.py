@@ -53,6 +53,6 @@ def known_good_faults(policy: Policy) -> Faults:
 
 
 def _overlap(one: str, other: str) -> bool:
-    """True if a key could be in both stores."""
+    """Whether two store URLs may overlap: one is a prefix of the other, up to any placeholder."""
     short, long = sorted((url.partition("{")[0] for url in (one, other)), key=len)
     return long.startswith(short)

@@ -1,4 +1,4 @@
-"""What a channel ships together, in sentences."""
+"""Describing, in sentences for users, which cells of a channel are released together."""
 
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.plan import plan_cells, workflows_of
@@ -6,14 +6,14 @@ from bot.words import count
 
 
 def ships_from_its_run(policy: Policy, channel: Channel) -> bool:
-    """Return whether only `wheelgate gate` can serve a channel."""
+    """Whether a channel is set up for `wheelgate gate` in a job, rather than for the App."""
     workflows = workflows_of(policy, channel).values()
     is_for_the_app = any(flow.inputs is not None or flow.build_job for flow in workflows)
     return channel.needs_no_server and (bool(channel.pypi) or not is_for_the_app)
 
 
 def ships_together(policy: Policy, channel_name: str) -> list[str]:
-    """Describe what ships together: a sentence per workflow, and one more if they ship apart."""
+    """Describe which cells are released together: a sentence per workflow, plus one if several."""
     channel = policy.channels[channel_name]
     if not (channel.release or ships_from_its_run(policy, channel)):
         return [f"Channel {channel_name} has no release store, so nothing ships."]

@@ -1,4 +1,4 @@
-"""The kinds of text that a policy, a command or a ref may put into a workflow input."""
+"""Validated string types, such as names, refs and URLs, for policies, commands and inputs."""
 
 import re
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Signing the releases that this server has made.
 
-What is signed is the database's copy of a receipt, and never one that is only found in a store.
-Otherwise whoever can write to the store could have anything signed.
+Only the database's copy of a receipt is signed, never one read from a store. Otherwise anyone who
+can write to the store could get anything signed.
 """
 
 from bot.db.notes import Kind
@@ -24,7 +24,7 @@ UNSIGNED = Kind("unsigned", UnsignedReceipt)
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """Queue a release for signing, even without a key: the server may have one, now or later."""
+    """Queue a new release for signing, even if there is no signing key yet."""
     if not event.old_news:
         repository = event.build.repository
         unsigned = UnsignedReceipt(id=event.receipt.id, home=event.destination.home)
@@ -34,7 +34,7 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
 
 
 async def sign_pending(context: Context, key: SigningKey, _: Messages) -> None:
-    """Sign a repository's unsigned releases. One that fails does not hold up the others."""
+    """Sign a repository's queued releases. If one fails, the others are still signed."""
     pending, failures = await context.db.notes.all(UNSIGNED, key.repository), []
     for unsigned in pending:
         try:

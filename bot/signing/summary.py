@@ -1,4 +1,4 @@
-"""A receipt as an in-toto statement with SLSA's verification summary."""
+"""Converting a receipt into an in-toto statement that holds a SLSA verification summary."""
 
 from base64 import urlsafe_b64encode
 from typing import Any
@@ -37,7 +37,11 @@ def statement(receipt: Receipt, receipt_url: str) -> dict[str, Any]:
 
 
 def _subjects(receipt: Receipt) -> list[dict[str, Any]]:
-    """List each released file once, annotated with the caveats of every cell that has it."""
+    """List each released file once as an in-toto subject.
+
+    Annotations give the bypassed families, the families that installed the file, and whether the
+    store's existing bytes were kept.
+    """
     found: dict[tuple[str, str], dict[str, Any]] = {}
     for cell in receipt.cells:
         bypassed = {target.family for target in cell.targets if target.outcome == "bypassed"}

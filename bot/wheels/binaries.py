@@ -32,7 +32,10 @@ _CUDA_KINDS = {1: "compute", 2: "sm"}
 _CUDA_SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 _BUNDLE_ALIGNMENT = 512
-"""Clang aligns a bundle to a page, and a Windows library keeps at least this much of that."""
+"""The step, in bytes, at which a file is searched for Clang offload bundles.
+
+Clang aligns bundles to a page, but in a Windows library only this alignment is certain.
+"""
 _BUNDLE_HEADER = 4096
 _COMPRESSED_BUNDLE = re.compile(rb"CCOB[\x01-\x09]\0[\0-\x03]\0")
 _AMD_TARGET = re.compile(rb"amdgcn-amd-amdhsa--?(gfx\d+(?:-\d+)?-generic|gfx\d{1,2}[0-9a-f]{2})")
@@ -41,7 +44,7 @@ _VENDORS_LIBRARY = re.compile(
     r"(^|/)(lib)?(cu(blas|dnn|fft|file|pti|rand|solver|sparse)|nccl|npp|nv(jpeg|perf|shmem)"
     r"|(roc|hip)(blas|fft|rand|solver|sparse)|rccl|MIOpen|amdhip|hsa-runtime)"
 )
-"""NVIDIA's and AMD's bundled libraries, which may support GPUs that the wheel's own code lacks."""
+"""Matches bundled NVIDIA and AMD libraries, whose GPU code does not count as the wheel's own."""
 
 
 class Binaries:
@@ -76,7 +79,7 @@ class _MemberScan:
             self._find_rocm(chunk)
 
     def _read_header(self, first: bytes) -> bool:
-        """Record what the first chunk shows, and return whether the rest may hold GPU code."""
+        """Record the platform and GPU code in a file's first chunk. Returns True to scan on."""
         if (platform := _platform(first)) and is_library(self._path):
             self._platforms.add(platform)
         loose = _loose_gpu_code(self._path, first)
@@ -87,7 +90,7 @@ class _MemberScan:
         return may_embed
 
     def _find_cuda(self, chunk: bytes) -> None:
-        """Read the header of each entry of each fat binary, and skip its payload."""
+        """Record the architectures of a chunk's CUDA fat binaries, reading only their headers."""
         data, at = self._rest + chunk, self._skip
         while at + _FATBIN_ENTRY.size <= len(data):
             if self._left_in_fatbin:

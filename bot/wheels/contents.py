@@ -27,7 +27,7 @@ def _matches(project: str, patterns: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class Contents:
-    """The policy's rules for which projects a workflow's builds must and may contain."""
+    """The policy's rules for the projects in a workflow's builds, and for their requirements."""
 
     packages: Sequence[str] = ()
     """The projects that every build must contain. If empty, any project is allowed."""
@@ -36,13 +36,13 @@ class Contents:
     devices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     keep_released: Sequence[str] = ()
     external: Sequence[str] = ()
-    """Projects that users get from another index, so that a pin on one is not waited for."""
+    """Projects that users get from another index. A release does not wait for pins on them."""
     pins_from: Sequence[str] = ()
-    """Further indexes that may meet a pin. They may hold placeholders."""
+    """URLs of other package indexes that may satisfy an exact pin. They may hold placeholders."""
     test_pythons: Sequence[str] = ()
-    """The Pythons of the test legs, on which users install the build as well."""
+    """The Python versions of the test legs. Requirements must be satisfiable on these too."""
     pypi: Sequence[str] = ()
-    """The projects that go on to PyPI."""
+    """The projects that are also published to PyPI."""
     pypi_file_limit: int = 100
 
     def is_own(self, project: str) -> bool:
@@ -78,13 +78,13 @@ class WheelSet:
     environment: Environment
     wheels: Sequence[Wheel]
     without_extras: Sequence[str] = ()
-    """The extras that do not count, because an onward channel left their wheels behind."""
+    """Extras whose requirements are ignored, since an onward channel did not take their wheels."""
     gpu_code: Collection[str] = ()
     """The GPU architectures that any of the wheels has code for."""
 
     @cached_property
     def requirements(self) -> list[tuple[Wheel, str, Requirement]]:
-        """Each requirement that applies to the cell, with its wheel and its extra."""
+        """List (wheel, extra, requirement) for each requirement that applies to the cell."""
         return [
             (wheel, extra, requirement)
             for wheel in without_spare_sdists(self.wheels)
@@ -93,11 +93,11 @@ class WheelSet:
         ]
 
     def requires(self, wheel: Wheel) -> tuple[str, ...]:
-        """The other projects of this set that a plain install of the wheel brings in."""
+        """List the other projects in this set that installing the wheel without extras pulls in."""
         return tuple(sorted(self._projects_installed(wheel.project, "") - {wheel.project}))
 
     def dependencies(self, wheel: Wheel) -> tuple[str, ...]:
-        """List a plain install's requirements outside this set, as `name` and `name[extra]`."""
+        """List what installing the wheel needs from outside this set: `name` or `name[extra]`."""
         reached = self.reached([(wheel.project, "")])
         found: set[str] = set()
         for asker, extra, requirement in self.requirements:
@@ -108,7 +108,7 @@ class WheelSet:
         return tuple(sorted(found))
 
     def extras(self, wheel: Wheel) -> dict[str, tuple[str, ...]]:
-        """Map each extra to the projects of this set that it adds to a plain install."""
+        """Map each of the wheel's extras to the additional projects it installs from this set."""
         plain = self._projects_installed(wheel.project, "")
         added = {
             extra: self._projects_installed(wheel.project, extra) - plain
@@ -120,7 +120,7 @@ class WheelSet:
         return {name for name, _ in self.reached([(project, extra)])}
 
     def reached(self, roots: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
-        """Return the pairs of project and extra in this set that installing the roots brings in."""
+        """Return every (project, extra) pair in this set that installing `roots` pulls in."""
         seen, queue = set(), list(roots)
         while queue:
             if (asked := queue.pop()) not in seen:
@@ -134,7 +134,7 @@ class WheelSet:
 
     @cached_property
     def _required(self) -> dict[tuple[str, str], list[tuple[str, str]]]:
-        """The dependency graph within this set, between pairs of project and extra."""
+        """The dependency graph within this set. Each node is a (project, extra) pair."""
         required: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
         for wheel, extra, requirement in self.requirements:
             if (name := canonicalize_name(requirement.name)) in self._projects:
@@ -145,7 +145,7 @@ class WheelSet:
 
 @dataclass(frozen=True)
 class Need:
-    """A requirement that no wheel being released meets, so that the release index has to."""
+    """A requirement that the wheels being released do not satisfy, so the release index must."""
 
     wheel: Wheel
     extra: str
@@ -166,10 +166,10 @@ class Need:
 
 
 def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[Need]:
-    """List the requirements that must be met before a release, and that `batch` does not meet.
+    """List a build's requirements that the wheels released with it (`batch`) leave unsatisfied.
 
-    These are requirements on the workflow's own projects, and the exact pins of a plain install or
-    of a device's extra.
+    Only two kinds count: requirements on the workflow's own projects, and exact pins that apply
+    with no extra or with a device's extra.
     """
     able = build.environment.for_each_python(build.wheels) if contents.test_pythons else []
     tested = (other for other in able[1:] if str(other.python) in contents.test_pythons)
@@ -220,9 +220,9 @@ def awaited_pin(need: Need, others: Sequence[str] = ()) -> str:
 
 
 def page_order(wheels: Iterable[Wheel]) -> list[list[str]]:
-    """Sort projects into waves for publishing, dependencies first.
+    """Group projects into batches in the order to publish their pages, dependencies first.
 
-    A project follows the projects that its extras require, even if they require it in turn.
+    If A requires B through an extra and B requires A, then B comes first.
     """
     requires: dict[str, set[str]] = {}
     by_extra = set()

@@ -1,8 +1,8 @@
-"""A content digest that is equal for a wheel's members and for its installed files.
+"""A content digest that is the same for a wheel and for the files installed from it.
 
-Both sides give each file a path that does not depend on the installer or the machine, leave out
-what installers add or rewrite, and hash the rest. The build job and the test job may run different
-releases of wheelgate, so a change of these rules makes good installs mismatch.
+Paths are normalised so that they do not depend on the installer or the machine, and files that
+installers add or rewrite are left out. Build and test jobs may run different versions of wheelgate,
+so changing these rules would make good installs mismatch.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from bot.wheels.dist_info import SCRIPT_GROUPS, entry_points
 from bot.wheels.metadata import MAX_METADATA, project_of, reading_archive
 
 PREFIX_FOLDERS = frozenset({"bin", "etc", "include", "man", "share"})
-"""Folders that `pip install --target` puts beside the packages, and other installs above them."""
+"""Folders installed outside site-packages, or beside the packages by `pip install --target`."""
 
 _CHUNK = MIB // 4
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -55,7 +55,7 @@ class ContentFile:
 
 
 def wheel_digest(name: str, file: IO[bytes], binaries: Binaries | None = None) -> str:
-    """Hash a wheel's members. Each is streamed once, and also passed to `binaries`."""
+    """Compute a wheel's content digest. Its members are scanned by `binaries` in the same pass."""
     project = project_of(name)
     with reading_archive(name), ZipFile(file) as archive:
 

@@ -16,13 +16,13 @@ _MAX_READ = 64 * MIB
 class EntryPoint(NamedTuple):
     group: str
     name: str
-    """Empty if the line has no `=`."""
+    """The entry point's name. Empty if the line has no `=`."""
     target: str
     line: str
 
 
 def read_dist_info(archive: ZipFile, folder: str) -> dict[str, bytes]:
-    """Read the files that installers read, by name. Absent and unreadable ones are left out."""
+    """Read METADATA, WHEEL, RECORD and entry_points.txt, skipping absent or unreadable ones."""
     files = {}
     for name in ("METADATA", "WHEEL", "RECORD", "entry_points.txt"):
         member = archive.NameToInfo.get(f"{folder}/{name}")
@@ -33,7 +33,7 @@ def read_dist_info(archive: ZipFile, folder: str) -> dict[str, bytes]:
 
 
 def entry_points(data: bytes) -> Iterator[EntryPoint]:
-    """Parse entry_points.txt. Invalid lines are yielded too. Install digests depend on this."""
+    """Parse entry_points.txt, yielding invalid lines too. Changing this changes content digests."""
     group = ""
     for line in map(str.strip, io.StringIO(data.decode(errors="replace"), newline=None)):
         if line.startswith("[") and line.endswith("]"):
@@ -44,7 +44,7 @@ def entry_points(data: bytes) -> Iterator[EntryPoint]:
 
 
 def is_valid_record(data: bytes) -> bool:
-    """Whether pip and uv can read a RECORD. pip fails on an empty line, as CR CR LF leaves."""
+    """Whether pip and uv can parse a RECORD file. Blank lines, as from CR CR LF, make pip fail."""
     try:
         rows = csv.reader(io.StringIO(data.decode(), newline=None))
         return all(len(row) >= 3 and (not row[2] or row[2].isdecimal()) for row in rows)

@@ -1,4 +1,4 @@
-"""The machine that a cell's wheels are for: its markers, and the files that it can install."""
+"""A cell's install environment, for evaluating markers and deciding which files it accepts."""
 
 import re
 from collections import Counter
@@ -40,7 +40,7 @@ class Environment:
 
     @classmethod
     def of(cls, platform: str, python: str, wheels: Iterable[Wheel]) -> "Environment":
-        """Build a cell's environment. What the platform's name omits is taken from the tags."""
+        """Build a cell's environment. Wheel tags supply any system or CPU that `platform` omits."""
         version = re.fullmatch(r"3\.(\d{1,2})(?:\.\d+)?(t?)", python)
         if not version:
             raise BadInput(f"{python[:40]!r} is not a Python version. Write it like 3.12 or 3.14t.")
@@ -65,7 +65,7 @@ class Environment:
         return list(dict.fromkeys([self, *able]))
 
     def requirements(self, wheel: Wheel) -> list[tuple[str, Requirement]]:
-        """List a wheel's requirements that apply here, each with its extra or with ""."""
+        """List (extra, requirement) for a wheel's requirements that apply here. No extra is ""."""
         found = []
         for requirement in wheel.requires:
             if self.applies(requirement, ""):
@@ -79,7 +79,7 @@ class Environment:
         return found
 
     def accepts(self, name: str, requires_python: str | None) -> bool:
-        """Whether an installer here would consider the file."""
+        """Whether a file's tags and Requires-Python allow installing it in this environment."""
         parsed = parse_name(name)
         if parsed is None or (parsed.tags and not any(map(self._fits, parsed.tags))):
             return False

@@ -1,4 +1,4 @@
-"""What a test job installed, and how its tests went."""
+"""Evidence: a test job's record of what it installed, and of its test results."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Installed(Plain):
     url: str
     sha256: str | None
     content_sha256: str | None = None
-    """The digest of its installed files, to compare with that of a staged wheel's members."""
+    """The content digest of the installed files, to compare with that of the staged wheel."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,15 +32,15 @@ class FailedTest(Plain):
     name: str
     message: str
     listable: bool = False
-    """A watched pytest or unittest saw it fail in a way that a known failure can excuse."""
+    """True if a `[[known_failure]]` could excuse it: `wheelgate test` saw an ordinary failure."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class JUnitReport(Plain):
-    """The totals of one JUnit file. `tests` includes the skipped ones; `failed`, the errors.
+    """The totals of one JUnit file. `tests` includes skipped tests, and `failed` includes errors.
 
-    A test that was tried several times counts once, in the file of the try that decides. A command
-    that is itself the test, or that failed while its files show no failure, has an entry too.
+    A retried test counts once, in the file of the try that decides its result. A command also gets
+    an entry if it is itself the test, or if it failed while its files show no failure.
     """
 
     name: str
@@ -52,11 +52,11 @@ class JUnitReport(Plain):
     optional: bool = False
     """True if it was given with `--optional-junit`, and so may hold no case."""
     age_seconds: int | None = None
-    """How long before the evidence it was last written. None if that is unknown."""
+    """The file's age, by its modification time, when the evidence was recorded. None if unknown."""
     stamp: str | None = None
-    """Identifies the file as it was read, so that a later call does not count it again."""
+    """A fingerprint of the file, so that a later job client call does not count it again."""
     known: Many[str] = ()
-    """All those of the `failed` tests that the job's policy listed as known failures."""
+    """The names of the failed tests that the job's policy listed as known failures."""
 
     @property
     def unexcused(self) -> int:
@@ -64,19 +64,19 @@ class JUnitReport(Plain):
 
     @property
     def lacks_cases(self) -> bool:
-        """True if it must hold a test case, and is known to hold none and no failure."""
+        """True if a required report is known to contain no test case and no failure."""
         return self.cases == 0 and not self.optional and not self.failed
 
 
 @dataclass(frozen=True, kw_only=True)
 class StrayImport(Plain):
-    """A module that the tests did not load from an install."""
+    """A module that the tests imported from outside the installed wheel, as from a checkout."""
 
     project: str
-    """The installed project that it belongs to. Empty if none has such a module."""
+    """The installed project that provides a module of this name. Empty if there is none."""
     module: str
     origin: str
-    """Its file and, if that was not the environment's, the version of the Python that loaded it."""
+    """The path that it was loaded from, plus the Python version if another Python loaded it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,24 +86,24 @@ class Command(Plain):
     id: str
     name: str
     exit_status: int | None = None
-    """None if it did not run to its end, as when the job was cancelled or wheelgate was killed."""
+    """The exit status. None if the command never ended, as when the job was cancelled or killed."""
     hides_status: bool = False
     """True for a shell script that hides the tests' exit status, as with `|| true`."""
     imported: Many[str] = ()
-    """The projects of which it loaded an installed module without an error."""
+    """The projects from which the command successfully imported an installed module."""
     strays: Many[StrayImport] = ()
-    """The first few modules of each project that were not loaded from its install."""
+    """Modules imported from outside their installed project. Only the first few of each project."""
     crashed: Many[str] = ()
-    """The projects that a Python process of a script had loaded, if it did not end normally."""
+    """The projects imported by a Python process that a shell script started and that crashed."""
     runs: int = 0
-    """How often it ran pytest or unittest."""
+    """How many times the command ran pytest or unittest."""
     failed_runs: int = 0
-    """How many of its runs failed, crashed or could not start."""
+    """How many of the command's pytest or unittest runs failed, crashed or could not start."""
     unrun_tests: int = 0
-    """How many tests pytest selected that no run reached, as after `-x`."""
+    """How many tests pytest selected but never ran, as with `-x`."""
     reported_pytest_runs: int = 0
     reported_failed_runs: int | None = None
-    """How many runs with a failure its reports show. None if it names no report."""
+    """How many failed test runs the command's JUnit reports show. None if it names no report."""
 
     @property
     def names_report(self) -> bool:
@@ -111,7 +111,7 @@ class Command(Plain):
 
     @property
     def gap(self) -> str | None:
-        """Describe what its reports omit of its pytest and unittest runs, with the fix, or None."""
+        """Describe a mismatch between the command's test runs and its JUnit reports, if any."""
         if self.failed_runs > (self.reported_failed_runs or 0):
             return (
                 "had a run of pytest or unittest that failed, and no report shows that. Give each "
@@ -131,7 +131,7 @@ class Command(Plain):
 class Evidence(Upload):
     family: str
     interpreters: Many[str] = ()
-    """The versions, such as 3.12, of the Pythons that were installed into, where that is known."""
+    """The Python versions, such as 3.12, of the environments installed into, where known."""
     installed: Many[Installed]
     installs_unknown: bool = False
     """True if a call of the job client could not read what was installed."""
@@ -139,11 +139,11 @@ class Evidence(Upload):
     missing_reports: Many[str] = ()
     """The files and patterns of `--junit` that are known to have matched nothing."""
     skipped_suites: Many[str] = ()
-    """The first report of each `--junit` pattern whose reports show only skipped tests."""
+    """For each `--junit` pattern whose tests were all skipped, the name of its first report."""
     failures: Many[FailedTest] = ()
-    """The first failing tests that are no known failures. The reports hold the full count."""
+    """The first few failed tests, excluding known failures. `reports` has the full count."""
     listed_passes: ByName[int] = field(default_factory=dict)
-    """By the pattern of a known failure, how many of its tests passed."""
+    """Maps each `[[known_failure]]` pattern to the number of matching tests that passed."""
     flaky_tests: int = 0
     """How many tests failed, then passed within the job."""
     flaky: Many[FailedTest] = ()
@@ -154,9 +154,9 @@ class Evidence(Upload):
     """The names of the first few modules that were skipped whole."""
     commands: Many[Command] = ()
     wrapped: bool = False
-    """True if it is all from `wheelgate test`, whose commands then account for every report."""
+    """True if `wheelgate test` recorded all of this evidence, so each report has its command."""
     shadow: bool = False
-    """True if the Action's `shadow` input ran some of the tests. Such evidence releases nothing."""
+    """True if any tests ran with the Action's `shadow` input. Such evidence permits no release."""
     gpus: Many[str] = ()
     """One entry for each GPU that the runner showed, such as NVIDIA H100 (sm90)."""
 
@@ -167,7 +167,7 @@ class Evidence(Upload):
         return *run, self.platform, self.python, self.ref, self.family, self.axes
 
     def extends(self, earlier: "Evidence") -> bool:
-        """Whether this evidence contains all of an earlier one, as after a job's next call."""
+        """Whether this evidence includes all of `earlier`, as when the same job has added to it."""
         parts = ("reports", "commands", "installed", "interpreters", "missing_reports")
         return (
             self.labels == earlier.labels
@@ -184,17 +184,17 @@ class Evidence(Upload):
 
     @property
     def failed(self) -> int:
-        """How many tests failed that the job did not excuse."""
+        """The number of failed tests, excluding those that the job excused as known failures."""
         return sum(report.unexcused for report in self.reports)
 
     @property
     def known_failures(self) -> tuple[str, ...]:
-        """The tests that the job excused. Only the gate's own policies can confirm that."""
+        """The tests that the job excused as known failures. The gate checks them again."""
         return _distinct(tuple(name for report in self.reports for name in report.known))
 
 
 def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
-    """Add a call's evidence to that of earlier calls. Only a command's own entry is replaced."""
+    """Merge the evidence of two job client calls. A command in both keeps its later entry."""
     if earlier is None:
         return later
     modules = _distinct(earlier.skipped_module_names + later.skipped_module_names)

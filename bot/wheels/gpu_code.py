@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 UNREAD_CUDA, UNREAD_ROCM = "unread CUDA code", "unread ROCm code"
-"""Placeholders for code whose architecture cannot be read. It counts as running on any device."""
+"""Stand-ins for GPU code of unknown architecture, which is assumed to run on any such device."""
 
 _CUDA_CODE = re.compile(r"(sm|compute)_(\d+)([af]?)")
 _CUDA_DEVICE = re.compile(r"(?<![a-z0-9])sm[_-]?(\d{2,3})[af]?(?![a-z0-9])")
@@ -37,9 +37,9 @@ def devices_without_code(code: Collection[str], family: str, devices: Sequence[s
 
 
 def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
-    """Whether no GPU of a runner fits a family. `names` are the family's name and devices.
+    """Whether none of a runner's GPUs belongs to a family, given the family's name and devices.
 
-    It is false if either side names no architecture.
+    Returns False if either the GPUs or the family name no architecture.
     """
     shown, wanted = (" ".join(side).lower() for side in (gpus, names))
     cuda, rocm = _CUDA_DEVICE.findall(shown), _ROCM_DEVICE.findall(shown)
@@ -52,7 +52,8 @@ def are_of_another_family(gpus: Iterable[str], names: Iterable[str]) -> bool:
 def _runs_on_cuda(code: str, device: int) -> bool:
     """Whether CUDA code runs on a device of this compute capability.
 
-    A cubin runs on later minor versions, and PTX on all later versions. A suffix narrows that.
+    A cubin runs on later minor versions, and PTX on all later versions. The suffix `a` limits code
+    to its exact version, and `f` to its major version.
     """
     if not (found := _CUDA_CODE.fullmatch(code)):
         return False

@@ -1,4 +1,4 @@
-"""What pip or uv would refuse about a wheel, as far as its directory and `.dist-info` show."""
+"""Checks for defects that make pip or uv refuse a wheel, from its file list and `.dist-info`."""
 
 import posixpath
 import re
@@ -32,7 +32,10 @@ def broken(name: str, faults: Sequence[str]) -> str:
 def install_faults(
     archive: ZipFile, info: str, files: Mapping[str, bytes], project: str, version: Version
 ) -> Iterator[str]:
-    """Yield a clause for each fault. `info` is the `.dist-info` folder, and `files` its files."""
+    """Yield a phrase for each defect that would stop an install, such as "it has no RECORD file".
+
+    `info` is the name of the `.dist-info` folder, and `files` has that folder's contents by name.
+    """
     name, _, number = info.removesuffix(".dist-info").rpartition("-")
     public = canonicalize_version(number.partition("+")[0])
     if (canonicalize_name(name), public) != (project, canonicalize_version(version.public)):

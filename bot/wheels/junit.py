@@ -29,7 +29,7 @@ MAX_DEPTH = 100
 MAX_TAG = 16 * MIB
 """The size limit of one tag or comment. The text between tags may be of any size."""
 MAX_NAMES = 10_000
-"""The limit on distinct names of elements and attributes, all of which the parser keeps."""
+"""The limit on distinct XML element and attribute names, which the parser keeps in memory."""
 OUTSIDE = "(outside any test)"
 
 _SUITES = ("testsuite", "testsuites")
@@ -54,9 +54,9 @@ class _OpenSuite:
     cases: int = 0
     failures: int = 0
     marked_cases: int = 0
-    """How many cases hold a skip or a failure."""
+    """How many of the suite's test cases contain a skip or a failure."""
     marks: int = 0
-    """How many skips and failures they hold. With subtests, a case may hold several."""
+    """The number of skips and failures in the suite's cases. Subtests can add several."""
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class _OpenCase:
 
 @dataclass
 class _Reason:
-    """The text of a failure's element, as it is streamed. Only its start and end are kept."""
+    """Collects the text of a JUnit failure element as it is streamed, keeping its start and end."""
 
     tag: str
     attributes: dict[str, str] = field(default_factory=dict)
@@ -235,7 +235,7 @@ class _ReportReader:
 def parse_junit(
     file: IO[bytes], name: str, folder: str, texts: TextStore, cases_so_far: int = 0
 ) -> ParsedReport:
-    """Parse a JUnit file into its tries. A DTD, and so any entity, is refused."""
+    """Parse a JUnit file into a report of each try of each test. DTDs and entities are refused."""
     report = ParsedReport(name, folder, texts.size)
     reader: Any = _ReportReader(report, texts, MAX_CASES - cases_so_far)
     parser = DefusedXMLParser(target=reader, forbid_dtd=True)
@@ -270,11 +270,11 @@ def _feed(parser: Any, file: IO[bytes]) -> None:
 
 
 def _passed_subtests(suite: _OpenSuite) -> int:
-    """Count the passes that pytest includes in a suite's total, and lists no case for.
+    """Estimate the passed subtests, which pytest counts in a suite's total but does not list.
 
-    They are subtests, and tests whose case holds a subtest's skip or failure. pytest passes a test
-    even if it skipped every subtest, so such a test counts only where a passed subtest is left
-    over for it.
+    The total also counts a pass for a test whose case holds a subtest's skip or failure. pytest
+    does so even if every subtest was skipped, so each such test is counted here only if there is a
+    passed subtest to go with it.
     """
     listed = suite.cases - suite.marked_cases + suite.marks
     surely_subtests = max((suite.declared_tests or 0) - listed - suite.marked_cases, 0)
@@ -300,7 +300,7 @@ def _result(case: _OpenCase) -> tuple[TryOutcome, str]:
 
 
 def _skipped_module(case: _OpenCase) -> str | None:
-    """The name of the module or class, if a skipped case stands for all of its tests."""
+    """Return the module's or class's name if the case says that all of it was skipped, or None."""
     owner, name = case.attributes.get("classname", ""), case.attributes.get("name", "")
     if case.skip == "collection skipped":
         return ".".join(filter(None, (owner, name)))

@@ -1,4 +1,4 @@
-"""Which `[[known_failure]]` lists a test of a target. The job client and the gate both ask here."""
+"""Matching tests against `[[known_failure]]` entries, for both the job client and the gate."""
 
 import re
 from collections import Counter
@@ -10,9 +10,9 @@ from typing import Protocol, TypeVar
 from bot.stars import matches, matches_any
 
 MAX_PATTERNS = 2000
-"""The limit on the patterns of all of a policy's entries together."""
+"""The limit on the total number of test patterns in a policy's `[[known_failure]]` entries."""
 MAX_EXCUSED = 1000
-"""The most known failures of one leg. Past that, none is excused."""
+"""The most known failures that one test job may have. If it has more, none is excused."""
 
 # Test ids of any project are made of these.
 _COMMON_WORDS = (
@@ -22,7 +22,7 @@ _COMMON_WORDS = (
 
 
 class Selection(Protocol):
-    """The keys that select targets. One that is empty matches everything."""
+    """The keys by which a policy entry selects targets. An empty key matches everything."""
 
     @property
     def families(self) -> Sequence[str]: ...
@@ -49,7 +49,7 @@ E = TypeVar("E", bound=Entry)
 
 
 def selects_cell(keys: Selection, values: Mapping[str, str]) -> bool:
-    """Whether the keys fit a cell. `values` has its platform, python, ref and further axes."""
+    """Whether an entry's selector matches a cell, given its platform, python, ref and axes."""
     return (
         (not keys.platforms or values["platform"] in keys.platforms)
         and (not keys.python or values["python"] in keys.python)
@@ -59,7 +59,7 @@ def selects_cell(keys: Selection, values: Mapping[str, str]) -> bool:
 
 
 def of_target(entries: Iterable[E], values: Mapping[str, str], family: str) -> list[E]:
-    """A target's entries, also those that have ended. The one that ends last comes first."""
+    """List the entries that match a target, including expired ones, latest expiry first."""
     own = (
         entry
         for entry in entries
@@ -69,7 +69,7 @@ def of_target(entries: Iterable[E], values: Mapping[str, str], family: str) -> l
 
 
 def in_force(entries: Iterable[E], day: date | None) -> list[E]:
-    """The entries that hold on a day (UTC). If no day is known, none does."""
+    """Return the entries that have not expired on `day` (UTC), or none if `day` is None."""
     return [entry for entry in entries if day and day <= entry.until]
 
 
@@ -86,17 +86,17 @@ class Listing:
     """Matches a job's test results against its `[[known_failure]]` patterns, and counts them."""
 
     def __init__(self, patterns: Sequence[str], listable: Collection[str]) -> None:
-        """Excuse only `listable` tests: those that were seen to fail, not to crash or hang."""
+        """`listable` names the tests that may be excused: they failed without a crash or a hang."""
         self.patterns, self.listable = patterns, listable
         self.reported: set[str] = set()
         self.passes = Counter[str]()
-        """For each pattern, how many of its tests passed at their first try."""
+        """Maps each pattern to the number of matching tests that passed on their first try."""
         # One search rules out most tests, which is far quicker than a match with each pattern.
         pieces = (max(pattern.split("*"), key=len) for pattern in patterns)
         self._may_list = re.compile("|".join(map(re.escape, pieces))).search
 
     def excuses(self, test: str) -> bool:
-        """Whether a failure in a report is a known one. If so, it joins `reported`."""
+        """Whether a failed test is excused as a known failure. If so, it is added to `reported`."""
         if known := test in self.listable and matches_any(self.patterns, test):
             self.reported.add(test)
         return known
@@ -107,9 +107,10 @@ class Listing:
 
 
 def is_too_broad(pattern: str) -> bool:
-    """True for a pattern with `*` and no word that tells one test from another.
+    """Whether a test pattern has a `*` and no distinctive word, so it could match every test.
 
-    Beside a `*`, a single letter or a part of a common word tells nothing.
+    Common words such as "test" are not distinctive. Next to a `*`, neither are their parts, nor
+    single letters.
     """
 
     def tells(word: str) -> bool:

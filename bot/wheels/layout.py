@@ -15,7 +15,7 @@ FAMILY = "{family}"
 
 
 def home_of(store: str) -> str:
-    """Return the part of a store's URL before its first folder with a placeholder."""
+    """Return a store's fixed root: its URL up to the first folder that has a placeholder."""
     if not (first := PLACEHOLDER.search(store)):
         return store.rstrip("/") + "/"
     home = store[: first.start()].rpartition("/")[0] + "/"
@@ -32,13 +32,17 @@ def path_pattern(template: str) -> re.Pattern[str]:
 
 @dataclass(frozen=True)
 class Destination:
-    """A release store. Keys are relative to `home`; an index is a key prefix, often empty."""
+    """A release store and its layout.
+
+    File keys are relative to `home`. An `index` argument is the key prefix of one package index in
+    the store, and is empty if the store has only one.
+    """
 
     store: str
     layout: Literal["flat", "by-project"]
     url: str | None = None
     cloudfront: str | None = None
-    """The id of a distribution in front of the store."""
+    """The id of the CloudFront distribution that serves the store."""
     pages: bool = True
     """False if another tool writes the index pages."""
 
@@ -51,14 +55,14 @@ class Destination:
         return home_of(self.store)
 
     def index(self, values: Mapping[str, str]) -> str:
-        """The key prefix of the index for these values of the family and the axes."""
+        """Return the key prefix of the package index for these family, platform and axis values."""
         return fill_path(self._template, values)
 
     def key(self, index: str, name: str) -> str:
         return index + name if self.layout == "flat" else f"{index}{project_of(name)}/{name}"
 
     def locate(self, url: str) -> tuple[str, str] | None:
-        """Split a file's URL into its index and key. Returns None if it is not in this store."""
+        """Return the index prefix and key of a file's URL, or None if it is not in this store."""
         key = url.removeprefix(self.home)
         if not self._template:
             # A store that was copied or moved still has receipts that name its former place.
@@ -67,7 +71,7 @@ class Destination:
         return (found[0], key) if found else None
 
     def page_of(self, key: str) -> str | None:
-        """Return the folder of the page that lists a key, or None if it is not in this store."""
+        """Return the folder of the project page for a file's key, or None if it fits no index."""
         place = self.locate(self.home + key)
         return folder_of(*place) if place else None
 
@@ -94,7 +98,7 @@ def name_of(key: str) -> str:
 
 
 def folder_of(index: str, key: str) -> str:
-    """The folder of the page that lists a file."""
+    """Return the folder of the project page that links to the file with this store key."""
     return f"{index}{project_of(name_of(key))}/"
 
 

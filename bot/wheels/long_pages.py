@@ -1,7 +1,7 @@
-"""A page of thousands of links, of which only those that are asked for are parsed.
+"""Fast access to index pages with thousands of links, by parsing only the links asked for.
 
-A regular expression cuts a page at the anchors of the usual form, and notes the version of each.
-Links are read by `parse_page` alone: one anchor at a time, or the whole page if it is unusual.
+A regular expression splits a page at anchors of the usual form, and extracts each one's version.
+All real parsing is left to `parse_page`: one anchor at a time, or the whole page if it is unusual.
 """
 
 import re
@@ -32,19 +32,19 @@ _PLAIN_MARKUP = re.compile(
     (?:[\ \n]++[a-z][\w:-]*+(?:="[^"]*+"|='[^']*+')?)*+\ *+/?>)*+""",
     re.ASCII | re.VERBOSE | re.IGNORECASE,
 )
-"""Markup that cannot change how the rest of the page is parsed, as `<base>` would."""
+"""Matches harmless HTML: nothing, such as `<base>`, that affects how later links are parsed."""
 
 _KEPT_FILTERS = 32
 _AT_ONCE = 64 * 1024
-"""The approximate length of the pieces in which a page is scanned, since a match holds the GIL."""
+"""The approximate size of the chunks in which a page is scanned, since a match holds the GIL."""
 _scanning = threading.Lock()
-"""Lets one thread scan at a time. More gain nothing, and each would delay the event loop."""
+"""Allows one thread at a time to scan pages. More would be no faster, and delay the event loop."""
 
 
 class VersionFilter(dict[bytes, bool]):
-    """A cached predicate on versions, which the pages of an index largely share.
+    """A predicate on versions, cached because the pages of an index repeat the same versions.
 
-    It maps a version's text in an anchor to True if that anchor must be parsed.
+    `filter[text]` is True if an anchor with that version text is wanted, or must be parsed to tell.
     """
 
     def __init__(self, wanted: Callable[[Version], bool]) -> None:
@@ -62,7 +62,7 @@ def _admitted_by(specifier: str) -> VersionFilter:
 
 @lru_cache(maxsize=_KEPT_FILTERS)
 def same_or_preferred(version: str) -> VersionFilter:
-    """Match this version, and those that pip prefers to it only for their local part."""
+    """Build a filter for this version, and higher ones that differ only in their local part."""
     own = Version(version)
     return VersionFilter(lambda other: other == own or (other > own and other.public == own.public))
 
@@ -114,7 +114,7 @@ class Page:
             return list(map(_file_name, self.anchors))
 
     def of_versions(self, *filters: VersionFilter) -> list[Link]:
-        """The links to files whose version passes one of the filters."""
+        """Return the links to files whose version passes at least one of the filters."""
         found = (link for at in self._places(filters) for link in self._parsed(self.anchors[at]))
         return [
             link
@@ -154,7 +154,7 @@ class Page:
         return [(at, link) for at, link in found if link.name in names]
 
     def _places(self, filters: Iterable[VersionFilter]) -> list[int]:
-        """Find the anchors whose version passes a filter, or is unknown until they are parsed."""
+        """Return the positions of the anchors whose version passes a filter or is not yet known."""
         found = (compress(count(), map(test.__getitem__, self.versions)) for test in filters)
         return sorted({at for places in found for at in places})
 
@@ -169,7 +169,7 @@ def _file_name(anchor: bytes | Link) -> str:
 def _split(data: bytes) -> list[bytes]:
     """Split a page into a flat list of text, anchor, version, text and so on.
 
-    An anchor that spans two scanned pieces stays in the text.
+    The page is scanned in chunks. An anchor that spans two chunks is left in the text.
     """
     if not data.isascii():
         data = data.decode(errors="replace").encode()
@@ -186,7 +186,7 @@ def _split(data: bytes) -> list[bytes]:
 
 @lru_cache(maxsize=16_384)
 def _unquoted(spelt: bytes) -> str:
-    """Percent-decode a version. Returns "" if that takes parsing the whole anchor."""
+    """Percent-decode an anchor's version. Returns "" if unusual escapes call for a full parse."""
     text = spelt.decode()
     return "" if _RARE_ESCAPE.search(text) else unquote(text)
 

@@ -1,4 +1,4 @@
-"""The set of machines on which an installer takes a file, so that two files can be compared."""
+"""Computing which Pythons and hosts can install a file, to compare two files' coverage."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,15 +20,15 @@ class Host(NamedTuple):
 Machines = frozenset[tuple[Python, Host]]
 
 _PYTHONS = pythons(range(6, 30), patches=(0, 99))
-"""The Pythons to compare on. The first patch release and a late one stand for those between."""
+"""The Python versions to compare files on: an early and a late patch release of each minor."""
 
 
 @lru_cache(maxsize=1024)
 def machines(tags: frozenset[Tag], requires_python: str, among: frozenset[str]) -> Machines:
-    """Return the pairs of Python and host on which an installer accepts a file.
+    """Return the (Python, host) pairs on which an installer accepts a file.
 
-    `among` has the platform tags of all the files to be compared. The oldest host of each tag,
-    and one that takes only `any`, stand for every host on which those files differ.
+    `among` has the platform tags of all the files to be compared. The hosts considered are the
+    oldest for each tag, and one that accepts only `any`. That suffices to tell the files apart.
     """
     hosts = {Host()}.union(*map(_oldest_hosts, among))
     allowed = [python for python in _PYTHONS if python.meets(requires_python)]

@@ -16,10 +16,10 @@ ARTIFACT_PREFIX = "wheelgate-manifest"
 MAX_FILES = 2000
 MAX_SOURCES = 100
 EVERY = "any"
-"""The platform and the Python of a shared manifest, whose files join every cell of its ref."""
+"""The platform and Python of a shared manifest, whose files belong to every cell of its ref."""
 
 SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9._+-]{0,199}"
-"""Text that is safe as one part of a path or a URL."""
+"""A regex for text that is safe as one segment of a path or a URL."""
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 SOURCE = re.compile(r"\w[\w.-]{0,99}/(?!\.+@)[\w.-]{1,100}@([0-9a-f]{40}|[0-9a-f]{64})", re.ASCII)
@@ -52,17 +52,17 @@ class StagedFile(Plain):
     sha256: str
     etag: str
     content_sha256: str | None = None
-    """The digest of what installing it leaves. None for an sdist, and in an older manifest."""
+    """The digest of the files that the wheel installs. None for sdists and in older manifests."""
     extras: ByName[Many[str]] | None = None
-    """By extra, the build's other projects that it brings in. None in an older manifest."""
+    """Maps each extra to the build's other projects that it installs. None in older manifests."""
     requires: Many[str] | None = None
-    """The build's other projects that a plain install brings in. None in an older manifest."""
+    """The build's other projects that get installed with this file. None in older manifests."""
     dependencies: Many[str] | None = None
-    """What a plain install brings in from outside the build. None in an older manifest."""
+    """The file's requirements from outside the build, without extras. None in older manifests."""
     gpu_code: Many[str] | None = None
-    """The GPU architectures that it has code for. None in an older manifest."""
+    """The GPU architectures that the file has code for. None in older manifests."""
     location: str | None = None
-    """The staging prefix of a shared file, once the gate has added it to a cell's manifest."""
+    """The file's staging folder, if the gate merged it into this manifest from a shared one."""
 
     def __post_init__(self) -> None:
         check_file_name(self.name)
@@ -75,11 +75,11 @@ class Manifest(Upload):
     families: Many[str]
     commit: str | None = None
     sources: ByName[str] = field(default_factory=dict)
-    """By repository, each further commit that went into the build."""
+    """Maps each other source repository of the build to the commit that was built."""
     rewrites: ByName[str] = field(default_factory=dict)
-    """By name, the SHA-256 of each released file that the job rewrote into this build."""
+    """Maps the name of each released file that this build was repackaged from to its SHA-256."""
     location: str
-    """The store URL of this build's own staging prefix, with a final slash. Empty with no store."""
+    """The URL of this build's folder in the staging store, with a final slash. Empty if none."""
     index_url: str | None = None
     files: Many[StagedFile]
 
@@ -108,7 +108,7 @@ class Manifest(Upload):
 
     @property
     def testable(self) -> list[StagedFile]:
-        """The files whose install counts as a test of this build."""
+        """The files that count for a test: all but the sdists of projects that have a wheel."""
         return without_spare_sdists(self.files)
 
     @property
@@ -117,12 +117,12 @@ class Manifest(Upload):
 
     @property
     def path_values(self) -> dict[str, str]:
-        """What the placeholders of a store's path stand for in this build."""
+        """This build's values for the placeholders in a store's URL, such as `{platform}`."""
         family = {"family": self.families[0]} if len(self.families) == 1 else {}
         return {**self.axes, "platform": self.platform, "python": self.python, **family}
 
     def folder_of(self, file: StagedFile) -> str:
-        """The store URL of the folder that holds one of its files."""
+        """Return the URL of the store folder that contains one of the manifest's files."""
         return file.location or self.location
 
     def has_etag(self, file: StagedFile, etag: str) -> bool:
@@ -142,7 +142,7 @@ def without_spare_sdists(files: Sequence[F]) -> list[F]:
 
 
 def fill_path(template: str, values: Mapping[str, str]) -> str:
-    """Fill the placeholders of a store or URL. Unknown and path-unsafe values are not filled."""
+    """Fill the placeholders in a store's URL, except those with a missing or path-unsafe value."""
     safe = {name: value for name, value in values.items() if re.fullmatch(SEGMENT, value)}
     return PLACEHOLDER.sub(lambda found: safe.get(found[1], found[0]), template)
 
@@ -153,6 +153,6 @@ def run_prefix(staging: str, repository: str, run_id: int) -> str:
 
 
 def label(*parts: str) -> str:
-    """A readable name, safe in paths and artifact names, that differs whenever a part does."""
+    """Join the parts into a name that is safe for paths and artifacts, made unique by a hash."""
     readable = re.sub(r"[^A-Za-z0-9.]+", "-", "-".join(parts))[:48].strip("-.")
     return f"{readable}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:12]}"

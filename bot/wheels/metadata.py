@@ -1,4 +1,4 @@
-"""The name and the metadata of a wheel or a source distribution."""
+"""Reading the file name and the metadata of a wheel or a source distribution."""
 
 import hashlib
 import re
@@ -29,7 +29,7 @@ MAX_METADATA = 4 * MIB
 
 
 class NoSdist(BadInput):
-    """A tarball that is not a source distribution."""
+    """Raised for a tarball that has no PKG-INFO, and so is not a source distribution."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class FileName:
     project: str
     version: Version
     tags: frozenset[Tag]
-    """Empty for a source distribution."""
+    """The wheel's compatibility tags. Empty for a source distribution."""
 
 
 @lru_cache(maxsize=4096)
@@ -59,7 +59,7 @@ def project_of(name: str) -> str:
 
 @dataclass(frozen=True)
 class Wheel:
-    """A wheel or, with no tags, a source distribution."""
+    """The parsed metadata of a wheel or, if `tags` is empty, of a source distribution."""
 
     name: str
     project: str
@@ -77,9 +77,9 @@ class Wheel:
 
     @property
     def has_sidecar(self) -> bool:
-        """Whether it gets a `.metadata` file.
+        """Whether the index serves a PEP 658 `.metadata` file for it.
 
-        An sdist does not: its build may give other metadata.
+        An sdist gets none, since building it may produce different metadata.
         """
         return bool(self.tags)
 
@@ -89,7 +89,7 @@ class Wheel:
 
 
 def read_wheel(name: str, file: IO[bytes]) -> Wheel:
-    """Read a wheel's directory and `.dist-info`, or a source distribution up to its PKG-INFO."""
+    """Read the metadata of a wheel or source distribution, and check a wheel for defects."""
     with reading_archive(name):
         if not is_sdist(name):
             return _read_archive(name, file)

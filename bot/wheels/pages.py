@@ -1,4 +1,4 @@
-"""Pages of a simple index: PEP 503, with PEP 592 yanks and PEP 658 and 714 sidecars."""
+"""Parsing and rendering PEP 503 index pages, with yanks and `.metadata` file attributes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from bot.wheels.metadata import Wheel, parse_name
 
 GENERATOR = '<meta name="generator" content="wheelgate">'
 SUPERSEDED = "Superseded by a newer build, whose version sorts lower."
-"""The yank reason for a sound file that an installer would otherwise prefer to its successor."""
+"""The yank reason for a good file that installers would otherwise prefer to a newer build."""
 _UPLOAD_TIME = "data-upload-time"
 
 
@@ -30,7 +30,7 @@ class Link:
 
     @property
     def path(self) -> str:
-        """The address without its query and fragment, decoded."""
+        """The link's URL without its query and fragment, percent-decoded."""
         return unquote(self.href.partition("#")[0].partition("?")[0])
 
     @property
@@ -84,7 +84,7 @@ class Link:
         return self if self.upload_time else self._with(_UPLOAD_TIME, words.stamp(at))
 
     def dated_as(self, old: "Link") -> "Link":
-        """Return the link with the upload time of an earlier link to the file, if that has one."""
+        """Return a copy of the link with the upload time of `old`, if `old` has one."""
         return self._with(_UPLOAD_TIME, old.upload_time or self.upload_time)
 
     def _with(self, name: str, value: str | None) -> "Link":

@@ -1,4 +1,4 @@
-"""The Pythons, system, CPU and C library that a wheel's tag or a platform's name stands for."""
+"""Parsing wheel tags and platform names into Python versions, systems, CPUs and C libraries."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -52,7 +52,7 @@ class Python(NamedTuple):
     minor: int
     free_threaded: bool = False
     patch: int = 99
-    """Any patch release may be in use, so by default a late one stands for them all."""
+    """The patch version. The default is high, to stand for the latest patch release."""
 
     def __str__(self) -> str:
         return f"3.{self.minor}{'t' * self.free_threaded}"
@@ -106,7 +106,7 @@ def tagged_platform(tag: str) -> Platform:
 
 
 def oldest_system(tag: str) -> tuple[int, ...]:
-    """The lowest version of its C library, or of macOS, that a platform tag asks for, if any."""
+    """Return the minimum glibc, musl or macOS version of a platform tag, or () if it has none."""
     kind = found[1] if (found := _TAG.fullmatch(tag)) else ""
     return _LEGACY_GLIBC.get(kind) or tuple(map(int, kind.split("_")[1:]))
 

@@ -1,4 +1,4 @@
-"""The permanent record of one promotion."""
+"""The receipt: the permanent record of one promotion."""
 
 from collections.abc import Iterable
 from datetime import date, datetime
@@ -8,7 +8,7 @@ from bot.model import Model
 
 
 class Execution(Model):
-    """One time that a job ran."""
+    """One execution of a job, in one attempt of its run."""
 
     attempt: int
     conclusion: str | None
@@ -23,7 +23,7 @@ class LegRecord(Model):
 
 
 class KnownFailures(Model):
-    """The tests that failed under one `[[known_failure]]`."""
+    """The failed tests that one `[[known_failure]]` entry excused."""
 
     issue: str
     until: date
@@ -34,23 +34,23 @@ class TargetRecord(Model):
     family: str
     outcome: Literal["passed", "bypassed"]
     executions: tuple[Execution, ...] = ()
-    """The test job's runs, oldest first. With legs, those of the leg that was retried most."""
+    """The test job's executions, oldest first. With several legs, those of the most retried leg."""
     tests: int | None = None
     """How many tests ran, where the job left evidence."""
     legs: tuple[LegRecord, ...] = ()
     """The target's legs. Empty if it has a single test job."""
     flaky: tuple[str, ...] = ()
-    """The first tests that failed, then passed within a job."""
+    """The names of the first few tests that failed and then passed within one job."""
     known_failures: tuple[KnownFailures, ...] = ()
     """All tests that failed and were excused, by the policy in force at promotion."""
     wrapped: bool = False
-    """`wheelgate test` ran all its tests, so their exit status and their imports are on record."""
+    """True if `wheelgate test` ran all the target's tests, recording exit status and imports."""
     imported: tuple[str, ...] = ()
-    """The staged projects that its tests are proven to have imported from their install."""
+    """The staged projects that the tests were seen to import from the installed wheels."""
     gpus: tuple[str, ...] = ()
-    """Each kind of GPU that a runner showed, with their number on that runner if above one."""
+    """The GPU models on the test runners, each with a count if a runner had more than one."""
     bypass_reason: str | None = None
-    """What the policy said of the bypass, if the target had one."""
+    """The reason that the policy gave for shipping this target untested, if any."""
     bypass_until: date | None = None
 
 
@@ -61,21 +61,24 @@ class ReleasedFile(Model):
     size: int
     sha256: str
     kept: bool = False
-    """True if the store already had other bytes under this name, which this run did not test."""
+    """True if the store's existing file of this name was kept. This run tested other bytes."""
     content_sha256: str | None = None
-    """The digest of what installing it leaves. None for an sdist, and in an older receipt."""
+    """The digest of the files that the wheel installs. None for an sdist, and in older receipts."""
     installed_by: tuple[str, ...] | None = None
-    """The families whose evidence shows these bytes installed. None if no test left evidence."""
+    """The families whose tests installed exactly this file. None if no test left evidence."""
     requires: tuple[str, ...] | None = None
-    """The build's other projects that a plain install brings in. None in an older receipt."""
+    """The build's other projects that get installed with this file. None in older receipts."""
     extras: dict[str, tuple[str, ...]] | None = None
-    """The further projects that each extra brings in. None in an older receipt."""
+    """Maps each extra to the build's other projects that it installs. None in older receipts."""
     dependencies: tuple[str, ...] | None = None
-    """What a plain install brings in from outside the build. None in an older receipt."""
+    """The file's requirements from outside the build, without extras. None in older receipts."""
     gpu_code: tuple[str, ...] | None = None
-    """The GPU architectures that it has code for. None if that is not on record."""
+    """The GPU architectures that the file has code for. None if they were not recorded."""
     removed_at: datetime | None = None
-    """When retention began to delete it. Of a shared file, only the last receipt to go says so."""
+    """When retention began to delete the file.
+
+    If several receipts list the file, this is set only in the last of them to expire.
+    """
 
 
 class CellRecord(Model):
@@ -88,17 +91,23 @@ class CellRecord(Model):
     sources: dict[str, str] = {}
     """The commit of each repository that the build reported with `--source`."""
     rewritten_from: str | None = None
-    """The release whose files the build job had, by their hashes, and says that it rewrote."""
+    """The receipt id of the release that this cell's wheels were repackaged from, if any.
+
+    The original files are identified by their hashes. The repackaging is only the job's claim.
+    """
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
     files: tuple[ReleasedFile, ...] = ()
     without_extras: tuple[str, ...] = ()
-    """The extras that cannot be installed, because an onward channel left their wheels behind."""
+    """The extras that cannot be installed, because an onward channel did not take their wheels."""
     removed_at: datetime | None = None
-    """When retention ended this cell's release. Files that others share or pin may remain."""
+    """When retention removed this cell. Files that other releases share or pin may remain."""
 
     def with_files(self, released: Iterable[ReleasedFile]) -> Self:
-        """Replace the staged files by the released ones. A kept file gets no claim of a test."""
+        """Return a copy that lists the released files in place of the staged ones.
+
+        A file keeps its `installed_by` only if its released bytes are the ones that were staged.
+        """
         staged = {(file.name, file.sha256): file for file in self.files}
         untested = () if any(file.installed_by is not None for file in self.files) else None
 
@@ -112,7 +121,7 @@ class CellRecord(Model):
 
 
 class SuiteRecord(Model):
-    """The run that tested a release for an onward channel."""
+    """The test run that a release passed before it was promoted to an onward channel."""
 
     workflow: str
     run_id: int
@@ -123,7 +132,7 @@ class SuiteRecord(Model):
 
 
 class EarlierRelease(Model):
-    """An earlier release of the same files, in a channel before this one."""
+    """A release of the same files in an earlier channel, from which they were promoted onward."""
 
     receipt_id: str
     channel: str
@@ -134,14 +143,14 @@ class EarlierRelease(Model):
 
 
 class Removal(Model):
-    """What retention has done to a release. Its cells and files say which of them went."""
+    """The state of retention's deletion of a release. `removed_at` marks each cell and file."""
 
     at: datetime
     release_days: int
     finished: bool = False
     """True once every file that is marked as removed has left the pages and the store."""
     spared: tuple[str, ...] = ()
-    """The names of the files that stay for now, as pinned or as part of a cell's newest release."""
+    """The names of files kept for now, since they are pinned or in a cell's newest release."""
 
 
 class Receipt(Model):
@@ -156,20 +165,20 @@ class Receipt(Model):
     head_sha: str
     """The commit of the build scripts."""
     policy_sha256: str
-    """The policy that was frozen for the run."""
+    """The SHA-256 of the policy as it stood when the run was dispatched or first seen."""
     current_policy_sha256: str
-    """The policy in force at promotion. The run passed both."""
+    """The SHA-256 of the policy in force at promotion. The run passed under both policies."""
     actor: str
     reason: str
     promoted_at: datetime
     cells: tuple[CellRecord, ...]
     retries: tuple[str, ...] = ()
-    """Each re-run that wheelgate asked for: of what, by whom and why."""
+    """A line for each re-run that wheelgate requested: what was re-run, for whom and why."""
     warnings: tuple[str, ...] = ()
     build_id: str | None = None
-    """wheelgate's id of the build, which follows from what was asked for."""
+    """wheelgate's own id for the build that was promoted."""
     origins: tuple[EarlierRelease, ...] = ()
-    """In an onward channel, the earlier releases of these files and this run, oldest first."""
+    """In an onward channel, the releases of these files in earlier channels, oldest first."""
     suite: SuiteRecord | None = None
     removal: Removal | None = None
 

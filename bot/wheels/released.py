@@ -1,4 +1,4 @@
-"""A release's files as manifests, which an onward channel checks and copies like staged ones."""
+"""Converting a receipt into manifests, so an onward channel can promote it like a staged build."""
 
 from dataclasses import dataclass, fields
 
@@ -14,7 +14,7 @@ class ReleasedManifest(Manifest):
     """A manifest whose files are in a release store. Its `location` is only an identifier."""
 
     folders: dict[str, str]
-    """By name, the store URL of each file's folder."""
+    """Maps each file's name to the URL of its folder in the release store."""
     without_extras: tuple[str, ...] = ()
 
     def folder_of(self, file: StagedFile) -> str:
@@ -26,14 +26,14 @@ class ReleasedManifest(Manifest):
 
 
 def extras_left_behind(manifest: Manifest) -> tuple[str, ...]:
-    """The extras whose requirements need not be met. A staged build has none."""
+    """Return the extras whose wheels an onward channel did not take. A staged build has none."""
     return manifest.without_extras if isinstance(manifest, ReleasedManifest) else ()
 
 
 def manifests_of(receipt: Receipt, cell: CellRecord, store: Destination) -> list[Manifest]:
     """Convert a released cell into manifests: one, or one per family if each has its own index.
 
-    Returns none if the receipt does not fit the store, or is not as a promotion would write it.
+    Returns an empty list if the receipt's files are not in this store, or the receipt is malformed.
     """
     try:
         return _manifests(receipt, cell, store) if cell.targets else []

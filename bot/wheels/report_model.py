@@ -9,7 +9,7 @@ MAX_TEXT = 500
 
 
 class TextStore:
-    """Keeps tests' names and messages in a scratch file, since a large job's would fill memory."""
+    """Keeps test names and messages in a scratch file, since a large job's would fill memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -54,7 +54,7 @@ class ParsedReport:
     folder: str
     """The report's folder. Only reports of one folder can hold tries of the same test."""
     first_text: int
-    """The size of the `TextStore` before this report was read."""
+    """The offset in the `TextStore` at which this report's texts begin."""
     tries: list["Try"] = field(default_factory=list)
     faults: list[tuple[int, int]] = field(default_factory=list)
     """Failures outside any test, each as its offset in the `TextStore` and a count."""
@@ -75,31 +75,31 @@ class SuiteRun:
     pytest-rerunfailures writes each failed try but the last like a pass, and does not count it.
     """
     is_native: bool = False
-    """True if GoogleTest or CTest wrote it. Neither says which program a test belongs to."""
+    """True if GoogleTest or CTest wrote the suite. Neither names the program that a test is in."""
     is_pytests: bool = False
     """True if the suite has the name and the host attribute that pytest writes."""
     cases: int = 0
     passed_subtests: int = 0
     skipped_subtests: int = 0
-    """Skipped subtests, which pytest counts like passed ones without listing a case for them."""
+    """The number of skipped subtests. pytest adds them to its total, but lists no case for them."""
 
 
 @dataclass(slots=True)
 class Try:
     test: int
-    """A fingerprint of all that the report tells of which test this is."""
+    """A hash that identifies the test, from its suite, class, name, source file and parameters."""
     suite: SuiteRun
     outcome: TryOutcome
     span: TimeSpan | None
     text: int
-    """The offset of its name and message in the `TextStore`."""
+    """The offset of the test's name and message in the `TextStore`."""
 
     @property
     def start(self) -> float:
         return self.span.start if self.span else -math.inf
 
     def is_timed_like(self, other: "Try") -> bool:
-        """Whether both tries have times that can be compared: with a time zone, or without."""
+        """Whether two tries' times are comparable: both have a time zone, or neither has."""
         return bool(self.span and other.span and self.span.has_zone == other.span.has_zone)
 
     def is_after(self, other: "Try") -> bool:

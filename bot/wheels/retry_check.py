@@ -1,4 +1,4 @@
-"""Telling whether a run of tests is a retry of another, by their tests and their file names."""
+"""Deciding whether one test run is a retry of another, from their tests and report names."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _OTHER_NAME = "it may be another suite, as its name differs. Name a retry like {
 
 _ID = re.compile(r"[0-9a-f]{4,}")
 _MODEL = re.compile(r"[a-f]*[0-9]*[a-f]?")
-"""Hexadecimal words that are unlikely to be random ids: a100, bf16, 910b, 20260105."""
+"""Matches words that look like hex but are probably not random ids: a100, bf16, 910b, 20260105."""
 _RETRY = re.compile(r"(?:retry|rerun)[\W_]?[0-9]*")
 
 _Run = ParsedReport | SuiteRun
@@ -27,11 +27,11 @@ class Kinship(Enum):
     """How the names of two JUnit files differ."""
 
     RANDOM_ID = auto()
-    """ops-7c1e.xml and ops-02af.xml, as from PyTorch's runner."""
+    """The names differ in a random id, as from PyTorch's runner: ops-7c1e.xml and ops-02af.xml."""
     RETRY = auto()
-    """ops.xml and ops-retry2.xml, or one file."""
+    """The names are equal but for any "retry" or "rerun" marker: ops.xml and ops-retry2.xml."""
     NUMBERED = auto()
-    """try1.xml and try2.xml, but also gpu0.xml and gpu1.xml."""
+    """The names differ in a number, which may mean a retry (try2.xml) or not (gpu1.xml)."""
     NONE = auto()
 
 
@@ -61,7 +61,7 @@ class _RunTests:
 
 
 class RetryCheck:
-    """Tells a retry from a run of another configuration or project with the same test names."""
+    """Tells a real retry from a run of same-named tests in another configuration or project."""
 
     def __init__(self, tries: Sequence[Try]) -> None:
         self._failing = {one.test for one in tries if one.outcome in FAILS}
@@ -82,7 +82,7 @@ class RetryCheck:
         )
 
     def _compare(self, first: _Run, second: _Run, names: Kinship) -> str:
-        """Apply the rules for a retry, of which the first that fits decides."""
+        """Return why the run `second` is not a retry of the run `first`, or "" if it is one."""
         before, after = self._tests_of(first), self._tests_of(second)
         # PyTorch's runner stops at the first failure, and may then start the file anew.
         if names is Kinship.RANDOM_ID and before.ends_in_failure and before.failures == 1:

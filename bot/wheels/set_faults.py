@@ -59,7 +59,7 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
 
 
 def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
-    """Find what keeps a build's wheels from being installed, or from running on its GPUs."""
+    """Find defects that stop a build's wheels from installing, or from running on its GPUs."""
     for wheel in (wheel for wheel in build.wheels if wheel.faults):
         yield Problem("broken_wheel", broken(wheel.name, wheel.faults))
     faults = (*_url_faults(build, contents), *_conflicts(build, contents))
@@ -76,7 +76,7 @@ def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
 
 
 def _url_faults(build: WheelSet, contents: Contents) -> Iterator[str]:
-    """Find requirements by URL that users cannot reach, that stop uv, or that skip the release."""
+    """Report URL requirements that are unreachable, that uv refuses, or that skip the release."""
     built = {wheel.project for wheel in build.wheels}
     for wheel, extra, requirement in build.requirements:
         project = canonicalize_name(requirement.name)
@@ -100,7 +100,7 @@ def _is_local(url: str) -> bool:
 
 
 def _conflicts(build: WheelSet, contents: Contents) -> Iterator[str]:
-    """Find contradictory requirements in the install of each wheel, plain or with a device."""
+    """Report unsatisfiable version requirements of each wheel, alone or with a device's extra."""
     by_asker = defaultdict(list)
     for wheel, extra, requirement in build.requirements:
         by_asker[wheel.project, extra].append(requirement)
@@ -117,7 +117,7 @@ def _conflicts(build: WheelSet, contents: Contents) -> Iterator[str]:
 
 
 def _go_together(one: Wheel, other: Wheel) -> bool:
-    """True for a wheel and its sdist, and for the manylinux and musllinux wheels of a version."""
+    """Whether one build may hold both files: a wheel and its sdist, or manylinux and musllinux."""
     if bool(one.tags) != bool(other.tags):
         return one.version.public == other.version.public
     libcs = {libc_of(one.tags), libc_of(other.tags)}
@@ -139,7 +139,7 @@ def _missing_extras(build: WheelSet, host: Wheel, contents: Contents) -> Iterato
 
 
 def _unnamed_families(build: WheelSet, host: Wheel, contents: Contents) -> Iterator[Problem]:
-    """Find wheels of families that the manifest omits, and that the gate thus did not judge."""
+    """Report wheels of families that the manifest does not list, and so the gate never judged."""
     brings: dict[str, set[str]] = defaultdict(set)
     for wheel, extra, requirement in build.requirements:
         if wheel is host:

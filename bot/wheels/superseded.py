@@ -1,7 +1,7 @@
-"""The record of builds whose versions do not sort in the order of their runs.
+"""Tracking released files that installers would wrongly prefer to a newer build.
 
-Local versions are compared as text, so `+rocm7.15` outranks the later `+rocm10.1`, and commit
-hashes rank by chance.
+Local versions are compared as text, so `+rocm7.15` sorts higher than the later `+rocm10.1`, and
+commit hashes sort at random.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,15 +17,15 @@ from bot.wheels.yanks import YankLog
 
 
 class Rival(Model):
-    """One cell's release of a file."""
+    """A file as one cell released it, for comparing its version with those of other builds."""
 
     key: str
     group: str
-    """The file's page and public version. Files of one group compete in an installer's ranking."""
+    """The file's project page and public version. Installers choose among the files of a group."""
     cell: str
     families: tuple[str, ...] = ()
     kept: bool = False
-    """The cell kept bytes that the store already had, which may be another pipeline's."""
+    """True if the cell kept the store's existing file, which may be another pipeline's."""
     receipt_id: str
     run_id: int
 
@@ -35,7 +35,7 @@ class Rival(Model):
 
 
 class RivalLog(Model):
-    """Every release in each group where a cell's versions were ever out of order."""
+    """A log of the released files of each public version whose builds sort out of order."""
 
     schema_version: Literal[1] = 1
     rivals: tuple[Rival, ...] = ()
@@ -45,7 +45,7 @@ class RivalLog(Model):
         return {rival.key for rival in self.rivals}
 
     def around(self, keys: Collection[str]) -> "RivalLog":
-        """Return a log of only the groups that contain one of these files."""
+        """Return the entries with the same project page and public version as any of `keys`."""
         groups = {rival.group for rival in self.rivals if rival.key in keys}
         return self.replace(rivals=tuple(rival for rival in self.rivals if rival.group in groups))
 

@@ -1,4 +1,4 @@
-"""Checks that a wheel's libraries serve every Python and platform that its tags promise."""
+"""Checks that a wheel's libraries work on every Python and platform that its tags claim."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,7 @@ _SAMPLE = re.compile(r"(^|/)_*(tests?|testing|test_?data|examples?)/")
 
 
 def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> Iterator[str]:
-    """Yield a clause for each promise of the tags that the libraries' names contradict."""
+    """Yield a phrase for each Python or platform that the tags claim but library names rule out."""
     libraries = [path for path in archive.NameToInfo if is_library(path)]
     if all(tag.platform != "any" for tag in tags):
         tagged = (python for python in pythons() if any(map(python.takes, tags)))
@@ -39,13 +39,13 @@ def is_library(path: str) -> bool:
 
 
 def _is_compiled(archive: ZipFile, path: str) -> bool:
-    """Whether a member is binary. `words.so` may be a text in Somali."""
+    """Whether a member is binary. The suffix does not tell: `words.so` may be Somali text."""
     with archive.open(path) as file:
         return b"\0" in file.read(64)
 
 
 def _python_faults(archive: ZipFile, libraries: list[str], promised: list[str]) -> Iterator[str]:
-    """Find modules that a promised Python cannot import."""
+    """Report an extension module that one of the Python versions in `promised` cannot import."""
     modules: dict[str, dict[str, str]] = defaultdict(dict)
     for found in filter(None, map(_MODULE.fullmatch, libraries)):
         modules[found[1]][f"3.{found[2]}{found[3]}"] = found[0]
@@ -62,7 +62,10 @@ def _python_faults(archive: ZipFile, libraries: list[str], promised: list[str]) 
 
 
 def _libc_faults(archive: ZipFile, libraries: list[str], tags: frozenset[Tag]) -> Iterator[str]:
-    """Find a module that is named for the other C library. Before 3.11, both were `gnu`."""
+    """Report an extension module named for glibc in a musl wheel, or the reverse.
+
+    Modules for Pythons before 3.11 are not checked, since both kinds were named `gnu`.
+    """
     libc = libc_of(tags)
     own, other = ("musl", "gnu") if libc == "musl" else ("gnu", "musl")
     named = re.compile(rf"(.+\.cpython-3(?:1[1-9]|2\d)t?-\w+-linux-){other}(\w*\.so)")
@@ -73,7 +76,10 @@ def _libc_faults(archive: ZipFile, libraries: list[str], tags: frozenset[Tag]) -
 
 
 def _is_module(archive: ZipFile, path: str) -> bool:
-    """Whether a library is for `import`. One for `torch.ops.load_library` may have any name."""
+    """Whether a library is a Python extension module, judged by its init symbol.
+
+    Other libraries, such as those for `torch.ops.load_library`, may have any file name.
+    """
     with archive.open(path) as file:
         data = b""
         while chunk := file.read(4 * MIB):
@@ -84,7 +90,7 @@ def _is_module(archive: ZipFile, path: str) -> bool:
 
 
 def platform_faults(tags: Collection[Tag], built: Collection[Platform]) -> Iterator[str]:
-    """Yield a clause if the tags promise a platform that none of the `built` libraries is for."""
+    """Yield a phrase if the tags claim a platform that is not among the libraries' (`built`)."""
     served = sorted({(platform.system, cpu) for platform in built for cpu in platform.cpus})
     for name in sorted({tag.platform for tag in tags}) if served else ():
         system, cpus, _ = tagged_platform(name)

@@ -42,21 +42,21 @@ class MergedResults:
     flaky: tuple[FailedTest, ...]
     skipped_modules: list[str]
     failed_runs: int
-    """How many suites had a failure that is no known one, even if a retry has passed."""
+    """How many suites had a failure other than a known failure, even if a retry later passed."""
     pytest_runs: int
 
 
 @dataclass(slots=True)
 class _Decision:
     deciding: Try
-    """The try whose report and outcome the test counts with."""
+    """The try that decides the test's outcome, and in whose report the test is counted."""
     failure: Try | None = None
     """The try whose message is shown, for a test that failed or was flaky."""
     note: str = ""
 
 
 class _Earliest:
-    """Keeps the earliest failures, by time and then by position, whatever their files' names."""
+    """Keeps the first `MAX_FAILURES` failures, by time and then by position in their report."""
 
     def __init__(self, texts: TextStore) -> None:
         self._texts = texts
@@ -76,7 +76,7 @@ class _Earliest:
 def merge_tries(
     reports: Sequence[ParsedReport], texts: TextStore, listing: Listing | None = None
 ) -> MergedResults:
-    """Count each test once, in the report of the try that decides it."""
+    """Merge the tries of each test into one result, and return totals and the first failures."""
     tests, failed, skipped = (Counter[ParsedReport]() for _ in range(3))
     failures, flaky, flaky_tests = _Earliest(texts), _Earliest(texts), 0
     known: dict[ParsedReport, list[str]] = defaultdict(list)
@@ -130,7 +130,10 @@ def merge_tries(
 
 
 def _count_failed_runs(report: ParsedReport, texts: TextStore, listing: Listing | None) -> int:
-    """Count the suites with a failure that is not known. One outside any test counts too."""
+    """Count a report's suites that have a failure other than a known failure.
+
+    If there are none, a failure outside any test counts as one.
+    """
     failures = [one for one in report.tries if one.outcome in FAILS]
     if listing:
         failures = [one for one in failures if not listing.excuses(texts.get(one.text)[0])]
@@ -140,7 +143,7 @@ def _count_failed_runs(report: ParsedReport, texts: TextStore, listing: Listing 
 def _decide_namesakes(
     tries: list[Try], texts: TextStore, retries: RetryCheck
 ) -> Iterator[_Decision]:
-    """Decide each distinct test among tries that share a fingerprint."""
+    """Group tries of the same test name into distinct tests, and yield each test's result."""
     if len(tries) == 1 and tries[0].outcome in (TryOutcome.PASSED, TryOutcome.SKIPPED):
         yield _Decision(tries[0])
         return
@@ -166,7 +169,7 @@ def _decide_namesakes(
 
 
 def _add_case(listed: list[Try], new: Try) -> None:
-    """Add a case to those of its name in its suite: as a rerun of the last, or as another test."""
+    """Add a try to its suite's tries of the same name, merged into the last if it is a rerun."""
     last = listed[-1] if listed else None
     if last and last.outcome in FAILS and new.outcome is TryOutcome.FAILED_TEARDOWN:
         return
@@ -204,5 +207,5 @@ def _decide(tries: list[Try], texts: TextStore, retries: RetryCheck) -> _Decisio
 
 
 def _order(one: Try, texts: TextStore) -> tuple[object, ...]:
-    """Sort tries by time. Ties are broken by content, so that file names play no part."""
+    """A sort key for tries: by time, then by content, so that file names do not matter."""
     return one.start, one.outcome.value, texts.get(one.text), one.text - one.suite.report.first_text

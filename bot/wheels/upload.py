@@ -6,12 +6,15 @@ from typing import Literal
 from bot.plain import ByName, Plain
 
 ONLY_FAMILY = "wheels"
-"""The family of every record and target where the policy has no `[families]`."""
+"""The family name that records and targets use if the policy has no `[families]`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Upload(Plain):
-    """The run, job and cell that uploaded a record. GitHub does not record an artifact's job."""
+    """The base of manifests and evidence: the run, job and cell that uploaded the record.
+
+    The job is included because GitHub does not record which job uploaded an artifact.
+    """
 
     schema_version: Literal[1] = 1
     repository: str
@@ -25,4 +28,4 @@ class Upload(Plain):
     python: str
     ref: str
     axes: ByName[str] = field(default_factory=dict)
-    """The values of `--axis`: the cell's further axes and, in evidence, the keys of its leg."""
+    """The values of `--axis`: the cell's `matrix` axes and, in evidence, its `test_matrix` keys."""

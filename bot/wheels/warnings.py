@@ -49,10 +49,10 @@ def tag_warning(wheel: Wheel) -> str | None:
 
 
 def uneven_requirements(wheel: Wheel, other: str, other_metadata: bytes) -> dict[str, str]:
-    """Warn if another wheel of the same version has different requirements.
+    """Return warnings if another wheel of the same version has different requirements.
 
-    The warning is returned under one key for each differing project. A later build gives the same
-    keys, so one approval covers it too.
+    There is one key for each requirement's project that differs. The keys hold no version, so a
+    maintainer's approval of them also covers later builds.
     """
     try:
         lines = parse_email(other_metadata)[0].get("requires_dist", [])

@@ -1,4 +1,4 @@
-"""The record of yanks in a release store, from which each link's mark follows."""
+"""A release store's log of yanks, which determines the links that are marked as yanked."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -11,14 +11,14 @@ from bot.wheels.receipt import Receipt, ReleasedFile
 
 
 class Holders(Model):
-    """The promotions whose receipts list one file."""
+    """The receipts that list one released file, and the file's retention state."""
 
     receipts: tuple[str, ...] = ()
-    """The ids of their receipts, oldest first."""
+    """The ids of the receipts that list the file, oldest first."""
     ours: bool = False
-    """True if one of them copied the file, and False if they all kept another pipeline's."""
+    """True if wheelgate copied the file to the store, and False if another pipeline did."""
     expired: tuple[str, ...] = ()
-    """The receipts whose release of the file has been ended by retention."""
+    """The ids of the receipts in which retention has removed the cells that list the file."""
     removed: bool = False
     """True once retention has begun to delete the file. Its name is never used again."""
 
@@ -43,13 +43,13 @@ class YankRecord(Model):
     reason: str
     at: datetime
     files: tuple[str, ...]
-    """The keys of the files that it marks, or whose mark it lifts."""
+    """The store keys of the files that this record yanks or unyanks."""
 
 
 class YankLog(Model):
     schema_version: Literal[1] = 1
     records: tuple[YankRecord, ...] = ()
-    """Oldest first."""
+    """Every yank and unyank, oldest first."""
 
     def marks(self) -> dict[str, str | None]:
         """Map each file's key to its latest yank reason, or to None if the yank was undone."""
@@ -67,7 +67,7 @@ class YankLog(Model):
         return [record for record in self.records if record.receipt_id == receipt_id]
 
     def standing(self, receipt_id: str) -> YankRecord | None:
-        """A promotion's yank, unless it was undone."""
+        """Return the record that yanked a release, or None if the release is not yanked now."""
         return next((record for record in self.of(receipt_id)[-1:] if record.yanked), None)
 
     def yanked_receipts(self) -> set[str]:
@@ -84,12 +84,12 @@ class YankLog(Model):
 
 
 def hidden_key(key: str) -> str:
-    """Where a yanked file is kept if another tool generates the pages."""
+    """Return the store key that a yanked file is moved to if another tool generates the pages."""
     return f"_wheelgate/yanked/{key}.yanked"
 
 
 def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[str, ReleasedFile]]:
-    """Map the key of each of a receipt's files in this destination to its index and record."""
+    """Map the store key of each of a receipt's files to its index prefix and its receipt entry."""
     placed: dict[str, tuple[str, ReleasedFile]] = {}
     for file in receipt.files:
         if place := destination.locate(file.url):
@@ -100,7 +100,7 @@ def placed_files(receipt: Receipt, destination: Destination) -> dict[str, tuple[
 
 
 def expired_urls(receipt: Receipt) -> set[str]:
-    """The files that only removed cells of a receipt hold."""
+    """Return the URLs of a receipt's files that belong only to cells removed by retention."""
     if receipt.removal is None:
         return set()
     live = {file.url for cell in receipt.cells if not cell.removed_at for file in cell.files}
@@ -110,9 +110,10 @@ def expired_urls(receipt: Receipt) -> set[str]:
 def spared_files(
     keys: Iterable[str], holders: Mapping[str, Holders], gone: Collection[str]
 ) -> dict[str, list[str]]:
-    """Find the files that a yank must leave, each with the live receipts that still list it.
+    """Find the files that a yank must skip, each with the ids of the live receipts that list it.
 
-    A file of another pipeline is spared even if it has none.
+    `gone` has the ids of receipts that no longer count. Another pipeline's files are always
+    skipped.
     """
     held = {key: holders.get(key, Holders(ours=True)) for key in keys}
     live = {key: [holder for holder in held[key].unexpired if holder not in gone] for key in held}

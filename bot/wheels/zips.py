@@ -1,4 +1,4 @@
-"""Whether a ZIP archive reads the same from its front, as uv reads it, as from its directory."""
+"""Checks that a ZIP archive's local headers, which uv reads, match its central directory."""
 
 import io
 import re

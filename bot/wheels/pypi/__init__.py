@@ -1,1 +1,1 @@
-"""What PyPI would refuse, found before the first upload. An upload cannot be undone."""
+"""Checks for what PyPI would refuse. They run before any upload, since none can be undone."""

@@ -1,4 +1,4 @@
-"""What PyPI would refuse about one file, whatever it already has."""
+"""PyPI's checks of a single file, which do not depend on what the project has already uploaded."""
 
 import configparser
 import io

@@ -1,4 +1,4 @@
-"""What PyPI would refuse for its limits, or for the files that a project already has."""
+"""PyPI's checks of an upload against a project's size limits and existing files."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ OPEN_FOR = timedelta(days=14)
 
 @dataclass(frozen=True)
 class UploadLimits:
-    """PyPI's size limits. It raises them for a project on request, and does not publish that."""
+    """PyPI's default size limits. PyPI may raise them for a project, but does not publish that."""
 
     file_mib: int = 100
     project_gib: int = 10
@@ -32,7 +32,7 @@ class UploadedFile(BaseModel):
 
 
 class ProjectPage(BaseModel):
-    """A project in the JSON form of the simple API."""
+    """A project's page on PyPI's simple API: its uploaded files and its status."""
 
     files: list[UploadedFile]
     state: dict[str, str | None] = Field(default={}, alias="project-status")
@@ -51,10 +51,11 @@ class ProjectPage(BaseModel):
 
 
 def without_variants(files: Iterable[tuple[Mapping[str, str], str]]) -> set[str]:
-    """Select the names of the files meant for PyPI. Each file comes with its cell's axes.
+    """Return the names of the files meant for PyPI, given pairs of a cell's axes and a file name.
 
-    A variant such as `+cu130` is not, if its project has a file without a local version, and no
-    such compiled wheel for the same axes. Any other local version is a mistake, and is kept in.
+    A file with a local version, such as `+cu130`, is left out as a variant if its cell has axes and
+    its project also has a file without a local version, unless that is a compiled wheel for the
+    same axes. Any other local version is a mistake, and is included so that it gets reported.
     """
     parsed = [(axes, name, it) for axes, name in files if (it := parse_name(name))]
     public = [(axes, file) for axes, _, file in parsed if not file.version.local]
