@@ -18,12 +18,12 @@ from bot.work.replicas import Replicas
 
 
 def _hash(key: str) -> int:
-    """Hash a search key to 64 bits. Stored as text, the keys would outweigh the receipts."""
+    """Hash a search key to 64 bits. As text, the keys would take as much space as the receipts."""
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big", signed=True)
 
 
 class Promotions(Records[Promotion]):
-    """Promotions. Storing a receipt also indexes its files, in the same transaction."""
+    """The promotions table. Storing a receipt also adds its files to the search index."""
 
     def add_in(self, tx: Transaction, *records: Promotion) -> list[Promotion]:
         added = super().add_in(tx, *records)
@@ -44,7 +44,7 @@ class Promotions(Records[Promotion]):
             tx.db.execute(insert, [row | {"key_hash": key_hash} for key_hash in hashes])
 
     async def search(self, key: str, repositories: Collection[str], limit: int) -> list[Promotion]:
-        """Return these repositories' latest releases that have a file with a search key."""
+        """Return the latest releases of `repositories` with a file that `key` finds."""
         index, table = schema.search.c, self._table.c
         # A subquery makes the planner start from the key. A join may not.
         owner = sa.select(table.repository).where(table.id == index.promotion_id).scalar_subquery()

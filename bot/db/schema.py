@@ -56,7 +56,7 @@ search = sa.Table(
 
 
 def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
-    """Define a table of records with a state. Its checksum column shows when a body has changed."""
+    """Define a table of records that have a state, with a checksum that reveals changed bodies."""
     sa.Table(
         name,
         metadata,

@@ -56,7 +56,7 @@ def unless_succeeded(
     subject: str,
     family: str | None,
 ) -> Judgement | None:
-    """Return the outcome and reason for a job that failed or is still open. None if it passed.
+    """Return the outcome and reason for a failed or unfinished job, or None if it passed.
 
     The reason advises no retry, since it is still shown after a later run has replaced this one.
     """
@@ -107,7 +107,7 @@ def _in_words(job: Job) -> str:
 
 
 def step_faults(job: Job | None, patterns: tuple[str, ...], family: str) -> list[Reason]:
-    """Check a green job against `test_steps`: each pattern needs a success and no failure."""
+    """Check that each `test_steps` pattern matches a step that succeeded, and none that failed."""
     if job is None and patterns:
         message = f"No job is known to be the test of {family}, so test_steps cannot be checked."
         advice = "Correct test_job, or install wheelgate with its Action."

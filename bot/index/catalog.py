@@ -33,7 +33,7 @@ HEAD = "_wheelgate/catalog.json"
 ENTRIES = "_wheelgate/catalog/"
 
 Files = dict[str, Holders]
-"""By each file's URL."""
+"""The promotions that include each file, by the file's URL or store key."""
 
 
 class CatalogHead(Model):
@@ -42,7 +42,7 @@ class CatalogHead(Model):
     schema_version: Literal[1] = 1
     complete: bool = False
     latest: dict[str, dict[str, str]] = {}
-    """By repository and channel, the promotion that began last."""
+    """The id of the promotion that began last, by repository and channel."""
     generated: tuple[str, ...] = ()
     """The indexes whose last promotion had `pages = false`, each as its path with placeholders."""
 
@@ -128,7 +128,7 @@ def versions_like(store: Store, wanted: Version) -> list[Version]:
 
 
 def first_releases(store: Store, destination: Destination, holders: Files) -> list[Release]:
-    """The first finished release of each of these files. No other receipt is read."""
+    """Find the first finished promotion of each file in `holders`, reading no other receipt."""
 
     @cache
     def releases(receipt_id: str) -> dict[str, Release]:
@@ -151,7 +151,7 @@ def enter(
     destination: Destination,
     receipt: Receipt,
 ) -> None:
-    """Enter a promotion that is about to be published, as its channel's latest."""
+    """Add a promotion to the catalog as its channel's latest, before its files are published."""
 
     def with_latest(head: CatalogHead) -> CatalogHead:
         channels = head.latest.get(receipt.repository, {}) | {receipt.channel: receipt.id}
@@ -174,7 +174,7 @@ def enter(
 
 
 def complete(store: Store) -> None:
-    """Enter every promotion of a store that has no catalog yet."""
+    """Build the catalog from all receipts and draft receipts, unless it is already complete."""
     if not read_head(store).complete:
         add(store, entries_from_receipts(store))
         store.put(HEAD, encode(read_head(store).replace(complete=True)))
@@ -198,7 +198,7 @@ def add(
 
 
 def lacking(store: Store, entries: Mapping[str, Files]) -> list[str]:
-    """The keys of the stored entries that are unreadable, or lack something of these."""
+    """List the keys of stored catalog entries that are unreadable or omit part of `entries`."""
 
     def is_whole(key: str) -> bool:
         with suppress(Refused):

@@ -31,9 +31,9 @@ MAX_HOLDERS = 20
 @dataclass(frozen=True)
 class WheelHistory:
     publications: list[Publication]
-    """Oldest first."""
+    """The first and the latest promotions that include the wheel, oldest first."""
     others: list[str]
-    """The ids of further promotions that hold the wheel."""
+    """The ids of the other promotions that include the wheel, whose receipts were not read."""
     yanks: YankLog
 
 
@@ -58,9 +58,9 @@ def publication_of(destination: Destination, receipt_id: str) -> Publication | N
 def find_publications(
     destinations: Sequence[Destination], names: Sequence[str]
 ) -> tuple[Destination, list[Publication]]:
-    """Find promotions in one store by their names: a receipt's id, a run, or RUN-CHANNEL.
+    """Find promotions in one store, each named by a receipt id, a run id, or RUN-CHANNEL.
 
-    A run means all its releases in the earliest of these stores that has any.
+    A run id selects all of that run's releases in the most upstream store that has any.
     """
     outage, candidates = None, []
     for destination in destinations:
@@ -104,9 +104,10 @@ def _named(destination: Destination, name: str) -> list[Publication]:
 def wheel_history(
     destination: Destination, query: str, limit: int | None = MAX_HOLDERS
 ) -> WheelHistory:
-    """Find the first and the latest promotions that hold a file, as `key_of` reads the query.
+    """Find the first and the latest promotions that include a wheel.
 
-    The catalog finds a file's name or a version. A hash takes a read of every receipt.
+    `query` is a file name, `project==version` or a hash. The first two are looked up in the
+    catalog, while a hash needs a read of every receipt.
     """
     store, key = open_store(destination.home), key_of(query)
     if parse_name(key):
