@@ -92,7 +92,10 @@ def _follow_up_check(name: str, run: Run) -> CheckView:
 
 
 def _unread(build: Build) -> str | None:
-    """Count the jobs that have ended since the reading. Without patterns, the matrix cannot."""
+    """Return a line that counts the jobs that have ended since the run was last judged.
+
+    Without job name patterns in the policy, the table of results cannot show these jobs.
+    """
     ended = len({news.job.id for news in build.progress if news.job.done})
     return f"Ended, and yet to be judged: {words.count(ended, 'job')}." if ended else None
 
