@@ -1,4 +1,4 @@
-"""Explains why a channel has no release for the chosen GPU."""
+"""Explains, for the install page, why a channel has no release for the user's GPU."""
 
 from collections import defaultdict
 from datetime import date
@@ -31,13 +31,19 @@ class Absence(NamedTuple):
 
 
 def recent_cells(board: Board) -> dict[Cell, tuple[BuildSummary, CellSummary | None]]:
-    """Map each cell of a board to its latest verdict or, if it has none, its build in flight."""
+    """Map each recent cell of a channel to its latest judged build and that build's result.
+
+    A cell that has no verdict yet maps to its running build and None.
+    """
     running = {c: (b, None) for b in board.in_flight for c in (*b.planned, *b.built)}
     return running | {r.cell: (b, r) for b, r in reversed(board.decided.values())}
 
 
 def absences(offers: Offers, board: Board, choice: Choice) -> dict[str, dict[Absence, list[Cell]]]:
-    """For each family of the chosen GPU, group the chosen cells that lack a release by reason."""
+    """Explain the missing releases for the GPU and filters selected in the install form.
+
+    For each family of that GPU, map each reason to the cells that lack a release because of it.
+    """
     families = choice.families(board.policy) & {*(board.channel.families or board.policy.families)}
     return {family: _of_family(offers, board, choice, family) for family in sorted(families)}
 

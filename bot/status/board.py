@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bot.releases.onward.taking import ReadyRelease
 
 DAYS = 14
-"""How many nights a board covers, ending with its channel's latest build."""
+"""How many nights a channel's status covers, counting back from its latest build."""
 
 _STOPPED = ("unapproved", "refused", "conflict", "expired", "discarded")
 _ENDED = ("withdrawn", "shadow", "discarded")
@@ -29,28 +29,28 @@ _ENDED = ("withdrawn", "shadow", "discarded")
 
 @dataclass(frozen=True)
 class Blocker:
-    """A cause that blocks the latest verdict of some cells. /status.json has these fields."""
+    """A family, build or run failure that now blocks some cells. /status.json has these fields."""
 
     cause: str
     cells: int
     nights: dict[str, int]
-    """Those cells by the date of their verdict's build, latest first."""
+    """The number of blocked cells by the date of their build, latest first."""
     platforms: tuple[str, ...]
     message: str
-    """The most frequent message in the latest of those nights."""
+    """The most frequent failure message in the latest of `nights`."""
     cell: str
-    """The label of the latest cell with that message. The run and the evidence are that cell's."""
+    """The label of the latest cell with `message`. `run_id` and `evidence` are that cell's."""
     run_id: int | None
     run_url: str | None
     labels: dict[str, int]
-    """Cells by diagnosis."""
+    """The number of blocked cells for each triage label of the failure."""
     evidence: str | None
     job_url: str | None
     jobs: dict[str, str]
     """The URL of the failed job, by cell label."""
     retryable: bool
     retry_runs: tuple[int, ...]
-    """The runs in which a retry may help, without those that later runs have replaced."""
+    """The runs in which a retry may help, leaving out those whose cells were built again since."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,10 @@ class Board:
     builds: Sequence[BuildSummary]
     """The builds of the last DAYS nights, newest first."""
     promotions: Sequence[Promotion]
-    """Those nights' promotions and all open ones, newest first. Their receipts have no cells."""
+    """The promotions of the last DAYS nights, and older open ones, newest first.
+
+    Their receipts are stripped of cells, to save memory.
+    """
     last_promotion: Promotion | None
     """The latest promotion that is released and not yanked, however old."""
     last_promoted: BuildSummary | None
@@ -71,9 +74,9 @@ class Board:
     repairs: Sequence[Repair] = ()
     retention: RetentionReport | None = None
     last_shipped: Sequence[CountedCell] = ()
-    """The cells that shipped from the night of `last_promoted`."""
+    """The cells that were released from the builds of the same night as `last_promoted`."""
     ready: Sequence["ReadyRelease"] = ()
-    """The releases that an onward channel has yet to take."""
+    """For an onward channel, the releases of its source channel that it has not yet promoted."""
 
     @property
     def is_active(self) -> bool:
@@ -101,7 +104,7 @@ class Board:
 
     @cached_property
     def nights(self) -> dict[date, list[BuildSummary]]:
-        """The gating builds by night, latest first."""
+        """The builds that count towards the channel's state, grouped by night, latest first."""
         return {night: list(builds) for night, builds in groupby(self.gating, lambda b: b.night)}
 
     @property
@@ -115,7 +118,7 @@ class Board:
 
     @cached_property
     def decided(self) -> dict[CellKey, tuple[BuildSummary, CellSummary]]:
-        """Each cell's latest verdict that is not pending, newest first."""
+        """For each cell, its latest build with a final verdict and that verdict, newest first."""
         latest: dict[CellKey, tuple[BuildSummary, CellSummary]] = {}
         for build in self.gating:
             for result in build.cells:
@@ -133,13 +136,13 @@ class Board:
         return {self.key(b, c): b for b in runs for c in b.planned or (r.cell for r in b.cells)}
 
     def replacement(self, build: BuildSummary, cell: Cell) -> BuildSummary | None:
-        """Find the newest build with a run that built a cell again after `build`."""
+        """Return the newest build that started a run for `cell` after `build`, or None."""
         newest = self._newest_runs.get(self.key(build, cell), build)
         return newest if newest.created_at > build.created_at else None
 
     @cached_property
     def blockers(self) -> list[Blocker]:
-        """What blocks the latest verdicts: the latest night's causes first, by cells blocked."""
+        """The causes that block cells now, sorted by latest night and then by cells blocked."""
         by_cause: dict[str, list[tuple[BuildSummary, Cell, Obstacle]]] = defaultdict(list)
         for build, result in self.decided.values():
             for obstacle in result.obstacles:
@@ -189,14 +192,14 @@ class Board:
 
     @property
     def notes(self) -> list[tuple[BuildSummary, str]]:
-        """The notes of builds that are in flight, or whose verdict blocks a cell."""
+        """The warnings and other notes of the builds that are running or now block a cell."""
         blocking = {build.id for build, cell in self.decided.values() if cell.state == "blocked"}
         current = (build for build in self.gating if build.id in blocking or build.is_in_flight)
         return [(build, note) for build in current for note in build.notes]
 
     @cached_property
     def follow_ups(self) -> list[BuildSummary]:
-        """The latest follow-up of each rule, cell and set of families."""
+        """The latest follow-up run for each combination of rule, cell and families."""
         latest: dict[str, BuildSummary] = {}
         for build in self.builds:
             if build.follows and build.state != "dropped":
@@ -209,13 +212,16 @@ class Board:
 
     @property
     def without_run(self) -> list[BuildSummary]:
-        """Builds that got no run because of an error, and have no later build of their cells."""
+        """The builds that an error kept from starting a run, unless a later one replaced them."""
         latest = {build.subject: build for build in reversed(self.gating)}
         return [b for b in self.gating if b.error and latest[b.subject] is b]
 
     @cached_property
     def waiting(self) -> list[Promotion]:
-        """Promotions that passed the gate and did not ship, unless a later one has."""
+        """The promotions that passed the gate but are not released, such as unapproved ones.
+
+        A promotion is left out once later promotions have released all its cells.
+        """
         workflows = {build.id: build.workflow for build in self.builds}
         shipped: set[CellKey] = set()
         waiting = []
@@ -234,7 +240,7 @@ class Board:
 
     @property
     def latest_good(self) -> BuildSummary | None:
-        """The latest build with cells that have shipped or are free to, and none yanked."""
+        """The latest build that has a released or releasable cell, and no yanked promotion."""
         stopped = {p.build_id for p in self.promotions if p.state in _STOPPED}
         stopped -= {p.build_id for p in self.promotions if p.state in (*OPEN, "released")}
         bad = stopped | {p.build_id for p in self.promotions if p.yanked}
@@ -246,7 +252,7 @@ class Board:
         return self.last_promotion.at if self.last_promotion else self.first_built_at
 
     def is_stale(self, now: datetime, otherwise_since: datetime | None = None) -> bool:
-        """True if the channel should ship by itself, and has not for `stale_hours`."""
+        """True if the channel releases its own builds, and has released none for `stale_hours`."""
         since = self.quiet_since or otherwise_since
         if not self.channel.release or self.channel.takes_from or self.shadow or since is None:
             return False
@@ -256,7 +262,10 @@ class Board:
 def set_trials_aside(
     builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
-    """Mark runs on other branches as ignored, unless they shipped or the channel has no others."""
+    """Mark runs that others started on a non-default branch as not counting for the channel.
+
+    Such a run still counts if it was released, or if the channel has only such runs.
+    """
     shipped = {p.build_id for p in promotions if p.state == "released"}
     own = [build for build in builds if not build.ignored_because]
     trials = {b.id for b in own if b.observed_on not in (None, default_branch)}

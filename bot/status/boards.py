@@ -20,7 +20,7 @@ from bot.status.summary import BuildSummary, summarise_build
 from bot.work.context import Context
 
 MAX_BUILDS = 3000
-"""A board holds at most this many builds, the newest."""
+"""The most builds that are read for one channel's status. The newest are kept."""
 
 
 @lru_cache(maxsize=1)
@@ -30,7 +30,7 @@ def run_summaries(db: Database) -> Summaries[RunRecord, BuildSummary]:
 
 @lru_cache(maxsize=1)
 def _promotion_summaries(db: Database) -> Summaries[Promotion, Promotion]:
-    """Promotions without the cells of their receipts, which are nearly all of their size."""
+    """Return the cache of promotions, whose receipts are stripped of cells to save memory."""
     return Summaries(
         db.promotions, lambda p: p.replace(receipt=p.receipt and p.receipt.replace(cells=()))
     )
@@ -43,7 +43,10 @@ def _midnight(night: date) -> datetime:
 async def read_board(
     context: Context, repository: str, name: str, policy: Policy, until: date | None = None
 ) -> Board:
-    """Read the DAYS nights that end with the channel's latest build, up to `until` if given."""
+    """Read a channel's status for the DAYS nights that end with its latest build.
+
+    With `until`, builds after that date are ignored.
+    """
     db, now = context.db, context.now()
     runs, promoted = run_summaries(db), _promotion_summaries(db)
     where: dict[str, Any] = {"repository": repository, "channel": name}
@@ -81,7 +84,7 @@ async def read_board(
 async def _shipped(
     db: Database, policy: Policy, night: date, where: dict[str, Any]
 ) -> list[CountedCell]:
-    """Read the cells that shipped from a night, which may be older than the board."""
+    """Read the cells released from one night's builds, even if it is over DAYS nights ago."""
     span = {"since": _midnight(night), "before": _midnight(night + timedelta(days=1))}
     builds = await run_summaries(db).find(limit=MAX_BUILDS, **span, **where)
     promotions = await _promotion_summaries(db).find(build_id=[b.id for b in builds], **where)

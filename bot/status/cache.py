@@ -1,4 +1,4 @@
-"""Caches summaries of large records, and makes one again only when its record has changed."""
+"""Caches summaries of large database records, recomputing one only if its record changed."""
 
 import asyncio
 from collections import defaultdict
@@ -11,12 +11,15 @@ from bot.db.records import R, Records
 
 S = TypeVar("S")
 KEPT = 6500
-"""Summaries kept for each channel: enough for today's board and an earlier night's."""
+"""How many summaries are cached for each channel: enough for a current and a past view."""
 _BATCH = 20
 
 
 class Summaries(Generic[R, S]):
-    """A cache for each channel, since the overview would evict its own rows from a shared one."""
+    """An LRU cache of record summaries, kept separately for each channel.
+
+    With one shared cache, the overview page would evict one channel's rows while reading another's.
+    """
 
     def __init__(self, records: Records[R], summarise: Callable[[R], S], kept: int = KEPT) -> None:
         self._records, self._summarise = records, summarise

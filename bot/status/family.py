@@ -17,10 +17,10 @@ MAX_FAULTS = 10
 @dataclass(frozen=True)
 class FamilyView:
     results: dict[str, dict[date, tuple[Outcome, int | None]]]
-    """For each cell's label and each night, the outcome and its run."""
+    """The family's outcome and the run's id, by cell label and night."""
     outcomes: Counter[str]
     faults: list[tuple[str, Obstacle, int, date]]
-    """The commonest failures: message, example, number of cells and last night."""
+    """The commonest failures, each as (message, example, number of cells, latest night)."""
     breaks: list[BreakGroup]
 
 
@@ -42,7 +42,7 @@ def family_view(board: Board, family: str) -> FamilyView:
 
 
 def _faults(board: Board, family: str) -> list[tuple[str, Obstacle, int, date]]:
-    """Rank the failures of every build, also where another build of that night shipped the cell."""
+    """List a family's commonest failures, including those in cells that another build shipped."""
     latest: dict[tuple[date, CellKey], Obstacle] = {}
     for build in board.gating:
         for result in build.cells:

@@ -1,4 +1,4 @@
-"""Finds what runs build or test but the policy lacks, and writes the lines that add it."""
+"""Finds families, Pythons and refs that runs use but the policy omits, and suggests the TOML."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,9 +22,9 @@ from bot.toml_text import Value, toml_key, toml_line
 @dataclass(frozen=True)
 class Gap:
     finding: str
-    """What the runs hold, in a sentence."""
+    """A sentence that says what the runs build or test and the policy omits."""
     table: str | None
-    """The table in which `lines` replace the key that they set. None if they are a new table."""
+    """The policy's TOML table in which to set `lines`. None if `lines` are a new table."""
     lines: str
 
     @property
@@ -33,7 +33,10 @@ class Gap:
 
 
 def find_gaps(policy: Policy, name: str, builds: Sequence[BuildSummary]) -> list[Gap]:
-    """Find the gaps in each workflow's latest night. `builds` are a channel's, newest first."""
+    """Find what each workflow's latest night built or tested that the policy omits.
+
+    `builds` are the builds of channel `name`, newest first.
+    """
     channel, table = policy.channels[name], f"channels.{toml_key(name)}"
     judged = [build for build in builds if build.built and build.workflow in channel.workflows]
     nights = {build.workflow: build.night for build in reversed(judged)}
@@ -51,7 +54,7 @@ def _cell_gaps(policy: Policy, name: str, table: str, cells: set[Cell]) -> Itera
     channel = policy.channels[name]
 
     def gap(finding: str, key: str, value: Value) -> Gap:
-        """Suggest a new value for a key, with the first policy fault that it would cause."""
+        """Suggest a new value for a channel's key, noting the first policy error it would cause."""
         changed = policy.replace(
             channels={**policy.channels, name: channel.replace(**{key: value})}
         )
@@ -78,7 +81,10 @@ def _cell_gaps(policy: Policy, name: str, table: str, cells: set[Cell]) -> Itera
 def _runners(
     policy: Policy, channel: Channel, builds: Sequence[BuildSummary]
 ) -> dict[str, dict[str, str]]:
-    """Read the runner of each family and platform from its test job's name: "" if it had none."""
+    """Return runner labels by family and platform, as parsed from the names of test jobs.
+
+    The label is "" for a family that had no test job.
+    """
     devices = {device for family in policy.families.values() for device in family.devices}
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for build in builds:
@@ -124,7 +130,7 @@ def _family_gaps(
 
 
 def _leg_gaps(policy: Policy, seen: dict[str, dict[str, str]]) -> Iterator[Gap]:
-    """Suggest the first `test_matrix` table's legs for each tested family that has no leg."""
+    """Suggest a `test_matrix` entry for tested families that have none, copying the first one."""
     for name, workflow in policy.workflows.items():
         matrix, added = workflow.test_matrix, list[LegTable]()
         for platform in workflow.platforms if matrix else ():

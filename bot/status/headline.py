@@ -1,4 +1,4 @@
-"""Says in a sentence how much of a night shipped."""
+"""Writes the one-sentence summary of how many of a night's cells were released."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Headline:
 
 
 def headlines(board: Board, now: datetime, until: date | None = None) -> list[Headline]:
-    """Describe the latest night and, while that still runs, the one before."""
+    """Summarise a channel's latest night and, if its builds are still running, the night before."""
     if board.channel.takes_from:
         return [] if until else [_onward_headline(board, now)]
     if not board.nights:
@@ -51,7 +51,10 @@ def headlines(board: Board, now: datetime, until: date | None = None) -> list[He
 
 
 def night_headline(board: Board, night: date, name: str = "") -> Headline:
-    """Describe one night. In a channel without a release store, cells pass and never ship."""
+    """Summarise in a sentence how many of a night's cells shipped, and what became of the rest.
+
+    For a channel without a release store, count the cells that passed.
+    """
     cells, builds = board.cells_of(night), board.nights[night]
     fates = Counter(cell.fate for cell in cells)
     verb = "shipped" if board.channel.release else "passed"
@@ -82,7 +85,7 @@ def night_headline(board: Board, night: date, name: str = "") -> Headline:
 
 
 def _onward_headline(board: Board, now: datetime) -> Headline:
-    """Say when an onward channel, which has no nights, last took a release."""
+    """Say when an onward channel, which builds nothing, last promoted a release from its source."""
     source, last = board.channel.takes_from, board.last_promotion
     said = f"It has taken no release of {source} yet."
     if last:

@@ -7,14 +7,14 @@ from bot.policy.refs import version_order
 from bot.status.board import Board
 
 WHOLE_CELLS = ""
-"""The name of a platform's first row, which counts verdicts on whole cells."""
+"""The placeholder family name of the heat map's row that counts whole cells of a platform."""
 
 Row = dict[date, Counter[str]]
-"""Each night's cells by outcome. A family's row has no night on which it was only bypassed."""
+"""A heat map row: for each night, the number of cells by outcome. Bypassed ones are left out."""
 
 
 def heat_map(board: Board) -> list[tuple[str, str, Row]]:
-    """List each platform, family and row. A family that was only ever bypassed has an empty row."""
+    """Return the heat map as (platform, family, row). An always bypassed family's row is empty."""
     rows: dict[tuple[str, str], Row] = defaultdict(lambda: defaultdict(Counter))
     for night in board.nights:
         for cell, _, result, _, fate in board.cells_of(night):
@@ -28,7 +28,7 @@ def heat_map(board: Board) -> list[tuple[str, str, Row]]:
 
 
 def level(square: Counter[str]) -> str:
-    """Choose a square's colour by the share of its cells that passed."""
+    """Choose the colour level of a heat map square, by the share of its cells that passed."""
     passed, total = square["passed"], square.total()
     if passed + square["pending"] == total:
         return "all" if passed == total else "open"

@@ -29,24 +29,27 @@ KEPT_RELEASES = 200_000
 
 @dataclass(frozen=True)
 class Installable:
-    """A release or a known-good build, as the user of one GPU needs to see it."""
+    """A release or known-good build, with the install commands and test results for one GPU."""
 
     run_id: int
     at: datetime
-    """When it was released or, if it is only known good, built."""
+    """When it was released or, for a known-good build, when it was built."""
     installs: list[Install]
     known_failures: tuple[KnownFailures, ...]
     gpus: list[str]
     """The GPUs that its tests ran on, where the evidence names them."""
     ran_on_this_gpu: bool | None
-    """None if the family has several devices and the evidence names none."""
+    """Whether the tests ran on the GPU that the user selected.
+
+    None if that is unknown: the family has several devices, and the evidence names no GPU.
+    """
     receipt: str = ""
     target: TargetRecord | None = None
-    """A release's result for the family: one that passed, if any of its runs has one."""
+    """For a release, the family's test result. If several runs tested it, a pass is preferred."""
     index_url: str = ""
     gpu_code: tuple[str, ...] = ()
     hashes: frozenset[str] = frozenset()
-    """The SHA-256 of each file of a release's cell."""
+    """For a release, the SHA-256 of each of the cell's files."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class InstallRow:
     yanked: Release | None
     """The newest yanked release, if it is newer than `release`."""
     same_as: str = ""
-    """A channel higher on the page whose commands install the same files as `release`."""
+    """The name of a channel listed earlier on the page that has the same files as `release`."""
 
 
 @lru_cache(maxsize=1)
@@ -78,14 +81,20 @@ async def read_offers(db: Database, repository: str, name: str, policy: Policy) 
 
 
 async def install_rows(db: Database, offers: Offers, choice: Choice) -> list[InstallRow]:
-    """Read a row for each chosen cell that offers a build for the chosen GPU."""
+    """Read the install page's rows for one channel, filtered by the user's GPU and other choices.
+
+    There is a row for each cell and family that has a release or a known-good build.
+    """
     reader, wanted = _InstallReader(db, offers, choice.gpu), choice.families(offers.policy)
     targets = ((cell, name) for cell in offers.cells(choice) for name in offers.families(cell))
     return [await reader.row(cell, family) for cell, family in targets if family in wanted]
 
 
 def mark_repeat(row: InstallRow, above: Iterable[tuple[str, InstallRow]]) -> InstallRow:
-    """Mark a row whose release a channel above it also shows, whole or in part."""
+    """Return `row` with `same_as` set if a channel earlier on the page has the same release.
+
+    A subset of the files counts as the same, since an onward channel may take only some.
+    """
     for channel, other in above:
         if row.release and other.release and other.release.installs and row.family == other.family:
             ours, theirs = row.release.hashes, other.release.hashes
@@ -95,7 +104,7 @@ def mark_repeat(row: InstallRow, above: Iterable[tuple[str, InstallRow]]) -> Ins
 
 
 class _InstallReader:
-    """Reads the rows of one channel. It caches records, since one may serve many cells."""
+    """Reads one channel's rows for the install page, caching the records that cells share."""
 
     def __init__(self, db: Database, offers: Offers, gpu: str) -> None:
         self._db, self._offers, self._gpu = db, offers, gpu
@@ -155,7 +164,7 @@ class _InstallReader:
         )
 
     def _tested_on(self, runs: Iterable[TargetRecord | LegResult]) -> tuple[list[str], bool | None]:
-        """Return the GPUs that tests ran on, and whether the chosen one is among them."""
+        """Return the GPUs that tests ran on, and whether the user's GPU is among them."""
         gpus = sorted({gpu for run in runs for gpu in run.gpus})
         families = self._offers.policy.families.values()
         if not gpus and any(self._gpu in f.devices and f.devices[1:] for f in families):
@@ -163,7 +172,10 @@ class _InstallReader:
         return gpus, not are_of_another_family(gpus, [self._gpu])
 
     async def _build(self, column: str, value: object) -> tuple[Build | None, Terms | None]:
-        """Read a build and its terms, with today's `release_url` if its store is unchanged."""
+        """Read a build, and the policy settings that it was judged under.
+
+        If the channel's release store is unchanged, its current `release_url` replaces the old one.
+        """
         if (key := (column, value)) not in self._builds:
             where = {"repository": self._offers.repository, column: value}
             build = await self._db.builds.first(**where)

@@ -22,7 +22,7 @@ class TrackingIssue(Model):
     digest: str | None = None
     """The SHA-256 of the issue's body. None while an edit is unconfirmed."""
     told: str | None = None
-    """The marker of the last notice that nothing ships."""
+    """The hidden marker of the last "nothing has shipped" comment, so that it is posted once."""
 
 
 ISSUES = Kind("tracking", TrackingIssue)
@@ -30,7 +30,10 @@ REOPEN_SECONDS = 60
 
 
 async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> float | None:
-    """Update a channel's issue, and comment if it is stale. Sweeps wake it in place of a timer."""
+    """Update a channel's tracking issue, and comment if nothing has shipped for `stale_hours`.
+
+    It sets no timer for that comment, since the periodic sweep calls it again.
+    """
     repository, name = key.repository, key.channel
     current = await policies.in_force(context, repository)
     channel = current.policy.channels.get(name) if current else None
@@ -46,7 +49,10 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
 
 
 async def _write_issue(context: Context, board: Board, body: str) -> bool:
-    """Open or edit the issue, and post a stale notice if one is due. False if it was deleted."""
+    """Open or edit the tracking issue, and post the "nothing has shipped" comment if it is due.
+
+    Return False if the issue has been deleted.
+    """
     save = partial(context.db.notes.put, ISSUES, board.repository, board.name)
     tracked = await context.db.notes.get(ISSUES, board.repository, board.name)
     digest, marker = sha256(body.encode()).hexdigest(), report.stale_marker(board)

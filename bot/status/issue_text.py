@@ -1,4 +1,7 @@
-"""The text of a tracking issue. It gives no ages, so it changes only when something happens."""
+"""Writes the Markdown of a channel's tracking issue.
+
+It has no relative times such as "2 hours ago", so it changes only when something happens.
+"""
 
 from collections.abc import Iterable
 from datetime import date
@@ -18,12 +21,18 @@ MAX_LISTED = 20
 
 
 def marker(channel: str) -> str:
-    """The hidden comment by which the issue is found, and slash commands know their channel."""
+    """Return the HTML comment that marks an issue as the tracking issue of `channel`.
+
+    wheelgate finds the issue by it, and slash commands on the issue take their channel from it.
+    """
     return f"<!-- wheelgate:tracking {channel} -->"
 
 
 def stale_marker(board: Board) -> str:
-    """The hidden comment that identifies a stale period, by the promotion before it."""
+    """Return the HTML comment that marks a "nothing has shipped" notice.
+
+    It names the last promotion, so each period without a release gets one notice.
+    """
     return f"<!-- wheelgate:stale {board.last_promotion.id if board.last_promotion else 'none'} -->"
 
 

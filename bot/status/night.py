@@ -16,7 +16,7 @@ CellKey = tuple[str, ...]
 
 
 class CountedCell(NamedTuple):
-    """A cell of a night, with the one build of it that counts."""
+    """One cell in a night's totals, with the build whose result is counted for it."""
 
     cell: Cell
     build: BuildSummary
@@ -27,7 +27,10 @@ class CountedCell(NamedTuple):
 
 
 def cell_key(policy: Policy, workflow: str, cell: Cell) -> CellKey:
-    """Identify a cell across builds. A workflow's only platform is left out, as it may change."""
+    """Return a key that identifies the same cell in different builds.
+
+    If the workflow has only one platform, the key omits it, since the policy may change it.
+    """
     known = policy.workflows.get(workflow)
     spans = known is None or len(known.platforms) > 1
     return workflow, cell.platform if spans else "", *cell.key
@@ -36,9 +39,9 @@ def cell_key(policy: Policy, workflow: str, cell: Cell) -> CellKey:
 def count_cells(
     policy: Policy, builds: Iterable[BuildSummary], promotions: Mapping[str, Sequence[Promotion]]
 ) -> list[CountedCell]:
-    """List each cell of a night once: by its latest build that shipped, or else by its latest.
+    """List each cell of a night once, with its latest build that shipped or else its latest build.
 
-    `builds` are the night's, and `promotions` are by build id. Both come newest first.
+    `builds` are the night's builds, and `promotions` are keyed by build id. Both come newest first.
     """
     counted: dict[CellKey, CountedCell] = {}
     for build in builds:
@@ -68,7 +71,10 @@ def _fate(build: BuildSummary, result: CellSummary | None, promotion: Promotion 
 
 
 def worst_causes(results: Iterable[CellSummary]) -> list[tuple[str, int]]:
-    """Rank causes by the cells that they block, down to the first that is a family."""
+    """List the causes that block the most cells, each with its number of cells.
+
+    The list ends at the first cause that is a family. If none is, it has only the top cause.
+    """
     causes = Counter(obstacle.cause for result in results for obstacle in result.obstacles)
     ranked = sorted(causes.items(), key=lambda item: (-item[1], item[0]))
     families = (n for n, (cause, _) in enumerate(ranked) if cause not in (THE_BUILD, THE_RUN))

@@ -22,7 +22,7 @@ class Release:
     run_id: int
     at: datetime
     families: tuple[tuple[Cell, tuple[str, ...]], ...]
-    """The families that each of its cells holds."""
+    """Each cell of the release, with the families that it was released for."""
     is_yanked: bool = False
 
 
@@ -31,15 +31,18 @@ class Choice:
     """The values of the install form. A field that was left empty matches everything."""
 
     gpu: str = ""
-    """A family or a device."""
+    """The GPU that the user selected: the name of a family or of a device."""
     values: Mapping[str, str] = field(default_factory=dict)
-    """By axis. A cell without such an axis fits."""
+    """The value that the user selected for each axis. A cell that lacks the axis still matches."""
 
     def fits(self, cell: Cell) -> bool:
         return all(self.values.get(axis, own) == own for axis, own in cell.values.items())
 
     def families(self, policy: Policy) -> set[str]:
-        """Return the chosen name itself, and the families that have it as a device."""
+        """Return the family names that the user's GPU may mean.
+
+        They are `gpu` itself, and every family that lists it as a device.
+        """
         if not policy.has_families:
             return {self.gpu, *policy.families}
         return {self.gpu} | {n for n, each in policy.families.items() if self.gpu in each.devices}
@@ -53,7 +56,7 @@ class Offers:
     name: str
     policy: Policy
     released: dict[Cell, dict[str, Release]]
-    """The newest, by cell and family."""
+    """The newest release that is not yanked, by cell and family."""
     known_good: dict[Cell, dict[str, Entry]]
     yanked: dict[Cell, dict[str, Release]] = field(default_factory=dict)
     """The newest yanked release, by cell and family."""
@@ -63,7 +66,7 @@ class Offers:
         return not (self.released or self.known_good)
 
     def cells(self, choice: Choice) -> list[Cell]:
-        """List the chosen cells that offer anything, for any GPU."""
+        """List the cells that match the install form and have a build to install, for any GPU."""
         return newest_ref_first(filter(choice.fits, {*self.released, *self.known_good}))
 
     def families(self, cell: Cell) -> list[str]:
@@ -93,12 +96,12 @@ def release_of(promotion: Promotion) -> Release:
 
 @lru_cache(maxsize=4096)
 def _shared(held: tuple[Cell, tuple[str, ...]]) -> tuple[Cell, tuple[str, ...]]:
-    """Intern a cell and its families, which most nights' releases have in common."""
+    """Intern a (cell, families) pair to save memory, since most releases repeat the same pairs."""
     return held
 
 
 def newest(releases: Iterable[Release]) -> dict[Cell, dict[str, Release]]:
-    """Pick the latest run's release for each cell and family, whichever was released last."""
+    """For each cell and family, pick the release from the newest run, even if released earlier."""
     found: dict[Cell, dict[str, Release]] = {}
     for release in sorted(releases, key=lambda release: (release.run_id, release.at)):
         for cell, families in release.families:
@@ -107,7 +110,10 @@ def newest(releases: Iterable[Release]) -> dict[Cell, dict[str, Release]]:
 
 
 def for_device(terms: Terms | None, family: str, gpu: str) -> Terms | None:
-    """Narrow a family to one device in a build's terms. None if the build lacks that device."""
+    """Return a build's policy settings with `family` reduced to the one device `gpu`.
+
+    Install commands then name that device. Return None if the build did not have it.
+    """
     if terms is None or family in (gpu, ONLY_FAMILY) or not terms.workflow.device_extra:
         return terms
     families = terms.policy.families
@@ -118,7 +124,10 @@ def for_device(terms: Terms | None, family: str, gpu: str) -> Terms | None:
 
 
 def options_of(channels: Collection[Offers], built: Iterable[Cell] = ()) -> Options:
-    """Collect all that the policies name, that is or was offered, and that was `built` lately."""
+    """Collect the GPUs and axis values that the install form offers.
+
+    They come from the policies, from releases and known-good builds, and from the cells in `built`.
+    """
     devices: set[str] = set()
     families: set[str] = set()
     axes: dict[str, set[str]] = {"platform": set(), "python": set(), "ref": set()}

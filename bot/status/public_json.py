@@ -14,7 +14,10 @@ from bot.words import stamp
 
 
 def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[str, Any]:
-    """A channel's state. Only a holder of the token sees who put it on hold, and why."""
+    """Return a channel's state for /status.json.
+
+    Who put the channel on hold, and why, is included only if the caller has the dashboard token.
+    """
     run, good, last, hold = board.latest_run, board.latest_good, board.last_promotion, board.hold
     actor, reason = (hold.actor, hold.reason) if hold and has_token else (None, None)
     return {

@@ -24,15 +24,15 @@ _RETRYABLE = {
     Code.TEST_UNFINISHED,
     Code.JOB_FAILED,
 }
-"""The reasons that a retry may clear."""
+"""The codes of the blocking reasons that re-running a job may clear."""
 
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
-    """The first reason for which one cause blocks a cell."""
+    """Why a family, the build or the run blocks a cell: the first such reason in the verdict."""
 
     cause: str
-    """A family, THE_BUILD or THE_RUN."""
+    """What blocks the cell: a family's name, THE_BUILD or THE_RUN."""
     message: str
     label: str | None
     evidence: str | None
@@ -63,31 +63,31 @@ class BuildSummary:
     headline: str
     error: str | None
     notes: tuple[str, ...]
-    """What the verdict does not show: warnings, and why it was cancelled or is not retried."""
+    """Remarks beyond the verdict: warnings, and why the build was cancelled or not retried."""
     follows: str | None
     follow_up: str | None
     result: str
-    """Its verdict, or else one of `failed`, `cancelled`, `passed` and `pending`."""
+    """The verdict's state or, without one, `failed`, `cancelled`, `passed` or `pending`."""
     observed_on: str | None
-    """The branch, if someone else started the run."""
+    """The run's branch if wheelgate only observed the run. None if wheelgate dispatched it."""
     ignored_because: str | None
     """Why it does not count towards its channel's state, such as `fork`. None if it counts."""
     cells: tuple[CellSummary, ...]
     planned: tuple[Cell, ...]
-    """The cells that wheelgate asked for."""
+    """The cells that wheelgate dispatched the run to build."""
     built: tuple[Cell, ...]
-    """The cells that have a job."""
+    """The cells for which the run has at least one job."""
     families: dict[tuple[str, str], str]
-    """Each platform and family that was staged or tested, with the name of a test job if any."""
+    """Maps each (platform, family) that was staged or tested to a test job's name, or to ""."""
     commit: str | None
-    """The head of the pull request or merge group that it is for."""
+    """The head commit of the pull request or merge group that the build is for, if any."""
     pull: int | None
     broken: tuple[BrokenTarget, ...]
     advice: tuple[CellAdvice, ...]
     is_carrier: bool
     jobs_alone: bool
     failed_jobs: tuple[str, ...]
-    """The names of the red jobs that are no known build or test."""
+    """The names of the failed jobs that are not recognised as a build or test job."""
 
     @property
     def night(self) -> date:
@@ -136,7 +136,7 @@ def summarise_build(build: RunRecord) -> BuildSummary:
 
 
 def jobs_behind(verdict: Verdict, cell: CellVerdict, reason: Reason) -> list[Job]:
-    """Find the jobs that a reason is about: a build, legs that have not passed, or another."""
+    """Find the jobs that caused a reason in a cell's verdict: build, test or other failed jobs."""
     if reason.code == Code.JOB_FAILED:
         jobs = (each.job for each in verdict.failed_jobs if each.job and cell.cell in each.cells)
         return [job for job in jobs if f"'{job.name}'" in reason.message]
@@ -159,7 +159,10 @@ def _families(verdict: Verdict) -> dict[tuple[str, str], str]:
 
 
 def _result(build: RunRecord, verdict: Verdict | None) -> tuple[str, str]:
-    """Work out a build's result and headline. Only a follow-up can pass by its run's conclusion."""
+    """Return a build's result, such as `passed` or `cancelled`, and a headline to show for it.
+
+    A successful run without a verdict counts as passed only if it is a follow-up.
+    """
     stopped = isinstance(build, Build) and build.commit and build.cancellation
     if stopped and stopped.reason and not (verdict and verdict.state == "passed"):
         return "cancelled", "Cancelled"

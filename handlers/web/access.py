@@ -65,7 +65,7 @@ class Viewer:
         return RepositoryView(name, info, policy, shadow, error, renamed, unclaimed)
 
     async def boards(self, shown: RepositoryView, until: date | None = None) -> list[Board]:
-        """Read the board of each of a repository's channels."""
+        """Read the status of each channel of a repository."""
         if (policy := shown.policy) is None:
             return []
         return [
@@ -76,12 +76,15 @@ class Viewer:
         return self._visible(await self.context.db.work.failing())
 
     async def stuck(self) -> list[StuckWork]:
-        """List the visible work that is slow or failing, and not yet parked."""
+        """List the queued work that is slow or failing, but has not failed enough to be parked."""
         stuck = await self.context.db.work.stuck()
         return self._visible([work for work in stuck if work.failures < PARKED_AFTER])
 
     def _visible(self, work: list[W]) -> list[W]:
-        """Filter work for this viewer. Errors may quote secrets, so they need the token."""
+        """Hide the work of private repositories, and all error texts, from a viewer with no token.
+
+        Error texts may quote secrets.
+        """
         if self.has_token:
             return work
         return [replace(item, error="") for item in work if self._is_public(item.key)]
@@ -95,7 +98,7 @@ class Viewer:
 
 
 def has_token(request: web.Request) -> bool:
-    """True if the request has the token, as a bearer token or as the password of any user."""
+    """True if the request has the dashboard token, as a bearer token or a Basic auth password."""
     token = request.app[CONTEXT].settings.dashboard_token
     header = request.headers.get("Authorization", "")
     if token is None:
@@ -110,7 +113,10 @@ def has_token(request: web.Request) -> bool:
 
 
 def is_signed_out(request: web.Request) -> bool:
-    """True if the server has a token and the request lacks it. No repository affects this."""
+    """True if a dashboard token is configured and the request lacks it.
+
+    The answer does not depend on any repository, so it cannot reveal a private one.
+    """
     return request.app[CONTEXT].settings.dashboard_token is not None and not has_token(request)
 
 
@@ -123,7 +129,10 @@ def _same(given: str, token: str) -> bool:
 
 
 async def viewer_of(request: web.Request) -> Viewer:
-    """Identify the viewer. A wrong bearer token is refused; a wrong password sees public pages."""
+    """Work out which repositories the sender of a request may see.
+
+    A wrong bearer token gets a 401. A wrong password gets the public repositories only.
+    """
     if has_wrong_token(request) and request.headers["Authorization"].lower().startswith("bearer"):
         raise web.HTTPUnauthorized(text="The token is wrong.\n", headers=CHALLENGE)
     context, trusted = request.app[CONTEXT], has_token(request)

@@ -1,4 +1,4 @@
-"""GET /healthz: whether this server can store deliveries and work on them."""
+"""GET /healthz: reports whether this server can store webhooks and process its work queue."""
 
 import asyncio
 

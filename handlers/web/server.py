@@ -1,4 +1,4 @@
-"""The whole server: the database, the engine and the routes."""
+"""Starts and stops the server: its database, work queue and HTTP routes."""
 
 import socket
 import time
@@ -53,7 +53,7 @@ async def running(
 
 
 def _check(settings: Settings) -> None:
-    """Validate the settings and local policies, so that a mistake stops the start."""
+    """Validate the settings and local policy files, so that a mistake fails at start-up."""
     _ = settings.webhook_secrets, settings.port, settings.lease_seconds, settings.sweep_seconds
     signer_of(settings)
     config = settings.config()

@@ -1,4 +1,4 @@
-"""The two local pages of GitHub's manifest flow: the form, and where GitHub sends it back."""
+"""The local web pages that register the GitHub App from a manifest: a form and its callback."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("handlers.web"), aut
 
 @dataclass(frozen=True)
 class AppRequest:
-    """The App to register."""
+    """The name, owner and URLs of the GitHub App that is to be registered."""
 
     github_url: str
     organization: str | None
@@ -45,7 +45,10 @@ class AppRequest:
 
 
 class SetupPages:
-    """The form and its callback. Both need the secret state, which only the terminal shows."""
+    """Serves the form that registers the App, and the callback to which GitHub redirects.
+
+    Both require a secret `state` parameter, which is only in the URL printed in the terminal.
+    """
 
     def __init__(self, wanted: AppRequest, keep: Callable[[Registered], None]) -> None:
         self._wanted, self._keep = wanted, keep
@@ -106,7 +109,10 @@ def _page(status: int = 200, **values: object) -> web.Response:
 async def serving(
     wanted: AppRequest, port: int, keep: Callable[[Registered], None]
 ) -> AsyncIterator[SetupPages]:
-    """Serve on loopback, whatever HOST says. `keep` stores the credentials."""
+    """Serve the App registration pages on 127.0.0.1, ignoring HOST.
+
+    `keep` is called to store the new App's credentials.
+    """
     pages, app = SetupPages(wanted, keep), web.Application()
     app.add_routes([web.get("/", pages.form), web.get("/registered", pages.registered)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=3)

@@ -1,4 +1,4 @@
-"""The keys under which the application holds what its routes share."""
+"""The aiohttp application keys for the objects that all routes share."""
 
 from aiohttp import web
 

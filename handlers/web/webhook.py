@@ -1,4 +1,4 @@
-"""POST /webhook: verify, parse, store, and only then answer."""
+"""POST /webhook: verifies a delivery's signature, and stores its work before answering."""
 
 import re
 from collections.abc import Sequence
@@ -77,7 +77,7 @@ def _verify(body: bytes, signature: str, secrets: Sequence[str]) -> None:
 
 
 def _event(request: web.Request, body: bytes) -> Event:
-    """Parse a delivery. `Event.from_http` does too, but would be its largest cost."""
+    """Parse a webhook request into an `Event`, faster than gidgethub's `Event.from_http`."""
     name, delivery = (request.headers.get(f"x-github-{each}", "") for each in ("event", "delivery"))
     if not (_TOKEN.fullmatch(name) and _TOKEN.fullmatch(delivery)):
         raise BadInput("X-GitHub-Event or X-GitHub-Delivery is missing or malformed.")

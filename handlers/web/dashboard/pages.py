@@ -1,4 +1,4 @@
-"""The dashboard's routes. All of them only read."""
+"""The dashboard's routes, all of which are read-only."""
 
 import asyncio
 import re
@@ -37,7 +37,7 @@ from handlers.web.dashboard.wrong import Link, Private, Wrong, is_local
 from handlers.web.state import CONTEXT
 
 LISTED_RUNS = 60
-"""A channel's page lists whole nights until it has this many."""
+"""About how many runs a channel's page lists. The oldest night listed is shown whole."""
 LISTED_RECEIPTS = 20
 
 _REPOSITORY = "/r/{owner}/{name}"
@@ -48,7 +48,7 @@ _ASSETS = {
     "install.js": "text/javascript",
 }
 _DETAILS = {"python": r"^(?:python ?)?(\d+\.\d+)(?:\.\d+(?:[abrc]+\d+)?)?", "gpu": r"^(\w+):.*"}
-"""Group 1 is what counts of a value such as `Python 3.12.3` or `gfx942:sramecc+:xnack-`."""
+"""Patterns that shorten pasted values, such as `Python 3.12.3` or `gfx942:xnack-`, to group 1."""
 
 Page = Callable[[web.Request, Viewer], Awaitable[web.Response]]
 
@@ -56,7 +56,7 @@ routes = web.RouteTableDef()
 
 
 def _page(route: str) -> Callable[[Page], Handler]:
-    """Register a page, which gets the viewer, and whose errors become error pages."""
+    """Decorate a page's handler: register its route, pass it the viewer, and render its errors."""
 
     def register(show: Page) -> Handler:
         async def handler(request: web.Request) -> web.Response:
@@ -84,7 +84,7 @@ def _page(route: str) -> Callable[[Page], Handler]:
 
 
 async def _repository(request: web.Request, viewer: Viewer) -> RepositoryView:
-    """Read the repository of a URL. A missing one and a hidden one get the same answer."""
+    """Read the repository that a URL names. A private one gets the same error as a missing one."""
     name = "{owner}/{name}".format_map(request.match_info).lower()
     if name not in viewer.repositories:
         raise Private(f"There is no repository {name[:200]} here, or it is private.")
@@ -234,7 +234,7 @@ async def install(request: web.Request, viewer: Viewer) -> web.Response:
 
 
 def _choice(request: web.Request, options: Options) -> Choice:
-    """Read the install form. If there is only one GPU, it need not be chosen."""
+    """Parse the install form's query parameters. If only one GPU exists, it is the default."""
 
     def chosen(name: str, known: Sequence[str]) -> str:
         given = request.query.get(name, "").strip()

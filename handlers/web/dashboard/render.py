@@ -49,12 +49,12 @@ def with_query(path: str, query: Mapping[str, object]) -> str:
 
 @pass_context
 def _path(context: Context, repository: str, *parts: object) -> str:
-    """Link to a repository's page, keeping the date of a past view."""
+    """Return the URL of a repository's page, keeping the current page's `until` date."""
     return with_query(address(repository, *parts), {"until": context["until"]})
 
 
 def field_of(axis: str) -> str:
-    """Name an axis's field in the install form, where `gpu` and `until` are reserved."""
+    """Return the install form's field name for an axis, avoiding the reserved `gpu` and `until`."""
     return f"axis:{axis}" if axis in ("gpu", "until") else axis
 
 
@@ -63,7 +63,7 @@ def _install_query(gpu: str, cell: Cell) -> dict[str, str]:
 
 
 def until_of(request: web.Request) -> date | None:
-    """Parse `until`, the last night of a past view. None if it is absent or invalid."""
+    """Parse the `until` query parameter, the last date to show. None if absent or invalid."""
     try:
         night = date.fromisoformat(request.query.get("until", ""))
     except ValueError:

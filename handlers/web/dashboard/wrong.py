@@ -10,13 +10,13 @@ from handlers.web.access import CHALLENGE, is_signed_out
 from handlers.web.dashboard.render import page
 
 Link = tuple[str, str]
-"""A text and an address."""
+"""A link on an error page, as (text, URL)."""
 
 _TITLES = {400: "Wrong address", 401: "Sign in", 404: "Not found", 503: "Not available"}
 
 
 class Wrong(Exception):
-    """An error to show as a page, with links that lead on from it."""
+    """An error that is shown as an HTML page, with links to pages that the user may want."""
 
     def __init__(self, message: str, links: Sequence[Link] = (), code: int = 404) -> None:
         super().__init__(message)
@@ -24,7 +24,10 @@ class Wrong(Exception):
 
 
 class Private(Wrong):
-    """A repository is missing or hidden. A signed-out visitor is asked to sign in either way."""
+    """Raised for a missing or private repository.
+
+    Both show a signed-out visitor the sign-in page.
+    """
 
 
 def is_local(address: str) -> bool:
@@ -52,7 +55,7 @@ async def wrong_page(request: web.Request, wrong: Wrong) -> web.Response:
 
 @web.middleware
 async def own_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Render the error page for a `Wrong`, or for a URL that matches no route."""
+    """Middleware that renders an error page for a `Wrong` exception or an unknown URL."""
     try:
         return await handler(request)
     except Wrong as wrong:
