@@ -72,7 +72,7 @@ def reasons(verdict: Verdict, *, blocks: bool) -> str:
         return md.text(message) + (f" In {where}." if cells and len(verdict.cells) > 1 else "")
 
     groups = grouped_reasons(verdict, blocks=blocks)
-    heading = "What stands in the way" if blocks else "Waiting for"
+    heading = "Blockers" if blocks else "Waiting for"
     return md.section(heading, md.bullets(line(*group) for group in groups.items()))
 
 

@@ -24,7 +24,8 @@ def file_rules() -> Callable[[str, IO[bytes]], Iterator[str]]:
     try:
         from bot.wheels.pypi.files import file_faults
     except ModuleNotFoundError as error:
-        raise BadInput(f"PyPI's rules need {error.name}. Install wheelgate[pypi].") from None
+        advice = 'In a checkout of wheelgate, install ".[pypi]".'
+        raise BadInput(f"PyPI's rules need {error.name}. {advice}") from None
     return file_faults
 
 

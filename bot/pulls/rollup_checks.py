@@ -74,7 +74,7 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
         summary=md.paragraphs(
             f"Commit {md.code(rollup.sha[:7])}. {_advice(rollup, family)}".strip(),
             JOBS_ALONE if any(verdict.jobs_alone for verdict in judged) else None,
-            _section("What stands in the way", _reasons(parts, family, blocks=True)),
+            _section("Blockers", _reasons(parts, family, blocks=True)),
             _section("Failures", [*failures, *others]),
             md.fit(_table(parts, family), 2 * SECTION_BYTES) if parts else None,
         ),

@@ -34,7 +34,7 @@ def _promotion_lines(
     lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
     notes = [md.text(detail) for detail in promotion.details]
     if promotion.state in ("refused", "conflict"):
-        notes.append(f"If the policy was at fault, mend it and press {PROMOTE.label}.")
+        notes.append(f"If the policy was at fault, fix it and press {PROMOTE.label}.")
     if receipt := promotion.receipt:
         lines[0] += f", receipt {md.code(receipt.id)}"
         notes += [f"⚠️ {md.text(warning)}" for warning in receipt.warnings if warning not in shown]

@@ -236,7 +236,7 @@ def test_the_pypi_check_names_the_extra_to_install(fetch, monkeypatch):
     for name in ("bot.index.pypi", "bot.wheels.pypi.files", "bot.wheels.pypi.metadata"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     monkeypatch.setitem(sys.modules, "rfc3986", None)
-    assert "Install wheelgate[pypi]" in fetch("1-a", "file:///absent/", "--check=pypi").err
+    assert 'install ".[pypi]"' in fetch("1-a", "file:///absent/", "--check=pypi").err
 
 
 def test_the_check_lists_every_fault_of_every_file(local, fetch, dist):

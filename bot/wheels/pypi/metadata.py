@@ -104,5 +104,5 @@ def _description(fields: RawMetadata) -> Iterator[str]:
             first = re.sub("^<string>:", "line ", warnings.getvalue().partition("\n")[0])
             yield (
                 f"Its description does not render as reStructuredText ({first}). "
-                "Mend it, or set its content type."
+                "Fix it, or set its content type."
             )
