@@ -22,7 +22,7 @@ _PIN = re.compile(r"(?:([a-z0-9._-]+)(?:\[.*\])? ?== ?|([a-z][a-z0-9._-]*)[ -])?
 
 
 def keys_of(name: str, sha256: str) -> set[str]:
-    """Return the keys that find a file. As in pip, a version without its local part does too."""
+    """Return a file's search keys: its name, hash and version, with and without the local part."""
     keys = {name.lower(), sha256}
     if parsed := parse_name(name):
         for version in map(canonicalize_version, (str(parsed.version), parsed.version.public)):

@@ -93,7 +93,7 @@ def audit(
     policy_file: OptionalPolicy = None,
     repository: options.RepositoryName = None,
     channel: OptionalChannel = None,
-    rebuild: Annotated[bool, typer.Option("--rebuild", help="Mend pages and sidecars.")] = False,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Repair pages and sidecars.")] = False,
     deep: Annotated[bool, typer.Option("--deep", help="Read and hash every file.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
