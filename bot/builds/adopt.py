@@ -17,9 +17,9 @@ UNCLAIMED = Kind("unclaimed-run", UnclaimedRun, keep_days=14)
 
 
 async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None:
-    """Return a run's record. A new run is attached to its dispatch, or stored as observed.
+    """Return a run's database row. A new run is attached to its dispatch, or stored as observed.
 
-    Call `recover` first, or a run whose record was lost is mistaken for a new run.
+    Call `recover` first, or a run whose database row was lost is mistaken for a new run.
     """
     builds = context.db.runs
     if known := await builds.first(repository=repository, run_id=run.id):
@@ -35,14 +35,14 @@ async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None
 
 
 async def awaiting_dispatch(context: Context, repository: str, run: Run) -> RunRecord | None:
-    """Find the dispatched record that a run belongs to, among those that have no run id yet."""
+    """Find the dispatch that started a run, among those that have no run id yet."""
     sent = await context.db.runs.find(repository=repository, state=("sending", "lost"))
     login = await context.app.login()
     return next((record for record in sent if is_run_of(record, run, login)), None)
 
 
 async def new_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """Create, without storing it, the build for a run that a channel of today's policy observes."""
+    """Return an unsaved build for a run that others started, if a channel judges such runs."""
     if is_dispatched(run, await context.app.login()):
         return None
     current = await policies.in_force(context, repository)

@@ -108,7 +108,7 @@ async def _search_before_sending(
 
 
 async def _move(context: Context, build: RunRecord, state: BuildState, **fields: object) -> bool:
-    """Change a run record's state. Returns False, with no change, if another task changed it."""
+    """Change a stored run's state. Returns False, with no change, if another task changed it."""
 
     def move(tx: Transaction) -> bool:
         now = runs.lock_in(tx, build.id)

@@ -54,7 +54,7 @@ class Cancellation(Model):
 
 
 class RunRecord(StateMachine):
-    """The stored record of a workflow run that wheelgate dispatches or observes.
+    """The stored row of a workflow run that wheelgate dispatches or observes.
 
     All subclasses share one table and one dispatch queue.
     """
@@ -65,7 +65,7 @@ class RunRecord(StateMachine):
     schema_version: Literal[2] = 2
     id: str
     other_ids: tuple[str, ...] = ()
-    """The ids that this record would have under the repository's other names, after a rename."""
+    """The ids that this row would have under the repository's other names, after a rename."""
     repository: str
     channel: str
     workflow: str
@@ -88,7 +88,7 @@ class RunRecord(StateMachine):
 
     @classmethod
     def parse(cls, body: str) -> Self:
-        """Parse a record's stored JSON into the right subclass, including StandIn and Carrier."""
+        """Parse a row's stored JSON into the right subclass, including StandIn and Carrier."""
         record = _any_kind().validate_json(body)
         return cast(Self, _by_role(record) if isinstance(record, Build) else record)
 
@@ -124,7 +124,7 @@ class RunRecord(StateMachine):
         return self.cancellation is not None and self.cancellation.state == "cancelling"
 
     def cancel(self, reason: str) -> Self:
-        """Return the record dropped if it is queued, or else marked for cancellation."""
+        """Return a copy that is dropped if the run is queued, or else marked for cancellation."""
         if self.state == "queued":
             done = Cancellation(state="cancelled", reason=reason)
             return self.replace(state="dropped", error=reason, cancellation=done)
@@ -261,7 +261,7 @@ class Build(RunRecord):
 
 
 class StandIn(Build):
-    """A placeholder for a build whose record was lost with the database.
+    """A placeholder for a build that was lost with the database.
 
     It uses the policy in force when it was created, since the original build's policy is unknown.
     """
@@ -272,7 +272,7 @@ class StandIn(Build):
 
 
 class Carrier(Build):
-    """A build record with no run, which holds the frozen policy of an onward promotion."""
+    """A stored build with no run, which holds the frozen policy of an onward promotion."""
 
     request: BuildRequest = BuildRequest(trigger="onward")
     run_id: None = None
@@ -300,7 +300,7 @@ class UnplannedRef(RunRecord):
 
 
 def verdict_of(record: RunRecord) -> Verdict | None:
-    """Return a record's verdict for display, with the job events since the run was last read."""
+    """Return a row's verdict for display, with the job events since the run was last read."""
     if isinstance(record, Build) and record.verdict:
         return with_progress(record.verdict, record.progress)
     return None

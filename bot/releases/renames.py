@@ -16,8 +16,8 @@ async def present_channel(
 ) -> str | None:
     """Return today's name for a channel of the older policy with hash `sha256`.
 
-    Returns None if the channel is gone or its new name is ambiguous. A name that the older policy
-    also had is a different channel, whatever store it used then.
+    Returns None if the channel is gone or its new name is ambiguous. A new name must be one that
+    the older policy lacked.
     """
     names = channels_of(policy, store)
     if channel in names:

@@ -241,7 +241,10 @@ class _Step:
         await self.context.wake(Wake(ReleaseKey(self.place.store), again))
 
     async def _summaries(self, writing: Collection[str]) -> list[ReleaseSummary] | None:
-        """Summarise each promotion of the store, or return None if more must be read first."""
+        """Return each stored promotion's date, targets and files, reading those in `writing` anew.
+
+        One call reads a limited batch of receipts. It returns None while further calls are needed.
+        """
         context, store = self.context, open_store(self.destination.home)
         listed = await context.blocking(list_promotions, store)
         known = {each.id: each for each in await self.db.notes.all(SUMMARIES, self.place.store)}

@@ -1,4 +1,4 @@
-"""Restoring run records after a database loss. A run that cannot be restored fails its check."""
+"""Restoring stored runs after a database loss. A run that cannot be restored fails its check."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -105,9 +105,9 @@ async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
 
 
 async def _fail_lost_check(context: Context, repository: str, run: Run, check: Check) -> None:
-    """Fail the pending build check of a run whose record cannot be restored.
+    """Fail the pending build check of a run that was lost with the database for good.
 
-    For any other kind of check, wake the handler of the pull request's commit instead.
+    A pull request's summary check is not failed, but queued to be written anew.
     """
     about = CheckId.parse(check.external_id)
     if about is None or about.kind != CheckKind.BUILD:

@@ -76,7 +76,7 @@ def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
 
 
 def _url_faults(build: WheelSet, contents: Contents) -> Iterator[str]:
-    """Report URL requirements that are unreachable, that uv refuses, or that skip the release."""
+    """Report requirements by URL: local paths, those uv refuses, and those on our own projects."""
     built = {wheel.project for wheel in build.wheels}
     for wheel, extra, requirement in build.requirements:
         project = canonicalize_name(requirement.name)

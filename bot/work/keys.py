@@ -132,7 +132,7 @@ class RunKey(ServedKey, kind="run"):
 
 
 class PickUpKey(ServedKey, kind="pick-up"):
-    """Work-queue key for rebuilding run records from GitHub after the database was lost.
+    """Work-queue key for rebuilding stored runs from GitHub after the database was lost.
 
     Message: {"run": a workflow run as GitHub lists it}.
     """

@@ -167,6 +167,7 @@ async def test_the_upgrade_takes_reasons_out_of_the_details_that_are_stored(idle
     await world.stop()
     with closing(sqlite3.connect(world.root / "wheelgate.sqlite")) as db, db:
         db.execute("UPDATE app_version SET version_num = '0005'")
+        db.execute("DROP TABLE app_search")
         db.execute("DELETE FROM app_note WHERE kind = 'discard'")
         for state, after, details in (
             ("held", "expired", ["It waited.", f"{ACTOR} holds channel nightly: {REASON}"]),

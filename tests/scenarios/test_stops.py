@@ -250,6 +250,7 @@ async def as_stored_in_plain_text(world, channel):
     (world.stores / channel / decisions.DECISIONS).write_text(json.dumps({"records": records}))
     with closing(sqlite3.connect(world.root / "wheelgate.sqlite")) as db, db:
         db.execute("UPDATE app_version SET version_num = '0005'")
+        db.execute("DROP TABLE app_search")
         db.execute("DELETE FROM app_note WHERE kind = 'discard'")
 
 

@@ -1,4 +1,4 @@
-"""Backing up a run's record in a hidden comment in its GitHub check.
+"""Backing up a run's database row in a hidden comment in its GitHub check.
 
 GitHub does not report a run's inputs. The copy says what was asked for, by whom and under which
 policy, and only the App can write to its checks. It holds no verdict: a run is always read again.
@@ -16,7 +16,7 @@ from bot.builds.model import RunRecord
 from bot.github.model import CheckView
 
 MAX_BYTES = 20_000
-"""The size limit of the run records backed up in one check.
+"""The size limit of the stored runs backed up in one check.
 
 Above it, their retry logs are left out. If they are still too large, none is backed up.
 """
@@ -26,7 +26,7 @@ _LEFT_OUT = {"other_ids", "state", "error", "run", "verdict", "progress", "diagn
 
 
 def with_copies(view: CheckView, records: Iterable[RunRecord]) -> CheckView:
-    """Prepend to a check's text a hidden copy of each record that has a run."""
+    """Prepend to a check's text a hidden copy of each row that has a run."""
     started = [record for record in records if record.run_id]
     for left_out in (_LEFT_OUT, _LEFT_OUT | {"retry_log"}):
         if started and len(comment := _comment(started, left_out)) <= MAX_BYTES:
@@ -42,7 +42,7 @@ def _comment(records: Sequence[RunRecord], left_out: set[str]) -> str:
 
 
 def copies_in(text: str) -> list[RunRecord]:
-    """Parse the run records backed up in a check's text, giving each the state `running`.
+    """Parse the stored runs backed up in a check's text, giving each the state `running`.
 
     Returns an empty list if none can be read. Only a comment at the very start counts, since the
     rest of the text quotes job output.

@@ -1,4 +1,4 @@
-"""Restoring one run's record after the database was lost or restored from a backup."""
+"""Restoring one run's database row after the database was lost or restored from a backup."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from bot.work.context import Context
 
 
 async def recover(context: Context, repository: str, run: Run) -> None:
-    """Restore what the database lacks about a run: its record, and what each re-run was for.
+    """Restore what the database lacks about a run: its database row, and what each re-run was for.
 
     If both are stored already, GitHub is not called.
     """
@@ -31,7 +31,7 @@ async def recover(context: Context, repository: str, run: Run) -> None:
 
 
 async def _recover_record(context: Context, repository: str, run: Run) -> None:
-    """Restore a run's record from its checks or title. An observed run may get a placeholder."""
+    """Restore a run's database row from its checks or title, or else add a placeholder."""
     is_ours = is_dispatched(run, await context.app.login())
     if observed := await new_observed(context, repository, run):
         checks = await restore_runs(context, repository, [run])
@@ -42,7 +42,7 @@ async def _recover_record(context: Context, repository: str, run: Run) -> None:
 
 
 async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """Return an unsaved build record for a run that a channel observes, or None if none does."""
+    """Return an unsaved build for a run that others started, or None if no channel judges it."""
     if (observed := await new_observed(context, repository, run)) is None:
         return None
     checks = await read_checks(context, repository, run.head_sha)
@@ -50,7 +50,7 @@ async def as_observed(context: Context, repository: str, run: Run) -> Build | No
 
 
 def _stand_in(observed: Build, checks: Sequence[Check]) -> StandIn | None:
-    """Create a placeholder build if an observed run already has a check, so its record was lost."""
+    """Create a placeholder build for an observed run that has a check but no database row."""
     if lost := id_in_checks(checks):
         return StandIn(**vars(observed) | {"id": lost, "branch_sha": None, "stand_in": True})
     return None

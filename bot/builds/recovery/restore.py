@@ -1,6 +1,6 @@
-"""Restoring the records of runs that a lost or restored database lacks.
+"""Restoring the database rows of runs that a lost or restored database lacks.
 
-A record comes from the copy in the run's check. Without one, the run is matched to a planned build
+A row comes from the copy in the run's check. Without one, the run is matched to a planned build
 by the id in its check or title.
 """
 
@@ -45,7 +45,7 @@ async def unknown_runs(context: Context, repository: str, runs: Iterable[Run]) -
 async def restore_runs(
     context: Context, repository: str, runs: Sequence[Run]
 ) -> dict[int, list[Check]]:
-    """Restore the missing records of these runs where possible. Returns their checks by run id."""
+    """Restore the missing rows of these runs where possible. Returns their checks by run id."""
     found: dict[int, list[Check]] = {run.id: [] for run in runs}
     copied: set[int | None] = set()
     for sha in dict.fromkeys(run.head_sha for run in runs):
@@ -80,9 +80,9 @@ async def tie_by_id(
 
 
 async def restore_copies(context: Context, repository: str, copies: Iterable[RunRecord]) -> None:
-    """Store run records that were backed up in checks, where the database lacks the real record.
+    """Put the rows that were backed up in checks into the database, where it lacks them.
 
-    A record is skipped if its frozen policy cannot be found.
+    A row is skipped if its frozen policy cannot be found.
     """
     for copy in copies:
         known = await context.db.runs.first(repository=repository, run_id=copy.run_id)
@@ -116,7 +116,7 @@ async def store_policy_at(
 
 
 async def _store(context: Context, record: RunRecord) -> None:
-    """Store a restored run record, replacing its placeholder or a record that has no run yet."""
+    """Store a run's restored row, replacing its placeholder or a row that has no run yet."""
     repository, runs = record.repository, context.db.runs
 
     def store(tx: Transaction) -> bool:
