@@ -133,7 +133,10 @@ def _unfinished(store: Store, receipt_id: str, keys: Collection[str]) -> AuditFi
 
 
 def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[AuditFinding]:
-    """Report catalog entries that omit a receipt. A missing catalog is built at the next write."""
+    """Report the receipts that the catalog, the store's index from files to receipts, omits.
+
+    With `rebuild`, add them. A store without a catalog is passed over: its next release builds one.
+    """
     if not catalog.read_head(store).complete:
         return []
     entries = catalog.entries_of(receipts)

@@ -51,7 +51,10 @@ def follow(
 
 
 def read_rivals(store: Store) -> RivalLog:
-    """Read `superseded.json`. If it is unreadable it counts as empty, so that yanks still work."""
+    """Read the log of builds whose versions sort in another order than their runs.
+
+    An unreadable log counts as empty, so that yanks still work.
+    """
     with suppress(Refused):
         return read_record(store, RIVALS, RivalLog)[0] or RivalLog()
     return RivalLog()

@@ -160,7 +160,7 @@ class Pages:
         return key is not None and link.version is not None and self.store.stat(key) is None
 
     def _copies(self, keys: Sequence[str]) -> list[PageCopy]:
-        """Read the copies of a page at these keys, in order. Identical copies are parsed once."""
+        """Read and parse one index page at each of its keys, such as `torch/index.html`."""
         copies: list[PageCopy] = []
         last = None
         for key in keys:

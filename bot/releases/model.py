@@ -203,6 +203,12 @@ class Promotion(StateMachine):
         return self.released_at or self.created_at
 
     @property
+    def state_text(self) -> str:
+        """The state in words for a person, with the yank of a finished release."""
+        is_withdrawn = self.yanked and self.state != "yanked"
+        return PROMOTION_STATES[self.state] + (", but yanked" if is_withdrawn else "")
+
+    @property
     def is_yanked(self) -> bool:
         return self.yanked is not None
 

@@ -87,7 +87,7 @@ def yank_in_store(
 
 
 def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
-    """After `yank_in_store`, publish its hold in the onward channels' stores, for `fetch` to see.
+    """Write a yank's channel hold to the later channels' stores, so `wheelgate fetch` refuses.
 
     Returns warnings about what the yank and the hold do not stop.
     """

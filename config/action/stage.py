@@ -1,5 +1,6 @@
 """The stage Action: installs the job client, and runs `wheelgate stage` with the step's inputs."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,8 @@ def main() -> int:
     # A folder of its own keeps a later upload step from sending these manifests again.
     manifests = tempfile.mkdtemp(prefix="manifests-", dir=client)
     append("GITHUB_OUTPUT", f"manifests={manifests}\n")
-    command = [sys.executable, "-ISXutf8", str(client), "stage", f"--manifest={manifests}"]
+    os.environ["WHEELGATE_RECORDS"] = manifests
+    command = [sys.executable, "-ISXutf8", str(client), "stage"]
     return subprocess.run([*command, *options, inputs.given("dist")], check=False).returncode
 
 

@@ -11,7 +11,7 @@ import typer
 from bot.db.lock import DatabaseInUse, server_lock
 from bot.markdown import plain
 from bot.releases import approval
-from bot.releases.model import OPEN, PROMOTION_STATES, Promotion
+from bot.releases.model import OPEN, Promotion
 from bot.releases.onward.taking import promote_onward
 from bot.signing.envelope import signer_of
 from bot.signing.flow import sign_release
@@ -57,7 +57,9 @@ async def promote(
                 raise typer.Exit(options.EXIT[asked.verdict.state])
         done = queued if dry_run else await _wait_for(context, queued, wait)
         for promotion in done:
-            typer.echo(f"{promotion.id}: {PROMOTION_STATES[promotion.state]}")
+            typer.echo(f"{promotion.id}: {promotion.state_text}")
+            if promotion.yanked:
+                typer.echo(f"  To offer it again, run wheelgate unyank {promotion.id}.")
             warnings = promotion.receipt.warnings if promotion.receipt else ()
             for line in promotion.details + warnings:
                 typer.echo(f"  {plain(line)}")
@@ -66,7 +68,7 @@ async def promote(
         if not dry_run:
             for promotion in done:  # There may be no server running to sign it.
                 await sign_release(context, served, promotion.id)
-    states = {promotion.state for promotion in done} - {"released", "shadow"}
+    states = {"yanked" if one.yanked else one.state for one in done} - {"released", "shadow"}
     raise typer.Exit(1 if states - set(OPEN) else 3 if states else 0)
 
 

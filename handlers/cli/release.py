@@ -166,5 +166,5 @@ async def unyank(
 ) -> None:
     """Undo a yank. The channel stays on hold until `wheelgate resume`."""
     done = await _yank(receipt, repository, actor, reason, policy_file, on=False)
-    lines = (f"{r.id} is no longer yanked. A hold on {r.channel} stays." for r in done.receipts)
+    lines = (f"{r.id} is no longer yanked. Any hold on {r.channel} stays." for r in done.receipts)
     _say(*lines, *done.notes)

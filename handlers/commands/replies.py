@@ -10,7 +10,7 @@ from bot.policy.model import Policy
 from bot.policy.plan import PlannedRun, builds_per_family
 from bot.pulls import results
 from bot.releases.holds import Discarded
-from bot.releases.model import PROMOTION_STATES, Decision, Promotion
+from bot.releases.model import Decision, Promotion
 from bot.releases.yanks import YankResult
 
 
@@ -57,7 +57,7 @@ def status(
 
 def _state(promotion: Promotion) -> str:
     receipt = f", receipt {md.code(promotion.id)}" if promotion.receipt else ""
-    return PROMOTION_STATES[promotion.state] + receipt
+    return promotion.state_text + receipt
 
 
 def plan(runs: Sequence[tuple[str, PlannedRun]], policy: Policy, sha: str | None) -> str:

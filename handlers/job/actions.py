@@ -43,6 +43,9 @@ class RecordPlace:
             )
         self.path = Path(place)
         self.is_folder = not given or place.endswith(("/", os.sep)) or os.path.isdir(place)  # noqa: PTH112
+        uploaded = os.environ.get(RECORDS)
+        if uploaded and Path(uploaded) not in (self.path, self.path.parent):
+            warn(f"the Action's upload step does not see {flag} {place}. Leave the flag out.")
 
     def file(self, name: str) -> Path:
         """Return the path to which the record called `name` is written."""

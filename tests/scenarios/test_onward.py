@@ -50,6 +50,20 @@ async def test_a_release_goes_on_without_its_staging_or_its_run(idle_world):
 
 
 @slow
+async def test_promoting_a_release_that_is_yanked_there_says_so(idle_world):
+    world = await idle_world.start(THREE)
+    first = await nightly(world)
+    taken = await go_on(world, first)
+    await yank(world, taken.id)
+    await hold(world, on=False, channel="stable")
+
+    status, said = await world.wheelgate("promote", first.run_id, "--to", "stable")
+
+    assert (status, f"{taken.id}: released, but yanked" in said) == (1, True)
+    assert f"wheelgate unyank {taken.id}" in said
+
+
+@slow
 async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_world):
     world = await idle_world.start(THREE)
     first = await nightly(world)
