@@ -1,4 +1,7 @@
-"""Which jobs of its own run `wheelgate gate` judges, and which it leaves out."""
+"""Which jobs of its own run `wheelgate gate` judges, and which it leaves out.
+
+It reads the workflow's `needs`, since GitHub lists a job only once its needs have ended.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

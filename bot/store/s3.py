@@ -268,12 +268,14 @@ class S3Store(Store):
                 answer = send(*ranges[number - 1], **at, UploadId=upload_id, PartNumber=number)
                 return str(answer["ETag"])
 
-            with self._aborting_on_error(key, upload_id):
-                parts = in_parallel(part, range(1, len(ranges) + 1), workers)
-        if begun["ResponseMetadata"].get("RetryAttempts"):
-            # A try whose answer was lost has begun an upload too. Size 0 fits only an empty one.
-            with suppress(Unavailable):
-                self.abort_uploads({key: 0}, interrupted=[key])
+            try:
+                with self._aborting_on_error(key, upload_id):
+                    parts = in_parallel(part, range(1, len(ranges) + 1), workers)
+            finally:
+                # A try whose answer was lost began an upload too. Size 0 fits only an empty one.
+                if begun["ResponseMetadata"].get("RetryAttempts"):
+                    with suppress(Unavailable):
+                        self.abort_uploads({key: 0}, interrupted=[key])
         return Upload(upload_id, sha256, tuple(parts))
 
     def _complete(self, key: str, upload: Upload, guard: dict[str, str]) -> str:

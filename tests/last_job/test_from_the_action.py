@@ -16,8 +16,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def pinned(tmp_path_factory):
-    files = (f"-r{ROOT}/config/action/requirements{name}.txt" for name in ("", "-gate"))
-    return download(tmp_path_factory.mktemp("pinned"), "--no-deps", *files)
+    folder, start = tmp_path_factory.mktemp("pinned"), f"-r{ROOT}/config/action/requirements"
+    download(folder, "--no-deps", "--python-version=3.10", f"{start}.txt")
+    return download(folder, "--no-deps", f"{start}-gate.txt")
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from bot.sandbox.wheels import make_wheel
 from bot.store import probe
 from bot.store import s3 as s3_module
 from bot.store.base import in_parallel
+from bot.store.probe import ignored_guards
 from bot.store.urls import open_store
 from tests.support.http_stub import serving
 from tests.support.releases import NEW, OLD, TAG
@@ -116,6 +117,13 @@ def test_a_write_whose_answer_is_lost_is_no_conflict_and_leaves_no_upload(
     assert any(repeats)
     assert receipts(s3.destination) == [receipt]
     assert audit(s3.destination, deep=True) == minio.open_uploads(bucket) == []
+
+
+def test_a_copy_that_fails_after_a_lost_answer_leaves_no_upload(on_s3, minio, bucket):
+    on_s3("needs-retry.s3.CreateMultipartUpload", lambda attempts, **_: 0 if attempts < 2 else None)
+
+    assert ignored_guards(open_store(bucket.store)) == []  # It tries a copy that must fail.
+    assert minio.open_uploads(bucket) == []
 
 
 @pytest.mark.parametrize("operation", ["CompleteMultipartUpload", "PutObject"])

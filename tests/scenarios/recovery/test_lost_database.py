@@ -1,6 +1,7 @@
 """Losing the database, or restoring an old one, undoes no decision of a person."""
 
 import shutil
+from asyncio import to_thread
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -127,14 +128,14 @@ async def test_yank_and_unyank_need_only_the_store(world, wheelgate):
     good, bad = await shipped(world, "release/2.13"), await shipped(world)
     (policy := world.root / "policy.toml").write_text(world.localise(POLICY))
 
-    done = wheelgate("yank", bad.run.id, "--policy", policy, "--reason", "Wrong.")
+    done = await to_thread(wheelgate, "yank", bad.run.id, "--policy", policy, "--reason", "Wrong.")
     await shipped(world, "release/2.15")
 
     assert f"{world.receipts()[1].id} is yanked, and channel nightly is on hold." in done.out
     assert await world.pip_install("torch") == good.torch_version
     assert "Wrong." in bad.summary
 
-    assert wheelgate("unyank", bad.run.id, "--policy", policy).status == 0
+    assert (await to_thread(wheelgate, "unyank", bad.run.id, "--policy", policy)).status == 0
     await world.skip(301)
     assert "Wrong." not in bad.summary
 
@@ -149,7 +150,7 @@ async def test_a_yank_that_the_database_dates_later_still_ends_with_the_unyank(w
     await world.stop()
     (policy := world.root / "policy.toml").write_text(world.localise(POLICY))
 
-    assert wheelgate("unyank", run.run.id, "--policy", policy).status == 0
+    assert (await to_thread(wheelgate, "unyank", run.run.id, "--policy", policy)).status == 0
     await world.start_server()
 
     assert await world.pip_install("torch") == run.torch_version
