@@ -1,12 +1,11 @@
 """Finding and filling the `{placeholders}` in a policy's templates."""
 
-import re
 from collections.abc import Mapping
 
 from bot.stars import matches as matches
 from bot.stars import matches_any as matches_any
+from bot.wheels.manifest import PLACEHOLDER as PLACEHOLDER
 
-PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
 ANY, MATRIX = "any", "matrix"
 
 
