@@ -55,7 +55,7 @@ async def test_a_release_reaches_each_receiver_that_wants_it(idle_world, receive
 
 
 @slow
-async def test_a_blocked_run_is_one_message_and_a_stale_channel_another(idle_world, receivers):
+async def test_a_blocked_run_and_a_stale_channel_are_each_announced_once(idle_world, receivers):
     world = await idle_world.start()
     run = await world.fan_out()
     await run.finish(failing=["gfx94X", "gfx1151"])
@@ -95,7 +95,7 @@ async def test_a_run_is_not_blocked_until_its_retries_end(idle_world, receivers,
 
 
 @slow
-async def test_a_run_that_passed_and_cannot_ship_is_blocked(idle_world, receivers):
+async def test_a_run_that_passed_but_cannot_ship_is_announced_as_blocked(idle_world, receivers):
     world = await idle_world.start()
     run = await world.new_ref()
     await hold(world)
@@ -109,7 +109,7 @@ async def test_a_run_that_passed_and_cannot_ship_is_blocked(idle_world, receiver
 
 
 @slow
-async def test_a_yank_is_told_in_each_channel_even_if_undone_at_once(idle_world, receivers):
+async def test_a_yank_is_announced_for_each_channel_even_if_undone_at_once(idle_world, receivers):
     world = await idle_world.start(STABLE)
     receipt = await nightly(world)
     onward = await go_on(world, receipt)
@@ -125,7 +125,9 @@ async def test_a_yank_is_told_in_each_channel_even_if_undone_at_once(idle_world,
 
 @slow
 @pytest.mark.parametrize("database", ["kept", "lost"])
-async def test_a_yank_with_the_store_alone_is_told_once(idle_world, receivers, database):
+async def test_a_yank_made_while_the_server_is_down_is_announced_once(
+    idle_world, receivers, database
+):
     world = await idle_world.start()
     receipt = await nightly(world)
     await world.stop()
@@ -141,7 +143,9 @@ async def test_a_yank_with_the_store_alone_is_told_once(idle_world, receivers, d
 
 @slow
 @pytest.mark.parametrize("restored", [False, True])
-async def test_a_lost_database_does_not_tell_history(idle_world, receivers, restored):
+async def test_past_events_are_not_announced_again_after_a_database_loss(
+    idle_world, receivers, restored
+):
     world = await idle_world.start(adding("channels.nightly", "stale_hours = 1"))
     back_up(world)
     await yank(world, (await nightly(world)).id)
@@ -158,7 +162,7 @@ async def test_a_lost_database_does_not_tell_history(idle_world, receivers, rest
 
 
 @slow
-async def test_a_first_receiver_hears_no_history(world):
+async def test_a_newly_added_receiver_gets_no_past_events(world):
     await yank(world, (await nightly(world)).id)
     await (await world.new_ref("release/2.15")).finish(failing=["gfx1151"])
     await world.skip(10)
@@ -174,7 +178,9 @@ async def test_a_first_receiver_hears_no_history(world):
 
 
 @slow
-async def test_a_hold_is_told_while_its_store_is_down(idle_world, receivers, monkeypatch):
+async def test_a_hold_is_announced_once_even_if_its_store_is_down(
+    idle_world, receivers, monkeypatch
+):
     outage, world = Outage(monkeypatch), await idle_world.start()
     outage.is_on = True
     await hold(world)
@@ -200,7 +206,7 @@ async def test_shadow_mode_announces_no_release(idle_world, receivers):
 
 
 @slow
-async def test_other_peoples_text_stays_text(idle_world, receivers):
+async def test_user_text_is_escaped_in_slack_messages(idle_world, receivers):
     receivers.add_to(idle_world, "slack")
     world, reason = await idle_world.start(), '<!channel> &amp; <http://x|y> "*b*"\nReleased 1'
     why = Decision(actor="<@U1>", reason=reason, at=world.context.now())
@@ -256,7 +262,9 @@ async def test_a_receiver_that_hangs_holds_up_nothing(idle_world, receivers, mon
 
 
 @slow
-async def test_tries_are_bounded_and_no_secret_shows(idle_world, receivers, monkeypatch):
+async def test_delivery_stops_after_ten_tries_and_leaks_no_secret(
+    idle_world, receivers, monkeypatch
+):
     monkeypatch.setattr("bot.notify.endpoint.DEADLINE_SECONDS", 0.2)
     for name in ("moved", "silent"):
         receivers.add_to(idle_world, name)

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
     ],
     ids=["channel", "workflow"],
 )
-async def test_the_baseline_outlives_a_new_name(idle_world, renamed):
+async def test_the_baseline_survives_renaming_the_channel_or_workflow(idle_world, renamed):
     world = await idle_world.start(POLICY)
     await built(world)
     await world.change_policy(renamed)
@@ -28,7 +28,7 @@ async def test_the_baseline_outlives_a_new_name(idle_world, renamed):
     assert await latest_state(world) == "unapproved"
 
 
-async def test_a_release_candidate_comes_before_its_release(idle_world):
+async def test_a_release_candidate_is_the_baseline_of_its_final_version(idle_world):
     policy = changed('on = ["ref"]', 'observe = ["push"]\nship_tags = true', POLICY)
     world = await idle_world.start(changed('["stable"]', '["tags"]', policy))
     terms, head = world.terms("nightly", "linux"), world.repo.head()

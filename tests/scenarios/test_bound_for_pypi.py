@@ -56,7 +56,7 @@ async def test_shared_files_are_staged_once_and_each_project_is_fetched_apart(
 
 
 @pytest.mark.parametrize("fault", ["auditwheel repair", "is not this run"])
-async def test_a_refusal_does_not_spend_the_version(idle_world, fault):
+async def test_a_build_refused_by_the_pypi_checks_releases_no_file(idle_world, fault):
     world = await idle_world.start(SERVED)
     if "audit" in fault:
         story = await played(world, platform="linux_x86_64")

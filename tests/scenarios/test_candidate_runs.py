@@ -24,7 +24,7 @@ async def build(world, platform, *, broken=None, commit="c" * 40, sources=SCRIPT
     return run
 
 
-async def test_a_rebuild_on_the_platform_of_the_suite_needs_its_own(idle_world):
+async def test_a_rebuild_on_the_suites_platform_needs_a_suite_of_its_own(idle_world):
     world = await idle_world.start(VERIFIED)
     first, again = await build(world, "linux", broken="3.10"), await build(world, "linux")
     runs = {x.cells[0].python: x.run_id for x in world.receipts("prerelease")}
@@ -44,7 +44,9 @@ async def test_a_rebuild_on_the_platform_of_the_suite_needs_its_own(idle_world):
         ({"commit": None}, {}, 2),
     ],
 )
-async def test_another_platform_must_show_the_same_commits(idle_world, both, windows, cells):
+async def test_a_suite_covers_another_platform_only_if_built_from_the_same_commits(
+    idle_world, both, windows, cells
+):
     world = await idle_world.start(VERIFIED)
     linux = await build(world, "linux", **both)
     await take(world, linux, await build(world, "windows", **both | windows))

@@ -25,7 +25,7 @@ def pushes(monkeypatch):
     return refs
 
 
-async def test_with_every_webhook_dropped_the_end_is_the_same(idle_world, database_url):
+async def test_sweeps_reach_the_same_result_when_every_webhook_is_dropped(idle_world, database_url):
     idle_world.environ["DATABASE_URL"] = database_url
     world = await idle_world.start()
     world.github.webhooks.disturb(drop=1)
@@ -43,7 +43,9 @@ async def test_with_every_webhook_dropped_the_end_is_the_same(idle_world, databa
     assert violations(world.github) == []
 
 
-async def test_lost_deliveries_come_once_in_order_and_write_nothing(idle_world, pushes):
+async def test_lost_webhooks_are_recovered_once_in_order_with_no_write_to_github(
+    idle_world, pushes
+):
     idle_world.configure(shadow=True)
     world = await idle_world.start()
     world.github.events.remove("create")
@@ -63,7 +65,9 @@ async def test_lost_deliveries_come_once_in_order_and_write_nothing(idle_world, 
     assert all(path.endswith("/access_tokens") for path in writes)
 
 
-async def test_what_came_before_the_first_start_stays_but_downtime_is_caught_up(idle_world, pushes):
+async def test_webhooks_from_downtime_are_recovered_but_not_those_before_the_first_start(
+    idle_world, pushes
+):
     idle_world.github.events.remove("create")
     idle_world.repo.push("before")
     world = await idle_world.start()
@@ -114,7 +118,9 @@ async def test_work_that_keeps_failing_is_parked_blocks_nothing_and_can_be_retri
     assert (broken.check.conclusion, await world.db.work.failing()) == ("success", [])
 
 
-async def test_work_of_a_later_release_waits_for_one_that_knows_it(world, monkeypatch):
+async def test_work_of_an_unknown_kind_waits_for_a_server_version_that_handles_it(
+    world, monkeypatch
+):
     done = []
 
     class NovelKey(ServedKey, kind="novel"):
@@ -134,7 +140,7 @@ async def test_work_of_a_later_release_waits_for_one_that_knows_it(world, monkey
 
 
 @pytest.mark.dbos
-async def test_the_engines_history_is_pruned(world, monkeypatch):
+async def test_old_dbos_workflow_history_is_pruned(world, monkeypatch):
     assert await DBOS.list_workflows_async(status="SUCCESS")
     monkeypatch.setattr(engine, "HISTORY_SECONDS", -60)
     await Engine.current.prune()

@@ -72,7 +72,7 @@ def publish_rocm(world):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("then", ["the pin is met", "the policy changes", "time passes"])
-async def test_a_poll_reads_only_the_index_until_anything_changes(world, then):
+async def test_a_dependency_poll_skips_the_file_checks_until_a_change_or_a_timeout(world, then):
     run = await waiting_for_rocm(world)
     replace_a_staged_file(run.cell.manifest)
     await world.skip(121)
@@ -90,7 +90,7 @@ async def test_a_poll_reads_only_the_index_until_anything_changes(world, then):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("end", ["released", "held", "discarded", "withdrawn"])
-async def test_what_happens_between_two_polls_counts_once_the_pin_is_met(world, end):
+async def test_a_hold_discard_or_failed_rerun_between_polls_stops_the_release(world, end):
     run = await waiting_for_rocm(world)
     await world.skip(121)
     decision = Decision(actor="acme", reason="Wait.", at=world.context.now())

@@ -70,7 +70,7 @@ async def test_a_retry_waits_for_the_runs_end_and_rebuilds_nothing(world, snapsh
     assert len(world.repo.runs) == 1
 
 
-async def test_a_retry_of_several_runs_names_a_failure_that_it_leaves(idle_world, snapshot):
+async def test_retrying_one_family_names_the_failure_that_it_does_not_retry(idle_world, snapshot):
     refs = 'refs = ["release/2.12", "release/2.13", "release/2.14"]\nfamilies'
     world = await started(idle_world, changed('refs = ["release/2.14"]\nfamilies', refs, PRESUBMIT))
     pull = await open_pull(world)
@@ -81,7 +81,7 @@ async def test_a_retry_of_several_runs_names_a_failure_that_it_leaves(idle_world
     assert [early, await talk(pull, "retry gfx1151", "build nightly")] == snapshot
 
 
-async def test_asking_about_a_run_that_was_left_alone_does_not_take_it_up(idle_world):
+async def test_commands_about_an_untracked_run_do_not_start_tracking_it(idle_world):
     old = idle_world.repo.start_run("release.yml")
     old.finish()
     idle_world.clock.advance(5)
@@ -120,7 +120,7 @@ async def test_text_that_only_looks_like_a_command_does_nothing(world, snapshot)
     assert world.repo.runs == []
 
 
-async def test_a_comment_acts_once_through_repeats_and_lost_answers(world):
+async def test_a_command_runs_once_despite_duplicate_webhooks_and_lost_responses(world):
     pull = await open_pull(world, {"README.md": "Hello"})
     world.github.faults.fail("POST", "*/comments", after=True)
     world.github.faults.fail("POST", "*/reactions")
@@ -141,7 +141,7 @@ async def test_a_comment_acts_once_through_repeats_and_lost_answers(world):
     assert ["Cancelled for commit" in reply for reply in pull.replies] == [False, False, True]
 
 
-async def test_an_outage_is_answered_and_holds_up_no_later_command(idle_world):
+async def test_a_command_that_hits_an_outage_gets_a_reply_and_blocks_no_later_command(idle_world):
     newest = 'origin = { newest = "rocm", index = "https://wheels.example.com/none/" }'
     policy = changed('origin = "https://example.com/pytorch.git"', newest, PRESUBMIT)
     world = await started(idle_world, policy)
@@ -190,7 +190,7 @@ async def test_a_release_is_held_resumed_yanked_and_unyanked_on_its_tracking_iss
     assert violations(world.github) == []
 
 
-async def test_a_build_on_an_issue_ships_only_if_it_is_the_channels_own(world, snapshot):
+async def test_a_build_command_ships_only_if_it_does_not_alter_the_channels_matrix(world, snapshot):
     await (await world.new_ref()).finish(failing=["gfx1151"])
     issue = open_issue(world)
 
@@ -222,7 +222,7 @@ async def test_promote_approves_a_run_that_nobody_trusted_started(world, snapsho
     assert world.released("fanout")
 
 
-async def test_buttons_and_githubs_rerun_serve_a_run_that_is_for_no_pull_request(world):
+async def test_check_buttons_and_githubs_rerun_work_on_a_run_without_a_pull_request(world):
     run = await world.fan_out(event="workflow_dispatch", actor="dev")
     await run.finish(failing=["gfx1151"])
     await run.press("Retry failed", "tri")

@@ -178,7 +178,7 @@ async def test_a_new_attempts_files_replace_the_uploads_of_the_old_ones(stores):
 
 
 @slow
-async def test_a_blocked_cell_loses_its_uploads_and_its_neighbour_keeps_them(stores):
+async def test_only_the_blocked_cells_uploads_are_aborted(stores):
     world = await stores.start(adding("channels.fanout", 'scope = "cell"', ONE_STORE))
     run = await stores.build(await world.fan_out(event="schedule"))
     good, bad = run.cells
@@ -333,7 +333,9 @@ async def test_no_upload_outlives_a_run_whose_record_is_lost_for_good(stores):
 
 @slow
 @pytest.mark.parametrize("failing", [(), ("gfx1151",)])
-async def test_a_replica_that_wakes_amid_its_copy_leaves_no_upload(stores, monkeypatch, failing):
+async def test_a_replica_that_unfreezes_during_its_copy_leaves_no_open_upload(
+    stores, monkeypatch, failing
+):
     world = await stores.start()
     run = await stores.copied_run()
     key = StagedKey(REPOSITORY, (await run.build()).id)

@@ -10,7 +10,7 @@ from tests.support.recovery import REPOSITORY, decision, hold, states
 pytestmark = pytest.mark.slow
 
 
-async def test_a_promotion_that_waited_is_refused_and_cannot_be_approved(world):
+async def test_a_held_promotion_is_refused_once_its_run_is_deleted(world):
     await hold(world)
     await (run := await world.new_ref()).finish()
     world.repo.runs.remove(run.run)

@@ -44,7 +44,7 @@ async def test_two_dispatches_in_a_second_find_their_runs_though_one_answer_is_l
     assert await ties(world) == [("3.12", "3.12"), ("3.13", "3.13")]
 
 
-async def test_a_dispatch_that_never_arrived_is_sent_again_and_no_impostor_is_taken(world):
+async def test_a_lost_dispatch_is_resent_and_a_strangers_run_with_its_id_is_ignored(world):
     world.github.faults.fail(*DISPATCHES, 502)
     await push(world)
     [build] = await world.db.builds.find()
@@ -56,7 +56,9 @@ async def test_a_dispatch_that_never_arrived_is_sent_again_and_no_impostor_is_ta
 
 
 @pytest.mark.parametrize("lacking", ["input", "run-name"])
-async def test_a_dispatch_that_nothing_can_tie_is_reported_and_not_repeated(idle_world, lacking):
+async def test_a_dispatch_whose_run_cannot_be_identified_is_reported_and_not_repeated(
+    idle_world, lacking
+):
     policy = changed('build_id = "{id}"\n', "") if lacking == "input" else POLICY
     world = await idle_world.start(policy)
     world.repo.workflows["build.yml"].run_name = None

@@ -44,7 +44,7 @@ async def finish_broken(world, monkeypatch, run, *methods):
 @pytest.mark.parametrize(
     ("methods", "kernels"), [(["copy"], ["2"]), (["stat"], ["2"]), (["stat", "read"], [*"123"])]
 )
-async def test_retention_goes_on_and_spares_what_it_needs(
+async def test_retention_continues_and_keeps_the_files_that_a_failing_promotion_needs(
     idle_world, monkeypatch, methods, kernels
 ):
     world = await idle_world.start(keeping(days=3))
@@ -85,7 +85,7 @@ async def test_another_promotion_that_waits_still_polls_every_two_minutes(world,
 
 
 @pytest.mark.slow
-async def test_a_hold_that_only_the_store_knows_pauses_retention_when_turns_fail(
+async def test_a_hold_known_only_to_the_store_pauses_retention_while_reconciling_fails(
     idle_world, monkeypatch
 ):
     async def fail(*_):

@@ -30,7 +30,7 @@ rewrite(Path(shutil.move("dist", "old")), Path("dist"), "0rc1", "0")
 """
 
 
-def test_it_passes_actionlint_and_its_policy_loads(tmp_path):
+def test_the_final_workflow_passes_actionlint_and_its_policy_loads(tmp_path):
     (file := tmp_path / "final.yml").write_text(WORKFLOW)
     done = subprocess.run([tool("actionlint"), file], capture_output=True, text=True)
     more = "".join(re.findall(r"(?m)^#   (\[.*\n|\w+ = .*\n)", WORKFLOW))
@@ -47,7 +47,7 @@ def program(path, text):
 
 
 @pytest.mark.slow
-async def test_its_script_ships_each_python_in_the_name_of_its_own_candidate(idle_world):
+async def test_the_final_workflow_ships_each_python_linked_to_its_own_candidate(idle_world):
     policy = adding("workflows.final", "fan_out = true", STABLE.replace("3.12", PYTHON))
     world = await idle_world.start(adding("channels.stable", 'scope = "cell"', policy))
     await take(world, await candidate(world, "linux"))

@@ -64,7 +64,9 @@ async def test_follow_ups_get_the_builds_versions_once_and_gate_nothing(idle_wor
         await approval.promote(world.context, "acme/wheels", full.id, decision)
 
 
-async def test_one_failed_build_skips_no_other_cells_and_a_strangers_run_gets_none(idle_world):
+async def test_follow_ups_skip_only_the_failed_cell_and_never_start_for_an_untrusted_run(
+    idle_world,
+):
     world = await start(idle_world, "fanout")
     await (await world.fan_out(event="workflow_dispatch", actor="eve")).finish()
     assert followers(world) == []

@@ -55,7 +55,9 @@ async def test_a_build_is_released_once_the_generator_lists_all_of_it(idle_world
 
 
 @pytest.mark.slow
-async def test_a_pin_is_met_behind_release_url_and_known_good_links_to_it(idle_world):
+async def test_a_pin_is_resolved_through_release_url_and_linked_from_the_known_good_index(
+    idle_world,
+):
     world = await idle_world.start(known_good.with_known_good(policy=POLICY))
     run = await world.new_ref()
     run.cell.requires = ["rocm==7.1"]

@@ -12,7 +12,7 @@ def fail(run, steps):
     run.cell.job("gfx1151").finish("failure", steps=steps)
 
 
-async def test_after_green_tests_it_is_retried_and_nothing_broke(idle_world):
+async def test_a_failed_client_install_after_green_tests_is_retried_as_infrastructure(idle_world):
     world = await idle_world.start(adding("channels.nightly", "retry = { per_job = 1 }"))
     await (await world.new_ref()).finish()
     run = await world.new_ref()
@@ -31,7 +31,7 @@ async def test_after_green_tests_it_is_retried_and_nothing_broke(idle_world):
 
 
 @pytest.mark.slow
-async def test_after_red_tests_the_failure_is_real(world):
+async def test_a_failed_client_install_after_red_tests_is_not_retried(world):
     await (await world.new_ref()).finish()
     run = await world.new_ref()
 

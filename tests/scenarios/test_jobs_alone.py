@@ -6,7 +6,7 @@ from tests.support.pulls import PRESUBMIT, open_pull, started
 from tests.web.visits import get
 
 
-async def test_its_pass_says_so_and_a_policy_that_would_block_it_is_warned_of(idle_world):
+async def test_a_pass_without_evidence_says_so_and_review_warns_of_a_stricter_policy(idle_world):
     world = await started(idle_world)
     pull = await open_pull(world)
     [run] = pull.runs

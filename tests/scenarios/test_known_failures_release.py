@@ -34,7 +34,7 @@ async def night(world):
 
 
 @pytest.mark.slow
-async def test_the_check_the_receipt_why_and_the_install_page_list_it(idle_world):
+async def test_a_known_failure_is_shown_in_the_check_receipt_why_and_install_page(idle_world):
     world = await idle_world.start(listing(with_known_good()))
     run = await night(world)
 
@@ -54,7 +54,9 @@ async def test_the_check_the_receipt_why_and_the_install_page_list_it(idle_world
 
 
 @pytest.mark.parametrize("change", ["ends", "is removed"])
-async def test_a_build_that_waited_needs_the_entry_today(idle_world, change):
+async def test_a_held_build_is_refused_once_its_known_failure_expires_or_is_removed(
+    idle_world, change
+):
     world = await idle_world.start(listing(POLICY))
     await hold(world)
     run = await night(world)
@@ -77,7 +79,7 @@ async def test_an_entry_that_was_added_after_the_run_began_does_not_count(world)
 
 
 @pytest.mark.parametrize(("days", "state"), [(0, "released"), (2, "refused")])
-async def test_a_release_goes_on_only_while_its_entry_holds(idle_world, days, state):
+async def test_a_release_goes_onward_only_until_its_known_failure_expires(idle_world, days, state):
     world = await idle_world.start(listing(STABLE))
     await night(world)
     await world.skip(days * 86400)
@@ -88,7 +90,7 @@ async def test_a_release_goes_on_only_while_its_entry_holds(idle_world, days, st
 
 
 @pytest.mark.parametrize("days", [0, 2])
-async def test_a_suite_needs_its_entry_on_the_day_of_the_promotion(idle_world, days):
+async def test_a_suite_with_an_expired_known_failure_promotes_nothing(idle_world, days):
     world = await idle_world.start(listing(WITH_SUITE))
     await go_on(world, await nightly(world))
     suite = await suite_story(world)
@@ -101,7 +103,7 @@ async def test_a_suite_needs_its_entry_on_the_day_of_the_promotion(idle_world, d
 
 
 @pytest.mark.parametrize("days", [0, 2])
-async def test_a_known_good_index_needs_the_entry_today(idle_world, days):
+async def test_a_build_with_an_expired_known_failure_is_not_known_good(idle_world, days):
     world = await idle_world.start(listing(with_known_good()))
     run = await world.new_ref()
     run.cell.build()
@@ -114,7 +116,7 @@ async def test_a_known_good_index_needs_the_entry_today(idle_world, days):
 
 
 @pytest.mark.slow
-async def test_a_known_good_build_still_lists_it_after_a_lost_database(idle_world):
+async def test_the_install_page_still_lists_a_known_failure_after_a_database_loss(idle_world):
     world = await idle_world.start(listing(with_known_good()))
     run = await world.new_ref()
     run.cell.build()

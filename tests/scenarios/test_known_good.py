@@ -44,7 +44,7 @@ def publish_foreign(world, project, version):
     Pages(release).apply({f"{project}/": WantedPage({path.name: Link(path.name)})})
 
 
-async def test_a_blocked_build_reaches_the_gpu_on_which_it_passed_until_a_re_run_fails(idle_world):
+async def test_a_blocked_build_is_known_good_for_a_passing_family_until_a_rerun_fails(idle_world):
     world = await idle_world.start(POLICY)
     run = await world.new_ref()
     run.cell.play(only=["gfx1151"])
@@ -116,7 +116,7 @@ async def test_pip_and_uv_get_the_newest_build_and_its_pins_from_the_index_alone
 
 
 @slow
-async def test_a_yank_removes_a_hold_stops_additions_and_a_discard_is_for_good(idle_world):
+async def test_known_good_indexes_obey_yanks_holds_and_discards(idle_world):
     world = await idle_world.start(POLICY)
     first = await night(world, failing=())
     await yank(world, first.run.id)
@@ -147,7 +147,7 @@ async def test_a_yank_removes_a_hold_stops_additions_and_a_discard_is_for_good(i
 
 
 @slow
-async def test_only_what_could_ship_by_itself_or_was_approved_is_offered(idle_world):
+async def test_only_complete_trusted_or_approved_builds_become_known_good(idle_world):
     lines = 'scope = "cell"\nstaging_url = "https://wheels.example.com/staging/"'
     policy = with_known_good("fanout", adding("channels.fanout", lines))
     world = await idle_world.start(policy)
@@ -178,7 +178,7 @@ async def test_only_what_could_ship_by_itself_or_was_approved_is_offered(idle_wo
 
 
 @slow
-async def test_a_fresh_reading_decides_and_an_open_run_is_read_only_now_and_then(idle_world):
+async def test_additions_use_a_fresh_read_of_the_run_and_open_runs_are_read_sparingly(idle_world):
     world = await idle_world.start(POLICY)
     await hold(world)
     stale = await night(world)
@@ -261,7 +261,7 @@ async def test_on_s3_pip_installs_from_the_index_and_by_the_printed_command(idle
 
 
 @slow
-async def test_cleaning_spares_each_cells_newest_and_leaves_no_dead_link(idle_world):
+async def test_staging_cleanup_keeps_each_cells_newest_build_and_leaves_no_dead_link(idle_world):
     world = await idle_world.start(POLICY)
     runs = [await night(world, f) for f in (["gfx94X"], ["gfx94X"], ["gfx94X", "gfx1151"])]
     for days in (30.1, 1.1):
@@ -314,7 +314,7 @@ async def test_the_server_config_must_allow_the_store(idle_world):
 
 
 @slow
-async def test_a_shared_wheel_is_linked_where_it_lies_and_outlives_cleaning(idle_world, tmp_path):
+async def test_a_shared_wheel_is_linked_in_place_and_survives_staging_cleanup(idle_world, tmp_path):
     world = await idle_world.start(POLICY)
     run, channel = await world.new_ref(), world.policy.channels["nightly"]
     pure = "amd-torch-device-kernels"

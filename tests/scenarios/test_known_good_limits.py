@@ -80,7 +80,7 @@ async def test_no_pull_request_fork_or_trial_is_offered_even_when_recent_runs_ar
     assert versions(world, "gfx1151") == [before, before, after, after]
 
 
-async def test_a_varied_build_is_not_offered(idle_world):
+async def test_a_build_narrowed_to_one_family_is_not_known_good(idle_world):
     world = await started(idle_world, POLICY)
     await night(world, ["gfx94X", "gfx1151"])
     await open_issue(world).say("/wheelgate build channel=nightly gfx1151")
@@ -123,7 +123,7 @@ owns = ["amd-jaxlib-device-*"]
     assert audit(site(world, "fanout")) == []
 
 
-async def test_another_channels_cleaning_spares_it_under_another_spelling_of_staging(idle_world):
+async def test_another_channels_cleanup_keeps_known_good_files_in_a_shared_staging_path(idle_world):
     staging = 'staging = "s3://wheels/staging/"\n'
     policy = POLICY.replace(staging, staging.replace("ing/", "ing/{platform}/"), 1)
     policy = changed('com/staging/"', 'com/staging/{platform}/"', policy)
@@ -135,7 +135,9 @@ async def test_another_channels_cleaning_spares_it_under_another_spelling_of_sta
     assert (versions(world, "gfx1151"), audit(site(world))) == ([run.torch_version], [])
 
 
-async def test_on_postgresql_it_follows_each_decision(idle_world, postgres):
+async def test_known_good_indexes_obey_reruns_discards_yanks_and_holds_on_postgresql(
+    idle_world, postgres
+):
     idle_world.environ["DATABASE_URL"] = postgres.new_database()
     world = await idle_world.start(POLICY)
     kept, failed, discarded = [await night(world) for _ in range(3)]
@@ -156,7 +158,7 @@ async def test_on_postgresql_it_follows_each_decision(idle_world, postgres):
     assert [(each.family, each.run_id) for each in offers] == [("gfx1151", held.run.id)]
 
 
-async def test_it_needs_the_rights_of_a_release_folder_and_doctor_tells_if_they_are_missing(
+async def test_a_known_good_store_needs_release_permissions_and_doctor_checks_them(
     idle_world, minio, bucket, monkeypatch
 ):
     world, rights = idle_world, iam("bot", bucket)
@@ -182,7 +184,7 @@ async def test_it_needs_the_rights_of_a_release_folder_and_doctor_tells_if_they_
     assert f"{bucket.store}good/" in (await world.wheelgate("doctor", **role(minio, rights)))[1]
 
 
-async def test_a_yank_tells_that_the_runs_blocked_cells_stay_until_it_is_discarded(idle_world):
+async def test_a_yank_warns_that_the_runs_blocked_cells_stay_known_good_until_discarded(idle_world):
     world = await idle_world.start(adding("channels.fanout", 'scope = "cell"', FANOUT))
     run = await world.fan_out()
     run.cells[0].play()

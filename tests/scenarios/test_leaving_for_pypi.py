@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("command", ["hold", "discard", "yank"])
-async def test_a_follow_up_that_github_delayed_obeys_what_came_meanwhile(idle_world, command):
+async def test_a_delayed_follow_up_obeys_a_hold_discard_or_yank_made_meanwhile(idle_world, command):
     idle_world.repo.add_workflow("publish.yml", ["id", "receipt"], run_name="${{ inputs.id }}")
     world = await idle_world.start(STABLE + PUBLISH)
     first = await nightly(world)

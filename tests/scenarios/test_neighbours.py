@@ -33,7 +33,7 @@ async def get(world, path):
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
-async def test_stores_that_hang_stop_no_release_and_no_hold(
+async def test_hung_stores_block_no_other_release_and_no_hold(
     idle_world, s3, database, request, monkeypatch
 ):
     if database == "postgres":
@@ -55,7 +55,7 @@ async def test_stores_that_hang_stop_no_release_and_no_hold(
     assert await world.db.work.failing(1) == []
 
 
-async def test_a_store_that_hangs_is_shown_and_its_turn_ends(idle_world, s3, monkeypatch):
+async def test_a_hung_store_is_reported_as_stuck_and_then_times_out(idle_world, s3, monkeypatch):
     async def stuck():
         return (await get(world, "/status.json"))["stuck"]
 
@@ -78,7 +78,7 @@ async def test_a_store_that_hangs_is_shown_and_its_turn_ends(idle_world, s3, mon
     assert "Read timeout" in failed.error
 
 
-async def test_a_repository_whose_reads_hang_keeps_to_its_share(idle_world, monkeypatch):
+async def test_a_repository_whose_reads_hang_takes_at_most_four_workers(idle_world, monkeypatch):
     monkeypatch.setattr("bot.github.client.TIMEOUT", aiohttp.ClientTimeout(total=600))
     monkeypatch.setattr("bot.work.engine.DRAIN_SECONDS", 0.1)
     other = neighbours.add_other(idle_world)
@@ -94,7 +94,7 @@ async def test_a_repository_whose_reads_hang_keeps_to_its_share(idle_world, monk
     assert world.released()
 
 
-async def test_a_repository_whose_reads_hang_gives_way_in_a_store_that_it_shares(
+async def test_a_repository_whose_reads_hang_does_not_block_another_in_the_same_store(
     idle_world, monkeypatch
 ):
     monkeypatch.setattr("bot.github.client.TIMEOUT", aiohttp.ClientTimeout(total=600))
@@ -113,7 +113,9 @@ async def test_a_repository_whose_reads_hang_gives_way_in_a_store_that_it_shares
     assert f"GitHub does not answer for {OTHER}" in failed.error
 
 
-async def test_a_full_replica_leaves_a_turn_to_the_others(idle_world, postgres, monkeypatch):
+async def test_a_replica_at_capacity_hands_work_back_to_other_replicas(
+    idle_world, postgres, monkeypatch
+):
     async def fill(*_):
         await freed.wait()
 
@@ -139,7 +141,7 @@ async def test_a_full_replica_leaves_a_turn_to_the_others(idle_world, postgres, 
     assert [await world.db.work.begin(f"release:{name}") for name in "ab"] == [{}, {}]
 
 
-async def test_a_command_that_hung_is_not_tried_again_before_the_next(idle_world, s3, monkeypatch):
+async def test_a_hung_command_is_given_up_so_that_the_next_one_runs(idle_world, s3, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr("bot.store.aws.SILENCE_SECONDS", 0.3)
     monkeypatch.setattr("handlers.commands.flow.HUNG_SECONDS", 0.3)
@@ -157,7 +159,7 @@ async def test_a_command_that_hung_is_not_tried_again_before_the_next(idle_world
     assert "nothing ships until" in second
 
 
-async def test_a_repository_without_the_app_stops_no_push_and_gets_its_own_later(idle_world):
+async def test_a_repository_without_the_app_blocks_no_other_and_builds_once_installed(idle_world):
     other = neighbours.add_other(idle_world, installed=False)
     world = await idle_world.start()
 
@@ -171,7 +173,7 @@ async def test_a_repository_without_the_app_stops_no_push_and_gets_its_own_later
     assert [run.inputs["torch_ref"] for run in other.runs] == ["release/2.14"]
 
 
-async def test_pull_requests_leave_writes_for_the_nightly_and_for_commands(idle_world):
+async def test_pull_requests_leave_write_quota_for_nightlies_and_commands(idle_world):
     policy = changed('python = ["3.12"]\nsources', 'python = ["3.11", "3.12"]\nsources', CROWDED)
     world = await idle_world.start(policy)
     pulls = neighbours.open_pulls(world, 30)
@@ -191,7 +193,7 @@ async def test_pull_requests_leave_writes_for_the_nightly_and_for_commands(idle_
     assert built == sorted(pull.head_sha for pull in pulls)
 
 
-async def test_a_quiet_presubmit_is_reread_later_while_others_wait_to_write(
+async def test_an_idle_presubmit_is_polled_less_often_while_writes_are_backlogged(
     idle_world, monkeypatch
 ):
     async def reads_within(seconds):

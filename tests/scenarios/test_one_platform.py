@@ -16,7 +16,7 @@ async def test_pythons_that_built_two_versions_need_a_maintainer(world):
     assert "neither version is whole" in run.summary
 
 
-async def test_a_waiting_build_does_not_ship_as_one_of_another_platform(world):
+async def test_a_held_build_is_refused_if_its_workflows_platform_changes(world):
     await hold(world)
     await (await world.new_ref()).finish()
 

@@ -26,7 +26,7 @@ def yanked(world, channel):
     return read_yanks(open_store(world.policy.channels[channel].release)).yanked_receipts()
 
 
-async def test_a_release_goes_on_without_its_staging_or_its_run(idle_world):
+async def test_a_release_goes_onward_after_its_staged_files_and_run_are_deleted(idle_world):
     world = await started(idle_world, STABLE)
     first = await nightly(world)
     shutil.rmtree(world.stores / "staging")
@@ -50,7 +50,7 @@ async def test_a_release_goes_on_without_its_staging_or_its_run(idle_world):
 
 
 @slow
-async def test_promoting_a_release_that_is_yanked_there_says_so(idle_world):
+async def test_promoting_a_release_yanked_in_the_target_channel_suggests_unyank(idle_world):
     world = await idle_world.start(THREE)
     first = await nightly(world)
     taken = await go_on(world, first)
@@ -64,7 +64,7 @@ async def test_promoting_a_release_that_is_yanked_there_says_so(idle_world):
 
 
 @slow
-async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_world):
+async def test_promote_to_works_from_the_cli_and_why_lists_every_channel(idle_world):
     world = await idle_world.start(THREE)
     first = await nightly(world)
 
@@ -81,7 +81,7 @@ async def test_the_command_line_takes_it_on_and_why_shows_the_whole_path(idle_wo
     )
 
 
-async def test_a_receipt_that_lacks_a_target_goes_no_further(idle_world):
+async def test_a_release_missing_a_required_target_or_cell_does_not_go_onward(idle_world):
     channels = {
         "wider": ("", "gfx906 was released untested"),
         "newer": ('families = ["gfx94X"]\npython = ["3.13"]', "has no cell linux py3.12"),
@@ -122,7 +122,7 @@ async def test_the_newest_release_that_has_soaked_goes_on_by_itself(idle_world):
 
 
 @slow
-async def test_what_is_held_anywhere_waits(idle_world):
+async def test_an_onward_promotion_waits_while_either_channel_is_held(idle_world):
     world = await idle_world.start(WITH_SUITE)
     first = await nightly(world)
 
@@ -147,7 +147,7 @@ async def test_a_changed_file_is_not_copied(idle_world):
     assert ((await go_on(world, first)).state, world.released("stable")) == ("refused", [])
 
 
-async def test_a_yank_follows_the_files_and_an_unyank_does_not(idle_world):
+async def test_a_yank_spreads_to_onward_channels_but_an_unyank_does_not(idle_world):
     world = await idle_world.start(THREE)
     first = await nightly(world)
     await go_on(world, first)
@@ -171,7 +171,7 @@ async def test_a_yank_follows_the_files_and_an_unyank_does_not(idle_world):
 
 
 @slow
-async def test_a_sweep_follows_a_yank_that_reached_only_the_first_store(idle_world):
+async def test_a_sweep_spreads_a_yank_that_reached_only_the_first_store(idle_world):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
     await go_on(world, first)
@@ -205,7 +205,7 @@ async def test_every_target_of_the_channels_own_run_must_pass(idle_world):
 
 
 @slow
-async def test_a_suite_that_installed_other_bytes_proves_nothing(idle_world):
+async def test_a_suite_that_installed_other_bytes_fails_and_promotes_nothing(idle_world):
     world = await idle_world.start(WITH_SUITE)
     await go_on(world, await nightly(world))
     suite = await suite_story(world)
@@ -219,7 +219,9 @@ async def test_a_suite_that_installed_other_bytes_proves_nothing(idle_world):
 
 @slow
 @pytest.mark.parametrize("stop", ["yank", "discard", "stricter"])
-async def test_what_happens_during_the_suite_still_counts(idle_world, stop):
+async def test_a_yank_discard_or_stricter_policy_during_the_suite_stops_the_promotion(
+    idle_world, stop
+):
     world = await idle_world.start(WITH_SUITE)
     first = await nightly(world)
     promotion = await go_on(world, first)
@@ -263,7 +265,7 @@ async def test_a_lost_database_repeats_neither_the_suite_nor_the_release(idle_wo
 
 
 @slow
-async def test_only_an_onward_channel_takes_and_it_builds_nothing(idle_world):
+async def test_promote_to_needs_an_onward_channel_and_build_refuses_one(idle_world):
     world = await started(idle_world, WITH_SUITE)
     first = await nightly(world)
 

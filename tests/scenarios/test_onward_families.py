@@ -111,7 +111,7 @@ def publish_pins(world, channel, *names):
         wheel.with_name("index.html").write_text(f'<a href="{wheel.name}">{wheel.name}</a>')
 
 
-async def test_it_waits_for_the_pins_of_its_own_families_alone(idle_world):
+async def test_an_onward_promotion_waits_only_for_its_own_families_pins(idle_world):
     world = await idle_world.start(changed('layout = "flat"\n', "", STABLE))
     publish_pins(world, "nightly", "gfx942", "gfx1151", "gfx906")
     publish_pins(world, "stable", "gfx942")
@@ -128,7 +128,9 @@ async def test_it_waits_for_the_pins_of_its_own_families_alone(idle_world):
     assert devices(world.receipts("stable")[0]) == {"gfx942", "gfx1151"}
 
 
-async def test_a_promotion_that_began_with_every_family_ends_with_them(idle_world, monkeypatch):
+async def test_a_promotion_begun_with_every_family_finishes_with_every_family(
+    idle_world, monkeypatch
+):
     outage, world = Outage(monkeypatch, "stable"), await idle_world.start(STABLE)
     first = await nightly(world)
     with monkeypatch.context() as earlier_release:
@@ -142,7 +144,7 @@ async def test_a_promotion_that_began_with_every_family_ends_with_them(idle_worl
     assert hashes(world.receipts("stable")[0]) == hashes(first)
 
 
-async def test_a_receipt_that_does_not_say_what_each_device_needs_goes_whole(idle_world):
+async def test_a_receipt_without_dependency_data_goes_onward_with_all_its_files(idle_world):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
     [cell] = first.cells

@@ -77,7 +77,7 @@ async def test_a_receipt_that_was_changed_in_the_store_goes_no_further(idle_worl
     assert world.released("stable") == []
 
 
-async def test_with_an_index_for_each_family_only_the_channels_own_go_on(idle_world):
+async def test_with_per_family_indexes_only_the_channels_families_go_onward(idle_world):
     policy = changed('"Build |', '"Build {family} |', STABLE)
     for name in ("nightly", "stable"):
         policy = changed(f'/{name}/"', f'/{name}/{{family}}/"', policy)
@@ -124,7 +124,9 @@ async def test_a_suite_that_lacks_a_shard_blocks_until_a_new_one_passes(idle_wor
     assert world.receipts("stable")[0].suite.run_id == again.run.id != suite.run.id
 
 
-async def test_a_promotion_ends_whole_though_its_store_fails_at_each_stage(idle_world, monkeypatch):
+async def test_an_onward_promotion_completes_despite_a_store_failure_at_each_stage(
+    idle_world, monkeypatch
+):
     outage, world = Outage(monkeypatch, "stable"), await idle_world.start(STABLE)
     first = await nightly(world)
     outage.after(1)
@@ -143,7 +145,7 @@ async def test_a_promotion_ends_whole_though_its_store_fails_at_each_stage(idle_
     assert audit(stable(world), deep=True) == []
 
 
-async def test_a_yank_follows_into_a_promotion_that_was_cut_off(idle_world, monkeypatch):
+async def test_a_yank_spreads_to_an_interrupted_onward_promotion(idle_world, monkeypatch):
     outage, world = Outage(monkeypatch, "stable"), await idle_world.start(STABLE)
     first = await nightly(world)
     outage.after("torch/index.html")
@@ -160,7 +162,7 @@ async def test_a_yank_follows_into_a_promotion_that_was_cut_off(idle_world, monk
 
 
 @pytest.mark.parametrize("by", ["repeating it", "the server"])
-async def test_a_yank_that_was_cut_off_after_the_onward_log_is_finished(
+async def test_a_yank_interrupted_before_the_onward_pages_is_finished_later(
     idle_world, monkeypatch, by
 ):
     outage, world = Outage(monkeypatch, "stable"), await idle_world.start(STABLE)
@@ -183,7 +185,7 @@ async def test_a_yank_that_was_cut_off_after_the_onward_log_is_finished(
     assert audit(stable(world)) == []
 
 
-async def test_a_yank_takes_the_files_out_of_a_later_channels_generators_sight(idle_world):
+async def test_a_yank_hides_the_files_of_an_onward_channel_with_generated_pages(idle_world):
     world = await idle_world.start(changed('layout = "flat"', "pages = false", STABLE))
     first = await nightly(world)
     await go_on(world, first)
@@ -196,7 +198,7 @@ async def test_a_yank_takes_the_files_out_of_a_later_channels_generators_sight(i
     assert (world.released("stable"), bool(world.released())) == ([], True)
 
 
-async def test_a_lost_database_keeps_a_discard_and_a_hold_before_the_channel(idle_world):
+async def test_a_discard_and_a_hold_in_the_source_channel_survive_a_database_loss(idle_world):
     world = await idle_world.start(adding("channels.stable", "soak_hours = 1", STABLE))
     first, second = await nightly(world), await nightly(world, "release/2.15")
     await hold(world)

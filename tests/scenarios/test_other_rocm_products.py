@@ -144,7 +144,7 @@ async def test_the_sdk_ships_with_its_sdist(idle_world):
         await user.step("rocm-sdk", "test")
 
 
-async def test_the_self_test_alone_may_have_skipped_everything(idle_world):
+async def test_the_sdk_self_test_with_no_report_blocks_the_release(idle_world):
     world, run = await sdk_run(idle_world, command=["rocm-sdk", "test"], report=())
 
     [cell] = (await world.db.builds.first(run_id=run.id)).verdict.cells
@@ -152,7 +152,9 @@ async def test_the_self_test_alone_may_have_skipped_everything(idle_world):
 
 
 @pytest.mark.parametrize("how", ["by version", "another sdist"])
-async def test_an_sdist_without_the_staged_hash_proves_nothing(idle_world, tmp_path, how):
+async def test_an_sdist_installed_without_the_staged_hash_blocks_the_release(
+    idle_world, tmp_path, how
+):
     other = f" @ {build_rocm_sdist(tmp_path / 'other', salt='# other').as_uri()}"
     world, run = await sdk_run(idle_world, lambda _: f"=={ROCM}" if how == "by version" else other)
 

@@ -3,7 +3,7 @@
 from tests.support.policies import adding
 
 
-async def test_a_build_ships_once_an_index_of_pins_from_meets_its_pin(idle_world):
+async def test_a_build_ships_once_a_pins_from_index_has_its_pinned_dependency(idle_world):
     key = 'pins_from = ["https://wheels.example.com/sdk/{platform}/"]'
     world = await idle_world.start(adding("workflows.linux", key))
     run = await world.new_ref()

@@ -84,7 +84,7 @@ async def known_good(world):
     return (await world.pip(index, "torch", platform="linux", python="3.12"))["torch"]
 
 
-async def test_a_release_is_offered_without_a_choice_and_says_what_was_not_tested(world):
+async def test_a_release_without_families_has_no_gpu_selector_and_lists_untested_cells(world):
     run = await night(world)
 
     [receipt] = world.receipts()

@@ -99,7 +99,7 @@ async def read_anonymously(bucket):
     return found
 
 
-async def test_under_the_shipped_bucket_policy_fetch_sees_a_hold_and_nobody_its_reason(
+async def test_the_example_bucket_policy_exposes_a_hold_to_fetch_but_not_its_reason(
     idle_world, minio, bucket
 ):
     world, public = idle_world, iam("bucket", bucket)
@@ -129,7 +129,7 @@ async def test_under_the_shipped_bucket_policy_fetch_sees_a_hold_and_nobody_its_
     assert (await world.wheelgate(*fetching, **nobody))[0] == 0
 
 
-async def test_a_log_in_plain_text_is_encrypted_at_the_start_and_opens_whole(idle_world):
+async def test_a_plain_text_decision_log_is_encrypted_at_startup_without_loss(idle_world):
     common = {"repository": REPOSITORY, "actor": ACTOR, "run_id": None, "build_id": None}
     changes = [
         {"channel": "nightly", "action": "hold"},
@@ -156,7 +156,7 @@ async def test_a_log_in_plain_text_is_encrypted_at_the_start_and_opens_whole(idl
 
 
 @slow
-async def test_the_upgrade_takes_reasons_out_of_the_details_that_are_stored(idle_world):
+async def test_the_migration_removes_private_reasons_from_stored_promotion_details(idle_world):
     world = await idle_world.start()
     runs = await hold_and_discard(world)
     for each in await world.db.promotions.find(state="discarded"):
@@ -192,7 +192,7 @@ async def test_the_upgrade_takes_reasons_out_of_the_details_that_are_stored(idle
 
 @slow
 @pytest.mark.parametrize("database", ["kept", "lost", "lost later"])
-async def test_with_a_new_key_of_the_app_every_decision_stands(idle_world, monkeypatch, database):
+async def test_holds_and_discards_survive_rotating_the_apps_key(idle_world, monkeypatch, database):
     world = await idle_world.start()
     runs = await hold_and_discard(world)
     await world.stop()

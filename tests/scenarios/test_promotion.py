@@ -37,7 +37,7 @@ async def test_tests_of_another_wheel_release_nothing(idle_world):
     assert world.released() == released != []
 
 
-async def test_an_incomplete_build_is_refused_by_name(world):
+async def test_an_incomplete_build_is_refused_and_the_missing_extra_is_named(world):
     run = await world.new_ref()
     job = run.cell.job().start()
     run.cell.manifest = run.cell.stage(devices=["gfx942", "gfx906"])
@@ -91,7 +91,7 @@ async def test_a_build_that_waits_too_long_expires_and_its_staging_is_cleaned(id
     assert list((world.stores / "staging").rglob("*.whl")) == []
 
 
-async def test_other_bytes_under_a_released_name_are_a_conflict_until_the_policy_keeps_them(world):
+async def test_new_bytes_under_a_released_name_conflict_unless_keep_released_is_set(world):
     first = await world.new_ref()
     await first.finish()
     second = await world.new_ref()
@@ -134,7 +134,7 @@ async def test_a_held_build_must_pass_todays_policy_too(world):
     assert (await states(world), world.released()) == (["refused"], [])
 
 
-async def test_a_build_per_family_ships_all_or_none(idle_world):
+async def test_families_built_in_separate_jobs_ship_all_or_none(idle_world):
     policy = changed("{ref} / Build", "{ref} / Build | {family}")
     policy = changed('["3.12", "3.13"]', '["3.12"]', policy.replace("/fanout/", "/v2/{family}/"))
     world = await idle_world.start(adding("channels.fanout", 'layout = "flat"', policy))
@@ -225,7 +225,7 @@ async def test_promote_without_a_server_does_no_other_work_and_tells_of_a_failur
     assert "2 cells released" in run.check.output["title"]
 
 
-async def test_a_yank_sends_pip_back_and_holds_the_channel(world):
+async def test_a_yank_makes_pip_install_the_previous_release_and_holds_the_channel(world):
     good = await world.new_ref()
     await good.finish()
     bad = await world.new_ref()
@@ -290,7 +290,7 @@ async def test_shadow_mode_judges_and_writes_nothing_outside(idle_world):
     assert [path for path in writes if not path.endswith("/access_tokens")] == []
 
 
-async def test_a_release_on_s3(idle_world, bucket):
+async def test_pip_installs_a_release_from_s3(idle_world, bucket):
     idle_world.configure(store=bucket.store)
     policy = POLICY.replace("s3://wheels/", bucket.store)
     idle_world.push_policy(policy.replace("https://wheels.example.com/", bucket.url))
@@ -310,7 +310,7 @@ async def test_one_failed_download_of_a_manifest_does_not_block_for_good(world):
     assert (run.check.conclusion, len(world.receipts())) == ("success", 1)
 
 
-async def test_a_dry_run_does_not_set_an_old_run_going(idle_world):
+async def test_a_dry_run_of_an_old_run_does_not_release_it(idle_world):
     world = idle_world
     world.push_policy(world.localise(POLICY))
     run, terms = world.repo.start_run("release.yml"), world.terms("fanout", "fanout")

@@ -35,7 +35,7 @@ def on_disk(folder):
 
 
 @pytest.mark.slow
-async def test_the_same_bytes_go_all_the_way_and_a_failure_at_each_stop_holds_them(
+async def test_the_same_bytes_reach_pypi_and_a_failure_at_any_stage_stops_them(
     idle_world, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(PLATFORM_TAGS, "linux", "manylinux_2_28_x86_64")
@@ -124,7 +124,7 @@ async def ready(idle_world, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("there", ["nothing", "tag", "draft", "draft of a branch"])
-async def test_after_a_workflow_has_changed_the_release_still_marks_the_built_commit(ready, there):
+async def test_the_github_release_tags_the_built_commit_even_after_a_workflow_change(ready, there):
     releases = ready.releases
     releases.branches["release/2.14"] = BUILT
     if there != "draft of a branch":
@@ -142,7 +142,7 @@ async def test_after_a_workflow_has_changed_the_release_still_marks_the_built_co
 
 
 @pytest.mark.slow
-async def test_a_tag_that_github_refuses_stops_it_before_pypi_and_says_what_to_do(ready):
+async def test_a_tag_that_github_refuses_stops_publishing_before_pypi_with_advice(ready):
     releases, ready.job.inputs["commit"] = ready.releases, BUILT
     releases.other_workflows, releases.guards_refs = {BUILT}, True
 
@@ -189,7 +189,7 @@ async def test_only_the_highest_version_becomes_latest(ready, highest, latest):
 
 
 @pytest.mark.slow
-async def test_a_hold_before_either_upload_stops_it_until_a_re_run_after_the_resume(ready):
+async def test_a_hold_stops_publishing_until_it_is_resumed_and_the_job_is_rerun(ready):
     for step, on_pypi in (("Upload them to PyPI", {}), ("Publish the release", ready.files)):
         assert await ready.play({step: partial(hold, ready.world)}) == step
         assert "Channel nightly is on hold" in ready.log
@@ -243,13 +243,13 @@ async def test_a_lost_database_publishes_nothing_twice(idle_world):
         ("{version}", "{torchvision_version}", "unknown placeholder"),
     ],
 )
-def test_a_rule_that_could_never_be_filled_does_not_load(old, new, fault):
+def test_a_follow_up_with_an_unfillable_placeholder_or_timing_is_rejected(old, new, fault):
     assert load_policy(f"{STABLE}\n{PUBLISH.replace('{version}', '{torchaudio_version}')}")
     with pytest.raises(BadInput, match=re.escape(fault)):
         load_policy(f"{STABLE}\n{PUBLISH.replace(old, new)}")
 
 
-def test_only_a_whole_promotion_fills_receipt_but_a_variable_may_have_that_name():
+def test_the_receipt_placeholder_needs_per_promotion_unless_it_is_a_variable():
     rule = PUBLISH.replace("stable", "nightly").replace('per = "promotion"', "")
     with pytest.raises(BadInput, match='receipt} needs per = "promotion"'):
         load_policy(f"{POLICY}\n{rule}")

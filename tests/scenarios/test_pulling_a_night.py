@@ -29,7 +29,7 @@ def generate_pages(minio, bucket):
         minio.client.put_object(Bucket=bucket.name, Key=f"{folder}/", **page)
 
 
-async def test_one_command_and_the_generator_bring_back_the_night_before(
+async def test_a_yank_and_regenerated_pages_restore_the_previous_nightly(
     idle_world, minio, bucket, monkeypatch
 ):
     world, release = idle_world, minio.new_bucket()

@@ -68,7 +68,7 @@ async def test_a_run_ships_whatever_its_jobs_are_called(idle_world):
     assert await world.pip_install("torch", python="3.13") == run.torch_version
 
 
-async def test_case_81_green_jobs_that_leave_no_evidence_ship_nothing(idle_world):
+async def test_green_jobs_that_leave_no_evidence_ship_nothing(idle_world):
     world = await idle_world.start(BARE)
     run = await start(world)
     for cell in run.cells:
@@ -81,7 +81,7 @@ async def test_case_81_green_jobs_that_leave_no_evidence_ship_nothing(idle_world
 
 
 @pytest.mark.parametrize(("ignored", "shipped"), [("docs", []), ("sd*", ["3.12", "3.13"])])
-async def test_case_82_a_red_job_blocks_unless_it_is_ignored(idle_world, ignored, shipped):
+async def test_a_red_job_blocks_unless_it_is_ignored(idle_world, ignored, shipped):
     world = await idle_world.start(adding("workflows.wheels", f'ignore_jobs = ["{ignored}"]', BARE))
     run = await start(world)
     run.run.add_job("sdist").start().finish("failure", steps={"Build": "failure"})
@@ -91,7 +91,7 @@ async def test_case_82_a_red_job_blocks_unless_it_is_ignored(idle_world, ignored
     assert "sdist" in run.summary
 
 
-async def test_case_84_a_build_that_lost_half_its_tests_needs_a_maintainer(idle_world):
+async def test_a_build_that_lost_half_its_tests_needs_a_maintainer(idle_world):
     world = await idle_world.start(BARE)
     await (await start(world)).finish()
     run = await start(world)
@@ -120,7 +120,7 @@ async def test_case_89_one_job_builds_and_tests_all(idle_world, tested, conclusi
 @pytest.mark.parametrize(
     ("conclusion", "shipped"), [("success", ["3.12", "3.13"]), ("failure", [])]
 )
-async def test_case_91_a_bypassed_cell_ships_with_the_tested_ones(idle_world, conclusion, shipped):
+async def test_a_bypassed_cell_ships_with_the_tested_ones(idle_world, conclusion, shipped):
     world = await idle_world.start(adding("channels.nightly", 'scope = "cell"', ONE_TESTED))
     run = await start(world)
     for cell in run.cells:

@@ -70,7 +70,9 @@ async def test_case_100_what_waits_or_is_being_built_ships_under_the_new_name(id
     assert shipped == {(held.run.id, "dev"), (running.run.id, "dev")}
 
 
-async def test_case_100_a_yanked_commit_that_is_built_again_needs_a_maintainer(idle_world, bucket):
+async def test_a_yanked_commit_rebuilt_after_a_channel_rename_needs_a_maintainer(
+    idle_world, bucket
+):
     daily = adding("channels.nightly", 'schedule = "0 3 * * *"').replace(
         '"ref"]', '"ref", "schedule"]'
     )

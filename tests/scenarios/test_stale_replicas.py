@@ -53,7 +53,9 @@ async def frozen_amid_going_on(world, freezer, write):
 
 
 @pytest.mark.parametrize("write", [1, 2, "receipts/", "index.html", "delete"])
-async def test_case_98_a_file_that_a_later_release_pins_stays(idle_world, bucket, freezer, write):
+async def test_a_stale_replica_keeps_a_file_that_a_later_release_pins(
+    idle_world, bucket, freezer, write
+):
     world = await on_minio(idle_world, bucket).start(keeping())
     await frozen_amid_a_removal(world, freezer, write)
 
@@ -90,7 +92,9 @@ async def test_a_yank_or_hold_stops_a_removal_that_was_planned_before_it(
 
 
 @pytest.mark.parametrize("write", [1, 2, "drafts/", ".whl", "torch/index.html", "receipts/"])
-async def test_case_99_a_yanked_nightly_goes_no_further(idle_world, bucket, freezer, write):
+async def test_a_stale_replica_does_not_promote_a_yanked_nightly(
+    idle_world, bucket, freezer, write
+):
     async with receiving() as receivers:
         receivers.add_to(on_minio(idle_world, bucket))
         world = await idle_world.start(STABLE + PUBLISH)

@@ -26,7 +26,7 @@ async def with_cell(world, python):
 
 
 @pytest.mark.parametrize("built", ["success", "failure"])
-async def test_case_53_an_excluded_cell_neither_ships_nor_blocks(idle_world, built):
+async def test_an_excluded_cell_neither_ships_nor_blocks(idle_world, built):
     world = await idle_world.start(WITHOUT_313)
     run = await with_cell(world, "3.13")
     run.cells[-1].build(built)
@@ -44,7 +44,7 @@ async def test_case_53_an_excluded_cell_neither_ships_nor_blocks(idle_world, bui
         ('families = ["gfx1151"]', "unapproved", []),
     ],
 )
-async def test_case_53_what_is_excluded_while_it_waits_does_not_ship(world, rule, state, shipped):
+async def test_a_cell_that_is_excluded_while_it_waits_does_not_ship(world, rule, state, shipped):
     await hold(world, channel="fanout")
     await (await world.fan_out()).finish()
     await world.change_policy(f"{POLICY}\n[[exclude]]\n{rule}\n")
@@ -54,7 +54,7 @@ async def test_case_53_what_is_excluded_while_it_waits_does_not_ship(world, rule
     assert (await states(world), pythons(world)) == ([state], shipped)
 
 
-async def test_case_53_a_python_that_the_channel_lacks_needs_a_maintainer(world):
+async def test_a_python_that_the_channel_lacks_needs_a_maintainer(world):
     run = await with_cell(world, "3.14")
     await run.finish()
     assert (pythons(world), "Python 3.14 is not one of the channel's" in run.summary) == ([], True)
@@ -66,7 +66,7 @@ async def test_case_53_a_python_that_the_channel_lacks_needs_a_maintainer(world)
 
 
 @pytest.mark.parametrize("broken", [adding("workflows.linux", "min_test = 5"), "[oops"])
-async def test_case_54_promotions_wait_until_the_policy_loads(world, broken):
+async def test_promotions_wait_until_the_policy_loads(world, broken):
     run = await world.new_ref()
     world.repo.push(files={DEFAULT_PATH: world.localise(broken)})
     await run.finish()

@@ -87,7 +87,7 @@ async def test_the_first_pass_is_known_good_at_once_and_a_red_job_takes_it_back(
 
 @pytest.mark.parametrize("policy", [POLICY, BY_CELL], ids=["run", "cell"])
 @pytest.mark.parametrize(("appears", "ending"), [(0, "success"), (60, "failure")])
-async def test_case_83_a_release_waits_for_a_late_job(idle_world, policy, appears, ending):
+async def test_a_release_waits_for_a_late_job(idle_world, policy, appears, ending):
     world = await idle_world.start(policy)
     run = await world.fan_out()
     for cell in run.cells:
@@ -148,7 +148,7 @@ async def test_case_93_a_run_ships_minutes_after_all_but_a_dead_pool(
     assert (run.run.attempt, run.check.conclusion, len(world.receipts())) == (1, "success", 1)
 
 
-async def test_case_13_a_run_that_ends_twice_is_released_once(world):
+async def test_a_run_that_ends_twice_is_released_once(world):
     run = await world.new_ref()
     await run.finish()
     ended = next(x for x in world.github.webhooks.log[::-1] if x.event == "workflow_run").payload

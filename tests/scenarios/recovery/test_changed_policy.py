@@ -51,7 +51,9 @@ async def test_a_released_run_is_not_released_again(idle_world, policy, yanked):
 @pytest.mark.parametrize(
     ("policy", "end"), [(BY_CELL, "released"), (WITHOUT_313, "yanked")], ids=["scope", "exclude"]
 )
-async def test_a_half_done_promotion_ends_once(idle_world, monkeypatch, policy, end):
+async def test_a_half_done_promotion_ends_released_or_yanked_after_a_database_loss(
+    idle_world, monkeypatch, policy, end
+):
     world = await idle_world.start(ONE_STORE)
     await lose_it_half_way(world, Outage(monkeypatch), await world.fan_out(), policy)
 
@@ -89,7 +91,9 @@ async def test_a_renamed_channel_keeps_the_hold_of_a_yank_until_it_is_resumed(wo
     assert (await shown(world, "renamed"))["hold"] is None
 
 
-async def test_a_draft_of_a_renamed_channel_is_brought_to_an_end(world, monkeypatch):
+async def test_a_half_done_promotion_of_a_renamed_channel_leaves_no_audit_finding(
+    world, monkeypatch
+):
     await lose_it_half_way(world, Outage(monkeypatch), await world.new_ref(), RENAMED)
 
     assert await world.wheelgate("audit") == (0, "0 findings in 2 release stores.\n")

@@ -37,7 +37,7 @@ async def jump(world, error):
 
 
 @pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.slow)])
-async def test_sweeps_go_on_and_the_run_in_flight_is_read_and_ships_once(world, restart):
+async def test_after_a_clock_jump_sweeps_continue_and_a_running_build_ships_once(world, restart):
     world.github.webhooks.disturb(drop=1)
     await jump(world, DAY)
     world.source.push("release/2.14")
@@ -59,7 +59,7 @@ async def test_sweeps_go_on_and_the_run_in_flight_is_read_and_ships_once(world, 
     assert len(world.repo.runs) == 2
 
 
-async def test_a_command_whose_webhook_is_lost_during_the_jump_is_answered_once(world):
+async def test_a_command_whose_webhook_is_lost_during_a_clock_jump_is_answered_once(world):
     thread = Thread(world, world.repo.open_issue())
     await jump(world, DAY)
     world.github.webhooks.disturb(drop=1)
@@ -72,7 +72,9 @@ async def test_a_command_whose_webhook_is_lost_during_the_jump_is_answered_once(
     assert len(thread.replies) == 1
 
 
-async def test_a_schedule_that_fired_early_builds_nothing_twice_and_keeps_its_pace(idle_world):
+async def test_a_schedule_that_a_clock_jump_fired_early_builds_nothing_twice_and_stays_daily(
+    idle_world,
+):
     hour = (time.gmtime(idle_world.clock()).tm_hour + 12) % 24
     policy = changed('on = ["ref"]', f'on = ["schedule"]\nschedule = "0 {hour} * * *"')
     idle_world.push_policy(idle_world.localise(policy))
@@ -89,7 +91,7 @@ async def test_a_schedule_that_fired_early_builds_nothing_twice_and_keeps_its_pa
     assert len(world.repo.runs) == 2
 
 
-async def test_a_build_queued_during_the_jump_gives_way_to_a_later_commit(idle_world):
+async def test_a_build_queued_during_a_clock_jump_is_replaced_by_a_later_commit(idle_world):
     world = await idle_world.start(adding("channels.nightly", "max_runs = 1"))
     first = await world.new_ref("release/2.13")
     await jump(world, DAY)
@@ -105,7 +107,7 @@ async def test_a_build_queued_during_the_jump_gives_way_to_a_later_commit(idle_w
     assert [run.inputs["torch_sha"] for run in world.repo.runs[1:]] == [latest]
 
 
-async def test_a_first_start_during_the_jump_does_not_make_later_runs_a_backlog(idle_world):
+async def test_runs_are_still_picked_up_after_a_first_start_with_the_clock_ahead(idle_world):
     idle_world.clock.error = DAY
     world = await idle_world.start(POLICY)
     await jump(world, 0)
@@ -128,7 +130,9 @@ async def test_the_app_signs_in_by_githubs_clock(idle_world, monkeypatch):
 
 
 @pytest.mark.parametrize("error_later", [DAY, pytest.param(0, marks=pytest.mark.slow)])
-async def test_a_dispatch_whose_answer_is_lost_during_the_jump_finds_its_run(world, error_later):
+async def test_a_dispatch_whose_response_is_lost_during_a_clock_jump_finds_its_run(
+    world, error_later
+):
     await jump(world, DAY)
     world.github.events.remove("workflow_run")
     world.github.faults.fail("POST", "*/dispatches", 502, after=True)

@@ -53,7 +53,9 @@ ENDS = {fail_a_rerun: YANKED, hold_the_channel: RELEASED, delete_the_database: R
 
 
 @pytest.mark.parametrize(("blow", "end"), ENDS.items())
-async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, outage, blow, end):
+async def test_a_promotion_interrupted_after_any_write_ends_in_a_consistent_state(
+    idle_world, bucket, outage, blow, end
+):
     """The blows take the writes in turn. With WHEELGATE_EVERY_WRITE set, each takes them all."""
     every = "WHEELGATE_EVERY_WRITE" in os.environ
     # The first write only claims the fence, and begins nothing.
@@ -78,7 +80,9 @@ async def test_stopped_after_any_write_all_witnesses_agree(idle_world, bucket, o
 
 
 @pytest.mark.parametrize(("blow", "end"), ENDS.items())
-async def test_case_49_the_store_fails_after_the_hosts_page(world, outage, blow, end):
+async def test_a_promotion_interrupted_after_the_torch_page_ends_released_or_yanked(
+    world, outage, blow, end
+):
     run = await stopped(world, outage, "torch/index.html")
     await blow(world, run)
     await recover(world, outage)
@@ -87,7 +91,7 @@ async def test_case_49_the_store_fails_after_the_hosts_page(world, outage, blow,
     assert run.check.conclusion == ("success" if end is RELEASED else "failure")
 
 
-async def test_while_it_is_half_done_every_witness_says_so(world, outage):
+async def test_hold_audit_and_why_all_report_a_half_done_promotion(world, outage):
     run = await stopped(world, outage, "torch/index.html")
     held = await hold(world)
     await world.stop()
@@ -112,7 +116,9 @@ async def test_while_it_is_half_done_every_witness_says_so(world, outage):
         (adding("channels.nightly", "stale_hours = 5"), "released"),
     ],
 )
-async def test_a_changed_policy_ends_it_one_way_or_the_other(world, outage, policy, state):
+async def test_a_policy_change_makes_a_half_done_promotion_end_released_or_yanked(
+    world, outage, policy, state
+):
     await stopped(world, outage, "torch/index.html")
     await world.change_policy(policy)
     await recover(world, outage)
@@ -121,7 +127,7 @@ async def test_a_changed_policy_ends_it_one_way_or_the_other(world, outage, poli
     assert (await states(world), "data-yanked" in page) == ([state], state == "yanked")
 
 
-async def test_a_re_run_that_is_under_way_decides(world, outage):
+async def test_a_half_done_promotion_waits_for_a_rerun_in_progress(world, outage):
     run = await stopped(world, outage, ".whl.metadata")
     run.cell.job("gfx1151").rerun()
     await recover(world, outage)
@@ -134,7 +140,7 @@ async def test_a_re_run_that_is_under_way_decides(world, outage):
 
 
 @pytest.mark.parametrize("last", [".whl.metadata", "torch/index.html"])
-async def test_case_50_keep_released_never_keeps_a_failed_runs_bytes(idle_world, outage, last):
+async def test_keep_released_never_keeps_the_files_of_a_failed_run(idle_world, outage, last):
     world = await idle_world.start(adding("workflows.linux", 'keep_released = ["*"]'))
     failed = await stopped(world, outage, last)
     await fail_a_rerun(world, failed)
@@ -148,7 +154,9 @@ async def test_case_50_keep_released_never_keeps_a_failed_runs_bytes(idle_world,
 
 
 @pytest.mark.parametrize("by_a_person", [False, True])
-async def test_a_name_that_was_never_copied_is_free_for_the_rebuild(world, outage, by_a_person):
+async def test_a_rebuild_may_reuse_file_names_that_an_interrupted_promotion_never_copied(
+    world, outage, by_a_person
+):
     failed = await stopped(world, outage, "/drafts/")
     if by_a_person:
         outage.end()
@@ -164,7 +172,9 @@ async def test_a_name_that_was_never_copied_is_free_for_the_rebuild(world, outag
     assert await world.pip_install("torch[device-gfx942]") == rebuilt.torch_version
 
 
-async def test_a_yank_stops_it_and_an_unyank_lets_it_finish_if_it_passes(world, outage):
+async def test_a_yanked_half_done_promotion_finishes_on_unyank_only_if_its_run_passes(
+    world, outage
+):
     run = await stopped(world, outage, "torch/index.html")
     outage.end()
     await yank(world, run.run.id)
@@ -180,7 +190,7 @@ async def test_a_yank_stops_it_and_an_unyank_lets_it_finish_if_it_passes(world, 
     assert await witnesses(world, run) == RELEASED
 
 
-async def test_staged_files_that_vanish_end_it_as_yanked(world, outage):
+async def test_a_half_done_promotion_is_yanked_if_its_staged_files_vanish(world, outage):
     run = await stopped(world, outage, "/drafts/")
     staging = open_store(run.cell.manifest.location)
     staging.delete(staging.walk(""))
@@ -192,7 +202,7 @@ async def test_staged_files_that_vanish_end_it_as_yanked(world, outage):
         await yank(world, run.run.id, on=False)
 
 
-async def test_an_unreadable_log_of_holds_stops_only_what_has_not_begun(world, outage):
+async def test_an_unreadable_decision_log_stops_only_promotions_that_have_not_begun(world, outage):
     world.tolerates_failures = True
     run = await stopped(world, outage, "torch/index.html")
     (world.stores / "nightly/_wheelgate/decisions.json").write_text("")

@@ -39,7 +39,9 @@ async def test_neither_an_old_nor_an_empty_database_undoes_a_removal(idle_world)
         assert audit(site(world)) == []
 
 
-async def test_it_can_stop_after_any_write_and_never_offers_a_host_alone(idle_world, monkeypatch):
+async def test_an_interrupted_index_update_never_lists_torch_without_its_device_wheels(
+    idle_world, monkeypatch
+):
     world = await idle_world.start(POLICY)
     real, lock, state = DirectoryStore.swap, threading.Lock(), {"is_down": False, "writes": 0}
 

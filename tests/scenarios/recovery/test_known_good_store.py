@@ -79,7 +79,7 @@ async def test_a_discard_acts_while_the_release_store_is_down_and_then_outlives_
 
 
 @pytest.mark.parametrize("how", ["cli", "comment"])
-async def test_a_run_that_only_the_index_remembers_can_be_discarded(idle_world, bucket, how):
+async def test_a_run_known_only_to_the_known_good_index_can_be_discarded(idle_world, bucket, how):
     world = idle_world
     kept, bad = await two_nights(world, bucket)
     await world.skip(5 * DAY)

@@ -33,7 +33,7 @@ async def shipped(world, ref="release/2.14"):
 
 
 @pytest.mark.parametrize("restored", [False, True])
-async def test_case_56_the_procedure_of_the_manual(world, restored):
+async def test_the_documented_recovery_keeps_holds_yanks_and_runs_in_flight(world, restored):
     good = await shipped(world, "release/2.13")
     back_up(world)
     bad = await shipped(world)
@@ -78,7 +78,7 @@ async def test_a_yanked_commit_that_is_built_again_needs_a_maintainer(world, mon
     assert "It repeats the build of" in again.summary
 
 
-async def test_a_restored_hold_that_was_resumed_since_is_over(world):
+async def test_restoring_a_backup_does_not_bring_back_a_resumed_hold(world):
     await hold(world)
     back_up(world)
     await hold(world, on=False)
@@ -140,7 +140,7 @@ async def test_yank_and_unyank_need_only_the_store(world, wheelgate):
     assert "Wrong." not in bad.summary
 
 
-async def test_a_yank_that_the_database_dates_later_still_ends_with_the_unyank(world, wheelgate):
+async def test_unyank_works_when_the_database_dates_the_yank_later_than_the_store(world, wheelgate):
     """The first release dated a repeated yank anew in the database alone."""
     run = await shipped(world)
     early = Decision(actor="maintainer", reason="Wrong.", at=datetime(2020, 1, 1, tzinfo=UTC))
@@ -200,7 +200,7 @@ async def test_receipts_come_back_when_their_runs_and_staged_files_are_gone(worl
 
 
 @pytest.mark.parametrize("command", ["discard {} It crashes.", "cancel {}"])
-async def test_case_52_a_held_build_that_is_ended_does_not_ship_even_after_a_restore(
+async def test_a_discarded_or_cancelled_held_build_does_not_ship_even_after_a_restore(
     idle_world, command
 ):
     world = await started(idle_world, POLICY)
@@ -220,7 +220,7 @@ async def test_case_52_a_held_build_that_is_ended_does_not_ship_even_after_a_res
 
 
 @pytest.mark.parametrize("lost", [False, True])
-async def test_case_52_a_held_run_that_is_cancelled_on_github_needs_a_maintainer(idle_world, lost):
+async def test_a_held_run_that_is_cancelled_on_github_needs_a_maintainer(idle_world, lost):
     world = await idle_world.start(adding("workflows.linux", 'ignore_jobs = ["Notify"]'))
     await hold(world)
     run = await world.new_ref()
@@ -251,7 +251,7 @@ async def test_discard_on_the_command_line_says_what_it_cannot_do(world):
     assert await states(world) == ["discarded", "released"]
 
 
-async def test_after_a_rename_and_a_loss_the_hold_and_the_receipts_carry_over(world):
+async def test_holds_and_receipts_survive_a_repository_rename_with_a_lost_database(world):
     run = await shipped(world)
     await hold(world)
     world.repo.rename(NEW)

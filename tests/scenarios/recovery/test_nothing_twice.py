@@ -23,7 +23,7 @@ async def rename_and_lose_database(world):
     await lose_database(world, rename)
 
 
-async def test_a_recovered_resume_does_not_end_a_later_hold(idle_world):
+async def test_a_resume_replayed_after_a_database_loss_does_not_end_a_later_hold(idle_world):
     world = await started(idle_world, POLICY)
     await hold(world)
     await back_up(world)

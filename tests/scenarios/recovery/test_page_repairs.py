@@ -39,7 +39,7 @@ async def test_links_that_are_dropped_come_back_and_the_repair_is_shown(world):
 
 
 @pytest.mark.parametrize("dropped", [r' data-yanked="[^"]*"', r"<a [^>]*data-yanked.*"])
-async def test_a_yank_mark_comes_back_alone_or_with_its_link(world, dropped):
+async def test_a_sweep_restores_a_dropped_yank_mark_or_yanked_link(world, dropped):
     await yank(world, world.runs[1].run.id)
     await hold(world, on=False)
     page = world.stores / "nightly/torch/index.html"

@@ -62,7 +62,7 @@ def shipped(world, channel="nightly"):
     return [receipt.run_id for receipt in world.receipts(channel)]
 
 
-async def test_runs_ship_as_they_would_have_though_their_refs_moved(world):
+async def test_runs_ship_after_a_database_loss_even_if_their_refs_moved(world):
     running, ended = await world.new_ref("release/2.13"), await world.new_ref("release/2.14")
     observed = await world.fan_out()
 
@@ -124,7 +124,7 @@ async def test_a_run_on_another_branch_cannot_take_a_builds_id(idle_world):
     assert (await world.db.builds.get(queued.id)).run_id is None
 
 
-async def test_a_copy_that_a_job_printed_or_that_is_damaged_ties_nothing(world):
+async def test_a_forged_or_damaged_state_copy_in_a_check_is_not_used_for_recovery(world):
     quoted, damaged = await world.new_ref("release/2.13"), await world.new_ref("release/2.14")
     quoted.check.output["text"] = f"A job printed {quoted.check.output['text']}"
     damaged.check.output["text"] = "<!-- wheelgate:runs AAAA -->"
@@ -146,7 +146,7 @@ async def test_follow_ups_are_not_dispatched_again(idle_world):
     assert (followers(world), pending(world)) == ([full], [run.check])
 
 
-async def test_without_a_copy_the_id_ties_a_run_or_its_check_fails(world):
+async def test_without_a_state_copy_a_run_is_recovered_by_build_id_or_its_check_fails(world):
     whole = await world.new_ref()
     narrowed = await build_narrowed(world)
     strip_copies(world)
@@ -161,7 +161,7 @@ async def test_without_a_copy_the_id_ties_a_run_or_its_check_fails(world):
     assert "wheelgate build --again" in narrowed.summary
 
 
-async def test_a_first_start_leaves_the_past_but_a_later_one_picks_up_what_waited(idle_world):
+async def test_a_first_start_ignores_old_runs_but_a_database_loss_recovers_waiting_ones(idle_world):
     world = idle_world
     world.push_policy(world.localise(POLICY))
     past = world.repo.start_run("release.yml")
@@ -230,7 +230,7 @@ async def test_pull_requests_keep_their_builds_and_checks(idle_world):
     assert [build.fork for build in await world.db.builds.find(pull=fork.issue.number)] == [True]
 
 
-async def test_a_forks_build_from_after_the_backup_counts(idle_world):
+async def test_a_fork_build_started_after_the_backup_still_passes_its_check(idle_world):
     world = await started(idle_world)
     fork = await open_pull(world, author="eve", fork=True)
     await fork.say(f"/wheelgate build {fork.sha}")
@@ -244,7 +244,7 @@ async def test_a_forks_build_from_after_the_backup_counts(idle_world):
     assert (fork.check.conclusion, pending(world)) == ("success", [])
 
 
-async def test_a_hold_on_an_empty_database_keeps_what_is_picked_up_from_shipping(world):
+async def test_a_hold_set_on_an_empty_database_stops_recovered_runs_from_shipping(world):
     run = await world.new_ref()
     await world.stop()
     for path in world.root.glob("wheelgate.sqlite*"):

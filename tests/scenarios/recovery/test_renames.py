@@ -27,7 +27,7 @@ async def forget_ids(world):
     await world.db.connections.write(lambda db: db.execute(ids))
 
 
-async def test_the_server_says_so_and_what_came_meanwhile_is_done_under_the_new_name(world):
+async def test_a_rename_is_reported_and_missed_events_are_handled_under_the_new_name(world):
     run = await world.new_ref()
     run.cell.build()
     await world.settle()
@@ -58,7 +58,7 @@ async def test_the_server_says_so_and_what_came_meanwhile_is_done_under_the_new_
 
 
 @pytest.mark.parametrize("ids", [pytest.param("stored", marks=pytest.mark.slow), "unknown"])
-async def test_a_hold_and_what_waits_behind_it_carry_over(idle_world, database_url, ids):
+async def test_a_hold_and_its_held_promotion_survive_a_rename(idle_world, database_url, ids):
     idle_world.environ["DATABASE_URL"] = database_url
     world = await idle_world.start()
     await set_hold(world, OLD)
@@ -78,7 +78,7 @@ async def test_a_hold_and_what_waits_behind_it_carry_over(idle_world, database_u
     assert world.repo.runs == [run.run]
 
 
-async def test_a_private_repositorys_transfer_is_not_taken_for_deleted_runs(world):
+async def test_a_private_repositorys_transfer_is_not_mistaken_for_deleted_runs(world):
     world.repo.private = True
     await set_hold(world, OLD)
     run = await world.new_ref()
@@ -96,7 +96,7 @@ async def test_a_private_repositorys_transfer_is_not_taken_for_deleted_runs(worl
     assert [each.run_id for each in world.receipts()] == [run.run.id]
 
 
-async def test_a_transfer_to_an_owner_without_the_app_is_told_at_the_first_start(idle_world):
+async def test_a_transfer_to_an_owner_without_the_app_is_reported_at_the_first_start(idle_world):
     idle_world.repo.rename(TRANSFERRED, installed=False)
     world = await idle_world.start()
 
@@ -135,7 +135,7 @@ async def test_another_repository_that_takes_the_old_name_is_not_mistaken_for_it
 
 
 @pytest.mark.slow
-async def test_nothing_is_dropped_or_shipped_while_github_cannot_say(world):
+async def test_nothing_is_dropped_or_shipped_while_the_rename_lookup_fails(world):
     await set_hold(world, OLD)
     run = await world.new_ref()
     await forget_ids(world)
@@ -190,7 +190,7 @@ async def test_a_run_that_names_a_former_name_unknown_to_the_database_ships(idle
 
 
 @pytest.mark.slow
-async def test_nothing_is_built_again_and_old_staged_builds_are_cleaned(idle_world):
+async def test_after_a_rename_nothing_is_rebuilt_and_old_staged_builds_are_cleaned(idle_world):
     idle_world.repo.add_workflow("full.yml", ["family", "version", "index"])
     world = await idle_world.start(POLICY + FOLLOW_UPS.replace("CHANNEL", "nightly"))
     run = await world.new_ref()

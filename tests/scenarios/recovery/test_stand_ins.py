@@ -47,7 +47,7 @@ async def test_a_cell_that_its_frozen_policy_blocked_does_not_ship_by_itself(idl
     assert len(world.receipts("fanout")) == (1 if copy else 2)
 
 
-async def test_a_yanked_run_without_a_copy_is_not_released_in_other_parts(world):
+async def test_a_yanked_run_is_not_released_again_by_cell_after_a_database_loss(world):
     run = await world.fan_out()
     await run.finish()
     await yank(world, run.run.id)
@@ -88,7 +88,7 @@ async def test_a_run_that_began_and_ended_in_the_outage_is_picked_up(world):
     assert await world.db.builds.count(run_id=unseen[0].id) == 1
 
 
-async def test_a_stand_in_with_another_id_concludes_the_check_of_its_run(idle_world):
+async def test_a_build_recovered_under_a_new_id_concludes_its_runs_existing_check(idle_world):
     world = await idle_world.start(BY_CELL)
     run = await world.fan_out()
     run.cells[0].play()
