@@ -62,7 +62,7 @@ async def test_a_pull_request_is_built_once_and_explains_what_broke(world, snaps
     assert violations(world.github) == []
 
 
-async def test_a_label_opts_in_and_removing_it_takes_no_failure_away(world, snapshot):
+async def test_a_label_starts_a_build_and_removing_it_does_not_clear_a_failure(world, snapshot):
     pull = await open_pull(world, {"README.md": "Hello"})
     assert shown(pull.check) == snapshot
     assert world.repo.runs == []
@@ -139,7 +139,7 @@ async def test_a_workflow_without_allow_forks_never_gets_a_forks_code(idle_world
     assert world.repo.runs == []
 
 
-async def test_a_forks_own_run_on_a_branch_called_main_reaches_its_pull_request(
+async def test_a_forks_run_on_a_branch_called_main_reports_to_its_pull_request_and_never_ships(
     idle_world, snapshot
 ):
     releasing = 'release = "s3://wheels/pulls/"\nstaging = "s3://wheels/presubmit/"'
@@ -197,7 +197,7 @@ async def test_no_check_is_left_pending_when_the_policy_drops_its_channel(world)
     assert "The policy in force asks for no build of it." in pull.check.output["summary"]
 
 
-async def test_a_command_stays_with_its_commit_when_the_head_moves(world, snapshot):
+async def test_a_command_applies_only_to_the_commit_that_it_was_written_for(world, snapshot):
     pull = await open_pull(world, author="stranger", fork=True)
     read = pull.sha
     pull.issue.comment("dev", f"/wheelgate build {read}")
@@ -217,7 +217,7 @@ async def test_a_command_stays_with_its_commit_when_the_head_moves(world, snapsh
     assert pull.checks == {"wheelgate": None}
 
 
-async def test_a_narrowed_build_never_stands_in_for_the_matrix(world, snapshot):
+async def test_a_passing_partial_build_does_not_clear_the_full_matrixs_failure(world, snapshot):
     pull = await open_pull(world)
     await pull.finish(failing=["gfx1151"])
 
@@ -234,7 +234,7 @@ async def test_a_narrowed_build_never_stands_in_for_the_matrix(world, snapshot):
     assert pull.check.conclusion == "success"
 
 
-async def test_two_pull_requests_with_one_head_share_the_needs_of_both(world):
+async def test_a_commit_shared_by_two_pull_requests_is_built_if_either_needs_it(world):
     world.repo.push("stable")
     world.repo.push(files=CHANGE)
     first = await open_pull(world, {"README.md": "Hello"})
@@ -251,7 +251,7 @@ async def test_two_pull_requests_with_one_head_share_the_needs_of_both(world):
     assert run.status == "queued"
 
 
-async def test_a_file_list_that_is_cut_short_may_hide_any_path(world, monkeypatch):
+async def test_a_truncated_or_unreadable_file_list_triggers_a_build(world, monkeypatch):
     monkeypatch.setattr("bot.sandbox.routes.issues.MAX_FILES", 2)
     pull = await open_pull(world, {"a": "1", "b": "2"} | CHANGE)
 
@@ -318,7 +318,9 @@ async def test_a_build_that_cannot_be_planned_fails_the_check_and_says_why(idle_
     assert (len(pull.runs), pull.replies) == (1, [])
 
 
-async def test_a_policy_without_pull_requests_makes_no_noise(idle_world):
+async def test_a_policy_without_presubmit_adds_no_check_run_or_comment_to_a_pull_request(
+    idle_world,
+):
     world = await started(idle_world, POLICY)
     pull = await open_pull(world)
     await pull.push()
@@ -326,7 +328,7 @@ async def test_a_policy_without_pull_requests_makes_no_noise(idle_world):
     assert (world.repo.checks, world.repo.runs, pull.replies) == ([], [], [])
 
 
-async def test_shadow_mode_writes_nothing_and_obeys_nobody(idle_world):
+async def test_shadow_mode_writes_nothing_to_github_and_ignores_commands(idle_world):
     idle_world.configure(shadow=True)
     world = await started(idle_world, PRESUBMIT + "[readiness]\n")
     pull = await open_pull(world)

@@ -28,7 +28,7 @@ async def test_a_policy_change_is_shown_and_takes_effect_only_with_the_merge(idl
     assert len((await open_pull(world, {"build/other": "1"})).runs) == 3
 
 
-async def test_a_broken_policy_is_annotated_and_leaves_the_last_good_one(idle_world):
+async def test_a_broken_policy_is_annotated_and_the_last_good_one_stays_in_force(idle_world):
     world = await started(idle_world)
     broken = world.localise(changed("labels =", "lables =", PRESUBMIT))
     pull = await open_pull(world, {DEFAULT_PATH: broken})
@@ -49,7 +49,7 @@ async def test_a_broken_policy_is_annotated_and_leaves_the_last_good_one(idle_wo
     assert violations(world.github) == []
 
 
-async def test_a_first_policy_is_reviewed_and_held_to_the_servers_stores(idle_world):
+async def test_a_first_policy_is_reviewed_and_may_use_only_the_servers_allowed_stores(idle_world):
     world = idle_world
     await world.rig.start()
     assert (await open_pull(world)).checks == {}
@@ -74,7 +74,9 @@ async def test_a_review_that_takes_too_long_is_given_up_on(idle_world, monkeypat
     assert "could not be reviewed in 0 seconds" in check.output["summary"]
 
 
-async def test_readiness_keeps_its_label_in_step(idle_world, snapshot):
+async def test_the_readiness_label_is_added_and_removed_with_the_readiness_check(
+    idle_world, snapshot
+):
     rules = '[readiness]\nforbidden_files = ["**.whl"]\nexempt_authors = ["Bump[bot]"]\n'
     world = await started(idle_world, PRESUBMIT + rules)
     pull = await open_pull(world, {"dist/@a|b.whl": "x"}, body="Fix.")

@@ -50,7 +50,7 @@ async def test_a_real_failure_whose_steps_lag_is_not_taken_for_a_lost_runner(wor
     assert (real.run.attempt, lost.run.attempt, world.released()) == (1, 2, [])
 
 
-async def test_an_event_that_is_ahead_of_the_api_is_not_waited_out(world):
+async def test_a_failure_is_reported_mid_run_even_if_the_api_lags_behind_its_webhook(world):
     run = await world.new_ref()
     run.cell.play(only=["gfx94X"])
     run.cell.job("gfx1151").start()
@@ -64,7 +64,7 @@ async def test_an_event_that_is_ahead_of_the_api_is_not_waited_out(world):
     assert (run.run.status, run.check.conclusion) == ("in_progress", "failure")
 
 
-async def test_a_lagging_job_that_decides_nothing_costs_no_further_reading(world):
+async def test_a_lagging_job_that_cannot_change_the_verdict_causes_no_extra_read(world):
     run = await world.fan_out()
     for cell in run.cells:
         cell.build()
@@ -98,7 +98,7 @@ async def test_annotations_tell_the_causes_apart_and_are_read_once(world):
 
 
 @pytest.mark.parametrize("status", [403, 502])
-async def test_without_annotations_the_steps_decide(world, status):
+async def test_a_failure_is_judged_by_its_steps_if_annotations_cannot_be_read(world, status):
     world.github.faults.fail("GET", "*/annotations", status, times=float("inf"))
     run = await world.new_ref()
     await run.finish(failing=["gfx1151"])
@@ -106,7 +106,7 @@ async def test_without_annotations_the_steps_decide(world, status):
     assert (run.check.conclusion, run.run.attempt) == ("failure", 1)
 
 
-async def test_fail_fast_is_undone_and_a_concurrency_group_is_named(world):
+async def test_fail_fast_cancellations_are_retried_and_concurrency_ones_are_only_reported(world):
     run, replaced = [await world.new_ref(ref) for ref in ("release/2.14", "release/2.13")]
     for each in (run, replaced):
         each.cell.build()
@@ -122,7 +122,7 @@ async def test_fail_fast_is_undone_and_a_concurrency_group_is_named(world):
 
 
 @pytest.mark.parametrize("failing", [[], ["gfx1151"], None])
-async def test_a_run_that_never_ends_gives_up_its_place(idle_world, failing):
+async def test_a_run_that_never_ends_stops_counting_towards_max_runs(idle_world, failing):
     world = await idle_world.start(adding("channels.nightly", "max_runs = 1"))
     stuck = await world.new_ref()
     stuck.cell.play(failing or [], only=[] if failing is None else None)
@@ -135,7 +135,7 @@ async def test_a_run_that_never_ends_gives_up_its_place(idle_world, failing):
     assert (len(world.repo.runs), "no longer counts towards" in stuck.summary) == (2, True)
 
 
-async def test_a_stuck_run_that_cannot_be_cancelled_gives_up_its_place_too(idle_world):
+async def test_a_stuck_run_that_cannot_be_cancelled_stops_counting_towards_max_runs(idle_world):
     limits = "max_runs = 1\nretry.cancel_hopeless = true"
     world = await idle_world.start(adding("channels.nightly", limits))
     world.github.faults.fail("POST", "*/cancel", 500, times=1000)

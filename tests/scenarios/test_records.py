@@ -108,7 +108,9 @@ async def test_a_build_that_lost_half_its_tests_needs_a_maintainer(idle_world):
     ("tested", "conclusion", "shipped"),
     [(2, "success", ["3.12", "3.13"]), (1, "success", []), (2, "failure", [])],
 )
-async def test_case_89_one_job_builds_and_tests_all(idle_world, tested, conclusion, shipped):
+async def test_a_single_job_ships_only_if_it_passes_and_tests_every_python(
+    idle_world, tested, conclusion, shipped
+):
     world = await idle_world.start(BARE)
     run = await start(world)
     in_one_job(run, tested, conclusion)

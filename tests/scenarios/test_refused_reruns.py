@@ -32,7 +32,7 @@ def shipped(world):
     return [cell.python for receipt in world.receipts("fanout") for cell in receipt.cells]
 
 
-async def test_all_failed_jobs_run_again_and_the_real_failure_stands(idle_world):
+async def test_the_fallback_reruns_all_failed_jobs_but_does_not_clear_a_real_failure(idle_world):
     run = await fanned_out(idle_world)
     await one_real_and_one_lost(run)
     assert run.run.attempt == 2
@@ -66,7 +66,9 @@ async def test_a_persons_retry_falls_back_too_and_spends_no_budget(idle_world):
         (BY_CELL + "\nretry = { per_day = 1 }", "(1) does not cover them"),
     ],
 )
-async def test_a_real_failure_is_not_run_again_in_vain_or_past_the_budget(idle_world, keys, why):
+async def test_the_fallback_is_skipped_if_it_cannot_unblock_the_run_or_exceeds_the_budget(
+    idle_world, keys, why
+):
     run = await fanned_out(idle_world, keys)
     await one_real_and_one_lost(run)
 
@@ -99,7 +101,7 @@ async def test_a_bypassed_job_is_not_queued_on_its_dead_pool_again(world):
 
 
 @pytest.mark.slow
-async def test_an_ignored_job_that_sums_up_the_others_does_not_stand_in_the_way(idle_world):
+async def test_a_failed_summary_job_in_ignore_jobs_does_not_prevent_the_fallback(idle_world):
     world = await idle_world.start(adding("workflows.linux", 'ignore_jobs = ["All green"]'))
     refuse_single_jobs(world)
     run = await world.new_ref()
@@ -136,7 +138,7 @@ async def test_a_failed_job_that_kept_a_cells_tests_from_running_is_not_run_agai
 
 
 @pytest.mark.slow
-async def test_a_familys_button_shows_the_refusal_and_the_way_round(idle_world):
+async def test_a_refused_family_retry_suggests_retrying_all_failed_jobs(idle_world):
     world = await started(idle_world)
     refuse_single_jobs(world)
     pull = await open_pull(world)

@@ -44,7 +44,7 @@ async def test_one_failed_family_holds_the_whole_cell_until_it_passes(world):
     assert await world.pip_install("torch[device-gfx1151]") == run.torch_version
 
 
-async def test_all_that_the_bot_sends_and_gets_keeps_to_githubs_specification(world):
+async def test_all_github_requests_and_responses_match_the_openapi_description(world):
     run = await world.new_ref()
     await run.finish(failing=["gfx1151"])
     run.run.rerun_failed()
@@ -54,7 +54,7 @@ async def test_all_that_the_bot_sends_and_gets_keeps_to_githubs_specification(wo
     assert violations(world.github) == []
 
 
-async def test_the_verdict_turns_at_the_first_failure(world):
+async def test_the_check_fails_at_the_first_failed_job_while_the_run_continues(world):
     run = await world.new_ref()
     run.cell.build()
     run.cell.job("gfx94X").start()
@@ -79,7 +79,7 @@ async def test_a_green_run_whose_tests_were_skipped_fails_its_check(world):
 
 
 @pytest.mark.slow
-async def test_a_page_of_jobs_that_fails_gives_no_verdict(world):
+async def test_no_verdict_is_given_while_a_page_of_the_job_list_fails_to_load(world):
     run = await world.new_ref()
     for number in range(120):
         run.run.add_job(f"Lint {number}")

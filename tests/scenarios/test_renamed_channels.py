@@ -24,7 +24,9 @@ async def rename(world, policy, old, new, database="kept"):
 
 @databases
 @pytest.mark.parametrize("yanked", [False, True])
-async def test_case_100_a_renamed_channel_takes_nothing_twice(idle_world, bucket, database, yanked):
+async def test_a_renamed_channel_does_not_promote_a_release_a_second_time(
+    idle_world, bucket, database, yanked
+):
     world = await on_minio(idle_world, bucket).start(SOAKING)
     first = await nightly(world)
     await world.skip(3601)
@@ -42,7 +44,7 @@ async def test_case_100_a_renamed_channel_takes_nothing_twice(idle_world, bucket
 
 
 @databases
-async def test_case_100_a_soak_and_retention_go_on(idle_world, bucket, database):
+async def test_soaking_and_retention_continue_after_a_channel_rename(idle_world, bucket, database):
     world = await on_minio(idle_world, bucket).start(keeping(SOAKING))
     old, newer = await nightly(world), await nightly(world)
 
@@ -55,7 +57,7 @@ async def test_case_100_a_soak_and_retention_go_on(idle_world, bucket, database)
     assert wheels(world, "dev") == sorted(file.name for file in newer.files)
 
 
-async def test_case_100_what_waits_or_is_being_built_ships_under_the_new_name(idle_world, bucket):
+async def test_held_and_running_builds_ship_under_the_channels_new_name(idle_world, bucket):
     world = await on_minio(idle_world, bucket).start(POLICY)
     await hold(world)
     held, running = await world.new_ref(), await world.new_ref("release/2.15")
@@ -161,7 +163,9 @@ async def test_a_channel_that_joined_a_store_removes_none_of_the_releases_before
 
 
 @pytest.mark.slow
-async def test_a_hold_and_a_yank_follow_the_store_if_its_old_name_is_used_again(idle_world, bucket):
+async def test_holds_and_yanks_stay_with_the_store_when_a_channels_old_name_is_reused(
+    idle_world, bucket
+):
     world = await on_minio(idle_world, bucket).start(POLICY)
     first = await nightly(world)
     await hold(world)

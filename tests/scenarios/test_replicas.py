@@ -66,7 +66,9 @@ async def test_work_is_taken_over_from_a_dead_replica_but_not_a_live_one(
     assert len(world.repo.runs) == 1
 
 
-async def test_sigterm_lets_work_end_and_strands_none(idle_world, database_url):
+async def test_sigterm_exits_cleanly_and_the_next_server_finishes_the_work(
+    idle_world, database_url
+):
     world = idle_world
     world.environ["DATABASE_URL"] = database_url
     world.push_policy(world.localise(POLICY))

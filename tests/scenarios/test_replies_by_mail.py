@@ -13,7 +13,7 @@ async def forks_pull(idle_world):
     return await open_pull(await started(idle_world), author="stranger", fork=True)
 
 
-async def test_an_appended_command_is_passed_over_and_one_at_the_top_runs(idle_world):
+async def test_only_a_command_at_the_top_of_an_email_reply_runs(idle_world):
     pull = await forks_pull(idle_world)
     world, original = pull.world, APPENDED.format(pull.sha)
 

@@ -98,7 +98,7 @@ async def test_shadow_mode_shows_what_would_go_and_writes_nothing(world):
 
 @slow
 @pytest.mark.parametrize("database", ["kept", "restored", "lost"])
-async def test_a_removal_that_was_cut_short_ends_and_nothing_comes_back(
+async def test_an_interrupted_removal_is_finished_and_never_undone(
     idle_world, monkeypatch, database
 ):
     world, outage = await idle_world.start(keeping()), Outage(monkeypatch)
@@ -162,7 +162,7 @@ async def test_no_build_comes_to_rely_on_a_file_whose_removal_was_cut_short(
 
 
 @slow
-async def test_it_leaves_another_channels_releases_in_its_store(idle_world):
+async def test_retention_keeps_another_channels_releases_in_a_shared_store(idle_world):
     world = await idle_world.start(keeping(ONE_STORE))
     for _ in range(2):
         await (await world.fan_out()).finish()
@@ -191,7 +191,9 @@ async def test_a_clock_that_is_ahead_of_githubs_removes_nothing(idle_world, monk
 
 
 @slow
-async def test_a_hold_pauses_it_and_a_refused_deletion_stops_no_release(idle_world, monkeypatch):
+async def test_a_hold_pauses_retention_and_a_refused_deletion_stops_no_release(
+    idle_world, monkeypatch
+):
     def refuse(store, keys):
         raise Unavailable("Check the permission s3:DeleteObject.")
 
@@ -215,7 +217,9 @@ async def test_a_hold_pauses_it_and_a_refused_deletion_stops_no_release(idle_wor
 
 
 @slow
-async def test_a_pass_goes_in_steps_and_the_next_reads_only_what_is_due(idle_world, monkeypatch):
+async def test_retention_works_in_batches_and_later_reads_only_receipts_that_are_due(
+    idle_world, monkeypatch
+):
     monkeypatch.setattr(flow, "READ_BATCH", 2)
     monkeypatch.setattr(flow, "REMOVE_BATCH", 1)
     world = await idle_world.start()
@@ -237,7 +241,7 @@ async def test_a_pass_goes_in_steps_and_the_next_reads_only_what_is_due(idle_wor
 
 
 @slow
-async def test_what_a_known_good_build_needs_stays_and_its_pages_keep_no_dead_link(idle_world):
+async def test_retention_keeps_a_known_good_builds_dependencies_and_leaves_no_dead_link(idle_world):
     world = await idle_world.start()
     for version in ("1", "2", "3", None):
         run = await world.new_ref()

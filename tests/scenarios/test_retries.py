@@ -42,7 +42,7 @@ async def test_a_lost_runner_is_retried_and_the_receipt_says_so(world):
     assert "### Retries" in run.summary
 
 
-async def test_a_real_failure_is_not_swept_along_and_the_budget_ends_the_rest(world):
+async def test_only_the_lost_job_is_retried_and_only_until_its_budget_is_spent(world):
     run = await world.new_ref()
     await lose(run, "gfx1151", failing=["gfx94X"])
     assert queued(run) == ["gfx1151"]
@@ -60,7 +60,7 @@ async def test_a_real_failure_is_not_swept_along_and_the_budget_ends_the_rest(wo
     assert (run.check.conclusion, "is used up" in run.summary) == ("success", False)
 
 
-async def test_only_jobs_that_run_again_spend_the_days_budget_and_a_helper_may(idle_world):
+async def test_only_rerun_jobs_spend_the_daily_budget_and_a_lost_setup_job_is_retried(idle_world):
     world = await idle_world.start(
         adding("channels.fanout", "retry = { per_run = 1, per_day = 2 }")
     )
@@ -230,7 +230,7 @@ async def test_a_run_that_can_no_longer_pass_may_be_cancelled(idle_world):
 
 
 @pytest.mark.slow
-async def test_unreliable_runners_hold_no_good_cell_and_ship_no_bad_one(idle_world):
+async def test_with_unreliable_runners_every_good_cell_ships_and_no_bad_one(idle_world):
     result = await simulate(idle_world, nights=1, refs=3, pythons=5, bad_per_night=3, seed=1)
 
     assert (result.good, result.good_shipped, result.bad, result.bad_shipped) == (12, 12, 3, 0)

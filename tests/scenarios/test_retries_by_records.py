@@ -26,7 +26,7 @@ def fail(cell, family, *, names_job=True):
     return cell.job(family).interrupt("lost")
 
 
-async def test_a_lost_job_is_retried_and_its_failed_dependant_stands(idle_world):
+async def test_a_lost_job_is_retried_but_its_dependants_failure_still_blocks(idle_world):
     world = await idle_world.start(BARE)
     run = await start(world)
     run.cells[0].play()
@@ -51,7 +51,9 @@ async def test_a_lost_job_is_retried_and_its_failed_dependant_stands(idle_world)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("names_job", [True, False])
-async def test_what_broke_is_told_and_a_failed_test_is_not_retried(idle_world, names_job):
+async def test_a_failed_test_is_reported_as_new_and_is_not_retried_automatically(
+    idle_world, names_job
+):
     world = await idle_world.start(BARE)
     good = await start(world)
     await good.finish()
@@ -109,7 +111,7 @@ async def test_a_job_that_builds_and_tests_every_python_costs_one_re_run(idle_wo
 
 
 @pytest.mark.slow
-async def test_of_jobs_whose_names_are_cut_alike_only_the_lost_one_runs_again(world):
+async def test_of_jobs_with_the_same_truncated_name_only_the_lost_one_is_retried(world):
     run = await world.new_ref()
     run.cell.play()
     real, lost = (run.run.add_job("x" * 120 + suffix) for suffix in "ab")
@@ -154,7 +156,9 @@ async def test_a_familys_retry_finds_its_job(idle_world, by_button, has_record):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", [POLICY, unnamed(POLICY)], ids=["named", "nameless"])
-async def test_a_bypass_that_came_after_the_run_keeps_it_off_the_dead_pool(idle_world, policy):
+async def test_a_bypass_added_after_the_run_began_stops_automatic_retries_on_that_pool(
+    idle_world, policy
+):
     world = await started(idle_world, policy)
     run = await world.new_ref()
     run.cell.play(only=["gfx94X"])

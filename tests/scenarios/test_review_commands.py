@@ -87,7 +87,7 @@ async def test_a_review_that_was_drafted_before_a_push_does_not_act_on_the_new_h
     assert pull.runs[0].conclusion == "cancelled"
 
 
-async def test_an_old_review_may_name_the_new_head_or_be_about_a_channel(world):
+async def test_a_stale_review_may_run_channel_commands_or_name_the_new_head(world):
     pull = await open_pull(world)
     review = pull.issue.start_review("boss")
     await move(pull)

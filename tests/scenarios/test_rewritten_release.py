@@ -190,7 +190,7 @@ async def test_a_candidate_that_never_passed_the_suite_is_refused(world):
     ("mistake", "cause"),
     [({"flags": ()}, "Stage it with --rewrites"), ({"change": ("2.14.0", "2.15.0")}, "no such")],
 )
-async def test_a_build_that_is_no_rewrite_is_refused(world, mistake, cause):
+async def test_a_build_that_is_not_a_rewrite_of_a_candidate_is_refused(world, mistake, cause):
     await approve(world, await final_run(world, await verified(world), **mistake))
 
     state, why = await outcome(world)
@@ -211,7 +211,9 @@ async def test_a_candidate_that_was_stopped_after_the_fetch_is_refused(world, st
     assert (state, why.startswith(f"It rewrites {source.id}."), stop in why) == ("refused", 1, 1)
 
 
-async def test_a_yank_during_the_last_checks_still_counts(world, monkeypatch):
+async def test_a_candidate_yanked_during_the_last_checks_stops_its_final_version(
+    world, monkeypatch
+):
     run, check = await final_run(world, source := await verified(world)), publishing.checked_plan
 
     async def yank_meanwhile(*arguments):

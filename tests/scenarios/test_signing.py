@@ -65,7 +65,9 @@ async def test_the_docs_commands_make_a_key_and_verify_every_wheel(idle_world):
 
 @slow
 @pytest.mark.parametrize("last_write", ["receipts/", "summaries/"])
-async def test_a_stop_after_the_receipt_loses_no_summary(idle_world, key, monkeypatch, last_write):
+async def test_a_summary_missing_after_a_crash_is_signed_at_the_next_start(
+    idle_world, key, monkeypatch, last_write
+):
     outage, world = Outage(monkeypatch), await idle_world.start()
     run = await world.new_ref()
     outage.after(last_write)
@@ -113,7 +115,7 @@ async def test_a_first_key_signs_earlier_releases_as_they_were_released(world):
 
 
 @slow
-async def test_a_receipt_that_is_only_found_is_signed_only_on_request(idle_world, key):
+async def test_a_recovered_receipt_is_signed_again_only_by_the_sign_command(idle_world, key):
     world = await idle_world.start()
     receipt = await nightly(world)
     summary, wheel, new = summary_of(world, receipt), wheels(world)[0], Ed25519PrivateKey.generate()
@@ -131,7 +133,7 @@ async def test_a_receipt_that_is_only_found_is_signed_only_on_request(idle_world
     assert "do not match threshold" in cosign(world.root, summary, wheel, key)
 
 
-async def test_a_killed_server_signs_announces_and_logs_no_secret(
+async def test_a_killed_server_signs_and_announces_on_restart_and_logs_no_secret(
     idle_world, key, postgres, bucket
 ):
     world, store = idle_world, open_store(f"{bucket.store}nightly/")

@@ -120,7 +120,7 @@ async def test_a_stale_replica_does_not_promote_a_yanked_nightly(
 
 
 @pytest.mark.parametrize("write", [1, 2])
-async def test_a_hold_that_another_replica_has_obeyed_holds(idle_world, bucket, freezer, write):
+async def test_a_stale_replica_does_not_promote_past_a_hold(idle_world, bucket, freezer, write):
     world = await on_minio(idle_world, bucket).start(STABLE + PUBLISH)
     first, promotion = await frozen_amid_going_on(world, freezer, write)
 
@@ -153,7 +153,7 @@ async def test_a_promotion_that_another_replica_has_finished_happens_once(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("write", [2, "drafts/"])
-async def test_a_yank_of_a_run_takes_a_promotion_that_only_the_fence_knows(
+async def test_yanking_a_run_also_stops_a_promotion_that_a_frozen_replica_began(
     idle_world, bucket, freezer, write
 ):
     world = await on_minio(idle_world, bucket).start(adding("channels.fanout", 'scope = "cell"'))
@@ -176,7 +176,7 @@ async def test_a_yank_of_a_run_takes_a_promotion_that_only_the_fence_knows(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("write", [2, "drafts/"])
-async def test_a_promotion_stays_ended_after_its_channel_has_left_the_store(
+async def test_a_stale_replica_does_not_revive_a_promotion_after_its_channel_changes_store(
     idle_world, bucket, freezer, write
 ):
     world = await on_minio(idle_world, bucket).start(STABLE + PUBLISH)

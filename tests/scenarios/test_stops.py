@@ -85,7 +85,7 @@ def interrupt(monkeypatch, world, moment, act):
 @pytest.mark.parametrize("moment", ["before the change", "before the draft"])
 @pytest.mark.parametrize("way", ["cli", "slash"])
 @pytest.mark.parametrize("command", ["hold nightly", "hold stable", "discard", "yank"])
-async def test_a_command_at_the_last_moment_stops_an_onward_promotion_or_says_it_had_begun(
+async def test_a_last_moment_command_stops_an_onward_promotion_or_warns_that_it_has_begun(
     idle_world, monkeypatch, database_url, command, way, moment
 ):
     idle_world.environ["DATABASE_URL"] = database_url
@@ -108,7 +108,7 @@ async def test_a_command_at_the_last_moment_stops_an_onward_promotion_or_says_it
 
 
 @pytest.mark.parametrize("moment", ["before the change", "before the draft"])
-async def test_a_hold_at_the_last_moment_stops_a_run_or_says_it_had_begun(
+async def test_a_last_moment_hold_stops_a_promotion_or_warns_that_it_has_begun(
     world, monkeypatch, moment
 ):
     act = lambda: holds.hold(world.context, REPOSITORY, "nightly", decision(world))  # noqa: E731
@@ -126,7 +126,9 @@ async def test_a_hold_at_the_last_moment_stops_a_run_or_says_it_had_begun(
 
 
 @slow
-async def test_a_yank_with_no_database_at_the_last_moment_stops_it_too(idle_world, monkeypatch):
+async def test_a_last_moment_yank_without_a_database_stops_an_onward_promotion(
+    idle_world, monkeypatch
+):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
     act = lambda: order(world, "store", "yank", first.id)  # noqa: E731
@@ -216,7 +218,7 @@ async def refusal(world, receipt, channel=None):
 @pytest.mark.parametrize(
     "then", ["kept", *(pytest.param(x, marks=slow) for x in ("lost", "upgraded"))]
 )
-async def test_a_cancel_ends_what_waits_and_leaves_what_is_released(idle_world, then):
+async def test_cancel_discards_waiting_cells_and_leaves_released_ones(idle_world, then):
     policy = adding("channels.fanout", 'scope = "cell"', STABLE)
     world = await started(idle_world, policy.replace('from = "nightly"', 'from = "fanout"'))
     run = await world.fan_out()
@@ -261,7 +263,7 @@ async def through(world, *channels):
     return receipts
 
 
-async def test_fetch_refuses_from_a_held_channel_on_and_for_a_discarded_run(idle_world):
+async def test_fetch_refuses_a_discarded_run_and_a_held_channel_or_any_after_it(idle_world):
     world = await idle_world.start(THREE)
     receipts = await through(world, "stable", "lts")
 

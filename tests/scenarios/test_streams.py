@@ -37,7 +37,7 @@ async def test_a_run_ships_to_the_one_channel_whose_run_name_fits(idle_world):
     ]
 
 
-async def test_a_waiting_run_of_another_stream_is_refused_once_the_policy_tells_them_apart(world):
+async def test_a_held_run_is_refused_once_the_policy_gives_its_run_name_to_another_channel(world):
     await hold(world, channel="fanout")
     await (await world.fan_out(title="Release (all, dev, 7.1)")).finish()
 

@@ -152,7 +152,7 @@ async def test_a_project_that_the_tests_no_longer_install_is_a_surprise(idle_wor
     assert "No test installed kernels, as one did" in text(run)
 
 
-async def test_a_receipt_that_lacks_a_fact_surprises_nobody(idle_world):
+async def test_data_missing_from_the_baseline_receipt_is_not_counted_as_a_surprise(idle_world):
     world = await idle_world.start(POLICY)
     await built(world)
     [old] = await world.db.promotions.find()
@@ -183,7 +183,9 @@ async def test_a_new_tag_is_compared_with_the_tag_before_it(idle_world):
 
 
 @pytest.mark.parametrize("tag", ["py3-none-any", LINUX])
-async def test_a_wheel_is_compared_with_its_forerunner_of_another_tag(idle_world, tag):
+async def test_a_wheel_is_compared_with_the_previous_one_even_if_its_wheel_tag_changed(
+    idle_world, tag
+):
     world = await idle_world.start(POLICY)
     await built(world, tag="cp39-abi3-manylinux_2_28_x86_64")
     assert "kernels has shrunk" in text(await built(world, size=0, tag=tag))
@@ -196,7 +198,7 @@ async def test_a_file_that_keep_released_keeps_is_no_surprise(idle_world):
     assert await states(world) == ["released"] * 3
 
 
-async def test_unread_code_is_no_architecture_to_lose(idle_world):
+async def test_dropping_spirv_code_is_not_counted_as_losing_an_architecture(idle_world):
     world = await idle_world.start(POLICY)
     await built(world, code=["gfx942", "amdgcnspirv"])
     await built(world)
@@ -211,7 +213,9 @@ async def test_the_baseline_outlives_the_database(idle_world):
     assert "no longer brings in" in text(await built(world, requires=[]))
 
 
-async def test_a_family_with_its_own_store_is_compared_whatever_becomes_of_another(idle_world):
+async def test_a_family_with_its_own_store_keeps_its_baseline_when_the_family_list_changes(
+    idle_world,
+):
     policy = changed('/nightly/"', '/nightly/{family}/"', POLICY)
     policy = adding("workflows.linux", 'build_job = "Build {family}"', policy)
     other = 'families.gfx950 = { runners = { linux = "linux-gfx950" } }\n'

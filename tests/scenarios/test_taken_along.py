@@ -52,7 +52,9 @@ async def from_the_command_line(world, run):
     return [cell["state"] for cell in json.loads(output)["cells"]]
 
 
-async def test_it_stands_in_a_green_run_until_a_person_retries_it(idle_world):
+async def test_a_real_failure_that_passed_in_an_automatic_rerun_blocks_until_a_manual_retry(
+    idle_world,
+):
     world = await idle_world.start(policy())
     run = await first_attempt(world)
     assert len(queued(run)) == 5
@@ -79,7 +81,7 @@ async def test_it_stands_in_a_green_run_until_a_person_retries_it(idle_world):
     assert violations(world.github) == []
 
 
-async def test_an_older_database_learns_of_it_from_the_check(idle_world):
+async def test_a_taken_along_failure_is_recovered_from_the_check_after_a_restore(idle_world):
     world = await idle_world.start(policy())
     run = await first_attempt(world)
     await restart(world, restored=True)
@@ -92,7 +94,7 @@ async def test_an_older_database_learns_of_it_from_the_check(idle_world):
     assert shipped(world) == ["3.12", "3.13", "3.14"]
 
 
-async def test_without_any_record_the_attempt_clears_nothing(idle_world):
+async def test_a_rerun_with_no_record_of_its_purpose_clears_no_failure(idle_world):
     world = await idle_world.start(policy())
     run = await first_attempt(world)
     for check in world.repo.checks:
@@ -109,7 +111,7 @@ async def test_without_any_record_the_attempt_clears_nothing(idle_world):
     assert shipped(world) == ["3.12", "3.13", "3.14"]
 
 
-async def test_it_is_left_alone_if_the_days_budget_cannot_pay_for_it(idle_world):
+async def test_jobs_are_rerun_singly_if_the_daily_budget_cannot_cover_a_joint_rerun(idle_world):
     world = await idle_world.start(policy("per_day = 4"))
     run = await first_attempt(world)
 
@@ -120,7 +122,7 @@ async def test_it_is_left_alone_if_the_days_budget_cannot_pay_for_it(idle_world)
     assert (shipped(world), run.run.attempt) == (["3.13", "3.14"], 5)
 
 
-async def test_it_is_not_known_good_on_its_family(idle_world):
+async def test_a_family_with_a_taken_along_failure_is_not_known_good(idle_world):
     world = await idle_world.start(with_known_good("fanout", policy()))
     run = await first_attempt(world)
     await run.finish()

@@ -12,7 +12,7 @@ from tests.support.generator import generate_pages
 pytestmark = pytest.mark.slow
 
 
-async def test_the_suite_on_one_python_takes_both_platforms_and_an_untested_python(idle_world):
+async def test_a_suite_on_one_python_promotes_both_platforms_and_an_untested_python(idle_world):
     families = 'families = ["gfx94X-dcgpu", "gfx1151"]'
     policy = re.sub(r'(?m)^families = \["gfx94X.*', families, example("therock.toml"))
     policy = re.sub(r'(?m)^python = .*"3.12", .*', f'python = ["3.10", "3.12"]\n{families}', policy)

@@ -101,7 +101,7 @@ class Week:
         return [name.split("-")[1] for name in names if name.startswith("torch-")]
 
 
-async def test_three_streams_a_late_rocm_a_pool_that_is_down_and_day_121(idle_world):
+async def test_three_streams_ship_through_a_late_pin_a_runner_outage_and_retention(idle_world):
     policy = their_policy()
     world = await idle_world.start(policy)
     week = Week(world)

@@ -38,7 +38,7 @@ async def test_one_issue_follows_the_channel_and_says_once_that_nothing_ships(id
     assert violations(world.github) == []
 
 
-async def test_lost_answers_and_look_alikes_make_no_second_issue_or_notice(idle_world):
+async def test_lost_responses_and_a_forged_marker_cause_no_duplicate_issue_or_comment(idle_world):
     idle_world.repo.open_issue("ada", "Mine", body="<!-- wheelgate:tracking nightly -->")
     faults = [
         idle_world.github.faults.fail("POST", path, 502, after=True)

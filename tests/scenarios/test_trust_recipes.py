@@ -60,7 +60,7 @@ def actor(event):
     return evaluate(trigger["with"]["token"], context)
 
 
-async def test_only_what_the_schedule_starts_with_their_token_ships_by_itself(idle_world):
+async def test_only_scheduled_nightlies_started_with_the_trusted_token_ship_unapproved(idle_world):
     world = await idle_world.start(behind_their_index(merged(TRUSTING)))
 
     async def night(stream, by):

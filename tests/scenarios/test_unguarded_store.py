@@ -63,7 +63,7 @@ async def test_a_store_that_ignores_a_condition_gets_nothing_until_it_is_fixed(
 
 
 @pytest.mark.parametrize("may_delete", [True, False])
-async def test_minio_passes_with_the_shipped_rights_and_is_tried_once(
+async def test_minio_passes_the_write_probe_with_the_example_iam_policy_and_is_probed_once(
     idle_world, minio, bucket, monkeypatch, on_calls, may_delete
 ):
     world, rights, tried = idle_world, iam("bot", bucket), set()

@@ -18,7 +18,9 @@ async def finish_all(world):
     await world.settle()
 
 
-async def test_a_source_without_the_app_is_polled_for_free_and_no_backlog_is_built(idle_world):
+async def test_a_source_without_the_app_is_polled_without_quota_and_old_refs_are_not_built(
+    idle_world,
+):
     source = idle_world.github.add_repository("upstream/pytorch", installed=False)
     source.push("release/2.11")
     policy = changed('">=2.11"', '">=2.9"', changed("acme/pytorch", "upstream/pytorch"))
@@ -117,7 +119,7 @@ async def test_a_ref_with_a_bad_name_and_a_source_that_is_gone_each_get_a_check(
     assert "Cannot list the refs of acme/pytorch" in world.repo.checks[-1].output["summary"]
 
 
-async def test_a_build_whose_names_are_released_says_so_before_its_tests(world):
+async def test_a_build_whose_file_names_are_already_released_is_flagged_before_its_tests(world):
     first = await world.new_ref()
     await first.finish()
     second = await world.new_ref()

@@ -81,7 +81,9 @@ async def test_the_first_bad_build_is_shown_everywhere_until_the_target_passes(i
     assert "What broke" not in issue.body + (await get(world, PAGE))[1]
 
 
-async def test_an_open_run_counts_and_its_retry_moves_the_break(idle_world, postgres):
+async def test_an_unfinished_run_can_be_the_first_bad_build_until_its_retry_passes(
+    idle_world, postgres
+):
     idle_world.environ["DATABASE_URL"] = postgres.new_database()
     world = await idle_world.start(policy("7.1"))
     good = await night(world, "a")
@@ -98,7 +100,7 @@ async def test_an_open_run_counts_and_its_retry_moves_the_break(idle_world, post
     assert all(part in second.summary for part in span(first, second))
 
 
-async def test_pull_requests_and_trials_on_a_branch_are_no_part_of_it(idle_world):
+async def test_pull_request_and_branch_runs_are_left_out_of_what_broke(idle_world):
     world = await idle_world.start(changed('"push", ', '"push", "pull_request", '))
     world.repo.push("trial")
     good = await world.fan_out()

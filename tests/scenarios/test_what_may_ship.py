@@ -85,7 +85,7 @@ async def without_gfx1151(world):
     return run
 
 
-async def test_case_55_a_build_that_would_strand_a_gpu_needs_a_maintainer(idle_world):
+async def test_a_build_that_lacks_a_family_of_the_last_release_needs_a_maintainer(idle_world):
     world = await idle_world.start(FEWER)
     await without_gfx1151(world)
     await (await world.new_ref()).finish()
@@ -102,7 +102,7 @@ async def test_case_55_a_build_that_would_strand_a_gpu_needs_a_maintainer(idle_w
     assert (await states(world))[0] == "unapproved"
 
 
-async def test_case_55_a_family_that_the_policy_has_dropped_is_not_missed(idle_world):
+async def test_a_build_may_lack_a_family_that_the_policy_has_dropped(idle_world):
     world = await idle_world.start(FEWER)
     await (await world.new_ref()).finish()
     await world.change_policy(

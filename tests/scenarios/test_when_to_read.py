@@ -30,7 +30,7 @@ async def built(world):
     return run
 
 
-async def test_progress_is_shown_without_a_call_and_leaves_the_verdict_as_it_was_read(world):
+async def test_job_progress_is_shown_without_an_api_call_and_does_not_change_the_verdict(world):
     run = await built(world)
     verdict, before = (await run.build()).verdict, readings(world)
     run.cells[0].test("gfx94X")
@@ -50,7 +50,7 @@ async def test_progress_is_shown_without_a_call_and_leaves_the_verdict_as_it_was
 
 
 @pytest.mark.parametrize("policy", [POLICY, without_patterns(POLICY)], ids=["patterns", "none"])
-async def test_each_failure_reaches_the_check_at_once_and_only_the_first_is_read(
+async def test_each_failure_reaches_the_check_at_once_and_only_the_first_causes_an_api_read(
     idle_world, policy
 ):
     world = await idle_world.start(policy)
@@ -68,7 +68,9 @@ async def test_each_failure_reaches_the_check_at_once_and_only_the_first_is_read
 
 
 @pytest.mark.parametrize("policy", [POLICY, without_patterns(POLICY)], ids=["patterns", "none"])
-async def test_the_first_pass_is_known_good_at_once_and_a_red_job_takes_it_back(idle_world, policy):
+async def test_a_passing_target_is_known_good_at_once_and_is_withdrawn_if_another_job_fails(
+    idle_world, policy
+):
     world = await idle_world.start(with_known_good("fanout", policy))
     run = await built(world)
     sdist = run.run.add_job("sdist")
@@ -121,7 +123,7 @@ async def test_a_cell_ships_two_minutes_after_its_last_job_with_no_further_event
 
 @pytest.mark.parametrize("named", [True, False], ids=["patterns", "none"])
 @pytest.mark.parametrize("queued_last", [False, True])
-async def test_case_93_a_run_ships_minutes_after_all_but_a_dead_pool(
+async def test_a_run_ships_two_minutes_after_only_bypassed_jobs_remain_queued(
     idle_world, named, queued_last
 ):
     world = await idle_world.start(DEAD_POOL if named else without_patterns(DEAD_POOL))
@@ -178,7 +180,7 @@ async def test_a_follow_up_starts_once_its_builds_steps_are_written(idle_world, 
 
 
 @pytest.mark.slow
-async def test_a_build_that_never_comes_does_not_cost_a_reading_for_each_job(idle_world):
+async def test_reads_of_a_run_are_capped_while_its_build_job_never_finishes(idle_world):
     world = await idle_world.start(without_patterns(POLICY))
     run = await world.new_ref()
     run.cell.job()

@@ -47,7 +47,7 @@ async def test_one_red_shard_holds_every_python_and_platform(idle_world, scope):
 
 
 @pytest.mark.parametrize("other", [{"version": "2.14.0+rocm10.1.0rc2"}, {"commit": "d" * 40}])
-async def test_the_suite_stands_for_no_other_candidate(idle_world, other):
+async def test_a_suite_does_not_cover_a_candidate_of_another_version_or_commit(idle_world, other):
     world = await idle_world.start(VERIFIED)
     await take(world, await candidate(world, "linux"), await candidate(world, "windows", **other))
 
@@ -58,7 +58,7 @@ async def test_the_suite_stands_for_no_other_candidate(idle_world, other):
     assert ["waits for a release of Python 3.12" in x.details[0] for x in waiting] == [True] * 2
 
 
-async def test_a_yanked_release_stands_for_nothing(idle_world):
+async def test_a_yanked_releases_suite_covers_no_other_platform_until_unyanked(idle_world):
     world = await idle_world.start(VERIFIED)
     await take(world, await candidate(world, "linux"))
     await play_suite(world, *suites(world))
@@ -75,7 +75,7 @@ async def test_a_yanked_release_stands_for_nothing(idle_world):
 
 
 @pytest.mark.parametrize(("entry", "cells"), [(KNOWN, LINUX + WINDOWS), ("", LINUX)], ids=range(2))
-async def test_a_suite_stands_for_others_only_while_its_failures_are_listed(
+async def test_a_suite_covers_other_platforms_only_while_its_known_failures_are_listed(
     idle_world, entry, cells
 ):
     world = await idle_world.start(VERIFIED + KNOWN)
@@ -91,7 +91,7 @@ async def test_a_suite_stands_for_others_only_while_its_failures_are_listed(
     assert ["test_known failed" in x.details[-1] for x in refused] == [True] * (4 - len(cells))
 
 
-async def test_no_bypass_counts_on_the_python_of_the_suite(idle_world):
+async def test_a_release_untested_on_the_suites_python_is_refused_despite_a_bypass(idle_world):
     world = await idle_world.start(changed('python = "3.12"', 'python = "3.10"', VERIFIED))
     await candidate(world, "linux")
     untested = next(x for x in world.receipts("prerelease") if x.cells[0].python == "3.10")

@@ -116,7 +116,7 @@ async def test_39_receipts_go_on_with_one_suite_and_are_yanked_by_one_command(id
     assert audit(world.policy.channels["stable"].destination) == []
 
 
-async def test_comments_take_a_whole_run_and_a_red_cell_holds_only_its_own_receipt(idle_world):
+async def test_commands_accept_a_run_id_and_a_failed_cell_holds_only_its_own_receipt(idle_world):
     world = await started(idle_world, BY_CELL)
     run, issue = await released_run(world), open_issue(world)
     first, second = world.receipts("fanout")
@@ -187,7 +187,7 @@ async def test_a_workflow_that_tests_one_receipt_runs_once_for_each(idle_world, 
 
 
 @slow
-async def test_what_cannot_go_is_named_and_later_needs_a_suite_of_its_own(idle_world):
+async def test_a_refused_receipt_is_named_and_needs_a_new_suite_when_promoted_later(idle_world):
     world = await idle_world.start(BY_CELL)
     run = await released_run(world)
     bad, good = world.receipts("fanout")
@@ -220,7 +220,9 @@ async def test_cells_that_are_not_the_channels_are_passed_over(idle_world):
 
 
 @slow
-async def test_with_no_database_a_run_means_its_first_channel_in_any_order(idle_world):
+async def test_without_a_database_a_run_id_yanks_from_the_source_channel_in_any_store_order(
+    idle_world,
+):
     world = await idle_world.start(changed('workflows = ["full"]\n', "", BY_CELL))
     run = await released_run(world)
     await take(world, run.run.id)

@@ -69,7 +69,7 @@ async def test_one_failed_cell_holds_every_platform_until_its_retry_passes(idle_
 
 
 @pytest.mark.parametrize(("scope", "shipped"), [("run", 0), ("cell", 1)])
-async def test_a_command_for_a_part_of_a_version_ships_only_by_cell(idle_world, scope, shipped):
+async def test_a_partial_build_by_command_ships_only_with_cell_scope(idle_world, scope, shipped):
     policy = changed('on = ["ref"]', f'scope = "{scope}"', EXTENSION)
     world = await started(idle_world, policy)
     world.repo.tag(TAG)
@@ -85,7 +85,7 @@ async def test_a_command_for_a_part_of_a_version_ships_only_by_cell(idle_world, 
     assert (len(indexes(world)), "is never promoted" in reply) == (shipped, not shipped)
 
 
-async def test_a_value_added_while_the_version_waits_holds_it(idle_world):
+async def test_a_held_version_is_refused_if_an_axis_gains_a_value(idle_world):
     world = await idle_world.start(EXTENSION)
     await hold(world, channel="stable")
     await (await dispatched(world)).finish()
@@ -133,7 +133,7 @@ async def test_a_pull_request_needs_one_run_of_the_whole_matrix(idle_world):
 
 
 @pytest.mark.slow
-async def test_a_run_of_many_cells_is_known_again_after_a_lost_database(idle_world):
+async def test_a_fan_out_run_is_recovered_after_a_database_loss(idle_world):
     world = await idle_world.start(EXTENSION)
     run = await dispatched(world)
 
